@@ -1,0 +1,106 @@
+#pragma once
+
+#include <tutti/buffers.hpp>
+#include <tutti/error.hpp>
+#include <tutti/status.hpp>
+
+#include <memory>
+#include <span>
+#include <utility>
+
+namespace caf {
+class scheduled_actor;
+} // namespace caf
+
+namespace tutti::detail {
+
+struct operation;
+class request_base;
+
+/// Users' code that waits for a request to end.
+struct continuation : pooled {
+  virtual ~continuation() = default;
+  virtual void resume(request_base&& ended) noexcept = 0;
+};
+
+/// The part of a request that does not depend on its result's type.
+class request_base {
+public:
+  request_base() = default;
+  explicit request_base(operation* op) : op_(op) {}
+  request_base(request_base&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
+  request_base& operator=(request_base&& other) noexcept {
+    const request_base dropped{std::exchange(op_, std::exchange(other.op_, nullptr))};
+    return *this;
+  }
+  ~request_base() {
+    if (op_ != nullptr)
+      drop();
+  }
+
+  bool valid() const { return op_ != nullptr; }
+  bool ended() const;
+  bool test() const;
+  void cancel() const;
+
+  /// Waits for the end. Returns the error if there is one, else null.
+  const error* wait() const;
+
+  const status& message_status() const;
+
+  /// The container that was moved in, once the request has ended, and only once.
+  std::unique_ptr<holder> take_holder() const;
+
+  void then(std::unique_ptr<continuation> next) &&;
+  void then(caf::scheduled_actor* self, std::unique_ptr<continuation> next) &&;
+
+  static result<std::size_t> wait_any(std::span<const request_base* const> requests);
+
+private:
+  void drop() noexcept;
+
+  operation* op_ = nullptr;
+};
+
+error already_handed_back();
+
+/// Makes the result of a request that succeeded. In general that is the container it was given.
+template <class T>
+struct outcome {
+  using container = T;
+
+  static result<T> take(const request_base& request) {
+    const auto kept = request.take_holder();
+    if (!kept)
+      return tl::unexpected{already_handed_back()};
+    return std::move(static_cast<holder_of<T>&>(*kept).value);
+  }
+};
+
+template <>
+struct outcome<void> {
+  static result<void> take(const request_base&) { return {}; }
+};
+
+template <>
+struct outcome<status> {
+  static result<status> take(const request_base& request) { return request.message_status(); }
+};
+
+template <class Container>
+struct outcome<received<Container>> {
+  using container = Container;
+
+  static result<received<Container>> take(const request_base& request) {
+    auto data = outcome<Container>::take(request);
+    if (!data)
+      return tl::unexpected{data.error()};
+    return received<Container>{request.message_status(), std::move(*data)};
+  }
+};
+
+/// What a receive into `Buffer` yields.
+template <class Buffer>
+using received_t = std::conditional_t<owned<Buffer>, received<Buffer>, status>;
+
+} // namespace tutti::detail

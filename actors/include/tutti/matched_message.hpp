@@ -1,0 +1,45 @@
+#pragma once
+
+#include <tutti/request.hpp>
+
+namespace tutti {
+
+namespace detail {
+class node_core;
+} // namespace detail
+
+/// A message that a matched probe took, so that no other receive can. Dropping it discards the
+/// message.
+class matched_message {
+public:
+  matched_message(matched_message&&) noexcept = default;
+  matched_message& operator=(matched_message&& other) noexcept;
+  ~matched_message();
+
+  const tutti::status& status() const { return status_; }
+
+  template <detail::writable Buffer>
+  request<detail::received_t<Buffer>> receive(Buffer&& into, deadline limit = {}) && {
+    return request<detail::received_t<Buffer>>{
+        start_receive(detail::lend(std::forward<Buffer>(into)), limit)};
+  }
+
+private:
+  friend struct detail::outcome<matched_message>;
+  friend class communicator;
+
+  explicit matched_message(std::shared_ptr<detail::node_core> node);
+
+  detail::request_base start_receive(detail::loan into, deadline limit);
+
+  std::shared_ptr<detail::node_core> node_;
+  std::uint64_t ticket_;
+  tutti::status status_;
+};
+
+template <>
+struct detail::outcome<matched_message> {
+  static result<matched_message> take(const request_base& request);
+};
+
+} // namespace tutti

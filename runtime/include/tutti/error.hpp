@@ -1,0 +1,65 @@
+#pragma once
+
+#include <tutti/types.hpp>
+
+#include <tl/expected.hpp>
+
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+
+namespace tutti {
+
+/// The kinds of failure. Later versions may add more.
+enum class errc : std::uint8_t {
+  invalid_argument = 1, ///< The call itself is wrong, such as a rank out of range.
+  invalid_setting,      ///< An unknown name or a bad value, in code, a variable or a file.
+  system_error,         ///< The operating system refused something.
+  start_failed,         ///< The ranks of the job did not all meet.
+  unreachable,          ///< No transport led to the peer.
+  incompatible,         ///< The peer's version or protocol settings differ from ours.
+  protocol_error,       ///< The peer sent something that makes no sense.
+  peer_died,            ///< The connection ended without a goodbye.
+  peer_left,            ///< The peer stopped its node.
+  peer_gave_up,         ///< The peer's half of a transfer timed out or was dropped.
+  truncated,            ///< The message is larger than the buffer, which holds its first part.
+  unknown_handler,      ///< The peer has no handler for an active message.
+  mismatch,             ///< Ranks disagree about a collective.
+  cancelled,            ///< The operation was cancelled, or its node stopped first.
+  timed_out,            ///< The deadline passed.
+  stopped,              ///< The operation was posted to a node that has stopped.
+  would_deadlock,       ///< A blocking call was made inside a callback.
+};
+
+/// What failed, why, and which rank it concerns. Immutable and cheap to copy.
+class error {
+public:
+  error(errc code, std::string operation, std::string cause, std::optional<rank> peer = {});
+
+  errc code() const;
+
+  /// What was being done, such as "receive from rank 3 (host b)".
+  const std::string& operation() const;
+
+  /// Why it failed, such as "peer died".
+  const std::string& cause() const;
+
+  /// The rank that the failure concerns, if there is one.
+  std::optional<rank> peer() const;
+
+  /// The operation and the cause as one line.
+  std::string message() const;
+
+private:
+  struct facts;
+  std::shared_ptr<const facts> facts_;
+};
+
+std::ostream& operator<<(std::ostream& out, const error& what);
+
+/// A value, or the error that took its place.
+template <class T>
+using result = tl::expected<T, error>;
+
+} // namespace tutti

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "config.hpp"
+
+#include <tutti/error.hpp>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+namespace tutti::detail {
+
+/// How the processes of a job first find each other. A node uses it only while it starts.
+class bootstrap {
+public:
+  virtual ~bootstrap() = default;
+
+  virtual int rank() const = 0;
+  virtual int size() const = 0;
+
+  /// Random bytes that only the job's processes know.
+  virtual const std::string& secret() const = 0;
+
+  /// Blocks until every rank has given its `card`, and returns all of them in rank order.
+  virtual result<std::vector<std::string>> exchange(const std::string& card) = 0;
+};
+
+/// The bootstrap of the job that `values` describe: that of `tutti run`, or a job of one.
+result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values);
+
+} // namespace tutti::detail

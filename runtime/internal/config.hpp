@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tutti/settings.hpp>
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace tutti::detail {
+
+enum class binding { none, core, numa };
+
+/// The settings as typed values. The table in `settings_table.cpp` names and explains them.
+struct config {
+  int rank = 0;
+  int size = 1;
+  int launcher_fd = -1;
+
+  std::vector<std::string> transports = {"shm", "tcp"};
+  bool single_copy = true;
+  byte_count eager_limit{64 << 10};
+  int slab_count = 8;
+  byte_count slab_size{1 << 20};
+
+  bool background_progress = true;
+  std::chrono::nanoseconds spin = std::chrono::microseconds{500};
+  binding bind = binding::none;
+
+  std::chrono::nanoseconds start_timeout = std::chrono::seconds{60};
+  std::chrono::nanoseconds connect_timeout = std::chrono::seconds{30};
+  std::chrono::nanoseconds stop_timeout = std::chrono::seconds{30};
+
+  static const config& of(const settings& source) { return *source.values_; }
+};
+
+/// One line of `tutti info`.
+struct setting_report {
+  std::string name;
+  std::string variable;
+  std::string value;
+  std::string default_value;
+  std::string help;
+};
+
+std::vector<setting_report> report_settings(const settings& source);
+
+} // namespace tutti::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+
+namespace tutti::detail {
+
+/// Copies at least 32 bytes with the widest vectors that the CPU has. glibc's `memcpy` turns to
+/// `rep movsb`, which on Zen 3 is several times slower between two cores at some alignments.
+void copy_vectors(std::byte* to, const std::byte* from, std::size_t size);
+
+/// Copies `Width` to twice `Width` bytes as two moves that may overlap.
+template <std::size_t Width>
+inline void copy_ends(std::byte* to, const std::byte* from, std::size_t size) {
+  std::memcpy(to, from, Width);
+  std::memcpy(to + size - Width, from + size - Width, Width);
+}
+
+/// Copies between ranges that do not overlap. Null pointers are fine when `size` is 0.
+inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+  if (size > 32)
+    copy_vectors(to, from, size);
+  else if (size >= 16)
+    copy_ends<16>(to, from, size);
+  else if (size >= 8)
+    copy_ends<8>(to, from, size);
+  else if (size >= 4)
+    copy_ends<4>(to, from, size);
+  else if (size >= 2)
+    copy_ends<2>(to, from, size);
+  else if (size == 1)
+    *to = *from;
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "config.hpp"
+
+#include <tutti/error.hpp>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tutti::detail {
+
+/// The machine as hwloc sees it.
+struct topology {
+  std::string cpu_model;
+  int packages = 0;
+  int numa_nodes = 0;
+  int l3_caches = 0;
+  int cores = 0;
+  int hardware_threads = 0;
+
+  /// Takes milliseconds, so a node does not call it.
+  static result<topology> discover();
+};
+
+/// Binds the calling thread, and so the threads that it starts, to the `index`th core or NUMA
+/// node among those that it may use, counting round.
+result<void> bind_this_thread(binding to, int index);
+
+/// The CPUs that the calling thread's affinity allows, in ascending order.
+std::vector<int> allowed_cpus();
+
+/// The tightest cgroup (v1 or v2) limit on this process in CPUs, if there is one. `root` stands
+/// before the paths under /proc and /sys.
+std::optional<double> cpu_quota(const std::string& root = "");
+
+} // namespace tutti::detail

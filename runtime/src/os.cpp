@@ -1,0 +1,42 @@
+#include "os.hpp"
+
+#include "failure.hpp"
+
+#include <system_error>
+
+#include <sys/random.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+namespace tutti::detail {
+
+unique_fd::~unique_fd() {
+  if (fd_ >= 0)
+    ::close(fd_);
+}
+
+std::string errno_text(int number) {
+  return std::system_category().message(number);
+}
+
+tl::unexpected<error> os_failure(const char* operation, int number) {
+  return failure(errc::system_error, operation, errno_text(number));
+}
+
+std::string random_bytes(std::size_t count) {
+  std::string bytes(count, '\0');
+  for (std::size_t filled = 0; filled < count;) {
+    const auto got = ::getrandom(bytes.data() + filled, count - filled, 0);
+    TUTTI_ASSERT(got > 0 || errno == EINTR);
+    filled += got > 0 ? got : 0;
+  }
+  return bytes;
+}
+
+std::string host_name() {
+  utsname names{};
+  ::uname(&names);
+  return names.nodename;
+}
+
+} // namespace tutti::detail

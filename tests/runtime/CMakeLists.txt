@@ -1,0 +1,1 @@
+tutti_tests(runtime tutti_runtime_internal rapidcheck)
