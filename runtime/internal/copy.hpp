@@ -9,6 +9,11 @@ namespace tutti::detail {
 /// `rep movsb`, which on Zen 3 is several times slower between two cores at some alignments.
 void copy_vectors(std::byte* to, const std::byte* from, std::size_t size);
 
+using copy_kernel = void (*)(std::byte* to, const std::byte* from, std::size_t size);
+
+/// The code behind `copy_vectors` for the best instruction set that Highway now allows.
+copy_kernel best_copy_kernel();
+
 /// Copies `Width` to twice `Width` bytes as two moves that may overlap.
 template <std::size_t Width>
 inline void copy_ends(std::byte* to, const std::byte* from, std::size_t size) {

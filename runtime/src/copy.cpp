@@ -1,0 +1,90 @@
+#include "copy.hpp"
+
+#include <atomic>
+#include <cstdint>
+
+// Highway compiles this file once for each instruction set, by including it again.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "copy.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tutti::detail::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Copies one vector or more.
+template <class Tag>
+HWY_INLINE void copy_with(Tag tag, std::uint8_t* to, const std::uint8_t* from, std::size_t size) {
+  const std::size_t width = hn::Lanes(tag);
+  const auto last = hn::LoadU(tag, from + size - width);
+  hn::StoreU(hn::LoadU(tag, from), tag, to);
+  if (size > 2 * width) {
+    // The first and the last vector overlap the others, so that no store between them splits a
+    // cache line.
+    std::size_t at = width - reinterpret_cast<std::uintptr_t>(to) % width;
+    for (; at + 4 * width <= size; at += 4 * width) {
+      const auto a = hn::LoadU(tag, from + at);
+      const auto b = hn::LoadU(tag, from + at + width);
+      const auto c = hn::LoadU(tag, from + at + 2 * width);
+      const auto d = hn::LoadU(tag, from + at + 3 * width);
+      hn::Store(a, tag, to + at);
+      hn::Store(b, tag, to + at + width);
+      hn::Store(c, tag, to + at + 2 * width);
+      hn::Store(d, tag, to + at + 3 * width);
+    }
+    for (; at + width < size; at += width)
+      hn::Store(hn::LoadU(tag, from + at), tag, to + at);
+  }
+  hn::StoreU(last, tag, to + size - width);
+}
+
+void kernel(std::byte* to, const std::byte* from, std::size_t size) {
+  auto* target = reinterpret_cast<std::uint8_t*>(to);
+  const auto* source = reinterpret_cast<const std::uint8_t*>(from);
+  if (HWY_MAX_BYTES > 32 && size < 64)
+    copy_with(hn::CappedTag<std::uint8_t, 32>{}, target, source, size);
+  else
+    copy_with(hn::CappedTag<std::uint8_t, 64>{}, target, source, size);
+}
+
+copy_kernel kernel_address() {
+  return kernel;
+}
+
+} // namespace
+} // namespace tutti::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tutti::detail {
+
+namespace {
+
+HWY_EXPORT(kernel_address);
+
+void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size);
+
+// Highway's own dispatch calls into its shared library every time.
+constinit std::atomic<copy_kernel> chosen = choose_and_copy;
+
+void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size) {
+  const auto best = best_copy_kernel();
+  chosen.store(best, std::memory_order_relaxed);
+  best(to, from, size);
+}
+
+} // namespace
+
+copy_kernel best_copy_kernel() {
+  return HWY_DYNAMIC_DISPATCH(kernel_address)();
+}
+
+void copy_vectors(std::byte* to, const std::byte* from, std::size_t size) {
+  chosen.load(std::memory_order_relaxed)(to, from, size);
+}
+
+} // namespace tutti::detail
+#endif
