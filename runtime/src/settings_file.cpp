@@ -1,0 +1,112 @@
+#include "failure.hpp"
+#include "os.hpp"
+#include "settings_table.hpp"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <map>
+
+#include <fcntl.h>
+#include <unistd.h>
+
+namespace tutti::detail {
+
+namespace {
+
+parsed<std::string> read_text(const std::string& path) {
+  constexpr std::size_t limit = 1 << 20;
+  const unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
+  if (!file)
+    return tl::unexpected{errno_text()};
+  std::string text;
+  for (char block[4096]; text.size() <= limit;) {
+    const auto got = ::read(file.get(), block, sizeof block);
+    if (got == 0)
+      return text;
+    if (got > 0)
+      text.append(block, got);
+    else if (errno != EINTR)
+      return tl::unexpected{errno_text()};
+  }
+  return tl::unexpected<std::string>{"the file is larger than 1MiB, so it cannot be settings"};
+}
+
+/// Advice for the commonest slip, `slab_size = 2MiB`, if line `number` may have it.
+std::string quoting_hint(std::string_view text, std::size_t number) {
+  for (; number > 1; --number)
+    text.remove_prefix(text.find('\n') + 1);
+  const auto line = text.substr(0, text.find_first_of("#\n"));
+  const auto equals = line.find('=');
+  if (equals == line.npos || line.find_first_of("\"'[") != line.npos)
+    return "";
+  const auto value = trimmed(line.substr(equals + 1));
+  if (value == "true" || value == "false" || value.find_first_not_of("-0123456789") == value.npos)
+    return "";
+  return fmt::format("; did you mean \"{}\", in quotes?", value);
+}
+
+/// A TOML value as a variable would spell it.
+parsed<std::string> spelt(const toml::node& value, bool list) {
+  if (const auto* text = value.as_string())
+    return text->get();
+  if (const auto* number = value.as_integer())
+    return std::to_string(number->get());
+  if (const auto* flag = value.as_boolean())
+    return flag->get() ? "true" : "false";
+  if (!list)
+    return tl::unexpected<std::string>{
+        "expected an integer, true, false or a string, such as \"1.5s\""};
+  const auto* items = value.as_array();
+  if (!items || !(items->empty() || items->is_homogeneous(toml::node_type::string)))
+    return tl::unexpected<std::string>{"expected an array of strings"};
+  std::string joined;
+  for (const auto& item : *items)
+    joined += (joined.empty() ? "" : ",") + item.as_string()->get();
+  return joined;
+}
+
+parsed<void> apply_key(std::string_view key, const toml::node& value, config& values) {
+  if (value.is_table() || value.is_array_of_tables())
+    return tl::unexpected{fmt::format("'{}' is a table, but settings are top-level keys", key)};
+  const auto entry = find_setting(key);
+  if (!entry)
+    return tl::unexpected{entry.error()};
+  const auto& spelling = (*entry)->value;
+  const auto text = spelt(value, spelling.list);
+  const auto applied = text ? spelling.parse(*text, values) : tl::unexpected{text.error()};
+  if (!applied)
+    return tl::unexpected{fmt::format("{}: {}", key, applied.error())};
+  return {};
+}
+
+} // namespace
+
+result<void> apply_settings_file(const std::string& path, config& values) {
+  const auto fail_at = [&](std::size_t line, const std::string& cause) {
+    return failure(errc::invalid_setting, fmt::format("read {}:{}", path, line), cause);
+  };
+  const auto text = read_text(path);
+  if (!text)
+    return failure(errc::invalid_setting, "read " + path, text.error());
+  if (text->find('\0') != text->npos)
+    return failure(errc::invalid_setting, "read " + path,
+                   "the file is UTF-16 or binary; save it as UTF-8");
+  toml::table table;
+  try {
+    table = toml::parse(*text);
+  } catch (const toml::parse_error& wrong) {
+    const auto line = wrong.source().begin.line;
+    return fail_at(line, std::string{wrong.description()} + quoting_hint(*text, line));
+  }
+  // A table is sorted by key, but the mistake to report is the first in the file.
+  std::multimap<std::size_t, std::string_view> keys;
+  for (const auto& [key, value] : table)
+    keys.emplace(key.source().begin.line, key.str());
+  for (const auto& [line, key] : keys)
+    if (const auto applied = apply_key(key, *table.get(key), values); !applied)
+      return fail_at(line, applied.error());
+  return {};
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,143 @@
+#include "settings_table.hpp"
+
+#include <climits>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+namespace tutti::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+using spelling = setting::spelling;
+using std::chrono::nanoseconds;
+
+/// The spelling of `field`, given a parser and a printer for its type.
+template <class T, class Parse, class Print>
+spelling spell(T config::* field, Parse parse, Print print) {
+  return {[=](std::string_view text, config& values) -> parsed<void> {
+            auto value = parse(text);
+            if (!value)
+              return tl::unexpected{std::move(value.error())};
+            values.*field = static_cast<T>(std::move(*value));
+            return {};
+          },
+          [=](const config& values) { return std::string{print(values.*field)}; }};
+}
+
+auto number(measure of, std::int64_t least, std::int64_t most) {
+  return [=](std::string_view text) { return parse_number(text, of, least, most); };
+}
+
+spelling count(int config::* field, int least, int most) {
+  return spell(field, number(measure::count, least, most),
+               [](int value) { return print_number(value, measure::count); });
+}
+
+spelling bytes(byte_count config::* field, std::int64_t least, std::int64_t most) {
+  return spell(field, number(measure::bytes, least, most),
+               [](byte_count value) { return print_number(value.value(), measure::bytes); });
+}
+
+spelling duration(nanoseconds config::* field, nanoseconds least) {
+  constexpr nanoseconds year = 365 * 24h;
+  return spell(field, number(measure::nanoseconds, least.count(), year.count()),
+               [](nanoseconds value) { return print_number(value.count(), measure::nanoseconds); });
+}
+
+spelling flag(bool config::* field) {
+  return spell(field, parse_flag, [](bool value) { return value ? "true" : "false"; });
+}
+
+/// An enumeration, with a word for each of its values in order.
+template <class Enum>
+spelling one_of(Enum config::* field, std::span<const std::string_view> words) {
+  return spell(
+      field, [=](std::string_view text) { return parse_word(text, words); },
+      [=](Enum value) { return words[static_cast<std::size_t>(value)]; });
+}
+
+/// One or more of `words` with commas between them. They are kept once each, in the order of
+/// `words`.
+spelling some_of(std::vector<std::string> config::* field,
+                 std::span<const std::string_view> words) {
+  const auto parse = [=](std::string_view text) -> parsed<std::vector<std::string>> {
+    if (trimmed(text).empty())
+      return tl::unexpected{
+          fmt::format("the list is empty; name some of {}", fmt::join(words, ", "))};
+    std::vector<std::string> chosen(words.size());
+    for (std::size_t start = 0; start <= text.size();) {
+      const auto end = std::min(text.find(',', start), text.size());
+      const auto index = parse_word(text.substr(start, end - start), words);
+      if (!index)
+        return tl::unexpected{
+            fmt::format("{} (a list has commas between its items)", index.error())};
+      chosen[*index] = words[*index];
+      start = end + 1;
+    }
+    std::erase(chosen, "");
+    return chosen;
+  };
+  auto made = spell(field, parse, [](const std::vector<std::string>& chosen) {
+    return fmt::format("{}", fmt::join(chosen, ","));
+  });
+  made.list = true;
+  return made;
+}
+
+constexpr std::array<std::string_view, 2> transport_names{"shm", "tcp"};
+constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
+
+} // namespace
+
+std::span<const setting> settings_table() {
+  // Never destroyed, since a host program may use settings while it exits.
+  static const auto& table = *new std::vector<setting>{
+      {"rank", count(&config::rank, 0, INT_MAX - 1),
+       "This process's rank in the job. Set by `tutti run`."},
+      {"size", count(&config::size, 1, INT_MAX),
+       "The number of ranks in the job. Set by `tutti run`."},
+      {"launcher_fd", count(&config::launcher_fd, -1, INT_MAX),
+       "The descriptor that leads to the launcher, or -1. Set by `tutti run`."},
+      {"transports", some_of(&config::transports, transport_names),
+       "The transports allowed. The best that reaches a peer is used, whatever the order."},
+      {"single_copy", flag(&config::single_copy),
+       "Lets large messages on one host be copied straight between the processes' memory."},
+      {"eager_limit", bytes(&config::eager_limit, 0, 64 << 10),
+       "The largest message sent before its receiver asks. A transport may have a lower limit."},
+      {"slab_count", count(&config::slab_count, 1, 4096),
+       "The number of slabs for messages that arrive before their receive. Equal on all ranks."},
+      {"slab_size", bytes(&config::slab_size, 128 << 10, 1 << 30),
+       "The size of each slab. Equal on all ranks."},
+      {"background_progress", flag(&config::background_progress),
+       "Runs a thread that moves messages while the application does not wait."},
+      {"spin", duration(&config::spin, 0ns),
+       "How long a waiting thread polls before it sleeps. Ignored when ranks outnumber CPUs."},
+      {"bind", one_of(&config::bind, binding_names),
+       "Binds the thread that starts the node to a core or NUMA node, by its index on the host."},
+      {"start_timeout", duration(&config::start_timeout, 1ns),
+       "How long to wait for all ranks to join."},
+      {"connect_timeout", duration(&config::connect_timeout, 1ns),
+       "How long to try to reach a peer."},
+      {"stop_timeout", duration(&config::stop_timeout, 1ns),
+       "How long a stopping node waits for its peers to take what it sent."},
+  };
+  return table;
+}
+
+parsed<const setting*> find_setting(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const auto& entry : settings_table()) {
+    if (entry.name == name)
+      return &entry;
+    names.push_back(entry.name);
+  }
+  if (const auto meant = closest(name, names))
+    return tl::unexpected{fmt::format("unknown setting '{}'; did you mean '{}'?", name, *meant)};
+  return tl::unexpected{
+      fmt::format("unknown setting '{}'; the settings are {}", name, fmt::join(names, ", "))};
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "config.hpp"
+#include "setting_text.hpp"
+
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace tutti::detail {
+
+/// All that is known about one setting. Its default is that of its field in `config`.
+struct setting {
+  /// How a field is read and written.
+  struct spelling {
+    std::function<parsed<void>(std::string_view, config&)> parse;
+    std::function<std::string(const config&)> print;
+    bool list = false; ///< Whether a file may give it as an array.
+  };
+
+  std::string_view name;
+  spelling value;
+  std::string_view help;
+};
+
+std::span<const setting> settings_table();
+
+/// The setting called `name`. The error suggests a name.
+parsed<const setting*> find_setting(std::string_view name);
+
+/// Applies the TOML file at `path`. After an error, `values` may hold some of it.
+result<void> apply_settings_file(const std::string& path, config& values);
+
+} // namespace tutti::detail
