@@ -1,0 +1,73 @@
+#pragma once
+
+// What a rank and `tutti run` say to each other. Both are on one host, so numbers are in its byte
+// order.
+//
+// A rank inherits one end of a SOCK_SEQPACKET pair, in which the launcher has put a `greeting`.
+// Ranks only peek at it, so it is there for every node and every program that the rank starts.
+//
+// For each exchange, the rank sends one packet: a `request`, its card, and one end of a new stream
+// socket, on which the launcher answers. So no answer is ever left over for a later caller. A rank
+// that tires of waiting shuts its side of the stream, and all that wait are told who is missing.
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+namespace tutti::detail::launcher_protocol {
+
+inline constexpr std::size_t secret_bytes = 32;
+inline constexpr std::size_t max_card_bytes = 64 << 10;
+
+/// Begins the greeting in every version.
+struct preamble {
+  std::array<char, 8> magic = {'t', 'u', 't', 't', 'i', 'r', 'u', 'n'};
+  std::uint32_t version = 1;
+};
+
+struct greeting {
+  preamble start;
+  std::int32_t rank = 0;
+  std::int32_t size = 0;
+  std::array<char, secret_bytes> secret{};
+};
+
+struct request {
+  /// How many exchanges of this start have succeeded. Only equal steps meet.
+  std::uint32_t step = 0;
+};
+
+/// Followed by every rank's card, each behind its `card_length`; or, if a rank is to blame, by the
+/// cause in words.
+struct answer {
+  static constexpr std::int32_t nobody = -1;
+
+  std::int32_t blamed_rank = nobody;
+  std::uint32_t body_bytes = 0;
+};
+
+using card_length = std::uint32_t;
+
+template <class T>
+  requires std::has_unique_object_representations_v<T>
+std::string encode(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+/// Takes a `T` off the front of `bytes`, if they are long enough.
+template <class T>
+  requires std::has_unique_object_representations_v<T>
+std::optional<T> take(std::string_view& bytes) {
+  if (bytes.size() < sizeof(T))
+    return {};
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.remove_prefix(sizeof value);
+  return value;
+}
+
+} // namespace tutti::detail::launcher_protocol
