@@ -1,0 +1,200 @@
+#include "exchange_server.hpp"
+
+#include "launcher_protocol.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <sys/socket.h>
+
+namespace tutti::cli {
+namespace {
+
+namespace wire = detail::launcher_protocol;
+using detail::unique_fd;
+
+/// Such as "rank 2" or "ranks 1, 4-7".
+std::string name_ranks(const std::vector<int>& ranks) {
+  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
+  for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
+    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1)
+      ++last;
+    text += fmt::format("{}{}", first == 0 ? "" : ", ", ranks[first]);
+    if (last != first)
+      text += fmt::format("-{}", ranks[last]);
+  }
+  return text;
+}
+
+std::shared_ptr<const std::string> make_answer(int blamed_rank, const std::string& body) {
+  const wire::answer head{blamed_rank, static_cast<std::uint32_t>(body.size())};
+  return std::make_shared<const std::string>(wire::encode(head) + body);
+}
+
+unique_fd passed_descriptor(msghdr& message) {
+  int number = -1;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message); rights && rights->cmsg_type == SCM_RIGHTS)
+    std::memcpy(&number, CMSG_DATA(rights), sizeof number);
+  return unique_fd{number};
+}
+
+enum class waiter { patient, timed_out, dead };
+
+/// A rank never writes to its stream, so one that is readable has been shut or closed.
+waiter state_of(const unique_fd& stream) {
+  pollfd watched{stream.get(), POLLIN, 0};
+  if (::poll(&watched, 1, 0) <= 0)
+    return waiter::patient;
+  return (watched.revents & POLLHUP) != 0 ? waiter::dead : waiter::timed_out;
+}
+
+} // namespace
+
+exchange_server::exchange_server(int size)
+    : size_(size), secret_(detail::random_bytes(wire::secret_bytes)) {}
+
+result<unique_fd> exchange_server::connect_next_rank() {
+  int ends[2];
+  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+    return detail::os_failure("open a rank's socket");
+  unique_fd ours{ends[0]};
+  unique_fd theirs{ends[1]};
+  wire::greeting hello{.rank = static_cast<int>(members_.size()), .size = size_};
+  std::ranges::copy(secret_, hello.secret.begin());
+  const auto packet = wire::encode(hello);
+  if (::send(ours.get(), packet.data(), packet.size(), MSG_NOSIGNAL) < 0)
+    return detail::os_failure("write to a rank's socket");
+  members_.push_back({.socket = std::move(ours)});
+  return theirs;
+}
+
+void exchange_server::rank_exited(int rank) {
+  members_[rank].exited = true;
+  conclude(false);
+}
+
+void exchange_server::watch(std::vector<pollfd>& watched) const {
+  for (const auto& each : members_) {
+    watched.push_back({each.socket.get(), POLLIN, 0});
+    watched.push_back({each.stream.get(), POLLIN, 0});
+  }
+  for (const auto& each : deliveries_)
+    watched.push_back({each.stream.get(), POLLOUT, 0});
+}
+
+void exchange_server::serve(const pollfd* results) {
+  for (int rank = 0; rank < std::ssize(members_); ++rank)
+    if (results[2 * rank].revents != 0)
+      receive(rank);
+  bool timed_out = false;
+  for (int rank = 0; rank < std::ssize(members_); ++rank) {
+    auto& stream = members_[rank].stream;
+    const auto state = results[2 * rank + 1].revents != 0 ? state_of(stream) : waiter::patient;
+    timed_out |= state == waiter::timed_out;
+    if (state == waiter::dead)
+      stream = {};
+  }
+  conclude(timed_out);
+  deliver();
+}
+
+template <class Predicate>
+std::vector<int> exchange_server::ranks_where(Predicate holds) const {
+  std::vector<int> ranks;
+  for (int rank = 0; rank < std::ssize(members_); ++rank)
+    if (holds(members_[rank]))
+      ranks.push_back(rank);
+  return ranks;
+}
+
+void exchange_server::receive(int rank) {
+  member& from = members_[rank];
+  char buffer[sizeof(wire::request) + wire::max_card_bytes];
+  iovec part{buffer, sizeof buffer};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+  msghdr message{.msg_iov = &part,
+                 .msg_iovlen = 1,
+                 .msg_control = control,
+                 .msg_controllen = CMSG_LEN(sizeof(int))};
+  const auto got = ::recvmsg(from.socket.get(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (got <= 0) {
+    if (got == 0 || errno != EAGAIN)
+      from.socket = {};
+    return;
+  }
+
+  unique_fd stream = passed_descriptor(message);
+  std::string_view packet{buffer, static_cast<std::size_t>(got)};
+  const auto request = wire::take<wire::request>(packet);
+  if (!stream || !request || (message.msg_flags & MSG_TRUNC) != 0)
+    return; // A stray write, by a program that takes the descriptor for something else.
+  if (from.stream && state_of(from.stream) == waiter::patient) {
+    const auto cause = fmt::format("rank {} is starting another node at the same time", rank);
+    deliveries_.push_back({std::move(stream), make_answer(rank, cause)});
+    return;
+  }
+  from.stream = std::move(stream);
+  from.step = request->step;
+  from.card = packet;
+}
+
+/// Answers the ranks whose exchange is complete, or can no longer be.
+void exchange_server::conclude(bool timed_out) {
+  const auto waiting = ranks_where([](const member& each) { return bool{each.stream}; });
+  if (waiting.empty())
+    return;
+  if (const auto gone = ranks_where([](const member& each) { return each.exited; });
+      !gone.empty()) {
+    refuse(waiting, gone, "exited without joining");
+    return;
+  }
+
+  // Nobody passes a step alone, so a rank that is behind has begun anew.
+  std::uint32_t lowest_step = members_[waiting.front()].step;
+  for (const int rank : waiting)
+    lowest_step = std::min(lowest_step, members_[rank].step);
+  const auto in_step =
+      ranks_where([&](const member& each) { return each.stream && each.step == lowest_step; });
+  const auto ahead =
+      ranks_where([&](const member& each) { return each.stream && each.step != lowest_step; });
+  refuse(ahead, in_step, "gave up on this start and began another");
+  if (std::ssize(in_step) < size_) {
+    // All fail together, or the later ones would blame the first that gave up.
+    const auto missing = ranks_where([](const member& each) { return !each.stream; });
+    if (timed_out)
+      refuse(in_step, missing, "did not arrive within start_timeout");
+    return;
+  }
+
+  std::string cards;
+  for (const auto& each : members_)
+    cards += wire::encode(static_cast<wire::card_length>(each.card.size())) + each.card;
+  const auto answer = make_answer(wire::answer::nobody, cards);
+  for (auto& each : members_)
+    deliveries_.push_back({std::move(each.stream), answer});
+}
+
+void exchange_server::refuse(const std::vector<int>& waiting, const std::vector<int>& blamed,
+                             const char* deed) {
+  if (waiting.empty())
+    return;
+  const auto answer = make_answer(blamed.front(), fmt::format("{} {}", name_ranks(blamed), deed));
+  for (const int rank : waiting)
+    deliveries_.push_back({std::move(members_[rank].stream), answer});
+}
+
+void exchange_server::deliver() {
+  for (auto& each : deliveries_) {
+    const auto rest = std::string_view{*each.answer}.substr(each.sent);
+    const auto sent =
+        ::send(each.stream.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (sent >= 0)
+      each.sent += sent;
+    if (each.sent == each.answer->size() || (sent < 0 && errno != EAGAIN))
+      each.stream = {};
+  }
+  std::erase_if(deliveries_, [](const delivery& each) { return !each.stream; });
+}
+
+} // namespace tutti::cli

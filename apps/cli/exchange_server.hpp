@@ -1,0 +1,62 @@
+#pragma once
+
+#include "os.hpp"
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <poll.h>
+
+namespace tutti::cli {
+
+/// The launcher's side of `launcher_protocol.hpp`: collects a card from every rank and hands all
+/// of them to each, any number of times. It never blocks.
+class exchange_server {
+public:
+  explicit exchange_server(int size);
+
+  /// Opens the next rank's socket, and returns the end that it inherits.
+  result<detail::unique_fd> connect_next_rank();
+
+  /// From now on no exchange can succeed.
+  void rank_exited(int rank);
+
+  /// Appends the descriptors to wait for.
+  void watch(std::vector<pollfd>& watched) const;
+
+  /// Does all that can be done, given the results for what `watch` appended.
+  void serve(const pollfd* results);
+
+private:
+  struct member {
+    detail::unique_fd socket;
+    /// Open while the rank waits in an exchange.
+    detail::unique_fd stream;
+    std::uint32_t step = 0;
+    std::string card;
+    bool exited = false;
+  };
+
+  struct delivery {
+    detail::unique_fd stream;
+    std::shared_ptr<const std::string> answer;
+    std::size_t sent = 0;
+  };
+
+  void receive(int rank);
+  void conclude(bool timed_out);
+  void refuse(const std::vector<int>& waiting, const std::vector<int>& blamed, const char* deed);
+  void deliver();
+
+  template <class Predicate>
+  std::vector<int> ranks_where(Predicate holds) const;
+
+  int size_;
+  std::string secret_;
+  std::vector<member> members_;
+  std::vector<delivery> deliveries_;
+};
+
+} // namespace tutti::cli

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "os.hpp"
+
+#include <atomic>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+namespace tutti::cli {
+
+/// Copies whole lines from many pipes to one file. It has a thread of its own, whose writes block:
+/// a slow reader holds up the ranks, as in a pipeline, but never the supervisor.
+class line_forwarder {
+public:
+  /// `done` is an eventfd to which the thread adds when it ends.
+  explicit line_forwarder(int done) : done_event_(done) {}
+
+  /// Waits for the thread, so call `finish` first.
+  ~line_forwarder();
+
+  /// Before `start`: lines from `pipe` go to `destination`, each behind `label`.
+  void add(detail::unique_fd pipe, int destination, std::string label);
+
+  result<void> start();
+
+  /// Asks the thread to forward what the pipes hold by now, write `last_words` to standard error,
+  /// and end. Call it once.
+  void finish(std::string last_words = {});
+
+  bool done() const { return done_; }
+
+  /// Once done: the `errno` of a write that failed, or 0.
+  int write_error() const { return write_error_; }
+
+private:
+  struct source {
+    detail::unique_fd pipe;
+    int destination;
+    std::string label;
+    std::string unfinished_line;
+  };
+
+  void run();
+  void serve(source& from);
+  bool read_some(source& from);
+  void follow_long_line(source& from);
+  void close(source& from);
+  void emit(const source& from, std::string_view text);
+  void write(int destination, std::string_view text);
+
+  std::vector<source> sources_;
+  /// The source whose line the output ends in the middle of.
+  const source* mid_line_ = nullptr;
+  int write_error_ = 0;
+
+  int done_event_;
+  detail::unique_fd finish_event_;
+  std::string last_words_;
+  std::atomic<bool> finishing_ = false;
+  std::atomic<bool> done_ = false;
+  std::thread thread_;
+};
+
+} // namespace tutti::cli

@@ -1,0 +1,87 @@
+#include "launch.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <filesystem>
+#include <iostream>
+#include <limits>
+#include <string_view>
+
+namespace {
+
+using tutti::cli::job;
+
+constexpr int usage_status = 2;
+
+/// Where `tutti run`'s own arguments end. The parser never sees the rest, so it cannot take any of
+/// it for an option or a subcommand.
+int end_of_own_arguments(int argc, char** argv) {
+  if (argc < 2 || std::string_view{argv[1]} != "run")
+    return argc;
+  int end = 2;
+  while (end < argc && argv[end][0] == '-' && std::string_view{argv[end]} != "--")
+    end += std::string_view{argv[end]} == "-n" ? 2 : 1;
+  return std::min(end, argc);
+}
+
+CLI::Option* add_size_option(CLI::App& command, int& size) {
+  return command.add_option("-n", size, "The number of ranks")
+      ->type_name("N")
+      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+}
+
+int bench(int size, bool json, const std::vector<std::string>& rows) {
+  std::error_code failure;
+  const auto self = std::filesystem::read_symlink("/proc/self/exe", failure);
+  if (failure) {
+    std::cerr << "tutti: find tutti-bench through /proc/self/exe: " << failure.message() << '\n';
+    return EXIT_FAILURE;
+  }
+  job what{.size = size, .command = {self.parent_path() / "tutti-bench"}};
+  if (json)
+    what.command.emplace_back("--json");
+  what.command.insert(what.command.end(), rows.begin(), rows.end());
+  return tutti::cli::launch(what);
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  CLI::App app{"Tutti, a message-passing runtime for actors", "tutti"};
+  app.set_version_flag("--version", "tutti " TUTTI_VERSION);
+  app.require_subcommand(0, 1);
+
+  job to_run;
+  auto* run_command = app.add_subcommand("run", "Start N ranks of a program on this host");
+  add_size_option(*run_command, to_run.size)->required();
+  run_command->add_flag("--label", to_run.label, "Begin each line of output with its rank");
+  run_command->add_option("PROGRAM", to_run.command, "The program, and then its arguments")
+      ->type_name("");
+
+  int bench_size = 2;
+  bool json = false;
+  std::vector<std::string> rows;
+  auto* bench_command = app.add_subcommand("bench", "Time messages and collectives on this host");
+  add_size_option(*bench_command, bench_size)->capture_default_str();
+  bench_command->add_flag("--json", json, "Print one object of row name to nanoseconds");
+  bench_command->add_option("ROW", rows, "The rows to time; all by default")->type_name("");
+
+  try {
+    int end = end_of_own_arguments(argc, argv);
+    app.parse(end, argv);
+    if (end < argc && std::string_view{argv[end]} == "--")
+      ++end;
+    to_run.command.insert(to_run.command.end(), argv + end, argv + argc);
+    if (*run_command && to_run.command.empty())
+      throw CLI::RequiredError{"PROGRAM"};
+  } catch (const CLI::ParseError& why) {
+    return app.exit(why) == 0 ? EXIT_SUCCESS : usage_status;
+  }
+
+  if (*run_command)
+    return tutti::cli::launch(to_run);
+  if (*bench_command)
+    return bench(bench_size, json, rows);
+  std::cerr << app.help();
+  return usage_status;
+}

@@ -1,0 +1,73 @@
+#include "processes.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+
+#include <dirent.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+namespace tutti::cli {
+namespace {
+
+bool can_wait_for(idtype_t kind, pid_t pid) {
+  siginfo_t ignored{};
+  return ::waitid(kind, pid, &ignored, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+} // namespace
+
+int ending::signal() const {
+  return WIFSIGNALED(wait_status_) ? WTERMSIG(wait_status_) : 0;
+}
+
+int ending::status() const {
+  return signal() != 0 ? status_of_signal(signal()) : WEXITSTATUS(wait_status_);
+}
+
+std::string ending::describe() const {
+  if (signal() == 0)
+    return fmt::format("exited with status {}", status());
+  return fmt::format("was killed by signal {} ({})", signal(), ::strsignal(signal()));
+}
+
+void adopt_orphans() {
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+bool has_children() {
+  return can_wait_for(P_ALL, 0);
+}
+
+std::vector<pid_t> children() {
+  std::vector<pid_t> found;
+  DIR* processes = has_children() ? ::opendir("/proc") : nullptr;
+  if (processes == nullptr)
+    return found;
+  // /proc only suggests numbers, as it may belong to another PID namespace. The kernel confirms
+  // them, and a child's number cannot be reused before we reap it.
+  while (const dirent* entry = ::readdir(processes))
+    if (const pid_t pid = std::atoi(entry->d_name); pid > 0 && can_wait_for(P_PID, pid))
+      found.push_back(pid);
+  ::closedir(processes);
+  return found;
+}
+
+void kill_descendants(const std::vector<pid_t>& spared) {
+  for (;;) {
+    std::vector<pid_t> killed;
+    for (const pid_t pid : children())
+      if (std::ranges::count(spared, pid) == 0 && ::kill(pid, SIGKILL) == 0)
+        killed.push_back(pid);
+    if (killed.empty())
+      return;
+    for (const pid_t pid : killed)
+      ::waitpid(pid, nullptr, 0);
+  }
+}
+
+} // namespace tutti::cli

@@ -1,0 +1,274 @@
+#include "supervisor.hpp"
+
+#include "exchange_server.hpp"
+#include "line_forwarder.hpp"
+#include "processes.hpp"
+#include "spawner.hpp"
+
+#include <fmt/format.h>
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+
+#include <sys/eventfd.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace tutti::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::unique_fd;
+using std::chrono::steady_clock;
+
+/// Between a failure and TERM: time for the others to notice, and say what they were doing.
+constexpr auto settling_time = 250ms;
+/// Between a signal that ends the job and KILL.
+constexpr auto grace_period = 3s;
+/// How long the reader of our output may hold us up once we have been told to end.
+constexpr auto output_patience = 1s;
+
+/// A job passes through these in order, skipping some.
+enum class phase { running, settling, terminating, flushing };
+
+/// Why the job failed.
+struct verdict {
+  int status;
+  std::string message;
+  /// Whether this may be the echo of another rank's death. A dying process closes its sockets
+  /// before its parent is told, so those who notice can be the first to exit.
+  bool may_be_echo = false;
+};
+
+bool same_file(int one, int other) {
+  struct stat a{}, b{};
+  return ::fstat(one, &a) == 0 && ::fstat(other, &b) == 0 && a.st_dev == b.st_dev &&
+         a.st_ino == b.st_ino;
+}
+
+/// Unlike fmt::print, does not throw if standard error is broken.
+void complain(const std::string& message) {
+  std::fprintf(stderr, "tutti: %s\n", message.c_str());
+}
+
+class supervisor {
+public:
+  supervisor(const job& what, pid_t front, const sigset_t& served)
+      : job_(what), front_(front), signals_(::signalfd(-1, &served, SFD_CLOEXEC | SFD_NONBLOCK)),
+        output_done_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), exchanges_(what.size),
+        out_(output_done_.get()), err_(output_done_.get()) {}
+
+  int run() {
+    if (const auto started = start(); !started) {
+      kill_job();
+      complain(started.error().message);
+      ::_exit(started.error().status);
+    }
+    while (!out_.done() || !err_.done()) {
+      wait_and_serve();
+      advance();
+    }
+    for (const int number : {out_.write_error(), err_.write_error()})
+      if (number != 0 && number != EPIPE) {
+        complain("write the ranks' output: " + detail::errno_text(number));
+        return EXIT_FAILURE;
+      }
+    return verdict_ ? verdict_->status : EXIT_SUCCESS;
+  }
+
+private:
+  tl::expected<void, spawn_failure> start() {
+    const auto failed = [](const error& why) {
+      return tl::unexpected{spawn_failure{EXIT_FAILURE, why.message()}};
+    };
+    if (!signals_ || !output_done_)
+      return failed(detail::os_failure("start the job").value());
+    const spawner ranks{job_};
+    if (const auto enough = ranks.check_descriptor_limit(); !enough)
+      return failed(enough.error());
+
+    // Two threads that write to one file would cut into each other's lines.
+    auto& for_stdout = same_file(STDOUT_FILENO, STDERR_FILENO) ? err_ : out_;
+    for (int rank = 0; rank < job_.size; ++rank) {
+      const auto socket = exchanges_.connect_next_rank();
+      if (!socket)
+        return failed(socket.error());
+      auto spawned = ranks.spawn(rank, *socket);
+      if (!spawned)
+        return tl::unexpected{spawned.error()};
+      running_.emplace(spawned->pid, rank);
+      const auto label = job_.label ? fmt::format("[{}] ", rank) : "";
+      for_stdout.add(std::move(spawned->out), STDOUT_FILENO, label);
+      err_.add(std::move(spawned->err), STDERR_FILENO, label);
+    }
+    for (auto* forwarder : {&out_, &err_})
+      if (const auto started = forwarder->start(); !started)
+        return failed(started.error());
+    return {};
+  }
+
+  void wait_and_serve() {
+    if (::getppid() != front_) {
+      kill_job();
+      ::_exit(EXIT_FAILURE);
+    }
+    std::vector<pollfd> watched{{signals_.get(), POLLIN, 0}, {output_done_.get(), POLLIN, 0}};
+    exchanges_.watch(watched);
+    int timeout_ms = -1;
+    if (deadline_)
+      timeout_ms = std::max(0, static_cast<int>((*deadline_ - steady_clock::now()) / 1ms) + 1);
+    ::poll(watched.data(), watched.size(), timeout_ms);
+
+    exchanges_.serve(watched.data() + 2);
+    eventfd_t ignored = 0;
+    ::eventfd_read(output_done_.get(), &ignored);
+    for (signalfd_siginfo info{}; ::read(signals_.get(), &info, sizeof info) > 0;)
+      on_signal(info);
+  }
+
+  void on_signal(const signalfd_siginfo& info) {
+    switch (const int number = static_cast<int>(info.ssi_signo)) {
+    case SIGCHLD:
+      // Of several children that have ended, the signal tells which was first.
+      if (info.ssi_pid != 0)
+        reap(static_cast<pid_t>(info.ssi_pid));
+      while (reap(-1)) {
+      }
+      break;
+    case SIGUSR1:
+    case SIGUSR2:
+      // Not to their groups: helpers that a rank has started would die of it.
+      for (const auto& [pid, rank] : running_)
+        ::kill(pid, number);
+      break;
+    case SIGTSTP:
+    case SIGCONT:
+      signal_job(number);
+      break;
+    default:
+      if (interruption_ == 0) {
+        interruption_ = number;
+        if (phase_ == phase::flushing)
+          enter(phase::flushing, output_patience);
+      }
+      terminate(number);
+    }
+  }
+
+  bool reap(pid_t which) {
+    int wait_status = 0;
+    const pid_t pid = ::waitpid(which, &wait_status, WNOHANG);
+    if (const auto entry = running_.extract(pid)) {
+      exchanges_.rank_exited(entry.mapped());
+      judge(entry.mapped(), ending{wait_status});
+    }
+    return pid > 0;
+  }
+
+  void judge(int rank, ending end) {
+    if (end.status() == 0)
+      return;
+    // A program that is told of a failure exits, aborts on an exception, or writes to a dead peer.
+    // The status counts as the signal, since that is all that a shell in between leaves of it.
+    const bool killed =
+        end.status() > status_of_signal(0) && end.status() < status_of_signal(NSIG) &&
+        end.status() != status_of_signal(SIGABRT) && end.status() != status_of_signal(SIGPIPE);
+    if (!verdict_ || (verdict_->may_be_echo && killed && phase_ <= phase::settling))
+      verdict_ = {end.status(), fmt::format("rank {} {}", rank, end.describe()), !killed};
+  }
+
+  /// Moves on to the next phase, if it is due.
+  void advance() {
+    const bool overdue = deadline_ && steady_clock::now() >= *deadline_;
+    if (phase_ == phase::flushing) {
+      if (overdue) // A forwarder is stuck in a write, and cannot be joined.
+        ::_exit(verdict_ ? verdict_->status : status_of_signal(interruption_));
+    } else if (!has_children()) {
+      flush();
+    } else if (phase_ == phase::running) {
+      if (verdict_ || running_.empty())
+        enter(phase::settling, settling_time);
+    } else if (overdue && phase_ == phase::settling) {
+      terminate(SIGTERM);
+    } else if (overdue) {
+      if (!verdict_ && !running_.empty())
+        verdict_ = {status_of_signal(interruption_),
+                    fmt::format("rank {} was killed, as it still ran {} s after signal {}",
+                                running_.begin()->second, grace_period.count(), interruption_)};
+      kill_job();
+      flush();
+    }
+  }
+
+  void enter(phase next, steady_clock::duration limit) {
+    phase_ = next;
+    deadline_ = steady_clock::now() + limit;
+  }
+
+  void terminate(int number) {
+    signal_job(number);
+    signal_job(SIGCONT); // A stopped process would not see it.
+    if (phase_ < phase::terminating)
+      enter(phase::terminating, grace_period);
+  }
+
+  void flush() {
+    out_.finish();
+    err_.finish(verdict_ ? fmt::format("tutti: {}\n", verdict_->message) : "");
+    enter(phase::flushing, output_patience);
+    if (interruption_ == 0)
+      deadline_.reset();
+  }
+
+  /// Signals the process groups of the ranks and of the orphans that we have adopted, once each.
+  void signal_job(int number) const {
+    std::set<pid_t> groups;
+    for (const auto& [pid, rank] : running_)
+      groups.insert(pid);
+    for (const pid_t pid : children())
+      groups.insert(::getpgid(pid));
+    for (const pid_t group : groups)
+      if (group > 1 && group != ::getpgrp())
+        ::killpg(group, number);
+  }
+
+  void kill_job() {
+    signal_job(SIGKILL);
+    kill_descendants();
+    running_.clear();
+  }
+
+  const job& job_;
+  pid_t front_;
+  unique_fd signals_;
+  unique_fd output_done_;
+  exchange_server exchanges_;
+  line_forwarder out_;
+  line_forwarder err_;
+
+  /// The ranks that have not been reaped.
+  std::map<pid_t, int> running_;
+  phase phase_ = phase::running;
+  std::optional<steady_clock::time_point> deadline_;
+  std::optional<verdict> verdict_;
+  /// The first signal that told us to end, or 0.
+  int interruption_ = 0;
+};
+
+} // namespace
+
+int supervise(const job& what, pid_t front, sigset_t served) {
+  ::sigaddset(&served, SIGCONT);
+  ::sigprocmask(SIG_BLOCK, &served, nullptr);
+  adopt_orphans();
+  // Any signal that wakes us will do, since we look who our parent is before every wait.
+  ::prctl(PR_SET_PDEATHSIG, SIGCHLD);
+  return supervisor{what, front, served}.run();
+}
+
+} // namespace tutti::cli
