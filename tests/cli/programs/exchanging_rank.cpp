@@ -1,0 +1,69 @@
+// exchanging_rank STARTS EXCHANGES CARD_BYTES TIMEOUT_MS
+//
+// Bootstraps as a node does, checks every card, and prints the job's secret in hex.
+
+#include "bootstrap.hpp"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+namespace {
+
+using namespace tutti;
+
+int variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? std::atoi(value) : -1;
+}
+
+std::string card_of(int rank, int start, int step, std::size_t bytes) {
+  auto card = fmt::format("{} {} {}", rank, start, step);
+  card.resize(bytes, static_cast<char>(rank));
+  return card;
+}
+
+auto open_descriptors() {
+  return std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {});
+}
+
+int fail(const error& why) {
+  fmt::print("{} (start_failed: {}, rank: {})\n", why.message(), why.code() == errc::start_failed,
+             why.peer().value_or(-1).value());
+  return 1;
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  if (argc != 5)
+    return 2;
+  const detail::config values{.rank = variable("TUTTI_RANK"),
+                              .size = variable("TUTTI_SIZE"),
+                              .launcher_fd = variable("TUTTI_LAUNCHER_FD"),
+                              .start_timeout = std::chrono::milliseconds{std::atoi(argv[4])}};
+  const std::size_t bytes = std::atoi(argv[3]);
+  const auto descriptors_before = open_descriptors();
+
+  std::string secret;
+  for (int start = 0; start < std::atoi(argv[1]); ++start) {
+    const auto job = detail::make_bootstrap(values);
+    if (!job)
+      return fail(job.error());
+    secret = (*job)->secret();
+    for (int step = 0; step < std::atoi(argv[2]); ++step) {
+      const auto cards = (*job)->exchange(card_of((*job)->rank(), start, step, bytes));
+      if (!cards)
+        return fail(cards.error());
+      for (int rank = 0; rank < (*job)->size(); ++rank)
+        if (cards->at(rank) != card_of(rank, start, step, bytes))
+          return 3;
+    }
+  }
+  if (open_descriptors() != descriptors_before)
+    return 4;
+  for (const unsigned char byte : secret)
+    fmt::print("{:02x}", byte);
+  fmt::print("\n");
+}
