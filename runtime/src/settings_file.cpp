@@ -32,13 +32,13 @@ parsed<std::string> read_text(const std::string& path) {
   return tl::unexpected<std::string>{"the file is larger than 1MiB, so it cannot be settings"};
 }
 
-/// Advice for the commonest slip, `slab_size = 2MiB`, if line `number` may have it.
-std::string quoting_hint(std::string_view text, std::size_t number) {
-  for (; number > 1; --number)
+/// Advice for the commonest slip, `slab_size = 2MiB`, if a syntax error `at` may be that.
+std::string quoting_hint(std::string_view text, toml::source_position at) {
+  for (auto number = at.line; number > 1; --number)
     text.remove_prefix(text.find('\n') + 1);
   const auto line = text.substr(0, text.find_first_of("#\n"));
   const auto equals = line.find('=');
-  if (equals == line.npos || line.find_first_of("\"'[") != line.npos)
+  if (equals == line.npos || at.column <= equals + 1 || line.find_first_of("\"'[") != line.npos)
     return "";
   const auto value = trimmed(line.substr(equals + 1));
   if (value == "true" || value == "false" || value.find_first_not_of("-0123456789") == value.npos)
@@ -96,8 +96,8 @@ result<void> apply_settings_file(const std::string& path, config& values) {
   try {
     table = toml::parse(*text);
   } catch (const toml::parse_error& wrong) {
-    const auto line = wrong.source().begin.line;
-    return fail_at(line, std::string{wrong.description()} + quoting_hint(*text, line));
+    const auto at = wrong.source().begin;
+    return fail_at(at.line, std::string{wrong.description()} + quoting_hint(*text, at));
   }
   // A table is sorted by key, but the mistake to report is the first in the file.
   std::multimap<std::size_t, std::string_view> keys;

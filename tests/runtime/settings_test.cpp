@@ -162,6 +162,7 @@ TEST(settings, name_the_line_that_is_wrong_and_keep_none_of_the_file) {
       {"transports = []", "a.toml:2: transports: the list is empty"},
       {"[tutti]\nspin = 0", "a.toml:2: 'tutti' is a table"},
       {"slab_size = 2MiB # more", "did you mean \"2MiB\", in quotes?"},
+      {"bind=core", "did you mean \"core\", in quotes?"},
       {"slab_count = 3", "a.toml:2: "},
       {"s\0p\0"s, "save it as UTF-8"},
       {std::string(1 << 20, '#'), "larger than 1MiB"},
