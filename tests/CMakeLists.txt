@@ -15,7 +15,7 @@ function(tutti_tests name)
                        PROPERTIES TIMEOUT 120)
 endfunction()
 
-foreach(folder support runtime transports actors collectives cli bench examples system)
+foreach(folder support runtime transports actors collectives cli bench examples system dev)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

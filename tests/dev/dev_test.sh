@@ -1,0 +1,93 @@
+#!/usr/bin/env bash
+# Runs a copy of the dev script, named by $1, among stand-ins that record how they were called.
+set -euo pipefail
+
+scratch=$(readlink -f "$(mktemp -d)")
+trap 'rm -rf "$scratch"' EXIT
+project="$scratch/my project"
+mkdir -p "$project"/{build/release/bin,.ci,src} "$scratch"/{bin,elsewhere}
+cp "$1" "$project/dev"
+touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
+
+# The real package tools are not on this PATH, so the test cannot install anything.
+for tool in bash cat dirname env find nproc readlink test xargs; do
+  ln -s "$(type -P "$tool")" "$scratch/bin/"
+done
+
+# Makes the program $1 out of the script on stdin.
+stand_in() {
+  { echo '#!/usr/bin/env bash' && cat; } >"$1"
+  chmod +x "$1"
+}
+
+for tool in bin/{apt-get,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck} \
+  "my project/build/release/bin/tutti"; do
+  stand_in "$scratch/$tool" <<'END'
+echo "${0##*/} $* (in ${PWD##*/})" >>"$CALLS"
+[[ ${0##*/} != "${BROKEN-}" ]]
+END
+done
+stand_in "$scratch/bin/sudo" <<'END'
+echo "sudo $*" >>"$CALLS"
+END
+stand_in "$scratch/bin/id" <<'END'
+echo "${USER_ID:-0}"
+END
+stand_in "$scratch/bin/dpkg-query" <<'END'
+if [[ " ${MISSING-} " == *" $3 "* ]]; then echo not-installed; else echo installed; fi
+END
+
+# Runs dev from another folder, and keeps its output, its calls and its status in $seen.
+dev() {
+  local status=0
+  : >"$scratch/calls"
+  (cd "$scratch/elsewhere" && CALLS=$scratch/calls PATH=$scratch/bin "$project/dev" "$@") \
+    >"$scratch/output" 2>&1 || status=$?
+  seen="$(cat "$scratch/output" "$scratch/calls") status $status"
+}
+
+fail() {
+  printf 'line %s: %s, in:\n%s\n' "${BASH_LINENO[1]}" "$1" "$seen"
+  exit 1
+}
+shows() { [[ $seen == *"$1"* ]] || fail "expected '$1'"; }
+lacks() { [[ $seen != *"$1"* ]] || fail "did not expect '$1'"; }
+
+MISSING="cmake libgtest-dev mpich" dev demo points.csv
+shows "dev: installing cmake"$'\n'
+shows "update (in"
+shows "install -y --no-install-recommends cmake (in"
+lacks sudo
+shows "-DTUTTI_BUILD_TESTS=OFF"
+shows "tutti run -n 4 $project/build/release/bin/tutti-kmeans points.csv (in elsewhere) status 0"
+
+MISSING="libgtest-dev mpich" USER_ID=1000 dev test asan
+shows "sudo env DEBIAN_FRONTEND=noninteractive apt-get"
+shows "dev: installing libgtest-dev"$'\n'
+shows "ctest --preset asan -j 2 (in my project) status 0"
+
+dev bench --json
+lacks apt-get
+shows "compare.py --build $project/build/release --json (in elsewhere) status 0"
+
+BROKEN=clang-format-19 dev lint
+shows "lint failed: clang-format"$'\n'
+shows "./src/a.hpp"
+shows "./.ci/run"
+shows "-fno-caret-diagnostics ./src/a.cpp (in my project) status 1"
+lacks generated.cpp
+
+BROKEN=ctest dev test
+shows "status 1"
+
+BROKEN=apt-get MISSING=libfmt-dev dev build
+lacks cmake
+shows "status 1"
+
+dev test debug
+shows "not 'debug'"
+shows "status 2"
+
+rm "$scratch/bin/sudo"
+MISSING=g++ USER_ID=1000 dev build
+shows "as root: apt-get update && apt-get install g++ status 1"
