@@ -139,6 +139,8 @@ private:
         reap(static_cast<pid_t>(info.ssi_pid));
       while (reap(-1)) {
       }
+      if (phase_ == phase::terminating)
+        warn_new_groups();
       break;
     case SIGUSR1:
     case SIGUSR2:
@@ -211,10 +213,20 @@ private:
   }
 
   void terminate(int number) {
-    signal_job(number);
-    signal_job(SIGCONT); // A stopped process would not see it.
+    warning_ = number;
+    warned_.clear();
+    warn_new_groups();
     if (phase_ < phase::terminating)
       enter(phase::terminating, grace_period);
+  }
+
+  /// A group that a rank made comes to light only when we adopt one of its members.
+  void warn_new_groups() {
+    for (const pid_t group : groups())
+      if (warned_.insert(group).second) {
+        ::killpg(group, warning_);
+        ::killpg(group, SIGCONT); // A stopped process would not see it.
+      }
   }
 
   void flush() {
@@ -225,16 +237,20 @@ private:
       deadline_.reset();
   }
 
-  /// Signals the process groups of the ranks and of the orphans that we have adopted, once each.
-  void signal_job(int number) const {
-    std::set<pid_t> groups;
+  /// The process groups of the ranks and of the orphans that we have adopted.
+  std::set<pid_t> groups() const {
+    std::set<pid_t> found;
     for (const auto& [pid, rank] : running_)
-      groups.insert(pid);
+      found.insert(pid);
     for (const pid_t pid : children())
-      groups.insert(::getpgid(pid));
-    for (const pid_t group : groups)
-      if (group > 1 && group != ::getpgrp())
-        ::killpg(group, number);
+      if (const pid_t group = ::getpgid(pid); group > 1 && group != ::getpgrp())
+        found.insert(group);
+    return found;
+  }
+
+  void signal_job(int number) const {
+    for (const pid_t group : groups())
+      ::killpg(group, number);
   }
 
   void kill_job() {
@@ -258,6 +274,9 @@ private:
   std::optional<verdict> verdict_;
   /// The first signal that told us to end, or 0.
   int interruption_ = 0;
+  /// The signal that comes before KILL, and the groups that have had it.
+  int warning_ = 0;
+  std::set<pid_t> warned_;
 };
 
 } // namespace
