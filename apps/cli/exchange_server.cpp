@@ -1,6 +1,7 @@
 #include "exchange_server.hpp"
 
 #include "launcher_protocol.hpp"
+#include "ranges.hpp"
 
 #include <fmt/format.h>
 
@@ -13,19 +14,6 @@ namespace {
 
 namespace wire = detail::launcher_protocol;
 using detail::unique_fd;
-
-/// Such as "rank 2" or "ranks 1, 4-7".
-std::string name_ranks(const std::vector<int>& ranks) {
-  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
-  for (std::size_t first = 0, last = 0; first < ranks.size(); first = ++last) {
-    while (last + 1 < ranks.size() && ranks[last + 1] == ranks[last] + 1)
-      ++last;
-    text += fmt::format("{}{}", first == 0 ? "" : ", ", ranks[first]);
-    if (last != first)
-      text += fmt::format("-{}", ranks[last]);
-  }
-  return text;
-}
 
 std::shared_ptr<const std::string> make_answer(int blamed_rank, const std::string& body) {
   const wire::answer head{blamed_rank, static_cast<std::uint32_t>(body.size())};
@@ -179,7 +167,9 @@ void exchange_server::refuse(const std::vector<int>& waiting, const std::vector<
                              const char* deed) {
   if (waiting.empty())
     return;
-  const auto answer = make_answer(blamed.front(), fmt::format("{} {}", name_ranks(blamed), deed));
+  const auto cause =
+      fmt::format("{} {} {}", blamed.size() == 1 ? "rank" : "ranks", as_ranges(blamed), deed);
+  const auto answer = make_answer(blamed.front(), cause);
   for (const int rank : waiting)
     deliveries_.push_back({std::move(members_[rank].stream), answer});
 }

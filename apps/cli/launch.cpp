@@ -8,9 +8,9 @@
 #include "processes.hpp"
 #include "supervisor.hpp"
 
-#include <fmt/format.h>
-
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -85,7 +85,7 @@ int launch(const job& what) {
   const pid_t front = ::getpid();
   const pid_t supervisor = ::fork();
   if (supervisor < 0) {
-    fmt::print(stderr, "tutti: start the job: {}\n", detail::errno_text());
+    std::fprintf(stderr, "tutti: start the job: %s\n", detail::errno_text().c_str());
     return EXIT_FAILURE;
   }
   if (supervisor == 0) {
@@ -100,7 +100,7 @@ int launch(const job& what) {
   const ending end = relay_signals(supervisor, served);
   if (end.signal() != 0) {
     kill_descendants(strangers);
-    std::fputs(fmt::format("tutti: the job's supervisor {}\n", end.describe()).c_str(), stderr);
+    std::fprintf(stderr, "tutti: the job's supervisor %s\n", end.describe().c_str());
   }
   return end.status();
 }

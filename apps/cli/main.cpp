@@ -1,3 +1,4 @@
+#include "info.hpp"
 #include "launch.hpp"
 
 #include <CLI/CLI.hpp>
@@ -58,6 +59,9 @@ int main(int argc, char** argv) {
   run_command->add_option("PROGRAM", to_run.command, "The program, and then its arguments")
       ->type_name("");
 
+  auto* info_command =
+      app.add_subcommand("info", "Show the topology, the transports and every setting");
+
   int bench_size = 2;
   bool json = false;
   std::vector<std::string> rows;
@@ -80,6 +84,8 @@ int main(int argc, char** argv) {
 
   if (*run_command)
     return tutti::cli::launch(to_run);
+  if (*info_command)
+    return tutti::cli::print_info();
   if (*bench_command)
     return bench(bench_size, json, rows);
   std::cerr << app.help();

@@ -1,0 +1,61 @@
+#include "info.hpp"
+
+#include "config.hpp"
+#include "os.hpp"
+#include "ranges.hpp"
+#include "topology.hpp"
+
+#include <fmt/format.h>
+
+#include <iostream>
+
+namespace tutti::cli {
+namespace {
+
+template <class T>
+void print_row(std::string_view name, const T& value) {
+  std::cout << fmt::format("  {:<18}{}\n", name, value);
+}
+
+void print_topology() {
+  std::cout << "\nTopology\n";
+  print_row("host", detail::host_name());
+  if (const auto machine = detail::topology::discover()) {
+    print_row("CPU model", machine->cpu_model);
+    print_row("packages", machine->packages);
+    print_row("NUMA nodes", machine->numa_nodes);
+    print_row("L3 caches", machine->l3_caches);
+    print_row("cores", machine->cores);
+    print_row("hardware threads", machine->hardware_threads);
+  } else {
+    print_row("hardware", "unknown: " + machine.error().message());
+  }
+  print_row("allowed CPUs", as_ranges(detail::allowed_cpus()));
+  const auto quota = detail::cpu_quota();
+  print_row("CPU quota", quota ? fmt::format("{:g} CPUs", *quota) : "none");
+}
+
+void print_settings(const settings& chosen) {
+  std::cout << "\nSettings\n";
+  for (const auto& each : detail::report_settings(chosen)) {
+    const auto note = each.value == each.default_value ? "" : ", default " + each.default_value;
+    std::cout << fmt::format("  {} = {}  ({}{})\n      {}\n", each.name, each.value, each.variable,
+                             note, each.help);
+  }
+}
+
+} // namespace
+
+int print_info() {
+  const auto chosen = settings::from_environment();
+  if (!chosen) {
+    std::cerr << "tutti: " << chosen.error() << '\n';
+    return EXIT_FAILURE;
+  }
+  std::cout << "tutti " TUTTI_VERSION "\n";
+  print_topology();
+  print_settings(*chosen);
+  return std::cout.flush() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+} // namespace tutti::cli
