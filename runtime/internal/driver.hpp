@@ -1,0 +1,102 @@
+#pragma once
+
+#include "baton.hpp"
+#include "function_ref.hpp"
+#include "idle_policy.hpp"
+#include "poller.hpp"
+
+#include <memory>
+
+namespace tutti::detail {
+
+/// Something to do with the baton in hand. It must not run users' code.
+struct command {
+  void (*run)(void* subject);
+  void* subject;
+};
+
+/// Lends a poller to whichever thread posts or waits, so that a message does not cross threads,
+/// and to a thread of its own when none does. Any thread may call any method.
+class driver {
+public:
+  /// A condition that any thread may check, and that comes true by the poller's work.
+  using condition = function_ref<bool()>;
+
+  static result<std::unique_ptr<driver>> make(poller& driven, idle_policy idle);
+  ~driver();
+
+  /// Runs `work` now if the baton is free, else leaves it to the holder. One thread's commands run
+  /// in order. Never blocks.
+  void submit(command work) {
+    if (baton_.try_set(baton::held, baton::held | baton::attention)) {
+      work.run(work.subject);
+      let_go(baton::held);
+    } else {
+      enqueue(work);
+    }
+  }
+
+  /// Drives the poller, or parks while another thread does, until `done`.
+  void wait_until(condition done);
+
+  /// Takes one step, unless another thread is driving.
+  void try_step();
+
+  /// Whether this thread is inside a callback of any driver, or of this one.
+  static bool in_any_callback();
+  bool in_callback() const;
+
+  /// `wait_until` for one of this driver's callbacks. No other callback runs meanwhile.
+  void spin_until(condition done);
+
+  /// Starts the thread that takes over a millisecond after the application last drove.
+  result<void> start_progress_thread();
+
+  /// Ends that thread. As nobody steps any more, whoever submits then runs the callbacks too.
+  void retire();
+
+private:
+  class bell;
+  class parking;
+  class progress_thread;
+  struct command_queue;
+
+  /// The thread that sleeps on the armed poller, without the baton.
+  struct sleeper {
+    bell* alarm = nullptr;
+    const condition* done = nullptr;
+    time_point until;
+    bool rung = false;
+  };
+
+  driver(poller& driven, idle_policy idle);
+
+  void enqueue(command work);
+  void attend();
+  bool step();
+  void run_callbacks();
+  void let_go(baton::state bits);
+  bool become_driver(condition done);
+  void take_when_free();
+  void note_visit();
+  bool sleep(bell& alarm, const condition* done);
+  void check_sleeper();
+  void forget_sleeper();
+
+  baton baton_;
+  /// Counts waits and tests, for the progress thread to see that the application drives.
+  std::atomic<unsigned> visits_{0};
+  /// Set every millisecond, since short waits may take long to add up to a look at the sockets.
+  std::atomic<bool> look_due_{false};
+  bool retired_ = false;
+  poller& poller_;
+  sleeper sleeper_;
+  idle_policy idle_;
+  std::unique_ptr<command_queue> commands_;
+  std::unique_ptr<bell> waiter_bell_;
+  std::unique_ptr<bell> progress_bell_;
+  std::unique_ptr<parking> parking_;
+  std::unique_ptr<progress_thread> progress_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include "slot.hpp"
+
+#include <array>
+#include <string>
+
+namespace tutti::detail {
+
+// What two processes say before they trust a connection. Neither sends the secret; each proves
+// it over both greetings, so a proof fits no other connection, direction or pair of ranks.
+//
+//   dialer                         acceptor
+//   greeting               ->
+//                          <-      greeting, proof
+//   proof                  ->
+//                          <-      welcome
+
+/// "tutti", and so nothing that another protocol would say.
+inline constexpr std::uint64_t protocol_magic = 0x69'74'74'75'74;
+
+/// Changes whenever anything on the wire does.
+inline constexpr std::uint64_t protocol_version = 1;
+
+struct greeting {
+  process_id from;
+  process_id to;
+  /// The settings that shape the protocol, which must be equal on both sides.
+  std::uint64_t slab_count = 0;
+  std::uint64_t slab_size = 0;
+  std::array<std::byte, 16> nonce{};
+};
+
+using proof = std::array<unsigned char, 32>;
+
+enum class role : std::uint8_t { dialer, acceptor };
+
+/// Gives `base` a fresh nonce.
+greeting with_nonce(greeting base);
+
+/// HMAC-SHA-256 under `secret`.
+proof prove(const std::string& secret, role prover, const greeting& dialer,
+            const greeting& acceptor);
+
+/// Compares in constant time.
+bool same_proof(const proof& a, const proof& b);
+
+/// Names the protocol setting in which the peer differs from us. Empty if there is none.
+std::string disagreement(const greeting& ours, const greeting& theirs);
+
+} // namespace tutti::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "clock.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace tutti::detail {
+
+/// What a thread does between finding no work and going to sleep.
+struct idle_policy {
+  /// How long it keeps polling.
+  duration spin{};
+
+  /// Without spinning, how often it lets other processes run first. One of them may be about to
+  /// send, and a yield is cheaper than a sleep and a doorbell.
+  int yields = 0;
+
+  /// The policy for a process that may use the CPUs `mine`. `on_host` has the CPUs of each of the
+  /// job's processes on this host, this one included.
+  static idle_policy choose(duration spin, const std::vector<int>& mine,
+                            const std::vector<std::vector<int>>& on_host,
+                            std::optional<double> quota);
+};
+
+/// Paces one stretch of idleness.
+class idler {
+public:
+  explicit idler(idle_policy policy) : policy_(policy) {}
+
+  void reset() { rounds_ = 0; }
+
+  /// Passes a moment. Returns false when it is time to sleep instead.
+  bool linger() {
+    if (++rounds_ % rounds_per_look != 0 && !yielding() && policy_.spin > duration::zero()) {
+      relax();
+      return true;
+    }
+    return linger_longer();
+  }
+
+  static void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+
+private:
+  static constexpr long rounds_per_look = 32;
+
+  bool yielding() const { return rounds_ > rounds_per_look && spun_enough_; }
+  bool linger_longer();
+
+  idle_policy policy_;
+  long rounds_ = 0;
+  bool spun_enough_ = false;
+  time_point since_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,192 @@
+#pragma once
+
+#include "clock.hpp"
+#include "intrusive.hpp"
+#include "os.hpp"
+
+#include <boost/intrusive/set.hpp>
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace tutti::detail {
+
+class poller;
+
+/// A completion queue, such as a transport. Its methods post into mailboxes, and never block.
+class source {
+public:
+  virtual ~source() = default;
+
+  /// Does a bounded amount of work, and returns whether there was any.
+  virtual bool poll() = 0;
+
+  /// Pushes out what was sent since `poller::want_flush`. If `more_may_follow`, a burst may be
+  /// held back until the next step.
+  virtual void flush(bool /*more_may_follow*/) {}
+
+  /// Makes new work wake a watched descriptor. Returns false if there is work already.
+  virtual bool arm() = 0;
+  virtual void disarm() {}
+};
+
+/// An actor with messages in its mailbox.
+class runnable {
+public:
+  virtual ~runnable() = default;
+  virtual void run() = 0;
+
+private:
+  friend class poller;
+  runnable* below_ = nullptr;
+};
+
+/// Users' code. It runs apart from the actors, so that posting never calls it.
+class callback : public list_member {
+public:
+  virtual ~callback() = default;
+  virtual void call() noexcept = 0;
+};
+
+/// Work that is put off to the next step, to keep this one short.
+struct chore : list_member {
+  explicit chore(std::function<void()> work) : action(std::move(work)) {}
+  std::function<void()> action;
+};
+
+/// Fires once, unless it is destroyed or stopped first.
+class timer : public boost::intrusive::set_base_hook<
+                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+public:
+  explicit timer(std::function<void()> action) : action_(std::move(action)) {}
+
+  void stop() { unlink(); }
+
+  friend bool operator<(const timer& a, const timer& b) { return a.due_ < b.due_; }
+
+private:
+  friend class poller;
+  time_point due_;
+  std::function<void()> action_;
+};
+
+/// A descriptor that the poller watches. It must not be destroyed by any watch's action: see
+/// `poller::dispose`.
+class watch {
+public:
+  /// `action` gets the `EPOLL*` events.
+  watch(poller& owner, unique_fd fd, std::function<void(std::uint32_t)> action);
+  watch(const watch&) = delete;
+  watch& operator=(const watch&) = delete;
+  ~watch();
+
+  int fd() const { return fd_.get(); }
+
+  /// Sets the events of interest. With none, not even a hang-up is reported.
+  void await(std::uint32_t events);
+
+private:
+  friend class poller;
+  poller& owner_;
+  unique_fd fd_;
+  std::uint32_t events_ = 0;
+  std::function<void(std::uint32_t)> action_;
+};
+
+/// The event loop of a node's actors. It has no thread: only one at a time may use it, which
+/// `driver` sees to.
+class poller {
+public:
+  static result<std::unique_ptr<poller>> make(const clock& time);
+
+  /// Polls every source once and runs the actors until their mailboxes are empty. Returns whether
+  /// anything happened. Each source yields a bounded batch, and finds the mailboxes empty.
+  bool step();
+
+  /// Runs the actors that are ready and flushes what they sent, without polling.
+  void settle(bool more_may_follow) {
+    run_actors();
+    if (flush_wanted_)
+      flush(more_may_follow);
+  }
+
+  /// The actor readied last runs first, so a message goes all the way while it is in the cache.
+  void run_actors() {
+    while (runnable* next = ready_) {
+      ready_ = next->below_;
+      next->run();
+    }
+  }
+
+  bool has_callbacks() const { return !callbacks_.empty(); }
+
+  /// Runs the callbacks that are queued now.
+  void run_callbacks();
+
+  /// Returns false if there is work. Otherwise new work makes `descriptor()` readable.
+  bool arm();
+  void disarm();
+  int descriptor() const { return epoll_.get(); }
+
+  /// When the first timer is due, or `time_point::max()`.
+  time_point next_timer() const;
+
+  /// Makes the next step look at descriptors and timers, which most steps leave out.
+  void look_around_soon() {
+    steps_to_look_ = 0;
+    next_look_ = {};
+  }
+
+  time_point now() const { return clock_.now(); }
+
+  void add(source& added) { sources_.push_back(&added); }
+  void remove(source& removed) { std::erase(sources_, &removed); }
+
+  void schedule(runnable& actor) {
+    actor.below_ = ready_;
+    ready_ = &actor;
+  }
+
+  void want_flush() { flush_wanted_ = true; }
+
+  void defer(chore& work) {
+    if (!work.is_linked())
+      chores_.push_back(work);
+  }
+
+  void call_later(callback& code) {
+    if (!code.is_linked())
+      callbacks_.push_back(code);
+  }
+
+  void start(timer& alarm, duration delay);
+
+  /// Destroys `garbage` once no mailbox or stack frame can refer to it.
+  void dispose(std::shared_ptr<void> garbage);
+
+private:
+  friend class watch;
+
+  poller(const clock& time, unique_fd epoll);
+
+  bool look_around();
+  bool dispatch_events();
+  void run_chores();
+  void flush(bool more_may_follow);
+
+  runnable* ready_ = nullptr;
+  bool flush_wanted_ = false;
+  int steps_to_look_ = 0;
+  std::vector<source*> sources_;
+  linked_list<chore> chores_;
+  linked_list<callback> callbacks_;
+  const clock& clock_;
+  unique_fd epoll_;
+  int watches_ = 0;
+  time_point next_look_;
+  boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
+  std::vector<std::shared_ptr<void>> garbage_;
+};
+
+} // namespace tutti::detail

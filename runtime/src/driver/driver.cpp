@@ -1,0 +1,240 @@
+#include "driver.hpp"
+
+#include "bell.hpp"
+#include "failure.hpp"
+#include "parking.hpp"
+#include "progress_thread.hpp"
+
+#include <boost/lockfree/queue.hpp>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr int commands_per_step = 256;
+
+// Before it parks, a waiter gives the driver a moment: waking it would cost more.
+constexpr int yields_before_parking = 16;
+
+constexpr int yields_for_the_baton = 200;
+constexpr duration nap_for_the_baton = std::chrono::microseconds{50};
+
+thread_local const driver* calling_back = nullptr;
+
+} // namespace
+
+struct driver::command_queue : boost::lockfree::queue<command> {
+  command_queue() : queue(commands_per_step) {}
+};
+
+result<std::unique_ptr<driver>> driver::make(poller& driven, idle_policy idle) {
+  std::unique_ptr<driver> made{new driver{driven, idle}};
+  if (!made->waiter_bell_->works() || !made->progress_bell_->works())
+    return os_failure("create the poller");
+  return made;
+}
+
+driver::driver(poller& driven, idle_policy idle)
+    : poller_(driven), idle_(idle), commands_(std::make_unique<command_queue>()),
+      waiter_bell_(std::make_unique<bell>()), progress_bell_(std::make_unique<bell>()),
+      parking_(std::make_unique<parking>(baton_)) {}
+
+driver::~driver() = default;
+
+result<void> driver::start_progress_thread() {
+  try {
+    progress_ = std::make_unique<progress_thread>(*this);
+    return {};
+  } catch (const std::system_error& refused) {
+    return os_failure("start the progress thread", refused.code().value());
+  }
+}
+
+void driver::retire() {
+  progress_.reset();
+  submit({[](void* self) { static_cast<driver*>(self)->retired_ = true; }, this});
+}
+
+// -- Posting -------------------------------------------------------------------------------------
+
+void driver::enqueue(command work) {
+  const bool queued = commands_->push(work);
+  TUTTI_ASSERT(queued);
+  if ((baton_.set(baton::attention | baton::held) & baton::held) == 0)
+    let_go(baton::held);
+}
+
+void driver::attend() {
+  baton_.clear(baton::attention);
+  command next{};
+  for (int done = 0; done < commands_per_step; ++done) {
+    if (!commands_->pop(next))
+      return;
+    next.run(next.subject);
+    poller_.run_actors();
+  }
+  baton_.set(baton::attention);
+}
+
+void driver::let_go(baton::state bits) {
+  for (;;) {
+    poller_.settle((bits & baton::driven) == 0);
+    while (retired_ && poller_.has_callbacks())
+      run_callbacks();
+    if (sleeper_.alarm != nullptr)
+      check_sleeper();
+    const auto seen = baton_.peek();
+    if ((seen & baton::parked) != 0)
+      parking_->wake_finished();
+    if ((seen & baton::attention) != 0) {
+      attend();
+    } else if (baton_.try_replace(seen, seen & ~bits)) {
+      if ((seen & bits & baton::dormant) != 0)
+        progress_bell_->ring();
+      if ((bits & baton::driven) != 0 && (seen & baton::parked) != 0)
+        parking_->wake_successor();
+      return;
+    }
+  }
+}
+
+// -- Driving -------------------------------------------------------------------------------------
+
+bool driver::step() {
+  bool worked = (baton_.peek() & baton::attention) != 0;
+  if (worked)
+    attend();
+  worked |= poller_.step();
+  if (poller_.has_callbacks()) {
+    run_callbacks();
+    worked = true;
+  }
+  if (worked && (baton_.peek() & baton::parked) != 0)
+    parking_->wake_finished();
+  return worked;
+}
+
+void driver::run_callbacks() {
+  const driver* outer = std::exchange(calling_back, this);
+  poller_.run_callbacks();
+  calling_back = outer;
+}
+
+bool driver::in_any_callback() {
+  return calling_back != nullptr;
+}
+
+bool driver::in_callback() const {
+  return calling_back == this;
+}
+
+void driver::wait_until(condition done) {
+  constexpr auto both = baton::held | baton::driven;
+  if (!baton_.try_set(both, both) && !become_driver(done))
+    return;
+  note_visit();
+  idler idle{idle_};
+  while (!done()) {
+    if (step()) {
+      idle.reset();
+    } else if (!idle.linger() && sleep(*waiter_bell_, &done)) {
+      take_when_free();
+      forget_sleeper();
+      poller_.look_around_soon();
+    }
+  }
+  let_go(both | baton::dormant);
+}
+
+void driver::try_step() {
+  if (!baton_.try_set(baton::held, baton::held | baton::driven))
+    return;
+  note_visit();
+  step();
+  let_go(baton::held);
+}
+
+void driver::spin_until(condition done) {
+  while (!done()) {
+    attend();
+    if (!poller_.step())
+      std::this_thread::yield();
+  }
+}
+
+bool driver::become_driver(condition done) {
+  for (int tries = 0; !done(); ++tries) {
+    if (baton_.try_set(baton::driven, baton::driven)) {
+      take_when_free();
+      return true;
+    }
+    if (tries < yields_before_parking && idle_.spin > duration::zero())
+      std::this_thread::yield();
+    else
+      parking_->park(done);
+  }
+  // This thread may have been woken to succeed the driver.
+  if ((baton_.peek() & (baton::parked | baton::driven)) == baton::parked)
+    parking_->wake_successor();
+  return false;
+}
+
+// The holder is posting, testing, or the progress thread, which lets go after its step.
+void driver::take_when_free() {
+  for (int tries = 0; !baton_.try_set(baton::held, baton::held); ++tries) {
+    if (tries < yields_for_the_baton)
+      std::this_thread::yield();
+    else
+      std::this_thread::sleep_for(nap_for_the_baton);
+  }
+}
+
+void driver::note_visit() {
+  visits_.store(visits_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  if (sleeper_.alarm != nullptr) {
+    // The progress thread has to start ticking, to notice when the application stops again.
+    if (!sleeper_.rung)
+      sleeper_.alarm->ring();
+    forget_sleeper();
+    poller_.look_around_soon();
+  }
+  if (look_due_.load(std::memory_order_relaxed)) {
+    look_due_.store(false, std::memory_order_relaxed);
+    poller_.look_around_soon();
+  }
+}
+
+// -- Sleeping ------------------------------------------------------------------------------------
+
+// Returns true after a sleep, without the baton: a post should not have to wake this thread.
+bool driver::sleep(bell& alarm, const condition* done) {
+  if (!poller_.arm()) {
+    poller_.disarm();
+    return false;
+  }
+  const auto until = poller_.next_timer();
+  const auto limit = until == time_point::max() ? duration::max()
+                                                : std::max(until - poller_.now(), duration::zero());
+  sleeper_ = {.alarm = &alarm, .done = done, .until = until};
+  let_go(baton::held);
+  alarm.sleep(limit, poller_.descriptor());
+  return true;
+}
+
+void driver::check_sleeper() {
+  if (sleeper_.rung)
+    return;
+  const bool finished = sleeper_.done != nullptr && (*sleeper_.done)();
+  if (finished || poller_.next_timer() < sleeper_.until || !poller_.arm()) {
+    sleeper_.rung = true;
+    sleeper_.alarm->ring();
+  }
+}
+
+void driver::forget_sleeper() {
+  if (sleeper_.alarm != nullptr)
+    poller_.disarm();
+  sleeper_ = {};
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,100 @@
+#include "progress_thread.hpp"
+
+#include "bell.hpp"
+
+#include <csignal>
+
+#include <pthread.h>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr duration takeover_delay = std::chrono::milliseconds{1};
+
+// This thread shares its CPUs with an application that is computing, so it spins only briefly.
+constexpr duration longest_spin = std::chrono::microseconds{50};
+
+/// Threads made meanwhile inherit a mask that leaves all signals to the host's own threads.
+class signals_blocked {
+public:
+  signals_blocked() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  ~signals_blocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+  sigset_t before_{};
+};
+
+} // namespace
+
+driver::progress_thread::progress_thread(driver& owner) : owner_(owner) {
+  const signals_blocked guard;
+  thread_ = std::thread{[this] { run(); }};
+}
+
+driver::progress_thread::~progress_thread() {
+  stopping_ = true;
+  owner_.progress_bell_->ring();
+  thread_.join();
+}
+
+void driver::progress_thread::run() {
+  ::pthread_setname_np(::pthread_self(), "tutti-poller");
+  while (!stopping_) {
+    serve();
+    stand_by();
+  }
+}
+
+void driver::progress_thread::stand_by() {
+  while (!stopping_) {
+    visits_seen_ = owner_.visits_.load(std::memory_order_relaxed);
+    owner_.progress_bell_->sleep(takeover_delay);
+    if (!unwanted())
+      return;
+    owner_.look_due_.store(true, std::memory_order_relaxed);
+    // A wait that outlasts the delay may last for hours, so stop ticking until it is over.
+    const auto seen = owner_.baton_.peek();
+    if (!stopping_ && owner_.visits_.load(std::memory_order_relaxed) == visits_seen_ &&
+        (seen & baton::driven) != 0 && owner_.baton_.try_replace(seen, seen | baton::dormant))
+      owner_.progress_bell_->sleep();
+  }
+}
+
+void driver::progress_thread::serve() {
+  idler idle{{.spin = std::min(owner_.idle_.spin, longest_spin)}};
+  while (take_baton()) {
+    owner_.forget_sleeper();
+    owner_.poller_.look_around_soon();
+    for (bool asleep = false; !asleep;) {
+      if (unwanted()) {
+        owner_.let_go(baton::held);
+        return;
+      }
+      if (owner_.step())
+        idle.reset();
+      else if (!idle.linger())
+        asleep = owner_.sleep(*owner_.progress_bell_, nullptr);
+    }
+  }
+}
+
+bool driver::progress_thread::take_baton() {
+  while (!unwanted()) {
+    if (owner_.baton_.try_set(baton::held, baton::held | baton::driven))
+      return true;
+    std::this_thread::yield();
+  }
+  return false;
+}
+
+bool driver::progress_thread::unwanted() const {
+  return stopping_ || (owner_.baton_.peek() & baton::driven) != 0 ||
+         owner_.visits_.load(std::memory_order_relaxed) != visits_seen_;
+}
+
+} // namespace tutti::detail

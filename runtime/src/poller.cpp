@@ -1,0 +1,155 @@
+#include "poller.hpp"
+
+#include "failure.hpp"
+
+#include <array>
+
+#include <sys/epoll.h>
+
+namespace tutti::detail {
+
+namespace {
+
+// Reading the clock costs as much as several idle steps, and a system call as much as fifty.
+constexpr int steps_between_looks = 32;
+constexpr duration descriptor_interval = std::chrono::microseconds{100};
+
+constexpr int events_per_step = 64;
+constexpr int timers_per_step = 64;
+
+} // namespace
+
+watch::watch(poller& owner, unique_fd fd, std::function<void(std::uint32_t)> action)
+    : owner_(owner), fd_(std::move(fd)), action_(std::move(action)) {
+  ++owner_.watches_;
+}
+
+watch::~watch() {
+  // Closing is not enough: a forked child may still hold the file open.
+  await(0);
+  --owner_.watches_;
+}
+
+void watch::await(std::uint32_t events) {
+  if (events == events_)
+    return;
+  const int change = events_ == 0 ? EPOLL_CTL_ADD : events == 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
+  epoll_event interest{.events = events, .data = {.ptr = this}};
+  // Only a kernel that is out of memory refuses this.
+  const int refused = ::epoll_ctl(owner_.descriptor(), change, fd(), &interest);
+  TUTTI_ASSERT(refused == 0);
+  events_ = events;
+}
+
+result<std::unique_ptr<poller>> poller::make(const clock& time) {
+  unique_fd epoll{::epoll_create1(EPOLL_CLOEXEC)};
+  if (!epoll)
+    return os_failure("create the poller");
+  return std::unique_ptr<poller>{new poller{time, std::move(epoll)}};
+}
+
+poller::poller(const clock& time, unique_fd epoll) : clock_(time), epoll_(std::move(epoll)) {}
+
+bool poller::step() {
+  // Control comes first: connections, deaths and deadlines.
+  bool worked = --steps_to_look_ <= 0 && look_around();
+  for (source* each : sources_)
+    worked |= each->poll();
+  run_actors();
+  // Bulk copies come last, so that small messages pass them.
+  if (!chores_.empty()) {
+    run_chores();
+    worked = true;
+  }
+  settle(false);
+  if (!garbage_.empty())
+    std::exchange(garbage_, {}).clear();
+  return worked;
+}
+
+bool poller::look_around() {
+  steps_to_look_ = steps_between_looks;
+  const auto time = now();
+  bool worked = false;
+  if (time >= next_look_) {
+    next_look_ = time + descriptor_interval;
+    worked = watches_ > 0 && dispatch_events();
+  }
+  for (int fired = 0; fired < timers_per_step && next_timer() <= time; ++fired) {
+    timer& due = *timers_.begin();
+    due.stop();
+    due.action_();
+    run_actors();
+    steps_to_look_ = 0;
+    worked = true;
+  }
+  return worked;
+}
+
+bool poller::dispatch_events() {
+  std::array<epoll_event, events_per_step> events;
+  const int count = ::epoll_wait(descriptor(), events.data(), events_per_step, 0);
+  for (int i = 0; i < count; ++i) {
+    auto& watched = *static_cast<watch*>(events[i].data.ptr);
+    if (watched.events_ != 0)
+      watched.action_(events[i].events);
+  }
+  if (count == events_per_step)
+    look_around_soon();
+  return count > 0;
+}
+
+void poller::run_chores() {
+  linked_list<chore> due;
+  due.swap(chores_);
+  while (!due.empty()) {
+    take_front(due).action();
+    run_actors();
+  }
+}
+
+void poller::flush(bool more_may_follow) {
+  while (std::exchange(flush_wanted_, false)) {
+    for (source* each : sources_)
+      each->flush(more_may_follow);
+    run_actors();
+  }
+}
+
+void poller::run_callbacks() {
+  linked_list<callback> due;
+  due.swap(callbacks_);
+  while (!due.empty())
+    take_front(due).call();
+}
+
+bool poller::arm() {
+  if (!chores_.empty() || has_callbacks() || !garbage_.empty())
+    return false;
+  for (source* each : sources_)
+    if (!each->arm())
+      return false;
+  return true;
+}
+
+void poller::disarm() {
+  for (source* each : sources_)
+    each->disarm();
+}
+
+time_point poller::next_timer() const {
+  return timers_.empty() ? time_point::max() : timers_.begin()->due_;
+}
+
+void poller::start(timer& alarm, duration delay) {
+  alarm.stop();
+  const auto time = now();
+  alarm.due_ = time + std::clamp(delay, duration::zero(), time_point::max() - time);
+  timers_.insert(alarm);
+}
+
+void poller::dispose(std::shared_ptr<void> garbage) {
+  garbage_.push_back(std::move(garbage));
+}
+
+} // namespace tutti::detail
