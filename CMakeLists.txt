@@ -15,6 +15,7 @@ include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
 
 add_subdirectory(runtime)
+add_subdirectory(transports)
 
 if(TUTTI_BUILD_APPS)
   add_subdirectory(apps)

@@ -2,6 +2,8 @@
 
 #include <boost/intrusive/list.hpp>
 
+#include <memory>
+
 namespace tutti::detail {
 
 /// Lets an object stand in one `linked_list`, which it leaves by `unlink()` or when it dies.
@@ -11,6 +13,24 @@ using list_member =
 /// A list that neither allocates nor owns.
 template <class T>
 using linked_list = boost::intrusive::list<T, boost::intrusive::constant_time_size<false>>;
+
+/// A list that deletes what it still holds when it dies. Deleting an element removes it.
+template <class T>
+struct owning_list : linked_list<T> {
+  owning_list() = default;
+  owning_list(const owning_list&) = delete;
+  owning_list& operator=(const owning_list&) = delete;
+  ~owning_list() { delete_all(); }
+
+  template <class... Args>
+  T& emplace_back(Args&&... args) {
+    this->push_back(*new T{std::forward<Args>(args)...});
+    return this->back();
+  }
+
+  void erase(T& element) { delete &element; }
+  void delete_all() { this->clear_and_dispose(std::default_delete<T>{}); }
+};
 
 template <class T>
 T& take_front(linked_list<T>& list) {

@@ -165,6 +165,9 @@ public:
   /// Destroys `garbage` once no mailbox or stack frame can refer to it.
   void dispose(std::shared_ptr<void> garbage);
 
+  /// Does so now, as the end of each step does.
+  void collect_garbage() { std::exchange(garbage_, {}).clear(); }
+
 private:
   friend class watch;
 

@@ -55,15 +55,15 @@ bool poller::step() {
   bool worked = --steps_to_look_ <= 0 && look_around();
   for (source* each : sources_)
     worked |= each->poll();
-  run_actors();
+  settle(false);
   // Bulk copies come last, so that small messages pass them.
   if (!chores_.empty()) {
     run_chores();
+    settle(false);
     worked = true;
   }
-  settle(false);
   if (!garbage_.empty())
-    std::exchange(garbage_, {}).clear();
+    collect_garbage();
   return worked;
 }
 

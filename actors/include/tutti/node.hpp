@@ -68,7 +68,8 @@ public:
         start_active(to, id, detail::lend(std::forward<Buffer>(data)), limit)};
   }
 
-  /// The actor system that hosts the node, until the node stops.
+  /// The actor system that hosts the node. The node's own lives as long as the node, whose
+  /// destructor waits for the actors in it.
   caf::actor_system& system() const;
 
   /// The receive pool. Like every actor of a node it can be monitored, and answers

@@ -18,7 +18,8 @@ public:
 
   /// Sleeps until the bell rings, `also` is readable or `limit` has passed, or less.
   void sleep(duration limit = duration::max(), int also = -1) {
-    std::array<pollfd, 2> fds{{{.fd = fd_.get(), .events = POLLIN}, {.fd = also, .events = POLLIN}}};
+    std::array<pollfd, 2> fds{
+        {{.fd = fd_.get(), .events = POLLIN}, {.fd = also, .events = POLLIN}}};
     const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
     const timespec timeout{seconds.count(), (limit - seconds).count()};
     ::ppoll(fds.data(), fds.size(), limit == duration::max() ? nullptr : &timeout, nullptr);

@@ -8,9 +8,6 @@ namespace tutti::detail {
 /// A base for small objects that come and go with every message. Their memory is recycled, so a
 /// warm program does not call the heap. Any thread may make or destroy them.
 struct pooled {
-  static constexpr std::size_t block_size = 192;
-
-  // NOLINTNEXTLINE(misc-new-delete-overloads): the sized delete below is its match.
   static void* operator new(std::size_t size);
   static void operator delete(void* block, std::size_t size) noexcept;
 

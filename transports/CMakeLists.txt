@@ -1,0 +1,1 @@
+tutti_layer(transports ON runtime)

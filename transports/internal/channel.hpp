@@ -1,0 +1,137 @@
+#pragma once
+
+#include "copy.hpp"
+#include "frame.hpp"
+#include "function_ref.hpp"
+
+#include <string>
+#include <string_view>
+
+namespace tutti::detail {
+
+enum class send_status : std::uint8_t {
+  done,        ///< It has left this process.
+  posted,      ///< It was taken, and `on_sent` will tell when it has left.
+  no_resource, ///< It was not taken, and `on_room` will tell when to try again.
+  failed,      ///< It was not taken, and `on_closed` will follow.
+};
+
+/// Every transport takes at least this much in a short and in a packed send.
+inline constexpr std::size_t least_max_short = 32;
+inline constexpr std::size_t least_max_packed = 16 << 10;
+
+/// The most frames that one poll takes from one channel. Mailboxes keep this much room.
+inline constexpr int frames_per_poll = 32;
+
+/// What a channel can do and does best. Sizes are of payloads, in bytes.
+struct channel_limits {
+  std::string_view transport;
+  std::size_t max_short = least_max_short;
+  std::size_t max_packed = least_max_packed;
+  /// 0 if there is no `put`.
+  std::size_t max_put = 0;
+  /// The best size of the packed frames that carry a large message.
+  std::size_t fragment = least_max_packed;
+};
+
+/// Names memory that the peer may `put` into.
+enum class region_key : std::uint64_t {};
+
+constexpr std::uint64_t hash_bits(region_key key) {
+  return static_cast<std::uint64_t>(key);
+}
+
+struct exposed_region {
+  region_key key{};
+  std::span<std::byte> memory;
+};
+
+/// Where a channel's completions go. Only the poller calls it, never a send.
+class channel_sink {
+public:
+  virtual ~channel_sink() = default;
+
+  virtual void on_frame(frame&& arrived) = 0;
+
+  /// The sends up to the one after which `channel::posted()` was `count` have left.
+  virtual void on_sent(std::uint64_t /*count*/) {}
+
+  virtual void on_room() {}
+
+  /// One `put` of the peer is in our memory.
+  virtual void on_landed(region_key /*key*/, std::size_t /*size*/) {}
+
+  /// Comes once, after the last frame.
+  virtual void on_closed(std::string cause) = 0;
+};
+
+class direct_path;
+
+/// Moves frames to and from one peer, reliably and in order. No method blocks. The first four
+/// frames, which are the handshake's, always find room. Destroying a channel closes it; inside a
+/// step, leave that to `poller::dispose`.
+class channel {
+public:
+  using packer = function_ref<void(std::span<std::byte>)>;
+
+  explicit channel(const channel_limits& limits) : limits_(limits) {}
+  channel(const channel&) = delete;
+  channel& operator=(const channel&) = delete;
+  virtual ~channel() = default;
+
+  const channel_limits& limits() const { return limits_; }
+
+  /// Must be called before the next poll. With null, completions are dropped.
+  void deliver_to(channel_sink* sink) { sink_ = sink != nullptr ? sink : &nobody_; }
+
+  virtual send_status send_short(const frame_header& header, byte_view payload) = 0;
+
+  /// `pack` fills `size` bytes of the transport's buffer. It is not called if there is no room.
+  virtual send_status send_packed(const frame_header& header, std::size_t size, packer pack) = 0;
+
+  /// How many sends and puts were answered with `posted`.
+  std::uint64_t posted() const { return posted_; }
+
+  /// Moves `data` into memory that the peer has exposed, with no copy of ours on either side.
+  /// After `posted`, `data` stays borrowed until `on_sent` or `return_borrowed`.
+  virtual send_status put(region_key /*key*/, std::uint64_t /*offset*/, byte_view /*data*/) {
+    return send_status::failed;
+  }
+  virtual void return_borrowed() {}
+
+  /// `region` must stay where it is until `conceal`.
+  virtual void expose(const exposed_region& /*region*/) {}
+
+  /// From now on nothing is written to that memory. Puts that still come are dropped.
+  virtual void conceal(region_key /*key*/) {}
+
+  /// A way into the peer's own memory, or null.
+  virtual direct_path* direct() { return nullptr; }
+
+protected:
+  channel_sink& sink() const { return *sink_; }
+
+  send_status count_posted() {
+    ++posted_;
+    return send_status::posted;
+  }
+
+private:
+  struct deaf_sink final : channel_sink {
+    void on_frame(frame&&) override {}
+    void on_closed(std::string) override {}
+  };
+
+  channel_sink* sink_ = &nobody_;
+  channel_limits limits_;
+  std::uint64_t posted_ = 0;
+  deaf_sink nobody_;
+};
+
+/// A packer that fills a frame with a copy of `payload`.
+inline auto copy_of(byte_view payload) {
+  return
+      [payload](std::span<std::byte> out) { copy_bytes(out.data(), payload.data(), out.size()); };
+}
+
+} // namespace tutti::detail

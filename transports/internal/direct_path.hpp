@@ -1,0 +1,91 @@
+#pragma once
+
+#include "frame.hpp"
+
+#include <array>
+#include <atomic>
+
+namespace tutti::detail {
+
+/// The chunks `first` up to but not including `last`.
+struct chunk_range {
+  std::uint32_t first = 0;
+  std::uint32_t last = 0;
+
+  bool empty() const { return first >= last; }
+};
+
+/// Shares out the chunks of one transfer between two processes, so that each is copied once. The
+/// receiver claims from the front and the sender from the back: if either is busy elsewhere, the
+/// other does it all.
+class alignas(64) claim_cursor {
+public:
+  static constexpr std::uint32_t max_chunks = (1 << 20) - 1;
+
+  /// `epoch` tells this transfer from earlier ones that used the cursor.
+  void open(std::uint32_t epoch, chunk_range chunks) {
+    word_.store(encode(epoch, chunks), std::memory_order_release);
+  }
+
+  /// Each claims up to `count` chunks.
+  chunk_range claim_front(std::uint32_t epoch, std::uint32_t count) {
+    return claim(epoch, count, true);
+  }
+  chunk_range claim_back(std::uint32_t epoch, std::uint32_t count) {
+    return claim(epoch, count, false);
+  }
+  chunk_range claim_rest(std::uint32_t epoch) { return claim(epoch, max_chunks, true); }
+
+private:
+  static std::uint64_t encode(std::uint32_t epoch, chunk_range free) {
+    return std::uint64_t{epoch} << 40 | std::uint64_t{free.first} << 20 | free.last;
+  }
+
+  chunk_range claim(std::uint32_t epoch, std::uint32_t count, bool front) {
+    for (auto seen = word_.load(std::memory_order_acquire);;) {
+      const chunk_range free{static_cast<std::uint32_t>(seen >> 20) & max_chunks,
+                             static_cast<std::uint32_t>(seen) & max_chunks};
+      if (free.empty() || encode(epoch, free) != seen)
+        return {};
+      const auto taken = count < free.last - free.first ? count : free.last - free.first;
+      const auto split = front ? free.first + taken : free.last - taken;
+      const chunk_range low{free.first, split};
+      const chunk_range high{split, free.last};
+      if (word_.compare_exchange_weak(seen, encode(epoch, front ? high : low),
+                                      std::memory_order_acq_rel))
+        return front ? low : high;
+    }
+  }
+
+  std::atomic<std::uint64_t> word_;
+};
+
+/// What two processes share about the single-copy transfers in one direction.
+struct claim_board {
+  static constexpr std::size_t cursor_count = 8;
+
+  std::array<claim_cursor, cursor_count> cursors;
+
+  /// How often the sender has taken back a buffer without waiting for the receiver. It counts
+  /// first and names the buffer in a frame afterwards, so a receiver that has seen as many frames
+  /// knows that all it read was still lent.
+  alignas(64) std::atomic<std::uint64_t> retractions;
+};
+
+/// Copies straight between this process's memory and that of a peer on the same host.
+class direct_path {
+public:
+  virtual ~direct_path() = default;
+
+  /// False once the system has refused such a copy.
+  virtual bool usable() const = 0;
+
+  /// Both return whether all was copied.
+  virtual bool read(std::uint64_t peer_address, std::span<std::byte> into) = 0;
+  virtual bool write(std::uint64_t peer_address, byte_view from) = 0;
+
+  virtual claim_board& inbound() = 0;
+  virtual claim_board& outbound() = 0;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <utility>
+
+namespace tutti::detail {
+
+static_assert(std::endian::native == std::endian::little, "structs go on the wire as they are");
+
+using byte_view = std::span<const std::byte>;
+
+/// Goes with every frame. Transports carry it without looking at it.
+struct frame_header {
+  std::uint8_t kind = 0;
+  std::uint8_t traffic = 0;
+  std::uint16_t unused = 0;
+  std::uint32_t context = 0;
+  std::uint64_t tag = 0;
+  std::uint64_t word = 0;
+};
+
+/// A received frame: a lease on the transport's buffer, which is not reused while the lease lives.
+/// It must not outlive its channel.
+class frame {
+public:
+  frame(const frame_header& header, byte_view payload, int& leases)
+      : header_(header), payload_(payload), leases_(&leases) {
+    ++leases;
+  }
+  frame(frame&& other) noexcept
+      : header_(other.header_), payload_(other.payload_),
+        leases_(std::exchange(other.leases_, nullptr)) {}
+  frame& operator=(frame&&) = delete;
+  ~frame() {
+    if (leases_ != nullptr)
+      --*leases_;
+  }
+
+  const frame_header& header() const { return header_; }
+  byte_view payload() const { return payload_; }
+
+  /// The payload as a `T`, if it has that size.
+  template <class T>
+  std::optional<T> as() const {
+    if (payload_.size() != sizeof(T))
+      return std::nullopt;
+    T value;
+    std::memcpy(&value, payload_.data(), sizeof value);
+    return value;
+  }
+
+private:
+  frame_header header_;
+  byte_view payload_;
+  int* leases_;
+};
+
+template <class T>
+byte_view bytes_of(const T& value) {
+  static_assert(std::has_unique_object_representations_v<T>, "padding must not reach a peer");
+  return std::as_bytes(std::span{&value, 1});
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "slot.hpp"
+#include "transport.hpp"
+
+namespace tutti::detail::sim {
+
+/// How badly a simulated network behaves.
+struct conditions {
+  std::uint64_t seed = 1;
+  /// Each frame takes between none and this. Frames of one channel keep their order.
+  duration max_delay = std::chrono::microseconds{20};
+  /// The share of sends that are refused although there is room.
+  double no_resource = 0.05;
+  /// How many frames a channel holds.
+  std::size_t depth = 32;
+};
+
+struct fabric;
+
+/// Transports in memory, for many nodes on one thread. One seed gives one history.
+class network {
+public:
+  /// `time` is the pollers' clock too.
+  network(const clock& time, conditions weather);
+
+  std::unique_ptr<transport> open(poller& owner, slot place);
+
+  /// Frames between the two wait, without a word to either, until `heal`.
+  void cut(slot a, slot b);
+  void heal(slot a, slot b);
+
+  /// As if that process were killed: peers get what it had sent, and then find it gone.
+  void crash(slot victim);
+
+private:
+  std::shared_ptr<fabric> fabric_;
+};
+
+} // namespace tutti::detail::sim

@@ -1,0 +1,150 @@
+#pragma once
+
+#include "channel.hpp"
+
+#include <array>
+#include <atomic>
+
+namespace tutti::detail {
+
+/// Carries frames one way between one writer and one reader. It starts as zeroed memory.
+///
+/// Each frame takes one cell, so a small one arrives with its flag in a single cache line. Larger
+/// payloads lie in `bulk`, where both sides work out the same position.
+struct ring {
+  static constexpr std::uint32_t cell_count = 256;
+  static constexpr std::size_t bulk_size = 96 << 10;
+  static constexpr std::size_t max_payload = 32 << 10;
+  static constexpr std::size_t line = 64;
+
+  struct alignas(line) cell {
+    /// The frame's number, counted from 1. Written last.
+    std::atomic<std::uint32_t> number;
+    std::uint32_t size;
+    frame_header header;
+    std::array<std::byte, least_max_short> payload;
+  };
+
+  /// How far one side has come.
+  struct position {
+    std::uint32_t cells = 0;
+    /// Counts the bytes skipped at the end too.
+    std::uint32_t bytes = 0;
+    std::uint32_t offset = 0;
+
+    /// Moves past a payload in `bulk`, and returns where it starts.
+    std::size_t pass(std::size_t size) {
+      const auto rounded = static_cast<std::uint32_t>((size + line - 1) / line * line);
+      if (offset + rounded > bulk_size) {
+        bytes += static_cast<std::uint32_t>(bulk_size) - offset;
+        offset = 0;
+      }
+      bytes += rounded;
+      return std::exchange(offset, offset + rounded);
+    }
+  };
+
+  /// The reader's cells and bytes, as last told. Apart from the rest by two lines, since the
+  /// hardware fetches them in pairs.
+  alignas(2 * line) std::atomic<std::uint64_t> freed;
+  alignas(2 * line) std::array<cell, cell_count> cells;
+  std::array<std::byte, bulk_size> bulk;
+};
+
+static_assert(sizeof(ring::cell) == ring::line);
+
+class ring_writer {
+public:
+  ring_writer() = default;
+  explicit ring_writer(ring& shared) : ring_(&shared) {}
+
+  /// Returns false, without calling `fill`, if there is no room.
+  template <class Fill>
+  bool write(const frame_header& header, std::size_t size, const Fill& fill) {
+    auto next = at_;
+    ring::cell& cell = ring_->cells[next.cells++ % ring::cell_count];
+    std::byte* payload =
+        size <= least_max_short ? cell.payload.data() : &ring_->bulk[next.pass(size)];
+    if (!fits(next) && !(refresh() && fits(next)))
+      return false;
+    fill(std::span{payload, size});
+    cell.size = static_cast<std::uint32_t>(size);
+    cell.header = header;
+    cell.number.store(next.cells, std::memory_order_release);
+    at_ = next;
+    return true;
+  }
+
+  /// Whether the reader has freed more than `refresh` last saw.
+  bool has_news() const { return ring_->freed.load(std::memory_order_relaxed) != freed_; }
+
+  bool refresh() {
+    const auto before = std::exchange(freed_, ring_->freed.load(std::memory_order_acquire));
+    return before != freed_;
+  }
+
+private:
+  bool fits(ring::position next) const {
+    return next.cells - static_cast<std::uint32_t>(freed_ >> 32) <= ring::cell_count &&
+           next.bytes - static_cast<std::uint32_t>(freed_) <= ring::bulk_size;
+  }
+
+  ring* ring_ = nullptr;
+  ring::position at_;
+  std::uint64_t freed_ = 0;
+};
+
+class ring_reader {
+public:
+  ring_reader() = default;
+  explicit ring_reader(ring& shared) : ring_(&shared) {}
+
+  bool has_frame() const {
+    return ring_->cells[at_.cells % ring::cell_count].number.load(std::memory_order_acquire) ==
+           at_.cells + 1;
+  }
+
+  /// Hands a batch of frames to `take`. Returns false if the writer broke the ring's rules.
+  template <class Take>
+  bool read(const Take& take) {
+    // A batch also ends when it has used up a credit's worth, so the writer refills while we copy.
+    const auto start = at_.bytes;
+    for (int i = 0; i < frames_per_poll && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
+      const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
+      const std::size_t size = cell.size;
+      if (size > ring::max_payload)
+        return false;
+      const std::byte* payload =
+          size <= least_max_short ? cell.payload.data() : &ring_->bulk[at_.pass(size)];
+      take(frame{cell.header, {payload, size}, leases_});
+    }
+    return true;
+  }
+
+  /// Telling the writer costs it a cache miss, so it hears only of sizeable amounts.
+  bool owes_credit() const {
+    return at_.cells - told_.cells >= lazy_cells || at_.bytes - told_.bytes >= lazy_bytes;
+  }
+
+  /// Returns whether it did.
+  bool return_credit() {
+    if (leases_ != 0 || !owes_credit())
+      return false;
+    told_ = at_;
+    ring_->freed.store(std::uint64_t{at_.cells} << 32 | at_.bytes, std::memory_order_release);
+    return true;
+  }
+
+private:
+  static constexpr std::uint32_t lazy_cells = ring::cell_count / 4;
+  static constexpr std::uint32_t lazy_bytes = 16 << 10;
+  static_assert(lazy_bytes + 2 * ring::max_payload <= ring::bulk_size,
+                "the largest frame must fit after a skip, whatever is not yet told");
+
+  ring* ring_ = nullptr;
+  ring::position at_;
+  ring::position told_;
+  int leases_ = 0;
+};
+
+} // namespace tutti::detail

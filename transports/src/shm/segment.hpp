@@ -1,0 +1,44 @@
+#pragma once
+
+#include "direct_path.hpp"
+#include "os.hpp"
+#include "ring.hpp"
+
+#include <memory>
+
+namespace tutti::detail::shm {
+
+/// The memory that two processes share. Side 0 is the dialer's.
+struct segment {
+  /// The bits of `side::wake_for`.
+  static constexpr std::uint32_t frames = 1;
+  static constexpr std::uint32_t room = 2;
+
+  struct side {
+    /// What this side, which has stopped polling, wants its doorbell rung for.
+    alignas(2 * ring::line) std::atomic<std::uint32_t> wake_for;
+    alignas(2 * ring::line) claim_board claims;
+    ring inbox;
+  };
+
+  std::uint64_t version;
+  std::array<side, 2> sides;
+};
+
+struct unmapper {
+  void operator()(segment* mapped) const;
+};
+
+using mapped_segment = std::unique_ptr<segment, unmapper>;
+
+/// A sealed memory file. It has no name, so nothing is left behind, and it cannot shrink under
+/// the peer, so there is no bus error.
+result<unique_fd> create_segment_file();
+
+/// Makes a segment and passes it over `socket`.
+result<mapped_segment> offer_segment(int socket);
+
+/// Maps the segment that the peer passed. Null if it has not arrived yet.
+result<mapped_segment> take_segment(int socket);
+
+} // namespace tutti::detail::shm

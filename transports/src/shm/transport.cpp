@@ -1,0 +1,132 @@
+#include "listener.hpp"
+#include "shm/connection.hpp"
+#include "shm/factory.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+namespace tutti::detail::shm {
+
+namespace {
+
+constexpr std::size_t address_size = 8;
+
+// A few channels cost less to poll than a doorbell does to ring.
+constexpr std::size_t always_polled = 4;
+constexpr unsigned polls_between_sweeps = 1 << 14;
+
+std::string route_to(std::string_view address) {
+  return fmt::format("@tutti-{:02x}", fmt::join(std::as_bytes(std::span{address}), ""));
+}
+
+/// An abstract name belongs to a network namespace and vanishes with its socket.
+struct abstract_name {
+  explicit abstract_name(const std::string& route)
+      : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                    route.copy(name.sun_path + 1, sizeof name.sun_path - 1, 1))) {}
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }
+
+  sockaddr_un name{.sun_family = AF_UNIX};
+  socklen_t size;
+};
+
+class transport final : public detail::transport {
+public:
+  transport(poller& owner, bool single_copy, std::string address, unique_fd socket)
+      : roster_{owner, single_copy}, address_(std::move(address)),
+        listener_(owner, std::move(socket), [this](unique_fd caller) {
+          accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
+        }) {
+    owner.add(*this);
+  }
+
+  ~transport() override { roster_.owner.remove(*this); }
+
+  std::string_view name() const override { return "shm"; }
+  duration latency() const override { return duration{100}; }
+  std::string address() const override { return address_; }
+
+  std::vector<std::string> routes(std::string_view address, bool same_host) const override {
+    return same_host ? std::vector{route_to(address)} : std::vector<std::string>{};
+  }
+
+  result<std::unique_ptr<channel>> dial(const std::string& route) override {
+    auto socket = stream_socket(AF_UNIX);
+    const abstract_name peer{route};
+    if (!socket || ::connect(socket.get(), peer.get(), peer.size) != 0)
+      return os_failure("connect");
+    auto shared = offer_segment(socket.get());
+    if (!shared)
+      return tl::unexpected{shared.error()};
+    return std::make_unique<connection>(roster_, std::move(socket), std::move(*shared));
+  }
+
+  bool poll() override {
+    bool worked = false;
+    // By index, as a handshake that ends in here may dial.
+    for (std::size_t i = 0; i < roster_.active.size(); ++i) // NOLINT(modernize-loop-convert)
+      worked |= roster_.active[i]->poll();
+    if (roster_.active.size() > always_polled && ++polls_ % polls_between_sweeps == 0)
+      std::erase_if(roster_.active, [](connection* each) { return each->doze_if_quiet(); });
+    return worked;
+  }
+
+  // We write a ring and then read the peer's wish; it writes its wish and then reads the ring. With
+  // a fence on each side, one of us sees the other. Ours is once a batch, and the baton's release
+  // would drain the same stores a moment later.
+  void flush(bool) override {
+    for (connection* each : roster_.dirty)
+      each->return_credit();
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (connection* each : roster_.dirty)
+      each->ring_if_asked();
+    roster_.dirty.clear();
+  }
+
+  bool arm() override {
+    for (connection* each : roster_.active)
+      each->ask_for_doorbell();
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return std::ranges::none_of(roster_.active, &connection::has_work);
+  }
+
+  void disarm() override {
+    for (connection* each : roster_.active)
+      each->decline_doorbell();
+  }
+
+private:
+  roster roster_;
+  unsigned polls_ = 0;
+  std::string address_;
+  listener listener_;
+};
+
+} // namespace
+
+result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach) {
+  if (const auto trial = create_segment_file(); !trial)
+    return tl::unexpected{trial.error()};
+  auto address = random_bytes(address_size);
+  const abstract_name name{route_to(address)};
+  auto socket = stream_socket(AF_UNIX);
+  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0)
+    return os_failure("listen on a Unix socket");
+  return std::make_unique<transport>(owner, values.single_copy, std::move(address),
+                                     std::move(socket));
+}
+
+std::string describe(const config& values) {
+  return fmt::format("ranks on one host; large messages {}",
+                     !values.single_copy         ? "in two copies (single_copy is off)"
+                     : !peer_memory::permitted() ? "in two copies (process_vm_readv is denied)"
+                                                 : "in one copy where the peer allows it");
+}
+
+} // namespace tutti::detail::shm

@@ -1,0 +1,201 @@
+#include "failure.hpp"
+#include "sim.hpp"
+
+#include <deque>
+#include <map>
+#include <random>
+#include <set>
+
+namespace tutti::detail::sim {
+
+namespace {
+
+constexpr channel_limits sim_limits{.transport = "sim"};
+constexpr std::uint64_t frames_never_refused = 4;
+
+/// One direction of a connection.
+struct pipe {
+  struct packet {
+    time_point due;
+    frame_header header;
+    std::vector<std::byte> payload;
+  };
+
+  slot from;
+  slot to;
+  std::deque<packet> packets;
+  bool closed = false;
+};
+
+struct duplex {
+  std::shared_ptr<pipe> in;
+  std::shared_ptr<pipe> out;
+};
+
+} // namespace
+
+struct fabric {
+  bool is_cut(slot a, slot b) const { return cuts.contains(std::minmax(a, b)); }
+
+  // The standard fixes the engine's numbers but not the distributions', so these are by hand.
+  bool chance(double share) { return static_cast<double>(random() % 1000) < share * 1000; }
+  duration delay() { return duration{random() % (weather.max_delay.count() + 1)}; }
+
+  const clock& time;
+  conditions weather;
+  std::mt19937_64 random;
+  /// For each open transport, the connections that it has yet to accept.
+  std::map<slot, std::deque<duplex>> callers;
+  std::set<std::pair<slot, slot>> cuts;
+  std::set<slot> crashed;
+};
+
+namespace {
+
+class connection final : public channel, public list_member {
+public:
+  connection(fabric& net, duplex pipes)
+      : channel(sim_limits), net_(net), pipes_(std::move(pipes)) {}
+  ~connection() override { pipes_.out->closed = true; }
+
+  send_status send_short(const frame_header& header, byte_view payload) override {
+    return send_packed(header, payload.size(), copy_of(payload));
+  }
+
+  send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
+    if (closed_ || net_.crashed.contains(pipes_.out->from))
+      return send_status::failed;
+    if (sent_ >= frames_never_refused && (full() || net_.chance(net_.weather.no_resource))) {
+      blocked_ = true;
+      return send_status::no_resource;
+    }
+    ++sent_;
+    pipes_.out->packets.push_back({net_.time.now() + net_.delay(), header, {}});
+    auto& payload = pipes_.out->packets.back().payload;
+    payload.resize(size);
+    pack(payload);
+    return send_status::done;
+  }
+
+  bool poll() {
+    pipe& in = *pipes_.in;
+    if (closed_ || net_.is_cut(in.from, in.to))
+      return false;
+    bool worked = blocked_ && !full();
+    if (worked) {
+      blocked_ = false;
+      sink().on_room();
+    }
+    if (leases_ == 0)
+      leased_.clear();
+    if (in.packets.empty() && (in.closed || net_.crashed.contains(in.from))) {
+      closed_ = true;
+      sink().on_closed("connection closed");
+      return true;
+    }
+    for (int i = 0; i < frames_per_poll; ++i) {
+      if (in.packets.empty() || in.packets.front().due > net_.time.now())
+        break;
+      const auto& arrived = leased_.emplace_back(std::move(in.packets.front()));
+      in.packets.pop_front();
+      sink().on_frame(frame{arrived.header, arrived.payload, leases_});
+      worked = true;
+    }
+    return worked;
+  }
+
+private:
+  bool full() const { return pipes_.out->packets.size() >= net_.weather.depth; }
+
+  fabric& net_;
+  duplex pipes_;
+  std::deque<pipe::packet> leased_;
+  int leases_ = 0;
+  std::uint64_t sent_ = 0;
+  bool blocked_ = false;
+  bool closed_ = false;
+};
+
+class sim_transport final : public transport {
+public:
+  sim_transport(std::shared_ptr<fabric> net, poller& owner, slot place)
+      : net_(std::move(net)), owner_(owner), place_(place), callers_(net_->callers[place]) {
+    owner_.add(*this);
+  }
+
+  ~sim_transport() override {
+    for (const duplex& unanswered : callers_)
+      unanswered.out->closed = true;
+    net_->callers.erase(place_);
+    owner_.remove(*this);
+  }
+
+  std::string_view name() const override { return "sim"; }
+  duration latency() const override { return net_->weather.max_delay / 2; }
+  std::string address() const override { return std::to_string(index_of(place_)); }
+
+  std::vector<std::string> routes(std::string_view address, bool) const override {
+    return {std::string{address}};
+  }
+
+  result<std::unique_ptr<channel>> dial(const std::string& route) override {
+    const auto peer = static_cast<slot>(std::stoul(route));
+    const auto listening = net_->callers.find(peer);
+    if (listening == net_->callers.end() || net_->crashed.contains(peer))
+      return os_failure("connect", ECONNREFUSED);
+    duplex ours{std::make_shared<pipe>(pipe{peer, place_}),
+                std::make_shared<pipe>(pipe{place_, peer})};
+    listening->second.push_back({ours.out, ours.in});
+    return adopt(std::move(ours));
+  }
+
+  bool poll() override {
+    if (net_->crashed.contains(place_))
+      return false;
+    bool worked = !callers_.empty();
+    for (; !callers_.empty(); callers_.pop_front())
+      accepted(adopt(callers_.front()));
+    for (connection& each : connections_)
+      worked |= each.poll();
+    return worked;
+  }
+
+  // There is no descriptor to sleep on: whoever owns the clock steps the poller.
+  bool arm() override { return false; }
+
+private:
+  std::unique_ptr<channel> adopt(duplex pipes) {
+    auto made = std::make_unique<connection>(*net_, std::move(pipes));
+    connections_.push_back(*made);
+    return made;
+  }
+
+  std::shared_ptr<fabric> net_;
+  poller& owner_;
+  slot place_;
+  std::deque<duplex>& callers_;
+  linked_list<connection> connections_;
+};
+
+} // namespace
+
+network::network(const clock& time, conditions weather)
+    : fabric_(std::make_shared<fabric>(fabric{time, weather, std::mt19937_64{weather.seed}})) {}
+
+std::unique_ptr<transport> network::open(poller& owner, slot place) {
+  return std::make_unique<sim_transport>(fabric_, owner, place);
+}
+
+void network::cut(slot a, slot b) {
+  fabric_->cuts.insert(std::minmax(a, b));
+}
+
+void network::heal(slot a, slot b) {
+  fabric_->cuts.erase(std::minmax(a, b));
+}
+
+void network::crash(slot victim) {
+  fabric_->crashed.insert(victim);
+}
+
+} // namespace tutti::detail::sim

@@ -1,0 +1,140 @@
+#include "tcp/address.hpp"
+
+#include "failure.hpp"
+#include "listener.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+
+namespace tutti::detail::tcp {
+
+namespace {
+
+// Keeps what is stored for a peer under 256 bytes.
+constexpr std::size_t max_address_size = 160;
+
+/// The 4 or 16 bytes of an IP address.
+using ip = std::string;
+
+const ip loopback_v4{"\x7f\0\0\1", 4};
+const ip loopback_v6 = ip(15, '\0') + '\1';
+const ip any_v4(4, '\0');
+const ip any_v6(16, '\0');
+
+bool is_loopback(const ip& host) {
+  return host == loopback_v4 || host == loopback_v6;
+}
+
+union socket_address {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+/// Listens on a free port of `host`. The address has only the port so far.
+result<listening> listen_on(const ip& host) {
+  socket_address name{.v6 = {}};
+  const bool v6 = host.size() == 16;
+  name.any.sa_family = v6 ? AF_INET6 : AF_INET;
+  std::memcpy(v6 ? static_cast<void*>(&name.v6.sin6_addr) : &name.v4.sin_addr, host.data(),
+              host.size());
+  auto socket = stream_socket(name.any.sa_family);
+  const int off = 0;
+  socklen_t size = sizeof name;
+  if (!socket ||
+      (v6 && ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) != 0) ||
+      ::bind(socket.get(), &name.any, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0 ||
+      ::getsockname(socket.get(), &name.any, &size) != 0)
+    return os_failure("listen on a TCP port");
+  const in_port_t port = v6 ? name.v6.sin6_port : name.v4.sin_port;
+  return listening{std::move(socket), {reinterpret_cast<const char*>(&port), sizeof port}};
+}
+
+/// The addresses of the interfaces that are up, IPv4 first.
+std::vector<ip> interface_addresses() {
+  std::vector<ip> found;
+  ifaddrs* all = nullptr;
+  if (::getifaddrs(&all) != 0)
+    return found;
+  for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
+    if (each->ifa_addr == nullptr || (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
+      continue;
+    const auto* name = each->ifa_addr;
+    if (name->sa_family == AF_INET) {
+      const auto& host = reinterpret_cast<const sockaddr_in*>(name)->sin_addr;
+      found.emplace_back(reinterpret_cast<const char*>(&host), sizeof host);
+    } else if (name->sa_family == AF_INET6) {
+      const auto& host = reinterpret_cast<const sockaddr_in6*>(name)->sin6_addr;
+      if (!IN6_IS_ADDR_LINKLOCAL(&host))
+        found.emplace_back(reinterpret_cast<const char*>(&host), sizeof host);
+    }
+  }
+  ::freeifaddrs(all);
+  std::ranges::stable_partition(found, [](const ip& host) { return host.size() == 4; });
+  return found;
+}
+
+void append(std::string& address, const ip& host) {
+  if (address.size() + 1 + host.size() <= max_address_size)
+    address += static_cast<char>(host.size()) + host;
+}
+
+} // namespace
+
+result<listening> listen_for(reach extent) {
+  const bool local = extent == reach::this_host;
+  ip bound = local ? loopback_v4 : any_v6;
+  auto made = listen_on(bound);
+  if (!made) {
+    bound = local ? loopback_v6 : any_v4;
+    made = listen_on(bound);
+  }
+  if (!made)
+    return made;
+  append(made->address, local ? bound : loopback_v4);
+  if (!local)
+    for (const ip& host : interface_addresses())
+      if (host.size() <= bound.size())
+        append(made->address, host);
+  return made;
+}
+
+std::vector<std::string> routes_to(std::string_view address, bool same_host) {
+  std::vector<std::string> routes;
+  in_port_t port = 0;
+  address.remove_prefix(address.copy(reinterpret_cast<char*>(&port), sizeof port));
+  while (!address.empty()) {
+    const ip host{address.substr(1, static_cast<unsigned char>(address.front()))};
+    address.remove_prefix(1 + host.size());
+    const bool v6 = host.size() == 16;
+    if ((!v6 && host.size() != 4) || (is_loopback(host) && !same_host))
+      continue;
+    std::array<char, INET6_ADDRSTRLEN> text{};
+    ::inet_ntop(v6 ? AF_INET6 : AF_INET, host.data(), text.data(), text.size());
+    routes.push_back(fmt::format(fmt::runtime(v6 ? "[{}]:{}" : "{}:{}"), text.data(), ntohs(port)));
+  }
+  return routes;
+}
+
+result<unique_fd> connect_to(const std::string& route) {
+  const auto colon = route.rfind(':');
+  const auto host = route.starts_with('[') ? route.substr(1, colon - 2) : route.substr(0, colon);
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int code = ::getaddrinfo(host.c_str(), &route[colon + 1], &hints, &found); code != 0)
+    return failure(errc::invalid_argument, "connect", ::gai_strerror(code));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> peer{found, ::freeaddrinfo};
+  auto socket = stream_socket(peer->ai_family);
+  if (!socket ||
+      (::connect(socket.get(), peer->ai_addr, peer->ai_addrlen) != 0 && errno != EINPROGRESS))
+    return os_failure("connect");
+  return socket;
+}
+
+} // namespace tutti::detail::tcp

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "catalogue.hpp"
+
+namespace tutti::detail::tcp {
+
+// On the wire an address is a port, and then each IP address as its length and its bytes.
+
+/// A listening socket, with the address under which peers find it.
+struct listening {
+  unique_fd socket;
+  std::string address;
+};
+
+result<listening> listen_for(reach extent);
+
+/// Routes are written as "10.0.0.1:80" and "[::1]:80".
+std::vector<std::string> routes_to(std::string_view address, bool same_host);
+
+/// Starts to connect, without waiting.
+result<unique_fd> connect_to(const std::string& route);
+
+} // namespace tutti::detail::tcp

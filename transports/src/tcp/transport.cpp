@@ -1,0 +1,101 @@
+#include "listener.hpp"
+#include "tcp/address.hpp"
+#include "tcp/connection.hpp"
+#include "tcp/factory.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail::tcp {
+
+namespace {
+
+// Up to this many sockets are read blindly, which saves asking epoll first.
+constexpr std::size_t read_blindly = 2;
+
+// This many polls after the last traffic the sockets stop costing a system call in every step,
+// which would slow down shared memory.
+constexpr std::uint64_t polls_while_warm = 4096;
+
+class transport final : public detail::transport {
+public:
+  transport(poller& owner, listening port)
+      : roster_{owner}, address_(std::move(port.address)),
+        listener_(owner, std::move(port.socket), [this](unique_fd caller) {
+          accepted(std::make_unique<connection>(roster_, std::move(caller)));
+        }) {
+    owner.add(*this);
+  }
+
+  ~transport() override { roster_.owner.remove(*this); }
+
+  std::string_view name() const override { return "tcp"; }
+  duration latency() const override { return std::chrono::microseconds{10}; }
+  std::string address() const override { return address_; }
+
+  std::vector<std::string> routes(std::string_view address, bool same_host) const override {
+    return routes_to(address, same_host);
+  }
+
+  result<std::unique_ptr<channel>> dial(const std::string& route) override {
+    auto socket = connect_to(route);
+    if (!socket)
+      return tl::unexpected{socket.error()};
+    return std::make_unique<connection>(roster_, std::move(*socket));
+  }
+
+  bool poll() override {
+    if (roster_.all.empty())
+      return false;
+    if (++roster_.polls - roster_.last_traffic < polls_while_warm) {
+      if (roster_.all.size() > read_blindly ||
+          std::ranges::any_of(roster_.all, &connection::stalled))
+        roster_.owner.look_around_soon();
+      else
+        std::ranges::for_each(roster_.all, &connection::expect_input);
+    }
+    return visit_busy(&connection::poll);
+  }
+
+  void flush(bool more_may_follow) override {
+    if (!more_may_follow && !roster_.busy.empty())
+      visit_busy(&connection::flush);
+  }
+
+  bool arm() override {
+    drop_idle();
+    return roster_.busy.empty();
+  }
+
+private:
+  bool visit_busy(bool (connection::*visit)()) {
+    bool worked = false;
+    // By index, as a handshake that ends in here may dial.
+    for (std::size_t i = 0; i < roster_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
+      worked |= (roster_.busy[i]->*visit)();
+    drop_idle();
+    return worked;
+  }
+
+  void drop_idle() {
+    std::erase_if(roster_.busy, [](connection* each) { return each->rest(); });
+  }
+
+  roster roster_;
+  std::string address_;
+  listener listener_;
+};
+
+} // namespace
+
+result<std::unique_ptr<detail::transport>> open(poller& owner, const config&, reach extent) {
+  auto port = listen_for(extent);
+  if (!port)
+    return tl::unexpected{port.error()};
+  return std::make_unique<transport>(owner, std::move(*port));
+}
+
+std::string describe(const config&) {
+  return "ranks on any host, over IPv4 and IPv6";
+}
+
+} // namespace tutti::detail::tcp

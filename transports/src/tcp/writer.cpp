@@ -1,0 +1,54 @@
+#include "tcp/writer.hpp"
+
+#include "copy.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+
+#include <sys/socket.h>
+
+namespace tutti::detail::tcp {
+
+std::span<std::byte> writer::append(const record& prefix, std::size_t payload) {
+  const auto space = buffer_.spare();
+  std::memcpy(space.data(), &prefix, sizeof prefix);
+  buffer_.fill(sizeof prefix + payload);
+  return space.subspan(sizeof prefix, payload);
+}
+
+void writer::copy_borrowed() {
+  if (tail_.size() <= buffer_.spare().size()) {
+    copy_bytes(buffer_.spare().data(), tail_.data(), tail_.size());
+    buffer_.fill(std::exchange(tail_, {}).size());
+  } else if (tail_copy_.empty()) {
+    tail_copy_.assign(tail_.begin(), tail_.end());
+    tail_ = tail_copy_;
+  }
+}
+
+void writer::write() {
+  if (stalled_ || failure_ != 0 || empty())
+    return;
+  const auto head = buffer_.filled();
+  std::array parts{iovec{head.data(), head.size()},
+                   iovec{const_cast<std::byte*>(tail_.data()), tail_.size()}};
+  const msghdr both{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  const auto sent = tail_.empty() ? ::send(socket_, head.data(), head.size(), MSG_NOSIGNAL)
+                                  : ::sendmsg(socket_, &both, MSG_NOSIGNAL);
+  if (sent < 0 && errno != EAGAIN) {
+    failure_ = errno;
+    return;
+  }
+  const std::size_t taken = sent < 0 ? 0 : sent;
+  const auto of_head = std::min(taken, head.size());
+  buffer_.consume(of_head);
+  tail_ = tail_.subspan(taken - of_head);
+  stalled_ = !empty();
+  if (!stalled_) {
+    buffer_.compact();
+    std::vector<std::byte>{}.swap(tail_copy_);
+  }
+}
+
+} // namespace tutti::detail::tcp
