@@ -34,7 +34,6 @@ public:
   chunk_range claim_back(std::uint32_t epoch, std::uint32_t count) {
     return claim(epoch, count, false);
   }
-  chunk_range claim_rest(std::uint32_t epoch) { return claim(epoch, max_chunks, true); }
 
 private:
   static std::uint64_t encode(std::uint32_t epoch, chunk_range free) {

@@ -1,0 +1,1 @@
+tutti_layer(actors ON transports PUBLIC CAF::core)

@@ -1,0 +1,150 @@
+#pragma once
+
+#include "config.hpp"
+#include "pinned_actor.hpp"
+#include "switchboard.hpp"
+
+#include <tutti/node.hpp>
+
+#include <mutex>
+
+namespace tutti::detail {
+
+class bootstrap;
+class endpoint;
+class receive_pool;
+
+/// Owns a node's actors, and knows which of them an operation goes to. Communicators share it, so
+/// it may outlive its `node`, but only after it has stopped.
+class node_core final : switchboard::client {
+public:
+  /// All that a node is given. A simulation brings its own clock and transports.
+  struct parts {
+    config values;
+    std::shared_ptr<caf::actor_system> system;
+    std::shared_ptr<engine> context;
+    credentials self;
+    directory peers;
+    std::vector<std::unique_ptr<transport>> transports;
+  };
+
+  /// Meets the job's other processes, and blocks until they have all come.
+  static result<std::shared_ptr<node_core>> join(const config& values, bootstrap& job,
+                                                 std::shared_ptr<caf::actor_system> system);
+
+  static const std::shared_ptr<node_core>& of(const node& owner) { return owner.core_; }
+
+  explicit node_core(parts given);
+  ~node_core() override;
+
+  // -- Any thread
+  // ----------------------------------------------------------------------------------
+
+  const config& values() const { return values_; }
+  const directory& peers() const { return peers_; }
+  slot self() const { return self_; }
+  driver& threads() const { return *engine_->threads; }
+  poller& loop() const { return *engine_->loop; }
+  caf::actor_system& system() const { return *system_; }
+
+  /// Posts an operation made with `new`, unless it has ended already. One with a `keeper` goes to
+  /// that actor, and the others to the pool or their endpoint.
+  request_base start(operation* op, deadline limit) {
+    if (!limit.never())
+      op->more().limit = limit;
+    if (!op->ended())
+      threads().submit({admit, op});
+    return request_base{op};
+  }
+
+  /// Whether `peer` is in the job.
+  bool has(rank peer) const { return static_cast<std::size_t>(peer.value()) < peers_.size(); }
+
+  /// A request that has failed because `has` said no.
+  request_base refuse_rank(const char* verb, rank peer, loan&& data = {});
+
+  std::uint64_t new_ticket() { return tickets_.fetch_add(1, std::memory_order_relaxed); }
+  void set_handler(handler_id id, active_handler handler);
+
+  /// The actor of the world communicator, which the layer above makes on first use.
+  pinned_actor& world(function_ref<std::unique_ptr<pinned_actor>()> make);
+
+  actor_handle pool_handle() const;
+  actor_handle endpoint_handle(slot peer) const;
+  actor_handle world_handle() const;
+  static caf::actor unwrap(const actor_handle& handle);
+
+  void begin_stop();
+  bool stopped() const { return stopped_.load(std::memory_order_acquire); }
+
+  /// `begin_stop`, and then waits for it.
+  result<void> stop();
+  void release_system() { system_.reset(); }
+
+  // -- With the baton
+  // ------------------------------------------------------------------------------
+
+  /// Posts a message operation for an actor of this node.
+  void route(operation& op);
+
+  /// False once the endpoints have been told to close.
+  bool takes_sends() const { return takes_sends_; }
+
+  /// Null if there is none yet, or none any more.
+  endpoint* find_endpoint(slot peer) const { return endpoints_[index_of(peer)].get(); }
+
+  /// Why the endpoint for `peer` has ended.
+  const fault& fate_of(slot peer) const { return fates_.at(peer).why; }
+
+  pinned_actor& pool_actor() const;
+  pinned_actor* endpoint_actor(slot peer) const;
+  receive_pool& pool() const { return *pool_; }
+
+  /// Called by an endpoint as it ends. `flushed` says that the peer got all that we sent.
+  void retire(slot peer, const fault& why, bool flushed);
+
+private:
+  /// What has become of a peer whose endpoint has ended.
+  struct fate {
+    fault why;
+    bool flushed;
+  };
+
+  static void admit(void* op);
+  endpoint* open_endpoint(slot peer);
+  endpoint& make_endpoint(slot peer);
+  void on_connected(slot peer, std::unique_ptr<channel> line) override;
+  void on_unreachable(slot peer, errc code, std::string cause) override;
+  void close_all();
+  void give_up_on_peers();
+  void finish_stop();
+
+  config values_;
+  std::shared_ptr<caf::actor_system> system_;
+  std::shared_ptr<engine> engine_;
+  slot self_;
+  directory peers_;
+  std::unique_ptr<switchboard> switchboard_;
+  std::unique_ptr<receive_pool> pool_;
+  std::vector<std::unique_ptr<endpoint>> endpoints_;
+  std::size_t open_endpoints_ = 0;
+  std::map<slot, fate> fates_;
+  std::atomic<std::uint64_t> tickets_{0};
+
+  bool stopping_ = false;
+  bool takes_sends_ = true;
+  timer stop_limit_;
+  chore last_rites_;
+  result<void> stop_outcome_;
+  std::atomic<bool> stopped_{false};
+  std::once_flag retired_;
+
+  /// Guards what follows, which threads without the baton read.
+  mutable std::mutex registry_;
+  std::unique_ptr<pinned_actor> world_;
+  actor_handle pool_handle_;
+  actor_handle world_handle_;
+  std::map<slot, actor_handle> endpoint_handles_;
+};
+
+} // namespace tutti::detail

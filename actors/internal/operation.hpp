@@ -1,0 +1,169 @@
+#pragma once
+
+#include "matching.hpp"
+#include "poller.hpp"
+#include "region.hpp"
+
+#include <tutti/buffers.hpp>
+#include <tutti/status.hpp>
+
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+
+#include <atomic>
+
+namespace tutti::detail {
+
+class node_core;
+struct operation;
+
+using operation_ref = boost::intrusive_ptr<operation>;
+
+enum class operation_kind : std::uint8_t {
+  send,
+  synchronous_send,
+  active_send,
+  flush,
+  receive,
+  probe,
+  matched_probe,
+  matched_receive,
+  collective,
+};
+
+/// Why an operation is to end early. A cancel may be declined, and may wait for the peer's word.
+/// The others wait only for a peer that is copying into our memory.
+enum class interruption : std::uint8_t { cancel, deadline, abandon };
+
+/// Where an operation waits inside the actor that keeps it.
+enum class stage : std::uint8_t { queued, offered, announced, moving, leaving, awaiting_answer };
+
+/// Why operations fail, before it is known which.
+struct fault {
+  errc code;
+  std::string cause;
+
+  static fault of(interruption why);
+};
+
+/// An actor that can have charge of operations. Both methods only post to its mailbox.
+class keeper {
+public:
+  virtual ~keeper() = default;
+  virtual void accept(operation& op) = 0;
+  virtual void interrupt(operation_ref op, interruption why) = 0;
+};
+
+/// Hears that an operation has ended. It holds the reference that the request had.
+class observer {
+public:
+  virtual ~observer() = default;
+  virtual void on_ended(operation& op) = 0;
+};
+
+/// What stands behind a request. The poster fills it in. From then until `done`, only the holder of
+/// the baton touches it, and the request or its observer keeps it alive; so the common path counts
+/// no references.
+struct operation : pooled, list_member, posted_entry {
+  /// What most operations do without.
+  struct extras : pooled {
+    explicit extras(operation& of);
+
+    layout shape;
+    deadline limit;
+    timer alarm;
+    std::optional<error> failure;
+  };
+
+  operation(node_core& home, operation_kind what, traffic lane, envelope where)
+      : kind(what), traffic_class(lane), node(&home) {
+    address = where;
+  }
+  virtual ~operation() = default;
+
+  /// Such as "send to rank 3 (host b)".
+  virtual std::string describe() const;
+
+  extras& more();
+
+  /// Takes over a caller's buffer. If its layout does not fit, the operation ends.
+  void take(loan&& lent) {
+    data = {lent.bytes.data(), lent.bytes.size()};
+    owner = std::move(lent.owner);
+    if (lent.shape != nullptr)
+      data = shaped_region(lent, more().shape);
+  }
+
+  /// The region that `lent` describes, with its layout kept in `store`.
+  region shaped_region(const loan& lent, layout& store);
+
+  bool ended() const { return done.load(std::memory_order_acquire); }
+  const error* failure() const { return rare && rare->failure ? &*rare->failure : nullptr; }
+
+  // After any of these four, another thread may free the operation.
+
+  void succeed() {
+    if (rare)
+      rare->alarm.stop();
+    keeper = nullptr;
+    observer* const waiting = watcher;
+    done.store(true, std::memory_order_release);
+    if (waiting != nullptr)
+      waiting->on_ended(*this);
+  }
+
+  /// Blames the peer in `address`, if that is one.
+  void fail(const fault& why);
+  void fail(const fault& why, std::optional<rank> culprit);
+
+  /// For a receive whose data is in place.
+  void end_receive() {
+    if (found.size.value() <= data.size)
+      succeed();
+    else
+      fail_truncated();
+  }
+
+  /// Passes an interruption to whichever actor has the operation now, if any has.
+  void interrupt(interruption why) {
+    if (keeper != nullptr)
+      keeper->interrupt(this, why);
+  }
+
+  friend void intrusive_ptr_add_ref(operation* op) {
+    op->references_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  friend void intrusive_ptr_release(operation* op) {
+    if (op->references_.load(std::memory_order_acquire) == 1 ||
+        op->references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
+      delete op;
+  }
+
+  std::atomic<bool> done{false};
+  operation_kind kind;
+  traffic traffic_class;
+  stage at = stage::queued;
+
+private:
+  void fail_truncated();
+
+  std::atomic<std::uint32_t> references_{1};
+
+public:
+  node_core* node;
+  detail::keeper* keeper = nullptr;
+  observer* watcher = nullptr;
+  region data;
+  /// Travels with a message. In a matched probe and its receive, the ticket that joins them.
+  std::uint64_t word = 0;
+  status found;
+  std::uint32_t flush_group = 0;
+  /// For the observer's use.
+  std::uint32_t cookie = 0;
+  /// A backlogged send's entry in the index that forwarded receives search.
+  waiting_entry* indexed = nullptr;
+  std::unique_ptr<holder> owner;
+  std::unique_ptr<extras> rare;
+};
+
+} // namespace tutti::detail

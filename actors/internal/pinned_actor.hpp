@@ -1,0 +1,121 @@
+#pragma once
+
+#include "engine.hpp"
+#include "operation.hpp"
+#include "typed_lane.hpp"
+
+#include <map>
+#include <variant>
+
+namespace caf {
+class actor;
+class actor_system;
+} // namespace caf
+
+namespace tutti::detail {
+
+/// What an actor says when it is asked for its state.
+using state_report = std::map<std::string, std::variant<std::uint64_t, std::string>>;
+
+/// A CAF handle that can be kept without including CAF.
+using actor_handle = std::shared_ptr<const caf::actor>;
+
+/// A CAF actor whose execution context is a poller. Its mailbox has two lanes, both drained by that
+/// poller, one message at a time: CAF's own, for monitors, links and requests for its state, and a
+/// typed one for completions and commands. The CAF half is in `src/caf/`, as CAF is slow to
+/// compile.
+class pinned_actor : public runnable {
+public:
+  pinned_actor(const char* name, poller& loop) : name_(name), loop_(loop) {}
+  ~pinned_actor() override;
+
+  /// Makes the actor known to `system`. Needs no baton.
+  void launch(caf::actor_system& system, std::shared_ptr<engine> context);
+
+  /// Ends the CAF actor: monitors fire, with `why` as the reason if there is one.
+  void quit(const fault* why = nullptr);
+
+  /// Null before `launch` and after `quit`.
+  const actor_handle& caf_handle() const { return handle_; }
+
+  const char* name() const { return name_; }
+  state_report state() const;
+
+  /// Asks the actor to wind down: the node is stopping, or CAF has told the actor to exit.
+  virtual void request_stop() = 0;
+
+  /// Lets typed messages pile up until `release`, to watch what passes. Call both between steps.
+  void hold() { scheduled_ = true; }
+  void release() { loop_.schedule(*this); }
+
+protected:
+  virtual void report(state_report& out) const = 0;
+  virtual std::size_t queued() const = 0;
+
+  poller& loop() const { return loop_; }
+
+  void wake() {
+    if (!std::exchange(scheduled_, true))
+      loop_.schedule(*this);
+  }
+
+  void rest(std::size_t handled) {
+    handled_ += handled;
+    scheduled_ = false;
+  }
+
+private:
+  const char* name_;
+  poller& loop_;
+  bool scheduled_ = false;
+  std::uint64_t handled_ = 0;
+  actor_handle handle_;
+};
+
+/// The base of endpoints, pools and communicators. `Actor` has a `handle` for each of its messages.
+template <class Actor>
+class pinned : public pinned_actor, public keeper {
+public:
+  struct start {
+    operation& op;
+  };
+
+  struct interrupted {
+    operation_ref op;
+    interruption why;
+  };
+
+  struct stop {};
+
+  using pinned_actor::pinned_actor;
+
+  /// Only the holder of the baton may post.
+  template <class Message, class... Args>
+  void post(Args&&... args) {
+    lane_.template push<Message>(std::forward<Args>(args)...);
+    wake();
+  }
+
+  void accept(operation& op) final { post<start>(op); }
+  void interrupt(operation_ref op, interruption why) final {
+    post<interrupted>(std::move(op), why);
+  }
+  void request_stop() final { post<stop>(); }
+
+protected:
+  /// Whether the operation is still here. If it has moved on, the interruption follows it.
+  bool is_ours(const interrupted& message) const {
+    if (message.op->keeper == this)
+      return true;
+    message.op->interrupt(message.why);
+    return false;
+  }
+
+private:
+  void run() final { rest(lane_.drain(static_cast<Actor*>(this))); }
+  std::size_t queued() const final { return lane_.size(); }
+
+  typed_lane<Actor> lane_;
+};
+
+} // namespace tutti::detail

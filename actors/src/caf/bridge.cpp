@@ -1,0 +1,92 @@
+#include "caf/bridge.hpp"
+
+#include "node_core.hpp"
+
+#include <tutti/node.hpp>
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/scheduled_actor.hpp>
+#include <caf/thread_hook.hpp>
+
+#include <unistd.h>
+
+namespace tutti {
+
+namespace {
+
+/// Without CAF's I/O module a system has no node ID, and its actors could not be told from those
+/// of another process. A thread hook is the only code that runs before the first actor exists.
+class node_id_hook final : public caf::thread_hook {
+public:
+  void init(caf::actor_system& system) override {
+    caf::node_id::default_data::host_id_type host{};
+    std::memcpy(host.data(), detail::random_bytes(host.size()).data(), host.size());
+    const_cast<caf::node_id&>(system.node()) = caf::make_node_id(::getpid(), host);
+  }
+
+  void thread_started() override {}
+  void thread_terminates() override {}
+};
+
+} // namespace
+
+void prepare(caf::actor_system_config& config) {
+  config.add_thread_hook<node_id_hook>();
+}
+
+caf::actor node::pool_actor() const {
+  return detail::node_core::unwrap(core_->pool_handle());
+}
+
+caf::actor node::endpoint_actor(tutti::rank peer) const {
+  return detail::node_core::unwrap(core_->endpoint_handle(static_cast<detail::slot>(peer.value())));
+}
+
+namespace detail {
+
+caf::actor node_core::unwrap(const actor_handle& handle) {
+  return handle ? *handle : caf::actor{};
+}
+
+std::shared_ptr<caf::actor_system> make_actor_system() {
+  struct quiet_config : caf::actor_system_config {
+    quiet_config() {
+      prepare(*this);
+      // Workers that steal also poll for ever.
+      set("scheduler.policy", caf::atom("sharing"));
+    }
+  };
+  struct bundle {
+    quiet_config config;
+    caf::actor_system system{config};
+  };
+  const auto both = std::make_shared<bundle>();
+  return {both, &both->system};
+}
+
+bool was_prepared(const caf::actor_system& system) {
+  return static_cast<bool>(system.node());
+}
+
+std::function<void()> expect_response(caf::scheduled_actor& self,
+                                      std::unique_ptr<continuation> next, request_base ended) {
+  // The response is only an atom and the result waits here, so its type need not be known to CAF.
+  struct parcel {
+    std::unique_ptr<continuation> next;
+    request_base ended;
+  };
+  const auto waiting = std::make_shared<parcel>(parcel{std::move(next), std::move(ended)});
+  const auto id = self.new_request_id(caf::message_priority::normal).response_id();
+  self.add_multiplexed_response_handler(id, caf::behavior{[waiting](caf::ok_atom) {
+                                          waiting->next->resume(std::move(waiting->ended));
+                                        }});
+  // This holds the parcel too: if the actor dies first, the request must still not be dropped.
+  return [target = caf::strong_actor_ptr{self.ctrl()}, id, waiting] {
+    target->enqueue(nullptr, id, caf::make_message(caf::ok_atom_v), nullptr);
+  };
+}
+
+} // namespace detail
+
+} // namespace tutti

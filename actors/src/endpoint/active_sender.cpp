@@ -1,0 +1,52 @@
+#include "endpoint/active_sender.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr int sends_per_turn = 64;
+
+} // namespace
+
+bool active_sender::pump() {
+  for (int i = 0; i < sends_per_turn; ++i) {
+    if (unsent_.empty() || !wire_.open())
+      return false;
+    operation& op = unsent_.front();
+    if (!outbox::taken(
+            wire_.send(header_of(frame_kind::active, sent_ + 1, {}, op.address), op.data)))
+      return false;
+    op.id = ++sent_;
+    op.at = stage::awaiting_answer;
+    unanswered_.push_back(take_front(unsent_));
+  }
+  return true;
+}
+
+void active_sender::on_done(std::uint64_t number) {
+  while (!unanswered_.empty() && unanswered_.front().id <= number)
+    book_.succeed(take_front(unanswered_));
+}
+
+void active_sender::on_refused(std::uint64_t number) {
+  on_done(number - 1);
+  if (unanswered_.empty() || unanswered_.front().id != number)
+    return;
+  operation& op = take_front(unanswered_);
+  book_.fail(op, {errc::unknown_handler, "it has no handler " + std::to_string(op.address.tag)});
+}
+
+void active_sender::interrupt(operation& op, interruption why) {
+  if (why == interruption::cancel && op.at == stage::awaiting_answer)
+    return;
+  op.unlink();
+  book_.fail(op, fault::of(why));
+}
+
+void active_sender::fail_all(const fault& why) {
+  for (auto* list : {&unanswered_, &unsent_})
+    while (!list->empty())
+      book_.fail(take_front(*list), why);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include "direct_path.hpp"
+#include "endpoint/outbox.hpp"
+#include "flat_map.hpp"
+#include "operation.hpp"
+
+namespace tutti::detail {
+
+/// The receiver's half of the rendezvous protocol: gets the data of matched messages, by copying
+/// it out of the sender's memory if it can, and else by asking for it.
+class bulk_receiver {
+public:
+  explicit bulk_receiver(outbox& wire);
+  bulk_receiver(const bulk_receiver&) = delete;
+  bulk_receiver& operator=(const bulk_receiver&) = delete;
+
+  // These return false if the peer makes no sense.
+  bool start(operation& op, const announcement& message);
+  bool on_fragment(const frame& arrived);
+  bool on_landed(std::uint64_t id, std::uint64_t size);
+  bool on_wrote(const frame& arrived);
+
+  void on_retracted(std::uint64_t id);
+
+  bool wants_to_copy() const { return !copying_.empty(); }
+  void copy_chunk();
+
+  /// Ends a receive as soon as the peer holds no claim on its buffer.
+  void abort(operation& op, const fault& why);
+  void abort_all(const fault& why);
+
+  /// For when the peer can no longer write.
+  void fail_all(const fault& why);
+
+  bool idle() const { return transfers_.empty(); }
+  std::size_t under_way() const { return transfers_.size(); }
+  std::uint64_t bytes_copied() const { return bytes_copied_; }
+
+private:
+  struct transfer : pooled, list_member {
+    transfer(operation& receive, const announcement& message);
+
+    operation& op;
+    std::uint64_t id;
+    /// In the sender. 0 unless this is a single-copy transfer.
+    std::uint64_t source = 0;
+    /// Bytes that are not yet in place.
+    std::uint64_t missing;
+    /// Bytes that the sender may have claimed and has not reported on.
+    std::uint64_t contested = 0;
+    exposed_region target;
+    std::optional<shared_copy> plan;
+    std::optional<fault> doom;
+  };
+
+  void ask_for(transfer& job, byte_range part);
+  void open_cursors();
+  byte_range claim(transfer& job, std::uint32_t chunks);
+  bool advance(transfer& job, std::uint64_t bytes);
+  void settle(transfer& job);
+  bool sender_stands_by_its_buffers() const;
+  operation& remove(transfer& job);
+
+  outbox& wire_;
+  flat_map<std::uint64_t, transfer> transfers_;
+  // Each transfer is in one of these.
+  owning_list<transfer> awaiting_cursor_;
+  owning_list<transfer> copying_;
+  owning_list<transfer> awaiting_sender_;
+  owning_list<transfer> unconfirmed_;
+  std::vector<std::uint32_t> free_cursors_;
+  std::uint32_t epoch_ = 0;
+  std::uint64_t retractions_seen_ = 0;
+  std::uint64_t bytes_copied_ = 0;
+};
+
+} // namespace tutti::detail

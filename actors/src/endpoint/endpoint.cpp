@@ -1,0 +1,330 @@
+#include "endpoint/endpoint.hpp"
+
+#include "node_core.hpp"
+#include "pool/receive_pool.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+fault peer_left() {
+  return {errc::peer_left, "peer has left the job"};
+}
+
+fault closed() {
+  return {errc::stopped, "the endpoint has closed"};
+}
+
+} // namespace
+
+endpoint::endpoint(node_core& node, slot peer)
+    : pinned("tutti.endpoint", node.loop()), node_(node), peer_(peer), flows_([&] {
+        const auto make = [&](traffic lane) {
+          const auto initial = credit::share(node.values(), node.peers().size(), lane);
+          return send_flow{lane, initial, wire_, bulk_out_, book_};
+        };
+        return std::array{make(traffic::user), make(traffic::collective), make(traffic::control)};
+      }()) {}
+
+// -- Sending -------------------------------------------------------------------------------------
+
+void endpoint::handle(start& message) {
+  operation& op = message.op;
+  if (op.kind == operation_kind::flush && phase_ == phase::open)
+    return book_.start_flush(op);
+  if (refusal_)
+    return op.fail(*refusal_);
+  book_.enter(op);
+  if (op.kind == operation_kind::active_send)
+    actives_.start(op);
+  else if (flow(op.traffic_class).start(op))
+    return;
+  pump();
+}
+
+void endpoint::handle(interrupted& message) {
+  if (!is_ours(message))
+    return;
+  operation& op = *message.op;
+  if (op.kind == operation_kind::receive || op.kind == operation_kind::matched_receive) {
+    if (message.why != interruption::cancel)
+      bulk_in_.abort(op, fault::of(message.why));
+  } else if (op.kind == operation_kind::flush || op.at == stage::leaving) {
+    book_.interrupt(op, message.why);
+  } else if (op.kind == operation_kind::active_send) {
+    actives_.interrupt(op, message.why);
+  } else if (op.at == stage::queued || op.at == stage::offered) {
+    flow(op.traffic_class).interrupt(op, message.why);
+  } else {
+    bulk_out_.interrupt(op, message.why);
+  }
+  carry_on();
+}
+
+void endpoint::handle(tell& message) {
+  if (phase_ < phase::said_goodbye)
+    wire_.tell(message.header, message.body ? bytes_of(*message.body) : byte_view{});
+}
+
+void endpoint::handle(sent& message) {
+  book_.on_sent(message.count);
+  carry_on();
+}
+
+void endpoint::handle(room&) {
+  if (phase_ != phase::ended)
+    wire_.reopen();
+  carry_on();
+}
+
+// The queues take turns at going first, so that none can keep the channel to itself.
+void endpoint::pump() {
+  constexpr unsigned queues = traffic_classes + 2;
+  if (!wire_.open())
+    return;
+  bool more = false;
+  for (unsigned i = 0, first = turn_++; i < queues; ++i) {
+    const auto queue = (first + i) % queues;
+    more |= queue < traffic_classes    ? flows_[queue].pump()
+            : queue == traffic_classes ? actives_.pump()
+                                       : bulk_out_.pump();
+  }
+  if (more)
+    loop().defer(next_slice_);
+}
+
+/// Follows every event that may have unblocked or finished something.
+void endpoint::carry_on() {
+  if (phase_ == phase::ended)
+    return;
+  pump();
+  if (bulk_in_.wants_to_copy() || bulk_out_.wants_to_copy())
+    loop().defer(next_slice_);
+  if (phase_ != phase::open)
+    wind_down();
+}
+
+// What we can read comes first: if the peer is sending too, it is busy with its own reading.
+void endpoint::handle(resume&) {
+  if (phase_ == phase::ended)
+    return;
+  if (bulk_in_.wants_to_copy())
+    bulk_in_.copy_chunk();
+  else if (bulk_out_.wants_to_copy())
+    bulk_out_.copy_chunk();
+  carry_on();
+}
+
+// -- Receiving -----------------------------------------------------------------------------------
+
+void endpoint::handle(arrived& message) {
+  if (phase_ == phase::ended)
+    return;
+  ++frames_received_;
+  const frame_header& header = message.lease.header();
+  if (header.traffic >= traffic_classes) {
+    give_up(protocol_broken());
+  } else if (kind_of(header) <= frame_kind::active) {
+    eager_received_ += kind_of(header) == frame_kind::eager ? 1 : 0;
+    return node_.pool().post<receive_pool::arrived>(std::move(message.lease), peer_);
+  } else if (!dispatch(message.lease)) {
+    give_up(protocol_broken());
+  }
+  carry_on();
+}
+
+bool endpoint::dispatch(const frame& lease) {
+  const auto word = lease.header().word;
+  switch (kind_of(lease.header())) {
+  case frame_kind::credit:
+  case frame_kind::want:
+  case frame_kind::unwant:
+  case frame_kind::offer_answer:
+    return flows_[lease.header().traffic].on_frame(lease, peer_);
+  case frame_kind::clear_to_send:
+    return bulk_out_.on_clear_to_send(lease);
+  case frame_kind::share:
+    return bulk_out_.on_share(lease);
+  case frame_kind::fragment:
+    return bulk_in_.on_fragment(lease);
+  case frame_kind::wrote:
+    return bulk_in_.on_wrote(lease);
+  case frame_kind::withdrawn:
+    bulk_out_.on_failed(word, fault::of(interruption::cancel));
+    return true;
+  case frame_kind::give_up:
+    bulk_out_.on_failed(word, {errc::peer_gave_up, "the receiver gave up"});
+    return true;
+  case frame_kind::finished:
+    bulk_out_.on_finished(word);
+    return true;
+  case frame_kind::active_done:
+    actives_.on_done(word);
+    return true;
+  case frame_kind::active_refused:
+    actives_.on_refused(word);
+    return true;
+  case frame_kind::flush:
+    wire_.tell(header_of(frame_kind::flushed, word));
+    return true;
+  case frame_kind::flushed:
+    book_.on_flushed(word);
+    return true;
+  case frame_kind::closing:
+    on_peer_closing();
+    return true;
+  case frame_kind::goodbye:
+    on_goodbye(word);
+    return true;
+  default:
+    return false;
+  }
+}
+
+void endpoint::handle(matched& message) {
+  if (phase_ >= phase::said_goodbye)
+    return message.op.fail(*refusal_);
+  if (!bulk_in_.start(message.op, message.message)) {
+    message.op.fail(protocol_broken());
+    give_up(protocol_broken());
+  }
+  carry_on();
+}
+
+void endpoint::handle(landed& message) {
+  if (!bulk_in_.on_landed(static_cast<std::uint64_t>(message.key), message.size))
+    give_up(protocol_broken());
+  carry_on();
+}
+
+void endpoint::handle(retracted& message) {
+  if (phase_ != phase::ended)
+    bulk_in_.on_retracted(message.id);
+  carry_on();
+}
+
+// -- Opening and closing -------------------------------------------------------------------------
+
+void endpoint::connect(std::unique_ptr<channel> line) {
+  line->deliver_to(this);
+  post<connected>(std::move(line));
+}
+
+void endpoint::handle(connected& message) {
+  line_ = std::move(message.line);
+  if (phase_ == phase::ended)
+    return line_->deliver_to(nullptr);
+  wire_.attach(*line_);
+  for (send_flow& each : flows_)
+    each.set_eager_limit(std::min(node_.values().eager_limit.value(), line_->limits().max_packed));
+  wire_.reopen();
+  pump();
+  if (phase_ == phase::closing)
+    wire_.tell(header_of(frame_kind::closing, 0));
+  carry_on();
+}
+
+void endpoint::handle(stop&) {
+  if (phase_ != phase::open)
+    return;
+  phase_ = phase::closing;
+  refusal_ = refusal_.value_or(closed());
+  if (line_)
+    wire_.tell(header_of(frame_kind::closing, 0));
+  carry_on();
+}
+
+// After the goodbye we wait for the peer to hang up, since closing first could lose unread data.
+void endpoint::wind_down() {
+  if (!bulk_in_.idle())
+    return;
+  if (phase_ == phase::giving_up)
+    return end(*refusal_);
+  if (phase_ != phase::closing || !book_.empty())
+    return;
+  if (!line_)
+    return end(closed());
+  wire_.tell(header_of(frame_kind::goodbye, eager_received_));
+  phase_ = phase::said_goodbye;
+}
+
+void endpoint::on_peer_closing() {
+  refusal_ = refusal_.value_or(peer_left());
+  fail_unsent(peer_left());
+  bulk_out_.fail_unmatched(peer_left());
+}
+
+void endpoint::on_goodbye(std::uint64_t eager_received) {
+  end(peer_left(), eager_received == total(&send_flow::eager_sent) && !book_.lost_any());
+}
+
+void endpoint::on_closed(std::string cause) {
+  post<lost>(fault{errc::peer_died, "peer died (" + std::move(cause) + ")"});
+}
+
+void endpoint::handle(lost& message) {
+  end(phase_ == phase::said_goodbye ? closed() : message.why);
+}
+
+void endpoint::handle(given_up& message) {
+  give_up(message.why);
+  carry_on();
+}
+
+// The peer may be in the middle of a copy into our memory, and then the end has to wait.
+void endpoint::give_up(const fault& why) {
+  if (phase_ >= phase::giving_up)
+    return;
+  phase_ = phase::giving_up;
+  refusal_ = why;
+  bulk_in_.abort_all(why);
+}
+
+void endpoint::fail_unsent(const fault& why) {
+  for (send_flow& each : flows_)
+    each.fail_all(why);
+  actives_.fail_all(why);
+}
+
+void endpoint::end(const fault& why, bool flushed) {
+  if (std::exchange(phase_, phase::ended) == phase::ended)
+    return;
+  refusal_ = fault{why};
+  next_slice_.unlink();
+  if (line_)
+    line_->deliver_to(nullptr);
+  bulk_out_.retract_silently();
+  fail_unsent(why);
+  bulk_out_.fail_all(why);
+  bulk_in_.fail_all(why);
+  book_.end_all(why, flushed);
+  node_.pool().post<receive_pool::peer_gone>(why, peer_);
+  node_.retire(peer_, why, flushed);
+  const bool orderly = why.code == errc::peer_left || why.code == errc::stopped;
+  quit(orderly ? nullptr : &why);
+}
+
+std::uint64_t endpoint::total(std::uint64_t (send_flow::*counter)() const) const {
+  std::uint64_t sum = 0;
+  for (const send_flow& each : flows_)
+    sum += (each.*counter)();
+  return sum;
+}
+
+void endpoint::report(state_report& out) const {
+  out["peer"] = index_of(peer_);
+  out["transport"] = std::string{line_ ? line_->limits().transport : "none"};
+  out["frames_sent"] = wire_.frames_sent();
+  out["frames_received"] = frames_received_;
+  out["channel_stalls"] = wire_.stalls();
+  out["eager_sent"] = total(&send_flow::eager_sent);
+  out["announced"] = total(&send_flow::announced);
+  out["backlogged"] = total(&send_flow::backlogged);
+  out["times_starved"] = total(&send_flow::times_starved);
+  out["active_sent"] = actives_.sent();
+  out["sends_awaiting_peer"] = bulk_out_.announced();
+  out["receives_under_way"] = bulk_in_.under_way();
+  out["single_copy_bytes"] = bulk_in_.bytes_copied() + bulk_out_.bytes_copied();
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,117 @@
+#pragma once
+
+#include "endpoint/active_sender.hpp"
+#include "endpoint/bulk_receiver.hpp"
+#include "endpoint/send_flow.hpp"
+#include "pinned_actor.hpp"
+
+namespace tutti::detail {
+
+inline fault protocol_broken() {
+  return {errc::protocol_error, "peer broke the protocol"};
+}
+
+/// The actor for one peer. Everything to and from that peer passes its mailbox. It owns the
+/// channel, and hands each message to the part that runs that protocol.
+class endpoint final : public pinned<endpoint>, channel_sink {
+public:
+  // From the poller.
+  struct connected {
+    std::unique_ptr<channel> line;
+  };
+  struct arrived {
+    frame lease;
+  };
+  struct sent {
+    std::uint64_t count;
+  };
+  struct room {};
+  struct landed {
+    region_key key;
+    std::size_t size;
+  };
+  struct lost {
+    fault why;
+  };
+  /// The next slice of work that was cut short.
+  struct resume {};
+
+  // From the pool.
+  struct matched {
+    operation& op;
+    announcement message;
+  };
+  struct retracted {
+    std::uint64_t id;
+  };
+  /// A control frame for the peer.
+  struct tell {
+    frame_header header;
+    std::optional<std::uint64_t> body;
+  };
+
+  /// Ends the connection without the peer's consent.
+  struct given_up {
+    fault why;
+  };
+
+  endpoint(node_core& node, slot peer);
+
+  void connect(std::unique_ptr<channel> line);
+
+  void handle(start& message);
+  void handle(interrupted& message);
+  void handle(stop& message);
+  void handle(connected& message);
+  void handle(arrived& message);
+  void handle(sent& message);
+  void handle(room& message);
+  void handle(landed& message);
+  void handle(lost& message);
+  void handle(resume& message);
+  void handle(matched& message);
+  void handle(retracted& message);
+  void handle(tell& message);
+  void handle(given_up& message);
+
+private:
+  enum class phase : std::uint8_t { open, closing, said_goodbye, giving_up, ended };
+
+  void on_frame(frame&& lease) override { post<arrived>(std::move(lease)); }
+  void on_sent(std::uint64_t count) override { post<sent>(count); }
+  void on_room() override { post<room>(); }
+  void on_landed(region_key key, std::size_t size) override { post<landed>(key, size); }
+  void on_closed(std::string cause) override;
+  void report(state_report& out) const override;
+
+  send_flow& flow(traffic lane) { return flows_[static_cast<std::size_t>(lane)]; }
+  bool dispatch(const frame& lease);
+  void on_peer_closing();
+  void on_goodbye(std::uint64_t eager_received);
+  void carry_on();
+  void pump();
+  void wind_down();
+  void fail_unsent(const fault& why);
+  void give_up(const fault& why);
+  void end(const fault& why, bool flushed = false);
+  std::uint64_t total(std::uint64_t (send_flow::*counter)() const) const;
+
+  node_core& node_;
+  slot peer_;
+  phase phase_ = phase::open;
+  /// Why no new send is taken. The first reason is kept.
+  std::optional<fault> refusal_;
+  std::unique_ptr<channel> line_;
+  outbox wire_;
+  ledger book_{wire_};
+  bulk_sender bulk_out_{wire_, book_};
+  bulk_receiver bulk_in_{wire_};
+  active_sender actives_{wire_, book_};
+  std::array<send_flow, traffic_classes> flows_;
+  chore next_slice_{[this] { post<resume>(); }};
+  unsigned turn_ = 0;
+  std::uint64_t frames_received_ = 0;
+  std::uint64_t eager_received_ = 0;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,72 @@
+#include "endpoint/ledger.hpp"
+
+namespace tutti::detail {
+
+void ledger::fail(operation& op, const fault& why) {
+  lost_any_ |= why.code != errc::cancelled && why.code != errc::timed_out;
+  leave(op);
+  op.fail(why);
+}
+
+void ledger::on_sent(std::uint64_t count) {
+  while (!leaving_.empty() && leaving_.front().id <= count)
+    succeed(take_front(leaving_));
+}
+
+void ledger::start_flush(operation& flush) {
+  flush.flush_group = current_group();
+  closed_.push_back({std::exchange(in_current_group_, 0), &flush});
+  ++closed_count_;
+  ask_for_finished_groups();
+}
+
+void ledger::leave_closed_group(operation& op) {
+  --closed_[op.flush_group - first_group_].members;
+  ask_for_finished_groups();
+}
+
+void ledger::ask_for_finished_groups() {
+  while (!closed_.empty() && closed_.front().members == 0) {
+    if (operation* flush = closed_.front().flush) {
+      flush->at = stage::awaiting_answer;
+      flush->id = ++flushes_asked_;
+      asked_.push_back(*flush);
+      wire_.tell(header_of(frame_kind::flush, flush->id));
+    }
+    closed_.pop_front();
+    ++first_group_;
+    --closed_count_;
+  }
+}
+
+void ledger::on_flushed(std::uint64_t number) {
+  while (!asked_.empty() && asked_.front().id <= number)
+    take_front(asked_).succeed();
+}
+
+void ledger::interrupt(operation& op, interruption why) {
+  op.unlink();
+  if (op.at == stage::leaving) {
+    // The message cannot be called back, but its buffer can.
+    wire_.line()->return_borrowed();
+    return succeed(op);
+  }
+  if (op.at == stage::queued)
+    closed_[op.flush_group - first_group_].flush = nullptr;
+  op.fail(fault::of(why));
+}
+
+void ledger::end_all(const fault& why, bool flushed) {
+  if (!leaving_.empty())
+    wire_.line()->return_borrowed();
+  while (!leaving_.empty()) {
+    operation& send = take_front(leaving_);
+    flushed ? succeed(send) : fail(send, why);
+  }
+  while (!asked_.empty()) {
+    operation& flush = take_front(asked_);
+    flushed ? flush.succeed() : flush.fail(why);
+  }
+}
+
+} // namespace tutti::detail

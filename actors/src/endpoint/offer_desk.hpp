@@ -1,0 +1,69 @@
+#pragma once
+
+#include "endpoint/bulk_sender.hpp"
+
+namespace tutti::detail {
+
+/// Matches a starved sender's backlog against the receives that the peer forwards, so that a
+/// receive gets its message although older ones have used up the credit.
+///
+/// A receive may be gone by the time its offer arrives. So one offer is out at a time, and both
+/// parties to it keep their places until the answer. No indexed send fits an indexed receive.
+class offer_desk {
+public:
+  offer_desk(linked_list<operation>& backlog, outbox& wire, bulk_sender& bulk, ledger& book)
+      : backlog_(backlog), wire_(wire), bulk_(bulk), book_(book) {}
+  offer_desk(const offer_desk&) = delete;
+  offer_desk& operator=(const offer_desk&) = delete;
+  ~offer_desk();
+
+  void on_want(std::uint64_t id, envelope filter);
+  void on_unwant(std::uint64_t id);
+
+  /// Returns false if no offer is out.
+  bool on_answer(bool taken);
+
+  /// Looks for the next offer. Returns whether it stopped only to keep the step short.
+  bool match_some();
+
+  bool awaits_answer() const { return awaited_want_.has_value(); }
+
+  /// The indexed sends are older than those left in the backlog.
+  operation* oldest_indexed();
+  void unindex(operation& op);
+
+  /// For the send that is on offer.
+  void interrupt(operation& op, interruption why);
+
+  /// Takes back the send that is on offer, if one is, without a word to the peer.
+  void drop_offer();
+
+private:
+  struct want : pooled, list_member, posted_entry {
+    bool indexed = false;
+  };
+
+  struct indexed_send : pooled, waiting_entry {
+    operation* op = nullptr;
+  };
+
+  void offer(operation& op, std::uint64_t want_id);
+  void index(operation& op);
+  void leave_backlog(operation& op);
+
+  linked_list<operation>& backlog_;
+  outbox& wire_;
+  bulk_sender& bulk_;
+  ledger& book_;
+  owning_list<want> new_wants_;
+  owning_list<want> indexed_wants_;
+  flat_map<std::uint64_t, want> wants_by_id_;
+  posted_index wants_;
+  waiting_index sends_;
+  std::optional<std::uint64_t> awaited_want_;
+  /// Null if it has ended since.
+  operation* offered_ = nullptr;
+  bool cancel_offered_ = false;
+};
+
+} // namespace tutti::detail

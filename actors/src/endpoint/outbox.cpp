@@ -1,0 +1,20 @@
+#include "endpoint/outbox.hpp"
+
+namespace tutti::detail {
+
+void outbox::tell(const frame_header& header, byte_view body) {
+  if (!open_ || !taken(note(line_->send_short(header, body))))
+    queued_.emplace_back(header, body);
+}
+
+void outbox::reopen() {
+  open_ = true;
+  while (!queued_.empty()) {
+    control& next = queued_.front();
+    if (!taken(note(line_->send_short(next.header, {next.body.data(), next.size}))))
+      return;
+    queued_.erase(next);
+  }
+}
+
+} // namespace tutti::detail

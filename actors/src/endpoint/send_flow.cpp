@@ -1,0 +1,90 @@
+#include "endpoint/send_flow.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr int sends_per_turn = 64;
+
+} // namespace
+
+bool send_flow::try_announce(operation& op) {
+  if (credit_.announcements == 0)
+    return false;
+  --credit_.announcements;
+  ++announced_;
+  leave_backlog(op);
+  wire_.tell(header_of(frame_kind::announce, op.word, lane_, op.address), bytes_of(bulk_.lend(op)));
+  return true;
+}
+
+operation* send_flow::oldest() {
+  if (operation* indexed = desk_ ? desk_->oldest_indexed() : nullptr)
+    return indexed;
+  return backlog_.empty() ? nullptr : &backlog_.front();
+}
+
+bool send_flow::pump() {
+  if (desk_ && desk_->awaits_answer())
+    return false;
+  for (int sent = 0; operation* next = oldest(); ++sent) {
+    if (sent == sends_per_turn)
+      return true;
+    if (try_send(*next))
+      continue;
+    if (!wire_.open())
+      return false;
+    if (!desk_) {
+      desk_ = std::make_unique<offer_desk>(backlog_, wire_, bulk_, book_);
+      wire_.tell(header_of(frame_kind::starved, ++epoch_, lane_));
+    }
+    return desk_->match_some();
+  }
+  if (desk_) {
+    desk_.reset();
+    wire_.tell(header_of(frame_kind::fed, 0, lane_));
+  }
+  return false;
+}
+
+bool send_flow::on_frame(const frame& arrived, slot peer) {
+  const frame_header& header = arrived.header();
+  switch (kind_of(header)) {
+  case frame_kind::credit: {
+    const auto granted = arrived.as<credit>();
+    if (granted) {
+      credit_.eager_bytes += granted->eager_bytes;
+      credit_.announcements += granted->announcements;
+    }
+    return granted.has_value();
+  }
+  case frame_kind::want:
+    if (desk_ && arrived.as<std::uint64_t>() == epoch_)
+      desk_->on_want(header.word, envelope_of(header, peer));
+    return true;
+  case frame_kind::unwant:
+    if (desk_)
+      desk_->on_unwant(header.word);
+    return true;
+  default:
+    return desk_ && desk_->on_answer(header.word != 0);
+  }
+}
+
+void send_flow::interrupt(operation& op, interruption why) {
+  if (op.at == stage::offered)
+    return desk_->interrupt(op, why);
+  leave_backlog(op);
+  book_.fail(op, fault::of(why));
+}
+
+void send_flow::fail_all(const fault& why) {
+  if (desk_)
+    desk_->drop_offer();
+  while (operation* op = oldest()) {
+    leave_backlog(*op);
+    book_.fail(*op, why);
+  }
+}
+
+} // namespace tutti::detail

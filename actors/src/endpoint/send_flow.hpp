@@ -1,0 +1,85 @@
+#pragma once
+
+#include "endpoint/offer_desk.hpp"
+
+namespace tutti::detail {
+
+/// The tagged sends of one traffic class to one peer, in order. It picks each one's protocol, and
+/// keeps a backlog while there is no credit or no room.
+class send_flow {
+public:
+  send_flow(traffic lane, credit initial, outbox& wire, bulk_sender& bulk, ledger& book)
+      : lane_(lane), credit_(initial), wire_(wire), bulk_(bulk), book_(book) {}
+
+  /// Known once there is a channel.
+  void set_eager_limit(std::uint64_t bytes) { eager_limit_ = bytes; }
+
+  /// Returns false if the send has joined the backlog.
+  bool start(operation& op) {
+    if (backlog_.empty() && !desk_ && try_send(op))
+      return true;
+    backlog_.push_back(op);
+    ++backlogged_;
+    return false;
+  }
+
+  /// Works on the backlog, and returns whether more could follow at once.
+  bool pump();
+
+  /// Handles `credit`, `want`, `unwant` and `offer_answer`. Returns false if it makes no sense.
+  bool on_frame(const frame& arrived, slot peer);
+
+  /// For a send in the backlog.
+  void interrupt(operation& op, interruption why);
+  void fail_all(const fault& why);
+
+  std::uint64_t eager_sent() const { return eager_sent_; }
+  std::uint64_t announced() const { return announced_; }
+  std::uint64_t backlogged() const { return backlogged_; }
+  std::uint64_t times_starved() const { return epoch_; }
+
+private:
+  bool try_send(operation& op) {
+    if (!wire_.open())
+      return false;
+    const auto cost = credit::eager_cost(op.data.size);
+    if (op.kind != operation_kind::send || op.data.size > eager_limit_ ||
+        cost > credit_.eager_bytes)
+      return try_announce(op);
+    const auto status =
+        wire_.send(header_of(frame_kind::eager, op.word, lane_, op.address), op.data);
+    if (!outbox::taken(status))
+      return false;
+    credit_.eager_bytes -= cost;
+    ++eager_sent_;
+    leave_backlog(op);
+    book_.end_when_sent(op, status);
+    return true;
+  }
+
+  void leave_backlog(operation& op) {
+    op.unlink();
+    if (desk_)
+      desk_->unindex(op);
+  }
+
+  bool try_announce(operation& op);
+  operation* oldest();
+
+  traffic lane_;
+  credit credit_;
+  std::uint64_t eager_limit_ = 0;
+  outbox& wire_;
+  bulk_sender& bulk_;
+  ledger& book_;
+  linked_list<operation> backlog_;
+  /// There only while we are starved.
+  std::unique_ptr<offer_desk> desk_;
+  /// Numbers the times that we were starved, to tell stale forwarded receives from current ones.
+  std::uint64_t epoch_ = 0;
+  std::uint64_t eager_sent_ = 0;
+  std::uint64_t announced_ = 0;
+  std::uint64_t backlogged_ = 0;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,98 @@
+#include "bootstrap.hpp"
+#include "caf/bridge.hpp"
+#include "failure.hpp"
+#include "node_core.hpp"
+
+#include <tutti/node.hpp>
+
+#include <fmt/core.h>
+
+namespace tutti {
+
+namespace {
+
+using namespace detail;
+
+result<node> start_in(const std::shared_ptr<caf::actor_system>& system, const settings& given) {
+  const config& values = config::of(given);
+  return make_bootstrap(values)
+      .and_then([&](const auto& job) { return node_core::join(values, *job, system); })
+      .map([](std::shared_ptr<node_core> core) { return node{std::move(core)}; });
+}
+
+} // namespace
+
+result<node> node::start() {
+  return settings::from_environment().and_then(
+      [](const settings& values) { return start(values); });
+}
+
+result<node> node::start(const settings& values) {
+  return start_in(make_actor_system(), values);
+}
+
+result<node> node::start(caf::actor_system& system) {
+  return settings::from_environment().and_then(
+      [&](const settings& values) { return start(system, values); });
+}
+
+result<node> node::start(caf::actor_system& system, const settings& values) {
+  if (!was_prepared(system))
+    return failure(errc::invalid_argument, "start a node",
+                   "call tutti::prepare on the configuration before making the actor system");
+  return start_in({&system, [](caf::actor_system*) {}}, values);
+}
+
+node& node::operator=(node&& other) noexcept {
+  const node dropped{std::exchange(core_, std::exchange(other.core_, nullptr))};
+  return *this;
+}
+
+node::~node() {
+  if (!core_)
+    return;
+  if (core_->threads().in_callback())
+    assertion_failed("a node must not be destroyed by one of its own callbacks", __FILE__,
+                     __LINE__);
+  core_->stop();
+  core_->release_system();
+}
+
+rank node::rank() const {
+  return static_cast<int>(core_->self());
+}
+
+int node::size() const {
+  return static_cast<int>(core_->peers().size());
+}
+
+result<void> node::stop() {
+  if (driver::in_any_callback())
+    return failure(errc::would_deadlock, "stop the node", "a callback must not block");
+  return core_->stop();
+}
+
+void node::set_handler(handler_id id, active_handler handler) const {
+  core_->set_handler(id, std::move(handler));
+}
+
+request_base node::start_active(tutti::rank to, handler_id id, loan data, deadline limit) const {
+  if (!core_->has(to))
+    return core_->refuse_rank("active message to", to, std::move(data));
+  auto* op =
+      new operation{*core_,
+                    operation_kind::active_send,
+                    traffic::user,
+                    {.peer = static_cast<slot>(to.value()), .tag = static_cast<std::uint64_t>(id)}};
+  op->take(std::move(data));
+  if (op->data.size > max_active_message.value())
+    op->fail({errc::invalid_argument, fmt::format("{} bytes are more than the limit of {}",
+                                                  op->data.size, max_active_message.value())});
+  return core_->start(op, limit);
+}
+
+caf::actor_system& node::system() const {
+  return core_->system();
+}
+
+} // namespace tutti

@@ -1,0 +1,236 @@
+#include "node_core.hpp"
+
+#include "catalogue.hpp"
+#include "endpoint/endpoint.hpp"
+#include "failure.hpp"
+#include "pool/receive_pool.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+bool is_outgoing(operation_kind kind) {
+  return kind <= operation_kind::flush;
+}
+
+} // namespace
+
+node_core::node_core(parts given)
+    : values_(std::move(given.values)), system_(std::move(given.system)),
+      engine_(std::move(given.context)), self_(given.self.hello.from.place),
+      peers_(std::move(given.peers)),
+      switchboard_(switchboard::make({loop(), peers_, std::move(given.self),
+                                      values_.connect_timeout, std::move(given.transports)},
+                                     *this)),
+      pool_(std::make_unique<receive_pool>(*this)), endpoints_(peers_.size()),
+      stop_limit_([this] { give_up_on_peers(); }), last_rites_([this] { finish_stop(); }) {
+  pool_->launch(*system_, engine_);
+  pool_handle_ = pool_->caf_handle();
+}
+
+node_core::~node_core() = default;
+
+// -- Operations ----------------------------------------------------------------------------------
+
+void node_core::admit(void* subject) {
+  auto& op = *static_cast<operation*>(subject);
+  node_core& self = *op.node;
+  if (self.stopping_)
+    return op.fail({errc::stopped, "the node has stopped"});
+  if (op.rare && !op.rare->limit.never())
+    self.loop().start(op.rare->alarm, op.rare->limit.limit());
+  if (op.keeper != nullptr)
+    op.keeper->accept(op);
+  else
+    self.route(op);
+}
+
+void node_core::route(operation& op) {
+  const slot peer = op.address.peer;
+  if (!is_outgoing(op.kind)) {
+    // Connecting is how we would learn that the sender has died.
+    if (peer != envelope::any_peer && peer != self_ && find_endpoint(peer) == nullptr)
+      open_endpoint(peer);
+    op.keeper = pool_.get();
+    return pool_->accept(op);
+  }
+  endpoint* target = find_endpoint(peer);
+  if (target != nullptr || (target = open_endpoint(peer)) != nullptr) {
+    op.keeper = target;
+    return target->accept(op);
+  }
+  const fate& past = fates_.at(peer);
+  if (op.kind == operation_kind::flush && past.flushed)
+    op.succeed();
+  else
+    op.fail(past.why);
+}
+
+request_base node_core::refuse_rank(const char* verb, rank peer, loan&& data) {
+  auto* op = new operation{*this, operation_kind::send, traffic::user, {}};
+  op->owner = std::move(data.owner);
+  op->more().failure.emplace(errc::invalid_argument, fmt::format("{} rank {}", verb, peer.value()),
+                             fmt::format("the ranks are 0 to {}", peers_.size() - 1), peer);
+  op->succeed();
+  return request_base{op};
+}
+
+void node_core::set_handler(handler_id id, active_handler handler) {
+  using change = std::pair<receive_pool*, receive_pool::handler_changed>;
+  const auto apply = [](void* subject) {
+    const std::unique_ptr<change> wanted{static_cast<change*>(subject)};
+    wanted->first->post<receive_pool::handler_changed>(std::move(wanted->second));
+  };
+  auto shared = handler ? std::make_shared<active_handler>(std::move(handler)) : nullptr;
+  threads().submit({apply, new change{pool_.get(), {id, std::move(shared)}}});
+}
+
+// -- Endpoints -----------------------------------------------------------------------------------
+
+endpoint* node_core::open_endpoint(slot peer) {
+  if (fates_.contains(peer))
+    return nullptr;
+  endpoint& made = make_endpoint(peer);
+  if (peer == self_)
+    made.connect(open_self_channel(loop()));
+  else
+    switchboard_->connect(peer);
+  return &made;
+}
+
+endpoint& node_core::make_endpoint(slot peer) {
+  auto& made = endpoints_[index_of(peer)];
+  made = std::make_unique<endpoint>(*this, peer);
+  made->launch(*system_, engine_);
+  ++open_endpoints_;
+  const std::lock_guard lock{registry_};
+  endpoint_handles_[peer] = made->caf_handle();
+  return *made;
+}
+
+void node_core::on_connected(slot peer, std::unique_ptr<channel> line) {
+  if (endpoint* waiting = find_endpoint(peer))
+    return waiting->connect(std::move(line));
+  if (fates_.contains(peer))
+    return loop().dispose(std::move(line));
+  endpoint& made = make_endpoint(peer);
+  made.connect(std::move(line));
+  if (stopping_)
+    made.request_stop();
+}
+
+void node_core::on_unreachable(slot peer, errc code, std::string cause) {
+  if (endpoint* waiting = find_endpoint(peer))
+    waiting->post<endpoint::lost>(fault{code, std::move(cause)});
+}
+
+void node_core::retire(slot peer, const fault& why, bool flushed) {
+  fates_.emplace(peer, fate{why, flushed});
+  loop().dispose(std::move(endpoints_[index_of(peer)]));
+  if (--open_endpoints_ == 0 && stopping_)
+    loop().defer(last_rites_);
+  const std::lock_guard lock{registry_};
+  endpoint_handles_.erase(peer);
+}
+
+// -- Handles -------------------------------------------------------------------------------------
+
+pinned_actor& node_core::world(function_ref<std::unique_ptr<pinned_actor>()> make) {
+  const std::lock_guard lock{registry_};
+  if (!world_) {
+    world_ = make();
+    if (pool_handle_)
+      world_->launch(*system_, engine_);
+    world_handle_ = world_->caf_handle();
+  }
+  return *world_;
+}
+
+pinned_actor& node_core::pool_actor() const {
+  return *pool_;
+}
+
+pinned_actor* node_core::endpoint_actor(slot peer) const {
+  return find_endpoint(peer);
+}
+
+actor_handle node_core::pool_handle() const {
+  const std::lock_guard lock{registry_};
+  return pool_handle_;
+}
+
+actor_handle node_core::world_handle() const {
+  const std::lock_guard lock{registry_};
+  return world_handle_;
+}
+
+actor_handle node_core::endpoint_handle(slot peer) const {
+  const std::lock_guard lock{registry_};
+  const auto found = endpoint_handles_.find(peer);
+  return found != endpoint_handles_.end() ? found->second : nullptr;
+}
+
+// -- Stopping ------------------------------------------------------------------------------------
+
+void node_core::begin_stop() {
+  threads().submit({[](void* self) { static_cast<node_core*>(self)->close_all(); }, this});
+}
+
+result<void> node_core::stop() {
+  begin_stop();
+  threads().wait_until([this] { return stopped(); });
+  std::call_once(retired_, [this] { threads().retire(); });
+  return stop_outcome_;
+}
+
+// From the top down, so that each layer's last words still go out through the one below.
+void node_core::close_all() {
+  if (std::exchange(stopping_, true))
+    return;
+  if (const std::lock_guard lock{registry_}; world_)
+    world_->request_stop();
+  loop().run_actors();
+  takes_sends_ = false;
+  pool_->request_stop();
+  loop().run_actors();
+  for (const auto& each : endpoints_)
+    if (each)
+      each->request_stop();
+  loop().start(stop_limit_, values_.stop_timeout);
+  loop().defer(last_rites_);
+}
+
+void node_core::give_up_on_peers() {
+  for (std::size_t i = 0; i < endpoints_.size(); ++i) {
+    if (!endpoints_[i])
+      continue;
+    const fault why{errc::timed_out, "it did not take what was sent within stop_timeout"};
+    if (stop_outcome_)
+      stop_outcome_ = failure(why.code, "close the endpoint to " + peers_.describe(slot(i)),
+                              why.cause, static_cast<int>(i));
+    endpoints_[i]->post<endpoint::given_up>(why);
+  }
+}
+
+void node_core::finish_stop() {
+  if (open_endpoints_ != 0)
+    return;
+  stop_limit_.stop();
+  // The channels go before their transports.
+  loop().collect_garbage();
+  switchboard_.reset();
+  pinned_actor* communicator = nullptr;
+  {
+    const std::lock_guard lock{registry_};
+    pool_handle_ = world_handle_ = nullptr;
+    communicator = world_.get();
+  }
+  if (communicator != nullptr)
+    communicator->quit();
+  pool_->quit();
+  stopped_.store(true, std::memory_order_release);
+}
+
+} // namespace tutti::detail

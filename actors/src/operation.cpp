@@ -1,0 +1,80 @@
+#include "operation.hpp"
+
+#include "node_core.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+const char* verb(operation_kind kind) {
+  switch (kind) {
+  case operation_kind::send:
+  case operation_kind::synchronous_send:
+    return "send to";
+  case operation_kind::active_send:
+    return "active message to";
+  case operation_kind::flush:
+    return "flush to";
+  case operation_kind::probe:
+  case operation_kind::matched_probe:
+    return "probe for";
+  default:
+    return "receive from";
+  }
+}
+
+} // namespace
+
+fault fault::of(interruption why) {
+  if (why == interruption::deadline)
+    return {errc::timed_out, "deadline passed"};
+  return {errc::cancelled, "cancelled"};
+}
+
+operation::extras::extras(operation& of) : alarm([&of] { of.interrupt(interruption::deadline); }) {}
+
+operation::extras& operation::more() {
+  if (!rare)
+    rare = std::make_unique<extras>(*this);
+  return *rare;
+}
+
+std::string operation::describe() const {
+  const directory& peers = node->peers();
+  if (index_of(address.peer) < peers.size())
+    return fmt::format("{} {}", verb(kind), peers.describe(address.peer));
+  return fmt::format("{} any rank", verb(kind));
+}
+
+region operation::shaped_region(const loan& lent, layout& store) {
+  if (auto why = misfit(*lent.shape, lent.bytes.size())) {
+    fail({errc::invalid_argument, std::move(*why)});
+    return {};
+  }
+  const auto size = lent.shape->size().value();
+  if (const auto start = contiguous_start(*lent.shape))
+    return {lent.bytes.data() + *start, size};
+  store = *lent.shape;
+  return {lent.bytes.data(), size, &store};
+}
+
+void operation::fail(const fault& why) {
+  std::optional<rank> culprit;
+  if (address.peer != envelope::any_peer)
+    culprit = static_cast<int>(address.peer);
+  fail(why, culprit);
+}
+
+void operation::fail(const fault& why, std::optional<rank> culprit) {
+  more().failure.emplace(why.code, describe(), why.cause, culprit);
+  succeed();
+}
+
+void operation::fail_truncated() {
+  fail({errc::truncated, fmt::format("a message of {} bytes does not fit a buffer of {}",
+                                     found.size.value(), data.size)});
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,44 @@
+#include "pool/active_dispatcher.hpp"
+
+namespace tutti::detail {
+
+void active_dispatcher::set(handler_id id, shared_handler handler) {
+  if (auto old = handlers_.extract(id)) {
+    filling_.replaced.push_back(std::move(old.mapped()));
+    loop_.call_later(*this);
+  }
+  if (handler)
+    handlers_.emplace(id, std::move(handler));
+}
+
+void active_dispatcher::clear() {
+  while (!handlers_.empty())
+    set(handlers_.begin()->first, nullptr);
+}
+
+bool active_dispatcher::dispatch(slot source, handler_id id, byte_view payload) {
+  const auto found = handlers_.find(id);
+  if (found == handlers_.end())
+    return false;
+  // A handler may look at its payload as objects of any ordinary type.
+  constexpr std::size_t alignment = alignof(std::max_align_t);
+  auto& bytes = filling_.payloads;
+  bytes.resize((bytes.size() + alignment - 1) / alignment * alignment);
+  filling_.calls.push_back({found->second, source, bytes.size(), payload.size()});
+  bytes.insert(bytes.end(), payload.begin(), payload.end());
+  loop_.call_later(*this);
+  return true;
+}
+
+void active_dispatcher::call() noexcept {
+  std::swap(filling_, running_);
+  for (const invocation& each : running_.calls)
+    (*each.handler)(static_cast<int>(each.source),
+                    byte_view{running_.payloads}.subspan(each.offset, each.size));
+  handled_ += running_.calls.size();
+  running_.calls.clear();
+  running_.payloads.clear();
+  running_.replaced.clear();
+}
+
+} // namespace tutti::detail

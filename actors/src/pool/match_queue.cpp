@@ -1,0 +1,251 @@
+#include "pool/match_queue.hpp"
+
+#include "endpoint/endpoint.hpp"
+#include "node_core.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+void describe_message(operation& op, const envelope& address, std::uint64_t size) {
+  op.address = address;
+  op.found = {static_cast<int>(address.peer), tag{static_cast<std::uint32_t>(address.tag)},
+              byte_count{size}};
+}
+
+void deliver(operation& op, std::uint64_t word, byte_view data) {
+  op.word = word;
+  op.data.write(0, data.first(std::min<std::uint64_t>(data.size(), op.data.size)));
+  op.end_receive();
+}
+
+} // namespace
+
+// -- A receive comes -----------------------------------------------------------------------------
+
+void match_queue::start(operation& op) {
+  if (op.kind == operation_kind::matched_receive)
+    return receive_claimed(op);
+  if (auto* message = static_cast<held*>(messages_.find(op.address))) {
+    describe_message(op, message->address, message->data.size);
+    if (op.kind == operation_kind::probe)
+      return op.succeed();
+    messages_.remove(*message);
+    return place(*message, &op);
+  }
+  if (!gone_.empty())
+    if (const auto past = gone_.find(op.address.peer); past != gone_.end())
+      return op.fail(past->second);
+  op.id = ++last_id_;
+  receives_.add(op);
+  receives_in_order_.push_back(op);
+  ++posted_count_;
+  senders_.on_posted(op);
+}
+
+void match_queue::receive_claimed(operation& op) {
+  const auto claim = claimed_.extract(op.word);
+  if (!claim || claim.mapped() == nullptr)
+    return op.fail({errc::peer_gave_up, "the sender gave up"});
+  held& message = *claim.mapped();
+  describe_message(op, message.address, message.data.size);
+  give(message, op);
+}
+
+// -- A message comes -----------------------------------------------------------------------------
+
+bool match_queue::on_eager(slot peer, const frame& arrived) {
+  const auto data = arrived.payload();
+  const auto address = envelope_of(arrived.header(), peer);
+  const credit cost{.eager_bytes = credit::eager_cost(data.size())};
+  if (address.tag == envelope::any_tag || data.size() > slabs::largest_parcel ||
+      !senders_.charge(peer, cost))
+    return false;
+  operation* taker = take_receiver(address, data.size());
+  if (taker != nullptr && taker->kind == operation_kind::receive) {
+    ++matched_count_;
+    deliver(*taker, arrived.header().word, data);
+    senders_.refund(peer, cost);
+    return true;
+  }
+  held& message = hold(address, arrived.header().word, {.size = data.size()}, cost);
+  store_.store(message.parcel, data);
+  place(message, taker);
+  return true;
+}
+
+bool match_queue::on_other(slot peer, const frame& arrived) {
+  const frame_header& header = arrived.header();
+  if (header.tag == envelope::any_tag)
+    return false;
+  switch (kind_of(header)) {
+  case frame_kind::announce:
+    return on_announce(peer, arrived);
+  case frame_kind::offer:
+    return on_offer(peer, arrived);
+  case frame_kind::withdraw:
+  case frame_kind::retract:
+    on_called_back(peer, header);
+    return true;
+  case frame_kind::starved:
+    senders_.on_starved(peer, header.word, receives_in_order_);
+    return true;
+  case frame_kind::fed:
+    senders_.on_fed(peer);
+    return true;
+  default:
+    return false;
+  }
+}
+
+bool match_queue::on_announce(slot peer, const frame& arrived) {
+  const auto data = arrived.as<announcement>();
+  const credit cost{.announcements = 1};
+  if (!data || data->id == 0 || !senders_.charge(peer, cost))
+    return false;
+  const auto address = envelope_of(arrived.header(), peer);
+  operation* taker = take_receiver(address, data->size);
+  place(hold(address, arrived.header().word, *data, cost), taker);
+  return true;
+}
+
+// An offer has overtaken older messages, so it may go to the receive that asked and to no other.
+bool match_queue::on_offer(slot peer, const frame& arrived) {
+  const auto offer = arrived.as<offered_message>();
+  if (!offer || offer->message.id == 0)
+    return false;
+  const auto address = envelope_of(arrived.header(), peer);
+  auto* op = static_cast<operation*>(receives_.find(address));
+  const bool wanted = op != nullptr && op->id == offer->want;
+  const bool taken = wanted && op->kind != operation_kind::probe;
+  tell_peer(node_, peer, header_of(frame_kind::offer_answer, taken, lane_));
+  if (!wanted)
+    return true;
+  unpost(*op);
+  describe_message(*op, address, offer->message.size);
+  if (taken)
+    place(hold(address, arrived.header().word, offer->message, {}), op);
+  else
+    op->succeed();
+  return true;
+}
+
+void match_queue::on_called_back(slot peer, const frame_header& header) {
+  const auto is_it = [&](const waiting_entry& each) {
+    return each.address.peer == peer && static_cast<const held&>(each).data.id == header.word;
+  };
+  waiting_entry* unmatched = messages_.find_if(envelope_of(header, peer), is_it);
+  if (unmatched != nullptr) {
+    messages_.remove(*unmatched);
+    release(static_cast<held&>(*unmatched));
+  }
+  if (kind_of(header) == frame_kind::withdraw) {
+    if (unmatched != nullptr)
+      tell_peer(node_, peer, header_of(frame_kind::withdrawn, header.word));
+    return;
+  }
+  for (auto& [ticket, message] : claimed_)
+    if (message != nullptr && is_it(*message))
+      release(*std::exchange(message, nullptr));
+  if (endpoint* target = node_.find_endpoint(peer))
+    target->post<endpoint::retracted>(header.word);
+}
+
+/// The oldest receive that takes this message, if any. Older probes see it on the way.
+operation* match_queue::take_receiver(const envelope& address, std::uint64_t size) {
+  while (auto* op = static_cast<operation*>(receives_.find(address))) {
+    unpost(*op);
+    describe_message(*op, address, size);
+    if (op->kind != operation_kind::probe)
+      return op;
+    op->succeed();
+  }
+  return nullptr;
+}
+
+// -- Held messages -------------------------------------------------------------------------------
+
+match_queue::held& match_queue::hold(const envelope& address, std::uint64_t word,
+                                     const announcement& data, credit cost) {
+  auto& message = *new held;
+  message.address = address;
+  message.word = word;
+  message.data = data;
+  message.cost = cost;
+  ++held_count_;
+  return message;
+}
+
+void match_queue::place(held& message, operation* taker) {
+  if (taker == nullptr)
+    return messages_.add(message);
+  if (taker->kind == operation_kind::receive)
+    return give(message, *taker);
+  claimed_[taker->word] = &message;
+  taker->succeed();
+}
+
+void match_queue::give(held& message, operation& op) {
+  ++matched_count_;
+  const slot peer = message.address.peer;
+  if (message.eager()) {
+    deliver(op, message.word, message.parcel.bytes());
+  } else if (endpoint* source = node_.find_endpoint(peer)) {
+    op.word = message.word;
+    op.keeper = source;
+    source->post<endpoint::matched>(op, message.data);
+  } else {
+    op.fail(node_.fate_of(peer));
+  }
+  release(message);
+}
+
+void match_queue::release(held& message) {
+  const std::unique_ptr<held> owned{&message};
+  --held_count_;
+  store_.release(message.parcel);
+  senders_.refund(message.address.peer, message.cost);
+}
+
+void match_queue::discard_messages() {
+  const auto discard = [this](held& message) {
+    message.cost = {};
+    release(message);
+  };
+  while (!messages_.empty()) {
+    auto& message = static_cast<held&>(messages_.oldest());
+    messages_.remove(message);
+    discard(message);
+  }
+  for (const auto& [ticket, message] : std::exchange(claimed_, {}))
+    if (message != nullptr)
+      discard(*message);
+}
+
+// -- Posted receives -----------------------------------------------------------------------------
+
+void match_queue::unpost(operation& op) {
+  receives_.remove(op);
+  op.unlink();
+  --posted_count_;
+  senders_.on_unposted(op);
+}
+
+void match_queue::fail(operation& op, const fault& why) {
+  unpost(op);
+  op.fail(why);
+}
+
+void match_queue::fail_all(const fault& why) {
+  while (!receives_in_order_.empty())
+    fail(receives_in_order_.front(), why);
+}
+
+void match_queue::on_peer_gone(slot peer, const fault& why) {
+  senders_.on_fed(peer);
+  for (auto next = receives_in_order_.begin(); next != receives_in_order_.end();)
+    if (operation& op = *next++; op.address.peer == peer)
+      fail(op, why);
+}
+
+} // namespace tutti::detail

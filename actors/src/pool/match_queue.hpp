@@ -1,0 +1,77 @@
+#pragma once
+
+#include "pool/senders.hpp"
+#include "pool/slabs.hpp"
+
+#include <map>
+
+namespace tutti::detail {
+
+/// Brings together the receives and the messages of one traffic class.
+class match_queue {
+public:
+  /// `gone` has the peers whose endpoints have ended.
+  match_queue(node_core& node, traffic lane, slabs& store, const std::map<slot, fault>& gone)
+      : node_(node), lane_(lane), store_(store), gone_(gone), senders_(node, lane) {}
+  match_queue(const match_queue&) = delete;
+  match_queue& operator=(const match_queue&) = delete;
+  ~match_queue() { discard_messages(); }
+
+  /// Takes a receive or a probe of any kind.
+  void start(operation& op);
+
+  // These return false if the frame makes no sense.
+  bool on_eager(slot peer, const frame& arrived);
+  bool on_other(slot peer, const frame& arrived);
+
+  /// Fails a posted receive.
+  void fail(operation& op, const fault& why);
+  void fail_all(const fault& why);
+  void on_peer_gone(slot peer, const fault& why);
+  void discard_messages();
+
+  std::uint64_t posted() const { return posted_count_; }
+  std::uint64_t unexpected() const { return held_count_; }
+  std::uint64_t matched() const { return matched_count_; }
+
+private:
+  /// A message that no receive has got yet.
+  struct held : pooled, waiting_entry {
+    std::uint64_t word = 0;
+    /// Of an eager message, only the size is set. Ids start at 1.
+    announcement data;
+    credit cost;
+    slabs::parcel parcel;
+
+    bool eager() const { return data.id == 0; }
+  };
+  static_assert(sizeof(held) <= credit::entry_size);
+
+  bool on_announce(slot peer, const frame& arrived);
+  bool on_offer(slot peer, const frame& arrived);
+  void on_called_back(slot peer, const frame_header& header);
+  operation* take_receiver(const envelope& address, std::uint64_t size);
+  held& hold(const envelope& address, std::uint64_t word, const announcement& data, credit cost);
+  void place(held& message, operation* taker);
+  void give(held& message, operation& op);
+  void receive_claimed(operation& op);
+  void release(held& message);
+  void unpost(operation& op);
+
+  node_core& node_;
+  traffic lane_;
+  slabs& store_;
+  const std::map<slot, fault>& gone_;
+  senders senders_;
+  posted_index receives_;
+  linked_list<operation> receives_in_order_;
+  waiting_index messages_;
+  /// What matched probes have taken, by their ticket. Null if the sender has retracted it since.
+  std::map<std::uint64_t, held*> claimed_;
+  std::uint64_t last_id_ = 0;
+  std::uint64_t posted_count_ = 0;
+  std::uint64_t held_count_ = 0;
+  std::uint64_t matched_count_ = 0;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,102 @@
+#include "pool/receive_pool.hpp"
+
+#include "endpoint/endpoint.hpp"
+#include "node_core.hpp"
+
+namespace tutti::detail {
+
+receive_pool::receive_pool(node_core& node)
+    : pinned("tutti.pool", node.loop()), node_(node),
+      store_(node.values().slab_count, node.values().slab_size.value()),
+      queues_{match_queue{node, traffic::user, store_, gone_},
+              match_queue{node, traffic::collective, store_, gone_},
+              match_queue{node, traffic::control, store_, gone_}},
+      handlers_(node.loop()) {}
+
+void receive_pool::handle(start& message) {
+  if (stopped_)
+    return message.op.fail({errc::stopped, "the node has stopped"});
+  queue(message.op.traffic_class).start(message.op);
+}
+
+void receive_pool::handle(interrupted& message) {
+  if (is_ours(message))
+    queue(message.op->traffic_class).fail(*message.op, fault::of(message.why));
+}
+
+void receive_pool::handle(arrived& message) {
+  const frame_header& header = message.lease.header();
+  // The senders of what we drop here are about to hear that we are closing. A retraction still
+  // matters to the transfers that are under way.
+  if (stopped_ && kind_of(header) != frame_kind::retract)
+    return;
+  if (kind_of(header) == frame_kind::active)
+    return on_active(message.peer, message.lease);
+  match_queue& target = queues_[header.traffic];
+  if (kind_of(header) == frame_kind::eager ? target.on_eager(message.peer, message.lease)
+                                           : target.on_other(message.peer, message.lease))
+    return;
+  if (endpoint* source = node_.find_endpoint(message.peer))
+    source->post<endpoint::given_up>(protocol_broken());
+}
+
+void receive_pool::on_active(slot peer, const frame& lease) {
+  const auto number = lease.header().word;
+  if (!handlers_.dispatch(peer, static_cast<handler_id>(lease.header().tag), lease.payload()))
+    return tell_peer(node_, peer, header_of(frame_kind::active_refused, number));
+  if (!unacknowledged_)
+    post<acknowledge>();
+  else if (unacknowledged_->peer != peer)
+    send_acknowledgement();
+  unacknowledged_ = {peer, number};
+}
+
+void receive_pool::handle(acknowledge&) {
+  send_acknowledgement();
+}
+
+void receive_pool::send_acknowledgement() {
+  if (const auto due = std::exchange(unacknowledged_, std::nullopt))
+    tell_peer(node_, due->peer, header_of(frame_kind::active_done, due->number));
+}
+
+void receive_pool::handle(handler_changed& message) {
+  handlers_.set(message.id, std::move(message.handler));
+  if (stopped_)
+    handlers_.clear();
+}
+
+// What the peer sent before stays here to be received.
+void receive_pool::handle(peer_gone& message) {
+  gone_.emplace(message.peer, message.why);
+  for (match_queue& each : queues_)
+    each.on_peer_gone(message.peer, message.why);
+}
+
+void receive_pool::handle(stop&) {
+  if (std::exchange(stopped_, true))
+    return;
+  for (match_queue& each : queues_) {
+    each.fail_all({errc::cancelled, "the node stopped"});
+    each.discard_messages();
+  }
+  store_.clear();
+  handlers_.clear();
+  // If it was CAF that told us to exit: a node is of no use without its pool.
+  node_.begin_stop();
+}
+
+void receive_pool::report(state_report& out) const {
+  const match_queue& user = queues_[static_cast<std::size_t>(traffic::user)];
+  out["posted"] = user.posted();
+  out["unexpected"] = user.unexpected();
+  out["matched"] = user.matched();
+  out["unexpected_bytes"] = store_.bytes_stored();
+  out["slabs_in_use"] = store_.in_use();
+  out["slabs_retired"] = store_.times_retired();
+  out["slabs_rearmed"] = store_.times_rearmed();
+  out["slabs_copied_out"] = store_.times_copied_out();
+  out["active_handled"] = handlers_.handled();
+}
+
+} // namespace tutti::detail

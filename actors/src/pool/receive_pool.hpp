@@ -1,0 +1,59 @@
+#pragma once
+
+#include "pinned_actor.hpp"
+#include "pool/active_dispatcher.hpp"
+#include "pool/match_queue.hpp"
+
+namespace tutti::detail {
+
+/// The actor that all of a node's receives and all incoming messages go to. It always takes what
+/// the endpoints bring: senders are held back by credit, never by a channel that is left unread.
+class receive_pool final : public pinned<receive_pool> {
+public:
+  struct arrived {
+    frame lease;
+    slot peer;
+  };
+  struct peer_gone {
+    fault why;
+    slot peer;
+  };
+  struct handler_changed {
+    handler_id id;
+    active_dispatcher::shared_handler handler;
+  };
+  /// From the pool to itself, behind a batch of active messages.
+  struct acknowledge {};
+
+  explicit receive_pool(node_core& node);
+
+  void handle(start& message);
+  void handle(interrupted& message);
+  void handle(stop& message);
+  void handle(arrived& message);
+  void handle(peer_gone& message);
+  void handle(handler_changed& message);
+  void handle(acknowledge& message);
+
+private:
+  /// The last active message that found its handler, while its sender has not been told.
+  struct unacknowledged {
+    slot peer;
+    std::uint64_t number;
+  };
+
+  match_queue& queue(traffic lane) { return queues_[static_cast<std::size_t>(lane)]; }
+  void on_active(slot peer, const frame& lease);
+  void send_acknowledgement();
+  void report(state_report& out) const override;
+
+  node_core& node_;
+  bool stopped_ = false;
+  std::map<slot, fault> gone_;
+  slabs store_;
+  std::array<match_queue, traffic_classes> queues_;
+  active_dispatcher handlers_;
+  std::optional<unacknowledged> unacknowledged_;
+};
+
+} // namespace tutti::detail

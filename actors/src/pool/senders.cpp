@@ -1,0 +1,43 @@
+#include "pool/senders.hpp"
+
+#include "endpoint/endpoint.hpp"
+#include "node_core.hpp"
+
+namespace tutti::detail {
+
+void tell_peer(node_core& node, slot peer, const frame_header& header,
+               std::optional<std::uint64_t> body) {
+  if (endpoint* target = node.find_endpoint(peer))
+    target->post<endpoint::tell>(header, body);
+}
+
+senders::senders(node_core& node, traffic lane)
+    : node_(node), lane_(lane), share_(credit::share(node.values(), node.peers().size(), lane)),
+      accounts_(node.peers().size()) {}
+
+void senders::return_credit(slot peer) {
+  account& sender = accounts_[index_of(peer)];
+  const credit owed = std::exchange(sender.owed, {});
+  sender.spent.eager_bytes -= owed.eager_bytes;
+  sender.spent.announcements -= owed.announcements;
+  tell_peer(node_, peer, header_of(frame_kind::credit, 0, lane_),
+            std::bit_cast<std::uint64_t>(owed));
+}
+
+void senders::on_starved(slot peer, std::uint64_t epoch, const linked_list<operation>& posted) {
+  on_fed(peer);
+  starved_.push_back({peer, epoch});
+  for (const operation& receive : posted)
+    forward(frame_kind::want, receive, starved_.back());
+}
+
+void senders::on_fed(slot peer) {
+  std::erase_if(starved_, [peer](const starved_sender& each) { return each.peer == peer; });
+}
+
+void senders::forward(frame_kind kind, const operation& receive, const starved_sender& to) {
+  if (receive.address.peer == to.peer || receive.address.peer == envelope::any_peer)
+    tell_peer(node_, to.peer, header_of(kind, receive.id, lane_, receive.address), to.epoch);
+}
+
+} // namespace tutti::detail
