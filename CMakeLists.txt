@@ -16,6 +16,9 @@ include(cmake/layer.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(transports)
+add_subdirectory(actors)
+add_subdirectory(collectives)
+add_library(tutti::tutti ALIAS tutti_collectives)
 
 if(TUTTI_BUILD_APPS)
   add_subdirectory(apps)
