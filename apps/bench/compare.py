@@ -1,0 +1,231 @@
+"""Sets Tutti's times beside those of each installed MPI, and its costs beside their limits.
+
+The exit status is 1 if a must or a limit is missed, or if a row could not be compared.
+"""
+
+import argparse
+import os
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
+
+from contenders import Mpi, Tutti, installations
+from jobs import JobFailed
+
+ROW_SECONDS = 30
+COSTS_SECONDS = 120
+TRIES = 3  # failures in a row, after which a contender is left out of that row
+
+
+@dataclass
+class Group:
+    title: str
+    transport: str
+    ranks: int
+    targets: dict  # row: (must, goal), as ratios of the fastest peer's time over Tutti's
+    cores: int = None
+
+    def cpus(self):
+        return self.cores and sorted(os.sched_getaffinity(0))[:self.cores]
+
+
+GROUPS = {
+    "shm": Group("2 ranks, shared memory", "shm", 2, {
+        "latency_8B": (1.1, 2),
+        "latency_4KiB": (1.0, 1.5),
+        "latency_64KiB": (1.2, 2),
+        "stream_8B": (1.3, 3),
+        "stream_1MiB": (1.4, 2),
+        "match_4096_deep": (10, 30),
+        "barrier": (1.2, 2.5),
+        "allreduce_8B": (1.2, 2.5),
+        "allreduce_64KiB": (1.3, 3),
+        "allreduce_4MiB": (1.3, 2),
+        "bcast_1MiB": (1.2, 2),
+    }),
+    "tcp": Group("2 ranks, TCP on loopback", "tcp", 2, {
+        "latency_8B": (1.0, 1.5),
+        "stream_8B": (8, 20),
+        "stream_1MiB": (1.0, 1.3),
+        "allreduce_4MiB": (1.0, 1.5),
+    }),
+    "crowded": Group("8 ranks on 2 cores, shared memory", "shm", 8, {
+        "allreduce_8B": (1.0, 1.5),
+        "allreduce_4MiB": (1.2, 2),
+    }, cores=2),
+}
+
+# The key that tutti-costs prints, its label, and what to stay under. A limit of 0 allows only 0.
+COSTS = [
+    ("waiting_cpu_percent", "CPU while waiting (% of a core)", 1),
+    ("allocations_per_message", "allocations for a small message", 0),
+    ("allocations_per_barrier", "allocations for a barrier", 0),
+    ("allocations_per_allreduce", "allocations for a small allreduce", 0),
+    ("idle_resident_mib", "idle process, resident (MiB)", 24),
+    ("flood_sender_growth_mib", "flood, sender's growth (MiB)", 64),
+    ("flood_receiver_growth_mib", "flood, receiver's growth (MiB)", 64),
+]
+
+
+def report_failure(who, why):
+    print(f"! {who}: {textwrap.indent(str(why), '    ').lstrip()}", flush=True)
+
+
+def print_line(cells, widths):
+    rest = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:]))
+    print(cells[0].ljust(widths[0]), *rest, sep="  ", flush=True)
+
+
+def format_time(nanoseconds):
+    if nanoseconds < 1e3:
+        return f"{nanoseconds:.1f} ns"
+    return f"{nanoseconds / 1e3:.2f} us" if nanoseconds < 1e6 else f"{nanoseconds / 1e6:.2f} ms"
+
+
+def time_row(group, row, contenders, rounds):
+    """Returns each contender's nanoseconds by round. A round that failed is left out."""
+    times = {each: {} for each in contenders}
+    failures = dict.fromkeys(contenders, 0)
+    for turn in range(rounds):
+        first = turn % len(contenders)
+        for each in contenders[first:] + contenders[:first]:
+            if failures[each] == TRIES:
+                continue
+            try:
+                times[each][turn] = each.job(group, [row]).run(ROW_SECONDS)[row]
+                failures[each] = 0
+            except JobFailed as why:
+                failures[each] += 1
+                report_failure(f"{each.name}, {row}, round {turn + 1}", why)
+    return times
+
+
+def median_ratio(ours, peers):
+    """The median over the rounds of the fastest peer's time over ours, or None."""
+    ratios = [min(rivals) / time for turn, time in ours.items()
+              if (rivals := [peer[turn] for peer in peers if turn in peer])]
+    return median(ratios) if ratios else None
+
+
+def uses_tcp(group, contender):
+    try:
+        # At least ten windows of 4 MiB: two checked whole, one to warm up and seven timed.
+        contender.job(group, ["stream_64KiB"]).verify_tcp(ROW_SECONDS, least_bytes=40 << 20)
+        return True
+    except JobFailed as why:
+        report_failure(f"{contender.name} is left out", why)
+        return False
+
+
+def compare_group(group, rows, tutti, peers, rounds):
+    """Prints the group's table, and returns whether all of it holds."""
+    print(f"\n{group.title}", flush=True)
+    if group.transport == "tcp":
+        if not uses_tcp(group, tutti):
+            return False
+        peers = [peer for peer in peers if uses_tcp(group, peer)]
+    contenders = [tutti, *peers]
+    widths = [max(map(len, rows)), *(max(10, len(each.name)) for each in contenders), 7, 4, 4, 7]
+    names = [each.name for each in contenders]
+    print_line(["row", *names, "ratio", "must", "goal", "holds"], widths)
+    all_hold = True
+    for row in rows:
+        times = time_row(group, row, contenders, rounds)
+        ratio = median_ratio(times[tutti], [times[peer] for peer in peers])
+        must, goal = group.targets.get(row, (None, None))
+        if len(times[tutti]) < rounds:
+            verdict = "FAILED"
+        elif ratio is None:
+            verdict = "NO PEER"
+        else:
+            verdict = "-" if must is None else "yes" if ratio >= must else "NO"
+        all_hold &= verdict in ("yes", "-")
+        medians = [format_time(median(t.values())) if t else "failed" for t in times.values()]
+        print_line([row, *medians, f"{ratio:.2f}" if ratio else "-", str(must or "-"),
+                    str(goal or "-"), verdict], widths)
+    return all_hold
+
+
+def compare_costs(tutti):
+    """Prints the table of costs, and returns whether all are within their limits."""
+    print("\nCosts, 2 ranks", flush=True)
+    results = {}
+    for transport in ("shm", "tcp"):
+        try:
+            results[transport] = tutti.costs_job(transport).run(COSTS_SECONDS)
+        except JobFailed as why:
+            results[transport] = {}
+            report_failure(f"tutti-costs over {transport}", why)
+    widths = [max(len(label) for _, label, _ in COSTS), 8, 8, 8, 7]
+    print_line(["cost", *results, "limit", "holds"], widths)
+    all_hold = True
+    for key, label, limit in COSTS:
+        values = [result.get(key) for result in results.values()]
+        holds = all(value is not None and (value < limit or value == 0) for value in values)
+        all_hold &= holds
+        print_line([label, *("failed" if value is None else f"{value:.3g}" for value in values),
+                    f"under {limit}" if limit else "0", "yes" if holds else "NO"], widths)
+    return all_hold
+
+
+def build_peers(arguments):
+    peers = []
+    for compiler, launcher, label in installations(arguments.mpi):
+        try:
+            peers.append(Mpi(compiler, launcher, arguments.build, label))
+        except JobFailed as why:
+            report_failure(f"{compiler} is left out", why)
+    if not peers:
+        print("No MPI to compare with: install libopenmpi-dev or libmpich-dev, or give --mpi.")
+    return peers
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help="such as build/release")
+    parser.add_argument("--rounds", type=int, default=7, metavar="N", help="7 by default")
+    parser.add_argument("--only", choices=[*GROUPS, "costs"], help="run one group")
+    parser.add_argument("--mpi", type=Path, action="append", default=[], metavar="PREFIX",
+                        help="also compare with the MPI that has PREFIX/bin/mpicxx")
+    parser.add_argument("rows", nargs="*", metavar="ROW",
+                        help="rows of `tutti bench`, in place of each group's own and the costs")
+    arguments = parser.parse_intermixed_args()
+    arguments.build = arguments.build.resolve()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if arguments.rows and arguments.only == "costs":
+        parser.error("--only costs takes no rows")
+    needed = [arguments.build / "bin/tutti", *(prefix / "bin/mpicxx" for prefix in arguments.mpi)]
+    for program in needed:
+        if not program.exists():
+            parser.error(f"there is no {program}")
+    return arguments
+
+
+def main():
+    arguments = parse_arguments()
+    tutti = Tutti(arguments.build)
+    if arguments.rows:
+        try:
+            tutti.job(GROUPS["shm"], arguments.rows).run(ROW_SECONDS * len(arguments.rows))
+        except JobFailed as why:
+            report_failure(tutti.name, why)  # a misspelt row is told once, not in every round
+            return 1
+    groups = [group for name, group in GROUPS.items() if arguments.only in (None, name)]
+    peers = build_peers(arguments) if groups else []
+    held = [compare_group(group, arguments.rows or list(group.targets), tutti, peers,
+                          arguments.rounds) for group in groups]
+    if arguments.only in (None, "costs") and not arguments.rows:
+        held.append(compare_costs(tutti))
+    return 0 if all(held) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(130)

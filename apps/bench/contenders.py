@@ -1,0 +1,107 @@
+"""How to build and launch the benchmark over Tutti and over each MPI."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from jobs import Job, JobFailed
+
+SOURCES = Path(__file__).resolve().parent
+
+
+class Tutti:
+    name = "Tutti"
+
+    def __init__(self, build):
+        self.bin = build / "bin"
+
+    def job(self, group, rows):
+        command = [self.bin / "tutti", "bench", "-n", str(group.ranks), "--json", *rows]
+        return Job(command, {"TUTTI_TRANSPORTS": group.transport}, group.cpus())
+
+    def costs_job(self, transport):
+        command = [self.bin / "tutti", "run", "-n", "2", self.bin / "tutti-costs"]
+        return Job(command, {"TUTTI_TRANSPORTS": transport})
+
+
+class Mpi:
+    """One installation of Open MPI or MPICH, with the benchmark built against it."""
+
+    def __init__(self, compiler, launcher, build, label=""):
+        self.launcher = launcher
+        banner = _output([launcher, "--version"])
+        version = re.search(r"\d+\.\d+(\.\d+)?", banner)
+        if not version or not re.search("HYDRA|Open ?MPI|OpenRTE", banner):
+            raise JobFailed(f"{launcher} is neither Open MPI's launcher nor MPICH's")
+        self.is_mpich = "HYDRA" in banner
+        self.name = f"{'MPICH' if self.is_mpich else 'Open MPI'} {version[0]}{label}"
+        self.program = build / "peers" / re.sub(r"\W+", "-", str(compiler)).strip("-")
+        self._build(compiler, _cxx_of(build))
+
+    def _build(self, compiler, cxx):
+        inputs = [Path(compiler), Path(__file__), *SOURCES.glob("*.[ch]pp")]
+        if self.program.exists() and all(
+                each.stat().st_mtime < self.program.stat().st_mtime for each in inputs):
+            return
+        self.program.parent.mkdir(exist_ok=True)
+        # The compiler and optimisation of Tutti's release build, so the shared loops are alike.
+        _output([compiler, "-std=c++20", "-O3", "-DNDEBUG", SOURCES / "mpi_bench.cpp",
+                 "-o", self.program], OMPI_CXX=cxx, MPICH_CXX=cxx)
+
+    def job(self, group, rows):
+        options, variables = self._mpich(group) if self.is_mpich else self._open_mpi(group)
+        command = [self.launcher, *options, "-n", str(group.ranks), self.program, "--json", *rows]
+        return Job(command, {"UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo",
+                             "FI_SOCKETS_IFACE": "lo", **variables}, group.cpus())
+
+    @staticmethod
+    def _open_mpi(group):
+        options = ["--allow-run-as-root"]
+        variables = {"OMPI_MCA_btl_tcp_if_include": "lo",
+                     "OMPI_MCA_oob_tcp_if_include": "lo",  # the launcher of version 4
+                     "PRTE_MCA_prte_if_include": "lo"}  # and of version 5
+        if group.transport == "tcp":
+            variables.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="tcp,self",
+                             OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll")
+        if group.cores:
+            # It counts the host's cores, not those it may use, so it must be told to yield.
+            options += ["--oversubscribe", "--bind-to", "none"]
+            variables.update(OMPI_MCA_mpi_yield_when_idle="1")
+        return options, variables
+
+    @staticmethod
+    def _mpich(group):
+        options = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
+        variables = {}
+        if group.transport == "tcp":
+            # NOLOCAL turns off MPICH's own shared memory; the others, that of UCX or libfabric.
+            variables.update(MPIR_CVAR_NOLOCAL="1", UCX_TLS="tcp,self", FI_PROVIDER="tcp")
+        return options, variables
+
+
+def installations(prefixes):
+    """Yields (compiler, launcher, label) for Debian's MPIs and for those under the prefixes."""
+    for flavour in ("openmpi", "mpich"):
+        if compiler := shutil.which(f"mpicxx.{flavour}"):
+            yield compiler, f"mpiexec.{flavour}", ""
+    for prefix in map(Path.resolve, prefixes):
+        yield prefix / "bin/mpicxx", prefix / "bin/mpiexec", f" ({prefix.name})"
+
+
+def _cxx_of(build):
+    cache = build / "CMakeCache.txt"
+    found = cache.exists() and re.search(r"^CMAKE_CXX_COMPILER:\w+=(.+)", cache.read_text(), re.M)
+    return found[1] if found else "c++"
+
+
+def _output(command, **variables):
+    try:
+        done = subprocess.run(command, env={**os.environ, **variables}, text=True, timeout=300,
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    except (OSError, subprocess.TimeoutExpired) as why:
+        raise JobFailed(str(why)) from why
+    if done.returncode != 0:
+        raise JobFailed(f"{command[0]}: exit status {done.returncode}\n{done.stdout[:2000]}")
+    return done.stdout

@@ -1,0 +1,118 @@
+#pragma once
+
+// Times rows and prints the results, in the same way for every backend.
+
+#include "plan.hpp"
+#include "rows.hpp"
+
+#include <chrono>
+
+namespace bench {
+
+inline constexpr double batch_seconds = 0.015;
+
+/// Finds how many steps fill a batch, warming up on the way. `time_batch(steps)` gives every rank
+/// the same seconds, so all find the same count.
+std::uint64_t calibrate(auto& time_batch) {
+  constexpr std::uint64_t growth = 8;
+  std::uint64_t steps = 1;
+  double previous = 0;
+  for (;;) {
+    const double each = time_batch(steps) / static_cast<double>(steps);
+    // The better of two, so that one preemption does not leave the batches too short.
+    const double fitting = batch_seconds / std::max(std::min(each, previous), 1e-10);
+    const auto wanted = std::max<std::uint64_t>(1, static_cast<std::uint64_t>(fitting));
+    if (wanted <= 2 * steps)
+      return wanted;
+    if (each < batch_seconds / 2)
+      steps = std::min(wanted, steps * growth);
+    previous = each;
+  }
+}
+
+/// Nanoseconds for one operation of `row`: the median of several batches on the slowest rank.
+template <coverage Timed = coverage::ends, class Row>
+double measure(backend auto& net, Row row) {
+  using clock = std::chrono::steady_clock;
+  std::uint64_t serial = 0;
+  const auto time_batch = [&](std::uint64_t steps) {
+    net.barrier();
+    const auto start = clock::now();
+    for (std::uint64_t i = 0; i < steps; ++i)
+      row.template step<Timed>(net, serial++);
+    return net.largest(std::chrono::duration<double>{clock::now() - start}.count());
+  };
+
+  row.template step<coverage::whole>(net, serial++);
+  const auto steps = calibrate(time_batch);
+  std::array<double, 7> batches{};
+  for (double& seconds : batches)
+    seconds = time_batch(steps);
+  row.template step<coverage::whole>(net, serial++);
+
+  std::ranges::sort(batches);
+  return batches[batches.size() / 2] * 1e9 / static_cast<double>(steps * Row::operations);
+}
+
+double run_row(backend auto& net, const row_spec& row) {
+  switch (row.kind) {
+  case pattern::latency:
+    return row.fresh ? measure<coverage::whole>(net, latency_row{row.bytes})
+                     : measure(net, latency_row{row.bytes});
+  case pattern::stream:
+    return row.fresh ? measure<coverage::whole>(net, stream_row{row.bytes})
+                     : measure(net, stream_row{row.bytes});
+  case pattern::match:
+    return measure(net, match_row{});
+  case pattern::allreduce:
+    return measure(net, allreduce_row{row.bytes});
+  case pattern::bcast:
+    return measure(net, bcast_row{row.bytes});
+  case pattern::barrier:
+    break;
+  }
+  return measure(net, barrier_row{});
+}
+
+inline void print_line(const std::string& name, double nanoseconds) {
+  if (nanoseconds < 1e3)
+    std::printf("%-24s %8.1f ns\n", name.c_str(), nanoseconds);
+  else if (nanoseconds < 1e6)
+    std::printf("%-24s %8.2f us\n", name.c_str(), nanoseconds / 1e3);
+  else
+    std::printf("%-24s %8.2f ms\n", name.c_str(), nanoseconds / 1e6);
+  std::fflush(stdout);
+}
+
+/// One rank of the benchmark. Returns its exit status. Rank 0 alone prints, and alone fails for a
+/// bad command line: another rank's failure could end it before it has said why.
+int run(backend auto& net, std::span<char* const> arguments) {
+  const bool speaks = net.rank() == 0;
+  const auto todo = make_plan(arguments, net.size());
+  if (!todo.problem.empty()) {
+    if (speaks)
+      std::fprintf(stderr, "tutti bench: %s\n", todo.problem.c_str());
+    return speaks ? 2 : 0;
+  }
+  if (todo.help) {
+    if (speaks)
+      std::printf("Usage: tutti bench [-n N] [--json] [ROW...]\n%s\n", known_rows().c_str());
+    return 0;
+  }
+
+  if (speaks && !todo.json)
+    std::printf("%-24s %11s\n", "row", "time");
+  std::string members;
+  for (const auto& row : todo.rows) {
+    const double nanoseconds = run_row(net, row);
+    members += (members.empty() ? "\"" : ", \"") + row.name + "\": " + std::to_string(nanoseconds);
+    if (speaks && !todo.json)
+      print_line(row.name, nanoseconds);
+  }
+  if (speaks && todo.json)
+    std::printf("{%s}\n", members.c_str());
+  std::fflush(stdout);
+  return 0;
+}
+
+} // namespace bench

@@ -1,0 +1,132 @@
+#pragma once
+
+// From the command line to the rows to run. The MPI program is built from this file too, so it
+// uses the standard library alone.
+
+#include "rows.hpp"
+
+#include <array>
+#include <charconv>
+#include <limits>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include <unistd.h>
+
+namespace bench {
+
+enum class pattern { latency, stream, match, barrier, allreduce, bcast };
+
+struct row_spec {
+  std::string name;
+  pattern kind;
+  std::size_t bytes = 0;
+  bool fresh = false;
+};
+
+struct plan {
+  bool json = false;
+  bool help = false;
+  std::vector<row_spec> rows;
+  std::string problem; ///< Why nothing can run, or empty.
+};
+
+inline constexpr std::array default_rows = {"latency_8B",     "latency_4KiB", "latency_64KiB",
+                                            "stream_8B",      "stream_1MiB",  "match_4096_deep",
+                                            "barrier",        "allreduce_8B", "allreduce_64KiB",
+                                            "allreduce_4MiB", "bcast_1MiB"};
+
+inline std::string known_rows() {
+  std::string text = "The rows are:\n";
+  for (const char* name : default_rows)
+    text += std::string{"  "} + name + "\n";
+  return text + "A name may have any size in B, KiB, MiB or GiB, as in latency_300B. A latency or\n"
+                "stream row that ends in _fresh writes and reads the whole of every message.";
+}
+
+/// Reads a size such as "4KiB". One too large to count comes out as the largest there is.
+inline std::optional<std::size_t> parse_size(std::string_view text) {
+  std::size_t count = 0;
+  const char* const end = text.data() + text.size();
+  const auto [unit, problem] = std::from_chars(text.data(), end, count);
+  if (problem != std::errc{})
+    return std::nullopt;
+  constexpr auto largest = std::numeric_limits<std::size_t>::max();
+  int shift = 0;
+  for (const std::string_view known : {"B", "KiB", "MiB", "GiB"}) {
+    if (std::string_view{unit, end} == known)
+      return count > largest >> shift ? largest : count << shift;
+    shift += 10;
+  }
+  return std::nullopt;
+}
+
+inline std::optional<row_spec> parse_row(const std::string& name) {
+  if (name == "barrier")
+    return row_spec{name, pattern::barrier};
+  if (name == "match_4096_deep")
+    return row_spec{name, pattern::match};
+
+  constexpr std::string_view suffix = "_fresh";
+  constexpr std::pair<std::string_view, pattern> sized[] = {{"latency_", pattern::latency},
+                                                            {"stream_", pattern::stream},
+                                                            {"allreduce_", pattern::allreduce},
+                                                            {"bcast_", pattern::bcast}};
+  for (const auto& [prefix, kind] : sized) {
+    if (!name.starts_with(prefix))
+      continue;
+    auto size = std::string_view{name}.substr(prefix.size());
+    const bool fresh =
+        size.ends_with(suffix) && (kind == pattern::latency || kind == pattern::stream);
+    if (fresh)
+      size.remove_suffix(suffix.size());
+    if (const auto bytes = parse_size(size))
+      return row_spec{name, kind, *bytes, fresh};
+  }
+  return std::nullopt;
+}
+
+/// Why `row` cannot run on `ranks` ranks, or an empty string.
+inline std::string obstacle(const row_spec& row, int ranks) {
+  const bool pairwise =
+      row.kind == pattern::latency || row.kind == pattern::stream || row.kind == pattern::match;
+  if (pairwise && ranks < 2)
+    return row.name + " needs at least 2 ranks";
+  if (row.kind == pattern::allreduce && row.bytes % sizeof(float) != 0)
+    return row.name + " sums floats, so its size must be a multiple of 4 bytes";
+  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  const int per_rank = row.kind == pattern::stream ? window : row.kind == pattern::bcast ? 1 : 2;
+  if (row.bytes > memory / per_rank / ranks)
+    return row.name + " needs " + std::to_string(per_rank * ranks) +
+           " buffers of that size, which is more than this host's memory";
+  return {};
+}
+
+inline plan make_plan(std::span<char* const> arguments, int ranks) {
+  plan made;
+  std::vector<std::string> names;
+  for (const std::string argument : arguments) {
+    if (argument == "--json")
+      made.json = true;
+    else if (argument == "--help" || argument == "-h")
+      return {.help = true};
+    else if (argument.starts_with('-'))
+      return {.problem = "unknown option '" + argument + "'; the options are --json and --help"};
+    else if (std::ranges::find(names, argument) == names.end())
+      names.push_back(argument);
+  }
+  if (names.empty())
+    names.assign(default_rows.begin(), default_rows.end());
+  for (const auto& name : names) {
+    const auto row = parse_row(name);
+    if (!row)
+      return {.problem = "unknown row '" + name + "'. " + known_rows()};
+    if (auto why = obstacle(*row, ranks); !why.empty())
+      return {.problem = std::move(why)};
+    made.rows.push_back(*row);
+  }
+  return made;
+}
+
+} // namespace bench

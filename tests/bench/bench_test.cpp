@@ -1,0 +1,84 @@
+#include "bench/plan.hpp"
+#include "support/child_process.hpp"
+
+#include <gmock/gmock.h>
+
+using namespace tutti::test;
+using bench::coverage;
+using testing::ContainsRegex;
+using testing::ElementsAre;
+using testing::ExitedWithCode;
+using testing::HasSubstr;
+using testing::MatchesRegex;
+
+namespace {
+
+outcome run_bench(std::vector<std::string> arguments, const child_options& options = {}) {
+  arguments.insert(arguments.begin(), {tutti_command, "bench"});
+  return run(std::move(arguments), options);
+}
+
+/// Matches one JSON object that has exactly these keys, each with a positive number.
+auto is_json_of(const std::vector<std::string>& rows) {
+  std::string members;
+  for (const auto& row : rows)
+    members += (members.empty() ? "\"" : ", \"") + row + R"(": [1-9][0-9]*\.[0-9]+)";
+  return MatchesRegex("\\{" + members + "\\}\n");
+}
+
+} // namespace
+
+TEST(bench, json_has_every_default_row) {
+  const auto ran = run_bench({"--json"});
+  ASSERT_EQ(ran.status, 0) << ran.err;
+  EXPECT_THAT(ran.out, is_json_of({"latency_8B", "latency_4KiB", "latency_64KiB", "stream_8B",
+                                   "stream_1MiB", "match_4096_deep", "barrier", "allreduce_8B",
+                                   "allreduce_64KiB", "allreduce_4MiB", "bcast_1MiB"}));
+}
+
+TEST(bench, runs_rows_of_any_size_on_three_ranks_over_tcp) {
+  const auto ran = run_bench({"-n", "3", "--json", "latency_0B", "stream_301B_fresh",
+                              "allreduce_12B", "bcast_5KiB", "latency_0B"},
+                             {.environment = {{"TUTTI_TRANSPORTS", "tcp"}}});
+  ASSERT_EQ(ran.status, 0) << ran.err;
+  EXPECT_THAT(ran.out,
+              is_json_of({"latency_0B", "stream_301B_fresh", "allreduce_12B", "bcast_5KiB"}));
+}
+
+TEST(bench, prints_a_table_by_default) {
+  EXPECT_THAT(lines_of(run_bench({"barrier"}).out),
+              ElementsAre(MatchesRegex("row +time"), MatchesRegex("barrier +[0-9.]+ [num]s")));
+}
+
+TEST(bench, tells_of_an_unknown_row_once_and_lists_the_known) {
+  const auto ran = run_bench({"-n", "3", "barrier", "latncy_8B"});
+  EXPECT_EQ(ran.status, 2);
+  EXPECT_EQ(ran.out, "");
+  EXPECT_THAT(ran.err, ContainsRegex("unknown row 'latncy_8B'.*latency_8B.*match_4096_deep"));
+  EXPECT_EQ(ran.err.find("unknown row"), ran.err.rfind("unknown row"));
+}
+
+TEST(bench, says_why_a_row_cannot_run) {
+  const auto problem = [](std::string row, int ranks) {
+    return bench::make_plan(std::array{row.data()}, ranks).problem;
+  };
+  EXPECT_THAT(problem("latency_8B", 1), HasSubstr("at least 2 ranks"));
+  EXPECT_THAT(problem("allreduce_6B", 2), HasSubstr("multiple of 4"));
+  EXPECT_THAT(problem("stream_17179869184GiB", 2), HasSubstr("memory"));
+  for (const char* row : {"latency_8", "latency_-8B", "stream_B", "bcast_8B_fresh"})
+    EXPECT_THAT(problem(row, 2), HasSubstr("unknown row"));
+}
+
+TEST(bench, fails_for_a_stale_or_damaged_message) {
+  std::vector<std::byte> message(301);
+  bench::write_message<coverage::ends>(message, 7);
+  bench::check_message<coverage::ends>(message, 7);
+  EXPECT_EXIT(bench::check_message<coverage::ends>(message, 8), ExitedWithCode(1), "message 8");
+
+  for (const int damaged : {150, 300}) {
+    bench::write_message<coverage::whole>(message, 7);
+    bench::check_message<coverage::whole>(message, 7);
+    message[damaged] ^= std::byte{1};
+    EXPECT_EXIT(bench::check_message<coverage::whole>(message, 7), ExitedWithCode(1), "301 bytes");
+  }
+}
