@@ -1,0 +1,7 @@
+# The parts of the demo that know nothing of ranks or actors, which the tests also call.
+add_library(kmeans_parts STATIC kmeans/clustering.cpp kmeans/csv.cpp kmeans/options.cpp)
+target_include_directories(kmeans_parts INTERFACE .)
+target_link_libraries(kmeans_parts PUBLIC tl::expected)
+
+add_executable(tutti-kmeans kmeans/main.cpp)
+target_link_libraries(tutti-kmeans PRIVATE kmeans_parts tutti::tutti)

@@ -1,0 +1,127 @@
+// k-means over the ranks of a job: `tutti run -n 4 tutti-kmeans`.
+
+#include "actors.hpp"
+#include "csv.hpp"
+#include "options.hpp"
+
+#include <array>
+#include <chrono>
+#include <numeric>
+
+namespace kmeans {
+namespace {
+
+constexpr int bad_input = 2;
+
+int fail(const std::string& why, int status = 1) {
+  std::fprintf(stderr, "tutti-kmeans: %s\n", why.c_str());
+  return status;
+}
+
+/// Rank 0 alone tells of bad input, and alone fails for it: another rank's failure could end it
+/// before it has said why.
+int refuse(const tutti::communicator& world, const std::string& why) {
+  return world.rank() == 0 ? fail(why, bad_input) : 0;
+}
+
+/// Gives every rank the points that rank 0 has, so the file need be on one host only.
+tutti::result<void> share(const tutti::communicator& world, point_list& points) {
+  std::array shape{points.dimensions, points.values.size()};
+  return world.broadcast(0, shape).wait().and_then([&] {
+    points.dimensions = shape[0];
+    points.values.resize(shape[1]);
+    return world.broadcast(0, points.values).wait();
+  });
+}
+
+void print_clusters(solution& found, const std::vector<std::string>& columns) {
+  std::vector<std::size_t> order(found.centres.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](auto i) { return std::pair{-found.total.size(i), i}; });
+
+  std::printf("\n%7s %10s", "cluster", "size");
+  for (const auto& name : columns)
+    std::printf(" %13s", name.c_str());
+  for (std::size_t place = 0; place < order.size(); ++place) {
+    std::printf("\n%7zu %10.0f", place + 1, found.total.size(order[place]));
+    for (std::size_t axis = 0; axis < columns.size(); ++axis)
+      std::printf(" %*.7g", std::max(13, static_cast<int>(columns[axis].size())),
+                  found.centres[order[place]][axis]);
+  }
+  std::printf("\n\n");
+}
+
+int run(caf::actor_system& system, const tutti::communicator& world, const options& chosen) {
+  const auto start = std::chrono::steady_clock::now();
+  const bool speaks = world.rank() == 0;
+  auto data = planted_points(chosen.points, chosen.clusters, chosen.seed);
+  std::vector<std::string> columns{"x", "y", "z"};
+  if (chosen.file) {
+    auto read = speaks ? read_csv(*chosen.file) : table{};
+    auto points = read ? std::move(read->points) : point_list{};
+    if (const auto shared = share(world, points); !shared)
+      return fail(shared.error().message());
+    if (!read)
+      return refuse(world, read.error());
+    for (const auto& notice : read->notices)
+      std::fprintf(stderr, "tutti-kmeans: %s\n", notice.c_str());
+    columns = std::move(read->columns);
+    data = listed_points(std::move(points));
+  }
+  if (data.size < chosen.clusters)
+    return refuse(world, std::to_string(data.size) + " points are too few for " +
+                             std::to_string(chosen.clusters) + " clusters; give a smaller -k");
+
+  if (speaks) {
+    std::printf("k-means: points %zu, dimensions %zu, clusters %zu, ranks %d\n", data.size,
+                data.dimensions, chosen.clusters, world.size());
+    std::fflush(stdout);
+  }
+  auto found = cluster(system, world, data, first_centres(data, chosen.clusters, chosen.seed));
+  if (!found)
+    return fail(found.error());
+  if (speaks) {
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    print_clusters(*found, columns);
+    std::printf("%s after iteration %d, in %.2f s\n", found->settled ? "Settled" : "Still moving",
+                found->iterations, taken.count());
+  }
+  return 0;
+}
+
+int run(caf::actor_system& system, const tutti::communicator& world, int argc, char** argv) {
+  const auto chosen = parse_options(argc, argv);
+  if (!chosen)
+    return refuse(world, chosen.error());
+  if (chosen->help) {
+    if (world.rank() == 0)
+      std::fputs(usage, stdout);
+    return 0;
+  }
+  try {
+    return run(system, world, *chosen);
+  } catch (const std::bad_alloc&) {
+    return fail("rank " + std::to_string(world.rank().value()) + " has no memory for its points");
+  }
+}
+
+} // namespace
+} // namespace kmeans
+
+int main(int argc, char** argv) {
+#if CAF_VERSION >= 1800
+  caf::core::init_global_meta_objects();
+  caf::init_global_meta_objects<caf::id_block::kmeans_types>();
+#endif
+  caf::actor_system_config config;
+  tutti::prepare(config);
+  caf::actor_system system{config};
+
+  auto node = tutti::node::start(system);
+  if (!node)
+    return kmeans::fail(node.error().message());
+  const int status = kmeans::run(system, tutti::communicator::world(*node), argc, argv);
+  if (const auto stopped = node->stop(); !stopped && status == 0)
+    return kmeans::fail(stopped.error().message());
+  return status;
+}

@@ -1,0 +1,2 @@
+tutti_tests(examples tutti_test_support kmeans_parts)
+add_dependencies(test_examples tutti-kmeans)
