@@ -2,6 +2,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tutti_cli ${sources})
 set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
 target_compile_definitions(tutti_cli PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
-target_link_libraries(tutti_cli PRIVATE tutti_runtime_internal CLI11::CLI11)
+target_link_libraries(tutti_cli PRIVATE tutti_transports_internal CLI11::CLI11)
 # Optimising CLI11 takes long and gains nothing.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,5 +1,6 @@
 #include "info.hpp"
 
+#include "catalogue.hpp"
 #include "config.hpp"
 #include "os.hpp"
 #include "ranges.hpp"
@@ -35,6 +36,12 @@ void print_topology() {
   print_row("CPU quota", quota ? fmt::format("{:g} CPUs", *quota) : "none");
 }
 
+void print_transports(const settings& chosen) {
+  std::cout << "\nTransports\n";
+  for (const auto& each : detail::survey_transports(detail::config::of(chosen)))
+    print_row(each.name, (each.usable ? "usable: " : "not usable: ") + each.detail);
+}
+
 void print_settings(const settings& chosen) {
   std::cout << "\nSettings\n";
   for (const auto& each : detail::report_settings(chosen)) {
@@ -54,6 +61,7 @@ int print_info() {
   }
   std::cout << "tutti " TUTTI_VERSION "\n";
   print_topology();
+  print_transports(*chosen);
   print_settings(*chosen);
   return std::cout.flush() ? EXIT_SUCCESS : EXIT_FAILURE;
 }
