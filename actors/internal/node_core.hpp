@@ -14,6 +14,9 @@ class bootstrap;
 class endpoint;
 class receive_pool;
 
+/// An actor system for a node that was given none. Its threads sleep when they have no work.
+std::shared_ptr<caf::actor_system> make_actor_system();
+
 /// Owns a node's actors, and knows which of them an operation goes to. Communicators share it, so
 /// it may outlive its `node`, but only after it has stopped.
 class node_core final : switchboard::client {

@@ -1,5 +1,6 @@
 #include "caf/bridge.hpp"
 
+#include "caf/logger_guard.hpp"
 #include "node_core.hpp"
 
 #include <tutti/node.hpp>
@@ -61,6 +62,7 @@ std::shared_ptr<caf::actor_system> make_actor_system() {
     quiet_config config;
     caf::actor_system system{config};
   };
+  const logger_guard guard;
   const auto both = std::make_shared<bundle>();
   return {both, &both->system};
 }

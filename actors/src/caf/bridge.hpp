@@ -8,9 +8,6 @@
 
 namespace tutti::detail {
 
-/// An actor system for a node that was given none. Its threads sleep when they have no work.
-std::shared_ptr<caf::actor_system> make_actor_system();
-
 bool was_prepared(const caf::actor_system& system);
 
 /// Makes `self` expect a response, which runs `next` with `ended` in its context. It must be

@@ -1,5 +1,7 @@
 #include "pinned_actor.hpp"
 
+#include "caf/logger_guard.hpp"
+
 #include <caf/actor_system.hpp>
 #include <caf/event_based_actor.hpp>
 #include <caf/settings.hpp>
@@ -80,6 +82,7 @@ pinned_actor::~pinned_actor() {
 
 // Hidden, so that waiting for all of a system's actors does not wait for the node's.
 void pinned_actor::launch(caf::actor_system& system, std::shared_ptr<engine> context) {
+  const logger_guard guard;
   handle_ = std::make_shared<caf::actor>(
       system.spawn<caf_half, caf::hidden + caf::lazy_init>(this, std::move(context)));
 }

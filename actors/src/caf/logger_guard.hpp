@@ -1,0 +1,25 @@
+#pragma once
+
+#include <caf/logger.hpp>
+
+namespace tutti::detail {
+
+/// Making a system or spawning an actor leaves the calling thread with a reference to the system's
+/// logger, and the system's destructor waits for all of those. We do both on threads that are not
+/// ours, and may outlive the system, so we take the reference back.
+class logger_guard {
+public:
+  logger_guard() = default;
+  logger_guard(const logger_guard&) = delete;
+  logger_guard& operator=(const logger_guard&) = delete;
+
+  ~logger_guard() {
+    if (caf::logger::current_logger() != before_)
+      caf::logger::set_current_actor_system(nullptr);
+  }
+
+private:
+  const caf::logger* before_ = caf::logger::current_logger();
+};
+
+} // namespace tutti::detail
