@@ -59,7 +59,8 @@ int main(int argc, char** argv) {
   run_command->add_option("PROGRAM", to_run.command, "The program, and then its arguments")
       ->type_name("");
 
-  auto* info_command = app.add_subcommand("info", "Show the topology, the transports and every setting");
+  auto* info_command =
+      app.add_subcommand("info", "Show the topology, the transports and every setting");
 
   int bench_size = 2;
   bool json = false;

@@ -65,6 +65,13 @@ TEST(info, shows_every_setting_and_the_default_of_one_that_differs) {
   EXPECT_THAT(info.out, HasSubstr("slab_count = 3  (TUTTI_SLAB_COUNT, default 8)"));
 }
 
+TEST(info, shows_the_usable_transports_and_why_the_others_are_not) {
+  const auto info = run({tutti_command, "info"}, {.environment = {{"TUTTI_TRANSPORTS", "tcp"}}});
+  EXPECT_THAT(lines_of(info.out),
+              IsSupersetOf({MatchesRegex("  shm +not usable: .*the setting transports"),
+                            MatchesRegex("  tcp +usable: .*")}));
+}
+
 TEST(info, fails_on_a_misspelt_variable) {
   const auto info = run({tutti_command, "info"}, {.environment = {{"TUTTI_SLAB_CONT", "3"}}});
   EXPECT_EQ(info.status, 1);

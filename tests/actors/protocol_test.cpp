@@ -1,0 +1,277 @@
+// The protocols step by step over sim, where a test decides what happens when.
+
+#include "pool/slabs.hpp"
+#include "support/sim_cluster.hpp"
+
+#include <deque>
+
+namespace tutti::test {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::slot;
+
+constexpr tag label{1};
+constexpr std::size_t large = 300'000;
+
+struct protocol : testing::Test {
+  protocol() { connect(); }
+
+  void connect() {
+    EXPECT_OK(job.finish(job[0].flush(1)));
+    job.settle();
+  }
+
+  sim_cluster job{3};
+  bytes data = pattern(large, 1);
+  bytes into = bytes(large);
+};
+
+TEST_F(protocol, a_message_passes_the_poller_the_endpoint_and_the_pool) {
+  auto& endpoint = job.endpoint(1, 0);
+  auto& pool = job.core(1).pool_actor();
+  auto receive = job[1].receive(0, label, into);
+  endpoint.hold();
+  pool.hold();
+  EXPECT_OK(job.finish(job[0].send(1, label, pattern(8, 1))));
+  EXPECT_EQ(job.endpoint_counter(1, 0, "mailbox_queued"), 0U);
+
+  job.settle();
+  EXPECT_EQ(job.endpoint_counter(1, 0, "mailbox_queued"), 1U);
+  EXPECT_EQ(job.pool_counter(1, "mailbox_queued"), 0U);
+
+  endpoint.release();
+  job.settle();
+  EXPECT_EQ(job.endpoint_counter(1, 0, "mailbox_queued"), 0U);
+  EXPECT_EQ(job.pool_counter(1, "mailbox_queued"), 1U);
+  EXPECT_FALSE(receive.ended());
+
+  pool.release();
+  EXPECT_OK(job.finish(receive));
+}
+
+TEST_F(protocol, a_send_passes_the_endpoint) {
+  job.endpoint(0, 1).hold();
+  auto send = job[0].send(1, label, pattern(8, 1));
+  job.settle();
+  EXPECT_FALSE(send.ended());
+  job.endpoint(0, 1).release();
+  EXPECT_OK(job.finish(send));
+}
+
+TEST_F(protocol, connections_are_made_on_first_use) {
+  EXPECT_EQ(job.core(0).endpoint_actor(slot{2}), nullptr);
+  EXPECT_OK(job.finish(job[2].send(0, label, bytes{})));
+  EXPECT_NE(job.core(0).endpoint_actor(slot{2}), nullptr);
+  EXPECT_EQ(job.core(1).endpoint_actor(slot{2}), nullptr);
+}
+
+TEST_F(protocol, a_small_send_ends_unreceived_and_a_large_or_synchronous_one_does_not) {
+  auto small = job[0].send(1, tag{1}, pattern(1000, 1));
+  auto big = job[0].send(1, tag{2}, data);
+  auto synchronous = job[0].send_synchronous(1, tag{3}, bytes{});
+  job.settle();
+  EXPECT_TRUE(small.ended());
+  EXPECT_FALSE(big.ended() || synchronous.ended());
+  EXPECT_EQ(job.pool_counter(1, "unexpected"), 3U);
+  EXPECT_EQ(job.pool_counter(1, "unexpected_bytes"), 1000U);
+  EXPECT_OK(job.finish(job[1].probe(0, tag{3})));
+  job.settle();
+  EXPECT_FALSE(synchronous.ended());
+  EXPECT_OK(job.finish(job[1].receive(0, tag{3}, into)));
+  EXPECT_OK(job.finish(synchronous));
+  EXPECT_OK(job.finish(job[1].receive(0, tag{2}, into)));
+  EXPECT_OK(job.finish(big));
+}
+
+TEST_F(protocol, small_messages_pass_a_bulk_transfer) {
+  data = pattern(8 << 20, 1);
+  into.resize(data.size());
+  auto send = job[0].send(1, label, data);
+  auto receive = job[1].receive(0, label, into);
+  while (into.front() != data.front())
+    job.step();
+  for (int i = 0; i < 5; ++i) {
+    auto small = job[0].send_synchronous(1, tag{2}, bytes(8));
+    EXPECT_OK(job.finish(job[1].receive(0, tag{2}, bytes(8))));
+  }
+  EXPECT_FALSE(receive.ended());
+  EXPECT_OK(job.finish(receive));
+  EXPECT_TRUE(same(into, data));
+}
+
+TEST_F(protocol, a_flush_waits_for_what_came_before_it_and_not_for_what_came_after) {
+  auto before = job[0].send(1, tag{1}, data);
+  auto first = job[0].flush(1);
+  auto after = job[0].send(1, tag{2}, data);
+  auto second = job[0].flush(1);
+  job.settle();
+  EXPECT_FALSE(first.ended());
+  EXPECT_OK(job.finish(job[1].receive(0, tag{1}, into)));
+  EXPECT_OK(job.finish(first));
+  EXPECT_FALSE(second.ended());
+  after.cancel();
+  EXPECT_FAILS(job.finish(after), errc::cancelled);
+  EXPECT_OK(job.finish(second));
+}
+
+TEST_F(protocol, a_flush_waits_until_the_peer_has_the_data) {
+  job.network().cut(slot{0}, slot{1});
+  auto send = job[0].send(1, label, bytes(8));
+  auto flush = job[0].flush(1);
+  job.settle();
+  EXPECT_FALSE(flush.ended());
+  job.network().heal(slot{0}, slot{1});
+  EXPECT_OK(job.finish(flush));
+  EXPECT_EQ(job.pool_counter(1, "unexpected"), 1U);
+}
+
+TEST_F(protocol, every_operation_has_its_deadline_when_the_peer_is_cut_off) {
+  job.network().cut(slot{0}, slot{1});
+  const auto limit = within(1ms);
+  const auto& world = job[0];
+  EXPECT_FAILS(job.finish(world.send(1, label, data, limit)), errc::timed_out, "send to rank 1");
+  EXPECT_FAILS(job.finish(world.send_synchronous(1, label, bytes{}, limit)), errc::timed_out);
+  EXPECT_FAILS(job.finish(world.receive(1, label, into, limit)), errc::timed_out, "receive from");
+  EXPECT_FAILS(job.finish(world.probe(any_source, any_tag, limit)), errc::timed_out, "any rank");
+  EXPECT_FAILS(job.finish(world.matched_probe(1, label, limit)), errc::timed_out);
+  EXPECT_FAILS(job.finish(world.flush(1, limit)), errc::timed_out);
+  EXPECT_FAILS(job.finish(job.node(0).send_active(1, {}, bytes{}, limit)), errc::timed_out);
+  job.network().heal(slot{0}, slot{1});
+  job.settle();
+  EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
+}
+
+TEST_F(protocol, a_deadline_in_mid_transfer_ends_both_sides_and_the_connection_lives) {
+  data = pattern(8 << 20, 1);
+  into.resize(data.size());
+  for (const bool on_sender : {true, false}) {
+    const auto limit = within(150us);
+    auto send = job[0].send(1, label, data, on_sender ? limit : deadline{});
+    auto receive = job[1].receive(0, label, into, on_sender ? deadline{} : limit);
+    EXPECT_FAILS(job.finish(receive), on_sender ? errc::peer_gave_up : errc::timed_out);
+    std::ranges::fill(into, std::byte{});
+    EXPECT_FAILS(job.finish(send), on_sender ? errc::timed_out : errc::peer_gave_up);
+    job.settle();
+    EXPECT_TRUE(same(into, bytes(into.size())));
+  }
+  EXPECT_OK(job.finish(job[0].flush(1)));
+}
+
+TEST_F(protocol, a_message_that_a_probe_has_matched_fails_if_its_sender_gives_up) {
+  auto send = job[0].send(1, label, data, within(1ms));
+  auto message = job.finish(job[1].matched_probe(0, label)).value();
+  EXPECT_FAILS(job.finish(send), errc::timed_out);
+  job.settle();
+  EXPECT_FAILS(job.finish(std::move(message).receive(into)), errc::peer_gave_up);
+}
+
+TEST_F(protocol, a_crash_ends_every_operation_with_the_rank_and_keeps_what_had_come) {
+  EXPECT_OK(job.finish(job[1].send(0, tag{7}, pattern(8, 7))));
+  auto announced = job[1].send(0, tag{8}, bytes(large));
+  auto send = job[0].send(1, label, data);
+  auto receive = job[0].receive(1, label, into);
+  auto wildcard = job[0].receive(any_source, tag{9}, into);
+  auto flush = job[0].flush(1);
+  job.settle();
+  job.network().crash(slot{1});
+  EXPECT_FAILS(job.finish(send), errc::peer_died, "send to rank 1 (host sim): peer died");
+  EXPECT_FAILS(job.finish(receive), errc::peer_died, "receive from rank 1");
+  EXPECT_FAILS(job.finish(flush), errc::peer_died);
+  EXPECT_EQ(job.finish(job[0].send(1, label, data)).error().peer(), rank{1});
+  EXPECT_EQ(job.finish(job[0].receive(1, tag{7}, bytes(8))).value().data, pattern(8, 7));
+  EXPECT_FAILS(job.finish(job[0].receive(1, tag{8}, into)), errc::peer_died);
+  EXPECT_FAILS(job.finish(job[2].receive(1, label, into)), errc::unreachable, "rank 1");
+  auto survivor = job[2].send(0, tag{9}, bytes(8));
+  EXPECT_EQ(job.finish(wildcard).value().source, rank{2});
+}
+
+TEST_F(protocol, stopping_delivers_sends_cancels_receives_and_frees_the_endpoint) {
+  auto send = job[0].send(1, label, data);
+  auto receive = job[0].receive(1, label, bytes(8));
+  auto unwanted = job[1].send(0, tag{2}, data);
+  job.core(0).begin_stop();
+  EXPECT_FAILS(job.finish(receive), errc::cancelled, "the node stopped");
+  EXPECT_FAILS(job.finish(unwanted), errc::peer_left);
+  EXPECT_FALSE(job.core(0).stopped());
+  EXPECT_OK(job.finish(job[1].receive(0, label, into)));
+  EXPECT_TRUE(same(into, data));
+  job.settle();
+  EXPECT_TRUE(job.core(0).stopped());
+  EXPECT_OK(send.wait());
+  EXPECT_EQ(job.core(0).endpoint_actor(slot{1}), nullptr);
+  EXPECT_EQ(job.core(1).endpoint_actor(slot{0}), nullptr);
+  EXPECT_FAILS(job[0].send(1, label, data).wait(), errc::stopped);
+  EXPECT_FAILS(job.finish(job[1].receive(0, label, into)), errc::peer_left);
+}
+
+TEST_F(protocol, a_flush_succeeds_after_the_peer_has_left_with_everything) {
+  auto send = job[0].send(1, label, bytes(8));
+  EXPECT_OK(job.finish(job[1].receive(0, label, into)));
+  job.core(1).begin_stop();
+  EXPECT_OK(job.finish(job[0].flush(1)));
+  job.settle();
+  EXPECT_OK(job.finish(job[0].flush(1)));
+}
+
+TEST_F(protocol, stopping_gives_up_on_a_peer_that_takes_nothing) {
+  auto send = job[0].send(1, label, data);
+  job.core(0).begin_stop();
+  job.step(detail::config{}.stop_timeout);
+  job.settle();
+  EXPECT_FAILS(job.node(0).stop(), errc::timed_out, "rank 1");
+  EXPECT_FAILS(send.wait(), errc::timed_out, "stop_timeout");
+}
+
+TEST(credit, a_full_pool_blocks_neither_the_last_tag_nor_probes_nor_collectives) {
+  sim_cluster job{2, {}, tiny_pool()};
+  constexpr std::uint32_t count = 2000;
+  std::vector<request<bytes>> sends;
+  for (std::uint32_t i = 0; i < count; ++i)
+    sends.push_back(job[0].send(1, tag{i}, pattern(1000, i)));
+  job.settle();
+  EXPECT_EQ(job.endpoint_counter(0, 1, "times_starved"), 1U);
+  EXPECT_LT(job.pool_counter(1, "unexpected"), 200U);
+
+  auto barrier = job[0].barrier();
+  EXPECT_OK(job.finish(job[1].barrier()));
+  EXPECT_EQ(job.finish(job[1].probe(0, tag{count - 2})).value().size, byte_count{1000});
+  auto claimed = job.finish(job[1].matched_probe(any_source, tag{count - 1})).value();
+  EXPECT_EQ(job.finish(std::move(claimed).receive(bytes(1000))).value().data,
+            pattern(1000, count - 1));
+  for (std::uint32_t i = count - 1; i-- > 0;) {
+    ASSERT_EQ(job.finish(job[1].receive(0, tag{i}, bytes(1000))).value().data, pattern(1000, i));
+    ASSERT_LT(job.pool_counter(1, "unexpected_bytes"), tiny_pool().slab_size.value());
+  }
+  job.settle();
+  EXPECT_TRUE(test_all(sends));
+  EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
+}
+
+TEST(slabs, retire_rearm_and_copy_out_stragglers) {
+  detail::slabs store{2, 128 << 10};
+  std::deque<detail::slabs::parcel> parcels(8);
+  const auto data = [](std::size_t i) { return pattern(40 << 10, i); };
+  for (std::size_t i = 0; i < 4; ++i)
+    store.store(parcels[i], data(i));
+  EXPECT_EQ(store.times_retired(), 2U);
+
+  store.release(parcels[0]);
+  EXPECT_EQ(store.times_rearmed(), 0U);
+  store.release(parcels[1]);
+  EXPECT_EQ(store.times_rearmed(), 1U);
+
+  store.release(parcels[2]);
+  for (std::size_t i = 4; i < 8; ++i)
+    store.store(parcels[i], data(i));
+  EXPECT_EQ(store.times_copied_out(), 1U);
+  for (std::size_t i = 3; i < 8; ++i) {
+    EXPECT_TRUE(same(parcels[i].bytes(), data(i)));
+    store.release(parcels[i]);
+  }
+  EXPECT_EQ(store.bytes_stored(), 0U);
+  EXPECT_EQ(store.in_use(), 0U);
+}
+
+} // namespace
+} // namespace tutti::test

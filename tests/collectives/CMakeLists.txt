@@ -1,0 +1,1 @@
+tutti_tests(collectives tutti_collectives_internal)

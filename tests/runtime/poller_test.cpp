@@ -1,0 +1,169 @@
+#include "driver.hpp"
+#include "flat_map.hpp"
+#include "handshake.hpp"
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <map>
+#include <random>
+#include <thread>
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+using namespace tutti::detail;
+using namespace std::chrono_literals;
+
+namespace {
+
+TEST(poller, fires_timers_in_order_and_not_early) {
+  manual_clock time;
+  const auto loop = poller::make(time).value();
+  std::string fired;
+  timer late{[&] { fired += 'b'; }};
+  timer early{[&] { fired += 'a'; }};
+  timer stopped{[&] { fired += 'x'; }};
+  loop->start(late, 2s);
+  loop->start(early, 1s);
+  loop->start(stopped, 1s);
+  stopped.stop();
+  time.advance(999ms);
+  EXPECT_FALSE(loop->step());
+  time.advance(2s);
+  loop->look_around_soon();
+  EXPECT_TRUE(loop->step());
+  EXPECT_EQ(fired, "ab");
+}
+
+TEST(poller, a_step_ends_although_work_never_does) {
+  const manual_clock time;
+  const auto loop = poller::make(time).value();
+  int slices = 0;
+  chore endless{[&] {
+    ++slices;
+    loop->defer(endless);
+  }};
+  loop->defer(endless);
+  loop->step();
+  loop->step();
+  EXPECT_EQ(slices, 2);
+  EXPECT_FALSE(loop->arm());
+}
+
+struct driven {
+  explicit driven(idle_policy idle = {}) : threads(driver::make(*loop, idle).value()) {}
+
+  real_clock time;
+  std::unique_ptr<poller> loop = poller::make(time).value();
+  std::unique_ptr<driver> threads;
+};
+
+// Each command is put off to a step, so only a thread that really drives can finish it. There is no
+// progress thread and no spinning, which would hide a lost wake-up.
+TEST(driver, loses_no_wake_up_among_many_waiters) {
+  driven rig;
+  int total = 0;
+  struct job {
+    poller& loop;
+    int& total;
+    std::atomic<bool> done{false};
+    chore work{[this] {
+      ++total;
+      done = true;
+    }};
+  };
+  constexpr int rounds = 3000;
+  std::deque<job> jobs;
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 6; ++i) {
+    threads.emplace_back([&rig, &mine = jobs.emplace_back(*rig.loop, total)] {
+      for (int round = 0; round < rounds; ++round) {
+        mine.done = false;
+        const auto put_off = [](void* it) {
+          static_cast<job*>(it)->loop.defer(static_cast<job*>(it)->work);
+        };
+        rig.threads->submit({put_off, &mine});
+        rig.threads->wait_until([&] { return mine.done.load(); });
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(total, 6 * rounds);
+}
+
+TEST(driver, the_progress_thread_takes_over_after_a_wait_and_wakes_for_a_descriptor) {
+  driven rig;
+  std::atomic<int> rings = 0;
+  std::thread::id served_by;
+  watch bell{*rig.loop, unique_fd{::eventfd(0, 0)}, [&](std::uint32_t) {
+               eventfd_t count = 0;
+               ::eventfd_read(bell.fd(), &count);
+               served_by = std::this_thread::get_id();
+               ++rings;
+               rings.notify_all();
+             }};
+  bell.await(EPOLLIN);
+  ASSERT_TRUE(rig.threads->start_progress_thread());
+  for (int round = 0; round < 40; round += 2) {
+    ::eventfd_write(bell.fd(), 1);
+    rig.threads->wait_until([&] { return rings == round + 1; });
+    ::eventfd_write(bell.fd(), 1);
+    rings.wait(round + 1);
+    EXPECT_NE(served_by, std::this_thread::get_id());
+  }
+  rig.threads->retire();
+}
+
+TEST(idle_policy, spins_only_when_every_rank_can_have_a_cpu) {
+  const auto spin = [](const std::vector<std::vector<int>>& ranks, std::optional<double> quota) {
+    return idle_policy::choose(1ms, ranks.front(), ranks, quota).spin;
+  };
+  EXPECT_EQ(spin({{0, 1}, {0, 1}}, {}), 1ms);
+  EXPECT_EQ(spin({{0}, {1}, {2}}, {}), 1ms);
+  EXPECT_EQ(spin({{0, 1}, {0, 1}}, 2.0), 1ms);
+  EXPECT_EQ(spin({{0, 1}, {0, 1}, {0, 1}}, {}), 0ms);
+  EXPECT_EQ(spin({{0}, {0}, {1, 2, 3}}, {}), 0ms);
+  EXPECT_EQ(spin({{0, 1}, {0, 1}}, 1.5), 0ms);
+}
+
+TEST(idle_policy, under_a_quota_sleeps_at_once) {
+  idler idle{idle_policy::choose(1ms, {0, 1}, {{0, 1}}, 0.5)};
+  EXPECT_FALSE(idle.linger());
+}
+
+TEST(flat_map, agrees_with_std_map) {
+  std::mt19937 random{1};
+  std::array<int, 500> values{};
+  flat_map<std::uint64_t, int> ours;
+  std::map<std::uint64_t, int*> model;
+  for (int i = 0; i < 50'000; ++i) {
+    const auto index = random() % values.size();
+    const std::uint64_t key = index * index << index % 40;
+    int* const expected = model.contains(key) ? model[key] : nullptr;
+    ASSERT_EQ(ours.find(key), expected);
+    if (random() % 2 == 0) {
+      ASSERT_EQ(ours.try_insert(key, &values[index]), expected);
+      model.emplace(key, &values[index]);
+    } else {
+      ASSERT_EQ(ours.take(key), expected);
+      model.erase(key);
+    }
+    ASSERT_EQ(ours.size(), model.size());
+  }
+}
+
+TEST(handshake, a_proof_fits_one_secret_role_pair_and_connection) {
+  const auto dialer = with_nonce({.from = {slot{0}}, .to = {slot{1}}});
+  const auto acceptor = with_nonce({.from = {slot{1}}, .to = {slot{0}}});
+  const auto good = prove("secret", role::dialer, dialer, acceptor);
+  EXPECT_TRUE(same_proof(good, prove("secret", role::dialer, dialer, acceptor)));
+  EXPECT_FALSE(same_proof(good, prove("secreT", role::dialer, dialer, acceptor)));
+  EXPECT_FALSE(same_proof(good, prove("secret", role::acceptor, dialer, acceptor)));
+  EXPECT_FALSE(same_proof(good, prove("secret", role::dialer, dialer, with_nonce(acceptor))));
+  auto reborn = dialer;
+  reborn.from.incarnation = 1;
+  EXPECT_FALSE(same_proof(good, prove("secret", role::dialer, reborn, acceptor)));
+}
+
+} // namespace

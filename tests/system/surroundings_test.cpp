@@ -1,0 +1,292 @@
+// Hosts, containers and host programs.
+
+#include "support/child_process.hpp"
+#include "system/job.hpp"
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <malloc.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+namespace tutti::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr tag label{1};
+
+/// Every rank swaps `size` bytes with every other.
+void swap_with_all(const communicator& world, std::size_t size) {
+  std::vector<request<bytes>> sends;
+  for (int peer = 0; peer < world.size(); ++peer)
+    sends.push_back(world.send(peer, label, pattern(size, world.rank().value())));
+  for (int peer = 0; peer < world.size(); ++peer)
+    EXPECT_TRUE(
+        same(world.receive(peer, label, bytes(size)).wait().value().data, pattern(size, peer)));
+  EXPECT_OK(wait_all(sends));
+}
+
+struct with_namespaces : testing::Test {
+  void SetUp() override {
+    if (const auto why = no_namespaces())
+      GTEST_SKIP() << *why;
+  }
+};
+
+// -- Hosts ---------------------------------------------------------------------------------------
+
+using hosts = with_namespaces;
+
+/// Even ranks on one host, odd ranks on the other.
+job on_two_hosts(int ranks, const char* family) {
+  return {.ranks = ranks,
+          .around_launcher = {"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", family},
+          .around_rank = {"sh", "-c", R"(exec ip netns exec h$((TUTTI_RANK % 2)) "$@")", "sh"}};
+}
+
+void talk_across_hosts(node& self, const communicator& world) {
+  swap_with_all(world, 8);
+  swap_with_all(world, 3 << 20);
+  const int own = world.rank().value();
+  EXPECT_EQ(endpoint_state(self, (own + 1) % 4, "transport"), "tcp");
+  EXPECT_EQ(endpoint_state(self, (own + 2) % 4, "transport"), "shm");
+  EXPECT_TRUE(world.allreduce(std::vector(100'000, own), sum).wait().value() ==
+              std::vector(100'000, 6));
+}
+
+TEST_F(hosts, connect_over_ipv4_past_decoy_addresses_with_no_settings) {
+  run_ranks(on_two_hosts(4, "4"), talk_across_hosts);
+}
+
+TEST_F(hosts, connect_over_ipv6) {
+  run_ranks(on_two_hosts(4, "6"), talk_across_hosts);
+}
+
+TEST_F(hosts, that_have_no_route_list_the_addresses_tried) {
+  run_ranks(on_two_hosts(2, "none"), [](node&, const communicator& world) {
+    const auto sent = world.send(1 - world.rank().value(), label, bytes(1)).wait();
+    EXPECT_FAILS(sent, errc::unreachable, "tcp 172.17.0.1:");
+    EXPECT_FAILS(sent, errc::unreachable, "shm: does not reach that host");
+  });
+}
+
+TEST_F(hosts, a_job_on_one_listens_on_loopback_only) {
+  auto plan = on_two_hosts(2, "4");
+  plan.around_rank = {"ip", "netns", "exec", "h0"};
+  run_ranks(plan, [](node&, const communicator& world) {
+    const auto sockets = lines_of(run({"ss", "--no-header", "--listening", "--tcp", "-n"}).out);
+    EXPECT_EQ(sockets.size(), 2U);
+    for (const auto& line : sockets)
+      EXPECT_NE(line.find(" 127.0.0.1:"), std::string::npos) << line;
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
+// -- Containers ----------------------------------------------------------------------------------
+
+using containers = with_namespaces;
+
+TEST_F(containers, shared_memory_needs_no_room_in_dev_shm_or_on_disk) {
+  const job plan{.ranks = 4,
+                 .around_launcher = {"unshare", "-rm", "sh", "-c",
+                                     R"(mount -t tmpfs -o ro,size=1m none /dev/shm && exec "$@")",
+                                     "sh"}};
+  run_ranks(plan, [](node& self, const communicator& world) {
+    swap_with_all(world, 4 << 20);
+    EXPECT_EQ(endpoint_state(self, (world.rank().value() + 1) % 4, "transport"), "shm");
+    // What has no name cannot be left behind, whenever the job is killed.
+    std::ifstream maps{"/proc/self/maps"};
+    int shared = 0;
+    for (std::string line; std::getline(maps, line);)
+      if (line.find(" rw-s ") != std::string::npos && ++shared > 0) {
+        EXPECT_NE(line.find("/memfd:"), std::string::npos) << line;
+      }
+    EXPECT_GE(shared, 3);
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
+TEST_F(containers, ranks_that_cannot_see_each_others_process_ids_copy_twice) {
+  run_ranks({.around_rank = {"unshare", "-rpf", "--mount-proc"}},
+            [](node& self, const communicator& world) {
+              swap_with_all(world, 1 << 20);
+              EXPECT_EQ(endpoint_state(self, 1 - world.rank().value(), "single_copy_bytes"), "0");
+              EXPECT_OK(world.barrier().wait());
+            });
+}
+
+/// Makes a system call fail in all threads, as a container's policy does.
+void deny(unsigned call) {
+  std::array<sock_filter, 4> program{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog filter{program.size(), program.data()};
+  ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
+}
+
+TEST(single_copy, denied_from_the_start_gives_the_right_data) {
+  run_processes({}, [] {
+    deny(SYS_process_vm_readv);
+    deny(SYS_process_vm_writev);
+    const auto self = node::start().value();
+    for (int i = 0; i < 3; ++i)
+      swap_with_all(communicator::world(self), 5 << 20);
+  });
+}
+
+TEST(single_copy, denied_later_on_one_side_and_then_the_other_gives_the_right_data) {
+  run_ranks({}, [](node& self, const communicator& world) {
+    const auto one_way = [&] {
+      const auto got = world.broadcast(0, pattern(16 << 20, world.rank().value())).wait();
+      EXPECT_TRUE(same(got.value(), pattern(16 << 20, 0)));
+    };
+    one_way();
+    deny(SYS_process_vm_writev);
+    one_way();
+    deny(SYS_process_vm_readv);
+    one_way();
+    const auto copied = endpoint_state(self, 1 - world.rank().value(), "single_copy_bytes");
+    one_way();
+    EXPECT_EQ(endpoint_state(self, 1 - world.rank().value(), "single_copy_bytes"), copied);
+    EXPECT_TRUE(world.rank() == 0 || copied != "0");
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
+TEST(shared_memory, that_cannot_be_made_gives_way_to_tcp) {
+  run_processes({}, [] {
+    deny(SYS_memfd_create);
+    const auto self = node::start().value();
+    const auto world = communicator::world(self);
+    swap_with_all(world, 100);
+    EXPECT_EQ(endpoint_state(self, 1 - world.rank().value(), "transport"), "tcp");
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
+long times_slept() {
+  rusage usage{};
+  ::getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_nvcsw;
+}
+
+TEST(crowding, ranks_on_one_cpu_sleep_however_long_they_may_spin) {
+  const job plan{.variables = {{"TUTTI_SPIN", "3600s"}, {"TUTTI_BACKGROUND_PROGRESS", "false"}},
+                 .around_launcher = {"taskset", "-c", std::to_string(::sched_getcpu())}};
+  run_ranks(plan, [](node&, const communicator& world) {
+    ASSERT_OK(world.barrier().wait());
+    const long before = times_slept();
+    for (int i = 0; i < 10; ++i)
+      EXPECT_FAILS(world.probe(any_source, label, within(20ms)).wait(), errc::timed_out);
+    EXPECT_GE(times_slept() - before, 5);
+    for (int i = 0; i < 1000; ++i)
+      ASSERT_OK(world.barrier().wait());
+  });
+}
+
+TEST(idleness, a_process_that_waits_is_not_woken) {
+  run_ranks({}, [](node&, const communicator& world) {
+    ASSERT_OK(world.barrier().wait());
+    const long before = times_slept();
+    EXPECT_FAILS(world.probe(any_source, label, within(500ms)).wait(), errc::timed_out);
+    // Ticking every millisecond would make this hundreds.
+    EXPECT_LT(times_slept() - before, 50);
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
+TEST(binding, gives_each_rank_of_a_host_one_core) {
+  run_ranks({.variables = {{"TUTTI_BIND", "core"}}}, [](node&, const communicator& world) {
+    cpu_set_t own;
+    ASSERT_EQ(::sched_getaffinity(0, sizeof own, &own), 0);
+    cpu_set_t launchers;
+    ASSERT_EQ(::sched_getaffinity(::getppid(), sizeof launchers, &launchers), 0);
+    std::vector<int> users(CPU_SETSIZE);
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu)
+      users[cpu] = CPU_ISSET(cpu, &own) ? 1 : 0;
+    ASSERT_OK(world.allreduce(users, sum).wait());
+    EXPECT_EQ(std::ranges::max(users), CPU_COUNT(&own) < CPU_COUNT(&launchers) ? 1 : 2);
+  });
+}
+
+// -- Host programs -------------------------------------------------------------------------------
+
+TEST(embedding, leaves_signal_handlers_alone_and_raises_no_sigpipe) {
+  for (const char* transport : {"shm", "tcp"}) {
+    run_processes({.variables = {{"TUTTI_TRANSPORTS", transport}}, .victims = {1}}, [] {
+      const auto dispositions = [] {
+        std::vector<void (*)(int)> handlers;
+        for (int number = 1; number < SIGSYS; ++number) {
+          struct sigaction current{};
+          ::sigaction(number, nullptr, &current);
+          handlers.push_back(current.sa_handler);
+        }
+        return handlers;
+      };
+      std::signal(SIGPIPE, [](int) { std::abort(); });
+      std::signal(SIGUSR1, [](int) {});
+      const auto before = dispositions();
+      const auto self = node::start().value();
+      const auto world = communicator::world(self);
+      ASSERT_OK(world.barrier().wait());
+      if (world.rank() == 1)
+        ::raise(SIGKILL);
+      while (world.send(1, label, bytes(10'000)).wait())
+        ::raise(SIGUSR1);
+      EXPECT_EQ(dispositions(), before);
+    });
+    if (in_rank())
+      break;
+  }
+}
+
+TEST(embedding, a_thousand_starts_and_stops_leave_nothing_behind) {
+  run_processes({}, [] {
+    const auto cycle = [](int times) {
+      for (int i = 0; i < times && !testing::Test::HasFailure(); ++i) {
+        const auto self = node::start().value();
+        swap_with_all(communicator::world(self), 100);
+      }
+      const std::filesystem::directory_iterator descriptors{"/proc/self/fd"};
+      return std::tuple{std::distance(begin(descriptors), end(descriptors)),
+                        process_status("Threads"), ::mallinfo2().uordblks};
+    };
+    const auto [descriptors, threads, heap] = cycle(50);
+    const auto [descriptors_after, threads_after, heap_after] = cycle(950);
+    EXPECT_EQ(descriptors_after, descriptors);
+    EXPECT_LE(threads_after, threads + 1) << "one that was joined may still be listed";
+    EXPECT_LT(heap_after, heap + (64 << 10));
+  });
+}
+
+TEST(embedding, no_message_crosses_between_two_nodes_in_one_process) {
+  run_processes({}, [] {
+    const auto first = node::start().value();
+    const auto second = node::start().value();
+    const std::array worlds{communicator::world(first), communicator::world(second)};
+    const rank peer = 1 - first.rank().value();
+    for (const int i : {0, 1})
+      ASSERT_OK(worlds[i].send(peer, label, std::vector{i}).wait());
+    for (const int i : {1, 0})
+      EXPECT_EQ(worlds[i].receive(any_source, any_tag, std::vector{-1}).wait().value().data[0], i);
+    EXPECT_FAILS(wait_any(worlds[0].probe(0, label), worlds[1].probe(0, label)),
+                 errc::invalid_argument, "different nodes");
+    for (const auto& world : worlds)
+      EXPECT_OK(world.barrier().wait());
+  });
+}
+
+} // namespace
+} // namespace tutti::test

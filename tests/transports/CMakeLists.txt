@@ -1,0 +1,1 @@
+tutti_tests(transports tutti_transports_internal)

@@ -1,0 +1,276 @@
+// What every transport must do. A new one joins by adding its name at the end.
+
+#include "direct_path.hpp"
+#include "transports/rig.hpp"
+
+#include <random>
+
+#include <poll.h>
+
+namespace tutti::test {
+namespace {
+
+/// Two transports and a channel between them.
+struct pair_of_ends {
+  explicit pair_of_ends(const std::string& name, std::uint64_t seed = 1)
+      : world(seed), near_way(world.open(name, near_loop, 0)),
+        far_way(world.open(name, far_loop, 1)) {
+    far_way->on_accept([this](std::unique_ptr<channel> line) {
+      far = std::move(line);
+      far->deliver_to(&far_log);
+    });
+    near = near_way->dial(near_way->routes(far_way->address(), true).at(0)).value();
+    near->deliver_to(&near_log);
+    EXPECT_TRUE(world.step_until([&] { return far != nullptr; }));
+    world.step();
+  }
+
+  /// Sends in whichever way the size allows, and waits for room as told.
+  void send(const frame_header& header, const bytes& payload) {
+    while (try_send(header, payload) == send_status::no_resource) {
+      near_log.room = false;
+      ASSERT_TRUE(world.step_until([&] { return near_log.room; }));
+    }
+  }
+
+  send_status try_send(const frame_header& header, const bytes& payload) const {
+    return payload.size() <= near->limits().max_short && header.tag % 2 == 0
+               ? near->send_short(header, payload)
+               : near->send_packed(header, payload.size(), copy_of(payload));
+  }
+
+  bool receive(std::size_t count) {
+    return world.step_until([&] { return far_log.headers.size() >= count; });
+  }
+
+  rig world;
+  poller& near_loop = world.add_poller();
+  poller& far_loop = world.add_poller();
+  std::unique_ptr<transport> near_way;
+  std::unique_ptr<transport> far_way;
+  std::unique_ptr<channel> near;
+  std::unique_ptr<channel> far;
+  recorder near_log;
+  recorder far_log;
+};
+
+struct conformance : testing::TestWithParam<std::string>, pair_of_ends {
+  conformance() : pair_of_ends(GetParam()) {}
+};
+
+TEST_P(conformance, publishes_limits_that_the_protocols_can_live_with) {
+  const auto& limits = near->limits();
+  EXPECT_EQ(limits.transport, GetParam());
+  EXPECT_GE(limits.max_short, least_max_short);
+  EXPECT_GE(limits.max_packed, least_max_packed);
+  EXPECT_LE(limits.fragment, limits.max_packed);
+  EXPECT_LE(near_way->address().size(), 160U);
+}
+
+TEST_P(conformance, delivers_every_size_whole_and_in_order) {
+  std::mt19937 random{7};
+  const auto largest = near->limits().max_packed;
+  std::vector<std::size_t> sizes{0, 1, 31, 32, 33, 64, 65, largest - 1, largest, largest};
+  while (sizes.size() < 2000)
+    sizes.push_back(random() % (largest + 1) >> random() % 12);
+  for (std::size_t i = 0; i < sizes.size(); ++i)
+    send({.kind = 9, .traffic = 2, .context = 77, .tag = i, .word = ~i}, pattern(sizes[i], i));
+  ASSERT_TRUE(receive(sizes.size()));
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    const auto& header = far_log.headers[i];
+    ASSERT_EQ(std::tuple(header.kind, header.traffic, header.context, header.tag, header.word),
+              std::tuple(9, 2, 77U, i, ~i));
+    ASSERT_TRUE(same(far_log.payloads[i], pattern(sizes[i], i))) << "frame " << i;
+  }
+  EXPECT_TRUE(world.step_until([&] { return near_log.sent == near->posted(); }));
+}
+
+TEST_P(conformance, carries_frames_back_to_the_dialer) {
+  far->send_short({.tag = 5}, pattern(8, 5));
+  ASSERT_TRUE(world.step_until([&] { return !near_log.payloads.empty(); }));
+  EXPECT_EQ(near_log.payloads[0], pattern(8, 5));
+}
+
+TEST_P(conformance, refuses_rather_than_blocks_and_says_when_there_is_room) {
+  const auto payload = pattern(10'000, 1);
+  std::size_t taken = 0;
+  while (try_send({.tag = taken}, payload) != send_status::no_resource)
+    ASSERT_LT(++taken, 10'000U);
+  EXPECT_TRUE(world.step_until([&] { return near_log.room; }));
+  send({.tag = taken}, payload);
+  ASSERT_TRUE(receive(taken + 1));
+  EXPECT_EQ(far_log.headers.back().tag, taken);
+}
+
+TEST_P(conformance, one_poll_brings_a_bounded_batch) {
+  for (std::uint64_t i = 0; i < 200; ++i)
+    try_send({}, {});
+  std::size_t before = 0;
+  for (int i = 0; i < 100; ++i, before = far_log.headers.size()) {
+    world.step(std::chrono::milliseconds{1});
+    EXPECT_LE(far_log.headers.size() - before, std::size_t{frames_per_poll});
+  }
+  EXPECT_GT(before, 0U);
+}
+
+TEST_P(conformance, a_lease_keeps_its_bytes_while_more_is_sent) {
+  far_log.keep_leases = true;
+  send({}, pattern(1000, 0));
+  ASSERT_TRUE(receive(1));
+  far_log.keep_leases = false;
+  std::size_t taken = 1;
+  for (std::uint64_t i = 1; i < 400; ++i, world.step())
+    taken += try_send({}, pattern(4000, i)) != send_status::no_resource ? 1 : 0;
+  EXPECT_TRUE(same(far_log.leases.front().payload(), pattern(1000, 0)));
+  far_log.leases.clear();
+  EXPECT_TRUE(receive(taken));
+}
+
+TEST_P(conformance, tells_of_the_end_once_and_after_the_last_frame) {
+  for (std::uint64_t i = 0; i < 100; ++i)
+    send({.tag = i}, pattern(100, i));
+  ASSERT_TRUE(world.step_until([&] { return near_log.sent == near->posted(); }));
+  near.reset();
+  ASSERT_TRUE(world.step_until([&] { return far_log.closed; }));
+  EXPECT_EQ(far_log.headers.size(), 100U);
+  EXPECT_EQ(far->send_short({}, {}), send_status::failed);
+  world.step();
+}
+
+TEST_P(conformance, a_dial_to_nobody_fails) {
+  const auto route = near_way->routes(far_way->address(), true).at(0);
+  far.reset();
+  far_way.reset();
+  auto line = near_way->dial(route);
+  recorder log;
+  if (line)
+    (*line)->deliver_to(&log);
+  EXPECT_TRUE(world.step_until([&] { return !line || log.closed; }));
+}
+
+TEST_P(conformance, an_armed_poller_is_woken_by_a_frame_and_not_before) {
+  if (GetParam() == "sim") {
+    EXPECT_FALSE(far_loop.arm()) << "it has no descriptor, so it must never let the poller sleep";
+    return;
+  }
+  ASSERT_TRUE(far_loop.arm());
+  pollfd wake{.fd = far_loop.descriptor(), .events = POLLIN};
+  EXPECT_EQ(::poll(&wake, 1, 0), 0);
+  near->send_short({}, {});
+  near_loop.settle(true);
+  EXPECT_EQ(::poll(&wake, 1, 30'000), 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(, conformance, testing::Values("shm", "tcp", "sim"),
+                         [](const auto& each) { return each.param; });
+
+// -- What only some can do -----------------------------------------------------------------------
+
+void put_all(pair_of_ends& ends, const bytes& data) {
+  const auto step = ends.near->limits().max_put;
+  for (std::size_t at = 0; at < data.size(); at += step) {
+    const auto piece = byte_view{data}.subspan(at, std::min(step, data.size() - at));
+    while (ends.near->put(region_key{3}, at, piece) == send_status::no_resource)
+      ends.world.step();
+  }
+}
+
+TEST(tcp, puts_land_in_exposed_memory) {
+  pair_of_ends ends{"tcp"};
+  const auto data = pattern((9 << 20) + 5, 1);
+  bytes into(data.size());
+  const exposed_region target{region_key{3}, into};
+  ends.far->expose(target);
+  put_all(ends, data);
+  ASSERT_TRUE(ends.world.step_until([&] { return ends.far_log.landed == data.size(); }));
+  EXPECT_TRUE(same(into, data));
+}
+
+TEST(tcp, puts_to_concealed_memory_are_dropped_and_the_stream_goes_on) {
+  pair_of_ends ends{"tcp"};
+  bytes into(3 << 20);
+  const exposed_region target{region_key{3}, into};
+  ends.far->expose(target);
+  ends.far->conceal(target.key);
+  put_all(ends, pattern(into.size(), 1));
+  ends.near->return_borrowed();
+  ends.send({.tag = 4}, {});
+  ASSERT_TRUE(ends.receive(1));
+  EXPECT_TRUE(same(into, bytes(into.size())));
+}
+
+TEST(tcp, a_put_out_of_bounds_ends_the_connection) {
+  pair_of_ends ends{"tcp"};
+  bytes into(100);
+  const exposed_region target{region_key{3}, into};
+  ends.far->expose(target);
+  put_all(ends, pattern(101, 1));
+  EXPECT_TRUE(ends.world.step_until([&] { return ends.far_log.closed; }));
+  EXPECT_EQ(into, bytes(100));
+}
+
+TEST(tcp, a_lone_frame_leaves_at_once_and_a_burst_waits_for_the_step) {
+  pair_of_ends ends{"tcp"};
+  EXPECT_EQ(ends.near->send_short({}, {}), send_status::done);
+  for (int i = 0; i < 9; ++i)
+    EXPECT_EQ(ends.near->send_short({}, {}), send_status::posted);
+  ASSERT_TRUE(ends.receive(10));
+  EXPECT_EQ(ends.near_log.sent, 9U);
+  ends.world.step();
+  EXPECT_EQ(ends.near->send_short({}, {}), send_status::done);
+}
+
+TEST(shm, quiet_channels_stop_being_polled_and_come_back_when_rung) {
+  pair_of_ends ends{"shm"};
+  std::vector<std::unique_ptr<channel>> others;
+  ends.far_way->on_accept(
+      [&](std::unique_ptr<channel> line) { others.push_back(std::move(line)); });
+  const auto route = ends.near_way->routes(ends.far_way->address(), true).at(0);
+  for (int i = 0; i < 8; ++i)
+    others.push_back(ends.near_way->dial(route).value());
+  ASSERT_TRUE(ends.world.step_until([&] { return others.size() == 16; }));
+  ends.world.step();
+  for (int i = 0; i < 100'000; ++i)
+    ends.far_way->poll();
+  ends.near->send_short({}, {});
+  ends.near_loop.settle(false);
+  EXPECT_FALSE(ends.far_way->poll());
+  EXPECT_TRUE(ends.receive(1));
+}
+
+TEST(shm, a_cursor_gives_each_chunk_to_one_side_and_nothing_to_a_stale_claim) {
+  claim_cursor cursor{};
+  cursor.open(5, {0, 3});
+  EXPECT_TRUE(cursor.claim_back(4, 1).empty());
+  EXPECT_EQ(cursor.claim_back(5, 1).first, 2U);
+  const auto rest = cursor.claim_front(5, claim_cursor::max_chunks);
+  EXPECT_EQ(std::pair(rest.first, rest.last), std::pair(0U, 2U));
+  EXPECT_TRUE(cursor.claim_back(5, 1).empty());
+}
+
+TEST(sim, one_seed_gives_one_history) {
+  const auto history = [](std::uint64_t seed) {
+    pair_of_ends ends{"sim", seed};
+    std::vector<std::size_t> arrivals;
+    for (int i = 0; i < 200; ++i, ends.world.step()) {
+      ends.try_send({}, {});
+      arrivals.push_back(ends.far_log.headers.size());
+    }
+    return arrivals;
+  };
+  EXPECT_EQ(history(1), history(1));
+  EXPECT_NE(history(1), history(2));
+}
+
+TEST(sim, a_cut_holds_frames_back_until_it_heals) {
+  pair_of_ends ends{"sim"};
+  ends.world.network().cut(slot{0}, slot{1});
+  ends.send({}, {});
+  ends.world.step(std::chrono::seconds{1});
+  EXPECT_TRUE(ends.far_log.headers.empty());
+  ends.world.network().heal(slot{1}, slot{0});
+  EXPECT_TRUE(ends.receive(1));
+}
+
+} // namespace
+} // namespace tutti::test

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "catalogue.hpp"
+#include "sim.hpp"
+#include "support/checks.hpp"
+
+#include <deque>
+
+namespace tutti::test {
+
+using namespace detail;
+
+/// Pollers on one thread, with real or simulated transports.
+class rig {
+public:
+  explicit rig(std::uint64_t seed = 1) : network_(time_, {.seed = seed}) {}
+
+  poller& add_poller() { return *loops_.emplace_back(poller::make(time_).value()); }
+
+  std::unique_ptr<transport> open(const std::string& name, poller& loop, int place) {
+    if (name == "sim")
+      return network_.open(loop, static_cast<slot>(place));
+    return std::move(
+        open_transports(loop, {.transports = {name}}, reach::this_host).value().front());
+  }
+
+  void step(duration elapsed = std::chrono::microseconds{10}) {
+    time_.advance(elapsed);
+    for (const auto& loop : loops_) {
+      loop->look_around_soon();
+      loop->step();
+    }
+  }
+
+  [[nodiscard]] bool step_until(function_ref<bool()> done) {
+    const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds{30};
+    while (!done() && std::chrono::steady_clock::now() < limit)
+      step();
+    return done();
+  }
+
+  sim::network& network() { return network_; }
+
+private:
+  manual_clock time_;
+  sim::network network_;
+  std::deque<std::unique_ptr<poller>> loops_;
+};
+
+/// Keeps all that a channel reports.
+struct recorder final : channel_sink {
+  void on_frame(frame&& arrived) override {
+    EXPECT_FALSE(closed);
+    headers.push_back(arrived.header());
+    payloads.emplace_back(arrived.payload().begin(), arrived.payload().end());
+    if (keep_leases)
+      leases.push_back(std::move(arrived));
+  }
+  void on_sent(std::uint64_t count) override { sent = count; }
+  void on_room() override { room = true; }
+  void on_landed(region_key, std::size_t size) override { landed += size; }
+  void on_closed(std::string) override { EXPECT_FALSE(std::exchange(closed, true)); }
+
+  std::vector<frame_header> headers;
+  std::vector<bytes> payloads;
+  bool keep_leases = false;
+  std::deque<frame> leases;
+  std::uint64_t sent = 0;
+  std::size_t landed = 0;
+  bool room = false;
+  bool closed = false;
+};
+
+} // namespace tutti::test

@@ -1,0 +1,189 @@
+#include "switchboard.hpp"
+#include "transports/rig.hpp"
+
+#include <gmock/gmock.h>
+
+namespace tutti::test {
+namespace {
+
+using testing::AllOf;
+using testing::HasSubstr;
+
+struct member final : switchboard::client {
+  void on_connected(slot, std::unique_ptr<channel> made) override {
+    EXPECT_FALSE(answered());
+    line = std::move(made);
+    line->deliver_to(&log);
+  }
+
+  void on_unreachable(slot, errc kind, std::string why) override {
+    EXPECT_FALSE(answered());
+    code = kind;
+    cause = std::move(why);
+  }
+
+  bool answered() const { return line || code; }
+
+  // The poller's garbage and our channel go before the transports, which the switchboard owns.
+  ~member() override {
+    line.reset();
+    loop->collect_garbage();
+  }
+
+  poller* loop = nullptr;
+  credentials self;
+  std::vector<std::unique_ptr<transport>> ways;
+  std::string card;
+  std::unique_ptr<switchboard> board;
+  std::unique_ptr<channel> line;
+  recorder log;
+  std::optional<errc> code;
+  std::string cause;
+};
+
+/// A job of three, whose members a test may alter before it calls `open`.
+struct trio {
+  explicit trio(const std::vector<std::string>& names, std::uint64_t seed = 1) : world(seed) {
+    for (int i = 0; i < 3; ++i) {
+      at[i].loop = &world.add_poller();
+      at[i].self = {{.from = {static_cast<slot>(i)}}, "secret"};
+      for (const auto& name : names)
+        at[i].ways.push_back(world.open(name, *at[i].loop, i));
+      at[i].card = directory::card(at[i].ways);
+    }
+  }
+
+  void open() {
+    const auto host = peers.add_host("here");
+    for (const member& each : at)
+      peers.add(host, each.card);
+    for (member& each : at)
+      each.board = switchboard::make(
+          {*each.loop, peers, each.self, std::chrono::hours{1}, std::move(each.ways)}, each);
+  }
+
+  /// Rank 0 dials rank 1.
+  member& call() {
+    open();
+    at[0].board->connect(slot{1});
+    EXPECT_TRUE(world.step_until([&] { return at[0].answered(); }));
+    return at[0];
+  }
+
+  rig world;
+  directory peers;
+  std::array<member, 3> at;
+};
+
+struct connecting : testing::TestWithParam<std::string> {};
+
+TEST_P(connecting, both_sides_at_once_gives_one_connection_that_loses_nothing) {
+  for (int seed = 0; seed < 24; ++seed) {
+    trio job{{GetParam()}, static_cast<std::uint64_t>(seed)};
+    job.open();
+    const int first = seed % 2;
+    job.at[first].board->connect(static_cast<slot>(1 - first));
+    for (int lag = 0; lag < seed / 2; ++lag)
+      job.world.step();
+    job.at[1 - first].board->connect(static_cast<slot>(first));
+    // Each sends as soon as it is connected, so frames follow right behind the welcome.
+    std::array<std::uint64_t, 2> sent{};
+    ASSERT_TRUE(job.world.step_until([&] {
+      for (int i : {0, 1})
+        if (job.at[i].line && sent[i] < 20 &&
+            job.at[i].line->send_short({.tag = sent[i]}, {}) <= send_status::posted)
+          ++sent[i];
+      return job.at[0].log.headers.size() == 20 && job.at[1].log.headers.size() == 20;
+    })) << "seed "
+        << seed;
+    for (int i : {0, 1}) {
+      EXPECT_FALSE(job.at[i].log.closed);
+      for (std::uint64_t k = 0; k < 20; ++k)
+        EXPECT_EQ(job.at[i].log.headers[k].tag, k);
+    }
+  }
+}
+
+TEST_P(connecting, needs_the_secret) {
+  trio job{{GetParam()}};
+  job.at[1].self.secret = "another";
+  EXPECT_THAT(job.call().cause, HasSubstr("does not know this job's secret"));
+  EXPECT_FALSE(job.at[1].answered());
+}
+
+TEST_P(connecting, needs_the_right_rank) {
+  trio job{{GetParam()}};
+  job.at[1].card = job.at[2].card;
+  EXPECT_THAT(job.call().cause, HasSubstr("rank 2 answered"));
+  EXPECT_FALSE(job.at[2].answered());
+}
+
+TEST_P(connecting, names_a_protocol_setting_that_differs) {
+  trio job{{GetParam()}};
+  job.at[1].self.hello.slab_count = 3;
+  EXPECT_THAT(job.call().cause, HasSubstr("slab_count is 0 here and 3 there"));
+  EXPECT_EQ(job.at[0].code, errc::incompatible);
+}
+
+/// Rank 2 speaks to rank 1 by hand. Returns what it hears before rank 1 hangs up.
+std::vector<frame_header> impostor(const std::string& name, std::uint64_t version) {
+  trio job{{name}};
+  transport& way = *job.at[2].ways.front();
+  const auto route = way.routes(job.at[1].ways.front()->address(), true).at(0);
+  job.open();
+  const auto line = way.dial(route).value();
+  recorder log;
+  line->deliver_to(&log);
+  const auto hello = with_nonce({.from = {slot{2}}, .to = {slot{1}}});
+  line->send_packed({.kind = 1, .tag = protocol_magic, .word = version}, sizeof hello,
+                    copy_of(bytes_of(hello)));
+  line->send_short({.kind = 3, .tag = protocol_magic, .word = version}, bytes_of(proof{}));
+  EXPECT_TRUE(job.world.step_until([&] { return log.closed; }));
+  EXPECT_FALSE(job.at[1].answered());
+  return log.headers;
+}
+
+TEST_P(connecting, a_caller_with_a_false_proof_is_hung_up_on) {
+  EXPECT_EQ(impostor(GetParam(), protocol_version).size(), 1U);
+}
+
+TEST_P(connecting, a_caller_of_another_version_is_told_ours) {
+  const auto heard = impostor(GetParam(), protocol_version + 1);
+  ASSERT_EQ(heard.size(), 1U);
+  EXPECT_EQ(heard[0].word, protocol_version);
+}
+
+INSTANTIATE_TEST_SUITE_P(, connecting, testing::Values("shm", "tcp", "sim"),
+                         [](const auto& each) { return each.param; });
+
+TEST(choosing, takes_the_quickest_transport) {
+  trio job{{"tcp", "shm"}};
+  EXPECT_EQ(job.call().line->limits().transport, "shm");
+}
+
+TEST(choosing, goes_on_to_the_next_if_that_does_not_really_reach_the_peer) {
+  trio job{{"tcp", "shm"}};
+  job.at[1].ways.pop_back();
+  EXPECT_EQ(job.call().line->limits().transport, "tcp");
+}
+
+TEST(choosing, a_failure_lists_what_was_tried) {
+  trio job{{"tcp", "shm"}};
+  job.at[1].ways.clear();
+  EXPECT_THAT(job.call().cause, AllOf(HasSubstr("shm @tutti-"), HasSubstr("tcp 127.0.0.1:"),
+                                      HasSubstr("Connection refused")));
+}
+
+TEST(choosing, a_silent_peer_is_given_up_on) {
+  trio job{{"sim"}};
+  job.world.network().cut(slot{0}, slot{1});
+  job.open();
+  job.at[0].board->connect(slot{1});
+  job.world.step(std::chrono::minutes{59});
+  EXPECT_FALSE(job.at[0].answered());
+  job.world.step(std::chrono::minutes{1});
+  EXPECT_THAT(job.at[0].cause, HasSubstr("no answer"));
+}
+
+} // namespace
+} // namespace tutti::test
