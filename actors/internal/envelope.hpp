@@ -28,6 +28,13 @@ struct envelope {
 
   pattern wildcards() const { return (peer == any_peer ? 1U : 0U) | (tag == any_tag ? 2U : 0U); }
 
+  bool accepts(const envelope& message) const {
+    if (*this == message) [[likely]]
+      return true;
+    return context == message.context && (peer == message.peer || peer == any_peer) &&
+           (tag == message.tag || tag == any_tag);
+  }
+
   /// The one receive of that pattern that accepts this message.
   envelope widened(pattern wild) const {
     return {context, (wild & 1) != 0 ? any_peer : peer, (wild & 2) != 0 ? any_tag : tag};

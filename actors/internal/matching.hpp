@@ -2,12 +2,15 @@
 
 #include "envelope.hpp"
 #include "flat_map.hpp"
+#include "function_ref.hpp"
 #include "intrusive.hpp"
 
 #include <array>
 
 // Two indexes that match messages and receives in constant time, wildcards included. Each finds
 // the oldest entry that fits, which is all that "no overtaking" takes. Neither owns its entries.
+// Most traffic matches in order, so both try their oldest entry first, and file entries under
+// their keys only once that has failed.
 
 namespace tutti::detail {
 
@@ -51,7 +54,10 @@ private:
 };
 
 /// A receive that waits for a message.
-struct posted_entry {
+struct posted_entry : list_member {
+  posted_entry() = default;
+  explicit posted_entry(const envelope& filter) : address(filter) {}
+
   envelope address;
   /// Grows with the time of posting.
   std::uint64_t id = 0;
@@ -60,29 +66,40 @@ struct posted_entry {
 
 class posted_index {
 public:
-  bool empty() const { return counts_ == decltype(counts_){}; }
+  bool empty() const { return receives_.empty(); }
+
+  /// Oldest first.
+  linked_list<posted_entry>& all() { return receives_; }
 
   void add(posted_entry& receive) {
-    ++counts_[receive.address.wildcards()];
-    queues_.append(receive.address, receive, 0);
+    receives_.push_back(receive);
+    if (filing_) [[unlikely]]
+      file(receive);
   }
 
   void remove(posted_entry& receive) {
-    --counts_[receive.address.wildcards()];
-    queues_.remove(receive.address, receive, 0);
+    receive.unlink();
+    if (filing_) [[unlikely]]
+      unfile(receive);
   }
 
-  posted_entry* find(const envelope& message) const {
-    posted_entry* oldest = counts_[0] != 0 ? queues_.first(message) : nullptr;
-    for (envelope::pattern wild = 1; wild < envelope::patterns; ++wild) {
-      posted_entry* other = counts_[wild] != 0 ? queues_.first(message.widened(wild)) : nullptr;
-      if (other != nullptr && (oldest == nullptr || other->id < oldest->id))
-        oldest = other;
-    }
-    return oldest;
+  posted_entry* find(const envelope& message) {
+    const auto oldest = receives_.begin();
+    if (oldest == receives_.end())
+      return nullptr;
+    if (oldest->address.accepts(message)) [[likely]]
+      return &*oldest;
+    return search(message);
   }
 
 private:
+  void file(posted_entry& receive);
+  void unfile(posted_entry& receive);
+  posted_entry* search(envelope message);
+
+  linked_list<posted_entry> receives_;
+  /// From the first search until the index is empty.
+  bool filing_ = false;
   queues_by_key<posted_entry> queues_;
   std::array<std::size_t, envelope::patterns> counts_{};
 };
@@ -93,52 +110,42 @@ struct waiting_entry : list_member {
   std::array<neighbours<waiting_entry>, envelope::patterns> links;
 };
 
-/// Files each message once for every pattern of receive that has been seen, since most programs
-/// use only one or two.
 class waiting_index {
 public:
-  bool empty() const { return arrivals_.empty(); }
-  waiting_entry& oldest() { return arrivals_.front(); }
+  bool empty() const { return messages_.empty(); }
+  waiting_entry& oldest() { return messages_.front(); }
 
   void add(waiting_entry& message) {
-    arrivals_.push_back(message);
-    for (envelope::pattern wild = 0; wild < envelope::patterns; ++wild)
-      if (filed_[wild])
-        queues_.append(message.address.widened(wild), message, wild);
+    messages_.push_back(message);
+    if (filed_patterns_ != 0)
+      file(message);
   }
 
   void remove(waiting_entry& message) {
     message.unlink();
-    for (envelope::pattern wild = 0; wild < envelope::patterns; ++wild)
-      if (filed_[wild])
-        queues_.remove(message.address.widened(wild), message, wild);
+    if (filed_patterns_ != 0)
+      unfile(message);
   }
 
   waiting_entry* find(const envelope& receive) {
     if (empty())
       return nullptr;
-    if (const auto wild = receive.wildcards(); !std::exchange(filed_[wild], true))
-      for (waiting_entry& each : arrivals_)
-        queues_.append(each.address.widened(wild), each, wild);
-    return queues_.first(receive);
+    return receive.accepts(oldest().address) ? &oldest() : search(receive);
   }
 
   /// The oldest message with exactly this envelope for which `wanted` holds.
-  template <class Predicate>
-  waiting_entry* find_if(const envelope& exact, Predicate wanted) {
-    waiting_entry* const first = find(exact);
-    for (waiting_entry* each = first; each != nullptr;) {
-      if (wanted(*each))
-        return each;
-      each = each->links[0].next == first ? nullptr : each->links[0].next;
-    }
-    return nullptr;
-  }
+  waiting_entry* find_if(const envelope& exact, function_ref<bool(const waiting_entry&)> wanted);
 
 private:
-  linked_list<waiting_entry> arrivals_;
+  bool is_filed(envelope::pattern wild) const { return (filed_patterns_ >> wild & 1) != 0; }
+  void file(waiting_entry& message);
+  void unfile(waiting_entry& message);
+  waiting_entry* search(const envelope& receive);
+
+  linked_list<waiting_entry> messages_;
+  /// A bit for each pattern of receive that has been searched for since the index was last empty.
+  unsigned filed_patterns_ = 0;
   queues_by_key<waiting_entry> queues_;
-  std::array<bool, envelope::patterns> filed_{};
 };
 
 } // namespace tutti::detail

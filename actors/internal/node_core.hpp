@@ -46,17 +46,16 @@ public:
   const config& values() const { return values_; }
   const directory& peers() const { return peers_; }
   slot self() const { return self_; }
-  driver& threads() const { return *engine_->threads; }
-  poller& loop() const { return *engine_->loop; }
+  driver& threads() const { return threads_; }
+  poller& loop() const { return loop_; }
   caf::actor_system& system() const { return *system_; }
 
   /// Posts an operation made with `new`, unless it has ended already. One with a `keeper` goes to
   /// that actor, and the others to the pool or their endpoint.
   request_base start(operation* op, deadline limit) {
-    if (!limit.never())
+    if (!limit.never()) [[unlikely]]
       op->more().limit = limit;
-    if (!op->ended())
-      threads().submit({admit, op});
+    submit(*op);
     return request_base{op};
   }
 
@@ -113,7 +112,9 @@ private:
     bool flushed;
   };
 
+  void submit(operation& op);
   static void admit(void* op);
+  void admit_with_care(operation& op);
   endpoint* open_endpoint(slot peer);
   endpoint& make_endpoint(slot peer);
   void on_connected(slot peer, std::unique_ptr<channel> line) override;
@@ -125,6 +126,8 @@ private:
   config values_;
   std::shared_ptr<caf::actor_system> system_;
   std::shared_ptr<engine> engine_;
+  driver& threads_;
+  poller& loop_;
   slot self_;
   directory peers_;
   std::unique_ptr<switchboard> switchboard_;

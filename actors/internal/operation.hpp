@@ -1,11 +1,11 @@
 #pragma once
 
+#include "block_cache.hpp"
 #include "matching.hpp"
 #include "poller.hpp"
 #include "region.hpp"
 
-#include <tutti/buffers.hpp>
-#include <tutti/status.hpp>
+#include <tutti/detail/request_base.hpp>
 
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 
@@ -60,10 +60,10 @@ public:
   virtual void on_ended(operation& op) = 0;
 };
 
-/// What stands behind a request. The poster fills it in. From then until `done`, only the holder of
-/// the baton touches it, and the request or its observer keeps it alive; so the common path counts
-/// no references.
-struct operation : pooled, list_member, posted_entry {
+/// What stands behind a request. The poster fills it in. From then until it ends, only the holder
+/// of the baton touches it, and the request or its observer keeps it alive; so the common path
+/// counts no references.
+struct operation : block_cache::client, posted_entry, request_state {
   /// What most operations do without.
   struct extras : pooled {
     explicit extras(operation& of);
@@ -75,9 +75,7 @@ struct operation : pooled, list_member, posted_entry {
   };
 
   operation(node_core& home, operation_kind what, traffic lane, envelope where)
-      : kind(what), traffic_class(lane), node(&home) {
-    address = where;
-  }
+      : posted_entry(where), kind(what), traffic_class(lane), node(&home) {}
   virtual ~operation() = default;
 
   /// Such as "send to rank 3 (host b)".
@@ -87,37 +85,32 @@ struct operation : pooled, list_member, posted_entry {
 
   /// Takes over a caller's buffer. If its layout does not fit, the operation ends.
   void take(loan&& lent) {
-    data = {lent.bytes.data(), lent.bytes.size()};
-    owner = std::move(lent.owner);
-    if (lent.shape != nullptr)
+    data.base = lent.bytes.data();
+    data.size = lent.bytes.size();
+    owner.swap(lent.owner);
+    if (lent.shape != nullptr) [[unlikely]]
       data = shaped_region(lent, more().shape);
   }
 
   /// The region that `lent` describes, with its layout kept in `store`.
   region shaped_region(const loan& lent, layout& store);
 
-  bool ended() const { return done.load(std::memory_order_acquire); }
+  bool ended() const { return progress.load(std::memory_order_acquire) != phase::pending; }
   const error* failure() const { return rare && rare->failure ? &*rare->failure : nullptr; }
 
-  // After any of these four, another thread may free the operation.
+  // After any of these, another thread may free the operation.
 
-  void succeed() {
-    if (rare)
-      rare->alarm.stop();
-    keeper = nullptr;
-    observer* const waiting = watcher;
-    done.store(true, std::memory_order_release);
-    if (waiting != nullptr)
-      waiting->on_ended(*this);
-  }
+  void succeed() { end(phase::succeeded); }
 
   /// Blames the peer in `address`, if that is one.
-  void fail(const fault& why);
+  [[gnu::cold]] void fail(const fault& why);
+  [[gnu::cold]] void fail(errc code, const char* cause);
   void fail(const fault& why, std::optional<rank> culprit);
+  void fail(error why);
 
   /// For a receive whose data is in place.
   void end_receive() {
-    if (found.size.value() <= data.size)
+    if (found.size.value() <= data.size) [[likely]]
       succeed();
     else
       fail_truncated();
@@ -134,18 +127,31 @@ struct operation : pooled, list_member, posted_entry {
   }
 
   friend void intrusive_ptr_release(operation* op) {
-    if (op->references_.load(std::memory_order_acquire) == 1 ||
-        op->references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
-      delete op;
+    // The usual operation has nothing to destroy, so its block can go straight back.
+    if (op->references_.load(std::memory_order_acquire) == 1 && !op->owner && !op->rare &&
+        op->kind != operation_kind::collective) [[likely]]
+      block_cache::free(op, sizeof(operation));
+    else
+      op->release_with_care();
   }
 
-  std::atomic<bool> done{false};
   operation_kind kind;
   traffic traffic_class;
   stage at = stage::queued;
 
 private:
+  void end(phase how) {
+    if (rare) [[unlikely]]
+      rare->alarm.stop();
+    keeper = nullptr;
+    observer* const waiting = watcher;
+    progress.store(how, std::memory_order_release);
+    if (waiting != nullptr) [[unlikely]]
+      waiting->on_ended(*this);
+  }
+
   void fail_truncated();
+  void release_with_care() noexcept;
 
   std::atomic<std::uint32_t> references_{1};
 
@@ -156,7 +162,6 @@ public:
   region data;
   /// Travels with a message. In a matched probe and its receive, the ticket that joins them.
   std::uint64_t word = 0;
-  status found;
   std::uint32_t flush_group = 0;
   /// For the observer's use.
   std::uint32_t cookie = 0;

@@ -50,25 +50,22 @@ public:
 
 protected:
   virtual void report(state_report& out) const = 0;
-  virtual std::size_t queued() const = 0;
+  virtual std::uint64_t queued() const = 0;
+  virtual std::uint64_t handled() const = 0;
 
   poller& loop() const { return loop_; }
 
   void wake() {
-    if (!std::exchange(scheduled_, true))
+    if (!std::exchange(scheduled_, true)) [[likely]]
       loop_.schedule(*this);
   }
 
-  void rest(std::size_t handled) {
-    handled_ += handled;
-    scheduled_ = false;
-  }
+  void rest() { scheduled_ = false; }
 
 private:
   const char* name_;
   poller& loop_;
   bool scheduled_ = false;
-  std::uint64_t handled_ = 0;
   actor_handle handle_;
 };
 
@@ -92,8 +89,8 @@ public:
   /// Only the holder of the baton may post.
   template <class Message, class... Args>
   void post(Args&&... args) {
-    lane_.template push<Message>(std::forward<Args>(args)...);
     wake();
+    lane_.template push<Message>(std::forward<Args>(args)...);
   }
 
   void accept(operation& op) final { post<start>(op); }
@@ -111,9 +108,16 @@ protected:
     return false;
   }
 
+  /// The body of the actor's `run`.
+  template <class... Frequent>
+  void drain() {
+    lane_.template drain<Frequent...>(static_cast<Actor*>(this));
+    rest();
+  }
+
 private:
-  void run() final { rest(lane_.drain(static_cast<Actor*>(this))); }
-  std::size_t queued() const final { return lane_.size(); }
+  std::uint64_t queued() const final { return lane_.size(); }
+  std::uint64_t handled() const final { return lane_.handled(); }
 
   typed_lane<Actor> lane_;
 };

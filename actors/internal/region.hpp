@@ -23,14 +23,14 @@ struct region {
   }
 
   void read(std::uint64_t offset, std::span<std::byte> out) const {
-    if (contiguous())
+    if (contiguous()) [[likely]]
       copy_bytes(out.data(), base + offset, out.size());
     else
       pack(*shape, base, start + offset, out);
   }
 
   void write(std::uint64_t offset, byte_view in) const {
-    if (contiguous())
+    if (contiguous()) [[likely]]
       copy_bytes(base + offset, in.data(), in.size());
     else
       unpack(*shape, base, start + offset, in);

@@ -22,29 +22,25 @@ public:
 
   template <class Message, class... Args>
   void push(Args&&... args) {
-    static_assert(sizeof(Message) <= sizeof(cell::storage) && alignof(Message) <= alignof(cell));
-    cell& free = used_ < cells_.size() ? cells_[used_] : spill();
-    ++used_;
-    ::new (free.storage.data()) Message{std::forward<Args>(args)...};
-    free.deliver = [](Actor* to, void* storage) {
-      auto* message = std::launder(static_cast<Message*>(storage));
-      if (to != nullptr)
-        to->handle(*message);
-      std::destroy_at(message);
-    };
+    if (end_ < &cells_.back()) [[likely]]
+      build<Message>(*end_++, std::forward<Args>(args)...);
+    else
+      spill<Message>(Message{std::forward<Args>(args)...});
   }
 
-  std::size_t size() const { return used_; }
+  std::size_t size() const { return end_ - cells_.data() + (spilled_ ? spilled_->size() - 1 : 0); }
+  std::uint64_t handled() const { return handled_; }
 
-  /// Handles every message in order, also those that come meanwhile, and returns their number.
-  std::size_t drain(Actor* to) {
-    for (std::size_t i = 0; i < used_; ++i) {
-      cell& next = i < cells_.size() ? cells_[i] : (*spilled_)[i - cells_.size()];
-      next.deliver(to, next.storage.data());
+  /// Handles every message in order, also those that come meanwhile. `Frequent` ones are called
+  /// directly, for the reason that `poller::run_if_next` gives.
+  template <class... Frequent>
+  void drain(Actor* to) {
+    for (cell* next = cells_.data(); next != end_; ++next, ++handled_) {
+      void* storage = next->storage.data();
+      if (!((next->deliver == deliver<Frequent> && (deliver<Frequent>(to, storage), true)) || ...))
+        next->deliver(to, storage);
     }
-    if (spilled_)
-      spilled_.reset();
-    return std::exchange(used_, 0);
+    end_ = cells_.data();
   }
 
 private:
@@ -53,15 +49,45 @@ private:
     std::array<std::byte, 56> storage;
   };
 
-  [[gnu::noinline]] cell& spill() {
-    if (!spilled_)
-      spilled_ = std::make_unique<std::deque<cell>>();
-    return spilled_->emplace_back();
+  template <class Message, class... Args>
+  static void build(cell& free, Args&&... args) {
+    static_assert(sizeof(Message) <= sizeof(cell::storage) && alignof(Message) <= alignof(cell));
+    ::new (free.storage.data()) Message{std::forward<Args>(args)...};
+    free.deliver = deliver<Message>;
   }
 
-  std::size_t used_ = 0;
-  std::unique_ptr<std::deque<cell>> spilled_;
+  template <class Message>
+  static void deliver(Actor* to, void* storage) {
+    auto* message = std::launder(static_cast<Message*>(storage));
+    if (to != nullptr)
+      to->handle(*message);
+    std::destroy_at(message);
+  }
+
+  // The last cell stands for all that has spilled, so `drain` need not know of it.
+  template <class Message>
+  [[gnu::noinline, gnu::cold]] void spill(Message message) {
+    if (!spilled_) {
+      spilled_ = std::make_unique<std::deque<cell>>();
+      ::new (end_->storage.data()) typed_lane* {this};
+      (end_++)->deliver = [](Actor* to, void* storage) {
+        (*std::launder(static_cast<typed_lane**>(storage)))->drain_spilled(to);
+      };
+    }
+    build<Message>(spilled_->emplace_back(), std::move(message));
+  }
+
+  void drain_spilled(Actor* to) {
+    for (; !spilled_->empty(); spilled_->pop_front(), ++handled_)
+      spilled_->front().deliver(to, spilled_->front().storage.data());
+    --handled_;
+    spilled_.reset();
+  }
+
   std::array<cell, 4 * frames_per_poll> cells_;
+  cell* end_ = cells_.data();
+  std::uint64_t handled_ = 0;
+  std::unique_ptr<std::deque<cell>> spilled_;
 };
 
 } // namespace tutti::detail

@@ -15,12 +15,18 @@ bool is_outgoing(operation_kind kind) {
   return kind <= operation_kind::flush;
 }
 
+template <class Actor>
+void hand_over(operation& op, Actor& next) {
+  op.keeper = &next;
+  next.accept(op);
+}
+
 } // namespace
 
 node_core::node_core(parts given)
     : values_(std::move(given.values)), system_(std::move(given.system)),
-      engine_(std::move(given.context)), self_(given.self.hello.from.place),
-      peers_(std::move(given.peers)),
+      engine_(std::move(given.context)), threads_(*engine_->threads), loop_(*engine_->loop),
+      self_(given.self.hello.from.place), peers_(std::move(given.peers)),
       switchboard_(switchboard::make({loop(), peers_, std::move(given.self),
                                       values_.connect_timeout, std::move(given.transports)},
                                      *this)),
@@ -34,33 +40,48 @@ node_core::~node_core() = default;
 
 // -- Operations ----------------------------------------------------------------------------------
 
-void node_core::admit(void* subject) {
+void node_core::submit(operation& op) {
+  if (!op.ended()) [[likely]]
+    threads_.submit({admit, &op});
+}
+
+inline void node_core::admit(void* subject) {
   auto& op = *static_cast<operation*>(subject);
   node_core& self = *op.node;
-  if (self.stopping_)
-    return op.fail({errc::stopped, "the node has stopped"});
+  endpoint* const known =
+      op.address.peer != envelope::any_peer ? self.find_endpoint(op.address.peer) : nullptr;
+  if (known == nullptr || self.stopping_ || op.rare) [[unlikely]] {
+    self.admit_with_care(op);
+  } else if (is_outgoing(op.kind)) {
+    hand_over(op, *known);
+    self.loop().run_if_next(*known);
+  } else {
+    hand_over(op, *self.pool_);
+    self.loop().run_if_next(*self.pool_);
+  }
+}
+
+[[gnu::noinline]] void node_core::admit_with_care(operation& op) {
+  if (stopping_)
+    return op.fail(errc::stopped, "the node has stopped");
   if (op.rare && !op.rare->limit.never())
-    self.loop().start(op.rare->alarm, op.rare->limit.limit());
+    loop().start(op.rare->alarm, op.rare->limit.limit());
   if (op.keeper != nullptr)
     op.keeper->accept(op);
   else
-    self.route(op);
+    route(op);
 }
 
 void node_core::route(operation& op) {
   const slot peer = op.address.peer;
-  if (!is_outgoing(op.kind)) {
-    // Connecting is how we would learn that the sender has died.
-    if (peer != envelope::any_peer && peer != self_ && find_endpoint(peer) == nullptr)
-      open_endpoint(peer);
-    op.keeper = pool_.get();
-    return pool_->accept(op);
-  }
-  endpoint* target = find_endpoint(peer);
-  if (target != nullptr || (target = open_endpoint(peer)) != nullptr) {
-    op.keeper = target;
-    return target->accept(op);
-  }
+  // A receive connects too, as that is how it would learn that its sender has died.
+  endpoint* target = nullptr;
+  if (peer != envelope::any_peer && (target = find_endpoint(peer)) == nullptr)
+    target = open_endpoint(peer);
+  if (!is_outgoing(op.kind))
+    return hand_over(op, *pool_);
+  if (target != nullptr)
+    return hand_over(op, *target);
   const fate& past = fates_.at(peer);
   if (op.kind == operation_kind::flush && past.flushed)
     op.succeed();
@@ -71,9 +92,8 @@ void node_core::route(operation& op) {
 request_base node_core::refuse_rank(const char* verb, rank peer, loan&& data) {
   auto* op = new operation{*this, operation_kind::send, traffic::user, {}};
   op->owner = std::move(data.owner);
-  op->more().failure.emplace(errc::invalid_argument, fmt::format("{} rank {}", verb, peer.value()),
-                             fmt::format("the ranks are 0 to {}", peers_.size() - 1), peer);
-  op->succeed();
+  op->fail(error{errc::invalid_argument, fmt::format("{} rank {}", verb, peer.value()),
+                 fmt::format("the ranks are 0 to {}", peers_.size() - 1), peer});
   return request_base{op};
 }
 

@@ -60,6 +60,10 @@ region operation::shaped_region(const loan& lent, layout& store) {
   return {lent.bytes.data(), size, &store};
 }
 
+void operation::fail(errc code, const char* cause) {
+  fail({code, cause});
+}
+
 void operation::fail(const fault& why) {
   std::optional<rank> culprit;
   if (address.peer != envelope::any_peer)
@@ -68,8 +72,17 @@ void operation::fail(const fault& why) {
 }
 
 void operation::fail(const fault& why, std::optional<rank> culprit) {
-  more().failure.emplace(why.code, describe(), why.cause, culprit);
-  succeed();
+  fail(error{why.code, describe(), why.cause, culprit});
+}
+
+void operation::fail(error why) {
+  more().failure = std::move(why);
+  end(phase::failed);
+}
+
+void operation::release_with_care() noexcept {
+  if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
+    delete this;
 }
 
 void operation::fail_truncated() {

@@ -10,12 +10,16 @@ namespace tutti::detail {
 
 namespace {
 
-const error& empty_request() {
+operation& behind(request_state* state) {
+  return static_cast<operation&>(*state);
+}
+
+[[gnu::noinline]] const error& empty_request() {
   static const error what{errc::invalid_argument, "wait", "the request is empty"};
   return what;
 }
 
-const error& wait_in_callback() {
+[[gnu::noinline]] const error& wait_in_callback() {
   static const error what{errc::would_deadlock, "wait",
                           "a callback must not block; use then() or co_await"};
   return what;
@@ -100,7 +104,7 @@ bool runs_on_when_dropped(const operation& op) {
   }
 }
 
-[[gnu::noinline]] void drop_unfinished(operation& op) {
+[[gnu::noinline]] void drop_unfinished(operation& op) noexcept {
   if (runs_on_when_dropped(op))
     return (new detacher{op})->attach();
   const auto ended = [&op] { return op.ended(); };
@@ -123,25 +127,21 @@ error already_handed_back() {
           "the request has not ended, or has handed it back already"};
 }
 
-bool request_base::ended() const {
-  return op_ == nullptr || op_->ended();
-}
-
 bool request_base::test() const {
   if (!ended())
-    op_->node->threads().try_step();
+    behind(op_).node->threads().try_step();
   return ended();
 }
 
 void request_base::cancel() const {
   if (!ended())
-    submit_interruption<interruption::cancel>(*op_);
+    submit_interruption<interruption::cancel>(behind(op_));
 }
 
-const error* request_base::wait() const {
-  const operation* op = op_;
-  if (op == nullptr)
+const error* request_base::block() const {
+  if (op_ == nullptr)
     return &empty_request();
+  const operation* op = &behind(op_);
   if (!op->ended()) {
     if (driver::in_any_callback())
       return &wait_in_callback();
@@ -150,23 +150,19 @@ const error* request_base::wait() const {
   return op->failure();
 }
 
-const status& request_base::message_status() const {
-  return op_->found;
-}
-
 std::unique_ptr<holder> request_base::take_holder() const {
-  return op_ != nullptr && op_->ended() ? std::move(op_->owner) : nullptr;
+  return op_ != nullptr && ended() ? std::move(behind(op_).owner) : nullptr;
 }
 
 void request_base::then(std::unique_ptr<continuation> next) && {
   if (op_ == nullptr)
     return next->resume({});
-  (new caller{*std::exchange(op_, nullptr), std::move(next)})->attach();
+  (new caller{behind(std::exchange(op_, nullptr)), std::move(next)})->attach();
 }
 
 void request_base::then(caf::scheduled_actor* self, std::unique_ptr<continuation> next) && {
   if (op_ != nullptr)
-    intrusive_ptr_add_ref(op_);
+    intrusive_ptr_add_ref(&behind(op_));
   auto respond = expect_response(*self, std::move(next), request_base{op_});
   std::move(*this).then(std::make_unique<responder>(std::move(respond)));
 }
@@ -178,10 +174,10 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
   };
   node_core* node = nullptr;
   for (const request_base* each : requests) {
-    if (each->valid() && node != nullptr && node != each->op_->node)
+    if (each->valid() && node != nullptr && node != behind(each->op_).node)
       return failure(errc::invalid_argument, "wait_any", "the requests belong to different nodes");
     if (each->valid())
-      node = each->op_->node;
+      node = behind(each->op_).node;
   }
   if (node == nullptr)
     return failure(errc::invalid_argument, "wait_any", "all requests are empty");
@@ -194,10 +190,11 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
 }
 
 void request_base::drop() noexcept {
-  if (op_->ended())
-    intrusive_ptr_release(op_);
+  operation& op = behind(op_);
+  if (op.ended()) [[likely]]
+    intrusive_ptr_release(&op);
   else
-    drop_unfinished(*op_);
+    drop_unfinished(op);
 }
 
 } // namespace tutti::detail

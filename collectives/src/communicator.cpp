@@ -18,8 +18,8 @@ slot slot_of(rank member) {
 }
 
 envelope filter_of(context_id context, source_filter from, tag_filter label) {
-  return {context, from.only ? slot_of(*from.only) : envelope::any_peer,
-          label.only ? label.only->value() : envelope::any_tag};
+  return {context, from.is_any() ? envelope::any_peer : slot_of(from.only()),
+          label.is_any() ? envelope::any_tag : label.only().value()};
 }
 
 } // namespace
@@ -54,8 +54,8 @@ request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bo
 
 request_base communicator::start_receive(source_filter from, tag_filter label, loan&& into,
                                          deadline limit) const {
-  if (from.only && !node_->has(*from.only))
-    return node_->refuse_rank("receive from", *from.only, std::move(into));
+  if (!from.is_any() && !node_->has(from.only()))
+    return node_->refuse_rank("receive from", from.only(), std::move(into));
   auto* op = new operation{*node_, operation_kind::receive, traffic::user,
                            filter_of(actor_->context(), from, label)};
   op->take(std::move(into));
@@ -63,8 +63,8 @@ request_base communicator::start_receive(source_filter from, tag_filter label, l
 }
 
 request<status> communicator::probe(source_filter from, tag_filter label, deadline limit) const {
-  if (from.only && !node_->has(*from.only))
-    return request<status>{node_->refuse_rank("probe for", *from.only)};
+  if (!from.is_any() && !node_->has(from.only()))
+    return request<status>{node_->refuse_rank("probe for", from.only())};
   auto* op = new operation{*node_, operation_kind::probe, traffic::user,
                            filter_of(actor_->context(), from, label)};
   return request<status>{node_->start(op, limit)};
@@ -72,8 +72,8 @@ request<status> communicator::probe(source_filter from, tag_filter label, deadli
 
 request<matched_message> communicator::matched_probe(source_filter from, tag_filter label,
                                                      deadline limit) const {
-  if (from.only && !node_->has(*from.only))
-    return request<matched_message>{node_->refuse_rank("probe for", *from.only)};
+  if (!from.is_any() && !node_->has(from.only()))
+    return request<matched_message>{node_->refuse_rank("probe for", from.only())};
   auto* op = new operation{*node_, operation_kind::matched_probe, traffic::user,
                            filter_of(actor_->context(), from, label)};
   // The request owns the handle from the start, so the message is discarded if nobody takes it.

@@ -21,9 +21,13 @@ communicator_actor::communicator_actor(node_core& node, context_id context)
 
 // -- Running -------------------------------------------------------------------------------------
 
+void communicator_actor::run() {
+  drain<message_ended, start>();
+}
+
 void communicator_actor::handle(start& message) {
   if (stopped_)
-    return message.op.fail({errc::stopped, "the communicator has stopped"});
+    return message.op.fail(errc::stopped, "the communicator has stopped");
   calls_.push_back(message.op);
   notices_.listen(*this);
   advance();

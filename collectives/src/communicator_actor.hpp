@@ -24,6 +24,8 @@ public:
 
   context_id context() const { return context_; }
 
+  void run() override;
+
   void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);

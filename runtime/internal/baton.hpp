@@ -9,6 +9,7 @@ class baton {
 public:
   using state = unsigned;
 
+  static constexpr state free = 0;
   /// A thread is using the poller.
   static constexpr state held = 1;
   /// Commands are queued, or a waiter has just parked. The holder must look before it lets go.

@@ -28,11 +28,11 @@ public:
   /// Runs `work` now if the baton is free, else leaves it to the holder. One thread's commands run
   /// in order. Never blocks.
   void submit(command work) {
-    if (baton_.try_set(baton::held, baton::held | baton::attention)) {
+    if (baton_.try_replace(baton::free, baton::held)) [[likely]] {
       work.run(work.subject);
       let_go(baton::held);
     } else {
-      enqueue(work);
+      submit_contended(work);
     }
   }
 
@@ -43,8 +43,8 @@ public:
   void try_step();
 
   /// Whether this thread is inside a callback of any driver, or of this one.
-  static bool in_any_callback();
-  bool in_callback() const;
+  static bool in_any_callback() { return calling_back_ != nullptr; }
+  bool in_callback() const { return calling_back_ == this; }
 
   /// `wait_until` for one of this driver's callbacks. No other callback runs meanwhile.
   void spin_until(condition done);
@@ -71,17 +71,29 @@ private:
 
   driver(poller& driven, idle_policy idle);
 
-  void enqueue(command work);
+  void let_go(baton::state bits) {
+    poller_.settle(bits == baton::held);
+    if (sleeper_.alarm != nullptr || retired_ || !baton_.try_replace(bits, baton::free))
+        [[unlikely]]
+      let_go_with_care(bits);
+  }
+
+  void let_go_with_care(baton::state bits);
+  void submit_contended(command work);
   void attend();
   bool step();
+  bool step_inline();
   void run_callbacks();
-  void let_go(baton::state bits);
   bool become_driver(condition done);
   void take_when_free();
   void note_visit();
+  void take_over();
   bool sleep(bell& alarm, const condition* done);
   void check_sleeper();
   void forget_sleeper();
+
+  [[gnu::tls_model(
+      "initial-exec")]] static inline constinit thread_local const driver* calling_back_ = nullptr;
 
   baton baton_;
   /// Counts waits and tests, for the progress thread to see that the application drives.

@@ -22,13 +22,26 @@ public:
   /// Does a bounded amount of work, and returns whether there was any.
   virtual bool poll() = 0;
 
-  /// Pushes out what was sent since `poller::want_flush`. If `more_may_follow`, a burst may be
-  /// held back until the next step.
-  virtual void flush(bool /*more_may_follow*/) {}
-
   /// Makes new work wake a watched descriptor. Returns false if there is work already.
   virtual bool arm() = 0;
   virtual void disarm() {}
+
+  /// A source with nothing to poll clears this, and then costs a step nothing.
+  bool wants_polling = true;
+};
+
+/// A channel that has something left to do once the actors have finished sending.
+class flushable {
+public:
+  virtual ~flushable() = default;
+
+  /// If `more_may_follow`, a burst may be held back until the next step.
+  virtual void flush(bool more_may_follow) = 0;
+
+private:
+  friend class poller;
+  flushable* below_ = nullptr;
+  bool dirty_ = false;
 };
 
 /// An actor with messages in its mailbox.
@@ -102,13 +115,29 @@ public:
 
   /// Polls every source once and runs the actors until their mailboxes are empty. Returns whether
   /// anything happened. Each source yields a bounded batch, and finds the mailboxes empty.
-  bool step();
+  bool step() {
+    // Control comes first: connections, deaths and deadlines.
+    bool worked = --steps_to_look_ <= 0 && look_around();
+    for (source* each : sources_)
+      worked |= each->wants_polling && each->poll();
+    settle(false);
+    // Bulk copies come last, so that small messages pass them.
+    if (!chores_.empty() || !garbage_.empty()) [[unlikely]] {
+      run_chores();
+      worked = true;
+    }
+    return worked;
+  }
 
   /// Runs the actors that are ready and flushes what they sent, without polling.
   void settle(bool more_may_follow) {
     run_actors();
-    if (flush_wanted_)
-      flush(more_may_follow);
+    while (flushable* next = dirty_) {
+      dirty_ = next->below_;
+      next->dirty_ = false;
+      next->flush(more_may_follow);
+      run_actors();
+    }
   }
 
   /// The actor readied last runs first, so a message goes all the way while it is in the cache.
@@ -116,6 +145,16 @@ public:
     while (runnable* next = ready_) {
       ready_ = next->below_;
       next->run();
+    }
+  }
+
+  /// Runs `likely` if it is next anyway. Hosts that guard against Spectre mispredict every virtual
+  /// call whose target changes, at 10 ns or more each, and this call is direct.
+  template <class Actor>
+  void run_if_next(Actor& likely) {
+    if (ready_ == &likely) [[likely]] {
+      ready_ = ready_->below_;
+      likely.Actor::run();
     }
   }
 
@@ -148,7 +187,13 @@ public:
     ready_ = &actor;
   }
 
-  void want_flush() { flush_wanted_ = true; }
+  void flush_soon(flushable& line) {
+    if (!std::exchange(line.dirty_, true))
+      line.below_ = std::exchange(dirty_, &line);
+  }
+
+  /// For a channel's destructor.
+  void forget(flushable& line);
 
   void defer(chore& work) {
     if (!work.is_linked())
@@ -166,7 +211,7 @@ public:
   void dispose(std::shared_ptr<void> garbage);
 
   /// Does so now, as the end of each step does.
-  void collect_garbage() { std::exchange(garbage_, {}).clear(); }
+  void collect_garbage();
 
 private:
   friend class watch;
@@ -176,10 +221,9 @@ private:
   bool look_around();
   bool dispatch_events();
   void run_chores();
-  void flush(bool more_may_follow);
 
   runnable* ready_ = nullptr;
-  bool flush_wanted_ = false;
+  flushable* dirty_ = nullptr;
   int steps_to_look_ = 0;
   std::vector<source*> sources_;
   linked_list<chore> chores_;

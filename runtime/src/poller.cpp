@@ -50,23 +50,6 @@ result<std::unique_ptr<poller>> poller::make(const clock& time) {
 
 poller::poller(const clock& time, unique_fd epoll) : clock_(time), epoll_(std::move(epoll)) {}
 
-bool poller::step() {
-  // Control comes first: connections, deaths and deadlines.
-  bool worked = --steps_to_look_ <= 0 && look_around();
-  for (source* each : sources_)
-    worked |= each->poll();
-  settle(false);
-  // Bulk copies come last, so that small messages pass them.
-  if (!chores_.empty()) {
-    run_chores();
-    settle(false);
-    worked = true;
-  }
-  if (!garbage_.empty())
-    collect_garbage();
-  return worked;
-}
-
 bool poller::look_around() {
   steps_to_look_ = steps_between_looks;
   const auto time = now();
@@ -106,14 +89,21 @@ void poller::run_chores() {
     take_front(due).action();
     run_actors();
   }
+  settle(false);
+  collect_garbage();
 }
 
-void poller::flush(bool more_may_follow) {
-  while (std::exchange(flush_wanted_, false)) {
-    for (source* each : sources_)
-      each->flush(more_may_follow);
-    run_actors();
+void poller::forget(flushable& line) {
+  for (flushable** link = &dirty_; *link != nullptr; link = &(*link)->below_) {
+    if (*link == &line) {
+      *link = line.below_;
+      return;
+    }
   }
+}
+
+void poller::collect_garbage() {
+  std::exchange(garbage_, {}).clear();
 }
 
 void poller::run_callbacks() {

@@ -40,6 +40,10 @@ RC_GTEST_PROP(matching, indexes_find_what_plain_lists_do, ()) {
   posted_index posted;
   waiting_index waiting;
   std::uint64_t serial = 0;
+  const auto numbered = [&](posted_entry& receive) -> posted_entry& {
+    receive.id = ++serial;
+    return receive;
+  };
   for (const unsigned event : events) {
     const envelope exact{static_cast<context_id>(event >> 3 & 1),
                          static_cast<slot>((event >> 4 & 15) % 3), (event >> 8 & 15) % 3};
@@ -59,7 +63,7 @@ RC_GTEST_PROP(matching, indexes_find_what_plain_lists_do, ()) {
       if (found != nullptr)
         remove_from_both(*found, waiting, messages);
       else
-        posted.add(receives.emplace_back(posted_entry{filter, ++serial}));
+        posted.add(numbered(receives.emplace_back(filter)));
     } else if (event % 8 == 6 && !receives.empty()) {
       remove_from_both(*std::next(receives.begin(), event / 8 % receives.size()), posted, receives);
     } else if (!messages.empty()) {
@@ -155,7 +159,7 @@ private:
         continue;
       const auto due = std::ranges::find_if(sends_, [&](sent& message) {
         return !message.taken && !was_cancelled(message.pending) &&
-               each.label.only.value_or(message.label) == message.label;
+               (each.label.is_any() || each.label.only() == message.label);
       });
       ASSERT_EQ(each.pending.ended(), due != sends_.end());
       if (due == sends_.end())

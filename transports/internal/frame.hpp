@@ -29,11 +29,11 @@ struct frame_header {
 class frame {
 public:
   frame(const frame_header& header, byte_view payload, int& leases)
-      : header_(header), payload_(payload), leases_(&leases) {
+      : header_(header), data_(payload.data()), size_(payload.size()), leases_(&leases) {
     ++leases;
   }
   frame(frame&& other) noexcept
-      : header_(other.header_), payload_(other.payload_),
+      : header_(other.header_), data_(other.data_), size_(other.size_),
         leases_(std::exchange(other.leases_, nullptr)) {}
   frame& operator=(frame&&) = delete;
   ~frame() {
@@ -42,21 +42,22 @@ public:
   }
 
   const frame_header& header() const { return header_; }
-  byte_view payload() const { return payload_; }
+  byte_view payload() const { return {data_, size_}; }
 
   /// The payload as a `T`, if it has that size.
   template <class T>
   std::optional<T> as() const {
-    if (payload_.size() != sizeof(T))
+    if (size_ != sizeof(T))
       return std::nullopt;
     T value;
-    std::memcpy(&value, payload_.data(), sizeof value);
+    std::memcpy(&value, data_, sizeof value);
     return value;
   }
 
 private:
   frame_header header_;
-  byte_view payload_;
+  const std::byte* data_;
+  std::size_t size_;
   int* leases_;
 };
 

@@ -16,6 +16,8 @@ struct ring {
   static constexpr std::size_t bulk_size = 96 << 10;
   static constexpr std::size_t max_payload = 32 << 10;
   static constexpr std::size_t line = 64;
+  /// Beyond this much of a payload, the hardware prefetches as well as we could.
+  static constexpr std::size_t prefetched = 1 << 10;
 
   struct alignas(line) cell {
     /// The frame's number, counted from 1. Written last.
@@ -53,26 +55,57 @@ struct ring {
 
 static_assert(sizeof(ring::cell) == ring::line);
 
+/// Asks for a cache line in order to write it, without waiting for it.
+inline void prefetch_for_writing(const void* address) {
+#if defined(__x86_64__)
+  // The builtin would fetch it for reading, unless all code were compiled for newer processors.
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+// Each line that the writer fills must first be taken from the reader's cache, which takes as long
+// as all the rest of a send. So the writer asks for lines ahead, and the reader for several at
+// once.
+
 class ring_writer {
 public:
   ring_writer() = default;
   explicit ring_writer(ring& shared) : ring_(&shared) {}
 
-  /// Returns false, without calling `fill`, if there is no room.
-  template <class Fill>
-  bool write(const frame_header& header, std::size_t size, const Fill& fill) {
-    auto next = at_;
-    ring::cell& cell = ring_->cells[next.cells++ % ring::cell_count];
-    std::byte* payload =
-        size <= least_max_short ? cell.payload.data() : &ring_->bulk[next.pass(size)];
-    if (!fits(next) && !(refresh() && fits(next)))
+  /// Writes a payload that fits in the cell. Returns false if there is no room.
+  bool write_short(const frame_header& header, byte_view payload) {
+    if (!has_free_cell() && !(refresh() && has_free_cell())) [[unlikely]]
       return false;
-    fill(std::span{payload, size});
-    cell.size = static_cast<std::uint32_t>(size);
-    cell.header = header;
-    cell.number.store(next.cells, std::memory_order_release);
-    at_ = next;
+    copy_small(next_cell().payload.data(), payload.data(), payload.size());
+    publish(header, payload.size());
     return true;
+  }
+
+  /// Returns false, without calling `pack`, if there is no room.
+  bool write(const frame_header& header, std::size_t size, channel::packer pack) {
+    auto next = at_;
+    std::byte* payload =
+        size <= least_max_short ? next_cell().payload.data() : &ring_->bulk[next.pass(size)];
+    if (!(has_free_cell() && fits(next)) && !(refresh() && has_free_cell() && fits(next)))
+      return false;
+    pack({payload, size});
+    at_ = next;
+    publish(header, size);
+    // The next payload is likely to have the size of this one.
+    if (size > least_max_short && size <= ring::prefetched)
+      if (const auto start = next.pass(size); fits(next))
+        for (std::size_t done = 0; done < size; done += ring::line)
+          prefetch_for_writing(&ring_->bulk[start + done]);
+    return true;
+  }
+
+  /// For when frames come in, and for when they have been handled and may be answered at once.
+  void end_burst() { burst_ = 0; }
+  void expect_reply() {
+    if (burst_ == 0)
+      prefetch_for_writing(&next_cell());
   }
 
   /// Whether the reader has freed more than `refresh` last saw.
@@ -84,13 +117,30 @@ public:
   }
 
 private:
+  ring::cell& next_cell() const { return ring_->cells[at_.cells % ring::cell_count]; }
+
+  bool has_free_cell() const {
+    return at_.cells - static_cast<std::uint32_t>(freed_ >> 32) < ring::cell_count;
+  }
+
   bool fits(ring::position next) const {
-    return next.cells - static_cast<std::uint32_t>(freed_ >> 32) <= ring::cell_count &&
-           next.bytes - static_cast<std::uint32_t>(freed_) <= ring::bulk_size;
+    return next.bytes - static_cast<std::uint32_t>(freed_) <= ring::bulk_size;
+  }
+
+  void publish(const frame_header& header, std::size_t size) {
+    ring::cell& cell = next_cell();
+    const auto number = ++at_.cells;
+    cell.size = static_cast<std::uint32_t>(size);
+    cell.header = header;
+    cell.number.store(number, std::memory_order_release);
+    // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
+    if (burst_++ != 0)
+      prefetch_for_writing(&ring_->cells[(number + 2) % ring::cell_count]);
   }
 
   ring* ring_ = nullptr;
   ring::position at_;
+  std::uint32_t burst_ = 0;
   std::uint64_t freed_ = 0;
 };
 
@@ -112,10 +162,14 @@ public:
     for (int i = 0; i < frames_per_poll && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
       const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
       const std::size_t size = cell.size;
-      if (size > ring::max_payload)
-        return false;
-      const std::byte* payload =
-          size <= least_max_short ? cell.payload.data() : &ring_->bulk[at_.pass(size)];
+      const std::byte* payload = cell.payload.data();
+      if (size > least_max_short) [[unlikely]] {
+        if (size > ring::max_payload)
+          return false;
+        payload = &ring_->bulk[at_.pass(size)];
+        for (std::size_t done = 0; done < size && done < ring::prefetched; done += ring::line)
+          __builtin_prefetch(payload + done);
+      }
       take(frame{cell.header, {payload, size}, leases_});
     }
     return true;

@@ -14,17 +14,19 @@ public:
   ~self_channel() override { owner_.remove(*this); }
 
   send_status send_short(const frame_header& header, byte_view payload) override {
-    return send_packed(header, payload.size(), copy_of(payload));
+    return note(writer_.write_short(header, payload));
   }
 
   send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
-    if (writer_.write(header, size, pack))
-      return send_status::done;
-    blocked_ = true;
-    return send_status::no_resource;
+    return note(writer_.write(header, size, pack));
   }
 
 private:
+  send_status note(bool written) {
+    blocked_ |= !written;
+    return written ? send_status::done : send_status::no_resource;
+  }
+
   bool poll() override {
     const bool unblocked = reader_.return_credit() && std::exchange(blocked_, false);
     if (unblocked)

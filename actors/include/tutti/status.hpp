@@ -2,8 +2,6 @@
 
 #include <tutti/types.hpp>
 
-#include <optional>
-
 namespace tutti {
 
 /// Describes a message that was received or probed.
@@ -34,21 +32,39 @@ inline constexpr struct any_source_t {
 inline constexpr struct any_tag_t {
 } any_tag;
 
-/// One rank, or `any_source`.
-struct source_filter {
-  constexpr source_filter(any_source_t) {}
-  constexpr source_filter(rank source) : only(source) {}
-  constexpr source_filter(int source) : only(source) {}
+// The filters are one word each: an `optional` is written in halves and read whole, which stalls.
 
-  std::optional<rank> only;
+/// One rank, or `any_source`.
+class source_filter {
+public:
+  constexpr source_filter(any_source_t) {}
+  constexpr source_filter(rank source) : value_(source.value()) {}
+  constexpr source_filter(int source) : value_(source) {}
+
+  constexpr bool is_any() const { return value_ == any; }
+
+  /// Unless `is_any`.
+  constexpr rank only() const { return static_cast<int>(value_); }
+
+private:
+  static constexpr std::int64_t any = INT64_MIN;
+  std::int64_t value_ = any;
 };
 
 /// One tag, or `any_tag`.
-struct tag_filter {
+class tag_filter {
+public:
   constexpr tag_filter(any_tag_t) {}
-  constexpr tag_filter(tag label) : only(label) {}
+  constexpr tag_filter(tag label) : value_(label.value()) {}
 
-  std::optional<tag> only;
+  constexpr bool is_any() const { return value_ == any; }
+
+  /// Unless `is_any`.
+  constexpr tag only() const { return tag{static_cast<std::uint32_t>(value_)}; }
+
+private:
+  static constexpr std::int64_t any = -1;
+  std::int64_t value_ = any;
 };
 
 } // namespace tutti

@@ -97,7 +97,7 @@ void pinned_actor::quit(const fault* why) {
 }
 
 state_report pinned_actor::state() const {
-  state_report out{{"actor", name_}, {"mailbox_handled", handled_}, {"mailbox_queued", queued()}};
+  state_report out{{"actor", name_}, {"mailbox_handled", handled()}, {"mailbox_queued", queued()}};
   report(out);
   return out;
 }

@@ -18,7 +18,8 @@ fault closed() {
 } // namespace
 
 endpoint::endpoint(node_core& node, slot peer)
-    : pinned("tutti.endpoint", node.loop()), node_(node), peer_(peer), flows_([&] {
+    : pinned("tutti.endpoint", node.loop()), node_(node), pool_(node.pool()), peer_(peer),
+      flows_([&] {
         const auto make = [&](traffic lane) {
           const auto initial = credit::share(node.values(), node.peers().size(), lane);
           return send_flow{lane, initial, wire_, bulk_out_, book_};
@@ -26,19 +27,28 @@ endpoint::endpoint(node_core& node, slot peer)
         return std::array{make(traffic::user), make(traffic::collective), make(traffic::control)};
       }()) {}
 
+void endpoint::run() {
+  drain<arrived, start>();
+  loop().run_if_next(pool_);
+}
+
 // -- Sending -------------------------------------------------------------------------------------
 
 void endpoint::handle(start& message) {
   operation& op = message.op;
+  if (op.kind > operation_kind::synchronous_send || refusal_) [[unlikely]]
+    return start_other(op);
+  if (!flow(op.traffic_class).start(op)) [[unlikely]]
+    pump();
+}
+
+[[gnu::noinline]] void endpoint::start_other(operation& op) {
   if (op.kind == operation_kind::flush && phase_ == phase::open)
     return book_.start_flush(op);
   if (refusal_)
     return op.fail(*refusal_);
   book_.enter(op);
-  if (op.kind == operation_kind::active_send)
-    actives_.start(op);
-  else if (flow(op.traffic_class).start(op))
-    return;
+  actives_.start(op);
   pump();
 }
 
@@ -78,7 +88,7 @@ void endpoint::handle(room&) {
 }
 
 // The queues take turns at going first, so that none can keep the channel to itself.
-void endpoint::pump() {
+[[gnu::noinline]] void endpoint::pump() {
   constexpr unsigned queues = traffic_classes + 2;
   if (!wire_.open())
     return;
@@ -118,18 +128,20 @@ void endpoint::handle(resume&) {
 // -- Receiving -----------------------------------------------------------------------------------
 
 void endpoint::handle(arrived& message) {
-  if (phase_ == phase::ended)
-    return;
   ++frames_received_;
   const frame_header& header = message.lease.header();
-  if (header.traffic >= traffic_classes) {
+  if (kind_of(header) > frame_kind::active || header.traffic >= traffic_classes ||
+      phase_ == phase::ended) [[unlikely]]
+    return on_own_frame(message.lease);
+  eager_received_ += kind_of(header) == frame_kind::eager ? 1 : 0;
+  pool_.post<receive_pool::arrived>(std::move(message.lease), peer_);
+}
+
+[[gnu::noinline]] void endpoint::on_own_frame(const frame& lease) {
+  if (phase_ == phase::ended)
+    return;
+  if (lease.header().traffic >= traffic_classes || !dispatch(lease))
     give_up(protocol_broken());
-  } else if (kind_of(header) <= frame_kind::active) {
-    eager_received_ += kind_of(header) == frame_kind::eager ? 1 : 0;
-    return node_.pool().post<receive_pool::arrived>(std::move(message.lease), peer_);
-  } else if (!dispatch(message.lease)) {
-    give_up(protocol_broken());
-  }
   carry_on();
 }
 
@@ -298,7 +310,7 @@ void endpoint::end(const fault& why, bool flushed) {
   bulk_out_.fail_all(why);
   bulk_in_.fail_all(why);
   book_.end_all(why, flushed);
-  node_.pool().post<receive_pool::peer_gone>(why, peer_);
+  pool_.post<receive_pool::peer_gone>(why, peer_);
   node_.retire(peer_, why, flushed);
   const bool orderly = why.code == errc::peer_left || why.code == errc::stopped;
   quit(orderly ? nullptr : &why);

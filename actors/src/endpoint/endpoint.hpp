@@ -7,6 +7,8 @@
 
 namespace tutti::detail {
 
+class receive_pool;
+
 inline fault protocol_broken() {
   return {errc::protocol_error, "peer broke the protocol"};
 }
@@ -59,6 +61,8 @@ public:
 
   void connect(std::unique_ptr<channel> line);
 
+  void run() override;
+
   void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);
@@ -85,6 +89,8 @@ private:
   void report(state_report& out) const override;
 
   send_flow& flow(traffic lane) { return flows_[static_cast<std::size_t>(lane)]; }
+  void start_other(operation& op);
+  void on_own_frame(const frame& lease);
   bool dispatch(const frame& lease);
   void on_peer_closing();
   void on_goodbye(std::uint64_t eager_received);
@@ -97,6 +103,7 @@ private:
   std::uint64_t total(std::uint64_t (send_flow::*counter)() const) const;
 
   node_core& node_;
+  receive_pool& pool_;
   slot peer_;
   phase phase_ = phase::open;
   /// Why no new send is taken. The first reason is kept.

@@ -9,13 +9,16 @@ constexpr int entries_per_turn = 1024;
 } // namespace
 
 offer_desk::~offer_desk() {
+  for (const want* each : wants_by_id_.values())
+    on_unwant(each->id);
   while (operation* op = oldest_indexed())
     unindex(*op);
 }
 
 void offer_desk::on_want(std::uint64_t id, envelope filter) {
   on_unwant(id);
-  want& made = new_wants_.emplace_back();
+  want& made = *new want;
+  new_wants_.push_back(made);
   made.address = filter;
   made.id = id;
   wants_by_id_.try_insert(id, &made);
@@ -36,7 +39,7 @@ bool offer_desk::match_some() {
       if (waiting_entry* found = sends_.find(next.address)) {
         offer(*static_cast<indexed_send*>(found)->op, next.id);
       } else {
-        indexed_wants_.push_back(take_front(new_wants_));
+        new_wants_.pop_front();
         next.indexed = true;
         wants_.add(next);
       }

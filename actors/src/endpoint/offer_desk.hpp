@@ -39,7 +39,7 @@ public:
   void drop_offer();
 
 private:
-  struct want : pooled, list_member, posted_entry {
+  struct want : pooled, posted_entry {
     bool indexed = false;
   };
 
@@ -55,8 +55,8 @@ private:
   outbox& wire_;
   bulk_sender& bulk_;
   ledger& book_;
-  owning_list<want> new_wants_;
-  owning_list<want> indexed_wants_;
+  linked_list<want> new_wants_;
+  /// Owns them.
   flat_map<std::uint64_t, want> wants_by_id_;
   posted_index wants_;
   waiting_index sends_;

@@ -25,10 +25,9 @@ public:
 
   /// Sends `data` as one frame, inline if the channel can take it so. Must be `open`.
   send_status send(const frame_header& header, const region& data) {
-    if (data.contiguous() && data.size <= line_->limits().max_short)
+    if (data.contiguous() && data.size <= line_->limits().max_short) [[likely]]
       return note(line_->send_short(header, {data.base, data.size}));
-    return note(line_->send_packed(header, data.size,
-                                   [&data](std::span<std::byte> out) { data.read(0, out); }));
+    return send_packed(header, data);
   }
 
   send_status put(region_key key, std::uint64_t offset, byte_view data) {
@@ -54,10 +53,16 @@ private:
     std::array<std::byte, least_max_short> body;
   };
 
+  send_status send_packed(const frame_header& header, const region& data);
+
   // A failed channel stays shut here until it reports that it has closed.
   send_status note(send_status status) {
-    open_ = taken(status);
-    ++(open_ ? frames_sent_ : stalls_);
+    if (taken(status)) [[likely]] {
+      ++frames_sent_;
+    } else {
+      open_ = false;
+      ++stalls_;
+    }
     return status;
   }
 

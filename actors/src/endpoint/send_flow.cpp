@@ -8,7 +8,56 @@ constexpr int sends_per_turn = 64;
 
 } // namespace
 
-bool send_flow::try_announce(operation& op) {
+inline bool send_flow::may_go_eagerly(const operation& op) const {
+  return op.kind == operation_kind::send && op.data.size <= eager_limit_ &&
+         credit::eager_cost(op.data.size) <= credit_.eager_bytes;
+}
+
+inline send_status send_flow::send_eagerly(const operation& op) {
+  const auto status = wire_.send(header_of(frame_kind::eager, op.word, lane_, op.address), op.data);
+  if (outbox::taken(status)) [[likely]] {
+    credit_.eager_bytes -= credit::eager_cost(op.data.size);
+    ++eager_sent_;
+  }
+  return status;
+}
+
+bool send_flow::start(operation& op) {
+  if (!backlog_.empty() || desk_ || !wire_.open() || !may_go_eagerly(op)) [[unlikely]]
+    return start_slowly(op);
+  const auto status = send_eagerly(op);
+  // A send that is over at once never has to count towards a flush.
+  if (status == send_status::done) [[likely]] {
+    op.succeed();
+    return true;
+  }
+  if (status != send_status::posted)
+    return start_slowly(op);
+  book_.enter(op);
+  book_.end_when_sent(op, status);
+  return true;
+}
+
+[[gnu::noinline]] bool send_flow::start_slowly(operation& op) {
+  book_.enter(op);
+  if (backlog_.empty() && !desk_ && try_send(op))
+    return true;
+  backlog_.push_back(op);
+  ++backlogged_;
+  return false;
+}
+
+bool send_flow::try_send(operation& op) {
+  if (!wire_.open())
+    return false;
+  if (may_go_eagerly(op)) {
+    const auto status = send_eagerly(op);
+    if (!outbox::taken(status))
+      return false;
+    leave_backlog(op);
+    book_.end_when_sent(op, status);
+    return true;
+  }
   if (credit_.announcements == 0)
     return false;
   --credit_.announcements;
@@ -16,6 +65,12 @@ bool send_flow::try_announce(operation& op) {
   leave_backlog(op);
   wire_.tell(header_of(frame_kind::announce, op.word, lane_, op.address), bytes_of(bulk_.lend(op)));
   return true;
+}
+
+void send_flow::leave_backlog(operation& op) {
+  op.unlink();
+  if (desk_)
+    desk_->unindex(op);
 }
 
 operation* send_flow::oldest() {

@@ -15,13 +15,7 @@ public:
   void set_eager_limit(std::uint64_t bytes) { eager_limit_ = bytes; }
 
   /// Returns false if the send has joined the backlog.
-  bool start(operation& op) {
-    if (backlog_.empty() && !desk_ && try_send(op))
-      return true;
-    backlog_.push_back(op);
-    ++backlogged_;
-    return false;
-  }
+  bool start(operation& op);
 
   /// Works on the backlog, and returns whether more could follow at once.
   bool pump();
@@ -39,31 +33,11 @@ public:
   std::uint64_t times_starved() const { return epoch_; }
 
 private:
-  bool try_send(operation& op) {
-    if (!wire_.open())
-      return false;
-    const auto cost = credit::eager_cost(op.data.size);
-    if (op.kind != operation_kind::send || op.data.size > eager_limit_ ||
-        cost > credit_.eager_bytes)
-      return try_announce(op);
-    const auto status =
-        wire_.send(header_of(frame_kind::eager, op.word, lane_, op.address), op.data);
-    if (!outbox::taken(status))
-      return false;
-    credit_.eager_bytes -= cost;
-    ++eager_sent_;
-    leave_backlog(op);
-    book_.end_when_sent(op, status);
-    return true;
-  }
-
-  void leave_backlog(operation& op) {
-    op.unlink();
-    if (desk_)
-      desk_->unindex(op);
-  }
-
-  bool try_announce(operation& op);
+  bool may_go_eagerly(const operation& op) const;
+  send_status send_eagerly(const operation& op);
+  bool try_send(operation& op);
+  bool start_slowly(operation& op);
+  void leave_backlog(operation& op);
   operation* oldest();
 
   traffic lane_;

@@ -13,7 +13,7 @@ void describe_message(operation& op, const envelope& address, std::uint64_t size
               byte_count{size}};
 }
 
-void deliver(operation& op, std::uint64_t word, byte_view data) {
+[[gnu::always_inline]] inline void deliver(operation& op, std::uint64_t word, byte_view data) {
   op.word = word;
   op.data.write(0, data.first(std::min<std::uint64_t>(data.size(), op.data.size)));
   op.end_receive();
@@ -23,7 +23,27 @@ void deliver(operation& op, std::uint64_t word, byte_view data) {
 
 // -- A receive comes -----------------------------------------------------------------------------
 
+inline void match_queue::post(operation& op) {
+  op.id = ++last_id_;
+  receives_.add(op);
+  ++posted_count_;
+  senders_.on_posted(op);
+}
+
+inline void match_queue::unpost(operation& op) {
+  receives_.remove(op);
+  --posted_count_;
+  senders_.on_unposted(op);
+}
+
 void match_queue::start(operation& op) {
+  if (messages_.empty() && gone_.empty() && op.kind != operation_kind::matched_receive) [[likely]]
+    post(op);
+  else
+    start_slowly(op);
+}
+
+[[gnu::noinline]] void match_queue::start_slowly(operation& op) {
   if (op.kind == operation_kind::matched_receive)
     return receive_claimed(op);
   if (auto* message = static_cast<held*>(messages_.find(op.address))) {
@@ -36,17 +56,13 @@ void match_queue::start(operation& op) {
   if (!gone_.empty())
     if (const auto past = gone_.find(op.address.peer); past != gone_.end())
       return op.fail(past->second);
-  op.id = ++last_id_;
-  receives_.add(op);
-  receives_in_order_.push_back(op);
-  ++posted_count_;
-  senders_.on_posted(op);
+  post(op);
 }
 
 void match_queue::receive_claimed(operation& op) {
   const auto claim = claimed_.extract(op.word);
   if (!claim || claim.mapped() == nullptr)
-    return op.fail({errc::peer_gave_up, "the sender gave up"});
+    return op.fail(errc::peer_gave_up, "the sender gave up");
   held& message = *claim.mapped();
   describe_message(op, message.address, message.data.size);
   give(message, op);
@@ -55,22 +71,29 @@ void match_queue::receive_claimed(operation& op) {
 // -- A message comes -----------------------------------------------------------------------------
 
 bool match_queue::on_eager(slot peer, const frame& arrived) {
+  const auto address = envelope_of(arrived.header(), peer);
+  auto* op = static_cast<operation*>(receives_.find(address));
+  if (op == nullptr || op->kind != operation_kind::receive) [[unlikely]]
+    return keep_eager(peer, arrived);
+  const auto data = arrived.payload();
+  unpost(*op);
+  describe_message(*op, address, data.size());
+  ++matched_count_;
+  senders_.refund(peer, credit::eager_cost(data.size()));
+  deliver(*op, arrived.header().word, data);
+  return true;
+}
+
+[[gnu::noinline]] bool match_queue::keep_eager(slot peer, const frame& arrived) {
   const auto data = arrived.payload();
   const auto address = envelope_of(arrived.header(), peer);
   const credit cost{.eager_bytes = credit::eager_cost(data.size())};
   if (address.tag == envelope::any_tag || data.size() > slabs::largest_parcel ||
-      !senders_.charge(peer, cost))
+      !senders_.hold(peer, cost))
     return false;
-  operation* taker = take_receiver(address, data.size());
-  if (taker != nullptr && taker->kind == operation_kind::receive) {
-    ++matched_count_;
-    deliver(*taker, arrived.header().word, data);
-    senders_.refund(peer, cost);
-    return true;
-  }
   held& message = hold(address, arrived.header().word, {.size = data.size()}, cost);
   store_.store(message.parcel, data);
-  place(message, taker);
+  place(message, take_receiver(address, data.size()));
   return true;
 }
 
@@ -88,7 +111,7 @@ bool match_queue::on_other(slot peer, const frame& arrived) {
     on_called_back(peer, header);
     return true;
   case frame_kind::starved:
-    senders_.on_starved(peer, header.word, receives_in_order_);
+    senders_.on_starved(peer, header.word, receives_.all());
     return true;
   case frame_kind::fed:
     senders_.on_fed(peer);
@@ -101,7 +124,7 @@ bool match_queue::on_other(slot peer, const frame& arrived) {
 bool match_queue::on_announce(slot peer, const frame& arrived) {
   const auto data = arrived.as<announcement>();
   const credit cost{.announcements = 1};
-  if (!data || data->id == 0 || !senders_.charge(peer, cost))
+  if (!data || data->id == 0 || !senders_.hold(peer, cost))
     return false;
   const auto address = envelope_of(arrived.header(), peer);
   operation* taker = take_receiver(address, data->size);
@@ -204,7 +227,7 @@ void match_queue::release(held& message) {
   const std::unique_ptr<held> owned{&message};
   --held_count_;
   store_.release(message.parcel);
-  senders_.refund(message.address.peer, message.cost);
+  senders_.release(message.address.peer, message.cost);
 }
 
 void match_queue::discard_messages() {
@@ -224,27 +247,20 @@ void match_queue::discard_messages() {
 
 // -- Posted receives -----------------------------------------------------------------------------
 
-void match_queue::unpost(operation& op) {
-  receives_.remove(op);
-  op.unlink();
-  --posted_count_;
-  senders_.on_unposted(op);
-}
-
 void match_queue::fail(operation& op, const fault& why) {
   unpost(op);
   op.fail(why);
 }
 
 void match_queue::fail_all(const fault& why) {
-  while (!receives_in_order_.empty())
-    fail(receives_in_order_.front(), why);
+  while (!receives_.empty())
+    fail(static_cast<operation&>(receives_.all().front()), why);
 }
 
 void match_queue::on_peer_gone(slot peer, const fault& why) {
   senders_.on_fed(peer);
-  for (auto next = receives_in_order_.begin(); next != receives_in_order_.end();)
-    if (operation& op = *next++; op.address.peer == peer)
+  for (auto next = receives_.all().begin(); next != receives_.all().end();)
+    if (auto& op = static_cast<operation&>(*next++); op.address.peer == peer)
       fail(op, why);
 }
 

@@ -36,7 +36,7 @@ public:
 
 private:
   /// A message that no receive has got yet.
-  struct held : pooled, waiting_entry {
+  struct held : block_cache::client, waiting_entry {
     std::uint64_t word = 0;
     /// Of an eager message, only the size is set. Ids start at 1.
     announcement data;
@@ -47,6 +47,8 @@ private:
   };
   static_assert(sizeof(held) <= credit::entry_size);
 
+  void start_slowly(operation& op);
+  bool keep_eager(slot peer, const frame& arrived);
   bool on_announce(slot peer, const frame& arrived);
   bool on_offer(slot peer, const frame& arrived);
   void on_called_back(slot peer, const frame_header& header);
@@ -56,6 +58,7 @@ private:
   void give(held& message, operation& op);
   void receive_claimed(operation& op);
   void release(held& message);
+  void post(operation& op);
   void unpost(operation& op);
 
   node_core& node_;
@@ -64,7 +67,6 @@ private:
   const std::map<slot, fault>& gone_;
   senders senders_;
   posted_index receives_;
-  linked_list<operation> receives_in_order_;
   waiting_index messages_;
   /// What matched probes have taken, by their ticket. Null if the sender has retracted it since.
   std::map<std::uint64_t, held*> claimed_;

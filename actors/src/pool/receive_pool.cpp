@@ -13,9 +13,13 @@ receive_pool::receive_pool(node_core& node)
               match_queue{node, traffic::control, store_, gone_}},
       handlers_(node.loop()) {}
 
+void receive_pool::run() {
+  drain<arrived, start>();
+}
+
 void receive_pool::handle(start& message) {
   if (stopped_)
-    return message.op.fail({errc::stopped, "the node has stopped"});
+    return message.op.fail(errc::stopped, "the node has stopped");
   queue(message.op.traffic_class).start(message.op);
 }
 
@@ -26,17 +30,27 @@ void receive_pool::handle(interrupted& message) {
 
 void receive_pool::handle(arrived& message) {
   const frame_header& header = message.lease.header();
+  const bool made_sense = kind_of(header) == frame_kind::eager && !stopped_
+                              ? queues_[header.traffic].on_eager(message.peer, message.lease)
+                              : on_other(message.peer, message.lease);
+  if (!made_sense) [[unlikely]]
+    disown(message.peer);
+}
+
+[[gnu::noinline]] bool receive_pool::on_other(slot peer, const frame& lease) {
+  const auto kind = kind_of(lease.header());
   // The senders of what we drop here are about to hear that we are closing. A retraction still
   // matters to the transfers that are under way.
-  if (stopped_ && kind_of(header) != frame_kind::retract)
-    return;
-  if (kind_of(header) == frame_kind::active)
-    return on_active(message.peer, message.lease);
-  match_queue& target = queues_[header.traffic];
-  if (kind_of(header) == frame_kind::eager ? target.on_eager(message.peer, message.lease)
-                                           : target.on_other(message.peer, message.lease))
-    return;
-  if (endpoint* source = node_.find_endpoint(message.peer))
+  if (stopped_ && kind != frame_kind::retract)
+    return true;
+  if (kind != frame_kind::active)
+    return queues_[lease.header().traffic].on_other(peer, lease);
+  on_active(peer, lease);
+  return true;
+}
+
+[[gnu::noinline]] void receive_pool::disown(slot peer) {
+  if (endpoint* source = node_.find_endpoint(peer))
     source->post<endpoint::given_up>(protocol_broken());
 }
 

@@ -27,6 +27,8 @@ public:
 
   explicit receive_pool(node_core& node);
 
+  void run() override;
+
   void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);
@@ -43,6 +45,8 @@ private:
   };
 
   match_queue& queue(traffic lane) { return queues_[static_cast<std::size_t>(lane)]; }
+  bool on_other(slot peer, const frame& lease);
+  void disown(slot peer);
   void on_active(slot peer, const frame& lease);
   void send_acknowledgement();
   void report(state_report& out) const override;

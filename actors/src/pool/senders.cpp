@@ -16,18 +16,15 @@ senders::senders(node_core& node, traffic lane)
       accounts_(node.peers().size()) {}
 
 void senders::return_credit(slot peer) {
-  account& sender = accounts_[index_of(peer)];
-  const credit owed = std::exchange(sender.owed, {});
-  sender.spent.eager_bytes -= owed.eager_bytes;
-  sender.spent.announcements -= owed.announcements;
+  const credit owed = std::exchange(accounts_[index_of(peer)].owed, {});
   tell_peer(node_, peer, header_of(frame_kind::credit, 0, lane_),
             std::bit_cast<std::uint64_t>(owed));
 }
 
-void senders::on_starved(slot peer, std::uint64_t epoch, const linked_list<operation>& posted) {
+void senders::on_starved(slot peer, std::uint64_t epoch, const linked_list<posted_entry>& posted) {
   on_fed(peer);
   starved_.push_back({peer, epoch});
-  for (const operation& receive : posted)
+  for (const posted_entry& receive : posted)
     forward(frame_kind::want, receive, starved_.back());
 }
 
@@ -35,7 +32,12 @@ void senders::on_fed(slot peer) {
   std::erase_if(starved_, [peer](const starved_sender& each) { return each.peer == peer; });
 }
 
-void senders::forward(frame_kind kind, const operation& receive, const starved_sender& to) {
+void senders::forward_to_all(frame_kind kind, const posted_entry& receive) {
+  for (const starved_sender& each : starved_)
+    forward(kind, receive, each);
+}
+
+void senders::forward(frame_kind kind, const posted_entry& receive, const starved_sender& to) {
   if (receive.address.peer == to.peer || receive.address.peer == envelope::any_peer)
     tell_peer(node_, to.peer, header_of(kind, receive.id, lane_, receive.address), to.epoch);
 }

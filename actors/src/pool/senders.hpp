@@ -17,39 +17,51 @@ class senders {
 public:
   senders(node_core& node, traffic lane);
 
-  /// Counts a message that has come. Returns false if its sender had no credit for it.
-  bool charge(slot peer, credit cost) {
-    credit& spent = accounts_[index_of(peer)].spent;
-    spent.eager_bytes += cost.eager_bytes;
-    spent.announcements += cost.announcements;
-    return spent.eager_bytes <= share_.eager_bytes && spent.announcements <= share_.announcements;
+  /// Counts a message that has to be held. Returns false if its sender had no credit for it.
+  bool hold(slot peer, credit cost) {
+    auto& [held, owed] = accounts_[index_of(peer)];
+    if (held.eager_bytes + owed.eager_bytes + cost.eager_bytes > share_.eager_bytes ||
+        held.announcements + owed.announcements + cost.announcements > share_.announcements)
+      return false;
+    held.eager_bytes += cost.eager_bytes;
+    held.announcements += cost.announcements;
+    return true;
   }
 
-  /// Counts a message that has gone. The sender hears of it in batches.
-  void refund(slot peer, credit cost) {
-    credit& owed = accounts_[index_of(peer)].owed;
-    owed.eager_bytes += cost.eager_bytes;
+  /// Counts a held message that has gone.
+  void release(slot peer, credit cost) {
+    auto& [held, owed] = accounts_[index_of(peer)];
+    held.eager_bytes -= cost.eager_bytes;
+    held.announcements -= cost.announcements;
     owed.announcements += cost.announcements;
-    if (owed.eager_bytes > share_.eager_bytes / 4 || owed.announcements > share_.announcements / 4)
+    if (owed.announcements > share_.announcements / 4)
+      return_credit(peer);
+    refund(peer, cost.eager_bytes);
+  }
+
+  /// Counts an eager message that was never held. The sender hears of its credit in batches.
+  void refund(slot peer, std::uint32_t eager_bytes) {
+    if ((accounts_[index_of(peer)].owed.eager_bytes += eager_bytes) > share_.eager_bytes / 4)
+        [[unlikely]]
       return_credit(peer);
   }
 
-  void on_starved(slot peer, std::uint64_t epoch, const linked_list<operation>& posted);
+  void on_starved(slot peer, std::uint64_t epoch, const linked_list<posted_entry>& posted);
   void on_fed(slot peer);
 
-  void on_posted(const operation& receive) {
-    for (const starved_sender& each : starved_)
-      forward(frame_kind::want, receive, each);
+  void on_posted(const posted_entry& receive) {
+    if (!starved_.empty()) [[unlikely]]
+      forward_to_all(frame_kind::want, receive);
   }
 
-  void on_unposted(const operation& receive) {
-    for (const starved_sender& each : starved_)
-      forward(frame_kind::unwant, receive, each);
+  void on_unposted(const posted_entry& receive) {
+    if (!starved_.empty()) [[unlikely]]
+      forward_to_all(frame_kind::unwant, receive);
   }
 
 private:
   struct account {
-    credit spent;
+    credit held;
     credit owed;
   };
 
@@ -59,7 +71,8 @@ private:
   };
 
   void return_credit(slot peer);
-  void forward(frame_kind kind, const operation& receive, const starved_sender& to);
+  void forward_to_all(frame_kind kind, const posted_entry& receive);
+  void forward(frame_kind kind, const posted_entry& receive, const starved_sender& to);
 
   node_core& node_;
   traffic lane_;

@@ -19,8 +19,6 @@ constexpr int yields_before_parking = 16;
 constexpr int yields_for_the_baton = 200;
 constexpr duration nap_for_the_baton = std::chrono::microseconds{50};
 
-thread_local const driver* calling_back = nullptr;
-
 } // namespace
 
 struct driver::command_queue : boost::lockfree::queue<command> {
@@ -57,7 +55,12 @@ void driver::retire() {
 
 // -- Posting -------------------------------------------------------------------------------------
 
-void driver::enqueue(command work) {
+void driver::submit_contended(command work) {
+  // With `attention` set, an earlier command of this thread may still be in the queue.
+  if (baton_.try_set(baton::held, baton::held | baton::attention)) {
+    work.run(work.subject);
+    return let_go(baton::held);
+  }
   const bool queued = commands_->push(work);
   TUTTI_ASSERT(queued);
   if ((baton_.set(baton::attention | baton::held) & baton::held) == 0)
@@ -76,7 +79,9 @@ void driver::attend() {
   baton_.set(baton::attention);
 }
 
-void driver::let_go(baton::state bits) {
+void driver::let_go_with_care(baton::state bits) {
+  if ((bits & baton::driven) != 0)
+    bits |= baton::dormant;
   for (;;) {
     poller_.settle((bits & baton::driven) == 0);
     while (retired_ && poller_.has_callbacks())
@@ -100,7 +105,7 @@ void driver::let_go(baton::state bits) {
 
 // -- Driving -------------------------------------------------------------------------------------
 
-bool driver::step() {
+[[gnu::always_inline]] inline bool driver::step_inline() {
   bool worked = (baton_.peek() & baton::attention) != 0;
   if (worked)
     attend();
@@ -114,28 +119,24 @@ bool driver::step() {
   return worked;
 }
 
+bool driver::step() {
+  return step_inline();
+}
+
 void driver::run_callbacks() {
-  const driver* outer = std::exchange(calling_back, this);
+  const driver* outer = std::exchange(calling_back_, this);
   poller_.run_callbacks();
-  calling_back = outer;
-}
-
-bool driver::in_any_callback() {
-  return calling_back != nullptr;
-}
-
-bool driver::in_callback() const {
-  return calling_back == this;
+  calling_back_ = outer;
 }
 
 void driver::wait_until(condition done) {
   constexpr auto both = baton::held | baton::driven;
-  if (!baton_.try_set(both, both) && !become_driver(done))
+  if (!baton_.try_replace(baton::free, both) && !become_driver(done))
     return;
   note_visit();
   idler idle{idle_};
   while (!done()) {
-    if (step()) {
+    if (step_inline()) {
       idle.reset();
     } else if (!idle.linger() && sleep(*waiter_bell_, &done)) {
       take_when_free();
@@ -143,7 +144,7 @@ void driver::wait_until(condition done) {
       poller_.look_around_soon();
     }
   }
-  let_go(both | baton::dormant);
+  let_go(both);
 }
 
 void driver::try_step() {
@@ -189,19 +190,19 @@ void driver::take_when_free() {
   }
 }
 
-void driver::note_visit() {
+inline void driver::note_visit() {
   visits_.store(visits_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-  if (sleeper_.alarm != nullptr) {
-    // The progress thread has to start ticking, to notice when the application stops again.
-    if (!sleeper_.rung)
-      sleeper_.alarm->ring();
-    forget_sleeper();
-    poller_.look_around_soon();
-  }
-  if (look_due_.load(std::memory_order_relaxed)) {
-    look_due_.store(false, std::memory_order_relaxed);
-    poller_.look_around_soon();
-  }
+  if (sleeper_.alarm != nullptr || look_due_.load(std::memory_order_relaxed)) [[unlikely]]
+    take_over();
+}
+
+[[gnu::noinline]] void driver::take_over() {
+  // The progress thread has to start ticking, to notice when the application stops again.
+  if (sleeper_.alarm != nullptr && !sleeper_.rung)
+    sleeper_.alarm->ring();
+  forget_sleeper();
+  look_due_.store(false, std::memory_order_relaxed);
+  poller_.look_around_soon();
 }
 
 // -- Sleeping ------------------------------------------------------------------------------------

@@ -21,12 +21,13 @@ connection::connection(roster& all, unique_fd socket, mapped_segment shared)
 
 connection::~connection() {
   std::erase(roster_.active, this);
-  std::erase(roster_.dirty, this);
+  roster_.owner.forget(*this);
   // Tells the peer even if a forked child still has the socket.
   ::shutdown(socket_.fd(), SHUT_RDWR);
 }
 
 void connection::attach(mapped_segment shared, std::size_t side) {
+  state_ = state::open;
   segment_ = std::move(shared);
   ours_ = &segment_->sides[side];
   theirs_ = &segment_->sides[1 - side];
@@ -38,43 +39,39 @@ void connection::attach(mapped_segment shared, std::size_t side) {
 
 // -- Sending -------------------------------------------------------------------------------------
 
-template <class Fill>
-send_status connection::send(const frame_header& header, std::size_t size, const Fill& fill) {
-  if (state_ != state::open)
-    return send_status::failed;
-  if (theirs_ == nullptr || !writer_.write(header, size, fill)) {
-    blocked_ = true;
-    activate();
-    return send_status::no_resource;
-  }
-  news_ |= segment::frames;
-  mark_dirty();
+send_status connection::send_short(const frame_header& header, byte_view payload) {
+  if (state_ != state::open || !writer_.write_short(header, payload)) [[unlikely]]
+    return refuse();
+  wake_peer_for(segment::frames);
   return send_status::done;
 }
 
-send_status connection::send_short(const frame_header& header, byte_view payload) {
-  return send(header, payload.size(), copy_of(payload));
-}
-
 send_status connection::send_packed(const frame_header& header, std::size_t size, packer pack) {
-  return send(header, size, pack);
+  if (state_ != state::open || !writer_.write(header, size, pack))
+    return refuse();
+  wake_peer_for(segment::frames);
+  return send_status::done;
 }
 
-void connection::mark_dirty() {
-  if (!std::exchange(dirty_, true))
-    roster_.dirty.push_back(this);
-  roster_.owner.want_flush();
+[[gnu::noinline]] send_status connection::refuse() {
+  if (state_ > state::open)
+    return send_status::failed;
+  blocked_ = true;
+  activate();
+  return send_status::no_resource;
 }
 
-void connection::return_credit() {
-  if (reader_.return_credit())
-    news_ |= segment::room;
+// We write a ring and then read the peer's wish; it writes its wish and then reads the ring. With a
+// fence on each side, one of us sees the other. Ours only waits for stores that letting go of the
+// baton would wait for a moment later, and costs less than putting it off would.
+inline void connection::wake_peer_for(std::uint32_t news) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if ((theirs_->wake_for.load(std::memory_order_relaxed) & news) != 0) [[unlikely]]
+    ring_doorbell();
 }
 
-void connection::ring_if_asked() {
-  dirty_ = false;
-  if ((theirs_->wake_for.load(std::memory_order_relaxed) & std::exchange(news_, 0)) != 0 &&
-      theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0)
+[[gnu::noinline]] void connection::ring_doorbell() {
+  if (theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0)
     ::send(socket_.fd(), "!", 1, MSG_NOSIGNAL);
 }
 
@@ -82,6 +79,8 @@ void connection::ring_if_asked() {
 
 bool connection::work() {
   quiet_ = false;
+  writer_.end_burst();
+  roster_.owner.flush_soon(*this);
   if (blocked_ && writer_.refresh()) {
     blocked_ = false;
     sink().on_room();
@@ -92,16 +91,21 @@ bool connection::work() {
   } else if (state_ == state::hung_up) {
     close("connection closed");
   }
-  if (reader_.owes_credit())
-    mark_dirty();
   return true;
+}
+
+// By now the actors have handled what `work` gave them.
+void connection::flush(bool) {
+  if (reader_.return_credit())
+    wake_peer_for(segment::room);
+  writer_.expect_reply();
 }
 
 void connection::on_socket() {
   if (!segment_) {
     auto taken = take_segment(socket_.fd());
     if (!taken)
-      close(taken.error().message());
+      close(taken.error().message().c_str());
     else if (*taken)
       attach(std::move(*taken), 1);
     return;
@@ -116,10 +120,10 @@ void connection::on_socket() {
   activate();
 }
 
-void connection::close(std::string cause) {
+[[gnu::noinline]] void connection::close(const char* cause) {
   state_ = state::closed;
   socket_.await(0);
-  sink().on_closed(std::move(cause));
+  sink().on_closed(cause);
 }
 
 // -- Sleeping ------------------------------------------------------------------------------------
@@ -128,6 +132,7 @@ void connection::activate() {
   if (segment_ && !std::exchange(active_, true)) {
     decline_doorbell();
     roster_.active.push_back(this);
+    roster_.transport.wants_polling = true;
   }
 }
 

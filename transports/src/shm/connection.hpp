@@ -11,16 +11,15 @@ class connection;
 /// The channels of one transport that need its time.
 struct roster {
   poller& owner;
+  source& transport;
   bool single_copy;
   /// Those that are polled. The others have asked for their doorbell to be rung.
   std::vector<connection*> active;
-  /// Those that may have to ring the peer's doorbell.
-  std::vector<connection*> dirty;
 };
 
 /// A ring each way. The Unix socket that passed them serves as the doorbell, and its closing
 /// tells of the peer's death.
-class connection final : public channel {
+class connection final : public channel, flushable {
 public:
   /// The dialer brings the segment. The acceptor passes null, and takes it from the socket.
   connection(roster& all, unique_fd socket, mapped_segment shared);
@@ -31,10 +30,6 @@ public:
   direct_path* direct() override { return memory_ ? &*memory_ : nullptr; }
 
   bool poll() { return has_work() && work(); }
-
-  /// Both halves of the flush of a dirty channel. A fence must stand between them.
-  void return_credit();
-  void ring_if_asked();
 
   /// Both halves of going to sleep. A fence must stand between them.
   void ask_for_doorbell();
@@ -49,27 +44,25 @@ public:
   bool doze_if_quiet();
 
 private:
-  enum class state : std::uint8_t { open, hung_up, closed };
+  enum class state : std::uint8_t { unattached, open, hung_up, closed };
 
-  template <class Fill>
-  send_status send(const frame_header& header, std::size_t size, const Fill& fill);
+  void wake_peer_for(std::uint32_t news);
+  void ring_doorbell();
   void attach(mapped_segment shared, std::size_t side);
   void on_socket();
   bool work();
-  void close(std::string cause);
+  void close(const char* cause);
   void activate();
-  void mark_dirty();
+  void flush(bool) override;
+  send_status refuse();
 
   roster& roster_;
   ring_reader reader_;
   ring_writer writer_;
-  state state_ = state::open;
+  state state_ = state::unattached;
   bool blocked_ = false;
   bool active_ = false;
-  bool dirty_ = false;
   bool quiet_ = false;
-  /// What has happened since the last flush that the peer may want to be woken for.
-  std::uint32_t news_ = 0;
   segment::side* ours_ = nullptr;
   segment::side* theirs_ = nullptr;
   watch socket_;

@@ -38,7 +38,7 @@ struct abstract_name {
 class transport final : public detail::transport {
 public:
   transport(poller& owner, bool single_copy, std::string address, unique_fd socket)
-      : roster_{owner, single_copy}, address_(std::move(address)),
+      : roster_{owner, *this, single_copy}, address_(std::move(address)),
         listener_(owner, std::move(socket), [this](unique_fd caller) {
           accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
         }) {
@@ -67,6 +67,7 @@ public:
   }
 
   bool poll() override {
+    wants_polling = !roster_.active.empty();
     bool worked = false;
     // By index, as a handshake that ends in here may dial.
     for (std::size_t i = 0; i < roster_.active.size(); ++i) // NOLINT(modernize-loop-convert)
@@ -74,18 +75,6 @@ public:
     if (roster_.active.size() > always_polled && ++polls_ % polls_between_sweeps == 0)
       std::erase_if(roster_.active, [](connection* each) { return each->doze_if_quiet(); });
     return worked;
-  }
-
-  // We write a ring and then read the peer's wish; it writes its wish and then reads the ring. With
-  // a fence on each side, one of us sees the other. Ours is once a batch, and the baton's release
-  // would drain the same stores a moment later.
-  void flush(bool) override {
-    for (connection* each : roster_.dirty)
-      each->return_credit();
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    for (connection* each : roster_.dirty)
-      each->ring_if_asked();
-    roster_.dirty.clear();
   }
 
   bool arm() override {

@@ -37,11 +37,13 @@ connection::connection(roster& all, unique_fd socket)
   ::setsockopt(socket_.fd(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   socket_.await(EPOLLIN);
   roster_.all.push_back(this);
+  roster_.transport.wants_polling = true;
 }
 
 connection::~connection() {
   std::erase(roster_.all, this);
   std::erase(roster_.busy, this);
+  roster_.owner.forget(*this);
   // Tells the peer even if a forked child still has the socket.
   ::shutdown(socket_.fd(), SHUT_RDWR);
 }
@@ -97,7 +99,7 @@ send_status connection::after_append(bool may_wait) {
   if (writer_.empty())
     return send_status::done;
   mark_busy();
-  roster_.owner.want_flush();
+  roster_.owner.flush_soon(*this);
   return count_posted();
 }
 
@@ -110,7 +112,12 @@ void connection::write() {
   socket_.await(EPOLLIN | (writer_.stalled() ? EPOLLOUT : 0U));
 }
 
-bool connection::flush() {
+void connection::flush(bool more_may_follow) {
+  if (!more_may_follow)
+    push_out();
+}
+
+bool connection::push_out() {
   if (!writer_.empty() && !writer_.stalled())
     write();
   if (closed_ || !writer_.empty())
@@ -144,7 +151,7 @@ void connection::mark_busy() {
 }
 
 bool connection::poll() {
-  bool worked = flush();
+  bool worked = push_out();
   if (closed_ || !(std::exchange(readable_, false) || reader_.has_buffered()))
     return worked;
   if (reader_.read([this]() -> channel_sink& { return sink(); })) {

@@ -11,6 +11,7 @@ class connection;
 /// The channels of one transport.
 struct roster {
   poller& owner;
+  source& transport;
   std::vector<connection*> all;
   /// Those with something to read, write or report.
   std::vector<connection*> busy;
@@ -22,7 +23,7 @@ struct roster {
 
 /// One connection. A lone frame leaves at once; those that follow it closely wait for the end of
 /// the step, or the next one, and share a system call.
-class connection final : public channel {
+class connection final : public channel, flushable {
 public:
   connection(roster& all, unique_fd socket);
   ~connection() override;
@@ -40,7 +41,6 @@ public:
   bool stalled() const { return writer_.stalled(); }
 
   bool poll();
-  bool flush();
 
   /// Whether it can leave the busy list. If so, the caller takes it off.
   bool rest();
@@ -48,6 +48,8 @@ public:
 private:
   send_status make_room(std::size_t payload);
   send_status after_append(bool may_wait);
+  void flush(bool more_may_follow) override;
+  bool push_out();
   void write();
   void on_socket(std::uint32_t events);
   void mark_busy();

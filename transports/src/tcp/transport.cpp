@@ -19,7 +19,7 @@ constexpr std::uint64_t polls_while_warm = 4096;
 class transport final : public detail::transport {
 public:
   transport(poller& owner, listening port)
-      : roster_{owner}, address_(std::move(port.address)),
+      : roster_{owner, *this}, address_(std::move(port.address)),
         listener_(owner, std::move(port.socket), [this](unique_fd caller) {
           accepted(std::make_unique<connection>(roster_, std::move(caller)));
         }) {
@@ -44,8 +44,7 @@ public:
   }
 
   bool poll() override {
-    if (roster_.all.empty())
-      return false;
+    wants_polling = !roster_.all.empty();
     if (++roster_.polls - roster_.last_traffic < polls_while_warm) {
       if (roster_.all.size() > read_blindly ||
           std::ranges::any_of(roster_.all, &connection::stalled))
@@ -53,12 +52,12 @@ public:
       else
         std::ranges::for_each(roster_.all, &connection::expect_input);
     }
-    return visit_busy(&connection::poll);
-  }
-
-  void flush(bool more_may_follow) override {
-    if (!more_may_follow && !roster_.busy.empty())
-      visit_busy(&connection::flush);
+    bool worked = false;
+    // By index, as a handshake that ends in here may dial.
+    for (std::size_t i = 0; i < roster_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
+      worked |= roster_.busy[i]->poll();
+    drop_idle();
+    return worked;
   }
 
   bool arm() override {
@@ -67,15 +66,6 @@ public:
   }
 
 private:
-  bool visit_busy(bool (connection::*visit)()) {
-    bool worked = false;
-    // By index, as a handshake that ends in here may dial.
-    for (std::size_t i = 0; i < roster_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
-      worked |= (roster_.busy[i]->*visit)();
-    drop_idle();
-    return worked;
-  }
-
   void drop_idle() {
     std::erase_if(roster_.busy, [](connection* each) { return each->rest(); });
   }

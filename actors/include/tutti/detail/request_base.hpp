@@ -4,6 +4,7 @@
 #include <tutti/error.hpp>
 #include <tutti/status.hpp>
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <utility>
@@ -14,8 +15,15 @@ class scheduled_actor;
 
 namespace tutti::detail {
 
-struct operation;
 class request_base;
+
+/// What a request reads of its operation without a call.
+struct request_state {
+  enum class phase : std::uint8_t { pending, succeeded, failed };
+
+  status found;
+  std::atomic<phase> progress{phase::pending};
+};
 
 /// Users' code that waits for a request to end.
 struct continuation : pooled {
@@ -27,7 +35,7 @@ struct continuation : pooled {
 class request_base {
 public:
   request_base() = default;
-  explicit request_base(operation* op) : op_(op) {}
+  explicit request_base(request_state* op) : op_(op) {}
   request_base(request_base&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
   request_base& operator=(request_base&& other) noexcept {
     const request_base dropped{std::exchange(op_, std::exchange(other.op_, nullptr))};
@@ -39,14 +47,16 @@ public:
   }
 
   bool valid() const { return op_ != nullptr; }
-  bool ended() const;
+  bool ended() const { return op_ == nullptr || progress() != request_state::phase::pending; }
   bool test() const;
   void cancel() const;
 
   /// Waits for the end. Returns the error if there is one, else null.
-  const error* wait() const;
+  const error* wait() const {
+    return op_ != nullptr && progress() == request_state::phase::succeeded ? nullptr : block();
+  }
 
-  const status& message_status() const;
+  const status& message_status() const { return op_->found; }
 
   /// The container that was moved in, once the request has ended, and only once.
   std::unique_ptr<holder> take_holder() const;
@@ -57,9 +67,11 @@ public:
   static result<std::size_t> wait_any(std::span<const request_base* const> requests);
 
 private:
+  request_state::phase progress() const { return op_->progress.load(std::memory_order_acquire); }
+  const error* block() const;
   void drop() noexcept;
 
-  operation* op_ = nullptr;
+  request_state* op_ = nullptr;
 };
 
 error already_handed_back();

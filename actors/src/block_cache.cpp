@@ -1,43 +1,20 @@
+#include "block_cache.hpp"
+
 #include <tutti/detail/pooled.hpp>
 
-#include <array>
 #include <mutex>
-#include <utility>
-
-// Lets ASan see a use after free although the block has not gone back to the heap.
-#if defined(__SANITIZE_ADDRESS__)
-#include <sanitizer/asan_interface.h>
-#else
-#define ASAN_POISON_MEMORY_REGION(address, size)
-#define ASAN_UNPOISON_MEMORY_REGION(address, size)
-#endif
-
-// Each thread keeps free blocks of a few sizes. Since one thread may free what another made, they
-// trade whole batches through a shared depot, which gives what it cannot hold back to the heap.
 
 namespace tutti::detail {
 
+namespace block_cache {
+
 namespace {
 
-constexpr std::size_t granule = 64;
-constexpr std::size_t size_classes = 5;
 constexpr int batch_size = 128;
+
+// What the depot cannot hold goes back to the heap.
 constexpr std::size_t batches_in_depot = 128;
 
-struct block {
-  block* next;
-};
-
-/// Hands out from `current`. With a full batch in reserve, hovering round a batch's end is cheap.
-struct shelf {
-  block* current;
-  block* reserve;
-  int count;
-  /// 0 until the thread has arranged to clean up, and again once it has.
-  int capacity;
-};
-
-constinit thread_local std::array<shelf, size_classes> shelves{};
 constinit thread_local bool thread_is_ending = false;
 
 void delete_chain(block* first) {
@@ -95,7 +72,7 @@ bool open_shelves() {
   return true;
 }
 
-[[gnu::noinline]] bool restock(std::size_t size_class) {
+bool restock(std::size_t size_class) {
   if (!open_shelves())
     return false;
   shelf& mine = shelves[size_class];
@@ -105,7 +82,7 @@ bool open_shelves() {
   return mine.current != nullptr;
 }
 
-[[gnu::noinline]] bool make_room(std::size_t size_class) {
+bool make_room(std::size_t size_class) {
   if (!open_shelves())
     return false;
   shelf& mine = shelves[size_class];
@@ -120,25 +97,26 @@ bool open_shelves() {
 
 } // namespace
 
-void* pooled::operator new(std::size_t size) {
-  const auto size_class = (size - 1) / granule;
-  if (size_class >= size_classes || (shelves[size_class].count == 0 && !restock(size_class)))
-    return ::operator new((size_class + 1) * granule);
-  shelf& mine = shelves[size_class];
-  --mine.count;
-  ASAN_UNPOISON_MEMORY_REGION(mine.current, (size_class + 1) * granule);
-  return std::exchange(mine.current, mine.current->next);
+void* allocate_slowly(std::size_t size) {
+  if (class_of(size) < size_classes && restock(class_of(size)))
+    return allocate(size);
+  return ::operator new(rounded(size));
 }
 
-void pooled::operator delete(void* memory, std::size_t size) noexcept {
-  const auto size_class = (size - 1) / granule;
-  if (size_class >= size_classes ||
-      (shelves[size_class].count == shelves[size_class].capacity && !make_room(size_class)))
-    return ::operator delete(memory);
-  shelf& mine = shelves[size_class];
-  ++mine.count;
-  mine.current = ::new (memory) block{mine.current};
-  ASAN_POISON_MEMORY_REGION(mine.current + 1, (size_class + 1) * granule - sizeof(block));
+void free_slowly(void* memory, std::size_t size) noexcept {
+  if (class_of(size) < size_classes && make_room(class_of(size)))
+    return free(memory, size);
+  ::operator delete(memory);
+}
+
+} // namespace block_cache
+
+void* pooled::operator new(std::size_t size) {
+  return block_cache::allocate(size);
+}
+
+void pooled::operator delete(void* block, std::size_t size) noexcept {
+  block_cache::free(block, size);
 }
 
 } // namespace tutti::detail
