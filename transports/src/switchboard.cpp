@@ -50,7 +50,7 @@ class real_switchboard final : public switchboard, negotiation::listener {
 public:
   real_switchboard(setup parts, client& user)
       : parts_(std::move(parts)), user_(user), settled_(parts_.peers.size()) {
-    std::ranges::stable_sort(parts_.transports, {}, [](const auto& way) { return way->latency(); });
+    std::ranges::sort(parts_.transports, {}, [](const auto& way) { return way->latency(); });
     for (const auto& way : parts_.transports)
       way->on_accept([this](std::unique_ptr<channel> line) { answer(std::move(line)); });
   }

@@ -25,6 +25,8 @@ struct segment {
   std::array<side, 2> sides;
 };
 
+static_assert(sizeof(segment) < 232 << 10, "with its endpoint, a peer costs under 256 KiB");
+
 struct unmapper {
   void operator()(segment* mapped) const;
 };

@@ -5,12 +5,13 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <array>
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <netinet/tcp.h>
 
 namespace tutti::detail::tcp {
 
@@ -37,6 +38,14 @@ union socket_address {
   sockaddr_in6 v6;
 };
 
+ip host_of(const sockaddr& name) {
+  if (name.sa_family == AF_INET)
+    return {reinterpret_cast<const char*>(&reinterpret_cast<const sockaddr_in&>(name).sin_addr), 4};
+  const auto& v6 = reinterpret_cast<const sockaddr_in6&>(name).sin6_addr;
+  const ip host{reinterpret_cast<const char*>(&v6), sizeof v6};
+  return IN6_IS_ADDR_V4MAPPED(&v6) ? host.substr(12) : host;
+}
+
 /// Listens on a free port of `host`. The address has only the port so far.
 result<listening> listen_on(const ip& host) {
   socket_address name{.v6 = {}};
@@ -56,8 +65,8 @@ result<listening> listen_on(const ip& host) {
   return listening{std::move(socket), {reinterpret_cast<const char*>(&port), sizeof port}};
 }
 
-/// The addresses of the interfaces that are up, IPv4 first.
-std::vector<ip> interface_addresses() {
+/// The addresses of the interfaces that are up.
+std::vector<ip> interface_addresses(int family) {
   std::vector<ip> found;
   ifaddrs* all = nullptr;
   if (::getifaddrs(&all) != 0)
@@ -65,18 +74,13 @@ std::vector<ip> interface_addresses() {
   for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
     if (each->ifa_addr == nullptr || (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
       continue;
-    const auto* name = each->ifa_addr;
-    if (name->sa_family == AF_INET) {
-      const auto& host = reinterpret_cast<const sockaddr_in*>(name)->sin_addr;
-      found.emplace_back(reinterpret_cast<const char*>(&host), sizeof host);
-    } else if (name->sa_family == AF_INET6) {
-      const auto& host = reinterpret_cast<const sockaddr_in6*>(name)->sin6_addr;
-      if (!IN6_IS_ADDR_LINKLOCAL(&host))
-        found.emplace_back(reinterpret_cast<const char*>(&host), sizeof host);
-    }
+    if (each->ifa_addr->sa_family != family)
+      continue;
+    // A link-local address means nothing without the peer's name for the interface.
+    if (ip host = host_of(*each->ifa_addr); family == AF_INET || !host.starts_with("\xfe\x80"))
+      found.push_back(std::move(host));
   }
   ::freeifaddrs(all);
-  std::ranges::stable_partition(found, [](const ip& host) { return host.size() == 4; });
   return found;
 }
 
@@ -98,9 +102,9 @@ result<listening> listen_for(reach extent) {
   if (!made)
     return made;
   append(made->address, local ? bound : loopback_v4);
-  if (!local)
-    for (const ip& host : interface_addresses())
-      if (host.size() <= bound.size())
+  for (const int family : {AF_INET, AF_INET6})
+    if (!local && (family == AF_INET || bound == any_v6))
+      for (const ip& host : interface_addresses(family))
         append(made->address, host);
   return made;
 }
@@ -135,6 +139,22 @@ result<unique_fd> connect_to(const std::string& route) {
       (::connect(socket.get(), peer->ai_addr, peer->ai_addrlen) != 0 && errno != EINPROGRESS))
     return os_failure("connect");
   return socket;
+}
+
+// Options that are refused only cost speed.
+void tune(int socket) {
+  const int on = 1;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  socket_address own{.v6 = {}};
+  socklen_t size = sizeof own;
+  if (::getsockname(socket, &own.any, &size) != 0 || !is_loopback(host_of(own.any)))
+    return;
+  // Loopback has no path to fill or to share. Pacing there only costs timers, and a long queue
+  // only pushes the data out of the cache before it is read.
+  constexpr std::string_view unpaced = "reno";
+  constexpr int queue_size = 512 << 10;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+  ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &queue_size, sizeof queue_size);
 }
 
 } // namespace tutti::detail::tcp

@@ -20,4 +20,7 @@ std::vector<std::string> routes_to(std::string_view address, bool same_host);
 /// Starts to connect, without waiting.
 result<unique_fd> connect_to(const std::string& route);
 
+/// Sets the options of a socket that is connected, or connecting.
+void tune(int socket);
+
 } // namespace tutti::detail::tcp

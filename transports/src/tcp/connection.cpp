@@ -1,9 +1,8 @@
 #include "tcp/connection.hpp"
 
 #include "copy.hpp"
+#include "tcp/address.hpp"
 
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -33,8 +32,7 @@ connection::connection(roster& all, unique_fd socket)
     : channel(tcp_limits), roster_(all),
       socket_(all.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
       reader_(socket_.fd()), writer_(socket_.fd()) {
-  const int on = 1;
-  ::setsockopt(socket_.fd(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  tune(socket_.fd());
   socket_.await(EPOLLIN);
   roster_.all.push_back(this);
   roster_.transport.wants_polling = true;
