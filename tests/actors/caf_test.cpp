@@ -27,7 +27,7 @@ struct with_caf : testing::Test {
     return state;
   }
 
-  std::int64_t counter(const caf::actor& whom, const char* name) {
+  std::int64_t counter(const caf::actor& whom, const std::string& name) {
     return caf::get<std::int64_t>(ask(whom), name);
   }
 
@@ -96,7 +96,7 @@ TEST(caf, an_endpoints_monitor_hears_why_the_peer_is_gone) {
 TEST_F(with_caf, then_runs_in_the_actors_context_and_keeps_it_alive) {
   std::promise<std::vector<int>> value;
   std::promise<errc> failure;
-  system.spawn([&](caf::event_based_actor* actor) {
+  const auto body = [&](caf::event_based_actor* actor, const communicator& world) {
     const auto in_context = [actor] { return actor->current_mailbox_element() != nullptr; };
     world.allreduce(std::vector{1, 2}, sum)
         .then(
@@ -111,16 +111,18 @@ TEST_F(with_caf, then_runs_in_the_actors_context_and_keeps_it_alive) {
         .then(
             actor, [](auto&) { ADD_FAILURE(); },
             [&](const error& why) { failure.set_value(why.code()); });
-  });
+  };
+  system.spawn(body, world);
   EXPECT_EQ(value.get_future().get(), (std::vector{1, 2}));
   EXPECT_EQ(failure.get_future().get(), errc::timed_out);
 }
 
 TEST_F(with_caf, an_actor_may_die_before_its_request_ends) {
-  const auto doomed = observer->spawn([&](caf::event_based_actor* actor) {
+  const auto body = [](caf::event_based_actor* actor, const communicator& world) {
     world.receive(0, label, bytes(100'000))
         .then(actor, [](auto&) { ADD_FAILURE(); }, [](const error&) { ADD_FAILURE(); });
-  });
+  };
+  const auto doomed = observer->spawn(body, world);
   observer->send_exit(doomed, caf::exit_reason::kill);
   observer->wait_for(doomed);
   EXPECT_OK(world.send(0, label, bytes(100'000)).wait());

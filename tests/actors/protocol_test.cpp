@@ -1,9 +1,12 @@
 // The protocols step by step over sim, where a test decides what happens when.
 
+#include "catalogue.hpp"
 #include "pool/slabs.hpp"
 #include "support/sim_cluster.hpp"
 
 #include <deque>
+
+#include <malloc.h>
 
 namespace tutti::test {
 namespace {
@@ -246,6 +249,24 @@ TEST(credit, a_full_pool_blocks_neither_the_last_tag_nor_probes_nor_collectives)
   job.settle();
   EXPECT_TRUE(test_all(sends));
   EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
+}
+
+TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
+#ifdef TUTTI_SANITIZED
+  GTEST_SKIP() << "a sanitizer has a heap of its own";
+#endif
+  const auto heap = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
+  constexpr std::size_t ranks = 10'000;
+  const detail::manual_clock time;
+  detail::node_core::parts given{.system = detail::make_actor_system(),
+                                 .context = detail::engine::make(time, {}).value()};
+  given.transports = open_transports(*given.context->loop, {}, detail::reach::this_host).value();
+  const auto card = detail::directory::card(given.transports);
+  const auto before = heap();
+  for (std::size_t i = 0; i < ranks; ++i)
+    given.peers.add(given.peers.add_host("host-" + std::to_string(i)), card);
+  const node self{std::make_shared<detail::node_core>(std::move(given))};
+  EXPECT_LT(heap() - before, 256 * ranks);
 }
 
 TEST(slabs, retire_rearm_and_copy_out_stragglers) {

@@ -263,6 +263,27 @@ TEST_P(messages, that_were_sent_are_delivered_although_the_sender_stops_at_once)
   });
 }
 
+TEST_P(messages, that_are_matched_arrive_although_the_receiver_stops_at_once) {
+  run_ranks(ranks(2), [](node& self, const communicator& world) {
+    // More than can be copied at a time, so that some have not begun when the receiver stops.
+    constexpr std::size_t count = 40;
+    std::vector<request<bytes>> sends;
+    std::vector<request<received<bytes>>> receives;
+    for (std::size_t i = 0; world.rank() == 0 && i < count; ++i)
+      sends.push_back(world.send(1, label, pattern(300'000, i)));
+    ASSERT_OK(world.barrier().wait());
+    EXPECT_OK(wait_all(sends));
+    if (world.rank() == 0)
+      return;
+    std::vector buffers(count, bytes(300'000));
+    for (auto& each : buffers)
+      receives.push_back(world.receive(0, label, std::move(each)));
+    EXPECT_OK(self.stop());
+    for (std::size_t i = 0; i < count; ++i)
+      EXPECT_TRUE(same(receives[i].wait().value().data, pattern(300'000, i)));
+  });
+}
+
 TEST_P(messages, in_collectives_on_five_ranks) {
   run_ranks(ranks(5), [](node&, const communicator& world) {
     for (const std::size_t count : {0, 1, 5000, 700'001}) {

@@ -12,6 +12,8 @@ public:
 
   void start(operation& op) { unsent_.push_back(op); }
 
+  bool idle() const { return unsent_.empty(); }
+
   /// Sends a few, and returns whether more could follow at once.
   bool pump();
 

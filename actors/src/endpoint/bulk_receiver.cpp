@@ -15,11 +15,12 @@ constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) {
   return (a + b - 1) / b;
 }
 
-/// An even number of chunks, so that both sides get the same share.
+/// An even number of chunks, so that both sides get the same share; but for a page, since the
+/// sender hears of the transfer later than we do and then has to report back.
 std::uint64_t chunk_size_for(std::uint64_t size) {
   const auto pairs =
       std::min<std::uint64_t>(divide_up(size, 2 * largest_chunk), claim_cursor::max_chunks / 2);
-  return divide_up(size, 2 * pairs * page_size) * page_size;
+  return (divide_up(size, 2 * pairs * page_size) + (pairs == 1 ? 1 : 0)) * page_size;
 }
 
 template <class T>

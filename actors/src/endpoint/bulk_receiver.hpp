@@ -33,6 +33,7 @@ public:
   /// For when the peer can no longer write.
   void fail_all(const fault& why);
 
+  bool has_asked_for_all() const { return awaiting_cursor_.empty(); }
   bool idle() const { return transfers_.empty(); }
   std::size_t under_way() const { return transfers_.size(); }
   std::uint64_t bytes_copied() const { return bytes_copied_; }

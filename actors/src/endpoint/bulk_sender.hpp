@@ -24,6 +24,8 @@ public:
   void on_finished(std::uint64_t id);
   void on_failed(std::uint64_t id, const fault& why);
 
+  bool streaming() const { return !streams_.empty(); }
+
   /// Sends a few fragments, and returns whether more could follow at once.
   bool pump();
 

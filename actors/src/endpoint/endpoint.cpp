@@ -5,18 +5,6 @@
 
 namespace tutti::detail {
 
-namespace {
-
-fault peer_left() {
-  return {errc::peer_left, "peer has left the job"};
-}
-
-fault closed() {
-  return {errc::stopped, "the endpoint has closed"};
-}
-
-} // namespace
-
 endpoint::endpoint(node_core& node, slot peer)
     : pinned("tutti.endpoint", node.loop()), node_(node), pool_(node.pool()), peer_(peer),
       flows_([&] {
@@ -90,7 +78,9 @@ void endpoint::handle(room&) {
 // The queues take turns at going first, so that none can keep the channel to itself.
 [[gnu::noinline]] void endpoint::pump() {
   constexpr unsigned queues = traffic_classes + 2;
-  if (!wire_.open())
+  const bool idle =
+      std::ranges::all_of(flows_, &send_flow::idle) && actives_.idle() && !bulk_out_.streaming();
+  if (idle || !wire_.open())
     return;
   bool more = false;
   for (unsigned i = 0, first = turn_++; i < queues; ++i) {
@@ -194,7 +184,7 @@ bool endpoint::dispatch(const frame& lease) {
 }
 
 void endpoint::handle(matched& message) {
-  if (phase_ >= phase::said_goodbye)
+  if (phase_ >= phase::closing)
     return message.op.fail(*refusal_);
   if (!bulk_in_.start(message.op, message.message)) {
     message.op.fail(protocol_broken());
@@ -215,106 +205,7 @@ void endpoint::handle(retracted& message) {
   carry_on();
 }
 
-// -- Opening and closing -------------------------------------------------------------------------
-
-void endpoint::connect(std::unique_ptr<channel> line) {
-  line->deliver_to(this);
-  post<connected>(std::move(line));
-}
-
-void endpoint::handle(connected& message) {
-  line_ = std::move(message.line);
-  if (phase_ == phase::ended)
-    return line_->deliver_to(nullptr);
-  wire_.attach(*line_);
-  for (send_flow& each : flows_)
-    each.set_eager_limit(std::min(node_.values().eager_limit.value(), line_->limits().max_packed));
-  wire_.reopen();
-  pump();
-  if (phase_ == phase::closing)
-    wire_.tell(header_of(frame_kind::closing, 0));
-  carry_on();
-}
-
-void endpoint::handle(stop&) {
-  if (phase_ != phase::open)
-    return;
-  phase_ = phase::closing;
-  refusal_ = refusal_.value_or(closed());
-  if (line_)
-    wire_.tell(header_of(frame_kind::closing, 0));
-  carry_on();
-}
-
-// After the goodbye we wait for the peer to hang up, since closing first could lose unread data.
-void endpoint::wind_down() {
-  if (!bulk_in_.idle())
-    return;
-  if (phase_ == phase::giving_up)
-    return end(*refusal_);
-  if (phase_ != phase::closing || !book_.empty())
-    return;
-  if (!line_)
-    return end(closed());
-  wire_.tell(header_of(frame_kind::goodbye, eager_received_));
-  phase_ = phase::said_goodbye;
-}
-
-void endpoint::on_peer_closing() {
-  refusal_ = refusal_.value_or(peer_left());
-  fail_unsent(peer_left());
-  bulk_out_.fail_unmatched(peer_left());
-}
-
-void endpoint::on_goodbye(std::uint64_t eager_received) {
-  end(peer_left(), eager_received == total(&send_flow::eager_sent) && !book_.lost_any());
-}
-
-void endpoint::on_closed(std::string cause) {
-  post<lost>(fault{errc::peer_died, "peer died (" + std::move(cause) + ")"});
-}
-
-void endpoint::handle(lost& message) {
-  end(phase_ == phase::said_goodbye ? closed() : message.why);
-}
-
-void endpoint::handle(given_up& message) {
-  give_up(message.why);
-  carry_on();
-}
-
-// The peer may be in the middle of a copy into our memory, and then the end has to wait.
-void endpoint::give_up(const fault& why) {
-  if (phase_ >= phase::giving_up)
-    return;
-  phase_ = phase::giving_up;
-  refusal_ = why;
-  bulk_in_.abort_all(why);
-}
-
-void endpoint::fail_unsent(const fault& why) {
-  for (send_flow& each : flows_)
-    each.fail_all(why);
-  actives_.fail_all(why);
-}
-
-void endpoint::end(const fault& why, bool flushed) {
-  if (std::exchange(phase_, phase::ended) == phase::ended)
-    return;
-  refusal_ = fault{why};
-  next_slice_.unlink();
-  if (line_)
-    line_->deliver_to(nullptr);
-  bulk_out_.retract_silently();
-  fail_unsent(why);
-  bulk_out_.fail_all(why);
-  bulk_in_.fail_all(why);
-  book_.end_all(why, flushed);
-  pool_.post<receive_pool::peer_gone>(why, peer_);
-  node_.retire(peer_, why, flushed);
-  const bool orderly = why.code == errc::peer_left || why.code == errc::stopped;
-  quit(orderly ? nullptr : &why);
-}
+// -- Reporting -----------------------------------------------------------------------------------
 
 std::uint64_t endpoint::total(std::uint64_t (send_flow::*counter)() const) const {
   std::uint64_t sum = 0;

@@ -79,7 +79,14 @@ public:
   void handle(given_up& message);
 
 private:
-  enum class phase : std::uint8_t { open, closing, said_goodbye, giving_up, ended };
+  enum class phase : std::uint8_t {
+    open,
+    stopping,     ///< Takes no new sends.
+    closing,      ///< Has told the peer, and so starts no new transfers either.
+    said_goodbye, ///< Waits for the peer to hang up.
+    giving_up,    ///< Waits only for the peer's copies into our memory.
+    ended,
+  };
 
   void on_frame(frame&& lease) override { post<arrived>(std::move(lease)); }
   void on_sent(std::uint64_t count) override { post<sent>(count); }

@@ -23,7 +23,7 @@ inline send_status send_flow::send_eagerly(const operation& op) {
 }
 
 bool send_flow::start(operation& op) {
-  if (!backlog_.empty() || desk_ || !wire_.open() || !may_go_eagerly(op)) [[unlikely]]
+  if (!idle() || !wire_.open() || !may_go_eagerly(op)) [[unlikely]]
     return start_slowly(op);
   const auto status = send_eagerly(op);
   // A send that is over at once never has to count towards a flush.
@@ -40,7 +40,7 @@ bool send_flow::start(operation& op) {
 
 [[gnu::noinline]] bool send_flow::start_slowly(operation& op) {
   book_.enter(op);
-  if (backlog_.empty() && !desk_ && try_send(op))
+  if (idle() && try_send(op))
     return true;
   backlog_.push_back(op);
   ++backlogged_;

@@ -17,6 +17,8 @@ public:
   /// Returns false if the send has joined the backlog.
   bool start(operation& op);
 
+  bool idle() const { return backlog_.empty() && !desk_; }
+
   /// Works on the backlog, and returns whether more could follow at once.
   bool pump();
 
