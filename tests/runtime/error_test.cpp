@@ -18,6 +18,15 @@ TEST(error, of_a_system_call_has_the_systems_words) {
             "open a socket: Too many open files");
 }
 
+TEST(error, is_what_value_throws) {
+  try {
+    result<int>{detail::os_failure("open a socket", EMFILE)}.value();
+    FAIL();
+  } catch (const std::exception& thrown) {
+    EXPECT_STREQ(thrown.what(), "open a socket: Too many open files");
+  }
+}
+
 TEST(deadline, too_long_to_count_is_never) {
   EXPECT_TRUE(within(std::chrono::hours::max()).never());
   EXPECT_EQ(within(std::chrono::seconds{2}).limit(), std::chrono::seconds{2});

@@ -63,3 +63,17 @@ template <class T>
 using result = tl::expected<T, error>;
 
 } // namespace tutti
+
+/// What `value()` throws for a result that holds an error. Its `what()` is that error's message.
+template <>
+class tl::bad_expected_access<tutti::error> : public std::exception {
+public:
+  explicit bad_expected_access(tutti::error why) : why_(std::move(why)), text_(why_.message()) {}
+
+  const char* what() const noexcept override { return text_.c_str(); }
+  const tutti::error& error() const { return why_; }
+
+private:
+  tutti::error why_;
+  std::string text_;
+};
