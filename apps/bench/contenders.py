@@ -47,8 +47,9 @@ class Mpi:
             return
         self.program.parent.mkdir(exist_ok=True)
         # The compiler and optimisation of Tutti's release build, so the shared loops are alike.
+        libraries = Path(compiler).parent.parent / "lib"
         _output([compiler, "-std=c++20", "-O3", "-DNDEBUG", SOURCES / "mpi_bench.cpp",
-                 "-o", self.program], OMPI_CXX=cxx, MPICH_CXX=cxx)
+                 f"-Wl,-rpath,{libraries}", "-o", self.program], OMPI_CXX=cxx, MPICH_CXX=cxx)
 
     def job(self, group, rows):
         options, variables = self._mpich(group) if self.is_mpich else self._open_mpi(group)
@@ -60,8 +61,7 @@ class Mpi:
     def _open_mpi(group):
         options = ["--allow-run-as-root"]
         variables = {"OMPI_MCA_btl_tcp_if_include": "lo",
-                     "OMPI_MCA_oob_tcp_if_include": "lo",  # the launcher of version 4
-                     "PRTE_MCA_prte_if_include": "lo"}  # and of version 5
+                     "OMPI_MCA_oob_tcp_if_include": "lo"}  # version 5's launcher refuses the like
         if group.transport == "tcp":
             variables.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="tcp,self",
                              OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll")
