@@ -16,7 +16,5 @@ function(tutti_tests name)
 endfunction()
 
 foreach(folder support runtime transports actors collectives cli bench examples system dev)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()

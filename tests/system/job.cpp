@@ -79,13 +79,13 @@ std::vector<route> over_every_route::routes() {
           {"tcp", {{"TUTTI_TRANSPORTS", "tcp"}}}};
 }
 
-std::string endpoint_state(const node& self, rank peer, const char* key) {
+std::string endpoint_state(const node& self, rank peer, const std::string& key) {
   const auto value = state_of(self, self.endpoint_actor(peer))[key];
   const auto* text = caf::get_if<std::string>(&value);
   return text != nullptr ? *text : caf::to_string(value);
 }
 
-std::int64_t pool_counter(const node& self, const char* key) {
+std::int64_t pool_counter(const node& self, const std::string& key) {
   return caf::get<std::int64_t>(state_of(self, self.pool_actor()), key);
 }
 

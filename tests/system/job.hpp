@@ -57,8 +57,8 @@ struct over_every_route : testing::TestWithParam<route> {
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(suite::routes()), suite::name_of)
 
 /// What one of a node's actors says of itself.
-std::string endpoint_state(const node& self, rank peer, const char* key);
-std::int64_t pool_counter(const node& self, const char* key);
+std::string endpoint_state(const node& self, rank peer, const std::string& key);
+std::int64_t pool_counter(const node& self, const std::string& key);
 
 /// A number from /proc/self/status, such as "VmRSS" in KiB.
 long process_status(const std::string& key);

@@ -1,5 +1,6 @@
 // Huge messages, and bounds on memory.
 
+#include "support/child_process.hpp"
 #include "system/job.hpp"
 
 #include <sys/mman.h>
@@ -104,6 +105,22 @@ TEST_P(limits, pieces_that_add_up_past_2_to_the_31_need_only_fragment_memory) {
       std::fill_n(wanted.begin() + mib, mib, std::byte{});
     EXPECT_TRUE(same(data, wanted));
   });
+}
+
+TEST_P(limits, on_allocations_idle_memory_and_a_flood_of_a_million_messages_hold) {
+  SKIP_UNDER_SANITIZERS();
+  const std::string program = TUTTI_BIN_DIR "/tutti-costs";
+  const auto costs =
+      run({tutti_command, "run", "-n", "2", program}, {.environment = GetParam().variables});
+  ASSERT_EQ(costs.status, 0) << costs.err;
+  const auto figure = [&](const std::string& name) {
+    return std::stod(costs.out.substr(costs.out.find(name)).substr(name.size() + 2));
+  };
+  for (const std::string operation : {"message", "barrier", "allreduce"})
+    EXPECT_EQ(figure("allocations_per_" + operation), 0) << operation;
+  EXPECT_LT(figure("idle_resident_mib"), 24);
+  EXPECT_LT(figure("flood_sender_growth_mib"), 64);
+  EXPECT_LT(figure("flood_receiver_growth_mib"), 64);
 }
 
 TEST_P(limits, senders_outrun_a_receiver_that_then_asks_for_the_last_tag_first) {

@@ -114,6 +114,20 @@ TEST_F(containers, shared_memory_needs_no_room_in_dev_shm_or_on_disk) {
   });
 }
 
+TEST_F(containers, a_job_that_is_killed_at_any_moment_leaves_no_file) {
+  // When the first process of a PID namespace exits, the kernel kills all the others at once.
+  const auto* script = R"(
+    mount -t tmpfs none /dev/shm && cd /dev/shm || exit
+    export HOME=$PWD TMPDIR=$PWD
+    for moment in 0.005 0.02 0.04 0.1 0.3; do
+      unshare -pf --mount-proc sh -c '"$0" bench -n 3 --json & sleep $1; kill -0 $! && echo running' \
+        "$0" $moment
+    done
+    ls -A)";
+  EXPECT_EQ(lines_of(run({"unshare", "-rm", "sh", "-c", script, tutti_command}).out),
+            std::vector<std::string>(5, "running"));
+}
+
 TEST_F(containers, ranks_that_cannot_see_each_others_process_ids_copy_twice) {
   run_ranks({.around_rank = {"unshare", "-rpf", "--mount-proc"}},
             [](node& self, const communicator& world) {

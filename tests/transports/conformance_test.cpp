@@ -173,6 +173,7 @@ void put_all(pair_of_ends& ends, const bytes& data) {
     while (ends.near->put(region_key{3}, at, piece) == send_status::no_resource)
       ends.world.step();
   }
+  ends.near->return_borrowed();
 }
 
 TEST(tcp, puts_land_in_exposed_memory) {
@@ -193,7 +194,6 @@ TEST(tcp, puts_to_concealed_memory_are_dropped_and_the_stream_goes_on) {
   ends.far->expose(target);
   ends.far->conceal(target.key);
   put_all(ends, pattern(into.size(), 1));
-  ends.near->return_borrowed();
   ends.send({.tag = 4}, {});
   ASSERT_TRUE(ends.receive(1));
   EXPECT_TRUE(same(into, bytes(into.size())));
