@@ -5,3 +5,6 @@ target_link_libraries(kmeans_parts PUBLIC tl::expected)
 
 add_executable(tutti-kmeans kmeans/main.cpp)
 target_link_libraries(tutti-kmeans PRIVATE kmeans_parts tutti::tutti)
+
+add_executable(tutti-hello hello.cpp)
+target_link_libraries(tutti-hello PRIVATE tutti::tutti)

@@ -1,2 +1,3 @@
 tutti_tests(examples tutti_test_support kmeans_parts)
-add_dependencies(test_examples tutti-kmeans)
+target_compile_definitions(test_examples PRIVATE TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+add_dependencies(test_examples tutti-kmeans tutti-hello)
