@@ -251,6 +251,26 @@ TEST(credit, a_full_pool_blocks_neither_the_last_tag_nor_probes_nor_collectives)
   EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
 }
 
+TEST(credit, an_offer_for_a_receive_that_has_gone_overtakes_nothing) {
+  sim_cluster job{2, {.no_resource = 0}, tiny_pool()};
+  constexpr std::uint32_t count = 500;
+  for (std::uint32_t i = 0; i < count; ++i)
+    (void)job[0].send(1, tag{i}, bytes(1000));
+  job.settle();
+  auto last = job[1].receive(0, tag{count - 1}, bytes(1000));
+  job.endpoint(1, 0).hold();
+  job.settle();
+  ASSERT_EQ(job.endpoint_counter(1, 0, "mailbox_queued"), 1U) << "the offer";
+
+  last.cancel();
+  std::vector<request<received<bytes>>> receives;
+  for (std::uint32_t i = 0; i < count; ++i)
+    receives.push_back(job[1].receive(0, any_tag, bytes(1000)));
+  job.endpoint(1, 0).release();
+  for (std::uint32_t i = 0; i < count; ++i)
+    ASSERT_EQ(job.finish(receives[i]).value().tag.value(), i);
+}
+
 TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
 #ifdef TUTTI_SANITIZED
   GTEST_SKIP() << "a sanitizer has a heap of its own";
