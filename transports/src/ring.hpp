@@ -14,7 +14,8 @@ namespace tutti::detail {
 struct ring {
   static constexpr std::uint32_t cell_count = 256;
   static constexpr std::size_t bulk_size = 96 << 10;
-  static constexpr std::size_t max_payload = 32 << 10;
+  /// Beyond this, between cores that share no cache, a rendezvous with one copy is quicker.
+  static constexpr std::size_t max_payload = 16 << 10;
   static constexpr std::size_t line = 64;
   /// Beyond this much of a payload, the hardware prefetches as well as we could.
   static constexpr std::size_t prefetched = 1 << 10;

@@ -5,7 +5,7 @@ namespace tutti::detail {
 namespace {
 
 // Below this, the system calls cost more than a second copy.
-constexpr std::uint64_t least_single_copy = 32 << 10;
+constexpr std::uint64_t least_single_copy = 16 << 10;
 
 // Bounds a step, and so how long a small message waits behind a large one.
 constexpr std::uint64_t largest_chunk = 512 << 10;
