@@ -1,43 +1,236 @@
 #pragma once
 
-#include <bit>
-#include <cstdint>
-#include <type_traits>
+// How a collective combines the ranks' elements.
+//
+// A built-in reducer gives the same bits on every processor, in the default floating-point mode.
+// So integers wrap round, `char` counts as signed, nothing is fused, and a NaN that `sum`,
+// `product`, `min` or `max` yields is the positive quiet one without a payload. `float16` and
+// `bfloat16` are combined as `float` and rounded each time.
+
+#include <tutti/numbers.hpp>
+
+#include <array>
+#include <concepts>
+#include <cstring>
+#include <memory>
+#include <utility>
 
 namespace tutti {
 
 namespace detail {
 
-enum class reduction : std::uint8_t { sum, product, min, max };
+enum class reducer_kind : std::uint8_t {
+  none,
+  sum,
+  product,
+  min,
+  max,
+  min_location,
+  max_location,
+  logical_and,
+  logical_or,
+  logical_xor,
+  bitwise_and,
+  bitwise_or,
+  bitwise_xor,
+  users_commutative,
+  users_in_rank_order,
+};
 
-enum class number_type : std::uint8_t { i8, i16, i32, i64, u8, u16, u32, u64, f32, f64 };
+template <reducer_kind Kind>
+struct built_in {
+  static constexpr reducer_kind kind = Kind;
+};
 
+/// Whether the built-in reducer `kind` makes sense for `T`.
 template <class T>
-concept number = std::is_arithmetic_v<T> && !std::is_same_v<T, bool> && sizeof(T) <= 8;
+constexpr bool applies_to(reducer_kind kind) {
+  using enum reducer_kind;
+  if (kind == sum || kind == product)
+    return ordered_number<T> || complex_number<T>;
+  if (kind == min || kind == max)
+    return ordered_number<T>;
+  if (kind == min_location || kind == max_location)
+    return located_number<T>;
+  if (kind == logical_and || kind == logical_or || kind == logical_xor)
+    return integer<T> || std::is_same_v<T, bool>;
+  if (kind == bitwise_and || kind == bitwise_or || kind == bitwise_xor)
+    return integer<T> || std::is_same_v<T, std::byte>;
+  return false;
+}
 
-template <number T>
-constexpr number_type number_type_of() {
-  if constexpr (std::is_floating_point_v<T>)
-    return sizeof(T) == 4 ? number_type::f32 : number_type::f64;
+using reduce_kernel = void (*)(std::byte* to, const std::byte* left, const std::byte* right,
+                               std::size_t bytes);
+
+/// A user's function, over runs of elements.
+struct users_kernel {
+  virtual ~users_kernel() = default;
+  virtual void run(std::byte* to, const std::byte* left, const std::byte* right,
+                   std::size_t bytes) const noexcept = 0;
+};
+
+template <class Function>
+struct users_kernel_of final : users_kernel {
+  explicit users_kernel_of(Function&& moved) : function(std::move(moved)) {}
+
+  void run(std::byte* to, const std::byte* left, const std::byte* right,
+           std::size_t bytes) const noexcept override {
+    function(to, left, right, bytes);
+  }
+
+  Function function;
+};
+
+/// Reads a `T`, which need have no default constructor, from any address.
+template <class T>
+T load_element(const std::byte* from) {
+  std::array<std::byte, sizeof(T)> bytes;
+  std::memcpy(bytes.data(), from, sizeof(T));
+  return std::bit_cast<T>(bytes);
+}
+
+/// A reducer bound to an element type. Any thread may copy and call it.
+class reduction {
+public:
+  /// Stands for no reducer, and must not be called.
+  reduction() = default;
+
+  /// A built-in reducer that applies to that type.
+  reduction(reducer_kind kind, std::uint8_t type_code);
+
+  reduction(reducer_kind kind, std::uint8_t type_code, std::size_t element_size,
+            std::shared_ptr<const users_kernel> function)
+      : users_(std::move(function)), element_size_(element_size), kind_(kind),
+        type_code_(type_code), order_matters_(true) {}
+
+  /// Combines whole elements; `left` holds the lower ranks'. `to` may be `left` or `right`, but
+  /// overlaps neither in part. None need be aligned.
+  void operator()(std::byte* to, const std::byte* left, const std::byte* right,
+                  std::size_t bytes) const {
+    if (kernel_ != nullptr) [[likely]]
+      kernel_(to, left, right, bytes);
+    else
+      users_->run(to, left, right, bytes);
+  }
+
+  std::size_t element_size() const { return element_size_; }
+  bool commutative() const { return kind_ != reducer_kind::users_in_rank_order; }
+  bool is_users() const { return users_ != nullptr; }
+
+  /// Whether another order or grouping of the ranks might give other bits.
+  bool order_matters() const { return order_matters_; }
+
+  /// Numbers below 32 and below 16 that are the same on every rank.
+  std::uint8_t type_code() const { return type_code_; }
+  std::uint8_t reducer_code() const { return static_cast<std::uint8_t>(kind_); }
+
+private:
+  reduce_kernel kernel_ = nullptr;
+  std::shared_ptr<const users_kernel> users_;
+  std::size_t element_size_ = 1;
+  reducer_kind kind_ = reducer_kind::none;
+  std::uint8_t type_code_ = type_code_of<std::byte>();
+  bool order_matters_ = false;
+};
+
+} // namespace detail
+
+/// For integers and for real and complex numbers. A complex product is (ac - bd) + (ad + bc)i as
+/// written, also where an infinity makes that NaN.
+inline constexpr detail::built_in<detail::reducer_kind::sum> sum;
+inline constexpr detail::built_in<detail::reducer_kind::product> product;
+
+/// For integers and real numbers. A NaN on any rank makes the result NaN, and -0 is less than +0.
+inline constexpr detail::built_in<detail::reducer_kind::min> min;
+inline constexpr detail::built_in<detail::reducer_kind::max> max;
+
+/// For `located` integers and real numbers: the result is one of the elements, unchanged. A NaN
+/// beats every number. Of equal values, two zeros or two NaNs, the lower index wins.
+inline constexpr detail::built_in<detail::reducer_kind::min_location> min_location;
+inline constexpr detail::built_in<detail::reducer_kind::max_location> max_location;
+
+/// For `bool` and integers. All but 0 is true, and two elements combine to 0 or 1.
+inline constexpr detail::built_in<detail::reducer_kind::logical_and> logical_and;
+inline constexpr detail::built_in<detail::reducer_kind::logical_or> logical_or;
+inline constexpr detail::built_in<detail::reducer_kind::logical_xor> logical_xor;
+
+/// For `std::byte` and integers.
+inline constexpr detail::built_in<detail::reducer_kind::bitwise_and> bitwise_and;
+inline constexpr detail::built_in<detail::reducer_kind::bitwise_or> bitwise_or;
+inline constexpr detail::built_in<detail::reducer_kind::bitwise_xor> bitwise_xor;
+
+/// Whether a user's function may get its operands swapped. It must be associative either way.
+enum class operand_order : std::uint8_t { commutative, in_rank_order };
+
+inline constexpr operand_order commutative = operand_order::commutative;
+inline constexpr operand_order in_rank_order = operand_order::in_rank_order;
+
+/// A user's reducer for elements of type `T`, or of any type if that is `void`. Made by
+/// `make_reducer`. Its copies, and the calls that it is given to, share the function and keep it
+/// alive. The function runs on any thread, perhaps on several at once, and must not throw or block.
+template <class T>
+struct reducer {
+  detail::reduction bound;
+};
+
+namespace detail {
+
+template <class Function>
+reduction users_reduction(Function over_runs, std::uint8_t type_code, std::size_t element_size,
+                          operand_order order) {
+  using enum reducer_kind;
+  return {order == commutative ? users_commutative : users_in_rank_order, type_code, element_size,
+          std::make_shared<users_kernel_of<Function>>(std::move(over_runs))};
+}
+
+template <class Reducer, class T>
+inline constexpr bool reduces = one_of<Reducer, reducer<T>, reducer<void>>;
+
+template <reducer_kind Kind, class T>
+inline constexpr bool reduces<built_in<Kind>, T> = applies_to<T>(Kind);
+
+template <class Reducer, class T>
+concept reducer_for =
+    std::is_trivially_copyable_v<T> && reduces<std::remove_cvref_t<Reducer>, std::remove_cv_t<T>>;
+
+template <class T, reducer_for<T> Reducer>
+reduction bind(const Reducer& how) {
+  if constexpr (requires { Reducer::kind; })
+    return {Reducer::kind, type_code_of<T>()};
   else
-    return static_cast<number_type>(std::countr_zero(sizeof(T)) + (std::is_signed_v<T> ? 0 : 4));
+    return how.bound;
 }
 
 } // namespace detail
 
-/// How an allreduce combines the ranks' elements. Integers wrap round.
-class reducer {
-public:
-  constexpr explicit reducer(detail::reduction kind) : kind_(kind) {}
+/// A reducer from `T function(const T& left, const T& right)`.
+template <class T, class Function>
+  requires std::is_trivially_copyable_v<T> &&
+           std::is_invocable_r_v<T, const Function&, const T&, const T&>
+reducer<T> make_reducer(Function function, operand_order order) {
+  auto over_runs = [function = std::move(function)](std::byte* to, const std::byte* left,
+                                                    const std::byte* right, std::size_t bytes) {
+    for (std::size_t at = 0; at < bytes; at += sizeof(T)) {
+      const T a = detail::load_element<T>(left + at);
+      const T b = detail::load_element<T>(right + at);
+      const T result = function(a, b);
+      std::memcpy(to + at, std::addressof(result), sizeof(T));
+    }
+  };
+  return {
+      detail::users_reduction(std::move(over_runs), detail::type_code_of<T>(), sizeof(T), order)};
+}
 
-private:
-  friend class communicator;
-  detail::reduction kind_;
-};
-
-inline constexpr reducer sum{detail::reduction::sum};
-inline constexpr reducer product{detail::reduction::product};
-inline constexpr reducer min{detail::reduction::min};
-inline constexpr reducer max{detail::reduction::max};
+/// A reducer for elements whose size is known only at run time, from
+/// `void function(std::byte* to, const std::byte* left, const std::byte* right, size_t bytes)`.
+/// That gets whole elements at any alignment, and `to` may be `left` or `right`. A size of 0 counts
+/// as 1.
+template <class Function>
+  requires std::invocable<const Function&, std::byte*, const std::byte*, const std::byte*,
+                          std::size_t>
+reducer<void> make_reducer(std::size_t element_size, Function function, operand_order order) {
+  return {detail::users_reduction(std::move(function), detail::other_type_code,
+                                  element_size > 0 ? element_size : 1, order)};
+}
 
 } // namespace tutti
