@@ -10,9 +10,9 @@ struct field {
 };
 
 // From the highest bits down. The size is folded into the lowest 32.
-constexpr field kind_field{"operation", 61};
+constexpr field kind_field{"operation", 62};
 constexpr field type_field{"element type", 57};
-constexpr field reducer_field{"reducer", 54};
+constexpr field reducer_field{"reducer", 53};
 constexpr field root_field{"root", 32};
 
 } // namespace
@@ -21,8 +21,9 @@ std::uint64_t signature::word() const {
   const auto put = [](auto value, field at) {
     return static_cast<std::uint64_t>(value) << at.shift;
   };
-  return put(kind, kind_field) | put(type, type_field) | put(how, reducer_field) |
-         put(root, root_field) | static_cast<std::uint32_t>(size ^ size >> 32);
+  return put(kind, kind_field) | put(how.type_code(), type_field) |
+         put(how.reducer_code(), reducer_field) | put(root, root_field) |
+         static_cast<std::uint32_t>(size ^ size >> 32);
 }
 
 const char* signature::difference(std::uint64_t theirs) const {
@@ -35,7 +36,7 @@ const char* signature::difference(std::uint64_t theirs) const {
 collective::collective(node_core& home, detail::keeper& communicator, signature what)
     : operation(home, operation_kind::collective, traffic::collective,
                 {.peer = envelope::any_peer}),
-      call(what) {
+      call(std::move(what)) {
   keeper = &communicator;
 }
 

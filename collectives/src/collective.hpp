@@ -10,8 +10,7 @@ namespace tutti::detail {
 /// What all ranks must agree on in one call. It goes with every message of that call.
 struct signature {
   collective_kind kind;
-  number_type type = number_type::u8;
-  reduction how = reduction::sum;
+  reduction how;
   int root = 0;
   std::uint64_t size = 0;
 

@@ -108,9 +108,9 @@ request_base communicator::start_broadcast(tutti::rank root, loan&& data, deadli
   return node_->start(op, limit);
 }
 
-request_base communicator::start_allreduce(const loan* input, loan&& output, number_type type,
-                                           reducer how, deadline limit) const {
-  auto* op = new collective{*node_, *actor_, {collective_kind::allreduce, type, how.kind_}};
+request_base communicator::start_allreduce(const loan* input, loan&& output, reduction how,
+                                           deadline limit) const {
+  auto* op = new collective{*node_, *actor_, {collective_kind::allreduce, std::move(how)}};
   op->take(std::move(output));
   const auto size = op->call.size = op->data.size;
   if (input == nullptr || op->ended())
@@ -122,7 +122,9 @@ request_base communicator::start_allreduce(const loan* input, loan&& output, num
   if (!op->ended() && op->input.size != size)
     op->fail({errc::invalid_argument,
               fmt::format("the input has {} bytes and the output {}", op->input.size, size)});
-  if (!op->ended() && size % size_of(type) != 0)
+  if (!op->ended() && op->call.how.is_users())
+    op->fail({errc::invalid_argument, "the allreduce algorithms take only built-in reducers"});
+  if (!op->ended() && size % op->call.how.element_size() != 0)
     op->fail({errc::invalid_argument,
               fmt::format("the layout's {} bytes are not a whole number of elements", size)});
   return node_->start(op, limit);

@@ -76,10 +76,10 @@ void communicator_actor::start_segment() {
   segment_size_ = std::min(call.size - segment_start_, largest_segment);
   schedule_runner::job job{.plan = &schedule_for({call.kind, static_cast<int>(node_.self()),
                                                   static_cast<int>(node_.peers().size()), call.root,
-                                                  segment_size_, size_of(call.type)}),
+                                                  segment_size_, call.how.element_size()}),
                            .input = op.input.slice(segment_start_, segment_size_),
                            .output = op.data.slice(segment_start_, segment_size_),
-                           .kernel = kernel_for(call.type, call.how),
+                           .kernel = call.how,
                            .address = {.context = context_, .tag = sequence_++},
                            .word = call.word()};
   staged_ = call.kind == collective_kind::allreduce &&

@@ -14,7 +14,7 @@ public:
     const schedule* plan = nullptr;
     region input;
     region output;
-    reduce_kernel kernel = nullptr;
+    reduction kernel;
     /// The context and tag of all its messages, and their word.
     envelope address;
     std::uint64_t word = 0;

@@ -83,17 +83,17 @@ INSTANTIATE_TEST_SUITE_P(, collectives, testing::Values(1, 2, 3, 4, 5, 6, 7, 8, 
 template <class T>
 void check_reducers(sim_cluster& job) {
   const std::array<T, 3> values{2, static_cast<T>(-3), 5};
-  const std::array<std::pair<reducer, T>, 4> cases{{{sum, static_cast<T>(4)},
-                                                    {product, static_cast<T>(-30)},
-                                                    {min, std::ranges::min(values)},
-                                                    {max, std::ranges::max(values)}}};
-  for (const auto& each : cases) {
+  const auto check = [&](auto how, T wanted) {
     std::vector<std::vector<T>> data;
     for (const T value : values)
       data.emplace_back(37, value);
-    on_all(job, [&](auto& world, int self) { return world.allreduce(data[self], each.first); });
-    EXPECT_TRUE(data[1] == std::vector<T>(37, each.second)) << typeid(T).name();
-  }
+    on_all(job, [&](auto& world, int self) { return world.allreduce(data[self], how); });
+    EXPECT_TRUE(data[1] == std::vector<T>(37, wanted)) << typeid(T).name();
+  };
+  check(sum, static_cast<T>(4));
+  check(product, static_cast<T>(-30));
+  check(min, std::ranges::min(values));
+  check(max, std::ranges::max(values));
 }
 
 TEST(allreduce, has_every_reducer_for_every_type) {

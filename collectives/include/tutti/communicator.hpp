@@ -73,24 +73,24 @@ public:
 
   /// Replaces each element of `data` by its reduction over all ranks. Every rank gets the same
   /// bits.
-  template <detail::writable Buffer>
-    requires detail::number<detail::element_t<Buffer>>
-  request<detail::handed_back_t<Buffer>> allreduce(Buffer&& data, reducer how,
+  template <detail::writable Buffer, detail::reducer_for<detail::element_t<Buffer>> Reducer>
+  request<detail::handed_back_t<Buffer>> allreduce(Buffer&& data, const Reducer& how,
                                                    deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
         start_allreduce(nullptr, detail::lend(std::forward<Buffer>(data)),
-                        detail::number_type_of<detail::element_t<Buffer>>(), how, limit)};
+                        detail::bind<detail::element_t<Buffer>>(how), limit)};
   }
 
   /// The same from `input` into `output`. Both are borrowed, and do not overlap in part.
-  template <detail::readable Input, detail::writable Output>
+  template <detail::readable Input, detail::writable Output,
+            detail::reducer_for<detail::element_t<Output>> Reducer>
     requires(!detail::owned<Input> && !detail::owned<Output> &&
              std::is_same_v<const detail::element_t<Input>, const detail::element_t<Output>>)
-  request<void> allreduce(Input&& input, Output&& output, reducer how, deadline limit = {}) const {
+  request<void> allreduce(Input&& input, Output&& output, const Reducer& how,
+                          deadline limit = {}) const {
     const auto source = detail::borrow(input);
     return request<void>{start_allreduce(&source, detail::borrow(output),
-                                         detail::number_type_of<detail::element_t<Output>>(), how,
-                                         limit)};
+                                         detail::bind<detail::element_t<Output>>(how), limit)};
   }
 
   /// The communicator's actor, which answers like `node::pool_actor`. Null once the node stops.
@@ -105,7 +105,7 @@ private:
                                      deadline limit) const;
   detail::request_base start_broadcast(tutti::rank root, detail::loan&& data, deadline limit) const;
   detail::request_base start_allreduce(const detail::loan* input, detail::loan&& output,
-                                       detail::number_type type, reducer how, deadline limit) const;
+                                       detail::reduction how, deadline limit) const;
 
   std::shared_ptr<detail::node_core> node_;
   detail::communicator_actor* actor_;
