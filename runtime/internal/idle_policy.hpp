@@ -23,6 +23,17 @@ struct idle_policy {
                             std::optional<double> quota);
 };
 
+/// A yield to a process that computes costs a whole time slice, whereas a sleeper that is woken
+/// runs at once. So after such a yield a thread does without for a while.
+class yield_record {
+public:
+  bool worthwhile(time_point now) const { return now >= shunned_until_; }
+  void note(time_point start, time_point end);
+
+private:
+  time_point shunned_until_{};
+};
+
 /// Paces one stretch of idleness.
 class idler {
 public:

@@ -13,7 +13,26 @@ constexpr int yields_when_crowded = 16;
 // After this the thread still polls but yields in between, in case its peer waits for this CPU.
 constexpr duration selfish_spin = std::chrono::microseconds{30};
 
+constexpr duration costly_yield = std::chrono::milliseconds{1};
+constexpr duration longest_shunning = std::chrono::milliseconds{100};
+constexpr int shunning_per_loss = 24;
+
+/// Returns false if the thread had better sleep.
+bool try_yield(time_point now) {
+  static constinit thread_local yield_record record;
+  if (!record.worthwhile(now))
+    return false;
+  std::this_thread::yield();
+  record.note(now, std::chrono::steady_clock::now());
+  return true;
+}
+
 } // namespace
+
+void yield_record::note(time_point start, time_point end) {
+  if (end - start >= costly_yield)
+    shunned_until_ = end + std::min((end - start) * shunning_per_loss, longest_shunning);
+}
 
 idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
                                 const std::vector<std::vector<int>>& on_host,
@@ -36,21 +55,13 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
 }
 
 bool idler::linger_longer() {
-  if (policy_.spin == duration::zero()) {
-    if (rounds_ > policy_.yields)
-      return false;
-    std::this_thread::yield();
-    return true;
-  }
   const auto now = std::chrono::steady_clock::now();
+  if (policy_.spin == duration::zero())
+    return rounds_ <= policy_.yields && try_yield(now);
   if (rounds_ == rounds_per_look)
     since_ = now;
   spun_enough_ = now - since_ >= selfish_spin;
-  if (now - since_ >= policy_.spin)
-    return false;
-  if (spun_enough_)
-    std::this_thread::yield();
-  return true;
+  return now - since_ < policy_.spin && (!spun_enough_ || try_yield(now));
 }
 
 } // namespace tutti::detail

@@ -132,6 +132,18 @@ TEST(idle_policy, under_a_quota_sleeps_at_once) {
   EXPECT_FALSE(idle.linger());
 }
 
+TEST(idle_policy, shuns_yielding_for_a_while_after_a_yield_has_cost_a_time_slice) {
+  const time_point start{1s};
+  yield_record record;
+  record.note(start, start + 20us);
+  EXPECT_TRUE(record.worthwhile(start + 20us));
+  record.note(start, start + 3ms);
+  EXPECT_FALSE(record.worthwhile(start + 50ms));
+  EXPECT_TRUE(record.worthwhile(start + 100ms));
+  record.note(start, start + 1h);
+  EXPECT_TRUE(record.worthwhile(start + 1h + 100ms));
+}
+
 TEST(flat_map, agrees_with_std_map) {
   std::mt19937 random{1};
   std::array<int, 500> values{};
