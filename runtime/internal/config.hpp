@@ -22,6 +22,10 @@ struct config {
   int slab_count = 8;
   byte_count slab_size{1 << 20};
 
+  byte_count actor_window{1 << 20};
+  byte_count actor_budget{48 << 20};
+  std::chrono::nanoseconds stall_limit = std::chrono::milliseconds{100};
+
   bool background_progress = true;
   std::chrono::nanoseconds spin = std::chrono::microseconds{500};
   binding bind = binding::none;

@@ -30,6 +30,11 @@ enum class errc : std::uint8_t {
   timed_out,            ///< The deadline passed.
   stopped,              ///< The operation was posted to a node that has stopped.
   would_deadlock,       ///< A blocking call was made inside a callback.
+  not_found,            ///< No actor, or type of actor, has that name.
+  wrong_interface,      ///< The actor does not have the interface that was asked for.
+  bad_type,             ///< A message holds a type that cannot be sent, or that the peer lacks.
+  overflow,             ///< Sends to a remote actor have exceeded `actor_budget`.
+  actor_exited,         ///< The remote actor has ended.
 };
 
 /// What failed, why, and which rank it concerns. Immutable and cheap to copy.
