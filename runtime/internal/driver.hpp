@@ -25,8 +25,8 @@ public:
   static result<std::unique_ptr<driver>> make(poller& driven, idle_policy idle);
   ~driver();
 
-  /// Runs `work` now if the baton is free, else leaves it to the holder. One thread's commands run
-  /// in order. Never blocks.
+  /// Runs `work` now if the baton is free or this is a callback, else leaves it to the holder. One
+  /// thread's commands run in order. Never blocks.
   void submit(command work) {
     if (baton_.try_replace(baton::free, baton::held)) [[likely]] {
       work.run(work.subject);
@@ -101,6 +101,8 @@ private:
   /// Set every millisecond, since short waits may take long to add up to a look at the sockets.
   std::atomic<bool> look_due_{false};
   bool retired_ = false;
+  /// Whether a callback has the actors run, which must not be entered again.
+  bool below_callback_ = false;
   poller& poller_;
   sleeper sleeper_;
   idle_policy idle_;

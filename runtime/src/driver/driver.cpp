@@ -57,6 +57,13 @@ void driver::retire() {
 
 void driver::submit_contended(command work) {
   // With `attention` set, an earlier command of this thread may still be in the queue.
+  if (in_callback() && !below_callback_ && (baton_.peek() & baton::attention) == 0) {
+    below_callback_ = true;
+    work.run(work.subject);
+    poller_.run_actors();
+    below_callback_ = false;
+    return;
+  }
   if (baton_.try_set(baton::held, baton::held | baton::attention)) {
     work.run(work.subject);
     return let_go(baton::held);
@@ -126,6 +133,7 @@ bool driver::step() {
 void driver::run_callbacks() {
   const driver* outer = std::exchange(calling_back_, this);
   poller_.run_callbacks();
+  poller_.settle(false);
   calling_back_ = outer;
 }
 
@@ -156,11 +164,13 @@ void driver::try_step() {
 }
 
 void driver::spin_until(condition done) {
+  const bool before = std::exchange(below_callback_, true);
   while (!done()) {
     attend();
     if (!poller_.step())
       std::this_thread::yield();
   }
+  below_callback_ = before;
 }
 
 bool driver::become_driver(condition done) {
