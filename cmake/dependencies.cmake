@@ -18,3 +18,8 @@ if(NOT TARGET CAF::core)
     IMPORTED_LOCATION ${CAF_CORE_LIBRARY}
     INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR})
 endif()
+
+# The examples and the tests use what both versions of CAF have, and CAF 1 deprecates some of that.
+if(CAF_VERSION VERSION_GREATER_EQUAL 1)
+  set(any_caf_options -Wno-deprecated-declarations)
+endif()

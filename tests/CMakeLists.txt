@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+add_compile_options(${any_caf_options})
+
 # Builds the .cpp files of the current folder into one test program, test_<name>.
 function(tutti_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

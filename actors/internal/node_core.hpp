@@ -11,6 +11,7 @@
 namespace tutti::detail {
 
 class bootstrap;
+class courier;
 class endpoint;
 class receive_pool;
 
@@ -71,7 +72,10 @@ public:
   /// The actor of the world communicator, which the layer above makes on first use.
   pinned_actor& world(function_ref<std::unique_ptr<pinned_actor>()> make);
 
+  courier& mail() const { return *courier_; }
+
   actor_handle pool_handle() const;
+  actor_handle courier_handle() const;
   actor_handle endpoint_handle(slot peer) const;
   actor_handle world_handle() const;
   static caf::actor unwrap(const actor_handle& handle);
@@ -94,6 +98,12 @@ public:
 
   /// Null if there is none yet, or none any more.
   endpoint* find_endpoint(slot peer) const { return endpoints_[index_of(peer)].get(); }
+
+  /// Connects if need be. Null if the endpoint has ended.
+  endpoint* endpoint_for(slot peer) {
+    endpoint* known = find_endpoint(peer);
+    return known != nullptr ? known : open_endpoint(peer);
+  }
 
   /// Why the endpoint for `peer` has ended.
   const fault& fate_of(slot peer) const { return fates_.at(peer).why; }
@@ -132,6 +142,7 @@ private:
   directory peers_;
   std::unique_ptr<switchboard> switchboard_;
   std::unique_ptr<receive_pool> pool_;
+  std::unique_ptr<courier> courier_;
   std::vector<std::unique_ptr<endpoint>> endpoints_;
   std::size_t open_endpoints_ = 0;
   std::map<slot, fate> fates_;
@@ -149,6 +160,7 @@ private:
   mutable std::mutex registry_;
   std::unique_ptr<pinned_actor> world_;
   actor_handle pool_handle_;
+  actor_handle courier_handle_;
   actor_handle world_handle_;
   std::map<slot, actor_handle> endpoint_handles_;
 };

@@ -4,6 +4,7 @@
 #include "endpoint/endpoint.hpp"
 #include "failure.hpp"
 #include "pool/receive_pool.hpp"
+#include "remote/courier.hpp"
 
 #include <fmt/core.h>
 
@@ -30,10 +31,13 @@ node_core::node_core(parts given)
       switchboard_(switchboard::make({loop(), peers_, std::move(given.self),
                                       values_.connect_timeout, std::move(given.transports)},
                                      *this)),
-      pool_(std::make_unique<receive_pool>(*this)), endpoints_(peers_.size()),
+      pool_(std::make_unique<receive_pool>(*this)),
+      courier_(std::make_unique<courier>(*this, engine_)), endpoints_(peers_.size()),
       stop_limit_([this] { give_up_on_peers(); }), last_rites_([this] { finish_stop(); }) {
   pool_->launch(*system_, engine_);
   pool_handle_ = pool_->caf_handle();
+  courier_->launch(*system_, engine_);
+  courier_handle_ = courier_->caf_handle();
 }
 
 node_core::~node_core() = default;
@@ -75,9 +79,7 @@ inline void node_core::admit(void* subject) {
 void node_core::route(operation& op) {
   const slot peer = op.address.peer;
   // A receive connects too, as that is how it would learn that its sender has died.
-  endpoint* target = nullptr;
-  if (peer != envelope::any_peer && (target = find_endpoint(peer)) == nullptr)
-    target = open_endpoint(peer);
+  endpoint* target = peer != envelope::any_peer ? endpoint_for(peer) : nullptr;
   if (!is_outgoing(op.kind))
     return hand_over(op, *pool_);
   if (target != nullptr)
@@ -181,6 +183,11 @@ actor_handle node_core::pool_handle() const {
   return pool_handle_;
 }
 
+actor_handle node_core::courier_handle() const {
+  const std::lock_guard lock{registry_};
+  return courier_handle_;
+}
+
 actor_handle node_core::world_handle() const {
   const std::lock_guard lock{registry_};
   return world_handle_;
@@ -207,6 +214,9 @@ result<void> node_core::stop() {
 
 // From the top down, so that each layer's last words still go out through the one below.
 void node_core::close_all() {
+  // The courier needs a few steps, and then calls `begin_stop` again.
+  if (!courier_->closed())
+    return courier_->request_stop();
   if (std::exchange(stopping_, true))
     return;
   if (const std::lock_guard lock{registry_}; world_)
@@ -244,11 +254,12 @@ void node_core::finish_stop() {
   pinned_actor* communicator = nullptr;
   {
     const std::lock_guard lock{registry_};
-    pool_handle_ = world_handle_ = nullptr;
+    pool_handle_ = courier_handle_ = world_handle_ = nullptr;
     communicator = world_.get();
   }
   if (communicator != nullptr)
     communicator->quit();
+  courier_->quit();
   pool_->quit();
   stopped_.store(true, std::memory_order_release);
 }

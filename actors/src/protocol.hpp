@@ -42,6 +42,10 @@ enum class frame_kind : std::uint8_t {
   fragment, ///< The offset; data. The tag is the id.
   wrote,    ///< An id; a `write_report`.
 
+  // To the courier, whose `wire.hpp` says what they hold.
+  letter,      ///< A letter, or the end of one.
+  letter_part, ///< Bytes that come before those of the next letter.
+
   // To the endpoint as a whole.
   flush,   ///< Its number.
   closing, ///< No more of your messages will be matched.

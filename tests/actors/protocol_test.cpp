@@ -220,6 +220,7 @@ TEST_F(protocol, a_flush_succeeds_after_the_peer_has_left_with_everything) {
 TEST_F(protocol, stopping_gives_up_on_a_peer_that_takes_nothing) {
   auto send = job[0].send(1, label, data);
   job.core(0).begin_stop();
+  job.settle();
   job.step(detail::config{}.stop_timeout);
   job.settle();
   EXPECT_FAILS(job.node(0).stop(), errc::timed_out, "rank 1");

@@ -10,6 +10,7 @@ namespace caf {
 class actor;
 class actor_system;
 class actor_system_config;
+class message;
 } // namespace caf
 
 namespace tutti {
@@ -17,6 +18,9 @@ namespace tutti {
 namespace detail {
 class node_core;
 } // namespace detail
+
+template <class Handle = caf::actor>
+class group;
 
 /// Readies the configuration of an actor system that will host a node. Call it before the system
 /// is made.
@@ -31,6 +35,11 @@ using active_handler = std::function<void(rank source, std::span<const std::byte
 
 /// The largest payload of an active message.
 inline constexpr byte_count max_active_message{16 << 10};
+
+/// Called with the reason why `count` messages, which had no sender to tell, were not delivered.
+using dead_letter_handler = std::function<void(const error& why, std::uint64_t count)>;
+
+using warning_handler = std::function<void(const std::string& text)>;
 
 /// This process's place in a job. It owns the poller and the actors that move messages, and stops
 /// them when it is destroyed. Any thread may call any method.
@@ -68,6 +77,59 @@ public:
         start_active(to, id, detail::lend(std::forward<Buffer>(data)), limit)};
   }
 
+  // -- Actors across processes. The templates are defined in `remote.hpp`. ------------------------
+
+  /// Gives a local actor a name, and keeps it alive, until it exits or `unpublish` is called. It
+  /// fails if another actor has that name.
+  template <class Handle>
+  result<void> publish(std::string name, const Handle& actor) const;
+  void unpublish(const std::string& name) const;
+
+  /// Yields the actor that rank `home` has published under `name`, once it has.
+  template <class Handle = caf::actor>
+  request<Handle> lookup(tutti::rank home, const std::string& name, deadline limit = {}) const;
+
+  /// The same, but it fails with `not_found` if there is no such name now.
+  template <class Handle = caf::actor>
+  request<Handle> try_lookup(tutti::rank home, const std::string& name, deadline limit = {}) const;
+
+  /// Spawns an actor on rank `home`, of a type that its configuration has from `add_actor_type`.
+  template <class Handle = caf::actor>
+  request<Handle> spawn(tutti::rank home, const std::string& type, const caf::message& args,
+                        deadline limit = {}) const;
+
+  /// Spawns a local actor, of a class or from a function, that runs on the poller as callbacks do.
+  /// No message moves while it runs, so its handlers must be brief and must not block. Once the
+  /// node has stopped, it runs on CAF's scheduler.
+  template <class Actor, class... Args>
+  auto spawn_pinned(Args&&... args) const;
+  template <class Function, class... Args>
+  auto spawn_pinned(Function function, Args&&... args) const;
+
+  /// Ends when `try_send` to that actor can succeed. It fails if the actor has ended, or if sends
+  /// to it have overflowed.
+  template <class Handle>
+  request<void> when_room(const Handle& to, deadline limit = {}) const;
+
+  /// Makes a local actor a member of a group, and keeps it alive, until it exits or leaves.
+  template <class Handle>
+  result<void> join_group(std::string name, const Handle& actor) const;
+  template <class Handle>
+  void leave_group(std::string name, const Handle& actor) const;
+
+  /// Yields the group once every living rank has listed its members, and there are `at_least` that
+  /// many.
+  template <class Handle = caf::actor>
+  request<group<Handle>> open_group(std::string name, std::size_t at_least = 0,
+                                    deadline limit = {}) const;
+
+  /// Both handlers run as callbacks do. Without the first, dead letters are warnings. Without the
+  /// second, each warning goes to standard error once.
+  void on_dead_letters(dead_letter_handler handler) const;
+  void on_warning(warning_handler handler) const;
+
+  // -- The node's own actors ----------------------------------------------------------------------
+
   /// The actor system that hosts the node. The node's own lives as long as the node, whose
   /// destructor waits for the actors in it.
   caf::actor_system& system() const;
@@ -75,6 +137,9 @@ public:
   /// The receive pool. Like every actor of a node it can be monitored, and answers
   /// `caf::get_atom` with its counters as a `caf::settings`.
   caf::actor pool_actor() const;
+
+  /// The actor that carries the messages of remote actors.
+  caf::actor courier_actor() const;
 
   /// The endpoint for `peer`, or a null handle if there is none now.
   caf::actor endpoint_actor(tutti::rank peer) const;

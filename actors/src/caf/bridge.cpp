@@ -1,5 +1,6 @@
 #include "caf/bridge.hpp"
 
+#include "caf/codec.hpp"
 #include "caf/logger_guard.hpp"
 #include "node_core.hpp"
 
@@ -10,8 +11,6 @@
 #include <caf/scheduled_actor.hpp>
 #include <caf/thread_hook.hpp>
 
-#include <unistd.h>
-
 namespace tutti {
 
 namespace {
@@ -21,23 +20,32 @@ namespace {
 class node_id_hook final : public caf::thread_hook {
 public:
   void init(caf::actor_system& system) override {
-    caf::node_id::default_data::host_id_type host{};
-    std::memcpy(host.data(), detail::random_bytes(host.size()).data(), host.size());
-    const_cast<caf::node_id&>(system.node()) = caf::make_node_id(::getpid(), host);
+    detail::origin fresh{};
+    std::memcpy(&fresh, detail::random_bytes(sizeof fresh).data(), sizeof fresh);
+    const_cast<caf::node_id&>(system.node()) = detail::node_id_of(fresh);
   }
 
+#if TUTTI_CAF_1
+  void thread_started(caf::thread_owner) override {}
+#else
   void thread_started() override {}
+#endif
   void thread_terminates() override {}
 };
 
 } // namespace
 
 void prepare(caf::actor_system_config& config) {
+  detail::register_types(config);
   config.add_thread_hook<node_id_hook>();
 }
 
 caf::actor node::pool_actor() const {
   return detail::node_core::unwrap(core_->pool_handle());
+}
+
+caf::actor node::courier_actor() const {
+  return detail::node_core::unwrap(core_->courier_handle());
 }
 
 caf::actor node::endpoint_actor(tutti::rank peer) const {
@@ -55,7 +63,11 @@ std::shared_ptr<caf::actor_system> make_actor_system() {
     quiet_config() {
       prepare(*this);
       // Workers that steal also poll for ever.
+#if TUTTI_CAF_1
+      set("caf.scheduler.policy", "sharing");
+#else
       set("scheduler.policy", caf::atom("sharing"));
+#endif
     }
   };
   struct bundle {
@@ -85,7 +97,7 @@ std::function<void()> expect_response(caf::scheduled_actor& self,
                                         }});
   // This holds the parcel too: if the actor dies first, the request must still not be dropped.
   return [target = caf::strong_actor_ptr{self.ctrl()}, id, waiting] {
-    target->enqueue(nullptr, id, caf::make_message(caf::ok_atom_v), nullptr);
+    enqueue(target, nullptr, id, caf::make_message(caf::ok_atom_v));
   };
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <tutti/detail/caf_version.hpp>
+
 #include <caf/logger.hpp>
 
 namespace tutti::detail {
@@ -15,7 +17,11 @@ public:
 
   ~logger_guard() {
     if (caf::logger::current_logger() != before_)
+#if TUTTI_CAF_1
+      caf::logger::current_logger(nullptr);
+#else
       caf::logger::set_current_actor_system(nullptr);
+#endif
   }
 
 private:

@@ -1,5 +1,6 @@
 #include "pinned_actor.hpp"
 
+#include "caf/executor.hpp"
 #include "caf/logger_guard.hpp"
 
 #include <caf/actor_system.hpp>
@@ -10,19 +11,17 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::size_t messages_per_resume = 16;
-
-/// The CAF half of a pinned actor. It is its own execution unit, which passes it to the poller.
-class caf_half final : public caf::event_based_actor, caf::execution_unit {
+/// The CAF half of a pinned actor. It is its own executor, which passes it to the poller.
+class caf_half final : public caf::event_based_actor, executor {
 public:
   caf_half(caf::actor_config& config, pinned_actor* self, std::shared_ptr<engine> context)
-      : event_based_actor(config), execution_unit(&home_system()), self_(self), name_(self->name()),
+      : event_based_actor(config), executor(home_system()), self_(self), name_(self->name()),
         engine_(std::move(context)) {}
 
   using event_based_actor::enqueue;
 
-  void enqueue(caf::mailbox_element_ptr message, caf::execution_unit*) override {
-    event_based_actor::enqueue(std::move(message), this);
+  enqueue_result enqueue(caf::mailbox_element_ptr message, caf_context*) override {
+    return event_based_actor::enqueue(std::move(message), this);
   }
 
   const char* name() const override { return name_; }
@@ -34,28 +33,36 @@ public:
 
   void terminate(caf::error reason) {
     if (std::exchange(self_, nullptr) != nullptr)
-      cleanup(std::move(reason), home_system().dummy_execution_unit());
+      cleanup(std::move(reason), nullptr);
   }
 
 protected:
   caf::behavior make_behavior() override {
+    const auto report = [this](caf::get_atom) { return describe(); };
+#if TUTTI_CAF_1
+    return {report, [](const caf::error&){},
+            [this](const caf::exit_msg& order) {
+              if (order.reason)
+                quit(order.reason);
+            },
+            [](const caf::message&) { return caf::make_error(caf::sec::unexpected_message); }};
+#else
     set_default_handler(caf::drop);
     set_error_handler([](caf::error&) {});
-    return {[this](caf::get_atom) { return describe(); }};
+    return {report};
+#endif
   }
 
 private:
-  void exec_later(caf::resumable*) override {
-    engine_->threads->submit({[](void* half) { static_cast<caf_half*>(half)->take_turn(); }, this});
+  void run_later(caf::resumable*) override {
+    engine_->threads->submit({[](void* half) { static_cast<caf_half*>(half)->run_now(); }, this});
   }
 
-  // With the system's own context, or every actor that we answer would run on the poller too.
-  void take_turn() {
-    if (self_ != nullptr &&
-        resume(home_system().dummy_execution_unit(), messages_per_resume) == resume_later)
-      exec_later(this);
+  void run_now() {
+    if (self_ != nullptr && take_turn(this))
+      run_later(this);
     else
-      intrusive_ptr_release_impl();
+      release(this);
   }
 
   caf::settings describe() const {

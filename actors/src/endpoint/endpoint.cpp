@@ -2,6 +2,7 @@
 
 #include "node_core.hpp"
 #include "pool/receive_pool.hpp"
+#include "remote/courier.hpp"
 
 namespace tutti::detail {
 
@@ -64,6 +65,14 @@ void endpoint::handle(tell& message) {
     wire_.tell(message.header, message.body ? bytes_of(*message.body) : byte_view{});
 }
 
+void endpoint::handle(mail& message) {
+  if (refusal_)
+    return;
+  letters_.start(std::move(message.next));
+  if (letters_.pump())
+    loop().defer(next_slice_);
+}
+
 void endpoint::handle(sent& message) {
   book_.on_sent(message.count);
   carry_on();
@@ -77,17 +86,18 @@ void endpoint::handle(room&) {
 
 // The queues take turns at going first, so that none can keep the channel to itself.
 [[gnu::noinline]] void endpoint::pump() {
-  constexpr unsigned queues = traffic_classes + 2;
-  const bool idle =
-      std::ranges::all_of(flows_, &send_flow::idle) && actives_.idle() && !bulk_out_.streaming();
+  constexpr unsigned queues = traffic_classes + 3;
+  const bool idle = std::ranges::all_of(flows_, &send_flow::idle) && actives_.idle() &&
+                    letters_.idle() && !bulk_out_.streaming();
   if (idle || !wire_.open())
     return;
   bool more = false;
   for (unsigned i = 0, first = turn_++; i < queues; ++i) {
     const auto queue = (first + i) % queues;
-    more |= queue < traffic_classes    ? flows_[queue].pump()
-            : queue == traffic_classes ? actives_.pump()
-                                       : bulk_out_.pump();
+    more |= queue < traffic_classes        ? flows_[queue].pump()
+            : queue == traffic_classes     ? actives_.pump()
+            : queue == traffic_classes + 1 ? letters_.pump()
+                                           : bulk_out_.pump();
   }
   if (more)
     loop().defer(next_slice_);
@@ -122,14 +132,17 @@ void endpoint::handle(arrived& message) {
   const frame_header& header = message.lease.header();
   if (kind_of(header) > frame_kind::active || header.traffic >= traffic_classes ||
       phase_ == phase::ended) [[unlikely]]
-    return on_own_frame(message.lease);
+    return on_other_frame(message.lease);
   eager_received_ += kind_of(header) == frame_kind::eager ? 1 : 0;
   pool_.post<receive_pool::arrived>(std::move(message.lease), peer_);
 }
 
-[[gnu::noinline]] void endpoint::on_own_frame(const frame& lease) {
+[[gnu::noinline]] void endpoint::on_other_frame(frame& lease) {
   if (phase_ == phase::ended)
     return;
+  if (const auto kind = kind_of(lease.header());
+      kind == frame_kind::letter || kind == frame_kind::letter_part)
+    return node_.mail().post<courier::arrived>(std::move(lease), peer_);
   if (lease.header().traffic >= traffic_classes || !dispatch(lease))
     give_up(protocol_broken());
   carry_on();
@@ -225,6 +238,7 @@ void endpoint::report(state_report& out) const {
   out["backlogged"] = total(&send_flow::backlogged);
   out["times_starved"] = total(&send_flow::times_starved);
   out["active_sent"] = actives_.sent();
+  out["letters_sent"] = letters_.sent();
   out["sends_awaiting_peer"] = bulk_out_.announced();
   out["receives_under_way"] = bulk_in_.under_way();
   out["single_copy_bytes"] = bulk_in_.bytes_copied() + bulk_out_.bytes_copied();

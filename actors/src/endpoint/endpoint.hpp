@@ -2,6 +2,7 @@
 
 #include "endpoint/active_sender.hpp"
 #include "endpoint/bulk_receiver.hpp"
+#include "endpoint/letter_sender.hpp"
 #include "endpoint/send_flow.hpp"
 #include "pinned_actor.hpp"
 
@@ -52,6 +53,11 @@ public:
     std::optional<std::uint64_t> body;
   };
 
+  /// From the courier.
+  struct mail {
+    std::unique_ptr<letter> next;
+  };
+
   /// Ends the connection without the peer's consent.
   struct given_up {
     fault why;
@@ -76,6 +82,7 @@ public:
   void handle(matched& message);
   void handle(retracted& message);
   void handle(tell& message);
+  void handle(mail& message);
   void handle(given_up& message);
 
 private:
@@ -97,12 +104,13 @@ private:
 
   send_flow& flow(traffic lane) { return flows_[static_cast<std::size_t>(lane)]; }
   void start_other(operation& op);
-  void on_own_frame(const frame& lease);
+  void on_other_frame(frame& lease);
   bool dispatch(const frame& lease);
   void on_peer_closing();
   void on_goodbye(std::uint64_t eager_received);
   void carry_on();
   void pump();
+  bool all_sent() const { return book_.empty() && letters_.idle(); }
   void wind_down();
   void fail_unsent(const fault& why);
   void give_up(const fault& why);
@@ -121,6 +129,7 @@ private:
   bulk_sender bulk_out_{wire_, book_};
   bulk_receiver bulk_in_{wire_};
   active_sender actives_{wire_, book_};
+  letter_sender letters_{wire_};
   std::array<send_flow, traffic_classes> flows_;
   chore next_slice_{[this] { post<resume>(); }};
   unsigned turn_ = 0;

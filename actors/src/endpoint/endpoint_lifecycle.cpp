@@ -3,6 +3,7 @@
 #include "endpoint/endpoint.hpp"
 #include "node_core.hpp"
 #include "pool/receive_pool.hpp"
+#include "remote/courier.hpp"
 
 namespace tutti::detail {
 
@@ -43,7 +44,7 @@ void endpoint::handle(stop&) {
 }
 
 void endpoint::wind_down() {
-  if (phase_ == phase::stopping && !line_ && book_.empty())
+  if (phase_ == phase::stopping && !line_ && all_sent())
     return end(closed());
   // The peer takes back every buffer that we have not asked for when it hears this.
   if (phase_ == phase::stopping && line_ && bulk_in_.has_asked_for_all()) {
@@ -55,7 +56,7 @@ void endpoint::wind_down() {
   if (phase_ == phase::giving_up)
     return end(*refusal_);
   // We leave the hanging up to the peer, since closing first could lose what it has not read.
-  if (phase_ == phase::closing && book_.empty()) {
+  if (phase_ == phase::closing && all_sent()) {
     wire_.tell(header_of(frame_kind::goodbye, eager_received_));
     phase_ = phase::said_goodbye;
   }
@@ -97,6 +98,7 @@ void endpoint::fail_unsent(const fault& why) {
   for (send_flow& each : flows_)
     each.fail_all(why);
   actives_.fail_all(why);
+  letters_.drop_all();
 }
 
 void endpoint::end(const fault& why, bool flushed) {
@@ -112,6 +114,7 @@ void endpoint::end(const fault& why, bool flushed) {
   bulk_in_.fail_all(why);
   book_.end_all(why, flushed);
   pool_.post<receive_pool::peer_gone>(why, peer_);
+  node_.mail().post<courier::peer_gone>(why, peer_);
   node_.retire(peer_, why, flushed);
   const bool orderly = why.code == errc::peer_left || why.code == errc::stopped;
   quit(orderly ? nullptr : &why);

@@ -4,6 +4,7 @@
 
 #include "clustering.hpp"
 
+#include <tutti/remote.hpp>
 #include <tutti/tutti.hpp>
 
 #include <caf/all.hpp>

@@ -109,12 +109,8 @@ int run(caf::actor_system& system, const tutti::communicator& world, int argc, c
 } // namespace kmeans
 
 int main(int argc, char** argv) {
-#if CAF_VERSION >= 1800
-  caf::core::init_global_meta_objects();
-  caf::init_global_meta_objects<caf::id_block::kmeans_types>();
-#endif
   caf::actor_system_config config;
-  tutti::prepare(config);
+  tutti::prepare<caf::id_block::kmeans_types>(config);
   caf::actor_system system{config};
 
   auto node = tutti::node::start(system);

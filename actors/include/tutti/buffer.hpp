@@ -1,0 +1,108 @@
+#pragma once
+
+#include <tutti/buffers.hpp>
+#include <tutti/detail/caf_version.hpp>
+#include <tutti/types.hpp>
+
+#include <caf/type_id.hpp>
+
+#include <string>
+#include <vector>
+
+namespace tutti {
+
+/// Bulk data for actors' messages. Copies share the bytes. A large one goes to another process
+/// straight from and into memory, without being serialised, so do not write to it once it is sent.
+class buffer {
+public:
+  buffer() = default;
+
+  /// Filled with zeros.
+  explicit buffer(byte_count size);
+
+  /// Takes over a container, such as a vector or a string, without copying its elements.
+  template <class Container>
+    requires(!std::is_same_v<std::remove_cvref_t<Container>, buffer> &&
+             detail::writable<Container> && detail::owned<Container>)
+  explicit buffer(Container&& moved) {
+    const auto kept = std::make_shared<Container>(std::forward<Container>(moved));
+    const auto bytes = std::as_writable_bytes(std::span{*kept});
+    bytes_ = {kept, bytes.data()};
+    size_ = bytes.size();
+  }
+
+  static buffer copy_of(std::span<const std::byte> bytes);
+
+  /// With bytes that are not yet set.
+  static buffer for_overwrite(byte_count size);
+
+  std::byte* data() const { return bytes_.get(); }
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  std::byte* begin() const { return data(); }
+  std::byte* end() const { return data() + size_; }
+
+  /// The bytes as objects of type `T`. Those of a received buffer suit any ordinary alignment.
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  std::span<T> as() const {
+    return {reinterpret_cast<T*>(data()), size_ / sizeof(T)};
+  }
+
+  /// Compares the bytes.
+  friend bool operator==(const buffer& a, const buffer& b);
+
+private:
+  std::shared_ptr<std::byte[]> bytes_;
+  std::size_t size_ = 0;
+};
+
+/// Such as "buffer(100 bytes)".
+std::string to_string(const buffer& data);
+
+#if TUTTI_CAF_1
+
+namespace detail {
+
+// Both return false unless `inspector` is Tutti's own and the bytes travel apart from the message.
+bool send_apart(const void* inspector, const buffer& data);
+bool receive_apart(const void* inspector, std::uint64_t size, buffer& data);
+
+} // namespace detail
+
+template <class Inspector>
+bool inspect(Inspector& f, buffer& data) {
+  if (f.has_human_readable_format()) {
+    return f.apply([&] { return std::vector(data.begin(), data.end()); },
+                   [&](std::vector<std::byte> bytes) {
+                     data = buffer{std::move(bytes)};
+                     return true;
+                   });
+  }
+  std::uint64_t size = data.size();
+  if (!f.value(size))
+    return false;
+  if constexpr (Inspector::is_loading) {
+    if (detail::receive_apart(&f, size, data))
+      return true;
+    data = buffer::for_overwrite(byte_count{size});
+    return f.value(caf::span<std::byte>{data.data(), data.size()});
+  } else {
+    return detail::send_apart(&f, data) ||
+           f.value(caf::span<const std::byte>{data.data(), data.size()});
+  }
+}
+
+#else
+
+caf::error inspect(caf::serializer& sink, buffer& data);
+caf::error inspect(caf::deserializer& source, buffer& data);
+
+#endif
+
+} // namespace tutti
+
+// The last ID before the users', which CAF and its modules leave free.
+CAF_BEGIN_TYPE_ID_BLOCK(tutti_types, caf::first_custom_type_id - 1)
+CAF_ADD_TYPE_ID(tutti_types, (tutti::buffer))
+CAF_END_TYPE_ID_BLOCK(tutti_types)

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <caf/config.hpp>
+#include <caf/fwd.hpp>
+
+// `CAF_VERSION` will not do: it is lower in 1.1 than in 0.17.
+#if defined(CAF_VERSION_MAJOR) && CAF_VERSION_MAJOR >= 1
+#define TUTTI_CAF_1 1
+#else
+#define TUTTI_CAF_1 0
+#endif
+
+namespace tutti::detail {
+
+/// What CAF hands an actor to when it has work, and what `enqueue` returns.
+#if TUTTI_CAF_1
+using caf_context = caf::scheduler;
+using enqueue_result = bool;
+#else
+using caf_context = caf::execution_unit;
+using enqueue_result = void;
+#endif
+
+} // namespace tutti::detail

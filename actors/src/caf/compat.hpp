@@ -1,0 +1,69 @@
+#pragma once
+
+// One spelling for what differs between CAF 0.17 and 1.x. The library's other folders may name
+// CAF's handles, messages and errors, but ask for no version.
+
+#include <tutti/detail/caf_version.hpp>
+#include <tutti/error.hpp>
+
+#include <caf/abstract_actor.hpp>
+#include <caf/actor_control_block.hpp>
+#include <caf/error.hpp>
+#include <caf/mailbox_element.hpp>
+#include <caf/message.hpp>
+
+#include <set>
+#include <span>
+#include <vector>
+
+namespace tutti::detail {
+
+using actor_ptr = caf::strong_actor_ptr;
+
+/// A message's values, wherever CAF keeps them.
+#if TUTTI_CAF_1
+using message_contents = caf::message;
+#else
+using message_contents = caf::type_erased_tuple;
+#endif
+
+template <class T>
+bool holds_just(const message_contents& contents) {
+#if TUTTI_CAF_1
+  return contents.size() == 1 && contents.type_at(0) == caf::type_id_v<T>;
+#else
+  return contents.type_token() == caf::make_type_token<T>();
+#endif
+}
+
+/// The actors that a composed actor's result goes to next. Only 0.17 has them.
+std::span<const actor_ptr> stages_of(const caf::mailbox_element& element);
+
+caf::message take_contents(caf::mailbox_element& element);
+
+void enqueue(const actor_ptr& to, actor_ptr sender, caf::message_id id, caf::message contents);
+
+/// Answers with `why`, if the message was a request.
+void bounce_request(const actor_ptr& sender, caf::message_id id, caf::error why);
+
+/// What an actor is told in place of `why`: CAF's nearest code, with the text as its context.
+caf::error to_caf(const error& why);
+
+caf::error receiver_down();
+caf::error link_lost(const std::string& text);
+caf::error unknown_exit(const std::string& text);
+
+const caf::node_id& node_of(const caf::actor_system& system);
+
+bool has_exited(const caf::abstract_actor& actor);
+
+/// Spawns an actor of a type that the system's configuration names.
+tl::expected<actor_ptr, std::pair<errc, std::string>>
+spawn_by_name(caf::actor_system& system, const std::string& type, const caf::message& args,
+              const std::set<std::string>& wanted);
+
+/// Whether an actor that offers one interface can be used through a handle with the other.
+bool serves(const caf::actor_system& system, const std::set<std::string>& offered,
+            const std::set<std::string>& wanted);
+
+} // namespace tutti::detail

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "intrusive.hpp"
+#include "protocol.hpp"
+
+#include <tutti/detail/pooled.hpp>
+
+#include <boost/container/small_vector.hpp>
+
+namespace tutti::detail {
+
+/// What one courier has for another. To an endpoint it is a header and any number of bytes.
+struct letter : pooled, list_member {
+  virtual ~letter() = default;
+
+  template <class T>
+  void append(const T& value) {
+    append_bytes(bytes_of(value));
+  }
+
+  void append_bytes(byte_view bytes) { body.insert(body.end(), bytes.begin(), bytes.end()); }
+
+  byte_view bytes() const { return {body.data(), body.size()}; }
+
+  frame_header header{.kind = static_cast<std::uint8_t>(frame_kind::letter)};
+  boost::container::small_vector<std::byte, 64> body;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,61 @@
+#include "remote/correspondents.hpp"
+
+#include "endpoint/endpoint.hpp"
+#include "node_core.hpp"
+
+namespace tutti::detail {
+
+correspondents::correspondents(node_core& node, post_office& office)
+    : node_(node), office_(office), all_(node.peers().size()) {}
+
+void correspondents::send(slot peer, std::unique_ptr<letter> next) {
+  correspondent& known = (*this)[peer];
+  endpoint* target = node_.endpoint_for(peer);
+  if (target == nullptr)
+    return;
+  if (!std::exchange(known.greeted, true)) [[unlikely]]
+    target->post<endpoint::mail>(make_hello());
+  target->post<endpoint::mail>(std::move(next));
+}
+
+void correspondents::watch(slot peer) {
+  if (!(*this)[peer].gone)
+    node_.endpoint_for(peer);
+}
+
+void correspondents::disown(slot peer, std::optional<fault> why) {
+  if (endpoint* source = node_.find_endpoint(peer))
+    source->post<endpoint::given_up>(why.value_or(protocol_broken()));
+}
+
+// The body is the format, and the names with a NUL after each.
+std::unique_ptr<letter> correspondents::make_hello() const {
+  auto made = make_note(letter_kind::hello, office_.window,
+                        static_cast<std::uint64_t>(office_.self.value_or(origin{})));
+  made->append(type_table::format);
+  for (const std::string& name : office_.types().names())
+    made->append_bytes(std::as_bytes(std::span{name.c_str(), name.size() + 1}));
+  return made;
+}
+
+void correspondents::on_hello(slot peer, const letter& hello) {
+  correspondent& known = (*this)[peer];
+  const auto format = bytes_of(type_table::format);
+  if (known.types || hello.header.tag == 0 || hello.body.size() < format.size())
+    return disown(peer);
+  if (!std::ranges::equal(format, hello.bytes().first(format.size())))
+    return disown(peer, fault{errc::incompatible, "one side has CAF 0.17 and the other CAF 1"});
+  std::vector<std::string> names(1);
+  for (const std::byte each : hello.bytes().subspan(format.size())) {
+    if (each == std::byte{})
+      names.emplace_back();
+    else
+      names.back() += static_cast<char>(each);
+  }
+  names.pop_back();
+  known.types = office_.types().compare(std::move(names));
+  known.window = hello.header.tag;
+  known.system = origin{hello.header.word};
+}
+
+} // namespace tutti::detail

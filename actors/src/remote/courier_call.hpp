@@ -1,0 +1,23 @@
+#pragma once
+
+#include "operation.hpp"
+
+namespace tutti::detail {
+
+class mail_room;
+
+/// An operation that the courier keeps. Both hooks run in its handlers.
+struct courier_call : operation {
+  courier_call(node_core& home, slot peer, std::string text);
+
+  std::string describe() const final { return what; }
+
+  virtual void begin(mail_room& room) = 0;
+
+  /// It is about to end early.
+  virtual void withdraw(mail_room&) {}
+
+  std::string what;
+};
+
+} // namespace tutti::detail

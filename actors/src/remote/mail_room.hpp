@@ -1,0 +1,62 @@
+#pragma once
+
+#include "remote/correspondents.hpp"
+#include "remote/courier.hpp"
+#include "remote/exports.hpp"
+#include "remote/group_desk.hpp"
+#include "remote/imports.hpp"
+#include "remote/incoming.hpp"
+#include "remote/open_requests.hpp"
+#include "remote/outgoing.hpp"
+#include "remote/registrar.hpp"
+#include "remote/reporter.hpp"
+
+namespace tutti::detail {
+
+/// The courier's state, in parts that call each other. It needs the baton.
+///
+/// Users' code that an errand runs may send, and then the courier's handlers run within it. They
+/// only add to the tables, and never touch the groups or the intakes.
+class mail_room {
+  std::shared_ptr<post_office> shared_office_;
+
+public:
+  mail_room(node_core& home, courier& owner, std::shared_ptr<engine> context);
+  ~mail_room();
+
+  /// Such as "rank 3 (host b)".
+  std::string describe(slot peer) const;
+
+  /// Has a letter dealt with in its turn among the errands.
+  void sort_later(slot peer, std::unique_ptr<letter> next);
+  void on_peer_gone(slot peer, const fault& why);
+
+  /// Sends all that waits, ends all that depends on other processes, and lets the node stop.
+  void close_soon();
+
+  node_core& node;
+  poller& loop;
+  courier& actor;
+  const slot self;
+  post_office& office;
+
+  correspondents peers{node, office};
+  exports exported{*this};
+  imports imported{*this};
+  open_requests requests;
+  outgoing outbox{*this};
+  incoming inbox{*this};
+  registrar services{*this};
+  group_desk groups{*this};
+  reporter reports;
+  std::uint64_t stalls = 0;
+
+private:
+  void sort(slot peer, std::unique_ptr<letter> next);
+  bool on_note(slot peer, const letter& note);
+  bool on_delegated(slot peer, const letter& note);
+  void fail_requests_at(slot peer, const fault& why);
+  void close();
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,85 @@
+#pragma once
+
+// What two couriers say to each other. `docs/architecture.md` tells how it fits together.
+
+#include "letter.hpp"
+
+namespace tutti::detail {
+
+/// The comments give the header's `tag`, its `word`, and the body. An actor is its CAF ID.
+enum class letter_kind : std::uint8_t {
+  // Their body is a message, as `packet` lays it out. Those with one tag are delivered in order.
+  message, ///< The receiver; CAF's message ID.
+  link,    ///< The actor that the sender has linked to.
+  unlink,  ///< The actor that it has unlinked from.
+  service, ///< 0; a ticket. The message begins with a `service_verb`.
+  exited,  ///< 0; an actor. The message is its exit reason.
+
+  // Notes.
+  hello,      ///< The window; the origin; the format of values, and the names of all types.
+  credit,     ///< An actor; how much it has consumed.
+  acquire,    ///< An actor; the slot from which its handle came.
+  introduced, ///< An actor; the slot that has acquired the handle which you passed on.
+  release,    ///< An actor; how many loans come back. Also asks for all credit, once it is due.
+  forget,     ///< An actor, whose proxy is gone.
+  delegated,  ///< An actor; the ID of its request; the slot that has that now.
+};
+
+/// How a message's body is laid out, and whether it counts against the window.
+struct letter_form {
+  letter_kind kind{};
+  /// It has a `packet_footer`. Otherwise the encoded message is followed only by its sender's ID.
+  bool full = false;
+  bool counted = false;
+  std::uint8_t unused = 0;
+};
+
+inline letter_form form_of(const frame_header& header) {
+  return std::bit_cast<letter_form>(header.context);
+}
+
+inline void set_form(frame_header& header, letter_form form) {
+  header.context = std::bit_cast<std::uint32_t>(form);
+}
+
+inline std::unique_ptr<letter> make_note(letter_kind kind, std::uint64_t tag, std::uint64_t word) {
+  auto made = std::make_unique<letter>();
+  set_form(made->header, {kind});
+  made->header.tag = tag;
+  made->header.word = word;
+  return made;
+}
+
+/// An actor that a message names.
+struct named_actor {
+  static constexpr std::uint64_t nowhere = ~std::uint64_t{0};
+
+  std::uint64_t origin = 0;
+  std::uint64_t id = 0;
+  /// Its slot.
+  std::uint64_t home = nowhere;
+};
+
+/// A full body is the encoded message, the `named_actor`s, the sizes of the attachments, and this.
+/// The first actor is the sender, then come the stages, and then the handles in the message.
+struct packet_footer {
+  std::uint32_t actors = 0;
+  std::uint32_t stages = 0;
+  std::uint32_t attachments = 0;
+  /// Whether the encoded message is the last attachment instead.
+  std::uint32_t message_attached = 0;
+};
+
+/// Attachments go as tagged messages in a context that no communicator has, numbered from 1.
+inline constexpr context_id attachment_context{~std::uint32_t{0}};
+
+/// About what a message takes in memory besides its bytes, in the sender and in the receiver.
+inline constexpr std::uint64_t letter_overhead = 192;
+
+/// What a message of so many bytes, attachments included, counts against window and budget. A full
+/// one has more to keep, not least the original while its handles are needed.
+constexpr std::uint64_t cost_of(letter_form form, std::uint64_t bytes) {
+  return bytes + (form.full ? 3 : 1) * letter_overhead;
+}
+
+} // namespace tutti::detail
