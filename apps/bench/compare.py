@@ -1,4 +1,4 @@
-"""Sets Tutti's times beside those of each installed MPI, and its costs beside their limits.
+"""Sets Tutti's times beside those of each installed MPI and of CAF's I/O module, and its costs beside their limits.
 
 The exit status is 1 if a must or a limit is missed, or if a row could not be compared.
 """
@@ -13,7 +13,7 @@ from statistics import median
 
 sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
 
-from contenders import Mpi, Tutti, installations
+from contenders import CafIo, Mpi, Tutti, installations
 from jobs import JobFailed
 
 ROW_SECONDS = 30
@@ -28,9 +28,16 @@ class Group:
     ranks: int
     targets: dict  # row: (must, goal), as ratios of the fastest peer's time over Tutti's
     cores: int = None
+    actors: bool = False  # the peer is CAF's I/O module
 
     def cpus(self):
         return self.cores and sorted(os.sched_getaffinity(0))[:self.cores]
+
+    def choose(self, asked):
+        """The rows to run: the group's own, or those asked for that its peers have."""
+        if not asked:
+            return list(self.targets)
+        return [row for row in asked if row.startswith("actor_") == self.actors]
 
 
 GROUPS = {
@@ -57,6 +64,14 @@ GROUPS = {
         "allreduce_8B": (1.0, 1.5),
         "allreduce_4MiB": (1.2, 2),
     }, cores=2),
+    "actors": Group("CAF actors in 2 processes, Tutti over shared memory", "shm", 2, {
+        "actor_latency_8B": (25, 100),
+        "actor_stream_8B": (6, 25),
+        "actor_latency_8B_scheduled": (1.5, 5),
+    }, actors=True),
+    "actors-tcp": Group("CAF actors in 2 processes, TCP on loopback", "tcp", 2, {
+        "actor_latency_8B": (3, 6),
+    }, actors=True),
 }
 
 # The key that tutti-costs prints, its label, and what to stay under. A limit of 0 allows only 0.
@@ -127,7 +142,7 @@ def compare_group(group, rows, tutti, peers, rounds):
     if group.transport == "tcp":
         if not uses_tcp(group, tutti):
             return False
-        peers = [peer for peer in peers if uses_tcp(group, peer)]
+        peers = [peer for peer in peers if group.actors or uses_tcp(group, peer)]
     contenders = [tutti, *peers]
     widths = [max(map(len, rows)), *(max(10, len(each.name)) for each in contenders), 7, 4, 4, 7]
     names = [each.name for each in contenders]
@@ -172,7 +187,15 @@ def compare_costs(tutti):
     return all_hold
 
 
-def build_peers(arguments):
+def build_caf_io(arguments):
+    try:
+        return [CafIo(arguments.build)]
+    except JobFailed as why:
+        report_failure(f"{CafIo.name} is left out", why)
+        return []
+
+
+def build_mpis(arguments):
     peers = []
     for compiler, launcher, label in installations(arguments.mpi):
         try:
@@ -215,10 +238,12 @@ def main():
         except JobFailed as why:
             report_failure(tutti.name, why)  # a misspelt row is told once, not in every round
             return 1
-    groups = [group for name, group in GROUPS.items() if arguments.only in (None, name)]
-    peers = build_peers(arguments) if groups else []
-    held = [compare_group(group, arguments.rows or list(group.targets), tutti, peers,
-                          arguments.rounds) for group in groups]
+    work = [(group, rows) for name, group in GROUPS.items()
+            if arguments.only in (None, name) and (rows := group.choose(arguments.rows))]
+    mpis = build_mpis(arguments) if any(not group.actors for group, _ in work) else []
+    caf_io = build_caf_io(arguments) if any(group.actors for group, _ in work) else []
+    held = [compare_group(group, rows, tutti, caf_io if group.actors else mpis, arguments.rounds)
+            for group, rows in work]
     if arguments.only in (None, "costs") and not arguments.rows:
         held.append(compare_costs(tutti))
     return 0 if all(held) else 1

@@ -1,4 +1,4 @@
-"""How to build and launch the benchmark over Tutti and over each MPI."""
+"""How to build and launch the benchmark over Tutti and over each peer."""
 
 import os
 import re
@@ -24,6 +24,19 @@ class Tutti:
     def costs_job(self, transport):
         command = [self.bin / "tutti", "run", "-n", "2", self.bin / "tutti-costs"]
         return Job(command, {"TUTTI_TRANSPORTS": transport})
+
+
+class CafIo:
+    """CAF's own I/O module, which has only TCP."""
+
+    name = "CAF I/O"
+
+    def __init__(self, build):
+        self.program = build / "bin/caf-bench"
+        _output(["cmake", "--build", build, "--target", "caf-bench"])
+
+    def job(self, group, rows):
+        return Job([self.program, *rows], cpus=group.cpus())
 
 
 class Mpi:

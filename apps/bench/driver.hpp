@@ -30,7 +30,17 @@ std::uint64_t calibrate(auto& time_batch) {
   }
 }
 
-/// Nanoseconds for one operation of `row`: the median of several batches on the slowest rank.
+/// Nanoseconds for one step: the median of several batches.
+double median_step(auto& time_batch) {
+  const auto steps = calibrate(time_batch);
+  std::array<double, 7> batches{};
+  for (double& seconds : batches)
+    seconds = time_batch(steps);
+  std::ranges::sort(batches);
+  return batches[batches.size() / 2] * 1e9 / static_cast<double>(steps);
+}
+
+/// Nanoseconds for one operation of `row`, on the slowest rank.
 template <coverage Timed = coverage::ends, class Row>
 double measure(backend auto& net, Row row) {
   using clock = std::chrono::steady_clock;
@@ -44,14 +54,9 @@ double measure(backend auto& net, Row row) {
   };
 
   row.template step<coverage::whole>(net, serial++);
-  const auto steps = calibrate(time_batch);
-  std::array<double, 7> batches{};
-  for (double& seconds : batches)
-    seconds = time_batch(steps);
+  const double each = median_step(time_batch);
   row.template step<coverage::whole>(net, serial++);
-
-  std::ranges::sort(batches);
-  return batches[batches.size() / 2] * 1e9 / static_cast<double>(steps * Row::operations);
+  return each / Row::operations;
 }
 
 double run_row(backend auto& net, const row_spec& row) {
@@ -68,6 +73,11 @@ double run_row(backend auto& net, const row_spec& row) {
     return measure(net, allreduce_row{row.bytes});
   case pattern::bcast:
     return measure(net, bcast_row{row.bytes});
+  case pattern::actors:
+    if constexpr (requires { net.time_actors(row.name); })
+      return net.time_actors(row.name);
+    else
+      fail("this library has no actors");
   case pattern::barrier:
     break;
   }

@@ -16,7 +16,7 @@
 
 namespace bench {
 
-enum class pattern { latency, stream, match, barrier, allreduce, bcast };
+enum class pattern { latency, stream, match, barrier, allreduce, bcast, actors };
 
 struct row_spec {
   std::string name;
@@ -37,12 +37,18 @@ inline constexpr std::array default_rows = {"latency_8B",     "latency_4KiB", "l
                                             "barrier",        "allreduce_8B", "allreduce_64KiB",
                                             "allreduce_4MiB", "bcast_1MiB"};
 
+inline constexpr std::array actor_rows = {"actor_latency_8B", "actor_stream_8B",
+                                          "actor_latency_8B_scheduled"};
+
 inline std::string known_rows() {
   std::string text = "The rows are:\n";
   for (const char* name : default_rows)
     text += std::string{"  "} + name + "\n";
-  return text + "A name may have any size in B, KiB, MiB or GiB, as in latency_300B. A latency or\n"
-                "stream row that ends in _fresh writes and reads the whole of every message.";
+  for (const char* name : actor_rows)
+    text += std::string{"  "} + name + "\n";
+  return text + "But for the actor rows, a name may have any size in B, KiB, MiB or GiB, as in\n"
+                "latency_300B. A latency or stream row that ends in _fresh writes and reads the\n"
+                "whole of every message.";
 }
 
 /// Reads a size such as "4KiB". One too large to count comes out as the largest there is.
@@ -67,6 +73,8 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
     return row_spec{name, pattern::barrier};
   if (name == "match_4096_deep")
     return row_spec{name, pattern::match};
+  if (std::ranges::find(actor_rows, name) != actor_rows.end())
+    return row_spec{name, pattern::actors};
 
   constexpr std::string_view suffix = "_fresh";
   constexpr std::pair<std::string_view, pattern> sized[] = {{"latency_", pattern::latency},
@@ -89,8 +97,8 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
 
 /// Why `row` cannot run on `ranks` ranks, or an empty string.
 inline std::string obstacle(const row_spec& row, int ranks) {
-  const bool pairwise =
-      row.kind == pattern::latency || row.kind == pattern::stream || row.kind == pattern::match;
+  const bool pairwise = row.kind == pattern::latency || row.kind == pattern::stream ||
+                        row.kind == pattern::match || row.kind == pattern::actors;
   if (pairwise && ranks < 2)
     return row.name + " needs at least 2 ranks";
   if (row.kind == pattern::allreduce && row.bytes % sizeof(float) != 0)
@@ -116,8 +124,10 @@ inline plan make_plan(std::span<char* const> arguments, int ranks) {
     else if (std::ranges::find(names, argument) == names.end())
       names.push_back(argument);
   }
-  if (names.empty())
+  if (names.empty()) {
     names.assign(default_rows.begin(), default_rows.end());
+    names.insert(names.end(), actor_rows.begin(), actor_rows.end());
+  }
   for (const auto& name : names) {
     const auto row = parse_row(name);
     if (!row)

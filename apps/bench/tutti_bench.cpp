@@ -1,11 +1,24 @@
 // One rank of `tutti bench`.
 
 #include "driver.hpp"
+#include "tutti_actors.hpp"
 #include "tutti_backend.hpp"
+
+namespace {
+
+struct backend_with_actors : bench::tutti_backend {
+  explicit backend_with_actors(const tutti::node& home) : tutti_backend(home), node(home) {}
+
+  double time_actors(const std::string& row) { return largest(bench::time_actors(node, row)); }
+
+  const tutti::node& node;
+};
+
+} // namespace
 
 int main(int argc, char** argv) {
   auto node = bench::must(tutti::node::start());
-  bench::tutti_backend net{node};
+  backend_with_actors net{node};
   const int status = bench::run(net, {argv + 1, argv + argc});
   bench::must(node.stop());
   return status;

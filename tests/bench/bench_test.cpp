@@ -31,9 +31,11 @@ auto is_json_of(const std::vector<std::string>& rows) {
 TEST(bench, json_has_every_default_row) {
   const auto ran = run_bench({"--json"});
   ASSERT_EQ(ran.status, 0) << ran.err;
-  EXPECT_THAT(ran.out, is_json_of({"latency_8B", "latency_4KiB", "latency_64KiB", "stream_8B",
-                                   "stream_1MiB", "match_4096_deep", "barrier", "allreduce_8B",
-                                   "allreduce_64KiB", "allreduce_4MiB", "bcast_1MiB"}));
+  EXPECT_THAT(ran.out,
+              is_json_of({"latency_8B", "latency_4KiB", "latency_64KiB", "stream_8B", "stream_1MiB",
+                          "match_4096_deep", "barrier", "allreduce_8B", "allreduce_64KiB",
+                          "allreduce_4MiB", "bcast_1MiB", "actor_latency_8B", "actor_stream_8B",
+                          "actor_latency_8B_scheduled"}));
 }
 
 TEST(bench, runs_rows_of_any_size_on_three_ranks_over_tcp) {

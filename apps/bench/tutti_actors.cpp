@@ -1,0 +1,31 @@
+#include "tutti_actors.hpp"
+
+#include "actor_rows.hpp"
+#include "tutti_backend.hpp"
+
+#include <tutti/remote.hpp>
+
+namespace bench {
+
+// The main threads block as an application's would, and leave the polling to the node's own.
+double time_actors(const tutti::node& node, const std::string& row) {
+  const auto spawn = [&](auto body, const auto&... args) -> caf::actor {
+    return row.ends_with("_scheduled") ? node.system().spawn(body, args...)
+                                       : node.spawn_pinned(body, args...);
+  };
+  if (node.rank() == 1) {
+    const auto answering = spawn(answerer, burst_of(row));
+    must(node.publish(row, answering));
+    caf::scoped_actor {
+      node.system()
+    } -> wait_for(answering);
+  }
+  if (node.rank() != 0)
+    return 0;
+  const auto peer = must(node.lookup(1, row).wait());
+  const double nanoseconds = time_caller(spawn, peer, burst_of(row));
+  caf::anon_send_exit(peer, caf::exit_reason::user_shutdown);
+  return nanoseconds;
+}
+
+} // namespace bench
