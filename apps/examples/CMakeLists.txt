@@ -8,3 +8,6 @@ target_link_libraries(tutti-kmeans PRIVATE kmeans_parts tutti::tutti)
 
 add_executable(tutti-hello hello.cpp)
 target_link_libraries(tutti-hello PRIVATE tutti::tutti)
+
+add_executable(tutti-kv kv/main.cpp)
+target_link_libraries(tutti-kv PRIVATE tutti::tutti)
