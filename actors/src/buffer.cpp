@@ -1,11 +1,12 @@
 #include <tutti/buffer.hpp>
 
 #include <algorithm>
+#include <cstring>
 
 namespace tutti {
 
 buffer::buffer(byte_count size) : buffer(for_overwrite(size)) {
-  std::ranges::fill(*this, std::byte{});
+  std::ranges::fill(bytes(), std::byte{});
 }
 
 buffer buffer::for_overwrite(byte_count size) {
@@ -17,12 +18,12 @@ buffer buffer::for_overwrite(byte_count size) {
 
 buffer buffer::copy_of(std::span<const std::byte> bytes) {
   auto made = for_overwrite(byte_count{bytes.size()});
-  std::ranges::copy(bytes, made.begin());
+  std::ranges::copy(bytes, made.data());
   return made;
 }
 
 bool operator==(const buffer& a, const buffer& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end());
+  return a.size() == b.size() && (a.empty() || std::memcmp(a.data(), b.data(), a.size()) == 0);
 }
 
 std::string to_string(const buffer& data) {

@@ -4,6 +4,7 @@
 #include <tutti/detail/caf_version.hpp>
 #include <tutti/types.hpp>
 
+#include <caf/span.hpp>
 #include <caf/type_id.hpp>
 
 #include <string>
@@ -22,13 +23,12 @@ public:
 
   /// Takes over a container, such as a vector or a string, without copying its elements.
   template <class Container>
-    requires(!std::is_same_v<std::remove_cvref_t<Container>, buffer> &&
-             detail::writable<Container> && detail::owned<Container>)
+    requires(detail::writable<Container> && detail::owned<Container>)
   explicit buffer(Container&& moved) {
     const auto kept = std::make_shared<Container>(std::forward<Container>(moved));
-    const auto bytes = std::as_writable_bytes(std::span{*kept});
-    bytes_ = {kept, bytes.data()};
-    size_ = bytes.size();
+    const auto all = std::as_writable_bytes(std::span{*kept});
+    bytes_ = {kept, all.data()};
+    size_ = all.size();
   }
 
   static buffer copy_of(std::span<const std::byte> bytes);
@@ -39,8 +39,7 @@ public:
   std::byte* data() const { return bytes_.get(); }
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  std::byte* begin() const { return data(); }
-  std::byte* end() const { return data() + size_; }
+  std::span<std::byte> bytes() const { return {data(), size_}; }
 
   /// The bytes as objects of type `T`. Those of a received buffer suit any ordinary alignment.
   template <class T>
@@ -73,7 +72,7 @@ bool receive_apart(const void* inspector, std::uint64_t size, buffer& data);
 template <class Inspector>
 bool inspect(Inspector& f, buffer& data) {
   if (f.has_human_readable_format()) {
-    return f.apply([&] { return std::vector(data.begin(), data.end()); },
+    return f.apply([&] { return std::vector(data.bytes().begin(), data.bytes().end()); },
                    [&](std::vector<std::byte> bytes) {
                      data = buffer{std::move(bytes)};
                      return true;

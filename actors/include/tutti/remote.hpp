@@ -110,15 +110,20 @@ auto node::spawn_pinned(Args&&... args) const {
 
 template <class Function, class... Args>
 auto node::spawn_pinned(Function function, Args&&... args) const {
-  using actor = caf::infer_impl_from_fun_t<Function>;
-  static_assert(std::is_base_of_v<caf::scheduled_actor, actor>,
-                "a blocking actor cannot be pinned");
-  caf::actor_config config;
-  config.init_fun = caf::detail::init_fun_factory<actor, Function>{}(std::move(function),
-                                                                     std::forward<Args>(args)...);
-  return caf::actor_cast<caf::infer_handle_from_fun_t<Function>>(
-      system().spawn_class<detail::pinned_to_poller<actor>, caf::no_spawn_options>(
-          config, detail::poller_context(*core_)));
+  if constexpr (requires { detail::stateful_class(function); }) {
+    return spawn_pinned<typename decltype(detail::stateful_class(function))::type>(
+        std::forward<Args>(args)...);
+  } else {
+    using actor = caf::infer_impl_from_fun_t<Function>;
+    static_assert(std::is_base_of_v<caf::scheduled_actor, actor>,
+                  "a blocking actor cannot be pinned");
+    caf::actor_config config;
+    config.init_fun = caf::detail::init_fun_factory<actor, Function>{}(std::move(function),
+                                                                       std::forward<Args>(args)...);
+    return caf::actor_cast<caf::infer_handle_from_fun_t<Function>>(
+        system().spawn_class<detail::pinned_to_poller<actor>, caf::no_spawn_options>(
+            config, detail::poller_context(*core_)));
+  }
 }
 
 template <class Handle>

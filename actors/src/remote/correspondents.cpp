@@ -28,11 +28,11 @@ void correspondents::disown(slot peer, std::optional<fault> why) {
     source->post<endpoint::given_up>(why.value_or(protocol_broken()));
 }
 
-// The body is the format, and the names with a NUL after each.
 std::unique_ptr<letter> correspondents::make_hello() const {
-  auto made = make_note(letter_kind::hello, office_.window,
-                        static_cast<std::uint64_t>(office_.self.value_or(origin{})));
-  made->append(type_table::format);
+  auto made = make_note(letter_kind::hello, 0, 0);
+  made->append(introduction{type_table::format,
+                            static_cast<std::uint64_t>(office_.self.value_or(origin{})),
+                            office_.limits});
   for (const std::string& name : office_.types().names())
     made->append_bytes(std::as_bytes(std::span{name.c_str(), name.size() + 1}));
   return made;
@@ -40,13 +40,14 @@ std::unique_ptr<letter> correspondents::make_hello() const {
 
 void correspondents::on_hello(slot peer, const letter& hello) {
   correspondent& known = (*this)[peer];
-  const auto format = bytes_of(type_table::format);
-  if (known.types || hello.header.tag == 0 || hello.body.size() < format.size())
+  introduction theirs;
+  if (known.types || hello.body.size() < sizeof theirs)
     return disown(peer);
-  if (!std::ranges::equal(format, hello.bytes().first(format.size())))
+  std::memcpy(&theirs, hello.body.data(), sizeof theirs);
+  if (theirs.format != type_table::format)
     return disown(peer, fault{errc::incompatible, "one side has CAF 0.17 and the other CAF 1"});
   std::vector<std::string> names(1);
-  for (const std::byte each : hello.bytes().subspan(format.size())) {
+  for (const std::byte each : hello.bytes().subspan(sizeof theirs)) {
     if (each == std::byte{})
       names.emplace_back();
     else
@@ -54,8 +55,8 @@ void correspondents::on_hello(slot peer, const letter& hello) {
   }
   names.pop_back();
   known.types = office_.types().compare(std::move(names));
-  known.window = hello.header.tag;
-  known.system = origin{hello.header.word};
+  known.limits = theirs.limits;
+  known.system = origin{theirs.origin};
 }
 
 } // namespace tutti::detail

@@ -21,7 +21,7 @@ struct correspondent {
   // From its hello.
   std::unique_ptr<peer_types> types;
   origin system{};
-  std::uint64_t window = 0;
+  flow_limits limits;
 };
 
 /// The peers that the courier has had to do with, and its way to their endpoints.

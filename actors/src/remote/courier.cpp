@@ -49,6 +49,8 @@ void courier::handle(arrived& message) {
 }
 
 void courier::handle(peer_gone& message) {
+  if (message.peer == room_->self)
+    return;
   room_->office.later([peer = message.peer, why = std::move(message.why)](mail_room& room) {
     room.on_peer_gone(peer, why);
   });

@@ -66,7 +66,7 @@ incoming::intake& incoming::intake_for(slot peer, caf::actor_id id) {
     return *last_used_;
   auto& known = intakes_[{peer, id}];
   if (!known) {
-    known = new intake{room_.office, peer, id, room_.peers[peer].window};
+    known = new intake{room_.office, peer, id, room_.peers[peer].limits.window};
     known->set_alarm(known->batch);
   }
   return *(last_used_ = known.get());
@@ -113,7 +113,7 @@ bool incoming::resolve(slot peer, arrival& next) {
   } else if (parts->sender != 0) {
     next.sender = room_.imported.take(peer, {room_.peers[peer].system, parts->sender}, peer).ctrl();
   }
-  next.cost = next.form().counted ? cost_of(next.form(), bytes) : 0;
+  next.cost = room_.peers[peer].limits.cost_of(next.form(), bytes);
   return true;
 }
 
@@ -137,7 +137,7 @@ void incoming::await_attachments(intake& flow, arrival& next) {
                              operation_kind::receive,
                              traffic::control,
                              {attachment_context, flow.peer, number}};
-    op->take(lend(buffer{memory}));
+    op->take(loan_of(memory));
     op->watcher = new attachment{room_.office, flow, next};
     ++next.more->missing;
     room_.node.route(*op);
@@ -199,7 +199,7 @@ void incoming::reject(slot peer, arrival& next, const fault& cause) {
   if (next.id().is_response())
     enqueue(next.to, next.sender, next.id(), caf::make_message(to_caf(why)));
   else if (next.sender)
-    enqueue(next.sender, next.to, next.id().response_id(), caf::make_message(to_caf(why)));
+    enqueue(next.sender, nullptr, next.id().response_id(), caf::make_message(to_caf(why)));
   else
     room_.reports.dead_letters(why, 1);
 }

@@ -19,8 +19,8 @@ tl::expected<caf::message, fault> opener::open(slot peer, arrival& next) {
 tl::expected<caf::message, std::string> opener::decode(slot peer, arrival& next) {
   std::vector<buffer> none;
   auto& apart = next.more ? next.more->attachments : none;
-  const byte_view bytes =
-      next.parts.footer.message_attached != 0 ? apart.back() : next.parts.message;
+  const byte_view bytes = next.parts.footer.message_attached != 0 ? byte_view{apart.back().bytes()}
+                                                                  : next.parts.message;
   tl::expected<caf::message, std::string> decoded;
   try {
     decoded = room_.peers[peer].types->decode(bytes, apart, proxies_);

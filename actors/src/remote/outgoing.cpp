@@ -67,7 +67,7 @@ void outgoing::accept(std::unique_ptr<packet> next) {
     resolve(*next);
   if (to.ended()) [[unlikely]]
     return drop(std::move(next));
-  if (!to.flow.backlog.empty() || to.flow.in_flight >= room_.office.window) [[unlikely]] {
+  if (!to.flow.backlog.empty() || to.flow.in_flight >= room_.office.limits.window) [[unlikely]] {
     if (next->cost == 0)
       send_backlog(to);
     else if (!next->id().is_urgent_message())
@@ -106,7 +106,7 @@ void outgoing::on_credit(proxy& from, std::uint64_t consumed) {
   consumed = std::min(consumed, from.flow.in_flight);
   from.flow.in_flight -= consumed;
   from.count_consumed(consumed);
-  while (!from.flow.backlog.empty() && from.flow.in_flight < room_.office.window)
+  while (!from.flow.backlog.empty() && from.flow.in_flight < room_.office.limits.window)
     transmit(from.home(), leave_backlog(from));
   answer_waiters(from);
 }
@@ -206,7 +206,7 @@ void outgoing::send_attachment(slot peer, buffer data) {
                            operation_kind::synchronous_send,
                            traffic::control,
                            {attachment_context, peer, ++room_.peers[peer].attachments_sent}};
-  op->take(tutti::detail::lend(std::move(data)));
+  op->take(loan_of(std::move(data)));
   op->watcher = unheeded;
   room_.node.route(*op);
 }

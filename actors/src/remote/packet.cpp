@@ -87,7 +87,7 @@ tl::expected<void, std::string> packet::fill(post_office& office, letter_form fo
                          static_cast<std::uint32_t>(stages.size()),
                          static_cast<std::uint32_t>(more->attachments.size()), attached});
   }
-  cost = form.counted ? cost_of(form, body.size() + attached_bytes) : 0;
+  cost = office.limits.cost_of(form, body.size() + attached_bytes);
   return outcome;
 }
 

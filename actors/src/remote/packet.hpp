@@ -43,6 +43,11 @@ struct packet final : letter {
 
 static_assert(sizeof(packet) <= letter_overhead);
 
+/// For the operation that moves an attachment.
+inline loan loan_of(buffer data) {
+  return {data.bytes(), nullptr, std::make_unique<holder_of<buffer>>(std::move(data))};
+}
+
 /// The parts of a packet's body, where they lie.
 struct packet_view {
   /// Nothing if the body makes no sense.

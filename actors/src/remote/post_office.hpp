@@ -1,9 +1,9 @@
 #pragma once
 
 #include "caf/codec.hpp"
-#include "config.hpp"
 #include "engine.hpp"
 #include "remote/name_book.hpp"
+#include "remote/wire.hpp"
 
 #include <mutex>
 
@@ -16,16 +16,14 @@ class mail_room;
 class post_office : public std::enable_shared_from_this<post_office> {
 public:
   post_office(std::shared_ptr<engine> context, caf::actor_system& host, const config& values)
-      : system(host), node(node_of(host)), self(origin_of(node)),
-        window(std::min(values.actor_window.value(), values.actor_budget.value() / 2)),
-        budget(values.actor_budget.value()), engine_(std::move(context)) {}
+      : system(host), node(node_of(host)), self(origin_of(node)), limits(values),
+        engine_(std::move(context)) {}
 
   caf::actor_system& system;
   const caf::node_id node;
   /// Nothing if another module of CAF has replaced our node ID.
   const std::optional<origin> self;
-  const std::uint64_t window;
-  const std::uint64_t budget;
+  const flow_limits limits;
   name_book names;
 
   const type_table& types() {

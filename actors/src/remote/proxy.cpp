@@ -43,9 +43,8 @@ bool proxy::forward(caf::mailbox_element& element) {
     return false;
   }
   if (element.mid.is_request() && !can_answer(element.sender)) [[unlikely]] {
-    refuse(element, [this] {
-      return failure(errc::invalid_argument, "the requester is remote, but not in this job");
-    });
+    refuse(element,
+           [this] { return failure(errc::invalid_argument, "the requester is not in this job"); });
     return false;
   }
 
@@ -77,7 +76,7 @@ std::unique_ptr<packet> proxy::address_packet(actor_ptr sender, caf::message_id 
 
 bool proxy::admits_more() {
   auto seen = state_.load();
-  if (seen == state::open && outstanding() >= office_->budget) [[unlikely]] {
+  if (seen == state::open && outstanding() >= office_->limits.budget) [[unlikely]] {
     state_.compare_exchange_strong(seen, state::overflowed);
     return false;
   }
@@ -102,7 +101,7 @@ fault proxy::overflow() const {
   return {errc::overflow,
           fmt::format("it has left actor_budget ({} bytes) unconsumed, so plain sends fail until "
                       "reset_flow",
-                      office_->budget)};
+                      office_->limits.budget)};
 }
 
 // The receiver waits for a response or an exit, so it gets one that says what went wrong.

@@ -23,7 +23,9 @@ public:
 
   bool ended() const { return state_.load() == state::ended; }
   bool overflowed() const { return state_.load() == state::overflowed; }
-  bool has_room() const { return state_.load() == state::open && outstanding() < office_->window; }
+  bool has_room() const {
+    return state_.load() == state::open && outstanding() < office_->limits.window;
+  }
 
   /// What has been accepted, and not yet consumed as far as we know.
   std::uint64_t outstanding() const { return outstanding_.load(); }

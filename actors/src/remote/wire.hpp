@@ -16,7 +16,7 @@ enum class letter_kind : std::uint8_t {
   exited,  ///< 0; an actor. The message is its exit reason.
 
   // Notes.
-  hello,      ///< The window; the origin; the format of values, and the names of all types.
+  hello,      ///< 0; 0; an `introduction`.
   credit,     ///< An actor; how much it has consumed.
   acquire,    ///< An actor; the slot from which its handle came.
   introduced, ///< An actor; the slot that has acquired the handle which you passed on.
@@ -76,10 +76,31 @@ inline constexpr context_id attachment_context{~std::uint32_t{0}};
 /// About what a message takes in memory besides its bytes, in the sender and in the receiver.
 inline constexpr std::uint64_t letter_overhead = 192;
 
-/// What a message of so many bytes, attachments included, counts against window and budget. A full
-/// one has more to keep, not least the original while its handles are needed.
-constexpr std::uint64_t cost_of(letter_form form, std::uint64_t bytes) {
-  return bytes + (form.full ? 3 : 1) * letter_overhead;
-}
+/// A sender's limits for each of its flows. Its receivers count by them too.
+struct flow_limits {
+  flow_limits() = default;
+  explicit flow_limits(const config& values)
+      : window(std::min(values.actor_window.value(), values.actor_budget.value() / 2)),
+        budget(values.actor_budget.value()) {}
+
+  /// What a message of so many bytes, attachments included, counts as. A full one has more to keep.
+  /// There is a ceiling, or one large message would be enough to make the next fail.
+  std::uint64_t cost_of(letter_form form, std::uint64_t bytes) const {
+    return form.counted ? std::min(bytes + (form.full ? 3 : 1) * letter_overhead,
+                                   std::max(window, budget / 8))
+                        : 0;
+  }
+
+  std::uint64_t window = 0;
+  std::uint64_t budget = 0;
+};
+
+/// The start of a hello. The names of all types follow, with a NUL after each.
+struct introduction {
+  /// Of values. Peers must agree on it.
+  std::uint64_t format = 0;
+  std::uint64_t origin = 0;
+  flow_limits limits;
+};
 
 } // namespace tutti::detail

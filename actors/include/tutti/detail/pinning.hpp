@@ -10,6 +10,19 @@
 
 namespace tutti::detail {
 
+/// Names the class behind CAF 1's `actor_from_state`.
+#if TUTTI_CAF_1
+template <class State>
+auto stateful_class(caf::actor_from_state_t<State>) {
+  return std::type_identity<
+      caf::stateful_actor<State, typename caf::actor_from_state_t<State>::base_type>>{};
+}
+#else
+template <class Function>
+  requires false
+void stateful_class(Function);
+#endif
+
 /// The actor `Impl`, but handed to `poller` whenever it has work.
 template <class Impl>
 class pinned_to_poller final : public Impl {
