@@ -17,6 +17,6 @@ function(tutti_tests name)
                        PROPERTIES TIMEOUT 120)
 endfunction()
 
-foreach(folder support runtime transports actors collectives cli bench examples system dev)
+foreach(folder support runtime transports actors collectives cli bench examples system remote dev)
   add_subdirectory(${folder})
 endforeach()

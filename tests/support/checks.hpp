@@ -52,3 +52,9 @@ inline bool same(std::span<const std::byte> a, std::span<const std::byte> b) {
 #define EXPECT_OK(outcome) EXPECT_TRUE(::tutti::test::succeeded(outcome))
 #define ASSERT_OK(outcome) ASSERT_TRUE(::tutti::test::succeeded(outcome))
 #define EXPECT_FAILS(...) EXPECT_TRUE(::tutti::test::failed(__VA_ARGS__))
+
+#ifdef TUTTI_SANITIZED
+#define SKIP_UNDER_SANITIZERS() GTEST_SKIP() << "a sanitizer's own memory would drown this test"
+#else
+#define SKIP_UNDER_SANITIZERS() void()
+#endif

@@ -9,12 +9,6 @@
 namespace tutti::test {
 namespace {
 
-#ifdef TUTTI_SANITIZED
-#define SKIP_UNDER_SANITIZERS() GTEST_SKIP() << "a sanitizer's own memory would drown this test"
-#else
-#define SKIP_UNDER_SANITIZERS() void()
-#endif
-
 constexpr std::size_t mib = 1 << 20;
 
 /// Gigabytes of addresses on a few megabytes of memory. Every `window` bytes are the same pages,

@@ -1,0 +1,105 @@
+#include "remote/stage.hpp"
+
+#include <numeric>
+
+namespace tutti::test {
+
+stage::configuration::configuration(const std::function<void(caf::actor_system_config&)>& adjust) {
+  introduce_cast(*this);
+  // Workers that steal poll, and three ranks of them crowd a small machine.
+#if TUTTI_CAF_1
+  set("caf.scheduler.policy", "sharing");
+#else
+  set("scheduler.policy", caf::atom("sharing"));
+#endif
+  if (adjust)
+    adjust(*this);
+}
+
+stage::stage(const std::function<void(caf::actor_system_config&)>& adjust) : config_(adjust) {
+  EXPECT_OK(node.publish("courier", node.courier_actor()));
+}
+
+caf::actor stage::servant_on(int wanted) const {
+  return node.spawn(place(wanted), "servant", {}).wait().value();
+}
+
+caf::error stage::refusal(const caf::actor& whom, caf::message question) {
+  caf::error refused;
+  self->request(whom, patience, std::move(question))
+      .receive([] { ADD_FAILURE() << "it was answered"; },
+               [&](const caf::error& why) { refused = why; });
+  return refused;
+}
+
+caf::error stage::down_of(const caf::actor_addr& whom) {
+  const auto down = next<caf::down_msg>();
+  EXPECT_EQ(down.source, whom);
+  return down.reason;
+}
+
+bool stage::has_mail() {
+  return !self->mailbox().empty();
+}
+
+caf::actor stage::put_to_sleep(const caf::actor& sleeper, int gate_rank) {
+  auto gate = servant_on(gate_rank);
+  ask(sleeper, caf::idle_atom_v, gate);
+  await_promises(gate, 1);
+  return gate;
+}
+
+void stage::wake(const caf::actor& gate) {
+  caf::anon_send(gate, caf::close_atom_v, 0);
+}
+
+void stage::await_promises(const caf::actor& gate, int count) {
+  while (ask<int>(gate, caf::ping_atom_v) < count && !testing::Test::HasFailure()) {
+  }
+}
+
+std::int64_t stage::counter(const std::string& name, int on_rank) {
+  const auto courier = node.lookup(place(on_rank), "courier").wait().value();
+  return caf::get<std::int64_t>(ask<caf::settings>(courier, caf::get_atom_v)[name]);
+}
+
+void stage::await_counter(const std::string& name, int on_rank, std::int64_t value) {
+  const auto limit = std::chrono::steady_clock::now() + patience;
+  for (std::int64_t seen = 0; (seen = counter(name, on_rank)) != value;)
+    ASSERT_LT(std::chrono::steady_clock::now(), limit) << name << " stays at " << seen;
+}
+
+void direct(const job& plan, const std::function<void(stage&)>& body,
+            const std::function<void(caf::actor_system_config&)>& adjust) {
+  run_processes(plan, [&] {
+    stage here{adjust};
+    if (here.node.rank() == 0)
+      body(here);
+    else
+      here.world.receive(0, tag{}, bytes{}).wait();
+    EXPECT_OK(here.node.stop());
+  });
+}
+
+std::vector<int> numbers(int count) {
+  std::vector<int> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  return all;
+}
+
+caf::error reason(const std::string& text) {
+  return caf::make_error(caf::sec::runtime_error, text);
+}
+
+testing::AssertionResult says(const caf::error& why, const caf::error& code,
+                              std::string_view text) {
+  if (why == code && to_string(why).find(text) != std::string::npos)
+    return testing::AssertionSuccess();
+  return testing::AssertionFailure() << to_string(why);
+}
+
+std::vector<route> between_processes::routes() {
+  return {{"shm", {{"TUTTI_TRANSPORTS", "shm"}}}, {"tcp", {{"TUTTI_TRANSPORTS", "tcp"}}}};
+}
+
+} // namespace tutti::test
