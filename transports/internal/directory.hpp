@@ -23,6 +23,7 @@ public:
   void add(host_id host, std::string_view card);
 
   std::size_t size() const { return entries_.size(); }
+  host_id host_of(slot peer) const { return at(peer).host; }
   bool same_host(slot a, slot b) const { return at(a).host == at(b).host; }
 
   /// Such as "rank 3 (host b)".

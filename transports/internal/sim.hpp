@@ -8,17 +8,19 @@ namespace tutti::detail::sim {
 /// How badly a simulated network behaves.
 struct conditions {
   std::uint64_t seed = 1;
-  /// Each frame takes between none and this. Frames of one channel keep their order.
+  /// Each frame takes `min_delay` and up to this much more. Those of a channel keep their order.
   duration max_delay = std::chrono::microseconds{20};
   /// The share of sends that are refused although there is room.
   double no_resource = 0.05;
   /// How many frames a channel holds.
   std::size_t depth = 32;
+  duration min_delay{};
 };
 
 struct fabric;
 
-/// Transports in memory, for many nodes on one thread. One seed gives one history.
+/// Transports in memory, for many nodes on one thread. One seed gives one history. The memory that
+/// nodes share through them knows no delay, cut or crash.
 class network {
 public:
   /// `time` is the pollers' clock too.

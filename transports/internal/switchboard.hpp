@@ -39,6 +39,9 @@ public:
 
   /// Starts to connect, unless that has begun before. The answer may come at once.
   virtual void connect(slot peer) = 0;
+
+  /// That of the first transport that has one, or null.
+  virtual memory_exchange* sharing() const = 0;
 };
 
 } // namespace tutti::detail

@@ -10,6 +10,8 @@
 
 namespace tutti::detail {
 
+class memory_exchange;
+
 /// One way to reach peers. It makes channels, which it polls, and must outlive them. Who is at
 /// the other end of a channel is for the handshake to find out.
 class transport : public source {
@@ -29,6 +31,9 @@ public:
 
   /// The channel takes frames at once. If the route leads nowhere, it may also close later.
   virtual result<std::unique_ptr<channel>> dial(const std::string& route) = 0;
+
+  /// Null unless it lets the processes of a host share memory.
+  virtual memory_exchange* sharing() { return nullptr; }
 
   void on_accept(acceptor handler) { accept_ = std::move(handler); }
 

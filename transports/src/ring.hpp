@@ -1,6 +1,7 @@
 #pragma once
 
 #include "channel.hpp"
+#include "prefetch.hpp"
 
 #include <array>
 #include <atomic>
@@ -55,16 +56,6 @@ struct ring {
 };
 
 static_assert(sizeof(ring::cell) == ring::line);
-
-/// Asks for a cache line in order to write it, without waiting for it.
-inline void prefetch_for_writing(const void* address) {
-#if defined(__x86_64__)
-  // The builtin would fetch it for reading, unless all code were compiled for newer processors.
-  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
-#else
-  __builtin_prefetch(address, 1);
-#endif
-}
 
 // Each line that the writer fills must first be taken from the reader's cache, which takes as long
 // as all the rest of a send. So the writer asks for lines ahead, and the reader for several at

@@ -66,6 +66,13 @@ public:
     try_next_route(peer);
   }
 
+  memory_exchange* sharing() const override {
+    for (const auto& way : parts_.transports)
+      if (memory_exchange* found = way->sharing())
+        return found;
+    return nullptr;
+  }
+
 private:
   slot self() const { return parts_.self.hello.from.place; }
 

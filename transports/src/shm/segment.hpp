@@ -21,7 +21,6 @@ struct segment {
     ring inbox;
   };
 
-  std::uint64_t version;
   std::array<side, 2> sides;
 };
 
@@ -32,10 +31,6 @@ struct unmapper {
 };
 
 using mapped_segment = std::unique_ptr<segment, unmapper>;
-
-/// A sealed memory file. It has no name, so nothing is left behind, and it cannot shrink under
-/// the peer, so there is no bus error.
-result<unique_fd> create_segment_file();
 
 /// Makes a segment and passes it over `socket`.
 result<mapped_segment> offer_segment(int socket);

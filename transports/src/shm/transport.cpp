@@ -1,5 +1,6 @@
 #include "listener.hpp"
 #include "shm/connection.hpp"
+#include "shm/exchange.hpp"
 #include "shm/factory.hpp"
 
 #include <fmt/format.h>
@@ -7,41 +8,34 @@
 #include <algorithm>
 
 #include <sys/socket.h>
-#include <sys/un.h>
 
 namespace tutti::detail::shm {
 
 namespace {
 
 constexpr std::size_t address_size = 8;
+constexpr const char* listening = "listen on a Unix socket";
 
 // A few channels cost less to poll than a doorbell does to ring.
 constexpr std::size_t always_polled = 4;
 constexpr unsigned polls_between_sweeps = 1 << 14;
 
-std::string route_to(std::string_view address) {
-  return fmt::format("@tutti-{:02x}", fmt::join(std::as_bytes(std::span{address}), ""));
+result<unique_fd> bound(unique_fd socket, const abstract_name& name) {
+  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0)
+    return os_failure(listening);
+  return socket;
 }
-
-/// An abstract name belongs to a network namespace and vanishes with its socket.
-struct abstract_name {
-  explicit abstract_name(const std::string& route)
-      : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
-                                    route.copy(name.sun_path + 1, sizeof name.sun_path - 1, 1))) {}
-
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }
-
-  sockaddr_un name{.sun_family = AF_UNIX};
-  socklen_t size;
-};
 
 class transport final : public detail::transport {
 public:
-  transport(poller& owner, bool single_copy, std::string address, unique_fd socket)
+  transport(poller& owner, bool single_copy, std::string address, unique_fd socket,
+            unique_fd datagrams)
       : roster_{owner, *this, single_copy}, address_(std::move(address)),
-        listener_(owner, std::move(socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
-        }) {
+        listener_(owner, std::move(socket),
+                  [this](unique_fd caller) {
+                    accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
+                  }),
+        exchange_(owner, wants_polling, std::move(datagrams)) {
     owner.add(*this);
   }
 
@@ -50,6 +44,7 @@ public:
   std::string_view name() const override { return "shm"; }
   duration latency() const override { return duration{100}; }
   std::string address() const override { return address_; }
+  memory_exchange* sharing() override { return &exchange_; }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
     return same_host ? std::vector{route_to(address)} : std::vector<std::string>{};
@@ -67,8 +62,8 @@ public:
   }
 
   bool poll() override {
-    wants_polling = !roster_.active.empty();
-    bool worked = false;
+    wants_polling = !roster_.active.empty() || !exchange_.idle();
+    bool worked = exchange_.poll();
     // By index, as a handshake that ends in here may dial.
     for (std::size_t i = 0; i < roster_.active.size(); ++i) // NOLINT(modernize-loop-convert)
       worked |= roster_.active[i]->poll();
@@ -81,12 +76,13 @@ public:
     for (connection* each : roster_.active)
       each->ask_for_doorbell();
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    return std::ranges::none_of(roster_.active, &connection::has_work);
+    return std::ranges::none_of(roster_.active, &connection::has_work) && exchange_.arm();
   }
 
   void disarm() override {
     for (connection* each : roster_.active)
       each->decline_doorbell();
+    exchange_.disarm();
   }
 
 private:
@@ -94,21 +90,26 @@ private:
   unsigned polls_ = 0;
   std::string address_;
   listener listener_;
+  exchange exchange_;
 };
 
 } // namespace
 
 result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach) {
-  if (const auto trial = create_segment_file(); !trial)
+  if (const auto trial = create_memory_file(sizeof(segment)); !trial)
     return tl::unexpected{trial.error()};
   auto address = random_bytes(address_size);
-  const abstract_name name{route_to(address)};
-  auto socket = stream_socket(AF_UNIX);
-  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0)
-    return os_failure("listen on a Unix socket");
+  const auto name = abstract_name::at(address);
+  // Sockets of different types do not compete for a name.
+  auto socket = bound(stream_socket(AF_UNIX), name);
+  auto datagrams =
+      bound(unique_fd{::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)}, name);
+  if (!socket || !datagrams)
+    return tl::unexpected{socket ? datagrams.error() : socket.error()};
+  if (::listen(socket->get(), SOMAXCONN) != 0)
+    return os_failure(listening);
   return std::make_unique<transport>(owner, values.single_copy, std::move(address),
-                                     std::move(socket));
+                                     std::move(*socket), std::move(*datagrams));
 }
 
 std::string describe(const config& values) {

@@ -1,6 +1,8 @@
 #include "failure.hpp"
+#include "memory_exchange.hpp"
 #include "sim.hpp"
 
+#include <cstdlib>
 #include <deque>
 #include <map>
 #include <random>
@@ -39,7 +41,9 @@ struct fabric {
 
   // The standard fixes the engine's numbers but not the distributions', so these are by hand.
   bool chance(double share) { return static_cast<double>(random() % 1000) < share * 1000; }
-  duration delay() { return duration{random() % (weather.max_delay.count() + 1)}; }
+  duration delay() {
+    return weather.min_delay + duration{random() % (weather.max_delay.count() + 1)};
+  }
 
   const clock& time;
   conditions weather;
@@ -48,6 +52,8 @@ struct fabric {
   std::map<slot, std::deque<duplex>> callers;
   std::set<std::pair<slot, slot>> cuts;
   std::set<slot> crashed;
+  /// By key.
+  std::vector<std::weak_ptr<std::byte>> memories;
 };
 
 namespace {
@@ -116,6 +122,35 @@ private:
   bool closed_ = false;
 };
 
+class exchange final : public memory_exchange {
+public:
+  exchange(fabric& net, bool& wants_polling) : memory_exchange(wants_polling), net_(net) {}
+
+  std::string_view transport_name() const override { return "sim"; }
+  void ring(std::string_view) override {}
+
+  result<shared_memory> create(std::size_t size, std::span<const std::string_view>) override {
+    // Untouched pages cost nothing, as in a memory file.
+    constexpr std::size_t page = 4096;
+    std::size_t room = size + page;
+    void* start = std::calloc(room, 1);
+    const std::shared_ptr<void> whole{start, std::free};
+    const std::shared_ptr<std::byte> base{
+        whole, static_cast<std::byte*>(std::align(page, size, start, room))};
+    net_.memories.push_back(base);
+    return shared_memory{memory_key{net_.memories.size() - 1}, base};
+  }
+
+  result<shared_memory> accept(memory_key key, std::size_t) override {
+    if (auto base = net_.memories.at(static_cast<std::size_t>(key)).lock())
+      return shared_memory{key, std::move(base)};
+    return os_failure("attach shared memory", ENOENT);
+  }
+
+private:
+  fabric& net_;
+};
+
 class sim_transport final : public transport {
 public:
   sim_transport(std::shared_ptr<fabric> net, poller& owner, slot place)
@@ -133,6 +168,7 @@ public:
   std::string_view name() const override { return "sim"; }
   duration latency() const override { return net_->weather.max_delay / 2; }
   std::string address() const override { return std::to_string(index_of(place_)); }
+  memory_exchange* sharing() override { return &exchange_; }
 
   std::vector<std::string> routes(std::string_view address, bool) const override {
     return {std::string{address}};
@@ -152,7 +188,7 @@ public:
   bool poll() override {
     if (net_->crashed.contains(place_))
       return false;
-    bool worked = !callers_.empty();
+    bool worked = exchange_.poll() || !callers_.empty();
     for (; !callers_.empty(); callers_.pop_front())
       accepted(adopt(callers_.front()));
     for (connection& each : connections_)
@@ -175,6 +211,7 @@ private:
   slot place_;
   std::deque<duplex>& callers_;
   linked_list<connection> connections_;
+  exchange exchange_{*net_, wants_polling};
 };
 
 } // namespace

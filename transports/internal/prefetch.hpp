@@ -1,0 +1,15 @@
+#pragma once
+
+namespace tutti::detail {
+
+/// Asks for a cache line in order to write it, without waiting for it.
+inline void prefetch_for_writing(const void* address) {
+#if defined(__x86_64__)
+  // The builtin would fetch it for reading, unless all code were compiled for newer processors.
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+  __builtin_prefetch(address, 1);
+#endif
+}
+
+} // namespace tutti::detail

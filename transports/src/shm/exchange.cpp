@@ -1,0 +1,78 @@
+#include "shm/exchange.hpp"
+
+#include "failure.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include <sys/epoll.h>
+#include <sys/mman.h>
+
+namespace tutti::detail::shm {
+
+namespace {
+
+// Each holds a descriptor, and one whose communicator failed is never taken up.
+constexpr std::size_t invitations_kept = 32;
+
+constexpr int datagrams_per_step = 64;
+
+result<shared_memory> map(const unique_fd& file, memory_key key, std::size_t size) {
+  return map_memory_file(file.get(), size).map([&](void* memory) {
+    return shared_memory{
+        key, {static_cast<std::byte*>(memory), [size](std::byte* base) { ::munmap(base, size); }}};
+  });
+}
+
+} // namespace
+
+exchange::exchange(poller& owner, bool& wants_polling, unique_fd socket)
+    : memory_exchange(wants_polling),
+      socket_(owner, std::move(socket), [this](std::uint32_t) { read_socket(); }) {
+  socket_.await(EPOLLIN);
+}
+
+result<shared_memory> exchange::create(std::size_t size, std::span<const std::string_view> guests) {
+  const auto file = create_memory_file(size);
+  if (!file)
+    return tl::unexpected{file.error()};
+  std::uint64_t key = 0;
+  std::memcpy(&key, random_bytes(sizeof key).data(), sizeof key);
+  for (const auto address : guests) {
+    const auto guest = abstract_name::at(address);
+    if (const auto sent = send_file(socket_.fd(), file->get(), key, &guest); !sent)
+      return tl::unexpected{sent.error()};
+  }
+  return map(*file, memory_key{key}, size);
+}
+
+result<shared_memory> exchange::accept(memory_key key, std::size_t size) {
+  read_socket();
+  const auto found =
+      std::ranges::find(invitations_, static_cast<std::uint64_t>(key), &parcel::label);
+  if (found == invitations_.end())
+    return failure(errc::system_error, "attach shared memory", "its descriptor has not come");
+  const unique_fd file = std::move(found->file);
+  invitations_.erase(found);
+  return map(file, key, size);
+}
+
+// A full socket has been rung already.
+void exchange::ring(std::string_view address) {
+  const auto sleeper = abstract_name::at(address);
+  ::sendto(socket_.fd(), "!", 1, MSG_NOSIGNAL, sleeper.get(), sleeper.size);
+}
+
+void exchange::read_socket() {
+  for (int i = 0; i < datagrams_per_step; ++i) {
+    auto got = receive_file(socket_.fd());
+    if (!got || !*got)
+      return;
+    if ((*got)->file)
+      invitations_.push_back(std::move(**got));
+    if (invitations_.size() > invitations_kept)
+      invitations_.pop_front();
+  }
+}
+
+} // namespace tutti::detail::shm

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "memory_exchange.hpp"
+#include "poller.hpp"
+#include "shm/memory_file.hpp"
+
+#include <deque>
+
+namespace tutti::detail::shm {
+
+/// Passes memory files and rings over one datagram socket, so that neither needs a connection.
+/// Anyone may send to that socket, but a ring is harmless, and an invitation counts only under a
+/// key that came over a proven connection.
+class exchange final : public memory_exchange {
+public:
+  exchange(poller& owner, bool& wants_polling, unique_fd socket);
+
+  std::string_view transport_name() const override { return "shm"; }
+  result<shared_memory> create(std::size_t size, std::span<const std::string_view> guests) override;
+  result<shared_memory> accept(memory_key key, std::size_t size) override;
+  void ring(std::string_view address) override;
+
+private:
+  void read_socket();
+
+  detail::watch socket_;
+  /// The oldest first.
+  std::deque<parcel> invitations_;
+};
+
+} // namespace tutti::detail::shm
