@@ -1,7 +1,10 @@
 #include "bootstrap.hpp"
 #include "catalogue.hpp"
+#include "failure.hpp"
 #include "node_core.hpp"
 #include "topology.hpp"
+
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <fstream>
@@ -22,10 +25,13 @@ struct residence {
   /// Those that also share a network namespace are on one host.
   std::string network;
   std::string host_name;
+  /// The settings that must be equal on all ranks, as words.
+  std::string terms;
   std::vector<int> cpus;
 
-  static residence ours() {
-    residence here{.host_name = detail::host_name(), .cpus = allowed_cpus()};
+  static residence ours(const config& values) {
+    residence here{
+        .host_name = detail::host_name(), .terms = common_terms(values), .cpus = allowed_cpus()};
     if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> here.kernel))
       here.kernel = here.host_name;
     struct stat space{};
@@ -35,7 +41,7 @@ struct residence {
   }
 
   std::string card() const {
-    std::string text = kernel + '\n' + network + '\n' + host_name + '\n';
+    std::string text = kernel + '\n' + network + '\n' + host_name + '\n' + terms + '\n';
     for (const int cpu : cpus)
       text += std::to_string(cpu) + ' ';
     return text;
@@ -44,7 +50,7 @@ struct residence {
   static residence from(const std::string& card) {
     residence there;
     std::istringstream in{card};
-    for (std::string* line : {&there.kernel, &there.network, &there.host_name})
+    for (std::string* line : {&there.kernel, &there.network, &there.host_name, &there.terms})
       std::getline(in, *line);
     for (int cpu = 0; in >> cpu;)
       there.cpus.push_back(cpu);
@@ -54,12 +60,27 @@ struct residence {
   std::string host() const { return kernel + network; }
 };
 
-result<std::vector<residence>> meet(bootstrap& job) {
-  return job.exchange(residence::ours().card()).map([](const std::vector<std::string>& cards) {
-    std::vector<residence> all;
-    std::ranges::transform(cards, std::back_inserter(all), residence::from);
-    return all;
-  });
+result<std::vector<residence>> meet(bootstrap& job, const config& values) {
+  return job.exchange(residence::ours(values).card())
+      .map([](const std::vector<std::string>& cards) {
+        std::vector<residence> all;
+        std::ranges::transform(cards, std::back_inserter(all), residence::from);
+        return all;
+      });
+}
+
+/// Ranks that cut a collective differently, or choose another algorithm, would never meet.
+result<void> compare_terms(const std::vector<residence>& all) {
+  for (std::size_t rank = 1; rank < all.size(); ++rank) {
+    std::istringstream firsts{all.front().terms};
+    std::istringstream others{all[rank].terms};
+    for (std::string first, other; firsts >> first && others >> other;)
+      if (first != other)
+        return failure(errc::incompatible, "start a node",
+                       fmt::format("rank 0 has {}, but rank {} has {}", first, rank, other),
+                       static_cast<int>(rank));
+  }
+  return {};
 }
 
 /// Binds this thread by its place among the ranks on this kernel.
@@ -104,9 +125,11 @@ result<std::shared_ptr<engine>> engine::make(const clock& time, idle_policy idle
 result<std::shared_ptr<node_core>> node_core::join(const config& values, bootstrap& job,
                                                    std::shared_ptr<caf::actor_system> system) {
   static const real_clock wall;
-  const auto all = meet(job);
+  const auto all = meet(job, values);
   if (!all)
     return tl::unexpected{all.error()};
+  if (const auto agreed = compare_terms(*all); !agreed)
+    return tl::unexpected{agreed.error()};
   if (const auto bound = bind_among(*all, job.rank(), values.bind); !bound)
     return tl::unexpected{bound.error()};
   const auto context = engine::make(wall, choose_idle_policy(*all, job.rank(), values.spin));

@@ -42,6 +42,28 @@ void print_transports(const settings& chosen) {
     print_row(each.name, (each.usable ? "usable: " : "not usable: ") + each.detail);
 }
 
+void print_collectives(const settings& chosen) {
+  using namespace detail;
+  const config& values = config::of(chosen);
+  std::cout << "\nProviders, by priority\n";
+  for (std::size_t who = values.providers.size(); who-- > 0;) {
+    const auto& [off, least_ranks] = values.providers[who];
+    std::string state = off.all() ? "off" : fmt::format("on from {} ranks", least_ranks);
+    for (std::size_t kind = 0; kind < off.size() && !off.all(); ++kind)
+      state += off[kind] ? fmt::format(", not for {}", collective_names[kind]) : "";
+    print_row(provider_names[who], state);
+  }
+  std::cout << "\nAlgorithms: the first line that fits a call\n";
+  for (std::size_t kind = 0; kind < collective_names.size(); ++kind)
+    for (const auto rules : {std::span{values.algorithms}, default_algorithm_rules()})
+      for (const algorithm_rule& rule : rules)
+        if (index_of(rule.kind) == kind)
+          print_row(name_of(rule.kind),
+                    fmt::format("{:<26}from {} bytes and {} ranks{}", name_of(rule.way),
+                                rule.least_size, rule.least_ranks,
+                                rules.data() == values.algorithms.data() ? " (set)" : ""));
+}
+
 void print_settings(const settings& chosen) {
   std::cout << "\nSettings\n";
   for (const auto& each : detail::report_settings(chosen)) {
@@ -62,6 +84,7 @@ int print_info() {
   std::cout << "tutti " TUTTI_VERSION "\n";
   print_topology();
   print_transports(*chosen);
+  print_collectives(*chosen);
   print_settings(*chosen);
   return std::cout.flush() ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "collective_rules.hpp"
+
 #include <tutti/settings.hpp>
 
 #include <chrono>
@@ -26,6 +28,13 @@ struct config {
   byte_count actor_budget{48 << 20};
   std::chrono::nanoseconds stall_limit = std::chrono::milliseconds{100};
 
+  int bank_count = 2;
+  byte_count bank_size{1 << 20};
+  byte_count fragment_size{64 << 10};
+  provider_rules providers;
+  std::vector<algorithm_rule> algorithms;
+  bool reproducible = false;
+
   bool background_progress = true;
   std::chrono::nanoseconds spin = std::chrono::microseconds{500};
   binding bind = binding::none;
@@ -36,6 +45,9 @@ struct config {
 
   static const config& of(const settings& source) { return *source.values_; }
 };
+
+/// The settings for collectives, which must be equal on all ranks, as words like "bank_count=2".
+std::string common_terms(const config& values);
 
 /// One line of `tutti info`.
 struct setting_report {

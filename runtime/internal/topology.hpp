@@ -27,6 +27,9 @@ struct topology {
 /// node among those that it may use, counting round.
 result<void> bind_this_thread(binding to, int index);
 
+/// The number of the NUMA node that has all the CPUs which the calling thread may use, if one has.
+std::optional<int> numa_node_of_this_thread();
+
 /// The CPUs that the calling thread's affinity allows, in ascending order.
 std::vector<int> allowed_cpus();
 

@@ -1,5 +1,7 @@
 #include "settings_table.hpp"
 
+#include "rule_text.hpp"
+
 #include <climits>
 #include <fmt/format.h>
 
@@ -80,9 +82,12 @@ spelling some_of(std::vector<std::string> config::* field,
     std::erase(chosen, "");
     return chosen;
   };
-  auto made = spell(field, parse, [](const std::vector<std::string>& chosen) {
+  return spell(field, parse, [](const std::vector<std::string>& chosen) {
     return fmt::format("{}", fmt::join(chosen, ","));
   });
+}
+
+spelling as_list(spelling made) {
   made.list = true;
   return made;
 }
@@ -101,7 +106,7 @@ std::span<const setting> settings_table() {
        "The number of ranks in the job. Set by `tutti run`."},
       {"launcher_fd", count(&config::launcher_fd, -1, INT_MAX),
        "The descriptor that leads to the launcher, or -1. Set by `tutti run`."},
-      {"transports", some_of(&config::transports, transport_names),
+      {"transports", as_list(some_of(&config::transports, transport_names)),
        "The transports allowed. The best that reaches a peer is used, whatever the order."},
       {"single_copy", flag(&config::single_copy),
        "Lets large messages on one host be copied straight between the processes' memory."},
@@ -117,6 +122,19 @@ std::span<const setting> settings_table() {
        "How much plain sends to one remote actor may queue up before they fail."},
       {"stall_limit", duration(&config::stall_limit, 10ms),
        "How long a pinned actor may keep the poller before it is counted and warned of."},
+      {"bank_count", count(&config::bank_count, 1, 64),
+       "The number of banks of staging memory for collectives. Equal on all ranks."},
+      {"bank_size", bytes(&config::bank_size, 1 << 10, 1 << 30),
+       "The size of each bank. Equal on all ranks."},
+      {"fragment_size", bytes(&config::fragment_size, 64, 1 << 30),
+       "The size of the fragments that pass through shared memory. Equal on all ranks."},
+      {"providers", as_list(spell(&config::providers, parse_provider_rules, print_provider_rules)),
+       "Rules such as shared:off, flat:off:scan or shared:least_ranks:4. Equal on all ranks."},
+      {"algorithms",
+       as_list(spell(&config::algorithms, parse_algorithm_rules, print_algorithm_rules)),
+       "Rules such as allreduce:ring:1MiB:4, which come before the defaults. Equal on all ranks."},
+      {"reproducible", flag(&config::reproducible),
+       "Makes reductions independent of placement and algorithm. Equal on all ranks."},
       {"background_progress", flag(&config::background_progress),
        "Runs a thread that moves messages while the application does not wait."},
       {"spin", duration(&config::spin, 0ns),
@@ -131,6 +149,14 @@ std::span<const setting> settings_table() {
        "How long a stopping node waits for its peers to take what it sent."},
   };
   return table;
+}
+
+std::string common_terms(const config& values) {
+  std::string terms;
+  for (const auto* name :
+       {"bank_count", "bank_size", "fragment_size", "providers", "algorithms", "reproducible"})
+    terms += fmt::format("{}={} ", name, find_setting(name).value()->value.print(values));
+  return terms;
 }
 
 parsed<const setting*> find_setting(std::string_view name) {

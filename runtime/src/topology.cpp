@@ -94,6 +94,15 @@ result<void> bind_this_thread(binding to, int index) {
   return {};
 }
 
+std::optional<int> numa_node_of_this_thread() {
+  const auto loaded = load_machine();
+  const cpu_set cpus{hwloc_bitmap_alloc(), hwloc_bitmap_free};
+  if (!loaded || !cpus || hwloc_get_cpubind(loaded->get(), cpus.get(), HWLOC_CPUBIND_THREAD) != 0)
+    return std::nullopt;
+  const auto nodes = objects_within(loaded->get(), HWLOC_OBJ_NUMANODE, cpus.get());
+  return nodes.size() == 1 ? std::optional<int>{nodes.front()->os_index} : std::nullopt;
+}
+
 std::vector<int> allowed_cpus() {
   // Every node asks this as it starts, and loading hwloc would take milliseconds. The kernel
   // refuses a mask that is smaller than its own.
