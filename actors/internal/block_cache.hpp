@@ -19,7 +19,7 @@
 namespace tutti::detail::block_cache {
 
 inline constexpr std::size_t granule = 64;
-inline constexpr std::size_t size_classes = 5;
+inline constexpr std::size_t size_classes = 8;
 
 struct block {
   block* next;

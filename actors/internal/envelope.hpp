@@ -6,7 +6,7 @@
 
 namespace tutti::detail {
 
-/// Names a communicator on the wire. Never reused.
+/// A process's own number for one of its communicators. Never reused.
 enum class context_id : std::uint32_t { world };
 
 /// Each class has its own queues and credit, so that one cannot block another.

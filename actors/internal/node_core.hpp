@@ -60,16 +60,51 @@ public:
     return request_base{op};
   }
 
+  /// The same for one that goes to `keeper`.
+  template <class Actor>
+  request_base start_at(Actor& keeper, operation* op, deadline limit) {
+    if (op->ended())
+      return request_base{op};
+    op->keeper = &keeper;
+    if (!limit.never()) [[unlikely]]
+      return start(op, limit);
+    const auto admit_there = [](void* subject) {
+      auto& call = *static_cast<operation*>(subject);
+      if (call.node->stopping_) [[unlikely]]
+        return call.node->admit_with_care(call);
+      auto& there = static_cast<Actor&>(*call.keeper);
+      there.accept(call);
+      call.node->loop().run_if_next(there);
+    };
+    threads_.submit({admit_there, op});
+    return request_base{op};
+  }
+
   /// Whether `peer` is in the job.
   bool has(rank peer) const { return static_cast<std::size_t>(peer.value()) < peers_.size(); }
 
-  /// A request that has failed because `has` said no.
-  request_base refuse_rank(const char* verb, rank peer, loan&& data = {});
+  /// A request that has failed because `peer` is not one of so many `ranks`, or of the job's.
+  request_base refuse_rank(const char* verb, rank peer, std::size_t ranks, loan&& data);
+  request_base refuse_rank(const char* verb, rank peer, loan&& data = {}) {
+    return refuse_rank(verb, peer, peers_.size(), std::move(data));
+  }
+
+  /// Nothing once all are used up.
+  std::optional<context_id> new_context();
 
   std::uint64_t new_ticket() { return tickets_.fetch_add(1, std::memory_order_relaxed); }
   void set_handler(handler_id id, active_handler handler);
 
-  /// The actor of the world communicator, which the layer above makes on first use.
+  /// Takes over an actor of the layer above, and launches it. It is stopped with the node.
+  template <class Actor>
+  Actor& adopt(std::unique_ptr<Actor> actor) {
+    const std::lock_guard lock{registry_};
+    return static_cast<Actor&>(settle(std::move(actor)));
+  }
+
+  std::size_t residents() const;
+
+  /// The actor of the world communicator, which is made and adopted on first use.
   pinned_actor& world(function_ref<std::unique_ptr<pinned_actor>()> make);
 
   courier& mail() const { return *courier_; }
@@ -77,7 +112,7 @@ public:
   actor_handle pool_handle() const;
   actor_handle courier_handle() const;
   actor_handle endpoint_handle(slot peer) const;
-  actor_handle world_handle() const;
+  actor_handle handle_of(const pinned_actor& actor) const;
   static caf::actor unwrap(const actor_handle& handle);
 
   void begin_stop();
@@ -92,6 +127,12 @@ public:
 
   /// Posts a message operation for an actor of this node.
   void route(operation& op);
+
+  /// Ends an adopted actor that nothing will post to any more.
+  void dismiss(pinned_actor& actor);
+
+  /// Null if no transport lets a host's ranks share memory, or the node has stopped.
+  memory_exchange* sharing() const { return switchboard_ ? switchboard_->sharing() : nullptr; }
 
   /// False once the endpoints have been told to close.
   bool takes_sends() const { return takes_sends_; }
@@ -122,6 +163,13 @@ private:
     bool flushed;
   };
 
+  struct resident {
+    std::unique_ptr<pinned_actor> actor;
+    actor_handle handle;
+  };
+
+  pinned_actor& settle(std::unique_ptr<pinned_actor> actor);
+  std::vector<pinned_actor*> list_residents() const;
   void submit(operation& op);
   static void admit(void* op);
   void admit_with_care(operation& op);
@@ -147,6 +195,7 @@ private:
   std::size_t open_endpoints_ = 0;
   std::map<slot, fate> fates_;
   std::atomic<std::uint64_t> tickets_{0};
+  std::atomic<std::uint64_t> contexts_{1};
 
   bool stopping_ = false;
   bool takes_sends_ = true;
@@ -158,10 +207,10 @@ private:
 
   /// Guards what follows, which threads without the baton read.
   mutable std::mutex registry_;
-  std::unique_ptr<pinned_actor> world_;
+  std::map<const pinned_actor*, resident> residents_;
+  pinned_actor* world_ = nullptr;
   actor_handle pool_handle_;
   actor_handle courier_handle_;
-  actor_handle world_handle_;
   std::map<slot, actor_handle> endpoint_handles_;
 };
 

@@ -91,12 +91,17 @@ void node_core::route(operation& op) {
     op.fail(past.why);
 }
 
-request_base node_core::refuse_rank(const char* verb, rank peer, loan&& data) {
+request_base node_core::refuse_rank(const char* verb, rank peer, std::size_t ranks, loan&& data) {
   auto* op = new operation{*this, operation_kind::send, traffic::user, {}};
   op->owner = std::move(data.owner);
   op->fail(error{errc::invalid_argument, fmt::format("{} rank {}", verb, peer.value()),
-                 fmt::format("the ranks are 0 to {}", peers_.size() - 1), peer});
+                 fmt::format("the ranks are 0 to {}", ranks - 1), peer});
   return request_base{op};
+}
+
+std::optional<context_id> node_core::new_context() {
+  const auto number = contexts_.fetch_add(1, std::memory_order_relaxed);
+  return number <= UINT32_MAX ? std::optional{static_cast<context_id>(number)} : std::nullopt;
 }
 
 void node_core::set_handler(handler_id id, active_handler handler) {
@@ -157,18 +162,42 @@ void node_core::retire(slot peer, const fault& why, bool flushed) {
   endpoint_handles_.erase(peer);
 }
 
-// -- Handles -------------------------------------------------------------------------------------
+// -- Residents -----------------------------------------------------------------------------------
+
+pinned_actor& node_core::settle(std::unique_ptr<pinned_actor> actor) {
+  pinned_actor& settled = *actor;
+  if (pool_handle_)
+    settled.launch(*system_, engine_);
+  residents_[&settled] = {std::move(actor), settled.caf_handle()};
+  return settled;
+}
 
 pinned_actor& node_core::world(function_ref<std::unique_ptr<pinned_actor>()> make) {
   const std::lock_guard lock{registry_};
-  if (!world_) {
-    world_ = make();
-    if (pool_handle_)
-      world_->launch(*system_, engine_);
-    world_handle_ = world_->caf_handle();
-  }
+  if (world_ == nullptr)
+    world_ = &settle(make());
   return *world_;
 }
+
+void node_core::dismiss(pinned_actor& actor) {
+  actor.quit();
+  const std::lock_guard lock{registry_};
+  loop().dispose(std::move(residents_.extract(&actor).mapped().actor));
+}
+
+std::vector<pinned_actor*> node_core::list_residents() const {
+  const std::lock_guard lock{registry_};
+  std::vector<pinned_actor*> all;
+  for (const auto& [actor, entry] : residents_)
+    all.push_back(entry.actor.get());
+  return all;
+}
+
+std::size_t node_core::residents() const {
+  return list_residents().size();
+}
+
+// -- Handles -------------------------------------------------------------------------------------
 
 pinned_actor& node_core::pool_actor() const {
   return *pool_;
@@ -188,9 +217,9 @@ actor_handle node_core::courier_handle() const {
   return courier_handle_;
 }
 
-actor_handle node_core::world_handle() const {
+actor_handle node_core::handle_of(const pinned_actor& actor) const {
   const std::lock_guard lock{registry_};
-  return world_handle_;
+  return residents_.at(&actor).handle;
 }
 
 actor_handle node_core::endpoint_handle(slot peer) const {
@@ -219,8 +248,8 @@ void node_core::close_all() {
     return courier_->request_stop();
   if (std::exchange(stopping_, true))
     return;
-  if (const std::lock_guard lock{registry_}; world_)
-    world_->request_stop();
+  for (pinned_actor* each : list_residents())
+    each->request_stop();
   loop().run_actors();
   takes_sends_ = false;
   pool_->request_stop();
@@ -251,14 +280,14 @@ void node_core::finish_stop() {
   // The channels go before their transports.
   loop().collect_garbage();
   switchboard_.reset();
-  pinned_actor* communicator = nullptr;
   {
     const std::lock_guard lock{registry_};
-    pool_handle_ = courier_handle_ = world_handle_ = nullptr;
-    communicator = world_.get();
+    pool_handle_ = courier_handle_ = nullptr;
+    for (auto& [actor, entry] : residents_)
+      entry.handle = nullptr;
   }
-  if (communicator != nullptr)
-    communicator->quit();
+  for (pinned_actor* each : list_residents())
+    each->quit();
   courier_->quit();
   pool_->quit();
   stopped_.store(true, std::memory_order_release);

@@ -1,182 +1,203 @@
 #include "communicator_actor.hpp"
 
-#include "node_core.hpp"
-
 #include <fmt/core.h>
-
-#include <algorithm>
 
 namespace tutti::detail {
 
 namespace {
 
-constexpr std::uint64_t largest_segment = 2 << 20;
-constexpr std::size_t cached_schedules = 64;
+// A rank that has left may have done so because of a failure, of which the news is on its way.
+constexpr duration time_for_news = std::chrono::milliseconds{30};
 
 } // namespace
 
-communicator_actor::communicator_actor(node_core& node, context_id context)
-    : pinned("tutti.communicator", node.loop()), node_(node), context_(context),
-      runner_(node, *this), notices_(node, context) {}
+communicator_actor::communicator_actor(node_core& node, rank_table ranks)
+    : pinned("tutti.communicator", node.loop()), node_(node), ranks_(std::move(ranks)),
+      routes_(*this) {}
 
 // -- Running -------------------------------------------------------------------------------------
 
 void communicator_actor::run() {
-  drain<message_ended, start>();
+  drain<returned, start>();
 }
 
 void communicator_actor::handle(start& message) {
-  if (stopped_)
-    return message.op.fail(errc::stopped, "the communicator has stopped");
-  calls_.push_back(message.op);
-  notices_.listen(*this);
-  advance();
+  auto& call = static_cast<collective&>(message.op);
+  if (stopped_) [[unlikely]]
+    return call.fail(errc::stopped, "the communicator has stopped");
+  if (!call.keyed())
+    call.name = inquiry_.enter(call.shape.agreed);
+  if (!life_.begun()) [[unlikely]]
+    prepare_for(call);
+  calls_.start(call);
 }
 
-void communicator_actor::handle(message_ended& message) {
-  if (message.op.traffic_class == traffic::control) {
-    const operation_ref notice{&message.op, false};
-    if (auto news = notices_.read(*notice))
-      abandon(std::move(*news));
-    return;
-  }
-  const auto ended = runner_.take(message.op);
-  if (!broken_ && !suspicion_) {
-    if (ended->failure() == nullptr && runner_.as_planned(*ended)) {
-      runner_.go_on_after(*ended);
-    } else {
-      suspicion_ = diagnose(*ended);
-      loop().defer(next_step_);
-    }
-  }
-  advance();
+// Not before, so that a communicator that is used only for messages costs its peers nothing.
+[[gnu::noinline]] void communicator_actor::prepare_for(const collective& call) {
+  if (!std::exchange(listening_, true))
+    notices_.listen();
+  if (!call.shape.direct && !broken_)
+    life_.begin();
+}
+
+void communicator_actor::start_own(collective& call) {
+  call.name = {call_id::series::internal, own_calls_++};
+  call.watcher = this;
+  ++own_pending_;
+  calls_.start(call);
+}
+
+void communicator_actor::on_providers_ready() {
+  if (!routes_.bids().empty())
+    notices_.watch_acquaintances();
+  calls_.open();
+}
+
+void communicator_actor::handle(returned& message) {
+  calls_.finish(message.work);
+  if (freed_ || stopped_) [[unlikely]]
+    wind_down();
 }
 
 void communicator_actor::handle(resume&) {
-  if (suspicion_)
-    abandon(*suspicion_);
-  advance();
+  calls_.resume();
+  wind_down();
 }
 
-void communicator_actor::advance() {
-  if (broken_)
-    return fail_calls();
-  while (!calls_.empty() && !next_step_.is_linked()) {
-    if (!running_)
-      start_segment();
-    if (!runner_.finished())
-      return;
-    finish_segment();
+void communicator_actor::handle(ended& message) {
+  if (message.op.kind == operation_kind::collective) {
+    const operation_ref own{&message.op, false};
+    --own_pending_;
+    if (!broken_)
+      life_.go_on();
+  } else if (const slot from = message.op.address.peer;
+             const auto text = notices_.take(message.op)) {
+    on_notice(from, *text);
+  } else if (!broken_ && !life_.ending()) {
+    inquiry_.look_for_losses();
   }
-}
-
-void communicator_actor::start_segment() {
-  const collective& op = current();
-  const signature& call = op.call;
-  segment_size_ = std::min(call.size - segment_start_, largest_segment);
-  schedule_runner::job job{.plan = &schedule_for({call.kind, static_cast<int>(node_.self()),
-                                                  static_cast<int>(node_.peers().size()), call.root,
-                                                  segment_size_, call.how.element_size()}),
-                           .input = op.input.slice(segment_start_, segment_size_),
-                           .output = op.data.slice(segment_start_, segment_size_),
-                           .kernel = call.how,
-                           .address = {.context = context_, .tag = sequence_++},
-                           .word = call.word()};
-  staged_ = call.kind == collective_kind::allreduce &&
-            !(job.input.contiguous() && job.output.contiguous());
-  if (staged_) {
-    staging_.resize(segment_size_);
-    job.input.read(0, staging_);
-    job.input = job.output = {staging_.data(), segment_size_};
-  }
-  running_ = true;
-  runner_.start(job);
-}
-
-void communicator_actor::finish_segment() {
-  collective& op = current();
-  running_ = false;
-  if (staged_)
-    op.data.write(segment_start_, staging_);
-  segment_start_ += segment_size_;
-  if (segment_start_ < op.call.size)
-    return loop().defer(next_step_);
-  segment_start_ = 0;
-  ++completed_;
-  take_front(calls_).succeed();
-}
-
-const schedule& communicator_actor::schedule_for(const problem& given) {
-  const auto found = std::ranges::find(schedules_, given, &cached_schedule::given);
-  if (found == schedules_.end()) {
-    ++schedules_built_;
-    schedules_.push_front({given, plan(given)});
-    if (schedules_.size() > cached_schedules)
-      schedules_.pop_back();
-  } else if (found != schedules_.begin()) {
-    schedules_.splice(schedules_.begin(), schedules_, found);
-  }
-  return schedules_.front().plan;
+  wind_down();
 }
 
 // -- Failing -------------------------------------------------------------------------------------
 
-breakdown communicator_actor::diagnose(const operation& message) {
-  const auto culprit = static_cast<int>(message.address.peer);
-  const auto who = node_.peers().describe(message.address.peer);
-  const error* why = message.failure();
-  if (why != nullptr && why->code() != errc::truncated)
-    return {{why->code(), fmt::format("{}: {}", who, why->cause())}, culprit};
-  return {
-      {errc::mismatch, fmt::format("{} and rank {} differ in the {}", who, index_of(node_.self()),
-                                   current().call.difference(message.word))},
-      culprit};
+void communicator_actor::on_notice(slot from, const notice& text) {
+  if (text.about == notice::subject::breakdown)
+    abandon(notices::breakdown_in(text));
+  else if (text.about == notice::subject::question && !broken_)
+    inquiry_.on_question(from, text);
+  else if (text.about == notice::subject::answer)
+    inquiry_.on_answer(from, text);
+}
+
+void communicator_actor::handle(suspected& message) {
+  const auto is_final = [](const breakdown& news) {
+    return news.why.code != errc::peer_left && news.why.code != errc::unreachable;
+  };
+  if (broken_ || (suspicion_ && (is_final(*suspicion_) || !is_final(message.news))))
+    return;
+  suspicion_ = std::move(message.news);
+  loop().start(suspicion_limit_, is_final(*suspicion_) ? duration{} : time_for_news);
+}
+
+void communicator_actor::handle(suspicion_due&) {
+  abandon(*suspicion_);
+  wind_down();
+}
+
+void communicator_actor::handle(patrol_due&) {
+  if (!broken_ && !life_.ending())
+    inquiry_.patrol();
+}
+
+void communicator_actor::handle(answers_due&) {
+  inquiry_.conclude();
+  wind_down();
 }
 
 void communicator_actor::handle(interrupted& message) {
-  if (!is_ours(message))
+  if (!is_ours(message) || broken_)
     return;
-  const auto self = static_cast<int>(node_.self());
-  const auto awaited = runner_.awaited_ranks();
-  if (message.why != interruption::deadline)
-    return abandon({{errc::cancelled, fmt::format("rank {} cancelled a collective", self)}, self});
-  auto cause = fmt::format("a deadline passed on rank {}", self);
-  if (!awaited.empty())
-    cause += ", which waited for " + node_.peers().describe(slot(awaited.front().value()));
-  abandon({{errc::timed_out, std::move(cause)}, awaited.empty() ? self : awaited.front()});
-}
-
-void communicator_actor::handle(stop&) {
-  stopped_ = true;
-  const auto self = static_cast<int>(node_.self());
-  if (!calls_.empty())
-    abandon({{errc::cancelled, fmt::format("rank {} stopped during a collective", self)}, self});
+  if (message.why == interruption::deadline)
+    return inquiry_.on_deadline(std::move(message.op));
+  abandon({{errc::cancelled, fmt::format("rank {} cancelled a collective", index_of(node_.self()))},
+           node_.self()});
+  wind_down();
 }
 
 void communicator_actor::abandon(breakdown news) {
   if (broken_)
     return;
   broken_ = std::move(news);
-  // Once the endpoints are closing, that tells the others.
-  if (node_.takes_sends())
-    notices_.spread(*broken_, runner_.partners());
-  runner_.abandon_messages();
-  fail_calls();
+  // Once we are leaving, the others may still be finishing calls that need nothing more from us.
+  if (!life_.ending())
+    notices_.spread(*broken_);
+  suspicion_limit_.stop();
+  inquiry_.stop();
+  for (station* each : stages_)
+    each->abandon();
+  calls_.abandon(*broken_);
 }
 
-// The messages borrow the call's memory, so they have to end first.
-void communicator_actor::fail_calls() {
-  while (runner_.quiet() && !calls_.empty())
-    take_front(calls_).fail(broken_->why, broken_->culprit);
+// -- Ending --------------------------------------------------------------------------------------
+
+void communicator_actor::handle(stop&) {
+  stopped_ = true;
+  if (calls_.pending() != 0)
+    abandon(suspicion_.value_or(
+        breakdown{{errc::cancelled,
+                   fmt::format("rank {} stopped during a collective", index_of(node_.self()))},
+                  node_.self()}));
+  wind_down();
+}
+
+void communicator_actor::handle(freed&) {
+  freed_ = true;
+  wind_down();
+}
+
+[[gnu::noinline]] void communicator_actor::wind_down() {
+  if (!(freed_ || stopped_) || dismissed_ || calls_.pending() != 0 || own_pending_ != 0)
+    return;
+  const bool over = life_.end(!broken_ && !stopped_);
+  inquiry_.stop();
+  if (!over || !freed_ || !notices_.close())
+    return;
+  dismissed_ = true;
+  next_step_.unlink();
+  suspicion_limit_.stop();
+  while (!stages_.empty())
+    remove_stage(*stages_.back());
+  node_.dismiss(*this);
+}
+
+void communicator_actor::remove_stage(station& idle) {
+  std::erase(stages_, &idle);
+  node_.dismiss(idle.actor());
+}
+
+// The world's context is 0 in every process, and it lasts as long as its node.
+tenancy::~tenancy() {
+  if (actor.ranks().context() != context_id::world && !node->stopped())
+    node->threads().submit(
+        {[](void* held) {
+           static_cast<communicator_actor*>(held)->post<communicator_actor::freed>();
+         },
+         &actor});
 }
 
 void communicator_actor::report(state_report& out) const {
-  out["size"] = node_.peers().size();
-  out["pending"] = calls_.size();
-  out["completed"] = completed_;
-  out["schedules_built"] = schedules_built_;
-  out["tasks_run"] = runner_.tasks_run();
+  out["size"] = static_cast<std::uint64_t>(ranks_.size);
   out["failure"] = broken_ ? broken_->why.cause : "";
+  out["fallback"] = life_.fallback();
+  calls_.report(out);
+  routes_.report(out);
+  for (station* each : stages_) {
+    const std::string_view name = each->actor().name();
+    for (auto& [key, value] : each->actor().state())
+      if (key != "actor")
+        out[fmt::format("{}_{}", name.substr(name.rfind('.') + 1), key)] = std::move(value);
+  }
 }
 
 } // namespace tutti::detail

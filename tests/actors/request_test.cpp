@@ -2,7 +2,7 @@
 
 #include "support/checks.hpp"
 
-#include <tutti/tutti.hpp>
+#include <tutti/communicator.hpp>
 
 #include <future>
 #include <thread>

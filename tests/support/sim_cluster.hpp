@@ -4,25 +4,29 @@
 #include "sim.hpp"
 #include "support/checks.hpp"
 
-#include <tutti/tutti.hpp>
+#include <tutti/communicator.hpp>
 
 namespace tutti::test {
 
 /// The real actors of several nodes over `sim`, stepped on this thread in virtual time.
 class sim_cluster {
 public:
+  /// `homes` has a letter for each rank's host. Without it, no two ranks share one.
   explicit sim_cluster(int ranks, detail::sim::conditions weather = {},
-                       const detail::config& values = {})
+                       const detail::config& values = {}, std::string_view homes = {})
       : network_(time_, weather) {
     const auto system = detail::make_actor_system();
     std::vector<detail::node_core::parts> all(ranks);
     detail::directory peers;
-    const auto host = peers.add_host("sim");
+    std::map<int, detail::directory::host_id> hosts;
     for (int i = 0; i < ranks; ++i) {
       const auto place = static_cast<detail::slot>(i);
       all[i] = {values, system, detail::engine::make(time_, {}).value(), {{.from = {place}}, "s"}};
       all[i].transports.push_back(network_.open(*all[i].context->loop, place));
-      peers.add(host, detail::directory::card(all[i].transports));
+      const auto [host, fresh] = hosts.try_emplace(homes.empty() ? i : homes[i]);
+      if (fresh)
+        host->second = peers.add_host(homes.empty() ? "sim" : std::string{homes[i]});
+      peers.add(host->second, detail::directory::card(all[i].transports));
     }
     for (auto& parts : all) {
       parts.peers = peers;

@@ -6,6 +6,7 @@ namespace tutti {
 
 /// Describes a message that was received or probed.
 struct status {
+  /// In the communicator.
   rank source;
   tutti::tag tag;
   byte_count size;

@@ -7,9 +7,11 @@ namespace tutti::detail {
 
 namespace {
 
-void describe_message(operation& op, const envelope& address, std::uint64_t size) {
+// A user's message has its sender's rank in the communicator as its word.
+void describe_message(operation& op, const envelope& address, std::uint64_t word,
+                      std::uint64_t size) {
   op.address = address;
-  op.found = {static_cast<int>(address.peer), tag{static_cast<std::uint32_t>(address.tag)},
+  op.found = {static_cast<int>(word), tag{static_cast<std::uint32_t>(address.tag)},
               byte_count{size}};
 }
 
@@ -47,7 +49,7 @@ void match_queue::start(operation& op) {
   if (op.kind == operation_kind::matched_receive)
     return receive_claimed(op);
   if (auto* message = static_cast<held*>(messages_.find(op.address))) {
-    describe_message(op, message->address, message->data.size);
+    describe_message(op, message->address, message->word, message->data.size);
     if (op.kind == operation_kind::probe)
       return op.succeed();
     messages_.remove(*message);
@@ -64,7 +66,7 @@ void match_queue::receive_claimed(operation& op) {
   if (!claim || claim.mapped() == nullptr)
     return op.fail(errc::peer_gave_up, "the sender gave up");
   held& message = *claim.mapped();
-  describe_message(op, message.address, message.data.size);
+  describe_message(op, message.address, message.word, message.data.size);
   give(message, op);
 }
 
@@ -77,7 +79,7 @@ bool match_queue::on_eager(slot peer, const frame& arrived) {
     return keep_eager(peer, arrived);
   const auto data = arrived.payload();
   unpost(*op);
-  describe_message(*op, address, data.size());
+  describe_message(*op, address, arrived.header().word, data.size());
   ++matched_count_;
   senders_.refund(peer, credit::eager_cost(data.size()));
   deliver(*op, arrived.header().word, data);
@@ -93,7 +95,7 @@ bool match_queue::on_eager(slot peer, const frame& arrived) {
     return false;
   held& message = hold(address, arrived.header().word, {.size = data.size()}, cost);
   store_.store(message.parcel, data);
-  place(message, take_receiver(address, data.size()));
+  place(message, take_receiver(address, message.word, data.size()));
   return true;
 }
 
@@ -127,7 +129,7 @@ bool match_queue::on_announce(slot peer, const frame& arrived) {
   if (!data || data->id == 0 || !senders_.hold(peer, cost))
     return false;
   const auto address = envelope_of(arrived.header(), peer);
-  operation* taker = take_receiver(address, data->size);
+  operation* taker = take_receiver(address, arrived.header().word, data->size);
   place(hold(address, arrived.header().word, *data, cost), taker);
   return true;
 }
@@ -145,7 +147,7 @@ bool match_queue::on_offer(slot peer, const frame& arrived) {
   if (!wanted)
     return true;
   unpost(*op);
-  describe_message(*op, address, offer->message.size);
+  describe_message(*op, address, arrived.header().word, offer->message.size);
   if (taken)
     place(hold(address, arrived.header().word, offer->message, {}), op);
   else
@@ -175,10 +177,11 @@ void match_queue::on_called_back(slot peer, const frame_header& header) {
 }
 
 /// The oldest receive that takes this message, if any. Older probes see it on the way.
-operation* match_queue::take_receiver(const envelope& address, std::uint64_t size) {
+operation* match_queue::take_receiver(const envelope& address, std::uint64_t word,
+                                      std::uint64_t size) {
   while (auto* op = static_cast<operation*>(receives_.find(address))) {
     unpost(*op);
-    describe_message(*op, address, size);
+    describe_message(*op, address, word, size);
     if (op->kind != operation_kind::probe)
       return op;
     op->succeed();

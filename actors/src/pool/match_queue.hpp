@@ -52,7 +52,7 @@ private:
   bool on_announce(slot peer, const frame& arrived);
   bool on_offer(slot peer, const frame& arrived);
   void on_called_back(slot peer, const frame_header& header);
-  operation* take_receiver(const envelope& address, std::uint64_t size);
+  operation* take_receiver(const envelope& address, std::uint64_t word, std::uint64_t size);
   held& hold(const envelope& address, std::uint64_t word, const announcement& data, credit cost);
   void place(held& message, operation* taker);
   void give(held& message, operation& op);

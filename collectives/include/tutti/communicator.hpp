@@ -1,5 +1,8 @@
 #pragma once
 
+#include <tutti/call_options.hpp>
+#include <tutti/detail/collective_kind.hpp>
+#include <tutti/detail/operand.hpp>
 #include <tutti/matched_message.hpp>
 #include <tutti/node.hpp>
 #include <tutti/reducer.hpp>
@@ -9,11 +12,20 @@ namespace tutti {
 
 namespace detail {
 class communicator_actor;
+struct tenancy;
+struct creation;
+
+/// What a collective with that output yields.
+template <class Output>
+using request_for = request<handed_back_t<unparted_t<Output>>>;
 } // namespace detail
 
 /// A group of ranks that exchange tagged messages and take part in collectives. It is a handle:
 /// copies mean the same communicator, and any thread or actor may use it. No method blocks.
 /// `buffers.hpp` lists the forms that a buffer can take.
+///
+/// Dropping the last copy frees the communicator once its work has ended. Errors name processes by
+/// their ranks in the job.
 class communicator {
 public:
   /// All ranks of the job.
@@ -21,6 +33,12 @@ public:
 
   tutti::rank rank() const { return rank_; }
   int size() const { return size_; }
+
+  /// The size of the other group if there are two, else 0. Messages and roots then name its ranks.
+  int remote_size() const;
+
+  /// The ranks that its members have in the job: those of our group, and then of the other.
+  std::vector<tutti::rank> job_ranks() const;
 
   // -- Messages. Of two from one sender that fit a receive, it gets the one sent first. ----------
 
@@ -58,56 +76,170 @@ public:
   /// Ends when every earlier send to `to` has ended and that rank's runtime has the data.
   request<void> flush(tutti::rank to, deadline limit = {}) const;
 
-  // -- Collectives. Every rank calls the same ones in the same order. When one fails or is --------
-  // -- cancelled, it and all later ones fail on every rank; messages go on. ----------------------
+  // -- Collectives. Every rank calls those without a key in the same order. When one fails or is --
+  // -- cancelled, all that have not ended fail on every rank; messages go on. An output that was --
+  // -- moved in is handed back. A buffer that a rank has no use for may be empty. -----------------
 
-  request<void> barrier(deadline limit = {}) const;
+  request<void> barrier(call_options options = {}) const;
 
   /// Copies `data` of rank `root` into `data` of all others.
   template <detail::writable Buffer>
-  request<detail::handed_back_t<Buffer>> broadcast(tutti::rank root, Buffer&& data,
-                                                   deadline limit = {}) const {
-    return request<detail::handed_back_t<Buffer>>{
-        start_broadcast(root, detail::lend(std::forward<Buffer>(data)), limit)};
+  detail::request_for<Buffer> broadcast(tutti::rank root, Buffer&& data,
+                                        call_options options = {}) const {
+    return start(kind::broadcast, root, in_place, std::forward<Buffer>(data), {}, options);
   }
 
-  /// Replaces each element of `data` by its reduction over all ranks. Every rank gets the same
-  /// bits.
-  template <detail::writable Buffer, detail::reducer_for<detail::element_t<Buffer>> Reducer>
-  request<detail::handed_back_t<Buffer>> allreduce(Buffer&& data, const Reducer& how,
-                                                   deadline limit = {}) const {
-    return request<detail::handed_back_t<Buffer>>{
-        start_allreduce(nullptr, detail::lend(std::forward<Buffer>(data)),
-                        detail::bind<detail::element_t<Buffer>>(how), limit)};
+  /// Combines the ranks' inputs, element by element, into the root's output.
+  template <class Input, detail::writable Output,
+            detail::reducer_for<detail::value_t<Output>> Reducer>
+    requires detail::input_for<Input, Output>
+  detail::request_for<Output> reduce(tutti::rank root, Input&& input, Output&& output,
+                                     const Reducer& how, call_options options = {}) const {
+    return start(kind::reduce, root, std::forward<Input>(input), std::forward<Output>(output),
+                 detail::bind<detail::value_t<Output>>(how), options);
   }
 
-  /// The same from `input` into `output`. Both are borrowed, and do not overlap in part.
-  template <detail::readable Input, detail::writable Output,
-            detail::reducer_for<detail::element_t<Output>> Reducer>
-    requires(!detail::owned<Input> && !detail::owned<Output> &&
-             std::is_same_v<const detail::element_t<Input>, const detail::element_t<Output>>)
-  request<void> allreduce(Input&& input, Output&& output, const Reducer& how,
-                          deadline limit = {}) const {
-    const auto source = detail::borrow(input);
-    return request<void>{start_allreduce(&source, detail::borrow(output),
-                                         detail::bind<detail::element_t<Output>>(how), limit)};
+  /// The same into every rank's output. All get the same bits.
+  template <class Input, detail::writable Output,
+            detail::reducer_for<detail::value_t<Output>> Reducer>
+    requires detail::input_for<Input, Output>
+  detail::request_for<Output> allreduce(Input&& input, Output&& output, const Reducer& how,
+                                        call_options options = {}) const {
+    return start(kind::allreduce, 0, std::forward<Input>(input), std::forward<Output>(output),
+                 detail::bind<detail::value_t<Output>>(how), options);
   }
+
+  /// Short for `allreduce(in_place, data, how)`.
+  template <detail::writable Buffer, detail::reducer_for<detail::value_t<Buffer>> Reducer>
+  detail::request_for<Buffer> allreduce(Buffer&& data, const Reducer& how,
+                                        call_options options = {}) const {
+    return allreduce(in_place, std::forward<Buffer>(data), how, options);
+  }
+
+  /// Rank i gets the reduction of ranks 0 to i.
+  template <class Input, detail::writable Output,
+            detail::reducer_for<detail::value_t<Output>> Reducer>
+    requires detail::input_for<Input, Output>
+  detail::request_for<Output> scan(Input&& input, Output&& output, const Reducer& how,
+                                   call_options options = {}) const {
+    return start(kind::scan, 0, std::forward<Input>(input), std::forward<Output>(output),
+                 detail::bind<detail::value_t<Output>>(how), options);
+  }
+
+  /// Rank i gets the reduction of ranks 0 to i - 1. The output of rank 0 stays as it is.
+  template <class Input, detail::writable Output,
+            detail::reducer_for<detail::value_t<Output>> Reducer>
+    requires detail::input_for<Input, Output>
+  detail::request_for<Output> exscan(Input&& input, Output&& output, const Reducer& how,
+                                     call_options options = {}) const {
+    return start(kind::exscan, 0, std::forward<Input>(input), std::forward<Output>(output),
+                 detail::bind<detail::value_t<Output>>(how), options);
+  }
+
+  // In those below, if one rank passes a buffer `in_parts`, all do, even if theirs is not used. In
+  // place, the one buffer has all parts, and a rank's own is its input or its output.
+
+  /// Rank i's input becomes part i of the root's output.
+  template <class Input, detail::writable_parts Output>
+    requires detail::input_for<Input, Output>
+  detail::request_for<Output> gather(tutti::rank root, Input&& input, Output&& output,
+                                     call_options options = {}) const {
+    return start(kind::gather, root, std::forward<Input>(input), std::forward<Output>(output), {},
+                 options);
+  }
+
+  /// Part i of the root's input becomes rank i's output.
+  template <class Input, detail::writable_parts Output>
+    requires detail::parts_for<Input, Output>
+  detail::request_for<Output> scatter(tutti::rank root, Input&& input, Output&& output,
+                                      call_options options = {}) const {
+    return start(kind::scatter, root, std::forward<Input>(input), std::forward<Output>(output), {},
+                 options);
+  }
+
+  /// Rank i's input becomes part i of every output.
+  template <class Input, detail::writable_parts Output>
+    requires detail::input_for<Input, Output>
+  detail::request_for<Output> allgather(Input&& input, Output&& output,
+                                        call_options options = {}) const {
+    return start(kind::allgather, 0, std::forward<Input>(input), std::forward<Output>(output), {},
+                 options);
+  }
+
+  /// Part j of rank i's input becomes part i of rank j's output.
+  template <class Input, detail::writable_parts Output>
+    requires detail::parts_for<Input, Output>
+  detail::request_for<Output> alltoall(Input&& input, Output&& output,
+                                       call_options options = {}) const {
+    return start(kind::alltoall, 0, std::forward<Input>(input), std::forward<Output>(output), {},
+                 options);
+  }
+
+  /// Rank i gets the reduction of part i of all inputs.
+  template <class Input, detail::writable_parts Output,
+            detail::reducer_for<detail::value_t<Output>> Reducer>
+    requires detail::parts_for<Input, Output>
+  detail::request_for<Output> reduce_scatter(Input&& input, Output&& output, const Reducer& how,
+                                             call_options options = {}) const {
+    return start(kind::reduce_scatter, 0, std::forward<Input>(input), std::forward<Output>(output),
+                 detail::bind<detail::value_t<Output>>(how), options);
+  }
+
+  // -- New communicators. Each of these is a collective of this one. ------------------------------
+
+  /// The same ranks, with messages and collectives of their own.
+  request<communicator> duplicate(call_options options = {}) const;
+
+  /// The ranks that pass the same `colour`, by rising `order` and then by rank. Of two groups, each
+  /// is split; a colour that only one of them has makes a communicator of one group.
+  request<communicator> split(int colour, int order = 0, call_options options = {}) const;
+  request<communicator> split(locality by, int order = 0, call_options options = {}) const;
+
+  /// The ranks `chosen`, in that order. Only they call it, so it needs a key.
+  request<communicator> subset(std::span<const tutti::rank> chosen, tutti::key name,
+                               deadline limit = {}) const;
+
+  /// Two groups, of which the caller is in `ours`. Only they call it, each with the lists the other
+  /// way round.
+  request<communicator> pair(std::span<const tutti::rank> ours, std::span<const tutti::rank> theirs,
+                             tutti::key name, deadline limit = {}) const;
+
+  /// Both groups as one. A group that passes `last`, while the other does not, comes last.
+  request<communicator> merge(bool last, call_options options = {}) const;
 
   /// The communicator's actor, which answers like `node::pool_actor`. Null once the node stops.
   caf::actor actor() const;
 
 private:
-  explicit communicator(std::shared_ptr<detail::node_core> node);
+  friend class detail::communicator_actor;
+  friend struct detail::creation;
+  using kind = detail::collective_kind;
 
+  explicit communicator(std::shared_ptr<const detail::tenancy> held);
+
+  template <class Input, class Output>
+  detail::request_for<Output> start(kind what, tutti::rank root, Input&& input, Output&& output,
+                                    detail::reduction&& how, const call_options& options) const {
+    auto target = detail::lend_operand(std::forward<Output>(output));
+    if constexpr (std::is_same_v<std::remove_cvref_t<Input>, in_place_t>) {
+      return detail::request_for<Output>{
+          start_collective(what, root, nullptr, target, std::move(how), options)};
+    } else {
+      auto source = detail::lend_operand(std::forward<Input>(input));
+      return detail::request_for<Output>{
+          start_collective(what, root, &source, target, std::move(how), options)};
+    }
+  }
+
+  detail::request_base start_collective(kind what, tutti::rank root, detail::operand* input,
+                                        detail::operand& output, detail::reduction&& how,
+                                        const call_options& options) const;
   detail::request_base start_send(tutti::rank to, tag label, detail::loan&& data, bool synchronous,
                                   deadline limit) const;
   detail::request_base start_receive(source_filter from, tag_filter label, detail::loan&& into,
                                      deadline limit) const;
-  detail::request_base start_broadcast(tutti::rank root, detail::loan&& data, deadline limit) const;
-  detail::request_base start_allreduce(const detail::loan* input, detail::loan&& output,
-                                       detail::reduction how, deadline limit) const;
 
-  std::shared_ptr<detail::node_core> node_;
+  std::shared_ptr<const detail::tenancy> held_;
   detail::communicator_actor* actor_;
   tutti::rank rank_;
   int size_;

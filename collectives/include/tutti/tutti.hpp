@@ -1,6 +1,8 @@
 #pragma once
 
-// All of Tutti. It includes no header of CAF: a program with actors includes those itself.
+// All of Tutti. Code without actors compiles faster with `communicator.hpp` alone, which includes
+// no header of CAF.
 
 #include <tutti/communicator.hpp>
 #include <tutti/node.hpp>
+#include <tutti/remote.hpp>

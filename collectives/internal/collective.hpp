@@ -1,0 +1,121 @@
+#pragma once
+
+#include "operation.hpp"
+#include "rank_table.hpp"
+#include "schedule.hpp"
+#include "signature.hpp"
+
+#include <tutti/reducer.hpp>
+
+#include <list>
+
+namespace tutti::detail {
+
+struct route;
+
+/// Names a call on all ranks alike.
+class call_id {
+public:
+  enum class series : std::uint8_t { in_order, by_key, internal };
+
+  call_id() = default;
+  explicit call_id(std::uint64_t bits) : bits_(bits) {}
+  call_id(series of, std::uint32_t number)
+      : bits_(static_cast<std::uint64_t>(of) << 62 | std::uint64_t{number} << 30) {}
+
+  series of() const { return static_cast<series>(bits_ >> 62); }
+  std::uint32_t number() const { return static_cast<std::uint32_t>(bits_ >> 30); }
+  std::uint64_t bits() const { return bits_; }
+
+  /// Both counts wrap round, long after the messages with the same tag have been matched.
+  std::uint64_t tag(std::uint32_t fragment, std::uint32_t ordinal = 0) const {
+    return bits_ | (fragment & 0xffff) << 14 | (ordinal & 0x3fff);
+  }
+
+  friend auto operator<=>(call_id, call_id) = default;
+
+private:
+  std::uint64_t bits_ = 0;
+};
+
+/// All that the way of a call through the stages depends on.
+struct call_shape {
+  signature agreed;
+  problem task;
+  /// Whether it goes point to point at once, a fragment at a time, and takes no bank.
+  bool direct = false;
+  /// Whether the algorithm must be one for which it does not matter which rank comes first.
+  bool any_first = false;
+
+  friend bool operator==(const call_shape&, const call_shape&) = default;
+};
+
+/// A call's input or output.
+struct buffer_parts {
+  /// Part 0 if all are alike, and the others follow it.
+  region first;
+  const region* each = nullptr;
+
+  region operator[](int part) const {
+    return each != nullptr ? each[part] : first.slice(part * first.size, first.size);
+  }
+};
+
+/// One call of a collective. Its `data` has a size only if the call borrows memory.
+struct collective : operation {
+  /// What few calls need to keep.
+  struct belongings : pooled {
+    std::unique_ptr<holder> input_owner;
+    std::list<layout> layouts;
+    std::list<std::vector<region>> parts;
+    /// The ranks that take part, if they are not the communicator's.
+    team members;
+  };
+
+  /// A keyed call that takes banks is first announced to rank 0, which gives it its turn.
+  enum class phase : std::uint8_t { announcing, awaiting_turn, running };
+
+  explicit collective(node_core& home)
+      : operation(home, operation_kind::collective, traffic::collective,
+                  {.peer = envelope::any_peer}) {}
+
+  std::string describe() const override { return std::string{name_of(shape.task.kind)}; }
+
+  /// Ends the call, once all its fragments have been through.
+  virtual void conclude() { succeed(); }
+
+  belongings& keep() {
+    if (!kept)
+      kept = std::make_unique<belongings>();
+    return *kept;
+  }
+
+  bool keyed() const { return name.of() == call_id::series::by_key; }
+
+  call_shape shape;
+  buffer_parts input;
+  buffer_parts output;
+  reduction how;
+  call_id name;
+  std::unique_ptr<belongings> kept;
+
+  // The dispatcher's.
+  route* way = nullptr;
+  std::uint64_t dispatched = 0;
+  std::uint32_t fragments_made = 0;
+  std::uint32_t fragments_out = 0;
+  phase now = phase::running;
+};
+
+/// Why a communicator's collectives have ended for good.
+struct breakdown {
+  fault why;
+  slot culprit;
+};
+
+breakdown mismatch_with(node_core& node, slot peer, signature theirs, signature ours);
+
+/// `why` an operation with `peer` failed.
+breakdown loss_of(node_core& node, slot peer, const error& why);
+
+} // namespace tutti::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "envelope.hpp"
+
+#include <span>
+#include <vector>
+
+namespace tutti::detail {
+
+/// A rank of a communicator. Each process numbers its communicators itself, so making one needs no
+/// agreement, and a message carries its receiver's number.
+struct member {
+  slot place;
+  context_id context;
+};
+
+/// Those who run a schedule together, in the order in which it numbers them.
+using team = std::vector<member>;
+
+/// The ranks of a communicator as one of them sees them.
+struct rank_table {
+  /// Our own group, and then the other if there are two.
+  team members;
+  int self = 0;
+  int size = 0;
+
+  int everybody() const { return static_cast<int>(members.size()); }
+  int remote_size() const { return everybody() - size; }
+  context_id context() const { return members[self].context; }
+
+  /// Those that messages and roots name.
+  std::span<const member> peers() const {
+    return std::span{members}.subspan(remote_size() == 0 ? 0 : size);
+  }
+};
+
+} // namespace tutti::detail

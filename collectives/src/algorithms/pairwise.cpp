@@ -1,0 +1,45 @@
+#include "algorithms/recipes.hpp"
+#include "algorithms/tree.hpp"
+
+namespace tutti::detail {
+
+// In round r, the ranks whose numbers add up to r swap their parts for each other. Only a few
+// rounds run at once, so that no rank is flooded. Cost: ceil(P / 4) steps, (P - 1) n bytes.
+void alltoall_pairwise(script& plan) {
+  const piece saved = plan.scratch(plan.in_place ? pairwise_window : 0);
+  std::vector received(pairwise_window, script::no_task);
+  for (int round = 0; round < plan.ranks; ++round) {
+    const int peer = (round - plan.self + plan.ranks) % plan.ranks;
+    if (peer == plan.self)
+      continue;
+    const int lane = round % pairwise_window;
+    const piece ours = plan.input(peer);
+    const piece leaving = plan.in_place ? plan.run_of(saved, lane).as_long_as(ours) : ours;
+    plan.copy(leaving, ours);
+    plan.order(received[lane], plan.send(peer, leaving));
+    received[lane] = plan.receive(peer, plan.output(peer));
+  }
+  plan.copy(plan.output(plan.self), plan.input(plan.self));
+}
+
+// Each rank gets its part of every other, and reduces them itself.
+// Cost: one step, (P - 1) n bytes.
+void reduce_scatter_pairwise(script& plan) {
+  const piece inboxes = plan.scratch(plan.ranks);
+  const auto inbox = [&](int rank) { return plan.run_of(inboxes, rank).as_long_as(plan.output()); };
+  for (int distance = 1; distance < plan.ranks; ++distance) {
+    plan.send(plan.ahead(distance), plan.input(plan.ahead(distance)));
+    plan.receive(plan.ahead(-distance), inbox(plan.ahead(-distance)));
+  }
+  plan.copy(inbox(plan.self), plan.input(plan.self));
+  const auto merge = [&](int low, int high) { plan.reduce(inbox(low), inbox(low), inbox(high)); };
+  const seating room{plan.ranks};
+  for (int pair = 0; pair < room.pairs; ++pair)
+    merge(2 * pair, 2 * pair + 1);
+  for (int width = 1; width < room.seats; width *= 2)
+    for (int seat = 0; seat < room.seats; seat += 2 * width)
+      merge(room.first_in(seat), room.first_in(seat + width));
+  plan.copy(plan.output(), inbox(0));
+}
+
+} // namespace tutti::detail

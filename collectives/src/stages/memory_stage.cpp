@@ -1,0 +1,268 @@
+#include "stages/memory_stage.hpp"
+
+#include "prefetch.hpp"
+
+namespace tutti::detail {
+
+memory_stage::memory_stage(const char* name, communicator_actor& home, std::vector<slot> members,
+                           int self, std::shared_ptr<std::byte> memory)
+    : stage_actor(name, home), members_(std::move(members)), self_(self),
+      memory_(std::move(memory)), exchange_(*home.node().sharing()),
+      tracks_{track{home.node().values()}, track{home.node().values()}},
+      cell_count_(home.node().values().bank_count * banks::buffers_per_bank) {
+  const int ranks = static_cast<int>(members_.size());
+  const board plan{ranks, home.node().values()};
+  wishes_ = plan.wishes(memory_.get());
+  for (std::size_t index = 0; index < lane_count; ++index) {
+    track& lane = tracks_[index];
+    for (int rank = 0; rank < ranks; ++rank)
+      lane.desks.push_back(plan.desk_of(memory_.get(), index, rank));
+    for (queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect}) {
+      each->guard.stage = this;
+      each->guard.lane = &lane;
+    }
+  }
+}
+
+void memory_stage::add_leg(route& way, problem task, area from, area to) {
+  task.self = self_;
+  task.ranks = static_cast<int>(members_.size());
+  way.legs.push_back({this, task, from, to});
+}
+
+void memory_stage::run() {
+  drain<changed, arrived>();
+  loop().run_if_next(home_);
+}
+
+void memory_stage::handle(arrived& message) {
+  fragment& work = message.work;
+  if (abandoned_) [[unlikely]]
+    return hand_back(work);
+  track& lane = tracks_[static_cast<std::size_t>(work.in_lane())];
+  // Earlier stages may finish fragments in another order than they got them.
+  auto& waiting_ones = lane.for_memory.fragments;
+  auto place = waiting_ones.end();
+  while (place != waiting_ones.begin() && std::prev(place)->turn() > work.turn())
+    --place;
+  waiting_ones.insert(place, work);
+  work.progress = waiting;
+  work.next_peer = 0;
+  advance(lane);
+}
+
+void memory_stage::handle(changed& message) {
+  advance(message.lane);
+}
+
+void memory_stage::handle(resume&) {
+  for (track& lane : tracks_)
+    advance(lane);
+}
+
+// Older fragments come first, while their data is in the cache.
+[[gnu::flatten]] void memory_stage::advance(track& lane) {
+  bool moved = true;
+  while (moved && !spoilt_)
+    moved = (!lane.to_collect.fragments.empty() && collect_next(lane)) ||
+            (!lane.to_read.fragments.empty() && read_next(lane)) ||
+            (!lane.for_memory.fragments.empty() && write_next(lane));
+}
+
+// -- The phases ----------------------------------------------------------------------------------
+
+inline bool memory_stage::write_next(track& lane) {
+  fragment& work = lane.for_memory.fragments.front();
+  if (work.turn() != lane.next_turn || !take_buffer(lane, work))
+    return false;
+  ++lane.next_turn;
+  if (work.size != 0)
+    in_memory{work, lane.desks.data()}.write();
+  board::cell& ours = lane.desks[self_].cells[work.shared.number];
+  ours.signature = work.call->shape.agreed.word();
+  ours.tag = work.call->name.tag(work.index);
+  publish(lane, work, written, lane.to_read);
+  // Others read the next cell a round ago. Taking it back now keeps that off the next call's path.
+  const auto next = work.shared.number + 1;
+  prefetch_for_writing(&lane.desks[self_].cells[next < cell_count_ ? next : 0]);
+  return true;
+}
+
+inline bool memory_stage::read_next(track& lane) {
+  fragment& work = lane.to_read.fragments.front();
+  const in_memory steps{work, lane.desks.data()};
+  if (!have_come(lane, lane.to_read, steps.read_from()) || !may_reduce(work))
+    return false;
+  if (work.size != 0)
+    steps.read();
+  if (steps.in_shares())
+    publish(lane, work, reduced, lane.to_collect);
+  else
+    finish(lane, work);
+  return true;
+}
+
+[[gnu::noinline]] bool memory_stage::collect_next(track& lane) {
+  fragment& work = lane.to_collect.fragments.front();
+  const in_memory steps{work, lane.desks.data()};
+  if (!have_come(lane, lane.to_collect, steps.collected_from()))
+    return false;
+  steps.collect();
+  finish(lane, work);
+  return true;
+}
+
+/// Whether those ranks have brought the queue's first fragment as far as we have.
+inline bool memory_stage::have_come(track& lane, queue& from, in_memory::rank_range ranks) {
+  fragment& work = from.fragments.front();
+  const signature ours = work.call->shape.agreed;
+  for (int& rank = work.next_peer = std::max(work.next_peer, ranks.first); rank < ranks.end;
+       ++rank) {
+    if (rank == self_)
+      continue;
+    const board::cell& theirs = lane.desks[rank].cells[work.shared.number];
+    const auto stamp = theirs.stamp.load(std::memory_order_acquire);
+    // A rank that is at another call here has taken ours elsewhere. An inquiry will find out why.
+    if (stamp < stamp_of(work, work.progress) || theirs.tag != work.call->name.tag(work.index)) {
+      watch(from.guard, theirs.stamp, stamp, rank);
+      return false;
+    }
+    if (signature{theirs.signature} != ours && !tolerate(rank, signature{theirs.signature}, ours))
+        [[unlikely]]
+      return false;
+  }
+  from.guard.unlink();
+  return true;
+}
+
+inline void memory_stage::publish(track& lane, fragment& work, phase reached, queue& next) {
+  lane.desks[self_].cells[work.shared.number].stamp.store(stamp_of(work, reached),
+                                                          std::memory_order_release);
+  work.progress = reached;
+  work.next_peer = 0;
+  work.unlink();
+  next.fragments.push_back(work);
+  wake_sleepers();
+}
+
+inline void memory_stage::finish(track& lane, fragment& work) {
+  work.unlink();
+  lane.books.release(work.shared);
+  tell_drained(lane);
+  pass_on(work);
+}
+
+// -- Banks ---------------------------------------------------------------------------------------
+
+inline bool memory_stage::take_buffer(track& lane, fragment& work) {
+  auto size = in_memory::footprint(work.here->task, work.size);
+  if (in_memory::fits_cell(size))
+    size = 0;
+  const bool taken = lane.books.take(size, work.shared);
+  tell_drained(lane);
+  if (taken || (recycle_bank(lane) && lane.books.take(size, work.shared))) [[likely]]
+    return true;
+  bank_waits_ += std::exchange(work.next_peer, 1) == 0 ? 1 : 0;
+  return false;
+}
+
+/// Enters the barrier for each bank whose last buffer has been released.
+inline void memory_stage::tell_drained(track& lane) {
+  if (lane.books.drained() == lane.drained_told) [[likely]]
+    return;
+  lane.drained_told = lane.books.drained();
+  lane.desks[self_].drained->store(lane.drained_told, std::memory_order_release);
+  wake_sleepers();
+}
+
+/// Tests the barrier of the bank that is needed next.
+[[gnu::noinline]] bool memory_stage::recycle_bank(track& lane) {
+  auto least = lane.books.drained();
+  for (int rank = 0; rank < std::ssize(members_) && least >= lane.books.awaited(); ++rank) {
+    const auto& counter = *lane.desks[rank].drained;
+    least = std::min(least, counter.load(std::memory_order_acquire));
+    if (least < lane.books.awaited())
+      watch(lane.for_memory.guard, counter, least, rank);
+  }
+  if (least < lane.books.awaited())
+    return false;
+  lane.books.recycle(least);
+  lane.for_memory.guard.unlink();
+  return true;
+}
+
+// -- Sleeping ------------------------------------------------------------------------------------
+
+inline void memory_stage::watch(sentry& guard, const std::atomic<std::uint64_t>& word,
+                                std::uint64_t seen, int writer) {
+  guard.word = &word;
+  guard.seen = seen;
+  guard.wish = &wishes_[self_];
+  guard.bit = board::bit_of(writer);
+  exchange_.watch(guard);
+}
+
+// We write and then read the wishes; a sleeper writes its wish and then reads what we write. With a
+// fence on each side, one of us sees the other.
+inline void memory_stage::wake_sleepers() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const auto ours = board::bit_of(self_);
+  for (std::size_t rank = 0; rank < members_.size(); ++rank)
+    if ((wishes_[rank].load(std::memory_order_relaxed) & ours) != 0 &&
+        wishes_[rank].exchange(0) != 0) [[unlikely]]
+      ring(members_[rank]);
+}
+
+[[gnu::noinline]] void memory_stage::ring(slot sleeper) {
+  ++rings_;
+  exchange_.ring(home_.node().peers().address(sleeper, exchange_.transport_name()).value_or(""));
+}
+
+// -- Failing -------------------------------------------------------------------------------------
+
+[[gnu::noinline]] bool memory_stage::tolerate(int rank, signature theirs, signature ours) {
+  spoilt_ = !theirs.agrees_with(ours);
+  if (spoilt_)
+    complain(mismatch_with(home_.node(), members_[rank], theirs, ours));
+  return !spoilt_;
+}
+
+[[gnu::noinline]] void memory_stage::handle(abandoned&) {
+  abandoned_ = true;
+  for (track& lane : tracks_) {
+    for (queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect}) {
+      each->guard.unlink();
+      while (!each->fragments.empty())
+        hand_back(take_front(each->fragments));
+    }
+  }
+}
+
+void memory_stage::list_awaited(const fragment& work, std::vector<slot>& awaited) const {
+  const track& lane = tracks_[static_cast<std::size_t>(work.in_lane())];
+  const in_memory steps{work, lane.desks.data()};
+  if (work.progress == waiting && work.turn() != lane.next_turn)
+    return;
+  const auto ranks = work.progress == waiting   ? in_memory::rank_range{0, work.here->task.ranks}
+                     : work.progress == written ? steps.read_from()
+                                                : steps.collected_from();
+  const auto lags = [&](const board::desk& desk) {
+    if (work.progress == waiting)
+      return *desk.drained < lane.books.awaited();
+    const board::cell& theirs = desk.cells[work.shared.number];
+    return theirs.stamp < stamp_of(work, work.progress) ||
+           theirs.tag != work.call->name.tag(work.index);
+  };
+  for (int rank = ranks.first; rank < ranks.end; ++rank)
+    if (rank != self_ && lags(lane.desks[rank]))
+      awaited.push_back(members_[rank]);
+}
+
+void memory_stage::report(state_report& out) const {
+  out["fragments"] = fragments_;
+  out["rings"] = rings_;
+  out["bank_waits"] = bank_waits_;
+  out["banks_recycled"] = tracks_[0].books.recycled() + tracks_[1].books.recycled();
+}
+
+} // namespace tutti::detail

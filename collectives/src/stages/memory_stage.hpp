@@ -1,0 +1,95 @@
+#pragma once
+
+#include "stages/in_memory.hpp"
+#include "stages/stage_actor.hpp"
+
+namespace tutti::detail {
+
+/// Moves fragments among the ranks of one host through banks that they share. All ranks take the
+/// fragments of a lane in the same order, and so agree on their buffers without a word.
+class memory_stage final : public stage_actor<memory_stage> {
+  struct track;
+
+public:
+  /// From the poller: a word that the lane waited for has been written.
+  struct changed {
+    track& lane;
+  };
+
+  /// `memory` holds a board for `members`, who are at least two.
+  memory_stage(const char* name, communicator_actor& home, std::vector<slot> members, int self,
+               std::shared_ptr<std::byte> memory);
+
+  /// Adds a leg through this stage. It numbers the ranks of `task` itself.
+  void add_leg(route& way, problem task, area from = area::input, area to = area::output);
+
+  void run() override;
+  void list_awaited(const fragment& work, std::vector<slot>& awaited) const override;
+
+  using stage_actor::handle;
+  void handle(arrived& message);
+  void handle(changed& message);
+  void handle(resume& message);
+  void handle(abandoned& message);
+
+private:
+  /// A fragment's `progress`. The last two are also what its stamp says.
+  enum phase : std::uint8_t { elsewhere, waiting, written, reduced };
+
+  struct sentry final : lookout {
+    void on_change() override { stage->post<changed>(*lane); }
+    memory_stage* stage = nullptr;
+    track* lane = nullptr;
+  };
+
+  /// Fragments in one phase, oldest first, and what watches for the first to be able to go on.
+  struct queue {
+    linked_list<fragment> fragments;
+    sentry guard;
+  };
+
+  struct track {
+    explicit track(const config& values) : books(values.bank_count, values.bank_size.value()) {}
+
+    banks books;
+    std::vector<board::desk> desks;
+    std::uint64_t next_turn = 0;
+    std::uint64_t drained_told = 0;
+    queue for_memory;
+    queue to_read;
+    queue to_collect;
+  };
+
+  static std::uint64_t stamp_of(const fragment& work, std::uint8_t reached) {
+    return work.shared.round * 4 + reached;
+  }
+
+  void advance(track& lane);
+  bool write_next(track& lane);
+  bool read_next(track& lane);
+  bool collect_next(track& lane);
+  bool take_buffer(track& lane, fragment& work);
+  bool recycle_bank(track& lane);
+  bool have_come(track& lane, queue& from, in_memory::rank_range ranks);
+  void publish(track& lane, fragment& work, phase reached, queue& next);
+  void finish(track& lane, fragment& work);
+  void tell_drained(track& lane);
+  void wake_sleepers();
+  bool tolerate(int rank, signature theirs, signature ours);
+  void ring(slot sleeper);
+  void watch(sentry& guard, const std::atomic<std::uint64_t>& word, std::uint64_t seen, int writer);
+  void report(state_report& out) const override;
+
+  std::vector<slot> members_;
+  int self_;
+  std::shared_ptr<std::byte> memory_;
+  std::atomic<std::uint32_t>* wishes_;
+  memory_exchange& exchange_;
+  std::array<track, lane_count> tracks_;
+  std::uint32_t cell_count_;
+  bool spoilt_ = false;
+  std::uint64_t bank_waits_ = 0;
+  std::uint64_t rings_ = 0;
+};
+
+} // namespace tutti::detail

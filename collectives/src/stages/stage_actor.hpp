@@ -1,0 +1,70 @@
+#pragma once
+
+#include "communicator_actor.hpp"
+#include "failure.hpp"
+
+namespace tutti::detail {
+
+/// What the stages have in common. `Stage` handles the three messages below.
+template <class Stage>
+class stage_actor : public pinned<Stage>, public station, callback {
+public:
+  struct arrived {
+    fragment& work;
+  };
+  struct resume {};
+  struct abandoned {};
+
+  stage_actor(const char* name, communicator_actor& home)
+      : pinned<Stage>(name, home.node().loop()), home_(home) {}
+
+  void take(fragment& work) final { this->template post<arrived>(work); }
+  void abandon() final { this->template post<abandoned>(); }
+  pinned_actor& actor() final { return *this; }
+
+  // Calls are the communicator's business, and so is stopping.
+  void handle(typename pinned<Stage>::start&) { TUTTI_ASSERT(false); }
+  void handle(typename pinned<Stage>::interrupted&) { TUTTI_ASSERT(false); }
+  void handle(typename pinned<Stage>::stop&) {}
+
+protected:
+  /// Whether the fragment's reducer may run now. Actors also run when somebody posts, and that must
+  /// not run users' code; so if it may not, the stage is resumed from a callback.
+  bool may_reduce(const fragment& work) {
+    if (!work.call->how.is_users() || in_callback_) [[likely]]
+      return true;
+    this->loop().call_later(*this);
+    return false;
+  }
+
+  void pass_on(fragment& work) {
+    ++fragments_;
+    work.progress = 0;
+    ++work.here;
+    home_.forward(work);
+  }
+
+  void hand_back(fragment& work) {
+    work.progress = 0;
+    home_.post<communicator_actor::returned>(work);
+  }
+
+  /// The stage then keeps what it has until it is told to abandon it.
+  void complain(breakdown news) { home_.post<communicator_actor::suspected>(std::move(news)); }
+
+  communicator_actor& home_;
+  std::uint64_t fragments_ = 0;
+  bool abandoned_ = false;
+
+private:
+  void call() noexcept final {
+    in_callback_ = true;
+    this->template post<resume>();
+    this->loop().run_actors();
+    in_callback_ = false;
+  }
+
+  bool in_callback_ = false;
+};
+
+} // namespace tutti::detail

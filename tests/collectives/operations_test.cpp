@@ -1,0 +1,329 @@
+#include "collectives/rig.hpp"
+
+#include <set>
+
+#include <sys/resource.h>
+
+namespace tutti::test {
+namespace {
+
+using detail::algorithm;
+
+/// Settings that make one algorithm the choice for its collective.
+assignments forcing(kind what, algorithm way, assignments more = {}) {
+  more.emplace_back("algorithms", std::string{name_of(what)} + ":" + std::string{name_of(way)});
+  return more;
+}
+
+std::set<std::pair<kind, algorithm>> all_algorithms() {
+  std::set<std::pair<kind, algorithm>> all;
+  for (const auto& rule : detail::default_algorithm_rules())
+    all.emplace(rule.kind, rule.way);
+  return all;
+}
+
+// -- Results -------------------------------------------------------------------------------------
+
+struct algorithms : testing::TestWithParam<int> {};
+
+TEST_P(algorithms, agree_with_the_reference_in_every_form_and_at_every_root) {
+  const int size = GetParam();
+  for (const auto& [what, way] : all_algorithms()) {
+    rig job{size, forcing(what, way, tiny_banks())};
+    std::vector<trial> trials;
+    for (int form = 0; form < std::max(size, 8); ++form)
+      for (const std::size_t count : {0, 1, 301})
+        trials.push_back(
+            {what, count, form % size, (form & 1) != 0, (form & 2) != 0, (form & 4) != 0});
+    ASSERT_TRUE(job.passes(trials)) << name_of(way);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, algorithms, testing::Values(1, 2, 3, 4, 5, 6, 7, 8, 9, 13),
+                         testing::PrintToStringParamName());
+
+struct placements : testing::TestWithParam<const char*> {};
+
+TEST_P(placements, give_the_reference_results_with_any_banks_with_keys_and_without) {
+  for (const auto& banks : {assignments{}, tiny_banks(), tiny_banks(1)}) {
+    rig job{GetParam(), banks};
+    for (int turn = 0; turn < 6; ++turn) {
+      const std::size_t count = std::array{0, 1, 27, 700, 2100, 5}[turn];
+      auto trials = assorted_trials(banks.empty() && turn == 3 ? 20'001 : count, job.size(), turn);
+      for (std::uint32_t i = turn; i < trials.size(); i += 3)
+        trials[i].options = key{i % 4};
+      ASSERT_TRUE(job.passes(trials));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, placements,
+                         testing::Values("abc", "aa", "aaa", "aaaaaaa", "aab", "abb", "abab",
+                                         "aaabccc", "abcabab"),
+                         [](const auto& each) { return std::string{each.param}; });
+
+TEST(hierarchy, reaches_every_root) {
+  rig job{"abbcaca", tiny_banks()};
+  std::vector<trial> trials;
+  for (int root = 0; root < job.size(); ++root)
+    for (const kind what : {kind::broadcast, kind::reduce})
+      for (const bool in_place : {false, true})
+        trials.push_back({what, 200, root, in_place});
+  ASSERT_TRUE(job.passes(trials));
+  EXPECT_EQ(job.counter(0, "served_by_hierarchical"), trials.size());
+}
+
+TUTTI_WITH_EVERY_PROVIDER(any_provider);
+
+TEST_P(any_provider, lets_nobody_leave_a_barrier_before_the_last_has_come) {
+  rig job{homes};
+  std::set<std::uint64_t> routes_built;
+  for (const int last : {3, 0, 1, 2, 3}) {
+    std::vector<request<void>> barriers;
+    for (int i = 0; i < job.size(); ++i)
+      if (i != last)
+        barriers.push_back(job[i].barrier());
+    job.settle();
+    EXPECT_EQ(test_any(barriers), std::nullopt);
+    barriers.push_back(job[last].barrier());
+    for (auto& each : barriers)
+      EXPECT_OK(job.finish(each));
+    routes_built.insert(job.counter(0, "routes_built"));
+  }
+  EXPECT_EQ(job.counter(0, "served_by_" + provider), 5U);
+  EXPECT_EQ(routes_built.size(), 1U) << "a repeated call needs no new schedule";
+}
+
+TEST_P(any_provider, reduces_elements_that_are_larger_than_a_bank) {
+  using huge = std::array<int, 5000>;
+  rig job{homes, tiny_banks()};
+  const auto ends = make_reducer<huge>(
+      [](huge left, const huge& right) {
+        left.back() = right.back();
+        return left;
+      },
+      in_rank_order);
+  for (const auto& got : job.on_all([&](const communicator& world, int self) {
+         std::vector<huge> data(2);
+         data[1].fill(self + 1);
+         return world.allreduce(std::move(data), ends);
+       }))
+    EXPECT_TRUE(got.value()[1].front() == 1 && got.value()[1].back() == 4);
+}
+
+TEST_P(any_provider, never_runs_a_users_reducer_while_somebody_posts) {
+  rig job{homes};
+  bool posting = false;
+  int runs = 0;
+  const auto add = make_reducer<int>(
+      [&](int left, int right) {
+        EXPECT_FALSE(posting);
+        ++runs;
+        return left + right;
+      },
+      commutative);
+  for (int last = 0; last < 8; ++last) {
+    std::vector<request<std::vector<int>>> calls;
+    for (int i = 1; i <= 4; ++i) {
+      job.settle();
+      posting = true;
+      calls.push_back(job[(last + i) % 4].allreduce(std::vector{1}, add));
+      posting = false;
+    }
+    for (auto& each : calls)
+      EXPECT_EQ(job.finish(each).value()[0], 4);
+  }
+  EXPECT_GE(runs, 8 * 3);
+}
+
+TEST(buffers, that_are_moved_in_are_kept_and_the_output_is_handed_back) {
+  rig job{3};
+  for (const auto& got : job.on_all([](const communicator& world, int self) {
+         return world.allgather(std::vector(self, self), in_parts(std::vector<int>(3), {0, 1, 2}));
+       }))
+    EXPECT_EQ(got.value(), (std::vector{1, 2, 2}));
+  // Dropping such a request lets the call run on.
+  (void)job[1].gather(0, std::vector{5}, std::vector<int>{});
+  (void)job[2].gather(0, std::vector{6}, std::vector<int>{});
+  EXPECT_EQ(job.finish(job[0].gather(0, std::vector{4}, std::vector<int>(3))).value(),
+            (std::vector{4, 5, 6}));
+}
+
+// -- Bits ----------------------------------------------------------------------------------------
+
+/// Checks that all ranks have the same sum of floats, and returns it with what the other reductions
+/// give rank 1.
+std::vector<float> float_sums(rig& job, std::size_t count) {
+  const auto input = [&](int self) {
+    std::mt19937 random(self);
+    std::vector<float> data(count * job.size());
+    for (float& each : data)
+      each = std::ldexp(static_cast<float>(random()), static_cast<int>(random() % 16));
+    return data;
+  };
+  const auto totals =
+      job.on_all([&](auto& world, int i) { return world.allreduce(input(i), sum); });
+  auto all = totals[0].value();
+  for (const auto& each : totals)
+    EXPECT_TRUE(each.value() == all);
+  for (const auto& more :
+       {job.on_all([&](auto& world, int i) { return world.reduce(1, in_place, input(i), sum); }),
+        job.on_all(
+            [&](auto& world, int i) { return world.reduce_scatter(in_place, input(i), sum); })})
+    all.insert(all.end(), more[1].value().begin(), more[1].value().end());
+  return all;
+}
+
+TEST(float_sums, have_the_same_bits_on_every_rank_and_in_every_run) {
+  for (const char* homes : {"abc", "aaaaa", "aabbbca", "abcdefg"}) {
+    for (const std::size_t count : {10, 10'000}) {
+      std::set<std::vector<float>> seen;
+      for (std::uint64_t seed = 1; seed <= 3; ++seed) {
+        rig job{homes, {}, {.seed = seed}};
+        seen.insert(float_sums(job, count));
+      }
+      EXPECT_EQ(seen.size(), 1U) << homes << ' ' << count;
+    }
+  }
+}
+
+TEST(float_sums, are_independent_of_placement_and_algorithm_only_on_request) {
+  for (const char* reproducible : {"true", "false"}) {
+    std::set<std::vector<float>> seen;
+    for (const char* homes : {"aaaaaaa", "aabbbca", "abcdefg"}) {
+      for (const char* rules :
+           {"allreduce:ring,reduce_scatter:ring", "allreduce:recursive_doubling",
+            "allreduce:reduce_scatter_allgather,reduce_scatter:pairwise"}) {
+        auto changes = seen.size() % 2 == 0 || homes[1] == 'b' ? tiny_banks() : assignments{};
+        changes.insert(changes.end(), {{"reproducible", reproducible}, {"algorithms", rules}});
+        rig job{homes, changes};
+        seen.insert(float_sums(job, 100));
+      }
+    }
+    EXPECT_EQ(seen.size() == 1, reproducible == std::string{"true"});
+  }
+}
+
+// -- Costs ---------------------------------------------------------------------------------------
+
+struct cost {
+  std::uint64_t steps;
+  std::uint64_t bytes;
+};
+
+/// As the comments beside the algorithms state them, for `p` a power of two.
+cost stated_cost(kind what, algorithm way, std::uint64_t p, std::uint64_t n) {
+  const std::uint64_t log = std::bit_width(p - 1);
+  const bool scatters = what == kind::scatter || what == kind::scatterv;
+  switch (way) {
+  case algorithm::dissemination:
+    return {log, 0};
+  case algorithm::binomial:
+    return {log, n * (what == kind::broadcast ? log
+                      : scatters              ? p - 1
+                      : what == kind::gather  ? p / 2
+                                              : 1)};
+  case algorithm::linear:
+    return {1, scatters ? (p - 1) * n : n};
+  case algorithm::recursive_doubling:
+    return {log, log * n};
+  case algorithm::reduce_scatter_allgather:
+    return {2 * log, 2 * (p - 1) * n / p};
+  case algorithm::ring:
+    return what == kind::allreduce ? cost{2 * (p - 1), 2 * (p - 1) * n / p}
+                                   : cost{p - 1, what == kind::broadcast ? n : (p - 1) * n};
+  case algorithm::bruck:
+    return {log, what == kind::allgather ? (p - 1) * n : log * p / 2 * n};
+  default:
+    return {what == kind::alltoall ? p / 4 : 1, (p - 1) * n};
+  }
+}
+
+/// Every frame takes one step of the cluster, so the steps of a call are its longest chain.
+constexpr detail::sim::conditions lockstep{
+    .max_delay = {}, .no_resource = 0, .depth = 4096, .min_delay = 1us};
+
+void check_costs(int size, const std::vector<std::pair<kind, algorithm>>& chosen) {
+  assignments changes{{"slab_count", "4096"}, {"slab_size", "1MiB"}, {"algorithms", "none"}};
+  for (const auto& [what, way] : chosen)
+    changes[2].second =
+        forcing(what, way)[0].second + (changes[2].second == "none" ? "" : "," + changes[2].second);
+  rig job{size, changes, lockstep};
+  for (const auto& [what, way] : chosen) {
+    SCOPED_TRACE(std::string{name_of(what)} + " by " + std::string{name_of(way)});
+    const bool in_shares = what == kind::allreduce && way != algorithm::recursive_doubling;
+    const trial it{what, in_shares ? static_cast<std::size_t>(size) : 1, size / 3};
+    // The first call also makes connections.
+    ASSERT_TRUE(job.passes({it}));
+    std::vector<std::uint64_t> before;
+    std::list<attempt> attempts;
+    for (int i = 0; i < size; ++i) {
+      before.push_back(job.counter(i, "flat_bytes_sent"));
+      attempts.emplace_back(job[i], it);
+    }
+    cost seen{};
+    for (const attempt& each : attempts)
+      for (; !each.pending.ended(); ++seen.steps)
+        job.step();
+    for (int i = 0; i < size; ++i)
+      seen.bytes = std::max(seen.bytes, job.counter(i, "flat_bytes_sent") - before[i]);
+    ASSERT_TRUE(job.all_right(attempts));
+    const cost stated = stated_cost(what, way, size, it.count * 4);
+    EXPECT_EQ(seen.steps, stated.steps);
+    EXPECT_EQ(seen.bytes, stated.bytes);
+  }
+}
+
+TEST(costs, are_as_stated_on_32_ranks) {
+  for (const auto& each : all_algorithms())
+    if (!detail::parts_vary(each.first))
+      check_costs(32, {each});
+}
+
+#ifdef TUTTI_SANITIZED
+constexpr int many = 128;
+#else
+constexpr int many = 1024;
+#endif
+
+bool allow_descriptors_for_many() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  return ::setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 4 * many;
+}
+
+TEST(costs, are_as_stated_on_many_ranks) {
+  if (!allow_descriptors_for_many())
+    GTEST_SKIP() << "too few descriptors are allowed";
+  using enum kind;
+  using enum algorithm;
+  check_costs(many, {{barrier, dissemination},
+                     {broadcast, binomial},
+                     {reduce, binomial},
+                     {allreduce, recursive_doubling},
+                     {scan, recursive_doubling},
+                     {gather, binomial},
+                     {scatter, binomial},
+                     {allgather, bruck}});
+  // For these, it is the reference that would take too long on more ranks.
+  check_costs(many / 4,
+              {{allreduce, reduce_scatter_allgather}, {broadcast, ring}, {alltoall, bruck}});
+}
+
+TEST(hierarchy, serves_many_ranks_on_uneven_hosts) {
+  if (!allow_descriptors_for_many())
+    GTEST_SKIP() << "too few descriptors are allowed";
+  std::string homes;
+  for (char host = 'A'; std::ssize(homes) < many - 24; ++host)
+    homes.append(1 + host * 7 % 40, host);
+  rig job{homes};
+  ASSERT_TRUE(job.passes({{kind::barrier},
+                          {kind::broadcast, 9, 77},
+                          {kind::allreduce, 9},
+                          {kind::reduce, 9, 50, false, false, true}}));
+  EXPECT_EQ(job.counter(0, "served_by_hierarchical"), 4U);
+}
+
+} // namespace
+} // namespace tutti::test

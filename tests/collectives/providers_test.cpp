@@ -1,0 +1,433 @@
+#include "collectives/rig.hpp"
+
+#include <set>
+
+namespace tutti::test {
+namespace {
+
+using strings = std::vector<std::string>;
+
+// -- Choosing ------------------------------------------------------------------------------------
+
+/// The provider that served the trial, which is the same on all ranks.
+std::string server_of(rig& job, const trial& it) {
+  const auto before = job.actor(job.size() - 1).state();
+  EXPECT_TRUE(job.passes({it}));
+  for (const auto& [name, value] : job.actor(job.size() - 1).state())
+    if (name.starts_with("served_by_") && before.at(name) != value)
+      return name.substr(10);
+  return "none";
+}
+
+TEST(providers, bid_by_where_the_ranks_live) {
+  for (const auto& [homes, expected] :
+       {std::pair{"a", "flat"}, {"abc", "flat"}, {"aaa", "shared"}, {"aab", "hierarchical"}}) {
+    rig job{homes};
+    EXPECT_EQ(server_of(job, {kind::allreduce}), expected);
+    EXPECT_EQ(server_of(job, {kind::scan}), "flat");
+  }
+}
+
+TEST(providers, can_be_turned_off_whole_or_in_part_or_for_few_ranks) {
+  for (const auto& [rules, expected] :
+       {std::pair{"shared:off", strings{"flat", "flat"}},
+        {"shared:off:barrier", {"flat", "shared"}},
+        {"shared:least_ranks:4", {"flat", "flat"}},
+        {"shared:least_ranks:3,hierarchical:off,flat:off", {"shared", "shared"}}}) {
+    rig job{"aaa", {{"providers", rules}}};
+    EXPECT_EQ((strings{server_of(job, {kind::barrier}), server_of(job, {kind::reduce})}), expected);
+  }
+  rig job{"aa", {{"providers", "flat:off"}}};
+  for (const auto& got :
+       job.on_all([](auto& world, int) { return world.scan(in_place, std::vector{1}, sum); }))
+    EXPECT_FAILS(got, errc::invalid_setting, "scan: the setting `providers`");
+  EXPECT_TRUE(job.passes({{kind::barrier}}));
+}
+
+TEST(providers, decline_single_calls) {
+  const trial ordered{.what = kind::allreduce, .ordered = true};
+  rig interleaved{"abab"};
+  EXPECT_EQ(server_of(interleaved, ordered), "flat");
+  EXPECT_EQ(server_of(interleaved, {kind::allreduce}), "hierarchical");
+  rig consecutive{"aabb"};
+  EXPECT_EQ(server_of(consecutive, ordered), "hierarchical");
+  rig exact{"aaa", {{"reproducible", "true"}}};
+  EXPECT_EQ(server_of(exact, ordered), "flat");
+  EXPECT_EQ(server_of(exact, {kind::allreduce}), "shared");
+}
+
+// -- A provider's life ---------------------------------------------------------------------------
+
+/// Notes each step, and fails at one. Its barrier does nothing at all.
+struct scripted final : detail::provider {
+  scripted(strings& log, int self, std::string failing)
+      : log_(log), self_(self), failing_(std::move(failing)) {}
+
+  std::size_t card_size() const override { return 1; }
+
+  result<void> introduce(std::span<std::byte> card) override {
+    card[0] = static_cast<std::byte>('0' + self_);
+    return note("introduce");
+  }
+
+  result<bytes> create_group(detail::byte_view cards) override {
+    return note("create").map([&] { return bytes{cards.rbegin(), cards.rend()}; });
+  }
+
+  result<detail::collective_set> join(detail::byte_view descriptor) override {
+    EXPECT_EQ(std::string(reinterpret_cast<const char*>(descriptor.data()), descriptor.size()),
+              "20");
+    // Only the barrier is common to all ranks.
+    return note("join").map([&] { return detail::collective_set{self_ == 3 ? 1U : 0xffU}; });
+  }
+
+  void leave() override { (void)note("leave"); }
+  void release_group() override { (void)note("release"); }
+
+  bool plan(const detail::collective& call, detail::route&) override {
+    return call.shape.task.kind == kind::barrier || call.shape.task.size == 0;
+  }
+
+private:
+  result<void> note(const std::string& step) {
+    log_.push_back(step + std::to_string(self_));
+    if (log_.back() == failing_)
+      return tl::unexpected{error{errc::system_error, step, "as planned"}};
+    return {};
+  }
+
+  strings& log_;
+  int self_;
+  std::string failing_;
+};
+
+/// Runs a communicator with that provider from its birth to its end. Returns the steps, without
+/// their ranks, and who served the barrier and a broadcast.
+std::string life_with(const std::string& failing) {
+  strings log;
+  rig job{"aabb"};
+  ranks copy;
+  for (auto& each : job.on_all([](auto& world, int) { return world.duplicate(); })) {
+    auto made = std::make_unique<scripted>(log, static_cast<int>(copy.size()), failing);
+    detail::communicator_actor::of(copy.emplace_back(each.value()))
+        .offer({"scripted", 99, detail::collective_set{}.set(), std::move(made)});
+  }
+  EXPECT_TRUE(job.passes({{kind::barrier}, {kind::broadcast, 0}}, copy));
+  std::set<std::uint64_t> served;
+  for (const communicator& each : copy) {
+    const auto state = detail::communicator_actor::of(each).state();
+    served.insert(std::get<std::uint64_t>(state.at("served_by_scripted")) * 10 +
+                  std::get<std::uint64_t>(state.at("served_by_hierarchical")));
+    EXPECT_EQ(std::get<std::string>(state.at("fallback")).starts_with("scripted: "),
+              !failing.empty());
+  }
+  EXPECT_EQ(served, std::set<std::uint64_t>{failing.empty() ? 11U : 2U});
+  for (; !copy.empty(); job.settle())
+    copy.erase(copy.begin());
+  std::string initials;
+  for (const auto& step : log)
+    initials += step[0];
+  return initials;
+}
+
+TEST(a_provider, is_introduced_created_and_joined_and_at_the_end_left_and_released) {
+  EXPECT_EQ(life_with(""), "iicjjjjllllr");
+}
+
+TEST(a_provider, that_fails_at_any_step_on_any_rank_is_dropped_by_all) {
+  EXPECT_EQ(life_with("introduce0"), "iillll");
+  EXPECT_EQ(life_with("introduce2"), "iillll");
+  EXPECT_EQ(life_with("create0"), "iicllll");
+  for (const char* failing : {"join0", "join1", "join2", "join3"})
+    EXPECT_EQ(life_with(failing), "iicjjjjllllr");
+}
+
+// -- Stages --------------------------------------------------------------------------------------
+
+TUTTI_WITH_EVERY_PROVIDER(stages);
+
+/// Of a leader.
+strings stages_of(const std::string& provider) {
+  return provider == "hierarchical" ? strings{"up", "leaders", "down"} : strings{provider};
+}
+
+/// With tiny banks it has 40 fragments, but 20 for the flat provider.
+const trial many_fragments{kind::allreduce, 2560};
+
+TEST_P(stages, each_get_every_fragment_through_their_mailbox) {
+  rig job{homes, tiny_banks()};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  auto before = job.actor(0).state();
+  ASSERT_TRUE(job.passes({many_fragments}));
+  const auto grown = [&](const std::string& name) {
+    return job.counter(0, name) - std::get<std::uint64_t>(before.at(name));
+  };
+  const std::uint64_t fragments = provider == "flat" ? 20 : 40;
+  for (const auto& name : stages_of(provider)) {
+    EXPECT_EQ(grown(name + "_fragments"), fragments) << name;
+    EXPECT_GE(grown(name + "_mailbox_handled"), fragments) << name;
+  }
+  EXPECT_GT(grown("mailbox_handled"), fragments);
+}
+
+TEST_P(stages, stall_the_collective_on_all_ranks_while_one_mailbox_is_held) {
+  rig job{homes, tiny_banks()};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  for (const auto& name : stages_of(provider)) {
+    job.stage(0, name).hold();
+    std::list<attempt> attempts;
+    for (int i = 0; i < job.size(); ++i)
+      attempts.emplace_back(job[i], many_fragments);
+    job.settle();
+    for (const attempt& each : attempts)
+      EXPECT_FALSE(each.pending.ended()) << name;
+    EXPECT_GT(job.counter(0, name + "_mailbox_queued"), 0U);
+    job.stage(0, name).release();
+    EXPECT_TRUE(job.all_right(attempts));
+  }
+}
+
+TEST_P(stages, work_on_several_fragments_at_once) {
+  rig job{homes, tiny_banks(4)};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  const auto names = stages_of(provider);
+  const auto start = job.counter(0, names.back() + "_fragments");
+  std::list<attempt> attempts;
+  for (int i = 0; i < job.size(); ++i)
+    attempts.emplace_back(job[i], many_fragments);
+  bool overlapped = false;
+  for (; !attempts.front().pending.ended(); job.step()) {
+    // Some have left the last stage while others are further back, and so the first is not done.
+    const auto last = job.counter(0, names.back() + "_fragments");
+    const auto first = job.counter(0, names.front() + "_fragments");
+    overlapped |= last > start && first - start < 20 && job.counter(0, "fragments_out") > 1 &&
+                  (names.size() == 1 || first > last);
+  }
+  EXPECT_TRUE(overlapped);
+  EXPECT_TRUE(job.all_right(attempts));
+}
+
+// -- Banks ---------------------------------------------------------------------------------------
+
+TEST(banks, are_recycled_only_when_all_their_buffers_are_back) {
+  detail::banks books{2, 256};
+  std::array<detail::banks::buffer, 5> taken{};
+  for (int i = 0; i < 4; ++i)
+    ASSERT_TRUE(books.take(100, taken[i]));
+  EXPECT_TRUE(taken[1].offset == 128 && taken[2].offset == 256 && taken[2].round == 1);
+  EXPECT_FALSE(books.take(100, taken[4]));
+  for (const int i : {3, 2, 0})
+    books.release(taken[i]);
+  EXPECT_EQ(books.drained(), 0U);
+  books.release(taken[1]);
+  EXPECT_EQ(books.drained(), 2U);
+  EXPECT_FALSE(books.take(100, taken[4])) << "the others have not said so";
+  books.recycle(1);
+  EXPECT_TRUE(books.take(256, taken[4]) && taken[4].offset == 0 && taken[4].round == 2);
+}
+
+TEST(banks, that_ranks_share_run_out_while_one_lags_and_are_recycled_when_it_comes) {
+  rig job{"aaa", tiny_banks()};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  // Each takes a quarter of a bank, and the root needs nothing of the others but their banks.
+  const trial quarter{kind::broadcast, 64};
+  std::list<attempt> attempts;
+  for (const int self : {0, 1})
+    for (int i = 0; i < 20; ++i)
+      attempts.emplace_back(job[self], quarter);
+  job.settle();
+  for (int i = 0; const attempt& each : attempts)
+    EXPECT_EQ(each.pending.ended(), i++ % 20 < 8) << i;
+  EXPECT_EQ(job.counter(0, "shared_bank_waits"), 1U);
+  EXPECT_EQ(job.counter(0, "shared_banks_recycled"), 0U);
+  // Its fifth call is the first that finds the first bank full.
+  for (int i = 1; i <= 20; ++i) {
+    attempts.emplace_back(job[2], quarter);
+    job.settle();
+    EXPECT_EQ(job.counter(0, "completed"), 1U + std::min(20, 8 + (i - 1) / 4 * 4)) << i;
+  }
+  EXPECT_TRUE(job.all_right(attempts));
+  EXPECT_EQ(job.counter(0, "shared_banks_recycled"), 3U);
+}
+
+TEST_P(stages, make_fragments_wait_for_memory_while_a_rank_lags) {
+  rig job{homes, tiny_banks()};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  const auto waits = job.counter(0, "bank_waits");
+  std::list<attempt> attempts;
+  for (int i = 0; i < 3; ++i)
+    attempts.emplace_back(job[i], many_fragments);
+  job.settle();
+  EXPECT_GT(job.counter(0, "bank_waits"), waits);
+  EXPECT_LE(job.counter(0, "fragments_out"), 8U);
+  attempts.emplace_back(job[3], many_fragments);
+  EXPECT_TRUE(job.all_right(attempts));
+  EXPECT_GE(job.counter(0, "banks_recycled"), 8U);
+}
+
+// -- Mistakes ------------------------------------------------------------------------------------
+
+TUTTI_WITH_EVERY_PROVIDER(mistakes);
+
+/// Steps through a second and a half, which is when ranks that never met compare their calls.
+void outwait_a_stall(rig& job) {
+  job.settle();
+  for (int i = 0; i < 150; ++i)
+    job.step(10ms);
+}
+
+TEST_P(mistakes, of_one_rank_are_found_and_the_field_is_named) {
+  using call = std::function<request<void>(const communicator&, std::span<int>, call_options)>;
+  const std::vector<std::pair<const char*, call>> odd_calls{
+      {"the size (",
+       [](auto& on, auto data, auto by) { return on.allreduce(data.first(3), sum, by); }},
+      {"the size (", [](auto& on, auto data, auto by) { return on.allreduce(data, sum, by); }},
+      {"the reducer (",
+       [](auto& on, auto data, auto by) { return on.allreduce(data.first(4), max, by); }},
+      {"the operation (", [](auto& on, auto, auto by) { return on.barrier(by); }},
+      {"the operation (",
+       [](auto& on, auto data, auto by) { return on.scan(in_place, data.first(4), sum, by); }},
+      {"the element type (", [](auto& on, auto data, auto by) {
+         return on.allreduce(std::span{reinterpret_cast<unsigned*>(data.data()), 4}, sum, by);
+       }}};
+  for (int round = 0; round < 2 * std::ssize(odd_calls); ++round) {
+    const auto& [field, odd] = odd_calls[round / 2];
+    const auto options = round % 2 == 0 ? call_options{} : call_options{key{}};
+    rig job{homes};
+    std::vector data(4, std::vector(100'000, 1));
+    std::vector<request<void>> calls;
+    for (int self = 0; self < 4; ++self)
+      calls.push_back(self == 2
+                          ? odd(job[self], data[self], options)
+                          : job[self].allreduce(std::span{data[self]}.first(4), sum, options));
+    outwait_a_stall(job);
+    for (int self = 0; self < 4; ++self) {
+      const auto got = job.finish(calls[self]);
+      EXPECT_FAILS(got, errc::mismatch, field) << round;
+      EXPECT_FAILS(got, errc::mismatch, "rank 2") << round;
+      EXPECT_TRUE(self == 2 || std::count(data[self].begin() + 4, data[self].end(), 1) == 99'996);
+    }
+  }
+}
+
+TEST_P(mistakes, in_the_root_or_in_one_part_give_nobody_wrong_data) {
+  for (int odd = 0; odd < 8; ++odd) {
+    rig job{homes};
+    std::list<attempt> attempts;
+    for (int self = 0; self < 4; ++self) {
+      const bool differs = self == odd % 4;
+      attempts.emplace_back(
+          job[self], odd < 4 ? trial{kind::broadcast, 3, differs ? (self + 2) % 4 : (odd + 1) % 4}
+                             : trial{kind::alltoallv, differs ? 8U : 6U});
+    }
+    outwait_a_stall(job);
+    for (int self = 0; attempt & each : attempts) {
+      const auto got = job.finish(each.pending);
+      if (self++ == odd % 4 || !got)
+        EXPECT_FAILS(got, errc::mismatch, odd < 4 ? "the root (" : "the size (") << odd;
+      else
+        EXPECT_TRUE(each.right()) << odd;
+    }
+  }
+}
+
+TEST_P(mistakes, a_deadline_names_who_is_missing_and_ends_collectives_but_not_messages) {
+  for (int round = 0; round < 6; ++round) {
+    rig job{homes};
+    // The first call also starts the providers, and then a rank that never called has no ears.
+    if (round % 2 == 1) {
+      ASSERT_TRUE(job.passes({{kind::barrier}}));
+    }
+    const auto options = round < 4 ? call_options{} : call_options{key{}};
+    const int missing = round < 2 ? 3 : 2;
+    const auto call = [&](int self, deadline limit = {}) {
+      auto mine = options;
+      mine.limit = limit;
+      return job[self].allreduce(std::vector(5000, 1), sum, mine);
+    };
+    std::array calls{call(1, within(2ms)), call(0), call(5 - missing)};
+    const auto name = "waited for " + job.core(0).peers().describe(detail::slot(missing));
+    for (auto& each : calls) {
+      const auto got = job.finish(each);
+      EXPECT_FAILS(got, errc::timed_out, name);
+      EXPECT_TRUE(!got && got.error().cause().ends_with(name) && got.error().peer() == missing);
+    }
+    EXPECT_FAILS(job.finish(call(missing)), errc::timed_out);
+    auto send = job[0].send(3, tag{}, bytes(1));
+    EXPECT_OK(job.finish(job[3].receive(0, tag{}, bytes(1))));
+  }
+}
+
+TEST_P(mistakes, are_not_suspected_of_a_rank_that_is_only_late) {
+  rig job{homes};
+  std::list<attempt> attempts;
+  for (int self = 0; self < 4; ++self) {
+    for (const trial& each : {trial{.what = kind::broadcast, .options = key{}},
+                              trial{.what = kind::reduce, .count = 9, .options = key{}},
+                              trial{kind::gather}, trial{kind::allreduce}})
+      attempts.emplace_back(job[self], each);
+    outwait_a_stall(job);
+  }
+  EXPECT_TRUE(job.all_right(attempts));
+}
+
+TEST(a_deadline, names_all_who_are_missing) {
+  rig job{"aaaaa"};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  auto patient = job[2].barrier();
+  EXPECT_FAILS(job.finish(job[0].barrier(within(1ms))), errc::timed_out,
+               "waited for rank 1 (host a), rank 3 (host a), rank 4 (host a)");
+  EXPECT_FAILS(job.finish(patient), errc::timed_out);
+}
+
+TEST(a_crash, at_any_moment_leaves_no_survivor_hanging_or_wrong) {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    rig job{6, {}, {.seed = seed}};
+    const auto victim = static_cast<int>(seed % 6);
+    const std::size_t count = seed % 4 < 2 ? 10 : 30'000;
+    std::vector<std::vector<request<std::vector<int>>>> calls(6);
+    for (int r = 0; r < 6; ++r)
+      for (std::uint32_t i = 0; i < 20; ++i)
+        calls[r].push_back(
+            job[r].allreduce(std::vector(count, 1), sum, key{seed % 3 == 0 ? i % 2 : 0}));
+    for (std::uint64_t i = 0; i < seed * 2; ++i)
+      job.step();
+    job.network().crash(static_cast<detail::slot>(victim));
+    calls.erase(calls.begin() + victim);
+    for (auto& of_rank : calls) {
+      result<std::vector<int>> got;
+      for (auto& each : of_rank)
+        if ((got = job.finish(each))) {
+          ASSERT_TRUE(*got == std::vector(count, 6));
+        }
+      ASSERT_FALSE(got) << "seed " << seed;
+      EXPECT_EQ(got.error().peer(), rank{victim}) << got.error();
+    }
+  }
+}
+
+TEST(arguments, that_do_not_fit_together_are_refused_and_harm_nothing) {
+  rig job{2};
+  const communicator& world = job[0];
+  std::vector<int> data(6);
+  const std::span<int> all{data};
+  const auto refused = [](request<void> call, const char* why) {
+    EXPECT_FAILS(call.wait(), errc::invalid_argument, why);
+  };
+  refused(world.reduce(2, in_place, all, sum), "the root is rank 2, but the ranks are 0 to 1");
+  refused(world.broadcast(this_root, all), "the root is rank -2");
+  refused(world.scan(all.first(2), all.last(3), sum), "input has 8 bytes and the output 12");
+  refused(world.allreduce(all.first(4), all.last(4), sum), "overlap");
+  refused(world.alltoall(in_place, all.first(5)), "do not make 2 equal parts");
+  refused(world.allgather(all.first(1), all.last(4)), "4 bytes in the input and 8 in the output");
+  refused(world.allgather(in_place, in_parts(all, {1, 2, 3})), "3 parts for 2 ranks");
+  refused(world.allgather(in_place, in_parts(all, {1, 2}, {0})), "2 counts but 1 offsets");
+  refused(world.allgather(in_place, in_parts(all, {1, 2}, {0, 5})), "part 1 of the buffer has 2");
+  refused(world.allgather(in_place, in_parts(all, {1, SIZE_MAX})), "part 1 of the buffer");
+  refused(world.scatter(0, all, in_parts(all, {3})), "the output cannot be in parts");
+  refused(world.alltoall(in_place, in_laid_out_parts(all, {{}, layout::of<int>(7)})), "layout");
+  EXPECT_TRUE(job.passes({{kind::allreduce}}));
+}
+
+} // namespace
+} // namespace tutti::test
