@@ -55,7 +55,7 @@ double waiting_cpu_percent(tutti_backend& net) {
 /// Calls of `operator new`, on any thread, for one operation of `row` once it is warm.
 template <class Row>
 double allocations_per_operation(tutti_backend& net, Row row) {
-  constexpr int steps = 5000;
+  constexpr int steps = 2500;
   std::uint64_t serial = 0;
   const auto run = [&] {
     net.barrier();
@@ -65,7 +65,8 @@ double allocations_per_operation(tutti_backend& net, Row row) {
     return static_cast<double>(allocations.load() - before);
   };
   run();
-  return run() / (steps * Row::operations);
+  // Something that is made on first use may fall into any one run.
+  return std::min({run(), run(), run()}) / (steps * Row::operations);
 }
 
 constexpr std::size_t flood_messages = 1'000'000;

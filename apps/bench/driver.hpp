@@ -78,6 +78,8 @@ double run_row(backend auto& net, const row_spec& row) {
       return net.time_actors(row.name);
     else
       fail("this library has no actors");
+  case pattern::alltoall:
+    return measure(net, alltoall_row{row.bytes, net.size()});
   case pattern::barrier:
     break;
   }

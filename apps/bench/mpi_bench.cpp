@@ -45,6 +45,10 @@ public:
   void allreduce_sum(std::span<const float> input, std::span<float> output) {
     MPI_Allreduce(input.data(), output.data(), count(input), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
   }
+  void alltoall(std::span<const std::byte> input, std::span<std::byte> output) {
+    const int each = count(input.first(input.size() / size_));
+    MPI_Alltoall(input.data(), each, MPI_BYTE, output.data(), each, MPI_BYTE, MPI_COMM_WORLD);
+  }
   double largest(double value) {
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     return value;

@@ -16,7 +16,7 @@
 
 namespace bench {
 
-enum class pattern { latency, stream, match, barrier, allreduce, bcast, actors };
+enum class pattern { latency, stream, match, barrier, allreduce, bcast, alltoall, actors };
 
 struct row_spec {
   std::string name;
@@ -35,7 +35,7 @@ struct plan {
 inline constexpr std::array default_rows = {"latency_8B",     "latency_4KiB", "latency_64KiB",
                                             "stream_8B",      "stream_1MiB",  "match_4096_deep",
                                             "barrier",        "allreduce_8B", "allreduce_64KiB",
-                                            "allreduce_4MiB", "bcast_1MiB"};
+                                            "allreduce_4MiB", "bcast_1MiB",   "alltoall_64KiB"};
 
 inline constexpr std::array actor_rows = {"actor_latency_8B", "actor_stream_8B",
                                           "actor_latency_8B_scheduled"};
@@ -80,7 +80,8 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
   constexpr std::pair<std::string_view, pattern> sized[] = {{"latency_", pattern::latency},
                                                             {"stream_", pattern::stream},
                                                             {"allreduce_", pattern::allreduce},
-                                                            {"bcast_", pattern::bcast}};
+                                                            {"bcast_", pattern::bcast},
+                                                            {"alltoall_", pattern::alltoall}};
   for (const auto& [prefix, kind] : sized) {
     if (!name.starts_with(prefix))
       continue;
@@ -104,7 +105,10 @@ inline std::string obstacle(const row_spec& row, int ranks) {
   if (row.kind == pattern::allreduce && row.bytes % sizeof(float) != 0)
     return row.name + " sums floats, so its size must be a multiple of 4 bytes";
   const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
-  const int per_rank = row.kind == pattern::stream ? window : row.kind == pattern::bcast ? 1 : 2;
+  const int per_rank = row.kind == pattern::stream     ? window
+                       : row.kind == pattern::bcast    ? 1
+                       : row.kind == pattern::alltoall ? 2 * ranks
+                                                       : 2;
   if (row.bytes > memory / per_rank / ranks)
     return row.name + " needs " + std::to_string(per_rank * ranks) +
            " buffers of that size, which is more than this host's memory";

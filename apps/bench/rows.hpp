@@ -23,6 +23,7 @@ concept backend = requires(T& net, int rank, int tag, std::span<std::byte> bytes
   net.barrier();
   net.broadcast(rank, bytes);
   net.allreduce_sum(floats, floats);
+  net.alltoall(bytes, bytes);
   { net.largest(seconds) } -> std::same_as<double>;
 };
 
@@ -178,6 +179,31 @@ public:
   }
 
 private:
+  buffers<> memory_;
+};
+
+/// Each rank has a message of its own for every rank.
+class alltoall_row {
+public:
+  static constexpr int operations = 1;
+
+  alltoall_row(std::size_t bytes, int ranks) : bytes_(bytes), memory_(2, bytes * ranks) {}
+
+  template <coverage Cover>
+  void step(backend auto& net, std::uint64_t serial) {
+    const int ranks = net.size();
+    const auto part = [&](int buffer, int rank) {
+      return memory_[buffer].subspan(rank * bytes_, bytes_);
+    };
+    for (int to = 0; to < ranks; ++to)
+      write_message<Cover>(part(0, to), (serial * ranks + net.rank()) * ranks + to);
+    net.alltoall(memory_[0], memory_[1]);
+    for (int from = 0; from < ranks; ++from)
+      check_message<Cover>(part(1, from), (serial * ranks + from) * ranks + net.rank());
+  }
+
+private:
+  std::size_t bytes_;
   buffers<> memory_;
 };
 

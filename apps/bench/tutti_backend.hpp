@@ -2,7 +2,7 @@
 
 #include "payload.hpp"
 
-#include <tutti/tutti.hpp>
+#include <tutti/communicator.hpp>
 
 #include <vector>
 
@@ -49,6 +49,9 @@ public:
   void broadcast(int root, std::span<std::byte> data) { must(world_.broadcast(root, data).wait()); }
   void allreduce_sum(std::span<const float> input, std::span<float> output) {
     must(world_.allreduce(input, output, tutti::sum).wait());
+  }
+  void alltoall(std::span<const std::byte> input, std::span<std::byte> output) {
+    must(world_.alltoall(input, output).wait());
   }
   double largest(double value) {
     must(world_.allreduce(std::span{&value, 1}, tutti::max).wait());
