@@ -11,3 +11,5 @@ target_link_libraries(tutti-hello PRIVATE tutti::tutti)
 
 add_executable(tutti-kv kv/main.cpp)
 target_link_libraries(tutti-kv PRIVATE tutti::tutti)
+
+add_subdirectory(training)
