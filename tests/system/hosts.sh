@@ -1,6 +1,6 @@
 #!/bin/sh
 # Usage: unshare -rnm hosts.sh FAMILY COMMAND...
-# Makes the hosts h0 and h1 on a bridge with no way out, and runs the command beside them. FAMILY
+# Makes the hosts h0, h1 and h2 on a bridge with no way out, and runs the command beside them. FAMILY
 # is that of the addresses by which they reach each other: 4, 6, or none.
 set -eu
 family=$1
@@ -13,7 +13,7 @@ mount --bind /run/hosts /etc/hosts
 ip link add switch type bridge
 ip link set switch up
 
-for i in 0 1; do
+for i in 0 1 2; do
   ip netns add "h$i"
   ip -n "h$i" link set lo up
   # Two decoys come first: an address that every host has, and one that swallows what is sent to it.
