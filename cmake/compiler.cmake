@@ -18,3 +18,15 @@ if(TUTTI_SANITIZE)
   # Our only fences order memory between processes, which TSan does not follow anyway.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
+
+# Compiles the files of each of a target's folders as one, since reading the headers that they share
+# takes longer than the files themselves. So names in anonymous namespaces must differ in a folder.
+function(tutti_compile_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
+  endforeach()
+endfunction()

@@ -6,6 +6,7 @@ function(tutti_layer name)
   cmake_parse_arguments(arg "" "ON" "PUBLIC;PRIVATE" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
   add_library(tutti_${name} STATIC ${sources})
+  tutti_compile_by_folder(tutti_${name})
   target_compile_features(tutti_${name} PUBLIC cxx_std_20)
   target_include_directories(tutti_${name} PUBLIC include PRIVATE internal src)
   target_link_libraries(tutti_${name} PUBLIC ${arg_PUBLIC}

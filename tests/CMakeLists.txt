@@ -8,6 +8,7 @@ add_compile_options(${any_caf_options})
 function(tutti_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(test_${name} ${sources})
+  tutti_compile_by_folder(test_${name})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   # Optimising test code takes longer than running it.
   target_compile_options(test_${name} PRIVATE -Og)

@@ -1,5 +1,6 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tutti_cli ${sources})
+tutti_compile_by_folder(tutti_cli)
 set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
 target_compile_definitions(tutti_cli PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(tutti_cli PRIVATE tutti_transports_internal CLI11::CLI11)

@@ -43,7 +43,7 @@ spelling bytes(byte_count config::* field, std::int64_t least, std::int64_t most
                [](byte_count value) { return print_number(value.value(), measure::bytes); });
 }
 
-spelling duration(nanoseconds config::* field, nanoseconds least) {
+spelling span_of_time(nanoseconds config::* field, nanoseconds least) {
   constexpr nanoseconds year = 365 * 24h;
   return spell(field, number(measure::nanoseconds, least.count(), year.count()),
                [](nanoseconds value) { return print_number(value.count(), measure::nanoseconds); });
@@ -120,7 +120,7 @@ std::span<const setting> settings_table() {
        "How much this process may have in one remote actor's mailbox before it waits."},
       {"actor_budget", bytes(&config::actor_budget, 4 << 10, std::int64_t{1} << 40),
        "How much plain sends to one remote actor may queue up before they fail."},
-      {"stall_limit", duration(&config::stall_limit, 10ms),
+      {"stall_limit", span_of_time(&config::stall_limit, 10ms),
        "How long a pinned actor may keep the poller before it is counted and warned of."},
       {"bank_count", count(&config::bank_count, 1, 64),
        "The number of banks of staging memory for collectives. Equal on all ranks."},
@@ -137,15 +137,15 @@ std::span<const setting> settings_table() {
        "Makes reductions independent of placement and algorithm. Equal on all ranks."},
       {"background_progress", flag(&config::background_progress),
        "Runs a thread that moves messages while the application does not wait."},
-      {"spin", duration(&config::spin, 0ns),
+      {"spin", span_of_time(&config::spin, 0ns),
        "How long a waiting thread polls before it sleeps. Ignored when ranks outnumber CPUs."},
       {"bind", one_of(&config::bind, binding_names),
        "Binds the thread that starts the node to a core or NUMA node, by its index on the host."},
-      {"start_timeout", duration(&config::start_timeout, 1ns),
+      {"start_timeout", span_of_time(&config::start_timeout, 1ns),
        "How long to wait for all ranks to join."},
-      {"connect_timeout", duration(&config::connect_timeout, 1ns),
+      {"connect_timeout", span_of_time(&config::connect_timeout, 1ns),
        "How long to try to reach a peer."},
-      {"stop_timeout", duration(&config::stop_timeout, 1ns),
+      {"stop_timeout", span_of_time(&config::stop_timeout, 1ns),
        "How long a stopping node waits for its peers to take what it sent."},
   };
   return table;

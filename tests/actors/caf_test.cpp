@@ -12,8 +12,6 @@
 namespace tutti::test {
 namespace {
 
-constexpr tag label{1};
-
 struct prepared_config : caf::actor_system_config {
   prepared_config() { prepare(*this); }
 };

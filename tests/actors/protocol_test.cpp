@@ -14,7 +14,6 @@ namespace {
 using namespace std::chrono_literals;
 using detail::slot;
 
-constexpr tag label{1};
 constexpr std::size_t large = 300'000;
 
 struct protocol : testing::Test {

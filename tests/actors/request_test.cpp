@@ -12,8 +12,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr tag label{1};
-
 node start_alone(bool background) {
   settings values;
   EXPECT_OK(values.set("background_progress", background ? "true" : "false"));

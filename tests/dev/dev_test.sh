@@ -10,7 +10,7 @@ cp "$1" "$project/dev"
 touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
 
 # The real package tools are not on this PATH, so the test cannot install anything.
-for tool in bash cat dirname env find nproc readlink test xargs; do
+for tool in bash cat dirname env find nproc readlink sed sort test xargs; do
   ln -s "$(type -P "$tool")" "$scratch/bin/"
 done
 
@@ -70,11 +70,13 @@ dev bench --json
 lacks apt-get
 shows "compare.py --build $project/build/release --json (in elsewhere) status 0"
 
+printf '[{\n  "file": "%s",\n  "output": "a.o"\n}]\n' "$project/src/a.cpp" \
+  >"$project/build/release/compile_commands.json"
 BROKEN=clang-format-19 dev lint
 shows "lint failed: clang-format"$'\n'
 shows "./src/a.hpp"
 shows "./.ci/run"
-shows "-fno-caret-diagnostics ./src/a.cpp (in my project) status 1"
+shows "-fno-caret-diagnostics $project/src/a.cpp (in my project) status 1"
 lacks generated.cpp
 
 BROKEN=ctest dev test

@@ -29,6 +29,9 @@ testing::AssertionResult failed(const result<T>& outcome, errc code, std::string
   return testing::AssertionFailure() << "error " << static_cast<int>(why.code()) << ": " << why;
 }
 
+/// For tests to which the tag does not matter.
+inline constexpr tag label{1};
+
 using bytes = std::vector<std::byte>;
 
 /// Bytes that depend on `seed` and on their position, so that misplaced ones show.

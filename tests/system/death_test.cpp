@@ -7,8 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr tag label{1};
-
 TUTTI_OVER_EVERY_ROUTE(death);
 
 job with_victim(job plan, int victim) {

@@ -11,8 +11,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr tag label{1};
-
 TUTTI_OVER_EVERY_ROUTE(messages);
 
 TEST_P(messages, of_every_size_arrive_in_order_whether_expected_or_not) {

@@ -21,8 +21,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr tag label{1};
-
 /// Every rank swaps `size` bytes with every other.
 void swap_with_all(const communicator& world, std::size_t size) {
   std::vector<request<bytes>> sends;

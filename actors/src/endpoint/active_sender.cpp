@@ -4,12 +4,12 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr int sends_per_turn = 64;
+constexpr int actives_per_turn = 64;
 
 } // namespace
 
 bool active_sender::pump() {
-  for (int i = 0; i < sends_per_turn; ++i) {
+  for (int i = 0; i < actives_per_turn; ++i) {
     if (unsent_.empty() || !wire_.open())
       return false;
     operation& op = unsent_.front();

@@ -10,9 +10,9 @@ namespace tutti::detail::shm {
 
 namespace {
 
-constexpr const char* attach = "attach shared memory";
+constexpr const char* attaching = "attach shared memory";
 
-result<mapped_segment> map(const unique_fd& file) {
+result<mapped_segment> map_segment(const unique_fd& file) {
   return map_memory_file(file.get(), sizeof(segment)).map([](void* memory) {
     return mapped_segment{static_cast<segment*>(memory)};
   });
@@ -26,7 +26,7 @@ void unmapper::operator()(segment* mapped) const {
 
 result<mapped_segment> offer_segment(int socket) {
   const auto file = create_memory_file(sizeof(segment));
-  auto mapped = file.and_then(map);
+  auto mapped = file.and_then(map_segment);
   if (!mapped)
     return mapped;
   if (const auto sent = send_file(socket, file->get(), protocol_version, nullptr); !sent)
@@ -39,10 +39,10 @@ result<mapped_segment> take_segment(int socket) {
     if (!got)
       return nullptr;
     if (!got->file)
-      return failure(errc::protocol_error, attach, "none was passed");
+      return failure(errc::protocol_error, attaching, "none was passed");
     if (got->label != protocol_version)
-      return failure(errc::incompatible, attach, "it is of another version");
-    return map(got->file);
+      return failure(errc::incompatible, attaching, "it is of another version");
+    return map_segment(got->file);
   });
 }
 

@@ -10,8 +10,6 @@
 
 namespace tutti::detail::sim {
 
-namespace {
-
 constexpr channel_limits sim_limits{.transport = "sim"};
 constexpr std::uint64_t frames_never_refused = 4;
 
@@ -33,8 +31,6 @@ struct duplex {
   std::shared_ptr<pipe> in;
   std::shared_ptr<pipe> out;
 };
-
-} // namespace
 
 struct fabric {
   bool is_cut(slot a, slot b) const { return cuts.contains(std::minmax(a, b)); }
