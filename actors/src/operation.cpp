@@ -81,7 +81,8 @@ void operation::fail(error why) {
 }
 
 void operation::release_with_care() noexcept {
-  if (references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
+  if (references_.load(std::memory_order_acquire) == 1 ||
+      references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
     delete this;
 }
 

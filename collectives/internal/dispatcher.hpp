@@ -61,6 +61,7 @@ private:
   fragment& make_fragment(collective& call, const route& way, std::uint64_t size);
   void send_next(collective& call, const banks::buffer* lease, std::byte* staging);
   void send(fragment& work, std::byte* staging);
+  void go_on(collective& call, fragment& work);
   void admit(collective& call, std::uint64_t turn);
   void refuse(collective& call);
   void conclude(collective& call);

@@ -34,6 +34,22 @@ public:
   std::array<std::uint64_t, lane_count> turns_given{};
 };
 
+/// The ranks from `first` up to but not including `end`.
+struct rank_range {
+  int first = 0;
+  int end = 0;
+};
+
+/// What one rank does in shared memory, worked out once for all fragments.
+struct memory_role {
+  /// How many parts each rank's buffer holds.
+  std::uint64_t parts = 1;
+  /// From this size on, a fragment is reduced in shares.
+  std::uint64_t in_shares = ~std::uint64_t{0};
+  /// Whose data it needs.
+  rank_range sources;
+};
+
 /// One stop on a route: a collective of its own, among some of the ranks.
 struct leg {
   station* stop;
@@ -44,6 +60,8 @@ struct leg {
   /// For a stage that runs schedules: of a whole fragment, and of a shorter last one.
   schedule whole;
   schedule last;
+  /// For a stage in shared memory.
+  memory_role role;
 };
 
 /// The way of a call's fragments through the stages, on this rank. It serves all calls of a shape.
@@ -56,6 +74,8 @@ struct route {
   /// A fragment's staging memory is its carry, and then scratch.
   std::uint64_t carry_size = 0;
   std::uint64_t scratch_size = 0;
+  /// Whether a call is one small fragment that needs no staging, and so no private bank.
+  bool light = false;
   std::uint64_t* served = nullptr;
   std::uint32_t calls = 0;
 };
@@ -70,11 +90,14 @@ struct fragment : list_member {
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
   std::uint32_t index = 0;
+  /// That of its first message.
+  std::uint64_t tag = 0;
   std::byte* staging = nullptr;
   std::array<std::uint64_t, route::most_legs> turns{};
 
   // The communicator's.
   banks::buffer lease{};
+  bool leased = false;
   std::vector<std::byte> own_staging;
   std::optional<time_point> seen_since;
 

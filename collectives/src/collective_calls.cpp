@@ -19,7 +19,7 @@ struct reduce_scatter_between_groups final : collective {
 
   std::string describe() const override { return "reduce_scatter"; }
 
-  void become_allreduce() {
+  [[gnu::noinline]] void become_allreduce() {
     problem& task = shape.task;
     for (int part = 0; part < task.ranks; ++part) {
       const auto start = total.size();
@@ -50,7 +50,7 @@ struct reduce_scatter_between_groups final : collective {
 
 } // namespace
 
-request<void> communicator::barrier(call_options options) const {
+[[gnu::flatten]] request<void> communicator::barrier(call_options options) const {
   auto* call = new collective{actor_->node()};
   // It is the same for two groups as for one, whichever of them is counted first.
   call->shape.task.self = rank_.value();
@@ -59,9 +59,10 @@ request<void> communicator::barrier(call_options options) const {
   return request<void>{actor_->node().start_at(*actor_, call, options.limit)};
 }
 
-request_base communicator::start_collective(kind what, tutti::rank root, operand* input,
-                                            operand& output, reduction&& how,
-                                            const call_options& options) const {
+[[gnu::flatten]] request_base communicator::start_collective(kind what, tutti::rank root,
+                                                             operand* input, operand& output,
+                                                             reduction&& how,
+                                                             const call_options& options) const {
   node_core& node = actor_->node();
   const rank_table& ranks = actor_->ranks();
   const bool special = what == kind::reduce_scatter && ranks.remote_size() != 0;

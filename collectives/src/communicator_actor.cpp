@@ -17,7 +17,7 @@ communicator_actor::communicator_actor(node_core& node, rank_table ranks)
 
 // -- Running -------------------------------------------------------------------------------------
 
-void communicator_actor::run() {
+[[gnu::flatten]] void communicator_actor::run() {
   drain<returned, start>();
 }
 

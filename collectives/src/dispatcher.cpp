@@ -18,6 +18,11 @@ std::uint64_t next_size(const collective& call) {
   return std::min(call.shape.task.size - call.dispatched, call.way->fragment_size);
 }
 
+void give_turns(fragment& work, lane within) {
+  for (auto* turn = work.turns.data(); const leg& each : work.way->legs)
+    *turn++ = each.stop->turns_given[static_cast<std::size_t>(within)]++;
+}
+
 bool all_dispatched(const collective& call) {
   return call.dispatched == call.shape.task.size;
 }
@@ -34,8 +39,17 @@ dispatcher::dispatcher(communicator_actor& home, router& routes)
   ++pending_;
   if (call.keyed() || call.shape.direct || broken_ != nullptr) [[unlikely]]
     return start_with_care(call);
-  queue_of(lane::in_order).calls.push_back(call);
-  pump(queue_of(lane::in_order));
+  queue& lane = queue_of(lane::in_order);
+  // Only those that do take a bank make new fragments, so their number stays bounded.
+  if (open_ && lane.calls.empty() && !spare_.empty() && find_route(call) && call.way->light)
+      [[likely]] {
+    fragment& work = make_fragment(call, *call.way, call.shape.task.size);
+    call.dispatched = work.size;
+    give_turns(work, lane::in_order);
+    return home_.launch(work);
+  }
+  lane.calls.push_back(call);
+  pump(lane);
 }
 
 [[gnu::noinline]] void dispatcher::start_with_care(collective& call) {
@@ -78,7 +92,7 @@ inline bool dispatcher::find_route(collective& call) {
   return call.way != nullptr;
 }
 
-inline void dispatcher::pump(queue& lane) {
+[[gnu::noinline, gnu::flatten]] void dispatcher::pump(queue& lane) {
   while (open_ && !lane.calls.empty()) {
     collective& call = as_call(lane.calls.front());
     if (call.way == nullptr && !find_route(call)) [[unlikely]] {
@@ -125,6 +139,7 @@ inline fragment& dispatcher::make_fragment(collective& call, const route& way, s
   work.offset = call.dispatched;
   work.size = size;
   work.index = call.fragments_made++;
+  work.tag = call.name.tag(work.index);
   work.seen_since.reset();
   ++call.fragments_out;
   return work;
@@ -136,8 +151,8 @@ inline void dispatcher::send_next(collective& call, const banks::buffer* lease,
   call.dispatched += work.size;
   if (lease != nullptr) {
     work.lease = *lease;
-    for (auto* turn = work.turns.data(); const leg& each : work.way->legs)
-      *turn++ = each.stop->turns_given[static_cast<std::size_t>(work.in_lane())]++;
+    work.leased = true;
+    give_turns(work, work.in_lane());
   }
   send(work, staging);
 }
@@ -154,17 +169,24 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
 // -- Finishing -----------------------------------------------------------------------------------
 
 [[gnu::flatten]] void dispatcher::finish(fragment& work) {
-  constexpr std::size_t most_kept = 64 << 10;
-  queue& lane = queue_of(work.in_lane());
-  collective& call = *std::exchange(work.call, nullptr);
-  spare_.push_front(work);
-  --call.fragments_out;
-  if (call.now == phase::running && !call.shape.direct) [[likely]] {
+  if (std::exchange(work.leased, false)) {
+    queue& lane = queue_of(work.in_lane());
     lane.books.release(work.lease);
     // In the next step, so that a large call does not keep this one from ending.
     if (!lane.calls.empty())
       home_.resume_soon();
   }
+  collective& call = *std::exchange(work.call, nullptr);
+  spare_.push_front(work);
+  --call.fragments_out;
+  if (call.way != nullptr && call.way->light && broken_ == nullptr && !call.keyed()) [[likely]]
+    conclude(call);
+  else
+    go_on(call, work);
+}
+
+[[gnu::noinline]] void dispatcher::go_on(collective& call, fragment& work) {
+  constexpr std::size_t most_kept = 64 << 10;
   if (broken_ == nullptr && call.now != phase::running) [[unlikely]] {
     std::uint64_t turn = 0;
     std::memcpy(&turn, work.staging, sizeof turn);
@@ -174,12 +196,8 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
     return send_next(call, nullptr, nullptr);
   if (work.own_staging.size() > most_kept) [[unlikely]]
     work.own_staging = {};
-  if (call.fragments_out != 0 || (!all_dispatched(call) && broken_ == nullptr))
-    return;
-  if (call.keyed() || broken_ != nullptr) [[unlikely]]
+  if (call.fragments_out == 0 && (all_dispatched(call) || broken_ != nullptr))
     end(call, broken_);
-  else
-    conclude(call);
 }
 
 inline void dispatcher::conclude(collective& call) {

@@ -8,6 +8,17 @@ namespace {
 
 using enum collective_kind;
 
+[[gnu::cold, gnu::noinline]] void reject(collective& call, const char* text,
+                                         fmt::format_args args) {
+  call.fail({errc::invalid_argument, fmt::vformat(text, args)}, {});
+}
+
+[[gnu::noinline]] bool locate_shaped(collective& call, std::span<std::byte> bytes,
+                                     const layout* shape, region& found) {
+  found = call.shaped_region({bytes, shape}, call.keep().layouts.emplace_back());
+  return !call.ended();
+}
+
 /// Each method returns false once it has failed the call.
 class arguments {
 public:
@@ -19,8 +30,9 @@ public:
     take_ownership();
     task_.in_place = input_ == nullptr;
     task_.element_size = call_.how.element_size();
+    // The copy lets the common case keep its state in registers.
     const bool elementwise = task_.kind < gather;
-    if (!check_roles() || !(elementwise ? take_wholes() : take_parts()))
+    if (!check_roles() || !(elementwise ? take_wholes() : arguments{*this}.take_parts()))
       return false;
     const int root = task_.root == problem::own_root ? task_.self : task_.root;
     call_.shape.agreed = {task_.kind, type_code(), call_.how.reducer_code(), root,
@@ -30,8 +42,8 @@ public:
 
 private:
   template <class... Args>
-  [[gnu::cold, gnu::noinline]] bool refuse(fmt::format_string<Args...> text, Args&&... args) {
-    call_.fail({errc::invalid_argument, fmt::format(text, std::forward<Args>(args)...)}, {});
+  bool refuse(const char* text, Args... args) {
+    reject(call_, text, fmt::make_format_args(args...));
     return false;
   }
 
@@ -48,7 +60,6 @@ private:
   bool take_wholes();
   bool take_parts();
   bool locate(std::span<std::byte> bytes, const layout* shape, region& found);
-  bool locate_shaped(std::span<std::byte> bytes, const layout* shape, region& found);
   bool cut(const operand& given, const char* name, bool has_parts, buffer_parts& parts);
   bool cut_as_told(const operand& given, const char* name, buffer_parts& parts);
   bool check_overlap(const region& input, const region& output, bool as_in_place);
@@ -92,13 +103,7 @@ inline bool arguments::check_roles() {
 
 inline bool arguments::locate(std::span<std::byte> bytes, const layout* shape, region& found) {
   found = {bytes.data(), bytes.size()};
-  return shape == nullptr || locate_shaped(bytes, shape, found);
-}
-
-[[gnu::noinline]] bool arguments::locate_shaped(std::span<std::byte> bytes, const layout* shape,
-                                                region& found) {
-  found = call_.shaped_region({bytes, shape}, call_.keep().layouts.emplace_back());
-  return !call_.ended();
+  return shape == nullptr || locate_shaped(call_, bytes, shape, found);
 }
 
 inline bool arguments::take_wholes() {

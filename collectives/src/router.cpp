@@ -10,6 +10,7 @@ namespace tutti::detail {
 namespace {
 
 constexpr std::size_t routes_kept = 64;
+constexpr std::uint64_t largest_light = 4 << 10;
 constexpr int priority_step = 10;
 
 } // namespace
@@ -45,6 +46,8 @@ void router::add(bid offer) {
   route way{call.shape};
   if (!plan(call, way))
     return nullptr;
+  way.light = way.carry_size + way.scratch_size == 0 &&
+              call.shape.task.size <= std::min(way.fragment_size, largest_light);
   ++routes_built_;
   for (auto oldest = routes_.end(); routes_.size() >= routes_kept && oldest != routes_.begin();)
     if ((--oldest)->calls == 0)

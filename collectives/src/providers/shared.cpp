@@ -14,7 +14,7 @@ public:
 
   bool plan(const collective& call, route& way) override {
     const problem& task = call.shape.task;
-    way.fragment_size = fragment_size(task, in_memory::footprint(task, 1));
+    way.fragment_size = fragment_size(task, in_memory::role_in(task).parts);
     if (!in_memory::serves(task.kind) || way.fragment_size == 0 ||
         must_reproduce(home_.node().values(), call))
       return false;

@@ -2,6 +2,41 @@
 
 namespace tutti::detail {
 
+memory_role in_memory::role_in(const problem& task) {
+  constexpr std::uint64_t least_in_shares = 4 << 10;
+  memory_role role{.sources = {0, task.ranks}};
+  if (input_has_parts(task.kind))
+    role.parts = task.ranks;
+  if (task.kind == allreduce || task.kind == reduce)
+    role.in_shares = least_in_shares;
+  if (task.kind == broadcast || task.kind == scatter)
+    role.sources = {task.root, task.root + 1};
+  else if ((task.kind == reduce || task.kind == gather) && task.self != task.root)
+    role.sources = {};
+  return role;
+}
+
+// The commonest call of all is a few numbers, for which working out regions takes longest.
+
+void in_memory::write() const {
+  if (is_plain_in_cells())
+    copy_bytes(cell_of(task_.self), work_.call->input.first.base + work_.offset, work_.size);
+  else
+    write_regions();
+}
+
+void in_memory::read() const {
+  if (!is_plain_in_cells())
+    return read_regions();
+  const collective& call = *work_.call;
+  const auto of = [&](int rank) {
+    return rank == task_.self ? call.input.first.base + work_.offset : cell_of(rank);
+  };
+  std::byte* total = call.output.first.base + work_.offset;
+  for (int rank = 1; rank < task_.ranks; ++rank)
+    call.how(total, rank == 1 ? of(0) : total, of(rank), work_.size);
+}
+
 // Shares begin on whole elements and, where those allow, on whole cache lines.
 region in_memory::share(const region& whole, int first, int end) const {
   const auto unit =
@@ -19,7 +54,7 @@ void in_memory::reduce_all(const region& to, Operand of) const {
     reduce_regions(work_.call->how, to, to, of(rank));
 }
 
-void in_memory::write() const {
+[[gnu::noinline]] void in_memory::write_regions() const {
   const int self = task_.self;
   if (in_shares()) {
     copy_region(share(buffer(self), 0, self), share(work_.input(), 0, self));
@@ -36,7 +71,7 @@ void in_memory::write() const {
   }
 }
 
-void in_memory::read() const {
+[[gnu::noinline]] void in_memory::read_regions() const {
   const int self = task_.self;
   if (in_shares()) {
     return reduce_all(share(buffer(self), self), [&](int rank) {

@@ -27,10 +27,11 @@ memory_stage::memory_stage(const char* name, communicator_actor& home, std::vect
 void memory_stage::add_leg(route& way, problem task, area from, area to) {
   task.self = self_;
   task.ranks = static_cast<int>(members_.size());
-  way.legs.push_back({this, task, from, to});
+  way.legs.push_back(
+      {.stop = this, .task = task, .from = from, .to = to, .role = in_memory::role_in(task)});
 }
 
-void memory_stage::run() {
+[[gnu::flatten]] void memory_stage::run() {
   drain<changed, arrived>();
   loop().run_if_next(home_);
 }
@@ -55,13 +56,13 @@ void memory_stage::handle(changed& message) {
   advance(message.lane);
 }
 
-void memory_stage::handle(resume&) {
+[[gnu::noinline]] void memory_stage::handle(resume&) {
   for (track& lane : tracks_)
     advance(lane);
 }
 
 // Older fragments come first, while their data is in the cache.
-[[gnu::flatten]] void memory_stage::advance(track& lane) {
+inline void memory_stage::advance(track& lane) {
   bool moved = true;
   while (moved && !spoilt_)
     moved = (!lane.to_collect.fragments.empty() && collect_next(lane)) ||
@@ -71,7 +72,7 @@ void memory_stage::handle(resume&) {
 
 // -- The phases ----------------------------------------------------------------------------------
 
-inline bool memory_stage::write_next(track& lane) {
+[[gnu::flatten, gnu::noinline]] bool memory_stage::write_next(track& lane) {
   fragment& work = lane.for_memory.fragments.front();
   if (work.turn() != lane.next_turn || !take_buffer(lane, work))
     return false;
@@ -80,15 +81,12 @@ inline bool memory_stage::write_next(track& lane) {
     in_memory{work, lane.desks.data()}.write();
   board::cell& ours = lane.desks[self_].cells[work.shared.number];
   ours.signature = work.call->shape.agreed.word();
-  ours.tag = work.call->name.tag(work.index);
+  ours.tag = work.tag;
   publish(lane, work, written, lane.to_read);
-  // Others read the next cell a round ago. Taking it back now keeps that off the next call's path.
-  const auto next = work.shared.number + 1;
-  prefetch_for_writing(&lane.desks[self_].cells[next < cell_count_ ? next : 0]);
   return true;
 }
 
-inline bool memory_stage::read_next(track& lane) {
+[[gnu::flatten, gnu::noinline]] bool memory_stage::read_next(track& lane) {
   fragment& work = lane.to_read.fragments.front();
   const in_memory steps{work, lane.desks.data()};
   if (!have_come(lane, lane.to_read, steps.read_from()) || !may_reduce(work))
@@ -113,7 +111,7 @@ inline bool memory_stage::read_next(track& lane) {
 }
 
 /// Whether those ranks have brought the queue's first fragment as far as we have.
-inline bool memory_stage::have_come(track& lane, queue& from, in_memory::rank_range ranks) {
+inline bool memory_stage::have_come(track& lane, queue& from, rank_range ranks) {
   fragment& work = from.fragments.front();
   const signature ours = work.call->shape.agreed;
   for (int& rank = work.next_peer = std::max(work.next_peer, ranks.first); rank < ranks.end;
@@ -123,7 +121,7 @@ inline bool memory_stage::have_come(track& lane, queue& from, in_memory::rank_ra
     const board::cell& theirs = lane.desks[rank].cells[work.shared.number];
     const auto stamp = theirs.stamp.load(std::memory_order_acquire);
     // A rank that is at another call here has taken ours elsewhere. An inquiry will find out why.
-    if (stamp < stamp_of(work, work.progress) || theirs.tag != work.call->name.tag(work.index)) {
+    if (stamp < stamp_of(work, work.progress) || theirs.tag != work.tag) {
       watch(from.guard, theirs.stamp, stamp, rank);
       return false;
     }
@@ -146,6 +144,9 @@ inline void memory_stage::publish(track& lane, fragment& work, phase reached, qu
 }
 
 inline void memory_stage::finish(track& lane, fragment& work) {
+  // A rank that is ahead polls our next cell. Asked for now, it is ours when the next call comes.
+  const auto next = work.shared.number + 1;
+  prefetch_for_writing(&lane.desks[self_].cells[next < cell_count_ ? next : 0]);
   work.unlink();
   lane.books.release(work.shared);
   tell_drained(lane);
@@ -155,7 +156,7 @@ inline void memory_stage::finish(track& lane, fragment& work) {
 // -- Banks ---------------------------------------------------------------------------------------
 
 inline bool memory_stage::take_buffer(track& lane, fragment& work) {
-  auto size = in_memory::footprint(work.here->task, work.size);
+  auto size = in_memory{work, lane.desks.data()}.footprint();
   if (in_memory::fits_cell(size))
     size = 0;
   const bool taken = lane.books.take(size, work.shared);
@@ -243,15 +244,14 @@ void memory_stage::list_awaited(const fragment& work, std::vector<slot>& awaited
   const in_memory steps{work, lane.desks.data()};
   if (work.progress == waiting && work.turn() != lane.next_turn)
     return;
-  const auto ranks = work.progress == waiting   ? in_memory::rank_range{0, work.here->task.ranks}
+  const auto ranks = work.progress == waiting   ? rank_range{0, work.here->task.ranks}
                      : work.progress == written ? steps.read_from()
                                                 : steps.collected_from();
   const auto lags = [&](const board::desk& desk) {
     if (work.progress == waiting)
       return *desk.drained < lane.books.awaited();
     const board::cell& theirs = desk.cells[work.shared.number];
-    return theirs.stamp < stamp_of(work, work.progress) ||
-           theirs.tag != work.call->name.tag(work.index);
+    return theirs.stamp < stamp_of(work, work.progress) || theirs.tag != work.tag;
   };
   for (int rank = ranks.first; rank < ranks.end; ++rank)
     if (rank != self_ && lags(lane.desks[rank]))

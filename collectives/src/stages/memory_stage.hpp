@@ -70,7 +70,7 @@ private:
   bool collect_next(track& lane);
   bool take_buffer(track& lane, fragment& work);
   bool recycle_bank(track& lane);
-  bool have_come(track& lane, queue& from, in_memory::rank_range ranks);
+  bool have_come(track& lane, queue& from, rank_range ranks);
   void publish(track& lane, fragment& work, phase reached, queue& next);
   void finish(track& lane, fragment& work);
   void tell_drained(track& lane);
