@@ -7,6 +7,7 @@
 #include <caf/event_based_actor.hpp>
 #include <caf/scoped_actor.hpp>
 #include <caf/settings.hpp>
+#include <gmock/gmock.h>
 
 #include <future>
 #include <list>
@@ -46,39 +47,41 @@ void try_everything(const communicator& ranks, int root_among) {
   }
 }
 
+// Between them, these two and the defaults have every algorithm.
+const char* const rings_and_trees =
+    "broadcast:ring,allreduce:ring,gather:binomial,scatter:binomial,"
+    "allgather:bruck,alltoall:bruck,reduce_scatter:ring";
+const char* const direct_ones = "gather:linear,scatter:linear,alltoall:pairwise";
+
 struct real_ranks : testing::TestWithParam<int> {};
 
 TEST_P(real_ranks, agree_with_the_reference_under_every_provider_and_algorithm) {
-  const auto body = [](const char* provider) {
-    return [provider](node& self, const communicator& world) {
+  for (const environment& variables :
+       {GetParam() % 2 == 0 ? environment{} : tiny_banks,
+        {{"TUTTI_PROVIDERS", "shared:off"}, {"TUTTI_ALGORITHMS", rings_and_trees}},
+        {{"TUTTI_TRANSPORTS", "tcp"}, {"TUTTI_ALGORITHMS", direct_ones}}}) {
+    run_ranks({GetParam(), variables}, [](node& self, const communicator& world) {
+      const bool shares = world.size() > 1 && std::getenv("TUTTI_ALGORITHMS") == nullptr;
       try_everything(world, world.size());
-      EXPECT_NE(state_of(self, world, std::string{"served_by_"} + provider), "0");
-    };
-  };
-  // Between them, the two lists and the defaults have every algorithm.
-  const std::array<environment, 3> choices{
-      {GetParam() % 2 == 0 ? environment{} : tiny_banks,
-       {{"TUTTI_PROVIDERS", "shared:off"},
-        {"TUTTI_ALGORITHMS", "broadcast:ring,allreduce:ring,gather:binomial,scatter:binomial,"
-                             "allgather:bruck,alltoall:bruck,reduce_scatter:ring"}},
-       {{"TUTTI_TRANSPORTS", "tcp"},
-        {"TUTTI_ALGORITHMS", "gather:linear,scatter:linear,alltoall:pairwise"}}}};
-  if (in_rank()) {
-    const bool shares = GetParam() > 1 && std::getenv("TUTTI_ALGORITHMS") == nullptr;
-    return run_ranks({}, body(shares ? "shared" : "flat"));
+      EXPECT_EQ(state_of(self, world, "providers"), shares ? "shared,flat" : "flat");
+      EXPECT_NE(state_of(self, world, shares ? "served_by_shared" : "served_by_flat"), "0");
+    });
+    if (in_rank())
+      return;
   }
-  for (const auto& each : choices)
-    run_ranks({GetParam(), each}, {});
 }
 
 INSTANTIATE_TEST_SUITE_P(, real_ranks, testing::Range(1, 10), testing::PrintToStringParamName());
 
-TEST(uneven_hosts, run_everything_through_their_leaders_and_split_by_host) {
+struct uneven_hosts : testing::TestWithParam<const char*> {};
+
+TEST_P(uneven_hosts, run_everything_through_their_leaders_and_split_by_host) {
   if (const auto why = no_namespaces())
     GTEST_SKIP() << *why;
   // The hosts have the ranks 0, 2, 3 and 5; 1 and 6; and 4.
   const job plan{
       .ranks = 7,
+      .variables = {{"TUTTI_ALGORITHMS", GetParam()}},
       .around_launcher = {"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", "4"},
       .around_rank = {"sh", "-c",
                       R"(exec ip netns exec h$(echo 0100201 | cut -c $((TUTTI_RANK + 1))) "$@")",
@@ -92,6 +95,18 @@ TEST(uneven_hosts, run_everything_through_their_leaders_and_split_by_host) {
     EXPECT_TRUE((attempt{local, {kind::allreduce, 50'000}}.right()));
     EXPECT_EQ(state_of(self, local, "providers"), local.size() > 1 ? "shared,flat" : "flat");
   });
+}
+
+INSTANTIATE_TEST_SUITE_P(, uneven_hosts, testing::Values("none", rings_and_trees));
+
+TEST(tutti_info, prints_the_providers_and_the_table_with_the_rules_that_are_set) {
+  const auto info = run({tutti_command, "info"},
+                        {.environment = {{"TUTTI_PROVIDERS", "shared:off:reduce"},
+                                         {"TUTTI_ALGORITHMS", "allreduce:ring:1KiB:3"}}});
+  for (const char* line : {"shared +on from 1 ranks, not for reduce\n",
+                           "allreduce +ring +from 1024 bytes and 3 ranks .set.\n +allreduce ",
+                           "barrier +dissemination +from 0 bytes and 1 ranks\n"})
+    EXPECT_THAT(info.out, testing::ContainsRegex(line));
 }
 
 TEST(real_providers, fall_back_on_all_ranks_when_one_cannot_share_memory) {
