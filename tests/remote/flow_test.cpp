@@ -257,6 +257,32 @@ TEST_P(flow, wandering_handles_keep_their_actors_and_in_the_end_all_is_released)
   });
 }
 
+TEST(handles, lending_an_actor_again_and_again_leaves_nothing_attached_to_it) {
+  struct counter_of_attachments : caf::event_based_actor {
+    using event_based_actor::event_based_actor;
+
+    caf::behavior make_behavior() override {
+      return {[this](caf::get_atom) {
+        const std::lock_guard lock{mtx_};
+        int count = 0;
+        for (auto* each = attachables_head_.get(); each != nullptr; each = each->next.get())
+          ++count;
+        return count;
+      }};
+    }
+  };
+  direct({2}, [](stage& at) {
+    const auto lent = at.system.spawn<counter_of_attachments>();
+    const auto keeper = at.servant_on(1);
+    for (int round = 0; round < 3; ++round) {
+      caf::anon_send(keeper, caf::put_atom_v, lent);
+      caf::anon_send(keeper, caf::put_atom_v, caf::actor{});
+      at.await_counter("exported", 0, 0);
+      EXPECT_EQ(at.ask<int>(lent, caf::get_atom_v), 1) << "only the watch for its exit";
+    }
+  });
+}
+
 TEST(pinning, an_actor_with_state_runs_on_the_poller_and_those_that_it_sends_to_do_not) {
   direct({1}, [](stage& at) {
     struct probe {
