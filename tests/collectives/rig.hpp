@@ -7,6 +7,7 @@
 #include <list>
 #include <numeric>
 #include <random>
+#include <set>
 
 namespace tutti::test {
 
@@ -18,6 +19,21 @@ using assignments = std::vector<std::pair<const char*, std::string>>;
 /// Banks so small that a few hundred elements make many fragments, and must wait for memory.
 inline assignments tiny_banks(int count = 2) {
   return {{"bank_count", std::to_string(count)}, {"bank_size", "1KiB"}, {"fragment_size", "256B"}};
+}
+
+using detail::algorithm;
+
+/// Settings that make one algorithm the choice for its collective.
+inline assignments forcing(kind what, algorithm way, assignments more = {}) {
+  more.emplace_back("algorithms", std::string{name_of(what)} + ":" + std::string{name_of(way)});
+  return more;
+}
+
+inline std::set<std::pair<kind, algorithm>> all_algorithms() {
+  std::set<std::pair<kind, algorithm>> all;
+  for (const auto& rule : detail::default_algorithm_rules())
+    all.emplace(rule.kind, rule.way);
+  return all;
 }
 
 /// A simulated job. `homes` has a letter for each rank's host.

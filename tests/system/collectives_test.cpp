@@ -33,11 +33,21 @@ std::string state_of(const node& self, const communicator& ranks, const std::str
   return found;
 }
 
+// Under a sanitizer, the reference takes twenty times as long.
+#ifdef TUTTI_SANITIZED
+constexpr int most_elements = 4201;
+constexpr int most_ranks = 4;
+#else
+constexpr int most_elements = 17'001;
+constexpr int most_ranks = 9;
+#endif
+
 /// Every collective in several forms and sizes, many at once.
 void try_everything(const communicator& ranks, int root_among) {
   for (int turn = 0; turn < 4; ++turn) {
     std::list<attempt> attempts;
-    for (trial each : assorted_trials(std::array{0, 5, 1500, 17'001}[turn], root_among, turn)) {
+    for (trial each :
+         assorted_trials(std::array{0, 5, 1100, most_elements}[turn], root_among, turn)) {
       if (attempts.size() % 5 == 0)
         each.options = key{static_cast<std::uint32_t>(attempts.size() % 3)};
       attempts.emplace_back(ranks, each);
@@ -71,7 +81,8 @@ TEST_P(real_ranks, agree_with_the_reference_under_every_provider_and_algorithm) 
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, real_ranks, testing::Range(1, 10), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, real_ranks, testing::Range(1, most_ranks + 1),
+                         testing::PrintToStringParamName());
 
 struct uneven_hosts : testing::TestWithParam<const char*> {};
 

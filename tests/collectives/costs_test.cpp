@@ -1,0 +1,133 @@
+#include "collectives/rig.hpp"
+
+#include <sys/resource.h>
+
+namespace tutti::test {
+namespace {
+
+struct cost {
+  std::uint64_t steps;
+  std::uint64_t bytes;
+};
+
+/// As the comments beside the algorithms state them, for `p` a power of two.
+cost stated_cost(kind what, algorithm way, std::uint64_t p, std::uint64_t n) {
+  const std::uint64_t log = std::bit_width(p - 1);
+  const bool scatters = what == kind::scatter || what == kind::scatterv;
+  switch (way) {
+  case algorithm::dissemination:
+    return {log, 0};
+  case algorithm::binomial:
+    return {log, n * (what == kind::broadcast ? log
+                      : scatters              ? p - 1
+                      : what == kind::gather  ? p / 2
+                                              : 1)};
+  case algorithm::linear:
+    return {1, scatters ? (p - 1) * n : n};
+  case algorithm::recursive_doubling:
+    return {log, log * n};
+  case algorithm::reduce_scatter_allgather:
+    return {2 * log, 2 * (p - 1) * n / p};
+  case algorithm::ring:
+    return what == kind::allreduce ? cost{2 * (p - 1), 2 * (p - 1) * n / p}
+                                   : cost{p - 1, what == kind::broadcast ? n : (p - 1) * n};
+  case algorithm::bruck:
+    return {log, what == kind::allgather ? (p - 1) * n : log * p / 2 * n};
+  default:
+    return {what == kind::alltoall ? p / 4 : 1, (p - 1) * n};
+  }
+}
+
+/// Every frame takes one step of the cluster, so the steps of a call are its longest chain.
+constexpr detail::sim::conditions lockstep{
+    .max_delay = {}, .no_resource = 0, .depth = 4096, .min_delay = 1us};
+
+void check_costs(int size, const std::vector<std::pair<kind, algorithm>>& chosen) {
+  assignments changes{{"slab_count", "4096"}, {"slab_size", "1MiB"}, {"algorithms", "none"}};
+  for (const auto& [what, way] : chosen)
+    changes[2].second =
+        forcing(what, way)[0].second + (changes[2].second == "none" ? "" : "," + changes[2].second);
+  rig job{size, changes, lockstep};
+  for (const auto& [what, way] : chosen) {
+    SCOPED_TRACE(std::string{name_of(what)} + " by " + std::string{name_of(way)});
+    const bool in_shares = what == kind::allreduce && way != algorithm::recursive_doubling;
+    const trial it{what, in_shares ? static_cast<std::size_t>(size) : 1, size / 3};
+    // The first call also makes connections.
+    ASSERT_TRUE(job.passes({it}));
+    std::vector<std::uint64_t> before;
+    std::list<attempt> attempts;
+    for (int i = 0; i < size; ++i) {
+      before.push_back(job.counter(i, "flat_bytes_sent"));
+      attempts.emplace_back(job[i], it);
+    }
+    cost seen{};
+    for (const attempt& each : attempts)
+      for (; !each.pending.ended(); ++seen.steps)
+        job.step();
+    for (int i = 0; i < size; ++i)
+      seen.bytes = std::max(seen.bytes, job.counter(i, "flat_bytes_sent") - before[i]);
+    ASSERT_TRUE(job.all_right(attempts));
+    const cost stated = stated_cost(what, way, size, it.count * 4);
+    EXPECT_EQ(seen.steps, stated.steps);
+    EXPECT_EQ(seen.bytes, stated.bytes);
+  }
+}
+
+TEST(costs, are_as_stated_on_32_ranks) {
+  for (const auto& each : all_algorithms())
+    if (!detail::parts_vary(each.first))
+      check_costs(32, {each});
+}
+
+#ifdef TUTTI_SANITIZED
+constexpr int many = 128;
+#else
+constexpr int many = 1024;
+#endif
+
+bool allow_descriptors_for_many() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  return ::setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 4 * many;
+}
+
+TEST(costs, are_as_stated_on_many_ranks) {
+  if (!allow_descriptors_for_many())
+    GTEST_SKIP() << "too few descriptors are allowed";
+  using enum kind;
+  using enum algorithm;
+  check_costs(many, {{barrier, dissemination},
+                     {broadcast, binomial},
+                     {reduce, binomial},
+                     {allreduce, recursive_doubling},
+                     {scan, recursive_doubling},
+                     {gather, binomial},
+                     {scatter, binomial},
+                     {allgather, bruck}});
+  // These would take too long on more ranks.
+  check_costs(many / 8, {{broadcast, ring},
+                         {allreduce, reduce_scatter_allgather},
+                         {gather, linear},
+                         {scatter, linear},
+                         {allgather, ring},
+                         {alltoall, bruck},
+                         {reduce_scatter, ring}});
+}
+
+TEST(hierarchy, serves_many_ranks_on_uneven_hosts) {
+  if (!allow_descriptors_for_many())
+    GTEST_SKIP() << "too few descriptors are allowed";
+  std::string homes;
+  for (char host = 'A'; std::ssize(homes) < many - 24; ++host)
+    homes.append(1 + host * 7 % 40, host);
+  rig job{homes};
+  ASSERT_TRUE(job.passes({{kind::barrier},
+                          {kind::broadcast, 9, 77},
+                          {kind::allreduce, 9},
+                          {kind::reduce, 9, 50, false, false, true}}));
+  EXPECT_EQ(job.counter(0, "served_by_hierarchical"), 4U);
+}
+
+} // namespace
+} // namespace tutti::test
