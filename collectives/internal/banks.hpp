@@ -22,7 +22,6 @@ public:
     std::uint32_t number;
   };
 
-  /// `size` is a multiple of the alignment.
   banks(std::size_t count, std::uint64_t size) : size_(size), in_use_(count) {}
 
   /// Gives up to a bank's size. Returns false while the next bank has not been recycled.

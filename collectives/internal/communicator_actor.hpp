@@ -40,9 +40,11 @@ public:
 
   static communicator_actor& of(const communicator& handle);
 
-  // Any thread may call these two.
+  // Any thread may call these four. The last two are on the path of every message.
   node_core& node() const { return node_; }
   const rank_table& ranks() const { return ranks_; }
+  std::span<const member> peers() const { return peers_; }
+  context_id context() const { return context_; }
 
   void run() override;
 
@@ -104,6 +106,8 @@ private:
 
   node_core& node_;
   rank_table ranks_;
+  std::span<const member> peers_ = ranks_.peers();
+  context_id context_ = ranks_.context();
   router routes_;
   dispatcher calls_{*this, routes_};
   notices notices_{*this, *this};

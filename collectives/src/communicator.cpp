@@ -10,17 +10,17 @@ using namespace detail;
 
 namespace {
 
-bool has(const rank_table& ranks, rank peer) {
-  return static_cast<std::size_t>(peer.value()) < ranks.peers().size();
+bool has(const communicator_actor& home, rank peer) {
+  return static_cast<std::size_t>(peer.value()) < home.peers().size();
 }
 
 request_base refuse(const communicator_actor& home, const char* verb, rank peer, loan&& data = {}) {
-  return home.node().refuse_rank(verb, peer, home.ranks().peers().size(), std::move(data));
+  return home.node().refuse_rank(verb, peer, home.peers().size(), std::move(data));
 }
 
-envelope filter_of(const rank_table& ranks, source_filter from, tag_filter label) {
-  return {ranks.context(),
-          from.is_any() ? envelope::any_peer : ranks.peers()[from.only().value()].place,
+envelope filter_of(const communicator_actor& home, source_filter from, tag_filter label) {
+  return {home.context(),
+          from.is_any() ? envelope::any_peer : home.peers()[from.only().value()].place,
           label.is_any() ? envelope::any_tag : label.only().value()};
 }
 
@@ -63,10 +63,9 @@ caf::actor communicator::actor() const {
 
 request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bool synchronous,
                                       deadline limit) const {
-  const rank_table& ranks = actor_->ranks();
-  if (!has(ranks, to))
+  if (!has(*actor_, to))
     return refuse(*actor_, "send to", to, std::move(data));
-  const member peer = ranks.peers()[to.value()];
+  const member peer = actor_->peers()[to.value()];
   auto* op = new operation{actor_->node(),
                            synchronous ? operation_kind::synchronous_send : operation_kind::send,
                            traffic::user,
@@ -78,29 +77,28 @@ request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bo
 
 request_base communicator::start_receive(source_filter from, tag_filter label, loan&& into,
                                          deadline limit) const {
-  const rank_table& ranks = actor_->ranks();
-  if (!from.is_any() && !has(ranks, from.only()))
+  if (!from.is_any() && !has(*actor_, from.only()))
     return refuse(*actor_, "receive from", from.only(), std::move(into));
   auto* op = new operation{actor_->node(), operation_kind::receive, traffic::user,
-                           filter_of(ranks, from, label)};
+                           filter_of(*actor_, from, label)};
   op->take(std::move(into));
   return actor_->node().start(op, limit);
 }
 
 request<status> communicator::probe(source_filter from, tag_filter label, deadline limit) const {
-  if (!from.is_any() && !has(actor_->ranks(), from.only()))
+  if (!from.is_any() && !has(*actor_, from.only()))
     return request<status>{refuse(*actor_, "probe for", from.only())};
   auto* op = new operation{actor_->node(), operation_kind::probe, traffic::user,
-                           filter_of(actor_->ranks(), from, label)};
+                           filter_of(*actor_, from, label)};
   return request<status>{actor_->node().start(op, limit)};
 }
 
 request<matched_message> communicator::matched_probe(source_filter from, tag_filter label,
                                                      deadline limit) const {
-  if (!from.is_any() && !has(actor_->ranks(), from.only()))
+  if (!from.is_any() && !has(*actor_, from.only()))
     return request<matched_message>{refuse(*actor_, "probe for", from.only())};
   auto* op = new operation{actor_->node(), operation_kind::matched_probe, traffic::user,
-                           filter_of(actor_->ranks(), from, label)};
+                           filter_of(*actor_, from, label)};
   // The request owns the handle from the start, so the message is discarded if nobody takes it.
   matched_message handle{held_->node};
   op->word = handle.ticket_;
@@ -109,12 +107,12 @@ request<matched_message> communicator::matched_probe(source_filter from, tag_fil
 }
 
 request<void> communicator::flush(tutti::rank to, deadline limit) const {
-  if (!has(actor_->ranks(), to))
+  if (!has(*actor_, to))
     return request<void>{refuse(*actor_, "flush to", to)};
   auto* op = new operation{actor_->node(),
                            operation_kind::flush,
                            traffic::user,
-                           {.peer = actor_->ranks().peers()[to.value()].place}};
+                           {.peer = actor_->peers()[to.value()].place}};
   return request<void>{actor_->node().start(op, limit)};
 }
 
