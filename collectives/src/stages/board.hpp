@@ -6,8 +6,8 @@
 
 namespace tutti::detail {
 
-/// The memory that the ranks of one host share for one stage. Each rank writes only its own part,
-/// but for taking back another's wish when it rings.
+/// The memory that the ranks of one host share for one stage. Each rank has a part of its own. It
+/// writes to another's only to reduce its share there, and to take back a wish when it rings.
 class board {
 public:
   /// Hardware fetches cache lines in pairs.

@@ -3,6 +3,7 @@
 namespace tutti::detail {
 
 memory_role in_memory::role_in(const problem& task) {
+  using enum collective_kind;
   constexpr std::uint64_t least_in_shares = 4 << 10;
   memory_role role{.sources = {0, task.ranks}};
   if (input_has_parts(task.kind))
@@ -55,6 +56,7 @@ void in_memory::reduce_all(const region& to, Operand of) const {
 }
 
 [[gnu::noinline]] void in_memory::write_regions() const {
+  using enum collective_kind;
   const int self = task_.self;
   if (in_shares()) {
     copy_region(share(buffer(self), 0, self), share(work_.input(), 0, self));
@@ -72,9 +74,10 @@ void in_memory::reduce_all(const region& to, Operand of) const {
 }
 
 [[gnu::noinline]] void in_memory::read_regions() const {
+  using enum collective_kind;
   const int self = task_.self;
   if (in_shares()) {
-    return reduce_all(share(buffer(self), self), [&](int rank) {
+    return reduce_all(reduced_by(self), [&](int rank) {
       return share(rank == self ? work_.input() : buffer(rank), self);
     });
   }
@@ -100,7 +103,7 @@ void in_memory::reduce_all(const region& to, Operand of) const {
 
 void in_memory::collect() const {
   for (int rank = 0; rank < collected_from().end; ++rank)
-    copy_region(share(work_.output(), rank), share(buffer(rank), rank));
+    copy_region(share(work_.output(), rank), reduced_by(rank));
 }
 
 } // namespace tutti::detail

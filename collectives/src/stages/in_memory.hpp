@@ -11,11 +11,9 @@ namespace tutti::detail {
 /// A small reduction is done whole by each rank that wants it. In a large one, each rank reduces a
 /// share, and so reads under 2 n bytes and not P n. Either way the ranks are combined in order.
 class in_memory {
-  using enum collective_kind;
-
 public:
   static bool serves(collective_kind kind) {
-    return !parts_vary(kind) && kind != scan && kind != exscan;
+    return !parts_vary(kind) && kind != collective_kind::scan && kind != collective_kind::exscan;
   }
 
   static memory_role role_in(const problem& task);
@@ -57,12 +55,16 @@ private:
 
   /// Whether this is a small allreduce of the caller's plain buffers, which lies in the cells.
   bool is_plain_in_cells() const {
-    return task_.kind == allreduce && fits_cell(work_.size) && work_.way->legs.size() == 1 &&
-           input_lasts() && work_.call->input.first.contiguous() &&
+    return task_.kind == collective_kind::allreduce && fits_cell(work_.size) &&
+           work_.way->legs.size() == 1 && input_lasts() && work_.call->input.first.contiguous() &&
            work_.call->output.first.contiguous();
   }
 
   std::byte* cell_of(int rank) const { return desks_[rank].cells[work_.shared.number].data.data(); }
+
+  /// A rank reduces its share over the first operand that it got from another. Those cache lines
+  /// have just come to it, and go back to where they are next written.
+  region reduced_by(int rank) const { return share(buffer(rank == 0 ? 1 : 0), rank); }
 
   void write_regions() const;
   void read_regions() const;
