@@ -73,7 +73,8 @@ private:
   std::string explain(std::size_t place, const caf::error& failure, byte_view elements) const {
     const std::string_view text{reinterpret_cast<const char*>(elements.data()), elements.size()};
     for (std::size_t i = 0; i < names_.size(); ++i)
-      if (!factories_[i] && !names_[i].empty() && text.find('+' + names_[i]) != std::string_view::npos)
+      if (!factories_[i] && !names_[i].empty() &&
+          text.find('+' + names_[i]) != std::string_view::npos)
         return unknown_to_receiver(names_[i]);
     return unreadable(names_[place], system_.render(failure));
   }

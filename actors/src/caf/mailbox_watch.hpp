@@ -30,7 +30,7 @@ private:
   poller& loop_;
   std::vector<kept> kept_;
   timer next_look_;
-  duration pause_{};
+  [[maybe_unused]] duration pause_{};
 };
 
 } // namespace tutti::detail

@@ -23,7 +23,7 @@ void correspondents::watch(slot peer) {
     node_.endpoint_for(peer);
 }
 
-void correspondents::disown(slot peer, std::optional<fault> why) {
+void correspondents::disown(slot peer, const std::optional<fault>& why) {
   if (endpoint* source = node_.find_endpoint(peer))
     source->post<endpoint::given_up>(why.value_or(protocol_broken()));
 }

@@ -52,7 +52,7 @@ public:
   void on_hello(slot peer, const letter& hello);
 
   /// Ends the connection to a peer that makes no sense.
-  void disown(slot peer, std::optional<fault> why = {});
+  void disown(slot peer, const std::optional<fault>& why = {});
 
 private:
   std::unique_ptr<letter> make_hello() const;

@@ -70,7 +70,7 @@ tl::expected<void, std::string> packet::fill(post_office& office, letter_form fo
     append(sender ? sender->id() : caf::actor_id{});
   } else {
     const auto count = 1 + stages.size() + handles.size();
-    more.reset(new extras{std::move(apart), body.size(), count});
+    more = std::make_unique<extras>(extras{std::move(apart), body.size(), count});
     more->stages.assign(stages.begin(), stages.end());
     body.reserve(body.size() + count * sizeof(named_actor) +
                  more->attachments.size() * sizeof(std::uint64_t) + sizeof(packet_footer));
