@@ -60,6 +60,9 @@ public:
   virtual void on_ended(operation& op) = 0;
 };
 
+/// The observer of an operation whose end nobody wants to hear of.
+observer& unheeded();
+
 /// What stands behind a request. The poster fills it in. From then until it ends, only the holder
 /// of the baton touches it, and the request or its observer keeps it alive; so the common path
 /// counts no references.

@@ -27,6 +27,15 @@ const char* verb(operation_kind kind) {
 
 } // namespace
 
+observer& unheeded() {
+  struct releaser final : observer {
+    void on_ended(operation& op) override { intrusive_ptr_release(&op); }
+  };
+  // Never destroyed, since a node may still run while the program exits.
+  static auto& only = *new releaser;
+  return only;
+}
+
 fault fault::of(interruption why) {
   if (why == interruption::deadline)
     return {errc::timed_out, "deadline passed"};

@@ -53,6 +53,7 @@ GROUPS = {
         "allreduce_64KiB": (1.3, 3),
         "allreduce_4MiB": (1.3, 2),
         "bcast_1MiB": (1.2, 2),
+        "alltoall_64KiB": (1.0, 1.5),
     }),
     "tcp": Group("2 ranks, TCP on loopback", "tcp", 2, {
         "latency_8B": (1.0, 1.5),

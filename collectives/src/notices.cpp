@@ -14,10 +14,6 @@ constexpr std::uint64_t notice_tag = 0;
 // Nobody sends it, so such a receive ends only when its peer does.
 constexpr std::uint64_t silence_tag = 1;
 
-struct releaser final : observer {
-  void on_ended(operation& op) override { intrusive_ptr_release(&op); }
-};
-
 } // namespace
 
 void notices::post_receive(traffic lane, slot from, std::uint64_t tag, region into) {
@@ -86,7 +82,6 @@ bool notices::close() {
 }
 
 void notices::send(slot to, const notice& text) {
-  static auto* const unheeded = new releaser;
   const team& members = home_.ranks().members;
   const auto found = std::ranges::find(members, to, &member::place);
   // Once the endpoints are closing, that tells the others.
@@ -98,7 +93,7 @@ void notices::send(slot to, const notice& text) {
   op->data = {reinterpret_cast<std::byte*>(&copy->value),
               offsetof(notice, tail) + text.awaited().size_bytes()};
   op->owner = std::move(copy);
-  op->watcher = unheeded;
+  op->watcher = &unheeded();
   home_.node().route(*op);
 }
 

@@ -55,9 +55,14 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
 }
 
 bool idler::linger_longer() {
+  // Among ranks that crowd each other, a long yield means that the others have work.
+  if (policy_.spin == duration::zero()) {
+    if (rounds_ > policy_.yields)
+      return false;
+    std::this_thread::yield();
+    return true;
+  }
   const auto now = std::chrono::steady_clock::now();
-  if (policy_.spin == duration::zero())
-    return rounds_ <= policy_.yields && try_yield(now);
   if (rounds_ == rounds_per_look)
     since_ = now;
   spun_enough_ = now - since_ >= selfish_spin;

@@ -21,10 +21,6 @@ void arrive(void* subject) {
   });
 }
 
-struct releaser final : observer {
-  void on_ended(operation& op) override { intrusive_ptr_release(&op); }
-};
-
 } // namespace
 
 void outgoing::submit(post_office& office, std::unique_ptr<packet> next) {
@@ -201,13 +197,12 @@ void outgoing::lend(const actor_ptr& actor, slot peer) {
 
 // Synchronous, so that it moves by rendezvous and takes no room in the receiver's pool.
 void outgoing::send_attachment(slot peer, buffer data) {
-  static auto* const unheeded = new releaser;
   auto* op = new operation{room_.node,
                            operation_kind::synchronous_send,
                            traffic::control,
                            {attachment_context, peer, ++room_.peers[peer].attachments_sent}};
   op->take(loan_of(std::move(data)));
-  op->watcher = unheeded;
+  op->watcher = &unheeded();
   room_.node.route(*op);
 }
 

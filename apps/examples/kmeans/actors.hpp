@@ -4,7 +4,6 @@
 
 #include "clustering.hpp"
 
-#include <tutti/remote.hpp>
 #include <tutti/tutti.hpp>
 
 #include <caf/all.hpp>

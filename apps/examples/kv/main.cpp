@@ -3,7 +3,6 @@
 
 #include "shard.hpp"
 
-#include <tutti/remote.hpp>
 #include <tutti/tutti.hpp>
 
 #include <iostream>
