@@ -101,7 +101,8 @@ request_base node_core::refuse_rank(const char* verb, rank peer, std::size_t ran
 
 std::optional<context_id> node_core::new_context() {
   const auto number = contexts_.fetch_add(1, std::memory_order_relaxed);
-  return number <= UINT32_MAX ? std::optional{static_cast<context_id>(number)} : std::nullopt;
+  // The last one is for the attachments of actors' messages.
+  return number < UINT32_MAX ? std::optional{static_cast<context_id>(number)} : std::nullopt;
 }
 
 void node_core::set_handler(handler_id id, active_handler handler) {
