@@ -14,9 +14,10 @@ outcome run_store(int ranks, std::string input) {
 }
 
 TEST(kv, stores_replaces_and_deletes_on_any_number_of_ranks) {
+  const std::string commands =
+      "put a one\r\nput b two words\n\nput a three\nget a\nget b\ndelete b\ndelete b\nget b";
   for (const int ranks : {1, 3}) {
-    const auto ran = run_store(ranks, "put a one\r\nput b two words\n\nput a three\nget a\nget b\n"
-                                      "delete b\ndelete b\nget b");
+    const auto ran = run_store(ranks, commands);
     EXPECT_EQ(ran.status, 0) << ran.err;
     EXPECT_EQ(ran.out, "stored\nstored\nstored\nthree\ntwo words\ndeleted\nnot found\nnot found\n");
   }

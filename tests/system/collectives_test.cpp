@@ -2,6 +2,8 @@
 #include "support/collective_trial.hpp"
 #include "system/job.hpp"
 
+#include <tutti/detail/caf_version.hpp>
+
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/event_based_actor.hpp>
@@ -277,7 +279,7 @@ TEST(eight_actors, each_start_an_allreduce_in_any_order_and_hold_no_scheduler_th
   run_processes({3, tiny_banks}, [] {
     caf::actor_system_config config;
     prepare(config);
-    config.set(std::string{CAF_VERSION < 1800 ? "" : "caf."} + "scheduler.max-threads", 1);
+    config.set(std::string{TUTTI_CAF_1 ? "caf." : ""} + "scheduler.max-threads", 1);
     caf::actor_system system{config};
     auto self = node::start(system).value();
     const auto world = communicator::world(self);
@@ -285,8 +287,7 @@ TEST(eight_actors, each_start_an_allreduce_in_any_order_and_hold_no_scheduler_th
     for (int i = 0; i < 8; ++i) {
       // With one thread, an actor that blocked would keep the one that its peers wait for from
       // running.
-      const auto name = static_cast<std::uint32_t>((i * (2 * world.rank().value() + 3)) % 8);
-      system.spawn([&, name](caf::event_based_actor* actor) {
+      const auto body = [&](caf::event_based_actor* actor, std::uint32_t name) {
         const std::size_t count = 1 + name * 1000;
         world.allreduce(std::vector(count, name), sum, key{name})
             .then(
@@ -295,7 +296,8 @@ TEST(eight_actors, each_start_an_allreduce_in_any_order_and_hold_no_scheduler_th
                   right[name].set_value(total == std::vector(count, 3 * name));
                 },
                 [&, name](const error&) { right[name].set_value(false); });
-      });
+      };
+      system.spawn(body, static_cast<std::uint32_t>((i * (2 * world.rank().value() + 3)) % 8));
     }
     for (auto& each : right)
       EXPECT_TRUE(each.get_future().get());
