@@ -289,7 +289,9 @@ TEST(eight_actors, each_start_an_allreduce_in_any_order_and_hold_no_scheduler_th
       // running.
       const auto body = [&](caf::event_based_actor* actor, std::uint32_t name) {
         const std::size_t count = 1 + name * 1000;
-        world.allreduce(std::vector(count, name), sum, key{name})
+        // Not a copy of ours: TSan cannot see that CAF hands the actor to its thread.
+        communicator::world(self)
+            .allreduce(std::vector(count, name), sum, key{name})
             .then(
                 actor,
                 [&, name, count](auto& total) {
