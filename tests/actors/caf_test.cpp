@@ -21,7 +21,7 @@ struct with_caf : testing::Test {
     caf::settings state;
     observer->request(whom, caf::infinite, caf::get_atom_v)
         .receive([&](const caf::settings& answer) { state = answer; },
-                 [&](const caf::error& why) { ADD_FAILURE() << system.render(why); });
+                 [&](const caf::error& why) { ADD_FAILURE() << caf::to_string(why); });
     return state;
   }
 
@@ -127,6 +127,8 @@ TEST_F(with_caf, an_actor_may_die_before_its_request_ends) {
 }
 
 TEST(caf, a_system_that_was_not_prepared_is_refused) {
+  // CAF 1 makes no system before its types are registered, which this does for the process.
+  const prepared_config other;
   caf::actor_system_config config;
   caf::actor_system system{config};
   EXPECT_FAILS(node::start(system, settings{}), errc::invalid_argument, "tutti::prepare");
