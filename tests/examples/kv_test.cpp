@@ -9,7 +9,8 @@ using namespace tutti::test;
 namespace {
 
 outcome run_store(int ranks, std::string input) {
-  return run({tutti_command, "run", "-n", std::to_string(ranks), TUTTI_BIN_DIR "/tutti-kv"},
+  const std::string program = TUTTI_BIN_DIR "/tutti-kv";
+  return run({tutti_command, "run", "-n", std::to_string(ranks), program},
              {.input = std::move(input)});
 }
 
