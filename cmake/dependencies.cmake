@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(Boost 1.74 REQUIRED)
-find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto SSL)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
 find_package(tl-expected REQUIRED)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "slot.hpp"
+#include "process_id.hpp"
 
 #include <cstdint>
 
@@ -15,7 +15,7 @@ inline constexpr std::size_t traffic_classes = 3;
 
 /// What a message is matched by. In a receive, the peer and the tag may be wildcards.
 struct envelope {
-  static constexpr slot any_peer{~std::uint32_t{0}};
+  static constexpr process_id any_peer = stranger;
   static constexpr std::uint64_t any_tag = ~std::uint64_t{0};
 
   /// Which wildcards there are, as two bits.
@@ -23,7 +23,7 @@ struct envelope {
   static constexpr pattern patterns = 4;
 
   context_id context{};
-  slot peer{};
+  process_id peer{};
   std::uint64_t tag = 0;
 
   pattern wildcards() const { return (peer == any_peer ? 1U : 0U) | (tag == any_tag ? 2U : 0U); }

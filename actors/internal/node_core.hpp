@@ -12,6 +12,7 @@ namespace tutti::detail {
 
 class bootstrap;
 class courier;
+class doorkeeper;
 class endpoint;
 class receive_pool;
 
@@ -46,7 +47,7 @@ public:
 
   const config& values() const { return values_; }
   const directory& peers() const { return peers_; }
-  slot self() const { return self_; }
+  process_id self() const { return self_; }
   driver& threads() const { return threads_; }
   poller& loop() const { return loop_; }
   caf::actor_system& system() const { return *system_; }
@@ -111,7 +112,7 @@ public:
 
   actor_handle pool_handle() const;
   actor_handle courier_handle() const;
-  actor_handle endpoint_handle(slot peer) const;
+  actor_handle endpoint_handle(process_id peer) const;
   actor_handle handle_of(const pinned_actor& actor) const;
   static caf::actor unwrap(const actor_handle& handle);
 
@@ -134,27 +135,34 @@ public:
   /// Null if no transport lets a host's ranks share memory, or the node has stopped.
   memory_exchange* sharing() const { return switchboard_ ? switchboard_->sharing() : nullptr; }
 
+  /// Null once the node has stopped.
+  switchboard* lines() const { return switchboard_.get(); }
+
+  /// Why operations fail once the node is stopping.
+  const fault& why_stopped() const { return why_stopped_; }
+  bool expelled() const { return why_stopped_.code == errc::expelled; }
+
   /// False once the endpoints have been told to close.
   bool takes_sends() const { return takes_sends_; }
 
   /// Null if there is none yet, or none any more.
-  endpoint* find_endpoint(slot peer) const { return endpoints_[index_of(peer)].get(); }
+  endpoint* find_endpoint(process_id peer) const { return endpoints_[index_of(peer)].get(); }
 
   /// Connects if need be. Null if the endpoint has ended.
-  endpoint* endpoint_for(slot peer) {
+  endpoint* endpoint_for(process_id peer) {
     endpoint* known = find_endpoint(peer);
     return known != nullptr ? known : open_endpoint(peer);
   }
 
   /// Why the endpoint for `peer` has ended.
-  const fault& fate_of(slot peer) const { return fates_.at(peer).why; }
+  const fault& fate_of(process_id peer) const { return fates_.at(peer).why; }
 
   pinned_actor& pool_actor() const;
-  pinned_actor* endpoint_actor(slot peer) const;
+  pinned_actor* endpoint_actor(process_id peer) const;
   receive_pool& pool() const { return *pool_; }
 
   /// Called by an endpoint as it ends. `flushed` says that the peer got all that we sent.
-  void retire(slot peer, const fault& why, bool flushed);
+  void retire(process_id peer, const fault& why, bool flushed);
 
 private:
   /// What has become of a peer whose endpoint has ended.
@@ -173,10 +181,12 @@ private:
   void submit(operation& op);
   static void admit(void* op);
   void admit_with_care(operation& op);
-  endpoint* open_endpoint(slot peer);
-  endpoint& make_endpoint(slot peer);
-  void on_connected(slot peer, std::unique_ptr<channel> line) override;
-  void on_unreachable(slot peer, errc code, std::string cause) override;
+  endpoint* open_endpoint(process_id peer);
+  endpoint& make_endpoint(process_id peer);
+  switchboard::answer answer_to(process_id caller) const override;
+  void on_visitor(std::unique_ptr<channel> line) override;
+  void on_connected(process_id peer, std::unique_ptr<channel> line) override;
+  void on_unreachable(process_id peer, errc code, std::string cause) override;
   void close_all();
   void give_up_on_peers();
   void finish_stop();
@@ -186,19 +196,21 @@ private:
   std::shared_ptr<engine> engine_;
   driver& threads_;
   poller& loop_;
-  slot self_;
+  process_id self_;
   directory peers_;
   std::unique_ptr<switchboard> switchboard_;
   std::unique_ptr<receive_pool> pool_;
   std::unique_ptr<courier> courier_;
+  std::unique_ptr<doorkeeper> doorkeeper_;
   std::vector<std::unique_ptr<endpoint>> endpoints_;
   std::size_t open_endpoints_ = 0;
-  std::map<slot, fate> fates_;
+  std::map<process_id, fate> fates_;
   std::atomic<std::uint64_t> tickets_{0};
   std::atomic<std::uint64_t> contexts_{1};
 
   bool stopping_ = false;
   bool takes_sends_ = true;
+  fault why_stopped_{errc::stopped, "the node has stopped"};
   timer stop_limit_;
   chore last_rites_;
   result<void> stop_outcome_;
@@ -211,7 +223,7 @@ private:
   pinned_actor* world_ = nullptr;
   actor_handle pool_handle_;
   actor_handle courier_handle_;
-  std::map<slot, actor_handle> endpoint_handles_;
+  std::map<process_id, actor_handle> endpoint_handles_;
 };
 
 } // namespace tutti::detail

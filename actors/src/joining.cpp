@@ -100,13 +100,8 @@ idle_policy choose_idle_policy(const std::vector<residence>& all, int rank, dura
 
 directory make_directory(const std::vector<residence>& all, const std::vector<std::string>& cards) {
   directory peers;
-  std::map<std::string, directory::host_id> hosts;
-  for (std::size_t i = 0; i < all.size(); ++i) {
-    const auto [found, fresh] = hosts.try_emplace(all[i].host());
-    if (fresh)
-      found->second = peers.add_host(all[i].host_name);
-    peers.add(found->second, cards[i]);
-  }
+  for (std::size_t i = 0; i < all.size(); ++i)
+    peers.add_founder(host_id_of(all[i].host()), all[i].host_name, cards[i]);
   return peers;
 }
 
@@ -149,7 +144,7 @@ result<std::shared_ptr<node_core>> node_core::join(const config& values, bootstr
   if (!cards)
     return tl::unexpected{cards.error()};
 
-  const greeting hello{.from = {static_cast<slot>(job.rank())},
+  const greeting hello{.from = process_at(job.rank()),
                        .slab_count = static_cast<std::uint64_t>(values.slab_count),
                        .slab_size = values.slab_size.value()};
   auto core = std::make_shared<node_core>(parts{values,

@@ -59,7 +59,7 @@ node::~node() {
 }
 
 rank node::rank() const {
-  return static_cast<int>(core_->self());
+  return rank_of(core_->self());
 }
 
 int node::size() const {
@@ -79,11 +79,11 @@ void node::set_handler(handler_id id, active_handler handler) const {
 request_base node::start_active(tutti::rank to, handler_id id, loan data, deadline limit) const {
   if (!core_->has(to))
     return core_->refuse_rank("active message to", to, std::move(data));
-  auto* op =
-      new operation{*core_,
-                    operation_kind::active_send,
-                    traffic::user,
-                    {.peer = static_cast<slot>(to.value()), .tag = static_cast<std::uint64_t>(id)}};
+  auto* op = new operation{
+      *core_,
+      operation_kind::active_send,
+      traffic::user,
+      {.peer = core_->peers().latest(to.value()), .tag = static_cast<std::uint64_t>(id)}};
   op->take(std::move(data));
   if (op->data.size > max_active_message.value())
     op->fail({errc::invalid_argument, fmt::format("{} bytes are more than the limit of {}",

@@ -1,5 +1,6 @@
 #include "node_core.hpp"
 
+#include "admission/doorkeeper.hpp"
 #include "catalogue.hpp"
 #include "endpoint/endpoint.hpp"
 #include "failure.hpp"
@@ -27,12 +28,13 @@ void hand_over(operation& op, Actor& next) {
 node_core::node_core(parts given)
     : values_(std::move(given.values)), system_(std::move(given.system)),
       engine_(std::move(given.context)), threads_(*engine_->threads), loop_(*engine_->loop),
-      self_(given.self.hello.from.place), peers_(std::move(given.peers)),
+      self_(given.self.hello.from), peers_(std::move(given.peers)),
       switchboard_(switchboard::make({loop(), peers_, std::move(given.self),
                                       values_.connect_timeout, std::move(given.transports)},
                                      *this)),
       pool_(std::make_unique<receive_pool>(*this)),
-      courier_(std::make_unique<courier>(*this, engine_)), endpoints_(peers_.size()),
+      courier_(std::make_unique<courier>(*this, engine_)),
+      doorkeeper_(std::make_unique<doorkeeper>(*this)), endpoints_(peers_.size()),
       stop_limit_([this] { give_up_on_peers(); }), last_rites_([this] { finish_stop(); }) {
   pool_->launch(*system_, engine_);
   pool_handle_ = pool_->caf_handle();
@@ -77,7 +79,7 @@ inline void node_core::admit(void* subject) {
 }
 
 void node_core::route(operation& op) {
-  const slot peer = op.address.peer;
+  const process_id peer = op.address.peer;
   // A receive connects too, as that is how it would learn that its sender has died.
   endpoint* target = peer != envelope::any_peer ? endpoint_for(peer) : nullptr;
   if (!is_outgoing(op.kind))
@@ -117,7 +119,7 @@ void node_core::set_handler(handler_id id, active_handler handler) {
 
 // -- Endpoints -----------------------------------------------------------------------------------
 
-endpoint* node_core::open_endpoint(slot peer) {
+endpoint* node_core::open_endpoint(process_id peer) {
   if (fates_.contains(peer))
     return nullptr;
   endpoint& made = make_endpoint(peer);
@@ -128,7 +130,7 @@ endpoint* node_core::open_endpoint(slot peer) {
   return &made;
 }
 
-endpoint& node_core::make_endpoint(slot peer) {
+endpoint& node_core::make_endpoint(process_id peer) {
   auto& made = endpoints_[index_of(peer)];
   made = std::make_unique<endpoint>(*this, peer);
   made->launch(*system_, engine_);
@@ -138,7 +140,18 @@ endpoint& node_core::make_endpoint(slot peer) {
   return *made;
 }
 
-void node_core::on_connected(slot peer, std::unique_ptr<channel> line) {
+switchboard::answer node_core::answer_to(process_id caller) const {
+  const endpoint* known = has(rank_of(caller)) ? find_endpoint(caller) : nullptr;
+  const bool taken = known != nullptr ? known->has_line() : fates_.contains(caller);
+  return taken || !has(rank_of(caller)) ? switchboard::answer::not_now
+                                        : switchboard::answer::welcome;
+}
+
+void node_core::on_visitor(std::unique_ptr<channel> line) {
+  doorkeeper_->take(std::move(line));
+}
+
+void node_core::on_connected(process_id peer, std::unique_ptr<channel> line) {
   if (endpoint* waiting = find_endpoint(peer))
     return waiting->connect(std::move(line));
   if (fates_.contains(peer))
@@ -149,12 +162,12 @@ void node_core::on_connected(slot peer, std::unique_ptr<channel> line) {
     made.request_stop();
 }
 
-void node_core::on_unreachable(slot peer, errc code, std::string cause) {
+void node_core::on_unreachable(process_id peer, errc code, std::string cause) {
   if (endpoint* waiting = find_endpoint(peer))
     waiting->post<endpoint::lost>(fault{code, std::move(cause)});
 }
 
-void node_core::retire(slot peer, const fault& why, bool flushed) {
+void node_core::retire(process_id peer, const fault& why, bool flushed) {
   fates_.emplace(peer, fate{why, flushed});
   loop().dispose(std::move(endpoints_[index_of(peer)]));
   if (--open_endpoints_ == 0 && stopping_)
@@ -204,7 +217,7 @@ pinned_actor& node_core::pool_actor() const {
   return *pool_;
 }
 
-pinned_actor* node_core::endpoint_actor(slot peer) const {
+pinned_actor* node_core::endpoint_actor(process_id peer) const {
   return find_endpoint(peer);
 }
 
@@ -223,7 +236,7 @@ actor_handle node_core::handle_of(const pinned_actor& actor) const {
   return residents_.at(&actor).handle;
 }
 
-actor_handle node_core::endpoint_handle(slot peer) const {
+actor_handle node_core::endpoint_handle(process_id peer) const {
   const std::lock_guard lock{registry_};
   const auto found = endpoint_handles_.find(peer);
   return found != endpoint_handles_.end() ? found->second : nullptr;
@@ -268,7 +281,7 @@ void node_core::give_up_on_peers() {
       continue;
     const fault why{errc::timed_out, "it did not take what was sent within stop_timeout"};
     if (stop_outcome_)
-      stop_outcome_ = failure(why.code, "close the endpoint to " + peers_.describe(slot(i)),
+      stop_outcome_ = failure(why.code, "close the endpoint to " + peers_.describe(process_id(i)),
                               why.cause, static_cast<int>(i));
     endpoints_[i]->post<endpoint::given_up>(why);
   }
@@ -279,6 +292,7 @@ void node_core::finish_stop() {
     return;
   stop_limit_.stop();
   // The channels go before their transports.
+  doorkeeper_.reset();
   loop().collect_garbage();
   switchboard_.reset();
   {

@@ -51,9 +51,8 @@ operation::extras& operation::more() {
 }
 
 std::string operation::describe() const {
-  const directory& peers = node->peers();
-  if (index_of(address.peer) < peers.size())
-    return fmt::format("{} {}", verb(kind), peers.describe(address.peer));
+  if (address.peer != envelope::any_peer)
+    return fmt::format("{} {}", verb(kind), node->peers().describe(address.peer));
   return fmt::format("{} any rank", verb(kind));
 }
 
@@ -76,7 +75,7 @@ void operation::fail(errc code, const char* cause) {
 void operation::fail(const fault& why) {
   std::optional<rank> culprit;
   if (address.peer != envelope::any_peer)
-    culprit = static_cast<int>(address.peer);
+    culprit = rank_of(address.peer);
   fail(why, culprit);
 }
 

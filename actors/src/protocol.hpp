@@ -137,7 +137,7 @@ inline frame_kind kind_of(const frame_header& header) {
   return static_cast<frame_kind>(header.kind);
 }
 
-inline envelope envelope_of(const frame_header& header, slot peer) {
+inline envelope envelope_of(const frame_header& header, process_id peer) {
   return {static_cast<context_id>(header.context), peer, header.tag};
 }
 

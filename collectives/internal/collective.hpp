@@ -110,12 +110,12 @@ struct collective : operation {
 /// Why a communicator's collectives have ended for good.
 struct breakdown {
   fault why;
-  slot culprit;
+  process_id culprit;
 };
 
-breakdown mismatch_with(node_core& node, slot peer, signature theirs, signature ours);
+breakdown mismatch_with(node_core& node, process_id peer, signature theirs, signature ours);
 
 /// `why` an operation with `peer` failed.
-breakdown loss_of(node_core& node, slot peer, const error& why);
+breakdown loss_of(node_core& node, process_id peer, const error& why);
 
 } // namespace tutti::detail

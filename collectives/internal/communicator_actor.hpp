@@ -101,7 +101,7 @@ private:
   void report(state_report& out) const override;
 
   void prepare_for(const collective& call);
-  void on_notice(slot from, const notice& text);
+  void on_notice(process_id from, const notice& text);
   void wind_down();
 
   node_core& node_;

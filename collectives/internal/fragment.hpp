@@ -25,7 +25,7 @@ public:
   virtual void abandon() = 0;
 
   /// Adds the processes that hold up a fragment which it has started on.
-  virtual void list_awaited(const fragment& work, std::vector<slot>& awaited) const = 0;
+  virtual void list_awaited(const fragment& work, std::vector<process_id>& awaited) const = 0;
 
   virtual pinned_actor& actor() = 0;
 
@@ -110,7 +110,7 @@ struct fragment : list_member {
   lane in_lane() const { return call->keyed() ? lane::by_key : lane::in_order; }
   std::uint64_t turn() const { return turns[here - way->legs.data()]; }
 
-  void list_awaited(std::vector<slot>& awaited) const {
+  void list_awaited(std::vector<process_id>& awaited) const {
     if (progress != 0)
       here->stop->list_awaited(*this, awaited);
   }

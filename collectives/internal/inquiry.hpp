@@ -36,8 +36,8 @@ public:
   /// Ends the search for those who have not called.
   void conclude();
 
-  void on_question(slot from, const notice& question);
-  void on_answer(slot from, const notice& answer);
+  void on_question(process_id from, const notice& question);
+  void on_answer(process_id from, const notice& answer);
 
   void stop();
 
@@ -45,16 +45,16 @@ private:
   static constexpr duration shortest_pause = std::chrono::milliseconds{10};
 
   struct question {
-    slot to;
+    process_id to;
     operation_ref about;
   };
 
   void patrol_in(duration pause);
-  void ask(slot peer, operation& call);
-  void follow(std::span<const slot> awaited);
-  void compare(slot peer, const collective& call, const notice& answer);
+  void ask(process_id peer, operation& call);
+  void follow(std::span<const process_id> awaited);
+  void compare(process_id peer, const collective& call, const notice& answer);
   /// Those that hold up a call's fragments, or any call's.
-  std::vector<slot> awaited_by(std::optional<call_id> name) const;
+  std::vector<process_id> awaited_by(std::optional<call_id> name) const;
 
   communicator_actor& home_;
   const dispatcher& calls_;
@@ -66,13 +66,13 @@ private:
   timer patrol_;
   std::vector<question> unanswered_;
   /// Kept, so that a patrol does not allocate.
-  std::vector<slot> awaited_;
+  std::vector<process_id> awaited_;
 
   /// The calls whose deadlines have passed. The search is for the first.
   std::vector<operation_ref> overdue_;
-  std::set<slot> asked_;
+  std::set<process_id> asked_;
   /// Those asked who have not said that they called.
-  std::set<slot> missing_;
+  std::set<process_id> missing_;
   timer grace_;
 };
 

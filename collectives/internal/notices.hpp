@@ -20,13 +20,13 @@ struct notice {
   fate state{};
   errc code{};
   std::uint8_t count = 0;
-  slot culprit{};
+  process_id culprit{};
   call_id name;
   signature agreed;
   /// The first `count` are those that hold up the call, or a breakdown's cause in fours.
-  std::array<slot, 122> tail{};
+  std::array<process_id, 122> tail{};
 
-  std::span<const slot> awaited() const {
+  std::span<const process_id> awaited() const {
     return std::span{tail}.first(std::min<std::size_t>(count, tail.size()));
   }
 };
@@ -38,20 +38,20 @@ public:
   notices(communicator_actor& home, observer& listener) : home_(home), listener_(listener) {}
 
   void listen();
-  void send(slot to, const notice& text);
+  void send(process_id to, const notice& text);
 
   /// Tells those at a power-of-two distance, who do the same once; so the news gets round dead
   /// ranks in a logarithmic number of hops. From then on, collective messages are thrown away.
   void spread(const breakdown& news);
 
   /// Makes `take` report it when that process has gone. That needs a connection to it.
-  void watch(slot peer);
+  void watch(process_id peer);
 
   /// Watches those to which there is a connection anyway.
   void watch_acquaintances();
 
   /// Null unless a watched process has gone.
-  const breakdown* loss(slot peer) const;
+  const breakdown* loss(process_id peer) const;
   bool any_loss() const { return !lost_.empty(); }
 
   /// Gives up a receive that has ended, and returns the notice that it brought, if any.
@@ -63,14 +63,14 @@ public:
   bool close();
 
 private:
-  void post_receive(traffic lane, slot from, std::uint64_t tag, region into = {});
+  void post_receive(traffic lane, process_id from, std::uint64_t tag, region into = {});
   void discard_next();
 
   communicator_actor& home_;
   observer& listener_;
   std::vector<operation*> receives_;
-  std::set<slot> watched_;
-  std::map<slot, breakdown> lost_;
+  std::set<process_id> watched_;
+  std::map<process_id, breakdown> lost_;
   bool closed_ = false;
   notice incoming_;
 };

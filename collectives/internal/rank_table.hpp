@@ -10,7 +10,7 @@ namespace tutti::detail {
 /// A rank of a communicator. Each process numbers its communicators itself, so making one needs no
 /// agreement, and a message carries its receiver's number.
 struct member {
-  slot place;
+  process_id place;
   context_id context;
 };
 

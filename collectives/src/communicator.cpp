@@ -30,9 +30,9 @@ communicator communicator::world(const node& of) {
   const auto& core = node_core::of(of);
   pinned_actor& actor = core->world([&core] {
     rank_table all{.self = static_cast<int>(core->self()),
-                   .size = static_cast<int>(core->peers().size())};
+                   .size = static_cast<int>(core->peers().founders())};
     for (int i = 0; i < all.size; ++i)
-      all.members.push_back({static_cast<slot>(i), context_id::world});
+      all.members.push_back({static_cast<process_id>(i), context_id::world});
     return std::make_unique<communicator_actor>(*core, std::move(all));
   });
   return communicator{std::make_shared<tenancy>(core, static_cast<communicator_actor&>(actor))};

@@ -70,7 +70,7 @@ void communicator_actor::handle(ended& message) {
     --own_pending_;
     if (!broken_)
       life_.go_on();
-  } else if (const slot from = message.op.address.peer;
+  } else if (const process_id from = message.op.address.peer;
              const auto text = notices_.take(message.op)) {
     on_notice(from, *text);
   } else if (!broken_ && !life_.ending()) {
@@ -81,7 +81,7 @@ void communicator_actor::handle(ended& message) {
 
 // -- Failing -------------------------------------------------------------------------------------
 
-void communicator_actor::on_notice(slot from, const notice& text) {
+void communicator_actor::on_notice(process_id from, const notice& text) {
   if (text.about == notice::subject::breakdown)
     abandon(notices::breakdown_in(text));
   else if (text.about == notice::subject::question && !broken_)

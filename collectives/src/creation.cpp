@@ -117,7 +117,7 @@ void creation::conclude() {
   const wish ours = wishes[among.self];
   for (int rank = 0; rank < among.everybody(); ++rank) {
     const wish& theirs = wishes[rank];
-    const slot peer = among.members[rank].place;
+    const process_id peer = among.members[rank].place;
     if (theirs.what != ours.what || (ours.what == purpose::subset && theirs.colour != ours.colour))
       return fail({errc::mismatch,
                    fmt::format("{} and rank {} differ in the {}", node->peers().describe(peer),
@@ -166,7 +166,7 @@ request<communicator> communicator::split(int colour, int order, call_options op
 request<communicator> communicator::split(locality by, int order, call_options options) const {
   const detail::node_core& node = actor_->node();
   // Above the colours that a caller can give.
-  const auto host = static_cast<std::uint64_t>(node.peers().host_of(node.self())) + 1;
+  const auto host = static_cast<std::uint64_t>(node.peers().host_of(node.self())) | 1;
   const auto within = by == locality::host ? std::nullopt : detail::numa_node_of_this_thread();
   return (new creation{*this, "split"})
       ->start({.what = creation::purpose::split,

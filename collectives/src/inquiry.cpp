@@ -23,9 +23,9 @@ const collective& as_call(const operation_ref& op) {
   return static_cast<const collective&>(*op);
 }
 
-std::string name_all(const directory& peers, const std::set<slot>& ranks) {
+std::string name_all(const directory& peers, const std::set<process_id>& ranks) {
   std::string text;
-  for (std::size_t named = 0; const slot each : ranks) {
+  for (std::size_t named = 0; const process_id each : ranks) {
     if (named == most_named)
       return text + fmt::format(" and {} more", ranks.size() - named);
     text += (named++ == 0 ? "" : ", ") + peers.describe(each);
@@ -40,8 +40,8 @@ inquiry::inquiry(communicator_actor& home, const dispatcher& calls, notices& pos
       patrol_([this] { home_.post<communicator_actor::patrol_due>(); }),
       grace_([this] { home_.post<communicator_actor::answers_due>(); }) {}
 
-std::vector<slot> inquiry::awaited_by(std::optional<call_id> name) const {
-  std::vector<slot> awaited;
+std::vector<process_id> inquiry::awaited_by(std::optional<call_id> name) const {
+  std::vector<process_id> awaited;
   calls_.for_each_fragment([&](const fragment& work) {
     if (!name || work.call->name == *name)
       work.list_awaited(awaited);
@@ -73,7 +73,7 @@ void inquiry::patrol() {
     }
     awaited_.clear();
     work.list_awaited(awaited_);
-    for (const slot peer : awaited_) {
+    for (const process_id peer : awaited_) {
       post_.watch(peer);
       if (now - *work.seen_since >= stall && work.call->name.of() != call_id::series::internal)
         ask(peer, *work.call);
@@ -88,12 +88,12 @@ void inquiry::patrol() {
 void inquiry::look_for_losses() {
   if (!post_.any_loss())
     return;
-  for (const slot peer : awaited_by({}))
+  for (const process_id peer : awaited_by({}))
     if (const breakdown* news = post_.loss(peer))
       home_.post<communicator_actor::suspected>(*news);
 }
 
-void inquiry::ask(slot peer, operation& call) {
+void inquiry::ask(process_id peer, operation& call) {
   for (const question& each : unanswered_)
     if (each.to == peer && each.about == &call)
       return;
@@ -101,7 +101,7 @@ void inquiry::ask(slot peer, operation& call) {
   post_.send(peer, {.about = notice::subject::question, .name = as_call(&call).name});
 }
 
-void inquiry::on_question(slot from, const notice& question) {
+void inquiry::on_question(process_id from, const notice& question) {
   const call_id name = question.name;
   notice answer{.about = notice::subject::answer, .name = name};
   const std::uint32_t age = called_ - name.number() - 1;
@@ -127,7 +127,7 @@ void inquiry::on_question(slot from, const notice& question) {
   post_.send(from, answer);
 }
 
-void inquiry::on_answer(slot from, const notice& answer) {
+void inquiry::on_answer(process_id from, const notice& answer) {
   const auto asked = std::ranges::find_if(unanswered_, [&](const question& each) {
     return each.to == from && as_call(each.about).name == answer.name;
   });
@@ -147,7 +147,7 @@ void inquiry::on_answer(slot from, const notice& answer) {
     home_.post<communicator_actor::answers_due>();
 }
 
-void inquiry::compare(slot peer, const collective& call, const notice& answer) {
+void inquiry::compare(process_id peer, const collective& call, const notice& answer) {
   if (answer.state == fate::not_called || answer.state == fate::forgotten ||
       call.shape.agreed.agrees_with(answer.agreed))
     return;
@@ -173,8 +173,8 @@ void inquiry::on_deadline(operation_ref call) {
   home_.node().loop().start(grace_, asked_.empty() ? duration{} : time_to_answer);
 }
 
-void inquiry::follow(std::span<const slot> awaited) {
-  for (const slot peer : awaited) {
+void inquiry::follow(std::span<const process_id> awaited) {
+  for (const process_id peer : awaited) {
     if (peer != home_.node().self() && index_of(peer) < home_.node().peers().size() &&
         asked_.insert(peer).second) {
       missing_.insert(peer);
@@ -192,7 +192,7 @@ void inquiry::conclude() {
   const node_core& node = home_.node();
   auto cause = fmt::format("a deadline passed on rank {}", index_of(node.self()));
   if (waited_for.empty())
-    for (const slot peer : awaited_by({}))
+    for (const process_id peer : awaited_by({}))
       waited_for.insert(peer);
   if (!waited_for.empty())
     cause += ", which waited for " + name_all(node.peers(), waited_for);

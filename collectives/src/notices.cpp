@@ -16,7 +16,7 @@ constexpr std::uint64_t silence_tag = 1;
 
 } // namespace
 
-void notices::post_receive(traffic lane, slot from, std::uint64_t tag, region into) {
+void notices::post_receive(traffic lane, process_id from, std::uint64_t tag, region into) {
   if (closed_ || !home_.node().takes_sends())
     return;
   auto* op = new operation{
@@ -39,7 +39,7 @@ void notices::discard_next() {
   post_receive(traffic::collective, envelope::any_peer, envelope::any_tag);
 }
 
-void notices::watch(slot peer) {
+void notices::watch(process_id peer) {
   if (watched_.insert(peer).second)
     post_receive(traffic::control, peer, silence_tag);
 }
@@ -50,7 +50,7 @@ void notices::watch_acquaintances() {
       watch(each.place);
 }
 
-const breakdown* notices::loss(slot peer) const {
+const breakdown* notices::loss(process_id peer) const {
   const auto found = lost_.find(peer);
   return found != lost_.end() ? &found->second : nullptr;
 }
@@ -81,7 +81,7 @@ bool notices::close() {
   return receives_.empty();
 }
 
-void notices::send(slot to, const notice& text) {
+void notices::send(process_id to, const notice& text) {
   const team& members = home_.ranks().members;
   const auto found = std::ranges::find(members, to, &member::place);
   // Once the endpoints are closing, that tells the others.
@@ -100,10 +100,10 @@ void notices::send(slot to, const notice& text) {
 void notices::spread(const breakdown& news) {
   notice text{.about = notice::subject::breakdown, .code = news.why.code, .culprit = news.culprit};
   const auto length = news.why.cause.copy(reinterpret_cast<char*>(&text.tail), sizeof text.tail);
-  text.count = static_cast<std::uint8_t>((length + sizeof(slot) - 1) / sizeof(slot));
+  text.count = static_cast<std::uint8_t>((length + sizeof(process_id) - 1) / sizeof(process_id));
   const rank_table& ranks = home_.ranks();
   const int all = ranks.everybody();
-  std::set<slot> told;
+  std::set<process_id> told;
   for (int distance = 1; distance < all; distance *= 2) {
     told.insert(ranks.members[(ranks.self + distance) % all].place);
     told.insert(ranks.members[(ranks.self - distance + all) % all].place);
@@ -112,7 +112,7 @@ void notices::spread(const breakdown& news) {
   for (const member& each : ranks.members)
     if (each.place != home_.node().self() && home_.node().find_endpoint(each.place) != nullptr)
       told.insert(each.place);
-  for (const slot peer : told)
+  for (const process_id peer : told)
     send(peer, text);
   discard_next();
 }

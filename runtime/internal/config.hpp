@@ -12,6 +12,12 @@ namespace tutti::detail {
 
 enum class binding { none, core, numa };
 
+/// From `first` to `last`. With 0, the system chooses.
+struct port_range {
+  std::uint16_t first = 0;
+  std::uint16_t last = 0;
+};
+
 /// The settings as typed values. The table in `settings_table.cpp` names and explains them.
 struct config {
   int rank = 0;
@@ -19,6 +25,9 @@ struct config {
   int launcher_fd = -1;
 
   std::vector<std::string> transports = {"shm", "tcp"};
+  port_range ports;
+  std::string interface;
+  bool tls = false;
   bool single_copy = true;
   byte_count eager_limit{64 << 10};
   int slab_count = 8;
@@ -42,6 +51,8 @@ struct config {
   std::chrono::nanoseconds start_timeout = std::chrono::seconds{60};
   std::chrono::nanoseconds connect_timeout = std::chrono::seconds{30};
   std::chrono::nanoseconds stop_timeout = std::chrono::seconds{30};
+  std::chrono::nanoseconds liveness_timeout = std::chrono::seconds{8};
+  bool require_majority = false;
 
   static const config& of(const settings& source) { return *source.values_; }
 };

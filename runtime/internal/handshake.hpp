@@ -1,6 +1,6 @@
 #pragma once
 
-#include "slot.hpp"
+#include "process_id.hpp"
 
 #include <array>
 #include <string>
@@ -14,7 +14,7 @@ namespace tutti::detail {
 //   greeting               ->
 //                          <-      greeting, proof
 //   proof                  ->
-//                          <-      welcome
+//                          <-      welcome, or dismissal if the dialer was declared dead
 
 /// "tutti", and so nothing that another protocol would say.
 inline constexpr std::uint64_t protocol_magic = 0x69'74'74'75'74;
@@ -23,8 +23,11 @@ inline constexpr std::uint64_t protocol_magic = 0x69'74'74'75'74;
 inline constexpr std::uint64_t protocol_version = 1;
 
 struct greeting {
-  process_id from;
-  process_id to;
+  /// A process that is not in the job yet is a `stranger`, and calls one.
+  process_id from{};
+  process_id to{};
+  /// Drawn when the job starts, to tell it from others with the same secret. Strangers lack it.
+  std::uint64_t job = 0;
   /// The settings that shape the protocol, which must be equal on both sides.
   std::uint64_t slab_count = 0;
   std::uint64_t slab_size = 0;

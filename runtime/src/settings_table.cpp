@@ -1,5 +1,6 @@
 #include "settings_table.hpp"
 
+#include "process_id.hpp"
 #include "rule_text.hpp"
 
 #include <climits>
@@ -87,6 +88,31 @@ spelling some_of(std::vector<std::string> config::* field,
   });
 }
 
+spelling plain_text(std::string config::* field) {
+  return spell(
+      field, [](std::string_view text) { return parsed<std::string>{trimmed(text)}; },
+      std::identity{});
+}
+
+parsed<port_range> parse_ports(std::string_view text) {
+  if (lower_case(trimmed(text)) == "any")
+    return {};
+  const auto dash = text.find('-');
+  const auto first = parse_number(text.substr(0, dash), measure::count, 1, UINT16_MAX);
+  const auto last = !first || dash == std::string_view::npos
+                        ? first
+                        : parse_number(text.substr(dash + 1), measure::count, *first, UINT16_MAX);
+  if (!last)
+    return tl::unexpected{last.error() + " (give a port, a range such as 7000-7099, or any)"};
+  return port_range{static_cast<std::uint16_t>(*first), static_cast<std::uint16_t>(*last)};
+}
+
+std::string print_ports(port_range ports) {
+  return ports.first == 0            ? "any"
+         : ports.first == ports.last ? std::to_string(ports.first)
+                                     : fmt::format("{}-{}", ports.first, ports.last);
+}
+
 spelling as_list(spelling made) {
   made.list = true;
   return made;
@@ -100,14 +126,19 @@ constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
 std::span<const setting> settings_table() {
   // Never destroyed, since a host program may use settings while it exits.
   static const auto& table = *new std::vector<setting>{
-      {"rank", count(&config::rank, 0, INT_MAX - 1),
+      {"rank", count(&config::rank, 0, most_ranks - 1),
        "This process's rank in the job. Set by `tutti run`."},
-      {"size", count(&config::size, 1, INT_MAX),
+      {"size", count(&config::size, 1, most_ranks),
        "The number of ranks in the job. Set by `tutti run`."},
       {"launcher_fd", count(&config::launcher_fd, -1, INT_MAX),
        "The descriptor that leads to the launcher, or -1. Set by `tutti run`."},
       {"transports", as_list(some_of(&config::transports, transport_names)),
        "The transports allowed. The best that reaches a peer is used, whatever the order."},
+      {"ports", spell(&config::ports, parse_ports, print_ports),
+       "The TCP ports to listen on, such as 7000-7099. The first that is free is taken."},
+      {"interface", plain_text(&config::interface),
+       "The network interface to listen on, by name or address. If empty, all that are needed."},
+      {"tls", flag(&config::tls), "Encrypts TCP connections with TLS 1.3. Equal on all ranks."},
       {"single_copy", flag(&config::single_copy),
        "Lets large messages on one host be copied straight between the processes' memory."},
       {"eager_limit", bytes(&config::eager_limit, 0, 64 << 10),
@@ -147,6 +178,10 @@ std::span<const setting> settings_table() {
        "How long to try to reach a peer."},
       {"stop_timeout", span_of_time(&config::stop_timeout, 1ns),
        "How long a stopping node waits for its peers to take what it sent."},
+      {"liveness_timeout", span_of_time(&config::liveness_timeout, 0ns),
+       "How long a peer may be silent before it is declared dead. 0 turns heartbeats off."},
+      {"require_majority", flag(&config::require_majority),
+       "Stops the node when no more than half of the job's first ranks are left."},
   };
   return table;
 }

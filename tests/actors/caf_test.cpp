@@ -84,7 +84,7 @@ TEST(caf, an_endpoints_monitor_hears_why_the_peer_is_gone) {
   EXPECT_OK(job.finish(job[0].flush(1)));
   caf::scoped_actor observer{job.node(0).system()};
   observer->monitor(job.node(0).endpoint_actor(1));
-  job.network().crash(detail::slot{1});
+  job.network().crash(detail::process_id{1});
   job.settle();
   observer->receive([](const caf::down_msg& down) {
     EXPECT_NE(caf::to_string(down.reason).find("peer died"), std::string::npos);

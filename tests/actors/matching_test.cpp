@@ -46,7 +46,7 @@ RC_GTEST_PROP(matching, indexes_find_what_plain_lists_do, ()) {
   };
   for (const unsigned event : events) {
     const envelope exact{static_cast<context_id>(event >> 3 & 1),
-                         static_cast<slot>((event >> 4 & 15) % 3), (event >> 8 & 15) % 3};
+                         static_cast<process_id>((event >> 4 & 15) % 3), (event >> 8 & 15) % 3};
     const auto filter = exact.widened(event >> 12 & 3);
     if (event % 8 < 3) {
       auto* taker = first_of(receives, [&](auto& each) { return fits(each.address, exact); });

@@ -12,7 +12,7 @@ namespace tutti::test {
 namespace {
 
 using namespace std::chrono_literals;
-using detail::slot;
+using detail::process_id;
 
 constexpr std::size_t large = 300'000;
 
@@ -62,10 +62,10 @@ TEST_F(protocol, a_send_passes_the_endpoint) {
 }
 
 TEST_F(protocol, connections_are_made_on_first_use) {
-  EXPECT_EQ(job.core(0).endpoint_actor(slot{2}), nullptr);
+  EXPECT_EQ(job.core(0).endpoint_actor(process_id{2}), nullptr);
   EXPECT_OK(job.finish(job[2].send(0, label, bytes{})));
-  EXPECT_NE(job.core(0).endpoint_actor(slot{2}), nullptr);
-  EXPECT_EQ(job.core(1).endpoint_actor(slot{2}), nullptr);
+  EXPECT_NE(job.core(0).endpoint_actor(process_id{2}), nullptr);
+  EXPECT_EQ(job.core(1).endpoint_actor(process_id{2}), nullptr);
 }
 
 TEST_F(protocol, a_small_send_ends_unreceived_and_a_large_or_synchronous_one_does_not) {
@@ -118,18 +118,18 @@ TEST_F(protocol, a_flush_waits_for_what_came_before_it_and_not_for_what_came_aft
 }
 
 TEST_F(protocol, a_flush_waits_until_the_peer_has_the_data) {
-  job.network().cut(slot{0}, slot{1});
+  job.network().cut(process_id{0}, process_id{1});
   auto send = job[0].send(1, label, bytes(8));
   auto flush = job[0].flush(1);
   job.settle();
   EXPECT_FALSE(flush.ended());
-  job.network().heal(slot{0}, slot{1});
+  job.network().heal(process_id{0}, process_id{1});
   EXPECT_OK(job.finish(flush));
   EXPECT_EQ(job.pool_counter(1, "unexpected"), 1U);
 }
 
 TEST_F(protocol, every_operation_has_its_deadline_when_the_peer_is_cut_off) {
-  job.network().cut(slot{0}, slot{1});
+  job.network().cut(process_id{0}, process_id{1});
   const auto limit = within(1ms);
   const auto& world = job[0];
   EXPECT_FAILS(job.finish(world.send(1, label, data, limit)), errc::timed_out, "send to rank 1");
@@ -139,7 +139,7 @@ TEST_F(protocol, every_operation_has_its_deadline_when_the_peer_is_cut_off) {
   EXPECT_FAILS(job.finish(world.matched_probe(1, label, limit)), errc::timed_out);
   EXPECT_FAILS(job.finish(world.flush(1, limit)), errc::timed_out);
   EXPECT_FAILS(job.finish(job.node(0).send_active(1, {}, bytes{}, limit)), errc::timed_out);
-  job.network().heal(slot{0}, slot{1});
+  job.network().heal(process_id{0}, process_id{1});
   job.settle();
   EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
 }
@@ -176,7 +176,7 @@ TEST_F(protocol, a_crash_ends_every_operation_with_the_rank_and_keeps_what_had_c
   auto wildcard = job[0].receive(any_source, tag{9}, into);
   auto flush = job[0].flush(1);
   job.settle();
-  job.network().crash(slot{1});
+  job.network().crash(process_id{1});
   EXPECT_FAILS(job.finish(send), errc::peer_died, "send to rank 1 (host sim): peer died");
   EXPECT_FAILS(job.finish(receive), errc::peer_died, "receive from rank 1");
   EXPECT_FAILS(job.finish(flush), errc::peer_died);
@@ -201,8 +201,8 @@ TEST_F(protocol, stopping_delivers_sends_cancels_receives_and_frees_the_endpoint
   job.settle();
   EXPECT_TRUE(job.core(0).stopped());
   EXPECT_OK(send.wait());
-  EXPECT_EQ(job.core(0).endpoint_actor(slot{1}), nullptr);
-  EXPECT_EQ(job.core(1).endpoint_actor(slot{0}), nullptr);
+  EXPECT_EQ(job.core(0).endpoint_actor(process_id{1}), nullptr);
+  EXPECT_EQ(job.core(1).endpoint_actor(process_id{0}), nullptr);
   EXPECT_FAILS(job[0].send(1, label, data).wait(), errc::stopped);
   EXPECT_FAILS(job.finish(job[1].receive(0, label, into)), errc::peer_left);
 }
@@ -284,7 +284,8 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
   const auto card = detail::directory::card(given.transports);
   const auto before = heap();
   for (std::size_t i = 0; i < ranks; ++i)
-    given.peers.add(given.peers.add_host("host-" + std::to_string(i)), card);
+    given.peers.add_founder(detail::host_id{static_cast<unsigned>(i / 8)},
+                            "host-" + std::to_string(i / 8), card);
   const node self{std::make_shared<detail::node_core>(std::move(given))};
   EXPECT_LT(heap() - before, 256 * ranks);
 }

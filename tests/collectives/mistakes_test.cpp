@@ -82,7 +82,7 @@ TEST_P(mistakes, a_deadline_names_who_is_missing_and_ends_collectives_but_not_me
       return job[self].allreduce(std::vector(5000, 1), sum, mine);
     };
     std::array calls{call(1, within(2ms)), call(0), call(5 - missing)};
-    const auto name = "waited for " + job.core(0).peers().describe(detail::slot(missing));
+    const auto name = "waited for " + job.core(0).peers().describe(detail::process_id(missing));
     for (auto& each : calls) {
       const auto got = job.finish(each);
       EXPECT_FAILS(got, errc::timed_out, name);
@@ -128,7 +128,7 @@ TEST(a_crash, at_any_moment_leaves_no_survivor_hanging_or_wrong) {
             job[r].allreduce(std::vector(count, 1), sum, key{seed % 3 == 0 ? i % 2 : 0}));
     for (std::uint64_t i = 0; i < seed * 2; ++i)
       job.step();
-    job.network().crash(static_cast<detail::slot>(victim));
+    job.network().crash(static_cast<detail::process_id>(victim));
     calls.erase(calls.begin() + victim);
     for (auto& of_rank : calls) {
       result<std::vector<int>> got;

@@ -18,15 +18,13 @@ public:
     const auto system = detail::make_actor_system();
     std::vector<detail::node_core::parts> all(ranks);
     detail::directory peers;
-    std::map<int, detail::directory::host_id> hosts;
     for (int i = 0; i < ranks; ++i) {
-      const auto place = static_cast<detail::slot>(i);
-      all[i] = {values, system, detail::engine::make(time_, {}).value(), {{.from = {place}}, "s"}};
+      const auto place = static_cast<detail::process_id>(i);
+      all[i] = {values, system, detail::engine::make(time_, {}).value(), {{.from = place}, "s"}};
       all[i].transports.push_back(network_.open(*all[i].context->loop, place));
-      const auto [host, fresh] = hosts.try_emplace(homes.empty() ? i : homes[i]);
-      if (fresh)
-        host->second = peers.add_host(homes.empty() ? "sim" : std::string{homes[i]});
-      peers.add(host->second, detail::directory::card(all[i].transports));
+      const std::string home = homes.empty() ? "sim" : std::string{homes[i]};
+      peers.add_founder(detail::host_id_of(homes.empty() ? std::to_string(i) : home), home,
+                        detail::directory::card(all[i].transports));
     }
     for (auto& parts : all) {
       parts.peers = peers;
@@ -87,7 +85,7 @@ public:
   }
 
   detail::pinned_actor& endpoint(int index, int peer) {
-    return *core(index).endpoint_actor(static_cast<detail::slot>(peer));
+    return *core(index).endpoint_actor(static_cast<detail::process_id>(peer));
   }
 
   std::uint64_t endpoint_counter(int index, int peer, const char* name) {

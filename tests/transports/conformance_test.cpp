@@ -264,11 +264,11 @@ TEST(sim, one_seed_gives_one_history) {
 
 TEST(sim, a_cut_holds_frames_back_until_it_heals) {
   pair_of_ends ends{"sim"};
-  ends.world.network().cut(slot{0}, slot{1});
+  ends.world.network().cut(process_id{0}, process_id{1});
   ends.send({}, {});
   ends.world.step(std::chrono::seconds{1});
   EXPECT_TRUE(ends.far_log.headers.empty());
-  ends.world.network().heal(slot{1}, slot{0});
+  ends.world.network().heal(process_id{1}, process_id{0});
   EXPECT_TRUE(ends.receive(1));
 }
 

@@ -19,7 +19,7 @@ public:
 
   std::unique_ptr<transport> open(const std::string& name, poller& loop, int place) {
     if (name == "sim")
-      return network_.open(loop, static_cast<slot>(place));
+      return network_.open(loop, static_cast<process_id>(place));
     return std::move(
         open_transports(loop, {.transports = {name}}, reach::this_host).value().front());
   }

@@ -10,13 +10,19 @@ using testing::AllOf;
 using testing::HasSubstr;
 
 struct member final : switchboard::client {
-  void on_connected(slot, std::unique_ptr<channel> made) override {
+  switchboard::answer answer_to(process_id) const override {
+    return answered() ? switchboard::answer::not_now : switchboard::answer::welcome;
+  }
+
+  void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "nobody visits"; }
+
+  void on_connected(process_id, std::unique_ptr<channel> made) override {
     EXPECT_FALSE(answered());
     line = std::move(made);
     line->deliver_to(&log);
   }
 
-  void on_unreachable(slot, errc kind, std::string why) override {
+  void on_unreachable(process_id, errc kind, std::string why) override {
     EXPECT_FALSE(answered());
     code = kind;
     cause = std::move(why);
@@ -46,7 +52,7 @@ struct trio {
   explicit trio(const std::vector<std::string>& names, std::uint64_t seed = 1) : world(seed) {
     for (int i = 0; i < 3; ++i) {
       at[i].loop = &world.add_poller();
-      at[i].self = {{.from = {static_cast<slot>(i)}}, "secret"};
+      at[i].self = {{.from = process_at(i)}, "secret"};
       for (const auto& name : names)
         at[i].ways.push_back(world.open(name, *at[i].loop, i));
       at[i].card = directory::card(at[i].ways);
@@ -54,9 +60,8 @@ struct trio {
   }
 
   void open() {
-    const auto host = peers.add_host("here");
     for (const member& each : at)
-      peers.add(host, each.card);
+      peers.add_founder({}, "here", each.card);
     for (member& each : at)
       each.board = switchboard::make(
           {*each.loop, peers, each.self, std::chrono::hours{1}, std::move(each.ways)}, each);
@@ -65,7 +70,7 @@ struct trio {
   /// Rank 0 dials rank 1.
   member& call() {
     open();
-    at[0].board->connect(slot{1});
+    at[0].board->connect(process_id{1});
     EXPECT_TRUE(world.step_until([&] { return at[0].answered(); }));
     return at[0];
   }
@@ -82,10 +87,11 @@ TEST_P(connecting, both_sides_at_once_gives_one_connection_that_loses_nothing) {
     trio job{{GetParam()}, static_cast<std::uint64_t>(seed)};
     job.open();
     const int first = seed % 2;
-    job.at[first].board->connect(static_cast<slot>(1 - first));
+    job.at[first].board->connect(static_cast<process_id>(1 - first));
     for (int lag = 0; lag < seed / 2; ++lag)
       job.world.step();
-    job.at[1 - first].board->connect(static_cast<slot>(first));
+    if (!job.at[1 - first].answered())
+      job.at[1 - first].board->connect(static_cast<process_id>(first));
     // Each sends as soon as it is connected, so frames follow right behind the welcome.
     std::array<std::uint64_t, 2> sent{};
     ASSERT_TRUE(job.world.step_until([&] {
@@ -134,7 +140,7 @@ std::vector<frame_header> impostor(const std::string& name, std::uint64_t versio
   const auto line = way.dial(route).value();
   recorder log;
   line->deliver_to(&log);
-  const auto hello = with_nonce({.from = {slot{2}}, .to = {slot{1}}});
+  const auto hello = with_nonce({.from = process_id{2}, .to = process_id{1}});
   line->send_packed({.kind = 1, .tag = protocol_magic, .word = version}, sizeof hello,
                     copy_of(bytes_of(hello)));
   line->send_short({.kind = 3, .tag = protocol_magic, .word = version}, bytes_of(proof{}));
@@ -176,9 +182,9 @@ TEST(choosing, a_failure_lists_what_was_tried) {
 
 TEST(choosing, a_silent_peer_is_given_up_on) {
   trio job{{"sim"}};
-  job.world.network().cut(slot{0}, slot{1});
+  job.world.network().cut(process_id{0}, process_id{1});
   job.open();
-  job.at[0].board->connect(slot{1});
+  job.at[0].board->connect(process_id{1});
   job.world.step(std::chrono::minutes{59});
   EXPECT_FALSE(job.at[0].answered());
   job.world.step(std::chrono::minutes{1});

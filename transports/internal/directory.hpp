@@ -1,48 +1,102 @@
 #pragma once
 
-#include "slot.hpp"
+#include "record.hpp"
 #include "transport.hpp"
 
-#include <optional>
+#include <map>
+#include <mutex>
 
 namespace tutti::detail {
 
-/// Where each process of the job lives and how it is reached. Fixed once the node has started, so
-/// any thread may read it.
+/// The latest process of each rank of the job: where it lives, how it is reached, and whether it
+/// still runs. Only the holder of the baton changes it.
 class directory {
 public:
-  /// Numbers the hosts. Processes that share a kernel and a network namespace are on one.
-  enum class host_id : std::uint32_t {};
+  using host_id = detail::host_id;
 
-  /// The addresses of `ways` in one string, for the peers' `add`.
+  /// The addresses of `ways` in one string.
   static std::string card(const std::vector<std::unique_ptr<transport>>& ways);
 
-  host_id add_host(std::string name);
+  static std::optional<std::string_view> address_in(std::string_view card,
+                                                    std::string_view transport_name);
 
-  /// Adds the process in the next slot.
-  void add(host_id host, std::string_view card);
+  directory() = default;
 
-  std::size_t size() const { return entries_.size(); }
-  host_id host_of(slot peer) const { return at(peer).host; }
-  bool same_host(slot a, slot b) const { return at(a).host == at(b).host; }
+  /// For a process that joins later, and gets the records from a member.
+  explicit directory(std::size_t founders) : founders_(founders) {}
+
+  /// Adds one of the processes that start the job, in the next rank.
+  void add_founder(host_id host, std::string host_name, std::string card);
+
+  /// Replaces what is known of that rank.
+  void enter(const record& news);
+
+  // -- Any thread ---------------------------------------------------------------------------------
+
+  /// How many ranks the job started with.
+  std::size_t founders() const { return founders_; }
+
+  /// One more than the highest rank.
+  std::size_t size() const;
+
+  process_id latest(std::size_t rank) const;
+
+  /// Those that have neither left nor died, by rank.
+  std::vector<process_id> living() const;
+
+  /// That of the latest process of that rank.
+  host_id host_of(process_id peer) const;
+  bool same_host(process_id a, process_id b) const { return host_of(a) == host_of(b); }
 
   /// Such as "rank 3 (host b)".
-  std::string describe(slot peer) const;
+  std::string describe(process_id peer) const;
 
-  std::optional<std::string_view> address(slot peer, std::string_view transport_name) const;
+  // -- With the baton -----------------------------------------------------------------------------
+
+  /// Nothing if the news of that rank's first process has yet to come.
+  std::optional<record> at(std::size_t rank) const;
+
+  /// Nothing if the news of its joining has yet to come. One that has a successor has died, for all
+  /// that is known.
+  std::optional<standing> standing_of(process_id peer) const;
+
+  bool replaced(process_id peer) const;
+  bool asleep(process_id peer) const;
+
+  /// Alive, and not quiesced.
+  bool awake(process_id peer) const {
+    return standing_of(peer) == standing::alive && !asleep(peer);
+  }
+
+  /// Whether the rank is as it was at the start, which every process knows.
+  bool as_founded(std::size_t rank) const;
+
+  std::optional<std::string_view> address(process_id peer, std::string_view transport_name) const;
 
 private:
   struct entry {
-    host_id host;
-    std::uint32_t card_size;
-    std::size_t card_start;
+    process_id id = stranger;
+    std::uint32_t turns = 0;
+    standing state{};
+    duration leave{};
+    host_id host{};
+    std::string card;
   };
 
-  const entry& at(slot peer) const { return entries_[index_of(peer)]; }
+  /// A copy of a directory has its own.
+  struct own_mutex : std::mutex {
+    own_mutex() = default;
+    own_mutex(const own_mutex&) {} // NOLINT(bugprone-copy-constructor-init)
+    own_mutex& operator=(const own_mutex&) { return *this; } // NOLINT(cert-oop54-cpp)
+  };
 
+  const entry* of_rank(std::size_t rank) const;
+  const entry* find(process_id peer) const;
+
+  std::size_t founders_ = 0;
+  mutable own_mutex changing_;
   std::vector<entry> entries_;
-  std::string cards_;
-  std::vector<std::string> host_names_;
+  std::map<host_id, std::string> host_names_;
 };
 
 } // namespace tutti::detail

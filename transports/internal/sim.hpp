@@ -1,6 +1,6 @@
 #pragma once
 
-#include "slot.hpp"
+#include "process_id.hpp"
 #include "transport.hpp"
 
 namespace tutti::detail::sim {
@@ -26,14 +26,14 @@ public:
   /// `time` is the pollers' clock too.
   network(const clock& time, conditions weather);
 
-  std::unique_ptr<transport> open(poller& owner, slot place);
+  std::unique_ptr<transport> open(poller& owner, process_id place);
 
   /// Frames between the two wait, without a word to either, until `heal`.
-  void cut(slot a, slot b);
-  void heal(slot a, slot b);
+  void cut(process_id a, process_id b);
+  void heal(process_id a, process_id b);
 
   /// As if that process were killed: peers get what it had sent, and then find it gone.
-  void crash(slot victim);
+  void crash(process_id victim);
 
 private:
   std::shared_ptr<fabric> fabric_;

@@ -32,6 +32,10 @@ public:
   /// The channel takes frames at once. If the route leads nowhere, it may also close later.
   virtual result<std::unique_ptr<channel>> dial(const std::string& route) = 0;
 
+  /// Closes what it listens on, and opens that again at the same address. Both may be repeated.
+  virtual void suspend() {}
+  virtual result<void> resume() { return {}; }
+
   /// Null unless it lets the processes of a host share memory.
   virtual memory_exchange* sharing() { return nullptr; }
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace tutti::detail {
 
 namespace {
@@ -32,24 +34,8 @@ std::string directory::card(const std::vector<std::unique_ptr<transport>>& ways)
   return made;
 }
 
-directory::host_id directory::add_host(std::string name) {
-  host_names_.push_back(std::move(name));
-  return static_cast<host_id>(host_names_.size() - 1);
-}
-
-void directory::add(host_id host, std::string_view card) {
-  entries_.push_back({host, static_cast<std::uint32_t>(card.size()), cards_.size()});
-  cards_ += card;
-}
-
-std::string directory::describe(slot peer) const {
-  return fmt::format("rank {} (host {})", index_of(peer),
-                     host_names_[static_cast<std::size_t>(at(peer).host)]);
-}
-
-std::optional<std::string_view> directory::address(slot peer,
-                                                   std::string_view transport_name) const {
-  auto card = std::string_view{cards_}.substr(at(peer).card_start, at(peer).card_size);
+std::optional<std::string_view> directory::address_in(std::string_view card,
+                                                      std::string_view transport_name) {
   while (!card.empty()) {
     const auto name = take_field(card);
     const auto found = take_field(card);
@@ -57,6 +43,109 @@ std::optional<std::string_view> directory::address(slot peer,
       return found;
   }
   return std::nullopt;
+}
+
+void directory::add_founder(host_id host, std::string host_name, std::string card) {
+  enter({process_at(founders_++), host, std::move(host_name), std::move(card)});
+}
+
+void directory::enter(const record& news) {
+  const std::lock_guard lock{changing_};
+  entries_.resize(std::max(entries_.size(), index_of(news.id) + 1));
+  const entry before =
+      std::exchange(entries_[index_of(news.id)],
+                    {news.id, news.turns, news.state, news.leave, news.host, news.card});
+  host_names_.try_emplace(news.host, news.host_name);
+  if (before.id != stranger && before.host != news.host &&
+      std::ranges::find(entries_, before.host, &entry::host) == entries_.end())
+    host_names_.erase(before.host);
+}
+
+const directory::entry* directory::of_rank(std::size_t rank) const {
+  return rank < entries_.size() && entries_[rank].id != stranger ? &entries_[rank] : nullptr;
+}
+
+const directory::entry* directory::find(process_id peer) const {
+  const entry* known = of_rank(index_of(peer));
+  return known != nullptr && known->id == peer ? known : nullptr;
+}
+
+// -- Any thread ----------------------------------------------------------------------------------
+
+std::size_t directory::size() const {
+  const std::lock_guard lock{changing_};
+  return entries_.size();
+}
+
+process_id directory::latest(std::size_t rank) const {
+  const std::lock_guard lock{changing_};
+  const entry* known = of_rank(rank);
+  return known != nullptr ? known->id : process_at(rank);
+}
+
+std::vector<process_id> directory::living() const {
+  const std::lock_guard lock{changing_};
+  std::vector<process_id> found;
+  for (const entry& each : entries_)
+    if (each.id != stranger && each.state == standing::alive)
+      found.push_back(each.id);
+  return found;
+}
+
+host_id directory::host_of(process_id peer) const {
+  const std::lock_guard lock{changing_};
+  const entry* known = of_rank(index_of(peer));
+  return known != nullptr ? known->host : host_id{};
+}
+
+std::string directory::describe(process_id peer) const {
+  const std::lock_guard lock{changing_};
+  const entry* known = find(peer);
+  if (known == nullptr)
+    return fmt::format("rank {} (incarnation {})", rank_of(peer), incarnation_of(peer));
+  const std::string& host = host_names_.at(known->host);
+  if (incarnation_of(peer) == 0)
+    return fmt::format("rank {} (host {})", rank_of(peer), host);
+  return fmt::format("rank {} (incarnation {}, host {})", rank_of(peer), incarnation_of(peer),
+                     host);
+}
+
+// -- With the baton ------------------------------------------------------------------------------
+
+std::optional<record> directory::at(std::size_t rank) const {
+  const entry* known = of_rank(rank);
+  if (known == nullptr)
+    return std::nullopt;
+  return record{known->id,    known->host, host_names_.at(known->host), known->card, known->state,
+                known->turns, known->leave};
+}
+
+std::optional<standing> directory::standing_of(process_id peer) const {
+  if (const entry* known = find(peer))
+    return known->state;
+  return replaced(peer) ? std::optional{standing::died} : std::nullopt;
+}
+
+bool directory::replaced(process_id peer) const {
+  const entry* known = of_rank(index_of(peer));
+  return known != nullptr && known->id > peer;
+}
+
+bool directory::asleep(process_id peer) const {
+  const entry* known = find(peer);
+  return known != nullptr && known->state == standing::alive && known->turns % 2 == 1;
+}
+
+bool directory::as_founded(std::size_t rank) const {
+  const entry* known = find(process_at(rank));
+  return rank < founders_ && known != nullptr && known->state == standing::alive &&
+         known->turns == 0;
+}
+
+std::optional<std::string_view> directory::address(process_id peer,
+                                                   std::string_view transport_name) const {
+  const entry* known = find(peer);
+  return known != nullptr ? address_in(known->card, transport_name) : std::nullopt;
 }
 
 } // namespace tutti::detail

@@ -38,6 +38,8 @@ void negotiation::on_frame(frame&& arrived) {
     return fail(errc::incompatible, fmt::format("it speaks protocol version {}, and we {}",
                                                 header.word, protocol_version));
   }
+  if (static_cast<step>(header.kind) == step::dismissal && expected == step::welcome)
+    return fail(errc::expelled, "it has this process down as dead");
   if (static_cast<step>(header.kind) != expected)
     return fail(errc::unreachable, nonsense);
   switch (expected) {
@@ -82,8 +84,13 @@ void negotiation::on_proof(const frame& arrived) {
 void negotiation::check_peer(const proof& claimed) {
   if (!same_proof(claimed, proof_of(side_ == role::dialer ? role::acceptor : role::dialer)))
     return fail(errc::unreachable, "what answered does not know this job's secret");
-  if (theirs_.from != ours_.to || theirs_.to != ours_.from)
-    return fail(errc::unreachable, fmt::format("rank {} answered", index_of(theirs_.from.place)));
+  const bool visit = (side_ == role::dialer ? ours_ : theirs_).from == stranger;
+  if (!visit && (theirs_.from != ours_.to || theirs_.to != ours_.from))
+    return fail(errc::unreachable, index_of(theirs_.from) == index_of(ours_.to)
+                                       ? "another process with that rank answered"
+                                       : fmt::format("rank {} answered", index_of(theirs_.from)));
+  if (!visit && theirs_.job != ours_.job)
+    return fail(errc::unreachable, "a process of another job answered");
   if (auto difference = disagreement(ours_, theirs_); !difference.empty())
     return fail(errc::incompatible, std::move(difference));
   owner_.on_proven(*this);

@@ -27,16 +27,19 @@ public:
               std::optional<process_id> callee);
 
   role side() const { return side_; }
-  slot peer() const { return ours_.to.place; }
+  process_id peer() const { return ours_.to; }
 
   /// Sends the dialer's proof, or the acceptor's welcome.
   void proceed();
+
+  /// Tells the dialer that it was declared dead.
+  void dismiss() { send(step::dismissal); }
 
   /// Gives up the channel, which then has no sink.
   std::unique_ptr<channel> release();
 
 private:
-  enum class step : std::uint8_t { greeting = 1, reply, proof, welcome, refusal, none };
+  enum class step : std::uint8_t { greeting = 1, reply, proof, welcome, refusal, dismissal, none };
 
   void on_frame(frame&& arrived) override;
   void on_closed(std::string cause) override;

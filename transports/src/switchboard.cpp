@@ -41,6 +41,8 @@ struct dial {
   /// The peer's own call, which we take if ours fails.
   negotiation* held = nullptr;
   std::vector<std::string> failures;
+  /// Whether the peer has our proof, and so may take the line for made.
+  bool committed = false;
   errc verdict = errc::unreachable;
   timer next_route;
   timer limit;
@@ -48,15 +50,14 @@ struct dial {
 
 class real_switchboard final : public switchboard, negotiation::listener {
 public:
-  real_switchboard(setup parts, client& user)
-      : parts_(std::move(parts)), user_(user), settled_(parts_.peers.size()) {
+  real_switchboard(setup parts, client& user) : parts_(std::move(parts)), user_(user) {
     std::ranges::sort(parts_.transports, {}, [](const auto& way) { return way->latency(); });
     for (const auto& way : parts_.transports)
-      way->on_accept([this](std::unique_ptr<channel> line) { answer(std::move(line)); });
+      way->on_accept([this](std::unique_ptr<channel> line) { pick_up(std::move(line)); });
   }
 
-  void connect(slot peer) override {
-    if (settled_[index_of(peer)] || dials_.contains(peer))
+  void connect(process_id peer) override {
+    if (dials_.contains(peer))
       return;
     auto& call = *(dials_[peer] = std::make_unique<dial>([this, peer] { try_next_route(peer); },
                                                          [this, peer] { time_out(peer); }));
@@ -64,6 +65,35 @@ public:
       list_routes(call, *way, peer);
     parts_.owner.start(call.limit, parts_.timeout);
     try_next_route(peer);
+  }
+
+  void cancel(process_id peer) override { settle(peer); }
+
+  void suspend() override {
+    for (const auto& way : parts_.transports)
+      way->suspend();
+    for (auto next = dials_.begin(); next != dials_.end();) {
+      auto& [peer, call] = *next++;
+      call->untried.clear();
+      call->held = nullptr;
+      if (!call->committed)
+        settle(peer);
+    }
+    for (auto next = attempts_.begin(); next != attempts_.end();)
+      if (negotiation& talk = *next++->first; talk.side() == role::acceptor)
+        hang_up(talk);
+  }
+
+  bool dialing() const override { return !dials_.empty(); }
+
+  result<void> resume() override {
+    for (const auto& way : parts_.transports) {
+      if (auto open = way->resume(); !open) {
+        suspend();
+        return open;
+      }
+    }
+    return {};
   }
 
   memory_exchange* sharing() const override {
@@ -74,9 +104,9 @@ public:
   }
 
 private:
-  slot self() const { return parts_.self.hello.from.place; }
+  process_id self() const { return parts_.self.hello.from; }
 
-  void list_routes(dial& call, transport& way, slot peer) const {
+  void list_routes(dial& call, transport& way, process_id peer) const {
     const auto address = parts_.peers.address(peer, way.name());
     const auto routes = address ? way.routes(*address, parts_.peers.same_host(self(), peer))
                                 : std::vector<std::string>{};
@@ -87,7 +117,7 @@ private:
       call.untried.push_back({&way, route});
   }
 
-  void try_next_route(slot peer) {
+  void try_next_route(process_id peer) {
     dial& call = *dials_.at(peer);
     while (!call.untried.empty()) {
       // A peer that is slow to answer is no reason to settle for a slower transport.
@@ -98,7 +128,7 @@ private:
       call.untried.pop_front();
       auto line = next.way->dial(next.route);
       if (line) {
-        call.running.push_back(&begin(std::move(*line), process_id{peer}, next));
+        call.running.push_back(&begin(std::move(*line), peer, next));
         return parts_.owner.start(call.next_route, head_start);
       }
       call.failures.push_back(fmt::format("{}: {}", next.label(), line.error().cause()));
@@ -107,7 +137,7 @@ private:
       give_up(peer);
   }
 
-  void time_out(slot peer) {
+  void time_out(process_id peer) {
     dial& call = *dials_.at(peer);
     for (negotiation* silent : call.running)
       call.failures.push_back(
@@ -116,7 +146,7 @@ private:
     give_up(peer);
   }
 
-  void give_up(slot peer) {
+  void give_up(process_id peer) {
     dial& call = *dials_.at(peer);
     if (call.held != nullptr)
       return welcome(*std::exchange(call.held, nullptr));
@@ -126,7 +156,7 @@ private:
     user_.on_unreachable(peer, verdict, std::move(cause));
   }
 
-  void answer(std::unique_ptr<channel> line) {
+  void pick_up(std::unique_ptr<channel> line) {
     auto& talk = begin(std::move(line), std::nullopt, {});
     auto& limit = attempts_.at(&talk).limit;
     limit = std::make_unique<timer>([this, &talk] { on_failed(talk, errc::timed_out, {}); });
@@ -143,17 +173,26 @@ private:
   }
 
   void on_proven(negotiation& talk) override {
-    const slot peer = talk.peer();
+    const process_id peer = talk.peer();
     if (talk.side() == role::dialer) {
       // Several addresses may lead to the peer, but it gets our proof on one.
       dial& call = *dials_.at(peer);
       call.next_route.stop();
+      call.committed = true;
       for (negotiation* other : std::exchange(call.running, {&talk}))
         if (other != &talk)
           hang_up(*other);
       return talk.proceed();
     }
-    if (index_of(peer) >= settled_.size() || peer == self() || settled_[index_of(peer)])
+    if (peer == stranger) {
+      talk.proceed();
+      return user_.on_visitor(finish(talk));
+    }
+    const bool valid = index_of(peer) < most_ranks && peer != self();
+    const answer given = valid ? user_.answer_to(peer) : answer::not_now;
+    if (given == answer::declared_dead)
+      talk.dismiss();
+    if (given != answer::welcome)
       return hang_up(talk);
     // When both dial, the lower rank's call wins.
     const auto ours = dials_.find(peer);
@@ -183,22 +222,22 @@ private:
     }
     dial& call = *ours->second;
     call.failures.push_back(fmt::format("{}: {}", attempts_.at(&talk).via.label(), cause));
-    if (code == errc::incompatible)
+    if (code == errc::incompatible || code == errc::expelled)
       call.verdict = code;
+    call.committed = false;
     std::erase(call.running, &talk);
     hang_up(talk);
     try_next_route(ours->first);
   }
 
   void hand_over(negotiation& talk) {
-    const slot peer = talk.peer();
+    const process_id peer = talk.peer();
     auto line = finish(talk);
     settle(peer);
     user_.on_connected(peer, std::move(line));
   }
 
-  void settle(slot peer) {
-    settled_[index_of(peer)] = true;
+  void settle(process_id peer) {
     auto found = dials_.extract(peer);
     if (!found)
       return;
@@ -225,8 +264,7 @@ private:
 
   setup parts_;
   client& user_;
-  std::vector<bool> settled_;
-  std::map<slot, std::unique_ptr<dial>> dials_;
+  std::map<process_id, std::unique_ptr<dial>> dials_;
   std::map<negotiation*, attempt> attempts_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/membership.hpp>
 #include <tutti/request.hpp>
 #include <tutti/settings.hpp>
 
@@ -59,6 +60,8 @@ public:
   ~node();
 
   tutti::rank rank() const;
+
+  /// One more than the highest rank that has joined so far.
   int size() const;
 
   /// Cancels posted receives, delivers what was sent, and closes every endpoint. It gives up on a
@@ -76,6 +79,32 @@ public:
     return request<detail::handed_back_t<Buffer>>{
         start_active(to, id, detail::lend(std::forward<Buffer>(data)), limit)};
   }
+
+  // -- Membership ---------------------------------------------------------------------------------
+
+  /// How many processes had this rank before this one.
+  std::uint32_t incarnation() const;
+
+  /// The processes that have neither left nor died, as far as this one knows, by rank.
+  std::vector<process> members() const;
+
+  /// "HOST:PORT", where a new process can join the job through this one. Empty without TCP.
+  std::string address() const;
+
+  /// Sets the handler of membership changes, which runs as callbacks do. It is first told of every
+  /// member as `joined`, so that it misses nothing.
+  void on_membership(membership_handler handler) const;
+
+  /// The same as `membership_change` messages to a local actor, until it exits.
+  void subscribe(const caf::actor& actor) const;
+
+  /// Finishes the transfers that are under way and closes every socket. Other operations wait, here
+  /// and in the peers, until `resume`. Unless that comes within `leave`, this process is declared
+  /// dead.
+  request<void> quiesce(std::chrono::nanoseconds leave = std::chrono::minutes{10}) const;
+
+  /// Listens again at the same addresses, and carries on. If it fails, it can be tried again.
+  request<void> resume() const;
 
   // -- Actors across processes. The templates are defined in `remote.hpp`. ------------------------
 

@@ -13,11 +13,11 @@ namespace tutti::detail {
 
 namespace {
 
-using host_id = std::array<std::uint8_t, 20>;
+using caf_host = std::array<std::uint8_t, 20>;
 
 constexpr std::array<std::uint8_t, 12> mark{0xf5, 't',  'u',  't',  't',  'i',
                                             0xc1, 0x9e, 0x37, 0xfa, 0x4b, 0xd2};
-static_assert(sizeof mark + sizeof(origin) == sizeof(host_id));
+static_assert(sizeof mark + sizeof(origin) == sizeof(caf_host));
 
 // A serialised handle is the actor's ID, the kind of node ID, a process ID and the host ID.
 constexpr std::size_t kind_size = TUTTI_CAF_1 ? 1 : 8;
@@ -30,7 +30,7 @@ T read(const void* from) {
   return value;
 }
 
-std::optional<host_id> host_of(const caf::node_id& id) {
+std::optional<caf_host> host_of(const caf::node_id& id) {
   if (!id)
     return std::nullopt;
 #if TUTTI_CAF_1
@@ -66,7 +66,7 @@ std::type_index learn_clean_up_type(caf::actor_system& system) {
 } // namespace
 
 caf::node_id node_id_of(origin system) {
-  host_id host;
+  caf_host host;
   std::memcpy(host.data(), mark.data(), sizeof mark);
   std::memcpy(host.data() + sizeof mark, &system, sizeof system);
   return caf::make_node_id(1, host);
@@ -80,7 +80,7 @@ std::optional<origin> origin_of(const caf::node_id& id) {
 }
 
 void find_handles(byte_view serialised, std::vector<actor_key>& found) {
-  for (auto rest = serialised; rest.size() >= before_mark + sizeof(host_id);) {
+  for (auto rest = serialised; rest.size() >= before_mark + sizeof(caf_host);) {
     const auto* at = static_cast<const std::byte*>(
         ::memmem(rest.data() + before_mark, rest.size() - before_mark - sizeof(origin), mark.data(),
                  sizeof mark));
@@ -88,7 +88,7 @@ void find_handles(byte_view serialised, std::vector<actor_key>& found) {
       return;
     found.push_back(
         {read<origin>(at + sizeof mark), be64toh(read<std::uint64_t>(at - before_mark))});
-    rest = rest.subspan(at + sizeof(host_id) - rest.data());
+    rest = rest.subspan(at + sizeof(caf_host) - rest.data());
   }
 }
 

@@ -6,11 +6,11 @@
 
 namespace tutti::detail {
 
-endpoint::endpoint(node_core& node, slot peer)
+endpoint::endpoint(node_core& node, process_id peer)
     : pinned("tutti.endpoint", node.loop()), node_(node), pool_(node.pool()), peer_(peer),
       flows_([&] {
         const auto make = [&](traffic lane) {
-          const auto initial = credit::share(node.values(), node.peers().size(), lane);
+          const auto initial = credit::share(node.values(), node.peers().founders(), lane);
           return send_flow{lane, initial, wire_, bulk_out_, book_};
         };
         return std::array{make(traffic::user), make(traffic::collective), make(traffic::control)};

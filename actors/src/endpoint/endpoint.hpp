@@ -63,9 +63,12 @@ public:
     fault why;
   };
 
-  endpoint(node_core& node, slot peer);
+  endpoint(node_core& node, process_id peer);
 
   void connect(std::unique_ptr<channel> line);
+
+  /// From `connect` on.
+  bool has_line() const { return has_line_; }
 
   void run() override;
 
@@ -119,8 +122,9 @@ private:
 
   node_core& node_;
   receive_pool& pool_;
-  slot peer_;
+  process_id peer_;
   phase phase_ = phase::open;
+  bool has_line_ = false;
   /// Why no new send is taken. The first reason is kept.
   std::optional<fault> refusal_;
   std::unique_ptr<channel> line_;

@@ -20,6 +20,7 @@ fault closed() {
 } // namespace
 
 void endpoint::connect(std::unique_ptr<channel> line) {
+  has_line_ = true;
   line->deliver_to(this);
   post<connected>(std::move(line));
 }

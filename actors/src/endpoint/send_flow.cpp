@@ -102,7 +102,7 @@ bool send_flow::pump() {
   return false;
 }
 
-bool send_flow::on_frame(const frame& arrived, slot peer) {
+bool send_flow::on_frame(const frame& arrived, process_id peer) {
   const frame_header& header = arrived.header();
   switch (kind_of(header)) {
   case frame_kind::credit: {

@@ -23,7 +23,7 @@ public:
   bool pump();
 
   /// Handles `credit`, `want`, `unwant` and `offer_answer`. Returns false if it makes no sense.
-  bool on_frame(const frame& arrived, slot peer);
+  bool on_frame(const frame& arrived, process_id peer);
 
   /// For a send in the backlog.
   void interrupt(operation& op, interruption why);

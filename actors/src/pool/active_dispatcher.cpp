@@ -16,7 +16,7 @@ void active_dispatcher::clear() {
     set(handlers_.begin()->first, nullptr);
 }
 
-bool active_dispatcher::dispatch(slot source, handler_id id, byte_view payload) {
+bool active_dispatcher::dispatch(process_id source, handler_id id, byte_view payload) {
   const auto found = handlers_.find(id);
   if (found == handlers_.end())
     return false;

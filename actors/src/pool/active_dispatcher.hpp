@@ -2,7 +2,7 @@
 
 #include "frame.hpp"
 #include "poller.hpp"
-#include "slot.hpp"
+#include "process_id.hpp"
 
 #include <tutti/node.hpp>
 
@@ -23,14 +23,14 @@ public:
   void clear();
 
   /// Returns false if there is no such handler.
-  bool dispatch(slot source, handler_id id, byte_view payload);
+  bool dispatch(process_id source, handler_id id, byte_view payload);
 
   std::uint64_t handled() const { return handled_; }
 
 private:
   struct invocation {
     shared_handler handler;
-    slot source;
+    process_id source;
     std::size_t offset;
     std::size_t size;
   };

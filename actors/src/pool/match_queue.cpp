@@ -72,7 +72,7 @@ void match_queue::receive_claimed(operation& op) {
 
 // -- A message comes -----------------------------------------------------------------------------
 
-bool match_queue::on_eager(slot peer, const frame& arrived) {
+bool match_queue::on_eager(process_id peer, const frame& arrived) {
   const auto address = envelope_of(arrived.header(), peer);
   auto* op = static_cast<operation*>(receives_.find(address));
   if (op == nullptr || op->kind != operation_kind::receive) [[unlikely]]
@@ -86,7 +86,7 @@ bool match_queue::on_eager(slot peer, const frame& arrived) {
   return true;
 }
 
-[[gnu::noinline]] bool match_queue::keep_eager(slot peer, const frame& arrived) {
+[[gnu::noinline]] bool match_queue::keep_eager(process_id peer, const frame& arrived) {
   const auto data = arrived.payload();
   const auto address = envelope_of(arrived.header(), peer);
   const credit cost{.eager_bytes = credit::eager_cost(data.size())};
@@ -99,7 +99,7 @@ bool match_queue::on_eager(slot peer, const frame& arrived) {
   return true;
 }
 
-bool match_queue::on_other(slot peer, const frame& arrived) {
+bool match_queue::on_other(process_id peer, const frame& arrived) {
   const frame_header& header = arrived.header();
   if (header.tag == envelope::any_tag)
     return false;
@@ -123,7 +123,7 @@ bool match_queue::on_other(slot peer, const frame& arrived) {
   }
 }
 
-bool match_queue::on_announce(slot peer, const frame& arrived) {
+bool match_queue::on_announce(process_id peer, const frame& arrived) {
   const auto data = arrived.as<announcement>();
   const credit cost{.announcements = 1};
   if (!data || data->id == 0 || !senders_.hold(peer, cost))
@@ -135,7 +135,7 @@ bool match_queue::on_announce(slot peer, const frame& arrived) {
 }
 
 // An offer has overtaken older messages, so it may go to the receive that asked and to no other.
-bool match_queue::on_offer(slot peer, const frame& arrived) {
+bool match_queue::on_offer(process_id peer, const frame& arrived) {
   const auto offer = arrived.as<offered_message>();
   if (!offer || offer->message.id == 0)
     return false;
@@ -155,7 +155,7 @@ bool match_queue::on_offer(slot peer, const frame& arrived) {
   return true;
 }
 
-void match_queue::on_called_back(slot peer, const frame_header& header) {
+void match_queue::on_called_back(process_id peer, const frame_header& header) {
   const auto is_it = [&](const waiting_entry& each) {
     return each.address.peer == peer && static_cast<const held&>(each).data.id == header.word;
   };
@@ -213,7 +213,7 @@ void match_queue::place(held& message, operation* taker) {
 
 void match_queue::give(held& message, operation& op) {
   ++matched_count_;
-  const slot peer = message.address.peer;
+  const process_id peer = message.address.peer;
   if (message.eager()) {
     deliver(op, message.word, message.parcel.bytes());
   } else if (endpoint* source = node_.find_endpoint(peer)) {
@@ -260,7 +260,7 @@ void match_queue::fail_all(const fault& why) {
     fail(static_cast<operation&>(receives_.all().front()), why);
 }
 
-void match_queue::on_peer_gone(slot peer, const fault& why) {
+void match_queue::on_peer_gone(process_id peer, const fault& why) {
   senders_.on_fed(peer);
   for (auto next = receives_.all().begin(); next != receives_.all().end();)
     if (auto& op = static_cast<operation&>(*next++); op.address.peer == peer)

@@ -11,7 +11,7 @@ namespace tutti::detail {
 class match_queue {
 public:
   /// `gone` has the peers whose endpoints have ended.
-  match_queue(node_core& node, traffic lane, slabs& store, const std::map<slot, fault>& gone)
+  match_queue(node_core& node, traffic lane, slabs& store, const std::map<process_id, fault>& gone)
       : node_(node), lane_(lane), store_(store), gone_(gone), senders_(node, lane) {}
   match_queue(const match_queue&) = delete;
   match_queue& operator=(const match_queue&) = delete;
@@ -21,13 +21,13 @@ public:
   void start(operation& op);
 
   // These return false if the frame makes no sense.
-  bool on_eager(slot peer, const frame& arrived);
-  bool on_other(slot peer, const frame& arrived);
+  bool on_eager(process_id peer, const frame& arrived);
+  bool on_other(process_id peer, const frame& arrived);
 
   /// Fails a posted receive.
   void fail(operation& op, const fault& why);
   void fail_all(const fault& why);
-  void on_peer_gone(slot peer, const fault& why);
+  void on_peer_gone(process_id peer, const fault& why);
   void discard_messages();
 
   std::uint64_t posted() const { return posted_count_; }
@@ -48,10 +48,10 @@ private:
   static_assert(sizeof(held) <= credit::entry_size);
 
   void start_slowly(operation& op);
-  bool keep_eager(slot peer, const frame& arrived);
-  bool on_announce(slot peer, const frame& arrived);
-  bool on_offer(slot peer, const frame& arrived);
-  void on_called_back(slot peer, const frame_header& header);
+  bool keep_eager(process_id peer, const frame& arrived);
+  bool on_announce(process_id peer, const frame& arrived);
+  bool on_offer(process_id peer, const frame& arrived);
+  void on_called_back(process_id peer, const frame_header& header);
   operation* take_receiver(const envelope& address, std::uint64_t word, std::uint64_t size);
   held& hold(const envelope& address, std::uint64_t word, const announcement& data, credit cost);
   void place(held& message, operation* taker);
@@ -64,7 +64,7 @@ private:
   node_core& node_;
   traffic lane_;
   slabs& store_;
-  const std::map<slot, fault>& gone_;
+  const std::map<process_id, fault>& gone_;
   senders senders_;
   posted_index receives_;
   waiting_index messages_;

@@ -37,7 +37,7 @@ void receive_pool::handle(arrived& message) {
     disown(message.peer);
 }
 
-[[gnu::noinline]] bool receive_pool::on_other(slot peer, const frame& lease) {
+[[gnu::noinline]] bool receive_pool::on_other(process_id peer, const frame& lease) {
   const auto kind = kind_of(lease.header());
   // The senders of what we drop here are about to hear that we are closing. A retraction still
   // matters to the transfers that are under way.
@@ -49,12 +49,12 @@ void receive_pool::handle(arrived& message) {
   return true;
 }
 
-[[gnu::noinline]] void receive_pool::disown(slot peer) {
+[[gnu::noinline]] void receive_pool::disown(process_id peer) {
   if (endpoint* source = node_.find_endpoint(peer))
     source->post<endpoint::given_up>(protocol_broken());
 }
 
-void receive_pool::on_active(slot peer, const frame& lease) {
+void receive_pool::on_active(process_id peer, const frame& lease) {
   const auto number = lease.header().word;
   if (!handlers_.dispatch(peer, static_cast<handler_id>(lease.header().tag), lease.payload()))
     return tell_peer(node_, peer, header_of(frame_kind::active_refused, number));

@@ -12,11 +12,11 @@ class receive_pool final : public pinned<receive_pool> {
 public:
   struct arrived {
     frame lease;
-    slot peer;
+    process_id peer;
   };
   struct peer_gone {
     fault why;
-    slot peer;
+    process_id peer;
   };
   struct handler_changed {
     handler_id id;
@@ -40,20 +40,20 @@ public:
 private:
   /// The last active message that found its handler, while its sender has not been told.
   struct unacknowledged {
-    slot peer;
+    process_id peer;
     std::uint64_t number;
   };
 
   match_queue& queue(traffic lane) { return queues_[static_cast<std::size_t>(lane)]; }
-  bool on_other(slot peer, const frame& lease);
-  void disown(slot peer);
-  void on_active(slot peer, const frame& lease);
+  bool on_other(process_id peer, const frame& lease);
+  void disown(process_id peer);
+  void on_active(process_id peer, const frame& lease);
   void send_acknowledgement();
   void report(state_report& out) const override;
 
   node_core& node_;
   bool stopped_ = false;
-  std::map<slot, fault> gone_;
+  std::map<process_id, fault> gone_;
   slabs store_;
   std::array<match_queue, traffic_classes> queues_;
   active_dispatcher handlers_;

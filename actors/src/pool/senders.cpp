@@ -5,30 +5,31 @@
 
 namespace tutti::detail {
 
-void tell_peer(node_core& node, slot peer, const frame_header& header,
+void tell_peer(node_core& node, process_id peer, const frame_header& header,
                std::optional<std::uint64_t> body) {
   if (endpoint* target = node.find_endpoint(peer))
     target->post<endpoint::tell>(header, body);
 }
 
 senders::senders(node_core& node, traffic lane)
-    : node_(node), lane_(lane), share_(credit::share(node.values(), node.peers().size(), lane)),
+    : node_(node), lane_(lane), share_(credit::share(node.values(), node.peers().founders(), lane)),
       accounts_(node.peers().size()) {}
 
-void senders::return_credit(slot peer) {
+void senders::return_credit(process_id peer) {
   const credit owed = std::exchange(accounts_[index_of(peer)].owed, {});
   tell_peer(node_, peer, header_of(frame_kind::credit, 0, lane_),
             std::bit_cast<std::uint64_t>(owed));
 }
 
-void senders::on_starved(slot peer, std::uint64_t epoch, const linked_list<posted_entry>& posted) {
+void senders::on_starved(process_id peer, std::uint64_t epoch,
+                         const linked_list<posted_entry>& posted) {
   on_fed(peer);
   starved_.push_back({peer, epoch});
   for (const posted_entry& receive : posted)
     forward(frame_kind::want, receive, starved_.back());
 }
 
-void senders::on_fed(slot peer) {
+void senders::on_fed(process_id peer) {
   std::erase_if(starved_, [peer](const starved_sender& each) { return each.peer == peer; });
 }
 

@@ -8,7 +8,7 @@
 namespace tutti::detail {
 
 /// Has the endpoint for `peer` send a control frame, if the endpoint is still there.
-void tell_peer(node_core& node, slot peer, const frame_header& header,
+void tell_peer(node_core& node, process_id peer, const frame_header& header,
                std::optional<std::uint64_t> body = {});
 
 /// The pool's side of flow control for one traffic class: the credit that each sender has out, and
@@ -18,7 +18,7 @@ public:
   senders(node_core& node, traffic lane);
 
   /// Counts a message that has to be held. Returns false if its sender had no credit for it.
-  bool hold(slot peer, credit cost) {
+  bool hold(process_id peer, credit cost) {
     auto& [held, owed] = accounts_[index_of(peer)];
     if (held.eager_bytes + owed.eager_bytes + cost.eager_bytes > share_.eager_bytes ||
         held.announcements + owed.announcements + cost.announcements > share_.announcements)
@@ -29,7 +29,7 @@ public:
   }
 
   /// Counts a held message that has gone.
-  void release(slot peer, credit cost) {
+  void release(process_id peer, credit cost) {
     auto& [held, owed] = accounts_[index_of(peer)];
     held.eager_bytes -= cost.eager_bytes;
     held.announcements -= cost.announcements;
@@ -40,14 +40,14 @@ public:
   }
 
   /// Counts an eager message that was never held. The sender hears of its credit in batches.
-  void refund(slot peer, std::uint32_t eager_bytes) {
+  void refund(process_id peer, std::uint32_t eager_bytes) {
     if ((accounts_[index_of(peer)].owed.eager_bytes += eager_bytes) > share_.eager_bytes / 4)
         [[unlikely]]
       return_credit(peer);
   }
 
-  void on_starved(slot peer, std::uint64_t epoch, const linked_list<posted_entry>& posted);
-  void on_fed(slot peer);
+  void on_starved(process_id peer, std::uint64_t epoch, const linked_list<posted_entry>& posted);
+  void on_fed(process_id peer);
 
   void on_posted(const posted_entry& receive) {
     if (!starved_.empty()) [[unlikely]]
@@ -66,11 +66,11 @@ private:
   };
 
   struct starved_sender {
-    slot peer;
+    process_id peer;
     std::uint64_t epoch;
   };
 
-  void return_credit(slot peer);
+  void return_credit(process_id peer);
   void forward_to_all(frame_kind kind, const posted_entry& receive);
   void forward(frame_kind kind, const posted_entry& receive, const starved_sender& to);
 

@@ -46,7 +46,7 @@ request_base ask(node_core& node, rank home, const std::string& what, caf::messa
                  actor_slot into, deadline limit) {
   if (!node.has(home))
     return node.refuse_rank(what.c_str(), home);
-  const auto peer = static_cast<slot>(home.value());
+  const auto peer = static_cast<process_id>(home.value());
   return start(node,
                new actor_query{node, peer, what + ' ' + node.peers().describe(peer),
                                std::move(question), std::move(into)},

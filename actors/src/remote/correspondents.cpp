@@ -8,7 +8,7 @@ namespace tutti::detail {
 correspondents::correspondents(node_core& node, post_office& office)
     : node_(node), office_(office), all_(node.peers().size()) {}
 
-void correspondents::send(slot peer, std::unique_ptr<letter> next) {
+void correspondents::send(process_id peer, std::unique_ptr<letter> next) {
   correspondent& known = (*this)[peer];
   endpoint* target = node_.endpoint_for(peer);
   if (target == nullptr)
@@ -18,12 +18,12 @@ void correspondents::send(slot peer, std::unique_ptr<letter> next) {
   target->post<endpoint::mail>(std::move(next));
 }
 
-void correspondents::watch(slot peer) {
+void correspondents::watch(process_id peer) {
   if (!(*this)[peer].gone)
     node_.endpoint_for(peer);
 }
 
-void correspondents::disown(slot peer, const std::optional<fault>& why) {
+void correspondents::disown(process_id peer, const std::optional<fault>& why) {
   if (endpoint* source = node_.find_endpoint(peer))
     source->post<endpoint::given_up>(why.value_or(protocol_broken()));
 }
@@ -38,7 +38,7 @@ std::unique_ptr<letter> correspondents::make_hello() const {
   return made;
 }
 
-void correspondents::on_hello(slot peer, const letter& hello) {
+void correspondents::on_hello(process_id peer, const letter& hello) {
   correspondent& known = (*this)[peer];
   introduction theirs;
   if (known.types || hello.body.size() < sizeof theirs)

@@ -29,7 +29,7 @@ class correspondents {
 public:
   correspondents(node_core& node, post_office& office);
 
-  correspondent& operator[](slot peer) {
+  correspondent& operator[](process_id peer) {
     auto& known = all_[index_of(peer)];
     if (!known) [[unlikely]]
       known = std::make_unique<correspondent>();
@@ -40,19 +40,19 @@ public:
   std::size_t size() const { return all_.size(); }
 
   /// Drops the letter if the peer is gone.
-  void send(slot peer, std::unique_ptr<letter> next);
+  void send(process_id peer, std::unique_ptr<letter> next);
 
-  void note(slot peer, letter_kind kind, std::uint64_t tag, std::uint64_t word = 0) {
+  void note(process_id peer, letter_kind kind, std::uint64_t tag, std::uint64_t word = 0) {
     send(peer, make_note(kind, tag, word));
   }
 
   /// Connects, so that the courier hears if the peer dies.
-  void watch(slot peer);
+  void watch(process_id peer);
 
-  void on_hello(slot peer, const letter& hello);
+  void on_hello(process_id peer, const letter& hello);
 
   /// Ends the connection to a peer that makes no sense.
-  void disown(slot peer, const std::optional<fault>& why = {});
+  void disown(process_id peer, const std::optional<fault>& why = {});
 
 private:
   std::unique_ptr<letter> make_hello() const;

@@ -6,7 +6,7 @@
 namespace tutti::detail {
 
 // With `more`, it is destroyed as what it is. As a probe, it is cancelled when it is dropped.
-courier_call::courier_call(node_core& home, slot peer, std::string text)
+courier_call::courier_call(node_core& home, process_id peer, std::string text)
     : operation(home, operation_kind::probe, traffic::control, {.peer = peer}),
       what(std::move(text)) {
   keeper = &home.mail();

@@ -21,11 +21,11 @@ public:
   // From the endpoints.
   struct arrived {
     frame lease;
-    slot peer;
+    process_id peer;
   };
   struct peer_gone {
     fault why;
-    slot peer;
+    process_id peer;
   };
 
   courier(node_core& node, std::shared_ptr<engine> context);

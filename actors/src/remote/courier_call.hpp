@@ -8,7 +8,7 @@ class mail_room;
 
 /// An operation that the courier keeps. Both hooks run in its handlers.
 struct courier_call : operation {
-  courier_call(node_core& home, slot peer, std::string text);
+  courier_call(node_core& home, process_id peer, std::string text);
 
   std::string describe() const final { return what; }
 

@@ -6,7 +6,7 @@ namespace tutti::detail {
 
 namespace {
 
-exports::entry::holder& holder_in(exports::entry& known, slot peer) {
+exports::entry::holder& holder_in(exports::entry& known, process_id peer) {
   const auto found = std::ranges::find(known.holders, peer, &exports::entry::holder::peer);
   return found != known.holders.end() ? *found
                                       : known.holders.emplace_back(exports::entry::holder{peer, 0});
@@ -16,7 +16,7 @@ bool is_lent(const exports::entry& known) {
   return std::ranges::any_of(known.holders, &exports::entry::holder::loans);
 }
 
-void remove_holder(exports::entry& known, slot peer) {
+void remove_holder(exports::entry& known, process_id peer) {
   known.holders.erase(known.holders.begin() + (&holder_in(known, peer) - known.holders.data()));
 }
 
@@ -47,7 +47,7 @@ actor_ptr exports::find(caf::actor_id id) const {
   return found->second.kept ? found->second.kept : found->second.address.lock();
 }
 
-bool exports::lend(const actor_ptr& actor, slot peer) {
+bool exports::lend(const actor_ptr& actor, process_id peer) {
   entry& known = enlist(actor);
   if (!known.kept)
     known.kept = actor;
@@ -73,11 +73,11 @@ void exports::on_exit(caf::actor_id id, const caf::error& reason) {
   tidy(id);
 }
 
-void exports::announce_exit_later(caf::actor_id id, slot peer) {
+void exports::announce_exit_later(caf::actor_id id, process_id peer) {
   room_.office.later([id, peer](mail_room& room) { room.exported.announce_exit(id, peer); });
 }
 
-void exports::announce_exit(caf::actor_id id, slot peer) {
+void exports::announce_exit(caf::actor_id id, process_id peer) {
   const auto tell = [&](caf::error reason) {
     return room_.outbox.send_own(peer, letter_kind::exited, id,
                                  caf::make_message(std::move(reason)));
@@ -95,7 +95,7 @@ caf::error exports::exit_reason(caf::actor_id id) const {
 
 // -- Loans ---------------------------------------------------------------------------------------
 
-void exports::on_acquire(slot peer, caf::actor_id id) {
+void exports::on_acquire(process_id peer, caf::actor_id id) {
   if (const auto actor = find(id)) {
     if (lend(actor, peer))
       announce_exit(id, peer);
@@ -108,7 +108,7 @@ void exports::on_acquire(slot peer, caf::actor_id id) {
   }
 }
 
-void exports::on_release(slot peer, caf::actor_id id, std::uint64_t loans) {
+void exports::on_release(process_id peer, caf::actor_id id, std::uint64_t loans) {
   const auto found = entries_.find(id);
   if (found == entries_.end())
     return;
@@ -117,13 +117,13 @@ void exports::on_release(slot peer, caf::actor_id id, std::uint64_t loans) {
   tidy(id);
 }
 
-void exports::on_forget(slot peer, caf::actor_id id) {
+void exports::on_forget(process_id peer, caf::actor_id id) {
   const auto found = entries_.find(id);
   if (found != entries_.end() && holder_in(found->second, peer).loans == 0)
     remove_holder(found->second, peer);
 }
 
-void exports::on_peer_gone(slot peer) {
+void exports::on_peer_gone(process_id peer) {
   std::vector<caf::actor_id> touched;
   for (auto& [id, known] : entries_) {
     if (holder_in(known, peer).loans != 0)

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "caf/handles.hpp"
-#include "slot.hpp"
+#include "process_id.hpp"
 
 #include <boost/container/small_vector.hpp>
 
@@ -21,7 +21,7 @@ class exports {
 public:
   struct entry {
     struct holder {
-      slot peer;
+      process_id peer;
       std::uint64_t loans;
     };
 
@@ -49,17 +49,17 @@ public:
   actor_ptr find(caf::actor_id id) const;
 
   /// Counts a loan. Returns whether the actor has exited, which the peer must then be told.
-  bool lend(const actor_ptr& actor, slot peer);
+  bool lend(const actor_ptr& actor, process_id peer);
 
   /// Tells `peer`, after what has been sent to it so far.
-  void announce_exit_later(caf::actor_id id, slot peer);
+  void announce_exit_later(caf::actor_id id, process_id peer);
 
   // -- Only in errands ----------------------------------------------------------------------------
 
-  void on_acquire(slot peer, caf::actor_id id);
-  void on_release(slot peer, caf::actor_id id, std::uint64_t loans);
-  void on_forget(slot peer, caf::actor_id id);
-  void on_peer_gone(slot peer);
+  void on_acquire(process_id peer, caf::actor_id id);
+  void on_release(process_id peer, caf::actor_id id, std::uint64_t loans);
+  void on_forget(process_id peer, caf::actor_id id);
+  void on_peer_gone(process_id peer);
 
   /// Takes an actor that CAF's registry may have got out of there again, unless it is lent.
   void tidy(caf::actor_id id);
@@ -75,7 +75,7 @@ public:
 private:
   entry& find_or_add(const actor_ptr& actor);
   void on_exit(caf::actor_id id, const caf::error& reason);
-  void announce_exit(caf::actor_id id, slot peer);
+  void announce_exit(caf::actor_id id, process_id peer);
 
   mail_room& room_;
   actor_register registry_;

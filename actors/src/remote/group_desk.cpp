@@ -86,7 +86,7 @@ void group_desk::open(group_opening& op) {
   op.view->ticket = op.id = room_.services.new_ticket();
   subscriptions_[op.id] = {op.view, &op};
   for (std::size_t i = 0; i < room_.peers.size(); ++i)
-    op.awaited.insert(slot(i));
+    op.awaited.insert(process_id(i));
   room_.office.later([ticket = op.id, view = op.view](mail_room& room) {
     room.groups.send_to_all(ticket,
                             service_message(service_verb::subscribe, view->name, view->wanted));
@@ -105,8 +105,8 @@ void group_desk::close_view(std::uint64_t ticket) {
 // A rank that is gone has no members.
 void group_desk::send_to_all(std::uint64_t ticket, const caf::message& contents) {
   for (std::size_t i = 0; i < room_.peers.size(); ++i)
-    if (room_.services.send(slot(i), ticket, contents))
-      on_listed(ticket, slot(i));
+    if (room_.services.send(process_id(i), ticket, contents))
+      on_listed(ticket, process_id(i));
 }
 
 void group_desk::on_seat(std::uint64_t ticket, seat place, actor_ptr actor) {
@@ -117,7 +117,7 @@ void group_desk::on_seat(std::uint64_t ticket, seat place, actor_ptr actor) {
   }
 }
 
-void group_desk::on_listed(std::uint64_t ticket, slot peer) {
+void group_desk::on_listed(std::uint64_t ticket, process_id peer) {
   const auto found = subscriptions_.find(ticket);
   if (found != subscriptions_.end() && found->second.opening != nullptr) {
     found->second.opening->awaited.erase(peer);
@@ -131,24 +131,24 @@ void group_desk::finish_if_due(subscription& ours) {
     std::exchange(ours.opening, nullptr)->succeed();
 }
 
-void group_desk::on_refused(std::uint64_t ticket, slot peer, const fault& why) {
+void group_desk::on_refused(std::uint64_t ticket, process_id peer, const fault& why) {
   const auto found = subscriptions_.find(ticket);
   if (found == subscriptions_.end())
     return;
   const fault placed{why.code, "on " + room_.describe(peer) + ", " + why.cause};
   if (group_opening* op = std::exchange(found->second.opening, nullptr))
-    op->fail(placed, static_cast<int>(peer));
+    op->fail(placed, rank_of(peer));
   else if (const auto view = found->second.view.lock())
     room_.reports.warn("the group '" + view->name + "' leaves out a member: " + placed.cause);
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void group_desk::on_peer_gone(slot peer) {
+void group_desk::on_peer_gone(process_id peer) {
   unsubscribe_if([peer](subscriber each) { return each.first == peer; });
   for (const auto& [ticket, ours] : subscriptions_) {
     if (const auto view = ours.view.lock())
-      view->remove_if([peer](slot home) { return home == peer; });
+      view->remove_if([peer](process_id home) { return home == peer; });
     on_listed(ticket, peer);
   }
 }
@@ -158,7 +158,7 @@ void group_desk::close(const fault& why) {
   std::exchange(groups_, {}).clear();
   for (const auto& [ticket, ours] : std::exchange(subscriptions_, {})) {
     if (const auto view = ours.view.lock())
-      view->remove_if([](slot) { return true; });
+      view->remove_if([](process_id) { return true; });
     if (ours.opening != nullptr)
       ours.opening->fail(why);
   }

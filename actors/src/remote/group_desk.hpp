@@ -15,14 +15,14 @@ struct group_opening final : courier_call {
   std::shared_ptr<group_view> view;
   std::size_t at_least;
   /// The ranks that have yet to list their members.
-  std::set<slot> awaited;
+  std::set<process_id> awaited;
 };
 
 /// Keeps groups. No rank is special: each knows its own members, and a rank that opens a group
 /// subscribes at all. Apart from `open` and `forget`, it runs in errands.
 class group_desk {
 public:
-  using subscriber = std::pair<slot, std::uint64_t>;
+  using subscriber = std::pair<process_id, std::uint64_t>;
 
   explicit group_desk(mail_room& room) : room_(room) {}
 
@@ -42,10 +42,10 @@ public:
 
   /// Null frees the seat.
   void on_seat(std::uint64_t ticket, seat place, actor_ptr actor);
-  void on_listed(std::uint64_t ticket, slot peer);
-  void on_refused(std::uint64_t ticket, slot peer, const fault& why);
+  void on_listed(std::uint64_t ticket, process_id peer);
+  void on_refused(std::uint64_t ticket, process_id peer, const fault& why);
 
-  void on_peer_gone(slot peer);
+  void on_peer_gone(process_id peer);
   void close(const fault& why);
 
 private:

@@ -70,7 +70,7 @@ void group_view::set(seat place, actor_ptr actor) {
     members_.erase(at);
 }
 
-void group_view::remove_if(function_ref<bool(slot)> gone) {
+void group_view::remove_if(function_ref<bool(process_id)> gone) {
   std::vector<member> before;
   const std::lock_guard lock{mutex_};
   before = members_;

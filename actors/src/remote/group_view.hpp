@@ -1,7 +1,7 @@
 #pragma once
 
+#include "process_id.hpp"
 #include "remote/post_office.hpp"
-#include "slot.hpp"
 
 #include <tutti/detail/actor_slot.hpp>
 
@@ -10,7 +10,7 @@ namespace tutti::detail {
 /// A member's place in a group. A rank gives a newcomer its lowest free number, so an actor that
 /// replaces another takes over its keys.
 struct seat {
-  slot home;
+  process_id home;
   std::uint32_t number;
 
   friend auto operator<=>(const seat&, const seat&) = default;
@@ -32,7 +32,7 @@ public:
 
   /// Null frees the seat.
   void set(seat place, actor_ptr actor);
-  void remove_if(function_ref<bool(slot home)> gone);
+  void remove_if(function_ref<bool(process_id home)> gone);
 
   const std::string name;
   const actor_interface wanted;

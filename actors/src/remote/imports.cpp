@@ -16,7 +16,7 @@ constexpr std::size_t old_per_sweep = 16384;
 
 imports::imports(mail_room& room) : room_(room), next_sweep_([this] { sweep(); }) {}
 
-proxy* imports::find(slot home, caf::actor_id id) const {
+proxy* imports::find(process_id home, caf::actor_id id) const {
   return by_key_.find({home, id});
 }
 
@@ -25,7 +25,7 @@ proxy* imports::find(actor_key actor) const {
   return home != homes_.end() ? find(home->second, actor.id) : nullptr;
 }
 
-proxy& imports::take(slot home, actor_key actor, slot giver) {
+proxy& imports::take(process_id home, actor_key actor, process_id giver) {
   proxy* known = find(home, actor.id);
   if (known == nullptr) {
     if (young_.empty())
@@ -42,12 +42,12 @@ proxy& imports::take(slot home, actor_key actor, slot giver) {
   return *known;
 }
 
-void imports::pass_on(proxy& actor, slot taker) {
+void imports::pass_on(proxy& actor, process_id taker) {
   if (!room_.peers[actor.home()].gone)
     passed_on_.emplace(std::tuple{taker, actor.home(), actor.id()}, actor.ctrl());
 }
 
-void imports::on_introduced(slot home, caf::actor_id id, slot taker) {
+void imports::on_introduced(process_id home, caf::actor_id id, process_id taker) {
   if (const auto found = passed_on_.find({taker, home, id}); found != passed_on_.end())
     passed_on_.erase(found);
 }
@@ -76,7 +76,7 @@ void imports::sweep() {
 
 void imports::look_at(actor_ptr handle) {
   proxy& actor = proxy::of(handle);
-  const slot home = actor.home();
+  const process_id home = actor.home();
   const auto id = actor.id();
   if (handle->strong_refs > 1) {
     // Someone has made a handle of its address.
@@ -119,7 +119,7 @@ void imports::bury_with_home(proxy& actor, const fault& why) {
   bury(actor, why, link_lost(room_.describe(actor.home()) + ": " + why.cause));
 }
 
-void imports::on_peer_gone(slot peer, const fault& why) {
+void imports::on_peer_gone(process_id peer, const fault& why) {
   std::erase_if(passed_on_, [peer](const auto& each) {
     return std::get<0>(each.first) == peer || std::get<1>(each.first) == peer;
   });

@@ -20,15 +20,15 @@ public:
   explicit imports(mail_room& room);
 
   /// Null if there is none.
-  proxy* find(slot home, caf::actor_id id) const;
+  proxy* find(process_id home, caf::actor_id id) const;
   proxy* find(actor_key key) const;
 
   /// For a handle that has come from `giver`.
-  proxy& take(slot home, actor_key key, slot giver);
+  proxy& take(process_id home, actor_key key, process_id giver);
 
   /// For a handle that goes to a third process. We keep it until the home has heard of that.
-  void pass_on(proxy& actor, slot taker);
-  void on_introduced(slot home, caf::actor_id id, slot taker);
+  void pass_on(proxy& actor, process_id taker);
+  void on_introduced(process_id home, caf::actor_id id, process_id taker);
 
   std::vector<actor_ptr> all() const;
 
@@ -39,14 +39,14 @@ public:
 
   /// `end`, and fires its monitors and links.
   void bury(proxy& actor, const fault& why, caf::error reason);
-  void on_peer_gone(slot peer, const fault& why);
+  void on_peer_gone(process_id peer, const fault& why);
   void close(const fault& why);
 
   std::uint64_t size() const { return young_.size() + old_.size(); }
 
 private:
   struct key {
-    slot home;
+    process_id home;
     caf::actor_id id;
 
     friend bool operator==(const key&, const key&) = default;
@@ -59,12 +59,12 @@ private:
 
   mail_room& room_;
   flat_map<key, proxy> by_key_;
-  std::unordered_map<origin, slot> homes_;
+  std::unordered_map<origin, process_id> homes_;
   /// These own them. Most proxies are needed briefly, so the young ones are looked at sooner.
   std::deque<actor_ptr> young_;
   std::deque<actor_ptr> old_;
   /// By taker, home and ID.
-  std::multimap<std::tuple<slot, slot, caf::actor_id>, actor_ptr> passed_on_;
+  std::multimap<std::tuple<process_id, process_id, caf::actor_id>, actor_ptr> passed_on_;
   timer next_sweep_;
   time_point old_due_;
 };

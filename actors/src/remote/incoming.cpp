@@ -10,11 +10,11 @@ namespace tutti::detail {
 /// The receiving end of a flow. The totals count from its start.
 class incoming::intake final : public meter {
 public:
-  intake(post_office& office, slot from, caf::actor_id to, std::uint64_t window)
+  intake(post_office& office, process_id from, caf::actor_id to, std::uint64_t window)
       : peer(from), id(to), batch(std::max<std::uint64_t>(window / 4, 1)),
         office_(office.shared_from_this()) {}
 
-  const slot peer;
+  const process_id peer;
   const caf::actor_id id;
   const std::uint64_t batch;
   std::uint64_t arrived = 0;
@@ -61,7 +61,7 @@ incoming::incoming(mail_room& room) : room_(room), opener_(room), mailboxes_(roo
 
 incoming::~incoming() = default;
 
-incoming::intake& incoming::intake_for(slot peer, caf::actor_id id) {
+incoming::intake& incoming::intake_for(process_id peer, caf::actor_id id) {
   if (last_used_ != nullptr && last_used_->peer == peer && last_used_->id == id) [[likely]]
     return *last_used_;
   auto& known = intakes_[{peer, id}];
@@ -74,7 +74,7 @@ incoming::intake& incoming::intake_for(slot peer, caf::actor_id id) {
 
 // -- Arriving ------------------------------------------------------------------------------------
 
-void incoming::on_packet(slot peer, std::unique_ptr<letter> raw) {
+void incoming::on_packet(process_id peer, std::unique_ptr<letter> raw) {
   auto next = std::make_unique<arrival>();
   next->raw = std::move(raw);
   if (!resolve(peer, *next))
@@ -89,7 +89,7 @@ void incoming::on_packet(slot peer, std::unique_ptr<letter> raw) {
   await_attachments(flow, flow.held.back());
 }
 
-bool incoming::resolve(slot peer, arrival& next) {
+bool incoming::resolve(process_id peer, arrival& next) {
   const auto parts = packet_view::of(next.form(), next.raw->bytes());
   if (!parts)
     return false;
@@ -105,7 +105,8 @@ bool incoming::resolve(slot peer, arrival& next) {
       if (name.home == index_of(room_.self))
         found = room_.exported.find(name.id);
       else if (room_.peers.exists(name.home))
-        found = room_.imported.take(slot(name.home), {origin{name.origin}, name.id}, peer).ctrl();
+        found =
+            room_.imported.take(process_id(name.home), {origin{name.origin}, name.id}, peer).ctrl();
     }
     next.sender = next.more->actors.front();
     for (std::size_t i = 0; i < parts->footer.attachments; ++i)
@@ -172,7 +173,7 @@ void incoming::deliver(intake& flow, arrival& next) {
   }
 }
 
-void incoming::deliver_message(slot peer, arrival& next, receipt proof) {
+void incoming::deliver_message(process_id peer, arrival& next, receipt proof) {
   const auto id = next.id();
   if (id.is_response())
     room_.requests.remove(next.raw->header.tag, id);
@@ -191,11 +192,11 @@ void incoming::deliver_message(slot peer, arrival& next, receipt proof) {
                      std::move(proof));
 }
 
-void incoming::reject(slot peer, arrival& next, const fault& cause) {
+void incoming::reject(process_id peer, arrival& next, const fault& cause) {
   const error why{cause.code,
                   fmt::format("message from {} to actor {} on rank {}", room_.describe(peer),
                               next.to->id(), index_of(room_.self)),
-                  cause.cause, static_cast<int>(peer)};
+                  cause.cause, rank_of(peer)};
   if (next.id().is_response())
     enqueue(next.to, next.sender, next.id(), caf::make_message(to_caf(why)));
   else if (next.sender)
@@ -204,7 +205,7 @@ void incoming::reject(slot peer, arrival& next, const fault& cause) {
     room_.reports.dead_letters(why, 1);
 }
 
-void incoming::deliver_exit(slot peer, arrival& next) {
+void incoming::deliver_exit(process_id peer, arrival& next) {
   proxy* actor = room_.imported.find(peer, next.raw->header.word);
   if (actor == nullptr)
     return;
@@ -235,7 +236,7 @@ void incoming::return_credit(intake& flow) {
   flow.set_alarm(flow.settle_at > consumed ? std::min(flow.settle_at, next_batch) : next_batch);
 }
 
-void incoming::settle(slot peer, caf::actor_id id) {
+void incoming::settle(process_id peer, caf::actor_id id) {
   if (const auto found = intakes_.find({peer, id}); found != intakes_.end()) {
     found->second->settle_at = found->second->arrived;
     return_credit(*found->second);
@@ -245,7 +246,7 @@ void incoming::settle(slot peer, caf::actor_id id) {
 // -- Ending --------------------------------------------------------------------------------------
 
 // What needs no credit may still wait for attachments. Then the intake stays, for the next proxy.
-void incoming::on_forget(slot peer, caf::actor_id id) {
+void incoming::on_forget(process_id peer, caf::actor_id id) {
   const auto found = intakes_.find({peer, id});
   if (found == intakes_.end() || !found->second->held.empty())
     return;
@@ -253,7 +254,7 @@ void incoming::on_forget(slot peer, caf::actor_id id) {
   intakes_.erase(found);
 }
 
-void incoming::on_peer_gone(slot peer) {
+void incoming::on_peer_gone(process_id peer) {
   for (auto next = intakes_.lower_bound({peer, 0});
        next != intakes_.end() && next->first.first == peer; next = intakes_.erase(next))
     abandon(*next->second);

@@ -18,12 +18,12 @@ public:
   explicit incoming(mail_room& room);
   ~incoming();
 
-  void on_packet(slot peer, std::unique_ptr<letter> raw);
+  void on_packet(process_id peer, std::unique_ptr<letter> raw);
 
   /// The peer wants to hear when all that it has sent so far is consumed.
-  void settle(slot peer, caf::actor_id id);
-  void on_forget(slot peer, caf::actor_id id);
-  void on_peer_gone(slot peer);
+  void settle(process_id peer, caf::actor_id id);
+  void on_forget(process_id peer, caf::actor_id id);
+  void on_peer_gone(process_id peer);
   void close();
 
   std::uint64_t delivered() const { return delivered_; }
@@ -33,15 +33,15 @@ private:
   class attachment;
   using intake_ref = boost::intrusive_ptr<intake>;
 
-  intake& intake_for(slot peer, caf::actor_id id);
-  bool resolve(slot peer, arrival& next);
+  intake& intake_for(process_id peer, caf::actor_id id);
+  bool resolve(process_id peer, arrival& next);
   proxy* remote_sender(const arrival& next) const;
   void await_attachments(intake& flow, arrival& next);
   void deliver_ready(intake& flow);
   void deliver(intake& flow, arrival& next);
-  void deliver_message(slot peer, arrival& next, receipt proof);
-  void deliver_exit(slot peer, arrival& next);
-  void reject(slot peer, arrival& next, const fault& why);
+  void deliver_message(process_id peer, arrival& next, receipt proof);
+  void deliver_exit(process_id peer, arrival& next);
+  void reject(process_id peer, arrival& next, const fault& why);
   void bury_if_due(proxy& actor);
   void return_credit(intake& flow);
   void abandon(intake& flow);
@@ -49,7 +49,7 @@ private:
   mail_room& room_;
   opener opener_;
   mailbox_watch mailboxes_;
-  std::map<std::pair<slot, caf::actor_id>, intake_ref> intakes_;
+  std::map<std::pair<process_id, caf::actor_id>, intake_ref> intakes_;
   intake* last_used_ = nullptr;
   std::uint64_t delivered_ = 0;
 };

@@ -15,15 +15,15 @@ mail_room::~mail_room() {
   office.close();
 }
 
-std::string mail_room::describe(slot peer) const {
+std::string mail_room::describe(process_id peer) const {
   return node.peers().describe(peer);
 }
 
 // -- Letters -------------------------------------------------------------------------------------
 
-void mail_room::sort_later(slot peer, std::unique_ptr<letter> next) {
+void mail_room::sort_later(process_id peer, std::unique_ptr<letter> next) {
   struct errand final : callback, pooled {
-    errand(mail_room& at, slot from, std::unique_ptr<letter> moved)
+    errand(mail_room& at, process_id from, std::unique_ptr<letter> moved)
         : room(at), peer(from), next(std::move(moved)) {}
     void call() noexcept override {
       if (!room.office.closed())
@@ -31,13 +31,13 @@ void mail_room::sort_later(slot peer, std::unique_ptr<letter> next) {
       delete this;
     }
     mail_room& room;
-    slot peer;
+    process_id peer;
     std::unique_ptr<letter> next;
   };
   loop.call_later(*new errand{*this, peer, std::move(next)});
 }
 
-void mail_room::sort(slot peer, std::unique_ptr<letter> next) {
+void mail_room::sort(process_id peer, std::unique_ptr<letter> next) {
   const auto kind = form_of(next->header).kind;
   if (kind == letter_kind::hello) [[unlikely]]
     return peers.on_hello(peer, *next);
@@ -47,7 +47,7 @@ void mail_room::sort(slot peer, std::unique_ptr<letter> next) {
     peers.disown(peer);
 }
 
-bool mail_room::on_note(slot peer, const letter& note) {
+bool mail_room::on_note(process_id peer, const letter& note) {
   const caf::actor_id id = note.header.tag;
   const auto word = note.header.word;
   switch (form_of(note.header).kind) {
@@ -56,14 +56,14 @@ bool mail_room::on_note(slot peer, const letter& note) {
       outbox.on_credit(*from, word);
     return true;
   case letter_kind::acquire:
-    if (!peers.exists(word) || slot(word) == self)
+    if (!peers.exists(word) || process_id(word) == self)
       return false;
     exported.on_acquire(peer, id);
-    if (slot(word) != peer)
-      peers.note(slot(word), letter_kind::introduced, id, index_of(peer));
+    if (process_id(word) != peer)
+      peers.note(process_id(word), letter_kind::introduced, id, index_of(peer));
     return true;
   case letter_kind::introduced:
-    imported.on_introduced(peer, id, slot(word));
+    imported.on_introduced(peer, id, process_id(word));
     return true;
   case letter_kind::release:
     inbox.settle(peer, id);
@@ -80,8 +80,8 @@ bool mail_room::on_note(slot peer, const letter& note) {
   }
 }
 
-bool mail_room::on_delegated(slot peer, const letter& note) {
-  slot to{};
+bool mail_room::on_delegated(process_id peer, const letter& note) {
+  process_id to{};
   if (note.body.size() != sizeof to)
     return false;
   std::memcpy(&to, note.body.data(), sizeof to);
@@ -97,13 +97,13 @@ bool mail_room::on_delegated(slot peer, const letter& note) {
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void mail_room::fail_requests_at(slot peer, const fault& why) {
+void mail_room::fail_requests_at(process_id peer, const fault& why) {
   requests.fail_at(peer, why.code == errc::peer_left,
                    to_caf({why.code, "request to " + describe(peer), why.cause}));
 }
 
 // As when a local actor exits, requests fail before monitors fire.
-void mail_room::on_peer_gone(slot peer, const fault& why) {
+void mail_room::on_peer_gone(process_id peer, const fault& why) {
   peers[peer].gone = why;
   inbox.on_peer_gone(peer);
   services.on_peer_gone(peer, why);

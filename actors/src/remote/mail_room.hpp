@@ -25,11 +25,11 @@ public:
   ~mail_room();
 
   /// Such as "rank 3 (host b)".
-  std::string describe(slot peer) const;
+  std::string describe(process_id peer) const;
 
   /// Has a letter dealt with in its turn among the errands.
-  void sort_later(slot peer, std::unique_ptr<letter> next);
-  void on_peer_gone(slot peer, const fault& why);
+  void sort_later(process_id peer, std::unique_ptr<letter> next);
+  void on_peer_gone(process_id peer, const fault& why);
 
   /// Sends all that waits, ends all that depends on other processes, and lets the node stop.
   void close_soon();
@@ -37,7 +37,7 @@ public:
   node_core& node;
   poller& loop;
   courier& actor;
-  const slot self;
+  const process_id self;
   post_office& office;
 
   correspondents peers{node, office};
@@ -52,10 +52,10 @@ public:
   std::uint64_t stalls = 0;
 
 private:
-  void sort(slot peer, std::unique_ptr<letter> next);
-  bool on_note(slot peer, const letter& note);
-  bool on_delegated(slot peer, const letter& note);
-  void fail_requests_at(slot peer, const fault& why);
+  void sort(process_id peer, std::unique_ptr<letter> next);
+  bool on_note(process_id peer, const letter& note);
+  bool on_delegated(process_id peer, const letter& note);
+  void fail_requests_at(process_id peer, const fault& why);
   void close();
 };
 

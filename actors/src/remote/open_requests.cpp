@@ -10,7 +10,7 @@ std::uint64_t number_of(caf::message_id id) {
 
 } // namespace
 
-void open_requests::add(const actor_ptr& asker, caf::message_id id, slot to) {
+void open_requests::add(const actor_ptr& asker, caf::message_id id, process_id to) {
   requester& known = by_requester_[asker->id()];
   if (!known.address)
     known.address = asker.get();
@@ -22,7 +22,8 @@ void open_requests::remove(caf::actor_id asker, caf::message_id id) {
     found->second.requests.erase(number_of(id));
 }
 
-bool open_requests::on_delegated(caf::actor_id asker, caf::message_id id, slot from, slot to) {
+bool open_requests::on_delegated(caf::actor_id asker, caf::message_id id, process_id from,
+                                 process_id to) {
   const auto known = by_requester_.find(asker);
   if (known == by_requester_.end())
     return false;
@@ -40,7 +41,7 @@ bool open_requests::on_delegated(caf::actor_id asker, caf::message_id id, slot f
   return true;
 }
 
-void open_requests::fail_at(slot peer, bool orderly, const caf::error& why) {
+void open_requests::fail_at(process_id peer, bool orderly, const caf::error& why) {
   const auto lost = [&](const request& each) {
     const auto found = std::ranges::find(each.visits, peer, &visit::place);
     return found != each.visits.end() && (!orderly || found->balance > 0);

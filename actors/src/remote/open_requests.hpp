@@ -13,17 +13,17 @@ namespace tutti::detail {
 /// for their timeout when such a process dies.
 class open_requests {
 public:
-  void add(const actor_ptr& requester, caf::message_id id, slot to);
+  void add(const actor_ptr& requester, caf::message_id id, process_id to);
 
   /// It has been answered, or has come back here.
   void remove(caf::actor_id requester, caf::message_id id);
   void remove_all_of(caf::actor_id requester) { by_requester_.erase(requester); }
 
   /// Returns false if the request is not open.
-  bool on_delegated(caf::actor_id requester, caf::message_id id, slot from, slot to);
+  bool on_delegated(caf::actor_id requester, caf::message_id id, process_id from, process_id to);
 
   /// Fails those that `peer` may have had. One that left in order has passed on what it said.
-  void fail_at(slot peer, bool orderly, const caf::error& why);
+  void fail_at(process_id peer, bool orderly, const caf::error& why);
   void fail_all(const caf::error& why);
 
   std::uint64_t size() const;
@@ -32,7 +32,7 @@ private:
   /// How often a process has been given the request, less how often it has passed it on. The news
   /// of that comes from several processes, in any order.
   struct visit {
-    slot place;
+    process_id place;
     int balance;
   };
 

@@ -6,7 +6,7 @@ namespace tutti::detail {
 
 opener::opener(mail_room& room) : room_(room), proxies_(room.office.system, *this) {}
 
-tl::expected<caf::message, fault> opener::open(slot peer, arrival& next) {
+tl::expected<caf::message, fault> opener::open(process_id peer, arrival& next) {
   if (next.more && next.more->spoilt)
     return tl::unexpected{*next.more->spoilt};
   auto decoded =
@@ -16,7 +16,7 @@ tl::expected<caf::message, fault> opener::open(slot peer, arrival& next) {
   return std::move(*decoded);
 }
 
-tl::expected<caf::message, std::string> opener::decode(slot peer, arrival& next) {
+tl::expected<caf::message, std::string> opener::decode(process_id peer, arrival& next) {
   std::vector<buffer> none;
   auto& apart = next.more ? next.more->attachments : none;
   const byte_view bytes = next.parts.footer.message_attached != 0 ? byte_view{apart.back().bytes()}
@@ -34,7 +34,8 @@ tl::expected<caf::message, std::string> opener::decode(slot peer, arrival& next)
 
 // CAF looks for a local actor in its registry, and makes a null handle of one that has exited. So a
 // stand-in takes that one's place meanwhile, and if one exits just then, we decode again.
-tl::expected<caf::message, std::string> opener::decode_with_handles(slot peer, arrival& next) {
+tl::expected<caf::message, std::string> opener::decode_with_handles(process_id peer,
+                                                                    arrival& next) {
   const actor_register& registry = room_.exported.caf_registry();
   std::vector<caf::actor_id> locals;
   std::vector<actor_ptr> stand_ins;

@@ -39,14 +39,14 @@ class opener : caf::proxy_registry::backend {
 public:
   explicit opener(mail_room& room);
 
-  tl::expected<caf::message, fault> open(slot peer, arrival& next);
+  tl::expected<caf::message, fault> open(process_id peer, arrival& next);
 
 private:
   caf::strong_actor_ptr make_proxy(caf::node_id node, caf::actor_id id) override;
   void set_last_hop(caf::node_id*) override {}
 
-  tl::expected<caf::message, std::string> decode(slot peer, arrival& next);
-  tl::expected<caf::message, std::string> decode_with_handles(slot peer, arrival& next);
+  tl::expected<caf::message, std::string> decode(process_id peer, arrival& next);
+  tl::expected<caf::message, std::string> decode_with_handles(process_id peer, arrival& next);
 
   mail_room& room_;
   caf::proxy_registry proxies_;

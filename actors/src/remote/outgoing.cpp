@@ -127,7 +127,7 @@ void outgoing::answer_waiters(proxy& at) {
 
 // -- Transmitting --------------------------------------------------------------------------------
 
-std::optional<fault> outgoing::send_own(slot peer, letter_kind kind, std::uint64_t word,
+std::optional<fault> outgoing::send_own(process_id peer, letter_kind kind, std::uint64_t word,
                                         const caf::message& contents) {
   if (const auto& gone = room_.peers[peer].gone)
     return gone;
@@ -144,7 +144,7 @@ std::optional<fault> outgoing::send_own(slot peer, letter_kind kind, std::uint64
 }
 
 // None of the handles that this drops is the last: `imports` and `exports` hold one each.
-void outgoing::transmit(slot peer, std::unique_ptr<packet> next) {
+void outgoing::transmit(process_id peer, std::unique_ptr<packet> next) {
   if (next->cost != 0) {
     auto& flow = proxy::of(next->to).flow;
     flow.in_flight += next->cost;
@@ -161,7 +161,7 @@ void outgoing::transmit(slot peer, std::unique_ptr<packet> next) {
   room_.peers.send(peer, std::move(next));
 }
 
-void outgoing::transmit_full(slot peer, packet& next) {
+void outgoing::transmit_full(process_id peer, packet& next) {
   for (std::size_t i = 0; i < next.more->actor_count; ++i) {
     const actor_ptr& actor = next.more->actors[i];
     const named_actor name = next.named(i);
@@ -180,23 +180,23 @@ void outgoing::transmit_full(slot peer, packet& next) {
   let_go(std::move(next.more));
 }
 
-void outgoing::track_request(const packet& next, slot peer) {
+void outgoing::track_request(const packet& next, process_id peer) {
   if (room_.office.is_local(next.sender))
     return room_.requests.add(next.sender, next.id(), peer);
-  if (const slot asker = proxy::of(next.sender).home(); asker != peer) {
+  if (const process_id asker = proxy::of(next.sender).home(); asker != peer) {
     auto note = make_note(letter_kind::delegated, next.sender->id(), next.header.word);
     note->append(peer);
     room_.peers.send(asker, std::move(note));
   }
 }
 
-void outgoing::lend(const actor_ptr& actor, slot peer) {
+void outgoing::lend(const actor_ptr& actor, process_id peer) {
   if (room_.exported.lend(actor, peer)) [[unlikely]]
     room_.exported.announce_exit_later(actor->id(), peer);
 }
 
 // Synchronous, so that it moves by rendezvous and takes no room in the receiver's pool.
-void outgoing::send_attachment(slot peer, buffer data) {
+void outgoing::send_attachment(process_id peer, buffer data) {
   auto* op = new operation{room_.node,
                            operation_kind::synchronous_send,
                            traffic::control,

@@ -31,7 +31,7 @@ public:
   // -- Only in errands ----------------------------------------------------------------------------
 
   /// Sends a message of the courier's own. Returns why it could not.
-  std::optional<fault> send_own(slot peer, letter_kind kind, std::uint64_t word,
+  std::optional<fault> send_own(process_id peer, letter_kind kind, std::uint64_t word,
                                 const caf::message& contents);
 
   void on_credit(proxy& from, std::uint64_t consumed);
@@ -48,11 +48,11 @@ private:
   void resolve(packet& next);
   void enter_backlog(proxy& to, std::unique_ptr<packet> next);
   std::unique_ptr<packet> leave_backlog(proxy& to);
-  void transmit(slot peer, std::unique_ptr<packet> next);
-  void transmit_full(slot peer, packet& next);
-  void track_request(const packet& next, slot peer);
-  void lend(const actor_ptr& actor, slot peer);
-  void send_attachment(slot peer, buffer data);
+  void transmit(process_id peer, std::unique_ptr<packet> next);
+  void transmit_full(process_id peer, packet& next);
+  void track_request(const packet& next, process_id peer);
+  void lend(const actor_ptr& actor, process_id peer);
+  void send_attachment(process_id peer, buffer data);
   void let_go(std::unique_ptr<packet::extras> more);
   void drop(std::unique_ptr<packet> undeliverable);
   void answer_waiters(proxy& at);

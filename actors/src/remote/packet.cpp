@@ -95,7 +95,7 @@ named_actor packet::named(std::size_t index) const {
   return element<named_actor>(bytes().subspan(more->actors_at), index);
 }
 
-void packet::set_home(std::size_t index, slot home) {
+void packet::set_home(std::size_t index, process_id home) {
   auto changed = named(index);
   changed.home = index_of(home);
   std::memcpy(&body[more->actors_at + index * sizeof changed], &changed, sizeof changed);

@@ -31,7 +31,7 @@ struct packet final : letter {
   bool names_actors() const { return more && more->actor_count > 1; }
 
   named_actor named(std::size_t index) const;
-  void set_home(std::size_t index, slot home);
+  void set_home(std::size_t index, process_id home);
 
   /// The receiver's proxy, if it is for an actor.
   actor_ptr to;

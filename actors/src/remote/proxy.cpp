@@ -19,7 +19,7 @@ constinit thread_local bool mirroring = false;
 
 } // namespace
 
-actor_ptr proxy::make(post_office& office, slot home, actor_key key) {
+actor_ptr proxy::make(post_office& office, process_id home, actor_key key) {
   caf::actor_config config;
   return caf::make_actor<proxy, actor_ptr>(key.id, node_id_of(key.system), &office.system, config,
                                            office.shared_from_this(), home);

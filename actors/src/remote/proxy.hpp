@@ -10,15 +10,15 @@ namespace tutti::detail {
 /// serialised on the thread that sends it, and then goes to the courier.
 class proxy final : public proxy_base {
 public:
-  proxy(caf::actor_config& config, std::shared_ptr<post_office> office, slot home)
+  proxy(caf::actor_config& config, std::shared_ptr<post_office> office, process_id home)
       : proxy_base(config), office_(std::move(office)), home_(home) {}
 
-  static actor_ptr make(post_office& office, slot home, actor_key key);
+  static actor_ptr make(post_office& office, process_id home, actor_key key);
   static proxy& of(const actor_ptr& handle) { return static_cast<proxy&>(*handle->get()); }
 
   // -- Any thread ---------------------------------------------------------------------------------
 
-  slot home() const { return home_; }
+  process_id home() const { return home_; }
   post_office& office() const { return *office_; }
 
   bool ended() const { return state_.load() == state::ended; }
@@ -81,7 +81,7 @@ private:
   bool first_to_tell(const actor_ptr& sender);
 
   const std::shared_ptr<post_office> office_;
-  const slot home_;
+  const process_id home_;
   std::atomic<state> state_{state::open};
   std::atomic<std::uint64_t> outstanding_{0};
   /// Written before `state_` says so.

@@ -25,7 +25,7 @@ fault wrong_interface(const actor_interface& offered, const actor_interface& wan
 
 // -- Asking --------------------------------------------------------------------------------------
 
-actor_query::actor_query(node_core& home, slot peer, std::string text, caf::message asked,
+actor_query::actor_query(node_core& home, process_id peer, std::string text, caf::message asked,
                          actor_slot into)
     : courier_call(home, peer, std::move(text)), question(std::move(asked)), fill(into.fill) {
   owner = std::move(into.handle);
@@ -56,7 +56,7 @@ void registrar::forget(actor_query& op) {
   });
 }
 
-void registrar::on_failed(std::uint64_t ticket, slot peer, const fault& why) {
+void registrar::on_failed(std::uint64_t ticket, process_id peer, const fault& why) {
   if (actor_query* op = asked_.take(ticket))
     op->fail(why);
   else
@@ -65,7 +65,7 @@ void registrar::on_failed(std::uint64_t ticket, slot peer, const fault& why) {
 
 // -- Messages ------------------------------------------------------------------------------------
 
-std::optional<fault> registrar::send(slot peer, std::uint64_t ticket,
+std::optional<fault> registrar::send(process_id peer, std::uint64_t ticket,
                                      const caf::message& contents) {
   if (peer != room_.self)
     return room_.outbox.send_own(peer, letter_kind::service, ticket, contents);
@@ -74,13 +74,13 @@ std::optional<fault> registrar::send(slot peer, std::uint64_t ticket,
   return std::nullopt;
 }
 
-void registrar::refuse(slot peer, std::uint64_t ticket, const fault& why) {
+void registrar::refuse(process_id peer, std::uint64_t ticket, const fault& why) {
   send(peer, ticket,
        service_message(service_verb::failed, static_cast<std::uint8_t>(why.code), why.cause));
 }
 
 // Only a spawn has users' types in it, so what cannot be read is a question.
-void registrar::on_message(slot peer, std::uint64_t ticket,
+void registrar::on_message(process_id peer, std::uint64_t ticket,
                            const tl::expected<caf::message, fault>& contents) {
   if (!contents)
     refuse(peer, ticket, contents.error());
@@ -88,7 +88,7 @@ void registrar::on_message(slot peer, std::uint64_t ticket,
     room_.peers.disown(peer);
 }
 
-bool registrar::dispatch(slot peer, std::uint64_t ticket, const caf::message& contents) {
+bool registrar::dispatch(process_id peer, std::uint64_t ticket, const caf::message& contents) {
   using enum service_verb;
   using std::string;
   if (contents.empty() || !contents.match_element<std::uint8_t>(0))
@@ -143,7 +143,7 @@ void registrar::on_published(const std::string& name) {
     on_look_up(name, std::move(waiting_.extract(waiting_.lower_bound(name)).mapped()), true);
 }
 
-void registrar::on_spawn(slot peer, std::uint64_t ticket, const caf::message& order) {
+void registrar::on_spawn(process_id peer, std::uint64_t ticket, const caf::message& order) {
   const auto made = spawn_by_name(room_.office.system, order.get_as<std::string>(1),
                                   order.get_as<caf::message>(3), order.get_as<actor_interface>(2));
   if (!made)
@@ -153,7 +153,7 @@ void registrar::on_spawn(slot peer, std::uint64_t ticket, const caf::message& or
   send(peer, ticket, service_message(service_verb::found, *made));
 }
 
-void registrar::on_withdraw(slot peer, std::uint64_t ticket) {
+void registrar::on_withdraw(process_id peer, std::uint64_t ticket) {
   std::erase_if(waiting_, [&](const auto& each) {
     return each.second.peer == peer && each.second.ticket == ticket;
   });
@@ -162,7 +162,7 @@ void registrar::on_withdraw(slot peer, std::uint64_t ticket) {
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void registrar::on_peer_gone(slot peer, const fault& why) {
+void registrar::on_peer_gone(process_id peer, const fault& why) {
   std::erase_if(waiting_, [peer](const auto& each) { return each.second.peer == peer; });
   for (const actor_query* op : asked_.values())
     if (op->address.peer == peer)

@@ -32,7 +32,8 @@ fault wrong_interface(const actor_interface& offered, const actor_interface& wan
 
 /// A look-up or a spawn, which one rank answers with an actor.
 struct actor_query final : courier_call {
-  actor_query(node_core& home, slot peer, std::string text, caf::message asked, actor_slot into);
+  actor_query(node_core& home, process_id peer, std::string text, caf::message asked,
+              actor_slot into);
 
   void begin(mail_room& room) override;
   void withdraw(mail_room& room) override;
@@ -53,27 +54,27 @@ public:
   void forget(actor_query& op);
 
   /// Returns why it could not.
-  std::optional<fault> send(slot peer, std::uint64_t ticket, const caf::message& contents);
-  void refuse(slot peer, std::uint64_t ticket, const fault& why);
+  std::optional<fault> send(process_id peer, std::uint64_t ticket, const caf::message& contents);
+  void refuse(process_id peer, std::uint64_t ticket, const fault& why);
 
-  void on_message(slot peer, std::uint64_t ticket,
+  void on_message(process_id peer, std::uint64_t ticket,
                   const tl::expected<caf::message, fault>& contents);
   void on_published(const std::string& name);
-  void on_peer_gone(slot peer, const fault& why);
+  void on_peer_gone(process_id peer, const fault& why);
   void close(const fault& why);
 
 private:
   struct waiting_lookup {
-    slot peer;
+    process_id peer;
     std::uint64_t ticket;
     actor_interface wanted;
   };
 
-  bool dispatch(slot peer, std::uint64_t ticket, const caf::message& contents);
+  bool dispatch(process_id peer, std::uint64_t ticket, const caf::message& contents);
   void on_look_up(const std::string& name, waiting_lookup asker, bool waits);
-  void on_spawn(slot peer, std::uint64_t ticket, const caf::message& order);
-  void on_withdraw(slot peer, std::uint64_t ticket);
-  void on_failed(std::uint64_t ticket, slot peer, const fault& why);
+  void on_spawn(process_id peer, std::uint64_t ticket, const caf::message& order);
+  void on_withdraw(process_id peer, std::uint64_t ticket);
+  void on_failed(std::uint64_t ticket, process_id peer, const fault& why);
 
   mail_room& room_;
   std::uint64_t last_ticket_ = 0;

@@ -18,11 +18,11 @@ enum class letter_kind : std::uint8_t {
   // Notes.
   hello,      ///< 0; 0; an `introduction`.
   credit,     ///< An actor; how much it has consumed.
-  acquire,    ///< An actor; the slot from which its handle came.
-  introduced, ///< An actor; the slot that has acquired the handle which you passed on.
+  acquire,    ///< An actor; the process_id from which its handle came.
+  introduced, ///< An actor; the process_id that has acquired the handle which you passed on.
   release,    ///< An actor; how many loans come back. Also asks for all credit, once it is due.
   forget,     ///< An actor, whose proxy is gone.
-  delegated,  ///< An actor; the ID of its request; the slot that has that now.
+  delegated,  ///< An actor; the ID of its request; the process_id that has that now.
 };
 
 /// How a message's body is laid out, and whether it counts against the window.

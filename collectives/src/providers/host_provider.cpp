@@ -71,7 +71,7 @@ result<collective_set> host_provider::join(byte_view descriptor) {
       return tl::unexpected{taken.error()};
     memory_ = std::move(*taken);
   }
-  std::vector<slot> places;
+  std::vector<process_id> places;
   for (const int rank : neighbours())
     places.push_back(home_.ranks().members[rank].place);
   for (const char* name : names_) {

@@ -4,8 +4,9 @@
 
 namespace tutti::detail {
 
-memory_stage::memory_stage(const char* name, communicator_actor& home, std::vector<slot> members,
-                           int self, std::shared_ptr<std::byte> memory)
+memory_stage::memory_stage(const char* name, communicator_actor& home,
+                           std::vector<process_id> members, int self,
+                           std::shared_ptr<std::byte> memory)
     : stage_actor(name, home), members_(std::move(members)), self_(self),
       memory_(std::move(memory)), exchange_(*home.node().sharing()),
       tracks_{track{home.node().values()}, track{home.node().values()}},
@@ -214,7 +215,7 @@ inline void memory_stage::wake_sleepers() {
       ring(members_[rank]);
 }
 
-[[gnu::noinline]] void memory_stage::ring(slot sleeper) {
+[[gnu::noinline]] void memory_stage::ring(process_id sleeper) {
   ++rings_;
   exchange_.ring(home_.node().peers().address(sleeper, exchange_.transport_name()).value_or(""));
 }
@@ -239,7 +240,7 @@ inline void memory_stage::wake_sleepers() {
   }
 }
 
-void memory_stage::list_awaited(const fragment& work, std::vector<slot>& awaited) const {
+void memory_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
   const track& lane = tracks_[static_cast<std::size_t>(work.in_lane())];
   const in_memory steps{work, lane.desks.data()};
   if (work.progress == waiting && work.turn() != lane.next_turn)

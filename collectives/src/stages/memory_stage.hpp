@@ -17,14 +17,14 @@ public:
   };
 
   /// `memory` holds a board for `members`, who are at least two.
-  memory_stage(const char* name, communicator_actor& home, std::vector<slot> members, int self,
-               std::shared_ptr<std::byte> memory);
+  memory_stage(const char* name, communicator_actor& home, std::vector<process_id> members,
+               int self, std::shared_ptr<std::byte> memory);
 
   /// Adds a leg through this stage. It numbers the ranks of `task` itself.
   void add_leg(route& way, problem task, area from = area::input, area to = area::output);
 
   void run() override;
-  void list_awaited(const fragment& work, std::vector<slot>& awaited) const override;
+  void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
 
   using stage_actor::handle;
   void handle(arrived& message);
@@ -76,11 +76,11 @@ private:
   void tell_drained(track& lane);
   void wake_sleepers();
   bool tolerate(int rank, signature theirs, signature ours);
-  void ring(slot sleeper);
+  void ring(process_id sleeper);
   void watch(sentry& guard, const std::atomic<std::uint64_t>& word, std::uint64_t seen, int writer);
   void report(state_report& out) const override;
 
-  std::vector<slot> members_;
+  std::vector<process_id> members_;
   int self_;
   std::shared_ptr<std::byte> memory_;
   std::atomic<std::uint32_t>* wishes_;

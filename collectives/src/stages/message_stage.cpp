@@ -178,7 +178,7 @@ void message_stage::retire(execution& job) {
   spare_.push_front(job);
 }
 
-void message_stage::list_awaited(const fragment& work, std::vector<slot>& awaited) const {
+void message_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
   for (const auto& each : static_cast<const execution*>(work.state)->states)
     if (each.message != nullptr && !each.message->ended())
       awaited.push_back(each.message->address.peer);

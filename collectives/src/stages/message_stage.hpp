@@ -25,7 +25,7 @@ public:
                area to = area::output);
 
   void run() override;
-  void list_awaited(const fragment& work, std::vector<slot>& awaited) const override;
+  void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
 
   using stage_actor::handle;
   void handle(arrived& message);

@@ -20,7 +20,7 @@ enum class errc : std::uint8_t {
   unreachable,          ///< No transport led to the peer.
   incompatible,         ///< The peer's version or protocol settings differ from ours.
   protocol_error,       ///< The peer sent something that makes no sense.
-  peer_died,            ///< The connection ended without a goodbye.
+  peer_died,            ///< The connection ended without a goodbye, or the peer fell silent.
   peer_left,            ///< The peer stopped its node.
   peer_gave_up,         ///< The peer's half of a transfer timed out or was dropped.
   truncated,            ///< The message is larger than the buffer, which holds its first part.
@@ -35,6 +35,8 @@ enum class errc : std::uint8_t {
   bad_type,             ///< A message holds a type that cannot be sent, or that the peer lacks.
   overflow,             ///< Sends to a remote actor have exceeded `actor_budget`.
   actor_exited,         ///< The remote actor has ended.
+  expelled,             ///< This process was declared dead, or has lost the majority.
+  revoked,              ///< The communicator was revoked.
 };
 
 /// What failed, why, and which rank it concerns. Immutable and cheap to copy.

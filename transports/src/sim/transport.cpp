@@ -21,8 +21,8 @@ struct pipe {
     std::vector<std::byte> payload;
   };
 
-  slot from;
-  slot to;
+  process_id from;
+  process_id to;
   std::deque<packet> packets;
   bool closed = false;
 };
@@ -33,7 +33,7 @@ struct duplex {
 };
 
 struct fabric {
-  bool is_cut(slot a, slot b) const { return cuts.contains(std::minmax(a, b)); }
+  bool is_cut(process_id a, process_id b) const { return cuts.contains(std::minmax(a, b)); }
 
   // The standard fixes the engine's numbers but not the distributions', so these are by hand.
   bool chance(double share) { return static_cast<double>(random() % 1000) < share * 1000; }
@@ -45,9 +45,9 @@ struct fabric {
   conditions weather;
   std::mt19937_64 random;
   /// For each open transport, the connections that it has yet to accept.
-  std::map<slot, std::deque<duplex>> callers;
-  std::set<std::pair<slot, slot>> cuts;
-  std::set<slot> crashed;
+  std::map<process_id, std::deque<duplex>> callers;
+  std::set<std::pair<process_id, process_id>> cuts;
+  std::set<process_id> crashed;
   /// By key.
   std::vector<std::weak_ptr<std::byte>> memories;
 };
@@ -149,7 +149,7 @@ private:
 
 class sim_transport final : public transport {
 public:
-  sim_transport(std::shared_ptr<fabric> net, poller& owner, slot place)
+  sim_transport(std::shared_ptr<fabric> net, poller& owner, process_id place)
       : net_(std::move(net)), owner_(owner), place_(place), callers_(net_->callers[place]) {
     owner_.add(*this);
   }
@@ -171,7 +171,7 @@ public:
   }
 
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
-    const auto peer = static_cast<slot>(std::stoul(route));
+    const auto peer = static_cast<process_id>(std::stoul(route));
     const auto listening = net_->callers.find(peer);
     if (listening == net_->callers.end() || net_->crashed.contains(peer))
       return os_failure("connect", ECONNREFUSED);
@@ -204,7 +204,7 @@ private:
 
   std::shared_ptr<fabric> net_;
   poller& owner_;
-  slot place_;
+  process_id place_;
   std::deque<duplex>& callers_;
   linked_list<connection> connections_;
   exchange exchange_{*net_, wants_polling};
@@ -215,19 +215,19 @@ private:
 network::network(const clock& time, conditions weather)
     : fabric_(std::make_shared<fabric>(fabric{time, weather, std::mt19937_64{weather.seed}})) {}
 
-std::unique_ptr<transport> network::open(poller& owner, slot place) {
+std::unique_ptr<transport> network::open(poller& owner, process_id place) {
   return std::make_unique<sim_transport>(fabric_, owner, place);
 }
 
-void network::cut(slot a, slot b) {
+void network::cut(process_id a, process_id b) {
   fabric_->cuts.insert(std::minmax(a, b));
 }
 
-void network::heal(slot a, slot b) {
+void network::heal(process_id a, process_id b) {
   fabric_->cuts.erase(std::minmax(a, b));
 }
 
-void network::crash(slot victim) {
+void network::crash(process_id victim) {
   fabric_->crashed.insert(victim);
 }
 

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "clock.hpp"
+#include "process_id.hpp"
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tutti::detail {
+
+/// Processes that share a kernel and a network namespace are on one host. Its ID is the same in all
+/// processes.
+enum class host_id : std::uint64_t {};
+
+host_id host_id_of(std::string_view identity);
+
+/// A process's end is final: the first that is heard of stands.
+enum class standing : std::uint8_t { alive, left, died };
+
+/// All that is known about one process, as processes tell it to each other.
+struct record {
+  static constexpr std::size_t longest_name = 255;
+  static constexpr std::size_t longest_card = 2048;
+
+  process_id id{};
+  host_id host{};
+  std::string host_name;
+  /// Its transports' addresses.
+  std::string card;
+  standing state = standing::alive;
+  /// Counts its quiesces and its resumes.
+  std::uint32_t turns = 0;
+  /// How long it may stay quiesced.
+  duration leave{};
+
+  bool asleep() const { return state == standing::alive && turns % 2 == 1; }
+
+  std::string encode() const;
+
+  /// Takes a record off the front of `bytes`. Nothing if they do not begin with one.
+  static std::optional<record> take(std::string_view& bytes);
+};
+
+} // namespace tutti::detail
