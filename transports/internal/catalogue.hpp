@@ -9,9 +9,10 @@ namespace tutti::detail {
 enum class reach { this_host, other_hosts };
 
 /// Opens the transports that `values` allow. Those that cannot work here are left out; if that is
-/// all of them, the error says why.
-result<std::vector<std::unique_ptr<transport>>> open_transports(poller& owner, const config& values,
-                                                                reach extent);
+/// all of them, or one cannot do as its own settings ask, the error says why. The setting `tls`
+/// needs the job's `secret`.
+result<std::vector<std::unique_ptr<transport>>>
+open_transports(poller& owner, const config& values, reach extent, std::string_view secret = {});
 
 /// A channel whose frames come back to this process.
 std::unique_ptr<channel> open_self_channel(poller& owner);
@@ -23,7 +24,7 @@ struct transport_report {
   std::string detail;
 };
 
-/// Tries every transport, listening on loopback only.
+/// Tries every transport, listening on loopback only unless `interface` is set.
 std::vector<transport_report> survey_transports(const config& values);
 
 } // namespace tutti::detail

@@ -20,6 +20,9 @@ enum class send_status : std::uint8_t {
 inline constexpr std::size_t least_max_short = 32;
 inline constexpr std::size_t least_max_packed = 16 << 10;
 
+/// The largest payload that a peer may send before it has proved the secret.
+inline constexpr std::size_t max_unproven_frame = 1 << 10;
+
 /// The most frames that one poll takes from one channel. Mailboxes keep this much room.
 inline constexpr int frames_per_poll = 32;
 
@@ -60,6 +63,9 @@ public:
 
   /// One `put` of the peer is in our memory.
   virtual void on_landed(region_key /*key*/, std::size_t /*size*/) {}
+
+  /// False during the handshake. A channel then spends little memory on the peer.
+  virtual bool trusts_peer() const { return true; }
 
   /// Comes once, after the last frame.
   virtual void on_closed(std::string cause) = 0;

@@ -3,7 +3,7 @@
 #include "failure.hpp"
 #include "listener.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 
@@ -20,6 +20,8 @@ namespace {
 // Keeps what is stored for a peer under 256 bytes.
 constexpr std::size_t max_address_size = 160;
 
+constexpr const char* listening_for_peers = "listen on a TCP port";
+
 /// The 4 or 16 bytes of an IP address.
 using ip = std::string;
 
@@ -29,7 +31,7 @@ const ip any_v4(4, '\0');
 const ip any_v6(16, '\0');
 
 bool is_loopback(const ip& host) {
-  return host == loopback_v4 || host == loopback_v6;
+  return host.size() == 4 ? host.front() == loopback_v4.front() : host == loopback_v6;
 }
 
 union socket_address {
@@ -46,42 +48,108 @@ ip host_of(const sockaddr& name) {
   return IN6_IS_ADDR_V4MAPPED(&v6) ? host.substr(12) : host;
 }
 
-/// Listens on a free port of `host`. The address has only the port so far.
-result<listening> listen_on(const ip& host) {
+std::string text_of(const ip& host) {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  ::inet_ntop(host.size() == 16 ? AF_INET6 : AF_INET, host.data(), text.data(), text.size());
+  return text.data();
+}
+
+/// Fails with an `errno`. The address has only the port so far.
+tl::expected<listening, int> listen_on(const ip& host, std::uint16_t wanted) {
   socket_address name{.v6 = {}};
   const bool v6 = host.size() == 16;
   name.any.sa_family = v6 ? AF_INET6 : AF_INET;
   std::memcpy(v6 ? static_cast<void*>(&name.v6.sin6_addr) : &name.v4.sin_addr, host.data(),
               host.size());
+  in_port_t& port = v6 ? name.v6.sin6_port : name.v4.sin_port;
+  port = htons(wanted);
   auto socket = stream_socket(name.any.sa_family);
+  const int on = 1;
   const int off = 0;
   socklen_t size = sizeof name;
-  if (!socket ||
+  // Without the first option, connections that have just ended would hold the port for a minute.
+  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       (v6 && ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) != 0) ||
       ::bind(socket.get(), &name.any, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0 ||
       ::getsockname(socket.get(), &name.any, &size) != 0)
-    return os_failure("listen on a TCP port");
-  const in_port_t port = v6 ? name.v6.sin6_port : name.v4.sin_port;
+    return tl::unexpected{errno};
   return listening{std::move(socket), {reinterpret_cast<const char*>(&port), sizeof port}};
 }
 
-/// The addresses of the interfaces that are up.
-std::vector<ip> interface_addresses(int family) {
-  std::vector<ip> found;
+tl::expected<listening, int> listen_on(const ip& host, port_range ports) {
+  // Twice, since two processes that listen on one port at the same moment may both be refused.
+  for (int pass = 0; pass < 2; ++pass)
+    for (int port = ports.first; port <= ports.last; ++port)
+      if (auto made = listen_on(host, static_cast<std::uint16_t>(port));
+          made || made.error() != EADDRINUSE)
+        return made;
+  return tl::unexpected{EADDRINUSE};
+}
+
+struct interface_address {
+  std::string name;
+  ip host;
+  bool loopback;
+};
+
+/// The addresses of the interfaces that are up, those of IPv4 first.
+std::vector<interface_address> interface_addresses() {
+  std::vector<interface_address> found;
   ifaddrs* all = nullptr;
   if (::getifaddrs(&all) != 0)
     return found;
-  for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
-    if (each->ifa_addr == nullptr || (each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP)
-      continue;
-    if (each->ifa_addr->sa_family != family)
-      continue;
-    // A link-local address means nothing without the peer's name for the interface.
-    if (ip host = host_of(*each->ifa_addr); family == AF_INET || !host.starts_with("\xfe\x80"))
-      found.push_back(std::move(host));
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const ifaddrs* each = all; each != nullptr; each = each->ifa_next) {
+      if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != family ||
+          (each->ifa_flags & IFF_UP) == 0)
+        continue;
+      // A link-local address means nothing without the peer's name for the interface.
+      if (ip host = host_of(*each->ifa_addr); family == AF_INET || !host.starts_with("\xfe\x80"))
+        found.push_back({each->ifa_name, std::move(host), (each->ifa_flags & IFF_LOOPBACK) != 0});
+    }
   }
   ::freeifaddrs(all);
   return found;
+}
+
+/// The address that the setting `interface` stands for.
+std::optional<ip> find_interface(const std::string& wanted) {
+  socket_address name{.v6 = {}};
+  for (const int family : {AF_INET, AF_INET6}) {
+    name.any.sa_family = static_cast<sa_family_t>(family);
+    void* place = family == AF_INET ? static_cast<void*>(&name.v4.sin_addr) : &name.v6.sin6_addr;
+    if (::inet_pton(family, wanted.c_str(), place) == 1)
+      return host_of(name.any);
+  }
+  for (const interface_address& each : interface_addresses())
+    if (each.name == wanted)
+      return each.host;
+  return std::nullopt;
+}
+
+tl::unexpected<error> no_such_interface(const std::string& wanted) {
+  std::vector<std::string> known;
+  for (const interface_address& each : interface_addresses())
+    known.push_back(fmt::format("{} ({})", each.name, text_of(each.host)));
+  return failure(errc::start_failed, listening_for_peers,
+                 fmt::format("the setting interface is '{}', but those that are up are: {}", wanted,
+                             fmt::join(known, ", ")));
+}
+
+tl::unexpected<error> explain_refusal(int number, const ip& host, const config& values) {
+  const auto [first, last] = values.ports;
+  if (number == EADDRNOTAVAIL && !values.interface.empty())
+    return no_such_interface(values.interface);
+  if (first == 0 && values.interface.empty())
+    return os_failure(listening_for_peers, number);
+  const auto which = first == 0      ? "any port"
+                     : first == last ? fmt::format("port {}", first)
+                                     : fmt::format("ports {} to {}", first, last);
+  return failure(errc::start_failed, listening_for_peers,
+                 fmt::format("{} of {}: {}", which, text_of(host),
+                             number != EADDRINUSE ? errno_text(number)
+                             : first == last      ? "already in use"
+                                                  : "all in use; each process needs one"));
 }
 
 void append(std::string& address, const ip& host) {
@@ -91,22 +159,26 @@ void append(std::string& address, const ip& host) {
 
 } // namespace
 
-result<listening> listen_for(reach extent) {
+result<listening> listen_for(reach extent, const config& values) {
   const bool local = extent == reach::this_host;
-  ip bound = local ? loopback_v4 : any_v6;
-  auto made = listen_on(bound);
-  if (!made) {
+  const bool chosen = !values.interface.empty();
+  auto bound = chosen ? find_interface(values.interface) : local ? loopback_v4 : any_v6;
+  if (!bound)
+    return no_such_interface(values.interface);
+  auto made = listen_on(*bound, values.ports);
+  if (!made && !chosen && made.error() != EADDRINUSE && made.error() != EACCES) {
     bound = local ? loopback_v6 : any_v4;
-    made = listen_on(bound);
+    made = listen_on(*bound, values.ports);
   }
   if (!made)
-    return made;
-  append(made->address, local ? bound : loopback_v4);
-  for (const int family : {AF_INET, AF_INET6})
-    if (!local && (family == AF_INET || bound == any_v6))
-      for (const ip& host : interface_addresses(family))
-        append(made->address, host);
-  return made;
+    return explain_refusal(made.error(), *bound, values);
+  const bool everywhere = bound == any_v4 || bound == any_v6;
+  append(made->address, everywhere ? loopback_v4 : *bound);
+  if (everywhere)
+    for (const interface_address& each : interface_addresses())
+      if (!each.loopback && each.host.size() <= bound->size())
+        append(made->address, each.host);
+  return std::move(*made);
 }
 
 std::vector<std::string> routes_to(std::string_view address, bool same_host) {
@@ -119,9 +191,8 @@ std::vector<std::string> routes_to(std::string_view address, bool same_host) {
     const bool v6 = host.size() == 16;
     if ((!v6 && host.size() != 4) || (is_loopback(host) && !same_host))
       continue;
-    std::array<char, INET6_ADDRSTRLEN> text{};
-    ::inet_ntop(v6 ? AF_INET6 : AF_INET, host.data(), text.data(), text.size());
-    routes.push_back(fmt::format(fmt::runtime(v6 ? "[{}]:{}" : "{}:{}"), text.data(), ntohs(port)));
+    routes.push_back(
+        fmt::format(fmt::runtime(v6 ? "[{}]:{}" : "{}:{}"), text_of(host), ntohs(port)));
   }
   return routes;
 }

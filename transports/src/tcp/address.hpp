@@ -12,7 +12,9 @@ struct listening {
   std::string address;
 };
 
-result<listening> listen_for(reach extent);
+/// Follows the settings `ports` and `interface`. If they cannot be met, the error is
+/// `start_failed`.
+result<listening> listen_for(reach extent, const config& values);
 
 /// Routes are written as "10.0.0.1:80" and "[::1]:80".
 std::vector<std::string> routes_to(std::string_view address, bool same_host);

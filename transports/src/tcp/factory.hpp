@@ -4,7 +4,8 @@
 
 namespace tutti::detail::tcp {
 
-result<std::unique_ptr<transport>> open(poller& owner, const config& values, reach extent);
+result<std::unique_ptr<transport>> open(poller& owner, const config& values, reach extent,
+                                        std::string_view secret);
 
 std::string describe(const config& values);
 

@@ -43,6 +43,9 @@ public:
     return std::make_unique<connection>(roster_, std::move(*socket));
   }
 
+  void suspend() override { listener_.suspend(); }
+  result<void> resume() override { return listener_.resume(); }
+
   bool poll() override {
     wants_polling = !roster_.all.empty();
     if (++roster_.polls - roster_.last_traffic < polls_while_warm) {
@@ -77,8 +80,9 @@ private:
 
 } // namespace
 
-result<std::unique_ptr<detail::transport>> open(poller& owner, const config&, reach extent) {
-  auto port = listen_for(extent);
+result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach extent,
+                                                std::string_view) {
+  auto port = listen_for(extent, values);
   if (!port)
     return tl::unexpected{port.error()};
   return std::make_unique<transport>(owner, std::move(*port));
