@@ -42,18 +42,19 @@ waiter state_of(const unique_fd& stream) {
 exchange_server::exchange_server(int size)
     : size_(size), secret_(detail::random_bytes(wire::secret_bytes)) {}
 
-result<unique_fd> exchange_server::connect_next_rank() {
+result<unique_fd> exchange_server::connect(int rank) {
   int ends[2];
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
     return detail::os_failure("open a rank's socket");
   unique_fd ours{ends[0]};
   unique_fd theirs{ends[1]};
-  wire::greeting hello{.rank = static_cast<int>(members_.size()), .size = size_};
+  members_.resize(size_);
+  wire::greeting hello{.rank = rank, .size = size_};
   std::ranges::copy(secret_, hello.secret.begin());
   const auto packet = wire::encode(hello);
   if (::send(ours.get(), packet.data(), packet.size(), MSG_NOSIGNAL) < 0)
     return detail::os_failure("write to a rank's socket");
-  members_.push_back({.socket = std::move(ours)});
+  members_[rank] = {.socket = std::move(ours)};
   return theirs;
 }
 

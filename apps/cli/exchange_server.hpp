@@ -17,8 +17,8 @@ class exchange_server {
 public:
   explicit exchange_server(int size);
 
-  /// Opens the next rank's socket, and returns the end that it inherits.
-  result<detail::unique_fd> connect_next_rank();
+  /// Opens a socket for a new process of `rank`, and returns the end that it inherits.
+  result<detail::unique_fd> connect(int rank);
 
   /// From now on no exchange can succeed.
   void rank_exited(int rank);

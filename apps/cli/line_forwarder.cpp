@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <system_error>
+#include <vector>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -31,12 +32,20 @@ line_forwarder::~line_forwarder() {
 
 void line_forwarder::add(detail::unique_fd pipe, int destination, std::string label) {
   ::fcntl(pipe.get(), F_SETFL, O_NONBLOCK);
-  sources_.push_back({std::move(pipe), destination, std::move(label), {}});
+  const std::lock_guard lock{news_};
+  added_.push_back({std::move(pipe), destination, std::move(label), {}});
+  wake();
+}
+
+void line_forwarder::say(const std::string& line) {
+  const std::lock_guard lock{news_};
+  said_ += line;
+  wake();
 }
 
 result<void> line_forwarder::start() {
-  finish_event_ = detail::unique_fd{::eventfd(0, EFD_CLOEXEC)};
-  if (!finish_event_)
+  news_event_ = detail::unique_fd{::eventfd(0, EFD_CLOEXEC)};
+  if (!news_event_)
     return detail::os_failure("forward the output");
   try {
     thread_ = std::thread{[this] { run(); }};
@@ -49,29 +58,55 @@ result<void> line_forwarder::start() {
 void line_forwarder::finish(std::string last_words) {
   last_words_ = std::move(last_words);
   finishing_ = true;
-  ::eventfd_write(finish_event_.get(), 1);
+  wake();
+}
+
+void line_forwarder::wake() {
+  if (news_event_)
+    ::eventfd_write(news_event_.get(), 1);
+}
+
+/// Takes in the new sources, and returns what there is to say.
+std::string line_forwarder::take_news() {
+  const std::lock_guard lock{news_};
+  if (write_error_ != 0)
+    added_.clear();
+  sources_.splice(sources_.end(), added_);
+  return std::exchange(said_, {});
 }
 
 void line_forwarder::run() {
-  std::vector<pollfd> watched(sources_.size() + 1, {finish_event_.get(), POLLIN, 0});
+  const source launcher{{}, STDERR_FILENO};
+  std::vector<pollfd> watched;
   while (!finishing_) {
-    for (std::size_t i = 0; i < sources_.size(); ++i)
-      watched[i].fd = sources_[i].pipe.get();
-    if (::poll(watched.data(), watched.size(), -1) <= 0)
-      continue;
-    for (std::size_t i = 0; i < sources_.size(); ++i)
-      if (watched[i].revents != 0)
-        serve(sources_[i]);
+    const auto words = take_news();
+    sources_.remove_if([&](const source& each) { return !each.pipe && &each != mid_line_; });
+    watched.assign(1, {news_event_.get(), POLLIN, 0});
+    for (const source& each : sources_)
+      watched.push_back({each.pipe.get(), POLLIN, 0});
+    ::poll(watched.data(), watched.size(), words.empty() ? -1 : 0);
+    if (eventfd_t ignored = 0; watched.front().revents != 0)
+      ::eventfd_read(news_event_.get(), &ignored);
+    auto ready = watched.begin();
+    for (source& each : sources_) {
+      const auto events = (++ready)->revents;
+      if (events != 0)
+        serve(each);
+      // The unfinished line of a rank that has died comes before the news of its death.
+      while ((events & POLLHUP) != 0 && read_some(each)) {
+      }
+    }
+    emit(launcher, words);
   }
 
+  const auto words = take_news() + last_words_;
   // A process outside the job may hold a pipe open, so do not wait for its end.
   for (auto& from : sources_) {
     while (read_some(from)) {
     }
     close(from);
   }
-  const source launcher{{}, STDERR_FILENO};
-  emit(launcher, last_words_);
+  emit(launcher, words);
   mid_line_ = nullptr;
   done_ = true;
   ::eventfd_write(done_event_, 1);

@@ -3,10 +3,11 @@
 #include "os.hpp"
 
 #include <atomic>
+#include <list>
+#include <mutex>
 #include <string>
 #include <string_view>
 #include <thread>
-#include <vector>
 
 namespace tutti::cli {
 
@@ -20,8 +21,11 @@ public:
   /// Waits for the thread, so call `finish` first.
   ~line_forwarder();
 
-  /// Before `start`: lines from `pipe` go to `destination`, each behind `label`.
+  /// Lines from `pipe` go to `destination`, each behind `label`.
   void add(detail::unique_fd pipe, int destination, std::string label);
+
+  /// Writes a line of the launcher's own to standard error, after what the pipes hold by now.
+  void say(const std::string& line);
 
   result<void> start();
 
@@ -43,6 +47,8 @@ private:
   };
 
   void run();
+  std::string take_news();
+  void wake();
   void serve(source& from);
   bool read_some(source& from);
   void follow_long_line(source& from);
@@ -50,13 +56,17 @@ private:
   void emit(const source& from, std::string_view text);
   void write(int destination, std::string_view text);
 
-  std::vector<source> sources_;
+  std::list<source> sources_;
   /// The source whose line the output ends in the middle of.
   const source* mid_line_ = nullptr;
   int write_error_ = 0;
 
   int done_event_;
-  detail::unique_fd finish_event_;
+  detail::unique_fd news_event_;
+  /// Guards the two that follow, which the thread has yet to take.
+  std::mutex news_;
+  std::list<source> added_;
+  std::string said_;
   std::string last_words_;
   std::atomic<bool> finishing_ = false;
   std::atomic<bool> done_ = false;

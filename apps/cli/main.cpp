@@ -6,22 +6,30 @@
 #include <filesystem>
 #include <iostream>
 #include <limits>
+#include <map>
 #include <string_view>
 
 namespace {
 
+using tutti::cli::failure_policy;
 using tutti::cli::job;
 
 constexpr int usage_status = 2;
+
+/// A rank has no more incarnations.
+constexpr int most_restarts = 0xffff;
 
 /// Where `tutti run`'s own arguments end. The parser never sees the rest, so it cannot take any of
 /// it for an option or a subcommand.
 int end_of_own_arguments(int argc, char** argv) {
   if (argc < 2 || std::string_view{argv[1]} != "run")
     return argc;
+  const auto takes_value = [](std::string_view option) {
+    return option == "-n" || option == "--on-failure" || option == "--max-restarts";
+  };
   int end = 2;
   while (end < argc && argv[end][0] == '-' && std::string_view{argv[end]} != "--")
-    end += std::string_view{argv[end]} == "-n" ? 2 : 1;
+    end += takes_value(argv[end]) ? 2 : 1;
   return std::min(end, argc);
 }
 
@@ -56,6 +64,19 @@ int main(int argc, char** argv) {
   auto* run_command = app.add_subcommand("run", "Start N ranks of a program on this host");
   add_size_option(*run_command, to_run.size)->required();
   run_command->add_flag("--label", to_run.label, "Begin each line of output with its rank");
+  const std::map<std::string, failure_policy> policies{{"abort", failure_policy::abort},
+                                                       {"continue", failure_policy::carry_on},
+                                                       {"restart", failure_policy::restart}};
+  std::string policy = "abort";
+  run_command->add_option("--on-failure", policy, "What to do when a rank fails")
+      ->type_name("")
+      ->check(CLI::IsMember(policies))
+      ->capture_default_str();
+  const auto* restarts =
+      run_command->add_option("--max-restarts", to_run.max_restarts, "How often to restart a rank")
+          ->type_name("N")
+          ->check(CLI::Range(0, most_restarts).description(""))
+          ->capture_default_str();
   run_command->add_option("PROGRAM", to_run.command, "The program, and then its arguments")
       ->type_name("");
 
@@ -78,6 +99,9 @@ int main(int argc, char** argv) {
     to_run.command.insert(to_run.command.end(), argv + end, argv + argc);
     if (*run_command && to_run.command.empty())
       throw CLI::RequiredError{"PROGRAM"};
+    to_run.on_failure = policies.at(policy);
+    if (*restarts && to_run.on_failure != failure_policy::restart)
+      throw CLI::RequiresError{"--max-restarts", "--on-failure restart"};
   } catch (const CLI::ParseError& why) {
     return app.exit(why) == 0 ? EXIT_SUCCESS : usage_status;
   }

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 
@@ -43,16 +44,33 @@ struct child_report {
   int error_number;
 };
 
-bool set_variable(const char* name, int value) {
-  return ::setenv(name, std::to_string(value).c_str(), 1) == 0;
+/// Ours, with the three variables that tell a rank its place.
+std::vector<std::string> environment_of(int rank, int size, int launcher_socket) {
+  const std::vector<std::string> own{fmt::format("TUTTI_RANK={}", rank),
+                                     fmt::format("TUTTI_SIZE={}", size),
+                                     fmt::format("TUTTI_LAUNCHER_FD={}", launcher_socket)};
+  auto all = own;
+  for (char** next = environ; *next != nullptr; ++next) {
+    const std::string_view entry = *next;
+    const auto replaces = [&](std::string_view ours) {
+      return entry.starts_with(ours.substr(0, ours.find('=') + 1));
+    };
+    if (std::ranges::none_of(own, replaces))
+      all.emplace_back(entry);
+  }
+  return all;
 }
 
-child_report execute(std::vector<std::string> command) {
-  std::vector<char*> words;
-  for (auto& word : command)
-    words.push_back(word.data());
-  words.push_back(nullptr);
-  ::execvp(words.front(), words.data());
+std::vector<char*> pointers_to(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  for (auto& word : words)
+    pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+child_report execute(const std::vector<char*>& command, const std::vector<char*>& environment) {
+  ::execvpe(command.front(), command.data(), environment.data());
   return {errno == ENOENT || errno == ENOTDIR ? 127 : 126, errno};
 }
 
@@ -83,16 +101,21 @@ tl::expected<spawned_rank, spawn_failure> spawner::spawn(int rank,
   };
 
   pipe_ends out, err, reports;
-  if (!out.open() || !err.open() || !reports.open())
+  const unique_fd inherited{::fcntl(launcher_socket.get(), F_DUPFD_CLOEXEC, lowest_launcher_fd)};
+  if (!inherited || !out.open() || !err.open() || !reports.open())
     return failed({EXIT_FAILURE, errno});
+  // At a restart we have threads, so the child must not allocate.
+  auto words = job_.command;
+  auto variables = environment_of(rank, job_.size, inherited.get());
+  const auto command = pointers_to(words);
+  const auto environment = pointers_to(variables);
   const pid_t pid = ::fork();
   if (pid < 0)
     return failed({EXIT_FAILURE, errno});
   if (pid == 0) {
-    const child_report report =
-        prepare(rank, launcher_socket.get(), out.writer.get(), err.writer.get())
-            ? execute(job_.command)
-            : child_report{EXIT_FAILURE, errno};
+    const child_report report = prepare(rank, inherited.get(), out.writer.get(), err.writer.get())
+                                    ? execute(command, environment)
+                                    : child_report{EXIT_FAILURE, errno};
     [[maybe_unused]] const auto sent = ::write(reports.writer.get(), &report, sizeof report);
     ::_exit(report.status);
   }
@@ -114,12 +137,9 @@ bool spawner::prepare(int rank, int launcher_socket, int out, int err) const {
   ::signal(SIGPIPE, SIG_DFL);
 
   const int in = rank == 0 ? STDIN_FILENO : ::open("/dev/null", O_RDONLY | O_CLOEXEC);
-  const int inherited = ::fcntl(launcher_socket, F_DUPFD, lowest_launcher_fd);
-  return in >= 0 && inherited >= 0 && ::setpgid(0, 0) == 0 && ::dup2(in, STDIN_FILENO) >= 0 &&
-         ::dup2(out, STDOUT_FILENO) >= 0 && ::dup2(err, STDERR_FILENO) >= 0 &&
-         set_variable("TUTTI_RANK", rank) && set_variable("TUTTI_SIZE", job_.size) &&
-         set_variable("TUTTI_LAUNCHER_FD", inherited) &&
-         ::setrlimit(RLIMIT_NOFILE, &descriptors_) == 0;
+  return in >= 0 && ::fcntl(launcher_socket, F_SETFD, 0) == 0 && ::setpgid(0, 0) == 0 &&
+         ::dup2(in, STDIN_FILENO) >= 0 && ::dup2(out, STDOUT_FILENO) >= 0 &&
+         ::dup2(err, STDERR_FILENO) >= 0 && ::setrlimit(RLIMIT_NOFILE, &descriptors_) == 0;
 }
 
 } // namespace tutti::cli

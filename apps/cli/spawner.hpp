@@ -21,7 +21,7 @@ struct spawn_failure {
   std::string message;
 };
 
-/// Starts the ranks of a job. The calling process must have one thread.
+/// Starts the ranks of a job. They are killed if the calling thread ends.
 class spawner {
 public:
   /// Raises our limit on descriptors as far as it goes. Ranks get the original one.

@@ -43,6 +43,7 @@ struct verdict {
   /// Whether this may be the echo of another rank's death. A dying process closes its sockets
   /// before its parent is told, so those who notice can be the first to exit.
   bool may_be_echo = false;
+  steady_clock::time_point when = steady_clock::now();
 };
 
 bool same_file(int one, int other) {
@@ -60,7 +61,7 @@ class supervisor {
 public:
   supervisor(const job& what, pid_t front, const sigset_t& served)
       : job_(what), front_(front), signals_(::signalfd(-1, &served, SFD_CLOEXEC | SFD_NONBLOCK)),
-        output_done_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), exchanges_(what.size),
+        output_done_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)), exchanges_(what.size), ranks_(what),
         out_(output_done_.get()), err_(output_done_.get()) {}
 
   int run() {
@@ -88,27 +89,31 @@ private:
     };
     if (!signals_ || !output_done_)
       return failed(detail::os_failure("start the job").value());
-    const spawner ranks{job_};
-    if (const auto enough = ranks.check_descriptor_limit(); !enough)
+    if (const auto enough = ranks_.check_descriptor_limit(); !enough)
       return failed(enough.error());
 
-    // Two threads that write to one file would cut into each other's lines.
-    auto& for_stdout = same_file(STDOUT_FILENO, STDERR_FILENO) ? err_ : out_;
-    for (int rank = 0; rank < job_.size; ++rank) {
-      const auto socket = exchanges_.connect_next_rank();
-      if (!socket)
-        return failed(socket.error());
-      auto spawned = ranks.spawn(rank, *socket);
-      if (!spawned)
-        return tl::unexpected{spawned.error()};
-      running_.emplace(spawned->pid, rank);
-      const auto label = job_.label ? fmt::format("[{}] ", rank) : "";
-      for_stdout.add(std::move(spawned->out), STDOUT_FILENO, label);
-      err_.add(std::move(spawned->err), STDERR_FILENO, label);
-    }
+    for (int rank = 0; rank < job_.size; ++rank)
+      if (auto started = start_rank(rank); !started)
+        return started;
     for (auto* forwarder : {&out_, &err_})
       if (const auto started = forwarder->start(); !started)
         return failed(started.error());
+    return {};
+  }
+
+  tl::expected<void, spawn_failure> start_rank(int rank) {
+    const auto socket = exchanges_.connect(rank);
+    if (!socket)
+      return tl::unexpected{spawn_failure{EXIT_FAILURE, socket.error().message()}};
+    auto spawned = ranks_.spawn(rank, *socket);
+    if (!spawned)
+      return tl::unexpected{spawned.error()};
+    running_.emplace(spawned->pid, rank);
+    // Two threads that write to one file would cut into each other's lines.
+    auto& for_stdout = same_file(STDOUT_FILENO, STDERR_FILENO) ? err_ : out_;
+    const auto label = job_.label ? fmt::format("[{}] ", rank) : "";
+    for_stdout.add(std::move(spawned->out), STDOUT_FILENO, label);
+    err_.add(std::move(spawned->err), STDERR_FILENO, label);
     return {};
   }
 
@@ -165,11 +170,37 @@ private:
   bool reap(pid_t which) {
     int wait_status = 0;
     const pid_t pid = ::waitpid(which, &wait_status, WNOHANG);
-    if (const auto entry = running_.extract(pid)) {
-      exchanges_.rank_exited(entry.mapped());
-      judge(entry.mapped(), ending{wait_status});
-    }
+    if (const auto entry = running_.extract(pid))
+      on_exit(pid, entry.mapped(), ending{wait_status});
     return pid > 0;
+  }
+
+  void on_exit(pid_t pid, int rank, ending end) {
+    if (end.status() != 0 && job_.on_failure != failure_policy::abort && phase_ == phase::running) {
+      // What a wrapper leaves behind must not go on as that rank.
+      if (groups().contains(pid))
+        ::killpg(pid, SIGKILL);
+      if (job_.on_failure == failure_policy::restart && !verdict_)
+        return restart(rank, end);
+      if (job_.on_failure == failure_policy::carry_on && !running_.empty())
+        err_.say(fmt::format("tutti: rank {} {}; the others go on\n", rank, end.describe()));
+    }
+    exchanges_.rank_exited(rank);
+    judge(rank, end);
+  }
+
+  void restart(int rank, ending end) {
+    const auto deed = fmt::format("rank {} {}", rank, end.describe());
+    if (int& count = restarts_[rank]; count == job_.max_restarts) {
+      verdict_ = {end.status(), fmt::format("{}, and has used up its restarts ({})", deed, count)};
+    } else {
+      err_.say(fmt::format("tutti: {}; restart {} of {}\n", deed, ++count, job_.max_restarts));
+      const auto started = start_rank(rank);
+      if (started)
+        return;
+      verdict_ = {started.error().status, started.error().message};
+    }
+    exchanges_.rank_exited(rank);
   }
 
   void judge(int rank, ending end) {
@@ -180,7 +211,10 @@ private:
     const bool killed =
         end.status() > status_of_signal(0) && end.status() < status_of_signal(NSIG) &&
         end.status() != status_of_signal(SIGABRT) && end.status() != status_of_signal(SIGPIPE);
-    if (!verdict_ || (verdict_->may_be_echo && killed && phase_ <= phase::settling))
+    const bool close_behind = verdict_ && phase_ <= phase::settling &&
+                              (job_.on_failure != failure_policy::carry_on ||
+                               steady_clock::now() < verdict_->when + settling_time);
+    if (!verdict_ || (verdict_->may_be_echo && killed && close_behind))
       verdict_ = {end.status(), fmt::format("rank {} {}", rank, end.describe()), !killed};
   }
 
@@ -193,7 +227,7 @@ private:
     } else if (!has_children()) {
       flush();
     } else if (phase_ == phase::running) {
-      if (verdict_ || running_.empty())
+      if ((verdict_ && job_.on_failure != failure_policy::carry_on) || running_.empty())
         enter(phase::settling, settling_time);
     } else if (overdue && phase_ == phase::settling) {
       terminate(SIGTERM);
@@ -264,11 +298,13 @@ private:
   unique_fd signals_;
   unique_fd output_done_;
   exchange_server exchanges_;
+  spawner ranks_;
   line_forwarder out_;
   line_forwarder err_;
 
   /// The ranks that have not been reaped.
   std::map<pid_t, int> running_;
+  std::map<int, int> restarts_;
   phase phase_ = phase::running;
   std::optional<steady_clock::time_point> deadline_;
   std::optional<verdict> verdict_;

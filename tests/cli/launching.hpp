@@ -15,8 +15,11 @@
 namespace tutti::test {
 
 /// The command that runs `script` as each of `size` ranks.
-inline std::vector<std::string> ranks(int size, const std::string& script) {
-  return {tutti_command, "run", "-n", std::to_string(size), "sh", "-c", script};
+inline std::vector<std::string> ranks(int size, const std::string& script,
+                                      std::vector<std::string> options = {}) {
+  options.insert(options.begin(), {tutti_command, "run", "-n", std::to_string(size)});
+  options.insert(options.end(), {"sh", "-c", script});
+  return options;
 }
 
 /// `command` inside the bash script `frame`, where it is "$@".

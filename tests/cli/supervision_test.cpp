@@ -123,6 +123,60 @@ TEST(failure, to_start_has_a_shells_status) {
   EXPECT_EQ(run({tutti_command, "run", "-n", "2", "/dev/null"}).status, 126);
 }
 
+TEST(on_failure, continue_lets_the_others_finish_and_still_fails) {
+  // Rank 0 works for longer than an aborted job would live.
+  child_process job{
+      inside("exec \"$@\" 2>&1", ranks(2, R"([ $TUTTI_RANK = 1 ] && { printf why; exit 3; }
+                                       sleep 0.6; echo finished)",
+                                       {"--on-failure", "continue"}))};
+  const auto end = job.wait();
+  EXPECT_EQ(end.status, 3);
+  EXPECT_THAT(lines_of(end.out),
+              AllOf(IsSupersetOf({"why", "finished"}), Contains(HasSubstr("rank 1 exited"))));
+  EXPECT_THAT(end.out, EndsWith("tutti: rank 1 exited with status 3\n"));
+}
+
+TEST(on_failure, restart_succeeds_if_the_last_process_of_each_rank_does) {
+  const scratch_folder folder;
+  inherited_pipe lifeline;
+  const std::string script = R"(echo $TUTTI_RANK; [ $TUTTI_RANK = 0 ] && exit
+      mkdir once 2>/dev/null && { sleep 100 & kill -KILL $$; }
+      mkdir twice 2>/dev/null && { printf why >&2; exit 3; }; true)";
+  const auto job = run(
+      inside("cd " + folder.path + "; exec \"$@\"", ranks(2, script, {"--on-failure=restart"})));
+  EXPECT_EQ(job.status, 0);
+  EXPECT_THAT(lines_of(job.out), UnorderedElementsAre("0", "1", "1", "1"));
+  EXPECT_THAT(lines_of(job.err),
+              UnorderedElementsAre("tutti: rank 1 was killed by signal 9 (Killed); restart 1 of 3",
+                                   "why", "tutti: rank 1 exited with status 3; restart 2 of 3"));
+  EXPECT_TRUE(lifeline.heirs_are_gone());
+}
+
+TEST(on_failure, restart_ends_the_job_once_a_rank_has_used_up_its_restarts) {
+  inherited_pipe lifeline;
+  const auto job = run(ranks(2, "[ $TUTTI_RANK = 1 ] && { echo try; exit 3; }; sleep 100",
+                             {"--on-failure", "restart", "--max-restarts", "50"}));
+  EXPECT_EQ(job.status, 3);
+  EXPECT_THAT(lines_of(job.out), SizeIs(51));
+  EXPECT_THAT(job.err,
+              EndsWith("rank 1 exited with status 3, and has used up its restarts (50)\n"));
+  EXPECT_TRUE(lifeline.heirs_are_gone());
+}
+
+TEST(on_failure, restart_does_not_undo_a_signal_that_ends_the_job) {
+  child_process job{ranks(2, "echo ready; exec sleep 100", {"--on-failure", "restart"})};
+  await_ready(job, 2);
+  job.send_signal(SIGTERM);
+  const auto end = job.wait();
+  EXPECT_EQ(end.status, 128 + SIGTERM);
+  EXPECT_EQ(end.out, "ready\nready\n");
+}
+
+TEST(on_failure, takes_only_options_that_fit) {
+  EXPECT_EQ(run(ranks(1, "true", {"--on-failure", "ignore"})).status, 2);
+  EXPECT_EQ(run(ranks(1, "true", {"--max-restarts", "2"})).status, 2);
+}
+
 TEST(orphans, do_not_outlive_a_job_that_succeeds) {
   inherited_pipe lifeline;
   EXPECT_EQ(run(ranks(2, "sleep 100 & setsid sleep 100 &")).status, 0);
