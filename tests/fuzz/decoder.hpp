@@ -1,0 +1,42 @@
+#pragma once
+
+#include "caf/codec.hpp"
+#include "node_core.hpp"
+
+#include <caf/actor_system.hpp>
+#include <caf/proxy_registry.hpp>
+
+namespace tutti::fuzz {
+
+/// The courier's codec, for a peer that has the same types.
+class decoder : caf::proxy_registry::backend {
+public:
+  tl::expected<caf::message, std::string> decode(detail::byte_view bytes) {
+    std::vector<buffer> apart{buffer{byte_count{detail::buffers_apart::least_size}}};
+    caf::proxy_registry proxies{*system_, *this};
+    try {
+      return theirs_->decode(bytes, apart, proxies);
+    } catch (const std::exception& thrown) {
+      return tl::unexpected{std::string{thrown.what()}};
+    }
+  }
+
+  detail::serialised_bytes encode(const caf::message& contents) const {
+    detail::serialised_bytes out;
+    std::vector<buffer> apart;
+    (void)ours_->encode(contents, out, apart);
+    return out;
+  }
+
+  std::size_t types() const { return ours_->names().size(); }
+
+private:
+  caf::strong_actor_ptr make_proxy(caf::node_id, caf::actor_id) override { return nullptr; }
+  void set_last_hop(caf::node_id*) override {}
+
+  std::shared_ptr<caf::actor_system> system_ = detail::make_actor_system();
+  std::unique_ptr<detail::type_table> ours_ = detail::type_table::of(*system_);
+  std::unique_ptr<detail::peer_types> theirs_ = ours_->compare(ours_->names());
+};
+
+} // namespace tutti::fuzz

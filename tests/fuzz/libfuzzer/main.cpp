@@ -1,0 +1,30 @@
+// Runs the target that FUZZ_TARGET names, having written its seeds to the folder FUZZ_CORPUS.
+
+#include "fuzz/fuzz.hpp"
+
+#include <fstream>
+
+namespace {
+
+const tutti::fuzz::target* chosen = nullptr;
+
+} // namespace
+
+extern "C" int LLVMFuzzerInitialize(int*, char***) {
+  const auto& all = tutti::fuzz::target::all();
+  const char* name = std::getenv("FUZZ_TARGET");
+  tutti::fuzz::require(name != nullptr && all.contains(name), "FUZZ_TARGET names a target");
+  chosen = all.at(name);
+  if (const char* folder = std::getenv("FUZZ_CORPUS")) {
+    int number = 0;
+    for (const auto& each : chosen->seeds())
+      std::ofstream{std::string{folder} + "/seed-" + std::to_string(++number)}.write(
+          reinterpret_cast<const char*>(each.data()), std::ssize(each));
+  }
+  return 0;
+}
+
+extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
+  chosen->run(tutti::fuzz::input{{data, size}});
+  return 0;
+}
