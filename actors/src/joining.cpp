@@ -137,7 +137,7 @@ result<std::shared_ptr<node_core>> node_core::join(const config& values, bootstr
   // A job of one has nobody to listen for.
   if (job.size() > 1)
     ways = open_transports(*(*context)->loop, values,
-                           one_host ? reach::this_host : reach::other_hosts);
+                           one_host ? reach::this_host : reach::other_hosts, job.secret());
   if (!ways)
     return tl::unexpected{ways.error()};
   const auto cards = job.exchange(directory::card(*ways));

@@ -22,7 +22,9 @@ struct pair_of_ends {
     near = near_way->dial(near_way->routes(far_way->address(), true).at(0)).value();
     near->deliver_to(&near_log);
     EXPECT_TRUE(world.step_until([&] { return far != nullptr; }));
-    world.step();
+    // Enough for a handshake of the transport's own.
+    for (int i = 0; i < 4; ++i)
+      world.step();
   }
 
   /// Sends in whichever way the size allows, and waits for room as told.
@@ -60,7 +62,7 @@ struct conformance : testing::TestWithParam<std::string>, pair_of_ends {
 
 TEST_P(conformance, publishes_limits_that_the_protocols_can_live_with) {
   const auto& limits = near->limits();
-  EXPECT_EQ(limits.transport, GetParam());
+  EXPECT_EQ(limits.transport, GetParam() == "tls" ? "tcp" : GetParam());
   EXPECT_GE(limits.max_short, least_max_short);
   EXPECT_GE(limits.max_packed, least_max_packed);
   EXPECT_LE(limits.fragment, limits.max_packed);
@@ -161,10 +163,14 @@ TEST_P(conformance, an_armed_poller_is_woken_by_a_frame_and_not_before) {
   EXPECT_EQ(::poll(&wake, 1, 30'000), 1);
 }
 
-INSTANTIATE_TEST_SUITE_P(, conformance, testing::Values("shm", "tcp", "sim"),
+INSTANTIATE_TEST_SUITE_P(, conformance, testing::Values("shm", "tcp", "tls", "sim"),
                          [](const auto& each) { return each.param; });
 
 // -- What only some can do -----------------------------------------------------------------------
+
+using tcp = testing::TestWithParam<std::string>;
+INSTANTIATE_TEST_SUITE_P(, tcp, testing::Values("tcp", "tls"),
+                         [](const auto& each) { return each.param; });
 
 void put_all(pair_of_ends& ends, const bytes& data) {
   const auto step = ends.near->limits().max_put;
@@ -176,8 +182,8 @@ void put_all(pair_of_ends& ends, const bytes& data) {
   ends.near->return_borrowed();
 }
 
-TEST(tcp, puts_land_in_exposed_memory) {
-  pair_of_ends ends{"tcp"};
+TEST_P(tcp, puts_land_in_exposed_memory) {
+  pair_of_ends ends{GetParam()};
   const auto data = pattern((9 << 20) + 5, 1);
   bytes into(data.size());
   const exposed_region target{region_key{3}, into};
@@ -187,8 +193,8 @@ TEST(tcp, puts_land_in_exposed_memory) {
   EXPECT_TRUE(same(into, data));
 }
 
-TEST(tcp, puts_to_concealed_memory_are_dropped_and_the_stream_goes_on) {
-  pair_of_ends ends{"tcp"};
+TEST_P(tcp, puts_to_concealed_memory_are_dropped_and_the_stream_goes_on) {
+  pair_of_ends ends{GetParam()};
   bytes into(3 << 20);
   const exposed_region target{region_key{3}, into};
   ends.far->expose(target);
@@ -199,8 +205,8 @@ TEST(tcp, puts_to_concealed_memory_are_dropped_and_the_stream_goes_on) {
   EXPECT_TRUE(same(into, bytes(into.size())));
 }
 
-TEST(tcp, a_put_out_of_bounds_ends_the_connection) {
-  pair_of_ends ends{"tcp"};
+TEST_P(tcp, a_put_out_of_bounds_ends_the_connection) {
+  pair_of_ends ends{GetParam()};
   bytes into(100);
   const exposed_region target{region_key{3}, into};
   ends.far->expose(target);
@@ -209,8 +215,8 @@ TEST(tcp, a_put_out_of_bounds_ends_the_connection) {
   EXPECT_EQ(into, bytes(100));
 }
 
-TEST(tcp, a_lone_frame_leaves_at_once_and_a_burst_waits_for_the_step) {
-  pair_of_ends ends{"tcp"};
+TEST_P(tcp, a_lone_frame_leaves_at_once_and_a_burst_waits_for_the_step) {
+  pair_of_ends ends{GetParam()};
   EXPECT_EQ(ends.near->send_short({}, {}), send_status::done);
   for (int i = 0; i < 9; ++i)
     EXPECT_EQ(ends.near->send_short({}, {}), send_status::posted);

@@ -17,11 +17,12 @@ public:
 
   poller& add_poller() { return *loops_.emplace_back(poller::make(time_).value()); }
 
+  /// "tls" stands for TCP with that setting.
   std::unique_ptr<transport> open(const std::string& name, poller& loop, int place) {
     if (name == "sim")
       return network_.open(loop, static_cast<process_id>(place));
-    return std::move(
-        open_transports(loop, {.transports = {name}}, reach::this_host).value().front());
+    const config values{.transports = {name == "tls" ? "tcp" : name}, .tls = name == "tls"};
+    return std::move(open_transports(loop, values, reach::this_host, "secret").value().front());
   }
 
   void step(duration elapsed = std::chrono::microseconds{10}) {
@@ -59,7 +60,11 @@ struct recorder final : channel_sink {
   void on_sent(std::uint64_t count) override { sent = count; }
   void on_room() override { room = true; }
   void on_landed(region_key, std::size_t size) override { landed += size; }
-  void on_closed(std::string) override { EXPECT_FALSE(std::exchange(closed, true)); }
+  bool trusts_peer() const override { return trusting; }
+  void on_closed(std::string why) override {
+    EXPECT_FALSE(std::exchange(closed, true));
+    cause = std::move(why);
+  }
 
   std::vector<frame_header> headers;
   std::vector<bytes> payloads;
@@ -68,7 +73,9 @@ struct recorder final : channel_sink {
   std::uint64_t sent = 0;
   std::size_t landed = 0;
   bool room = false;
+  bool trusting = true;
   bool closed = false;
+  std::string cause;
 };
 
 } // namespace tutti::test

@@ -28,12 +28,13 @@ record frame_record(const frame_header& header, std::size_t size) {
 
 } // namespace
 
-connection::connection(roster& all, unique_fd socket)
+connection::connection(roster& all, unique_fd socket, tls_session::side role)
     : channel(tcp_limits), roster_(all),
       socket_(all.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
-      reader_(socket_.fd()), writer_(socket_.fd()) {
+      tls_(all.tls ? std::make_unique<tls_session>(*all.tls, socket_.fd(), role) : nullptr),
+      reader_(socket_.fd(), tls_.get()), writer_(socket_.fd(), tls_.get()) {
   tune(socket_.fd());
-  socket_.await(EPOLLIN);
+  socket_.await(EPOLLIN | (tls_ && role == tls_session::side::dialer ? EPOLLOUT : 0U));
   roster_.all.push_back(this);
   roster_.transport.wants_polling = true;
 }
@@ -80,7 +81,7 @@ send_status connection::put(region_key key, std::uint64_t offset, byte_view data
 }
 
 send_status connection::make_room(std::size_t payload) {
-  if (!writer_.has_room(payload))
+  if (!writer_.has_room(payload) && !writer_.grow_for(payload))
     write();
   if (closed_ || writer_.failure() != 0)
     return send_status::failed;
@@ -102,7 +103,7 @@ send_status connection::after_append(bool may_wait) {
 }
 
 void connection::write() {
-  if (closed_)
+  if (closed_ || (tls_ && !tls_->established()))
     return;
   writer_.write();
   written_in_poll_ = roster_.last_traffic = roster_.polls;
@@ -132,9 +133,20 @@ bool connection::push_out() {
 // -- Polling -------------------------------------------------------------------------------------
 
 void connection::on_socket(std::uint32_t events) {
+  if (tls_ && !tls_->established()) [[unlikely]]
+    return shake_hands();
   if ((events & EPOLLOUT) != 0)
     writer_.unstall();
   readable_ |= (events & ~EPOLLOUT) != 0;
+  mark_busy();
+}
+
+// If it fails, the reader finds out why.
+void connection::shake_hands() {
+  tls_->shake_hands();
+  socket_.await(EPOLLIN | (tls_->wants_to_write() ? EPOLLOUT : 0U));
+  if (tls_->established())
+    writer_.unstall();
   mark_busy();
 }
 
@@ -150,7 +162,7 @@ void connection::mark_busy() {
 
 bool connection::poll() {
   bool worked = push_out();
-  if (closed_ || !(std::exchange(readable_, false) || reader_.has_buffered()))
+  if (closed_ || !(std::exchange(readable_, false) || reader_.has_input()))
     return worked;
   if (reader_.read([this]() -> channel_sink& { return sink(); })) {
     roster_.last_traffic = roster_.polls;
@@ -171,7 +183,7 @@ bool connection::has_work() const {
     return false;
   const bool to_write = writer_.empty() ? wants_room_ || reported_ != posted()
                                         : !writer_.stalled() && writer_.failure() == 0;
-  return to_write || readable_ || reader_.has_buffered();
+  return to_write || readable_ || reader_.has_input();
 }
 
 bool connection::rest() {

@@ -12,6 +12,8 @@ class connection;
 struct roster {
   poller& owner;
   source& transport;
+  /// Null without the setting `tls`.
+  std::unique_ptr<tls_context> tls;
   std::vector<connection*> all;
   /// Those with something to read, write or report.
   std::vector<connection*> busy;
@@ -25,7 +27,7 @@ struct roster {
 /// the step, or the next one, and share a system call.
 class connection final : public channel, flushable {
 public:
-  connection(roster& all, unique_fd socket);
+  connection(roster& all, unique_fd socket, tls_session::side role);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -52,11 +54,13 @@ private:
   bool push_out();
   void write();
   void on_socket(std::uint32_t events);
+  void shake_hands();
   void mark_busy();
   bool has_work() const;
 
   roster& roster_;
   watch socket_;
+  std::unique_ptr<tls_session> tls_;
   reader reader_;
   writer writer_;
   bool readable_ = false;

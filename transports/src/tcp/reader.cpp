@@ -15,6 +15,8 @@ namespace {
 // While a put may come, whatever is read ahead of its record has to be copied again.
 constexpr std::size_t read_ahead_of_puts = 4 << 10;
 
+constexpr const char* not_our_protocol = "the peer does not speak Tutti's protocol";
+
 bool is_frame(const record& next) {
   return next.kind == record::type::frame && next.size <= max_frame;
 }
@@ -24,16 +26,15 @@ bool is_frame(const record& next) {
 std::optional<record> reader::next_record() const {
   if (landing_.left != 0 || buffer_.filled().size() < sizeof(record))
     return std::nullopt;
-  record next;
-  std::memcpy(&next, buffer_.filled().data(), sizeof next);
-  return next;
+  return record_at(buffer_.filled());
 }
 
 bool reader::has_buffered() const {
   if (landing_.left != 0)
     return !buffer_.empty();
   const auto next = next_record();
-  return next && (!is_frame(*next) || buffer_.filled().size() >= sizeof(record) + next->size);
+  return next && (!is_frame(*next) || buffer_.filled().size() >= sizeof(record) + next->size ||
+                  (wary_ && next->size > max_unproven_frame));
 }
 
 bool reader::read(sink_getter sink) {
@@ -46,19 +47,18 @@ bool reader::read(sink_getter sink) {
 
 bool reader::receive(sink_getter sink) {
   buffer_.compact();
+  if (buffer_.is_small() && !wary_) [[unlikely]]
+    buffer_.grow();
   auto ahead = buffer_.spare();
   if (!exposed_.empty()) {
     const auto partial = next_record();
     ahead = ahead.first(std::min(ahead.size(), read_ahead_of_puts + (partial ? partial->size : 0)));
   }
   const std::size_t direct = landing_.next != nullptr ? landing_.left : 0;
-  std::array parts{iovec{landing_.next, direct}, iovec{ahead.data(), ahead.size()}};
-  msghdr both{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const auto got =
-      direct == 0 ? ::recv(socket_, ahead.data(), ahead.size(), 0) : ::recvmsg(socket_, &both, 0);
+  const auto got = fetch({landing_.next, direct}, ahead);
   if (got <= 0) {
     if (got == 0 || errno != EAGAIN)
-      end_ = got == 0 ? "connection closed" : errno_text();
+      end_ = tls_ != nullptr ? tls_->end() : got == 0 ? "connection closed" : errno_text();
     return false;
   }
   const auto landed = std::min<std::size_t>(got, direct);
@@ -68,11 +68,23 @@ bool reader::receive(sink_getter sink) {
   return true;
 }
 
+inline ssize_t reader::fetch(std::span<std::byte> direct, std::span<std::byte> ahead) {
+  if (tls_ != nullptr)
+    return tls_->receive(direct.empty() ? ahead : direct);
+  if (direct.empty())
+    return ::recv(socket_, ahead.data(), ahead.size(), 0);
+  std::array parts{iovec{direct.data(), direct.size()}, iovec{ahead.data(), ahead.size()}};
+  msghdr both{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  return ::recvmsg(socket_, &both, 0);
+}
+
 bool reader::deliver_one(sink_getter sink) {
   if (!has_buffered())
     return false;
   const auto bytes = buffer_.filled();
   const auto next = next_record();
+  if (wary_ && !admits_first(*next, sink)) [[unlikely]]
+    return false;
   if (!next) {
     const auto count = std::min(bytes.size(), landing_.left);
     if (landing_.next != nullptr)
@@ -86,9 +98,24 @@ bool reader::deliver_one(sink_getter sink) {
     buffer_.consume(sizeof(record));
     begin_landing(*next);
   } else {
-    end_ = "the peer does not speak Tutti's protocol";
+    end_ = not_our_protocol;
   }
   return true;
+}
+
+/// Returns false if the record is refused, or has not all come.
+[[gnu::noinline]] bool reader::admits_first(const record& next, sink_getter sink) {
+  const bool greeted_with_tls = !is_frame(next) && starts_like_tls(buffer_.filled());
+  if (sink().trusts_peer()) {
+    wary_ = false;
+  } else if (tls_ == nullptr && (greeted_with_tls || next.kind == tls_mismatch.kind)) {
+    if (greeted_with_tls)
+      ::send(socket_, &tls_mismatch, sizeof tls_mismatch, MSG_NOSIGNAL);
+    end_ = "the setting tls is off here and on there";
+  } else if (!is_frame(next) || next.size > max_unproven_frame) {
+    end_ = not_our_protocol;
+  }
+  return end_.empty() && has_buffered();
 }
 
 void reader::begin_landing(const record& put) {

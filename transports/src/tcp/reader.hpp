@@ -3,6 +3,7 @@
 #include "channel.hpp"
 #include "flat_map.hpp"
 #include "tcp/record.hpp"
+#include "tcp/tls.hpp"
 
 namespace tutti::detail::tcp {
 
@@ -12,10 +13,14 @@ public:
   /// Gives the current sink, which a handshake changes between two frames.
   using sink_getter = function_ref<channel_sink&()>;
 
-  explicit reader(int socket) : socket_(socket) {}
+  /// `tls` may be null.
+  reader(int socket, tls_session* tls) : socket_(socket), tls_(tls) {}
 
   /// Whether `read` has something to deliver without a system call.
   bool has_buffered() const;
+
+  /// Whether `read` may have something to do although the socket is not readable.
+  bool has_input() const { return has_buffered() || (tls_ != nullptr && tls_->has_input()); }
 
   /// Delivers a batch, reading from the socket at most once. Returns whether anything came.
   bool read(sink_getter sink);
@@ -37,12 +42,17 @@ private:
   };
 
   bool receive(sink_getter sink);
+  ssize_t fetch(std::span<std::byte> direct, std::span<std::byte> ahead);
   bool deliver_one(sink_getter sink);
+  bool admits_first(const record& next, sink_getter sink);
   void begin_landing(const record& put);
   void advance_landing(std::size_t count, sink_getter sink);
   std::optional<record> next_record() const;
 
   int socket_;
+  tls_session* tls_;
+  /// Until the sink trusts the peer, records are small.
+  bool wary_ = true;
   int leases_ = 0;
   stream_buffer buffer_;
   landing landing_;

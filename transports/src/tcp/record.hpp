@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frame.hpp"
+#include "channel.hpp"
 
 #include <memory>
 
@@ -8,7 +8,7 @@ namespace tutti::detail::tcp {
 
 /// Stands before each payload in the byte stream.
 struct record {
-  enum class type : std::uint32_t { frame, put };
+  enum class type : std::uint32_t { frame, put, tls_mismatch };
 
   std::uint32_t size = 0;
   type kind = type::frame;
@@ -16,17 +16,41 @@ struct record {
   frame_header header;
 };
 
+inline record record_at(byte_view bytes) {
+  record next;
+  std::memcpy(&next, bytes.data(), sizeof next);
+  return next;
+}
+
+/// Sent in the clear, before hanging up, to a caller whose setting `tls` differs from ours.
+inline constexpr record tls_mismatch{.kind = record::type::tls_mismatch};
+
+inline constexpr std::byte tls_alert{21};
+inline constexpr std::byte tls_handshake{22};
+
+/// For the first two bytes of a stream. No frame of the handshake has a size that looks like this.
+inline bool starts_like_tls(byte_view bytes) {
+  return (bytes[0] == tls_alert || bytes[0] == tls_handshake) && bytes[1] == std::byte{3};
+}
+
 inline constexpr std::size_t max_frame = 64 << 10;
 inline constexpr std::size_t max_put = 1 << 20;
 
-/// Bytes that are added at one end and taken from the other. Memory is touched only when used.
+/// Bytes that are added at one end and taken from the other. It starts with room for a handshake.
 class stream_buffer {
 public:
-  static constexpr std::size_t capacity = 96 << 10;
+  bool is_small() const { return capacity_ == small; }
+
+  /// Moves the bytes. The new memory is touched only when used.
+  void grow() {
+    auto larger = std::make_unique_for_overwrite<std::byte[]>(capacity_ = large);
+    std::memcpy(larger.get(), memory_.get(), end_);
+    memory_ = std::move(larger);
+  }
 
   bool empty() const { return begin_ == end_; }
   std::span<std::byte> filled() const { return {memory_.get() + begin_, end_ - begin_}; }
-  std::span<std::byte> spare() const { return {memory_.get() + end_, capacity - end_}; }
+  std::span<std::byte> spare() const { return {memory_.get() + end_, capacity_ - end_}; }
 
   void fill(std::size_t count) { end_ += count; }
   void consume(std::size_t count) { begin_ += count; }
@@ -38,7 +62,11 @@ public:
   }
 
 private:
-  std::unique_ptr<std::byte[]> memory_ = std::make_unique_for_overwrite<std::byte[]>(capacity);
+  static constexpr std::size_t small = 2 * max_unproven_frame;
+  static constexpr std::size_t large = 96 << 10;
+
+  std::unique_ptr<std::byte[]> memory_ = std::make_unique_for_overwrite<std::byte[]>(small);
+  std::size_t capacity_ = small;
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
 };

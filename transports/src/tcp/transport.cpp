@@ -18,10 +18,11 @@ constexpr std::uint64_t polls_while_warm = 4096;
 
 class transport final : public detail::transport {
 public:
-  transport(poller& owner, listening port)
-      : roster_{owner, *this}, address_(std::move(port.address)),
+  transport(poller& owner, listening port, std::unique_ptr<tls_context> tls)
+      : roster_{owner, *this, std::move(tls)}, address_(std::move(port.address)),
         listener_(owner, std::move(port.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(roster_, std::move(caller)));
+          accepted(std::make_unique<connection>(roster_, std::move(caller),
+                                                tls_session::side::acceptor));
         }) {
     owner.add(*this);
   }
@@ -40,7 +41,7 @@ public:
     auto socket = connect_to(route);
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(roster_, std::move(*socket));
+    return std::make_unique<connection>(roster_, std::move(*socket), tls_session::side::dialer);
   }
 
   void suspend() override { listener_.suspend(); }
@@ -81,15 +82,19 @@ private:
 } // namespace
 
 result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach extent,
-                                                std::string_view) {
+                                                std::string_view secret) {
+  auto tls = values.tls ? tls_context::make(secret) : nullptr;
+  if (!tls)
+    return tl::unexpected{tls.error()};
   auto port = listen_for(extent, values);
   if (!port)
     return tl::unexpected{port.error()};
-  return std::make_unique<transport>(owner, std::move(*port));
+  return std::make_unique<transport>(owner, std::move(*port), std::move(*tls));
 }
 
-std::string describe(const config&) {
-  return "ranks on any host, over IPv4 and IPv6";
+std::string describe(const config& values) {
+  return std::string{"ranks on any host, over IPv4 and IPv6"} +
+         (values.tls ? ", with TLS 1.3" : "");
 }
 
 } // namespace tutti::detail::tcp

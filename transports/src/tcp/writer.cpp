@@ -34,8 +34,9 @@ void writer::write() {
   std::array parts{iovec{head.data(), head.size()},
                    iovec{const_cast<std::byte*>(tail_.data()), tail_.size()}};
   const msghdr both{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const auto sent = tail_.empty() ? ::send(socket_, head.data(), head.size(), MSG_NOSIGNAL)
-                                  : ::sendmsg(socket_, &both, MSG_NOSIGNAL);
+  const auto sent = tls_ != nullptr ? tls_->send(head, tail_)
+                    : tail_.empty() ? ::send(socket_, head.data(), head.size(), MSG_NOSIGNAL)
+                                    : ::sendmsg(socket_, &both, MSG_NOSIGNAL);
   if (sent < 0 && errno != EAGAIN) {
     failure_ = errno;
     return;

@@ -2,6 +2,7 @@
 
 #include "channel.hpp"
 #include "tcp/record.hpp"
+#include "tcp/tls.hpp"
 
 #include <vector>
 
@@ -10,7 +11,8 @@ namespace tutti::detail::tcp {
 /// The sending half of a connection: what the socket has not taken yet, in order.
 class writer {
 public:
-  explicit writer(int socket) : socket_(socket) {}
+  /// `tls` may be null. If not, the writer starts stalled, for the handshake.
+  writer(int socket, tls_session* tls) : socket_(socket), tls_(tls), stalled_(tls != nullptr) {}
 
   bool empty() const { return buffer_.empty() && tail_.empty(); }
 
@@ -25,6 +27,13 @@ public:
     return tail_.empty() && buffer_.spare().size() >= sizeof(record) + payload;
   }
 
+  /// Enlarges the buffer, the first time that a record does not fit. Returns `has_room`.
+  bool grow_for(std::size_t payload) {
+    if (buffer_.is_small())
+      buffer_.grow();
+    return has_room(payload);
+  }
+
   /// Copies a record in, and returns the space for `payload` bytes after it.
   std::span<std::byte> append(const record& prefix, std::size_t payload);
 
@@ -37,7 +46,8 @@ public:
 
 private:
   int socket_;
-  bool stalled_ = false;
+  tls_session* tls_;
+  bool stalled_;
   int failure_ = 0;
   stream_buffer buffer_;
   byte_view tail_;
