@@ -4,10 +4,11 @@
 
 #if !TUTTI_CAF_1
 
+#include "caf/codec_reader.hpp"
+
 #include <boost/core/demangle.hpp>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
-#include <caf/binary_deserializer.hpp>
 #include <caf/binary_serializer.hpp>
 #include <caf/detail/dynamic_message_data.hpp>
 #include <caf/scoped_execution_unit.hpp>
@@ -49,8 +50,7 @@ public:
     caf::scoped_execution_unit context{&system_};
     context.proxy_registry_ptr(&proxies);
     const auto elements = types->elements();
-    caf::binary_deserializer source{&context, reinterpret_cast<const char*>(elements.data()),
-                                    elements.size()};
+    careful_reader source{&context, elements};
     const buffers_apart guard{static_cast<caf::deserializer*>(&source), apart};
     auto values = caf::make_counted<caf::detail::dynamic_message_data>();
     for (std::size_t i = 0; i < types->size(); ++i) {
@@ -59,6 +59,8 @@ public:
         return tl::unexpected{unknown_to_receiver(names_[place])};
       auto value = factories_[place]();
       auto failure = value->load(source);
+      if (source.objection() != nullptr)
+        return tl::unexpected{unreadable(names_[place], source.objection())};
       if (!failure && i + 1 == types->size() && source.remaining() != 0)
         failure = caf::make_error(caf::sec::runtime_error, "bytes remain");
       if (failure)
