@@ -5,7 +5,7 @@ set -euo pipefail
 scratch=$(readlink -f "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT
 project="$scratch/my project"
-mkdir -p "$project"/{build/release/bin,.ci,src} "$scratch"/{bin,elsewhere}
+mkdir -p "$project"/{build/release/bin,.ci,src,tests/fuzz} "$scratch"/{bin,elsewhere}
 cp "$1" "$project/dev"
 touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
 
@@ -21,7 +21,7 @@ stand_in() {
 }
 
 for tool in bin/{apt-get,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck} \
-  "my project/build/release/bin/tutti"; do
+  "my project"/{build/release/bin/tutti,tests/fuzz/run.sh}; do
   stand_in "$scratch/$tool" <<'END'
 echo "${0##*/} $* (in ${PWD##*/})" >>"$CALLS"
 [[ ${0##*/} != "${BROKEN-}" ]]
@@ -78,6 +78,10 @@ shows "./src/a.hpp"
 shows "./.ci/run"
 shows "-fno-caret-diagnostics $project/src/a.cpp (in my project) status 1"
 lacks generated.cpp
+
+MISSING="clang-19 mpich" dev fuzz 5 node
+shows "dev: installing clang-19"$'\n'
+shows "run.sh 5 node (in elsewhere) status 0"
 
 BROKEN=ctest dev test
 shows "status 1"

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Usage: tests/fuzz/run.sh [SECONDS [TARGET...]]
 # Builds the fuzz targets with libFuzzer and ASan, and runs each for SECONDS (60), or all if none is
-# named. An input that fails is written to build/fuzz/findings/. To see it fail again:
+# named; FUZZ_JOBS at a time, by default one for each CPU.
+# An input that fails is written to build/fuzz/findings/. To see it fail again:
 #   FUZZ_TARGET=TARGET build/fuzz/bin/tutti-fuzzer FILE
 # Once that is mended, copy it to tests/fuzz/saved/TARGET/, which the tests replay.
 set -euo pipefail
@@ -31,12 +32,10 @@ cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING -DCMAKE_C_COMPILER=cla
   -DTUTTI_SANITIZE=address,fuzzer-no-link >&2
 cmake --build "$build" -j "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target tutti-fuzzer >&2
 
-status=0
-for target in "${targets[@]}"; do
-  corpus=$build/corpus/$target
-  log=$build/$target.log
+fuzz() {
+  local target=$1 corpus=$build/corpus/$1 log=$build/$1.log
   mkdir -p "$corpus" "$build/findings"
-  folders=("$corpus")
+  local folders=("$corpus")
   [[ ! -d $here/saved/$target ]] || folders+=("$here/saved/$target")
   if FUZZ_TARGET=$target FUZZ_CORPUS=$corpus "$build/bin/tutti-fuzzer" "${folders[@]}" \
     -max_total_time="$seconds" -timeout=20 -malloc_limit_mb=256 \
@@ -45,7 +44,11 @@ for target in "${targets[@]}"; do
   else
     tail -n 100 "$log" >&2
     echo "$target: FAILED; see $log"
-    status=1
+    return 1
   fi
-done
-exit $status
+}
+
+export -f fuzz
+export here build seconds
+# shellcheck disable=SC2016
+printf '%s\n' "${targets[@]}" | xargs -n 1 -P "${FUZZ_JOBS:-$(nproc)}" bash -c 'fuzz "$1"' fuzz || exit 1
