@@ -52,11 +52,17 @@ public:
   /// Starts the thread that takes over a millisecond after the application last drove.
   result<void> start_progress_thread();
 
+  /// For a host's event loop, which stands in for that thread. One thread at a time may call these.
+  /// The descriptor is readable when `step_for_host` is due before the time that it last returned.
+  result<int> host_descriptor();
+  time_point step_for_host();
+
   /// Ends that thread. As nobody steps any more, whoever submits then runs the callbacks too.
   void retire();
 
 private:
   class bell;
+  class host_loop;
   class parking;
   class progress_thread;
   struct command_queue;
@@ -111,6 +117,7 @@ private:
   std::unique_ptr<bell> progress_bell_;
   std::unique_ptr<parking> parking_;
   std::unique_ptr<progress_thread> progress_;
+  std::unique_ptr<host_loop> host_;
 };
 
 } // namespace tutti::detail

@@ -4,6 +4,7 @@
 #include <tutti/request.hpp>
 #include <tutti/settings.hpp>
 
+#include <chrono>
 #include <functional>
 #include <memory>
 
@@ -106,6 +107,16 @@ public:
   /// Listens again at the same addresses, and carries on. If it fails, it can be tried again.
   request<void> resume() const;
 
+  // -- In the host's event loop. One thread at a time may call these two. ------------------------
+
+  /// The descriptor to watch for reading, in place of the thread that `background_progress` runs.
+  /// It fails unless that setting is off. The node owns it: do not read or close it.
+  result<int> descriptor() const;
+
+  /// Does a bounded amount of work, callbacks included, and never blocks. Call it again when the
+  /// descriptor is readable, or at the time that it returns, which is `max()` if there is none.
+  std::chrono::steady_clock::time_point step() const;
+
   // -- Actors across processes. The templates are defined in `remote.hpp`. ------------------------
 
   /// Gives a local actor a name, and keeps it alive, until it exits or `unpublish` is called. It
@@ -152,9 +163,11 @@ public:
   request<group<Handle>> open_group(std::string name, std::size_t at_least = 0,
                                     deadline limit = {}) const;
 
-  /// Both handlers run as callbacks do. Without the first, dead letters are warnings. Without the
-  /// second, each warning goes to standard error once.
+  /// The handler runs as callbacks do. Without one, dead letters are warnings.
   void on_dead_letters(dead_letter_handler handler) const;
+
+  /// Sets the node's log, which gets all that the node has to say, a line at a time: it prints
+  /// nothing itself. The handler runs as callbacks do, and first gets what was said without one.
   void on_warning(warning_handler handler) const;
 
   // -- The node's own actors ----------------------------------------------------------------------

@@ -186,9 +186,8 @@ void node::on_dead_letters(dead_letter_handler handler) const {
 }
 
 void node::on_warning(warning_handler handler) const {
-  detail::office_of(*core_).later([handler = std::move(handler)](detail::mail_room& room) {
-    room.reports.on_warning = handler;
-  });
+  detail::office_of(*core_).later(
+      [handler = std::move(handler)](detail::mail_room& room) { room.reports.log_to(handler); });
 }
 
 } // namespace tutti

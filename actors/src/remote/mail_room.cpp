@@ -111,6 +111,8 @@ void mail_room::on_peer_gone(process_id peer, const fault& why) {
   fail_requests_at(peer, why);
   imported.on_peer_gone(peer, why);
   exported.on_peer_gone(peer);
+  if (why.code != errc::peer_left && why.code != errc::stopped && why.code != errc::expelled)
+    reports.warn("lost " + describe(peer) + ": " + why.cause);
 }
 
 // Each errand waits for those that the one before has caused. First the actors that were enlisted
@@ -137,7 +139,7 @@ void mail_room::close() {
   imported.close(why);
   exported.close();
   office.names.close();
-  reports.on_warning = nullptr;
+  reports.log_to(nullptr);
   reports.on_dead_letters = nullptr;
   node.begin_stop();
 }

@@ -1,21 +1,35 @@
 #include "remote/reporter.hpp"
 
-#include <cstdio>
+#include <algorithm>
 
 namespace tutti::detail {
 
 namespace {
 
-constexpr std::size_t most_printed = 100;
+constexpr std::size_t most_kept = 100;
+constexpr std::size_t longest_line = 1000;
+
+// Part of the text may be a peer's, and must not pass for another line of the host's log.
+std::string as_one_line(std::string text) {
+  text.resize(std::min(text.size(), longest_line));
+  std::ranges::replace_if(text, [](unsigned char each) { return each < ' ' || each == 0x7f; }, ' ');
+  return text;
+}
 
 } // namespace
 
-void reporter::warn(const std::string& text) {
-  if (on_warning)
-    return on_warning(text);
-  if (printed_.size() < most_printed && printed_.insert(text).second)
-    std::fprintf(stderr, "tutti: %s%s\n", text.c_str(),
-                 printed_.size() == most_printed ? " (no more warnings are printed)" : "");
+void reporter::warn(std::string text) {
+  text = as_one_line(std::move(text));
+  if (on_warning_)
+    on_warning_(text);
+  else if (kept_.size() < most_kept)
+    kept_.push_back(std::move(text));
+}
+
+void reporter::log_to(warning_handler handler) {
+  on_warning_ = std::move(handler);
+  for (std::string& each : std::exchange(kept_, {}))
+    warn(std::move(each));
 }
 
 void reporter::dead_letters(const error& why, std::uint64_t count) {

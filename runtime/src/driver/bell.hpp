@@ -14,7 +14,14 @@ class driver::bell {
 public:
   bool works() const { return static_cast<bool>(fd_); }
 
+  int descriptor() const { return fd_.get(); }
+
   void ring() { ::eventfd_write(fd_.get(), 1); }
+
+  void silence() {
+    eventfd_t rings = 0;
+    ::eventfd_read(fd_.get(), &rings);
+  }
 
   /// Sleeps until the bell rings, `also` is readable or `limit` has passed, or less.
   void sleep(duration limit = duration::max(), int also = -1) {
@@ -23,8 +30,8 @@ public:
     const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
     const timespec timeout{seconds.count(), (limit - seconds).count()};
     ::ppoll(fds.data(), fds.size(), limit == duration::max() ? nullptr : &timeout, nullptr);
-    if (eventfd_t rings = 0; fds[0].revents != 0)
-      ::eventfd_read(fd_.get(), &rings);
+    if (fds[0].revents != 0)
+      silence();
   }
 
 private:

@@ -2,6 +2,7 @@
 
 #include "bell.hpp"
 #include "failure.hpp"
+#include "host_loop.hpp"
 #include "parking.hpp"
 #include "progress_thread.hpp"
 
