@@ -223,7 +223,7 @@ void tune(int socket) {
   // Loopback has no path to fill or to share. Pacing there only costs timers, and a long queue
   // only pushes the data out of the cache before it is read.
   constexpr std::string_view unpaced = "reno";
-  constexpr int queue_size = 512 << 10;
+  constexpr int queue_size = 1 << 20;
   ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
   ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &queue_size, sizeof queue_size);
 }
