@@ -9,7 +9,7 @@ import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, median_low
 
 sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
 
@@ -19,6 +19,8 @@ from jobs import JobFailed
 ROW_SECONDS = 30
 COSTS_SECONDS = 120
 TRIES = 3  # failures in a row, after which a contender is left out of that row
+REPEATS = 8  # with --same-distance, how often a round may repeat the runs that stand apart
+SAME_DISTANCE = 1.8  # one core, one cache and two caches are each over twice as far as the last
 
 
 @dataclass
@@ -102,21 +104,36 @@ def format_time(nanoseconds):
     return f"{nanoseconds / 1e3:.2f} us" if nanoseconds < 1e6 else f"{nanoseconds / 1e6:.2f} ms"
 
 
-def time_row(group, row, contenders, rounds):
+def stand_apart(distances):
+    """Those whose cores were much nearer or farther than the median run's. Times play no part."""
+    usual = median_low(distances.values() or [0])
+    return [each for each, distance in distances.items()
+            if not usual / SAME_DISTANCE <= distance <= usual * SAME_DISTANCE]
+
+
+def time_row(group, row, contenders, rounds, same_distance):
     """Returns each contender's nanoseconds by round. A round that failed is left out."""
     times = {each: {} for each in contenders}
     failures = dict.fromkeys(contenders, 0)
+    gauged = same_distance and not group.actors and not group.cores
     for turn in range(rounds):
         first = turn % len(contenders)
-        for each in contenders[first:] + contenders[:first]:
-            if failures[each] == TRIES:
-                continue
-            try:
-                times[each][turn] = each.job(group, [row]).run(ROW_SECONDS)[row]
+        due = [each for each in contenders[first:] + contenders[:first] if failures[each] < TRIES]
+        distances = {}
+        for _ in range(1 + REPEATS):
+            for each in due:
+                try:
+                    result = each.job(group, [row] + ["--distance"] * gauged).run(ROW_SECONDS)
+                except JobFailed as why:
+                    failures[each] += 1
+                    times[each].pop(turn, None)
+                    distances.pop(each, None)
+                    report_failure(f"{each.name}, {row}, round {turn + 1}", why)
+                    continue
                 failures[each] = 0
-            except JobFailed as why:
-                failures[each] += 1
-                report_failure(f"{each.name}, {row}, round {turn + 1}", why)
+                times[each][turn] = result[row]
+                distances[each] = result.get(f"{row}_distance", 0)
+            due = stand_apart(distances)
     return times
 
 
@@ -137,7 +154,7 @@ def uses_tcp(group, contender):
         return False
 
 
-def compare_group(group, rows, tutti, peers, rounds):
+def compare_group(group, rows, tutti, peers, rounds, same_distance):
     """Prints the group's table, and returns whether all of it holds."""
     print(f"\n{group.title}", flush=True)
     if group.transport == "tcp":
@@ -150,7 +167,7 @@ def compare_group(group, rows, tutti, peers, rounds):
     print_line(["row", *names, "ratio", "must", "goal", "holds"], widths)
     all_hold = True
     for row in rows:
-        times = time_row(group, row, contenders, rounds)
+        times = time_row(group, row, contenders, rounds, same_distance)
         ratio = median_ratio(times[tutti], [times[peer] for peer in peers])
         must, goal = group.targets.get(row, (None, None))
         if len(times[tutti]) < rounds:
@@ -215,6 +232,8 @@ def parse_arguments():
     parser.add_argument("--only", choices=[*GROUPS, "costs"], help="run one group")
     parser.add_argument("--mpi", type=Path, action="append", default=[], metavar="PREFIX",
                         help="also compare with the MPI that has PREFIX/bin/mpicxx")
+    parser.add_argument("--same-distance", action="store_true",
+                        help="repeat a run whose two cores were nearer or farther than the others'")
     parser.add_argument("rows", nargs="*", metavar="ROW",
                         help="rows of `tutti bench`, in place of each group's own and the costs")
     arguments = parser.parse_intermixed_args()
@@ -243,7 +262,8 @@ def main():
             if arguments.only in (None, name) and (rows := group.choose(arguments.rows))]
     mpis = build_mpis(arguments) if any(not group.actors for group, _ in work) else []
     caf_io = build_caf_io(arguments) if any(group.actors for group, _ in work) else []
-    held = [compare_group(group, rows, tutti, caf_io if group.actors else mpis, arguments.rounds)
+    held = [compare_group(group, rows, tutti, caf_io if group.actors else mpis, arguments.rounds,
+                          arguments.same_distance)
             for group, rows in work]
     if arguments.only in (None, "costs") and not arguments.rows:
         held.append(compare_costs(tutti))

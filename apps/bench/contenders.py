@@ -18,7 +18,8 @@ class Tutti:
         self.bin = build / "bin"
 
     def job(self, group, rows):
-        command = [self.bin / "tutti", "bench", "-n", str(group.ranks), "--json", *rows]
+        command = [self.bin / "tutti", "run", "-n", str(group.ranks), self.bin / "tutti-bench",
+                   "--json", *rows]
         return Job(command, {"TUTTI_TRANSPORTS": group.transport}, group.cpus())
 
     def costs_job(self, transport):

@@ -2,14 +2,33 @@
 
 // Times rows and prints the results, in the same way for every backend.
 
+#include "distance.hpp"
 #include "plan.hpp"
 #include "rows.hpp"
 
 #include <chrono>
+#include <utility>
 
 namespace bench {
 
 inline constexpr double batch_seconds = 0.015;
+inline constexpr std::size_t timed_batches = 7;
+
+/// With `--distance`, the distance between the first two ranks after each batch.
+struct distance_log {
+  std::optional<distance_gauge> gauge;
+  std::vector<double> readings;
+
+  /// The median of the last row's timed batches, or nothing if none was read.
+  std::optional<double> take() {
+    auto all = std::exchange(readings, {});
+    if (all.size() < timed_batches)
+      return std::nullopt;
+    const auto timed = std::span{all}.last(timed_batches);
+    std::ranges::sort(timed);
+    return timed[timed_batches / 2];
+  }
+};
 
 /// Finds how many steps fill a batch, warming up on the way. `time_batch(steps)` gives every rank
 /// the same seconds, so all find the same count.
@@ -33,7 +52,7 @@ std::uint64_t calibrate(auto& time_batch) {
 /// Nanoseconds for one step: the median of several batches.
 double median_step(auto& time_batch) {
   const auto steps = calibrate(time_batch);
-  std::array<double, 7> batches{};
+  std::array<double, timed_batches> batches{};
   for (double& seconds : batches)
     seconds = time_batch(steps);
   std::ranges::sort(batches);
@@ -42,7 +61,7 @@ double median_step(auto& time_batch) {
 
 /// Nanoseconds for one operation of `row`, on the slowest rank.
 template <coverage Timed = coverage::ends, class Row>
-double measure(backend auto& net, Row row) {
+double measure(backend auto& net, distance_log& distances, Row row) {
   using clock = std::chrono::steady_clock;
   std::uint64_t serial = 0;
   const auto time_batch = [&](std::uint64_t steps) {
@@ -50,7 +69,10 @@ double measure(backend auto& net, Row row) {
     const auto start = clock::now();
     for (std::uint64_t i = 0; i < steps; ++i)
       row.template step<Timed>(net, serial++);
-    return net.largest(std::chrono::duration<double>{clock::now() - start}.count());
+    const double seconds = net.largest(std::chrono::duration<double>{clock::now() - start}.count());
+    if (distances.gauge)
+      distances.readings.push_back(distances.gauge->read());
+    return seconds;
   };
 
   row.template step<coverage::whole>(net, serial++);
@@ -59,31 +81,31 @@ double measure(backend auto& net, Row row) {
   return each / Row::operations;
 }
 
-double run_row(backend auto& net, const row_spec& row) {
+double run_row(backend auto& net, distance_log& distances, const row_spec& row) {
   switch (row.kind) {
   case pattern::latency:
-    return row.fresh ? measure<coverage::whole>(net, latency_row{row.bytes})
-                     : measure(net, latency_row{row.bytes});
+    return row.fresh ? measure<coverage::whole>(net, distances, latency_row{row.bytes})
+                     : measure(net, distances, latency_row{row.bytes});
   case pattern::stream:
-    return row.fresh ? measure<coverage::whole>(net, stream_row{row.bytes})
-                     : measure(net, stream_row{row.bytes});
+    return row.fresh ? measure<coverage::whole>(net, distances, stream_row{row.bytes})
+                     : measure(net, distances, stream_row{row.bytes});
   case pattern::match:
-    return measure(net, match_row{});
+    return measure(net, distances, match_row{});
   case pattern::allreduce:
-    return measure(net, allreduce_row{row.bytes});
+    return measure(net, distances, allreduce_row{row.bytes});
   case pattern::bcast:
-    return measure(net, bcast_row{row.bytes});
+    return measure(net, distances, bcast_row{row.bytes});
   case pattern::actors:
     if constexpr (requires { net.time_actors(row.name); })
       return net.time_actors(row.name);
     else
       fail("this library has no actors");
   case pattern::alltoall:
-    return measure(net, alltoall_row{row.bytes, net.size()});
+    return measure(net, distances, alltoall_row{row.bytes, net.size()});
   case pattern::barrier:
     break;
   }
-  return measure(net, barrier_row{});
+  return measure(net, distances, barrier_row{});
 }
 
 inline void print_line(const std::string& name, double nanoseconds) {
@@ -114,12 +136,19 @@ int run(backend auto& net, std::span<char* const> arguments) {
 
   if (speaks && !todo.json)
     std::printf("%-24s %11s\n", "row", "time");
+  distance_log distances;
+  if (todo.distance)
+    distances.gauge.emplace(net);
   std::string members;
-  for (const auto& row : todo.rows) {
-    const double nanoseconds = run_row(net, row);
-    members += (members.empty() ? "\"" : ", \"") + row.name + "\": " + std::to_string(nanoseconds);
+  const auto record = [&](const std::string& name, double nanoseconds) {
+    members += (members.empty() ? "\"" : ", \"") + name + "\": " + std::to_string(nanoseconds);
     if (speaks && !todo.json)
-      print_line(row.name, nanoseconds);
+      print_line(name, nanoseconds);
+  };
+  for (const auto& row : todo.rows) {
+    record(row.name, run_row(net, distances, row));
+    if (const auto distance = distances.take())
+      record(row.name + "_distance", *distance);
   }
   if (speaks && todo.json)
     std::printf("{%s}\n", members.c_str());

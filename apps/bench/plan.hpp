@@ -28,6 +28,7 @@ struct row_spec {
 struct plan {
   bool json = false;
   bool help = false;
+  bool distance = false;
   std::vector<row_spec> rows;
   std::string problem; ///< Why nothing can run, or empty.
 };
@@ -121,13 +122,18 @@ inline plan make_plan(std::span<char* const> arguments, int ranks) {
   for (const std::string argument : arguments) {
     if (argument == "--json")
       made.json = true;
+    else if (argument == "--distance")
+      made.distance = true;
     else if (argument == "--help" || argument == "-h")
       return {.help = true};
     else if (argument.starts_with('-'))
-      return {.problem = "unknown option '" + argument + "'; the options are --json and --help"};
+      return {.problem = "unknown option '" + argument +
+                         "'; the options are --json, --distance and --help"};
     else if (std::ranges::find(names, argument) == names.end())
       names.push_back(argument);
   }
+  if (made.distance && ranks < 2)
+    return {.problem = "--distance needs at least 2 ranks"};
   if (names.empty()) {
     names.assign(default_rows.begin(), default_rows.end());
     names.insert(names.end(), actor_rows.begin(), actor_rows.end());

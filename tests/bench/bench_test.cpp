@@ -28,6 +28,12 @@ auto is_json_of(const std::vector<std::string>& rows) {
 
 } // namespace
 
+TEST(bench, gives_the_distance_of_the_cores_beside_each_row) {
+  const auto ran = run({tutti_command, "run", "-n", "3", TUTTI_BIN_DIR "/tutti-bench", "--json",
+                        "--distance", "barrier"});
+  EXPECT_THAT(ran.out, is_json_of({"barrier", "barrier_distance"})) << ran.err;
+}
+
 TEST(bench, json_has_every_default_row) {
   const auto ran = run_bench({"--json"});
   ASSERT_EQ(ran.status, 0) << ran.err;

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "rows.hpp"
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <thread>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace bench {
+
+/// Tells how far apart the cores of ranks 0 and 1 are just now, through memory of its own and no
+/// library. A hypervisor may put them on one core, on one cache or on two, and change its mind.
+class distance_gauge {
+public:
+  /// All ranks make one. The first two must be on one host.
+  explicit distance_gauge(backend auto& net) : rank_(net.rank()) {
+    int file = rank_ == 0 ? ::memfd_create("distance", MFD_CLOEXEC) : -1;
+    std::array<int, 2> where{::getpid(), file};
+    if (rank_ == 0 && ::ftruncate(file, sizeof(lines)) != 0)
+      fail("cannot make memory to measure the distance with");
+    net.broadcast(0, std::as_writable_bytes(std::span{where}));
+    if (rank_ == 1) {
+      const auto path = "/proc/" + std::to_string(where[0]) + "/fd/" + std::to_string(where[1]);
+      file = ::open(path.c_str(), O_RDWR | O_CLOEXEC);
+    }
+    net.barrier();
+    if (rank_ > 1)
+      return;
+    void* memory = ::mmap(nullptr, sizeof(lines), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    if (memory == MAP_FAILED)
+      fail("ranks 0 and 1 cannot share memory to measure their distance");
+    ::close(file);
+    shared_.reset(static_cast<lines*>(memory));
+  }
+
+  /// Nanoseconds for a word to reach the other rank. Both call it together.
+  double read() {
+    if (!shared_)
+      return 0;
+    using clock = std::chrono::steady_clock;
+    std::array<double, 5> trips{};
+    for (double& each : trips) {
+      const auto start = clock::now();
+      for (line& next : *shared_)
+        bounce(next);
+      each = std::chrono::duration<double, std::nano>{clock::now() - start}.count();
+    }
+    std::ranges::sort(trips);
+    return trips[trips.size() / 2] / static_cast<double>(2 * shared_->size());
+  }
+
+private:
+  struct line {
+    alignas(128) std::atomic<std::uint64_t> there;
+    alignas(128) std::atomic<std::uint64_t> back;
+  };
+  using lines = std::array<line, 32>;
+
+  struct unmapper {
+    void operator()(lines* mapped) const { ::munmap(mapped, sizeof(lines)); }
+  };
+
+  void bounce(line& through) {
+    constexpr int patience = 1 << 14;
+    ++serial_;
+    if (rank_ == 0)
+      through.there.store(serial_, std::memory_order_release);
+    for (long looks = 0; (rank_ == 0 ? through.back : through.there) != serial_; ++looks)
+      if (looks > patience)
+        std::this_thread::yield();
+    if (rank_ == 1)
+      through.back.store(serial_, std::memory_order_release);
+  }
+
+  int rank_;
+  std::unique_ptr<lines, unmapper> shared_;
+  std::uint64_t serial_ = 0;
+};
+
+} // namespace bench
