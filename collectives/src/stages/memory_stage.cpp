@@ -13,7 +13,7 @@ memory_stage::memory_stage(const char* name, communicator_actor& home,
       cell_count_(home.node().values().bank_count * banks::buffers_per_bank) {
   const int ranks = static_cast<int>(members_.size());
   const board plan{ranks, home.node().values()};
-  wishes_ = plan.wishes(memory_.get());
+  wishes_ = {plan.wishes(memory_.get()), members_.size()};
   for (std::size_t index = 0; index < lane_count; ++index) {
     track& lane = tracks_[index];
     for (int rank = 0; rank < ranks; ++rank)
@@ -42,19 +42,28 @@ void memory_stage::handle(arrived& message) {
   if (abandoned_) [[unlikely]]
     return hand_back(work);
   track& lane = tracks_[static_cast<std::size_t>(work.in_lane())];
+  work.progress = waiting;
+  work.next_peer = 0;
+  // A fragment that has the lane to itself need not queue for memory, or look out for others.
+  if (lane.present++ == 0 && !spoilt_ && write(lane, work)) [[likely]] {
+    if (read(lane, work) && lane.present != 0)
+      advance(lane);
+    return;
+  }
   // Earlier stages may finish fragments in another order than they got them.
   auto& waiting_ones = lane.for_memory.fragments;
   auto place = waiting_ones.end();
   while (place != waiting_ones.begin() && std::prev(place)->turn() > work.turn())
     --place;
   waiting_ones.insert(place, work);
-  work.progress = waiting;
-  work.next_peer = 0;
   advance(lane);
 }
 
 void memory_stage::handle(changed& message) {
-  advance(message.lane);
+  track& lane = message.lane;
+  const bool lone = lane.present == 1 && !spoilt_ && !lane.to_read.fragments.empty();
+  if (!lone || (read(lane, lane.to_read.fragments.front()) && lane.present != 0)) [[unlikely]]
+    advance(lane);
 }
 
 [[gnu::noinline]] void memory_stage::handle(resume&) {
@@ -63,18 +72,17 @@ void memory_stage::handle(changed& message) {
 }
 
 // Older fragments come first, while their data is in the cache.
-inline void memory_stage::advance(track& lane) {
+[[gnu::flatten, gnu::noinline]] void memory_stage::advance(track& lane) {
   bool moved = true;
   while (moved && !spoilt_)
     moved = (!lane.to_collect.fragments.empty() && collect_next(lane)) ||
-            (!lane.to_read.fragments.empty() && read_next(lane)) ||
-            (!lane.for_memory.fragments.empty() && write_next(lane));
+            (!lane.to_read.fragments.empty() && read(lane, lane.to_read.fragments.front())) ||
+            (!lane.for_memory.fragments.empty() && write(lane, lane.for_memory.fragments.front()));
 }
 
 // -- The phases ----------------------------------------------------------------------------------
 
-[[gnu::flatten, gnu::noinline]] bool memory_stage::write_next(track& lane) {
-  fragment& work = lane.for_memory.fragments.front();
+inline bool memory_stage::write(track& lane, fragment& work) {
   if (work.turn() != lane.next_turn || !take_buffer(lane, work))
     return false;
   ++lane.next_turn;
@@ -87,10 +95,9 @@ inline void memory_stage::advance(track& lane) {
   return true;
 }
 
-[[gnu::flatten, gnu::noinline]] bool memory_stage::read_next(track& lane) {
-  fragment& work = lane.to_read.fragments.front();
+inline bool memory_stage::read(track& lane, fragment& work) {
   const in_memory steps{work, lane.desks.data()};
-  if (!have_come(lane, lane.to_read, steps.read_from()) || !may_reduce(work))
+  if (!have_come(lane, work, lane.to_read.guard, steps.read_from()) || !may_reduce(work))
     return false;
   if (work.size != 0)
     steps.read();
@@ -104,39 +111,40 @@ inline void memory_stage::advance(track& lane) {
 [[gnu::noinline]] bool memory_stage::collect_next(track& lane) {
   fragment& work = lane.to_collect.fragments.front();
   const in_memory steps{work, lane.desks.data()};
-  if (!have_come(lane, lane.to_collect, steps.collected_from()))
+  if (!have_come(lane, work, lane.to_collect.guard, steps.collected_from()))
     return false;
   steps.collect();
   finish(lane, work);
   return true;
 }
 
-/// Whether those ranks have brought the queue's first fragment as far as we have.
-inline bool memory_stage::have_come(track& lane, queue& from, rank_range ranks) {
-  fragment& work = from.fragments.front();
+/// Whether those ranks have brought the fragment as far as we have.
+inline bool memory_stage::have_come(track& lane, fragment& work, sentry& guard, rank_range ranks) {
   const signature ours = work.call->shape.agreed;
-  for (int& rank = work.next_peer = std::max(work.next_peer, ranks.first); rank < ranks.end;
-       ++rank) {
+  for (int rank = std::max(work.next_peer, ranks.first); rank < ranks.end; ++rank) {
     if (rank == self_)
       continue;
     const board::cell& theirs = lane.desks[rank].cells[work.shared.number];
     const auto stamp = theirs.stamp.load(std::memory_order_acquire);
     // A rank that is at another call here has taken ours elsewhere. An inquiry will find out why.
     if (stamp < stamp_of(work, work.progress) || theirs.tag != work.tag) {
-      watch(from.guard, theirs.stamp, stamp, rank);
+      work.next_peer = rank;
+      watch(guard, theirs.stamp, stamp, rank);
       return false;
     }
     if (signature{theirs.signature} != ours && !tolerate(rank, signature{theirs.signature}, ours))
         [[unlikely]]
       return false;
   }
-  from.guard.unlink();
+  guard.unlink();
   return true;
 }
 
 inline void memory_stage::publish(track& lane, fragment& work, phase reached, queue& next) {
   lane.desks[self_].cells[work.shared.number].stamp.store(stamp_of(work, reached),
                                                           std::memory_order_release);
+  // The fence below waits for our cell, and the first that we will read can travel meanwhile.
+  __builtin_prefetch(&lane.desks[self_ == 0 ? 1 : 0].cells[work.shared.number]);
   work.progress = reached;
   work.next_peer = 0;
   work.unlink();
@@ -149,6 +157,7 @@ inline void memory_stage::finish(track& lane, fragment& work) {
   const auto next = work.shared.number + 1;
   prefetch_for_writing(&lane.desks[self_].cells[next < cell_count_ ? next : 0]);
   work.unlink();
+  --lane.present;
   lane.books.release(work.shared);
   tell_drained(lane);
   pass_on(work);
@@ -208,14 +217,22 @@ inline void memory_stage::watch(sentry& guard, const std::atomic<std::uint64_t>&
 // fence on each side, one of us sees the other.
 inline void memory_stage::wake_sleepers() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
+  std::uint32_t wished = 0;
+  for (const auto& wish : wishes_)
+    wished |= wish.load(std::memory_order_relaxed);
+  if (wished != 0) [[unlikely]]
+    ring_sleepers();
+}
+
+[[gnu::noinline]] void memory_stage::ring_sleepers() {
   const auto ours = board::bit_of(self_);
   for (std::size_t rank = 0; rank < members_.size(); ++rank)
     if ((wishes_[rank].load(std::memory_order_relaxed) & ours) != 0 &&
-        wishes_[rank].exchange(0) != 0) [[unlikely]]
+        wishes_[rank].exchange(0) != 0)
       ring(members_[rank]);
 }
 
-[[gnu::noinline]] void memory_stage::ring(process_id sleeper) {
+void memory_stage::ring(process_id sleeper) {
   ++rings_;
   exchange_.ring(home_.node().peers().address(sleeper, exchange_.transport_name()).value_or(""));
 }
@@ -232,6 +249,7 @@ inline void memory_stage::wake_sleepers() {
 [[gnu::noinline]] void memory_stage::handle(abandoned&) {
   abandoned_ = true;
   for (track& lane : tracks_) {
+    lane.present = 0;
     for (queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect}) {
       each->guard.unlink();
       while (!each->fragments.empty())

@@ -55,6 +55,8 @@ private:
     std::vector<board::desk> desks;
     std::uint64_t next_turn = 0;
     std::uint64_t drained_told = 0;
+    /// How many fragments the three queues hold.
+    std::size_t present = 0;
     queue for_memory;
     queue to_read;
     queue to_collect;
@@ -65,16 +67,17 @@ private:
   }
 
   void advance(track& lane);
-  bool write_next(track& lane);
-  bool read_next(track& lane);
+  bool write(track& lane, fragment& work);
+  bool read(track& lane, fragment& work);
   bool collect_next(track& lane);
   bool take_buffer(track& lane, fragment& work);
   bool recycle_bank(track& lane);
-  bool have_come(track& lane, queue& from, rank_range ranks);
+  bool have_come(track& lane, fragment& work, sentry& guard, rank_range ranks);
   void publish(track& lane, fragment& work, phase reached, queue& next);
   void finish(track& lane, fragment& work);
   void tell_drained(track& lane);
   void wake_sleepers();
+  void ring_sleepers();
   bool tolerate(int rank, signature theirs, signature ours);
   void ring(process_id sleeper);
   void watch(sentry& guard, const std::atomic<std::uint64_t>& word, std::uint64_t seen, int writer);
@@ -83,7 +86,7 @@ private:
   std::vector<process_id> members_;
   int self_;
   std::shared_ptr<std::byte> memory_;
-  std::atomic<std::uint32_t>* wishes_;
+  std::span<std::atomic<std::uint32_t>> wishes_;
   memory_exchange& exchange_;
   std::array<track, lane_count> tracks_;
   std::uint32_t cell_count_;
