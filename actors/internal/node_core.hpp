@@ -73,9 +73,7 @@ public:
       auto& call = *static_cast<operation*>(subject);
       if (call.node->stopping_) [[unlikely]]
         return call.node->admit_with_care(call);
-      auto& there = static_cast<Actor&>(*call.keeper);
-      there.accept(call);
-      call.node->loop().run_if_next(there);
+      static_cast<Actor&>(*call.keeper).template post_and_run<typename Actor::start>(call);
     };
     threads_.submit({admit_there, op});
     return request_base{op};

@@ -144,15 +144,14 @@ struct operation : block_cache::client, posted_entry, request_state {
 
 private:
   void end(phase how) {
-    if (rare) [[unlikely]]
-      rare->alarm.stop();
     keeper = nullptr;
-    observer* const waiting = watcher;
-    progress.store(how, std::memory_order_release);
-    if (waiting != nullptr) [[unlikely]]
-      waiting->on_ended(*this);
+    if (rare || watcher != nullptr) [[unlikely]]
+      end_with_care(how);
+    else
+      progress.store(how, std::memory_order_release);
   }
 
+  void end_with_care(phase how);
   void fail_truncated();
   void release_with_care() noexcept;
 

@@ -60,6 +60,9 @@ protected:
       loop_.schedule(*this);
   }
 
+  /// Whether the actor was at rest. If so, the caller must run it.
+  bool rouse() { return !std::exchange(scheduled_, true); }
+
   void rest() { scheduled_ = false; }
 
 private:
@@ -91,6 +94,15 @@ public:
   void post(Args&&... args) {
     wake();
     lane_.template push<Message>(std::forward<Args>(args)...);
+  }
+
+  /// `post`, for a caller that is no actor. It empties the mailbox at once, which spares the actor
+  /// a place among those that are ready.
+  template <class Message, class... Args>
+  void post_and_run(Args&&... args) {
+    lane_.template push<Message>(std::forward<Args>(args)...);
+    if (rouse()) [[likely]]
+      static_cast<Actor*>(this)->Actor::run();
   }
 
   void accept(operation& op) final { post<start>(op); }

@@ -46,7 +46,7 @@ node_core::~node_core() = default;
 
 // -- Operations ----------------------------------------------------------------------------------
 
-void node_core::submit(operation& op) {
+[[gnu::flatten]] void node_core::submit(operation& op) {
   if (!op.ended()) [[likely]]
     threads_.submit({admit, &op});
 }
@@ -59,11 +59,11 @@ inline void node_core::admit(void* subject) {
   if (known == nullptr || self.stopping_ || op.rare) [[unlikely]] {
     self.admit_with_care(op);
   } else if (is_outgoing(op.kind)) {
-    hand_over(op, *known);
-    self.loop().run_if_next(*known);
+    op.keeper = known;
+    known->post_and_run<endpoint::start>(op);
   } else {
-    hand_over(op, *self.pool_);
-    self.loop().run_if_next(*self.pool_);
+    op.keeper = self.pool_.get();
+    self.pool_->post_and_run<receive_pool::start>(op);
   }
 }
 

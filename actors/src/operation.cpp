@@ -88,7 +88,16 @@ void operation::fail(error why) {
   end(phase::failed);
 }
 
-void operation::release_with_care() noexcept {
+[[gnu::noinline]] void operation::end_with_care(phase how) {
+  if (rare)
+    rare->alarm.stop();
+  observer* const waiting = watcher;
+  progress.store(how, std::memory_order_release);
+  if (waiting != nullptr)
+    waiting->on_ended(*this);
+}
+
+[[gnu::noinline]] void operation::release_with_care() noexcept {
   if (references_.load(std::memory_order_acquire) == 1 ||
       references_.fetch_sub(1, std::memory_order_acq_rel) == 1)
     delete this;

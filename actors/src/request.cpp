@@ -191,7 +191,7 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
   return first_ended() - requests.begin();
 }
 
-void request_base::drop() noexcept {
+[[gnu::flatten]] void request_base::drop() noexcept {
   operation& op = behind(op_);
   if (op.ended()) [[likely]]
     intrusive_ptr_release(&op);

@@ -44,7 +44,9 @@ public:
   /// Passes a moment. Returns false when it is time to sleep instead.
   bool linger() {
     if (++rounds_ % rounds_per_look != 0 && !yielding() && policy_.spin > duration::zero()) {
-      relax();
+      // A pause lasts longer than a step, and so would hold up an answer that comes promptly.
+      if (rounds_ > rounds_without_pause)
+        relax();
       return true;
     }
     return linger_longer();
@@ -59,6 +61,7 @@ public:
   }
 
 private:
+  static constexpr long rounds_without_pause = 16;
   static constexpr long rounds_per_look = 32;
 
   bool yielding() const { return rounds_ > rounds_per_look && spun_enough_; }

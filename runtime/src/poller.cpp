@@ -11,7 +11,7 @@ namespace tutti::detail {
 namespace {
 
 // Reading the clock costs as much as several idle steps, and a system call as much as fifty.
-constexpr int steps_between_looks = 32;
+constexpr int steps_between_looks = 64;
 constexpr duration descriptor_interval = std::chrono::microseconds{100};
 
 constexpr int events_per_step = 64;

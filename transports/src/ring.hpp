@@ -70,8 +70,9 @@ public:
   bool write_short(const frame_header& header, byte_view payload) {
     if (!has_free_cell() && !(refresh() && has_free_cell())) [[unlikely]]
       return false;
-    copy_small(next_cell().payload.data(), payload.data(), payload.size());
-    publish(header, payload.size());
+    ring::cell& cell = next_cell();
+    copy_small(cell.payload.data(), payload.data(), payload.size());
+    publish(cell, header, payload.size());
     return true;
   }
 
@@ -84,7 +85,7 @@ public:
       return false;
     pack({payload, size});
     at_ = next;
-    publish(header, size);
+    publish(next_cell(), header, size);
     // The next payload is likely to have the size of this one.
     if (size > least_max_short && size <= ring::prefetched)
       if (const auto start = next.pass(size); fits(next))
@@ -119,11 +120,16 @@ private:
     return next.bytes - static_cast<std::uint32_t>(freed_) <= ring::bulk_size;
   }
 
-  void publish(const frame_header& header, std::size_t size) {
-    ring::cell& cell = next_cell();
+  void publish(ring::cell& cell, const frame_header& header, std::size_t size) {
     const auto number = ++at_.cells;
     cell.size = static_cast<std::uint32_t>(size);
-    cell.header = header;
+    // A wider load of fields that were just stored singly would wait for them to reach the cache.
+    cell.header.kind = header.kind;
+    cell.header.traffic = header.traffic;
+    cell.header.unused = header.unused;
+    cell.header.context = header.context;
+    cell.header.tag = header.tag;
+    cell.header.word = header.word;
     cell.number.store(number, std::memory_order_release);
     // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
     if (burst_++ != 0)

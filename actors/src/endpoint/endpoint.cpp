@@ -16,7 +16,7 @@ endpoint::endpoint(node_core& node, process_id peer)
         return std::array{make(traffic::user), make(traffic::collective), make(traffic::control)};
       }()) {}
 
-void endpoint::run() {
+[[gnu::flatten]] void endpoint::run() {
   drain<arrived, start>();
   loop().run_if_next(pool_);
 }

@@ -7,7 +7,7 @@ void outbox::tell(const frame_header& header, byte_view body) {
     queued_.emplace_back(header, body);
 }
 
-send_status outbox::send_packed(const frame_header& header, const region& data) {
+[[gnu::noinline]] send_status outbox::send_packed(const frame_header& header, const region& data) {
   return note(line_->send_packed(header, data.size,
                                  [&data](std::span<std::byte> out) { data.read(0, out); }));
 }

@@ -33,9 +33,13 @@ bool send_flow::start(operation& op) {
   }
   if (status != send_status::posted)
     return start_slowly(op);
-  book_.enter(op);
-  book_.end_when_sent(op, status);
+  await_departure(op);
   return true;
+}
+
+[[gnu::noinline]] void send_flow::await_departure(operation& op) {
+  book_.enter(op);
+  book_.end_when_sent(op, send_status::posted);
 }
 
 [[gnu::noinline]] bool send_flow::start_slowly(operation& op) {

@@ -38,6 +38,7 @@ private:
   bool may_go_eagerly(const operation& op) const;
   send_status send_eagerly(const operation& op);
   bool try_send(operation& op);
+  void await_departure(operation& op);
   bool start_slowly(operation& op);
   void leave_backlog(operation& op);
   operation* oldest();

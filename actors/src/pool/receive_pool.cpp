@@ -13,7 +13,7 @@ receive_pool::receive_pool(node_core& node)
               match_queue{node, traffic::control, store_, gone_}},
       handlers_(node.loop()) {}
 
-void receive_pool::run() {
+[[gnu::flatten]] void receive_pool::run() {
   drain<arrived, start>();
 }
 

@@ -15,7 +15,7 @@ senders::senders(node_core& node, traffic lane)
     : node_(node), lane_(lane), share_(credit::share(node.values(), node.peers().founders(), lane)),
       accounts_(node.peers().size()) {}
 
-void senders::return_credit(process_id peer) {
+[[gnu::noinline]] void senders::return_credit(process_id peer) {
   const credit owed = std::exchange(accounts_[index_of(peer)].owed, {});
   tell_peer(node_, peer, header_of(frame_kind::credit, 0, lane_),
             std::bit_cast<std::uint64_t>(owed));
@@ -33,7 +33,7 @@ void senders::on_fed(process_id peer) {
   std::erase_if(starved_, [peer](const starved_sender& each) { return each.peer == peer; });
 }
 
-void senders::forward_to_all(frame_kind kind, const posted_entry& receive) {
+[[gnu::noinline]] void senders::forward_to_all(frame_kind kind, const posted_entry& receive) {
   for (const starved_sender& each : starved_)
     forward(kind, receive, each);
 }

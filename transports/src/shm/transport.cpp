@@ -62,8 +62,11 @@ public:
   }
 
   bool poll() override {
-    wants_polling = !roster_.active.empty() || !exchange_.idle();
-    bool worked = exchange_.poll();
+    bool worked = false;
+    if (!exchange_.idle())
+      worked = exchange_.poll();
+    else if (roster_.active.empty()) [[unlikely]]
+      wants_polling = false;
     // By index, as a handshake that ends in here may dial.
     for (std::size_t i = 0; i < roster_.active.size(); ++i) // NOLINT(modernize-loop-convert)
       worked |= roster_.active[i]->poll();
