@@ -2,6 +2,7 @@
 
 #include "config.hpp"
 #include "pinned_actor.hpp"
+#include "process_index.hpp"
 #include "switchboard.hpp"
 
 #include <tutti/node.hpp>
@@ -14,6 +15,7 @@ class bootstrap;
 class courier;
 class doorkeeper;
 class endpoint;
+class membership;
 class receive_pool;
 
 /// An actor system for a node that was given none. Its threads sleep when they have no work.
@@ -80,7 +82,10 @@ public:
   }
 
   /// Whether `peer` is in the job.
-  bool has(rank peer) const { return static_cast<std::size_t>(peer.value()) < peers_.size(); }
+  bool has(rank peer) const {
+    const auto index = static_cast<std::size_t>(peer.value());
+    return index < peers_.founders() || index < peers_.size();
+  }
 
   /// A request that has failed because `peer` is not one of so many `ranks`, or of the job's.
   request_base refuse_rank(const char* verb, rank peer, std::size_t ranks, loan&& data);
@@ -107,6 +112,7 @@ public:
   pinned_actor& world(function_ref<std::unique_ptr<pinned_actor>()> make);
 
   courier& mail() const { return *courier_; }
+  membership& members() const { return *members_; }
 
   actor_handle pool_handle() const;
   actor_handle courier_handle() const;
@@ -144,7 +150,9 @@ public:
   bool takes_sends() const { return takes_sends_; }
 
   /// Null if there is none yet, or none any more.
-  endpoint* find_endpoint(process_id peer) const { return endpoints_[index_of(peer)].get(); }
+  endpoint* find_endpoint(process_id peer) const { return by_peer_.get(peer); }
+
+  const std::map<process_id, std::unique_ptr<endpoint>>& endpoints() const { return endpoints_; }
 
   /// Connects if need be. Null if the endpoint has ended.
   endpoint* endpoint_for(process_id peer) {
@@ -153,14 +161,22 @@ public:
   }
 
   /// Why the endpoint for `peer` has ended.
-  const fault& fate_of(process_id peer) const { return fates_.at(peer).why; }
+  fault fate_of(process_id peer) const;
+  bool has_ended(process_id peer) const { return fates_.contains(peer); }
+
+  /// Stops the node without a word to its peers, for which it is dead.
+  void expel(std::string cause);
 
   pinned_actor& pool_actor() const;
   pinned_actor* endpoint_actor(process_id peer) const;
   receive_pool& pool() const { return *pool_; }
 
-  /// Called by an endpoint as it ends. `flushed` says that the peer got all that we sent.
-  void retire(process_id peer, const fault& why, bool flushed);
+  /// Tells the pool and the courier that nothing more comes from `peer`. `flushed` says that it got
+  /// all that we sent.
+  void write_off(process_id peer, const fault& why, bool flushed);
+
+  /// Called by an endpoint as it ends, after `write_off`.
+  void retire(process_id peer);
 
 private:
   /// What has become of a peer whose endpoint has ended.
@@ -200,13 +216,15 @@ private:
   std::unique_ptr<receive_pool> pool_;
   std::unique_ptr<courier> courier_;
   std::unique_ptr<doorkeeper> doorkeeper_;
-  std::vector<std::unique_ptr<endpoint>> endpoints_;
-  std::size_t open_endpoints_ = 0;
+  std::unique_ptr<membership> members_;
+  std::map<process_id, std::unique_ptr<endpoint>> endpoints_;
+  process_index<endpoint*> by_peer_;
   std::map<process_id, fate> fates_;
   std::atomic<std::uint64_t> tickets_{0};
   std::atomic<std::uint64_t> contexts_{1};
 
   bool stopping_ = false;
+  bool closing_ = false;
   bool takes_sends_ = true;
   fault why_stopped_{errc::stopped, "the node has stopped"};
   timer stop_limit_;

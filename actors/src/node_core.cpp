@@ -4,6 +4,7 @@
 #include "catalogue.hpp"
 #include "endpoint/endpoint.hpp"
 #include "failure.hpp"
+#include "membership/membership.hpp"
 #include "pool/receive_pool.hpp"
 #include "remote/courier.hpp"
 
@@ -34,12 +35,15 @@ node_core::node_core(parts given)
                                      *this)),
       pool_(std::make_unique<receive_pool>(*this)),
       courier_(std::make_unique<courier>(*this, engine_)),
-      doorkeeper_(std::make_unique<doorkeeper>(*this)), endpoints_(peers_.size()),
+      doorkeeper_(std::make_unique<doorkeeper>(*this)),
+      members_(std::make_unique<membership>(*this, peers_)),
       stop_limit_([this] { give_up_on_peers(); }), last_rites_([this] { finish_stop(); }) {
   pool_->launch(*system_, engine_);
   pool_handle_ = pool_->caf_handle();
   courier_->launch(*system_, engine_);
   courier_handle_ = courier_->caf_handle();
+  members_->launch(*system_, engine_);
+  members_->post<membership::opened>();
 }
 
 node_core::~node_core() = default;
@@ -69,7 +73,7 @@ inline void node_core::admit(void* subject) {
 
 [[gnu::noinline]] void node_core::admit_with_care(operation& op) {
   if (stopping_)
-    return op.fail(errc::stopped, "the node has stopped");
+    return op.fail(why_stopped_);
   if (op.rare && !op.rare->limit.never())
     loop().start(op.rare->alarm, op.rare->limit.limit());
   if (op.keeper != nullptr)
@@ -122,29 +126,58 @@ void node_core::set_handler(handler_id id, active_handler handler) {
 endpoint* node_core::open_endpoint(process_id peer) {
   if (fates_.contains(peer))
     return nullptr;
+  if (expelled() || peers_.standing_of(peer) == standing::died) {
+    const fault why = fate_of(peer);
+    write_off(peer, why, false);
+    return nullptr;
+  }
   endpoint& made = make_endpoint(peer);
   if (peer == self_)
     made.connect(open_self_channel(loop()));
-  else
+  else if (members_->dials())
     switchboard_->connect(peer);
   return &made;
 }
 
 endpoint& node_core::make_endpoint(process_id peer) {
-  auto& made = endpoints_[index_of(peer)];
-  made = std::make_unique<endpoint>(*this, peer);
+  auto& made = endpoints_[peer] = std::make_unique<endpoint>(*this, peer);
+  by_peer_[peer] = made.get();
   made->launch(*system_, engine_);
-  ++open_endpoints_;
+  if (!takes_sends_)
+    made->request_stop();
   const std::lock_guard lock{registry_};
   endpoint_handles_[peer] = made->caf_handle();
   return *made;
 }
 
+fault node_core::fate_of(process_id peer) const {
+  if (expelled())
+    return why_stopped_;
+  if (const auto found = fates_.find(peer); found != fates_.end())
+    return found->second.why;
+  return {errc::peer_died,
+          peers_.replaced(peer) ? "peer has ended, and another process has its rank" : "peer died"};
+}
+
+// The pool and the courier forget the same ones. If one is asked for again, all are told anew.
+void node_core::write_off(process_id peer, const fault& why, bool flushed) {
+  if (incarnation_of(peer) != 0)
+    std::erase_if(fates_, [peer](const auto& each) { return precedes(each.first, peer); });
+  fates_.emplace(peer, fate{why, flushed});
+  pool_->post<receive_pool::peer_gone>(why, peer);
+  courier_->post<courier::peer_gone>(why, peer);
+}
+
 switchboard::answer node_core::answer_to(process_id caller) const {
-  const endpoint* known = has(rank_of(caller)) ? find_endpoint(caller) : nullptr;
-  const bool taken = known != nullptr ? known->has_line() : fates_.contains(caller);
-  return taken || !has(rank_of(caller)) ? switchboard::answer::not_now
-                                        : switchboard::answer::welcome;
+  // One that has lost its place itself must not take others with it.
+  if (expelled())
+    return switchboard::answer::not_now;
+  if (peers_.standing_of(caller) == standing::died)
+    return switchboard::answer::declared_dead;
+  const endpoint* known = find_endpoint(caller);
+  return (known != nullptr ? known->has_line() : fates_.contains(caller))
+             ? switchboard::answer::not_now
+             : switchboard::answer::welcome;
 }
 
 void node_core::on_visitor(std::unique_ptr<channel> line) {
@@ -154,23 +187,21 @@ void node_core::on_visitor(std::unique_ptr<channel> line) {
 void node_core::on_connected(process_id peer, std::unique_ptr<channel> line) {
   if (endpoint* waiting = find_endpoint(peer))
     return waiting->connect(std::move(line));
-  if (fates_.contains(peer))
+  if (fates_.contains(peer) || expelled())
     return loop().dispose(std::move(line));
-  endpoint& made = make_endpoint(peer);
-  made.connect(std::move(line));
-  if (stopping_)
-    made.request_stop();
+  make_endpoint(peer).connect(std::move(line));
 }
 
 void node_core::on_unreachable(process_id peer, errc code, std::string cause) {
-  if (endpoint* waiting = find_endpoint(peer))
-    waiting->post<endpoint::lost>(fault{code, std::move(cause)});
+  members_->post<membership::refused>(fault{code, std::move(cause)}, peer);
 }
 
-void node_core::retire(process_id peer, const fault& why, bool flushed) {
-  fates_.emplace(peer, fate{why, flushed});
-  loop().dispose(std::move(endpoints_[index_of(peer)]));
-  if (--open_endpoints_ == 0 && stopping_)
+void node_core::retire(process_id peer) {
+  switchboard_->cancel(peer);
+  by_peer_.erase(peer);
+  loop().dispose(std::move(endpoints_.extract(peer).mapped()));
+  members_->post<membership::retired>();
+  if (endpoints_.empty() && closing_)
     loop().defer(last_rites_);
   const std::lock_guard lock{registry_};
   endpoint_handles_.erase(peer);
@@ -260,36 +291,52 @@ void node_core::close_all() {
   // The courier needs a few steps, and then calls `begin_stop` again.
   if (!courier_->closed())
     return courier_->request_stop();
-  if (std::exchange(stopping_, true))
+  if (std::exchange(closing_, true))
     return;
+  stopping_ = true;
+  members_->request_stop();
   for (pinned_actor* each : list_residents())
     each->request_stop();
   loop().run_actors();
   takes_sends_ = false;
   pool_->request_stop();
   loop().run_actors();
-  for (const auto& each : endpoints_)
-    if (each)
-      each->request_stop();
+  for (const auto& [peer, each] : endpoints_)
+    each->request_stop();
   loop().start(stop_limit_, values_.stop_timeout);
   loop().defer(last_rites_);
 }
 
+// Each actor finds its `stop` ahead of the failures that follow. The pool has the rest closed.
+void node_core::expel(std::string cause) {
+  why_stopped_ = {errc::expelled, std::move(cause)};
+  stopping_ = true;
+  takes_sends_ = false;
+  switchboard_->suspend();
+  members_->request_stop();
+  for (pinned_actor* each : list_residents())
+    each->request_stop();
+  pool_->request_stop();
+  for (const auto& [peer, each] : endpoints_)
+    each->post<endpoint::given_up>(why_stopped_);
+}
+
 void node_core::give_up_on_peers() {
-  for (std::size_t i = 0; i < endpoints_.size(); ++i) {
-    if (!endpoints_[i])
-      continue;
+  for (const auto& [peer, each] : endpoints_) {
     const fault why{errc::timed_out, "it did not take what was sent within stop_timeout"};
     if (stop_outcome_)
-      stop_outcome_ = failure(why.code, "close the endpoint to " + peers_.describe(process_id(i)),
-                              why.cause, static_cast<int>(i));
-    endpoints_[i]->post<endpoint::given_up>(why);
+      stop_outcome_ = failure(why.code, "close the endpoint to " + peers_.describe(peer), why.cause,
+                              rank_of(peer));
+    each->post<endpoint::given_up>(why);
   }
 }
 
 void node_core::finish_stop() {
-  if (open_endpoints_ != 0)
+  if (!endpoints_.empty() || stopped())
     return;
+  if (expelled())
+    stop_outcome_ = failure(why_stopped_.code, "stop the node", why_stopped_.cause);
+  members_->finish();
   stop_limit_.stop();
   // The channels go before their transports.
   doorkeeper_.reset();
@@ -303,6 +350,7 @@ void node_core::finish_stop() {
   }
   for (pinned_actor* each : list_residents())
     each->quit();
+  members_->quit();
   courier_->quit();
   pool_->quit();
   stopped_.store(true, std::memory_order_release);

@@ -46,7 +46,20 @@ enum class frame_kind : std::uint8_t {
   letter,      ///< A letter, or the end of one.
   letter_part, ///< Bytes that come before those of the next letter.
 
+  // To the membership actor.
+  news,       ///< 0; a `record`.
+  hand_over,  ///< A number: we are about to quiesce; do you stay awake?
+  taken_over, ///< That number, if the answer is yes.
+
+  // To the endpoint's `intermission`, which explains them.
+  pause,
+  drained,
+  last,
+  resumed,
+
   // To the endpoint as a whole.
+  ping,
+  pong,
   flush,   ///< Its number.
   closing, ///< No more of your messages will be matched.
   goodbye, ///< How many eager messages came. Nothing follows, and the peer closes the connection.

@@ -32,7 +32,8 @@ constexpr std::uint32_t incarnation_of(process_id process) {
   return static_cast<std::uint32_t>(process) >> 16;
 }
 
-constexpr std::uint64_t hash_bits(process_id process) {
+/// All of it, as it goes on the wire.
+constexpr std::uint64_t number_of(process_id process) {
   return static_cast<std::uint32_t>(process);
 }
 

@@ -61,11 +61,13 @@ TEST_F(protocol, a_send_passes_the_endpoint) {
   EXPECT_OK(job.finish(send));
 }
 
-TEST_F(protocol, connections_are_made_on_first_use) {
+TEST(connections, beyond_the_two_neighbours_are_made_on_first_use) {
+  sim_cluster job{4};
+  job.settle();
   EXPECT_EQ(job.core(0).endpoint_actor(process_id{2}), nullptr);
   EXPECT_OK(job.finish(job[2].send(0, label, bytes{})));
   EXPECT_NE(job.core(0).endpoint_actor(process_id{2}), nullptr);
-  EXPECT_EQ(job.core(1).endpoint_actor(process_id{2}), nullptr);
+  EXPECT_EQ(job.core(1).endpoint_actor(process_id{3}), nullptr);
 }
 
 TEST_F(protocol, a_small_send_ends_unreceived_and_a_large_or_synchronous_one_does_not) {
@@ -183,7 +185,7 @@ TEST_F(protocol, a_crash_ends_every_operation_with_the_rank_and_keeps_what_had_c
   EXPECT_EQ(job.finish(job[0].send(1, label, data)).error().peer(), rank{1});
   EXPECT_EQ(job.finish(job[0].receive(1, tag{7}, bytes(8))).value().data, pattern(8, 7));
   EXPECT_FAILS(job.finish(job[0].receive(1, tag{8}, into)), errc::peer_died);
-  EXPECT_FAILS(job.finish(job[2].receive(1, label, into)), errc::unreachable, "rank 1");
+  EXPECT_FAILS(job.finish(job[2].receive(1, label, into)), errc::peer_died, "rank 1");
   auto survivor = job[2].send(0, tag{9}, bytes(8));
   EXPECT_EQ(job.finish(wildcard).value().source, rank{2});
 }
@@ -277,7 +279,7 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
 #endif
   const auto heap = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
   constexpr std::size_t ranks = 10'000;
-  const detail::manual_clock time;
+  detail::manual_clock time;
   detail::node_core::parts given{.system = detail::make_actor_system(),
                                  .context = detail::engine::make(time, {}).value()};
   given.transports = open_transports(*given.context->loop, {}, detail::reach::this_host).value();
@@ -286,8 +288,12 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
   for (std::size_t i = 0; i < ranks; ++i)
     given.peers.add_founder(detail::host_id{static_cast<unsigned>(i / 8)},
                             "host-" + std::to_string(i / 8), card);
-  const node self{std::make_shared<detail::node_core>(std::move(given))};
+  const auto core = std::make_shared<detail::node_core>(std::move(given));
+  const node self{core};
   EXPECT_LT(heap() - before, 256 * ranks);
+  // Its neighbours do not exist, and it takes time to give up on them.
+  for (core->begin_stop(); !core->stopped(); core->threads().try_step())
+    time.advance(std::chrono::milliseconds{10});
 }
 
 TEST(slabs, retire_rearm_and_copy_out_stragglers) {

@@ -28,7 +28,7 @@ public:
 
   std::unique_ptr<transport> open(poller& owner, process_id place);
 
-  /// Frames between the two wait, without a word to either, until `heal`.
+  /// Frames between the ranks of the two wait, without a word to either, until `heal`.
   void cut(process_id a, process_id b);
   void heal(process_id a, process_id b);
 

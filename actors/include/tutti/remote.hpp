@@ -4,6 +4,7 @@
 
 #include <tutti/buffer.hpp>
 #include <tutti/detail/actor_slot.hpp>
+#include <tutti/detail/membership_type.hpp>
 #include <tutti/detail/pinning.hpp>
 #include <tutti/group.hpp>
 #include <tutti/node.hpp>

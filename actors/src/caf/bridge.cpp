@@ -49,8 +49,7 @@ caf::actor node::courier_actor() const {
 }
 
 caf::actor node::endpoint_actor(tutti::rank peer) const {
-  return detail::node_core::unwrap(
-      core_->endpoint_handle(static_cast<detail::process_id>(peer.value())));
+  return detail::node_core::unwrap(core_->endpoint_handle(core_->peers().latest(peer.value())));
 }
 
 namespace detail {

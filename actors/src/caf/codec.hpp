@@ -7,6 +7,7 @@
 #include "caf/handles.hpp"
 
 #include <tutti/buffer.hpp>
+#include <tutti/detail/membership_type.hpp>
 
 namespace tutti::detail {
 

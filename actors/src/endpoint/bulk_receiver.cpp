@@ -32,7 +32,8 @@ void move_to(owning_list<T>& list, T& element) {
 } // namespace
 
 bulk_receiver::transfer::transfer(operation& receive, const announcement& message)
-    : op(receive), id(message.id), missing(std::min(message.size, receive.data.size)),
+    : op(receive), id(message.id), source(message.address),
+      missing(std::min(message.size, receive.data.size)),
       target{region_key{id}, {receive.data.base, missing}} {}
 
 bulk_receiver::bulk_receiver(outbox& wire) : wire_(wire) {
@@ -44,19 +45,36 @@ bool bulk_receiver::start(operation& op, const announcement& message) {
   if (transfers_.find(message.id) != nullptr)
     return false;
   op.id = message.id;
-  transfer& job = awaiting_sender_.emplace_back(op, message);
+  transfer& job = held_.emplace_back(op, message);
   transfers_.try_insert(job.id, &job);
+  if (!holding_)
+    begin(job);
+  return true;
+}
+
+void bulk_receiver::release() {
+  holding_ = false;
+  while (!held_.empty())
+    begin(held_.front());
+}
+
+bool bulk_receiver::drained() const {
+  return awaiting_cursor_.empty() && copying_.empty() && awaiting_sender_.empty() &&
+         unconfirmed_.empty();
+}
+
+void bulk_receiver::begin(transfer& job) {
   const direct_path* path = wire_.line()->direct();
-  if (message.address != 0 && job.missing >= least_single_copy && op.data.contiguous() &&
+  if (job.source != 0 && job.missing >= least_single_copy && job.op.data.contiguous() &&
       path != nullptr && path->usable()) {
-    job.source = message.address;
     move_to(awaiting_cursor_, job);
     open_cursors();
   } else {
+    job.source = 0;
+    move_to(awaiting_sender_, job);
     ask_for(job, {0, job.missing});
     settle(job);
   }
-  return true;
 }
 
 // -- Two copies ----------------------------------------------------------------------------------

@@ -33,7 +33,13 @@ public:
   /// For when the peer can no longer write.
   void fail_all(const fault& why);
 
-  bool has_asked_for_all() const { return awaiting_cursor_.empty(); }
+  /// Between these, matched messages wait before their transfers start.
+  void hold() { holding_ = true; }
+  void release();
+  bool drained() const;
+  void on_new_line() { retractions_seen_ = 0; }
+
+  bool has_asked_for_all() const { return awaiting_cursor_.empty() && held_.empty(); }
   bool idle() const { return transfers_.empty(); }
   std::size_t under_way() const { return transfers_.size(); }
   std::uint64_t bytes_copied() const { return bytes_copied_; }
@@ -44,7 +50,7 @@ private:
 
     operation& op;
     std::uint64_t id;
-    /// In the sender. 0 unless this is a single-copy transfer.
+    /// In the sender. Once the transfer has begun, 0 unless it is a single copy.
     std::uint64_t source = 0;
     /// Bytes that are not yet in place.
     std::uint64_t missing;
@@ -55,6 +61,7 @@ private:
     std::optional<fault> doom;
   };
 
+  void begin(transfer& job);
   void ask_for(transfer& job, byte_range part);
   void open_cursors();
   byte_range claim(transfer& job, std::uint32_t chunks);
@@ -66,12 +73,14 @@ private:
   outbox& wire_;
   flat_map<std::uint64_t, transfer> transfers_;
   // Each transfer is in one of these.
+  owning_list<transfer> held_;
   owning_list<transfer> awaiting_cursor_;
   owning_list<transfer> copying_;
   owning_list<transfer> awaiting_sender_;
   owning_list<transfer> unconfirmed_;
   std::vector<std::uint32_t> free_cursors_;
   std::uint32_t epoch_ = 0;
+  bool holding_ = false;
   std::uint64_t retractions_seen_ = 0;
   std::uint64_t bytes_copied_ = 0;
 };

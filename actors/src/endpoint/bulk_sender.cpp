@@ -150,8 +150,16 @@ void bulk_sender::fail_all(const fault& why) {
 }
 
 void bulk_sender::count_retraction() {
-  if (direct_path* path = wire_.line()->direct())
+  if (wire_.between_lines())
+    ++waiting_retractions_;
+  else if (direct_path* path = wire_.line()->direct())
     path->outbound().retractions.fetch_add(1);
+}
+
+void bulk_sender::on_new_line() {
+  copies_.clear();
+  for (; waiting_retractions_ > 0; --waiting_retractions_)
+    count_retraction();
 }
 
 void bulk_sender::fail(operation& op, const fault& why) {

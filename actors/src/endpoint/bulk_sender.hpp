@@ -41,6 +41,9 @@ public:
   void retract_silently();
   void fail_all(const fault& why);
 
+  /// Counts the retractions that have waited for this line.
+  void on_new_line();
+
   std::size_t announced() const { return lent_.size(); }
   std::uint64_t bytes_copied() const { return bytes_copied_; }
 
@@ -69,6 +72,7 @@ private:
   owning_list<stream> streams_;
   owning_list<copy> copies_;
   std::uint64_t last_id_ = 0;
+  std::uint64_t waiting_retractions_ = 0;
   std::uint64_t bytes_copied_ = 0;
 };
 

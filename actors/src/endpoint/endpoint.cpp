@@ -1,5 +1,6 @@
 #include "endpoint/endpoint.hpp"
 
+#include "membership/membership.hpp"
 #include "node_core.hpp"
 #include "pool/receive_pool.hpp"
 #include "remote/courier.hpp"
@@ -14,7 +15,8 @@ endpoint::endpoint(node_core& node, process_id peer)
           return send_flow{lane, initial, wire_, bulk_out_, book_};
         };
         return std::array{make(traffic::user), make(traffic::collective), make(traffic::control)};
-      }()) {}
+      }()),
+      break_(wire_, bulk_in_, bulk_out_, node.self() < peer) {}
 
 [[gnu::flatten]] void endpoint::run() {
   drain<arrived, start>();
@@ -65,6 +67,11 @@ void endpoint::handle(tell& message) {
     wire_.tell(message.header, message.body ? bytes_of(*message.body) : byte_view{});
 }
 
+void endpoint::handle(news& message) {
+  if (phase_ < phase::said_goodbye)
+    wire_.tell_long(header_of(frame_kind::news, 0), std::move(message.bytes));
+}
+
 void endpoint::handle(mail& message) {
   if (refusal_)
     return;
@@ -110,6 +117,8 @@ void endpoint::carry_on() {
   pump();
   if (bulk_in_.wants_to_copy() || bulk_out_.wants_to_copy())
     loop().defer(next_slice_);
+  if (break_.under_way() && phase_ < phase::said_goodbye)
+    break_.advance();
   if (phase_ != phase::open)
     wind_down();
 }
@@ -131,18 +140,20 @@ void endpoint::handle(arrived& message) {
   ++frames_received_;
   const frame_header& header = message.lease.header();
   if (kind_of(header) > frame_kind::active || header.traffic >= traffic_classes ||
-      phase_ == phase::ended) [[unlikely]]
+      phase_ >= phase::giving_up) [[unlikely]]
     return on_other_frame(message.lease);
   eager_received_ += kind_of(header) == frame_kind::eager ? 1 : 0;
   pool_.post<receive_pool::arrived>(std::move(message.lease), peer_);
 }
 
 [[gnu::noinline]] void endpoint::on_other_frame(frame& lease) {
-  if (phase_ == phase::ended)
+  const auto kind = kind_of(lease.header());
+  if (phase_ == phase::ended || (phase_ == phase::giving_up && kind != frame_kind::wrote))
     return;
-  if (const auto kind = kind_of(lease.header());
-      kind == frame_kind::letter || kind == frame_kind::letter_part)
+  if (kind == frame_kind::letter || kind == frame_kind::letter_part)
     return node_.mail().post<courier::arrived>(std::move(lease), peer_);
+  if (kind >= frame_kind::news && kind <= frame_kind::taken_over)
+    return node_.members().post<membership::arrived>(std::move(lease), peer_);
   if (lease.header().traffic >= traffic_classes || !dispatch(lease))
     give_up(protocol_broken());
   carry_on();
@@ -179,6 +190,21 @@ bool endpoint::dispatch(const frame& lease) {
   case frame_kind::active_refused:
     actives_.on_refused(word);
     return true;
+  case frame_kind::pause:
+  case frame_kind::drained:
+  case frame_kind::last:
+  case frame_kind::resumed:
+    if (!break_.on_frame(kind_of(lease.header())))
+      return false;
+    if (break_.over())
+      part();
+    return true;
+  case frame_kind::ping:
+    if (phase_ < phase::said_goodbye)
+      wire_.tell(header_of(frame_kind::pong, 0));
+    return true;
+  case frame_kind::pong:
+    return true;
   case frame_kind::flush:
     wire_.tell(header_of(frame_kind::flushed, word));
     return true;
@@ -207,6 +233,7 @@ void endpoint::handle(matched& message) {
 }
 
 void endpoint::handle(landed& message) {
+  ++other_signs_;
   if (!bulk_in_.on_landed(static_cast<std::uint64_t>(message.key), message.size))
     give_up(protocol_broken());
   carry_on();

@@ -2,6 +2,7 @@
 
 #include "endpoint/active_sender.hpp"
 #include "endpoint/bulk_receiver.hpp"
+#include "endpoint/intermission.hpp"
 #include "endpoint/letter_sender.hpp"
 #include "endpoint/send_flow.hpp"
 #include "pinned_actor.hpp"
@@ -33,9 +34,10 @@ public:
     region_key key;
     std::size_t size;
   };
-  struct lost {
-    fault why;
+  struct hung_up {
+    std::string cause;
   };
+  struct waited {};
   /// The next slice of work that was cut short.
   struct resume {};
 
@@ -58,6 +60,22 @@ public:
     std::unique_ptr<letter> next;
   };
 
+  // From the membership actor.
+  struct news {
+    std::string bytes;
+  };
+  /// The peer is gone, and can write to our memory no more.
+  struct lost {
+    fault why;
+  };
+  /// The peer was declared dead, but may yet wake up.
+  struct condemned {
+    fault why;
+  };
+  /// A dial has failed, and will be tried again.
+  struct refused {};
+  struct pause {};
+
   /// Ends the connection without the peer's consent.
   struct given_up {
     fault why;
@@ -67,8 +85,11 @@ public:
 
   void connect(std::unique_ptr<channel> line);
 
-  /// From `connect` on.
+  /// From `connect` until it is closed for a quiesce.
   bool has_line() const { return has_line_; }
+
+  /// Grows whenever anything comes from the peer.
+  std::uint64_t signs_of_life() const { return frames_received_ + other_signs_; }
 
   void run() override;
 
@@ -80,7 +101,13 @@ public:
   void handle(sent& message);
   void handle(room& message);
   void handle(landed& message);
+  void handle(hung_up& message);
+  void handle(waited& message);
+  void handle(news& message);
   void handle(lost& message);
+  void handle(condemned& message);
+  void handle(refused& message);
+  void handle(pause& message);
   void handle(resume& message);
   void handle(matched& message);
   void handle(retracted& message);
@@ -94,7 +121,7 @@ private:
     stopping,     ///< Takes no new sends.
     closing,      ///< Has told the peer, and so starts no new transfers either.
     said_goodbye, ///< Waits for the peer to hang up.
-    giving_up,    ///< Waits only for the peer's copies into our memory.
+    giving_up,    ///< Waits only for the peer's copies into our memory, or lingers.
     ended,
   };
 
@@ -102,7 +129,7 @@ private:
   void on_sent(std::uint64_t count) override { post<sent>(count); }
   void on_room() override { post<room>(); }
   void on_landed(region_key key, std::size_t size) override { post<landed>(key, size); }
-  void on_closed(std::string cause) override;
+  void on_closed(std::string cause) override { post<hung_up>(std::move(cause)); }
   void report(state_report& out) const override;
 
   send_flow& flow(traffic lane) { return flows_[static_cast<std::size_t>(lane)]; }
@@ -117,6 +144,8 @@ private:
   void wind_down();
   void fail_unsent(const fault& why);
   void give_up(const fault& why);
+  void part();
+  void write_off(const fault& why, bool flushed);
   void end(const fault& why, bool flushed = false);
   std::uint64_t total(std::uint64_t (send_flow::*counter)() const) const;
 
@@ -125,6 +154,10 @@ private:
   process_id peer_;
   phase phase_ = phase::open;
   bool has_line_ = false;
+  bool had_line_ = false;
+  bool written_off_ = false;
+  /// The line stays open, so that a peer that wakes up can read that it was declared dead.
+  bool lingers_ = false;
   /// Why no new send is taken. The first reason is kept.
   std::optional<fault> refusal_;
   std::unique_ptr<channel> line_;
@@ -136,6 +169,10 @@ private:
   letter_sender letters_{wire_};
   std::array<send_flow, traffic_classes> flows_;
   chore next_slice_{[this] { post<resume>(); }};
+  intermission break_;
+  std::optional<fault> verdict_;
+  timer patience_{[this] { post<waited>(); }};
+  std::uint64_t other_signs_ = 0;
   unsigned turn_ = 0;
   std::uint64_t frames_received_ = 0;
   std::uint64_t eager_received_ = 0;

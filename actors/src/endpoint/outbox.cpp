@@ -12,12 +12,34 @@ void outbox::tell(const frame_header& header, byte_view body) {
                                  [&data](std::span<std::byte> out) { data.read(0, out); }));
 }
 
+void outbox::tell_long(const frame_header& header, std::string body) {
+  queued_.emplace_back(header, byte_view{}).long_body = std::move(body);
+  if (open_)
+    reopen();
+}
+
+void outbox::seal(const frame_header& header) {
+  sealing_ = queued_.emplace_back(header, byte_view{}).seals = true;
+  if (open_)
+    reopen();
+}
+
+void outbox::detach() {
+  line_ = &no_line_;
+  open_ = sealing_ = sealed_ = false;
+}
+
 void outbox::reopen() {
-  open_ = true;
-  while (!queued_.empty()) {
+  open_ = !sealed_ && line_ != &no_line_;
+  while (open_ && !queued_.empty()) {
     control& next = queued_.front();
-    if (!taken(note(line_->send_short(next.header, {next.body.data(), next.size}))))
+    const auto long_body = std::as_bytes(std::span{next.long_body});
+    if (!taken(note(long_body.empty()
+                        ? line_->send_short(next.header, {next.body.data(), next.size})
+                        : line_->send_packed(next.header, long_body.size(), copy_of(long_body)))))
       return;
+    sealed_ = next.seals;
+    open_ = !sealed_;
     queued_.erase(next);
   }
 }

@@ -13,15 +13,30 @@ namespace tutti::detail {
 /// waits behind them, so the peer sees everything in the order it was said.
 class outbox {
 public:
-  void attach(channel& line) { line_ = &line; }
+  outbox() = default;
+  outbox(const outbox&) = delete;
+  outbox& operator=(const outbox&) = delete;
 
-  /// Null until the endpoint is connected.
+  /// Nothing is sent until `reopen`.
+  void attach(channel& line) { line_ = &line; }
+  void detach();
+
+  /// While there is none, one that never has room.
   channel* line() const { return line_; }
 
   /// Whether data may be sent now.
   bool open() const { return open_; }
 
   void tell(const frame_header& header, byte_view body = {});
+
+  /// The same for a body of up to `least_max_packed` bytes.
+  void tell_long(const frame_header& header, std::string body);
+
+  /// Tells `header`, and keeps all that follows for the next line.
+  void seal(const frame_header& header);
+
+  /// Whether what is told now will go on a later line.
+  bool between_lines() const { return sealing_ || line_ == &no_line_; }
 
   /// Sends `data` as one frame, inline if the channel can take it so. Must be `open`.
   send_status send(const frame_header& header, const region& data) {
@@ -51,6 +66,18 @@ private:
     frame_header header;
     std::size_t size;
     std::array<std::byte, least_max_short> body;
+    std::string long_body;
+    bool seals = false;
+  };
+
+  struct no_line final : channel {
+    no_line() : channel({}) {}
+    send_status send_short(const frame_header&, byte_view) override {
+      return send_status::no_resource;
+    }
+    send_status send_packed(const frame_header&, std::size_t, packer) override {
+      return send_status::no_resource;
+    }
   };
 
   send_status send_packed(const frame_header& header, const region& data);
@@ -66,11 +93,15 @@ private:
     return status;
   }
 
-  channel* line_ = nullptr;
+  channel* line_ = &no_line_;
   bool open_ = false;
+  /// From `seal` until there is another line, and from when its frame has gone.
+  bool sealing_ = false;
+  bool sealed_ = false;
   owning_list<control> queued_;
   std::uint64_t frames_sent_ = 0;
   std::uint64_t stalls_ = 0;
+  no_line no_line_;
 };
 
 } // namespace tutti::detail

@@ -261,7 +261,7 @@ void match_queue::fail_all(const fault& why) {
 }
 
 void match_queue::on_peer_gone(process_id peer, const fault& why) {
-  senders_.on_fed(peer);
+  senders_.on_gone(peer);
   for (auto next = receives_.all().begin(); next != receives_.all().end();)
     if (auto& op = static_cast<operation&>(*next++); op.address.peer == peer)
       fail(op, why);

@@ -19,7 +19,7 @@ receive_pool::receive_pool(node_core& node)
 
 void receive_pool::handle(start& message) {
   if (stopped_)
-    return message.op.fail(errc::stopped, "the node has stopped");
+    return message.op.fail(node_.why_stopped());
   queue(message.op.traffic_class).start(message.op);
 }
 
@@ -82,6 +82,8 @@ void receive_pool::handle(handler_changed& message) {
 
 // What the peer sent before stays here to be received.
 void receive_pool::handle(peer_gone& message) {
+  if (incarnation_of(message.peer) != 0)
+    std::erase_if(gone_, [&](const auto& each) { return precedes(each.first, message.peer); });
   gone_.emplace(message.peer, message.why);
   for (match_queue& each : queues_)
     each.on_peer_gone(message.peer, message.why);
@@ -91,7 +93,8 @@ void receive_pool::handle(stop&) {
   if (std::exchange(stopped_, true))
     return;
   for (match_queue& each : queues_) {
-    each.fail_all({errc::cancelled, "the node stopped"});
+    each.fail_all(node_.expelled() ? node_.why_stopped()
+                                   : fault{errc::cancelled, "the node stopped"});
     each.discard_messages();
   }
   store_.clear();

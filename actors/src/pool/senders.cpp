@@ -12,11 +12,11 @@ void tell_peer(node_core& node, process_id peer, const frame_header& header,
 }
 
 senders::senders(node_core& node, traffic lane)
-    : node_(node), lane_(lane), share_(credit::share(node.values(), node.peers().founders(), lane)),
-      accounts_(node.peers().size()) {}
+    : node_(node), lane_(lane),
+      share_(credit::share(node.values(), node.peers().founders(), lane)) {}
 
 [[gnu::noinline]] void senders::return_credit(process_id peer) {
-  const credit owed = std::exchange(accounts_[index_of(peer)].owed, {});
+  const credit owed = std::exchange(accounts_[peer].owed, {});
   tell_peer(node_, peer, header_of(frame_kind::credit, 0, lane_),
             std::bit_cast<std::uint64_t>(owed));
 }
@@ -31,6 +31,11 @@ void senders::on_starved(process_id peer, std::uint64_t epoch,
 
 void senders::on_fed(process_id peer) {
   std::erase_if(starved_, [peer](const starved_sender& each) { return each.peer == peer; });
+}
+
+void senders::on_gone(process_id peer) {
+  on_fed(peer);
+  accounts_.erase(peer);
 }
 
 [[gnu::noinline]] void senders::forward_to_all(frame_kind kind, const posted_entry& receive) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "operation.hpp"
+#include "process_index.hpp"
 #include "protocol.hpp"
 
 #include <vector>
@@ -19,7 +20,7 @@ public:
 
   /// Counts a message that has to be held. Returns false if its sender had no credit for it.
   bool hold(process_id peer, credit cost) {
-    auto& [held, owed] = accounts_[index_of(peer)];
+    auto& [held, owed] = accounts_[peer];
     if (held.eager_bytes + owed.eager_bytes + cost.eager_bytes > share_.eager_bytes ||
         held.announcements + owed.announcements + cost.announcements > share_.announcements)
       return false;
@@ -30,7 +31,10 @@ public:
 
   /// Counts a held message that has gone.
   void release(process_id peer, credit cost) {
-    auto& [held, owed] = accounts_[index_of(peer)];
+    account* open = accounts_.find(peer);
+    if (open == nullptr)
+      return;
+    auto& [held, owed] = *open;
     held.eager_bytes -= cost.eager_bytes;
     held.announcements -= cost.announcements;
     owed.announcements += cost.announcements;
@@ -41,13 +45,13 @@ public:
 
   /// Counts an eager message that was never held. The sender hears of its credit in batches.
   void refund(process_id peer, std::uint32_t eager_bytes) {
-    if ((accounts_[index_of(peer)].owed.eager_bytes += eager_bytes) > share_.eager_bytes / 4)
-        [[unlikely]]
+    if ((accounts_[peer].owed.eager_bytes += eager_bytes) > share_.eager_bytes / 4) [[unlikely]]
       return_credit(peer);
   }
 
   void on_starved(process_id peer, std::uint64_t epoch, const linked_list<posted_entry>& posted);
   void on_fed(process_id peer);
+  void on_gone(process_id peer);
 
   void on_posted(const posted_entry& receive) {
     if (!starved_.empty()) [[unlikely]]
@@ -77,7 +81,7 @@ private:
   node_core& node_;
   traffic lane_;
   credit share_;
-  std::vector<account> accounts_;
+  process_index<account> accounts_;
   std::vector<starved_sender> starved_;
 };
 

@@ -46,7 +46,7 @@ request_base ask(node_core& node, rank home, const std::string& what, caf::messa
                  actor_slot into, deadline limit) {
   if (!node.has(home))
     return node.refuse_rank(what.c_str(), home);
-  const auto peer = static_cast<process_id>(home.value());
+  const auto peer = node.peers().latest(home.value());
   return start(node,
                new actor_query{node, peer, what + ' ' + node.peers().describe(peer),
                                std::move(question), std::move(into)},
@@ -177,6 +177,18 @@ void reset_flow(caf::abstract_actor* actor) {
 
 void node::unpublish(const std::string& name) const {
   detail::office_of(*core_).names.remove(name);
+}
+
+void node::on_membership(membership_handler handler) const {
+  detail::office_of(*core_).later([handler = std::move(handler)](detail::mail_room& room) {
+    room.listeners.set_handler(handler);
+  });
+}
+
+void node::subscribe(const caf::actor& actor) const {
+  if (actor)
+    detail::office_of(*core_).later([actor = caf::actor_cast<detail::actor_ptr>(actor)](
+                                        detail::mail_room& room) { room.listeners.add(actor); });
 }
 
 void node::on_dead_letters(dead_letter_handler handler) const {

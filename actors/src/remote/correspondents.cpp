@@ -6,7 +6,7 @@
 namespace tutti::detail {
 
 correspondents::correspondents(node_core& node, post_office& office)
-    : node_(node), office_(office), all_(node.peers().size()) {}
+    : node_(node), office_(office) {}
 
 void correspondents::send(process_id peer, std::unique_ptr<letter> next) {
   correspondent& known = (*this)[peer];
@@ -16,6 +16,14 @@ void correspondents::send(process_id peer, std::unique_ptr<letter> next) {
   if (!std::exchange(known.greeted, true)) [[unlikely]]
     target->post<endpoint::mail>(make_hello());
   target->post<endpoint::mail>(std::move(next));
+}
+
+void correspondents::on_gone(process_id peer, const fault& why) {
+  (*this)[peer].gone = why;
+  if (incarnation_of(peer) != 0)
+    std::erase_if(
+        gone_, [&](process_id each) { return precedes(each, peer) && (all_.erase(each), true); });
+  gone_.insert(peer);
 }
 
 void correspondents::watch(process_id peer) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "operation.hpp"
+#include "process_index.hpp"
 #include "remote/post_office.hpp"
 #include "remote/wire.hpp"
 
@@ -30,14 +31,19 @@ public:
   correspondents(node_core& node, post_office& office);
 
   correspondent& operator[](process_id peer) {
-    auto& known = all_[index_of(peer)];
+    auto& known = all_[peer];
     if (!known) [[unlikely]]
       known = std::make_unique<correspondent>();
     return *known;
   }
 
-  bool exists(std::uint64_t place) const { return place < all_.size(); }
-  std::size_t size() const { return all_.size(); }
+  /// Whether a number from a peer can stand for a process.
+  static bool plausible(std::uint64_t process) {
+    return process <= UINT32_MAX && index_of(process_id(process)) < most_ranks;
+  }
+
+  /// Also forgets those that had its rank and are gone, as the node does.
+  void on_gone(process_id peer, const fault& why);
 
   /// Drops the letter if the peer is gone.
   void send(process_id peer, std::unique_ptr<letter> next);
@@ -59,7 +65,8 @@ private:
 
   node_core& node_;
   post_office& office_;
-  std::vector<std::unique_ptr<correspondent>> all_;
+  process_index<std::unique_ptr<correspondent>> all_;
+  std::set<process_id> gone_;
 };
 
 } // namespace tutti::detail

@@ -56,9 +56,14 @@ void courier::handle(peer_gone& message) {
   });
 }
 
+void courier::handle(changed& message) {
+  room_->office.later(
+      [message](mail_room& room) { room.on_change(message.change, message.serial); });
+}
+
 void courier::handle(start& message) {
   if (stopping_)
-    message.op.fail(errc::stopped, "the node has stopped");
+    message.op.fail(room_->node.why_stopped());
   else
     static_cast<courier_call&>(message.op).begin(*room_);
 }

@@ -3,6 +3,8 @@
 #include "letter.hpp"
 #include "pinned_actor.hpp"
 
+#include <tutti/membership.hpp>
+
 namespace tutti::detail {
 
 class mail_room;
@@ -28,6 +30,12 @@ public:
     process_id peer;
   };
 
+  /// From the membership actor.
+  struct changed {
+    membership_change change;
+    std::uint64_t serial;
+  };
+
   courier(node_core& node, std::shared_ptr<engine> context);
   ~courier() override;
 
@@ -45,6 +53,7 @@ public:
   void handle(outbound& message);
   void handle(arrived& message);
   void handle(peer_gone& message);
+  void handle(changed& message);
 
 private:
   void report(state_report& out) const override;

@@ -1,5 +1,6 @@
 #include "remote/group_desk.hpp"
 
+#include "node_core.hpp"
 #include "remote/mail_room.hpp"
 
 namespace tutti::detail {
@@ -85,11 +86,11 @@ void group_desk::unsubscribe_if(function_ref<bool(subscriber)> gone) {
 void group_desk::open(group_opening& op) {
   op.view->ticket = op.id = room_.services.new_ticket();
   subscriptions_[op.id] = {op.view, &op};
-  for (std::size_t i = 0; i < room_.peers.size(); ++i)
-    op.awaited.insert(process_id(i));
-  room_.office.later([ticket = op.id, view = op.view](mail_room& room) {
-    room.groups.send_to_all(ticket,
-                            service_message(service_verb::subscribe, view->name, view->wanted));
+  const auto living = room_.node.peers().living();
+  op.awaited.insert(living.begin(), living.end());
+  room_.office.later([ticket = op.id, view = op.view, living](mail_room& room) {
+    room.groups.send_to(living, ticket,
+                        service_message(service_verb::subscribe, view->name, view->wanted));
   });
 }
 
@@ -99,14 +100,22 @@ void group_desk::forget(group_opening& op) {
 
 void group_desk::close_view(std::uint64_t ticket) {
   subscriptions_.erase(ticket);
-  send_to_all(ticket, service_message(service_verb::withdraw));
+  send_to(room_.node.peers().living(), ticket, service_message(service_verb::withdraw));
 }
 
 // A rank that is gone has no members.
-void group_desk::send_to_all(std::uint64_t ticket, const caf::message& contents) {
-  for (std::size_t i = 0; i < room_.peers.size(); ++i)
-    if (room_.services.send(process_id(i), ticket, contents))
-      on_listed(ticket, process_id(i));
+void group_desk::send_to(const std::vector<process_id>& homes, std::uint64_t ticket,
+                         const caf::message& contents) {
+  for (const process_id home : homes)
+    if (room_.services.send(home, ticket, contents))
+      on_listed(ticket, home);
+}
+
+void group_desk::on_joined(process_id newcomer) {
+  for (const auto& [ticket, ours] : subscriptions_)
+    if (const auto view = ours.view.lock())
+      room_.services.send(newcomer, ticket,
+                          service_message(service_verb::subscribe, view->name, view->wanted));
 }
 
 void group_desk::on_seat(std::uint64_t ticket, seat place, actor_ptr actor) {

@@ -45,6 +45,7 @@ public:
   void on_listed(std::uint64_t ticket, process_id peer);
   void on_refused(std::uint64_t ticket, process_id peer, const fault& why);
 
+  void on_joined(process_id newcomer);
   void on_peer_gone(process_id peer);
   void close(const fault& why);
 
@@ -67,7 +68,8 @@ private:
   void introduce(subscriber who, const actor_interface& wanted, std::uint32_t number,
                  const offered_actor& member);
   void unsubscribe_if(function_ref<bool(subscriber)> gone);
-  void send_to_all(std::uint64_t ticket, const caf::message& contents);
+  void send_to(const std::vector<process_id>& homes, std::uint64_t ticket,
+               const caf::message& contents);
   void finish_if_due(subscription& ours);
 
   mail_room& room_;

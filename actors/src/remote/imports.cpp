@@ -38,7 +38,7 @@ proxy& imports::take(process_id home, actor_key actor, process_id giver) {
   }
   ++known->loans;
   if (giver != home)
-    room_.peers.note(home, letter_kind::acquire, actor.id, index_of(giver));
+    room_.peers.note(home, letter_kind::acquire, actor.id, number_of(giver));
   return *known;
 }
 
@@ -123,9 +123,13 @@ void imports::on_peer_gone(process_id peer, const fault& why) {
   std::erase_if(passed_on_, [peer](const auto& each) {
     return std::get<0>(each.first) == peer || std::get<1>(each.first) == peer;
   });
-  for (const actor_ptr& each : all())
+  std::set<process_id> in_use;
+  for (const actor_ptr& each : all()) {
+    in_use.insert(proxy::of(each).home());
     if (proxy::of(each).home() == peer)
       bury_with_home(proxy::of(each), why);
+  }
+  std::erase_if(homes_, [&](const auto& each) { return !in_use.contains(each.second); });
 }
 
 void imports::close(const fault& why) {

@@ -50,7 +50,7 @@ private:
     caf::actor_id id;
 
     friend bool operator==(const key&, const key&) = default;
-    friend std::uint64_t hash_bits(const key& of) { return of.id + (index_of(of.home) << 40); }
+    friend std::uint64_t hash_bits(const key& of) { return of.id + (number_of(of.home) << 32); }
   };
 
   void bury_with_home(proxy& actor, const fault& why);

@@ -102,9 +102,9 @@ bool incoming::resolve(process_id peer, arrival& next) {
     for (std::size_t i = 0; i < parts->footer.actors; ++i) {
       const named_actor name = parts->named(i);
       actor_ptr& found = next.more->actors.emplace_back();
-      if (name.home == index_of(room_.self))
+      if (name.home == number_of(room_.self))
         found = room_.exported.find(name.id);
-      else if (room_.peers.exists(name.home))
+      else if (room_.peers.plausible(name.home))
         found =
             room_.imported.take(process_id(name.home), {origin{name.origin}, name.id}, peer).ctrl();
     }
@@ -119,7 +119,7 @@ bool incoming::resolve(process_id peer, arrival& next) {
 }
 
 proxy* incoming::remote_sender(const arrival& next) const {
-  const bool local = next.more && next.parts.named(0).home == index_of(room_.self);
+  const bool local = next.more && next.parts.named(0).home == number_of(room_.self);
   return next.sender && !local ? &proxy::of(next.sender) : nullptr;
 }
 

@@ -56,11 +56,11 @@ bool mail_room::on_note(process_id peer, const letter& note) {
       outbox.on_credit(*from, word);
     return true;
   case letter_kind::acquire:
-    if (!peers.exists(word) || process_id(word) == self)
+    if (!peers.plausible(word) || process_id(word) == self)
       return false;
     exported.on_acquire(peer, id);
     if (process_id(word) != peer)
-      peers.note(process_id(word), letter_kind::introduced, id, index_of(peer));
+      peers.note(process_id(word), letter_kind::introduced, id, number_of(peer));
     return true;
   case letter_kind::introduced:
     imported.on_introduced(peer, id, process_id(word));
@@ -85,7 +85,7 @@ bool mail_room::on_delegated(process_id peer, const letter& note) {
   if (note.body.size() != sizeof to)
     return false;
   std::memcpy(&to, note.body.data(), sizeof to);
-  if (!peers.exists(index_of(to)) || to == self)
+  if (!peers.plausible(number_of(to)) || to == self)
     return false;
   if (requests.on_delegated(note.header.tag, caf::message_id{note.header.word}, peer, to)) {
     peers.watch(to);
@@ -104,7 +104,7 @@ void mail_room::fail_requests_at(process_id peer, const fault& why) {
 
 // As when a local actor exits, requests fail before monitors fire.
 void mail_room::on_peer_gone(process_id peer, const fault& why) {
-  peers[peer].gone = why;
+  peers.on_gone(peer, why);
   inbox.on_peer_gone(peer);
   services.on_peer_gone(peer, why);
   groups.on_peer_gone(peer);
@@ -113,6 +113,12 @@ void mail_room::on_peer_gone(process_id peer, const fault& why) {
   exported.on_peer_gone(peer);
   if (why.code != errc::peer_left && why.code != errc::stopped && why.code != errc::expelled)
     reports.warn("lost " + describe(peer) + ": " + why.cause);
+}
+
+void mail_room::on_change(const membership_change& change, std::uint64_t serial) {
+  if (change.what == membership_change::kind::joined)
+    groups.on_joined(process_at(change.who.rank.value(), change.who.incarnation));
+  listeners.tell(change, serial);
 }
 
 // Each errand waits for those that the one before has caused. First the actors that were enlisted
@@ -128,7 +134,7 @@ void mail_room::close_soon() {
 }
 
 void mail_room::close() {
-  const fault why{errc::stopped, "the node has stopped"};
+  const fault why = node.why_stopped();
   for (const actor_ptr& each : imported.all())
     imported.end(proxy::of(each), why);
   office.close();
@@ -139,6 +145,7 @@ void mail_room::close() {
   imported.close(why);
   exported.close();
   office.names.close();
+  listeners.close();
   reports.log_to(nullptr);
   reports.on_dead_letters = nullptr;
   node.begin_stop();

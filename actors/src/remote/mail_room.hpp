@@ -10,6 +10,7 @@
 #include "remote/outgoing.hpp"
 #include "remote/registrar.hpp"
 #include "remote/reporter.hpp"
+#include "remote/subscribers.hpp"
 
 namespace tutti::detail {
 
@@ -30,6 +31,7 @@ public:
   /// Has a letter dealt with in its turn among the errands.
   void sort_later(process_id peer, std::unique_ptr<letter> next);
   void on_peer_gone(process_id peer, const fault& why);
+  void on_change(const membership_change& change, std::uint64_t serial);
 
   /// Sends all that waits, ends all that depends on other processes, and lets the node stop.
   void close_soon();
@@ -48,6 +50,7 @@ public:
   incoming inbox{*this};
   registrar services{*this};
   group_desk groups{*this};
+  subscribers listeners{node};
   reporter reports;
   std::uint64_t stalls = 0;
 

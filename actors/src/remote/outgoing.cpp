@@ -165,8 +165,8 @@ void outgoing::transmit_full(process_id peer, packet& next) {
   for (std::size_t i = 0; i < next.more->actor_count; ++i) {
     const actor_ptr& actor = next.more->actors[i];
     const named_actor name = next.named(i);
-    if (name.home != index_of(room_.self)) {
-      if (actor && name.home != index_of(peer))
+    if (name.home != number_of(room_.self)) {
+      if (actor && name.home != number_of(peer))
         room_.imported.pass_on(proxy::of(actor), peer);
     } else if (actor) {
       lend(actor, peer);

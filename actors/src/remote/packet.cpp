@@ -97,7 +97,7 @@ named_actor packet::named(std::size_t index) const {
 
 void packet::set_home(std::size_t index, process_id home) {
   auto changed = named(index);
-  changed.home = index_of(home);
+  changed.home = number_of(home);
   std::memcpy(&body[more->actors_at + index * sizeof changed], &changed, sizeof changed);
 }
 

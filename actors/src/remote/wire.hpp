@@ -18,11 +18,11 @@ enum class letter_kind : std::uint8_t {
   // Notes.
   hello,      ///< 0; 0; an `introduction`.
   credit,     ///< An actor; how much it has consumed.
-  acquire,    ///< An actor; the process_id from which its handle came.
-  introduced, ///< An actor; the process_id that has acquired the handle which you passed on.
+  acquire,    ///< An actor; the process from which its handle came.
+  introduced, ///< An actor; the process that has acquired the handle which you passed on.
   release,    ///< An actor; how many loans come back. Also asks for all credit, once it is due.
   forget,     ///< An actor, whose proxy is gone.
-  delegated,  ///< An actor; the ID of its request; the process_id that has that now.
+  delegated,  ///< An actor; the ID of its request; the process that has that now.
 };
 
 /// How a message's body is laid out, and whether it counts against the window.
@@ -56,7 +56,7 @@ struct named_actor {
 
   std::uint64_t origin = 0;
   std::uint64_t id = 0;
-  /// Its slot.
+  /// The number of its process.
   std::uint64_t home = nowhere;
 };
 

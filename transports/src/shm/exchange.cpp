@@ -24,15 +24,35 @@ result<shared_memory> map(const unique_fd& file, memory_key key, std::size_t siz
   });
 }
 
+unique_fd datagram_socket() {
+  return unique_fd{::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+}
+
 } // namespace
 
-exchange::exchange(poller& owner, bool& wants_polling, unique_fd socket)
-    : memory_exchange(wants_polling),
-      socket_(owner, std::move(socket), [this](std::uint32_t) { read_socket(); }) {
-  socket_.await(EPOLLIN);
+result<void> exchange::open(const abstract_name& name) {
+  if (socket_)
+    return {};
+  auto socket = datagram_socket();
+  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0)
+    return os_failure("listen on a Unix socket");
+  socket_ = std::make_unique<detail::watch>(owner_, std::move(socket),
+                                            [this](std::uint32_t) { read_socket(); });
+  socket_->await(EPOLLIN);
+  return {};
+}
+
+void exchange::close() {
+  if (!socket_)
+    return;
+  read_socket();
+  socket_->await(0);
+  owner_.dispose(std::move(socket_));
 }
 
 result<shared_memory> exchange::create(std::size_t size, std::span<const std::string_view> guests) {
+  if (!socket_)
+    return failure(errc::system_error, "share memory", "the node is quiesced");
   const auto file = create_memory_file(size);
   if (!file)
     return tl::unexpected{file.error()};
@@ -40,7 +60,7 @@ result<shared_memory> exchange::create(std::size_t size, std::span<const std::st
   std::memcpy(&key, random_bytes(sizeof key).data(), sizeof key);
   for (const auto address : guests) {
     const auto guest = abstract_name::at(address);
-    if (const auto sent = send_file(socket_.fd(), file->get(), key, &guest); !sent)
+    if (const auto sent = send_file(socket_->fd(), file->get(), key, &guest); !sent)
       return tl::unexpected{sent.error()};
   }
   return map(*file, memory_key{key}, size);
@@ -60,12 +80,14 @@ result<shared_memory> exchange::accept(memory_key key, std::size_t size) {
 // A full socket has been rung already.
 void exchange::ring(std::string_view address) {
   const auto sleeper = abstract_name::at(address);
-  ::sendto(socket_.fd(), "!", 1, MSG_NOSIGNAL, sleeper.get(), sleeper.size);
+  const unique_fd stand_in = socket_ ? unique_fd{} : datagram_socket();
+  ::sendto(socket_ ? socket_->fd() : stand_in.get(), "!", 1, MSG_NOSIGNAL, sleeper.get(),
+           sleeper.size);
 }
 
 void exchange::read_socket() {
-  for (int i = 0; i < datagrams_per_step; ++i) {
-    auto got = receive_file(socket_.fd());
+  for (int i = 0; socket_ && i < datagrams_per_step; ++i) {
+    auto got = receive_file(socket_->fd());
     if (!got || !*got)
       return;
     if ((*got)->file)

@@ -13,7 +13,12 @@ namespace tutti::detail::shm {
 /// key that came over a proven connection.
 class exchange final : public memory_exchange {
 public:
-  exchange(poller& owner, bool& wants_polling, unique_fd socket);
+  /// It has no socket until `open`.
+  exchange(poller& owner, bool& wants_polling) : memory_exchange(wants_polling), owner_(owner) {}
+
+  /// Both may be repeated. Rings that come in between are not missed, as opening wakes the poller.
+  result<void> open(const abstract_name& name);
+  void close();
 
   std::string_view transport_name() const override { return "shm"; }
   result<shared_memory> create(std::size_t size, std::span<const std::string_view> guests) override;
@@ -23,7 +28,8 @@ public:
 private:
   void read_socket();
 
-  detail::watch socket_;
+  poller& owner_;
+  std::unique_ptr<detail::watch> socket_;
   /// The oldest first.
   std::deque<parcel> invitations_;
 };

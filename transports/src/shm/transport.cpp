@@ -14,28 +14,20 @@ namespace tutti::detail::shm {
 namespace {
 
 constexpr std::size_t address_size = 8;
-constexpr const char* listening = "listen on a Unix socket";
 
 // A few channels cost less to poll than a doorbell does to ring.
 constexpr std::size_t always_polled = 4;
 constexpr unsigned polls_between_sweeps = 1 << 14;
 
-result<unique_fd> bound(unique_fd socket, const abstract_name& name) {
-  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0)
-    return os_failure(listening);
-  return socket;
-}
-
 class transport final : public detail::transport {
 public:
-  transport(poller& owner, bool single_copy, std::string address, unique_fd socket,
-            unique_fd datagrams)
+  transport(poller& owner, bool single_copy, std::string address, unique_fd socket)
       : roster_{owner, *this, single_copy}, address_(std::move(address)),
         listener_(owner, std::move(socket),
                   [this](unique_fd caller) {
                     accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
                   }),
-        exchange_(owner, wants_polling, std::move(datagrams)) {
+        exchange_(owner, wants_polling) {
     owner.add(*this);
   }
 
@@ -59,6 +51,17 @@ public:
     if (!shared)
       return tl::unexpected{shared.error()};
     return std::make_unique<connection>(roster_, std::move(socket), std::move(*shared));
+  }
+
+  void suspend() override {
+    listener_.suspend();
+    exchange_.close();
+  }
+
+  // Sockets of different types do not compete for a name.
+  result<void> resume() override {
+    return listener_.resume().and_then(
+        [this] { return exchange_.open(abstract_name::at(address_)); });
   }
 
   bool poll() override {
@@ -103,16 +106,15 @@ result<std::unique_ptr<detail::transport>> open(poller& owner, const config& val
     return tl::unexpected{trial.error()};
   auto address = random_bytes(address_size);
   const auto name = abstract_name::at(address);
-  // Sockets of different types do not compete for a name.
-  auto socket = bound(stream_socket(AF_UNIX), name);
-  auto datagrams =
-      bound(unique_fd{::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)}, name);
-  if (!socket || !datagrams)
-    return tl::unexpected{socket ? datagrams.error() : socket.error()};
-  if (::listen(socket->get(), SOMAXCONN) != 0)
-    return os_failure(listening);
-  return std::make_unique<transport>(owner, values.single_copy, std::move(address),
-                                     std::move(*socket), std::move(*datagrams));
+  auto socket = stream_socket(AF_UNIX);
+  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0)
+    return os_failure("listen on a Unix socket");
+  auto made =
+      std::make_unique<transport>(owner, values.single_copy, std::move(address), std::move(socket));
+  if (const auto listening = made->resume(); !listening)
+    return tl::unexpected{listening.error()};
+  return made;
 }
 
 std::string describe(const config& values) {

@@ -33,7 +33,10 @@ struct duplex {
 };
 
 struct fabric {
-  bool is_cut(process_id a, process_id b) const { return cuts.contains(std::minmax(a, b)); }
+  using link = std::pair<int, int>;
+
+  static link between(process_id a, process_id b) { return std::minmax({rank_of(a), rank_of(b)}); }
+  bool is_cut(process_id a, process_id b) const { return cuts.contains(between(a, b)); }
 
   // The standard fixes the engine's numbers but not the distributions', so these are by hand.
   bool chance(double share) { return static_cast<double>(random() % 1000) < share * 1000; }
@@ -44,9 +47,9 @@ struct fabric {
   const clock& time;
   conditions weather;
   std::mt19937_64 random;
-  /// For each open transport, the connections that it has yet to accept.
+  /// For each transport that listens, the connections that it has yet to accept.
   std::map<process_id, std::deque<duplex>> callers;
-  std::set<std::pair<process_id, process_id>> cuts;
+  std::set<link> cuts;
   std::set<process_id> crashed;
   /// By key.
   std::vector<std::weak_ptr<std::byte>> memories;
@@ -150,20 +153,18 @@ private:
 class sim_transport final : public transport {
 public:
   sim_transport(std::shared_ptr<fabric> net, poller& owner, process_id place)
-      : net_(std::move(net)), owner_(owner), place_(place), callers_(net_->callers[place]) {
+      : net_(std::move(net)), owner_(owner), place_(place), callers_(&net_->callers[place]) {
     owner_.add(*this);
   }
 
   ~sim_transport() override {
-    for (const duplex& unanswered : callers_)
-      unanswered.out->closed = true;
-    net_->callers.erase(place_);
+    suspend();
     owner_.remove(*this);
   }
 
   std::string_view name() const override { return "sim"; }
   duration latency() const override { return net_->weather.max_delay / 2; }
-  std::string address() const override { return std::to_string(index_of(place_)); }
+  std::string address() const override { return std::to_string(number_of(place_)); }
   memory_exchange* sharing() override { return &exchange_; }
 
   std::vector<std::string> routes(std::string_view address, bool) const override {
@@ -173,20 +174,39 @@ public:
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
     const auto peer = static_cast<process_id>(std::stoul(route));
     const auto listening = net_->callers.find(peer);
-    if (listening == net_->callers.end() || net_->crashed.contains(peer))
+    const bool refused = listening == net_->callers.end() || net_->crashed.contains(peer);
+    if (refused && !net_->is_cut(place_, peer))
       return os_failure("connect", ECONNREFUSED);
     duplex ours{std::make_shared<pipe>(pipe{peer, place_}),
                 std::make_shared<pipe>(pipe{place_, peer})};
-    listening->second.push_back({ours.out, ours.in});
+    if (refused)
+      ours.in->closed = true;
+    else
+      listening->second.push_back({ours.out, ours.in});
     return adopt(std::move(ours));
+  }
+
+  void suspend() override {
+    if (callers_ == nullptr)
+      return;
+    for (const duplex& unanswered : *std::exchange(callers_, nullptr))
+      unanswered.out->closed = true;
+    net_->callers.erase(place_);
+  }
+
+  result<void> resume() override {
+    callers_ = &net_->callers[place_];
+    return {};
   }
 
   bool poll() override {
     if (net_->crashed.contains(place_))
       return false;
-    bool worked = exchange_.poll() || !callers_.empty();
-    for (; !callers_.empty(); callers_.pop_front())
-      accepted(adopt(callers_.front()));
+    bool worked = exchange_.poll();
+    for (; callers_ != nullptr && !callers_->empty(); worked = true) {
+      accepted(adopt(callers_->front()));
+      callers_->pop_front();
+    }
     for (connection& each : connections_)
       worked |= each.poll();
     return worked;
@@ -205,7 +225,8 @@ private:
   std::shared_ptr<fabric> net_;
   poller& owner_;
   process_id place_;
-  std::deque<duplex>& callers_;
+  /// Null while it does not listen.
+  std::deque<duplex>* callers_;
   linked_list<connection> connections_;
   exchange exchange_{*net_, wants_polling};
 };
@@ -220,11 +241,11 @@ std::unique_ptr<transport> network::open(poller& owner, process_id place) {
 }
 
 void network::cut(process_id a, process_id b) {
-  fabric_->cuts.insert(std::minmax(a, b));
+  fabric_->cuts.insert(fabric::between(a, b));
 }
 
 void network::heal(process_id a, process_id b) {
-  fabric_->cuts.erase(std::minmax(a, b));
+  fabric_->cuts.erase(fabric::between(a, b));
 }
 
 void network::crash(process_id victim) {

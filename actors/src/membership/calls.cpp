@@ -1,0 +1,32 @@
+// The node's methods that concern membership, but for those that need CAF.
+
+#include "membership/membership.hpp"
+#include "node_core.hpp"
+
+namespace tutti {
+
+using detail::quiescence;
+
+std::uint32_t node::incarnation() const {
+  return incarnation_of(core_->self());
+}
+
+std::vector<process> node::members() const {
+  std::vector<process> all;
+  for (const detail::process_id each : core_->peers().living())
+    all.push_back(public_form(each));
+  return all;
+}
+
+request<void> node::quiesce(std::chrono::nanoseconds leave) const {
+  auto* op = new quiescence::call{*core_, leave};
+  if (leave <= leave.zero())
+    op->fail(errc::invalid_argument, "the leave must be longer than 0");
+  return request<void>{core_->start(op, {})};
+}
+
+request<void> node::resume() const {
+  return request<void>{core_->start(new quiescence::call{*core_, std::nullopt}, {})};
+}
+
+} // namespace tutti
