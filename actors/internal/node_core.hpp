@@ -11,7 +11,6 @@
 
 namespace tutti::detail {
 
-class bootstrap;
 class courier;
 class doorkeeper;
 class endpoint;
@@ -34,10 +33,6 @@ public:
     directory peers;
     std::vector<std::unique_ptr<transport>> transports;
   };
-
-  /// Meets the job's other processes, and blocks until they have all come.
-  static result<std::shared_ptr<node_core>> join(const config& values, bootstrap& job,
-                                                 std::shared_ptr<caf::actor_system> system);
 
   static const std::shared_ptr<node_core>& of(const node& owner) { return owner.core_; }
 
@@ -141,6 +136,7 @@ public:
 
   /// Null once the node has stopped.
   switchboard* lines() const { return switchboard_.get(); }
+  doorkeeper* door() const { return doorkeeper_.get(); }
 
   /// Why operations fail once the node is stopping.
   const fault& why_stopped() const { return why_stopped_; }

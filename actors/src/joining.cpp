@@ -1,108 +1,37 @@
-#include "bootstrap.hpp"
-#include "catalogue.hpp"
-#include "failure.hpp"
-#include "node_core.hpp"
+#include "joining.hpp"
+
+#include "admission/entrance.hpp"
 #include "topology.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <fstream>
-#include <sstream>
-
-#include <sys/stat.h>
-
-// A node starts with two exchanges. The first tells who lives where, which decides whether to
-// listen beyond loopback and whether to spin. The second passes the addresses.
 
 namespace tutti::detail {
 
 namespace {
 
-struct residence {
-  /// Ranks on one kernel share its CPUs.
-  std::string kernel;
-  /// Those that also share a network namespace are on one host.
-  std::string network;
-  std::string host_name;
-  /// The settings that must be equal on all ranks, as words.
-  std::string terms;
-  std::vector<int> cpus;
-
-  static residence ours(const config& values) {
-    residence here{
-        .host_name = detail::host_name(), .terms = common_terms(values), .cpus = allowed_cpus()};
-    if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> here.kernel))
-      here.kernel = here.host_name;
-    struct stat space{};
-    ::stat("/proc/thread-self/ns/net", &space);
-    here.network = std::to_string(space.st_ino);
-    return here;
-  }
-
-  std::string card() const {
-    std::string text = kernel + '\n' + network + '\n' + host_name + '\n' + terms + '\n';
-    for (const int cpu : cpus)
-      text += std::to_string(cpu) + ' ';
-    return text;
-  }
-
-  static residence from(const std::string& card) {
-    residence there;
-    std::istringstream in{card};
-    for (std::string* line : {&there.kernel, &there.network, &there.host_name, &there.terms})
-      std::getline(in, *line);
-    for (int cpu = 0; in >> cpu;)
-      there.cpus.push_back(cpu);
-    return there;
-  }
-
-  std::string host() const { return kernel + network; }
+/// The processes that share this kernel's CPUs, this one included.
+struct cpu_sharers {
+  std::vector<std::vector<int>> cpus;
+  /// How many of them have a lower rank.
+  int before = 0;
 };
 
-result<std::vector<residence>> meet(bootstrap& job, const config& values) {
-  return job.exchange(residence::ours(values).card())
-      .map([](const std::vector<std::string>& cards) {
-        std::vector<residence> all;
-        std::ranges::transform(cards, std::back_inserter(all), residence::from);
-        return all;
-      });
-}
-
-/// Ranks that cut a collective differently, or choose another algorithm, would never meet.
-result<void> compare_terms(const std::vector<residence>& all) {
-  for (std::size_t rank = 1; rank < all.size(); ++rank) {
-    std::istringstream firsts{all.front().terms};
-    std::istringstream others{all[rank].terms};
-    for (std::string first, other; firsts >> first && others >> other;)
-      if (first != other)
-        return failure(errc::incompatible, "start a node",
-                       fmt::format("rank 0 has {}, but rank {} has {}", first, rank, other),
-                       static_cast<int>(rank));
-  }
-  return {};
-}
-
-/// Binds this thread by its place among the ranks on this kernel.
-result<void> bind_among(const std::vector<residence>& all, int rank, binding to) {
-  const auto before =
-      std::ranges::count(all.begin(), all.begin() + rank, all[rank].kernel, &residence::kernel);
-  return to == binding::none ? result<void>{} : bind_this_thread(to, static_cast<int>(before));
-}
-
-idle_policy choose_idle_policy(const std::vector<residence>& all, int rank, duration spin) {
-  std::vector<std::vector<int>> neighbours;
-  for (const residence& each : all)
-    if (each.kernel == all[rank].kernel)
-      neighbours.push_back(each.cpus);
-  return idle_policy::choose(spin, all[rank].cpus, neighbours, cpu_quota());
-}
-
-directory make_directory(const std::vector<residence>& all, const std::vector<std::string>& cards) {
-  directory peers;
-  for (std::size_t i = 0; i < all.size(); ++i)
-    peers.add_founder(host_id_of(all[i].host()), all[i].host_name, cards[i]);
-  return peers;
+cpu_sharers find_sharers(const entry_pass& pass) {
+  const process_id self = pass.self.hello.from;
+  cpu_sharers found;
+  const auto add = [&](std::size_t rank, std::vector<int> cpus) {
+    found.cpus.push_back(std::move(cpus));
+    found.before += rank < index_of(self) ? 1 : 0;
+  };
+  for (std::size_t rank = 0; rank < pass.seats.size(); ++rank)
+    if (pass.seats[rank].kernel == pass.seats[index_of(self)].kernel)
+      add(rank, pass.seats[rank].cpus());
+  // One that joins later is not told, and takes those on its host to have the same CPUs.
+  if (pass.seats.empty())
+    for (const process_id each : pass.peers.living())
+      if (pass.peers.same_host(each, self))
+        add(index_of(each), allowed_cpus());
+  return found;
 }
 
 } // namespace
@@ -117,43 +46,44 @@ result<std::shared_ptr<engine>> engine::make(const clock& time, idle_policy idle
   return std::make_shared<engine>(engine{std::move(*loop), std::move(*threads)});
 }
 
-result<std::shared_ptr<node_core>> node_core::join(const config& values, bootstrap& job,
-                                                   std::shared_ptr<caf::actor_system> system) {
+std::shared_ptr<node_core> make_node(config values, std::shared_ptr<caf::actor_system> system,
+                                     std::shared_ptr<engine> context, entry_pass pass) {
+  values.addresses.home = std::move(pass.home);
+  auto core = std::make_shared<node_core>(
+      node_core::parts{std::move(values), std::move(system), std::move(context),
+                       std::move(pass.self), std::move(pass.peers), std::move(pass.transports)});
+  if (pass.earlier)
+    core->lines()->take_over(*pass.earlier);
+  return core;
+}
+
+result<std::shared_ptr<node_core>> join_job(config values,
+                                            std::shared_ptr<caf::actor_system> system) {
   static const real_clock wall;
-  const auto all = meet(job, values);
-  if (!all)
-    return tl::unexpected{all.error()};
-  if (const auto agreed = compare_terms(*all); !agreed)
-    return tl::unexpected{agreed.error()};
-  if (const auto bound = bind_among(*all, job.rank(), values.bind); !bound)
-    return tl::unexpected{bound.error()};
-  const auto context = engine::make(wall, choose_idle_policy(*all, job.rank(), values.spin));
+  // How to idle depends on who else has come, so the node gets another driver.
+  const auto context = engine::make(wall, {});
   if (!context)
     return tl::unexpected{context.error()};
+  engine& own = **context;
+  auto pass =
+      values.address.empty() ? enter_by_launcher(own, values) : enter_by_address(own, values);
+  if (!pass)
+    return tl::unexpected{pass.error()};
 
-  const bool one_host =
-      std::ranges::count(*all, all->front().host(), &residence::host) == job.size();
-  result<std::vector<std::unique_ptr<transport>>> ways;
-  // A job of one has nobody to listen for.
-  if (job.size() > 1)
-    ways = open_transports(*(*context)->loop, values,
-                           one_host ? reach::this_host : reach::other_hosts, job.secret());
-  if (!ways)
-    return tl::unexpected{ways.error()};
-  const auto cards = job.exchange(directory::card(*ways));
-  if (!cards)
-    return tl::unexpected{cards.error()};
+  const auto sharers = find_sharers(*pass);
+  own.threads.reset();
+  auto threads = driver::make(
+      *own.loop, idle_policy::choose(values.spin, allowed_cpus(), sharers.cpus, cpu_quota()));
+  if (!threads)
+    return tl::unexpected{threads.error()};
+  own.threads = std::move(*threads);
+  if (values.bind != binding::none)
+    if (const auto bound = bind_this_thread(values.bind, sharers.before); !bound)
+      return tl::unexpected{bound.error()};
 
-  const greeting hello{.from = process_at(job.rank()),
-                       .slab_count = static_cast<std::uint64_t>(values.slab_count),
-                       .slab_size = values.slab_size.value()};
-  auto core = std::make_shared<node_core>(parts{values,
-                                                std::move(system),
-                                                *context,
-                                                {hello, job.secret()},
-                                                make_directory(*all, *cards),
-                                                std::move(*ways)});
-  if (values.background_progress)
+  note_addresses(values, *pass);
+  auto core = make_node(std::move(values), std::move(system), *context, std::move(*pass));
+  if (core->values().background_progress)
     if (const auto running = core->threads().start_progress_thread(); !running)
       return tl::unexpected{running.error()};
   return core;

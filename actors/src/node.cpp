@@ -1,7 +1,6 @@
-#include "bootstrap.hpp"
 #include "caf/bridge.hpp"
 #include "failure.hpp"
-#include "node_core.hpp"
+#include "joining.hpp"
 
 #include <tutti/node.hpp>
 
@@ -14,10 +13,9 @@ namespace {
 using namespace detail;
 
 result<node> start_in(const std::shared_ptr<caf::actor_system>& system, const settings& given) {
-  const config& values = config::of(given);
-  return make_bootstrap(values)
-      .and_then([&](const auto& job) { return node_core::join(values, *job, system); })
-      .map([](std::shared_ptr<node_core> core) { return node{std::move(core)}; });
+  return join_job(config::of(given), system).map([](std::shared_ptr<node_core> core) {
+    return node{std::move(core)};
+  });
 }
 
 } // namespace
@@ -64,6 +62,10 @@ rank node::rank() const {
 
 int node::size() const {
   return static_cast<int>(core_->peers().size());
+}
+
+std::string node::address() const {
+  return core_->values().addresses.own;
 }
 
 result<void> node::stop() {

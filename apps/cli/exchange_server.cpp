@@ -48,13 +48,14 @@ result<unique_fd> exchange_server::connect(int rank) {
     return detail::os_failure("open a rank's socket");
   unique_fd ours{ends[0]};
   unique_fd theirs{ends[1]};
-  members_.resize(size_);
-  wire::greeting hello{.rank = rank, .size = size_};
+  const bool restarted = rank < std::ssize(members_);
+  members_.resize(std::max<std::size_t>(members_.size(), rank + 1));
+  wire::greeting hello{.rank = rank, .size = size_, .restarted = restarted ? 1U : 0U};
   std::ranges::copy(secret_, hello.secret.begin());
   const auto packet = wire::encode(hello);
   if (::send(ours.get(), packet.data(), packet.size(), MSG_NOSIGNAL) < 0)
     return detail::os_failure("write to a rank's socket");
-  members_[rank] = {.socket = std::move(ours)};
+  members_[rank] = {.socket = std::move(ours), .restarted = restarted};
   return theirs;
 }
 
@@ -118,6 +119,18 @@ void exchange_server::receive(int rank) {
   const auto request = wire::take<wire::request>(packet);
   if (!stream || !request || (message.msg_flags & MSG_TRUNC) != 0)
     return; // A stray write, by a program that takes the descriptor for something else.
+  if (request->what == wire::purpose::rejoined) {
+    from.card = packet;
+    from.joined = true;
+    from.restarted = false;
+  }
+  if (request->what != wire::purpose::exchange) {
+    const auto running = [&](const member& each) {
+      return from.restarted && each.joined && !each.exited;
+    };
+    deliveries_.push_back({std::move(stream), list_cards(running)});
+    return;
+  }
   if (from.stream && state_of(from.stream) == waiter::patient) {
     const auto cause = fmt::format("rank {} is starting another node at the same time", rank);
     deliveries_.push_back({std::move(stream), make_answer(rank, cause)});
@@ -126,6 +139,18 @@ void exchange_server::receive(int rank) {
   from.stream = std::move(stream);
   from.step = request->step;
   from.card = packet;
+  from.joined = false;
+}
+
+/// Every rank's card, but empty ones for those that are not `wanted`.
+template <class Predicate>
+std::shared_ptr<const std::string> exchange_server::list_cards(Predicate wanted) const {
+  std::string cards;
+  for (const auto& each : members_) {
+    const std::string card = wanted(each) ? each.card : "";
+    cards += wire::encode(static_cast<wire::card_length>(card.size())) + card;
+  }
+  return make_answer(wire::answer::nobody, cards);
 }
 
 /// Answers the ranks whose exchange is complete, or can no longer be.
@@ -156,20 +181,20 @@ void exchange_server::conclude(bool timed_out) {
     return;
   }
 
-  std::string cards;
-  for (const auto& each : members_)
-    cards += wire::encode(static_cast<wire::card_length>(each.card.size())) + each.card;
-  const auto answer = make_answer(wire::answer::nobody, cards);
-  for (auto& each : members_)
+  const auto answer = list_cards([](const member&) { return true; });
+  for (auto& each : members_) {
     deliveries_.push_back({std::move(each.stream), answer});
+    each.joined = lowest_step == wire::last_step;
+    each.restarted &= !each.joined;
+  }
 }
 
 void exchange_server::refuse(const std::vector<int>& waiting, const std::vector<int>& blamed,
                              const char* deed) {
   if (waiting.empty())
     return;
-  const auto cause =
-      fmt::format("{} {} {}", blamed.size() == 1 ? "rank" : "ranks", as_ranges(blamed), deed);
+  const auto cause = fmt::format("{} {} {}", blamed.size() == 1 ? "rank" : "ranks",
+                                 detail::as_ranges(blamed), deed);
   const auto answer = make_answer(blamed.front(), cause);
   for (const int rank : waiting)
     deliveries_.push_back({std::move(members_[rank].stream), answer});

@@ -17,7 +17,8 @@ class exchange_server {
 public:
   explicit exchange_server(int size);
 
-  /// Opens a socket for a new process of `rank`, and returns the end that it inherits.
+  /// Opens a socket for a new process of `rank`, and returns the end that it inherits. The first
+  /// processes come in rank order.
   result<detail::unique_fd> connect(int rank);
 
   /// From now on no exchange can succeed.
@@ -36,6 +37,10 @@ private:
     detail::unique_fd stream;
     std::uint32_t step = 0;
     std::string card;
+    /// Whether `card` is the one with which its process entered the job.
+    bool joined = false;
+    /// Whether its process is not the first, and has yet to enter a job.
+    bool restarted = false;
     bool exited = false;
   };
 
@@ -49,6 +54,9 @@ private:
   void conclude(bool timed_out);
   void refuse(const std::vector<int>& waiting, const std::vector<int>& blamed, const char* deed);
   void deliver();
+
+  template <class Predicate>
+  std::shared_ptr<const std::string> list_cards(Predicate wanted) const;
 
   template <class Predicate>
   std::vector<int> ranks_where(Predicate holds) const;

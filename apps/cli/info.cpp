@@ -31,7 +31,7 @@ void print_topology() {
   } else {
     print_row("hardware", "unknown: " + machine.error().message());
   }
-  print_row("allowed CPUs", as_ranges(detail::allowed_cpus()));
+  print_row("allowed CPUs", detail::as_ranges(detail::allowed_cpus()));
   const auto quota = detail::cpu_quota();
   print_row("CPU quota", quota ? fmt::format("{:g} CPUs", *quota) : "none");
 }

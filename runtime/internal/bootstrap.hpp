@@ -23,6 +23,13 @@ public:
 
   /// Blocks until every rank has given its `card`, and returns all of them in rank order.
   virtual result<std::vector<std::string>> exchange(const std::string& card) = 0;
+
+  /// For a process that was restarted and has not joined since, the last card of each rank that is
+  /// in the job. All other cards are empty, or there are none.
+  virtual result<std::vector<std::string>> running() { return {}; }
+
+  /// Makes `card` the one that `running` gives for this rank.
+  virtual void tell_rejoined(const std::string& /*card*/) {}
 };
 
 /// The bootstrap of the job that `values` describe: that of `tutti run`, or a job of one.

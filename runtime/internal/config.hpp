@@ -5,6 +5,7 @@
 #include <tutti/settings.hpp>
 
 #include <chrono>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,9 +21,16 @@ struct port_range {
 
 /// The settings as typed values. The table in `settings_table.cpp` names and explains them.
 struct config {
+  /// The `rank` of a process that joins a running job, and takes what it is given.
+  static constexpr int any_rank = -1;
+
   int rank = 0;
   int size = 1;
   int launcher_fd = -1;
+  std::vector<std::string> address;
+  std::string secret;
+  std::string secret_file;
+  bool torch_variables = false;
 
   std::vector<std::string> transports = {"shm", "tcp"};
   port_range ports;
@@ -54,11 +62,28 @@ struct config {
   std::chrono::nanoseconds liveness_timeout = std::chrono::seconds{8};
   bool require_majority = false;
 
+  /// No settings, but what a node found as it started. Each may be empty.
+  struct {
+    /// Where it takes those who join.
+    std::string own;
+    /// Where rank 0 listens whenever it starts.
+    std::string home;
+    /// What `home` resolved to, for a node that has no thread to look it up again.
+    std::vector<std::string> home_routes;
+  } addresses;
+
   static const config& of(const settings& source) { return *source.values_; }
 };
 
-/// The settings for collectives, which must be equal on all ranks, as words like "bank_count=2".
+/// The settings that must be equal on all ranks, as words like "bank_count=2".
 std::string common_terms(const config& values);
+
+/// The first words in which two such texts differ, or nothing if they agree.
+std::optional<std::pair<std::string, std::string>> differing_terms(const std::string& one,
+                                                                   const std::string& other);
+
+/// What `secret` or `secret_file` gives. Empty if neither is set.
+result<std::string> given_secret(const config& values);
 
 /// One line of `tutti info`.
 struct setting_report {

@@ -3,6 +3,8 @@
 #include "process_id.hpp"
 
 #include <array>
+#include <optional>
+#include <span>
 #include <string>
 
 namespace tutti::detail {
@@ -15,12 +17,27 @@ namespace tutti::detail {
 //                          <-      greeting, proof
 //   proof                  ->
 //                          <-      welcome, or dismissal if the dialer was declared dead
+//
+// Each is one frame, with the `handshake_step` as its kind, `protocol_magic` as its tag and
+// `protocol_version` as its word. In place of either answer the acceptor may say `refusal` to
+// another version, `busy` if it has too many callers, or `nobody` if it is in no job yet.
 
 /// "tutti", and so nothing that another protocol would say.
 inline constexpr std::uint64_t protocol_magic = 0x69'74'74'75'74;
 
 /// Changes whenever anything on the wire does.
 inline constexpr std::uint64_t protocol_version = 1;
+
+enum class handshake_step : std::uint8_t {
+  greeting = 1,
+  reply,
+  proof,
+  welcome,
+  refusal,
+  dismissal,
+  busy,
+  nobody,
+};
 
 struct greeting {
   /// A process that is not in the job yet is a `stranger`, and calls one.
@@ -37,6 +54,17 @@ struct greeting {
 using proof = std::array<unsigned char, 32>;
 
 enum class role : std::uint8_t { dialer, acceptor };
+
+/// What one frame of the handshake says. A field that its step does not have is zero.
+struct handshake_message {
+  handshake_step step{};
+  greeting hello;
+  proof mac{};
+
+  /// Nothing unless the step is known, and the payload has just its size.
+  static std::optional<handshake_message> parse(std::uint8_t kind,
+                                                std::span<const std::byte> payload);
+};
 
 /// Gives `base` a fresh nonce.
 greeting with_nonce(greeting base);

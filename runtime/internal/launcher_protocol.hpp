@@ -9,6 +9,9 @@
 // For each exchange, the rank sends one packet: a `request`, its card, and one end of a new stream
 // socket, on which the launcher answers. So no answer is ever left over for a later caller. A rank
 // that tires of waiting shuts its side of the stream, and all that wait are told who is missing.
+//
+// A process that was restarted first asks who is `running`, and gets the cards with which those
+// ranks ended their start. If they let it in, it says that it has `rejoined`, with its own card.
 
 #include <array>
 #include <cstdint>
@@ -26,7 +29,7 @@ inline constexpr std::size_t max_card_bytes = 64 << 10;
 /// Begins the greeting in every version.
 struct preamble {
   std::array<char, 8> magic = {'t', 'u', 't', 't', 'i', 'r', 'u', 'n'};
-  std::uint32_t version = 1;
+  std::uint32_t version = 2;
 };
 
 struct greeting {
@@ -34,9 +37,17 @@ struct greeting {
   std::int32_t rank = 0;
   std::int32_t size = 0;
   std::array<char, secret_bytes> secret{};
+  /// 1 if the rank has had a process before.
+  std::uint32_t restarted = 0;
 };
 
+/// The exchange with which a node's start ends.
+inline constexpr std::uint32_t last_step = 1;
+
+enum class purpose : std::uint32_t { exchange, running, rejoined };
+
 struct request {
+  purpose what = purpose::exchange;
   /// How many exchanges of this start have succeeded. Only equal steps meet.
   std::uint32_t step = 0;
 };

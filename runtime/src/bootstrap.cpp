@@ -117,14 +117,31 @@ class launcher_client final : public bootstrap {
 public:
   launcher_client(const config& values, const wire::greeting& hello)
       : socket_(values.launcher_fd), rank_(values.rank), size_(values.size),
-        timeout_(values.start_timeout), secret_(hello.secret.begin(), hello.secret.end()) {}
+        timeout_(values.start_timeout), secret_(hello.secret.begin(), hello.secret.end()),
+        restarted_(hello.restarted != 0) {}
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   const std::string& secret() const override { return secret_; }
 
   result<std::vector<std::string>> exchange(const std::string& card) override {
-    const auto stream = post(card);
+    auto cards = ask(wire::purpose::exchange, card);
+    step_ += cards ? 1 : 0;
+    return cards;
+  }
+
+  result<std::vector<std::string>> running() override {
+    return restarted_ ? ask(wire::purpose::running, {}) : std::vector<std::string>{};
+  }
+
+  // Without a launcher there is nobody who could ask.
+  void tell_rejoined(const std::string& card) override {
+    static_cast<void>(ask(wire::purpose::rejoined, card));
+  }
+
+private:
+  result<std::vector<std::string>> ask(wire::purpose what, const std::string& card) const {
+    const auto stream = post(what, card);
     if (!stream)
       return tl::unexpected{stream.error()};
     if (!await(stream->get(), POLLIN, timeout_))
@@ -140,13 +157,11 @@ public:
       return tl::unexpected{body.error()};
     if (answer.blamed_rank != wire::answer::nobody)
       return failure(errc::start_failed, joining, *body, answer.blamed_rank);
-    ++step_;
     return split_cards(*body, size_);
   }
 
-private:
   /// Sends `card`, and returns the stream on which the answer will come.
-  result<unique_fd> post(const std::string& card) const {
+  result<unique_fd> post(wire::purpose what, const std::string& card) const {
     if (card.size() > wire::max_card_bytes)
       return failure(errc::invalid_argument, joining,
                      fmt::format("this rank's addresses take {} bytes, and the limit is {}",
@@ -157,7 +172,7 @@ private:
     unique_fd ours{ends[0]};
     const unique_fd theirs{ends[1]};
     if (auto sent =
-            send_with_descriptor(socket_, wire::encode(wire::request{step_}) + card, theirs);
+            send_with_descriptor(socket_, wire::encode(wire::request{what, step_}) + card, theirs);
         !sent)
       return tl::unexpected{sent.error()};
     return ours;
@@ -168,6 +183,7 @@ private:
   int size_;
   std::chrono::nanoseconds timeout_;
   std::string secret_;
+  bool restarted_;
   std::uint32_t step_ = 0;
 };
 
@@ -205,6 +221,9 @@ result<wire::greeting> peek_at_greeting(int fd) {
 } // namespace
 
 result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values) {
+  if (values.rank == config::any_rank)
+    return failure(errc::invalid_setting, joining,
+                   "the rank is any (TUTTI_RANK), but there is no address (TUTTI_ADDRESS)");
   if (values.rank < 0 || values.rank >= values.size)
     return failure(errc::invalid_setting, joining,
                    fmt::format("there is no rank {} (TUTTI_RANK) in a job of size {} (TUTTI_SIZE)",
@@ -214,7 +233,7 @@ result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values) {
   if (values.launcher_fd < 0)
     return failure(errc::start_failed, joining,
                    fmt::format("the size is {0} (TUTTI_SIZE), but there is no launcher; start the "
-                               "program with `tutti run -n {0}`",
+                               "program with `tutti run -n {0}`, or set address and secret",
                                values.size));
 
   const auto hello = peek_at_greeting(values.launcher_fd);

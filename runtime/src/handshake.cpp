@@ -11,6 +11,21 @@
 
 namespace tutti::detail {
 
+std::optional<handshake_message> handshake_message::parse(std::uint8_t kind,
+                                                          std::span<const std::byte> payload) {
+  using enum handshake_step;
+  handshake_message said{.step = static_cast<handshake_step>(kind)};
+  const std::size_t hello_size = said.step == greeting || said.step == reply ? sizeof hello : 0;
+  const std::size_t mac_size = said.step == reply || said.step == proof ? sizeof mac : 0;
+  if (said.step < greeting || said.step > nobody || payload.size() != hello_size + mac_size)
+    return std::nullopt;
+  if (hello_size != 0)
+    std::memcpy(&said.hello, payload.data(), hello_size);
+  if (mac_size != 0)
+    std::memcpy(said.mac.data(), payload.data() + hello_size, mac_size);
+  return said;
+}
+
 greeting with_nonce(greeting base) {
   std::memcpy(base.nonce.data(), random_bytes(base.nonce.size()).data(), base.nonce.size());
   return base;

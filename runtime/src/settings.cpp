@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
+#include <tuple>
 
 #include <unistd.h>
 
@@ -42,6 +43,48 @@ detail::parsed<void> apply_variable(std::string_view variable, std::string_view 
   return tl::unexpected{"unknown variable; the variables are " + known};
 }
 
+result<void> apply_own_variables(config& values) {
+  for (char** next = environ; next && *next; ++next) {
+    const std::string_view entry = *next;
+    const auto equals = entry.find('=');
+    const auto variable = entry.substr(0, equals);
+    if (equals == entry.npos || !variable.starts_with(prefix) || variable == file_variable)
+      continue;
+    if (const auto applied = apply_variable(variable, entry.substr(equals + 1), values); !applied)
+      return failure(errc::invalid_setting, fmt::format("read {}", variable), applied.error());
+  }
+  return {};
+}
+
+/// Applies those that are set.
+result<void> apply_torch_variables(config& values) {
+  const auto value_of = [](const char* variable) {
+    const char* value = std::getenv(variable);
+    return std::string{value != nullptr ? value : ""};
+  };
+  const auto host = value_of("MASTER_ADDR");
+  const auto port = value_of("MASTER_PORT");
+  const bool bare_v6 = host.find(':') != host.npos && !host.starts_with('[');
+  const auto address = (bare_v6 ? '[' + host + ']' : host) + ':' + port;
+  for (const auto& [variables, name, text] :
+       {std::tuple{"MASTER_ADDR and MASTER_PORT", "address", address == ":" ? "" : address},
+        std::tuple{"RANK", "rank", value_of("RANK")},
+        std::tuple{"WORLD_SIZE", "size", value_of("WORLD_SIZE")}}) {
+    if (text.empty())
+      continue;
+    if (const auto applied = detail::find_setting(name).value()->value.parse(text, values);
+        !applied)
+      return failure(errc::invalid_setting, fmt::format("read {}", variables), applied.error());
+  }
+  return {};
+}
+
+/// The variables are read when they are asked for, and override what came before.
+result<void> follow_up(const config& before, config& now) {
+  return now.torch_variables && !before.torch_variables ? apply_torch_variables(now)
+                                                        : result<void>{};
+}
+
 } // namespace
 
 settings::settings() : values_(std::make_shared<config>()) {}
@@ -54,15 +97,12 @@ result<settings> settings::from_environment() {
                      fmt::format("{} (named by {})", applied.error().operation(), file_variable),
                      applied.error().cause());
   }
-  for (char** next = environ; next && *next; ++next) {
-    const std::string_view entry = *next;
-    const auto equals = entry.find('=');
-    const auto variable = entry.substr(0, equals);
-    if (equals == entry.npos || !variable.starts_with(prefix) || variable == file_variable)
-      continue;
-    if (const auto applied = apply_variable(variable, entry.substr(equals + 1), *values); !applied)
-      return failure(errc::invalid_setting, fmt::format("read {}", variable), applied.error());
-  }
+  auto applied = apply_own_variables(*values);
+  // Our own variables may ask for the others, and still come last.
+  if (applied && values->torch_variables)
+    applied = apply_torch_variables(*values).and_then([&] { return apply_own_variables(*values); });
+  if (!applied)
+    return tl::unexpected{applied.error()};
   settings made;
   made.values_ = std::move(values);
   return made;
@@ -70,7 +110,9 @@ result<settings> settings::from_environment() {
 
 result<void> settings::load(const std::string& path) {
   auto values = std::make_shared<config>(*values_);
-  auto applied = detail::apply_settings_file(path, *values);
+  auto applied = detail::apply_settings_file(path, *values).and_then([&] {
+    return follow_up(*values_, *values);
+  });
   if (applied)
     values_ = std::move(values);
   return applied;
@@ -83,6 +125,8 @@ result<void> settings::set(std::string_view name, std::string_view value) {
       entry ? (*entry)->value.parse(value, *values) : tl::unexpected{entry.error()};
   if (!applied)
     return failure(errc::invalid_setting, fmt::format("set {}", name), applied.error());
+  if (auto followed = follow_up(*values_, *values); !followed)
+    return followed;
   values_ = std::move(values);
   return {};
 }

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 #include <toml++/toml.h>
 
+#include <array>
 #include <map>
 
 #include <fcntl.h>
@@ -32,11 +33,20 @@ parsed<std::string> read_text(const std::string& path) {
   return tl::unexpected<std::string>{"the file is larger than 1MiB, so it cannot be settings"};
 }
 
-/// Advice for the commonest slip, `slab_size = 2MiB`, if a syntax error `at` may be that.
-std::string quoting_hint(std::string_view text, toml::source_position at) {
+std::string_view line_at(std::string_view text, toml::source_position at) {
   for (auto number = at.line; number > 1; --number)
     text.remove_prefix(text.find('\n') + 1);
-  const auto line = text.substr(0, text.find_first_of("#\n"));
+  return text.substr(0, text.find_first_of("#\n"));
+}
+
+bool may_hold_secret(std::string_view line) {
+  constexpr std::array<std::string_view, 1> name{"secret"};
+  return lower_case(line).find(name.front()) != line.npos ||
+         closest(trimmed(line.substr(0, line.find_first_of("=:"))), name);
+}
+
+/// Advice for the commonest slip, `slab_size = 2MiB`, if a syntax error `at` may be that.
+std::string quoting_hint(std::string_view line, toml::source_position at) {
   const auto equals = line.find('=');
   if (equals == line.npos || at.column <= equals + 1 || line.find_first_of("\"'[") != line.npos)
     return "";
@@ -82,6 +92,18 @@ parsed<void> apply_key(std::string_view key, const toml::node& value, config& va
 
 } // namespace
 
+result<std::string> given_secret(const config& values) {
+  if (values.secret_file.empty())
+    return values.secret;
+  const auto reading = fmt::format("read {} (secret_file)", values.secret_file);
+  if (!values.secret.empty())
+    return failure(errc::invalid_setting, reading, "the setting secret is set too; keep one");
+  auto secret = read_text(values.secret_file).and_then(parse_secret);
+  if (!secret || secret->empty())
+    return failure(errc::invalid_setting, reading, secret ? "the file is empty" : secret.error());
+  return std::move(*secret);
+}
+
 result<void> apply_settings_file(const std::string& path, config& values) {
   const auto fail_at = [&](std::size_t line, const std::string& cause) {
     return failure(errc::invalid_setting, fmt::format("read {}:{}", path, line), cause);
@@ -97,7 +119,11 @@ result<void> apply_settings_file(const std::string& path, config& values) {
     table = toml::parse(*text);
   } catch (const toml::parse_error& wrong) {
     const auto at = wrong.source().begin;
-    return fail_at(at.line, std::string{wrong.description()} + quoting_hint(*text, at));
+    const auto line = line_at(*text, at);
+    // Both the parser's words and the hint may quote the line.
+    if (may_hold_secret(line))
+      return fail_at(at.line, "this line is not TOML; write it as name = \"value\", once");
+    return fail_at(at.line, std::string{wrong.description()} + quoting_hint(line, at));
   }
   // A table is sorted by key, but the mistake to report is the first in the file.
   std::multimap<std::size_t, std::string_view> keys;

@@ -1,5 +1,6 @@
 #include "settings_table.hpp"
 
+#include "addresses.hpp"
 #include "process_id.hpp"
 #include "rule_text.hpp"
 
@@ -8,6 +9,7 @@
 
 #include <algorithm>
 #include <array>
+#include <sstream>
 
 namespace tutti::detail {
 
@@ -113,6 +115,38 @@ std::string print_ports(port_range ports) {
                                      : fmt::format("{}-{}", ports.first, ports.last);
 }
 
+parsed<std::int64_t> parse_rank(std::string_view text) {
+  if (lower_case(trimmed(text)) == "any")
+    return config::any_rank;
+  return parse_number(text, measure::count, 0, most_ranks - 1);
+}
+
+std::string print_rank(int rank) {
+  return rank == config::any_rank ? "any" : std::to_string(rank);
+}
+
+parsed<std::vector<std::string>> parse_addresses(std::string_view text) {
+  std::vector<std::string> found;
+  for (std::size_t start = 0; start <= text.size() && !trimmed(text).empty();) {
+    const auto end = std::min(text.find(',', start), text.size());
+    const auto& entry = found.emplace_back(trimmed(text.substr(start, end - start)));
+    if (!host_and_port::parse(entry))
+      return tl::unexpected{fmt::format(
+          "'{}' is not HOST:PORT, such as node0:7000, 10.0.0.1:7000 or [fd00::1]:7000", entry)};
+    start = end + 1;
+  }
+  return found;
+}
+
+std::string print_addresses(const std::vector<std::string>& all) {
+  return fmt::format("{}", fmt::join(all, ","));
+}
+
+/// Too short to be taken for a secret if it is set again.
+std::string print_secret(const std::string& secret) {
+  return secret.empty() ? "" : "(hidden)";
+}
+
 spelling as_list(spelling made) {
   made.list = true;
   return made;
@@ -126,12 +160,19 @@ constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
 std::span<const setting> settings_table() {
   // Never destroyed, since a host program may use settings while it exits.
   static const auto& table = *new std::vector<setting>{
-      {"rank", count(&config::rank, 0, most_ranks - 1),
-       "This process's rank in the job. Set by `tutti run`."},
+      {"rank", spell(&config::rank, parse_rank, print_rank),
+       "This process's rank in the job, or any to join one that runs. Set by `tutti run`."},
       {"size", count(&config::size, 1, most_ranks),
-       "The number of ranks in the job. Set by `tutti run`."},
+       "The number of ranks that start the job. Set by `tutti run`."},
       {"launcher_fd", count(&config::launcher_fd, -1, INT_MAX),
        "The descriptor that leads to the launcher, or -1. Set by `tutti run`."},
+      {"address", as_list(spell(&config::address, parse_addresses, print_addresses)),
+       "HOST:PORT of rank 0, to start with no launcher. Members of a running job may follow."},
+      {"secret", spell(&config::secret, parse_secret, print_secret),
+       "At least 16 random characters that only the job's processes know."},
+      {"secret_file", plain_text(&config::secret_file), "A file that holds the secret."},
+      {"torch_variables", flag(&config::torch_variables),
+       "Takes address, rank and size from MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE."},
       {"transports", as_list(some_of(&config::transports, transport_names)),
        "The transports allowed. The best that reaches a peer is used, whatever the order."},
       {"ports", spell(&config::ports, parse_ports, print_ports),
@@ -188,10 +229,36 @@ std::span<const setting> settings_table() {
 
 std::string common_terms(const config& values) {
   std::string terms;
-  for (const auto* name :
-       {"bank_count", "bank_size", "fragment_size", "providers", "algorithms", "reproducible"})
+  for (const auto* name : {"bank_count", "bank_size", "fragment_size", "providers", "algorithms",
+                           "reproducible", "slab_count", "slab_size", "tls", "require_majority"})
     terms += fmt::format("{}={} ", name, find_setting(name).value()->value.print(values));
   return terms;
+}
+
+std::optional<std::pair<std::string, std::string>> differing_terms(const std::string& one,
+                                                                   const std::string& other) {
+  std::istringstream firsts{one};
+  std::istringstream seconds{other};
+  while (firsts || seconds) {
+    std::string first = "nothing more";
+    std::string second = first;
+    if (std::string word; firsts >> word)
+      first = word;
+    if (std::string word; seconds >> word)
+      second = word;
+    if (first != second)
+      return std::pair{first, second};
+  }
+  return std::nullopt;
+}
+
+parsed<std::string> parse_secret(std::string_view text) {
+  constexpr std::size_t shortest = 16;
+  const auto secret = trimmed(text);
+  if (!secret.empty() && secret.size() < shortest)
+    return tl::unexpected{fmt::format(
+        "the secret is shorter than {} characters; `openssl rand -hex 32` makes one", shortest)};
+  return std::string{secret};
 }
 
 parsed<const setting*> find_setting(std::string_view name) {

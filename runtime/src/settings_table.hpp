@@ -29,6 +29,9 @@ std::span<const setting> settings_table();
 /// The setting called `name`. The error suggests a name.
 parsed<const setting*> find_setting(std::string_view name);
 
+/// A secret without the white space around it, unless it is too short. The error never shows it.
+parsed<std::string> parse_secret(std::string_view text);
+
 /// Applies the TOML file at `path`. After an error, `values` may hold some of it.
 result<void> apply_settings_file(const std::string& path, config& values);
 

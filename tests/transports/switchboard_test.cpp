@@ -1,3 +1,4 @@
+#include "admission.hpp"
 #include "switchboard.hpp"
 #include "transports/rig.hpp"
 
@@ -157,6 +158,46 @@ TEST_P(connecting, a_caller_of_another_version_is_told_ours) {
   const auto heard = impostor(GetParam(), protocol_version + 1);
   ASSERT_EQ(heard.size(), 1U);
   EXPECT_EQ(heard[0].word, protocol_version);
+}
+
+/// Callers of rank 1 that dial from rank 2, and have proved nothing.
+struct crowd {
+  crowd(const std::string& name, std::size_t count) : job({name}), logs(count) {
+    transport& way = *job.at[2].ways.front();
+    const auto route = way.routes(job.at[1].ways.front()->address(), true).at(0);
+    job.open();
+    for (recorder& each : logs) {
+      lines.emplace_back(way.dial(route).value())->deliver_to(&each);
+      job.world.step();
+    }
+  }
+
+  std::size_t waiting() const { return std::ranges::count(logs, false, &recorder::closed); }
+
+  trio job;
+  std::deque<recorder> logs;
+  std::vector<std::unique_ptr<channel>> lines;
+};
+
+TEST_P(connecting, unproven_callers_are_limited_in_number_and_time_and_keep_no_peer_out) {
+  crowd callers{GetParam(), 100};
+  rig& world = callers.job.world;
+  EXPECT_TRUE(
+      world.step_until([&] { return callers.waiting() == switchboard::spare_callers + 3; }));
+  callers.job.at[0].board->connect(process_id{1});
+  EXPECT_TRUE(world.step_until([&] { return callers.job.at[0].line != nullptr; }));
+  world.step(std::chrono::hours{1});
+  EXPECT_TRUE(world.step_until([&] { return callers.waiting() == 0; }));
+}
+
+TEST_P(connecting, a_caller_that_skips_the_handshake_is_hung_up_on_and_reaches_nobody) {
+  crowd callers{GetParam(), 1};
+  const auto asked = admission::encode(admission::application{});
+  callers.lines[0]->send_packed({.kind = admission::frame_kind, .word = asked.size()}, asked.size(),
+                                copy_of(std::as_bytes(std::span{asked})));
+  EXPECT_TRUE(callers.job.world.step_until([&] { return callers.waiting() == 0; }));
+  EXPECT_TRUE(callers.logs[0].headers.empty());
+  EXPECT_FALSE(callers.job.at[1].answered());
 }
 
 INSTANTIATE_TEST_SUITE_P(, connecting, testing::Values("shm", "tcp", "sim"),

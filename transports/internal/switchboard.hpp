@@ -15,6 +15,18 @@ struct credentials {
 /// Makes at most one proven connection to each peer, over the best transport that reaches it.
 class switchboard {
 public:
+  /// How many callers may be unproven at a time, besides one for each rank of the job.
+  static constexpr std::size_t spare_callers = 64;
+
+  struct route {
+    std::string transport;
+    std::string text;
+  };
+
+  /// Gets a line, which it must give its sink at once. Otherwise the cause lists what was tried,
+  /// and the code is `incompatible` if a secret, a version or the setting `tls` differs.
+  using visit_handler = std::function<void(result<std::unique_ptr<channel>>)>;
+
   enum class answer { welcome, not_now, declared_dead };
 
   struct client {
@@ -48,7 +60,14 @@ public:
   /// at once.
   virtual void connect(process_id peer) = 0;
 
-  /// Ends the effort to connect, without an answer.
+  /// Calls as a `stranger` on the first of `routes` that proves the secret, other than ourselves.
+  /// It replaces any earlier visit. The answer may come at once.
+  virtual void visit(const std::vector<route>& routes, duration limit, visit_handler then) = 0;
+
+  /// Where to visit the process that has `card`.
+  virtual std::vector<route> routes_to(std::string_view card, bool same_host) const = 0;
+
+  /// Ends the effort to connect, or with `stranger` to visit, without an answer.
   virtual void cancel(process_id peer) = 0;
 
   /// Stops listening, and cancels every handshake but those that the peer may have finished.
@@ -58,8 +77,24 @@ public:
   /// Listens again, at the same addresses.
   virtual result<void> resume() = 0;
 
+  /// What tells this job from others that have its secret.
+  virtual std::uint64_t job() const = 0;
+
   /// That of the first transport that has one, or null.
   virtual memory_exchange* sharing() const = 0;
+
+  // -- Before the node ----------------------------------------------------------------------------
+  // A process that is still a `stranger` has a switchboard too. Members may hear of its admission
+  // before it does, so their calls wait there for the switchboard of its node.
+
+  /// Tells those members that they have not reached whom they wanted.
+  virtual void turn_members_away() = 0;
+
+  /// Leaves it fit only for `take_over`.
+  virtual std::vector<std::unique_ptr<transport>> release_transports() = 0;
+
+  /// Carries on with the callers of `earlier`, whose transports this one has.
+  virtual void take_over(switchboard& earlier) = 0;
 };
 
 } // namespace tutti::detail

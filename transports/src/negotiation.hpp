@@ -19,43 +19,56 @@ public:
     /// The dialer was welcomed.
     virtual void on_welcomed(negotiation& which) = 0;
 
+    /// The code is `overflow` if the acceptor may only have been too busy.
     virtual void on_failed(negotiation& which, errc code, std::string cause) = 0;
   };
 
-  /// Dials if `callee` is given, and else waits to be greeted.
+  /// Dials if `callee` is given, and else waits to be greeted. To call a `stranger` is to visit.
   negotiation(listener& owner, const credentials& self, std::unique_ptr<channel> line,
               std::optional<process_id> callee);
 
   role side() const { return side_; }
   process_id peer() const { return ours_.to; }
+  bool greeted() const { return expected_ != handshake_step::greeting; }
+  bool proven() const { return proven_; }
+
+  /// Whether a member has called us before we are one, and waits for `pass_to`.
+  bool premature() const { return premature_; }
+
+  /// Whether `other` is the far end of this channel.
+  bool faces(const negotiation& other) const { return theirs_.nonce == other.ours_.nonce; }
 
   /// Sends the dialer's proof, or the acceptor's welcome.
   void proceed();
 
-  /// Tells the dialer that it was declared dead.
-  void dismiss() { send(step::dismissal); }
+  /// Tells the dialer why it is about to be hung up on.
+  void decline(handshake_step why) { send(why); }
+
+  /// Goes on as an acceptor for the member that this process has become.
+  void pass_to(listener& owner, const credentials& self);
 
   /// Gives up the channel, which then has no sink.
   std::unique_ptr<channel> release();
 
 private:
-  enum class step : std::uint8_t { greeting = 1, reply, proof, welcome, refusal, dismissal, none };
-
   void on_frame(frame&& arrived) override;
   void on_closed(std::string cause) override;
-  void on_greeting(const frame& arrived);
-  void on_reply(const frame& arrived);
-  void on_proof(const frame& arrived);
+  bool trusts_peer() const override { return false; }
+  void on_declined(handshake_step why, bool after_proof);
+  void reply();
+  bool is_visit() const { return (side_ == role::dialer ? ours_ : theirs_).from == stranger; }
   void check_peer(const proof& claimed);
   proof proof_of(role prover) const;
-  void send(step kind, byte_view payload = {});
+  void send(handshake_step kind, byte_view payload = {});
   void fail(errc code, std::string cause);
 
-  listener& owner_;
-  const credentials& self_;
+  listener* owner_;
+  const credentials* self_;
   std::unique_ptr<channel> line_;
   role side_;
-  step expected_;
+  std::optional<handshake_step> expected_;
+  bool premature_ = false;
+  bool proven_ = false;
   greeting ours_;
   greeting theirs_;
 };

@@ -1,5 +1,6 @@
 #include "switchboard.hpp"
 
+#include "failure.hpp"
 #include "negotiation.hpp"
 
 #include <fmt/chrono.h>
@@ -16,6 +17,10 @@ namespace {
 // An address that swallows packets must not hold up the next one for long.
 constexpr duration head_start = std::chrono::milliseconds{250};
 
+// A peer that is crowded is dialed again after this pause, which doubles each time.
+constexpr duration first_pause = std::chrono::milliseconds{2};
+constexpr int most_redials = 10;
+
 struct candidate {
   transport* way;
   std::string route;
@@ -29,6 +34,7 @@ struct attempt {
   candidate via;
   /// For callers. A dial has one limit for all its attempts.
   std::unique_ptr<timer> limit;
+  std::uint64_t arrival = 0;
 };
 
 /// Our own effort to reach one peer.
@@ -44,6 +50,10 @@ struct dial {
   /// Whether the peer has our proof, and so may take the line for made.
   bool committed = false;
   errc verdict = errc::unreachable;
+  int redials = 0;
+  duration patience{};
+  /// Only for a visit.
+  switchboard::visit_handler then;
   timer next_route;
   timer limit;
 };
@@ -59,12 +69,30 @@ public:
   void connect(process_id peer) override {
     if (dials_.contains(peer))
       return;
-    auto& call = *(dials_[peer] = std::make_unique<dial>([this, peer] { try_next_route(peer); },
-                                                         [this, peer] { time_out(peer); }));
+    dial& call = open_dial(peer, parts_.timeout);
     for (const auto& way : parts_.transports)
       list_routes(call, *way, peer);
-    parts_.owner.start(call.limit, parts_.timeout);
     try_next_route(peer);
+  }
+
+  void visit(const std::vector<route>& routes, duration limit, visit_handler then) override {
+    settle(stranger);
+    dial& call = open_dial(stranger, limit);
+    call.then = std::move(then);
+    for (const route& each : routes)
+      for (const auto& way : parts_.transports)
+        if (way->name() == each.transport)
+          call.untried.push_back({way.get(), each.text});
+    try_next_route(stranger);
+  }
+
+  std::vector<route> routes_to(std::string_view card, bool same_host) const override {
+    std::vector<route> found;
+    for (const auto& way : parts_.transports)
+      if (const auto address = directory::address_in(card, way->name()))
+        for (std::string& text : way->routes(*address, same_host))
+          found.push_back({std::string{way->name()}, std::move(text)});
+    return found;
   }
 
   void cancel(process_id peer) override { settle(peer); }
@@ -76,7 +104,8 @@ public:
       auto& [peer, call] = *next++;
       call->untried.clear();
       call->held = nullptr;
-      if (!call->committed)
+      call->redials = most_redials;
+      if (!call->committed || peer == stranger)
         settle(peer);
     }
     for (auto next = attempts_.begin(); next != attempts_.end();)
@@ -96,6 +125,8 @@ public:
     return {};
   }
 
+  std::uint64_t job() const override { return parts_.self.hello.job; }
+
   memory_exchange* sharing() const override {
     for (const auto& way : parts_.transports)
       if (memory_exchange* found = way->sharing())
@@ -103,8 +134,40 @@ public:
     return nullptr;
   }
 
+  void turn_members_away() override {
+    for (auto next = attempts_.begin(); next != attempts_.end();)
+      if (negotiation& talk = *next++->first; talk.premature())
+        decline(talk, handshake_step::nobody);
+  }
+
+  std::vector<std::unique_ptr<transport>> release_transports() override {
+    settle(stranger);
+    return std::move(parts_.transports);
+  }
+
+  void take_over(switchboard& earlier) override {
+    auto& calls = static_cast<real_switchboard&>(earlier).attempts_;
+    std::map<std::uint64_t, std::unique_ptr<negotiation>> in_order;
+    for (auto& [key, each] : std::exchange(calls, {}))
+      in_order[each.arrival] = std::move(each.talk);
+    for (auto& [arrival, talk] : in_order) {
+      negotiation& caller = *talk;
+      attempts_[&caller].talk = std::move(talk);
+      limit_time(caller);
+      caller.pass_to(*this, parts_.self);
+    }
+  }
+
 private:
   process_id self() const { return parts_.self.hello.from; }
+
+  dial& open_dial(process_id peer, duration limit) {
+    dial& call = *(dials_[peer] = std::make_unique<dial>([this, peer] { try_next_route(peer); },
+                                                         [this, peer] { time_out(peer); }));
+    call.patience = limit;
+    parts_.owner.start(call.limit, limit);
+    return call;
+  }
 
   void list_routes(dial& call, transport& way, process_id peer) const {
     const auto address = parts_.peers.address(peer, way.name());
@@ -142,7 +205,7 @@ private:
     for (negotiation* silent : call.running)
       call.failures.push_back(
           fmt::format("{}: no answer in {}", attempts_.at(silent).via.label(),
-                      std::chrono::ceil<std::chrono::milliseconds>(parts_.timeout)));
+                      std::chrono::ceil<std::chrono::milliseconds>(call.patience)));
     give_up(peer);
   }
 
@@ -150,17 +213,53 @@ private:
     dial& call = *dials_.at(peer);
     if (call.held != nullptr)
       return welcome(*std::exchange(call.held, nullptr));
-    auto cause = fmt::format("cannot connect; tried {}", fmt::join(call.failures, "; "));
+    const auto tried = fmt::format("{}", fmt::join(call.failures, "; "));
     const auto verdict = call.verdict;
+    const auto then = std::move(call.then);
     settle(peer);
-    user_.on_unreachable(peer, verdict, std::move(cause));
+    if (then)
+      return then(failure(verdict, "visit", tried));
+    user_.on_unreachable(peer, verdict, "cannot connect; tried " + tried);
   }
 
   void pick_up(std::unique_ptr<channel> line) {
-    auto& talk = begin(std::move(line), std::nullopt, {});
-    auto& limit = attempts_.at(&talk).limit;
-    limit = std::make_unique<timer>([this, &talk] { on_failed(talk, errc::timed_out, {}); });
-    parts_.owner.start(*limit, parts_.timeout);
+    make_room();
+    limit_time(begin(std::move(line), std::nullopt, {}));
+  }
+
+  void limit_time(negotiation& caller) {
+    attempt& entry = attempts_.at(&caller);
+    entry.arrival = ++arrivals_;
+    entry.limit =
+        std::make_unique<timer>([this, &caller] { on_failed(caller, errc::timed_out, {}); });
+    parts_.owner.start(*entry.limit, parts_.timeout);
+  }
+
+  /// To refuse new callers would keep real peers out, so an old one goes. It is one of the larger
+  /// kind, silent or not, so that a crowd of one kind leaves the other alone.
+  void make_room() {
+    const std::size_t most = spare_callers + parts_.peers.size();
+    if (attempts_.size() < most)
+      return;
+    struct kind {
+      std::size_t count = 0;
+      const attempt* oldest = nullptr;
+    } silent, greeted;
+    for (const auto& [talk, each] : attempts_) {
+      if (talk->side() == role::dialer || talk->proven())
+        continue;
+      kind& its = talk->greeted() ? greeted : silent;
+      if (its.count++ == 0 || each.arrival < its.oldest->arrival)
+        its.oldest = &each;
+    }
+    if (silent.count + greeted.count >= most)
+      decline(*(silent.count >= greeted.count ? silent : greeted).oldest->talk,
+              handshake_step::busy);
+  }
+
+  void decline(negotiation& talk, handshake_step why) {
+    talk.decline(why);
+    hang_up(talk);
   }
 
   negotiation& begin(std::unique_ptr<channel> line, std::optional<process_id> callee,
@@ -175,6 +274,9 @@ private:
   void on_proven(negotiation& talk) override {
     const process_id peer = talk.peer();
     if (talk.side() == role::dialer) {
+      const auto is_far_end = [&](const auto& each) { return talk.faces(*each.first); };
+      if (peer == stranger && std::ranges::any_of(attempts_, is_far_end))
+        return on_failed(talk, errc::unreachable, "that is this process");
       // Several addresses may lead to the peer, but it gets our proof on one.
       dial& call = *dials_.at(peer);
       call.next_route.stop();
@@ -191,7 +293,7 @@ private:
     const bool valid = index_of(peer) < most_ranks && peer != self();
     const answer given = valid ? user_.answer_to(peer) : answer::not_now;
     if (given == answer::declared_dead)
-      talk.dismiss();
+      talk.decline(handshake_step::dismissal);
     if (given != answer::welcome)
       return hang_up(talk);
     // When both dial, the lower rank's call wins.
@@ -221,19 +323,33 @@ private:
       return hang_up(talk);
     }
     dial& call = *ours->second;
-    call.failures.push_back(fmt::format("{}: {}", attempts_.at(&talk).via.label(), cause));
-    if (code == errc::incompatible || code == errc::expelled)
-      call.verdict = code;
+    const candidate via = attempts_.at(&talk).via;
     call.committed = false;
     std::erase(call.running, &talk);
     hang_up(talk);
+    const bool again = code == errc::overflow && call.redials < most_redials;
+    if (auto line = fmt::format("{}: {}", via.label(), cause);
+        std::ranges::find(call.failures, line) == call.failures.end())
+      call.failures.push_back(std::move(line));
+    if (again) {
+      // Behind the other routes of that transport, in case what hung up was not the peer.
+      call.untried.insert(
+          std::ranges::find_if(call.untried, [&](const auto& each) { return each.way != via.way; }),
+          via);
+      return parts_.owner.start(call.next_route, first_pause * (1 << call.redials++));
+    }
+    if (code == errc::incompatible || code == errc::expelled)
+      call.verdict = code;
     try_next_route(ours->first);
   }
 
   void hand_over(negotiation& talk) {
     const process_id peer = talk.peer();
     auto line = finish(talk);
+    const auto then = peer == stranger ? std::move(dials_.at(peer)->then) : nullptr;
     settle(peer);
+    if (then)
+      return then(std::move(line));
     user_.on_connected(peer, std::move(line));
   }
 
@@ -266,6 +382,7 @@ private:
   client& user_;
   std::map<process_id, std::unique_ptr<dial>> dials_;
   std::map<negotiation*, attempt> attempts_;
+  std::uint64_t arrivals_ = 0;
 };
 
 } // namespace

@@ -89,7 +89,8 @@ public:
   /// The processes that have neither left nor died, as far as this one knows, by rank.
   std::vector<process> members() const;
 
-  /// "HOST:PORT", where a new process can join the job through this one. Empty without TCP.
+  /// The setting `address` for a process that is to join the job through this one: HOST:PORT for
+  /// each of its network addresses. Empty if it does not listen on TCP.
   std::string address() const;
 
   /// Sets the handler of membership changes, which runs as callbacks do. It is first told of every

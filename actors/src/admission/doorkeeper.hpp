@@ -1,19 +1,48 @@
 #pragma once
 
+#include "addresses.hpp"
 #include "node_core.hpp"
+#include "parley.hpp"
+
+#include <list>
 
 namespace tutti::detail {
 
-/// Answers the processes that want to join the running job. It lives until the node has stopped.
+/// Answers the processes that want to join the running job. That of the coordinator lets them in,
+/// and the others refer them to it. It lives until the node has stopped.
 class doorkeeper {
 public:
-  explicit doorkeeper(node_core& node) : node_(node) {}
+  explicit doorkeeper(node_core& node);
 
   /// Takes the line of a stranger that has proved the secret.
-  void take(std::unique_ptr<channel> line) { node_.loop().dispose(std::move(line)); }
+  void take(std::unique_ptr<channel> line);
+
+  /// The directory has changed.
+  void on_news();
 
 private:
+  using place = std::list<std::optional<parley>>::iterator;
+
+  /// The last process of a rank that was let in here.
+  struct admitted {
+    std::uint64_t ticket = 0;
+    process_id id = stranger;
+  };
+
+  bool on_duty() const;
+  parley& talk_over(std::unique_ptr<channel> line);
+  admission::message answer(const admission::application& asked);
+  std::optional<admission::refusal> objection_to(const admission::application& asked) const;
+  std::size_t free_rank() const;
+  admission::welcome welcome_for(process_id newcomer) const;
+  std::vector<record> contacts() const;
+  void summon();
+
   node_core& node_;
+  std::list<std::optional<parley>> talks_;
+  std::map<std::size_t, admitted> admitted_;
+  std::optional<resolver> home_;
+  timer next_summons_{[this] { summon(); }};
 };
 
 } // namespace tutti::detail

@@ -1,5 +1,6 @@
 #include "membership/membership.hpp"
 
+#include "admission/doorkeeper.hpp"
 #include "endpoint/endpoint.hpp"
 #include "node_core.hpp"
 #include "remote/courier.hpp"
@@ -186,6 +187,8 @@ void membership::follow_up(const std::optional<record>& before, const record& no
     return;
   spread(now, source);
   pulse_.on_news(now);
+  if (doorkeeper* door = node_.door())
+    door->on_news();
 }
 
 void membership::on_end(const record& gone, process_id source) {

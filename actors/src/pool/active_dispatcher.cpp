@@ -33,7 +33,7 @@ bool active_dispatcher::dispatch(process_id source, handler_id id, byte_view pay
 void active_dispatcher::call() noexcept {
   std::swap(filling_, running_);
   for (const invocation& each : running_.calls)
-    (*each.handler)(static_cast<int>(each.source),
+    (*each.handler)(rank_of(each.source),
                     byte_view{running_.payloads}.subspan(each.offset, each.size));
   handled_ += running_.calls.size();
   running_.calls.clear();

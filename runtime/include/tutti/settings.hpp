@@ -28,7 +28,7 @@ public:
   /// Sets one value, spelt as in a variable: `set("slab_size", "2MiB")`.
   [[nodiscard]] result<void> set(std::string_view name, std::string_view value);
 
-  /// One value, in a form that `set` accepts.
+  /// One value, in a form that `set` accepts. Only the secret stays hidden.
   result<std::string> get(std::string_view name) const;
 
 private:

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-namespace tutti::cli {
+namespace tutti::detail {
 
 /// Ascending numbers in short, such as "1, 4-7".
 inline std::string as_ranges(const std::vector<int>& numbers) {
@@ -18,4 +18,4 @@ inline std::string as_ranges(const std::vector<int>& numbers) {
   return text;
 }
 
-} // namespace tutti::cli
+} // namespace tutti::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "applicant.hpp"
+#include "node_core.hpp"
+
+namespace tutti::detail {
+
+/// Enters the job that `values` describe, and blocks until this process is a member.
+result<std::shared_ptr<node_core>> join_job(config values,
+                                            std::shared_ptr<caf::actor_system> system);
+
+/// The node of a process that has been let in. `context` has the poller of its transports.
+std::shared_ptr<node_core> make_node(config values, std::shared_ptr<caf::actor_system> system,
+                                     std::shared_ptr<engine> context, entry_pass pass);
+
+} // namespace tutti::detail

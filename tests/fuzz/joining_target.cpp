@@ -1,0 +1,191 @@
+// Either side of the handshake, from a peer that lacks the secret. Or what visitors say to rank 0
+// before the job has started, and what they are told.
+
+#include "admission/lobby.hpp"
+#include "directory.hpp"
+#include "fuzz/fuzz.hpp"
+#include "negotiation.hpp"
+#include "tcp/address.hpp"
+
+namespace tutti::fuzz::joining {
+
+using namespace detail;
+
+/// A channel whose frames come from the caller. What is sent over it is dropped.
+class scripted_line final : public channel {
+public:
+  /// `handle` is null again once the line has been destroyed.
+  explicit scripted_line(scripted_line*& handle)
+      : channel({.transport = "script"}), handle_(handle) {
+    handle = this;
+  }
+  ~scripted_line() override { handle_ = nullptr; }
+
+  void bring(const frame_header& header, byte_view payload) {
+    sink().on_frame(frame{header, payload, leases_});
+  }
+
+  send_status send_short(const frame_header& header, byte_view payload) override {
+    return send_packed(header, payload.size(), copy_of(payload));
+  }
+
+  send_status send_packed(const frame_header&, std::size_t size, packer pack) override {
+    sent_.resize(size);
+    pack(sent_);
+    return send_status::done;
+  }
+
+private:
+  scripted_line*& handle_;
+  std::vector<std::byte> sent_;
+  int leases_ = 0;
+};
+
+// -- The handshake -------------------------------------------------------------------------------
+
+struct judge final : negotiation::listener {
+  void on_proven(negotiation&) override { require(false, "a proof needs the secret"); }
+  void on_welcomed(negotiation&) override { require(false, "a welcome follows a proof"); }
+  void on_failed(negotiation&, errc, std::string) override { failed = true; }
+
+  bool failed = false;
+};
+
+void run_handshake(input in) {
+  const std::array<std::optional<process_id>, 3> callees{std::nullopt, process_at(1), stranger};
+  const auto callee = callees.at(in.choose(3));
+  const credentials member{{.from = process_at(0)}, "secret"};
+  const credentials outsider{{.from = stranger}, "secret"};
+  judge owner;
+  scripted_line* line = nullptr;
+  negotiation talk{owner, in.choose(2) == 0 ? member : outsider,
+                   std::make_unique<scripted_line>(line), callee};
+  for (int frames = 0; !in.empty() && !owner.failed; ++frames) {
+    require(frames < 2, "the second frame at the latest ends it");
+    const frame_header header{.kind = in.take<std::uint8_t>(),
+                              .tag = protocol_magic + in.choose(2),
+                              .word = protocol_version + in.choose(2)};
+    line->bring(header, in.take_bytes(in.take<std::uint8_t>()));
+    if (talk.premature() && in.choose(2) == 0)
+      talk.pass_to(owner, member);
+  }
+}
+
+std::vector<seed> handshake_seeds() {
+  const auto frame_of = [](handshake_step step, const seed& payload) {
+    return seed{} << step << std::uint16_t{0} << static_cast<std::uint8_t>(payload.size())
+                  << payload;
+  };
+  const greeting hello{.from = process_at(1)};
+  std::vector<seed> all;
+  for (std::uint8_t who = 0; who < 2; ++who) {
+    all.push_back(
+        seed{} << std::uint8_t{0} << who << frame_of(handshake_step::greeting, seed{} << hello)
+               << std::vector<char>(who) << frame_of(handshake_step::proof, seed{} << proof{}));
+    all.push_back(seed{} << static_cast<std::uint8_t>(1 + who) << who
+                         << frame_of(handshake_step::reply, seed{} << hello << proof{}));
+  }
+  all.push_back(seed{} << std::uint16_t{1} << frame_of(handshake_step::busy, {}));
+  return all;
+}
+
+// -- Admission -----------------------------------------------------------------------------------
+
+/// Uses the message as an applicant would.
+void take_apart(std::string_view bytes) {
+  const auto said = admission::decode(bytes);
+  if (!said)
+    return;
+  const auto again = admission::encode(*said);
+  require(again.size() == bytes.size() && admission::decode(again), "a message encodes as it came");
+  const auto* roster = std::get_if<admission::welcome>(&*said);
+  if (roster == nullptr)
+    return;
+  directory peers{roster->founders};
+  for (const record& each : roster->records) {
+    peers.enter(each);
+    if (const auto address = directory::address_in(each.card, "tcp"))
+      tcp::routes_to(*address, true);
+  }
+  for (std::size_t rank = 0; rank < peers.founders(); ++rank)
+    require(peers.at(rank).has_value(), "a welcome has every founder's rank");
+  for (const admission::seat& each : roster->seats)
+    each.cpus();
+}
+
+struct rank_zero final : lobby::host {
+  explicit rank_zero(poller& loop) : room(loop, {.size = 3}, "", std::chrono::seconds{1}, *this) {}
+
+  void on_summons(std::vector<record> members) override { room.refer_to(std::move(members)); }
+  void on_empty() override {}
+
+  void on_complete(admission::message verdict) override {
+    require(admission::decode(admission::encode(verdict)).has_value(), "the verdict is in range");
+    room.close(verdict, std::chrono::seconds{1});
+  }
+
+  lobby room;
+};
+
+void run_admission(input in) {
+  manual_clock time;
+  const auto loop = poller::make(time).value();
+  std::array<scripted_line*, 4> lines{};
+  {
+    rank_zero home{*loop};
+    home.room.open({});
+    while (!in.empty()) {
+      time.advance(std::chrono::milliseconds{10} * in.take<std::uint8_t>());
+      loop->look_around_soon();
+      loop->step();
+      scripted_line*& line = lines.at(in.choose(lines.size()));
+      if (line == nullptr)
+        home.room.take(std::make_unique<scripted_line>(line));
+      const auto to_follow = in.take<std::uint8_t>();
+      const auto piece = in.take_bytes(in.take<std::uint16_t>());
+      take_apart({reinterpret_cast<const char*>(piece.data()), piece.size()});
+      line->bring({.kind = admission::frame_kind, .word = piece.size() + to_follow}, piece);
+    }
+    home.room.missing();
+  }
+  loop->collect_garbage();
+}
+
+std::vector<seed> admission_seeds() {
+  const auto from = [](std::uint8_t line, const admission::message& what) {
+    const auto bytes = admission::encode(what);
+    return seed{} << std::uint8_t{0} << line << std::uint8_t{0}
+                  << static_cast<std::uint16_t>(bytes.size()) << bytes;
+  };
+  const record who{{}, {}, "host", "\3tcp\7\1\2\4\1\2\3\4"};
+  const auto asks = [&](int rank) {
+    return admission::application{.rank = rank, .size = 3, .who = who, .where = {{}, "\3"}};
+  };
+  return {from(0, asks(1)) << from(0, admission::inquiry{}) << from(1, asks(2)),
+          from(0, asks(1)) << from(1, admission::summons{3, "", {who}}) << from(2, asks(-1)),
+          from(0, admission::welcome{.home = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
+          from(0, admission::referral{"wait", {who}}),
+          from(0, admission::refusal{.words = "no"}) << from(1, admission::waiting{1, "rank 1"})};
+}
+
+// -- Both ----------------------------------------------------------------------------------------
+
+void run(input in) {
+  if (in.choose(2) == 0)
+    run_handshake(in);
+  else
+    run_admission(in);
+}
+
+std::vector<seed> seeds() {
+  std::vector<seed> all;
+  for (const seed& each : handshake_seeds())
+    all.push_back(seed{} << std::uint8_t{0} << each);
+  for (const seed& each : admission_seeds())
+    all.push_back(seed{} << std::uint8_t{1} << each);
+  return all;
+}
+
+const target joining_target{"joining", run, seeds};
+
+} // namespace tutti::fuzz::joining

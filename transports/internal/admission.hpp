@@ -1,0 +1,117 @@
+#pragma once
+
+#include "record.hpp"
+
+#include <tutti/error.hpp>
+
+#include <variant>
+#include <vector>
+
+// What a visitor and the process that it visits say to each other after the handshake.
+//
+//   applicant        rank 0, before the job has started    a member of the running job
+//   application  ->  waiting, until a welcome or refusal   welcome, referral or refusal
+//   inquiry      ->  waiting
+//
+//   coordinator      rank 0, restarted
+//   summons      ->  hangs up, and applies to the members named
+//
+// A message is one byte, its place in `message`, and then its fields in order. Numbers are
+// little-endian. A string is a 32-bit length and its bytes, and a list a 32-bit count and its
+// items. It travels in frames of kind `frame_kind`, whose word is the size of the whole message.
+
+namespace tutti::detail::admission {
+
+inline constexpr std::uint8_t frame_kind = 16;
+
+/// The limits on a message from a visitor, and on one to a visitor.
+inline constexpr std::size_t longest_request = 64 << 10;
+inline constexpr std::size_t longest_answer = 256 << 20;
+
+/// The most members that a referral or a summons names.
+inline constexpr std::size_t most_contacts = 4;
+
+/// The CPUs that a process may use, which it shares with others on that kernel.
+struct seat {
+  static constexpr std::size_t most_cpus = 8192;
+
+  host_id kernel{};
+  /// A bit for each CPU.
+  std::string mask;
+
+  static seat of(host_id kernel, const std::vector<int>& cpus);
+  std::vector<int> cpus() const;
+};
+
+struct application {
+  /// Random, so that a second try is not taken for a second process.
+  std::uint64_t ticket = 0;
+  /// Or `config::any_rank`.
+  std::int32_t rank = 0;
+  std::uint32_t size = 1;
+  /// Whether it listens for this host only.
+  bool local = false;
+  /// See `common_terms`.
+  std::string terms;
+  /// Only the host and the card count.
+  record who;
+  seat where;
+};
+
+struct inquiry {};
+
+/// Says which ranks are missing.
+struct waiting {
+  /// The first of them, or -1.
+  std::int32_t blamed = -1;
+  std::string words;
+};
+
+/// Try again, with these members if there are any. The first is the coordinator.
+struct referral {
+  /// Why the applicant has to wait. Empty if it has only come to the wrong member.
+  std::string words;
+  std::vector<record> members;
+};
+
+struct refusal {
+  /// `start_failed`, `incompatible` or `invalid_setting`.
+  errc code = errc::start_failed;
+  std::int32_t blamed = -1;
+  std::string words;
+};
+
+struct welcome {
+  std::uint64_t job = 0;
+  /// `stranger` at the founding, when each has the rank that it asked for.
+  process_id you = stranger;
+  std::uint32_t founders = 1;
+  /// Where rank 0 listens whenever it starts. May be empty.
+  std::string home;
+  /// By rank. None of the founders' ranks is left out.
+  std::vector<record> records;
+  /// At the founding one for each record, and later none.
+  std::vector<seat> seats;
+};
+
+struct summons {
+  std::uint32_t size = 1;
+  std::string terms;
+  std::vector<record> members;
+};
+
+using message = std::variant<application, inquiry, waiting, referral, refusal, welcome, summons>;
+
+std::string encode(const message& what);
+
+/// Nothing unless `bytes` are one message, whose ranks, counts and lengths are all in range.
+std::optional<message> decode(std::string_view bytes);
+
+/// Why `asked` does not fit a job of that size and those terms, if it does not.
+std::optional<refusal> misfit(const application& asked, std::size_t founders,
+                              const std::string& terms);
+
+/// For a process that listens on loopback only, in a job that has other hosts.
+refusal out_of_reach(const application& asked);
+
+} // namespace tutti::detail::admission

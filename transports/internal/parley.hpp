@@ -1,0 +1,44 @@
+#pragma once
+
+#include "admission.hpp"
+#include "channel.hpp"
+#include "poller.hpp"
+
+#include <memory>
+
+namespace tutti::detail {
+
+/// Carries the messages of `admission.hpp` over the line of a visit. Either handler may destroy it.
+class parley {
+public:
+  struct handlers {
+    std::function<void(admission::message)> on_message;
+    /// The line has closed, brought nonsense or stayed silent. Nothing comes after this.
+    std::function<void(const std::string& cause)> on_end;
+  };
+
+  /// `longest` limits the messages that come in.
+  parley(poller& owner, std::unique_ptr<channel> line, std::size_t longest, handlers user);
+  parley(const parley&) = delete;
+  parley& operator=(const parley&) = delete;
+
+  /// The line closes with the poller's garbage, and what has not left by then is lost. So whoever
+  /// has the last word waits for the other side to hang up.
+  ~parley();
+
+  void send(const admission::message& what);
+
+  /// For an encoded message that goes to many.
+  void send(std::shared_ptr<const std::string> bytes);
+
+  /// From now on it ends if nothing comes or leaves for that long.
+  void limit_silence(duration limit);
+
+private:
+  class state;
+
+  poller& owner_;
+  std::shared_ptr<state> state_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,366 @@
+#include "applicant.hpp"
+
+#include "admission/lobby.hpp"
+#include "failure.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <deque>
+
+// It works in rounds. Each visits the members that it has heard of, one by one, and then whoever
+// answers first at the addresses, until somebody has something to say.
+
+namespace tutti::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The pause between rounds, which doubles each time.
+constexpr duration shortest_pause = 2ms;
+constexpr duration longest_pause = 250ms;
+
+/// How long a process that may be frozen or cut off keeps us from trying the next.
+constexpr duration visit_patience = 3s;
+
+/// A founder asks who is missing this often, which also shows each side that the other lives.
+constexpr duration inquiry_interval = 1s;
+constexpr duration lobby_patience = 10s;
+
+/// How long past `start_timeout` it takes at most to hear, or to tell, who is missing.
+constexpr duration last_word = 1s;
+
+constexpr const char* entering = "join the job";
+
+class real_applicant final : public applicant, switchboard::client, lobby::host {
+public:
+  explicit real_applicant(setup parts)
+      : parts_(std::move(parts)),
+        own_{.rank = parts_.values.rank,
+             .size = static_cast<std::uint32_t>(parts_.values.size),
+             .local = parts_.local,
+             .terms = common_terms(parts_.values),
+             .who = {{}, parts_.host, parts_.host_name, directory::card(parts_.transports)},
+             .where = parts_.where},
+        board_(switchboard::make({parts_.owner,
+                                  nobody(),
+                                  {{.from = stranger}, parts_.secret},
+                                  parts_.values.connect_timeout,
+                                  std::move(parts_.transports)},
+                                 *this)) {
+    std::memcpy(&own_.ticket, random_bytes(sizeof own_.ticket).data(), sizeof own_.ticket);
+    if (parts_.hosts) {
+      lobby::host& user = *this;
+      lobby_.emplace(parts_.owner, own_, parts_.home, lobby_patience, user);
+      // Alone, it has nobody to wait for but a job that is running.
+      if (own_.size > 1)
+        lobby_->open({});
+    }
+    parts_.owner.start(limit_, parts_.values.start_timeout);
+    parts_.owner.start(next_, {});
+  }
+
+  ~real_applicant() override { drop_lines(); }
+
+  bool ended() const override { return outcome_ && !lobby_busy_; }
+
+  result<entry_pass> take() override {
+    drop_lines();
+    if (*outcome_) {
+      (*outcome_)->transports = board_->release_transports();
+      (*outcome_)->earlier = std::move(board_);
+    }
+    return std::move(*outcome_);
+  }
+
+private:
+  static const directory& nobody() {
+    static const auto& empty = *new directory;
+    return empty;
+  }
+
+  void drop_lines() {
+    if (!board_)
+      return;
+    stop_visiting();
+    lobby_.reset();
+    parts_.owner.collect_garbage();
+  }
+
+  // -- Visiting -----------------------------------------------------------------------------------
+
+  void visit_next() {
+    if (!in_round_)
+      begin_round();
+    if (!unvisited_.empty()) {
+      const record member = std::move(unvisited_.front());
+      unvisited_.pop_front();
+      const auto routes = board_->routes_to(member.card, member.host == parts_.host);
+      if (!routes.empty())
+        return visit(routes, false);
+      failures_.push_back(fmt::format("rank {}: no transport reaches it", rank_of(member.id)));
+      return parts_.owner.start(next_, {});
+    }
+    if (!routes_.empty())
+      return visit(std::exchange(routes_, {}), true);
+    complaint_ = fmt::format("{}", fmt::join(failures_, "; "));
+    if (last_chance_)
+      return finish(failure(errc::unreachable, entering, complaint_));
+    // A founder's list is out of date once rank 0 has gone.
+    status_.reset();
+    end_round();
+  }
+
+  void begin_round() {
+    leads found = parts_.look();
+    in_round_ = true;
+    referred_ = false;
+    last_chance_ = found.last_chance;
+    failures_ = std::move(found.failures);
+    unvisited_.assign(contacts_.begin(), contacts_.end());
+    unvisited_.insert(unvisited_.end(), found.members.begin(), found.members.end());
+    routes_ = std::move(found.routes);
+    // The one that answers first may be of no use.
+    if (!routes_.empty())
+      std::ranges::rotate(routes_, routes_.begin() + static_cast<long>(rounds_ % routes_.size()));
+  }
+
+  void end_round() {
+    in_round_ = false;
+    board_->turn_members_away();
+    if (rounds_++ == 0 && lobby_ && own_.size == 1)
+      lobby_->open(parts_.home.empty() ? duration{} : 3 * summons_interval);
+    parts_.owner.start(next_, pause_);
+    pause_ = std::min(2 * pause_, longest_pause);
+  }
+
+  void visit(const std::vector<switchboard::route>& routes, bool given) {
+    // Each route gets its turn before the time is up.
+    const auto limit = std::min(parts_.values.connect_timeout, visit_patience) +
+                       longest_pause * static_cast<int>(routes.size() - 1);
+    visiting_ = routes.front().text;
+    board_->visit(routes, limit, [this, given](result<std::unique_ptr<channel>> line) {
+      if (line)
+        return apply(std::move(*line));
+      // One of several addresses may be out of date, and lead to another job.
+      if (line.error().code() == errc::incompatible && given && !found_job_ && !lobby_ &&
+          !last_chance_ && parts_.values.address.size() <= 1)
+        return finish(failure(errc::incompatible, entering, line.error().cause()));
+      on_lost(line.error().cause());
+    });
+  }
+
+  void apply(std::unique_ptr<channel> line) {
+    line_.emplace(
+        parts_.owner, std::move(line), admission::longest_answer,
+        parley::handlers{[this](admission::message said) {
+                           std::visit([this](auto& what) { this->hear(what); }, said);
+                         },
+                         [this](const std::string& cause) { on_lost(visiting_ + ": " + cause); }});
+    line_->limit_silence(lobby_patience);
+    line_->send(own_);
+    parts_.owner.start(inquiry_, inquiry_interval);
+  }
+
+  /// The next is asked only after the answer, so that silence is noticed.
+  void inquire() { line_->send(admission::inquiry{}); }
+
+  void on_lost(const std::string& cause) {
+    stop_visiting();
+    if (overdue_)
+      return give_up();
+    failures_.push_back(cause);
+    parts_.owner.start(next_, {});
+  }
+
+  void stop_visiting() {
+    board_->cancel(stranger);
+    line_.reset();
+    next_.stop();
+    inquiry_.stop();
+  }
+
+  // -- Answers ------------------------------------------------------------------------------------
+
+  void hear(const auto&) { on_lost(visiting_ + ": it answered out of turn"); }
+
+  void hear(admission::waiting& news) {
+    status_ = std::move(news);
+    if (overdue_)
+      return give_up();
+    parts_.owner.start(inquiry_, inquiry_interval);
+  }
+
+  void hear(admission::referral& news) {
+    stop_visiting();
+    const bool elsewhere = news.words.empty();
+    if (!elsewhere)
+      status_ = {news.members.empty() ? -1 : own_.rank, std::move(news.words)};
+    if (overdue_)
+      return give_up();
+    if (!news.members.empty())
+      learn_of(std::move(news.members));
+    // Members that differ on who the coordinator is would pass us to and fro.
+    if (!elsewhere || std::exchange(referred_, true))
+      return end_round();
+    unvisited_.assign(contacts_.begin(), contacts_.end());
+    parts_.owner.start(next_, {});
+  }
+
+  void hear(admission::refusal& news) { finish(failure_of(news)); }
+  void hear(admission::welcome& news) { finish(pass_from(news)); }
+
+  void learn_of(std::vector<record> members) {
+    found_job_ = true;
+    contacts_ = std::move(members);
+    if (lobby_)
+      lobby_->refer_to(contacts_);
+  }
+
+  result<entry_pass> pass_from(admission::welcome& news) const {
+    const bool any = own_.rank == config::any_rank;
+    const process_id self = news.you != stranger || any ? news.you : process_at(own_.rank);
+    const auto ours = std::ranges::find(news.records, self, &record::id);
+    if (ours == news.records.end() || ours->card != own_.who.card ||
+        ours->state != standing::alive || (!any && rank_of(self) != own_.rank))
+      return failure(errc::protocol_error, entering, "the welcome is not for this process");
+    entry_pass pass{credentials_for(self, news.job, parts_.values, parts_.secret),
+                    directory{news.founders}, std::move(news.home), std::move(news.seats)};
+    for (const record& each : news.records)
+      pass.peers.enter(each);
+    return pass;
+  }
+
+  static tl::unexpected<error> failure_of(const admission::refusal& news) {
+    return failure(news.code, entering, news.words,
+                   news.blamed >= 0 ? std::optional<rank>{news.blamed} : std::nullopt);
+  }
+
+  // -- Ending -------------------------------------------------------------------------------------
+
+  void time_out() {
+    if (!line_ || std::exchange(overdue_, true))
+      return give_up();
+    inquire();
+    parts_.owner.start(limit_, last_word);
+  }
+
+  void give_up() {
+    if (lobby_ && !found_job_)
+      status_ = lobby_->missing();
+    admission::refusal why;
+    if (status_) {
+      why.blamed = status_->blamed;
+      why.words = status_->words;
+    } else {
+      const bool founder = !found_job_ && own_.rank > 0;
+      why.blamed = founder ? 0 : -1;
+      why.words = fmt::format("{} within start_timeout; tried {}",
+                              founder ? "rank 0 did not arrive, and no running job answered,"
+                                      : "the job did not answer",
+                              complaint_.empty() ? visiting_ + ": no answer" : complaint_);
+    }
+    on_complete(std::move(why));
+  }
+
+  void finish(result<entry_pass> outcome) {
+    stop_visiting();
+    limit_.stop();
+    outcome_ = std::move(outcome);
+    // Those who come now try again, and find the node or nothing.
+    if (lobby_ && !std::exchange(lobby_busy_, true))
+      lobby_->close(admission::referral{.members = contacts_}, last_word);
+  }
+
+  // -- The lobby ----------------------------------------------------------------------------------
+
+  void on_summons(std::vector<record> members) override {
+    const bool news = !found_job_;
+    learn_of(std::move(members));
+    if (news && !line_) {
+      stop_visiting();
+      in_round_ = false;
+      parts_.owner.start(next_, {});
+    }
+  }
+
+  void on_complete(admission::message verdict) override {
+    auto* roster = std::get_if<admission::welcome>(&verdict);
+    if (lobby_) {
+      // Those who have started expect heartbeats from us.
+      const duration silence = parts_.values.liveness_timeout;
+      const duration limit = silence > 0s ? silence / 4 : parts_.values.connect_timeout;
+      lobby_busy_ = true;
+      lobby_->close(verdict, roster != nullptr ? limit : last_word);
+    }
+    finish(roster != nullptr ? pass_from(*roster)
+                             : failure_of(std::get<admission::refusal>(verdict)));
+  }
+
+  void on_empty() override { lobby_busy_ = false; }
+
+  // -- Callers ------------------------------------------------------------------------------------
+
+  void on_visitor(std::unique_ptr<channel> line) override {
+    if (lobby_)
+      return lobby_->take(std::move(line));
+    parts_.owner.dispose(std::move(line));
+  }
+
+  // A stranger's switchboard neither dials members nor answers them.
+  switchboard::answer answer_to(process_id) const override { return switchboard::answer::not_now; }
+  void on_connected(process_id, std::unique_ptr<channel>) override {}
+  void on_unreachable(process_id, errc, std::string) override {}
+
+  setup parts_;
+  admission::application own_;
+  std::unique_ptr<switchboard> board_;
+  std::optional<lobby> lobby_;
+  /// Whether the lobby is still telling its guests how the start has ended.
+  bool lobby_busy_ = false;
+  std::optional<parley> line_;
+
+  /// The members that we were last told of.
+  std::vector<record> contacts_;
+  bool found_job_ = false;
+  std::size_t rounds_ = 0;
+  duration pause_ = shortest_pause;
+
+  // The present round.
+  bool in_round_ = false;
+  bool referred_ = false;
+  bool last_chance_ = false;
+  std::deque<record> unvisited_;
+  std::vector<switchboard::route> routes_;
+  std::string visiting_;
+  std::vector<std::string> failures_;
+
+  /// What went wrong in the last round that found nobody, and what we were last told to wait for.
+  std::string complaint_;
+  std::optional<admission::waiting> status_;
+  bool overdue_ = false;
+  std::optional<result<entry_pass>> outcome_;
+
+  timer next_{[this] { visit_next(); }};
+  timer inquiry_{[this] { inquire(); }};
+  timer limit_{[this] { time_out(); }};
+};
+
+} // namespace
+
+credentials credentials_for(process_id self, std::uint64_t job, const config& values,
+                            std::string secret) {
+  return {{.from = self,
+           .job = job,
+           .slab_count = static_cast<std::uint64_t>(values.slab_count),
+           .slab_size = values.slab_size.value()},
+          std::move(secret)};
+}
+
+std::unique_ptr<applicant> applicant::make(setup parts) {
+  return std::make_unique<real_applicant>(std::move(parts));
+}
+
+} // namespace tutti::detail
