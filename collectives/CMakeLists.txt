@@ -6,6 +6,7 @@ target_link_libraries(tutti_collectives_internal INTERFACE hwy::hwy)
 # Ranks must get the same bits whether or not their processors can fuse a multiply and an add, and
 # whatever flags the enclosing project sets.
 set_property(SOURCE src/reduce/vectors.cpp PROPERTY COMPILE_OPTIONS -fno-fast-math -ffp-contract=off)
+set_property(SOURCE src/reduce/vectors.cpp PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 # These files are small beside the headers that they share, and a call runs through several of
 # them. Compiled in groups they build several times as fast, and inline each other.

@@ -1,4 +1,4 @@
-find_package(GTest REQUIRED)
+find_package(GTest REQUIRED GLOBAL)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
@@ -11,7 +11,7 @@ function(tutti_tests name)
   tutti_compile_by_folder(test_${name})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   # Optimising test code takes longer than running it.
-  target_compile_options(test_${name} PRIVATE -Og)
+  target_compile_options(test_${name} PRIVATE -O0)
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock_main)
   gtest_discover_tests(test_${name} TEST_PREFIX ${name}. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST

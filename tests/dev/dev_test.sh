@@ -61,10 +61,13 @@ lacks sudo
 shows "-DTUTTI_BUILD_TESTS=OFF"
 shows "tutti run -n 4 $project/build/release/bin/tutti-kmeans points.csv (in elsewhere) status 0"
 
-MISSING="libgtest-dev mpich" USER_ID=1000 dev test asan
+MISSING="libgtest-dev mold mpich" USER_ID=1000 dev test asan
 shows "sudo env DEBIAN_FRONTEND=noninteractive apt-get"
-shows "dev: installing libgtest-dev"$'\n'
+shows "dev: installing libgtest-dev mold"$'\n'
 shows "ctest --preset asan -j 2 (in my project) status 0"
+
+MISSING=mold dev test
+lacks apt-get
 
 dev bench --json
 lacks apt-get
