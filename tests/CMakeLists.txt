@@ -2,7 +2,8 @@ find_package(GTest REQUIRED GLOBAL)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
-add_compile_options(${any_caf_options})
+# Optimising test code takes longer than running it.
+add_compile_options(-O0 ${any_caf_options})
 
 # Builds the .cpp files of the current folder into one test program, test_<name>.
 function(tutti_tests name)
@@ -10,8 +11,6 @@ function(tutti_tests name)
   add_executable(test_${name} ${sources})
   tutti_compile_by_folder(test_${name})
   set_target_properties(test_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  # Optimising test code takes longer than running it.
-  target_compile_options(test_${name} PRIVATE -O0)
   target_include_directories(test_${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(test_${name} PRIVATE ${ARGN} GTest::gmock_main)
   gtest_discover_tests(test_${name} TEST_PREFIX ${name}. NO_PRETTY_VALUES DISCOVERY_MODE PRE_TEST

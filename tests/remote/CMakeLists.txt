@@ -1,2 +1,1 @@
-tutti_tests(remote tutti::tutti tutti_test_support)
-target_sources(test_remote PRIVATE ../system/job.cpp)
+tutti_tests(remote tutti::tutti tutti_test_job)
