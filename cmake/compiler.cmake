@@ -15,6 +15,8 @@ if(TUTTI_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TUTTI_SANITIZE})
   add_compile_definitions(TUTTI_SANITIZED)
+  add_compile_options(
+    $<$<CXX_COMPILER_ID:Clang>:-fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/sanitizer_ignorelist.txt>)
   # Our only fences order memory between processes, which TSan does not follow anyway.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
