@@ -4,6 +4,9 @@ target_link_libraries(tutti-bench PRIVATE tutti::tutti)
 add_executable(tutti-costs costs.cpp)
 target_link_libraries(tutti-costs PRIVATE tutti::tutti)
 
+add_executable(tutti-detection detection.cpp)
+target_link_libraries(tutti-detection PRIVATE tutti::tutti)
+
 # compare.py builds this one.
 get_target_property(caf_core CAF::core LOCATION)
 cmake_path(GET caf_core PARENT_PATH caf_libraries)

@@ -6,6 +6,8 @@
 
 #include <tutti/communicator.hpp>
 
+#include <set>
+
 namespace tutti::test {
 
 /// The real actors of several nodes over `sim`, stepped on this thread in virtual time.
@@ -36,6 +38,7 @@ public:
   ~sim_cluster() {
     for (int i = 0; i < size(); ++i)
       core(i).begin_stop();
+    frozen_.clear();
     // In long strides, as a crashed node has to wait out its stop_timeout.
     for (int i = 0; i < size(); ++i)
       while (!core(i).stopped())
@@ -48,9 +51,15 @@ public:
   detail::node_core& core(int index) { return *detail::node_core::of(nodes_[index]); }
   detail::sim::network& network() { return network_; }
 
+  /// A frozen node is not stepped.
+  void freeze(int index) { frozen_.insert(index); }
+  void thaw(int index) { frozen_.erase(index); }
+
   void step(detail::duration elapsed = std::chrono::microseconds{5}) {
     time_.advance(elapsed);
     for (int i = 0; i < size(); ++i) {
+      if (frozen_.contains(i))
+        continue;
       core(i).loop().look_around_soon();
       core(i).threads().try_step();
     }
@@ -97,6 +106,7 @@ private:
   detail::sim::network network_;
   std::vector<tutti::node> nodes_;
   std::vector<communicator> worlds_;
+  std::set<int> frozen_;
 };
 
 /// The least memory that a pool can be given, so that credit runs out soon.

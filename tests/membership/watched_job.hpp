@@ -1,0 +1,83 @@
+#pragma once
+
+#include "membership/membership.hpp"
+#include "support/sim_cluster.hpp"
+
+#include <gmock/gmock.h>
+
+namespace tutti::test {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using change_kind = membership_change::kind;
+
+/// What each rank has heard of, but for joins. It outlives the nodes that write to it.
+struct diaries {
+  std::vector<std::vector<std::pair<change_kind, int>>> heard;
+};
+
+/// A simulated job whose membership changes are written down.
+struct watched_job : diaries, sim_cluster {
+  explicit watched_job(int ranks, const detail::config& values = {}, std::uint64_t seed = 1)
+      : sim_cluster(ranks, {.seed = seed}, values) {
+    heard.resize(ranks);
+    for (int i = 0; i < ranks; ++i)
+      node(i).on_membership([this, i](const membership_change& change) {
+        if (change.what != change_kind::joined)
+          heard[i].emplace_back(change.what, change.who.rank.value());
+      });
+    pass(100ms);
+  }
+
+  /// Lets that much time pass, in strides that are short beside a heartbeat.
+  void pass(detail::duration time) {
+    for (; time > 0ms; time -= 50ms) {
+      step(std::min<detail::duration>(time, 50ms));
+      for (int i = 0; i < 6; ++i)
+        step(25us);
+    }
+  }
+
+  std::vector<int> members(int index) {
+    std::vector<int> ranks;
+    for (const process& each : node(index).members())
+      ranks.push_back(each.rank.value());
+    return ranks;
+  }
+
+  void cut(const std::vector<int>& one_side, const std::vector<int>& other_side) {
+    for (const int a : one_side)
+      for (const int b : other_side)
+        network().cut(detail::process_at(a), detail::process_at(b));
+  }
+
+  void heal() {
+    for (int a = 0; a < size(); ++a)
+      for (int b = 0; b < a; ++b)
+        network().heal(detail::process_at(a), detail::process_at(b));
+  }
+
+  bool expelled(int index) { return core(index).expelled(); }
+
+  bool nobody_heard_anything() const {
+    return std::ranges::all_of(heard, [](const auto& each) { return each.empty(); });
+  }
+
+  std::uint64_t pings(int index) {
+    return std::get<std::uint64_t>(core(index).members().state().at("heartbeats_sent"));
+  }
+
+  /// Whether a message gets from one to the other.
+  testing::AssertionResult talks(int from, int to) {
+    auto send = (*this)[from].send(to, tag{99}, pattern(100'000, 1));
+    const auto got = finish((*this)[to].receive(from, tag{99}, bytes(100'000)));
+    return got && !same(got->data, pattern(100'000, 1)) ? testing::AssertionFailure() << "damaged"
+                                                        : succeeded(got);
+  }
+};
+
+inline std::pair<change_kind, int> died(int rank) {
+  return {change_kind::died, rank};
+}
+
+} // namespace tutti::test
