@@ -7,6 +7,7 @@
 #include <caf/event_based_actor.hpp>
 #include <caf/send.hpp>
 
+#include <csignal>
 #include <future>
 #include <thread>
 
@@ -133,6 +134,22 @@ TEST_P(in_a_loop, scheduled_actors_talk_across_processes) {
   });
 }
 
+TEST_P(in_a_loop, a_quiesce_and_a_resume_lose_nothing) {
+  run([](node& self, const communicator& world, event_loop& loop) {
+    ASSERT_OK(loop.finish(world.barrier()));
+    bytes got(1 << 20);
+    auto sent = world.send(other(world), label, pattern(got.size(), 1));
+    if (world.rank() == 0) {
+      ASSERT_OK(loop.finish(self.quiesce()));
+      loop.run_for(10ms);
+      ASSERT_OK(loop.finish(self.resume()));
+    }
+    ASSERT_OK(loop.finish(world.receive(other(world), label, got)));
+    EXPECT_OK(loop.finish(std::move(sent)));
+    EXPECT_TRUE(same(got, pattern(got.size(), 1)));
+  });
+}
+
 TEST_P(in_a_loop, an_idle_node_is_not_stepped) {
   run_ranks(ranks(2, without_a_thread()), [](node& self, const communicator& world) {
     event_loop loop{self, 0};
@@ -185,6 +202,23 @@ TEST(a_node_in_a_loop, starts_no_thread_and_calls_back_on_the_hosts) {
     ASSERT_TRUE(loop.run_until([&] { return caller.has_value(); }));
     EXPECT_EQ(caller, std::this_thread::get_id());
     EXPECT_LE(process_status("Threads"), threads);
+  });
+}
+
+TEST(a_node_in_a_loop, finds_a_frozen_peer_by_its_deadlines_alone) {
+  job plan{.variables = without_a_thread({{"TUTTI_LIVENESS_TIMEOUT", "1s"}}), .victims = {1}};
+  run_ranks(plan, [](node& self, const communicator& world) {
+    const pid_t peer = exchange_pids(world);
+    if (world.rank() == 1) {
+      (void)world.send(0, label, bytes{}).wait();
+      (void)world.probe(0, label).wait();
+      ::pause();
+    }
+    ASSERT_OK(world.receive(1, label, bytes{}).wait());
+    freeze(peer);
+    event_loop loop{self};
+    EXPECT_FAILS(loop.finish(world.probe(1, label)), errc::peer_died, "no sign of life");
+    ::kill(peer, SIGKILL);
   });
 }
 

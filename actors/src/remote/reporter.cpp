@@ -22,7 +22,7 @@ void reporter::warn(std::string text) {
   text = as_one_line(std::move(text));
   if (on_warning_)
     on_warning_(text);
-  else if (kept_.size() < most_kept)
+  else if (kept_.size() < most_kept && std::ranges::find(kept_, text) == kept_.end())
     kept_.push_back(std::move(text));
 }
 
