@@ -42,7 +42,7 @@ fuzz() {
     -artifact_prefix="$build/findings/$target-" >"$log" 2>&1; then
     echo "$target: clean; $(tail -n 1 "$log")"
   else
-    tail -n 100 "$log" >&2
+    grep -v '^#[0-9]' "$log" | tail -n 100 >&2
     echo "$target: FAILED; see $log"
     return 1
   fi

@@ -138,6 +138,14 @@ TEST(a_wiretap, that_alters_one_bit_ends_the_connection) {
   });
 }
 
+TEST(a_job, in_which_only_one_rank_has_tls_does_not_start) {
+  run_processes({}, [] {
+    auto values = settings::from_environment().value();
+    ASSERT_OK(values.set("tls", std::string_view{std::getenv("TUTTI_RANK")} == "1" ? "on" : "off"));
+    EXPECT_FAILS(node::start(values), errc::incompatible, "tls");
+  });
+}
+
 } // namespace
 } // namespace tutti::test
 

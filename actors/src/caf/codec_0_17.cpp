@@ -59,6 +59,7 @@ public:
         return tl::unexpected{unknown_to_receiver(names_[place])};
       auto value = factories_[place]();
       auto failure = value->load(source);
+      source.vet(*value);
       if (source.objection() != nullptr)
         return tl::unexpected{unreadable(names_[place], source.objection())};
       if (!failure && i + 1 == types->size() && source.remaining() != 0)

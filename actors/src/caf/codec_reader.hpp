@@ -5,7 +5,9 @@
 #include <caf/deserializer.hpp>
 #include <caf/detail/ieee_754.hpp>
 #include <caf/detail/network_order.hpp>
+#include <caf/duration.hpp>
 #include <caf/sec.hpp>
+#include <caf/type_erased_value.hpp>
 
 #include <sstream>
 
@@ -26,6 +28,13 @@ public:
 
   std::size_t remaining() const { return rest_.size(); }
 
+  /// Checks the index that CAF reads on trust, and would later use to print the value.
+  void vet(const caf::type_erased_value& value) {
+    if (value.type().first == caf::type_nr<caf::duration>::value &&
+        static_cast<const caf::duration*>(value.get())->unit > caf::time_unit::nanoseconds)
+      objection_ = "it has no such unit";
+  }
+
   /// The limit that was passed, or null. CAF drops some errors on their way out.
   const char* objection() const { return objection_; }
 
@@ -34,7 +43,11 @@ public:
       return failure;
     if (auto failure = integer(number); failure || number != 0)
       return failure;
-    return apply_impl(name);
+    auto failure = apply_impl(name);
+    // Its unit is an index, and here we would get no chance to check it.
+    if ((name + '+').find("+@duration+") != std::string::npos)
+      return object("a message within it holds a caf::duration; use a caf::timespan");
+    return failure;
   }
 
   caf::error begin_sequence(std::size_t& size) override {

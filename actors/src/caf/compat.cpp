@@ -123,6 +123,16 @@ spawn_by_name(caf::actor_system& system, const std::string& type, const caf::mes
   }
 }
 
+bool suits_a_stream([[maybe_unused]] caf::message_id id,
+                    [[maybe_unused]] const caf::message& contents) {
+#if TUTTI_CAF_1
+  return false;
+#else
+  return id.is_upstream_message() ? holds_just<caf::upstream_msg>(contents)
+                                  : holds_just<caf::downstream_msg>(contents);
+#endif
+}
+
 bool serves(const caf::actor_system& system, const std::set<std::string>& offered,
             const std::set<std::string>& wanted) {
   return system.assignable(offered, wanted);

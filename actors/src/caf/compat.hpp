@@ -36,6 +36,19 @@ bool holds_just(const message_contents& contents) {
 #endif
 }
 
+// CAF 0.17 picks one of a mailbox's four queues by the message's ID, and takes it on trust that
+// the two for streams get nothing else.
+
+inline bool is_valid(caf::message_id id) {
+  return id.category() <= 1 || (!TUTTI_CAF_1 && !id.is_request() && !id.is_response());
+}
+
+bool suits_a_stream(caf::message_id id, const caf::message& contents);
+
+inline bool suits_its_queue(caf::message_id id, const caf::message& contents) {
+  return id.category() <= 1 || suits_a_stream(id, contents);
+}
+
 /// The actors that a composed actor's result goes to next. Only 0.17 has them.
 std::span<const actor_ptr> stages_of(const caf::mailbox_element& element);
 

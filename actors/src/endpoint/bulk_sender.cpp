@@ -39,8 +39,10 @@ bool bulk_sender::on_share(const frame& arrived) {
   operation* op = lent_.find(arrived.header().word);
   if (!plan || op == nullptr)
     return plan.has_value();
-  if (plan->size > op->data.size || plan->cursor >= claim_board::cursor_count ||
-      !op->data.contiguous() || wire_.line()->direct() == nullptr || op->at == stage::offered)
+  // A larger chunk could overflow the offsets, and so reach outside the buffer.
+  if (plan->size > op->data.size || plan->chunk_size > plan->size ||
+      plan->cursor >= claim_board::cursor_count || !op->data.contiguous() ||
+      wire_.line()->direct() == nullptr || op->at == stage::offered)
     return false;
   op->at = stage::moving;
   copies_.emplace_back(op->id, *plan);

@@ -155,7 +155,7 @@ void endpoint::handle(arrived& message) {
   if (kind >= frame_kind::news && kind <= frame_kind::taken_over)
     return node_.members().post<membership::arrived>(std::move(lease), peer_);
   if (lease.header().traffic >= traffic_classes || !dispatch(lease))
-    give_up(protocol_broken());
+    give_up(protocol_broken(lease.header()));
   carry_on();
 }
 

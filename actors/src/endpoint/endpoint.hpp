@@ -15,6 +15,15 @@ inline fault protocol_broken() {
   return {errc::protocol_error, "peer broke the protocol"};
 }
 
+inline fault protocol_broken(const std::string& how) {
+  return {errc::protocol_error, "peer broke the protocol: " + how};
+}
+
+inline fault protocol_broken(const frame_header& culprit) {
+  return protocol_broken("a frame of kind " + std::to_string(culprit.kind) +
+                         " is malformed, over a limit or out of turn");
+}
+
 /// The actor for one peer. Everything to and from that peer passes its mailbox. It owns the
 /// channel, and hands each message to the part that runs that protocol.
 class endpoint final : public pinned<endpoint>, channel_sink {

@@ -34,7 +34,7 @@ void receive_pool::handle(arrived& message) {
                               ? queues_[header.traffic].on_eager(message.peer, message.lease)
                               : on_other(message.peer, message.lease);
   if (!made_sense) [[unlikely]]
-    disown(message.peer);
+    disown(message.peer, header);
 }
 
 [[gnu::noinline]] bool receive_pool::on_other(process_id peer, const frame& lease) {
@@ -45,13 +45,15 @@ void receive_pool::handle(arrived& message) {
     return true;
   if (kind != frame_kind::active)
     return queues_[lease.header().traffic].on_other(peer, lease);
+  if (lease.payload().size() > max_active_message.value())
+    return false;
   on_active(peer, lease);
   return true;
 }
 
-[[gnu::noinline]] void receive_pool::disown(process_id peer) {
+[[gnu::noinline]] void receive_pool::disown(process_id peer, const frame_header& culprit) {
   if (endpoint* source = node_.find_endpoint(peer))
-    source->post<endpoint::given_up>(protocol_broken());
+    source->post<endpoint::given_up>(protocol_broken(culprit));
 }
 
 void receive_pool::on_active(process_id peer, const frame& lease) {

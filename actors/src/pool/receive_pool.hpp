@@ -46,7 +46,7 @@ private:
 
   match_queue& queue(traffic lane) { return queues_[static_cast<std::size_t>(lane)]; }
   bool on_other(process_id peer, const frame& lease);
-  void disown(process_id peer);
+  void disown(process_id peer, const frame_header& culprit);
   void on_active(process_id peer, const frame& lease);
   void send_acknowledgement();
   void report(state_report& out) const override;

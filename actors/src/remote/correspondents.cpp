@@ -20,6 +20,7 @@ void correspondents::send(process_id peer, std::unique_ptr<letter> next) {
 
 void correspondents::on_gone(process_id peer, const fault& why) {
   (*this)[peer].gone = why;
+  (*this)[peer].parts = std::vector<std::byte>{};
   if (incarnation_of(peer) != 0)
     std::erase_if(
         gone_, [&](process_id each) { return precedes(each, peer) && (all_.erase(each), true); });
@@ -33,7 +34,7 @@ void correspondents::watch(process_id peer) {
 
 void correspondents::disown(process_id peer, const std::optional<fault>& why) {
   if (endpoint* source = node_.find_endpoint(peer))
-    source->post<endpoint::given_up>(why.value_or(protocol_broken()));
+    source->post<endpoint::given_up>(why.value_or(protocol_broken("a letter is malformed")));
 }
 
 std::unique_ptr<letter> correspondents::make_hello() const {
@@ -54,8 +55,11 @@ void correspondents::on_hello(process_id peer, const letter& hello) {
   std::memcpy(&theirs, hello.body.data(), sizeof theirs);
   if (theirs.format != type_table::format)
     return disown(peer, fault{errc::incompatible, "one side has CAF 0.17 and the other CAF 1"});
+  const auto table = hello.bytes().subspan(sizeof theirs);
+  if (std::cmp_greater(std::ranges::count(table, std::byte{}), most_types))
+    return disown(peer, protocol_broken("it names more than 65,536 types"));
   std::vector<std::string> names(1);
-  for (const std::byte each : hello.bytes().subspan(sizeof theirs)) {
+  for (const std::byte each : table) {
     if (each == std::byte{})
       names.emplace_back();
     else

@@ -1,5 +1,6 @@
 #include "remote/courier.hpp"
 
+#include "endpoint/endpoint.hpp"
 #include "node_core.hpp"
 #include "remote/mail_room.hpp"
 
@@ -36,6 +37,10 @@ void courier::handle(arrived& message) {
     return;
   const auto payload = message.lease.payload();
   auto& parts = room_->peers[message.peer].parts;
+  if (parts.size() + payload.size() > largest_letter) [[unlikely]] {
+    parts = std::vector<std::byte>{};
+    return room_->peers.disown(message.peer, protocol_broken("a letter is over 16 MiB"));
+  }
   if (kind_of(message.lease.header()) == frame_kind::letter_part) [[unlikely]] {
     parts.insert(parts.end(), payload.begin(), payload.end());
     return;

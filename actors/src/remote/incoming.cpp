@@ -44,8 +44,12 @@ public:
     const std::unique_ptr<attachment> self{this};
     if (ended->failure() != nullptr && ended->failure()->code() != errc::truncated)
       return;
-    office_->later([flow = flow_, whole = &arrival_](mail_room& room) {
-      if (flow->open && --whole->more->missing == 0)
+    // The rest of its buffer would be whatever lay in our memory.
+    const bool too_short = ended->found.size.value() < ended->data.size;
+    office_->later([flow = flow_, whole = &arrival_, too_short](mail_room& room) {
+      if (too_short)
+        room.peers.disown(flow->peer);
+      else if (flow->open && --whole->more->missing == 0)
         room.inbox.deliver_ready(*flow);
     });
   }
@@ -91,7 +95,7 @@ void incoming::on_packet(process_id peer, std::unique_ptr<letter> raw) {
 
 bool incoming::resolve(process_id peer, arrival& next) {
   const auto parts = packet_view::of(next.form(), next.raw->bytes());
-  if (!parts)
+  if (!parts || (next.form().kind == letter_kind::message && !is_valid(next.id())))
     return false;
   next.parts = *parts;
   if (next.raw->header.tag != 0)
@@ -184,6 +188,8 @@ void incoming::deliver_message(process_id peer, arrival& next, receipt proof) {
   auto contents = opener_.open(peer, next);
   if (!contents) [[unlikely]]
     return reject(peer, next, contents.error());
+  if (!suits_its_queue(id, *contents)) [[unlikely]]
+    return room_.peers.disown(peer);
   std::vector<actor_ptr> stages;
   if (next.parts.footer.stages != 0) [[unlikely]]
     stages.assign(&next.more->actors[1], &next.more->actors[1] + next.parts.footer.stages);

@@ -38,6 +38,8 @@ void mail_room::sort_later(process_id peer, std::unique_ptr<letter> next) {
 }
 
 void mail_room::sort(process_id peer, std::unique_ptr<letter> next) {
+  if (!has_valid_form(next->header)) [[unlikely]]
+    return peers.disown(peer);
   const auto kind = form_of(next->header).kind;
   if (kind == letter_kind::hello) [[unlikely]]
     return peers.on_hello(peer, *next);
@@ -118,6 +120,8 @@ void mail_room::on_peer_gone(process_id peer, const fault& why) {
 void mail_room::on_change(const membership_change& change, std::uint64_t serial) {
   if (change.what == membership_change::kind::joined)
     groups.on_joined(process_at(change.who.rank.value(), change.who.incarnation));
+  if (change.what == membership_change::kind::expelled)
+    reports.warn("out of the job: " + node.why_stopped().cause);
   listeners.tell(change, serial);
 }
 

@@ -88,6 +88,8 @@ tl::expected<void, std::string> packet::fill(post_office& office, letter_form fo
                          static_cast<std::uint32_t>(more->attachments.size()), attached});
   }
   cost = office.limits.cost_of(form, body.size() + attached_bytes);
+  if (body.size() > largest_letter) [[unlikely]]
+    outcome = tl::unexpected<std::string>{"the list of the message's actor handles is over 16 MiB"};
   return outcome;
 }
 

@@ -34,6 +34,17 @@ struct letter_form {
   std::uint8_t unused = 0;
 };
 
+/// The most bytes in a letter's body. Only the handles and the buffers of a message add up to much.
+inline constexpr std::size_t largest_letter = 16 << 20;
+
+/// A message names a type by 16 bits.
+inline constexpr std::size_t most_types = 1 << 16;
+
+/// Whether `form_of` may be called: each flag is 0 or 1.
+inline bool has_valid_form(const frame_header& header) {
+  return (header.context & ~0x0101ffU) == 0;
+}
+
 inline letter_form form_of(const frame_header& header) {
   return std::bit_cast<letter_form>(header.context);
 }
