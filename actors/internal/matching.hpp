@@ -113,6 +113,7 @@ struct waiting_entry : list_member {
 class waiting_index {
 public:
   bool empty() const { return messages_.empty(); }
+  linked_list<waiting_entry>& all() { return messages_; }
   waiting_entry& oldest() { return messages_.front(); }
 
   void add(waiting_entry& message) {

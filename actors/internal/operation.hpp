@@ -32,7 +32,7 @@ enum class operation_kind : std::uint8_t {
 
 /// Why an operation is to end early. A cancel may be declined, and may wait for the peer's word.
 /// The others wait only for a peer that is copying into our memory.
-enum class interruption : std::uint8_t { cancel, deadline, abandon };
+enum class interruption : std::uint8_t { cancel, deadline, abandon, revoke };
 
 /// Where an operation waits inside the actor that keeps it.
 enum class stage : std::uint8_t { queued, offered, announced, moving, leaving, awaiting_answer };

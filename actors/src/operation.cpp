@@ -39,6 +39,8 @@ observer& unheeded() {
 fault fault::of(interruption why) {
   if (why == interruption::deadline)
     return {errc::timed_out, "deadline passed"};
+  if (why == interruption::revoke)
+    return {errc::revoked, "the communicator was revoked"};
   return {errc::cancelled, "cancelled"};
 }
 

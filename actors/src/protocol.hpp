@@ -19,7 +19,7 @@ enum class frame_kind : std::uint8_t {
   announce,   ///< The message's word; an `announcement`.
   offer,      ///< The message's word; an `offered_message`. It needs no credit.
   withdraw,   ///< An id: drop that message if nothing has matched it, and say so.
-  retract,    ///< An id: that message's buffer is gone already.
+  retract,    ///< An id: that message's buffer is gone already. Has a byte if it was revoked.
   starved,    ///< An epoch: there is a backlog and no credit, so forward your receives.
   fed,        ///< The backlog is empty.
   active,     ///< Its number; its data. The tag is the handler.
@@ -33,7 +33,7 @@ enum class frame_kind : std::uint8_t {
   clear_to_send,  ///< An id; a `clearance`.
   share,          ///< An id; a `shared_copy`.
   finished,       ///< An id: the receiver has it all.
-  give_up,        ///< An id: the receive has ended early.
+  give_up,        ///< An id: the receive has ended early. The tag is 1 if it was revoked.
   active_done,    ///< The number of the last active message that found its handler.
   active_refused, ///< The number of one that did not. Those before it did.
   flushed,        ///< The number of a flush.

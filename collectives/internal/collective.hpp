@@ -1,5 +1,6 @@
 #pragma once
 
+#include "call_id.hpp"
 #include "operation.hpp"
 #include "rank_table.hpp"
 #include "schedule.hpp"
@@ -8,35 +9,11 @@
 #include <tutti/reducer.hpp>
 
 #include <list>
+#include <set>
 
 namespace tutti::detail {
 
 struct route;
-
-/// Names a call on all ranks alike.
-class call_id {
-public:
-  enum class series : std::uint8_t { in_order, by_key, internal };
-
-  call_id() = default;
-  explicit call_id(std::uint64_t bits) : bits_(bits) {}
-  call_id(series of, std::uint32_t number)
-      : bits_(static_cast<std::uint64_t>(of) << 62 | std::uint64_t{number} << 30) {}
-
-  series of() const { return static_cast<series>(bits_ >> 62); }
-  std::uint32_t number() const { return static_cast<std::uint32_t>(bits_ >> 30); }
-  std::uint64_t bits() const { return bits_; }
-
-  /// Both counts wrap round, long after the messages with the same tag have been matched.
-  std::uint64_t tag(std::uint32_t fragment, std::uint32_t ordinal = 0) const {
-    return bits_ | (fragment & 0xffff) << 14 | (ordinal & 0x3fff);
-  }
-
-  friend auto operator<=>(call_id, call_id) = default;
-
-private:
-  std::uint64_t bits_ = 0;
-};
 
 /// All that the way of a call through the stages depends on.
 struct call_shape {
@@ -84,6 +61,9 @@ struct collective : operation {
   /// Ends the call, once all its fragments have been through.
   virtual void conclude() { succeed(); }
 
+  /// Comes before the call fails because the collectives have ended.
+  virtual void give_up() {}
+
   belongings& keep() {
     if (!kept)
       kept = std::make_unique<belongings>();
@@ -117,5 +97,13 @@ breakdown mismatch_with(node_core& node, process_id peer, signature theirs, sign
 
 /// `why` an operation with `peer` failed.
 breakdown loss_of(node_core& node, process_id peer, const error& why);
+
+breakdown deadline_passed(const node_core& node, const std::set<process_id>& waited_for);
+
+/// Why what is pending ends when the node stops.
+breakdown stopped_during(const node_core& node, const char* what);
+
+inline constexpr const char* contexts_used_up =
+    "this process has made 2^32 communicators, and their numbers are never reused";
 
 } // namespace tutti::detail

@@ -1,14 +1,18 @@
 #pragma once
 
+#include "agreements.hpp"
 #include "inquiry.hpp"
 #include "node_core.hpp"
 #include "provider_life.hpp"
+#include "revocation.hpp"
 
 namespace tutti {
 class communicator;
 } // namespace tutti
 
 namespace tutti::detail {
+
+class steward;
 
 /// The actor behind a communicator. Calls come to its mailbox, leave as fragments for its stages,
 /// and end when those have come back.
@@ -22,10 +26,30 @@ public:
     breakdown news;
   };
 
-  /// A receive for notices, or a collective of our own, has ended.
+  // From the steward.
+  struct heard {
+    process_id from;
+    std::unique_ptr<notice> text;
+  };
+  struct lost {
+    breakdown news;
+  };
+  struct members_changed {};
+
+  /// A collective of our own has ended.
   struct ended {
     operation& op;
   };
+
+  // From the handles. The first two stand for `start` and `interrupted`.
+  struct agreeing {
+    operation& op;
+  };
+  struct not_agreeing {
+    operation_ref op;
+    interruption why;
+  };
+  struct revoking {};
   /// The last handle has been dropped.
   struct freed {};
 
@@ -34,17 +58,33 @@ public:
   struct suspicion_due {};
   struct patrol_due {};
   struct answers_due {};
+  struct word_due {};
 
   /// Needs no baton.
-  communicator_actor(node_core& node, rank_table ranks);
+  communicator_actor(steward& staff, rank_table ranks);
 
   static communicator_actor& of(const communicator& handle);
 
-  // Any thread may call these four. The last two are on the path of every message.
+  // -- Any thread ---------------------------------------------------------------------------------
+
   node_core& node() const { return node_; }
   const rank_table& ranks() const { return ranks_; }
   std::span<const member> peers() const { return peers_; }
   context_id context() const { return context_; }
+  steward& staff() const { return staff_; }
+  agreements& deals() { return agreements_; }
+
+  /// How many of the peers messages may name: all, or else none and for the reason below.
+  std::size_t open_peers() const { return open_peers_.load(std::memory_order_relaxed); }
+  fault why_closed() const;
+
+  void revoke();
+  bool revoked() const { return open_peers() == 0 && !outsider_; }
+
+  /// The first handle, as a request's result.
+  std::unique_ptr<holder> hand_out(std::shared_ptr<node_core> core);
+
+  // -- With the baton -----------------------------------------------------------------------------
 
   void run() override;
 
@@ -59,6 +99,13 @@ public:
   void handle(suspicion_due& message);
   void handle(patrol_due& message);
   void handle(answers_due& message);
+  void handle(heard& message);
+  void handle(lost& message);
+  void handle(members_changed& message);
+  void handle(agreeing& message);
+  void handle(not_agreeing& message);
+  void handle(revoking& message);
+  void handle(word_due& message);
 
   /// Posts a fragment to the stage of its present leg, or back to us if it has been through all.
   void forward(fragment& work) {
@@ -89,6 +136,7 @@ public:
     inquiry_.stay_alert();
   }
 
+  notices& mail() { return notices_; }
   void resume_soon() { loop().defer(next_step_); }
   void start_own(collective& call);
   void on_providers_ready();
@@ -101,24 +149,33 @@ private:
   void report(state_report& out) const override;
 
   void prepare_for(const collective& call);
-  void on_notice(process_id from, const notice& text);
+  void on_notice(int from, const notice& text);
+  void on_question(int from, call_id name);
+  void on_gone(int index, const breakdown& news);
+  void on_revoked(process_id by);
+  void end_collectives(breakdown news);
+  void skip_parting();
+  void bow_out();
   void wind_down();
 
   node_core& node_;
   rank_table ranks_;
   std::span<const member> peers_ = ranks_.peers();
+  std::atomic<std::size_t> open_peers_{peers_.size()};
   context_id context_ = ranks_.context();
   router routes_;
   dispatcher calls_{*this, routes_};
-  notices notices_{*this, *this};
+  notices notices_{*this};
   inquiry inquiry_{*this, calls_, notices_};
   provider_life life_{*this, routes_.bids()};
   std::vector<station*> stages_;
 
-  bool listening_ = false;
   bool stopped_ = false;
   bool freed_ = false;
+  /// Freed, and with nothing more to do for the other ranks than to leave the providers.
+  bool released_ = false;
   bool dismissed_ = false;
+  bool parts_together_ = true;
   std::uint32_t own_calls_ = 0;
   std::uint32_t own_pending_ = 0;
 
@@ -127,6 +184,12 @@ private:
   std::optional<breakdown> broken_;
   timer suspicion_limit_{[this] { post<suspicion_due>(); }};
   chore next_step_{[this] { post<resume>(); }};
+
+  steward& staff_;
+  /// Whether this is the world of a process that joined later.
+  bool outsider_;
+  agreements agreements_{*this};
+  revocation revocation_{*this};
 };
 
 /// What the copies of a communicator's handle share.

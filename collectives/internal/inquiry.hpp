@@ -36,8 +36,8 @@ public:
   /// Ends the search for those who have not called.
   void conclude();
 
-  void on_question(process_id from, const notice& question);
-  void on_answer(process_id from, const notice& answer);
+  void on_question(process_id from, call_id name);
+  void on_answer(process_id from, const notice::answer& answer);
 
   void stop();
 
@@ -52,7 +52,7 @@ private:
   void patrol_in(duration pause);
   void ask(process_id peer, operation& call);
   void follow(std::span<const process_id> awaited);
-  void compare(process_id peer, const collective& call, const notice& answer);
+  void compare(process_id peer, const collective& call, const notice::answer& answer);
   /// Those that hold up a call's fragments, or any call's.
   std::vector<process_id> awaited_by(std::optional<call_id> name) const;
 

@@ -2,6 +2,8 @@
 
 #include "envelope.hpp"
 
+#include <algorithm>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,6 +29,12 @@ struct rank_table {
   int everybody() const { return static_cast<int>(members.size()); }
   int remote_size() const { return everybody() - size; }
   context_id context() const { return members[self].context; }
+
+  std::optional<int> index_of(process_id peer) const {
+    const auto found = std::ranges::find(members, peer, &member::place);
+    return found != members.end() ? std::optional{static_cast<int>(found - members.begin())}
+                                  : std::nullopt;
+  }
 
   /// Those that messages and roots name.
   std::span<const member> peers() const {

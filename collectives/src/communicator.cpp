@@ -1,4 +1,5 @@
 #include "communicator_actor.hpp"
+#include "steward.hpp"
 
 #include <tutti/communicator.hpp>
 
@@ -10,12 +11,13 @@ using namespace detail;
 
 namespace {
 
+/// False for all once the communicator takes no more messages.
 bool has(const communicator_actor& home, rank peer) {
-  return static_cast<std::size_t>(peer.value()) < home.peers().size();
+  return static_cast<std::size_t>(peer.value()) < home.open_peers();
 }
 
-request_base refuse(const communicator_actor& home, const char* verb, rank peer, loan&& data = {}) {
-  return home.node().refuse_rank(verb, peer, home.peers().size(), std::move(data));
+bool has(const communicator_actor& home, source_filter from) {
+  return has(home, from.is_any() ? rank{0} : from.only());
 }
 
 envelope filter_of(const communicator_actor& home, source_filter from, tag_filter label) {
@@ -24,18 +26,23 @@ envelope filter_of(const communicator_actor& home, source_filter from, tag_filte
           label.is_any() ? envelope::any_tag : label.only().value()};
 }
 
+[[gnu::cold, gnu::noinline]] request_base refuse(const communicator_actor& home,
+                                                 operation_kind kind, const char* verb,
+                                                 source_filter peer, loan&& data = {}) {
+  const auto ranks = home.peers().size();
+  if (!peer.is_any() && static_cast<std::size_t>(peer.only().value()) >= ranks)
+    return home.node().refuse_rank(verb, peer.only(), ranks, std::move(data));
+  auto* op = new operation{home.node(), kind, traffic::user, filter_of(home, peer, any_tag)};
+  op->owner = std::move(data.owner);
+  op->fail(home.why_closed());
+  return request_base{op};
+}
+
 } // namespace
 
 communicator communicator::world(const node& of) {
   const auto& core = node_core::of(of);
-  pinned_actor& actor = core->world([&core] {
-    rank_table all{.self = static_cast<int>(core->self()),
-                   .size = static_cast<int>(core->peers().founders())};
-    for (int i = 0; i < all.size; ++i)
-      all.members.push_back({static_cast<process_id>(i), context_id::world});
-    return std::make_unique<communicator_actor>(*core, std::move(all));
-  });
-  return communicator{std::make_shared<tenancy>(core, static_cast<communicator_actor&>(actor))};
+  return communicator{std::make_shared<tenancy>(core, steward::of(*core).world())};
 }
 
 communicator::communicator(std::shared_ptr<const tenancy> held)
@@ -53,7 +60,7 @@ int communicator::remote_size() const {
 std::vector<rank> communicator::job_ranks() const {
   std::vector<tutti::rank> ranks;
   for (const member& each : actor_->ranks().members)
-    ranks.emplace_back(static_cast<int>(each.place));
+    ranks.emplace_back(rank_of(each.place));
   return ranks;
 }
 
@@ -64,7 +71,7 @@ caf::actor communicator::actor() const {
 request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bool synchronous,
                                       deadline limit) const {
   if (!has(*actor_, to))
-    return refuse(*actor_, "send to", to, std::move(data));
+    return refuse(*actor_, operation_kind::send, "send to", to, std::move(data));
   const member peer = actor_->peers()[to.value()];
   auto* op = new operation{actor_->node(),
                            synchronous ? operation_kind::synchronous_send : operation_kind::send,
@@ -77,8 +84,8 @@ request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bo
 
 request_base communicator::start_receive(source_filter from, tag_filter label, loan&& into,
                                          deadline limit) const {
-  if (!from.is_any() && !has(*actor_, from.only()))
-    return refuse(*actor_, "receive from", from.only(), std::move(into));
+  if (!has(*actor_, from))
+    return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
   auto* op = new operation{actor_->node(), operation_kind::receive, traffic::user,
                            filter_of(*actor_, from, label)};
   op->take(std::move(into));
@@ -86,8 +93,8 @@ request_base communicator::start_receive(source_filter from, tag_filter label, l
 }
 
 request<status> communicator::probe(source_filter from, tag_filter label, deadline limit) const {
-  if (!from.is_any() && !has(*actor_, from.only()))
-    return request<status>{refuse(*actor_, "probe for", from.only())};
+  if (!has(*actor_, from))
+    return request<status>{refuse(*actor_, operation_kind::probe, "probe for", from)};
   auto* op = new operation{actor_->node(), operation_kind::probe, traffic::user,
                            filter_of(*actor_, from, label)};
   return request<status>{actor_->node().start(op, limit)};
@@ -95,8 +102,8 @@ request<status> communicator::probe(source_filter from, tag_filter label, deadli
 
 request<matched_message> communicator::matched_probe(source_filter from, tag_filter label,
                                                      deadline limit) const {
-  if (!from.is_any() && !has(*actor_, from.only()))
-    return request<matched_message>{refuse(*actor_, "probe for", from.only())};
+  if (!has(*actor_, from))
+    return request<matched_message>{refuse(*actor_, operation_kind::probe, "probe for", from)};
   auto* op = new operation{actor_->node(), operation_kind::matched_probe, traffic::user,
                            filter_of(*actor_, from, label)};
   // The request owns the handle from the start, so the message is discarded if nobody takes it.
@@ -108,12 +115,34 @@ request<matched_message> communicator::matched_probe(source_filter from, tag_fil
 
 request<void> communicator::flush(tutti::rank to, deadline limit) const {
   if (!has(*actor_, to))
-    return request<void>{refuse(*actor_, "flush to", to)};
-  auto* op = new operation{actor_->node(),
-                           operation_kind::flush,
-                           traffic::user,
-                           {.peer = actor_->peers()[to.value()].place}};
+    return request<void>{refuse(*actor_, operation_kind::flush, "flush to", to)};
+  const member peer = actor_->peers()[to.value()];
+  auto* op = new operation{
+      actor_->node(), operation_kind::flush, traffic::user, {peer.context, peer.place}};
   return request<void>{actor_->node().start(op, limit)};
+}
+
+void communicator::revoke() const {
+  actor_->revoke();
+}
+
+bool communicator::revoked() const {
+  return actor_->revoked();
+}
+
+request<agreement> communicator::agree(std::uint64_t flags, call_options options) const {
+  return request<agreement>{
+      actor_->node().start(actor_->deals().make_agree(flags, options), options.limit)};
+}
+
+request<communicator> communicator::shrink(call_options options) const {
+  return request<communicator>{
+      actor_->node().start(actor_->deals().make_shrink(held_->node, options), options.limit)};
+}
+
+request<std::vector<rank>> communicator::lost_ranks(std::size_t at_least, deadline limit) const {
+  return request<std::vector<tutti::rank>>{
+      actor_->node().start(actor_->deals().make_lost_ranks(at_least), limit)};
 }
 
 } // namespace tutti

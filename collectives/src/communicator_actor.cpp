@@ -1,5 +1,9 @@
 #include "communicator_actor.hpp"
 
+#include "steward.hpp"
+
+#include <tutti/communicator.hpp>
+
 #include <fmt/core.h>
 
 namespace tutti::detail {
@@ -9,11 +13,39 @@ namespace {
 // A rank that has left may have done so because of a failure, of which the news is on its way.
 constexpr duration time_for_news = std::chrono::milliseconds{30};
 
+bool is_loss(errc code) {
+  return code == errc::peer_died || code == errc::peer_left || code == errc::unreachable;
+}
+
+bool is_founder(const node_core& node) {
+  return incarnation_of(node.self()) == 0 && index_of(node.self()) < node.peers().founders();
+}
+
 } // namespace
 
-communicator_actor::communicator_actor(node_core& node, rank_table ranks)
-    : pinned("tutti.communicator", node.loop()), node_(node), ranks_(std::move(ranks)),
-      routes_(*this) {}
+communicator_actor::communicator_actor(steward& staff, rank_table ranks)
+    : pinned("tutti.communicator", staff.node().loop()), node_(staff.node()),
+      ranks_(std::move(ranks)), routes_(*this), staff_(staff),
+      outsider_(context_ == context_id::world && !is_founder(node_)) {
+  if (!outsider_)
+    return;
+  open_peers_ = 0;
+  broken_ = {why_closed(), node_.self()};
+  calls_.abandon(*broken_);
+  agreements_.close(broken_->why);
+}
+
+std::unique_ptr<holder> communicator_actor::hand_out(std::shared_ptr<node_core> core) {
+  return std::make_unique<holder_of<communicator>>(
+      communicator{std::make_shared<tenancy>(std::move(core), *this)});
+}
+
+fault communicator_actor::why_closed() const {
+  if (!outsider_)
+    return fault::of(interruption::revoke);
+  return {errc::invalid_argument, "this process joined after the start, so it is not in the world; "
+                                  "use communicator::of with node.members()"};
+}
 
 // -- Running -------------------------------------------------------------------------------------
 
@@ -34,10 +66,13 @@ void communicator_actor::handle(start& message) {
 
 // Not before, so that a communicator that is used only for messages costs its peers nothing.
 [[gnu::noinline]] void communicator_actor::prepare_for(const collective& call) {
-  if (!std::exchange(listening_, true))
-    notices_.listen();
-  if (!call.shape.direct && !broken_)
-    life_.begin();
+  if (call.shape.direct || broken_)
+    return;
+  // Its successor may live elsewhere, and then the ranks could differ about the providers.
+  for (const member& each : ranks_.members)
+    if (node_.peers().replaced(each.place))
+      return abandon(*staff_.loss(each.place));
+  life_.begin();
 }
 
 void communicator_actor::start_own(collective& call) {
@@ -65,34 +100,19 @@ void communicator_actor::handle(resume&) {
 }
 
 void communicator_actor::handle(ended& message) {
-  if (message.op.kind == operation_kind::collective) {
-    const operation_ref own{&message.op, false};
-    --own_pending_;
-    if (!broken_)
-      life_.go_on();
-  } else if (const process_id from = message.op.address.peer;
-             const auto text = notices_.take(message.op)) {
-    on_notice(from, *text);
-  } else if (!broken_ && !life_.ending()) {
-    inquiry_.look_for_losses();
-  }
+  const operation_ref own{&message.op, false};
+  --own_pending_;
+  if (!broken_)
+    life_.go_on();
   wind_down();
 }
 
 // -- Failing -------------------------------------------------------------------------------------
 
-void communicator_actor::on_notice(process_id from, const notice& text) {
-  if (text.about == notice::subject::breakdown)
-    abandon(notices::breakdown_in(text));
-  else if (text.about == notice::subject::question && !broken_)
-    inquiry_.on_question(from, text);
-  else if (text.about == notice::subject::answer)
-    inquiry_.on_answer(from, text);
-}
-
 void communicator_actor::handle(suspected& message) {
   const auto is_final = [](const breakdown& news) {
-    return news.why.code != errc::peer_left && news.why.code != errc::unreachable;
+    return news.why.code != errc::peer_left && news.why.code != errc::unreachable &&
+           news.why.code != errc::peer_gave_up;
   };
   if (broken_ || (suspicion_ && (is_final(*suspicion_) || !is_final(message.news))))
     return;
@@ -120,7 +140,7 @@ void communicator_actor::handle(interrupted& message) {
     return;
   if (message.why == interruption::deadline)
     return inquiry_.on_deadline(std::move(message.op));
-  abandon({{errc::cancelled, fmt::format("rank {} cancelled a collective", index_of(node_.self()))},
+  abandon({{errc::cancelled, fmt::format("rank {} cancelled a collective", rank_of(node_.self()))},
            node_.self()});
   wind_down();
 }
@@ -128,27 +148,163 @@ void communicator_actor::handle(interrupted& message) {
 void communicator_actor::abandon(breakdown news) {
   if (broken_)
     return;
-  broken_ = std::move(news);
   // Once we are leaving, the others may still be finishing calls that need nothing more from us.
   if (!life_.ending())
-    notices_.spread(*broken_);
+    notices_.spread(notice::failure{news.why.code, news.culprit, news.why.cause});
+  else if (!stopped_ && std::exchange(parts_together_, false))
+    notices_.spread(notice::no_parting{});
+  end_collectives(std::move(news));
+}
+
+void communicator_actor::end_collectives(breakdown news) {
+  const bool first = !broken_;
+  broken_ = std::move(news);
+  if (!first)
+    return;
+  // A shrink has to leave out whoever a caller has been told is gone.
+  if (const auto index = ranks_.index_of(broken_->culprit); index && is_loss(broken_->why.code))
+    agreements_.on_gone(*index);
   suspicion_limit_.stop();
   inquiry_.stop();
   for (station* each : stages_)
     each->abandon();
   calls_.abandon(*broken_);
+  close_context(node_, context_, traffic::collective);
+}
+
+// -- Hearing -------------------------------------------------------------------------------------
+
+void communicator_actor::handle(heard& message) {
+  const notice& text = *message.text;
+  const auto from = ranks_.index_of(message.from);
+  if (outsider_ || !from || from == ranks_.self || ranks_.members[*from].context != text.from)
+    return;
+  const bool ends_parting = std::holds_alternative<notice::failure>(text.text) ||
+                            std::holds_alternative<notice::no_parting>(text.text) ||
+                            std::holds_alternative<notice::revocation>(text.text);
+  if (!released_ && !stopped_) {
+    on_notice(*from, text);
+  } else {
+    staff_.answer_for_freed(message.from, text);
+    if (ends_parting && !dismissed_ && !stopped_)
+      skip_parting();
+  }
+  wind_down();
+}
+
+void communicator_actor::on_notice(int from, const notice& text) {
+  const process_id sender = ranks_.members[from].place;
+  const auto known = [&](process_id named) { return ranks_.index_of(named) ? named : sender; };
+  if (const auto* failure = std::get_if<notice::failure>(&text.text)) {
+    abandon({{failure->code, failure->cause}, known(failure->culprit)});
+  } else if (const auto* question = std::get_if<notice::question>(&text.text)) {
+    on_question(from, question->name);
+  } else if (const auto* answer = std::get_if<notice::answer>(&text.text)) {
+    inquiry_.on_answer(sender, *answer);
+  } else if (const auto* revoking = std::get_if<notice::revocation>(&text.text)) {
+    on_revoked(known(revoking->by));
+    revocation_.on_word(from, revoking->wants_word);
+  } else if (const auto* ballot = std::get_if<vote>(&text.text)) {
+    agreements_.on_vote(from, *ballot);
+  } else if (std::holds_alternative<notice::departure>(text.text)) {
+    on_gone(from, loss_of(node_, sender, {errc::peer_left, "", "peer has left the communicator"}));
+  } else if (std::holds_alternative<notice::no_parting>(text.text)) {
+    skip_parting();
+  }
+  if (text.wants_word())
+    notices_.note_dependant(from);
+  if (agreements_.closed())
+    notices_.depart();
+}
+
+// The asker may have been out of reach of the first news.
+void communicator_actor::on_question(int from, call_id name) {
+  if (revocation_.begun())
+    revocation_.on_word(from, true);
+  else if (broken_)
+    notices_.send(from, notice::failure{broken_->why.code, broken_->culprit, broken_->why.cause});
+  else
+    inquiry_.on_question(ranks_.members[from].place, name);
+}
+
+void communicator_actor::handle(lost& message) {
+  if (const auto index = ranks_.index_of(message.news.culprit); index && !stopped_ && !released_)
+    on_gone(*index, message.news);
+  wind_down();
+}
+
+void communicator_actor::on_gone(int index, const breakdown& news) {
+  notices_.note_loss(news);
+  if (!broken_)
+    inquiry_.look_for_losses();
+  agreements_.on_gone(index);
+  revocation_.on_gone(index);
+}
+
+// -- Recovering ----------------------------------------------------------------------------------
+
+void communicator_actor::handle(members_changed&) {
+  if (agreements_.waits())
+    agreements_.take_stock();
+  wind_down();
+}
+
+void communicator_actor::handle(agreeing& message) {
+  agreements_.start(message.op);
+}
+
+void communicator_actor::handle(not_agreeing& message) {
+  agreements_.give_up(*message.op, message.why);
+}
+
+void communicator_actor::revoke() {
+  if (open_peers_.exchange(0) != 0 && !node_.stopped())
+    node_.threads().submit(
+        {[](void* self) { static_cast<communicator_actor*>(self)->post<revoking>(); }, this});
+}
+
+void communicator_actor::handle(revoking&) {
+  if (!stopped_)
+    on_revoked(node_.self());
+}
+
+void communicator_actor::on_revoked(process_id by) {
+  if (revocation_.begun())
+    return;
+  open_peers_ = 0;
+  revocation_.begin(by);
+  end_collectives(
+      {{errc::revoked, fmt::format("rank {} revoked the communicator", rank_of(by))}, by});
+  revoke_context(node_, context_);
+  for (const member& each : peers_)
+    revoke_transfers(node_, each.place, context_, each.context);
+}
+
+void communicator_actor::handle(word_due&) {
+  if (!released_ && !stopped_)
+    revocation_.pass_over();
+  wind_down();
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
 void communicator_actor::handle(stop&) {
   stopped_ = true;
-  if (calls_.pending() != 0)
-    abandon(suspicion_.value_or(
-        breakdown{{errc::cancelled,
-                   fmt::format("rank {} stopped during a collective", index_of(node_.self()))},
-                  node_.self()}));
+  agreements_.close(stopped_during(node_, "an agreement").why);
+  revocation_.stop();
+  if (node_.expelled())
+    end_collectives(stopped_during(node_, ""));
+  else if (calls_.pending() != 0)
+    abandon(suspicion_.value_or(stopped_during(node_, "a collective")));
+  notices_.depart();
   wind_down();
+}
+
+void communicator_actor::skip_parting() {
+  if (life_.ending())
+    abandon({fault::of(interruption::cancel), node_.self()});
+  else if (std::exchange(parts_together_, false))
+    notices_.spread(notice::no_parting{});
 }
 
 void communicator_actor::handle(freed&) {
@@ -156,18 +312,30 @@ void communicator_actor::handle(freed&) {
   wind_down();
 }
 
+void communicator_actor::bow_out() {
+  released_ = true;
+  agreements_.close({errc::cancelled, "the communicator was freed"});
+  revocation_.stop();
+  notices_.depart();
+  close_context(node_, context_, traffic::user);
+}
+
 [[gnu::noinline]] void communicator_actor::wind_down() {
-  if (!(freed_ || stopped_) || dismissed_ || calls_.pending() != 0 || own_pending_ != 0)
+  if (!(freed_ || stopped_) || dismissed_ || calls_.pending() != 0 || own_pending_ != 0 ||
+      agreements_.pending() || revocation_.under_way())
     return;
-  const bool over = life_.end(!broken_ && !stopped_);
+  if (freed_ && !released_)
+    bow_out();
+  const bool over = life_.end(parts_together_ && !broken_ && !stopped_);
   inquiry_.stop();
-  if (!over || !freed_ || !notices_.close())
+  if (!over || !freed_)
     return;
   dismissed_ = true;
   next_step_.unlink();
   suspicion_limit_.stop();
   while (!stages_.empty())
     remove_stage(*stages_.back());
+  staff_.close(context_);
   node_.dismiss(*this);
 }
 

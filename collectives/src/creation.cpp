@@ -3,7 +3,9 @@
 
 #include "communicator_actor.hpp"
 #include "posting.hpp"
+#include "steward.hpp"
 #include "topology.hpp"
+#include "wishes.hpp"
 
 #include <tutti/communicator.hpp>
 
@@ -15,15 +17,7 @@
 namespace tutti::detail {
 
 struct creation final : collective {
-  enum class purpose : std::uint32_t { split, subset, merge };
-
-  struct wish {
-    purpose what;
-    context_id context;
-    /// For a subset, a digest of its ranks.
-    std::uint64_t colour = 0;
-    std::int64_t order = 0;
-  };
+  using purpose = wish::purpose;
 
   creation(const communicator& parent, const char* verb)
       : collective(parent.actor_->node()), core(parent.held_->node), home(*parent.actor_),
@@ -40,7 +34,9 @@ struct creation final : collective {
   request<communicator> start_subset(std::span<const rank> ours, std::span<const rank> theirs,
                                      const call_options& options);
   void conclude() override;
-  void append(rank_table& made, int first, int end) const;
+
+  /// The others may have made theirs, and then they have to find this rank gone.
+  void give_up() override { home.staff().close(wishes[among.self].context); }
 
   std::shared_ptr<node_core> core;
   communicator_actor& home;
@@ -53,7 +49,7 @@ struct creation final : collective {
 request<communicator> creation::start(wish ours, const call_options& options) {
   const auto context = core->new_context();
   if (!context)
-    return refuse("this process has made 2^32 communicators, and their numbers are never reused");
+    return refuse(contexts_used_up);
   ours.context = *context;
   wishes.resize(among.everybody());
   wishes[among.self] = ours;
@@ -95,54 +91,18 @@ request<communicator> creation::start_subset(std::span<const rank> ours,
   if (among.self < 0 || among.self >= among.size)
     return refuse(fmt::format("the caller, rank {}, is not in its own group", parent.self));
   keep().members = among.members;
-  return start({.what = purpose::subset, .colour = digest}, options);
-}
-
-/// Adds those of these ranks that have our colour.
-void creation::append(rank_table& made, int first, int end) const {
-  std::vector<int> ranks;
-  for (int rank = first; rank < end; ++rank)
-    if (wishes[rank].colour == wishes[among.self].colour)
-      ranks.push_back(rank);
-  std::ranges::sort(ranks, {}, [&](int rank) { return std::pair{wishes[rank].order, rank}; });
-  for (const int rank : ranks) {
-    if (rank == among.self)
-      made.self = made.everybody();
-    made.members.push_back({among.members[rank].place, wishes[rank].context});
-  }
+  return start({.what = purpose::subset, .colour = {digest}}, options);
 }
 
 void creation::conclude() {
-  const auto node_kept = std::move(core);
-  const wish ours = wishes[among.self];
-  for (int rank = 0; rank < among.everybody(); ++rank) {
-    const wish& theirs = wishes[rank];
-    const process_id peer = among.members[rank].place;
-    if (theirs.what != ours.what || (ours.what == purpose::subset && theirs.colour != ours.colour))
-      return fail({errc::mismatch,
-                   fmt::format("{} and rank {} differ in the {}", node->peers().describe(peer),
-                               index_of(node->self()),
-                               theirs.what != ours.what ? "operation" : "ranks that they name")},
-                  static_cast<int>(peer));
-  }
-  std::array sides{std::pair{0, among.size}, std::pair{among.size, among.everybody()}};
-  if (ours.what == purpose::merge) {
-    const auto precedence = [&](int first) {
-      return std::pair{wishes[first].order, among.members[first].place};
-    };
-    if (precedence(among.size) < precedence(0))
-      std::swap(sides[0], sides[1]);
-  }
-  rank_table made;
-  append(made, sides[0].first, sides[0].second);
-  made.size = made.everybody();
-  append(made, sides[1].first, sides[1].second);
-  if (ours.what == purpose::merge)
-    made.size = made.everybody();
-  auto& actor = node->adopt(std::make_unique<communicator_actor>(*node, std::move(made)));
-  owner = std::make_unique<holder_of<communicator>>(
-      communicator{std::make_shared<tenancy>(node_kept, actor)});
-  succeed();
+  auto made = grant(among, wishes);
+  if (made)
+    return home.staff().deliver(*this, std::move(core), std::move(*made));
+  const process_id peer = among.members[made.error().index].place;
+  give_up();
+  fail({errc::mismatch, fmt::format("{} and rank {} differ in the {}", node->peers().describe(peer),
+                                    rank_of(node->self()), made.error().differs_in)},
+       rank_of(peer));
 }
 
 } // namespace tutti::detail
@@ -158,19 +118,20 @@ request<communicator> communicator::duplicate(call_options options) const {
 request<communicator> communicator::split(int colour, int order, call_options options) const {
   return (new creation{*this, "split"})
       ->start({.what = creation::purpose::split,
-               .colour = static_cast<std::uint32_t>(colour),
+               .colour = {static_cast<std::uint32_t>(colour)},
                .order = order},
               options);
 }
 
 request<communicator> communicator::split(locality by, int order, call_options options) const {
   const detail::node_core& node = actor_->node();
-  // Above the colours that a caller can give.
-  const auto host = static_cast<std::uint64_t>(node.peers().host_of(node.self())) | 1;
+  const auto host = static_cast<std::uint64_t>(node.peers().host_of(node.self()));
   const auto within = by == locality::host ? std::nullopt : detail::numa_node_of_this_thread();
   return (new creation{*this, "split"})
       ->start({.what = creation::purpose::split,
-               .colour = host << 32 | static_cast<std::uint32_t>(within.value_or(-1)),
+               // A caller's colour has 0 as its second word.
+               .colour = {host,
+                          std::uint64_t{1} << 32 | static_cast<std::uint32_t>(within.value_or(-1))},
                .order = order},
               options);
 }

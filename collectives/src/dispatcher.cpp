@@ -221,7 +221,11 @@ inline void dispatcher::conclude(collective& call) {
     return send(work, nullptr);
   }
   call.now = phase::running;
-  admitted_.try_insert(turn, &call);
+  if (turn < next_turn_ || admitted_.try_insert(turn, &call) != nullptr) {
+    home_.abandon(loss_of(home_.node(), home_.ranks().members[0].place,
+                          {errc::protocol_error, "", "it gave one turn twice"}));
+    return end(call, broken_);
+  }
   for (; collective* next = admitted_.take(next_turn_); ++next_turn_)
     queue_of(lane::by_key).calls.push_back(*next);
   home_.resume_soon();
@@ -240,7 +244,8 @@ inline void dispatcher::conclude(collective& call) {
       --pending_;
       if (call->way != nullptr)
         --call->way->calls;
-      call->fail(news->why, static_cast<int>(news->culprit));
+      call->give_up();
+      call->fail(news->why, rank_of(news->culprit));
     }
     if (next != nullptr && broken_ == nullptr) [[unlikely]]
       return begin(as_call(*next));

@@ -2,35 +2,21 @@
 
 #include "communicator_actor.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 namespace tutti::detail {
 
 namespace {
 
-using fate = notice::fate;
+using fate = notice::answer::fate;
 
 constexpr duration stall = std::chrono::seconds{1};
 
 // How long a call outlasts its deadline if a rank does not answer.
 constexpr duration time_to_answer = std::chrono::milliseconds{100};
 
-constexpr std::size_t most_named = 8;
-
 const collective& as_call(const operation_ref& op) {
   return static_cast<const collective&>(*op);
-}
-
-std::string name_all(const directory& peers, const std::set<process_id>& ranks) {
-  std::string text;
-  for (std::size_t named = 0; const process_id each : ranks) {
-    if (named == most_named)
-      return text + fmt::format(" and {} more", ranks.size() - named);
-    text += (named++ == 0 ? "" : ", ") + peers.describe(each);
-  }
-  return text;
 }
 
 } // namespace
@@ -75,7 +61,7 @@ void inquiry::patrol() {
     work.list_awaited(awaited_);
     for (const process_id peer : awaited_) {
       post_.watch(peer);
-      if (now - *work.seen_since >= stall && work.call->name.of() != call_id::series::internal)
+      if (now - *work.seen_since >= stall)
         ask(peer, *work.call);
     }
   });
@@ -98,19 +84,18 @@ void inquiry::ask(process_id peer, operation& call) {
     if (each.to == peer && each.about == &call)
       return;
   unanswered_.push_back({peer, &call});
-  post_.send(peer, {.about = notice::subject::question, .name = as_call(&call).name});
+  post_.send(peer, notice::question{as_call(&call).name});
 }
 
-void inquiry::on_question(process_id from, const notice& question) {
-  const call_id name = question.name;
-  notice answer{.about = notice::subject::answer, .name = name};
+void inquiry::on_question(process_id from, call_id name) {
+  notice::answer answer{name};
   const std::uint32_t age = called_ - name.number() - 1;
   if (name.of() == call_id::series::by_key) {
     if (const collective* call = calls_.find_keyed(name)) {
       answer.state = fate::called;
       answer.agreed = call->shape.agreed;
     }
-  } else if (age < 1U << 31) {
+  } else if (name.of() == call_id::series::in_order && age < 1U << 31) {
     answer.state = age < recent_.size() ? fate::called : fate::forgotten;
     answer.agreed = recent_[name.number() % recent_.size()];
   }
@@ -120,14 +105,11 @@ void inquiry::on_question(process_id from, const notice& question) {
       answer.agreed = work.call->shape.agreed;
     }
   });
-  const auto awaited =
-      awaited_by(answer.state == fate::running ? std::optional{name} : std::nullopt);
-  answer.count = static_cast<std::uint8_t>(std::min(awaited.size(), answer.tail.size()));
-  std::copy_n(awaited.begin(), answer.count, answer.tail.begin());
-  post_.send(from, answer);
+  answer.awaited = awaited_by(answer.state == fate::running ? std::optional{name} : std::nullopt);
+  post_.send(from, std::move(answer));
 }
 
-void inquiry::on_answer(process_id from, const notice& answer) {
+void inquiry::on_answer(process_id from, const notice::answer& answer) {
   const auto asked = std::ranges::find_if(unanswered_, [&](const question& each) {
     return each.to == from && as_call(each.about).name == answer.name;
   });
@@ -141,19 +123,19 @@ void inquiry::on_answer(process_id from, const notice& answer) {
     return;
   if (answer.state != fate::not_called) {
     missing_.erase(from);
-    follow(answer.awaited());
+    follow(answer.awaited);
   }
   if (std::ranges::count(unanswered_, call, &question::about) == 0)
     home_.post<communicator_actor::answers_due>();
 }
 
-void inquiry::compare(process_id peer, const collective& call, const notice& answer) {
+void inquiry::compare(process_id peer, const collective& call, const notice::answer& answer) {
   if (answer.state == fate::not_called || answer.state == fate::forgotten ||
       call.shape.agreed.agrees_with(answer.agreed))
     return;
   // The peer may be at another call with the same key, unless each of us waits for the other.
   if (call.keyed() && (answer.state != fate::running ||
-                       std::ranges::count(answer.awaited(), home_.node().self()) == 0 ||
+                       std::ranges::count(answer.awaited, home_.node().self()) == 0 ||
                        std::ranges::count(awaited_by(call.name), peer) == 0))
     return;
   // Of two groups, those of the root's that only stand by do not know what the others call.
@@ -175,8 +157,7 @@ void inquiry::on_deadline(operation_ref call) {
 
 void inquiry::follow(std::span<const process_id> awaited) {
   for (const process_id peer : awaited) {
-    if (peer != home_.node().self() && index_of(peer) < home_.node().peers().size() &&
-        asked_.insert(peer).second) {
+    if (peer != home_.node().self() && home_.ranks().index_of(peer) && asked_.insert(peer).second) {
       missing_.insert(peer);
       ask(peer, *overdue_.front());
     }
@@ -189,15 +170,10 @@ void inquiry::conclude() {
   auto waited_for = std::exchange(missing_, {});
   if (std::ranges::all_of(std::exchange(overdue_, {}), &operation::ended))
     return;
-  const node_core& node = home_.node();
-  auto cause = fmt::format("a deadline passed on rank {}", index_of(node.self()));
   if (waited_for.empty())
     for (const process_id peer : awaited_by({}))
       waited_for.insert(peer);
-  if (!waited_for.empty())
-    cause += ", which waited for " + name_all(node.peers(), waited_for);
-  home_.abandon({{errc::timed_out, std::move(cause)},
-                 waited_for.empty() ? node.self() : *waited_for.begin()});
+  home_.abandon(deadline_passed(home_.node(), waited_for));
 }
 
 void inquiry::stop() {

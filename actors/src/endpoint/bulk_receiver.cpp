@@ -168,10 +168,10 @@ bool bulk_receiver::sender_stands_by_its_buffers() const {
   return wire_.line()->direct()->inbound().retractions.load() == retractions_seen_;
 }
 
-void bulk_receiver::on_retracted(std::uint64_t id) {
+void bulk_receiver::on_retracted(std::uint64_t id, const fault& cause) {
   ++retractions_seen_;
   if (transfer* job = transfers_.find(id)) {
-    const auto why = job->doom.value_or(fault{errc::peer_gave_up, "the sender gave up"});
+    const auto why = job->doom.value_or(cause);
     remove(*job).fail(why);
   }
   while (!unconfirmed_.empty() && sender_stands_by_its_buffers())
@@ -193,7 +193,8 @@ void bulk_receiver::settle(transfer& job) {
   if (job.contested != 0 || (job.missing != 0 && !job.doom))
     return;
   if (job.doom) {
-    wire_.tell(header_of(frame_kind::give_up, job.id));
+    const bool revoked = job.doom->code == errc::revoked;
+    wire_.tell(header_of(frame_kind::give_up, job.id, {}, {.tag = revoked ? 1U : 0U}));
     const fault why = std::move(*job.doom);
     remove(job).fail(why);
   } else if (job.source == 0) {
@@ -232,6 +233,11 @@ operation& bulk_receiver::remove(transfer& job) {
   if (job.plan)
     free_cursors_.push_back(job.plan->cursor);
   return job.op;
+}
+
+void bulk_receiver::for_each(function_ref<void(operation&)> visit) {
+  for (transfer* job : transfers_.values())
+    visit(job->op);
 }
 
 } // namespace tutti::detail

@@ -21,7 +21,7 @@ public:
   bool on_landed(std::uint64_t id, std::uint64_t size);
   bool on_wrote(const frame& arrived);
 
-  void on_retracted(std::uint64_t id);
+  void on_retracted(std::uint64_t id, const fault& cause);
 
   bool wants_to_copy() const { return !copying_.empty(); }
   void copy_chunk();
@@ -38,6 +38,9 @@ public:
   void release();
   bool drained() const;
   void on_new_line() { retractions_seen_ = 0; }
+
+  /// Those under way.
+  void for_each(function_ref<void(operation&)> visit);
 
   bool has_asked_for_all() const { return awaiting_cursor_.empty() && held_.empty(); }
   bool idle() const { return transfers_.empty(); }

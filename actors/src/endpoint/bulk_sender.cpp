@@ -131,7 +131,8 @@ void bulk_sender::interrupt(operation& op, interruption why) {
     return;
   }
   count_retraction();
-  wire_.tell(header_of(frame_kind::retract, op.id, op.traffic_class, op.address));
+  wire_.tell(header_of(frame_kind::retract, op.id, op.traffic_class, op.address),
+             why == interruption::revoke ? bytes_of(why) : byte_view{});
   fail(op, fault::of(why));
 }
 
@@ -167,6 +168,11 @@ void bulk_sender::on_new_line() {
 void bulk_sender::fail(operation& op, const fault& why) {
   wire_.line()->return_borrowed();
   book_.fail(*lent_.take(op.id), why);
+}
+
+void bulk_sender::for_each(function_ref<void(operation&)> visit) {
+  for (operation* op : lent_.values())
+    visit(*op);
 }
 
 } // namespace tutti::detail

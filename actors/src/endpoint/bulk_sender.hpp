@@ -44,6 +44,9 @@ public:
   /// Counts the retractions that have waited for this line.
   void on_new_line();
 
+  /// Those whose data is lent.
+  void for_each(function_ref<void(operation&)> visit);
+
   std::size_t announced() const { return lent_.size(); }
   std::uint64_t bytes_copied() const { return bytes_copied_; }
 

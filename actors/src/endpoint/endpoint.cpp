@@ -62,6 +62,19 @@ void endpoint::handle(interrupted& message) {
   carry_on();
 }
 
+void endpoint::handle(revoked& message) {
+  const auto end_those_of = [](context_id context) {
+    return [context](operation& op) {
+      if (op.traffic_class == traffic::user && op.address.context == context)
+        op.interrupt(interruption::revoke);
+    };
+  };
+  book_.for_each(end_those_of(message.theirs));
+  flow(traffic::user).for_each(end_those_of(message.theirs));
+  bulk_out_.for_each(end_those_of(message.theirs));
+  bulk_in_.for_each(end_those_of(message.ours));
+}
+
 void endpoint::handle(tell& message) {
   if (phase_ < phase::said_goodbye)
     wire_.tell(message.header, message.body ? bytes_of(*message.body) : byte_view{});
@@ -179,7 +192,9 @@ bool endpoint::dispatch(const frame& lease) {
     bulk_out_.on_failed(word, fault::of(interruption::cancel));
     return true;
   case frame_kind::give_up:
-    bulk_out_.on_failed(word, {errc::peer_gave_up, "the receiver gave up"});
+    bulk_out_.on_failed(word, lease.header().tag == 1
+                                  ? fault::of(interruption::revoke)
+                                  : fault{errc::peer_gave_up, "the receiver gave up"});
     return true;
   case frame_kind::finished:
     bulk_out_.on_finished(word);
@@ -241,7 +256,9 @@ void endpoint::handle(landed& message) {
 
 void endpoint::handle(retracted& message) {
   if (phase_ != phase::ended)
-    bulk_in_.on_retracted(message.id);
+    bulk_in_.on_retracted(message.id, message.revoked
+                                          ? fault::of(interruption::revoke)
+                                          : fault{errc::peer_gave_up, "the sender gave up"});
   carry_on();
 }
 

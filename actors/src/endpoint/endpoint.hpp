@@ -57,6 +57,7 @@ public:
   };
   struct retracted {
     std::uint64_t id;
+    bool revoked;
   };
   /// A control frame for the peer.
   struct tell {
@@ -84,6 +85,12 @@ public:
   /// A dial has failed, and will be tried again.
   struct refused {};
   struct pause {};
+
+  /// From a communicator: `revoke_transfers`.
+  struct revoked {
+    context_id ours;
+    context_id theirs;
+  };
 
   /// Ends the connection without the peer's consent.
   struct given_up {
@@ -120,6 +127,7 @@ public:
   void handle(resume& message);
   void handle(matched& message);
   void handle(retracted& message);
+  void handle(revoked& message);
   void handle(tell& message);
   void handle(mail& message);
   void handle(given_up& message);

@@ -3,7 +3,8 @@
 namespace tutti::detail {
 
 void ledger::fail(operation& op, const fault& why) {
-  lost_any_ |= why.code != errc::cancelled && why.code != errc::timed_out;
+  lost_any_ |=
+      why.code != errc::cancelled && why.code != errc::timed_out && why.code != errc::revoked;
   leave(op);
   op.fail(why);
 }
@@ -67,6 +68,15 @@ void ledger::end_all(const fault& why, bool flushed) {
     operation& flush = take_front(asked_);
     flushed ? flush.succeed() : flush.fail(why);
   }
+}
+
+void ledger::for_each(function_ref<void(operation&)> visit) {
+  for (const auto& each : closed_)
+    if (each.flush != nullptr)
+      visit(*each.flush);
+  for (auto* list : {&asked_, &leaving_})
+    for (operation& op : *list)
+      visit(op);
 }
 
 } // namespace tutti::detail

@@ -47,6 +47,9 @@ public:
   /// Ends the flushes and the sends that are `leaving`: well, if the peer is known to have it all.
   void end_all(const fault& why, bool flushed);
 
+  /// The flushes, and the sends that are leaving.
+  void for_each(function_ref<void(operation&)> visit);
+
   bool empty() const { return in_current_group_ == 0 && closed_.empty() && asked_.empty(); }
 
   /// Whether a send has failed for another reason than its own cancel or deadline.

@@ -127,4 +127,9 @@ operation* offer_desk::oldest_indexed() {
   return sends_.empty() ? nullptr : static_cast<indexed_send&>(sends_.oldest()).op;
 }
 
+void offer_desk::for_each(function_ref<void(operation&)> visit) {
+  for (waiting_entry& each : sends_.all())
+    visit(*static_cast<indexed_send&>(each).op);
+}
+
 } // namespace tutti::detail

@@ -30,6 +30,9 @@ public:
 
   /// The indexed sends are older than those left in the backlog.
   operation* oldest_indexed();
+
+  /// Those that are indexed.
+  void for_each(function_ref<void(operation&)> visit);
   void unindex(operation& op);
 
   /// For the send that is on offer.

@@ -146,4 +146,11 @@ void send_flow::fail_all(const fault& why) {
   }
 }
 
+void send_flow::for_each(function_ref<void(operation&)> visit) {
+  for (operation& op : backlog_)
+    visit(op);
+  if (desk_)
+    desk_->for_each(visit);
+}
+
 } // namespace tutti::detail

@@ -29,6 +29,9 @@ public:
   void interrupt(operation& op, interruption why);
   void fail_all(const fault& why);
 
+  /// Those in the backlog.
+  void for_each(function_ref<void(operation&)> visit);
+
   std::uint64_t eager_sent() const { return eager_sent_; }
   std::uint64_t announced() const { return announced_; }
   std::uint64_t backlogged() const { return backlogged_; }

@@ -1,11 +1,16 @@
 // The node's methods that concern membership, but for those that need CAF.
 
+#include "losses.hpp"
 #include "membership/membership.hpp"
 #include "node_core.hpp"
 
 namespace tutti {
 
 using detail::quiescence;
+
+void detail::listen_for_losses(node_core& node, std::function<void()> listener) {
+  node.members().listen_for_losses(std::move(listener));
+}
 
 std::uint32_t node::incarnation() const {
   return incarnation_of(core_->self());

@@ -193,6 +193,8 @@ void membership::follow_up(const std::optional<record>& before, const record& no
 
 void membership::on_end(const record& gone, process_id source) {
   announce(gone.state == standing::left ? change::left : change::died, gone.id);
+  if (on_loss_)
+    on_loss_();
   // One that has left may still be delivering, so its endpoint ends by itself.
   if (gone.state == standing::left)
     return;

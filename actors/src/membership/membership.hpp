@@ -60,6 +60,8 @@ public:
   /// Whether new lines may be made.
   bool dials() const { return !quiet_.closed(); }
 
+  void listen_for_losses(std::function<void()> listener) { on_loss_ = std::move(listener); }
+
   /// Once the node has stopped.
   void finish() { pulse_.stop(); }
 
@@ -103,6 +105,7 @@ private:
   quiescence quiet_{node_, *this, pulse_};
   /// The cause for the endpoint of a process that we are declaring dead ourselves.
   const fault* own_verdict_ = nullptr;
+  std::function<void()> on_loss_;
   std::uint64_t changes_ = 0;
   std::uint64_t news_sent_ = 0;
   bool stopping_ = false;

@@ -39,7 +39,7 @@ inline void match_queue::unpost(operation& op) {
 }
 
 void match_queue::start(operation& op) {
-  if (messages_.empty() && gone_.empty() && op.kind != operation_kind::matched_receive) [[likely]]
+  if (messages_.empty() && !wary_ && op.kind != operation_kind::matched_receive) [[likely]]
     post(op);
   else
     start_slowly(op);
@@ -55,6 +55,8 @@ void match_queue::start(operation& op) {
     messages_.remove(*message);
     return place(*message, &op);
   }
+  if (revoked_.contains(op.address.context))
+    return op.fail(fault::of(interruption::revoke));
   if (!gone_.empty())
     if (const auto past = gone_.find(op.address.peer); past != gone_.end())
       return op.fail(past->second);
@@ -67,7 +69,10 @@ void match_queue::receive_claimed(operation& op) {
     return op.fail(errc::peer_gave_up, "the sender gave up");
   held& message = *claim.mapped();
   describe_message(op, message.address, message.word, message.data.size);
-  give(message, op);
+  if (!revoked_.contains(message.address.context))
+    return give(message, op);
+  turn_away(message);
+  op.fail(fault::of(interruption::revoke));
 }
 
 // -- A message comes -----------------------------------------------------------------------------
@@ -110,7 +115,7 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
     return on_offer(peer, arrived);
   case frame_kind::withdraw:
   case frame_kind::retract:
-    on_called_back(peer, header);
+    on_called_back(peer, arrived);
     return true;
   case frame_kind::starved:
     senders_.on_starved(peer, header.word, receives_.all());
@@ -155,7 +160,8 @@ bool match_queue::on_offer(process_id peer, const frame& arrived) {
   return true;
 }
 
-void match_queue::on_called_back(process_id peer, const frame_header& header) {
+void match_queue::on_called_back(process_id peer, const frame& arrived) {
+  const frame_header& header = arrived.header();
   const auto is_it = [&](const waiting_entry& each) {
     return each.address.peer == peer && static_cast<const held&>(each).data.id == header.word;
   };
@@ -173,7 +179,7 @@ void match_queue::on_called_back(process_id peer, const frame_header& header) {
     if (message != nullptr && is_it(*message))
       release(*std::exchange(message, nullptr));
   if (endpoint* target = node_.find_endpoint(peer))
-    target->post<endpoint::retracted>(header.word);
+    target->post<endpoint::retracted>(header.word, !arrived.payload().empty());
 }
 
 /// The oldest receive that takes this message, if any. Older probes see it on the way.
@@ -204,7 +210,7 @@ match_queue::held& match_queue::hold(const envelope& address, std::uint64_t word
 
 void match_queue::place(held& message, operation* taker) {
   if (taker == nullptr)
-    return messages_.add(message);
+    return closed_.contains(message.address.context) ? turn_away(message) : messages_.add(message);
   if (taker->kind == operation_kind::receive)
     return give(message, *taker);
   claimed_[taker->word] = &message;
@@ -248,6 +254,41 @@ void match_queue::discard_messages() {
       discard(*message);
 }
 
+// -- Contexts that have ended --------------------------------------------------------------------
+
+[[gnu::noinline]] void match_queue::turn_away(held& message) {
+  const bool revoked = revoked_.contains(message.address.context);
+  if (!message.eager())
+    tell_peer(node_, message.address.peer,
+              header_of(frame_kind::give_up, message.data.id, {}, {.tag = revoked ? 1U : 0U}));
+  release(message);
+}
+
+void match_queue::turn_away_all(context_id context) {
+  closed_.insert(context);
+  for (auto next = messages_.all().begin(); next != messages_.all().end();) {
+    if (auto& message = static_cast<held&>(*next++); message.address.context == context) {
+      messages_.remove(message);
+      turn_away(message);
+    }
+  }
+}
+
+void match_queue::close(context_id context) {
+  turn_away_all(context);
+  revoked_.erase(context);
+  wary_ = !revoked_.empty() || !gone_.empty();
+}
+
+void match_queue::revoke(context_id context) {
+  revoked_.insert(context);
+  wary_ = true;
+  turn_away_all(context);
+  for (auto next = receives_.all().begin(); next != receives_.all().end();)
+    if (auto& op = static_cast<operation&>(*next++); op.address.context == context)
+      fail(op, fault::of(interruption::revoke));
+}
+
 // -- Posted receives -----------------------------------------------------------------------------
 
 void match_queue::fail(operation& op, const fault& why) {
@@ -261,6 +302,7 @@ void match_queue::fail_all(const fault& why) {
 }
 
 void match_queue::on_peer_gone(process_id peer, const fault& why) {
+  wary_ = true;
   senders_.on_gone(peer);
   for (auto next = receives_.all().begin(); next != receives_.all().end();)
     if (auto& op = static_cast<operation&>(*next++); op.address.peer == peer)

@@ -1,9 +1,11 @@
 #pragma once
 
+#include "contexts.hpp"
 #include "pool/senders.hpp"
 #include "pool/slabs.hpp"
 
 #include <map>
+#include <set>
 
 namespace tutti::detail {
 
@@ -30,6 +32,10 @@ public:
   void on_peer_gone(process_id peer, const fault& why);
   void discard_messages();
 
+  // `contexts.hpp` says what these two mean.
+  void close(context_id context);
+  void revoke(context_id context);
+
   std::uint64_t posted() const { return posted_count_; }
   std::uint64_t unexpected() const { return held_count_; }
   std::uint64_t matched() const { return matched_count_; }
@@ -51,13 +57,15 @@ private:
   bool keep_eager(process_id peer, const frame& arrived);
   bool on_announce(process_id peer, const frame& arrived);
   bool on_offer(process_id peer, const frame& arrived);
-  void on_called_back(process_id peer, const frame_header& header);
+  void on_called_back(process_id peer, const frame& arrived);
   operation* take_receiver(const envelope& address, std::uint64_t word, std::uint64_t size);
   held& hold(const envelope& address, std::uint64_t word, const announcement& data, credit cost);
   void place(held& message, operation* taker);
   void give(held& message, operation& op);
   void receive_claimed(operation& op);
   void release(held& message);
+  void turn_away(held& message);
+  void turn_away_all(context_id context);
   void post(operation& op);
   void unpost(operation& op);
 
@@ -65,6 +73,8 @@ private:
   traffic lane_;
   slabs& store_;
   const std::map<process_id, fault>& gone_;
+  /// Whether a receive may have to fail at once.
+  bool wary_ = false;
   senders senders_;
   posted_index receives_;
   waiting_index messages_;
@@ -74,6 +84,9 @@ private:
   std::uint64_t posted_count_ = 0;
   std::uint64_t held_count_ = 0;
   std::uint64_t matched_count_ = 0;
+  context_set closed_;
+  /// Those of the closed ones that still take receives, only to fail them.
+  std::set<context_id> revoked_;
 };
 
 } // namespace tutti::detail

@@ -91,6 +91,14 @@ void receive_pool::handle(peer_gone& message) {
     each.on_peer_gone(message.peer, message.why);
 }
 
+void receive_pool::handle(closed& message) {
+  queue(message.lane).close(message.context);
+}
+
+void receive_pool::handle(revoked& message) {
+  queue(traffic::user).revoke(message.context);
+}
+
 void receive_pool::handle(stop&) {
   if (std::exchange(stopped_, true))
     return;

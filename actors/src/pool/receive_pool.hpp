@@ -22,6 +22,14 @@ public:
     handler_id id;
     active_dispatcher::shared_handler handler;
   };
+  // `contexts.hpp` says what these two mean.
+  struct closed {
+    context_id context;
+    traffic lane;
+  };
+  struct revoked {
+    context_id context;
+  };
   /// From the pool to itself, behind a batch of active messages.
   struct acknowledge {};
 
@@ -36,6 +44,8 @@ public:
   void handle(peer_gone& message);
   void handle(handler_changed& message);
   void handle(acknowledge& message);
+  void handle(closed& message);
+  void handle(revoked& message);
 
 private:
   /// The last active message that found its handler, while its sender has not been told.

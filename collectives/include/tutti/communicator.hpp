@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/agreement.hpp>
 #include <tutti/call_options.hpp>
 #include <tutti/detail/collective_kind.hpp>
 #include <tutti/detail/operand.hpp>
@@ -28,8 +29,13 @@ using request_for = request<handed_back_t<unparted_t<Output>>>;
 /// their ranks in the job.
 class communicator {
 public:
-  /// All ranks of the job.
+  /// The processes that started the job. On one that joined later, every operation fails.
   static communicator world(const node& of);
+
+  /// The processes `members`, in that order. Each of them calls it with the same list and key, and
+  /// they need no communicator in common.
+  static request<communicator> of(const node& ours, std::span<const process> members,
+                                  tutti::key name, deadline limit = {});
 
   tutti::rank rank() const { return rank_; }
   int size() const { return size_; }
@@ -206,6 +212,27 @@ public:
 
   /// Both groups as one. A group that passes `last`, while the other does not, comes last.
   request<communicator> merge(bool last, call_options options = {}) const;
+
+  // -- Recovering. These work after any failure, and on a communicator that has been revoked. -----
+
+  /// Makes its messages and collectives fail with `revoked`, pending and later ones, on every rank.
+  /// One rank's call is enough.
+  void revoke() const;
+
+  /// Whether this rank has revoked it, or has heard that another did.
+  bool revoked() const;
+
+  /// Every rank that has not gone calls it, and all get the same, whoever dies meanwhile. Calls of
+  /// this and `shrink` match in an order of their own, or by keys of their own. A deadline or a
+  /// cancel ends only the caller's wait.
+  request<agreement> agree(std::uint64_t flags, call_options options = {}) const;
+
+  /// An agreement that yields a new communicator of the ranks that are not absent, in their order.
+  request<communicator> shrink(call_options options = {}) const;
+
+  /// The ranks that this one knows to have gone, in the order in which it learnt of them. It ends
+  /// once there are `at_least` so many.
+  request<std::vector<tutti::rank>> lost_ranks(std::size_t at_least = 0, deadline limit = {}) const;
 
   /// The communicator's actor, which answers like `node::pool_actor`. Null once the node stops.
   caf::actor actor() const;

@@ -65,7 +65,7 @@ void provider_life::create_group() {
   bool complete = home_.ranks().self == 0;
   const auto each = 1 + current().by->card_size();
   for (auto rest = std::span{data_}; complete && !rest.empty(); rest = rest.subspan(each)) {
-    complete = static_cast<card>(rest[0]) != card::failed;
+    complete = static_cast<card>(rest[0]) < card::failed;
     if (static_cast<card>(rest[0]) == card::filled_in)
       cards.insert(cards.end(), rest.data() + 1, rest.data() + each);
   }

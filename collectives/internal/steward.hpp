@@ -1,0 +1,97 @@
+#pragma once
+
+#include "contexts.hpp"
+#include "founding.hpp"
+#include "node_core.hpp"
+
+#include <set>
+
+namespace tutti::detail {
+
+class communicator_actor;
+
+/// The actor that carries the notices of all of a node's communicators. It also speaks for those
+/// that have been freed, keeps the mail of those that are still being made, and founds those that
+/// have no parent.
+class steward final : public pinned<steward>, observer {
+public:
+  struct opened {};
+  /// One of our receives has ended.
+  struct ended {
+    operation& op;
+  };
+  struct losses_due {};
+  struct founding_due {
+    operation_ref call;
+  };
+
+  /// Needs no baton.
+  explicit steward(node_core& node);
+
+  // Any thread may call these three.
+  static steward& of(node_core& node);
+  communicator_actor& world() const { return *world_; }
+  node_core& node() const { return node_; }
+
+  void run() override { drain(); }
+
+  void handle(start& message);
+  void handle(interrupted& message);
+  void handle(stop& message);
+  void handle(opened& message);
+  void handle(ended& message);
+  void handle(losses_due& message);
+  void handle(founding_due& message);
+
+  // -- With the baton -----------------------------------------------------------------------------
+
+  /// Makes a communicator, and gives it to `call` as its result.
+  void deliver(operation& call, std::shared_ptr<node_core> core, rank_table ranks);
+
+  /// For a communicator that has been freed, or will never be made.
+  void close(context_id context);
+
+  /// What a communicator that has been freed does about a notice.
+  void answer_for_freed(process_id from, const notice& text);
+
+  void send(process_id to, const notice& text);
+
+  /// Connects, and tells all communicators when that process has gone.
+  void watch(process_id peer);
+
+  /// Why that process has gone, if the node knows that it has.
+  std::optional<breakdown> loss(process_id peer) const;
+
+private:
+  struct letter {
+    process_id from;
+    notice text;
+  };
+
+  void on_ended(operation& op) override { post<ended>(op); }
+  void report(state_report& out) const override;
+
+  operation& make_receive(operation_kind kind, process_id from, std::uint64_t tag);
+  void listen();
+  void fetch(const operation& probe);
+  void forward(process_id from, notice text);
+  void enter(communicator_actor& made);
+  void forward_early_mail(context_id context);
+
+  node_core& node_;
+  std::once_flag has_world_;
+  communicator_actor* world_ = nullptr;
+  bool stopped_ = false;
+  bool members_changed_ = false;
+  std::map<context_id, communicator_actor*> open_;
+  context_set closed_;
+  /// For communicators that the senders have finished making, and we have not.
+  std::multimap<context_id, letter> early_;
+  std::set<process_id> watched_;
+  std::vector<breakdown> losses_;
+  chore next_step_{[this] { post<losses_due>(); }};
+  founding founding_{*this};
+  std::uint64_t dropped_ = 0;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,1 @@
+tutti_tests(recovery tutti_collectives_internal)

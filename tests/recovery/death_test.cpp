@@ -1,0 +1,116 @@
+#include "recovery/troupe.hpp"
+
+namespace tutti::test {
+namespace {
+
+TUTTI_WITH_EVERY_PROVIDER(a_death);
+
+TEST_P(a_death, at_any_step_of_any_collective_leaves_nobody_hanging_or_wrong) {
+  for (std::uint64_t seed = 0; seed < 48 && !HasFailure(); ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    troupe job{std::string{homes} + homes.back(), tiny_banks(), {.seed = seed}};
+    ASSERT_TRUE(job.random() % 3 == 0 || job.passes({{kind::barrier}}));
+    const auto victim = static_cast<int>(job.random() % 5);
+    const trial what{.what = static_cast<kind>(seed % 16),
+                     .count = job.random() % 2 == 0 ? 3U : 2100U,
+                     .root = static_cast<int>(job.random() % 5),
+                     .options = job.random() % 3 == 0 ? call_options{key{}} : call_options{}};
+    std::array<std::list<attempt>, 5> attempts;
+    const bool calls = job.random() % 4 != 0;
+    job.in_any_order(5, [&](int i) {
+      for (int repeat = 0; repeat < 2 && (calls || i != victim); ++repeat)
+        attempts[i].emplace_back(job[i], what);
+    });
+    job.steps(job.random() % 40);
+    // Its memory stays shared, so it has to stop working too.
+    job.actor(victim).hold();
+    job.kill(victim);
+    for (int i = 0; i < 5; ++i) {
+      for (attempt& each : attempts[i]) {
+        if (i == victim)
+          continue;
+        if (const auto got = job.await(each.pending))
+          EXPECT_TRUE(each.right());
+        else
+          EXPECT_EQ(got.error().peer(), rank{victim}) << got.error();
+      }
+    }
+    job.actor(victim).release();
+    for (attempt& each : attempts[victim]) {
+      each.pending.cancel();
+      (void)job.await(each.pending);
+    }
+  }
+}
+
+TEST_P(a_death, does_not_keep_a_communicator_from_being_freed) {
+  for (int victim = 0; victim < 4; ++victim) {
+    troupe job{homes};
+    ranks handles = job.duplicates();
+    ASSERT_TRUE(job.can_sum(handles));
+    job.kill(victim);
+    job.in_any_order(4, [&](int i) { let_go(handles[i]); });
+    job.outwait(200ms);
+    for (int i = 0; i < 4; ++i)
+      EXPECT_TRUE(i == victim || job.steward_counter(i, "communicators") == 1) << victim << i;
+  }
+}
+
+TEST_P(a_death, while_a_communicator_is_made_leaves_none_whose_collectives_hang) {
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    troupe job{homes, {}, {.seed = seed}};
+    std::vector<request<communicator>> calls;
+    for (int i = 0; i < 4; ++i)
+      calls.push_back(job[i].split(i == 3 ? 1 : 0));
+    job.steps(seed * 2);
+    job.kill(3);
+    std::vector<request<void>> barriers;
+    for (auto& each : std::span{calls}.first(3))
+      if (const auto made = job.await(each))
+        barriers.push_back(made->barrier());
+    for (auto& each : barriers)
+      EXPECT_EQ(job.await(each).has_value(), barriers.size() == 3) << seed;
+  }
+}
+
+TEST_P(a_death, is_not_needed_for_a_collective_to_fail_without_a_rank_that_has_freed_it) {
+  for (const bool started : {false, true}) {
+    troupe job{homes};
+    ranks handles = job.duplicates();
+    ASSERT_TRUE(!started || job.can_sum(handles));
+    let_go(handles[1]);
+    std::array calls{handles[0].barrier(), handles[2].barrier(), handles[3].barrier()};
+    for (auto& each : calls)
+      EXPECT_FAILS(job.await(each), errc::peer_left, "has left the communicator");
+  }
+}
+
+TEST(a_wildcard_receive, outlives_a_death_which_lost_ranks_reports) {
+  troupe job{9};
+  auto waiting = job[0].receive(any_source, label, bytes(1));
+  auto first = job[0].lost_ranks(1);
+  auto second = job[0].lost_ranks(2);
+  EXPECT_TRUE(job.await(job[0].lost_ranks()).value().empty());
+  job.kill(5);
+  EXPECT_EQ(job.await(first).value(), std::vector<rank>{5});
+  EXPECT_FALSE(second.ended());
+  job.core(3).begin_stop();
+  EXPECT_EQ(job.await(second).value(), (std::vector<rank>{5, 3}));
+  EXPECT_FALSE(waiting.ended());
+  auto send = job[7].send(0, label, bytes(1));
+  EXPECT_EQ(job.await(waiting).value().source, 7);
+  EXPECT_FAILS(job.await(job[0].lost_ranks(3, within(1ms))), errc::timed_out);
+  EXPECT_FAILS(job[0].lost_ranks(9).wait(), errc::invalid_argument);
+}
+
+TEST(a_wildcard_receive, fails_if_its_sender_dies_in_the_middle_of_the_message) {
+  troupe job{3};
+  auto send = job[1].send(0, label, bytes(8 << 20));
+  ASSERT_OK(job.await(job[0].probe(1, label)));
+  auto waiting = job[0].receive(any_source, label, bytes(8 << 20));
+  job.kill(1);
+  EXPECT_FAILS(job.await(waiting), errc::peer_died, "rank 1");
+}
+
+} // namespace
+} // namespace tutti::test

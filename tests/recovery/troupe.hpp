@@ -1,0 +1,82 @@
+#pragma once
+
+#include "collectives/rig.hpp"
+#include "steward.hpp"
+
+namespace tutti::test {
+
+/// A simulated job whose ranks can be killed.
+struct troupe : rig {
+  using rig::rig;
+
+  void kill(int victim) {
+    if (dead.insert(victim).second)
+      network().crash(core(victim).self());
+  }
+
+  void steps(std::uint64_t count) {
+    for (; count > 0; --count)
+      step();
+  }
+
+  /// Lets that much time pass, in strides.
+  void outwait(detail::duration time) {
+    for (; time > 0ms; time -= 50ms) {
+      steps(20);
+      step(50ms);
+    }
+  }
+
+  /// Unlike `finish`, it soon takes strides, for what waits for a timer.
+  template <class T>
+  result<T> await(request<T>& pending) {
+    for (int i = 0; !pending.ended(); ++i) {
+      if (i == 20'000) {
+        ADD_FAILURE() << "a request hangs";
+        std::abort();
+      }
+      step(i < 200 ? 10us : 1ms);
+    }
+    return pending.wait();
+  }
+
+  template <class T>
+  result<T> await(request<T>&& pending) {
+    return await(pending);
+  }
+
+  ranks duplicates() {
+    ranks all;
+    for (auto& each : on_all([](auto& on, int) { return on.duplicate(); }))
+      all.push_back(each.value());
+    return all;
+  }
+
+  /// Whether those that live can sum their ranks in the job on these handles.
+  testing::AssertionResult can_sum(const ranks& handles) {
+    std::vector<request<std::vector<int>>> sums;
+    int due = 0;
+    for (const communicator& each : handles) {
+      const int own = each.job_ranks()[each.rank().value()].value();
+      sums.push_back(each.allreduce(std::vector{own}, sum));
+      due += own;
+    }
+    for (auto& each : sums)
+      if (const auto got = await(each); !got || got->front() != due)
+        return got ? testing::AssertionFailure() << "a wrong sum" : succeeded(got);
+    return testing::AssertionSuccess();
+  }
+
+  std::uint64_t steward_counter(int index, const char* name) {
+    return std::get<std::uint64_t>(detail::steward::of(core(index)).state().at(name));
+  }
+
+  std::set<int> dead;
+};
+
+/// Drops a handle.
+inline void let_go(communicator& handle) {
+  const communicator last = std::move(handle);
+}
+
+} // namespace tutti::test
