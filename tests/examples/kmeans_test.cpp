@@ -1,5 +1,5 @@
+#include "examples/mortal_job.hpp"
 #include "kmeans/csv.hpp"
-#include "support/child_process.hpp"
 
 #include <gmock/gmock.h>
 
@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <random>
 #include <set>
 #include <sstream>
 
@@ -84,6 +85,32 @@ TEST(kmeans, finds_the_planted_clusters_and_shows_progress) {
   EXPECT_EQ(points, 40000);
   EXPECT_THAT(ran.out, HasSubstr("iteration   1:     40000 points moved"));
   EXPECT_THAT(ran.out, testing::ContainsRegex("Settled after iteration [0-9]+, in [0-9.]+ s\n$"));
+}
+
+TEST(kmeans, finds_the_same_clusters_when_a_rank_is_killed) {
+  // Even noise takes many iterations to settle.
+  std::mt19937 random{1};
+  std::string rows;
+  for (int i = 0; i < 4000; ++i)
+    rows += std::to_string(random() % 1000) + ',' + std::to_string(random() % 1000) + '\n';
+  const csv_file file{rows};
+  const auto unharmed = clusters_of(run({program, file.path, "-k", "12"}));
+  ASSERT_EQ(unharmed.size(), 12U);
+  for (const int victim : {0, 2}) {
+    outcome ran;
+    // The job may end before the blow lands.
+    for (int tries = 0; tries < 20 && ran.out.find("carrying on") == std::string::npos; ++tries) {
+      mortal_job job{4, {program, file.path, "-k", "12"}};
+      ASSERT_TRUE(job.process.wait_for_line("iteration   2"));
+      job.kill(victim);
+      ran = job.process.wait();
+    }
+    ASSERT_THAT(ran.out, HasSubstr("carrying on with 3 of 4 ranks"));
+    EXPECT_THAT(ran.err, testing::Not(HasSubstr("tutti-kmeans")));
+    EXPECT_EQ(std::exchange(ran.status, 0), 128 + SIGKILL);
+    ran.out.erase(0, ran.out.rfind("\ncluster"));
+    EXPECT_EQ(clusters_of(ran), unharmed) << "sums of whole numbers are exact";
+  }
 }
 
 TEST(kmeans, clusters_a_file_with_fewer_rows_than_there_are_workers) {

@@ -1,8 +1,14 @@
-#include "support/child_process.hpp"
+#include "examples/mortal_job.hpp"
 
 #include <gmock/gmock.h>
 
+#include <filesystem>
+#include <fstream>
+#include <numeric>
 #include <sstream>
+
+#include <sys/stat.h>
+#include <unistd.h>
 
 using namespace tutti::test;
 
@@ -33,6 +39,51 @@ TEST(kv, spreads_keys_over_the_shards_of_all_ranks) {
   std::istringstream counts{ran.out.substr(ran.out.rfind(':') + 1)};
   const std::vector<int> each{std::istream_iterator<int>{counts}, {}};
   EXPECT_THAT(each, testing::AllOf(testing::SizeIs(6), testing::Each(testing::Gt(60))));
+}
+
+/// A store of five ranks, which all read one pipe.
+class mortal_store {
+public:
+  ~mortal_store() { std::filesystem::remove(path_); }
+
+  /// The line that answers it.
+  std::string ask(const std::string& command) {
+    commands_ << command << std::endl;
+    return job_.process.wait_for_line().value_or("no answer");
+  }
+
+  void kill(int rank) const { job_.kill(rank); }
+
+  outcome end() {
+    commands_.close();
+    return job_.process.wait();
+  }
+
+private:
+  std::string path_ = testing::TempDir() + "kv-" + std::to_string(::getpid());
+  int made_ = ::mkfifo(path_.c_str(), 0600);
+  mortal_job job_{5, {TUTTI_BIN_DIR "/tutti-kv"}, path_};
+  std::ofstream commands_{path_};
+};
+
+TEST(kv, loses_no_key_when_a_rank_is_killed_and_then_the_one_that_reads) {
+  mortal_store store;
+  constexpr int keys = 40;
+  for (int i = 0; i < keys; ++i)
+    ASSERT_EQ(store.ask("put k" + std::to_string(i) + " v" + std::to_string(i)), "stored");
+  for (const auto& [victim, shards_left] : {std::pair{2, 8U}, std::pair{0, 6U}}) {
+    store.kill(victim);
+    const auto said = store.ask("count");
+    std::istringstream counts{said.substr(said.rfind(':') + 1)};
+    const std::vector<int> each{std::istream_iterator<int>{counts}, {}};
+    EXPECT_EQ(each.size(), shards_left) << said;
+    EXPECT_EQ(std::accumulate(each.begin(), each.end(), 0), 2 * keys) << "two copies of each";
+    for (int i = 0; i < keys; ++i)
+      ASSERT_EQ(store.ask("get k" + std::to_string(i)), "v" + std::to_string(i));
+  }
+  const auto ran = store.end();
+  EXPECT_EQ(ran.status, 128 + SIGKILL);
+  EXPECT_THAT(ran.err, testing::Not(testing::HasSubstr("tutti-kv")));
 }
 
 TEST(kv, names_a_bad_command_and_goes_on) {

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <future>
+#include <map>
 
 CAF_BEGIN_TYPE_ID_BLOCK(kmeans_types, caf::first_custom_type_id)
 CAF_ADD_TYPE_ID(kmeans_types, (std::vector<double>))
@@ -27,13 +28,20 @@ struct solution {
 
 using outcome = tl::expected<solution, std::string>;
 
+/// The centres with which each of the latest iterations began. After a death, ranks may be one
+/// iteration apart, and all go on from the earlier.
+using trail = std::map<int, point_list>;
+
 /// Holds some points, and answers the centres with the tally of those points.
 class worker : public caf::event_based_actor {
 public:
-  worker(caf::actor_config& config, point_list points)
-      : caf::event_based_actor(config), points_(std::move(points)) {}
+  /// `earlier` has the centres of the iteration before its first, if there was one.
+  worker(caf::actor_config& config, point_list points, point_list earlier)
+      : caf::event_based_actor(config), points_(std::move(points)), earlier_(std::move(earlier)) {}
 
   caf::behavior make_behavior() override {
+    if (earlier_.size() != 0)
+      assign(points_, earlier_, labels_); // to tell which points move
     return {[this](const std::vector<double>& centres) {
       return assign(points_, {points_.dimensions, centres}, labels_).values;
     }};
@@ -41,6 +49,7 @@ public:
 
 private:
   point_list points_;
+  point_list earlier_;
   std::vector<std::uint32_t> labels_;
 };
 
@@ -49,9 +58,10 @@ private:
 class coordinator : public caf::event_based_actor {
 public:
   coordinator(caf::actor_config& config, tutti::communicator world, std::vector<caf::actor> workers,
-              point_list centres, std::promise<outcome> done)
+              trail* steps, std::promise<outcome> done)
       : caf::event_based_actor(config), world_(std::move(world)), workers_(std::move(workers)),
-        centres_(std::move(centres)), done_(std::move(done)) {}
+        steps_(*steps), centres_(steps->rbegin()->second), done_(std::move(done)),
+        iteration_(steps->rbegin()->first) {}
 
   caf::behavior make_behavior() override {
     return {[this](caf::ok_atom) { ask_workers(); }};
@@ -91,7 +101,6 @@ private:
   }
 
   void advance(tally total) {
-    ++iteration_;
     recentre(centres_, total);
     double points = 0;
     for (std::size_t cluster = 0; cluster < centres_.size(); ++cluster)
@@ -103,9 +112,10 @@ private:
     }
     const bool settled = total.moved() <= settled_share * points;
     if (settled || iteration_ == most_iterations)
-      finish(solution{centres_, std::move(total), iteration_, settled});
-    else
-      ask_workers();
+      return finish(solution{centres_, std::move(total), iteration_, settled});
+    steps_[++iteration_] = centres_;
+    steps_.erase(iteration_ - 3);
+    ask_workers();
   }
 
   void finish(outcome result) {
@@ -116,25 +126,35 @@ private:
 
   tutti::communicator world_;
   std::vector<caf::actor> workers_;
+  /// Ours until `done_` is set.
+  trail& steps_;
   point_list centres_;
   std::promise<outcome> done_;
   std::vector<std::vector<double>> answers_;
-  int iteration_ = 0;
+  int iteration_;
 };
 
-/// Clusters `data`, of which each rank of `world` takes a share. Blocks the calling thread only.
+/// Clusters `data`, of which each rank of `world` takes a share, from the last iteration that all
+/// have begun. Blocks the calling thread only.
 inline outcome cluster(caf::actor_system& system, const tutti::communicator& world,
-                       const data_set& data, point_list centres) {
+                       const data_set& data, trail& steps) {
+  const auto begun = world.allreduce(std::vector{steps.rbegin()->first}, tutti::min).wait();
+  if (!begun)
+    return tl::unexpected{begun.error().message()};
+  const int iteration = begun->front();
+  steps.erase(iteration + 1);
+  const auto earlier = iteration > 1 ? steps.at(iteration - 1) : point_list{};
+
   constexpr std::size_t workers_per_rank = 4;
   const auto first = workers_per_rank * world.rank().value();
   std::vector<caf::actor> workers;
   for (auto part = first; part < first + workers_per_rank; ++part)
-    workers.push_back(system.spawn<worker>(data.part(part, workers_per_rank * world.size())));
+    workers.push_back(
+        system.spawn<worker>(data.part(part, workers_per_rank * world.size()), earlier));
 
   std::promise<outcome> done;
   auto result = done.get_future();
-  const auto leader =
-      system.spawn<coordinator>(world, std::move(workers), std::move(centres), std::move(done));
+  const auto leader = system.spawn<coordinator>(world, std::move(workers), &steps, std::move(done));
   caf::anon_send(leader, caf::ok_atom_v);
   return result.get();
 }

@@ -3,6 +3,7 @@
 #include "actors.hpp"
 #include "csv.hpp"
 #include "options.hpp"
+#include "persist.hpp"
 
 #include <array>
 #include <chrono>
@@ -24,14 +25,24 @@ int refuse(const tutti::communicator& world, const std::string& why) {
   return world.rank() == 0 ? fail(why, bad_input) : 0;
 }
 
-/// Gives every rank the points that rank 0 has, so the file need be on one host only.
-tutti::result<void> share(const tutti::communicator& world, point_list& points) {
-  std::array shape{points.dimensions, points.values.size()};
-  return world.broadcast(0, shape).wait().and_then([&] {
-    points.dimensions = shape[0];
-    points.values.resize(shape[1]);
-    return world.broadcast(0, points.values).wait();
+/// Gives every rank the table that rank 0 has, so the file need be on one host only.
+attempt share(const tutti::communicator& world, table& read) {
+  std::string names;
+  for (const auto& name : read.columns)
+    names += name + '\0';
+  std::array shape{read.points.dimensions, read.points.values.size(), names.size()};
+  const auto shared = world.broadcast(0, shape).wait().and_then([&] {
+    read.points.dimensions = shape[0];
+    read.points.values.resize(shape[1]);
+    names.resize(shape[2]);
+    return tutti::wait_all(world.broadcast(0, read.points.values), world.broadcast(0, names));
   });
+  if (!shared)
+    return tl::unexpected{shared.error().message()};
+  read.columns.clear();
+  for (std::size_t start = 0; start < names.size(); start = names.find('\0', start) + 1)
+    read.columns.emplace_back(&names[start]);
+  return {};
 }
 
 void print_clusters(solution& found, const std::vector<std::string>& columns) {
@@ -51,45 +62,63 @@ void print_clusters(solution& found, const std::vector<std::string>& columns) {
   std::printf("\n\n");
 }
 
-int run(caf::actor_system& system, const tutti::communicator& world, const options& chosen) {
+int run(caf::actor_system& system, tutti::communicator& world, const options& chosen) {
   const auto start = std::chrono::steady_clock::now();
-  const bool speaks = world.rank() == 0;
   auto data = planted_points(chosen.points, chosen.clusters, chosen.seed);
   std::vector<std::string> columns{"x", "y", "z"};
   if (chosen.file) {
-    auto read = speaks ? read_csv(*chosen.file) : table{};
-    auto points = read ? std::move(read->points) : point_list{};
-    if (const auto shared = share(world, points); !shared)
-      return fail(shared.error().message());
+    tl::expected<table, std::string> read;
+    bool has_it = false;
+    const auto shared = persist(world, [&] {
+      if (world.rank() == 0 && !has_it)
+        read = read_csv(*chosen.file);
+      table none;
+      auto outcome = share(world, read ? *read : none);
+      has_it = world.rank() == 0 || outcome;
+      return outcome;
+    });
+    if (!shared)
+      return fail(shared.error());
     if (!read)
       return refuse(world, read.error());
     for (const auto& notice : read->notices)
       std::fprintf(stderr, "tutti-kmeans: %s\n", notice.c_str());
     columns = std::move(read->columns);
-    data = listed_points(std::move(points));
+    data = listed_points(std::move(read->points));
   }
   if (data.size < chosen.clusters)
     return refuse(world, std::to_string(data.size) + " points are too few for " +
                              std::to_string(chosen.clusters) + " clusters; give a smaller -k");
 
-  if (speaks) {
+  if (world.rank() == 0) {
     std::printf("k-means: points %zu, dimensions %zu, clusters %zu, ranks %d\n", data.size,
                 data.dimensions, chosen.clusters, world.size());
     std::fflush(stdout);
   }
-  auto found = cluster(system, world, data, first_centres(data, chosen.clusters, chosen.seed));
-  if (!found)
-    return fail(found.error());
-  if (speaks) {
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    print_clusters(*found, columns);
-    std::printf("%s after iteration %d, in %.2f s\n", found->settled ? "Settled" : "Still moving",
-                found->iterations, taken.count());
-  }
-  return 0;
+  trail steps{{1, first_centres(data, chosen.clusters, chosen.seed)}};
+  outcome found;
+  const auto clustered = persist(world, [&] {
+    found = cluster(system, world, data, steps);
+    return found.map([](const solution&) {});
+  });
+  if (!clustered)
+    return fail(clustered.error());
+
+  bool printed = false;
+  const auto told = persist(world, [&] {
+    if (world.rank() == 0 && !std::exchange(printed, true)) {
+      const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+      print_clusters(*found, columns);
+      std::printf("%s after iteration %d, in %.2f s\n", found->settled ? "Settled" : "Still moving",
+                  found->iterations, taken.count());
+      std::fflush(stdout);
+    }
+    return attempt{};
+  });
+  return told ? 0 : fail(told.error());
 }
 
-int run(caf::actor_system& system, const tutti::communicator& world, int argc, char** argv) {
+int run(caf::actor_system& system, tutti::communicator world, int argc, char** argv) {
   const auto chosen = parse_options(argc, argv);
   if (!chosen)
     return refuse(world, chosen.error());
@@ -116,6 +145,8 @@ int main(int argc, char** argv) {
   auto node = tutti::node::start(system);
   if (!node)
     return kmeans::fail(node.error().message());
+  if (node->incarnation() != 0)
+    return 0; // the others have taken over the share of the process before this one
   const int status = kmeans::run(system, tutti::communicator::world(*node), argc, argv);
   if (const auto stopped = node->stop(); !stopped && status == 0)
     return kmeans::fail(stopped.error().message());

@@ -1,99 +1,122 @@
-// A key-value store with two shards on each rank: `tutti run -n 4 tutti-kv`. Rank 0 reads commands
-// from standard input, and takes each to the shard that owns its key.
+// A key-value store with two shards on each rank: `tutti run -n 4 tutti-kv`. The first rank that
+// lives reads commands from standard input, and takes each to the shards that hold its key. With
+// `--on-failure continue` it loses no key when ranks die one at a time.
 
-#include "shard.hpp"
-
-#include <tutti/tutti.hpp>
+#include "store.hpp"
 
 #include <iostream>
 #include <sstream>
 
+#include <poll.h>
+#include <unistd.h>
+
 namespace kv {
 namespace {
 
-constexpr int shards_per_rank = 2;
-constexpr std::chrono::seconds patience{10};
+using answer = tl::expected<std::string, std::string>;
 
-class client {
-public:
-  client(caf::actor_system& system, tutti::group<shard> shards)
-      : self_(system), shards_(std::move(shards)) {}
-
-  /// Prints the answer, and returns whether the command could be carried out.
-  bool obey(const std::string& line) {
-    std::istringstream words{line};
-    std::string verb;
-    std::string key;
-    std::string value;
-    words >> verb >> key >> std::ws;
-    std::getline(words, value, '\r');
-    failure_.clear();
-    if (verb == "put" && !value.empty())
-      ask(shards_.for_key(key), [](caf::ok_atom) { say("stored"); }, caf::put_atom_v, key, value);
-    else if (verb == "get" && !key.empty() && value.empty())
-      ask(shards_.for_key(key), [](const std::string& found) { say(found); }, caf::get_atom_v, key);
-    else if (verb == "delete" && !key.empty() && value.empty())
-      ask(
-          shards_.for_key(key), [](bool had) { say(had ? "deleted" : "not found"); },
-          caf::delete_atom_v, key);
-    else if (verb == "count" && key.empty())
-      count();
-    else if (!verb.empty())
-      failure_ = "the commands are put KEY VALUE, get KEY, delete KEY and count";
-    if (!failure_.empty())
-      std::cerr << "tutti-kv: " << line << ": " << failure_ << '\n';
-    return failure_.empty();
+/// Does `work`, and again whenever a death has cut it short.
+answer persist(store& keys, const std::function<answer()>& work) {
+  for (;;) {
+    try {
+      keys.mend();
+      return work();
+    } catch (const caf::error& why) {
+      if (!keys.await_change())
+        return tl::unexpected{to_string(why)};
+    }
   }
+}
 
-private:
-  static void say(const std::string& answer) { std::cout << answer << std::endl; }
+answer obey(store& keys, const std::string& line) {
+  std::istringstream words{line};
+  std::string verb;
+  std::string key;
+  std::string value;
+  words >> verb >> key >> std::ws;
+  std::getline(words, value, '\r');
+  const bool only_key = !key.empty() && value.empty();
+  bool was_there = false;
+  return persist(keys, [&]() -> answer {
+    if (verb == "put" && !value.empty()) {
+      keys.put(key, value);
+      return "stored\n";
+    }
+    if (verb == "get" && only_key)
+      return keys.get(key).value_or("not found") + '\n';
+    if (verb == "delete" && only_key) {
+      was_there = was_there || keys.get(key);
+      keys.erase(key);
+      return was_there ? "deleted\n" : "not found\n";
+    }
+    if (verb == "count" && key.empty()) {
+      std::string text = "keys in each shard:";
+      for (const auto count : keys.counts())
+        text += ' ' + std::to_string(count);
+      return text + '\n';
+    }
+    if (verb.empty())
+      return "";
+    return tl::unexpected<std::string>{
+        "the commands are put KEY VALUE, get KEY, delete KEY and count"};
+  });
+}
 
-  template <class OnAnswer, class... Question>
-  void ask(const shard& owner, OnAnswer on_answer, const Question&... question) {
-    self_->request(owner, patience, question...).receive(on_answer, [this](const caf::error& why) {
-      if (why == no_such_key)
-        say("not found");
-      else
-        failure_ = to_string(why);
-    });
+/// Reads a byte at a time, so that what follows is still there for the next rank if this one dies.
+/// While it waits, it makes up for the copies that deaths take.
+std::optional<std::string> next_line(store& keys) {
+  for (std::string line;;) {
+    pollfd input{STDIN_FILENO, POLLIN, 0};
+    char letter = 0;
+    if (::poll(&input, 1, 100) <= 0)
+      (void)persist(keys, [] { return ""; });
+    else if (::read(STDIN_FILENO, &letter, 1) != 1)
+      return line.empty() ? std::nullopt : std::optional{line};
+    else if (letter == '\n')
+      return line;
+    else
+      line += letter;
   }
-
-  void count() {
-    std::string counts;
-    for (const shard& each : shards_.members())
-      ask(each, [&](std::uint64_t keys) { counts += ' ' + std::to_string(keys); }, caf::get_atom_v);
-    say("keys in each shard:" + counts);
-  }
-
-  caf::scoped_actor self_;
-  tutti::group<shard> shards_;
-  std::string failure_;
-};
+}
 
 /// Returns the exit status.
-tutti::result<int> serve(const tutti::node& node) {
-  for (int i = 0; i < shards_per_rank; ++i)
-    if (const auto joined = node.join_group("shards", node.system().spawn<shard_actor>()); !joined)
-      return tl::unexpected{joined.error()};
+int take_commands(store keys) {
   int status = 0;
-  if (node.rank() == 0) {
-    const auto shards = node.open_group<shard>("shards", shards_per_rank * node.size()).wait();
-    if (!shards)
-      return tl::unexpected{shards.error()};
-    client user{node.system(), *shards};
-    for (std::string line; std::getline(std::cin, line);)
-      status = user.obey(line) ? status : 1;
+  while (const auto line = next_line(keys)) {
+    if (const auto said = obey(keys, *line)) {
+      std::cout << *said << std::flush;
+    } else {
+      std::cerr << "tutti-kv: " << *line << ": " << said.error() << '\n';
+      status = 1;
+    }
   }
-  // The other ranks serve, asleep here, until rank 0 has finished.
-  return tutti::communicator::world(node).barrier().wait().map([&] { return status; });
+  return status;
+}
+
+int serve(const tutti::node& node) {
+  for (std::size_t i = 0; i < shards_per_rank; ++i)
+    if (const auto joined = node.join_group("shards", node.system().spawn<shard_actor>()); !joined)
+      throw std::runtime_error{joined.error().message()};
+  for (auto ranks = tutti::communicator::world(node);;) {
+    // This leaves out the dead, and ends only when all the others have their shards.
+    ranks = ranks.shrink().wait().value();
+    const bool reads = ranks.rank() == 0;
+    const int status =
+        reads ? take_commands({node.system(), node.open_group<shard>("shards").wait().value()}) : 0;
+    // The others serve, asleep here, until the reader has finished or died.
+    if (ranks.agree(reads ? 0 : 1).wait().value().flags == 0)
+      return status;
+  }
 }
 
 } // namespace
 } // namespace kv
 
-int main() {
-  const auto status = tutti::node::start().and_then(kv::serve);
-  if (!status)
-    std::cerr << "tutti-kv: " << status.error() << '\n';
-  return status.value_or(1);
+int main() try {
+  const auto node = tutti::node::start().value();
+  // The others have taken over the keys of the process before this one.
+  return node.incarnation() == 0 ? kv::serve(node) : 0;
+} catch (const std::exception& why) {
+  std::cerr << "tutti-kv: " << why.what() << '\n';
+  return 1;
 }
