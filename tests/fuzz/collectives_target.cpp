@@ -1,0 +1,89 @@
+// What the collectives take from a peer: notices, to a live communicator in the middle of its
+// calls; signatures; and the wishes from which a communicator is made.
+
+#include "communicator_actor.hpp"
+#include "fuzz/fuzz.hpp"
+#include "steward.hpp"
+#include "support/sim_cluster.hpp"
+#include "wishes.hpp"
+
+namespace tutti::fuzz::collectives {
+
+using namespace detail;
+
+enum part : std::uint8_t { parsing, granting, hearing, parts };
+
+void parse(input in) {
+  (void)signature{in.take<std::uint64_t>()}.difference(signature{in.take<std::uint64_t>()});
+  const auto bytes = in.take_rest();
+  if (const auto found = parse_notice(bytes))
+    require(std::ranges::equal(encode(*found), bytes), "a notice has one form");
+}
+
+void grant_wishes(input in) {
+  const auto everybody = 1 + static_cast<int>(in.choose(8));
+  rank_table among{.size = 1 + static_cast<int>(in.choose(everybody))};
+  among.self = static_cast<int>(in.choose(among.size));
+  std::vector<wish> wishes;
+  for (int i = 0; i < everybody; ++i) {
+    among.members.push_back({process_at(i)});
+    wishes.push_back(in.take<wish>());
+  }
+  if (const auto made = grant(among, wishes))
+    require(made->self < made->size && made->size <= made->everybody() &&
+                made->members[made->self].place == process_at(among.self),
+            "we are in our own group");
+}
+
+/// Rank 1 of three has every kind of call pending, and hears from the others.
+void hear(input in) {
+  test::sim_cluster job{3};
+  const std::array<process, 3> all{{{0}, {1}, {2}}};
+  const std::array making{job[1].shrink(), communicator::of(job.node(1), all, key{1})};
+  const auto agreeing = job[1].agree(1, key{1});
+  const auto meeting = job[1].barrier(within(std::chrono::milliseconds{20}));
+  for (int round = 0; round < 8 && !in.empty(); ++round) {
+    const int from = 2 * static_cast<int>(in.choose(2));
+    auto text = parse_notice(in.take_bytes(in.take<std::uint8_t>()));
+    if (text)
+      steward::of(job.core(from)).send(process_at(1), *text);
+    for (int i = 0; i < 12; ++i)
+      job.step(std::chrono::microseconds{i == 0 ? 5000 : 20});
+  }
+}
+
+void run(input in) {
+  constexpr std::array<void (*)(input), parts> bodies{parse, grant_wishes, hear};
+  const auto chosen = in.choose(parts);
+  bodies[chosen](in);
+}
+
+std::vector<seed> seeds() {
+  const notice::failure why{errc::peer_died, process_at(2), "it died"};
+  const verdict shrunk{verdict::to_shrink, {}, {2}, {{0, context_id{1}}, {1, context_id{1}}}};
+  const auto ballot = [&](vote::step what) { return vote{what, {}, 0, {2}, shrunk}; };
+  std::vector<seed> all;
+  const auto add = [&](const std::vector<notice::body>& texts) {
+    all.push_back(seed{} << parsing << std::array<std::uint64_t, 2>{1, 2}
+                         << encode({{}, {}, texts[0]}));
+    all.push_back(seed{} << hearing);
+    for (const auto& each : texts) {
+      const auto bytes = encode({{}, {}, each});
+      all.back() << std::uint8_t{0} << static_cast<std::uint8_t>(bytes.size()) << bytes;
+    }
+  };
+  add({why});
+  add({notice::question{}, notice::no_parting{}, notice::departure{}});
+  add({notice::answer{{}, notice::answer::fate::running, signature{5}, {process_at(2)}}});
+  add({notice::revocation{process_at(2), true}});
+  add({ballot(vote::step::hello), ballot(vote::step::proposal), ballot(vote::step::decided)});
+  add({notice::enrolment{1, 2, true}, notice::refusal{1, why}});
+  add({notice::roster{1, 2, {context_id{3}, context_id{2}, context_id{3}}}});
+  const wish merging{wish::purpose::merge, context_id{1}};
+  all.push_back(seed{} << granting << std::array<std::uint8_t, 3>{1, 0, 0} << merging << merging);
+  return all;
+}
+
+const target collectives_target{"collectives", run, seeds};
+
+} // namespace tutti::fuzz::collectives

@@ -1,0 +1,95 @@
+// One rank is killed or frozen while a request, large transfers and an allreduce are under way.
+
+#include "system/mirror.hpp"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <thread>
+
+#include <unistd.h>
+
+namespace tutti::test {
+namespace {
+
+constexpr tag ready{2};
+constexpr std::size_t large = 16 << 20;
+
+void go_down(const node& self, const communicator& world, int signal) {
+  const bytes out = pattern(large, 0);
+  std::array in{bytes(large), bytes(large)};
+  for (const int peer : {1, 2})
+    ASSERT_OK(world.receive(peer, ready, bytes{}).wait());
+  auto total = world.allreduce(std::vector(1 << 20, 1), sum);
+  std::array sends{world.send(1, label, out), world.send(2, label, out)};
+  std::array receives{world.receive(1, label, in[0]), world.receive(2, label, in[1])};
+  // In a callback, so that nothing moves on meanwhile and no chunk is claimed.
+  world.receive(0, ready, bytes{}).then([signal](auto&) { ::raise(signal); }, [](auto&) {});
+  (void)world.send(0, ready, bytes{});
+  EXPECT_FAILS(world.receive(any_source, tag{9}, bytes{}).wait(), errc::expelled);
+  EXPECT_FAILS(world.agree(1).wait(), errc::expelled);
+  EXPECT_FAILS(communicator::world(self).shrink().wait(), errc::expelled);
+}
+
+void outlive(const node& self, const communicator& world, const std::vector<caf::actor>& mirrors) {
+  const caf::scoped_actor asker{self.system()};
+  auto asked = asker->request(mirrors[0], caf::infinite, caf::open_atom_v);
+  auto send = world.send(0, label, bytes(large));
+  auto receive = world.receive(0, label, bytes(large));
+  // The victim calls only the first, so the second cannot end.
+  auto first = world.allreduce(std::vector(1 << 20, 1), sum);
+  auto second = world.allreduce(std::vector{1}, sum);
+  ASSERT_OK(world.send(0, ready, bytes{}).wait());
+
+  EXPECT_THAT(to_string(outcome_of(asked, "")), testing::HasSubstr("rank 0"));
+  EXPECT_FAILS(send.wait(), errc::peer_died, "rank 0");
+  // With a single copy, a frozen sender's memory can still be read.
+  const auto got = receive.wait();
+  EXPECT_TRUE(got ? same(got->data, pattern(large, 0)) : failed(got, errc::peer_died, "rank 0"));
+  EXPECT_FAILS(first.wait(), errc::peer_died, "rank 0");
+  EXPECT_FAILS(second.wait(), errc::peer_died, "rank 0");
+
+  const int other = 3 - world.rank().value();
+  auto greeting = world.send(other, label, pattern(100'000, 1));
+  EXPECT_TRUE(
+      same(world.receive(other, label, bytes(100'000)).wait().value().data, pattern(100'000, 1)));
+  EXPECT_FALSE(outcome_of(asker->request(mirrors[other], caf::infinite, std::string{"ab"}), "ba"));
+  EXPECT_EQ(world.agree(3).wait().value(), (agreement{3, {0}}));
+  const auto rest = world.shrink().wait().value();
+  EXPECT_EQ(rest.allreduce(std::vector{other}, sum).wait().value(), std::vector{3});
+}
+
+void lose_rank_0(job plan, int signal) {
+  if (signal == SIGKILL)
+    plan.victims = {0};
+  else
+    plan.variables["TUTTI_LIVENESS_TIMEOUT"] = short_liveness;
+  run_processes(plan, [signal] {
+    const auto self = node::start().value();
+    self.on_warning([](const std::string&) {});
+    const auto world = communicator::world(self);
+    const auto mirrors = meet_mirrors(self);
+    const pid_t victim = world.broadcast(0, std::vector{::getpid()}).wait().value()[0];
+    if (world.rank() == 0)
+      go_down(self, world, signal);
+    else
+      outlive(self, world, mirrors);
+    // Somebody has to be there to tell it that it is out.
+    while (world.rank() == 1 && signal == SIGSTOP && ::kill(victim, SIGCONT) == 0)
+      std::this_thread::sleep_for(5ms);
+    caf::anon_send(mirrors[world.rank().value()], caf::close_atom_v);
+  });
+}
+
+TUTTI_OVER_EVERY_ROUTE(a_rank);
+
+TEST_P(a_rank, that_is_killed_is_named_by_each_operation_and_the_others_go_on) {
+  lose_rank_0(ranks(3), SIGKILL);
+}
+
+TEST_P(a_rank, that_is_frozen_is_named_by_each_operation_and_is_out_when_it_wakes) {
+  lose_rank_0(ranks(3), SIGSTOP);
+}
+
+} // namespace
+} // namespace tutti::test

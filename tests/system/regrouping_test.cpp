@@ -1,0 +1,100 @@
+// Communicators over a membership that has changed, under `tutti run --on-failure restart`.
+
+#include "support/child_process.hpp"
+#include "system/job.hpp"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <filesystem>
+#include <future>
+
+namespace tutti::test {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string job_secret = "correct-horse-battery-staple";
+
+communicator found_with(const node& self, const std::vector<process>& listed) {
+  auto made = communicator::of(self, listed, key{1}, within(30s)).wait().value();
+  EXPECT_EQ(self.members(), listed);
+  EXPECT_EQ(made.allreduce(std::vector(50'000, 1), sum).wait().value(),
+            std::vector(50'000, made.size()));
+  return made;
+}
+
+/// Rank 0 dies with messages unread, on the world and on its first communicator.
+std::optional<communicator> lose_first(const node& self) {
+  const auto world = communicator::world(self);
+  if (self.incarnation() != 0) {
+    EXPECT_FAILS(world.barrier().wait(), errc::invalid_argument, "use communicator::of");
+    EXPECT_FAILS(world.receive(any_source, any_tag, bytes(1)).wait(), errc::invalid_argument);
+    return std::nullopt;
+  }
+  const auto old = world.duplicate().wait().value();
+  if (self.rank() == 0) {
+    for (const int peer : {1, 2})
+      EXPECT_OK(old.probe(peer, label).wait());
+    ::raise(SIGKILL);
+  }
+  EXPECT_OK(old.send(0, label, std::vector{-1}).wait());
+  EXPECT_FAILS(old.barrier().wait(), errc::peer_died, "rank 0");
+  return old;
+}
+
+/// The successor's first communicator has the number that `old` had in its predecessor.
+void pass_only_new_messages(const communicator& fresh, const std::optional<communicator>& old) {
+  if (old) {
+    EXPECT_FAILS(old->send(0, label, std::vector{-2}).wait(), errc::peer_died, "rank 0");
+    EXPECT_EQ(old->shrink().wait().value().job_ranks(), (std::vector<rank>{1, 2}));
+    old->revoke();
+    EXPECT_OK(fresh.send(0, label, std::vector{7}).wait());
+    return;
+  }
+  for (int i = 0; i < 2; ++i)
+    EXPECT_EQ(fresh.receive(any_source, any_tag, std::vector{0}).wait().value().data[0], 7);
+  EXPECT_FAILS(fresh.probe(any_source, any_tag, within(20ms)).wait(), errc::timed_out);
+  EXPECT_FALSE(fresh.revoked());
+}
+
+void visit(const std::string& address, const std::vector<process>& listed) {
+  settings values;
+  EXPECT_OK(values.set("address", address));
+  EXPECT_OK(values.set("rank", "any"));
+  EXPECT_OK(values.set("secret", job_secret));
+  const auto self = node::start(values).value();
+  EXPECT_OK(found_with(self, listed).agree(1).wait());
+}
+
+void live_through_changes() {
+  const auto self = node::start().value();
+  const auto old = lose_first(self);
+  std::vector<process> listed{{0, 1}, {1, 0}, {2, 0}};
+  const auto fresh = found_with(self, listed);
+  pass_only_new_messages(fresh, old);
+  ASSERT_OK(fresh.barrier().wait());
+
+  listed.push_back({3, 0});
+  std::future<void> newcomer;
+  if (self.rank() == 1)
+    newcomer = std::async(std::launch::async, visit, self.address(), listed);
+  const auto wider = found_with(self, listed);
+  EXPECT_EQ(wider.agree(1).wait().value(), agreement{1});
+  EXPECT_EQ(wider.shrink().wait().value().job_ranks(), (std::vector<rank>{0, 1, 2}));
+}
+
+TEST(a_communicator, takes_in_a_restarted_rank_without_its_old_messages_and_then_a_newcomer) {
+  if (in_rank())
+    return live_through_changes();
+  const auto ran = run({tutti_command, "run", "-n", "3", "--label", "--on-failure", "restart",
+                        "--max-restarts", "1", std::filesystem::read_symlink("/proc/self/exe"),
+                        "--gtest_brief=1", "--gtest_filter=a_communicator.*"},
+                       {.environment = {{"TUTTI_SECRET", job_secret}}});
+  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
+  EXPECT_THAT(ran.out, testing::Not(testing::HasSubstr("Failure")));
+  EXPECT_THAT(lines_of(ran.err), testing::ElementsAre(testing::HasSubstr("rank 0 was killed")));
+}
+
+} // namespace
+} // namespace tutti::test
