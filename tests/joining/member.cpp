@@ -16,7 +16,7 @@ namespace tutti::test::member {
 namespace {
 
 template <class T>
-T must(result<T> outcome) {
+T must(result<T>&& outcome) {
   if (!outcome) {
     std::cout << outcome.error().message() << std::endl;
     ::_exit(1);
@@ -30,7 +30,7 @@ void report(const node& self, const std::string& deed) {
             << std::endl;
 }
 
-void sum_ranks(node self) {
+void sum_ranks(const node& self) {
   auto all = communicator::world(self).allreduce(std::vector{self.rank().value()}, sum);
   report(self, "sum " + std::to_string(must(all.wait()).front()));
 }
@@ -46,7 +46,7 @@ void serve(const node& self) {
 }
 
 /// Each first process dies when the rank before it is back, and the last to come back tells all.
-void die_in_turn(node self) {
+void die_in_turn(const node& self) {
   static std::counting_semaphore<> told{0};
   constexpr handler_id word{1};
   const auto tell = [&](int peer) {

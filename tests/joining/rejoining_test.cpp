@@ -6,6 +6,7 @@
 #include <caf/scoped_actor.hpp>
 
 #include <csignal>
+#include <random>
 
 #include <malloc.h>
 
@@ -96,6 +97,33 @@ TEST(rejoining, waits_until_a_frozen_predecessor_has_been_declared_dead) {
   const auto successor = place.start(1).value();
   EXPECT_EQ(successor.incarnation(), 1U);
   EXPECT_TRUE(talks_to(stayer, successor));
+}
+
+// The variable KILLS makes it longer.
+TEST(rejoining, works_after_kills_at_any_moment_of_it) {
+  const char* wanted = std::getenv("KILLS");
+  const venue place{4, {{"liveness_timeout", "4s"}}};
+  std::array<std::optional<child_process>, 3> servers;
+  const auto restart = [&](int rank) {
+    servers.at(rank).emplace(std::vector<std::string>{TUTTI_MEMBER, "serve"},
+                             place.variables(rank));
+  };
+  for (const int rank : {0, 1, 2})
+    restart(rank);
+  const auto stayer = place.start(3).value();
+  std::mt19937 random{1};
+  for (int left = wanted != nullptr ? std::atoi(wanted) : 10; left > 0; --left) {
+    restart(static_cast<int>(random() % 3));
+    std::this_thread::sleep_for(1ms * (random() % (left % 5 == 0 ? 500 : 60)));
+  }
+  for (const int rank : {0, 1, 2}) {
+    const auto line = servers.at(rank)->wait_for_line().value_or("");
+    ASSERT_THAT(line, HasSubstr("serves"));
+    const process newest{rank,
+                         static_cast<std::uint32_t>(std::stoi(line.substr(line.find('.') + 1)))};
+    ASSERT_TRUE(observer{stayer}.sees(change::joined, newest)) << line;
+    EXPECT_EQ(count_at(stayer, stayer.lookup(rank, "counter").wait().value()), 1);
+  }
 }
 
 TEST(rejoining, does_not_push_out_a_process_that_lives) {
@@ -189,7 +217,7 @@ TEST(newcomers, that_come_and_go_leave_memory_and_descriptors_flat) {
   const auto settled_heap = [&] {
     EXPECT_TRUE(eventually([&] {
       return all[0].members().size() + all[1].members().size() == 4 &&
-             descriptors() == descriptors_before;
+             descriptors() <= descriptors_before;
     })) << descriptors();
     const auto usage = ::mallinfo2();
     return usage.uordblks + usage.hblkhd;

@@ -108,6 +108,8 @@ public:
       seen->last[change.who.rank.value()] = change;
       seen->changed.notify_all();
     });
+    // Of a process that ends before the handler is in place, it hears nothing.
+    EXPECT_TRUE(sees_that([](const auto& last) { return !last.empty(); }));
   }
 
   [[nodiscard]] bool sees(membership_change::kind what, process who) const {
@@ -147,6 +149,8 @@ inline testing::AssertionResult talks_to(const node& from, const node& to) {
   to.set_handler(handler_id{1}, [](rank source, std::span<const std::byte> said) {
     EXPECT_EQ(source.value(), static_cast<int>(said.front()));
   });
+  // The handler is in place once something that was posted after it has ended.
+  EXPECT_FAILS(to.try_lookup(to.rank(), "nobody").wait(), errc::not_found);
   const bytes own{static_cast<std::byte>(from.rank().value())};
   return succeeded(from.send_active(to.rank(), handler_id{1}, own, within(30s)).wait());
 }
