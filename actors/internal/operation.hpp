@@ -164,7 +164,12 @@ public:
   region data;
   /// Travels with a message. In a matched probe and its receive, the ticket that joins them.
   std::uint64_t word = 0;
-  std::uint32_t flush_group = 0;
+  union {
+    /// Of a send or a flush.
+    std::uint32_t flush_group = 0;
+    /// Of a user's receive or probe: how many ranks a message may claim to be from.
+    std::uint32_t sources;
+  };
   /// For the observer's use.
   std::uint32_t cookie = 0;
   /// A backlogged send's entry in the index that forwarded receives search.

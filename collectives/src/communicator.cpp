@@ -38,6 +38,14 @@ envelope filter_of(const communicator_actor& home, source_filter from, tag_filte
   return request_base{op};
 }
 
+[[gnu::always_inline]] inline operation* make_taker(const communicator_actor& home,
+                                                    operation_kind kind, source_filter from,
+                                                    tag_filter label) {
+  auto* op = new operation{home.node(), kind, traffic::user, filter_of(home, from, label)};
+  op->sources = static_cast<std::uint32_t>(home.peers().size());
+  return op;
+}
+
 } // namespace
 
 communicator communicator::world(const node& of) {
@@ -86,8 +94,7 @@ request_base communicator::start_receive(source_filter from, tag_filter label, l
                                          deadline limit) const {
   if (!has(*actor_, from))
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
-  auto* op = new operation{actor_->node(), operation_kind::receive, traffic::user,
-                           filter_of(*actor_, from, label)};
+  auto* op = make_taker(*actor_, operation_kind::receive, from, label);
   op->take(std::move(into));
   return actor_->node().start(op, limit);
 }
@@ -95,8 +102,7 @@ request_base communicator::start_receive(source_filter from, tag_filter label, l
 request<status> communicator::probe(source_filter from, tag_filter label, deadline limit) const {
   if (!has(*actor_, from))
     return request<status>{refuse(*actor_, operation_kind::probe, "probe for", from)};
-  auto* op = new operation{actor_->node(), operation_kind::probe, traffic::user,
-                           filter_of(*actor_, from, label)};
+  auto* op = make_taker(*actor_, operation_kind::probe, from, label);
   return request<status>{actor_->node().start(op, limit)};
 }
 
@@ -104,8 +110,7 @@ request<matched_message> communicator::matched_probe(source_filter from, tag_fil
                                                      deadline limit) const {
   if (!has(*actor_, from))
     return request<matched_message>{refuse(*actor_, operation_kind::probe, "probe for", from)};
-  auto* op = new operation{actor_->node(), operation_kind::matched_probe, traffic::user,
-                           filter_of(*actor_, from, label)};
+  auto* op = make_taker(*actor_, operation_kind::matched_probe, from, label);
   // The request owns the handle from the start, so the message is discarded if nobody takes it.
   matched_message handle{held_->node};
   op->word = handle.ticket_;

@@ -76,6 +76,19 @@ TEST_F(a_peer, is_refused_for_an_unknown_traffic_class) {
   expect_refusal("a frame of kind 16");
 }
 
+TEST_F(a_peer, is_refused_for_a_source_beyond_the_communicator) {
+  auto taken = peer.world().receive(any_source, label, bytes{});
+  peer.hear({header_of(frame_kind::eager, 2, {}, {.tag = label.value()})});
+  expect_refusal("no rank of its communicator");
+  EXPECT_FAILS(peer.cluster.finish(taken), errc::protocol_error);
+}
+
+TEST_F(a_peer, is_refused_for_such_a_source_when_a_probe_finds_it) {
+  peer.hear({header_of(frame_kind::eager, UINT32_MAX, {}, {.tag = label.value()})});
+  EXPECT_FAILS(peer.cluster.finish(peer.world().probe(any_source, label)), errc::protocol_error);
+  expect_refusal("no rank of its communicator");
+}
+
 TEST_F(a_peer, is_refused_for_sending_beyond_its_credit) {
   for (int i = 0; i < 10; ++i)
     peer.hear({header_of(frame_kind::eager, 0), bytes(10'000)});

@@ -180,7 +180,7 @@ private:
     case move::flush:
       return keep(world.flush(1));
     case move::collective:
-      return start_collective(manner / 8 % 5, size);
+      return start_collective(manner / 8 % 8, size);
     case move::look_up:
       if (other_way)
         return keep(peer_.node().open_group("servants"));
@@ -208,8 +208,14 @@ private:
       keep(world.broadcast(static_cast<int>(size / 8 % 2), bytes(size)));
     else if (which == 3)
       keep(world.allgather(bytes(size), bytes(2 * size)));
-    else
+    else if (which == 4)
       keep(world.duplicate());
+    else if (which == 5)
+      keep(world.agree(1));
+    else if (which == 6)
+      keep(world.shrink());
+    else
+      world.revoke();
   }
 
   void mail(int which, std::size_t size) {
@@ -287,6 +293,8 @@ std::vector<seed> seeds() {
       {{look_up, 16}, one, one, one, all, {end, 2}, one, all},
       {{send, 4}, {end, 0}, one, one, one, all, {end, 1}},
       {{gossip, 2}, {gossip, 6}, {gossip, 14}, {gossip, 33}, {wait, 90}, {gossip, 65}, all},
+      {{collective, 40}, one, one, all, {collective, 48}, one, all},
+      {{send, 4}, {receive, 4}, one, one, {collective, 56}, one, one, all},
       {{gossip, 3}, {gossip, 19}, one, {gossip, 5}, {gossip, 16}},
       {{send, 4}, {receive, 4}, {end, 3}, one, one, all}};
   std::vector<seed> made;

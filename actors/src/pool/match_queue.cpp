@@ -15,6 +15,11 @@ void describe_message(operation& op, const envelope& address, std::uint64_t word
               byte_count{size}};
 }
 
+// The user may well index by the source. Other operations have 0 sources, and so no limit.
+bool source_is_false(const operation& op, std::uint64_t word) {
+  return static_cast<std::uint32_t>(word) > op.sources - 1;
+}
+
 [[gnu::always_inline]] inline void deliver(operation& op, std::uint64_t word, byte_view data) {
   op.word = word;
   op.data.write(0, data.first(std::min<std::uint64_t>(data.size(), op.data.size)));
@@ -50,7 +55,7 @@ void match_queue::start(operation& op) {
     return receive_claimed(op);
   if (auto* message = static_cast<held*>(messages_.find(op.address))) {
     describe_message(op, message->address, message->word, message->data.size);
-    if (op.kind == operation_kind::probe)
+    if (op.kind == operation_kind::probe && !source_is_false(op, message->word))
       return op.succeed();
     messages_.remove(*message);
     return place(*message, &op);
@@ -80,7 +85,8 @@ void match_queue::receive_claimed(operation& op) {
 bool match_queue::on_eager(process_id peer, const frame& arrived) {
   const auto address = envelope_of(arrived.header(), peer);
   auto* op = static_cast<operation*>(receives_.find(address));
-  if (op == nullptr || op->kind != operation_kind::receive) [[unlikely]]
+  if (op == nullptr || op->kind != operation_kind::receive ||
+      source_is_false(*op, arrived.header().word)) [[unlikely]]
     return keep_eager(peer, arrived);
   const auto data = arrived.payload();
   unpost(*op);
@@ -147,7 +153,8 @@ bool match_queue::on_offer(process_id peer, const frame& arrived) {
   const auto address = envelope_of(arrived.header(), peer);
   auto* op = static_cast<operation*>(receives_.find(address));
   const bool wanted = op != nullptr && op->id == offer->want;
-  const bool taken = wanted && op->kind != operation_kind::probe;
+  const bool taken =
+      wanted && (op->kind != operation_kind::probe || source_is_false(*op, arrived.header().word));
   tell_peer(node_, peer, header_of(frame_kind::offer_answer, taken, lane_));
   if (!wanted)
     return true;
@@ -188,7 +195,7 @@ operation* match_queue::take_receiver(const envelope& address, std::uint64_t wor
   while (auto* op = static_cast<operation*>(receives_.find(address))) {
     unpost(*op);
     describe_message(*op, address, word, size);
-    if (op->kind != operation_kind::probe)
+    if (op->kind != operation_kind::probe || source_is_false(*op, word))
       return op;
     op->succeed();
   }
@@ -211,10 +218,20 @@ match_queue::held& match_queue::hold(const envelope& address, std::uint64_t word
 void match_queue::place(held& message, operation* taker) {
   if (taker == nullptr)
     return closed_.contains(message.address.context) ? turn_away(message) : messages_.add(message);
+  if (source_is_false(*taker, message.word)) [[unlikely]]
+    return refuse_source(message, *taker);
   if (taker->kind == operation_kind::receive)
     return give(message, *taker);
   claimed_[taker->word] = &message;
   taker->succeed();
+}
+
+[[gnu::noinline]] void match_queue::refuse_source(held& message, operation& taker) {
+  const fault why = protocol_broken("a message's source is no rank of its communicator");
+  if (endpoint* source = node_.find_endpoint(message.address.peer))
+    source->post<endpoint::given_up>(why);
+  release(message);
+  taker.fail(why);
 }
 
 void match_queue::give(held& message, operation& op) {

@@ -61,6 +61,7 @@ private:
   operation* take_receiver(const envelope& address, std::uint64_t word, std::uint64_t size);
   held& hold(const envelope& address, std::uint64_t word, const announcement& data, credit cost);
   void place(held& message, operation* taker);
+  void refuse_source(held& message, operation& taker);
   void give(held& message, operation& op);
   void receive_claimed(operation& op);
   void release(held& message);
