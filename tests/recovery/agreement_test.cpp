@@ -88,6 +88,28 @@ TEST(agree, counts_a_rank_that_frees_or_stops_without_calling_as_absent) {
     EXPECT_EQ(job.await(each).value(), (agreement{2, {0, 2, 4}}));
 }
 
+TEST(agree, can_be_called_while_others_are_still_making_the_communicator) {
+  std::uint64_t early = 0;
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    troupe job{5, {}, {.seed = seed, .max_delay = 200us}};
+    std::array<request<communicator>, 5> making;
+    std::array<request<agreement>, 5> calls;
+    ranks made;
+    for (int i = 0; i < 5; ++i)
+      making[i] = job[i].duplicate();
+    for (; made.size() < 5; job.step()) {
+      for (int i = 0; i < 5; ++i) {
+        early += job.steward_counter(i, "early_notices");
+        if (!calls[i].valid() && making[i].ended())
+          calls[i] = made.emplace_back(making[i].wait().value()).agree(all_but(i));
+      }
+    }
+    for (auto& each : calls)
+      EXPECT_EQ(job.await(each).value(), agreement{~0x1fULL}) << seed;
+  }
+  EXPECT_GT(early, 0U);
+}
+
 TEST(agree, goes_on_for_the_others_past_one_ranks_deadline) {
   troupe job{3};
   EXPECT_FAILS(job.await(job[0].agree(3, within(1ms))), errc::timed_out);

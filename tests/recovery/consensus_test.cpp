@@ -143,7 +143,7 @@ TEST(consensus, is_the_same_for_all_whoever_goes_and_whenever) {
     assembly all{count, seed};
     for (const call_id series : assembly::all_series)
       for (std::size_t i = 0; i < count * assembly::agreements; ++i)
-        all.call_later(i % count, series);
+        all.call_later(static_cast<seat>(i % count), series);
     const auto rarity = count * (4 + all.random() % 30);
     for (seat lowest = 0; all.step();) {
       if (all.random() % rarity != 0)

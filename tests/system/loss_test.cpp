@@ -15,20 +15,29 @@ namespace {
 constexpr tag ready{2};
 constexpr std::size_t large = 16 << 20;
 
-void go_down(const node& self, const communicator& world, int signal) {
+void go_down(const communicator& world, int signal) {
   const bytes out = pattern(large, 0);
   std::array in{bytes(large), bytes(large)};
+  std::vector<request<void>> sends;
+  std::vector<request<status>> receives;
+  // In callbacks, so that only a few steps pass between the two, and no chunk is claimed.
+  const auto soon = [&](auto act) {
+    world.receive(0, ready, bytes{}).then([act](auto&) { act(); }, [](auto&) {});
+    (void)world.send(0, ready, bytes{});
+  };
   for (const int peer : {1, 2})
     ASSERT_OK(world.receive(peer, ready, bytes{}).wait());
-  auto total = world.allreduce(std::vector(1 << 20, 1), sum);
-  std::array sends{world.send(1, label, out), world.send(2, label, out)};
-  std::array receives{world.receive(1, label, in[0]), world.receive(2, label, in[1])};
-  // In a callback, so that nothing moves on meanwhile and no chunk is claimed.
-  world.receive(0, ready, bytes{}).then([signal](auto&) { ::raise(signal); }, [](auto&) {});
-  (void)world.send(0, ready, bytes{});
+  soon([&] {
+    (void)world.allreduce(std::vector(large / sizeof(int), 1), sum);
+    for (const int peer : {1, 2}) {
+      sends.push_back(world.send(peer, label, out));
+      receives.push_back(world.receive(peer, label, in[peer - 1]));
+    }
+    soon([signal] { ::raise(signal); });
+  });
   EXPECT_FAILS(world.receive(any_source, tag{9}, bytes{}).wait(), errc::expelled);
   EXPECT_FAILS(world.agree(1).wait(), errc::expelled);
-  EXPECT_FAILS(communicator::world(self).shrink().wait(), errc::expelled);
+  EXPECT_FAILS(world.shrink().wait(), errc::expelled);
 }
 
 void outlive(const node& self, const communicator& world, const std::vector<caf::actor>& mirrors) {
@@ -37,7 +46,7 @@ void outlive(const node& self, const communicator& world, const std::vector<caf:
   auto send = world.send(0, label, bytes(large));
   auto receive = world.receive(0, label, bytes(large));
   // The victim calls only the first, so the second cannot end.
-  auto first = world.allreduce(std::vector(1 << 20, 1), sum);
+  auto first = world.allreduce(std::vector(large / sizeof(int), 1), sum);
   auto second = world.allreduce(std::vector{1}, sum);
   ASSERT_OK(world.send(0, ready, bytes{}).wait());
 
@@ -71,7 +80,7 @@ void lose_rank_0(job plan, int signal) {
     const auto mirrors = meet_mirrors(self);
     const pid_t victim = world.broadcast(0, std::vector{::getpid()}).wait().value()[0];
     if (world.rank() == 0)
-      go_down(self, world, signal);
+      go_down(world, signal);
     else
       outlive(self, world, mirrors);
     // Somebody has to be there to tell it that it is out.

@@ -61,6 +61,7 @@ void pass_only_new_messages(const communicator& fresh, const std::optional<commu
 void visit(const std::string& address, const std::vector<process>& listed) {
   settings values;
   EXPECT_OK(values.set("address", address));
+  EXPECT_OK(values.set("interface", "lo"));
   EXPECT_OK(values.set("rank", "any"));
   EXPECT_OK(values.set("secret", job_secret));
   const auto self = node::start(values).value();
@@ -90,7 +91,7 @@ TEST(a_communicator, takes_in_a_restarted_rank_without_its_old_messages_and_then
   const auto ran = run({tutti_command, "run", "-n", "3", "--label", "--on-failure", "restart",
                         "--max-restarts", "1", std::filesystem::read_symlink("/proc/self/exe"),
                         "--gtest_brief=1", "--gtest_filter=a_communicator.*"},
-                       {.environment = {{"TUTTI_SECRET", job_secret}}});
+                       {.environment = {{"TUTTI_SECRET", job_secret}, {"TUTTI_INTERFACE", "lo"}}});
   EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
   EXPECT_THAT(ran.out, testing::Not(testing::HasSubstr("Failure")));
   EXPECT_THAT(lines_of(ran.err), testing::ElementsAre(testing::HasSubstr("rank 0 was killed")));

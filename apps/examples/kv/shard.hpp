@@ -19,12 +19,12 @@ using call = typename caf::replies_to<Question...>::template with<Answer>;
 #endif
 
 /// A get of a key that is not there fails. A delete says whether the key was there, and a get
-/// without a key says how many there are. A migrate gives the key after that one, or none.
+/// without a key says how many there are. A forward gives the key after that one, or none.
 using shard =
     caf::typed_actor<call<caf::ok_atom, caf::put_atom, std::string, std::string>,
                      call<std::string, caf::get_atom, std::string>,
                      call<bool, caf::delete_atom, std::string>, call<std::uint64_t, caf::get_atom>,
-                     call<std::string, caf::migrate_atom, std::string>>;
+                     call<std::string, caf::forward_atom, std::string>>;
 
 inline constexpr auto no_such_key = caf::sec::invalid_argument;
 
@@ -45,7 +45,7 @@ public:
             },
             [this](caf::delete_atom, const std::string& key) { return values_.erase(key) != 0; },
             [this](caf::get_atom) { return std::uint64_t{values_.size()}; },
-            [this](caf::migrate_atom, const std::string& key) {
+            [this](caf::forward_atom, const std::string& key) {
               const auto next = values_.upper_bound(key);
               return next != values_.end() ? next->first : std::string{};
             }};

@@ -49,7 +49,7 @@ public:
     if (shards_.empty())
       throw std::runtime_error{"the other ranks have gone on without this one"};
     for (const shard& each : shards_) {
-      for (std::string key; !(key = ask<std::string>(each, caf::migrate_atom_v, key)).empty();) {
+      for (std::string key; !(key = ask<std::string>(each, caf::forward_atom_v, key)).empty();) {
         put(key, get(each, key).value());
         if (std::ranges::count(holders_of(key), each) == 0)
           ask<bool>(each, caf::delete_atom_v, key);

@@ -172,6 +172,9 @@ void steward::forward(process_id from, notice text) {
   } else if (closed_.contains(text.to)) {
     answer_for_freed(from, text);
   } else if (early_.size() < most_early_notices) {
+    // Only votes can be large. All that matters of an early one is who waits, as we ask again.
+    if (auto* ballot = std::get_if<vote>(&text.text))
+      *ballot = {vote::step::hello, ballot->series, ballot->number};
     const context_id to = text.to;
     early_.emplace(to, letter{from, std::move(text)});
   } else {
