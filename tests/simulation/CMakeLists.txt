@@ -1,0 +1,1 @@
+tutti_tests(simulation tutti_collectives_internal)

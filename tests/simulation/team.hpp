@@ -1,0 +1,84 @@
+#pragma once
+
+#include "simulation/dice.hpp"
+#include "simulation/tally.hpp"
+
+#include <tutti/communicator.hpp>
+
+namespace tutti::test {
+
+/// One founder's part in a computation that recovers as applications do: allreduce, revoke if that
+/// failed, agree, and shrink if anybody failed or has gone.
+class team {
+public:
+  static constexpr std::size_t rounds = 5;
+
+  struct verdict {
+    std::vector<rank> members;
+    agreement agreed;
+
+    friend bool operator==(const verdict&, const verdict&) = default;
+  };
+
+  team(tally& operations, communicator world) : operations_(operations), on_(std::move(world)) {
+    shrink();
+  }
+
+  /// Starts the next round, if the last has ended.
+  void go_on() {
+    if (!std::exchange(ready_, false))
+      return;
+    const std::size_t count = verdicts_.size() % 2 == 0 ? 3 : 5000;
+    int due = 0;
+    for (const rank each : on_.job_ranks())
+      due += 1 << each.value();
+    const int own = 1 << on_.job_ranks()[on_.rank().value()].value();
+    operations_.track("allreduce", on_.allreduce(std::vector(count, own), sum),
+                      [=, this](const auto& total) {
+                        if (total) {
+                          EXPECT_TRUE(*total == std::vector(count, due)) << "a wrong sum";
+                        } else {
+                          on_.revoke();
+                        }
+                        agree(total.has_value());
+                      });
+  }
+
+  bool busy() const { return ready_; }
+  const std::vector<verdict>& verdicts() const { return verdicts_; }
+
+  /// Agreeing and shrinking fail only on a node that has stopped.
+  const std::optional<error>& failure() const { return failure_; }
+
+private:
+  void agree(bool succeeded) {
+    operations_.track("agree", on_.agree(succeeded ? 1 : 0), [this](const auto& agreed) {
+      if (!agreed)
+        return void(failure_ = agreed.error());
+      verdicts_.push_back({on_.job_ranks(), *agreed});
+      if (verdicts_.size() == rounds)
+        return;
+      if (*agreed == agreement{1})
+        ready_ = true;
+      else
+        shrink();
+    });
+  }
+
+  void shrink() {
+    operations_.track("shrink", on_.shrink(), [this](const auto& smaller) {
+      if (!smaller)
+        return void(failure_ = smaller.error());
+      on_ = *smaller;
+      ready_ = true;
+    });
+  }
+
+  tally& operations_;
+  communicator on_;
+  bool ready_ = false;
+  std::vector<verdict> verdicts_;
+  std::optional<error> failure_;
+};
+
+} // namespace tutti::test
