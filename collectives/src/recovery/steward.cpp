@@ -167,6 +167,9 @@ void steward::handle(ended& message) {
 void steward::forward(process_id from, notice text) {
   if (founding_.on_notice(from, text))
     return;
+  // The job takes no verdict from one that it has declared dead, so no agreement may.
+  if (std::holds_alternative<vote>(text.text) && node_.peers().standing_of(from) == standing::died)
+    return;
   if (const auto found = open_.find(text.to); found != open_.end()) {
     found->second->post<communicator_actor::heard>(from, std::make_unique<notice>(std::move(text)));
   } else if (closed_.contains(text.to)) {
