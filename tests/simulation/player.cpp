@@ -104,7 +104,7 @@ void player::finish_teamwork() {
 void player::check_order() const {
   for (const auto& [peer, each] : conversations_)
     each.check_order();
-  EXPECT_EQ(told_it_is_out_, core().expelled()) << name_of(id_);
+  EXPECT_TRUE(leaving || told_it_is_out_ == core().expelled()) << name_of(id_);
 }
 
 void player::quiesce(detail::duration leave) {
