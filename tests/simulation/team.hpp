@@ -5,6 +5,8 @@
 
 #include <tutti/communicator.hpp>
 
+#include <sstream>
+
 namespace tutti::test {
 
 /// One founder's part in a computation that recovers as applications do: allreduce, revoke if that
@@ -16,8 +18,6 @@ public:
   struct verdict {
     std::vector<rank> members;
     agreement agreed;
-
-    friend bool operator==(const verdict&, const verdict&) = default;
   };
 
   team(tally& operations, communicator world) : operations_(operations), on_(std::move(world)) {
@@ -47,8 +47,21 @@ public:
   bool busy() const { return ready_; }
   const std::vector<verdict>& verdicts() const { return verdicts_; }
 
-  /// Agreeing and shrinking fail only on a node that has stopped.
-  const std::optional<error>& failure() const { return failure_; }
+  /// Its verdicts in words.
+  std::string story() const {
+    std::ostringstream out;
+    for (const verdict& each : verdicts_) {
+      out << "\n  among";
+      for (const rank member : each.members)
+        out << ' ' << member.value();
+      out << ", flags " << each.agreed.flags << ", absent";
+      for (const rank absent : each.agreed.absent)
+        out << ' ' << each.members[absent.value()].value();
+    }
+    if (failure_)
+      out << "\n  " << *failure_;
+    return out.str();
+  }
 
 private:
   void agree(bool succeeded) {
@@ -78,6 +91,7 @@ private:
   communicator on_;
   bool ready_ = false;
   std::vector<verdict> verdicts_;
+  /// Agreeing and shrinking fail only on a node that has stopped.
   std::optional<error> failure_;
 };
 

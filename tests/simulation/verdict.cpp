@@ -75,7 +75,7 @@ void episode::check_outcome() {
   for (player* one : living) {
     EXPECT_EQ(listed(one->view()), listed(one->members())) << name_of(one->id());
     if (const auto& work = one->teamwork()) {
-      EXPECT_EQ(work->verdicts().size(), team::rounds) << work->failure().value().message();
+      EXPECT_EQ(work->verdicts().size(), team::rounds) << name_of(one->id()) << work->story();
       counts_.events["recoveries"] += std::ranges::count_if(
           work->verdicts(), [](const auto& each) { return each.agreed != agreement{1}; });
     }
@@ -89,7 +89,7 @@ void episode::check_pair(player& one, player& other) {
   if (counts_in(one, other)) {
     one.with(other.id()).check_complete(other.with(one.id()));
     if (one.teamwork() && other.teamwork()) {
-      EXPECT_TRUE(one.teamwork()->verdicts() == other.teamwork()->verdicts())
+      EXPECT_EQ(one.teamwork()->story(), other.teamwork()->story())
           << name_of(one.id()) << " and " << name_of(other.id()) << " did not agree";
     }
     return;
