@@ -20,7 +20,7 @@ public:
   struct ended {
     operation& op;
   };
-  struct losses_due {};
+  struct news_due {};
   struct founding_due {
     operation_ref call;
   };
@@ -40,7 +40,7 @@ public:
   void handle(stop& message);
   void handle(opened& message);
   void handle(ended& message);
-  void handle(losses_due& message);
+  void handle(news_due& message);
   void handle(founding_due& message);
 
   // -- With the baton -----------------------------------------------------------------------------
@@ -88,8 +88,10 @@ private:
   /// For communicators that the senders have finished making, and we have not.
   std::multimap<context_id, letter> early_;
   std::set<process_id> watched_;
+  /// These two wait for the next step.
+  std::vector<letter> fresh_;
   std::vector<breakdown> losses_;
-  chore next_step_{[this] { post<losses_due>(); }};
+  chore next_step_{[this] { post<news_due>(); }};
   founding founding_{*this};
   std::uint64_t dropped_ = 0;
 };

@@ -154,9 +154,11 @@ void steward::handle(ended& message) {
     }
   } else if (op->kind == operation_kind::matched_receive) {
     if (auto text = why == nullptr ? parse_notice({op->data.base, op->data.size}) : std::nullopt)
-      forward(peer, std::move(*text));
+      fresh_.push_back({peer, std::move(*text)});
     else
       ++dropped_;
+    // Not before the membership actor has heard the news that came with it.
+    loop().defer(next_step_);
   } else if (watched_.erase(peer); why != nullptr) {
     // Not before the notices that the peer sent last have been heard.
     losses_.push_back(loss_of(node_, peer, *why));
@@ -202,7 +204,9 @@ void steward::watch(process_id peer) {
     node_.route(make_receive(operation_kind::receive, peer, silence_tag));
 }
 
-void steward::handle(losses_due&) {
+void steward::handle(news_due&) {
+  for (letter& each : std::exchange(fresh_, {}))
+    forward(each.from, std::move(each.text));
   for (const breakdown& news : std::exchange(losses_, {})) {
     founding_.on_loss(news);
     for (const auto& [context, each] : open_)
