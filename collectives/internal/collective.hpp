@@ -98,6 +98,10 @@ breakdown mismatch_with(node_core& node, process_id peer, signature theirs, sign
 /// `why` an operation with `peer` failed.
 breakdown loss_of(node_core& node, process_id peer, const error& why);
 
+constexpr bool is_loss(errc code) {
+  return code == errc::peer_died || code == errc::peer_left || code == errc::unreachable;
+}
+
 breakdown deadline_passed(const node_core& node, const std::set<process_id>& waited_for);
 
 /// Why what is pending ends when the node stops.

@@ -13,10 +13,6 @@ namespace {
 // A rank that has left may have done so because of a failure, of which the news is on its way.
 constexpr duration time_for_news = std::chrono::milliseconds{30};
 
-bool is_loss(errc code) {
-  return code == errc::peer_died || code == errc::peer_left || code == errc::unreachable;
-}
-
 bool is_founder(const node_core& node) {
   return incarnation_of(node.self()) == 0 && index_of(node.self()) < node.peers().founders();
 }

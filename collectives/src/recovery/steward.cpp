@@ -21,6 +21,11 @@ void carry(operation& op, std::vector<std::byte> bytes) {
   op.owner = std::move(kept);
 }
 
+bool may_tell_of_losses(const notice& text) {
+  const auto* failure = std::get_if<notice::failure>(&text.text);
+  return failure != nullptr ? is_loss(failure->code) : std::holds_alternative<vote>(text.text);
+}
+
 /// A process that joined later gets a seat too, so that its calls pass their checks and fail with
 /// the true cause.
 rank_table founders_seen_by(const node_core& node) {
@@ -169,8 +174,8 @@ void steward::handle(ended& message) {
 void steward::forward(process_id from, notice text) {
   if (founding_.on_notice(from, text))
     return;
-  // The job takes no verdict from one that it has declared dead, so no agreement may.
-  if (std::holds_alternative<vote>(text.text) && node_.peers().standing_of(from) == standing::died)
+  // The job takes no verdict from one that it has declared dead, so no communicator may.
+  if (may_tell_of_losses(text) && node_.peers().standing_of(from) == standing::died)
     return;
   if (const auto found = open_.find(text.to); found != open_.end()) {
     found->second->post<communicator_actor::heard>(from, std::make_unique<notice>(std::move(text)));
