@@ -1,8 +1,9 @@
 // What the collectives take from a peer: notices, to a live communicator in the middle of its
-// calls; signatures; and the wishes from which a communicator is made.
+// calls; signatures; the wishes from which a communicator is made; and a host's shared board.
 
 #include "communicator_actor.hpp"
 #include "fuzz/fuzz.hpp"
+#include "stages/board.hpp"
 #include "steward.hpp"
 #include "support/sim_cluster.hpp"
 #include "wishes.hpp"
@@ -11,7 +12,7 @@ namespace tutti::fuzz::collectives {
 
 using namespace detail;
 
-enum part : std::uint8_t { parsing, granting, hearing, parts };
+enum part : std::uint8_t { parsing, granting, hearing, scribbling, parts };
 
 void parse(input in) {
   (void)signature{in.take<std::uint64_t>()}.difference(signature{in.take<std::uint64_t>()});
@@ -52,8 +53,35 @@ void hear(input in) {
   }
 }
 
+/// Two ranks reduce in shared memory, while the counters and cells there are overwritten.
+void scribble(input in) {
+  const config values{.bank_size = byte_count{64 << 10}, .fragment_size = byte_count{8 << 10}};
+  test::sim_cluster job{2, {}, values, "aa"};
+  const std::array first{job[0].barrier(), job[1].barrier()};
+  while (!first[0].ended() || !first[1].ended())
+    job.step(std::chrono::microseconds{20});
+  const board layout{2, values};
+  const auto memory = job.core(0).sharing()->accept(memory_key{0}, layout.size()).value();
+  const std::size_t count = in.take<std::uint16_t>();
+  std::vector<request<std::vector<int>>> sums;
+  for (int round = 0; round < 16; ++round) {
+    if (round < 2)
+      sums.push_back(job[round].allreduce(std::vector(count, 1), sum));
+    const auto desk =
+        layout.desk_of(memory.base.get(), in.choose(lane_count), static_cast<int>(in.choose(2)));
+    auto* start = reinterpret_cast<std::byte*>(desk.drained);
+    const auto length = in.choose(25);
+    start += in.choose(9) * board::line_pair;
+    std::ranges::copy(in.take_bytes(length), start);
+    job.step(std::chrono::microseconds{20});
+  }
+  for (const auto& each : sums)
+    for (each.cancel(); !each.ended();)
+      job.step(std::chrono::milliseconds{1});
+}
+
 void run(input in) {
-  constexpr std::array<void (*)(input), parts> bodies{parse, grant_wishes, hear};
+  constexpr std::array<void (*)(input), parts> bodies{parse, grant_wishes, hear, scribble};
   const auto chosen = in.choose(parts);
   bodies[chosen](in);
 }
@@ -81,6 +109,9 @@ std::vector<seed> seeds() {
   add({notice::roster{1, 2, {context_id{3}, context_id{2}, context_id{3}}}});
   const wish merging{wish::purpose::merge, context_id{1}};
   all.push_back(seed{} << granting << std::array<std::uint8_t, 3>{1, 0, 0} << merging << merging);
+  for (const auto count : std::array<std::uint16_t, 2>{1, 20'000})
+    all.push_back(seed{} << scribbling << count << std::array<std::uint8_t, 4>{0, 1, 8, 1}
+                         << std::uint64_t{3});
   return all;
 }
 
