@@ -5,7 +5,7 @@ set -euo pipefail
 scratch=$(readlink -f "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT
 project="$scratch/my project"
-mkdir -p "$project"/{build/release/bin,.ci,src,tests/fuzz} "$scratch"/{bin,elsewhere}
+mkdir -p "$project"/{build/release/bin,build/lint,.ci,src,tests/fuzz} "$scratch"/{bin,elsewhere}
 cp "$1" "$project/dev"
 touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
 
@@ -74,7 +74,7 @@ lacks apt-get
 shows "compare.py --build $project/build/release --json (in elsewhere) status 0"
 
 printf '[{\n  "file": "%s",\n  "output": "a.o"\n}]\n' "$project/src/a.cpp" \
-  >"$project/build/release/compile_commands.json"
+  >"$project/build/lint/compile_commands.json"
 BROKEN=clang-format-19 dev lint
 shows "lint failed: clang-format"$'\n'
 shows "./src/a.hpp"
