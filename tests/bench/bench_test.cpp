@@ -29,8 +29,9 @@ auto is_json_of(const std::vector<std::string>& rows) {
 } // namespace
 
 TEST(bench, gives_the_distance_of_the_cores_beside_each_row) {
-  const auto ran = run({tutti_command, "run", "-n", "3", TUTTI_BIN_DIR "/tutti-bench", "--json",
-                        "--distance", "barrier"});
+  const std::string program = TUTTI_BIN_DIR "/tutti-bench";
+  const auto ran =
+      run({tutti_command, "run", "-n", "3", program, "--json", "--distance", "barrier"});
   EXPECT_THAT(ran.out, is_json_of({"barrier", "barrier_distance"})) << ran.err;
 }
 

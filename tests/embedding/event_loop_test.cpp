@@ -246,8 +246,9 @@ TEST(a_node_with_its_thread, has_no_descriptor_to_give) {
 }
 
 TEST(the_asio_example, adds_up_the_load_of_three_ranks) {
+  const std::string program = TUTTI_BIN_DIR "/tutti-asio";
   for (const char* transport : {"shm", "tcp"}) {
-    const auto ended = run({tutti_command, "run", "-n", "3", TUTTI_BIN_DIR "/tutti-asio"},
+    const auto ended = run({tutti_command, "run", "-n", "3", program},
                            {.environment = without_a_thread({{"TUTTI_TRANSPORTS", transport}})});
     EXPECT_EQ(ended.status, 0);
     EXPECT_EQ(ended.err, "");

@@ -141,11 +141,11 @@ TEST(starting, rank_0_says_that_its_port_is_taken) {
 outcome on_hosts(const char* family, const std::string& script, const char* timeout = "30s") {
   const std::string member =
       R"(member() { TUTTI_RANK=$1 TUTTI_ADDRESS=$2 ip netns exec h$1 "$0" sum; }; )";
-  return run({"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", family, "sh", "-c",
-              member + script + "; wait", TUTTI_MEMBER},
-             {.environment = {{"TUTTI_SIZE", "3"},
-                              {"TUTTI_SECRET", the_secret},
-                              {"TUTTI_START_TIMEOUT", timeout}}});
+  const std::string hosts = TUTTI_SOURCE_DIR "/tests/system/hosts.sh";
+  return run(
+      {"unshare", "-rnm", hosts, family, "sh", "-c", member + script + "; wait", TUTTI_MEMBER},
+      {.environment = {
+           {"TUTTI_SIZE", "3"}, {"TUTTI_SECRET", the_secret}, {"TUTTI_START_TIMEOUT", timeout}}});
 }
 
 struct starting_on_hosts : testing::Test {
