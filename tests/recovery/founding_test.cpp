@@ -34,7 +34,7 @@ TEST(lists, that_differ_fail_and_a_second_try_works) {
   using lists = std::array<std::initializer_list<int>, 3>;
   for (std::uint64_t seed = 0; seed < 16; ++seed) {
     troupe job{3, {}, {.seed = seed}};
-    const auto differ = [&](const lists& each_has, std::set<int> fine) {
+    const auto differ = [&](const lists& each_has, const std::set<int>& fine) {
       std::array<request<communicator>, 3> calls;
       job.in_any_order(3, [&](int i) {
         calls[i] = found(job, i, each_has[i]);
