@@ -17,9 +17,9 @@ if(TUTTI_SANITIZE)
   add_compile_definitions(TUTTI_SANITIZED)
   add_compile_options(
     $<$<CXX_COMPILER_ID:Clang>:-fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/sanitizer_ignorelist.txt>)
-  # Some programs replace operator new, which Clang's TSan defines too. It sees malloc anyway.
+  # Some programs replace operator new, which Clang's TSan defines too. TSan's comes first, and wins.
   if(TUTTI_SANITIZE STREQUAL thread)
-    add_link_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize-link-c++-runtime>)
+    add_link_options($<$<CXX_COMPILER_ID:Clang>:-Wl,--allow-multiple-definition>)
   endif()
   # Our only fences order memory between processes, which TSan does not follow anyway.
   add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)
