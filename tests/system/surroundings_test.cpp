@@ -264,6 +264,13 @@ TEST(embedding, leaves_signal_handlers_alone_and_raises_no_sigpipe) {
   }
 }
 
+// A sanitizer makes each start slow, and finds a leak in the first.
+#ifdef TUTTI_SANITIZED
+constexpr int starts = 100;
+#else
+constexpr int starts = 1000;
+#endif
+
 TEST(embedding, a_thousand_starts_and_stops_leave_nothing_behind) {
   run_processes({}, [] {
     const auto cycle = [](int times) {
@@ -276,7 +283,7 @@ TEST(embedding, a_thousand_starts_and_stops_leave_nothing_behind) {
                         process_status("Threads"), ::mallinfo2().uordblks};
     };
     const auto [descriptors, threads, heap] = cycle(50);
-    const auto [descriptors_after, threads_after, heap_after] = cycle(950);
+    const auto [descriptors_after, threads_after, heap_after] = cycle(starts - 50);
     EXPECT_EQ(descriptors_after, descriptors);
     EXPECT_LE(threads_after, threads + 1) << "one that was joined may still be listed";
     EXPECT_LT(heap_after, heap + (64 << 10));
