@@ -5,8 +5,6 @@
 
 #include <tutti/detail/membership_type.hpp>
 
-#include <caf/make_message.hpp>
-
 namespace tutti::detail {
 
 namespace {

@@ -28,3 +28,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
   chosen->run(tutti::fuzz::input{{data, size}});
   return 0;
 }
+
+// CAF detaches a thread of each actor system. While that is ending, a check between two inputs can
+// take its list of thread-local destructors for a leak.
+extern "C" const char* __lsan_default_suppressions() {
+  return "leak:__cxa_thread_atexit_impl";
+}
