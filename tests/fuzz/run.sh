@@ -40,7 +40,7 @@ fuzz() {
   if FUZZ_TARGET=$target FUZZ_CORPUS=$corpus "$build/bin/tutti-fuzzer" "${folders[@]}" \
     -max_total_time="$seconds" -timeout=20 -malloc_limit_mb=256 \
     -artifact_prefix="$build/findings/$target-" >"$log" 2>&1; then
-    echo "$target: clean; $(tail -n 1 "$log")"
+    echo "$target: clean; $(grep ^Done "$log")"
   else
     grep -v '^#[0-9]' "$log" | tail -n 100 >&2
     echo "$target: FAILED; see $log"
