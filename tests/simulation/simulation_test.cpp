@@ -34,11 +34,11 @@ TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budg
     EXPECT_TRUE(count < 60 || counts.events[event] > 0) << "no seed led to " << event;
 }
 
-// In these, a cut heals just after its two ends have declared each other dead.
+// In these, a third process hears from two that have declared each other dead.
 TEST(random_jobs, take_no_word_of_a_death_from_the_dead) {
   const auto system = detail::make_actor_system();
   episode_counts counts;
-  for (const std::uint64_t seed : {243, 9606, 11851}) {
+  for (const std::uint64_t seed : {243, 9606, 11851, 44523, 77335}) {
     SCOPED_TRACE(seed);
     episode{seed, system, counts, false}.run();
   }

@@ -153,6 +153,7 @@ private:
   void start_other(operation& op);
   void on_other_frame(frame& lease);
   bool dispatch(const frame& lease);
+  void tell_all_news();
   void on_peer_closing();
   void on_goodbye(std::uint64_t eager_received);
   void carry_on();

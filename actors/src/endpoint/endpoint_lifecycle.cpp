@@ -40,10 +40,21 @@ void endpoint::handle(connected& message) {
   ++other_signs_;
   if (std::exchange(had_line_, true))
     break_.on_return();
-  if (peer_ != node_.self())
+  if (peer_ != node_.self()) {
+    if (phase_ < phase::said_goodbye)
+      tell_all_news();
     node_.members().post<membership::connected>(peer_);
+  }
   wire_.reopen();
   carry_on();
+}
+
+// Ahead of the messages that have waited for this line, which may speak of a death.
+void endpoint::tell_all_news() {
+  const directory& peers = node_.peers();
+  for (std::size_t rank = 0, ranks = peers.size(); rank < ranks; ++rank)
+    if (const auto known = peers.as_founded(rank) ? std::nullopt : peers.at(rank))
+      wire_.tell_long(header_of(frame_kind::news, 0), known->encode());
 }
 
 void endpoint::handle(pause&) {

@@ -80,12 +80,8 @@ void membership::handle(arrived& message) {
 
 void membership::handle(connected& message) {
   pulse_.on_connected(message.peer);
-  if (endpoint* line = node_.find_endpoint(message.peer)) {
-    for (std::size_t rank = 0, ranks = peers_.size(); rank < ranks; ++rank)
-      if (const auto known = peers_.as_founded(rank) ? std::nullopt : peers_.at(rank))
-        line->post<endpoint::news>(known->encode());
+  if (endpoint* line = node_.find_endpoint(message.peer))
     quiet_.on_connected(*line);
-  }
 }
 
 void membership::handle(parted& message) {
