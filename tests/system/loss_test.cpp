@@ -83,9 +83,13 @@ void lose_rank_0(job plan, int signal) {
       go_down(world, signal);
     else
       outlive(self, world, mirrors);
-    // Somebody has to be there to tell it that it is out.
-    while (world.rank() == 1 && signal == SIGSTOP && ::kill(victim, SIGCONT) == 0)
-      std::this_thread::sleep_for(5ms);
+    if (world.rank() == 1 && signal == SIGSTOP) {
+      // Only once, as a later one would undo the stop that the leak check at its exit waits for.
+      ::kill(victim, SIGCONT);
+      // Somebody has to be there to tell it that it is out.
+      while (::kill(victim, 0) == 0)
+        std::this_thread::sleep_for(5ms);
+    }
     caf::anon_send(mirrors[world.rank().value()], caf::close_atom_v);
   });
 }

@@ -28,6 +28,9 @@ public:
             [this](caf::close_atom) { quit(); }};
   }
 
+  // A promise keeps its actor alive.
+  void on_exit() override { unanswered_.clear(); }
+
 private:
   std::vector<caf::response_promise> unanswered_;
 };
