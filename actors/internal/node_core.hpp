@@ -184,6 +184,7 @@ private:
   struct resident {
     std::unique_ptr<pinned_actor> actor;
     actor_handle handle;
+    std::uint64_t arrival;
   };
 
   pinned_actor& settle(std::unique_ptr<pinned_actor> actor);
@@ -232,6 +233,7 @@ private:
   /// Guards what follows, which threads without the baton read.
   mutable std::mutex registry_;
   std::map<const pinned_actor*, resident> residents_;
+  std::uint64_t arrivals_ = 0;
   pinned_actor* world_ = nullptr;
   actor_handle pool_handle_;
   actor_handle courier_handle_;

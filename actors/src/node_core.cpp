@@ -213,7 +213,7 @@ pinned_actor& node_core::settle(std::unique_ptr<pinned_actor> actor) {
   pinned_actor& settled = *actor;
   if (pool_handle_)
     settled.launch(*system_, engine_);
-  residents_[&settled] = {std::move(actor), settled.caf_handle()};
+  residents_[&settled] = {std::move(actor), settled.caf_handle(), arrivals_++};
   return settled;
 }
 
@@ -235,6 +235,8 @@ std::vector<pinned_actor*> node_core::list_residents() const {
   std::vector<pinned_actor*> all;
   for (const auto& [actor, entry] : residents_)
     all.push_back(entry.actor.get());
+  // In an order that does not depend on their addresses, so that a simulation replays.
+  std::ranges::sort(all, {}, [this](pinned_actor* each) { return residents_.at(each).arrival; });
   return all;
 }
 
