@@ -66,11 +66,6 @@ std::vector<process> player::view() const {
   return living;
 }
 
-bool player::saw_die(process peer) const {
-  const auto found = heard_.find(peer);
-  return found != heard_.end() && found->second == change_kind::died;
-}
-
 void player::step() {
   core().loop().look_around_soon();
   core().threads().try_step();

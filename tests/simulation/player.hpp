@@ -24,7 +24,6 @@ public:
   /// The members, as its subscription has told them.
   std::vector<process> view() const;
   std::vector<process> members() const { return node_.members(); }
-  bool saw_die(process peer) const;
 
   void step();
   void act(dice& luck);
