@@ -72,6 +72,7 @@ public:
 };
 
 class direct_path;
+class native_access;
 
 /// Moves frames to and from one peer, reliably and in order. No method blocks. The first four
 /// frames, which are the handshake's, always find room. Destroying a channel closes it; inside a
@@ -113,6 +114,9 @@ public:
 
   /// A way into the peer's own memory, or null.
   virtual direct_path* direct() { return nullptr; }
+
+  /// A way into memory that the peer has registered, or null.
+  virtual native_access* native() { return nullptr; }
 
 protected:
   channel_sink& sink() const { return *sink_; }

@@ -69,6 +69,12 @@ struct claim_board {
   /// first and names the buffer in a frame afterwards, so a receiver that has seen as many frames
   /// knows that all it read was still lent.
   alignas(64) std::atomic<std::uint64_t> retractions;
+
+  /// The sender sets `inside` around each copy into a window of the receiver, and does not copy if
+  /// it finds `barred`. So a receiver that gives the sender up knows whether one may yet land.
+  static constexpr std::uint32_t inside = 1;
+  static constexpr std::uint32_t barred = 2;
+  alignas(64) std::atomic<std::uint32_t> window_gate;
 };
 
 /// Copies straight between this process's memory and that of a peer on the same host.
