@@ -13,6 +13,9 @@ namespace tutti::detail {
 
 enum class binding { none, core, numa };
 
+/// Whose launcher, other than `tutti run`, a process listens to.
+enum class launcher_kind { automatic, none, pmix, pmi };
+
 /// From `first` to `last`. With 0, the system chooses.
 struct port_range {
   std::uint16_t first = 0;
@@ -27,6 +30,9 @@ struct config {
   int rank = 0;
   int size = 1;
   int launcher_fd = -1;
+  launcher_kind launcher = launcher_kind::automatic;
+  /// No setting, but the names and values of the variables that such launchers set.
+  std::vector<std::pair<std::string, std::string>> launcher_variables;
   std::vector<std::string> address;
   std::string secret;
   std::string secret_file;
