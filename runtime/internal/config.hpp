@@ -41,6 +41,7 @@ struct config {
   std::vector<std::string> transports = {"shm", "tcp"};
   port_range ports;
   std::string interface;
+  int rails = 8;
   bool tls = false;
   bool single_copy = true;
   byte_count eager_limit{64 << 10};

@@ -39,6 +39,14 @@ enum class handshake_step : std::uint8_t {
   nobody,
 };
 
+/// The place of a connection among several between the same two processes.
+struct rail_place {
+  /// The dialer's number for all of them, or 0 if this one stays alone.
+  std::uint32_t bundle = 0;
+  /// 0 for the first. No number is used twice in a bundle.
+  std::uint32_t rail = 0;
+};
+
 struct greeting {
   /// A process that is not in the job yet is a `stranger`, and calls one.
   process_id from{};
@@ -49,6 +57,7 @@ struct greeting {
   std::uint64_t slab_count = 0;
   std::uint64_t slab_size = 0;
   std::array<std::byte, 16> nonce{};
+  rail_place place;
 };
 
 using proof = std::array<unsigned char, 32>;

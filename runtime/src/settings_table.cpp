@@ -179,6 +179,9 @@ std::span<const setting> settings_table() {
        "The TCP ports to listen on, such as 7000-7099. The first that is free is taken."},
       {"interface", plain_text(&config::interface),
        "The network interface to listen on, by name or address. If empty, all that are needed."},
+      {"rails", count(&config::rails, 1, 16),
+       "The most links that a connection to another host runs over. With 1, the first that "
+       "answers."},
       {"tls", flag(&config::tls), "Encrypts TCP connections with TLS 1.3. Equal on all ranks."},
       {"single_copy", flag(&config::single_copy),
        "Lets large messages on one host be copied straight between the processes' memory."},

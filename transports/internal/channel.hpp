@@ -118,6 +118,9 @@ public:
   /// A way into memory that the peer has registered, or null.
   virtual native_access* native() { return nullptr; }
 
+  /// Over how many links it runs now.
+  virtual std::size_t rails() const { return 1; }
+
 protected:
   channel_sink& sink() const { return *sink_; }
 

@@ -44,12 +44,20 @@ public:
     virtual void on_unreachable(process_id peer, errc code, std::string cause) = 0;
   };
 
+  /// How a connection uses several links.
+  struct rail_terms {
+    std::size_t most;
+    /// A rail that falls silent is given up well within this time.
+    duration liveness;
+  };
+
   struct setup {
     poller& owner;
     const directory& peers;
     credentials self;
     duration timeout;
     std::vector<std::unique_ptr<transport>> transports;
+    rail_terms rails{1, {}};
   };
 
   static std::unique_ptr<switchboard> make(setup parts, client& user);

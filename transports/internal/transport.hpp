@@ -12,6 +12,18 @@ namespace tutti::detail {
 
 class memory_exchange;
 
+/// A route, and the links that it takes: an interface or a port at each end. The numbers need only
+/// tell one host's links apart.
+struct link_route {
+  std::string route;
+  std::uint32_t near = 0;
+  std::uint32_t far = 0;
+
+  bool shares_a_link(const link_route& other) const {
+    return near == other.near || far == other.far;
+  }
+};
+
 /// One way to reach peers. It makes channels, which it polls, and must outlive them. Who is at
 /// the other end of a channel is for the handshake to find out.
 class transport : public source {
@@ -28,6 +40,10 @@ public:
 
   /// What to dial to reach `address`, likeliest first, in words fit for an error message.
   virtual std::vector<std::string> routes(std::string_view address, bool same_host) const = 0;
+
+  /// The `routes` to another host with their links, or nothing if either host has only one. Routes
+  /// that share no link become rails of one connection. All its channels need the same limits.
+  virtual std::vector<link_route> links(std::string_view /*address*/) const { return {}; }
 
   /// The channel takes frames at once. If the route leads nowhere, it may also close later.
   virtual result<std::unique_ptr<channel>> dial(const std::string& route) = 0;
