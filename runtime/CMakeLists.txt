@@ -4,3 +4,14 @@ tutti_layer(runtime
 
 # Highway reads this file once for each instruction set.
 set_property(SOURCE src/copy.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
+# Only PMIx's headers are needed here. The library is loaded under a launcher that speaks it.
+option(TUTTI_WITH_PMIX "Support launchers that speak PMIx, if its headers are found" ON)
+if(TUTTI_WITH_PMIX)
+  pkg_check_modules(pmix QUIET pmix)
+endif()
+if(TUTTI_WITH_PMIX AND pmix_FOUND)
+  target_include_directories(tutti_runtime SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
+  target_link_libraries(tutti_runtime PRIVATE ${CMAKE_DL_LIBS})
+  target_compile_definitions(tutti_runtime PRIVATE TUTTI_PMIX_LIBRARY="${pmix_LIBDIR}/libpmix.so")
+endif()

@@ -1,6 +1,7 @@
 #include "exchange_server.hpp"
 
 #include "launcher_protocol.hpp"
+#include "passing.hpp"
 #include "ranges.hpp"
 
 #include <fmt/format.h>
@@ -18,13 +19,6 @@ using detail::unique_fd;
 std::shared_ptr<const std::string> make_answer(int blamed_rank, const std::string& body) {
   const wire::answer head{blamed_rank, static_cast<std::uint32_t>(body.size())};
   return std::make_shared<const std::string>(wire::encode(head) + body);
-}
-
-unique_fd passed_descriptor(msghdr& message) {
-  int number = -1;
-  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message); rights && rights->cmsg_type == SCM_RIGHTS)
-    std::memcpy(&number, CMSG_DATA(rights), sizeof number);
-  return unique_fd{number};
 }
 
 enum class waiter { patient, timed_out, dead };
@@ -100,24 +94,13 @@ std::vector<int> exchange_server::ranks_where(Predicate holds) const {
 
 void exchange_server::receive(int rank) {
   member& from = members_[rank];
-  char buffer[sizeof(wire::request) + wire::max_card_bytes];
-  iovec part{buffer, sizeof buffer};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-  msghdr message{.msg_iov = &part,
-                 .msg_iovlen = 1,
-                 .msg_control = control,
-                 .msg_controllen = CMSG_LEN(sizeof(int))};
-  const auto got = ::recvmsg(from.socket.get(), &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  if (got <= 0) {
-    if (got == 0 || errno != EAGAIN)
-      from.socket = {};
-    return;
-  }
-
-  unique_fd stream = passed_descriptor(message);
-  std::string_view packet{buffer, static_cast<std::size_t>(got)};
+  auto [bytes, stream, ended] =
+      detail::receive_with_descriptor(from.socket.get(), wire::max_packet_bytes);
+  if (ended)
+    from.socket = {};
+  std::string_view packet = bytes;
   const auto request = wire::take<wire::request>(packet);
-  if (!stream || !request || (message.msg_flags & MSG_TRUNC) != 0)
+  if (!stream || !request)
     return; // A stray write, by a program that takes the descriptor for something else.
   if (request->what == wire::purpose::rejoined) {
     from.card = packet;

@@ -32,7 +32,8 @@ public:
   virtual void tell_rejoined(const std::string& /*card*/) {}
 };
 
-/// The bootstrap of the job that `values` describe: that of `tutti run`, or a job of one.
+/// The bootstrap of the job that `values` describe: that of `tutti run` or another launcher, or a
+/// job of one.
 result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values);
 
 } // namespace tutti::detail

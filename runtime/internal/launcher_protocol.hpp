@@ -52,6 +52,8 @@ struct request {
   std::uint32_t step = 0;
 };
 
+inline constexpr std::size_t max_packet_bytes = sizeof(request) + max_card_bytes;
+
 /// Followed by every rank's card, each behind its `card_length`; or, if a rank is to blame, by the
 /// cause in words.
 struct answer {

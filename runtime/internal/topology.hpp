@@ -27,6 +27,12 @@ struct topology {
 /// node among those that it may use, counting round.
 result<void> bind_this_thread(binding to, int index);
 
+/// The CPUs of each core or NUMA node, of those that the calling thread may use.
+result<std::vector<std::vector<int>>> binding_places(binding to);
+
+/// Allocates nothing, and leaves a failure's cause in `errno`.
+bool confine_this_thread(const std::vector<int>& cpus);
+
 /// The number of the NUMA node that has all the CPUs which the calling thread may use, if one has.
 std::optional<int> numa_node_of_this_thread();
 

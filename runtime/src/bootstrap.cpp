@@ -2,7 +2,10 @@
 
 #include "failure.hpp"
 #include "launcher_protocol.hpp"
+#include "launchers/foreign.hpp"
 #include "os.hpp"
+#include "passing.hpp"
+#include "readiness.hpp"
 
 #include <fmt/format.h>
 
@@ -38,21 +41,6 @@ private:
   std::string secret_ = random_bytes(wire::secret_bytes);
 };
 
-/// Whether `fd` became ready within `limit`.
-bool await(int fd, short events, std::chrono::nanoseconds limit) {
-  const auto start = steady_clock::now();
-  for (;;) {
-    const auto left =
-        std::clamp<std::chrono::nanoseconds>(limit - (steady_clock::now() - start), 0s, 1h);
-    const auto left_ms = std::chrono::ceil<std::chrono::milliseconds>(left).count();
-    pollfd watched{fd, events, 0};
-    if (::poll(&watched, 1, static_cast<int>(left_ms)) > 0)
-      return true;
-    if (left == 0s)
-      return false;
-  }
-}
-
 tl::unexpected<error> launcher_gone() {
   return failure(errc::start_failed, joining, "the launcher has gone");
 }
@@ -64,7 +52,7 @@ tl::unexpected<error> launcher_silent() {
 result<std::string> read_exactly(int fd, std::size_t count) {
   std::string bytes(count, '\0');
   for (std::size_t filled = 0; filled < count;) {
-    if (!await(fd, POLLIN, answer_timeout))
+    if (!becomes_ready(fd, POLLIN, answer_timeout))
       return launcher_silent();
     const auto got = ::recv(fd, bytes.data() + filled, count - filled, MSG_DONTWAIT);
     if (got > 0)
@@ -75,20 +63,9 @@ result<std::string> read_exactly(int fd, std::size_t count) {
   return bytes;
 }
 
-result<void> send_with_descriptor(int socket, std::string packet, const unique_fd& passed) {
-  iovec part{packet.data(), packet.size()};
-  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
-  msghdr message{
-      .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-  cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  rights->cmsg_len = CMSG_LEN(sizeof(int));
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  const int number = passed.get();
-  std::memcpy(CMSG_DATA(rights), &number, sizeof number);
-
+result<void> send_to_launcher(int socket, const std::string& packet, const unique_fd& passed) {
   const auto give_up = steady_clock::now() + answer_timeout;
-  while (::sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0) {
+  while (!send_with_descriptor(socket, packet, passed.get())) {
     if (errno == EPIPE || errno == ECONNRESET)
       return launcher_gone();
     // A user may have only so many descriptors in flight, and nothing signals that there is room.
@@ -144,7 +121,7 @@ private:
     const auto stream = post(what, card);
     if (!stream)
       return tl::unexpected{stream.error()};
-    if (!await(stream->get(), POLLIN, timeout_))
+    if (!becomes_ready(stream->get(), POLLIN, timeout_))
       ::shutdown(stream->get(), SHUT_WR);
 
     const auto head = read_exactly(stream->get(), sizeof(wire::answer));
@@ -172,7 +149,7 @@ private:
     unique_fd ours{ends[0]};
     const unique_fd theirs{ends[1]};
     if (auto sent =
-            send_with_descriptor(socket_, wire::encode(wire::request{what, step_}) + card, theirs);
+            send_to_launcher(socket_, wire::encode(wire::request{what, step_}) + card, theirs);
         !sent)
       return tl::unexpected{sent.error()};
     return ours;
@@ -228,6 +205,9 @@ result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values) {
     return failure(errc::invalid_setting, joining,
                    fmt::format("there is no rank {} (TUTTI_RANK) in a job of size {} (TUTTI_SIZE)",
                                values.rank, values.size));
+  if (values.launcher_fd < 0)
+    if (auto foreign = foreign_bootstrap(values); !foreign || *foreign)
+      return foreign;
   if (values.size == 1)
     return std::make_unique<job_of_one>();
   if (values.launcher_fd < 0)

@@ -1,4 +1,5 @@
 #include "failure.hpp"
+#include "launchers/foreign.hpp"
 #include "settings_table.hpp"
 
 #include <tutti/settings.hpp>
@@ -103,6 +104,7 @@ result<settings> settings::from_environment() {
     applied = apply_torch_variables(*values).and_then([&] { return apply_own_variables(*values); });
   if (!applied)
     return tl::unexpected{applied.error()};
+  detail::note_launcher_variables(*values);
   settings made;
   made.values_ = std::move(values);
   return made;

@@ -153,6 +153,7 @@ spelling as_list(spelling made) {
 }
 
 constexpr std::array<std::string_view, 2> transport_names{"shm", "tcp"};
+constexpr std::array<std::string_view, 4> launcher_names{"auto", "none", "pmix", "pmi"};
 constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
 
 } // namespace
@@ -166,6 +167,8 @@ std::span<const setting> settings_table() {
        "The number of ranks that start the job. Set by `tutti run`."},
       {"launcher_fd", count(&config::launcher_fd, -1, INT_MAX),
        "The descriptor that leads to the launcher, or -1. Set by `tutti run`."},
+      {"launcher", one_of(&config::launcher, launcher_names),
+       "Which other launcher to listen to: auto, none, pmix or pmi."},
       {"address", as_list(spell(&config::address, parse_addresses, print_addresses)),
        "HOST:PORT of rank 0, to start with no launcher. Members of a running job may follow."},
       {"secret", spell(&config::secret, parse_secret, print_secret),

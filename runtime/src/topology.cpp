@@ -6,6 +6,7 @@
 #include <hwloc.h>
 
 #include <algorithm>
+#include <array>
 #include <memory>
 #include <numeric>
 #include <thread>
@@ -46,6 +47,10 @@ std::vector<hwloc_obj_t> objects_within(hwloc_topology_t loaded, hwloc_obj_type_
   return found;
 }
 
+const char* binding_to(binding to) {
+  return to == binding::core ? "bind to a core" : "bind to a NUMA node";
+}
+
 } // namespace
 
 result<topology> topology::discover() {
@@ -66,11 +71,8 @@ result<topology> topology::discover() {
                   .hardware_threads = count(HWLOC_OBJ_PU)};
 }
 
-result<void> bind_this_thread(binding to, int index) {
-  TUTTI_ASSERT(index >= 0);
-  if (to == binding::none)
-    return {};
-  const char* operation = to == binding::core ? "bind to a core" : "bind to a NUMA node";
+result<std::vector<std::vector<int>>> binding_places(binding to) {
+  const char* operation = binding_to(to);
   const auto loaded = load_machine();
   if (!loaded)
     return tl::unexpected{loaded.error()};
@@ -88,9 +90,32 @@ result<void> bind_this_thread(binding to, int index) {
     places = objects_within(host, HWLOC_OBJ_PU, cpus.get());
   if (places.empty())
     return failure(errc::system_error, operation, "hwloc finds none with a CPU that we may use");
-  if (hwloc_bitmap_and(cpus.get(), cpus.get(), places[index % places.size()]->cpuset) != 0 ||
-      hwloc_set_cpubind(host, cpus.get(), HWLOC_CPUBIND_THREAD) != 0)
-    return os_failure(operation);
+  std::vector<std::vector<int>> found;
+  for (const auto* place : places) {
+    auto& own = found.emplace_back();
+    for (int cpu = -1; (cpu = hwloc_bitmap_next(cpus.get(), cpu)) >= 0;)
+      if (hwloc_bitmap_isset(place->cpuset, cpu))
+        own.push_back(cpu);
+  }
+  return found;
+}
+
+bool confine_this_thread(const std::vector<int>& cpus) {
+  std::array<cpu_set_t, 16> mask{}; // Twice as many as Linux can have.
+  for (const int cpu : cpus)
+    CPU_SET_S(cpu, sizeof mask, mask.data());
+  return ::sched_setaffinity(0, sizeof mask, mask.data()) == 0;
+}
+
+result<void> bind_this_thread(binding to, int index) {
+  TUTTI_ASSERT(index >= 0);
+  if (to == binding::none)
+    return {};
+  const auto places = binding_places(to);
+  if (!places)
+    return tl::unexpected{places.error()};
+  if (!confine_this_thread((*places)[index % places->size()]))
+    return os_failure(binding_to(to));
   return {};
 }
 

@@ -7,7 +7,7 @@
 
 namespace tutti::detail {
 
-/// As a rank of `tutti run`, or as a job of one.
+/// As a rank of a launcher, or as a job of one.
 result<entry_pass> enter_by_launcher(engine& context, const config& values);
 
 /// Through the setting `address`.
