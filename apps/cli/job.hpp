@@ -1,5 +1,8 @@
 #pragma once
 
+#include "config.hpp"
+
+#include <chrono>
 #include <string>
 #include <vector>
 
@@ -7,6 +10,11 @@ namespace tutti::cli {
 
 /// What becomes of a job when one of its ranks fails.
 enum class failure_policy { abort, carry_on, restart };
+
+/// Between a failure and TERM: time for the others to notice, and say what they were doing.
+inline constexpr std::chrono::milliseconds settling_time{250};
+/// Between a signal that ends the job and KILL.
+inline constexpr std::chrono::seconds grace_period{3};
 
 /// What to launch.
 struct job {
@@ -18,6 +26,15 @@ struct job {
   int max_restarts = 3;
   /// The program and its arguments.
   std::vector<std::string> command;
+  detail::binding bind = detail::binding::none;
+  /// The file for the ranks' timeline. Empty if there is to be none.
+  std::string trace;
+  /// Each rank's host. Empty if all run here.
+  std::vector<std::string> hosts;
+  /// The shell command that runs a program on a host. Empty for ssh.
+  std::string remote_shell;
+  /// How long a host, or the launcher as a host sees it, may be silent.
+  std::chrono::seconds host_timeout{60};
 };
 
 } // namespace tutti::cli

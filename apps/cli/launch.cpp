@@ -76,6 +76,10 @@ ending relay_signals(pid_t supervisor, const sigset_t& served) {
 } // namespace
 
 int launch(const job& what) {
+  return guard([&](pid_t front, const sigset_t& served) { return supervise(what, front, served); });
+}
+
+int guard(const std::function<int(pid_t, const sigset_t&)>& work) {
   open_standard_streams();
   const sigset_t served = take_over_signals();
   // A shell leaves us such children for `tutti run ... > >(tee log)`.
@@ -94,7 +98,13 @@ int launch(const job& what) {
     // being in its foreground group.
     ::setsid();
     ::prctl(PR_SET_NAME, "tutti-supervise");
-    ::_exit(supervise(what, front, served));
+    sigset_t with_continue = served;
+    ::sigaddset(&with_continue, SIGCONT);
+    ::sigprocmask(SIG_BLOCK, &with_continue, nullptr);
+    adopt_orphans();
+    // Any signal that wakes it will do, since it looks who its parent is before every wait.
+    ::prctl(PR_SET_PDEATHSIG, SIGCHLD);
+    ::_exit(work(front, with_continue));
   }
 
   const ending end = relay_signals(supervisor, served);

@@ -1,6 +1,8 @@
 #include "spawner.hpp"
 
 #include "failure.hpp"
+#include "pipes.hpp"
+#include "topology.hpp"
 
 #include <fmt/format.h>
 
@@ -8,9 +10,7 @@
 #include <csignal>
 #include <cstdlib>
 
-#include <fcntl.h>
 #include <sys/prctl.h>
-#include <unistd.h>
 
 namespace tutti::cli {
 namespace {
@@ -22,21 +22,7 @@ constexpr rlim_t descriptors_per_rank = 4;
 constexpr rlim_t spare_descriptors = 32;
 
 /// Shell scripts in between use the numbers below as they please.
-constexpr int lowest_launcher_fd = 10;
-
-struct pipe_ends {
-  bool open() {
-    int ends[2];
-    if (::pipe2(ends, O_CLOEXEC) != 0)
-      return false;
-    reader = unique_fd{ends[0]};
-    writer = unique_fd{ends[1]};
-    return true;
-  }
-
-  unique_fd reader;
-  unique_fd writer;
-};
+constexpr int lowest_inherited_fd = 10;
 
 /// What a child sends back if it does not become the program.
 struct child_report {
@@ -44,16 +30,14 @@ struct child_report {
   int error_number;
 };
 
-/// Ours, with the three variables that tell a rank its place.
-std::vector<std::string> environment_of(int rank, int size, int launcher_socket) {
-  const std::vector<std::string> own{fmt::format("TUTTI_RANK={}", rank),
-                                     fmt::format("TUTTI_SIZE={}", size),
-                                     fmt::format("TUTTI_LAUNCHER_FD={}", launcher_socket)};
+/// `own`, and those of our variables that have other names.
+std::vector<std::string> environment_with(const std::vector<std::string>& own) {
   auto all = own;
+  std::erase_if(all, [](const std::string& each) { return each.find('=') == each.npos; });
   for (char** next = environ; *next != nullptr; ++next) {
     const std::string_view entry = *next;
     const auto replaces = [&](std::string_view ours) {
-      return entry.starts_with(ours.substr(0, ours.find('=') + 1));
+      return entry.substr(0, entry.find('=')) == ours.substr(0, ours.find('='));
     };
     if (std::ranges::none_of(own, replaces))
       all.emplace_back(entry);
@@ -69,6 +53,10 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
   return pointers;
 }
 
+unique_fd high_copy_of(const unique_fd& file) {
+  return unique_fd{::fcntl(file.get(), F_DUPFD_CLOEXEC, lowest_inherited_fd)};
+}
+
 child_report execute(const std::vector<char*>& command, const std::vector<char*>& environment) {
   ::execvpe(command.front(), command.data(), environment.data());
   return {errno == ENOENT || errno == ENOTDIR ? 127 : 126, errno};
@@ -80,10 +68,14 @@ spawner::spawner(const job& what) : job_(what), parent_(::getpid()) {
   ::getrlimit(RLIMIT_NOFILE, &descriptors_);
   const rlimit raised{descriptors_.rlim_max, descriptors_.rlim_max};
   ::setrlimit(RLIMIT_NOFILE, &raised);
+  if (job_.bind != detail::binding::none && job_.hosts.empty())
+    places_ = detail::binding_places(job_.bind);
 }
 
 result<void> spawner::check_descriptor_limit() const {
-  const rlim_t needed = descriptors_per_rank * job_.size + spare_descriptors;
+  // Of a rank on another host we hold both ends of each, and up to three more lead to its host.
+  const rlim_t here = descriptors_per_rank + (job_.trace.empty() ? 0 : 1);
+  const rlim_t needed = (job_.hosts.empty() ? here : 2 * here + 3) * job_.size + spare_descriptors;
   if (needed <= descriptors_.rlim_max)
     return {};
   return detail::failure(
@@ -92,30 +84,70 @@ result<void> spawner::check_descriptor_limit() const {
                   descriptors_.rlim_max));
 }
 
-tl::expected<spawned_rank, spawn_failure> spawner::spawn(int rank,
-                                                         const unique_fd& launcher_socket) const {
-  const auto failed = [&](child_report why) {
-    return tl::unexpected{spawn_failure{
-        why.status, fmt::format("rank {} could not start '{}': {}", rank, job_.command.front(),
-                                detail::errno_text(why.error_number))}};
+result<std::vector<int>> spawner::cpus_of(int rank) const {
+  return places_.map([&](const auto& places) {
+    const auto turn = turns_.emplace(rank, turns_.size()).first->second;
+    return places.empty() ? std::vector<int>{} : places[turn % places.size()];
+  });
+}
+
+tl::expected<spawned_rank, spawn_failure>
+spawner::spawn(int rank, const unique_fd& launcher_socket,
+               const std::vector<std::string>& command) const {
+  const auto& words = command.empty() ? job_.command : command;
+  const auto failed = [&](const spawn_failure& why) {
+    return tl::unexpected{spawn_failure{why.status, fmt::format("rank {} could not start '{}': {}",
+                                                                rank, words.front(), why.message)}};
   };
 
-  pipe_ends out, err, reports;
-  const unique_fd inherited{::fcntl(launcher_socket.get(), F_DUPFD_CLOEXEC, lowest_launcher_fd)};
-  if (!inherited || !out.open() || !err.open() || !reports.open())
+  const auto cpus = cpus_of(rank);
+  if (!cpus)
+    return failed({EXIT_FAILURE, cpus.error().message()});
+  pipe_ends out, err, trace;
+  const unique_fd socket = high_copy_of(launcher_socket);
+  if (!socket || !out.open() || !err.open())
+    return failed({EXIT_FAILURE, detail::errno_text()});
+  recipe made{.command = words,
+              .variables = {fmt::format("TUTTI_RANK={}", rank),
+                            fmt::format("TUTTI_SIZE={}", job_.size),
+                            fmt::format("TUTTI_LAUNCHER_FD={}", socket.get())},
+              .in = rank == 0 ? STDIN_FILENO : -1,
+              .out = out.writer.get(),
+              .err = err.writer.get(),
+              .inherited = {socket.get()},
+              .cpus = *cpus};
+  if (job_.trace.empty()) {
+    made.variables.emplace_back("TUTTI_TRACE_FD");
+  } else {
+    if (!trace.open() || !(trace.writer = high_copy_of(trace.writer)))
+      return failed({EXIT_FAILURE, detail::errno_text()});
+    made.variables.push_back(fmt::format("TUTTI_TRACE_FD={}", trace.writer.get()));
+    made.inherited.push_back(trace.writer.get());
+  }
+  const auto pid = spawn(std::move(made));
+  if (!pid)
+    return failed(pid.error());
+  return spawned_rank{{std::move(out.reader), std::move(err.reader), std::move(trace.reader)},
+                      *pid};
+}
+
+tl::expected<pid_t, spawn_failure> spawner::spawn(recipe what) const {
+  const auto failed = [](child_report why) {
+    return tl::unexpected{spawn_failure{why.status, detail::errno_text(why.error_number)}};
+  };
+  pipe_ends reports;
+  if (!reports.open())
     return failed({EXIT_FAILURE, errno});
   // At a restart we have threads, so the child must not allocate.
-  auto words = job_.command;
-  auto variables = environment_of(rank, job_.size, inherited.get());
-  const auto command = pointers_to(words);
+  auto variables = environment_with(what.variables);
+  const auto command = pointers_to(what.command);
   const auto environment = pointers_to(variables);
   const pid_t pid = ::fork();
   if (pid < 0)
     return failed({EXIT_FAILURE, errno});
   if (pid == 0) {
-    const child_report report = prepare(rank, inherited.get(), out.writer.get(), err.writer.get())
-                                    ? execute(command, environment)
-                                    : child_report{EXIT_FAILURE, errno};
+    const child_report report =
+        prepare(what) ? execute(command, environment) : child_report{EXIT_FAILURE, errno};
     [[maybe_unused]] const auto sent = ::write(reports.writer.get(), &report, sizeof report);
     ::_exit(report.status);
   }
@@ -123,10 +155,10 @@ tl::expected<spawned_rank, spawn_failure> spawner::spawn(int rank,
   reports.writer = {};
   if (child_report report{}; ::read(reports.reader.get(), &report, sizeof report) > 0)
     return failed(report);
-  return spawned_rank{pid, std::move(out.reader), std::move(err.reader)};
+  return pid;
 }
 
-bool spawner::prepare(int rank, int launcher_socket, int out, int err) const {
+bool spawner::prepare(const recipe& what) const {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != parent_)
     ::_exit(EXIT_FAILURE);
@@ -136,10 +168,13 @@ bool spawner::prepare(int rank, int launcher_socket, int out, int err) const {
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   ::signal(SIGPIPE, SIG_DFL);
 
-  const int in = rank == 0 ? STDIN_FILENO : ::open("/dev/null", O_RDONLY | O_CLOEXEC);
-  return in >= 0 && ::fcntl(launcher_socket, F_SETFD, 0) == 0 && ::setpgid(0, 0) == 0 &&
-         ::dup2(in, STDIN_FILENO) >= 0 && ::dup2(out, STDOUT_FILENO) >= 0 &&
-         ::dup2(err, STDERR_FILENO) >= 0 && ::setrlimit(RLIMIT_NOFILE, &descriptors_) == 0;
+  const auto keep = [](int fd) { return ::fcntl(fd, F_SETFD, 0) == 0; };
+  const int in = what.in >= 0 ? what.in : ::open("/dev/null", O_RDONLY | O_CLOEXEC);
+  return in >= 0 && std::ranges::all_of(what.inherited, keep) && ::setpgid(0, 0) == 0 &&
+         ::dup2(in, STDIN_FILENO) >= 0 && ::dup2(what.out, STDOUT_FILENO) >= 0 &&
+         ::dup2(what.err, STDERR_FILENO) >= 0 &&
+         (what.cpus.empty() || detail::confine_this_thread(what.cpus)) &&
+         ::setrlimit(RLIMIT_NOFILE, &descriptors_) == 0;
 }
 
 } // namespace tutti::cli

@@ -1,0 +1,114 @@
+#pragma once
+
+// What `tutti run` and its agent on a host say to each other, over the standard input and output of
+// the remote shell. The launcher sends a line for `sh`, which becomes the agent. The agent answers
+// with `agent_greeting`, and all the rest is frames, little-endian.
+
+#include "crew.hpp"
+
+#include <bit>
+#include <cstdint>
+
+namespace tutti::cli {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// Followed by the version and a newline.
+inline constexpr std::string_view agent_greeting = "tutti-agent speaks version ";
+inline constexpr std::string_view agent_version = "1";
+
+enum class link_word : std::uint32_t {
+  /// Either side is still there.
+  beat,
+
+  // Of the tunnel `id`. Each direction numbers its own.
+  data,
+  end,
+  credit,    ///< The sink has written `value` more bytes.
+  impatient, ///< Whoever reads from the sink has shut its side of that socket.
+  abandoned, ///< It has gone.
+
+  // To the agent. The first three come before `job`, and the others after it.
+  argument,
+  variable,
+  directory,
+  job,   ///< The body is `job_terms`.
+  start, ///< Rank `id`, whose output takes three tunnels from `value`. The body is its greeting.
+  signal_ranks,
+  signal_groups,
+  warn,
+  finish,
+
+  // To the launcher.
+  exited,  ///< Rank `id`, with status `value`. The body says how.
+  refused, ///< Something could not start, which deserves status `value`. The body says why.
+  request, ///< A packet of rank `id` for the exchange server, to be answered in tunnel `value`.
+  idle,    ///< No process is left of the first `value` starts.
+  farewell,
+};
+
+/// The launcher's standard input.
+inline constexpr std::uint32_t input_tunnel = 0;
+
+struct job_terms {
+  std::int32_t size;
+  std::int32_t on_failure;
+  std::int32_t bind;
+  std::int32_t traced;
+  std::int32_t timeout_seconds;
+};
+
+struct link_frame {
+  link_word word;
+  std::uint32_t id = 0;
+  std::int32_t value = 0;
+  std::string_view body;
+};
+
+/// One end of that conversation. It never blocks.
+class host_link {
+public:
+  host_link(detail::unique_fd in, detail::unique_fd out, std::chrono::seconds timeout);
+
+  void set_timeout(std::chrono::seconds timeout) { timeout_ = timeout; }
+
+  /// For what comes before the frames.
+  void send_text(std::string_view text) { unsent_ += text; }
+  std::optional<std::string> next_line();
+
+  /// The first frame also starts the beats.
+  void send(const link_frame& frame);
+
+  /// Its body lasts until the next `receive`.
+  std::optional<link_frame> next_frame();
+
+  void watch(watch_list& watched) const;
+
+  /// Reads some of what has come. Returns whether there was any.
+  bool receive();
+
+  /// Writes what it can, and a beat if one is due.
+  void flush();
+  bool flushed() const { return unsent_.empty(); }
+
+  /// Whether nothing more will come.
+  bool ended() const { return !in_; }
+  bool silent() const { return std::chrono::steady_clock::now() > heard_ + timeout_; }
+  bool garbled() const { return garbled_; }
+
+  void close();
+
+private:
+  detail::unique_fd in_;
+  detail::unique_fd out_;
+  std::chrono::milliseconds timeout_;
+  std::chrono::steady_clock::time_point heard_ = std::chrono::steady_clock::now();
+  std::optional<std::chrono::steady_clock::time_point> next_beat_;
+  std::string received_;
+  /// How much of `received_` has been handed out.
+  std::size_t taken_ = 0;
+  std::string unsent_;
+  bool garbled_ = false;
+};
+
+} // namespace tutti::cli

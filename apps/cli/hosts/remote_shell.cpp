@@ -1,0 +1,97 @@
+#include "hosts/remote_shell.hpp"
+
+#include "os.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <memory>
+#include <sstream>
+
+#include <poll.h>
+#include <unistd.h>
+
+namespace tutti::cli {
+namespace {
+
+/// How their entries begin.
+constexpr std::array resident_variables{"HOSTNAME=",
+                                        "HOME=",
+                                        "USER=",
+                                        "LOGNAME=",
+                                        "DISPLAY=",
+                                        "SSH_",
+                                        "XAUTHORITY=",
+                                        "KRB5CCNAME=",
+                                        "XDG_RUNTIME_DIR=",
+                                        "XDG_SESSION_",
+                                        "DBUS_SESSION_BUS_ADDRESS="};
+
+std::string quoted_for_sh(std::string_view word) {
+  std::string quoted = "'";
+  for (const char letter : word)
+    quoted += letter == '\'' ? std::string{"'\\''"} : std::string{letter};
+  return quoted + "'";
+}
+
+/// The terminal does not tell us, as we are in another session.
+bool parent_is_in_background() {
+  std::string line;
+  std::getline(std::ifstream{fmt::format("/proc/{}/stat", ::getppid())}, line);
+  std::istringstream fields{line.substr(line.rfind(')') + 1)};
+  char state = 0;
+  long parent = 0, group = 0, session = 0, terminal = 0, foreground = 0;
+  fields >> state >> parent >> group >> session >> terminal >> foreground;
+  return foreground > 0 && foreground != group;
+}
+
+} // namespace
+
+std::vector<std::string> shell_on(const job& what, const std::string& host) {
+  if (!what.remote_shell.empty())
+    return {"sh", "-c", what.remote_shell + " \"$@\"", "sh", host, "sh"};
+  if (host == "localhost" || host == detail::host_name())
+    return {"sh"};
+  return {"ssh", "-o", "BatchMode=yes", host, "sh"};
+}
+
+std::string agent_script() {
+  std::error_code unknown;
+  const auto self =
+      quoted_for_sh(std::filesystem::read_symlink("/proc/self/exe", unknown).native());
+  // One line, and nothing after it until the agent has answered, since a shell reads ahead.
+  return fmt::format(
+      "[ -x {0} ] && exec {0} agent; command -v tutti >/dev/null && exec tutti agent; "
+      "echo there is no {0}, and no tutti in PATH >&2; exit 127\n",
+      self);
+}
+
+std::vector<std::string> travelling_variables() {
+  std::vector<std::string> found;
+  for (char** next = environ; *next != nullptr; ++next) {
+    const auto begins = [entry = std::string_view{*next}](const char* start) {
+      return entry.starts_with(start);
+    };
+    if (std::ranges::none_of(resident_variables, begins))
+      found.emplace_back(*next);
+  }
+  return found;
+}
+
+std::string working_directory() {
+  // It heeds PWD, so a link or an automounter's name is kept, which other hosts are likelier to
+  // have.
+  const std::unique_ptr<char, decltype(&std::free)> name{::get_current_dir_name(), std::free};
+  return name ? name.get() : "";
+}
+
+bool input_is_ready() {
+  pollfd input{STDIN_FILENO, POLLIN, 0};
+  return (::isatty(STDIN_FILENO) == 0 || !parent_is_in_background()) && ::poll(&input, 1, 0) > 0;
+}
+
+} // namespace tutti::cli
