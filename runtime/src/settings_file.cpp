@@ -1,6 +1,6 @@
 #include "failure.hpp"
-#include "os.hpp"
 #include "settings_table.hpp"
+#include "text_file.hpp"
 
 #include <fmt/core.h>
 #include <toml++/toml.h>
@@ -8,36 +8,9 @@
 #include <array>
 #include <map>
 
-#include <fcntl.h>
-#include <unistd.h>
-
 namespace tutti::detail {
 
 namespace {
-
-parsed<std::string> read_text(const std::string& path) {
-  constexpr std::size_t limit = 1 << 20;
-  const unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
-  if (!file)
-    return tl::unexpected{errno_text()};
-  std::string text;
-  for (char block[4096]; text.size() <= limit;) {
-    const auto got = ::read(file.get(), block, sizeof block);
-    if (got == 0)
-      return text;
-    if (got > 0)
-      text.append(block, got);
-    else if (errno != EINTR)
-      return tl::unexpected{errno_text()};
-  }
-  return tl::unexpected<std::string>{"the file is larger than 1MiB, so it cannot be settings"};
-}
-
-std::string_view line_at(std::string_view text, toml::source_position at) {
-  for (auto number = at.line; number > 1; --number)
-    text.remove_prefix(text.find('\n') + 1);
-  return text.substr(0, text.find_first_of("#\n"));
-}
 
 bool may_hold_secret(std::string_view line) {
   constexpr std::array<std::string_view, 1> name{"secret"};
@@ -119,7 +92,7 @@ result<void> apply_settings_file(const std::string& path, config& values) {
     table = toml::parse(*text);
   } catch (const toml::parse_error& wrong) {
     const auto at = wrong.source().begin;
-    const auto line = line_at(*text, at);
+    const auto line = line_at(*text, at.line);
     // Both the parser's words and the hint may quote the line.
     if (may_hold_secret(line))
       return fail_at(at.line, "this line is not TOML; write it as name = \"value\", once");
