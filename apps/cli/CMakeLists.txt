@@ -1,3 +1,5 @@
+pkg_check_modules(pcre2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.34)
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tutti_cli ${sources})
 tutti_compile_by_folder(tutti_cli)
@@ -5,6 +7,6 @@ set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
 target_compile_definitions(tutti_cli PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_include_directories(tutti_cli PRIVATE .)
 target_link_libraries(tutti_cli PRIVATE tutti_transports_internal CLI11::CLI11
-                      nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+                      nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus PkgConfig::pcre2)
 # Optimising CLI11 takes long and gains nothing.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -2,6 +2,7 @@
 #include "info.hpp"
 #include "launch.hpp"
 #include "run_command.hpp"
+#include "script/script.hpp"
 
 #include <CLI/CLI.hpp>
 
@@ -29,6 +30,17 @@ int bench(int size, bool json, const std::vector<std::string>& rows) {
   return tutti::cli::launch(what);
 }
 
+CLI::App* add_script_command(CLI::App& app, tutti::cli::script::options& into) {
+  auto* command = app.add_subcommand("script", "Run test scenarios on simulated hosts");
+  command->add_option("--junit", into.junit, "Write a JUnit report")->type_name("F");
+  command->add_option("--repeat", into.repeat, "Run each scenario that often")
+      ->type_name("N")
+      ->check(CLI::Range(1, 1'000'000).description(""));
+  command->add_flag("--verbose", into.verbose, "Show all events and output as they come");
+  command->add_option("FILE", into.files, "The scenarios")->type_name("")->required();
+  return command;
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
@@ -43,6 +55,9 @@ int main(int argc, char** argv) {
 
   auto* info_command =
       app.add_subcommand("info", "Show the topology, the transports and every setting");
+
+  tutti::cli::script::options scenarios;
+  auto* script_command = add_script_command(app, scenarios);
 
   int bench_size = 2;
   bool json = false;
@@ -65,6 +80,8 @@ int main(int argc, char** argv) {
     return run.execute();
   if (*agent_command)
     return tutti::cli::run_agent();
+  if (*script_command)
+    return tutti::cli::script::run_scenarios(scenarios);
   if (*info_command)
     return tutti::cli::print_info();
   if (*bench_command)

@@ -1,0 +1,136 @@
+#pragma once
+
+#include "job.hpp"
+#include "pattern.hpp"
+#include "processes.hpp"
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <set>
+#include <variant>
+
+namespace tutti::cli::script {
+
+using duration = std::chrono::nanoseconds;
+
+/// Ranks or hosts, in ascending order.
+using numbers = std::vector<int>;
+
+struct selection {
+  enum class kind { listed, all, any };
+
+  numbers ranks;
+  kind how = kind::listed;
+
+  /// Such as "rank 3", "ranks 0-2" or "any rank".
+  std::string describe() const;
+};
+
+/// The ways in which a process may end.
+struct exit_rule {
+  std::set<int> statuses;
+  std::set<int> signals;
+  bool any_failure = false;
+  int line = 0;
+
+  bool admits(ending end) const;
+
+  /// Such as "status 0 or SIGKILL".
+  std::string describe() const;
+};
+
+/// A line of output that must, or must not, appear.
+struct sought_line {
+  selection from;
+  pattern text;
+  int line = 0;
+};
+
+struct wait_for_output {
+  sought_line sought;
+  /// Whether what was printed before the step is passed over.
+  bool fresh = false;
+};
+
+struct wait_for_exit {
+  selection of;
+  exit_rule rule;
+};
+
+struct sleep_for {
+  duration time;
+};
+
+struct act_on_ranks {
+  enum class deed { kill, signal, pause, resume, restart };
+
+  deed what;
+  selection on;
+  int signal = 0;
+};
+
+/// No packet passes between two hosts on different sides.
+struct partition {
+  std::vector<numbers> sides;
+};
+
+/// A share of the packets from and to some hosts is lost.
+struct packet_loss {
+  double share = 0;
+  numbers hosts;
+};
+
+struct heal {};
+
+struct step {
+  std::variant<heal, wait_for_output, wait_for_exit, sleep_for, act_on_ranks, partition,
+               packet_loss>
+      action;
+  /// What it does, in words.
+  std::string title;
+  std::optional<duration> within;
+  int line = 0;
+};
+
+struct scenario {
+  std::string path;
+  std::string name;
+  duration timeout = std::chrono::seconds{60};
+
+  int ranks = 1;
+  int hosts = 1;
+  failure_policy on_failure = failure_policy::abort;
+  int max_restarts = job{}.max_restarts;
+  /// By rank.
+  std::vector<std::vector<std::string>> commands;
+  std::map<std::string, std::string> variables;
+
+  std::vector<step> steps;
+
+  /// By rank.
+  std::vector<exit_rule> exits;
+  std::vector<sought_line> required;
+  std::vector<sought_line> forbidden;
+  /// How soon after the last step all ranks must have ended, and the line that says so.
+  std::optional<duration> ends_within;
+  int ends_within_line = 0;
+
+  /// Ranks are dealt out in blocks, of which the first ones may be longer by one.
+  int host_of(int rank) const;
+
+  /// Such as "FILE:12", or just the file for line 0.
+  std::string place(int line) const;
+};
+
+/// Such as "SIGKILL".
+std::string signal_name(int number);
+
+/// Such as "exited with status 3" or "was killed by SIGKILL".
+std::string in_words(ending end);
+std::string in_words(duration time);
+
+/// Such as "host 1" or "hosts 0-2", for the noun "host".
+std::string in_words(std::string_view noun, const numbers& which);
+
+} // namespace tutti::cli::script

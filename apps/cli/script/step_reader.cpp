@@ -1,0 +1,148 @@
+#include "step_reader.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tutti::cli::script {
+namespace {
+
+using deed = act_on_ranks::deed;
+
+selection definite_ranks(const field& action, const scenario& of) {
+  const field given = action.require("rank");
+  auto chosen = given.ranks(of.ranks);
+  if (chosen.how == selection::kind::any)
+    given.refuse(R"("any" is only for output; name the ranks, or write "all")");
+  return chosen;
+}
+
+step read_wait(const field& action, const scenario& of) {
+  action.allow_only({"rank", "output", "exit", "within", "fresh"},
+                    R"(wait = { rank = 0, output = "ready" })");
+  const auto output = action.find("output");
+  const auto exit = action.find("exit");
+  const auto fresh = action.find("fresh");
+  if (output.has_value() == exit.has_value())
+    action.refuse("give either 'output' or 'exit'");
+  step made;
+  if (exit) {
+    if (fresh)
+      fresh->refuse("it goes with 'output', not with 'exit'");
+    const wait_for_exit wait{definite_ranks(action, of), exit->exit()};
+    made = {wait,
+            fmt::format("wait for {} to end with {}", wait.of.describe(), wait.rule.describe())};
+  } else {
+    const toml::value<std::string> any{"any"};
+    const auto from = action.find("rank").value_or(field{any, {}, {}}).ranks(of.ranks);
+    const wait_for_output wait{{from, output->expression()}, fresh && fresh->flag()};
+    made = {wait,
+            fmt::format("wait for {} to print '{}'", from.describe(), wait.sought.text.source())};
+  }
+  if (const auto within = action.find("within"))
+    made.within = within->time();
+  return made;
+}
+
+step read_sleep(const field& action, const scenario&) {
+  if (action.value().is_table())
+    action.refuse(R"(write it as sleep = "500ms")");
+  return {sleep_for{action.time()}, "sleep for " + in_words(action.time())};
+}
+
+template <deed What>
+step read_deed(const field& action, const scenario& of) {
+  action.allow_only({"rank"}, action.key() + " = { rank = 1 }");
+  const auto on = definite_ranks(action, of);
+  return {act_on_ranks{What, on}, fmt::format("{} {}", action.key(), on.describe())};
+}
+
+step read_signal(const field& action, const scenario& of) {
+  action.allow_only({"rank", "signal"}, R"(signal = { rank = 1, signal = "SIGTERM" })");
+  const act_on_ranks act{deed::signal, definite_ranks(action, of),
+                         action.require("signal").signal()};
+  return {act, fmt::format("send {} to {}", signal_name(act.signal), act.on.describe())};
+}
+
+void need_network(const field& action, const scenario& of) {
+  if (of.hosts == 1)
+    action.refuse("it acts between hosts, and the job has one; set 'hosts' under [job]");
+}
+
+step read_partition(const field& action, const scenario& of) {
+  action.allow_only({"hosts"}, "partition = { hosts = [[0], [1]] }");
+  need_network(action, of);
+  const field given = action.require("hosts");
+  const auto is_side = [](const field& item) { return item.value().is_array(); };
+  const auto items = given.items();
+  partition made;
+  std::set<int> named;
+  for (const field& side : std::ranges::any_of(items, is_side) ? items : std::vector{given}) {
+    made.sides.push_back(side.some("host", of.hosts));
+    for (const int host : made.sides.back())
+      if (!named.insert(host).second)
+        side.refuse(fmt::format("host {} is on two sides", host));
+  }
+  if (made.sides.size() == 1) {
+    if (std::ssize(named) == of.hosts)
+      given.refuse("all hosts are on one side; write the sides as in [[0], [1]]");
+    made.sides.emplace_back();
+    for (int host = 0; host < of.hosts; ++host)
+      if (!named.contains(host))
+        made.sides.back().push_back(host);
+  }
+  std::vector<std::string> sides;
+  for (const numbers& side : made.sides)
+    sides.push_back(in_words("host", side));
+  return {made, fmt::format("partition {}", fmt::join(sides, " from "))};
+}
+
+step read_drop(const field& action, const scenario& of) {
+  action.allow_only({"share", "hosts"}, R"(drop = { share = "5%" })");
+  need_network(action, of);
+  const toml::value<std::string> all{"all"};
+  const packet_loss loss{action.require("share").share(),
+                         action.find("hosts").value_or(field{all, {}, {}}).some("host", of.hosts)};
+  return {loss, fmt::format("drop {:g}% of the packets of {}", loss.share * 100,
+                            in_words("host", loss.hosts))};
+}
+
+step read_heal(const field& action, const scenario&) {
+  if (!action.value().is_boolean() || !action.flag())
+    action.allow_only({}, "heal = {}");
+  return {heal{}, "heal the network"};
+}
+
+constexpr std::pair<std::string_view, step (*)(const field&, const scenario&)> action_readers[] = {
+    {"wait", read_wait},
+    {"sleep", read_sleep},
+    {"kill", read_deed<deed::kill>},
+    {"signal", read_signal},
+    {"pause", read_deed<deed::pause>},
+    {"resume", read_deed<deed::resume>},
+    {"restart", read_deed<deed::restart>},
+    {"partition", read_partition},
+    {"heal", read_heal},
+    {"drop", read_drop},
+};
+
+} // namespace
+
+step read_step(const field& table, const scenario& of) {
+  std::vector<std::string_view> names;
+  for (const auto& [name, reader] : action_readers)
+    names.push_back(name);
+  table.allow_only(names, "[[step]], with one action below it");
+  const auto actions = table.entries();
+  if (actions.empty())
+    table.refuse(fmt::format("it needs an action: one of {}", fmt::join(names, ", ")));
+  if (actions.size() > 1)
+    actions[1].refuse(fmt::format("this step has '{}' already; put [[step]] before each action",
+                                  actions[0].key()));
+  const auto index = std::ranges::find(names, actions[0].key()) - names.begin();
+  step made = action_readers[index].second(actions[0], of);
+  made.line = actions[0].line();
+  return made;
+}
+
+} // namespace tutti::cli::script
