@@ -17,3 +17,9 @@ file(GLOB recovering src/recovery/*.cpp)
 set_source_files_properties(${planning} PROPERTIES UNITY_GROUP planning)
 set_source_files_properties(${running} PROPERTIES UNITY_GROUP running)
 set_source_files_properties(${recovering} PROPERTIES UNITY_GROUP recovering)
+
+# The fixture is a header, so only a project that uses it needs GoogleTest.
+add_library(tutti_testing INTERFACE)
+add_library(tutti::testing ALIAS tutti_testing)
+target_link_libraries(tutti_testing INTERFACE tutti_collectives
+                      $<TARGET_NAME_IF_EXISTS:GTest::gtest>)

@@ -29,32 +29,11 @@ struct watched_job : diaries, sim_cluster {
     pass(100ms);
   }
 
-  /// Lets that much time pass, in strides that are short beside a heartbeat.
-  void pass(detail::duration time) {
-    for (; time > 0ms; time -= 50ms) {
-      step(std::min<detail::duration>(time, 50ms));
-      for (int i = 0; i < 6; ++i)
-        step(25us);
-    }
-  }
-
   std::vector<int> members(int index) {
     std::vector<int> ranks;
     for (const process& each : node(index).members())
       ranks.push_back(each.rank.value());
     return ranks;
-  }
-
-  void cut(const std::vector<int>& one_side, const std::vector<int>& other_side) {
-    for (const int a : one_side)
-      for (const int b : other_side)
-        network().cut(detail::process_at(a), detail::process_at(b));
-  }
-
-  void heal() {
-    for (int a = 0; a < size(); ++a)
-      for (int b = 0; b < a; ++b)
-        network().heal(detail::process_at(a), detail::process_at(b));
   }
 
   bool expelled(int index) { return core(index).expelled(); }

@@ -21,10 +21,10 @@ TEST(agree, gives_all_the_and_of_their_flags_in_order_or_by_key) {
     calls[i][3 - i % 2] = job[i].agree(6, key{static_cast<std::uint32_t>(1 - i % 2)});
   });
   for (auto& each : calls) {
-    EXPECT_EQ(job.await(each[0]).value(), agreement{~0x7fULL});
-    EXPECT_EQ(job.await(each[1]).value(), agreement{~0xfeULL});
-    EXPECT_EQ(job.await(each[2]).value(), agreement{4});
-    EXPECT_EQ(job.await(each[3]).value(), agreement{4});
+    EXPECT_EQ(job.finish(each[0]).value(), agreement{~0x7fULL});
+    EXPECT_EQ(job.finish(each[1]).value(), agreement{~0xfeULL});
+    EXPECT_EQ(job.finish(each[2]).value(), agreement{4});
+    EXPECT_EQ(job.finish(each[3]).value(), agreement{4});
   }
 }
 
@@ -85,7 +85,7 @@ TEST(agree, counts_a_rank_that_frees_or_stops_without_calling_as_absent) {
   let_go(handles[0]);
   job.core(2).begin_stop();
   for (auto& each : calls)
-    EXPECT_EQ(job.await(each).value(), (agreement{2, {0, 2, 4}}));
+    EXPECT_EQ(job.finish(each).value(), (agreement{2, {0, 2, 4}}));
 }
 
 TEST(agree, can_be_called_while_others_are_still_making_the_communicator) {
@@ -105,25 +105,25 @@ TEST(agree, can_be_called_while_others_are_still_making_the_communicator) {
       }
     }
     for (auto& each : calls)
-      EXPECT_EQ(job.await(each).value(), agreement{~0x1fULL}) << seed;
+      EXPECT_EQ(job.finish(each).value(), agreement{~0x1fULL}) << seed;
   }
   EXPECT_GT(early, 0U);
 }
 
 TEST(agree, goes_on_for_the_others_past_one_ranks_deadline) {
   troupe job{3};
-  EXPECT_FAILS(job.await(job[0].agree(3, within(1ms))), errc::timed_out);
+  EXPECT_FAILS(job.finish(job[0].agree(3, within(1ms))), errc::timed_out);
   auto second = job[0].agree(8);
   std::array calls{job[1].agree(7), job[2].agree(6), job[1].agree(9), job[2].agree(8)};
-  EXPECT_EQ(job.await(calls[0]).value(), agreement{2});
-  EXPECT_EQ(job.await(second).value(), agreement{8});
+  EXPECT_EQ(job.finish(calls[0]).value(), agreement{2});
+  EXPECT_EQ(job.finish(second).value(), agreement{8});
 }
 
 TEST(agree, against_shrink_is_a_mismatch_on_all_and_harms_nothing) {
   troupe job{2};
   auto agreeing = job[0].agree(1);
-  EXPECT_FAILS(job.await(job[1].shrink()), errc::mismatch, "agree, and others shrink");
-  EXPECT_FAILS(job.await(agreeing), errc::mismatch);
+  EXPECT_FAILS(job.finish(job[1].shrink()), errc::mismatch, "agree, and others shrink");
+  EXPECT_FAILS(job.finish(agreeing), errc::mismatch);
   EXPECT_TRUE(job.can_sum(job.world()));
 }
 
@@ -140,14 +140,14 @@ TEST(two_groups, get_each_others_flags_and_shrink_to_two_groups) {
   std::map<int, std::pair<request<agreement>, request<communicator>>> calls;
   for (const int i : {0, 1, 3, 4})
     calls[i] = {sides[i].agree(all_but(i)), sides[i].shrink()};
-  EXPECT_EQ(job.await(calls[0].first).value(), (agreement{~0b01010ULL, {1}}));
-  EXPECT_EQ(job.await(calls[1].first).value(), (agreement{~0b10001ULL, {3}}));
-  const auto of_four = job.await(calls[4].second).value();
-  const auto of_one = job.await(calls[1].second).value();
+  EXPECT_EQ(job.finish(calls[0].first).value(), (agreement{~0b01010ULL, {1}}));
+  EXPECT_EQ(job.finish(calls[1].first).value(), (agreement{~0b10001ULL, {3}}));
+  const auto of_four = job.finish(calls[4].second).value();
+  const auto of_one = job.finish(calls[1].second).value();
   EXPECT_EQ(of_four.job_ranks(), (std::vector<rank>{0, 4, 3, 1}));
   EXPECT_EQ(of_one.job_ranks(), (std::vector<rank>{3, 1, 0, 4}));
   auto send = of_four.send(1, label, bytes(1));
-  EXPECT_EQ(job.await(of_one.receive(any_source, label, bytes(1))).value().source, 1);
+  EXPECT_EQ(job.finish(of_one.receive(any_source, label, bytes(1))).value().source, 1);
 }
 
 /// Sums until that fails, then revokes and shrinks, as a program would.
@@ -233,7 +233,8 @@ TEST(hundreds_of_ranks, agree_and_shrink_while_some_die) {
   }
   std::optional<std::pair<agreement, std::vector<rank>>> first;
   for (auto& [self, both] : calls) {
-    const std::pair got{job.await(both.first).value(), job.await(both.second).value().job_ranks()};
+    const std::pair got{job.finish(both.first).value(),
+                        job.finish(both.second).value().job_ranks()};
     first = first.value_or(got);
     ASSERT_EQ(got, first);
   }
@@ -246,13 +247,13 @@ TEST(shrink, leaves_out_a_rank_that_called_it_and_whose_death_another_saw_before
   std::array early{job[0].shrink(), job[1].shrink(), job[3].shrink()};
   job.settle();
   job.kill(3);
-  EXPECT_FALSE(job.await(job[2].receive(3, label, bytes(1))));
-  EXPECT_EQ(job.await(job[2].shrink()).value().job_ranks(), (std::vector<rank>{0, 1, 2}));
+  EXPECT_FALSE(job.finish(job[2].receive(3, label, bytes(1))));
+  EXPECT_EQ(job.finish(job[2].shrink()).value().job_ranks(), (std::vector<rank>{0, 1, 2}));
 }
 
 TEST(shrink, gives_a_working_communicator_after_a_deadline_and_a_revoke) {
   troupe job{"aabb"};
-  EXPECT_FAILS(job.await(job[1].barrier(within(1ms))), errc::timed_out);
+  EXPECT_FAILS(job.finish(job[1].barrier(within(1ms))), errc::timed_out);
   for (const bool revoking : {false, true}) {
     if (revoking)
       job[2].revoke();

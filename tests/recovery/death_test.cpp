@@ -29,7 +29,7 @@ TEST_P(a_death, at_any_step_of_any_collective_leaves_nobody_hanging_or_wrong) {
       for (attempt& each : attempts[i]) {
         if (i == victim)
           continue;
-        if (const auto got = job.await(each.pending))
+        if (const auto got = job.finish(each.pending))
           EXPECT_TRUE(each.right());
         else
           EXPECT_EQ(got.error().peer(), rank{victim}) << got.error();
@@ -38,7 +38,7 @@ TEST_P(a_death, at_any_step_of_any_collective_leaves_nobody_hanging_or_wrong) {
     job.actor(victim).release();
     for (attempt& each : attempts[victim]) {
       each.pending.cancel();
-      (void)job.await(each.pending);
+      (void)job.finish(each.pending);
     }
   }
 }
@@ -50,7 +50,7 @@ TEST_P(a_death, does_not_keep_a_communicator_from_being_freed) {
     ASSERT_TRUE(job.can_sum(handles));
     job.kill(victim);
     job.in_any_order(4, [&](int i) { let_go(handles[i]); });
-    job.outwait(200ms);
+    job.pass(200ms);
     for (int i = 0; i < 4; ++i)
       EXPECT_TRUE(i == victim || job.steward_counter(i, "communicators") == 1) << victim << i;
   }
@@ -66,10 +66,10 @@ TEST_P(a_death, while_a_communicator_is_made_leaves_none_whose_collectives_hang)
     job.kill(3);
     std::vector<request<void>> barriers;
     for (auto& each : std::span{calls}.first(3))
-      if (const auto made = job.await(each))
+      if (const auto made = job.finish(each))
         barriers.push_back(made->barrier());
     for (auto& each : barriers)
-      EXPECT_EQ(job.await(each).has_value(), barriers.size() == 3) << seed;
+      EXPECT_EQ(job.finish(each).has_value(), barriers.size() == 3) << seed;
   }
 }
 
@@ -81,7 +81,7 @@ TEST_P(a_death, is_not_needed_for_a_collective_to_fail_without_a_rank_that_has_f
     let_go(handles[1]);
     std::array calls{handles[0].barrier(), handles[2].barrier(), handles[3].barrier()};
     for (auto& each : calls)
-      EXPECT_FAILS(job.await(each), errc::peer_left, "has left the communicator");
+      EXPECT_FAILS(job.finish(each), errc::peer_left, "has left the communicator");
   }
 }
 
@@ -90,26 +90,26 @@ TEST(a_wildcard_receive, outlives_a_death_which_lost_ranks_reports) {
   auto waiting = job[0].receive(any_source, label, bytes(1));
   auto first = job[0].lost_ranks(1);
   auto second = job[0].lost_ranks(2);
-  EXPECT_TRUE(job.await(job[0].lost_ranks()).value().empty());
+  EXPECT_TRUE(job.finish(job[0].lost_ranks()).value().empty());
   job.kill(5);
-  EXPECT_EQ(job.await(first).value(), std::vector<rank>{5});
+  EXPECT_EQ(job.finish(first).value(), std::vector<rank>{5});
   EXPECT_FALSE(second.ended());
   job.core(3).begin_stop();
-  EXPECT_EQ(job.await(second).value(), (std::vector<rank>{5, 3}));
+  EXPECT_EQ(job.finish(second).value(), (std::vector<rank>{5, 3}));
   EXPECT_FALSE(waiting.ended());
   auto send = job[7].send(0, label, bytes(1));
-  EXPECT_EQ(job.await(waiting).value().source, 7);
-  EXPECT_FAILS(job.await(job[0].lost_ranks(3, within(1ms))), errc::timed_out);
+  EXPECT_EQ(job.finish(waiting).value().source, 7);
+  EXPECT_FAILS(job.finish(job[0].lost_ranks(3, within(1ms))), errc::timed_out);
   EXPECT_FAILS(job[0].lost_ranks(9).wait(), errc::invalid_argument);
 }
 
 TEST(a_wildcard_receive, fails_if_its_sender_dies_in_the_middle_of_the_message) {
   troupe job{3};
   auto send = job[1].send(0, label, bytes(8 << 20));
-  ASSERT_OK(job.await(job[0].probe(1, label)));
+  ASSERT_OK(job.finish(job[0].probe(1, label)));
   auto waiting = job[0].receive(any_source, label, bytes(8 << 20));
   job.kill(1);
-  EXPECT_FAILS(job.await(waiting), errc::peer_died, "rank 1");
+  EXPECT_FAILS(job.finish(waiting), errc::peer_died, "rank 1");
 }
 
 } // namespace

@@ -18,16 +18,16 @@ TEST(a_list, makes_a_communicator_in_its_order_and_its_key_can_be_used_again) {
     std::array<request<communicator>, 4> calls;
     job.in_any_order(4, [&](int i) {
       calls[i] = found(job, listed[i], {4, 1, 0, 3});
-      job.outwait(round * 600ms);
+      job.pass(round * 600ms);
     });
     ranks made;
     for (auto& each : calls)
-      made.push_back(job.await(each).value());
+      made.push_back(job.finish(each).value());
     EXPECT_EQ(made[3].job_ranks(), (std::vector<rank>{4, 1, 0, 3}));
     EXPECT_EQ(made[3].rank(), 3);
     EXPECT_TRUE(job.can_sum(made));
   }
-  EXPECT_EQ(job.await(found(job, 2, {2})).value().size(), 1);
+  EXPECT_EQ(job.finish(found(job, 2, {2})).value().size(), 1);
 }
 
 TEST(lists, that_differ_fail_and_a_second_try_works) {
@@ -38,10 +38,10 @@ TEST(lists, that_differ_fail_and_a_second_try_works) {
       std::array<request<communicator>, 3> calls;
       job.in_any_order(3, [&](int i) {
         calls[i] = found(job, i, each_has[i]);
-        job.outwait(seed / 4 * 800ms);
+        job.pass(seed / 4 * 800ms);
       });
       for (int i = 0; i < 3; ++i) {
-        const auto got = job.await(calls[i]);
+        const auto got = job.finish(calls[i]);
         EXPECT_TRUE(fine.contains(i) ? succeeded(got) : failed(got, errc::mismatch, "differ"))
             << seed;
       }
@@ -56,7 +56,7 @@ TEST(lists, that_differ_fail_and_a_second_try_works) {
       differ({{{0, 1}, {1, 2}, {2, 0}}}, {});
     std::array calls{found(job, 2, {0, 1, 2}), found(job, 0, {0, 1, 2}), found(job, 1, {0, 1, 2})};
     for (auto& each : calls)
-      EXPECT_OK(job.await(each)) << seed;
+      EXPECT_OK(job.finish(each)) << seed;
   }
 }
 
@@ -74,13 +74,13 @@ TEST(a_list, with_a_death_at_any_step_gives_an_error_or_a_communicator_that_shri
     calls.erase(victim);
     std::vector<request<communicator>> shrinks;
     for (auto& [self, each] : calls)
-      if (const auto made = job.await(each))
+      if (const auto made = job.finish(each))
         shrinks.push_back(made->shrink());
       else
         EXPECT_EQ(made.error().peer(), rank{victim}) << seed << made.error();
     ranks fresh;
     for (auto& each : shrinks)
-      fresh.push_back(job.await(each).value());
+      fresh.push_back(job.finish(each).value());
     EXPECT_TRUE(job.can_sum(fresh)) << seed;
   }
 }
@@ -88,10 +88,10 @@ TEST(a_list, with_a_death_at_any_step_gives_an_error_or_a_communicator_that_shri
 TEST(a_list, names_who_is_missing_at_a_deadline_and_tells_the_others) {
   troupe job{4};
   auto patient = found(job, 1, {0, 1, 2, 3});
-  EXPECT_FAILS(job.await(found(job, 0, {0, 1, 2, 3}, within(5ms))), errc::timed_out,
+  EXPECT_FAILS(job.finish(found(job, 0, {0, 1, 2, 3}, within(5ms))), errc::timed_out,
                "waited for rank 2 (host sim), rank 3");
-  EXPECT_FAILS(job.await(patient), errc::timed_out);
-  EXPECT_FAILS(job.await(found(job, 2, {0, 1, 2, 3})), errc::timed_out);
+  EXPECT_FAILS(job.finish(patient), errc::timed_out);
+  EXPECT_FAILS(job.finish(found(job, 2, {0, 1, 2, 3})), errc::timed_out);
 }
 
 TEST(a_list, that_makes_no_sense_is_refused) {
@@ -99,11 +99,11 @@ TEST(a_list, that_makes_no_sense_is_refused) {
   EXPECT_FAILS(found(job, 0, {}).wait(), errc::invalid_argument, "is not in the list");
   EXPECT_FAILS(found(job, 0, {0, 0}).wait(), errc::invalid_argument, "rank 0 is named twice");
   EXPECT_FAILS(found(job, 0, {0, -1}).wait(), errc::invalid_argument, "no job has rank -1");
-  EXPECT_FAILS(job.await(found(job, 0, {0, 7})), errc::unreachable, "rank 7 with incarnation 0");
+  EXPECT_FAILS(job.finish(found(job, 0, {0, 7})), errc::unreachable, "rank 7 with incarnation 0");
   auto first = found(job, 0, {0, 1});
-  EXPECT_FAILS(job.await(found(job, 0, {0, 1})), errc::invalid_argument, "has not ended");
+  EXPECT_FAILS(job.finish(found(job, 0, {0, 1})), errc::invalid_argument, "has not ended");
   job.core(0).begin_stop();
-  EXPECT_FAILS(job.await(first), errc::cancelled, "stopped");
+  EXPECT_FAILS(job.finish(first), errc::cancelled, "stopped");
 }
 
 } // namespace

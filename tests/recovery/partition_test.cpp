@@ -37,7 +37,7 @@ std::vector<result<std::vector<rank>>> shrink_across(troupe& job, std::uint64_t 
   std::vector<result<std::vector<rank>>> outcomes;
   outcomes.reserve(calls.size());
   for (auto& each : calls)
-    outcomes.push_back(job.await(each).map([](const auto& made) { return made.job_ranks(); }));
+    outcomes.push_back(job.finish(each).map([](const auto& made) { return made.job_ranks(); }));
   return outcomes;
 }
 

@@ -23,13 +23,13 @@ TEST(revoke, ends_pending_and_later_operations_on_ranks_that_never_called_a_coll
   job[4].revoke();
   EXPECT_TRUE(job[4].revoked());
   for (auto& each : receives)
-    EXPECT_FAILS(job.await(each), errc::revoked);
+    EXPECT_FAILS(job.finish(each), errc::revoked);
   for (auto& each : sends)
-    EXPECT_FAILS(job.await(each), errc::revoked);
+    EXPECT_FAILS(job.finish(each), errc::revoked);
   for (auto& each : probes)
-    EXPECT_FAILS(job.await(each), errc::revoked);
+    EXPECT_FAILS(job.finish(each), errc::revoked);
   for (auto& each : flushes)
-    (void)job.await(each);
+    (void)job.finish(each);
   for (int i = 0; i < 6; ++i) {
     EXPECT_TRUE(job[i].revoked());
     auto refused = job[i].send(0, label, bytes(3));
@@ -38,7 +38,7 @@ TEST(revoke, ends_pending_and_later_operations_on_ranks_that_never_called_a_coll
     EXPECT_FAILS(job[i].receive(any_source, label, bytes(1)).wait(), errc::revoked);
     EXPECT_FAILS(job[i].matched_probe(0, label).wait(), errc::revoked);
     EXPECT_FAILS(job[i].flush(0).wait(), errc::revoked);
-    EXPECT_FAILS(job.await(job[i].barrier()), errc::revoked, "rank 4 revoked");
+    EXPECT_FAILS(job.finish(job[i].barrier()), errc::revoked, "rank 4 revoked");
     EXPECT_EQ(job.pool_counter(i, "unexpected"), 0U);
   }
 }
@@ -48,7 +48,7 @@ TEST(revoke, fails_a_receive_that_another_thread_had_already_checked) {
   job[0].revoke();
   job.settle();
   auto* op = new detail::operation{job.core(0), detail::operation_kind::receive, {}, {}};
-  EXPECT_FAILS(job.await(request<status>{job.core(0).start(op, {})}), errc::revoked);
+  EXPECT_FAILS(job.finish(request<status>{job.core(0).start(op, {})}), errc::revoked);
 }
 
 TEST(revoke, ends_transfers_at_any_step_as_revoked_or_whole) {
@@ -59,8 +59,8 @@ TEST(revoke, ends_transfers_at_any_step_as_revoked_or_whole) {
     auto receive = job[1].receive(0, label, bytes(data.size()));
     job.steps(seed * 2);
     job[seed % 2].revoke();
-    const auto sent = job.await(send);
-    const auto got = job.await(receive);
+    const auto sent = job.finish(send);
+    const auto got = job.finish(receive);
     EXPECT_TRUE(sent || failed(sent, errc::revoked)) << sent.error();
     EXPECT_TRUE(got ? same(got->data, data) : failed(got, errc::revoked)) << seed;
   }
@@ -81,7 +81,7 @@ TEST(revoke, does_not_wait_for_a_silent_peer_and_spares_other_communicators) {
   EXPECT_TRUE(std::ranges::all_of(sends, &request<bytes>::ended) && flush.ended());
   job.network().heal(job.core(0).self(), job.core(1).self());
   EXPECT_TRUE(
-      same(job.await(other[1].receive(0, label, bytes(70'000))).value().data, pattern(70'000, 1)));
+      same(job.finish(other[1].receive(0, label, bytes(70'000))).value().data, pattern(70'000, 1)));
 }
 
 TEST(messages, to_a_revoked_or_freed_communicator_give_their_credit_back) {
@@ -99,10 +99,10 @@ TEST(messages, to_a_revoked_or_freed_communicator_give_their_credit_back) {
     revoking ? doomed[1].revoke() : let_go(doomed[1]);
     flood();
     for (auto& each : sends)
-      (void)job.await(each);
+      (void)job.finish(each);
     job.settle();
     EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
-    EXPECT_OK(job.await(job[0].send(1, label, bytes(1000)))) << "it would wait without credit";
+    EXPECT_OK(job.finish(job[0].send(1, label, bytes(1000)))) << "it would wait without credit";
   }
 }
 
@@ -125,7 +125,7 @@ TEST(revoke, reaches_a_rank_whichever_others_have_died_or_freed_it) {
       job.steps(job.random() % 6);
       job.kill(i);
     }
-    EXPECT_FAILS(job.await(waiting), errc::revoked) << seed;
+    EXPECT_FAILS(job.finish(waiting), errc::revoked) << seed;
   }
 }
 
@@ -141,8 +141,8 @@ TEST(revoke, reaches_ranks_that_are_still_making_the_communicator) {
     first->wait().value().revoke();
     calls.erase(first);
     for (auto& each : calls) {
-      const auto made = job.await(each).value();
-      EXPECT_FAILS(job.await(made.receive(any_source, label, bytes(1))), errc::revoked) << seed;
+      const auto made = job.finish(each).value();
+      EXPECT_FAILS(job.finish(made.receive(any_source, label, bytes(1))), errc::revoked) << seed;
     }
   }
 }
@@ -163,7 +163,7 @@ TEST_P(revoked, communicators_fail_their_collectives_and_leave_nothing_behind) {
     job.steps(round * 10ULL);
     handles[3].revoke();
     for (auto& each : calls)
-      EXPECT_FAILS(job.await(each), errc::revoked, "allreduce: rank 3 revoked");
+      EXPECT_FAILS(job.finish(each), errc::revoked, "allreduce: rank 3 revoked");
   }
   job.settle();
   EXPECT_EQ(job.core(0).residents(), residents);

@@ -19,32 +19,6 @@ struct troupe : rig {
       step();
   }
 
-  /// Lets that much time pass, in strides.
-  void outwait(detail::duration time) {
-    for (; time > 0ms; time -= 50ms) {
-      steps(20);
-      step(50ms);
-    }
-  }
-
-  /// Unlike `finish`, it soon takes strides, for what waits for a timer.
-  template <class T>
-  result<T> await(request<T>& pending) {
-    for (int i = 0; !pending.ended(); ++i) {
-      if (i == 20'000) {
-        ADD_FAILURE() << "a request hangs";
-        std::abort();
-      }
-      step(i < 200 ? 10us : 1ms);
-    }
-    return pending.wait();
-  }
-
-  template <class T>
-  result<T> await(request<T>&& pending) {
-    return await(pending);
-  }
-
   ranks duplicates() {
     ranks all;
     for (auto& each : on_all([](auto& on, int) { return on.duplicate(); }))
@@ -62,7 +36,7 @@ struct troupe : rig {
       due += own;
     }
     for (auto& each : sums)
-      if (const auto got = await(each); !got || got->front() != due)
+      if (const auto got = finish(each); !got || got->front() != due)
         return got ? testing::AssertionFailure() << "a wrong sum" : succeeded(got);
     return testing::AssertionSuccess();
   }

@@ -1,0 +1,104 @@
+#pragma once
+
+// Several nodes in one process, for tests. This header needs no test framework; `testing.hpp` has
+// the fixture for GoogleTest.
+
+#include <tutti/tutti.hpp>
+
+#include <caf/expected.hpp>
+
+namespace tutti::testing {
+
+struct options {
+  /// For every node. Those of start-up, transports and threads have no effect.
+  tutti::settings settings;
+
+  /// Sees the configuration of each node's actor system, as in `prepare<my_types>(config)`.
+  std::function<void(caf::actor_system_config&)> configure;
+
+  /// Each frame between two nodes takes `latency` and up to `jitter` more.
+  std::chrono::nanoseconds latency{0};
+  std::chrono::nanoseconds jitter = std::chrono::microseconds{20};
+
+  /// How much virtual time all blocking waits together may take before the test counts as hung.
+  std::chrono::nanoseconds wait_limit = std::chrono::minutes{10};
+};
+
+/// The nodes of a job, each with an actor system, on a simulated network. All run on the caller's
+/// thread in virtual time, and only inside `run_for`, `run_until`, `ask`, and the `wait` or `test`
+/// of a request. One seed gives one history. A rank that is out of range is a `std::out_of_range`.
+class cluster {
+public:
+  cluster(int nodes, std::uint64_t seed, const options& chosen = {});
+  cluster(const cluster&) = delete;
+  cluster& operator=(const cluster&) = delete;
+
+  /// Kills the actors that are left, and stops the nodes.
+  ~cluster();
+
+  int size() const;
+  tutti::node& node(rank of);
+  const communicator& world(rank of);
+  caf::actor_system& system(rank of) { return node(of).system(); }
+
+  // -- Time ---------------------------------------------------------------------------------------
+
+  /// The virtual time since the start.
+  std::chrono::nanoseconds now() const;
+
+  void run_for(std::chrono::nanoseconds time);
+
+  /// Returns false if `limit` passes first.
+  [[nodiscard]] bool run_until(const std::function<bool()>& done,
+                               std::chrono::nanoseconds limit = std::chrono::minutes{1});
+
+  /// Has an actor on rank `from` make a request, and runs until the answer comes. After a minute
+  /// without one, the error is `caf::sec::request_timeout`.
+  template <class Answer = void, class Handle, class... Ts>
+  caf::expected<Answer> ask(rank from, const Handle& whom, Ts... question);
+
+  /// Whether `wait_limit` has passed. The nodes have then been stopped, to end the wait.
+  bool hung() const;
+
+  // -- Faults -------------------------------------------------------------------------------------
+
+  /// As SIGKILL does to a process: its actors run no more, and its peers find it gone.
+  void kill(rank victim);
+
+  /// As SIGSTOP and SIGCONT do: its peers notice only its silence.
+  void pause(rank victim);
+  void resume(rank victim);
+
+  /// Nothing passes between these ranks and the others, until `heal` ends all partitions.
+  void partition(const std::vector<rank>& side);
+  void heal();
+
+private:
+  struct state;
+
+  int index_of(rank given) const;
+
+  std::unique_ptr<state> state_;
+};
+
+template <class Answer, class Handle, class... Ts>
+caf::expected<Answer> cluster::ask(rank from, const Handle& whom, Ts... question) {
+  const auto answer = std::make_shared<std::optional<caf::expected<Answer>>>();
+  system(from).spawn([=](caf::event_based_actor* self) {
+#if TUTTI_CAF_1
+    auto asked = self->mail(question...).request(whom, caf::infinite);
+#else
+    auto asked = self->request(whom, caf::infinite, question...);
+#endif
+    const auto refused = [answer](caf::error& why) { answer->emplace(std::move(why)); };
+    if constexpr (std::is_void_v<Answer>)
+      std::move(asked).then([answer] { answer->emplace(); }, refused);
+    else
+      std::move(asked).then([answer](Answer& got) { answer->emplace(std::move(got)); }, refused);
+  });
+  if (!run_until([&] { return answer->has_value(); }))
+    return caf::make_error(caf::sec::request_timeout);
+  return std::move(**answer);
+}
+
+} // namespace tutti::testing

@@ -1,0 +1,105 @@
+#include "simulation.hpp"
+
+#include <tutti/testing/cluster.hpp>
+
+#include <fmt/core.h>
+
+#include <set>
+#include <stdexcept>
+
+namespace tutti::testing {
+
+struct cluster::state {
+  state(int nodes, std::uint64_t seed, const options& chosen)
+      : job(nodes, {.seed = seed, .max_delay = chosen.jitter, .min_delay = chosen.latency},
+            detail::config::of(chosen.settings), {}, [&](int rank) {
+              return std::make_unique<detail::stepped_system>(seed * nodes + rank,
+                                                              chosen.configure);
+            }) {}
+
+  detail::simulation job;
+  std::set<int> killed;
+  bool hung = false;
+};
+
+cluster::cluster(int nodes, std::uint64_t seed, const options& chosen) {
+  if (nodes < 1)
+    throw std::invalid_argument{"a cluster needs at least one node"};
+  if (chosen.latency.count() < 0 || chosen.jitter.count() < 0 || chosen.wait_limit.count() <= 0)
+    throw std::invalid_argument{"latency and jitter cannot be negative, nor wait_limit zero"};
+  state_ = std::make_unique<state>(nodes, seed, chosen);
+  state_->job.step_during_waits(chosen.wait_limit, [this] { state_->hung = true; });
+}
+
+cluster::~cluster() {
+  // What they captured in a test's body is gone, and they would hear of the others leaving.
+  for (int i = 0; i < size(); ++i)
+    node(i).on_membership({});
+}
+
+int cluster::index_of(rank given) const {
+  if (given.value() < 0 || given.value() >= size())
+    throw std::out_of_range{
+        fmt::format("there is no rank {}; the ranks are 0 to {}", given.value(), size() - 1)};
+  return given.value();
+}
+
+int cluster::size() const {
+  return state_->job.size();
+}
+
+node& cluster::node(rank of) {
+  return state_->job.node(index_of(of));
+}
+
+const communicator& cluster::world(rank of) {
+  return state_->job[index_of(of)];
+}
+
+std::chrono::nanoseconds cluster::now() const {
+  return state_->job.now().time_since_epoch();
+}
+
+void cluster::run_for(std::chrono::nanoseconds time) {
+  state_->job.pass(time);
+}
+
+bool cluster::run_until(const std::function<bool()>& done, std::chrono::nanoseconds limit) {
+  return state_->job.run_until([&] { return done(); }, limit);
+}
+
+bool cluster::hung() const {
+  return state_->hung;
+}
+
+void cluster::kill(rank victim) {
+  pause(victim);
+  state_->killed.insert(victim.value());
+  state_->job.network().crash(state_->job.core(victim.value()).self());
+}
+
+void cluster::pause(rank victim) {
+  state_->job.freeze(index_of(victim));
+}
+
+void cluster::resume(rank victim) {
+  if (!state_->killed.contains(index_of(victim)))
+    state_->job.thaw(victim.value());
+}
+
+void cluster::partition(const std::vector<rank>& side) {
+  std::vector<int> inside;
+  std::vector<int> outside;
+  for (const rank each : side)
+    inside.push_back(index_of(each));
+  for (int i = 0; i < size(); ++i)
+    if (std::ranges::count(inside, i) == 0)
+      outside.push_back(i);
+  state_->job.cut(inside, outside);
+}
+
+void cluster::heal() {
+  state_->job.heal();
+}
+
+} // namespace tutti::testing

@@ -1,0 +1,187 @@
+#include "simulation.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+/// A node's place in the simulation. As the first source of its poller it sees each step, and it is
+/// armed only after one that found no work.
+class simulation::seat final : public source {
+public:
+  seat(simulation& whole, std::unique_ptr<stepped_system> system)
+      : actors(std::move(system)), context(engine::make(whole.time_, {}).value()), whole_(whole) {
+    context->loop->add(*this);
+  }
+
+  ~seat() override { context->loop->remove(*this); }
+
+  /// Returns whether there was work.
+  bool step_poller() {
+    context->loop->look_around_soon();
+    in_our_step_ = true;
+    polled_ = idle_ = false;
+    context->threads->wait_until([this] { return polled_; });
+    in_our_step_ = false;
+    return !std::exchange(idle_, false);
+  }
+
+  bool step_actors() { return actors && actors->step(whole_.now()); }
+
+  std::unique_ptr<stepped_system> actors;
+  std::shared_ptr<engine> context;
+  bool frozen = false;
+
+private:
+  bool poll() override {
+    polled_ = true;
+    if (!in_our_step_ && whole_.on_hang_ && whole_.waiter_ == nullptr) {
+      whole_.waiter_ = this;
+      whole_.turn_for_waiter(!std::exchange(idle_, false));
+      whole_.waiter_ = nullptr;
+      context->loop->look_around_soon();
+    }
+    return false;
+  }
+
+  bool arm() override {
+    idle_ = true;
+    return false;
+  }
+
+  simulation& whole_;
+  bool in_our_step_ = false;
+  bool polled_ = false;
+  bool idle_ = false;
+};
+
+simulation::simulation(int ranks, sim::conditions weather, const config& values,
+                       std::string_view homes, const system_maker& make_system)
+    : network_(time_, weather), longest_flight_(weather.min_delay + weather.max_delay) {
+  const auto common_system = make_system ? nullptr : make_actor_system();
+  std::vector<node_core::parts> all(ranks);
+  directory peers;
+  for (int i = 0; i < ranks; ++i) {
+    const auto place = static_cast<process_id>(i);
+    const seat& own =
+        *seats_.emplace_back(std::make_unique<seat>(*this, make_system ? make_system(i) : nullptr));
+    all[i] = {values, common_system, own.context, {{.from = place}, "s"}};
+    if (own.actors)
+      all[i].system = {&own.actors->get(), [](caf::actor_system*) {}};
+    all[i].transports.push_back(network_.open(*own.context->loop, place));
+    const std::string home = homes.empty() ? "sim" : std::string{homes[i]};
+    peers.add_founder(host_id_of(homes.empty() ? std::to_string(i) : home), home,
+                      directory::card(all[i].transports));
+  }
+  for (auto& parts : all) {
+    parts.peers = peers;
+    nodes_.emplace_back(std::make_shared<node_core>(std::move(parts)));
+    worlds_.push_back(communicator::world(nodes_.back()));
+  }
+}
+
+simulation::~simulation() {
+  on_hang_ = nullptr;
+  const auto kill_actors = [this] {
+    for (const auto& each : seats_)
+      if (each->actors)
+        each->actors->kill_actors();
+  };
+  kill_actors();
+  for (int i = 0; i < size(); ++i) {
+    core(i).begin_stop();
+    thaw(i);
+  }
+  for (int i = 0; i < size(); ++i)
+    run_until([&] { return core(i).stopped(); }, duration::max());
+  // Pinned actors have gone over to the scheduler by now.
+  kill_actors();
+}
+
+void simulation::freeze(int index) {
+  seats_[index]->frozen = true;
+}
+
+void simulation::thaw(int index) {
+  seats_[index]->frozen = false;
+}
+
+void simulation::cut(const std::vector<int>& one_side, const std::vector<int>& other_side) {
+  for (const int a : one_side)
+    for (const int b : other_side)
+      network_.cut(process_at(a), process_at(b));
+}
+
+void simulation::heal() {
+  for (int a = 0; a < size(); ++a)
+    for (int b = 0; b < a; ++b)
+      network_.heal(process_at(a), process_at(b));
+}
+
+void simulation::step(duration elapsed) {
+  time_.advance(elapsed);
+  for (const auto& each : seats_) {
+    if (each->frozen)
+      continue;
+    bool worked = each->step_actors();
+    if (each.get() != waiter_)
+      worked |= each->step_poller();
+    if (worked)
+      last_work_ = now();
+  }
+}
+
+time_point simulation::next_timer() {
+  auto first = time_point::max();
+  for (const auto& each : seats_)
+    if (!each->frozen || each.get() == waiter_)
+      first = std::min({first, each->context->loop->next_timer(),
+                        each->actors && !each->frozen ? each->actors->next_timer() : first});
+  return first;
+}
+
+void simulation::turn(time_point limit) {
+  // Short beside a frame's flight, so that delays still decide the order of arrival.
+  const duration stride = std::max<duration>(std::chrono::microseconds{5}, longest_flight_ / 16);
+  const bool quiet = now() - last_work_ > longest_flight_;
+  const auto due = std::max(next_timer(), now() + std::chrono::microseconds{1});
+  step(std::min({due, limit, quiet ? due : now() + stride}) - now());
+  // A waiter fires its timers only after this.
+  if (quiet)
+    last_work_ = now();
+}
+
+bool simulation::run_until(function_ref<bool()> done, duration limit) {
+  const auto end = now() + std::min(limit, time_point::max() - now());
+  last_work_ = now();
+  while (!done()) {
+    if (now() >= end)
+      return false;
+    turn(end);
+  }
+  return true;
+}
+
+void simulation::pass(duration time) {
+  run_until([] { return false; }, time);
+}
+
+void simulation::step_during_waits(duration limit, std::function<void()> on_hang) {
+  wait_allowance_ = std::min(limit, duration::max() / 2);
+  on_hang_ = std::move(on_hang);
+}
+
+void simulation::turn_for_waiter(bool waiter_worked) {
+  const auto before = now();
+  if (waiter_worked)
+    last_work_ = before;
+  const bool patient = wait_allowance_ > duration::zero();
+  turn(before + (patient ? wait_allowance_ : std::chrono::seconds{1}));
+  wait_allowance_ -= now() - before;
+  if (patient && wait_allowance_ <= duration::zero()) {
+    on_hang_();
+    for (int i = 0; i < size(); ++i)
+      core(i).begin_stop();
+  }
+}
+
+} // namespace tutti::detail
