@@ -26,32 +26,6 @@ int count_at(const node& self, const caf::actor& counter) {
   return count;
 }
 
-struct restarting : testing::TestWithParam<std::string> {};
-
-TEST_P(restarting, a_server_on_the_same_port_gets_nothing_that_was_meant_for_the_old_one) {
-  const venue place{2, {{"transports", GetParam()}}};
-  std::optional<child_process> server;
-  server.emplace(std::vector<std::string>{TUTTI_MEMBER, "serve"}, place.variables(0));
-  const auto client = place.start(1).value();
-  const observer news{client};
-  const auto world = communicator::world(client);
-  std::vector<caf::actor> stale;
-  for (std::uint32_t incarnation = 1; incarnation <= 2; ++incarnation) {
-    stale.push_back(client.lookup(0, "counter").wait().value());
-    EXPECT_EQ(count_at(client, stale.back()), 1);
-    server.emplace(std::vector<std::string>{TUTTI_MEMBER, "serve"}, place.variables(0));
-    ASSERT_TRUE(news.sees(change::joined, {0, incarnation}));
-    ASSERT_TRUE(server->wait_for_line("serves"));
-    for (const caf::actor& each : stale)
-      EXPECT_EQ(count_at(client, each), -1);
-    EXPECT_FAILS(world.send(0, label, bytes(1)).wait(), errc::peer_died, "rank 0");
-  }
-  EXPECT_EQ(count_at(client, client.lookup(0, "counter").wait().value()), 1);
-}
-
-INSTANTIATE_TEST_SUITE_P(, restarting, testing::Values("tcp", "shm,tcp"),
-                         [](const auto& each) { return each.param.substr(0, 3); });
-
 TEST(rejoining, needs_no_rank_0) {
   const venue place{3};
   std::optional<child_process> first;

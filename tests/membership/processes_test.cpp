@@ -1,9 +1,7 @@
 // Heartbeats and quiescing between real processes.
 
-#include "support/child_process.hpp"
 #include "system/job.hpp"
 
-#include <csignal>
 #include <filesystem>
 #include <thread>
 
@@ -24,43 +22,11 @@ int open_sockets() {
   return count;
 }
 
-std::vector<pid_t> all_pids(const communicator& world) {
-  std::vector<pid_t> pids(world.size());
-  pids[world.rank().value()] = ::getpid();
-  return world.allreduce(std::move(pids), sum).wait().value();
-}
-
 struct real_processes : over_every_route {};
 INSTANTIATE_TEST_SUITE_P(, real_processes,
                          testing::Values(route{"shm", {{"TUTTI_TRANSPORTS", "shm"}}},
                                          route{"tcp", {{"TUTTI_TRANSPORTS", "tcp"}}}),
                          real_processes::name_of);
-
-TEST_P(real_processes, declare_a_frozen_one_dead_and_tell_it_when_it_wakes) {
-  run_processes(ranks(3, impatient()), [] {
-    auto self = node::start().value();
-    const auto world = communicator::world(self);
-    const pid_t victim = all_pids(world)[0];
-    const auto ready = world.send(1, tag{2}, bytes{});
-    if (world.rank() == 0) {
-      EXPECT_FAILS(world.receive(any_source, label, bytes{}).wait(), errc::expelled,
-                   "declared dead");
-      EXPECT_FAILS(self.stop(), errc::expelled);
-      return;
-    }
-    const rank other = 3 - world.rank().value();
-    if (world.rank() == 1) {
-      for (const int peer : {0, 2})
-        ASSERT_OK(world.receive(peer, tag{2}, bytes{}).wait());
-      freeze(victim);
-    }
-    EXPECT_FAILS(world.receive(0, label, bytes{}).wait(), errc::peer_died, "rank 0");
-    EXPECT_EQ(self.members(), (std::vector<process>{{1}, {2}}));
-    EXPECT_OK(wait_all(world.send(other, label, bytes{}), world.receive(other, label, bytes{})));
-    ::kill(victim, SIGCONT);
-    EXPECT_OK(self.stop());
-  });
-}
 
 TEST_P(real_processes, do_not_take_a_busy_application_for_dead) {
   run_ranks(ranks(2, impatient()), [](node& self, const communicator& world) {
@@ -102,34 +68,6 @@ TEST_P(real_processes, have_no_socket_while_quiesced_and_lose_nothing) {
       EXPECT_OK(out.wait());
       EXPECT_TRUE(total.wait().value() == std::vector(100'000, 3));
     }
-    EXPECT_OK(self.stop());
-  });
-}
-
-TEST(real_hosts, go_on_without_one_whose_link_is_cut_and_that_one_stops) {
-  if (const auto why = no_namespaces())
-    GTEST_SKIP() << *why;
-  job plan{.ranks = 3,
-           .variables = impatient(),
-           .around_launcher = {"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", "4"},
-           .around_rank = {"sh", "-c", R"(exec ip netns exec h$((TUTTI_RANK / 2)) "$@")", "sh"}};
-  plan.variables["TUTTI_REQUIRE_MAJORITY"] = "true";
-  run_processes(plan, [] {
-    auto self = node::start().value();
-    const auto world = communicator::world(self);
-    for (int peer = 0; peer < 3; ++peer)
-      ASSERT_OK(world.flush(peer).wait());
-    if (world.rank() == 2) {
-      for (const int peer : {0, 1})
-        ASSERT_OK(world.receive(peer, tag{2}, bytes{}).wait());
-      ASSERT_EQ(run({"ip", "link", "set", "eth0", "down"}).status, 0);
-      EXPECT_FAILS(world.receive(any_source, tag{3}, bytes{}).wait(), errc::expelled, "majority");
-      return;
-    }
-    ASSERT_OK(world.send(2, tag{2}, bytes{}).wait());
-    EXPECT_FAILS(world.send(2, label, bytes(8 << 20)).wait(), errc::peer_died, "rank 2");
-    const rank other = 1 - world.rank().value();
-    EXPECT_OK(wait_all(world.send(other, label, bytes{}), world.receive(other, label, bytes{})));
     EXPECT_OK(self.stop());
   });
 }

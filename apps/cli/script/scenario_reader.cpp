@@ -131,8 +131,10 @@ void read_document(const field& top, scenario& into) {
       version->refuse(fmt::format("this tutti reads version {}, and the file is of version {}",
                                   format_version, number));
   top.allow_only({"version", "name", "timeout", "job", "step", "expect"}, {});
-  const auto name = top.find("name");
-  into.name = name ? name->text() : std::filesystem::path{into.path}.stem().string();
+  if (const auto name = top.find("name"))
+    into.name = name->text();
+  if (into.name.empty())
+    into.name = std::filesystem::path{into.path}.stem();
   if (const auto timeout = top.find("timeout")) {
     into.timeout = timeout->time();
     if (into.timeout == duration::zero())
@@ -157,6 +159,8 @@ std::string_view syntax_hint(std::string_view complaint, std::string_view line) 
   const auto has = [](std::string_view text, std::string_view part) {
     return text.find(part) != text.npos;
   };
+  if (has(complaint, "after '\\r'"))
+    return "; save the file with LF or CRLF at the ends of its lines";
   if (has(complaint, "escape sequence"))
     return "; put a pattern with backslashes in single quotes";
   if (has(line, "\u201c") || has(line, "\u201d") || has(line, "\u2018") || has(line, "\u2019"))

@@ -1,20 +1,11 @@
-// Communicators over a membership that has changed, under `tutti run --on-failure restart`.
+// Communicators over a membership that has changed.
 
-#include "support/child_process.hpp"
-#include "system/job.hpp"
+#include "role.hpp"
 
-#include <gmock/gmock.h>
-
-#include <csignal>
-#include <filesystem>
 #include <future>
 
 namespace tutti::test {
 namespace {
-
-using namespace std::chrono_literals;
-
-const std::string job_secret = "correct-horse-battery-staple";
 
 communicator found_with(const node& self, const std::vector<process>& listed) {
   auto made = communicator::of(self, listed, key{1}, within(30s)).wait().value();
@@ -36,7 +27,7 @@ std::optional<communicator> lose_first(const node& self) {
   if (self.rank() == 0) {
     for (const int peer : {1, 2})
       EXPECT_OK(old.probe(peer, label).wait());
-    ::raise(SIGKILL);
+    await_death();
   }
   EXPECT_OK(old.send(0, label, std::vector{-1}).wait());
   EXPECT_FAILS(old.barrier().wait(), errc::peer_died, "rank 0");
@@ -63,7 +54,7 @@ void visit(const std::string& address, const std::vector<process>& listed) {
   EXPECT_OK(values.set("address", address));
   EXPECT_OK(values.set("interface", "lo"));
   EXPECT_OK(values.set("rank", "any"));
-  EXPECT_OK(values.set("secret", job_secret));
+  EXPECT_OK(values.set("secret", std::getenv("TUTTI_SECRET")));
   const auto self = node::start(values).value();
   EXPECT_OK(found_with(self, listed).agree(1).wait());
 }
@@ -85,17 +76,7 @@ void live_through_changes() {
   EXPECT_EQ(wider.shrink().wait().value().job_ranks(), (std::vector<rank>{0, 1, 2}));
 }
 
-TEST(a_communicator, takes_in_a_restarted_rank_without_its_old_messages_and_then_a_newcomer) {
-  if (in_rank())
-    return live_through_changes();
-  const auto ran = run({tutti_command, "run", "-n", "3", "--label", "--on-failure", "restart",
-                        "--max-restarts", "1", std::filesystem::read_symlink("/proc/self/exe"),
-                        "--gtest_brief=1", "--gtest_filter=a_communicator.*"},
-                       {.environment = {{"TUTTI_SECRET", job_secret}, {"TUTTI_INTERFACE", "lo"}}});
-  EXPECT_EQ(ran.status, 0) << ran.out << ran.err;
-  EXPECT_THAT(ran.out, testing::Not(testing::HasSubstr("Failure")));
-  EXPECT_THAT(lines_of(ran.err), testing::ElementsAre(testing::HasSubstr("rank 0 was killed")));
-}
+const role regrouping_role{"regroup", live_through_changes};
 
 } // namespace
 } // namespace tutti::test

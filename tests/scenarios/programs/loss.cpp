@@ -1,13 +1,8 @@
-// One rank is killed or frozen while a request, large transfers and an allreduce are under way.
+// One rank is killed, frozen or cut off while a request, large transfers and an allreduce are under
+// way.
 
+#include "role.hpp"
 #include "system/mirror.hpp"
-
-#include <gmock/gmock.h>
-
-#include <csignal>
-#include <thread>
-
-#include <unistd.h>
 
 namespace tutti::test {
 namespace {
@@ -15,7 +10,7 @@ namespace {
 constexpr tag ready{2};
 constexpr std::size_t large = 16 << 20;
 
-void go_down(const communicator& world, int signal) {
+void go_down(const communicator& world) {
   const bytes out = pattern(large, 0);
   std::array in{bytes(large), bytes(large)};
   std::vector<request<void>> sends;
@@ -33,7 +28,11 @@ void go_down(const communicator& world, int signal) {
       sends.push_back(world.send(peer, label, out));
       receives.push_back(world.receive(peer, label, in[peer - 1]));
     }
-    soon([signal] { ::raise(signal); });
+    // This holds the poller, and so all transfers, until the scenario has struck.
+    soon([] {
+      say("ready");
+      await_cue();
+    });
   });
   EXPECT_FAILS(world.receive(any_source, tag{9}, bytes{}).wait(), errc::expelled);
   EXPECT_FAILS(world.agree(1).wait(), errc::expelled);
@@ -59,50 +58,31 @@ void outlive(const node& self, const communicator& world, const std::vector<caf:
   EXPECT_FAILS(second.wait(), errc::peer_died, "rank 0");
 
   const int other = 3 - world.rank().value();
-  auto greeting = world.send(other, label, pattern(100'000, 1));
-  EXPECT_TRUE(
-      same(world.receive(other, label, bytes(100'000)).wait().value().data, pattern(100'000, 1)));
+  EXPECT_TRUE(talks_with(world, other));
   EXPECT_FALSE(outcome_of(asker->request(mirrors[other], caf::infinite, std::string{"ab"}), "ba"));
   EXPECT_EQ(world.agree(3).wait().value(), (agreement{3, {0}}));
   const auto rest = world.shrink().wait().value();
   EXPECT_EQ(rest.allreduce(std::vector{other}, sum).wait().value(), std::vector{3});
 }
 
-void lose_rank_0(job plan, int signal) {
-  if (signal == SIGKILL)
-    plan.victims = {0};
-  else
-    plan.variables["TUTTI_LIVENESS_TIMEOUT"] = short_liveness;
-  run_processes(plan, [signal] {
-    const auto self = node::start().value();
-    self.on_warning([](const std::string&) {});
-    const auto world = communicator::world(self);
-    const auto mirrors = meet_mirrors(self);
-    const pid_t victim = world.broadcast(0, std::vector{::getpid()}).wait().value()[0];
-    if (world.rank() == 0)
-      go_down(world, signal);
-    else
-      outlive(self, world, mirrors);
-    if (world.rank() == 1 && signal == SIGSTOP) {
-      // Only once, as a later one would undo the stop that the leak check at its exit waits for.
-      ::kill(victim, SIGCONT);
-      // Somebody has to be there to tell it that it is out.
-      while (::kill(victim, 0) == 0)
-        std::this_thread::sleep_for(5ms);
-    }
-    caf::anon_send(mirrors[world.rank().value()], caf::close_atom_v);
-  });
+void lose_rank_0() {
+  const auto self = node::start().value();
+  self.on_warning([](const std::string&) {});
+  const auto world = communicator::world(self);
+  const auto mirrors = meet_mirrors(self);
+  ASSERT_OK(world.barrier().wait());
+  if (world.rank() == 0) {
+    go_down(world);
+  } else {
+    outlive(self, world, mirrors);
+    say("went on");
+    // Somebody has to be there to tell it that it is out.
+    await_cue();
+  }
+  caf::anon_send(mirrors[world.rank().value()], caf::close_atom_v);
 }
 
-TUTTI_OVER_EVERY_ROUTE(a_rank);
-
-TEST_P(a_rank, that_is_killed_is_named_by_each_operation_and_the_others_go_on) {
-  lose_rank_0(ranks(3), SIGKILL);
-}
-
-TEST_P(a_rank, that_is_frozen_is_named_by_each_operation_and_is_out_when_it_wakes) {
-  lose_rank_0(ranks(3), SIGSTOP);
-}
+const role loss_role{"lost-in-mid-flight", lose_rank_0};
 
 } // namespace
 } // namespace tutti::test
