@@ -5,13 +5,23 @@
 
 namespace tutti::detail {
 
-/// Copies at least 32 bytes with the widest vectors that the CPU has. glibc's `memcpy` turns to
-/// `rep movsb`, which on Zen 3 is several times slower between two cores at some alignments.
-void copy_vectors(std::byte* to, const std::byte* from, std::size_t size);
+/// Whether `rep movsb`, to which glibc's `memcpy` and the kernel turn, is the best way to copy a
+/// lot. Intel's does not fetch the lines that it overwrites. Zen 3's is several times slower than
+/// vectors between two cores at some alignments.
+inline bool string_copies_are_quick() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
+/// Copies at least 32 bytes, that way or with the widest vectors that the CPU has.
+void copy_large(std::byte* to, const std::byte* from, std::size_t size);
 
 using copy_kernel = void (*)(std::byte* to, const std::byte* from, std::size_t size);
 
-/// The code behind `copy_vectors` for the best instruction set that Highway now allows.
+/// The vector code for the best instruction set that Highway now allows.
 copy_kernel best_copy_kernel();
 
 /// Copies `Width` to twice `Width` bytes as two moves that may overlap.
@@ -40,7 +50,7 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   if (size <= 32) [[likely]]
     copy_small(to, from, size);
   else
-    copy_vectors(to, from, size);
+    copy_large(to, from, size);
 }
 
 } // namespace tutti::detail

@@ -82,8 +82,12 @@ copy_kernel best_copy_kernel() {
   return HWY_DYNAMIC_DISPATCH(kernel_address)();
 }
 
-void copy_vectors(std::byte* to, const std::byte* from, std::size_t size) {
-  chosen.load(std::memory_order_relaxed)(to, from, size);
+void copy_large(std::byte* to, const std::byte* from, std::size_t size) {
+  constexpr std::size_t least_string_copy = 8 << 10;
+  if (size >= least_string_copy && string_copies_are_quick())
+    std::memcpy(to, from, size);
+  else
+    chosen.load(std::memory_order_relaxed)(to, from, size);
 }
 
 } // namespace tutti::detail
