@@ -66,13 +66,8 @@ public:
     op->keeper = &keeper;
     if (!limit.never()) [[unlikely]]
       return start(op, limit);
-    const auto admit_there = [](void* subject) {
-      auto& call = *static_cast<operation*>(subject);
-      if (call.node->stopping_) [[unlikely]]
-        return call.node->admit_with_care(call);
-      static_cast<Actor&>(*call.keeper).template post_and_run<typename Actor::start>(call);
-    };
-    threads_.submit({admit_there, op});
+    threads_.submit([&] { stopping_ ? admit_with_care(*op) : keeper.accept_and_run(*op); },
+                    {admit_later, op});
     return request_base{op};
   }
 
@@ -190,7 +185,7 @@ private:
   pinned_actor& settle(std::unique_ptr<pinned_actor> actor);
   std::vector<pinned_actor*> list_residents() const;
   void submit(operation& op);
-  static void admit(void* op);
+  static void admit_later(void* op);
   void admit_with_care(operation& op);
   endpoint* open_endpoint(process_id peer);
   endpoint& make_endpoint(process_id peer);

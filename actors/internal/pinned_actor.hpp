@@ -96,15 +96,6 @@ public:
     lane_.template push<Message>(std::forward<Args>(args)...);
   }
 
-  /// `post`, for a caller that is no actor. It empties the mailbox at once, which spares the actor
-  /// a place among those that are ready.
-  template <class Message, class... Args>
-  void post_and_run(Args&&... args) {
-    lane_.template push<Message>(std::forward<Args>(args)...);
-    if (rouse()) [[likely]]
-      static_cast<Actor*>(this)->Actor::run();
-  }
-
   void accept(operation& op) final { post<start>(op); }
   void interrupt(operation_ref op, interruption why) final {
     post<interrupted>(std::move(op), why);
@@ -118,6 +109,16 @@ protected:
       return true;
     message.op->interrupt(message.why);
     return false;
+  }
+
+  /// `post`, for a caller that is no actor. It empties the mailbox at once, which spares the actor
+  /// a place among those that are ready.
+  template <class Message, class... Args>
+  void post_and_run(Args&&... args) {
+    if (!rouse()) [[unlikely]]
+      return lane_.template push<Message>(std::forward<Args>(args)...);
+    lane_.template push_and_drain<Message>(static_cast<Actor*>(this), std::forward<Args>(args)...);
+    rest();
   }
 
   /// The body of the actor's `run`.

@@ -14,9 +14,9 @@ class process_index {
 public:
   /// Null if there is no entry. Valid until the index changes.
   Value* find(process_id peer) {
-    if (index_of(peer) < by_rank_.size() && by_rank_[index_of(peer)].peer == peer) [[likely]]
-      return &by_rank_[index_of(peer)].value;
-    return find_other(peer);
+    if (index_of(peer) >= ranks_ || by_rank_[index_of(peer)].peer != peer) [[unlikely]]
+      return find_other(peer);
+    return &by_rank_[index_of(peer)].value;
   }
 
   /// The default value if there is no entry.
@@ -26,8 +26,9 @@ public:
   }
 
   Value& operator[](process_id peer) {
-    Value* found = find(peer);
-    return found != nullptr ? *found : insert(peer);
+    if (index_of(peer) >= ranks_ || by_rank_[index_of(peer)].peer != peer) [[unlikely]]
+      return find_or_insert(peer);
+    return by_rank_[index_of(peer)].value;
   }
 
   void erase(process_id peer) {
@@ -41,14 +42,17 @@ private:
     Value value{};
   };
 
-  [[gnu::noinline]] Value* find_other(process_id peer) {
+  [[gnu::noinline, gnu::cold]] Value* find_other(process_id peer) {
     const auto found = others_.find(peer);
     return found != others_.end() ? &found->second : nullptr;
   }
 
   // The later incarnation has the future, so it gets the cell.
-  [[gnu::noinline]] Value& insert(process_id peer) {
-    by_rank_.resize(std::max(by_rank_.size(), index_of(peer) + 1));
+  [[gnu::noinline, gnu::cold]] Value& find_or_insert(process_id peer) {
+    if (Value* found = find_other(peer))
+      return *found;
+    ranks_ = std::max(ranks_, index_of(peer) + 1);
+    by_rank_.resize(ranks_);
     cell& quick = by_rank_[index_of(peer)];
     if (quick.peer != stranger && quick.peer > peer)
       return others_[peer];
@@ -59,6 +63,8 @@ private:
   }
 
   std::vector<cell> by_rank_;
+  /// Its size, which the vector would have to divide for.
+  std::size_t ranks_ = 0;
   std::map<process_id, Value> others_;
 };
 

@@ -35,11 +35,19 @@ public:
   /// directly, for the reason that `poller::run_if_next` gives.
   template <class... Frequent>
   void drain(Actor* to) {
-    for (cell* next = cells_.data(); next != end_; ++next, ++handled_) {
-      void* storage = next->storage.data();
-      if (!((next->deliver == deliver<Frequent> && (deliver<Frequent>(to, storage), true)) || ...))
-        next->deliver(to, storage);
-    }
+    drain_from<Frequent...>(cells_.data(), to);
+  }
+
+  /// `push` and `drain` for a lane that is empty. The message's place and type are then known, so
+  /// its handler need not wait for them to come back from memory.
+  template <class Message, class... Args>
+  void push_and_drain(Actor* to, Args&&... args) {
+    end_ = &cells_[1];
+    build<Message>(cells_[0], std::forward<Args>(args)...);
+    deliver<Message>(to, cells_[0].storage.data());
+    ++handled_;
+    if (end_ != &cells_[1]) [[unlikely]]
+      drain_rest(to);
     end_ = cells_.data();
   }
 
@@ -48,6 +56,18 @@ private:
     void (*deliver)(Actor*, void*);
     std::array<std::byte, 56> storage;
   };
+
+  template <class... Frequent>
+  void drain_from(cell* next, Actor* to) {
+    for (; next != end_; ++next, ++handled_) {
+      void* storage = next->storage.data();
+      if (!((next->deliver == deliver<Frequent> && (deliver<Frequent>(to, storage), true)) || ...))
+        next->deliver(to, storage);
+    }
+    end_ = cells_.data();
+  }
+
+  [[gnu::noinline]] void drain_rest(Actor* to) { drain_from(&cells_[1], to); }
 
   template <class Message, class... Args>
   static void build(cell& free, Args&&... args) {
@@ -84,7 +104,9 @@ private:
     spilled_.reset();
   }
 
-  std::array<cell, 4 * frames_per_poll> cells_;
+  // Not a multiple of 4 KiB: the processor would take the members that follow for the first cells,
+  // and hold up loads from the ones behind stores to the others.
+  std::array<cell, 3 * frames_per_poll> cells_;
   cell* end_ = cells_.data();
   std::uint64_t handled_ = 0;
   std::unique_ptr<std::deque<cell>> spilled_;

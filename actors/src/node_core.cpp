@@ -56,24 +56,26 @@ node_core::~node_core() = default;
 // -- Operations ----------------------------------------------------------------------------------
 
 [[gnu::flatten]] void node_core::submit(operation& op) {
-  if (!op.ended()) [[likely]]
-    threads_.submit({admit, &op});
+  if (op.ended()) [[unlikely]]
+    return;
+  const auto admit = [this, &op, peer = op.address.peer, &pool = *pool_] {
+    endpoint* const known = peer != envelope::any_peer ? find_endpoint(peer) : nullptr;
+    if (known == nullptr || stopping_ || op.rare) [[unlikely]] {
+      admit_with_care(op);
+    } else if (is_outgoing(op.kind)) {
+      op.keeper = known;
+      known->accept_and_run(op);
+    } else {
+      op.keeper = &pool;
+      pool.accept_and_run(op);
+    }
+  };
+  threads_.submit(admit, {admit_later, &op});
 }
 
-inline void node_core::admit(void* subject) {
+void node_core::admit_later(void* subject) {
   auto& op = *static_cast<operation*>(subject);
-  node_core& self = *op.node;
-  endpoint* const known =
-      op.address.peer != envelope::any_peer ? self.find_endpoint(op.address.peer) : nullptr;
-  if (known == nullptr || self.stopping_ || op.rare) [[unlikely]] {
-    self.admit_with_care(op);
-  } else if (is_outgoing(op.kind)) {
-    op.keeper = known;
-    known->post_and_run<endpoint::start>(op);
-  } else {
-    op.keeper = self.pool_.get();
-    self.pool_->post_and_run<receive_pool::start>(op);
-  }
+  op.node->admit_with_care(op);
 }
 
 [[gnu::noinline]] void node_core::admit_with_care(operation& op) {

@@ -87,6 +87,7 @@ public:
   // -- With the baton -----------------------------------------------------------------------------
 
   void run() override;
+  void accept_and_run(operation& op);
 
   void handle(start& message);
   void handle(interrupted& message);

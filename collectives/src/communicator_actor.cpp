@@ -49,6 +49,10 @@ fault communicator_actor::why_closed() const {
   drain<returned, start>();
 }
 
+[[gnu::flatten]] void communicator_actor::accept_and_run(operation& op) {
+  post_and_run<start>(op);
+}
+
 void communicator_actor::handle(start& message) {
   auto& call = static_cast<collective&>(message.op);
   if (stopped_) [[unlikely]]

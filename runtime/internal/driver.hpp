@@ -28,8 +28,13 @@ public:
   /// Runs `work` now if the baton is free or this is a callback, else leaves it to the holder. One
   /// thread's commands run in order. Never blocks.
   void submit(command work) {
+    submit([work] { work.run(work.subject); }, work);
+  }
+
+  /// The same, where `at_once` does what `work` does, with what the caller has at hand.
+  void submit(auto at_once, command work) {
     if (baton_.try_replace(baton::free, baton::held)) [[likely]] {
-      work.run(work.subject);
+      at_once();
       let_go(baton::held);
     } else {
       submit_contended(work);

@@ -61,8 +61,8 @@ public:
   }
 
 private:
-  static constexpr long rounds_without_pause = 16;
-  static constexpr long rounds_per_look = 32;
+  static constexpr long rounds_without_pause = 48;
+  static constexpr long rounds_per_look = 64;
 
   bool yielding() const { return rounds_ > rounds_per_look && spun_enough_; }
   bool linger_longer();

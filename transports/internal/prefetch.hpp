@@ -2,6 +2,13 @@
 
 namespace tutti::detail {
 
+/// Asks for a cache line, without waiting for it.
+inline void prefetch_for_reading(const void* address) {
+  __builtin_prefetch(address);
+  // GCC may drop a loop that does nothing else.
+  asm volatile("");
+}
+
 /// Asks for a cache line in order to write it, without waiting for it.
 inline void prefetch_for_writing(const void* address) {
 #if defined(__x86_64__)

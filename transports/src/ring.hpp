@@ -157,8 +157,12 @@ public:
   bool read(const Take& take) {
     // A batch also ends when it has used up a credit's worth, so the writer refills while we copy.
     const auto start = at_.bytes;
-    for (int i = 0; i < frames_per_poll && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
+    for (int i = 0; i < batch && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
       const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
+      // In a burst, the next cells travel while the actors handle these.
+      if (i == 1 || i == batch - 1)
+        for (int ahead = 0; ahead < (i == 1 ? batch - 2 : batch); ++ahead)
+          prefetch_for_reading(&ring_->cells[(at_.cells + ahead) % ring::cell_count]);
       const std::size_t size = cell.size;
       const std::byte* payload = cell.payload.data();
       if (size > least_max_short) [[unlikely]] {
@@ -166,7 +170,7 @@ public:
           return false;
         payload = &ring_->bulk[at_.pass(size)];
         for (std::size_t done = 0; done < size && done < ring::prefetched; done += ring::line)
-          __builtin_prefetch(payload + done);
+          prefetch_for_reading(payload + done);
       }
       take(frame{cell.header, {payload, size}, leases_});
     }
@@ -188,6 +192,9 @@ public:
   }
 
 private:
+  /// About as many cache lines as a core can have on their way.
+  static constexpr int batch = 12;
+  static_assert(batch <= frames_per_poll);
   static constexpr std::uint32_t lazy_cells = ring::cell_count / 4;
   static constexpr std::uint32_t lazy_bytes = 16 << 10;
   static_assert(lazy_bytes + 2 * ring::max_payload <= ring::bulk_size,

@@ -16,8 +16,11 @@ constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) {
 }
 
 /// An even number of chunks, so that both sides get the same share; but for a page, since the
-/// sender hears of the transfer later than we do and then has to report back.
-std::uint64_t chunk_size_for(std::uint64_t size) {
+/// sender hears of the transfer later than we do and then has to report back. A sender that has
+/// its own reading to do would not take its share, and each chunk costs a system call.
+std::uint64_t chunk_size_for(std::uint64_t size, bool crossing) {
+  if (crossing && size <= largest_chunk)
+    return size;
   const auto pairs =
       std::min<std::uint64_t>(divide_up(size, 2 * largest_chunk), claim_cursor::max_chunks / 2);
   return (divide_up(size, 2 * pairs * page_size) + (pairs == 1 ? 1 : 0)) * page_size;
@@ -41,11 +44,12 @@ bulk_receiver::bulk_receiver(outbox& wire) : wire_(wire) {
     free_cursors_.push_back(i);
 }
 
-bool bulk_receiver::start(operation& op, const announcement& message) {
+bool bulk_receiver::start(operation& op, const announcement& message, bool crossing) {
   if (transfers_.find(message.id) != nullptr)
     return false;
   op.id = message.id;
   transfer& job = held_.emplace_back(op, message);
+  job.crossing = crossing;
   transfers_.try_insert(job.id, &job);
   if (!holding_)
     begin(job);
@@ -111,9 +115,9 @@ void bulk_receiver::open_cursors() {
   while (!awaiting_cursor_.empty() && !free_cursors_.empty()) {
     transfer& job = awaiting_cursor_.front();
     const auto size = job.contested = job.target.memory.size();
-    const auto& plan =
-        job.plan.emplace(shared_copy{reinterpret_cast<std::uintptr_t>(job.op.data.base), size,
-                                     chunk_size_for(size), free_cursors_.back(), ++epoch_});
+    const auto& plan = job.plan.emplace(
+        shared_copy{reinterpret_cast<std::uintptr_t>(job.op.data.base), size,
+                    chunk_size_for(size, job.crossing), free_cursors_.back(), ++epoch_});
     free_cursors_.pop_back();
     wire_.line()->direct()->inbound().cursors[plan.cursor].open(
         plan.epoch, {0, static_cast<std::uint32_t>(divide_up(size, plan.chunk_size))});

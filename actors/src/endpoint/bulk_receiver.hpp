@@ -16,7 +16,8 @@ public:
   bulk_receiver& operator=(const bulk_receiver&) = delete;
 
   // These return false if the peer makes no sense.
-  bool start(operation& op, const announcement& message);
+  /// `crossing` says that the peer has a message of ours to fetch meanwhile.
+  bool start(operation& op, const announcement& message, bool crossing);
   bool on_fragment(const frame& arrived);
   bool on_landed(std::uint64_t id, std::uint64_t size);
   bool on_wrote(const frame& arrived);
@@ -53,6 +54,7 @@ private:
 
     operation& op;
     std::uint64_t id;
+    bool crossing = false;
     /// In the sender. Once the transfer has begun, 0 unless it is a single copy.
     std::uint64_t source = 0;
     /// Bytes that are not yet in place.

@@ -23,13 +23,19 @@ endpoint::endpoint(node_core& node, process_id peer)
   loop().run_if_next(pool_);
 }
 
+[[gnu::flatten]] void endpoint::accept_and_run(operation& op) {
+  post_and_run<start>(op);
+}
+
 // -- Sending -------------------------------------------------------------------------------------
 
 void endpoint::handle(start& message) {
   operation& op = message.op;
   if (op.kind > operation_kind::synchronous_send || refusal_) [[unlikely]]
     return start_other(op);
-  if (!flow(op.traffic_class).start(op)) [[unlikely]]
+  // A branch is predicted, whereas an index has to be waited for.
+  if (!(op.traffic_class == traffic::user ? flow(traffic::user).start(op)
+                                          : flow(op.traffic_class).start(op))) [[unlikely]]
     pump();
 }
 
@@ -240,7 +246,7 @@ bool endpoint::dispatch(const frame& lease) {
 void endpoint::handle(matched& message) {
   if (phase_ >= phase::closing)
     return message.op.fail(*refusal_);
-  if (!bulk_in_.start(message.op, message.message)) {
+  if (!bulk_in_.start(message.op, message.message, bulk_out_.announced() != 0)) {
     message.op.fail(protocol_broken());
     give_up(protocol_broken());
   }
@@ -274,6 +280,7 @@ std::uint64_t endpoint::total(std::uint64_t (send_flow::*counter)() const) const
 void endpoint::report(state_report& out) const {
   out["peer"] = index_of(peer_);
   out["transport"] = std::string{line_ ? line_->limits().transport : "none"};
+  out["rails"] = std::uint64_t{line_ ? line_->rails() : 0};
   out["frames_sent"] = wire_.frames_sent();
   out["frames_received"] = frames_received_;
   out["channel_stalls"] = wire_.stalls();

@@ -108,6 +108,7 @@ public:
   std::uint64_t signs_of_life() const { return frames_received_ + other_signs_; }
 
   void run() override;
+  void accept_and_run(operation& op);
 
   void handle(start& message);
   void handle(interrupted& message);

@@ -89,11 +89,12 @@ bool match_queue::on_eager(process_id peer, const frame& arrived) {
       source_is_false(*op, arrived.header().word)) [[unlikely]]
     return keep_eager(peer, arrived);
   const auto data = arrived.payload();
-  unpost(*op);
-  describe_message(*op, address, arrived.header().word, data.size());
-  ++matched_count_;
+  const auto word = arrived.header().word;
   senders_.refund(peer, credit::eager_cost(data.size()));
-  deliver(*op, arrived.header().word, data);
+  unpost(*op);
+  describe_message(*op, address, word, data.size());
+  ++matched_count_;
+  deliver(*op, word, data);
   return true;
 }
 

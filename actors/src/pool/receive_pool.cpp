@@ -17,10 +17,22 @@ receive_pool::receive_pool(node_core& node)
   drain<arrived, start>();
 }
 
+[[gnu::flatten]] void receive_pool::accept_and_run(operation& op) {
+  post_and_run<start>(op);
+}
+
+// Users' traffic has a branch of its own: that is predicted, whereas an index has to be waited for.
 void receive_pool::handle(start& message) {
+  if (message.op.traffic_class == traffic::user && !stopped_) [[likely]]
+    queue(traffic::user).start(message.op);
+  else
+    start_other(message.op);
+}
+
+[[gnu::noinline]] void receive_pool::start_other(operation& op) {
   if (stopped_)
-    return message.op.fail(node_.why_stopped());
-  queue(message.op.traffic_class).start(message.op);
+    return op.fail(node_.why_stopped());
+  queue(op.traffic_class).start(op);
 }
 
 void receive_pool::handle(interrupted& message) {
@@ -30,9 +42,10 @@ void receive_pool::handle(interrupted& message) {
 
 void receive_pool::handle(arrived& message) {
   const frame_header& header = message.lease.header();
-  const bool made_sense = kind_of(header) == frame_kind::eager && !stopped_
-                              ? queues_[header.traffic].on_eager(message.peer, message.lease)
-                              : on_other(message.peer, message.lease);
+  const bool common =
+      kind_of(header) == frame_kind::eager && traffic{header.traffic} == traffic::user && !stopped_;
+  const bool made_sense = common ? queue(traffic::user).on_eager(message.peer, message.lease)
+                                 : on_other(message.peer, message.lease);
   if (!made_sense) [[unlikely]]
     disown(message.peer, header);
 }
@@ -43,6 +56,8 @@ void receive_pool::handle(arrived& message) {
   // matters to the transfers that are under way.
   if (stopped_ && kind != frame_kind::retract)
     return true;
+  if (kind == frame_kind::eager)
+    return queues_[lease.header().traffic].on_eager(peer, lease);
   if (kind != frame_kind::active)
     return queues_[lease.header().traffic].on_other(peer, lease);
   if (lease.payload().size() > max_active_message.value())

@@ -36,6 +36,7 @@ public:
   explicit receive_pool(node_core& node);
 
   void run() override;
+  void accept_and_run(operation& op);
 
   void handle(start& message);
   void handle(interrupted& message);
@@ -55,6 +56,7 @@ private:
   };
 
   match_queue& queue(traffic lane) { return queues_[static_cast<std::size_t>(lane)]; }
+  void start_other(operation& op);
   bool on_other(process_id peer, const frame& lease);
   void disown(process_id peer, const frame_header& culprit);
   void on_active(process_id peer, const frame& lease);

@@ -4,7 +4,15 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::uint64_t least_for_one_copy = 64 << 10;
+/// Between two ranks, a large message takes one copy by the kernel, and here it would take two. In
+/// a broadcast they share that copy. In an exchange each makes a whole one, so it has to be quick.
+bool better_as_messages(const problem& task) {
+  if (task.ranks != 2)
+    return false;
+  if (task.kind == collective_kind::alltoall)
+    return task.size >= 32 << 10 && string_copies_are_quick();
+  return task.kind == collective_kind::broadcast && task.size >= 64 << 10;
+}
 
 /// For ranks that are all on one host: a single stage, which works in their shared banks.
 class shared_provider final : public host_provider {
@@ -16,11 +24,7 @@ public:
     const problem& task = call.shape.task;
     way.fragment_size = fragment_size(task, in_memory::role_in(task).parts);
     if (!in_memory::serves(task.kind) || way.fragment_size == 0 ||
-        must_reproduce(home_.node().values(), call))
-      return false;
-    // Between two ranks, a large message takes one copy, which they share. Here it would take two.
-    if (task.kind == collective_kind::broadcast && task.ranks == 2 &&
-        task.size >= least_for_one_copy)
+        must_reproduce(home_.node().values(), call) || better_as_messages(task))
       return false;
     stages_[0]->add_leg(way, task);
     return true;

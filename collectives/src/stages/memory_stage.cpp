@@ -46,7 +46,9 @@ void memory_stage::handle(arrived& message) {
   work.next_peer = 0;
   // A fragment that has the lane to itself need not queue for memory, or look out for others.
   if (lane.present++ == 0 && !spoilt_ && write(lane, work)) [[likely]] {
-    if (read(lane, work) && lane.present != 0)
+    if (in_memory::fits_cell(work.size))
+      look_next_step(lane);
+    else if (read(lane, work) && lane.present != 0)
       advance(lane);
     return;
   }
@@ -143,8 +145,6 @@ inline bool memory_stage::have_come(track& lane, fragment& work, sentry& guard, 
 inline void memory_stage::publish(track& lane, fragment& work, phase reached, queue& next) {
   lane.desks[self_].cells[work.shared.number].stamp.store(stamp_of(work, reached),
                                                           std::memory_order_release);
-  // The fence below waits for our cell, and the first that we will read can travel meanwhile.
-  __builtin_prefetch(&lane.desks[self_ == 0 ? 1 : 0].cells[work.shared.number]);
   work.progress = reached;
   work.next_peer = 0;
   work.unlink();
@@ -211,6 +211,13 @@ inline void memory_stage::watch(sentry& guard, const std::atomic<std::uint64_t>&
   guard.wish = &wishes_[self_];
   guard.bit = board::bit_of(writer);
   exchange_.watch(guard);
+}
+
+// A look at a cell that its rank is just about to write takes the line from it, and both then wait
+// for it to travel twice more. By the next step, a rank that is level with us has written.
+inline void memory_stage::look_next_step(track& lane) {
+  static const std::atomic<std::uint64_t> changed_already{1};
+  watch(lane.to_read.guard, changed_already, 0, self_);
 }
 
 // We write and then read the wishes; a sleeper writes its wish and then reads what we write. With a

@@ -8,6 +8,8 @@ namespace {
 
 using action = schedule::action;
 
+constexpr std::uint64_t long_copy = 16 << 10;
+
 bool parts_vary(const fragment& work) {
   return parts_vary(work.here->task.kind);
 }
@@ -74,6 +76,7 @@ void message_stage::execution::finish(schedule::task_id id) {
 
 void message_stage::advance(execution& job) {
   fragment& work = *job.work;
+  const auto in_flight_before = job.in_flight;
   for (; job.started < job.ready.size(); ++job.started) {
     const auto id = job.ready[job.started];
     const auto& task = job.plan->tasks[id];
@@ -81,6 +84,9 @@ void message_stage::advance(execution& job) {
       return locate(work, bytes, length);
     };
     if (task.what == action::copy) {
+      // The messages leave only when this handler returns, and can travel during a long copy.
+      if (job.in_flight != in_flight_before && task.target.size >= long_copy)
+        return loop().defer(next_step_);
       copy_region(at(task.target), at(task.left));
     } else if (task.what == action::reduce) {
       if (!may_reduce(work))
@@ -161,6 +167,7 @@ void message_stage::handle(resume&) {
 
 void message_stage::handle(abandoned&) {
   abandoned_ = true;
+  next_step_.unlink();
   for (auto next = running_.begin(); next != running_.end();) {
     execution& job = *next++;
     for (const auto& each : job.states)

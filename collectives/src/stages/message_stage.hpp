@@ -67,6 +67,7 @@ private:
   const team& members_;
   owning_list<execution> running_;
   owning_list<execution> spare_;
+  chore next_step_{[this] { post<resume>(); }};
   std::uint64_t messages_sent_ = 0;
   std::uint64_t bytes_sent_ = 0;
 };
