@@ -29,6 +29,13 @@ public:
     std::atomic<std::uint64_t>* drained;
     cell* cells;
     std::byte* banks;
+
+    /// A bank's cells are used out of order. Else a reader's hardware would fetch the next ones
+    /// early, and their writer would have to take them back.
+    cell& cell_for(std::uint32_t buffer) const {
+      static_assert(detail::banks::buffers_per_bank % 32 == 0);
+      return cells[buffer ^ (buffer & 1) << 4 ^ (buffer & 2) << 2];
+    }
   };
 
   board(int ranks, const config& values)

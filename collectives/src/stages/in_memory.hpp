@@ -60,7 +60,9 @@ private:
            work_.call->output.first.contiguous();
   }
 
-  std::byte* cell_of(int rank) const { return desks_[rank].cells[work_.shared.number].data.data(); }
+  std::byte* cell_of(int rank) const {
+    return desks_[rank].cell_for(work_.shared.number).data.data();
+  }
 
   /// A rank reduces its share over the first operand that it got from another. Those cache lines
   /// have just come to it, and go back to where they are next written.

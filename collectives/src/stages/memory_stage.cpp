@@ -90,7 +90,7 @@ inline bool memory_stage::write(track& lane, fragment& work) {
   ++lane.next_turn;
   if (work.size != 0)
     in_memory{work, lane.desks.data()}.write();
-  board::cell& ours = lane.desks[self_].cells[work.shared.number];
+  board::cell& ours = lane.desks[self_].cell_for(work.shared.number);
   ours.signature = work.call->shape.agreed.word();
   ours.tag = work.tag;
   publish(lane, work, written, lane.to_read);
@@ -126,7 +126,7 @@ inline bool memory_stage::have_come(track& lane, fragment& work, sentry& guard, 
   for (int rank = std::max(work.next_peer, ranks.first); rank < ranks.end; ++rank) {
     if (rank == self_)
       continue;
-    const board::cell& theirs = lane.desks[rank].cells[work.shared.number];
+    const board::cell& theirs = lane.desks[rank].cell_for(work.shared.number);
     const auto stamp = theirs.stamp.load(std::memory_order_acquire);
     // A rank that is at another call here has taken ours elsewhere. An inquiry will find out why.
     if (stamp < stamp_of(work, work.progress) || theirs.tag != work.tag) {
@@ -143,8 +143,9 @@ inline bool memory_stage::have_come(track& lane, fragment& work, sentry& guard, 
 }
 
 inline void memory_stage::publish(track& lane, fragment& work, phase reached, queue& next) {
-  lane.desks[self_].cells[work.shared.number].stamp.store(stamp_of(work, reached),
-                                                          std::memory_order_release);
+  lane.desks[self_]
+      .cell_for(work.shared.number)
+      .stamp.store(stamp_of(work, reached), std::memory_order_release);
   work.progress = reached;
   work.next_peer = 0;
   work.unlink();
@@ -155,7 +156,7 @@ inline void memory_stage::publish(track& lane, fragment& work, phase reached, qu
 inline void memory_stage::finish(track& lane, fragment& work) {
   // A rank that is ahead polls our next cell. Asked for now, it is ours when the next call comes.
   const auto next = work.shared.number + 1;
-  prefetch_for_writing(&lane.desks[self_].cells[next < cell_count_ ? next : 0]);
+  prefetch_for_writing(&lane.desks[self_].cell_for(next < cell_count_ ? next : 0));
   work.unlink();
   --lane.present;
   lane.books.release(work.shared);
@@ -276,7 +277,7 @@ void memory_stage::list_awaited(const fragment& work, std::vector<process_id>& a
   const auto lags = [&](const board::desk& desk) {
     if (work.progress == waiting)
       return *desk.drained < lane.books.awaited();
-    const board::cell& theirs = desk.cells[work.shared.number];
+    const board::cell& theirs = desk.cell_for(work.shared.number);
     return theirs.stamp < stamp_of(work, work.progress) || theirs.tag != work.tag;
   };
   for (int rank = ranks.first; rank < ranks.end; ++rank)
