@@ -45,6 +45,8 @@ private:
   origin id_;
 };
 
+} // namespace
+
 #if TUTTI_CAF_1
 
 struct job_queue final : caf::scheduler {
@@ -139,8 +141,6 @@ private:
 
 #endif
 
-} // namespace
-
 class stepped_system::state {
 public:
   state(std::uint64_t seed, const std::function<void(caf::actor_system_config&)>& configure)
@@ -150,24 +150,26 @@ public:
     prepare(config_);
     config_.add_thread_hook<seeded_id_hook>(origin{random_()});
     const logger_guard guard;
-    system.emplace(config_).await_actors_before_shutdown(false);
+    system_.emplace(config_).await_actors_before_shutdown(false);
   }
+
+  threadless_system& system() { return *system_; }
 
   bool run_some() {
     constexpr int messages_per_step = 16;
-    auto& jobs = system->jobs();
+    auto& jobs = system_->jobs();
     const bool any = !jobs.empty();
     for (int left = messages_per_step; left > 0 && !jobs.empty(); --left) {
       std::swap(jobs.front(), jobs[random_() % jobs.size()]);
       remember(jobs.front());
-      system->run_first();
+      system_->run_first();
     }
     return any;
   }
 
   // An actor that starts only now may spawn others.
   void kill_actors() {
-    auto& jobs = system->jobs();
+    auto& jobs = system_->jobs();
     do {
       for (caf::resumable* job : jobs)
         remember(job);
@@ -176,8 +178,8 @@ public:
           enqueue(actor, nullptr, caf::make_message_id(caf::message_priority::high),
                   caf::make_message(caf::exit_msg{{}, caf::exit_reason::kill}));
       for (auto left = jobs.size(); left > 0; --left)
-        system->run_first();
-      system->drop_timers();
+        system_->run_first();
+      system_->drop_timers();
     } while (!jobs.empty());
   }
 
@@ -193,11 +195,7 @@ private:
 
   std::mt19937_64 random_;
   caf::actor_system_config config_;
-
-public:
-  std::optional<threadless_system> system;
-
-private:
+  std::optional<threadless_system> system_;
   /// CAF keeps no list of its actors.
   std::map<caf::actor_id, caf::weak_actor_ptr> known_;
   std::size_t sweep_at_ = 256;
@@ -212,17 +210,17 @@ stepped_system::~stepped_system() {
 }
 
 caf::actor_system& stepped_system::get() const {
-  return *state_->system;
+  return state_->system();
 }
 
 bool stepped_system::step(time_point now) {
   const bool due = next_timer() <= now;
-  state_->system->set_time(now);
+  state_->system().set_time(now);
   return state_->run_some() || due;
 }
 
 time_point stepped_system::next_timer() const {
-  return state_->system->next_timer();
+  return state_->system().next_timer();
 }
 
 void stepped_system::kill_actors() {

@@ -12,7 +12,7 @@ namespace tutti::testing {
 
 /// Gives a test a `cluster`, and says how to replay it if it fails.
 class fixture : public ::testing::Test {
-protected:
+public:
   ~fixture() override {
     const auto* test = ::testing::UnitTest::GetInstance()->current_test_info();
     retire();
@@ -21,6 +21,7 @@ protected:
                 << test->name() << " --gtest_random_seed=" << seed() << std::endl;
   }
 
+protected:
   /// Starts a cluster that lives until the next `start`, or else outlives all members of the
   /// derived fixture, which may thus be handles.
   cluster& start(int nodes, const options& chosen = {}) {
