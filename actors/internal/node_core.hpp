@@ -16,6 +16,7 @@ class doorkeeper;
 class endpoint;
 class membership;
 class receive_pool;
+class window_table;
 
 /// An actor system for a node that was given none. Its threads sleep when they have no work.
 std::shared_ptr<caf::actor_system> make_actor_system();
@@ -103,6 +104,7 @@ public:
 
   courier& mail() const { return *courier_; }
   membership& members() const { return *members_; }
+  window_table& windows() const { return *windows_; }
 
   actor_handle pool_handle() const;
   actor_handle courier_handle() const;
@@ -219,6 +221,7 @@ private:
   bool closing_ = false;
   bool takes_sends_ = true;
   fault why_stopped_{errc::stopped, "the node has stopped"};
+  std::unique_ptr<window_table> windows_;
   timer stop_limit_;
   chore last_rites_;
   result<void> stop_outcome_;

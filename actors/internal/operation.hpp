@@ -27,7 +27,12 @@ enum class operation_kind : std::uint8_t {
   probe,
   matched_probe,
   matched_receive,
+  put,
+  synchronous_put,
+  get,
+  // These are of classes of their own, and their `data.size` is 0 unless they borrow memory.
   collective,
+  window_access,
 };
 
 /// Why an operation is to end early. A cancel may be declined, and may wait for the peer's word.
@@ -132,7 +137,7 @@ struct operation : block_cache::client, posted_entry, request_state {
   friend void intrusive_ptr_release(operation* op) {
     // The usual operation has nothing to destroy, so its block can go straight back.
     if (op->references_.load(std::memory_order_acquire) == 1 && !op->owner && !op->rare &&
-        op->kind != operation_kind::collective) [[likely]]
+        op->kind < operation_kind::collective) [[likely]]
       block_cache::free(op, sizeof(operation));
     else
       op->release_with_care();

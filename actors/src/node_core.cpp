@@ -42,7 +42,8 @@ node_core::node_core(parts given)
       courier_(std::make_unique<courier>(*this, engine_)),
       doorkeeper_(std::make_unique<doorkeeper>(*this)),
       members_(std::make_unique<membership>(*this, peers_)),
-      stop_limit_([this] { give_up_on_peers(); }), last_rites_([this] { finish_stop(); }) {
+      windows_(std::make_unique<window_table>()), stop_limit_([this] { give_up_on_peers(); }),
+      last_rites_([this] { finish_stop(); }) {
   pool_->launch(*system_, engine_);
   pool_handle_ = pool_->caf_handle();
   courier_->launch(*system_, engine_);

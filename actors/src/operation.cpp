@@ -20,6 +20,11 @@ const char* verb(operation_kind kind) {
   case operation_kind::probe:
   case operation_kind::matched_probe:
     return "probe for";
+  case operation_kind::put:
+  case operation_kind::synchronous_put:
+    return "put to";
+  case operation_kind::get:
+    return "get from";
   default:
     return "receive from";
   }

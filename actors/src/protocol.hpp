@@ -63,6 +63,8 @@ enum class frame_kind : std::uint8_t {
   flush,   ///< Its number.
   closing, ///< No more of your messages will be matched.
   goodbye, ///< How many eager messages came. Nothing follows, and the peer closes the connection.
+
+  window, ///< To a window or a view of one. `window_link.hpp` says what it holds.
 };
 
 struct announcement {

@@ -100,6 +100,7 @@ bool runs_on_when_dropped(const operation& op) {
   case operation_kind::matched_receive:
     return op.owner != nullptr;
   case operation_kind::collective:
+  case operation_kind::window_access:
     return op.data.size == 0;
   default:
     return op.owner != nullptr || op.data.size == 0;

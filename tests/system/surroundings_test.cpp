@@ -1,14 +1,13 @@
 // Hosts, containers and host programs.
 
 #include "support/child_process.hpp"
+#include "system/deny.hpp"
 #include "system/job.hpp"
 
 #include <csignal>
 #include <filesystem>
 #include <fstream>
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <malloc.h>
 #include <sched.h>
 #include <sys/prctl.h>
@@ -133,19 +132,6 @@ TEST_F(containers, ranks_that_cannot_see_each_others_process_ids_copy_twice) {
               EXPECT_EQ(endpoint_state(self, 1 - world.rank().value(), "single_copy_bytes"), "0");
               EXPECT_OK(world.barrier().wait());
             });
-}
-
-/// Makes a system call fail in all threads, as a container's policy does.
-void deny(unsigned call) {
-  std::array<sock_filter, 4> program{{
-      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-  }};
-  const sock_fprog filter{program.size(), program.data()};
-  ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
-  ASSERT_EQ(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
 }
 
 TEST(single_copy, denied_from_the_start_gives_the_right_data) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "intrusive.hpp"
+#include "os.hpp"
 
 #include <tutti/error.hpp>
 
@@ -16,6 +17,15 @@ enum class memory_key : std::uint64_t {};
 struct shared_memory {
   memory_key key{};
   std::shared_ptr<std::byte> base;
+};
+
+/// Memory that starts as zeros, to which others can be invited at any time while it has its file.
+struct shareable_memory {
+  /// Needs no transport, so any thread may call it.
+  static result<shareable_memory> allocate(std::size_t size);
+
+  std::shared_ptr<std::byte> base;
+  unique_fd file;
 };
 
 /// Waits for another process to change a word of shared memory.
@@ -44,6 +54,9 @@ public:
   /// Makes memory, and invites the processes at `guests` to it.
   virtual result<shared_memory> create(std::size_t size,
                                        std::span<const std::string_view> guests) = 0;
+
+  /// Invites one process to memory that exists already.
+  virtual result<memory_key> invite(const shareable_memory& memory, std::string_view guest) = 0;
 
   /// Takes up an invitation that has been sent by now.
   virtual result<shared_memory> accept(memory_key key, std::size_t size) = 0;

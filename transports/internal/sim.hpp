@@ -15,6 +15,8 @@ struct conditions {
   /// How many frames a channel holds.
   std::size_t depth = 32;
   duration min_delay{};
+  /// Whether channels read and write registered memory, which each takes a delay and no order.
+  bool native_access = false;
 };
 
 struct fabric;

@@ -6,6 +6,7 @@
 #include <tutti/detail/actor_slot.hpp>
 #include <tutti/detail/membership_type.hpp>
 #include <tutti/detail/pinning.hpp>
+#include <tutti/detail/window_types.hpp>
 #include <tutti/group.hpp>
 #include <tutti/node.hpp>
 

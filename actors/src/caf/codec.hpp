@@ -8,6 +8,7 @@
 
 #include <tutti/buffer.hpp>
 #include <tutti/detail/membership_type.hpp>
+#include <tutti/detail/window_types.hpp>
 
 namespace tutti::detail {
 

@@ -154,6 +154,7 @@ private:
 void register_types(caf::actor_system_config& config) {
   config.add_message_types<caf::id_block::tutti_types>();
   config.add_message_types<caf::id_block::tutti_membership>();
+  config.add_message_types<caf::id_block::tutti_windows>();
 }
 
 std::unique_ptr<type_table> type_table::of(caf::actor_system& system) {

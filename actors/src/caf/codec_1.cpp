@@ -229,6 +229,7 @@ void register_types(caf::actor_system_config&) {
     caf::core::init_global_meta_objects();
     caf::init_global_meta_objects<caf::id_block::tutti_types>();
     caf::init_global_meta_objects<caf::id_block::tutti_membership>();
+    caf::init_global_meta_objects<caf::id_block::tutti_windows>();
   });
 }
 

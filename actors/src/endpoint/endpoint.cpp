@@ -134,9 +134,10 @@ void endpoint::carry_on() {
   if (phase_ == phase::ended)
     return;
   pump();
+  copier_.pump();
   if (bulk_in_.wants_to_copy() || bulk_out_.wants_to_copy())
     loop().defer(next_slice_);
-  if (break_.under_way() && phase_ < phase::said_goodbye)
+  if (break_.under_way() && phase_ < phase::said_goodbye && copier_.idle())
     break_.advance();
   if (phase_ != phase::open)
     wind_down();
@@ -171,6 +172,8 @@ void endpoint::handle(arrived& message) {
     return;
   if (kind == frame_kind::letter || kind == frame_kind::letter_part)
     return node_.mail().post<courier::arrived>(std::move(lease), peer_);
+  if (kind == frame_kind::window)
+    return on_window_frame(lease);
   if (kind >= frame_kind::news && kind <= frame_kind::taken_over)
     return node_.members().post<membership::arrived>(std::move(lease), peer_);
   if (lease.header().traffic >= traffic_classes || !dispatch(lease))

@@ -5,6 +5,7 @@
 #include "endpoint/intermission.hpp"
 #include "endpoint/letter_sender.hpp"
 #include "endpoint/send_flow.hpp"
+#include "endpoint/window_copier.hpp"
 #include "pinned_actor.hpp"
 
 namespace tutti::detail {
@@ -65,9 +66,17 @@ public:
     std::optional<std::uint64_t> body;
   };
 
-  /// From the courier.
+  /// From the courier, a window or a view.
   struct mail {
     std::unique_ptr<letter> next;
+  };
+
+  // From a view of one of the peer's windows.
+  struct copy_for_view {
+    std::unique_ptr<window_copy> job;
+  };
+  struct view_closed {
+    party_id view;
   };
 
   // From the membership actor.
@@ -107,6 +116,8 @@ public:
   /// Grows whenever anything comes from the peer.
   std::uint64_t signs_of_life() const { return frames_received_ + other_signs_; }
 
+  const window_copier& copier() const { return copier_; }
+
   void run() override;
   void accept_and_run(operation& op);
 
@@ -131,6 +142,8 @@ public:
   void handle(revoked& message);
   void handle(tell& message);
   void handle(mail& message);
+  void handle(copy_for_view& message);
+  void handle(view_closed& message);
   void handle(given_up& message);
 
 private:
@@ -153,13 +166,14 @@ private:
   send_flow& flow(traffic lane) { return flows_[static_cast<std::size_t>(lane)]; }
   void start_other(operation& op);
   void on_other_frame(frame& lease);
+  void on_window_frame(frame& lease);
   bool dispatch(const frame& lease);
   void tell_all_news();
   void on_peer_closing();
   void on_goodbye(std::uint64_t eager_received);
   void carry_on();
   void pump();
-  bool all_sent() const { return book_.empty() && letters_.idle(); }
+  bool all_sent() const { return book_.empty() && letters_.idle() && copier_.idle(); }
   void wind_down();
   void fail_unsent(const fault& why);
   void give_up(const fault& why);
@@ -195,6 +209,7 @@ private:
   unsigned turn_ = 0;
   std::uint64_t frames_received_ = 0;
   std::uint64_t eager_received_ = 0;
+  window_copier copier_{wire_, loop(), next_slice_};
 };
 
 } // namespace tutti::detail

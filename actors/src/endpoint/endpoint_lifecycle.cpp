@@ -68,6 +68,7 @@ void endpoint::handle(pause&) {
 // The peer has read all that we sent.
 void endpoint::part() {
   book_.on_sent(line_->posted());
+  copier_.on_parting();
   line_->deliver_to(nullptr);
   loop().dispose(std::move(line_));
   has_line_ = false;
@@ -96,7 +97,7 @@ void endpoint::wind_down() {
   if (!bulk_in_.idle())
     return;
   if (phase_ == phase::giving_up && !lingers_)
-    return end(*refusal_);
+    return copier_.peer_is_inside() ? loop().start(patience_, time_for_last_words) : end(*refusal_);
   // We leave the hanging up to the peer, since closing first could lose what it has not read.
   if (phase_ == phase::closing && all_sent()) {
     wire_.tell(header_of(frame_kind::goodbye, eager_received_));
@@ -188,7 +189,9 @@ void endpoint::write_off(const fault& why, bool flushed) {
   fail_unsent(why);
   bulk_out_.fail_all(why);
   book_.end_all(why, flushed);
+  copier_.give_up();
   node_.write_off(peer_, why, flushed);
+  node_.windows().on_peer_gone(why, peer_);
   if (peer_ != node_.self())
     node_.members().post<membership::written_off>(why.code, peer_);
 }
@@ -204,6 +207,7 @@ void endpoint::end(const fault& why, bool flushed) {
   write_off(why, flushed);
   bulk_in_.fail_all(why);
   node_.retire(peer_);
+  node_.windows().on_peer_gone(why, peer_);
   const bool orderly = why.code == errc::peer_left || why.code == errc::stopped;
   quit(orderly ? nullptr : &why);
 }

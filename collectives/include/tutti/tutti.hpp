@@ -6,3 +6,4 @@
 #include <tutti/communicator.hpp>
 #include <tutti/node.hpp>
 #include <tutti/remote.hpp>
+#include <tutti/window.hpp>

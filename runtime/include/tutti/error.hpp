@@ -37,6 +37,8 @@ enum class errc : std::uint8_t {
   actor_exited,         ///< The remote actor has ended.
   expelled,             ///< This process was declared dead, or has lost the majority.
   revoked,              ///< The communicator was revoked.
+  out_of_bounds,        ///< A one-sided access reaches beyond its window.
+  withdrawn,            ///< The window's key was withdrawn, or never named a window.
 };
 
 /// What failed, why, and which rank it concerns. Immutable and cheap to copy.

@@ -13,7 +13,7 @@ namespace tutti::detail::shm {
 namespace {
 
 // Each holds a descriptor, and one whose communicator failed is never taken up.
-constexpr std::size_t invitations_kept = 32;
+constexpr std::size_t invitations_kept = 128;
 
 constexpr int datagrams_per_step = 64;
 
@@ -50,20 +50,28 @@ void exchange::close() {
   owner_.dispose(std::move(socket_));
 }
 
-result<shared_memory> exchange::create(std::size_t size, std::span<const std::string_view> guests) {
+result<memory_key> exchange::send(const unique_fd& file, std::span<const std::string_view> guests) {
   if (!socket_)
     return failure(errc::system_error, "share memory", "the node is quiesced");
-  const auto file = create_memory_file(size);
-  if (!file)
-    return tl::unexpected{file.error()};
   std::uint64_t key = 0;
   std::memcpy(&key, random_bytes(sizeof key).data(), sizeof key);
   for (const auto address : guests) {
     const auto guest = abstract_name::at(address);
-    if (const auto sent = send_file(socket_->fd(), file->get(), key, &guest); !sent)
+    if (const auto sent = send_file(socket_->fd(), file.get(), key, &guest); !sent)
       return tl::unexpected{sent.error()};
   }
-  return map(*file, memory_key{key}, size);
+  return memory_key{key};
+}
+
+result<shared_memory> exchange::create(std::size_t size, std::span<const std::string_view> guests) {
+  const auto file = create_memory_file(size);
+  if (!file)
+    return tl::unexpected{file.error()};
+  return send(*file, guests).and_then([&](memory_key key) { return map(*file, key, size); });
+}
+
+result<memory_key> exchange::invite(const shareable_memory& memory, std::string_view guest) {
+  return send(memory.file, {&guest, 1});
 }
 
 result<shared_memory> exchange::accept(memory_key key, std::size_t size) {
@@ -98,3 +106,16 @@ void exchange::read_socket() {
 }
 
 } // namespace tutti::detail::shm
+
+namespace tutti::detail {
+
+result<shareable_memory> shareable_memory::allocate(std::size_t size) {
+  auto file = shm::create_memory_file(size);
+  if (!file)
+    return tl::unexpected{file.error()};
+  return shm::map(*file, {}, size).map([&](shared_memory mapped) {
+    return shareable_memory{std::move(mapped.base), std::move(*file)};
+  });
+}
+
+} // namespace tutti::detail

@@ -1,6 +1,7 @@
 #include "failure.hpp"
 #include "memory_exchange.hpp"
 #include "sim.hpp"
+#include "sim/adapter.hpp"
 
 #include <cstdlib>
 #include <deque>
@@ -53,6 +54,7 @@ struct fabric {
   std::set<process_id> crashed;
   /// By key.
   std::vector<std::weak_ptr<std::byte>> memories;
+  registry registered;
 };
 
 namespace {
@@ -82,6 +84,8 @@ public:
     return send_status::done;
   }
 
+  native_access* native() override { return net_.weather.native_access ? &adapter_ : nullptr; }
+
   bool poll() {
     pipe& in = *pipes_.in;
     if (closed_ || net_.is_cut(in.from, in.to))
@@ -91,6 +95,8 @@ public:
       blocked_ = false;
       sink().on_room();
     }
+    if (!net_.crashed.contains(in.from))
+      worked |= adapter_.poll(net_.time.now());
     if (leases_ == 0)
       leased_.clear();
     if (in.packets.empty() && (in.closed || net_.crashed.contains(in.from))) {
@@ -119,6 +125,12 @@ private:
   std::uint64_t sent_ = 0;
   bool blocked_ = false;
   bool closed_ = false;
+  adapter adapter_{net_.registered, [this]() -> std::optional<time_point> {
+                     if (!net_.chance(net_.weather.no_resource))
+                       return net_.time.now() + net_.delay();
+                     blocked_ = true;
+                     return std::nullopt;
+                   }};
 };
 
 class exchange final : public memory_exchange {
@@ -140,8 +152,14 @@ public:
     return shared_memory{memory_key{net_.memories.size() - 1}, base};
   }
 
+  result<memory_key> invite(const shareable_memory& memory, std::string_view) override {
+    net_.memories.push_back(memory.base);
+    return memory_key{net_.memories.size() - 1};
+  }
+
   result<shared_memory> accept(memory_key key, std::size_t) override {
-    if (auto base = net_.memories.at(static_cast<std::size_t>(key)).lock())
+    const auto index = static_cast<std::size_t>(key);
+    if (auto base = index < net_.memories.size() ? net_.memories[index].lock() : nullptr)
       return shared_memory{key, std::move(base)};
     return os_failure("attach shared memory", ENOENT);
   }

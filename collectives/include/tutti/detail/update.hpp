@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tutti/reducer.hpp>
+
+namespace tutti::detail {
+
+/// What an atomic access can do besides the built-in reducers, whose codes are lower.
+enum class update_kind : std::uint8_t { replace = 32, no_op, compare_and_swap };
+
+template <update_kind Kind>
+struct built_in_update {
+  static constexpr update_kind kind = Kind;
+};
+
+/// What an atomic access does to each element.
+struct update {
+  static constexpr std::size_t widest_element = 32;
+
+  /// A `reducer_kind` or an `update_kind`.
+  std::uint8_t code = 0;
+  std::uint8_t type_code = 0;
+  std::uint8_t element_size = 1;
+
+  bool is(update_kind kind) const { return code == static_cast<std::uint8_t>(kind); }
+};
+
+template <class T>
+concept atomic_element = std::is_trivially_copyable_v<T> && sizeof(T) <= update::widest_element;
+
+template <class How, class T>
+inline constexpr bool updates = false;
+
+template <reducer_kind Kind, class T>
+inline constexpr bool updates<built_in<Kind>, T> = applies_to<T>(Kind);
+
+template <update_kind Kind, class T>
+inline constexpr bool updates<built_in_update<Kind>, T> = true;
+
+template <class How, class T>
+concept update_for = atomic_element<T> && updates<How, std::remove_cv_t<T>>;
+
+template <class T, class Kind>
+constexpr update update_of(Kind kind) {
+  return {static_cast<std::uint8_t>(kind), type_code_of<T>(), sizeof(T)};
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,1 @@
+tutti_tests(windows tutti_collectives_internal)

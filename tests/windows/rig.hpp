@@ -1,0 +1,59 @@
+#pragma once
+
+#include "support/sim_cluster.hpp"
+
+#include <tutti/window.hpp>
+
+#include <list>
+
+namespace tutti::test {
+
+/// How rank 0 gets at a window of rank 1.
+struct way {
+  const char* name;
+  bool allocated;
+  const char* homes;
+  bool native;
+};
+
+inline constexpr way mapped{"mapped", true, "aab", false};
+inline constexpr way native{"native", false, "abc", true};
+inline constexpr way served{"served", false, "aab", false};
+
+/// Keeps the windows until the nodes have stopped, since a wait would step only one of them.
+struct window_store {
+  std::list<bytes> memories;
+  std::list<window> windows;
+};
+
+/// Three simulated ranks, of which rank 1 has windows.
+struct window_rig : window_store, sim_cluster {
+  explicit window_rig(const way& chosen, std::uint64_t seed = 1)
+      : sim_cluster(3, {.seed = seed, .native_access = chosen.native}, {}, chosen.homes),
+        how(chosen) {}
+
+  window& open(std::size_t size) {
+    return windows.emplace_back(how.allocated
+                                    ? window::allocate(node(1), byte_count{size}).value()
+                                    : window::expose(node(1), memories.emplace_back(size)).value());
+  }
+
+  /// One that has its lease already.
+  remote_window attach(const window& target, int from = 0) {
+    remote_window view{node(from), target.key()};
+    EXPECT_OK(finish(view.get(0, bytes{})));
+    return view;
+  }
+
+  way how;
+};
+
+struct by_every_way : testing::TestWithParam<way> {
+  static std::string name_of(const testing::TestParamInfo<way>& each) { return each.param.name; }
+};
+
+#define TUTTI_BY_EVERY_WAY(suite)                                                                  \
+  struct suite : by_every_way {};                                                                  \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::Values(mapped, native, served), suite::name_of)
+
+} // namespace tutti::test
