@@ -12,6 +12,9 @@ target_link_libraries(tutti-hello PRIVATE tutti::tutti)
 add_executable(tutti-kv kv/main.cpp)
 target_link_libraries(tutti-kv PRIVATE tutti::tutti)
 
+add_executable(tutti-dht dht/main.cpp)
+target_link_libraries(tutti-dht PRIVATE tutti::tutti)
+
 add_executable(tutti-asio asio/main.cpp)
 target_link_libraries(tutti-asio PRIVATE tutti::tutti Boost::headers)
 
