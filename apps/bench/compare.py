@@ -56,6 +56,10 @@ GROUPS = {
         "allreduce_4MiB": (1.3, 2),
         "bcast_1MiB": (1.2, 2),
         "alltoall_64KiB": (1.0, 1.5),
+        "put_8B": (1.0, 1.5),
+        "put_1MiB": (1.0, 1.2),
+        "get_8B": (1.0, 1.5),
+        "get_1MiB": (1.0, 1.2),
     }),
     "tcp": Group("2 ranks, TCP on loopback", "tcp", 2, {
         "latency_8B": (1.0, 1.5),

@@ -5,6 +5,7 @@
 #include "distance.hpp"
 #include "plan.hpp"
 #include "rows.hpp"
+#include "window_rows.hpp"
 
 #include <chrono>
 #include <utility>
@@ -102,6 +103,12 @@ double run_row(backend auto& net, distance_log& distances, const row_spec& row) 
       fail("this library has no actors");
   case pattern::alltoall:
     return measure(net, distances, alltoall_row{row.bytes, net.size()});
+  case pattern::put:
+  case pattern::get: {
+    auto target = net.allocate_window(row.bytes);
+    return row.kind == pattern::put ? measure(net, distances, put_row{target, row.bytes})
+                                    : measure(net, distances, get_row{target, row.bytes});
+  }
   case pattern::barrier:
     break;
   }

@@ -8,6 +8,48 @@
 
 namespace {
 
+int count(const auto& elements) {
+  if (elements.size() > std::numeric_limits<int>::max()) [[unlikely]]
+    bench::fail("MPI counts elements in an int, and this row has more");
+  return static_cast<int>(elements.size());
+}
+
+/// The benchmark's `memory_window`, in one epoch of passive access.
+class mpi_window {
+public:
+  explicit mpi_window(std::size_t bytes) : size_(bytes) {
+    // Whole pages, as in Tutti, so that no rank's memory shares a line with another's.
+    const auto rounded = static_cast<MPI_Aint>((bytes + 4095) / 4096 * 4096);
+    MPI_Win_allocate(rounded, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base_, &window_);
+    MPI_Win_lock_all(MPI_MODE_NOCHECK, window_);
+  }
+  mpi_window(const mpi_window&) = delete;
+  ~mpi_window() {
+    MPI_Win_unlock_all(window_);
+    MPI_Win_free(&window_);
+  }
+
+  std::span<std::byte> memory() const { return {base_, size_}; }
+  void put(std::span<const std::byte> data) {
+    MPI_Put(data.data(), count(data), MPI_BYTE, 1, 0, count(data), MPI_BYTE, window_);
+    MPI_Win_flush(1, window_);
+  }
+  void get(std::span<std::byte> into) {
+    MPI_Get(into.data(), count(into), MPI_BYTE, 1, 0, count(into), MPI_BYTE, window_);
+    MPI_Win_flush_local(1, window_);
+  }
+  void synchronise() {
+    MPI_Win_sync(window_);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_sync(window_);
+  }
+
+private:
+  std::byte* base_ = nullptr;
+  std::size_t size_;
+  MPI_Win window_ = MPI_WIN_NULL;
+};
+
 /// The benchmark's `backend` over MPI, whose default error handler ends the job.
 class mpi_backend {
 public:
@@ -54,13 +96,9 @@ public:
     return value;
   }
 
-private:
-  static int count(const auto& elements) {
-    if (elements.size() > std::numeric_limits<int>::max()) [[unlikely]]
-      bench::fail("MPI counts elements in an int, and this row has more");
-    return static_cast<int>(elements.size());
-  }
+  static mpi_window allocate_window(std::size_t bytes) { return mpi_window{bytes}; }
 
+private:
   int rank_ = 0;
   int size_ = 0;
   std::vector<MPI_Request> posted_;

@@ -16,7 +16,18 @@
 
 namespace bench {
 
-enum class pattern { latency, stream, match, barrier, allreduce, bcast, alltoall, actors };
+enum class pattern {
+  latency,
+  stream,
+  match,
+  barrier,
+  allreduce,
+  bcast,
+  alltoall,
+  put,
+  get,
+  actors
+};
 
 struct row_spec {
   std::string name;
@@ -33,10 +44,11 @@ struct plan {
   std::string problem; ///< Why nothing can run, or empty.
 };
 
-inline constexpr std::array default_rows = {"latency_8B",     "latency_4KiB", "latency_64KiB",
-                                            "stream_8B",      "stream_1MiB",  "match_4096_deep",
-                                            "barrier",        "allreduce_8B", "allreduce_64KiB",
-                                            "allreduce_4MiB", "bcast_1MiB",   "alltoall_64KiB"};
+inline constexpr std::array default_rows = {
+    "latency_8B",      "latency_4KiB",    "latency_64KiB", "stream_8B",
+    "stream_1MiB",     "match_4096_deep", "barrier",       "allreduce_8B",
+    "allreduce_64KiB", "allreduce_4MiB",  "bcast_1MiB",    "alltoall_64KiB",
+    "put_8B",          "put_1MiB",        "get_8B",        "get_1MiB"};
 
 inline constexpr std::array actor_rows = {"actor_latency_8B", "actor_stream_8B",
                                           "actor_latency_8B_scheduled"};
@@ -82,7 +94,9 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
                                                             {"stream_", pattern::stream},
                                                             {"allreduce_", pattern::allreduce},
                                                             {"bcast_", pattern::bcast},
-                                                            {"alltoall_", pattern::alltoall}};
+                                                            {"alltoall_", pattern::alltoall},
+                                                            {"put_", pattern::put},
+                                                            {"get_", pattern::get}};
   for (const auto& [prefix, kind] : sized) {
     if (!name.starts_with(prefix))
       continue;
@@ -100,7 +114,8 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
 /// Why `row` cannot run on `ranks` ranks, or an empty string.
 inline std::string obstacle(const row_spec& row, int ranks) {
   const bool pairwise = row.kind == pattern::latency || row.kind == pattern::stream ||
-                        row.kind == pattern::match || row.kind == pattern::actors;
+                        row.kind == pattern::match || row.kind == pattern::put ||
+                        row.kind == pattern::get || row.kind == pattern::actors;
   if (pairwise && ranks < 2)
     return row.name + " needs at least 2 ranks";
   if (row.kind == pattern::allreduce && row.bytes % sizeof(float) != 0)

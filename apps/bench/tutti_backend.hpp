@@ -3,6 +3,7 @@
 #include "payload.hpp"
 
 #include <tutti/communicator.hpp>
+#include <tutti/window.hpp>
 
 #include <vector>
 
@@ -17,10 +18,32 @@ T must(tutti::result<T>&& outcome) {
     return std::move(*outcome);
 }
 
+/// The benchmark's `memory_window`.
+class tutti_window {
+public:
+  tutti_window(const tutti::node& node, std::size_t bytes)
+      : world_(tutti::communicator::world(node)),
+        ours_(must(tutti::window::allocate(node, tutti::byte_count{bytes}))),
+        target_(node, must(world_.broadcast(1, std::vector{ours_.key()}).wait())[0]) {}
+  tutti_window(const tutti_window&) = delete;
+  ~tutti_window() { synchronise(); }
+
+  std::span<std::byte> memory() const { return ours_.bytes(); }
+  void put(std::span<const std::byte> data) { must(target_.put_synchronous(0, data).wait()); }
+  void get(std::span<std::byte> into) { must(target_.get(0, into).wait()); }
+  void synchronise() { must(world_.barrier().wait()); }
+
+private:
+  tutti::communicator world_;
+  tutti::window ours_;
+  tutti::remote_window target_;
+};
+
 /// The benchmark's `backend` over Tutti's public API.
 class tutti_backend {
 public:
-  explicit tutti_backend(const tutti::node& node) : world_(tutti::communicator::world(node)) {}
+  explicit tutti_backend(const tutti::node& node)
+      : world_(tutti::communicator::world(node)), node_(node) {}
 
   int rank() const { return world_.rank().value(); }
   int size() const { return world_.size(); }
@@ -58,10 +81,13 @@ public:
     return value;
   }
 
+  tutti_window allocate_window(std::size_t bytes) const { return {node_, bytes}; }
+
 private:
   tutti::communicator world_;
   std::vector<tutti::request<void>> sends_;
   std::vector<tutti::request<tutti::status>> receives_;
+  const tutti::node& node_;
 };
 
 } // namespace bench

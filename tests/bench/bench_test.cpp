@@ -38,20 +38,22 @@ TEST(bench, gives_the_distance_of_the_cores_beside_each_row) {
 TEST(bench, json_has_every_default_row) {
   const auto ran = run_bench({"--json"});
   ASSERT_EQ(ran.status, 0) << ran.err;
-  EXPECT_THAT(ran.out,
-              is_json_of({"latency_8B", "latency_4KiB", "latency_64KiB", "stream_8B", "stream_1MiB",
-                          "match_4096_deep", "barrier", "allreduce_8B", "allreduce_64KiB",
-                          "allreduce_4MiB", "bcast_1MiB", "alltoall_64KiB", "actor_latency_8B",
-                          "actor_stream_8B", "actor_latency_8B_scheduled"}));
+  EXPECT_THAT(
+      ran.out,
+      is_json_of({"latency_8B", "latency_4KiB", "latency_64KiB", "stream_8B", "stream_1MiB",
+                  "match_4096_deep", "barrier", "allreduce_8B", "allreduce_64KiB", "allreduce_4MiB",
+                  "bcast_1MiB", "alltoall_64KiB", "put_8B", "put_1MiB", "get_8B", "get_1MiB",
+                  "actor_latency_8B", "actor_stream_8B", "actor_latency_8B_scheduled"}));
 }
 
 TEST(bench, runs_rows_of_any_size_on_three_ranks_over_tcp) {
-  const auto ran = run_bench({"-n", "3", "--json", "latency_0B", "stream_301B_fresh",
-                              "allreduce_12B", "bcast_5KiB", "alltoall_3B", "latency_0B"},
-                             {.environment = {{"TUTTI_TRANSPORTS", "tcp"}}});
+  const auto ran =
+      run_bench({"-n", "3", "--json", "latency_0B", "stream_301B_fresh", "allreduce_12B",
+                 "bcast_5KiB", "alltoall_3B", "put_301B", "get_3B", "latency_0B"},
+                {.environment = {{"TUTTI_TRANSPORTS", "tcp"}}});
   ASSERT_EQ(ran.status, 0) << ran.err;
   EXPECT_THAT(ran.out, is_json_of({"latency_0B", "stream_301B_fresh", "allreduce_12B", "bcast_5KiB",
-                                   "alltoall_3B"}));
+                                   "alltoall_3B", "put_301B", "get_3B"}));
 }
 
 TEST(bench, prints_a_table_by_default) {
