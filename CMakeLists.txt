@@ -14,6 +14,7 @@ endif()
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/layer.cmake)
+include(cmake/plugin.cmake)
 
 add_subdirectory(runtime)
 add_subdirectory(transports)

@@ -1,9 +1,12 @@
 tutti_layer(runtime
   PUBLIC tl::expected Threads::Threads
-  PRIVATE OpenSSL::Crypto PkgConfig::hwloc hwy::hwy tomlplusplus::tomlplusplus)
+  PRIVATE OpenSSL::Crypto PkgConfig::hwloc hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
 
 # Highway reads this file once for each instruction set.
 set_property(SOURCE src/copy.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+
+set_property(SOURCE src/plugin.cpp PROPERTY COMPILE_DEFINITIONS TUTTI_VERSION="${PROJECT_VERSION}"
+  TUTTI_PLUGIN_FOLDER="${tutti_plugin_folder}" TUTTI_PLUGIN_SUBFOLDER="${tutti_plugin_subfolder}")
 
 # Only PMIx's headers are needed here. The library is loaded under a launcher that speaks it.
 option(TUTTI_WITH_PMIX "Support launchers that speak PMIx, if its headers are found" ON)
@@ -12,6 +15,5 @@ if(TUTTI_WITH_PMIX)
 endif()
 if(TUTTI_WITH_PMIX AND pmix_FOUND)
   target_include_directories(tutti_runtime SYSTEM PRIVATE ${pmix_INCLUDE_DIRS})
-  target_link_libraries(tutti_runtime PRIVATE ${CMAKE_DL_LIBS})
   target_compile_definitions(tutti_runtime PRIVATE TUTTI_PMIX_LIBRARY="${pmix_LIBDIR}/libpmix.so")
 endif()

@@ -1,0 +1,30 @@
+#include "config.hpp"
+#include "plugin.hpp"
+#include "runtime/plugins/sample.hpp"
+#include "scratch_folder.hpp"
+#include "support/checks.hpp"
+
+namespace tutti::test {
+namespace {
+
+TEST(plugin, is_found_beside_the_program_and_called) {
+  const auto table = detail::load_plugin<sample_table>("sample", {});
+  ASSERT_OK(table);
+  EXPECT_EQ((*table)->twice(21), 42);
+}
+
+TEST(plugin, that_is_missing_names_the_folders_tried) {
+  EXPECT_FAILS(detail::find_plugin("absent", {}), errc::not_found, "no tutti_absent.so in /");
+}
+
+TEST(plugin, of_another_revision_or_kind_is_refused) {
+  using detail::load_plugin_file;
+  EXPECT_FAILS(load_plugin_file(detail::find_plugin("sample", {}).value(), 4), errc::incompatible,
+               "(revision 3), and this is");
+  EXPECT_FAILS(load_plugin_file("libc.so.6", 1), errc::incompatible, "is not a plug-in");
+  const scratch_folder folder;
+  EXPECT_FAILS(load_plugin_file(folder.write("text.so", "text"), 1), errc::system_error, "text.so");
+}
+
+} // namespace
+} // namespace tutti::test

@@ -1,0 +1,7 @@
+#include "sample.hpp"
+
+#include "plugin.hpp"
+
+constexpr sample_table sample{[](int value) { return 2 * value; }};
+
+TUTTI_PLUGIN(sample);
