@@ -55,6 +55,42 @@ TEST_P(accesses, out_of_bounds_fail_and_touch_nothing) {
   EXPECT_EQ(target.as<int>()[15], 1);
 }
 
+TEST_P(accesses, by_loads_and_stores_need_a_mapping_which_outlasts_the_key) {
+  window_rig net{GetParam()};
+  const window& target = net.open(64);
+  const remote_window own{net.node(1), target.key()};
+  EXPECT_EQ(net.finish(own.map()).value().data(), target.bytes().data());
+  const remote_window far{net.node(2), target.key()};
+  EXPECT_FAILS(net.finish(far.map()), errc::unreachable, "map the memory of rank 1");
+  EXPECT_OK(net.finish(far.put(0, bytes(8))));
+  EXPECT_OK(net.finish(far.flush()));
+
+  const remote_window near{net.node(0), target.key()};
+  const auto memory = net.finish(near.map());
+  ASSERT_EQ(memory.has_value(), GetParam().allocated);
+  EXPECT_FALSE(near.withdrawn());
+  EXPECT_OK(net.finish(target.withdraw()));
+  EXPECT_TRUE(near.withdrawn() && far.withdrawn() && own.withdrawn());
+  EXPECT_FAILS(net.finish(near.map()), errc::withdrawn);
+  if (memory) {
+    std::ranges::copy(pattern(64, 1), memory->begin());
+    EXPECT_TRUE(same(target.bytes(), pattern(64, 1)));
+  }
+}
+
+TEST(windows, let_messages_and_other_handles_pass_a_large_put) {
+  window_rig net{served};
+  const window& target = net.open(4 << 20);
+  const auto bulk = net.attach(target);
+  const auto other = net.attach(target);
+  auto put = bulk.put(0, bytes(4 << 20));
+  (void)communicator::world(net.node(0)).send(1, tag{}, bytes(8));
+  EXPECT_OK(net.finish(communicator::world(net.node(1)).receive(0, tag{}, bytes(8))));
+  EXPECT_OK(net.finish(other.get(0, bytes(8))));
+  EXPECT_FALSE(put.ended());
+  EXPECT_OK(net.finish(put));
+}
+
 TEST(windows, say_what_is_wrong_with_a_call) {
   window_rig net{served};
   const auto view = net.attach(net.open(64));

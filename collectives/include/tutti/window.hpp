@@ -133,6 +133,15 @@ public:
   /// Ends when every earlier access through this handle has taken effect. Later ones wait for it.
   request<void> flush(deadline limit = {}) const;
 
+  /// Yields the window's memory for plain loads and stores, or fails with `unreachable` if this
+  /// process cannot map it. It lasts as long as this handle, or if the window is this process's
+  /// own, as long as that window's memory.
+  request<std::span<std::byte>> map(deadline limit = {}) const;
+
+  /// Whether this handle has heard that its key was withdrawn. One that has made an access hears
+  /// so before the owner's `withdraw` ends.
+  bool withdrawn() const;
+
   // -- Atomic access. Each element changes atomically against all other atomic accesses to that ---
   // -- element of the window. `how` is a built-in reducer, `replace` or `no_op`. ------------------
 

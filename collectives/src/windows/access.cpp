@@ -69,7 +69,10 @@ window_access::window_access(node_core& home, process_id peer, window_step step)
       plan{.step = step} {}
 
 std::string window_access::describe() const {
-  const char* verb = plan.atomic() ? "atomic access to" : plan.answered() ? "get from" : "put to";
+  const char* verb = plan.mapping != nullptr ? "map the memory of"
+                     : plan.atomic()         ? "atomic access to"
+                     : plan.answered()       ? "get from"
+                                             : "put to";
   return fmt::format("{} {}", verb,
                      address.peer != stranger ? node->peers().describe(address.peer) : "a window");
 }

@@ -24,6 +24,8 @@ struct access_plan {
   /// Whether a write ends only once it has landed.
   bool synchronous = false;
   std::optional<notice_body> notice;
+  /// Of a read of nothing that asks where the window is mapped.
+  std::span<std::byte>* mapping = nullptr;
 
   static access_plan of(const operation& op);
 

@@ -175,6 +175,18 @@ window_key remote_window::key() const {
   return request<void>{actor_->node().start_at(*actor_, op, limit)};
 }
 
+request<std::span<std::byte>> remote_window::map(deadline limit) const {
+  auto* op = make_access(*actor_, window_step::read);
+  auto found = std::make_unique<holder_of<std::span<std::byte>>>(std::span<std::byte>{});
+  op->plan.mapping = &found->value;
+  op->owner = std::move(found);
+  return request<std::span<std::byte>>{aim_and_start(*actor_, op, 0, limit)};
+}
+
+bool remote_window::withdrawn() const {
+  return actor_->withdrawn();
+}
+
 request_base remote_window::start_shaped(verb what, window_place at, loan&& data,
                                          deadline limit) const {
   auto* op = make_access(*actor_, what == verb::get ? window_step::read : window_step::write);

@@ -63,15 +63,32 @@ void updater::apply(std::byte* target, std::size_t size, const std::byte* operan
     if (before != nullptr)
       copy_bytes(before, target, size);
     combine(target, target, operands, size);
-  } else if (width == 8) {
-    apply_atomically<std::uint64_t>(target, size, operands, before);
-  } else if (width == 4) {
-    apply_atomically<std::uint32_t>(target, size, operands, before);
-  } else if (width == 2) {
-    apply_atomically<std::uint16_t>(target, size, operands, before);
-  } else {
-    apply_atomically<std::uint8_t>(target, size, operands, before);
+    return;
   }
+  // One instruction changes all the elements in an aligned word.
+  constexpr std::size_t word = sizeof(std::uint64_t);
+  const std::size_t head = std::min(size, -reinterpret_cast<std::uintptr_t>(target) % word);
+  const std::size_t tail = head + (size - head) / word * word;
+  const auto change = [&](std::size_t from, std::size_t to, std::size_t step) {
+    if (from < to)
+      apply_in_steps(step, target + from, to - from, operands + from * operands_per_byte(how_),
+                     before != nullptr ? before + from : nullptr);
+  };
+  change(0, head, width);
+  change(head, tail, word);
+  change(tail, size, width);
+}
+
+void updater::apply_in_steps(std::size_t step, std::byte* target, std::size_t size,
+                             const std::byte* operands, std::byte* before) const {
+  if (step == 8)
+    apply_atomically<std::uint64_t>(target, size, operands, before);
+  else if (step == 4)
+    apply_atomically<std::uint32_t>(target, size, operands, before);
+  else if (step == 2)
+    apply_atomically<std::uint16_t>(target, size, operands, before);
+  else
+    apply_atomically<std::uint8_t>(target, size, operands, before);
 }
 
 } // namespace tutti::detail

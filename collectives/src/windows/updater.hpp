@@ -32,6 +32,9 @@ public:
 private:
   explicit updater(const update& how) : how_(how) {}
 
+  void apply_in_steps(std::size_t step, std::byte* target, std::size_t size,
+                      const std::byte* operands, std::byte* before) const;
+
   template <class Word>
   void apply_atomically(std::byte* target, std::size_t size, const std::byte* operands,
                         std::byte* before) const;

@@ -75,6 +75,7 @@ void view_actor::handle(arrived& message) {
   } else if (sound && step == window_step::recall) {
     phase_ = phase::releasing;
     refusal_ = key_withdrawn();
+    withdrawn_.store(true, std::memory_order_release);
     refuse_queued();
   } else {
     sound = false;
@@ -142,6 +143,10 @@ bool view_actor::advance(operation& op) {
   if (phase_ != phase::attached || op.at == stage::offered ||
       (plan.notice && (copies_ > 0 || !served_.has_credit())))
     return false;
+  if (plan.mapping != nullptr) {
+    lend_mapping(op, *plan.mapping);
+    return true;
+  }
   const bool serves = position_ < plan.size && !maps(plan);
   if (serves && address_ && op.at == stage::queued && !plan.atomic() && plan.shape == nullptr &&
       plan.outgoing.contiguous() && plan.incoming.contiguous()) {
@@ -183,6 +188,17 @@ void view_actor::finish(operation& op, const access_plan& plan, bool served) {
   }
   if (plan.synchronous)
     std::atomic_thread_fence(std::memory_order_seq_cst);
+  op.succeed();
+}
+
+void view_actor::lend_mapping(operation& op, std::span<std::byte>& into) {
+  const std::size_t size = key_.size().value();
+  if (mapping_.get() == nullptr && size > 0)
+    return drop(op, {errc::unreachable, "only allocated memory on this host can be mapped, and "
+                                        "that takes the shm transport and a free descriptor"});
+  lent_mapping_ = mapping_;
+  into = {mapping_.get(), size};
+  op.unlink();
   op.succeed();
 }
 
@@ -291,6 +307,8 @@ void view_actor::end(const fault& why) {
     return;
   phase_ = phase::ended;
   refusal_ = why;
+  if (why.code == errc::withdrawn)
+    withdrawn_.store(true, std::memory_order_release);
   refused_any_ = true;
   refuse_queued();
   served_.fail_all(why);

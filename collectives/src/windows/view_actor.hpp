@@ -38,6 +38,8 @@ public:
   /// Whom errors name: `any_peer` if the key names no process.
   process_id home() const { return link_.peer; }
 
+  bool withdrawn() const { return withdrawn_.load(std::memory_order_acquire); }
+
   void run() override { drain<arrived>(); }
   void accept_and_run(operation& op) { post_and_run<start>(op); }
 
@@ -88,6 +90,7 @@ private:
   bool advance(operation& op);
   bool advance_flush(operation& op);
   bool maps(const access_plan& plan) const;
+  void lend_mapping(operation& op, std::span<std::byte>& into);
   void hand_to_endpoint(operation& op, const access_plan& plan);
   void finish(operation& op, const access_plan& plan, bool served);
   void take_back(operation& op);
@@ -109,6 +112,8 @@ private:
   served_path served_;
   /// Null if the endpoint cannot copy.
   std::shared_ptr<const window_address> address_;
+  /// A mapping that users know of outlasts the lease.
+  std::shared_ptr<std::byte> lent_mapping_;
   linked_list<operation> queue_;
   /// How far the first in the queue has got.
   std::uint64_t position_ = 0;
@@ -117,6 +122,7 @@ private:
   std::uint64_t copied_bytes_ = 0;
   /// Why no access starts any more, and whether one has failed for that reason.
   std::optional<fault> refusal_;
+  std::atomic<bool> withdrawn_{false};
   bool refused_any_ = false;
   bool has_lease_ = false;
   bool freed_ = false;
