@@ -3,6 +3,8 @@
 #include "support/child_process.hpp"
 #include "system/job.hpp"
 
+#include <tutti/window.hpp>
+
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -75,6 +77,24 @@ TEST_P(limits, messages_of_2_to_the_31_and_2_to_the_32_plus_1_bytes_are_exact) {
         EXPECT_TRUE(buffer.untouched_past_the_end());
       }
     }
+  });
+}
+
+TEST_P(limits, a_put_of_2_to_the_32_plus_1_bytes_is_exact) {
+  SKIP_UNDER_SANITIZERS();
+  if (std::string{GetParam().name} == "shm_two_copies")
+    GTEST_SKIP() << "it takes seconds, and is served as it is over TCP";
+  run_ranks(ranks(2), [](node& self, const communicator& world) {
+    const sparse_buffer buffer{(std::size_t{1} << 32) + 1};
+    const auto ours = window::expose(self, buffer.all()).value();
+    const auto key = world.broadcast(1, std::vector{ours.key()}).wait().value()[0];
+    if (world.rank() == 0) {
+      buffer.for_each_window(fill);
+      EXPECT_OK(remote_window(self, key).put_synchronous(0, buffer.all()).wait());
+    }
+    EXPECT_OK(world.barrier().wait());
+    buffer.for_each_window(check);
+    EXPECT_TRUE(buffer.untouched_past_the_end());
   });
 }
 
