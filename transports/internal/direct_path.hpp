@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frame.hpp"
+#include "prefetch.hpp"
 
 #include <array>
 #include <atomic>
@@ -26,6 +27,9 @@ public:
   void open(std::uint32_t epoch, chunk_range chunks) {
     word_.store(encode(epoch, chunks), std::memory_order_release);
   }
+
+  /// For one who is about to open or claim, so that the cursor travels meanwhile, and only once.
+  void draw_near() const { prefetch_for_writing(&word_); }
 
   /// Each claims up to `count` chunks.
   chunk_range claim_front(std::uint32_t epoch, std::uint32_t count) {

@@ -16,11 +16,8 @@ constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) {
 }
 
 /// An even number of chunks, so that both sides get the same share; but for a page, since the
-/// sender hears of the transfer later than we do and then has to report back. A sender that has
-/// its own reading to do would not take its share, and each chunk costs a system call.
-std::uint64_t chunk_size_for(std::uint64_t size, bool crossing) {
-  if (crossing && size <= largest_chunk)
-    return size;
+/// sender hears of the transfer later than we do and then has to report back.
+std::uint64_t chunk_size_for(std::uint64_t size) {
   const auto pairs =
       std::min<std::uint64_t>(divide_up(size, 2 * largest_chunk), claim_cursor::max_chunks / 2);
   return (divide_up(size, 2 * pairs * page_size) + (pairs == 1 ? 1 : 0)) * page_size;
@@ -71,6 +68,8 @@ void bulk_receiver::begin(transfer& job) {
   const direct_path* path = wire_.line()->direct();
   if (job.source != 0 && job.missing >= least_single_copy && job.op.data.contiguous() &&
       path != nullptr && path->usable()) {
+    if (job.crossing && job.missing <= largest_chunk)
+      return begin_alone(job);
     move_to(awaiting_cursor_, job);
     open_cursors();
   } else {
@@ -111,13 +110,21 @@ bool bulk_receiver::on_landed(std::uint64_t id, std::uint64_t size) {
 
 // -- One copy ------------------------------------------------------------------------------------
 
+// A sender that has its own reading to do would not take its share, and each chunk costs a system
+// call.
+void bulk_receiver::begin_alone(transfer& job) {
+  job.unread = {0, job.missing};
+  wire_.tell(header_of(frame_kind::share, job.id), bytes_of(shared_copy{}));
+  move_to(copying_, job);
+}
+
 void bulk_receiver::open_cursors() {
   while (!awaiting_cursor_.empty() && !free_cursors_.empty()) {
     transfer& job = awaiting_cursor_.front();
     const auto size = job.contested = job.target.memory.size();
     const auto& plan = job.plan.emplace(
         shared_copy{reinterpret_cast<std::uintptr_t>(job.op.data.base), size,
-                    chunk_size_for(size, job.crossing), free_cursors_.back(), ++epoch_});
+                    chunk_size_for(size), free_cursors_.back(), ++epoch_});
     free_cursors_.pop_back();
     wire_.line()->direct()->inbound().cursors[plan.cursor].open(
         plan.epoch, {0, static_cast<std::uint32_t>(divide_up(size, plan.chunk_size))});
@@ -127,6 +134,8 @@ void bulk_receiver::open_cursors() {
 }
 
 byte_range bulk_receiver::claim(transfer& job, std::uint32_t chunks) {
+  if (!job.plan)
+    return std::exchange(job.unread, {});
   auto& cursor = wire_.line()->direct()->inbound().cursors[job.plan->cursor];
   const auto won = cursor.claim_front(job.plan->epoch, chunks);
   const auto part = job.plan->bytes_of(won.first, won.last);
@@ -216,8 +225,7 @@ void bulk_receiver::settle(transfer& job) {
 void bulk_receiver::abort(operation& op, const fault& why) {
   transfer& job = *transfers_.find(op.id);
   job.doom = why;
-  if (job.plan)
-    claim(job, claim_cursor::max_chunks);
+  claim(job, claim_cursor::max_chunks);
   settle(job);
 }
 
@@ -234,8 +242,11 @@ void bulk_receiver::fail_all(const fault& why) {
 operation& bulk_receiver::remove(transfer& job) {
   const std::unique_ptr<transfer> owned{transfers_.take(job.id)};
   wire_.line()->conceal(job.target.key);
-  if (job.plan)
+  if (job.plan) {
     free_cursors_.push_back(job.plan->cursor);
+    if (direct_path* path = wire_.line()->direct())
+      path->inbound().cursors[job.plan->cursor].draw_near();
+  }
   return job.op;
 }
 

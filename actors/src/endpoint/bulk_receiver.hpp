@@ -63,11 +63,14 @@ private:
     std::uint64_t contested = 0;
     exposed_region target;
     std::optional<shared_copy> plan;
+    /// Of a single copy without a plan: what we have still to read, with no help.
+    byte_range unread;
     std::optional<fault> doom;
   };
 
   void begin(transfer& job);
   void ask_for(transfer& job, byte_range part);
+  void begin_alone(transfer& job);
   void open_cursors();
   byte_range claim(transfer& job, std::uint32_t chunks);
   bool advance(transfer& job, std::uint64_t bytes);

@@ -45,6 +45,9 @@ bool bulk_sender::on_share(const frame& arrived) {
       wire_.line()->direct() == nullptr || op->at == stage::offered)
     return false;
   op->at = stage::moving;
+  if (plan->size == 0)
+    return true;
+  wire_.line()->direct()->outbound().cursors[plan->cursor].draw_near();
   copies_.emplace_back(op->id, *plan);
   return true;
 }

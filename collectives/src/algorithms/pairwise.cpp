@@ -3,11 +3,29 @@
 
 namespace tutti::detail {
 
+namespace {
+
+/// Half of a large one while the first messages travel, and half while the last answers do.
+void copy_own_part(script& plan, script::task_id last_receive) {
+  constexpr std::uint64_t least_halved = 32 << 10;
+  const piece to = plan.output(plan.self);
+  const piece from = plan.input(plan.self);
+  if (plan.size < least_halved || plan.in_place || parts_vary(plan.kind))
+    return plan.copy(to, from);
+  const auto half = plan.size / 2;
+  plan.copy(to.slice(0, half), from.slice(0, half));
+  const auto rest = plan.size - half;
+  plan.copy(to.slice(half, rest), from.slice(half, rest), last_receive);
+}
+
+} // namespace
+
 // In round r, the ranks whose numbers add up to r swap their parts for each other. Only a few
 // rounds run at once, so that no rank is flooded. Cost: ceil(P / 4) steps, (P - 1) n bytes.
 void alltoall_pairwise(script& plan) {
   const piece saved = plan.scratch(plan.in_place ? pairwise_window : 0);
   std::vector received(pairwise_window, script::no_task);
+  auto last = script::no_task;
   for (int round = 0; round < plan.ranks; ++round) {
     const int peer = (round - plan.self + plan.ranks) % plan.ranks;
     if (peer == plan.self)
@@ -17,9 +35,9 @@ void alltoall_pairwise(script& plan) {
     const piece leaving = plan.in_place ? plan.run_of(saved, lane).as_long_as(ours) : ours;
     plan.copy(leaving, ours);
     plan.order(received[lane], plan.send(peer, leaving));
-    received[lane] = plan.receive(peer, plan.output(peer));
+    last = received[lane] = plan.receive(peer, plan.output(peer));
   }
-  plan.copy(plan.output(plan.self), plan.input(plan.self));
+  copy_own_part(plan, last);
 }
 
 // Each rank gets its part of every other, and reduces them itself.

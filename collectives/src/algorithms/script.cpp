@@ -36,9 +36,9 @@ void script::reduce(const piece& to, const piece& left, const piece& right) {
   add({.what = action::reduce, .target = to, .left = left, .right = right});
 }
 
-void script::copy(const piece& to, const piece& from) {
+void script::copy(const piece& to, const piece& from, task_id after) {
   if (to.of != from.of || to.offset != from.offset)
-    add({.what = action::copy, .target = to, .left = from});
+    order(after, add({.what = action::copy, .target = to, .left = from}));
 }
 
 void script::order(task_id first, task_id second) {

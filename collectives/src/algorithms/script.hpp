@@ -34,7 +34,8 @@ public:
   task_id send(int to, const piece& from);
   task_id receive(int from, const piece& to);
   void reduce(const piece& to, const piece& left, const piece& right);
-  void copy(const piece& to, const piece& from);
+  /// Also waits for `after`.
+  void copy(const piece& to, const piece& from, task_id after = no_task);
 
   /// Reduces our data and a peer's, the lower rank's on the left.
   void combine(const piece& to, const piece& ours, int peer, const piece& theirs) {
