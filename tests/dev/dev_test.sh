@@ -5,12 +5,12 @@ set -euo pipefail
 scratch=$(readlink -f "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT
 project="$scratch/my project"
-mkdir -p "$project"/{build/release/bin,build/lint,.ci,src,tests/fuzz} "$scratch"/{bin,elsewhere}
+mkdir -p "$project"/{build/release/bin,build/lint,.ci,src,tests/{fuzz,launchers}} "$scratch"/{bin,elsewhere}
 cp "$1" "$project/dev"
 touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
 
 # The real package tools are not on this PATH, so the test cannot install anything.
-for tool in bash cat dirname env find nproc readlink sed sort test xargs; do
+for tool in bash cat dirname env find mkdir mv nproc readlink rm sed sort test xargs; do
   ln -s "$(type -P "$tool")" "$scratch/bin/"
 done
 
@@ -20,8 +20,8 @@ stand_in() {
   chmod +x "$1"
 }
 
-for tool in bin/{apt-get,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck} \
-  "my project"/{build/release/bin/tutti,tests/fuzz/run.sh}; do
+for tool in bin/{apt-get,dpkg-deb,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck} \
+  "my project"/{build/release/bin/tutti,tests/fuzz/run.sh,tests/launchers/cluster.sh}; do
   stand_in "$scratch/$tool" <<'END'
 echo "${0##*/} $* (in ${PWD##*/})" >>"$CALLS"
 [[ ${0##*/} != "${BROKEN-}" ]]
@@ -85,6 +85,14 @@ lacks generated.cpp
 MISSING="clang-19 mpich" dev fuzz 5 node
 shows "dev: installing clang-19"$'\n'
 shows "run.sh 5 node (in elsewhere) status 0"
+
+MISSING="mpich slurmd openssh-server" dev launchers
+shows "dev: installing mpich"$'\n'
+shows "apt-get -q download slurmctld slurmd"
+shows "cluster.sh $project/build/daemons $project/tests/launchers/checks.sh"
+USER_ID=1000 dev launchers
+lacks download
+shows "sudo $project/tests/launchers/cluster.sh"
 
 BROKEN=ctest dev test
 shows "status 1"

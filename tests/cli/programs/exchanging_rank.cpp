@@ -13,11 +13,6 @@ namespace {
 
 using namespace tutti;
 
-int variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atoi(value) : -1;
-}
-
 std::string card_of(int rank, int start, int step, std::size_t bytes) {
   auto card = fmt::format("{} {} {}", rank, start, step);
   card.resize(bytes, static_cast<char>(rank));
@@ -39,12 +34,10 @@ int fail(const error& why) {
 int main(int argc, char** argv) {
   if (argc != 5)
     return 2;
-  const detail::config values{.rank = variable("TUTTI_RANK"),
-                              .size = variable("TUTTI_SIZE"),
-                              .launcher_fd = variable("TUTTI_LAUNCHER_FD"),
-                              .start_timeout = std::chrono::milliseconds{std::atoi(argv[4])}};
+  auto values = detail::config::of(settings::from_environment().value());
+  values.start_timeout = std::chrono::milliseconds{std::atoi(argv[4])};
   const std::size_t bytes = std::atoi(argv[3]);
-  const auto descriptors_before = open_descriptors();
+  std::ptrdiff_t descriptors_before = 0;
 
   std::string secret;
   for (int start = 0; start < std::atoi(argv[1]); ++start) {
@@ -52,6 +45,8 @@ int main(int argc, char** argv) {
     if (!job)
       return fail(job.error());
     secret = (*job)->secret();
+    if (start == 0) // PMIx keeps what it has opened.
+      descriptors_before = open_descriptors();
     for (int step = 0; step < std::atoi(argv[2]); ++step) {
       const auto cards = (*job)->exchange(card_of((*job)->rank(), start, step, bytes));
       if (!cards)
