@@ -13,6 +13,7 @@ from statistics import median, median_low
 
 sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
 
+import start
 from contenders import CafIo, Mpi, Tutti, installations
 from jobs import JobFailed
 
@@ -39,7 +40,8 @@ class Group:
         """The rows to run: the group's own, or those asked for that its peers have."""
         if not asked:
             return list(self.targets)
-        return [row for row in asked if row.startswith("actor_") == self.actors]
+        return [row for row in asked if row.startswith("actor_") == self.actors
+                and start.is_row(row) == any(map(start.is_row, self.targets))]
 
 
 GROUPS = {
@@ -79,6 +81,9 @@ GROUPS = {
     "actors-tcp": Group("CAF actors in 2 processes, TCP on loopback", "tcp", 2, {
         "actor_latency_8B": (3, 6),
     }, actors=True),
+    "start": Group("From start to exit with one barrier, on 2 cores", "shm,tcp", 32, {
+        "start_32": (3, 10),
+    }, cores=2),
 }
 
 # The key that tutti-costs prints, its label, and what to stay under. A limit of 0 allows only 0.
@@ -127,7 +132,8 @@ def time_row(group, row, contenders, rounds, same_distance):
         for _ in range(1 + REPEATS):
             for each in due:
                 try:
-                    result = each.job(group, [row] + ["--distance"] * gauged).run(ROW_SECONDS)
+                    result = (start.measure(each, group, row, ROW_SECONDS) if start.is_row(row) else
+                              each.job(group, [row] + ["--distance"] * gauged).run(ROW_SECONDS))
                 except JobFailed as why:
                     failures[each] += 1
                     times[each].pop(turn, None)

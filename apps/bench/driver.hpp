@@ -101,6 +101,11 @@ double run_row(backend auto& net, distance_log& distances, const row_spec& row) 
       return net.time_actors(row.name);
     else
       fail("this library has no actors");
+  case pattern::start:
+    if constexpr (requires { net.time_start(row.bytes); })
+      return net.time_start(row.bytes);
+    else
+      fail("only compare.py times this library's start");
   case pattern::alltoall:
     return measure(net, distances, alltoall_row{row.bytes, net.size()});
   case pattern::put:
@@ -138,6 +143,12 @@ int run(backend auto& net, std::span<char* const> arguments) {
   if (todo.help) {
     if (speaks)
       std::printf("Usage: tutti bench [-n N] [--json] [ROW...]\n%s\n", known_rows().c_str());
+    return 0;
+  }
+  if (todo.one_barrier) {
+    net.barrier();
+    if (speaks && todo.json)
+      std::printf("{}\n");
     return 0;
   }
 

@@ -26,13 +26,14 @@ enum class pattern {
   alltoall,
   put,
   get,
-  actors
+  actors,
+  start
 };
 
 struct row_spec {
   std::string name;
   pattern kind;
-  std::size_t bytes = 0;
+  std::size_t bytes = 0; ///< Or the ranks that a start row starts.
   bool fresh = false;
 };
 
@@ -40,6 +41,8 @@ struct plan {
   bool json = false;
   bool help = false;
   bool distance = false;
+  /// To be the job that a start row times.
+  bool one_barrier = false;
   std::vector<row_spec> rows;
   std::string problem; ///< Why nothing can run, or empty.
 };
@@ -53,15 +56,19 @@ inline constexpr std::array default_rows = {
 inline constexpr std::array actor_rows = {"actor_latency_8B", "actor_stream_8B",
                                           "actor_latency_8B_scheduled"};
 
+inline constexpr auto start_row = "start_32";
+
 inline std::string known_rows() {
   std::string text = "The rows are:\n";
   for (const char* name : default_rows)
     text += std::string{"  "} + name + "\n";
   for (const char* name : actor_rows)
     text += std::string{"  "} + name + "\n";
-  return text + "But for the actor rows, a name may have any size in B, KiB, MiB or GiB, as in\n"
-                "latency_300B. A latency or stream row that ends in _fresh writes and reads the\n"
-                "whole of every message.";
+  text += std::string{"  "} + start_row + "\n";
+  return text +
+         "But for the actor rows, a name may have any size in B, KiB, MiB or GiB, as in\n"
+         "latency_300B, or any number of ranks, as in start_8. A latency or stream row that\n"
+         "ends in _fresh writes and reads the whole of every message.";
 }
 
 /// Reads a size such as "4KiB". One too large to count comes out as the largest there is.
@@ -88,6 +95,12 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
     return row_spec{name, pattern::match};
   if (std::ranges::find(actor_rows, name) != actor_rows.end())
     return row_spec{name, pattern::actors};
+  if (constexpr std::string_view prefix = "start_"; name.starts_with(prefix)) {
+    std::uint16_t ranks = 0;
+    const char* const end = name.data() + name.size();
+    if (std::from_chars(name.data() + prefix.size(), end, ranks).ptr == end && ranks > 0)
+      return row_spec{name, pattern::start, ranks};
+  }
 
   constexpr std::string_view suffix = "_fresh";
   constexpr std::pair<std::string_view, pattern> sized[] = {{"latency_", pattern::latency},
@@ -139,11 +152,13 @@ inline plan make_plan(std::span<char* const> arguments, int ranks) {
       made.json = true;
     else if (argument == "--distance")
       made.distance = true;
+    else if (argument == "--one-barrier")
+      made.one_barrier = true;
     else if (argument == "--help" || argument == "-h")
       return {.help = true};
     else if (argument.starts_with('-'))
       return {.problem = "unknown option '" + argument +
-                         "'; the options are --json, --distance and --help"};
+                         "'; the options are --json, --distance, --one-barrier and --help"};
     else if (std::ranges::find(names, argument) == names.end())
       names.push_back(argument);
   }
@@ -152,6 +167,7 @@ inline plan make_plan(std::span<char* const> arguments, int ranks) {
   if (names.empty()) {
     names.assign(default_rows.begin(), default_rows.end());
     names.insert(names.end(), actor_rows.begin(), actor_rows.end());
+    names.emplace_back(start_row);
   }
   for (const auto& name : names) {
     const auto row = parse_row(name);

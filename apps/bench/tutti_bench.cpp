@@ -1,6 +1,7 @@
 // One rank of `tutti bench`.
 
 #include "driver.hpp"
+#include "start_row.hpp"
 #include "tutti_actors.hpp"
 #include "tutti_backend.hpp"
 
@@ -10,6 +11,11 @@ struct backend_with_actors : bench::tutti_backend {
   explicit backend_with_actors(const tutti::node& home) : tutti_backend(home), node(home) {}
 
   double time_actors(const std::string& row) { return largest(bench::time_actors(node, row)); }
+
+  /// The other ranks sleep meanwhile.
+  double time_start(std::size_t ranks) {
+    return largest(rank() == 0 ? bench::time_start(ranks) : 0);
+  }
 
   const tutti::node& node;
 };

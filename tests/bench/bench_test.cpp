@@ -38,12 +38,26 @@ TEST(bench, gives_the_distance_of_the_cores_beside_each_row) {
 TEST(bench, json_has_every_default_row) {
   const auto ran = run_bench({"--json"});
   ASSERT_EQ(ran.status, 0) << ran.err;
-  EXPECT_THAT(
-      ran.out,
-      is_json_of({"latency_8B", "latency_4KiB", "latency_64KiB", "stream_8B", "stream_1MiB",
-                  "match_4096_deep", "barrier", "allreduce_8B", "allreduce_64KiB", "allreduce_4MiB",
-                  "bcast_1MiB", "alltoall_64KiB", "put_8B", "put_1MiB", "get_8B", "get_1MiB",
-                  "actor_latency_8B", "actor_stream_8B", "actor_latency_8B_scheduled"}));
+  EXPECT_THAT(ran.out, is_json_of({"latency_8B",
+                                   "latency_4KiB",
+                                   "latency_64KiB",
+                                   "stream_8B",
+                                   "stream_1MiB",
+                                   "match_4096_deep",
+                                   "barrier",
+                                   "allreduce_8B",
+                                   "allreduce_64KiB",
+                                   "allreduce_4MiB",
+                                   "bcast_1MiB",
+                                   "alltoall_64KiB",
+                                   "put_8B",
+                                   "put_1MiB",
+                                   "get_8B",
+                                   "get_1MiB",
+                                   "actor_latency_8B",
+                                   "actor_stream_8B",
+                                   "actor_latency_8B_scheduled",
+                                   "start_32"}));
 }
 
 TEST(bench, runs_rows_of_any_size_on_three_ranks_over_tcp) {
@@ -76,7 +90,8 @@ TEST(bench, says_why_a_row_cannot_run) {
   EXPECT_THAT(problem("latency_8B", 1), HasSubstr("at least 2 ranks"));
   EXPECT_THAT(problem("allreduce_6B", 2), HasSubstr("multiple of 4"));
   EXPECT_THAT(problem("stream_17179869184GiB", 2), HasSubstr("memory"));
-  for (const char* row : {"latency_8", "latency_-8B", "stream_B", "bcast_8B_fresh"})
+  for (const char* row :
+       {"latency_8", "latency_-8B", "stream_B", "start_0", "start_8B", "bcast_8B_fresh"})
     EXPECT_THAT(problem(row, 2), HasSubstr("unknown row"));
 }
 

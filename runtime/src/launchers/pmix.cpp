@@ -79,9 +79,10 @@ public:
     const auto status = library_.init(&self_, nullptr, 0);
     ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
     connected_ = status == PMIX_SUCCESS;
-    const auto size = library_.check("PMIx_Init", status).and_then([this] {
-      return fetch(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32);
-    });
+    const auto size =
+        library_.check("PMIX_RANK tells of a launcher, but PMIx_Init", status).and_then([this] {
+          return fetch(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE, PMIX_UINT32);
+        });
     if (!size)
       return tl::unexpected{size.error()};
     const auto count = (*size)->data.uint32;
