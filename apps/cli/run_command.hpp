@@ -24,7 +24,7 @@ class run_command {
 public:
   explicit run_command(CLI::App& app)
       : command_(*app.add_subcommand("run", "Start N ranks of a program, here or on other hosts")) {
-    add_size_option(command_, job_.size);
+    add_size_option(command_, job_.size)->description("The number of ranks; -np is the same");
     command_.add_flag("--label", job_.label, "Begin each line of output with its rank");
     add_choice("--on-failure", policy_, policies_, "What to do when a rank fails");
     command_.add_option("--max-restarts", job_.max_restarts, "How often to restart a rank")
@@ -50,12 +50,14 @@ public:
   explicit operator bool() const { return bool{command_}; }
 
   /// Where our own arguments end. The parser never sees the rest, so it cannot take any of it for
-  /// an option or a subcommand.
+  /// an option or a subcommand. It cannot take mpirun's `-np` for one either, so that becomes `-n`.
   int end_of_own_arguments(int argc, char** argv) const {
     if (argc < 2 || std::string_view{argv[1]} != "run")
       return argc;
     int end = 2;
     while (end < argc && argv[end][0] == '-' && std::string_view{argv[end]} != "--") {
+      if (static char usual[] = "-n"; std::string_view{argv[end]} == "-np")
+        argv[end] = usual;
       const auto* option = command_.get_option_no_throw(argv[end]);
       end += option != nullptr && option->get_items_expected_max() > 0 ? 2 : 1;
     }

@@ -41,6 +41,11 @@ TEST(run, passes_on_what_follows_the_program_untouched) {
   EXPECT_EQ(run({tutti_command, "run", "-n", "1", "--", "echo", "--"}).out, "--\n");
 }
 
+TEST(run, takes_np_for_n_but_only_before_the_program) {
+  EXPECT_EQ(run({tutti_command, "run", "--bind", "none", "-np", "2", "echo", "-np", "3"}).out,
+            "-np 3\n-np 3\n");
+}
+
 TEST(bench, launches_the_program_beside_the_command) {
   const scratch_folder folder;
   const auto copy = folder.path + "/tutti";
