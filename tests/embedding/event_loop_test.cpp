@@ -205,23 +205,6 @@ TEST(a_node_in_a_loop, starts_no_thread_and_calls_back_on_the_hosts) {
   });
 }
 
-TEST(a_node_in_a_loop, finds_a_frozen_peer_by_its_deadlines_alone) {
-  job plan{.variables = without_a_thread({{"TUTTI_LIVENESS_TIMEOUT", "1s"}}), .victims = {1}};
-  run_ranks(plan, [](node& self, const communicator& world) {
-    const pid_t peer = exchange_pids(world);
-    if (world.rank() == 1) {
-      (void)world.send(0, label, bytes{}).wait();
-      (void)world.probe(0, label).wait();
-      ::pause();
-    }
-    ASSERT_OK(world.receive(1, label, bytes{}).wait());
-    freeze(peer);
-    event_loop loop{self};
-    EXPECT_FAILS(loop.finish(world.probe(1, label)), errc::peer_died, "no sign of life");
-    ::kill(peer, SIGKILL);
-  });
-}
-
 TEST(a_node_in_a_loop, may_be_stepped_in_a_callback_and_after_it_has_stopped) {
   settings values;
   ASSERT_OK(values.set("background_progress", "false"));

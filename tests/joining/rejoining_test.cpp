@@ -62,17 +62,6 @@ TEST(rejoining, ranks_that_wait_at_a_restarted_rank_0_find_the_job_that_still_ru
   EXPECT_TRUE(talks_to(zero, all[2]));
 }
 
-TEST(rejoining, waits_until_a_frozen_predecessor_has_been_declared_dead) {
-  const venue place{2, {{"liveness_timeout", "1s"}}};
-  child_process frozen{{TUTTI_MEMBER, "serve"}, place.variables(1)};
-  const auto stayer = place.start(0).value();
-  ASSERT_TRUE(frozen.wait_for_line("serves"));
-  frozen.send_signal(SIGSTOP);
-  const auto successor = place.start(1).value();
-  EXPECT_EQ(successor.incarnation(), 1U);
-  EXPECT_TRUE(talks_to(stayer, successor));
-}
-
 // The variable KILLS makes it longer.
 TEST(rejoining, works_after_kills_at_any_moment_of_it) {
   const char* wanted = std::getenv("KILLS");

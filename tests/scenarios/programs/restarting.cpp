@@ -53,7 +53,17 @@ void outlive_two_servers() {
   EXPECT_EQ(count_at(self, self.lookup(0, "counter").wait().value()), 1);
 }
 
-const role restarting_roles[] = {{"server", serve_counts}, {"client", outlive_two_servers}};
+/// Claims, on cue, a rank whose process is frozen.
+void succeed_a_server() {
+  say("ready");
+  await_cue();
+  const auto self = node::start().value();
+  EXPECT_THAT(self.members(), testing::ElementsAre(process{0, 0}, process{1, 1}));
+  EXPECT_EQ(count_at(self, self.lookup(0, "counter").wait().value()), 1);
+}
+
+const role restarting_roles[] = {
+    {"server", serve_counts}, {"client", outlive_two_servers}, {"successor", succeed_a_server}};
 
 } // namespace
 } // namespace tutti::test
