@@ -1,5 +1,7 @@
 #pragma once
 
+#include "vector_level.hpp"
+
 #include <tutti/reducer.hpp>
 
 #include <array>
@@ -20,7 +22,6 @@ struct kernel_set {
   std::array<row, other_type_code> kernels;
 };
 
-/// The set for the best instructions that Highway now allows.
-const kernel_set& best_kernel_set();
+const kernel_set& best_kernel_set(vector_level level = vector_level_of_this_cpu());
 
 } // namespace tutti::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "vector_level.hpp"
+
 #include <cstddef>
 #include <cstring>
 
@@ -21,8 +23,7 @@ void copy_large(std::byte* to, const std::byte* from, std::size_t size);
 
 using copy_kernel = void (*)(std::byte* to, const std::byte* from, std::size_t size);
 
-/// The vector code for the best instruction set that Highway now allows.
-copy_kernel best_copy_kernel();
+copy_kernel best_copy_kernel(vector_level level = vector_level_of_this_cpu());
 
 /// Copies `Width` to twice `Width` bytes as two moves that may overlap.
 template <std::size_t Width>

@@ -4,6 +4,8 @@
 #include <cstdint>
 
 // Highway compiles this file once for each instruction set, by including it again.
+#undef HWY_DISABLED_TARGETS
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "copy.cpp"
 #include <hwy/foreach_target.h>
@@ -12,6 +14,14 @@
 HWY_BEFORE_NAMESPACE();
 namespace tutti::detail::HWY_NAMESPACE {
 namespace {
+
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+
+void kernel(std::byte* to, const std::byte* from, std::size_t size) {
+  std::memcpy(to, from, size);
+}
+
+#else
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -50,9 +60,7 @@ void kernel(std::byte* to, const std::byte* from, std::size_t size) {
     copy_with(hn::CappedTag<std::uint8_t, 64>{}, target, source, size);
 }
 
-copy_kernel kernel_address() {
-  return kernel;
-}
+#endif
 
 } // namespace
 } // namespace tutti::detail::HWY_NAMESPACE
@@ -63,11 +71,8 @@ namespace tutti::detail {
 
 namespace {
 
-HWY_EXPORT(kernel_address);
-
 void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size);
 
-// Highway's own dispatch calls into its shared library every time.
 constinit std::atomic<copy_kernel> chosen = choose_and_copy;
 
 void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size) {
@@ -78,8 +83,9 @@ void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size) {
 
 } // namespace
 
-copy_kernel best_copy_kernel() {
-  return HWY_DYNAMIC_DISPATCH(kernel_address)();
+copy_kernel best_copy_kernel(vector_level level) {
+  return best_at(level, &HWY_STATIC_DISPATCH(kernel), HWY_CHOOSE_AVX2(kernel),
+                 HWY_CHOOSE_AVX3(kernel));
 }
 
 void copy_large(std::byte* to, const std::byte* from, std::size_t size) {

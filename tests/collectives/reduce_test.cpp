@@ -1,8 +1,6 @@
 #include "reduce.hpp"
 #include "support/checks.hpp"
 
-#include <hwy/targets.h>
-
 #include <cmath>
 #include <random>
 #include <set>
@@ -253,11 +251,8 @@ testing::AssertionResult matches_reference(const pairing& pair, const Kernel& ke
 
 std::set<const detail::kernel_set*> sets_of_this_cpu() {
   std::set<const detail::kernel_set*> sets;
-  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    sets.insert(&detail::best_kernel_set());
-    hwy::SetSupportedTargetsForTest(0);
-  }
+  for (int level = 0; level <= static_cast<int>(detail::vector_level_of_this_cpu()); ++level)
+    sets.insert(&detail::best_kernel_set(detail::vector_level{level}));
   return sets;
 }
 
@@ -275,9 +270,8 @@ TEST(reduce, every_kernel_of_every_instruction_set_gives_the_bits_of_the_referen
     }
   }
   RecordProperty("instruction_sets", tested);
-#ifdef __x86_64__
-  EXPECT_EQ(tested.find("AVX2") != std::string::npos, (hwy::SupportedTargets() & HWY_AVX2) != 0);
-#endif
+  EXPECT_EQ(tested.find("AVX2") != std::string::npos,
+            detail::vector_level_of_this_cpu() >= detail::vector_level::avx2);
 }
 
 TEST(reduce, binding_finds_the_kernel_also_for_other_names_of_integers) {

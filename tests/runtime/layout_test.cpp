@@ -240,11 +240,15 @@ TEST(copy, moves_exactly_the_bytes_asked_for) {
 }
 
 TEST(copy, is_right_with_every_instruction_set_of_this_cpu) {
-  for (const auto target : hwy::SupportedAndGeneratedTargets()) {
-    hwy::SetSupportedTargetsForTest(target);
-    const auto kernel = best_copy_kernel();
-    hwy::SetSupportedTargetsForTest(0);
+  for (int level = 0; level <= static_cast<int>(vector_level_of_this_cpu()); ++level) {
+    const auto kernel = best_copy_kernel(vector_level{level});
     for (std::size_t size = 32; size < 40'000; size += size < 700 ? 1 : size)
-      ASSERT_TRUE(copies_exactly(kernel, size)) << size << " bytes, " << hwy::TargetName(target);
+      ASSERT_TRUE(copies_exactly(kernel, size)) << size << " bytes, level " << level;
   }
+}
+
+TEST(copy, finds_the_instruction_sets_that_highway_does) {
+  const auto level = vector_level_of_this_cpu();
+  EXPECT_EQ(level >= vector_level::avx2, (hwy::SupportedTargets() & HWY_AVX2) != 0);
+  EXPECT_EQ(level >= vector_level::avx512, (hwy::SupportedTargets() & HWY_AVX3) != 0);
 }

@@ -20,7 +20,6 @@ constexpr auto facts = []<class... Known>(std::tuple<Known...>*) {
 }(static_cast<known_types*>(nullptr));
 
 const kernel_set& chosen_set() {
-  // Highway's own dispatch calls into its shared library every time.
   static const kernel_set& chosen = best_kernel_set();
   return chosen;
 }

@@ -204,14 +204,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tutti::detail {
 
-namespace {
-
-HWY_EXPORT(kernel_set_address);
-
-} // namespace
-
-const kernel_set& best_kernel_set() {
-  return *HWY_DYNAMIC_DISPATCH(kernel_set_address)();
+const kernel_set& best_kernel_set(vector_level level) {
+  return *best_at(level, &HWY_STATIC_DISPATCH(kernel_set_address),
+                  HWY_CHOOSE_AVX2(kernel_set_address), HWY_CHOOSE_AVX3(kernel_set_address))();
 }
 
 } // namespace tutti::detail
