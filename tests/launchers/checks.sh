@@ -84,6 +84,24 @@ batch_script() {
   soon summed
 }
 
+# Four nodes get the variables of the Job's pods. As in Kubernetes, pod 0 has its name only later.
+indexed_job() {
+  local variables index pods=()
+  variables=$(sed -n 's/.*{ name: \(TUTTI_[A-Z_]*\), value: "\?\([^" ]*\)"\? }/\1=\2/p' \
+    "$docs/clusters.md" | sed "s|/etc/tutti|$PWD|" | xargs)
+  od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >secret
+  for index in 3 2 1 0; do
+    # shellcheck disable=SC2086
+    timeout 30 nsenter "--net=/run/netns/node0$((index + 3))" env $variables "TUTTI_RANK=$index" \
+      "$bin/tutti-hello" >"pod$index" &
+    pods+=($!)
+  done
+  sleep 0.5
+  echo 10.77.0.3 my-job-0.ranks >>/etc/hosts
+  for index in "${pods[@]}"; do wait "$index"; done
+  [[ $(cat pod? | grep -c 'sum 6$') == 4 ]]
+}
+
 many_hosts() {
   printf '\xef\xbb\xbf# all of them\r\nnode[01-16] slots=4\r\n' >hosts
   ends_with 0 "$bin/tutti" run --hostfile hosts sh -c 'uname -n; exec "$0"' "$bin/tutti-hello"
@@ -169,6 +187,7 @@ check_launcher "srun --mpi=pmi2" srun -N 2 -n 4 --mpi=pmi2
 check "srun --mpi=none: refused" srun_without_pmi
 check "srun: tutti run inside" tutti_run_inside_srun
 check "sbatch: the script in the docs" batch_script
+check "Kubernetes: the variables in the docs" indexed_job
 check_launcher mpirun "${mpirun[@]}"
 check "mpirun: a rank is missing" gives_up "${mpirun[@]}"
 check_launcher mpiexec "${mpiexec[@]}"

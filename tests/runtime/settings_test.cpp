@@ -152,6 +152,20 @@ TEST(settings, load_a_file_saved_on_windows) {
   EXPECT_EQ(values.get("eager_limit").value(), "4KiB");
 }
 
+TEST(settings, mean_the_same_however_the_file_was_typed) {
+  const scratch_folder folder;
+  for (const char* text :
+       {"transports=['tcp']\nslab_size='2MiB'",
+        "\n\n\ttransports\t= \"tcp\" \n  slab_size = 2097152\n\n",
+        "# caf\xC3\xA9\nslab_size = \"2 MiB\" # each\n\"transports\" = [\n  \"tcp\",\n]\n"}) {
+    settings values;
+    const auto loaded = values.load(folder.write("a.toml", text));
+    ASSERT_TRUE(loaded) << loaded.error();
+    EXPECT_EQ(values.get("transports").value(), "tcp") << text;
+    EXPECT_EQ(values.get("slab_size").value(), "2MiB") << text;
+  }
+}
+
 TEST(settings, name_the_line_that_is_wrong_and_keep_none_of_the_file) {
   const std::string cases[][2] = {
       {"spinn = '1us'\nbind = 7", "a.toml:2: unknown setting 'spinn'; did you mean 'spin'?"},
