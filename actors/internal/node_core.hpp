@@ -16,6 +16,7 @@ class doorkeeper;
 class endpoint;
 class membership;
 class receive_pool;
+class tracer;
 class window_table;
 
 /// An actor system for a node that was given none. Its threads sleep when they have no work.
@@ -102,6 +103,9 @@ public:
   /// The actor of the world communicator, which is made and adopted on first use.
   pinned_actor& world(function_ref<std::unique_ptr<pinned_actor>()> make);
 
+  /// Null unless the node is traced.
+  tracer* trace() const { return trace_.get(); }
+
   courier& mail() const { return *courier_; }
   membership& members() const { return *members_; }
   window_table& windows() const { return *windows_; }
@@ -160,6 +164,7 @@ public:
   /// Stops the node without a word to its peers, for which it is dead.
   void expel(std::string cause);
 
+  std::vector<pinned_actor*> list_actors() const;
   pinned_actor& pool_actor() const;
   pinned_actor* endpoint_actor(process_id peer) const;
   receive_pool& pool() const { return *pool_; }
@@ -206,6 +211,7 @@ private:
   poller& loop_;
   process_id self_;
   directory peers_;
+  std::unique_ptr<tracer> trace_;
   std::unique_ptr<switchboard> switchboard_;
   std::unique_ptr<receive_pool> pool_;
   std::unique_ptr<courier> courier_;

@@ -14,6 +14,9 @@ class actor_system;
 
 namespace tutti::detail {
 
+class census;
+class pending_list;
+
 /// What an actor says when it is asked for its state.
 using state_report = std::map<std::string, std::variant<std::uint64_t, std::string>>;
 
@@ -41,6 +44,10 @@ public:
   const char* name() const { return name_; }
   state_report state() const;
 
+  /// Posts a request for its counters and its pending operations.
+  virtual void ask(std::shared_ptr<census> asker) = 0;
+  void answer(census& asker);
+
   /// Asks the actor to wind down: the node is stopping, or CAF has told the actor to exit.
   virtual void request_stop() = 0;
 
@@ -50,6 +57,7 @@ public:
 
 protected:
   virtual void report(state_report& out) const = 0;
+  virtual void list_pending(pending_list&) {}
   virtual std::uint64_t queued() const = 0;
   virtual std::uint64_t handled() const = 0;
 
@@ -101,6 +109,7 @@ public:
     post<interrupted>(std::move(op), why);
   }
   void request_stop() final { post<stop>(); }
+  void ask(std::shared_ptr<census> asker) final { post<asked>(std::move(asker)); }
 
 protected:
   /// Whether the operation is still here. If it has moved on, the interruption follows it.
@@ -129,6 +138,11 @@ protected:
   }
 
 private:
+  struct asked {
+    void visit(pinned_actor& self) const { self.answer(*by); }
+    std::shared_ptr<census> by;
+  };
+
   std::uint64_t queued() const final { return lane_.size(); }
   std::uint64_t handled() const final { return lane_.handled(); }
 

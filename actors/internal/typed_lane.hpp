@@ -79,8 +79,13 @@ private:
   template <class Message>
   static void deliver(Actor* to, void* storage) {
     auto* message = std::launder(static_cast<Message*>(storage));
-    if (to != nullptr)
-      to->handle(*message);
+    if (to != nullptr) {
+      // A message that all actors understand brings its own handler.
+      if constexpr (requires { message->visit(*to); })
+        message->visit(*to);
+      else
+        to->handle(*message);
+    }
     std::destroy_at(message);
   }
 

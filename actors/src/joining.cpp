@@ -1,7 +1,9 @@
 #include "joining.hpp"
 
+#include "admission/doorkeeper.hpp"
 #include "admission/entrance.hpp"
 #include "topology.hpp"
+#include "tracer.hpp"
 
 #include <algorithm>
 
@@ -59,6 +61,8 @@ std::shared_ptr<node_core> make_node(config values, std::shared_ptr<caf::actor_s
 
 result<std::shared_ptr<node_core>> join_job(config values,
                                             std::shared_ptr<caf::actor_system> system) {
+  if (const auto usable = tracer::check(values); !usable)
+    return tl::unexpected{usable.error()};
   static const real_clock wall;
   // How to idle depends on who else has come, so the node gets another driver.
   const auto context = engine::make(wall, {});
@@ -82,7 +86,9 @@ result<std::shared_ptr<node_core>> join_job(config values,
       return tl::unexpected{bound.error()};
 
   note_addresses(values, *pass);
+  const credentials self = pass->self;
   auto core = make_node(std::move(values), std::move(system), *context, std::move(*pass));
+  core->door()->leave_pass(self);
   if (core->values().background_progress)
     if (const auto running = core->threads().start_progress_thread(); !running)
       return tl::unexpected{running.error()};

@@ -7,6 +7,7 @@
 #include "membership/membership.hpp"
 #include "pool/receive_pool.hpp"
 #include "remote/courier.hpp"
+#include "tracer.hpp"
 
 #include <fmt/core.h>
 
@@ -30,6 +31,7 @@ node_core::node_core(parts given)
     : values_(std::move(given.values)), system_(std::move(given.system)),
       engine_(std::move(given.context)), threads_(*engine_->threads), loop_(*engine_->loop),
       self_(given.self.hello.from), peers_(std::move(given.peers)),
+      trace_(tracer::open(values_, loop_, peers_, self_, 0)),
       switchboard_(
           switchboard::make({loop(),
                              peers_,
@@ -248,6 +250,14 @@ std::vector<pinned_actor*> node_core::list_residents() const {
   return all;
 }
 
+std::vector<pinned_actor*> node_core::list_actors() const {
+  auto all = list_residents();
+  all.insert(all.end(), {pool_.get(), courier_.get(), members_.get()});
+  for (const auto& [peer, each] : endpoints_)
+    all.push_back(each.get());
+  return all;
+}
+
 std::size_t node_core::residents() const {
   return list_residents().size();
 }
@@ -363,6 +373,8 @@ void node_core::finish_stop() {
   members_->quit();
   courier_->quit();
   pool_->quit();
+  if (trace_)
+    trace_->flush();
   stopped_.store(true, std::memory_order_release);
 }
 

@@ -1,10 +1,12 @@
 #include "hosts/agent.hpp"
 #include "info.hpp"
+#include "inspect/commands.hpp"
 #include "launch.hpp"
 #include "run_command.hpp"
 #include "script/script.hpp"
 
 #include <CLI/CLI.hpp>
+#include <climits>
 
 #include <filesystem>
 #include <iostream>
@@ -41,6 +43,40 @@ CLI::App* add_script_command(CLI::App& app, tutti::cli::script::options& into) {
   return command;
 }
 
+CLI::Option* add_seconds(CLI::App& command, const char* name, double& into, const char* help) {
+  const auto check = [](const std::string& text) {
+    const double seconds = std::strtod(text.c_str(), nullptr);
+    return seconds >= 0.01 && seconds <= 3600 ? "" : text + " is not 0.01 to 3600 seconds";
+  };
+  return command.add_option(name, into, help)->type_name("S")->check(check)->capture_default_str();
+}
+
+/// With the options that `top` and `dump` share.
+CLI::App* add_inspection(CLI::App& app, const char* name, const char* help,
+                         tutti::cli::inspection& into) {
+  auto* command = app.add_subcommand(name, help);
+  auto* pid = command->add_option("PID", into.pid, "A rank, or what started it on this host")
+                  ->type_name("")
+                  ->check(CLI::Range(1, INT_MAX).description(""));
+  command->add_option("--address", into.addresses, "Where a rank listens; needs the secret")
+      ->type_name("HOST:PORT")
+      ->allow_extra_args(false)
+      ->excludes(pid);
+  add_seconds(*command, "--timeout", into.timeout, "How long to wait for a rank's answer");
+  return command;
+}
+
+CLI::App* add_top_command(CLI::App& app, tutti::cli::inspection& into) {
+  auto* command = add_inspection(app, "top", "Show a running job, rank by rank", into);
+  auto* interval = add_seconds(*command, "--interval", into.interval, "The time between tables");
+  auto* count = command->add_option("--count", into.count, "Stop after that many tables")
+                    ->type_name("N")
+                    ->check(CLI::Range(1, INT_MAX).description(""));
+  command->add_flag("--prometheus", into.prometheus, "Print all counters once, for Prometheus")
+      ->excludes(interval, count);
+  return command;
+}
+
 } // namespace
 
 int main(int argc, char** argv) {
@@ -58,6 +94,10 @@ int main(int argc, char** argv) {
 
   tutti::cli::script::options scenarios;
   auto* script_command = add_script_command(app, scenarios);
+
+  tutti::cli::inspection asked;
+  auto* top_command = add_top_command(app, asked);
+  auto* dump_command = add_inspection(app, "dump", "Show what each rank of a job waits for", asked);
 
   int bench_size = 2;
   bool json = false;
@@ -82,6 +122,10 @@ int main(int argc, char** argv) {
     return tutti::cli::run_agent();
   if (*script_command)
     return tutti::cli::script::run_scenarios(scenarios);
+  if (*top_command)
+    return tutti::cli::top(asked);
+  if (*dump_command)
+    return tutti::cli::dump(asked);
   if (*info_command)
     return tutti::cli::print_info();
   if (*bench_command)

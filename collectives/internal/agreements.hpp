@@ -8,6 +8,7 @@
 namespace tutti::detail {
 
 class communicator_actor;
+class pending_list;
 
 /// A communicator's calls of `agree`, `shrink` and `lost_ranks`. They stay clear of its
 /// collectives, and so work when those do not.
@@ -45,6 +46,8 @@ public:
 
   /// Fails all calls, now and later.
   void close(const fault& why);
+
+  void list_pending(pending_list& out) const;
 
 private:
   struct call;

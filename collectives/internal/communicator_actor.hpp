@@ -110,11 +110,16 @@ public:
 
   /// Posts a fragment to the stage of its present leg, or back to us if it has been through all.
   void forward(fragment& work) {
+    if (trace_ != nullptr) [[unlikely]]
+      trace_move(work);
     if (work.here == work.way->legs.data() + work.way->legs.size())
       post<returned>(work);
     else
       work.here->stop->take(work);
   }
+
+  /// For a fragment that a stage gives up unfinished.
+  void take_back(fragment& work);
 
   /// Adds a provider, before the first call and on all ranks alike.
   void offer(bid made) { routes_.add(std::move(made)); }
@@ -148,6 +153,8 @@ public:
 private:
   void on_ended(operation& op) override { post<ended>(op); }
   void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
+  void trace_move(const fragment& work);
 
   void prepare_for(const collective& call);
   void on_notice(int from, const notice& text);
@@ -160,6 +167,7 @@ private:
   void wind_down();
 
   node_core& node_;
+  tracer* trace_ = node_.trace();
   rank_table ranks_;
   std::span<const member> peers_ = ranks_.peers();
   std::atomic<std::size_t> open_peers_{peers_.size()};

@@ -43,6 +43,9 @@ public:
   std::span<const seat> losses() const { return losses_; }
   bool has_gone(seat which) const { return is_gone_[which]; }
 
+  /// Whose vote the oldest agreement of that series needs next.
+  std::vector<seat> awaited(call_id series) const;
+
   /// Whether the others count us as gone. Nothing is sent or decided after that.
   bool excluded() const { return is_gone_[self_]; }
 

@@ -39,6 +39,8 @@ public:
   /// The oldest pending call with that key.
   const collective* find_keyed(call_id name) const;
 
+  /// All that are pending, by name.
+  std::vector<const collective*> list_calls() const;
   void report(state_report& out) const;
 
 private:

@@ -7,6 +7,7 @@
 
 namespace tutti::detail {
 
+class pending_list;
 class steward;
 
 /// Makes communicators from lists of processes, which have no parent to do it in.
@@ -27,6 +28,7 @@ public:
   bool on_notice(process_id from, const notice& text);
   void on_loss(const breakdown& news);
   void stop();
+  void list_pending(pending_list& out) const;
 
   struct call;
 

@@ -70,6 +70,7 @@ private:
 
   void on_ended(operation& op) override { post<ended>(op); }
   void report(state_report& out) const override;
+  void list_pending(pending_list& out) override { founding_.list_pending(out); }
 
   operation& make_receive(operation_kind kind, process_id from, std::uint64_t tag);
   void listen();

@@ -355,6 +355,7 @@ tenancy::~tenancy() {
 }
 
 void communicator_actor::report(state_report& out) const {
+  out["communicator"] = static_cast<std::uint64_t>(context_);
   out["size"] = static_cast<std::uint64_t>(ranks_.size);
   out["failure"] = broken_ ? broken_->why.cause : "";
   out["fallback"] = life_.fallback();

@@ -30,6 +30,7 @@ struct config {
   int rank = 0;
   int size = 1;
   int launcher_fd = -1;
+  int trace_fd = -1;
   launcher_kind launcher = launcher_kind::automatic;
   /// No setting, but the names and values of the variables that such launchers set.
   std::vector<std::pair<std::string, std::string>> launcher_variables;

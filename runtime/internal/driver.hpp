@@ -47,6 +47,9 @@ public:
   /// Takes one step, unless another thread is driving.
   void try_step();
 
+  /// Whether a thread is in `wait_until`.
+  bool has_waiter() const { return (baton_.peek() & baton::driven) != 0; }
+
   /// Whether this thread is inside a callback of any driver, or of this one.
   static bool in_any_callback() { return calling_back_ != nullptr; }
   bool in_callback() const { return calling_back_ == this; }

@@ -38,4 +38,8 @@ std::string random_bytes(std::size_t count);
 
 std::string host_name();
 
+/// Processes that have both of these in common are on one host.
+std::string kernel_identity();
+std::string network_identity();
+
 } // namespace tutti::detail

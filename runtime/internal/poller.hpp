@@ -8,6 +8,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace tutti::detail {
@@ -116,17 +117,9 @@ public:
   /// Polls every source once and runs the actors until their mailboxes are empty. Returns whether
   /// anything happened. Each source yields a bounded batch, and finds the mailboxes empty.
   bool step() {
-    // Control comes first: connections, deaths and deadlines.
-    bool worked = --steps_to_look_ <= 0 && look_around();
-    for (source* each : sources_)
-      worked |= each->wants_polling && each->poll();
-    settle(false);
-    // Bulk copies come last, so that small messages pass them.
-    if (!chores_.empty() || !garbage_.empty()) [[unlikely]] {
-      run_chores();
-      worked = true;
-    }
-    return worked;
+    if (--steps_to_look_ <= 0) [[unlikely]]
+      return step_with_look();
+    return poll_and_run();
   }
 
   /// Runs the actors that are ready and flushes what they sent, without polling.
@@ -173,11 +166,17 @@ public:
 
   /// Makes the next step look at descriptors and timers, which most steps leave out.
   void look_around_soon() {
-    steps_to_look_ = 0;
+    look_after(0);
     next_look_ = {};
   }
 
   time_point now() const { return clock_.now(); }
+
+  std::uint64_t steps() const { return steps_at_look_ - steps_to_look_; }
+
+  /// Of those that were timed, with their callbacks: about one in 100 µs, and any that is noted.
+  duration longest_step() const { return longest_step_; }
+  void note_step(duration took) { longest_step_ = std::max(longest_step_, took); }
 
   void add(source& added) { sources_.push_back(&added); }
   void remove(source& removed) { std::erase(sources_, &removed); }
@@ -218,7 +217,23 @@ private:
 
   poller(const clock& time, unique_fd epoll);
 
-  bool look_around();
+  [[gnu::always_inline]] bool poll_and_run() {
+    bool worked = false;
+    for (source* each : sources_)
+      worked |= each->wants_polling && each->poll();
+    settle(false);
+    // Bulk copies come last, so that small messages pass them.
+    if (!chores_.empty() || !garbage_.empty()) [[unlikely]] {
+      run_chores();
+      worked = true;
+    }
+    return worked;
+  }
+
+  void look_after(int steps) { steps_at_look_ += steps - std::exchange(steps_to_look_, steps); }
+
+  bool step_with_look();
+  bool look_around(time_point time);
   bool dispatch_events();
   void run_chores();
 
@@ -234,6 +249,12 @@ private:
   time_point next_look_;
   boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
   std::vector<std::shared_ptr<void>> garbage_;
+  /// The count of steps once `steps_to_look_` is 0, so that a step need not count itself.
+  std::int64_t steps_at_look_ = 0;
+  time_point next_sample_;
+  /// How long the last step took, if it was timed and its callbacks have yet to run.
+  std::optional<duration> sampled_;
+  duration longest_step_{};
 };
 
 } // namespace tutti::detail

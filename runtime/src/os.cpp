@@ -2,9 +2,11 @@
 
 #include "failure.hpp"
 
+#include <fstream>
 #include <system_error>
 
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -37,6 +39,17 @@ std::string host_name() {
   utsname names{};
   ::uname(&names);
   return names.nodename;
+}
+
+std::string kernel_identity() {
+  std::string id;
+  return std::ifstream{"/proc/sys/kernel/random/boot_id"} >> id ? id : host_name();
+}
+
+std::string network_identity() {
+  struct stat space{};
+  ::stat("/proc/thread-self/ns/net", &space);
+  return std::to_string(space.st_ino);
 }
 
 } // namespace tutti::detail

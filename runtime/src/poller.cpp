@@ -13,6 +13,7 @@ namespace {
 // Reading the clock costs as much as several idle steps, and a system call as much as fifty.
 constexpr int steps_between_looks = 64;
 constexpr duration descriptor_interval = std::chrono::microseconds{100};
+constexpr duration sample_interval = std::chrono::microseconds{100};
 
 constexpr int events_per_step = 64;
 constexpr int timers_per_step = 64;
@@ -50,9 +51,24 @@ result<std::unique_ptr<poller>> poller::make(const clock& time) {
 
 poller::poller(const clock& time, unique_fd epoll) : clock_(time), epoll_(std::move(epoll)) {}
 
-bool poller::look_around() {
-  steps_to_look_ = steps_between_looks;
-  const auto time = now();
+// Control comes first: connections, deaths and deadlines. As the clock is read for those anyway,
+// these are the steps that get timed.
+bool poller::step_with_look() {
+  const auto start = now();
+  bool worked = look_around(start);
+  worked |= poll_and_run();
+  if (start >= next_sample_ && (worked || has_callbacks())) {
+    next_sample_ = start + sample_interval;
+    const duration took = now() - start;
+    note_step(took);
+    if (has_callbacks())
+      sampled_ = took;
+  }
+  return worked;
+}
+
+bool poller::look_around(time_point time) {
+  look_after(steps_between_looks);
   bool worked = false;
   if (time >= next_look_) {
     next_look_ = time + descriptor_interval;
@@ -63,7 +79,7 @@ bool poller::look_around() {
     due.stop();
     due.action_();
     run_actors();
-    steps_to_look_ = 0;
+    look_after(0);
     worked = true;
   }
   return worked;
@@ -109,8 +125,12 @@ void poller::collect_garbage() {
 void poller::run_callbacks() {
   linked_list<callback> due;
   due.swap(callbacks_);
+  const auto before = std::exchange(sampled_, std::nullopt);
+  const auto start = before ? now() - *before : time_point{};
   while (!due.empty())
     take_front(due).call();
+  if (before) [[unlikely]]
+    note_step(now() - start);
 }
 
 bool poller::arm() {

@@ -169,6 +169,8 @@ std::span<const setting> settings_table() {
        "The descriptor that leads to the launcher, or -1. Set by `tutti run`."},
       {"launcher", one_of(&config::launcher, launcher_names),
        "Which other launcher to listen to: auto, none, pmix or pmi."},
+      {"trace_fd", count(&config::trace_fd, -1, INT_MAX),
+       "The pipe that takes trace events, or -1. Set by `tutti run --trace`."},
       {"address", as_list(spell(&config::address, parse_addresses, print_addresses)),
        "HOST:PORT of rank 0, to start with no launcher. Members of a running job may follow."},
       {"secret", spell(&config::secret, parse_secret, print_secret),

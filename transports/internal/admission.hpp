@@ -1,6 +1,7 @@
 #pragma once
 
 #include "record.hpp"
+#include "snapshot.hpp"
 
 #include <tutti/error.hpp>
 
@@ -15,6 +16,9 @@
 //
 //   coordinator      rank 0, restarted
 //   summons      ->  hangs up, and applies to the members named
+//
+//   tutti top, dump  any member
+//   survey       ->  account
 //
 // A message is one byte, its place in `message`, and then its fields in order. Numbers are
 // little-endian. A string is a 32-bit length and its bytes, and a list a 32-bit count and its
@@ -100,7 +104,23 @@ struct summons {
   std::vector<record> members;
 };
 
-using message = std::variant<application, inquiry, waiting, referral, refusal, welcome, summons>;
+/// Asks a member about itself.
+struct survey {
+  bool with_pending = false;
+  /// That of an earlier account. The records come only if they differ from those.
+  std::uint64_t digest = 0;
+};
+
+struct account {
+  process_id who{};
+  std::uint32_t pid = 0;
+  std::uint64_t digest = 0;
+  std::vector<record> records;
+  snapshot state;
+};
+
+using message = std::variant<application, inquiry, waiting, referral, refusal, welcome, summons,
+                             survey, account>;
 
 std::string encode(const message& what);
 

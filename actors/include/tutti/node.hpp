@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/counters.hpp>
 #include <tutti/membership.hpp>
 #include <tutti/request.hpp>
 #include <tutti/settings.hpp>
@@ -172,6 +173,9 @@ public:
   void on_warning(warning_handler handler) const;
 
   // -- The node's own actors ----------------------------------------------------------------------
+
+  /// Yields what each endpoint, pool, communicator and poller has counted. See `prometheus_text`.
+  request<std::vector<counter_set>> counters() const;
 
   /// The actor system that hosts the node. The node's own lives as long as the node, whose
   /// destructor waits for the actors in it.

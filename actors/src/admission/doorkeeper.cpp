@@ -1,7 +1,9 @@
 #include "admission/doorkeeper.hpp"
 
 #include "applicant.hpp"
+#include "census.hpp"
 #include "membership/membership.hpp"
+#include "owners_pass.hpp"
 
 #include <fmt/core.h>
 
@@ -35,6 +37,14 @@ void doorkeeper::take(std::unique_ptr<channel> line) {
     node_.loop().dispose(std::move(line));
 }
 
+void doorkeeper::leave_pass(const credentials& self) {
+  const directory& peers = node_.peers();
+  if (auto own = peers.at(index_of(node_.self())); own && !own->card.empty())
+    pass_ = owners_pass{self.secret, self.hello.job, static_cast<std::uint32_t>(peers.founders()),
+                        node_.values().tls, std::move(*own)}
+                .deposit();
+}
+
 void doorkeeper::on_news() {
   if (!on_duty())
     talks_.clear();
@@ -48,11 +58,14 @@ parley& doorkeeper::talk_over(std::unique_ptr<channel> line) {
     const auto* asked = std::get_if<admission::application>(&said);
     if (asked != nullptr && on_duty())
       (*talk)->send(answer(*asked));
+    else if (const auto* survey = std::get_if<admission::survey>(&said))
+      answer_survey(node_, *survey, *talk);
     else if (!std::holds_alternative<admission::inquiry>(said))
       talks_.erase(talk);
   };
-  talk->emplace(node_.loop(), std::move(line), admission::longest_request,
-                parley::handlers{on_message, [this, talk](const auto&) { talks_.erase(talk); }});
+  *talk = std::make_shared<parley>(
+      node_.loop(), std::move(line), admission::longest_request,
+      parley::handlers{on_message, [this, talk](const auto&) { talks_.erase(talk); }});
   (*talk)->limit_silence(visitor_patience);
   return **talk;
 }

@@ -5,22 +5,16 @@
 
 #include <fmt/format.h>
 
-#include <fstream>
 #include <sstream>
-
-#include <sys/stat.h>
 
 namespace tutti::detail {
 
 residence residence::ours(const config& values) {
-  residence here{
-      .host_name = detail::host_name(), .terms = common_terms(values), .cpus = allowed_cpus()};
-  if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> here.kernel))
-    here.kernel = here.host_name;
-  struct stat space{};
-  ::stat("/proc/thread-self/ns/net", &space);
-  here.network = std::to_string(space.st_ino);
-  return here;
+  return {.kernel = kernel_identity(),
+          .network = network_identity(),
+          .host_name = detail::host_name(),
+          .terms = common_terms(values),
+          .cpus = allowed_cpus()};
 }
 
 std::string residence::card() const {

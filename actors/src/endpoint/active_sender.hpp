@@ -23,6 +23,12 @@ public:
   void interrupt(operation& op, interruption why);
   void fail_all(const fault& why);
 
+  void for_each(function_ref<void(operation&)> visit) {
+    for (auto* list : {&unanswered_, &unsent_})
+      for (operation& op : *list)
+        visit(op);
+  }
+
   std::uint64_t sent() const { return sent_; }
 
 private:

@@ -16,7 +16,12 @@ endpoint::endpoint(node_core& node, process_id peer)
         };
         return std::array{make(traffic::user), make(traffic::collective), make(traffic::control)};
       }()),
-      break_(wire_, bulk_in_, bulk_out_, node.self() < peer) {}
+      break_(wire_, bulk_in_, bulk_out_, node.self() < peer) {
+  if (tracer* out = node.trace()) {
+    wire_.trace_to(*out, peer);
+    quick_lanes_ = 0;
+  }
+}
 
 [[gnu::flatten]] void endpoint::run() {
   drain<arrived, start>();
@@ -44,6 +49,7 @@ void endpoint::handle(start& message) {
     return book_.start_flush(op);
   if (refusal_)
     return op.fail(*refusal_);
+  untagged_sent_.add(op.data.size);
   book_.enter(op);
   actives_.start(op);
   pump();
@@ -94,6 +100,7 @@ void endpoint::handle(news& message) {
 void endpoint::handle(mail& message) {
   if (refusal_)
     return;
+  untagged_sent_.add(message.next->body.size());
   letters_.start(std::move(message.next));
   if (letters_.pump())
     loop().defer(next_slice_);
@@ -157,16 +164,36 @@ void endpoint::handle(resume&) {
 // -- Receiving -----------------------------------------------------------------------------------
 
 void endpoint::handle(arrived& message) {
-  ++frames_received_;
   const frame_header& header = message.lease.header();
-  if (kind_of(header) > frame_kind::active || header.traffic >= traffic_classes ||
+  if (kind_of(header) != frame_kind::eager || header.traffic >= quick_lanes_ ||
       phase_ >= phase::giving_up) [[unlikely]]
-    return on_other_frame(message.lease);
-  eager_received_ += kind_of(header) == frame_kind::eager ? 1 : 0;
+    return receive_with_care(message.lease);
+  eager_received_.add(message.lease.payload().size());
   pool_.post<receive_pool::arrived>(std::move(message.lease), peer_);
 }
 
-[[gnu::noinline]] void endpoint::on_other_frame(frame& lease) {
+[[gnu::noinline]] void endpoint::receive_with_care(frame& lease) {
+  if (line_trace* trace = wire_.trace())
+    trace->on_arrived(lease);
+  const frame_kind kind = kind_of(lease.header());
+  const bool for_pool = kind <= frame_kind::active && lease.header().traffic < traffic_classes &&
+                        phase_ < phase::giving_up;
+  if (for_pool && kind == frame_kind::eager)
+    eager_received_.add(lease.payload().size());
+  else
+    ++other_frames_;
+  // An announced message counts once it is matched.
+  if (kind == frame_kind::active || kind == frame_kind::letter || kind == frame_kind::window)
+    others_received_.add(lease.payload().size());
+  else if (kind == frame_kind::letter_part)
+    others_received_.bytes += lease.payload().size();
+  if (for_pool)
+    pool_.post<receive_pool::arrived>(std::move(lease), peer_);
+  else
+    on_other_frame(lease);
+}
+
+void endpoint::on_other_frame(frame& lease) {
   const auto kind = kind_of(lease.header());
   if (phase_ == phase::ended || (phase_ == phase::giving_up && kind != frame_kind::wrote))
     return;
@@ -249,6 +276,7 @@ bool endpoint::dispatch(const frame& lease) {
 void endpoint::handle(matched& message) {
   if (phase_ >= phase::closing)
     return message.op.fail(*refusal_);
+  others_received_.add(message.message.size);
   if (!bulk_in_.start(message.op, message.message, bulk_out_.announced() != 0)) {
     message.op.fail(protocol_broken());
     give_up(protocol_broken());
@@ -284,8 +312,15 @@ void endpoint::report(state_report& out) const {
   out["peer"] = index_of(peer_);
   out["transport"] = std::string{line_ ? line_->limits().transport : "none"};
   out["rails"] = std::uint64_t{line_ ? line_->rails() : 0};
+  if (incarnation_of(peer_) != 0)
+    out["peer_incarnation"] = incarnation_of(peer_);
+  out["messages_sent"] = total(&send_flow::messages_sent) + untagged_sent_.messages;
+  out["bytes_sent"] = total(&send_flow::bytes_sent) + untagged_sent_.bytes;
+  out["messages_received"] = eager_received_.messages + others_received_.messages;
+  out["bytes_received"] = eager_received_.bytes + others_received_.bytes;
+  out["backlog"] = total(&send_flow::backlog);
   out["frames_sent"] = wire_.frames_sent();
-  out["frames_received"] = frames_received_;
+  out["frames_received"] = frames_received();
   out["channel_stalls"] = wire_.stalls();
   out["eager_sent"] = total(&send_flow::eager_sent);
   out["announced"] = total(&send_flow::announced);

@@ -114,7 +114,7 @@ public:
   bool has_line() const { return has_line_; }
 
   /// Grows whenever anything comes from the peer.
-  std::uint64_t signs_of_life() const { return frames_received_ + other_signs_; }
+  std::uint64_t signs_of_life() const { return frames_received() + other_signs_; }
 
   const window_copier& copier() const { return copier_; }
 
@@ -162,9 +162,12 @@ private:
   void on_landed(region_key key, std::size_t size) override { post<landed>(key, size); }
   void on_closed(std::string cause) override { post<hung_up>(std::move(cause)); }
   void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
 
   send_flow& flow(traffic lane) { return flows_[static_cast<std::size_t>(lane)]; }
   void start_other(operation& op);
+  std::uint64_t frames_received() const { return eager_received_.messages + other_frames_; }
+  void receive_with_care(frame& lease);
   void on_other_frame(frame& lease);
   void on_window_frame(frame& lease);
   bool dispatch(const frame& lease);
@@ -185,6 +188,8 @@ private:
   node_core& node_;
   receive_pool& pool_;
   process_id peer_;
+  /// 0 in a traced node, so that eager frames need no other test for that.
+  std::uint8_t quick_lanes_ = traffic_classes;
   phase phase_ = phase::open;
   bool has_line_ = false;
   bool had_line_ = false;
@@ -207,8 +212,10 @@ private:
   timer patience_{[this] { post<waited>(); }};
   std::uint64_t other_signs_ = 0;
   unsigned turn_ = 0;
-  std::uint64_t frames_received_ = 0;
-  std::uint64_t eager_received_ = 0;
+  message_tally eager_received_;
+  std::uint64_t other_frames_ = 0;
+  message_tally others_received_;
+  message_tally untagged_sent_;
   window_copier copier_{wire_, loop(), next_slice_};
 };
 

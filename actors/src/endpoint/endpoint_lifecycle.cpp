@@ -100,7 +100,7 @@ void endpoint::wind_down() {
     return copier_.peer_is_inside() ? loop().start(patience_, time_for_last_words) : end(*refusal_);
   // We leave the hanging up to the peer, since closing first could lose what it has not read.
   if (phase_ == phase::closing && all_sent()) {
-    wire_.tell(header_of(frame_kind::goodbye, eager_received_));
+    wire_.tell(header_of(frame_kind::goodbye, eager_received_.messages));
     phase_ = phase::said_goodbye;
   }
 }

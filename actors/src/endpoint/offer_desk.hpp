@@ -33,7 +33,11 @@ public:
 
   /// Those that are indexed.
   void for_each(function_ref<void(operation&)> visit);
+  std::size_t indexed() { return sends_.all().size(); }
   void unindex(operation& op);
+
+  /// Null if no send is on offer.
+  const operation* offered() const { return offered_; }
 
   /// For the send that is on offer.
   void interrupt(operation& op, interruption why);

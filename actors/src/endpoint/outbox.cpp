@@ -3,13 +3,32 @@
 namespace tutti::detail {
 
 void outbox::tell(const frame_header& header, byte_view body) {
+  if (trace_) [[unlikely]]
+    trace_->on_told(header, body);
   if (!open_ || !taken(note(line_->send_short(header, body))))
     queued_.emplace_back(header, body);
 }
 
-[[gnu::noinline]] send_status outbox::send_packed(const frame_header& header, const region& data) {
+[[gnu::noinline]] send_status outbox::send_otherwise(const frame_header& header,
+                                                     const region& data) {
+  return trace_ ? send_traced(header, data) : send_packed(header, data);
+}
+
+inline send_status outbox::send_packed(const frame_header& header, const region& data) {
   return note(line_->send_packed(header, data.size,
                                  [&data](std::span<std::byte> out) { data.read(0, out); }));
+}
+
+// The time is taken first, so that no arrow points backwards.
+[[gnu::noinline, gnu::cold]] send_status outbox::send_traced(const frame_header& header,
+                                                             const region& data) {
+  const auto when = trace_->now();
+  const auto status = data.contiguous() && data.size <= line_->limits().max_short
+                          ? note(line_->send_short(header, {data.base, data.size}))
+                          : send_packed(header, data);
+  if (taken(status))
+    trace_->on_sent(header, data.size, when);
+  return status;
 }
 
 void outbox::tell_long(const frame_header& header, std::string body) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "channel.hpp"
+#include "endpoint/line_trace.hpp"
 #include "intrusive.hpp"
 #include "protocol.hpp"
 #include "region.hpp"
@@ -18,7 +19,11 @@ public:
   outbox& operator=(const outbox&) = delete;
 
   /// Nothing is sent until `reopen`.
-  void attach(channel& line) { line_ = &line; }
+  void attach(channel& line) {
+    line_ = &line;
+    short_below_ = trace_ ? 0 : line.limits().max_short + 1;
+  }
+
   void detach();
 
   /// While there is none, one that never has room.
@@ -40,10 +45,16 @@ public:
 
   /// Sends `data` as one frame, inline if the channel can take it so. Must be `open`.
   send_status send(const frame_header& header, const region& data) {
-    if (data.contiguous() && data.size <= line_->limits().max_short) [[likely]]
+    if (data.contiguous() && data.size < short_below_) [[likely]]
       return note(line_->send_short(header, {data.base, data.size}));
-    return send_packed(header, data);
+    return send_otherwise(header, data);
   }
+
+  /// Null unless the node is traced.
+  line_trace* trace() const { return trace_.get(); }
+
+  /// Before any `attach`.
+  void trace_to(tracer& out, process_id peer) { trace_ = std::make_unique<line_trace>(out, peer); }
 
   send_status put(region_key key, std::uint64_t offset, byte_view data) {
     return note(line_->put(key, offset, data));
@@ -80,7 +91,9 @@ private:
     }
   };
 
+  send_status send_otherwise(const frame_header& header, const region& data);
   send_status send_packed(const frame_header& header, const region& data);
+  send_status send_traced(const frame_header& header, const region& data);
 
   // A failed channel stays shut here until it reports that it has closed.
   send_status note(send_status status) {
@@ -94,6 +107,8 @@ private:
   }
 
   channel* line_ = &no_line_;
+  /// 0 in a traced node, so that short frames need no other test for that.
+  std::size_t short_below_ = 0;
   bool open_ = false;
   /// From `seal` until there is another line, and from when its frame has gone.
   bool sealing_ = false;
@@ -101,6 +116,7 @@ private:
   owning_list<control> queued_;
   std::uint64_t frames_sent_ = 0;
   std::uint64_t stalls_ = 0;
+  std::unique_ptr<line_trace> trace_;
   no_line no_line_;
 };
 

@@ -66,6 +66,7 @@ bool send_flow::try_send(operation& op) {
     return false;
   --credit_.announcements;
   ++announced_;
+  rendezvous_.add(op.data.size);
   leave_backlog(op);
   wire_.tell(header_of(frame_kind::announce, op.word, lane_, op.address), bytes_of(bulk_.lend(op)));
   return true;
@@ -113,6 +114,7 @@ bool send_flow::on_frame(const frame& arrived, process_id peer) {
     const auto granted = arrived.as<credit>();
     if (granted) {
       credit_.eager_bytes += granted->eager_bytes;
+      granted_ += granted->eager_bytes;
       credit_.announcements += granted->announcements;
     }
     return granted.has_value();
@@ -126,6 +128,8 @@ bool send_flow::on_frame(const frame& arrived, process_id peer) {
       desk_->on_unwant(header.word);
     return true;
   default:
+    if (desk_ && desk_->offered() != nullptr && header.word != 0)
+      rendezvous_.add(desk_->offered()->data.size);
     return desk_ && desk_->on_answer(header.word != 0);
   }
 }

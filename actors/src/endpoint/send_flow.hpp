@@ -4,6 +4,16 @@
 
 namespace tutti::detail {
 
+struct message_tally {
+  void add(std::uint64_t size) {
+    ++messages;
+    bytes += size;
+  }
+
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+};
+
 /// The tagged sends of one traffic class to one peer, in order. It picks each one's protocol, and
 /// keeps a backlog while there is no credit or no room.
 class send_flow {
@@ -31,6 +41,18 @@ public:
 
   /// Those in the backlog.
   void for_each(function_ref<void(operation&)> visit);
+
+  bool starved() const { return desk_ != nullptr; }
+
+  /// Takes as long as the backlog is.
+  std::uint64_t backlog() const { return backlog_.size() + (desk_ ? desk_->indexed() : 0); }
+
+  std::uint64_t messages_sent() const { return eager_sent_ + rendezvous_.messages; }
+
+  /// Those of eager messages follow from the credit that they have used.
+  std::uint64_t bytes_sent() const {
+    return granted_ - credit_.eager_bytes - eager_sent_ * credit::eager_cost(0) + rendezvous_.bytes;
+  }
 
   std::uint64_t eager_sent() const { return eager_sent_; }
   std::uint64_t announced() const { return announced_; }
@@ -60,6 +82,10 @@ private:
   std::uint64_t eager_sent_ = 0;
   std::uint64_t announced_ = 0;
   std::uint64_t backlogged_ = 0;
+  /// All the eager credit that there has been.
+  std::uint64_t granted_ = credit_.eager_bytes;
+  /// Announced, or offered and taken.
+  message_tally rendezvous_;
 };
 
 } // namespace tutti::detail

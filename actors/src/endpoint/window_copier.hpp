@@ -26,6 +26,12 @@ public:
       work();
   }
 
+  void for_each(function_ref<void(const window_copy&)> visit) {
+    for (auto* list : {&posted_, &ready_})
+      for (const flight& each : *list)
+        visit(*each.job);
+  }
+
   void forget(party_id view) { imports_.erase(view); }
 
   /// The line is about to close, with nothing in flight.

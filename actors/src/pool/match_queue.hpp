@@ -9,6 +9,8 @@
 
 namespace tutti::detail {
 
+class pending_list;
+
 /// Brings together the receives and the messages of one traffic class.
 class match_queue {
 public:
@@ -36,6 +38,7 @@ public:
   void close(context_id context);
   void revoke(context_id context);
 
+  void list_pending(pending_list& out);
   std::uint64_t posted() const { return posted_count_; }
   std::uint64_t unexpected() const { return held_count_; }
   std::uint64_t matched() const { return matched_count_; }

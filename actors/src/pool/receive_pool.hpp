@@ -62,6 +62,7 @@ private:
   void on_active(process_id peer, const frame& lease);
   void send_acknowledgement();
   void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
 
   node_core& node_;
   bool stopped_ = false;

@@ -57,6 +57,7 @@ public:
 
 private:
   void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
 
   std::unique_ptr<mail_room> room_;
   bool stopping_ = false;

@@ -5,6 +5,8 @@
 
 namespace tutti::detail {
 
+class pending_list;
+
 /// The opening of a group.
 struct group_opening final : courier_call {
   group_opening(node_core& home, std::shared_ptr<group_view> opened, std::size_t members);
@@ -48,6 +50,8 @@ public:
   void on_joined(process_id newcomer);
   void on_peer_gone(process_id peer);
   void close(const fault& why);
+
+  void list_pending(pending_list& out) const;
 
 private:
   struct local_group {

@@ -10,6 +10,8 @@ namespace tutti::detail {
 
 class mail_room;
 
+class pending_list;
+
 /// The proxies of this process, one for each remote actor.
 ///
 /// They are looked at from time to time. One that only this table holds gives its loans back. It is
@@ -43,6 +45,8 @@ public:
   void close(const fault& why);
 
   std::uint64_t size() const { return young_.size() + old_.size(); }
+
+  void list_pending(pending_list& out) const;
 
 private:
   struct key {

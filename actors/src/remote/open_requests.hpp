@@ -9,6 +9,8 @@
 
 namespace tutti::detail {
 
+class pending_list;
+
 /// The requests of local actors that other processes have yet to answer. CAF would let them wait
 /// for their timeout when such a process dies.
 class open_requests {
@@ -27,6 +29,8 @@ public:
   void fail_all(const caf::error& why);
 
   std::uint64_t size() const;
+
+  void list_pending(pending_list& out) const;
 
 private:
   /// How often a process has been given the request, less how often it has passed it on. The news

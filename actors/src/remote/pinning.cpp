@@ -39,8 +39,10 @@ private:
     const logger_guard guard;
     const auto start = coarse_time();
     const bool has_more = take_turn(actor);
-    if (coarse_time() - start > stall_limit_) [[unlikely]]
+    if (const duration took = coarse_time() - start; took > stall_limit_) [[unlikely]] {
+      room.loop.note_step(took);
       report_stall(room, dynamic_cast<const caf::scheduled_actor&>(*actor));
+    }
     if (has_more)
       run_later(actor);
     else

@@ -7,6 +7,8 @@
 
 namespace tutti::detail {
 
+class pending_list;
+
 /// The first element of a service message. The comments give the others. The asker makes up the
 /// ticket, and the answers bear it.
 enum class service_verb : std::uint8_t {
@@ -62,6 +64,8 @@ public:
   void on_published(const std::string& name);
   void on_peer_gone(process_id peer, const fault& why);
   void close(const fault& why);
+
+  void list_pending(pending_list& out) const;
 
 private:
   struct waiting_lookup {

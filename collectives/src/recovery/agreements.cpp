@@ -1,6 +1,7 @@
 #include "agreements.hpp"
 
 #include "communicator_actor.hpp"
+#include "pending.hpp"
 #include "steward.hpp"
 
 #include <tutti/agreement.hpp>
@@ -201,6 +202,20 @@ void agreements::conclude_shrink(call& ours, const verdict& value) {
     made.members.push_back({old.members[index_of(by)].place, context});
   }
   home_.staff().deliver(ours, std::move(ours.core), std::move(made));
+}
+
+void agreements::list_pending(pending_list& out) const {
+  const auto home = " (" + pending_list::name_of(home_.context()) + ")";
+  for (const auto& [series, op] : calls_) {
+    if (op->ended())
+      continue;
+    pending_operation entry{op->describe() + home, "to vote"};
+    for (const seat each : votes_.awaited(series))
+      entry.awaited.push_back(home_.ranks().members[index_of(each)].place);
+    out.add(std::move(entry));
+  }
+  for (const operation& each : vigils_)
+    out.add({each.describe() + home, "to go", {}, pending_list::need::any_program});
 }
 
 void agreements::close(const fault& why) {

@@ -24,6 +24,13 @@ void merge_into(verdict& total, const verdict& more) {
 
 // A rank's parent is its nearest ancestor in a fixed tree that has not gone, or else the root. So
 // two neighbours stay neighbours while both are there, and a loss needs few new connections.
+std::vector<seat> consensus::awaited(call_id series) const {
+  const auto found = chains_.find(series);
+  if (found == chains_.end() || !parent_)
+    return {};
+  return found->second.awaited.empty() ? std::vector{*parent_} : found->second.awaited;
+}
+
 void consensus::build_tree() {
   const auto root = static_cast<seat>(std::ranges::find(is_gone_, false) - is_gone_.begin());
   const auto parent_of = [&](seat child) {

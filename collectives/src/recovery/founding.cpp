@@ -1,5 +1,6 @@
 #include "founding.hpp"
 
+#include "pending.hpp"
 #include "steward.hpp"
 
 #include <tutti/communicator.hpp>
@@ -260,6 +261,14 @@ void founding::fail(call& ours, const breakdown& news) {
       refuse(members[i], ours.ranks.context(), ours.key, news);
   home_.close(ours.ranks.context());
   ours.fail(news.why, rank_of(news.culprit));
+}
+
+void founding::list_pending(pending_list& out) const {
+  for (const auto& [key, each] : pending_) {
+    const auto missing = each->missing();
+    out.add({"communicator::of (key " + std::to_string(key) + ")", "",
+             std::vector<process_id>(missing.begin(), missing.end())});
+  }
 }
 
 void founding::stop() {

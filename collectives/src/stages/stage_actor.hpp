@@ -46,7 +46,7 @@ protected:
 
   void hand_back(fragment& work) {
     work.progress = 0;
-    home_.post<communicator_actor::returned>(work);
+    home_.take_back(work);
   }
 
   /// The stage then keeps what it has until it is told to abandon it.

@@ -38,6 +38,14 @@ public:
   /// Ends every operation that waits for an answer.
   void fail_all(const fault& why);
 
+  /// Visits each operation that an answer is due for, once.
+  void for_each(function_ref<void(const operation&)> visit) const {
+    const operation* last = nullptr;
+    for (const due_answer& each : due_)
+      if (each.op != nullptr && std::exchange(last, each.op) != each.op)
+        visit(*each.op);
+  }
+
   std::uint64_t bytes() const { return bytes_; }
 
 private:

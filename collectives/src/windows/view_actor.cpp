@@ -338,6 +338,7 @@ void view_actor::wind_down() {
 }
 
 void view_actor::report(state_report& out) const {
+  out["view"] = static_cast<std::uint64_t>(id_);
   out["home"] = static_cast<std::uint64_t>(key_.home().value());
   out["refusal"] = refusal_ ? refusal_->cause : "";
   out["mapped_bytes"] = mapped_bytes_;

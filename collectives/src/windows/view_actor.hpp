@@ -81,6 +81,7 @@ private:
       post<peer_gone>(why);
   }
   void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
 
   void start_with_care(operation& op);
   void attach();

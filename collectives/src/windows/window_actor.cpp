@@ -218,6 +218,7 @@ void window_actor::close_if_free() {
 }
 
 void window_actor::report(state_report& out) const {
+  out["window"] = static_cast<std::uint64_t>(window_key_access::id(key_));
   out["size"] = memory_.size();
   out["state"] = phase_ == phase::open          ? "open"
                  : phase_ == phase::withdrawing ? "withdrawing"

@@ -53,6 +53,7 @@ private:
   void on_frame(frame&& lease, process_id peer) override { post<arrived>(std::move(lease), peer); }
   void on_peer_gone(const fault&, process_id peer) override { post<peer_gone>(peer); }
   void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
 
   void send(const lessee& to, window_step step, byte_view body = {}, unsent_bytes tally = {}) const;
   bool on_attach(const lessee& asker, const frame& lease);

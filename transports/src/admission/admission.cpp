@@ -34,6 +34,16 @@ auto fields_of(T& what) {
     return std::tie(what.job, what.you, what.founders, what.home, what.records, what.seats);
   else if constexpr (std::is_same_v<type, summons>)
     return std::tie(what.size, what.terms, what.members);
+  else if constexpr (std::is_same_v<type, survey>)
+    return std::tie(what.with_pending, what.digest);
+  else if constexpr (std::is_same_v<type, account>)
+    return std::tie(what.who, what.pid, what.digest, what.records, what.state);
+  else if constexpr (std::is_same_v<type, snapshot>)
+    return std::tie(what.thread_waits, what.counters, what.pending, what.left_out);
+  else if constexpr (std::is_same_v<type, counter_set>)
+    return std::tie(what.part, what.labels, what.values);
+  else if constexpr (std::is_same_v<type, pending_operation>)
+    return std::tie(what.what, what.deed, what.awaited, what.needs, what.count);
   else
     return std::tie();
 }
@@ -54,8 +64,19 @@ bool in_range(const application& what) {
   return is_rank_or_none(what.rank) && is_size(what.size);
 }
 
-bool in_range(const inquiry&) {
+template <class T>
+  requires std::is_same_v<T, inquiry> || std::is_same_v<T, survey> || std::is_same_v<T, snapshot> ||
+           std::is_same_v<T, counter_set>
+bool in_range(const T&) {
   return true;
+}
+
+bool in_range(const pending_operation& what) {
+  return what.needs <= pending_operation::need::receive;
+}
+
+bool in_range(const account& what) {
+  return index_of(what.who) < most_ranks;
 }
 
 bool in_range(const waiting& what) {
@@ -101,6 +122,15 @@ struct encoder {
     put(static_cast<std::uint32_t>(values.size()));
     for (const T& each : values)
       put(each);
+  }
+
+  template <class T>
+  void put(const std::map<std::string, T>& values) {
+    put(static_cast<std::uint32_t>(values.size()));
+    for (const auto& [key, value] : values) {
+      put(key);
+      put(value);
+    }
   }
 
   template <class T>
@@ -152,6 +182,17 @@ struct decoder {
       return false;
     while (values.size() < count)
       if (!take(values.emplace_back()))
+        return false;
+    return true;
+  }
+
+  template <class T>
+  bool take(std::map<std::string, T>& values) {
+    std::uint32_t count = 0;
+    if (!take(count) || count > most_ranks)
+      return false;
+    for (std::string key; values.size() < count;)
+      if (!take(key) || (!values.empty() && key <= values.rbegin()->first) || !take(values[key]))
         return false;
     return true;
   }

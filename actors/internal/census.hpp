@@ -1,0 +1,18 @@
+#pragma once
+
+#include "parley.hpp"
+
+#include <functional>
+
+namespace tutti::detail {
+
+class node_core;
+
+/// Asks each of the node's actors, through its mailbox, what it has counted and, `with_pending`,
+/// which operations it keeps. It needs the baton, and so calls `then`.
+void take_census(node_core& node, bool with_pending, std::function<void(snapshot)> then);
+
+/// Sends `visitor` the account that it has asked for, unless it hangs up first.
+void answer_survey(node_core& node, const admission::survey& asked, std::weak_ptr<parley> visitor);
+
+} // namespace tutti::detail

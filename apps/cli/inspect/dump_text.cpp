@@ -1,0 +1,235 @@
+#include "ranges.hpp"
+#include "tables.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+namespace tutti::cli {
+
+namespace {
+
+using detail::pending_operation;
+using need = pending_operation::need;
+using rank_set = std::set<int>;
+
+/// For each rank, those that it waits for.
+using wait_graph = std::map<int, rank_set>;
+
+std::string name_ranks(const rank_set& ranks) {
+  return fmt::format("rank{} {}", ranks.size() == 1 ? "" : "s",
+                     detail::as_ranges(std::vector<int>(ranks.begin(), ranks.end())));
+}
+
+rank_set awaited_by(const pending_operation& op) {
+  rank_set ranks;
+  for (const detail::process_id each : op.awaited)
+    ranks.insert(rank_of(each));
+  return ranks;
+}
+
+std::string line_for(const pending_operation& op) {
+  const auto what = op.count == 1 ? op.what : fmt::format("{} x {}", op.count, op.what);
+  if (op.needs == need::receive)
+    return fmt::format("{} from {} has no receive", what, name_ranks(awaited_by(op)));
+  if (op.needs != need::any_program && op.awaited.empty())
+    return what + " is under way";
+  return fmt::format("{} waits for {}{}{}", what,
+                     op.needs == need::any_program ? "any rank" : name_ranks(awaited_by(op)),
+                     op.deed.empty() ? "" : " ", op.deed);
+}
+
+bool is_operation(const pending_operation& op) {
+  return op.needs != need::receive;
+}
+
+std::string title_of(int rank, const rank_view& view) {
+  if (view.who.host_name.empty())
+    return fmt::format("rank {}", rank);
+  return fmt::format("rank {} (host {}{})", rank, view.who.host_name,
+                     view.pid != 0 ? fmt::format(", pid {}", view.pid) : "");
+}
+
+std::string section_for(int rank, const rank_view& view) {
+  if (!view.state)
+    return fmt::format("{} {}\n", title_of(rank, view), view.absence);
+  const detail::snapshot& state = *view.state;
+  auto text = fmt::format(
+      "{}: {}{}\n", title_of(rank, view), state.thread_waits ? "a thread waits" : "no thread waits",
+      std::ranges::any_of(state.pending, is_operation) ? "" : ", nothing is pending");
+  for (const pending_operation& each : state.pending)
+    text += fmt::format("  {}\n", line_for(each));
+  if (state.left_out != 0)
+    text += fmt::format("  and {} more\n", state.left_out);
+  return text;
+}
+
+// -- Who is to blame -----------------------------------------------------------------------------
+
+/// Grows with what the program gets done, but not with heartbeats and notices.
+std::uint64_t progress_of(const detail::snapshot& state) {
+  constexpr std::array<std::pair<const char*, const char*>, 12> signs{
+      {{"view", "mapped_bytes"},
+       {"view", "copied_bytes"},
+       {"view", "served_bytes"},
+       {"pool", "matched"},
+       {"pool", "unexpected"},
+       {"pool", "active_handled"},
+       {"endpoint", "active_sent"},
+       {"endpoint", "backlogged"},
+       {"communicator", "completed"},
+       {"communicator", "fragments"},
+       {"courier", "sent"},
+       {"courier", "delivered"}}};
+  std::uint64_t sum = 0;
+  for (const auto& [part, name] : signs)
+    sum += total_of(state, part, name);
+  return sum;
+}
+
+rank_set find_stalled(const job_view& now, const job_view& before) {
+  rank_set stalled;
+  for (const auto& [rank, view] : now)
+    if (const auto earlier = before.find(rank);
+        view.state && earlier != before.end() && earlier->second.state &&
+        earlier->second.state->pending == view.state->pending &&
+        progress_of(*earlier->second.state) == progress_of(*view.state))
+      stalled.insert(rank);
+  return stalled;
+}
+
+/// A poller that answers us is about to do its part, so nobody is held up by that.
+wait_graph graph_of(const job_view& now, const rank_set& stalled) {
+  wait_graph graph;
+  for (const int rank : stalled) {
+    for (const pending_operation& op : now.at(rank).state->pending)
+      for (const int other : awaited_by(op))
+        if (op.needs == need::programs ||
+            (op.needs == need::pollers && now.contains(other) && !now.at(other).state))
+          graph[rank].insert(other);
+  }
+  return graph;
+}
+
+/// The ranks that wait in a thread, and only for each other.
+rank_set find_deadlocked(const job_view& now, const rank_set& stalled) {
+  rank_set stuck;
+  for (const int rank : stalled)
+    if (now.at(rank).state->thread_waits &&
+        std::ranges::any_of(now.at(rank).state->pending, is_operation))
+      stuck.insert(rank);
+  const auto may_go_on = [&](int rank) {
+    const bool all_stuck = std::ranges::all_of(now, [&](const auto& each) {
+      return stuck.contains(each.first) ||
+             (!each.second.state && each.second.who.state != detail::standing::alive);
+    });
+    return std::ranges::any_of(now.at(rank).state->pending, [&](const pending_operation& op) {
+      if (op.needs == need::programs)
+        return op.awaited.empty() || !std::ranges::includes(stuck, awaited_by(op));
+      return op.needs == need::pollers || (op.needs == need::any_program && !all_stuck);
+    });
+  };
+  for (std::size_t before = 0; before != stuck.size();) {
+    before = stuck.size();
+    for (const int rank : rank_set{stuck})
+      if (may_go_on(rank))
+        stuck.erase(rank);
+  }
+  return stuck;
+}
+
+/// Some ranks of which each waits for the next, and the last for the first. May be empty.
+std::vector<int> find_cycle(wait_graph graph) {
+  // What is left once all dead ends are gone has a cycle on every path.
+  for (std::size_t before = 0; before != graph.size();) {
+    before = graph.size();
+    for (auto& [rank, others] : graph)
+      std::erase_if(others, [&](int other) { return !graph.contains(other); });
+    std::erase_if(graph, [](const auto& each) { return each.second.empty(); });
+  }
+  std::vector<int> path;
+  if (graph.empty())
+    return path;
+  int next = graph.begin()->first;
+  for (rank_set seen; seen.insert(next).second; next = *graph.at(next).begin())
+    path.push_back(next);
+  path.erase(path.begin(), std::ranges::find(path, next));
+  return path;
+}
+
+std::string tell_cycle(const std::vector<int>& cycle) {
+  auto text = fmt::format("rank {}", cycle.front());
+  for (std::size_t i = 1; i <= cycle.size(); ++i)
+    text += fmt::format("{} waits for rank {}", i == 1 ? "" : ", which", cycle[i % cycle.size()]);
+  return text;
+}
+
+/// Those that wait for `culprit`, also by way of others.
+rank_set held_up_by(const wait_graph& waiters, int culprit) {
+  rank_set found;
+  for (std::vector<int> open{culprit}; !open.empty();) {
+    const auto next = waiters.find(open.back());
+    open.pop_back();
+    if (next != waiters.end())
+      for (const int each : next->second)
+        if (found.insert(each).second)
+          open.push_back(each);
+  }
+  return found;
+}
+
+std::string tell_culprits(const job_view& now, const wait_graph& graph, const rank_set& stalled,
+                          const rank_set& stuck) {
+  wait_graph waiters;
+  for (const auto& [rank, others] : graph)
+    for (const int other : others)
+      waiters[other].insert(rank);
+  std::string text;
+  for (const auto& [rank, view] : now) {
+    if (!waiters.contains(rank) || graph.contains(rank) || stuck.contains(rank))
+      continue;
+    const auto held = held_up_by(waiters, rank);
+    text += fmt::format("Held up by rank {}, which {}: {}.\n", rank,
+                        !view.state               ? view.absence.substr(0, view.absence.find(':'))
+                        : !stalled.contains(rank) ? "is busy"
+                                                  : "waits for no particular rank",
+                        name_ranks(held));
+  }
+  return text;
+}
+
+std::string verdict_on(const job_view& now, const job_view& before) {
+  const auto stalled = find_stalled(now, before);
+  const auto graph = graph_of(now, stalled);
+  const auto stuck = find_deadlocked(now, stalled);
+  std::string text;
+  if (!stuck.empty()) {
+    auto among = graph;
+    std::erase_if(among, [&](const auto& each) { return !stuck.contains(each.first); });
+    const auto cycle = find_cycle(among);
+    text = fmt::format("Deadlock of {}: {}.\n", name_ranks(stuck),
+                       cycle.empty() ? "all wait, and nobody is left to send" : tell_cycle(cycle));
+  } else if (const auto cycle = find_cycle(graph); !cycle.empty()) {
+    text = fmt::format("Possible deadlock: {}.\n", tell_cycle(cycle));
+  }
+  text += tell_culprits(now, graph, stalled, stuck);
+  rank_set silent;
+  for (const auto& [rank, view] : now)
+    if (view.silent())
+      silent.insert(rank);
+  if (!silent.empty())
+    text += fmt::format("No answer from {}.\n", name_ranks(silent));
+  return text.empty() ? "No rank is held up by another.\n" : text;
+}
+
+} // namespace
+
+std::string dump_text(const job_view& now, const job_view& before) {
+  std::string text;
+  for (const auto& [rank, view] : now)
+    text += section_for(rank, view);
+  return printable(text + '\n' + verdict_on(now, before));
+}
+
+} // namespace tutti::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "canvass.hpp"
+
+// What `tutti top` and `tutti dump` print.
+
+namespace tutti::cli {
+
+/// A line for each rank, with the rates since `before`.
+std::string top_table(const job_view& now, const job_view& before);
+
+/// Each rank's pending operations, and then who is to blame. A rank counts as stalled if it has got
+/// no further since `before`.
+std::string dump_text(const job_view& now, const job_view& before);
+
+/// The sum of a counter over all parts of that kind. A stage's counters count under their own name.
+std::uint64_t total_of(const detail::snapshot& state, std::string_view part, std::string_view name);
+
+/// Keeps a rank's words from steering the terminal.
+std::string printable(std::string text);
+
+} // namespace tutti::cli

@@ -1,0 +1,194 @@
+// `tutti top`, `tutti dump` and `tutti run --trace`, on jobs of real processes.
+
+#include "inspect/timeline.hpp"
+#include "runtime/scratch_folder.hpp"
+#include "support/child_process.hpp"
+
+#include <gmock/gmock.h>
+
+#include <csignal>
+#include <fstream>
+#include <sstream>
+
+#include <unistd.h>
+
+namespace tutti::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+using variables = std::map<std::string, std::string>;
+
+/// A job whose ranks have all said that they are ready.
+struct running_job {
+  running_job(int ranks, const std::string& part, const variables& more = {})
+      : launcher({tutti_command, "run", "-n", std::to_string(ranks), TUTTI_INSPECTED_RANK, part},
+                 {.environment = more}) {
+    for (int i = 0; i < ranks; ++i) {
+      std::string word;
+      int rank = 0;
+      std::istringstream line{launcher.wait_for_line(" is ").value_or("")};
+      line >> word >> rank >> word;
+      line >> pids[rank];
+    }
+  }
+
+  outcome ask(const std::string& command, std::vector<std::string> options = {}) const {
+    options.insert(options.begin(), {tutti_command, command, std::to_string(launcher.pid())});
+    return run(options);
+  }
+
+  /// A rank is ready a moment before it waits.
+  outcome dump_until(const std::string& text, const std::string& timeout = "30") const {
+    outcome last;
+    for (int tries = 0; tries < 20 && last.out.find(text) == std::string::npos; ++tries)
+      last = ask("dump", {"--timeout", timeout});
+    EXPECT_THAT(last.out, HasSubstr(text)) << last.err;
+    return last;
+  }
+
+  child_process launcher;
+  std::map<int, pid_t> pids;
+};
+
+const std::string planted =
+    "Deadlock of ranks 0-2: rank 0 waits for rank 1, which waits for rank 0.";
+
+TEST(dump, finds_a_planted_deadlock_over_each_transport) {
+  for (const variables& way :
+       {variables{}, variables{{"TUTTI_TRANSPORTS", "tcp"}, {"TUTTI_TLS", "true"}}}) {
+    const running_job job{3, "deadlock", way};
+    const auto said = job.dump_until(planted);
+    EXPECT_EQ(said.status, 0);
+    EXPECT_THAT(said.out,
+                HasSubstr(", pid " + std::to_string(job.pids.at(1)) +
+                          "): a thread waits\n"
+                          "  receive (world, tag 7, 4 bytes) waits for rank 0 to send it\n"
+                          "  message (world, tag 8, 4 bytes) from rank 0 has no receive\n"));
+  }
+}
+
+TEST(dump, names_the_rank_that_never_calls_and_then_does_not_hang_on_it_frozen) {
+  const running_job job{3, "straggle", {{"TUTTI_LIVENESS_TIMEOUT", "0"}}};
+  auto said = job.dump_until("Held up by rank 2, which waits for no particular rank: ranks 0-1.");
+  EXPECT_THAT(said.out, ContainsRegex("barrier \\(world, call 1\\) waits for rank.*2"));
+  EXPECT_THAT(said.out, HasSubstr("no thread waits, nothing is pending"));
+  EXPECT_THAT(said.out, Not(HasSubstr("eadlock")));
+
+  ASSERT_EQ(::kill(job.pids.at(2), SIGSTOP), 0);
+  said = job.dump_until("Held up by rank 2, which does not answer: ranks 0-1.\n"
+                        "No answer from rank 2.\n",
+                        "0.3");
+  EXPECT_EQ(said.status, 1);
+  said = job.ask("top", {"--count", "1", "--interval", "0.05", "--timeout", "0.2"});
+  EXPECT_THAT(said.out, ContainsRegex("\n +2 [^\n]* does not answer: nothing came in 0.2 s\n"));
+}
+
+TEST(dump, says_that_a_rank_has_quiesced) {
+  const running_job job{2, "quiesce"};
+  EXPECT_EQ(job.dump_until("Held up by rank 1, which has quiesced: rank 0.").status, 0);
+}
+
+TEST(top, shows_the_rates_of_a_busy_job_until_it_ends_and_dump_finds_no_fault_in_it) {
+  running_job job{2, "work"};
+  EXPECT_THAT(job.dump_until("No rank is held up by another.").out, Not(HasSubstr("eadlock")));
+
+  const auto scraped = job.ask("top", {"--prometheus", "--timeout", "30"});
+  EXPECT_EQ(scraped.status, 0);
+  EXPECT_THAT(scraped.out, HasSubstr("tutti_rank_up{rank=\"1\"} 1\n"));
+  EXPECT_THAT(scraped.out, ContainsRegex("\ntutti_endpoint_bytes_received_total\\{peer=\"0\","
+                                         "poller=\"0\",rank=\"1\"\\} [1-9]"));
+
+  child_process top{{tutti_command, "top", std::to_string(job.pids.at(1)), "--interval", "0.1"}};
+  const auto busy =
+      ContainsRegex("^ +0 [^ ]+ +" + std::to_string(job.pids.at(0)) + "( +[1-9][0-9.]*[kMG]?){5} ");
+  std::string row;
+  for (int tables = 0; tables < 100 && !testing::Value(row, busy); ++tables)
+    row = top.wait_for_line("    0 ").value_or("");
+  EXPECT_THAT(row, busy);
+  job.launcher.send_signal(SIGTERM);
+  const auto end = top.wait();
+  EXPECT_EQ(end.status, 0);
+  EXPECT_THAT(end.out, testing::EndsWith("The job has ended.\n"));
+}
+
+TEST(inspecting, says_why_it_finds_no_job) {
+  const auto complaint = [](std::vector<std::string> words, int status) {
+    words.insert(words.begin(), {tutti_command, "dump"});
+    const auto said = run(words);
+    EXPECT_EQ(said.status, status) << said.err;
+    return said.err;
+  };
+  const auto ours = std::to_string(::getpid());
+  EXPECT_THAT(complaint({ours}, 1), HasSubstr("no rank of yours is process " + ours));
+  EXPECT_THAT(complaint({"99999999"}, 1), HasSubstr("there is no process 99999999"));
+  EXPECT_THAT(complaint({"--address", "nowhere"}, 1), HasSubstr("'nowhere' is not HOST:PORT"));
+  EXPECT_THAT(complaint({"--address", "127.0.0.1:1"}, 1), HasSubstr("needs the job's secret"));
+  EXPECT_THAT(complaint({"--timeout", "nan"}, 2), HasSubstr("--timeout"));
+  const running_job one{2, "deadlock"};
+  const running_job two{2, "deadlock"};
+  EXPECT_THAT(complaint({ours}, 1), HasSubstr("there are 2 jobs; name one by its PID: "));
+}
+
+TEST(inspecting, is_not_open_to_another_user) {
+  const std::vector<std::string> as_nobody{"setpriv", "--reuid=65534", "--regid=65534",
+                                           "--clear-groups", tutti_command};
+  const auto run_as_nobody = [&](const std::vector<std::string>& words) {
+    auto all = as_nobody;
+    all.insert(all.end(), words.begin(), words.end());
+    return run(all);
+  };
+  if (const auto trial = run_as_nobody({"--version"}); trial.status != 0)
+    GTEST_SKIP() << "cannot run the command as another user: " << trial.err;
+  const running_job job{2, "deadlock"};
+  const auto said = run_as_nobody({"dump", std::to_string(job.pids.at(0))});
+  EXPECT_EQ(said.status, 1);
+  EXPECT_EQ(said.out, "");
+  EXPECT_THAT(said.err, HasSubstr("no rank of yours"));
+}
+
+TEST(inspecting, reaches_all_hosts_from_one_rank_or_one_address_with_the_right_secret) {
+  if (run({"unshare", "-rnm", "ip", "link", "add", "trial", "type", "bridge"}).status != 0)
+    GTEST_SKIP() << "no namespaces here";
+  const auto said =
+      run({"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", "4",
+           TUTTI_SOURCE_DIR "/tests/inspect/three_hosts.sh", tutti_command, TUTTI_INSPECTED_RANK});
+  EXPECT_EQ(said.status, 0) << said.out << said.err;
+  EXPECT_THAT(said.out, HasSubstr("owner: " + planted));
+  EXPECT_THAT(said.out, HasSubstr("secret: " + planted));
+  EXPECT_THAT(said.out, ContainsRegex("guess: tutti: [^\n]*does not know this job's secret"));
+}
+
+timeline trace_of(const std::string& part, int status) {
+  const scratch_folder folder;
+  const auto path = folder.write("trace.json", "");
+  const auto said =
+      run({tutti_command, "run", "-n", "3", "--trace", path, TUTTI_INSPECTED_RANK, part});
+  EXPECT_EQ(said.status, status) << said.err;
+  std::ostringstream text;
+  text << std::ifstream{path}.rdbuf();
+  return timeline{text.str()};
+}
+
+const std::string round_trip = R"(: message out {"bytes":1000,"communicator":0,"tag":3})";
+
+TEST(trace, has_all_ranks_on_one_timeline) {
+  const auto seen = trace_of("finish", 0);
+  EXPECT_EQ(seen.versions, (std::map<int, int>{{0, 1}, {1, 1}, {2, 1}}));
+  for (const char* pair : {"0 > 1", "1 > 2", "2 > 0"})
+    EXPECT_EQ(seen.arrows.count(pair + round_trip), 10U) << pair;
+  EXPECT_EQ(seen.from_nowhere, 0);
+  EXPECT_LT(seen.most_backwards, 1.0);
+  EXPECT_THAT(seen.spans, testing::Contains(ContainsRegex("^2: .*: allreduce$")));
+  EXPECT_THAT(seen.open_spans, testing::IsEmpty());
+}
+
+TEST(trace, is_whole_when_a_rank_is_killed) {
+  const auto seen = trace_of("die", 128 + SIGKILL);
+  EXPECT_EQ(seen.versions.size(), 3U);
+  EXPECT_GE(seen.arrows.count("1 > 2" + round_trip), 1U);
+}
+
+} // namespace
+} // namespace tutti::test

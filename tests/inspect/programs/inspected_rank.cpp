@@ -1,0 +1,80 @@
+// A rank for `tutti top`, `tutti dump` and `--trace` to look at. Its argument says what it does.
+
+#include <tutti/tutti.hpp>
+
+#include <csignal>
+#include <cstdio>
+#include <string_view>
+
+#include <unistd.h>
+
+namespace {
+
+using tutti::communicator;
+using tutti::tag;
+
+void say_ready(const communicator& world) {
+  std::printf("rank %d is %d\n", world.rank().value(), ::getpid());
+  std::fflush(stdout);
+}
+
+/// Rank 0 gets the tag wrong, so 0 and 1 wait for each other, and the rest for them.
+void deadlock(const communicator& world) {
+  int value = 0;
+  if (world.rank() == 0)
+    world.send(1, tag{8}, std::vector{1}).wait().value();
+  auto stuck = world.rank().value() < 2
+                   ? world.receive(1 - world.rank().value(), tag{7}, std::span{&value, 1})
+                   : world.receive(0, tag{9}, std::span{&value, 1});
+  say_ready(world);
+  static_cast<void>(stuck.wait());
+}
+
+/// The last rank stays away from a barrier, and is quiesced if `asleep`.
+void straggle(const tutti::node& self, const communicator& world, bool asleep) {
+  if (world.rank() != world.size() - 1) {
+    auto stuck = world.barrier();
+    say_ready(world);
+    static_cast<void>(stuck.wait());
+    return;
+  }
+  if (asleep && !self.quiesce().wait())
+    return;
+  say_ready(world);
+  ::pause();
+}
+
+/// Each rank always has a receive posted from the one before it, which makes a cycle.
+bool pass_round(const communicator& world) {
+  const int size = world.size();
+  const int self = world.rank().value();
+  auto got = world.receive((self + size - 1) % size, tag{3}, std::vector<char>(1000));
+  ::usleep(2000);
+  return world.send((self + 1) % size, tag{3}, std::vector<char>(1000)).wait() && got.wait() &&
+         world.allreduce(std::vector<int>(50'000), tutti::sum).wait();
+}
+
+} // namespace
+
+int main(int argc, char** argv) {
+  const std::string_view part = argc > 1 ? argv[1] : "";
+  // No test takes that long, and none leaves us behind.
+  ::alarm(100);
+  auto self = tutti::node::start().value();
+  const auto world = communicator::world(self);
+  if (!world.barrier().wait())
+    return 1;
+  if (part == "deadlock") {
+    deadlock(world);
+  } else if (part == "straggle" || part == "quiesce") {
+    straggle(self, world, part == "quiesce");
+  } else if (part == "work") {
+    say_ready(world);
+    while (pass_round(world)) {
+    }
+  } else {
+    for (int round = 0; round < 10 && pass_round(world); ++round)
+      if (part == "die" && round == 7 && world.rank() == 1)
+        ::raise(SIGKILL);
+  }
+}
