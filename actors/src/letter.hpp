@@ -18,7 +18,10 @@ struct letter : pooled, list_member {
     append_bytes(bytes_of(value));
   }
 
-  void append_bytes(byte_view bytes) { body.insert(body.end(), bytes.begin(), bytes.end()); }
+  // Only with pointers does Boost copy more than a byte at a time in unoptimised builds.
+  void append_bytes(byte_view bytes) {
+    body.insert(body.end(), bytes.data(), bytes.data() + bytes.size());
+  }
 
   byte_view bytes() const { return {body.data(), body.size()}; }
 
