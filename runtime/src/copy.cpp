@@ -67,6 +67,10 @@ void kernel(std::byte* to, const std::byte* from, std::size_t size) {
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
 namespace tutti::detail {
 
 namespace {
@@ -88,8 +92,31 @@ copy_kernel best_copy_kernel(vector_level level) {
                  HWY_CHOOSE_AVX3(kernel));
 }
 
+#if defined(__x86_64__) && !defined(TUTTI_SANITIZED)
+// A hypervisor traps `cpuid`, so it is asked once.
+static bool is_zen_5_or_later() {
+  static const bool answer = [] {
+    unsigned version = 0;
+    unsigned other = 0;
+    __get_cpuid(1, &version, &other, &other, &other);
+    const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+    return __builtin_cpu_is("amd") && family >= 0x1a;
+  }();
+  return answer;
+}
+#endif
+
 void copy_large(std::byte* to, const std::byte* from, std::size_t size) {
   constexpr std::size_t least_string_copy = 8 << 10;
+#if defined(__x86_64__) && !defined(TUTTI_SANITIZED)
+  // From Zen 5 on, this beats vectors once a core's own cache overflows. glibc does not use it
+  // there.
+  constexpr std::size_t least_on_zen = 256 << 10;
+  if (size >= least_on_zen && is_zen_5_or_later()) {
+    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+    return;
+  }
+#endif
   if (size >= least_string_copy && string_copies_are_quick())
     std::memcpy(to, from, size);
   else
