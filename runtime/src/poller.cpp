@@ -18,6 +18,21 @@ constexpr duration sample_interval = std::chrono::microseconds{100};
 constexpr int events_per_step = 64;
 constexpr int timers_per_step = 64;
 
+// The kernel's tick takes a few nanoseconds to read, which is cheap enough for all callbacks.
+duration last_tick() {
+  timespec tick{};
+  ::clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+  return std::chrono::seconds{tick.tv_sec} + duration{tick.tv_nsec};
+}
+
+/// The least that can have passed on `time` while the ticks went on by `ticked`.
+duration surely_passed(const clock& time, duration ticked) {
+  timespec period{};
+  ::clock_getres(CLOCK_MONOTONIC_COARSE, &period);
+  const bool is_real = dynamic_cast<const real_clock*>(&time) != nullptr;
+  return is_real ? ticked - duration{period.tv_nsec} : duration::zero();
+}
+
 } // namespace
 
 watch::watch(poller& owner, unique_fd fd, std::function<void(std::uint32_t)> action)
@@ -127,10 +142,13 @@ void poller::run_callbacks() {
   due.swap(callbacks_);
   const auto before = std::exchange(sampled_, std::nullopt);
   const auto start = before ? now() - *before : time_point{};
+  const duration tick = last_tick();
   while (!due.empty())
     take_front(due).call();
   if (before) [[unlikely]]
     note_step(now() - start);
+  else if (const duration ticked = last_tick() - tick; ticked != duration::zero()) [[unlikely]]
+    note_step(surely_passed(clock_, ticked));
 }
 
 bool poller::arm() {

@@ -113,6 +113,29 @@ TEST(counters, give_the_time_of_a_callback_that_held_up_an_idle_poller) {
   EXPECT_FAILS(self.counters().wait(), errc::stopped, "read the counters");
 }
 
+TEST(counters, miss_no_long_callback_though_its_step_was_not_sampled) {
+  using namespace std::chrono_literals;
+  struct dawdler final : detail::callback {
+    void call() noexcept override { std::this_thread::sleep_for(40ms); }
+  } slow;
+  const detail::real_clock time;
+  const auto loop = detail::poller::make(time).value();
+  loop->call_later(slow);
+  loop->run_callbacks();
+  EXPECT_GE(loop->longest_step(), 10ms);
+}
+
+TEST(counters, give_every_step_of_a_poller) {
+  const detail::manual_clock time;
+  const auto loop = detail::poller::make(time).value();
+  for (std::uint64_t steps = 0; steps < 300; ++steps) {
+    if (steps % 100 == 7)
+      loop->look_around_soon();
+    ASSERT_EQ(loop->steps(), steps);
+    loop->step();
+  }
+}
+
 TEST(prometheus, text_has_each_family_once_with_its_type) {
   const std::vector<counter_set> sets{
       {"endpoint", {{"peer", "1"}, {"rank", "0"}}, {{"bytes_sent", 8}, {"backlog", 2}}},
