@@ -41,7 +41,8 @@ result<void> job_output::open() {
       detail::unique_fd{::open(job_.trace.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)};
   if (!trace_file_ || !write_to_trace(trace_opening))
     return trace_failure(job_, errno);
-  trace_.emplace(event_.get());
+  // A host that is lost can leave half an event.
+  trace_.emplace(event_.get(), line_forwarder::stumps::drop);
   return {};
 }
 

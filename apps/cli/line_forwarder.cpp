@@ -156,6 +156,8 @@ void line_forwarder::follow_long_line(source& from) {
 
 void line_forwarder::close(source& from) {
   from.pipe = {};
+  if (stumps_ == stumps::drop)
+    from.unfinished_line.clear();
   emit(from, std::exchange(from.unfinished_line, {}));
   if (mid_line_ == &from && !from.label.empty())
     emit(from, "\n");

@@ -15,8 +15,12 @@ namespace tutti::cli {
 /// a slow reader holds up the ranks, as in a pipeline, but never the supervisor.
 class line_forwarder {
 public:
+  /// What becomes of a source's last line if it has no newline.
+  enum class stumps { forward, drop };
+
   /// `done` is an eventfd to which the thread adds when it ends.
-  explicit line_forwarder(int done) : done_event_(done) {}
+  explicit line_forwarder(int done, stumps policy = stumps::forward)
+      : stumps_(policy), done_event_(done) {}
 
   /// Waits for the thread, so call `finish` first.
   ~line_forwarder();
@@ -56,6 +60,7 @@ private:
   void emit(const source& from, std::string_view text);
   void write(int destination, std::string_view text);
 
+  stumps stumps_;
   std::list<source> sources_;
   /// The source whose line the output ends in the middle of.
   const source* mid_line_ = nullptr;
