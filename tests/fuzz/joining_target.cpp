@@ -161,10 +161,14 @@ std::vector<seed> admission_seeds() {
   const auto asks = [&](int rank) {
     return admission::application{.rank = rank, .size = 3, .who = who, .where = {{}, "\3"}};
   };
+  const snapshot state{.counters = {{"pool", {{"rank", "0"}}, {{"matched", 1}, {"posted", 2}}}},
+                       .pending = {{"flush", "to answer", {process_at(1)}}}};
   return {from(0, asks(1)) << from(0, admission::inquiry{}) << from(1, asks(2)),
           from(0, asks(1)) << from(1, admission::summons{3, "", {who}}) << from(2, asks(-1)),
           from(0, admission::welcome{.home = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
           from(0, admission::referral{"wait", {who}}),
+          from(0, admission::survey{true, 1})
+              << from(1, admission::account{.records = {who}, .state = state}),
           from(0, admission::refusal{.words = "no"}) << from(1, admission::waiting{1, "rank 1"})};
 }
 

@@ -20,18 +20,31 @@ using testing::HasSubstr;
 using testing::Not;
 using variables = std::map<std::string, std::string>;
 
+std::vector<std::string> command_for(int ranks, const std::string& part,
+                                     std::vector<std::string> options) {
+  options.insert(options.begin(), {tutti_command, "run", "-n", std::to_string(ranks)});
+  options.insert(options.end(), {TUTTI_INSPECTED_RANK, part});
+  return options;
+}
+
 /// A job whose ranks have all said that they are ready.
 struct running_job {
-  running_job(int ranks, const std::string& part, const variables& more = {})
-      : launcher({tutti_command, "run", "-n", std::to_string(ranks), TUTTI_INSPECTED_RANK, part},
-                 {.environment = more}) {
-    for (int i = 0; i < ranks; ++i) {
-      std::string word;
-      int rank = 0;
-      std::istringstream line{launcher.wait_for_line(" is ").value_or("")};
-      line >> word >> rank >> word;
-      line >> pids[rank];
-    }
+  running_job(int ranks, const std::string& part, const variables& more = {},
+              const std::vector<std::string>& options = {})
+      : launcher(command_for(ranks, part, options), {.environment = more}) {
+    for (int i = 0; i < ranks; ++i)
+      await_rank();
+  }
+
+  void await_rank() {
+    std::string word;
+    int rank = 0;
+    pid_t pid = 0;
+    std::istringstream line{launcher.wait_for_line(" is ").value_or("")};
+    // A test would go on to signal process 0.
+    if (!(line >> word >> rank >> word >> pid))
+      throw std::runtime_error{"a rank has not got ready: " + line.str()};
+    pids[rank] = pid;
   }
 
   outcome ask(const std::string& command, std::vector<std::string> options = {}) const {
@@ -88,6 +101,23 @@ TEST(dump, names_the_rank_that_never_calls_and_then_does_not_hang_on_it_frozen) 
 TEST(dump, says_that_a_rank_has_quiesced) {
   const running_job job{2, "quiesce"};
   EXPECT_EQ(job.dump_until("Held up by rank 1, which has quiesced: rank 0.").status, 0);
+}
+
+TEST(dump, shows_what_a_rank_that_is_stopping_waits_for) {
+  const running_job job{2, "linger"};
+  const auto said =
+      job.dump_until("Held up by rank 1, which waits for no particular rank: rank 0.");
+  EXPECT_THAT(said.out, HasSubstr("  synchronous send (world, tag 4, 4 bytes) waits for rank 1"));
+}
+
+TEST(inspecting, shows_a_dead_rank_as_such) {
+  const running_job job{3, "idle", {}, {"--on-failure", "continue"}};
+  ASSERT_EQ(::kill(job.pids.at(0), SIGKILL), 0);
+  EXPECT_EQ(job.dump_until(") has died\nrank 1 ").status, 0);
+  EXPECT_THAT(job.ask("top", {"--count", "1", "--interval", "0.01", "--timeout", "30"}).out,
+              ContainsRegex("\n +0 [^ ]+ +has died\n +1 [^ ]+ +" + std::to_string(job.pids.at(1))));
+  EXPECT_THAT(job.ask("top", {"--prometheus", "--timeout", "30"}).out,
+              HasSubstr("tutti_rank_up{rank=\"0\"} 0\ntutti_rank_up{rank=\"1\"} 1\n"));
 }
 
 TEST(top, shows_the_rates_of_a_busy_job_until_it_ends_and_dump_finds_no_fault_in_it) {
@@ -160,16 +190,23 @@ TEST(inspecting, reaches_all_hosts_from_one_rank_or_one_address_with_the_right_s
   EXPECT_THAT(said.out, ContainsRegex("guess: tutti: [^\n]*does not know this job's secret"));
 }
 
-timeline trace_of(const std::string& part, int status) {
-  const scratch_folder folder;
-  const auto path = folder.write("trace.json", "");
-  const auto said =
-      run({tutti_command, "run", "-n", "3", "--trace", path, TUTTI_INSPECTED_RANK, part});
-  EXPECT_EQ(said.status, status) << said.err;
+timeline timeline_in(const std::string& path) {
   std::ostringstream text;
   text << std::ifstream{path}.rdbuf();
   return timeline{text.str()};
 }
+
+timeline trace_of(const std::string& part, int status, std::vector<std::string> options = {}) {
+  const scratch_folder folder;
+  const auto path = folder.write("trace.json", "");
+  options.insert(options.end(), {"--trace", path});
+  const auto said = run(command_for(3, part, options));
+  EXPECT_EQ(said.status, status) << said.err;
+  return timeline_in(path);
+}
+
+/// Both are this one.
+const std::vector<std::string> on_two_hosts{"--hosts", "a,b:2", "--rsh", "f() { $2; }; f"};
 
 const std::string round_trip = R"(: message out {"bytes":1000,"communicator":0,"tag":3})";
 
@@ -182,12 +219,51 @@ TEST(trace, has_all_ranks_on_one_timeline) {
   EXPECT_LT(seen.most_backwards, 1.0);
   EXPECT_THAT(seen.spans, testing::Contains(ContainsRegex("^2: .*: allreduce$")));
   EXPECT_THAT(seen.open_spans, testing::IsEmpty());
+
+  // What was written to read stored traces has to read new ones.
+  const auto stored = timeline_in(TUTTI_SOURCE_DIR "/tests/inspect/version_1.json");
+  EXPECT_EQ(stored.arrows.size(), 1U);
+  EXPECT_THAT(seen.members(), testing::IsSupersetOf(stored.members()));
 }
 
 TEST(trace, is_whole_when_a_rank_is_killed) {
-  const auto seen = trace_of("die", 128 + SIGKILL);
-  EXPECT_EQ(seen.versions.size(), 3U);
-  EXPECT_GE(seen.arrows.count("1 > 2" + round_trip), 1U);
+  for (const auto& where : {std::vector<std::string>{}, on_two_hosts}) {
+    const auto seen = trace_of("die", 128 + SIGKILL, where);
+    EXPECT_EQ(seen.versions.size(), 3U);
+    for (const char* pair : {"0 > 1", "1 > 2"})
+      EXPECT_GE(seen.arrows.count(pair + round_trip), 1U) << pair;
+  }
+}
+
+TEST(trace, leaves_out_half_an_event) {
+  const scratch_folder folder;
+  const auto path = folder.write("trace.json", "");
+  const auto said = run({tutti_command, "run", "-n", "2", "--trace", path, "bash", "-c",
+                         R"(printf '{"ph":"i","name":"whole"},\n{"ph":' >&"$TUTTI_TRACE_FD")"});
+  EXPECT_EQ(said.status, 0) << said.err;
+  const auto is_whole = [](const auto& event) { return event["name"] == "whole"; };
+  EXPECT_EQ(std::ranges::count_if(timeline_in(path).events, is_whole), 2);
+}
+
+TEST(trace, has_a_restarted_rank_as_a_new_process_and_dump_follows_it) {
+  const scratch_folder folder;
+  const auto path = folder.write("trace.json", "");
+  running_job job{2, "idle", {}, {"--on-failure", "restart", "--trace", path}};
+  ASSERT_EQ(::kill(job.pids.at(1), SIGKILL), 0);
+  job.await_rank();
+  job.dump_until(", pid " + std::to_string(job.pids.at(1)) + "): no thread waits");
+  job.launcher.send_signal(SIGTERM);
+  job.launcher.wait();
+  EXPECT_EQ(timeline_in(path).versions, (std::map<int, int>{{0, 1}, {1, 1}, {65'537, 1}}));
+}
+
+TEST(trace, that_cannot_be_written_is_an_error_before_any_rank_starts) {
+  for (const std::string path : {"/dev/full", "/dev/null/trace.json"}) {
+    const auto said = run({tutti_command, "run", "-n", "1", "--trace", path, "echo", "started"});
+    EXPECT_EQ(said.status, 1);
+    EXPECT_EQ(said.out, "");
+    EXPECT_THAT(said.err, HasSubstr("write the trace to " + path));
+  }
 }
 
 } // namespace

@@ -31,6 +31,18 @@ struct timeline {
     }
   }
 
+  /// The format in use, each member as "X message out /args/tag number".
+  std::set<std::string> members() const {
+    std::set<std::string> all;
+    for (const auto& each : events) {
+      const auto flat = each.flatten();
+      for (const auto& member : flat.items())
+        all.insert(each["ph"].get<std::string>() + ' ' + each["name"].get<std::string>() + ' ' +
+                   member.key() + ' ' + member.value().type_name());
+    }
+    return all;
+  }
+
   nlohmann::json events;
   /// By rank.
   std::map<int, int> versions;

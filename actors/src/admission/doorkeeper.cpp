@@ -30,8 +30,9 @@ bool doorkeeper::on_duty() const {
   return node_.takes_sends() && node_.peers().awake(node_.self());
 }
 
+// A node that is stopping lets nobody in, but still says what it waits for.
 void doorkeeper::take(std::unique_ptr<channel> line) {
-  if (on_duty())
+  if (on_duty() || !node_.takes_sends())
     talk_over(std::move(line));
   else
     node_.loop().dispose(std::move(line));
@@ -60,7 +61,7 @@ parley& doorkeeper::talk_over(std::unique_ptr<channel> line) {
       (*talk)->send(answer(*asked));
     else if (const auto* survey = std::get_if<admission::survey>(&said))
       answer_survey(node_, *survey, *talk);
-    else if (!std::holds_alternative<admission::inquiry>(said))
+    else if (!on_duty() || !std::holds_alternative<admission::inquiry>(said))
       talks_.erase(talk);
   };
   *talk = std::make_shared<parley>(

@@ -44,6 +44,18 @@ void straggle(const tutti::node& self, const communicator& world, bool asleep) {
   ::pause();
 }
 
+/// Rank 0 stops with a send that rank 1 never receives.
+void linger(tutti::node& self, const communicator& world) {
+  if (world.rank() != 0) {
+    say_ready(world);
+    ::pause();
+    return;
+  }
+  const auto unwanted = world.send_synchronous(1, tag{4}, std::vector{1});
+  say_ready(world);
+  static_cast<void>(self.stop());
+}
+
 /// Each rank always has a receive posted from the one before it, which makes a cycle.
 bool pass_round(const communicator& world) {
   const int size = world.size();
@@ -62,12 +74,17 @@ int main(int argc, char** argv) {
   ::alarm(100);
   auto self = tutti::node::start().value();
   const auto world = communicator::world(self);
-  if (!world.barrier().wait())
+  if (part != "idle" && !world.barrier().wait())
     return 1;
   if (part == "deadlock") {
     deadlock(world);
   } else if (part == "straggle" || part == "quiesce") {
     straggle(self, world, part == "quiesce");
+  } else if (part == "linger") {
+    linger(self, world);
+  } else if (part == "idle") {
+    say_ready(world);
+    ::pause();
   } else if (part == "work") {
     say_ready(world);
     while (pass_round(world)) {
