@@ -1,14 +1,12 @@
 #include "notice.hpp"
 
+#include "byte_io.hpp"
+
 #include <algorithm>
-#include <bit>
-#include <cstring>
 
 namespace tutti::detail {
 
 namespace {
-
-static_assert(std::endian::native == std::endian::little);
 
 constexpr errc last_code = std::max(errc::revoked, errc::actor_exited);
 
@@ -76,75 +74,8 @@ bool walk(Io& io, notice::refusal& text) {
   return io.plain(text.key) && walk(io, text.why);
 }
 
-/// Cuts what is too long, and mends what is out of range, so that the peer takes it.
-struct notice_writer {
-  template <class T>
-  bool plain(const T& value) {
-    static_assert(std::has_unique_object_representations_v<T>, "padding must not reach a peer");
-    return append(&value, sizeof value);
-  }
-
-  template <class T>
-  bool choice(T value, T first, T last) {
-    return plain(static_cast<std::uint8_t>(std::clamp(value, first, last)));
-  }
-
-  template <class List>
-  bool list(const List& values, std::size_t most) {
-    const auto count = static_cast<std::uint32_t>(std::min(values.size(), most));
-    return plain(count) && append(values.data(), count * sizeof values[0]);
-  }
-
-  bool append(const void* data, std::size_t size) {
-    const auto start = bytes.size();
-    bytes.resize(start + size);
-    if (size != 0)
-      std::memcpy(&bytes[start], data, size);
-    return true;
-  }
-
-  std::vector<std::byte> bytes;
-};
-
-struct notice_reader {
-  template <class T>
-  bool plain(T& value) {
-    return take(&value, sizeof value);
-  }
-
-  template <class T>
-  bool choice(T& value, T first, T last) {
-    std::uint8_t number = 0;
-    if (!plain(number) || number < static_cast<std::uint8_t>(first) ||
-        number > static_cast<std::uint8_t>(last))
-      return false;
-    value = static_cast<T>(number);
-    return true;
-  }
-
-  template <class List>
-  bool list(List& values, std::size_t most) {
-    std::uint32_t count = 0;
-    if (!plain(count) || count > most || count * sizeof values[0] > rest.size())
-      return false;
-    values.resize(count);
-    return take(values.data(), count * sizeof values[0]);
-  }
-
-  bool take(void* into, std::size_t size) {
-    if (size > rest.size())
-      return false;
-    if (size != 0)
-      std::memcpy(into, rest.data(), size);
-    rest = rest.subspan(size);
-    return true;
-  }
-
-  std::span<const std::byte> rest;
-};
-
 template <std::size_t Index = 0>
-bool read_body(notice_reader& in, std::size_t kind, notice::body& text) {
+bool read_body(byte_reader& in, std::size_t kind, notice::body& text) {
   if constexpr (Index == std::variant_size_v<notice::body>)
     return false;
   else
@@ -154,7 +85,7 @@ bool read_body(notice_reader& in, std::size_t kind, notice::body& text) {
 } // namespace
 
 std::vector<std::byte> encode(const notice& plain) {
-  notice_writer out;
+  byte_writer<std::vector<std::byte>> out;
   out.plain(plain.to);
   out.plain(plain.from);
   out.plain(static_cast<std::uint8_t>(plain.text.index()));
@@ -164,7 +95,7 @@ std::vector<std::byte> encode(const notice& plain) {
 }
 
 std::optional<notice> parse_notice(std::span<const std::byte> bytes) {
-  notice_reader in{bytes};
+  byte_reader in{bytes};
   notice found;
   std::uint8_t kind = 0;
   if (in.plain(found.to) && in.plain(found.from) && in.plain(kind) &&

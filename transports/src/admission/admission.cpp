@@ -1,12 +1,12 @@
 #include "admission.hpp"
 
 #include "addresses.hpp"
+#include "byte_io.hpp"
 #include "config.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace tutti::detail::admission {
 
@@ -108,14 +108,10 @@ bool in_range(const summons& what) {
   return is_size(what.size) && !what.members.empty() && what.members.size() <= most_contacts;
 }
 
-struct encoder {
-  void put(number auto value) { bytes.append(reinterpret_cast<const char*>(&value), sizeof value); }
+struct encoder : byte_writer<std::string> {
+  void put(number auto value) { plain(value); }
   void put(const record& value) { bytes += value.encode(); }
-
-  void put(const std::string& value) {
-    put(static_cast<std::uint32_t>(value.size()));
-    bytes += value;
-  }
+  void put(const std::string& value) { list(value); }
 
   template <class T>
   void put(const std::vector<T>& values) {
@@ -138,40 +134,20 @@ struct encoder {
   void put(const T& value) {
     std::apply([&](const auto&... each) { (put(each), ...); }, fields_of(value));
   }
-
-  std::string bytes;
 };
 
-struct decoder {
-  bool take(number auto& value) {
-    if (rest.size() < sizeof value)
-      return false;
-    std::memcpy(&value, rest.data(), sizeof value);
-    rest.remove_prefix(sizeof value);
-    return true;
-  }
+struct decoder : byte_reader {
+  using byte_reader::byte_reader;
 
-  bool take(bool& value) {
-    std::uint8_t byte = 0;
-    const bool taken = take(byte);
-    value = byte == 1;
-    return taken && byte <= 1;
-  }
+  bool take(number auto& value) { return plain(value); }
+  bool take(bool& value) { return choice(value, false, true); }
+  bool take(std::string& value) { return list(value); }
 
   bool take(record& value) {
     auto taken = record::take(rest);
     if (taken)
       value = std::move(*taken);
     return taken.has_value();
-  }
-
-  bool take(std::string& value) {
-    std::uint32_t size = 0;
-    if (!take(size) || size > rest.size())
-      return false;
-    value = rest.substr(0, size);
-    rest.remove_prefix(size);
-    return true;
   }
 
   // Nothing is reserved, so a false count costs no more than the bytes that follow it.
@@ -217,8 +193,6 @@ struct decoder {
       return message{std::move(value)};
     }
   }
-
-  std::string_view rest;
 };
 
 } // namespace
