@@ -22,7 +22,7 @@ bool is_mismatch(const std::string& cause) {
 } // namespace
 
 negotiation::negotiation(listener& owner, const credentials& self, std::unique_ptr<channel> line,
-                         std::optional<process_id> callee)
+                         std::optional<process_id> callee, rail_place place)
     : owner_(&owner), self_(&self), line_(std::move(line)),
       side_(callee ? role::dialer : role::acceptor),
       expected_(callee ? handshake_step::reply : handshake_step::greeting),
@@ -30,6 +30,7 @@ negotiation::negotiation(listener& owner, const credentials& self, std::unique_p
   line_->deliver_to(this);
   if (callee) {
     ours_.to = *callee;
+    ours_.place = place;
     send(handshake_step::greeting, bytes_of(ours_));
   }
 }

@@ -25,10 +25,11 @@ public:
 
   /// Dials if `callee` is given, and else waits to be greeted. To call a `stranger` is to visit.
   negotiation(listener& owner, const credentials& self, std::unique_ptr<channel> line,
-              std::optional<process_id> callee);
+              std::optional<process_id> callee, rail_place place = {});
 
   role side() const { return side_; }
   process_id peer() const { return ours_.to; }
+  rail_place place() const { return (side_ == role::dialer ? ours_ : theirs_).place; }
   bool greeted() const { return expected_ != handshake_step::greeting; }
   bool proven() const { return proven_; }
 

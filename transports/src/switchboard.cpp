@@ -2,6 +2,8 @@
 
 #include "failure.hpp"
 #include "negotiation.hpp"
+#include "rails/bundle.hpp"
+#include "rails/recruiter.hpp"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -35,6 +37,8 @@ struct attempt {
   /// For callers. A dial has one limit for all its attempts.
   std::unique_ptr<timer> limit;
   std::uint64_t arrival = 0;
+  /// For a dial that further rails may join.
+  std::vector<link_route> links;
 };
 
 /// Our own effort to reach one peer.
@@ -265,10 +269,20 @@ private:
   negotiation& begin(std::unique_ptr<channel> line, std::optional<process_id> callee,
                      const candidate& via) {
     listener& owner = *this;
-    auto talk = std::make_unique<negotiation>(owner, parts_.self, std::move(line), callee);
+    auto links = callee ? links_to(*callee, *via.way) : std::vector<link_route>{};
+    const rail_place place{rails::recruiter::has_prospects(links, via.route) ? ++bundles_dialed_
+                                                                             : 0};
+    auto talk = std::make_unique<negotiation>(owner, parts_.self, std::move(line), callee, place);
     auto* key = talk.get();
-    attempts_[key] = {std::move(talk), via};
+    attempts_[key] = {.talk = std::move(talk), .via = via, .links = std::move(links)};
     return *key;
+  }
+
+  std::vector<link_route> links_to(process_id peer, const transport& way) const {
+    if (parts_.rails.most == 1 || peer == stranger || parts_.peers.same_host(self(), peer))
+      return {};
+    const auto address = parts_.peers.address(peer, way.name());
+    return address ? way.links(*address) : std::vector<link_route>{};
   }
 
   void on_proven(negotiation& talk) override {
@@ -290,6 +304,8 @@ private:
       talk.proceed();
       return user_.on_visitor(finish(talk));
     }
+    if (talk.place().rail != 0)
+      return welcome_rail(talk);
     const bool valid = index_of(peer) < most_ranks && peer != self();
     const answer given = valid ? user_.answer_to(peer) : answer::not_now;
     if (given == answer::declared_dead)
@@ -308,6 +324,16 @@ private:
   void welcome(negotiation& talk) {
     talk.proceed();
     hand_over(talk);
+  }
+
+  void welcome_rail(negotiation& talk) {
+    const rail_place place = talk.place();
+    const auto team = std::ranges::find(
+        bundles_accepted_, rails::bundle::name{talk.peer(), place.bundle}, &rails::bundle::id);
+    if (team == bundles_accepted_.end() || !team->would_take(place.rail))
+      return hang_up(talk);
+    talk.proceed();
+    team->add(place.rail, finish(talk));
   }
 
   void on_welcomed(negotiation& talk) override {
@@ -345,12 +371,24 @@ private:
 
   void hand_over(negotiation& talk) {
     const process_id peer = talk.peer();
-    auto line = finish(talk);
+    auto line = talk.place().bundle != 0 ? start_bundle(talk) : finish(talk);
     const auto then = peer == stranger ? std::move(dials_.at(peer)->then) : nullptr;
     settle(peer);
     if (then)
       return then(std::move(line));
     user_.on_connected(peer, std::move(line));
+  }
+
+  std::unique_ptr<channel> start_bundle(negotiation& talk) {
+    const auto links = std::move(attempts_.at(&talk).links);
+    const candidate via = attempts_.at(&talk).via;
+    const rails::bundle::name id{talk.peer(), talk.place().bundle};
+    auto team = std::make_unique<rails::bundle>(parts_.owner, id, finish(talk), parts_.rails);
+    if (talk.side() == role::dialer)
+      team->employ(std::make_unique<rails::recruiter>(parts_, *via.way, *team, links, via.route));
+    else
+      bundles_accepted_.push_back(*team);
+    return team;
   }
 
   void settle(process_id peer) {
@@ -383,6 +421,8 @@ private:
   std::map<process_id, std::unique_ptr<dial>> dials_;
   std::map<negotiation*, attempt> attempts_;
   std::uint64_t arrivals_ = 0;
+  std::uint32_t bundles_dialed_ = 0;
+  linked_list<rails::bundle> bundles_accepted_;
 };
 
 } // namespace

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include <arpa/inet.h>
@@ -54,15 +55,21 @@ std::string text_of(const ip& host) {
   return text.data();
 }
 
-/// Fails with an `errno`. The address has only the port so far.
-tl::expected<listening, int> listen_on(const ip& host, std::uint16_t wanted) {
+socket_address name_of(const ip& host, std::uint16_t port) {
   socket_address name{.v6 = {}};
   const bool v6 = host.size() == 16;
   name.any.sa_family = v6 ? AF_INET6 : AF_INET;
   std::memcpy(v6 ? static_cast<void*>(&name.v6.sin6_addr) : &name.v4.sin_addr, host.data(),
               host.size());
-  in_port_t& port = v6 ? name.v6.sin6_port : name.v4.sin_port;
-  port = htons(wanted);
+  (v6 ? name.v6.sin6_port : name.v4.sin_port) = htons(port);
+  return name;
+}
+
+/// Fails with an `errno`. The address has only the port so far.
+tl::expected<listening, int> listen_on(const ip& host, std::uint16_t wanted) {
+  socket_address name = name_of(host, wanted);
+  const bool v6 = host.size() == 16;
+  const in_port_t& port = v6 ? name.v6.sin6_port : name.v4.sin_port;
   auto socket = stream_socket(name.any.sa_family);
   const int on = 1;
   const int off = 0;
@@ -90,7 +97,22 @@ struct interface_address {
   std::string name;
   ip host;
   bool loopback;
+  /// The same for all addresses and aliases of one interface. From 1, or 0 for loopback.
+  std::uint32_t link = 0;
 };
+
+void number_links(std::vector<interface_address>& all) {
+  std::vector<std::string> devices;
+  for (interface_address& each : all) {
+    if (each.loopback)
+      continue;
+    const std::string device = each.name.substr(0, each.name.find(':'));
+    const auto place = std::ranges::find(devices, device) - devices.begin();
+    if (place == std::ssize(devices))
+      devices.push_back(device);
+    each.link = static_cast<std::uint32_t>(place + 1);
+  }
+}
 
 /// The addresses of the interfaces that are up, those of IPv4 first.
 std::vector<interface_address> interface_addresses() {
@@ -109,6 +131,7 @@ std::vector<interface_address> interface_addresses() {
     }
   }
   ::freeifaddrs(all);
+  number_links(found);
   return found;
 }
 
@@ -152,9 +175,57 @@ tl::unexpected<error> explain_refusal(int number, const ip& host, const config& 
                                                   : "all in use; each process needs one"));
 }
 
-void append(std::string& address, const ip& host) {
-  if (address.size() + 1 + host.size() <= max_address_size)
-    address += static_cast<char>(host.size()) + host;
+void append(std::string& address, const ip& host, std::uint32_t link = 0) {
+  std::string entry = static_cast<char>(host.size()) + host;
+  if (link != 0)
+    entry.insert(0, {'\1', static_cast<char>(link)});
+  if (address.size() + entry.size() <= max_address_size)
+    address += entry;
+}
+
+void append_interfaces(std::string& address, std::size_t longest) {
+  const auto all = interface_addresses();
+  const bool several = std::ranges::any_of(all, [](const auto& each) { return each.link > 1; });
+  for (const interface_address& each : all)
+    if (!each.loopback && each.host.size() <= longest)
+      append(address, each.host, several ? each.link : 0);
+}
+
+/// One IP address of a peer.
+struct destination {
+  ip host;
+  std::uint16_t port;
+  std::uint32_t link;
+
+  std::string route() const {
+    return fmt::format(fmt::runtime(host.size() == 16 ? "[{}]:{}" : "{}:{}"), text_of(host), port);
+  }
+};
+
+std::vector<destination> destinations_in(std::string_view address, bool same_host) {
+  std::vector<destination> found;
+  in_port_t port = 0;
+  address.remove_prefix(address.copy(reinterpret_cast<char*>(&port), sizeof port));
+  for (std::uint32_t link = 0; !address.empty();) {
+    const ip entry{address.substr(1, static_cast<unsigned char>(address.front()))};
+    address.remove_prefix(1 + entry.size());
+    if (entry.size() == 1)
+      link = static_cast<unsigned char>(entry.front());
+    else if ((entry.size() == 4 || entry.size() == 16) && (same_host || !is_loopback(entry)))
+      found.push_back({entry, ntohs(port), link});
+  }
+  return found;
+}
+
+/// Our address towards `peer`, or none if there is no way there. This sends nothing.
+ip source_for(const destination& peer) {
+  socket_address name = name_of(peer.host, peer.port);
+  const unique_fd socket{::socket(name.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+  socklen_t size = sizeof name;
+  if (!socket || ::connect(socket.get(), &name.any, size) != 0 ||
+      ::getsockname(socket.get(), &name.any, &size) != 0)
+    return {};
+  return host_of(name.any);
 }
 
 } // namespace
@@ -175,26 +246,32 @@ result<listening> listen_for(reach extent, const config& values) {
   const bool everywhere = bound == any_v4 || bound == any_v6;
   append(made->address, everywhere ? loopback_v4 : *bound);
   if (everywhere)
-    for (const interface_address& each : interface_addresses())
-      if (!each.loopback && each.host.size() <= bound->size())
-        append(made->address, each.host);
+    append_interfaces(made->address, bound->size());
   return std::move(*made);
 }
 
 std::vector<std::string> routes_to(std::string_view address, bool same_host) {
   std::vector<std::string> routes;
-  in_port_t port = 0;
-  address.remove_prefix(address.copy(reinterpret_cast<char*>(&port), sizeof port));
-  while (!address.empty()) {
-    const ip host{address.substr(1, static_cast<unsigned char>(address.front()))};
-    address.remove_prefix(1 + host.size());
-    const bool v6 = host.size() == 16;
-    if ((!v6 && host.size() != 4) || (is_loopback(host) && !same_host))
-      continue;
-    routes.push_back(
-        fmt::format(fmt::runtime(v6 ? "[{}]:{}" : "{}:{}"), text_of(host), ntohs(port)));
-  }
+  for (const destination& each : destinations_in(address, same_host))
+    routes.push_back(each.route());
   return routes;
+}
+
+bool has_several_links(std::string_view address) {
+  const auto all = destinations_in(address, false);
+  return std::ranges::adjacent_find(all, std::not_equal_to{}, &destination::link) != all.end();
+}
+
+std::vector<link_route> links_to(std::string_view address) {
+  std::vector<link_route> found;
+  const auto own = interface_addresses();
+  for (const destination& each : destinations_in(address, false)) {
+    // An address that every host has, such as that of docker0, leads back to this one.
+    const auto source = std::ranges::find(own, source_for(each), &interface_address::host);
+    if (source != own.end() && source->host != each.host)
+      found.push_back({each.route(), source->link, each.link});
+  }
+  return found;
 }
 
 result<unique_fd> connect_to(const std::string& route) {

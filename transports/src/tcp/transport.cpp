@@ -37,6 +37,12 @@ public:
     return routes_to(address, same_host);
   }
 
+  std::vector<link_route> links(std::string_view address) const override {
+    if (!has_several_links(address_) || !has_several_links(address))
+      return {};
+    return links_to(address);
+  }
+
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
     auto socket = connect_to(route);
     if (!socket)

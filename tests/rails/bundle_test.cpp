@@ -1,0 +1,186 @@
+// A bundle as a channel, and what it makes of a peer that breaks the rules.
+
+#include "rails/bundle.hpp"
+#include "rails/wires.hpp"
+#include "transports/rig.hpp"
+
+#include <gmock/gmock.h>
+
+namespace tutti::test {
+namespace {
+
+using rails::signal;
+
+/// A bundle of two rails at host 0, and their far ends.
+struct a_bundle : testing::Test {
+  a_bundle() {
+    for (const int i : {0, 1})
+      ways[i] = net.open(loop, i);
+    ways[1]->on_accept([this](std::unique_ptr<channel> line) { far.push_back(std::move(line)); });
+    near = bundle_of(ways[0]->dial("0").value(), near_log);
+    spare = ways[0]->dial("2").value();
+    world.step();
+  }
+
+  ~a_bundle() override { loop.collect_garbage(); }
+
+  std::unique_ptr<rails::bundle> bundle_of(std::unique_ptr<channel> first, recorder& log) {
+    auto made = std::make_unique<rails::bundle>(loop, rails::bundle::name{}, std::move(first),
+                                                switchboard::rail_terms{2, 64ms});
+    made->deliver_to(&log);
+    return made;
+  }
+
+  /// Makes a bundle of the far ends too.
+  void pair_up() {
+    peer = bundle_of(std::move(far[0]), far_log);
+    peer->add(1, std::move(far[1]));
+    near->add(1, std::move(spare));
+    pass(1ms);
+  }
+
+  void pass(duration time) {
+    for (; time > 0ms; time -= 100us)
+      world.step(100us);
+  }
+
+  void say(int rail, const frame_header& header, std::size_t size = 0) {
+    while (!near_log.closed &&
+           far[rail]->send_packed(header, size, [](auto) {}) == send_status::no_resource)
+      world.step();
+  }
+
+  wires net{.links = {{}, {}}};
+  rig world;
+  poller& loop = world.add_poller();
+  std::array<std::unique_ptr<transport>, 2> ways;
+  recorder near_log;
+  recorder far_log;
+  std::vector<std::unique_ptr<channel>> far;
+  std::unique_ptr<channel> spare;
+  std::unique_ptr<rails::bundle> near;
+  std::unique_ptr<rails::bundle> peer;
+};
+
+TEST_F(a_bundle, with_one_rail_adds_nothing_to_the_wire_and_sets_no_timer) {
+  far[0]->deliver_to(&far_log);
+  near->send_short({.kind = 16}, {});
+  say(0, {.kind = 17});
+  pass(1ms);
+  EXPECT_EQ(far_log.headers.size(), 1);
+  EXPECT_EQ(near_log.headers.size(), 1);
+  EXPECT_EQ(loop.next_timer(), time_point::max());
+}
+
+TEST_F(a_bundle, that_is_idle_sets_no_timer) {
+  pair_up();
+  near->send_short({.kind = 16}, {});
+  pass(10ms);
+  EXPECT_EQ(far_log.headers.size(), 1);
+  EXPECT_EQ(loop.next_timer(), time_point::max());
+}
+
+TEST_F(a_bundle, keeps_a_bounded_amount_while_one_rail_is_silent) {
+  pair_up();
+  std::size_t taken = 0;
+  const auto fill = [&] {
+    while (near->send_packed({.kind = 16, .word = taken}, 16 << 10, [](auto) {}) <=
+           send_status::posted)
+      ++taken;
+    world.step(100us);
+  };
+  for (int i = 0; i < 10; ++i)
+    fill();
+  net.links[1].now = wire::state::silent;
+  for (int i = 0; i < 50; ++i)
+    fill();
+  EXPECT_LE((taken - far_log.headers.size()) * (16 << 10), rails::largest_window);
+  near_log.room = false;
+  pass(20ms);
+  EXPECT_TRUE(near_log.room);
+  EXPECT_EQ(near_log.sent, near->posted());
+  ASSERT_EQ(far_log.headers.size(), taken);
+  for (std::size_t i = 0; i < taken; ++i)
+    ASSERT_EQ(far_log.headers[i].word, i);
+}
+
+TEST_F(a_bundle, sends_a_put_again_after_its_buffer_was_given_back) {
+  pair_up();
+  bytes data = pattern(1'000'000, 1);
+  bytes room(data.size());
+  const exposed_region region{region_key{1}, room};
+  peer->expose(region);
+  net.links[0].now = wire::state::silent;
+  ASSERT_EQ(near->put(region.key, 0, data), send_status::posted);
+  near->return_borrowed();
+  std::memset(data.data(), 0, data.size());
+  pass(2ms);
+  EXPECT_EQ(far_log.landed + near_log.sent, 0);
+  pass(20ms);
+  EXPECT_EQ(far_log.landed, room.size());
+  EXPECT_TRUE(same(room, pattern(room.size(), 1)));
+}
+
+TEST_F(a_bundle, writes_nothing_once_memory_is_concealed_and_goes_on) {
+  pair_up();
+  const bytes data = pattern(1'000'000, 1);
+  bytes room(data.size());
+  const exposed_region region{region_key{1}, room};
+  peer->expose(region);
+  near->put(region.key, 0, data);
+  pass(300us);
+  peer->conceal(region.key);
+  const bytes then = room;
+  pass(2ms);
+  near->send_short({.kind = 16}, {});
+  pass(1ms);
+  EXPECT_TRUE(same(room, then));
+  EXPECT_FALSE(same(room, data));
+  EXPECT_EQ(far_log.landed, 0);
+  EXPECT_EQ(far_log.headers.size(), 1);
+}
+
+TEST_F(a_bundle, closes_if_its_first_rail_fails_before_there_are_numbers) {
+  near->add(1, std::move(spare));
+  net.links[0].now = wire::state::broken;
+  world.step();
+  EXPECT_TRUE(near_log.closed);
+}
+
+struct misdeed {
+  const char* name;
+  std::vector<frame_header> frames;
+  std::size_t size = 0;
+  int times = 1;
+};
+
+struct a_bad_peer : a_bundle, testing::WithParamInterface<misdeed> {};
+
+TEST_P(a_bad_peer, is_hung_up_on) {
+  near->add(1, std::move(spare));
+  say(0, header_of(signal::begin));
+  pass(1ms);
+  ASSERT_FALSE(near_log.closed);
+  for (const frame_header& each : GetParam().frames)
+    for (int i = 0; i < (rails::is_signal(each) ? 1 : GetParam().times); ++i)
+      say(1, each, GetParam().times == 1 || !rails::is_signal(each) ? GetParam().size : 0);
+  pass(2ms);
+  EXPECT_THAT(near_log.cause, testing::HasSubstr("protocol"));
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , a_bad_peer,
+    testing::Values(
+        misdeed{"begins_twice", {header_of(signal::begin)}},
+        misdeed{"gives_a_signal_a_payload", {header_of(signal::probe)}, 1},
+        misdeed{"confirms_what_was_not_sent", {header_of(signal::receipt, 1)}},
+        misdeed{"has_lost_the_rail_that_says_so", {header_of(signal::lost, 0, 1)}},
+        misdeed{"got_too_much_on_a_lost_rail", {header_of(signal::lost, 1, 0)}},
+        misdeed{"repeats_a_number", {{.kind = 16}, header_of(signal::seek, 0), {.kind = 16}}},
+        misdeed{"repeats_an_early_number",
+                {header_of(signal::piece, 5), header_of(signal::piece, 5)}},
+        misdeed{"overruns_the_window", {header_of(signal::seek, 1), {.kind = 16}}, 16 << 10, 700}),
+    [](const auto& each) { return each.param.name; });
+
+} // namespace
+} // namespace tutti::test

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "transport.hpp"
+
+#include <array>
+#include <deque>
+#include <random>
+
+namespace tutti::test {
+
+using namespace std::chrono_literals;
+
+/// A link between two hosts.
+struct wire {
+  enum class state {
+    up,
+    silent,  ///< Everything waits, and nobody is told.
+    one_way, ///< The same, but only for what host 0 sends.
+    broken,  ///< Connections close, with what they hold, and calls are refused.
+  };
+
+  /// In bytes a second, each way.
+  double speed = 1e9;
+  detail::duration delay = 10us;
+  state now = state::up;
+  /// The bytes that have arrived from each host.
+  std::array<std::size_t, 2> carried{};
+  std::array<detail::time_point, 2> busy_until{};
+  /// The channels that are open on it, at both ends together.
+  int channels = 0;
+};
+
+/// Two hosts and the links between them, in virtual time. Each link has two addresses. Puts are
+/// read from the sender's memory only as they arrive.
+struct wires {
+  struct pipe;
+
+  struct call {
+    std::size_t link;
+    std::shared_ptr<pipe> in;
+    std::shared_ptr<pipe> out;
+  };
+
+  std::unique_ptr<detail::transport> open(detail::poller& owner, int host);
+
+  std::vector<wire> links;
+  bool has_puts = true;
+  std::mt19937_64 random;
+  /// Its connections close, and it answers no call.
+  std::array<bool, 2> killed{};
+  std::array<bool, 2> listening{true, true};
+  std::array<std::deque<call>, 2> callers;
+};
+
+} // namespace tutti::test

@@ -1,0 +1,131 @@
+#include "rails/recruiter.hpp"
+
+#include "rails/bundle.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail::rails {
+
+namespace {
+
+// Each rest is twice as long as the last, up to this many times.
+constexpr int most_doublings = 4;
+
+// A call over a link that is still down would go on sending at ever longer intervals.
+constexpr int patiences_for_a_redial = 4;
+
+} // namespace
+
+recruiter::prospect::prospect(recruiter& owner, link_route where)
+    : path(std::move(where)), alarm([&owner, this] { owner.on_alarm(*this); }) {}
+
+bool recruiter::has_prospects(const std::vector<link_route>& links, const std::string& first) {
+  const auto taken = std::ranges::find(links, first, &link_route::route);
+  return taken != links.end() && !std::ranges::all_of(links, [&](const link_route& each) {
+           return each.shares_a_link(*taken);
+         });
+}
+
+recruiter::recruiter(const switchboard::setup& parts, transport& way, bundle& team,
+                     const std::vector<link_route>& links, const std::string& first)
+    : parts_(parts), way_(way), team_(team) {
+  for (const link_route& each : links)
+    prospects_.emplace_back(*this, each);
+  prospect& taken = prospects_[std::ranges::find(links, first, &link_route::route) - links.begin()];
+  taken.rail = 0;
+  note_success(taken);
+  dial_all();
+}
+
+// All at once, since an address that swallows packets may share a link with one that works.
+void recruiter::dial_all() {
+  for (prospect& each : prospects_) {
+    if (each.hopeless || each.alarm.is_linked() || !is_free(each))
+      continue;
+    auto line = way_.dial(each.path.route);
+    if (!line) {
+      rest(each, false);
+      continue;
+    }
+    listener& self = *this;
+    const auto [peer, number] = team_.id();
+    each.talk = std::make_unique<negotiation>(self, parts_.self, std::move(*line), peer,
+                                              rail_place{number, ++last_rail_});
+    parts_.owner.start(each.alarm,
+                       each.known ? patiences_for_a_redial * team_.patience() : parts_.timeout);
+  }
+}
+
+bool recruiter::is_free(const prospect& wanted) const {
+  std::size_t taken = 0;
+  for (const prospect& each : prospects_) {
+    if (each.rail && each.path.shares_a_link(wanted.path))
+      return false;
+    taken += each.rail ? 1 : 0;
+  }
+  return taken < parts_.rails.most;
+}
+
+recruiter::prospect& recruiter::behind(const negotiation& talk) {
+  return *std::ranges::find(prospects_, &talk, [](const auto& each) { return each.talk.get(); });
+}
+
+void recruiter::on_proven(negotiation& talk) {
+  prospect& winner = behind(talk);
+  winner.rail = talk.place().rail;
+  talk.proceed();
+  for (prospect& each : prospects_)
+    if (each.talk && !each.rail && !is_free(each))
+      parts_.owner.dispose(finish(each));
+}
+
+void recruiter::on_welcomed(negotiation& talk) {
+  prospect& winner = behind(talk);
+  if (!team_.would_take(*winner.rail))
+    return rest(winner, true);
+  note_success(winner);
+  team_.add(*winner.rail, finish(winner));
+}
+
+void recruiter::note_success(const prospect& winner) {
+  for (prospect& each : prospects_)
+    each.known |= each.path.near == winner.path.near && each.path.far == winner.path.far;
+}
+
+void recruiter::on_failed(negotiation& talk, errc code, std::string) {
+  rest(behind(talk), code == errc::overflow);
+  dial_all();
+}
+
+void recruiter::on_alarm(prospect& which) {
+  if (which.talk)
+    rest(which, false);
+  dial_all();
+}
+
+void recruiter::on_lost(std::uint32_t number) {
+  for (prospect& each : prospects_)
+    if (each.rail == number)
+      rest(each, false);
+}
+
+void recruiter::rest(prospect& which, bool was_busy) {
+  if (which.talk)
+    parts_.owner.dispose(finish(which));
+  which.rail.reset();
+  which.hopeless = !which.known && (!was_busy || which.rests == most_doublings);
+  if (which.hopeless)
+    return;
+  parts_.owner.start(which.alarm, team_.patience() * (1 << which.rests));
+  which.rests = std::min(which.rests + 1, most_doublings);
+}
+
+/// Ends a handshake, which may be the one that is calling us.
+std::unique_ptr<channel> recruiter::finish(prospect& which) {
+  which.alarm.stop();
+  auto line = which.talk->release();
+  parts_.owner.dispose(std::move(which.talk));
+  return line;
+}
+
+} // namespace tutti::detail::rails
