@@ -12,6 +12,7 @@ namespace tutti {
 
 template <class T>
 class request;
+class request_view;
 
 namespace detail {
 
@@ -20,6 +21,7 @@ struct request_access {
   static const request_base* base(const request<T>& of) {
     return &of.base_;
   }
+  static const request_base* base(request_view of);
 };
 
 template <class Range>
@@ -60,6 +62,13 @@ public:
 
   /// Asks for the operation to end with `cancelled`. One that is too far along ends as usual.
   void cancel() const { base_.cancel(); }
+
+  /// The message that a receive got, once it has succeeded or has failed with `truncated`.
+  const status& message() const
+    requires std::is_base_of_v<status, T>
+  {
+    return base_.message_status();
+  }
 
   /// After a failure, gives back the container that was moved in.
   template <class Outcome = detail::outcome<T>>
@@ -129,6 +138,26 @@ private:
 
   detail::request_base base_;
 };
+
+/// Refers to a request, whatever it yields, for as long as that is not moved. A range of these lets
+/// the functions below take requests of several types.
+class request_view {
+public:
+  template <class T>
+  request_view(const request<T>& of) : base_(detail::request_access::base(of)) {}
+
+  bool valid() const { return base_->valid(); }
+  bool ended() const { return base_->ended(); }
+  bool test() const { return base_->test(); }
+
+private:
+  friend struct detail::request_access;
+  const detail::request_base* base_;
+};
+
+inline const detail::request_base* detail::request_access::base(request_view of) {
+  return of.base_;
+}
 
 /// Blocks until all of `requests` have ended, and returns the first one's error if any failed.
 /// Each still gives its own result to `wait`. Empty requests are passed over.

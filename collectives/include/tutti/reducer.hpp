@@ -170,6 +170,12 @@ inline constexpr operand_order in_rank_order = operand_order::in_rank_order;
 /// alive. The function runs on any thread, perhaps on several at once, and must not throw or block.
 template <class T>
 struct reducer {
+  /// Combines whole elements in this process, at any alignment. `to` may be `left` or `right`.
+  void operator()(std::byte* to, const std::byte* left, const std::byte* right,
+                  std::size_t bytes) const {
+    bound(to, left, right, bytes);
+  }
+
   detail::reduction bound;
 };
 
@@ -219,6 +225,13 @@ reducer<T> make_reducer(Function function, operand_order order) {
   };
   return {
       detail::users_reduction(std::move(over_runs), detail::type_code_of<T>(), sizeof(T), order)};
+}
+
+/// The built-in reducer `how` for elements of type `T` that are passed as plain bytes.
+template <class T, detail::reducer_kind Kind>
+  requires detail::reducer_for<detail::built_in<Kind>, T>
+reducer<void> make_reducer(detail::built_in<Kind> how) {
+  return {detail::bind<T>(how)};
 }
 
 /// A reducer for elements whose size is known only at run time, from

@@ -1,0 +1,23 @@
+#pragma once
+
+// What a message does with a layout, for a program to do in its own memory.
+
+#include <tutti/layout.hpp>
+
+#include <span>
+
+namespace tutti {
+
+/// Fills `packed` with the first of the bytes that `shape` selects of `buffer`. It fails if the
+/// layout reaches beyond `buffer`, or selects fewer bytes than `packed` has.
+result<void> pack(const layout& shape, std::span<const std::byte> buffer,
+                  std::span<std::byte> packed);
+
+/// The reverse of `pack`.
+result<void> unpack(const layout& shape, std::span<std::byte> buffer,
+                    std::span<const std::byte> packed);
+
+/// Whether the bytes that `shape` selects follow each other, so that packing is a plain copy.
+bool is_one_run(const layout& shape);
+
+} // namespace tutti
