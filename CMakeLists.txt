@@ -21,6 +21,7 @@ add_subdirectory(transports)
 add_subdirectory(actors)
 add_subdirectory(collectives)
 add_library(tutti::tutti ALIAS tutti_collectives)
+include(cmake/shared.cmake)
 
 if(TUTTI_BUILD_APPS)
   add_subdirectory(apps)

@@ -1,0 +1,37 @@
+# The build tree has the shape of an installed one, and each part finds the others relative to
+# itself. MPI's files are in a folder of their own, where they shadow no other MPI.
+set(mpi_folder lib/tutti/mpi)
+set(mpi_home ${PROJECT_BINARY_DIR}/${mpi_folder})
+
+include(calls/generate.cmake)
+file(GLOB tables CONFIGURE_DEPENDS calls/*.calls)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${tables})
+foreach(table IN LISTS tables)
+  tutti_mpi_table(${table} ${CMAKE_CURRENT_BINARY_DIR}/entries)
+endforeach()
+configure_file(include/mpi.h.in ${mpi_home}/include/mpi.h @ONLY)
+configure_file(include/tutti/mpi.hpp ${mpi_home}/include/tutti/mpi.hpp COPYONLY)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+add_library(tutti_mpi SHARED ${sources})
+add_library(tutti::mpi ALIAS tutti_mpi)
+tutti_compile_by_folder(tutti_mpi)
+set_target_properties(tutti_mpi PROPERTIES
+  OUTPUT_NAME mpi_abi VERSION 1.0.0 SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${mpi_home}/lib
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../../.." INSTALL_RPATH_USE_LINK_PATH ON
+  CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
+target_include_directories(tutti_mpi SYSTEM PUBLIC ${mpi_home}/include)
+target_include_directories(tutti_mpi PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/entries)
+target_compile_definitions(tutti_mpi PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
+target_compile_options(tutti_mpi PRIVATE -fno-plt $<$<CONFIG:Release>:-O2>)
+target_link_libraries(tutti_mpi PUBLIC tutti::shared PRIVATE Boost::headers fmt::fmt)
+
+set(wrappers tutti-mpicc tutti-mpicxx)
+set(variables MPI_CC MPI_CXX)
+set(compilers ${CMAKE_C_COMPILER} ${CMAKE_CXX_COMPILER})
+foreach(wrapper variable compiler IN ZIP_LISTS wrappers variables compilers)
+  configure_file(wrapper.sh.in ${PROJECT_BINARY_DIR}/bin/${wrapper} @ONLY)
+  install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/${wrapper} DESTINATION bin)
+endforeach()
+install(TARGETS tutti_mpi DESTINATION ${mpi_folder}/lib)
+install(DIRECTORY ${mpi_home}/include DESTINATION ${mpi_folder})

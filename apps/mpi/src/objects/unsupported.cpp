@@ -1,0 +1,4 @@
+#include "unsupported.entries"
+
+#include "errors.hpp"
+#include "windows.entries"

@@ -1,0 +1,244 @@
+#pragma once
+
+#include "comm.hpp"
+
+#include <functional>
+
+namespace tutti::detail::mpi {
+
+// -- Statuses. Nothing here sets MPI_ERROR, and `into` may be MPI_STATUS_IGNORE. ------------------
+
+inline void set_status(MPI_Status* into, int source, int label, std::uint64_t bytes) {
+  if (into == MPI_STATUS_IGNORE)
+    return;
+  into->MPI_SOURCE = source;
+  into->MPI_TAG = label;
+  std::memcpy(into->MPI_internal, &bytes, sizeof bytes);
+  into->MPI_internal[2] = 0;
+}
+
+inline void set_status(MPI_Status* into, const status& of) {
+  set_status(into, of.source.value(), static_cast<int>(of.tag.value()), of.size.value());
+}
+
+inline void set_empty_status(MPI_Status* into) {
+  set_status(into, MPI_ANY_SOURCE, MPI_ANY_TAG, 0);
+}
+
+inline void set_null_status(MPI_Status* into) {
+  set_status(into, MPI_PROC_NULL, MPI_ANY_TAG, 0);
+}
+
+inline auto& cancelled_flag(auto& of) {
+  return of.MPI_internal[2];
+}
+
+// -- Work: what one call has posted to Tutti ------------------------------------------------------
+
+/// An empty request stands for work that was done at once, such as a message to `MPI_PROC_NULL`.
+template <class T>
+struct single {
+  std::optional<request_view> pending() const {
+    return posted.ended() ? std::nullopt : std::optional<request_view>{posted};
+  }
+  void cancel() const { posted.cancel(); }
+
+  request<T> posted;
+};
+
+struct plain_work : single<void> {
+  void finish(MPI_Status* into) {
+    set_empty_status(into);
+    if (posted.valid())
+      if (const auto outcome = posted.wait(); !outcome) [[unlikely]]
+        finish_badly(outcome.error(), into);
+  }
+
+  /// Returns only if the work was cancelled.
+  [[gnu::cold]] static void finish_badly(const error& why, MPI_Status* into);
+};
+
+struct receiving : single<status> {
+  void finish(MPI_Status* into) {
+    if (!posted.valid()) [[unlikely]]
+      return set_null_status(into);
+    if (const auto outcome = posted.wait()) [[likely]]
+      set_status(into, *outcome);
+    else
+      finish_badly(outcome.error(), into);
+  }
+
+  [[gnu::cold]] void finish_badly(const error& why, MPI_Status* into) const;
+
+  /// The size of the buffer.
+  std::size_t room = 0;
+};
+
+/// Several messages. Its status is that of the last receive.
+struct exchange {
+  std::optional<request_view> pending() const;
+  void cancel() const;
+  void finish(MPI_Status* into);
+
+  /// Memory that the sends borrow.
+  std::vector<std::byte> copy;
+  std::vector<plain_work> sends;
+  std::vector<receiving> receives;
+};
+
+// -- Requests -------------------------------------------------------------------------------------
+
+/// Each thread keeps the memory of the requests that it frees.
+struct request_cache {
+  static constexpr std::size_t block_size = 48;
+
+  struct block {
+    block* next;
+  };
+
+  static void* allocate(std::size_t size);
+  static void free(void* memory, std::size_t size) noexcept;
+  static void free_slowly(void* memory) noexcept;
+
+  block* first;
+  /// 0 until the thread has arranged to clean up, and again once it has.
+  int room;
+};
+
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local request_cache spare_requests{};
+
+inline void* request_cache::allocate(std::size_t size) {
+  if (size > block_size || spare_requests.first == nullptr) [[unlikely]]
+    return ::operator new(std::max(size, block_size));
+  ++spare_requests.room;
+  return std::exchange(spare_requests.first, spare_requests.first->next);
+}
+
+inline void request_cache::free(void* memory, std::size_t size) noexcept {
+  if (size > block_size)
+    return ::operator delete(memory);
+  if (spare_requests.room == 0) [[unlikely]]
+    return free_slowly(memory);
+  --spare_requests.room;
+  spare_requests.first = ::new (memory) block{spare_requests.first};
+}
+
+class request_object {
+public:
+  /// The first two are the classes that `MPI_Wait` handles without a virtual call.
+  enum class form : std::uint8_t { plain, receive, once, persistent, generalized };
+
+  request_object(form what, error_owner* of) : is(what), owner(of) {}
+  request_object(const request_object&) = delete;
+  virtual ~request_object() = default;
+
+  static void* operator new(std::size_t size) { return request_cache::allocate(size); }
+  static void operator delete(void* at, std::size_t size) { request_cache::free(at, size); }
+
+  /// A request of Tutti's that has yet to end, unless this one is complete.
+  virtual std::optional<request_view> pending() = 0;
+
+  /// Waits, sets the status, and throws what went wrong. It may be called again.
+  virtual void finish(MPI_Status* into) = 0;
+
+  virtual void cancel() {}
+  virtual void start() {}
+
+  /// The last call that it gets, once it has finished.
+  virtual void retire() {}
+
+  /// Whether `MPI_Finalize` waits for it if the program has freed it.
+  virtual bool must_end() const { return true; }
+
+  MPI_Request handle() { return reinterpret_cast<MPI_Request>(this); }
+
+  const form is;
+  bool active = true;
+  const ref<error_owner> owner;
+};
+
+template <class Work>
+class request_of final : public request_object {
+public:
+  static constexpr form own_form = std::is_same_v<Work, plain_work>  ? form::plain
+                                   : std::is_same_v<Work, receiving> ? form::receive
+                                                                     : form::once;
+
+  request_of(error_owner* of, Work&& posted)
+      : request_object(own_form, of), work(std::move(posted)) {}
+
+  std::optional<request_view> pending() override { return work.pending(); }
+  void finish(MPI_Status* into) override { work.finish(into); }
+  void cancel() override { work.cancel(); }
+  bool must_end() const override { return !std::is_same_v<Work, receiving>; }
+
+  Work work;
+};
+
+template <class Work>
+class persistent_request final : public request_object {
+public:
+  persistent_request(error_owner* of, std::function<Work()> post)
+      : request_object(form::persistent, of), post_(std::move(post)) {
+    active = false;
+  }
+
+  std::optional<request_view> pending() override { return work_.pending(); }
+  void finish(MPI_Status* into) override { work_.finish(into); }
+  void cancel() override { work_.cancel(); }
+  void start() override { work_ = post_(); }
+  bool must_end() const override { return !std::is_same_v<Work, receiving>; }
+
+private:
+  std::function<Work()> post_;
+  Work work_;
+};
+
+// -- Modes: how a call that has three forms was made ----------------------------------------------
+
+struct blocking {};
+
+struct immediate {
+  MPI_Request* into;
+};
+
+struct persistent {
+  MPI_Request* into;
+};
+
+// `post` returns work. It holds copies of what it needs, since it may be kept.
+
+[[gnu::always_inline]] inline void run(blocking, error_owner&, auto&& post) {
+  post().finish(MPI_STATUS_IGNORE);
+}
+
+[[gnu::always_inline]] inline void run(immediate how, error_owner& owner, auto&& post) {
+  auto& into = pointee(how.into);
+  auto posted = post();
+  into = (new request_of<decltype(posted)>{&owner, std::move(posted)})->handle();
+}
+
+void run(persistent how, error_owner& owner, auto&& post) {
+  auto& into = pointee(how.into);
+  into = (new persistent_request<decltype(post())>{&owner, post})->handle();
+}
+
+/// Ends what the program has freed without waiting for it: sends are awaited, and then
+/// `everybody_has_sent` is called, and receives are cancelled.
+void end_freed_requests(const std::function<void()>& everybody_has_sent);
+
+/// For a call that polls and has found nothing. One that does so again and again gives way to other
+/// processes.
+void note_idle_poll();
+
+// -- Buffered sends -------------------------------------------------------------------------------
+
+struct buffer;
+
+void send_buffered(comm_object& comm, int to, tag label, const buffer& data);
+
+/// Waits for the messages in the buffer of `comm`, or of the process if that is null, and detaches
+/// it. There need be none.
+void close_send_buffer(comm_object* comm);
+
+} // namespace tutti::detail::mpi

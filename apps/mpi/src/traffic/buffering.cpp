@@ -1,0 +1,175 @@
+// Buffered sends. Each owns a copy of its data, so the attached buffer only says how much there may
+// be of those, and it cannot fragment.
+
+#include "datatype.hpp"
+#include "request.hpp"
+
+namespace tutti::detail::mpi {
+
+struct buffered_message {
+  request<std::vector<std::byte>> posted;
+  MPI_Count charge = 0;
+};
+
+/// Waits for the messages that were in a buffer. Nobody is left to hear of one that fails.
+struct flushing {
+  std::optional<request_view> pending() {
+    while (!messages.empty() && messages.back()->posted.ended())
+      messages.pop_back();
+    return messages.empty() ? std::nullopt : std::optional<request_view>{messages.back()->posted};
+  }
+
+  void cancel() const {}
+
+  void finish(MPI_Status* into) {
+    while (const auto next = pending())
+      must(wait_any(std::array{*next}));
+    set_empty_status(into);
+  }
+
+  std::vector<std::shared_ptr<const buffered_message>> messages;
+};
+
+class send_buffer {
+public:
+  send_buffer(void* given, MPI_Count room) : memory(given), size(room) {}
+
+  void send(const communicator& ranks, int to, tag label, const buffer& data) {
+    const MPI_Count charge = plus(static_cast<MPI_Count>(data.size()), MPI_BSEND_OVERHEAD);
+    auto copy = data.packed();
+    std::unique_lock lock{mutex_};
+    if (!has_room(charge) && !messages_.empty()) {
+      const auto oldest = messages_.front();
+      lock.unlock();
+      oldest->posted.test();
+      lock.lock();
+    }
+    if (!has_room(charge) || messages_.size() >= next_sweep_)
+      sweep();
+    if (!has_room(charge))
+      fail(MPI_ERR_BUFFER, "the message needs {} bytes of the attached buffer, which has {} free",
+           charge, size - used_);
+    buffered_message sent{ranks.send(to, label, std::move(copy)), charge};
+    if (sent.posted.ended())
+      return void(must(sent.posted.wait()));
+    used_ += charge;
+    messages_.push_back(std::make_shared<buffered_message>(std::move(sent)));
+  }
+
+  auto messages() const {
+    const std::scoped_lock lock{mutex_};
+    return messages_;
+  }
+
+  void* const memory;
+  const MPI_Count size;
+
+private:
+  bool has_room(MPI_Count charge) const {
+    return memory == MPI_BUFFER_AUTOMATIC || charge <= size - used_;
+  }
+
+  void sweep() {
+    std::erase_if(messages_, [](const auto& each) { return each->posted.ended(); });
+    used_ = 0;
+    for (const auto& each : messages_)
+      used_ += each->charge;
+    next_sweep_ = 2 * messages_.size();
+  }
+
+  mutable std::mutex mutex_;
+  std::vector<std::shared_ptr<const buffered_message>> messages_;
+  MPI_Count used_ = 0;
+  std::size_t next_sweep_ = 0;
+};
+
+namespace {
+
+/// A communicator's, or with null the process's.
+std::shared_ptr<send_buffer>& buffer_slot(comm_object* comm) {
+  return comm != nullptr ? comm->attached : lasting<std::shared_ptr<send_buffer>>();
+}
+
+std::shared_ptr<send_buffer> attached_to(comm_object* comm) {
+  const std::scoped_lock lock{bookkeeping};
+  return buffer_slot(comm);
+}
+
+flushing flush_of(comm_object* comm) {
+  const auto attached = attached_to(comm);
+  return attached ? flushing{attached->messages()} : flushing{};
+}
+
+void attach(comm_object* comm, void* memory, MPI_Count size) {
+  const bool automatic = memory == MPI_BUFFER_AUTOMATIC;
+  if (!automatic && (size < 0 || (memory == nullptr && size != 0)))
+    fail(MPI_ERR_BUFFER, "the buffer is null, or its size is negative");
+  const std::scoped_lock lock{bookkeeping};
+  if (buffer_slot(comm))
+    fail(MPI_ERR_BUFFER, "a buffer is attached already");
+  buffer_slot(comm) = std::make_shared<send_buffer>(memory, automatic ? 0 : size);
+}
+
+void detach(comm_object* comm, void* memory, auto* size) {
+  const auto attached = attached_to(comm);
+  pointee(static_cast<void**>(memory)) = attached ? attached->memory : nullptr;
+  store_count(size, attached ? attached->size : 0);
+  close_send_buffer(comm);
+}
+
+namespace calls {
+
+void buffer_attach(void* memory, MPI_Count size) {
+  attach(nullptr, memory, size);
+}
+
+void buffer_detach(void* memory, auto* size) {
+  detach(nullptr, memory, size);
+}
+
+void buffer_flush() {
+  flush_of(nullptr).finish(MPI_STATUS_IGNORE);
+}
+
+void buffer_iflush(MPI_Request* started) {
+  run(immediate{started}, comm_of(MPI_COMM_SELF), [] { return flush_of(nullptr); });
+}
+
+void comm_attach_buffer(MPI_Comm comm, void* memory, MPI_Count size) {
+  attach(&comm_of(comm), memory, size);
+}
+
+void comm_detach_buffer(MPI_Comm comm, void* memory, auto* size) {
+  detach(&comm_of(comm), memory, size);
+}
+
+void comm_flush_buffer(MPI_Comm comm) {
+  flush_of(&comm_of(comm)).finish(MPI_STATUS_IGNORE);
+}
+
+void comm_iflush_buffer(MPI_Comm comm, MPI_Request* started) {
+  run(immediate{started}, comm_of(comm), [&] { return flush_of(&comm_of(comm)); });
+}
+
+} // namespace calls
+
+} // namespace
+
+void send_buffered(comm_object& comm, int to, tag label, const buffer& data) {
+  auto attached = attached_to(&comm);
+  if (!attached)
+    attached = attached_to(nullptr);
+  if (!attached)
+    fail(MPI_ERR_BUFFER, "no buffer is attached");
+  attached->send(comm.ranks, to, label, data);
+}
+
+void close_send_buffer(comm_object* comm) {
+  flush_of(comm).finish(MPI_STATUS_IGNORE);
+  const std::scoped_lock lock{bookkeeping};
+  buffer_slot(comm).reset();
+}
+
+} // namespace tutti::detail::mpi
+
+#include "buffering.entries"
