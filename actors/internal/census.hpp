@@ -9,8 +9,10 @@ namespace tutti::detail {
 class node_core;
 
 /// Asks each of the node's actors, through its mailbox, what it has counted and, `with_pending`,
-/// which operations it keeps. It needs the baton, and so calls `then`.
-void take_census(node_core& node, bool with_pending, std::function<void(snapshot)> then);
+/// which operations it keeps. It needs the baton, and so calls `then`. `node` is the first
+/// poller's. Another that has not answered within `patience` is listed as pending itself.
+void take_census(node_core& node, bool with_pending, std::function<void(snapshot)> then,
+                 duration patience = duration::max());
 
 /// Sends `visitor` the account that it has asked for, unless it hangs up first.
 void answer_survey(node_core& node, const admission::survey& asked, std::weak_ptr<parley> visitor);

@@ -11,6 +11,8 @@ result<std::shared_ptr<node_core>> join_job(config values,
 
 /// The node of a process that has been let in. `context` has the poller of its transports.
 std::shared_ptr<node_core> make_node(config values, std::shared_ptr<caf::actor_system> system,
-                                     std::shared_ptr<engine> context, entry_pass pass);
+                                     std::shared_ptr<engine> context, entry_pass pass,
+                                     poller_place place = {},
+                                     std::vector<node_core::further_parts> further = {});
 
 } // namespace tutti::detail

@@ -22,10 +22,18 @@ class window_table;
 /// An actor system for a node that was given none. Its threads sleep when they have no work.
 std::shared_ptr<caf::actor_system> make_actor_system();
 
-/// Owns a node's actors, and knows which of them an operation goes to. Communicators share it, so
-/// it may outlive its `node`, but only after it has stopped.
+/// Owns the actors of one poller, and knows which of them an operation goes to. That of a node's
+/// first poller owns those of the others. Communicators share it, so it may outlive its `node`, but
+/// only after it has stopped.
 class node_core final : switchboard::client {
 public:
+  /// What a poller beyond the first has of its own.
+  struct further_parts {
+    std::shared_ptr<engine> context;
+    std::vector<std::unique_ptr<transport>> transports;
+    poller_place place;
+  };
+
   /// All that a node is given. A simulation brings its own clock and transports.
   struct parts {
     config values;
@@ -34,11 +42,13 @@ public:
     credentials self;
     directory peers;
     std::vector<std::unique_ptr<transport>> transports;
+    poller_place place;
+    std::vector<further_parts> further;
   };
 
   static const std::shared_ptr<node_core>& of(const node& owner) { return owner.core_; }
 
-  explicit node_core(parts given);
+  explicit node_core(parts given) : node_core(std::move(given), *this, 0) {}
   ~node_core() override;
 
   // -- Any thread
@@ -50,6 +60,16 @@ public:
   driver& threads() const { return threads_; }
   poller& loop() const { return loop_; }
   caf::actor_system& system() const { return *system_; }
+
+  /// The cores of all the node's pollers, by index. They are destroyed together.
+  std::span<node_core* const> pollers() const { return first_.pollers_; }
+  node_core& first() const { return first_; }
+  std::size_t index() const { return index_; }
+  bool is_first() const { return index_ == 0; }
+  const poller_place& place() const { return place_; }
+
+  /// Runs `work` with this poller's baton, unless it has stopped by then. Never blocks.
+  void visit(std::function<void(node_core&)> work);
 
   /// Posts an operation made with `new`, unless it has ended already. One with a `keeper` goes to
   /// that actor, and the others to the pool or their endpoint.
@@ -119,9 +139,9 @@ public:
   void begin_stop();
   bool stopped() const { return stopped_.load(std::memory_order_acquire); }
 
-  /// `begin_stop`, and then waits for it.
+  /// `begin_stop`, and then waits for it on every poller.
   result<void> stop();
-  void release_system() { system_.reset(); }
+  void release_system();
 
   // -- With the baton
   // ------------------------------------------------------------------------------
@@ -137,6 +157,8 @@ public:
 
   /// Null once the node has stopped.
   switchboard* lines() const { return switchboard_.get(); }
+
+  /// The same, and only the first poller has one.
   doorkeeper* door() const { return doorkeeper_.get(); }
 
   /// Why operations fail once the node is stopping.
@@ -176,6 +198,10 @@ public:
   /// Called by an endpoint as it ends, after `write_off`.
   void retire(process_id peer);
 
+  /// Until then a further poller listens, lest a caller take the process for dead before anybody
+  /// has heard its goodbye.
+  void on_first_stopped();
+
 private:
   /// What has become of a peer whose endpoint has ended.
   struct fate {
@@ -188,6 +214,8 @@ private:
     actor_handle handle;
     std::uint64_t arrival;
   };
+
+  node_core(parts given, node_core& first, std::size_t index);
 
   pinned_actor& settle(std::unique_ptr<pinned_actor> actor);
   std::vector<pinned_actor*> list_residents() const;
@@ -226,6 +254,7 @@ private:
   bool stopping_ = false;
   bool closing_ = false;
   bool takes_sends_ = true;
+  bool first_stopped_ = false;
   fault why_stopped_{errc::stopped, "the node has stopped"};
   std::unique_ptr<window_table> windows_;
   timer stop_limit_;
@@ -242,6 +271,13 @@ private:
   actor_handle pool_handle_;
   actor_handle courier_handle_;
   std::map<process_id, actor_handle> endpoint_handles_;
+
+  // These change only while the node is made.
+  node_core& first_;
+  std::size_t index_;
+  poller_place place_;
+  std::vector<node_core*> pollers_{this};
+  std::vector<std::unique_ptr<node_core>> further_;
 };
 
 } // namespace tutti::detail

@@ -36,6 +36,38 @@ cpu_sharers find_sharers(const entry_pass& pass) {
   return found;
 }
 
+/// Gives every poller a driver that suits the company, in which each poller counts as a process.
+result<void> choose_drivers(engine& first, further_pollers& further, const config& values,
+                            const cpu_sharers& sharers) {
+  std::vector<std::vector<int>> rivals;
+  for (const auto& cpus : sharers.cpus)
+    rivals.insert(rivals.end(), values.pollers, cpus);
+  const auto idle = idle_policy::choose(values.spin, allowed_cpus(), rivals, cpu_quota());
+  std::vector all{&first};
+  for (const auto& each : further.each)
+    all.push_back(each.context.get());
+  for (engine* each : all) {
+    each->threads.reset();
+    auto threads = driver::make(*each->loop, idle);
+    if (!threads)
+      return tl::unexpected{threads.error()};
+    each->threads = std::move(*threads);
+  }
+  return {};
+}
+
+result<void> start_threads(const node_core& node) {
+  for (const node_core* each : node.pollers()) {
+    if (auto running = each->threads().start_progress_thread(each->place().cpus); !running) {
+      // Those that run must not outlast the actors.
+      for (const node_core* started : node.pollers())
+        started->threads().retire();
+      return running;
+    }
+  }
+  return {};
+}
+
 } // namespace
 
 result<std::shared_ptr<engine>> engine::make(const clock& time, idle_policy idle) {
@@ -49,11 +81,13 @@ result<std::shared_ptr<engine>> engine::make(const clock& time, idle_policy idle
 }
 
 std::shared_ptr<node_core> make_node(config values, std::shared_ptr<caf::actor_system> system,
-                                     std::shared_ptr<engine> context, entry_pass pass) {
+                                     std::shared_ptr<engine> context, entry_pass pass,
+                                     poller_place place,
+                                     std::vector<node_core::further_parts> further) {
   values.addresses.home = std::move(pass.home);
-  auto core = std::make_shared<node_core>(
-      node_core::parts{std::move(values), std::move(system), std::move(context),
-                       std::move(pass.self), std::move(pass.peers), std::move(pass.transports)});
+  auto core = std::make_shared<node_core>(node_core::parts{
+      std::move(values), std::move(system), std::move(context), std::move(pass.self),
+      std::move(pass.peers), std::move(pass.transports), std::move(place), std::move(further)});
   if (pass.earlier)
     core->lines()->take_over(*pass.earlier);
   return core;
@@ -69,28 +103,28 @@ result<std::shared_ptr<node_core>> join_job(config values,
   if (!context)
     return tl::unexpected{context.error()};
   engine& own = **context;
-  auto pass =
-      values.address.empty() ? enter_by_launcher(own, values) : enter_by_address(own, values);
+  auto further = further_pollers::plan(values, wall);
+  if (!further)
+    return tl::unexpected{further.error()};
+  auto pass = values.address.empty() ? enter_by_launcher(own, values, *further)
+                                     : enter_by_address(own, values, *further);
   if (!pass)
     return tl::unexpected{pass.error()};
 
   const auto sharers = find_sharers(*pass);
-  own.threads.reset();
-  auto threads = driver::make(
-      *own.loop, idle_policy::choose(values.spin, allowed_cpus(), sharers.cpus, cpu_quota()));
-  if (!threads)
-    return tl::unexpected{threads.error()};
-  own.threads = std::move(*threads);
+  if (const auto chosen = choose_drivers(own, *further, values, sharers); !chosen)
+    return tl::unexpected{chosen.error()};
   if (values.bind != binding::none)
     if (const auto bound = bind_this_thread(values.bind, sharers.before); !bound)
       return tl::unexpected{bound.error()};
 
   note_addresses(values, *pass);
   const credentials self = pass->self;
-  auto core = make_node(std::move(values), std::move(system), *context, std::move(*pass));
+  auto core = make_node(std::move(values), std::move(system), *context, std::move(*pass),
+                        std::move(further->first_place), std::move(further->each));
   core->door()->leave_pass(self);
   if (core->values().background_progress)
-    if (const auto running = core->threads().start_progress_thread(); !running)
+    if (const auto running = start_threads(*core); !running)
       return tl::unexpected{running.error()};
   return core;
 }

@@ -49,9 +49,10 @@ node& node::operator=(node&& other) noexcept {
 node::~node() {
   if (!core_)
     return;
-  if (core_->threads().in_callback())
-    assertion_failed("a node must not be destroyed by one of its own callbacks", __FILE__,
-                     __LINE__);
+  for (const node_core* each : core_->pollers())
+    if (each->threads().in_callback())
+      assertion_failed("a node must not be destroyed by one of its own callbacks", __FILE__,
+                       __LINE__);
   core_->stop();
   core_->release_system();
 }
@@ -62,6 +63,13 @@ rank node::rank() const {
 
 int node::size() const {
   return static_cast<int>(core_->peers().size());
+}
+
+std::vector<poller_place> node::pollers() const {
+  std::vector<poller_place> places;
+  for (const node_core* each : core_->pollers())
+    places.push_back(each->place());
+  return places;
 }
 
 std::string node::address() const {

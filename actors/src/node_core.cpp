@@ -27,34 +27,58 @@ void hand_over(operation& op, Actor& next) {
 
 } // namespace
 
-node_core::node_core(parts given)
+node_core::node_core(parts given, node_core& first, std::size_t index)
     : values_(std::move(given.values)), system_(std::move(given.system)),
       engine_(std::move(given.context)), threads_(*engine_->threads), loop_(*engine_->loop),
       self_(given.self.hello.from), peers_(std::move(given.peers)),
-      trace_(tracer::open(values_, loop_, peers_, self_, 0)),
+      trace_(tracer::open(values_, loop_, peers_, self_, index)),
       switchboard_(
           switchboard::make({loop(),
                              peers_,
-                             std::move(given.self),
+                             given.self,
                              values_.connect_timeout,
                              std::move(given.transports),
                              {static_cast<std::size_t>(values_.rails), values_.liveness_timeout}},
                             *this)),
       pool_(std::make_unique<receive_pool>(*this)),
       courier_(std::make_unique<courier>(*this, engine_)),
-      doorkeeper_(std::make_unique<doorkeeper>(*this)),
+      doorkeeper_(index == 0 ? std::make_unique<doorkeeper>(*this) : nullptr),
       members_(std::make_unique<membership>(*this, peers_)),
       windows_(std::make_unique<window_table>()), stop_limit_([this] { give_up_on_peers(); }),
-      last_rites_([this] { finish_stop(); }) {
+      last_rites_([this] { finish_stop(); }), first_(first), index_(index),
+      place_(std::move(given.place)) {
   pool_->launch(*system_, engine_);
   pool_handle_ = pool_->caf_handle();
   courier_->launch(*system_, engine_);
   courier_handle_ = courier_->caf_handle();
   members_->launch(*system_, engine_);
   members_->post<membership::opened>();
+  if (!is_first())
+    courier_->pass_warnings_to(first.mail(), fmt::format("poller {}: ", index));
+  for (further_parts& each : given.further) {
+    // So that only pollers with the same index take each other's calls.
+    ++given.self.hello.job;
+    const auto next = pollers_.size();
+    further_.emplace_back(
+        new node_core{{values_, system_, std::move(each.context), given.self,
+                       peers_.for_poller(next), std::move(each.transports), std::move(each.place)},
+                      *this,
+                      next});
+    pollers_.push_back(further_.back().get());
+  }
 }
 
 node_core::~node_core() = default;
+
+void node_core::visit(std::function<void(node_core&)> work) {
+  using call = std::pair<node_core*, std::function<void(node_core&)>>;
+  const auto arrive = [](void* subject) {
+    const std::unique_ptr<call> paid{static_cast<call*>(subject)};
+    if (!paid->first->stopped())
+      paid->second(*paid->first);
+  };
+  threads().submit({arrive, new call{this, std::move(work)}});
+}
 
 // -- Operations ----------------------------------------------------------------------------------
 
@@ -191,7 +215,9 @@ switchboard::answer node_core::answer_to(process_id caller) const {
 }
 
 void node_core::on_visitor(std::unique_ptr<channel> line) {
-  doorkeeper_->take(std::move(line));
+  if (doorkeeper_)
+    return doorkeeper_->take(std::move(line));
+  loop().dispose(std::move(line));
 }
 
 void node_core::on_connected(process_id peer, std::unique_ptr<channel> line) {
@@ -301,9 +327,29 @@ void node_core::begin_stop() {
 
 result<void> node_core::stop() {
   begin_stop();
-  threads().wait_until([this] { return stopped(); });
-  std::call_once(retired_, [this] { threads().retire(); });
-  return stop_outcome_;
+  result<void> outcome;
+  for (node_core* each : pollers()) {
+    each->threads().wait_until([each] { return each->stopped(); });
+    std::call_once(each->retired_, [each] { each->threads().retire(); });
+    if (outcome)
+      outcome = each->stop_outcome_;
+  }
+  return outcome;
+}
+
+void node_core::release_system() {
+  for (node_core* each : pollers())
+    each->system_.reset();
+}
+
+void node_core::on_first_stopped() {
+  first_stopped_ = true;
+  if (!closing_)
+    return;
+  // For those who have called since the limit passed.
+  if (!stop_limit_.is_linked())
+    loop().start(stop_limit_, values_.stop_timeout);
+  loop().defer(last_rites_);
 }
 
 // From the top down, so that each layer's last words still go out through the one below.
@@ -352,7 +398,7 @@ void node_core::give_up_on_peers() {
 }
 
 void node_core::finish_stop() {
-  if (!endpoints_.empty() || stopped())
+  if (!endpoints_.empty() || stopped() || !(is_first() || first_stopped_))
     return;
   if (expelled())
     stop_outcome_ = failure(why_stopped_.code, "stop the node", why_stopped_.cause);

@@ -5,6 +5,7 @@
 #include <tutti/request.hpp>
 
 #include <algorithm>
+#include <thread>
 
 namespace tutti::detail {
 
@@ -111,16 +112,36 @@ bool runs_on_when_dropped(const operation& op) {
   if (runs_on_when_dropped(op))
     return (new detacher{op})->attach();
   const auto ended = [&op] { return op.ended(); };
-  driver& threads = op.node->threads();
-  if (threads.in_callback()) {
+  const auto pollers = op.node->pollers();
+  const auto held =
+      std::ranges::find_if(pollers, [](node_core* each) { return each->threads().in_callback(); });
+  if (held != pollers.end()) {
     // Nothing else moves while a callback runs, so it must not wait for the peer's word.
     submit_interruption<interruption::abandon>(op);
-    threads.spin_until(ended);
+    (*held)->threads().spin_until(ended);
   } else {
     submit_interruption<interruption::cancel>(op);
-    threads.wait_until(ended);
+    op.node->threads().wait_until(ended);
   }
   intrusive_ptr_release(&op);
+}
+
+/// A thread can sleep on one poller only. So it steps them in turn, with naps that grow with the
+/// wait.
+void step_in_turn(std::span<node_core* const> pollers, driver::condition done) {
+  constexpr duration longest_nap = std::chrono::milliseconds{1};
+  constexpr int waited_per_nap = 8;
+  for (const auto start = std::chrono::steady_clock::now();;) {
+    for (const node_core* each : pollers)
+      each->threads().try_step();
+    if (done())
+      return;
+    const duration waited = std::chrono::steady_clock::now() - start;
+    if (waited < pollers.front()->values().spin)
+      std::this_thread::yield();
+    else
+      std::this_thread::sleep_for(std::min(waited / waited_per_nap, longest_nap));
+  }
 }
 
 } // namespace
@@ -175,19 +196,31 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
     return std::ranges::find_if(requests,
                                 [](auto* each) { return each->valid() && each->ended(); });
   };
+  // The node of one that has ended may be gone.
+  if (const auto found = first_ended(); found != requests.end())
+    return found - requests.begin();
   node_core* node = nullptr;
+  std::vector<node_core*> others;
   for (const request_base* each : requests) {
-    if (each->valid() && node != nullptr && node != behind(each->op_).node)
+    node_core* const its = each->valid() ? behind(each->op_).node : node;
+    if (node == nullptr)
+      node = its;
+    if (its == node || std::ranges::count(others, its) != 0)
+      continue;
+    if (&its->first() != &node->first())
       return failure(errc::invalid_argument, "wait_any", "the requests belong to different nodes");
-    if (each->valid())
-      node = behind(each->op_).node;
+    others.push_back(its);
   }
   if (node == nullptr)
     return failure(errc::invalid_argument, "wait_any", "all requests are empty");
-  if (first_ended() == requests.end()) {
-    if (driver::in_any_callback())
-      return tl::unexpected{wait_in_callback()};
-    node->threads().wait_until([&] { return first_ended() != requests.end(); });
+  if (driver::in_any_callback())
+    return tl::unexpected{wait_in_callback()};
+  const auto any_ended = [&] { return first_ended() != requests.end(); };
+  if (others.empty()) {
+    node->threads().wait_until(any_ended);
+  } else {
+    others.push_back(node);
+    step_in_turn(others, any_ended);
   }
   return first_ended() - requests.begin();
 }

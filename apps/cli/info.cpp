@@ -3,6 +3,7 @@
 #include "catalogue.hpp"
 #include "config.hpp"
 #include "os.hpp"
+#include "placement.hpp"
 #include "ranges.hpp"
 #include "topology.hpp"
 
@@ -34,6 +35,21 @@ void print_topology() {
   print_row("allowed CPUs", detail::as_ranges(detail::allowed_cpus()));
   const auto quota = detail::cpu_quota();
   print_row("CPU quota", quota ? fmt::format("{:g} CPUs", *quota) : "none");
+}
+
+void print_pollers(const settings& chosen) {
+  std::cout << "\nPollers\n";
+  const auto places = detail::place_pollers(detail::config::of(chosen));
+  if (!places)
+    return print_row("places", "unknown: " + places.error().message());
+  for (int index = 0; const poller_place& each : *places) {
+    std::string words = each.cpus.empty() ? "any CPU" : "CPUs " + detail::as_ranges(each.cpus);
+    if (each.numa_node)
+      words += fmt::format(", NUMA node {}", *each.numa_node);
+    if (!each.interface.empty())
+      words += ", NIC " + each.interface;
+    print_row(fmt::format("poller {}", index++), words);
+  }
 }
 
 void print_transports(const settings& chosen) {
@@ -83,6 +99,7 @@ int print_info() {
   }
   std::cout << "tutti " TUTTI_VERSION "\n";
   print_topology();
+  print_pollers(*chosen);
   print_transports(*chosen);
   print_collectives(*chosen);
   print_settings(*chosen);

@@ -32,6 +32,14 @@ public:
   void freeze(int index);
   void thaw(int index);
 
+  /// As if it were killed, on all its pollers. It is still stepped unless it is frozen.
+  void crash(int index);
+
+  /// What the network calls that poller of a node.
+  process_id place_of(int index, int poller_index) const {
+    return process_at(index + poller_index * ranks_);
+  }
+
   /// Cuts every link between the two sides.
   void cut(const std::vector<int>& one_side, const std::vector<int>& other_side);
   void heal();
@@ -55,18 +63,22 @@ private:
   void turn_for_waiter(bool waiter_worked);
   time_point next_timer();
 
+  int ranks_;
+  /// In each node.
+  int pollers_;
   manual_clock time_;
   sim::network network_;
   /// How long a frame may be on its way.
   duration longest_flight_;
   time_point last_work_;
+  /// One for each poller, by node.
   std::vector<std::unique_ptr<seat>> seats_;
   std::vector<tutti::node> nodes_;
   std::vector<communicator> worlds_;
 
   std::function<void()> on_hang_;
   duration wait_allowance_{};
-  /// The node in which a thread waits, which is not ours to step.
+  /// The poller in which a thread waits, which is not ours to step.
   const seat* waiter_ = nullptr;
 };
 

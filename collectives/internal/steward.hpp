@@ -45,7 +45,8 @@ public:
 
   // -- With the baton -----------------------------------------------------------------------------
 
-  /// Makes a communicator, and gives it to `call` as its result.
+  /// Makes a communicator, and gives it to `call` as its result. The baton is that of `call`, which
+  /// may be on another poller.
   void deliver(operation& call, std::shared_ptr<node_core> core, rank_table ranks);
 
   /// For a communicator that has been freed, or will never be made.

@@ -11,12 +11,13 @@ namespace tutti::detail {
 /// What a rank tells all others when they make a communicator from theirs. It travels as these 32
 /// bytes, little-endian, in an allgather.
 struct wish {
-  enum class purpose : std::uint32_t { split, subset, merge };
+  enum class purpose : std::uint32_t { split, subset, merge, move };
 
   purpose what{};
   /// The one that the rank has set aside.
   context_id context{};
-  /// Ranks that have the same two words stay together. For a subset, a digest of its ranks.
+  /// Ranks that have the same two words stay together. For a subset, a digest of its ranks,
+  /// and for a move, the poller.
   std::array<std::uint64_t, 2> colour{};
   std::int64_t order = 0;
 };

@@ -72,6 +72,10 @@ std::vector<rank> communicator::job_ranks() const {
   return ranks;
 }
 
+poller_id communicator::poller() const {
+  return static_cast<poller_id>(actor_->node().index());
+}
+
 caf::actor communicator::actor() const {
   return node_core::unwrap(actor_->node().handle_of(*actor_));
 }

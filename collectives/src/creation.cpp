@@ -36,10 +36,12 @@ struct creation final : collective {
   void conclude() override;
 
   /// The others may have made theirs, and then they have to find this rank gone.
-  void give_up() override { home.staff().close(wishes[among.self].context); }
+  void give_up() override;
 
+  /// That of the new communicator's poller, like `staff`.
   std::shared_ptr<node_core> core;
   communicator_actor& home;
+  steward* staff = &home.staff();
   /// Those who take part.
   rank_table among;
   const char* called;
@@ -94,10 +96,17 @@ request<communicator> creation::start_subset(std::span<const rank> ours,
   return start({.what = purpose::subset, .colour = {digest}}, options);
 }
 
+void creation::give_up() {
+  const context_id unused = wishes[among.self].context;
+  if (staff == &home.staff())
+    return staff->close(unused);
+  staff->node().visit([there = staff, unused](node_core&) { there->close(unused); });
+}
+
 void creation::conclude() {
   auto made = grant(among, wishes);
   if (made)
-    return home.staff().deliver(*this, std::move(core), std::move(*made));
+    return staff->deliver(*this, std::move(core), std::move(*made));
   const process_id peer = among.members[made.error().index].place;
   give_up();
   fail({errc::mismatch, fmt::format("{} and rank {} differ in the {}", node->peers().describe(peer),
@@ -113,6 +122,18 @@ using detail::creation;
 
 request<communicator> communicator::duplicate(call_options options) const {
   return (new creation{*this, "duplicate"})->start({creation::purpose::split}, options);
+}
+
+request<communicator> communicator::duplicate(poller_id on, call_options options) const {
+  auto* call = new creation{*this, "duplicate"};
+  const auto index = static_cast<std::size_t>(on);
+  const auto all = actor_->node().pollers();
+  if (index >= all.size())
+    return call->refuse(fmt::format("there is no poller {}; the setting pollers gives this node {}",
+                                    index, all.size()));
+  call->core = {held_->node, all[index]};
+  call->staff = &detail::steward::of(*call->core);
+  return call->start({.what = creation::purpose::move, .colour = {index}}, options);
 }
 
 request<communicator> communicator::split(int colour, int order, call_options options) const {

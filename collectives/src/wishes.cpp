@@ -11,7 +11,9 @@ tl::expected<rank_table, objection> grant(const rank_table& among, std::span<con
     if (theirs.what != ours.what || theirs.context == context_id::world)
       return tl::unexpected{objection{rank, "operation"}};
     if (ours.what != wish::purpose::split && theirs.colour != ours.colour)
-      return tl::unexpected{objection{rank, "ranks that they name"}};
+      return tl::unexpected{objection{rank, ours.what == wish::purpose::move
+                                                ? "poller that they name"
+                                                : "ranks that they name"}};
   }
   std::array sides{std::pair{0, among.size}, std::pair{among.size, among.everybody()}};
   const bool merging = ours.what == wish::purpose::merge && among.remote_size() != 0;

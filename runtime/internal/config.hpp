@@ -27,6 +27,11 @@ struct config {
   /// The `rank` of a process that joins a running job, and takes what it is given.
   static constexpr int any_rank = -1;
 
+  /// Values of `pollers` that a node replaces with a number as it starts.
+  static constexpr int poller_per_nic = -1;
+  static constexpr int poller_per_numa_node = -2;
+  static constexpr int most_pollers = 16;
+
   int rank = 0;
   int size = 1;
   int launcher_fd = -1;
@@ -42,6 +47,8 @@ struct config {
   std::vector<std::string> transports = {"shm", "tcp"};
   port_range ports;
   std::string interface;
+  /// No setting, but the NIC of the poller whose transports are being opened. May be empty.
+  std::string near_interface;
   int rails = 8;
   bool tls = false;
   bool single_copy = true;
@@ -60,6 +67,7 @@ struct config {
   std::vector<algorithm_rule> algorithms;
   bool reproducible = false;
 
+  int pollers = 1;
   bool background_progress = true;
   std::chrono::nanoseconds spin = std::chrono::microseconds{500};
   binding bind = binding::none;

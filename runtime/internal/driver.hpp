@@ -57,8 +57,9 @@ public:
   /// `wait_until` for one of this driver's callbacks. No other callback runs meanwhile.
   void spin_until(condition done);
 
-  /// Starts the thread that takes over a millisecond after the application last drove.
-  result<void> start_progress_thread();
+  /// Starts the thread that takes over a millisecond after the application last drove. It keeps to
+  /// `cpus`, if any are given and the system allows them.
+  result<void> start_progress_thread(std::vector<int> cpus = {});
 
   /// For a host's event loop, which stands in for that thread. One thread at a time may call these.
   /// The descriptor is readable when `step_for_host` is due before the time that it last returned.

@@ -125,6 +125,18 @@ std::string print_rank(int rank) {
   return rank == config::any_rank ? "any" : std::to_string(rank);
 }
 
+parsed<std::int64_t> parse_pollers(std::string_view text) {
+  const auto word = lower_case(trimmed(text));
+  if (word == "nic" || word == "numa")
+    return word == "nic" ? config::poller_per_nic : config::poller_per_numa_node;
+  return parse_number(text, measure::count, 1, config::most_pollers)
+      .map_error([](const std::string& why) { return why + " (give a number, nic or numa)"; });
+}
+
+std::string print_pollers(int pollers) {
+  return pollers > 0 ? std::to_string(pollers) : pollers == config::poller_per_nic ? "nic" : "numa";
+}
+
 parsed<std::vector<std::string>> parse_addresses(std::string_view text) {
   std::vector<std::string> found;
   for (std::size_t start = 0; start <= text.size() && !trimmed(text).empty();) {
@@ -215,6 +227,9 @@ std::span<const setting> settings_table() {
        "Rules such as allreduce:ring:1MiB:4, which come before the defaults. Equal on all ranks."},
       {"reproducible", flag(&config::reproducible),
        "Makes reductions independent of placement and algorithm. Equal on all ranks."},
+      {"pollers", spell(&config::pollers, parse_pollers, print_pollers),
+       "How many pollers a node has: a number, or one for each nic or numa node. Equal on all "
+       "ranks."},
       {"background_progress", flag(&config::background_progress),
        "Runs a thread that moves messages while the application does not wait."},
       {"spin", span_of_time(&config::spin, 0ns),
@@ -237,8 +252,9 @@ std::span<const setting> settings_table() {
 
 std::string common_terms(const config& values) {
   std::string terms;
-  for (const auto* name : {"bank_count", "bank_size", "fragment_size", "providers", "algorithms",
-                           "reproducible", "slab_count", "slab_size", "tls", "require_majority"})
+  for (const auto* name :
+       {"bank_count", "bank_size", "fragment_size", "providers", "algorithms", "reproducible",
+        "slab_count", "slab_size", "tls", "require_majority", "pollers"})
     terms += fmt::format("{}={} ", name, find_setting(name).value()->value.print(values));
   return terms;
 }

@@ -1,9 +1,8 @@
 #include "topology.hpp"
 
 #include "failure.hpp"
+#include "machine.hpp"
 #include "os.hpp"
-
-#include <hwloc.h>
 
 #include <algorithm>
 #include <array>
@@ -16,36 +15,6 @@
 namespace tutti::detail {
 
 namespace {
-
-using machine = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
-using cpu_set = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
-
-result<machine> load_machine() {
-  constexpr const char* operation = "discover the machine's topology";
-  hwloc_topology_t raw = nullptr;
-  if (hwloc_topology_init(&raw) != 0)
-    return os_failure(operation);
-  machine loaded{raw, hwloc_topology_destroy};
-  // Otherwise hwloc moves the calling thread to every CPU in turn, to ask each about itself.
-  if (hwloc_topology_set_flags(raw, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING) != 0 ||
-      hwloc_topology_load(raw) != 0)
-    return os_failure(operation);
-  return loaded;
-}
-
-/// The objects of `type` that have some of the CPUs in `allowed`.
-std::vector<hwloc_obj_t> objects_within(hwloc_topology_t loaded, hwloc_obj_type_t type,
-                                        hwloc_const_cpuset_t allowed) {
-  std::vector<hwloc_obj_t> found;
-  for (hwloc_obj_t next = nullptr; (next = hwloc_get_next_obj_by_type(loaded, type, next));) {
-    // Kinds of memory that serve the same CPUs are NUMA nodes each, but one place to bind to.
-    const bool repeated =
-        !found.empty() && hwloc_bitmap_isequal(found.back()->cpuset, next->cpuset);
-    if (!repeated && hwloc_bitmap_intersects(next->cpuset, allowed))
-      found.push_back(next);
-  }
-  return found;
-}
 
 const char* binding_to(binding to) {
   return to == binding::core ? "bind to a core" : "bind to a NUMA node";
@@ -91,12 +60,9 @@ result<std::vector<std::vector<int>>> binding_places(binding to) {
   if (places.empty())
     return failure(errc::system_error, operation, "hwloc finds none with a CPU that we may use");
   std::vector<std::vector<int>> found;
-  for (const auto* place : places) {
-    auto& own = found.emplace_back();
-    for (int cpu = -1; (cpu = hwloc_bitmap_next(cpus.get(), cpu)) >= 0;)
-      if (hwloc_bitmap_isset(place->cpuset, cpu))
-        own.push_back(cpu);
-  }
+  found.reserve(places.size());
+  for (const auto* place : places)
+    found.push_back(common_cpus(cpus.get(), place->cpuset));
   return found;
 }
 

@@ -56,6 +56,8 @@ public:
     bool hosts = false;
     /// The address, if the others know it as that of rank 0.
     std::string home;
+    /// What follows the addresses of `transports` on its card.
+    std::string further_card;
   };
 
   static std::unique_ptr<applicant> make(setup parts);

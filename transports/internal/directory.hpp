@@ -17,13 +17,19 @@ public:
   /// The addresses of `ways` in one string.
   static std::string card(const std::vector<std::unique_ptr<transport>>& ways);
 
-  static std::optional<std::string_view> address_in(std::string_view card,
-                                                    std::string_view transport_name);
+  /// The same for a poller beyond the first, to be appended to the card.
+  static std::string further_card(const std::vector<std::unique_ptr<transport>>& ways);
+
+  static std::optional<std::string_view>
+  address_in(std::string_view card, std::string_view transport_name, std::size_t poller_index = 0);
 
   directory() = default;
 
   /// For a process that joins later, and gets the records from a member.
   explicit directory(std::size_t founders) : founders_(founders) {}
+
+  /// A copy whose addresses are those of each process's poller with that index.
+  directory for_poller(std::size_t index) const;
 
   /// Adds one of the processes that start the job, in the next rank.
   void add_founder(host_id host, std::string host_name, std::string card);
@@ -43,6 +49,9 @@ public:
 
   /// Those that have neither left nor died, by rank.
   std::vector<process_id> living() const;
+
+  /// Whether it is known to have left or died.
+  bool has_gone(process_id peer) const;
 
   /// That of the latest process of that rank.
   host_id host_of(process_id peer) const;
@@ -94,6 +103,7 @@ private:
   const entry* find(process_id peer) const;
 
   std::size_t founders_ = 0;
+  std::size_t poller_index_ = 0;
   mutable own_mutex changing_;
   std::vector<entry> entries_;
   std::map<host_id, std::string> host_names_;

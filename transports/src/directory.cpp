@@ -9,6 +9,7 @@ namespace tutti::detail {
 namespace {
 
 // A card is a transport's name and then its address, for each transport. Each has a length byte.
+// Two empty fields stand before those of each further poller.
 
 void append_field(std::string& card, std::string_view field) {
   card += static_cast<char>(field.size());
@@ -34,15 +35,28 @@ std::string directory::card(const std::vector<std::unique_ptr<transport>>& ways)
   return made;
 }
 
+std::string directory::further_card(const std::vector<std::unique_ptr<transport>>& ways) {
+  return std::string(2, '\0') + card(ways);
+}
+
 std::optional<std::string_view> directory::address_in(std::string_view card,
-                                                      std::string_view transport_name) {
-  while (!card.empty()) {
+                                                      std::string_view transport_name,
+                                                      std::size_t poller_index) {
+  for (std::size_t reached = 0; !card.empty() && reached <= poller_index;) {
     const auto name = take_field(card);
     const auto found = take_field(card);
-    if (name == transport_name)
+    if (name.empty())
+      ++reached;
+    else if (reached == poller_index && name == transport_name)
       return found;
   }
   return std::nullopt;
+}
+
+directory directory::for_poller(std::size_t index) const {
+  directory copy = *this;
+  copy.poller_index_ = index;
+  return copy;
 }
 
 void directory::add_founder(host_id host, std::string host_name, std::string card) {
@@ -90,6 +104,11 @@ std::vector<process_id> directory::living() const {
     if (each.id != stranger && each.state == standing::alive)
       found.push_back(each.id);
   return found;
+}
+
+bool directory::has_gone(process_id peer) const {
+  const std::lock_guard lock{changing_};
+  return standing_of(peer).value_or(standing::alive) != standing::alive;
 }
 
 host_id directory::host_of(process_id peer) const {
@@ -145,7 +164,7 @@ bool directory::as_founded(std::size_t rank) const {
 std::optional<std::string_view> directory::address(process_id peer,
                                                    std::string_view transport_name) const {
   const entry* known = find(peer);
-  return known != nullptr ? address_in(known->card, transport_name) : std::nullopt;
+  return known != nullptr ? address_in(known->card, transport_name, poller_index_) : std::nullopt;
 }
 
 } // namespace tutti::detail

@@ -2,6 +2,7 @@
 
 #include <tutti/counters.hpp>
 #include <tutti/membership.hpp>
+#include <tutti/pollers.hpp>
 #include <tutti/request.hpp>
 #include <tutti/settings.hpp>
 
@@ -44,7 +45,7 @@ using dead_letter_handler = std::function<void(const error& why, std::uint64_t c
 
 using warning_handler = std::function<void(const std::string& text)>;
 
-/// This process's place in a job. It owns the poller and the actors that move messages, and stops
+/// This process's place in a job. It owns the pollers and the actors that move messages, and stops
 /// them when it is destroyed. Any thread may call any method.
 class node {
 public:
@@ -65,6 +66,9 @@ public:
 
   /// One more than the highest rank that has joined so far.
   int size() const;
+
+  /// The place of each poller, by its `poller_id`. See `communicator::duplicate`.
+  std::vector<poller_place> pollers() const;
 
   /// Cancels posted receives, delivers what was sent, and closes every endpoint. It gives up on a
   /// peer after `stop_timeout`, and returns that as an error. Later operations fail with `stopped`.

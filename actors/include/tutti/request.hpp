@@ -37,7 +37,7 @@ concept request_range = requires(Range& range) { request_access::base(*range.beg
 /// and all its communicators can only be waited for, tested or dropped.
 ///
 /// Callbacks run inside some thread's `wait` or `test`, or on the node's own thread, one at a
-/// time. They must not block or throw.
+/// time for each poller. They must not block or throw.
 template <class T>
 class [[nodiscard]] request {
 public:

@@ -11,8 +11,6 @@ namespace tutti::detail {
 
 namespace {
 
-using transport_list = std::vector<std::unique_ptr<transport>>;
-
 tl::unexpected<error> bad_setting(const std::string& cause) {
   return failure(errc::invalid_setting, "join the job", cause);
 }
@@ -48,7 +46,8 @@ applicant::leads leads_from(const resolver& names) {
 
 } // namespace
 
-result<entry_pass> enter_by_address(engine& context, const config& values) {
+result<entry_pass> enter_by_address(engine& context, const config& values,
+                                    further_pollers& further) {
   const auto secret = given_secret(values);
   if (!secret)
     return tl::unexpected{secret.error()};
@@ -73,6 +72,11 @@ result<entry_pass> enter_by_address(engine& context, const config& values) {
   auto ways = hosts ? std::move(*as_home) : listen_beside_home(loop, values, home, extent, *secret);
   if (!ways)
     return tl::unexpected{ways.error()};
+  auto further_card = further.listen(*ways, values, [&](poller& its, const config& chosen) {
+    return listen_beside_home(its, chosen, home, extent, *secret);
+  });
+  if (!further_card)
+    return tl::unexpected{further_card.error()};
 
   resolver names{home.port != 0 ? values.address : std::vector<std::string>{}};
   names.look_up();
@@ -99,7 +103,8 @@ result<entry_pass> enter_by_address(engine& context, const config& values) {
                                         .where = here.seat(),
                                         .local = host_and_port::parse(own.front())->loopback(),
                                         .hosts = hosts,
-                                        .home = home.port != 0 ? values.address.front() : ""});
+                                        .home = home.port != 0 ? values.address.front() : "",
+                                        .further_card = std::move(*further_card)});
   if (!pass && !as_home && pass.error().code() == errc::unreachable)
     return tl::unexpected{as_home.error()};
   // Rank 0 may know itself by a name that is of no use to others.

@@ -35,6 +35,11 @@ std::vector<record> records_in(const std::vector<std::string>& cards) {
   return found;
 }
 
+struct open_doors {
+  transport_list transports;
+  std::string further_card;
+};
+
 struct launched_process {
   result<entry_pass> found_job(bool open_to_others) const {
     const auto cards = job.exchange(here.card());
@@ -47,13 +52,15 @@ struct launched_process {
 
     const process_id self = process_at(job.rank());
     entry_pass pass{credentials_for(self, 0, values, secret)};
+    std::string card;
     if (job.size() > 1 || open_to_others) {
       auto ways = listen(std::ranges::count(all, here.host(), &residence::host) == job.size());
       if (!ways)
         return tl::unexpected{ways.error()};
-      pass.transports = std::move(*ways);
+      pass.transports = std::move(ways->transports);
+      card = directory::card(pass.transports) + ways->further_card;
     }
-    const record own{self, here.host(), here.host_name, directory::card(pass.transports)};
+    const record own{self, here.host(), here.host_name, std::move(card)};
     const auto records = job.exchange(own.encode()).map(records_in);
     if (!records)
       return tl::unexpected{records.error()};
@@ -80,22 +87,32 @@ struct launched_process {
     auto pass = apply_for_entry(context, {.owner = *context.loop,
                                           .values = values,
                                           .secret = secret,
-                                          .transports = std::move(*ways),
+                                          .transports = std::move(ways->transports),
                                           .host = here.host(),
                                           .host_name = here.host_name,
-                                          .look = look});
+                                          .look = look,
+                                          .further_card = std::move(ways->further_card)});
     if (pass)
       job.tell_rejoined(pass->peers.at(job.rank())->encode());
     return pass;
   }
 
-  result<std::vector<std::unique_ptr<transport>>> listen(bool one_host) const {
-    return open_transports(*context.loop, values, one_host ? reach::this_host : reach::other_hosts,
-                           secret);
+  result<open_doors> listen(bool one_host) const {
+    const auto open = [&](poller& loop, const config& chosen) {
+      return open_transports(loop, chosen, one_host ? reach::this_host : reach::other_hosts,
+                             secret);
+    };
+    auto ways = open(*context.loop, values);
+    if (!ways)
+      return tl::unexpected{ways.error()};
+    return further.listen(*ways, values, open).map([&](std::string rest) {
+      return open_doors{std::move(*ways), std::move(rest)};
+    });
   }
 
   engine& context;
   const config& values;
+  further_pollers& further;
   bootstrap& job;
   std::string secret;
   residence here = residence::ours(values);
@@ -103,14 +120,16 @@ struct launched_process {
 
 } // namespace
 
-result<entry_pass> enter_by_launcher(engine& context, const config& values) {
+result<entry_pass> enter_by_launcher(engine& context, const config& values,
+                                     further_pollers& further) {
   const auto job = make_bootstrap(values);
   if (!job)
     return tl::unexpected{job.error()};
   const auto chosen = given_secret(values);
   if (!chosen)
     return tl::unexpected{chosen.error()};
-  const launched_process self{context, values, **job, chosen->empty() ? (*job)->secret() : *chosen};
+  const launched_process self{context, values, further, **job,
+                              chosen->empty() ? (*job)->secret() : *chosen};
   const auto members = (*job)->running().map(records_in);
   if (!members)
     return tl::unexpected{members.error()};

@@ -2,16 +2,19 @@
 
 #include "applicant.hpp"
 #include "engine.hpp"
+#include "pollers/further_pollers.hpp"
 
 // The two ways into a job. Both block, and drive the engine meanwhile.
 
 namespace tutti::detail {
 
 /// As a rank of a launcher, or as a job of one.
-result<entry_pass> enter_by_launcher(engine& context, const config& values);
+result<entry_pass> enter_by_launcher(engine& context, const config& values,
+                                     further_pollers& further);
 
 /// Through the setting `address`.
-result<entry_pass> enter_by_address(engine& context, const config& values);
+result<entry_pass> enter_by_address(engine& context, const config& values,
+                                    further_pollers& further);
 
 /// Fills in `values.addresses`, but for `home`.
 void note_addresses(config& values, const entry_pass& pass);

@@ -3,6 +3,8 @@
 #include "node_core.hpp"
 #include "pending.hpp"
 
+#include <fmt/core.h>
+
 #include <unistd.h>
 
 namespace tutti::detail {
@@ -12,7 +14,8 @@ class census {
 public:
   census(node_core& node, bool with_pending, std::function<void(snapshot)> then)
       : with_pending_(with_pending), then_(std::move(then)),
-        labels_{{"rank", std::to_string(rank_of(node.self()))}, {"poller", "0"}} {
+        labels_{{"rank", std::to_string(rank_of(node.self()))},
+                {"poller", std::to_string(node.index())}} {
     const poller& loop = node.loop();
     found_.thread_waits = node.threads().has_waiter();
     found_.counters.push_back(
@@ -60,10 +63,88 @@ void pinned_actor::answer(census& asker) {
     list_pending(*out);
 }
 
-void take_census(node_core& node, bool with_pending, std::function<void(snapshot)> then) {
+namespace {
+
+/// How long `tutti top` and `tutti dump` wait for a poller beyond the first.
+constexpr duration patience_with_pollers = std::chrono::milliseconds{500};
+
+void ask_actors(node_core& node, bool with_pending, std::function<void(snapshot)> then) {
   const auto asker = std::make_shared<census>(node, with_pending, std::move(then));
   for (pinned_actor* each : node.list_actors())
     each->ask(asker);
+}
+
+/// The answers of a node's pollers. All but `add` needs the baton of the first.
+class roll_call {
+public:
+  roll_call(node_core& first, duration patience, std::function<void(snapshot)> then)
+      : self_(first.self()), answers_(first.pollers().size()), then_(std::move(then)) {
+    first.loop().start(limit_, patience);
+  }
+
+  roll_call(const roll_call&) = delete;
+  roll_call& operator=(const roll_call&) = delete;
+  ~roll_call() { close(); }
+
+  void add(std::size_t index, snapshot found) {
+    const std::lock_guard lock{adding_};
+    answers_[index] = std::move(found);
+  }
+
+private:
+  void close() {
+    if (then_)
+      std::exchange(then_, nullptr)(merged());
+  }
+
+  snapshot merged() {
+    const std::lock_guard lock{adding_};
+    snapshot all;
+    pending_list pending{all};
+    for (std::size_t index = 0; index < answers_.size(); ++index)
+      if (!answers_[index])
+        pending.add({fmt::format("poller {}, which does not answer,", index),
+                     "to let it run",
+                     {self_},
+                     pending_list::need::pollers});
+    for (std::size_t index = 0; index < answers_.size(); ++index) {
+      snapshot one = std::move(answers_[index]).value_or(snapshot{});
+      all.thread_waits |= one.thread_waits;
+      all.left_out += one.left_out;
+      std::ranges::move(one.counters, std::back_inserter(all.counters));
+      // Each poller numbers its own communicators.
+      for (pending_operation& each : one.pending) {
+        each.what += index != 0 ? fmt::format(" on poller {}", index) : "";
+        pending.add(std::move(each));
+      }
+    }
+    return all;
+  }
+
+  process_id self_;
+  std::mutex adding_;
+  std::vector<std::optional<snapshot>> answers_;
+  std::function<void(snapshot)> then_;
+  timer limit_{[this] { close(); }};
+};
+
+} // namespace
+
+void take_census(node_core& node, bool with_pending, std::function<void(snapshot)> then,
+                 duration patience) {
+  if (node.pollers().size() == 1)
+    return ask_actors(node, with_pending, std::move(then));
+  // The last poller to let go hands it back to the first.
+  const std::shared_ptr<roll_call> call{
+      new roll_call{node, patience, std::move(then)}, [&threads = node.threads()](roll_call* over) {
+        threads.submit({[](void* it) { delete static_cast<roll_call*>(it); }, over});
+      }};
+  for (node_core* each : node.pollers())
+    each->visit([call, with_pending](node_core& there) {
+      ask_actors(there, with_pending, [call, index = there.index()](snapshot found) {
+        call->add(index, std::move(found));
+      });
+    });
 }
 
 void answer_survey(node_core& node, const admission::survey& asked, std::weak_ptr<parley> visitor) {
@@ -75,14 +156,16 @@ void answer_survey(node_core& node, const admission::survey& asked, std::weak_pt
   made.digest = static_cast<std::uint64_t>(host_id_of(all));
   if (made.digest == asked.digest)
     made.records.clear();
-  take_census(node, asked.with_pending,
-              [made = std::move(made), visitor = std::move(visitor)](snapshot found) mutable {
-                made.state = std::move(found);
-                // No list on the wire is longer.
-                made.state.counters.resize(std::min(made.state.counters.size(), most_ranks));
-                if (const auto line = visitor.lock())
-                  line->send(admission::message{std::move(made)});
-              });
+  take_census(
+      node, asked.with_pending,
+      [made = std::move(made), visitor = std::move(visitor)](snapshot found) mutable {
+        made.state = std::move(found);
+        // No list on the wire is longer.
+        made.state.counters.resize(std::min(made.state.counters.size(), most_ranks));
+        if (const auto line = visitor.lock())
+          line->send(admission::message{std::move(made)});
+      },
+      patience_with_pollers);
 }
 
 namespace {

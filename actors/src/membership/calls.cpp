@@ -18,8 +18,12 @@ std::uint32_t node::incarnation() const {
 
 std::vector<process> node::members() const {
   std::vector<process> all;
+  // Whoever an operation has reported as gone is left out, on whichever poller that was.
   for (const detail::process_id each : core_->peers().living())
-    all.push_back(public_form(each));
+    if (std::ranges::none_of(core_->pollers(), [each](const detail::node_core* one) {
+          return one->peers().has_gone(each);
+        }))
+      all.push_back(public_form(each));
   return all;
 }
 

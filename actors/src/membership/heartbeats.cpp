@@ -133,7 +133,7 @@ void heartbeats::judge_sleepers() {
 // -- Whom to watch -------------------------------------------------------------------------------
 
 void heartbeats::mend_ring() {
-  if (!running_ || winding_down_ || !owner_.dials())
+  if (!running_ || winding_down_ || !owner_.dials() || !node_.is_first())
     return;
   walk_ring(1);
   walk_ring(node_.peers().size() - 1);

@@ -58,7 +58,52 @@ void membership::handle(stop&) {
     return;
   quiet_.close();
   pulse_.wind_down();
+  pollers_.tell_others(intercom::stopping{});
   node_.begin_stop();
+}
+
+void membership::finish() {
+  pulse_.stop();
+  if (node_.is_first())
+    pollers_.tell_others(intercom::stopped{});
+  pollers_.flush();
+}
+
+// -- Other pollers -------------------------------------------------------------------------------
+
+void membership::handle(heard& message) {
+  if (std::holds_alternative<intercom::stopped>(*message.said))
+    node_.on_first_stopped();
+  else if (!node_.expelled())
+    hear(*message.said);
+}
+
+void membership::hear(intercom::word& said) {
+  if (const auto* news = std::get_if<intercom::news>(&said)) {
+    passed_on_ = &news->what;
+    own_verdict_ = &news->verdict;
+    learn(news->what, node_.self());
+    passed_on_ = nullptr;
+    own_verdict_ = nullptr;
+    if (news->what.id == node_.self())
+      quiet_.follow(news->what);
+    quiet_.advance();
+  } else if (auto* out = std::get_if<intercom::expelled>(&said)) {
+    expel(std::move(out->cause));
+  } else if (std::holds_alternative<intercom::stopping>(said)) {
+    node_.begin_stop();
+  } else {
+    quiet_.hear(said);
+  }
+}
+
+void membership::tell_other_pollers(const record& news, fault verdict) {
+  if (pollers_.others() == 0 ||
+      (passed_on_ != nullptr && passed_on_->id == news.id && passed_on_->state == news.state))
+    return;
+  if (!node_.is_first())
+    verdict.cause += fmt::format(", as poller {} found", node_.index());
+  pollers_.tell_others(intercom::news{news, std::move(verdict)});
 }
 
 // -- Lines ---------------------------------------------------------------------------------------
@@ -177,8 +222,16 @@ void membership::follow_up(const std::optional<record>& before, const record& no
                            process_id source) {
   if (!before || before->id != now.id)
     announce(change::joined, now.id);
+  fault verdict{errc::peer_died};
+  if (now.state == standing::died)
+    verdict =
+        own_verdict_ != nullptr
+            ? *own_verdict_
+            : fault{errc::peer_died, fmt::format("peer died (says rank {}{})", rank_of(source),
+                                                 pulse_.why_refused(now.id))};
+  tell_other_pollers(now, verdict);
   if (now.state != standing::alive)
-    on_end(now, source);
+    on_end(now, verdict);
   if (node_.expelled())
     return;
   spread(now, source);
@@ -187,7 +240,7 @@ void membership::follow_up(const std::optional<record>& before, const record& no
     door->on_news();
 }
 
-void membership::on_end(const record& gone, process_id source) {
+void membership::on_end(const record& gone, const fault& verdict) {
   announce(gone.state == standing::left ? change::left : change::died, gone.id);
   if (on_loss_)
     on_loss_();
@@ -201,11 +254,7 @@ void membership::on_end(const record& gone, process_id source) {
   if (line == nullptr)
     return;
   line->post<endpoint::news>(gone.encode());
-  line->post<endpoint::condemned>(
-      own_verdict_ != nullptr
-          ? *own_verdict_
-          : fault{errc::peer_died, fmt::format("peer died (says rank {}{})", rank_of(source),
-                                               pulse_.why_refused(gone.id))});
+  line->post<endpoint::condemned>(verdict);
 }
 
 void membership::spread(const record& news, process_id source) {
@@ -222,7 +271,8 @@ void membership::spread(const record& news, process_id source) {
 }
 
 void membership::announce(change what, process_id who) {
-  node_.mail().post<courier::changed>(membership_change{what, public_form(who)}, ++changes_);
+  if (node_.is_first())
+    node_.mail().post<courier::changed>(membership_change{what, public_form(who)}, ++changes_);
 }
 
 process_id membership::coordinator() const {
@@ -251,6 +301,7 @@ void membership::expel(std::string cause) {
     return;
   announce(change::expelled, node_.self());
   pulse_.stop();
+  pollers_.tell_others(intercom::expelled{cause});
   node_.expel(std::move(cause));
 }
 

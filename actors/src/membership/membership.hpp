@@ -2,6 +2,7 @@
 
 #include "directory.hpp"
 #include "membership/heartbeats.hpp"
+#include "membership/intercom.hpp"
 #include "membership/quiescence.hpp"
 #include "pinned_actor.hpp"
 
@@ -12,6 +13,9 @@ namespace tutti::detail {
 /// The actor that decides who is in the job, and alone changes the directory. Every line is told
 /// all that has changed since the start when it is made, and from then on each piece of news. As
 /// the heartbeats keep a ring of lines, all come to hear the same.
+///
+/// Each poller has one, and they tell each other their news. Only the first poller's keeps a ring,
+/// admits processes, tells the user and leads a quiesce. The others watch just their own lines.
 class membership final : public pinned<membership> {
 public:
   // From the endpoints.
@@ -43,6 +47,11 @@ public:
     process_id peer;
   };
 
+  /// From another poller.
+  struct heard {
+    std::unique_ptr<intercom::word> said;
+  };
+
   struct opened {};
   struct tick {};
 
@@ -63,7 +72,7 @@ public:
   void listen_for_losses(std::function<void()> listener) { on_loss_ = std::move(listener); }
 
   /// Once the node has stopped.
-  void finish() { pulse_.stop(); }
+  void finish();
 
   void run() override;
 
@@ -77,6 +86,7 @@ public:
   void handle(written_off& message);
   void handle(retired& message);
   void handle(refused& message);
+  void handle(heard& message);
   void handle(opened& message);
   void handle(tick& message);
 
@@ -91,9 +101,11 @@ public:
 private:
   void report(state_report& out) const override;
 
+  void hear(intercom::word& said);
   void follow_up(const std::optional<record>& before, const record& now, process_id source);
   void note_end(process_id peer, standing how);
-  void on_end(const record& gone, process_id source);
+  void on_end(const record& gone, const fault& verdict);
+  void tell_other_pollers(const record& news, fault verdict);
   void spread(const record& news, process_id source);
   void announce(membership_change::kind what, process_id who);
   bool has_majority() const;
@@ -102,9 +114,12 @@ private:
   node_core& node_;
   directory& peers_;
   heartbeats pulse_{node_, *this};
-  quiescence quiet_{node_, *this, pulse_};
+  intercom pollers_{node_};
+  quiescence quiet_{node_, *this, pulse_, pollers_};
   /// The cause for the endpoint of a process that we are declaring dead ourselves.
   const fault* own_verdict_ = nullptr;
+  /// What we are taking in from another poller, which has told the rest.
+  const record* passed_on_ = nullptr;
   std::function<void()> on_loss_;
   std::uint64_t changes_ = 0;
   std::uint64_t news_sent_ = 0;

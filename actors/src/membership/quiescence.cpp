@@ -17,12 +17,10 @@ quiescence::call::call(node_core& home, std::optional<duration> asked)
 void quiescence::start(call& op) {
   if (stopping_)
     return op.fail(node_.why_stopped());
-  if (!op.leave) {
-    if (const auto listening = node_.lines()->resume(); !listening)
-      return op.fail({listening.error().code(), listening.error().message()});
-    wake({errc::cancelled, "the node was resumed first"});
-    return op.succeed();
-  }
+  if (resuming_)
+    return later_calls_.push_back(op);
+  if (!op.leave)
+    return resume(op);
   waiters_.push_back(op);
   if (phase_ == phase::awake) {
     phase_ = phase::handing_over;
@@ -34,11 +32,77 @@ void quiescence::start(call& op) {
   advance();
 }
 
+void quiescence::resume(call& op) {
+  if (const auto why = listen())
+    return op.fail(*why);
+  resumer_.push_back(op);
+  resuming_ = true;
+  if (closed())
+    order<intercom::listen>();
+  if (answers_due_ == 0)
+    end_resuming();
+}
+
+void quiescence::end_resuming() {
+  resuming_ = false;
+  const auto why = std::exchange(refusal_, std::nullopt);
+  if (why)
+    part();
+  else
+    wake({errc::cancelled, "the node was resumed first"});
+  if (!resumer_.empty()) {
+    auto& op = static_cast<operation&>(take_front(resumer_));
+    why ? op.fail(*why) : op.succeed();
+  }
+  while (!resuming_ && !later_calls_.empty())
+    start(static_cast<call&>(take_front(later_calls_)));
+}
+
+std::optional<fault> quiescence::listen() {
+  const auto listening = node_.lines()->resume();
+  if (listening)
+    return std::nullopt;
+  return fault{listening.error().code(), listening.error().message()};
+}
+
+template <class Order>
+void quiescence::order() {
+  answers_due_ = pollers_.others();
+  pollers_.tell_others(Order{++round_});
+}
+
+void quiescence::hear(const intercom::word& said) {
+  if (stopping_)
+    return;
+  if (const auto* parting = std::get_if<intercom::part>(&said)) {
+    round_ = parting->round;
+    owes_answer_ = true;
+    part();
+  } else if (const auto* listening = std::get_if<intercom::listen>(&said)) {
+    owes_answer_ = false;
+    pollers_.tell_first(intercom::done{listening->round, listen()});
+  } else if (const auto& answer = std::get<intercom::done>(said); answer.round == round_) {
+    if (!refusal_)
+      refusal_ = answer.failure;
+    if (--answers_due_ == 0 && resuming_)
+      end_resuming();
+  }
+  advance();
+}
+
+void quiescence::follow(const record& own) {
+  leave_ = own.leave;
+  if (!own.asleep())
+    wake({});
+}
+
 void quiescence::close() {
   stopping_ = true;
   // Without listening we can still dial.
   if (!node_.expelled())
     static_cast<void>(node_.lines()->resume());
+  waiters_.splice(waiters_.end(), resumer_);
+  waiters_.splice(waiters_.end(), later_calls_);
   wake(node_.why_stopped());
 }
 
@@ -55,7 +119,8 @@ void quiescence::wake(const fault& for_waiters) {
   const bool was_closed = closed();
   if (std::exchange(phase_, phase::awake) == phase::awake || node_.expelled())
     return;
-  turn(leave_);
+  if (node_.is_first())
+    turn(leave_);
   if (was_closed)
     pulse_.wake(leave_);
 }
@@ -91,6 +156,8 @@ void quiescence::part() {
   for (const auto& [peer, line] : node_.endpoints())
     if (peer != node_.self())
       line->post<endpoint::pause>();
+  if (node_.is_first())
+    order<intercom::part>();
 }
 
 void quiescence::advance() {
@@ -107,13 +174,17 @@ void quiescence::advance() {
   phase_ = phase::asleep;
   pulse_.stop();
   // Before the waiters go on, the sockets have to be really closed.
-  if (!waiters_.empty())
+  if ((!waiters_.empty() && answers_due_ == 0) || owes_answer_)
     node_.loop().defer(closing_);
 }
 
 void quiescence::finish() {
   node_.loop().collect_garbage();
-  while (phase_ == phase::asleep && !waiters_.empty())
+  if (phase_ != phase::asleep || answers_due_ != 0)
+    return;
+  if (std::exchange(owes_answer_, false))
+    pollers_.tell_first(intercom::done{round_});
+  while (!waiters_.empty())
     static_cast<operation&>(take_front(waiters_)).succeed();
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "frame.hpp"
+#include "membership/intercom.hpp"
 #include "operation.hpp"
 
 namespace tutti::detail {
@@ -10,7 +11,8 @@ class heartbeats;
 class membership;
 
 /// Takes a node off the network and back. It first makes sure that a process that stays awake has
-/// the news, since those that go quiet at the same time cannot pass it on.
+/// the news, since those that go quiet at the same time cannot pass it on. That of the first poller
+/// takes the calls, and has the others part and listen when it does.
 class quiescence {
 public:
   /// A quiesce, or without `leave` a resume.
@@ -21,8 +23,8 @@ public:
     std::optional<duration> leave;
   };
 
-  quiescence(node_core& node, membership& owner, heartbeats& pulse)
-      : node_(node), owner_(owner), pulse_(pulse) {}
+  quiescence(node_core& node, membership& owner, heartbeats& pulse, intercom& pollers)
+      : node_(node), owner_(owner), pulse_(pulse), pollers_(pollers) {}
 
   /// Whether the node has stopped listening and dialling.
   bool closed() const { return phase_ >= phase::parting; }
@@ -35,12 +37,23 @@ public:
   void on_connected(endpoint& line) const;
   void on_frame(process_id peer, const frame_header& header);
 
+  /// An order of the first poller, or an answer to one.
+  void hear(const intercom::word& said);
+
+  /// The first poller has changed this process's record.
+  void follow(const record& own);
+
   /// Follows every event that may have ended a phase.
   void advance();
 
 private:
   enum class phase : std::uint8_t { awake, handing_over, parting, asleep };
 
+  void resume(call& op);
+  void end_resuming();
+  std::optional<fault> listen();
+  template <class Order>
+  void order();
   void turn(duration leave);
   void wake(const fault& for_waiters);
   void part();
@@ -50,11 +63,24 @@ private:
   node_core& node_;
   membership& owner_;
   heartbeats& pulse_;
+  intercom& pollers_;
   phase phase_ = phase::awake;
   bool stopping_ = false;
   duration leave_{};
   std::uint32_t turns_ = 0;
   linked_list<posted_entry> waiters_;
+
+  /// Counts the orders. Only the latest is answered.
+  std::uint32_t round_ = 0;
+  std::size_t answers_due_ = 0;
+  bool owes_answer_ = false;
+  /// Whether the other pollers are starting to listen, and the first reason why one could not.
+  bool resuming_ = false;
+  std::optional<fault> refusal_;
+  /// The call that asked for that, unless it was cancelled, and those that have come since.
+  linked_list<posted_entry> resumer_;
+  linked_list<posted_entry> later_calls_;
+
   chore closing_{[this] { finish(); }};
 };
 

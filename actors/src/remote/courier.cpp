@@ -24,6 +24,13 @@ bool courier::closed() const {
   return room_->office.closed();
 }
 
+void courier::pass_warnings_to(const courier& first, std::string prefix) {
+  room_->reports.log_to(
+      [&office = first.room().office, prefix = std::move(prefix)](const std::string& text) {
+        office.later([line = prefix + text](mail_room& room) { room.reports.warn(line); });
+      });
+}
+
 void courier::run() {
   drain<outbound, arrived>();
 }

@@ -42,6 +42,9 @@ public:
   /// Whether it has finished stopping.
   bool closed() const;
 
+  /// For a poller beyond the first, which has no log of its own.
+  void pass_warnings_to(const courier& first, std::string prefix);
+
   /// Other threads may use only its `office`.
   mail_room& room() const { return *room_; }
 

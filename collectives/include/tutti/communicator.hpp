@@ -46,6 +46,9 @@ public:
   /// The ranks that its members have in the job: those of our group, and then of the other.
   std::vector<tutti::rank> job_ranks() const;
 
+  /// The poller that does its work: 0, unless it comes from a `duplicate` on another.
+  poller_id poller() const;
+
   // -- Messages. Of two from one sender that fit a receive, it gets the one sent first. ----------
 
   /// Ends when `data` may be reused.
@@ -195,6 +198,10 @@ public:
 
   /// The same ranks, with messages and collectives of their own.
   request<communicator> duplicate(call_options options = {}) const;
+
+  /// The same on the poller `on`, which all ranks name alike. Threads whose communicators are on
+  /// different pollers share no baton, pool or connection. Those made from it stay on that poller.
+  request<communicator> duplicate(poller_id on, call_options options = {}) const;
 
   /// The ranks that pass the same `colour`, by rising `order` and then by rank. Of two groups, each
   /// is split; a colour that only one of them has makes a communicator of one group.

@@ -15,8 +15,9 @@ tl::unexpected<error> cannot_share() {
 hosts::hosts(const node_core& node, const rank_table& all) {
   std::map<directory::host_id, int> known;
   for (int rank = 0; rank < all.size; ++rank) {
+    // Another poller may have yet to hear of a newcomer.
     const auto [host, fresh] =
-        known.try_emplace(node.peers().host_of(all.members[rank].place), count());
+        known.try_emplace(node.first().peers().host_of(all.members[rank].place), count());
     if (fresh)
       ranks.emplace_back();
     ranks[host->second].push_back(rank);

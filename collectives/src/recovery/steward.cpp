@@ -73,7 +73,16 @@ void steward::handle(stop&) {
 
 void steward::deliver(operation& call, std::shared_ptr<node_core> core, rank_table ranks) {
   auto& made = node_.adopt(std::make_unique<communicator_actor>(*this, std::move(ranks)));
-  enter(made);
+  if (call.node == &node_) {
+    enter(made);
+  } else {
+    node_.visit([this, &made](node_core&) {
+      enter(made);
+      // The node may have told its residents before this one came.
+      if (stopped_)
+        made.request_stop();
+    });
+  }
   call.owner = made.hand_out(std::move(core));
   call.succeed();
 }

@@ -75,7 +75,7 @@ bool cluster::hung() const {
 void cluster::kill(rank victim) {
   pause(victim);
   state_->killed.insert(victim.value());
-  state_->job.network().crash(state_->job.core(victim.value()).self());
+  state_->job.crash(victim.value());
 }
 
 void cluster::pause(rank victim) {

@@ -4,7 +4,7 @@
 
 namespace tutti::detail {
 
-/// A node's place in the simulation. As the first source of its poller it sees each step, and it is
+/// A poller's place in the simulation. As its first source it sees each step, and it is
 /// armed only after one that found no work.
 class simulation::seat final : public source {
 public:
@@ -56,7 +56,8 @@ private:
 
 simulation::simulation(int ranks, sim::conditions weather, const config& values,
                        std::string_view homes, const system_maker& make_system)
-    : network_(time_, weather), longest_flight_(weather.min_delay + weather.max_delay) {
+    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), network_(time_, weather),
+      longest_flight_(weather.min_delay + weather.max_delay) {
   const auto common_system = make_system ? nullptr : make_actor_system();
   std::vector<node_core::parts> all(ranks);
   directory peers;
@@ -68,9 +69,15 @@ simulation::simulation(int ranks, sim::conditions weather, const config& values,
     if (own.actors)
       all[i].system = {&own.actors->get(), [](caf::actor_system*) {}};
     all[i].transports.push_back(network_.open(*own.context->loop, place));
+    std::string card = directory::card(all[i].transports);
+    for (int further = 1; further < pollers_; ++further) {
+      auto& parts = all[i].further.emplace_back();
+      parts.context = seats_.emplace_back(std::make_unique<seat>(*this, nullptr))->context;
+      parts.transports.push_back(network_.open(*parts.context->loop, place_of(i, further)));
+      card += directory::further_card(parts.transports);
+    }
     const std::string home = homes.empty() ? "sim" : std::string{homes[i]};
-    peers.add_founder(host_id_of(homes.empty() ? std::to_string(i) : home), home,
-                      directory::card(all[i].transports));
+    peers.add_founder(host_id_of(homes.empty() ? std::to_string(i) : home), home, std::move(card));
   }
   for (auto& parts : all) {
     parts.peers = peers;
@@ -92,29 +99,39 @@ simulation::~simulation() {
     thaw(i);
   }
   for (int i = 0; i < size(); ++i)
-    run_until([&] { return core(i).stopped(); }, duration::max());
+    run_until([&] { return std::ranges::all_of(core(i).pollers(), &node_core::stopped); },
+              duration::max());
   // Pinned actors have gone over to the scheduler by now.
   kill_actors();
 }
 
 void simulation::freeze(int index) {
-  seats_[index]->frozen = true;
+  for (int each = 0; each < pollers_; ++each)
+    seats_[index * pollers_ + each]->frozen = true;
 }
 
 void simulation::thaw(int index) {
-  seats_[index]->frozen = false;
+  for (int each = 0; each < pollers_; ++each)
+    seats_[index * pollers_ + each]->frozen = false;
+}
+
+void simulation::crash(int index) {
+  for (int each = 0; each < pollers_; ++each)
+    network_.crash(place_of(index, each));
 }
 
 void simulation::cut(const std::vector<int>& one_side, const std::vector<int>& other_side) {
   for (const int a : one_side)
     for (const int b : other_side)
-      network_.cut(process_at(a), process_at(b));
+      for (int each = 0; each < pollers_; ++each)
+        network_.cut(place_of(a, each), place_of(b, each));
 }
 
 void simulation::heal() {
   for (int a = 0; a < size(); ++a)
     for (int b = 0; b < a; ++b)
-      network_.heal(process_at(a), process_at(b));
+      for (int each = 0; each < pollers_; ++each)
+        network_.heal(place_of(a, each), place_of(b, each));
 }
 
 void simulation::step(duration elapsed) {

@@ -40,9 +40,9 @@ driver::driver(poller& driven, idle_policy idle)
 
 driver::~driver() = default;
 
-result<void> driver::start_progress_thread() {
+result<void> driver::start_progress_thread(std::vector<int> cpus) {
   try {
-    progress_ = std::make_unique<progress_thread>(*this);
+    progress_ = std::make_unique<progress_thread>(*this, std::move(cpus));
     return {};
   } catch (const std::system_error& refused) {
     return os_failure("start the progress thread", refused.code().value());

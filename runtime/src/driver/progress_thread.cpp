@@ -1,6 +1,7 @@
 #include "progress_thread.hpp"
 
 #include "bell.hpp"
+#include "topology.hpp"
 
 #include <csignal>
 
@@ -31,9 +32,13 @@ private:
 
 } // namespace
 
-driver::progress_thread::progress_thread(driver& owner) : owner_(owner) {
+driver::progress_thread::progress_thread(driver& owner, std::vector<int> cpus) : owner_(owner) {
   const signals_blocked guard;
-  thread_ = std::thread{[this] { run(); }};
+  thread_ = std::thread{[this, cpus = std::move(cpus)] {
+    if (!cpus.empty())
+      confine_this_thread(cpus);
+    run();
+  }};
 }
 
 driver::progress_thread::~progress_thread() {

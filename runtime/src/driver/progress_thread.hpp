@@ -10,7 +10,7 @@ namespace tutti::detail {
 class driver::progress_thread {
 public:
   /// Throws `std::system_error` if there is no thread to be had.
-  explicit progress_thread(driver& owner);
+  progress_thread(driver& owner, std::vector<int> cpus);
   ~progress_thread();
 
 private:

@@ -76,7 +76,24 @@ void live_through_changes() {
   EXPECT_EQ(wider.shrink().wait().value().job_ranks(), (std::vector<rank>{0, 1, 2}));
 }
 
-const role regrouping_role{"regroup", live_through_changes};
+void regroup_on_second_poller() {
+  const auto self = node::start().value();
+  if (self.incarnation() == 0) {
+    const auto old = communicator::world(self).duplicate(poller_id{1}).wait().value();
+    if (self.rank() == 0) {
+      EXPECT_OK(old.probe(1, label).wait());
+      await_death();
+    }
+    EXPECT_OK(old.send(0, label, bytes(1)).wait());
+    EXPECT_FAILS(old.receive(0, label, bytes(1)).wait(), errc::peer_died, "rank 0");
+  }
+  const auto fresh = found_with(self, {{0, 1}, {1, 0}}).duplicate(poller_id{1}).wait().value();
+  EXPECT_TRUE(talks_with(fresh, 1 - fresh.rank().value()));
+  EXPECT_OK(fresh.barrier().wait());
+}
+
+const role regrouping_roles[] = {{"regroup", live_through_changes},
+                                 {"regroup-on-poller", regroup_on_second_poller}};
 
 } // namespace
 } // namespace tutti::test

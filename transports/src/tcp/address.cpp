@@ -135,6 +135,15 @@ std::vector<interface_address> interface_addresses() {
   return found;
 }
 
+/// The same, but those of `nearest` come first, and so peers try them first.
+std::vector<interface_address> addresses_from(const std::string& nearest) {
+  auto all = interface_addresses();
+  for (auto each = all.begin(), front = each; each != all.end(); ++each)
+    if (each->name == nearest)
+      std::rotate(front++, each, each + 1);
+  return all;
+}
+
 /// The address that the setting `interface` stands for.
 std::optional<ip> find_interface(const std::string& wanted) {
   socket_address name{.v6 = {}};
@@ -183,8 +192,8 @@ void append(std::string& address, const ip& host, std::uint32_t link = 0) {
     address += entry;
 }
 
-void append_interfaces(std::string& address, std::size_t longest) {
-  const auto all = interface_addresses();
+void append_interfaces(std::string& address, std::size_t longest, const std::string& nearest) {
+  const auto all = addresses_from(nearest);
   const bool several = std::ranges::any_of(all, [](const auto& each) { return each.link > 1; });
   for (const interface_address& each : all)
     if (!each.loopback && each.host.size() <= longest)
@@ -246,7 +255,7 @@ result<listening> listen_for(reach extent, const config& values) {
   const bool everywhere = bound == any_v4 || bound == any_v6;
   append(made->address, everywhere ? loopback_v4 : *bound);
   if (everywhere)
-    append_interfaces(made->address, bound->size());
+    append_interfaces(made->address, bound->size(), values.near_interface);
   return std::move(*made);
 }
 
