@@ -5,6 +5,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include <unistd.h>
 
 namespace tutti::detail {

@@ -4,6 +4,8 @@
 #include "membership/membership.hpp"
 #include "node_core.hpp"
 
+#include <algorithm>
+
 namespace tutti {
 
 using detail::quiescence;
