@@ -91,6 +91,23 @@ TEST(windows, let_messages_and_other_handles_pass_a_large_put) {
   EXPECT_OK(net.finish(put));
 }
 
+TEST_P(accesses, take_an_operation_that_is_chosen_at_run_time) {
+  window_rig net{GetParam()};
+  const window& target = net.open(12);
+  const auto view = net.attach(target);
+  const std::vector<std::int16_t> operands{-1, 2, 3, 4, 5};
+  const auto raw = std::as_bytes(std::span{operands});
+  const auto adding = element_update::of(make_reducer<std::int16_t>(sum)).value();
+  EXPECT_OK(net.finish(view.accumulate(2, raw, element_update{replace, 2})));
+  EXPECT_TRUE(same(net.finish(view.fetch_and_accumulate(2, raw, bytes(10), adding)).value(), raw));
+  EXPECT_THAT(target.as<std::int16_t>(), testing::ElementsAre(0, -2, 4, 6, 8, 10));
+  EXPECT_FAILS(net.finish(view.accumulate(0, bytes(3), adding)), errc::invalid_argument, "splits");
+  for (const std::size_t size : {0, 33, 258})
+    EXPECT_FAILS(net.finish(view.accumulate(0, raw, element_update{replace, size})),
+                 errc::invalid_argument, "1 to 32 bytes");
+  EXPECT_FALSE(element_update::of(make_reducer(1, [](auto...) {}, commutative)));
+}
+
 TEST(windows, say_what_is_wrong_with_a_call) {
   window_rig net{served};
   const auto view = net.attach(net.open(64));

@@ -19,6 +19,32 @@ struct window_tenancy;
 inline constexpr detail::built_in_update<detail::update_kind::replace> replace;
 inline constexpr detail::built_in_update<detail::update_kind::no_op> no_op;
 
+/// In place of a reducer, where the elements' type is known only at run time. The buffers of such an
+/// access may be of any type.
+class element_update {
+public:
+  /// Nothing if `how` is a function of the user's, which the window's process does not have.
+  static std::optional<element_update> of(const reducer<void>& how) {
+    const detail::reduction& bound = how.bound;
+    if (bound.is_users())
+      return {};
+    return element_update{bound.reducer_code(), bound.type_code(), bound.element_size()};
+  }
+
+  /// `replace` or `no_op` for elements of 1 to 32 bytes. Any other size fails the access.
+  template <detail::update_kind Kind>
+  element_update(detail::built_in_update<Kind>, std::size_t element_size)
+      : element_update(static_cast<std::uint8_t>(Kind), detail::other_type_code, element_size) {}
+
+private:
+  friend class remote_window;
+
+  element_update(std::uint8_t code, std::uint8_t type_code, std::size_t size)
+      : how_{code, type_code, static_cast<std::uint8_t>(size <= UINT8_MAX ? size : 0)} {}
+
+  detail::update how_;
+};
+
 using notice_handler = std::function<void(const put_notice& notice)>;
 
 /// Memory of this process that any process of the job can access, given the key. It is a handle:
@@ -165,6 +191,23 @@ public:
     return request<detail::handed_back_t<Buffer>>{
         start_update(at, detail::update_of<detail::element_t<Buffer>>(How::kind),
                      detail::lend(std::forward<Operands>(operands)),
+                     detail::lend(std::forward<Buffer>(before)), limit)};
+  }
+
+  /// The last two, for elements whose type is known only at run time.
+  template <detail::readable Buffer>
+  request<detail::handed_back_t<Buffer>> accumulate(window_place at, Buffer&& operands,
+                                                    element_update how, deadline limit = {}) const {
+    return request<detail::handed_back_t<Buffer>>{start_update(
+        at, how.how_, detail::lend(std::forward<Buffer>(operands)), std::nullopt, limit)};
+  }
+
+  template <detail::readable Operands, detail::writable Buffer>
+  request<detail::handed_back_t<Buffer>> fetch_and_accumulate(window_place at, Operands&& operands,
+                                                              Buffer&& before, element_update how,
+                                                              deadline limit = {}) const {
+    return request<detail::handed_back_t<Buffer>>{
+        start_update(at, how.how_, detail::lend(std::forward<Operands>(operands)),
                      detail::lend(std::forward<Buffer>(before)), limit)};
   }
 

@@ -131,13 +131,16 @@ void window_access::aim_layout(std::uint64_t offset, const layout& shape,
 
 void window_access::check_elements() {
   const std::size_t width = plan.how.element_size;
+  if (!updater::of(plan.how))
+    return fail({errc::invalid_argument,
+                 fmt::format("an atomic element has 1 to {} bytes", update::widest_element)});
   plan.lock_free = true;
   const bool whole = plan.for_each_run(0, plan.size, [&](std::uint64_t at, std::uint64_t length) {
     plan.lock_free &= updater::lock_free(width, at);
     return length % width == 0;
   });
   if (!whole)
-    fail({errc::invalid_argument, fmt::format("a layout splits an element of {} bytes", width)});
+    fail({errc::invalid_argument, fmt::format("the place splits an element of {} bytes", width)});
 }
 
 } // namespace tutti::detail

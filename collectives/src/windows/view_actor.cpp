@@ -209,8 +209,8 @@ void view_actor::hand_to_endpoint(operation& op, const access_plan& plan) {
     op.unlink();
   op.at = stage::offered;
   ++copies_;
-  link_.copy(std::unique_ptr<window_copy>{new window_copy{
-      {}, this, id_, address_, plan.offset, {local.base, local.size}, !plan.answered(), &op}});
+  link_.copy(std::make_unique<window_copy>(window_copy{
+      {}, this, id_, address_, plan.offset, {local.base, local.size}, !plan.answered(), &op}));
 }
 
 void view_actor::handle(copied& message) {
