@@ -54,7 +54,7 @@ std::span<T> array_of(T* first, MPI_Count count) {
 /// Stores a number, or `MPI_UNDEFINED` if it is too large for the caller's type.
 template <class Count>
 void store_count(Count* into, MPI_Count value) {
-  pointee(into) = std::in_range<Count>(value) ? static_cast<Count>(value) : MPI_UNDEFINED;
+  pointee(into) = std::in_range<Count>(value) ? static_cast<Count>(value) : Count{MPI_UNDEFINED};
 }
 
 /// Copies as much of `text` as fits `room` with a terminator, and returns that length.

@@ -19,8 +19,8 @@ struct window_tenancy;
 inline constexpr detail::built_in_update<detail::update_kind::replace> replace;
 inline constexpr detail::built_in_update<detail::update_kind::no_op> no_op;
 
-/// In place of a reducer, where the elements' type is known only at run time. The buffers of such an
-/// access may be of any type.
+/// In place of a reducer, where the elements' type is known only at run time. The buffers of such
+/// an access may be of any type.
 class element_update {
 public:
   /// Nothing if `how` is a function of the user's, which the window's process does not have.

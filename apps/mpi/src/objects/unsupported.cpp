@@ -1,4 +1,4 @@
-#include "unsupported.entries"
-
 #include "errors.hpp"
-#include "windows.entries"
+
+// Last, as in the files that implement calls.
+#include "unsupported.entries"
