@@ -2,6 +2,7 @@
 // CPUs 0 and 2 and the adapters eno1, ib0 and ib1, and the second with CPUs 1 and 3 and ib2.
 
 #include "node_core.hpp"
+#include "placement.hpp"
 #include "support/child_process.hpp"
 #include "system/job.hpp"
 #include "topology.hpp"
@@ -57,10 +58,11 @@ TEST(placement, goes_by_numa_nodes_without_adapters) {
 
 /// The CPUs of the thread that runs the callbacks of `on` while nobody waits.
 std::vector<int> cpus_of_poller(const communicator& on) {
-  std::promise<std::vector<int>> found;
+  const auto found = std::make_shared<std::promise<std::vector<int>>>();
   on.probe(any_source, any_tag, within(std::chrono::milliseconds{1}))
-      .then([](const status&) {}, [&](const error&) { found.set_value(detail::allowed_cpus()); });
-  return found.get_future().get();
+      .then([](const status&) {},
+            [found](const error&) { found->set_value(detail::allowed_cpus()); });
+  return found->get_future().get();
 }
 
 TEST(placement, gives_each_poller_its_cpus_and_the_first_call_on_its_adapter) {
@@ -73,6 +75,7 @@ TEST(placement, gives_each_poller_its_cpus_and_the_first_call_on_its_adapter) {
   const std::string adapters = R"(set -e; ip link set lo up
     ip link add ib0 type veth peer name ib2; ip link add ib1 type veth peer name eno1
     ip addr add 10.0.0.1/24 dev ib0; ip addr add 10.0.2.1/24 dev ib2
+    for i in $(seq 2 24); do echo addr add 10.0.0.$i/24 dev ib0; done | ip -batch -
     ip link set ib0 up; ip link set ib2 up; ip link set ib1 up
     for each in ib0 ib2; do until ip link show $each | grep -q 'state UP'; do sleep 0.01; done; done
     exec taskset -c 0,1 "$@")";
@@ -93,16 +96,23 @@ TEST(placement, gives_each_poller_its_cpus_and_the_first_call_on_its_adapter) {
     EXPECT_THAT(detail::allowed_cpus(), ElementsAre(0, 1));
 
     const auto first_route = [&](std::size_t index) {
-      std::promise<std::string> found;
-      detail::node_core::of(self)->pollers()[index]->visit([&](detail::node_core& there) {
+      const auto found = std::make_shared<std::promise<std::string>>();
+      detail::node_core::of(self)->pollers()[index]->visit([found](detail::node_core& there) {
         const auto address = there.peers().address(there.self(), "tcp").value();
         const auto card = "\3tcp" + (static_cast<char>(address.size()) + std::string{address});
-        found.set_value(there.lines()->routes_to(card, false).at(0).text);
+        found->set_value(there.lines()->routes_to(card, false).at(0).text);
       });
-      return found.get_future().get();
+      return found->get_future().get();
     };
     EXPECT_THAT(first_route(0), testing::StartsWith("10.0.0.1:"));
     EXPECT_THAT(first_route(1), testing::StartsWith("10.0.2.1:"));
+
+    ASSERT_OK(values.set("pollers", "16"));
+    EXPECT_FAILS(node::start(values), errc::invalid_setting, "the addresses of 16 pollers take");
+
+    ASSERT_TRUE(detail::confine_this_thread({1}));
+    const poller_place near{{1}, 1, "ib2"};
+    EXPECT_THAT(detail::place_pollers({.pollers = 2}).value(), ElementsAre(near, near));
   });
 }
 
