@@ -15,6 +15,7 @@ sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
 
 import start
 from contenders import CafIo, Mpi, Tutti, installations
+from fabrics import compare_fabrics
 from jobs import JobFailed
 
 ROW_SECONDS = 30
@@ -239,7 +240,7 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="such as build/release")
     parser.add_argument("--rounds", type=int, default=7, metavar="N", help="7 by default")
-    parser.add_argument("--only", choices=[*GROUPS, "costs"], help="run one group")
+    parser.add_argument("--only", choices=[*GROUPS, "fabrics", "costs"], help="run one group")
     parser.add_argument("--mpi", type=Path, action="append", default=[], metavar="PREFIX",
                         help="also compare with the MPI that has PREFIX/bin/mpicxx")
     parser.add_argument("--same-distance", action="store_true",
@@ -250,8 +251,8 @@ def parse_arguments():
     arguments.build = arguments.build.resolve()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.rows and arguments.only == "costs":
-        parser.error("--only costs takes no rows")
+    if arguments.rows and arguments.only in ("fabrics", "costs"):
+        parser.error(f"--only {arguments.only} takes no rows")
     needed = [arguments.build / "bin/tutti", *(prefix / "bin/mpicxx" for prefix in arguments.mpi)]
     for program in needed:
         if not program.exists():
@@ -275,6 +276,9 @@ def main():
     held = [compare_group(group, rows, tutti, caf_io if group.actors else mpis, arguments.rounds,
                           arguments.same_distance)
             for group, rows in work]
+    if arguments.only in (None, "fabrics") and not arguments.rows:
+        held.append(compare_fabrics(arguments.build, arguments.rounds, print_line, format_time,
+                                    report_failure))
     if arguments.only in (None, "costs") and not arguments.rows:
         held.append(compare_costs(tutti))
     return 0 if all(held) else 1

@@ -44,7 +44,10 @@ struct config {
   std::string secret_file;
   bool torch_variables = false;
 
-  std::vector<std::string> transports = {"shm", "tcp"};
+  std::vector<std::string> transports = {"shm", "tcp", "hardware"};
+  /// Names with commas between them.
+  std::string adapters;
+  std::string plugin_path;
   port_range ports;
   std::string interface;
   /// No setting, but the NIC of the poller whose transports are being opened. May be empty.

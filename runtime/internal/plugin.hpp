@@ -27,7 +27,8 @@ result<std::string> find_plugin(std::string_view name, const config& values);
 
 result<const void*> load_plugin_file(const std::string& path, int revision);
 
-/// Loads it for the rest of the process's life. Any thread may call this, and again.
+/// Loads it for the rest of the process's life, under a `library_guard`. Any thread may call this,
+/// and again.
 template <class Table>
 result<const Table*> load_plugin(std::string_view name, const config& values) {
   return find_plugin(name, values)

@@ -2,6 +2,7 @@
 
 #include "config.hpp"
 #include "failure.hpp"
+#include "library_guard.hpp"
 
 #include <fmt/format.h>
 
@@ -28,12 +29,14 @@ fs::path own_folder() {
   return fs::canonical(in_library ? object->l_name : "/proc/self/exe", unreadable).parent_path();
 }
 
-std::vector<std::string> plugin_folders(const config&) {
+std::vector<std::string> plugin_folders(const config& values) {
   std::vector<std::string> folders;
   if (const auto here = own_folder(); !here.empty())
     folders = {here / "tutti", here.parent_path() / TUTTI_PLUGIN_SUBFOLDER};
   if (std::ranges::find(folders, TUTTI_PLUGIN_FOLDER) == folders.end())
     folders.emplace_back(TUTTI_PLUGIN_FOLDER);
+  if (!values.plugin_path.empty())
+    folders.insert(folders.begin(), values.plugin_path);
   return folders;
 }
 
@@ -55,6 +58,7 @@ result<const void*> load_plugin_file(const std::string& path, int revision) {
   const auto refuse = [](errc code, std::string cause) {
     return failure(code, "load the plug-in", std::move(cause));
   };
+  const library_guard guard;
   void* const handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr)
     return refuse(errc::system_error, ::dlerror());

@@ -164,7 +164,7 @@ spelling as_list(spelling made) {
   return made;
 }
 
-constexpr std::array<std::string_view, 2> transport_names{"shm", "tcp"};
+constexpr std::array<std::string_view, 5> transport_names{"shm", "tcp", "hardware", "ucx", "ofi"};
 constexpr std::array<std::string_view, 4> launcher_names{"auto", "none", "pmix", "pmi"};
 constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
 
@@ -192,6 +192,9 @@ std::span<const setting> settings_table() {
        "Takes address, rank and size from MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE."},
       {"transports", as_list(some_of(&config::transports, transport_names)),
        "The transports allowed. The best that reaches a peer is used, whatever the order."},
+      {"adapters", as_list(plain_text(&config::adapters)),
+       "The devices that ucx and ofi use, such as mlx5_0:1. If empty, all that are active."},
+      {"plugin_path", plain_text(&config::plugin_path), "A folder to look for plug-ins in first."},
       {"ports", spell(&config::ports, parse_ports, print_ports),
        "The TCP ports to listen on, such as 7000-7099. The first that is free is taken."},
       {"interface", plain_text(&config::interface),

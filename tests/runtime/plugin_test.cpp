@@ -1,4 +1,5 @@
 #include "config.hpp"
+#include "library_guard.hpp"
 #include "plugin.hpp"
 #include "runtime/plugins/sample.hpp"
 #include "scratch_folder.hpp"
@@ -13,6 +14,12 @@ TEST(plugin, is_found_beside_the_program_and_called) {
   EXPECT_EQ((*table)->twice(21), 42);
 }
 
+TEST(plugin, is_looked_for_first_where_the_setting_says) {
+  const scratch_folder folder;
+  const auto file = folder.write("tutti_sample.so", "");
+  EXPECT_EQ(detail::find_plugin("sample", {.plugin_path = folder.path()}).value(), file);
+}
+
 TEST(plugin, that_is_missing_names_the_folders_tried) {
   EXPECT_FAILS(detail::find_plugin("absent", {}), errc::not_found, "no tutti_absent.so in /");
 }
@@ -24,6 +31,17 @@ TEST(plugin, of_another_revision_or_kind_is_refused) {
   EXPECT_FAILS(load_plugin_file("libc.so.6", 1), errc::incompatible, "is not a plug-in");
   const scratch_folder folder;
   EXPECT_FAILS(load_plugin_file(folder.write("text.so", "text"), 1), errc::system_error, "text.so");
+}
+
+TEST(library_guard, lends_variables_for_a_while_and_leaves_those_of_the_user) {
+  ::setenv("SET_BY_THE_USER", "theirs", 1);
+  {
+    const detail::library_guard guard{std::array{"SET_BY_THE_USER=ours", "ONLY_LENT=ours"}};
+    EXPECT_STREQ(std::getenv("SET_BY_THE_USER"), "theirs");
+    EXPECT_STREQ(std::getenv("ONLY_LENT"), "ours");
+  }
+  EXPECT_STREQ(std::getenv("ONLY_LENT"), nullptr);
+  ::unsetenv("SET_BY_THE_USER");
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 #include "support/child_process.hpp"
 #include "support/collective_trial.hpp"
+#include "support/fabric_under_test.hpp"
 #include "system/job.hpp"
 
 #include <tutti/detail/caf_version.hpp>
@@ -85,6 +86,22 @@ TEST_P(real_ranks, agree_with_the_reference_under_every_provider_and_algorithm) 
 
 INSTANTIATE_TEST_SUITE_P(, real_ranks, testing::Range(1, most_ranks + 1),
                          testing::PrintToStringParamName());
+
+struct over_a_fabric : over_every_route {};
+
+TEST_P(over_a_fabric, collectives_agree_with_the_reference) {
+  run_ranks(ranks(3), [](node& self, const communicator& world) {
+    try_everything(world, world.size());
+    EXPECT_EQ(endpoint_state(self, (world.rank().value() + 1) % 3, "transport"), GetParam().name);
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(, over_a_fabric,
+                         testing::ValuesIn(fabric_under_test().empty() ? std::vector<route>{}
+                                                                       : over_a_fabric::routes()),
+                         over_a_fabric::name_of);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(over_a_fabric);
 
 struct uneven_hosts : testing::TestWithParam<const char*> {};
 

@@ -1,3 +1,4 @@
+#include "support/fabric_under_test.hpp"
 #include "system/job.hpp"
 
 #include <csignal>
@@ -29,7 +30,10 @@ TEST_P(frozen_peer, writes_nothing_into_a_receive_that_has_timed_out) {
       freeze(peer);
       // A claim outlasts the deadline, so give the receive a while and then thaw the claimer.
       EXPECT_FAILS(world.probe(0, tag{2}, within(20ms)).wait(), errc::timed_out);
-      EXPECT_TRUE(receive.ended() || (round >= 2 && GetParam().name == std::string{"shm"}));
+      // So does a read that a fabric's library has begun.
+      const std::string route = GetParam().name;
+      EXPECT_TRUE(receive.ended() ||
+                  (round >= 2 && (route == "shm" || route == fabric_under_test())));
       if (!receive.ended())
         ::kill(peer, SIGCONT);
       const auto got = receive.wait();

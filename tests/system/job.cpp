@@ -1,6 +1,7 @@
 #include "system/job.hpp"
 
 #include "support/child_process.hpp"
+#include "support/fabric_under_test.hpp"
 
 #include <caf/actor_system.hpp>
 #include <caf/scoped_actor.hpp>
@@ -74,6 +75,9 @@ void run_ranks(const job& plan, const std::function<void(node&, const communicat
 }
 
 std::vector<route> over_every_route::routes() {
+  if (const auto fabric = fabric_under_test(); !fabric.empty())
+    return {{fabric.data(),
+             {{"TUTTI_TRANSPORTS", fabric.data()}, {"TUTTI_ADAPTERS", adapters_under_test()}}}};
   return {{"shm", {{"TUTTI_TRANSPORTS", "shm"}}},
           {"shm_two_copies", {{"TUTTI_TRANSPORTS", "shm"}, {"TUTTI_SINGLE_COPY", "false"}}},
           {"tcp", {{"TUTTI_TRANSPORTS", "tcp"}}}};

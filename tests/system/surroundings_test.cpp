@@ -1,6 +1,7 @@
 // Hosts, containers and host programs.
 
 #include "support/child_process.hpp"
+#include "support/fabric_under_test.hpp"
 #include "system/deny.hpp"
 #include "system/job.hpp"
 
@@ -222,7 +223,7 @@ TEST(binding, gives_each_rank_of_a_host_one_core) {
 // -- Host programs -------------------------------------------------------------------------------
 
 TEST(embedding, leaves_signal_handlers_alone_and_raises_no_sigpipe) {
-  for (const char* transport : {"shm", "tcp"}) {
+  for (const std::string& transport : fabric_or({"shm", "tcp"})) {
     run_processes({.variables = {{"TUTTI_TRANSPORTS", transport}}, .victims = {1}}, [] {
       const auto dispositions = [] {
         std::vector<void (*)(int)> handlers;

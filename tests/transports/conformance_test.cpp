@@ -1,7 +1,7 @@
 // What every transport must do. A new one joins by adding its name at the end.
 
 #include "direct_path.hpp"
-#include "transports/rig.hpp"
+#include "transports/pair_of_ends.hpp"
 
 #include <random>
 
@@ -9,52 +9,6 @@
 
 namespace tutti::test {
 namespace {
-
-/// Two transports and a channel between them.
-struct pair_of_ends {
-  explicit pair_of_ends(const std::string& name, std::uint64_t seed = 1)
-      : world(seed), near_way(world.open(name, near_loop, 0)),
-        far_way(world.open(name, far_loop, 1)) {
-    far_way->on_accept([this](std::unique_ptr<channel> line) {
-      far = std::move(line);
-      far->deliver_to(&far_log);
-    });
-    near = near_way->dial(near_way->routes(far_way->address(), true).at(0)).value();
-    near->deliver_to(&near_log);
-    EXPECT_TRUE(world.step_until([&] { return far != nullptr; }));
-    // Enough for a handshake of the transport's own.
-    for (int i = 0; i < 4; ++i)
-      world.step();
-  }
-
-  /// Sends in whichever way the size allows, and waits for room as told.
-  void send(const frame_header& header, const bytes& payload) {
-    while (try_send(header, payload) == send_status::no_resource) {
-      near_log.room = false;
-      ASSERT_TRUE(world.step_until([&] { return near_log.room; }));
-    }
-  }
-
-  send_status try_send(const frame_header& header, const bytes& payload) const {
-    return payload.size() <= near->limits().max_short && header.tag % 2 == 0
-               ? near->send_short(header, payload)
-               : near->send_packed(header, payload.size(), copy_of(payload));
-  }
-
-  bool receive(std::size_t count) {
-    return world.step_until([&] { return far_log.headers.size() >= count; });
-  }
-
-  rig world;
-  poller& near_loop = world.add_poller();
-  poller& far_loop = world.add_poller();
-  std::unique_ptr<transport> near_way;
-  std::unique_ptr<transport> far_way;
-  std::unique_ptr<channel> near;
-  std::unique_ptr<channel> far;
-  recorder near_log;
-  recorder far_log;
-};
 
 struct conformance : testing::TestWithParam<std::string>, pair_of_ends {
   conformance() : pair_of_ends(GetParam()) {}
@@ -155,7 +109,15 @@ TEST_P(conformance, an_armed_poller_is_woken_by_a_frame_and_not_before) {
     EXPECT_FALSE(far_loop.arm()) << "it has no descriptor, so it must never let the poller sleep";
     return;
   }
-  ASSERT_TRUE(far_loop.arm());
+  if (GetParam() == "mock" || std::getenv("TEST_FABRIC_HAS_NO_DESCRIPTOR") != nullptr) {
+    for (int i = 0; i < 3; ++i, world.step(std::chrono::milliseconds{1}))
+      EXPECT_LE(far_loop.next_timer(), far_loop.now() + std::chrono::milliseconds{1})
+          << "it has no descriptor, so it must keep each sleep short";
+    return;
+  }
+  // A library may have events of its own left from connecting.
+  ASSERT_TRUE(GetParam() == fabric_under_test() ? world.step_until([&] { return far_loop.arm(); })
+                                                : far_loop.arm());
   pollfd wake{.fd = far_loop.descriptor(), .events = POLLIN};
   EXPECT_EQ(::poll(&wake, 1, 0), 0);
   near->send_short({}, {});
@@ -163,10 +125,15 @@ TEST_P(conformance, an_armed_poller_is_woken_by_a_frame_and_not_before) {
   EXPECT_EQ(::poll(&wake, 1, 30'000), 1);
 }
 
-INSTANTIATE_TEST_SUITE_P(, conformance, testing::Values("shm", "tcp", "tls", "sim"),
+INSTANTIATE_TEST_SUITE_P(, conformance,
+                         testing::ValuesIn(fabric_or({"shm", "tcp", "tls", "sim", "mock"})),
                          [](const auto& each) { return each.param; });
 
 // -- What only some can do -----------------------------------------------------------------------
+
+using bulk_puts = testing::TestWithParam<std::string>;
+INSTANTIATE_TEST_SUITE_P(, bulk_puts, testing::ValuesIn(fabric_or({"tcp", "tls", "mock"})),
+                         [](const auto& each) { return each.param; });
 
 using tcp = testing::TestWithParam<std::string>;
 INSTANTIATE_TEST_SUITE_P(, tcp, testing::Values("tcp", "tls"),
@@ -182,7 +149,7 @@ void put_all(pair_of_ends& ends, const bytes& data) {
   ends.near->return_borrowed();
 }
 
-TEST_P(tcp, puts_land_in_exposed_memory) {
+TEST_P(bulk_puts, land_in_exposed_memory) {
   pair_of_ends ends{GetParam()};
   const auto data = pattern((9 << 20) + 5, 1);
   bytes into(data.size());
@@ -193,7 +160,7 @@ TEST_P(tcp, puts_land_in_exposed_memory) {
   EXPECT_TRUE(same(into, data));
 }
 
-TEST_P(tcp, puts_to_concealed_memory_are_dropped_and_the_stream_goes_on) {
+TEST_P(bulk_puts, to_concealed_memory_are_dropped_and_the_stream_goes_on) {
   pair_of_ends ends{GetParam()};
   bytes into(3 << 20);
   const exposed_region target{region_key{3}, into};
@@ -205,7 +172,7 @@ TEST_P(tcp, puts_to_concealed_memory_are_dropped_and_the_stream_goes_on) {
   EXPECT_TRUE(same(into, bytes(into.size())));
 }
 
-TEST_P(tcp, a_put_out_of_bounds_ends_the_connection) {
+TEST_P(bulk_puts, out_of_bounds_end_the_connection) {
   pair_of_ends ends{GetParam()};
   bytes into(100);
   const exposed_region target{region_key{3}, into};

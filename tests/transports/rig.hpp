@@ -3,6 +3,8 @@
 #include "catalogue.hpp"
 #include "sim.hpp"
 #include "support/checks.hpp"
+#include "support/fabric_under_test.hpp"
+#include "transports/mock_fabric.hpp"
 
 #include <deque>
 
@@ -17,11 +19,15 @@ public:
 
   poller& add_poller() { return *loops_.emplace_back(poller::make(time_).value()); }
 
-  /// "tls" stands for TCP with that setting.
+  /// "tls" stands for TCP with that setting, and "mock" for a fabric with two adapters.
   std::unique_ptr<transport> open(const std::string& name, poller& loop, int place) {
     if (name == "sim")
       return network_.open(loop, static_cast<process_id>(place));
-    const config values{.transports = {name == "tls" ? "tcp" : name}, .tls = name == "tls"};
+    if (name == "mock")
+      return fabric::open(loop, "mock", fabric_.ports(2), {}, reach::this_host, "secret").value();
+    const config values{.transports = {name == "tls" ? "tcp" : name},
+                        .adapters = adapters_under_test(),
+                        .tls = name == "tls"};
     return std::move(open_transports(loop, values, reach::this_host, "secret").value().front());
   }
 
@@ -41,10 +47,12 @@ public:
   }
 
   sim::network& network() { return network_; }
+  mock_fabric& mock() { return fabric_; }
 
 private:
   manual_clock time_;
   sim::network network_;
+  mock_fabric fabric_;
   std::deque<std::unique_ptr<poller>> loops_;
 };
 

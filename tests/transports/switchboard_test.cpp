@@ -200,7 +200,7 @@ TEST_P(connecting, a_caller_that_skips_the_handshake_is_hung_up_on_and_reaches_n
   EXPECT_FALSE(callers.job.at[1].answered());
 }
 
-INSTANTIATE_TEST_SUITE_P(, connecting, testing::Values("shm", "tcp", "sim"),
+INSTANTIATE_TEST_SUITE_P(, connecting, testing::ValuesIn(fabric_or({"shm", "tcp", "sim"})),
                          [](const auto& each) { return each.param; });
 
 TEST(choosing, takes_the_quickest_transport) {

@@ -109,8 +109,13 @@ public:
   /// `region` must stay where it is until `conceal`.
   virtual void expose(const exposed_region& /*region*/) {}
 
-  /// From now on nothing is written to that memory. Puts that still come are dropped.
+  /// From now on nothing is written to that memory, except while `is_landing`. Puts that still come
+  /// are dropped.
   virtual void conceal(region_key /*key*/) {}
+
+  /// Whether an adapter is at work on that memory. Only `native_access::abandon` stops it, and
+  /// otherwise `on_landed` follows, also after `conceal`.
+  virtual bool is_landing(region_key /*key*/) const { return false; }
 
   /// A way into the peer's own memory, or null.
   virtual direct_path* direct() { return nullptr; }

@@ -1,5 +1,7 @@
 #include "endpoint/bulk_receiver.hpp"
 
+#include "native_access.hpp"
+
 namespace tutti::detail {
 
 namespace {
@@ -122,9 +124,9 @@ void bulk_receiver::open_cursors() {
   while (!awaiting_cursor_.empty() && !free_cursors_.empty()) {
     transfer& job = awaiting_cursor_.front();
     const auto size = job.contested = job.target.memory.size();
-    const auto& plan = job.plan.emplace(
-        shared_copy{reinterpret_cast<std::uintptr_t>(job.op.data.base), size,
-                    chunk_size_for(size), free_cursors_.back(), ++epoch_});
+    const auto& plan =
+        job.plan.emplace(shared_copy{reinterpret_cast<std::uintptr_t>(job.op.data.base), size,
+                                     chunk_size_for(size), free_cursors_.back(), ++epoch_});
     free_cursors_.pop_back();
     wire_.line()->direct()->inbound().cursors[plan.cursor].open(
         plan.epoch, {0, static_cast<std::uint32_t>(divide_up(size, plan.chunk_size))});
@@ -185,7 +187,10 @@ void bulk_receiver::on_retracted(std::uint64_t id, const fault& cause) {
   ++retractions_seen_;
   if (transfer* job = transfers_.find(id)) {
     const auto why = job->doom.value_or(cause);
-    remove(*job).fail(why);
+    if (still_landing(*job))
+      job->doom = why;
+    else
+      remove(*job).fail(why);
   }
   while (!unconfirmed_.empty() && sender_stands_by_its_buffers())
     settle(unconfirmed_.front());
@@ -204,6 +209,8 @@ bool bulk_receiver::advance(transfer& job, std::uint64_t bytes) {
 
 void bulk_receiver::settle(transfer& job) {
   if (job.contested != 0 || (job.missing != 0 && !job.doom))
+    return;
+  if (job.doom && still_landing(job))
     return;
   if (job.doom) {
     const bool revoked = job.doom->code == errc::revoked;
@@ -229,9 +236,22 @@ void bulk_receiver::abort(operation& op, const fault& why) {
   settle(job);
 }
 
+/// Lets no more puts in, and returns whether some that have begun are yet to end.
+bool bulk_receiver::still_landing(const transfer& job) {
+  wire_.line()->conceal(job.target.key);
+  return wire_.line()->is_landing(job.target.key);
+}
+
+void bulk_receiver::stop_landing(const transfer& job) {
+  if (still_landing(job))
+    wire_.line()->native()->abandon();
+}
+
 void bulk_receiver::abort_all(const fault& why) {
-  for (transfer* job : transfers_.values())
+  for (transfer* job : transfers_.values()) {
+    stop_landing(*job);
     abort(job->op, why);
+  }
 }
 
 void bulk_receiver::fail_all(const fault& why) {
@@ -241,7 +261,7 @@ void bulk_receiver::fail_all(const fault& why) {
 
 operation& bulk_receiver::remove(transfer& job) {
   const std::unique_ptr<transfer> owned{transfers_.take(job.id)};
-  wire_.line()->conceal(job.target.key);
+  stop_landing(job);
   if (job.plan) {
     free_cursors_.push_back(job.plan->cursor);
     if (direct_path* path = wire_.line()->direct())

@@ -76,6 +76,8 @@ private:
   bool advance(transfer& job, std::uint64_t bytes);
   void settle(transfer& job);
   bool sender_stands_by_its_buffers() const;
+  bool still_landing(const transfer& job);
+  void stop_landing(const transfer& job);
   operation& remove(transfer& job);
 
   outbox& wire_;

@@ -1,0 +1,75 @@
+#!/bin/busybox sh
+# shellcheck shell=dash
+# The first process of the machine that rdma.sh starts.
+
+/bin/busybox --install -s /bin
+export PATH=/bin:/usr/bin:/usr/sbin
+{ read -r build && read -r only_fabric && read -r only_suite; } </task
+
+prepare() (
+  set -e
+  mkdir -p /proc /sys /dev /tmp
+  mount -t proc none /proc
+  mount -t sysfs none /sys
+  mount -t devtmpfs none /dev
+  mkdir /dev/shm
+  while read -r module; do insmod "/modules/$module"; done </modules/order
+  rmmod dummy
+  insmod /modules/dummy.ko numdummies=2
+  for each in usr=/usr verbs=/etc/libibverbs.d links=/etc/alternatives "build=$build"; do
+    mkdir -p "${each#*=}"
+    mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 "${each%%=*}" "${each#*=}"
+  done
+  ln -s usr/lib usr/lib64 /
+  ip link set lo up
+  for i in 0 1; do
+    ip link set "dummy$i" up
+    ip address add "10.0.$i.1/24" dev "dummy$i"
+    rdma link add "rxe$i" type rxe netdev "dummy$i"
+  done
+)
+
+ran=0 failed=
+suite() {
+  local name=$1 program=$2 filter=$3
+  shift 3
+  [ "${only_fabric:-$fabric}" = "$fabric" ] && [ "${only_suite:-$name}" = "$name" ] || return 0
+  echo "rdma: $fabric, $name"
+  ran=$((ran + 1))
+  env "TEST_FABRIC=$fabric" TUTTI_ADAPTERS=rxe0:1 "$@" "$build/tests/$program" \
+    --gtest_color=no "--gtest_filter=$filter" || failed="$failed $fabric.$name"
+}
+
+# Nothing names a plug-in here, so the adapters must call for one.
+detection() {
+  [ -z "$only_fabric$only_suite" ] || [ "$only_suite" = detection ] || return 0
+  ran=$((ran + 1))
+  "$build/bin/tutti" info | grep -E '^  (ucx|ofi) ' | tee /tmp/info
+  grep -q 'ucx  *usable: .*rc_verbs/rxe0:1.*rc_verbs/rxe1:1' /tmp/info &&
+    grep -q 'ofi  *usable: .*verbs;ofi_rxm on rxe0.*verbs;ofi_rxm on rxe1' /tmp/info ||
+    failed="$failed detection"
+}
+
+prepare
+prepared=$?
+ulimit -l unlimited
+# With these, neither library can fall back on anything else.
+export UCX_TLS=rc_verbs,ud_verbs FI_PROVIDER=verbs,ofi_rxm
+# Soft-RoCE's addresses and queues are not what the libraries expect of an adapter.
+export UCX_UD_VERBS_ETH_DGID_CHECK=n FI_UNIVERSE_SIZE=16
+if [ $prepared = 0 ]; then
+  detection
+  for fabric in ucx ofi; do
+    suite conformance test_transports 'conformance.*:bulk_puts.*:native.*'
+    suite two_adapters test_transports 'native.*rails/*' TUTTI_ADAPTERS=rxe0:1,rxe1:1
+    # The machine has no 4 GiB to pin, and is too slow for a liveness timeout of a second.
+    suite one_sided test_system 'one_sided.*:-*4_GiB*:*frozen*'
+    suite messages test_system 'messages.of_every_size*:messages.are_fresh*'
+  done
+fi
+if [ $ran -gt 0 ] && [ -z "$failed" ]; then
+  echo "rdma: all passed"
+else
+  echo "rdma: failed:${failed:- nothing ran}"
+fi
+poweroff -f

@@ -1,0 +1,189 @@
+#pragma once
+
+#include "fabric_transport.hpp"
+
+#include <algorithm>
+#include <deque>
+#include <map>
+#include <random>
+
+namespace tutti::test {
+
+/// Stands in for a plug-in, to do what the libraries may do but will not do on demand: reorder,
+/// refuse, fail and overrun. Like an adapter, it insists on registered memory.
+class mock_fabric {
+public:
+  using event = detail::fabric::event;
+
+  struct adapter;
+
+  detail::fabric::port_list ports(int count) {
+    detail::fabric::port_list made;
+    for (int i = 0; i < count; ++i)
+      made.push_back(std::make_unique<adapter>(*this));
+    return made;
+  }
+
+  /// In the order in which they were made. Null once gone.
+  std::vector<adapter*> adapters;
+
+  struct region final : detail::registration {
+    region(mock_fabric& home, std::span<std::byte> memory) : home(home), key(++home.last_key_) {
+      home.regions_[key] = memory;
+    }
+    ~region() override { home.regions_.erase(key); }
+    detail::byte_view descriptor() const override { return detail::bytes_of(key); }
+
+    mock_fabric& home;
+    std::uint64_t key;
+  };
+
+  struct remote final : detail::imported_memory {
+    std::uint64_t key = 0;
+  };
+
+  struct adapter final : detail::fabric::port {
+    explicit adapter(mock_fabric& home) : home(home), index(home.adapters.size()) {
+      home.adapters.push_back(this);
+      facts = {"mock", "mock", std::to_string(index), 64, 1 << 20, true};
+    }
+    ~adapter() override { home.adapters[index] = nullptr; }
+
+    const detail::fabric::port_traits& traits() const override { return facts; }
+
+    detail::fabric::outcome<std::unique_ptr<detail::fabric::peer>>
+    connect(std::string_view address) override {
+      return std::make_unique<line>(*this, std::stoul(std::string{address}));
+    }
+
+    detail::fabric::outcome<std::unique_ptr<detail::registration>>
+    register_memory(std::span<std::byte> memory, detail::fabric::use) override {
+      return std::make_unique<region>(home, memory);
+    }
+
+    /// Picks among the oldest few.
+    std::span<const event> poll() override {
+      batch.clear();
+      texts.clear();
+      while (!stalled && !queue.empty() && batch.size() < 8) {
+        const auto next = queue.begin() + home.dice_() % std::min<std::size_t>(queue.size(), 4);
+        const auto happen = std::move(next->second);
+        queue.erase(next);
+        batch.push_back(happen());
+      }
+      return batch;
+    }
+
+    bool arm() override { return queue.empty(); }
+    std::string last_failure() const override { return "the mock refuses"; }
+
+    event say(event::type kind, std::string text, detail::fabric::ticket* job = nullptr) {
+      return {kind, std::as_bytes(std::span{texts.emplace_back(std::move(text))}), job};
+    }
+
+    void report(event::type kind, const std::string& text) {
+      queue.emplace_back(nullptr, [this, kind, text] { return say(kind, text); });
+    }
+
+    mock_fabric& home;
+    std::size_t index;
+    detail::fabric::port_traits facts;
+    std::deque<std::pair<const void*, std::function<event()>>> queue;
+    std::vector<event> batch;
+    std::deque<std::string> texts;
+    std::size_t bytes_read = 0;
+    bool stalled = false;
+    /// Its operations complete with an error.
+    bool failing = false;
+    /// This many of the next messages to it are reported as lost.
+    int to_lose = 0;
+  };
+
+  struct line final : detail::fabric::peer {
+    using status = detail::send_status;
+    using ticket = detail::fabric::ticket;
+
+    line(adapter& own, std::size_t far) : own(own), far(far) {}
+    ~line() override {
+      std::erase_if(own.queue, [this](const auto& each) { return each.first == this; });
+    }
+
+    bool send_now(detail::byte_view message) override {
+      return !own.failing && !refuses() && (deliver(message), true);
+    }
+
+    status send(detail::byte_view message, const detail::registration* local,
+                ticket& job) override {
+      return post(message, local, job, [this, message] { return deliver(message), true; });
+    }
+
+    detail::fabric::outcome<std::unique_ptr<detail::imported_memory>>
+    import(detail::byte_view descriptor) override {
+      auto made = std::make_unique<remote>();
+      if (descriptor.size() != sizeof made->key)
+        return tl::unexpected<std::string>{"no key"};
+      std::memcpy(&made->key, descriptor.data(), sizeof made->key);
+      return made;
+    }
+
+    status read(const detail::imported_memory& from, std::uint64_t offset,
+                std::span<std::byte> into, const detail::registration* local,
+                ticket& job) override {
+      return post(into, local, job, [this, &from, offset, into] {
+        const std::byte* const place = find(from);
+        own.bytes_read += into.size();
+        return place != nullptr && std::memcpy(into.data(), place + offset, into.size());
+      });
+    }
+
+    status write(const detail::imported_memory& to, std::uint64_t offset, detail::byte_view from,
+                 const detail::registration* local, ticket& job) override {
+      return post(from, local, job, [this, &to, offset, from] {
+        std::byte* const place = find(to);
+        return place != nullptr && std::memcpy(place + offset, from.data(), from.size());
+      });
+    }
+
+    bool refuses() const { return own.home.dice_() % 8 == 0; }
+
+    std::byte* find(const detail::imported_memory& memory) const {
+      const auto found = own.home.regions_.find(static_cast<const remote&>(memory).key);
+      return found != own.home.regions_.end() ? found->second.data() : nullptr;
+    }
+
+    status post(detail::byte_view bytes, const detail::registration* local, ticket& job,
+                const std::function<bool()>& work) {
+      if (local == nullptr)
+        return status::failed;
+      const auto covered = own.home.regions_.at(static_cast<const region*>(local)->key);
+      if (bytes.data() < covered.data() || &bytes.back() > &covered.back())
+        return status::failed;
+      if (refuses())
+        return status::no_resource;
+      own.queue.emplace_back(this, [this, &job, work] {
+        return !own.failing && work() ? own.say(event::type::finished, "", &job)
+                                      : own.say(event::type::failed, "the mock has failed", &job);
+      });
+      return status::posted;
+    }
+
+    void deliver(detail::byte_view message) const {
+      adapter* const to = own.home.adapters[far];
+      const std::string copy{reinterpret_cast<const char*>(message.data()), message.size()};
+      if (to != nullptr && to->to_lose-- > 0)
+        to->report(event::type::lost, "the mock has lost a message");
+      else if (to != nullptr)
+        to->report(event::type::message, copy);
+    }
+
+    adapter& own;
+    std::size_t far;
+  };
+
+private:
+  std::mt19937 dice_{1};
+  std::uint64_t last_key_ = 0;
+  std::map<std::uint64_t, std::span<std::byte>> regions_;
+};
+
+} // namespace tutti::test
