@@ -1,5 +1,6 @@
 #include "failure.hpp"
 #include "packing.hpp"
+#include "runs.hpp"
 
 #include <tutti/pack.hpp>
 
@@ -38,6 +39,21 @@ result<void> unpack(const layout& shape, std::span<std::byte> buffer,
 
 bool is_one_run(const layout& shape) {
   return detail::contiguous_start(shape).has_value();
+}
+
+result<std::vector<byte_run>> runs_of(const layout& shape, std::size_t buffer_size) {
+  std::vector<byte_run> runs;
+  const auto add = [&runs](std::uint64_t offset, std::uint64_t length) {
+    if (!runs.empty() && runs.back().offset + runs.back().length == offset)
+      runs.back().length += length;
+    else
+      runs.push_back({offset, length});
+    return true;
+  };
+  return check_packing("list a layout's runs", shape, buffer_size, 0).map([&] {
+    detail::for_each_run(shape, 0, shape.size().value(), add);
+    return std::move(runs);
+  });
 }
 
 } // namespace tutti

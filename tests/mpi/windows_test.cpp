@@ -1,6 +1,10 @@
 #include "mpi/ranks.hpp"
 
+#include <algorithm>
+#include <array>
 #include <csignal>
+#include <optional>
+#include <span>
 #include <thread>
 
 namespace tutti::test {
@@ -320,6 +324,56 @@ TEST(windows, a_dynamic_one_has_what_is_attached_now) {
     EXPECT_EQ(put_at(0), MPI_ERR_RMA_RANGE);
     EXPECT_EQ(put_at(2), MPI_SUCCESS);
     EXPECT_THAT(window.held(), ElementsAre(1, 2, 1, 2));
+  });
+}
+
+TEST(windows, an_access_may_reach_over_several_attached_regions) {
+  on_ranks({2}, [](int own) {
+    const int_window window{MPI_WIN_FLAVOR_DYNAMIC, 6};
+    const int to = 1 - own;
+    MPI_Win_set_errhandler(window.handle, MPI_ERRORS_RETURN);
+    MPI_Win_detach(window.handle, window.memory.data());
+    for (const auto [first, count] : {std::array{0, 1}, {1, 2}, {4, 2}})
+      MPI_Win_attach(window.handle, &window.memory[first], count * MPI_Aint{4});
+    const derived outer{MPI_Type_vector, 2, 2, -4, MPI_INT};
+    const ints given{1, 2, 3, 4};
+    ints before(4, -1);
+    ints after(3, -1);
+    MPI_Win_fence(0, window.handle);
+    EXPECT_EQ(MPI_Put(given.data(), 4, MPI_INT, to, window.at(to, 2), 4, MPI_INT, window.handle),
+              MPI_ERR_RMA_RANGE);
+    EXPECT_EQ(MPI_Accumulate(given.data(), 1, MPI_INT64_T, to, window.at(to, 0), 1, MPI_INT64_T,
+                             MPI_SUM, window.handle),
+              MPI_ERR_RMA_RANGE);
+    MPI_Put(given.data(), 4, MPI_INT, to, window.at(to, 4), 1, outer, window.handle);
+    MPI_Win_fence(0, window.handle);
+    MPI_Get_accumulate(given.data(), 4, MPI_INT, before.data(), 4, MPI_INT, to, window.at(to, 4), 1,
+                       outer, MPI_SUM, window.handle);
+    MPI_Win_fence(0, window.handle);
+    MPI_Get(after.data(), 3, MPI_INT, to, window.at(to, 0), 3, MPI_INT, window.handle);
+    MPI_Win_fence(0, window.handle);
+    EXPECT_EQ(before, given);
+    EXPECT_THAT(after, ElementsAre(6, 8, 0));
+    EXPECT_THAT(window.held(), ElementsAre(6, 8, 0, 0, 2, 4));
+  });
+}
+
+TEST(windows, an_empty_part_has_no_address_if_shared_memory_may_have_gaps) {
+  on_ranks({2}, [](int own) {
+    MPI_Info info = MPI_INFO_NULL;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "alloc_shared_noncontig", "true");
+    void* base = nullptr;
+    MPI_Win window = MPI_WIN_NULL;
+    MPI_Win_allocate_shared(own, 1, info, world, &base, &window);
+    MPI_Info_free(&info);
+    for (const int rank : {0, 1}) {
+      MPI_Aint size = -1;
+      MPI_Aint unit = 0;
+      MPI_Win_shared_query_c(window, rank, &size, &unit, &base);
+      EXPECT_EQ(std::tuple(size, base != nullptr), std::tuple(rank, rank == 1));
+    }
+    MPI_Win_free(&window);
   });
 }
 

@@ -20,4 +20,14 @@ result<void> unpack(const layout& shape, std::span<std::byte> buffer,
 /// Whether the bytes that `shape` selects follow each other, so that packing is a plain copy.
 bool is_one_run(const layout& shape);
 
+/// Consecutive bytes of a buffer.
+struct byte_run {
+  std::size_t offset = 0;
+  std::size_t length = 0;
+};
+
+/// The bytes that `shape` selects, in their order and in the fewest runs. It fails if the layout
+/// reaches beyond a buffer of that size.
+result<std::vector<byte_run>> runs_of(const layout& shape, std::size_t buffer_size);
+
 } // namespace tutti

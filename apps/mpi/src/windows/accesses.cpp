@@ -66,6 +66,28 @@ struct ending {
   std::optional<MPI_Request*> into;
 };
 
+/// Makes an access to several regions as one for each piece, by way of packed copies, and waits for
+/// them. `start` gets a piece with its share of `from` and of `into`, which may be empty.
+void in_pieces(const place& at, MPI_Count element_size, const buffer& from, const buffer& into,
+               auto start) {
+  const auto pieces = at.pieces(element_size);
+  auto outgoing = from.packed();
+  std::vector<std::byte> incoming(into.size());
+  std::vector<request<void>> posted;
+  std::size_t done = 0;
+  for (const place& piece : pieces) {
+    const auto size = static_cast<std::size_t>(piece.size());
+    const auto share_of = [&](byte_span all) {
+      return buffer{all.empty() ? all : all.subspan(done, size)};
+    };
+    posted.push_back(start(piece, share_of(outgoing), share_of(incoming)));
+    piece.owner().note_lent(piece.view());
+    done += size;
+  }
+  must(wait_all(posted));
+  into.unpack_from(incoming);
+}
+
 [[gnu::noinline]] void start_put(const ending& end, const origin& from, aim to) {
   const buffer data = buffer_of(from.at, from.count, from.type);
   if (!end.begin(to.rank))
@@ -74,7 +96,11 @@ struct ending {
   if (data.size() == 0)
     return end.done();
   const place at{end.of, to};
-  end.take(at, at.put(data), false);
+  if (!at.scattered())
+    return end.take(at, at.put(data), false);
+  in_pieces(at, 1, data, {},
+            [](const place& piece, const buffer& part, const buffer&) { return piece.put(part); });
+  end.done();
 }
 
 [[gnu::noinline]] void start_get(const ending& end, origin into, const aim& from) {
@@ -86,7 +112,11 @@ struct ending {
     return end.done();
   const buffer data = buffer_of(into.at, into.count, into.type);
   const place at{end.of, from};
-  end.take(at, at.get(data), true);
+  if (!at.scattered())
+    return end.take(at, at.get(data), true);
+  in_pieces(at, 1, {}, data,
+            [](const place& piece, const buffer&, const buffer& part) { return piece.get(part); });
+  end.done();
 }
 
 /// `before` is absent unless the old elements are wanted.
@@ -112,8 +142,13 @@ void start_accumulate(const ending& end, const origin& from, std::optional<origi
     old = buffer_of(before->at, before->count, before->type);
   }
   const place at{end.of, to};
-  end.take(at, what.start(end.of, to.rank, at, operands, before ? &old : nullptr),
-           before.has_value());
+  const auto start = [&](const place& piece, const buffer& given, const buffer& fetched) {
+    return what.start(piece, given, before ? &fetched : nullptr);
+  };
+  if (!at.scattered())
+    return end.take(at, start(at, operands, old), before.has_value());
+  in_pieces(at, what.element_size(), operands, old, start);
+  end.done();
 }
 
 /// The common case: the same plain elements on both sides, in memory that is mapped.

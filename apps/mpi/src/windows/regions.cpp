@@ -76,31 +76,24 @@ const known_regions::region* known_regions::remembered(MPI_Count address) {
   for (; found != by_base_.end() && found->second.view.withdrawn();
        found = at_or_before(by_base_, address))
     by_base_.erase(found);
-  const bool has =
-      found != by_base_.end() && address < end_of(found->first, found->second.view.key());
-  return has ? &found->second : nullptr;
+  return found != by_base_.end() && address < found->second.end() ? &found->second : nullptr;
 }
 
 known_regions::region known_regions::find(const communicator& ranks, int owner,
-                                          const remote_window& control, bounds wanted) {
+                                          const remote_window& control, MPI_Count address) {
   const std::scoped_lock lock{guard_};
-  const region* known = remembered(wanted.low);
-  if (known == nullptr) {
-    region_answer answer;
-    auto answered = ranks.receive(owner, tag_of(signal::region), std::span{&answer, 1});
-    must(control.put_with_notice(0, byte_span{}, static_cast<std::uint64_t>(wanted.low)).wait());
-    must(answered.wait());
-    if (answer.key == window_key{})
-      fail(MPI_ERR_RMA_RANGE, "rank {} has attached no memory at {:#x}", owner, wanted.low);
-    // Only a view that has made an access hears of a withdrawal.
-    const region fresh{answer.base, {running_node(), answer.key}};
-    must(fresh.view.get(0, byte_span{}).wait());
-    known = &by_base_.insert_or_assign(answer.base, fresh).first->second;
-  }
-  if (wanted.high > end_of(known->base, known->view.key()))
-    fail(MPI_ERR_RMA_RANGE, "{} bytes at {:#x} are not within one region that rank {} has attached",
-         wanted.width(), wanted.low, owner);
-  return *known;
+  if (const region* known = remembered(address))
+    return *known;
+  region_answer answer;
+  auto answered = ranks.receive(owner, tag_of(signal::region), std::span{&answer, 1});
+  must(control.put_with_notice(0, byte_span{}, static_cast<std::uint64_t>(address)).wait());
+  must(answered.wait());
+  if (answer.key == window_key{})
+    fail(MPI_ERR_RMA_RANGE, "rank {} has attached no memory at {:#x}", owner, address);
+  // Only a view that has made an access hears of a withdrawal.
+  const region fresh{answer.base, {running_node(), answer.key}};
+  must(fresh.view.get(0, byte_span{}).wait());
+  return by_base_.insert_or_assign(answer.base, fresh).first->second;
 }
 
 } // namespace tutti::detail::mpi

@@ -43,12 +43,15 @@ private:
 class known_regions {
 public:
   struct region {
+    MPI_Count end() const { return base + static_cast<MPI_Count>(view.key().size().value()); }
+
     MPI_Count base;
     remote_window view;
   };
 
-  /// The one that has all of `wanted`. Fails if there is none.
-  region find(const communicator& ranks, int owner, const remote_window& control, bounds wanted);
+  /// The one that has the byte at `address`. Fails if there is none.
+  region find(const communicator& ranks, int owner, const remote_window& control,
+              MPI_Count address);
 
 private:
   const region* remembered(MPI_Count address);

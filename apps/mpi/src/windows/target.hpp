@@ -53,7 +53,7 @@ public:
     remember(std::move(access), &view);
   }
 
-  /// Notes an access whose request the program has.
+  /// Notes an access whose request somebody else has.
   void note_lent(const remote_window& view);
 
   /// Whether there is anything to complete.

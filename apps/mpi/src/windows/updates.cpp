@@ -44,8 +44,8 @@ std::optional<element_update> accumulation::atomic_form() const {
                             : element_update::of(*reducer_for(op_));
 }
 
-request<void> accumulation::start(const window_object& of, int rank, const place& at,
-                                  const buffer& operands, const buffer* before) const {
+request<void> accumulation::start(const place& at, const buffer& operands,
+                                  const buffer* before) const {
   if (const auto how = atomic_form()) {
     return operands.visit([&](const auto& given) {
       if (before == nullptr)
@@ -56,7 +56,7 @@ request<void> accumulation::start(const window_object& of, int rank, const place
     });
   }
   const std::scoped_lock one_thread{at.owner().updating};
-  const ticket_lock lock = of.lock_at(rank, signal::update_turn);
+  const ticket_lock lock = at.update_lock();
   lock.acquire(ticket_lock::role::writer);
   try {
     apply_alone(at, operands, before);

@@ -17,9 +17,10 @@ public:
   /// Fails unless `local_type` is made of elements like the target's.
   void check_elements(const type_object& local_type) const;
 
+  MPI_Count element_size() const { return leaf_.size; }
+
   /// `before` may be null. The request is empty if the access is complete already.
-  request<void> start(const window_object& of, int rank, const place& at, const buffer& operands,
-                      const buffer* before) const;
+  request<void> start(const place& at, const buffer& operands, const buffer* before) const;
 
 private:
   const std::optional<reducer<void>>& reducer_for(MPI_Op op) const;

@@ -79,6 +79,8 @@ struct window_object final : error_owner {
 
   members group;
   info_object::pairs hints;
+  /// Whether it was made with `alloc_shared_noncontig`, so that an empty part has no address.
+  bool parts_are_apart = false;
 
   // The attributes.
   void* base = MPI_BOTTOM;

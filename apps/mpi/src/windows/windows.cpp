@@ -9,7 +9,7 @@ namespace tutti::detail::mpi {
 namespace {
 
 /// The hints that MPI defines, with their defaults. Each only promises or permits something, so
-/// Tutti keeps them and has no use for them.
+/// Tutti need only keep them.
 constexpr std::array<std::pair<const char*, const char*>, 8> window_hints{{
     {"no_locks", "false"},
     {"accumulate_ordering", "rar,raw,war,waw"},
@@ -130,6 +130,7 @@ void win_allocate_shared(MPI_Aint size, MPI_Count unit, MPI_Info info, MPI_Comm 
                          MPI_Win* into) {
   auto& given_base = pointee(static_cast<void**>(base));
   auto made = begin_window(MPI_WIN_FLAVOR_SHARED, size, unit, info, comm, into);
+  made->parts_are_apart = hint(info, "alloc_shared_noncontig") == "true";
   const communicator& ranks = made->ranks();
   MPI_Count total = 0;
   std::vector<MPI_Count> offsets;
@@ -173,7 +174,8 @@ void win_shared_query(MPI_Win handle, int rank, MPI_Aint* size, auto* unit, void
                                : of.at(rank).memory().value_or(byte_span{});
   pointee(size) = std::ssize(memory);
   store_count(unit, share.unit);
-  pointee(static_cast<void**>(base)) = memory.data();
+  pointee(static_cast<void**>(base)) =
+      memory.empty() && of.parts_are_apart ? nullptr : memory.data();
 }
 
 void win_attach(MPI_Win handle, void* base, MPI_Aint size) {
