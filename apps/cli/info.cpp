@@ -67,6 +67,8 @@ void print_collectives(const settings& chosen) {
     std::string state = off.all() ? "off" : fmt::format("on from {} ranks", least_ranks);
     for (std::size_t kind = 0; kind < off.size() && !off.all(); ++kind)
       state += off[kind] ? fmt::format(", not for {}", collective_names[kind]) : "";
+    if (static_cast<provider_id>(who) == provider_id::offload && !values.offload)
+      state = "off, as the setting `offload` is false";
     print_row(provider_names[who], state);
   }
   std::cout << "\nAlgorithms: the first line that fits a call\n";

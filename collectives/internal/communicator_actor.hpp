@@ -59,6 +59,7 @@ public:
   struct patrol_due {};
   struct answers_due {};
   struct word_due {};
+  struct provider_due {};
 
   /// Needs no baton.
   communicator_actor(steward& staff, rank_table ranks);
@@ -107,6 +108,7 @@ public:
   void handle(not_agreeing& message);
   void handle(revoking& message);
   void handle(word_due& message);
+  void handle(provider_due& message);
 
   /// Posts a fragment to the stage of its present leg, or back to us if it has been through all.
   void forward(fragment& work) {

@@ -5,12 +5,14 @@
 namespace tutti::detail {
 
 class communicator_actor;
+class provider_life;
 
 /// One way to carry out collectives, for one communicator.
 ///
-/// Before the first call it is started on all ranks together: `introduce`, `create_group`, `join`.
-/// If any of those fails anywhere, all ranks drop it. Then, or when the communicator is freed, each
-/// calls `leave`, and afterwards rank 0 calls `release_group` if it had created one.
+/// Before the first call it is started on all ranks together: `introduce`, `create_group`,
+/// `prepare`, `join`. If any of those fails anywhere, all ranks drop it. Then, or when the
+/// communicator is freed, each calls `leave`, and afterwards rank 0 calls `release_group` if it had
+/// created one.
 class provider {
 public:
   using bytes = std::vector<std::byte>;
@@ -24,6 +26,10 @@ public:
 
   /// On rank 0, with the leaders' cards one after the other. Returns the group's descriptor.
   virtual result<bytes> create_group(byte_view cards) = 0;
+
+  /// For a start that takes time. Until it returns true, it is called again when its
+  /// `life.allgather` has ended, or else when it has posted `provider_due` to the communicator.
+  virtual bool prepare(provider_life& /*life*/) { return true; }
 
   /// Returns the collectives that this rank can take part in.
   virtual result<collective_set> join(byte_view descriptor) = 0;

@@ -23,6 +23,13 @@ public:
   /// One of our own collectives has succeeded.
   void go_on();
 
+  bool preparing() const { return step_ == step::preparing; }
+
+  /// For a provider that prepares. It works in place.
+  void allgather(std::span<std::byte> parts) {
+    start(step::preparing, collective_kind::allgather, parts);
+  }
+
   /// Why a provider was dropped, as far as this rank knows.
   const std::string& fallback() const { return fallback_; }
 
@@ -32,6 +39,7 @@ private:
     gathering_cards,
     hearing_verdict,
     hearing_descriptor,
+    preparing,
     reporting,
     dropping,
     living,

@@ -36,6 +36,13 @@ public:
   /// The first field that differs, such as "the reducer (max and sum)".
   std::optional<std::string> difference(signature other) const;
 
+  /// The operation, the type, the reducer, the root and the size.
+  static constexpr std::size_t field_count = 5;
+
+  /// Nothing for a field that agrees with any other.
+  std::optional<std::uint32_t> field(std::size_t index) const;
+  signature with_field(std::size_t index, std::uint32_t value) const;
+
   friend bool operator==(signature, signature) = default;
 
 private:
@@ -43,6 +50,8 @@ private:
   static constexpr int type_shift = 52;
   static constexpr int reducer_shift = 48;
   static constexpr int root_shift = 30;
+  static constexpr std::array field_bounds{64,         kind_shift, type_shift, reducer_shift,
+                                           root_shift, 0};
   static constexpr std::uint64_t least_hashed = 1 << (root_shift - 1);
   static constexpr std::uint8_t known_types = 32;
 

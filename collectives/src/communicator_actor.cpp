@@ -107,6 +107,11 @@ void communicator_actor::handle(ended& message) {
   wind_down();
 }
 
+void communicator_actor::handle(provider_due&) {
+  if (!broken_ && own_pending_ == 0 && life_.preparing())
+    life_.go_on();
+}
+
 // -- Failing -------------------------------------------------------------------------------------
 
 void communicator_actor::handle(suspected& message) {

@@ -25,7 +25,8 @@ router::router(communicator_actor& home) : home_(home) {
     return;
   const hosts where{home.node(), home.ranks()};
   for (const auto& [who, make] : {std::pair{provider_id::shared, &make_shared_provider},
-                                  {provider_id::hierarchical, &make_hierarchical_provider}})
+                                  {provider_id::hierarchical, &make_hierarchical_provider},
+                                  {provider_id::offload, &make_offload_provider}})
     if (auto made = allowed(who).any() ? make(home, where) : nullptr)
       add({std::string{name_of(who)}, static_cast<int>(who) * priority_step, allowed(who),
            std::move(made)});

@@ -6,6 +6,18 @@
 
 namespace tutti::detail {
 
+std::optional<std::uint32_t> signature::field(std::size_t index) const {
+  const int from = field_bounds[index + 1];
+  const auto value = static_cast<std::uint32_t>(word_ >> from & mask(from, field_bounds[index]));
+  return from == type_shift && value == untyped ? std::nullopt : std::optional{value};
+}
+
+signature signature::with_field(std::size_t index, std::uint32_t value) const {
+  const int from = field_bounds[index + 1];
+  const auto bits = mask(from, field_bounds[index]) << from;
+  return signature{(word_ & ~bits) | (std::uint64_t{value} << from & bits)};
+}
+
 std::optional<std::string> signature::difference(signature other) const {
   using values = std::pair<std::uint64_t, std::uint64_t>;
   const auto field = [&](int from, int to) {

@@ -23,7 +23,7 @@ enum class algorithm : std::uint8_t {
 };
 
 /// By rising priority.
-enum class provider_id : std::uint8_t { flat, shared, hierarchical };
+enum class provider_id : std::uint8_t { flat, shared, hierarchical, offload };
 
 inline constexpr auto collective_names = std::to_array<std::string_view>(
     {"barrier", "broadcast", "reduce", "allreduce", "scan", "exscan", "gather", "scatter",
@@ -35,7 +35,7 @@ inline constexpr auto algorithm_names =
                                      "reduce_scatter_allgather", "ring", "bruck", "pairwise"});
 
 inline constexpr auto provider_names =
-    std::to_array<std::string_view>({"flat", "shared", "hierarchical"});
+    std::to_array<std::string_view>({"flat", "shared", "hierarchical", "offload"});
 
 constexpr std::size_t index_of(collective_kind kind) {
   return static_cast<std::size_t>(kind);

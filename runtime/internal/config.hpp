@@ -69,6 +69,7 @@ struct config {
   provider_rules providers;
   std::vector<algorithm_rule> algorithms;
   bool reproducible = false;
+  bool offload = false;
 
   int pollers = 1;
   bool background_progress = true;

@@ -66,6 +66,7 @@ constexpr auto counter_meanings = std::to_array<counter_meaning>({
     {"communicator", "fragments", grows, "Fragments that this stage has passed on."},
     {"communicator", "messages_sent", grows, "Messages that this stage has sent."},
     {"communicator", "bytes_sent", grows, "Bytes that this stage has sent."},
+    {"communicator", "library_calls", grows, "Calls that this stage has handed to UCC."},
     {"communicator", "rings", grows, "Times that this stage has woken a rank."},
 
     {"window", "size", varies, "Bytes in the window."},

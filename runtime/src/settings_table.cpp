@@ -230,6 +230,8 @@ std::span<const setting> settings_table() {
        "Rules such as allreduce:ring:1MiB:4, which come before the defaults. Equal on all ranks."},
       {"reproducible", flag(&config::reproducible),
        "Makes reductions independent of placement and algorithm. Equal on all ranks."},
+      {"offload", flag(&config::offload),
+       "Hands collectives that span hosts to UCC. Equal on all ranks."},
       {"pollers", spell(&config::pollers, parse_pollers, print_pollers),
        "How many pollers a node has: a number, or one for each nic or numa node. Equal on all "
        "ranks."},
@@ -257,7 +259,7 @@ std::string common_terms(const config& values) {
   std::string terms;
   for (const auto* name :
        {"bank_count", "bank_size", "fragment_size", "providers", "algorithms", "reproducible",
-        "slab_count", "slab_size", "tls", "require_majority", "pollers"})
+        "offload", "slab_count", "slab_size", "tls", "require_majority", "pollers"})
     terms += fmt::format("{}={} ", name, find_setting(name).value()->value.print(values));
   return terms;
 }

@@ -94,6 +94,18 @@ USER_ID=1000 dev launchers
 lacks download
 shows "sudo $project/tests/launchers/cluster.sh"
 
+dev test-offload
+shows "put micromamba on your PATH status 1"
+cp "$scratch/bin/"{cmake,micromamba}
+dev test-offload
+shows "micromamba create -q -y -p $project/build/ucc --override-channels -c conda-forge ucc="
+shows "-DTUTTI_UCC_PREFIX=$project/build/ucc"
+mkdir -p "$project/build/ucc/lib"
+touch "$project/build/ucc/lib/libucc.so"
+dev test-offload
+lacks micromamba
+shows "ctest --preset release -j 2 -R ^offload\\. (in my project) status 0"
+
 BROKEN=ctest dev test
 shows "status 1"
 

@@ -13,6 +13,7 @@ void plan_flat(message_stage& stage, const config& values, const collective& cal
 // Each returns null to decline the communicator.
 std::unique_ptr<provider> make_shared_provider(communicator_actor& home, const hosts& where);
 std::unique_ptr<provider> make_hierarchical_provider(communicator_actor& home, const hosts& where);
+std::unique_ptr<provider> make_offload_provider(communicator_actor& home, const hosts& where);
 
 /// Whether the result must have the bits that the standard grouping of the ranks gives.
 inline bool must_reproduce(const config& values, const collective& call) {

@@ -30,6 +30,7 @@ void provider_life::go_on() {
   case step::hearing_verdict:
     return hear_descriptor();
   case step::hearing_descriptor:
+  case step::preparing:
     return join();
   case step::reporting:
     return take_reports();
@@ -91,6 +92,9 @@ void provider_life::hear_descriptor() {
 }
 
 void provider_life::join() {
+  step_ = step::preparing;
+  if (!current().by->prepare(*this))
+    return;
   const auto able = current().by->join(data_);
   data_ = {};
   if (!able)

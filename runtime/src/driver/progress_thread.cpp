@@ -1,9 +1,8 @@
 #include "progress_thread.hpp"
 
 #include "bell.hpp"
+#include "signals_blocked.hpp"
 #include "topology.hpp"
-
-#include <csignal>
 
 #include <pthread.h>
 
@@ -15,20 +14,6 @@ constexpr duration takeover_delay = std::chrono::milliseconds{1};
 
 // This thread shares its CPUs with an application that is computing, so it spins only briefly.
 constexpr duration longest_spin = std::chrono::microseconds{50};
-
-/// Threads made meanwhile inherit a mask that leaves all signals to the host's own threads.
-class signals_blocked {
-public:
-  signals_blocked() {
-    sigset_t all;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
-  }
-  ~signals_blocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
-private:
-  sigset_t before_{};
-};
 
 } // namespace
 

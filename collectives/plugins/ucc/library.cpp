@@ -1,0 +1,88 @@
+#include "library.hpp"
+
+#include <ucp/api/ucp.h>
+
+extern "C" {
+#include <ucs/debug/log_def.h>
+}
+
+#include <cstdio>
+#include <cstdlib>
+
+#include <dlfcn.h>
+
+namespace tutti::detail::ucc {
+
+namespace {
+
+using log_line = std::array<char, 256>;
+
+log_line& first_logged() {
+  thread_local log_line line{};
+  return line;
+}
+
+[[gnu::format(printf, 6, 0)]] ucs_log_func_rc_t
+keep_instead_of_printing(const char*, unsigned, const char*, ucs_log_level_t level,
+                         const ucs_log_component_config_t*, const char* format, va_list arguments) {
+  if (level == UCS_LOG_LEVEL_FATAL)
+    return UCS_LOG_FUNC_RC_CONTINUE;
+  if (log_line& line = first_logged(); level == UCS_LOG_LEVEL_ERROR && line[0] == '\0')
+    std::vsnprintf(line.data(), line.size(), format, arguments);
+  return UCS_LOG_FUNC_RC_STOP;
+}
+
+// UCC prints to stdout. Its logger is a copy of UCX's, without a public header.
+void quieten_ucc() {
+  Dl_info file{};
+  if (std::getenv("UCC_LOG_LEVEL") != nullptr ||
+      ::dladdr(reinterpret_cast<void*>(&ucc_init_version), &file) == 0)
+    return;
+  void* const loaded = ::dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
+  if (void* const push = loaded != nullptr ? ::dlsym(loaded, "ucc_log_push_handler") : nullptr)
+    reinterpret_cast<decltype(&ucs_log_push_handler)>(push)(keep_instead_of_printing);
+}
+
+offload_result<ucc_lib_h> start_library() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned patch = 0;
+  ucp_get_version(&major, &minor, &patch);
+  if (UCP_VERSION(major, minor) < UCP_API_VERSION)
+    return tl::unexpected{std::string{"this process has loaded UCX "} + ucp_get_version_string() +
+                          ", which is older than UCC's"};
+
+  ucc_lib_config_h settings = nullptr;
+  if (const auto status = ucc_lib_config_read(nullptr, nullptr, &settings); status != UCC_OK)
+    return refusal("ucc_lib_config_read", status);
+  // Not before, as UCC's default handler comes with the first call, and the last one wins.
+  quieten_ucc();
+  // The groups are on different threads, and each on several in its life.
+  const ucc_lib_params_t wanted{.mask = UCC_LIB_PARAM_FIELD_THREAD_MODE,
+                                .thread_mode = UCC_THREAD_MULTIPLE};
+  ucc_lib_h made = nullptr;
+  const auto status = ucc_init(&wanted, settings, &made);
+  ucc_lib_config_release(settings);
+  if (status != UCC_OK)
+    return refusal("ucc_init", status);
+  ucc_lib_attr_t given{.mask = UCC_LIB_ATTR_FIELD_THREAD_MODE};
+  if (ucc_lib_get_attr(made, &given) != UCC_OK || given.thread_mode != UCC_THREAD_MULTIPLE)
+    return tl::unexpected{std::string{"this UCC is not thread-safe"}};
+  return made;
+}
+
+} // namespace
+
+const offload_result<ucc_lib_h>& library() {
+  static const auto& only = *new offload_result<ucc_lib_h>{start_library()};
+  return only;
+}
+
+tl::unexpected<std::string> refusal(const char* step, ucc_status_t status) {
+  auto text = std::string{step} + ": " + ucc_status_string(status);
+  if (const auto line = std::exchange(first_logged(), {}); line[0] != '\0')
+    text.append(" (").append(line.data()).append(")");
+  return tl::unexpected{std::move(text)};
+}
+
+} // namespace tutti::detail::ucc

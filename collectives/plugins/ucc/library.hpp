@@ -1,0 +1,15 @@
+#pragma once
+
+#include "offload.hpp"
+
+#include <ucc/api/ucc.h>
+
+namespace tutti::detail::ucc {
+
+/// The process's one handle, which is made on first use and never finalised. Any thread may ask.
+const offload_result<ucc_lib_h>& library();
+
+/// Why `step` failed, with the first error that UCC has logged on this thread since the last call.
+tl::unexpected<std::string> refusal(const char* step, ucc_status_t status);
+
+} // namespace tutti::detail::ucc

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <csignal>
+
+#include <pthread.h>
+
+namespace tutti::detail {
+
+/// Threads made meanwhile inherit a mask that leaves all signals to the host's own threads.
+class signals_blocked {
+public:
+  signals_blocked() {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, &before_);
+  }
+  ~signals_blocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+  sigset_t before_{};
+};
+
+} // namespace tutti::detail
