@@ -181,9 +181,9 @@ TEST(inspecting, is_not_open_to_another_user) {
 TEST(inspecting, reaches_all_hosts_from_one_rank_or_one_address_with_the_right_secret) {
   if (run({"unshare", "-rnm", "ip", "link", "add", "trial", "type", "bridge"}).status != 0)
     GTEST_SKIP() << "no namespaces here";
-  const auto said =
-      run({"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", "4",
-           TUTTI_SOURCE_DIR "/tests/inspect/three_hosts.sh", tutti_command, TUTTI_INSPECTED_RANK});
+  const std::string tests = TUTTI_SOURCE_DIR "/tests";
+  const auto said = run({"unshare", "-rnm", tests + "/system/hosts.sh", "4",
+                         tests + "/inspect/three_hosts.sh", tutti_command, TUTTI_INSPECTED_RANK});
   EXPECT_EQ(said.status, 0) << said.out << said.err;
   EXPECT_THAT(said.out, HasSubstr("owner: " + planted));
   EXPECT_THAT(said.out, HasSubstr("secret: " + planted));
@@ -233,6 +233,21 @@ TEST(trace, is_whole_when_a_rank_is_killed) {
     for (const char* pair : {"0 > 1", "1 > 2"})
       EXPECT_GE(seen.arrows.count(pair + round_trip), 1U) << pair;
   }
+}
+
+TEST(trace, keeps_the_arrows_of_several_pollers_apart) {
+  const scratch_folder folder;
+  const auto path = folder.write("trace.json", "");
+  const auto said = run(command_for(2, "two pollers", {"--trace", path}),
+                        {.environment = {{"TUTTI_POLLERS", "2"}}});
+  EXPECT_EQ(said.status, 0) << said.err;
+  const auto seen = timeline_in(path);
+  EXPECT_EQ(seen.from_nowhere, 0);
+  std::set<int> threads;
+  for (const auto& each : seen.events)
+    if (each["name"] == "message in" && each["args"].value("tag", 0) == 3)
+      threads.insert(each["tid"].get<int>());
+  EXPECT_EQ(threads.size(), 4U);
 }
 
 TEST(trace, leaves_out_half_an_event) {

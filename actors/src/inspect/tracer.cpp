@@ -21,7 +21,7 @@ namespace {
 constexpr duration longest_unwritten = std::chrono::milliseconds{10};
 
 /// How long a full pipe holds up the poller, before events are dropped instead.
-constexpr int pipe_patience_ms = 500;
+constexpr std::chrono::milliseconds pipe_patience{500};
 
 /// Viewers read microseconds as doubles, which would be too coarse if they counted from 1970.
 constexpr std::chrono::sys_days trace_epoch{std::chrono::year{2024} / 1 / 1};
@@ -36,18 +36,19 @@ std::uint64_t arrow_id(process_id from, process_id to, std::size_t poller, std::
 }
 
 /// The host program's signals are not ours to touch, so SIGPIPE is blocked and taken back.
-bool write_without_signal(int pipe, std::string_view bytes) {
+/// Returns the `errno`, or 0.
+int write_without_signal(int pipe, std::string_view bytes) {
   sigset_t broken_pipe, before, waiting;
   ::sigemptyset(&broken_pipe);
   ::sigaddset(&broken_pipe, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
   const bool was_waiting = ::sigismember(&before, SIGPIPE) == 1 && ::sigpending(&waiting) == 0 &&
                            ::sigismember(&waiting, SIGPIPE) == 1;
-  const bool written = ::write(pipe, bytes.data(), bytes.size()) > 0;
-  if (const timespec at_once{}; !written && errno == EPIPE && !was_waiting)
+  const int failed = ::write(pipe, bytes.data(), bytes.size()) < 0 ? errno : 0;
+  if (const timespec at_once{}; failed == EPIPE && !was_waiting)
     ::sigtimedwait(&broken_pipe, nullptr, &at_once);
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return written;
+  return failed;
 }
 
 } // namespace
@@ -89,6 +90,7 @@ tracer::tracer(unique_fd pipe, poller& loop, process_id self, std::size_t poller
     : pipe_(std::move(pipe)), loop_(loop), self_(self), poller_index_(poller_index),
       place_(fmt::format(R"("pid":{},"tid":{})", number_of(self) + 1,
                          number_of(self) + 1 + (poller_index << 24))) {
+  ::fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
   // Two clocks are not read at one instant. Of a few tries, the least has had no pause in it.
   for (int i = 0; i < 8; ++i) {
     const duration steady = loop.now().time_since_epoch();
@@ -143,14 +145,18 @@ void tracer::flush() {
   unwritten_.clear();
 }
 
+// The pollers share the pipe, so another may take the room that one has waited for.
 bool tracer::write(std::string_view lines) {
-  pollfd room{pipe_.get(), POLLOUT, 0};
-  const int patience = lost_ == 0 ? pipe_patience_ms : 0;
-  // A signal cuts the wait short.
-  int ready = ::poll(&room, 1, patience);
-  if (ready < 0)
-    ready = ::poll(&room, 1, patience);
-  return ready == 1 && room.revents == POLLOUT && write_without_signal(pipe_.get(), lines);
+  using std::chrono::steady_clock;
+  const auto limit = steady_clock::now() + (lost_ == 0 ? pipe_patience : duration::zero());
+  for (;;) {
+    const int failed = write_without_signal(pipe_.get(), lines);
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(limit - steady_clock::now());
+    if (failed != EAGAIN || left <= duration::zero())
+      return failed == 0;
+    pollfd room{pipe_.get(), POLLOUT, 0};
+    ::poll(&room, 1, static_cast<int>(left.count()));
+  }
 }
 
 } // namespace tutti::detail

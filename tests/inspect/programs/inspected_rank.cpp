@@ -89,6 +89,9 @@ int main(int argc, char** argv) {
     say_ready(world);
     while (pass_round(world)) {
     }
+  } else if (part == "two pollers") {
+    const auto other = world.duplicate(tutti::poller_id{1}).wait().value();
+    return pass_round(world) && pass_round(other) ? 0 : 1;
   } else {
     for (int round = 0; round < 10 && pass_round(world); ++round)
       if (part == "die" && round == 7 && world.rank() == 1)
