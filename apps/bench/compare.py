@@ -14,7 +14,7 @@ from statistics import median, median_low
 sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
 
 import start
-from contenders import CafIo, Mpi, Tutti, installations
+from contenders import CafIo, Mpi, Tutti, TuttiMpi, installations
 from fabrics import compare_fabrics
 from jobs import JobFailed
 
@@ -22,6 +22,7 @@ ROW_SECONDS = 30
 COSTS_SECONDS = 120
 TRIES = 3  # failures in a row, after which a contender is left out of that row
 REPEATS = 8  # with --same-distance, how often a round may repeat the runs that stand apart
+MPI_OVERHEAD = 1.15  # the most that a row may take through Tutti's MPI, over its native time
 SAME_DISTANCE = 1.8  # one core, one cache and two caches are each over twice as far as the last
 
 
@@ -165,17 +166,29 @@ def uses_tcp(group, contender):
         return False
 
 
-def compare_group(group, rows, tutti, peers, rounds, same_distance):
-    """Prints the group's table, and returns whether all of it holds."""
+def judge_front_end(ours, native, peers, rounds):
+    """Returns the cells for Tutti's MPI: its time over the native one, its ratio, and a verdict."""
+    speed = median_ratio(ours, [native])
+    ratio = median_ratio(ours, peers)
+    if len(ours) < rounds or speed is None:
+        return ["-", "-", "FAILED"]
+    holds = 1 / speed <= MPI_OVERHEAD and (ratio is None or ratio >= 1)
+    return [f"{1 / speed:.2f}", f"{ratio:.2f}" if ratio else "-", "yes" if holds else "NO"]
+
+
+def compare_group(group, rows, tutti, front_end, peers, rounds, same_distance):
+    """Prints the group's table, and returns whether all of it holds. front_end may be None."""
     print(f"\n{group.title}", flush=True)
     if group.transport == "tcp":
         if not uses_tcp(group, tutti):
             return False
         peers = [peer for peer in peers if group.actors or uses_tcp(group, peer)]
-    contenders = [tutti, *peers]
-    widths = [max(map(len, rows)), *(max(10, len(each.name)) for each in contenders), 7, 4, 4, 7]
+    contenders = [tutti, *filter(None, [front_end]), *peers]
+    more = ["MPI/native", "MPI ratio", "MPI holds"] if front_end else []
+    widths = [max(map(len, rows)), *(max(10, len(each.name)) for each in contenders), 7, 4, 4, 7,
+              *map(len, more)]
     names = [each.name for each in contenders]
-    print_line(["row", *names, "ratio", "must", "goal", "holds"], widths)
+    print_line(["row", *names, "ratio", "must", "goal", "holds", *more], widths)
     all_hold = True
     for row in rows:
         times = time_row(group, row, contenders, rounds, same_distance)
@@ -188,9 +201,13 @@ def compare_group(group, rows, tutti, peers, rounds, same_distance):
         else:
             verdict = "-" if must is None else "yes" if ratio >= must else "NO"
         all_hold &= verdict in ("yes", "-")
+        if front_end:
+            more = judge_front_end(times[front_end], times[tutti], [times[peer] for peer in peers],
+                                   rounds)
+            all_hold &= more[-1] == "yes"
         medians = [format_time(median(t.values())) if t else "failed" for t in times.values()]
         print_line([row, *medians, f"{ratio:.2f}" if ratio else "-", str(must or "-"),
-                    str(goal or "-"), verdict], widths)
+                    str(goal or "-"), verdict, *more], widths)
     return all_hold
 
 
@@ -273,7 +290,13 @@ def main():
             if arguments.only in (None, name) and (rows := group.choose(arguments.rows))]
     mpis = build_mpis(arguments) if any(not group.actors for group, _ in work) else []
     caf_io = build_caf_io(arguments) if any(group.actors for group, _ in work) else []
-    held = [compare_group(group, rows, tutti, caf_io if group.actors else mpis, arguments.rounds,
+    try:
+        front_end = None if all(group.actors for group, _ in work) else TuttiMpi(arguments.build)
+    except JobFailed as why:
+        report_failure(TuttiMpi.name, why)
+        return 1
+    held = [compare_group(group, rows, tutti, None if group.actors else front_end,
+                          caf_io if group.actors else mpis, arguments.rounds,
                           arguments.same_distance)
             for group, rows in work]
     if arguments.only in (None, "fabrics") and not arguments.rows:

@@ -16,15 +16,25 @@ class Tutti:
 
     def __init__(self, build):
         self.bin = build / "bin"
+        self.program = self.bin / "tutti-bench"
 
     def job(self, group, rows):
-        command = [self.bin / "tutti", "run", "-n", str(group.ranks), self.bin / "tutti-bench",
-                   "--json", *rows]
+        command = [self.bin / "tutti", "run", "-n", str(group.ranks), self.program, "--json", *rows]
         return Job(command, {"TUTTI_TRANSPORTS": group.transport}, group.cpus())
 
     def costs_job(self, transport):
         command = [self.bin / "tutti", "run", "-n", "2", self.bin / "tutti-costs"]
         return Job(command, {"TUTTI_TRANSPORTS": transport})
+
+
+class TuttiMpi(Tutti):
+    """The peers' program, built against Tutti's own MPI library."""
+
+    name = "Tutti MPI"
+
+    def __init__(self, build):
+        super().__init__(build)
+        self.program = _build_mpi_bench(self.bin / "tutti-mpicxx", build)
 
 
 class CafIo:
@@ -51,19 +61,7 @@ class Mpi:
             raise JobFailed(f"{launcher} is neither Open MPI's launcher nor MPICH's")
         self.is_mpich = "HYDRA" in banner
         self.name = f"{'MPICH' if self.is_mpich else 'Open MPI'} {version[0]}{label}"
-        self.program = build / "peers" / re.sub(r"\W+", "-", str(compiler)).strip("-")
-        self._build(compiler, _cxx_of(build))
-
-    def _build(self, compiler, cxx):
-        inputs = [Path(compiler), Path(__file__), *SOURCES.glob("*.[ch]pp")]
-        if self.program.exists() and all(
-                each.stat().st_mtime < self.program.stat().st_mtime for each in inputs):
-            return
-        self.program.parent.mkdir(exist_ok=True)
-        # The compiler and optimisation of Tutti's release build, so the shared loops are alike.
-        libraries = Path(compiler).parent.parent / "lib"
-        _output([compiler, "-std=c++20", "-O3", "-DNDEBUG", SOURCES / "mpi_bench.cpp",
-                 f"-Wl,-rpath,{libraries}", "-o", self.program], OMPI_CXX=cxx, MPICH_CXX=cxx)
+        self.program = _build_mpi_bench(compiler, build)
 
     def job(self, group, rows):
         options, variables = self._mpich(group) if self.is_mpich else self._open_mpi(group)
@@ -102,6 +100,21 @@ def installations(prefixes):
             yield compiler, f"mpiexec.{flavour}", ""
     for prefix in map(Path.resolve, prefixes):
         yield prefix / "bin/mpicxx", prefix / "bin/mpiexec", f" ({prefix.name})"
+
+
+def _build_mpi_bench(compiler, build):
+    """Returns the MPI program as that wrapper builds it, which it does unless that is up to date."""
+    program = build / "peers" / re.sub(r"\W+", "-", str(compiler)).strip("-")
+    inputs = [Path(compiler), Path(__file__), *SOURCES.glob("*.[ch]pp")]
+    if program.exists() and all(each.stat().st_mtime < program.stat().st_mtime for each in inputs):
+        return program
+    program.parent.mkdir(exist_ok=True)
+    # The compiler and optimisation of Tutti's release build, so the shared loops are alike.
+    cxx = _cxx_of(build)
+    libraries = Path(compiler).parent.parent / "lib"
+    _output([compiler, "-std=c++20", "-O3", "-DNDEBUG", SOURCES / "mpi_bench.cpp",
+             f"-Wl,-rpath,{libraries}", "-o", program], OMPI_CXX=cxx, MPICH_CXX=cxx, MPI_CXX=cxx)
+    return program
 
 
 def _cxx_of(build):
