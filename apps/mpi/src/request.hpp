@@ -234,8 +234,21 @@ void note_idle_poll();
 // -- Buffered sends -------------------------------------------------------------------------------
 
 struct buffer;
+struct buffered_message;
 
-void send_buffered(comm_object& comm, int to, tag label, const buffer& data);
+/// It is complete from the start, unless it is cancelled: then it waits to hear whether that
+/// worked.
+struct buffered_work {
+  std::optional<request_view> pending() const;
+  void cancel();
+  void finish(MPI_Status* into) const;
+
+  /// Null if the message has left already.
+  std::shared_ptr<const buffered_message> message;
+  bool cancelled = false;
+};
+
+buffered_work send_buffered(comm_object& comm, int to, tag label, const buffer& data);
 
 /// Waits for the messages in the buffer of `comm`, or of the process if that is null, and detaches
 /// it. There need be none.

@@ -20,7 +20,9 @@ struct keyvals {
   static constexpr int first = 1024;
 
   int next = first;
-  std::map<int, std::shared_ptr<const keyval>> by_number;
+  /// A key that the program has freed stays valid while an attribute has it.
+  std::map<int, std::weak_ptr<const keyval>> by_number;
+  std::map<int, std::shared_ptr<const keyval>> not_freed;
 };
 
 template <class Handle>
@@ -43,21 +45,27 @@ void create_key(object_kind kind, int (*copy)(Handle, int, void*, void*, void*, 
   auto& all = lasting<keyvals>();
   pointee(into) = made->number = all.next++;
   all.by_number.emplace(made->number, made);
+  all.not_freed.emplace(made->number, made);
 }
 
 std::shared_ptr<const keyval> key_for(object_kind kind, int number) {
   const std::scoped_lock lock{bookkeeping};
   const auto& all = lasting<keyvals>().by_number;
   const auto found = all.find(number);
-  if (found == all.end() || found->second->kind != kind)
+  auto key = found != all.end() ? found->second.lock() : nullptr;
+  if (!key || key->kind != kind)
     fail(MPI_ERR_KEYVAL, "{} is no key that the program has made for this kind of object", number);
-  return found->second;
+  return key;
 }
 
 void free_key(object_kind kind, int* number) {
   key_for(kind, pointee(number));
   const std::scoped_lock lock{bookkeeping};
-  lasting<keyvals>().by_number.erase(std::exchange(*number, MPI_KEYVAL_INVALID));
+  auto& all = lasting<keyvals>();
+  all.not_freed.erase(*number);
+  if (all.by_number[*number].expired())
+    all.by_number.erase(*number);
+  *number = MPI_KEYVAL_INVALID;
 }
 
 std::optional<void*> find_attribute(const annotated_object& of, int number) {
@@ -102,9 +110,13 @@ void set_name(annotated_object& of, const char* name) {
   of.name = given.substr(0, given.find_last_not_of(' ') + 1);
 }
 
-void get_name(const annotated_object& of, char* into, int* length) {
+void get_name(auto handle, auto find, char* into, int* length) {
+  const std::map<void*, std::string> nulls{{MPI_COMM_NULL, "MPI_COMM_NULL"},
+                                           {MPI_DATATYPE_NULL, "MPI_DATATYPE_NULL"},
+                                           {MPI_WIN_NULL, "MPI_WIN_NULL"}};
+  const std::string& name = nulls.contains(handle) ? nulls.at(handle) : find(handle).name;
   const std::scoped_lock lock{bookkeeping};
-  pointee(length) = store_text(into, MPI_MAX_OBJECT_NAME, of.name);
+  pointee(length) = store_text(into, MPI_MAX_OBJECT_NAME, name);
 }
 
 namespace calls {
@@ -130,7 +142,7 @@ namespace calls {
     set_name(find(of), name);                                                                      \
   }                                                                                                \
   void prefix##_get_name(auto of, char* into, int* length) {                                       \
-    get_name(find(of), into, length);                                                              \
+    get_name(of, find, into, length);                                                              \
   }
 
 TUTTI_ANNOTATED(comm, comm, comm_of)

@@ -6,8 +6,7 @@ namespace tutti::detail::mpi {
 
 namespace {
 
-/// Finds the falling factors of a number whose first and last are closest, and of those the ones
-/// that are least from the front.
+/// Finds the falling factors of a number whose first and last are closest.
 class factoring {
 public:
   factoring(int number, std::size_t count) : trial_(count, 1) {
@@ -22,10 +21,16 @@ public:
   std::vector<int> best;
 
 private:
+  /// Whether the trial would be better than the best with `last` as its last factor.
+  bool improves(int last) const {
+    return best.empty() || std::pair{trial_.front() - last, -last} <
+                               std::pair{best.front() - best.back(), -best.back()};
+  }
+
   void search(int rest, std::size_t at, int limit) {
     if (rest == 1) {
       std::fill(trial_.begin() + static_cast<std::ptrdiff_t>(at), trial_.end(), 1);
-      if (best.empty() || trial_.front() - trial_.back() < best.front() - best.back())
+      if (improves(trial_.back()))
         best = trial_;
       return;
     }
@@ -34,7 +39,8 @@ private:
         return;
       if (factor > 1 && rest % factor == 0) {
         trial_[at] = factor;
-        search(rest / factor, at + 1, factor);
+        if (improves(factor))
+          search(rest / factor, at + 1, factor);
       }
     }
   }

@@ -89,14 +89,16 @@ void finalize() {
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     close_send_buffer(&comm_of(handle));
   close_send_buffer(nullptr);
-  // Unlike a barrier, an agreement still works after a death, a mismatch or a revocation.
-  result<agreement> together;
-  end_freed_requests(
-      [&] { together = comm_of(MPI_COMM_WORLD).ranks.agree(0, key{internal_bit}).wait(); });
-  must(std::move(together));
   auto& ours = state();
+  end_freed_requests([&] {
+    // From here on the others may go at any moment, and nothing of the program's is lost with them.
+    if (ours.own)
+      ours.own->on_warning([](const std::string&) {});
+    // Unlike a barrier, an agreement still works after a death, a mismatch or a revocation.
+    must(comm_of(MPI_COMM_WORLD).ranks.agree(0, key{internal_bit}).wait());
+  });
   if (ours.own)
-    must(ours.own->stop());
+    static_cast<void>(ours.own->stop());
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     delete std::exchange(predefined_objects[number_of(handle)], nullptr);
   ours.phase = life::ended;

@@ -57,7 +57,7 @@ void info_set(MPI_Info info, const char* key, const char* value) {
 }
 
 void info_create_env(int argc, char** argv, MPI_Info* into) {
-  info_dup(MPI_INFO_ENV, into);
+  info_create(into);
   if (argc > 0 && argv != nullptr)
     info_set(*into, "command", argv[0]);
 }

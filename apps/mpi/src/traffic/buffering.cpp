@@ -34,7 +34,7 @@ class send_buffer {
 public:
   send_buffer(void* given, MPI_Count room) : memory(given), size(room) {}
 
-  void send(const communicator& ranks, int to, tag label, const buffer& data) {
+  buffered_work send(const communicator& ranks, int to, tag label, const buffer& data) {
     const MPI_Count charge = plus(static_cast<MPI_Count>(data.size()), MPI_BSEND_OVERHEAD);
     auto copy = data.packed();
     std::unique_lock lock{mutex_};
@@ -50,10 +50,12 @@ public:
       fail(MPI_ERR_BUFFER, "the message needs {} bytes of the attached buffer, which has {} free",
            charge, size - used_);
     buffered_message sent{ranks.send(to, label, std::move(copy)), charge};
-    if (sent.posted.ended())
-      return void(must(sent.posted.wait()));
+    if (sent.posted.ended()) {
+      must(sent.posted.wait());
+      return {};
+    }
     used_ += charge;
-    messages_.push_back(std::make_shared<buffered_message>(std::move(sent)));
+    return {messages_.emplace_back(std::make_shared<buffered_message>(std::move(sent)))};
   }
 
   auto messages() const {
@@ -155,13 +157,32 @@ void comm_iflush_buffer(MPI_Comm comm, MPI_Request* started) {
 
 } // namespace
 
-void send_buffered(comm_object& comm, int to, tag label, const buffer& data) {
+std::optional<request_view> buffered_work::pending() const {
+  if (!cancelled || message->posted.ended())
+    return {};
+  return message->posted;
+}
+
+void buffered_work::cancel() {
+  cancelled = message != nullptr;
+  if (cancelled)
+    message->posted.cancel();
+}
+
+void buffered_work::finish(MPI_Status* into) const {
+  set_empty_status(into);
+  if (cancelled)
+    if (const auto outcome = wait_all(message->posted); !outcome)
+      plain_work::finish_badly(outcome.error(), into);
+}
+
+buffered_work send_buffered(comm_object& comm, int to, tag label, const buffer& data) {
   auto attached = attached_to(&comm);
   if (!attached)
     attached = attached_to(nullptr);
   if (!attached)
     fail(MPI_ERR_BUFFER, "no buffer is attached");
-  attached->send(comm.ranks, to, label, data);
+  return attached->send(comm.ranks, to, label, data);
 }
 
 void close_send_buffer(comm_object* comm) {

@@ -46,15 +46,11 @@ struct address {
   return address_of(comm, peer, label, true);
 }
 
-enum class send_mode : std::uint8_t { standard, synchronous, buffered };
+enum class send_mode : std::uint8_t { standard, synchronous };
 
 plain_work post_send(address to, const buffer& data, send_mode mode = send_mode::standard) {
   if (to.is_null())
     return {};
-  if (mode == send_mode::buffered) {
-    send_buffered(*to.comm, to.peer, to.exact_tag(), data);
-    return {};
-  }
   return {data.visit([&](const auto& bytes) {
     const communicator& ranks = to.comm->ranks;
     return mode == send_mode::standard ? ranks.send(to.peer, to.exact_tag(), bytes)
@@ -192,7 +188,10 @@ void rsend(auto how, const void* from, MPI_Count count, MPI_Datatype type, int p
 
 void bsend(auto how, const void* from, MPI_Count count, MPI_Datatype type, int peer, int label,
            MPI_Comm comm) {
-  send_any(how, destination(comm, peer, label), from, count, type, send_mode::buffered);
+  const address to = destination(comm, peer, label);
+  run(how, *to.comm, [to, data = buffer_for(to, from, count, type)] {
+    return to.is_null() ? buffered_work{} : send_buffered(*to.comm, to.peer, to.exact_tag(), data);
+  });
 }
 
 [[gnu::always_inline]] inline void recv(void* into, MPI_Count count, MPI_Datatype type, int peer,
