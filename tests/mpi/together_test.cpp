@@ -1,0 +1,48 @@
+// MPI and Tutti's own interface in one process.
+
+#include "ranks.hpp"
+
+#include <tutti/mpi.hpp>
+#include <tutti/tutti.hpp>
+
+#include <caf/all.hpp>
+
+using namespace tutti::test;
+
+namespace {
+
+TEST(together, an_actor_answers_while_its_process_waits_in_mpi) {
+  on_ranks({2}, [](int rank) {
+    const tutti::node& node = *tutti::mpi::current_node();
+    const auto doubler = node.system().spawn(
+        [] { return caf::behavior{[](std::int32_t value) { return 2 * value; }}; });
+    ASSERT_TRUE(node.publish("doubler", doubler));
+    int answer = 0;
+    if (rank == 0) {
+      caf::scoped_actor self{node.system()};
+      self->request(node.lookup(1, "doubler").wait().value(), caf::infinite, std::int32_t{21})
+          .receive([&](std::int32_t value) { answer = value; }, [](const caf::error&) {});
+    }
+    MPI_Bcast(&answer, 1, MPI_INT, 0, world);
+    EXPECT_EQ(answer, 42);
+    caf::anon_send_exit(doubler, caf::exit_reason::user_shutdown);
+  });
+}
+
+TEST(together, mpi_borrows_a_node_and_shares_its_messages) {
+  if (!in_rank())
+    return on_ranks({2}, {});
+  const auto node = tutti::node::start().value();
+  EXPECT_EQ(tutti::mpi::current_node(), nullptr);
+  ASSERT_TRUE(tutti::mpi::use_node(node));
+  as_rank({}, [&](int rank) {
+    EXPECT_FALSE(tutti::mpi::use_node(node));
+    EXPECT_FALSE(tutti::mpi::communicator_of(MPI_COMM_NULL));
+    MPI_Send(&rank, 1, MPI_INT, 1 - rank, 3, world);
+    const auto native = tutti::mpi::communicator_of(world).value();
+    EXPECT_EQ(native.receive(1 - rank, tutti::tag{3}, ints(1)).wait().value().data[0], 1 - rank);
+  });
+  EXPECT_TRUE(tutti::communicator::world(node).barrier().wait());
+}
+
+} // namespace
