@@ -18,7 +18,7 @@ struct collective_work : single<void> {
 
 /// Runs `post(ranks, options)`, which holds copies of its buffers' descriptions.
 template <class Mode>
-[[gnu::always_inline]] inline void collective(Mode how, comm_object& comm, auto post) {
+[[gnu::always_inline]] inline void collective(Mode how, comm_object& comm, const auto& post) {
   if constexpr (std::is_same_v<Mode, persistent>) {
     // Ranks may start these in different orders.
     const key name{internal_bit | comm.persistent_count++};
@@ -87,35 +87,46 @@ parted<byte_span> uneven_parts(const comm_object& comm, const void* at, const au
 }
 
 void run_gather(auto how, comm_object& comm, rank root, maybe_buffer own, auto all) {
-  collective(how, comm, [=](const communicator& ranks, call_options options) {
-    return open(own, all, [&](const auto& in, const auto& out) {
-      return ranks.gather(root, in, out, options);
-    });
-  });
+  collective(how, comm,
+             [root, own = std::move(own), all = std::move(all)](const communicator& ranks,
+                                                                call_options options) {
+               return open(own, all, [&](const auto& in, const auto& out) {
+                 return ranks.gather(root, in, out, options);
+               });
+             });
 }
 
 void run_scatter(auto how, comm_object& comm, rank root, auto all, maybe_buffer own) {
-  collective(how, comm, [=](const communicator& ranks, call_options options) {
-    return open(all, [&](const auto& in) {
-      if (!own)
-        return ranks.scatter(root, in_place, in, options);
-      return open(*own, [&](const auto& out) { return ranks.scatter(root, in, out, options); });
-    });
-  });
+  collective(how, comm,
+             [root, own = std::move(own), all = std::move(all)](const communicator& ranks,
+                                                                call_options options) {
+               return open(all, [&](const auto& in) {
+                 if (!own)
+                   return ranks.scatter(root, in_place, in, options);
+                 return open(
+                     *own, [&](const auto& out) { return ranks.scatter(root, in, out, options); });
+               });
+             });
 }
 
 void run_allgather(auto how, comm_object& comm, maybe_buffer own, auto all) {
-  collective(how, comm, [=](const communicator& ranks, call_options options) {
-    return open(own, all,
-                [&](const auto& in, const auto& out) { return ranks.allgather(in, out, options); });
-  });
+  collective(how, comm,
+             [own = std::move(own), all = std::move(all)](const communicator& ranks,
+                                                          call_options options) {
+               return open(own, all, [&](const auto& in, const auto& out) {
+                 return ranks.allgather(in, out, options);
+               });
+             });
 }
 
 void run_alltoall(auto how, comm_object& comm, auto input, auto output) {
-  collective(how, comm, [=](const communicator& ranks, call_options options) {
-    return open(input, output,
-                [&](const auto& in, const auto& out) { return ranks.alltoall(in, out, options); });
-  });
+  collective(how, comm,
+             [input = std::move(input), output = std::move(output)](const communicator& ranks,
+                                                                    call_options options) {
+               return open(input, output, [&](const auto& in, const auto& out) {
+                 return ranks.alltoall(in, out, options);
+               });
+             });
 }
 
 /// Runs `post(ranks, input, output, reducer, options)`.
