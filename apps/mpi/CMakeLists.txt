@@ -24,6 +24,10 @@ target_include_directories(tutti_mpi SYSTEM PUBLIC ${mpi_home}/include)
 target_include_directories(tutti_mpi PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/entries)
 target_compile_definitions(tutti_mpi PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_compile_options(tutti_mpi PRIVATE -fno-plt $<$<CONFIG:Release>:-O2>)
+# g++ wants an alias to have the attributes that it has only inferred for the target, and it loses
+# track of an optional that is moved into a lambda.
+target_compile_options(tutti_mpi PRIVATE
+  "$<$<CXX_COMPILER_ID:GNU>:-Wno-missing-attributes;-Wno-maybe-uninitialized>")
 target_link_libraries(tutti_mpi PUBLIC tutti::shared PRIVATE Boost::headers fmt::fmt)
 
 set(wrappers tutti-mpicc tutti-mpicxx)
