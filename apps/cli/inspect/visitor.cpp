@@ -31,6 +31,10 @@ private:
   detail::transport& real_;
 };
 
+detail::credentials stranger_with(const std::string& secret) {
+  return {{.from = detail::stranger}, secret};
+}
+
 visitor::transport_list borrow(const visitor::transport_list& ways) {
   visitor::transport_list borrowed;
   for (const auto& each : ways)
@@ -44,8 +48,7 @@ visitor::visitor(detail::poller& loop, const transport_list& ways, const std::st
                  std::function<void(detail::admission::account)> on_answer)
     : loop_(loop), on_answer_(std::move(on_answer)),
       board_(detail::switchboard::make(
-          {loop, nobody_, {{.from = detail::stranger}, secret}, longest_call, borrow(ways)},
-          *this)) {}
+          {loop, nobody_, stranger_with(secret), longest_call, borrow(ways)}, *this)) {}
 
 visitor::route_list visitor::routes_to(const detail::record& who, detail::host_id here) const {
   return board_->routes_to(who.card, who.host == here);
