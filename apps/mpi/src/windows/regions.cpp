@@ -79,11 +79,20 @@ const known_regions::region* known_regions::remembered(MPI_Count address) {
   return found != by_base_.end() && address < found->second.end() ? &found->second : nullptr;
 }
 
+// Each has an actor, and its address may never be asked for again.
+void known_regions::forget_detached() {
+  if (by_base_.size() < next_sweep_)
+    return;
+  std::erase_if(by_base_, [](const auto& each) { return each.second.view.withdrawn(); });
+  next_sweep_ = 2 * by_base_.size();
+}
+
 known_regions::region known_regions::find(const communicator& ranks, int owner,
                                           const remote_window& control, MPI_Count address) {
   const std::scoped_lock lock{guard_};
   if (const region* known = remembered(address))
     return *known;
+  forget_detached();
   region_answer answer;
   auto answered = ranks.receive(owner, tag_of(signal::region), std::span{&answer, 1});
   must(control.put_with_notice(0, byte_span{}, static_cast<std::uint64_t>(address)).wait());

@@ -55,9 +55,11 @@ public:
 
 private:
   const region* remembered(MPI_Count address);
+  void forget_detached();
 
   std::mutex guard_;
   std::map<MPI_Count, region> by_base_;
+  std::size_t next_sweep_ = 0;
 };
 
 } // namespace tutti::detail::mpi
