@@ -20,6 +20,9 @@ prepare() (
     mkdir -p "${each#*=}"
     mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 "${each%%=*}" "${each#*=}"
   done
+  # libfabric's verbs provider looks this name up.
+  echo "127.0.0.1 localhost" >/etc/hosts
+  echo "hosts: files" >/etc/nsswitch.conf
   ln -s usr/lib usr/lib64 /
   ip link set lo up
   for i in 0 1; do
@@ -53,6 +56,7 @@ detection() {
 prepare
 prepared=$?
 ulimit -l unlimited
+export TEST_EMULATED=1
 # With these, neither library can fall back on anything else.
 export UCX_TLS=rc_verbs,ud_verbs FI_PROVIDER=verbs,ofi_rxm
 # Soft-RoCE's addresses and queues are not what the libraries expect of an adapter.

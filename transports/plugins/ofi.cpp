@@ -51,6 +51,11 @@ std::string_view provider_of(const fi_info& offer) {
   return offer.fabric_attr->prov_name;
 }
 
+/// A name such as "mlx5_0:1" without its port.
+std::string_view device_of(std::string_view adapter) {
+  return adapter.substr(0, adapter.find(':'));
+}
+
 bool is_hardware(const fi_info& offer) {
   const auto name = provider_of(offer);
   return !name.ends_with("ofi_rxd") &&
@@ -96,8 +101,11 @@ public:
   adapter() = default;
   adapter(const adapter&) = delete;
 
-  // Posted receives hold their registration, unless that is bound to the endpoint.
   ~adapter() override {
+    // For the reason given at `~addressee`.
+    for (int i = 0; i < 256 && has_receives_ && !adapter::poll().empty(); ++i) {
+    }
+    // Posted receives hold their registration, unless that is bound to the endpoint.
     if (has_mode(FI_MR_ENDPOINT))
       inbox_region_.reset();
     endpoint_.reset();
@@ -214,6 +222,8 @@ private:
   }
 
   port_traits traits_;
+  bool hardware_ = false;
+  bool has_receives_ = false;
   int memory_mode_ = 0;
   int last_failure_ = 0;
   std::uint64_t last_key_ = std::random_device{}();
@@ -238,7 +248,13 @@ public:
   addressee(adapter& home, fi_addr_t address)
       : home_(home), endpoint_(home.endpoint_.get()), address_(address) {}
   addressee(const addressee&) = delete;
-  ~addressee() override { fi_av_remove(home_.addresses_.get(), &address_, 1, 0); }
+
+  // Over verbs, libfabric 1.17 crashes if it closes a connection on which a message has just come.
+  // An adapter needs no such closing: its transfers stop with their registrations.
+  ~addressee() override {
+    if (!home_.hardware_)
+      fi_av_remove(home_.addresses_.get(), &address_, 1, 0);
+  }
 
   bool send_now(byte_view message) override {
     return fi_inject(endpoint_, message.data(), message.size(), address_) == 0;
@@ -319,6 +335,7 @@ int adapter::open_endpoint(fi_info& offer) {
 outcome<void> adapter::open(fi_info& offer) {
   const auto version = fi_version();
   const auto which = std::string{provider_of(offer)} + " on " + offer.domain_attr->name;
+  hardware_ = is_hardware(offer);
   memory_mode_ = offer.domain_attr->mr_mode;
   key_mask_ = ~0ULL >> (64 - 8 * std::clamp<std::size_t>(offer.domain_attr->mr_key_size, 1, 8));
   traits_ = {.dialect = std::string{provider_of(offer)},
@@ -329,7 +346,7 @@ outcome<void> adapter::open(fi_info& offer) {
              .max_transfer = can_stop_transfers(offer)
                                  ? std::min<std::size_t>(offer.ep_attr->max_msg_size, 4 << 20)
                                  : 0,
-             .registers_buffers = has_mode(FI_MR_LOCAL) || is_hardware(offer)};
+             .registers_buffers = has_mode(FI_MR_LOCAL) || hardware_};
   if (const int code = open_endpoint(offer))
     return refusal("open " + which, code);
   std::size_t size = traits_.address.size();
@@ -345,6 +362,7 @@ outcome<void> adapter::open(fi_info& offer) {
     idle_.push_back(&each);
   if (const auto code = post_receives())
     return refusal("post receives", code);
+  has_receives_ = true;
   return {};
 }
 
@@ -367,13 +385,16 @@ outcome<owned_info> list_offers() {
   return owned_info{offers};
 }
 
-/// Hardware first, and then TCP on the interface that is wanted, or else not on loopback.
+/// Hardware first, in the order of `present`. Then TCP on the interface that is wanted, or else not
+/// on loopback.
 std::vector<fi_info*> by_preference(fi_info* offers, const wishes& wanted) {
-  std::multimap<std::array<bool, 4>, fi_info*> ranked;
+  std::multimap<std::tuple<bool, std::ptrdiff_t, bool, bool, bool>, fi_info*> ranked;
   for (fi_info* each = offers; each != nullptr; each = each->next) {
     const std::string_view domain = each->domain_attr->name;
+    const auto place =
+        std::ranges::find(wanted.present, domain, device_of) - wanted.present.begin();
     if (is_hardware(*each) || !wanted.hardware_only)
-      ranked.insert({{!is_hardware(*each), !provider_of(*each).starts_with("tcp"),
+      ranked.insert({{!is_hardware(*each), place, !provider_of(*each).starts_with("tcp"),
                       domain != wanted.interface, domain == "lo"},
                      each});
   }
@@ -390,9 +411,8 @@ outcome<std::vector<fi_info*>> choose(const std::vector<fi_info*>& all, const wi
     return chosen.empty() || provider_of(*each) == provider_of(*chosen.front());
   };
   for (const std::string& name : wanted.adapters) {
-    const auto found = std::ranges::find_if(all, [&](const fi_info* each) {
-      return fits(each) && domain_of(each) == name.substr(0, name.find(':'));
-    });
+    const auto found = std::ranges::find_if(
+        all, [&](const fi_info* each) { return fits(each) && domain_of(each) == device_of(name); });
     if (found == all.end())
       return tl::unexpected{"libfabric has no provider for " + name};
     chosen.push_back(*found);

@@ -150,11 +150,14 @@ private:
     return lent ? UCS_INPROGRESS : UCS_OK;
   }
 
+  void report(ticket& job, ucs_status_t status) {
+    events_.push_back(status == UCS_OK ? event{event::type::finished, {}, &job}
+                                       : event{event::type::failed, text_of(status), &job});
+  }
+
   static void on_ended(void* request, ucs_status_t status, void* subject) {
     auto* const job = static_cast<ticket*>(subject);
-    static_cast<worker*>(job->scratch[0])
-        ->events_.push_back(status == UCS_OK ? event{event::type::finished, {}, job}
-                                             : event{event::type::failed, text_of(status), job});
+    static_cast<worker*>(job->scratch[0])->report(*job, status);
     ucp_request_free(request);
   }
 
@@ -248,23 +251,58 @@ public:
                                        remote.key.get(), &how));
   }
 
-  // A put ends when its buffer is free. The flush behind it says more, and fails if it does.
   send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
                     const registration*, ticket& job) override {
     const auto& remote = static_cast<const remote_key&>(to);
-    const ucp_request_param_t silently{};
-    void* const put = ucp_put_nbx(handle_, from.data(), from.size(), remote.address + offset,
-                                  remote.key.get(), &silently);
-    const auto status = home_.status_of(put);
-    if (status == send_status::failed)
-      return status;
-    if (status == send_status::posted)
-      ucp_request_free(put);
-    const auto how = home_.reporting_to(job);
-    return home_.status_of(ucp_ep_flush_nbx(handle_, &how));
+    auto state = std::make_unique<writing>(writing{home_, job});
+    const ucp_request_param_t how{.op_attr_mask =
+                                      UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                                  .cb = {.send = on_written},
+                                  .user_data = state.get()};
+    const auto put = [&](byte_view data) {
+      return ucp_put_nbx(handle_, data.data(), data.size(), remote.address + offset,
+                         remote.key.get(), &how);
+    };
+    void* request = put(from);
+    // Older versions cannot register memory that is read-only.
+    if (UCS_PTR_IS_ERR(request)) {
+      state->copy.assign(from.begin(), from.end());
+      request = put(state->copy);
+    }
+    if (state->add(request))
+      state->add(ucp_ep_flush_nbx(handle_, &how));
+    if (state->requests == 0)
+      return home_.status_of(UCS_STATUS_PTR(state->status));
+    static_cast<void>(state.release());
+    return send_status::posted;
   }
 
 private:
+  /// A put, which ends when its buffer is free, and the flush behind it. The last to end frees it.
+  struct writing {
+    bool add(ucs_status_ptr_t request) {
+      requests += UCS_PTR_IS_PTR(request) ? 1 : 0;
+      status = UCS_PTR_IS_ERR(request) ? UCS_PTR_STATUS(request) : status;
+      return status == UCS_OK;
+    }
+
+    worker& home;
+    ticket& job;
+    int requests = 0;
+    ucs_status_t status = UCS_OK;
+    std::vector<std::byte> copy;
+  };
+
+  static void on_written(void* request, ucs_status_t status, void* subject) {
+    auto* const state = static_cast<writing*>(subject);
+    ucp_request_free(request);
+    state->status = status != UCS_OK ? status : state->status;
+    if (--state->requests == 0) {
+      state->home.report(state->job, state->status);
+      delete state;
+    }
+  }
+
   static void on_failure(void* subject, ucp_ep_h, ucs_status_t status) {
     auto* const self = static_cast<endpoint*>(subject);
     self->home_.events_.push_back({event::type::peer_failed, text_of(status), nullptr, self});

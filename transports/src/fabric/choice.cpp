@@ -55,6 +55,18 @@ std::vector<std::string> split_at_commas(const std::string& list) {
   return words;
 }
 
+/// Puts first the ports of the adapter behind a network interface, such as mlx5_1 for ib1.
+std::vector<std::string> nearest_first(const std::vector<std::string>& ports,
+                                       const std::string& interface) {
+  const auto near = entries_of("/sys/class/net/" + interface + "/device/infiniband");
+  std::vector<std::string> sorted;
+  for (const bool wanted : {true, false})
+    for (const std::string& each : ports)
+      if (wanted == (!near.empty() && each.starts_with(near.begin()->filename().string() + ':')))
+        sorted.push_back(each);
+  return sorted;
+}
+
 /// Why a plug-in that was not asked for stays unloaded, or nothing.
 const char* needless(std::string_view name, const config& values, const hardware& found) {
   if (!names(values, "hardware"))
@@ -110,11 +122,12 @@ result<port_list> open_ports(std::string_view name, const config& values, reach 
     return refuse(opening, table.error().cause());
   const bool by_name = ::if_nametoindex(values.interface.c_str()) != 0;
   const char* const by_extent = extent == reach::this_host ? "lo" : "";
-  auto ports = (*table)->open({.adapters = split_at_commas(values.adapters),
-                               .present = found.ports,
-                               .interface = by_name ? values.interface : by_extent,
-                               .hardware_only = !asked,
-                               .most_ports = static_cast<std::size_t>(values.rails)});
+  auto ports = (*table)->open(
+      {.adapters = split_at_commas(values.adapters),
+       .present = nearest_first(found.ports, by_name ? values.interface : values.near_interface),
+       .interface = by_name ? values.interface : by_extent,
+       .hardware_only = !asked,
+       .most_ports = static_cast<std::size_t>(values.rails)});
   if (!ports)
     return refuse(opening, ports.error());
   return std::move(*ports);

@@ -182,6 +182,7 @@ private:
     std::string cause;
     sequence due = 0;
     sequence seen = 0;
+    int vain_looks = 0;
   } audit_;
   timer audit_limit_;
   lifeline lifeline_;

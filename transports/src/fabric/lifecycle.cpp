@@ -102,7 +102,9 @@ void connection::audit(const std::string& cause) {
 void connection::on_audit_due() {
   if (!comes_before(next_in_, audit_.due))
     return;
-  if (std::exchange(audit_.seen, next_in_) == next_in_)
+  // Not at the first look, which may come right after this process was held up.
+  audit_.vain_looks = std::exchange(audit_.seen, next_in_) == next_in_ ? audit_.vain_looks + 1 : 0;
+  if (audit_.vain_looks == 3)
     return on_failure(audit_.cause);
   home_.owner().start(audit_limit_, grace_for_the_living);
 }
@@ -125,6 +127,7 @@ void connection::on_note(lifeline::note kind, sequence place) {
   }
   audit_.due = place;
   audit_.seen = next_in_;
+  audit_.vain_looks = 0;
   home_.owner().start(audit_limit_, grace_for_the_living);
 }
 
