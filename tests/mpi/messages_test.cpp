@@ -187,6 +187,20 @@ TEST(messages, buffered_ones_keep_to_the_attached_size) {
   });
 }
 
+TEST(messages, small_buffered_ones_take_little_more_than_their_size) {
+  on_ranks({.ranks = 1, .variables = {{"TUTTI_EAGER_LIMIT", "0"}}}, [](int) {
+    std::array<char, 2000> room;
+    ints data(10);
+    MPI_Buffer_attach(room.data(), 2000);
+    for (int i = 0; i < 10; ++i)
+      MPI_Bsend(data.data(), 10, MPI_INT, 0, 0, world);
+    for (int i = 0; i < 10; ++i)
+      MPI_Recv(data.data(), 10, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
+    void* memory = nullptr;
+    MPI_Buffer_detach(&memory, data.data());
+  });
+}
+
 TEST(messages, a_freed_send_arrives_although_its_sender_finalises) {
   static ints data = counting(100'000);
   on_ranks({2, shm_and_tcp}, [](int rank) {

@@ -28,7 +28,7 @@ template <class... Args>
 [[noreturn, gnu::cold]] void fail(const error& why);
 
 template <class T>
-T must(result<T>&& outcome) {
+[[gnu::always_inline]] inline T must(result<T>&& outcome) {
   if (!outcome) [[unlikely]]
     fail(outcome.error());
   if constexpr (!std::is_void_v<T>)
@@ -37,7 +37,7 @@ T must(result<T>&& outcome) {
 
 /// What an argument points to, which must be something.
 template <class T>
-T& pointee(T* argument) {
+[[gnu::always_inline]] inline T& pointee(T* argument) {
   if (argument == nullptr) [[unlikely]]
     fail(MPI_ERR_ARG, "a pointer is null");
   return *argument;

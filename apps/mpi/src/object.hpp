@@ -78,7 +78,7 @@ inline object* find_object(void* handle) {
 
 /// The object behind a handle. Its class `T` has a constant `own_kind` and a type `handle_type`.
 template <class T>
-T& object_of(typename T::handle_type handle) {
+[[gnu::always_inline]] inline T& object_of(typename T::handle_type handle) {
   object* const found = find_object(handle);
   if (found == nullptr || found->kind != T::own_kind) [[unlikely]]
     fail_handle(T::own_kind);

@@ -47,7 +47,7 @@ struct single {
 };
 
 struct plain_work : single<void> {
-  void finish(MPI_Status* into) {
+  [[gnu::always_inline]] void finish(MPI_Status* into) {
     set_empty_status(into);
     if (posted.valid())
       if (const auto outcome = posted.wait(); !outcome) [[unlikely]]
@@ -59,7 +59,7 @@ struct plain_work : single<void> {
 };
 
 struct receiving : single<status> {
-  void finish(MPI_Status* into) {
+  [[gnu::always_inline]] void finish(MPI_Status* into) {
     if (!posted.valid()) [[unlikely]]
       return set_null_status(into);
     if (const auto outcome = posted.wait()) [[likely]]
@@ -126,7 +126,7 @@ inline void request_cache::free(void* memory, std::size_t size) noexcept {
 class request_object {
 public:
   /// The first two are the classes that `MPI_Wait` handles without a virtual call.
-  enum class form : std::uint8_t { plain, receive, once, persistent, generalized };
+  enum class form : std::uint8_t { plain, receive, once, persistent, generalized, shared };
 
   request_object(form what, error_owner* of) : is(what), owner(of) {}
   request_object(const request_object&) = delete;
@@ -156,6 +156,11 @@ public:
   bool active = true;
   const ref<error_owner> owner;
 };
+
+/// The one handle of all requests that have succeeded by the time they are posted.
+inline MPI_Request done_request() {
+  return reinterpret_cast<MPI_Request>(0x1ff);
+}
 
 template <class Work>
 class request_of final : public request_object {
@@ -214,8 +219,14 @@ struct persistent {
 
 [[gnu::always_inline]] inline void run(immediate how, error_owner& owner, auto&& post) {
   auto& into = pointee(how.into);
-  auto posted = post();
-  into = (new request_of<decltype(posted)>{&owner, std::move(posted)})->handle();
+  auto work = post();
+  if constexpr (std::is_same_v<decltype(work), plain_work>) {
+    if (work.posted.ended() && (!work.posted.valid() || work.posted.wait())) {
+      into = done_request();
+      return;
+    }
+  }
+  into = (new request_of<decltype(work)>{&owner, std::move(work)})->handle();
 }
 
 void run(persistent how, error_owner& owner, auto&& post) {

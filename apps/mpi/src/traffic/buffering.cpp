@@ -35,7 +35,7 @@ public:
   send_buffer(void* given, MPI_Count room) : memory(given), size(room) {}
 
   buffered_work send(const communicator& ranks, int to, tag label, const buffer& data) {
-    const MPI_Count charge = plus(static_cast<MPI_Count>(data.size()), MPI_BSEND_OVERHEAD);
+    const MPI_Count charge = plus(static_cast<MPI_Count>(data.size()), overhead);
     auto copy = data.packed();
     std::unique_lock lock{mutex_};
     if (!has_room(charge) && !messages_.empty()) {
@@ -67,6 +67,9 @@ public:
   const MPI_Count size;
 
 private:
+  /// Far below `MPI_BSEND_OVERHEAD`, which programs with a buffer of a fixed size never counted on.
+  static constexpr MPI_Count overhead = 64;
+
   bool has_room(MPI_Count charge) const {
     return memory == MPI_BUFFER_AUTOMATIC || charge <= size - used_;
   }

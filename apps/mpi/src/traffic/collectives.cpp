@@ -10,7 +10,7 @@ namespace {
 struct collective_work : single<void> {
   void cancel() const { fail(MPI_ERR_REQUEST, "a collective cannot be cancelled"); }
 
-  void finish(MPI_Status* into) {
+  [[gnu::always_inline]] void finish(MPI_Status* into) {
     set_empty_status(into);
     must(posted.wait());
   }
@@ -129,9 +129,8 @@ void run_alltoall(auto how, comm_object& comm, auto input, auto output) {
              });
 }
 
-/// Runs `post(ranks, input, output, reducer, options)`.
-void run_reduction(auto how, comm_object& comm, const void* from, void* into, MPI_Count count,
-                   MPI_Datatype type, MPI_Op op, auto post) {
+[[gnu::noinline]] void run_any_reduction(auto how, comm_object& comm, const void* from, void* into,
+                                         MPI_Count count, MPI_Datatype type, MPI_Op op, auto post) {
   reducing plan = reducing_of(op, type);
   collective(how, comm,
              [post, input = from == MPI_IN_PLACE ? maybe_buffer{} : plan.buffer_at(from, count),
@@ -141,6 +140,23 @@ void run_reduction(auto how, comm_object& comm, const void* from, void* into, MP
                  return post(ranks, in, out, combine, options);
                });
              });
+}
+
+/// Runs `post(ranks, input, output, reducer, options)`.
+[[gnu::always_inline]] inline void run_reduction(auto how, comm_object& comm, const void* from,
+                                                 void* into, MPI_Count count, MPI_Datatype type,
+                                                 MPI_Op op, auto post) {
+  byte_span output;
+  if (from != nullptr && find_plain(into, count, type, output)) [[likely]] {
+    if (const auto* combine = built_in_for(op, type_of(type))) [[likely]] {
+      // Tutti takes two buffers that are the same as one in place.
+      const byte_span input{displaced(from == MPI_IN_PLACE ? into : from, 0), output.size()};
+      return collective(how, comm, [=](const communicator& ranks, call_options options) {
+        return post(ranks, input, output, *combine, options);
+      });
+    }
+  }
+  run_any_reduction(how, comm, from, into, count, type, op, post);
 }
 
 /// `cut` turns a buffer into all the parts of the input.
@@ -276,8 +292,9 @@ void reduce(auto how, const void* from, void* into, MPI_Count count, MPI_Datatyp
              });
 }
 
-void allreduce(auto how, const void* from, void* into, MPI_Count count, MPI_Datatype type,
-               MPI_Op op, MPI_Comm comm) {
+[[gnu::always_inline]] inline void allreduce(auto how, const void* from, void* into,
+                                             MPI_Count count, MPI_Datatype type, MPI_Op op,
+                                             MPI_Comm comm) {
   run_reduction(
       how, comm_of(comm), from, into, count, type, op,
       [](const communicator& ranks, const auto&... rest) { return ranks.allreduce(rest...); });

@@ -8,10 +8,20 @@ namespace {
 
 using form = request_object::form;
 
+/// What `done_request` stands for.
+struct request_that_is_done final : request_object {
+  request_that_is_done() : request_object(form::shared, nullptr) {}
+
+  std::optional<request_view> pending() override { return {}; }
+  void finish(MPI_Status* into) override { set_empty_status(into); }
+};
+
 /// Null for `MPI_REQUEST_NULL`.
 request_object* request_behind(MPI_Request handle) {
   if (number_of(handle) >= predefined_objects.size()) [[likely]]
     return reinterpret_cast<request_object*>(handle);
+  if (handle == done_request())
+    return &lasting<request_that_is_done>();
   if (handle != MPI_REQUEST_NULL)
     fail(MPI_ERR_REQUEST, "the handle is not that of a request");
   return nullptr;
@@ -55,7 +65,14 @@ void conclude(const MPI_Request& handle, MPI_Status* into) {
   }
 }
 
+void retire_and_delete(request_object* request) {
+  const std::unique_ptr<request_object> owned{request};
+  owned->retire();
+}
+
 void use_up(MPI_Request& handle) {
+  if (handle == done_request())
+    handle = MPI_REQUEST_NULL;
   request_object* const request = active_request(handle);
   if (request == nullptr)
     return;
@@ -63,9 +80,7 @@ void use_up(MPI_Request& handle) {
   if (request->is == form::persistent)
     return;
   handle = MPI_REQUEST_NULL;
-  std::unique_ptr<request_object> {
-    request
-  } -> retire();
+  retire_and_delete(request);
 }
 
 [[gnu::noinline]] void conclude_with_care(MPI_Request& handle, MPI_Status* into) {
@@ -94,8 +109,12 @@ template <class Work>
 
 /// Waits, sets the status, and frees the request or makes it inactive.
 [[gnu::always_inline]] inline void conclude(MPI_Request& handle, MPI_Status* into) {
-  request_object* const request = request_behind(handle);
-  const form is = request != nullptr ? request->is : form::once;
+  if (handle == done_request()) {
+    handle = MPI_REQUEST_NULL;
+    return set_empty_status(into);
+  }
+  auto* const request = reinterpret_cast<request_object*>(handle);
+  const form is = number_of(handle) >= predefined_objects.size() ? request->is : form::shared;
   if ((is == form::plain && conclude_quickly<plain_work>(request, into)) ||
       (is == form::receive && conclude_quickly<receiving>(request, into))) [[likely]]
     handle = MPI_REQUEST_NULL;
@@ -297,9 +316,7 @@ private:
   void retire_if(bool due, std::unique_lock<std::mutex>& lock) {
     lock.unlock();
     if (due)
-      std::unique_ptr<request_object> {
-        this
-      } -> retire();
+      retire_and_delete(this);
   }
 
   functions users_;
@@ -377,6 +394,8 @@ void cancel(MPI_Request* handle) {
 void request_free(MPI_Request* handle) {
   request_object& request = existing_request(pointee(handle));
   *handle = MPI_REQUEST_NULL;
+  if (request.is == form::shared)
+    return;
   if (request.is == form::generalized)
     return static_cast<generalized_request&>(request).free();
   std::unique_ptr<request_object> owned{&request};

@@ -75,10 +75,6 @@ struct users_function {
   ref<const type_object> type;
 };
 
-bool is_predefined_op(MPI_Op op) {
-  return number_of(op) - number_of(MPI_OP_NULL) - 1 < std::tuple_size_v<reducer_table> - 1;
-}
-
 [[gnu::noinline]] reducing users_reducing(MPI_Op handle, const type_object& type) {
   const op_object& op = object_of<op_object>(handle);
   return {make_reducer(type.size, users_function{&op, &type}, op.order), handle_of(type)};
@@ -133,15 +129,13 @@ reducing reducing_of(MPI_Op op, MPI_Datatype handle) {
   if (!is_predefined_op(op)) [[unlikely]]
     return users_reducing(op, type);
   const type_object* const leaf = type.size == 0 ? &type_of(MPI_INT) : type.leaf;
-  if (leaf != nullptr && leaf->reducers) [[likely]] {
-    if (const auto& how = (*leaf->reducers)[number_of(op) - number_of(MPI_OP_NULL)]) [[likely]] {
-      if (leaf->is_run(2)) [[likely]]
-        return {*how, handle};
-      // A pair's reducer takes it with its padding.
-      if (leaf == &type ||
-          (type.made_by.combiner == MPI_COMBINER_DUP && type.made_by.types[0] == leaf))
-        return {*how, MPI_BYTE, leaf->extent()};
-    }
+  if (const auto* how = leaf != nullptr ? built_in_for(op, *leaf) : nullptr) {
+    if (leaf->is_run(2))
+      return {*how, handle};
+    // A pair's reducer takes it with its padding.
+    if (leaf == &type ||
+        (type.made_by.combiner == MPI_COMBINER_DUP && type.made_by.types[0] == leaf))
+      return {*how, MPI_BYTE, leaf->extent()};
   }
   fail(MPI_ERR_OP, "the operation is not defined for {}",
        type.is_predefined() ? type.name.c_str() : "this datatype");

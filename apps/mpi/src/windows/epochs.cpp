@@ -44,7 +44,7 @@ bool all_are_locked(const window_object& of) {
   return of.access.load(std::memory_order_relaxed) >= window_epoch::all_unchecked;
 }
 
-target& locked(const window_object& of, int rank) {
+[[gnu::always_inline]] inline target& locked(const window_object& of, int rank) {
   target& found = of.at(rank);
   if (!all_are_locked(of) && found.open.load(std::memory_order_relaxed) < target::epoch::unchecked)
       [[unlikely]]

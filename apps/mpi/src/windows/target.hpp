@@ -41,7 +41,7 @@ public:
   std::optional<byte_span> memory();
 
   /// Takes over an access that is complete once it has ended.
-  void keep(request<void>&& access) {
+  [[gnu::always_inline]] void keep(request<void>&& access) {
     if (access.ended()) [[likely]]
       must(access.wait());
     else
