@@ -253,6 +253,16 @@ TEST_F(ucc, falls_back_for_a_collective_that_it_lacks) {
   });
 }
 
+TEST_F(ucc, falls_back_beside_a_transport_that_has_loaded_another_ucx) {
+  if (!TUTTI_HAS_OTHER_UCX)
+    GTEST_SKIP() << "there is no ucx plug-in, or it may share UCC's UCX";
+  run(hosts({{"TUTTI_TRANSPORTS", "shm,tcp,ucx"}}), [](const communicator& world) {
+    EXPECT_EQ(state("providers"), "hierarchical,flat");
+    EXPECT_THAT(state("fallback"), ContainsRegex("older than UCC's|undefined symbol: uc"));
+    EXPECT_TRUE((attempt{world, {kind::allreduce}}.right()));
+  });
+}
+
 struct mishap {
   const char* name;
   const char* variables;
