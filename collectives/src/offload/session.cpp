@@ -3,6 +3,8 @@
 #include "os.hpp"
 #include "signals_blocked.hpp"
 
+#include <fmt/core.h>
+
 #include <thread>
 
 #include <sys/eventfd.h>
@@ -186,7 +188,8 @@ offload_result<void> offload_session::try_out(int team) {
     if (!done)
       return tl::unexpected{done.error()};
     if (*done && std::cmp_not_equal(count, seat_.ranks))
-      return tl::unexpected{std::string{"a trial gave a wrong sum"}};
+      return tl::unexpected{
+          fmt::format("trial {} gave {} for the sum of {} ones", team, count, seat_.ranks)};
     if (*done)
       return {};
     if (closed_within(moment / 10))
