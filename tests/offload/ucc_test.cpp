@@ -62,6 +62,7 @@ struct ucc : testing::Test {
   static void run(const job& plan, const std::function<void(const communicator&)>& body) {
     run_ranks(plan, [&](node& self, const communicator& world) {
       state = [&](const char* key) { return fact(self, world, key); };
+      own_node = &self;
       ASSERT_OK(world.barrier().wait());
       body(world);
       if (HasFailure())
@@ -71,6 +72,15 @@ struct ucc : testing::Test {
 
   static int served() { return std::stoi(state("served_by_offload")); }
 
+  /// A duplicate that has started the provider.
+  static communicator duplicate(const communicator& world) {
+    auto made = world.duplicate().wait().value();
+    EXPECT_OK(made.barrier().wait());
+    EXPECT_EQ(fact(*own_node, made, "fallback"), "");
+    return made;
+  }
+
+  static inline const node* own_node = nullptr;
   static inline std::function<std::string(const char*)> state;
 };
 
@@ -199,7 +209,7 @@ TEST_F(ucc, is_left_by_communicators_that_are_freed) {
     };
     const auto churn = [&](int rounds) {
       for (; rounds > 0; --rounds)
-        EXPECT_TRUE((attempt{world.duplicate().wait().value(), {kind::allreduce}}.right()));
+        EXPECT_TRUE((attempt{duplicate(world), {kind::allreduce}}.right()));
       while (sessions() > 1)
         std::this_thread::sleep_for(1ms);
       ASSERT_OK(world.barrier(key{}).wait());
@@ -298,8 +308,7 @@ INSTANTIATE_TEST_SUITE_P(
 TEST_F(ucc, tells_ranks_that_differ_and_writes_nothing) {
   run(hosts(), [](const communicator& world) {
     for (const std::size_t odd : {0, 3, 200'000}) {
-      const auto ranks = world.duplicate().wait().value();
-      ASSERT_OK(ranks.barrier().wait());
+      const auto ranks = duplicate(world);
       ASSERT_OK(world.barrier().wait());
       std::vector<int> data(300'000, 1);
       EXPECT_FAILS(
@@ -312,8 +321,7 @@ TEST_F(ucc, tells_ranks_that_differ_and_writes_nothing) {
 
 TEST_F(ucc, ends_at_a_deadline_and_writes_nothing_when_the_last_rank_calls) {
   run(hosts(), [](const communicator& world) {
-    const auto ranks = world.duplicate().wait().value();
-    ASSERT_OK(ranks.barrier().wait());
+    const auto ranks = duplicate(world);
     ASSERT_OK(world.barrier().wait());
     std::vector<int> data(50'000, 1);
     if (world.rank() != 3) {
