@@ -24,6 +24,7 @@ foreach(fabric IN LISTS fabrics)
   tutti_suite_over(${fabric} ${fabric}.collectives test_system over_a_fabric.* ${over_tcp})
   tutti_suite_over(${fabric} ${fabric}.killed_peer test_scenarios over_${fabric}.killed* ${over_tcp})
   tutti_suite_over(${fabric} ${fabric}.frozen_peer test_system frozen_peer.* ${over_tcp})
+  tutti_suite_over(${fabric} ${fabric}.two_hosts test_system hosts.connect_over_a_fabric ${over_tcp})
   tutti_suite_over(${fabric} ${fabric}.signals test_system embedding.leaves_signal* ${over_tcp})
 endforeach()
 

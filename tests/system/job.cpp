@@ -18,6 +18,11 @@ namespace tutti::test {
 
 namespace {
 
+/// The machine of `./dev test-rdma` is tens of times as slow.
+bool emulated() {
+  return std::getenv("TEST_EMULATED") != nullptr;
+}
+
 std::string verdict(const std::string& rank) {
   return "rank " + rank + " passed";
 }
@@ -54,7 +59,8 @@ void run_processes(const job& plan, const std::function<void()>& body) {
   command.insert(command.end(),
                  {std::filesystem::read_symlink("/proc/self/exe"), "--gtest_brief=1",
                   std::string{"--gtest_filter="} + test->test_suite_name() + "." + test->name()});
-  const auto ended = run(command, {.environment = plan.variables});
+  const auto ended =
+      run(command, {.environment = plan.variables}, (emulated() ? 10 : 1) * default_timeout);
   bool passed = ended.status == 0;
   for (int i = 0; i < plan.ranks; ++i)
     passed &= (ended.out.find(verdict(std::to_string(i))) == std::string::npos) ==
@@ -77,7 +83,10 @@ void run_ranks(const job& plan, const std::function<void(node&, const communicat
 std::vector<route> over_every_route::routes() {
   if (const auto fabric = fabric_under_test(); !fabric.empty())
     return {{fabric.data(),
-             {{"TUTTI_TRANSPORTS", fabric.data()}, {"TUTTI_ADAPTERS", adapters_under_test()}}}};
+             {{"TUTTI_TRANSPORTS", fabric.data()},
+              {"TUTTI_ADAPTERS", adapters_under_test()},
+              {"TUTTI_LIVENESS_TIMEOUT", emulated() ? "5min" : "8s"},
+              {"TUTTI_CONNECT_TIMEOUT", emulated() ? "5min" : "30s"}}}};
   return {{"shm", {{"TUTTI_TRANSPORTS", "shm"}}},
           {"shm_two_copies", {{"TUTTI_TRANSPORTS", "shm"}, {"TUTTI_SINGLE_COPY", "false"}}},
           {"tcp", {{"TUTTI_TRANSPORTS", "tcp"}}}};

@@ -68,6 +68,24 @@ TEST_F(hosts, connect_over_ipv6) {
   run_ranks(on_two_hosts(4, "6"), talk_across_hosts);
 }
 
+TEST_F(hosts, connect_over_a_fabric) {
+  if (fabric_under_test().empty())
+    GTEST_SKIP() << "tests/fabrics runs it, for each plug-in";
+  job plan = on_two_hosts(2, "4");
+  plan.variables = {{"TUTTI_TRANSPORTS", "tcp," + std::string{fabric_under_test()}},
+                    {"TUTTI_ADAPTERS", "eth0"}};
+  // UCX takes only a link that the kernel has marked as running, which it does a little late.
+  plan.around_rank.insert(
+      plan.around_rank.end(),
+      {"sh", "-c",
+       R"(until grep -q up /sys/class/net/eth0/operstate; do sleep 0.05; done; exec "$@")", "sh"});
+  run_ranks(plan, [](node& self, const communicator& world) {
+    swap_with_all(world, 3 << 20);
+    EXPECT_EQ(endpoint_state(self, 1 - world.rank().value(), "transport"), fabric_under_test());
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
 TEST_F(hosts, that_have_no_route_list_the_addresses_tried) {
   run_ranks(on_two_hosts(2, "none"), [](node&, const communicator& world) {
     const auto sent = world.send(1 - world.rank().value(), label, bytes(1)).wait();

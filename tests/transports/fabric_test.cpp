@@ -76,7 +76,8 @@ TEST_P(native, reads_and_writes_reach_registered_memory) {
 }
 
 TEST_P(native, a_read_with_a_void_key_is_reported) {
-  if (GetParam() == "ucx")
+  const char* const ways = std::getenv("UCX_TLS");
+  if (GetParam() == "ucx" && (ways == nullptr || !std::string_view{ways}.starts_with("rc")))
     GTEST_SKIP() << "UCX checks no key over TCP or shared memory";
   registered.reset();
   bytes got(1000);
@@ -143,7 +144,7 @@ TEST_F(on_a_mock, a_send_that_completes_with_an_error_closes_the_channel_with_it
 TEST_F(on_a_mock, a_lost_message_closes_its_channel_although_none_follows) {
   adapter(2).to_lose = 1;
   send({}, pattern(1000, 1));
-  ASSERT_TRUE(world.step_until([&] { return far_log.closed; }));
+  ASSERT_TRUE(within(20s, far_log.closed));
   EXPECT_EQ(far_log.cause, "the mock has lost a message");
 }
 
