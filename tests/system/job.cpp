@@ -59,8 +59,8 @@ void run_processes(const job& plan, const std::function<void()>& body) {
   command.insert(command.end(),
                  {std::filesystem::read_symlink("/proc/self/exe"), "--gtest_brief=1",
                   std::string{"--gtest_filter="} + test->test_suite_name() + "." + test->name()});
-  const auto ended =
-      run(command, {.environment = plan.variables}, (emulated() ? 10 : 1) * default_timeout);
+  const auto ended = child_process{command, {.environment = plan.variables}}.wait(
+      (emulated() ? 10 : 1) * default_timeout);
   bool passed = ended.status == 0;
   for (int i = 0; i < plan.ranks; ++i)
     passed &= (ended.out.find(verdict(std::to_string(i))) == std::string::npos) ==
