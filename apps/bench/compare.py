@@ -4,10 +4,7 @@ The exit status is 1 if a must or a limit is missed, or if a row could not be co
 """
 
 import argparse
-import os
 import sys
-import textwrap
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median, median_low
 
@@ -16,34 +13,19 @@ sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
 import start
 from contenders import CafIo, Mpi, Tutti, TuttiMpi, installations
 from fabrics import compare_fabrics
+from growth import compare_growth
 from jobs import JobFailed
+from method import Group, in_turn, median_ratio
+from report import format_time, print_line, report_failure
+from sweep import sweep
 
 ROW_SECONDS = 30
 COSTS_SECONDS = 120
+SWEEP_ROUNDS = 3
 TRIES = 3  # failures in a row, after which a contender is left out of that row
 REPEATS = 8  # with --same-distance, how often a round may repeat the runs that stand apart
 MPI_OVERHEAD = 1.15  # the most that a row may take through Tutti's MPI, over its native time
 SAME_DISTANCE = 1.8  # one core, one cache and two caches are each over twice as far as the last
-
-
-@dataclass
-class Group:
-    title: str
-    transport: str
-    ranks: int
-    targets: dict  # row: (must, goal), as ratios of the fastest peer's time over Tutti's
-    cores: int = None
-    actors: bool = False  # the peer is CAF's I/O module
-
-    def cpus(self):
-        return self.cores and sorted(os.sched_getaffinity(0))[:self.cores]
-
-    def choose(self, asked):
-        """The rows to run: the group's own, or those asked for that its peers have."""
-        if not asked:
-            return list(self.targets)
-        return [row for row in asked if row.startswith("actor_") == self.actors
-                and start.is_row(row) == any(map(start.is_row, self.targets))]
 
 
 GROUPS = {
@@ -88,6 +70,8 @@ GROUPS = {
     }, cores=2),
 }
 
+WITHOUT_ROWS = ["fabrics", "costs", "growth", "sweep"]
+
 # The key that tutti-costs prints, its label, and what to stay under. A limit of 0 allows only 0.
 COSTS = [
     ("waiting_cpu_percent", "CPU while waiting (% of a core)", 1),
@@ -98,21 +82,6 @@ COSTS = [
     ("flood_sender_growth_mib", "flood, sender's growth (MiB)", 64),
     ("flood_receiver_growth_mib", "flood, receiver's growth (MiB)", 64),
 ]
-
-
-def report_failure(who, why):
-    print(f"! {who}: {textwrap.indent(str(why), '    ').lstrip()}", flush=True)
-
-
-def print_line(cells, widths):
-    rest = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:]))
-    print(cells[0].ljust(widths[0]), *rest, sep="  ", flush=True)
-
-
-def format_time(nanoseconds):
-    if nanoseconds < 1e3:
-        return f"{nanoseconds:.1f} ns"
-    return f"{nanoseconds / 1e3:.2f} us" if nanoseconds < 1e6 else f"{nanoseconds / 1e6:.2f} ms"
 
 
 def stand_apart(distances):
@@ -128,8 +97,7 @@ def time_row(group, row, contenders, rounds, same_distance):
     failures = dict.fromkeys(contenders, 0)
     gauged = same_distance and not group.actors and not group.cores
     for turn in range(rounds):
-        first = turn % len(contenders)
-        due = [each for each in contenders[first:] + contenders[:first] if failures[each] < TRIES]
+        due = [each for each in in_turn(contenders, turn) if failures[each] < TRIES]
         distances = {}
         for _ in range(1 + REPEATS):
             for each in due:
@@ -147,13 +115,6 @@ def time_row(group, row, contenders, rounds, same_distance):
                 distances[each] = result.get(f"{row}_distance", 0)
             due = stand_apart(distances)
     return times
-
-
-def median_ratio(ours, peers):
-    """The median over the rounds of the fastest peer's time over ours, or None."""
-    ratios = [min(rivals) / time for turn, time in ours.items()
-              if (rivals := [peer[turn] for peer in peers if turn in peer])]
-    return median(ratios) if ratios else None
 
 
 def uses_tcp(group, contender):
@@ -257,18 +218,24 @@ def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="such as build/release")
     parser.add_argument("--rounds", type=int, default=7, metavar="N", help="7 by default")
-    parser.add_argument("--only", choices=[*GROUPS, "fabrics", "costs"], help="run one group")
+    parser.add_argument("--only", choices=[*GROUPS, *WITHOUT_ROWS], help="run one group")
     parser.add_argument("--mpi", type=Path, action="append", default=[], metavar="PREFIX",
                         help="also compare with the MPI that has PREFIX/bin/mpicxx")
     parser.add_argument("--same-distance", action="store_true",
                         help="repeat a run whose two cores were nearer or farther than the others'")
+    parser.add_argument("--ranks", type=int, action="append", metavar="N",
+                        help="sweep on that many ranks, and not on 2, 3, 4 and 8")
+    parser.add_argument("--factor", type=int, choices=[2, 4], default=4,
+                        help="from one size of the sweep to the next; 4 by default")
     parser.add_argument("rows", nargs="*", metavar="ROW",
                         help="rows of `tutti bench`, in place of each group's own and the costs")
     arguments = parser.parse_intermixed_args()
     arguments.build = arguments.build.resolve()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if arguments.rows and arguments.only in ("fabrics", "costs"):
+    if min(arguments.ranks or [2]) < 2:
+        parser.error("--ranks must be at least 2")
+    if arguments.rows and arguments.only in WITHOUT_ROWS:
         parser.error(f"--only {arguments.only} takes no rows")
     needed = [arguments.build / "bin/tutti", *(prefix / "bin/mpicxx" for prefix in arguments.mpi)]
     for program in needed:
@@ -288,7 +255,9 @@ def main():
             return 1
     work = [(group, rows) for name, group in GROUPS.items()
             if arguments.only in (None, name) and (rows := group.choose(arguments.rows))]
-    mpis = build_mpis(arguments) if any(not group.actors for group, _ in work) else []
+    others = [name for name in WITHOUT_ROWS if arguments.only in (None, name) and not arguments.rows]
+    needs_mpi = "sweep" in others or any(not group.actors for group, _ in work)
+    mpis = build_mpis(arguments) if needs_mpi else []
     caf_io = build_caf_io(arguments) if any(group.actors for group, _ in work) else []
     try:
         front_end = None if all(group.actors for group, _ in work) else TuttiMpi(arguments.build)
@@ -299,11 +268,15 @@ def main():
                           caf_io if group.actors else mpis, arguments.rounds,
                           arguments.same_distance)
             for group, rows in work]
-    if arguments.only in (None, "fabrics") and not arguments.rows:
-        held.append(compare_fabrics(arguments.build, arguments.rounds, print_line, format_time,
-                                    report_failure))
-    if arguments.only in (None, "costs") and not arguments.rows:
+    if "fabrics" in others:
+        held.append(compare_fabrics(arguments.build, arguments.rounds))
+    if "costs" in others:
         held.append(compare_costs(tutti))
+    if "growth" in others:
+        held.append(compare_growth(arguments.build, arguments.rounds))
+    if "sweep" in others:
+        held += [sweep(ranks, tutti, mpis, min(arguments.rounds, SWEEP_ROUNDS), arguments.factor,
+                       arguments.build / "plots") for ranks in arguments.ranks or (2, 3, 4, 8)]
     return 0 if all(held) else 1
 
 

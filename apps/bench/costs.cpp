@@ -1,13 +1,13 @@
 // Measures what Tutti costs in idle CPU, heap allocations and memory. Run it on two ranks; rank 0
 // prints one JSON object.
 
+#include "memory.hpp"
 #include "rows.hpp"
 #include "tutti_backend.hpp"
 
 #include <atomic>
 #include <chrono>
 #include <ctime>
-#include <fstream>
 #include <new>
 #include <thread>
 
@@ -25,16 +25,6 @@ void* allocate(std::size_t size, std::size_t alignment) {
   if (posix_memalign(&block, std::max(alignment, sizeof(void*)), size) != 0)
     throw std::bad_alloc{};
   return block;
-}
-
-/// A line of /proc/self/status, such as "VmRSS:".
-double memory_mib(const std::string& field) {
-  std::ifstream status{"/proc/self/status"};
-  double kib = 0;
-  for (std::string word; status >> word;)
-    if (word == field && status >> kib)
-      return kib / 1024;
-  fail("/proc/self/status has no " + field);
 }
 
 /// The share of one core that rank 1, with all its threads, uses while it waits for a message.

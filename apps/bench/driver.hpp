@@ -83,19 +83,21 @@ double measure(backend auto& net, distance_log& distances, Row row) {
 }
 
 double run_row(backend auto& net, distance_log& distances, const row_spec& row) {
+  const auto measure_sized = [&](auto made) {
+    return row.fresh ? measure<coverage::whole>(net, distances, std::move(made))
+                     : measure(net, distances, std::move(made));
+  };
   switch (row.kind) {
   case pattern::latency:
-    return row.fresh ? measure<coverage::whole>(net, distances, latency_row{row.bytes})
-                     : measure(net, distances, latency_row{row.bytes});
+    return measure_sized(latency_row{row.bytes});
   case pattern::stream:
-    return row.fresh ? measure<coverage::whole>(net, distances, stream_row{row.bytes})
-                     : measure(net, distances, stream_row{row.bytes});
+    return measure_sized(stream_row{row.bytes});
   case pattern::match:
     return measure(net, distances, match_row{});
   case pattern::allreduce:
-    return measure(net, distances, allreduce_row{row.bytes});
+    return measure_sized(allreduce_row{row.bytes});
   case pattern::bcast:
-    return measure(net, distances, bcast_row{row.bytes});
+    return measure_sized(bcast_row{row.bytes});
   case pattern::actors:
     if constexpr (requires { net.time_actors(row.name); })
       return net.time_actors(row.name);
@@ -107,7 +109,7 @@ double run_row(backend auto& net, distance_log& distances, const row_spec& row) 
     else
       fail("only compare.py times this library's start");
   case pattern::alltoall:
-    return measure(net, distances, alltoall_row{row.bytes, net.size()});
+    return measure_sized(alltoall_row{row.bytes, net.size()});
   case pattern::put:
   case pattern::get: {
     auto target = net.allocate_window(row.bytes);

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from jobs import Job, JobFailed
+from report import format_time, print_line, report_failure
 
 SECONDS = 30
 ALLOWED_NANOSECONDS = 150
@@ -69,7 +70,7 @@ def time_tutti(provider, build):
     return Job(command, variables).run(SECONDS)["latency_8B"]
 
 
-def compare_fabrics(build, rounds, print_line, format_time, report_failure):
+def compare_fabrics(build, rounds):
     """Prints the table, and returns whether all of it holds."""
     print("\nlatency_8B over the plug-ins, beside each library's own tool", flush=True)
     widths = [max(len(each.name) for each in PROVIDERS), 12, 10, 10, 10, 10, 7]

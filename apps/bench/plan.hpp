@@ -65,10 +65,9 @@ inline std::string known_rows() {
   for (const char* name : actor_rows)
     text += std::string{"  "} + name + "\n";
   text += std::string{"  "} + start_row + "\n";
-  return text +
-         "But for the actor rows, a name may have any size in B, KiB, MiB or GiB, as in\n"
-         "latency_300B, or any number of ranks, as in start_8. A latency or stream row that\n"
-         "ends in _fresh writes and reads the whole of every message.";
+  return text + "But for the actor rows, a name may have any size in B, KiB, MiB or GiB, as in\n"
+                "latency_300B, or any number of ranks, as in start_8. A message or collective row\n"
+                "that ends in _fresh writes and reads the whole of every buffer.";
 }
 
 /// Reads a size such as "4KiB". One too large to count comes out as the largest there is.
@@ -114,8 +113,7 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
     if (!name.starts_with(prefix))
       continue;
     auto size = std::string_view{name}.substr(prefix.size());
-    const bool fresh =
-        size.ends_with(suffix) && (kind == pattern::latency || kind == pattern::stream);
+    const bool fresh = size.ends_with(suffix) && kind != pattern::put && kind != pattern::get;
     if (fresh)
       size.remove_suffix(suffix.size());
     if (const auto bytes = parse_size(size))

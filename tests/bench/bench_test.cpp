@@ -62,12 +62,12 @@ TEST(bench, json_has_every_default_row) {
 
 TEST(bench, runs_rows_of_any_size_on_three_ranks_over_tcp) {
   const auto ran =
-      run_bench({"-n", "3", "--json", "latency_0B", "stream_301B_fresh", "allreduce_12B",
+      run_bench({"-n", "3", "--json", "latency_0B", "stream_301B_fresh", "allreduce_12B_fresh",
                  "bcast_5KiB", "alltoall_3B", "put_301B", "get_3B", "latency_0B"},
                 {.environment = {{"TUTTI_TRANSPORTS", "tcp"}}});
   ASSERT_EQ(ran.status, 0) << ran.err;
-  EXPECT_THAT(ran.out, is_json_of({"latency_0B", "stream_301B_fresh", "allreduce_12B", "bcast_5KiB",
-                                   "alltoall_3B", "put_301B", "get_3B"}));
+  EXPECT_THAT(ran.out, is_json_of({"latency_0B", "stream_301B_fresh", "allreduce_12B_fresh",
+                                   "bcast_5KiB", "alltoall_3B", "put_301B", "get_3B"}));
 }
 
 TEST(bench, prints_a_table_by_default) {
@@ -91,7 +91,7 @@ TEST(bench, says_why_a_row_cannot_run) {
   EXPECT_THAT(problem("allreduce_6B", 2), HasSubstr("multiple of 4"));
   EXPECT_THAT(problem("stream_17179869184GiB", 2), HasSubstr("memory"));
   for (const char* row :
-       {"latency_8", "latency_-8B", "stream_B", "start_0", "start_8B", "bcast_8B_fresh"})
+       {"latency_8", "latency_-8B", "stream_B", "start_0", "start_8B", "put_8B_fresh"})
     EXPECT_THAT(problem(row, 2), HasSubstr("unknown row"));
 }
 
@@ -106,5 +106,16 @@ TEST(bench, fails_for_a_stale_or_damaged_message) {
     bench::check_message<coverage::whole>(message, 7);
     message[damaged] ^= std::byte{1};
     EXPECT_EXIT(bench::check_message<coverage::whole>(message, 7), ExitedWithCode(1), "301 bytes");
+  }
+}
+
+TEST(bench, measures_each_kind_of_growth) {
+  const std::string program = TUTTI_BIN_DIR "/tutti-growth";
+  for (const std::string work :
+       {"messages", "bytes", "requests", "communicators", "actors", "ranks"}) {
+    const auto ran =
+        run({tutti_command, "run", "-n", work == "ranks" ? "1" : "2", program, work, "5"});
+    EXPECT_EQ(ran.status, 0) << work << ": " << ran.err;
+    EXPECT_THAT(ran.out, MatchesRegex("\\{\"seconds\": [0-9.]+, \"mib\": -?[0-9.]+\\}\n"));
   }
 }

@@ -1,0 +1,50 @@
+"""How time and memory grow with ten times the work. growth.cpp has the kinds of work."""
+
+from statistics import median
+
+from jobs import Job, JobFailed
+from report import print_line, report_failure
+
+SECONDS = 120
+ABOUT_TEN = 15  # the larger run fits in no cache, so a step costs it somewhat more
+LEAST_MIB = 1  # less than this is the noise of the allocator
+
+# The smaller count, and the limit. An allreduce of n ranks has n log n messages, so it has none.
+WORK = {
+    "messages": (1_000_000, ABOUT_TEN),
+    "bytes": (65_536, ABOUT_TEN),
+    "requests": (100_000, ABOUT_TEN),
+    "communicators": (1_000, ABOUT_TEN),
+    "actors": (5_000, ABOUT_TEN),
+    "ranks": (50, None),
+}
+
+
+def _measure(build, what, count, rounds):
+    launch = [build / "bin/tutti", "run", "-n", "1" if what == "ranks" else "2"]
+    job = Job([*launch, build / "bin/tutti-growth", what, str(count)])
+    runs = [job.run(SECONDS) for _ in range(rounds)]
+    return median(run["seconds"] for run in runs), median(run["mib"] for run in runs)
+
+
+def compare_growth(build, rounds):
+    """Prints the table, and returns whether all of it holds."""
+    print("\nGrowth at ten times the work", flush=True)
+    widths = [13, 9, 9, 9, 6, 9, 9, 6, 6]
+    print_line(["work", "count", "time", "at 10x", "grows", "MiB", "at 10x", "grows", "holds"], widths)
+    all_hold = True
+    for what, (count, limit) in WORK.items():
+        try:
+            (time, mib), (more_time, more_mib) = (_measure(build, what, each, min(rounds, 3))
+                                                  for each in (count, 10 * count))
+        except JobFailed as why:
+            report_failure(f"tutti-growth {what}", why)
+            all_hold = False
+            continue
+        slower, larger = more_time / time, max(more_mib, LEAST_MIB) / max(mib, LEAST_MIB)
+        holds = limit is None or max(slower, larger) <= limit
+        all_hold &= holds
+        print_line([what, str(count), f"{time:.3f} s", f"{more_time:.3f} s", f"{slower:.1f}",
+                    f"{mib:.1f}", f"{more_mib:.1f}", f"{larger:.1f}",
+                    "-" if limit is None else "yes" if holds else "NO"], widths)
+    return all_hold

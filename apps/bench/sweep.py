@@ -1,0 +1,73 @@
+"""Times each pattern over all sizes, beside the peers, and draws the result."""
+
+import os
+from statistics import median
+
+from jobs import JobFailed
+from method import Group, in_turn, median_ratio
+from plot import draw
+from report import format_size, print_line, report_failure
+
+LARGEST = 64 << 20
+CURVE_SECONDS = 300
+NOISE = 0.9  # a ratio below this is a loss
+
+
+def _patterns(ranks):
+    """Yields (pattern, least size, greatest size). No rank has much over 256 MiB of buffers."""
+    if ranks == 2:
+        yield "latency", 1, LARGEST
+        yield "stream", 1, LARGEST // 16
+    yield "allreduce", 4, LARGEST
+    yield "bcast", 1, LARGEST
+    yield "alltoall", 1, 2 * LARGEST // ranks
+
+
+def _time_curve(group, rows, contenders, rounds):
+    """Returns the nanoseconds by row, contender and round. One job runs all the rows."""
+    times = {row: {each: {} for each in contenders} for row in rows}
+    for turn in range(rounds):
+        for each in in_turn(contenders, turn):
+            try:
+                result = each.job(group, rows).run(CURVE_SECONDS)
+            except JobFailed as why:
+                report_failure(f"{each.name}, {rows[0]} and on, round {turn + 1}", why)
+                continue
+            for row in rows:
+                times[row][each][turn] = result[row]
+    return times
+
+
+def sweep(ranks, tutti, mpis, rounds, factor, folder):
+    """Prints the ratios, writes sweep-<ranks>.svg, and returns whether no peer wins anywhere."""
+    cores = len(os.sched_getaffinity(0))
+    group = Group(f"{ranks} ranks on {cores} cores, shared memory", "shm", ranks, {},
+                  cores=cores if ranks > cores else None)
+    # MPICH never yields, so with too few cores each of its calls takes whole time slices.
+    peers = [each for each in mpis if not (group.cores and each.is_mpich)]
+    contenders = [tutti, *peers]
+    sizes = [factor**power for power in range(LARGEST.bit_length()) if factor**power <= LARGEST]
+    widths = [15] + [6] * len(sizes)
+    print(f"\nSweep, {group.title}: ratios, with * for a loss", flush=True)
+    print_line(["pattern", *map(format_size, sizes)], widths)
+    curves, all_hold = {}, True
+    for pattern, least, greatest in _patterns(ranks):
+        for suffix in ("", "_fresh"):
+            rows = {size: f"{pattern}_{format_size(size)}{suffix}"
+                    for size in sizes if least <= size <= greatest}
+            times = _time_curve(group, list(rows.values()), contenders, rounds)
+            ratios = {size: ratio for size, row in rows.items()
+                      if (ratio := median_ratio(times[row][tutti], [times[row][p] for p in peers]))}
+            all_hold &= len(ratios) == len(rows) and min(ratios.values()) >= NOISE
+            print_line([pattern + suffix, *(f"{'*' * (ratios[size] < NOISE)}{ratios[size]:.2f}"
+                                            if size in ratios else "-" for size in sizes)], widths)
+            medians = {each.name: {size: median(times[row][each].values())
+                                   for size, row in rows.items() if times[row][each]}
+                       for each in contenders}
+            if medians[tutti.name]:
+                curves[pattern + suffix] = medians, ratios
+    folder.mkdir(parents=True, exist_ok=True)
+    picture = folder / f"sweep-{ranks}.svg"
+    picture.write_text(draw(group.title, [each.name for each in contenders], curves), "utf-8")
+    print(f"Drawn in {picture}", flush=True)
+    return all_hold
