@@ -1,0 +1,63 @@
+#pragma once
+
+// What the manual's pieces of code leave to the reader's program.
+
+#include "asio/node_driver.hpp"
+
+#include <tutti/mpi.hpp>
+#include <tutti/tutti.hpp>
+
+#include <caf/all.hpp>
+
+#include <iostream>
+#include <thread>
+
+#include <poll.h>
+#include <syslog.h>
+
+CAF_BEGIN_TYPE_ID_BLOCK(my_types, caf::first_custom_type_id)
+CAF_ADD_TYPE_ID(my_types, (std::vector<float>))
+CAF_END_TYPE_ID_BLOCK(my_types)
+
+using namespace std::chrono_literals;
+using caf::flush_atom_v;
+using caf::get_atom_v;
+
+using cache_actor = caf::typed_actor<caf::result<int>(caf::get_atom, int)>;
+using shard_actor = caf::typed_actor<caf::result<int>(caf::get_atom, std::string),
+                                     caf::result<void>(caf::flush_atom), caf::result<void>(int)>;
+
+cache_actor::behavior_type cache();
+shard_actor::behavior_type shard();
+caf::behavior monitor();
+
+bool more();
+int next();
+void advance();
+bool step(const tutti::communicator&);
+void work(const tutti::communicator&);
+void take_checkpoint();
+int milliseconds_until(std::chrono::steady_clock::time_point);
+void on_error(const tutti::error&);
+inline constexpr auto on_total = [](auto&) {};
+
+struct surroundings : caf::event_based_actor {
+  tutti::node node;
+  tutti::communicator world, world_, ranks;
+  caf::actor_system& system;
+  caf::event_based_actor* self;
+  caf::actor actor, remote;
+
+  tutti::tag tag;
+  std::string key;
+  std::vector<float> pixels, values, gradient;
+  std::vector<double> matrix;
+  std::vector<std::byte> payload;
+  std::vector<int> mine;
+  std::uint32_t layer;
+  std::size_t rows, columns;
+  double load, measurement;
+  int job, count, argc;
+  char** argv;
+  bool running;
+};
