@@ -3,6 +3,7 @@ project(tutti VERSION 0.1.0 DESCRIPTION "A message-passing runtime for actors" L
 
 option(TUTTI_BUILD_APPS "Build the tutti command and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_BUILD_TESTS "Build the tests, which need the apps" ${PROJECT_IS_TOP_LEVEL})
+option(TUTTI_INSTALL "Have `cmake --install` install Tutti" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(TUTTI_PRECOMPILE_HEADERS "Precompile the headers of the libraries, with Clang" OFF)
 set(TUTTI_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as thread or address,undefined")
@@ -25,6 +26,9 @@ include(cmake/shared.cmake)
 
 if(TUTTI_BUILD_APPS)
   add_subdirectory(apps)
+endif()
+if(TUTTI_INSTALL)
+  include(cmake/install.cmake)
 endif()
 if(TUTTI_BUILD_TESTS)
   enable_testing()

@@ -8,15 +8,9 @@ find_package(tomlplusplus REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2)
 
-# Debian's CAF comes without a CMake package.
-find_package(CAF QUIET CONFIG COMPONENTS core)
+include(${CMAKE_CURRENT_LIST_DIR}/caf.cmake)
 if(NOT TARGET CAF::core)
-  find_path(CAF_INCLUDE_DIR caf/all.hpp REQUIRED)
-  find_library(CAF_CORE_LIBRARY caf_core REQUIRED)
-  add_library(CAF::core UNKNOWN IMPORTED)
-  set_target_properties(CAF::core PROPERTIES
-    IMPORTED_LOCATION ${CAF_CORE_LIBRARY}
-    INTERFACE_INCLUDE_DIRECTORIES ${CAF_INCLUDE_DIR})
+  message(FATAL_ERROR "CAF was not found. Install libcaf-dev, or add its prefix to CMAKE_PREFIX_PATH.")
 endif()
 
 # The examples and the tests use what both versions of CAF have, and CAF 1 deprecates some of that.

@@ -4,7 +4,7 @@ set(tutti_plugin_folder ${PROJECT_BINARY_DIR}/${tutti_plugin_subfolder})
 
 # Builds the plug-in tutti_<name>.so (see runtime/internal/plugin.hpp). It sees the headers of the
 # layer HEADERS_OF and those below, but links none of their code. With FOR, it is built whenever
-# that target is.
+# that target is, and installed.
 function(tutti_plugin name)
   cmake_parse_arguments(arg "" "HEADERS_OF;FOR" "SOURCES;LIBRARIES" ${ARGN})
   set(target tutti_${name})
@@ -26,6 +26,7 @@ function(tutti_plugin name)
     target_link_options(${target} PRIVATE LINKER:-z,defs)
   endif()
   if(arg_FOR)
+    set_property(GLOBAL APPEND PROPERTY tutti_plugins ${target})
     add_dependencies(${arg_FOR} ${target})
   endif()
 endfunction()

@@ -10,14 +10,18 @@ set_target_properties(tutti_shared PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(tutti_shared PRIVATE tutti_collectives PUBLIC CAF::core tl::expected Threads::Threads)
-# Calls between the layers stay direct.
-target_link_options(tutti_shared PRIVATE LINKER:-Bsymbolic-functions)
+# Only the public API is exported, and the library's own calls of it stay direct.
+set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+target_link_options(tutti_shared PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
+set_property(TARGET tutti_shared PROPERTY LINK_DEPENDS ${exports})
 target_compile_features(tutti_shared PUBLIC cxx_std_20)
 foreach(layer IN LISTS layers)
   get_target_property(folder ${layer} SOURCE_DIR)
-  target_include_directories(tutti_shared PUBLIC ${folder}/include)
+  target_include_directories(tutti_shared PUBLIC $<BUILD_INTERFACE:${folder}/include>)
 endforeach()
-install(TARGETS tutti_shared DESTINATION lib)
+if(NOT TUTTI_INSTALL)
+  set_target_properties(tutti_shared PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 # CMake refuses a target that would get both copies.
 set_target_properties(tutti_shared PROPERTIES INTERFACE_TUTTI_LINKAGE shared)

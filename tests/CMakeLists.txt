@@ -18,6 +18,10 @@ function(tutti_tests name)
 endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
+if(TUTTI_SANITIZE STREQUAL thread)
+  # These have one thread.
+  list(FILTER lists EXCLUDE REGEX "/(fuzz|recovery|simulation|testing|windows)/CMakeLists.txt$")
+endif()
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)
   add_subdirectory(${folder})

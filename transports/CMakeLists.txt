@@ -22,7 +22,6 @@ function(tutti_fabric name package)
   endif()
   tutti_plugin(${name} SOURCES plugins/${name}.cpp HEADERS_OF transports LIBRARIES ${libraries}
                FOR tutti_transports)
-  install(TARGETS tutti_${name} DESTINATION ${tutti_plugin_subfolder})
   set_property(GLOBAL APPEND PROPERTY tutti_fabrics ${name})
   if(prefix)
     target_include_directories(tutti_${name} SYSTEM PRIVATE ${prefix}/include)

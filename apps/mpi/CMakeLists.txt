@@ -1,6 +1,6 @@
 # The build tree has the shape of an installed one, and each part finds the others relative to
 # itself. MPI's files are in a folder of their own, where they shadow no other MPI.
-set(mpi_folder lib/tutti/mpi)
+set(mpi_folder ${tutti_plugin_subfolder}/mpi)
 set(mpi_home ${PROJECT_BINARY_DIR}/${mpi_folder})
 
 include(calls/generate.cmake)
@@ -20,7 +20,7 @@ set_target_properties(tutti_mpi PROPERTIES
   OUTPUT_NAME mpi_abi VERSION 1.0.0 SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${mpi_home}/lib
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../../.." INSTALL_RPATH_USE_LINK_PATH ON
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
-target_include_directories(tutti_mpi SYSTEM PUBLIC ${mpi_home}/include)
+target_include_directories(tutti_mpi SYSTEM PUBLIC $<BUILD_INTERFACE:${mpi_home}/include>)
 target_include_directories(tutti_mpi PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/entries)
 target_compile_definitions(tutti_mpi PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_compile_options(tutti_mpi PRIVATE -fno-plt $<$<CONFIG:Release>:-O2>)
@@ -35,7 +35,4 @@ set(variables MPI_CC MPI_CXX)
 set(compilers ${CMAKE_C_COMPILER} ${CMAKE_CXX_COMPILER})
 foreach(wrapper variable compiler IN ZIP_LISTS wrappers variables compilers)
   configure_file(wrapper.sh.in ${PROJECT_BINARY_DIR}/bin/${wrapper} @ONLY)
-  install(PROGRAMS ${PROJECT_BINARY_DIR}/bin/${wrapper} DESTINATION bin)
 endforeach()
-install(TARGETS tutti_mpi DESTINATION ${mpi_folder}/lib)
-install(DIRECTORY ${mpi_home}/include DESTINATION ${mpi_folder})

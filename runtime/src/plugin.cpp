@@ -6,7 +6,6 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <filesystem>
 
 #include <dlfcn.h>
@@ -33,8 +32,9 @@ std::vector<std::string> plugin_folders(const config& values) {
   std::vector<std::string> folders;
   if (const auto here = own_folder(); !here.empty())
     folders = {here / "tutti", here.parent_path() / TUTTI_PLUGIN_SUBFOLDER};
-  if (std::ranges::find(folders, TUTTI_PLUGIN_FOLDER) == folders.end())
-    folders.emplace_back(TUTTI_PLUGIN_FOLDER);
+#ifdef TUTTI_PLUGIN_FOLDER
+  folders.emplace_back(TUTTI_PLUGIN_FOLDER);
+#endif
   if (!values.plugin_path.empty())
     folders.insert(folders.begin(), values.plugin_path);
   return folders;

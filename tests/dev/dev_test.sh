@@ -5,7 +5,7 @@ set -euo pipefail
 scratch=$(readlink -f "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT
 project="$scratch/my project"
-mkdir -p "$project"/{build/release/bin,build/lint,.ci,src,tests/{fuzz,launchers}} "$scratch"/{bin,elsewhere}
+mkdir -p "$project"/{build/release/bin,build/lint,.ci,packaging,src,tests/{fuzz,launchers}} "$scratch"/{bin,elsewhere}
 cp "$1" "$project/dev"
 touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
 
@@ -21,7 +21,7 @@ stand_in() {
 }
 
 for tool in bin/{apt-get,dpkg-deb,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck} \
-  "my project"/{build/release/bin/tutti,tests/fuzz/run.sh,tests/launchers/cluster.sh}; do
+  "my project"/{build/release/bin/tutti,packaging/deb.sh,tests/fuzz/run.sh,tests/launchers/cluster.sh}; do
   stand_in "$scratch/$tool" <<'END'
 echo "${0##*/} $* (in ${PWD##*/})" >>"$CALLS"
 [[ ${0##*/} != "${BROKEN-}" ]]
@@ -85,6 +85,10 @@ lacks generated.cpp
 MISSING="clang-19 mpich" dev fuzz 5 node
 shows "dev: installing clang-19"$'\n'
 shows "run.sh 5 node (in elsewhere) status 0"
+
+MISSING="dpkg-dev mpich" dev package
+shows "dev: installing dpkg-dev"$'\n'
+shows "deb.sh $project/build/release $project/build (in elsewhere) status 0"
 
 MISSING="mpich slurmd openssh-server" dev launchers
 shows "dev: installing mpich"$'\n'

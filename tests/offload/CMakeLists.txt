@@ -1,7 +1,6 @@
 # These need UCC, which `./dev test-offload` installs.
 if(TARGET tutti_ucc)
-  tutti_tests(offload tutti::tutti tutti_test_support)
-  target_sources(test_offload PRIVATE ../system/job.cpp)
+  tutti_tests(offload tutti::tutti tutti_test_job)
   set(other_ucx false)
   if(TARGET tutti_ucx AND TUTTI_UCC_PREFIX AND NOT TUTTI_UCX_PREFIX)
     set(other_ucx true)

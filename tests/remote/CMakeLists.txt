@@ -1,1 +1,1 @@
-tutti_tests(remote tutti::tutti tutti_test_job)
+tutti_tests(remote tutti::shared tutti_test_job)

@@ -2,8 +2,8 @@
 file(GLOB roles CONFIGURE_DEPENDS programs/*.cpp)
 add_executable(scenario-rank ${roles})
 tutti_compile_by_folder(scenario-rank)
-target_link_libraries(scenario-rank PRIVATE tutti::tutti tutti_test_support GTest::gmock)
+target_link_libraries(scenario-rank PRIVATE tutti::shared tutti_test_support GTest::gmock)
 
-tutti_tests(scenarios tutti_test_job)
+tutti_tests(scenarios tutti::shared tutti_test_job)
 target_compile_definitions(test_scenarios PRIVATE TUTTI_SCENARIOS="${CMAKE_CURRENT_SOURCE_DIR}")
 add_dependencies(test_scenarios scenario-rank)

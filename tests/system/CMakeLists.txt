@@ -1,3 +1,9 @@
-tutti_tests(system tutti::tutti tutti_test_support)
+tutti_tests(system tutti::shared tutti_test_support)
 target_compile_definitions(test_system PRIVATE TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(test_system tutti-bench tutti-costs tutti-training)
+
+# Compiled once for the folders that share it, as it includes CAF. Each links a Tutti of its choice.
+add_library(tutti_test_job OBJECT job.cpp)
+target_include_directories(tutti_test_job PRIVATE
+  $<TARGET_PROPERTY:tutti_shared,INTERFACE_INCLUDE_DIRECTORIES>)
+target_link_libraries(tutti_test_job PUBLIC tutti_test_support GTest::gtest)
