@@ -16,7 +16,7 @@ inside && /^```$/ {
   else if (body ~ /\nvoid /)
     print "struct " name " : surroundings {\n" body "};"
   else
-    print "struct " name " : surroundings { void run() {\n" body "} };"
+    print "struct " name " : surroundings { void run(tutti::communicator ranks) {\n" body "} };"
 }
 
 inside && /^#include/ {

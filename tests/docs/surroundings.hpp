@@ -23,13 +23,19 @@ using namespace std::chrono_literals;
 using caf::flush_atom_v;
 using caf::get_atom_v;
 
+#if TUTTI_CAF_1
 using cache_actor = caf::typed_actor<caf::result<int>(caf::get_atom, int)>;
 using shard_actor = caf::typed_actor<caf::result<int>(caf::get_atom, std::string),
                                      caf::result<void>(caf::flush_atom), caf::result<void>(int)>;
+#else
+using cache_actor = caf::typed_actor<caf::replies_to<caf::get_atom, int>::with<int>>;
+using shard_actor = caf::typed_actor<caf::replies_to<caf::get_atom, std::string>::with<int>,
+                                     caf::reacts_to<caf::flush_atom>, caf::reacts_to<int>>;
+#endif
 
 cache_actor::behavior_type cache();
 shard_actor::behavior_type shard();
-caf::behavior monitor();
+caf::behavior reporter();
 
 bool more();
 int next();
@@ -43,8 +49,8 @@ inline constexpr auto on_total = [](auto&) {};
 
 struct surroundings : caf::event_based_actor {
   tutti::node node;
-  tutti::communicator world, world_, ranks;
-  caf::actor_system& system;
+  tutti::communicator world, world_;
+  static caf::actor_system system;
   caf::event_based_actor* self;
   caf::actor actor, remote;
 

@@ -1,6 +1,8 @@
 #include "support/window_trial.hpp"
 #include "windows/rig.hpp"
 
+#include <gmock/gmock.h>
+
 namespace tutti::test {
 namespace {
 
