@@ -36,3 +36,9 @@ function(tutti_compile_by_folder target)
     set_property(SOURCE ${source} PROPERTY UNITY_GROUP ${group})
   endforeach()
 endfunction()
+
+# Has a shared library export only the names in a version script of the linker's.
+function(tutti_export_only target script)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${script})
+  set_property(TARGET ${target} PROPERTY LINK_DEPENDS ${script})
+endfunction()

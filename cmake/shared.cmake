@@ -10,10 +10,9 @@ set_target_properties(tutti_shared PROPERTIES
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib INSTALL_RPATH_USE_LINK_PATH ON)
 target_link_libraries(tutti_shared PRIVATE tutti_collectives PUBLIC CAF::core tl::expected Threads::Threads)
-# Only the public API is exported, and the library's own calls of it stay direct.
-set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
-target_link_options(tutti_shared PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
-set_property(TARGET tutti_shared PROPERTY LINK_DEPENDS ${exports})
+tutti_export_only(tutti_shared ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+# The library's own calls of its API stay direct.
+target_link_options(tutti_shared PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_features(tutti_shared PUBLIC cxx_std_20)
 foreach(layer IN LISTS layers)
   get_target_property(folder ${layer} SOURCE_DIR)

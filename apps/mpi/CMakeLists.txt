@@ -29,6 +29,7 @@ target_compile_options(tutti_mpi PRIVATE -fno-plt $<$<CONFIG:Release>:-O2>)
 target_compile_options(tutti_mpi PRIVATE
   "$<$<CXX_COMPILER_ID:GNU>:-Wno-missing-attributes;-Wno-maybe-uninitialized>")
 target_link_libraries(tutti_mpi PUBLIC tutti::shared PRIVATE Boost::headers fmt::fmt)
+tutti_export_only(tutti_mpi ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 set(wrappers tutti-mpicc tutti-mpicxx)
 set(variables MPI_CC MPI_CXX)

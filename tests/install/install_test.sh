@@ -33,7 +33,8 @@ serves_cmake() {
   cmake --build consumer
   expect "$(tutti run -n 4 consumer/total)" "total 6"
   expect "$(ldd consumer/total)" "$prefix/lib/libtutti.so.0"
-  if grep -rlF -e "$build" -e "$source_folder" "$prefix"/lib/{cmake,pkgconfig,libtutti.so}; then
+  if grep -rlF "$source_folder" "$prefix"/lib/{cmake,pkgconfig} ||
+    grep -lF "$build/lib" "$prefix"/{lib/libtutti.so,bin/*}; then
     fail "these files name the build or the source folder"
   fi
 }

@@ -102,8 +102,8 @@ public:
   adapter(const adapter&) = delete;
 
   ~adapter() override {
-    // For the reason given at `~addressee`.
-    for (int i = 0; i < 256 && has_receives_ && !adapter::poll().empty(); ++i) {
+    // Verbs only, for the reason given at `~addressee`.
+    for (int i = 0; i < 256 && hardware_ && has_receives_ && !adapter::poll().empty(); ++i) {
     }
     // Posted receives hold their registration, unless that is bound to the endpoint.
     if (has_mode(FI_MR_ENDPOINT))
@@ -250,9 +250,11 @@ public:
   addressee(const addressee&) = delete;
 
   // Over verbs, libfabric 1.17 crashes if it closes a connection on which a message has just come.
-  // An adapter needs no such closing: its transfers stop with their registrations.
+  // An adapter needs no such closing: its transfers stop with their registrations. Nor does a
+  // provider without transfers, such as shm, which crashes on a message from a peer that it
+  // removed.
   ~addressee() override {
-    if (!home_.hardware_)
+    if (!home_.hardware_ && home_.traits_.max_transfer > 0)
       fi_av_remove(home_.addresses_.get(), &address_, 1, 0);
   }
 
