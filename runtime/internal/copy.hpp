@@ -25,6 +25,10 @@ using copy_kernel = void (*)(std::byte* to, const std::byte* from, std::size_t s
 
 copy_kernel best_copy_kernel(vector_level level = vector_level_of_this_cpu());
 
+/// One whose stores pass by the caches, and are in order with later ones all the same. It takes at
+/// least 128 bytes.
+copy_kernel best_streaming_kernel(vector_level level = vector_level_of_this_cpu());
+
 /// Copies `Width` to twice `Width` bytes as two moves that may overlap.
 template <std::size_t Width>
 inline void copy_ends(std::byte* to, const std::byte* from, std::size_t size) {

@@ -34,6 +34,19 @@ private:
   time_point shunned_until_{};
 };
 
+/// Two threads that poll for each other on one CPU take 30 µs for each message, and the kernel may
+/// leave them there for a second while another CPU idles. Their yields give them away.
+class rivalry {
+public:
+  /// Notes a yield, and returns whether the thread had better move to another CPU.
+  bool note(time_point start, time_point end);
+
+private:
+  time_point last_{};
+  time_point next_move_{};
+  int patience_ = 0;
+};
+
 /// Paces one stretch of idleness.
 class idler {
 public:

@@ -8,6 +8,7 @@
 #define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "copy.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -18,6 +19,10 @@ namespace {
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
 
 void kernel(std::byte* to, const std::byte* from, std::size_t size) {
+  std::memcpy(to, from, size);
+}
+
+void streaming_kernel(std::byte* to, const std::byte* from, std::size_t size) {
   std::memcpy(to, from, size);
 }
 
@@ -60,6 +65,24 @@ void kernel(std::byte* to, const std::byte* from, std::size_t size) {
     copy_with(hn::CappedTag<std::uint8_t, 64>{}, target, source, size);
 }
 
+// Only whole cache lines are streamed.
+void streaming_kernel(std::byte* to, const std::byte* from, std::size_t size) {
+  constexpr std::size_t line = 64;
+  const hn::CappedTag<std::uint64_t, line / 8> tag;
+  const std::size_t start = -reinterpret_cast<std::uintptr_t>(to) % line;
+  const std::size_t end = start + (size - start) / line * line;
+  if (start != 0)
+    std::memcpy(to, from, start);
+  if (end != size)
+    std::memcpy(to + end, from + end, size - end);
+  const hn::Repartition<std::uint8_t, decltype(tag)> bytes;
+  for (std::size_t at = start; at < end; at += hn::Lanes(bytes)) {
+    const auto loaded = hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(from + at));
+    hn::Stream(hn::BitCast(tag, loaded), tag, reinterpret_cast<std::uint64_t*>(to + at));
+  }
+  hwy::FlushStream();
+}
+
 #endif
 
 } // namespace
@@ -90,6 +113,11 @@ void choose_and_copy(std::byte* to, const std::byte* from, std::size_t size) {
 copy_kernel best_copy_kernel(vector_level level) {
   return best_at(level, &HWY_STATIC_DISPATCH(kernel), HWY_CHOOSE_AVX2(kernel),
                  HWY_CHOOSE_AVX3(kernel));
+}
+
+copy_kernel best_streaming_kernel(vector_level level) {
+  return best_at(level, &HWY_STATIC_DISPATCH(streaming_kernel), HWY_CHOOSE_AVX2(streaming_kernel),
+                 HWY_CHOOSE_AVX3(streaming_kernel));
 }
 
 #if defined(__x86_64__) && !defined(TUTTI_SANITIZED)

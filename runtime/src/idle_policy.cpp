@@ -1,5 +1,7 @@
 #include "idle_policy.hpp"
 
+#include "topology.hpp"
+
 #include <algorithm>
 #include <set>
 #include <thread>
@@ -20,10 +22,14 @@ constexpr int shunning_per_loss = 24;
 /// Returns false if the thread had better sleep.
 bool try_yield(time_point now) {
   static constinit thread_local yield_record record;
+  static constinit thread_local rivalry rival;
   if (!record.worthwhile(now))
     return false;
   std::this_thread::yield();
-  record.note(now, std::chrono::steady_clock::now());
+  const auto end = std::chrono::steady_clock::now();
+  record.note(now, end);
+  if (rival.note(now, end))
+    leave_this_cpu();
   return true;
 }
 
@@ -32,6 +38,20 @@ bool try_yield(time_point now) {
 void yield_record::note(time_point start, time_point end) {
   if (end - start >= costly_yield)
     shunned_until_ = end + std::min((end - start) * shunning_per_loss, longest_shunning);
+}
+
+bool rivalry::note(time_point start, time_point end) {
+  constexpr duration between_moves = std::chrono::milliseconds{5};
+  const bool rival_polled = end - start >= selfish_spin / 2 && end - start < costly_yield;
+  const bool in_a_row = start - std::exchange(last_, end) < costly_yield;
+  const bool counts = rival_polled && in_a_row && end >= next_move_;
+  if (counts && --patience_ > 0)
+    return false;
+  if (counts)
+    next_move_ = end + between_moves;
+  // By chance, so that the two do not both move.
+  patience_ = 4 + static_cast<int>(end.time_since_epoch().count() % 29);
+  return counts;
 }
 
 idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,

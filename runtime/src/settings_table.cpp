@@ -168,11 +168,8 @@ constexpr std::array<std::string_view, 5> transport_names{"shm", "tcp", "hardwar
 constexpr std::array<std::string_view, 4> launcher_names{"auto", "none", "pmix", "pmi"};
 constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
 
-} // namespace
-
-std::span<const setting> settings_table() {
-  // Never destroyed, since a host program may use settings while it exits.
-  static const auto& table = *new std::vector<setting>{
+std::vector<setting> settings_for_meeting() {
+  return {
       {"rank", spell(&config::rank, parse_rank, print_rank),
        "This process's rank in the job, or any to join one that runs. Set by `tutti run`."},
       {"size", count(&config::size, 1, most_ranks),
@@ -203,6 +200,11 @@ std::span<const setting> settings_table() {
        "The most links that a connection to another host runs over. With 1, the first that "
        "answers."},
       {"tls", flag(&config::tls), "Encrypts TCP connections with TLS 1.3. Equal on all ranks."},
+  };
+}
+
+std::vector<setting> settings_for_running() {
+  return {
       {"single_copy", flag(&config::single_copy),
        "Lets large messages on one host be copied straight between the processes' memory."},
       {"eager_limit", bytes(&config::eager_limit, 0, 64 << 10),
@@ -252,6 +254,17 @@ std::span<const setting> settings_table() {
       {"require_majority", flag(&config::require_majority),
        "Stops the node when no more than half of the job's first ranks are left."},
   };
+}
+
+} // namespace
+
+std::span<const setting> settings_table() {
+  // Never destroyed, since a host program may use settings while it exits.
+  static const auto& table = *[] {
+    auto* all = new std::vector{settings_for_meeting()};
+    std::ranges::move(settings_for_running(), std::back_inserter(*all));
+    return all;
+  }();
   return table;
 }
 

@@ -66,11 +66,24 @@ result<std::vector<std::vector<int>>> binding_places(binding to) {
   return found;
 }
 
+/// Room for twice as many as Linux can have.
+using cpu_mask = std::array<cpu_set_t, 16>;
+
 bool confine_this_thread(const std::vector<int>& cpus) {
-  std::array<cpu_set_t, 16> mask{}; // Twice as many as Linux can have.
+  cpu_mask mask{};
   for (const int cpu : cpus)
     CPU_SET_S(cpu, sizeof mask, mask.data());
   return ::sched_setaffinity(0, sizeof mask, mask.data()) == 0;
+}
+
+void leave_this_cpu() {
+  cpu_mask allowed{};
+  if (::sched_getaffinity(0, sizeof allowed, allowed.data()) != 0)
+    return;
+  auto others = allowed;
+  CPU_CLR_S(::sched_getcpu(), sizeof others, others.data());
+  if (::sched_setaffinity(0, sizeof others, others.data()) == 0)
+    ::sched_setaffinity(0, sizeof allowed, allowed.data());
 }
 
 result<void> bind_this_thread(binding to, int index) {

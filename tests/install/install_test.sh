@@ -68,7 +68,7 @@ exports_only_the_api() {
   if grep -v '^tutti::' <<<"$names"; then
     fail "these are not Tutti's"
   fi
-  for name in $(grep -oE '[a-z_0-9]+' <<<"$names" | sort -u); do
+  grep -oE '[a-z_0-9]+' <<<"$names" | sort -u | while read -r name; do
     grep -rqw "$name" "$prefix/include" || fail "$name is exported, but in no installed header"
   done
   if nm -D --defined-only "$prefix"/lib/tutti/mpi/lib/libmpi_abi.so |

@@ -1,4 +1,5 @@
 #include "copy.hpp"
+#include "handover.hpp"
 #include "packing.hpp"
 
 #include <gmock/gmock.h>
@@ -245,6 +246,23 @@ TEST(copy, is_right_with_every_instruction_set_of_this_cpu) {
     for (std::size_t size = 32; size < 40'000; size += size < 700 ? 1 : size)
       ASSERT_TRUE(copies_exactly(kernel, size)) << size << " bytes, level " << level;
   }
+}
+
+TEST(copy, streams_rightly_with_every_instruction_set_of_this_cpu) {
+  for (int level = 0; level <= static_cast<int>(vector_level_of_this_cpu()); ++level) {
+    const auto kernel = best_streaming_kernel(vector_level{level});
+    for (std::size_t size = 128; size < 40'000; size += size < 300 ? 1 : size)
+      ASSERT_TRUE(copies_exactly(kernel, size)) << size << " bytes, level " << level;
+  }
+}
+
+TEST(copy, hands_over_exactly_the_bytes_asked_for_also_in_its_trials) {
+  static handover copier;
+  const auto copy = [](std::byte* to, const std::byte* from, std::size_t size) {
+    copier.copy(to, from, size);
+  };
+  for (std::size_t size = handover::least_size - 2; size < 20'000; size += size < 2200 ? 1 : 997)
+    ASSERT_TRUE(copies_exactly(copy, size)) << size << " bytes";
 }
 
 TEST(copy, finds_the_instruction_sets_that_highway_does) {

@@ -144,6 +144,22 @@ TEST(idle_policy, shuns_yielding_for_a_while_after_a_yield_has_cost_a_time_slice
   EXPECT_TRUE(record.worthwhile(start + 1h + 100ms));
 }
 
+TEST(idle_policy, moves_a_thread_only_if_its_yields_keep_going_to_another_that_polls) {
+  const auto moves_in_100_yields = [](duration each, duration apart) {
+    rivalry rival;
+    time_point now{1s};
+    int moves = 0;
+    for (int i = 0; i < 100; ++i, now += each + apart)
+      moves += rival.note(now, now + each) ? 1 : 0;
+    return moves;
+  };
+  EXPECT_GE(moves_in_100_yields(35us, 35us), 1);
+  EXPECT_LE(moves_in_100_yields(35us, 35us), 2);
+  EXPECT_EQ(moves_in_100_yields(1us, 35us), 0) << "nobody else ran";
+  EXPECT_EQ(moves_in_100_yields(3ms, 35us), 0) << "the other computes";
+  EXPECT_EQ(moves_in_100_yields(35us, 2ms), 0) << "it is rare";
+}
+
 TEST(flat_map, agrees_with_std_map) {
   std::mt19937 random{1};
   std::array<int, 500> values{};

@@ -66,7 +66,7 @@ open_transports(poller& owner, const config& values, reach extent, std::string_v
   const bool shm_will_do = extent == reach::this_host && allows(values, "shm");
   auto found = shm_will_do ? fabric::hardware{} : fabric::hardware::survey();
   for (const char* name : plugins) {
-    auto made = fabric::open_ports(name, values, extent, found).and_then([&](auto&& ports) {
+    auto made = fabric::open_ports(name, values, extent, found).and_then([&](auto ports) {
       return fabric::open(owner, name, std::move(ports), values, extent, secret);
     });
     // One plug-in is enough for the adapters, unless the other was asked for too.

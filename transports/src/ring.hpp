@@ -1,6 +1,7 @@
 #pragma once
 
 #include "channel.hpp"
+#include "handover.hpp"
 #include "prefetch.hpp"
 
 #include <array>
@@ -77,13 +78,13 @@ public:
   }
 
   /// Returns false, without calling `pack`, if there is no room.
-  bool write(const frame_header& header, std::size_t size, channel::packer pack) {
+  bool write(const frame_header& header, std::size_t size, const auto& pack) {
     auto next = at_;
     std::byte* payload =
         size <= least_max_short ? next_cell().payload.data() : &ring_->bulk[next.pass(size)];
     if (!(has_free_cell() && fits(next)) && !(refresh() && has_free_cell() && fits(next)))
       return false;
-    pack({payload, size});
+    pack(std::span{payload, size});
     at_ = next;
     publish(next_cell(), header, size);
     // The next payload is likely to have the size of this one.
@@ -92,6 +93,13 @@ public:
         for (std::size_t done = 0; done < size; done += ring::line)
           prefetch_for_writing(&ring_->bulk[start + done]);
     return true;
+  }
+
+  /// The same for a payload that is one run of bytes.
+  bool write(const frame_header& header, byte_view payload) {
+    return write(header, payload.size(), [&](std::span<std::byte> out) {
+      handover_.copy(out.data(), payload.data(), out.size());
+    });
   }
 
   /// For when frames come in, and for when they have been handled and may be answered at once.
@@ -140,6 +148,7 @@ private:
   ring::position at_;
   std::uint32_t burst_ = 0;
   std::uint64_t freed_ = 0;
+  handover handover_;
 };
 
 class ring_reader {

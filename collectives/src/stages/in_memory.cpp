@@ -19,11 +19,11 @@ memory_role in_memory::role_in(const problem& task) {
 
 // The commonest call of all is a few numbers, for which working out regions takes longest.
 
-void in_memory::write() const {
+void in_memory::write(handover& copier) const {
   if (is_plain_in_cells())
     copy_bytes(cell_of(task_.self), work_.call->input.first.base + work_.offset, work_.size);
   else
-    write_regions();
+    write_regions(copier);
 }
 
 void in_memory::read() const {
@@ -55,21 +55,27 @@ void in_memory::reduce_all(const region& to, Operand of) const {
     reduce_regions(work_.call->how, to, to, of(rank));
 }
 
-[[gnu::noinline]] void in_memory::write_regions() const {
+[[gnu::noinline]] void in_memory::write_regions(handover& copier) const {
   using enum collective_kind;
   const int self = task_.self;
+  const auto hand_over = [&](const region& to, const region& from) {
+    if (from.contiguous())
+      copier.copy(to.base, from.base, to.size);
+    else
+      copy_packing(to, from);
+  };
   if (in_shares()) {
-    copy_region(share(buffer(self), 0, self), share(work_.input(), 0, self));
-    copy_region(share(buffer(self), self + 1, task_.ranks),
-                share(work_.input(), self + 1, task_.ranks));
+    hand_over(share(buffer(self), 0, self), share(work_.input(), 0, self));
+    hand_over(share(buffer(self), self + 1, task_.ranks),
+              share(work_.input(), self + 1, task_.ranks));
   } else if (is_root() ? task_.kind == gather : task_.kind == broadcast || task_.kind == scatter) {
     return;
   } else if (!input_has_parts(task_.kind)) {
-    copy_region(buffer(self), work_.input());
+    hand_over(buffer(self), work_.input());
   } else {
     for (int part = 0; part < task_.ranks; ++part)
       if (part != self || (task_.kind == reduce_scatter && !input_lasts()))
-        copy_region(buffer(self, part), work_.input(part));
+        hand_over(buffer(self, part), work_.input(part));
   }
 }
 

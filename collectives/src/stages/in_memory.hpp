@@ -1,5 +1,6 @@
 #pragma once
 
+#include "handover.hpp"
 #include "stages/board.hpp"
 #include "stages/regions.hpp"
 
@@ -32,7 +33,7 @@ public:
   }
   rank_range collected_from() const { return work_.here->role.sources; }
 
-  void write() const;
+  void write(handover& copier) const;
   void read() const;
   void collect() const;
 
@@ -68,7 +69,7 @@ private:
   /// have just come to it, and go back to where they are next written.
   region reduced_by(int rank) const { return share(buffer(rank == 0 ? 1 : 0), rank); }
 
-  void write_regions() const;
+  void write_regions(handover& copier) const;
   void read_regions() const;
 
   template <class Operand>

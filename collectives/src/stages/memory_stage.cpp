@@ -89,7 +89,7 @@ inline bool memory_stage::write(track& lane, fragment& work) {
     return false;
   ++lane.next_turn;
   if (work.size != 0)
-    in_memory{work, lane.desks.data()}.write();
+    in_memory{work, lane.desks.data()}.write(handover_);
   board::cell& ours = lane.desks[self_].cell_for(work.shared.number);
   ours.signature = work.call->shape.agreed.word();
   ours.tag = work.tag;

@@ -91,6 +91,7 @@ private:
   memory_exchange& exchange_;
   std::array<track, lane_count> tracks_;
   std::uint32_t cell_count_;
+  handover handover_;
   bool spoilt_ = false;
   std::uint64_t bank_waits_ = 0;
   std::uint64_t rings_ = 0;

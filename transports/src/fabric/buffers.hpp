@@ -17,7 +17,7 @@ public:
     for (const auto& [where, made] : registrations_)
       if (where == &adapter)
         return made.get();
-    return adapter.register_memory({data(), size_}, purpose_).map([&](auto&& made) {
+    return adapter.register_memory({data(), size_}, purpose_).map([&](auto made) {
       return registrations_.emplace_back(&adapter, std::move(made)).second.get();
     });
   }

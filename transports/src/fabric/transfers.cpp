@@ -143,7 +143,7 @@ outcome<void> connection::register_bytes(task& job) {
     return {};
   return adapter
       .register_memory(job.bytes, job.kind == task::type::write ? use::source : use::target)
-      .map([&](auto&& made) { job.local = std::move(made); });
+      .map([&](auto made) { job.local = std::move(made); });
 }
 
 // -- One-sided access ----------------------------------------------------------------------------

@@ -7,7 +7,8 @@ namespace tutti::detail::shm {
 
 namespace {
 
-constexpr channel_limits shm_limits{.transport = "shm", .max_packed = ring::max_payload};
+constexpr channel_limits shm_limits{
+    .transport = "shm", .max_short = ring::max_payload, .max_packed = ring::max_payload};
 
 } // namespace
 
@@ -40,7 +41,16 @@ void connection::attach(mapped_segment shared, std::size_t side) {
 // -- Sending -------------------------------------------------------------------------------------
 
 send_status connection::send_short(const frame_header& header, byte_view payload) {
+  if (payload.size() > least_max_short) [[unlikely]]
+    return send_bulk(header, payload);
   if (state_ != state::open || !writer_.write_short(header, payload)) [[unlikely]]
+    return refuse();
+  wake_peer_for(segment::frames);
+  return send_status::done;
+}
+
+[[gnu::noinline]] send_status connection::send_bulk(const frame_header& header, byte_view payload) {
+  if (state_ != state::open || !writer_.write(header, payload))
     return refuse();
   wake_peer_for(segment::frames);
   return send_status::done;

@@ -46,6 +46,7 @@ public:
 private:
   enum class state : std::uint8_t { unattached, open, hung_up, closed };
 
+  send_status send_bulk(const frame_header& header, byte_view payload);
   void wake_peer_for(std::uint32_t news);
   void ring_doorbell();
   void attach(mapped_segment shared, std::size_t side);
