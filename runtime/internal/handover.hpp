@@ -1,6 +1,5 @@
 #pragma once
 
-#include "clock.hpp"
 #include "copy.hpp"
 
 #include <cstdint>
@@ -24,8 +23,10 @@ public:
       copy_much(to, from, size);
   }
 
-  /// The verdict of a trial. Streaming must win clearly, since it leaves the reader a longer way.
-  static bool streaming_pays(duration plain, duration streamed) { return 4 * plain > 5 * streamed; }
+  /// Whether the next copy gains if its lines are ours already. A trial would be misled.
+  bool welcomes_owned_lines(std::size_t size) const {
+    return size < least_size || (!streaming_ && until_trial_ != 1);
+  }
 
 private:
   void copy_much(std::byte* to, const std::byte* from, std::size_t size);

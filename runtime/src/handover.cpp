@@ -1,5 +1,8 @@
 #include "handover.hpp"
 
+#include "clock.hpp"
+
+#include <algorithm>
 #include <atomic>
 
 namespace tutti::detail {
@@ -38,7 +41,8 @@ void handover::try_both(std::byte* to, const std::byte* from, std::size_t size) 
   const std::size_t part = std::min(size / 128 * 64, largest_part);
   const auto plain = time_copy(copy_large, to, from, part);
   const auto streamed = time_copy(copy_streaming, to + part, from + part, part);
-  streaming_ = streaming_pays(plain, streamed);
+  // Streaming must win clearly, since it leaves the reader a longer way.
+  streaming_ = 4 * plain > 7 * streamed;
   until_trial_ = copies_between_trials;
   copy(to + 2 * part, from + 2 * part, size - 2 * part);
 }

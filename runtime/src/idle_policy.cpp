@@ -28,7 +28,7 @@ bool try_yield(time_point now) {
   std::this_thread::yield();
   const auto end = std::chrono::steady_clock::now();
   record.note(now, end);
-  if (rival.note(now, end))
+  if (rival.note(now, end) || !record.worthwhile(end))
     leave_this_cpu();
   return true;
 }

@@ -19,4 +19,14 @@ inline void prefetch_for_writing(const void* address) {
 #endif
 }
 
+/// Whether that also takes a line which we and a reader both have. On AMD's cores only a store
+/// does.
+inline bool prefetches_take_shared_lines() {
+#if defined(__x86_64__)
+  return !__builtin_cpu_is("amd");
+#else
+  return true;
+#endif
+}
+
 } // namespace tutti::detail

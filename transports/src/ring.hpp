@@ -87,11 +87,8 @@ public:
     pack(std::span{payload, size});
     at_ = next;
     publish(next_cell(), header, size);
-    // The next payload is likely to have the size of this one.
-    if (size > least_max_short && size <= ring::prefetched)
-      if (const auto start = next.pass(size); fits(next))
-        for (std::size_t done = 0; done < size; done += ring::line)
-          prefetch_for_writing(&ring_->bulk[start + done]);
+    if (size > least_max_short)
+      prepare_for(size);
     return true;
   }
 
@@ -140,9 +137,39 @@ private:
     cell.header.word = header.word;
     cell.number.store(number, std::memory_order_release);
     // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
-    if (burst_++ != 0)
+    if (burst_++ == 0)
+      return;
+    if (prefetches_take_shared_lines())
       prefetch_for_writing(&ring_->cells[(number + 2) % ring::cell_count]);
+    else if (burst_ % taken_at_once == 3)
+      take_cells();
   }
+
+  /// The next send waits for these stores, but for all of them together.
+  [[gnu::noinline]] void take_cells() {
+    if (at_.cells + taken_at_once - static_cast<std::uint32_t>(freed_ >> 32) < ring::cell_count)
+      for (std::uint32_t ahead = 1; ahead <= taken_at_once; ++ahead)
+        ring_->cells[(at_.cells + ahead) % ring::cell_count].size = 0;
+  }
+
+  /// The next payload is likely to have the size of the last. After a lone frame, its lines can be
+  /// taken while the reader works on that.
+  void prepare_for(std::size_t size) {
+    auto next = at_;
+    std::byte* const payload = &ring_->bulk[next.pass(size)];
+    if (!fits(next))
+      return;
+    if (!prefetches_take_shared_lines()) {
+      if (burst_ == 1 && handover_.welcomes_owned_lines(size))
+        for (std::size_t done = 0; done < size; done += ring::line)
+          payload[done] = std::byte{};
+    } else if (size <= ring::prefetched) {
+      for (std::size_t done = 0; done < size; done += ring::line)
+        prefetch_for_writing(payload + done);
+    }
+  }
+
+  static constexpr std::uint32_t taken_at_once = 16;
 
   ring* ring_ = nullptr;
   ring::position at_;
@@ -168,8 +195,9 @@ public:
     const auto start = at_.bytes;
     for (int i = 0; i < batch && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
       const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
-      // In a burst, the next cells travel while the actors handle these.
-      if (i == 1 || i == batch - 1)
+      // In a burst, the next cells travel while the actors handle these. A writer that has to take
+      // them back with stores is left alone unless it is far ahead.
+      if ((i == 1 && prefetches_take_shared_lines()) || i == batch - 1)
         for (int ahead = 0; ahead < (i == 1 ? batch - 2 : batch); ++ahead)
           prefetch_for_reading(&ring_->cells[(at_.cells + ahead) % ring::cell_count]);
       const std::size_t size = cell.size;
