@@ -10,7 +10,7 @@ namespace {
 struct collective_work : single<void> {
   void cancel() const { fail(MPI_ERR_REQUEST, "a collective cannot be cancelled"); }
 
-  [[gnu::always_inline]] void finish(MPI_Status* into) {
+  [[gnu::always_inline, gnu::flatten]] void finish(MPI_Status* into) {
     set_empty_status(into);
     must(posted.wait());
   }

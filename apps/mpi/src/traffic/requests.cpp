@@ -94,7 +94,8 @@ void use_up(MPI_Request& handle) {
 }
 
 template <class Work>
-[[gnu::always_inline]] inline bool conclude_quickly(request_object* base, MPI_Status* into) {
+[[gnu::always_inline, gnu::flatten]] inline bool conclude_quickly(request_object* base,
+                                                                  MPI_Status* into) {
   auto* const request = static_cast<request_of<Work>*>(base);
   const auto outcome = request->work.posted.wait();
   if (!outcome) [[unlikely]]

@@ -193,9 +193,10 @@ const type_object& predefined_type(MPI_Datatype handle) {
 namespace calls {
 
 // On mapped memory a put lands as it is posted, which leaves nothing for a flush to do.
-[[gnu::always_inline]] inline void put(const void* from, MPI_Count count, MPI_Datatype type,
-                                       int rank, MPI_Aint displacement, MPI_Count target_count,
-                                       MPI_Datatype target_type, MPI_Win handle) {
+[[gnu::always_inline, gnu::flatten]] inline void put(const void* from, MPI_Count count,
+                                                     MPI_Datatype type, int rank,
+                                                     MPI_Aint displacement, MPI_Count target_count,
+                                                     MPI_Datatype target_type, MPI_Win handle) {
   window_object& of = window_of(handle);
   if (plain_access plain;
       plain.find(of, {from, count, type}, {rank, displacement, target_count, target_type}))
@@ -210,9 +211,10 @@ void rput(const void* from, MPI_Count count, MPI_Datatype type, int rank, MPI_Ai
             {rank, displacement, target_count, target_type});
 }
 
-[[gnu::always_inline]] inline void get(void* into, MPI_Count count, MPI_Datatype type, int rank,
-                                       MPI_Aint displacement, MPI_Count target_count,
-                                       MPI_Datatype target_type, MPI_Win handle) {
+[[gnu::always_inline, gnu::flatten]] inline void get(void* into, MPI_Count count, MPI_Datatype type,
+                                                     int rank, MPI_Aint displacement,
+                                                     MPI_Count target_count,
+                                                     MPI_Datatype target_type, MPI_Win handle) {
   window_object& of = window_of(handle);
   if (plain_access plain;
       plain.find(of, {into, count, type}, {rank, displacement, target_count, target_type}))
