@@ -6,7 +6,7 @@ The exit status is 1 if a must or a limit is missed, or if a row could not be co
 import argparse
 import sys
 from pathlib import Path
-from statistics import median, median_low
+from statistics import median
 
 sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
 
@@ -15,18 +15,13 @@ from contenders import CafIo, Mpi, Tutti, TuttiMpi, installations
 from fabrics import compare_fabrics
 from growth import compare_growth
 from jobs import JobFailed
-from method import Group, in_turn, median_ratio
+from method import Group, median_ratio, time_rows
 from report import format_time, print_line, report_failure
 from sweep import sweep
 
 ROW_SECONDS = 30
 COSTS_SECONDS = 120
-SWEEP_ROUNDS = 3
-TRIES = 3  # failures in a row, after which a contender is left out of that row
-REPEATS = 8  # with --same-distance, how often a round may repeat the runs that stand apart
 MPI_OVERHEAD = 1.15  # the most that a row may take through Tutti's MPI, over its native time
-SAME_DISTANCE = 1.8  # one core, one cache and two caches are each over twice as far as the last
-
 
 GROUPS = {
     "shm": Group("2 ranks, shared memory", "shm", 2, {
@@ -84,39 +79,6 @@ COSTS = [
 ]
 
 
-def stand_apart(distances):
-    """Those whose cores were much nearer or farther than the median run's. Times play no part."""
-    usual = median_low(distances.values() or [0])
-    return [each for each, distance in distances.items()
-            if not usual / SAME_DISTANCE <= distance <= usual * SAME_DISTANCE]
-
-
-def time_row(group, row, contenders, rounds, same_distance):
-    """Returns each contender's nanoseconds by round. A round that failed is left out."""
-    times = {each: {} for each in contenders}
-    failures = dict.fromkeys(contenders, 0)
-    gauged = same_distance and not group.actors and not group.cores
-    for turn in range(rounds):
-        due = [each for each in in_turn(contenders, turn) if failures[each] < TRIES]
-        distances = {}
-        for _ in range(1 + REPEATS):
-            for each in due:
-                try:
-                    result = (start.measure(each, group, row, ROW_SECONDS) if start.is_row(row) else
-                              each.job(group, [row] + ["--distance"] * gauged).run(ROW_SECONDS))
-                except JobFailed as why:
-                    failures[each] += 1
-                    times[each].pop(turn, None)
-                    distances.pop(each, None)
-                    report_failure(f"{each.name}, {row}, round {turn + 1}", why)
-                    continue
-                failures[each] = 0
-                times[each][turn] = result[row]
-                distances[each] = result.get(f"{row}_distance", 0)
-            due = stand_apart(distances)
-    return times
-
-
 def uses_tcp(group, contender):
     try:
         # At least ten windows of 4 MiB: two checked whole, one to warm up and seven timed.
@@ -152,7 +114,7 @@ def compare_group(group, rows, tutti, front_end, peers, rounds, same_distance):
     print_line(["row", *names, "ratio", "must", "goal", "holds", *more], widths)
     all_hold = True
     for row in rows:
-        times = time_row(group, row, contenders, rounds, same_distance)
+        times = time_rows(group, [row], contenders, rounds, same_distance, ROW_SECONDS)[row]
         ratio = median_ratio(times[tutti], [times[peer] for peer in peers])
         must, goal = group.targets.get(row, (None, None))
         if len(times[tutti]) < rounds:
@@ -275,8 +237,7 @@ def main():
     if "growth" in others:
         held.append(compare_growth(arguments.build, arguments.rounds))
     if "sweep" in others:
-        held += [sweep(ranks, tutti, mpis, min(arguments.rounds, SWEEP_ROUNDS), arguments.factor,
-                       arguments.build / "plots") for ranks in arguments.ranks or (2, 3, 4, 8)]
+        held += [sweep(ranks, tutti, mpis, arguments) for ranks in arguments.ranks or (2, 3, 4, 8)]
     return 0 if all(held) else 1
 
 

@@ -86,10 +86,13 @@ void actors(const tutti::node& node, int count) {
     all.push_back(node.system().spawn(answering, i));
     must(node.publish(std::to_string(i), all.back()));
   }
-  for (int i = 0; i < count && node.rank() == 0; ++i) {
-    all.push_back(must(node.lookup(1, std::to_string(i)).wait()));
-    self->request(all.back(), caf::infinite, caf::get_atom_v)
-        .receive([i](int answer) { expect(answer == i); }, [](caf::error&) { expect(false); });
+  if (node.rank() == 0) {
+    for (int i = 0; i < count; ++i)
+      all.push_back(must(node.lookup(1, std::to_string(i)).wait()));
+    for (const auto& each : all)
+      self->send(each, caf::get_atom_v);
+    for (int i = 0; i < count; ++i)
+      self->receive([&](int answer) { expect(self->current_sender() == all.at(answer)); });
   }
   must(communicator::world(node).barrier().wait());
 }

@@ -3,12 +3,12 @@
 import os
 from statistics import median
 
-from jobs import JobFailed
-from method import Group, in_turn, median_ratio
+from method import Group, median_ratio, time_rows
 from plot import draw
-from report import format_size, print_line, report_failure
+from report import format_size, print_line
 
 LARGEST = 64 << 20
+MOST_ROUNDS = 3
 CURVE_SECONDS = 300
 NOISE = 0.9  # a ratio below this is a loss
 
@@ -23,23 +23,9 @@ def _patterns(ranks):
     yield "alltoall", 1, 2 * LARGEST // ranks
 
 
-def _time_curve(group, rows, contenders, rounds):
-    """Returns the nanoseconds by row, contender and round. One job runs all the rows."""
-    times = {row: {each: {} for each in contenders} for row in rows}
-    for turn in range(rounds):
-        for each in in_turn(contenders, turn):
-            try:
-                result = each.job(group, rows).run(CURVE_SECONDS)
-            except JobFailed as why:
-                report_failure(f"{each.name}, {rows[0]} and on, round {turn + 1}", why)
-                continue
-            for row in rows:
-                times[row][each][turn] = result[row]
-    return times
-
-
-def sweep(ranks, tutti, mpis, rounds, factor, folder):
+def sweep(ranks, tutti, mpis, arguments):
     """Prints the ratios, writes sweep-<ranks>.svg, and returns whether no peer wins anywhere."""
+    factor, folder = arguments.factor, arguments.build / "plots"
     cores = len(os.sched_getaffinity(0))
     group = Group(f"{ranks} ranks on {cores} cores, shared memory", "shm", ranks, {},
                   cores=cores if ranks > cores else None)
@@ -55,7 +41,8 @@ def sweep(ranks, tutti, mpis, rounds, factor, folder):
         for suffix in ("", "_fresh"):
             rows = {size: f"{pattern}_{format_size(size)}{suffix}"
                     for size in sizes if least <= size <= greatest}
-            times = _time_curve(group, list(rows.values()), contenders, rounds)
+            times = time_rows(group, list(rows.values()), contenders,
+                              min(arguments.rounds, MOST_ROUNDS), arguments.same_distance, CURVE_SECONDS)
             ratios = {size: ratio for size, row in rows.items()
                       if (ratio := median_ratio(times[row][tutti], [times[row][p] for p in peers]))}
             all_hold &= len(ratios) == len(rows) and min(ratios.values()) >= NOISE
