@@ -12,8 +12,9 @@ result<machine> load_machine(devices wanted) {
   machine loaded{raw, hwloc_topology_destroy};
   if (wanted == devices::listed) {
     hwloc_topology_set_io_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
-    // These would start the drivers of GPUs, and call on display servers.
-    for (const char* name : {"gl", "opencl", "cuda", "nvml", "rsmi", "levelzero"})
+    // These would start the drivers of GPUs, and call on display servers. The last leaks, and only
+    // adds vendors' names to the devices that the Linux component finds.
+    for (const char* name : {"gl", "opencl", "cuda", "nvml", "rsmi", "levelzero", "pci"})
       hwloc_topology_set_components(raw, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, name);
   }
   // Otherwise hwloc moves the calling thread to every CPU in turn, to ask each about itself.

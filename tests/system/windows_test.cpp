@@ -94,7 +94,7 @@ TEST_P(one_sided, atomic_accesses_lose_nothing_whichever_way_each_rank_takes) {
     EXPECT_OK(world.flush(0).wait());
     if (world.rank() == 2) {
       const without_descriptors none;
-      EXPECT_OK(view.get(0, bytes{}).wait());
+      EXPECT_OK(view.get(0, std::span<std::byte>{}).wait());
     }
     EXPECT_OK(world.barrier().wait());
     std::vector<int> tickets(3 * rounds);
