@@ -63,7 +63,7 @@ request<communicator> creation::start(wish ours, const call_options& options) {
   lay_out(*this, nullptr, all);
   data = {};
   apply_key(*this, options);
-  return request<communicator>{core->start_at(home, this, options.limit)};
+  return request<communicator>{home.node().start_at(home, this, options.limit)};
 }
 
 request<communicator> creation::start_subset(std::span<const rank> ours,
