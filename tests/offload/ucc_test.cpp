@@ -299,7 +299,7 @@ INSTANTIATE_TEST_SUITE_P(
     testing::Values(
         mishap{"library", "UCC_CLS=absent", "ucc_lib_config_read", "rank 3.* could not"},
         mishap{"transport", "UCX_TLS=absent", "ucp context", "rank 3.* could not"},
-        mishap{"network", "UCX_NET_DEVICES=lo", "^offload: ", "^offload: "},
+        mishap{"network", "UCX_NET_DEVICES=lo", "ucc_collective_.*connect error", "^offload: "},
         mishap{"tuning", "UCC_TL_UCP_TUNE=reduce:0", "differently", "rank 3.* differently"}),
     testing::PrintToStringParamName());
 

@@ -44,4 +44,9 @@ for i in 0 1 2; do
   esac
   ip -n "h$i" link set eth0 up
 done
+
+# The kernel takes up to a second to call a link running, and UCX ignores it until then.
+for i in 0 1 2; do
+  until ip -n "h$i" link show eth0 | grep -q 'state UP'; do sleep 0.01; done
+done
 exec "$@"

@@ -55,6 +55,11 @@ ucc_coll_args_t arguments_for(const offload_call& call, int self) {
   return made;
 }
 
+/// UCC 1.8 reports success for a reduction whose sends have failed, and tells only its log.
+ucc_status_t checked(ucc_status_t status) {
+  return status >= 0 && has_logged_error() ? UCC_ERR_NO_MESSAGE : status;
+}
+
 /// A context and its teams. The context is made by all ranks together, as SHARP needs.
 class group final : public offload_group {
 public:
@@ -162,7 +167,8 @@ offload_result<offload_group::request*> group::post(const offload_call& call) {
   ucc_coll_req_h made = nullptr;
   if (const auto status = ucc_collective_init(&arguments, &made, teams_[call.team]); status < 0)
     return refusal("ucc_collective_init", status);
-  if (const auto status = ucc_collective_post(made); status < 0)
+  forget_errors();
+  if (const auto status = checked(ucc_collective_post(made)); status < 0)
     return refusal("ucc_collective_post", status);
   return reinterpret_cast<request*>(made);
 }
@@ -170,7 +176,7 @@ offload_result<offload_group::request*> group::post(const offload_call& call) {
 // One that has failed is not freed, as UCX may still complete its other transfers.
 offload_result<bool> group::test(request& posted) {
   auto* const pending = reinterpret_cast<ucc_coll_req_h>(&posted);
-  const auto status = ucc_collective_test(pending);
+  const auto status = checked(ucc_collective_test(pending));
   if (status < 0)
     return refusal("ucc_collective_test", status);
   if (status == UCC_OK)

@@ -78,6 +78,14 @@ const offload_result<ucc_lib_h>& library() {
   return only;
 }
 
+bool has_logged_error() {
+  return first_logged()[0] != '\0';
+}
+
+void forget_errors() {
+  first_logged()[0] = '\0';
+}
+
 tl::unexpected<std::string> refusal(const char* step, ucc_status_t status) {
   auto text = std::string{step} + ": " + ucc_status_string(status);
   if (const auto line = std::exchange(first_logged(), {}); line[0] != '\0')

@@ -12,4 +12,8 @@ const offload_result<ucc_lib_h>& library();
 /// Why `step` failed, with the first error that UCC has logged on this thread since the last call.
 tl::unexpected<std::string> refusal(const char* step, ucc_status_t status);
 
+/// Whether UCC has logged an error on this thread since the last `refusal` or `forget_errors`.
+bool has_logged_error();
+void forget_errors();
+
 } // namespace tutti::detail::ucc
