@@ -139,7 +139,7 @@ private:
     // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
     if (burst_++ == 0)
       return;
-    if (prefetches_take_shared_lines())
+    if (prefetches_suit_rings())
       prefetch_for_writing(&ring_->cells[(number + 2) % ring::cell_count]);
     else if (burst_ % taken_at_once == 3)
       take_cells();
@@ -159,7 +159,7 @@ private:
     std::byte* const payload = &ring_->bulk[next.pass(size)];
     if (!fits(next))
       return;
-    if (!prefetches_take_shared_lines()) {
+    if (!prefetches_suit_rings()) {
       if (burst_ == 1 && handover_.welcomes_owned_lines(size))
         for (std::size_t done = 0; done < size; done += ring::line)
           payload[done] = std::byte{};
@@ -197,7 +197,7 @@ public:
       const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
       // In a burst, the next cells travel while the actors handle these. A writer that has to take
       // them back with stores is left alone unless it is far ahead.
-      if ((i == 1 && prefetches_take_shared_lines()) || i == batch - 1)
+      if ((i == 1 && prefetches_suit_rings()) || i == batch - 1)
         for (int ahead = 0; ahead < (i == 1 ? batch - 2 : batch); ++ahead)
           prefetch_for_reading(&ring_->cells[(at_.cells + ahead) % ring::cell_count]);
       const std::size_t size = cell.size;

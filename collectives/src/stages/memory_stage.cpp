@@ -47,7 +47,7 @@ void memory_stage::handle(arrived& message) {
   // A fragment that has the lane to itself need not queue for memory, or look out for others.
   if (lane.present++ == 0 && !spoilt_ && write(lane, work)) [[likely]] {
     if (in_memory::fits_cell(work.size))
-      look_next_step(lane);
+      look_next_step(lane, work);
     else if (read(lane, work) && lane.present != 0)
       advance(lane);
     return;
@@ -214,11 +214,14 @@ inline void memory_stage::watch(sentry& guard, const std::atomic<std::uint64_t>&
   exchange_.watch(guard);
 }
 
-// A look at a cell that its rank is just about to write takes the line from it, and both then wait
-// for it to travel twice more. By the next step, a rank that is level with us has written.
-inline void memory_stage::look_next_step(track& lane) {
+// A rank that is level with us has written by now, but waiting for its line here would hold up the
+// rest of the post. So the first one that we need travels meanwhile.
+inline void memory_stage::look_next_step(track& lane, const fragment& work) {
   static const std::atomic<std::uint64_t> changed_already{1};
   watch(lane.to_read.guard, changed_already, 0, self_);
+  const auto [first, end] = work.here->role.sources;
+  if (const int rank = first == self_ ? first + 1 : first; rank < end)
+    prefetch_for_reading(&lane.desks[rank].cell_for(work.shared.number));
 }
 
 // We write and then read the wishes; a sleeper writes its wish and then reads what we write. With a

@@ -76,7 +76,7 @@ private:
   void publish(track& lane, fragment& work, phase reached, queue& next);
   void finish(track& lane, fragment& work);
   void tell_drained(track& lane);
-  void look_next_step(track& lane);
+  void look_next_step(track& lane, const fragment& work);
   void wake_sleepers();
   void ring_sleepers();
   bool tolerate(int rank, signature theirs, signature ours);
