@@ -1,5 +1,8 @@
 tutti_tests(system tutti::shared tutti_test_support)
 target_compile_definitions(test_system PRIVATE TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+if(TUTTI_SANITIZE MATCHES undefined)
+  target_compile_definitions(test_system PRIVATE TUTTI_UBSAN)
+endif()
 add_dependencies(test_system tutti-bench tutti-costs tutti-training)
 
 # Compiled once for the folders that share it, as it includes CAF. Each links a Tutti of its choice.

@@ -85,6 +85,9 @@ TEST(one_sided_on_shm, is_served_once_direct_copies_are_denied) {
 // Over shared memory, rank 2 cannot map the window, so its accesses are served while those of the
 // other two are their processors' own.
 TEST_P(one_sided, atomic_accesses_lose_nothing_whichever_way_each_rank_takes) {
+#ifdef TUTTI_UBSAN
+  GTEST_SKIP() << "UBSan needs a descriptor to check a type, and rank 2 has none for a while";
+#endif
   run_ranks(ranks(3), [](node& self, const communicator& world) {
     constexpr int rounds = 300;
     constexpr std::size_t width = 1000;
