@@ -6,7 +6,8 @@
 #include <utility>
 
 // Lets ASan see a use after free although the block has not gone back to the heap.
-#if defined(__SANITIZE_ADDRESS__)
+// The header's macros do nothing under the other sanitizers.
+#if defined(TUTTI_SANITIZED)
 #include <sanitizer/asan_interface.h>
 #else
 #define ASAN_POISON_MEMORY_REGION(address, size)
