@@ -115,11 +115,10 @@ TEST_P(conformance, an_armed_poller_is_woken_by_a_frame_and_not_before) {
           << "it has no descriptor, so it must keep each sleep short";
     return;
   }
-  // A library may have events of its own left from connecting.
-  ASSERT_TRUE(GetParam() == fabric_under_test() ? world.step_until([&] { return far_loop.arm(); })
-                                                : far_loop.arm());
   pollfd wake{.fd = far_loop.descriptor(), .events = POLLIN};
-  EXPECT_EQ(::poll(&wake, 1, 0), 0);
+  const auto may_sleep = [&] { return far_loop.arm() && ::poll(&wake, 1, 0) == 0; };
+  // A library's own thread may still be at work on the new connection, and raise events.
+  ASSERT_TRUE(GetParam() == fabric_under_test() ? world.step_until(may_sleep) : may_sleep());
   near->send_short({}, {});
   near_loop.settle(true);
   EXPECT_EQ(::poll(&wake, 1, 30'000), 1);

@@ -41,9 +41,10 @@ public:
 
   [[nodiscard]] bool step_until(function_ref<bool()> done) {
     const auto limit = std::chrono::steady_clock::now() + std::chrono::seconds{30};
-    while (!done() && std::chrono::steady_clock::now() < limit)
-      step();
-    return done();
+    for (; !done(); step())
+      if (std::chrono::steady_clock::now() >= limit)
+        return false;
+    return true;
   }
 
   sim::network& network() { return network_; }
