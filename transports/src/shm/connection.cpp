@@ -43,24 +43,32 @@ void connection::attach(mapped_segment shared, std::size_t side) {
 send_status connection::send_short(const frame_header& header, byte_view payload) {
   if (payload.size() > least_max_short) [[unlikely]]
     return send_bulk(header, payload);
-  if (state_ != state::open || !writer_.write_short(header, payload)) [[unlikely]]
-    return refuse();
-  wake_peer_for(segment::frames);
-  return send_status::done;
+  return state_ == state::open && writer_.write_short(header, payload) ? announce() : refuse();
 }
 
 [[gnu::noinline]] send_status connection::send_bulk(const frame_header& header, byte_view payload) {
-  if (state_ != state::open || !writer_.write(header, payload))
-    return refuse();
-  wake_peer_for(segment::frames);
-  return send_status::done;
+  return state_ == state::open && writer_.write(header, payload) ? announce() : refuse();
 }
 
 send_status connection::send_packed(const frame_header& header, std::size_t size, packer pack) {
-  if (state_ != state::open || !writer_.write(header, size, pack))
-    return refuse();
-  wake_peer_for(segment::frames);
+  return state_ == state::open && writer_.write(header, size, pack) ? announce() : refuse();
+}
+
+// A fence would wait for the frame's cache line. Without one we miss only a peer that is falling
+// asleep just now, so one look with a fence at the next step does for a whole burst.
+inline send_status connection::announce() {
+  if (active_ && roster_.always_steps_again) [[likely]] {
+    unconfirmed_ = true;
+    ring_if_wanted(segment::frames);
+  } else {
+    wake_peer_for(segment::frames);
+  }
   return send_status::done;
+}
+
+void connection::confirm_announcements() {
+  unconfirmed_ = false;
+  wake_peer_for(segment::frames);
 }
 
 [[gnu::noinline]] send_status connection::refuse() {
@@ -72,10 +80,13 @@ send_status connection::send_packed(const frame_header& header, std::size_t size
 }
 
 // We write a ring and then read the peer's wish; it writes its wish and then reads the ring. With a
-// fence on each side, one of us sees the other. Ours only waits for stores that letting go of the
-// baton would wait for a moment later, and costs less than putting it off would.
+// fence on each side, one of us sees the other.
 inline void connection::wake_peer_for(std::uint32_t news) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
+  ring_if_wanted(news);
+}
+
+inline void connection::ring_if_wanted(std::uint32_t news) {
   if ((theirs_->wake_for.load(std::memory_order_relaxed) & news) != 0) [[unlikely]]
     ring_doorbell();
 }
@@ -147,6 +158,8 @@ void connection::activate() {
 }
 
 void connection::ask_for_doorbell() {
+  if (unconfirmed_)
+    confirm_announcements();
   ours_->wake_for.store(segment::frames | (blocked_ ? segment::room : 0),
                         std::memory_order_relaxed);
 }

@@ -13,6 +13,8 @@ struct roster {
   poller& owner;
   source& transport;
   bool single_copy;
+  /// Whether a thread steps the poller even if the application makes no further call.
+  bool always_steps_again;
   /// Those that are polled. The others have asked for their doorbell to be rung.
   std::vector<connection*> active;
 };
@@ -29,7 +31,11 @@ public:
   send_status send_packed(const frame_header& header, std::size_t size, packer pack) override;
   direct_path* direct() override { return memory_ ? &*memory_ : nullptr; }
 
-  bool poll() { return has_work() && work(); }
+  bool poll() {
+    if (unconfirmed_)
+      confirm_announcements();
+    return has_work() && work();
+  }
 
   /// Both halves of going to sleep. A fence must stand between them.
   void ask_for_doorbell();
@@ -47,7 +53,10 @@ private:
   enum class state : std::uint8_t { unattached, open, hung_up, closed };
 
   send_status send_bulk(const frame_header& header, byte_view payload);
+  send_status announce();
+  void confirm_announcements();
   void wake_peer_for(std::uint32_t news);
+  void ring_if_wanted(std::uint32_t news);
   void ring_doorbell();
   void attach(mapped_segment shared, std::size_t side);
   void on_socket();
@@ -64,6 +73,8 @@ private:
   bool blocked_ = false;
   bool active_ = false;
   bool quiet_ = false;
+  /// Whether frames were written since the last fence.
+  bool unconfirmed_ = false;
   segment::side* ours_ = nullptr;
   segment::side* theirs_ = nullptr;
   watch socket_;

@@ -21,8 +21,9 @@ constexpr unsigned polls_between_sweeps = 1 << 14;
 
 class transport final : public detail::transport {
 public:
-  transport(poller& owner, bool single_copy, std::string address, unique_fd socket)
-      : roster_{owner, *this, single_copy}, address_(std::move(address)),
+  transport(poller& owner, const config& values, std::string address, unique_fd socket)
+      : roster_{owner, *this, values.single_copy, values.background_progress},
+        address_(std::move(address)),
         listener_(owner, std::move(socket),
                   [this](unique_fd caller) {
                     accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
@@ -110,8 +111,7 @@ result<std::unique_ptr<detail::transport>> open(poller& owner, const config& val
   if (!socket || ::bind(socket.get(), name.get(), name.size) != 0 ||
       ::listen(socket.get(), SOMAXCONN) != 0)
     return os_failure("listen on a Unix socket");
-  auto made =
-      std::make_unique<transport>(owner, values.single_copy, std::move(address), std::move(socket));
+  auto made = std::make_unique<transport>(owner, values, std::move(address), std::move(socket));
   if (const auto listening = made->resume(); !listening)
     return tl::unexpected{listening.error()};
   return made;
