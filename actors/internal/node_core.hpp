@@ -51,8 +51,7 @@ public:
   explicit node_core(parts given) : node_core(std::move(given), *this, 0) {}
   ~node_core() override;
 
-  // -- Any thread
-  // ----------------------------------------------------------------------------------
+  // -- Any thread ---------------------------------------------------------------------------------
 
   const config& values() const { return values_; }
   const directory& peers() const { return peers_; }
@@ -143,8 +142,7 @@ public:
   result<void> stop();
   void release_system();
 
-  // -- With the baton
-  // ------------------------------------------------------------------------------
+  // -- With the baton -----------------------------------------------------------------------------
 
   /// Posts a message operation for an actor of this node.
   void route(operation& op);

@@ -29,11 +29,13 @@ public:
   }
 
 private:
+  static constexpr std::uint8_t copies_between_trials = 64;
+
   void copy_much(std::byte* to, const std::byte* from, std::size_t size);
   void try_both(std::byte* to, const std::byte* from, std::size_t size);
 
   /// The first pass over fresh memory is all page faults, so the first trial waits too.
-  std::uint8_t until_trial_ = 64;
+  std::uint8_t until_trial_ = copies_between_trials;
   bool streaming_ = false;
 };
 

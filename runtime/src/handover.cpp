@@ -9,8 +9,6 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::uint8_t copies_between_trials = 64;
-
 /// Until the stores have arrived, and not just until they have been issued.
 duration time_copy(copy_kernel copy, std::byte* to, const std::byte* from, std::size_t size) {
   const auto start = std::chrono::steady_clock::now();
