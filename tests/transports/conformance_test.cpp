@@ -210,6 +210,29 @@ TEST(shm, quiet_channels_stop_being_polled_and_come_back_when_rung) {
   EXPECT_TRUE(ends.receive(1));
 }
 
+TEST(shm, a_sender_hears_of_room_that_was_made_before_its_next_step) {
+  pair_of_ends ends{"shm"};
+  std::size_t taken = 0;
+  while (ends.near->send_short({}, {}) == send_status::done)
+    ++taken;
+  while (ends.far_log.headers.size() < taken)
+    ends.far_loop.step();
+  EXPECT_TRUE(ends.world.step_until([&] { return ends.near_log.room; }));
+}
+
+// A peer that falls asleep during a send is rung at the sender's next step, or when that sleeps.
+TEST(shm, a_sender_looks_once_more_for_a_sleeper_after_a_frame) {
+  for (const bool sleeps : {false, true}) {
+    pair_of_ends ends{"shm"};
+    pollfd wake{.fd = ends.far_loop.descriptor(), .events = POLLIN};
+    ends.near->send_short({}, {});
+    EXPECT_FALSE(ends.far_way->arm());
+    EXPECT_EQ(::poll(&wake, 1, 0), 0);
+    sleeps ? ends.near_way->arm() : ends.near_way->poll();
+    EXPECT_EQ(::poll(&wake, 1, 0), 1);
+  }
+}
+
 TEST(shm, a_cursor_gives_each_chunk_to_one_side_and_nothing_to_a_stale_claim) {
   claim_cursor cursor{};
   cursor.open(5, {0, 3});

@@ -99,8 +99,22 @@ public:
     });
   }
 
-  /// For when frames come in, and for when they have been handled and may be answered at once.
-  void end_burst() { burst_ = 0; }
+  /// For when the writer has time to spare. The next run of frames is likely to be as long as the
+  /// last, so its cells are taken now, except the one that the reader polls.
+  void pause() {
+    last_run_ = std::min(at_.cells - std::exchange(paused_at_, at_.cells), longest_run);
+    if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
+      take_cells(1, last_run_);
+  }
+
+  /// For when frames come in. The reader may have looked ahead since the pause.
+  void end_burst() {
+    burst_ = 0;
+    if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
+      take_cells(0, std::exchange(last_run_, 0));
+  }
+
+  /// For when they have been handled, and may be answered at once.
   void expect_reply() {
     if (burst_ == 0)
       prefetch_for_writing(&next_cell());
@@ -117,9 +131,10 @@ public:
 private:
   ring::cell& next_cell() const { return ring_->cells[at_.cells % ring::cell_count]; }
 
-  bool has_free_cell() const {
-    return at_.cells - static_cast<std::uint32_t>(freed_ >> 32) < ring::cell_count;
+  std::uint32_t free_cells(std::uint64_t freed) const {
+    return ring::cell_count - (at_.cells - static_cast<std::uint32_t>(freed >> 32));
   }
+  bool has_free_cell() const { return free_cells(freed_) - 1 < ring::cell_count; }
 
   bool fits(ring::position next) const {
     return next.bytes - static_cast<std::uint32_t>(freed_) <= ring::bulk_size;
@@ -142,14 +157,17 @@ private:
     if (prefetches_suit_rings())
       prefetch_for_writing(&ring_->cells[(number + 2) % ring::cell_count]);
     else if (burst_ % taken_at_once == 3)
-      take_cells();
+      take_cells(1, taken_at_once + 1);
   }
 
-  /// The next send waits for these stores, but for all of them together.
-  [[gnu::noinline]] void take_cells() {
-    if (at_.cells + taken_at_once - static_cast<std::uint32_t>(freed_ >> 32) < ring::cell_count)
-      for (std::uint32_t ahead = 1; ahead <= taken_at_once; ++ahead)
-        ring_->cells[(at_.cells + ahead) % ring::cell_count].size = 0;
+  /// Takes the free ones of the cells from `first` to `end`, counted from the next. Later stores
+  /// wait for these, but for all of them together.
+  [[gnu::noinline]] void take_cells(std::uint32_t first, std::uint32_t end) {
+    // Not `refresh`: a blocked sender would miss the news of room.
+    if (free_cells(freed_) < end)
+      end = std::min(end, free_cells(ring_->freed.load(std::memory_order_acquire)));
+    for (std::uint32_t ahead = first; ahead < end; ++ahead)
+      ring_->cells[(at_.cells + ahead) % ring::cell_count].size = 0;
   }
 
   /// The next payload is likely to have the size of the last. After a lone frame, its lines can be
@@ -170,10 +188,14 @@ private:
   }
 
   static constexpr std::uint32_t taken_at_once = 16;
+  static constexpr std::uint32_t shortest_run = 4;
+  static constexpr std::uint32_t longest_run = ring::cell_count / 4;
 
   ring* ring_ = nullptr;
   ring::position at_;
   std::uint32_t burst_ = 0;
+  std::uint32_t paused_at_ = 0;
+  std::uint32_t last_run_ = 0;
   std::uint64_t freed_ = 0;
   handover handover_;
 };

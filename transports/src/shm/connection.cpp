@@ -69,6 +69,7 @@ inline send_status connection::announce() {
 void connection::confirm_announcements() {
   unconfirmed_ = false;
   wake_peer_for(segment::frames);
+  writer_.pause();
 }
 
 [[gnu::noinline]] send_status connection::refuse() {
@@ -157,11 +158,14 @@ void connection::activate() {
   }
 }
 
-void connection::ask_for_doorbell() {
+bool connection::ask_for_doorbell() {
   if (unconfirmed_)
     confirm_announcements();
-  ours_->wake_for.store(segment::frames | (blocked_ ? segment::room : 0),
-                        std::memory_order_relaxed);
+  const std::uint32_t wish = segment::frames | (blocked_ ? segment::room : 0);
+  if (ours_->wake_for.load(std::memory_order_relaxed) == wish)
+    return false;
+  ours_->wake_for.store(wish, std::memory_order_relaxed);
+  return true;
 }
 
 void connection::decline_doorbell() {

@@ -37,8 +37,8 @@ public:
     return has_work() && work();
   }
 
-  /// Both halves of going to sleep. A fence must stand between them.
-  void ask_for_doorbell();
+  /// Both halves of going to sleep. If the first returns true, a fence must stand between them.
+  bool ask_for_doorbell();
   bool has_work() const {
     return state_ != state::closed && (reader_.has_frame() || state_ == state::hung_up ||
                                        reader_.owes_credit() || (blocked_ && writer_.has_news()));

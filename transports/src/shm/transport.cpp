@@ -80,10 +80,14 @@ public:
   }
 
   bool arm() override {
+    // While a thread sleeps, each post comes here, and mostly finds all armed.
+    bool asked = false;
     for (connection* each : roster_.active)
-      each->ask_for_doorbell();
-    std::atomic_thread_fence(std::memory_order_seq_cst);
-    return std::ranges::none_of(roster_.active, &connection::has_work) && exchange_.arm();
+      asked |= each->ask_for_doorbell();
+    if (asked)
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+    return std::ranges::none_of(roster_.active, &connection::has_work) &&
+           (exchange_.idle() || exchange_.arm());
   }
 
   void disarm() override {
