@@ -48,6 +48,8 @@ struct memory_role {
   std::uint64_t in_shares = ~std::uint64_t{0};
   /// Whose data it needs.
   rank_range sources;
+  /// Whether it is a common operation, between the caller's own buffers.
+  bool simple = false;
 };
 
 /// One stop on a route: a collective of its own, among some of the ranks.

@@ -2,7 +2,7 @@
 
 namespace tutti::detail {
 
-memory_role in_memory::role_in(const problem& task) {
+memory_role in_memory::role_in(const problem& task, area from, area to) {
   using enum collective_kind;
   constexpr std::uint64_t least_in_shares = 4 << 10;
   memory_role role{.sources = {0, task.ranks}};
@@ -14,38 +14,57 @@ memory_role in_memory::role_in(const problem& task) {
     role.sources = {task.root, task.root + 1};
   else if ((task.kind == reduce || task.kind == gather) && task.self != task.root)
     role.sources = {};
+  role.simple = from == area::input && to == area::output &&
+                (task.kind == broadcast || (task.kind == alltoall && !task.in_place) ||
+                 (task.kind == allreduce && input_lasts(task)));
   return role;
 }
 
-// The commonest call of all is a few numbers, for which working out regions takes longest.
+// The commonest calls are small, and for those, working out regions takes longest.
 
 void in_memory::write(handover& copier) const {
-  if (is_plain_in_cells())
-    copy_bytes(cell_of(task_.self), work_.call->input.first.base + work_.offset, work_.size);
-  else
-    write_regions(copier);
+  if (!is_small_and_plain())
+    return write_regions(copier);
+  const region& input = work_.call->input.first;
+  const std::byte* from = input.base + work_.offset;
+  std::byte* to = start_of(task_.self);
+  if (task_.kind == collective_kind::alltoall) {
+    for (int part = 0; part < task_.ranks; ++part)
+      if (part != task_.self)
+        copy_bytes(to + part * work_.size, from + part * input.size, work_.size);
+  } else if (task_.kind == collective_kind::allreduce || is_root()) {
+    copy_bytes(to, from, work_.size);
+  }
 }
 
 void in_memory::read() const {
-  if (!is_plain_in_cells())
+  if (!is_small_and_plain())
     return read_regions();
   const collective& call = *work_.call;
-  const auto of = [&](int rank) {
-    return rank == task_.self ? call.input.first.base + work_.offset : cell_of(rank);
+  const auto of = [&](int rank, int part = 0) {
+    return rank == task_.self ? call.input.first.base + work_.offset + part * call.input.first.size
+                              : start_of(rank) + part * work_.size;
   };
-  std::byte* total = call.output.first.base + work_.offset;
-  for (int rank = 1; rank < task_.ranks; ++rank)
-    call.how(total, rank == 1 ? of(0) : total, of(rank), work_.size);
+  std::byte* to = call.output.first.base + work_.offset;
+  if (task_.kind == collective_kind::allreduce) {
+    for (int rank = 1; rank < task_.ranks; ++rank)
+      call.how(to, rank == 1 ? of(0) : to, of(rank), work_.size);
+  } else if (task_.kind == collective_kind::alltoall) {
+    for (int rank = 0; rank < task_.ranks; ++rank)
+      copy_bytes(to + rank * call.output.first.size, of(rank, task_.self), work_.size);
+  } else if (!is_root()) {
+    copy_bytes(to, of(task_.root), work_.size);
+  }
 }
 
 // Shares begin on whole elements and, where those allow, on whole cache lines.
 region in_memory::share(const region& whole, int first, int end) const {
   const auto unit =
       banks::alignment % task_.element_size == 0 ? banks::alignment : task_.element_size;
-  const auto start_of = [&](int rank) {
+  const auto begin_of = [&](int rank) {
     return rank == task_.ranks ? work_.size : work_.size / unit * rank / task_.ranks * unit;
   };
-  return whole.slice(start_of(first), start_of(end) - start_of(first));
+  return whole.slice(begin_of(first), begin_of(end) - begin_of(first));
 }
 
 template <class Operand>
@@ -74,7 +93,7 @@ void in_memory::reduce_all(const region& to, Operand of) const {
     hand_over(buffer(self), work_.input());
   } else {
     for (int part = 0; part < task_.ranks; ++part)
-      if (part != self || (task_.kind == reduce_scatter && !input_lasts()))
+      if (part != self || (task_.kind == reduce_scatter && !input_lasts(task_)))
         hand_over(buffer(self, part), work_.input(part));
   }
 }
@@ -99,7 +118,7 @@ void in_memory::reduce_all(const region& to, Operand of) const {
   case allreduce:
   case reduce_scatter:
     return reduce_all(work_.output(), [&](int rank) {
-      return rank == self && input_lasts() ? work_.input(part) : buffer(rank, part);
+      return rank == self && input_lasts(task_) ? work_.input(part) : buffer(rank, part);
     });
   default:
     for (int rank = 0; rank < task_.ranks; ++rank)

@@ -17,7 +17,7 @@ public:
     return !parts_vary(kind) && kind != collective_kind::scan && kind != collective_kind::exscan;
   }
 
-  static memory_role role_in(const problem& task);
+  static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
 
   static bool fits_cell(std::uint64_t footprint) { return footprint <= sizeof(board::cell::data); }
 
@@ -31,6 +31,10 @@ public:
   rank_range read_from() const {
     return in_shares() ? rank_range{0, task_.ranks} : collected_from();
   }
+  bool reads_from_others() const {
+    const auto [first, end] = read_from();
+    return end - first > (first == task_.self ? 1 : 0);
+  }
   rank_range collected_from() const { return work_.here->role.sources; }
 
   void write(handover& copier) const;
@@ -42,27 +46,26 @@ private:
 
   /// Whether a reduction into the output comes to our input before it could overwrite it. That is
   /// better to read than our buffer, which others have drawn into their caches.
-  bool input_lasts() const { return !task_.in_place || task_.self < 2; }
+  static bool input_lasts(const problem& task) { return !task.in_place || task.self < 2; }
+
+  std::byte* start_of(int rank) const {
+    const board::desk& desk = desks_[rank];
+    return fits_cell(footprint()) ? desk.cell_for(work_.shared.number).data.data()
+                                  : desk.banks + work_.shared.offset;
+  }
 
   /// A rank's buffer, or that of its parts which is for rank `part`.
   region buffer(int rank, int part = 0) const {
-    const board::desk& desk = desks_[rank];
-    std::byte* start = fits_cell(footprint()) ? cell_of(rank) : desk.banks + work_.shared.offset;
-    return {start + part * work_.size, work_.size};
+    return {start_of(rank) + part * work_.size, work_.size};
   }
 
   region share(const region& whole, int first, int end) const;
   region share(const region& whole, int rank) const { return share(whole, rank, rank + 1); }
 
-  /// Whether this is a small allreduce of the caller's plain buffers, which lies in the cells.
-  bool is_plain_in_cells() const {
-    return task_.kind == collective_kind::allreduce && fits_cell(work_.size) &&
-           work_.way->legs.size() == 1 && input_lasts() && work_.call->input.first.contiguous() &&
-           work_.call->output.first.contiguous();
-  }
-
-  std::byte* cell_of(int rank) const {
-    return desks_[rank].cell_for(work_.shared.number).data.data();
+  bool is_small_and_plain() const {
+    constexpr std::uint64_t largest = 1 << 10;
+    return work_.here->role.simple && work_.size <= largest &&
+           work_.call->input.first.contiguous() && work_.call->output.first.contiguous();
   }
 
   /// A rank reduces its share over the first operand that it got from another. Those cache lines

@@ -28,8 +28,11 @@ memory_stage::memory_stage(const char* name, communicator_actor& home,
 void memory_stage::add_leg(route& way, problem task, area from, area to) {
   task.self = self_;
   task.ranks = static_cast<int>(members_.size());
-  way.legs.push_back(
-      {.stop = this, .task = task, .from = from, .to = to, .role = in_memory::role_in(task)});
+  way.legs.push_back({.stop = this,
+                      .task = task,
+                      .from = from,
+                      .to = to,
+                      .role = in_memory::role_in(task, from, to)});
 }
 
 [[gnu::flatten]] void memory_stage::run() {
@@ -46,7 +49,7 @@ void memory_stage::handle(arrived& message) {
   work.next_peer = 0;
   // A fragment that has the lane to itself need not queue for memory, or look out for others.
   if (lane.present++ == 0 && !spoilt_ && write(lane, work)) [[likely]] {
-    if (in_memory::fits_cell(work.size))
+    if (in_memory::fits_cell(work.size) && in_memory{work, lane.desks.data()}.reads_from_others())
       look_next_step(lane, work);
     else if (read(lane, work) && lane.present != 0)
       advance(lane);
