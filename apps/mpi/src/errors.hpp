@@ -81,6 +81,9 @@ int last_error_code();
       [[gnu::visibility("default"), gnu::weak, gnu::alias("P" #name)]] type name parameters;       \
   extern "C" [[gnu::visibility("default")]] type P##name parameters
 
+// Inlines all that a much used entry point calls. Its rarer paths must be marked `noinline`.
+#define TUTTI_MPI_FLATTEN(name) extern "C" [[gnu::flatten]] decltype(P##name) P##name
+
 #define TUTTI_MPI_TRY(name, owner, call)                                                           \
   try {                                                                                            \
     (call);                                                                                        \

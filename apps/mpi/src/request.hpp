@@ -47,7 +47,7 @@ struct single {
 };
 
 struct plain_work : single<void> {
-  [[gnu::always_inline, gnu::flatten]] void finish(MPI_Status* into) {
+  [[gnu::always_inline]] void finish(MPI_Status* into) {
     set_empty_status(into);
     if (posted.valid())
       if (const auto outcome = posted.wait(); !outcome) [[unlikely]]
@@ -59,7 +59,7 @@ struct plain_work : single<void> {
 };
 
 struct receiving : single<status> {
-  [[gnu::always_inline, gnu::flatten]] void finish(MPI_Status* into) {
+  [[gnu::always_inline]] void finish(MPI_Status* into) {
     if (!posted.valid()) [[unlikely]]
       return set_null_status(into);
     if (const auto outcome = posted.wait()) [[likely]]

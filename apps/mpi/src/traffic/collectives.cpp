@@ -10,7 +10,7 @@ namespace {
 struct collective_work : single<void> {
   void cancel() const { fail(MPI_ERR_REQUEST, "a collective cannot be cancelled"); }
 
-  [[gnu::always_inline, gnu::flatten]] void finish(MPI_Status* into) {
+  [[gnu::always_inline]] void finish(MPI_Status* into) {
     set_empty_status(into);
     must(posted.wait());
   }
@@ -342,5 +342,9 @@ void reduce_scatter(auto how, const void* from, void* into, const auto* counts, 
 } // namespace
 
 } // namespace tutti::detail::mpi
+
+TUTTI_MPI_FLATTEN(MPI_Barrier);
+TUTTI_MPI_FLATTEN(MPI_Bcast);
+TUTTI_MPI_FLATTEN(MPI_Allreduce);
 
 #include "collectives.entries"

@@ -84,8 +84,8 @@ template <class Mode>
   return post_receive(from, buffer_for(from, into, count, type));
 }
 
-[[gnu::always_inline, gnu::flatten]] inline receiving
-start_receive(address from, void* into, MPI_Count count, MPI_Datatype type) {
+[[gnu::always_inline]] inline receiving start_receive(address from, void* into, MPI_Count count,
+                                                      MPI_Datatype type) {
   byte_span bytes;
   if (from.is_null() || !find_plain(into, count, type, bytes)) [[unlikely]]
     return receive_any(from, into, count, type);
@@ -166,9 +166,8 @@ std::unique_ptr<request_object> receive_matched(void* into, MPI_Count count, MPI
 
 namespace calls {
 
-[[gnu::always_inline, gnu::flatten]] inline void send(auto how, const void* from, MPI_Count count,
-                                                      MPI_Datatype type, int peer, int label,
-                                                      MPI_Comm comm) {
+[[gnu::always_inline]] inline void send(auto how, const void* from, MPI_Count count,
+                                        MPI_Datatype type, int peer, int label, MPI_Comm comm) {
   const address to = destination(comm, peer, label);
   byte_span bytes;
   if (to.is_null() || !find_plain(from, count, type, bytes)) [[unlikely]]
@@ -312,5 +311,10 @@ void imrecv(void* into, MPI_Count count, MPI_Datatype type, MPI_Message* message
 } // namespace
 
 } // namespace tutti::detail::mpi
+
+TUTTI_MPI_FLATTEN(MPI_Send);
+TUTTI_MPI_FLATTEN(MPI_Isend);
+TUTTI_MPI_FLATTEN(MPI_Recv);
+TUTTI_MPI_FLATTEN(MPI_Irecv);
 
 #include "messages.entries"

@@ -94,8 +94,7 @@ void use_up(MPI_Request& handle) {
 }
 
 template <class Work>
-[[gnu::always_inline, gnu::flatten]] inline bool conclude_quickly(request_object* base,
-                                                                  MPI_Status* into) {
+[[gnu::always_inline]] inline bool conclude_quickly(request_object* base, MPI_Status* into) {
   auto* const request = static_cast<request_of<Work>*>(base);
   const auto outcome = request->work.posted.wait();
   if (!outcome) [[unlikely]]
@@ -129,9 +128,10 @@ MPI_Status* status_at(MPI_Status* statuses, std::size_t index) {
 
 /// After `first` has struck the request before `next`: concludes those that are complete, and puts
 /// each one's code into its status.
-[[noreturn, gnu::cold]] void fail_in_statuses(const owned_problem& first, auto requests,
-                                              auto index_of, std::size_t next, std::size_t count,
-                                              MPI_Status* statuses) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail_in_statuses(const owned_problem& first,
+                                                             auto requests, auto index_of,
+                                                             std::size_t next, std::size_t count,
+                                                             MPI_Status* statuses) {
   for (std::size_t i = 0; i < count; ++i) {
     int code = i + 1 == next ? first.code : MPI_SUCCESS;
     if (i >= next) {
@@ -488,5 +488,8 @@ void note_idle_poll() {
 }
 
 } // namespace tutti::detail::mpi
+
+TUTTI_MPI_FLATTEN(MPI_Wait);
+TUTTI_MPI_FLATTEN(MPI_Waitall);
 
 #include "requests.entries"

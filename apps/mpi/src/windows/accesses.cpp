@@ -193,10 +193,9 @@ const type_object& predefined_type(MPI_Datatype handle) {
 namespace calls {
 
 // On mapped memory a put lands as it is posted, which leaves nothing for a flush to do.
-[[gnu::always_inline, gnu::flatten]] inline void put(const void* from, MPI_Count count,
-                                                     MPI_Datatype type, int rank,
-                                                     MPI_Aint displacement, MPI_Count target_count,
-                                                     MPI_Datatype target_type, MPI_Win handle) {
+[[gnu::always_inline]] inline void put(const void* from, MPI_Count count, MPI_Datatype type,
+                                       int rank, MPI_Aint displacement, MPI_Count target_count,
+                                       MPI_Datatype target_type, MPI_Win handle) {
   window_object& of = window_of(handle);
   if (plain_access plain;
       plain.find(of, {from, count, type}, {rank, displacement, target_count, target_type}))
@@ -211,10 +210,9 @@ void rput(const void* from, MPI_Count count, MPI_Datatype type, int rank, MPI_Ai
             {rank, displacement, target_count, target_type});
 }
 
-[[gnu::always_inline, gnu::flatten]] inline void get(void* into, MPI_Count count, MPI_Datatype type,
-                                                     int rank, MPI_Aint displacement,
-                                                     MPI_Count target_count,
-                                                     MPI_Datatype target_type, MPI_Win handle) {
+[[gnu::always_inline]] inline void get(void* into, MPI_Count count, MPI_Datatype type, int rank,
+                                       MPI_Aint displacement, MPI_Count target_count,
+                                       MPI_Datatype target_type, MPI_Win handle) {
   window_object& of = window_of(handle);
   if (plain_access plain;
       plain.find(of, {into, count, type}, {rank, displacement, target_count, target_type}))
@@ -290,5 +288,8 @@ void compare_and_swap(const void* desired, const void* expected, void* before, M
 } // namespace
 
 } // namespace tutti::detail::mpi
+
+TUTTI_MPI_FLATTEN(MPI_Put);
+TUTTI_MPI_FLATTEN(MPI_Get);
 
 #include "accesses.entries"
