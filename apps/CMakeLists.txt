@@ -5,5 +5,9 @@ add_compile_options(${any_caf_options})
 
 add_subdirectory(cli)
 add_subdirectory(mpi)
-add_subdirectory(bench)
-add_subdirectory(examples)
+# TSan's tests name the few of these programs that they need.
+if(TUTTI_SANITIZE STREQUAL thread)
+  set(on_demand EXCLUDE_FROM_ALL)
+endif()
+add_subdirectory(bench ${on_demand})
+add_subdirectory(examples ${on_demand})

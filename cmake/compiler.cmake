@@ -6,6 +6,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers -fno-semantic-interposition)
+# Only Highway's headers are used. Its library would time the processor whenever a program starts.
+add_link_options(LINKER:--as-needed)
 if(TUTTI_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

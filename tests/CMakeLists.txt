@@ -19,8 +19,9 @@ endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 if(TUTTI_SANITIZE STREQUAL thread)
-  # These have one thread.
-  list(FILTER lists EXCLUDE REGEX "/(fuzz|recovery|simulation|testing|windows)/CMakeLists.txt$")
+  set(with_threads actors collectives embedding inspect joining membership mpi pollers remote runtime
+      support system transports)
+  list(TRANSFORM with_threads APPEND /CMakeLists.txt OUTPUT_VARIABLE lists)
 endif()
 foreach(list IN LISTS lists)
   cmake_path(GET list PARENT_PATH folder)

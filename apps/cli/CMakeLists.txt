@@ -8,5 +8,6 @@ target_compile_definitions(tutti_cli PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_include_directories(tutti_cli PRIVATE .)
 target_link_libraries(tutti_cli PRIVATE tutti_transports_internal CLI11::CLI11
                       nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus PkgConfig::pcre2)
-# Optimising CLI11 takes long and gains nothing.
+# The command waits for processes and pipes. Optimising it further takes long and gains nothing.
+target_compile_options(tutti_cli PRIVATE $<$<CONFIG:Release>:-O1>)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)

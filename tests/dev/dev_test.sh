@@ -64,7 +64,7 @@ shows "tutti run -n 4 $project/build/release/bin/tutti-kmeans points.csv (in els
 MISSING="libgtest-dev mold mpich" USER_ID=1000 dev test asan
 shows "sudo env DEBIAN_FRONTEND=noninteractive apt-get"
 shows "dev: installing libgtest-dev mold"$'\n'
-shows "ctest --preset asan -j 2 (in my project) status 0"
+shows "ctest --preset asan -j 3 (in my project) status 0"
 
 MISSING=mold dev test
 lacks apt-get
