@@ -73,6 +73,9 @@ public:
 #endif
   }
 
+  /// How many calls of `relax` take about that long. Processors differ a hundredfold.
+  static int relaxations_in(duration time);
+
 private:
   static constexpr long rounds_without_pause = 48;
   static constexpr long rounds_per_look = 64;

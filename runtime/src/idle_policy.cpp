@@ -74,6 +74,19 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   return {.spin = spin};
 }
 
+int idler::relaxations_in(duration time) {
+  constexpr int timed = 128;
+  auto least = duration::max();
+  for (int trial = 0; trial < 3; ++trial) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < timed; ++i)
+      relax();
+    least = std::min<duration>(least, std::chrono::steady_clock::now() - start);
+  }
+  // A clock may be too coarse to tell.
+  return least > duration::zero() ? static_cast<int>((timed * time + least / 2) / least) : 0;
+}
+
 bool idler::linger_longer() {
   // Among ranks that crowd each other, a long yield means that the others have work.
   if (policy_.spin == duration::zero()) {

@@ -143,7 +143,7 @@ void scribble_on_segment(input in) {
   line.deliver_to(&sink);
   for (std::uint32_t written = 0; !in.empty(); at.drain(line)) {
     auto& side = shared->sides[in.choose(2)];
-    switch (in.choose(5)) {
+    switch (in.choose(7)) {
     case 0:
       side.inbox.cells[written % ring::cell_count].size = in.take<std::uint32_t>();
       side.inbox.cells[written % ring::cell_count].number = written + 1;
@@ -157,6 +157,13 @@ void scribble_on_segment(input in) {
       break;
     case 3:
       side.wake_for = in.take<std::uint8_t>();
+      break;
+    case 4:
+      shared->shuttle.size = in.take<std::uint32_t>();
+      shared->shuttle.number = 2 * written + static_cast<std::uint32_t>(in.choose(4));
+      break;
+    case 5:
+      line.send_short({}, {});
       break;
     default:
       line.send_packed({}, in.take<std::uint16_t>() % (ring::max_payload + 1),

@@ -47,6 +47,28 @@ TEST_P(conformance, carries_frames_back_to_the_dialer) {
   EXPECT_EQ(near_log.payloads[0], pattern(8, 5));
 }
 
+TEST_P(conformance, keeps_the_order_of_a_conversation) {
+  std::mt19937_64 random{7};
+  const std::array lines{near.get(), far.get()};
+  const std::array logs{&far_log, &near_log};
+  std::array<std::vector<bytes>, 2> sent;
+  for (std::uint64_t turn = 0; turn < 1000; ++turn) {
+    const auto side = random() % 2;
+    const auto payload = pattern(random() % (least_max_short + 1), turn);
+    const auto status = random() % 4 != 0
+                            ? lines[side]->send_short({}, payload)
+                            : lines[side]->send_packed({}, payload.size(), copy_of(payload));
+    if (status != send_status::no_resource)
+      sent[side].push_back(payload);
+    if (random() % 2 == 0)
+      (random() % 2 == 0 ? near_loop : far_loop).step();
+  }
+  for (const int side : {0, 1}) {
+    EXPECT_TRUE(world.step_until([&] { return logs[side]->payloads.size() >= sent[side].size(); }));
+    EXPECT_TRUE(logs[side]->payloads == sent[side]) << "from side " << side;
+  }
+}
+
 TEST_P(conformance, refuses_rather_than_blocks_and_says_when_there_is_room) {
   const auto payload = pattern(10'000, 1);
   std::size_t taken = 0;
@@ -80,6 +102,16 @@ TEST_P(conformance, a_lease_keeps_its_bytes_while_more_is_sent) {
   EXPECT_TRUE(same(far_log.leases.front().payload(), pattern(1000, 0)));
   far_log.leases.clear();
   EXPECT_TRUE(receive(taken));
+}
+
+TEST_P(conformance, a_lease_keeps_its_bytes_while_it_is_answered) {
+  near_log.keep_leases = true;
+  far->send_short({}, pattern(8, 1));
+  ASSERT_TRUE(world.step_until([&] { return !near_log.leases.empty(); }));
+  near->send_short({}, pattern(8, 2));
+  ASSERT_TRUE(receive(1));
+  EXPECT_TRUE(same(near_log.leases.front().payload(), pattern(8, 1)));
+  near_log.leases.clear();
 }
 
 TEST_P(conformance, tells_of_the_end_once_and_after_the_last_frame) {
@@ -231,6 +263,15 @@ TEST(shm, a_sender_looks_once_more_for_a_sleeper_after_a_frame) {
     sleeps ? ends.near_way->arm() : ends.near_way->poll();
     EXPECT_EQ(::poll(&wake, 1, 0), 1);
   }
+}
+
+TEST(shm, a_lone_frame_in_the_shuttle_keeps_its_reader_awake_and_comes_before_the_end) {
+  pair_of_ends ends{"shm"};
+  ends.far->send_short({.tag = 1}, {});
+  EXPECT_FALSE(ends.near_way->arm());
+  ends.far.reset();
+  ASSERT_TRUE(ends.world.step_until([&] { return ends.near_log.closed; }));
+  EXPECT_EQ(ends.near_log.headers.size(), 1U);
 }
 
 TEST(shm, a_cursor_gives_each_chunk_to_one_side_and_nothing_to_a_stale_claim) {

@@ -28,6 +28,19 @@ struct ring {
     std::uint32_t size;
     frame_header header;
     std::array<std::byte, least_max_short> payload;
+
+    /// For when the payload is in place.
+    void publish(const frame_header& given, std::size_t bytes, std::uint32_t mark) {
+      size = static_cast<std::uint32_t>(bytes);
+      // A wider load of fields that were just stored singly would wait for them to reach the cache.
+      header.kind = given.kind;
+      header.traffic = given.traffic;
+      header.unused = given.unused;
+      header.context = given.context;
+      header.tag = given.tag;
+      header.word = given.word;
+      number.store(mark, std::memory_order_release);
+    }
   };
 
   /// How far one side has come.
@@ -120,6 +133,8 @@ public:
       prefetch_for_writing(&next_cell());
   }
 
+  std::uint32_t written() const { return at_.cells; }
+
   /// Whether the reader has freed more than `refresh` last saw.
   bool has_news() const { return ring_->freed.load(std::memory_order_relaxed) != freed_; }
 
@@ -142,15 +157,7 @@ private:
 
   void publish(ring::cell& cell, const frame_header& header, std::size_t size) {
     const auto number = ++at_.cells;
-    cell.size = static_cast<std::uint32_t>(size);
-    // A wider load of fields that were just stored singly would wait for them to reach the cache.
-    cell.header.kind = header.kind;
-    cell.header.traffic = header.traffic;
-    cell.header.unused = header.unused;
-    cell.header.context = header.context;
-    cell.header.tag = header.tag;
-    cell.header.word = header.word;
-    cell.number.store(number, std::memory_order_release);
+    cell.publish(header, size, number);
     // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
     if (burst_++ == 0)
       return;
@@ -209,6 +216,8 @@ public:
     return ring_->cells[at_.cells % ring::cell_count].number.load(std::memory_order_acquire) ==
            at_.cells + 1;
   }
+
+  std::uint32_t taken() const { return at_.cells; }
 
   /// Hands a batch of frames to `take`. Returns false if the writer broke the ring's rules.
   template <class Take>

@@ -1,5 +1,7 @@
 #include "shm/connection.hpp"
 
+#include "idle_policy.hpp"
+
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -34,6 +36,7 @@ void connection::attach(mapped_segment shared, std::size_t side) {
   theirs_ = &segment_->sides[1 - side];
   reader_ = ring_reader{ours_->inbox};
   writer_ = ring_writer{theirs_->inbox};
+  shuttle_ = shuttle{segment_->shuttle, static_cast<std::uint32_t>(side)};
   memory_.emplace(socket_.fd(), roster_.single_copy, ours_->claims, theirs_->claims);
   activate();
 }
@@ -43,7 +46,15 @@ void connection::attach(mapped_segment shared, std::size_t side) {
 send_status connection::send_short(const frame_header& header, byte_view payload) {
   if (payload.size() > least_max_short) [[unlikely]]
     return send_bulk(header, payload);
-  return state_ == state::open && writer_.write_short(header, payload) ? announce() : refuse();
+  if (state_ != state::open) [[unlikely]]
+    return refuse();
+  if (shuttle_.is_free()) {
+    shuttle_.write(header, payload, writer_.written());
+    roster_.last_to_shuttle = this;
+  } else if (!writer_.write_short(header, payload)) [[unlikely]] {
+    return refuse();
+  }
+  return announce();
 }
 
 [[gnu::noinline]] send_status connection::send_bulk(const frame_header& header, byte_view payload) {
@@ -70,6 +81,16 @@ void connection::confirm_announcements() {
   unconfirmed_ = false;
   wake_peer_for(segment::frames);
   writer_.pause();
+  if (roster_.last_to_shuttle == this)
+    leave_time_to_answer();
+}
+
+// A look at the shuttle would take its line from a peer that is about to write an answer into it.
+// None can come sooner than this anyway.
+inline void connection::leave_time_to_answer() {
+  roster_.last_to_shuttle = nullptr;
+  for (int left = roster_.pauses_for_answer; left > 0 && !reader_.has_frame(); --left)
+    idler::relax();
 }
 
 [[gnu::noinline]] send_status connection::refuse() {
@@ -107,8 +128,8 @@ bool connection::work() {
     blocked_ = false;
     sink().on_room();
   }
-  if (reader_.has_frame()) {
-    if (!reader_.read([this](frame&& arrived) { sink().on_frame(std::move(arrived)); }))
+  if (has_frame()) {
+    if (!read_frames())
       close("the peer corrupted shared memory");
   } else if (state_ == state::hung_up) {
     close("connection closed");
@@ -116,11 +137,26 @@ bool connection::work() {
   return true;
 }
 
+inline bool connection::read_frames() {
+  const auto deliver = [this](frame&& arrived) { sink().on_frame(std::move(arrived)); };
+  if (shuttle_.has_frame(reader_.taken()))
+    return shuttle_.read(deliver);
+  bool sound = true;
+  return reader_.read([&](frame&& arrived) {
+    // Only now that a cell is seen is all that was written before it sure to show.
+    if (shuttle_.has_frame(reader_.taken() - 1)) [[unlikely]]
+      sound = shuttle_.read(deliver);
+    if (sound)
+      deliver(std::move(arrived));
+  }) && sound;
+}
+
 // By now the actors have handled what `work` gave them.
 void connection::flush(bool) {
   if (reader_.return_credit())
     wake_peer_for(segment::room);
-  writer_.expect_reply();
+  if (!shuttle_.is_free())
+    writer_.expect_reply();
 }
 
 void connection::on_socket() {

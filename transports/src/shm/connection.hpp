@@ -3,6 +3,7 @@
 #include "poller.hpp"
 #include "shm/peer_memory.hpp"
 #include "shm/segment.hpp"
+#include "shm/shuttle.hpp"
 
 namespace tutti::detail::shm {
 
@@ -15,6 +16,10 @@ struct roster {
   bool single_copy;
   /// Whether a thread steps the poller even if the application makes no further call.
   bool always_steps_again;
+  /// They last `shuttle::time_to_answer`.
+  int pauses_for_answer;
+  /// Only one channel waits that long, however many have sent since the last poll.
+  const connection* last_to_shuttle = nullptr;
   /// Those that are polled. The others have asked for their doorbell to be rung.
   std::vector<connection*> active;
 };
@@ -40,7 +45,7 @@ public:
   /// Both halves of going to sleep. If the first returns true, a fence must stand between them.
   bool ask_for_doorbell();
   bool has_work() const {
-    return state_ != state::closed && (reader_.has_frame() || state_ == state::hung_up ||
+    return state_ != state::closed && (has_frame() || state_ == state::hung_up ||
                                        reader_.owes_credit() || (blocked_ && writer_.has_news()));
   }
 
@@ -52,9 +57,12 @@ public:
 private:
   enum class state : std::uint8_t { unattached, open, hung_up, closed };
 
+  bool has_frame() const { return shuttle_.has_frame(reader_.taken()) || reader_.has_frame(); }
+  bool read_frames();
   send_status send_bulk(const frame_header& header, byte_view payload);
   send_status announce();
   void confirm_announcements();
+  void leave_time_to_answer();
   void wake_peer_for(std::uint32_t news);
   void ring_if_wanted(std::uint32_t news);
   void ring_doorbell();
@@ -69,6 +77,7 @@ private:
   roster& roster_;
   ring_reader reader_;
   ring_writer writer_;
+  shuttle shuttle_;
   state state_ = state::unattached;
   bool blocked_ = false;
   bool active_ = false;

@@ -22,6 +22,7 @@ struct segment {
   };
 
   std::array<side, 2> sides;
+  alignas(2 * ring::line) ring::cell shuttle;
 };
 
 static_assert(sizeof(segment) < 232 << 10, "with its endpoint, a peer costs under 256 KiB");

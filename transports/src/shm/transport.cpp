@@ -1,3 +1,4 @@
+#include "idle_policy.hpp"
 #include "listener.hpp"
 #include "shm/connection.hpp"
 #include "shm/exchange.hpp"
@@ -22,7 +23,8 @@ constexpr unsigned polls_between_sweeps = 1 << 14;
 class transport final : public detail::transport {
 public:
   transport(poller& owner, const config& values, std::string address, unique_fd socket)
-      : roster_{owner, *this, values.single_copy, values.background_progress},
+      : roster_{owner, *this, values.single_copy, values.background_progress,
+                idler::relaxations_in(shuttle::time_to_answer)},
         address_(std::move(address)),
         listener_(owner, std::move(socket),
                   [this](unique_fd caller) {
