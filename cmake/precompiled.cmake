@@ -1,13 +1,13 @@
-# Reads the libraries' headers once for the whole build, and not once for each file. Only Clang can
-# share them among targets whose definitions differ. Include this after the last target.
-if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  message(FATAL_ERROR "TUTTI_PRECOMPILE_HEADERS needs Clang")
-endif()
-
+# Reads the libraries' headers once for the whole build, and not once for each file. GCC shares them
+# only among targets that are optimised alike, so with it they serve the tests alone. Include this
+# after the last target.
 set(headers algorithm chrono deque filesystem fstream functional future list map memory mutex random
     set span thread variant boost/intrusive/list.hpp boost/intrusive/set.hpp fmt/format.h
     tl/expected.hpp caf/all.hpp)
-set(holders tutti_headers)
+set(holders)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  list(APPEND holders tutti_headers)
+endif()
 if(TUTTI_BUILD_TESTS)
   list(APPEND holders tutti_test_headers)
 endif()
@@ -19,6 +19,7 @@ foreach(holder IN LISTS holders)
   target_link_libraries(${holder} PRIVATE CAF::core Boost::headers fmt::fmt tl::expected)
   if(holder STREQUAL tutti_test_headers)
     target_link_libraries(${holder} PRIVATE GTest::gmock)
+    target_compile_options(${holder} PRIVATE -O0 ${any_caf_options})
     list(APPEND headers gmock/gmock.h)
   endif()
   list(TRANSFORM headers REPLACE ".+" "$<$<COMPILE_LANGUAGE:CXX>:<\\0$<ANGLE-R>>"
@@ -36,8 +37,11 @@ function(tutti_share_headers folder)
       if(libraries MATCHES GTest::gmock)
         set(holder tutti_test_headers)
       endif()
-      target_compile_options(${target} PRIVATE -fPIC)
-      target_precompile_headers(${target} REUSE_FROM ${holder})
+      if(holder IN_LIST holders)
+        target_compile_options(${target} PRIVATE -fPIC)
+        target_compile_definitions(${target} PRIVATE $<TARGET_PROPERTY:${holder},COMPILE_DEFINITIONS>)
+        target_precompile_headers(${target} REUSE_FROM ${holder})
+      endif()
     endif()
   endforeach()
   get_directory_property(folders DIRECTORY ${folder} SUBDIRECTORIES)
