@@ -87,8 +87,13 @@ public:
     op->keeper = &keeper;
     if (!limit.never()) [[unlikely]]
       return start(op, limit);
-    threads_.submit([&] { stopping_ ? admit_with_care(*op) : keeper.accept_and_run(*op); },
-                    {admit_later, op});
+    const auto admit = [&] {
+      if (!stopping_) [[likely]]
+        return keeper.accept_and_run(*op);
+      admit_with_care(*op);
+      return aftermath::possible;
+    };
+    threads_.submit(admit, {admit_later, op});
     return request_base{op};
   }
 
