@@ -64,8 +64,8 @@ public:
   /// `wait_until` for one of this driver's callbacks. No other callback runs meanwhile.
   void spin_until(condition done);
 
-  /// Starts the thread that takes over a millisecond after the application last drove. It keeps to
-  /// `cpus`, if any are given and the system allows them.
+  /// Starts the thread that takes over a `takeover_delay` after the application last drove. It
+  /// keeps to `cpus`, if any are given and the system allows them.
   result<void> start_progress_thread(std::vector<int> cpus = {});
 
   /// For a host's event loop, which stands in for that thread. One thread at a time may call these.
@@ -120,7 +120,8 @@ private:
   baton baton_;
   /// Counts waits and tests, for the progress thread to see that the application drives.
   std::atomic<unsigned> visits_{0};
-  /// Set every millisecond, since short waits may take long to add up to a look at the sockets.
+  /// Set by the progress thread, since short waits may take long to add up to a look at the
+  /// sockets.
   std::atomic<bool> look_due_{false};
   bool retired_ = false;
   /// Whether a callback has the actors run, which must not be entered again.

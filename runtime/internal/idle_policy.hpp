@@ -47,6 +47,23 @@ private:
   int patience_ = 0;
 };
 
+/// How long the progress thread sleeps between its looks at whether the application still drives.
+/// Each look interrupts the application, which in a virtual machine costs 10 µs or more. So while
+/// it waits for one message after another, the delay grows by a 32nd of that time.
+class takeover_delay {
+public:
+  duration current() const { return current_; }
+
+  /// `visits` is how often the application has waited or tested during the current delay.
+  void note(unsigned visits);
+
+private:
+  static constexpr duration shortest = std::chrono::milliseconds{1};
+  static constexpr duration longest = std::chrono::milliseconds{4};
+
+  duration current_ = shortest;
+};
+
 /// Paces one stretch of idleness.
 class idler {
 public:

@@ -54,6 +54,12 @@ bool rivalry::note(time_point start, time_point end) {
   return counts;
 }
 
+void takeover_delay::note(unsigned visits) {
+  constexpr duration busy_gap = std::chrono::microseconds{50};
+  const bool busy = visits * busy_gap >= current_;
+  current_ = busy ? std::min(current_ + current_ / 32, longest) : shortest;
+}
+
 idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
                                 const std::vector<std::vector<int>>& on_host,
                                 std::optional<double> quota) {

@@ -160,6 +160,21 @@ TEST(idle_policy, moves_a_thread_only_if_its_yields_keep_going_to_another_that_p
   EXPECT_EQ(moves_in_100_yields(35us, 2ms), 0) << "it is rare";
 }
 
+TEST(takeover_delay, grows_only_while_the_application_waits_without_a_pause) {
+  takeover_delay delay;
+  const auto pass = [&](duration time, duration between_visits) {
+    for (duration passed{}; passed < time;) {
+      passed += delay.current();
+      delay.note(static_cast<unsigned>(delay.current() / between_visits));
+    }
+    return delay.current();
+  };
+  EXPECT_EQ(pass(1s, 200us), 1ms);
+  EXPECT_LT(pass(25ms, 10us), 2ms);
+  EXPECT_EQ(pass(1s, 10us), 4ms);
+  EXPECT_EQ(pass(1ms, 200us), 1ms);
+}
+
 TEST(flat_map, agrees_with_std_map) {
   std::mt19937 random{1};
   std::array<int, 500> values{};

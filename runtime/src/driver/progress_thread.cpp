@@ -10,8 +10,6 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr duration takeover_delay = std::chrono::milliseconds{1};
-
 // This thread shares its CPUs with an application that is computing, so it spins only briefly.
 constexpr duration longest_spin = std::chrono::microseconds{50};
 
@@ -41,11 +39,13 @@ void driver::progress_thread::run() {
 }
 
 void driver::progress_thread::stand_by() {
+  takeover_delay delay;
   while (!stopping_) {
     visits_seen_ = owner_.visits_.load(std::memory_order_relaxed);
-    owner_.progress_bell_->sleep(takeover_delay);
+    owner_.progress_bell_->sleep(delay.current());
     if (!unwanted())
       return;
+    delay.note(owner_.visits_.load(std::memory_order_relaxed) - visits_seen_);
     owner_.look_due_.store(true, std::memory_order_relaxed);
     // A wait that outlasts the delay may last for hours, so stop ticking until it is over.
     const auto seen = owner_.baton_.peek();
