@@ -23,14 +23,19 @@ void copy_own_part(script& plan, script::task_id last_receive) {
 // In round r, the ranks whose numbers add up to r swap their parts for each other. Only a few
 // rounds run at once, so that no rank is flooded. Cost: ceil(P / 4) steps, (P - 1) n bytes.
 void alltoall_pairwise(script& plan) {
-  const piece saved = plan.scratch(plan.in_place ? pairwise_window : 0);
-  std::vector received(pairwise_window, script::no_task);
+  constexpr std::uint64_t rounds_at_once = 4;
+  // In place, each round that runs has a copy of what it sends.
+  const auto window = static_cast<int>(
+      plan.in_place ? std::clamp<std::uint64_t>(plan.scratch_limit(), 1, rounds_at_once)
+                    : rounds_at_once);
+  const piece saved = plan.scratch(plan.in_place ? window : 0);
+  std::vector received(window, script::no_task);
   auto last = script::no_task;
   for (int round = 0; round < plan.ranks; ++round) {
     const int peer = (round - plan.self + plan.ranks) % plan.ranks;
     if (peer == plan.self)
       continue;
-    const int lane = round % pairwise_window;
+    const int lane = round % window;
     const piece ours = plan.input(peer);
     const piece leaving = plan.in_place ? plan.run_of(saved, lane).as_long_as(ours) : ours;
     plan.copy(leaving, ours);

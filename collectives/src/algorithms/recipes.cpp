@@ -34,14 +34,14 @@ constexpr auto entries = std::to_array<entry>({
     {scatter, binomial, {scatter_by_binomial_tree, 0, 1}},
     {allgather, ring, {allgather_by_ring}},
     {allgather, bruck, {allgather_by_bruck, 0, 1}},
-    {alltoall, pairwise, {alltoall_pairwise, pairwise_window}},
+    {alltoall, pairwise, {alltoall_pairwise, 1}},
     {alltoall, bruck, {alltoall_by_bruck, 0, 2}},
     {reduce_scatter, ring, {reduce_scatter_by_ring, 2, 0, false}},
     {reduce_scatter, pairwise, {reduce_scatter_pairwise, 0, 1}},
     {gatherv, linear, {gather_linearly}},
     {scatterv, linear, {scatter_linearly}},
     {allgatherv, ring, {allgather_by_ring}},
-    {alltoallv, pairwise, {alltoall_pairwise, pairwise_window}},
+    {alltoallv, pairwise, {alltoall_pairwise, 1}},
     {reduce_scatterv, ring, {reduce_scatter_by_ring, 2, 0, false}},
     {reduce_scatterv, pairwise, {reduce_scatter_pairwise, 0, 1}},
 });
@@ -56,8 +56,8 @@ std::uint64_t recipe::largest_fragment(const problem& given, std::uint64_t room)
   return std::max<std::uint64_t>(each / given.element_size, 1) * given.element_size;
 }
 
-schedule recipe::operator()(const problem& given) const {
-  script plan{given};
+schedule recipe::operator()(const problem& given, std::uint64_t room) const {
+  script plan{given, room};
   write(plan);
   return std::move(plan).finish();
 }

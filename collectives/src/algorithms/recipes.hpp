@@ -30,9 +30,6 @@ void reduce_scatter_by_ring(script& plan);
 void allgather_by_bruck(script& plan);
 void alltoall_by_bruck(script& plan);
 
-/// How many rounds of a pairwise exchange run at once.
-inline constexpr int pairwise_window = 4;
-
 void alltoall_pairwise(script& plan);
 void reduce_scatter_pairwise(script& plan);
 
@@ -50,7 +47,8 @@ struct recipe {
   /// The largest fragment whose scratch fits in `room`, but at least one element.
   std::uint64_t largest_fragment(const problem& given, std::uint64_t room) const;
 
-  schedule operator()(const problem& given) const;
+  /// It may use more scratch than it needs, up to `room`.
+  schedule operator()(const problem& given, std::uint64_t room) const;
 };
 
 /// By `overrides` and then the default rules, which rest only on what all ranks agree on.

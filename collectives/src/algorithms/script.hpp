@@ -2,6 +2,7 @@
 
 #include "schedule.hpp"
 
+#include <algorithm>
 #include <map>
 
 namespace tutti::detail {
@@ -14,7 +15,10 @@ public:
 
   static constexpr task_id no_task = ~task_id{0};
 
-  explicit script(const problem& given) : problem(given) {}
+  script(const problem& given, std::uint64_t room) : problem(given), room_(room) {}
+
+  /// How many times the problem's size there is room for, in scratch memory.
+  std::uint64_t scratch_limit() const { return room_ / std::max<std::uint64_t>(size, 1); }
 
   // In place, these two name the same memory where the call's buffers do.
   piece input(int part = 0) const;
@@ -59,6 +63,7 @@ private:
   task_id add(schedule::task task);
   void touch(const piece& bytes, task_id by, bool writes);
 
+  std::uint64_t room_;
   schedule made_;
   std::map<std::pair<area, int>, boundaries> touched_;
   std::map<int, std::uint32_t> sends_;

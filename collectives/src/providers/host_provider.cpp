@@ -31,11 +31,10 @@ std::size_t host_provider::board_size() const {
 
 std::uint64_t host_provider::fragment_size(const problem& task, std::uint64_t parts) const {
   const config& values = home_.node().values();
-  const auto elements_in = [&](byte_count room) {
-    return room.value() / parts / task.element_size;
-  };
-  return std::min(std::max<std::uint64_t>(elements_in(values.fragment_size), 1),
-                  elements_in(values.bank_size)) *
+  // Each fragment waits for all ranks, so it should not get thinner as they get more.
+  const auto wanted = values.fragment_size.value() / std::min<std::uint64_t>(parts, 2);
+  return std::min(std::max<std::uint64_t>(wanted / task.element_size, 1),
+                  values.bank_size.value() / parts / task.element_size) *
          task.element_size;
 }
 

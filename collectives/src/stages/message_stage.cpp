@@ -32,12 +32,14 @@ signature signature_of(const fragment& work, const schedule::task& task) {
 void message_stage::add_leg(route& way, const problem& task, const recipe& how, area from,
                             area to) {
   leg& added = way.legs.emplace_back(leg{this, task, from, to});
+  const auto room = home_.node().values().bank_size.value();
   problem each = task;
   each.size = std::min(task.size, way.fragment_size);
-  added.whole = how(each);
+  added.whole = how(each, room);
   if (task.size > way.fragment_size && (each.size = task.size % way.fragment_size) != 0)
-    added.last = how(each);
-  way.scratch_size = std::max(way.scratch_size, added.whole.scratch_size);
+    added.last = how(each, room);
+  way.scratch_size =
+      std::max({way.scratch_size, added.whole.scratch_size, added.last.scratch_size});
 }
 
 void message_stage::run() {
