@@ -54,9 +54,13 @@ double allocations_per_operation(tutti_backend& net, Row row) {
       row.template step<coverage::whole>(net, serial++);
     return static_cast<double>(allocations.load() - before);
   };
-  run();
-  // Something that is made on first use may fall into any one run.
-  return std::min({run(), run(), run()}) / (steps * Row::operations);
+  // The scheduler decides when an overflow slab is first needed, or the progress thread first makes
+  // an operation. So warming up has no fixed length.
+  constexpr int most_runs = 20;
+  double counted = run();
+  for (int runs = 1; runs < most_runs && net.largest(counted) != 0; ++runs)
+    counted = run();
+  return counted / (steps * Row::operations);
 }
 
 constexpr std::size_t flood_messages = 1'000'000;
