@@ -17,9 +17,6 @@ if(TUTTI_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TUTTI_SANITIZE})
   add_compile_definitions(TUTTI_SANITIZED)
-  if(TUTTI_SANITIZE MATCHES address AND NOT TUTTI_SANITIZE_STACK_RETURNS)
-    add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fsanitize-address-use-after-return=never>)
-  endif()
   add_compile_options(
     $<$<CXX_COMPILER_ID:Clang>:-fsanitize-ignorelist=${CMAKE_CURRENT_LIST_DIR}/sanitizer_ignorelist.txt>)
   # Some programs replace operator new, which Clang's TSan defines too. TSan's comes first, and wins.
