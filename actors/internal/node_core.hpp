@@ -87,13 +87,8 @@ public:
     op->keeper = &keeper;
     if (!limit.never()) [[unlikely]]
       return start(op, limit);
-    const auto admit = [&] {
-      if (!stopping_) [[likely]]
-        return keeper.accept_and_run(*op);
-      admit_with_care(*op);
-      return aftermath::possible;
-    };
-    threads_.submit(admit, {admit_later, op});
+    threads_.submit([&] { stopping_ ? admit_with_care(*op) : keeper.accept_and_run(*op); },
+                    {admit_later, op});
     return request_base{op};
   }
 

@@ -96,7 +96,6 @@ void node_core::visit(std::function<void(node_core&)> work) {
       op.keeper = &pool;
       pool.accept_and_run(op);
     }
-    return aftermath::possible;
   };
   threads_.submit(admit, {admit_later, &op});
 }

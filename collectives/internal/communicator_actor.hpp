@@ -88,7 +88,7 @@ public:
   // -- With the baton -----------------------------------------------------------------------------
 
   void run() override;
-  aftermath accept_and_run(operation& op);
+  void accept_and_run(operation& op);
 
   void handle(start& message);
   void handle(interrupted& message);

@@ -49,9 +49,8 @@ fault communicator_actor::why_closed() const {
   drain<returned, start>();
 }
 
-[[gnu::flatten]] aftermath communicator_actor::accept_and_run(operation& op) {
+[[gnu::flatten]] void communicator_actor::accept_and_run(operation& op) {
   post_and_run<start>(op);
-  return aftermath::possible;
 }
 
 void communicator_actor::handle(start& message) {

@@ -15,10 +15,6 @@ struct command {
   void* subject;
 };
 
-/// Whether a command may have left the poller something to do or to watch for. If so, and a thread
-/// sleeps on the poller, that has to be armed again, which takes longer than a short put.
-enum class aftermath : bool { none, possible };
-
 /// Lends a poller to whichever thread posts or waits, so that a message does not cross threads,
 /// and to a thread of its own when none does. Any thread may call any method.
 class driver {
@@ -32,20 +28,17 @@ public:
   /// Runs `work` now if the baton is free or this is a callback, else leaves it to the holder. One
   /// thread's commands run in order. Never blocks.
   void submit(command work) {
-    const auto at_once = [work] {
-      work.run(work.subject);
-      return aftermath::possible;
-    };
-    submit(at_once, work);
+    submit([work] { work.run(work.subject); }, work);
   }
 
-  /// The same, where `at_once` does what `work` does, with what the caller has at hand, and returns
-  /// its `aftermath`.
+  /// The same, where `at_once` does what `work` does, with what the caller has at hand.
   void submit(auto at_once, command work) {
-    if (!baton_.try_replace(baton::free, baton::held)) [[unlikely]]
-      submit_contended(work);
-    else if (at_once() == aftermath::possible || !baton_.try_replace(baton::held, baton::free))
+    if (baton_.try_replace(baton::free, baton::held)) [[likely]] {
+      at_once();
       let_go(baton::held);
+    } else {
+      submit_contended(work);
+    }
   }
 
   /// Drives the poller, or parks while another thread does, until `done`.

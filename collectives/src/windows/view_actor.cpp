@@ -88,7 +88,6 @@ void view_actor::handle(arrived& message) {
 // -- Accesses ------------------------------------------------------------------------------------
 
 [[gnu::noinline]] void view_actor::start_with_care(operation& op) {
-  left_ = aftermath::possible;
   const bool flushes = op.kind == operation_kind::flush;
   if (phase_ == phase::fresh && !flushes)
     attach();

@@ -41,11 +41,7 @@ public:
   bool withdrawn() const { return withdrawn_.load(std::memory_order_acquire); }
 
   void run() override { drain<arrived>(); }
-  aftermath accept_and_run(operation& op) {
-    left_ = aftermath::none;
-    post_and_run<start>(op);
-    return left_;
-  }
+  void accept_and_run(operation& op) { post_and_run<start>(op); }
 
   void handle(start& message) {
     operation& op = message.op;
@@ -107,8 +103,6 @@ private:
 
   /// Whether the window is mapped, and nothing stands before the next access.
   bool clear_ = false;
-  /// By the access that is being started.
-  aftermath left_ = aftermath::none;
   phase phase_ = phase::fresh;
   window_key key_;
   std::shared_ptr<std::byte> mapping_;
