@@ -22,6 +22,7 @@ enum class operation_kind : std::uint8_t {
   send,
   synchronous_send,
   active_send,
+  recall,
   flush,
   receive,
   probe,
@@ -34,6 +35,10 @@ enum class operation_kind : std::uint8_t {
   collective,
   window_access,
 };
+
+/// The word of a user's message has its sender's rank in the communicator. That of an eager one
+/// also has a number in these bits, by which it can be recalled.
+inline constexpr std::uint64_t serial_bits = ~std::uint64_t{0} << 32;
 
 /// Why an operation is to end early. A cancel may be declined, and may wait for the peer's word.
 /// The others wait only for a peer that is copying into our memory.

@@ -15,6 +15,8 @@ const char* verb(operation_kind kind) {
     return "send to";
   case operation_kind::active_send:
     return "active message to";
+  case operation_kind::recall:
+    return "recall from";
   case operation_kind::flush:
     return "flush to";
   case operation_kind::probe:

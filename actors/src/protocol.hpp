@@ -18,7 +18,7 @@ enum class frame_kind : std::uint8_t {
   eager = 16, ///< The message's word; its data.
   announce,   ///< The message's word; an `announcement`.
   offer,      ///< The message's word; an `offered_message`. It needs no credit.
-  withdraw,   ///< An id: drop that message if nothing has matched it, and say so.
+  withdraw,   ///< An id: drop that message if nothing has matched it, and say so. See `eager_id`.
   retract,    ///< An id: that message's buffer is gone already. Has a byte if it was revoked.
   starved,    ///< An epoch: there is a backlog and no credit, so forward your receives.
   fed,        ///< The backlog is empty.
@@ -66,6 +66,10 @@ enum class frame_kind : std::uint8_t {
 
   window, ///< To a window or a view of one. `window_link.hpp` says what it holds.
 };
+
+/// Ids start at 1. A `withdraw` with this one has the word of an eager message as its payload, and
+/// always gets a `withdrawn`, whose tag says whether the message was dropped.
+inline constexpr std::uint64_t eager_id = 0;
 
 struct announcement {
   std::uint64_t id = 0;

@@ -162,6 +162,25 @@ void request_base::cancel() const {
     submit_interruption<interruption::cancel>(behind(op_));
 }
 
+request_base request_base::recall() const {
+  if (op_ == nullptr)
+    return {};
+  const operation& send = behind(op_);
+  const bool sent = send.kind <= operation_kind::synchronous_send &&
+                    send.traffic_class == traffic::user &&
+                    progress() == request_state::phase::succeeded;
+  auto* op = new operation{*send.node, operation_kind::recall, traffic::user,
+                           sent ? send.address : envelope{.peer = envelope::any_peer}};
+  op->owner = std::make_unique<holder_of<bool>>(false);
+  if (!sent)
+    op->fail(error{errc::invalid_argument, "recall", "the request is no send that has succeeded"});
+  else if ((send.word & serial_bits) == 0)
+    op->succeed();
+  else
+    op->word = send.word;
+  return send.node->start(op, {});
+}
+
 const error* request_base::block() const {
   if (op_ == nullptr)
     return &empty_request();

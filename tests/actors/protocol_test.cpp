@@ -61,6 +61,41 @@ TEST_F(protocol, a_send_passes_the_endpoint) {
   EXPECT_OK(job.finish(send));
 }
 
+TEST_F(protocol, a_recall_drops_just_its_own_message_and_only_while_nothing_has_matched_it) {
+  std::vector<request<void>> sends;
+  for (std::size_t size = 1; size <= 4; ++size)
+    sends.push_back(job[0].send(1, label, std::span{data}.first(size)));
+  EXPECT_EQ(job.finish(job[1].receive(0, label, into))->size, byte_count{1});
+  auto claimed = job.finish(job[1].matched_probe(0, label));
+  EXPECT_EQ(job.finish(recall(sends[0])), false);
+  EXPECT_EQ(job.finish(recall(sends[1])), false);
+
+  auto first = recall(sends[3]);
+  auto again = recall(sends[3]);
+  first.cancel();
+  EXPECT_EQ(job.finish(first), true);
+  EXPECT_EQ(job.finish(again), false);
+  EXPECT_EQ(job.finish(job[1].receive(0, label, into))->size, byte_count{3});
+  EXPECT_EQ(job.pool_counter(1, "unexpected"), 1U) << "the one that the probe took";
+}
+
+TEST_F(protocol, a_recall_needs_a_send_that_has_succeeded_and_a_peer_that_answers) {
+  auto big = job[0].send(1, label, data);
+  EXPECT_FAILS(job.finish(recall(big)), errc::invalid_argument);
+  auto receive = job[1].receive(0, label, into);
+  EXPECT_OK(job.finish(big));
+  EXPECT_OK(job.finish(receive));
+  EXPECT_EQ(job.finish(recall(big)), false);
+  EXPECT_FAILS(job.finish(recall(receive)), errc::invalid_argument);
+  EXPECT_FAILS(recall(request<void>{}).wait(), errc::invalid_argument);
+
+  auto small = job[0].send(1, label, pattern(8, 1));
+  job.settle();
+  auto unanswered = recall(small);
+  job.network().crash(process_id{1});
+  EXPECT_FAILS(job.finish(unanswered), errc::peer_died);
+}
+
 TEST(connections, beyond_the_two_neighbours_are_made_on_first_use) {
   sim_cluster job{4};
   job.settle();

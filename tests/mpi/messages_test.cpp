@@ -117,6 +117,44 @@ TEST(messages, can_be_cancelled_until_they_match) {
   });
 }
 
+TEST(messages, small_ones_that_have_left_are_cancelled_at_their_receiver) {
+  on_ranks({2, shm_and_tcp}, [](int rank) {
+    ints values = counting(5);
+    if (rank == 0) {
+      std::array<MPI_Request, 5> requests;
+      std::array<MPI_Status, 5> statuses;
+      MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+      MPI_Isend(&values[0], 1, MPI_INT, 1, 0, world, &requests[0]);
+      MPI_Barrier(world);
+      MPI_Isend(&values[1], 1, MPI_INT, 1, 0, world, &requests[1]);
+      MPI_Ibsend(&values[2], 1, MPI_INT, 1, 0, world, &requests[2]);
+      MPI_Send_init(&values[3], 1, MPI_INT, 1, 0, world, &requests[3]);
+      MPI_Start(&requests[3]);
+      MPI_Isend(&values[4], 1, MPI_INT, 1, 0, world, &requests[4]);
+      for (auto& each : std::span{requests}.first(4))
+        MPI_Cancel(&each);
+      for (int flag = 0; flag == 0;)
+        MPI_Request_get_status(requests[1], &flag, MPI_STATUS_IGNORE);
+      MPI_Waitall(5, requests.data(), statuses.data());
+      for (int i = 0; i < 5; ++i)
+        EXPECT_EQ(was_cancelled(statuses[i]), i >= 1 && i <= 3) << i;
+      MPI_Start(&requests[3]);
+      MPI_Wait(&requests[3], &statuses[3]);
+      EXPECT_FALSE(was_cancelled(statuses[3]));
+      MPI_Request_free(&requests[3]);
+      MPI_Barrier(world);
+      return;
+    }
+    ints got(3, -1);
+    MPI_Recv(&got[0], 1, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
+    MPI_Barrier(world);
+    MPI_Barrier(world);
+    for (int& each : std::span{got}.subspan(1))
+      MPI_Recv(&each, 1, MPI_INT, 0, 0, world, MPI_STATUS_IGNORE);
+    EXPECT_THAT(got, ElementsAre(0, 4, 3));
+  });
+}
+
 TEST(messages, a_truncated_receive_has_its_status) {
   on_ranks({1}, [](int) {
     return_errors();

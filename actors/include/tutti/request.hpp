@@ -159,6 +159,12 @@ inline const detail::request_base* detail::request_access::base(request_view of)
   return of.base_;
 }
 
+/// Takes back the message of a tagged send that has succeeded, unless a receive or a matched probe
+/// has got it. Yields whether it did. It cannot be cancelled.
+inline request<bool> recall(request_view send) {
+  return request<bool>{detail::request_access::base(send)->recall()};
+}
+
 /// Blocks until all of `requests` have ended, and returns the first one's error if any failed.
 /// Each still gives its own result to `wait`. Empty requests are passed over.
 template <detail::request_range Range>

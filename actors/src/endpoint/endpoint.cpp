@@ -49,6 +49,8 @@ void endpoint::handle(start& message) {
     return book_.start_flush(op);
   if (refusal_)
     return op.fail(*refusal_);
+  if (op.kind == operation_kind::recall)
+    return recalls_.start(op);
   untagged_sent_.add(op.data.size);
   book_.enter(op);
   actives_.start(op);
@@ -56,9 +58,10 @@ void endpoint::handle(start& message) {
 }
 
 void endpoint::handle(interrupted& message) {
-  if (!is_ours(message))
-    return;
   operation& op = *message.op;
+  // The peer may have carried out a recall already, so only its answer can end that.
+  if (!is_ours(message) || op.kind == operation_kind::recall)
+    return;
   if (op.kind == operation_kind::receive || op.kind == operation_kind::matched_receive) {
     if (message.why != interruption::cancel)
       bulk_in_.abort(op, fault::of(message.why));
@@ -225,7 +228,10 @@ bool endpoint::dispatch(const frame& lease) {
   case frame_kind::wrote:
     return bulk_in_.on_wrote(lease);
   case frame_kind::withdrawn:
-    bulk_out_.on_failed(word, fault::of(interruption::cancel));
+    if (word == eager_id)
+      recalls_.on_answer(lease.header().tag != 0);
+    else
+      bulk_out_.on_failed(word, fault::of(interruption::cancel));
     return true;
   case frame_kind::give_up:
     bulk_out_.on_failed(word, lease.header().tag == 1

@@ -4,6 +4,7 @@
 #include "endpoint/bulk_receiver.hpp"
 #include "endpoint/intermission.hpp"
 #include "endpoint/letter_sender.hpp"
+#include "endpoint/recalls.hpp"
 #include "endpoint/send_flow.hpp"
 #include "endpoint/window_copier.hpp"
 #include "pinned_actor.hpp"
@@ -216,6 +217,7 @@ private:
   std::uint64_t other_frames_ = 0;
   message_tally others_received_;
   message_tally untagged_sent_;
+  recalls recalls_{wire_};
   window_copier copier_{wire_, loop(), next_slice_};
 };
 

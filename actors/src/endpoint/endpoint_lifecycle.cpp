@@ -178,6 +178,7 @@ void endpoint::fail_unsent(const fault& why) {
   for (send_flow& each : flows_)
     each.fail_all(why);
   actives_.fail_all(why);
+  recalls_.fail_all(why);
   letters_.drop_all();
 }
 

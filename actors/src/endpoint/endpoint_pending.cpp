@@ -24,6 +24,8 @@ void endpoint::list_pending(pending_list& out) {
   actives_.for_each([&](operation& op) {
     out.add(op, op.at == stage::awaiting_answer ? "to answer" : for_room, need::pollers);
   });
+  for (operation& op : recalls_.pending())
+    out.add(op, "to answer", need::pollers);
   book_.for_each([&](operation& op) { out.add(op, "to take what was sent", need::pollers); });
   bulk_in_.for_each([&](operation& op) { out.add(op, "to send its data", need::pollers); });
   copier_.for_each([&](const window_copy& job) {

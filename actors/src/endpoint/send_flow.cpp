@@ -13,9 +13,11 @@ inline bool send_flow::may_go_eagerly(const operation& op) const {
          credit::eager_cost(op.data.size) <= credit_.eager_bytes;
 }
 
-inline send_status send_flow::send_eagerly(const operation& op) {
-  const auto status = wire_.send(header_of(frame_kind::eager, op.word, lane_, op.address), op.data);
+inline send_status send_flow::send_eagerly(operation& op) {
+  const auto word = op.word | ((eager_sent_ + 1) << 32 & serial_bits_);
+  const auto status = wire_.send(header_of(frame_kind::eager, word, lane_, op.address), op.data);
   if (outbox::taken(status)) [[likely]] {
+    op.word = word;
     credit_.eager_bytes -= credit::eager_cost(op.data.size);
     ++eager_sent_;
   }

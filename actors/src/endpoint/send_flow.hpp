@@ -61,7 +61,7 @@ public:
 
 private:
   bool may_go_eagerly(const operation& op) const;
-  send_status send_eagerly(const operation& op);
+  send_status send_eagerly(operation& op);
   bool try_send(operation& op);
   void await_departure(operation& op);
   bool start_slowly(operation& op);
@@ -69,6 +69,8 @@ private:
   operation* oldest();
 
   traffic lane_;
+  /// Other traffic needs the whole word.
+  std::uint64_t serial_bits_ = lane_ == traffic::user ? serial_bits : 0;
   credit credit_;
   std::uint64_t eager_limit_ = 0;
   outbox& wire_;

@@ -33,6 +33,8 @@ std::string title_of(const operation& op) {
   switch (op.kind) {
   case operation_kind::flush:
     return "flush";
+  case operation_kind::recall:
+    return fmt::format("recall ({})", place_of(op.address));
   case operation_kind::active_send:
     return fmt::format("active message (handler {}, {} bytes)", op.address.tag, op.data.size);
   case operation_kind::probe:

@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 namespace {
 
-// A user's message has its sender's rank in the communicator as its word.
+// A user's message has its sender's rank in the communicator as the low half of its word.
 void describe_message(operation& op, const envelope& address, std::uint64_t word,
                       std::uint64_t size) {
   op.address = address;
@@ -122,6 +122,8 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
     return on_offer(peer, arrived);
   case frame_kind::withdraw:
   case frame_kind::retract:
+    if (header.word == eager_id)
+      return kind_of(header) == frame_kind::withdraw && on_recall(peer, arrived);
     on_called_back(peer, arrived);
     return true;
   case frame_kind::starved:
@@ -138,7 +140,7 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
 bool match_queue::on_announce(process_id peer, const frame& arrived) {
   const auto data = arrived.as<announcement>();
   const credit cost{.announcements = 1};
-  if (!data || data->id == 0 || !senders_.hold(peer, cost))
+  if (!data || data->id == eager_id || !senders_.hold(peer, cost))
     return false;
   const auto address = envelope_of(arrived.header(), peer);
   operation* taker = take_receiver(address, arrived.header().word, data->size);
@@ -149,7 +151,7 @@ bool match_queue::on_announce(process_id peer, const frame& arrived) {
 // An offer has overtaken older messages, so it may go to the receive that asked and to no other.
 bool match_queue::on_offer(process_id peer, const frame& arrived) {
   const auto offer = arrived.as<offered_message>();
-  if (!offer || offer->message.id == 0)
+  if (!offer || offer->message.id == eager_id)
     return false;
   const auto address = envelope_of(arrived.header(), peer);
   auto* op = static_cast<operation*>(receives_.find(address));
@@ -168,18 +170,36 @@ bool match_queue::on_offer(process_id peer, const frame& arrived) {
   return true;
 }
 
+bool match_queue::drop_unmatched(const envelope& address, function_ref<bool(const held&)> is_it) {
+  waiting_entry* const found = messages_.find_if(
+      address, [&](const waiting_entry& each) { return is_it(static_cast<const held&>(each)); });
+  if (found != nullptr) {
+    messages_.remove(*found);
+    release(static_cast<held&>(*found));
+  }
+  return found != nullptr;
+}
+
+bool match_queue::on_recall(process_id peer, const frame& arrived) {
+  const auto word = arrived.as<std::uint64_t>();
+  if (!word)
+    return false;
+  const bool dropped = drop_unmatched(envelope_of(arrived.header(), peer), [&](const held& each) {
+    return each.eager() && each.word == *word;
+  });
+  tell_peer(node_, peer,
+            header_of(frame_kind::withdrawn, eager_id, {}, {.tag = dropped ? 1U : 0U}));
+  return true;
+}
+
 void match_queue::on_called_back(process_id peer, const frame& arrived) {
   const frame_header& header = arrived.header();
-  const auto is_it = [&](const waiting_entry& each) {
-    return each.address.peer == peer && static_cast<const held&>(each).data.id == header.word;
+  const auto is_it = [&](const held& each) {
+    return each.address.peer == peer && each.data.id == header.word;
   };
-  waiting_entry* unmatched = messages_.find_if(envelope_of(header, peer), is_it);
-  if (unmatched != nullptr) {
-    messages_.remove(*unmatched);
-    release(static_cast<held&>(*unmatched));
-  }
+  const bool dropped = drop_unmatched(envelope_of(header, peer), is_it);
   if (kind_of(header) == frame_kind::withdraw) {
-    if (unmatched != nullptr)
+    if (dropped)
       tell_peer(node_, peer, header_of(frame_kind::withdrawn, header.word));
     return;
   }

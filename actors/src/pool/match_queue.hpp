@@ -47,12 +47,12 @@ private:
   /// A message that no receive has got yet.
   struct held : block_cache::client, waiting_entry {
     std::uint64_t word = 0;
-    /// Of an eager message, only the size is set. Ids start at 1.
+    /// Of an eager message, only the size is set.
     announcement data;
     credit cost;
     slabs::parcel parcel;
 
-    bool eager() const { return data.id == 0; }
+    bool eager() const { return data.id == eager_id; }
   };
   static_assert(sizeof(held) <= credit::entry_size);
 
@@ -60,6 +60,8 @@ private:
   bool keep_eager(process_id peer, const frame& arrived);
   bool on_announce(process_id peer, const frame& arrived);
   bool on_offer(process_id peer, const frame& arrived);
+  bool on_recall(process_id peer, const frame& arrived);
+  bool drop_unmatched(const envelope& address, function_ref<bool(const held&)> is_it);
   void on_called_back(process_id peer, const frame& arrived);
   operation* take_receiver(const envelope& address, std::uint64_t word, std::uint64_t size);
   held& hold(const envelope& address, std::uint64_t word, const announcement& data, credit cost);

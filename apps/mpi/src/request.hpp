@@ -58,6 +58,45 @@ struct plain_work : single<void> {
   [[gnu::cold]] static void finish_badly(const error& why, MPI_Status* into);
 };
 
+/// What `MPI_Cancel` does to a send that succeeds all the same, as a small one does at once.
+class recalling {
+public:
+  bool wanted() const { return state_ != state::unwanted; }
+
+  /// Comes before the send itself is cancelled.
+  void want(request_view send);
+
+  std::optional<request_view> pending(request_view send);
+
+  /// Waits for both, and sets the flag in the status if the message will never be received.
+  void finish(request_view send, MPI_Status* into);
+
+private:
+  enum class state : std::uint8_t { unwanted, wanted, asked, too_late, recalled };
+
+  request<bool> asked_;
+  state state_ = state::unwanted;
+};
+
+struct sending : plain_work {
+  std::optional<request_view> pending() {
+    return recall.wanted() ? recall.pending(posted) : plain_work::pending();
+  }
+
+  void cancel() {
+    recall.want(posted);
+    posted.cancel();
+  }
+
+  [[gnu::always_inline]] void finish(MPI_Status* into) {
+    plain_work::finish(into);
+    if (recall.wanted()) [[unlikely]]
+      recall.finish(posted, into);
+  }
+
+  recalling recall;
+};
+
 struct receiving : single<status> {
   [[gnu::always_inline]] void finish(MPI_Status* into) {
     if (!posted.valid()) [[unlikely]]
@@ -125,8 +164,8 @@ inline void request_cache::free(void* memory, std::size_t size) noexcept {
 
 class request_object {
 public:
-  /// The first two are the classes that `MPI_Wait` handles without a virtual call.
-  enum class form : std::uint8_t { plain, receive, once, persistent, generalized, shared };
+  /// The first three are the classes that `MPI_Wait` handles without a virtual call.
+  enum class form : std::uint8_t { plain, send, receive, once, persistent, generalized, shared };
 
   request_object(form what, error_owner* of) : is(what), owner(of) {}
   request_object(const request_object&) = delete;
@@ -157,7 +196,7 @@ public:
   const ref<error_owner> owner;
 };
 
-/// The one handle of all requests that have succeeded by the time they are posted.
+/// The one handle of all plain work that has succeeded by the time it is posted.
 inline MPI_Request done_request() {
   return reinterpret_cast<MPI_Request>(0x1ff);
 }
@@ -166,6 +205,7 @@ template <class Work>
 class request_of final : public request_object {
 public:
   static constexpr form own_form = std::is_same_v<Work, plain_work>  ? form::plain
+                                   : std::is_same_v<Work, sending>   ? form::send
                                    : std::is_same_v<Work, receiving> ? form::receive
                                                                      : form::once;
 
@@ -250,13 +290,13 @@ struct buffered_message;
 /// It is complete from the start, unless it is cancelled: then it waits to hear whether that
 /// worked.
 struct buffered_work {
-  std::optional<request_view> pending() const;
+  std::optional<request_view> pending();
   void cancel();
-  void finish(MPI_Status* into) const;
+  void finish(MPI_Status* into);
 
-  /// Null if the message has left already.
+  /// Null if it is to nobody.
   std::shared_ptr<const buffered_message> message;
-  bool cancelled = false;
+  recalling recall;
 };
 
 buffered_work send_buffered(comm_object& comm, int to, tag label, const buffer& data);

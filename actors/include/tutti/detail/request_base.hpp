@@ -50,6 +50,7 @@ public:
   bool ended() const { return op_ == nullptr || progress() != request_state::phase::pending; }
   bool test() const;
   void cancel() const;
+  request_base recall() const;
 
   /// Waits for the end. Returns the error if there is one, else null.
   const error* wait() const {

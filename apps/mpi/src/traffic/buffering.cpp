@@ -49,13 +49,15 @@ public:
     if (!has_room(charge))
       fail(MPI_ERR_BUFFER, "the message needs {} bytes of the attached buffer, which has {} free",
            charge, size - used_);
-    buffered_message sent{ranks.send(to, label, std::move(copy)), charge};
-    if (sent.posted.ended()) {
-      must(sent.posted.wait());
-      return {};
+    const auto sent = std::make_shared<buffered_message>(
+        buffered_message{ranks.send(to, label, std::move(copy)), charge});
+    if (sent->posted.ended()) {
+      must(sent->posted.wait());
+    } else {
+      used_ += charge;
+      messages_.push_back(sent);
     }
-    used_ += charge;
-    return {messages_.emplace_back(std::make_shared<buffered_message>(std::move(sent)))};
+    return {sent};
   }
 
   auto messages() const {
@@ -160,23 +162,21 @@ void comm_iflush_buffer(MPI_Comm comm, MPI_Request* started) {
 
 } // namespace
 
-std::optional<request_view> buffered_work::pending() const {
-  if (!cancelled || message->posted.ended())
-    return {};
-  return message->posted;
+std::optional<request_view> buffered_work::pending() {
+  return recall.wanted() ? recall.pending(message->posted) : std::nullopt;
 }
 
 void buffered_work::cancel() {
-  cancelled = message != nullptr;
-  if (cancelled)
-    message->posted.cancel();
+  if (message == nullptr)
+    return;
+  recall.want(message->posted);
+  message->posted.cancel();
 }
 
-void buffered_work::finish(MPI_Status* into) const {
+void buffered_work::finish(MPI_Status* into) {
   set_empty_status(into);
-  if (cancelled)
-    if (const auto outcome = wait_all(message->posted); !outcome)
-      plain_work::finish_badly(outcome.error(), into);
+  if (recall.wanted())
+    recall.finish(message->posted, into);
 }
 
 buffered_work send_buffered(comm_object& comm, int to, tag label, const buffer& data) {

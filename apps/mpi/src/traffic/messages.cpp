@@ -75,8 +75,9 @@ buffer buffer_for(address other, const void* at, MPI_Count count, MPI_Datatype t
 template <class Mode>
 [[gnu::noinline]] void send_any(Mode how, address to, const void* from, MPI_Count count,
                                 MPI_Datatype type, send_mode mode) {
-  run(how, *to.comm,
-      [to, mode, data = buffer_for(to, from, count, type)] { return post_send(to, data, mode); });
+  run(how, *to.comm, [to, mode, data = buffer_for(to, from, count, type)] {
+    return sending{post_send(to, data, mode)};
+  });
 }
 
 [[gnu::noinline]] receiving receive_any(address from, void* into, MPI_Count count,
@@ -173,7 +174,7 @@ namespace calls {
   if (to.is_null() || !find_plain(from, count, type, bytes)) [[unlikely]]
     return send_any(how, to, from, count, type, send_mode::standard);
   run(how, *to.comm,
-      [to, bytes] { return plain_work{to.comm->ranks.send(to.peer, to.exact_tag(), bytes)}; });
+      [to, bytes] { return sending{{to.comm->ranks.send(to.peer, to.exact_tag(), bytes)}}; });
 }
 
 void ssend(auto how, const void* from, MPI_Count count, MPI_Datatype type, int peer, int label,

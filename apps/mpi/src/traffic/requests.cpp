@@ -99,6 +99,9 @@ template <class Work>
   const auto outcome = request->work.posted.wait();
   if (!outcome) [[unlikely]]
     return false;
+  if constexpr (std::is_same_v<Work, sending>)
+    if (request->work.recall.wanted()) [[unlikely]]
+      return false;
   if constexpr (std::is_same_v<Work, receiving>)
     set_status(into, *outcome);
   else
@@ -115,8 +118,9 @@ template <class Work>
   }
   auto* const request = reinterpret_cast<request_object*>(handle);
   const form is = number_of(handle) >= predefined_objects.size() ? request->is : form::shared;
-  if ((is == form::plain && conclude_quickly<plain_work>(request, into)) ||
-      (is == form::receive && conclude_quickly<receiving>(request, into))) [[likely]]
+  if ((is == form::receive && conclude_quickly<receiving>(request, into)) ||
+      (is == form::send && conclude_quickly<sending>(request, into)) ||
+      (is == form::plain && conclude_quickly<plain_work>(request, into))) [[likely]]
     handle = MPI_REQUEST_NULL;
   else
     conclude_with_care(handle, into);
@@ -425,6 +429,37 @@ void plain_work::finish_badly(const error& why, MPI_Status* into) {
   if (why.code() != errc::cancelled)
     fail(why);
   if (into != MPI_STATUS_IGNORE)
+    cancelled_flag(*into) = 1;
+}
+
+void recalling::want(request_view send) {
+  if (!send.valid() || wanted())
+    return;
+  state_ = state::wanted;
+  pending(send);
+}
+
+std::optional<request_view> recalling::pending(request_view send) {
+  if (!send.ended())
+    return send;
+  if (state_ == state::wanted) {
+    asked_ = recall(send);
+    state_ = state::asked;
+  }
+  if (!asked_.ended())
+    return asked_;
+  // If the recall fails, so has the send, or the peer has gone.
+  if (state_ == state::asked)
+    state_ = asked_.wait().value_or(false) ? state::recalled : state::too_late;
+  return {};
+}
+
+void recalling::finish(request_view send, MPI_Status* into) {
+  while (const auto next = pending(send))
+    must(wait_any(std::array{*next}));
+  if (const auto outcome = wait_all(std::array{send}); !outcome)
+    plain_work::finish_badly(outcome.error(), into);
+  else if (state_ == state::recalled && into != MPI_STATUS_IGNORE)
     cancelled_flag(*into) = 1;
 }
 
