@@ -159,6 +159,8 @@ public:
   /// The same, and only the first poller has one.
   doorkeeper* door() const { return doorkeeper_.get(); }
 
+  bool stopping() const { return stopping_; }
+
   /// Why operations fail once the node is stopping.
   const fault& why_stopped() const { return why_stopped_; }
   bool expelled() const { return why_stopped_.code == errc::expelled; }

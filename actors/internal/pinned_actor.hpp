@@ -130,6 +130,15 @@ protected:
     rest();
   }
 
+  /// The same for a message that must not wait, and is otherwise left out.
+  template <class Message, class... Args>
+  void post_if_at_rest(Args&&... args) {
+    if (!rouse()) [[unlikely]]
+      return;
+    lane_.template push_and_drain<Message>(static_cast<Actor*>(this), std::forward<Args>(args)...);
+    rest();
+  }
+
   /// The body of the actor's `run`.
   template <class... Frequent>
   void drain() {

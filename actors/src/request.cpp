@@ -151,40 +151,52 @@ error already_handed_back() {
           "the request has not ended, or has handed it back already"};
 }
 
+node_core& request_base::node() const {
+  return has_state() ? *behind(state()).node : *reinterpret_cast<node_core*>(word_ & ~stateless);
+}
+
+/// For a request that is not empty.
+void request_base::make_state() {
+  if (has_state())
+    return;
+  auto* op = new operation{node(), operation_kind::flush, traffic::user, {}};
+  op->succeed();
+  *this = request_base{op};
+}
+
 bool request_base::test() const {
   if (!ended())
-    behind(op_).node->threads().try_step();
+    node().threads().try_step();
   return ended();
 }
 
 void request_base::cancel() const {
   if (!ended())
-    submit_interruption<interruption::cancel>(behind(op_));
+    submit_interruption<interruption::cancel>(behind(state()));
 }
 
 request_base request_base::recall() const {
-  if (op_ == nullptr)
+  if (!valid())
     return {};
-  const operation& send = behind(op_);
-  const bool sent = send.kind <= operation_kind::synchronous_send &&
-                    send.traffic_class == traffic::user &&
-                    progress() == request_state::phase::succeeded;
-  auto* op = new operation{*send.node, operation_kind::recall, traffic::user,
-                           sent ? send.address : envelope{.peer = envelope::any_peer}};
+  auto* op = new operation{node(), operation_kind::recall, traffic::user, {}};
   op->owner = std::make_unique<holder_of<bool>>(false);
-  if (!sent)
+  const operation* send = has_state() ? &behind(state()) : nullptr;
+  if (send == nullptr || progress() != request_state::phase::succeeded ||
+      send->kind > operation_kind::synchronous_send || send->traffic_class != traffic::user) {
     op->fail(error{errc::invalid_argument, "recall", "the request is no send that has succeeded"});
-  else if ((send.word & serial_bits) == 0)
+  } else if ((send->word & serial_bits) == 0) {
     op->succeed();
-  else
-    op->word = send.word;
-  return send.node->start(op, {});
+  } else {
+    op->address = send->address;
+    op->word = send->word;
+  }
+  return node().start(op, {});
 }
 
 const error* request_base::block() const {
-  if (op_ == nullptr)
+  if (!valid())
     return &empty_request();
-  const operation* op = &behind(op_);
+  const operation* op = &behind(state());
   if (!op->ended()) {
     if (driver::in_any_callback())
       return &wait_in_callback();
@@ -194,19 +206,24 @@ const error* request_base::block() const {
 }
 
 std::unique_ptr<holder> request_base::take_holder() const {
-  return op_ != nullptr && ended() ? std::move(behind(op_).owner) : nullptr;
+  return has_state() && ended() ? std::move(behind(state()).owner) : nullptr;
 }
 
 void request_base::then(std::unique_ptr<continuation> next) && {
-  if (op_ == nullptr)
+  if (!valid())
     return next->resume({});
-  (new caller{behind(std::exchange(op_, nullptr)), std::move(next)})->attach();
+  make_state();
+  operation& op = behind(state());
+  word_ = stateless;
+  (new caller{op, std::move(next)})->attach();
 }
 
 void request_base::then(caf::scheduled_actor* self, std::unique_ptr<continuation> next) && {
-  if (op_ != nullptr)
-    intrusive_ptr_add_ref(&behind(op_));
-  auto respond = expect_response(*self, std::move(next), request_base{op_});
+  if (has_state())
+    intrusive_ptr_add_ref(&behind(state()));
+  request_base twin;
+  twin.word_ = word_;
+  auto respond = expect_response(*self, std::move(next), std::move(twin));
   std::move(*this).then(std::make_unique<responder>(std::move(respond)));
 }
 
@@ -221,7 +238,7 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
   node_core* node = nullptr;
   std::vector<node_core*> others;
   for (const request_base* each : requests) {
-    node_core* const its = each->valid() ? behind(each->op_).node : node;
+    node_core* const its = each->valid() ? &each->node() : node;
     if (node == nullptr)
       node = its;
     if (its == node || std::ranges::count(others, its) != 0)
@@ -245,7 +262,7 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
 }
 
 [[gnu::flatten]] void request_base::drop() noexcept {
-  operation& op = behind(op_);
+  operation& op = behind(state());
   if (op.ended()) [[likely]]
     intrusive_ptr_release(&op);
   else

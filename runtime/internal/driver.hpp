@@ -33,12 +33,17 @@ public:
 
   /// The same, where `at_once` does what `work` does, with what the caller has at hand.
   void submit(auto at_once, command work) {
-    if (baton_.try_replace(baton::free, baton::held)) [[likely]] {
-      at_once();
-      let_go(baton::held);
-    } else {
+    if (!run_if_free(at_once)) [[unlikely]]
       submit_contended(work);
-    }
+  }
+
+  /// Runs `work` now, like a command, or else returns false.
+  bool run_if_free(auto work) {
+    if (!baton_.try_replace(baton::free, baton::held)) [[unlikely]]
+      return false;
+    work();
+    let_go(baton::held);
+    return true;
   }
 
   /// Drives the poller, or parks while another thread does, until `done`.

@@ -39,7 +39,7 @@ public:
 
 private:
   long count(long change) const {
-    if (shared == sharing::nobody)
+    if (shared == sharing::nobody) [[likely]]
       return 1;
     if (shared == sharing::all_threads)
       return references_.fetch_add(change, std::memory_order_acq_rel) + change;

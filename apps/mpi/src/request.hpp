@@ -212,6 +212,10 @@ public:
   request_of(error_owner* of, Work&& posted)
       : request_object(own_form, of), work(std::move(posted)) {}
 
+  /// Posts in place. To copy what has just been stored would wait for the message's own stores.
+  request_of(error_owner* of, std::invocable auto& post)
+      : request_object(own_form, of), work(post()) {}
+
   std::optional<request_view> pending() override { return work.pending(); }
   void finish(MPI_Status* into) override { work.finish(into); }
   void cancel() override { work.cancel(); }
@@ -259,14 +263,13 @@ struct persistent {
 
 [[gnu::always_inline]] inline void run(immediate how, error_owner& owner, auto&& post) {
   auto& into = pointee(how.into);
-  auto work = post();
-  if constexpr (std::is_same_v<decltype(work), plain_work>) {
-    if (work.posted.ended() && (!work.posted.valid() || work.posted.wait())) {
-      into = done_request();
-      return;
-    }
+  if constexpr (std::is_same_v<decltype(post()), plain_work>) {
+    auto work = post();
+    const bool done = work.posted.ended() && (!work.posted.valid() || work.posted.wait());
+    into = done ? done_request() : (new request_of<plain_work>{&owner, std::move(work)})->handle();
+  } else {
+    into = (new request_of<decltype(post())>{&owner, post})->handle();
   }
-  into = (new request_of<decltype(work)>{&owner, std::move(work)})->handle();
 }
 
 void run(persistent how, error_owner& owner, auto&& post) {

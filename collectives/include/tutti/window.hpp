@@ -236,6 +236,9 @@ private:
   request<detail::handed_back_t<Buffer>> start(verb what, window_place at, Buffer&& data,
                                                deadline limit) const {
     auto lent = detail::lend(std::forward<Buffer>(data));
+    if (at.shape() == nullptr && lent.shape == nullptr && !detail::owned<Buffer>)
+      return request<detail::handed_back_t<Buffer>>{
+          start_borrowing(what, at.offset(), lent.bytes, limit)};
     return request<detail::handed_back_t<Buffer>>{
         at.shape() == nullptr ? start_plain(what, at.offset(), std::move(lent), limit)
                               : start_shaped(what, at, std::move(lent), limit)};
@@ -252,6 +255,8 @@ private:
 
   detail::request_base start_plain(verb what, std::uint64_t offset, detail::loan&& data,
                                    deadline limit) const;
+  detail::request_base start_borrowing(verb what, std::uint64_t offset, std::span<std::byte> data,
+                                       deadline limit) const;
   detail::request_base start_shaped(verb what, window_place at, detail::loan&& data,
                                     deadline limit) const;
   detail::request_base start_notifying(window_place to, detail::loan&& data, std::uint64_t value,

@@ -75,6 +75,23 @@ struct view_tenancy {
 
 namespace {
 
+[[gnu::noinline]] request_base start_operation(view_actor& view, operation_kind kind,
+                                               std::uint64_t offset, loan&& data, deadline limit) {
+  auto* op = new operation{view.node(), kind, traffic::user, {.peer = view.home()}};
+  op->word = offset;
+  op->take(std::move(data));
+  return view.node().start_at(view, op, limit);
+}
+
+// On mapped memory, making an operation would take longer than a small access does.
+template <operation_kind Kind>
+request_base access_plainly(view_actor& view, std::uint64_t offset, std::span<std::byte> data,
+                            deadline limit) {
+  if (view.try_at_once(Kind, offset, data)) [[likely]]
+    return request_base::done_on(view.node());
+  return start_operation(view, Kind, offset, {data}, limit);
+}
+
 window_access* make_access(const view_actor& view, window_step step) {
   return new window_access{view.node(), view.home(), step};
 }
@@ -156,23 +173,26 @@ window_key remote_window::key() const {
   return actor_->key();
 }
 
-[[gnu::flatten]] request_base remote_window::start_plain(verb what, std::uint64_t offset,
-                                                         loan&& data, deadline limit) const {
+request_base remote_window::start_plain(verb what, std::uint64_t offset, loan&& data,
+                                        deadline limit) const {
   constexpr std::array kinds{operation_kind::put, operation_kind::synchronous_put,
                              operation_kind::get};
-  auto* op = new operation{actor_->node(),
-                           kinds[static_cast<std::size_t>(what)],
-                           traffic::user,
-                           {.peer = actor_->home()}};
-  op->word = offset;
-  op->take(std::move(data));
-  return actor_->node().start_at(*actor_, op, limit);
+  return start_operation(*actor_, kinds[static_cast<std::size_t>(what)], offset, std::move(data),
+                         limit);
+}
+
+[[gnu::flatten]] request_base remote_window::start_borrowing(verb what, std::uint64_t offset,
+                                                             std::span<std::byte> data,
+                                                             deadline limit) const {
+  if (what == verb::get)
+    return access_plainly<operation_kind::get>(*actor_, offset, data, limit);
+  if (what == verb::put)
+    return access_plainly<operation_kind::put>(*actor_, offset, data, limit);
+  return access_plainly<operation_kind::synchronous_put>(*actor_, offset, data, limit);
 }
 
 [[gnu::flatten]] request<void> remote_window::flush(deadline limit) const {
-  auto* op =
-      new operation{actor_->node(), operation_kind::flush, traffic::user, {.peer = actor_->home()}};
-  return request<void>{actor_->node().start_at(*actor_, op, limit)};
+  return request<void>{access_plainly<operation_kind::flush>(*actor_, 0, {}, limit)};
 }
 
 request<std::span<std::byte>> remote_window::map(deadline limit) const {

@@ -87,7 +87,8 @@ void view_actor::handle(arrived& message) {
 
 // -- Accesses ------------------------------------------------------------------------------------
 
-[[gnu::noinline]] void view_actor::start_with_care(operation& op) {
+void view_actor::handle(start& message) {
+  operation& op = message.op;
   const bool flushes = op.kind == operation_kind::flush;
   if (phase_ == phase::fresh && !flushes)
     attach();

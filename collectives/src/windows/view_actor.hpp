@@ -13,6 +13,14 @@ namespace tutti::detail {
 /// goes in parts, and then perhaps `awaiting_answer`.
 class view_actor final : public pinned<view_actor>, public window_party {
 public:
+  /// A plain access or a flush whose poster is still there. If it is not `done` at once, it comes
+  /// again as an operation.
+  struct attempt {
+    operation_kind kind;
+    std::uint64_t offset;
+    std::span<std::byte> bytes;
+    bool& done;
+  };
   struct arrived {
     frame lease;
     process_id peer;
@@ -43,23 +51,30 @@ public:
   void run() override { drain<arrived>(); }
   void accept_and_run(operation& op) { post_and_run<start>(op); }
 
-  void handle(start& message) {
-    operation& op = message.op;
-    if (!clear_ || op.kind > operation_kind::get || !op.data.contiguous() || op.data.size > slice ||
-        !window_piece{op.word, op.data.size}.within(key_.size().value())) [[unlikely]]
-      return start_with_care(op);
-    if (op.kind == operation_kind::get)
-      copy_bytes(op.data.base, mapping_.get() + op.word, op.data.size);
-    else if (op.kind != operation_kind::flush)
-      copy_bytes(mapping_.get() + op.word, op.data.base, op.data.size);
-    else if (!served_.idle())
-      return start_with_care(op);
-    mapped_bytes_ += op.data.size;
-    if (op.kind == operation_kind::synchronous_put || op.kind == operation_kind::flush)
-      std::atomic_thread_fence(std::memory_order_seq_cst);
-    op.succeed();
+  /// Any thread may call it. Returns whether the access is over.
+  bool try_at_once(operation_kind kind, std::uint64_t offset, std::span<std::byte> bytes) {
+    bool done = false;
+    node().threads().run_if_free([&] { post_if_at_rest<attempt>(kind, offset, bytes, done); });
+    return done;
   }
 
+  void handle(attempt& message) {
+    const auto [kind, offset, bytes, done] = message;
+    if (!clear_ || node().stopping() || bytes.size() > slice ||
+        !window_piece{offset, bytes.size()}.within(key_.size().value()) ||
+        (kind == operation_kind::flush && !served_.idle())) [[unlikely]]
+      return;
+    if (kind == operation_kind::get)
+      copy_bytes(bytes.data(), mapping_.get() + offset, bytes.size());
+    else
+      copy_bytes(mapping_.get() + offset, bytes.data(), bytes.size());
+    mapped_bytes_ += bytes.size();
+    if (kind == operation_kind::synchronous_put || kind == operation_kind::flush)
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+    done = true;
+  }
+
+  void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);
   void handle(arrived& message);
@@ -83,7 +98,6 @@ private:
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
-  void start_with_care(operation& op);
   void attach();
   bool on_grant(byte_view body);
   void send(window_step step, byte_view body = {}) const;

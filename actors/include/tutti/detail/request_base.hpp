@@ -15,6 +15,7 @@ class scheduled_actor;
 
 namespace tutti::detail {
 
+class node_core;
 class request_base;
 
 /// What a request reads of its operation without a call.
@@ -35,29 +36,39 @@ struct continuation : pooled {
 class request_base {
 public:
   request_base() = default;
-  explicit request_base(request_state* op) : op_(op) {}
-  request_base(request_base&& other) noexcept : op_(std::exchange(other.op_, nullptr)) {}
+  explicit request_base(request_state* op) : word_(reinterpret_cast<std::uintptr_t>(op)) {}
+  request_base(request_base&& other) noexcept : word_(std::exchange(other.word_, stateless)) {}
   request_base& operator=(request_base&& other) noexcept {
-    const request_base dropped{std::exchange(op_, std::exchange(other.op_, nullptr))};
+    request_base dropped{std::move(other)};
+    std::swap(word_, dropped.word_);
     return *this;
   }
   ~request_base() {
-    if (op_ != nullptr)
+    if (has_state())
       drop();
   }
 
-  bool valid() const { return op_ != nullptr; }
-  bool ended() const { return op_ == nullptr || progress() != request_state::phase::pending; }
+  /// For an operation that succeeded as it was posted, and yields nothing.
+  static request_base done_on(node_core& node) {
+    request_base made;
+    made.word_ |= reinterpret_cast<std::uintptr_t>(&node);
+    return made;
+  }
+
+  bool valid() const { return word_ != stateless; }
+  bool ended() const { return !has_state() || progress() != request_state::phase::pending; }
   bool test() const;
   void cancel() const;
   request_base recall() const;
 
   /// Waits for the end. Returns the error if there is one, else null.
   const error* wait() const {
-    return op_ != nullptr && progress() == request_state::phase::succeeded ? nullptr : block();
+    if (!has_state())
+      return valid() ? nullptr : block();
+    return progress() == request_state::phase::succeeded ? nullptr : block();
   }
 
-  const status& message_status() const { return op_->found; }
+  const status& message_status() const { return state()->found; }
 
   /// The container that was moved in, once the request has ended, and only once.
   std::unique_ptr<holder> take_holder() const;
@@ -68,11 +79,20 @@ public:
   static result<std::size_t> wait_any(std::span<const request_base* const> requests);
 
 private:
-  request_state::phase progress() const { return op_->progress.load(std::memory_order_acquire); }
+  /// The bit that tells the address of a node, or null, from that of a state.
+  static constexpr std::uintptr_t stateless = 1;
+
+  bool has_state() const { return (word_ & stateless) == 0; }
+  request_state* state() const { return reinterpret_cast<request_state*>(word_); }
+  node_core& node() const;
+  void make_state();
+  request_state::phase progress() const {
+    return state()->progress.load(std::memory_order_acquire);
+  }
   const error* block() const;
   void drop() noexcept;
 
-  request_state* op_ = nullptr;
+  std::uintptr_t word_ = stateless;
 };
 
 error already_handed_back();

@@ -96,14 +96,13 @@ void use_up(MPI_Request& handle) {
 template <class Work>
 [[gnu::always_inline]] inline bool conclude_quickly(request_object* base, MPI_Status* into) {
   auto* const request = static_cast<request_of<Work>*>(base);
-  const auto outcome = request->work.posted.wait();
-  if (!outcome) [[unlikely]]
+  if (!request->work.posted.wait()) [[unlikely]]
     return false;
   if constexpr (std::is_same_v<Work, sending>)
     if (request->work.recall.wanted()) [[unlikely]]
       return false;
   if constexpr (std::is_same_v<Work, receiving>)
-    set_status(into, *outcome);
+    set_status(into, request->work.posted.message());
   else
     set_empty_status(into);
   delete request;
@@ -112,18 +111,21 @@ template <class Work>
 
 /// Waits, sets the status, and frees the request or makes it inactive.
 [[gnu::always_inline]] inline void conclude(MPI_Request& handle, MPI_Status* into) {
-  if (handle == done_request()) {
+  if (number_of(handle) >= predefined_objects.size()) [[likely]] {
+    auto* const request = reinterpret_cast<request_object*>(handle);
+    const form is = request->is;
+    if (is == form::receive ? conclude_quickly<receiving>(request, into)
+        : is == form::send  ? conclude_quickly<sending>(request, into)
+                            : is == form::plain && conclude_quickly<plain_work>(request, into))
+        [[likely]] {
+      handle = MPI_REQUEST_NULL;
+      return;
+    }
+  } else if (handle == done_request()) {
     handle = MPI_REQUEST_NULL;
     return set_empty_status(into);
   }
-  auto* const request = reinterpret_cast<request_object*>(handle);
-  const form is = number_of(handle) >= predefined_objects.size() ? request->is : form::shared;
-  if ((is == form::receive && conclude_quickly<receiving>(request, into)) ||
-      (is == form::send && conclude_quickly<sending>(request, into)) ||
-      (is == form::plain && conclude_quickly<plain_work>(request, into))) [[likely]]
-    handle = MPI_REQUEST_NULL;
-  else
-    conclude_with_care(handle, into);
+  conclude_with_care(handle, into);
 }
 
 MPI_Status* status_at(MPI_Status* statuses, std::size_t index) {
@@ -161,8 +163,10 @@ MPI_Status* status_at(MPI_Status* statuses, std::size_t index) {
 void conclude_many(auto requests, auto index_of, std::size_t count, MPI_Status* statuses) {
   std::size_t next = 0;
   try {
+    for (; next < count && statuses == MPI_STATUSES_IGNORE; ++next)
+      conclude(requests[index_of(next)], MPI_STATUS_IGNORE);
     for (; next < count; ++next)
-      conclude(requests[index_of(next)], status_at(statuses, next));
+      conclude(requests[index_of(next)], statuses + next);
   } catch (const owned_problem& first) {
     fail_in_statuses(first, requests, index_of, next + 1, count, statuses);
   }
