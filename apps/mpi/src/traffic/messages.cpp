@@ -30,14 +30,10 @@ struct address {
     fail(MPI_ERR_TAG, "the tag is {}", label);
 }
 
-bool is_exact(const comm_object& comm, int peer, int label) {
-  return static_cast<unsigned>(peer) < static_cast<unsigned>(comm.peers) && label >= 0;
-}
-
 [[gnu::always_inline]] inline address address_of(MPI_Comm handle, int peer, int label,
                                                  bool wildcards) {
   comm_object& comm = comm_of(handle);
-  if (!is_exact(comm, peer, label)) [[unlikely]]
+  if (static_cast<unsigned>(peer) >= static_cast<unsigned>(comm.peers) || label < 0) [[unlikely]]
     check_unusual(comm.peers, peer, label, wildcards);
   return {&comm, peer, label};
 }
@@ -204,23 +200,10 @@ void bsend(auto how, const void* from, MPI_Count count, MPI_Datatype type, int p
   start_receive(origin(comm, peer, label), into, count, type).finish(status);
 }
 
-[[gnu::noinline]] void irecv_any(void* into, MPI_Count count, MPI_Datatype type, int peer,
-                                 int label, MPI_Comm comm, MPI_Request* started) {
+[[gnu::always_inline]] inline void irecv(void* into, MPI_Count count, MPI_Datatype type, int peer,
+                                         int label, MPI_Comm comm, MPI_Request* started) {
   const address from = origin(comm, peer, label);
   run(immediate{started}, *from.comm, [&] { return start_receive(from, into, count, type); });
-}
-
-// The receiver limits a stream of small messages, so the commonest case has a short way of its own.
-[[gnu::always_inline]] inline void irecv(void* into, MPI_Count count, MPI_Datatype type, int peer,
-                                         int label, MPI_Comm handle, MPI_Request* started) {
-  comm_object& comm = comm_of(handle);
-  byte_span bytes;
-  if (!is_exact(comm, peer, label) || !find_plain(into, count, type, bytes)) [[unlikely]]
-    return irecv_any(into, count, type, peer, label, handle, started);
-  run(immediate{started}, comm, [&] {
-    return receiving{{comm.ranks.receive(peer, tag{static_cast<std::uint32_t>(label)}, bytes)},
-                     bytes.size()};
-  });
 }
 
 void recv_init(void* into, MPI_Count count, MPI_Datatype type, int peer, int label, MPI_Comm comm,
