@@ -41,6 +41,9 @@ public:
     return true;
   }
 
+  /// Where the next buffer starts, unless that takes another bank.
+  std::uint64_t next_offset() const { return bank_ * size_ + filled_; }
+
   void release(const buffer& done) {
     if (--in_use_[done.bank] == 0 && drained_ != round_)
       count_drained();

@@ -19,6 +19,11 @@ using enum collective_kind;
   return !call.ended();
 }
 
+// Dividing is slow, and most sizes of elements are powers of two.
+bool is_multiple(std::uint64_t size, std::uint64_t each) {
+  return ((each & (each - 1)) == 0 ? size & (each - 1) : size % each) == 0;
+}
+
 /// Each method returns false once it has failed the call.
 class arguments {
 public:
@@ -112,7 +117,10 @@ inline bool arguments::take_wholes() {
   if ((writes_ || (task_.in_place && reads_)) &&
       !locate(output_.memory.bytes, output_.memory.shape, out))
     return false;
-  if (task_.in_place)
+  // To copy `out` whole would wait for the stores that have just filled it.
+  if (task_.in_place && reads_ && output_.memory.shape == nullptr)
+    in = {output_.memory.bytes.data(), output_.memory.bytes.size()};
+  else if (task_.in_place)
     in = out;
   else if (reads_ && !locate(input_->memory.bytes, input_->memory.shape, in))
     return false;
@@ -126,7 +134,7 @@ inline bool arguments::take_wholes() {
   return check_elements(task_.size);
 }
 
-[[gnu::noinline]] bool arguments::take_parts() {
+[[gnu::noinline, gnu::flatten]] bool arguments::take_parts() {
   const auto kind = task_.kind;
   const bool told = output_.parts != nullptr || (input_ != nullptr && input_->parts != nullptr);
   const bool inputs = input_has_parts(kind);
@@ -175,11 +183,12 @@ bool arguments::cut(const operand& given, const char* name, bool has_parts, buff
     return cut_as_told(given, name, parts);
   const auto whole = parts.first.size;
   parts.first.size /= parts_;
-  return whole % (parts_ * (parts.first.contiguous() ? given.element_size : 1)) == 0 ||
+  return (parts.first.size * parts_ == whole &&
+          (!parts.first.contiguous() || is_multiple(parts.first.size, given.element_size))) ||
          refuse("the {} has {} bytes, which do not make {} equal parts", name, whole, parts_);
 }
 
-bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts& parts) {
+[[gnu::noinline]] bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts& parts) {
   const auto& [counts, offsets, layouts] = *given.parts;
   const auto listed = std::max(counts.size(), layouts.size());
   if (std::cmp_not_equal(listed, parts_))
@@ -216,10 +225,8 @@ inline bool arguments::check_overlap(const region& input, const region& output, 
 }
 
 inline bool arguments::check_elements(std::uint64_t size) {
-  // Dividing is slow, and most sizes are powers of two.
-  const auto each = task_.element_size;
-  return ((each & (each - 1)) == 0 ? size & (each - 1) : size % each) == 0 ||
-         refuse("{} bytes are not a whole number of elements of {}", size, each);
+  return is_multiple(size, task_.element_size) ||
+         refuse("{} bytes are not a whole number of elements of {}", size, task_.element_size);
 }
 
 inline std::uint8_t arguments::type_code() const {

@@ -7,7 +7,7 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
   constexpr std::uint64_t least_in_shares = 4 << 10;
   memory_role role{.sources = {0, task.ranks}};
   if (input_has_parts(task.kind))
-    role.parts = task.ranks;
+    role.parts = task.kind == alltoall ? task.ranks - 1 : task.ranks;
   if (task.kind == allreduce || task.kind == reduce)
     role.in_shares = least_in_shares;
   if (task.kind == broadcast || task.kind == scatter)
@@ -31,7 +31,7 @@ void in_memory::write(handover& copier) const {
   if (task_.kind == collective_kind::alltoall) {
     for (int part = 0; part < task_.ranks; ++part)
       if (part != task_.self)
-        copy_bytes(to + part * work_.size, from + part * input.size, work_.size);
+        copy_bytes(to + slot_of(task_.self, part) * work_.size, from + part * input.size, work_.size);
   } else if (task_.kind == collective_kind::allreduce || is_root()) {
     copy_bytes(to, from, work_.size);
   }
@@ -43,7 +43,7 @@ void in_memory::read() const {
   const collective& call = *work_.call;
   const auto of = [&](int rank, int part = 0) {
     return rank == task_.self ? call.input.first.base + work_.offset + part * call.input.first.size
-                              : start_of(rank) + part * work_.size;
+                              : buffer(rank, part).base;
   };
   std::byte* to = call.output.first.base + work_.offset;
   if (task_.kind == collective_kind::allreduce) {

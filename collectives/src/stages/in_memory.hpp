@@ -54,9 +54,14 @@ private:
                                   : desk.banks + work_.shared.offset;
   }
 
+  /// In an exchange, a rank's buffer has no room for its own part.
+  int slot_of(int rank, int part) const {
+    return task_.kind == collective_kind::alltoall && part > rank ? part - 1 : part;
+  }
+
   /// A rank's buffer, or that of its parts which is for rank `part`.
   region buffer(int rank, int part = 0) const {
-    return {start_of(rank) + part * work_.size, work_.size};
+    return {start_of(rank) + slot_of(rank, part) * work_.size, work_.size};
   }
 
   region share(const region& whole, int first, int end) const;

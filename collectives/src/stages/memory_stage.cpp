@@ -156,10 +156,26 @@ inline void memory_stage::publish(track& lane, fragment& work, phase reached, qu
   wake_sleepers();
 }
 
+// The lines that we write next are in the caches of others. Asked for now, they are ours when the
+// next call comes, which is likely to have the size of the last.
+inline void memory_stage::prepare_next(const track& lane, const fragment& last) const {
+  constexpr std::uint64_t line = board::line_pair / 2;
+  constexpr std::uint64_t most_ahead = 1 << 10;
+  const board::desk& ours = lane.desks[self_];
+  const auto next = last.shared.number + 1;
+  const board::cell& cell = ours.cell_for(next < cell_count_ ? next : 0);
+  prefetch_for_writing(&cell);
+  const auto size = in_memory{last, lane.desks.data()}.footprint();
+  if (size <= line - offsetof(board::cell, data) || size > most_ahead)
+    return;
+  if (in_memory::fits_cell(size))
+    return prefetch_for_writing(&cell.data.back());
+  for (std::uint64_t done = 0; done < size; done += line)
+    prefetch_for_writing(ours.banks + lane.books.next_offset() + done);
+}
+
 inline void memory_stage::finish(track& lane, fragment& work) {
-  // A rank that is ahead polls our next cell. Asked for now, it is ours when the next call comes.
-  const auto next = work.shared.number + 1;
-  prefetch_for_writing(&lane.desks[self_].cell_for(next < cell_count_ ? next : 0));
+  prepare_next(lane, work);
   work.unlink();
   --lane.present;
   lane.books.release(work.shared);

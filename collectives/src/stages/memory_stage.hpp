@@ -74,6 +74,7 @@ private:
   bool recycle_bank(track& lane);
   bool have_come(track& lane, fragment& work, sentry& guard, rank_range ranks);
   void publish(track& lane, fragment& work, phase reached, queue& next);
+  void prepare_next(const track& lane, const fragment& last) const;
   void finish(track& lane, fragment& work);
   void tell_drained(track& lane);
   void look_next_step(track& lane, const fragment& work);
