@@ -188,7 +188,8 @@ bool arguments::cut(const operand& given, const char* name, bool has_parts, buff
          refuse("the {} has {} bytes, which do not make {} equal parts", name, whole, parts_);
 }
 
-[[gnu::noinline]] bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts& parts) {
+[[gnu::noinline]] bool arguments::cut_as_told(const operand& given, const char* name,
+                                              buffer_parts& parts) {
   const auto& [counts, offsets, layouts] = *given.parts;
   const auto listed = std::max(counts.size(), layouts.size());
   if (std::cmp_not_equal(listed, parts_))

@@ -3,6 +3,7 @@
 #include "support/checks.hpp"
 
 #include <tutti/communicator.hpp>
+#include <tutti/window.hpp>
 
 #include <future>
 #include <thread>
@@ -116,6 +117,29 @@ TEST_F(requests, posting_never_runs_a_callback) {
   EXPECT_EQ(calls, 0);
   drive();
   EXPECT_EQ(calls, 3);
+}
+
+TEST_F(requests, one_that_ended_as_it_was_posted_behaves_like_any_other) {
+  const window target = window::allocate(self, byte_count{sizeof one}).value();
+  const remote_window view{self, target.key()};
+  EXPECT_OK(view.get(0, into).wait());
+
+  auto put = view.put(0, one);
+  auto never = world.receive(0, label, into);
+  put.cancel();
+  EXPECT_TRUE(put.valid() && put.ended() && put.test());
+  EXPECT_EQ(wait_any(never, put), 1U);
+  EXPECT_FAILS(recall(put).wait(), errc::invalid_argument, "no send");
+  auto moved = std::exchange(put, {});
+  EXPECT_FALSE(put.valid());
+  EXPECT_OK(moved.wait());
+
+  int calls = 0;
+  view.get(0, into).then([&] { ++calls; }, [](const error& why) { ADD_FAILURE() << why; });
+  EXPECT_EQ(calls, 0);
+  drive();
+  EXPECT_EQ(calls, 1);
+  EXPECT_EQ(into, one);
 }
 
 TEST_F(requests, blocking_in_a_callback_is_an_error_and_dropping_there_works) {

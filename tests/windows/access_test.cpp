@@ -33,6 +33,25 @@ TEST_P(accesses, need_the_targets_poller_only_if_they_are_served) {
   EXPECT_TRUE(same(target.bytes(), pattern(100'000, 1)));
 }
 
+TEST(windows, pass_even_a_small_mapped_access_through_the_mailbox_of_the_view) {
+  window_rig net{mapped};
+  const window& target = net.open(8);
+  const auto view = net.attach(target);
+  const auto actors = net.core(0).list_actors();
+  auto* const actor =
+      *std::ranges::find(actors, std::string_view{"tutti.view"}, &detail::pinned_actor::name);
+  const auto first = pattern(8, 1);
+  const auto second = pattern(8, 2);
+  EXPECT_TRUE(view.put(0, first).ended());
+  actor->hold();
+  auto put = view.put(0, second);
+  net.settle();
+  EXPECT_TRUE(!put.ended() && same(target.bytes(), first));
+  actor->release();
+  EXPECT_OK(net.finish(put));
+  EXPECT_TRUE(same(target.bytes(), second));
+}
+
 TEST_P(accesses, out_of_bounds_fail_and_touch_nothing) {
   window_rig net{GetParam()};
   const window& target = net.open(64);

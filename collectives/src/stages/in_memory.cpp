@@ -31,7 +31,8 @@ void in_memory::write(handover& copier) const {
   if (task_.kind == collective_kind::alltoall) {
     for (int part = 0; part < task_.ranks; ++part)
       if (part != task_.self)
-        copy_bytes(to + slot_of(task_.self, part) * work_.size, from + part * input.size, work_.size);
+        copy_bytes(to + slot_of(task_.self, part) * work_.size, from + part * input.size,
+                   work_.size);
   } else if (task_.kind == collective_kind::allreduce || is_root()) {
     copy_bytes(to, from, work_.size);
   }
