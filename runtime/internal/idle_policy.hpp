@@ -54,8 +54,9 @@ class takeover_delay {
 public:
   duration current() const { return current_; }
 
-  /// `visits` is how often the application has waited or tested during the current delay.
-  void note(unsigned visits);
+  /// `visits` is how often the application has waited or tested during the current delay, and
+  /// `waiting` whether it does so now.
+  void note(unsigned visits, bool waiting);
 
 private:
   static constexpr duration shortest = std::chrono::milliseconds{1};

@@ -54,9 +54,9 @@ bool rivalry::note(time_point start, time_point end) {
   return counts;
 }
 
-void takeover_delay::note(unsigned visits) {
+void takeover_delay::note(unsigned visits, bool waiting) {
   constexpr duration busy_gap = std::chrono::microseconds{50};
-  const bool busy = visits * busy_gap >= current_;
+  const bool busy = waiting || visits * busy_gap >= current_;
   current_ = busy ? std::min(current_ + current_ / 32, longest) : shortest;
 }
 

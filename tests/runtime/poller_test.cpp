@@ -162,10 +162,10 @@ TEST(idle_policy, moves_a_thread_only_if_its_yields_keep_going_to_another_that_p
 
 TEST(takeover_delay, grows_only_while_the_application_waits_without_a_pause) {
   takeover_delay delay;
-  const auto pass = [&](duration time, duration between_visits) {
+  const auto pass = [&](duration time, duration between_visits, bool waiting = false) {
     for (duration passed{}; passed < time;) {
       passed += delay.current();
-      delay.note(static_cast<unsigned>(delay.current() / between_visits));
+      delay.note(static_cast<unsigned>(delay.current() / between_visits), waiting);
     }
     return delay.current();
   };
@@ -173,6 +173,8 @@ TEST(takeover_delay, grows_only_while_the_application_waits_without_a_pause) {
   EXPECT_LT(pass(25ms, 10us), 2ms);
   EXPECT_EQ(pass(1s, 10us), 4ms);
   EXPECT_EQ(pass(1ms, 200us), 1ms);
+  EXPECT_EQ(pass(1s, 2ms, true), 4ms);
+  EXPECT_EQ(pass(1ms, 2ms), 1ms);
 }
 
 TEST(flat_map, agrees_with_std_map) {

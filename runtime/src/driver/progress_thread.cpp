@@ -45,7 +45,7 @@ void driver::progress_thread::stand_by() {
     owner_.progress_bell_->sleep(delay.current());
     if (!unwanted())
       return;
-    delay.note(owner_.visits_.load(std::memory_order_relaxed) - visits_seen_);
+    delay.note(owner_.visits_.load(std::memory_order_relaxed) - visits_seen_, owner_.has_waiter());
     owner_.look_due_.store(true, std::memory_order_relaxed);
     // A wait that outlasts the delay may last for hours, so stop ticking until it is over.
     const auto seen = owner_.baton_.peek();
