@@ -5,13 +5,14 @@ namespace tutti::detail {
 namespace {
 
 /// Between two ranks, a large message takes one copy by the kernel, and here it would take two. In
-/// a broadcast they share that copy. In an exchange each makes a whole one, so it has to be quick.
+/// a broadcast they share that copy. In an exchange each makes a whole one, so it has to be quick,
+/// or the buffers larger than the caches.
 /// Among more ranks, a large exchange would also wait for all of them at each small fragment.
 bool better_as_messages(const problem& task) {
   if (task.ranks != 2)
     return task.kind == collective_kind::alltoall && task.size >= 128 << 10;
   if (task.kind == collective_kind::alltoall)
-    return task.size >= 32 << 10 && string_copies_are_quick();
+    return task.size >= (string_copies_are_quick() ? 32 << 10 : 4 << 20);
   return task.kind == collective_kind::broadcast && task.size >= 64 << 10;
 }
 
