@@ -4,7 +4,8 @@ namespace tutti::detail {
 
 memory_role in_memory::role_in(const problem& task, area from, area to) {
   using enum collective_kind;
-  constexpr std::uint64_t least_in_shares = 4 << 10;
+  // Between two ranks, shares save only arithmetic, and cost a second wait.
+  const std::uint64_t least_in_shares = task.ranks == 2 ? 8 << 10 : 4 << 10;
   memory_role role{.sources = {0, task.ranks}};
   if (input_has_parts(task.kind))
     role.parts = task.kind == alltoall ? task.ranks - 1 : task.ranks;
