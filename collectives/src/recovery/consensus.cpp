@@ -8,8 +8,6 @@ namespace {
 
 using step = vote::step;
 
-constexpr seat fan_out = 4;
-
 void merge_into(verdict& total, const verdict& more) {
   total.purposes |= more.purposes;
   total.flags[0] &= more.flags[0];
@@ -22,8 +20,6 @@ void merge_into(verdict& total, const verdict& more) {
 
 } // namespace
 
-// A rank's parent is its nearest ancestor in a fixed tree that has not gone, or else the root. So
-// two neighbours stay neighbours while both are there, and a loss needs few new connections.
 std::vector<seat> consensus::awaited(call_id series) const {
   const auto found = chains_.find(series);
   if (found == chains_.end() || !parent_)
@@ -31,11 +27,14 @@ std::vector<seat> consensus::awaited(call_id series) const {
   return found->second.awaited.empty() ? std::vector{*parent_} : found->second.awaited;
 }
 
+// A rank's parent is its nearest ancestor in a fixed tree that has not gone, or else the root. So
+// two neighbours stay neighbours while both are there, and a loss needs few new connections.
+// The tree is binomial, since a communicator's collectives have often connected those ranks.
 void consensus::build_tree() {
   const auto root = static_cast<seat>(std::ranges::find(is_gone_, false) - is_gone_.begin());
   const auto parent_of = [&](seat child) {
     while (child != 0)
-      if (child = (child - 1) / fan_out; !is_gone_[child])
+      if (child &= child - 1; !is_gone_[child])
         return child;
     return root;
   };
