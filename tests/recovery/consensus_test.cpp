@@ -158,7 +158,7 @@ TEST(consensus, is_the_same_for_all_whoever_goes_and_whenever) {
 }
 
 TEST(consensus, takes_logarithmic_steps_and_a_few_votes_for_each_rank) {
-  constexpr seat count = 1365; // A full tree of depth 5.
+  constexpr seat count = 1365; // The tree then has depth 5.
   assembly all{count, 1};
   for (seat i = 0; i < count; ++i)
     all.call_later(i, {});

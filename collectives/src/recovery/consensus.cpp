@@ -1,12 +1,19 @@
 #include "consensus.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace tutti::detail {
 
 namespace {
 
 using step = vote::step;
+
+// Clears the lowest digit in base 4 that is not 0. That tree is half as deep as the binomial one of
+// the collectives, and still has most of its edges, and so of their connections.
+seat parent_in_fixed_tree(seat child) {
+  return child & ~(seat{3} << std::countr_zero(child) / 2 * 2);
+}
 
 void merge_into(verdict& total, const verdict& more) {
   total.purposes |= more.purposes;
@@ -29,12 +36,11 @@ std::vector<seat> consensus::awaited(call_id series) const {
 
 // A rank's parent is its nearest ancestor in a fixed tree that has not gone, or else the root. So
 // two neighbours stay neighbours while both are there, and a loss needs few new connections.
-// The tree is binomial, since a communicator's collectives have often connected those ranks.
 void consensus::build_tree() {
   const auto root = static_cast<seat>(std::ranges::find(is_gone_, false) - is_gone_.begin());
   const auto parent_of = [&](seat child) {
     while (child != 0)
-      if (child &= child - 1; !is_gone_[child])
+      if (child = parent_in_fixed_tree(child); !is_gone_[child])
         return child;
     return root;
   };
