@@ -30,6 +30,9 @@ private:
 /// The system's words for an `errno` value.
 std::string errno_text(int number = errno);
 
+/// Whether an `errno` value says that this process or its host has run out of something.
+bool is_shortage(int number);
+
 /// A failed system call, for `return os_failure("open a socket");`.
 tl::unexpected<error> os_failure(const char* operation, int number = errno);
 

@@ -21,6 +21,11 @@ std::string errno_text(int number) {
   return std::system_category().message(number);
 }
 
+bool is_shortage(int number) {
+  return number == EMFILE || number == ENFILE || number == ENOMEM || number == ENOBUFS ||
+         number == ENOSPC || number == EFBIG || number == ETOOMANYREFS;
+}
+
 tl::unexpected<error> os_failure(const char* operation, int number) {
   return failure(errc::system_error, operation, errno_text(number));
 }

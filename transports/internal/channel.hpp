@@ -16,6 +16,21 @@ enum class send_status : std::uint8_t {
   failed,      ///< It was not taken, and `on_closed` will follow.
 };
 
+/// Why a channel has closed.
+enum class close_reason : std::uint8_t {
+  /// Proof that the peer has ended, or has closed the channel on purpose.
+  peer_gone,
+  /// The peer has this process down as dead.
+  dismissed,
+  /// The channel cannot go on, which says nothing about the peer.
+  broken,
+
+  // What one connection over a network can tell. An endpoint never sees these.
+  hung_up, ///< An orderly close, by the peer or its kernel.
+  reset,   ///< A reset, a time-out or damaged bytes, which the network may have caused.
+  refused, ///< Nothing listens there, or a firewall says so.
+};
+
 /// Every transport takes at least this much in a short and in a packed send.
 inline constexpr std::size_t least_max_short = 32;
 inline constexpr std::size_t least_max_packed = 16 << 10;
@@ -122,6 +137,9 @@ public:
 
   /// A way into memory that the peer has registered, or null.
   virtual native_access* native() { return nullptr; }
+
+  /// Valid from `on_closed` on.
+  virtual close_reason why_closed() const { return close_reason::peer_gone; }
 
   /// Over how many links it runs now.
   virtual std::size_t rails() const { return 1; }

@@ -41,6 +41,9 @@ public:
     /// Also comes for a peer that called us. The client must give `line` its sink at once.
     virtual void on_connected(process_id peer, std::unique_ptr<channel> line) = 0;
 
+    /// The code is `peer_died` for proof that the peer has ended, `expelled` if it has this process
+    /// down as dead, `out_of_resources` if the trouble is this process's own, and `incompatible`
+    /// for settings that differ. `unreachable` proves nothing.
     virtual void on_unreachable(process_id peer, errc code, std::string cause) = 0;
   };
 
@@ -67,6 +70,14 @@ public:
   /// Starts to connect, unless that is under way. `on_connected` or `on_unreachable` follows, maybe
   /// at once.
   virtual void connect(process_id peer) = 0;
+
+  /// Keeps an idle connection to each of `peers`, and to no others. A killed
+  /// process resets its busy connections, as a firewall may, but closes an idle one in order. If a
+  /// refused dial follows, `on_unreachable` comes with `peer_died`.
+  virtual void watch(std::span<const process_id> /*peers*/) {}
+
+  /// Whether a connection to `peer` waits for a resource that this process lacks.
+  virtual bool starved_for(process_id /*peer*/) const { return false; }
 
   /// Calls as a `stranger` on the first of `routes` that proves the secret, other than ourselves.
   /// It replaces any earlier visit. The answer may come at once.

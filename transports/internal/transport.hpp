@@ -48,6 +48,10 @@ public:
   /// The channel takes frames at once. If the route leads nowhere, it may also close later.
   virtual result<std::unique_ptr<channel>> dial(const std::string& route) = 0;
 
+  /// Whether a network can reset its channels while both ends live. Such channels close as
+  /// `hung_up`, `reset` or `refused`, and a connection over them is made again.
+  virtual bool may_reset() const { return false; }
+
   /// Closes what it listens on, and opens that again at the same address. Both may be repeated.
   virtual void suspend() {}
   virtual result<void> resume() { return {}; }

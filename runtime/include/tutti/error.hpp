@@ -39,6 +39,7 @@ enum class errc : std::uint8_t {
   revoked,              ///< The communicator was revoked.
   out_of_bounds,        ///< A one-sided access reaches beyond its window.
   withdrawn,            ///< The window's key was withdrawn, or never named a window.
+  out_of_resources,     ///< This process lacks descriptors, memory or another named resource.
 };
 
 /// What failed, why, and which rank it concerns. Immutable and cheap to copy.

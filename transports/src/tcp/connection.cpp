@@ -178,6 +178,15 @@ bool connection::poll() {
   return worked;
 }
 
+close_reason connection::why_closed() const {
+  if (writer_.failure() == ECONNREFUSED || reader_.end() == errno_text(ECONNREFUSED))
+    return close_reason::refused;
+  // A write fails with EPIPE only behind the peer's orderly close.
+  const bool orderly = writer_.failure() == 0 || writer_.failure() == EPIPE;
+  return orderly && reader_.end() == "connection closed" ? close_reason::hung_up
+                                                         : close_reason::reset;
+}
+
 bool connection::has_work() const {
   if (closed_)
     return false;

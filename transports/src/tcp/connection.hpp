@@ -37,6 +37,8 @@ public:
   void expose(const exposed_region& region) override { reader_.expose(region); }
   void conceal(region_key key) override { reader_.conceal(key); }
 
+  close_reason why_closed() const override;
+
   /// Reads without waiting for the poller to say that there is something.
   void expect_input();
 

@@ -31,6 +31,7 @@ public:
 
   std::string_view name() const override { return "tcp"; }
   duration latency() const override { return std::chrono::microseconds{10}; }
+  bool may_reset() const override { return true; }
   std::string address() const override { return address_; }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
