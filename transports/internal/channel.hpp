@@ -79,11 +79,24 @@ public:
   /// One `put` of the peer is in our memory.
   virtual void on_landed(region_key /*key*/, std::size_t /*size*/) {}
 
+  /// One `put` of the peer has come to its end, but its memory was concealed. Only a channel that
+  /// may be reset has to tell.
+  virtual void on_put_dropped() {}
+
   /// False during the handshake. A channel then spends little memory on the peer.
   virtual bool trusts_peer() const { return true; }
 
   /// Comes once, after the last frame.
   virtual void on_closed(std::string cause) = 0;
+};
+
+/// How far the bytes of a connection have got, whether or not they make whole frames.
+struct byte_progress {
+  /// What the peer's host has acknowledged, which it does even if the peer is frozen.
+  std::uint64_t delivered = 0;
+  std::uint64_t arrived = 0;
+  /// Whether some have been sent or queued, and not acknowledged.
+  bool outstanding = false;
 };
 
 class direct_path;
@@ -140,6 +153,17 @@ public:
 
   /// Valid from `on_closed` on.
   virtual close_reason why_closed() const { return close_reason::peer_gone; }
+
+  /// Makes the peer see a `reset` and not `hung_up`, which it could take for this process's death.
+  /// What has not arrived may be lost. Nothing but destruction may follow.
+  virtual void abort() {}
+
+  /// It may cost a system call. All zero if the transport cannot tell.
+  virtual byte_progress progress() const { return {}; }
+
+  /// The IP address and port of the other end, as in "10.0.0.1:80". Empty unless it is a TCP
+  /// socket.
+  virtual std::string remote_address() const { return {}; }
 
   /// Over how many links it runs now.
   virtual std::size_t rails() const { return 1; }

@@ -18,7 +18,8 @@ using byte_view = std::span<const std::byte>;
 struct frame_header {
   std::uint8_t kind = 0;
   std::uint8_t traffic = 0;
-  std::uint16_t unused = 0;
+  /// For `rails` alone: how many more units it confirms.
+  std::uint16_t receipt = 0;
   std::uint32_t context = 0;
   std::uint64_t tag = 0;
   std::uint64_t word = 0;

@@ -45,6 +45,12 @@ public:
     /// down as dead, `out_of_resources` if the trouble is this process's own, and `incompatible`
     /// for settings that differ. `unreachable` proves nothing.
     virtual void on_unreachable(process_id peer, errc code, std::string cause) = 0;
+
+    /// A peer is reached over a slower transport than it should be. It comes once at most.
+    virtual void on_fallback(std::string /*warning*/) {}
+
+    /// `lingering` has become false, and `dialing` may have.
+    virtual void on_lingering_over() {}
   };
 
   /// How a connection uses several links.
@@ -91,7 +97,13 @@ public:
 
   /// Stops listening, and cancels every handshake but those that the peer may have finished.
   virtual void suspend() = 0;
+
+  /// Whether a dial is under way, or `suspend` has yet to close something.
   virtual bool dialing() const = 0;
+
+  /// Whether a channel that was destroyed is still making sure that the peer knows, for an eighth
+  /// of the liveness timeout at most. A node should wait for that before it goes.
+  virtual bool lingering() const { return false; }
 
   /// Listens again, at the same addresses.
   virtual result<void> resume() = 0;

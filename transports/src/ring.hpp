@@ -35,7 +35,7 @@ struct ring {
       // A wider load of fields that were just stored singly would wait for them to reach the cache.
       header.kind = given.kind;
       header.traffic = given.traffic;
-      header.unused = given.unused;
+      header.receipt = given.receipt;
       header.context = given.context;
       header.tag = given.tag;
       header.word = given.word;
