@@ -1,5 +1,6 @@
 #pragma once
 
+#include "node_links.hpp"
 #include "spawner.hpp"
 
 #include <algorithm>
@@ -58,6 +59,8 @@ public:
   struct news {
     /// What ends the job, whatever its failure policy.
     std::optional<spawn_failure> breakdown;
+    /// From other hosts. They come before the departures.
+    std::vector<node_report> reports;
     std::vector<departure> departures;
   };
 
@@ -74,6 +77,15 @@ public:
 
   /// The same with the signal that comes before KILL, also for groups that come to light later.
   virtual void warn(int number) = 0;
+
+  /// Tells a node that the job has declared it dead.
+  virtual void tell_dead(int rank, const node_name& node) = 0;
+
+  /// Passes the proof of a node's death to other hosts. Its own host has it already.
+  virtual void tell_ended(const node_name&) {}
+
+  /// Kills a rank's processes, and so causes its departure.
+  virtual void kill_rank(int rank) = 0;
 
   /// Whether any process is left, be it a rank or not.
   virtual bool busy() const = 0;

@@ -17,7 +17,8 @@ namespace wire = detail::launcher_protocol;
 using detail::unique_fd;
 
 std::shared_ptr<const std::string> make_answer(int blamed_rank, const std::string& body) {
-  const wire::answer head{blamed_rank, static_cast<std::uint32_t>(body.size())};
+  const wire::answer head{blamed_rank, static_cast<std::uint32_t>(body.size()),
+                          wire::random_number()};
   return std::make_shared<const std::string>(wire::encode(head) + body);
 }
 
@@ -38,11 +39,13 @@ exchange_server::exchange_server(int size)
 
 result<unique_fd> exchange_server::connect(int rank) {
   int ends[2];
-  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
+  if (!links_.usable() || ::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
     return detail::os_failure("open a rank's socket");
   unique_fd ours{ends[0]};
   unique_fd theirs{ends[1]};
   const bool restarted = rank < std::ssize(members_);
+  if (restarted)
+    catch_up(rank);
   members_.resize(std::max<std::size_t>(members_.size(), rank + 1));
   wire::greeting hello{.rank = rank, .size = size_, .restarted = restarted ? 1U : 0U};
   std::ranges::copy(secret_, hello.secret.begin());
@@ -58,7 +61,14 @@ void exchange_server::rank_exited(int rank) {
   conclude(false);
 }
 
+void exchange_server::catch_up(int rank) {
+  for (int packets = 0; packets < most_waiting_packets && receive(rank); ++packets) {
+  }
+  links_.catch_up(rank);
+}
+
 void exchange_server::watch(std::vector<pollfd>& watched) const {
+  watched.push_back({links_.descriptor(), POLLIN, 0});
   for (const auto& each : members_) {
     watched.push_back({each.socket.get(), POLLIN, 0});
     watched.push_back({each.stream.get(), POLLIN, 0});
@@ -68,6 +78,8 @@ void exchange_server::watch(std::vector<pollfd>& watched) const {
 }
 
 void exchange_server::serve(const pollfd* results) {
+  if ((results++)->revents != 0)
+    links_.serve();
   for (int rank = 0; rank < std::ssize(members_); ++rank)
     if (results[2 * rank].revents != 0)
       receive(rank);
@@ -92,13 +104,20 @@ std::vector<int> exchange_server::ranks_where(Predicate holds) const {
   return ranks;
 }
 
-void exchange_server::receive(int rank) {
+/// Returns whether there was a packet.
+bool exchange_server::receive(int rank) {
   member& from = members_[rank];
   auto [bytes, stream, ended] =
       detail::receive_with_descriptor(from.socket.get(), wire::max_packet_bytes);
   if (ended)
     from.socket = {};
-  std::string_view packet = bytes;
+  if (!links_.take(rank, bytes, stream))
+    heed(rank, bytes, std::move(stream));
+  return !bytes.empty();
+}
+
+void exchange_server::heed(int rank, std::string_view packet, unique_fd stream) {
+  member& from = members_[rank];
   const auto request = wire::take<wire::request>(packet);
   if (!stream || !request)
     return; // A stray write, by a program that takes the descriptor for something else.
@@ -106,6 +125,10 @@ void exchange_server::receive(int rank) {
     from.card = packet;
     from.joined = true;
     from.restarted = false;
+  }
+  if (request->what == wire::purpose::expelled) {
+    from.joined = false;
+    from.restarted = true;
   }
   if (request->what != wire::purpose::exchange) {
     const auto running = [&](const member& each) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "os.hpp"
+#include "node_links.hpp"
 
 #include <cstdint>
 #include <memory>
@@ -24,6 +24,12 @@ public:
   /// From now on no exchange can succeed.
   void rank_exited(int rank);
 
+  /// Takes in all that `rank` has sent, which is due before its exit is judged.
+  void catch_up(int rank);
+
+  /// The running nodes of the ranks that are our own children.
+  node_links& links() { return links_; }
+
   /// Appends the descriptors to wait for.
   void watch(std::vector<pollfd>& watched) const;
 
@@ -39,7 +45,7 @@ private:
     std::string card;
     /// Whether `card` is the one with which its process entered the job.
     bool joined = false;
-    /// Whether its process is not the first, and has yet to enter a job.
+    /// Whether its process is not the first or was expelled, and has yet to enter a job.
     bool restarted = false;
     bool exited = false;
   };
@@ -50,7 +56,8 @@ private:
     std::size_t sent = 0;
   };
 
-  void receive(int rank);
+  bool receive(int rank);
+  void heed(int rank, std::string_view packet, detail::unique_fd stream);
   void conclude(bool timed_out);
   void refuse(const std::vector<int>& waiting, const std::vector<int>& blamed, const char* deed);
   void deliver();
@@ -65,6 +72,7 @@ private:
   std::string secret_;
   std::vector<member> members_;
   std::vector<delivery> deliveries_;
+  node_links links_;
 };
 
 } // namespace tutti::cli

@@ -21,6 +21,8 @@ struct job {
   int size = 1;
   /// Whether each line of output begins with its rank.
   bool label = false;
+  /// Whether a terminal shows the ranks' standard output.
+  bool to_terminal = false;
   failure_policy on_failure = failure_policy::abort;
   /// How often each rank may be started again.
   int max_restarts = 3;

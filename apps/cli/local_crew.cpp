@@ -32,6 +32,20 @@ void local_crew::warn(int number) {
   warn_new_groups();
 }
 
+void local_crew::tell_dead(int, const node_name& node) {
+  links_.tell_dead(node);
+}
+
+void local_crew::kill_rank(int rank) {
+  // Its group goes first, or a wrapper could go on to its next command.
+  for (const auto& [pid, each] : running_)
+    if (each == rank) {
+      ::killpg(pid, SIGKILL);
+      ::kill(pid, SIGKILL);
+    }
+  links_.kill_nodes_of(rank);
+}
+
 bool local_crew::busy() const {
   return has_children();
 }

@@ -19,6 +19,8 @@ using detail::unique_fd;
 
 /// Two pipes, the launcher socket, and a stream during an exchange.
 constexpr rlim_t descriptors_per_rank = 4;
+/// The link of a running node, which on another host the agent holds.
+constexpr rlim_t links_per_rank = 1;
 constexpr rlim_t spare_descriptors = 32;
 
 /// Shell scripts in between use the numbers below as they please.
@@ -75,7 +77,8 @@ spawner::spawner(const job& what) : job_(what), parent_(::getpid()) {
 result<void> spawner::check_descriptor_limit() const {
   // Of a rank on another host we hold both ends of each, and up to three more lead to its host.
   const rlim_t here = descriptors_per_rank + (job_.trace.empty() ? 0 : 1);
-  const rlim_t needed = (job_.hosts.empty() ? here : 2 * here + 3) * job_.size + spare_descriptors;
+  const rlim_t needed =
+      (job_.hosts.empty() ? here + links_per_rank : 2 * here + 3) * job_.size + spare_descriptors;
   if (needed <= descriptors_.rlim_max)
     return {};
   return detail::failure(

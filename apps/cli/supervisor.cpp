@@ -4,6 +4,7 @@
 #include "hosts/remote_crew.hpp"
 #include "job_output.hpp"
 #include "local_crew.hpp"
+#include "node_table.hpp"
 #include "processes.hpp"
 
 #include <fmt/format.h>
@@ -51,9 +52,10 @@ public:
       : job_(what), front_(front), signals_(::signalfd(-1, &served, SFD_CLOEXEC | SFD_NONBLOCK)),
         exchanges_(what.size), starter_(what), output_(what) {
     if (what.hosts.empty())
-      crew_ = std::make_unique<local_crew>(what, starter_);
+      crew_ = std::make_unique<local_crew>(what, starter_, exchanges_.links());
     else
       crew_ = make_remote_crew(what, starter_, output_.errors());
+    exchanges_.links().on_report([this](const node_report& report) { on_report(report); });
   }
 
   int run() {
@@ -102,6 +104,8 @@ private:
       ::_exit(EXIT_FAILURE);
     }
     watch_list watched{.deadline = deadline_};
+    if (const auto due = nodes_.next_deadline(); due && phase_ == phase::running)
+      watched.wake_at(*due);
     exchanges_.watch(watched.descriptors);
     watched.add(signals_.get(), POLLIN);
     watched.add(output_.event(), POLLIN);
@@ -115,6 +119,9 @@ private:
     ::eventfd_read(output_.event(), &ignored);
     for (signalfd_siginfo info{}; ::read(signals_.get(), &info, sizeof info) > 0; heed_news())
       on_signal(info);
+    if (phase_ == phase::running)
+      for (const int rank : nodes_.take_overdue(steady_clock::now()))
+        crew_->kill_rank(rank);
   }
 
   void on_signal(const signalfd_siginfo& info) {
@@ -143,7 +150,9 @@ private:
 
   void heed_news() {
     for (;;) {
-      const auto [breakdown, departures] = crew_->take_news();
+      const auto [breakdown, reports, departures] = crew_->take_news();
+      for (const node_report& each : reports)
+        on_report(each);
       if (!breakdown && departures.empty())
         return;
       if (breakdown && !verdict_)
@@ -152,8 +161,47 @@ private:
         terminate(SIGTERM);
       for (const departure& each : departures)
         if (running_.erase(each.rank) != 0)
-          on_exit(each);
+          on_exit(with_nodes_in_mind(each));
     }
+  }
+
+  void on_report(const node_report& report) {
+    if (phase_ >= phase::collecting)
+      return;
+    if (report.what == node_event::ended)
+      crew_->tell_ended(report.node);
+    if (report.what == node_event::aborted)
+      give_up(report.status % 256 != 0 ? report.status & 0xff : EXIT_FAILURE,
+              fmt::format("rank {} aborted the job with status {}", report.rank, report.status));
+    if (const auto condemned = nodes_.note(report, steady_clock::now()))
+      crew_->tell_dead(*condemned, report.node);
+  }
+
+  /// Ends the job, whatever its failure policy.
+  void give_up(int status, std::string message) {
+    if (phase_ != phase::running)
+      return;
+    // The rank may be giving up because another has died.
+    if (!verdict_ || job_.on_failure == failure_policy::carry_on)
+      verdict_ = {status, std::move(message), true};
+    enter(phase::settling, settling_time);
+  }
+
+  /// A rank can have failed though its status is 0.
+  departure with_nodes_in_mind(departure end) {
+    exchanges_.catch_up(end.rank);
+    const auto fate = nodes_.take_fate(end.rank);
+    if (fate == node_fate::killed || (fate == node_fate::expelled && end.status == 0)) {
+      end.deed = "was declared dead by the job, and " + end.deed;
+      end.lost = true;
+    } else if (fate == node_fate::abandoned && end.status == 0 && interruption_ == 0 &&
+               job_.on_failure == failure_policy::abort) {
+      end.deed += " without stopping its node (in MPI, without MPI_Finalize)";
+    } else {
+      return end;
+    }
+    end.status = std::max(end.status, EXIT_FAILURE);
+    return end;
   }
 
   void on_exit(const departure& end) {
@@ -217,6 +265,9 @@ private:
       if ((verdict_ && job_.on_failure != failure_policy::carry_on) || running_.empty())
         enter(phase::settling, settling_time);
     } else if (overdue && phase_ == phase::settling) {
+      // Those who exit on hearing of a death do not wait for us to kill the dead.
+      if (const auto dead = nodes_.first_condemned(); dead && verdict_ && verdict_->may_be_echo)
+        verdict_ = {verdict_->status, fmt::format("rank {} was declared dead by the job", *dead)};
       terminate(SIGTERM);
     } else if (overdue) {
       if (!verdict_ && !running_.empty())
@@ -260,6 +311,7 @@ private:
   pid_t front_;
   unique_fd signals_;
   exchange_server exchanges_;
+  node_table nodes_;
   spawner starter_;
   job_output output_;
   std::unique_ptr<crew> crew_;

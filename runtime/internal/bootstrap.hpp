@@ -24,8 +24,11 @@ public:
   /// Blocks until every rank has given its `card`, and returns all of them in rank order.
   virtual result<std::vector<std::string>> exchange(const std::string& card) = 0;
 
-  /// For a process that was restarted and has not joined since, the last card of each rank that is
-  /// in the job. All other cards are empty, or there are none.
+  /// After the last exchange: what tells this job from the others that its launcher has started.
+  virtual std::uint64_t number() const { return 0; }
+
+  /// For a process that was restarted or expelled and has not joined since, the last card of each
+  /// rank that is in the job. All other cards are empty, or there are none.
   virtual result<std::vector<std::string>> running() { return {}; }
 
   /// Makes `card` the one that `running` gives for this rank.

@@ -12,6 +12,12 @@
 //
 // A process that was restarted first asks who is `running`, and gets the cards with which those
 // ranks ended their start. If they let it in, it says that it has `rejoined`, with its own card.
+//
+// A node that has started opens a `link`: its packet holds its `node_name`, and one end of a new
+// SOCK_SEQPACKET pair, on which both sides send `notice`s. Only the kernel closes the node's end
+// before it has said `stopped`, which proves that its process has ended.
+
+#include "process_id.hpp"
 
 #include <array>
 #include <cstdint>
@@ -20,6 +26,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 namespace tutti::detail::launcher_protocol {
 
@@ -29,7 +36,7 @@ inline constexpr std::size_t max_card_bytes = 64 << 10;
 /// Begins the greeting in every version.
 struct preamble {
   std::array<char, 8> magic = {'t', 'u', 't', 't', 'i', 'r', 'u', 'n'};
-  std::uint32_t version = 2;
+  std::uint32_t version = 3;
 };
 
 struct greeting {
@@ -44,7 +51,16 @@ struct greeting {
 /// The exchange with which a node's start ends.
 inline constexpr std::uint32_t last_step = 1;
 
-enum class purpose : std::uint32_t { exchange, running, rejoined };
+enum class purpose : std::uint32_t {
+  exchange,
+  running,
+  rejoined,
+  expelled, ///< As `running`, from a process whose last node was expelled.
+  link,
+  abort, ///< Followed by an `exit_status`. It has no socket, and gets no answer.
+};
+
+using exit_status = std::int32_t;
 
 struct request {
   purpose what = purpose::exchange;
@@ -61,7 +77,42 @@ struct answer {
 
   std::int32_t blamed_rank = nobody;
   std::uint32_t body_bytes = 0;
+  /// Random, and the same for all ranks in one exchange.
+  std::uint64_t number = 0;
 };
+
+std::uint64_t random_number();
+
+struct node_name {
+  std::uint64_t job = 0;
+  process_id self{};
+  std::uint32_t unused = 0;
+
+  friend auto operator<=>(const node_name&, const node_name&) = default;
+};
+
+enum class notice_kind : std::uint32_t {
+  /// To the launcher: the job has declared `who` dead. To a node: it has been declared dead.
+  dead,
+  /// To a node: the process of `who` has ended without stopping its node.
+  ended,
+
+  // To the launcher, of the node itself.
+  stopped,
+  expelled,
+  going_on, ///< It needs no majority, and so is a side of its own.
+};
+
+struct notice {
+  notice_kind what{};
+  process_id who{};
+};
+
+/// In one packet.
+inline constexpr std::size_t most_notices = 512;
+
+/// Those of the next packet, if there is one. Nothing once the other end has been closed.
+std::optional<std::vector<notice>> receive_notices(int socket);
 
 using card_length = std::uint32_t;
 

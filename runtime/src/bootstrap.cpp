@@ -3,17 +3,22 @@
 #include "failure.hpp"
 #include "launcher_protocol.hpp"
 #include "launchers/foreign.hpp"
+#include "launchers/own.hpp"
 #include "os.hpp"
 #include "passing.hpp"
 #include "readiness.hpp"
 
+#include <tutti/detail/abort.hpp>
+
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 namespace tutti::detail {
 namespace {
@@ -27,11 +32,19 @@ constexpr auto joining = "join the job";
 /// How long the launcher has, past the timeout, to say who is missing.
 constexpr auto answer_timeout = 5s;
 
+/// The socket to `tutti run`, and the process that has started a node with it.
+std::atomic<int> own_launcher = -1;
+std::atomic<pid_t> launched_process = 0;
+
+/// Whether this process's last node was expelled, and none has started since.
+std::atomic<bool> must_rejoin = false;
+
 class job_of_one final : public bootstrap {
 public:
   int rank() const override { return 0; }
   int size() const override { return 1; }
   const std::string& secret() const override { return secret_; }
+  std::uint64_t number() const override { return number_; }
 
   result<std::vector<std::string>> exchange(const std::string& card) override {
     return std::vector{card};
@@ -39,6 +52,7 @@ public:
 
 private:
   std::string secret_ = random_bytes(wire::secret_bytes);
+  std::uint64_t number_ = wire::random_number();
 };
 
 tl::unexpected<error> launcher_gone() {
@@ -100,24 +114,30 @@ public:
   int rank() const override { return rank_; }
   int size() const override { return size_; }
   const std::string& secret() const override { return secret_; }
+  std::uint64_t number() const override { return number_; }
 
   result<std::vector<std::string>> exchange(const std::string& card) override {
     auto cards = ask(wire::purpose::exchange, card);
+    if (cards && step_ == wire::last_step)
+      must_rejoin = false;
     step_ += cards ? 1 : 0;
     return cards;
   }
 
   result<std::vector<std::string>> running() override {
+    if (must_rejoin)
+      return ask(wire::purpose::expelled, {});
     return restarted_ ? ask(wire::purpose::running, {}) : std::vector<std::string>{};
   }
 
   // Without a launcher there is nobody who could ask.
   void tell_rejoined(const std::string& card) override {
+    must_rejoin = false;
     static_cast<void>(ask(wire::purpose::rejoined, card));
   }
 
 private:
-  result<std::vector<std::string>> ask(wire::purpose what, const std::string& card) const {
+  result<std::vector<std::string>> ask(wire::purpose what, const std::string& card) {
     const auto stream = post(what, card);
     if (!stream)
       return tl::unexpected{stream.error()};
@@ -134,6 +154,7 @@ private:
       return tl::unexpected{body.error()};
     if (answer.blamed_rank != wire::answer::nobody)
       return failure(errc::start_failed, joining, *body, answer.blamed_rank);
+    number_ = answer.number;
     return split_cards(*body, size_);
   }
 
@@ -162,6 +183,7 @@ private:
   std::string secret_;
   bool restarted_;
   std::uint32_t step_ = 0;
+  std::uint64_t number_ = 0;
 };
 
 bool has_option(int fd, int name, int expected) {
@@ -197,6 +219,34 @@ result<wire::greeting> peek_at_greeting(int fd) {
 
 } // namespace
 
+std::uint64_t launcher_protocol::random_number() {
+  const auto bytes = random_bytes(sizeof(std::uint64_t));
+  std::string_view rest = bytes;
+  return take<std::uint64_t>(rest).value_or(0);
+}
+
+bool leads_to_tutti_run(int fd) {
+  return peek_at_greeting(fd).has_value();
+}
+
+void note_own_launcher(int fd) {
+  own_launcher = fd;
+  launched_process = ::getpid();
+}
+
+void note_expulsion() {
+  must_rejoin = true;
+}
+
+bool abort_through_launcher(int status) {
+  if (launched_process != ::getpid() || !leads_to_tutti_run(own_launcher))
+    return abort_through_foreign_launcher(status);
+  const auto packet =
+      wire::encode(wire::request{wire::purpose::abort}) + wire::encode(wire::exit_status{status});
+  return becomes_ready(own_launcher, POLLOUT, answer_timeout) &&
+         ::send(own_launcher, packet.data(), packet.size(), MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+}
+
 result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values) {
   if (values.rank == config::any_rank)
     return failure(errc::invalid_setting, joining,
@@ -224,6 +274,7 @@ result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values) {
                    fmt::format("the settings say rank {} of {}, but `tutti run` started this "
                                "process as rank {} of {}",
                                values.rank, values.size, hello->rank, hello->size));
+  note_own_launcher(values.launcher_fd);
   return std::make_unique<launcher_client>(values, *hello);
 }
 

@@ -28,7 +28,10 @@ packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_byte
                  .msg_iovlen = 1,
                  .msg_control = control,
                  .msg_controllen = CMSG_LEN(sizeof(int))};
-  const auto got = ::recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  auto got = ::recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  // A peer that closes with unread packets causes one reset, which comes before its last words.
+  if (got < 0 && errno == ECONNRESET)
+    got = ::recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (got <= 0)
     return {.ended = got == 0 || errno != EAGAIN};
   int number = -1;

@@ -92,7 +92,7 @@ TEST(bootstrap, leaves_a_descriptor_alone_that_is_not_the_launchers) {
 TEST(bootstrap, names_both_versions_if_they_differ) {
   const socket_pair ends;
   ends.greet({.start = {.version = 99}, .rank = 0, .size = 2});
-  EXPECT_THAT(failure_of(ends.bootstrap()), ContainsRegex("version 99 .* version 2"));
+  EXPECT_THAT(failure_of(ends.bootstrap()), ContainsRegex("version 99 .* version 3"));
 }
 
 TEST(bootstrap, fails_without_sigpipe_if_the_launcher_has_gone) {

@@ -31,12 +31,17 @@ class agent {
 public:
   agent(pid_t front, const sigset_t& served)
       : front_(front), signals_(::signalfd(-1, &served, SFD_CLOEXEC | SFD_NONBLOCK)),
-        link_(private_copy_of(STDIN_FILENO), private_copy_of(STDOUT_FILENO), job_.host_timeout) {}
+        link_(private_copy_of(STDIN_FILENO), private_copy_of(STDOUT_FILENO), job_.host_timeout) {
+    nodes_.on_report([this](const node_report& report) {
+      link_.send({.word = link_word::report, .body = detail::launcher_protocol::encode(report)});
+    });
+  }
 
   int run() {
     // Each process of rank 0 inherits our standard input, which now comes through its tunnel.
     pipe_ends input;
-    if (!signals_ || !input.open() || ::dup2(input.reader.get(), STDIN_FILENO) < 0)
+    if (!signals_ || !nodes_.usable() || !input.open() ||
+        ::dup2(input.reader.get(), STDIN_FILENO) < 0)
       return quit("cannot start: " + detail::errno_text());
     streams_.add_sink(input_tunnel, std::move(input.writer));
     link_.send_text(fmt::format("\n{}{}\n", agent_greeting, agent_version));
@@ -68,6 +73,7 @@ private:
       return "was killed";
     watch_list watched;
     watched.add(signals_.get(), POLLIN);
+    const auto nodes_place = watched.add(nodes_.descriptor(), POLLIN);
     link_.watch(watched);
     streams_.watch(watched);
     for (auto& [rank, socket] : sockets_)
@@ -81,6 +87,8 @@ private:
     if (link_.ended() || link_.silent() || link_.garbled())
       return "has lost the launcher";
     streams_.serve(watched);
+    if (watched.events_at(nodes_place) != 0)
+      nodes_.serve();
     for (auto& [rank, socket] : sockets_)
       if (watched.events_at(socket.place) != 0)
         pass_on_request(rank, socket);
@@ -126,7 +134,8 @@ private:
     job_.bind = static_cast<detail::binding>(terms->bind);
     job_.trace = terms->traced != 0 ? "the launcher's" : "";
     link_.set_timeout(std::chrono::seconds{terms->timeout_seconds});
-    ranks_.emplace(job_, starter_.emplace(job_));
+    job_.to_terminal = terms->to_terminal != 0;
+    ranks_.emplace(job_, starter_.emplace(job_), nodes_);
     link_.send({link_word::idle});
     return true;
   }
@@ -147,6 +156,12 @@ private:
     case link_word::warn:
       ranks_->warn(frame.value);
       break;
+    case link_word::ended:
+    case link_word::tell_dead:
+      return pass_on_notice(frame);
+    case link_word::kill_rank:
+      ranks_->kill_rank(static_cast<int>(frame.id));
+      break;
     case link_word::finish:
       ranks_->finish();
       streams_.drain();
@@ -156,6 +171,15 @@ private:
       return streams_.handle(frame);
     }
     return true;
+  }
+
+  bool pass_on_notice(link_frame frame) {
+    const auto node = detail::launcher_protocol::take<node_name>(frame.body);
+    if (node && frame.word == link_word::ended)
+      nodes_.tell_ended(*node);
+    else if (node)
+      nodes_.tell_dead(*node);
+    return node.has_value();
   }
 
   void start(const link_frame& order) {
@@ -191,16 +215,25 @@ private:
     link_.send({link_word::refused, 0, why.status, why.message});
   }
 
-  void pass_on_request(int rank, rank_socket& socket) {
+  /// Returns whether there was a packet.
+  bool pass_on_request(int rank, rank_socket& socket) {
     auto [bytes, stream, ended] = detail::receive_with_descriptor(
         socket.file.get(), detail::launcher_protocol::max_packet_bytes);
     if (ended)
       socket.file = {};
-    if (!stream)
-      return;
+    if (nodes_.take(rank, bytes, stream) || !stream)
+      return !bytes.empty();
     streams_.add_sink(++last_answer_, std::move(stream));
     link_.send({link_word::request, static_cast<std::uint32_t>(rank),
                 static_cast<std::int32_t>(last_answer_), bytes});
+    return true;
+  }
+
+  void catch_up(int rank) {
+    for (int packets = 0; packets < most_waiting_packets && pass_on_request(rank, sockets_[rank]);
+         ++packets) {
+    }
+    nodes_.catch_up(rank);
   }
 
   void report() {
@@ -209,9 +242,11 @@ private:
     const auto departures = ranks_->take_news().departures;
     if (!departures.empty())
       streams_.pump(); // A rank's last words come before the news of its end.
-    for (const departure& each : departures)
+    for (const departure& each : departures) {
+      catch_up(each.rank);
       link_.send(
           {link_word::exited, static_cast<std::uint32_t>(each.rank), each.status, each.deed});
+    }
     if (reported_idle_ != starts_ && !ranks_->busy())
       link_.send({link_word::idle, 0, reported_idle_ = starts_});
     if (finishing_ && !streams_.has_sources()) {
@@ -225,6 +260,7 @@ private:
   unique_fd signals_;
   host_link link_;
   tunnels streams_{link_};
+  node_links nodes_;
   std::optional<spawner> starter_;
   std::optional<local_crew> ranks_;
   std::map<int, rank_socket> sockets_;

@@ -15,7 +15,7 @@ static_assert(std::endian::native == std::endian::little);
 
 /// Followed by the version and a newline.
 inline constexpr std::string_view agent_greeting = "tutti-agent speaks version ";
-inline constexpr std::string_view agent_version = "1";
+inline constexpr std::string_view agent_version = "2";
 
 enum class link_word : std::uint32_t {
   /// Either side is still there.
@@ -37,12 +37,16 @@ enum class link_word : std::uint32_t {
   signal_ranks,
   signal_groups,
   warn,
+  ended,     ///< The body is the `node_name` of one whose process has ended on another host.
+  tell_dead, ///< The body is a `node_name`.
+  kill_rank, ///< Rank `id`.
   finish,
 
   // To the launcher.
   exited,  ///< Rank `id`, with status `value`. The body says how.
   refused, ///< Something could not start, which deserves status `value`. The body says why.
   request, ///< A packet of rank `id` for the exchange server, to be answered in tunnel `value`.
+  report,  ///< The body is a `node_report`.
   idle,    ///< No process is left of the first `value` starts.
   farewell,
 };
@@ -56,6 +60,7 @@ struct job_terms {
   std::int32_t bind;
   std::int32_t traced;
   std::int32_t timeout_seconds;
+  std::int32_t to_terminal;
 };
 
 struct link_frame {

@@ -31,6 +31,17 @@ public:
   void signal_groups(int number) override { signal(link_word::signal_groups, number); }
   void warn(int number) override { signal(link_word::warn, number); }
 
+  void tell_dead(int rank, const node_name& node) override {
+    latest_.at(job_.hosts[rank])->tell_dead(node);
+  }
+
+  void kill_rank(int rank) override { latest_.at(job_.hosts[rank])->kill_rank(rank); }
+
+  void tell_ended(const node_name& node) override {
+    for (auto& host : hosts_)
+      host.tell_ended(node);
+  }
+
   bool busy() const override { return std::ranges::any_of(hosts_, &remote_host::busy); }
 
   void finish() override { std::ranges::for_each(hosts_, &remote_host::finish); }

@@ -20,6 +20,9 @@ using std::chrono::steady_clock;
 /// Between the end of a link and KILL for its shell.
 constexpr std::chrono::seconds shell_patience{1};
 
+/// How long a host may take to kill its last ranks. The job has found them silent already.
+constexpr std::chrono::seconds kill_patience{2};
+
 } // namespace
 
 remote_host::remote_host(const job& what, std::string name, pid_t shell, host_link link,
@@ -67,6 +70,23 @@ void remote_host::signal(link_word how, int number) {
     hang_up(status_of_signal(number), fmt::format("had yet to start on host {}", name_));
 }
 
+void remote_host::tell_dead(const node_name& node) {
+  link_.send({.word = link_word::tell_dead, .body = detail::launcher_protocol::encode(node)});
+}
+
+void remote_host::kill_rank(int rank) {
+  if (!running_.contains(rank))
+    return;
+  link_.send({link_word::kill_rank, static_cast<std::uint32_t>(rank)});
+  doomed_.insert(rank);
+  kill_deadline_ = steady_clock::now() + kill_patience;
+}
+
+void remote_host::tell_ended(const node_name& node) {
+  if (stage_ == stage::working)
+    link_.send({.word = link_word::ended, .body = detail::launcher_protocol::encode(node)});
+}
+
 void remote_host::finish() {
   if (stage_ == stage::working)
     link_.send({link_word::finish});
@@ -91,6 +111,8 @@ void remote_host::watch(watch_list& watched) {
   streams_.watch(watched);
   if (shell_ != 0 && shell_deadline_)
     watched.wake_at(*shell_deadline_);
+  if (all_doomed())
+    watched.wake_at(kill_deadline_);
 }
 
 void remote_host::serve(const watch_list& watched) {
@@ -101,6 +123,8 @@ void remote_host::serve(const watch_list& watched) {
     shell_deadline_ = steady_clock::now() + shell_patience;
   if (!link_.ended() && link_.silent())
     lose(fmt::format("no answer for {} s (--host-timeout)", job_.host_timeout.count()));
+  if (all_doomed() && steady_clock::now() >= kill_deadline_)
+    lose("it does not answer");
   if (shell_ != 0 && shell_deadline_ && steady_clock::now() >= *shell_deadline_) {
     if (!gone())
       lose("the connection has ended");
@@ -142,9 +166,12 @@ void remote_host::brief() {
     link_.send({.word = link_word::variable, .body = each});
   if (const auto directory = working_directory(); !directory.empty())
     link_.send({.word = link_word::directory, .body = directory});
-  const job_terms terms{job_.size, static_cast<std::int32_t>(job_.on_failure),
-                        static_cast<std::int32_t>(job_.bind), job_.trace.empty() ? 0 : 1,
-                        static_cast<std::int32_t>(job_.host_timeout.count())};
+  const job_terms terms{job_.size,
+                        static_cast<std::int32_t>(job_.on_failure),
+                        static_cast<std::int32_t>(job_.bind),
+                        job_.trace.empty() ? 0 : 1,
+                        static_cast<std::int32_t>(job_.host_timeout.count()),
+                        job_.to_terminal ? 1 : 0};
   link_.send({.word = link_word::job, .body = detail::launcher_protocol::encode(terms)});
 }
 
@@ -158,6 +185,7 @@ bool remote_host::heed(const link_frame& frame) {
   case link_word::exited:
     if (!is_status || running_.erase(rank) == 0)
       return false;
+    doomed_.erase(rank);
     news_.departures.push_back(
         {rank, frame.value, fmt::format("{} on host {}", frame.body, name_)});
     return true;
@@ -170,6 +198,8 @@ bool remote_host::heed(const link_frame& frame) {
     return true;
   case link_word::request:
     return pass_on_request(frame);
+  case link_word::report:
+    return take_report(frame.body);
   case link_word::idle:
     idle_after_ = frame.value;
     stage_ = std::max(stage_, stage::ready);
@@ -180,6 +210,14 @@ bool remote_host::heed(const link_frame& frame) {
   default:
     return streams_.handle(frame);
   }
+}
+
+bool remote_host::take_report(std::string_view body) {
+  const auto report = detail::launcher_protocol::take<node_report>(body);
+  if (!report || !sockets_.contains(report->rank))
+    return false;
+  news_.reports.push_back(*report);
+  return true;
 }
 
 bool remote_host::pass_on_request(const link_frame& frame) {

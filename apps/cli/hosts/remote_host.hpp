@@ -25,6 +25,11 @@ public:
   /// One of the orders that have a signal as their value.
   void signal(link_word how, int number);
 
+  /// The orders of `crew`, and the proof of a death on any host.
+  void tell_dead(const node_name& node);
+  void kill_rank(int rank);
+  void tell_ended(const node_name& node);
+
   bool busy() const { return !gone() && (!running_.empty() || idle_after_ != starts_); }
   void finish();
   bool finished() const { return shell_ == 0 && !streams_.has_sinks(); }
@@ -45,6 +50,8 @@ private:
   void await_greeting();
   void brief();
   bool heed(const link_frame& frame);
+  bool all_doomed() const { return !running_.empty() && doomed_ == running_; }
+  bool take_report(std::string_view body);
   bool pass_on_request(const link_frame& frame);
   void break_down(int status, const std::string& message);
   void lose(const std::string& cause);
@@ -62,6 +69,9 @@ private:
   /// When to stop waiting for a shell that has nothing more to say.
   std::optional<watch_list::time_point> shell_deadline_;
   std::set<int> running_;
+  /// Those of them that the agent was told to kill, and by when it has to have answered.
+  std::set<int> doomed_;
+  watch_list::time_point kill_deadline_;
   /// The ranks' ends of their sockets to the exchange server.
   std::map<int, detail::unique_fd> sockets_;
   /// Ranks that wait for `release`, and their first tunnels.

@@ -119,6 +119,11 @@ public:
     return cards;
   }
 
+  bool abort_job(int status) {
+    const std::unique_lock lock{in_use_, std::try_to_lock};
+    return lock && store_ && owner_ == ::getpid() && store_->abort_job(status);
+  }
+
 private:
   result<void> usable() const {
     if (!store_ || owner_ != ::getpid())
@@ -190,6 +195,10 @@ void note_launcher_variables(config& values) {
        {"PMIX_RANK", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_PORT", "SLURM_STEP_NUM_TASKS"})
     if (const char* value = std::getenv(name); value != nullptr && *value != '\0')
       values.launcher_variables.emplace_back(name, value);
+}
+
+bool abort_through_foreign_launcher(int status) {
+  return launcher_session::of_process().abort_job(status);
 }
 
 result<std::unique_ptr<bootstrap>> foreign_bootstrap(const config& values) {

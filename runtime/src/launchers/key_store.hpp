@@ -28,6 +28,9 @@ public:
 
   /// What `owner` put before the last fence.
   virtual result<std::string> get(int owner, const std::string& key) = 0;
+
+  /// Asks the launcher to end every rank. Returns whether it was asked.
+  virtual bool abort_job(int status) = 0;
 };
 
 /// Loads the PMIx library, and connects to its server.

@@ -127,6 +127,14 @@ public:
     return pmi_failure(fmt::format("garbled what rank {} gave it", owner));
   }
 
+  bool abort_job(int status) override {
+    if (!send(fmt::format("cmd=abort exitcode={}", status)))
+      return false;
+    // There is no answer. A launcher that saw our exit first might not read on.
+    becomes_ready(socket_, POLLIN, std::chrono::seconds{1});
+    return true;
+  }
+
 private:
   result<std::string> ask(const std::string& request, std::string_view answer) const {
     return send(request).and_then([&] { return receive(answer); });
@@ -163,7 +171,6 @@ private:
         return pmi_failure("has gone");
     }
     line.pop_back();
-    // The line is not quoted whole, since it may hold the secret.
     if (const auto command = field_of(line, "cmd"); command != expected)
       return pmi_failure(fmt::format("said '{}' in place of {}", command.substr(0, 40), expected));
     if (const auto code = field_of(line, "rc"); !code.empty() && code != "0")

@@ -31,7 +31,7 @@ struct pmix_library {
     };
     if (handle != nullptr && find(init, "PMIx_Init") && find(finalize, "PMIx_Finalize") &&
         find(put, "PMIx_Put") && find(commit, "PMIx_Commit") && find(fence, "PMIx_Fence_nb") &&
-        find(get, "PMIx_Get") && find(explain, "PMIx_Error_string"))
+        find(get, "PMIx_Get") && find(abort, "PMIx_Abort") && find(explain, "PMIx_Error_string"))
       return {};
     return failure(
         errc::start_failed, joining_the_job,
@@ -51,6 +51,7 @@ struct pmix_library {
   decltype(&PMIx_Commit) commit = nullptr;
   decltype(&PMIx_Fence_nb) fence = nullptr;
   decltype(&PMIx_Get) get = nullptr;
+  decltype(&PMIx_Abort) abort = nullptr;
   decltype(&PMIx_Error_string) explain = nullptr;
 };
 
@@ -132,6 +133,10 @@ public:
       const auto& [bytes, count] = value->data.bo;
       return count == 0 ? std::string{} : std::string{bytes, count - 1};
     });
+  }
+
+  bool abort_job(int status) override {
+    return library_.abort(status, "a rank has aborted the job", nullptr, 0) == PMIX_SUCCESS;
   }
 
 private:

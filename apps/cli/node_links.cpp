@@ -1,0 +1,185 @@
+#include "node_links.hpp"
+
+#include <array>
+#include <csignal>
+#include <span>
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/timerfd.h>
+#include <unistd.h>
+
+namespace tutti::cli {
+namespace {
+
+namespace protocol = detail::launcher_protocol;
+using protocol::notice;
+using protocol::notice_kind;
+
+/// A lone death is told at once. Those that follow within this time share a packet, so that ranks
+/// which all exit without stopping do not cost a packet for each pair.
+constexpr std::chrono::milliseconds announcement_gap{10};
+
+bool watch_socket(int epoll, int change, int fd, std::uint32_t events) {
+  epoll_event interest{.events = events, .data = {.fd = fd}};
+  return ::epoll_ctl(epoll, change, fd, &interest) == 0;
+}
+
+} // namespace
+
+node_links::node_links()
+    : events_(::epoll_create1(EPOLL_CLOEXEC)),
+      alarm_(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)) {
+  if (usable() && !watch_socket(events_.get(), EPOLL_CTL_ADD, alarm_.get(), EPOLLIN))
+    alarm_ = {};
+}
+
+bool node_links::take(int rank, std::string_view packet, detail::unique_fd& passed) {
+  if (packet.starts_with("cmd=")) {
+    report({node_event::speaks_pmi, rank});
+    return true;
+  }
+  const auto purpose = protocol::take<protocol::request>(packet).value_or(protocol::request{}).what;
+  if (purpose == protocol::purpose::abort) {
+    if (const auto status = protocol::take<protocol::exit_status>(packet))
+      report({.what = node_event::aborted, .rank = rank, .status = *status});
+    return true;
+  }
+  if (purpose != protocol::purpose::link)
+    return false;
+  if (const auto name = protocol::take<node_name>(packet); name && passed)
+    add(rank, *name, std::move(passed));
+  return true;
+}
+
+void node_links::add(int rank, const node_name& name, detail::unique_fd socket) {
+  const int fd = socket.get();
+  // A node goes on without its link, as it does under other launchers.
+  if (!watch_socket(events_.get(), EPOLL_CTL_ADD, fd, EPOLLIN))
+    return;
+  send_deaths(links_[fd] = {std::move(socket), rank, name});
+  report({node_event::started, rank, name});
+}
+
+void node_links::serve() {
+  std::array<epoll_event, 256> ready{};
+  const int count = ::epoll_wait(events_.get(), ready.data(), ready.size(), 0);
+  for (const epoll_event& each : std::span{ready}.first(std::max(count, 0))) {
+    const int fd = each.data.fd;
+    if (std::uint64_t ticks = 0; fd == alarm_.get() && ::read(fd, &ticks, sizeof ticks) > 0) {
+      alarm_is_set_ = false;
+      announce();
+    }
+    if (const auto found = links_.find(fd); found != links_.end() && (each.events & EPOLLOUT) != 0)
+      send_deaths(found->second);
+    receive(fd);
+  }
+}
+
+void node_links::catch_up(int rank) {
+  std::vector<int> sockets;
+  for (const auto& [fd, each] : links_)
+    if (each.rank == rank)
+      sockets.push_back(fd);
+  for (const int fd : sockets)
+    for (int packets = 0; packets < most_waiting_packets && receive(fd); ++packets) {
+    }
+}
+
+/// Returns whether there may be more.
+bool node_links::receive(int fd) {
+  const auto found = links_.find(fd);
+  if (found == links_.end())
+    return false;
+  const link& from = found->second;
+  const auto heard = protocol::receive_notices(fd);
+  if (!heard) {
+    close(fd, node_event::ended);
+    return false;
+  }
+  for (const auto& [what, who] : *heard) {
+    if (what == notice_kind::stopped) {
+      close(fd, node_event::stopped);
+      return false;
+    }
+    if (what == notice_kind::expelled)
+      report({node_event::expelled, from.rank, from.name});
+    if (what == notice_kind::going_on)
+      report({node_event::going_on, from.rank, from.name});
+    // Every member may say so.
+    if (what == notice_kind::dead && jobs_[from.name.job].declared.insert(who).second)
+      report({node_event::declared_dead, from.rank, {from.name.job, who}});
+  }
+  return !heard->empty();
+}
+
+void node_links::close(int fd, node_event why) {
+  watch_socket(events_.get(), EPOLL_CTL_DEL, fd, 0);
+  const link gone = std::move(links_.extract(fd).mapped());
+  if (why == node_event::ended)
+    tell_ended(gone.name);
+  report({why, gone.rank, gone.name});
+}
+
+void node_links::tell_ended(const node_name& node) {
+  deaths& job = jobs_[node.job];
+  if (!job.proven.insert(node.self).second)
+    return;
+  job.ended.push_back({notice_kind::ended, node.self});
+  if (alarm_is_set_)
+    return;
+  const std::chrono::nanoseconds wait = next_announcement_ - std::chrono::steady_clock::now();
+  if (wait.count() <= 0)
+    return announce();
+  const itimerspec once{.it_value = {.tv_nsec = wait.count()}};
+  alarm_is_set_ = ::timerfd_settime(alarm_.get(), 0, &once, nullptr) == 0;
+}
+
+void node_links::announce() {
+  for (auto& [fd, each] : links_)
+    if (!each.full)
+      send_deaths(each);
+  next_announcement_ = std::chrono::steady_clock::now() + announcement_gap;
+}
+
+void node_links::send_deaths(link& to) {
+  const auto job = jobs_.find(to.name.job);
+  if (job == jobs_.end())
+    return;
+  const auto& ended = job->second.ended;
+  bool full = false;
+  while (to.told < ended.size() && !full) {
+    const auto count = std::min(ended.size() - to.told, protocol::most_notices);
+    full = ::send(to.socket.get(), &ended[to.told], count * sizeof(notice),
+                  MSG_DONTWAIT | MSG_NOSIGNAL) < 0 &&
+           errno == EAGAIN;
+    to.told += full ? 0 : count;
+  }
+  if (std::exchange(to.full, full) != full)
+    watch_socket(events_.get(), EPOLL_CTL_MOD, to.socket.get(),
+                 full ? EPOLLIN | EPOLLOUT : EPOLLIN);
+}
+
+void node_links::tell_dead(const node_name& node) {
+  const notice verdict{notice_kind::dead, node.self};
+  for (const auto& [fd, each] : links_)
+    if (each.name == node)
+      ::send(fd, &verdict, sizeof verdict, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+void node_links::kill_nodes_of(int rank) const {
+  for (const auto& [fd, each] : links_) {
+    ucred maker{};
+    socklen_t length = sizeof maker;
+    if (each.rank == rank && ::getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &maker, &length) == 0 &&
+        maker.pid > 1)
+      ::kill(maker.pid, SIGKILL);
+  }
+}
+
+void node_links::report(const node_report& what) const {
+  if (listener_)
+    listener_(what);
+}
+
+} // namespace tutti::cli
