@@ -228,6 +228,7 @@ private:
   void on_visitor(std::unique_ptr<channel> line) override;
   void on_connected(process_id peer, std::unique_ptr<channel> line) override;
   void on_unreachable(process_id peer, errc code, std::string cause) override;
+  void on_lingering_over() override;
   void close_all();
   void give_up_on_peers();
   void finish_stop();

@@ -232,6 +232,12 @@ void node_core::on_unreachable(process_id peer, errc code, std::string cause) {
   members_->post<membership::refused>(fault{code, std::move(cause)}, peer);
 }
 
+void node_core::on_lingering_over() {
+  members_->post<membership::retired>();
+  if (closing_)
+    loop().defer(last_rites_);
+}
+
 void node_core::retire(process_id peer) {
   switchboard_->cancel(peer);
   by_peer_.erase(peer);
@@ -399,6 +405,9 @@ void node_core::give_up_on_peers() {
 
 void node_core::finish_stop() {
   if (!endpoints_.empty() || stopped() || !(is_first() || first_stopped_))
+    return;
+  loop().collect_garbage();
+  if (switchboard_->lingering())
     return;
   if (expelled())
     stop_outcome_ = failure(why_stopped_.code, "stop the node", why_stopped_.cause);

@@ -14,11 +14,26 @@ class directory {
 public:
   using host_id = detail::host_id;
 
+  /// How much has happened. If one directory holds all the news of another and has the same
+  /// version, the two are equal.
+  struct version {
+    /// 1 at the start, and one more for each join and each end.
+    std::uint64_t view = 1;
+    /// The quiesces and resumes of the living.
+    std::uint64_t turns = 0;
+
+    friend bool operator==(const version&, const version&) = default;
+  };
+
   /// The addresses of `ways` in one string.
   static std::string card(const std::vector<std::unique_ptr<transport>>& ways);
 
   /// The same for a poller beyond the first, to be appended to the card.
   static std::string further_card(const std::vector<std::unique_ptr<transport>>& ways);
+
+  /// Gets a transport's name and address, and gives the address to stand in its place.
+  using address_rewriter = function_ref<std::string(std::string_view, std::string_view)>;
+  static std::string rewrite_card(std::string_view card, address_rewriter rewrite);
 
   static std::optional<std::string_view>
   address_in(std::string_view card, std::string_view transport_name, std::size_t poller_index = 0);
@@ -32,7 +47,7 @@ public:
   directory for_poller(std::size_t index) const;
 
   /// Adds one of the processes that start the job, in the next rank.
-  void add_founder(host_id host, std::string host_name, std::string card);
+  void add_founder(host_id host, std::string host_name, std::string card, std::uint32_t pid = 0);
 
   /// Replaces what is known of that rank.
   void enter(const record& news);
@@ -62,6 +77,8 @@ public:
 
   // -- With the baton -----------------------------------------------------------------------------
 
+  version current() const { return version_; }
+
   /// Nothing if the news of that rank's first process has yet to come.
   std::optional<record> at(std::size_t rank) const;
 
@@ -90,6 +107,9 @@ private:
     duration leave{};
     host_id host{};
     std::string card;
+    std::uint32_t pid = 0;
+    std::uint32_t admitted_in = 0;
+    bool voted_out = false;
   };
 
   /// A copy of a directory has its own.
@@ -99,11 +119,13 @@ private:
     own_mutex& operator=(const own_mutex&) { return *this; } // NOLINT(cert-oop54-cpp)
   };
 
+  version share_of(const entry& known) const;
   const entry* of_rank(std::size_t rank) const;
   const entry* find(process_id peer) const;
 
   std::size_t founders_ = 0;
   std::size_t poller_index_ = 0;
+  version version_;
   mutable own_mutex changing_;
   std::vector<entry> entries_;
   std::map<host_id, std::string> host_names_;

@@ -21,7 +21,7 @@ enum class standing : std::uint8_t { alive, left, died };
 /// All that is known about one process, as processes tell it to each other.
 struct record {
   static constexpr std::size_t longest_name = 255;
-  static constexpr std::size_t longest_card = 2048;
+  static constexpr std::size_t longest_card = 8192;
 
   process_id id{};
   host_id host{};
@@ -33,6 +33,12 @@ struct record {
   std::uint32_t turns = 0;
   /// How long it may stay quiesced.
   duration leave{};
+  /// Its process ID on its host, or 0.
+  std::uint32_t pid = 0;
+  /// The number of the view that it was admitted to. 0 for those that started the job.
+  std::uint32_t admitted_in = 0;
+  /// Of one that has died: whether that is only a vote's outcome, so that it may still run.
+  bool voted_out = false;
 
   bool asleep() const { return state == standing::alive && turns % 2 == 1; }
 

@@ -8,19 +8,23 @@ namespace tutti::detail {
 
 namespace {
 
-// A card is a transport's name and then its address, for each transport. Each has a length byte.
-// Two empty fields stand before those of each further poller.
+// A card is a transport's name and then its address, for each transport. Each stands behind a
+// 16-bit length. Two empty fields stand before those of each further poller.
 
 void append_field(std::string& card, std::string_view field) {
-  card += static_cast<char>(field.size());
+  card += static_cast<char>(field.size() & 0xff);
+  card += static_cast<char>(field.size() >> 8);
   card += field;
 }
 
 std::string_view take_field(std::string_view& card) {
-  if (card.empty())
-    return {};
-  const auto field = card.substr(1, static_cast<unsigned char>(card.front()));
-  card.remove_prefix(1 + field.size());
+  if (card.size() < 2)
+    return card = {};
+  const auto octet = [&](std::size_t at) -> std::size_t {
+    return static_cast<unsigned char>(card[at]);
+  };
+  const auto field = card.substr(2, octet(0) | octet(1) << 8);
+  card.remove_prefix(2 + field.size());
   return field;
 }
 
@@ -36,7 +40,18 @@ std::string directory::card(const std::vector<std::unique_ptr<transport>>& ways)
 }
 
 std::string directory::further_card(const std::vector<std::unique_ptr<transport>>& ways) {
-  return std::string(2, '\0') + card(ways);
+  return std::string(4, '\0') + card(ways);
+}
+
+std::string directory::rewrite_card(std::string_view card, address_rewriter rewrite) {
+  std::string made;
+  while (!card.empty()) {
+    const auto name = take_field(card);
+    const auto address = take_field(card);
+    append_field(made, name);
+    append_field(made, name.empty() ? std::string{} : rewrite(name, address));
+  }
+  return made;
 }
 
 std::optional<std::string_view> directory::address_in(std::string_view card,
@@ -59,16 +74,32 @@ directory directory::for_poller(std::size_t index) const {
   return copy;
 }
 
-void directory::add_founder(host_id host, std::string host_name, std::string card) {
-  enter({process_at(founders_++), host, std::move(host_name), std::move(card)});
+void directory::add_founder(host_id host, std::string host_name, std::string card,
+                            std::uint32_t pid) {
+  enter({.id = process_at(founders_++),
+         .host = host,
+         .host_name = std::move(host_name),
+         .card = std::move(card),
+         .pid = pid});
+}
+
+directory::version directory::share_of(const entry& known) const {
+  if (known.id == stranger)
+    return {0, 0};
+  const bool alive = known.state == standing::alive;
+  const bool joined = index_of(known.id) >= founders_;
+  return {2 * std::uint64_t{incarnation_of(known.id)} + (joined ? 1 : 0) + (alive ? 0 : 1),
+          alive ? known.turns : 0};
 }
 
 void directory::enter(const record& news) {
   const std::lock_guard lock{changing_};
   entries_.resize(std::max(entries_.size(), index_of(news.id) + 1));
-  const entry before =
-      std::exchange(entries_[index_of(news.id)],
-                    {news.id, news.turns, news.state, news.leave, news.host, news.card});
+  entry& now = entries_[index_of(news.id)];
+  const entry before = std::exchange(now, {news.id, news.turns, news.state, news.leave, news.host,
+                                           news.card, news.pid, news.admitted_in, news.voted_out});
+  version_.view += share_of(now).view - share_of(before).view;
+  version_.turns += share_of(now).turns - share_of(before).turns;
   host_names_.try_emplace(news.host, news.host_name);
   if (before.id != stranger && before.host != news.host &&
       std::ranges::find(entries_, before.host, &entry::host) == entries_.end())
@@ -135,8 +166,10 @@ std::optional<record> directory::at(std::size_t rank) const {
   const entry* known = of_rank(rank);
   if (known == nullptr)
     return std::nullopt;
-  return record{known->id,    known->host, host_names_.at(known->host), known->card, known->state,
-                known->turns, known->leave};
+  return record{known->id,       known->host,  host_names_.at(known->host),
+                known->card,     known->state, known->turns,
+                known->leave,    known->pid,   known->admitted_in,
+                known->voted_out};
 }
 
 std::optional<standing> directory::standing_of(process_id peer) const {

@@ -17,7 +17,9 @@ struct record_head {
   standing state;
   std::uint8_t name_size;
   std::uint16_t card_size;
-  std::uint32_t unused;
+  std::uint32_t pid;
+  std::uint32_t admitted_in;
+  std::uint32_t voted_out;
 };
 static_assert(std::has_unique_object_representations_v<record_head>);
 
@@ -40,7 +42,10 @@ std::string record::encode() const {
                          leave.count(),
                          state,
                          static_cast<std::uint8_t>(name.size()),
-                         static_cast<std::uint16_t>(card.size())};
+                         static_cast<std::uint16_t>(card.size()),
+                         pid,
+                         admitted_in,
+                         voted_out ? 1U : 0U};
   return std::string{reinterpret_cast<const char*>(&head), sizeof head} + name + card;
 }
 
@@ -61,7 +66,10 @@ std::optional<record> record::take(std::string_view& bytes) {
                 std::string{rest.substr(head.name_size, head.card_size)},
                 head.state,
                 head.turns,
-                duration{head.leave}};
+                duration{head.leave},
+                head.pid,
+                head.admitted_in,
+                head.voted_out != 0};
 }
 
 } // namespace tutti::detail
