@@ -67,6 +67,11 @@ struct wait_for_room final : courier_call {
 
 } // namespace
 
+void warn(node_core& node, warning_kind kind, std::string text) {
+  office_of(node).later(
+      [kind, text = std::move(text)](mail_room& room) { room.reports.warn(text, kind); });
+}
+
 // -- Names ---------------------------------------------------------------------------------------
 
 result<void> publish(node_core& node, std::string name, actor_ptr actor, actor_interface offered) {

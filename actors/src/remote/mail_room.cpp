@@ -114,14 +114,14 @@ void mail_room::on_peer_gone(process_id peer, const fault& why) {
   imported.on_peer_gone(peer, why);
   exported.on_peer_gone(peer);
   if (why.code != errc::peer_left && why.code != errc::stopped && why.code != errc::expelled)
-    reports.warn("lost " + describe(peer) + ": " + why.cause);
+    reports.warn("lost " + describe(peer) + ": " + why.cause, warning_kind::peer_lost);
 }
 
 void mail_room::on_change(const membership_change& change, std::uint64_t serial) {
   if (change.what == membership_change::kind::joined)
     groups.on_joined(process_at(change.who.rank.value(), change.who.incarnation));
   if (change.what == membership_change::kind::expelled)
-    reports.warn("out of the job: " + node.why_stopped().cause);
+    reports.warn("out of the job: " + node.why_stopped().cause, warning_kind::expelled);
   listeners.tell(change, serial);
 }
 

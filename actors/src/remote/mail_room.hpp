@@ -51,7 +51,7 @@ public:
   registrar services{*this};
   group_desk groups{*this};
   subscribers listeners{node};
-  reporter reports;
+  reporter reports{rank_of(self)};
   std::uint64_t stalls = 0;
 
 private:

@@ -1,5 +1,9 @@
 #include "remote/reporter.hpp"
 
+#include "remote/default_log.hpp"
+
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tutti::detail {
@@ -18,18 +22,23 @@ std::string as_one_line(std::string text) {
 
 } // namespace
 
-void reporter::warn(std::string text) {
+void reporter::warn(std::string text, warning_kind kind) {
+  if (pass_on)
+    return pass_on(text, kind);
   text = as_one_line(std::move(text));
   if (on_warning_)
-    on_warning_(text);
-  else if (kept_.size() < most_kept && std::ranges::find(kept_, text) == kept_.end())
+    return on_warning_(text);
+  if (kind != warning_kind::peer_lost)
+    log_to_standard_error(kind, fmt::format("tutti: rank {}: {}", rank_, text));
+  if (kept_.size() < most_kept && std::ranges::find(kept_, text) == kept_.end())
     kept_.push_back(std::move(text));
 }
 
 void reporter::log_to(warning_handler handler) {
   on_warning_ = std::move(handler);
-  for (std::string& each : std::exchange(kept_, {}))
-    warn(std::move(each));
+  if (on_warning_)
+    for (const std::string& each : std::exchange(kept_, {}))
+      on_warning_(each);
 }
 
 void reporter::dead_letters(const error& why, std::uint64_t count) {
@@ -37,7 +46,7 @@ void reporter::dead_letters(const error& why, std::uint64_t count) {
   if (on_dead_letters)
     on_dead_letters(why, count);
   else
-    warn("messages without a sender were lost: " + why.message());
+    warn("messages without a sender were lost: " + why.message(), warning_kind::lost_message);
 }
 
 } // namespace tutti::detail
