@@ -25,10 +25,10 @@ bool courier::closed() const {
 }
 
 void courier::pass_warnings_to(const courier& first, std::string prefix) {
-  room_->reports.log_to(
-      [&office = first.room().office, prefix = std::move(prefix)](const std::string& text) {
-        office.later([line = prefix + text](mail_room& room) { room.reports.warn(line); });
-      });
+  room_->reports.pass_on = [&office = first.room().office, prefix = std::move(prefix)](
+                               const std::string& text, warning_kind kind) {
+    office.later([line = prefix + text, kind](mail_room& room) { room.reports.warn(line, kind); });
+  };
 }
 
 void courier::run() {
@@ -84,6 +84,8 @@ void courier::handle(interrupted& message) {
   if (!is_ours(message))
     return;
   auto& op = static_cast<courier_call&>(*message.op);
+  if (message.why == interruption::deadline && op.make_do(*room_))
+    return;
   op.unlink();
   op.withdraw(*room_);
   op.fail(fault::of(message.why));

@@ -5,6 +5,15 @@
 
 namespace tutti::detail {
 
+namespace {
+
+// An opening stops waiting for the silent ranks once nobody has answered for a second. That is
+// counted in looks, so that a pause of this process is not taken for the silence of the others.
+constexpr duration time_between_looks = std::chrono::milliseconds{250};
+constexpr int most_quiet_looks = 4;
+
+} // namespace
+
 group_opening::group_opening(node_core& home, std::shared_ptr<group_view> opened,
                              std::size_t members)
     : courier_call(home, envelope::any_peer, "open the group '" + opened->name + "'"),
@@ -14,9 +23,23 @@ void group_opening::begin(mail_room& room) {
   room.groups.open(*this);
 }
 
+bool group_opening::make_do(mail_room& room) {
+  // The first look may have come at once.
+  if (quiet_looks < 2 || view->size() < at_least)
+    return false;
+  room.groups.forget(*this);
+  succeed();
+  return true;
+}
+
 void group_opening::withdraw(mail_room& room) {
   room.groups.forget(*this);
 }
+
+group_desk::group_desk(mail_room& room)
+    : room_(room), next_look_([this] {
+        room_.office.later([](mail_room& open) { open.groups.look_at_openings(); });
+      }) {}
 
 // -- Our members ---------------------------------------------------------------------------------
 
@@ -88,6 +111,8 @@ void group_desk::open(group_opening& op) {
   subscriptions_[op.id] = {op.view, &op};
   const auto living = room_.node.peers().living();
   op.awaited.insert(living.begin(), living.end());
+  if (!next_look_.is_linked())
+    room_.loop.start(next_look_, time_between_looks);
   room_.office.later([ticket = op.id, view = op.view, living](mail_room& room) {
     room.groups.send_to(living, ticket,
                         service_message(service_verb::subscribe, view->name, view->wanted));
@@ -129,15 +154,30 @@ void group_desk::on_seat(std::uint64_t ticket, seat place, actor_ptr actor) {
 void group_desk::on_listed(std::uint64_t ticket, process_id peer) {
   const auto found = subscriptions_.find(ticket);
   if (found != subscriptions_.end() && found->second.opening != nullptr) {
-    found->second.opening->awaited.erase(peer);
+    group_opening& op = *found->second.opening;
+    if (op.awaited.erase(peer) != 0 && op.quiet_looks <= most_quiet_looks)
+      op.quiet_looks = 0;
     finish_if_due(found->second);
   }
 }
 
 void group_desk::finish_if_due(subscription& ours) {
   const group_opening* op = ours.opening;
-  if (op != nullptr && op->awaited.empty() && op->view->size() >= op->at_least)
+  if (op != nullptr && (op->awaited.empty() || op->quiet_looks > most_quiet_looks) &&
+      op->view->size() >= op->at_least)
     std::exchange(ours.opening, nullptr)->succeed();
+}
+
+void group_desk::look_at_openings() {
+  for (auto& [ticket, ours] : subscriptions_) {
+    group_opening* const op = ours.opening;
+    if (op == nullptr || op->awaited.empty() || op->quiet_looks > most_quiet_looks)
+      continue;
+    ++op->quiet_looks;
+    if (!next_look_.is_linked())
+      room_.loop.start(next_look_, time_between_looks);
+    finish_if_due(ours);
+  }
 }
 
 void group_desk::on_refused(std::uint64_t ticket, process_id peer, const fault& why) {
@@ -163,6 +203,7 @@ void group_desk::on_peer_gone(process_id peer) {
 }
 
 void group_desk::close(const fault& why) {
+  next_look_.stop();
   seats_.clear();
   std::exchange(groups_, {}).clear();
   for (const auto& [ticket, ours] : std::exchange(subscriptions_, {})) {

@@ -12,12 +12,15 @@ struct group_opening final : courier_call {
   group_opening(node_core& home, std::shared_ptr<group_view> opened, std::size_t members);
 
   void begin(mail_room& room) override;
+  bool make_do(mail_room& room) override;
   void withdraw(mail_room& room) override;
 
   std::shared_ptr<group_view> view;
   std::size_t at_least;
   /// The ranks that have yet to list their members.
   std::set<process_id> awaited;
+  /// How often it has been looked at since one of them did.
+  int quiet_looks = 0;
 };
 
 /// Keeps groups. No rank is special: each knows its own members, and a rank that opens a group
@@ -26,7 +29,7 @@ class group_desk {
 public:
   using subscriber = std::pair<process_id, std::uint64_t>;
 
-  explicit group_desk(mail_room& room) : room_(room) {}
+  explicit group_desk(mail_room& room);
 
   // -- Our members --------------------------------------------------------------------------------
 
@@ -75,8 +78,10 @@ private:
   void send_to(const std::vector<process_id>& homes, std::uint64_t ticket,
                const caf::message& contents);
   void finish_if_due(subscription& ours);
+  void look_at_openings();
 
   mail_room& room_;
+  timer next_look_;
   std::map<std::string, local_group> groups_;
   /// The seat of each member, by its ID and its group.
   std::map<std::pair<caf::actor_id, std::string>, std::uint32_t> seats_;
