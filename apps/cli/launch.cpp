@@ -75,7 +75,8 @@ ending relay_signals(pid_t supervisor, const sigset_t& served) {
 
 } // namespace
 
-int launch(const job& what) {
+int launch(job what) {
+  what.to_terminal = ::isatty(STDOUT_FILENO) != 0;
   return guard([&](pid_t front, const sigset_t& served) { return supervise(what, front, served); });
 }
 

@@ -3,16 +3,21 @@
 #include "os.hpp"
 
 #include <atomic>
+#include <chrono>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
 
+#include <unistd.h>
+
 namespace tutti::cli {
 
-/// Copies whole lines from many pipes to one file. It has a thread of its own, whose writes block:
-/// a slow reader holds up the ranks, as in a pipeline, but never the supervisor.
+/// Copies lines from many pipes to one file, and never mixes two. A line that is slow to end is
+/// shown as far as it goes, and the others then wait for a while. It has a thread of its own, whose
+/// writes block: a slow reader holds up the ranks, as in a pipeline, but never the supervisor.
 class line_forwarder {
 public:
   /// What becomes of a source's last line if it has no newline.
@@ -43,27 +48,45 @@ public:
   int write_error() const { return write_error_; }
 
 private:
+  using time_point = std::chrono::steady_clock::time_point;
+
   struct source {
     detail::unique_fd pipe;
     int destination;
     std::string label;
-    std::string unfinished_line;
+    /// What has yet to be written, and how much of that is whole lines.
+    std::string held;
+    std::size_t whole = 0;
+    /// When to write the rest though it has not ended.
+    time_point show_at = time_point::max();
   };
 
   void run();
   std::string take_news();
   void wake();
-  void serve(source& from);
+  void wait_and_read();
+  std::optional<std::chrono::steady_clock::duration> time_to_wait(time_point now) const;
+  std::chrono::steady_clock::duration patience() const;
+  bool line_is_open() const;
+  bool others_wait() const;
+  void forward_all();
+  void forward_lines(source& from);
+  void forward_rest(source& from);
+  void end_labelled_line(source& from);
+  void drain(source& from);
   bool read_some(source& from);
-  void follow_long_line(source& from);
   void close(source& from);
-  void emit(const source& from, std::string_view text);
+  void emit(source& from, std::string_view text);
   void write(int destination, std::string_view text);
 
   stumps stumps_;
   std::list<source> sources_;
   /// The source whose line the output ends in the middle of.
-  const source* mid_line_ = nullptr;
+  source* mid_line_ = nullptr;
+  /// How long the others have waited for its writer.
+  std::chrono::steady_clock::duration waited_{};
+  source launcher_{{}, STDERR_FILENO};
+  std::atomic<bool> shows_on_terminal_ = false;
   int write_error_ = 0;
 
   int done_event_;

@@ -10,7 +10,9 @@
 #include <csignal>
 #include <cstdlib>
 
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <termios.h>
 
 namespace tutti::cli {
 namespace {
@@ -57,6 +59,29 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 
 unique_fd high_copy_of(const unique_fd& file) {
   return unique_fd{::fcntl(file.get(), F_DUPFD_CLOEXEC, lowest_inherited_fd)};
+}
+
+/// Programs of MPICH and Open MPI would each run as a job of one, and say nothing. With these, the
+/// first kind calls on our socket, and the second fails with our words. Their own launchers
+/// override or ignore both.
+void refuse_other_mpis(std::vector<std::string>& variables, int socket) {
+  variables.push_back(fmt::format("PMI_FD={}", socket));
+  variables.emplace_back("OMPI_MCA_ess_singleton_server=file:[tutti run cannot start a program of "
+                         "Open MPI. Build it with tutti-mpicc, or start it with mpirun]");
+}
+
+/// Opens `ends` as a pseudo-terminal that passes bytes unchanged, so that stdio flushes each line.
+bool open_terminal(pipe_ends& ends) {
+  ends.reader = unique_fd{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)};
+  if (!ends.reader || ::unlockpt(ends.reader.get()) != 0)
+    return false;
+  ends.writer = unique_fd{::ioctl(ends.reader.get(), TIOCGPTPEER, O_WRONLY | O_NOCTTY | O_CLOEXEC)};
+  if (winsize size{}; ::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+    ::ioctl(ends.reader.get(), TIOCSWINSZ, &size);
+  termios modes{};
+  ::tcgetattr(ends.writer.get(), &modes);
+  ::cfmakeraw(&modes);
+  return ::tcsetattr(ends.writer.get(), TCSANOW, &modes) == 0;
 }
 
 child_report execute(const std::vector<char*>& command, const std::vector<char*>& environment) {
@@ -108,17 +133,20 @@ spawner::spawn(int rank, const unique_fd& launcher_socket,
     return failed({EXIT_FAILURE, cpus.error().message()});
   pipe_ends out, err, trace;
   const unique_fd socket = high_copy_of(launcher_socket);
-  if (!socket || !out.open() || !err.open())
+  // A host has only so many terminals.
+  if (!socket || !((job_.to_terminal && open_terminal(out)) || out.open()) || !err.open())
     return failed({EXIT_FAILURE, detail::errno_text()});
   recipe made{.command = words,
               .variables = {fmt::format("TUTTI_RANK={}", rank),
                             fmt::format("TUTTI_SIZE={}", job_.size),
-                            fmt::format("TUTTI_LAUNCHER_FD={}", socket.get())},
+                            fmt::format("TUTTI_LAUNCHER_FD={}", socket.get()), "TUTTI_LAUNCHER"},
               .in = rank == 0 ? STDIN_FILENO : -1,
               .out = out.writer.get(),
               .err = err.writer.get(),
               .inherited = {socket.get()},
               .cpus = *cpus};
+  if (job_.size > 1)
+    refuse_other_mpis(made.variables, socket.get());
   if (job_.trace.empty()) {
     made.variables.emplace_back("TUTTI_TRACE_FD");
   } else {

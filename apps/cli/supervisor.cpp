@@ -173,6 +173,10 @@ private:
     if (report.what == node_event::aborted)
       give_up(report.status % 256 != 0 ? report.status & 0xff : EXIT_FAILURE,
               fmt::format("rank {} aborted the job with status {}", report.rank, report.status));
+    if (report.what == node_event::speaks_pmi)
+      give_up(EXIT_FAILURE, fmt::format("rank {} runs a program of MPICH or its kin; build it with "
+                                        "tutti-mpicc, or start it with mpiexec",
+                                        report.rank));
     if (const auto condemned = nodes_.note(report, steady_clock::now()))
       crew_->tell_dead(*condemned, report.node);
   }

@@ -35,6 +35,10 @@ public:
   virtual void tell_rejoined(const std::string& /*card*/) {}
 };
 
+/// Takes out of `values` the place in a job that this process has only inherited from a rank, so
+/// that it runs alone. Every start begins with it.
+void leave_parents_place(config& values);
+
 /// The bootstrap of the job that `values` describe: that of `tutti run` or another launcher, or a
 /// job of one.
 result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values);

@@ -198,7 +198,7 @@ TEST(hosts, start_no_rank_unless_all_can_be_reached) {
   const std::pair<const char*, const char*> cases[] = {
       {"echo no route >&2; exit 255", "b: no route\n.*host b: the remote shell exited .* 255"},
       {"echo tutti-agent speaks version 0; exec sleep 100", "host b: its tutti speaks version 0"},
-      {"echo tutti-agent speaks version 1; exec yes", "host b: the agent's words are garbled"}};
+      {"echo tutti-agent speaks version 2; exec yes", "host b: the agent's words are garbled"}};
   for (const auto& [deed, complaint] : cases) {
     const auto job = run(afar("echo started", {"--on-failure", "continue"},
                               shell_that_first(std::string{"[ $1 = b ] && { "} + deed + "; }")));

@@ -3,12 +3,16 @@
 #include "failure.hpp"
 #include "launcher_protocol.hpp"
 #include "launchers/key_store.hpp"
+#include "launchers/own.hpp"
+#include "launchers/secret_sharing.hpp"
+#include "launchers/variables.hpp"
 #include "os.hpp"
 #include "setting_text.hpp"
 
 #include <climits>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <mutex>
 
@@ -19,6 +23,9 @@ namespace tutti::detail {
 namespace {
 
 constexpr int most_launched_ranks = 0xffff;
+
+/// As many encrypted secrets as one line of PMI-1 takes.
+constexpr int secrets_per_value = 8;
 
 tl::unexpected<error> start_failure(const std::string& cause) {
   return failure(errc::start_failed, joining_the_job, cause);
@@ -49,26 +56,37 @@ result<int> pmi_socket(const config& values) {
   });
 }
 
+/// Going on would silently run as many jobs of one as the launcher has started processes.
+result<void> refuse_unknown_launcher(const config& values) {
+  constexpr auto way_out = "or set TUTTI_LAUNCHER=none to run each process alone";
+  if (variable_in(values, "PMI_PORT"))
+    return start_failure(fmt::format(
+        "the launcher offers PMI on a port (PMI_PORT); make it pass PMI_FD, {}", way_out));
+  bool said_one = false;
+  for (const auto& [variable, is_size, launcher, advice] : launcher_signs) {
+    const int number = number_in(values, variable, 0, INT_MAX).value_or(-1);
+    // Rank 0 of a launcher that tells no size cannot know that it is alone.
+    if (is_size ? number > 1 : number > 0 || (number == 0 && !said_one))
+      return start_failure(fmt::format("{} started {} tasks ({}={}) with no way to meet; {}, {}",
+                                       launcher, is_size ? std::to_string(number) : "its", variable,
+                                       number, advice, way_out));
+    said_one |= is_size && number == 1 && std::string_view{variable} != "PALS_LOCAL_SIZE";
+  }
+  return {};
+}
+
 result<launcher_kind> detect_launcher(const config& values) {
   if (values.launcher != launcher_kind::automatic)
     return values.launcher;
   // One launcher may start another's daemons, which pass its variables on, but not its socket.
   const bool pmix = variable_in(values, "PMIX_RANK") != nullptr;
-  if (variable_in(values, "PMI_FD") && (!pmix || pmi_socket(values)))
+  const auto socket = pmi_socket(values);
+  // `tutti run` sets PMI_FD only to notice programs of another MPI.
+  if (variable_in(values, "PMI_FD") && (socket ? !leads_to_tutti_run(*socket) : !pmix))
     return launcher_kind::pmi;
   if (pmix)
     return launcher_kind::pmix;
-  // Going on would silently run as many jobs of one.
-  constexpr auto way_out = "or set TUTTI_LAUNCHER=none to run each process alone";
-  if (variable_in(values, "PMI_PORT"))
-    return start_failure(fmt::format(
-        "the launcher offers PMI on a port (PMI_PORT); make it pass PMI_FD, {}", way_out));
-  if (const int tasks = number_in(values, "SLURM_STEP_NUM_TASKS", 1, INT_MAX).value_or(1);
-      tasks > 1)
-    return start_failure(fmt::format(
-        "srun started {} tasks with no way to meet; give it --mpi=pmix or --mpi=pmi2, {}", tasks,
-        way_out));
-  return launcher_kind::none;
+  return refuse_unknown_launcher(values).map([] { return launcher_kind::none; });
 }
 
 result<std::unique_ptr<key_store>> open_store(launcher_kind kind, const config& values) {
@@ -110,13 +128,18 @@ public:
     return usable().map([this] { return std::pair{store_->rank(), store_->size()}; });
   }
 
-  /// The cards of the first `givers` ranks. Every rank calls it.
-  result<std::vector<std::string>> gather(const std::string& card, int givers,
-                                          std::chrono::nanoseconds limit) {
-    const std::lock_guard lock{in_use_};
-    auto cards = usable().and_then([&] { return meet(card, givers, limit); });
-    out_of_step_ = !cards;
-    return cards;
+  /// Every rank's card. Every rank calls it.
+  result<std::vector<std::string>> gather(const std::string& card, std::chrono::nanoseconds limit) {
+    return in_step([&] { return gather_cards(card, store_->size(), limit); });
+  }
+
+  /// A new secret, the same on all ranks. Every rank calls it.
+  result<std::string> share_secret(std::chrono::nanoseconds limit) {
+    return in_step([&] {
+      return start_key::make().and_then([&](const start_key& key) {
+        return store_->rank() == 0 ? send_secret(key, limit) : receive_secret(key, limit);
+      });
+    });
   }
 
   bool abort_job(int status) {
@@ -133,24 +156,76 @@ private:
     return {};
   }
 
-  result<std::vector<std::string>> meet(const std::string& card, int givers,
-                                        std::chrono::nanoseconds limit) {
-    const auto key = fmt::format("tutti-{}", rounds_++);
-    const auto given = store_->rank() < givers ? store_->put(key, card) : result<void>{};
-    const auto all_came = given.and_then([&] { return store_->fence(limit); });
-    if (!all_came)
-      return tl::unexpected{all_came.error()};
-    if (!*all_came)
+  template <class Work>
+  std::invoke_result_t<Work> in_step(Work work) {
+    const std::lock_guard lock{in_use_};
+    auto outcome = usable().and_then(work);
+    out_of_step_ = !outcome;
+    return outcome;
+  }
+
+  std::string next_key() { return fmt::format("tutti-{}", rounds_++); }
+
+  result<void> meet(std::chrono::nanoseconds limit) {
+    return store_->fence(limit).and_then([&](bool all_came) -> result<void> {
+      if (all_came)
+        return {};
       return start_failure(
           fmt::format("not all of the {} ranks arrived within start_timeout", store_->size()));
+    });
+  }
+
+  /// Gives our card, and gets those of the first `wanted` ranks.
+  result<std::vector<std::string>> gather_cards(const std::string& card, int wanted,
+                                                std::chrono::nanoseconds limit) {
+    const auto key = next_key();
+    if (const auto met = store_->put(key, card).and_then([&] { return meet(limit); }); !met)
+      return tl::unexpected{met.error()};
     std::vector<std::string> cards;
-    for (int rank = 0; rank < givers; ++rank) {
+    for (int rank = 0; rank < wanted; ++rank) {
       auto got = rank == store_->rank() ? card : store_->get(rank, key);
       if (!got)
         return tl::unexpected{got.error()};
       cards.push_back(std::move(*got));
     }
     return cards;
+  }
+
+  /// Rank 0 draws the secret, and encrypts it for each of the others.
+  result<std::string> send_secret(const start_key& ours, std::chrono::nanoseconds limit) {
+    const auto keys = gather_cards(ours.public_key(), store_->size(), limit);
+    if (!keys)
+      return tl::unexpected{keys.error()};
+    const auto round = next_key();
+    const auto secret = random_bytes(launcher_protocol::secret_bytes);
+    std::string batch;
+    for (int rank = 1; rank < store_->size(); ++rank) {
+      const auto sealed = ours.apply_pad((*keys)[rank], secret);
+      if (!sealed)
+        return sealed;
+      batch += *sealed;
+      if (rank % secrets_per_value != 0 && rank + 1 != store_->size())
+        continue;
+      if (const auto given = store_->put(batch_key(round, rank), std::exchange(batch, {})); !given)
+        return tl::unexpected{given.error()};
+    }
+    return meet(limit).map([&] { return secret; });
+  }
+
+  result<std::string> receive_secret(const start_key& ours, std::chrono::nanoseconds limit) {
+    const auto keys = gather_cards(ours.public_key(), 1, limit);
+    if (!keys)
+      return tl::unexpected{keys.error()};
+    const auto key = batch_key(next_key(), store_->rank());
+    return meet(limit).and_then([&] { return store_->get(0, key); }).and_then([&](auto&& batch) {
+      constexpr auto length = launcher_protocol::secret_bytes;
+      const std::size_t start = (store_->rank() - 1) % secrets_per_value * length;
+      return ours.apply_pad(keys->front(), batch.substr(std::min(start, batch.size()), length));
+    });
+  }
+
+  static std::string batch_key(const std::string& round, int rank) {
+    return fmt::format("{}.{}", round, (rank - 1) / secrets_per_value);
   }
 
   /// A rank that has left the others waiting says no farewell, so that the launcher ends them.
@@ -178,7 +253,7 @@ public:
   const std::string& secret() const override { return secret_; }
 
   result<std::vector<std::string>> exchange(const std::string& card) override {
-    return launcher_session::of_process().gather(card, size_, timeout_);
+    return launcher_session::of_process().gather(card, timeout_);
   }
 
 private:
@@ -191,10 +266,12 @@ private:
 } // namespace
 
 void note_launcher_variables(config& values) {
-  for (const char* name :
-       {"PMIX_RANK", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_PORT", "SLURM_STEP_NUM_TASKS"})
+  const auto note = [&](const char* name) {
     if (const char* value = std::getenv(name); value != nullptr && *value != '\0')
       values.launcher_variables.emplace_back(name, value);
+  };
+  std::ranges::for_each(protocol_variables, note);
+  std::ranges::for_each(launcher_signs, note, &launcher_sign::variable);
 }
 
 bool abort_through_foreign_launcher(int status) {
@@ -220,15 +297,10 @@ result<std::unique_ptr<bootstrap>> foreign_bootstrap(const config& values) {
     return failure(errc::invalid_setting, joining_the_job,
                    fmt::format("the size is {} (TUTTI_SIZE), but the launcher started {} ranks",
                                values.size, size));
-  // Rank 0 draws the secret.
-  constexpr auto secret_bytes = launcher_protocol::secret_bytes;
-  auto drawn = session.gather(random_bytes(secret_bytes), 1, values.start_timeout);
-  if (!drawn)
-    return tl::unexpected{drawn.error()};
-  if (drawn->front().size() != secret_bytes)
-    return failure(errc::protocol_error, joining_the_job, "the launcher garbled the job's secret");
-  return std::make_unique<foreign_client>(rank, size, std::move(drawn->front()),
-                                          values.start_timeout);
+  auto secret = session.share_secret(values.start_timeout);
+  if (!secret)
+    return tl::unexpected{secret.error()};
+  return std::make_unique<foreign_client>(rank, size, std::move(*secret), values.start_timeout);
 }
 
 } // namespace tutti::detail
