@@ -32,16 +32,39 @@ public:
   void freeze(int index);
   void thaw(int index);
 
-  /// As if it were killed, on all its pollers. It is still stepped unless it is frozen.
+  /// That node's own clock, which drifts by up to `conditions::max_drift`.
+  const sim::drifting_clock& clock_of(int index) { return network_.clock_of(place_of(index, 0)); }
+
+  // The faults are those of `sim::network`, on all pollers of a node.
+
+  /// A death with proof. The node is still stepped unless it is frozen.
   void crash(int index);
+
+  /// A death of which peers see only what TCP shows. It freezes the node too.
+  void kill(int index);
+
+  /// Kills it once it has sent or received that many further frames.
+  void kill_after(int index, std::uint64_t frames);
+
+  /// Freezes and silences all nodes on that node's host.
+  void vanish(int index);
+
+  void starve(int index, bool starved);
 
   /// What the network calls that poller of a node.
   process_id place_of(int index, int poller_index) const {
     return process_at(index + poller_index * ranks_);
   }
 
-  /// Cuts every link between the two sides.
-  void cut(const std::vector<int>& one_side, const std::vector<int>& other_side);
+  // These apply to every link between two sides. Nodes of one host need no link.
+  using side = std::vector<int>;
+  void cut(const side& one, const side& other, sim::cut_kind kind = sim::cut_kind::hold);
+  void cut_one_way(const side& from, const side& to, sim::cut_kind kind);
+  void flap(const side& one, const side& other, duration down, duration up, sim::cut_kind kind);
+  void delay(const side& from, const side& to, duration extra, duration jitter = {});
+  void reset(const side& one, const side& other, duration lag = {});
+
+  /// Ends all cuts, flapping and delays.
   void heal();
 
   /// Lets that much time pass at once, and then steps each node once.
@@ -59,6 +82,10 @@ public:
 private:
   class seat;
 
+  std::vector<std::unique_ptr<transport>> open_transports(int index, int poller_index);
+  std::vector<process_id> places_of(int index) const;
+  bool share_a_host(int a, int b) const { return homes_.empty() ? a == b : homes_[a] == homes_[b]; }
+  void for_links(const side& from, const side& to, function_ref<void(process_id, process_id)> act);
   void turn(time_point limit);
   void turn_for_waiter(bool waiter_worked);
   time_point next_timer();
@@ -66,6 +93,7 @@ private:
   int ranks_;
   /// In each node.
   int pollers_;
+  std::string homes_;
   manual_clock time_;
   sim::network network_;
   /// How long a frame may be on its way.

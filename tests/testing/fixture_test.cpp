@@ -137,6 +137,79 @@ TEST_F(a_cluster, partitions_and_heals) {
   EXPECT_EQ(job.node(0).members().size(), 2U);
 }
 
+TEST_F(a_cluster, lets_all_of_a_large_job_find_a_killed_node_gone_at_once) {
+  auto& job = start(12);
+  job.run_for(1s);
+  job.kill(5);
+  EXPECT_TRUE(job.run_until(
+      [&] {
+        for (int i = 0; i < job.size(); ++i)
+          if (i != 5 && job.node(i).members().size() != 11)
+            return false;
+        return true;
+      },
+      100ms));
+}
+
+/// A message from one rank to another, whose connection is there.
+struct parcel {
+  parcel(cluster& job, int from, int to)
+      : sent(job.world(from).send(to, tutti::tag{}, std::vector{7})),
+        got(job.world(to).receive(from, tutti::tag{}, std::vector{0})) {}
+
+  bool arrives(cluster& job, std::chrono::nanoseconds limit) {
+    return job.run_until([&] { return got.ended(); }, limit) && got.wait().value().data[0] == 7;
+  }
+
+  decltype(std::declval<tutti::communicator>().send(0, tutti::tag{}, std::vector{0})) sent;
+  decltype(std::declval<tutti::communicator>().receive(0, tutti::tag{}, std::vector{0})) got;
+};
+
+TEST_F(a_cluster, cuts_one_way_and_one_link) {
+  auto& job = start(3);
+  job.run_for(100ms);
+  job.cut_one_way({0}, {1});
+  parcel blocked{job, 0, 1};
+  EXPECT_TRUE(parcel(job, 1, 0).arrives(job, 10ms));
+  EXPECT_FALSE(blocked.arrives(job, 100ms));
+  job.heal();
+  EXPECT_TRUE(blocked.arrives(job, 1s));
+
+  job.cut({0}, {1});
+  parcel back{job, 1, 0};
+  EXPECT_TRUE(parcel(job, 1, 2).arrives(job, 10ms));
+  EXPECT_FALSE(back.arrives(job, 100ms));
+  job.heal();
+  EXPECT_TRUE(back.arrives(job, 1s));
+}
+
+TEST_F(a_cluster, delays_one_way_until_it_heals) {
+  auto& job = start(2);
+  job.run_for(100ms);
+  job.delay({0}, {1}, 300ms, 10ms);
+  parcel slow{job, 0, 1};
+  EXPECT_TRUE(parcel(job, 1, 0).arrives(job, 1ms));
+  EXPECT_FALSE(slow.arrives(job, 298ms));
+  EXPECT_TRUE(slow.arrives(job, 13ms));
+  job.run_for(1s);
+  job.heal();
+  job.run_for(1s);
+  EXPECT_TRUE(parcel(job, 0, 1).arrives(job, 1ms));
+}
+
+TEST_F(a_cluster, lets_a_link_flap) {
+  auto& job = start(2);
+  job.run_for(100ms);
+  const auto began = job.now();
+  job.flap({0}, {1}, 150ms, 850ms);
+  for (const auto next_cut : {1s, 2s, 3s}) {
+    parcel held{job, 0, 1};
+    EXPECT_FALSE(held.arrives(job, 140ms));
+    EXPECT_TRUE(held.arrives(job, 500ms));
+    job.run_for(began + next_cut - job.now());
+  }
+}
+
 /// When messages from two actors on each rank reached one on rank 0, and whose they were.
 std::string history_of(std::uint64_t seed) {
   std::string history;
@@ -197,7 +270,11 @@ TEST(a_cluster_that_ends, kills_its_actors_before_they_handle_any_more) {
 TEST_F(a_cluster, refuses_what_makes_no_sense) {
   EXPECT_THROW(start(0), std::invalid_argument);
   EXPECT_THROW(start(1, {.latency = -1s}), std::invalid_argument);
-  EXPECT_THROW(start(1).kill(1), std::out_of_range);
+  auto& job = start(2);
+  EXPECT_THROW(job.kill(2), std::out_of_range);
+  EXPECT_THROW(job.reset({0}, {2}), std::out_of_range);
+  EXPECT_THROW(job.flap({0}, {1}, 0s, 1s), std::invalid_argument);
+  EXPECT_THROW(job.delay({0}, {1}, -1s), std::invalid_argument);
 }
 
 // CMakeLists.txt runs it, and expects it to fail and say how to replay it.

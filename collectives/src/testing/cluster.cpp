@@ -9,6 +9,17 @@
 
 namespace tutti::testing {
 
+namespace {
+
+detail::sim::cut_kind kind_of(packets fate) {
+  return fate == packets::rejected ? detail::sim::cut_kind::reject : detail::sim::cut_kind::drop;
+}
+
+// Long enough for the end that notices first to call again before the other has noticed.
+constexpr std::chrono::milliseconds reset_lag{10};
+
+} // namespace
+
 struct cluster::state {
   state(int nodes, std::uint64_t seed, const options& chosen)
       : job(nodes, {.seed = seed, .max_delay = chosen.jitter, .min_delay = chosen.latency},
@@ -42,6 +53,12 @@ int cluster::index_of(rank given) const {
     throw std::out_of_range{
         fmt::format("there is no rank {}; the ranks are 0 to {}", given.value(), size() - 1)};
   return given.value();
+}
+
+std::vector<int> cluster::indices_of(const std::vector<rank>& given) const {
+  std::vector<int> indices(given.size());
+  std::ranges::transform(given, indices.begin(), [this](rank each) { return index_of(each); });
+  return indices;
 }
 
 int cluster::size() const {
@@ -87,15 +104,40 @@ void cluster::resume(rank victim) {
     state_->job.thaw(victim.value());
 }
 
-void cluster::partition(const std::vector<rank>& side) {
-  std::vector<int> inside;
+void cluster::partition(const std::vector<rank>& side, packets fate) {
+  const auto inside = indices_of(side);
   std::vector<int> outside;
-  for (const rank each : side)
-    inside.push_back(index_of(each));
   for (int i = 0; i < size(); ++i)
     if (std::ranges::count(inside, i) == 0)
       outside.push_back(i);
-  state_->job.cut(inside, outside);
+  state_->job.cut(inside, outside, kind_of(fate));
+}
+
+void cluster::cut(const std::vector<rank>& one, const std::vector<rank>& other, packets fate) {
+  state_->job.cut(indices_of(one), indices_of(other), kind_of(fate));
+}
+
+void cluster::cut_one_way(const std::vector<rank>& from, const std::vector<rank>& to,
+                          packets fate) {
+  state_->job.cut_one_way(indices_of(from), indices_of(to), kind_of(fate));
+}
+
+void cluster::flap(const std::vector<rank>& one, const std::vector<rank>& other,
+                   std::chrono::nanoseconds down, std::chrono::nanoseconds up, packets fate) {
+  if (down.count() <= 0 || up.count() <= 0)
+    throw std::invalid_argument{"a flapping link must be down and up for a positive time"};
+  state_->job.flap(indices_of(one), indices_of(other), down, up, kind_of(fate));
+}
+
+void cluster::delay(const std::vector<rank>& from, const std::vector<rank>& to,
+                    std::chrono::nanoseconds extra, std::chrono::nanoseconds jitter) {
+  if (extra.count() < 0 || jitter.count() < 0)
+    throw std::invalid_argument{"a delay and its jitter cannot be negative"};
+  state_->job.delay(indices_of(from), indices_of(to), extra, jitter);
+}
+
+void cluster::reset(const std::vector<rank>& one, const std::vector<rank>& other) {
+  state_->job.reset(indices_of(one), indices_of(other), reset_lag);
 }
 
 void cluster::heal() {

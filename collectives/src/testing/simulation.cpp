@@ -8,8 +8,9 @@ namespace tutti::detail {
 /// armed only after one that found no work.
 class simulation::seat final : public source {
 public:
-  seat(simulation& whole, std::unique_ptr<stepped_system> system)
-      : actors(std::move(system)), context(engine::make(whole.time_, {}).value()), whole_(whole) {
+  seat(simulation& whole, const sim::drifting_clock& time, std::unique_ptr<stepped_system> system)
+      : actors(std::move(system)), context(engine::make(time, {}).value()), whole_(whole),
+        time_(time) {
     context->loop->add(*this);
   }
 
@@ -25,7 +26,13 @@ public:
     return !std::exchange(idle_, false);
   }
 
-  bool step_actors() { return actors && actors->step(whole_.now()); }
+  bool step_actors() { return actors && actors->step(time_.now()); }
+
+  /// In true time.
+  time_point next_timer() const {
+    const auto first = context->loop->next_timer();
+    return time_.true_time_of(actors && !frozen ? std::min(first, actors->next_timer()) : first);
+  }
 
   std::unique_ptr<stepped_system> actors;
   std::shared_ptr<engine> context;
@@ -49,6 +56,7 @@ private:
   }
 
   simulation& whole_;
+  const sim::drifting_clock& time_;
   bool in_our_step_ = false;
   bool polled_ = false;
   bool idle_ = false;
@@ -56,24 +64,25 @@ private:
 
 simulation::simulation(int ranks, sim::conditions weather, const config& values,
                        std::string_view homes, const system_maker& make_system)
-    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), network_(time_, weather),
+    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), homes_(homes), network_(time_, weather),
       longest_flight_(weather.min_delay + weather.max_delay) {
   const auto common_system = make_system ? nullptr : make_actor_system();
   std::vector<node_core::parts> all(ranks);
   directory peers;
   for (int i = 0; i < ranks; ++i) {
     const auto place = static_cast<process_id>(i);
-    const seat& own =
-        *seats_.emplace_back(std::make_unique<seat>(*this, make_system ? make_system(i) : nullptr));
+    const seat& own = *seats_.emplace_back(
+        std::make_unique<seat>(*this, clock_of(i), make_system ? make_system(i) : nullptr));
     all[i] = {values, common_system, own.context, {{.from = place}, "s"}};
     if (own.actors)
       all[i].system = {&own.actors->get(), [](caf::actor_system*) {}};
-    all[i].transports.push_back(network_.open(*own.context->loop, place));
+    all[i].transports = open_transports(i, 0);
     std::string card = directory::card(all[i].transports);
     for (int further = 1; further < pollers_; ++further) {
       auto& parts = all[i].further.emplace_back();
-      parts.context = seats_.emplace_back(std::make_unique<seat>(*this, nullptr))->context;
-      parts.transports.push_back(network_.open(*parts.context->loop, place_of(i, further)));
+      parts.context =
+          seats_.emplace_back(std::make_unique<seat>(*this, clock_of(i), nullptr))->context;
+      parts.transports = open_transports(i, further);
       card += directory::further_card(parts.transports);
     }
     const std::string home = homes.empty() ? "sim" : std::string{homes[i]};
@@ -84,6 +93,15 @@ simulation::simulation(int ranks, sim::conditions weather, const config& values,
     nodes_.emplace_back(std::make_shared<node_core>(std::move(parts)));
     worlds_.push_back(communicator::world(nodes_.back()));
   }
+}
+
+std::vector<std::unique_ptr<transport>> simulation::open_transports(int index, int poller_index) {
+  poller& loop = *seats_[index * pollers_ + poller_index]->context->loop;
+  std::vector<std::unique_ptr<transport>> ways;
+  ways.push_back(network_.open(loop, place_of(index, poller_index)));
+  if (!homes_.empty() && std::ranges::count(homes_, homes_[index]) > 1)
+    ways.push_back(network_.open_local(loop, place_of(index, poller_index)));
+  return ways;
 }
 
 simulation::~simulation() {
@@ -115,23 +133,74 @@ void simulation::thaw(int index) {
     seats_[index * pollers_ + each]->frozen = false;
 }
 
-void simulation::crash(int index) {
+std::vector<process_id> simulation::places_of(int index) const {
+  std::vector<process_id> places(pollers_);
   for (int each = 0; each < pollers_; ++each)
-    network_.crash(place_of(index, each));
+    places[each] = place_of(index, each);
+  return places;
 }
 
-void simulation::cut(const std::vector<int>& one_side, const std::vector<int>& other_side) {
-  for (const int a : one_side)
-    for (const int b : other_side)
-      for (int each = 0; each < pollers_; ++each)
-        network_.cut(place_of(a, each), place_of(b, each));
+void simulation::crash(int index) {
+  for (const process_id place : places_of(index))
+    network_.crash(place);
+}
+
+void simulation::kill(int index) {
+  freeze(index);
+  for (const process_id place : places_of(index))
+    network_.kill(place);
+}
+
+void simulation::kill_after(int index, std::uint64_t frames) {
+  network_.after_frames(places_of(index), frames, [this, index] { kill(index); });
+}
+
+void simulation::vanish(int index) {
+  for (int each = 0; each < size(); ++each) {
+    if (!share_a_host(each, index))
+      continue;
+    freeze(each);
+    for (const process_id place : places_of(each))
+      network_.vanish(place);
+  }
+}
+
+void simulation::starve(int index, bool starved) {
+  for (const process_id place : places_of(index))
+    network_.starve(place, starved);
+}
+
+void simulation::for_links(const side& from, const side& to,
+                           function_ref<void(process_id, process_id)> act) {
+  for (const int a : from)
+    for (const int b : to)
+      for (int each = 0; each < pollers_ && !share_a_host(a, b); ++each)
+        act(place_of(a, each), place_of(b, each));
+}
+
+void simulation::cut(const side& one, const side& other, sim::cut_kind kind) {
+  for_links(one, other, [&](process_id a, process_id b) { network_.cut(a, b, kind); });
+}
+
+void simulation::cut_one_way(const side& from, const side& to, sim::cut_kind kind) {
+  for_links(from, to, [&](process_id a, process_id b) { network_.cut_one_way(a, b, kind); });
+}
+
+void simulation::flap(const side& one, const side& other, duration down, duration up,
+                      sim::cut_kind kind) {
+  for_links(one, other, [&](process_id a, process_id b) { network_.flap(a, b, down, up, kind); });
+}
+
+void simulation::delay(const side& from, const side& to, duration extra, duration jitter) {
+  for_links(from, to, [&](process_id a, process_id b) { network_.delay(a, b, extra, jitter); });
+}
+
+void simulation::reset(const side& one, const side& other, duration lag) {
+  for_links(one, other, [&](process_id a, process_id b) { network_.reset(a, b, lag); });
 }
 
 void simulation::heal() {
-  for (int a = 0; a < size(); ++a)
-    for (int b = 0; b < a; ++b)
-      for (int each = 0; each < pollers_; ++each)
-        network_.heal(place_of(a, each), place_of(b, each));
+  network_.heal_all();
 }
 
 void simulation::step(duration elapsed) {
@@ -148,11 +217,10 @@ void simulation::step(duration elapsed) {
 }
 
 time_point simulation::next_timer() {
-  auto first = time_point::max();
+  auto first = network_.next_event();
   for (const auto& each : seats_)
     if (!each->frozen || each.get() == waiter_)
-      first = std::min({first, each->context->loop->next_timer(),
-                        each->actors && !each->frozen ? each->actors->next_timer() : first});
+      first = std::min(first, each->next_timer());
   return first;
 }
 

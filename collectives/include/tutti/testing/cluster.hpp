@@ -24,6 +24,14 @@ struct options {
   std::chrono::nanoseconds wait_limit = std::chrono::minutes{10};
 };
 
+/// What becomes of the packets that meet a cut.
+enum class packets : std::uint8_t {
+  /// They vanish. TCP repeats them ever more rarely, so traffic resumes a while after the healing.
+  dropped,
+  /// A firewall answers them, which resets connections and refuses new ones.
+  rejected,
+};
+
 /// The nodes of a job, each with an actor system, on a simulated network. All run on the caller's
 /// thread in virtual time, and only inside `run_for`, `run_until`, `ask`, and the `wait` or `test`
 /// of a request. One seed gives one history. A rank that is out of range is a `std::out_of_range`.
@@ -62,21 +70,45 @@ public:
 
   // -- Faults -------------------------------------------------------------------------------------
 
-  /// As SIGKILL does to a process: its actors run no more, and its peers find it gone.
+  /// As SIGKILL does to a process: its actors run no more, and its peers find it gone at once.
   void kill(rank victim);
 
   /// As SIGSTOP and SIGCONT do: its peers notice only its silence.
   void pause(rank victim);
   void resume(rank victim);
 
-  /// Nothing passes between these ranks and the others, until `heal` ends all partitions.
-  void partition(const std::vector<rank>& side);
+  /// Nothing passes between these ranks and all others.
+  void partition(const std::vector<rank>& side, packets fate = packets::dropped);
+
+  /// Nothing passes between a rank of `one` and a rank of `other`.
+  void cut(const std::vector<rank>& one, const std::vector<rank>& other,
+           packets fate = packets::dropped);
+
+  /// Nothing passes that way. As that holds for acknowledgements too, the other way soon stalls.
+  void cut_one_way(const std::vector<rank>& from, const std::vector<rank>& to,
+                   packets fate = packets::dropped);
+
+  /// Cuts for `down` and heals for `up`, over and over. Both must be positive.
+  void flap(const std::vector<rank>& one, const std::vector<rank>& other,
+            std::chrono::nanoseconds down, std::chrono::nanoseconds up,
+            packets fate = packets::dropped);
+
+  /// Each frame that way takes `extra` longer, and up to `jitter` more. Neither may be negative.
+  void delay(const std::vector<rank>& from, const std::vector<rank>& to,
+             std::chrono::nanoseconds extra, std::chrono::nanoseconds jitter = {});
+
+  /// Resets the connections between them once. Frames on their way are lost, and the two ends
+  /// notice at different moments.
+  void reset(const std::vector<rank>& one, const std::vector<rank>& other);
+
+  /// Ends all partitions, cuts, flapping and delays.
   void heal();
 
 private:
   struct state;
 
   int index_of(rank given) const;
+  std::vector<int> indices_of(const std::vector<rank>& given) const;
 
   std::unique_ptr<state> state_;
 };
