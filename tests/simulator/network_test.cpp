@@ -232,6 +232,27 @@ TEST_F(a_link, flaps_until_it_is_healed) {
     EXPECT_TRUE(is_up());
 }
 
+TEST_F(a_link, tells_how_far_the_bytes_have_got_and_passes_an_abort_on) {
+  b.frozen = true;
+  near.send();
+  EXPECT_TRUE(near.link->progress().outstanding);
+  pass(1ms);
+  const auto before = near.link->progress();
+  EXPECT_FALSE(before.outstanding);
+  net.cut_one_way(there, here, cut_kind::drop);
+  near.send();
+  pass(1ms);
+  EXPECT_EQ(near.link->progress().delivered, before.delivered);
+  EXPECT_TRUE(near.link->progress().outstanding);
+  net.heal(here, there);
+  pass(1s);
+  EXPECT_GT(near.link->progress().delivered, before.delivered);
+  near.link->abort();
+  b.frozen = false;
+  pass(1ms);
+  EXPECT_EQ(far.closed, close_reason::reset);
+}
+
 using a_process = two_processes;
 
 TEST_F(a_process, that_is_frozen_takes_dials_and_frames_up_to_the_depth) {

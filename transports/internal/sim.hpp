@@ -16,6 +16,7 @@ struct conditions {
   std::size_t depth = 32;
   duration min_delay{};
   /// Whether channels read and write registered memory, which each takes a delay and no order.
+  /// They then stand for a fabric's, which close as `peer_gone` or `broken`.
   bool native_access = false;
   /// When a connection and a dial first repeat what got no answer. Each further pause is twice as
   /// long. As on Linux, they give up after 15 and 6 retries, and close as `reset`.

@@ -88,6 +88,8 @@ void socket::connect(time_point now) {
   peer_.settle_at(*peer_.home_);
   phase_ = peer_.phase_ = phase::open;
   established_ = peer_.established_ = now + out_.extra + peer_.out_.extra;
+  // The handshake counts as a byte, as in TCP.
+  launched_ = progress_.delivered = 1;
   port.backlog.push_back(peer_.shared());
   transmit(now, first_window);
 }
@@ -148,6 +150,7 @@ void socket::launch(packet next, time_point now, bool unusual) {
   next.due = std::max(now, established_) + flight();
   if (unusual)
     net_.wake_at(next.due);
+  launched_ += next.size();
   peer_.inbox_.push_back(std::move(next));
 }
 
@@ -180,10 +183,28 @@ void socket::stop_retrying() {
   stalled_ = false;
 }
 
-packet* socket::arrived(time_point now) {
+const packet* socket::arrived(time_point now) const {
   if (inbox_.empty() || inbox_.front().due > now || peer_.out_.cut == cut_kind::hold)
     return nullptr;
   return &inbox_.front();
+}
+
+packet socket::take() {
+  packet first = std::move(inbox_.front());
+  inbox_.pop_front();
+  progress_.arrived += first.size();
+  return first;
+}
+
+byte_progress socket::progress(time_point now) {
+  std::uint64_t landed = launched_;
+  for (const packet& each : peer_.inbox_)
+    if (each.due > now)
+      landed -= std::min<std::uint64_t>(landed, each.size());
+  if (unacknowledged_ == 0)
+    progress_.delivered = std::max(progress_.delivered, landed);
+  progress_.outstanding = !unsent_.empty() || progress_.delivered < launched_;
+  return progress_;
 }
 
 void socket::close(time_point now) {
@@ -224,6 +245,8 @@ std::vector<packet> socket::take_in_flight(time_point now) {
   const auto first = std::ranges::find_if(inbox_, [&](const packet& p) { return p.due > now; });
   std::vector<packet> taken{std::move_iterator{first}, std::move_iterator{inbox_.end()}};
   inbox_.erase(first, inbox_.end());
+  for (const packet& each : taken)
+    peer_.launched_ -= std::min<std::uint64_t>(peer_.launched_, each.size());
   return taken;
 }
 

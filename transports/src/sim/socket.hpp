@@ -24,6 +24,8 @@ struct packet {
   /// If it is set, this is no frame but the end of the connection.
   std::optional<close_reason> end;
   time_point due;
+
+  std::size_t size() const { return sizeof header + payload.size(); }
 };
 
 template <class Tag>
@@ -51,8 +53,10 @@ public:
   void send(packet next, time_point now);
 
   /// The packet to read next, if it has arrived.
-  packet* arrived(time_point now);
-  void pop() { inbox_.pop_front(); }
+  const packet* arrived(time_point now) const;
+  packet take();
+
+  byte_progress progress(time_point now);
 
   /// Whether packets pass both ways between two living processes.
   bool reaches_peer() const;
@@ -109,6 +113,9 @@ private:
   /// What has not passed them on its way out.
   std::vector<packet> unsent_;
   std::size_t unacknowledged_ = 0;
+  /// The bytes that have passed those cuts.
+  std::uint64_t launched_ = 0;
+  byte_progress progress_;
   /// Whether it sends nothing until its next retry.
   bool stalled_ = false;
   int retries_ = 0;

@@ -42,7 +42,15 @@ public:
   }
 
   native_access* native() override { return net_.weather.native_access ? &adapter_ : nullptr; }
-  close_reason why_closed() const override { return closed_.value_or(close_reason::broken); }
+  void abort() override { socket_->abort(net_.catch_up()); }
+  byte_progress progress() const override { return socket_->progress(net_.catch_up()); }
+
+  close_reason why_closed() const override {
+    const auto why = closed_.value_or(close_reason::broken);
+    if (!net_.weather.native_access || why == close_reason::peer_gone)
+      return why;
+    return why == close_reason::hung_up ? close_reason::peer_gone : close_reason::broken;
+  }
 
   bool poll(time_point now) {
     if (closed_ || !home_.alive())
@@ -63,17 +71,17 @@ private:
   bool full() const { return socket_->backlog() >= net_.weather.depth; }
 
   bool receive(time_point now) {
-    packet* next = socket_->arrived(now);
+    const packet* next = socket_->arrived(now);
     if (next != nullptr && next->end) {
-      closed_ = next->end;
+      const close_reason why = *next->end;
+      closed_ = why;
       socket_->close(now);
-      sink().on_closed(cause_of(why_closed()));
+      sink().on_closed(cause_of(why));
       return true;
     }
     int count = 0;
     for (; count < frames_per_poll && next != nullptr && !next->end && home_.alive(); ++count) {
-      const packet& arrived = leased_.emplace_back(std::move(*next));
-      socket_->pop();
+      const packet& arrived = leased_.emplace_back(socket_->take());
       home_.count_frame();
       sink().on_frame(frame{arrived.header, arrived.payload, leases_});
       next = socket_->arrived(now);
@@ -124,7 +132,7 @@ public:
   }
 
   std::string_view name() const override { return local() ? "sim_local" : "sim"; }
-  bool may_reset() const override { return !local(); }
+  bool may_reset() const override { return !local() && !net_->weather.native_access; }
   std::string address() const override { return std::to_string(number_of(home_.place)); }
   memory_exchange* sharing() override { return local() ? nullptr : &exchange_; }
 
