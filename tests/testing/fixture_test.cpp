@@ -129,6 +129,8 @@ TEST_F(a_cluster, partitions_and_heals) {
   EXPECT_FALSE(job.run_until([&] { return got.ended(); }, 10s));
   job.heal();
   EXPECT_THAT(got.wait().value().data, ElementsAre(1));
+  // The other connections may still be waiting for their next retry.
+  job.run_for(10s);
 
   const auto before = job.now();
   job.partition({0, 1});
