@@ -34,7 +34,17 @@ private:
   std::vector<run> runs_;
 };
 
+/// Says which other processes can send users' messages to `context`. Once they have all gone, its
+/// receives from any rank fail. Needs no baton.
+void open_context(node_core& node, context_id context, std::vector<process_id> senders);
+
+/// Undoes that, for a caller with rules of its own. Needs no baton either.
+void keep_wildcards(node_core& node, context_id context);
+
 // These need the baton, and only post to the pool and the endpoints.
+
+/// The directory shows more processes as having left or died.
+void note_lost_members(node_core& node);
 
 /// Messages that no posted receive takes are dropped, now and later, and their credit goes back.
 void close_context(node_core& node, context_id context, traffic lane);

@@ -19,6 +19,9 @@ namespace tutti::detail {
 
 class memory_domain;
 
+/// How long to wait before looking again whether the kernel has finished a peer's copy.
+inline constexpr duration time_for_a_copy = std::chrono::milliseconds{1};
+
 /// A process's own number for one of its windows, or of its views of a window. Never reused.
 enum class party_id : std::uint64_t {};
 
@@ -122,8 +125,9 @@ struct window_link {
 
   void copy(std::unique_ptr<window_copy> job) const;
 
-  /// Drops what the endpoint keeps for the copies of `view`.
-  void forget(party_id view) const;
+  /// Drops what the endpoint keeps for the copies of `view`, or else its request for a lease if
+  /// that has yet to leave.
+  void forget(party_id view, bool had_lease) const;
 
   /// Gives the peer up for a frame that makes no sense.
   void reject(const frame_header& culprit) const;
@@ -134,7 +138,7 @@ struct window_link {
   /// Where memory is registered for this peer, or null.
   memory_domain* domain() const;
 
-  /// Whether a peer that was given up is in the middle of a copy into a window.
+  /// Whether the kernel is still copying into a window for a peer that was given up.
   bool may_still_write() const;
 
   node_core& node;

@@ -17,14 +17,26 @@ bool is_founder(const node_core& node) {
   return incarnation_of(node.self()) == 0 && index_of(node.self()) < node.peers().founders();
 }
 
+std::vector<process_id> others_among(std::span<const member> ranks, process_id self) {
+  std::vector<process_id> others;
+  others.reserve(ranks.size());
+  for (const member& each : ranks)
+    if (each.place != self)
+      others.push_back(each.place);
+  return others;
+}
+
 } // namespace
 
 communicator_actor::communicator_actor(steward& staff, rank_table ranks)
     : pinned("tutti.communicator", staff.node().loop()), node_(staff.node()),
       ranks_(std::move(ranks)), routes_(*this), staff_(staff),
       outsider_(context_ == context_id::world && !is_founder(node_)) {
-  if (!outsider_)
+  if (!outsider_) {
+    if (!node_.stopped())
+      open_context(node_, context_, others_among(peers_, node_.self()));
     return;
+  }
   open_peers_ = 0;
   broken_ = {why_closed(), node_.self()};
   calls_.abandon(*broken_);
@@ -249,6 +261,9 @@ void communicator_actor::on_gone(int index, const breakdown& news) {
 // -- Recovering ----------------------------------------------------------------------------------
 
 void communicator_actor::handle(members_changed&) {
+  // The world lasts as long as the node, so it speaks for all, even for those that were freed.
+  if (context_ == context_id::world)
+    note_lost_members(node_);
   if (agreements_.waits())
     agreements_.take_stock();
   wind_down();

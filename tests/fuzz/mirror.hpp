@@ -127,10 +127,11 @@ private:
       std::memset(into.data(), 1, into.size());
       return !owner_.copies_fail;
     }
-    bool write(std::uint64_t, detail::byte_view from) override {
+    bool write(detail::write_gate&, std::uint64_t, detail::byte_view from) override {
       touch(from);
       return !owner_.copies_fail;
     }
+    bool peer_is_writing(const detail::write_gate&) const override { return false; }
     detail::claim_board& inbound() override { return owner_.claims; }
     detail::claim_board& outbound() override { return owner_.claims; }
 

@@ -28,12 +28,10 @@ TEST_P(frozen_peer, writes_nothing_into_a_receive_that_has_timed_out) {
         freeze(peer);
       auto receive = world.receive(0, label, buffer, within(round * 1ms));
       freeze(peer);
-      // A claim outlasts the deadline, so give the receive a while and then thaw the claimer.
       EXPECT_FAILS(world.probe(0, tag{2}, within(20ms)).wait(), errc::timed_out);
-      // So does a read that a fabric's library has begun.
-      const std::string route = GetParam().name;
-      EXPECT_TRUE(receive.ended() ||
-                  (round >= 2 && (route == "shm" || route == fabric_under_test())));
+      // Only a read that a fabric's library has begun outlasts the deadline.
+      const bool on_fabric = std::string{GetParam().name} == fabric_under_test();
+      EXPECT_TRUE(receive.ended() || (round >= 2 && on_fabric));
       if (!receive.ended())
         ::kill(peer, SIGCONT);
       const auto got = receive.wait();

@@ -235,9 +235,8 @@ private:
         continue;
       const int dead = line->back() - '0';
       declared_.insert(dead);
-      // One that was frozen within a copy into a peer's memory holds up that receive. Others may
-      // stay frozen to the end.
-      if (frozen_.contains(dead) && (way_.name == std::string{"shm"} || random_() % 4 == 0)) {
+      // Most stay frozen to the end.
+      if (frozen_.contains(dead) && random_() % 4 == 0) {
         frozen_.erase(dead);
         const bool wakes = random_() % 4 != 0;
         deeds_ += (wakes ? " thaw " : " kill ") + std::to_string(dead);

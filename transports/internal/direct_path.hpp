@@ -8,6 +8,9 @@
 
 namespace tutti::detail {
 
+/// Below this, the system calls cost more than a second copy.
+inline constexpr std::uint64_t least_single_copy = 16 << 10;
+
 /// The chunks `first` up to but not including `last`.
 struct chunk_range {
   std::uint32_t first = 0;
@@ -63,22 +66,50 @@ private:
   std::atomic<std::uint64_t> word_;
 };
 
+/// Lets the owner of some memory stop a peer's copy into it, with no help from that peer.
+///
+/// The first two words are the remote `iovec` of `process_vm_writev`, which the kernel reads as the
+/// call begins. The writer arms the gate, checks its right to write, and enters. The owner takes
+/// that right away and shuts the gate. From then on, only a call that had already begun can write.
+struct alignas(64) write_gate {
+  static constexpr std::uint64_t armed = ~std::uint64_t{0};
+
+  void arm() { length.store(armed); }
+
+  /// Returns false if the gate was shut after `arm`. Either way, `leave` follows.
+  bool enter(std::int32_t thread, std::uint64_t target, std::uint64_t size) {
+    writer.store(thread, std::memory_order_relaxed);
+    address.store(target, std::memory_order_relaxed);
+    auto expected = armed;
+    return length.compare_exchange_strong(expected, size);
+  }
+
+  void leave() { writer.store(0, std::memory_order_release); }
+
+  void shut() { length.exchange(0); }
+
+  std::atomic<std::uint64_t> address;
+  std::atomic<std::uint64_t> length;
+  /// The ID of the thread that has entered, or 0.
+  std::atomic<std::int32_t> writer;
+};
+
 /// What two processes share about the single-copy transfers in one direction.
 struct claim_board {
   static constexpr std::size_t cursor_count = 8;
 
   std::array<claim_cursor, cursor_count> cursors;
+  /// One for each cursor. A claim on the cursor is the right to write.
+  std::array<write_gate, cursor_count> gates;
 
   /// How often the sender has taken back a buffer without waiting for the receiver. It counts
   /// first and names the buffer in a frame afterwards, so a receiver that has seen as many frames
   /// knows that all it read was still lent.
   alignas(64) std::atomic<std::uint64_t> retractions;
 
-  /// The sender sets `inside` around each copy into a window of the receiver, and does not copy if
-  /// it finds `barred`. So a receiver that gives the sender up knows whether one may yet land.
-  static constexpr std::uint32_t inside = 1;
-  static constexpr std::uint32_t barred = 2;
-  alignas(64) std::atomic<std::uint32_t> window_gate;
+  /// The sender may copy into the receiver's windows until the receiver gives it up, and sets this.
+  alignas(64) std::atomic<std::uint32_t> windows_barred;
+  write_gate window_gate;
 };
 
 /// Copies straight between this process's memory and that of a peer on the same host.
@@ -89,9 +120,16 @@ public:
   /// False once the system has refused such a copy.
   virtual bool usable() const = 0;
 
-  /// Both return whether all was copied.
+  /// Comes before the peer is told any address, since the system may want our consent.
+  virtual void admit_peer() {}
+
+  /// Both return whether all was copied. The gate is an outbound one, and has been armed.
   virtual bool read(std::uint64_t peer_address, std::span<std::byte> into) = 0;
-  virtual bool write(std::uint64_t peer_address, byte_view from) = 0;
+  virtual bool write(write_gate& gate, std::uint64_t peer_address, byte_view from) = 0;
+
+  /// For an inbound gate that has been shut: whether the kernel may still be copying for the peer.
+  /// That ends by itself, even if the peer is stopped meanwhile.
+  virtual bool peer_is_writing(const write_gate& gate) const = 0;
 
   virtual claim_board& inbound() = 0;
   virtual claim_board& outbound() = 0;

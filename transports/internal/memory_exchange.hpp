@@ -24,6 +24,10 @@ struct shareable_memory {
   /// Needs no transport, so any thread may call it.
   static result<shareable_memory> allocate(std::size_t size);
 
+  /// Keeps the address and the contents, which other processes' writes then no longer change. Other
+  /// threads may go on using the memory.
+  void make_private(std::size_t size) const;
+
   std::shared_ptr<std::byte> base;
   unique_fd file;
 };

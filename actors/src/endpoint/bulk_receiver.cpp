@@ -1,13 +1,11 @@
 #include "endpoint/bulk_receiver.hpp"
 
+#include "memcheck.hpp"
 #include "native_access.hpp"
 
 namespace tutti::detail {
 
 namespace {
-
-// Below this, the system calls cost more than a second copy.
-constexpr std::uint64_t least_single_copy = 16 << 10;
 
 // Bounds a step, and so how long a small message waits behind a large one.
 constexpr std::uint64_t largest_chunk = 512 << 10;
@@ -63,7 +61,7 @@ void bulk_receiver::release() {
 
 bool bulk_receiver::drained() const {
   return awaiting_cursor_.empty() && copying_.empty() && awaiting_sender_.empty() &&
-         unconfirmed_.empty();
+         unconfirmed_.empty() && awaiting_kernel_.empty();
 }
 
 void bulk_receiver::begin(transfer& job) {
@@ -107,6 +105,8 @@ bool bulk_receiver::on_fragment(const frame& arrived) {
 
 bool bulk_receiver::on_landed(std::uint64_t id, std::uint64_t size) {
   transfer* job = transfers_.find(id);
+  if (job != nullptr && size == job->missing)
+    memcheck::written_from_outside(job->target.memory);
   return job == nullptr || advance(*job, size);
 }
 
@@ -128,6 +128,7 @@ void bulk_receiver::open_cursors() {
         job.plan.emplace(shared_copy{reinterpret_cast<std::uintptr_t>(job.op.data.base), size,
                                      chunk_size_for(size), free_cursors_.back(), ++epoch_});
     free_cursors_.pop_back();
+    wire_.line()->direct()->admit_peer();
     wire_.line()->direct()->inbound().cursors[plan.cursor].open(
         plan.epoch, {0, static_cast<std::uint32_t>(divide_up(size, plan.chunk_size))});
     wire_.tell(header_of(frame_kind::share, job.id), bytes_of(plan));
@@ -168,9 +169,13 @@ void bulk_receiver::copy_chunk() {
 bool bulk_receiver::on_wrote(const frame& arrived) {
   const auto report = arrived.as<write_report>();
   transfer* job = transfers_.find(arrived.header().word);
-  if (!report || job == nullptr || report->part.length > job->contested ||
-      !report->part.within(job->target.memory.size()))
+  if (!report || job == nullptr)
+    return report.has_value();
+  if (report->part.length > job->contested || !report->part.within(job->target.memory.size()))
     return false;
+  if (report->succeeded != 0)
+    memcheck::written_from_outside(
+        job->target.memory.subspan(report->part.offset, report->part.length));
   job->contested -= report->part.length;
   if (report->succeeded == 0 && !job->doom)
     ask_for(*job, report->part);
@@ -232,8 +237,30 @@ void bulk_receiver::settle(transfer& job) {
 void bulk_receiver::abort(operation& op, const fault& why) {
   transfer& job = *transfers_.find(op.id);
   job.doom = why;
-  claim(job, claim_cursor::max_chunks);
+  shut_out_sender(job);
+  if (job.contested != 0)
+    move_to(awaiting_kernel_, job);
   settle(job);
+}
+
+/// Ends the sender's claims, unless the kernel is still copying one of them.
+void bulk_receiver::shut_out_sender(transfer& job) {
+  claim(job, claim_cursor::max_chunks);
+  if (job.contested == 0)
+    return;
+  direct_path& path = *wire_.line()->direct();
+  write_gate& gate = path.inbound().gates[job.plan->cursor];
+  gate.shut();
+  if (!path.peer_is_writing(gate))
+    job.contested = 0;
+}
+
+void bulk_receiver::look_after_kernel() {
+  for (auto next = awaiting_kernel_.begin(); next != awaiting_kernel_.end();) {
+    transfer& job = *next++;
+    shut_out_sender(job);
+    settle(job);
+  }
 }
 
 /// Lets no more puts in, and returns whether some that have begun are yet to end.
@@ -255,8 +282,10 @@ void bulk_receiver::abort_all(const fault& why) {
 }
 
 void bulk_receiver::fail_all(const fault& why) {
-  for (transfer* job : transfers_.values())
+  for (transfer* job : transfers_.values()) {
+    shut_out_sender(*job);
     remove(*job).fail(why);
+  }
 }
 
 operation& bulk_receiver::remove(transfer& job) {

@@ -27,9 +27,14 @@ public:
   bool wants_to_copy() const { return !copying_.empty(); }
   void copy_chunk();
 
-  /// Ends a receive as soon as the peer holds no claim on its buffer.
+  /// Ends a receive without the peer's help: at once, or when the kernel has finished the chunk
+  /// that it is copying for the peer.
   void abort(operation& op, const fault& why);
   void abort_all(const fault& why);
+
+  /// A peer that is frozen does not say when that is, so somebody has to look again and again.
+  bool awaits_kernel() const { return !awaiting_kernel_.empty(); }
+  void look_after_kernel();
 
   /// For when the peer can no longer write.
   void fail_all(const fault& why);
@@ -76,6 +81,7 @@ private:
   bool advance(transfer& job, std::uint64_t bytes);
   void settle(transfer& job);
   bool sender_stands_by_its_buffers() const;
+  void shut_out_sender(transfer& job);
   bool still_landing(const transfer& job);
   void stop_landing(const transfer& job);
   operation& remove(transfer& job);
@@ -88,6 +94,7 @@ private:
   owning_list<transfer> copying_;
   owning_list<transfer> awaiting_sender_;
   owning_list<transfer> unconfirmed_;
+  owning_list<transfer> awaiting_kernel_;
   std::vector<std::uint32_t> free_cursors_;
   std::uint32_t epoch_ = 0;
   bool holding_ = false;

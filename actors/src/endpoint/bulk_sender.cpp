@@ -15,8 +15,11 @@ announcement bulk_sender::lend(operation& op) {
   op.id = ++last_id_;
   op.at = stage::announced;
   lent_.try_insert(op.id, &op);
-  const direct_path* path = wire_.line()->direct();
-  const bool reachable = path != nullptr && path->usable() && op.data.contiguous();
+  direct_path* path = wire_.line()->direct();
+  const bool reachable = path != nullptr && path->usable() && op.data.contiguous() &&
+                         op.data.size >= least_single_copy;
+  if (reachable)
+    path->admit_peer();
   return {op.id, op.data.size, reachable ? reinterpret_cast<std::uintptr_t>(op.data.base) : 0};
 }
 
@@ -106,6 +109,8 @@ void bulk_sender::copy_chunk() {
   while (!copies_.empty()) {
     copy& next = copies_.front();
     const operation* op = lent_.find(next.id);
+    write_gate& gate = path.outbound().gates[next.plan.cursor];
+    gate.arm();
     const auto chunks =
         op != nullptr && path.usable()
             ? path.outbound().cursors[next.plan.cursor].claim_back(next.plan.epoch, 1)
@@ -115,8 +120,8 @@ void bulk_sender::copy_chunk() {
       continue;
     }
     const auto part = next.plan.bytes_of(chunks.first, chunks.last);
-    const bool copied =
-        path.write(next.plan.address + part.offset, {op->data.base + part.offset, part.length});
+    const bool copied = path.write(gate, next.plan.address + part.offset,
+                                   {op->data.base + part.offset, part.length});
     wire_.tell(header_of(frame_kind::wrote, op->id), bytes_of(write_report{part, copied}));
     if (copied)
       bytes_copied_ += part.length;
@@ -163,7 +168,9 @@ void bulk_sender::count_retraction() {
 }
 
 void bulk_sender::on_new_line() {
-  copies_.clear();
+  copies_.delete_all();
+  if (direct_path* path = wire_.line()->direct(); path != nullptr && !lent_.empty())
+    path->admit_peer();
   for (; waiting_retractions_ > 0; --waiting_retractions_)
     count_retraction();
 }

@@ -147,6 +147,8 @@ void endpoint::carry_on() {
   copier_.pump();
   if (bulk_in_.wants_to_copy() || bulk_out_.wants_to_copy())
     loop().defer(next_slice_);
+  if (bulk_in_.awaits_kernel() && !next_look_.is_linked())
+    loop().start(next_look_, time_for_a_copy);
   if (break_.under_way() && phase_ < phase::said_goodbye && copier_.idle())
     break_.advance();
   if (phase_ != phase::open)
@@ -157,6 +159,8 @@ void endpoint::carry_on() {
 void endpoint::handle(resume&) {
   if (phase_ == phase::ended)
     return;
+  if (!next_look_.is_linked())
+    bulk_in_.look_after_kernel();
   if (bulk_in_.wants_to_copy())
     bulk_in_.copy_chunk();
   else if (bulk_out_.wants_to_copy())
@@ -247,10 +251,12 @@ bool endpoint::dispatch(const frame& lease) {
   case frame_kind::active_refused:
     actives_.on_refused(word);
     return true;
+  case frame_kind::resumed:
+    copier_.on_new_line();
+    [[fallthrough]];
   case frame_kind::pause:
   case frame_kind::drained:
   case frame_kind::last:
-  case frame_kind::resumed:
     if (!break_.on_frame(kind_of(lease.header())))
       return false;
     if (break_.over())

@@ -78,6 +78,7 @@ public:
   };
   struct view_closed {
     party_id view;
+    bool had_lease;
   };
 
   // From the membership actor.
@@ -116,6 +117,11 @@ public:
 
   /// Grows whenever anything comes from the peer.
   std::uint64_t signs_of_life() const { return frames_received() + other_signs_; }
+
+  /// For the endpoint to this process itself: whether all has come that can come without a receive.
+  bool has_looped_back() const {
+    return wire_.open() && wire_.frames_sent() == frames_received() && !next_slice_.is_linked();
+  }
 
   const window_copier& copier() const { return copier_; }
 
@@ -208,6 +214,7 @@ private:
   letter_sender letters_{wire_};
   std::array<send_flow, traffic_classes> flows_;
   chore next_slice_{[this] { post<resume>(); }};
+  timer next_look_{[this] { post<resume>(); }};
   intermission break_;
   std::optional<fault> verdict_;
   timer patience_{[this] { post<waited>(); }};

@@ -15,14 +15,29 @@ void ledger::on_sent(std::uint64_t count) {
 }
 
 void ledger::start_flush(operation& flush) {
-  flush.flush_group = current_group();
-  closed_.push_back({std::exchange(in_current_group_, 0), &flush});
-  ++closed_count_;
+  flush.flush_group = current_group_++;
+  closed_.push_back({flush.flush_group, std::exchange(in_current_group_, 0), &flush});
   ask_for_finished_groups();
 }
 
+// Numbers wrap around, so they are compared by their distance from the oldest.
+ledger::group_place ledger::group_of(const operation& op) {
+  const std::uint32_t oldest = closed_.front().number;
+  return std::ranges::lower_bound(
+      closed_, op.flush_group - oldest, {},
+      [oldest](const closed_group& each) { return each.number - oldest; });
+}
+
+// Otherwise flushes that time out behind a send that is stuck would pile up.
+void ledger::drop_if_needless(const group_place& group) {
+  if (group->members == 0 && group->flush == nullptr)
+    closed_.erase(group);
+}
+
 void ledger::leave_closed_group(operation& op) {
-  --closed_[op.flush_group - first_group_].members;
+  const auto group = group_of(op);
+  --group->members;
+  drop_if_needless(group);
   ask_for_finished_groups();
 }
 
@@ -35,8 +50,6 @@ void ledger::ask_for_finished_groups() {
       wire_.tell(header_of(frame_kind::flush, flush->id));
     }
     closed_.pop_front();
-    ++first_group_;
-    --closed_count_;
   }
 }
 
@@ -52,8 +65,11 @@ void ledger::interrupt(operation& op, interruption why) {
     wire_.line()->return_borrowed();
     return succeed(op);
   }
-  if (op.at == stage::queued)
-    closed_[op.flush_group - first_group_].flush = nullptr;
+  if (op.at == stage::queued) {
+    const auto group = group_of(op);
+    group->flush = nullptr;
+    drop_if_needless(group);
+  }
   op.fail(fault::of(why));
 }
 

@@ -14,7 +14,7 @@ public:
   explicit ledger(outbox& wire) : wire_(wire) {}
 
   void enter(operation& op) {
-    op.flush_group = current_group();
+    op.flush_group = current_group_;
     ++in_current_group_;
   }
 
@@ -57,27 +57,29 @@ public:
 
 private:
   struct closed_group {
+    std::uint32_t number;
     std::size_t members;
     /// Null if it has ended early.
     operation* flush;
   };
 
-  std::uint32_t current_group() const { return first_group_ + closed_count_; }
+  using group_place = std::deque<closed_group>::iterator;
 
   void leave(operation& op) {
-    if (op.flush_group == current_group())
+    if (op.flush_group == current_group_)
       --in_current_group_;
     else
       leave_closed_group(op);
   }
 
+  group_place group_of(const operation& op);
+  void drop_if_needless(const group_place& group);
   void leave_closed_group(operation& op);
   void ask_for_finished_groups();
 
   outbox& wire_;
   std::size_t in_current_group_ = 0;
-  std::uint32_t first_group_ = 0;
-  std::uint32_t closed_count_ = 0;
+  std::uint32_t current_group_ = 0;
   std::deque<closed_group> closed_;
   linked_list<operation> asked_;
   linked_list<operation> leaving_;

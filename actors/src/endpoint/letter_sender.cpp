@@ -8,6 +8,13 @@ constexpr int frames_per_turn = 64;
 
 } // namespace
 
+void letter_sender::take_back(function_ref<bool(const frame_header&)> is_it) {
+  const auto found = std::find_if(unsent_.rbegin(), unsent_.rend(),
+                                  [&](const letter& each) { return is_it(each.header); });
+  if (found != unsent_.rend() && (offset_ == 0 || &*found != &unsent_.front()))
+    unsent_.erase(*found);
+}
+
 bool letter_sender::pump() {
   for (int i = 0; i < frames_per_turn; ++i) {
     if (unsent_.empty() || !wire_.open())

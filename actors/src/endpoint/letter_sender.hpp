@@ -18,6 +18,9 @@ public:
   /// Sends a few, and returns whether more could follow at once.
   bool pump();
 
+  /// Drops the newest whose header `is_it`, unless a part of it has gone.
+  void take_back(function_ref<bool(const frame_header&)> is_it);
+
   void drop_all() { unsent_.delete_all(); }
 
   std::uint64_t sent() const { return sent_; }

@@ -1,12 +1,73 @@
 #include "endpoint/outbox.hpp"
 
+#include <cstring>
+
 namespace tutti::detail {
+
+namespace {
+
+/// Of two frames with one subject, the later says all that matters. It is 0 for the other frames,
+/// whose number is bounded by credit or by the requests that are pending.
+std::uint64_t subject_of(const frame_header& header) {
+  const auto about = [&header](frame_kind kind, std::uint64_t id) {
+    return id << 16 | std::uint64_t{header.traffic} << 8 | static_cast<std::uint64_t>(kind);
+  };
+  switch (const auto kind = kind_of(header)) {
+  case frame_kind::want:
+  case frame_kind::unwant:
+    return about(frame_kind::want, header.word);
+  case frame_kind::withdraw:
+    return header.word != eager_id ? about(kind, header.word) : 0;
+  case frame_kind::active_done:
+  case frame_kind::flush:
+  case frame_kind::flushed:
+  case frame_kind::ping:
+  case frame_kind::pong:
+    return about(kind, 0);
+  default:
+    return 0;
+  }
+}
+
+} // namespace
 
 void outbox::tell(const frame_header& header, byte_view body) {
   if (trace_) [[unlikely]]
     trace_->on_told(header, body);
   if (!open_ || !taken(note(line_->send_short(header, body))))
-    queued_.emplace_back(header, body);
+    enqueue(header, body);
+}
+
+[[gnu::noinline]] void outbox::enqueue(const frame_header& header, byte_view body) {
+  const auto subject = subject_of(header);
+  if (control* older = by_subject_.find(subject)) {
+    const bool never_heard_of = kind_of(older->header) == frame_kind::want;
+    drop(*older);
+    if (never_heard_of && kind_of(header) == frame_kind::unwant)
+      return;
+  }
+  control& fresh = queued_.emplace_back(header, body);
+  if (kind_of(header) == frame_kind::want)
+    drop_stale_wants(fresh);
+  if (subject != 0)
+    by_subject_.try_insert(subject, &fresh);
+}
+
+void outbox::drop(control& needless) {
+  if (const auto subject = subject_of(needless.header); by_subject_.find(subject) == &needless)
+    by_subject_.take(subject);
+  queued_.erase(needless);
+}
+
+// The peer ignores those from an earlier time that it was starved, and no `unwant` follows them.
+void outbox::drop_stale_wants(const control& fresh) {
+  std::uint64_t epoch = 0;
+  std::memcpy(&epoch, fresh.body.data(), sizeof epoch);
+  if (std::exchange(want_epochs_[fresh.header.traffic], epoch) == epoch)
+    return;
+  for (control* each : by_subject_.values())
+    if (kind_of(each->header) == frame_kind::want && each->header.traffic == fresh.header.traffic)
+      drop(*each);
 }
 
 [[gnu::noinline]] send_status outbox::send_otherwise(const frame_header& header,
@@ -38,6 +99,8 @@ void outbox::tell_long(const frame_header& header, std::string body) {
 }
 
 void outbox::seal(const frame_header& header) {
+  // What was said for this line must not move to the next.
+  by_subject_ = {};
   sealing_ = queued_.emplace_back(header, byte_view{}).seals = true;
   if (open_)
     reopen();
@@ -59,7 +122,7 @@ void outbox::reopen() {
       return;
     sealed_ = next.seals;
     open_ = !sealed_;
-    queued_.erase(next);
+    drop(next);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "channel.hpp"
 #include "endpoint/line_trace.hpp"
+#include "flat_map.hpp"
 #include "intrusive.hpp"
 #include "protocol.hpp"
 #include "region.hpp"
@@ -11,7 +12,8 @@
 namespace tutti::detail {
 
 /// An endpoint's way onto its channel. Control frames are never refused: they queue here, and data
-/// waits behind them, so the peer sees everything in the order it was said.
+/// waits behind them, so the peer sees everything in the order it was said. A frame that a later
+/// one makes needless leaves the queue, which therefore stays bounded while the peer reads nothing.
 class outbox {
 public:
   outbox() = default;
@@ -91,6 +93,9 @@ private:
     }
   };
 
+  void enqueue(const frame_header& header, byte_view body);
+  void drop(control& needless);
+  void drop_stale_wants(const control& fresh);
   send_status send_otherwise(const frame_header& header, const region& data);
   send_status send_packed(const frame_header& header, const region& data);
   send_status send_traced(const frame_header& header, const region& data);
@@ -114,6 +119,10 @@ private:
   bool sealing_ = false;
   bool sealed_ = false;
   owning_list<control> queued_;
+  /// Those of the queued frames that a later one can replace.
+  flat_map<std::uint64_t, control> by_subject_;
+  /// Of the last `want` that was queued in each traffic class.
+  std::array<std::uint64_t, traffic_classes> want_epochs_{};
   std::uint64_t frames_sent_ = 0;
   std::uint64_t stalls_ = 0;
   std::unique_ptr<line_trace> trace_;

@@ -28,6 +28,16 @@ direct_path* window_copier::direct() const {
   return path != nullptr && path->usable() ? path : nullptr;
 }
 
+void window_copier::note_guest() {
+  has_guest_ = true;
+  on_new_line();
+}
+
+void window_copier::on_new_line() {
+  if (direct_path* const path = has_guest_ ? direct() : nullptr)
+    path->admit_peer();
+}
+
 void window_copier::end(flight& over, window_copy::outcome how) {
   hand_back(std::move(over.job), how);
   delete &over;
@@ -58,14 +68,13 @@ void window_copier::work() {
 void window_copier::copy_slice(flight& next, direct_path& path) {
   const auto local = next.next(direct_slice);
   const auto remote = next.job->where->base + next.job->offset + next.done;
-  auto& gate = path.outbound().window_gate;
+  claim_board& board = path.outbound();
   bool copied = false;
   if (next.job->writes) {
-    copied = (gate.fetch_or(claim_board::inside) & claim_board::barred) == 0 &&
-             path.write(remote, local);
-    gate.fetch_and(~claim_board::inside);
+    board.window_gate.arm();
+    copied = board.windows_barred.load() == 0 && path.write(board.window_gate, remote, local);
   } else {
-    copied = path.read(remote, local) && (gate.fetch_or(0) & claim_board::barred) == 0;
+    copied = path.read(remote, local) && board.windows_barred.fetch_or(0) == 0;
   }
   next.done += local.size();
   if (!copied)
@@ -116,16 +125,19 @@ void window_copier::flight::on_transferred(std::string_view failure) {
 void window_copier::give_up() {
   if (native_access* const adapter = native(); adapter != nullptr && (has_guest_ || !idle()))
     adapter->abandon();
-  if (direct_path* const path = wire_.line()->direct())
-    path->inbound().window_gate.fetch_or(claim_board::barred);
+  if (direct_path* const path = wire_.line()->direct()) {
+    path->inbound().windows_barred.store(1);
+    path->inbound().window_gate.shut();
+  }
+  barred_ = true;
   for (auto* list : {&posted_, &ready_})
     while (!list->empty())
       end(list->front(), window_copy::outcome::never);
 }
 
 bool window_copier::peer_is_inside() const {
-  direct_path* const path = has_guest_ ? wire_.line()->direct() : nullptr;
-  return path != nullptr && (path->inbound().window_gate.load() & claim_board::inside) != 0;
+  direct_path* const path = has_guest_ && barred_ ? wire_.line()->direct() : nullptr;
+  return path != nullptr && path->peer_is_writing(path->inbound().window_gate);
 }
 
 } // namespace tutti::detail

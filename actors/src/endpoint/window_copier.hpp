@@ -38,12 +38,13 @@ public:
   void on_parting() { imports_.clear(); }
 
   /// The peer has asked for the way into a window.
-  void note_guest() { has_guest_ = true; }
+  void note_guest();
+  void on_new_line();
 
   /// Hands all back, and keeps the peer out of our windows from now on.
   void give_up();
 
-  /// After `give_up`, whether the peer is in the middle of a copy into one.
+  /// After `give_up`, whether the kernel is still copying into one for the peer.
   bool peer_is_inside() const;
 
   // Null if the line has none that works.
@@ -80,6 +81,7 @@ private:
   owning_list<flight> posted_;
   std::map<party_id, std::unique_ptr<imported_memory>> imports_;
   bool has_guest_ = false;
+  bool barred_ = false;
 };
 
 } // namespace tutti::detail

@@ -72,9 +72,9 @@ void window_link::copy(std::unique_ptr<window_copy> job) const {
   window_copier::hand_back(std::move(job), window_copy::outcome::never);
 }
 
-void window_link::forget(party_id view) const {
+void window_link::forget(party_id view, bool had_lease) const {
   if (endpoint* const way = node.find_endpoint(peer))
-    way->post<endpoint::view_closed>(view);
+    way->post<endpoint::view_closed>(view, had_lease);
 }
 
 void window_link::reject(const frame_header& culprit) const {
@@ -120,7 +120,12 @@ void endpoint::handle(copy_for_view& message) {
 }
 
 void endpoint::handle(view_closed& message) {
-  copier_.forget(message.view);
+  if (message.had_lease)
+    return copier_.forget(message.view);
+  letters_.take_back([&](const frame_header& each) {
+    return kind_of(each) == frame_kind::window && window_header::of(each).from == message.view;
+  });
+  carry_on();
 }
 
 } // namespace tutti::detail

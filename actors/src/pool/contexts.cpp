@@ -21,6 +21,21 @@ void context_set::insert(context_id context) {
   }
 }
 
+void open_context(node_core& node, context_id context, std::vector<process_id> senders) {
+  node.visit([context, all = std::move(senders)](node_core& home) mutable {
+    home.pool().post<receive_pool::opened>(context, std::move(all));
+  });
+}
+
+void keep_wildcards(node_core& node, context_id context) {
+  if (!node.stopped())
+    open_context(node, context, {});
+}
+
+void note_lost_members(node_core& node) {
+  node.pool().post<receive_pool::members_lost>();
+}
+
 void close_context(node_core& node, context_id context, traffic lane) {
   node.pool().post<receive_pool::closed>(context, lane);
 }

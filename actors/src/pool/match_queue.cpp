@@ -66,6 +66,8 @@ void match_queue::start(operation& op) {
     if (const auto past = gone_.find(op.address.peer); past != gone_.end())
       return op.fail(past->second);
   post(op);
+  if (on_wildcard_ && op.address.peer == envelope::any_peer)
+    on_wildcard_(op.address.context);
 }
 
 void match_queue::receive_claimed(operation& op) {
@@ -315,7 +317,7 @@ void match_queue::turn_away_all(context_id context) {
 void match_queue::close(context_id context) {
   turn_away_all(context);
   revoked_.erase(context);
-  wary_ = !revoked_.empty() || !gone_.empty();
+  wary_ = !revoked_.empty() || !gone_.empty() || on_wildcard_;
 }
 
 void match_queue::revoke(context_id context) {
@@ -337,6 +339,26 @@ void match_queue::fail(operation& op, const fault& why) {
 void match_queue::fail_all(const fault& why) {
   while (!receives_.empty())
     fail(static_cast<operation&>(receives_.all().front()), why);
+}
+
+std::set<context_id> match_queue::contexts_with_wildcards() {
+  std::set<context_id> found;
+  for (const posted_entry& each : receives_.all())
+    if (each.address.peer == envelope::any_peer)
+      found.insert(each.address.context);
+  return found;
+}
+
+void match_queue::fail_wildcards(context_id context, std::uint64_t up_to_id, const fault& why) {
+  for (auto next = receives_.all().begin(); next != receives_.all().end() && next->id <= up_to_id;)
+    if (auto& op = static_cast<operation&>(*next++);
+        op.address.context == context && op.address.peer == envelope::any_peer)
+      fail(op, why);
+}
+
+void match_queue::report_wildcards(std::function<void(context_id)> listener) {
+  on_wildcard_ = std::move(listener);
+  wary_ = true;
 }
 
 void match_queue::on_peer_gone(process_id peer, const fault& why) {

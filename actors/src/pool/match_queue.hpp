@@ -34,6 +34,13 @@ public:
   void on_peer_gone(process_id peer, const fault& why);
   void discard_messages();
 
+  // For the receives and probes that take messages from any rank.
+  std::set<context_id> contexts_with_wildcards();
+  void fail_wildcards(context_id context, std::uint64_t up_to_id, const fault& why);
+  /// From now on, `listener` hears of each that has to wait.
+  void report_wildcards(std::function<void(context_id)> listener);
+  std::uint64_t last_posted() const { return last_id_; }
+
   // `contexts.hpp` says what these two mean.
   void close(context_id context);
   void revoke(context_id context);
@@ -93,6 +100,7 @@ private:
   context_set closed_;
   /// Those of the closed ones that still take receives, only to fail them.
   std::set<context_id> revoked_;
+  std::function<void(context_id)> on_wildcard_;
 };
 
 } // namespace tutti::detail

@@ -104,10 +104,31 @@ void receive_pool::handle(peer_gone& message) {
   gone_.emplace(message.peer, message.why);
   for (match_queue& each : queues_)
     each.on_peer_gone(message.peer, message.why);
+  watch_.on_peer_gone();
+}
+
+void receive_pool::handle(opened& message) {
+  watch_.open(message.context, std::move(message.senders));
+}
+
+void receive_pool::handle(members_lost&) {
+  watch_.on_losses();
+}
+
+// A timer asks, so our mailbox has nothing that the endpoint has counted.
+bool receive_pool::own_sends_arrived() const {
+  const endpoint* own = node_.find_endpoint(node_.self());
+  return own == nullptr || own->has_looped_back();
+}
+
+void receive_pool::handle(wildcards_due& message) {
+  watch_.sweep(message.own_sends_arrived);
 }
 
 void receive_pool::handle(closed& message) {
   queue(message.lane).close(message.context);
+  if (message.lane == traffic::user)
+    watch_.close(message.context);
 }
 
 void receive_pool::handle(revoked& message) {
@@ -122,6 +143,7 @@ void receive_pool::handle(stop&) {
                                    : fault{errc::cancelled, "the node stopped"});
     each.discard_messages();
   }
+  watch_.stop();
   store_.clear();
   handlers_.clear();
   // If it was CAF that told us to exit: a node is of no use without its pool.

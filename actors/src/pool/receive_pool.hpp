@@ -2,7 +2,7 @@
 
 #include "pinned_actor.hpp"
 #include "pool/active_dispatcher.hpp"
-#include "pool/match_queue.hpp"
+#include "pool/sender_watch.hpp"
 
 namespace tutti::detail {
 
@@ -22,7 +22,12 @@ public:
     handler_id id;
     active_dispatcher::shared_handler handler;
   };
-  // `contexts.hpp` says what these two mean.
+  // `contexts.hpp` says what these four mean.
+  struct opened {
+    context_id context;
+    std::vector<process_id> senders;
+  };
+  struct members_lost {};
   struct closed {
     context_id context;
     traffic lane;
@@ -32,6 +37,9 @@ public:
   };
   /// From the pool to itself, behind a batch of active messages.
   struct acknowledge {};
+  struct wildcards_due {
+    bool own_sends_arrived;
+  };
 
   explicit receive_pool(node_core& node);
 
@@ -45,6 +53,9 @@ public:
   void handle(peer_gone& message);
   void handle(handler_changed& message);
   void handle(acknowledge& message);
+  void handle(opened& message);
+  void handle(members_lost& message);
+  void handle(wildcards_due& message);
   void handle(closed& message);
   void handle(revoked& message);
 
@@ -61,6 +72,7 @@ private:
   void disown(process_id peer, const frame_header& culprit);
   void on_active(process_id peer, const frame& lease);
   void send_acknowledgement();
+  bool own_sends_arrived() const;
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
@@ -71,6 +83,8 @@ private:
   std::array<match_queue, traffic_classes> queues_;
   active_dispatcher handlers_;
   std::optional<unacknowledged> unacknowledged_;
+  sender_watch watch_{node_, queue(traffic::user), gone_,
+                      [this] { post<wildcards_due>(own_sends_arrived()); }};
 };
 
 } // namespace tutti::detail

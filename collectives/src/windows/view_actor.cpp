@@ -61,9 +61,12 @@ bool view_actor::on_grant(byte_view body) {
 }
 
 void view_actor::handle(arrived& message) {
-  if (phase_ >= phase::ended)
-    return;
   const auto step = window_header::of(message.lease.header()).step;
+  if (phase_ >= phase::ended) {
+    if (step == window_step::grant && message.peer == home())
+      send(window_step::release);
+    return;
+  }
   bool sound =
       message.peer == home() && (phase_ == phase::attaching) == (step <= window_step::refuse);
   if (sound && step == window_step::grant) {
@@ -316,8 +319,11 @@ void view_actor::end(const fault& why) {
 }
 
 void view_actor::wind_down() {
-  if (copies_ > 0 || !queue_.empty() || phase_ == phase::attaching || phase_ == phase::dismissed)
+  if (copies_ > 0 || !queue_.empty() || phase_ == phase::dismissed)
     return;
+  // An owner that has paused must not keep a view alive. A lease that still comes is given back.
+  if (phase_ == phase::attaching)
+    link_.forget(id_, false);
   if (phase_ < phase::ended) {
     phase_ = std::max(phase_, phase::releasing);
     served_.confirm();
@@ -328,7 +334,7 @@ void view_actor::wind_down() {
   node().windows().leave(id_);
   mapping_ = nullptr;
   if (std::exchange(has_lease_, false)) {
-    link_.forget(id_);
+    link_.forget(id_, true);
     send(window_step::release);
   }
   if (freed_) {

@@ -1,6 +1,10 @@
 #include "windows/window_actor.hpp"
 
+#include "memcheck.hpp"
+#include "warnings.hpp"
 #include "windows/updater.hpp"
+
+#include <fmt/core.h>
 
 namespace tutti::detail {
 
@@ -65,6 +69,8 @@ bool window_actor::on_attach(const lessee& asker, const frame& lease) {
   }
   leases_[asker] = std::make_shared<std::uint64_t>(0);
   const window_link link{node_, asker.first};
+  if (borrows())
+    memcheck::written_from_outside(memory_);
   const grant_body ways = ways_for(link);
   const byte_view descriptor = descriptor_for(link);
   std::vector<std::byte> body(sizeof ways + descriptor.size());
@@ -105,10 +111,24 @@ byte_view window_actor::descriptor_for(const window_link& link) {
 }
 
 void window_actor::handle(peer_gone& message) {
-  if (window_link{node_, message.peer}.may_still_write())
+  const auto first = leases_.lower_bound({message.peer, party_id{}});
+  if (first == leases_.end() || first->first.first != message.peer)
     return;
+  if (window_link{node_, message.peer}.may_still_write()) {
+    writers_.insert(message.peer);
+    return loop().start(next_look_, time_for_a_copy);
+  }
+  // The endpoint outlasts the verdict only if the peer has not hung up.
+  if (mapped_ && node_.find_endpoint(message.peer) != nullptr &&
+      node_.peers().same_host(message.peer, node_.self()))
+    mapped_by_the_dead_ = true;
   std::erase_if(leases_, [&](const auto& each) { return each.first.first == message.peer; });
   close_if_free();
+}
+
+void window_actor::handle(look_due&) {
+  for (const process_id peer : std::exchange(writers_, {}))
+    post<peer_gone>(peer);
 }
 
 // -- Serving -------------------------------------------------------------------------------------
@@ -164,6 +184,11 @@ bool window_actor::on_notify(process_id source, const frame& lease) {
   if (!body || body->put.offset > memory_.size())
     return false;
   ++notices_;
+  if (!handler_ && !std::exchange(told_of_loss_, true))
+    warn(node_, warning_kind::lost_notice,
+         fmt::format("the notice of a put from rank {} was lost: its window has no handler; call "
+                     "on_notice or subscribe before handing out the key",
+                     rank_of(source)));
   notice_errand::queue(loop(), handler_,
                        put_notice{key_, rank_of(source), body->put.offset,
                                   byte_count{body->put.length}, body->value});
@@ -208,6 +233,10 @@ void window_actor::close_if_free() {
     phase_ = phase::closed;
     node_.windows().leave(window_key_access::id(key_));
     registrations_.clear();
+    next_look_.stop();
+    // A holder that was declared dead may wake up, and still has its mapping.
+    if (mapped_by_the_dead_ && !freed_)
+      own_.make_private(memory_.size());
     own_.file = {};
     notice_errand::queue(loop(), std::move(handler_));
   }

@@ -7,6 +7,8 @@
 
 #include <tutti/window.hpp>
 
+#include <set>
+
 namespace tutti::detail {
 
 /// The actor of one window. It gives a lease to each view that asks, serves what views cannot do by
@@ -20,6 +22,7 @@ public:
   struct peer_gone {
     process_id peer;
   };
+  struct look_due {};
   struct handler_changed {
     std::shared_ptr<notice_handler> handler;
   };
@@ -43,6 +46,7 @@ public:
   void handle(stop& message);
   void handle(arrived& message);
   void handle(peer_gone& message);
+  void handle(look_due& message);
   void handle(handler_changed& message);
   void handle(freed& message);
 
@@ -74,6 +78,11 @@ private:
   bool freed_ = false;
   /// Whether another process may have mapped the memory.
   bool mapped_ = false;
+  bool told_of_loss_ = false;
+  bool mapped_by_the_dead_ = false;
+  /// Peers that were given up, for which the kernel was still copying.
+  std::set<process_id> writers_;
+  timer next_look_{[this] { post<look_due>(); }};
   /// With the answers that wait in the endpoint for each.
   std::map<lessee, unsent_bytes> leases_;
   /// Null where registering has failed.

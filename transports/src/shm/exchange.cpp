@@ -118,4 +118,23 @@ result<shareable_memory> shareable_memory::allocate(std::size_t size) {
   });
 }
 
+void shareable_memory::make_private(std::size_t size) const {
+  constexpr int flags = MAP_PRIVATE | MAP_NORESERVE;
+  // A mapping that fails in place may leave a hole, so it is made elsewhere and then moved.
+  void* const copy = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file.get(), 0);
+  if (copy == MAP_FAILED)
+    return;
+  if (::mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, base.get()) == MAP_FAILED) {
+    ::munmap(copy, size);
+    return;
+  }
+  // A page follows the file until it is first written.
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  for (std::size_t offset = 0; offset < size; offset += page) {
+    const std::atomic_ref first{base.get()[offset]};
+    for (auto same = first.load(); !first.compare_exchange_weak(same, same);) {
+    }
+  }
+}
+
 } // namespace tutti::detail

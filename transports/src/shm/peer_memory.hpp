@@ -13,13 +13,16 @@ public:
   /// `socket` leads to the peer, and outlives this object.
   peer_memory(int socket, bool allowed, claim_board& inbound, claim_board& outbound);
 
-  bool usable() const override { return pid_ > 0; }
+  bool usable() const override { return usable_; }
+  void admit_peer() override;
   bool read(std::uint64_t peer_address, std::span<std::byte> into) override;
-  bool write(std::uint64_t peer_address, byte_view from) override;
+  bool write(write_gate& gate, std::uint64_t peer_address, byte_view from) override;
+  bool peer_is_writing(const write_gate& gate) const override;
   claim_board& inbound() override { return inbound_; }
   claim_board& outbound() override { return outbound_; }
 
-  /// Whether this process may make those calls at all.
+  /// Whether the system lets two processes of one job make those calls. It tries them in a child
+  /// process, so it is for `tutti info` only.
   static bool permitted();
 
 private:
@@ -27,7 +30,10 @@ private:
   bool succeeded(ssize_t copied, std::size_t wanted);
 
   int socket_;
+  pid_t own_pid_;
   pid_t pid_ = 0;
+  bool usable_ = false;
+  bool admitted_ = false;
   time_point seen_alive_;
   claim_board& inbound_;
   claim_board& outbound_;

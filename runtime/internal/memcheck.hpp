@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+#if __has_include(<valgrind/memcheck.h>)
+#include <valgrind/memcheck.h>
+#else
+#define VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(address, size) ((void)(address), (void)(size))
+#define VALGRIND_DISABLE_ERROR_REPORTING
+#define VALGRIND_ENABLE_ERROR_REPORTING
+#endif
+
+// Tells valgrind what it cannot see for itself. Without valgrind, each costs a few instructions.
+
+namespace tutti::detail::memcheck {
+
+/// Another process or an adapter has written this memory, or may do so at any time.
+inline void written_from_outside(std::span<const std::byte> memory) {
+  (void)VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(memory.data(), memory.size());
+}
+
+/// Stands around a call that only passes users' bytes on. A correct program may send bytes that it
+/// has never set, such as the padding of a struct.
+class passing_bytes_on {
+public:
+  passing_bytes_on() { VALGRIND_DISABLE_ERROR_REPORTING; }
+  passing_bytes_on(const passing_bytes_on&) = delete;
+  passing_bytes_on& operator=(const passing_bytes_on&) = delete;
+  ~passing_bytes_on() { VALGRIND_ENABLE_ERROR_REPORTING; }
+};
+
+} // namespace tutti::detail::memcheck

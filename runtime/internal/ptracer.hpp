@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include <sys/types.h>
+
+// Under Yama's `ptrace_scope=1`, Ubuntu's default, a process's memory is open only to its
+// ancestors, and to one process of its choice with all that process's descendants.
+
+namespace tutti::detail {
+
+/// Finds the smallest tree of processes that holds all those who were added.
+class common_ancestor {
+public:
+  /// Takes a process with its ancestors, nearest first. Returns the tree's root, or 0 if none.
+  pid_t add(const std::vector<pid_t>& lineage);
+
+private:
+  bool empty_ = true;
+  /// The root and its ancestors.
+  std::vector<pid_t> candidates_;
+};
+
+/// Lets `peer` copy to and from this process's memory as far as Yama is concerned, along with those
+/// who were let in before. Any thread may call it.
+void open_memory_to(pid_t peer);
+
+} // namespace tutti::detail

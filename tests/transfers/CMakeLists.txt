@@ -1,0 +1,1 @@
+tutti_tests(transfers tutti_collectives_internal tutti_test_job)
