@@ -16,9 +16,9 @@ namespace {
 namespace wire = detail::launcher_protocol;
 using detail::unique_fd;
 
-std::shared_ptr<const std::string> make_answer(int blamed_rank, const std::string& body) {
-  const wire::answer head{blamed_rank, static_cast<std::uint32_t>(body.size()),
-                          wire::random_number()};
+std::shared_ptr<const std::string> make_answer(int blamed_rank, const std::string& body,
+                                               std::uint64_t number = 0) {
+  const wire::answer head{blamed_rank, static_cast<std::uint32_t>(body.size()), number};
   return std::make_shared<const std::string>(wire::encode(head) + body);
 }
 
@@ -150,13 +150,14 @@ void exchange_server::heed(int rank, std::string_view packet, unique_fd stream) 
 
 /// Every rank's card, but empty ones for those that are not `wanted`.
 template <class Predicate>
-std::shared_ptr<const std::string> exchange_server::list_cards(Predicate wanted) const {
+std::shared_ptr<const std::string> exchange_server::list_cards(Predicate wanted,
+                                                               std::uint64_t number) const {
   std::string cards;
   for (const auto& each : members_) {
     const std::string card = wanted(each) ? each.card : "";
     cards += wire::encode(static_cast<wire::card_length>(card.size())) + card;
   }
-  return make_answer(wire::answer::nobody, cards);
+  return make_answer(wire::answer::nobody, cards, number);
 }
 
 /// Answers the ranks whose exchange is complete, or can no longer be.
@@ -187,7 +188,10 @@ void exchange_server::conclude(bool timed_out) {
     return;
   }
 
-  const auto answer = list_cards([](const member&) { return true; });
+  const auto number = wire::random_number();
+  const auto answer = list_cards([](const member&) { return true; }, number);
+  for (int rank = 0; rank < size_ && lowest_step == wire::last_step; ++rank)
+    links_.expect(rank, {number, detail::process_at(rank)});
   for (auto& each : members_) {
     deliveries_.push_back({std::move(each.stream), answer});
     each.joined = lowest_step == wire::last_step;

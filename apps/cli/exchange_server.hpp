@@ -63,7 +63,7 @@ private:
   void deliver();
 
   template <class Predicate>
-  std::shared_ptr<const std::string> list_cards(Predicate wanted) const;
+  std::shared_ptr<const std::string> list_cards(Predicate wanted, std::uint64_t number = 0) const;
 
   template <class Predicate>
   std::vector<int> ranks_where(Predicate holds) const;

@@ -58,6 +58,9 @@ void node_links::add(int rank, const node_name& name, detail::unique_fd socket) 
   if (!watch_socket(events_.get(), EPOLL_CTL_ADD, fd, EPOLLIN))
     return;
   send_deaths(links_[fd] = {std::move(socket), rank, name});
+  if (const auto job = jobs_.find(name.job);
+      job != jobs_.end() && job->second.condemned.contains(name.self))
+    tell_dead(name);
   report({node_event::started, rank, name});
 }
 
@@ -161,6 +164,7 @@ void node_links::send_deaths(link& to) {
 }
 
 void node_links::tell_dead(const node_name& node) {
+  jobs_[node.job].condemned.insert(node.self);
   const notice verdict{notice_kind::dead, node.self};
   for (const auto& [fd, each] : links_)
     if (each.name == node)

@@ -18,6 +18,7 @@ using detail::launcher_protocol::node_name;
 inline constexpr int most_waiting_packets = 1024;
 
 enum class node_event : std::uint32_t {
+  expected, ///< The others may know of it, though it has yet to open its link.
   started,
   stopped,
   expelled,
@@ -55,6 +56,9 @@ public:
   /// Offers a packet from the socket of `rank`. False if it is one for the exchange server.
   bool take(int rank, std::string_view packet, detail::unique_fd& passed);
 
+  /// The exchange server has made `rank` a member of a job.
+  void expect(int rank, const node_name& node) const { report({node_event::expected, rank, node}); }
+
   /// Becomes readable when `serve` has work.
   int descriptor() const { return events_.get(); }
   void serve();
@@ -84,7 +88,9 @@ private:
     /// Also for nodes whose links open later.
     std::vector<detail::launcher_protocol::notice> ended;
     std::set<detail::process_id> proven;
+    /// By nodes of this host, and by any.
     std::set<detail::process_id> declared;
+    std::set<detail::process_id> condemned;
   };
 
   void add(int rank, const node_name& name, detail::unique_fd socket);

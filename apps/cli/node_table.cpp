@@ -14,21 +14,16 @@ constexpr std::chrono::seconds time_to_rejoin{5};
 } // namespace
 
 std::optional<int> node_table::note(const node_report& report, time_point now) {
-  if (report.what == node_event::started) {
-    // The rank has dealt with what became of its earlier nodes.
-    for (const node_name& each : std::set{by_rank_[report.rank]})
-      if (const auto fate = nodes_.at(each).fate;
-          fate == node_fate::abandoned || fate == node_fate::expelled)
-        forget(each);
-    forget(report.node);
-    nodes_[report.node] = {report.rank};
-    by_rank_[report.rank].insert(report.node);
-  }
+  if (report.what == node_event::expected || report.what == node_event::started)
+    add(report.rank, report.node);
   const auto found = nodes_.find(report.node);
   if (found == nodes_.end() || found->second.fate == node_fate::killed)
     return {};
-  auto& [rank, fate] = found->second;
+  auto& [rank, fate, linked] = found->second;
   switch (report.what) {
+  case node_event::started:
+    linked = true;
+    break;
   case node_event::stopped:
     if (fate == node_fate::fine)
       forget(report.node);
@@ -88,6 +83,17 @@ node_fate node_table::take_fate(int rank) {
     forget(each);
   }
   return worst;
+}
+
+void node_table::add(int rank, const node_name& node) {
+  // The rank has dealt with what became of its earlier nodes. Those that run on stay.
+  for (const node_name& each : std::set{by_rank_[rank]})
+    if (const entry& old = nodes_.at(each);
+        old.fate == node_fate::abandoned || old.fate == node_fate::expelled ||
+        (!old.linked && each != node && old.fate == node_fate::fine))
+      forget(each);
+  if (nodes_.emplace(node, entry{rank}).second)
+    by_rank_[rank].insert(node);
 }
 
 void node_table::forget(const node_name& node) {

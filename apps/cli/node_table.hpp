@@ -37,8 +37,10 @@ private:
   struct entry {
     int rank;
     node_fate fate = node_fate::fine;
+    bool linked = false;
   };
 
+  void add(int rank, const node_name& node);
   void forget(const node_name& node);
 
   /// Those that were stopped in good order are left out.

@@ -63,11 +63,13 @@ unique_fd high_copy_of(const unique_fd& file) {
 
 /// Programs of MPICH and Open MPI would each run as a job of one, and say nothing. With these, the
 /// first kind calls on our socket, and the second fails with our words. Their own launchers
-/// override or ignore both.
+/// override or ignore them.
 void refuse_other_mpis(std::vector<std::string>& variables, int socket) {
   variables.push_back(fmt::format("PMI_FD={}", socket));
   variables.emplace_back("OMPI_MCA_ess_singleton_server=file:[tutti run cannot start a program of "
                          "Open MPI. Build it with tutti-mpicc, or start it with mpirun]");
+  // Open MPI 5 then looks for a PMIx server, and says to use mpirun.
+  variables.emplace_back("PMIX_NAMESPACE=tutti-run");
 }
 
 /// Opens `ends` as a pseudo-terminal that passes bytes unchanged, so that stdio flushes each line.

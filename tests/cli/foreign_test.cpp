@@ -4,6 +4,10 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <barrier>
+#include <list>
+#include <mutex>
 #include <thread>
 
 #include <sys/socket.h>
@@ -71,7 +75,92 @@ private:
   tutti::detail::unique_fd theirs_;
 };
 
+/// A PMI-1 server that works, and keeps all that it is given.
+class pmi_job {
+public:
+  /// Runs `command` as each of `size` ranks.
+  std::vector<outcome> serve(int size, const std::vector<std::string>& command) {
+    std::barrier<> fence{size};
+    std::vector<outcome> ends(size);
+    std::vector<std::jthread> threads;
+    std::list<child_process> started;
+    for (int rank = 0; rank < size; ++rank) {
+      int sockets[2] = {-1, -1};
+      ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets);
+      const tutti::detail::unique_fd theirs{sockets[1]};
+      ::fcntl(theirs.get(), F_SETFD, 0);
+      started.emplace_back(command, child_options{{{"PMI_FD", std::to_string(theirs.get())},
+                                                   {"PMI_RANK", std::to_string(rank)},
+                                                   {"PMI_SIZE", std::to_string(size)}}});
+      threads.emplace_back([this, &fence, fd = sockets[0]] {
+        answer(tutti::detail::unique_fd{fd}, fence);
+        fence.arrive_and_drop();
+      });
+    }
+    std::ranges::transform(started, ends.begin(), [](child_process& each) { return each.wait(); });
+    return ends;
+  }
+
+  std::string heard;
+
+private:
+  void answer(const tutti::detail::unique_fd& socket, std::barrier<>& fence) {
+    std::string line;
+    for (char letter = 0; ::read(socket.get(), &letter, 1) == 1;) {
+      line += letter;
+      if (letter != '\n')
+        continue;
+      if (line == "cmd=barrier_in\n")
+        fence.arrive_and_wait();
+      const auto text = "cmd=" + reply_to(std::exchange(line, {})) + '\n';
+      ::send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
+    }
+  }
+
+  std::string reply_to(const std::string& line) {
+    const auto field = [&](const std::string& name) {
+      const auto start = line.find(name + '=') + name.size() + 1;
+      return line.substr(start, line.find_first_of(" \n", start) - start);
+    };
+    const std::lock_guard lock{in_use_};
+    heard += line;
+    if (field("cmd") == "put")
+      values_[field("key")] = field("value");
+    if (field("cmd") == "get")
+      return "get_result rc=0 value=" + values_[field("key")];
+    return variable_map{{"init", "response_to_init"},
+                        {"get_maxes", "maxes vallen_max=1024"},
+                        {"get_my_kvsname", "my_kvsname kvsname=job"},
+                        {"put", "put_result"},
+                        {"barrier_in", "barrier_out"},
+                        {"finalize", "finalize_ack"}}[field("cmd")];
+  }
+
+  std::mutex in_use_;
+  variable_map values_;
+};
+
 } // namespace
+
+TEST(pmi, gives_all_ranks_one_secret_that_the_launcher_never_sees) {
+  pmi_job launcher;
+  const auto ends = launcher.serve(18, {TUTTI_EXCHANGING_RANK, "1", "1", "10", "60000"});
+  ASSERT_THAT(ends.front().out, MatchesRegex("[0-9a-f]{64}\n"));
+  EXPECT_THAT(ends, Each(Field(&outcome::out, ends.front().out)));
+  EXPECT_THAT(launcher.heard, Not(HasSubstr(ends.front().out.substr(0, 16))));
+}
+
+TEST(pmi, is_asked_to_end_the_job_by_a_rank_that_aborts) {
+  pmi_job launcher;
+  launcher.serve(2, {TUTTI_SCRIPTED_RANK, "join", "1:abort=7"});
+  EXPECT_THAT(launcher.heard, HasSubstr("cmd=abort exitcode=7\n"));
+}
+
+TEST(pmi, is_not_spoken_to_by_the_child_of_a_rank) {
+  const auto ends =
+      pmi_job{}.serve(2, {TUTTI_SCRIPTED_RANK, "join", "shell=" TUTTI_SCRIPTED_RANK " join"});
+  EXPECT_EQ(ends.back().out, "rank 1 of 2\nrank 0 of 1\n");
+}
 
 TEST(pmi, is_greeted_once_and_left_once_and_gets_no_value_too_long) {
   pmi_mock launcher;
@@ -105,6 +194,10 @@ TEST(pmi, names_what_is_wrong_with_its_server) {
 TEST(launcher, that_offers_no_way_to_meet_is_an_error_and_not_a_job_of_one) {
   const std::pair<variable_map, const char*> cases[] = {
       {{{"SLURM_STEP_NUM_TASKS", "4"}}, "srun started 4 tasks"},
+      {{{"RANK", "0"}, {"WORLD_SIZE", "2"}}, "set TUTTI_TORCH_VARIABLES=true"},
+      {{{"PMI_RANK", "0"}, {"PMI_SIZE", "3"}}, "started 3 tasks (PMI_SIZE=3)"},
+      {{{"PALS_RANKID", "0"}, {"PALS_LOCAL_SIZE", "1"}}, "PALS started its tasks"},
+      {{{"OMPI_COMM_WORLD_SIZE", "2"}}, "mpirun started 2 tasks"},
       {{{"PMI_PORT", "a:1"}}, "PMI_PORT"},
       {{{"PMI_FD", "999"}}, "descriptor 999 (PMI_FD) is not a socket"}};
   for (auto [variables, complaint] : cases) {
@@ -114,7 +207,15 @@ TEST(launcher, that_offers_no_way_to_meet_is_an_error_and_not_a_job_of_one) {
     EXPECT_EQ(start_alone(variables).status, 0);
   }
   EXPECT_EQ(start_alone({{"SLURM_STEP_NUM_TASKS", "1"}}).status, 0);
+  EXPECT_EQ(start_alone({{"PMI_SIZE", "1"}, {"PMI_RANK", "0"}, {"PALS_RANKID", "0"}}).status, 0);
   EXPECT_THAT(start_alone({{"TUTTI_LAUNCHER", "pmix"}}).out, HasSubstr("PMIX_RANK is not set"));
+}
+
+TEST(launcher, refuses_a_program_that_speaks_pmi_to_it) {
+  const auto job = run(ranks(2, "bash -c 'echo cmd=init pmi_version=1 >&$PMI_FD'; exec sleep 100",
+                             {"--on-failure", "continue"}));
+  EXPECT_EQ(job.status, 1);
+  EXPECT_THAT(job.err, HasSubstr("runs a program of MPICH or its kin"));
 }
 
 TEST(launcher, that_is_absent_costs_no_library) {

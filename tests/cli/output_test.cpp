@@ -112,3 +112,44 @@ TEST(output, may_be_closed_from_the_start) {
   EXPECT_EQ(run(inside("\"$@\" <&- >&- 2>&-", ranks(2, "cat; echo a; echo b >&2; exit 5"))).status,
             5);
 }
+
+TEST(output, shows_a_prompt_before_its_line_ends) {
+  // The answer comes only once the prompt has been read.
+  const scratch_folder folder;
+  const auto job = run(inside("mkfifo " + folder.path + "/in; exec 3<>" + folder.path +
+                                  "/in; \"$@\" <&3 | { head -c 6; echo Ada >&3; cat; }",
+                              ranks(2, "[ $TUTTI_RANK = 1 ] || { printf 'Name? '; head -n 1; }")));
+  EXPECT_EQ(job.out, "Name? Ada\n");
+}
+
+TEST(output, in_lines_that_are_slow_to_end_is_whole) {
+  const auto job =
+      run(ranks(4, "for i in 1 2 3; do printf $TUTTI_RANK; sleep 0.0$((TUTTI_RANK * 3)); "
+                   "echo $TUTTI_RANK; done"));
+  EXPECT_THAT(count_lines(job.out, 2), AllOf(SizeIs(4), Each(Pair(Ne('?'), 3))));
+}
+
+TEST(output, does_not_take_the_end_of_a_full_buffer_for_a_prompt) {
+  child_process job{ranks(2, "if [ $TUTTI_RANK = 0 ]; then " + digits(4096) +
+                                 "; else sleep 0.2; echo first; fi; exec sleep 100")};
+  EXPECT_EQ(job.wait_for_line(), "first");
+}
+
+TEST(output, to_a_terminal_is_flushed_by_the_line_and_passes_unchanged) {
+  const tutti::detail::unique_fd terminal{::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC)};
+  if (!terminal || ::unlockpt(terminal.get()) != 0)
+    GTEST_SKIP() << "there are no pseudo-terminals";
+  const std::string device = ::ptsname(terminal.get());
+  for (const auto& hosts : {std::vector<std::string>{}, {"--hosts", "localhost"}}) {
+    // `sed` writes through stdio, and its input never ends.
+    const tutti::detail::unique_fd kept_open{::open(device.c_str(), O_RDWR | O_NOCTTY | O_CLOEXEC)};
+    child_process job{inside("exec \"$@\" >" + device,
+                             ranks(1, "(echo one; exec sleep 100) | sed s/o/O/", hosts))};
+    std::string shown;
+    pollfd watched{terminal.get(), POLLIN, 0};
+    for (char letter = 0; !shown.ends_with('\n') && ::poll(&watched, 1, 60'000) == 1 &&
+                          ::read(terminal.get(), &letter, 1) == 1;)
+      shown += letter;
+    EXPECT_EQ(shown, "One\r\n");
+  }
+}

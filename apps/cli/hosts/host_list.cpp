@@ -120,6 +120,25 @@ or_mistake<names> expand_pattern(std::string_view pattern) {
   return all;
 }
 
+/// At least the length of each name that `pattern` stands for, found without making any.
+std::size_t longest_expansion(std::string_view pattern) {
+  std::size_t total = 0;
+  bool inside = false;
+  for (std::size_t widest = 0, width = 0; const char letter : pattern) {
+    if (letter == '[' || letter == ']') {
+      total += std::exchange(widest, 0);
+      inside = letter == '[';
+      width = 0;
+    } else if (!inside) {
+      ++total;
+    } else {
+      width = letter == ',' || letter == '-' ? 0 : width + 1;
+      widest = std::max(widest, width);
+    }
+  }
+  return total;
+}
+
 /// A remote shell must not take a name for an option, or for anything else.
 or_mistake<void> check_name(std::string_view name) {
   const auto host = name.substr(name.rfind('@') + 1);
@@ -171,7 +190,7 @@ or_mistake<void> parse_entry(std::string_view text, host_list& hosts) {
   const auto pattern = take_until(text, " \t\f\v:");
   if (pattern.empty())
     return mistake("a host's name is missing");
-  if (pattern.size() > longest_name && pattern.find(',') == pattern.npos)
+  if (longest_expansion(pattern) > longest_name)
     return mistake("a host's name has more than {} characters", longest_name);
   if (std::ranges::count(pattern, '[') > 8)
     return mistake("a host's name has too many ranges");
