@@ -5,6 +5,7 @@
 #include "passing.hpp"
 #include "readiness.hpp"
 
+#include <csignal>
 #include <set>
 
 #include <sys/epoll.h>
@@ -19,6 +20,9 @@ using launcher_protocol::notice_kind;
 
 /// Nothing signals the end of a shortage of descriptors.
 constexpr std::chrono::milliseconds link_retry_pause{20};
+
+/// A process that exits closes its sockets one by one.
+constexpr std::chrono::milliseconds launcher_exit_time{50};
 
 class socket_link final : public launcher_link {
 public:
@@ -97,11 +101,19 @@ private:
       ::send(socket_->fd(), &said, sizeof said, MSG_DONTWAIT | MSG_NOSIGNAL);
   }
 
+  /// A launcher that is killed outright cannot end the processes that its ranks have started, such
+  /// as one behind a wrapper. A link may also close because the launcher had no room for it.
+  void end_with_launcher() const {
+    if (leads_to_tutti_run(launcher_) && becomes_ready(launcher_, POLLRDHUP, launcher_exit_time))
+      ::kill(::getpid(), SIGKILL);
+  }
+
   void receive() {
     const auto heard = launcher_protocol::receive_notices(socket_->fd());
     if (!heard) {
       stopped_ = true;
       socket_->await(0);
+      end_with_launcher();
       return;
     }
     for (const auto& [what, peer] : *heard) {

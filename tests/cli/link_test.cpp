@@ -139,6 +139,18 @@ TEST(lost_host, is_no_proof_and_is_given_up_once_its_ranks_are_declared_dead) {
   EXPECT_THAT(job.out, Not(HasSubstr("hears of")));
 }
 
+TEST(launcher, that_is_killed_whole_takes_wrapped_nodes_with_it) {
+  inherited_pipe family;
+  child_process job{ranks(2, "setsid -w " TUTTI_SCRIPTED_RANK
+                             " join link meet say=ready=$PPID serve=100000; exit")};
+  const auto line = job.wait_for_line("ready=").value();
+  // The front is stopped, so that it cannot clean up after its supervisor.
+  job.send_signal(SIGSTOP);
+  ::kill(std::stoi(line.substr(6)), SIGKILL);
+  job.send_signal(SIGKILL);
+  EXPECT_TRUE(family.heirs_are_gone(default_timeout));
+}
+
 TEST(launcher, links_192_ranks_within_the_usual_limit_on_descriptors) {
 #ifdef TUTTI_SANITIZED
   GTEST_SKIP() << "so many sanitized processes take too much memory";

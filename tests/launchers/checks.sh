@@ -6,6 +6,7 @@ set -uo pipefail
 
 bin=$1/bin
 exchanging_rank=$1/tests/exchanging_rank
+scripted_rank=$1/tests/scripted_rank
 docs=$(dirname "$0")/../../docs
 demo=("$bin/tutti-kmeans" --points 20000)
 over_ssh=("$bin/tutti" run --hosts 'node[01-02]:2')
@@ -62,9 +63,43 @@ gives_up() {
   grep 'not all of the 4 ranks arrived within start_timeout' out
 }
 
+# Rank 3 aborts, and itself exits with 0, while the others would run on.
+aborts() {
+  local status=0
+  timeout -k 5 30 "$@" "$scripted_rank" join meet 3:abort=7 serve=100000 >out 2>err || status=$?
+  ((status != 0 && status != 124))
+}
+
+children_run_alone() {
+  ends_with 0 "$@" "$scripted_rank" join "shell=$scripted_rank join" meet
+  [[ $(grep -c 'of 4$' out) == 4 && $(grep -c 'rank 0 of 1$' out) == 4 ]]
+}
+
+# $1 is that MPI's compiler, $2 a word of the cause, and the rest its own launcher.
+refuses_another_mpi() {
+  cat >size.c <<END
+#include <mpi.h>
+#include <stdio.h>
+int main(void) {
+  int size;
+  MPI_Init(0, 0);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  printf("size %d\\n", size);
+  return MPI_Finalize();
+}
+END
+  "$1" size.c -o size
+  ends_with 1 "$bin/tutti" run -n 2 sh -c './size || exit 1'
+  grep "program of $2" err
+  ends_with 0 "$bin/tutti" run -n 2 sh -c '[ $TUTTI_RANK = 1 ] || exec "$@"' sh "${@:3}" ./size
+  [[ $(grep -c 'size 4' out) == 4 ]]
+}
+
 check_launcher() {
   check "$1: the demo" runs_the_demo "${@:2}"
   check "$1: several starts" starts_again "${@:2}"
+  check "$1: an abort" aborts "${@:2}"
+  check "$1: children" children_run_alone "${@:2}"
 }
 
 srun_without_pmi() {
@@ -192,6 +227,8 @@ check_launcher mpirun "${mpirun[@]}"
 check "mpirun: a rank is missing" gives_up "${mpirun[@]}"
 check_launcher mpiexec "${mpiexec[@]}"
 check "mpiexec: a rank is missing" gives_up "${mpiexec[@]}"
+check "tutti run: Open MPI's programs" refuses_another_mpi mpicc.openmpi 'Open MPI' "${mpirun[@]}"
+check "tutti run: MPICH's programs" refuses_another_mpi mpicc.mpich MPICH "${mpiexec[@]}"
 check_launcher ssh "${over_ssh[@]}"
 check "ssh: 64 ranks on 16 hosts" many_hosts
 check "ssh: arguments, variables and input" exact_words
