@@ -29,6 +29,12 @@ public:
   static constexpr state parked = 8;
   /// The progress thread sleeps until that waiter leaves.
   static constexpr state dormant = 16;
+  /// The holder is inside users' code, so the standby thread may take the baton from it.
+  static constexpr state lent = 32;
+  /// It has done so. Until that code returns, only the standby thread polls.
+  static constexpr state relieved = 64;
+  /// That code has returned, and its thread waits for the baton.
+  static constexpr state returning = 128;
 
   /// `streak` changes in a row earn a reservation. By default, they cost more than ending it does.
   explicit baton(std::uint32_t streak = 2048) : streak_wanted_(streak) {}
@@ -63,6 +69,14 @@ public:
     return false;
   }
 
+  /// Clears `bit`, unless it is clear already.
+  bool try_clear(state bit) {
+    for (state seen = peek(); (seen & bit) != 0; seen = peek())
+      if (try_replace(seen, seen & ~bit))
+        return true;
+    return false;
+  }
+
   /// Both return the state before.
   state set(state bits);
   state clear(state bits);
@@ -74,7 +88,7 @@ public:
 
 private:
   /// Makes the locked changes of other threads fail.
-  static constexpr state reserved = 32;
+  static constexpr state reserved = 256;
 
   /// One for each thread that ever had a reservation, since it may learn late that this has ended.
   struct seat {

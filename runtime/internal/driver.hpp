@@ -6,8 +6,11 @@
 #include "poller.hpp"
 
 #include <memory>
+#include <span>
 
 namespace tutti::detail {
+
+class fork_handler;
 
 /// Something to do with the baton in hand. It must not run users' code.
 struct command {
@@ -46,7 +49,8 @@ public:
     return true;
   }
 
-  /// Drives the poller, or parks while another thread does, until `done`.
+  /// Drives the poller, or parks while another thread does, until `done`. If `is_inherited`, it
+  /// returns at once.
   void wait_until(condition done);
 
   /// Takes one step, unless another thread is driving.
@@ -54,6 +58,9 @@ public:
 
   /// Whether a thread is in `wait_until`.
   bool has_waiter() const { return (baton_.peek() & baton::driven) != 0; }
+
+  /// Whether some thread is running the poller or its actors at this moment.
+  bool is_running() const { return (baton_.peek() & baton::held) != 0; }
 
   /// Whether this thread is inside a callback of any driver, or of this one.
   static bool in_any_callback() { return calling_back_ != nullptr; }
@@ -66,19 +73,36 @@ public:
   /// keeps to `cpus`, if any are given and the system allows them.
   result<void> start_progress_thread(std::vector<int> cpus = {});
 
-  /// For a host's event loop, which stands in for that thread. One thread at a time may call these.
+  /// Starts the one thread that polls for any of `drivers` whose holder stays in a `user_code`.
+  static result<void> start_standby_thread(std::span<driver* const> drivers);
+
+  /// `report` is called with the baton when such code has returned, with its name and its time.
+  void on_slow_code(std::function<void(const char*, duration)> report) {
+    report_slow_code_ = std::move(report);
+  }
+
+  /// Makes a forked child's copy of this driver inert: nothing that it is given ever runs.
+  void disable_in_forks();
+
+  /// Whether this is such a copy.
+  bool is_inherited() const { return inherited_; }
+
+  /// For a host's event loop, which replaces those threads. One thread at a time may call these.
   /// The descriptor is readable when `step_for_host` is due before the time that it last returned.
   result<int> host_descriptor();
   time_point step_for_host();
 
-  /// Ends that thread. As nobody steps any more, whoever submits then runs the callbacks too.
+  /// Ends the threads. As nobody steps any more, whoever submits then runs the callbacks too.
   void retire();
 
 private:
+  friend class user_code;
+
   class bell;
   class host_loop;
   class parking;
   class progress_thread;
+  class standby_thread;
   struct command_queue;
 
   /// The thread that sleeps on the armed poller, without the baton.
@@ -105,15 +129,20 @@ private:
   bool step_inline();
   void run_callbacks();
   bool become_driver(condition done);
-  void take_when_free();
+  bool take_unless_relieved();
+  void take_when_free(baton::state obstacles = baton::held);
   void note_visit();
   void take_over();
   bool sleep(bell& alarm, const condition* done);
   void check_sleeper();
   void forget_sleeper();
+  void begin_user_code();
+  void end_user_code(const char* name);
+  void return_from_relief(const char* name);
+  void end_threads();
 
-  [[gnu::tls_model(
-      "initial-exec")]] static inline constinit thread_local const driver* calling_back_ = nullptr;
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local driver* calling_back_ =
+      nullptr;
 
   baton baton_;
   /// Counts waits and tests, for the progress thread to see that the application drives.
@@ -124,6 +153,8 @@ private:
   bool retired_ = false;
   /// Whether a callback has the actors run, which must not be entered again.
   bool below_callback_ = false;
+  /// Whether a callback is inside a `user_code`. Like the one above, it is that thread's alone.
+  bool in_user_code_ = false;
   poller& poller_;
   sleeper sleeper_;
   idle_policy idle_;
@@ -133,6 +164,33 @@ private:
   std::unique_ptr<parking> parking_;
   std::unique_ptr<progress_thread> progress_;
   std::unique_ptr<host_loop> host_;
+
+  // For the standby thread to see that one round of callbacks lasts, and that users' code runs at
+  // all. The second count is odd inside such code.
+  std::atomic<unsigned> callback_rounds_{0};
+  std::atomic<unsigned> user_code_edges_{0};
+  std::shared_ptr<standby_thread> standby_;
+  time_point relieved_at_;
+  std::function<void(const char*, duration)> report_slow_code_;
+
+  bool inherited_ = false;
+  std::unique_ptr<fork_handler> on_fork_;
+};
+
+/// Marks the part of a callback that is users' code, and so may block or compute for any time. If
+/// it does, the standby thread runs the actors meanwhile, but no callback. So that part must reach
+/// the actors' state only through the driver. Outside a callback, this does nothing.
+class user_code {
+public:
+  /// `name` is for the warning that it was slow, such as "an active handler". Null has none.
+  explicit user_code(const char* name);
+  user_code(const user_code&) = delete;
+  user_code& operator=(const user_code&) = delete;
+  ~user_code();
+
+private:
+  driver* lender_ = nullptr;
+  const char* name_;
 };
 
 } // namespace tutti::detail

@@ -8,14 +8,21 @@
 
 namespace tutti::detail {
 
-/// Owns a file descriptor.
+/// Owns a file descriptor. Once the process has started a node, a child that it forks loses all of
+/// these: see `forks.hpp`.
 class unique_fd {
 public:
   unique_fd() = default;
-  explicit unique_fd(int fd) : fd_(fd) {}
-  unique_fd(unique_fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+
+  /// If `fd` has the number of a standard stream, which the host has closed and may write to or
+  /// open again, it gets another. Should none be left, the result is empty and `errno` says so.
+  explicit unique_fd(int fd);
+
+  unique_fd(unique_fd&& other) noexcept
+      : fd_(std::exchange(other.fd_, -1)), generation_(other.generation_) {}
   unique_fd& operator=(unique_fd other) noexcept {
     std::swap(fd_, other.fd_);
+    std::swap(generation_, other.generation_);
     return *this;
   }
   ~unique_fd();
@@ -25,6 +32,8 @@ public:
 
 private:
   int fd_ = -1;
+  /// How many forks lay behind the process that opened it.
+  unsigned generation_ = 0;
 };
 
 /// The system's words for an `errno` value.
@@ -33,8 +42,15 @@ std::string errno_text(int number = errno);
 /// Whether an `errno` value says that this process or its host has run out of something.
 bool is_shortage(int number);
 
-/// A failed system call, for `return os_failure("open a socket");`.
+/// `errno_text`, and for a shortage also the resource and the limit that governs it.
+std::string explain_errno(int number = errno);
+
+/// A failed system call, for `return os_failure("open a socket");`. A shortage is
+/// `errc::out_of_resources`.
 tl::unexpected<error> os_failure(const char* operation, int number = errno);
+
+/// The same for a thread that could not be started, with the number from its `std::system_error`.
+tl::unexpected<error> thread_failure(const char* operation, int number);
 
 /// Bytes from the kernel's generator, fit for secrets.
 std::string random_bytes(std::size_t count);

@@ -56,7 +56,8 @@ private:
   runnable* below_ = nullptr;
 };
 
-/// Users' code. It runs apart from the actors, so that posting never calls it.
+/// What may run users' code. It runs apart from the actors, so that posting never calls it, and
+/// marks that code with a `user_code`.
 class callback : public list_member {
 public:
   virtual ~callback() = default;
@@ -87,7 +88,7 @@ private:
 
 /// A descriptor that the poller watches. It must not be destroyed by any watch's action: see
 /// `poller::dispose`.
-class watch {
+class watch : public list_member {
 public:
   /// `action` gets the `EPOLL*` events.
   watch(poller& owner, unique_fd fd, std::function<void(std::uint32_t)> action);
@@ -97,11 +98,15 @@ public:
 
   int fd() const { return fd_.get(); }
 
-  /// Sets the events of interest. With none, not even a hang-up is reported.
+  /// Sets the events of interest. With none, not even a hang-up is reported. If the kernel has no
+  /// room for another watch, the poller looks at the descriptor on a timer until it has.
   void await(std::uint32_t events);
 
 private:
   friend class poller;
+
+  bool tell_kernel(int change, std::uint32_t events);
+
   poller& owner_;
   unique_fd fd_;
   std::uint32_t events_ = 0;
@@ -151,7 +156,8 @@ public:
     }
   }
 
-  bool has_callbacks() const { return !callbacks_.empty(); }
+  /// Whether any can run. None can while one is running, though another thread may step meanwhile.
+  bool has_callbacks() const { return !callbacks_.empty() && !calling_back_; }
 
   /// Runs the callbacks that are queued now.
   void run_callbacks();
@@ -235,6 +241,8 @@ private:
   bool step_with_look();
   bool look_around(time_point time);
   bool dispatch_events();
+  void poll_by_timer(watch& refused);
+  void poll_refused();
   void run_chores();
 
   runnable* ready_ = nullptr;
@@ -255,6 +263,11 @@ private:
   /// How long the last step took, if it was timed and its callbacks have yet to run.
   std::optional<duration> sampled_;
   duration longest_step_{};
+  bool calling_back_ = false;
+  /// The watches that `epoll` has no room for.
+  linked_list<watch> refused_;
+  duration refused_interval_{};
+  timer next_refused_poll_{[this] { poll_refused(); }};
 };
 
 } // namespace tutti::detail

@@ -1,9 +1,8 @@
 #include "poller.hpp"
 
-#include "failure.hpp"
-
 #include <array>
 
+#include <poll.h>
 #include <sys/epoll.h>
 
 namespace tutti::detail {
@@ -14,6 +13,9 @@ namespace {
 constexpr int steps_between_looks = 64;
 constexpr duration descriptor_interval = std::chrono::microseconds{100};
 constexpr duration sample_interval = std::chrono::microseconds{100};
+
+constexpr duration shortest_refused_interval = descriptor_interval;
+constexpr duration longest_refused_interval = std::chrono::milliseconds{20};
 
 constexpr int events_per_step = 64;
 constexpr int timers_per_step = 64;
@@ -49,12 +51,19 @@ watch::~watch() {
 void watch::await(std::uint32_t events) {
   if (events == events_)
     return;
-  const int change = events_ == 0 ? EPOLL_CTL_ADD : events == 0 ? EPOLL_CTL_DEL : EPOLL_CTL_MOD;
+  const bool registered = std::exchange(events_, events) != 0 && !is_linked();
+  unlink();
+  if (events != 0 && tell_kernel(registered ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, events))
+    return;
+  if (registered)
+    tell_kernel(EPOLL_CTL_DEL, 0);
+  if (events != 0)
+    owner_.poll_by_timer(*this);
+}
+
+bool watch::tell_kernel(int change, std::uint32_t events) {
   epoll_event interest{.events = events, .data = {.ptr = this}};
-  // Only a kernel that is out of memory refuses this.
-  const int refused = ::epoll_ctl(owner_.descriptor(), change, fd(), &interest);
-  TUTTI_ASSERT(refused == 0);
-  events_ = events;
+  return ::epoll_ctl(owner_.descriptor(), change, fd(), &interest) == 0;
 }
 
 result<std::unique_ptr<poller>> poller::make(const clock& time) {
@@ -113,6 +122,34 @@ bool poller::dispatch_events() {
   return count > 0;
 }
 
+void poller::poll_by_timer(watch& refused) {
+  refused_.push_back(refused);
+  // Starting it again each time could put it off for ever.
+  if (std::exchange(refused_interval_, shortest_refused_interval) != shortest_refused_interval ||
+      !next_refused_poll_.is_linked())
+    start(next_refused_poll_, refused_interval_);
+}
+
+// `poll` has the same bits for its events as `epoll`, and needs no room in the kernel.
+void poller::poll_refused() {
+  while (!refused_.empty() && refused_.front().tell_kernel(EPOLL_CTL_ADD, refused_.front().events_))
+    refused_.pop_front();
+  std::vector<watch*> watches;
+  std::vector<pollfd> fds;
+  for (watch& each : refused_) {
+    watches.push_back(&each);
+    fds.push_back({.fd = each.fd(), .events = static_cast<short>(each.events_)});
+  }
+  const bool any_ready = ::poll(fds.data(), fds.size(), 0) > 0;
+  for (std::size_t i = 0; any_ready && i < fds.size(); ++i)
+    if (fds[i].revents != 0 && watches[i]->events_ != 0)
+      watches[i]->action_(static_cast<std::uint16_t>(fds[i].revents));
+  refused_interval_ = any_ready ? shortest_refused_interval
+                                : std::min(2 * refused_interval_, longest_refused_interval);
+  if (!refused_.empty())
+    start(next_refused_poll_, refused_interval_);
+}
+
 void poller::run_chores() {
   linked_list<chore> due;
   due.swap(chores_);
@@ -143,8 +180,10 @@ void poller::run_callbacks() {
   const auto before = std::exchange(sampled_, std::nullopt);
   const auto start = before ? now() - *before : time_point{};
   const duration tick = last_tick();
+  calling_back_ = true;
   while (!due.empty())
     take_front(due).call();
+  calling_back_ = false;
   if (before) [[unlikely]]
     note_step(now() - start);
   else if (const duration ticked = last_tick() - tick; ticked != duration::zero()) [[unlikely]]

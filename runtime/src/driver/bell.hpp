@@ -27,6 +27,11 @@ public:
   void sleep(duration limit = duration::max(), int also = -1) {
     std::array<pollfd, 2> fds{
         {{.fd = fd_.get(), .events = POLLIN}, {.fd = also, .events = POLLIN}}};
+    sleep(limit, fds);
+  }
+
+  /// The same for any number of descriptors, of which the first is the bell's.
+  void sleep(duration limit, std::span<pollfd> fds) {
     const auto seconds = std::chrono::floor<std::chrono::seconds>(limit);
     const timespec timeout{seconds.count(), (limit - seconds).count()};
     ::ppoll(fds.data(), fds.size(), limit == duration::max() ? nullptr : &timeout, nullptr);

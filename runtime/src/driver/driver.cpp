@@ -2,11 +2,17 @@
 
 #include "bell.hpp"
 #include "failure.hpp"
+#include "forks.hpp"
 #include "host_loop.hpp"
 #include "parking.hpp"
 #include "progress_thread.hpp"
+#include "standby_thread.hpp"
 
 #include <boost/lockfree/queue.hpp>
+
+#include <cstdio>
+
+#include <unistd.h>
 
 namespace tutti::detail {
 
@@ -19,6 +25,20 @@ constexpr int yields_before_parking = 16;
 
 constexpr int yields_for_the_baton = 200;
 constexpr duration nap_for_the_baton = std::chrono::microseconds{50};
+
+void pause_for_the_baton(int& tries) {
+  if (tries < yields_for_the_baton) {
+    ++tries;
+    std::this_thread::yield();
+  } else {
+    std::this_thread::sleep_for(nap_for_the_baton);
+  }
+}
+
+/// For a counter that only the holder of the baton changes.
+void count_one(std::atomic<unsigned>& counter) {
+  counter.store(counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+}
 
 } // namespace
 
@@ -38,19 +58,49 @@ driver::driver(poller& driven, idle_policy idle)
       waiter_bell_(std::make_unique<bell>()), progress_bell_(std::make_unique<bell>()),
       parking_(std::make_unique<parking>(baton_)) {}
 
-driver::~driver() = default;
+driver::~driver() {
+  end_threads();
+}
 
 result<void> driver::start_progress_thread(std::vector<int> cpus) {
   try {
     progress_ = std::make_unique<progress_thread>(*this, std::move(cpus));
     return {};
   } catch (const std::system_error& refused) {
-    return os_failure("start the progress thread", refused.code().value());
+    return thread_failure("start the progress thread", refused.code().value());
   }
 }
 
-void driver::retire() {
+result<void> driver::start_standby_thread(std::span<driver* const> drivers) {
+  const auto made = standby_thread::start(drivers);
+  if (!made)
+    return tl::unexpected{made.error()};
+  for (driver* each : drivers)
+    each->standby_ = *made;
+  return {};
+}
+
+void driver::end_threads() {
   progress_.reset();
+  if (!standby_)
+    return;
+  // With the baton in hand, no thread is inside users' code.
+  take_when_free(baton::held | baton::relieved);
+  standby_->forget(*this);
+  const auto perhaps_last = std::exchange(standby_, nullptr);
+  let_go(baton::held);
+}
+
+void driver::disable_in_forks() {
+  on_fork_ = std::make_unique<fork_handler>([this] {
+    inherited_ = true;
+    // It is made anew, since a thread that the child lacks may have been changing it.
+    std::construct_at(&baton_)->set(baton::held | baton::driven | baton::attention);
+  });
+}
+
+void driver::retire() {
+  end_threads();
   submit({[](void* self) { static_cast<driver*>(self)->retired_ = true; }, this});
 }
 
@@ -58,11 +108,15 @@ void driver::retire() {
 
 void driver::submit_contended(command work) {
   // With `attention` set, an earlier command of this thread may still be in the queue.
-  if (in_callback() && !below_callback_ && (baton_.peek() & baton::attention) == 0) {
+  // A thread that has been relieved posts as any other does.
+  if (in_callback() && !below_callback_ && (baton_.peek() & baton::attention) == 0 &&
+      (!in_user_code_ || baton_.try_clear(baton::lent))) {
     below_callback_ = true;
     work.run(work.subject);
     poller_.run_actors();
     below_callback_ = false;
+    if (in_user_code_)
+      baton_.try_set(baton::lent, 0);
     return;
   }
   if (baton_.try_set(baton::held, baton::held | baton::attention)) {
@@ -132,9 +186,12 @@ bool driver::step() {
 }
 
 void driver::run_callbacks() {
-  const driver* outer = std::exchange(calling_back_, this);
+  driver* const outer = std::exchange(calling_back_, this);
+  count_one(callback_rounds_);
   poller_.run_callbacks();
+  below_callback_ = true;
   poller_.settle(false);
+  below_callback_ = false;
   calling_back_ = outer;
 }
 
@@ -157,7 +214,7 @@ void driver::wait_until(condition done) {
 }
 
 void driver::try_step() {
-  if (!baton_.try_set(baton::held, baton::held | baton::driven))
+  if (!baton_.try_set(baton::held, baton::held | baton::driven | baton::relieved))
     return;
   note_visit();
   step();
@@ -165,6 +222,13 @@ void driver::try_step() {
 }
 
 void driver::spin_until(condition done) {
+  const bool lends = in_user_code_ && !below_callback_;
+  if (lends && !baton_.try_clear(baton::lent)) {
+    // The standby thread does the stepping.
+    for (int tries = 0; !done();)
+      pause_for_the_baton(tries);
+    return;
+  }
   const bool before = std::exchange(below_callback_, true);
   while (!done()) {
     attend();
@@ -172,14 +236,16 @@ void driver::spin_until(condition done) {
       std::this_thread::yield();
   }
   below_callback_ = before;
+  if (lends)
+    baton_.set(baton::lent);
 }
 
 bool driver::become_driver(condition done) {
+  if (inherited_)
+    return false;
   for (int tries = 0; !done(); ++tries) {
-    if (baton_.try_set(baton::driven, baton::driven)) {
-      take_when_free();
+    if (baton_.try_set(baton::driven, baton::driven | baton::relieved) && take_unless_relieved())
       return true;
-    }
     if (tries < yields_before_parking && idle_.spin > duration::zero())
       std::this_thread::yield();
     else
@@ -191,18 +257,27 @@ bool driver::become_driver(condition done) {
   return false;
 }
 
-// The holder is posting, testing, or the progress thread, which lets go after its step.
-void driver::take_when_free() {
-  for (int tries = 0; !baton_.try_set(baton::held, baton::held); ++tries) {
-    if (tries < yields_for_the_baton)
-      std::this_thread::yield();
-    else
-      std::this_thread::sleep_for(nap_for_the_baton);
+// The holder is posting, testing, or the progress thread, which lets go after its step. If that
+// step is held up in users' code, the waiter gives up its claim to drive, and had better park.
+bool driver::take_unless_relieved() {
+  for (int tries = 0; !baton_.try_set(baton::held, baton::held | baton::relieved);) {
+    if ((baton_.peek() & baton::relieved) != 0) {
+      if ((baton_.clear(baton::driven | baton::dormant) & baton::dormant) != 0)
+        progress_bell_->ring();
+      return false;
+    }
+    pause_for_the_baton(tries);
   }
+  return true;
+}
+
+void driver::take_when_free(baton::state obstacles) {
+  for (int tries = 0; !baton_.try_set(baton::held, obstacles);)
+    pause_for_the_baton(tries);
 }
 
 inline void driver::note_visit() {
-  visits_.store(visits_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  count_one(visits_);
   if (sleeper_.alarm != nullptr || look_due_.load(std::memory_order_relaxed)) [[unlikely]]
     take_over();
 }
@@ -214,6 +289,53 @@ inline void driver::note_visit() {
   forget_sleeper();
   look_due_.store(false, std::memory_order_relaxed);
   poller_.look_around_soon();
+}
+
+// -- Users' code ---------------------------------------------------------------------------------
+
+user_code::user_code(const char* name) : name_(name) {
+  driver* const current = driver::calling_back_;
+  if (current == nullptr || current->in_user_code_ || current->below_callback_)
+    return;
+  lender_ = current;
+  lender_->begin_user_code();
+}
+
+user_code::~user_code() {
+  if (lender_ != nullptr)
+    lender_->end_user_code(name_);
+}
+
+inline void driver::begin_user_code() {
+  in_user_code_ = true;
+  count_one(user_code_edges_);
+  if (standby_)
+    standby_->wake_if_dormant();
+  baton_.try_set(baton::lent, 0);
+}
+
+inline void driver::end_user_code(const char* name) {
+  in_user_code_ = false;
+  if (!baton_.try_clear(baton::lent)) [[unlikely]]
+    return_from_relief(name);
+  count_one(user_code_edges_);
+}
+
+[[gnu::noinline]] void driver::return_from_relief(const char* name) {
+  if (inherited_) {
+    std::fputs("tutti: a child that was forked inside a callback must exit or exec before that "
+               "callback returns\n",
+               stderr);
+    ::_exit(EXIT_FAILURE);
+  }
+  baton_.set(baton::returning);
+  take_when_free();
+  const auto seen = baton_.clear(baton::relieved | baton::returning);
+  forget_sleeper();
+  if ((seen & (baton::parked | baton::driven)) == baton::parked)
+    parking_->wake_successor();
+  if (name != nullptr && report_slow_code_)
+    report_slow_code_(name, poller_.now() - relieved_at_ + standby_thread::tick);
 }
 
 // -- Sleeping ------------------------------------------------------------------------------------

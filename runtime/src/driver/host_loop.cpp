@@ -24,6 +24,8 @@ result<int> driver::host_descriptor() {
 }
 
 time_point driver::step_for_host() {
+  if (inherited_)
+    return time_point::max();
   if (progress_) {
     try_step();
     return time_point::max();

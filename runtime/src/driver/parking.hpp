@@ -18,7 +18,8 @@ public:
     waiter self{done};
     waiters_.push_back(self);
     // `attention` makes the holder check `done` again, in case it has just made it true.
-    if ((baton_.set(baton::parked | baton::attention) & baton::driven) != 0 && !done())
+    const auto seen = baton_.set(baton::parked | baton::attention);
+    if ((seen & (baton::driven | baton::relieved)) != 0 && !done())
       self.wake.wait(lock, [&] { return self.woken; });
     self.unlink();
     if (waiters_.empty())

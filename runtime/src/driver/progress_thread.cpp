@@ -75,7 +75,7 @@ void driver::progress_thread::serve() {
 
 bool driver::progress_thread::take_baton() {
   while (!unwanted()) {
-    if (owner_.baton_.try_set(baton::held, baton::held | baton::driven))
+    if (owner_.baton_.try_set(baton::held, baton::held | baton::driven | baton::relieved))
       return true;
     std::this_thread::yield();
   }
@@ -83,7 +83,7 @@ bool driver::progress_thread::take_baton() {
 }
 
 bool driver::progress_thread::unwanted() const {
-  return stopping_ || (owner_.baton_.peek() & baton::driven) != 0 ||
+  return stopping_ || (owner_.baton_.peek() & (baton::driven | baton::relieved)) != 0 ||
          owner_.visits_.load(std::memory_order_relaxed) != visits_seen_;
 }
 
