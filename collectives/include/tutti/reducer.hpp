@@ -67,11 +67,17 @@ struct users_kernel {
   virtual ~users_kernel() = default;
   virtual void run(std::byte* to, const std::byte* left, const std::byte* right,
                    std::size_t bytes) const noexcept = 0;
+
+  /// If not null, the function runs only inside a wait or a test, on a thread for which this holds.
+  bool (*thread_filter)() = nullptr;
 };
 
 template <class Function>
 struct users_kernel_of final : users_kernel {
-  explicit users_kernel_of(Function&& moved) : function(std::move(moved)) {}
+  explicit users_kernel_of(Function&& moved) : function(std::move(moved)) {
+    if constexpr (requires { thread_filter = function.tutti_thread_filter; })
+      thread_filter = function.tutti_thread_filter;
+  }
 
   void run(std::byte* to, const std::byte* left, const std::byte* right,
            std::size_t bytes) const noexcept override {
@@ -116,6 +122,9 @@ public:
   std::size_t element_size() const { return element_size_; }
   bool commutative() const { return kind_ != reducer_kind::users_in_rank_order; }
   bool is_users() const { return users_ != nullptr; }
+
+  /// That of a user's reducer.
+  const users_kernel& users_function() const { return *users_; }
 
   /// Whether another order or grouping of the ranks might give other bits.
   bool order_matters() const { return order_matters_; }
@@ -167,7 +176,7 @@ inline constexpr operand_order in_rank_order = operand_order::in_rank_order;
 
 /// A user's reducer for elements of type `T`, or of any type if that is `void`. Made by
 /// `make_reducer`. Its copies, and the calls that it is given to, share the function and keep it
-/// alive. The function runs on any thread, perhaps on several at once, and must not throw or block.
+/// alive. The function runs on any thread, perhaps on several at once, and must not throw.
 template <class T>
 struct reducer {
   /// Combines whole elements in this process, at any alignment. `to` may be `left` or `right`.

@@ -35,6 +35,12 @@ public:
     const auto [first, end] = read_from();
     return end - first > (first == task_.self ? 1 : 0);
   }
+  /// Whether `read` calls the reducer.
+  bool reduces() const {
+    using enum collective_kind;
+    return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter) &&
+           work_.size != 0 && read_from().first != read_from().end;
+  }
   rank_range collected_from() const { return work_.here->role.sources; }
 
   void write(handover& copier) const;

@@ -71,9 +71,13 @@ void memory_stage::handle(changed& message) {
     advance(lane);
 }
 
-[[gnu::noinline]] void memory_stage::handle(resume&) {
-  for (track& lane : tracks_)
-    advance(lane);
+[[gnu::noinline]] void memory_stage::handle(reduction_ended& message) {
+  track& lane = message.lane;
+  fragment& work = *std::exchange(lane.reducing, nullptr);
+  if (abandoned_)
+    return hand_back(work);
+  finish_reading(lane, work);
+  advance(lane);
 }
 
 // Older fragments come first, while their data is in the cache.
@@ -102,15 +106,34 @@ inline bool memory_stage::write(track& lane, fragment& work) {
 
 inline bool memory_stage::read(track& lane, fragment& work) {
   const in_memory steps{work, lane.desks.data()};
-  if (!have_come(lane, work, lane.to_read.guard, steps.read_from()) || !may_reduce(work))
+  if (!have_come(lane, work, lane.to_read.guard, steps.read_from()))
     return false;
+  if (work.call->how.is_users() && steps.reduces()) [[unlikely]] {
+    start_users_reduction(lane, work);
+    return false;
+  }
   if (work.size != 0)
     steps.read();
-  if (steps.in_shares())
+  finish_reading(lane, work);
+  return true;
+}
+
+[[gnu::noinline]] void memory_stage::start_users_reduction(track& lane, fragment& work) {
+  if (lane.reducing != nullptr)
+    return;
+  if (!lane.reducer)
+    lane.reducer = std::make_unique<users_reduction_task>(
+        home_.node(), [&lane] { in_memory{*lane.reducing, lane.desks.data()}.read(); },
+        [this, &lane] { post<reduction_ended>(lane); });
+  lane.reducing = &work;
+  lane.reducer->start(work.call->how);
+}
+
+inline void memory_stage::finish_reading(track& lane, fragment& work) {
+  if (in_memory{work, lane.desks.data()}.in_shares())
     publish(lane, work, reduced, lane.to_collect);
   else
     finish(lane, work);
-  return true;
 }
 
 [[gnu::noinline]] bool memory_stage::collect_next(track& lane) {
@@ -280,6 +303,11 @@ void memory_stage::ring(process_id sleeper) {
   abandoned_ = true;
   for (track& lane : tracks_) {
     lane.present = 0;
+    // A fragment that is being reduced is handed back when that is over.
+    if (lane.reducing != nullptr && lane.reducer->cancel())
+      lane.reducing = nullptr;
+    else if (lane.reducing != nullptr)
+      lane.reducing->unlink();
     for (queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect}) {
       each->guard.unlink();
       while (!each->fragments.empty())

@@ -2,6 +2,7 @@
 
 #include "stages/in_memory.hpp"
 #include "stages/stage_actor.hpp"
+#include "stages/users_reduction.hpp"
 
 namespace tutti::detail {
 
@@ -13,6 +14,10 @@ class memory_stage final : public stage_actor<memory_stage> {
 public:
   /// From the poller: a word that the lane waited for has been written.
   struct changed {
+    track& lane;
+  };
+
+  struct reduction_ended {
     track& lane;
   };
 
@@ -29,7 +34,7 @@ public:
   using stage_actor::handle;
   void handle(arrived& message);
   void handle(changed& message);
-  void handle(resume& message);
+  void handle(reduction_ended& message);
   void handle(abandoned& message);
 
 private:
@@ -60,6 +65,9 @@ private:
     queue for_memory;
     queue to_read;
     queue to_collect;
+    /// The first fragment to read, while `reducer` has it. That is made on first use.
+    fragment* reducing = nullptr;
+    std::unique_ptr<users_reduction_task> reducer;
   };
 
   static std::uint64_t stamp_of(const fragment& work, std::uint8_t reached) {
@@ -69,6 +77,8 @@ private:
   void advance(track& lane);
   bool write(track& lane, fragment& work);
   bool read(track& lane, fragment& work);
+  void start_users_reduction(track& lane, fragment& work);
+  void finish_reading(track& lane, fragment& work);
   bool collect_next(track& lane);
   bool take_buffer(track& lane, fragment& work);
   bool recycle_bank(track& lane);

@@ -70,6 +70,18 @@ void message_stage::handle(arrived& message) {
   advance(job);
 }
 
+message_stage::execution::execution(message_stage& owner)
+    : stage(owner), reducer(
+                        owner.home_.node(), [this] { reduce(); },
+                        [this] { stage.post<reduction_ended>(*this); }) {}
+
+void message_stage::execution::reduce() const {
+  const auto at = [this, length = length_of(*work, *reducing)](const piece& bytes) {
+    return locate(*work, bytes, length);
+  };
+  reduce_regions(work->call->how, at(reducing->target), at(reducing->left), at(reducing->right));
+}
+
 void message_stage::execution::finish(schedule::task_id id) {
   for (const auto next : plan->tasks[id].successors)
     if (--states[next].dependencies == 0)
@@ -91,8 +103,14 @@ void message_stage::advance(execution& job) {
         return loop().defer(next_step_);
       copy_region(at(task.target), at(task.left));
     } else if (task.what == action::reduce) {
-      if (!may_reduce(work))
+      if (work.call->how.is_users()) [[unlikely]] {
+        if (job.reducing == nullptr) {
+          job.reducing = &task;
+          ++job.in_flight;
+          job.reducer.start(work.call->how);
+        }
         return;
+      }
       reduce_regions(work.call->how, at(task.target), at(task.left), at(task.right));
     } else if (post_message(job, id)) {
       continue;
@@ -138,12 +156,20 @@ void message_stage::handle(message_ended& message) {
   execution& job = message.of;
   job.states[ended->cookie].message = nullptr;
   --job.in_flight;
-  if (!abandoned_) [[likely]] {
+  if (!abandoned_) [[likely]]
     check(job, *ended);
-  } else if (job.in_flight == 0) {
-    retire(job);
-    hand_back(*job.work);
-  }
+  else
+    hand_back_if_idle(job);
+}
+
+void message_stage::handle(reduction_ended& message) {
+  execution& job = message.of;
+  job.reducing = nullptr;
+  --job.in_flight;
+  if (abandoned_)
+    return hand_back_if_idle(job);
+  job.finish(job.ready[job.started++]);
+  advance(job);
 }
 
 void message_stage::check(execution& job, const operation& message) {
@@ -175,10 +201,18 @@ void message_stage::handle(abandoned&) {
     for (const auto& each : job.states)
       if (each.message != nullptr)
         each.message->interrupt(interruption::abandon);
-    if (job.in_flight == 0) {
-      retire(job);
-      hand_back(*job.work);
+    if (job.reducing != nullptr && job.reducer.cancel()) {
+      job.reducing = nullptr;
+      --job.in_flight;
     }
+    hand_back_if_idle(job);
+  }
+}
+
+void message_stage::hand_back_if_idle(execution& job) {
+  if (job.in_flight == 0) {
+    retire(job);
+    hand_back(*job.work);
   }
 }
 

@@ -2,11 +2,12 @@
 
 #include "algorithms/recipes.hpp"
 #include "stages/stage_actor.hpp"
+#include "stages/users_reduction.hpp"
 
 namespace tutti::detail {
 
 /// Runs the schedules of any number of fragments at once. Sends and receives become operations for
-/// the endpoints and the pool; reductions and copies are done on the spot.
+/// the endpoints and the pool; copies and built-in reductions are done on the spot.
 class message_stage final : public stage_actor<message_stage> {
   struct execution;
 
@@ -14,6 +15,10 @@ public:
   struct message_ended {
     execution& of;
     operation& op;
+  };
+
+  struct reduction_ended {
+    execution& of;
   };
 
   /// `members` outlives the stage.
@@ -30,6 +35,7 @@ public:
   using stage_actor::handle;
   void handle(arrived& message);
   void handle(message_ended& message);
+  void handle(reduction_ended& message);
   void handle(resume& message);
   void handle(abandoned& message);
 
@@ -41,10 +47,11 @@ private:
       operation* message;
     };
 
-    explicit execution(message_stage& owner) : stage(owner) {}
+    explicit execution(message_stage& owner);
     void on_ended(operation& op) override { stage.post<message_ended>(*this, op); }
 
     void finish(schedule::task_id id);
+    void reduce() const;
 
     message_stage& stage;
     fragment* work = nullptr;
@@ -53,14 +60,19 @@ private:
     /// The tasks that wait for no other, of which the first `started` have been seen to.
     std::vector<schedule::task_id> ready;
     std::size_t started = 0;
+    /// Messages, and a user's reduction.
     std::size_t in_flight = 0;
     /// Whether a message went wrong. What waits for that one never starts.
     bool spoilt = false;
+    /// The first task that has not been seen to, while `reducer` has it.
+    const schedule::task* reducing = nullptr;
+    users_reduction_task reducer;
   };
 
   void advance(execution& job);
   bool post_message(execution& job, schedule::task_id id);
   void check(execution& job, const operation& message);
+  void hand_back_if_idle(execution& job);
   void retire(execution& job);
   void report(state_report& out) const override;
 

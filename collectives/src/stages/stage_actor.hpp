@@ -5,9 +5,9 @@
 
 namespace tutti::detail {
 
-/// What the stages have in common. `Stage` handles the three messages below.
+/// What the stages have in common. `Stage` handles the messages below, `resume` if it posts that.
 template <class Stage>
-class stage_actor : public pinned<Stage>, public station, callback {
+class stage_actor : public pinned<Stage>, public station {
 public:
   struct arrived {
     fragment& work;
@@ -28,15 +28,6 @@ public:
   void handle(typename pinned<Stage>::stop&) {}
 
 protected:
-  /// Whether the fragment's reducer may run now. Actors also run when somebody posts, and that must
-  /// not run users' code; so if it may not, the stage is resumed from a callback.
-  bool may_reduce(const fragment& work) {
-    if (!work.call->how.is_users() || in_callback_) [[likely]]
-      return true;
-    this->loop().call_later(*this);
-    return false;
-  }
-
   void pass_on(fragment& work) {
     ++fragments_;
     work.progress = 0;
@@ -55,16 +46,6 @@ protected:
   communicator_actor& home_;
   std::uint64_t fragments_ = 0;
   bool abandoned_ = false;
-
-private:
-  void call() noexcept final {
-    in_callback_ = true;
-    this->template post<resume>();
-    this->loop().run_actors();
-    in_callback_ = false;
-  }
-
-  bool in_callback_ = false;
 };
 
 } // namespace tutti::detail
