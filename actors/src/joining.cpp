@@ -2,6 +2,9 @@
 
 #include "admission/doorkeeper.hpp"
 #include "admission/entrance.hpp"
+#include "bootstrap.hpp"
+#include "forks.hpp"
+#include "slow_code.hpp"
 #include "topology.hpp"
 #include "tracer.hpp"
 
@@ -52,20 +55,26 @@ result<void> choose_drivers(engine& first, further_pollers& further, const confi
     if (!threads)
       return tl::unexpected{threads.error()};
     each->threads = std::move(*threads);
+    each->threads->disable_in_forks();
   }
   return {};
 }
 
 result<void> start_threads(const node_core& node) {
-  for (const node_core* each : node.pollers()) {
-    if (auto running = each->threads().start_progress_thread(each->place().cpus); !running) {
-      // Those that run must not outlast the actors.
-      for (const node_core* started : node.pollers())
-        started->threads().retire();
-      return running;
-    }
+  std::vector<driver*> drivers;
+  for (node_core* each : node.pollers()) {
+    warn_of_slow_code(*each);
+    drivers.push_back(&each->threads());
   }
-  return {};
+  auto running = driver::start_standby_thread(drivers);
+  for (const node_core* each : node.pollers())
+    if (running)
+      running = each->threads().start_progress_thread(each->place().cpus);
+  // Those that run must not outlast the actors.
+  if (!running)
+    for (driver* each : drivers)
+      each->retire();
+  return running;
 }
 
 } // namespace
@@ -95,8 +104,11 @@ std::shared_ptr<node_core> make_node(config values, std::shared_ptr<caf::actor_s
 
 result<std::shared_ptr<node_core>> join_job(config values,
                                             std::shared_ptr<caf::actor_system> system) {
+  leave_parents_place(values);
   if (const auto usable = tracer::check(values); !usable)
     return tl::unexpected{usable.error()};
+  close_descriptors_in_forks();
+  close_in_forks(values.trace_fd);
   static const real_clock wall;
   // How to idle depends on who else has come, so the node gets another driver.
   const auto context = engine::make(wall, {});

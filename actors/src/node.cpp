@@ -1,6 +1,9 @@
 #include "caf/bridge.hpp"
+#include "caf/host_system.hpp"
+#include "caf/own_system.hpp"
 #include "failure.hpp"
 #include "joining.hpp"
+#include "leave_behind.hpp"
 
 #include <tutti/node.hpp>
 
@@ -26,7 +29,9 @@ result<node> node::start() {
 }
 
 result<node> node::start(const settings& values) {
-  return start_in(make_actor_system(), values);
+  return start_own_system(config::of(values).stop_timeout).and_then([&](const auto& system) {
+    return start_in(system, values);
+  });
 }
 
 result<node> node::start(caf::actor_system& system) {
@@ -38,7 +43,10 @@ result<node> node::start(caf::actor_system& system, const settings& values) {
   if (!was_prepared(system))
     return failure(errc::invalid_argument, "start a node",
                    "call tutti::prepare on the configuration before making the actor system");
-  return start_in({&system, [](caf::actor_system*) {}}, values);
+  auto started = start_in({&system, [](caf::actor_system*) {}}, values);
+  if (started)
+    enter_host_system(system, started->core_);
+  return started;
 }
 
 node& node::operator=(node&& other) noexcept {
@@ -49,11 +57,17 @@ node& node::operator=(node&& other) noexcept {
 node::~node() {
   if (!core_)
     return;
+  if (core_->threads().is_inherited()) {
+    leave_behind(new std::shared_ptr{std::move(core_)});
+    replace_inherited_systems();
+    return;
+  }
   for (const node_core* each : core_->pollers())
     if (each->threads().in_callback())
       assertion_failed("a node must not be destroyed by one of its own callbacks", __FILE__,
                        __LINE__);
   core_->stop();
+  leave_host_system(*core_);
   core_->release_system();
 }
 
@@ -77,6 +91,9 @@ std::string node::address() const {
 }
 
 result<void> node::stop() {
+  // The node goes on in the parent, and a forked child has nothing of it to stop.
+  if (core_->threads().is_inherited())
+    return {};
   if (driver::in_any_callback())
     return failure(errc::would_deadlock, "stop the node", "a callback must not block");
   return core_->stop();

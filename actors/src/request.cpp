@@ -1,6 +1,8 @@
+#include "application_task.hpp"
 #include "caf/bridge.hpp"
 #include "failure.hpp"
 #include "node_core.hpp"
+#include "warnings.hpp"
 
 #include <tutti/request.hpp>
 
@@ -26,6 +28,35 @@ operation& behind(request_state* state) {
   return what;
 }
 
+[[gnu::noinline]] const error& wait_in_fork() {
+  static const error what{errc::stopped, "wait", "a forked child cannot use its parent's node"};
+  return what;
+}
+
+/// Returns false only in a forked child, where nothing ever comes true.
+[[gnu::noinline]] bool wait_among_tasks(driver& threads, driver::condition done) {
+  while (!done()) {
+    if (threads.is_inherited())
+      return false;
+    if (!driver::in_any_callback() && application_task::run_queued())
+      threads.wait_until([done] { return done() || application_task::any_queued(); });
+    else
+      threads.wait_until(done);
+  }
+  return true;
+}
+
+/// The same, and quicker while there is no `application_task`.
+[[gnu::always_inline]] inline bool wait_for(driver& threads, auto done) {
+  threads.wait_until([done] { return done() || application_task::any_queued(); });
+  return done() || wait_among_tasks(threads, done);
+}
+
+void run_application_tasks() {
+  if (application_task::any_queued() && !driver::in_any_callback()) [[unlikely]]
+    application_task::run_queued();
+}
+
 /// An observer on its way to its operation, which may end before it gets there.
 class follower : public observer, public pooled {
 public:
@@ -47,12 +78,26 @@ protected:
   operation& op_;
 };
 
+/// Not so if the program or the end of the job has called the message off.
+bool is_a_loss(errc code) {
+  return code != errc::cancelled && code != errc::revoked && code != errc::stopped &&
+         code != errc::expelled && code != errc::peer_left;
+}
+
+bool carries_a_message(const operation& op) {
+  return op.kind == operation_kind::active_send ||
+         (op.kind < operation_kind::active_send && op.data.size != 0);
+}
+
 /// Lets an operation that nobody wants to hear of run on.
 class detacher final : public follower {
 public:
   using follower::follower;
 
   void on_ended(operation& op) override {
+    if (const error* why = op.failure(); why && carries_a_message(op) && is_a_loss(why->code()))
+      warn(*op.node, warning_kind::lost_message,
+           "a message whose request was dropped is lost: " + why->message());
     intrusive_ptr_release(&op);
     delete this;
   }
@@ -66,6 +111,7 @@ public:
   void on_ended(operation& op) override { op.node->loop().call_later(*this); }
 
   void call() noexcept override {
+    const user_code scope{"a callback or coroutine"};
     next_->resume(request_base{&op_});
     delete this;
   }
@@ -109,6 +155,8 @@ bool runs_on_when_dropped(const operation& op) {
 }
 
 [[gnu::noinline]] void drop_unfinished(operation& op) noexcept {
+  if (op.node->threads().is_inherited())
+    return;
   if (runs_on_when_dropped(op))
     return (new detacher{op})->attach();
   const auto ended = [&op] { return op.ended(); };
@@ -121,7 +169,7 @@ bool runs_on_when_dropped(const operation& op) {
     (*held)->threads().spin_until(ended);
   } else {
     submit_interruption<interruption::cancel>(op);
-    op.node->threads().wait_until(ended);
+    wait_for(op.node->threads(), ended);
   }
   intrusive_ptr_release(&op);
 }
@@ -134,6 +182,7 @@ void step_in_turn(std::span<node_core* const> pollers, driver::condition done) {
   for (const auto start = std::chrono::steady_clock::now();;) {
     for (const node_core* each : pollers)
       each->threads().try_step();
+    run_application_tasks();
     if (done())
       return;
     const duration waited = std::chrono::steady_clock::now() - start;
@@ -167,6 +216,7 @@ void request_base::make_state() {
 bool request_base::test() const {
   if (!ended())
     node().threads().try_step();
+  run_application_tasks();
   return ended();
 }
 
@@ -200,7 +250,8 @@ const error* request_base::block() const {
   if (!op->ended()) {
     if (driver::in_any_callback())
       return &wait_in_callback();
-    op->node->threads().wait_until([op] { return op->ended(); });
+    if (!wait_for(op->node->threads(), [op] { return op->ended(); })) [[unlikely]]
+      return &wait_in_fork();
   }
   return op->failure();
 }
@@ -251,9 +302,11 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
     return failure(errc::invalid_argument, "wait_any", "all requests are empty");
   if (driver::in_any_callback())
     return tl::unexpected{wait_in_callback()};
+  if (node->threads().is_inherited())
+    return tl::unexpected{wait_in_fork()};
   const auto any_ended = [&] { return first_ended() != requests.end(); };
   if (others.empty()) {
-    node->threads().wait_until(any_ended);
+    wait_for(node->threads(), any_ended);
   } else {
     others.push_back(node);
     step_in_turn(others, any_ended);

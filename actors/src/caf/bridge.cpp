@@ -1,7 +1,7 @@
 #include "caf/bridge.hpp"
 
 #include "caf/codec.hpp"
-#include "caf/logger_guard.hpp"
+#include "caf/host_system.hpp"
 #include "node_core.hpp"
 
 #include <tutti/node.hpp>
@@ -38,6 +38,7 @@ public:
 void prepare(caf::actor_system_config& config) {
   detail::register_types(config);
   config.add_thread_hook<node_id_hook>();
+  detail::stop_nodes_with_system(config);
 }
 
 caf::actor node::pool_actor() const {
@@ -56,27 +57,6 @@ namespace detail {
 
 caf::actor node_core::unwrap(const actor_handle& handle) {
   return handle ? *handle : caf::actor{};
-}
-
-std::shared_ptr<caf::actor_system> make_actor_system() {
-  struct quiet_config : caf::actor_system_config {
-    quiet_config() {
-      prepare(*this);
-      // Workers that steal also poll for ever.
-#if TUTTI_CAF_1
-      set("caf.scheduler.policy", "sharing");
-#else
-      set("scheduler.policy", caf::atom("sharing"));
-#endif
-    }
-  };
-  struct bundle {
-    quiet_config config;
-    caf::actor_system system{config};
-  };
-  const logger_guard guard;
-  const auto both = std::make_shared<bundle>();
-  return {both, &both->system};
 }
 
 bool was_prepared(const caf::actor_system& system) {

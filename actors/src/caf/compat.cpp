@@ -1,6 +1,7 @@
 #include "caf/compat.hpp"
 
 #include "caf/logger_guard.hpp"
+#include "driver.hpp"
 
 #include <tutti/remote.hpp>
 
@@ -76,6 +77,7 @@ caf::error to_caf(const error& why) {
     return caf::make_error(caf::sec::unknown_type, why.message());
   case errc::invalid_argument:
   case errc::system_error:
+  case errc::out_of_resources:
     return caf::make_error(caf::sec::runtime_error, why.message());
   default:
     return caf::make_error(caf::sec::request_receiver_down, why.message());
@@ -110,6 +112,7 @@ spawn_by_name(caf::actor_system& system, const std::string& type, const caf::mes
   };
   const logger_guard guard;
   try {
+    const user_code scope{"the constructor of an actor"};
     auto made = system.spawn<actor_ptr>(type, args, nullptr, true, &wanted);
     if (made)
       return std::move(*made);

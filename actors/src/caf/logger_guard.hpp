@@ -17,10 +17,15 @@ public:
 
   ~logger_guard() {
     if (caf::logger::current_logger() != before_)
+      forget_logger();
+  }
+
+  /// Drops this thread's reference.
+  static void forget_logger() {
 #if TUTTI_CAF_1
-      caf::logger::current_logger(nullptr);
+    caf::logger::current_logger(nullptr);
 #else
-      caf::logger::set_current_actor_system(nullptr);
+    caf::logger::set_current_actor_system(nullptr);
 #endif
   }
 

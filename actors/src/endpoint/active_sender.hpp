@@ -2,13 +2,16 @@
 
 #include "endpoint/ledger.hpp"
 
+#include <boost/container/deque.hpp>
+
 namespace tutti::detail {
 
-/// The active messages to one peer. They need no credit, as the peer stores none, and each ends
-/// when the peer has said whether it has the handler.
+/// The active messages to one peer. Each ends when the peer has said whether it has the handler.
+/// Only a window of them may be unanswered, so a peer whose handlers are behind can hold them off.
 class active_sender {
 public:
-  active_sender(outbox& wire, ledger& book) : wire_(wire), book_(book) {}
+  active_sender(outbox& wire, ledger& book, std::uint64_t window = 256 << 10)
+      : wire_(wire), book_(book), window_(window) {}
 
   void start(operation& op) { unsent_.push_back(op); }
 
@@ -32,8 +35,15 @@ public:
   std::uint64_t sent() const { return sent_; }
 
 private:
+  void reopen_window(std::uint64_t answered);
+
   outbox& wire_;
   ledger& book_;
+  std::uint64_t window_;
+  /// What each unanswered message takes of the window, even if its deadline has passed, and the
+  /// sum.
+  boost::container::deque<std::uint32_t> costs_;
+  std::uint64_t in_flight_ = 0;
   linked_list<operation> unsent_;
   linked_list<operation> unanswered_;
   std::uint64_t sent_ = 0;

@@ -1,5 +1,8 @@
 #include "pool/active_dispatcher.hpp"
 
+#include "driver.hpp"
+#include "pool/senders.hpp"
+
 namespace tutti::detail {
 
 void active_dispatcher::set(handler_id id, shared_handler handler) {
@@ -27,15 +30,24 @@ bool active_dispatcher::dispatch(process_id source, handler_id id, byte_view pay
   filling_.calls.push_back({found->second, source, bytes.size(), payload.size()});
   bytes.insert(bytes.end(), payload.begin(), payload.end());
   loop_.call_later(*this);
+  backlog_.add(payload.size());
   return true;
+}
+
+void active_dispatcher::answer(node_core& node, process_id sender, const frame_header& verdict) {
+  if (backlog_.is_full()) [[unlikely]]
+    backlog_.hold([&node, sender, verdict] { tell_peer(node, sender, verdict); });
+  else
+    tell_peer(node, sender, verdict);
 }
 
 void active_dispatcher::call() noexcept {
   std::swap(filling_, running_);
+  handled_ += running_.calls.size();
+  const user_code scope{"an active handler"};
   for (const invocation& each : running_.calls)
     (*each.handler)(rank_of(each.source),
                     byte_view{running_.payloads}.subspan(each.offset, each.size));
-  handled_ += running_.calls.size();
   running_.calls.clear();
   running_.payloads.clear();
   running_.replaced.clear();

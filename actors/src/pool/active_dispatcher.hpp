@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frame.hpp"
-#include "poller.hpp"
+#include "handler_backlog.hpp"
 #include "process_id.hpp"
 
 #include <tutti/node.hpp>
@@ -10,13 +10,15 @@
 
 namespace tutti::detail {
 
+class node_core;
+
 /// Finds the handlers of active messages, and calls them at the end of the step, where users' code
 /// may run. It copies the payloads, so that a handler never holds up a channel.
 class active_dispatcher final : callback {
 public:
   using shared_handler = std::shared_ptr<const active_handler>;
 
-  explicit active_dispatcher(poller& loop) : loop_(loop) {}
+  explicit active_dispatcher(poller& loop) : loop_(loop), backlog_(loop) {}
 
   /// Null removes it.
   void set(handler_id id, shared_handler handler);
@@ -24,6 +26,9 @@ public:
 
   /// Returns false if there is no such handler.
   bool dispatch(process_id source, handler_id id, byte_view payload);
+
+  /// Tells a sender what became of its messages: at once, unless the handlers are far behind.
+  void answer(node_core& node, process_id sender, const frame_header& verdict);
 
   std::uint64_t handled() const { return handled_; }
 
@@ -48,6 +53,7 @@ private:
   std::unordered_map<handler_id, shared_handler> handlers_;
   batch filling_;
   batch running_;
+  handler_backlog backlog_;
   std::uint64_t handled_ = 0;
 };
 

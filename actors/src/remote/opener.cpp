@@ -23,7 +23,9 @@ tl::expected<caf::message, std::string> opener::decode(process_id peer, arrival&
                                                                   : next.parts.message;
   tl::expected<caf::message, std::string> decoded;
   try {
-    decoded = room_.peers[peer].types->decode(bytes, apart, proxies_);
+    auto& types = *room_.peers[peer].types;
+    const user_code scope{"an inspect function"};
+    decoded = types.decode(bytes, apart, proxies_);
   } catch (const std::exception& thrown) {
     decoded = tl::unexpected{unreadable("a message", thrown.what())};
   }

@@ -133,7 +133,13 @@ std::optional<fault> outgoing::send_own(process_id peer, letter_kind kind, std::
     return gone;
   auto made = std::make_unique<packet>();
   made->header.word = word;
-  if (auto encoded = made->fill(room_.office, {kind}, contents); !encoded) {
+  // Only the arguments of a spawn are of users' types.
+  std::optional<user_code> scope;
+  if (contents.match_element<caf::message>(contents.size() - 1))
+    scope.emplace("an inspect function");
+  auto encoded = made->fill(room_.office, {kind}, contents);
+  scope.reset();
+  if (!encoded) {
     discard(room_.office, std::move(made));
     return fault{errc::bad_type, std::move(encoded.error())};
   }

@@ -38,11 +38,20 @@ private:
   void run(mail_room& room, caf::resumable* actor) {
     const logger_guard guard;
     const auto start = coarse_time();
-    const bool has_more = take_turn(actor);
-    if (const duration took = coarse_time() - start; took > stall_limit_) [[unlikely]] {
-      room.loop.note_step(took);
-      report_stall(room, dynamic_cast<const caf::scheduled_actor&>(*actor));
+    bool has_more = false;
+    {
+      // It has no name, as the warning below says more.
+      const user_code scope{nullptr};
+      has_more = take_turn(actor);
+      if (coarse_time() - start <= stall_limit_) [[likely]]
+        return end_turn(actor, has_more);
     }
+    room.loop.note_step(coarse_time() - start);
+    report_stall(room, dynamic_cast<const caf::scheduled_actor&>(*actor));
+    end_turn(actor, has_more);
+  }
+
+  void end_turn(caf::resumable* actor, bool has_more) {
     if (has_more)
       run_later(actor);
     else
@@ -51,9 +60,11 @@ private:
 
   void report_stall(mail_room& room, const caf::scheduled_actor& actor) const {
     ++room.stalls;
-    room.reports.warn(fmt::format(
-        "the pinned actor {} ({}) kept the poller for more than stall_limit ({})", actor.id(),
-        actor.name(), std::chrono::duration_cast<std::chrono::milliseconds>(stall_limit_)));
+    room.reports.warn(
+        fmt::format("the pinned actor {} ({}) kept the poller for more than stall_limit ({})",
+                    actor.id(), actor.name(),
+                    std::chrono::duration_cast<std::chrono::milliseconds>(stall_limit_)),
+        warning_kind::slow_callback);
   }
 
   std::shared_ptr<post_office> office_;

@@ -13,6 +13,11 @@ void send_change(const actor_ptr& to, const membership_change& change) {
   enqueue(to, nullptr, caf::make_message_id(), caf::make_message(change));
 }
 
+void call_handler(const membership_handler& handler, const membership_change& change) {
+  const user_code scope{"the membership handler"};
+  handler(change);
+}
+
 } // namespace
 
 void subscribers::introduce(const membership_handler& to) const {
@@ -27,7 +32,7 @@ void subscribers::set_handler(membership_handler handler) {
   handler_ = std::move(handler);
   handler_serial_ = node_.members().changes();
   if (handler_)
-    introduce(handler_);
+    introduce([this](const membership_change& change) { call_handler(handler_, change); });
 }
 
 void subscribers::add(const actor_ptr& actor) {
@@ -40,7 +45,7 @@ void subscribers::add(const actor_ptr& actor) {
 
 void subscribers::tell(const membership_change& change, std::uint64_t serial) {
   if (handler_ && serial > handler_serial_)
-    handler_(change);
+    call_handler(handler_, change);
   drop_exited();
   for (const subscriber& each : actors_)
     if (serial > each.serial)
