@@ -1,4 +1,5 @@
 #include "failure.hpp"
+#include "printable.hpp"
 
 #include <tutti/error.hpp>
 
@@ -15,8 +16,12 @@ struct error::facts {
   std::optional<rank> peer;
 };
 
-error::error(errc code, std::string operation, std::string cause, std::optional<rank> peer)
-    : facts_(std::make_shared<facts>(facts{code, std::move(operation), std::move(cause), peer})) {}
+// Both texts quote names, which must not break the line or reach a terminal as commands.
+error::error(errc code, std::string operation, std::string cause, std::optional<rank> peer) {
+  operation = detail::printable(operation);
+  cause = detail::printable(cause);
+  facts_ = std::make_shared<facts>(facts{code, std::move(operation), std::move(cause), peer});
+}
 
 errc error::code() const {
   return facts_->code;

@@ -1,5 +1,7 @@
 #include "setting_text.hpp"
 
+#include "printable.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -42,9 +44,11 @@ std::span<const unit> units_of(measure of) {
   return of == measure::bytes ? std::span<const unit>{byte_units} : time_units;
 }
 
+/// `text` is the input, which may be of any length.
 template <class... Args>
-tl::unexpected<std::string> problem(fmt::format_string<Args...> format, Args&&... args) {
-  return tl::unexpected{fmt::format(format, std::forward<Args>(args)...)};
+tl::unexpected<std::string> problem(fmt::format_string<std::string, Args...> format,
+                                    std::string_view text, Args&&... args) {
+  return tl::unexpected{fmt::format(format, excerpt(text), std::forward<Args>(args)...)};
 }
 
 /// The insertions, deletions, replacements and swaps of neighbours that turn `a` into `b`.
@@ -105,7 +109,8 @@ parsed<std::int64_t> parse_unit(std::string_view text, std::string_view number, 
       if (name == lower_case(known.name))
         return known.factor;
       if (known.mistakes.find(' ' + name + ' ') != std::string_view::npos)
-        return problem("'{}' has an unknown unit; did you mean '{}{}'?", text, number, known.name);
+        return problem("'{}' has an unknown unit; did you mean '{}{}'?", text, excerpt(number),
+                       known.name);
     }
   }
   if (of == measure::count)
@@ -134,6 +139,9 @@ std::string lower_case(std::string_view text) {
 
 std::optional<std::string_view> closest(std::string_view text,
                                         std::span<const std::string_view> words) {
+  // No word is nearly this long, and comparing takes time for each letter.
+  if (text.size() > 80)
+    return std::nullopt;
   const auto given = lower_case(text);
   std::optional<std::string_view> best;
   auto least = SIZE_MAX;

@@ -1,9 +1,10 @@
 #include "failure.hpp"
+#include "printable.hpp"
 #include "settings_table.hpp"
 #include "text_file.hpp"
+#include "toml_file.hpp"
 
 #include <fmt/core.h>
-#include <toml++/toml.h>
 
 #include <array>
 #include <map>
@@ -26,7 +27,7 @@ std::string quoting_hint(std::string_view line, toml::source_position at) {
   const auto value = trimmed(line.substr(equals + 1));
   if (value == "true" || value == "false" || value.find_first_not_of("-0123456789") == value.npos)
     return "";
-  return fmt::format("; did you mean \"{}\", in quotes?", value);
+  return fmt::format("; did you mean \"{}\", in quotes?", excerpt(value));
 }
 
 /// A TOML value as a variable would spell it.
@@ -51,7 +52,8 @@ parsed<std::string> spelt(const toml::node& value, bool list) {
 
 parsed<void> apply_key(std::string_view key, const toml::node& value, config& values) {
   if (value.is_table() || value.is_array_of_tables())
-    return tl::unexpected{fmt::format("'{}' is a table, but settings are top-level keys", key)};
+    return tl::unexpected{
+        fmt::format("'{}' is a table, but settings are top-level keys", excerpt(key))};
   const auto entry = find_setting(key);
   if (!entry)
     return tl::unexpected{entry.error()};
@@ -89,7 +91,7 @@ result<void> apply_settings_file(const std::string& path, config& values) {
                    "the file is UTF-16 or binary; save it as UTF-8");
   toml::table table;
   try {
-    table = toml::parse(*text);
+    table = parse_toml(*text);
   } catch (const toml::parse_error& wrong) {
     const auto at = wrong.source().begin;
     const auto line = line_at(*text, at.line);
