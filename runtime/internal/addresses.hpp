@@ -18,6 +18,11 @@ struct host_and_port {
 
   static std::optional<host_and_port> parse(std::string_view text);
 
+  /// The same for text that may lack the port, which is then 0.
+  static std::optional<host_and_port> parse_with_any_port(std::string_view text);
+
+  std::string text() const;
+
   bool numeric() const;
 
   /// Whether it means this host wherever it is read. A host's own name may resolve to a loopback

@@ -16,6 +16,9 @@ enum class binding { none, core, numa };
 /// Whose launcher, other than `tutti run`, a process listens to.
 enum class launcher_kind { automatic, none, pmix, pmi };
 
+/// Which TCP connections are inside TLS.
+enum class tls_mode : std::uint8_t { off, on, between_hosts };
+
 /// From `first` to `last`. With 0, the system chooses.
 struct port_range {
   std::uint16_t first = 0;
@@ -50,10 +53,12 @@ struct config {
   std::string plugin_path;
   port_range ports;
   std::string interface;
+  /// Each is HOST or HOST:PORT.
+  std::vector<std::string> advertise;
   /// No setting, but the NIC of the poller whose transports are being opened. May be empty.
   std::string near_interface;
   int rails = 8;
-  bool tls = false;
+  tls_mode tls = tls_mode::between_hosts;
   bool single_copy = true;
   byte_count eager_limit{64 << 10};
   int slab_count = 8;
@@ -104,6 +109,9 @@ std::optional<std::pair<std::string, std::string>> differing_terms(const std::st
 
 /// What `secret` or `secret_file` gives. Empty if neither is set.
 result<std::string> given_secret(const config& values);
+
+/// Whether Kubernetes made this variable, for a service whose name starts like our variables.
+bool is_service_variable(std::string_view name, std::string_view value);
 
 /// One line of `tutti info`.
 struct setting_report {

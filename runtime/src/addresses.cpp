@@ -32,8 +32,7 @@ void resolve_into(resolver::findings& found, const std::string& address) {
     if (::getnameinfo(each->ai_addr, each->ai_addrlen, text.data(), text.size(), nullptr, 0,
                       NI_NUMERICHOST) != 0)
       continue;
-    auto route = each->ai_family == AF_INET6 ? fmt::format("[{}]:{}", text.data(), where->port)
-                                             : fmt::format("{}:{}", text.data(), where->port);
+    auto route = host_and_port{text.data(), where->port}.text();
     if (std::ranges::find(found.routes, route) == found.routes.end())
       found.routes.push_back(std::move(route));
   }
@@ -61,6 +60,18 @@ std::optional<host_and_port> host_and_port::parse(std::string_view text) {
       stop != end)
     return std::nullopt;
   return found;
+}
+
+std::optional<host_and_port> host_and_port::parse_with_any_port(std::string_view text) {
+  if (const host_and_port bare{std::string{text}}; bare.numeric())
+    return bare;
+  const auto whole = parse(text);
+  return whole ? whole : parse(std::string{text} + ":0");
+}
+
+std::string host_and_port::text() const {
+  return host.find(':') != host.npos ? fmt::format("[{}]:{}", host, port)
+                                     : fmt::format("{}:{}", host, port);
 }
 
 bool host_and_port::numeric() const {

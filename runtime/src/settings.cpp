@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <tuple>
 
@@ -51,7 +53,10 @@ result<void> apply_own_variables(config& values) {
     const auto variable = entry.substr(0, equals);
     if (equals == entry.npos || !variable.starts_with(prefix) || variable == file_variable)
       continue;
-    if (const auto applied = apply_variable(variable, entry.substr(equals + 1), values); !applied)
+    const auto value = entry.substr(equals + 1);
+    if (detail::is_service_variable(variable, value))
+      continue;
+    if (const auto applied = apply_variable(variable, value, values); !applied)
       return failure(errc::invalid_setting, fmt::format("read {}", variable), applied.error());
   }
   return {};
@@ -87,6 +92,27 @@ result<void> follow_up(const config& before, config& now) {
 }
 
 } // namespace
+
+// For a service S these are S_SERVICE_HOST, S_SERVICE_PORT and S_SERVICE_PORT_NAME, and in the
+// style of Docker's links S_PORT=tcp://HOST:PORT and S_PORT_80_TCP with its _PROTO, _PORT and
+// _ADDR.
+bool detail::is_service_variable(std::string_view name, std::string_view value) {
+  if (name.ends_with("_SERVICE_HOST") || name.ends_with("_SERVICE_PORT") ||
+      name.find("_SERVICE_PORT_") != name.npos)
+    return true;
+  const auto drop_end = [](std::string_view& text, std::array<std::string_view, 3> ends) {
+    const auto found = std::ranges::find_if(ends, [&](auto end) { return text.ends_with(end); });
+    text.remove_suffix(found != ends.end() ? found->size() : 0);
+    return found != ends.end();
+  };
+  // TUTTI_PORT=7000 is a slip for TUTTI_PORTS.
+  if (auto scheme = value.substr(0, value.find(':') + 3);
+      name.ends_with("_PORT") && drop_end(scheme, {"tcp://", "udp://", "sctp://"}))
+    return true;
+  drop_end(name, {"_PROTO", "_PORT", "_ADDR"});
+  return drop_end(name, {"_TCP", "_UDP", "_SCTP"}) &&
+         name.substr(0, name.find_last_not_of("0123456789") + 1).ends_with("_PORT_");
+}
 
 settings::settings() : values_(std::make_shared<config>()) {}
 

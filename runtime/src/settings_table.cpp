@@ -1,6 +1,7 @@
 #include "settings_table.hpp"
 
 #include "addresses.hpp"
+#include "printable.hpp"
 #include "process_id.hpp"
 #include "rule_text.hpp"
 
@@ -137,17 +138,45 @@ std::string print_pollers(int pollers) {
   return pollers > 0 ? std::to_string(pollers) : pollers == config::poller_per_nic ? "nic" : "numa";
 }
 
-parsed<std::vector<std::string>> parse_addresses(std::string_view text) {
+/// The items between the commas. The error is the first that `parse` does not take.
+parsed<std::vector<std::string>>
+parse_hosts(std::string_view text, std::optional<host_and_port> (*parse)(std::string_view)) {
   std::vector<std::string> found;
   for (std::size_t start = 0; start <= text.size() && !trimmed(text).empty();) {
     const auto end = std::min(text.find(',', start), text.size());
     const auto& entry = found.emplace_back(trimmed(text.substr(start, end - start)));
-    if (!host_and_port::parse(entry))
-      return tl::unexpected{fmt::format(
-          "'{}' is not HOST:PORT, such as node0:7000, 10.0.0.1:7000 or [fd00::1]:7000", entry)};
+    if (!parse(entry))
+      return tl::unexpected{excerpt(entry)};
     start = end + 1;
   }
   return found;
+}
+
+parsed<std::vector<std::string>> parse_addresses(std::string_view text) {
+  return parse_hosts(text, host_and_port::parse).map_error([](const std::string& entry) {
+    return fmt::format("'{}' is not HOST:PORT, such as node0:7000, 10.0.0.1:7000 or [fd00::1]:7000",
+                       entry);
+  });
+}
+
+parsed<std::vector<std::string>> parse_advertised(std::string_view text) {
+  return parse_hosts(text, host_and_port::parse_with_any_port)
+      .map_error([](const std::string& entry) {
+        return fmt::format("'{}' is not HOST or HOST:PORT, such as node0 or 10.0.0.1:7000", entry);
+      });
+}
+
+/// In the order of `tls_mode`.
+constexpr std::array<std::string_view, 3> tls_names{"false", "true", "auto"};
+
+parsed<tls_mode> parse_tls(std::string_view text) {
+  if (const auto flag = parse_flag(text))
+    return *flag ? tls_mode::on : tls_mode::off;
+  return parse_word(text, tls_names).map([](std::size_t at) { return static_cast<tls_mode>(at); });
+}
+
+std::string_view print_tls(tls_mode mode) {
+  return tls_names.at(static_cast<std::size_t>(mode));
 }
 
 std::string print_addresses(const std::vector<std::string>& all) {
@@ -196,10 +225,14 @@ std::vector<setting> settings_for_meeting() {
        "The TCP ports to listen on, such as 7000-7099. The first that is free is taken."},
       {"interface", plain_text(&config::interface),
        "The network interface to listen on, by name or address. If empty, all that are needed."},
+      {"advertise", as_list(spell(&config::advertise, parse_advertised, print_addresses)),
+       "HOST or HOST:PORT at which other hosts reach this process, as behind NAT."},
       {"rails", count(&config::rails, 1, 16),
        "The most links that a connection to another host runs over. With 1, the first that "
        "answers."},
-      {"tls", flag(&config::tls), "Encrypts TCP connections with TLS 1.3. Equal on all ranks."},
+      {"tls", spell(&config::tls, parse_tls, print_tls),
+       "Which TCP connections are inside TLS 1.3: those between hosts (auto), all (true) or none "
+       "(false). Equal on all ranks."},
   };
 }
 
@@ -250,9 +283,11 @@ std::vector<setting> settings_for_running() {
       {"stop_timeout", span_of_time(&config::stop_timeout, 1ns),
        "How long a stopping node waits for its peers to take what it sent."},
       {"liveness_timeout", span_of_time(&config::liveness_timeout, 0ns),
-       "How long a peer may be silent before it is declared dead. 0 turns heartbeats off."},
+       "How long a peer may be silent, or a link cut, without harm. 0 turns heartbeats and leases "
+       "off."},
       {"require_majority", flag(&config::require_majority),
-       "Stops the node when no more than half of the job's first ranks are left."},
+       "Removing a member that is only suspected takes a majority, and a member that loses the "
+       "majority stops. With false, every side of a partition goes on."},
   };
 }
 
@@ -312,8 +347,8 @@ parsed<const setting*> find_setting(std::string_view name) {
   }
   if (const auto meant = closest(name, names))
     return tl::unexpected{fmt::format("unknown setting '{}'; did you mean '{}'?", name, *meant)};
-  return tl::unexpected{
-      fmt::format("unknown setting '{}'; the settings are {}", name, fmt::join(names, ", "))};
+  return tl::unexpected{fmt::format("unknown setting '{}'; the settings are {}", excerpt(name),
+                                    fmt::join(names, ", "))};
 }
 
 } // namespace tutti::detail

@@ -181,7 +181,8 @@ void read_records(input in) {
     peers.enter(*next);
     peers.describe(next->id);
     if (const auto address = peers.address(next->id, "tcp"))
-      tcp::routes_to(*address, true);
+      for (const bool same_host : {false, true})
+        tcp::routes_to(*address, same_host);
     if (const auto address = peers.address(next->id, "shm"))
       require(shm::abstract_name::at(*address).size <= sizeof(sockaddr_un), "a name fits");
   }
@@ -219,7 +220,8 @@ std::vector<seed> seeds() {
   for (const std::uint32_t size :
        {0, 32, 33, 16 << 10, 16 << 10, 16 << 10, 16 << 10, 16 << 10, 9000})
     cells << u8{1} << u8{0} << size << u8{0} << u8{4} << static_cast<std::uint16_t>(size);
-  const record member{.host_name = "a", .card = "\3tcp\7\1\2\4\x7f\0\0\1\3shm\2ab"s};
+  const record member{.host_name = "a",
+                      .card = "\3\0tcp\16\0\1\2\4\x7f\0\0\1\6\x7f\0\0\2\1\3\3\0shm\2\0ab"s};
   return {seed{} << subject::stream << manner << stream,
           seed{} << subject::stream_in_tls << manner << stream,
           seed{} << subject::stream << manner << client_hello(),

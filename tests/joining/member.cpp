@@ -9,6 +9,7 @@
 #include <fstream>
 #include <iostream>
 #include <semaphore>
+#include <thread>
 
 #include <unistd.h>
 
@@ -43,6 +44,31 @@ void serve(const node& self) {
   report(self, "serves");
   for (;;)
     ::pause();
+}
+
+/// Looks up the actor of every other member.
+void greet(const node& self) {
+  for (const process each : self.members())
+    if (each.rank != self.rank())
+      must(self.lookup(each.rank, "counter").wait());
+  report(self, "has greeted " + std::to_string(self.members().size() - 1));
+}
+
+/// Says where it is, and in the end why it was expelled.
+void stay(const node& self) {
+  self.set_handler(handler_id{9}, [](rank, auto) {});
+  report(self, "is at " + self.address());
+  for (;; std::this_thread::sleep_for(std::chrono::milliseconds{10}))
+    if (auto sent = self.send_active(self.rank(), handler_id{9}, std::vector{0}).wait();
+        !sent && sent.error().code() == errc::expelled)
+      must(std::move(sent));
+}
+
+/// Rank 0 prints the error of a receive from rank 1, which only leaves.
+void miss_the_other(const node& self) {
+  if (self.rank() == 0)
+    std::cout << communicator::world(self).receive(1, any_tag, std::vector{0}).wait().error()
+              << '\n';
 }
 
 /// Each first process dies when the rank before it is back, and the last to come back tells all.
@@ -104,6 +130,12 @@ int main(int argc, char** argv) {
     sum_ranks(must(node::start()));
   else if (role == "serve")
     serve(must(node::start()));
+  else if (role == "greet")
+    greet(must(node::start()));
+  else if (role == "stay")
+    stay(must(node::start()));
+  else if (role == "miss-the-other")
+    miss_the_other(must(node::start()));
   else if (role == "die-in-turn")
     die_in_turn(must(node::start()));
   else if (role == "die-together")

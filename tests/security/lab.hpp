@@ -25,7 +25,11 @@ struct station {
     port->on_accept([this](std::unique_ptr<channel> made) { keep(std::move(made)); });
   }
 
+  /// What a process dials that knows this one to be on its host.
   std::string route() const { return port->routes(port->address(), true).at(0); }
+
+  /// HOST:PORT, as a user would give it.
+  std::string address() const { return tcp::routes_to(port->address(), true).at(0); }
 
   /// Dials, and sends one frame.
   line& call(const std::string& to) {
@@ -52,7 +56,7 @@ struct station {
 
 /// Connects a bare socket, and sends all of `data`.
 inline unique_fd say(rig& world, const station& to, byte_view data) {
-  auto socket = tcp::connect_to(to.route()).value();
+  auto socket = tcp::connect_to(to.address()).value();
   EXPECT_TRUE(world.step_until([&] {
     data = data.subspan(
         std::max<ssize_t>(::send(socket.get(), data.data(), data.size(), MSG_NOSIGNAL), 0));

@@ -22,8 +22,8 @@ TEST(ports, the_first_free_one_is_taken_and_then_there_is_an_error) {
   const config values{.ports = {20'117, 20'118}, .interface = own_address()};
   const station first{world, values};
   const station second{world, values};
-  EXPECT_EQ(first.route(), own_address() + ":20117");
-  EXPECT_EQ(second.route(), own_address() + ":20118");
+  EXPECT_EQ(first.address(), own_address() + ":20117");
+  EXPECT_EQ(second.address(), own_address() + ":20118");
   EXPECT_FAILS(try_to_open(values), errc::start_failed,
                "ports 20117 to 20118 of " + own_address() + ": all in use");
 }
@@ -59,7 +59,7 @@ TEST(interface, is_all_that_is_listened_on_and_advertised) {
   rig world;
   const station server{world, {.ports = {20'120, 20'120}, .interface = own_address()}};
   EXPECT_THAT(server.port->routes(server.port->address(), true),
-              testing::ElementsAre(own_address() + ":20120"));
+              testing::ElementsAre(own_address() + ":20120 (this host)"));
   const auto socket = tcp::listen_for(reach::other_hosts, {.interface = own_address()}).value();
   EXPECT_EQ(tcp::routes_to(socket.address, true).size(), 1U);
   std::array<unsigned char, sizeof(sockaddr_storage)> name{};

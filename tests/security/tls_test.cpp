@@ -10,14 +10,14 @@ namespace {
 
 TEST(tls, needs_a_secret) {
   rig world;
-  EXPECT_FAILS(open_transports(world.add_poller(), {.tls = true}, reach::this_host),
+  EXPECT_FAILS(open_transports(world.add_poller(), {.tls = tls_mode::on}, reach::this_host),
                errc::start_failed, "no secret");
 }
 
 TEST(tls, passes_no_frame_between_two_secrets) {
   rig world;
-  station server{world, {.tls = true}, "one"};
-  station caller{world, {.tls = true}, "another"};
+  station server{world, {.tls = tls_mode::on}, "one"};
+  station caller{world, {.tls = tls_mode::on}, "another"};
   caller.call(server.route());
   ASSERT_TRUE(world.step_until([&] { return server.hung_up() && caller.hung_up(); }));
   EXPECT_FALSE(server.heard());
@@ -31,8 +31,8 @@ TEST(tls, on_one_side_only_is_named_on_both) {
   };
   for (const bool at_server : {false, true}) {
     rig world;
-    station server{world, {.tls = at_server}};
-    station caller{world, {.tls = !at_server}};
+    station server{world, {.tls = at_server ? tls_mode::on : tls_mode::off}};
+    station caller{world, {.tls = !at_server ? tls_mode::on : tls_mode::off}};
     server.trusting = caller.trusting = false;
     caller.call(server.route());
     ASSERT_TRUE(world.step_until([&] { return server.hung_up() && caller.hung_up(); }));
@@ -63,7 +63,7 @@ owned_by_openssl<SSL> make_certified_server() {
 
 TEST(tls, takes_no_certificate_in_place_of_the_secret) {
   rig world;
-  station caller{world, {.tls = true}};
+  station caller{world, {.tls = tls_mode::on}};
   const auto port = tcp::listen_for(reach::this_host, {}).value();
   caller.call(tcp::routes_to(port.address, true).at(0));
   unique_fd socket;

@@ -12,7 +12,7 @@ TEST(an_unproven_caller, is_hung_up_on_as_soon_as_it_announces_a_large_frame_or_
   for (const tcp::record claim :
        {tcp::record{.size = max_unproven_frame + 1}, {.size = 1, .kind = tcp::record::type::put}}) {
     rig world;
-    station server{world, {}};
+    station server{world, {.tls = tls_mode::off}};
     server.trusting = false;
     const auto socket = say(world, server, bytes_of(claim));
     ASSERT_TRUE(world.step_until([&] { return server.hung_up(); }));
@@ -41,7 +41,7 @@ TEST(an_unproven_caller, costs_little_memory_while_it_dawdles) {
   constexpr std::size_t callers = 100;
   for (const bool tls : {false, true}) {
     rig world;
-    station server{world, {.tls = tls}};
+    station server{world, {.tls = tls ? tls_mode::on : tls_mode::off}};
     server.trusting = false;
     // The longest first record that is allowed, but for its last byte.
     bytes opening(max_unproven_frame + 4);
@@ -63,7 +63,7 @@ TEST(an_unproven_caller, costs_little_memory_while_it_dawdles) {
 
 TEST(an_unproven_caller, cannot_have_tls_set_memory_aside_for_a_long_greeting) {
   rig world;
-  station server{world, {.tls = true}};
+  station server{world, {.tls = tls_mode::on}};
   const std::string_view opening{"\x16\x03\x01\x00\x04\x01\x02\x00\x00", 9};
   const auto socket = say(world, server, std::as_bytes(std::span{opening}));
   EXPECT_TRUE(world.step_until([&] { return server.hung_up(); }));

@@ -209,7 +209,7 @@ TEST(plugins, are_tried_only_for_hardware_or_when_asked_for_and_say_why_not) {
   EXPECT_FAILS(attempt({}, {}), errc::unreachable, "no active RDMA adapter");
   EXPECT_FAILS(attempt({}, {{"cxi0"}, true}), errc::unreachable, "ofi suits");
   EXPECT_FAILS(attempt({.transports = {"tcp"}}, {{"a:1"}}), errc::unreachable, "not in the");
-  EXPECT_FAILS(attempt({.tls = true}, {{"a:1"}}), errc::unreachable, "cannot encrypt");
+  EXPECT_FAILS(attempt({.tls = tls_mode::on}, {{"a:1"}}), errc::unreachable, "cannot encrypt");
   EXPECT_FAILS(attempt({}, {{"a:1"}}), errc::unreachable, "tutti_ucx.so");
   EXPECT_FAILS(attempt({.transports = {"ucx"}}, {}), errc::start_failed, "tutti_ucx.so");
 }

@@ -27,7 +27,7 @@ public:
       return fabric::open(loop, "mock", fabric_.ports(2), {}, reach::this_host, "secret").value();
     const config values{.transports = {name == "tls" ? "tcp" : name},
                         .adapters = adapters_under_test(),
-                        .tls = name == "tls"};
+                        .tls = name == "tls" ? tls_mode::on : tls_mode::between_hosts};
     return std::move(open_transports(loop, values, reach::this_host, "secret").value().front());
   }
 

@@ -14,8 +14,8 @@
 //   application  ->  waiting, until a welcome or refusal   welcome, referral or refusal
 //   inquiry      ->  waiting
 //
-//   coordinator      rank 0, restarted
-//   summons      ->  hangs up, and applies to the members named
+//   member           rank 0, restarted                     rank 0 of a newer job
+//   summons      ->  hangs up, and applies to those named  hangs up and gives way, or refusal
 //
 //   tutti top, dump  any member
 //   survey       ->  account
@@ -57,7 +57,7 @@ struct application {
   bool local = false;
   /// See `common_terms`.
   std::string terms;
-  /// Only the host and the card count.
+  /// Only the host, the card and the process ID count.
   record who;
   seat where;
 };
@@ -79,7 +79,7 @@ struct referral {
 };
 
 struct refusal {
-  /// `start_failed`, `incompatible` or `invalid_setting`.
+  /// `start_failed`, `incompatible` or `invalid_setting`; for a summons, `expelled`.
   errc code = errc::start_failed;
   std::int32_t blamed = -1;
   std::string words;
@@ -96,12 +96,15 @@ struct welcome {
   std::vector<record> records;
   /// At the founding one for each record, and later none.
   std::vector<seat> seats;
+  /// Who says this.
+  process_id from = stranger;
 };
 
 struct summons {
   std::uint32_t size = 1;
   std::string terms;
   std::vector<record> members;
+  std::uint64_t job = 0;
 };
 
 /// Asks a member about itself.

@@ -6,7 +6,7 @@
 
 namespace tutti::detail {
 
-/// How often the coordinator calls at rank 0's address while the job has no rank 0.
+/// How often the first members call at rank 0's address while the job has no rank 0.
 inline constexpr duration summons_interval = std::chrono::milliseconds{250};
 
 /// Those of process `self` in `job`.

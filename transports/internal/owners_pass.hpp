@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config.hpp"
 #include "os.hpp"
 #include "record.hpp"
 
@@ -14,7 +15,7 @@ struct owners_pass {
   std::string secret;
   std::uint64_t job = 0;
   std::uint32_t founders = 0;
-  bool tls = false;
+  tls_mode tls = tls_mode::between_hosts;
   record who;
 
   /// Empty if the system has no such files.

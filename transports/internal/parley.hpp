@@ -9,6 +9,7 @@
 namespace tutti::detail {
 
 /// Carries the messages of `admission.hpp` over the line of a visit. Either handler may destroy it.
+/// To the card of a visitor that it hears from, it adds the address that the visitor came from.
 class parley {
 public:
   struct handlers {

@@ -19,7 +19,7 @@ result<transport_list> listen_as_home(poller& loop, config values, const host_an
                                       reach extent, const std::string& secret) {
   if (home.port != 0)
     values.ports = {home.port, home.port};
-  if (home.loopback() && home.numeric() && values.interface.empty())
+  if (home.loopback() && home.numeric() && values.interface.empty() && values.advertise.empty())
     values.interface = home.host;
   return open_transports(loop, values, extent, secret);
 }
@@ -29,7 +29,7 @@ result<transport_list> listen_beside_home(poller& loop, const config& values,
                                           const host_and_port& home, reach extent,
                                           const std::string& secret) {
   auto first = open_transports(loop, values, extent, secret);
-  const auto routes = first ? tcp_routes(*first) : std::vector<std::string>{};
+  const auto routes = first ? tcp_routes(*first, std::nullopt, true) : std::vector<std::string>{};
   if (!routes.empty() && routes.front().ends_with(fmt::format(":{}", home.port)))
     if (auto second = open_transports(loop, values, extent, secret))
       return second;
@@ -61,8 +61,10 @@ result<entry_pass> enter_by_address(engine& context, const config& values,
     return bad_setting("the port in the setting address may be 0 only for rank 0 of a job of one");
 
   poller& loop = *context.loop;
-  const bool local = std::ranges::all_of(
-      values.address, [](const auto& each) { return host_and_port::parse(each)->loopback(); });
+  const bool local =
+      values.advertise.empty() && std::ranges::all_of(values.address, [](const auto& each) {
+        return host_and_port::parse(each)->loopback();
+      });
   const reach extent = local ? reach::this_host : reach::other_hosts;
   result<transport_list> as_home;
   if (values.rank == 0)
@@ -93,18 +95,19 @@ result<entry_pass> enter_by_address(engine& context, const config& values,
   const auto own = tcp_routes(*ways);
   if (own.empty())
     return failure(errc::start_failed, "join the job", "this process cannot listen on TCP");
-  auto pass = apply_for_entry(context, {.owner = loop,
-                                        .values = values,
-                                        .secret = *secret,
-                                        .transports = std::move(*ways),
-                                        .host = here.host(),
-                                        .host_name = here.host_name,
-                                        .look = look,
-                                        .where = here.seat(),
-                                        .local = host_and_port::parse(own.front())->loopback(),
-                                        .hosts = hosts,
-                                        .home = home.port != 0 ? values.address.front() : "",
-                                        .further_card = std::move(*further_card)});
+  auto pass = apply_for_entry(
+      context, {.owner = loop,
+                .values = values,
+                .secret = *secret,
+                .transports = std::move(*ways),
+                .host = here.host(),
+                .host_name = here.host_name,
+                .look = look,
+                .where = here.seat(),
+                .local = values.advertise.empty() && host_and_port::parse(own.front())->loopback(),
+                .hosts = hosts,
+                .home = home.port != 0 ? values.address.front() : "",
+                .further_card = std::move(*further_card)});
   if (!pass && !as_home && pass.error().code() == errc::unreachable)
     return tl::unexpected{as_home.error()};
   // Rank 0 may know itself by a name that is of no use to others.

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include <unistd.h>
+
 // A job starts with two exchanges. The first tells who lives where, which decides whether to listen
 // beyond loopback and whether to spin. The second passes the records, which the launcher keeps for
 // processes that it restarts.
@@ -35,6 +37,14 @@ std::vector<record> records_in(const std::vector<std::string>& cards) {
   return found;
 }
 
+/// Where rank 0 listens, and on a fixed port will again. Those who have joined from outside may
+/// outlive all of the launcher's ranks, and then find the new job there.
+std::string home_of(const entry_pass& pass) {
+  const auto routes =
+      tcp_routes(pass.transports, pass.peers.address(process_at(0), "tcp").value_or(""));
+  return routes.empty() ? "" : routes.front();
+}
+
 struct open_doors {
   transport_list transports;
   std::string further_card;
@@ -60,15 +70,23 @@ struct launched_process {
       pass.transports = std::move(ways->transports);
       card = directory::card(pass.transports) + ways->further_card;
     }
-    const record own{self, here.host(), here.host_name, std::move(card)};
+    const record own{.id = self,
+                     .host = here.host(),
+                     .host_name = here.host_name,
+                     .card = std::move(card),
+                     .pid = static_cast<std::uint32_t>(::getpid())};
     const auto records = job.exchange(own.encode()).map(records_in);
     if (!records)
       return tl::unexpected{records.error()};
     if (records->size() != all.size())
       return failure(errc::protocol_error, "join the job", "a rank's addresses make no sense");
+    // One launcher may start many jobs with one secret, and proves deaths to each apart.
+    pass.self.hello.job = job.number();
     for (const record& each : *records)
-      pass.peers.add_founder(each.host, each.host_name, each.card);
+      pass.peers.add_founder(each.host, each.host_name, each.card, each.pid);
     std::ranges::transform(all, std::back_inserter(pass.seats), &residence::seat);
+    if (open_to_others && values.ports.first != 0)
+      pass.home = home_of(pass);
     return pass;
   }
 

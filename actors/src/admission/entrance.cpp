@@ -1,10 +1,12 @@
 #include "admission/entrance.hpp"
 
 #include "addresses.hpp"
+#include "printable.hpp"
 #include "topology.hpp"
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <sstream>
 
 namespace tutti::detail {
@@ -12,7 +14,7 @@ namespace tutti::detail {
 residence residence::ours(const config& values) {
   return {.kernel = kernel_identity(),
           .network = network_identity(),
-          .host_name = detail::host_name(),
+          .host_name = printable(detail::host_name()),
           .terms = common_terms(values),
           .cpus = allowed_cpus()};
 }
@@ -34,14 +36,19 @@ residence residence::from(const std::string& card) {
   return there;
 }
 
-std::vector<std::string> tcp_routes(const std::vector<std::unique_ptr<transport>>& ways) {
-  for (const auto& way : ways) {
-    if (way->name() == "tcp") {
-      auto from_afar = way->routes(way->address(), false);
-      return from_afar.empty() ? way->routes(way->address(), true) : from_afar;
-    }
-  }
-  return {};
+std::vector<std::string> tcp_routes(const transport_list& ways,
+                                    std::optional<std::string_view> address, bool from_this_host) {
+  const auto tcp = std::ranges::find(ways, "tcp", &transport::name);
+  if (tcp == ways.end())
+    return {};
+  const std::string wanted = address ? std::string{*address} : (*tcp)->address();
+  auto found = (*tcp)->routes(wanted, from_this_host);
+  if (found.empty())
+    found = (*tcp)->routes(wanted, true);
+  // A remark may follow the port.
+  for (std::string& each : found)
+    each.resize(std::min(each.size(), each.find(' ')));
+  return found;
 }
 
 result<entry_pass> apply_for_entry(engine& context, applicant::setup parts) {

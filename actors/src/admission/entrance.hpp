@@ -41,9 +41,11 @@ struct residence {
   admission::seat seat() const { return admission::seat::of(host_id_of(kernel), cpus); }
 };
 
-/// Where the TCP transport among `ways` is reached, as HOST:PORT. Loopback only if there is no
-/// more.
-std::vector<std::string> tcp_routes(const std::vector<std::unique_ptr<transport>>& ways);
+/// Where the TCP transport among `ways` is reached, or another's with that `address`, as HOST:PORT.
+/// Loopback only if there is no more, or `from_this_host`.
+std::vector<std::string> tcp_routes(const transport_list& ways,
+                                    std::optional<std::string_view> address = {},
+                                    bool from_this_host = false);
 
 /// Runs an applicant to its end.
 result<entry_pass> apply_for_entry(engine& context, applicant::setup parts);

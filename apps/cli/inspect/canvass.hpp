@@ -1,5 +1,6 @@
 #pragma once
 
+#include "config.hpp"
 #include "parley.hpp"
 
 #include <map>
@@ -9,7 +10,7 @@ namespace tutti::cli {
 /// What lets the command into a job, and whom it may ask first.
 struct way_in {
   std::string secret;
-  bool tls = false;
+  detail::tls_mode tls = detail::tls_mode::between_hosts;
   /// Processes that are known by their records, with their process IDs.
   std::vector<std::pair<detail::record, std::uint32_t>> members;
   /// HOST:PORT of others.

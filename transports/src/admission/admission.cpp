@@ -31,9 +31,10 @@ auto fields_of(T& what) {
   else if constexpr (std::is_same_v<type, refusal>)
     return std::tie(what.code, what.blamed, what.words);
   else if constexpr (std::is_same_v<type, welcome>)
-    return std::tie(what.job, what.you, what.founders, what.home, what.records, what.seats);
+    return std::tie(what.job, what.you, what.founders, what.home, what.records, what.seats,
+                    what.from);
   else if constexpr (std::is_same_v<type, summons>)
-    return std::tie(what.size, what.terms, what.members);
+    return std::tie(what.size, what.terms, what.members, what.job);
   else if constexpr (std::is_same_v<type, survey>)
     return std::tie(what.with_pending, what.digest);
   else if constexpr (std::is_same_v<type, account>)
@@ -90,7 +91,7 @@ bool in_range(const referral& what) {
 bool in_range(const refusal& what) {
   return is_rank_or_none(what.blamed) &&
          (what.code == errc::start_failed || what.code == errc::incompatible ||
-          what.code == errc::invalid_setting);
+          what.code == errc::invalid_setting || what.code == errc::expelled);
 }
 
 bool in_range(const welcome& what) {

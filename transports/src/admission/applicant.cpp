@@ -1,16 +1,20 @@
 #include "applicant.hpp"
 
 #include "admission/lobby.hpp"
+#include "admission/outer_addresses.hpp"
 #include "failure.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cstring>
-#include <deque>
+#include <map>
 
-// It works in rounds. Each visits the members that it has heard of, one by one, and then whoever
-// answers first at the addresses, until somebody has something to say.
+#include <unistd.h>
+
+// It works in rounds. Each calls the members that it has heard of and then the addresses, a little
+// apart, and talks to whoever answers first, so that one that is frozen holds nothing up. It goes
+// on until somebody has something to say.
 
 namespace tutti::detail {
 
@@ -22,8 +26,11 @@ using namespace std::chrono_literals;
 constexpr duration shortest_pause = 2ms;
 constexpr duration longest_pause = 250ms;
 
-/// How long a process that may be frozen or cut off keeps us from trying the next.
+constexpr std::size_t members_at_once = 8;
+
+/// How long those that may all be frozen or cut off keep us from trying the next.
 constexpr duration visit_patience = 3s;
+constexpr duration patience_alone = 1s;
 
 /// A founder asks who is missing this often, which also shows each side that the other lives.
 constexpr duration inquiry_interval = 1s;
@@ -42,10 +49,10 @@ public:
              .size = static_cast<std::uint32_t>(parts_.values.size),
              .local = parts_.local,
              .terms = common_terms(parts_.values),
-             .who = {{},
-                     parts_.host,
-                     parts_.host_name,
-                     directory::card(parts_.transports) + parts_.further_card},
+             .who = {.host = parts_.host,
+                     .host_name = parts_.host_name,
+                     .card = directory::card(parts_.transports) + parts_.further_card,
+                     .pid = static_cast<std::uint32_t>(::getpid())},
              .where = parts_.where},
         board_(switchboard::make({parts_.owner,
                                   nobody(),
@@ -97,17 +104,8 @@ private:
   void visit_next() {
     if (!in_round_)
       begin_round();
-    if (!unvisited_.empty()) {
-      const record member = std::move(unvisited_.front());
-      unvisited_.pop_front();
-      const auto routes = board_->routes_to(member.card, member.host == parts_.host);
-      if (!routes.empty())
-        return visit(routes, false);
-      failures_.push_back(fmt::format("rank {}: no transport reaches it", rank_of(member.id)));
-      return parts_.owner.start(next_, {});
-    }
-    if (!routes_.empty())
-      return visit(std::exchange(routes_, {}), true);
+    if (!unvisited_.empty() || !routes_.empty())
+      return visit();
     complaint_ = fmt::format("{}", fmt::join(failures_, "; "));
     if (last_chance_)
       return finish(failure(errc::unreachable, entering, complaint_));
@@ -126,8 +124,13 @@ private:
     unvisited_.insert(unvisited_.end(), found.members.begin(), found.members.end());
     routes_ = std::move(found.routes);
     // The one that answers first may be of no use.
-    if (!routes_.empty())
-      std::ranges::rotate(routes_, routes_.begin() + static_cast<long>(rounds_ % routes_.size()));
+    take_turns(unvisited_);
+    take_turns(routes_);
+  }
+
+  void take_turns(auto& all) const {
+    if (!all.empty())
+      std::ranges::rotate(all, all.begin() + static_cast<long>(rounds_ % all.size()));
   }
 
   void end_round() {
@@ -139,23 +142,67 @@ private:
     pause_ = std::min(2 * pause_, longest_pause);
   }
 
-  void visit(const std::vector<switchboard::route>& routes, bool given) {
+  /// The first route of each member, then the second of each, and so on.
+  std::vector<switchboard::route> routes_to_members(std::size_t count) {
+    std::multimap<std::pair<bool, std::size_t>, switchboard::route> by_turn;
+    for (const record& member : std::span{unvisited_}.first(count)) {
+      auto routes = board_->routes_to(member.card, member.host == parts_.host);
+      if (routes.empty())
+        failures_.push_back(fmt::format("rank {}: no transport reaches it", rank_of(member.id)));
+      // Routes race only within one transport, and TCP is the one that reaches all.
+      const auto is_other = [](const auto& each) { return each.transport != "tcp"; };
+      if (!std::ranges::all_of(routes, is_other))
+        std::erase_if(routes, is_other);
+      for (std::size_t turn = 0; turn < routes.size(); ++turn)
+        by_turn.emplace(std::pair{is_other(routes[turn]), turn}, routes[turn]);
+    }
+    std::vector<switchboard::route> all;
+    for (auto& [turn, route] : by_turn)
+      all.push_back(std::move(route));
+    return all;
+  }
+
+  void visit() {
+    // A coordinator that is only slower to reach than the others would never win the race, so in
+    // every other round it is called alone.
+    const bool alone =
+        std::exchange(just_referred_, false) && rounds_ % 2 == 1 && !unvisited_.empty();
+    const auto members = alone ? 1 : std::min(unvisited_.size(), members_at_once);
+    auto routes = routes_to_members(members);
+    if (!alone)
+      routes.insert(routes.end(), routes_.begin(), routes_.end());
+    if (routes.empty()) {
+      cross_off(members);
+      return parts_.owner.start(next_, {});
+    }
     // Each route gets its turn before the time is up.
-    const auto limit = std::min(parts_.values.connect_timeout, visit_patience) +
-                       longest_pause * static_cast<int>(routes.size() - 1);
+    const auto limit =
+        std::min(parts_.values.connect_timeout, alone ? patience_alone : visit_patience) +
+        longest_pause * static_cast<int>(std::min<std::size_t>(routes.size() - 1, 4));
     visiting_ = routes.front().text;
-    board_->visit(routes, limit, [this, given](result<std::unique_ptr<channel>> line) {
+    board_->visit(routes, limit, [this, members, alone](result<std::unique_ptr<channel>> line) {
+      // If the one that has answered hangs up, the others get another call.
+      cross_off(line ? std::min<std::size_t>(members, 1) : members);
+      if ((!line && !alone) || members == 0)
+        routes_.clear();
       if (line)
         return apply(std::move(*line));
       // One of several addresses may be out of date, and lead to another job.
-      if (line.error().code() == errc::incompatible && given && !found_job_ && !lobby_ &&
+      if (line.error().code() == errc::incompatible && members == 0 && !found_job_ && !lobby_ &&
           !last_chance_ && parts_.values.address.size() <= 1)
         return finish(failure(errc::incompatible, entering, line.error().cause()));
       on_lost(line.error().cause());
     });
   }
 
+  void cross_off(std::size_t members) {
+    unvisited_.erase(unvisited_.begin(), unvisited_.begin() + static_cast<long>(members));
+  }
+
   void apply(std::unique_ptr<channel> line) {
+    answered_at_ = line->remote_address();
+    if (!answered_at_.empty())
+      visiting_ = answered_at_;
     line_.emplace(
         parts_.owner, std::move(line), admission::longest_answer,
         parley::handlers{[this](admission::message said) {
@@ -209,6 +256,7 @@ private:
     if (!elsewhere || std::exchange(referred_, true))
       return end_round();
     unvisited_.assign(contacts_.begin(), contacts_.end());
+    just_referred_ = true;
     parts_.owner.start(next_, {});
   }
 
@@ -226,13 +274,16 @@ private:
     const bool any = own_.rank == config::any_rank;
     const process_id self = news.you != stranger || any ? news.you : process_at(own_.rank);
     const auto ours = std::ranges::find(news.records, self, &record::id);
-    if (ours == news.records.end() || ours->card != own_.who.card ||
+    if (ours == news.records.end() || !card_stems_from(ours->card, own_.who.card) ||
         ours->state != standing::alive || (!any && rank_of(self) != own_.rank))
       return failure(errc::protocol_error, entering, "the welcome is not for this process");
     entry_pass pass{credentials_for(self, news.job, parts_.values, parts_.secret),
                     directory{news.founders}, std::move(news.home), std::move(news.seats)};
-    for (const record& each : news.records)
+    for (record& each : news.records) {
+      if (each.id == news.from && each.host != parts_.host)
+        each.card = card_reached_at(each.card, answered_at_);
       pass.peers.enter(each);
+    }
     return pass;
   }
 
@@ -334,10 +385,13 @@ private:
   // The present round.
   bool in_round_ = false;
   bool referred_ = false;
+  bool just_referred_ = false;
   bool last_chance_ = false;
-  std::deque<record> unvisited_;
+  std::vector<record> unvisited_;
   std::vector<switchboard::route> routes_;
   std::string visiting_;
+  /// The IP address and port of `line_`, if it has any.
+  std::string answered_at_;
   std::vector<std::string> failures_;
 
   /// What went wrong in the last round that found nobody, and what we were last told to wait for.

@@ -147,13 +147,16 @@ void lobby::try_to_found() {
     all.push_back(&*who->asked);
   const bool spread =
       std::ranges::any_of(all, [&](const auto* each) { return each->who.host != own_.who.host; });
-  admission::welcome roster{.founders = own_.size, .home = home_};
+  admission::welcome roster{.founders = own_.size, .home = home_, .from = process_at(0)};
   std::memcpy(&roster.job, random_bytes(sizeof roster.job).data(), sizeof roster.job);
   for (const admission::application* each : all) {
     if (spread && each->local)
       return user_.on_complete(admission::out_of_reach(*each));
-    roster.records.push_back(
-        {process_at(each->rank), each->who.host, each->who.host_name, each->who.card});
+    roster.records.push_back({.id = process_at(each->rank),
+                              .host = each->who.host,
+                              .host_name = each->who.host_name,
+                              .card = each->who.card,
+                              .pid = each->who.pid});
     roster.seats.push_back(each->where);
   }
   user_.on_complete(std::move(roster));

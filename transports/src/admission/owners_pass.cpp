@@ -43,14 +43,16 @@ std::optional<owners_pass> read_pass(const std::filesystem::path& path) {
                  : std::nullopt;
   if (!who)
     return std::nullopt;
-  return owners_pass{std::string{rest}, head->job, head->founders, head->tls != 0, std::move(*who)};
+  return owners_pass{std::string{rest}, head->job, head->founders, static_cast<tls_mode>(head->tls),
+                     std::move(*who)};
 }
 
 } // namespace
 
 unique_fd owners_pass::deposit() const {
   const auto bytes =
-      launcher_protocol::encode(pass_head{.job = job, .founders = founders, .tls = tls ? 1U : 0U}) +
+      launcher_protocol::encode(
+          pass_head{.job = job, .founders = founders, .tls = static_cast<std::uint32_t>(tls)}) +
       who.encode() + secret;
   unique_fd file{::memfd_create(pass_name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   if (!file || ::fchmod(file.get(), S_IRUSR | S_IWUSR) != 0 ||

@@ -1,5 +1,7 @@
 #include "parley.hpp"
 
+#include "admission/outer_addresses.hpp"
+
 #include <algorithm>
 #include <deque>
 
@@ -62,10 +64,21 @@ private:
     incoming_.append(reinterpret_cast<const char*>(piece.data()), piece.size());
     if (incoming_.size() < size)
       return;
-    if (auto whole = admission::decode(std::exchange(incoming_, {})))
-      user_.on_message(std::move(*whole));
-    else
-      on_closed(garbled);
+    auto whole = admission::decode(std::exchange(incoming_, {}));
+    if (!whole)
+      return on_closed(garbled);
+    add_where_seen(*whole);
+    user_.on_message(std::move(*whole));
+  }
+
+  // A visitor behind NAT cannot know this itself. A summons names its sender first.
+  void add_where_seen(admission::message& said) const {
+    auto* asked = std::get_if<admission::application>(&said);
+    auto* call = std::get_if<admission::summons>(&said);
+    if (record* visitor = asked != nullptr  ? &asked->who
+                          : call != nullptr ? &call->members.front()
+                                            : nullptr)
+      visitor->card = card_seen_at(visitor->card, line_->remote_address());
   }
 
   void on_closed(std::string cause) override {

@@ -114,7 +114,7 @@ result<port_list> open_ports(std::string_view name, const config& values, reach 
   if (const char* reason = asked ? nullptr : needless(name, values, found))
     return refuse("turned off", reason);
   const auto opening = fmt::format("open {}", name);
-  if (values.tls)
+  if (values.tls == tls_mode::on)
     return refuse(opening, "it cannot encrypt, and the setting tls is on");
   const library_guard guard{library_variables};
   const auto table = load_plugin<plugin>(name, values);

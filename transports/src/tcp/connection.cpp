@@ -28,23 +28,74 @@ record frame_record(const frame_header& header, std::size_t size) {
 
 } // namespace
 
-connection::connection(roster& all, unique_fd socket, tls_session::side role)
+connection::connection(roster& all, unique_fd socket, tls_session::side role, bool within_host)
     : channel(tcp_limits), roster_(all),
       socket_(all.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
-      tls_(all.tls ? std::make_unique<tls_session>(*all.tls, socket_.fd(), role) : nullptr),
-      reader_(socket_.fd(), tls_.get()), writer_(socket_.fd(), tls_.get()) {
+      reader_(socket_.fd()), writer_(socket_.fd()) {
   tune(socket_.fd());
-  socket_.await(EPOLLIN | (tls_ && role == tls_session::side::dialer ? EPOLLOUT : 0U));
+  socket_.await(EPOLLIN);
   roster_.all.push_back(this);
   roster_.transport.wants_polling = true;
+  if (!all.tls) {
+    open_stream();
+  } else if (all.plain_host && role == tls_session::side::acceptor) {
+    follow_caller();
+  } else if (all.plain_host && within_host) {
+    open_stream();
+    writer_.append(same_host_record(*all.plain_host), 0);
+    mark_busy();
+  } else {
+    begin_tls(role);
+  }
+}
+
+void connection::open_stream() {
+  phase_ = phase::open;
+  writer_.unstall();
+}
+
+void connection::begin_tls(tls_session::side role) {
+  phase_ = phase::tls_handshake;
+  tls_ = std::make_unique<tls_session>(*roster_.tls, socket_.fd(), role);
+  reader_.decrypt_with(*tls_);
+  writer_.encrypt_with(*tls_);
+  if (role == tls_session::side::dialer)
+    socket_.await(EPOLLIN | EPOLLOUT);
+}
+
+// If the caller has gone, the handshake of TLS finds that out.
+void connection::follow_caller() {
+  std::byte first{};
+  const auto got = ::recv(socket_.fd(), &first, 1, MSG_PEEK);
+  if (got < 0 && errno == EAGAIN)
+    return;
+  if (got <= 0 || first != same_host_opening)
+    return begin_tls(tls_session::side::acceptor);
+  open_stream();
+  reader_.require_host(*roster_.plain_host);
+}
+
+std::string connection::remote_address() const {
+  return peer_of(socket_.fd());
 }
 
 connection::~connection() {
   std::erase(roster_.all, this);
   std::erase(roster_.busy, this);
   roster_.owner.forget(*this);
-  // Tells the peer even if a forked child still has the socket.
+  // Tells the peer even if a forked child still has the socket. After `abort` it does nothing.
   ::shutdown(socket_.fd(), SHUT_RDWR);
+}
+
+void connection::abort() {
+  closed_ = true;
+  reader_.stop();
+  socket_.await(0);
+  reset_connection(socket_.fd());
+}
+
+byte_progress connection::progress() const {
+  return progress_of(socket_.fd());
 }
 
 // -- Sending -------------------------------------------------------------------------------------
@@ -103,7 +154,7 @@ send_status connection::after_append(bool may_wait) {
 }
 
 void connection::write() {
-  if (closed_ || (tls_ && !tls_->established()))
+  if (closed_ || phase_ != phase::open)
     return;
   writer_.write();
   written_in_poll_ = roster_.last_traffic = roster_.polls;
@@ -124,7 +175,7 @@ bool connection::push_out() {
   const bool sent = std::exchange(reported_, posted()) != posted();
   if (sent)
     sink().on_sent(reported_);
-  const bool room = std::exchange(wants_room_, false);
+  const bool room = std::exchange(wants_room_, false) && !closed_;
   if (room)
     sink().on_room();
   return sent || room;
@@ -133,8 +184,13 @@ bool connection::push_out() {
 // -- Polling -------------------------------------------------------------------------------------
 
 void connection::on_socket(std::uint32_t events) {
-  if (tls_ && !tls_->established()) [[unlikely]]
-    return shake_hands();
+  if (phase_ != phase::open) [[unlikely]] {
+    if (phase_ == phase::undecided)
+      follow_caller();
+    if (phase_ == phase::tls_handshake)
+      shake_hands();
+    return expect_input();
+  }
   if ((events & EPOLLOUT) != 0)
     writer_.unstall();
   readable_ |= (events & ~EPOLLOUT) != 0;
@@ -146,12 +202,11 @@ void connection::shake_hands() {
   tls_->shake_hands();
   socket_.await(EPOLLIN | (tls_->wants_to_write() ? EPOLLOUT : 0U));
   if (tls_->established())
-    writer_.unstall();
-  mark_busy();
+    open_stream();
 }
 
 void connection::expect_input() {
-  readable_ = true;
+  readable_ = phase_ != phase::undecided;
   mark_busy();
 }
 
@@ -169,7 +224,7 @@ bool connection::poll() {
     worked = true;
   }
   // A failed write waits for this too, so that what the peer sent before is not lost.
-  if (!reader_.end().empty()) {
+  if (!reader_.end().empty() && !closed_) {
     closed_ = true;
     socket_.await(0);
     sink().on_closed(writer_.failure() != 0 ? errno_text(writer_.failure()) : reader_.end());
@@ -179,12 +234,7 @@ bool connection::poll() {
 }
 
 close_reason connection::why_closed() const {
-  if (writer_.failure() == ECONNREFUSED || reader_.end() == errno_text(ECONNREFUSED))
-    return close_reason::refused;
-  // A write fails with EPIPE only behind the peer's orderly close.
-  const bool orderly = writer_.failure() == 0 || writer_.failure() == EPIPE;
-  return orderly && reader_.end() == "connection closed" ? close_reason::hung_up
-                                                         : close_reason::reset;
+  return reason_for(reader_.end(), writer_.failure());
 }
 
 bool connection::has_work() const {

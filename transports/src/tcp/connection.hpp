@@ -12,8 +12,10 @@ class connection;
 struct roster {
   poller& owner;
   source& transport;
-  /// Null without the setting `tls`.
+  /// Null with `tls = false`.
   std::unique_ptr<tls_context> tls;
+  /// With `tls = auto`, this host's ID. Its processes talk to each other without TLS.
+  std::optional<std::uint64_t> plain_host;
   std::vector<connection*> all;
   /// Those with something to read, write or report.
   std::vector<connection*> busy;
@@ -27,7 +29,8 @@ struct roster {
 /// the step, or the next one, and share a system call.
 class connection final : public channel, flushable {
 public:
-  connection(roster& all, unique_fd socket, tls_session::side role);
+  /// `within_host` is for a dialer that knows its peer to be on this host.
+  connection(roster& all, unique_fd socket, tls_session::side role, bool within_host = false);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -38,6 +41,9 @@ public:
   void conceal(region_key key) override { reader_.conceal(key); }
 
   close_reason why_closed() const override;
+  void abort() override;
+  byte_progress progress() const override;
+  std::string remote_address() const override;
 
   /// Reads without waiting for the poller to say that there is something.
   void expect_input();
@@ -56,6 +62,9 @@ private:
   bool push_out();
   void write();
   void on_socket(std::uint32_t events);
+  void begin_tls(tls_session::side role);
+  void open_stream();
+  void follow_caller();
   void shake_hands();
   void mark_busy();
   bool has_work() const;
@@ -65,6 +74,8 @@ private:
   std::unique_ptr<tls_session> tls_;
   reader reader_;
   writer writer_;
+  /// Until a stream is open, nothing is written to it.
+  enum class phase : std::uint8_t { undecided, tls_handshake, open } phase_ = phase::undecided;
   bool readable_ = false;
   bool busy_ = false;
   bool wants_room_ = false;

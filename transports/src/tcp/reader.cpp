@@ -96,16 +96,21 @@ bool reader::deliver_one(sink_getter sink) {
     sink().on_frame(frame{next->header, bytes.subspan(sizeof(record), next->size), leases_});
   } else if (next->kind == record::type::put && next->size <= max_put) {
     buffer_.consume(sizeof(record));
-    begin_landing(*next);
+    begin_landing(*next, sink);
   } else {
     end_ = not_our_protocol;
   }
   return true;
 }
 
-/// Returns false if the record is refused, or has not all come.
+/// Returns false if the record is refused, has not all come, or has been dealt with.
 [[gnu::noinline]] bool reader::admits_first(const record& next, sink_getter sink) {
-  const bool greeted_with_tls = !is_frame(next) && starts_like_tls(buffer_.filled());
+  if (required_host_) {
+    check_host(next);
+    return false;
+  }
+  const bool greeted_with_tls = !is_frame(next) && (starts_like_tls(buffer_.filled()) ||
+                                                    next.kind == record::type::same_host);
   if (sink().trusts_peer()) {
     wary_ = false;
   } else if (tls_ == nullptr && (greeted_with_tls || next.kind == tls_mismatch.kind)) {
@@ -118,25 +123,40 @@ bool reader::deliver_one(sink_getter sink) {
   return end_.empty() && has_buffered();
 }
 
-void reader::begin_landing(const record& put) {
+void reader::check_host(const record& first) {
+  if (first.kind == record::type::same_host && first.header.word == required_host_) {
+    required_host_.reset();
+    return buffer_.consume(sizeof first);
+  }
+  ::send(socket_, &tls_mismatch, sizeof tls_mismatch, MSG_NOSIGNAL);
+  end_ = "the setting tls lets only this host call without TLS";
+}
+
+void reader::begin_landing(const record& put, sink_getter sink) {
   landing_ = {.key = region_key{put.header.tag}, .size = put.size, .left = put.size};
   const auto* found = exposed_.find(landing_.key);
-  if (found == nullptr)
-    return;
-  const auto memory = found->memory;
-  if (put.header.word > memory.size() || put.size > memory.size() - put.header.word)
-    end_ = "the peer wrote out of bounds";
-  else
+  if (found != nullptr) {
+    const auto memory = found->memory;
+    if (put.header.word > memory.size() || put.size > memory.size() - put.header.word) {
+      end_ = "the peer wrote out of bounds";
+      return;
+    }
     landing_.next = memory.data() + put.header.word;
+  }
+  if (put.size == 0)
+    advance_landing(0, sink);
 }
 
 void reader::advance_landing(std::size_t count, sink_getter sink) {
   landing_.left -= count;
-  if (landing_.next == nullptr)
+  if (landing_.next != nullptr)
+    landing_.next += count;
+  if (landing_.left != 0)
     return;
-  landing_.next += count;
-  if (landing_.left == 0)
+  if (landing_.next != nullptr)
     sink().on_landed(landing_.key, landing_.size);
+  else
+    sink().on_put_dropped();
 }
 
 void reader::conceal(region_key key) {

@@ -13,8 +13,12 @@ public:
   /// Gives the current sink, which a handshake changes between two frames.
   using sink_getter = function_ref<channel_sink&()>;
 
-  /// `tls` may be null.
-  reader(int socket, tls_session* tls) : socket_(socket), tls_(tls) {}
+  explicit reader(int socket) : socket_(socket) {}
+
+  void decrypt_with(tls_session& tls) { tls_ = &tls; }
+
+  /// Ends the stream unless it opens with the `same_host_record` of `host`.
+  void require_host(std::uint64_t host) { required_host_ = host; }
 
   /// Whether `read` has something to deliver without a system call.
   bool has_buffered() const;
@@ -27,6 +31,9 @@ public:
 
   /// Why the stream has ended. Empty while it has not.
   const std::string& end() const { return end_; }
+
+  /// Nothing more is delivered, not even the rest of a batch.
+  void stop() { end_ = "aborted"; }
 
   void expose(const exposed_region& region) { exposed_.try_insert(region.key, &region); }
   void conceal(region_key key);
@@ -45,12 +52,14 @@ private:
   ssize_t fetch(std::span<std::byte> direct, std::span<std::byte> ahead);
   bool deliver_one(sink_getter sink);
   bool admits_first(const record& next, sink_getter sink);
-  void begin_landing(const record& put);
+  void check_host(const record& first);
+  void begin_landing(const record& put, sink_getter sink);
   void advance_landing(std::size_t count, sink_getter sink);
   std::optional<record> next_record() const;
 
   int socket_;
-  tls_session* tls_;
+  tls_session* tls_ = nullptr;
+  std::optional<std::uint64_t> required_host_;
   /// Until the sink trusts the peer, records are small.
   bool wary_ = true;
   int leases_ = 0;

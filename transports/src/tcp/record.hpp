@@ -8,7 +8,7 @@ namespace tutti::detail::tcp {
 
 /// Stands before each payload in the byte stream.
 struct record {
-  enum class type : std::uint32_t { frame, put, tls_mismatch };
+  enum class type : std::uint32_t { frame, put, tls_mismatch, same_host };
 
   std::uint32_t size = 0;
   type kind = type::frame;
@@ -24,6 +24,15 @@ inline record record_at(byte_view bytes) {
 
 /// Sent in the clear, before hanging up, to a caller whose setting `tls` differs from ours.
 inline constexpr record tls_mismatch{.kind = record::type::tls_mismatch};
+
+/// With `tls = auto`, this opens each stream that is not inside TLS. The dialer names its host,
+/// since an address proves nothing: a proxy or a tunnel makes any caller look local.
+inline record same_host_record(std::uint64_t host) {
+  return {.kind = record::type::same_host, .header = {.word = host}};
+}
+
+/// The first byte of that record. Neither TLS nor a greeting starts with it.
+inline constexpr std::byte same_host_opening{0};
 
 inline constexpr std::byte tls_alert{21};
 inline constexpr std::byte tls_handshake{22};

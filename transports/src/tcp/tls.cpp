@@ -29,6 +29,9 @@ constexpr std::size_t tls_message_header = 4;
 /// How much is encrypted for one system call.
 constexpr std::size_t sealed_at_once = 64 << 10;
 
+/// Room for all of that and its records' overhead. The memory is touched only by large messages.
+constexpr std::size_t read_at_once = sealed_at_once + (2 << 10);
+
 constexpr const char* not_tls = "the peer does not speak Tutti's TLS";
 
 const unsigned char* as_octets(std::string_view text) {
@@ -103,41 +106,54 @@ struct tls_hooks {
 // -- The context ---------------------------------------------------------------------------------
 
 result<std::unique_ptr<tls_context>> tls_context::make(std::string_view secret) {
-  if (secret.empty())
+  auto made = std::make_unique<tls_context>(secret);
+  return made->prepare().map([&] { return std::move(made); });
+}
+
+result<void> tls_context::prepare() {
+  if (settings_ != nullptr)
+    return {};
+  if (secret_.empty())
     return failure(errc::start_failed, "set up TLS", "the job has no secret");
-  std::unique_ptr<tls_context> made{new tls_context};
-  SSL_CTX* settings = made->settings_ = ::SSL_CTX_new(::TLS_method());
-  BIO_METHOD* io = made->socket_io_ = ::BIO_meth_new(BIO_TYPE_SOURCE_SINK, "tutti");
+  SSL_CTX* settings = settings_ = ::SSL_CTX_new(::TLS_method());
+  BIO_METHOD* io = socket_io_ = ::BIO_meth_new(BIO_TYPE_SOURCE_SINK, "tutti");
   if (settings == nullptr || io == nullptr ||
-      ::HMAC(::EVP_sha256(), secret.data(), static_cast<int>(secret.size()), as_octets(key_label),
-             key_label.size(), made->key_.data(), nullptr) == nullptr ||
+      ::HMAC(::EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()), as_octets(key_label),
+             key_label.size(), key_.data(), nullptr) == nullptr ||
       SSL_CTX_set_min_proto_version(settings, TLS1_3_VERSION) != 1 ||
       SSL_CTX_set_max_proto_version(settings, TLS1_3_VERSION) != 1 ||
       ::SSL_CTX_set_ciphersuites(settings, suite_name) != 1 ||
-      SSL_CTX_set1_groups_list(settings, "X25519") != 1)
+      SSL_CTX_set1_groups_list(settings, "X25519") != 1) {
+    release();
     return failure(errc::start_failed, "set up TLS", take_openssl_error());
+  }
   // The system's configuration may have set these.
   ::SSL_CTX_clear_options(settings, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
   ::SSL_CTX_set_num_tickets(settings, 0);
   SSL_CTX_set_session_cache_mode(settings, SSL_SESS_CACHE_OFF);
   SSL_CTX_set_read_ahead(settings, 1);
+  ::SSL_CTX_set_default_read_buffer_len(settings, read_at_once);
   ::SSL_CTX_set_psk_use_session_callback(settings, tls_hooks::offer_key);
   ::SSL_CTX_set_psk_find_session_callback(settings, tls_hooks::find_key);
   ::BIO_meth_set_read(io, tls_hooks::read);
   ::BIO_meth_set_write(io, tls_hooks::write);
   ::BIO_meth_set_ctrl(io, tls_hooks::control);
-  return made;
+  return {};
+}
+
+void tls_context::release() {
+  ::SSL_CTX_free(std::exchange(settings_, nullptr));
+  ::BIO_meth_free(std::exchange(socket_io_, nullptr));
 }
 
 tls_context::~tls_context() {
-  ::SSL_CTX_free(settings_);
-  ::BIO_meth_free(socket_io_);
+  release();
   ::OPENSSL_cleanse(key_.data(), key_.size());
 }
 
 // -- The handshake -------------------------------------------------------------------------------
 
-tls_session::tls_session(const tls_context& shared, int socket, side role)
+tls_session::tls_session(tls_context& shared, int socket, side role)
     : shared_(shared), socket_(socket), role_(role) {}
 
 tls_session::~tls_session() {
@@ -145,6 +161,10 @@ tls_session::~tls_session() {
 }
 
 bool tls_session::begin() {
+  if (const auto ready = shared_.prepare(); !ready) {
+    fail(ready.error().message());
+    return false;
+  }
   ssl_ = ::SSL_new(shared_.settings_);
   BIO* io = ssl_ != nullptr ? ::BIO_new(shared_.socket_io_) : nullptr;
   if (io == nullptr) {
@@ -190,7 +210,7 @@ bool tls_session::read_opening() {
     return false;
   if (!starts_like_tls(seen)) {
     const bool plain =
-        seen.size() < sizeof(record) || record_at(seen).kind <= record::type::tls_mismatch;
+        seen.size() < sizeof(record) || record_at(seen).kind <= record::type::same_host;
     if (role_ == side::acceptor)
       ::send(socket_, &tls_mismatch, sizeof tls_mismatch, MSG_NOSIGNAL);
     fail(plain ? "the setting tls is on here and off there" : not_tls);
@@ -280,11 +300,16 @@ bool tls_session::seal(byte_view plain) {
 // Sets `errno` unless all has gone. Once established, only a read ends the session, so that what
 // the peer sent before is not lost.
 bool tls_session::flush() {
+  if (write_failure_ != 0) {
+    errno = write_failure_;
+    return false;
+  }
   if (wants_to_write()) {
     const auto sent =
         ::send(socket_, sealed_.data() + written_, sealed_.size() - written_, MSG_NOSIGNAL);
     if (sent < 0) {
-      if (!established_ && errno != EAGAIN)
+      write_failure_ = errno != EAGAIN ? errno : 0;
+      if (!established_ && write_failure_ != 0)
         fail(errno_text());
       return false;
     }
@@ -305,7 +330,13 @@ void tls_session::fail(std::string cause) {
 }
 
 void tls_session::fail_with_openssl() {
+  // This is how an acceptor answers a greeting that was made with another key.
+  const int code = ERR_GET_REASON(::ERR_peek_error());
+  const bool wrong_key =
+      code == SSL_R_SSLV3_ALERT_ILLEGAL_PARAMETER || code == SSL_R_TLSV1_ALERT_DECRYPT_ERROR;
   const auto reason = take_openssl_error();
+  if (wrong_key && !established_)
+    return fail("what answered does not know this job's secret");
   fail(established_ ? "TLS: " + reason
                     : "TLS: " + reason + "; does the peer know this job's secret?");
 }

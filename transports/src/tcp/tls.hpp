@@ -19,8 +19,18 @@ namespace tutti::detail::tcp {
 /// pre-shared key that comes from the job's secret. There are no certificates.
 class tls_context {
 public:
-  static result<std::unique_ptr<tls_context>> make(std::string_view secret);
+  /// Leaves OpenSSL alone until `prepare` or the first handshake, as setting it up takes
+  /// milliseconds that a job on one host need not spend.
+  explicit tls_context(std::string_view secret) : secret_(secret) {}
+  tls_context(const tls_context&) = delete;
+  tls_context& operator=(const tls_context&) = delete;
   ~tls_context();
+
+  /// One that is prepared.
+  static result<std::unique_ptr<tls_context>> make(std::string_view secret);
+
+  /// May be repeated.
+  result<void> prepare();
 
   /// AES-GCM keeps its safety margin for 2^24 records under one key.
   std::uint64_t records_per_key = 1 << 23;
@@ -29,8 +39,9 @@ private:
   friend class tls_session;
   friend struct tls_hooks;
 
-  tls_context() = default;
+  void release();
 
+  std::string secret_;
   ssl_ctx_st* settings_ = nullptr;
   bio_method_st* socket_io_ = nullptr;
   std::array<unsigned char, 32> key_{};
@@ -41,7 +52,7 @@ class tls_session {
 public:
   enum class side { dialer, acceptor };
 
-  tls_session(const tls_context& shared, int socket, side role);
+  tls_session(tls_context& shared, int socket, side role);
   tls_session(const tls_session&) = delete;
   tls_session& operator=(const tls_session&) = delete;
   ~tls_session();
@@ -61,6 +72,9 @@ public:
   /// Whether `receive` may have more to say although the socket is not readable.
   bool has_input() const { return has_input_; }
 
+  /// The `errno` of a failed write, or 0. The socket tells of a reset only once.
+  int write_failure() const { return write_failure_; }
+
   /// Why the session has ended. Empty while it has not.
   const std::string& end() const { return end_; }
 
@@ -75,7 +89,7 @@ private:
   void fail(std::string cause);
   void fail_with_openssl();
 
-  const tls_context& shared_;
+  tls_context& shared_;
   int socket_;
   side role_;
   /// An acceptor makes it only once a whole greeting has come, since it takes tens of KiB.
@@ -93,6 +107,7 @@ private:
   /// How many bytes of the writer's are in `sealed_`.
   std::size_t unreported_ = 0;
   std::uint64_t records_ = 0;
+  int write_failure_ = 0;
   std::string end_;
 };
 

@@ -1,3 +1,4 @@
+#include "directory.hpp"
 #include "listener.hpp"
 #include "tcp/address.hpp"
 #include "tcp/connection.hpp"
@@ -16,10 +17,21 @@ constexpr std::size_t read_blindly = 2;
 // which would slow down shared memory.
 constexpr std::uint64_t polls_while_warm = 4096;
 
+// Ends the routes that may be dialled without TLS. Only the peer's record can tell that it is on
+// this host: an address that a user gave may be a tunnel's, however local it looks.
+constexpr std::string_view within_host = " (this host)";
+
+std::optional<std::uint64_t> plain_host_for(tls_mode mode) {
+  if (mode != tls_mode::between_hosts)
+    return std::nullopt;
+  return static_cast<std::uint64_t>(host_id_of(kernel_identity() + network_identity()));
+}
+
 class transport final : public detail::transport {
 public:
-  transport(poller& owner, listening port, std::unique_ptr<tls_context> tls)
-      : roster_{owner, *this, std::move(tls)}, address_(std::move(port.address)),
+  transport(poller& owner, listening port, std::unique_ptr<tls_context> tls, tls_mode mode)
+      : roster_{owner, *this, std::move(tls), plain_host_for(mode)},
+        address_(std::move(port.address)),
         listener_(owner, std::move(port.socket), [this](unique_fd caller) {
           accepted(std::make_unique<connection>(roster_, std::move(caller),
                                                 tls_session::side::acceptor));
@@ -35,7 +47,10 @@ public:
   std::string address() const override { return address_; }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
-    return routes_to(address, same_host);
+    auto found = routes_to(address, same_host, own_);
+    if (same_host && roster_.plain_host && !found.empty() && is_own(found.front(), own_))
+      found.front() += within_host;
+    return found;
   }
 
   std::vector<link_route> links(std::string_view address) const override {
@@ -45,10 +60,12 @@ public:
   }
 
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
-    auto socket = connect_to(route);
+    const bool plain = route.ends_with(within_host);
+    auto socket = connect_to(route.substr(0, route.size() - (plain ? within_host.size() : 0)));
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(roster_, std::move(*socket), tls_session::side::dialer);
+    return std::make_unique<connection>(roster_, std::move(*socket), tls_session::side::dialer,
+                                        plain);
   }
 
   void suspend() override { listener_.suspend(); }
@@ -83,6 +100,7 @@ private:
 
   roster roster_;
   std::string address_;
+  interface_list own_ = list_interfaces();
   listener listener_;
 };
 
@@ -90,18 +108,21 @@ private:
 
 result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach extent,
                                                 std::string_view secret) {
-  auto tls = values.tls ? tls_context::make(secret) : nullptr;
-  if (!tls)
-    return tl::unexpected{tls.error()};
+  auto tls = values.tls != tls_mode::off ? std::make_unique<tls_context>(secret) : nullptr;
+  if (values.tls == tls_mode::on || (tls && extent == reach::other_hosts))
+    if (const auto ready = tls->prepare(); !ready)
+      return tl::unexpected{ready.error()};
   auto port = listen_for(extent, values);
   if (!port)
     return tl::unexpected{port.error()};
-  return std::make_unique<transport>(owner, std::move(*port), std::move(*tls));
+  return std::make_unique<transport>(owner, std::move(*port), std::move(tls), values.tls);
 }
 
 std::string describe(const config& values) {
   return std::string{"ranks on any host, over IPv4 and IPv6"} +
-         (values.tls ? ", with TLS 1.3" : "");
+         (values.tls == tls_mode::on    ? ", with TLS 1.3"
+          : values.tls == tls_mode::off ? ", without TLS"
+                                        : ", with TLS 1.3 between hosts");
 }
 
 } // namespace tutti::detail::tcp

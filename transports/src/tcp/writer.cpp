@@ -37,10 +37,10 @@ void writer::write() {
   const auto sent = tls_ != nullptr ? tls_->send(head, tail_)
                     : tail_.empty() ? ::send(socket_, head.data(), head.size(), MSG_NOSIGNAL)
                                     : ::sendmsg(socket_, &both, MSG_NOSIGNAL);
-  if (sent < 0 && errno != EAGAIN) {
-    failure_ = errno;
+  // TLS may send a part, and fail on the next.
+  failure_ = sent < 0 && errno != EAGAIN ? errno : tls_ != nullptr ? tls_->write_failure() : 0;
+  if (failure_ != 0)
     return;
-  }
   const std::size_t taken = sent < 0 ? 0 : sent;
   const auto of_head = std::min(taken, head.size());
   buffer_.consume(of_head);

@@ -11,8 +11,10 @@ namespace tutti::detail::tcp {
 /// The sending half of a connection: what the socket has not taken yet, in order.
 class writer {
 public:
-  /// `tls` may be null. If not, the writer starts stalled, for the handshake.
-  writer(int socket, tls_session* tls) : socket_(socket), tls_(tls), stalled_(tls != nullptr) {}
+  /// It starts stalled, until it is settled whether the stream is inside TLS.
+  explicit writer(int socket) : socket_(socket) {}
+
+  void encrypt_with(tls_session& tls) { tls_ = &tls; }
 
   bool empty() const { return buffer_.empty() && tail_.empty(); }
 
@@ -46,8 +48,8 @@ public:
 
 private:
   int socket_;
-  tls_session* tls_;
-  bool stalled_;
+  tls_session* tls_ = nullptr;
+  bool stalled_ = true;
   int failure_ = 0;
   stream_buffer buffer_;
   byte_view tail_;

@@ -1,0 +1,95 @@
+// Starts and joins while members are frozen.
+
+#include "joining/venue.hpp"
+
+#include <csignal>
+
+#include <sys/wait.h>
+
+namespace tutti::test {
+namespace {
+
+/// Another process in the role `stay`.
+struct stayer : child_process {
+  stayer(const venue& place, int rank, choices more = {})
+      : child_process({TUTTI_MEMBER, "stay"}, place.variables(rank, std::move(more))) {}
+
+  /// Its `node::address()`, once it has joined.
+  std::string address() {
+    const auto line = wait_for_line("is at").value_or("");
+    return line.substr(line.rfind(' ') + 1);
+  }
+
+  void freeze() const {
+    send_signal(SIGSTOP);
+    siginfo_t change{};
+    ASSERT_EQ(::waitid(P_PID, pid(), &change, WSTOPPED | WNOWAIT), 0);
+  }
+};
+
+/// A job of size 1 whose rank 0 was killed, and started again while the other member was frozen.
+struct a_second_job : testing::Test {
+  void SetUp() override {
+    ASSERT_THAT(founder->address(), HasSubstr(":"));
+    sleeper.emplace(place, -1);
+    ASSERT_THAT(sleeper->address(), HasSubstr(":"));
+    sleeper->freeze();
+    founder.emplace(place, 0);
+    ASSERT_TRUE(founder->wait_for_line("rank 0.0 is at"));
+  }
+
+  venue place{1};
+  std::optional<stayer> founder{std::in_place, place, 0};
+  std::optional<stayer> sleeper;
+};
+
+TEST_F(a_second_job, gives_way_while_its_founder_is_alone_who_then_joins_the_first) {
+  sleeper->send_signal(SIGCONT);
+  ASSERT_TRUE(founder->wait_for_line("the earlier one at its address still runs"));
+  founder.reset();
+  EXPECT_THAT(place.start(0).value().members(),
+              testing::UnorderedElementsAre(process{0, 1}, process{1, 0}));
+}
+
+TEST_F(a_second_job, that_others_have_joined_expels_the_first) {
+  const auto joiner = place.start(-1).value();
+  sleeper->send_signal(SIGCONT);
+  ASSERT_TRUE(sleeper->wait_for_line("rank 0 has started again and founded a new job"));
+  const auto again = place.start(-1).value();
+  EXPECT_EQ(again.members().size(), 3U);
+  EXPECT_TRUE(talks_to(again, joiner));
+}
+
+// Nothing here may wait for the frozen member to be declared dead.
+const choices patient{{"liveness_timeout", "10min"}};
+
+TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
+  const venue place{5, patient};
+  stayer frozen{place, 1};
+  std::optional<stayer> founder{std::in_place, place, 0};
+  auto second = place.start_aside(2);
+  auto third = place.start_aside(3);
+  const auto last = place.start(4).value();
+  const std::array others{second.get().value(), third.get().value()};
+  ASSERT_THAT(frozen.address(), HasSubstr(":"));
+  frozen.freeze();
+  founder.reset();
+  const auto zero = place.start(0).value();
+  EXPECT_EQ(zero.incarnation(), 1U);
+  EXPECT_TRUE(talks_to(zero, last));
+}
+
+TEST(a_frozen_member, that_comes_first_among_the_addresses_holds_up_no_join) {
+  const venue place{3, patient};
+  stayer frozen{place, 0};
+  auto pending = place.start_aside(1);
+  const auto last = place.start(2).value();
+  const auto second = pending.get().value();
+  const auto first_address = frozen.address();
+  frozen.freeze();
+  const auto joiner = place.start(-1, {{"address", first_address + "," + last.address()}}).value();
+  EXPECT_TRUE(talks_to(joiner, second));
+}
+
+} // namespace
+} // namespace tutti::test

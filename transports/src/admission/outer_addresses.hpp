@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// A process behind NAT knows only its private addresses. Joining shows others that lead to it, and
+// these functions add them to its card. Each leaves the card as it is if there is nothing to add.
+
+namespace tutti::detail {
+
+/// The process has called from `route`. Its ports are taken to be published under their own
+/// numbers.
+std::string card_seen_at(const std::string& card, std::string_view route);
+
+/// The process has answered at `route`.
+std::string card_reached_at(const std::string& card, std::string_view route);
+
+/// Whether `card` is `original`, but for such additions.
+bool card_stems_from(std::string_view card, std::string_view original);
+
+} // namespace tutti::detail
