@@ -66,7 +66,7 @@ TEST(starting, takes_the_variables_of_torch_only_on_request) {
                                         {"RANK", "1"},
                                         {"WORLD_SIZE", "2"},
                                         {"TUTTI_SECRET", the_secret}}};
-  EXPECT_EQ(run({TUTTI_MEMBER, "sum"}, options).out, "rank 0.0 sum 0\n");
+  EXPECT_THAT(run({TUTTI_MEMBER, "sum"}, options).out, HasSubstr("set TUTTI_TORCH_VARIABLES"));
   options.environment["TUTTI_TORCH_VARIABLES"] = "true";
   child_process first{{TUTTI_MEMBER, "sum"}, place.variables(0)};
   EXPECT_EQ(run({TUTTI_MEMBER, "sum"}, options).out, "rank 1.0 sum 1\n");

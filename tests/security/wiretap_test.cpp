@@ -97,8 +97,8 @@ std::string confidences(std::size_t count) {
   return text;
 }
 
-void overhear(bool tls) {
-  run_processes(over_tcp(tls), [tls] {
+void overhear(const job& plan, bool tls) {
+  run_processes(plan, [tls] {
     wiretap tap;
     const auto self = node::start().value();
     const auto world = communicator::world(self);
@@ -118,11 +118,21 @@ void overhear(bool tls) {
 }
 
 TEST(a_wiretap, reads_everything_without_tls) {
-  overhear(false);
+  overhear(over_tcp(false), false);
 }
 
 TEST(a_wiretap, reads_nothing_with_tls) {
-  overhear(true);
+  overhear(over_tcp(true), true);
+}
+
+TEST(a_wiretap, reads_nothing_between_hosts_by_default) {
+  if (const auto why = no_namespaces())
+    GTEST_SKIP() << *why;
+  // The relay would wait long at a decoy address, which a second rail would try.
+  overhear({.variables = {{"TUTTI_RAILS", "1"}},
+            .around_launcher = {"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", "4"},
+            .around_rank = {"sh", "-c", R"(exec ip netns exec "h$TUTTI_RANK" "$@")", "sh"}},
+           true);
 }
 
 TEST(a_wiretap, that_alters_one_bit_ends_the_connection) {

@@ -185,6 +185,7 @@ private:
       cross_off(line ? std::min<std::size_t>(members, 1) : members);
       if ((!line && !alone) || members == 0)
         routes_.clear();
+      at_given_address_ = members == 0;
       if (line)
         return apply(std::move(*line));
       // One of several addresses may be out of date, and lead to another job.
@@ -280,8 +281,12 @@ private:
     entry_pass pass{credentials_for(self, news.job, parts_.values, parts_.secret),
                     directory{news.founders}, std::move(news.home), std::move(news.seats)};
     for (record& each : news.records) {
-      if (each.id == news.from && each.host != parts_.host)
+      if (each.id == news.from && each.host != parts_.host) {
         each.card = card_reached_at(each.card, answered_at_);
+        // Rank 0 may know itself by an address that is of no use here.
+        if (index_of(each.id) == 0 && at_given_address_ && !pass.home.empty())
+          pass.home = parts_.values.address.size() == 1 ? parts_.home : answered_at_;
+      }
       pass.peers.enter(each);
     }
     return pass;
@@ -392,6 +397,7 @@ private:
   std::string visiting_;
   /// The IP address and port of `line_`, if it has any.
   std::string answered_at_;
+  bool at_given_address_ = false;
   std::vector<std::string> failures_;
 
   /// What went wrong in the last round that found nobody, and what we were last told to wait for.

@@ -1,6 +1,7 @@
 #include "tcp/writer.hpp"
 
 #include "copy.hpp"
+#include "memcheck.hpp"
 
 #include <algorithm>
 #include <array>
@@ -34,6 +35,7 @@ void writer::write() {
   std::array parts{iovec{head.data(), head.size()},
                    iovec{const_cast<std::byte*>(tail_.data()), tail_.size()}};
   const msghdr both{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
+  const memcheck::passing_bytes_on unchecked;
   const auto sent = tls_ != nullptr ? tls_->send(head, tail_)
                     : tail_.empty() ? ::send(socket_, head.data(), head.size(), MSG_NOSIGNAL)
                                     : ::sendmsg(socket_, &both, MSG_NOSIGNAL);
