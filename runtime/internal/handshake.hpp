@@ -16,7 +16,7 @@ namespace tutti::detail {
 //   greeting               ->
 //                          <-      greeting, proof
 //   proof                  ->
-//                          <-      welcome, or dismissal if the dialer was declared dead
+//                          <-      welcome, or why not
 //
 // Each is one frame, with the `handshake_step` as its kind, `protocol_magic` as its tag and
 // `protocol_version` as its word. In place of either answer the acceptor may say `refusal` to
@@ -34,17 +34,30 @@ enum class handshake_step : std::uint8_t {
   proof,
   welcome,
   refusal,
-  dismissal,
-  busy,
+  dismissal, ///< The dialer was declared dead.
+  busy,      ///< Try again soon.
   nobody,
+  not_now,   ///< The acceptor is quiesced, or cannot take another channel from the dialer.
+  forgotten, ///< The acceptor has closed that session on purpose.
+  severed,   ///< That session broke at the acceptor.
 };
 
-/// The place of a connection among several between the same two processes.
+enum class call_purpose : std::uint32_t {
+  begin,
+  resume, ///< The dialer has the session already.
+  watch,  ///< It belongs to no session, and only waits for the end of the acceptor.
+};
+
+/// What a connection is for. All zero over a transport that cannot be reset.
 struct rail_place {
-  /// The dialer's number for all of them, or 0 if this one stays alone.
-  std::uint32_t bundle = 0;
-  /// 0 for the first. No number is used twice in a bundle.
+  /// Counts, from 1, the channels that the two processes have had. Either may dial the next.
+  std::uint32_t session = 0;
+  /// A connection of a later generation replaces all of the session's others. The lower of the two
+  /// processes chooses even numbers, and the higher odd ones.
+  std::uint32_t generation = 0;
+  /// 0 for the first of a generation. No number is used twice in one.
   std::uint32_t rail = 0;
+  call_purpose purpose = call_purpose::begin;
 };
 
 struct greeting {

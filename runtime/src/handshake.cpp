@@ -17,7 +17,7 @@ std::optional<handshake_message> handshake_message::parse(std::uint8_t kind,
   handshake_message said{.step = static_cast<handshake_step>(kind)};
   const std::size_t hello_size = said.step == greeting || said.step == reply ? sizeof hello : 0;
   const std::size_t mac_size = said.step == reply || said.step == proof ? sizeof mac : 0;
-  if (said.step < greeting || said.step > nobody || payload.size() != hello_size + mac_size)
+  if (said.step < greeting || said.step > severed || payload.size() != hello_size + mac_size)
     return std::nullopt;
   if (hello_size != 0)
     std::memcpy(&said.hello, payload.data(), hello_size);

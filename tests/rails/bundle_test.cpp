@@ -12,30 +12,39 @@ namespace {
 using rails::signal;
 
 /// A bundle of two rails at host 0, and their far ends.
-struct a_bundle : testing::Test {
+struct a_bundle : testing::Test, rails::bundle::keeper {
   a_bundle() {
     for (const int i : {0, 1})
       ways[i] = net.open(loop, i);
     ways[1]->on_accept([this](std::unique_ptr<channel> line) { far.push_back(std::move(line)); });
-    near = bundle_of(ways[0]->dial("0").value(), near_log);
+    near = bundle_of(ways[0]->dial("0").value(), near_log, near_team);
     spare = ways[0]->dial("2").value();
     world.step();
   }
 
   ~a_bundle() override { loop.collect_garbage(); }
 
-  std::unique_ptr<rails::bundle> bundle_of(std::unique_ptr<channel> first, recorder& log) {
-    auto made = std::make_unique<rails::bundle>(loop, rails::bundle::name{}, std::move(first),
+  std::unique_ptr<channel> bundle_of(std::unique_ptr<channel> first, recorder& log,
+                                     rails::bundle*& team) {
+    auto made = std::make_unique<rails::bundle>(loop, *this, process_id{}, first->limits(),
                                                 switchboard::rail_terms{2, 64ms});
-    made->deliver_to(&log);
-    return made;
+    team = made.get();
+    team->replace_rails(std::move(first));
+    auto line = rails::bundle::channel_of(std::move(made));
+    line->deliver_to(&log);
+    return line;
   }
+
+  void on_stalled(rails::bundle&) override { stalled = true; }
+  void on_flowing(rails::bundle&) override { stalled = false; }
+  void on_released(std::unique_ptr<rails::bundle>) override {}
+  void on_over(rails::bundle&) override {}
 
   /// Makes a bundle of the far ends too.
   void pair_up() {
-    peer = bundle_of(std::move(far[0]), far_log);
-    peer->add(1, std::move(far[1]));
-    near->add(1, std::move(spare));
+    peer = bundle_of(std::move(far[0]), far_log, far_team);
+    far_team->add(1, std::move(far[1]));
+    near_team->add(1, std::move(spare));
     pass(1ms);
   }
 
@@ -58,18 +67,32 @@ struct a_bundle : testing::Test {
   recorder far_log;
   std::vector<std::unique_ptr<channel>> far;
   std::unique_ptr<channel> spare;
-  std::unique_ptr<rails::bundle> near;
-  std::unique_ptr<rails::bundle> peer;
+  std::unique_ptr<channel> near;
+  std::unique_ptr<channel> peer;
+  rails::bundle* near_team = nullptr;
+  rails::bundle* far_team = nullptr;
+  bool stalled = false;
 };
 
-TEST_F(a_bundle, with_one_rail_adds_nothing_to_the_wire_and_sets_no_timer) {
+TEST_F(a_bundle, with_one_rail_lets_frames_carry_its_receipts) {
   far[0]->deliver_to(&far_log);
-  near->send_short({.kind = 16}, {});
-  say(0, {.kind = 17});
+  for (std::size_t i = 1; i <= 5; ++i) {
+    say(0, {.kind = 17});
+    while (near_log.headers.size() < i || near->send_short({.kind = 16}, {}) > send_status::posted)
+      world.step();
+  }
   pass(1ms);
-  EXPECT_EQ(far_log.headers.size(), 1);
-  EXPECT_EQ(near_log.headers.size(), 1);
-  EXPECT_EQ(loop.next_timer(), time_point::max());
+  ASSERT_EQ(far_log.headers.size(), 5);
+  for (const frame_header& each : far_log.headers)
+    EXPECT_EQ(each.receipt, 1);
+}
+
+TEST_F(a_bundle, ends_a_put_and_what_follows_although_the_peer_sends_no_receipt) {
+  const bytes data = pattern(100'000, 1);
+  pass(200us);
+  ASSERT_EQ(near->put(region_key{1}, 0, data), send_status::posted);
+  pass(5ms);
+  EXPECT_EQ(near_log.sent, near->posted());
 }
 
 TEST_F(a_bundle, that_is_idle_sets_no_timer) {
@@ -131,20 +154,21 @@ TEST_F(a_bundle, writes_nothing_once_memory_is_concealed_and_goes_on) {
   pass(300us);
   peer->conceal(region.key);
   const bytes then = room;
+  const auto landed_then = far_log.landed;
   pass(2ms);
   near->send_short({.kind = 16}, {});
   pass(1ms);
   EXPECT_TRUE(same(room, then));
   EXPECT_FALSE(same(room, data));
-  EXPECT_EQ(far_log.landed, 0);
+  EXPECT_EQ(far_log.landed, landed_then);
   EXPECT_EQ(far_log.headers.size(), 1);
 }
 
-TEST_F(a_bundle, closes_if_its_first_rail_fails_before_there_are_numbers) {
-  near->add(1, std::move(spare));
+TEST_F(a_bundle, that_loses_its_last_rail_asks_for_another_and_stays_open) {
   net.links[0].now = wire::state::broken;
-  world.step();
-  EXPECT_TRUE(near_log.closed);
+  pass(100ms);
+  EXPECT_TRUE(stalled);
+  EXPECT_FALSE(near_log.closed);
 }
 
 struct misdeed {
@@ -157,8 +181,8 @@ struct misdeed {
 struct a_bad_peer : a_bundle, testing::WithParamInterface<misdeed> {};
 
 TEST_P(a_bad_peer, is_hung_up_on) {
-  near->add(1, std::move(spare));
-  say(0, header_of(signal::begin));
+  near_team->add(1, std::move(spare));
+  say(0, header_of(signal::restart));
   pass(1ms);
   ASSERT_FALSE(near_log.closed);
   for (const frame_header& each : GetParam().frames)
@@ -166,19 +190,22 @@ TEST_P(a_bad_peer, is_hung_up_on) {
       say(1, each, GetParam().times == 1 || !rails::is_signal(each) ? GetParam().size : 0);
   pass(2ms);
   EXPECT_THAT(near_log.cause, testing::HasSubstr("protocol"));
+  EXPECT_EQ(near->why_closed(), close_reason::broken);
 }
 
 INSTANTIATE_TEST_SUITE_P(
     , a_bad_peer,
     testing::Values(
-        misdeed{"begins_twice", {header_of(signal::begin)}},
+        misdeed{"restarts_on_a_further_rail", {header_of(signal::restart)}},
+        misdeed{"lets_a_frame_confirm_what_was_not_sent", {{.kind = 16, .receipt = 1}}},
         misdeed{"gives_a_signal_a_payload", {header_of(signal::probe)}, 1},
         misdeed{"confirms_what_was_not_sent", {header_of(signal::receipt, 1)}},
         misdeed{"has_lost_the_rail_that_says_so", {header_of(signal::lost, 0, 1)}},
         misdeed{"got_too_much_on_a_lost_rail", {header_of(signal::lost, 1, 0)}},
         misdeed{"repeats_a_number", {{.kind = 16}, header_of(signal::seek, 0), {.kind = 16}}},
-        misdeed{"repeats_an_early_number",
-                {header_of(signal::piece, 5), header_of(signal::piece, 5)}},
+        misdeed{
+            "repeats_an_early_number",
+            {header_of(signal::seek, 5), {.kind = 16}, header_of(signal::seek, 5), {.kind = 16}}},
         misdeed{"overruns_the_window", {header_of(signal::seek, 1), {.kind = 16}}, 16 << 10, 700}),
     [](const auto& each) { return each.param.name; });
 

@@ -1,5 +1,6 @@
 #include "rails/wires.hpp"
 
+#include "failure.hpp"
 #include "support/checks.hpp"
 
 #include <map>
@@ -23,6 +24,12 @@ struct wires::pipe {
   std::size_t size = 0;
   std::uint64_t arrived = 0;
   bool closed = false;
+  /// Whether it was closed by an abort.
+  bool aborted = false;
+  /// Whether it passes nothing any more, and whether its reader is told so.
+  bool lost = false;
+  bool reset = false;
+  std::uint64_t bytes_taken = 0;
 };
 
 namespace {
@@ -80,14 +87,36 @@ public:
   void expose(const exposed_region& region) override { exposed_[region.key] = region.memory; }
   void conceal(region_key key) override { exposed_.erase(key); }
 
+  close_reason why_closed() const override { return why_closed_; }
+
+  void abort() override {
+    closed_ = out_->closed = out_->aborted = true;
+    out_->packets.clear();
+  }
+
+  byte_progress progress() const override {
+    if (link_.now != wire::state::up || out_->lost)
+      return {.outstanding = true};
+    std::uint64_t delivered = 1 + out_->bytes_taken;
+    for (const auto& each : out_->packets) {
+      const double to_come =
+          std::chrono::duration<double>{each.due - owner_.now()}.count() * link_.speed;
+      delivered += static_cast<std::uint64_t>(
+          std::max(0.0, static_cast<double>(each.data.size()) - std::max(0.0, to_come)));
+    }
+    return {.delivered = delivered, .outstanding = !out_->packets.empty()};
+  }
+
   void poll() {
     if (closed_)
       return;
-    const bool passes =
-        link_.now == wire::state::up || (link_.now == wire::state::one_way && !host_);
-    if (link_.now == wire::state::broken ||
-        (passes && (net_.killed[1 - host_] || (in_->closed && in_->packets.empty())))) {
+    const bool passes = !in_->lost && (link_.now == wire::state::up ||
+                                       (link_.now == wire::state::one_way && !host_));
+    const bool reset = link_.now == wire::state::broken || in_->reset || (passes && in_->aborted);
+    if (reset || (passes && (net_.killed[1 - host_] || (in_->closed && in_->packets.empty())))) {
+      why_closed_ = reset ? close_reason::reset : close_reason::hung_up;
       closed_ = out_->closed = true;
+      out_->aborted = reset;
       out_->packets.clear();
       return sink().on_closed("connection closed");
     }
@@ -130,6 +159,7 @@ private:
     const auto& next = leased_.emplace_back(std::move(in_->packets.front()));
     in_->packets.pop_front();
     in_->size -= next.data.size();
+    in_->bytes_taken += next.data.size();
     in_->arrived = std::max(in_->arrived, next.ticket);
     link_.carried[1 - host_] += next.data.size();
     if (!next.is_put)
@@ -137,6 +167,8 @@ private:
     if (const auto found = exposed_.find(region_key{next.header.tag}); found != exposed_.end()) {
       std::memcpy(&found->second[next.header.word], next.data.data(), next.data.size());
       sink().on_landed(found->first, next.data.size());
+    } else {
+      sink().on_put_dropped();
     }
   }
 
@@ -153,6 +185,7 @@ private:
   std::uint64_t reported_ = 0;
   bool refused_ = false;
   bool closed_ = false;
+  close_reason why_closed_{};
 };
 
 /// A route is the number of an address, and a link has two in a row.
@@ -168,6 +201,7 @@ public:
   std::string address() const override { return "here"; }
   void suspend() override { net_.listening[host_] = false; }
   bool arm() override { return false; }
+  bool may_reset() const override { return true; }
 
   result<void> resume() override {
     net_.listening[host_] = true;
@@ -191,8 +225,19 @@ public:
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
     const wires::call ours{std::stoul(route) / 2, std::make_shared<wires::pipe>(),
                            std::make_shared<wires::pipe>()};
-    if (!net_.listening[1 - host_] || net_.links[ours.link].now == wire::state::broken)
+    if (net_.starved[host_])
+      return failure(errc::out_of_resources, "open a socket", "no descriptor is left");
+    wire& link = net_.links[ours.link];
+    ++link.calls;
+    if (!net_.may_call[host_]) {
+      ours.in->lost = ours.out->lost = true;
+      return adopt(ours);
+    }
+    const bool deaf = !net_.listening[1 - host_] || net_.killed[1 - host_];
+    if (link.now == wire::state::broken || (deaf && link.now == wire::state::up))
       return os_failure("connect", ECONNREFUSED);
+    net_.pipes[host_].push_back(ours.in);
+    net_.pipes[1 - host_].push_back(ours.out);
     net_.callers[1 - host_].push_back({ours.link, ours.out, ours.in});
     return adopt(ours);
   }
@@ -201,7 +246,11 @@ public:
     if (net_.killed[host_])
       return false;
     for (const wires::call& each : std::exchange(net_.callers[host_], {})) {
-      if (net_.listening[host_])
+      if (each.in->lost || each.in->aborted)
+        continue;
+      if (net_.links[each.link].now == wire::state::silent)
+        net_.callers[host_].push_back(each);
+      else if (net_.listening[host_])
         accepted(adopt(each));
       else
         each.out->closed = true;
@@ -225,6 +274,17 @@ private:
 };
 
 } // namespace
+
+void wires::lose_connections(std::array<bool, 2> told) {
+  for (const int host : {0, 1}) {
+    for (const auto& each : std::exchange(pipes[host], {})) {
+      if (const auto in = each.lock()) {
+        in->lost = true;
+        in->reset = told[host];
+      }
+    }
+  }
+}
 
 std::unique_ptr<transport> wires::open(poller& owner, int host) {
   return std::make_unique<wire_transport>(*this, owner, host);

@@ -16,7 +16,7 @@ struct wire {
     up,
     silent,  ///< Everything waits, and nobody is told.
     one_way, ///< The same, but only for what host 0 sends.
-    broken,  ///< Connections close, with what they hold, and calls are refused.
+    broken,  ///< Connections are reset, with what they hold, and calls are refused.
   };
 
   /// In bytes a second, each way.
@@ -28,6 +28,7 @@ struct wire {
   std::array<detail::time_point, 2> busy_until{};
   /// The channels that are open on it, at both ends together.
   int channels = 0;
+  int calls = 0;
 };
 
 /// Two hosts and the links between them, in virtual time. Each link has two addresses. Puts are
@@ -43,13 +44,22 @@ struct wires {
 
   std::unique_ptr<detail::transport> open(detail::poller& owner, int host);
 
+  /// Nothing more passes on the connections that exist. The hosts that are `told` see a reset.
+  void lose_connections(std::array<bool, 2> told);
+
   std::vector<wire> links;
   bool has_puts = true;
   std::mt19937_64 random;
-  /// Its connections close, and it answers no call.
+  /// Its connections close, and it refuses calls.
   std::array<bool, 2> killed{};
   std::array<bool, 2> listening{true, true};
+  /// If not, the other host is behind NAT, and calls to it are swallowed.
+  std::array<bool, 2> may_call{true, true};
+  /// Whether it has no descriptor to dial with.
+  std::array<bool, 2> starved{};
   std::array<std::deque<call>, 2> callers;
+  /// Each host's incoming ones.
+  std::array<std::vector<std::weak_ptr<pipe>>, 2> pipes;
 };
 
 } // namespace tutti::test

@@ -90,6 +90,11 @@ public:
   virtual void on_closed(std::string cause) = 0;
 };
 
+struct deaf_sink final : channel_sink {
+  void on_frame(frame&&) override {}
+  void on_closed(std::string) override {}
+};
+
 /// How far the bytes of a connection have got, whether or not they make whole frames.
 struct byte_progress {
   /// What the peer's host has acknowledged, which it does even if the peer is frozen.
@@ -158,6 +163,9 @@ public:
   /// What has not arrived may be lost. Nothing but destruction may follow.
   virtual void abort() {}
 
+  /// Nothing will come but its closing, so it should cost the other channels no time.
+  virtual void expect_silence() {}
+
   /// It may cost a system call. All zero if the transport cannot tell.
   virtual byte_progress progress() const { return {}; }
 
@@ -177,11 +185,6 @@ protected:
   }
 
 private:
-  struct deaf_sink final : channel_sink {
-    void on_frame(frame&&) override {}
-    void on_closed(std::string) override {}
-  };
-
   channel_sink* sink_ = &nobody_;
   channel_limits limits_;
   std::uint64_t posted_ = 0;

@@ -67,12 +67,26 @@ void negotiation::on_frame(frame&& arrived) {
 }
 
 void negotiation::on_declined(handshake_step why, bool after_proof) {
-  if (why == handshake_step::dismissal && after_proof)
+  using enum handshake_step;
+  if (!after_proof && why != busy && why != nobody)
+    return fail(errc::unreachable, nonsense);
+  declined_ = why;
+  switch (why) {
+  case dismissal:
     return fail(errc::expelled, "it has this process down as dead");
-  if (why == handshake_step::busy)
+  case busy:
     return fail(errc::overflow, "it has too many callers");
-  fail(errc::unreachable,
-       why == handshake_step::nobody ? "a process answered that is in no job yet" : nonsense);
+  case nobody:
+    return fail(errc::unreachable, "a process answered that is in no job yet");
+  case not_now:
+    return fail(errc::unreachable, "it takes no connection from this process now");
+  case forgotten:
+    return fail(errc::unreachable, "connection closed");
+  case severed:
+    return fail(errc::unreachable, "the peer found that this process broke Tutti's protocol");
+  default:
+    return fail(errc::unreachable, nonsense);
+  }
 }
 
 void negotiation::reply() {
@@ -100,6 +114,10 @@ void negotiation::check_peer(const proof& claimed) {
   if (!same_proof(claimed, proof_of(side_ == role::dialer ? role::acceptor : role::dialer)))
     return fail(visit ? errc::incompatible : errc::unreachable,
                 "what answered does not know this job's secret");
+  if (!visit && index_of(theirs_.from) == index_of(ours_.to))
+    namesake_ = theirs_.job != ours_.job  ? namesake::of_another_job
+                : theirs_.from > ours_.to ? namesake::successor
+                                          : namesake::none;
   if (!visit && (theirs_.from != ours_.to || theirs_.to != ours_.from))
     return fail(errc::unreachable, index_of(theirs_.from) == index_of(ours_.to)
                                        ? "another process with that rank answered"
@@ -132,6 +150,7 @@ void negotiation::send(handshake_step kind, byte_view payload) {
 }
 
 void negotiation::on_closed(std::string cause) {
+  closed_as_ = line_->why_closed();
   // A crowded acceptor cannot say so to a caller whose greeting it has not read.
   const errc code = expected_ == handshake_step::reply && is_hang_up(cause) ? errc::overflow
                     : is_visit() && is_mismatch(cause)                      ? errc::incompatible
@@ -141,6 +160,13 @@ void negotiation::on_closed(std::string cause) {
 
 void negotiation::fail(errc code, std::string cause) {
   owner_->on_failed(*this, code, std::move(cause));
+}
+
+void negotiation::abort() {
+  if (!line_)
+    return;
+  line_->deliver_to(nullptr);
+  line_->abort();
 }
 
 std::unique_ptr<channel> negotiation::release() {

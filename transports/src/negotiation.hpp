@@ -33,6 +33,24 @@ public:
   bool greeted() const { return expected_ != handshake_step::greeting; }
   bool proven() const { return proven_; }
 
+  // -- Why it failed ------------------------------------------------------------------------------
+
+  /// What the acceptor said in place of going on. Only `busy` and `nobody` need no proof.
+  std::optional<handshake_step> declined() const { return declined_; }
+  std::optional<close_reason> closed_as() const { return closed_as_; }
+
+  /// Who proved the secret in place of the callee, if it has the callee's rank.
+  enum class namesake : std::uint8_t { none, successor, of_another_job };
+  namesake answered_by() const { return namesake_; }
+
+  // -----------------------------------------------------------------------------------------------
+
+  /// Whether the peer's host has taken some of what we sent, as far as the channel can tell.
+  bool reached_host() const { return line_->progress().delivered != 0; }
+
+  /// Resets the channel, which the peer may have taken for made. Nothing more is reported.
+  void abort();
+
   /// Whether a member has called us before we are one, and waits for `pass_to`.
   bool premature() const { return premature_; }
 
@@ -70,6 +88,9 @@ private:
   std::optional<handshake_step> expected_;
   bool premature_ = false;
   bool proven_ = false;
+  std::optional<handshake_step> declined_;
+  std::optional<close_reason> closed_as_;
+  namesake namesake_ = namesake::none;
   greeting ours_;
   greeting theirs_;
 };

@@ -11,29 +11,103 @@ namespace {
 // Open and lost together. Lost ones only pile up if the peer does not answer for them.
 constexpr std::size_t most_rails_known = 64;
 
-channel_limits limits_over(const channel& first) {
-  channel_limits limits = first.limits();
+channel_limits limits_over(channel_limits limits) {
   limits.max_put = std::min(limits.max_put, largest_put);
   return limits;
 }
 
 } // namespace
 
-bundle::bundle(poller& owner, name id, std::unique_ptr<channel> first,
-               switchboard::rail_terms terms)
-    : channel(limits_over(*first)), owner_(owner), id_(std::move(id)), terms_(terms),
-      out_(owner, rails_), in_(largest_window + 2 * std::max(largest_put, limits().max_packed)) {
-  plain_.before = first->posted();
-  rail::listener& self = *this;
-  rails_.push_back(std::make_unique<rail>(self, 0, std::move(first)));
+/// What an endpoint holds. The bundle may outlive it, to say farewell.
+class bundle::front final : public channel {
+public:
+  explicit front(std::unique_ptr<bundle> made) : channel(made->limits_), team_(std::move(made)) {
+    team_->front_ = this;
+  }
+
+  ~front() override {
+    team_->front_ = nullptr;
+    if (keeper& home = team_->keeper_; !team_->closed_)
+      home.on_released(std::move(team_));
+  }
+
+  using channel::sink;
+
+  send_status send_short(const frame_header& header, byte_view payload) override {
+    if (const auto room = team_->make_room(); room != send_status::done) [[unlikely]]
+      return room;
+    return team_->out_.send(header, payload, posted() + 1) ? send_status::done : count_posted();
+  }
+
+  send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
+    if (const auto room = team_->make_room(); room != send_status::done)
+      return room;
+    return team_->out_.send(header, size, pack, posted() + 1) ? send_status::done : count_posted();
+  }
+
+  send_status put(region_key key, std::uint64_t offset, byte_view data) override {
+    if (const auto room = team_->make_room(); room != send_status::done || data.empty())
+      return room;
+    team_->out_.put(key, offset, data, posted() + 1);
+    return count_posted();
+  }
+
+  void return_borrowed() override { team_->return_borrowed(); }
+  void expose(const exposed_region& region) override { team_->expose(region); }
+  void conceal(region_key key) override { team_->conceal(key); }
+  close_reason why_closed() const override { return team_->why_closed(); }
+  std::size_t rails() const override { return team_->rails(); }
+
+private:
+  std::unique_ptr<bundle> team_;
+};
+
+std::unique_ptr<channel> bundle::channel_of(std::unique_ptr<bundle> made) {
+  return std::make_unique<front>(std::move(made));
 }
+
+bundle::bundle(poller& owner, keeper& home, process_id peer, const channel_limits& limits,
+               switchboard::rail_terms terms)
+    : owner_(owner), keeper_(home), peer_(peer), limits_(limits_over(limits)),
+      most_rails_(terms.most), tick_(tick_for(terms.liveness)), out_(owner, rails_),
+      in_(largest_window + 2 * std::max(largest_put, limits.max_packed)) {}
 
 bundle::~bundle() {
   owner_.forget(*this);
 }
 
+inline channel_sink& bundle::sink() {
+  return front_ != nullptr ? front_->sink() : nobody_;
+}
+
+// -- Rails ---------------------------------------------------------------------------------------
+
+void bundle::replace_rails(std::unique_ptr<channel> line) {
+  dismiss_recruiter();
+  abort_rails();
+  for_each_open([this](rail& each) { let_go(each); });
+  out_.forget_rails();
+  in_.forget_early();
+  rails_.clear();
+  epitaphs_.clear();
+  stalled_ = false;
+  ticks_unanswered_ = 0;
+  rail& fresh = join(0, std::move(line));
+  fresh.say(header_of(signal::restart, in_.next()));
+  if (lingers_)
+    fresh.say(header_of(signal::farewell, out_.end()));
+  keep_ticking();
+}
+
 void bundle::employ(std::unique_ptr<recruiter> helper) {
   recruiter_ = std::move(helper);
+}
+
+void bundle::dismiss_recruiter() {
+  if (!recruiter_)
+    return;
+  recruiter_->stop();
+  owner_.dispose(std::move(recruiter_));
 }
 
 std::size_t bundle::rails() const {
@@ -41,17 +115,14 @@ std::size_t bundle::rails() const {
 }
 
 bool bundle::would_take(std::uint32_t number) const {
-  return !closed_ && rails() < terms_.most && rails_.size() < most_rails_known &&
+  return !lingers_ && rails() != 0 && rails() < most_rails_ && rails_.size() < most_rails_known &&
          std::ranges::find(rails_, number, &rail::id) == rails_.end() &&
          std::ranges::find(epitaphs_, number, &epitaph::rail) == epitaphs_.end();
 }
 
 void bundle::add(std::uint32_t number, std::unique_ptr<channel> line) {
-  start_numbering();
-  rail::listener& self = *this;
-  rail& fresh = *rails_.emplace_back(std::make_unique<rail>(self, number, std::move(line)));
-  for (const auto& [key, region] : in_.exposed)
-    fresh.line->expose(*region);
+  had_several_ = true;
+  rail& fresh = join(number, std::move(line));
   for (const auto& each : rails_)
     if (!each->open())
       fresh.say(header_of(signal::lost, each->in.received, each->id));
@@ -59,11 +130,13 @@ void bundle::add(std::uint32_t number, std::unique_ptr<channel> line) {
   probe(fresh);
 }
 
-void bundle::start_numbering() {
-  if (std::exchange(numbering_, true))
-    return;
+rail& bundle::join(std::uint32_t number, std::unique_ptr<channel> line) {
+  rail::listener& self = *this;
+  rail& fresh = *rails_.emplace_back(std::make_unique<rail>(self, number, std::move(line)));
+  for (const auto& [key, region] : in_.exposed)
+    fresh.line->expose(*region);
   out_.review();
-  rails_.front()->say(header_of(signal::begin));
+  return fresh;
 }
 
 void bundle::for_each_open(function_ref<void(rail&)> visit) {
@@ -74,41 +147,11 @@ void bundle::for_each_open(function_ref<void(rail&)> visit) {
 
 // -- Sending -------------------------------------------------------------------------------------
 
-send_status bundle::send_short(const frame_header& header, byte_view payload) {
-  return numbering_ ? send_packed(header, payload.size(), copy_of(payload))
-                    : note_plain(first_line().send_short(header, payload));
-}
-
-send_status bundle::send_packed(const frame_header& header, std::size_t size, packer pack) {
-  if (!numbering_)
-    return note_plain(first_line().send_packed(header, size, pack));
-  if (const auto room = make_room(); room != send_status::done)
-    return room;
-  return out_.send(header, size, pack, posted() + 1) ? send_status::done : count_posted();
-}
-
-send_status bundle::put(region_key key, std::uint64_t offset, byte_view data) {
-  if (!numbering_)
-    return note_plain(first_line().put(key, offset, data));
-  if (const auto room = make_room(); room != send_status::done)
-    return room;
-  out_.put(key, offset, data, posted() + 1);
-  return count_posted();
-}
-
-send_status bundle::note_plain(send_status status) {
-  wants_room_ |= status == send_status::no_resource;
-  if (status != send_status::posted)
-    return status;
-  ++plain_.posted;
-  return count_posted();
-}
-
-send_status bundle::make_room() {
-  if (closed_)
+inline send_status bundle::make_room() {
+  if (closed_) [[unlikely]]
     return send_status::failed;
   keep_ticking();
-  if (out_.has_room())
+  if (out_.has_room()) [[likely]]
     return send_status::done;
   wants_room_ = true;
   return send_status::no_resource;
@@ -120,18 +163,15 @@ void bundle::return_borrowed() {
 }
 
 void bundle::on_progress(rail& from) {
-  if (from.id == 0)
-    plain_.sent = std::min(plain_.posted, std::max(from.out.left, plain_.before) - plain_.before);
   out_.pump(from);
   report();
 }
 
 void bundle::report() {
-  const auto sent =
-      plain_.sent != plain_.posted ? plain_.sent : std::max(plain_.sent, out_.settled());
-  if (sent > reported_)
-    sink().on_sent(reported_ = sent);
-  if (wants_room_ && (!numbering_ || out_.has_room())) {
+  if (front_ != nullptr && reported_ != front_->posted())
+    if (const auto sent = out_.settled(); sent > reported_)
+      sink().on_sent(reported_ = sent);
+  if (wants_room_ && out_.has_room()) {
     wants_room_ = false;
     sink().on_room();
   }
@@ -150,57 +190,68 @@ void bundle::conceal(region_key key) {
 }
 
 void bundle::on_landed(rail& from, landing what) {
-  if (is_plain(from))
-    sink().on_landed(what.key, what.size);
-  else
-    from.in.landed = what;
+  from.health.heard = true;
+  from.health.probed = false;
+  // However small it is, its sender waits for the receipt.
+  after_input(in_.take(count_unit(from, most_unreported), what, sink()));
 }
 
 void bundle::on_frame(rail& from, frame&& arrived) {
-  const frame_header header = arrived.header();
+  const frame_header& header = arrived.header();
   const std::size_t size = arrived.payload().size();
-  if (is_plain(from) && header.kind != static_cast<std::uint8_t>(signal::begin))
-    return sink().on_frame(std::move(arrived));
   from.health.heard = true;
   from.health.probed = false;
-  if (is_signal(header) ? size != 0 || !on_signal(from, header)
-                        : !in_.take(count_unit(from, size), std::move(arrived), sink()))
-    close("the peer's rails do not keep to Tutti's protocol");
+  if (is_signal(header)) [[unlikely]]
+    return after_input(size == 0 && on_signal(from, header));
+  after_input((header.receipt == 0 || on_receipt(from, from.out.confirmed + header.receipt)) &&
+              in_.take(count_unit(from, size), std::move(arrived), sink()));
+}
+
+inline void bundle::after_input(bool sound) {
+  if (!sound) [[unlikely]]
+    close(close_reason::broken, "the peer's rails do not keep to Tutti's protocol");
+  else if (in_.next() >= last_unit_) [[unlikely]]
+    close(close_reason::peer_gone, "connection closed");
 }
 
 /// Returns its number.
-std::uint64_t bundle::count_unit(rail& from, std::size_t size) {
+inline std::uint64_t bundle::count_unit(rail& from, std::size_t size) {
   ++from.in.received;
   from.in.unreported += weight_of(size);
-  // A small unit that others have waited for holds up the sender's window too.
-  if (from.in.unreported >= least_bulk || in_.has_copies())
+  // Receipts measure the speeds of several rails. And a small unit that others have waited for
+  // holds up the sender's window too.
+  if (from.in.unreported >= (rails_.size() > 1 ? least_bulk : most_unreported) || in_.has_copies())
     owner_.flush_soon(*this);
   keep_ticking();
   return from.in.next++;
 }
 
+inline bool bundle::on_receipt(rail& from, std::uint64_t count) {
+  // An old count answers a probe, which is enough only if nothing else is owed.
+  if (count != from.out.confirmed || out_.empty())
+    note_answer();
+  if (!out_.confirm(from, count))
+    return false;
+  report();
+  return true;
+}
+
 bool bundle::on_signal(rail& from, const frame_header& header) {
   switch (static_cast<signal>(header.kind)) {
-  case signal::begin:
-    if (!is_plain(from))
+  case signal::restart:
+    if (from.id != 0 || from.in.received != 0 || !out_.restart(header.word))
       return false;
-    start_numbering();
-    in_.begin(sink());
-    owner_.flush_soon(*this);
+    note_answer();
+    report();
     return true;
   case signal::seek:
     from.in.next = header.word;
     return true;
-  case signal::piece:
-    from.in.next = header.word;
-    // However small it is, its sender waits for the receipt.
-    return in_.take(count_unit(from, least_bulk), std::exchange(from.in.landed, {}),
-                    header.tag != 0, sink());
-  case signal::receipt:
-    if (!out_.confirm(from, header.word))
-      return false;
-    report();
+  case signal::farewell:
+    last_unit_ = lingers_ ? 0 : header.word;
     return true;
+  case signal::receipt:
+    return on_receipt(from, header.word);
   case signal::probe:
     from.send_receipt();
     return true;
@@ -211,15 +262,42 @@ bool bundle::on_signal(rail& from, const frame_header& header) {
 
 void bundle::flush(bool) {
   in_.tidy();
-  if (!closed_)
-    send_receipts();
-}
-
-void bundle::send_receipts() {
   for_each_open([](rail& each) {
     if (each.in.unreported != 0)
       each.send_receipt();
   });
+}
+
+// -- Ending --------------------------------------------------------------------------------------
+
+void bundle::linger() {
+  lingers_ = true;
+  ticks_lingered_ = ticks_unanswered_;
+  recruiter_.reset();
+  out_.void_borrowed();
+  for_each_open([](rail& each) { each.line->return_borrowed(); });
+  while (!in_.exposed.empty())
+    conceal(in_.exposed.begin()->first);
+  for_each_open([this](rail& each) { each.say(header_of(signal::farewell, out_.end())); });
+  keep_ticking();
+}
+
+void bundle::abort_rails() {
+  for_each_open([](rail& each) { each.line->abort(); });
+}
+
+void bundle::close(close_reason why, std::string cause) {
+  if (std::exchange(closed_, true))
+    return;
+  why_closed_ = why;
+  ticker_.stop();
+  dismiss_recruiter();
+  // Only a peer that has said farewell cannot take an orderly close for our death.
+  if (last_unit_ == UINT64_MAX)
+    abort_rails();
+  for_each_open([this](rail& each) { let_go(each); });
+  keeper_.on_over(*this);
+  sink().on_closed(std::move(cause));
 }
 
 } // namespace tutti::detail::rails

@@ -1,7 +1,8 @@
 // How a bundle finds that a rail has failed, and goes on without it.
 //
 // Each end closes the rail and then tells the other how many units had come on it. Only the rest
-// is sent again, so nothing comes twice, and no late put can land.
+// is sent again, so nothing comes twice, and no late put can land. If no rail is left to say that
+// on, the keeper dials one that replaces them all, and a `restart` says the same for all at once.
 
 #include "rails/bundle.hpp"
 #include "rails/recruiter.hpp"
@@ -19,29 +20,37 @@ constexpr duration longest_tick = std::chrono::milliseconds{125};
 
 // The receipt for a small frame may take a tick.
 constexpr int ticks_to_suspicion = 2;
-constexpr int strikes_to_loss = 6;
-constexpr int ticks_of_patience = ticks_to_suspicion + strikes_to_loss;
+constexpr int strikes_to_loss = ticks_of_patience - ticks_to_suspicion;
+constexpr int ticks_to_stall = 5;
+
+// Less than this in a tick may be heartbeats, which pass in one direction while the other is stuck.
+constexpr std::uint64_t least_movement = 512;
 
 constexpr std::size_t most_epitaphs = 64;
 constexpr std::size_t most_waiting_signals = 256;
 
 } // namespace
 
-duration bundle::patience() const {
-  return ticks_of_patience *
-         (terms_.liveness == duration::zero()
-              ? longest_tick
-              : std::clamp(terms_.liveness / ticks_in_liveness, shortest_tick, longest_tick));
+duration tick_for(duration liveness) {
+  return liveness == duration::zero()
+             ? longest_tick
+             : std::clamp(liveness / ticks_in_liveness, shortest_tick, longest_tick);
 }
 
-void bundle::keep_ticking() {
-  if (!ticker_.is_linked())
-    owner_.start(ticker_, patience() / ticks_of_patience);
-}
-
-// A peer that is frozen or busy is silent on all rails. That is for the heartbeats to judge.
 void bundle::tick() {
+  if (lingers_ && ++ticks_lingered_ >= ticks_of_patience)
+    return close(close_reason::broken, {});
   flush(false);
+  const bool in_doubt = rails_.size() > 1 && compare_rails();
+  if (!watch_for_stall() && !in_doubt)
+    return out_.shrink();
+  keep_ticking();
+  if (stalled_)
+    keeper_.on_stalled(*this);
+}
+
+/// Gives up a rail that is silent while another answers. Returns whether it has to look again.
+bool bundle::compare_rails() {
   const bool alive = std::ranges::any_of(
       rails_, [](const auto& each) { return each->open() && each->health.heard; });
   bool owed = false;
@@ -54,19 +63,52 @@ void bundle::tick() {
     health.strikes = silent ? health.strikes + (alive ? 1 : 0) : 0;
     owed |= owes;
     in_doubt |= health.silent == ticks_to_suspicion;
-    if (health.strikes >= strikes_to_loss && !is_plain(each))
+    if (health.strikes >= strikes_to_loss)
       abandon(each);
   });
-  // A peer that has closed its rails cannot say so on one that swallows everything.
-  const auto hung_up =
-      std::ranges::find_if(rails_, [](const auto& each) { return !each->health.hang_up.empty(); });
-  ticks_since_hang_up_ = alive || hung_up == rails_.end() ? 0 : ticks_since_hang_up_ + 1;
-  if (ticks_since_hang_up_ > ticks_of_patience)
-    return close((*hung_up)->health.hang_up);
   if (in_doubt)
     for_each_open([this](rail& each) { probe(each); });
-  if (owed || in_doubt)
-    keep_ticking();
+  return owed || in_doubt;
+}
+
+// A peer that is frozen looks the same as a network that is cut. That is for membership to judge.
+/// Returns whether an answer is owed.
+bool bundle::watch_for_stall() {
+  const bool owed = !out_.empty() || lingers_ || rails() != rails_.size();
+  if (std::exchange(answered_, false) || !owed) {
+    ticks_unanswered_ = 0;
+    return owed;
+  }
+  bool moving = false;
+  for_each_open([&](rail& each) { moving |= bytes_are_moving(each); });
+  if (moving) {
+    ticks_unanswered_ = 0;
+    if (std::exchange(stalled_, false))
+      keeper_.on_flowing(*this);
+  }
+  ticks_unanswered_ = std::min(ticks_unanswered_ + 1, ticks_of_patience);
+  stalled_ |= ticks_unanswered_ >= ticks_to_stall;
+  // A peer whose program does not poll sends no receipt, and sends must end all the same.
+  out_.copy_departed();
+  report();
+  return true;
+}
+
+/// Whether the receipt is only late because the link is slow. To replace that rail would start the
+/// same unit over, again and again.
+bool bundle::bytes_are_moving(rail& way) {
+  const byte_progress now = way.line->progress();
+  const byte_progress before = std::exchange(way.health.bytes, now);
+  if (ticks_unanswered_ == 0) {
+    way.health.delivered_before = now.delivered;
+    return false;
+  }
+  const bool still_sending =
+      now.delivered >= before.delivered + least_movement &&
+      before.delivered < way.health.delivered_before + out_.oldest_size(way) * 9 / 8;
+  const bool behind_their_data = now.arrived >= before.arrived + least_movement &&
+                                 (!now.outstanding || now.delivered != before.delivered);
+  return still_sending || behind_their_data;
 }
 
 void bundle::probe(rail& way) {
@@ -75,12 +117,22 @@ void bundle::probe(rail& way) {
   keep_ticking();
 }
 
+bool bundle::was_hung_up_on() const {
+  return std::ranges::any_of(rails_, [](const auto& each) { return each->health.hung_up; });
+}
+
 void bundle::on_closed(rail& from, std::string cause) {
-  // What went without numbers cannot be sent again.
-  if (rails() == 1 || is_plain(from))
-    return close(std::move(cause));
-  from.health.hang_up = std::move(cause);
+  const close_reason why = from.line->why_closed();
+  const bool is_proof = why == close_reason::peer_gone;
+  if ((lingers_ && why == close_reason::hung_up) || (is_proof && rails() == 1))
+    return close(close_reason::peer_gone, std::move(cause));
+  from.health.hung_up = is_proof || why == close_reason::hung_up;
   abandon(from);
+  if (rails() != 0)
+    return;
+  dismiss_recruiter();
+  stalled_ = true;
+  keeper_.on_stalled(*this);
 }
 
 void bundle::abandon(rail& way) {
@@ -90,15 +142,20 @@ void bundle::abandon(rail& way) {
 }
 
 void bundle::drop(rail& way) {
+  way.line->abort();
+  let_go(way);
+  bury(way.id, way.in.received);
+  out_.review();
+  if (recruiter_)
+    recruiter_->on_lost(way.id);
+}
+
+void bundle::let_go(rail& way) {
   way.line->deliver_to(nullptr);
   way.line->return_borrowed();
   for (const auto& [key, region] : in_.exposed)
     way.line->conceal(key);
   owner_.dispose(std::move(way.line));
-  bury(way.id, way.in.received);
-  out_.review();
-  if (recruiter_)
-    recruiter_->on_lost(way.id);
 }
 
 /// Returns the count that was noted first.
@@ -107,7 +164,7 @@ std::uint64_t bundle::bury(std::uint64_t number, std::uint64_t received) {
       known != epitaphs_.end())
     return known->received;
   if (epitaphs_.size() == most_epitaphs)
-    epitaphs_.pop_front();
+    epitaphs_.erase(epitaphs_.begin());
   epitaphs_.push_back({number, received});
   return received;
 }
@@ -118,31 +175,19 @@ bool bundle::on_lost(rail& from, const frame_header& header) {
     return false;
   if (const auto found = std::ranges::find(rails_, header.tag, &rail::id); found != rails_.end()) {
     rail& lost = **found;
-    if (is_plain(lost)) {
-      close("the only link in use has failed");
-      return true;
-    }
     if (lost.open())
       drop(lost);
     if (!out_.confirm(lost, header.word))
       return false;
     out_.reassign(lost);
-    if (lost.id == 0)
-      plain_.sent = plain_.posted;
     rails_.erase(found);
+    note_answer();
     keep_ticking();
   }
   if (static_cast<signal>(header.kind) == signal::lost)
     from.say(header_of(signal::lost_too, bury(header.tag, 0), header.tag));
   report();
   return true;
-}
-
-void bundle::close(std::string cause) {
-  closed_ = true;
-  ticker_.stop();
-  for_each_open([](rail& each) { each.line->deliver_to(nullptr); });
-  sink().on_closed(std::move(cause));
 }
 
 } // namespace tutti::detail::rails

@@ -2,24 +2,25 @@
 
 namespace tutti::detail::rails {
 
-void inbound::begin(channel_sink& to) {
-  begun_ = true;
-  release(to);
+void inbound::forget_early() {
+  held_.clear();
+  held_weight_ = 0;
 }
 
 bool inbound::take(std::uint64_t number, frame&& arrived, channel_sink& to) {
-  if (!in_turn(number))
+  if (number != next_) [[unlikely]]
     return hold(number, {arrived.header(), {arrived.payload().begin(), arrived.payload().end()}});
   to.on_frame(std::move(arrived));
   ++next_;
-  release(to);
+  if (!held_.empty()) [[unlikely]]
+    release(to);
   return true;
 }
 
-bool inbound::take(std::uint64_t number, landing piece, bool last, channel_sink& to) {
-  if (!in_turn(number))
-    return hold(number, {.piece = piece, .last = last});
-  land(piece, last, to);
+bool inbound::take(std::uint64_t number, landing piece, channel_sink& to) {
+  if (number != next_)
+    return hold(number, {.piece = piece});
+  land(piece, to);
   ++next_;
   release(to);
   return true;
@@ -39,18 +40,13 @@ void inbound::release(channel_sink& to) {
     if (unit.header)
       to.on_frame(frame{*unit.header, lent_.emplace_back(std::move(unit.payload)), leases_});
     else
-      land(unit.piece, unit.last, to);
+      land(unit.piece, to);
   }
 }
 
-void inbound::land(landing piece, bool last, channel_sink& to) {
-  landed_ += piece.size;
-  whole_ &= piece.size != 0;
-  if (!last)
-    return;
-  const std::size_t size = std::exchange(landed_, 0);
-  if (std::exchange(whole_, true) && exposed.contains(piece.key))
-    to.on_landed(piece.key, size);
+void inbound::land(landing piece, channel_sink& to) const {
+  if (piece.size != 0 && exposed.contains(piece.key))
+    to.on_landed(piece.key, piece.size);
 }
 
 void inbound::tidy() {

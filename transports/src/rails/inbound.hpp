@@ -13,13 +13,15 @@ public:
   /// No sender's window lets more than `most_held` come early.
   explicit inbound(std::size_t most_held) : most_held_(most_held) {}
 
-  /// Until then, rail 0 brings what was sent before there were numbers.
-  bool begun() const { return begun_; }
-  void begin(channel_sink& to);
+  /// How many units it has passed on.
+  std::uint64_t next() const { return next_; }
+
+  /// Drops those that came early, so that the peer can send all again from `next` on.
+  void forget_early();
 
   // These return false if the number has been here before, or too much has come early.
   bool take(std::uint64_t number, frame&& arrived, channel_sink& to);
-  bool take(std::uint64_t number, landing piece, bool last, channel_sink& to);
+  bool take(std::uint64_t number, landing piece, channel_sink& to);
 
   /// Whether it has copies, of frames that wait or that were passed on.
   bool has_copies() const { return !held_.empty() || !lent_.empty(); }
@@ -36,24 +38,18 @@ private:
     std::optional<frame_header> header;
     std::vector<std::byte> payload;
     landing piece;
-    bool last = false;
   };
 
-  bool in_turn(std::uint64_t number) const { return begun_ && number == next_; }
   bool hold(std::uint64_t number, early&& unit);
   void release(channel_sink& to);
-  void land(landing piece, bool last, channel_sink& to);
+  void land(landing piece, channel_sink& to) const;
 
   std::size_t most_held_;
-  bool begun_ = false;
   std::uint64_t next_ = 0;
   std::map<std::uint64_t, early> held_;
   std::size_t held_weight_ = 0;
   std::vector<std::vector<std::byte>> lent_;
   int leases_ = 0;
-  /// Of the put whose pieces are being passed on.
-  std::size_t landed_ = 0;
-  bool whole_ = true;
 };
 
 } // namespace tutti::detail::rails

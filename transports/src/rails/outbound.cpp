@@ -12,69 +12,117 @@ constexpr double smallest_window = 1 << 20;
 
 } // namespace
 
-std::span<std::byte> outbound::unit::own_room(std::size_t size) {
-  if (size > small.size())
-    large = std::make_unique_for_overwrite<std::byte[]>(size);
-  const std::span room{large ? large.get() : small.data(), size};
-  data = room;
-  return room;
+void outbound::unit::make_copy() {
+  copy = std::make_unique_for_overwrite<std::byte[]>(data.size());
+  copy_bytes(copy.get(), data.data(), data.size());
+  data = {copy.get(), data.size()};
+}
+
+inline outbound::unit& outbound::add(unit&& fresh) {
+  unit& made = units_.add(std::move(fresh));
+  weight_ += weight_of(made.data.size());
+  assign(made, end_++);
+  return made;
+}
+
+// The copy is made while the frame is on its way.
+bool outbound::send(const frame_header& header, byte_view payload, std::uint64_t ticket) {
+  const auto room = copies_.room_for(end_, payload.size());
+  unit& made = add({.header = header, .data = payload});
+  copy_of(payload)(room);
+  made.data = room;
+  made.ticket = made.has_left() ? 0 : ticket;
+  return made.ticket == 0;
 }
 
 bool outbound::send(const frame_header& header, std::size_t size, channel::packer pack,
                     std::uint64_t ticket) {
-  unit& made = units_.emplace_back();
-  made.header = header;
-  pack(made.own_room(size));
-  weight_ += weight_of(size);
-  assign(end() - 1);
-  if (made.has_left())
-    return true;
-  made.ticket = ticket;
-  return false;
+  const auto room = copies_.room_for(end_, size);
+  pack(room);
+  unit& made = add({.header = header, .data = room});
+  made.ticket = made.has_left() ? 0 : ticket;
+  return made.ticket == 0;
 }
 
 void outbound::put(region_key key, std::uint64_t offset, byte_view data, std::uint64_t ticket) {
-  std::size_t done = 0;
-  do {
-    unit& made = units_.emplace_back();
-    made.header = {.tag = static_cast<std::uint64_t>(key), .word = offset + done};
-    made.data = data.subspan(done, std::min(data.size() - done, largest_piece));
-    made.is_piece = true;
-    done += made.data.size();
-    made.ticket = done == data.size() ? ticket : 0;
-    weight_ += weight_of(made.data.size());
-    assign(end() - 1);
-  } while (done != data.size());
-}
-
-void outbound::copy_borrowed() {
-  for (unit& each : units_) {
-    if (!each.is_piece || each.confirmed || each.large || each.data.data() == each.small.data())
-      continue;
-    const byte_view borrowed = each.data;
-    copy_of(borrowed)(each.own_room(borrowed.size()));
+  while (!data.empty()) {
+    const auto piece = data.first(std::min(data.size(), striping_ ? largest_piece : largest_put));
+    data = data.subspan(piece.size());
+    add({.header = {.tag = static_cast<std::uint64_t>(key), .word = offset},
+         .data = piece,
+         .ticket = data.empty() ? ticket : 0,
+         .is_put = true});
+    offset += piece.size();
   }
 }
 
+// Also the confirmed ones: a restart makes the peer forget what came early.
+void outbound::copy_borrowed() {
+  for (unit& each : units_)
+    if (each.is_borrowed())
+      each.make_copy();
+}
+
+void outbound::void_borrowed() {
+  static constexpr std::byte filler{};
+  for (unit& each : units_) {
+    if (!each.is_borrowed())
+      continue;
+    weight_ -= each.data.size() - 1;
+    each.header = {.tag = UINT64_MAX};
+    each.data = {&filler, 1};
+  }
+}
+
+void outbound::copy_departed() {
+  for (std::uint64_t number = unsettled_; number != end_ && at(number).has_left(); ++number)
+    if (at(number).is_borrowed())
+      at(number).make_copy();
+}
+
 std::uint64_t outbound::settled() {
-  for (; unsettled_ != end() && at(unsettled_).has_left(); ++unsettled_)
-    settled_ticket_ = std::max(settled_ticket_, at(unsettled_).ticket);
+  for (; unsettled_ != end_; ++unsettled_) {
+    const unit& next = at(unsettled_);
+    if (!next.has_left() || next.is_borrowed())
+      break;
+    settled_ticket_ = std::max(settled_ticket_, next.ticket);
+  }
   return settled_ticket_;
+}
+
+inline void outbound::release_first() {
+  const unit& done = units_.front();
+  weight_ -= weight_of(done.data.size());
+  settled_ticket_ = std::max(settled_ticket_, done.ticket);
+  units_.pop_front();
+  unsettled_ = std::max(unsettled_, ++first_);
+}
+
+void outbound::shrink() {
+  if (!empty())
+    return;
+  units_.shrink();
+  copies_.shrink();
+  for (const auto& each : rails_)
+    each->out.units.shrink();
 }
 
 // -- Choosing rails ------------------------------------------------------------------------------
 
-void outbound::assign(std::uint64_t number) {
-  unit& next = at(number);
+inline void outbound::assign(unit& next, std::uint64_t number) {
   next.via = main_;
   next.leaves_at = UINT64_MAX;
-  if (const auto size = next.data.size(); size >= least_bulk) {
+  next.metered = striping_ && next.data.size() >= least_bulk;
+  if (next.metered) {
     const auto now = owner_.now();
-    next.via = &quickest_for(size, now);
-    next.via->out.meter.start(size, now);
+    next.via = &quickest_for(next.data.size(), now);
+    next.via->out.meter.start(next.data.size(), now);
   }
-  next.via->out.units.push_back(number);
-  pump(*next.via);
+  auto& out = next.via->out;
+  const bool first_in_line = out.gone == out.units.size();
+  out.units.add(std::uint64_t{number});
+  if (first_in_line && next.via->clear_signals())
+    transmit(*next.via, next, number);
 }
 
 rail& outbound::quickest_for(std::size_t size, time_point now) const {
@@ -92,55 +140,80 @@ rail& outbound::quickest_for(std::size_t size, time_point now) const {
 
 void outbound::review() {
   double total = 0;
+  int open = 0;
   for (const auto& each : rails_) {
     if (!each->open())
       continue;
     const double speed = each->out.meter.speed();
     total += speed;
+    ++open;
     // Each change costs a signal, and may make frames wait for each other.
     if (main_ == nullptr || !main_->open() || speed > 2 * main_->out.meter.speed())
       main_ = each.get();
   }
-  window_ = static_cast<std::size_t>(
-      std::clamp(total * seconds_in_window, smallest_window, double{largest_window}));
+  striping_ = open > 1;
+  if (open == 0 || awaits_restart_)
+    window_ = 0;
+  else if (!striping_)
+    window_ = largest_window;
+  else
+    window_ = static_cast<std::size_t>(
+        std::clamp(total * seconds_in_window, smallest_window, double{largest_window}));
 }
 
 void outbound::reassign(rail& lost) {
-  std::ranges::sort(lost.out.units);
-  for (const std::uint64_t number : lost.out.units)
-    assign(number);
+  std::vector numbers(lost.out.units.begin(), lost.out.units.end());
+  std::ranges::sort(numbers);
+  for (const std::uint64_t number : numbers)
+    assign(at(number), number);
+}
+
+void outbound::forget_rails() {
+  main_ = nullptr;
+  window_ = 0;
+  awaits_restart_ = !empty();
+  for (unit& each : units_) {
+    each.confirmed = false;
+    each.via = nullptr;
+  }
+}
+
+bool outbound::restart(std::uint64_t next) {
+  if (next > end_ || (awaits_restart_ && next < first_))
+    return false;
+  if (!std::exchange(awaits_restart_, false))
+    return true;
+  while (first_ != next)
+    release_first();
+  copies_.release_before(first_);
+  review();
+  for (std::uint64_t number = first_; number != end_; ++number)
+    assign(at(number), number);
+  return true;
 }
 
 // -- One rail ------------------------------------------------------------------------------------
 
 void outbound::pump(rail& way) {
   auto& out = way.out;
-  while (way.clear_signals() && out.gone != out.units.size() && transmit(way, out.units[out.gone]))
-    out.next = out.units[out.gone++] + 1;
+  while (way.clear_signals() && out.gone != out.units.size())
+    transmit(way, at(out.units[out.gone]), out.units[out.gone]);
 }
 
-bool outbound::transmit(rail& way, std::uint64_t number) {
-  unit& next = at(number);
+/// If the line refuses, the rail is left blocked.
+inline void outbound::transmit(rail& way, unit& next, std::uint64_t number) {
   channel& line = *way.line;
-  if (next.is_piece) {
-    // A put into concealed memory lands without a word, so a signal stands for it.
-    if (!way.out.half_gone &&
-        !way.took(line.put(region_key{next.header.tag}, next.header.word, next.data)))
-      return false;
-    way.out.half_gone =
-        !way.took(line.send_short(header_of(signal::piece, number, next.ticket != 0 ? 1 : 0), {}));
-    return !way.out.half_gone;
-  }
   if (way.out.next != number && !way.took(line.send_short(header_of(signal::seek, number), {})))
-    return false;
+    return;
   way.out.next = number;
-  const auto status = next.data.size() <= line.limits().max_short
-                          ? line.send_short(next.header, next.data)
-                          : line.send_packed(next.header, next.data.size(), copy_of(next.data));
+  const auto status = next.is_put
+                          ? line.put(region_key{next.header.tag}, next.header.word, next.data)
+                          : way.send(next.header, next.data);
   if (!way.took(status))
-    return false;
+    return;
   next.leaves_at = status == send_status::posted ? line.posted() : 0;
-  return true;
+  ++way.out.next;
+  ++way.out.gone;
 }
 
 bool outbound::confirm(rail& way, std::uint64_t count) {
@@ -152,18 +225,20 @@ bool outbound::confirm(rail& way, std::uint64_t count) {
     unit& done = at(out.units.front());
     out.units.pop_front();
     done.confirmed = true;
-    bulk += done.data.size() >= least_bulk ? done.data.size() : 0;
+    bulk += done.metered ? done.data.size() : 0;
   }
   if (bulk != 0) {
     out.meter.finish(bulk, owner_.now());
     review();
   }
-  settled();
-  for (; !units_.empty() && units_.front().confirmed; ++first_) {
-    weight_ -= weight_of(units_.front().data.size());
-    units_.pop_front();
-  }
+  while (!units_.empty() && units_.front().confirmed)
+    release_first();
+  copies_.release_before(first_);
   return true;
+}
+
+std::size_t outbound::oldest_size(const rail& way) const {
+  return way.out.units.empty() ? 0 : units_[way.out.units.front() - first_].data.size();
 }
 
 } // namespace tutti::detail::rails

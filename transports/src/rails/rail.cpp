@@ -8,7 +8,7 @@ rail::rail(listener& user, std::uint32_t number, std::unique_ptr<channel> made)
 }
 
 void rail::say(const frame_header& header) {
-  signals.push_back(header);
+  signals.add(frame_header{header});
   clear_signals();
 }
 
@@ -18,12 +18,14 @@ void rail::send_receipt() {
   clear_signals();
 }
 
-bool rail::clear_signals() {
+void rail::send_signals() {
   while (!blocked && !signals.empty() && took(line->send_short(signals.front(), {})))
     signals.pop_front();
-  if (!blocked && in.receipt_due)
-    in.receipt_due = !took(line->send_short(header_of(signal::receipt, in.received), {}));
-  return !blocked;
+  if (!blocked && in.receipt_due &&
+      took(line->send_short(header_of(signal::receipt, in.received), {}))) {
+    in.receipt_due = false;
+    in.reported = in.received;
+  }
 }
 
 void rail::on_sent(std::uint64_t count) {

@@ -27,14 +27,23 @@ bool recruiter::has_prospects(const std::vector<link_route>& links, const std::s
 }
 
 recruiter::recruiter(const switchboard::setup& parts, transport& way, bundle& team,
-                     const std::vector<link_route>& links, const std::string& first)
-    : parts_(parts), way_(way), team_(team) {
+                     rail_place place, const std::vector<link_route>& links,
+                     const std::string& first)
+    : parts_(parts), way_(way), team_(team), place_(place) {
   for (const link_route& each : links)
-    prospects_.emplace_back(*this, each);
+    prospects_.emplace_back(*this, each).known = team.has_had_several_rails();
   prospect& taken = prospects_[std::ranges::find(links, first, &link_route::route) - links.begin()];
   taken.rail = 0;
   note_success(taken);
   dial_all();
+}
+
+void recruiter::stop() {
+  for (prospect& each : prospects_) {
+    each.alarm.stop();
+    if (each.talk)
+      each.talk->abort();
+  }
 }
 
 // All at once, since an address that swallows packets may share a link with one that works.
@@ -44,13 +53,14 @@ void recruiter::dial_all() {
       continue;
     auto line = way_.dial(each.path.route);
     if (!line) {
+      each.known |= line.error().code() == errc::out_of_resources;
       rest(each, false);
       continue;
     }
     listener& self = *this;
-    const auto [peer, number] = team_.id();
-    each.talk = std::make_unique<negotiation>(self, parts_.self, std::move(*line), peer,
-                                              rail_place{number, ++last_rail_});
+    ++place_.rail;
+    each.talk =
+        std::make_unique<negotiation>(self, parts_.self, std::move(*line), team_.peer(), place_);
     parts_.owner.start(each.alarm,
                        each.known ? patiences_for_a_redial * team_.patience() : parts_.timeout);
   }
@@ -110,8 +120,10 @@ void recruiter::on_lost(std::uint32_t number) {
 }
 
 void recruiter::rest(prospect& which, bool was_busy) {
-  if (which.talk)
+  if (which.talk) {
+    which.talk->abort();
     parts_.owner.dispose(finish(which));
+  }
   which.rail.reset();
   which.hopeless = !which.known && (!was_busy || which.rests == most_doublings);
   if (which.hopeless)

@@ -14,9 +14,13 @@ public:
   /// Whether any of `links` can run beside the route `first`.
   static bool has_prospects(const std::vector<link_route>& links, const std::string& first);
 
-  /// Starts at once. Rail 0 of `team` runs over `first`.
-  recruiter(const switchboard::setup& parts, transport& way, bundle& team,
+  /// Starts at once. Rail 0 of `team` has `place`, and runs over `first`.
+  recruiter(const switchboard::setup& parts, transport& way, bundle& team, rail_place place,
             const std::vector<link_route>& links, const std::string& first);
+  ~recruiter() override { stop(); }
+
+  /// Ends all its handshakes, and starts no more.
+  void stop();
 
   void on_lost(std::uint32_t number);
 
@@ -52,7 +56,8 @@ private:
   transport& way_;
   bundle& team_;
   std::deque<prospect> prospects_;
-  std::uint32_t last_rail_ = 0;
+  /// That of the rail that was dialed last.
+  rail_place place_;
 };
 
 } // namespace tutti::detail::rails

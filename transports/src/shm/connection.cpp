@@ -12,6 +12,9 @@ namespace {
 constexpr channel_limits shm_limits{
     .transport = "shm", .max_short = ring::max_payload, .max_packed = ring::max_payload};
 
+// In place of a doorbell's ring, from an acceptor that lacks what it takes to map the segment.
+constexpr char try_again = '?';
+
 } // namespace
 
 connection::connection(roster& all, unique_fd socket, mapped_segment shared)
@@ -130,9 +133,9 @@ bool connection::work() {
   }
   if (has_frame()) {
     if (!read_frames())
-      close("the peer corrupted shared memory");
+      close("the peer corrupted shared memory", close_reason::broken);
   } else if (state_ == state::hung_up) {
-    close("connection closed");
+    close("connection closed", close_reason::peer_gone);
   }
   return true;
 }
@@ -162,14 +165,18 @@ void connection::flush(bool) {
 void connection::on_socket() {
   if (!segment_) {
     auto taken = take_segment(socket_.fd());
+    if (!taken && taken.error().code() == errc::out_of_resources)
+      ::send(socket_.fd(), &try_again, 1, MSG_NOSIGNAL);
     if (!taken)
-      close(taken.error().message().c_str());
+      close(taken.error().message().c_str(), close_reason::broken);
     else if (*taken)
       attach(std::move(*taken), 1);
     return;
   }
   std::array<char, 64> rings{};
   const auto got = ::recv(socket_.fd(), rings.data(), rings.size(), 0);
+  if (rings[0] == try_again && reader_.taken() == 0) [[unlikely]]
+    return close("it is short of descriptors or memory", close_reason::reset);
   if (got == 0 || (got < 0 && errno != EAGAIN)) {
     // The peer's last frames are still in the ring, and come before the news.
     state_ = state::hung_up;
@@ -178,7 +185,8 @@ void connection::on_socket() {
   activate();
 }
 
-[[gnu::noinline]] void connection::close(const char* cause) {
+[[gnu::noinline]] void connection::close(const char* cause, close_reason why) {
+  why_closed_ = why;
   state_ = state::closed;
   socket_.await(0);
   sink().on_closed(cause);

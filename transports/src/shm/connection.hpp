@@ -36,6 +36,8 @@ public:
   send_status send_packed(const frame_header& header, std::size_t size, packer pack) override;
   direct_path* direct() override { return memory_ ? &*memory_ : nullptr; }
 
+  close_reason why_closed() const override { return why_closed_; }
+
   bool poll() {
     if (unconfirmed_)
       confirm_announcements();
@@ -69,7 +71,7 @@ private:
   void attach(mapped_segment shared, std::size_t side);
   void on_socket();
   bool work();
-  void close(const char* cause);
+  void close(const char* cause, close_reason why);
   void activate();
   void flush(bool) override;
   send_status refuse();
@@ -79,6 +81,7 @@ private:
   ring_writer writer_;
   shuttle shuttle_;
   state state_ = state::unattached;
+  close_reason why_closed_ = close_reason::peer_gone;
   bool blocked_ = false;
   bool active_ = false;
   bool quiet_ = false;

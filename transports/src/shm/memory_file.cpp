@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -41,6 +42,9 @@ fmt::memory_buffer spell_route(std::string_view address) {
 } // namespace
 
 result<unique_fd> create_memory_file(std::size_t size) {
+  // Beyond the limit the kernel would not only refuse, but kill this process with SIGXFSZ.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+    return os_failure("create shared memory", EFBIG);
   unique_fd file{::memfd_create("tutti", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   if (!file || ::ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
       ::fcntl(file.get(), F_ADD_SEALS, seals) != 0)
@@ -55,6 +59,10 @@ result<void*> map_memory_file(int file, std::size_t size) {
       facts.st_size != static_cast<off_t>(size))
     return failure(errc::protocol_error, attach, "it is not sealed at the right size");
   void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (memory == MAP_FAILED && (errno == EAGAIN || errno == ENOMEM))
+    return failure(errc::out_of_resources, "map shared memory",
+                   errno == EAGAIN ? "out of locked memory (ulimit -l)"
+                                   : "out of memory, address space (ulimit -v) or mappings");
   if (memory == MAP_FAILED)
     return os_failure("map shared memory");
   return memory;
@@ -98,7 +106,7 @@ result<std::optional<parcel>> receive_file(int socket) {
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
       rights->cmsg_len == CMSG_LEN(sizeof file))
     std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return parcel{unique_fd{file}, in.label};
+  return parcel{unique_fd{file}, in.label, file < 0 && (in.message.msg_flags & MSG_CTRUNC) != 0};
 }
 
 } // namespace tutti::detail::shm

@@ -43,6 +43,8 @@ struct parcel {
   /// Empty if the message came without one, or the connection has closed.
   unique_fd file;
   std::uint64_t label = 0;
+  /// Whether a file was passed, but this process had no descriptor left for it.
+  bool truncated = false;
 };
 
 /// Nothing if nothing has arrived.

@@ -38,6 +38,8 @@ result<mapped_segment> take_segment(int socket) {
   return receive_file(socket).and_then([](const auto& got) -> result<mapped_segment> {
     if (!got)
       return nullptr;
+    if (got->truncated)
+      return os_failure(attaching, EMFILE);
     if (!got->file)
       return failure(errc::protocol_error, attaching, "none was passed");
     if (got->label != protocol_version)

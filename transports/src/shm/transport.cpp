@@ -1,3 +1,4 @@
+#include "failure.hpp"
 #include "idle_policy.hpp"
 #include "listener.hpp"
 #include "shm/connection.hpp"
@@ -48,9 +49,16 @@ public:
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
     auto socket = stream_socket(AF_UNIX);
     const abstract_name peer{route};
-    if (!socket || ::connect(socket.get(), peer.get(), peer.size) != 0)
-      return os_failure("connect");
+    if (!socket)
+      return os_failure("open a socket");
+    if (::connect(socket.get(), peer.get(), peer.size) != 0)
+      return errno == EAGAIN ? failure(errc::overflow, "connect", "it has too many callers")
+                             : os_failure("connect");
     auto shared = offer_segment(socket.get());
+    // The peer has just stopped listening, or may listen again. The next call tells which.
+    if (!shared && (shared.error().cause() == errno_text(EPIPE) ||
+                    shared.error().cause() == errno_text(ECONNRESET)))
+      return failure(errc::overflow, "connect", "it hung up");
     if (!shared)
       return tl::unexpected{shared.error()};
     return std::make_unique<connection>(roster_, std::move(socket), std::move(*shared));
