@@ -49,7 +49,7 @@ private:
 
     linked_list<operation> calls;
     banks books;
-    /// Made when a fragment first needs some.
+    /// Made when a fragment first needs some. While that fails, each fragment has its own.
     std::unique_ptr<std::byte[]> memory;
     bool starved = false;
   };
@@ -63,6 +63,7 @@ private:
   fragment& make_fragment(collective& call, const route& way, std::uint64_t size);
   void send_next(collective& call, const banks::buffer* lease, std::byte* staging);
   void send(fragment& work, std::byte* staging);
+  void send_with_new_staging(fragment& work, std::uint64_t size);
   void go_on(collective& call, fragment& work);
   void admit(collective& call, std::uint64_t turn);
   void refuse(collective& call);

@@ -21,6 +21,14 @@ struct reduce_scatter_between_groups final : collective {
 
   [[gnu::noinline]] void become_allreduce() {
     problem& task = shape.task;
+    std::size_t size = 0;
+    for (int part = 0; part < task.ranks; ++part)
+      size += input[part].size;
+    try {
+      total.reserve(size);
+    } catch (const std::bad_alloc&) {
+      return fail(errc::out_of_resources, "there is no memory for a copy of the input");
+    }
     for (int part = 0; part < task.ranks; ++part) {
       const auto start = total.size();
       total.resize(start + input[part].size);

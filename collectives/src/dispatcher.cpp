@@ -2,6 +2,8 @@
 
 #include "communicator_actor.hpp"
 
+#include <fmt/core.h>
+
 #include <cstring>
 
 namespace tutti::detail {
@@ -114,9 +116,9 @@ inline bool dispatcher::find_route(collective& call) {
     lane.starved = false;
     const bool in_bank = staging != 0 && staging <= bank_size_;
     if (in_bank && !lane.memory) [[unlikely]]
-      lane.memory = std::make_unique_for_overwrite<std::byte[]>(bank_size_ *
-                                                                home_.node().values().bank_count);
-    send_next(call, &lease, in_bank ? &lane.memory[lease.offset] : nullptr);
+      lane.memory.reset(new (std::nothrow)
+                            std::byte[bank_size_ * home_.node().values().bank_count]);
+    send_next(call, &lease, in_bank && lane.memory ? &lane.memory[lease.offset] : nullptr);
     if (all_dispatched(call))
       call.unlink();
   }
@@ -161,8 +163,23 @@ inline void dispatcher::send_next(collective& call, const banks::buffer* lease,
 inline void dispatcher::send(fragment& work, std::byte* staging) {
   const auto needed = work.way->carry_size + work.way->scratch_size;
   if (staging == nullptr && work.own_staging.size() < needed) [[unlikely]]
-    work.own_staging.resize(needed);
+    return send_with_new_staging(work, needed);
   work.staging = staging != nullptr ? staging : work.own_staging.data();
+  home_.launch(work);
+}
+
+[[gnu::noinline]] void dispatcher::send_with_new_staging(fragment& work, std::uint64_t size) {
+  try {
+    work.own_staging.resize(size);
+  } catch (const std::bad_alloc&) {
+    const process_id self = home_.node().self();
+    home_.abandon(
+        {{errc::out_of_resources,
+          fmt::format("rank {} has no memory for {} bytes of scratch", rank_of(self), size)},
+         self});
+    return home_.post<communicator_actor::returned>(work);
+  }
+  work.staging = work.own_staging.data();
   home_.launch(work);
 }
 

@@ -7,6 +7,7 @@
 #include <valgrind/memcheck.h>
 #else
 #define VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(address, size) ((void)(address), (void)(size))
+#define RUNNING_ON_VALGRIND 0
 #define VALGRIND_DISABLE_ERROR_REPORTING
 #define VALGRIND_ENABLE_ERROR_REPORTING
 #endif
@@ -14,6 +15,10 @@
 // Tells valgrind what it cannot see for itself. Without valgrind, each costs a few instructions.
 
 namespace tutti::detail::memcheck {
+
+inline bool running() {
+  return RUNNING_ON_VALGRIND != 0;
+}
 
 /// Another process or an adapter has written this memory, or may do so at any time.
 inline void written_from_outside(std::span<const std::byte> memory) {

@@ -9,6 +9,8 @@ namespace tutti::detail {
 
 endpoint::endpoint(node_core& node, process_id peer)
     : pinned("tutti.endpoint", node.loop()), node_(node), pool_(node.pool()), peer_(peer),
+      actives_(wire_, book_,
+               credit::share(node.values(), node.peers().founders(), traffic::user).eager_bytes),
       flows_([&] {
         const auto make = [&](traffic lane) {
           const auto initial = credit::share(node.values(), node.peers().founders(), lane);

@@ -210,7 +210,7 @@ private:
   ledger book_{wire_};
   bulk_sender bulk_out_{wire_, book_};
   bulk_receiver bulk_in_{wire_};
-  active_sender actives_{wire_, book_};
+  active_sender actives_;
   letter_sender letters_{wire_};
   std::array<send_flow, traffic_classes> flows_;
   chore next_slice_{[this] { post<resume>(); }};

@@ -5,13 +5,26 @@
 
 namespace tutti::detail {
 
+namespace {
+
+constexpr duration time_between_refills = std::chrono::seconds{5};
+
+} // namespace
+
 receive_pool::receive_pool(node_core& node)
     : pinned("tutti.pool", node.loop()), node_(node),
       store_(node.values().slab_count, node.values().slab_size.value()),
       queues_{match_queue{node, traffic::user, store_, gone_},
               match_queue{node, traffic::collective, store_, gone_},
               match_queue{node, traffic::control, store_, gone_}},
-      handlers_(node.loop()) {}
+      handlers_(node.loop()), reserve_(node.threads()) {
+  keep_reserve();
+}
+
+void receive_pool::keep_reserve() {
+  memory_reserve::refill();
+  loop().start(next_refill_, time_between_refills);
+}
 
 [[gnu::flatten]] void receive_pool::run() {
   drain<arrived, start>();
@@ -74,7 +87,7 @@ void receive_pool::handle(arrived& message) {
 void receive_pool::on_active(process_id peer, const frame& lease) {
   const auto number = lease.header().word;
   if (!handlers_.dispatch(peer, static_cast<handler_id>(lease.header().tag), lease.payload()))
-    return tell_peer(node_, peer, header_of(frame_kind::active_refused, number));
+    return handlers_.answer(node_, peer, header_of(frame_kind::active_refused, number));
   if (!unacknowledged_)
     post<acknowledge>();
   else if (unacknowledged_->peer != peer)
@@ -88,7 +101,7 @@ void receive_pool::handle(acknowledge&) {
 
 void receive_pool::send_acknowledgement() {
   if (const auto due = std::exchange(unacknowledged_, std::nullopt))
-    tell_peer(node_, due->peer, header_of(frame_kind::active_done, due->number));
+    handlers_.answer(node_, due->peer, header_of(frame_kind::active_done, due->number));
 }
 
 void receive_pool::handle(handler_changed& message) {
@@ -144,6 +157,7 @@ void receive_pool::handle(stop&) {
     each.discard_messages();
   }
   watch_.stop();
+  next_refill_.stop();
   store_.clear();
   handlers_.clear();
   // If it was CAF that told us to exit: a node is of no use without its pool.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "memory_reserve.hpp"
 #include "pinned_actor.hpp"
 #include "pool/active_dispatcher.hpp"
 #include "pool/sender_watch.hpp"
@@ -72,6 +73,7 @@ private:
   void disown(process_id peer, const frame_header& culprit);
   void on_active(process_id peer, const frame& lease);
   void send_acknowledgement();
+  void keep_reserve();
   bool own_sends_arrived() const;
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
@@ -83,6 +85,9 @@ private:
   std::array<match_queue, traffic_classes> queues_;
   active_dispatcher handlers_;
   std::optional<unacknowledged> unacknowledged_;
+  /// The pool holds it for all actors, since it has promised memory to every peer.
+  memory_reserve reserve_;
+  timer next_refill_{[this] { keep_reserve(); }};
   sender_watch watch_{node_, queue(traffic::user), gone_,
                       [this] { post<wildcards_due>(own_sends_arrived()); }};
 };

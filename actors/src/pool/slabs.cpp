@@ -10,7 +10,11 @@ void slabs::store(parcel& into, byte_view data) {
   if (data.empty())
     return;
   if (current_ == nullptr)
-    current_ = &take_armed();
+    current_ = take_armed();
+  if (current_ == nullptr) [[unlikely]] {
+    bytes_stored_ += data.size();
+    return keep_on_heap(into, data);
+  }
   slab& home = *current_;
   std::byte* place = home.memory.get() + home.filled;
   copy_bytes(place, data.data(), data.size());
@@ -43,29 +47,44 @@ void slabs::release(parcel& stored) {
   }
 }
 
-slabs::slab& slabs::take_armed() {
-  if (armed_.empty() && all_.size() < max_count_) {
-    all_.push_back(std::make_unique<slab>());
-    all_.back()->memory = std::make_unique_for_overwrite<std::byte[]>(size_);
-    return *all_.back();
+bool slabs::add_slab() {
+  try {
+    auto made = std::make_unique<slab>();
+    made->memory = std::make_unique_for_overwrite<std::byte[]>(size_);
+    all_.push_back(std::move(made));
+    return true;
+  } catch (const std::bad_alloc&) {
+    max_count_ = all_.size();
+    return false;
   }
+}
+
+/// Null if there is no slab at all.
+slabs::slab* slabs::take_armed() {
+  if (armed_.empty() && all_.size() < max_count_ && add_slab())
+    return all_.back().get();
+  if (all_.empty())
+    return nullptr;
   if (armed_.empty())
     copy_out(**std::ranges::min_element(all_, {}, [](const auto& each) { return each->live; }));
-  slab& next = *armed_.back();
+  slab* const next = armed_.back();
   armed_.pop_back();
   return next;
+}
+
+void slabs::keep_on_heap(parcel& into, byte_view data) {
+  into.copied_out_ = std::make_unique_for_overwrite<std::byte[]>(data.size());
+  copy_bytes(into.copied_out_.get(), data.data(), data.size());
+  into.bytes_ = {into.copied_out_.get(), data.size()};
 }
 
 void slabs::copy_out(slab& pinned) {
   ++times_copied_out_;
   while (!pinned.parcels.empty()) {
     parcel& moved = pinned.parcels.front();
-    const auto size = moved.bytes_.size();
-    moved.copied_out_ = std::make_unique_for_overwrite<std::byte[]>(size);
-    copy_bytes(moved.copied_out_.get(), moved.bytes_.data(), size);
-    moved.bytes_ = {moved.copied_out_.get(), size};
+    keep_on_heap(moved, moved.bytes_);
     release(moved);
-    bytes_stored_ += size;
+    bytes_stored_ += moved.bytes_.size();
   }
 }
 

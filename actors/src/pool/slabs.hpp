@@ -13,6 +13,7 @@ namespace tutti::detail {
 /// One slab is filled at a time. It retires when the largest eager message no longer fits, and is
 /// armed again when its last message has gone. If stragglers pin every slab, those of the emptiest
 /// are copied out to the heap. Credit bounds what is stored, so this never has to refuse.
+/// Where there is no memory for another slab, it makes do with those that it has.
 class slabs {
   struct slab;
 
@@ -53,7 +54,9 @@ private:
     linked_list<parcel> parcels;
   };
 
-  slab& take_armed();
+  slab* take_armed();
+  bool add_slab();
+  static void keep_on_heap(parcel& into, byte_view data);
   void copy_out(slab& pinned);
 
   std::size_t max_count_;

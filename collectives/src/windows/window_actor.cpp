@@ -20,6 +20,7 @@ public:
   }
 
   void call() noexcept override {
+    const user_code scope{"the handler of a put's notice"};
     if (notice_)
       (*handler_)(*notice_);
     delete this;
@@ -145,8 +146,20 @@ bool window_actor::serve(const lessee& asker, const window_header& header, const
                         ? std::optional<std::size_t>{0}
                         : serve_pieces(header, lease.payload(), answer);
   if (size && header.step != window_step::write && header.step != window_step::update)
-    send(asker, window_step::answer, {answer.data(), *size}, held->second);
+    answer_lessee(asker, {answer.data(), *size}, held->second);
   return size.has_value();
+}
+
+// Views run out of credit without answers, which is what stops a flood of notices for a slow
+// handler.
+void window_actor::answer_lessee(const lessee& asker, byte_view body, unsent_bytes tally) {
+  if (!backlog_.is_full()) [[likely]]
+    return send(asker, window_step::answer, body, std::move(tally));
+  backlog_.hold(
+      [this, asker, kept = std::vector(body.begin(), body.end()), tally = std::move(tally)] {
+        if (leases_.contains(asker))
+          send(asker, window_step::answer, kept, tally);
+      });
 }
 
 /// Returns the size of the answer, or nothing if the frame makes no sense.
@@ -189,6 +202,8 @@ bool window_actor::on_notify(process_id source, const frame& lease) {
          fmt::format("the notice of a put from rank {} was lost: its window has no handler; call "
                      "on_notice or subscribe before handing out the key",
                      rank_of(source)));
+  if (handler_)
+    backlog_.add(0);
   notice_errand::queue(loop(), handler_,
                        put_notice{key_, rank_of(source), body->put.offset,
                                   byte_count{body->put.length}, body->value});

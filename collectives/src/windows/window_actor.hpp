@@ -1,5 +1,6 @@
 #pragma once
 
+#include "handler_backlog.hpp"
 #include "memory_exchange.hpp"
 #include "native_access.hpp"
 #include "node_core.hpp"
@@ -60,6 +61,7 @@ private:
   void list_pending(pending_list& out) override;
 
   void send(const lessee& to, window_step step, byte_view body = {}, unsent_bytes tally = {}) const;
+  void answer_lessee(const lessee& asker, byte_view body, unsent_bytes tally);
   bool on_attach(const lessee& asker, const frame& lease);
   grant_body ways_for(const window_link& link);
   byte_view descriptor_for(const window_link& link);
@@ -89,6 +91,7 @@ private:
   std::map<memory_domain*, std::unique_ptr<registration>> registrations_;
   linked_list<operation> withdrawals_;
   std::shared_ptr<notice_handler> handler_;
+  handler_backlog backlog_{loop()};
   std::uint64_t served_frames_ = 0;
   std::uint64_t notices_ = 0;
 };
