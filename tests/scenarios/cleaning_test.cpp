@@ -80,7 +80,9 @@ TEST_F(a_run, needs_no_root_and_gives_its_ranks_no_rights) {
     GTEST_SKIP() << "TSan's thread rules out a user namespace";
   const auto job = shell_job(2, "id -u; grep CapEff /proc/self/status", "hosts = 2");
   auto command =
-      command_for(job + steps({"partition.hosts = [1]", "drop.share = 0.1", "heal = {}"}) +
+      command_for(job +
+                  steps({"partition.hosts = [1]", "drop.share = 0.1", "delay.time = '1ms'",
+                         "reset = {}", "partition = { from = 0, reject = 'reset' }", "heal = {}"}) +
                   "[expect]\noutput.all = ['^[1-9]', '^CapEff:\\s0+$']");
   if (::geteuid() == 0) {
     // The build may lie where nobody else can read.

@@ -111,8 +111,46 @@ TEST_F(a_file, with_a_mistake_is_refused_with_the_line_and_the_cause) {
            {"drop = { share = nan }", "is not a share"},
            {"partition = { hosts = [0, 1] }", "all hosts are on one side"},
            {"partition = { hosts = [[0], [0, 1]] }", "host 0 is on two sides"},
+           {"partition = { hosts = [0], to = 1 }", "it acts both ways, and 'from' and 'to' one"},
+           {"partition = { from = 'all' }", "no host is left for the other end"},
+           {"partition = { from = 0, reject = 'rest' }", "did you mean 'reset'?"},
+           {"flap = { from = 0, down = '1s' }", "step.flap: 'up' is missing"},
+           {"flap = { from = 0, down = '0s', up = '1s' }", "down: it must be longer than 0"},
+           {"delay = { time = '1s', to = 2 }", "step.delay.to: there is no host 2"},
+           {"reset = { from = 0 }", "unknown key 'from'"},
            {"heal = false", "write it as heal = {}"}})
     EXPECT_TRUE(ends_with(2, play(job + steps({action})), complaint));
+}
+
+TEST_F(a_file, that_is_large_and_senseless_is_refused_in_a_short_line) {
+  const auto times = [](int count, const std::string& part) {
+    std::string text;
+    while (count-- > 0)
+      text += part;
+    return text;
+  };
+  const std::string job = "[job]\nranks = 1024\ncommand = ['true'";
+  for (const auto& text : {
+           times(100'000, "x.") + "x = 1",
+           "x = " + times(200'000, "["),
+           times(200'000, "x") + " = 1",
+           "timeout = '" + times(200'000, "x") + "'",
+           job + times(50'000, ",1") + "]\n[expect]\nexit = [" + times(50'000, "0,") +
+               "]\nwithin = 1",
+           job + "]\n[[step]]\nkill.rank = '" + times(50'000, "all,") + "x'",
+           job + "]\n[expect.output]\n'" + times(50'000, "0,") + "0' = [" + times(50'000, "1,") +
+               "]",
+       }) {
+    const auto ran = play(text);
+    EXPECT_EQ(ran.status, 2) << text.substr(0, 80);
+    EXPECT_LT(ran.err.size(), 1000U) << text.substr(0, 80);
+  }
+}
+
+TEST_F(a_saved_file, has_a_name_of_plain_text_in_the_report) {
+  const auto ran = play(R"(name = "a\nPASS \u001b[2J")" + ('\n' + shell_job(1, "true")));
+  EXPECT_EQ(lines_of(ran.out).size(), 1U);
+  EXPECT_THAT(ran.out, Not(HasSubstr("\x1b")));
 }
 
 TEST_F(a_file, that_is_bad_keeps_all_from_running_and_is_in_the_report) {

@@ -77,7 +77,8 @@ private:
   }
 
   void serve(time_point limit) {
-    ranks_.serve(std::min(limit, end_));
+    ranks_.serve(std::min({limit, end_, hosts_.next_change()}));
+    hosts_.keep_time();
     if (ranks_.cut_off())
       fail("interrupted");
     if (record_.violation())
@@ -203,9 +204,8 @@ private:
     }
   }
 
-  void perform(const partition& split) { hosts_.apply(split); }
-  void perform(const packet_loss& loss) { hosts_.apply(loss); }
-  void perform(heal all) { hosts_.apply(all); }
+  /// All other actions are the network's.
+  void perform(const auto& fault) { hosts_.apply(fault); }
 
   void judge() {
     std::vector<std::string> complaints;

@@ -45,6 +45,10 @@ ensemble::ensemble(const scenario& plan, const spawner& starter, const network& 
     throw obstacle{"watch the ranks: " + detail::errno_text()};
   if (const auto enough = spawner_.check_descriptor_limit(); !enough)
     throw obstacle{enough.error().message()};
+  exchanges_.links().on_report([this](const node_report& report) {
+    if (report.what == node_event::aborted)
+      begin_aborting();
+  });
 }
 
 bool ensemble::can_print(int rank) const {
@@ -64,7 +68,7 @@ void ensemble::start(int rank) {
   if (!socket)
     throw obstacle{socket.error().message()};
   const network::visit there{hosts_, plan_.host_of(rank)};
-  auto spawned = spawner_.spawn(rank, *socket, plan_.commands[rank]);
+  auto spawned = spawner_.spawn(rank, *socket, *plan_.commands[rank]);
   if (!spawned)
     throw std::runtime_error{spawned.error().message};
   members_[rank].pid = spawned->pid;
@@ -175,6 +179,7 @@ void ensemble::on_exit(int rank, ending end) {
   if (std::exchange(plumbing_[rank].retired, false))
     return;
 
+  exchanges_.catch_up(rank);
   const bool matters =
       end.status() != 0 && plan_.on_failure != failure_policy::carry_on && abort_signal_ == 0;
   if (int& count = plumbing_[rank].restarts;
@@ -183,10 +188,15 @@ void ensemble::on_exit(int rank, ending end) {
     return start(rank);
   }
   exchanges_.rank_exited(rank);
-  if (matters) {
-    abort_signal_ = SIGTERM;
-    abort_at_ = steady_clock::now() + settling_time;
-  }
+  if (matters)
+    begin_aborting();
+}
+
+void ensemble::begin_aborting() {
+  if (abort_signal_ != 0)
+    return;
+  abort_signal_ = SIGTERM;
+  abort_at_ = steady_clock::now() + settling_time;
 }
 
 void ensemble::go_on_aborting() {

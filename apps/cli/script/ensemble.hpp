@@ -7,8 +7,6 @@
 
 namespace tutti::cli::script {
 
-using time_point = std::chrono::steady_clock::time_point;
-
 /// The processes of a scenario's job. It is their launcher, and treats a failure as `tutti run`
 /// does. A program that cannot be started is a `runtime_error`.
 class ensemble {
@@ -66,6 +64,7 @@ private:
   void end_line(int rank, stream which);
   void reap();
   void on_exit(int rank, ending end);
+  void begin_aborting();
   void go_on_aborting();
 
   const scenario& plan_;

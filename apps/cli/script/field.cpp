@@ -1,5 +1,6 @@
 #include "field.hpp"
 
+#include "printable.hpp"
 #include "setting_text.hpp"
 
 #include <fmt/format.h>
@@ -21,7 +22,8 @@ constexpr duration longest_time = std::chrono::days{7};
 constexpr std::pair<std::string_view, std::string_view> usual_places[] = {
     {" version name timeout ", "at the top, before any [header]"},
     {" ranks hosts command env on_failure max_restarts ", "under [job]"},
-    {" wait sleep kill signal pause resume restart partition heal drop ", "under a [[step]]"},
+    {" wait sleep kill signal pause resume restart partition heal drop delay flap reset ",
+     "under a [[step]]"},
     {" exit output no_output ", "under [expect]"},
 };
 
@@ -69,9 +71,11 @@ std::optional<int> signal_named(std::string_view name) {
   return static_cast<int>(found - names.begin()) + 1;
 }
 
-numbers in_order(numbers some) {
-  std::ranges::sort(some);
-  some.erase(std::ranges::unique(some).begin(), some.end());
+numbers marked_in(const std::vector<bool>& marks) {
+  numbers some;
+  for (int each = 0; each < std::ssize(marks); ++each)
+    if (marks[each])
+      some.push_back(each);
   return some;
 }
 
@@ -89,7 +93,8 @@ T field::checked(tl::expected<T, std::string> parsed) const {
 }
 
 field field::child(const toml::node& value, std::string_view key) const {
-  return {value, std::string{key}, fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", key)};
+  return {value, std::string{key},
+          fmt::format("{}{}{}", path_, path_.empty() ? "" : ".", detail::excerpt(key))};
 }
 
 std::vector<field> field::entries() const {
@@ -109,8 +114,8 @@ void field::allow_only(const std::vector<std::string_view>& keys, std::string_vi
     refuse(fmt::format("write it as {}", example));
   for (const field& each : entries())
     if (std::ranges::count(keys, each.key()) == 0)
-      field{each.value(), key_, path_}.refuse(
-          fmt::format("unknown key '{}'; {}", each.key(), advice_for(each.key(), keys)));
+      field{each.value(), key_, path_}.refuse(fmt::format(
+          "unknown key '{}'; {}", detail::excerpt(each.key()), advice_for(each.key(), keys)));
 }
 
 std::optional<field> field::find(std::string_view key) const {
@@ -130,7 +135,7 @@ std::vector<field> field::items() const {
     return {*this};
   std::vector<field> all;
   for (const toml::node& each : *value_->as_array())
-    all.emplace_back(each, key_, path_);
+    all.emplace_back(each, std::string{}, path_);
   return all;
 }
 
@@ -227,9 +232,9 @@ double field::share() const {
   return percent ? *value / 100 : *value;
 }
 
-numbers field::some_in(std::string_view words, std::string_view noun, int count) const {
+void field::mark(std::string_view words, std::string_view noun, std::vector<bool>& marks) const {
+  const auto count = std::ssize(marks);
   const auto all = fmt::format("0-{}", count - 1);
-  numbers found;
   for (std::size_t from = 0, to = 0; from <= words.size(); from = to + 1) {
     to = std::min(words.find(',', from), words.size());
     auto part = trimmed(words.substr(from, to - from));
@@ -239,31 +244,31 @@ numbers field::some_in(std::string_view words, std::string_view noun, int count)
     const auto first = number_in<int>(part.substr(0, dash));
     const auto last = dash == part.npos ? first : number_in<int>(part.substr(dash + 1));
     if (!first || !last || *first > *last)
-      refuse(fmt::format(R"('{0}' names no {1}; write 0, "0-1" or "all")", words, noun));
+      refuse(fmt::format(R"('{0}' names no {1}; write 0, "0-1" or "all")", detail::excerpt(words),
+                         noun));
     if (*first < 0 || *last >= count)
       refuse(fmt::format("there is no {0} {1}; the {0}s are 0 to {2}", noun,
                          *first < 0 ? *first : *last, count - 1));
-    for (int each = *first; each <= *last; ++each)
-      found.push_back(each);
+    std::fill(marks.begin() + *first, marks.begin() + *last + 1, true);
   }
-  return in_order(std::move(found));
 }
 
 numbers field::some(std::string_view noun, int count) const {
-  numbers found;
+  std::vector<bool> marks(count);
   for (const field& item : items())
-    std::ranges::copy(item.some_in(item.spelling(), noun, count), std::back_inserter(found));
+    item.mark(item.spelling(), noun, marks);
+  auto found = marked_in(marks);
   if (found.empty())
     refuse("the list is empty");
-  return in_order(std::move(found));
+  return found;
 }
 
 selection field::ranks_in(std::string_view words, int count) const {
+  using kind = selection::kind;
   const auto word = lower_case(trimmed(words));
-  if (word == "any")
-    return {some_in("all", "rank", count), selection::kind::any};
-  return {some_in(words, "rank", count),
-          word == "all" ? selection::kind::all : selection::kind::listed};
+  std::vector<bool> marks(count);
+  mark(word == "any" ? "all" : words, "rank", marks);
+  return {marked_in(marks), word == "any" ? kind::any : word == "all" ? kind::all : kind::listed};
 }
 
 selection field::ranks(int count) const {

@@ -69,7 +69,8 @@ private:
   template <class T>
   T checked(tl::expected<T, std::string> parsed) const;
 
-  numbers some_in(std::string_view words, std::string_view noun, int count) const;
+  /// Sets the marks of the ranks or hosts that `words` name.
+  void mark(std::string_view words, std::string_view noun, std::vector<bool>& marks) const;
   selection ranks_in(std::string_view words, int count) const;
   field child(const toml::node& value, std::string_view key) const;
 

@@ -1,12 +1,12 @@
 #include "network.hpp"
 
+#include "connection_table.hpp"
+#include "host_addresses.hpp"
 #include "outcome.hpp"
 #include "tool.hpp"
 
 #include <fmt/format.h>
 
-#include <algorithm>
-#include <cmath>
 #include <thread>
 
 #include <fcntl.h>
@@ -23,17 +23,13 @@ namespace {
   throw obstacle{fmt::format("{}: {}", deed, detail::errno_text())};
 }
 
-std::string address_of(int host) {
-  return fmt::format("10.77.0.{}", host + 1);
+/// The delay line's link towards that host, and its link towards the bridge.
+std::string inlet_of(int host) {
+  return fmt::format("inlet{}", host);
 }
 
-std::string hardware_address_of(int host) {
-  return fmt::format("02:00:00:00:00:{:02x}", host + 1);
-}
-
-/// The bridge's ports to these hosts, as a set of nft's.
-std::string ports_of(const numbers& hosts) {
-  return fmt::format("{{ \"port{}\" }}", fmt::join(hosts, "\", \"port"));
+std::string outlet_of(int host) {
+  return fmt::format("outlet{}", host);
 }
 
 /// The kernel brings a link up in the background, and until then loses what is sent over it.
@@ -49,12 +45,6 @@ void await_link(const std::string& name) {
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }
   throw obstacle{fmt::format("the link {} does not come up", name)};
-}
-
-template <class Action>
-bool has_step(const scenario& plan) {
-  return std::ranges::any_of(
-      plan.steps, [](const step& each) { return std::holds_alternative<Action>(each.action); });
 }
 
 } // namespace
@@ -75,9 +65,9 @@ bool network::place::enter() const {
          (!names || ::setns(names.get(), CLONE_NEWUTS) == 0);
 }
 
-network::visit::visit(const network& net, int host) : net_(net) {
-  if (!net.hosts_[host].enter())
-    cannot("enter " + name_of(host));
+network::visit::visit(const network& net, const place& there, const std::string& name) : net_(net) {
+  if (!there.enter())
+    cannot("enter " + name);
 }
 
 network::visit::~visit() {
@@ -86,7 +76,7 @@ network::visit::~visit() {
 }
 
 network::network(const scenario& plan, const spawner& tools, bool named)
-    : tools_(tools), bridge_(place::current(named)) {
+    : tools_(tools), bridge_(place::current(named)), firewall_(plan, tools) {
   for (int host = 0; host < plan.hosts; ++host) {
     const auto name = name_of(host);
     if (::unshare(CLONE_NEWNET | (named ? CLONE_NEWUTS : 0)) != 0 ||
@@ -94,12 +84,16 @@ network::network(const scenario& plan, const spawner& tools, bool named)
       cannot("make " + name);
     hosts_.push_back(place::current(named));
   }
+  if (plan.has_step<packet_delay>()) {
+    if (::unshare(CLONE_NEWNET) != 0)
+      cannot("make the delay line");
+    detour_ = place::current(false);
+    delay_line_ = std::make_unique<delay_line>(plan.hosts);
+  }
   if (!bridge_.enter())
     cannot("leave the hosts");
-  wire_up(has_step<packet_loss>(plan));
-  // So that a missing tool shows before any rank has started.
-  if (has_step<packet_loss>(plan) || has_step<partition>(plan))
-    load_rules();
+  wire_up(plan.has_step<packet_loss>() || plan.has_step<packet_delay>());
+  firewall_.rehearse();
 }
 
 std::string network::name_of(int host) {
@@ -119,15 +113,17 @@ void network::wire_up(bool single_packets) const {
   for (int host = 0; host < count; ++host) {
     // Without `gso_max_segs`, dozens of TCP segments cross as one, and would be dropped as one.
     // With the same `index` as its peer, a link takes a second to come up.
-    auto lines =
-        fmt::format("link set lo up\n"
-                    "link add eth0 index 1000 address {} {} type veth peer name port{} netns "
-                    "/proc/self/fd/{}\n"
-                    "link set eth0 addrgenmode none\n"
-                    "address add {}/24 broadcast + dev eth0\n"
-                    "link set eth0 up\n",
-                    hardware_address_of(host), single_packets ? "gso_max_segs 1" : "", host,
-                    bridge_.net.get(), address_of(host));
+    const auto peer =
+        detour_ ? fmt::format("{} index {} netns /proc/self/fd/{}", inlet_of(host),
+                              delay_line::link_to_host(host), detour_->net.get())
+                : fmt::format("{} netns /proc/self/fd/{}", port_of(host), bridge_.net.get());
+    auto lines = fmt::format("link set lo up\n"
+                             "link add eth0 index 1000 address {} {} type veth peer name {}\n"
+                             "link set eth0 addrgenmode none\n"
+                             "address add {}/24 broadcast + dev eth0\n"
+                             "link set eth0 up\n",
+                             hardware_address_of(host), single_packets ? "gso_max_segs 1" : "",
+                             peer, address_of(host));
     // Without ARP a partition is pure silence, and heals at once.
     for (int other = 0; other < count; ++other)
       if (other != host)
@@ -135,59 +131,71 @@ void network::wire_up(bool single_packets) const {
                              hardware_address_of(other));
     const visit there{*this, host};
     run_ip(lines);
-    at_bridge += fmt::format("link set port{0} addrgenmode none\n"
-                             "link set port{0} master switch up\n",
-                             host);
+    at_bridge += fmt::format("link set {0} addrgenmode none\n"
+                             "link set {0} master switch up\n",
+                             port_of(host));
   }
+  wire_up_delay_line();
   run_ip(at_bridge);
   for (int host = 0; host < count; ++host) {
-    await_link(fmt::format("port{}", host));
+    await_link(port_of(host));
+    if (detour_) {
+      const visit between{*this, *detour_, "the delay line"};
+      await_link(inlet_of(host));
+      await_link(outlet_of(host));
+    }
     const visit there{*this, host};
     await_link("eth0");
   }
 }
 
-void network::run_ip(const std::string& lines) const {
-  run_tool(tools_, {.command = {"ip", "-batch", "-"}, .inherited = {bridge_.net.get()}}, "iproute2",
-           lines);
-}
-
-void network::apply(const partition& split) {
-  split_ = split;
-  load_rules();
-}
-
-void network::apply(const packet_loss& loss) {
-  loss_ = loss;
-  load_rules();
-}
-
-void network::apply(heal) {
-  if (split_.sides.empty() && loss_.share == 0)
+void network::wire_up_delay_line() const {
+  if (!detour_)
     return;
-  split_ = {};
-  loss_ = {};
-  load_rules();
+  std::string lines;
+  for (int host = 0; host < std::ssize(hosts_); ++host) {
+    lines += fmt::format("link add {} index {} type veth peer name {} netns /proc/self/fd/{}\n",
+                         outlet_of(host), delay_line::link_to_bridge(host), port_of(host),
+                         bridge_.net.get());
+    for (const auto& link : {inlet_of(host), outlet_of(host)})
+      lines += fmt::format("link set {0} addrgenmode none\nlink set {0} up\n", link);
+  }
+  const visit between{*this, *detour_, "the delay line"};
+  run_ip(lines);
 }
 
-// On the bridge, since a sender would be told of a packet that its own host drops. One transaction
-// replaces all rules.
-void network::load_rules() const {
-  std::string rules;
-  for (const numbers& from : split_.sides)
-    for (const numbers& to : split_.sides)
-      if (&from != &to)
-        rules += fmt::format("iifname {} oifname {} drop\n", ports_of(from), ports_of(to));
-  constexpr int scale = 1'000'000;
-  if (const auto lost = std::lround(std::ceil(loss_.share * scale)); lost > 0)
-    rules += fmt::format("iifname != {0} oifname != {0} accept\n"
-                         "numgen random mod {1} <= {2} drop\n",
-                         ports_of(loss_.hosts), scale, lost - 1);
-  run_tool(tools_, {.command = {"nft", "-f", "-"}}, "nftables",
-           fmt::format("table bridge faults\ndelete table bridge faults\n"
-                       "table bridge faults {{\nchain forward {{\n"
-                       "type filter hook forward priority 0;\n{}}}\n}}\n",
-                       rules));
+void network::run_ip(const std::string& lines) const {
+  std::vector<int> namespaces{bridge_.net.get()};
+  if (detour_)
+    namespaces.push_back(detour_->net.get());
+  run_tool(tools_, {.command = {"ip", "-batch", "-"}, .inherited = std::move(namespaces)},
+           "iproute2", lines);
+}
+
+void network::apply(const packet_delay& delay) {
+  if (delay_line_)
+    delay_line_->apply(delay);
+}
+
+// All are listed before any is reset, so that none that is made in answer is reset too.
+void network::apply(const connection_reset& reset) const {
+  std::vector<numbers> peers(hosts_.size());
+  for (const direction& way : reset.ways)
+    for (const int host : way.from)
+      std::ranges::copy(way.to, std::back_inserter(peers[host]));
+  std::vector<connection_table> tables;
+  for (int host = 0; host < std::ssize(hosts_); ++host) {
+    std::erase(peers[host], host);
+    const visit there{*this, host};
+    tables.emplace_back(peers[host]);
+  }
+  for (const connection_table& each : tables)
+    each.abort_all();
+}
+
+void network::apply(heal all) {
+  firewall_.apply(all);
+  apply(packet_delay{});
 }
 
 } // namespace tutti::cli::script

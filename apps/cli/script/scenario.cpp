@@ -1,5 +1,6 @@
 #include "scenario.hpp"
 
+#include "printable.hpp"
 #include "ranges.hpp"
 #include "setting_text.hpp"
 
@@ -37,7 +38,8 @@ int scenario::host_of(int rank) const {
 }
 
 std::string scenario::place(int line) const {
-  return line > 0 ? fmt::format("{}:{}", path, line) : path;
+  const auto file = detail::printable(path);
+  return line > 0 ? fmt::format("{}:{}", file, line) : file;
 }
 
 std::string signal_name(int number) {

@@ -4,6 +4,7 @@
 #include "pattern.hpp"
 #include "processes.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <map>
 #include <optional>
@@ -13,6 +14,7 @@
 namespace tutti::cli::script {
 
 using duration = std::chrono::nanoseconds;
+using time_point = std::chrono::steady_clock::time_point;
 
 /// Ranks or hosts, in ascending order.
 using numbers = std::vector<int>;
@@ -70,22 +72,53 @@ struct act_on_ranks {
   int signal = 0;
 };
 
-/// No packet passes between two hosts on different sides.
-struct partition {
-  std::vector<numbers> sides;
+/// The packets that any of some hosts sends to any of some others.
+struct direction {
+  numbers from;
+  numbers to;
 };
 
-/// A share of the packets from and to some hosts is lost.
+/// No packet is in two of them.
+using directions = std::vector<direction>;
+
+/// How a firewall answers the packets that it stops.
+enum class rejection { none, reset, icmp };
+
+/// No packet passes these ways.
+struct partition {
+  directions ways;
+  rejection answer = rejection::none;
+};
+
+/// A cut that comes and goes.
+struct flapping {
+  partition cut;
+  duration down{};
+  duration up{};
+};
+
 struct packet_loss {
   double share = 0;
-  numbers hosts;
+  directions ways;
+};
+
+/// Each packet takes `time`, and up to `jitter` more.
+struct packet_delay {
+  duration time{};
+  duration jitter{};
+  directions ways;
+};
+
+/// Each connection is reset at the sender's end of these ways.
+struct connection_reset {
+  directions ways;
 };
 
 struct heal {};
 
 struct step {
-  std::variant<heal, wait_for_output, wait_for_exit, sleep_for, act_on_ranks, partition,
-               packet_loss>
+  std::variant<heal, wait_for_output, wait_for_exit, sleep_for, act_on_ranks, partition, flapping,
+               packet_loss, packet_delay, connection_reset>
       action;
   /// What it does, in words.
   std::string title;
@@ -102,8 +135,8 @@ struct scenario {
   int hosts = 1;
   failure_policy on_failure = failure_policy::abort;
   int max_restarts = job{}.max_restarts;
-  /// By rank.
-  std::vector<std::vector<std::string>> commands;
+  /// By rank. Ranks with the same command share it.
+  std::vector<std::shared_ptr<const std::vector<std::string>>> commands;
   std::map<std::string, std::string> variables;
 
   std::vector<step> steps;
@@ -115,6 +148,12 @@ struct scenario {
   /// How soon after the last step all ranks must have ended, and the line that says so.
   std::optional<duration> ends_within;
   int ends_within_line = 0;
+
+  template <class Action>
+  bool has_step() const {
+    return std::ranges::any_of(
+        steps, [](const step& each) { return std::holds_alternative<Action>(each.action); });
+  }
 
   /// Ranks are dealt out in blocks, of which the first ones may be longer by one.
   int host_of(int rank) const;

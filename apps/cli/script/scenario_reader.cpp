@@ -1,7 +1,9 @@
 #include "scenario_reader.hpp"
 
+#include "printable.hpp"
 #include "step_reader.hpp"
 #include "text_file.hpp"
+#include "toml_file.hpp"
 
 #include <fmt/format.h>
 
@@ -15,24 +17,30 @@ constexpr int most_ranks = 1024;
 constexpr int most_hosts = 64;
 constexpr int most_restarts = 0xffff;
 
-/// Each rank's value, if it has one: of a table such as `{ default = 0, 1-2 = 3 }`, or the one that
-/// is given for all.
-std::vector<std::optional<field>> by_rank(const field& given, int ranks) {
+/// Each rank's value, or null: of a table such as `{ default = 0, 1-2 = 3 }`, or the one that is
+/// given for all. Each is read once, however many ranks share it.
+template <class Value>
+auto by_rank(const field& given, int ranks, Value (*read)(const field&)) {
+  using shared = std::shared_ptr<const Value>;
   if (!given.value().is_table())
-    return std::vector<std::optional<field>>(ranks, given);
-  std::vector<std::optional<field>> values(ranks);
+    return std::vector<shared>(ranks, std::make_shared<Value>(read(given)));
+  const auto usual = given.find("default");
+  std::vector<shared> values(ranks, usual ? std::make_shared<Value>(read(*usual)) : nullptr);
+  std::map<int, std::string> keys;
   for (const field& entry : given.entries()) {
     if (entry.key() == "default")
       continue;
     if (entry.key().find_first_of("0123456789") == std::string::npos)
       entry.refuse("unknown key; did you mean 'default'? The other keys are ranks, as 3 or 1-3");
-    for (const int rank : entry.ranks_of_key(ranks).ranks)
-      if (const auto earlier = std::exchange(values[rank], entry))
-        entry.refuse(fmt::format("rank {} is under '{}' already", rank, earlier->key()));
+    const auto named = entry.ranks_of_key(ranks).ranks;
+    const auto value = std::make_shared<Value>(read(entry));
+    const auto key = detail::excerpt(entry.key());
+    for (const int rank : named) {
+      if (const auto [earlier, is_new] = keys.emplace(rank, key); !is_new)
+        entry.refuse(fmt::format("rank {} is under '{}' already", rank, earlier->second));
+      values[rank] = value;
+    }
   }
-  for (auto& value : values)
-    if (!value)
-      value = given.find("default");
   return values;
 }
 
@@ -44,6 +52,10 @@ std::vector<std::string> read_command(const field& given) {
   for (const field& word : given.items())
     words.push_back(word.value().is_integer() ? word.spelling() : word.text());
   return words;
+}
+
+exit_rule read_exit(const field& given) {
+  return given.exit();
 }
 
 void read_variables(const field& table, scenario& into) {
@@ -77,14 +89,10 @@ void read_job(const field& table, scenario& into) {
     into.max_restarts = limit->number(0, most_restarts);
   }
   const field commands = table.require("command");
-  if (const auto unused = commands.find("default"))
-    read_command(*unused);
-  for (const auto& command : by_rank(commands, into.ranks)) {
-    if (!command)
-      commands.refuse(
-          fmt::format("rank {} has none; give it one, or add a 'default'", into.commands.size()));
-    into.commands.push_back(read_command(*command));
-  }
+  into.commands = by_rank(commands, into.ranks, read_command);
+  for (int rank = 0; rank < into.ranks; ++rank)
+    if (!into.commands[rank])
+      commands.refuse(fmt::format("rank {} has none; give it one, or add a 'default'", rank));
   if (const auto variables = table.find("env"))
     read_variables(*variables, into);
 }
@@ -109,12 +117,10 @@ std::vector<sought_line> read_sought(const std::optional<field>& given, int rank
 void read_expectations(const field& table, scenario& into) {
   table.allow_only({"exit", "output", "no_output", "within"}, "[expect]");
   if (const auto exits = table.find("exit")) {
-    if (const auto unused = exits->find("default"))
-      unused->exit();
-    const auto rules = by_rank(*exits, into.ranks);
+    const auto rules = by_rank(*exits, into.ranks, read_exit);
     for (int rank = 0; rank < into.ranks; ++rank)
       if (rules[rank])
-        into.exits[rank] = rules[rank]->exit();
+        into.exits[rank] = *rules[rank];
   }
   into.required = read_sought(table.find("output"), into.ranks);
   into.forbidden = read_sought(table.find("no_output"), into.ranks);
@@ -135,6 +141,7 @@ void read_document(const field& top, scenario& into) {
     into.name = name->text();
   if (into.name.empty())
     into.name = std::filesystem::path{into.path}.stem();
+  into.name = detail::printable(into.name);
   if (const auto timeout = top.find("timeout")) {
     into.timeout = timeout->time();
     if (into.timeout == duration::zero())
@@ -177,12 +184,21 @@ std::string_view syntax_hint(std::string_view complaint, std::string_view line) 
   return "";
 }
 
+/// A complaint may quote a value of any length, and says what is wrong with it afterwards.
+std::string abridged(std::string_view complaint) {
+  constexpr std::size_t kept = 250;
+  if (complaint.size() <= 2 * kept)
+    return detail::printable(complaint);
+  return fmt::format("{}...{}", detail::printable(complaint.substr(0, kept)),
+                     detail::printable(complaint.substr(complaint.size() - kept)));
+}
+
 } // namespace
 
 tl::expected<scenario, std::string> read_scenario(const std::string& path) {
   scenario made{.path = path};
   const auto wrong_at = [&](int line, std::string_view cause) {
-    return tl::unexpected{fmt::format("{}: {}", made.place(line), cause)};
+    return tl::unexpected{fmt::format("{}: {}", made.place(line), abridged(cause))};
   };
   const auto text = detail::read_text(path);
   if (!text)
@@ -190,7 +206,7 @@ tl::expected<scenario, std::string> read_scenario(const std::string& path) {
   if (text->find('\0') != text->npos)
     return wrong_at(1, "the file is UTF-16 or binary; save it as UTF-8");
   try {
-    const toml::table document = toml::parse(*text);
+    const toml::table document = detail::parse_toml(*text);
     read_document({document, {}, {}}, made);
   } catch (const toml::parse_error& wrong) {
     const auto line = wrong.source().begin.line;

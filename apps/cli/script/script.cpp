@@ -42,16 +42,17 @@ void repeat(const scenario& plan, const options& given, enclosure& apart,
     const auto name = given.repeat > 1 ? fmt::format("{} (run {})", plan.name, runs) : plan.name;
     cases.push_back({plan.path, name, took.count(), ran});
     if (ran.what == outcome::kind::not_run)
-      return complain(fmt::format("{}: cannot run here: {}", plan.path, ran.cause));
+      return complain(fmt::format("{}: cannot run here: {}", plan.place(0), ran.cause));
     const bool passed = ran.what == outcome::kind::passed;
-    std::cout << fmt::format("{} {}: {} ({:.1f}s)\n", passed ? "PASS" : "FAIL", plan.path, name,
+    std::cout << fmt::format("{} {}: {} ({:.1f}s)\n", passed ? "PASS" : "FAIL", plan.place(0), name,
                              took.count());
     if (!passed)
       std::cout << ran.cause << '\n' << (++failures == 1 ? ran.evidence : "");
     std::cout.flush();
   }
   if (runs > 1)
-    std::cout << fmt::format("{}: {} of {} runs failed", plan.path, failures, runs) << std::endl;
+    std::cout << fmt::format("{}: {} of {} runs failed", plan.place(0), failures, runs)
+              << std::endl;
 }
 
 } // namespace

@@ -1,5 +1,7 @@
 #include "step_reader.hpp"
 
+#include "fault_reader.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -64,49 +66,6 @@ step read_signal(const field& action, const scenario& of) {
   return {act, fmt::format("send {} to {}", signal_name(act.signal), act.on.describe())};
 }
 
-void need_network(const field& action, const scenario& of) {
-  if (of.hosts == 1)
-    action.refuse("it acts between hosts, and the job has one; set 'hosts' under [job]");
-}
-
-step read_partition(const field& action, const scenario& of) {
-  action.allow_only({"hosts"}, "partition = { hosts = [[0], [1]] }");
-  need_network(action, of);
-  const field given = action.require("hosts");
-  const auto is_side = [](const field& item) { return item.value().is_array(); };
-  const auto items = given.items();
-  partition made;
-  std::set<int> named;
-  for (const field& side : std::ranges::any_of(items, is_side) ? items : std::vector{given}) {
-    made.sides.push_back(side.some("host", of.hosts));
-    for (const int host : made.sides.back())
-      if (!named.insert(host).second)
-        side.refuse(fmt::format("host {} is on two sides", host));
-  }
-  if (made.sides.size() == 1) {
-    if (std::ssize(named) == of.hosts)
-      given.refuse("all hosts are on one side; write the sides as in [[0], [1]]");
-    made.sides.emplace_back();
-    for (int host = 0; host < of.hosts; ++host)
-      if (!named.contains(host))
-        made.sides.back().push_back(host);
-  }
-  std::vector<std::string> sides;
-  for (const numbers& side : made.sides)
-    sides.push_back(in_words("host", side));
-  return {made, fmt::format("partition {}", fmt::join(sides, " from "))};
-}
-
-step read_drop(const field& action, const scenario& of) {
-  action.allow_only({"share", "hosts"}, R"(drop = { share = "5%" })");
-  need_network(action, of);
-  const toml::value<std::string> all{"all"};
-  const packet_loss loss{action.require("share").share(),
-                         action.find("hosts").value_or(field{all, {}, {}}).some("host", of.hosts)};
-  return {loss, fmt::format("drop {:g}% of the packets of {}", loss.share * 100,
-                            in_words("host", loss.hosts))};
-}
-
 step read_heal(const field& action, const scenario&) {
   if (!action.value().is_boolean() || !action.flag())
     action.allow_only({}, "heal = {}");
@@ -124,6 +83,9 @@ constexpr std::pair<std::string_view, step (*)(const field&, const scenario&)> a
     {"partition", read_partition},
     {"heal", read_heal},
     {"drop", read_drop},
+    {"delay", read_delay},
+    {"flap", read_flap},
+    {"reset", read_reset},
 };
 
 } // namespace
