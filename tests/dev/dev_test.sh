@@ -10,7 +10,7 @@ cp "$1" "$project/dev"
 touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
 
 # The real package tools are not on this PATH, so the test cannot install anything.
-for tool in bash cat dirname env find mkdir mv nproc readlink rm sed sort test xargs; do
+for tool in bash cat dirname env find mkdir mv nproc readlink rm sed sort tee test xargs; do
   ln -s "$(type -P "$tool")" "$scratch/bin/"
 done
 
@@ -20,7 +20,7 @@ stand_in() {
   chmod +x "$1"
 }
 
-for tool in bin/{apt-get,dpkg-deb,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck} \
+for tool in bin/{apt-get,dpkg-deb,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck,flake8,unshare} \
   "my project"/{build/release/bin/tutti,packaging/deb.sh,tests/fuzz/run.sh,tests/launchers/cluster.sh}; do
   stand_in "$scratch/$tool" <<'END'
 echo "${0##*/} $* (in ${PWD##*/})" >>"$CALLS"
@@ -29,6 +29,15 @@ END
 done
 stand_in "$scratch/bin/sudo" <<'END'
 echo "sudo $*" >>"$CALLS"
+END
+stand_in "$scratch/bin/prlimit" <<'END'
+echo "prlimit $1" >>"$CALLS"
+exec "${@:2}"
+END
+stand_in "$project/tests/as_ordinary_user.sh" <<'END'
+echo "as nobody: $*" >>"$CALLS"
+for number in ${SKIPPED-}; do printf '\t%3d - suite.case (Skipped)\n' "$number"; done
+[[ ${BROKEN-} != nobody ]]
 END
 stand_in "$scratch/bin/id" <<'END'
 echo "${USER_ID:-0}"
@@ -68,6 +77,18 @@ shows "ctest --preset asan -j 3 (in my project) status 0"
 
 MISSING=mold dev test
 lacks apt-get
+shows "as nobody: prlimit --nofile=1024: ctest --preset release -j 3 status 0"
+SKIPPED="7 1234" BROKEN=nobody dev test
+shows "ctest --preset release -j 3 -I 0,0,0,7,1234 (in my project) status 1"
+USER_ID=1000 dev test
+lacks "as nobody"
+shows "prlimit --nofile=1024:"$'\n'"ctest --preset release"
+BROKEN=unshare dev test
+shows "they run as root"
+shows "ctest --preset release -j 3 (in my project) status 0"
+
+dev soak --runs 3
+shows "soak.py --runs 3 (in elsewhere) status 0"
 
 dev bench --json
 lacks apt-get
@@ -79,6 +100,7 @@ BROKEN=clang-format-19 dev lint
 shows "lint failed: clang-format"$'\n'
 shows "./src/a.hpp"
 shows "./.ci/run"
+shows "flake8 --max-line-length=100 tests"
 shows "-fno-caret-diagnostics $project/src/a.cpp (in my project) status 1"
 lacks generated.cpp
 
@@ -110,7 +132,7 @@ dev test-offload
 lacks micromamba
 shows "ctest --preset release -j 2 -R ^offload\\. (in my project) status 0"
 
-BROKEN=ctest dev test
+SKIPPED=7 BROKEN=ctest dev test
 shows "status 1"
 
 BROKEN=apt-get MISSING=libfmt-dev dev build
