@@ -31,11 +31,11 @@ struct parted {
 template <detail::readable Buffer>
 parted<Buffer> in_parts(Buffer&& data, std::vector<std::size_t> counts,
                         std::vector<std::size_t> offsets = {}) {
-  return {std::forward<Buffer>(data), {std::move(counts), std::move(offsets)}};
+  return {std::forward<Buffer>(data), {std::move(counts), std::move(offsets), {}}};
 }
 
 /// Part i is what `layouts[i]` selects of `data`.
-template <detail::plain_range Buffer>
+template <std::ranges::range Buffer>
 parted<Buffer> in_laid_out_parts(Buffer&& data, std::vector<layout> layouts) {
   parted<Buffer> made{std::forward<Buffer>(data), {}};
   made.parts.layouts.swap(layouts);

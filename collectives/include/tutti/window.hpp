@@ -57,10 +57,14 @@ public:
   static result<window> allocate(const node& home, byte_count size);
 
   /// Registers `memory`, which stays borrowed until the key has been withdrawn.
-  template <detail::plain_range Range>
-    requires(detail::writable<Range> && !detail::owned<Range>)
+  template <class Range>
   static result<window> expose(const node& home, Range&& memory) {
-    return expose_bytes(home, detail::borrow(memory).bytes);
+    static_assert(!detail::owned<Range>, "tutti: a window borrows its memory, and this temporary "
+                                         "would be gone; pass a variable, or use window::allocate");
+    static_assert(detail::writable<Range>, "tutti: a window's memory must not be const");
+    static_assert(detail::flawed<Range> || std::ranges::range<Range>,
+                  "tutti: a window's memory has no layout");
+    return expose_bytes(home, detail::lend(std::forward<Range>(memory)).bytes);
   }
 
   window_key key() const;
@@ -172,7 +176,7 @@ public:
   // -- element of the window. `how` is a built-in reducer, `replace` or `no_op`. ------------------
 
   /// Combines each element of the window with one of `operands`. Ends when they may be reused.
-  template <detail::readable Buffer, detail::update_for<detail::element_t<Buffer>> How>
+  template <detail::readable Buffer, detail::update_with<Buffer> How>
   request<detail::handed_back_t<Buffer>> accumulate(window_place at, Buffer&& operands, How,
                                                     deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
@@ -182,9 +186,8 @@ public:
 
   /// The same, and fills `before` with the elements as they were. With `no_op`, `operands` is not
   /// looked at. If `before` was moved in, it is handed back.
-  template <detail::readable Operands, detail::writable Buffer,
-            detail::update_for<detail::element_t<Buffer>> How>
-    requires std::same_as<const detail::element_t<Operands>, const detail::element_t<Buffer>>
+  template <detail::readable Operands, detail::writable Buffer, detail::update_with<Buffer> How>
+    requires detail::operands_for<Operands, Buffer>
   request<detail::handed_back_t<Buffer>> fetch_and_accumulate(window_place at, Operands&& operands,
                                                               Buffer&& before, How,
                                                               deadline limit = {}) const {

@@ -2,6 +2,7 @@
 
 #include <tutti/numbers.hpp>
 #include <tutti/parts.hpp>
+#include <tutti/reducer.hpp>
 
 namespace tutti::detail {
 
@@ -32,11 +33,34 @@ using value_t = std::remove_const_t<element_t<unparted_t<Given>>>;
 
 /// `in_place`, or a buffer of the same elements as `Output`.
 template <class Given, class Output>
-concept parts_for = std::is_same_v<std::remove_cvref_t<Given>, in_place_t> ||
-                    std::is_same_v<value_t<Given>, value_t<Output>>;
+concept parts_for =
+    std::is_same_v<std::remove_cvref_t<Given>, in_place_t> || flawed<unparted_t<Given>> ||
+    flawed<unparted_t<Output>> || std::is_same_v<value_t<Given>, value_t<Output>>;
 
 template <class Given, class Output>
 concept input_for = parts_for<Given, Output> && std::is_same_v<Given, unparted_t<Given>>;
+
+template <class Given>
+inline constexpr bool is_reducer = false;
+
+template <reducer_kind Kind>
+inline constexpr bool is_reducer<built_in<Kind>> = true;
+
+template <class T>
+inline constexpr bool is_reducer<reducer<T>> = true;
+
+/// Any reducer will do for a flawed buffer, so that the flaw is what the compiler reports.
+template <class Reducer, class Output>
+concept reducer_into =
+    reducer_for<Reducer, value_t<Output>> || (flawed<unparted_t<Output>> && is_reducer<Reducer>);
+
+template <class Output, class Reducer>
+reduction bind_for(const Reducer& how) {
+  if constexpr (flawed<unparted_t<Output>>)
+    return {};
+  else
+    return detail::bind<value_t<Output>>(how);
+}
 
 /// A collective's buffer without its type.
 struct operand {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <tutti/buffers.hpp>
 #include <tutti/reducer.hpp>
 
 namespace tutti::detail {
@@ -38,6 +39,15 @@ inline constexpr bool updates<built_in_update<Kind>, T> = true;
 
 template <class How, class T>
 concept update_for = atomic_element<T> && updates<How, std::remove_cv_t<T>>;
+
+/// Any update will do for a flawed buffer, so that the flaw is what the compiler reports.
+template <class How, class Buffer>
+concept update_with =
+    update_for<How, element_t<Buffer>> || (flawed<Buffer> && requires { How::kind; });
+
+template <class Operands, class Buffer>
+concept operands_for = flawed<Operands> || flawed<Buffer> ||
+                       std::same_as<const element_t<Operands>, const element_t<Buffer>>;
 
 template <class T, class Kind>
 constexpr update update_of(Kind kind) {
