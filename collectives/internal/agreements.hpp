@@ -1,5 +1,6 @@
 #pragma once
 
+#include "absences.hpp"
 #include "collective.hpp"
 #include "consensus.hpp"
 
@@ -10,8 +11,8 @@ namespace tutti::detail {
 class communicator_actor;
 class pending_list;
 
-/// A communicator's calls of `agree`, `shrink` and `lost_ranks`. They stay clear of its
-/// collectives, and so work when those do not.
+/// A communicator's calls of `agree` and `shrink`, and those that ask who has gone. They stay clear
+/// of its collectives, and so work when those do not.
 class agreements final : public keeper, consensus::client {
 public:
   explicit agreements(communicator_actor& home);
@@ -20,6 +21,9 @@ public:
   operation* make_agree(std::uint64_t flags, const call_options& options);
   operation* make_shrink(std::shared_ptr<node_core> core, const call_options& options);
   operation* make_lost_ranks(std::size_t at_least);
+  operation* make_dead_ranks(std::size_t at_least);
+  operation* make_until_gone(source_filter who);
+  operation* make_abstain();
 
   void accept(operation& op) override;
   void interrupt(operation_ref op, interruption why) override;
@@ -30,7 +34,12 @@ public:
   void give_up(operation& op, interruption why);
 
   void on_vote(int from, const vote& text);
+  void on_notice(int from, const notice& text) { absences_.on_notice(from, text); }
   void on_gone(int index);
+
+  /// Another rank waits for a call that this one has not made. If this one abstains, it never will,
+  /// and so it departs.
+  void on_missed_call();
 
   /// Looks whom the node knows to have gone.
   void take_stock();
@@ -60,6 +69,7 @@ private:
   int index_of(seat place) const;
   void conclude_shrink(call& ours, const verdict& value);
   void follow_losses();
+  std::vector<rank> list_lost(bool only_dead) const;
 
   communicator_actor& home_;
   /// That of our group's first rank.
@@ -67,8 +77,9 @@ private:
   consensus votes_;
   /// Those of a series are in their order.
   std::multimap<call_id, operation_ref> calls_;
-  /// The calls of `lost_ranks`.
+  /// The calls of `lost_ranks` and `dead_ranks`.
   linked_list<operation> vigils_;
+  absences absences_{home_};
   std::optional<fault> closed_;
 };
 

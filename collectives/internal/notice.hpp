@@ -126,15 +126,24 @@ struct notice {
     failure why;
   };
 
+  /// The sender wants to hear when we abstain or depart.
+  struct subscription {};
+
+  struct abstention {
+    /// False once the sender takes part again.
+    bool holds;
+  };
+
   using body = std::variant<failure, question, answer, no_parting, departure, revocation, vote,
-                            enrolment, roster, refusal>;
+                            enrolment, roster, refusal, subscription, abstention>;
 
   /// Whether the sender waits for us, and so must hear it if we have departed.
   bool wants_word() const {
     const auto* revoking = std::get_if<revocation>(&text);
     return revoking != nullptr
                ? revoking->wants_word
-               : std::holds_alternative<question>(text) || std::holds_alternative<vote>(text);
+               : std::holds_alternative<question>(text) || std::holds_alternative<vote>(text) ||
+                     std::holds_alternative<subscription>(text);
   }
 
   /// The receiver's and the sender's numbers for the communicator.

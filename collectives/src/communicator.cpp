@@ -131,6 +131,10 @@ request<void> communicator::flush(tutti::rank to, deadline limit) const {
   return request<void>{actor_->node().start(op, limit)};
 }
 
+void communicator::keep_wildcards_posted() const {
+  keep_wildcards(actor_->node(), actor_->context());
+}
+
 void communicator::revoke() const {
   actor_->revoke();
 }
@@ -152,6 +156,19 @@ request<communicator> communicator::shrink(call_options options) const {
 request<std::vector<rank>> communicator::lost_ranks(std::size_t at_least, deadline limit) const {
   return request<std::vector<tutti::rank>>{
       actor_->node().start(actor_->deals().make_lost_ranks(at_least), limit)};
+}
+
+request<std::vector<rank>> communicator::dead_ranks(std::size_t at_least, deadline limit) const {
+  return request<std::vector<tutti::rank>>{
+      actor_->node().start(actor_->deals().make_dead_ranks(at_least), limit)};
+}
+
+request<void> communicator::until_gone(source_filter who, deadline limit) const {
+  return request<void>{actor_->node().start(actor_->deals().make_until_gone(who), limit)};
+}
+
+request<void> communicator::abstain() const {
+  return request<void>{actor_->node().start(actor_->deals().make_abstain(), {})};
 }
 
 } // namespace tutti

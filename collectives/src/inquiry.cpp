@@ -106,6 +106,8 @@ void inquiry::on_question(process_id from, call_id name) {
     }
   });
   answer.awaited = awaited_by(answer.state == fate::running ? std::optional{name} : std::nullopt);
+  if (answer.state == fate::not_called)
+    home_.deals().on_missed_call();
   post_.send(from, std::move(answer));
 }
 

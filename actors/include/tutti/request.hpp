@@ -37,7 +37,8 @@ concept request_range = requires(Range& range) { request_access::base(*range.beg
 /// and all its communicators can only be waited for, tested or dropped.
 ///
 /// Callbacks run inside some thread's `wait` or `test`, or on the node's own thread, one at a
-/// time for each poller. They must not block or throw.
+/// time for each poller. They must not throw. One that blocks holds up the others, but not the
+/// node.
 template <class T>
 class [[nodiscard]] request {
 public:
@@ -149,6 +150,7 @@ public:
   bool valid() const { return base_->valid(); }
   bool ended() const { return base_->ended(); }
   bool test() const { return base_->test(); }
+  void cancel() const { base_->cancel(); }
 
 private:
   friend struct detail::request_access;

@@ -82,6 +82,9 @@ public:
   request<matched_message> matched_probe(source_filter from, tag_filter label,
                                          deadline limit = {}) const;
 
+  /// Lets receives and probes from `any_source` wait even when all other ranks have gone.
+  void keep_wildcards_posted() const;
+
   /// Ends when every earlier send to `to` has ended and that rank's runtime has the data.
   request<void> flush(tutti::rank to, deadline limit = {}) const;
 
@@ -99,50 +102,46 @@ public:
   }
 
   /// Combines the ranks' inputs, element by element, into the root's output.
-  template <class Input, detail::writable Output,
-            detail::reducer_for<detail::value_t<Output>> Reducer>
+  template <class Input, detail::writable Output, detail::reducer_into<Output> Reducer>
     requires detail::input_for<Input, Output>
   detail::request_for<Output> reduce(tutti::rank root, Input&& input, Output&& output,
                                      const Reducer& how, call_options options = {}) const {
     return start(kind::reduce, root, std::forward<Input>(input), std::forward<Output>(output),
-                 detail::bind<detail::value_t<Output>>(how), options);
+                 detail::bind_for<Output>(how), options);
   }
 
   /// The same into every rank's output. All get the same bits.
-  template <class Input, detail::writable Output,
-            detail::reducer_for<detail::value_t<Output>> Reducer>
+  template <class Input, detail::writable Output, detail::reducer_into<Output> Reducer>
     requires detail::input_for<Input, Output>
   detail::request_for<Output> allreduce(Input&& input, Output&& output, const Reducer& how,
                                         call_options options = {}) const {
     return start(kind::allreduce, 0, std::forward<Input>(input), std::forward<Output>(output),
-                 detail::bind<detail::value_t<Output>>(how), options);
+                 detail::bind_for<Output>(how), options);
   }
 
   /// Short for `allreduce(in_place, data, how)`.
-  template <detail::writable Buffer, detail::reducer_for<detail::value_t<Buffer>> Reducer>
+  template <detail::writable Buffer, detail::reducer_into<Buffer> Reducer>
   detail::request_for<Buffer> allreduce(Buffer&& data, const Reducer& how,
                                         call_options options = {}) const {
     return allreduce(in_place, std::forward<Buffer>(data), how, options);
   }
 
   /// Rank i gets the reduction of ranks 0 to i.
-  template <class Input, detail::writable Output,
-            detail::reducer_for<detail::value_t<Output>> Reducer>
+  template <class Input, detail::writable Output, detail::reducer_into<Output> Reducer>
     requires detail::input_for<Input, Output>
   detail::request_for<Output> scan(Input&& input, Output&& output, const Reducer& how,
                                    call_options options = {}) const {
     return start(kind::scan, 0, std::forward<Input>(input), std::forward<Output>(output),
-                 detail::bind<detail::value_t<Output>>(how), options);
+                 detail::bind_for<Output>(how), options);
   }
 
   /// Rank i gets the reduction of ranks 0 to i - 1. The output of rank 0 stays as it is.
-  template <class Input, detail::writable Output,
-            detail::reducer_for<detail::value_t<Output>> Reducer>
+  template <class Input, detail::writable Output, detail::reducer_into<Output> Reducer>
     requires detail::input_for<Input, Output>
   detail::request_for<Output> exscan(Input&& input, Output&& output, const Reducer& how,
                                      call_options options = {}) const {
     return start(kind::exscan, 0, std::forward<Input>(input), std::forward<Output>(output),
-                 detail::bind<detail::value_t<Output>>(how), options);
+                 detail::bind_for<Output>(how), options);
   }
 
   // In those below, if one rank passes a buffer `in_parts`, all do, even if theirs is not used. In
@@ -185,13 +184,12 @@ public:
   }
 
   /// Rank i gets the reduction of part i of all inputs.
-  template <class Input, detail::writable_parts Output,
-            detail::reducer_for<detail::value_t<Output>> Reducer>
+  template <class Input, detail::writable_parts Output, detail::reducer_into<Output> Reducer>
     requires detail::parts_for<Input, Output>
   detail::request_for<Output> reduce_scatter(Input&& input, Output&& output, const Reducer& how,
                                              call_options options = {}) const {
     return start(kind::reduce_scatter, 0, std::forward<Input>(input), std::forward<Output>(output),
-                 detail::bind<detail::value_t<Output>>(how), options);
+                 detail::bind_for<Output>(how), options);
   }
 
   // -- New communicators. Each of these is a collective of this one. ------------------------------
@@ -240,6 +238,18 @@ public:
   /// The ranks that this one knows to have gone, in the order in which it learnt of them. It ends
   /// once there are `at_least` so many.
   request<std::vector<tutti::rank>> lost_ranks(std::size_t at_least = 0, deadline limit = {}) const;
+
+  /// The same for those that have died, without those that left or freed the communicator.
+  request<std::vector<tutti::rank>> dead_ranks(std::size_t at_least = 0, deadline limit = {}) const;
+
+  /// Ends when `who`, or with `any_source` every other sender, has gone or abstains. What it has
+  /// sent until then has arrived. The caller itself never counts as gone.
+  request<void> until_gone(source_filter who, deadline limit = {}) const;
+
+  /// Says that this rank starts nothing more here, until the request is cancelled or dropped. If
+  /// another rank waits for it in a collective or an agreement meanwhile, it has gone for good, and
+  /// the request fails with `peer_left`.
+  request<void> abstain() const;
 
   /// The communicator's actor, which answers like `node::pool_actor`. Null once the node stops.
   caf::actor actor() const;

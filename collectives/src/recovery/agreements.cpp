@@ -14,10 +14,20 @@ using rank_list = holder_of<std::vector<rank>>;
 
 /// As a probe, it is cancelled when its request is dropped.
 struct vigil final : operation {
-  explicit vigil(node_core& home)
-      : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}) {}
+  enum class purpose : std::uint8_t { lost_ranks, dead_ranks, until_gone, abstain };
 
-  std::string describe() const override { return "lost_ranks"; }
+  vigil(node_core& home, agreements& of, purpose what, std::uint64_t argument)
+      : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}) {
+    keeper = &of;
+    cookie = static_cast<std::uint32_t>(what);
+    word = argument;
+  }
+
+  static purpose purpose_of(const operation& op) { return static_cast<purpose>(op.cookie); }
+
+  std::string describe() const override {
+    return std::array{"lost_ranks", "dead_ranks", "until_gone", "abstain"}.at(cookie);
+  }
 };
 static_assert(sizeof(vigil) == sizeof(operation), "it is freed as one");
 
@@ -79,12 +89,31 @@ operation* agreements::make_shrink(std::shared_ptr<node_core> core, const call_o
 }
 
 operation* agreements::make_lost_ranks(std::size_t at_least) {
-  auto* made = new vigil{home_.node()};
-  made->keeper = this;
-  made->word = at_least;
+  auto* made = new vigil{home_.node(), *this, vigil::purpose::lost_ranks, at_least};
   if (std::cmp_greater_equal(at_least, home_.ranks().everybody()))
     made->fail({errc::invalid_argument, "there are not so many other ranks"}, {});
   return made;
+}
+
+operation* agreements::make_dead_ranks(std::size_t at_least) {
+  operation* made = make_lost_ranks(at_least);
+  made->cookie = static_cast<std::uint32_t>(vigil::purpose::dead_ranks);
+  return made;
+}
+
+operation* agreements::make_until_gone(source_filter who) {
+  const auto peers = home_.peers().size();
+  const auto place = who.is_any() ? 0 : static_cast<std::size_t>(who.only().value());
+  const auto index = home_.ranks().members.size() - peers + place;
+  auto* made = new vigil{home_.node(), *this, vigil::purpose::until_gone,
+                         who.is_any() ? absences::every_peer : index};
+  if (place >= peers)
+    made->fail({errc::invalid_argument, "there is no such rank"}, {});
+  return made;
+}
+
+operation* agreements::make_abstain() {
+  return new vigil{home_.node(), *this, vigil::purpose::abstain, 0};
 }
 
 void agreements::accept(operation& op) {
@@ -98,13 +127,17 @@ void agreements::interrupt(operation_ref op, interruption why) {
 void agreements::start(operation& op) {
   // Whatever failure the caller has seen, the outcome has to show it.
   take_stock();
-  if (op.kind == operation_kind::probe) {
-    vigils_.push_back(op);
-  } else {
+  if (op.kind != operation_kind::probe) {
     auto& ours = static_cast<call&>(op);
     calls_.emplace(ours.series, &ours);
     if (!closed_)
       votes_.propose(ours.series, ours.ours);
+  } else if (vigil::purpose_of(op) == vigil::purpose::until_gone) {
+    absences_.await(op);
+  } else if (vigil::purpose_of(op) == vigil::purpose::abstain) {
+    absences_.abstain(op);
+  } else {
+    vigils_.push_back(op);
   }
   follow_losses();
 }
@@ -114,6 +147,8 @@ void agreements::give_up(operation& op, interruption why) {
     return;
   op.unlink();
   op.fail(fault::of(why), {});
+  if (!closed_)
+    absences_.review();
 }
 
 // -- Voting --------------------------------------------------------------------------------------
@@ -127,6 +162,8 @@ void agreements::watch(seat neighbour) {
 }
 
 void agreements::on_vote(int from, const vote& text) {
+  if (!votes_.has_proposed(text))
+    on_missed_call();
   // One that talks nonsense would hold up the agreement for ever.
   if (!closed_ && !votes_.on_vote(seat_of(from), text))
     on_gone(from);
@@ -137,6 +174,11 @@ void agreements::on_gone(int index) {
   if (!closed_ && index != home_.ranks().self)
     votes_.lose(std::array{seat_of(index)});
   follow_losses();
+}
+
+void agreements::on_missed_call() {
+  if (absences_.abstaining())
+    close({errc::peer_left, "this rank abstains, and another has needed it"});
 }
 
 void agreements::take_stock() {
@@ -156,13 +198,24 @@ void agreements::follow_losses() {
     operation& op = *next++;
     if (votes_.losses().size() < op.word)
       continue;
-    std::vector<rank> lost;
-    for (const seat each : votes_.losses())
-      lost.emplace_back(index_of(each));
+    auto lost = list_lost(vigil::purpose_of(op) == vigil::purpose::dead_ranks);
+    if (lost.size() < op.word)
+      continue;
     op.unlink();
     op.owner = std::make_unique<rank_list>(std::move(lost));
     op.succeed();
   }
+  absences_.review();
+}
+
+std::vector<rank> agreements::list_lost(bool only_dead) const {
+  std::vector<rank> lost;
+  for (const seat each : votes_.losses()) {
+    const process_id peer = home_.ranks().members[index_of(each)].place;
+    if (!only_dead || home_.node().peers().standing_of(peer) == standing::died)
+      lost.emplace_back(index_of(each));
+  }
+  return lost;
 }
 
 // -- Ending --------------------------------------------------------------------------------------
@@ -214,8 +267,10 @@ void agreements::list_pending(pending_list& out) const {
       entry.awaited.push_back(home_.ranks().members[index_of(each)].place);
     out.add(std::move(entry));
   }
+  // The other vigils stand beside an operation that says better what is waited for.
   for (const operation& each : vigils_)
-    out.add({each.describe() + home, "to go", {}, pending_list::need::any_program});
+    if (vigil::purpose_of(each) == vigil::purpose::lost_ranks)
+      out.add({each.describe() + home, "to go", {}, pending_list::need::any_program});
 }
 
 void agreements::close(const fault& why) {
@@ -223,6 +278,7 @@ void agreements::close(const fault& why) {
     closed_ = why;
   while (!vigils_.empty())
     take_front(vigils_).fail(*closed_, {});
+  absences_.close(*closed_);
   for (const auto& [series, op] : std::exchange(calls_, {})) {
     for (const verdict::offer& each : static_cast<call&>(*op).ours.offers)
       home_.staff().close(each.context);

@@ -8,7 +8,7 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr errc last_code = std::max(errc::revoked, errc::actor_exited);
+constexpr errc last_code = errc::out_of_resources;
 
 // Each `walk` serves both directions: `io` writes the fields or reads them.
 
@@ -72,6 +72,11 @@ bool walk(Io& io, notice::roster& text) {
 template <class Io>
 bool walk(Io& io, notice::refusal& text) {
   return io.plain(text.key) && walk(io, text.why);
+}
+
+template <class Io>
+bool walk(Io& io, notice::abstention& text) {
+  return io.choice(text.holds, false, true);
 }
 
 template <std::size_t Index = 0>

@@ -60,6 +60,7 @@ void steward::handle(opened&) {
       loop().defer(next_step_);
     }
   });
+  note_lost_members(node_);
   listen();
 }
 
