@@ -114,6 +114,8 @@ void exports::on_release(process_id peer, caf::actor_id id, std::uint64_t loans)
     return;
   auto& held = holder_in(found->second, peer).loans;
   held -= std::min(held, loans);
+  if (held == 0 && !room_.inbox.holds_any(peer, id))
+    room_.requests.on_dropped(id, peer);
   tidy(id);
 }
 

@@ -134,7 +134,7 @@ void incoming::await_attachments(intake& flow, arrival& next) {
     try {
       memory = buffer::for_overwrite(size);
     } catch (const std::bad_alloc&) {
-      next.more->spoilt = {errc::system_error,
+      next.more->spoilt = {errc::out_of_resources,
                            fmt::format("the receiver has no memory for {} bytes", size.value())};
     }
     const auto number = ++room_.peers[flow.peer].attachments_received;
@@ -227,6 +227,11 @@ void incoming::deliver_exit(process_id peer, arrival& next) {
 void incoming::bury_if_due(proxy& actor) {
   if (auto reason = std::exchange(actor.last_words, std::nullopt))
     room_.imported.bury(actor, {errc::actor_exited, "the actor has exited"}, std::move(*reason));
+}
+
+bool incoming::holds_any(process_id peer, caf::actor_id id) const {
+  const auto found = intakes_.find({peer, id});
+  return found != intakes_.end() && !found->second->held.empty();
 }
 
 // -- Credit --------------------------------------------------------------------------------------

@@ -22,6 +22,9 @@ public:
 
   /// The peer wants to hear when all that it has sent so far is consumed.
   void settle(process_id peer, caf::actor_id id);
+  /// Whether messages from that peer to that actor wait for their attachments.
+  bool holds_any(process_id peer, caf::actor_id id) const;
+
   void on_forget(process_id peer, caf::actor_id id);
   void on_peer_gone(process_id peer);
   void close();

@@ -4,6 +4,8 @@ namespace tutti::detail {
 
 namespace {
 
+constexpr std::size_t most_dropped_requests = 1024;
+
 std::uint64_t number_of(caf::message_id id) {
   return id.request_id().integer_value();
 }
@@ -51,6 +53,25 @@ void open_requests::fail_at(process_id peer, bool orderly, const caf::error& why
 
 void open_requests::fail_all(const caf::error& why) {
   fail_if([](const request&) { return true; }, why);
+}
+
+void open_requests::on_dropped(caf::actor_id asker, process_id peer) {
+  const auto found = by_requester_.find(asker);
+  if (found == by_requester_.end() || found->second.requests.size() <= most_dropped_requests)
+    return;
+  std::vector<caf::message_id> dropped;
+  for (const auto& [number, each] : found->second.requests)
+    if (each.visits.size() == 1 && each.visits.front().place == peer)
+      dropped.push_back(each.id);
+  if (dropped.size() <= most_dropped_requests)
+    return;
+  const actor_ptr requester = found->second.address.lock();
+  const auto why =
+      to_caf({errc::peer_gave_up, "request", "its receiver has dropped it without an answer"});
+  for (const caf::message_id id : dropped) {
+    remove(asker, id);
+    bounce_request(requester, id, why);
+  }
 }
 
 void open_requests::fail_if(function_ref<bool(const request&)> lost, const caf::error& why) {

@@ -28,6 +28,10 @@ public:
   void fail_at(process_id peer, bool orderly, const caf::error& why);
   void fail_all(const caf::error& why);
 
+  /// `peer` has no handle to the requester left, so it has dropped what it has not answered. Such
+  /// requests wait for their timeout, as local ones do, unless there are too many to remember.
+  void on_dropped(caf::actor_id asker, process_id peer);
+
   std::uint64_t size() const;
 
   void list_pending(pending_list& out) const;

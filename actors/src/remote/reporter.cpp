@@ -1,5 +1,6 @@
 #include "remote/reporter.hpp"
 
+#include "driver.hpp"
 #include "remote/default_log.hpp"
 
 #include <fmt/core.h>
@@ -27,7 +28,7 @@ void reporter::warn(std::string text, warning_kind kind) {
     return pass_on(text, kind);
   text = as_one_line(std::move(text));
   if (on_warning_)
-    return on_warning_(text);
+    return tell_handler(text);
   if (kind != warning_kind::peer_lost)
     log_to_standard_error(kind, fmt::format("tutti: rank {}: {}", rank_, text));
   if (kept_.size() < most_kept && std::ranges::find(kept_, text) == kept_.end())
@@ -38,15 +39,22 @@ void reporter::log_to(warning_handler handler) {
   on_warning_ = std::move(handler);
   if (on_warning_)
     for (const std::string& each : std::exchange(kept_, {}))
-      on_warning_(each);
+      tell_handler(each);
+}
+
+// The scope has no name, since a warning about this handler would never end.
+void reporter::tell_handler(const std::string& line) const {
+  const user_code scope{nullptr};
+  on_warning_(line);
 }
 
 void reporter::dead_letters(const error& why, std::uint64_t count) {
   lost_ += count;
-  if (on_dead_letters)
-    on_dead_letters(why, count);
-  else
-    warn("messages without a sender were lost: " + why.message(), warning_kind::lost_message);
+  if (!on_dead_letters)
+    return warn("messages without a sender were lost: " + why.message(),
+                warning_kind::lost_message);
+  const user_code scope{"the handler of dead letters"};
+  on_dead_letters(why, count);
 }
 
 } // namespace tutti::detail

@@ -29,6 +29,8 @@ public:
   std::uint64_t lost() const { return lost_; }
 
 private:
+  void tell_handler(const std::string& line) const;
+
   int rank_;
   warning_handler on_warning_;
   std::vector<std::string> kept_;
