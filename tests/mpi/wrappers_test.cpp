@@ -48,6 +48,20 @@ TEST_F(wrappers, build_c_and_cxx_from_a_tree_that_has_moved) {
               HasSubstr("-I\"" + (fs::canonical(moved) / "lib/tutti/mpi/include").string() + '"'));
 }
 
+TEST_F(wrappers, compile_when_they_are_given_as_their_own_compiler) {
+  const std::string c = bin / "tutti-mpicc";
+  const std::string cxx = bin / "tutti-mpicxx";
+  fs::create_symlink(c, folder / "cc");
+  for (const auto& variables : std::vector<std::map<std::string, std::string>>{
+           {{"MPI_CC", ""}},
+           {{"MPI_CC", "cc"}, {"PATH", folder.string() + ':' + std::getenv("PATH")}},
+           {{"MPI_CC", "env " + c}},
+           {{"MPI_CC", cxx}, {"MPI_CXX", c}}}) {
+    const auto done = run({c, "-fsyntax-only", user / "ring.c"}, {.environment = variables});
+    EXPECT_EQ(done.status, 0) << variables.at("MPI_CC") << '\n' << done.err;
+  }
+}
+
 TEST_F(wrappers, serve_cmakes_find_mpi) {
   expect_success({TUTTI_CMAKE, "-G", "Ninja", "-S", user, "-B", folder,
                   "-DMPI_C_COMPILER=" + (bin / "tutti-mpicc").string()});
