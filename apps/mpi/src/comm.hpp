@@ -1,6 +1,8 @@
 #pragma once
 
+#include "failure_log.hpp"
 #include "object.hpp"
+#include "open_communicator.hpp"
 
 #include <tutti/communicator.hpp>
 
@@ -67,9 +69,8 @@ struct comm_object final : error_owner {
   /// Numbers the persistent collectives, which all ranks make in one order.
   std::uint32_t persistent_count = 0;
   std::shared_ptr<send_buffer> attached;
-  /// The processes that are known to have gone, and how many of them the program has acknowledged.
-  members failures;
-  std::ptrdiff_t acknowledged = 0;
+  failure_log failures{ranks};
+  open_communicator listed{ranks};
 };
 
 inline comm_object& comm_of(MPI_Comm handle) {
@@ -94,10 +95,19 @@ communicator found(const members& those, std::string_view name);
 // MPI's tags are below this. The layer's own tags and keys have this bit.
 inline constexpr std::uint32_t internal_bit = 1U << 31;
 
+bool is_running();
+
 /// Fails unless MPI is running.
 const node& running_node();
 
 /// Whether several threads may be in MPI at once.
 bool is_multithreaded();
+
+/// Between these two, the process exits when a rank that has no launcher aborts the job.
+void obey_aborts(const node& ours);
+void ignore_aborts(const node& ours);
+
+/// Gives back the locks that the program still holds on windows, since others may wait for them.
+void release_window_locks();
 
 } // namespace tutti::detail::mpi

@@ -68,7 +68,13 @@ int store_text(char* into, std::size_t room, std::string_view text);
 /// Returns the code without calling a handler.
 int note_unsupported(const char* call) noexcept;
 
-[[noreturn]] void abort_process(int status, std::string_view why);
+enum class abort_scope : std::uint8_t { process, job };
+
+[[noreturn]] void abort_process(int status, std::string_view why, abort_scope scope);
+
+/// Whether this thread has ever called MPI. Below `MPI_THREAD_MULTIPLE`, no other runs a user's
+/// operation.
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool has_called_mpi = false;
 
 /// The highest code in use.
 int last_error_code();
@@ -86,6 +92,7 @@ int last_error_code();
 
 #define TUTTI_MPI_TRY(name, owner, call)                                                           \
   try {                                                                                            \
+    tutti::detail::mpi::has_called_mpi = true;                                                     \
     (call);                                                                                        \
     return MPI_SUCCESS;                                                                            \
   } catch (...) {                                                                                  \

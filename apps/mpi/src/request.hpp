@@ -10,7 +10,7 @@ namespace tutti::detail::mpi {
 
 /// Each thread keeps the memory of the requests that it frees.
 struct request_cache {
-  static constexpr std::size_t block_size = 48;
+  static constexpr std::size_t block_size = 56;
 
   struct block {
     block* next;
@@ -58,6 +58,9 @@ public:
   /// A request of Tutti's that has yet to end, unless this one is complete.
   virtual std::optional<request_view> pending() = 0;
 
+  /// That of `pending`: see `awaited`. Unless it is `MPI_PROC_NULL`, the owner is a communicator.
+  virtual int partner() const { return MPI_PROC_NULL; }
+
   /// Waits, sets the status, and throws what went wrong. It may be called again.
   virtual void finish(MPI_Status* into) = 0;
 
@@ -74,6 +77,9 @@ public:
 
   const form is;
   bool active = true;
+  /// What a wait or a test has found instead of its end, until that is reported.
+  awakening::cause setback = awakening::cause::ended;
+  int blamed = 0;
   const ref<error_owner> owner;
 };
 
@@ -98,6 +104,7 @@ public:
       : request_object(own_form, of), work(post()) {}
 
   std::optional<request_view> pending() override { return work.pending(); }
+  int partner() const override { return partner_of(work); }
   void finish(MPI_Status* into) override { work.finish(into); }
   void cancel() override { work.cancel(); }
   bool must_end() const override { return !std::is_same_v<Work, receiving>; }
@@ -114,6 +121,7 @@ public:
   }
 
   std::optional<request_view> pending() override { return work_.pending(); }
+  int partner() const override { return partner_of(work_); }
   void finish(MPI_Status* into) override { work_.finish(into); }
   void cancel() override { work_.cancel(); }
   void start() override { work_ = post_(); }
@@ -138,8 +146,8 @@ struct persistent {
 
 // `post` returns work. It holds copies of what it needs, since it may be kept.
 
-[[gnu::always_inline]] inline void run(blocking, error_owner&, auto&& post) {
-  post().finish(MPI_STATUS_IGNORE);
+[[gnu::always_inline]] inline void run(blocking, comm_object& comm, auto&& post) {
+  complete(post(), comm, MPI_STATUS_IGNORE);
 }
 
 [[gnu::always_inline]] inline void run(immediate how, error_owner& owner, auto&& post) {
@@ -161,6 +169,11 @@ void run(persistent how, error_owner& owner, auto&& post) {
 /// Ends what the program has freed without waiting for it: sends are awaited, and then
 /// `everybody_has_sent` is called, and receives are cancelled.
 void end_freed_requests(const std::function<void()>& everybody_has_sent);
+
+/// Runs the users' operations that wait for this thread, as every wait and test does.
+inline void run_due_operations() {
+  request<void>{}.test();
+}
 
 /// For a call that polls and has found nothing. One that does so again and again gives way to other
 /// processes.
@@ -186,7 +199,7 @@ struct buffered_work {
 buffered_work send_buffered(comm_object& comm, int to, tag label, const buffer& data);
 
 /// Waits for the messages in the buffer of `comm`, or of the process if that is null, and detaches
-/// it. There need be none.
+/// it. There need be none. The loss of a message is told on standard error.
 void close_send_buffer(comm_object* comm);
 
 } // namespace tutti::detail::mpi

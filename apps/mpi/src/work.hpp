@@ -1,6 +1,6 @@
 #pragma once
 
-#include "comm.hpp"
+#include "waiting.hpp"
 
 namespace tutti::detail::mpi {
 
@@ -32,6 +32,9 @@ inline auto& cancelled_flag(auto& of) {
 }
 
 // -- Work: what one call has posted to Tutti ------------------------------------------------------
+
+// Work that is a message also has `partner`, which gives that of its `pending` request: see
+// `awaited`.
 
 /// An empty request stands for work that was done at once, such as a message to `MPI_PROC_NULL`.
 template <class T>
@@ -81,6 +84,8 @@ struct sending : plain_work {
     return recall.wanted() ? recall.pending(posted) : plain_work::pending();
   }
 
+  int partner() const { return recall.wanted() ? MPI_PROC_NULL : receiver; }
+
   void cancel() {
     recall.want(posted);
     posted.cancel();
@@ -92,10 +97,13 @@ struct sending : plain_work {
       recall.finish(posted, into);
   }
 
+  int receiver = MPI_PROC_NULL;
   recalling recall;
 };
 
 struct receiving : single<status> {
+  int partner() const { return sender; }
+
   [[gnu::always_inline]] void finish(MPI_Status* into) {
     if (!posted.valid()) [[unlikely]]
       return set_null_status(into);
@@ -109,18 +117,37 @@ struct receiving : single<status> {
 
   /// The size of the buffer.
   std::size_t room = 0;
+  int sender = MPI_PROC_NULL;
 };
 
 /// Several messages. Its status is that of the last receive.
 struct exchange {
   std::optional<request_view> pending() const;
+  int partner() const;
   void cancel() const;
   void finish(MPI_Status* into);
 
   /// Memory that the sends borrow.
   std::vector<std::byte> copy;
-  std::vector<plain_work> sends;
+  std::vector<sending> sends;
   std::vector<receiving> receives;
 };
+
+template <class Work>
+int partner_of(const Work& work) {
+  if constexpr (requires { work.partner(); })
+    return work.partner();
+  else
+    return MPI_PROC_NULL;
+}
+
+/// Finishes the work of a blocking call.
+template <class Work>
+[[gnu::always_inline]] inline void complete(Work&& work, comm_object& comm, MPI_Status* into) {
+  if constexpr (requires { work.partner(); })
+    while (const auto next = work.pending())
+      await(awaited_on(comm, *next, work.partner()));
+  work.finish(into);
+}
 
 } // namespace tutti::detail::mpi

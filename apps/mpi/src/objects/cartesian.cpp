@@ -103,6 +103,8 @@ void dims_create(int nodes, int axes, int* given) {
   const auto open = static_cast<std::size_t>(std::ranges::count(sizes, 0));
   if (nodes <= 0 || (open == 0 && rest != 1))
     fail(MPI_ERR_DIMS, "the dimensions do not make {} nodes", nodes);
+  if (open == 0)
+    return;
   const auto factors = factoring{rest, open}.best;
   for (auto next = factors.begin(); int& size : sizes)
     if (size == 0)

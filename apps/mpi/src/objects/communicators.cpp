@@ -37,27 +37,56 @@ std::uint32_t checked_tag(int label) {
   return static_cast<std::uint32_t>(label);
 }
 
+/// FNV-1a, with the top two bits clear.
+std::uint32_t digest_of(std::string_view name, const std::vector<int>& numbers) {
+  std::uint32_t hash = 2166136261;
+  const auto mix = [&](int value) { hash = (hash ^ static_cast<std::uint32_t>(value)) * 16777619; };
+  std::ranges::for_each(name, mix);
+  std::ranges::for_each(numbers, mix);
+  return (hash ^ hash >> 30) & (internal_bit / 2 - 1);
+}
+
 communicator pair_groups(const members& ours, const members& theirs, std::string_view name) {
   members all = ours;
   all.insert(all.end(), theirs.begin(), theirs.end());
   std::ranges::sort(all);
   if (theirs.empty() || std::ranges::adjacent_find(all) != all.end())
     fail(MPI_ERR_GROUP, "the groups overlap, or one is empty");
-  return must(found(all, name)
+  // The same processes may be paired in another way under the same name.
+  const auto sides = digest_of({}, std::min(ours, theirs));
+  return must(found(all, fmt::format("{} {}", sides, name))
                   .pair(as_ranks(places_in(all, ours)), as_ranks(places_in(all, theirs)), key{})
                   .wait());
 }
 
-/// Sends the other leader our members, and returns its own.
-members meet_leader(const comm_object& peers, int leader, tag label, const members& ours) {
+/// What two leaders settle, and then tell their groups.
+struct leaders_terms {
+  int code = MPI_SUCCESS;
+  int remote_size = 0;
+  /// No other call has it, whichever communicators and tag that has.
+  std::array<int, 2> name{};
+};
+
+/// Sends the other leader our members, and gets `theirs`.
+leaders_terms meet_leader(comm_object& peers, int leader, tag label, members ours,
+                          members& theirs) {
   if (leader < 0 || leader >= peers.peers)
     fail(MPI_ERR_RANK, "the remote leader is rank {} of {}", leader, peers.peers);
+  static std::atomic<int> meetings{0};
+  ours.insert(ours.end(), {running_node().rank().value(), meetings++});
   auto sent = peers.ranks.send(leader, label, ours);
-  auto message = must(peers.ranks.matched_probe(leader, label).wait());
-  members theirs(message.status().count<int>());
+  auto probe = peers.ranks.matched_probe(leader, label);
+  await(awaited_on(peers, probe, leader));
+  auto message = must(probe.wait());
+  theirs.resize(message.status().count<int>());
   must(std::move(message).receive(theirs).wait());
   must(sent.wait());
-  return theirs;
+  if (theirs.size() < 2)
+    fail(MPI_ERR_OTHER, "the remote leader's message lists no group");
+  const auto name = std::min(std::array{ours.end()[-2], ours.back()},
+                             std::array{theirs.end()[-2], theirs.back()});
+  theirs.resize(theirs.size() - 2);
+  return {MPI_SUCCESS, static_cast<int>(theirs.size()), name};
 }
 
 /// A duplicate under way. What it inherits is what the original has at the start.
@@ -226,8 +255,12 @@ void comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* into) {
 
 void comm_create_group(MPI_Comm comm, MPI_Group group, int label, MPI_Comm* into) {
   const comm_object& parent = intra_of(comm);
-  const auto chosen = as_ranks(ranks_within(parent, group));
-  const key name{checked_tag(label)};
+  auto places = ranks_within(parent, group);
+  const auto chosen = as_ranks(places);
+  // Calls with one tag and other ranks get other keys, above those of persistent collectives.
+  std::ranges::sort(places);
+  const key name{internal_bit | internal_bit / 2 |
+                 digest_of(std::to_string(checked_tag(label)), places)};
   if (own_place(group) == MPI_UNDEFINED)
     return hand_out_comm(into, nullptr);
   hand_out(into, child_of(parent, must(parent.ranks.subset(chosen, name).wait())));
@@ -247,15 +280,25 @@ void intercomm_create(MPI_Comm local, int leader, MPI_Comm peers, int remote_lea
     fail(MPI_ERR_RANK, "the local leader is rank {} of {}", leader, parent.peers);
   const members ours = parent.local_members();
   members theirs;
-  if (leader == parent.rank())
-    theirs =
-        meet_leader(comm_of(peers), remote_leader, tag{checked_tag(label) | internal_bit}, ours);
-  // Only the leaders need pass the same tag.
-  std::array header{label, static_cast<int>(theirs.size())};
-  must(parent.ranks.broadcast(leader, header).wait());
-  theirs.resize(header[1]);
+  leaders_terms terms;
+  std::string mistake = "the local leader could not meet the remote one";
+  // Only the leaders need pass the same tag. The others must not wait for one that has failed.
+  if (leader == parent.rank()) {
+    try {
+      terms = meet_leader(comm_of(peers), remote_leader, tag{checked_tag(label) | internal_bit},
+                          ours, theirs);
+    } catch (const problem& what) {
+      terms.code = what.code;
+      mistake = what.cause;
+    }
+  }
+  must(parent.ranks.broadcast(leader, std::span{&terms, 1}).wait());
+  if (terms.code != MPI_SUCCESS)
+    throw problem{terms.code, mistake};
+  theirs.resize(terms.remote_size);
   must(parent.ranks.broadcast(leader, theirs).wait());
-  hand_out(into, child_of(parent, pair_groups(ours, theirs, std::to_string(header[0]))));
+  const auto name = fmt::format("meeting {} of rank {}", terms.name[1], terms.name[0]);
+  hand_out(into, child_of(parent, pair_groups(ours, theirs, name)));
 }
 
 void intercomm_create_from_groups(MPI_Group local, int, MPI_Group remote, int, const char* name,
@@ -293,7 +336,9 @@ comm_object::comm_object(communicator given)
     : error_owner(own_kind,
                   is_multithreaded() ? sharing::all_threads : sharing::one_thread_at_a_time),
       ranks(std::move(given)), peers(ranks.remote_size() != 0 ? ranks.remote_size() : ranks.size()),
-      inter(ranks.remote_size() != 0) {}
+      inter(ranks.remote_size() != 0) {
+  ranks.keep_wildcards_posted();
+}
 
 std::optional<void*> comm_object::own_attribute(int key) {
   static std::array<std::atomic<int>, MPI_UNIVERSE_SIZE - MPI_TAG_UB + 1> values;
@@ -356,15 +401,20 @@ void hand_out_comm(MPI_Comm* into, ref<comm_object> made) {
 }
 
 communicator found(const members& those, std::string_view name) {
-  // FNV-1a. With the members in it, calls that overlap in time and share a name get different keys.
-  std::uint32_t hash = 2166136261;
-  const auto mix = [&](int value) { hash = (hash ^ static_cast<std::uint32_t>(value)) * 16777619; };
-  std::ranges::for_each(name, mix);
-  std::ranges::for_each(those, mix);
   std::vector<process> processes;
   for (const int each : those)
     processes.push_back({each});
-  return must(communicator::of(running_node(), processes, key{hash | internal_bit}).wait());
+  // With the members in it, calls that overlap in time and share a name get different keys.
+  auto made =
+      communicator::of(running_node(), processes, key{digest_of(name, those) | internal_bit});
+  // The lowest rank waits for all, and the others wait for it.
+  const comm_object& world = comm_of(MPI_COMM_WORLD);
+  const int lowest = std::ranges::min(those);
+  await_all_of(made, world.ranks, lowest == world.rank() ? those : members{lowest});
+  auto outcome = made.wait();
+  if (!outcome && outcome.error().code() == errc::cancelled)
+    fail(MPIX_ERR_PROC_FAILED, "a process of the group has finalised");
+  return must(std::move(outcome));
 }
 
 } // namespace tutti::detail::mpi

@@ -8,7 +8,6 @@
 #include <climits>
 
 #include <cerrno>
-#include <cstdio>
 #include <thread>
 
 #include <unistd.h>
@@ -25,18 +24,11 @@ struct process_state {
   std::optional<node> own;
   int thread_level = MPI_THREAD_SINGLE;
   std::thread::id main_thread;
+  std::vector<request<void>> abstentions;
 };
 
 process_state& state() {
   return lasting<process_state>();
-}
-
-void start_own_node() {
-  const node& started = state().own.emplace(must(node::start()));
-  started.on_warning([rank = started.rank().value()](const std::string& text) {
-    std::fprintf(stderr, "rank %d: %s\n", rank, text.c_str());
-  });
-  state().used = &started;
 }
 
 void predefine_comm(MPI_Comm handle, const char* name, communicator ranks) {
@@ -55,6 +47,27 @@ double seconds(std::chrono::steady_clock::duration span) {
   return std::chrono::duration<double>{span}.count();
 }
 
+/// Waits until the ranks that live have come to `MPI_Finalize` too, or one of them has needed this
+/// one in `MPI_COMM_WORLD`. Meanwhile all who wait for this rank find it gone.
+void part_from_the_others(process_state& ours) {
+  const communicator& world = comm_of(MPI_COMM_WORLD).ranks;
+  // Unlike a barrier, an agreement still works after a death, a mismatch or a revocation.
+  auto all_came = world.agree(0, key{internal_bit});
+  ours.abstentions = open_communicator::abstain_from_all_but(world);
+  auto from_world = world.abstain();
+  auto outcome = all_came.wait();
+  if (!outcome && outcome.error().code() == errc::peer_left)
+    return;
+  must(std::move(outcome));
+  // The program may go on with the world of its own node, once nobody abstains from that.
+  if (!ours.own) {
+    from_world = {};
+    must(world.agree(0, key{internal_bit}).wait());
+  } else {
+    ours.abstentions.push_back(std::move(from_world));
+  }
+}
+
 namespace calls {
 
 void init_thread(int*, char***, int required, int* provided) {
@@ -65,7 +78,7 @@ void init_thread(int*, char***, int required, int* provided) {
       std::clamp<int>(required, MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE);
   ours.main_thread = std::this_thread::get_id();
   if (ours.used == nullptr)
-    start_own_node();
+    ours.used = &ours.own.emplace(must(node::start()));
   const auto world = communicator::world(*ours.used);
   if (world.rank() < 0 || world.rank() >= world.size() || ours.used->incarnation() != 0)
     fail(MPI_ERR_OTHER, "this process has joined the job later, and is not in MPI_COMM_WORLD");
@@ -75,6 +88,7 @@ void init_thread(int*, char***, int required, int* provided) {
   predefine_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", world);
   predefine_types();
   describe_environment(world.size());
+  obey_aborts(*ours.used);
   ours.phase = life::running;
 }
 
@@ -86,17 +100,13 @@ void init(int* argc, char*** argv) {
 void finalize() {
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     comm_of(handle).delete_attributes();
+  release_window_locks();
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     close_send_buffer(&comm_of(handle));
   close_send_buffer(nullptr);
   auto& ours = state();
-  end_freed_requests([&] {
-    // From here on the others may go at any moment, and nothing of the program's is lost with them.
-    if (ours.own)
-      ours.own->on_warning([](const std::string&) {});
-    // Unlike a barrier, an agreement still works after a death, a mismatch or a revocation.
-    must(comm_of(MPI_COMM_WORLD).ranks.agree(0, key{internal_bit}).wait());
-  });
+  end_freed_requests([&] { part_from_the_others(ours); });
+  ignore_aborts(*ours.used);
   if (ours.own)
     static_cast<void>(ours.own->stop());
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
@@ -113,8 +123,9 @@ void finalized(int* flag) {
   pointee(flag) = state().phase == life::ended;
 }
 
-void abort(MPI_Comm, int code) {
-  abort_process(code, fmt::format("MPI_Abort was called with the code {}", code));
+void abort(MPI_Comm comm, int code) {
+  abort_process(code, fmt::format("MPI_Abort was called with the code {}", code),
+                comm == MPI_COMM_SELF ? abort_scope::process : abort_scope::job);
 }
 
 void query_thread(int* provided) {
@@ -188,6 +199,10 @@ double wtick() {
 } // namespace calls
 
 } // namespace
+
+bool is_running() {
+  return state().phase == life::running;
+}
 
 const node& running_node() {
   const life phase = state().phase;

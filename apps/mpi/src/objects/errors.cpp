@@ -1,9 +1,6 @@
 #include "comm.hpp"
 
-#include <cstdio>
 #include <map>
-
-#include <unistd.h>
 
 namespace tutti::detail::mpi {
 
@@ -127,6 +124,7 @@ int class_of(errc code) {
     return MPI_ERR_NOT_SAME;
   case errc::peer_died:
   case errc::peer_left:
+  case errc::peer_gave_up:
   case errc::unreachable:
   case errc::expelled:
     return MPIX_ERR_PROC_FAILED;
@@ -134,6 +132,8 @@ int class_of(errc code) {
     return MPIX_ERR_REVOKED;
   case errc::out_of_bounds:
     return MPI_ERR_RMA_RANGE;
+  case errc::out_of_resources:
+    return MPI_ERR_NO_MEM;
   default:
     return MPI_ERR_OTHER;
   }
@@ -174,7 +174,9 @@ int invoke_handler(const char* call, const error_owner* owner, const problem& wh
     auto handle = static_cast<MPI_Win>(owner->handle);
     handler->for_window(&handle, &code);
   } else if (!handler || handle_of(*handler) != MPI_ERRORS_RETURN) {
-    abort_process(code, text);
+    const bool alone =
+        handler && handle_of(*handler) == MPI_ERRORS_ABORT && owner->handle == MPI_COMM_SELF;
+    abort_process(code, text, alone ? abort_scope::process : abort_scope::job);
   }
   return code;
 }
@@ -313,17 +315,6 @@ int raise_unsupported(const char* call, void* owner) noexcept {
 int note_unsupported(const char* call) noexcept {
   note(call, {MPI_ERR_UNSUPPORTED_OPERATION, "Tutti does not support this call"});
   return MPI_ERR_UNSUPPORTED_OPERATION;
-}
-
-void abort_process(int status, std::string_view why) {
-  const auto* const world = static_cast<const comm_object*>(find_object(MPI_COMM_WORLD));
-  const auto line = world != nullptr ? fmt::format("rank {}: {}\n", world->rank(), why)
-                                     : fmt::format("{}\n", why);
-  std::fflush(stdout);
-  std::fputs(line.c_str(), stderr);
-  std::fflush(stderr);
-  // Other threads still run, so nothing is destroyed. A launcher must not take it for a success.
-  ::_exit(status % 256 == 0 ? 1 : status);
 }
 
 int last_error_code() {

@@ -16,22 +16,6 @@ members in_job(const comm_object& comm, const std::vector<rank>& places) {
   return those;
 }
 
-/// Those that an agreement has found absent stay so, whether or not this rank has noticed yet.
-members known_failures(comm_object& comm, const members& more = {}) {
-  members lost = in_job(comm, must(comm.ranks.lost_ranks().wait()));
-  lost.insert(lost.end(), more.begin(), more.end());
-  const std::scoped_lock lock{bookkeeping};
-  for (const int each : lost)
-    if (std::ranges::count(comm.failures, each) == 0)
-      comm.failures.push_back(each);
-  return comm.failures;
-}
-
-members acknowledged_failures(const comm_object& comm) {
-  const std::scoped_lock lock{bookkeeping};
-  return {comm.failures.begin(), comm.failures.begin() + comm.acknowledged};
-}
-
 namespace calls {
 
 void comm_revoke(MPI_Comm handle) {
@@ -56,10 +40,10 @@ void comm_agree(MPI_Comm handle, int* flag) {
   *flag = static_cast<int>(outcome.flags);
   if (outcome.absent.empty())
     return;
+  comm.failures.known(outcome.absent);
   const members absent = in_job(comm, outcome.absent);
-  known_failures(comm, absent);
   // All return the same code, so they agree again on whether each had acknowledged these.
-  const auto places = places_in(acknowledged_failures(comm), absent);
+  const auto places = places_in(in_job(comm, comm.failures.acknowledged()), absent);
   auto expected =
       must(comm.ranks.agree(std::ranges::count(places, MPI_UNDEFINED) == 0).wait()).flags;
   // Each of two groups has learnt only of the other.
@@ -69,19 +53,25 @@ void comm_agree(MPI_Comm handle, int* flag) {
     fail(MPIX_ERR_PROC_FAILED, "rank {} of the job has gone", absent.front());
 }
 
-void comm_get_failed(MPI_Comm comm, MPI_Group* into) {
-  hand_out_group(into, known_failures(comm_of(comm)));
-}
-
-void comm_failure_ack(MPI_Comm handle) {
+void comm_get_failed(MPI_Comm handle, MPI_Group* into) {
   comm_object& comm = comm_of(handle);
-  const auto count = std::ssize(known_failures(comm));
-  const std::scoped_lock lock{bookkeeping};
-  comm.acknowledged = std::max(comm.acknowledged, count);
+  hand_out_group(into, in_job(comm, comm.failures.known()));
 }
 
-void comm_failure_get_acked(MPI_Comm comm, MPI_Group* into) {
-  hand_out_group(into, acknowledged_failures(comm_of(comm)));
+void comm_ack_failed(MPI_Comm comm, int count, int* acknowledged) {
+  if (count < 0)
+    fail(MPI_ERR_ARG, "the number of failures is {}", count);
+  auto& total = pointee(acknowledged);
+  total = static_cast<int>(comm_of(comm).failures.acknowledge(count));
+}
+
+void comm_failure_ack(MPI_Comm comm) {
+  comm_of(comm).failures.acknowledge(SIZE_MAX);
+}
+
+void comm_failure_get_acked(MPI_Comm handle, MPI_Group* into) {
+  const comm_object& comm = comm_of(handle);
+  hand_out_group(into, in_job(comm, comm.failures.acknowledged()));
 }
 
 } // namespace calls

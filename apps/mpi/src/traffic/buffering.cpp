@@ -4,30 +4,54 @@
 #include "datatype.hpp"
 #include "request.hpp"
 
+#include <cstdio>
+
 namespace tutti::detail::mpi {
 
 struct buffered_message {
+  /// Once it has ended: why it is lost, unless the program has cancelled it.
+  std::optional<error> loss() const {
+    const auto outcome = wait_all(std::array<request_view, 1>{posted});
+    if (outcome || outcome.error().code() == errc::cancelled)
+      return {};
+    return outcome.error();
+  }
+
+  /// The receiver must not hear that the communicator is freed while the message still waits here.
+  communicator ranks;
+  int receiver;
   request<std::vector<std::byte>> posted;
   MPI_Count charge = 0;
 };
 
-/// Waits for the messages that were in a buffer. Nobody is left to hear of one that fails.
+/// Waits for the messages that were in a buffer, and fails if one is lost.
 struct flushing {
   std::optional<request_view> pending() {
-    while (!messages.empty() && messages.back()->posted.ended())
-      messages.pop_back();
+    for (; !messages.empty() && messages.back()->posted.ended(); messages.pop_back())
+      if (!loss)
+        loss = messages.back()->loss();
     return messages.empty() ? std::nullopt : std::optional<request_view>{messages.back()->posted};
   }
 
   void cancel() const {}
 
   void finish(MPI_Status* into) {
-    while (const auto next = pending())
-      must(wait_any(std::array{*next}));
+    while (const auto next = pending()) {
+      try {
+        await({*next, messages.back()->receiver, &messages.back()->ranks});
+      } catch (const problem& what) {
+        if (what.code != MPIX_ERR_PROC_FAILED)
+          throw;
+        loss = error{errc::peer_left, "buffered send", what.cause};
+      }
+    }
     set_empty_status(into);
+    if (loss)
+      fail(*loss);
   }
 
   std::vector<std::shared_ptr<const buffered_message>> messages;
+  std::optional<error> loss;
 };
 
 class send_buffer {
@@ -50,7 +74,7 @@ public:
       fail(MPI_ERR_BUFFER, "the message needs {} bytes of the attached buffer, which has {} free",
            charge, size - used_);
     const auto sent = std::make_shared<buffered_message>(
-        buffered_message{ranks.send(to, label, std::move(copy)), charge});
+        buffered_message{ranks, to, ranks.send(to, label, std::move(copy)), charge});
     if (sent->posted.ended()) {
       must(sent->posted.wait());
     } else {
@@ -60,9 +84,10 @@ public:
     return {sent};
   }
 
-  auto messages() const {
+  flushing flush() {
     const std::scoped_lock lock{mutex_};
-    return messages_;
+    sweep();
+    return {messages_, std::exchange(loss_, std::nullopt)};
   }
 
   void* const memory;
@@ -77,14 +102,21 @@ private:
   }
 
   void sweep() {
-    std::erase_if(messages_, [](const auto& each) { return each->posted.ended(); });
+    std::erase_if(messages_, [this](const auto& each) {
+      const bool ended = each->posted.ended();
+      if (ended && !loss_)
+        loss_ = each->loss();
+      return ended;
+    });
     used_ = 0;
     for (const auto& each : messages_)
       used_ += each->charge;
     next_sweep_ = 2 * messages_.size();
   }
 
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
+  /// The first since the last flush.
+  std::optional<error> loss_;
   std::vector<std::shared_ptr<const buffered_message>> messages_;
   MPI_Count used_ = 0;
   std::size_t next_sweep_ = 0;
@@ -104,7 +136,7 @@ std::shared_ptr<send_buffer> attached_to(comm_object* comm) {
 
 flushing flush_of(comm_object* comm) {
   const auto attached = attached_to(comm);
-  return attached ? flushing{attached->messages()} : flushing{};
+  return attached ? attached->flush() : flushing{};
 }
 
 void attach(comm_object* comm, void* memory, MPI_Count size) {
@@ -117,11 +149,22 @@ void attach(comm_object* comm, void* memory, MPI_Count size) {
   buffer_slot(comm) = std::make_shared<send_buffer>(memory, automatic ? 0 : size);
 }
 
+/// The buffer is detached even if a message is lost.
+void flush_and_detach(comm_object* comm) {
+  std::shared_ptr<send_buffer> taken;
+  {
+    const std::scoped_lock lock{bookkeeping};
+    taken.swap(buffer_slot(comm));
+  }
+  if (taken)
+    taken->flush().finish(MPI_STATUS_IGNORE);
+}
+
 void detach(comm_object* comm, void* memory, auto* size) {
   const auto attached = attached_to(comm);
   pointee(static_cast<void**>(memory)) = attached ? attached->memory : nullptr;
   store_count(size, attached ? attached->size : 0);
-  close_send_buffer(comm);
+  flush_and_detach(comm);
 }
 
 namespace calls {
@@ -189,9 +232,12 @@ buffered_work send_buffered(comm_object& comm, int to, tag label, const buffer& 
 }
 
 void close_send_buffer(comm_object* comm) {
-  flush_of(comm).finish(MPI_STATUS_IGNORE);
-  const std::scoped_lock lock{bookkeeping};
-  buffer_slot(comm).reset();
+  try {
+    flush_and_detach(comm);
+  } catch (const problem& what) {
+    std::fprintf(stderr, "rank %d: a buffered message is lost: %s\n", running_node().rank().value(),
+                 what.cause.c_str());
+  }
 }
 
 } // namespace tutti::detail::mpi

@@ -280,7 +280,9 @@ void reduce(auto how, const void* from, void* into, MPI_Count count, MPI_Datatyp
             int root, MPI_Comm handle) {
   comm_object& comm = comm_of(handle);
   const role ours{comm, root};
-  const reducing plan = reducing_of(op, type);
+  // A rank that only stands by need not know what the others reduce.
+  const bool unknown = root == MPI_PROC_NULL && (op == MPI_OP_NULL || type == MPI_DATATYPE_NULL);
+  const reducing plan = unknown ? reducing_of(MPI_SUM, MPI_INT) : reducing_of(op, type);
   const MPI_Count scaled = times(count, plan.scale);
   collective(how, comm,
              [root = ours.root, input = ours.own_part(from, scaled, plan.type),

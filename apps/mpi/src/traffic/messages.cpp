@@ -48,14 +48,15 @@ struct address {
 
 enum class send_mode : std::uint8_t { standard, synchronous };
 
-plain_work post_send(address to, const buffer& data, send_mode mode = send_mode::standard) {
+sending post_send(address to, const buffer& data, send_mode mode = send_mode::standard) {
   if (to.is_null())
     return {};
-  return {data.visit([&](const auto& bytes) {
+  auto posted = data.visit([&](const auto& bytes) {
     const communicator& ranks = to.comm->ranks;
     return mode == send_mode::standard ? ranks.send(to.peer, to.exact_tag(), bytes)
                                        : ranks.send_synchronous(to.peer, to.exact_tag(), bytes);
-  })};
+  });
+  return {{{std::move(posted)}}, to.peer};
 }
 
 receiving post_receive(address from, const buffer& into) {
@@ -64,7 +65,8 @@ receiving post_receive(address from, const buffer& into) {
   return {{into.visit([&](const auto& bytes) {
             return from.comm->ranks.receive(from.sources(), from.tags(), bytes);
           })},
-          into.size()};
+          into.size(),
+          from.peer};
 }
 
 /// Nothing is read or written for `MPI_PROC_NULL`, so any buffer will do.
@@ -75,9 +77,8 @@ buffer buffer_for(address other, const void* at, MPI_Count count, MPI_Datatype t
 template <class Mode>
 [[gnu::noinline]] void send_any(Mode how, address to, const void* from, MPI_Count count,
                                 MPI_Datatype type, send_mode mode) {
-  run(how, *to.comm, [to, mode, data = buffer_for(to, from, count, type)] {
-    return sending{post_send(to, data, mode)};
-  });
+  run(how, *to.comm,
+      [to, mode, data = buffer_for(to, from, count, type)] { return post_send(to, data, mode); });
 }
 
 [[gnu::noinline]] receiving receive_any(address from, void* into, MPI_Count count,
@@ -90,7 +91,7 @@ template <class Mode>
   byte_span bytes;
   if (from.is_null() || !find_plain(into, count, type, bytes)) [[unlikely]]
     return receive_any(from, into, count, type);
-  return {{from.comm->ranks.receive(from.sources(), from.tags(), bytes)}, bytes.size()};
+  return {{from.comm->ranks.receive(from.sources(), from.tags(), bytes)}, bytes.size(), from.peer};
 }
 
 exchange post_exchange(address to, const buffer& data, address from, const buffer& into) {
@@ -100,16 +101,24 @@ exchange post_exchange(address to, const buffer& data, address from, const buffe
   return both;
 }
 
-exchange post_replacing(address to, address from, const buffer& data) {
+exchange post_replacing(address to, address from, void* at, MPI_Count count, MPI_Datatype type) {
+  const buffer data = buffer_for(to.is_null() ? from : to, at, count, type);
   auto copy = data.packed();
   exchange both = post_exchange(to, {copy}, from, data);
   both.copy = std::move(copy);
   return both;
 }
 
+template <class T>
+T await_probe(address from, request<T> posted) {
+  await(awaited_on(*from.comm, posted, from.peer));
+  return must(posted.wait());
+}
+
 /// What `probe(deadline)` finds now.
 template <class Probe>
-auto poll_probe(Probe probe) -> std::optional<std::decay_t<decltype(*probe({}).wait())>> {
+auto poll_probe(address from, Probe probe)
+    -> std::optional<std::decay_t<decltype(*probe({}).wait())>> {
   // When the pool is full, a message waits at its sender and takes a round trip to find. So a
   // thread whose probes find nothing lets one of them linger now and then.
   using clock = std::chrono::steady_clock;
@@ -129,6 +138,8 @@ auto poll_probe(Probe probe) -> std::optional<std::decay_t<decltype(*probe({}).w
     fail(outcome.error());
   if (linger || linger_at == clock::time_point::max())
     linger_at = clock::now() + milliseconds{200};
+  if (const auto text = interruption_of(awaited_on(*from.comm, posted, from.peer)))
+    throw problem{MPIX_ERR_PROC_FAILED, *text};
   note_idle_poll();
   return {};
 }
@@ -173,8 +184,9 @@ namespace calls {
   byte_span bytes;
   if (to.is_null() || !find_plain(from, count, type, bytes)) [[unlikely]]
     return send_any(how, to, from, count, type, send_mode::standard);
-  run(how, *to.comm,
-      [to, bytes] { return sending{{to.comm->ranks.send(to.peer, to.exact_tag(), bytes)}}; });
+  run(how, *to.comm, [to, bytes] {
+    return sending{{{to.comm->ranks.send(to.peer, to.exact_tag(), bytes)}}, to.peer};
+  });
 }
 
 void ssend(auto how, const void* from, MPI_Count count, MPI_Datatype type, int peer, int label,
@@ -197,7 +209,8 @@ void bsend(auto how, const void* from, MPI_Count count, MPI_Datatype type, int p
 
 [[gnu::always_inline]] inline void recv(void* into, MPI_Count count, MPI_Datatype type, int peer,
                                         int label, MPI_Comm comm, MPI_Status* status) {
-  start_receive(origin(comm, peer, label), into, count, type).finish(status);
+  const address from = origin(comm, peer, label);
+  complete(start_receive(from, into, count, type), *from.comm, status);
 }
 
 [[gnu::always_inline]] inline void irecv(void* into, MPI_Count count, MPI_Datatype type, int peer,
@@ -219,8 +232,8 @@ void sendrecv(const void* sent, MPI_Count sent_count, MPI_Datatype sent_type, in
   const address to = destination(comm, receiver, sent_label);
   const buffer data = buffer_for(to, sent, sent_count, sent_type);
   auto incoming = start_receive(origin(comm, sender, label), into, count, type);
-  post_send(to, data).finish(MPI_STATUS_IGNORE);
-  incoming.finish(status);
+  complete(post_send(to, data), *to.comm, MPI_STATUS_IGNORE);
+  complete(incoming, *to.comm, status);
 }
 
 void isendrecv(const void* sent, MPI_Count sent_count, MPI_Datatype sent_type, int receiver,
@@ -236,16 +249,16 @@ void isendrecv(const void* sent, MPI_Count sent_count, MPI_Datatype sent_type, i
 
 void sendrecv_replace(void* both, MPI_Count count, MPI_Datatype type, int receiver, int sent_label,
                       int sender, int label, MPI_Comm comm, MPI_Status* status) {
-  post_replacing(destination(comm, receiver, sent_label), origin(comm, sender, label),
-                 buffer_of(both, count, type))
-      .finish(status);
+  complete(post_replacing(destination(comm, receiver, sent_label), origin(comm, sender, label),
+                          both, count, type),
+           comm_of(comm), status);
 }
 
 void isendrecv_replace(void* both, MPI_Count count, MPI_Datatype type, int receiver, int sent_label,
                        int sender, int label, MPI_Comm comm, MPI_Request* started) {
   run(immediate{started}, comm_of(comm), [&] {
     return post_replacing(destination(comm, receiver, sent_label), origin(comm, sender, label),
-                          buffer_of(both, count, type));
+                          both, count, type);
   });
 }
 
@@ -253,7 +266,7 @@ void probe(int peer, int label, MPI_Comm comm, MPI_Status* status) {
   const address from = origin(comm, peer, label);
   if (from.is_null())
     return set_null_status(status);
-  set_status(status, must(from.comm->ranks.probe(from.sources(), from.tags()).wait()));
+  set_status(status, await_probe(from, from.comm->ranks.probe(from.sources(), from.tags())));
 }
 
 void iprobe(int peer, int label, MPI_Comm comm, int* flag, MPI_Status* status) {
@@ -261,8 +274,9 @@ void iprobe(int peer, int label, MPI_Comm comm, int* flag, MPI_Status* status) {
   pointee(flag) = from.is_null();
   if (from.is_null())
     return set_null_status(status);
-  const auto found = poll_probe(
-      [&](deadline limit) { return from.comm->ranks.probe(from.sources(), from.tags(), limit); });
+  const auto found = poll_probe(from, [&](deadline limit) {
+    return from.comm->ranks.probe(from.sources(), from.tags(), limit);
+  });
   *flag = found.has_value();
   if (found)
     set_status(status, *found);
@@ -273,7 +287,8 @@ void mprobe(int peer, int label, MPI_Comm comm, MPI_Message* into, MPI_Status* s
   pointee(into) = from.is_null() ? MPI_MESSAGE_NO_PROC : MPI_MESSAGE_NULL;
   if (from.is_null())
     return set_null_status(status);
-  hand_out_message(from, must(from.comm->ranks.matched_probe(from.sources(), from.tags()).wait()),
+  hand_out_message(from,
+                   await_probe(from, from.comm->ranks.matched_probe(from.sources(), from.tags())),
                    into, status);
 }
 
@@ -283,7 +298,7 @@ void improbe(int peer, int label, MPI_Comm comm, int* flag, MPI_Message* into, M
   pointee(into) = from.is_null() ? MPI_MESSAGE_NO_PROC : MPI_MESSAGE_NULL;
   if (from.is_null())
     return set_null_status(status);
-  auto found = poll_probe([&](deadline limit) {
+  auto found = poll_probe(from, [&](deadline limit) {
     return from.comm->ranks.matched_probe(from.sources(), from.tags(), limit);
   });
   *flag = found.has_value();

@@ -19,20 +19,28 @@ struct neighbourhood {
 
   int size() const { return static_cast<int>(ranks.size()); }
 
+  /// Nothing is read or written for `MPI_PROC_NULL`, so any buffer will do.
+  std::vector<buffer> separate(part_list all) const {
+    for (std::size_t i = 0; i < ranks.size(); ++i)
+      if (ranks[i] == MPI_PROC_NULL)
+        all.parts[i].count = 0;
+    return all.separate();
+  }
+
   std::vector<buffer> same(const void* at, MPI_Count count, MPI_Datatype type) const {
-    return {ranks.size(), buffer_of(at, count, type)};
+    return separate({at, std::vector(ranks.size(), part{&committed_type(type, count), count, 0})});
   }
 
   std::vector<buffer> equal(const void* at, MPI_Count count, MPI_Datatype type) const {
-    return part_list::consecutive(at, std::vector(ranks.size(), count), type).separate();
+    return separate(part_list::consecutive(at, std::vector(ranks.size(), count), type));
   }
 
   std::vector<buffer> placed(const void* at, auto counts, auto places, MPI_Datatype type) const {
-    return part_list::placed(at, size(), counts, places, type).separate();
+    return separate(part_list::placed(at, size(), counts, places, type));
   }
 
   std::vector<buffer> typed(const void* at, auto counts, auto places, auto types) const {
-    return part_list::typed(at, size(), counts, places, types).separate();
+    return separate(part_list::typed(at, size(), counts, places, types));
   }
 
   /// A message's tag is its direction, since both neighbours along an axis may be one rank.
@@ -49,8 +57,8 @@ struct neighbourhood {
       const auto send = [&](const auto& data) {
         return lane.send(ranks[i], tag{first_tag + i}, data);
       };
-      all.receives.push_back({{received[i].visit(receive)}, received[i].size()});
-      all.sends.push_back({sent[i].visit(send)});
+      all.receives.push_back({{received[i].visit(receive)}, received[i].size(), ranks[i]});
+      all.sends.push_back({{{sent[i].visit(send)}}, ranks[i]});
     }
     return all;
   }

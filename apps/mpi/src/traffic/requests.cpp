@@ -47,6 +47,47 @@ bool is_complete(request_object& request) {
   return true;
 }
 
+awaited awaited_by(request_object& request, request_view next) {
+  const int partner = request.partner();
+  if (partner == MPI_PROC_NULL)
+    return {next};
+  return awaited_on(static_cast<comm_object&>(*request.owner), next, partner);
+}
+
+/// Whether a death interrupts the request. If so, `conclude` reports that without waiting.
+bool check_interruption(request_object& request) {
+  if (request.partner() != MPI_ANY_SOURCE)
+    return false;
+  const auto next = request.pending();
+  if (!next || !interruption_of(awaited_by(request, *next)) || next->test())
+    return false;
+  request.setback = awakening::cause::interrupted;
+  return true;
+}
+
+void note_awakening(request_object& request, const awaited& one, awakening::cause why) {
+  request.setback = why;
+  request.blamed = one.partner;
+}
+
+/// Returns once `finish` need wait for no message, or fails.
+void await_messages(request_object& request) {
+  using enum awakening::cause;
+  while (request.setback == ended && request.partner() != MPI_PROC_NULL) {
+    const auto next = request.pending();
+    if (!next || check_interruption(request))
+      break;
+    if (const awaited one = awaited_by(request, *next); !ends_soon(*next))
+      note_awakening(request, one, await_any({&one, 1}).why);
+  }
+  const auto setback = std::exchange(request.setback, ended);
+  if (setback == deserted)
+    fail_deserted(request.blamed);
+  if (setback == interrupted)
+    fail(MPIX_ERR_PROC_FAILED_PENDING,
+         "a rank has died that may have been the sender, and the request is still active");
+}
+
 void set_inactive_status(MPI_Status* into) {
   set_empty_status(into);
   if (into != MPI_STATUS_IGNORE)
@@ -59,6 +100,7 @@ void conclude(const MPI_Request& handle, MPI_Status* into) {
   if (request == nullptr)
     return set_inactive_status(into);
   try {
+    await_messages(*request);
     request->finish(into);
   } catch (const problem& what) {
     throw owned_problem{what, request->owner};
@@ -86,8 +128,9 @@ void use_up(MPI_Request& handle) {
 [[gnu::noinline]] void conclude_with_care(MPI_Request& handle, MPI_Status* into) {
   try {
     conclude(std::as_const(handle), into);
-  } catch (const owned_problem&) {
-    use_up(handle);
+  } catch (const owned_problem& what) {
+    if (what.code != MPIX_ERR_PROC_FAILED_PENDING)
+      use_up(handle);
     throw;
   }
   use_up(handle);
@@ -96,6 +139,12 @@ void use_up(MPI_Request& handle) {
 template <class Work>
 [[gnu::always_inline]] inline bool conclude_quickly(request_object* base, MPI_Status* into) {
   auto* const request = static_cast<request_of<Work>*>(base);
+  if constexpr (std::is_same_v<Work, receiving>)
+    if (base->setback != awakening::cause::ended) [[unlikely]]
+      return false;
+  if constexpr (!std::is_same_v<Work, plain_work>)
+    if (!request->work.posted.ended() && !ends_soon(request->work.posted)) [[unlikely]]
+      return false;
   if (!request->work.posted.wait()) [[unlikely]]
     return false;
   if constexpr (std::is_same_v<Work, sending>)
@@ -132,18 +181,18 @@ MPI_Status* status_at(MPI_Status* statuses, std::size_t index) {
   return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + index;
 }
 
-/// After `first` has struck the request before `next`: concludes those that are complete, and puts
-/// each one's code into its status.
-[[noreturn, gnu::cold, gnu::noinline]] void fail_in_statuses(const owned_problem& first,
-                                                             auto requests, auto index_of,
-                                                             std::size_t next, std::size_t count,
-                                                             MPI_Status* statuses) {
+/// After `first` has struck the request with the status `struck`: concludes those from `next` on
+/// that are complete, and puts each one's code into its status.
+[[noreturn, gnu::cold, gnu::noinline]] void
+fail_in_statuses(const owned_problem& first, auto requests, auto index_of, std::size_t struck,
+                 std::size_t next, std::size_t count, MPI_Status* statuses) {
   for (std::size_t i = 0; i < count; ++i) {
-    int code = i + 1 == next ? first.code : MPI_SUCCESS;
-    if (i >= next) {
+    int code = i == struck ? first.code : MPI_SUCCESS;
+    if (i >= next && i != struck) {
       auto& handle = requests[index_of(i)];
       try {
-        if (auto* request = active_request(handle); request != nullptr && !is_complete(*request))
+        if (auto* request = active_request(handle);
+            request != nullptr && !is_complete(*request) && !check_interruption(*request))
           code = MPI_ERR_PENDING;
         else
           conclude(handle, status_at(statuses, i));
@@ -155,7 +204,7 @@ MPI_Status* status_at(MPI_Status* statuses, std::size_t index) {
       statuses[i].MPI_ERROR = code;
   }
   throw owned_problem{
-      {MPI_ERR_IN_STATUS, fmt::format("request {}: {}", index_of(next - 1), first.cause)},
+      {MPI_ERR_IN_STATUS, fmt::format("request {}: {}", index_of(struck), first.cause)},
       first.owner};
 }
 
@@ -168,23 +217,46 @@ void conclude_many(auto requests, auto index_of, std::size_t count, MPI_Status* 
     for (; next < count; ++next)
       conclude(requests[index_of(next)], statuses + next);
   } catch (const owned_problem& first) {
-    fail_in_statuses(first, requests, index_of, next + 1, count, statuses);
+    fail_in_statuses(first, requests, index_of, next, next + 1, count, statuses);
   }
 }
 
 enum class patience : bool { poll, wait };
 
-/// Finds requests that are complete, as many as fit `indices`, and returns how many. If none is
-/// active, that is `MPI_UNDEFINED`.
+/// The place of a request that a death interrupts.
+std::optional<std::size_t> find_interrupted(std::span<const MPI_Request> requests) {
+  for (std::size_t i = 0; i < requests.size(); ++i)
+    if (auto* request = active_request(requests[i]);
+        request != nullptr && check_interruption(*request))
+      return i;
+  return {};
+}
+
+/// Waits until one of `pending`, which has an entry for each active request, has ended. Returns the
+/// place of a request that has had a setback instead.
+std::optional<std::size_t> find_setback(std::span<const MPI_Request> requests,
+                                        std::span<const awaited> pending) {
+  const auto [index, why] = await_any(pending);
+  for (std::size_t i = 0, active = 0; why != awakening::cause::ended; ++i) {
+    if (auto* request = active_request(requests[i]); request != nullptr && active++ == index) {
+      note_awakening(*request, pending[index], why);
+      return i;
+    }
+  }
+  return {};
+}
+
+/// Finds requests that are complete, as many as fit `indices`, or else one that has had a setback,
+/// and returns how many. If none is active, that is `MPI_UNDEFINED`.
 int find_complete(std::span<const MPI_Request> requests, std::span<int> indices, patience how) {
-  std::vector<request_view> pending;
+  std::vector<awaited> pending;
   for (bool polled = false;; polled = true) {
     std::size_t found = 0;
     pending.clear();
     for (std::size_t i = 0; i < requests.size() && found < indices.size(); ++i) {
       if (request_object* const request = active_request(requests[i])) {
         if (const auto next = request->pending())
-          pending.push_back(*next);
+          pending.push_back(awaited_by(*request, *next));
         else
           indices[found++] = static_cast<int>(i);
       }
@@ -193,11 +265,13 @@ int find_complete(std::span<const MPI_Request> requests, std::span<int> indices,
       return static_cast<int>(found);
     if (pending.empty())
       return MPI_UNDEFINED;
-    if (how == patience::wait) {
-      must(wait_any(pending));
-    } else if (!polled) {
-      pending.front().test();
-    } else {
+    if (how == patience::poll && !polled) {
+      pending.front().posted.test();
+    } else if (const auto struck = how == patience::wait ? find_setback(requests, pending)
+                                                         : find_interrupted(requests)) {
+      indices[0] = static_cast<int>(*struck);
+      return 1;
+    } else if (how == patience::poll) {
       note_idle_poll();
       return 0;
     }
@@ -207,18 +281,26 @@ int find_complete(std::span<const MPI_Request> requests, std::span<int> indices,
 // Those below leave the requests as they are if their handles are constant.
 
 void conclude_if_all(auto requests, int* flag, MPI_Status* statuses) {
-  pointee(flag) = 0;
-  for (MPI_Request handle : requests)
-    if (auto* request = active_request(handle); request != nullptr && !is_complete(*request))
-      return note_idle_poll();
-  *flag = 1;
-  conclude_many(requests, std::identity{}, requests.size(), statuses);
+  pointee(flag) = std::ranges::all_of(requests, [](MPI_Request handle) {
+    request_object* const request = active_request(handle);
+    return request == nullptr || is_complete(*request);
+  });
+  if (*flag != 0)
+    return conclude_many(requests, std::identity{}, requests.size(), statuses);
+  const auto struck = find_interrupted(requests);
+  if (!struck)
+    return note_idle_poll();
+  try {
+    conclude(requests[*struck], MPI_STATUS_IGNORE);
+  } catch (const owned_problem& first) {
+    fail_in_statuses(first, requests, std::identity{}, *struck, 0, requests.size(), statuses);
+  }
 }
 
 void conclude_if(auto& handle, int* flag, MPI_Status* into) {
   request_object* const request = active_request(handle);
   pointee(flag) = request == nullptr || is_complete(*request);
-  if (*flag != 0)
+  if (*flag != 0 || check_interruption(*request))
     conclude(handle, into);
   else
     note_idle_poll();
@@ -229,9 +311,11 @@ void conclude_any(auto requests, int* index, int* flag, MPI_Status* into, patien
   const int found = find_complete(requests, {index, 1}, how);
   pointee(flag) = found != 0;
   if (found == MPI_UNDEFINED)
-    set_inactive_status(into);
-  else if (found != 0)
-    conclude(requests[*index], into);
+    return set_inactive_status(into);
+  if (found == 0)
+    return;
+  *flag = existing_request(requests[*index]).setback != awakening::cause::interrupted;
+  conclude(requests[*index], into);
 }
 
 void conclude_some(auto requests, int* count, int* indices, MPI_Status* statuses, patience how) {
@@ -446,11 +530,14 @@ void end_freed_requests(const std::function<void()>& everybody_has_sent) {
   const auto all = std::exchange(lasting<freed_requests>().waiting, {});
   for (const auto& each : all)
     while (const auto next = each->must_end() ? each->pending() : std::nullopt)
-      must(wait_any(std::array{*next}));
+      if (const awaited one = awaited_by(*each, *next);
+          await_any({&one, 1}).why == awakening::cause::interrupted)
+        each->cancel();
   everybody_has_sent();
 }
 
 void note_idle_poll() {
+  run_due_operations();
   thread_local unsigned polls = 0;
   if (++polls % 16 == 0)
     std::this_thread::yield();

@@ -53,16 +53,26 @@ std::optional<request_view> exchange::pending() const {
     if (const auto next = each.pending())
       return next;
   for (const auto& each : sends)
-    if (const auto next = each.pending())
-      return next;
+    if (!each.posted.ended())
+      return each.posted;
   return {};
+}
+
+int exchange::partner() const {
+  for (const auto& each : receives)
+    if (!each.posted.ended())
+      return each.sender;
+  for (const auto& each : sends)
+    if (!each.posted.ended())
+      return each.receiver;
+  return MPI_PROC_NULL;
 }
 
 void exchange::cancel() const {
   for (const auto& each : receives)
     each.cancel();
   for (const auto& each : sends)
-    each.cancel();
+    each.posted.cancel();
 }
 
 void exchange::finish(MPI_Status* into) {

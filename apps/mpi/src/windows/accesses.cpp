@@ -89,9 +89,9 @@ void in_pieces(const place& at, MPI_Count element_size, const buffer& from, cons
 }
 
 [[gnu::noinline]] void start_put(const ending& end, const origin& from, aim to) {
-  const buffer data = buffer_of(from.at, from.count, from.type);
   if (!end.begin(to.rank))
     return end.done();
+  const buffer data = buffer_of(from.at, from.count, from.type);
   cut_to(to.count, to.type, static_cast<MPI_Count>(data.size()));
   if (data.size() == 0)
     return end.done();
@@ -124,9 +124,9 @@ void start_accumulate(const ending& end, const origin& from, std::optional<origi
                       MPI_Op op) {
   if (op == MPI_NO_OP && !before)
     fail(MPI_ERR_OP, "MPI_NO_OP is only for calls that fetch");
-  const buffer operands = op == MPI_NO_OP ? buffer{} : buffer_of(from.at, from.count, from.type);
   if (!end.begin(to.rank))
     return end.done();
+  const buffer operands = op == MPI_NO_OP ? buffer{} : buffer_of(from.at, from.count, from.type);
   if (op != MPI_NO_OP)
     cut_to(to.count, to.type, static_cast<MPI_Count>(operands.size()));
   const MPI_Count size = size_of(to.count, to.type);
@@ -272,10 +272,10 @@ void compare_and_swap(const void* desired, const void* expected, void* before, M
   const type_object& type = predefined_type(handle);
   if (type.bits > encoding::unsigned_integer || type.basic_count != 1 || type.size > 8)
     fail(MPI_ERR_TYPE, "{} is no integer of up to 8 bytes", type.name.c_str());
-  if (desired == nullptr || expected == nullptr || before == nullptr)
-    fail(MPI_ERR_BUFFER, "a buffer is null");
   if (!ending{of}.begin(rank))
     return;
+  if (desired == nullptr || expected == nullptr || before == nullptr)
+    fail(MPI_ERR_BUFFER, "a buffer is null");
   const auto swap = type.size == 8   ? swap_if_equal<std::uint64_t>
                     : type.size == 4 ? swap_if_equal<std::uint32_t>
                     : type.size == 2 ? swap_if_equal<std::uint16_t>

@@ -3,11 +3,18 @@
 #include "request.hpp"
 #include "windows/window.hpp"
 
+#include <set>
+
 namespace tutti::detail::mpi {
 
 namespace {
 
 using window_epoch = window_object::epoch;
+
+struct living_windows {
+  std::mutex guard;
+  std::set<window_object*> all;
+};
 
 void check_assertion(int given, int allowed) {
   if ((given & ~allowed) != 0)
@@ -54,7 +61,7 @@ bool all_are_locked(const window_object& of) {
 
 const window_object& with_locks(MPI_Win handle) {
   const window_object& of = window_of(handle);
-  if (!all_are_locked(of) && of.locks == 0)
+  if (!all_are_locked(of) && of.locks == 0 && of.null_locks <= 0)
     fail(MPI_ERR_RMA_SYNC, "no rank is locked");
   return of;
 }
@@ -115,6 +122,7 @@ void win_post(MPI_Group group, int assertion, MPI_Win handle) {
   if (of.exposure)
     fail(MPI_ERR_RMA_SYNC, "the epoch of the last MPI_Win_post is still open");
   of.exposure.emplace();
+  of.exposed_to = origins;
   for (const int origin : origins) {
     of.exposure->push_back(expect_signal(of.ranks(), origin, tag_of(signal::completed)));
     if ((assertion & MPI_MODE_NOCHECK) == 0)
@@ -128,8 +136,11 @@ void win_start(MPI_Group group, int assertion, MPI_Win handle) {
   auto targets = ranks_in(of, group);
   require_no_access(of);
   if ((assertion & MPI_MODE_NOCHECK) == 0)
-    for (const int rank : targets)
-      must(expect_signal(of.ranks(), rank, tag_of(signal::posted)).wait());
+    for (const int rank : targets) {
+      auto posted = expect_signal(of.ranks(), rank, tag_of(signal::posted));
+      await({posted, rank, &of.ranks()});
+      must(posted.wait());
+    }
   for (const int rank : targets)
     of.at(rank).open = target::epoch::started;
   of.started = std::move(targets);
@@ -154,9 +165,15 @@ void win_complete(MPI_Win handle) {
 
 void win_wait(MPI_Win handle) {
   window_object& of = window_of(handle);
-  auto outcome = wait_all(exposure_of(of));
+  regardless attempt;
+  for (std::size_t i = 0; auto& completed : exposure_of(of)) {
+    attempt([&] {
+      await({completed, of.exposed_to[i++], &of.ranks()});
+      must(completed.wait());
+    });
+  }
   of.exposure.reset();
-  must(std::move(outcome));
+  attempt.report();
 }
 
 void win_test(MPI_Win handle, int* flag) {
@@ -173,7 +190,7 @@ void win_lock(int type, int rank, int assertion, MPI_Win handle) {
     fail(MPI_ERR_LOCKTYPE, "{} is no type of lock", type);
   check_assertion(assertion, MPI_MODE_NOCHECK);
   if (rank == MPI_PROC_NULL)
-    return;
+    return void(++of.null_locks);
   target& wanted = of.at(rank);
   leave_fence(of);
   const auto held = assertion != 0            ? target::epoch::unchecked
@@ -194,7 +211,7 @@ void win_lock(int type, int rank, int assertion, MPI_Win handle) {
 void win_unlock(int rank, MPI_Win handle) {
   window_object& of = window_of(handle);
   if (rank == MPI_PROC_NULL)
-    return;
+    return void(--of.null_locks);
   target& held = of.at(rank);
   const target::epoch how = held.open;
   if (how < target::epoch::unchecked)
@@ -240,6 +257,7 @@ void win_flush(int rank, MPI_Win handle) {
   const window_object& of = window_of(handle);
   if (rank != MPI_PROC_NULL)
     locked(of, rank).flush();
+  run_due_operations();
 }
 
 void win_flush_local(int rank, MPI_Win handle) {
@@ -247,10 +265,12 @@ void win_flush_local(int rank, MPI_Win handle) {
   if (rank != MPI_PROC_NULL)
     if (target& found = locked(of, rank); found.busy())
       found.complete_locally();
+  run_due_operations();
 }
 
 void win_flush_all(MPI_Win handle) {
   with_locks(handle).flush_all();
+  run_due_operations();
 }
 
 void win_flush_local_all(MPI_Win handle) {
@@ -258,6 +278,7 @@ void win_flush_local_all(MPI_Win handle) {
   for (target& each : with_locks(handle).parts->all())
     if (each.busy())
       attempt([&] { each.complete_locally(); });
+  run_due_operations();
   attempt.report();
 }
 
@@ -271,6 +292,31 @@ void win_sync(MPI_Win handle) {
 } // namespace calls
 
 } // namespace
+
+window_object::window_object(communicator ranks, int made_by)
+    : error_owner(own_kind), parts(std::in_place, std::move(ranks)), flavor(made_by) {
+  auto& [guard, all] = lasting<living_windows>();
+  const std::scoped_lock lock{guard};
+  all.insert(this);
+}
+
+window_object::~window_object() {
+  auto& [guard, all] = lasting<living_windows>();
+  const std::scoped_lock lock{guard};
+  all.erase(this);
+}
+
+// No other thread may be in MPI by now.
+void release_window_locks() {
+  regardless attempt;
+  for (window_object* of : lasting<living_windows>().all) {
+    if (of->access == window_epoch::all_locked)
+      attempt([&] { calls::win_unlock_all(handle_of(*of)); });
+    for (int rank = 0; of->locks != 0 && rank < of->parts->count; ++rank)
+      if (of->at(rank).open >= target::epoch::unchecked)
+        attempt([&] { calls::win_unlock(rank, handle_of(*of)); });
+  }
+}
 
 void window_object::flush_all() const {
   for (target& each : parts->all())

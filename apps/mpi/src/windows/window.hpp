@@ -20,6 +20,7 @@ struct window_parts {
 
   /// A duplicate of the communicator that the window was made on.
   const communicator ranks;
+  const open_communicator listed{ranks};
   const int count;
   std::unique_ptr<target[]> targets;
   /// Of a shared window, rank 0 has the memory of all.
@@ -36,8 +37,8 @@ struct window_object final : error_owner {
   /// An epoch of access that concerns the window as a whole. In the last three, all ranks are open.
   enum class epoch : std::uint8_t { none, started, fenced, all_unchecked, all_locked };
 
-  window_object(communicator ranks, int made_by)
-      : error_owner(own_kind), parts(std::in_place, std::move(ranks)), flavor(made_by) {}
+  window_object(communicator ranks, int made_by);
+  ~window_object() override;
 
   std::optional<void*> own_attribute(int key) override;
 
@@ -72,10 +73,13 @@ struct window_object final : error_owner {
   std::atomic<epoch> access{epoch::none};
   /// How many ranks are locked one by one.
   std::atomic<int> locks{0};
+  /// The same for `MPI_PROC_NULL`, whose epoch only allows flushes.
+  std::atomic<int> null_locks{0};
   /// The group of `MPI_Win_start`.
   std::vector<int> started;
   /// From `MPI_Win_post` to `MPI_Win_wait`: a receive for each rank of the group.
   std::optional<std::vector<request<status>>> exposure;
+  std::vector<int> exposed_to;
 
   members group;
   info_object::pairs hints;
