@@ -2,6 +2,7 @@
 #include "info.hpp"
 #include "inspect/commands.hpp"
 #include "launch.hpp"
+#include "printable.hpp"
 #include "run_command.hpp"
 #include "script/script.hpp"
 
@@ -83,6 +84,9 @@ int main(int argc, char** argv) {
   CLI::App app{"Tutti, a message-passing runtime for actors", "tutti"};
   app.set_version_flag("--version", "tutti " TUTTI_VERSION);
   app.require_subcommand(0, 1);
+  app.failure_message([](const CLI::App*, const CLI::Error& why) {
+    return tutti::detail::printable(why.what()) + "\nRun with --help for more information.\n";
+  });
 
   tutti::cli::run_command run{app};
   // An empty group hides it from the help.

@@ -5,6 +5,7 @@
 #include "job_output.hpp"
 #include "local_crew.hpp"
 #include "node_table.hpp"
+#include "printable.hpp"
 #include "processes.hpp"
 
 #include <fmt/format.h>
@@ -41,9 +42,14 @@ struct verdict {
   steady_clock::time_point when = steady_clock::now();
 };
 
+/// The message may hold the names of programs and files, and the words of a remote shell.
+std::string own_line(const std::string& message) {
+  return "tutti: " + detail::printable(message) + '\n';
+}
+
 /// Unlike fmt::print, does not throw if standard error is broken.
 void complain(const std::string& message) {
-  std::fprintf(stderr, "tutti: %s\n", message.c_str());
+  std::fputs(own_line(message).c_str(), stderr);
 }
 
 class supervisor {
@@ -214,7 +220,7 @@ private:
         return restart(end);
       if (job_.on_failure == failure_policy::carry_on && !running_.empty())
         output_.errors().say(
-            fmt::format("tutti: rank {} {}; the others go on\n", end.rank, end.deed));
+            own_line(fmt::format("rank {} {}; the others go on", end.rank, end.deed)));
     }
     exchanges_.rank_exited(end.rank);
     judge(end);
@@ -226,7 +232,7 @@ private:
       verdict_ = {end.status, fmt::format("{}, and has used up its restarts ({})", deed, count)};
     } else {
       output_.errors().say(
-          fmt::format("tutti: {}; restart {} of {}\n", deed, ++count, job_.max_restarts));
+          own_line(fmt::format("{}; restart {} of {}", deed, ++count, job_.max_restarts)));
       const auto started = start_rank(end.rank);
       if (started)
         return;
@@ -281,7 +287,7 @@ private:
       collect();
     }
     if (phase_ == phase::collecting && crew_->finished()) {
-      output_.finish(verdict_ ? fmt::format("tutti: {}\n", verdict_->message) : "");
+      output_.finish(verdict_ ? own_line(verdict_->message) : "");
       enter_last(phase::flushing);
     }
   }

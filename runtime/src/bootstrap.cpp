@@ -1,6 +1,7 @@
 #include "bootstrap.hpp"
 
 #include "failure.hpp"
+#include "forks.hpp"
 #include "launcher_protocol.hpp"
 #include "launchers/foreign.hpp"
 #include "launchers/own.hpp"
@@ -232,6 +233,7 @@ bool leads_to_tutti_run(int fd) {
 void note_own_launcher(int fd) {
   own_launcher = fd;
   launched_process = ::getpid();
+  close_in_forks(fd);
 }
 
 void note_expulsion() {

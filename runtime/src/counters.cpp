@@ -1,3 +1,5 @@
+#include "printable.hpp"
+
 #include <tutti/counters.hpp>
 
 #include <fmt/core.h>
@@ -123,10 +125,15 @@ std::string label_text(const std::map<std::string, std::string>& labels) {
   std::string text;
   for (const auto& [name, value] : labels) {
     text += (text.empty() ? '{' : ',') + legal_name(name) + "=\"";
-    for (const char c : value) {
-      if (c == '\\' || c == '"' || c == '\n')
-        text += '\\';
-      text += c == '\n' ? 'n' : c;
+    // The format has an escape for a newline, and none for the other control characters.
+    for (std::size_t start = 0, end = 0; start <= value.size(); start = end + 1) {
+      end = std::min(value.find('\n', start), value.size());
+      text += start == 0 ? "" : "\\n";
+      for (const char c : detail::printable(value.substr(start, end - start))) {
+        if (c == '\\' || c == '"')
+          text += '\\';
+        text += c;
+      }
     }
     text += '"';
   }

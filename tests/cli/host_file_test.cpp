@@ -80,6 +80,29 @@ TEST(host_file, with_a_bad_line_is_an_error_with_file_line_and_cause) {
   }
 }
 
+TEST(host_file, that_is_large_and_makes_no_sense_is_refused_in_a_few_words) {
+  const std::string letters(200'000, 'n');
+  for (const auto& text : {letters + "[1,2-50000]", "n[" + std::string(200'000, '0') + "1-50000,7]",
+                           "n[" + letters, "n " + letters, "n[1," + letters + "]"}) {
+    const auto end = dry_run_of_file(text);
+    EXPECT_EQ(end.status, 2);
+    EXPECT_THAT(end.err, AllOf(HasSubstr("/hosts:1: "), SizeIs(Lt(400U))));
+  }
+}
+
+TEST(names, with_control_characters_are_shown_as_plain_text) {
+  const auto name = "/dev/null/no\n\033[2Jsuch";
+  const std::vector<std::string> options[] = {
+      {"--hostfile", name, "true"},         {"--hosts", name, "true"},      {"-n", name, "true"},
+      {"-n", "1", "--trace", name, "true"}, {"--hosts", "localhost", name}, {"-n", "1", name}};
+  for (auto words : options) {
+    words.insert(words.begin(), {tutti_command, "run"});
+    const auto end = run(words);
+    EXPECT_NE(end.status, 0);
+    EXPECT_THAT(end.err, AllOf(Not(HasSubstr("\033")), Not(HasSubstr("no\n"))));
+  }
+}
+
 TEST(host_file, that_cannot_be_one_is_named) {
   EXPECT_THAT(dry_run_of_file("# nothing\n").err, HasSubstr("/hosts: the file names no host"));
   EXPECT_THAT(dry_run_of_file("\xff\xfen\0\n\0"s).err, HasSubstr("UTF-16"));

@@ -156,6 +156,12 @@ TEST(prometheus, text_has_each_family_once_with_its_type) {
             "tutti_poller_longest_step_seconds 1.000250000\n");
 }
 
+TEST(prometheus, has_no_control_character_in_a_label) {
+  const std::array sets{counter_set{"a", {{"name", "\033[2J\r\n"}}, {{"b", 1}}}};
+  EXPECT_EQ(prometheus_text(sets), R"(tutti_a_b{name="\\x1b[2J\\x0d\n"} 1)"
+                                   "\n");
+}
+
 TEST(prometheus, knows_the_counters_of_a_communicators_stages) {
   sim_cluster cluster{2};
   auto other = cluster[1].barrier();

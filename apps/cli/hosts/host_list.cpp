@@ -1,6 +1,7 @@
 #include "hosts/host_list.hpp"
 
 #include "os.hpp"
+#include "printable.hpp"
 
 #include <fmt/format.h>
 
@@ -23,9 +24,18 @@ constexpr std::size_t largest_host_file = 16 << 20;
 constexpr std::string_view blanks = " \t\f\v";
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
+/// Views are pieces of the input, which may be of any length.
+template <class T>
+auto for_message(const T& value) {
+  if constexpr (std::is_same_v<T, std::string_view>)
+    return detail::excerpt(value);
+  else
+    return value;
+}
+
 template <class... Args>
 tl::unexpected<std::string> mistake(fmt::format_string<Args...> words, Args&&... args) {
-  return tl::unexpected{fmt::format(words, std::forward<Args>(args)...)};
+  return tl::unexpected{fmt::format(fmt::runtime(words), for_message(args)...)};
 }
 
 void skip_blanks(std::string_view& text) {

@@ -4,6 +4,7 @@
 #include "catalogue.hpp"
 #include "driver.hpp"
 #include "failure.hpp"
+#include "printable.hpp"
 #include "visitor.hpp"
 
 #include <fmt/format.h>
@@ -22,6 +23,14 @@ using detail::admission::account;
 /// Of two records of a rank, the later incarnation wins, then an end, then the later turn.
 auto age_of(const record& who) {
   return std::tuple{incarnation_of(who.id), who.state != standing::alive, who.turns};
+}
+
+/// Scripts split a table's rows at their spaces.
+std::string as_one_field(std::string_view name) {
+  std::string field;
+  for (const char each : detail::printable(name))
+    field += each == ' ' ? std::string{"\\x20"} : std::string{each};
+  return field;
 }
 
 class real_canvass final : public canvass {
@@ -192,8 +201,9 @@ private:
     for (auto& [rank, each] : ranks_) {
       anybody |= each.view.state || each.line->open() || each.view.who.asleep();
       each.has_answered = each.view.state.has_value();
-      each.view.absence = each.view.state ? "" : absence_of(each);
+      each.view.absence = each.view.state ? "" : detail::printable(absence_of(each));
       all[rank] = each.view;
+      all[rank].who.host_name = as_one_field(each.view.who.host_name);
     }
     if (!anybody)
       return detail::failure(

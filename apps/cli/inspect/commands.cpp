@@ -34,7 +34,7 @@ result<std::unique_ptr<canvass>> approach(const inspection& asked) {
 }
 
 int fail_with(const error& why) {
-  std::fprintf(stderr, "tutti: %s\n", printable(why.message()).c_str());
+  std::fprintf(stderr, "tutti: %s\n", why.message().c_str());
   return EXIT_FAILURE;
 }
 
@@ -58,7 +58,7 @@ std::string metrics_of(const job_view& job) {
     if (view.state)
       all.insert(all.end(), view.state->counters.begin(), view.state->counters.end());
   }
-  return printable(prometheus_text(all));
+  return prometheus_text(all);
 }
 
 /// On a terminal, a table replaces the last, and is cut to the lines that there are.

@@ -1,3 +1,4 @@
+#include "printable.hpp"
 #include "ranges.hpp"
 #include "tables.hpp"
 
@@ -59,7 +60,7 @@ std::string section_for(int rank, const rank_view& view) {
       "{}: {}{}\n", title_of(rank, view), state.thread_waits ? "a thread waits" : "no thread waits",
       std::ranges::any_of(state.pending, is_operation) ? "" : ", nothing is pending");
   for (const pending_operation& each : state.pending)
-    text += fmt::format("  {}\n", line_for(each));
+    text += fmt::format("  {}\n", detail::printable(line_for(each)));
   if (state.left_out != 0)
     text += fmt::format("  and {} more\n", state.left_out);
   return text;
@@ -229,7 +230,7 @@ std::string dump_text(const job_view& now, const job_view& before) {
   std::string text;
   for (const auto& [rank, view] : now)
     text += section_for(rank, view);
-  return printable(text + '\n' + verdict_on(now, before));
+  return text + '\n' + verdict_on(now, before);
 }
 
 } // namespace tutti::cli

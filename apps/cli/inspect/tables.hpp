@@ -16,7 +16,4 @@ std::string dump_text(const job_view& now, const job_view& before);
 /// The sum of a counter over all parts of that kind. A stage's counters count under their own name.
 std::uint64_t total_of(const detail::snapshot& state, std::string_view part, std::string_view name);
 
-/// Keeps a rank's words from steering the terminal.
-std::string printable(std::string text);
-
 } // namespace tutti::cli

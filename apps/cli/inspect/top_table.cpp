@@ -83,12 +83,6 @@ std::uint64_t total_of(const snapshot& state, std::string_view part, std::string
   return sum;
 }
 
-std::string printable(std::string text) {
-  const auto steers = [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7f; };
-  std::ranges::replace_if(text, steers, '?');
-  return text;
-}
-
 std::string top_table(const job_view& now, const job_view& before) {
   constexpr std::array headings{"PID",    "OUT/s",   "OUT-B/s", "IN/s",   "IN-B/s",   "COLL/s",
                                 "POSTED", "BACKLOG", "UNEXP-B", "STALLS", "BANKWAIT", "LONGEST"};
@@ -118,7 +112,7 @@ std::string top_table(const job_view& now, const job_view& before) {
     for (std::size_t column = 0; column < cells.size(); ++column)
       text += cell(column, cells[column]);
   }
-  return printable(text + '\n');
+  return text + '\n';
 }
 
 } // namespace tutti::cli

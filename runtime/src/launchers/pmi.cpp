@@ -1,6 +1,7 @@
 // PMI-1: a line of `name=value` words for each request, and one for each answer.
 
 #include "failure.hpp"
+#include "forks.hpp"
 #include "launcher_protocol.hpp"
 #include "launchers/key_store.hpp"
 #include "readiness.hpp"
@@ -195,6 +196,7 @@ result<std::unique_ptr<key_store>> open_pmi(int socket, int rank, int size,
   auto store = std::make_unique<pmi_store>(socket, rank, size, limit);
   if (const auto greeted = store->greet(); !greeted)
     return tl::unexpected{greeted.error()};
+  close_in_forks(socket);
   return store;
 }
 
