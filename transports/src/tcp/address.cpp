@@ -336,14 +336,10 @@ result<unique_fd> connect_to(const std::string& route) {
   if (socket &&
       (::connect(socket.get(), peer->ai_addr, peer->ai_addrlen) == 0 || errno == EINPROGRESS))
     return socket;
-  const int number = errno;
-  // An IPv4 dial fails so when the local ports have run out, but an IPv6 one also for want of an
-  // address of our own.
-  const bool no_port = number == EADDRNOTAVAIL && peer->ai_family == AF_INET;
-  if (no_port || is_shortage(number))
-    return failure(errc::out_of_resources, "connect",
-                   no_port ? "the ephemeral ports are all in use" : errno_text(number));
-  return os_failure("connect", number);
+  // An IPv6 dial also fails so for want of an address of our own.
+  if (errno == EADDRNOTAVAIL && peer->ai_family == AF_INET)
+    return failure(errc::out_of_resources, "connect", "the ephemeral ports are all in use");
+  return os_failure("connect");
 }
 
 void reset_connection(int socket) {
