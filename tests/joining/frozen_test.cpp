@@ -60,6 +60,20 @@ TEST_F(a_second_job, that_others_have_joined_expels_the_first) {
   EXPECT_TRUE(talks_to(again, joiner));
 }
 
+TEST(a_second_job_of_a_launcher, expels_those_that_had_joined_the_first) {
+  const venue place{1};
+  const std::vector<std::string> command{tutti_command, "run", "-n", "1", TUTTI_MEMBER, "stay"};
+  const child_options fixed_port{
+      .environment = {{"TUTTI_SECRET", the_secret}, {"TUTTI_PORTS", place.port()}}};
+  child_process first{command, fixed_port};
+  stayer outsider{place, -1};
+  ASSERT_THAT(outsider.address(), HasSubstr(":"));
+  first.send_signal(SIGTERM);
+  first.wait();
+  const child_process second{command, fixed_port};
+  EXPECT_TRUE(outsider.wait_for_line("rank 0 has started again and founded a new job"));
+}
+
 // Nothing here may wait for the frozen member to be declared dead.
 const choices patient{{"liveness_timeout", "10min"}};
 
