@@ -4,6 +4,7 @@
 #include "system/job.hpp"
 
 #include <array>
+#include <atomic>
 #include <list>
 #include <mutex>
 #include <thread>
@@ -21,8 +22,9 @@ using detail::unique_fd;
 class wiretap {
 public:
   static inline wiretap* installed = nullptr;
+  std::atomic<bool> has_altered = false;
 
-  /// Flips a bit of the byte at `altered_at`, in each direction of each connection.
+  /// Flips a bit of the byte at `altered_at`, in the first stream that gets so far.
   explicit wiretap(std::size_t altered_at = SIZE_MAX) : altered_at_(altered_at) {
     installed = this;
   }
@@ -67,7 +69,7 @@ private:
     lock.unlock();
     std::array<char, 16 << 10> piece;
     for (ssize_t got = 0; (got = ::recv(from, piece.data(), piece.size(), 0)) > 0;) {
-      if (altered_at_ - seen.size() < static_cast<std::size_t>(got))
+      if (altered_at_ - seen.size() < static_cast<std::size_t>(got) && !has_altered.exchange(true))
         piece[altered_at_ - seen.size()] ^= 1;
       lock.lock();
       seen.append(piece.data(), got);
@@ -135,16 +137,17 @@ TEST(a_wiretap, reads_nothing_between_hosts_by_default) {
            true);
 }
 
-TEST(a_wiretap, that_alters_one_bit_ends_the_connection) {
+TEST(a_wiretap, that_alters_one_bit_changes_nothing_that_is_received) {
   run_processes(over_tcp(true), [] {
-    const wiretap tap{500'000};
+    wiretap tap{500'000};
     const auto self = node::start().value();
     const auto world = communicator::world(self);
+    const auto data = pattern(1 << 20, 1);
     if (self.rank() == 0)
-      EXPECT_FAILS(world.receive(1, label, bytes(1 << 20)).wait(), errc::peer_died,
-                   "TLS: decryption failed");
+      EXPECT_TRUE(same(world.receive(1, label, bytes(data.size())).wait().value().data, data));
     else
-      EXPECT_FALSE(world.send(0, label, bytes(1 << 20)).wait() && world.flush(0).wait());
+      EXPECT_OK(world.send(0, label, data).wait());
+    EXPECT_EQ(world.allreduce(std::vector{tap.has_altered ? 1 : 0}, sum).wait().value().front(), 1);
   });
 }
 

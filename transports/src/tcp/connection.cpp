@@ -211,8 +211,10 @@ void connection::expect_input() {
 }
 
 void connection::mark_busy() {
-  if (!std::exchange(busy_, true))
-    roster_.busy.push_back(this);
+  if (std::exchange(busy_, true))
+    return;
+  roster_.busy.push_back(this);
+  roster_.transport.wants_polling = true;
 }
 
 bool connection::poll() {

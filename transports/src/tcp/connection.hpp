@@ -16,6 +16,7 @@ struct roster {
   std::unique_ptr<tls_context> tls;
   /// With `tls = auto`, this host's ID. Its processes talk to each other without TLS.
   std::optional<std::uint64_t> plain_host;
+  /// All but those that are expected to stay silent.
   std::vector<connection*> all;
   /// Those with something to read, write or report.
   std::vector<connection*> busy;
@@ -42,6 +43,7 @@ public:
 
   close_reason why_closed() const override;
   void abort() override;
+  void expect_silence() override { std::erase(roster_.all, this); }
   byte_progress progress() const override;
   std::string remote_address() const override;
 

@@ -72,7 +72,7 @@ public:
   result<void> resume() override { return listener_.resume(); }
 
   bool poll() override {
-    wants_polling = !roster_.all.empty();
+    wants_polling = !roster_.all.empty() || !roster_.busy.empty();
     if (++roster_.polls - roster_.last_traffic < polls_while_warm) {
       if (roster_.all.size() > read_blindly ||
           std::ranges::any_of(roster_.all, &connection::stalled))
