@@ -5,6 +5,8 @@
 #include <gmock/gmock.h>
 
 #include <deque>
+#include <map>
+#include <random>
 
 namespace tutti::detail::sim {
 namespace {
@@ -329,6 +331,53 @@ TEST_F(a_process, dies_right_after_the_chosen_frame) {
   pass(1ms);
   EXPECT_EQ(near.heard, 3U);
   EXPECT_EQ(near.closed, close_reason::hung_up);
+}
+
+/// `party` checks that no frame is doubled, skipped or out of order.
+struct stormy_pair : two_processes {
+  void TestBody() override {}
+
+  void strike(std::mt19937& luck) {
+    const auto kind = static_cast<cut_kind>(luck() % 3);
+    const bool forth = luck() % 2 == 0;
+    const auto from = forth ? here : there;
+    const auto to = forth ? there : here;
+    switch (luck() % 12) {
+    case 0:
+      return net.cut(from, to, kind);
+    case 1:
+      return net.cut_one_way(from, to, kind);
+    case 2:
+      return net.flap(from, to, 70ms, 130ms, kind);
+    case 3:
+      return net.delay(from, to, 100ms, 100ms);
+    case 4:
+      return net.heal(from, to);
+    default:
+      (forth ? near : far).send(static_cast<int>(luck() % 16));
+    }
+  }
+};
+
+TEST(random_faults, end_in_a_reset_or_in_all_frames_and_then_the_orderly_close) {
+  std::map<std::optional<close_reason>, int> endings;
+  for (unsigned seed = 1; seed <= 300; ++seed) {
+    std::mt19937 luck{seed};
+    stormy_pair both;
+    for (int i = 0; i < 12; ++i, both.pass(luck() % 300 * 1ms))
+      both.strike(luck);
+    both.far.link.reset();
+    both.net.heal_all();
+    both.pass(1min);
+    // A reset may have been lost, and shows once there is something to send.
+    both.near.send();
+    both.pass(1min);
+    ++endings[both.near.closed];
+    EXPECT_TRUE(both.near.closed == close_reason::reset ||
+                (both.near.closed == close_reason::hung_up && both.near.heard == both.far.sent))
+        << "seed " << seed;
+  }
+  EXPECT_EQ(endings.size(), 2U);
 }
 
 struct one_host : two_processes {
