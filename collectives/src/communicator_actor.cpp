@@ -227,6 +227,8 @@ void communicator_actor::on_notice(int from, const notice& text) {
     on_gone(from, loss_of(node_, sender, {errc::peer_left, "", "peer has left the communicator"}));
   } else if (std::holds_alternative<notice::no_parting>(text.text)) {
     skip_parting();
+  } else {
+    agreements_.on_notice(from, text);
   }
   if (text.wants_word())
     notices_.note_dependant(from);
