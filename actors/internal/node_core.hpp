@@ -186,6 +186,9 @@ public:
   /// Stops the node without a word to its peers, for which it is dead.
   void expel(std::string cause);
 
+  /// For a node that is stopping. `stop` then fails with that cause.
+  void give_up_on(process_id peer, std::string cause);
+
   std::vector<pinned_actor*> list_actors() const;
   pinned_actor& pool_actor() const;
   pinned_actor* endpoint_actor(process_id peer) const;
@@ -229,6 +232,7 @@ private:
   void on_connected(process_id peer, std::unique_ptr<channel> line) override;
   void on_unreachable(process_id peer, errc code, std::string cause) override;
   void on_lingering_over() override;
+  void on_fallback(std::string warning) override;
   void close_all();
   void give_up_on_peers();
   void finish_stop();

@@ -8,6 +8,7 @@
 #include "pool/receive_pool.hpp"
 #include "remote/courier.hpp"
 #include "tracer.hpp"
+#include "warnings.hpp"
 
 #include <fmt/core.h>
 
@@ -43,7 +44,7 @@ node_core::node_core(parts given, node_core& first, std::size_t index)
       pool_(std::make_unique<receive_pool>(*this)),
       courier_(std::make_unique<courier>(*this, engine_)),
       doorkeeper_(index == 0 ? std::make_unique<doorkeeper>(*this) : nullptr),
-      members_(std::make_unique<membership>(*this, peers_)),
+      members_(std::make_unique<membership>(*this, peers_, index == 0)),
       windows_(std::make_unique<window_table>()), stop_limit_([this] { give_up_on_peers(); }),
       last_rites_([this] { finish_stop(); }), first_(first), index_(index),
       place_(std::move(given.place)) {
@@ -238,6 +239,10 @@ void node_core::on_lingering_over() {
     loop().defer(last_rites_);
 }
 
+void node_core::on_fallback(std::string warning) {
+  warn(*this, warning_kind::slower_transport, std::move(warning));
+}
+
 void node_core::retire(process_id peer) {
   switchboard_->cancel(peer);
   by_peer_.erase(peer);
@@ -393,14 +398,19 @@ void node_core::expel(std::string cause) {
     each->post<endpoint::given_up>(why_stopped_);
 }
 
+void node_core::give_up_on(process_id peer, std::string cause) {
+  endpoint* line = find_endpoint(peer);
+  if (line == nullptr)
+    return;
+  if (stop_outcome_)
+    stop_outcome_ = failure(errc::timed_out, "close the endpoint to " + peers_.describe(peer),
+                            cause, rank_of(peer));
+  line->post<endpoint::given_up>(fault{errc::timed_out, std::move(cause)});
+}
+
 void node_core::give_up_on_peers() {
-  for (const auto& [peer, each] : endpoints_) {
-    const fault why{errc::timed_out, "it did not take what was sent within stop_timeout"};
-    if (stop_outcome_)
-      stop_outcome_ = failure(why.code, "close the endpoint to " + peers_.describe(peer), why.cause,
-                              rank_of(peer));
-    each->post<endpoint::given_up>(why);
-  }
+  for (const auto& [peer, each] : endpoints_)
+    give_up_on(peer, "it did not take what was sent within stop_timeout");
 }
 
 void node_core::finish_stop() {

@@ -48,7 +48,11 @@ enum class frame_kind : std::uint8_t {
 
   // To the membership actor.
   news,       ///< 0; a `record`.
-  hand_over,  ///< A number: we are about to quiesce; do you stay awake?
+  neighbour,  ///< 1 if rounds are to pass over this connection, and 0 if no longer.
+  proposal,   ///< 0; a `proposal`. See `membership/round_messages.hpp`.
+  reply,      ///< 0; a `reply`.
+  grant,      ///< 0; a `grant`.
+  hand_over,  ///< A number: we are about to quiesce or to stop; do you stay awake?
   taken_over, ///< That number, if the answer is yes.
 
   // To the endpoint's `intermission`, which explains them.

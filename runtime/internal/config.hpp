@@ -85,7 +85,7 @@ struct config {
   std::chrono::nanoseconds connect_timeout = std::chrono::seconds{30};
   std::chrono::nanoseconds stop_timeout = std::chrono::seconds{30};
   std::chrono::nanoseconds liveness_timeout = std::chrono::seconds{8};
-  bool require_majority = false;
+  bool require_majority = true;
 
   /// No settings, but what a node found as it started. Each may be empty.
   struct {

@@ -2,8 +2,13 @@
 
 #include "system/job.hpp"
 
+#include <csignal>
 #include <filesystem>
 #include <thread>
+
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 
 namespace tutti::test {
 namespace {
@@ -43,6 +48,62 @@ TEST_P(real_processes, do_not_take_a_busy_application_for_dead) {
   });
 }
 
+/// Stops every thread of a process as a debugger does, for as long as it lives.
+class breakpoint {
+public:
+  explicit breakpoint(pid_t process) {
+    for (const auto& each :
+         std::filesystem::directory_iterator{"/proc/" + std::to_string(process) + "/task"}) {
+      const pid_t thread = std::stoi(each.path().filename());
+      EXPECT_EQ(::ptrace(PTRACE_SEIZE, thread, nullptr, nullptr), 0);
+      EXPECT_EQ(::ptrace(PTRACE_INTERRUPT, thread, nullptr, nullptr), 0);
+      EXPECT_EQ(::waitpid(thread, nullptr, __WALL), thread);
+      threads_.push_back(thread);
+    }
+  }
+  breakpoint(const breakpoint&) = delete;
+  breakpoint& operator=(const breakpoint&) = delete;
+
+  ~breakpoint() {
+    for (const pid_t each : threads_)
+      ::ptrace(PTRACE_DETACH, each, nullptr, nullptr);
+  }
+
+private:
+  std::vector<pid_t> threads_;
+};
+
+TEST_P(real_processes, do_not_take_one_at_a_breakpoint_for_dead) {
+  run_ranks(ranks(2, impatient()), [](node& self, const communicator& world) {
+    ::prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    const pid_t peer = exchange_pids(world);
+    if (world.rank() == 1) {
+      const breakpoint held{peer};
+      EXPECT_FAILS(world.receive(0, label, bytes{}, within(2500ms)).wait(), errc::timed_out);
+    }
+    EXPECT_OK(world.barrier().wait());
+    EXPECT_EQ(self.view().wait().value().members.size(), 2U);
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
+TEST(a_real_stop, is_not_held_up_by_a_frozen_peer_of_the_same_host) {
+  run_processes({}, [] {
+    auto self = node::start().value();
+    const auto world = communicator::world(self);
+    const pid_t peer = exchange_pids(world);
+    if (world.rank() == 0) {
+      EXPECT_EQ(world.receive(1, label, bytes(8)).wait().value().data, pattern(8, 1));
+      EXPECT_FAILS(world.receive(1, label, bytes{}).wait(), errc::peer_left);
+      return;
+    }
+    freeze(peer);
+    EXPECT_OK(world.send(0, label, pattern(8, 1)).wait());
+    EXPECT_OK(self.stop());
+    ::kill(peer, SIGCONT);
+  });
+}
+
 TEST_P(real_processes, have_no_socket_while_quiesced_and_lose_nothing) {
   run_processes(ranks(3, impatient()), [] {
     const int inherited = open_sockets();
@@ -55,8 +116,8 @@ TEST_P(real_processes, have_no_socket_while_quiesced_and_lose_nothing) {
       auto total = world.allreduce(std::vector(100'000, own), sum);
       if (round >= 3 || own == round) {
         ASSERT_OK(self.quiesce().wait());
-        // The launcher's socket is no network resource, and stays.
-        EXPECT_LE(open_sockets(), inherited);
+        // The sockets to the launcher are no network resources, and stay. One is the node's own.
+        EXPECT_LE(open_sockets(), inherited + 1);
         if (round == 0) {
           EXPECT_FAILS(world.probe(1, tag{2}, within(1500ms)).wait(), errc::timed_out);
         }

@@ -116,12 +116,15 @@ TEST(a_quiesce, hides_no_death_and_no_cancelled_send_is_read_afterwards) {
 }
 
 TEST(a_quiesce, ends_when_a_peer_is_frozen) {
-  watched_job job{3};
-  job.freeze(2);
-  auto call = job.node(1).quiesce();
-  job.pass(10s);
-  ASSERT_TRUE(call.ended());
-  EXPECT_OK(call.wait());
+  for (const int frozen : {0, 2}) {
+    watched_job job{3};
+    job.freeze(frozen);
+    auto call = job.node(1).quiesce();
+    job.pass(12s);
+    ASSERT_TRUE(call.ended());
+    EXPECT_OK(call.wait());
+    EXPECT_FALSE(job.expelled(2 - frozen));
+  }
 }
 
 TEST(a_quiesce, can_be_overtaken_by_resume_or_stop) {

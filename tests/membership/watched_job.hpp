@@ -18,8 +18,9 @@ struct diaries {
 
 /// A simulated job whose membership changes are written down.
 struct watched_job : diaries, sim_cluster {
-  explicit watched_job(int ranks, const detail::config& values = {}, std::uint64_t seed = 1)
-      : sim_cluster(ranks, {.seed = seed}, values) {
+  explicit watched_job(int ranks, const detail::config& values = {}, std::uint64_t seed = 1,
+                       std::string_view homes = {})
+      : sim_cluster(ranks, {.seed = seed}, values, homes) {
     heard.resize(ranks);
     for (int i = 0; i < ranks; ++i)
       node(i).on_membership([this, i](const membership_change& change) {
@@ -34,6 +35,14 @@ struct watched_job : diaries, sim_cluster {
     for (const process& each : node(index).members())
       ranks.push_back(each.rank.value());
     return ranks;
+  }
+
+  std::vector<int> all_but(const std::vector<int>& some) const {
+    std::vector<int> others;
+    for (int i = 0; i < size(); ++i)
+      if (std::ranges::count(some, i) == 0)
+        others.push_back(i);
+    return others;
   }
 
   bool expelled(int index) { return core(index).expelled(); }

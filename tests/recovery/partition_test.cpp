@@ -76,10 +76,13 @@ TEST(a_partition, with_the_majority_rule_never_gives_two_outcomes) {
   }
 }
 
-TEST(a_partition, into_halves_stops_both_under_the_majority_rule) {
+TEST(a_partition, into_halves_lets_the_side_with_the_lowest_rank_shrink) {
   troupe job{4, watchful(true)};
-  for (const auto& each : shrink_across(job, 0b0101, 0))
-    EXPECT_FAILS(each, errc::expelled);
+  const auto outcomes = shrink_across(job, 0b0101, 0);
+  for (const int each : {0, 2})
+    EXPECT_EQ(outcomes[each].value(), (std::vector<rank>{0, 2}));
+  for (const int each : {1, 3})
+    EXPECT_FAILS(outcomes[each], errc::expelled);
 }
 
 } // namespace

@@ -1,5 +1,7 @@
 #include "simulation/episode.hpp"
 
+#include "membership/membership.hpp"
+
 namespace tutti::test {
 
 namespace {
@@ -13,14 +15,17 @@ detail::sim::conditions random_weather(dice& luck) {
   return {.seed = luck.below(1 << 30),
           .max_delay = luck.up_to(300us),
           .no_resource = static_cast<double>(luck.below(20)) / 100,
-          .depth = 8 + luck.below(56)};
+          .depth = 8 + luck.below(56),
+          .first_retry = 800us,
+          .first_dial_retry = 4ms,
+          .max_drift = 0.01};
 }
 
 } // namespace
 
 episode::episode(std::uint64_t seed, std::shared_ptr<caf::actor_system> system,
-                 episode_counts& counts, bool narrate)
-    : luck_(seed), system_(std::move(system)), counts_(counts), narrate_(narrate),
+                 episode_counts& counts, options chosen)
+    : luck_(seed), system_(std::move(system)), counts_(counts), options_(chosen),
       network_(time_, random_weather(luck_)) {
   values_.size = 3 + static_cast<int>(luck_.below(4));
   values_.eager_limit = byte_count{std::uint64_t{2048} << luck_.below(4)};
@@ -30,7 +35,7 @@ episode::episode(std::uint64_t seed, std::shared_ptr<caf::actor_system> system,
   values_.bank_size = byte_count{64 << 10};
   values_.liveness_timeout = liveness;
   values_.connect_timeout = values_.stop_timeout = values_.start_timeout = 4 * liveness;
-  values_.require_majority = luck_.one_in(3);
+  values_.require_majority = !luck_.one_in(6);
   found();
 }
 
@@ -40,23 +45,36 @@ void episode::found() {
   detail::directory peers;
   for (std::size_t i = 0; i < all.size(); ++i) {
     const auto place = detail::process_at(i);
-    all[i] = {values_, system_, detail::engine::make(time_, {}).value(),
+    all[i] = {values_, nullptr, detail::engine::make(network_.clock_of(place), {}).value(),
               detail::credentials_for(place, 1, values_, "secret")};
     all[i].transports.push_back(network_.open(*all[i].context->loop, place));
+    if (hosts < all.size())
+      all[i].transports.push_back(network_.open_local(*all[i].context->loop, place));
     const auto home = std::to_string(i % hosts);
     peers.add_founder(detail::host_id_of(home), home, detail::directory::card(all[i].transports));
   }
   for (auto& parts : all) {
     parts.peers = peers;
-    const auto place = parts.self.hello.from;
-    players_.emplace_back(std::make_shared<detail::node_core>(std::move(parts)), place);
+    add_player(parts.self.hello.from, [&](std::shared_ptr<caf::actor_system> system) {
+      parts.system = std::move(system);
+      return std::make_shared<detail::node_core>(std::move(parts));
+    });
   }
-  if (narrate_)
+  if (options_.narrate)
     std::cout << values_.size << " ranks on " << hosts << " hosts, majority rule "
               << values_.require_majority << '\n';
 }
 
+player& episode::add_player(detail::process_id place, const player::maker& make) {
+  auto actors = with_actors_
+                    ? std::make_unique<detail::stepped_system>(luck_.below(1 << 30), nullptr)
+                    : nullptr;
+  return players_.emplace_back(std::move(actors), system_, make, place);
+}
+
 episode::~episode() {
+  ending_ = true;
+  network_.heal_all();
   newcomers_.clear();
   for (player& each : players_)
     each.core().begin_stop();
@@ -114,8 +132,12 @@ void episode::step(detail::duration elapsed) {
   while (!agenda_.empty() && agenda_.begin()->first <= time_.now())
     agenda_.extract(agenda_.begin()).mapped()();
   for (player& each : players_)
-    if (!each.crashed && each.frozen_until <= time_.now())
+    if (!each.crashed && each.frozen_until <= time_.now()) {
       each.step();
+      if (options_.one_verdict_for_all)
+        declare_the_silent_dead(each);
+    }
+  check_leases();
   newcomers_.remove_if([this](newcomer& each) {
     each.context->loop->look_around_soon();
     each.context->threads->try_step();
@@ -127,13 +149,19 @@ void episode::step(detail::duration elapsed) {
       note("turned away", pass.error().message());
       return true;
     }
-    player& made = players_.emplace_back(
-        detail::make_node(each.values, system_, each.context, std::move(*pass)), each.place);
-    // It may have come in on the side of one that is declared dead.
-    made.exposed = partitioned_ || std::ranges::count(players_, true, &player::exposed) > 1 ||
-                   (made.id().incarnation == 0 && std::ranges::any_of(players_, &player::exposed));
+    const player& made = add_player(each.place, [&](std::shared_ptr<caf::actor_system> system) {
+      return detail::make_node(each.values, std::move(system), each.context, std::move(*pass));
+    });
     note(made.id().incarnation > 0 ? "restarts" : "joins", name_of(made.id()));
     return true;
+  });
+}
+
+void episode::declare_the_silent_dead(player& judge) {
+  judge.core().visit([](detail::node_core& core) {
+    for (const detail::complaint& each : core.members().complaints())
+      if (each.silent_beats >= detail::timing::beats_per_timeout && !core.expelled())
+        core.members().condemn(each.link.to, {errc::peer_died, "peer died (it is silent)"});
   });
 }
 
@@ -143,7 +171,7 @@ void episode::after(detail::duration delay, std::function<void()> event) {
 
 void episode::note(const std::string& event, const std::string& detail) {
   ++counts_.events[event];
-  if (narrate_)
+  if (options_.narrate)
     std::cout << time_.now().time_since_epoch() / 1us << " us: " << event << ' ' << detail << '\n';
 }
 

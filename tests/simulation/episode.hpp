@@ -2,6 +2,7 @@
 
 #include "joining.hpp"
 #include "sim.hpp"
+#include "simulation/harm.hpp"
 #include "simulation/player.hpp"
 
 #include <list>
@@ -19,9 +20,16 @@ struct episode_counts {
 /// Every breach is a GoogleTest failure.
 class episode {
 public:
-  /// With `narrate`, it prints each fault as it strikes.
+  struct options {
+    /// Prints each fault as it strikes.
+    bool narrate = false;
+    /// Has every process declare a peer dead that it has not heard for `liveness_timeout`. That
+    /// is unsound, and shows what the checks catch.
+    bool one_verdict_for_all = false;
+  };
+
   episode(std::uint64_t seed, std::shared_ptr<caf::actor_system> system, episode_counts& counts,
-          bool narrate);
+          options chosen);
   episode(const episode&) = delete;
   episode& operator=(const episode&) = delete;
   ~episode();
@@ -38,30 +46,48 @@ private:
   };
 
   void found();
+  player& add_player(detail::process_id place, const player::maker& make);
   void step(detail::duration elapsed);
+  void declare_the_silent_dead(player& judge);
   void after(detail::duration delay, std::function<void()> event);
   void note(const std::string& event, const std::string& detail = "");
   std::vector<player*> survivors();
 
   // In `faults.cpp`.
   void strike();
-  void crash(player& victim);
+  detail::duration random_outage();
+  void end_process(player& victim);
+  bool alone_on_its_host(const player& one) const;
+  void leave(player& leaver);
   void freeze(player& victim);
-  void cut(const std::vector<player*>& one_side, const std::vector<player*>& other_side);
+  void starve(player& victim);
+  bool cut(const std::vector<player*>& one_side, const std::vector<player*>& other_side,
+           detail::duration span);
+  void spoil_links(player& victim, std::vector<player*> others);
+  void partition(const std::vector<player*>& living);
+  void reset(player& victim, const std::vector<player*>& living);
   void apply(std::optional<int> rank);
 
   // In `verdict.cpp`.
   std::string unrest();
   void check_budgets();
+  void check_leases();
+  void check_views();
+  void check_expulsions();
   void check_outcome();
   void check_pair(player& one, player& other);
 
   static constexpr detail::duration liveness = std::chrono::milliseconds{32};
+  /// A frame here may take a sixth of a beat, so making a connection again uses up much of a lease.
+  static constexpr detail::duration tolerated = std::chrono::milliseconds{28};
+  static constexpr detail::duration brief = std::chrono::milliseconds{3};
 
   dice luck_;
   std::shared_ptr<caf::actor_system> system_;
   episode_counts& counts_;
-  bool narrate_;
+  options options_;
+  /// Whether each process has an actor system of its own, with remote actors.
+  bool with_actors_ = luck_.one_in(6);
   detail::manual_clock time_;
   detail::sim::network network_;
   detail::config values_;
@@ -69,7 +95,9 @@ private:
   std::list<player> players_;
   std::list<newcomer> newcomers_;
   std::uint32_t applications_ = 0;
-  bool partitioned_ = false;
+  harm harm_{tolerated, brief};
+  bool lease_breached_ = false;
+  bool ending_ = false;
 };
 
 } // namespace tutti::test

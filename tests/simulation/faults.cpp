@@ -7,12 +7,15 @@ namespace tutti::test {
 namespace {
 
 using namespace std::chrono_literals;
+using detail::sim::cut_kind;
 
-/// Four of these in a row are still well within the liveness timeout.
-constexpr detail::duration harmless = 3ms;
 constexpr detail::duration longest_outage = 90ms;
 constexpr detail::duration longest_quiesce = 45ms;
 constexpr detail::duration leave_of_absence = 90ms;
+constexpr detail::duration for_good = 1h;
+
+/// How long it may take to find another leader.
+constexpr detail::duration succession = 12ms;
 
 std::string names_of(const std::vector<player*>& side) {
   std::string all;
@@ -21,7 +24,21 @@ std::string names_of(const std::vector<player*>& side) {
   return all;
 }
 
+std::string lasting(detail::duration span) {
+  return "for us " + std::to_string(span / 1us);
+}
+
+harm::group group_of(const std::vector<player*>& some, const std::vector<player*>& more = {}) {
+  harm::group all{some.begin(), some.end()};
+  all.insert(more.begin(), more.end());
+  return all;
+}
+
 } // namespace
+
+detail::duration episode::random_outage() {
+  return luck_.up_to(std::array{brief, tolerated, longest_outage, longest_outage}[luck_.below(4)]);
+}
 
 void episode::strike() {
   auto living = survivors();
@@ -31,69 +48,181 @@ void episode::strike() {
     std::swap(living[i], living[luck_.below(i + 1)]);
   player& victim = *living[0];
   const bool runs = victim.frozen_until <= time_.now();
-  switch (luck_.below(9)) {
+  switch (luck_.below(14)) {
   case 0:
+    return end_process(victim);
   case 1:
-    return crash(victim);
+    // The frame that it is handling is its last, wherever in a step that is.
+    return network_.after_frames({victim.place()}, 1 + luck_.below(12), [this, &victim] {
+      if (!victim.crashed && !ending_) {
+        ++counts_.events["deaths within a step"];
+        end_process(victim);
+      }
+    });
   case 2:
     return freeze(victim);
   case 3:
-    return cut({living[0]}, {living[1]});
-  case 4: {
-    const auto border = living.begin() + 1 + static_cast<int>(luck_.below(living.size() - 1));
-    return cut({living.begin(), border}, {border, living.end()});
-  }
+  case 4:
   case 5:
-    if (runs) {
-      note("leaves", name_of(victim.id()));
-      victim.leave();
-    }
-    return;
+    return spoil_links(victim, living);
   case 6:
+  case 7:
+    return partition(living);
+  case 8:
+    return reset(victim, living);
+  case 9:
+    return starve(victim);
+  case 10:
+    // Often, many leave together.
+    for (std::size_t i = luck_.one_in(3) ? 1 + luck_.below(living.size() - 1) : 1; i-- > 0;)
+      leave(*living[i]);
+    return;
+  case 11:
     return apply(std::nullopt);
   default:
     if (runs && !victim.quiesced) {
       const auto span = luck_.up_to(longest_quiesce);
-      note("quiesces", name_of(victim.id()) + " for us " + std::to_string(span / 1us));
+      note("quiesces", name_of(victim.id()) + " " + lasting(span));
       victim.quiesce(leave_of_absence);
+      victim.has_quiesced = true;
+      harm_.add({succession});
       after(span, [&victim] { victim.crashed ? void() : victim.resume(); });
     }
   }
 }
 
-void episode::crash(player& victim) {
-  note("crashes", name_of(victim.id()));
-  victim.crashed = victim.exposed = true;
-  network_.crash(victim.place());
+// -- Processes -----------------------------------------------------------------------------------
+
+void episode::end_process(player& victim) {
+  victim.crashed = true;
+  harm_.add({for_good, {&victim}, {&victim}});
+  // On its own host, the kernel tells of a death in any case.
+  const auto how = luck_.below(4);
+  if (how == 0) {
+    note("crashes", name_of(victim.id()));
+    network_.crash(victim.place());
+  } else if (how == 1 && alone_on_its_host(victim)) {
+    note("lost hosts", name_of(victim.id()));
+    network_.vanish(victim.place());
+  } else {
+    note("kills", name_of(victim.id()));
+    network_.kill(victim.place());
+  }
   if (!luck_.one_in(3))
     after(luck_.up_to(20ms), [this, &victim] { apply(victim.id().rank.value()); });
 }
 
+bool episode::alone_on_its_host(const player& one) const {
+  return std::ranges::count(players_, one.host(), &player::host) == 1;
+}
+
+void episode::leave(player& leaver) {
+  if (leaver.frozen_until > time_.now())
+    return;
+  note("leaves", name_of(leaver.id()));
+  leaver.leave();
+  harm_.add({succession});
+}
+
 void episode::freeze(player& victim) {
-  const auto span = luck_.up_to(luck_.one_in(3) ? harmless : longest_outage);
-  note("freezes", name_of(victim.id()) + " for us " + std::to_string(span / 1us));
-  victim.exposed |= span > harmless;
+  const auto span = random_outage();
+  note("freezes", name_of(victim.id()) + " " + lasting(span));
+  harm_.add({span, {&victim}, {&victim}});
   victim.frozen_until = std::max(victim.frozen_until, time_.now() + span);
   after(span, [] {});
 }
 
-void episode::cut(const std::vector<player*>& one_side, const std::vector<player*>& other_side) {
-  const auto span = luck_.up_to(luck_.one_in(3) ? harmless : longest_outage);
-  note("cuts", names_of(one_side) + "from " + names_of(other_side) + "for us " +
-                   std::to_string(span / 1us));
-  partitioned_ |= span > harmless;
-  for (player* a : one_side) {
-    for (player* b : other_side) {
-      a->exposed |= span > harmless;
-      b->exposed |= span > harmless;
-      network_.cut(a->place(), b->place());
-      after(span, [this, a, b] { network_.heal(a->place(), b->place()); });
+void episode::starve(player& victim) {
+  const auto span = random_outage();
+  note("shortages", name_of(victim.id()) + " " + lasting(span));
+  harm_.add({span, {&victim}, {&victim}});
+  network_.starve(victim.place(), true);
+  after(span, [this, &victim] { network_.starve(victim.place(), false); });
+}
+
+// -- Links ---------------------------------------------------------------------------------------
+
+/// Returns whether the links stay silent all that time.
+bool episode::cut(const std::vector<player*>& one_side, const std::vector<player*>& other_side,
+                  detail::duration span) {
+  const auto kind = luck_.one_in(2) ? cut_kind::drop : cut_kind::reject;
+  const auto how = luck_.below(8);
+  const auto down = luck_.up_to(12ms) + 100us;
+  const auto up = luck_.up_to(4ms) + 100us;
+  note(how == 0   ? "flapping links"
+       : how == 1 ? "delays"
+       : how <= 3 ? "one-way cuts"
+                  : "cuts",
+       names_of(one_side) + "from " + names_of(other_side) + lasting(span) +
+           (kind == cut_kind::reject ? ", rejecting" : "") +
+           (how <= 1 ? ", down " + lasting(down) + " up " + lasting(up) : ""));
+  counts_.events["rejections"] += how != 1 && kind == cut_kind::reject ? 1 : 0;
+  for (const player* one : one_side) {
+    for (const player* other : other_side) {
+      const auto a = one->place();
+      const auto b = other->place();
+      if (how == 0)
+        network_.flap(a, b, down, up, kind);
+      else if (how == 1)
+        network_.delay(a, b, std::min(down, span / 4), std::min(up, span / 8));
+      else if (how <= 3)
+        network_.cut_one_way(how == 2 ? a : b, how == 2 ? b : a, kind);
+      else
+        network_.cut(a, b, kind);
+      after(span, [this, a, b, how] { how == 1 ? network_.delay(a, b, {}) : network_.heal(a, b); });
     }
   }
+  return how > 1;
 }
+
+// With several bad links that stay silent, it is plain which end is to blame.
+void episode::spoil_links(player& victim, std::vector<player*> others) {
+  std::erase_if(others, [&](const player* each) { return each->host() == victim.host(); });
+  if (others.empty())
+    return;
+  others.resize(luck_.one_in(2) ? 1 : 1 + luck_.below(others.size()));
+  const auto span = random_outage();
+  const bool plain = cut({&victim}, others, span) && others.size() > 1;
+  const auto all = group_of(others, {&victim});
+  harm_.add({span, all, plain ? harm::group{&victim} : all});
+}
+
+void episode::partition(const std::vector<player*>& living) {
+  std::map<detail::host_id, bool> side_of;
+  std::array<std::vector<player*>, 2> sides;
+  for (player* each : living)
+    sides.at(side_of.try_emplace(each->host(), luck_.one_in(2)).first->second ? 1 : 0)
+        .push_back(each);
+  if (sides[0].empty() || sides[1].empty())
+    return;
+  const auto weight = [](const std::vector<player*>& side) {
+    return std::pair{side.size(), -std::ranges::min(side, {}, &player::id)->id().rank.value()};
+  };
+  if (weight(sides[0]) < weight(sides[1]))
+    std::swap(sides[0], sides[1]);
+  ++counts_.events["partitions"];
+  const auto span = random_outage();
+  const auto all = group_of(sides[0], sides[1]);
+  const bool silent = cut(sides[0], sides[1], span);
+  harm_.add({span, all, silent ? group_of(sides[1]) : all});
+}
+
+void episode::reset(player& victim, const std::vector<player*>& living) {
+  note("resets", name_of(victim.id()));
+  for (auto times = 1 + luck_.below(3); times > 0; --times)
+    after(luck_.up_to(2ms), [this, &victim, living] {
+      for (const player* each : living)
+        if (each->host() != victim.host() && !luck_.one_in(3))
+          network_.reset(victim.place(), each->place(), luck_.up_to(1ms));
+    });
+  harm_.add({brief});
+}
+
+// -- Newcomers -----------------------------------------------------------------------------------
 
 void episode::apply(std::optional<int> rank) {
   note("applications", rank ? "for rank " + std::to_string(*rank) : "for any rank");
+  harm_.add({{}});
   detail::applicant::leads leads;
   for (player& each : players_)
     if (!each.crashed)
@@ -101,8 +230,8 @@ void episode::apply(std::optional<int> rank) {
   // Its ID is not known yet, so it gets a place that no ID has.
   ++applications_;
   const auto place = detail::process_at(rank.value_or(100 + applications_), 1000 + applications_);
-  newcomer& made = newcomers_.emplace_back(
-      newcomer{values_, place, detail::engine::make(time_, {}).value(), nullptr});
+  newcomer& made = newcomers_.emplace_back(newcomer{
+      values_, place, detail::engine::make(network_.clock_of(place), {}).value(), nullptr});
   made.values.rank = rank.value_or(detail::config::any_rank);
   std::vector<std::unique_ptr<detail::transport>> ways;
   ways.push_back(network_.open(*made.context->loop, place));

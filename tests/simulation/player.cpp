@@ -9,16 +9,28 @@ using namespace std::chrono_literals;
 
 } // namespace
 
-player::player(std::shared_ptr<detail::node_core> core, detail::process_id place)
-    : place_(place), node_(std::move(core)), id_{node_.rank(), node_.incarnation()} {
+player::player(std::unique_ptr<detail::stepped_system> actors,
+               std::shared_ptr<caf::actor_system> common, const maker& make,
+               detail::process_id place)
+    : actors_(std::move(actors)), place_(place),
+      node_(make(actors_ ? std::shared_ptr<caf::actor_system>{&actors_->get(), [](auto*) {}}
+                         : std::move(common))),
+      id_{node_.rank(), node_.incarnation()} {
+  if (actors_)
+    remote_.emplace(operations_, node_, id_);
   node_.set_handler({}, [this](rank source, std::span<const std::byte> payload) {
     const process author = conversation::author_of(payload);
     EXPECT_EQ(source, author.rank);
     with(author).on_active(payload);
   });
   node_.on_membership([this](const membership_change& change) { on_change(change); });
-  if (place == this->core().self())
+  if (place == core().self())
     team_.emplace(operations_, communicator::world(node_));
+}
+
+player::~player() {
+  if (actors_)
+    actors_->kill_actors();
 }
 
 conversation& player::with(process peer) {
@@ -44,6 +56,8 @@ void player::on_change(const membership_change& change) {
 }
 
 void player::greet(process peer) {
+  if (remote_)
+    remote_->greet(peer);
   const auto founded = [this](process each) {
     return each.incarnation == 0 && std::cmp_less(each.rank.value(), core().peers().founders());
   };
@@ -69,15 +83,24 @@ std::vector<process> player::view() const {
 void player::step() {
   core().loop().look_around_soon();
   core().threads().try_step();
+  if (actors_)
+    actors_->step(core().loop().now());
 }
 
 void player::act(dice& luck) {
   if (team_ && luck.one_in(8))
     team_->go_on();
+  if (luck.one_in(12))
+    operations_.track("view", node_.view(), [this](const auto& agreed) {
+      if (agreed)
+        views_.push_back(*agreed);
+    });
   const auto living = members();
   const process peer = living.empty() ? id_ : living[luck.below(living.size())];
   if (peer == id_)
     return;
+  if (remote_ && luck.one_in(2))
+    return remote_->request(peer);
   conversation& talk = with(peer);
   const auto choice = luck.below(8);
   if (choice == 0 || !talk.is_open())
@@ -113,7 +136,7 @@ void player::resume() {
 }
 
 void player::leave() {
-  leaving = exposed = true;
+  leaving = true;
   core().begin_stop();
 }
 

@@ -2,7 +2,9 @@
 
 #include "node_core.hpp"
 #include "simulation/conversation.hpp"
+#include "simulation/remote_traffic.hpp"
 #include "simulation/team.hpp"
+#include "stepped_system.hpp"
 
 #include <map>
 
@@ -11,12 +13,24 @@ namespace tutti::test {
 /// One simulated process: a real node, and an application that uses it at random.
 class player {
 public:
-  /// `place` is its name in the simulated network.
-  player(std::shared_ptr<detail::node_core> core, detail::process_id place);
+  using maker =
+      std::function<std::shared_ptr<detail::node_core>(std::shared_ptr<caf::actor_system>)>;
+
+  /// Its node lives in `actors`, or if that is null in the `common` system, and then has no remote
+  /// actors. `place` is its name in the simulated network.
+  player(std::unique_ptr<detail::stepped_system> actors, std::shared_ptr<caf::actor_system> common,
+         const maker& make, detail::process_id place);
+  player(const player&) = delete;
+  player& operator=(const player&) = delete;
+  ~player();
 
   process id() const { return id_; }
   detail::process_id place() const { return place_; }
   detail::node_core& core() const { return *detail::node_core::of(node_); }
+  detail::host_id host() const { return core().peers().host_of(core().self()); }
+  bool holds_a_lease() const { return node_.lease_left() > detail::duration::zero(); }
+  const std::vector<membership_view>& views() const { return views_; }
+  const std::optional<remote_traffic>& remote() const { return remote_; }
   const tally& operations() const { return operations_; }
   const std::optional<team>& teamwork() const { return team_; }
   conversation& with(process peer);
@@ -28,7 +42,9 @@ public:
   void step();
   void act(dice& luck);
   void finish_teamwork();
-  bool idle() const { return operations_.idle() && !(team_ && team_->busy()); }
+  bool idle() const {
+    return operations_.idle() && !(team_ && team_->busy()) && (!remote_ || remote_->idle());
+  }
   void check_order() const;
 
   void quiesce(detail::duration leave);
@@ -41,15 +57,16 @@ public:
   bool crashed = false;
   bool leaving = false;
   bool quiesced = false;
-  /// Whether something befell it for which it may be declared dead.
-  bool exposed = false;
+  bool has_quiesced = false;
   detail::time_point frozen_until{};
 
 private:
   void on_change(const membership_change& change);
   void greet(process peer);
 
+  std::unique_ptr<detail::stepped_system> actors_;
   tally operations_;
+  std::vector<membership_view> views_;
   std::map<process, conversation> conversations_;
   std::optional<team> team_;
   /// The last that was heard of each process.
@@ -58,6 +75,7 @@ private:
   detail::process_id place_;
   node node_;
   process id_;
+  std::optional<remote_traffic> remote_;
 };
 
 } // namespace tutti::test

@@ -3,12 +3,16 @@
 
 #include "simulation/episode.hpp"
 
+#include <gtest/gtest-spi.h>
+
 namespace tutti::test {
 namespace {
 
+constexpr std::uint64_t default_seeds = 80;
+
 TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budgets) {
   std::uint64_t first = 1;
-  std::uint64_t count = 60;
+  std::uint64_t count = default_seeds;
   if (const char* wanted = std::getenv("SIMULATION_SEEDS")) {
     std::istringstream words{wanted};
     char colon = 0;
@@ -21,7 +25,7 @@ TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budg
     // Beforehand, so that a crash leaves it too.
     std::cout << "seed " << seed << std::endl;
     const int failures = outcome->total_part_count();
-    episode{seed, system, counts, count == 1}.run();
+    episode{seed, system, counts, {.narrate = count == 1}}.run();
     if (outcome->total_part_count() > failures) {
       ++counts.events["failed seeds"];
       ADD_FAILURE() << "replay it with SIMULATION_SEEDS=" << seed << ":1";
@@ -29,19 +33,51 @@ TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budg
   }
   for (const auto& [event, times] : counts.events)
     std::cout << event << ": " << times << '\n';
-  for (const char* event : {"crashes", "restarts", "joins", "leaves", "cuts", "freezes", "quiesces",
-                            "expulsions", "recoveries", "full pools"})
-    EXPECT_TRUE(count < 60 || counts.events[event] > 0) << "no seed led to " << event;
+  for (const char* event : {"crashes",
+                            "kills",
+                            "deaths within a step",
+                            "restarts",
+                            "joins",
+                            "leaves",
+                            "cuts",
+                            "one-way cuts",
+                            "rejections",
+                            "flapping links",
+                            "delays",
+                            "partitions",
+                            "resets",
+                            "shortages",
+                            "freezes",
+                            "quiesces",
+                            "views",
+                            "remote requests",
+                            "majorities that had to go on",
+                            "expulsions",
+                            "recoveries",
+                            "full pools"})
+    EXPECT_TRUE(count < default_seeds || counts.events[event] > 0) << "no seed led to " << event;
 }
 
-// In these, a third process hears from two that have declared each other dead.
-TEST(random_jobs, take_no_word_of_a_death_from_the_dead) {
+TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
   const auto system = detail::make_actor_system();
   episode_counts counts;
-  for (const std::uint64_t seed : {243, 9606, 11851, 44523, 77335}) {
-    SCOPED_TRACE(seed);
-    episode{seed, system, counts, false}.run();
+  testing::TestPartResultArray breaches;
+  const auto caught = [&](const char* words) {
+    for (int i = 0; i < breaches.size(); ++i)
+      if (std::string_view{breaches.GetTestPartResult(i).message()}.find(words) !=
+          std::string::npos)
+        return true;
+    return false;
+  };
+  const auto both_caught = [&] {
+    return caught("two sides hold leases") && caught("has sound links to a majority");
+  };
+  {
+    const testing::ScopedFakeTestPartResultReporter diverted{&breaches};
+    for (std::uint64_t seed = 1; seed <= 200 && !both_caught(); ++seed)
+      episode{seed, system, counts, {.one_verdict_for_all = true}}.run();
   }
+  EXPECT_TRUE(both_caught());
 }
 
 TEST(random_jobs, replay_from_their_seeds) {
@@ -49,7 +85,7 @@ TEST(random_jobs, replay_from_their_seeds) {
   const auto history = [&](std::uint64_t first) {
     episode_counts counts;
     for (auto seed = first; seed < first + 4; ++seed)
-      episode{seed, system, counts, false}.run();
+      episode{seed, system, counts, {}}.run();
     return counts.history;
   };
   const auto once = history(1);

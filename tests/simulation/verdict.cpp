@@ -60,17 +60,71 @@ void episode::check_budgets() {
   }
 }
 
+// Two sides are processes of which one counts the other as dead. Not even a frozen process may
+// still hold a lease then.
+void episode::check_leases() {
+  if (!values_.require_majority || lease_breached_)
+    return;
+  for (const player& holder : players_) {
+    if (holder.crashed || !holder.holds_a_lease())
+      continue;
+    for (const player& other : players_) {
+      if (other.core().peers().standing_of(holder.core().self()) != detail::standing::died)
+        continue;
+      lease_breached_ = true;
+      ADD_FAILURE() << "two sides hold leases: at " << time_.now().time_since_epoch().count() / 1000
+                    << " us " << name_of(holder.id()) << " has one, but " << name_of(other.id())
+                    << " goes on without it";
+      return;
+    }
+  }
+}
+
+void episode::check_views() {
+  std::map<std::uint64_t, std::vector<process>> by_number;
+  for (const player& each : players_) {
+    for (const membership_view& agreed : each.views()) {
+      ++counts_.events["views"];
+      const auto& first = by_number.try_emplace(agreed.number, agreed.members).first->second;
+      EXPECT_TRUE(!values_.require_majority || first == agreed.members)
+          << "view " << agreed.number << " is both" << listed(first) << " and"
+          << listed(agreed.members);
+    }
+  }
+}
+
+// Those who came to no harm have sound links to each other. Newcomers, and those who have quiesced
+// or left, may have had no vote when it was needed.
+void episode::check_expulsions() {
+  const harm::group blamed = harm_.blamed();
+  std::vector<const player*> sound;
+  for (const player& each : players_)
+    if (!blamed.contains(&each) && !each.leaving &&
+        (blamed.empty() || (each.teamwork() && !each.has_quiesced)))
+      sound.push_back(&each);
+  const std::size_t all = values_.size + applications_;
+  const bool majority = blamed.empty() || 2 * sound.size() > all ||
+                        (2 * sound.size() == all && sound.front()->id() == process{0, 0});
+  if (!majority)
+    return;
+  counts_.events["majorities that had to go on"] += blamed.empty() ? 0 : 1;
+  for (const player* each : sound)
+    EXPECT_TRUE(each->survives()) << name_of(each->id())
+                                  << " has sound links to a majority, but is expelled: "
+                                  << each->core().why_stopped().cause;
+}
+
 void episode::check_outcome() {
+  check_views();
+  check_expulsions();
   const auto living = survivors();
   for (const player& each : players_) {
     if (each.core().expelled())
       note("expulsions", name_of(each.id()) + ": " + each.core().why_stopped().cause);
     if (!each.crashed)
       each.check_order();
-    if (!each.exposed && !values_.require_majority) {
-      EXPECT_TRUE(each.survives())
-          << name_of(each.id()) << " came to no harm, but " << each.core().why_stopped().cause;
-    }
+    if (each.remote())
+      counts_.events["remote requests"] += each.remote()->answers();
   }
   for (player* one : living) {
     EXPECT_EQ(listed(one->view()), listed(one->members())) << name_of(one->id());
@@ -88,6 +142,8 @@ void episode::check_outcome() {
 void episode::check_pair(player& one, player& other) {
   if (counts_in(one, other)) {
     one.with(other.id()).check_complete(other.with(one.id()));
+    if (one.remote())
+      one.remote()->check_complete(other.id());
     if (one.teamwork() && other.teamwork()) {
       EXPECT_EQ(one.teamwork()->story(), other.teamwork()->story())
           << name_of(one.id()) << " and " << name_of(other.id()) << " did not agree";
@@ -95,9 +151,9 @@ void episode::check_pair(player& one, player& other) {
     return;
   }
   ++counts_.events["pairs split"];
-  EXPECT_TRUE(one.exposed || other.exposed)
+  EXPECT_FALSE(harm_.blamed().empty())
       << name_of(one.id()) << " and " << name_of(other.id()) << " have parted for no reason";
-  EXPECT_FALSE(values_.require_majority && applications_ == 0)
+  EXPECT_FALSE(values_.require_majority)
       << name_of(one.id()) << " and " << name_of(other.id()) << " go on apart";
 }
 

@@ -94,6 +94,15 @@ public:
   /// The processes that have neither left nor died, as far as this one knows, by rank.
   std::vector<process> members() const;
 
+  /// Yields the current view, once a majority has agreed on every change that this process has
+  /// heard of, and this process holds a lease.
+  request<membership_view> view(deadline limit = {}) const;
+
+  /// For how much longer no other member can go on without this process. It is renewed at each
+  /// beat, and is 0 while the process is quiesced, or was held up and has yet to hear from the
+  /// majority.
+  std::chrono::nanoseconds lease_left() const;
+
   /// The setting `address` for a process that is to join the job through this one: HOST:PORT for
   /// each of its network addresses. Empty if it does not listen on TCP.
   std::string address() const;
@@ -164,7 +173,7 @@ public:
   void leave_group(std::string name, const Handle& actor) const;
 
   /// Yields the group once every living rank has listed its members, and there are `at_least` that
-  /// many.
+  /// many. It does not wait for ranks that stay silent for a second: their members come later.
   template <class Handle = caf::actor>
   request<group<Handle>> open_group(std::string name, std::size_t at_least = 0,
                                     deadline limit = {}) const;
@@ -172,8 +181,9 @@ public:
   /// The handler runs as callbacks do. Without one, dead letters are warnings.
   void on_dead_letters(dead_letter_handler handler) const;
 
-  /// Sets the node's log, which gets all that the node has to say, a line at a time: it prints
-  /// nothing itself. The handler runs as callbacks do, and first gets what was said without one.
+  /// Sets the node's log, which gets all that the node has to say, a line at a time. The handler
+  /// runs as callbacks do, and first gets what was said without one. Until then, all but the loss
+  /// of a peer goes to standard error too.
   void on_warning(warning_handler handler) const;
 
   // -- The node's own actors ----------------------------------------------------------------------

@@ -13,18 +13,14 @@ namespace tutti::detail {
 
 namespace {
 
-/// How long a visitor may be silent, and how long a call at rank 0's address may take.
+/// How long a visitor may be silent.
 constexpr duration visitor_patience = std::chrono::seconds{10};
-constexpr duration summons_patience = std::chrono::seconds{3};
 
 } // namespace
 
-doorkeeper::doorkeeper(node_core& node) : node_(node) {
-  if (const std::string& home = node.values().addresses.home; !home.empty()) {
-    home_.emplace(std::vector{home});
-    node.loop().start(next_summons_, {});
-  }
-}
+doorkeeper::doorkeeper(node_core& node)
+    : node_(node), majority_patience_(2 * timing::of(node.values().liveness_timeout).beat),
+      rejoin_(node, [&node](std::string cause) { node.members().resign(std::move(cause)); }) {}
 
 bool doorkeeper::on_duty() const {
   return node_.takes_sends() && node_.peers().awake(node_.self());
@@ -49,16 +45,18 @@ void doorkeeper::leave_pass(const credentials& self) {
 void doorkeeper::on_news() {
   if (!on_duty())
     talks_.clear();
-  else if (home_ && !next_summons_.is_linked())
-    node_.loop().start(next_summons_, {});
+  rejoin_.on_news();
 }
 
 parley& doorkeeper::talk_over(std::unique_ptr<channel> line) {
   const place talk = talks_.emplace(talks_.end());
   const auto on_message = [this, talk](const admission::message& said) {
+    if (const auto* call = std::get_if<admission::summons>(&said))
+      if (const auto refusal = rejoin_.answer(*call))
+        return (*talk)->send(*refusal);
     const auto* asked = std::get_if<admission::application>(&said);
     if (asked != nullptr && on_duty())
-      (*talk)->send(answer(*asked));
+      consider(*talk, *asked);
     else if (const auto* survey = std::get_if<admission::survey>(&said))
       answer_survey(node_, *survey, *talk);
     else if (!on_duty() || !std::holds_alternative<admission::inquiry>(said))
@@ -73,7 +71,40 @@ parley& doorkeeper::talk_over(std::unique_ptr<channel> line) {
 
 // -- Letting in ----------------------------------------------------------------------------------
 
-admission::message doorkeeper::answer(const admission::application& asked) {
+// A minority must not grow, and two members must not give out the same incarnation. So each
+// admission takes a round that began after the application came.
+void doorkeeper::consider(const std::shared_ptr<parley>& talk,
+                          const admission::application& asked) {
+  if (const auto known = answer_at_once(asked))
+    return talk->send(*known);
+  std::erase_if(pending_, [&](const pending& each) { return each.talk.lock() == talk; });
+  pending_.push_back({talk, asked, node_.loop().now()});
+  if (!next_review_.is_linked())
+    node_.loop().start(next_review_, majority_patience_);
+  node_.members().confirm_lead();
+}
+
+void doorkeeper::on_confirmed(time_point began) {
+  while (!pending_.empty() && pending_.front().since <= began) {
+    const pending next = std::move(pending_.front());
+    pending_.pop_front();
+    if (const auto talk = next.talk.lock(); talk && on_duty())
+      talk->send(answer(next.asked));
+  }
+}
+
+void doorkeeper::turn_away_pending() {
+  const time_point now = node_.loop().now();
+  for (; !pending_.empty() && now - pending_.front().since >= majority_patience_;
+       pending_.pop_front())
+    if (const auto talk = pending_.front().talk.lock())
+      talk->send(admission::referral{"no majority of the job has answered", contacts()});
+  if (!pending_.empty())
+    node_.loop().start(next_review_, pending_.front().since + majority_patience_ - now);
+}
+
+std::optional<admission::message>
+doorkeeper::answer_at_once(const admission::application& asked) const {
   const directory& peers = node_.peers();
   if (auto objection = objection_to(asked))
     return std::move(*objection);
@@ -83,12 +114,19 @@ admission::message doorkeeper::answer(const admission::application& asked) {
       return welcome_for(earlier.id);
   if (node_.members().coordinator() != node_.self())
     return admission::referral{.members = contacts()};
+  if (asked.rank != config::any_rank)
+    if (const auto before = peers.at(asked.rank); before && before->state == standing::alive)
+      return admission::referral{fmt::format("{} is still in the job", peers.describe(before->id)),
+                                 contacts()};
+  return std::nullopt;
+}
 
+admission::message doorkeeper::answer(const admission::application& asked) {
+  const directory& peers = node_.peers();
+  if (auto known = answer_at_once(asked))
+    return std::move(*known);
   const std::size_t rank = asked.rank == config::any_rank ? free_rank() : asked.rank;
   const auto before = peers.at(rank);
-  if (before && before->state == standing::alive)
-    return admission::referral{fmt::format("{} is still in the job", peers.describe(before->id)),
-                               contacts()};
   if (rank == most_ranks || (before && incarnation_of(before->id) == last_incarnation))
     return admission::refusal{
         errc::start_failed, asked.rank,
@@ -96,7 +134,12 @@ admission::message doorkeeper::answer(const admission::application& asked) {
                     last_incarnation + 1)};
   const process_id id = process_at(rank, before ? incarnation_of(before->id) + 1 : 0);
   admitted_[rank] = {asked.ticket, id};
-  node_.members().admit({id, asked.who.host, asked.who.host_name, asked.who.card});
+  node_.members().admit({.id = id,
+                         .host = asked.who.host,
+                         .host_name = asked.who.host_name,
+                         .card = asked.who.card,
+                         .pid = asked.who.pid,
+                         .admitted_in = static_cast<std::uint32_t>(peers.current().view + 1)});
   return welcome_for(id);
 }
 
@@ -139,51 +182,25 @@ admission::welcome doorkeeper::welcome_for(process_id newcomer) const {
   admission::welcome made{.job = node_.lines()->job(),
                           .you = newcomer,
                           .founders = static_cast<std::uint32_t>(peers.founders()),
-                          .home = node_.values().addresses.home};
+                          .home = node_.values().addresses.home,
+                          .from = node_.self()};
   for (std::size_t rank = 0; rank < peers.size(); ++rank)
     if (auto known = peers.at(rank))
       made.records.push_back(std::move(*known));
   return made;
 }
 
-// The lowest that are awake. This process is always among them, since it is known to answer.
+// The coordinator, this process, which is known to answer, and the lowest that are awake.
 std::vector<record> doorkeeper::contacts() const {
   const directory& peers = node_.peers();
+  auto candidates = peers.living();
+  candidates.insert(candidates.begin(), {node_.members().coordinator(), node_.self()});
   std::vector<record> found;
-  for (const process_id each : peers.living())
-    if (each == node_.self() ||
-        (peers.awake(each) && found.size() + (index_of(each) < index_of(node_.self()) ? 1 : 0) <
-                                  admission::most_contacts))
+  for (const process_id each : candidates)
+    if (found.size() < admission::most_contacts && (peers.awake(each) || each == node_.self()) &&
+        std::ranges::count(found, each, &record::id) == 0)
       found.push_back(*peers.at(index_of(each)));
   return found;
-}
-
-// -- Calling for rank 0 --------------------------------------------------------------------------
-
-// A rank 0 that starts again knows only its own address, so the job has to come to it.
-void doorkeeper::summon() {
-  const directory& peers = node_.peers();
-  if (!on_duty() || peers.standing_of(peers.latest(0)) == standing::alive ||
-      node_.members().coordinator() != node_.self())
-    return;
-  if (node_.values().background_progress)
-    home_->look_up_aside();
-  const auto known = node_.values().background_progress ? home_->latest().routes
-                                                        : node_.values().addresses.home_routes;
-  std::vector<switchboard::route> routes;
-  for (const std::string& each : known)
-    routes.push_back({"tcp", each});
-  // A quiesce ends a visit without an answer.
-  node_.loop().start(next_summons_, summons_patience + summons_interval);
-  node_.lines()->visit(routes, summons_patience, [this](result<std::unique_ptr<channel>> line) {
-    node_.loop().start(next_summons_, summons_interval);
-    if (line && on_duty())
-      talk_over(std::move(*line))
-          .send(admission::summons{static_cast<std::uint32_t>(node_.peers().founders()),
-                                   common_terms(node_.values()), contacts()});
-    else if (line)
-      node_.loop().dispose(std::move(*line));
-  });
 }
 
 } // namespace tutti::detail

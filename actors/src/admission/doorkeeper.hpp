@@ -1,9 +1,10 @@
 #pragma once
 
-#include "addresses.hpp"
+#include "admission/rejoin_call.hpp"
 #include "node_core.hpp"
 #include "parley.hpp"
 
+#include <deque>
 #include <list>
 
 namespace tutti::detail {
@@ -21,6 +22,9 @@ public:
   /// Lets the process's owner in, as long as the node runs. See `owners_pass`.
   void leave_pass(const credentials& self);
 
+  /// A round that began at that time has shown that this process leads, and has a majority.
+  void on_confirmed(time_point began);
+
   /// The directory has changed.
   void on_news();
 
@@ -33,21 +37,33 @@ private:
     process_id id = stranger;
   };
 
+  /// An application that waits for a majority.
+  struct pending {
+    std::weak_ptr<parley> talk;
+    admission::application asked;
+    time_point since;
+  };
+
   bool on_duty() const;
+  void consider(const std::shared_ptr<parley>& talk, const admission::application& asked);
+  void turn_away_pending();
+  std::optional<admission::message> answer_at_once(const admission::application& asked) const;
   parley& talk_over(std::unique_ptr<channel> line);
   admission::message answer(const admission::application& asked);
   std::optional<admission::refusal> objection_to(const admission::application& asked) const;
   std::size_t free_rank() const;
   admission::welcome welcome_for(process_id newcomer) const;
   std::vector<record> contacts() const;
-  void summon();
 
   node_core& node_;
+  /// How long an application waits for a majority before the applicant is told to try again.
+  duration majority_patience_;
   std::list<std::shared_ptr<parley>> talks_;
   std::map<std::size_t, admitted> admitted_;
+  std::deque<pending> pending_;
+  timer next_review_{[this] { turn_away_pending(); }};
   unique_fd pass_;
-  std::optional<resolver> home_;
-  timer next_summons_{[this] { summon(); }};
+  rejoin_call rejoin_;
 };
 
 } // namespace tutti::detail

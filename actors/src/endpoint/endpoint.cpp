@@ -99,7 +99,7 @@ void endpoint::handle(tell& message) {
 
 void endpoint::handle(news& message) {
   if (phase_ < phase::said_goodbye)
-    wire_.tell_long(header_of(frame_kind::news, 0), std::move(message.bytes));
+    wire_.tell_long(header_of(message.kind, 0), std::move(message.bytes));
 }
 
 void endpoint::handle(mail& message) {

@@ -84,6 +84,7 @@ public:
   // From the membership actor.
   struct news {
     std::string bytes;
+    frame_kind kind = frame_kind::news;
   };
   /// The peer is gone, and can write to our memory no more.
   struct lost {
@@ -114,6 +115,8 @@ public:
 
   /// From `connect` until it is closed for a quiesce.
   bool has_line() const { return has_line_; }
+
+  bool has_unsent() const { return !all_sent(); }
 
   /// Grows whenever anything comes from the peer.
   std::uint64_t signs_of_life() const { return frames_received() + other_signs_; }

@@ -11,7 +11,7 @@ namespace {
 constexpr duration time_for_last_words = std::chrono::milliseconds{10};
 constexpr duration longest_lingering = std::chrono::minutes{10};
 
-// How long a stopping node dials a peer for which it has nothing but a goodbye.
+// How long a stopping node waits for a peer for which it has nothing but a goodbye.
 constexpr duration time_for_a_goodbye = std::chrono::seconds{1};
 
 fault peer_left() {
@@ -99,9 +99,12 @@ void endpoint::wind_down() {
   if (phase_ == phase::giving_up && !lingers_)
     return copier_.peer_is_inside() ? loop().start(patience_, time_for_last_words) : end(*refusal_);
   // We leave the hanging up to the peer, since closing first could lose what it has not read.
-  if (phase_ == phase::closing && all_sent()) {
+  if (phase_ == phase::closing && all_sent() && !node_.members().holds_goodbyes()) {
     wire_.tell(header_of(frame_kind::goodbye, eager_received_.messages));
     phase_ = phase::said_goodbye;
+    // Shared memory outlasts this process, so a frozen peer can read the rest later.
+    if (line_ && line_->limits().transport == "shm" && !verdict_)
+      loop().start(patience_, time_for_a_goodbye);
   }
 }
 
@@ -122,8 +125,8 @@ void endpoint::handle(hung_up& message) {
     return part();
   if (phase_ == phase::said_goodbye && !wire_.between_lines())
     return end(closed());
-  node_.members().post<membership::broke>(
-      fault{errc::peer_died, "peer died (" + std::move(message.cause) + ")"}, peer_);
+  node_.members().post<membership::broke>(fault{errc::peer_died, std::move(message.cause)}, peer_,
+                                          line_ ? line_->why_closed() : close_reason::peer_gone);
 }
 
 void endpoint::handle(lost& message) {
@@ -152,7 +155,8 @@ void endpoint::handle(waited&) {
     lingers_ = phase_ == phase::open;
     give_up(*verdict_);
     loop().start(patience_, longest_lingering);
-  } else if (!had_line_ && !has_line_) {
+  } else if ((!had_line_ && !has_line_) || (phase_ == phase::said_goodbye && wire_.open() &&
+                                            line_->limits().transport == "shm")) {
     end(closed());
   }
   carry_on();

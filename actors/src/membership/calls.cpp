@@ -29,6 +29,14 @@ std::vector<process> node::members() const {
   return all;
 }
 
+request<membership_view> node::view(deadline limit) const {
+  return request<membership_view>{core_->start(new detail::views::call{*core_}, limit)};
+}
+
+std::chrono::nanoseconds node::lease_left() const {
+  return core_->members().lease_left();
+}
+
 request<void> node::quiesce(std::chrono::nanoseconds leave) const {
   auto* op = new quiescence::call{*core_, leave};
   if (leave <= leave.zero())

@@ -1,8 +1,10 @@
 #include "membership/heartbeats.hpp"
 
 #include "endpoint/endpoint.hpp"
+#include "membership/debugger.hpp"
 #include "membership/membership.hpp"
 #include "node_core.hpp"
+#include "warnings.hpp"
 
 #include <fmt/chrono.h>
 
@@ -10,26 +12,25 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr int beats_to_death = 16;
-constexpr int beats_to_suspicion = 2;
-
 // A refusal may be from a process that has left or quiesced, of which the news is on its way.
 constexpr int beats_for_news = 2;
 
-// So that the watch crosses a dead host in a few beats, and not in one timeout for each process.
-constexpr int watched_per_suspect = 3;
+// By then, a job that has a majority has removed a silent member.
+constexpr int beats_to_give_up = 22;
 
-constexpr duration shortest_interval = std::chrono::milliseconds{1};
-constexpr duration interval_without_pings = std::chrono::milliseconds{500};
+// So that the ring closes over a dead host in a few beats. Each that is watched takes a descriptor.
+constexpr int watched_per_suspect = 3;
+constexpr int most_silent_each_way = 32;
 
 } // namespace
 
 heartbeats::heartbeats(node_core& node, membership& owner)
-    : node_(node), owner_(owner),
-      interval_(node.values().liveness_timeout == duration::zero()
-                    ? interval_without_pings
-                    : std::max(node.values().liveness_timeout / beats_to_death, shortest_interval)),
+    : node_(node), owner_(owner), interval_(timing::of(node.values().liveness_timeout).beat),
       next_beat_([&owner] { owner.post<membership::tick>(); }) {}
+
+bool heartbeats::pings() const {
+  return node_.values().liveness_timeout != duration::zero();
+}
 
 void heartbeats::start() {
   running_ = true;
@@ -62,44 +63,54 @@ void heartbeats::beat() {
   node_.loop().start(next_beat_, interval_);
   judge_sleepers();
   judge_absentees();
-  if (winding_down_)
-    return;
   judge_probes();
   mend_ring();
-  if (node_.values().liveness_timeout == duration::zero() || !running_)
+  if (!pings() || !running_)
     return;
   watch_next_line();
-  for (const probe& each : probes_) {
-    if (endpoint* line = node_.find_endpoint(each.peer); line != nullptr && line->has_line()) {
+  if (winding_down_)
+    for (const auto& [peer, line] : node_.endpoints())
+      if (peer != node_.self())
+        watch(peer);
+  for (probe& each : probes_) {
+    endpoint* line = node_.find_endpoint(each.peer);
+    if (line != nullptr && !std::exchange(each.pinged, true) && line->has_line()) {
       line->post<endpoint::tell>(header_of(frame_kind::ping, 0), std::nullopt);
       ++pings_sent_;
     }
   }
 }
 
-// -- Verdicts ------------------------------------------------------------------------------------
-// Each changes the tables, so the culprits are listed first.
+// -- Silence -------------------------------------------------------------------------------------
+// A verdict changes the tables, so the culprits are listed first.
 
 void heartbeats::judge_probes() {
-  const duration timeout = node_.values().liveness_timeout;
-  std::vector<process_id> silent;
+  const directory& peers = node_.peers();
+  std::vector<process_id> hopeless;
   // Those that have answered are dropped, and the neighbours then taken up again.
   std::erase_if(probes_, [&](probe& each) {
     const endpoint* line = node_.find_endpoint(each.peer);
-    if (line == nullptr || line->signs_of_life() != each.heard || timeout == duration::zero() ||
-        node_.peers().asleep(each.peer) || refuses(each.peer) ||
-        (!line->has_line() && !owner_.dials()))
+    if (line == nullptr || line->signs_of_life() != each.heard || !pings() ||
+        peers.asleep(each.peer) || (!line->has_line() && !owner_.dials()))
       return true;
-    if (++each.silent_beats < beats_to_death)
+    each.silent_beats += each.pinged && each.silent_beats < INT16_MAX ? 1 : 0;
+    // No vote will end the wait for one that is no member any more, nor that of a stopping node.
+    if (each.silent_beats < beats_to_give_up || (peers.awake(each.peer) && !winding_down_))
       return false;
-    silent.push_back(each.peer);
+    if (peers.awake(each.peer) && peers.same_host(each.peer, node_.self()) &&
+        held_by_debugger(peers.at(index_of(each.peer))->pid))
+      return false;
+    hopeless.push_back(each.peer);
     return true;
   });
-  for (const process_id peer : silent)
-    owner_.condemn(
-        peer, {errc::peer_died, fmt::format("peer died (no sign of life for {}{})",
-                                            std::chrono::ceil<std::chrono::milliseconds>(timeout),
-                                            why_refused(peer))});
+  const auto waited = std::chrono::floor<std::chrono::milliseconds>(beats_to_give_up * interval_);
+  for (const process_id peer : hopeless) {
+    if (peers.awake(peer))
+      node_.give_up_on(peer, fmt::format("it gave no sign of life for {}", waited));
+    else
+      owner_.condemn(peer,
+                     {errc::peer_died, fmt::format("peer died (no sign of life for {})", waited)});
+  }
 }
 
 void heartbeats::judge_absentees() {
@@ -108,10 +119,12 @@ void heartbeats::judge_absentees() {
     return;
   std::vector<std::pair<process_id, fault>> missing;
   for (auto& [peer, state] : unconnected_) {
-    const bool excused = !state.refusal || unsure_ > 0 || node_.peers().asleep(peer);
     const bool heard_of = node_.peers().standing_of(peer).has_value();
-    state.beats = excused ? 0 : state.beats + 1;
-    if (state.beats > (heard_of ? beats_for_news : beats_to_death))
+    // Without heartbeats there is no vote either, and a refusal has to do.
+    const bool conclusive =
+        refuses(peer) && (state.refusal->code == errc::peer_died || !heard_of || !pings());
+    state.beats = conclusive && unsure_ == 0 && !node_.peers().asleep(peer) ? state.beats + 1 : 0;
+    if (state.beats > (heard_of ? beats_for_news : timing::beats_per_timeout))
       missing.emplace_back(peer, heard_of ? *state.refusal
                                           : fault{errc::unreachable, "no such process has joined"});
     else
@@ -122,12 +135,38 @@ void heartbeats::judge_absentees() {
 }
 
 void heartbeats::judge_sleepers() {
-  std::vector<process_id> overdue;
+  std::vector<process_id> late;
   for (auto& [peer, beats] : sleepers_)
-    if (--beats < 0)
-      overdue.push_back(peer);
-  for (const process_id peer : overdue)
+    if (--beats < 0 && !pings())
+      late.push_back(peer);
+  for (const process_id peer : late)
     owner_.condemn(peer, {errc::peer_died, "peer died (it did not resume in time)"});
+}
+
+bool heartbeats::overdue(process_id peer) const {
+  const auto found = sleepers_.find(peer);
+  return found != sleepers_.end() && found->second < 0;
+}
+
+bool heartbeats::waits_in_vain() const {
+  return std::ranges::any_of(probes_, [this](const probe& each) {
+    return each.silent_beats > beats_to_give_up && !refuses(each.peer);
+  });
+}
+
+std::vector<complaint> heartbeats::complaints() const {
+  std::vector<complaint> all;
+  for (const probe& each : probes_) {
+    const endpoint* line = node_.find_endpoint(each.peer);
+    const bool starved = starved_for(each.peer);
+    if (line != nullptr && !winding_down_ &&
+        (each.silent_beats >= timing::beats_to_complaint || starved))
+      all.push_back({{node_.self(), each.peer},
+                     static_cast<std::uint16_t>(each.silent_beats),
+                     starved,
+                     line->has_line() || line->has_unsent()});
+  }
+  return all;
 }
 
 // -- Whom to watch -------------------------------------------------------------------------------
@@ -135,26 +174,38 @@ void heartbeats::judge_sleepers() {
 void heartbeats::mend_ring() {
   if (!running_ || winding_down_ || !owner_.dials() || !node_.is_first())
     return;
-  walk_ring(1);
-  walk_ring(node_.peers().size() - 1);
+  std::vector nearest{walk_ring(1), walk_ring(node_.peers().size() - 1)};
+  // On this host the kernel proves a death. Elsewhere it takes a connection that is idle.
+  std::erase_if(nearest, [this](process_id each) {
+    return each == stranger || node_.peers().same_host(each, node_.self());
+  });
+  nearest.erase(std::unique(nearest.begin(), nearest.end()), nearest.end());
+  node_.lines()->watch(nearest);
 }
 
-void heartbeats::walk_ring(std::size_t stride) {
+/// Returns the first that it meets.
+process_id heartbeats::walk_ring(std::size_t stride) {
   const directory& peers = node_.peers();
   const auto ranks = peers.size();
   const auto own = index_of(node_.self());
+  process_id first = stranger;
   int wanted = 1;
-  for (auto rank = (own + stride) % ranks; rank != own && wanted > 0;
-       rank = (rank + stride) % ranks) {
+  int silent = 0;
+  for (auto rank = (own + stride) % ranks;
+       rank != own && wanted > 0 && silent < most_silent_each_way; rank = (rank + stride) % ranks) {
     const process_id peer = peers.latest(rank);
     const probe* watched = peers.awake(peer) ? watch(peer) : nullptr;
-    if (watched != nullptr)
-      wanted +=
-          watched->silent_beats >= beats_to_suspicion || refuses(peer) ? watched_per_suspect : -1;
+    if (watched == nullptr)
+      continue;
+    first = first == stranger ? peer : first;
+    const bool suspect = watched->silent_beats >= timing::beats_to_complaint;
+    silent += suspect && !refuses(peer) ? 1 : 0;
+    wanted += suspect || refuses(peer) ? watched_per_suspect : -1;
   }
+  return first;
 }
 
-const heartbeats::probe* heartbeats::watch(process_id peer) {
+heartbeats::probe* heartbeats::watch(process_id peer) {
   if (const auto found = std::ranges::find(probes_, peer, &probe::peer); found != probes_.end())
     return &*found;
   const endpoint* line = node_.endpoint_for(peer);
@@ -205,14 +256,32 @@ void heartbeats::on_parted(process_id peer) {
 
 void heartbeats::on_refused(process_id peer, fault why) {
   endpoint* line = node_.find_endpoint(peer);
+  // While there is a line, only the idle connection to a neighbour is dialled.
+  if (line != nullptr && line->has_line() && why.code == errc::peer_died &&
+      node_.peers().awake(peer))
+    return owner_.condemn(peer, why);
   if (line == nullptr || line->has_line())
     return;
-  if (node_.peers().standing_of(peer) == standing::left)
+  if (why.code == errc::out_of_resources) {
+    warn(node_, warning_kind::shortage,
+         fmt::format("still trying to reach {}: {}", node_.peers().describe(peer), why.cause));
+  } else if (node_.peers().standing_of(peer) == standing::left) {
     return line->post<endpoint::lost>(fault{errc::peer_left, "peer has left the job"});
-  if (why.code == errc::incompatible)
+  } else if (why.code == errc::incompatible) {
     return owner_.condemn(peer, why);
+  }
   line->post<endpoint::refused>();
   unconnected_[peer].refusal = std::move(why);
+  watch(peer);
+}
+
+void heartbeats::on_broken(process_id peer, fault why) {
+  if (!pings() || !node_.peers().awake(peer))
+    return owner_.condemn(peer, why);
+  unconnected_[peer].refusal = std::move(why);
+  std::erase_if(probes_, [peer](const probe& each) { return each.peer == peer; });
+  if (probe* watched = watch(peer))
+    watched->silent_beats = timing::beats_to_broken;
 }
 
 void heartbeats::forget(process_id peer) {
@@ -221,12 +290,18 @@ void heartbeats::forget(process_id peer) {
 }
 
 bool heartbeats::refuses(process_id peer) const {
-  const auto found = unconnected_.find(peer);
-  return found != unconnected_.end() && found->second.refusal;
+  const auto why = obstacle(peer);
+  return why && why->code != errc::out_of_resources;
 }
 
-std::string heartbeats::why_refused(process_id peer) const {
-  return refuses(peer) ? "; " + unconnected_.at(peer).refusal->cause : "";
+bool heartbeats::starved_for(process_id peer) const {
+  const auto why = obstacle(peer);
+  return (why && why->code == errc::out_of_resources) || node_.lines()->starved_for(peer);
+}
+
+std::optional<fault> heartbeats::obstacle(process_id peer) const {
+  const auto found = unconnected_.find(peer);
+  return found != unconnected_.end() ? found->second.refusal : std::nullopt;
 }
 
 } // namespace tutti::detail

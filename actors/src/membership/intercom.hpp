@@ -1,7 +1,7 @@
 #pragma once
 
+#include "membership/round_messages.hpp"
 #include "operation.hpp"
-#include "record.hpp"
 
 #include <variant>
 
@@ -21,6 +21,12 @@ public:
   };
   struct stopping {};
 
+  /// To the first poller: all the connections of another that are silent.
+  struct silences {
+    std::size_t poller;
+    std::vector<complaint> complaints;
+  };
+
   // From the first poller, which leads a quiesce and stops first.
   struct part {
     std::uint32_t round;
@@ -36,7 +42,7 @@ public:
     std::optional<fault> failure;
   };
 
-  using word = std::variant<news, expelled, stopping, part, listen, stopped, done>;
+  using word = std::variant<news, expelled, stopping, silences, part, listen, stopped, done>;
 
   explicit intercom(node_core& node) : node_(node) {}
 

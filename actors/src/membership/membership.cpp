@@ -5,7 +5,7 @@
 #include "node_core.hpp"
 #include "remote/courier.hpp"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
 
 namespace tutti::detail {
 
@@ -23,8 +23,18 @@ bool supersedes(const record& news, const record& known) {
 
 } // namespace
 
-membership::membership(node_core& node, directory& peers)
-    : pinned("tutti.membership", node.loop()), node_(node), peers_(peers) {}
+actor_timer::actor_timer(membership& owner, poller& loop, std::function<void()> action)
+    : loop_(loop), action_(std::move(action)),
+      alarm_([this, &owner] { owner.post<membership::expired>(*this); }) {}
+
+membership::membership(node_core& node, directory& peers, bool first)
+    : pinned("tutti.membership", node.loop()), node_(node), peers_(peers) {
+  if (!first)
+    return;
+  views_ = std::make_unique<views>(node, *this, pulse_);
+  launcher_ = launcher_link::open(node.values(), node.loop(), node.lines()->job(), node.self(),
+                                  [this](process_id peer) { post<exited>(peer); });
+}
 
 void membership::run() {
   drain<>();
@@ -35,15 +45,28 @@ void membership::handle(opened&) {
     if (peers_.asleep(each))
       pulse_.on_news(*peers_.at(index_of(each)));
   pulse_.start();
+  if (views_)
+    views_->open();
 }
 
 void membership::handle(tick&) {
   pulse_.beat();
+  if (node_.expelled())
+    return;
+  if (views_) {
+    views_->beat();
+  } else if (auto silent = pulse_.complaints(); !silent.empty() || !silences_[0].empty()) {
+    silences_[0] = silent;
+    pollers_.tell_first(intercom::silences{node_.index(), std::move(silent)});
+  }
   quiet_.advance();
 }
 
 void membership::handle(start& message) {
-  quiet_.start(static_cast<quiescence::call&>(message.op));
+  if (auto* asked = dynamic_cast<views::call*>(&message.op))
+    views_->start(*asked);
+  else
+    quiet_.start(static_cast<quiescence::call&>(message.op));
 }
 
 void membership::handle(interrupted& message) {
@@ -58,15 +81,30 @@ void membership::handle(stop&) {
     return;
   quiet_.close();
   pulse_.wind_down();
+  if (views_) {
+    views_->wind_down();
+    const duration timeout = node_.values().liveness_timeout;
+    if (!node_.expelled() && timeout != duration::zero() && views_->needs_majority())
+      leaving_.begin(2 * timing::of(timeout).beat);
+  }
   pollers_.tell_others(intercom::stopping{});
   node_.begin_stop();
 }
 
 void membership::finish() {
   pulse_.stop();
-  if (node_.is_first())
+  if (views_) {
+    views_->stop();
     pollers_.tell_others(intercom::stopped{});
+  }
+  launcher_.reset();
   pollers_.flush();
+}
+
+void membership::on_resume(duration leave) {
+  pulse_.wake(leave);
+  if (views_)
+    views_->on_resume(leave);
 }
 
 // -- Other pollers -------------------------------------------------------------------------------
@@ -92,9 +130,18 @@ void membership::hear(intercom::word& said) {
     expel(std::move(out->cause));
   } else if (std::holds_alternative<intercom::stopping>(said)) {
     node_.begin_stop();
+  } else if (auto* silent = std::get_if<intercom::silences>(&said)) {
+    silences_[silent->poller] = std::move(silent->complaints);
   } else {
     quiet_.hear(said);
   }
+}
+
+std::vector<complaint> membership::complaints() const {
+  auto all = pulse_.complaints();
+  for (const auto& [poller, more] : silences_)
+    all.insert(all.end(), more.begin(), more.end());
+  return all;
 }
 
 void membership::tell_other_pollers(const record& news, fault verdict) {
@@ -109,24 +156,46 @@ void membership::tell_other_pollers(const record& news, fault verdict) {
 // -- Lines ---------------------------------------------------------------------------------------
 
 void membership::handle(arrived& message) {
-  const frame_header& header = message.lease.header();
   if (node_.expelled() || peers_.standing_of(message.peer) == standing::died)
     return;
-  if (kind_of(header) != frame_kind::news)
-    return quiet_.on_frame(message.peer, header);
-  const auto payload = message.lease.payload();
-  std::string_view bytes{reinterpret_cast<const char*>(payload.data()), payload.size()};
-  if (auto news = record::take(bytes); news && bytes.empty())
-    learn(std::move(*news), message.peer);
-  else
+  if (!on_frame(message.peer, message.lease))
     condemn(message.peer, protocol_broken());
   quiet_.advance();
+}
+
+bool membership::on_frame(process_id peer, const frame& message) {
+  const frame_header& header = message.header();
+  switch (kind_of(header)) {
+  case frame_kind::news: {
+    const auto payload = message.payload();
+    std::string_view bytes{reinterpret_cast<const char*>(payload.data()), payload.size()};
+    auto news = record::take(bytes);
+    if (!news || !bytes.empty())
+      return false;
+    learn(std::move(*news), peer);
+    return true;
+  }
+  case frame_kind::taken_over:
+    if (header.word == departure::question) {
+      leaving_.on_stays(peer);
+      return true;
+    }
+    [[fallthrough]];
+  case frame_kind::hand_over:
+    quiet_.on_frame(peer, header);
+    return true;
+  default:
+    return views_ && views_->on_frame(peer, message);
+  }
 }
 
 void membership::handle(connected& message) {
   pulse_.on_connected(message.peer);
   if (endpoint* line = node_.find_endpoint(message.peer))
     quiet_.on_connected(*line);
+  if (views_)
+    views_->on_connected(message.peer);
+  leaving_.advance();
 }
 
 void membership::handle(parted& message) {
@@ -141,11 +210,24 @@ void membership::handle(refused& message) {
   quiet_.advance();
 }
 
-// The majority is checked before the operations on that peer fail.
+// The news is taken in first, so that the operations fail with `expelled` if that follows from it.
 void membership::handle(broke& message) {
+  if (message.reason == close_reason::dismissed)
+    return expel("this process was declared dead, says " + peers_.describe(message.peer));
+  if (message.reason == close_reason::broken && !stopping_)
+    return pulse_.on_broken(message.peer, {errc::unreachable, std::move(message.why.cause)});
+  if (message.reason == close_reason::broken)
+    return node_.give_up_on(message.peer, std::move(message.why.cause));
+  message.why.cause = "peer died (" + message.why.cause + ")";
   condemn(message.peer, message.why);
   if (endpoint* line = node_.find_endpoint(message.peer))
     line->post<endpoint::lost>(std::move(message.why));
+}
+
+// What the process had sent may still be on its way, so its endpoint waits a moment.
+void membership::handle(exited& message) {
+  if (peers_.standing_of(message.peer) == standing::alive)
+    condemn(message.peer, {errc::peer_died, "peer died (its process has ended)"});
 }
 
 void membership::handle(written_off& message) {
@@ -161,6 +243,7 @@ void membership::handle(written_off& message) {
 
 void membership::handle(retired&) {
   quiet_.advance();
+  leaving_.advance();
 }
 
 // -- News ----------------------------------------------------------------------------------------
@@ -169,11 +252,12 @@ void membership::admit(const record& newcomer) {
   learn(newcomer, node_.self());
 }
 
-void membership::note_end(process_id peer, standing how) {
+void membership::note_end(process_id peer, standing how, bool voted_out) {
   if (peers_.standing_of(peer) != standing::alive || node_.expelled())
     return;
   record news = *peers_.at(index_of(peer));
   news.state = how;
+  news.voted_out = voted_out;
   learn(std::move(news), node_.self());
 }
 
@@ -189,8 +273,16 @@ void membership::condemn(process_id peer, const fault& why) {
   }
 }
 
+void membership::vote_out(process_id peer) {
+  note_end(peer, standing::died, true);
+}
+
 void membership::learn(record news, process_id source) {
   const auto before = peers_.at(index_of(news.id));
+  // The process is told first, when its own lease is about to run out for the same cause.
+  if (news.state == standing::died && news.id != node_.self() && before &&
+      supersedes(news, *before) && views_ && views_->about_to_lapse())
+    return lose_majority();
   // Two that were admitted under one ID, by coordinators that overlapped, cannot be told apart. And
   // one that we gave up on before we had heard of it cannot be taken back.
   const bool doubled = before && before->id == news.id && before->card != news.card;
@@ -210,6 +302,7 @@ void membership::learn(record news, process_id source) {
   if (before && before->id != news.id && before->state == standing::alive) {
     record predecessor = *before;
     predecessor.state = standing::died;
+    predecessor.voted_out = true;
     learn(std::move(predecessor), source);
     if (node_.expelled())
       return;
@@ -222,22 +315,34 @@ void membership::follow_up(const std::optional<record>& before, const record& no
                            process_id source) {
   if (!before || before->id != now.id)
     announce(change::joined, now.id);
-  fault verdict{errc::peer_died};
-  if (now.state == standing::died)
-    verdict =
-        own_verdict_ != nullptr
-            ? *own_verdict_
-            : fault{errc::peer_died, fmt::format("peer died (says rank {}{})", rank_of(source),
-                                                 pulse_.why_refused(now.id))};
+  const fault verdict = verdict_on(before, now, source);
   tell_other_pollers(now, verdict);
   if (now.state != standing::alive)
     on_end(now, verdict);
-  if (node_.expelled())
-    return;
   spread(now, source);
   pulse_.on_news(now);
+  if (views_)
+    views_->on_news(before, now);
   if (doorkeeper* door = node_.door())
     door->on_news();
+}
+
+fault membership::verdict_on(const std::optional<record>& before, const record& now,
+                             process_id source) const {
+  if (now.state != standing::died)
+    return {errc::peer_died};
+  if (own_verdict_ != nullptr)
+    return *own_verdict_;
+  const auto obstacle = pulse_.obstacle(now.id);
+  const std::string tried = pulse_.refuses(now.id) ? "; " + obstacle->cause : "";
+  if (!now.voted_out)
+    return {errc::peer_died, fmt::format("peer died (says rank {}{})", rank_of(source), tried)};
+  if (before && before->id == now.id && before->asleep())
+    return {errc::peer_died, "peer died (it did not resume in time)"};
+  const auto timeout =
+      std::chrono::ceil<std::chrono::milliseconds>(node_.values().liveness_timeout);
+  return {errc::peer_died,
+          fmt::format("peer died (no sign of life for over {}{})", timeout, tried)};
 }
 
 void membership::on_end(const record& gone, const fault& verdict) {
@@ -247,9 +352,8 @@ void membership::on_end(const record& gone, const fault& verdict) {
   // One that has left may still be delivering, so its endpoint ends by itself.
   if (gone.state == standing::left)
     return;
-  if (!has_majority())
-    return expel(fmt::format("without {}, this process is not with a majority of the job",
-                             peers_.describe(gone.id)));
+  if (gone.voted_out && launcher_)
+    launcher_->report_dead(gone.id);
   endpoint* line = node_.find_endpoint(gone.id);
   if (line == nullptr)
     return;
@@ -258,12 +362,14 @@ void membership::on_end(const record& gone, const fault& verdict) {
 }
 
 void membership::spread(const record& news, process_id source) {
-  // When a whole job ends, each would otherwise tell all its lines of everybody.
-  if (stopping_ && news.state == standing::left)
-    return;
   const std::string bytes = news.encode();
+  // When a whole job ends, each would otherwise tell all its lines of everybody.
+  const bool sparingly = stopping_ && news.state == standing::left;
+  if (sparingly)
+    leaving_.keep(bytes);
   for (const auto& [peer, line] : node_.endpoints()) {
-    if (peer != source && peer != news.id && peer != node_.self() && line->has_line()) {
+    if (peer != source && peer != news.id && peer != node_.self() && line->has_line() &&
+        (!sparingly || (views_ && views_->has_neighbour(peer)))) {
       line->post<endpoint::news>(bytes);
       ++news_sent_;
     }
@@ -275,25 +381,30 @@ void membership::announce(change what, process_id who) {
     node_.mail().post<courier::changed>(membership_change{what, public_form(who)}, ++changes_);
 }
 
-process_id membership::coordinator() const {
-  for (const process_id each : peers_.living())
-    if (!peers_.asleep(each))
-      return each;
-  return node_.self();
-}
-
 // -- Being out -----------------------------------------------------------------------------------
 
-// Only the first ranks count, since all sides of a partition know those.
-bool membership::has_majority() const {
-  if (!node_.values().require_majority)
-    return true;
-  std::array<std::size_t, 3> counts{};
-  for (std::size_t rank = 0; rank < peers_.founders(); ++rank)
-    ++counts.at(
-        static_cast<std::size_t>(peers_.standing_of(peers_.latest(rank)).value_or(standing::died)));
-  const auto [alive, left, died] = counts;
-  return died == 0 || alive > died;
+void membership::lose_majority() {
+  std::string cause = "its lease ran out, as this process is not with a majority of the job";
+  for (const complaint& each : pulse_.complaints())
+    if (const auto why = pulse_.obstacle(each.link.to))
+      return resign(fmt::format("{}; {}: {}", cause, peers_.describe(each.link.to), why->cause));
+  resign(std::move(cause));
+}
+
+void membership::give_way_to(process_id peer) {
+  const auto why = pulse_.obstacle(peer);
+  resign(fmt::format("this process and {} cannot reach each other, and the job keeps the other{}",
+                     peers_.describe(peer), why ? ": " + why->cause : ""));
+}
+
+// Whoever still hears this process need not wait for its lease to end.
+void membership::resign(std::string cause) {
+  if (node_.expelled())
+    return;
+  record own = *peers_.at(index_of(node_.self()));
+  own.state = standing::died;
+  spread(own, node_.self());
+  expel(std::move(cause));
 }
 
 void membership::expel(std::string cause) {
@@ -301,12 +412,18 @@ void membership::expel(std::string cause) {
     return;
   announce(change::expelled, node_.self());
   pulse_.stop();
+  if (launcher_)
+    launcher_->report_expelled();
   pollers_.tell_others(intercom::expelled{cause});
   node_.expel(std::move(cause));
+  if (views_)
+    views_->wind_down();
 }
 
 void membership::report(state_report& out) const {
   out["members"] = peers_.living().size();
+  if (views_)
+    out["view"] = views_->agreed_number();
   out["changes"] = changes_;
   out["news_sent"] = news_sent_;
   out["heartbeats_sent"] = pulse_.pings_sent();

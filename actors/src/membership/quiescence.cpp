@@ -6,6 +6,13 @@
 
 namespace tutti::detail {
 
+namespace {
+
+/// The word of a `hand_over` frame that every process answers.
+constexpr std::uint64_t mere_check = 0;
+
+} // namespace
+
 // With `more`, it is destroyed as what it is.
 quiescence::call::call(node_core& home, std::optional<duration> asked)
     : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}),
@@ -22,14 +29,40 @@ void quiescence::start(call& op) {
   if (!op.leave)
     return resume(op);
   waiters_.push_back(op);
-  if (phase_ == phase::awake) {
-    phase_ = phase::handing_over;
-    turn(*op.leave);
-    for (const auto& [peer, line] : node_.endpoints())
-      if (peer != node_.self() && line->has_line())
-        on_connected(*line);
-  }
+  if (phase_ == phase::awake)
+    check(*op.leave);
   advance();
+}
+
+void quiescence::check(duration leave) {
+  phase_ = phase::checking;
+  leave_ = leave;
+  unchecked_.clear();
+  for (const auto& [peer, line] : node_.endpoints()) {
+    if (peer != node_.self() && line->has_line()) {
+      unchecked_.insert(peer);
+      line->post<endpoint::tell>(header_of(frame_kind::hand_over, mere_check), std::nullopt);
+    }
+  }
+}
+
+void quiescence::hand_over() {
+  phase_ = phase::handing_over;
+  turn(leave_);
+  for (const auto& [peer, line] : node_.endpoints())
+    if (peer != node_.self() && line->has_line())
+      on_connected(*line);
+}
+
+// A peer froze after it was checked, and nobody who is awake has removed it.
+void quiescence::abandon() {
+  while (!waiters_.empty())
+    static_cast<operation&>(take_front(waiters_))
+        .fail(errc::unreachable, "a peer fell silent meanwhile, so the node has resumed");
+  leave_ = {};
+  auto* op = new call{node_, std::nullopt};
+  op->watcher = &unheeded();
+  start(*op);
 }
 
 void quiescence::resume(call& op) {
@@ -117,12 +150,12 @@ void quiescence::wake(const fault& for_waiters) {
   while (!waiters_.empty())
     static_cast<operation&>(take_front(waiters_)).fail(for_waiters);
   const bool was_closed = closed();
-  if (std::exchange(phase_, phase::awake) == phase::awake || node_.expelled())
+  if (std::exchange(phase_, phase::awake) <= phase::checking || node_.expelled())
     return;
   if (node_.is_first())
     turn(leave_);
   if (was_closed)
-    pulse_.wake(leave_);
+    owner_.on_resume(leave_);
 }
 
 void quiescence::on_connected(endpoint& line) const {
@@ -135,10 +168,12 @@ void quiescence::on_connected(endpoint& line) const {
 // Our news has come before the question, and the peer's before its answer.
 void quiescence::on_frame(process_id peer, const frame_header& header) {
   if (kind_of(header) == frame_kind::taken_over) {
+    unchecked_.erase(peer);
     if (phase_ == phase::handing_over && header.word == turns_)
       part();
   } else if (endpoint* line = node_.find_endpoint(peer);
-             line != nullptr && phase_ == phase::awake && !stopping_) {
+             line != nullptr &&
+             (header.word == mere_check || (phase_ <= phase::checking && !stopping_))) {
     line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
   }
   advance();
@@ -161,12 +196,25 @@ void quiescence::part() {
 }
 
 void quiescence::advance() {
+  if (node_.expelled())
+    return;
+  if (phase_ == phase::checking) {
+    std::erase_if(unchecked_, [this](process_id peer) {
+      const endpoint* line = node_.find_endpoint(peer);
+      return line == nullptr || !line->has_line() || !node_.peers().awake(peer);
+    });
+    if (unchecked_.empty())
+      hand_over();
+  }
+  if ((phase_ == phase::handing_over || phase_ == phase::parting) && node_.is_first() &&
+      !resuming_ && pulse_.waits_in_vain())
+    return abandon();
   if (phase_ == phase::handing_over) {
     pulse_.mend_ring();
     if (!somebody_may_answer())
       part();
   }
-  if (!closed() || node_.expelled() || node_.lines()->dialing() ||
+  if (!closed() || node_.lines()->dialing() ||
       std::ranges::any_of(node_.endpoints(), [this](const auto& each) {
         return each.first != node_.self() && each.second->has_line();
       }))

@@ -4,13 +4,16 @@
 #include "membership/intercom.hpp"
 #include "operation.hpp"
 
+#include <set>
+
 namespace tutti::detail {
 
 class endpoint;
 class heartbeats;
 class membership;
 
-/// Takes a node off the network and back. It first makes sure that a process that stays awake has
+/// Takes a node off the network and back. It waits until all its peers answer, since it has no vote
+/// afterwards to remove one that is frozen. It then makes sure that a process that stays awake has
 /// the news, since those that go quiet at the same time cannot pass it on. That of the first poller
 /// takes the calls, and has the others part and listen when it does.
 class quiescence {
@@ -47,8 +50,11 @@ public:
   void advance();
 
 private:
-  enum class phase : std::uint8_t { awake, handing_over, parting, asleep };
+  enum class phase : std::uint8_t { awake, checking, handing_over, parting, asleep };
 
+  void check(duration leave);
+  void hand_over();
+  void abandon();
   void resume(call& op);
   void end_resuming();
   std::optional<fault> listen();
@@ -69,6 +75,8 @@ private:
   duration leave_{};
   std::uint32_t turns_ = 0;
   linked_list<posted_entry> waiters_;
+  /// The peers that have yet to show that they are not frozen.
+  std::set<process_id> unchecked_;
 
   /// Counts the orders. Only the latest is answered.
   std::uint32_t round_ = 0;
