@@ -45,7 +45,8 @@ TEST_F(with_caf, endpoint_pool_and_communicator_answer_a_request_for_their_state
   EXPECT_EQ(caf::get<std::string>(ask(endpoint), "transport"), "self");
   EXPECT_EQ(counter(endpoint, "eager_sent"), 1);
   EXPECT_EQ(counter(self.pool_actor(), "unexpected_bytes"), 100);
-  EXPECT_EQ(counter(self.pool_actor(), "mailbox_handled"), 2) << "it, and the probe for notices";
+  EXPECT_EQ(counter(self.pool_actor(), "mailbox_handled"), 4)
+      << "it, the probe for notices, and two words about the ranks of the world";
   ASSERT_OK(world.barrier().wait());
   EXPECT_EQ(counter(world.actor(), "completed"), 1);
 }

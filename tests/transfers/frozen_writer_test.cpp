@@ -288,6 +288,7 @@ void check_death(
     const std::function<std::span<std::byte>(node&, const communicator&)>& release) {
   run_processes({.variables = {{"TUTTI_LIVENESS_TIMEOUT", "1500ms"}}}, [&] {
     auto self = node::start().value();
+    self.on_warning([](const std::string&) {});
     const auto world = communicator::world(self);
     const handshake_by_signal other{world};
     if (world.rank() == 1) {
