@@ -24,7 +24,9 @@ struct veth_links : testing::TestWithParam<bool> {
   static job over(const char* family) {
     return {
         .variables = {{"TUTTI_TLS", GetParam() ? "true" : "false"},
-                      {"TUTTI_LIVENESS_TIMEOUT", "4s"}},
+                      {"TUTTI_LIVENESS_TIMEOUT", "4s"},
+                      // One test runs a command in a callback.
+                      {"TUTTI_STALL_LIMIT", "60s"}},
         .around_launcher = {"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", family},
         .around_rank = {"sh", "-c", R"(exec ip netns exec h$TUTTI_RANK "$@")", "sh"}};
   }

@@ -228,6 +228,21 @@ TEST(a_reset, loses_and_doubles_nothing_at_any_moment_and_whoever_notices_it) {
   }
 }
 
+TEST(two_first_calls, give_one_connection_that_stays_however_they_overlap) {
+  for (int lag = 0; lag < 40; ++lag) {
+    linked_pair job;
+    job.at[lag % 2].board->connect(process_at(1 - lag % 2));
+    for (int i = 0; i < lag / 2; ++i)
+      job.step(2us);
+    if (!job.at[1 - lag % 2].line)
+      job.at[1 - lag % 2].board->connect(process_at(lag % 2));
+    for (int i = 0; i < 200; ++i)
+      job.step(2us);
+    EXPECT_LE(job.link().calls, 2) << lag;
+    EXPECT_EQ(job.link().channels, 2) << lag;
+  }
+}
+
 TEST(a_reset, that_swallows_the_welcome_is_mended_by_either_end) {
   for (const bool dialer_is_told : {true, false}) {
     linked_pair job;

@@ -287,5 +287,34 @@ TEST(a_quiesce, closes_all_rails_and_a_resume_brings_them_back) {
   }
 }
 
+TEST(a_quiesce, and_a_stop_lose_nothing_to_resets_at_any_of_their_steps) {
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937_64 random{seed};
+    two_hosts job{{.links = std::vector<wire>(1 + seed / 12), .random = random}};
+    ASSERT_TRUE(job.reach_rails(job.net.links.size()));
+    const auto with_resets = [&](detail::function_ref<bool()> done) {
+      for (int steps = 0; steps < 20'000 && !done(); ++steps, job.step())
+        if (random() % 8 == 0)
+          job.net.lose_connections({true, random() % 2 == 0});
+      return done();
+    };
+    const int one = static_cast<int>(seed % 2);
+    convoy before{job, 0, {300'000, 9, 20'000}};
+    auto asleep = job.node(one).quiesce();
+    ASSERT_TRUE(with_resets([&] { return asleep.ended(); }));
+    ASSERT_OK(asleep.wait());
+    ASSERT_OK(job.finish(job.node(one).resume()));
+    before.check();
+
+    auto last_words = job[1 - one].receive(one, label, bytes(1000));
+    ASSERT_OK(job.finish(job[one].send(1 - one, label, pattern(1000, seed))));
+    job.core(one).begin_stop();
+    ASSERT_TRUE(with_resets([&] { return job.core(one).stopped(); }));
+    EXPECT_OK(job.core(one).stop());
+    EXPECT_TRUE(same(job.finish(std::move(last_words)).value().data, pattern(1000, seed)));
+  }
+}
+
 } // namespace
 } // namespace tutti::test

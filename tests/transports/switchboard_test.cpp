@@ -4,6 +4,9 @@
 
 #include <gmock/gmock.h>
 
+#include <fcntl.h>
+#include <sys/resource.h>
+
 namespace tutti::test {
 namespace {
 
@@ -29,6 +32,8 @@ struct member final : switchboard::client {
     cause = std::move(why);
   }
 
+  void on_fallback(std::string text) override { warnings.push_back(std::move(text)); }
+
   bool answered() const { return line || code; }
 
   // The poller's garbage and our channel go before the transports, which the switchboard owns.
@@ -46,6 +51,7 @@ struct member final : switchboard::client {
   recorder log;
   std::optional<errc> code;
   std::string cause;
+  std::vector<std::string> warnings;
 };
 
 /// A job of three, whose members a test may alter before it calls `open`.
@@ -206,12 +212,15 @@ INSTANTIATE_TEST_SUITE_P(, connecting, testing::ValuesIn(fabric_or({"shm", "tcp"
 TEST(choosing, takes_the_quickest_transport) {
   trio job{{"tcp", "shm"}};
   EXPECT_EQ(job.call().line->limits().transport, "shm");
+  EXPECT_TRUE(job.at[0].warnings.empty());
 }
 
 TEST(choosing, goes_on_to_the_next_if_that_does_not_really_reach_the_peer) {
   trio job{{"tcp", "shm"}};
   job.at[1].ways.pop_back();
   EXPECT_EQ(job.call().line->limits().transport, "tcp");
+  EXPECT_THAT(job.at[0].warnings,
+              testing::ElementsAre(AllOf(HasSubstr("over tcp"), HasSubstr("shm @tutti-"))));
 }
 
 TEST(choosing, a_failure_lists_what_was_tried) {
@@ -219,6 +228,7 @@ TEST(choosing, a_failure_lists_what_was_tried) {
   job.at[1].ways.clear();
   EXPECT_THAT(job.call().cause, AllOf(HasSubstr("shm @tutti-"), HasSubstr("tcp 127.0.0.1:"),
                                       HasSubstr("Connection refused")));
+  EXPECT_EQ(job.at[0].code, errc::peer_died);
 }
 
 TEST(choosing, a_silent_peer_is_given_up_on) {
@@ -230,6 +240,69 @@ TEST(choosing, a_silent_peer_is_given_up_on) {
   EXPECT_FALSE(job.at[0].answered());
   job.world.step(std::chrono::minutes{1});
   EXPECT_THAT(job.at[0].cause, HasSubstr("no answer"));
+}
+
+// -- Shortages -----------------------------------------------------------------------------------
+
+/// Lowers one of this process's limits while it lives.
+class lowered_limit {
+public:
+  lowered_limit(__rlimit_resource which, rlim_t value) : which_(which) {
+    ::getrlimit(which, &before_);
+    const rlimit lower{value, before_.rlim_max};
+    EXPECT_EQ(::setrlimit(which, &lower), 0);
+  }
+  lowered_limit(const lowered_limit&) = delete;
+  ~lowered_limit() { ::setrlimit(which_, &before_); }
+
+private:
+  __rlimit_resource which_;
+  rlimit before_{};
+};
+
+std::vector<unique_fd> all_free_descriptors() {
+  std::vector<unique_fd> taken;
+  while (unique_fd one{::open("/dev/null", O_RDONLY | O_CLOEXEC)})
+    taken.push_back(std::move(one));
+  return taken;
+}
+
+// The sanitizers need descriptors to check an object's type.
+TEST(a_lack_of_descriptors, at_any_step_of_either_end_is_waited_out_on_the_quickest_transport) {
+  SKIP_UNDER_SANITIZERS();
+  for (const auto& names : {std::vector<std::string>{"shm", "tcp"}, {"tcp"}}) {
+    for (std::size_t left = 0; left < 3; ++left) {
+      trio job{names};
+      job.open();
+      const lowered_limit few{RLIMIT_NOFILE, 128};
+      auto taken = all_free_descriptors();
+      taken.resize(taken.size() - left);
+      job.at[0].board->connect(process_id{1});
+      for (int i = 0; i < 500; ++i)
+        job.world.step(std::chrono::milliseconds{20});
+      EXPECT_TRUE(left != 0 || job.at[0].board->starved_for(process_id{1}));
+      taken.clear();
+      ASSERT_TRUE(job.world.step_until([&] {
+        job.world.step(std::chrono::milliseconds{1});
+        return job.at[0].answered();
+      }));
+      ASSERT_TRUE(job.at[0].line) << job.at[0].cause;
+      EXPECT_EQ(job.at[0].line->limits().transport, names.front());
+    }
+  }
+}
+
+TEST(a_limit_on_file_sizes, raises_no_signal_and_is_named_in_the_end) {
+  trio job{{"shm", "tcp"}};
+  job.open();
+  {
+    const lowered_limit small{RLIMIT_FSIZE, 4096};
+    job.at[0].board->connect(process_id{1});
+    job.world.step(std::chrono::minutes{59});
+    job.world.step(std::chrono::minutes{1});
+  }
+  EXPECT_EQ(job.at[0].code, errc::out_of_resources);
+  EXPECT_THAT(job.at[0].cause, HasSubstr("size"));
 }
 
 } // namespace

@@ -47,6 +47,7 @@ public:
     virtual void on_unreachable(process_id peer, errc code, std::string cause) = 0;
 
     /// A peer is reached over a slower transport than it should be. It comes once at most.
+    // NOLINTNEXTLINE(performance-unnecessary-value-param)
     virtual void on_fallback(std::string /*warning*/) {}
 
     /// `lingering` has become false, and `dialing` may have.

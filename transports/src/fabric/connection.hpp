@@ -16,7 +16,11 @@ class connection final : public channel, native_access, lifeline::listener {
 public:
   enum class side { dialer, acceptor };
 
-  connection(hub& home, unique_fd socket, side role);
+  /// Opens another socket to the same address.
+  using redialer = std::function<result<control_socket>()>;
+
+  /// An acceptor has no `redial`.
+  connection(hub& home, control_socket socket, redialer redial);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -26,6 +30,8 @@ public:
   void conceal(region_key key) override { exposed_.erase(key); }
   bool is_landing(region_key key) const override { return landing_.contains(key); }
   native_access* native() override { return transfers_ ? this : nullptr; }
+  close_reason why_closed() const override { return why_closed_; }
+  void abort() override { aborted_ = true; }
   std::size_t rails() const override { return std::popcount(rails_); }
 
   // -- For the hub --------------------------------------------------------------------------------
@@ -120,7 +126,12 @@ private:
 
   void on_hello(const introduction& theirs) override;
   void on_note(lifeline::note kind, sequence place) override;
-  void on_severed(std::string cause) override;
+  void on_severed(std::string cause, close_reason why) override;
+  void say(lifeline::note kind, sequence place = 0);
+  void drop_lifeline();
+  void mend();
+  void on_resumption(const introduction& theirs);
+  void on_mended();
   void send_probes();
   void on_patience_over();
   void on_audit_due();
@@ -185,7 +196,17 @@ private:
     int vain_looks = 0;
   } audit_;
   timer audit_limit_;
-  lifeline lifeline_;
+  close_reason why_closed_ = close_reason::broken;
+  bool aborted_ = false;
+  /// Whether the peer has said that its closing proves nothing.
+  bool peer_lives_ = false;
+
+  /// Null while a new one is awaited.
+  std::unique_ptr<lifeline> lifeline_;
+  redialer redial_;
+  duration redial_pause_{};
+  timer next_redial_{[this] { mend(); }};
+  timer mend_limit_{[this] { on_failure("its control socket was reset, and stays so"); }};
 };
 
 } // namespace tutti::detail::fabric

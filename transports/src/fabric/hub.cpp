@@ -186,6 +186,11 @@ void hub::dismiss(connection& line) {
   std::erase(busy_, &line);
 }
 
+connection* hub::find(std::uint32_t line) const {
+  const auto found = std::ranges::find(seats_, line, &seat::line);
+  return found != seats_.end() ? found->taken_by : nullptr;
+}
+
 introduction hub::introduce(std::uint32_t line) const {
   introduction ours{line, dialect_of(*first_)};
   for (const auto& each : parts_.ports)

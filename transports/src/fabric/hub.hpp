@@ -82,6 +82,8 @@ public:
   /// Returns the name under which messages reach `line`.
   std::uint32_t enrol(connection& line);
   void dismiss(connection& line);
+  /// Null if no channel has that name.
+  connection* find(std::uint32_t line) const;
   introduction introduce(std::uint32_t line) const;
 
   outcome<acquaintance*> meet(const introduction& theirs);

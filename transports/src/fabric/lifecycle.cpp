@@ -19,6 +19,10 @@ constexpr duration grace_for_the_living = std::chrono::seconds{2};
 // A process that was not running meanwhile needs some polls to see what has come.
 constexpr int polls_after_the_grace = 64;
 
+// Between calls for a new lifeline. It doubles, since calls to a frozen peer pile up there.
+constexpr duration first_redial_pause = std::chrono::milliseconds{100};
+constexpr duration longest_redial_pause = std::chrono::milliseconds{800};
+
 channel_limits limits_of(const hub& home) {
   const port_traits& traits = home.rail(0).traits();
   return {.transport = home.name(),
@@ -28,13 +32,16 @@ channel_limits limits_of(const hub& home) {
 
 } // namespace
 
-connection::connection(hub& home, unique_fd socket, side role)
-    : channel(limits_of(home)), home_(home), role_(role), transfers_(limits().max_put != 0),
-      line_(home.enrol(*this)), failure_delay_([this] { report_failed_accesses(); }),
+connection::connection(hub& home, control_socket socket, redialer redial)
+    : channel(limits_of(home)), home_(home), role_(redial ? side::dialer : side::acceptor),
+      transfers_(limits().max_put != 0), line_(home.enrol(*this)),
+      failure_delay_([this] { report_failed_accesses(); }),
       patience_([this] { on_patience_over(); }), audit_limit_([this] { on_audit_due(); }),
-      lifeline_(home.owner(), std::move(socket), home.secret(), *this) {
-  if (role == side::dialer)
-    lifeline_.introduce(home_.introduce(line_));
+      redial_(std::move(redial)) {
+  listener& self = *this;
+  lifeline_ = std::make_unique<lifeline>(home.owner(), std::move(socket), home.secret(), self);
+  if (role_ == side::dialer)
+    lifeline_->introduce(home_.introduce(line_));
 }
 
 connection::~connection() {
@@ -43,10 +50,14 @@ connection::~connection() {
 }
 
 void connection::on_hello(const introduction& theirs) {
+  if (phase_ != phase::calling)
+    return theirs.resumes == line_ ? on_mended() : on_failure("the peer has closed the channel");
+  if (theirs.resumes != 0)
+    return on_resumption(theirs);
   // Even if we cannot go on, so that the dialer can say why.
   const auto met = home_.meet(theirs);
   if (role_ == side::acceptor)
-    lifeline_.introduce(home_.introduce(line_));
+    lifeline_->introduce(home_.introduce(line_));
   if (!met)
     return drain(met.error(), {});
   whom_ = *met;
@@ -59,6 +70,62 @@ void connection::on_hello(const introduction& theirs) {
   retry();
   send_probes();
   want_attention();
+}
+
+// -- A new lifeline ------------------------------------------------------------------------------
+// The fabric goes on carrying frames meanwhile.
+
+void connection::say(lifeline::note kind, sequence place) {
+  if (lifeline_)
+    lifeline_->tell(kind, place);
+}
+
+void connection::drop_lifeline() {
+  if (!lifeline_)
+    return;
+  lifeline_->abort();
+  home_.owner().dispose(std::move(lifeline_));
+}
+
+void connection::mend() {
+  drop_lifeline();
+  if (phase_ != phase::open)
+    return;
+  home_.owner().start(next_redial_, redial_pause_);
+  redial_pause_ = std::min(2 * redial_pause_, longest_redial_pause);
+  auto socket = redial_();
+  if (!socket)
+    return;
+  listener& self = *this;
+  lifeline_ = std::make_unique<lifeline>(home_.owner(), std::move(*socket), home_.secret(), self);
+  introduction ours = home_.introduce(line_);
+  ours.resumes = their_line_;
+  lifeline_->introduce(ours);
+}
+
+/// This channel was made only to receive a socket for an older one.
+void connection::on_resumption(const introduction& theirs) {
+  connection* const older = home_.find(theirs.resumes);
+  const bool known = older != nullptr && older->phase_ == phase::open &&
+                     older->their_line_ == theirs.line &&
+                     older->whom_->address == theirs.addresses.front();
+  introduction ours = home_.introduce(theirs.resumes);
+  ours.resumes = known ? theirs.line : 0;
+  lifeline_->introduce(ours);
+  if (known) {
+    older->drop_lifeline();
+    older->lifeline_ = std::move(lifeline_);
+    older->lifeline_->pass_to(*older);
+    older->on_mended();
+  }
+  drain("connection closed", {});
+}
+
+void connection::on_mended() {
+  next_redial_.stop();
+  mend_limit_.stop();
+  if (!audit_.cause.empty())
+    say(lifeline::note::audit, end_of_sent());
 }
 
 // -- Other rails ---------------------------------------------------------------------------------
@@ -96,7 +163,7 @@ void connection::on_patience_over() {
 void connection::audit(const std::string& cause) {
   audit_.cause = cause;
   if (phase_ == phase::open)
-    lifeline_.tell(lifeline::note::audit, end_of_sent());
+    say(lifeline::note::audit, end_of_sent());
 }
 
 void connection::on_audit_due() {
@@ -117,13 +184,18 @@ sequence connection::end_of_sent() const {
 
 // Either side's library may be the one to notice a loss, so both check.
 void connection::on_note(lifeline::note kind, sequence place) {
-  if (kind == lifeline::note::farewell) {
+  peer_lives_ |= kind == lifeline::note::break_off || kind == lifeline::note::failure;
+  if (kind == lifeline::note::failure)
+    return drain("the connection has failed at the peer", grace_for_the_dead);
+  if (kind == lifeline::note::farewell || kind == lifeline::note::break_off) {
+    if (!peer_lives_)
+      why_closed_ = close_reason::peer_gone;
     last_in_ = place;
     return drain("connection closed", grace_for_the_living);
   }
   if (kind == lifeline::note::audit) {
     audit_.cause = "a message was lost, as the peer's library reports";
-    lifeline_.tell(lifeline::note::tally, end_of_sent());
+    say(lifeline::note::tally, end_of_sent());
   }
   audit_.due = place;
   audit_.seen = next_in_;
@@ -133,7 +205,21 @@ void connection::on_note(lifeline::note kind, sequence place) {
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void connection::on_severed(std::string cause) {
+void connection::on_severed(std::string cause, close_reason why) {
+  const bool mending = mend_limit_.is_linked();
+  if (phase_ == phase::open && (mending || why != close_reason::hung_up)) {
+    drop_lifeline();
+    if (mending)
+      return;
+    home_.owner().start(mend_limit_, home_.patience());
+    redial_pause_ = first_redial_pause;
+    return redial_ ? mend() : void();
+  }
+  // Nothing waits unread on an idle socket, so a killed process closes it in order.
+  if (why == close_reason::hung_up && !peer_lives_ && !mending)
+    why_closed_ = close_reason::peer_gone;
+  else if (why == close_reason::refused && phase_ == phase::calling)
+    why_closed_ = why;
   drain(std::move(cause), grace_for_the_dead);
 }
 
@@ -177,16 +263,23 @@ void connection::close() {
   patience_.stop();
   audit_limit_.stop();
   early_.clear();
-  lifeline_.hang_up();
+  next_redial_.stop();
+  mend_limit_.stop();
+  if (lifeline_)
+    lifeline_->hang_up();
   sink().on_closed(cause_);
 }
 
 /// Messages may go on without the channel, but transfers may not.
 void connection::leave() {
-  if (whom_ != nullptr && (failed_ || accesses_ != 0 || !landing_.empty() || !loans_.empty()))
+  const bool must_cut =
+      whom_ != nullptr && (failed_ || accesses_ != 0 || !landing_.empty() || !loans_.empty());
+  if (failed_ || (must_cut && aborted_))
+    say(lifeline::note::failure);
+  else if (!must_cut && phase_ != phase::closed)
+    say(aborted_ ? lifeline::note::break_off : lifeline::note::farewell, end_of_sent());
+  if (must_cut)
     home_.cut(*whom_, "another connection to the peer failed");
-  else if (phase_ != phase::closed && !failed_)
-    lifeline_.tell(lifeline::note::farewell, end_of_sent());
   drop_backlog();
   if (whom_ == nullptr)
     return;

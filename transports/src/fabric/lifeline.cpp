@@ -37,6 +37,7 @@ std::string signature_of(std::string_view body, std::string_view secret) {
 
 std::string encode(const introduction& ours) {
   std::string body{as_text(bytes_of(ours.line))};
+  body += as_text(bytes_of(ours.resumes));
   const auto append = [&](const std::string& field) {
     body += as_text(bytes_of(static_cast<std::uint32_t>(field.size())));
     body += field;
@@ -48,6 +49,7 @@ std::string encode(const introduction& ours) {
 
 std::optional<introduction> decode(byte_view body) {
   const auto line = take<std::uint32_t>(body);
+  const auto resumes = take<std::uint32_t>(body);
   std::vector<std::string> fields;
   while (const auto size = take<std::uint32_t>(body)) {
     if (*size == 0 || *size > body.size())
@@ -55,20 +57,20 @@ std::optional<introduction> decode(byte_view body) {
     fields.emplace_back(as_text(body.first(*size)));
     body = body.subspan(*size);
   }
-  if (!line || !body.empty() || fields.size() < 2)
+  if (!line || !resumes || !body.empty() || fields.size() < 2)
     return std::nullopt;
-  return introduction{*line, fields.front(), {fields.begin() + 1, fields.end()}};
+  return introduction{*line, fields.front(), {fields.begin() + 1, fields.end()}, *resumes};
 }
 
 } // namespace
 
-lifeline::lifeline(poller& owner, unique_fd socket, std::string_view secret, listener& user)
-    : secret_(secret), user_(user), socket_(owner, std::move(socket), [this](std::uint32_t) {
-        write();
-        read();
-      }) {
+lifeline::lifeline(poller& owner, control_socket socket, std::string_view secret, listener& user)
+    : secret_(secret), user_(&user),
+      socket_(owner, std::move(socket.fd), [this](std::uint32_t) { on_socket(); }),
+      tls_(std::move(socket.tls)) {
   tcp::tune(socket_.fd());
-  socket_.await(EPOLLIN);
+  // A dialer begins its TLS handshake when the socket becomes writable.
+  socket_.await(EPOLLIN | (tls_ ? EPOLLOUT : 0U));
 }
 
 lifeline::~lifeline() {
@@ -80,6 +82,22 @@ void lifeline::hang_up() {
   severed_ = true;
   socket_.await(0);
   ::shutdown(socket_.fd(), SHUT_RDWR);
+}
+
+void lifeline::abort() {
+  tcp::reset_connection(socket_.fd());
+  hang_up();
+}
+
+void lifeline::on_socket() {
+  if (tls_ && !tls_->established()) {
+    tls_->shake_hands();
+    socket_.await(EPOLLIN | (tls_->wants_to_write() ? EPOLLOUT : 0U));
+  }
+  write();
+  do
+    read();
+  while (!severed_ && tls_ && tls_->has_input());
 }
 
 void lifeline::introduce(const introduction& ours) {
@@ -99,9 +117,10 @@ void lifeline::send(note kind, std::string_view body) {
 
 // A failure waits for the reader, so that what the peer said before is not lost.
 void lifeline::write() {
-  if (out_.empty() || severed_)
+  if (out_.empty() || severed_ || (tls_ && !tls_->established()))
     return;
-  const auto sent = ::send(socket_.fd(), out_.data(), out_.size(), MSG_NOSIGNAL);
+  const auto sent = tls_ ? tls_->send(std::as_bytes(std::span{out_}), {})
+                         : ::send(socket_.fd(), out_.data(), out_.size(), MSG_NOSIGNAL);
   if (sent >= 0) {
     out_.erase(0, sent);
   } else if (errno != EAGAIN) {
@@ -113,13 +132,15 @@ void lifeline::write() {
 
 void lifeline::read() {
   std::array<char, 4096> chunk;
-  const auto got = ::recv(socket_.fd(), chunk.data(), chunk.size(), 0);
+  const auto got = tls_ ? tls_->receive(std::as_writable_bytes(std::span{chunk}))
+                        : ::recv(socket_.fd(), chunk.data(), chunk.size(), 0);
   if (got < 0 && errno == EAGAIN)
     return;
-  if (got <= 0)
-    return sever(got < 0               ? errno_text()
-                 : write_failure_ != 0 ? errno_text(write_failure_)
-                                       : "connection closed");
+  if (got <= 0) {
+    const std::string end = tls_ ? tls_->end() : got < 0 ? errno_text() : "connection closed";
+    const int failure = tls_ && tls_->write_failure() != 0 ? tls_->write_failure() : write_failure_;
+    return sever(failure != 0 ? errno_text(failure) : end, tcp::reason_for(end, failure));
+  }
   in_.append(chunk.data(), got);
   while (!severed_ && take_note()) {
   }
@@ -131,7 +152,7 @@ bool lifeline::take_note() {
   if (!head)
     return false;
   const bool opening = head->kind == note::hello || head->kind == note::refusal;
-  if (opening == greeted_ || head->kind < note::hello || head->kind > note::tally ||
+  if (opening == greeted_ || head->kind < note::hello || head->kind > note::failure ||
       head->size > longest_note || head->size < sizeof(sequence)) {
     sever(not_a_lifeline);
     return false;
@@ -143,7 +164,7 @@ bool lifeline::take_note() {
   else if (head->kind == note::refusal)
     sever(wrong_secret);
   else
-    user_.on_note(head->kind, *take<sequence>(rest));
+    user_->on_note(head->kind, *take<sequence>(rest));
   in_.erase(0, sizeof *head + head->size);
   return true;
 }
@@ -158,13 +179,13 @@ void lifeline::on_hello(std::string_view body) {
     return sever(wrong_secret);
   }
   const auto theirs = decode(std::as_bytes(std::span{said}));
-  theirs ? user_.on_hello(*theirs) : sever(not_a_lifeline);
+  theirs ? user_->on_hello(*theirs) : sever(not_a_lifeline);
 }
 
-void lifeline::sever(std::string cause) {
+void lifeline::sever(std::string cause, close_reason why) {
   severed_ = true;
   socket_.await(0);
-  user_.on_severed(std::move(cause));
+  user_->on_severed(std::move(cause), why);
 }
 
 } // namespace tutti::detail::fabric

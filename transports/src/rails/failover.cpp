@@ -42,7 +42,8 @@ void bundle::tick() {
     return close(close_reason::broken, {});
   flush(false);
   const bool in_doubt = rails_.size() > 1 && compare_rails();
-  if (!watch_for_stall() && !in_doubt)
+  const bool still_uses_memory = answered_ && out_.has_grown();
+  if (!watch_for_stall() && !in_doubt && !still_uses_memory)
     return out_.shrink();
   keep_ticking();
   if (stalled_)

@@ -61,6 +61,7 @@ public:
 
   /// Gives its memory back, if it is empty.
   void shrink();
+  bool has_grown() const { return units_.has_grown() || copies_.has_grown(); }
 
 private:
   struct unit {

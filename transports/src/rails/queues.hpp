@@ -24,6 +24,8 @@ public:
     return this->back();
   }
 
+  bool has_grown() const { return this->capacity() > least; }
+
   /// Gives back what it has grown by, if it is empty.
   void shrink() {
     if (this->empty())
@@ -54,6 +56,8 @@ public:
       blocks_.pop_front();
     }
   }
+
+  bool has_grown() const { return !blocks_.empty() && blocks_.back().size > smallest; }
 
   /// All must have been released. It keeps room for a few small frames at most.
   void shrink() {

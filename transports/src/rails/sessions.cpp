@@ -52,6 +52,9 @@ std::optional<handshake_step> sessions::judge(process_id peer, rail_place place)
   }
   if (place.session != known.session || known.team == nullptr)
     return known.broke ? handshake_step::severed : handshake_step::forgotten;
+  // When both ends dialed at once, this is the call that lost. The peer has dropped it.
+  if (place.purpose == call_purpose::begin && place.rail == 0 && known.welcomed)
+    return handshake_step::busy;
   const bool fits =
       place.rail == 0 ? place.generation > known.generation
                       : place.generation == known.generation && known.team->would_take(place.rail);
@@ -77,7 +80,7 @@ std::unique_ptr<channel> sessions::open(process_id peer, rail_place place,
   keeper& self = *this;
   auto made = std::make_unique<bundle>(parts_.owner, self, peer, line->limits(), parts_.rails);
   known.session = place.session;
-  known.broke = false;
+  known.broke = known.welcomed = false;
   known.team = made.get();
   ++live_;
   install(known, place, std::move(line), via);
@@ -88,6 +91,7 @@ void sessions::install(entry& known, rail_place place, std::unique_ptr<channel> 
                        const dialer::route* via) {
   bundle& team = *known.team;
   known.generation = place.generation;
+  known.welcomed |= via != nullptr;
   team.replace_rails(std::move(line));
   if (via == nullptr || parts_.rails.most == 1 || team.lingers() ||
       parts_.peers.same_host(parts_.self.hello.from, team.peer()))

@@ -38,6 +38,8 @@ private:
     /// The last that has begun, and whether it ended as `broken`.
     std::uint32_t session = 0;
     bool broke = false;
+    /// Whether the peer has welcomed a call of ours in it, and so has it too.
+    bool welcomed = false;
     /// That of the bundle's rails, and the highest that either end has chosen.
     std::uint32_t generation = 0;
     std::uint32_t highest = 0;

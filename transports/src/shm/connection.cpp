@@ -2,6 +2,8 @@
 
 #include "idle_policy.hpp"
 
+#include <algorithm>
+
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -14,6 +16,9 @@ constexpr channel_limits shm_limits{
 
 // In place of a doorbell's ring, from an acceptor that lacks what it takes to map the segment.
 constexpr char try_again = '?';
+
+// The same from an end whose closing must not be taken for its death.
+constexpr char breaking_off = '-';
 
 } // namespace
 
@@ -132,10 +137,12 @@ bool connection::work() {
     sink().on_room();
   }
   if (has_frame()) {
-    if (!read_frames())
+    if (!read_frames()) [[unlikely]] {
+      abort();
       close("the peer corrupted shared memory", close_reason::broken);
+    }
   } else if (state_ == state::hung_up) {
-    close("connection closed", close_reason::peer_gone);
+    close("connection closed", why_closed_);
   }
   return true;
 }
@@ -177,12 +184,18 @@ void connection::on_socket() {
   const auto got = ::recv(socket_.fd(), rings.data(), rings.size(), 0);
   if (rings[0] == try_again && reader_.taken() == 0) [[unlikely]]
     return close("it is short of descriptors or memory", close_reason::reset);
+  if (std::ranges::find(rings, breaking_off) != rings.end()) [[unlikely]]
+    why_closed_ = close_reason::broken;
   if (got == 0 || (got < 0 && errno != EAGAIN)) {
     // The peer's last frames are still in the ring, and come before the news.
     state_ = state::hung_up;
     socket_.await(0);
   }
   activate();
+}
+
+void connection::abort() {
+  ::send(socket_.fd(), &breaking_off, 1, MSG_NOSIGNAL);
 }
 
 [[gnu::noinline]] void connection::close(const char* cause, close_reason why) {

@@ -37,6 +37,7 @@ public:
   direct_path* direct() override { return memory_ ? &*memory_ : nullptr; }
 
   close_reason why_closed() const override { return why_closed_; }
+  void abort() override;
 
   bool poll() {
     if (unconfirmed_)
