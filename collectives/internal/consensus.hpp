@@ -43,8 +43,9 @@ public:
   std::span<const seat> losses() const { return losses_; }
   bool has_gone(seat which) const { return is_gone_[which]; }
 
-  /// Whether we have brought our part to the agreement that `text` is about.
-  bool has_proposed(const vote& text) const;
+  /// Whether we have brought our part to the agreement that `text` is about, or to an earlier one
+  /// with its key.
+  bool takes_part_in(const vote& text) const;
 
   /// Whose vote the oldest agreement of that series needs next.
   std::vector<seat> awaited(call_id series) const;

@@ -248,7 +248,8 @@ public:
 
   /// Says that this rank starts nothing more here, until the request is cancelled or dropped. If
   /// another rank waits for it in a collective or an agreement meanwhile, it has gone for good, and
-  /// the request fails with `peer_left`.
+  /// the request fails with `peer_left`. An agreement with a key that it has used waits for it
+  /// instead.
   request<void> abstain() const;
 
   /// The communicator's actor, which answers like `node::pool_actor`. Null once the node stops.

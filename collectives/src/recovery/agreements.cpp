@@ -162,7 +162,7 @@ void agreements::watch(seat neighbour) {
 }
 
 void agreements::on_vote(int from, const vote& text) {
-  if (!votes_.has_proposed(text))
+  if (!votes_.takes_part_in(text))
     on_missed_call();
   // One that talks nonsense would hold up the agreement for ever.
   if (!closed_ && !votes_.on_vote(seat_of(from), text))

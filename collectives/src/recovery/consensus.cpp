@@ -34,10 +34,12 @@ std::vector<seat> consensus::awaited(call_id series) const {
   return found->second.awaited.empty() ? std::vector{*parent_} : found->second.awaited;
 }
 
-bool consensus::has_proposed(const vote& text) const {
+bool consensus::takes_part_in(const vote& text) const {
   const auto found = chains_.find(text.series);
-  return found != chains_.end() && static_cast<std::int32_t>(text.number - found->second.decided) <
-                                       std::ssize(found->second.queue);
+  if (found == chains_.end())
+    return false;
+  const auto ahead = static_cast<std::int32_t>(text.number - found->second.decided);
+  return text.series.of() == call_id::series::by_key || ahead < std::ssize(found->second.queue);
 }
 
 // A rank's parent is its nearest ancestor in a fixed tree that has not gone, or else the root. So
