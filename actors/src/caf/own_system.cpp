@@ -31,6 +31,17 @@ struct own_system {
   caf::actor_system system{config};
 };
 
+/// A static node is destroyed after the thread's variables, of which CAF's logger is one. To let go
+/// of that again would free it twice.
+constinit thread_local bool thread_variables_gone = false;
+
+void note_end_of_thread_variables() {
+  struct witness {
+    ~witness() { thread_variables_gone = true; }
+  };
+  thread_local const witness of_this_thread;
+}
+
 bool actors_exit_within(caf::actor_system& system, duration limit) {
   constexpr duration longest_nap = std::chrono::milliseconds{10};
   const auto start = std::chrono::steady_clock::now();
@@ -46,7 +57,7 @@ bool actors_exit_within(caf::actor_system& system, duration limit) {
 // CAF's destructor ends by waiting for every thread that has ever spawned an actor in the system to
 // exit. Nobody needs that to be over, so it runs on a thread that can be left behind.
 void destroy_apart(own_system* ending) {
-  if (caf::logger::current_logger() == &ending->system.logger())
+  if (!thread_variables_gone && caf::logger::current_logger() == &ending->system.logger())
     logger_guard::forget_logger();
   std::promise<void> promise;
   const auto destroyed = promise.get_future();
@@ -86,6 +97,7 @@ result<std::shared_ptr<caf::actor_system>> start_own_system(duration patience) {
   constexpr auto starting = "start the actor system";
   if (const int refused = try_threads_for_system())
     return thread_failure(starting, refused);
+  note_end_of_thread_variables();
   const logger_guard guard;
   auto made = std::make_unique<own_system>();
   if (const int refused = refusal_met_by(made->system))

@@ -1,5 +1,6 @@
 #include "offload/session.hpp"
 
+#include "forks.hpp"
 #include "os.hpp"
 #include "signals_blocked.hpp"
 
@@ -59,12 +60,16 @@ public:
 
 private:
   void await() {
+    // A forked child has none of the threads that it would wait for.
+    if (generation_ != fork_generation())
+      return;
     std::unique_lock guard{lock_};
     exiting_ = true;
     changed_.notify_all();
     changed_.wait_for(guard, longest_wait_at_exit, [&] { return under_way_ == 0; });
   }
 
+  unsigned generation_ = fork_generation();
   std::mutex lock_;
   std::condition_variable changed_;
   int under_way_ = 0;
@@ -94,7 +99,7 @@ result<void> offload_session::launch(std::shared_ptr<offload_session> session,
     }}.detach();
     return {};
   } catch (const std::system_error& refused) {
-    return os_failure("start a thread", refused.code().value());
+    return thread_failure("start a thread", refused.code().value());
   }
 }
 
