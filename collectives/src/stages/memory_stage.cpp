@@ -1,5 +1,6 @@
 #include "stages/memory_stage.hpp"
 
+#include "memcheck.hpp"
 #include "prefetch.hpp"
 
 namespace tutti::detail {
@@ -240,6 +241,12 @@ inline void memory_stage::tell_drained(track& lane) {
   }
   if (least < lane.books.awaited())
     return false;
+  // Where we wrote padding in this round, a peer may write in the next.
+  if (memcheck::running()) [[unlikely]] {
+    const config& values = home_.node().values();
+    for (const board::desk& each : lane.desks)
+      memcheck::written_from_outside({each.banks, values.bank_count * values.bank_size.value()});
+  }
   lane.books.recycle(least);
   lane.for_memory.guard.unlink();
   return true;
