@@ -1,3 +1,4 @@
+#include "comm.hpp"
 #include "reducing.hpp"
 
 #include <climits>
@@ -73,11 +74,19 @@ struct users_function {
 
   ref<const op_object> op;
   ref<const type_object> type;
+  /// Which threads may run it, unless all may.
+  bool (*tutti_thread_filter)();
 };
+
+bool is_programs_thread() {
+  return has_called_mpi;
+}
 
 [[gnu::noinline]] reducing users_reducing(MPI_Op handle, const type_object& type) {
   const op_object& op = object_of<op_object>(handle);
-  return {make_reducer(type.size, users_function{&op, &type}, op.order), handle_of(type)};
+  // A program that has not asked for threads expects its function on its own, inside an MPI call.
+  const users_function function{&op, &type, is_multithreaded() ? nullptr : is_programs_thread};
+  return {make_reducer(type.size, function, op.order), handle_of(type)};
 }
 
 namespace calls {
