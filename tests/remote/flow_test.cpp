@@ -82,14 +82,16 @@ TEST_P(flow, past_the_budget_sends_fail_visibly_and_leave_no_gap_until_reset) {
   });
 }
 
-TEST_P(flow, a_loss_that_nobody_has_subscribed_to_is_kept_once_for_the_log) {
+TEST_P(flow, a_loss_that_nobody_has_subscribed_to_is_printed_once_and_kept_for_the_log) {
   direct(narrow(2), [](stage& at) {
     const auto slow = at.servant_on(1);
     const auto gate = at.put_to_sleep(slow, 1);
     testing::internal::CaptureStderr();
     while (at.counter("dead_letters") < 3)
       caf::anon_send(slow, 0);
-    EXPECT_EQ(testing::internal::GetCapturedStderr(), "");
+    EXPECT_THAT(
+        testing::internal::GetCapturedStderr(),
+        testing::MatchesRegex("tutti: rank 0: messages without a sender were lost[^\n]*\n"));
     // A second line would throw.
     const auto line = std::make_shared<std::promise<std::string>>();
     auto first = line->get_future();
