@@ -26,7 +26,9 @@ TEST(a_notice, comes_back_as_it_was_and_only_whole) {
       vote{vote::step::proposal, {}, 4, {1, 5}, {2, {6, 7}, {1}, {{0, context_id{8}}}}},
       notice::enrolment{1, 2, true},
       notice::roster{1, 2, {context_id{3}}},
-      notice::refusal{1, why}};
+      notice::refusal{1, why},
+      notice::subscription{},
+      notice::abstention{true}};
   ASSERT_EQ(all.size(), std::variant_size_v<notice::body>);
   for (const auto& text : all) {
     auto whole = bytes_for(text);

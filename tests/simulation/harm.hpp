@@ -20,7 +20,7 @@ public:
     detail::duration outage;
     /// Those whose links it has touched, or that it has struck themselves.
     group touched;
-    /// Those that may go if it is the only fault.
+    /// Those that may go if it is the only fault, and a majority decides.
     group culprits;
   };
 
@@ -31,13 +31,13 @@ public:
   void add(fault struck) { faults_.push_back(std::move(struck)); }
 
   /// Those that may be expelled. The others have sound links to each other.
-  group blamed() const {
+  group blamed(bool by_a_majority) const {
     detail::duration total{};
     for (const fault& each : faults_)
       total += each.outage + brief_;
     group all;
     for (const fault& each : faults_)
-      if (const group& those = faults_.size() == 1 ? each.culprits : each.touched;
+      if (const group& those = by_a_majority && faults_.size() == 1 ? each.culprits : each.touched;
           total > tolerated_ && each.outage > brief_)
         all.insert(those.begin(), those.end());
     return all;

@@ -30,6 +30,8 @@ std::string episode::unrest() {
       if (one != other && counts_in(*one, *other) && counts_in(*other, *one))
         one->with(other->id()).catch_up_with(other->with(one->id()));
   for (const player* one : living) {
+    if (!one->holds_a_lease())
+      return name_of(one->id()) + " has no lease";
     std::vector<process> alike;
     for (const player* other : living)
       if (other->members() == one->members())
@@ -96,14 +98,15 @@ void episode::check_views() {
 // Those who came to no harm have sound links to each other. Newcomers, and those who have quiesced
 // or left, may have had no vote when it was needed.
 void episode::check_expulsions() {
-  const harm::group blamed = harm_.blamed();
+  const harm::group blamed = harm_.blamed(values_.require_majority);
+  const bool undisturbed = blamed.empty() && std::ranges::none_of(players_, &player::leaving);
   std::vector<const player*> sound;
   for (const player& each : players_)
     if (!blamed.contains(&each) && !each.leaving &&
-        (blamed.empty() || (each.teamwork() && !each.has_quiesced)))
+        (undisturbed || (each.teamwork() && !each.has_quiesced)))
       sound.push_back(&each);
   const std::size_t all = values_.size + applications_;
-  const bool majority = blamed.empty() || 2 * sound.size() > all ||
+  const bool majority = blamed.empty() || !values_.require_majority || 2 * sound.size() > all ||
                         (2 * sound.size() == all && sound.front()->id() == process{0, 0});
   if (!majority)
     return;
@@ -151,7 +154,7 @@ void episode::check_pair(player& one, player& other) {
     return;
   }
   ++counts_.events["pairs split"];
-  EXPECT_FALSE(harm_.blamed().empty())
+  EXPECT_FALSE(harm_.blamed(false).empty())
       << name_of(one.id()) << " and " << name_of(other.id()) << " have parted for no reason";
   EXPECT_FALSE(values_.require_majority)
       << name_of(one.id()) << " and " << name_of(other.id()) << " go on apart";

@@ -34,7 +34,7 @@ void prepare(caf::actor_system_config& config);
 enum class handler_id : std::uint32_t {};
 
 /// Called with the sender and the payload, which is valid only during the call. It runs as a
-/// request's callback does: it must not block or throw.
+/// request's callback does: it must not throw.
 using active_handler = std::function<void(rank source, std::span<const std::byte> payload)>;
 
 /// The largest payload of an active message.
@@ -154,7 +154,7 @@ public:
                         deadline limit = {}) const;
 
   /// Spawns a local actor, of a class or from a function, that runs on the poller as callbacks do.
-  /// No message moves while it runs, so its handlers must be brief and must not block. Once the
+  /// Other callbacks and pinned actors wait while it runs, so keep its handlers brief. Once the
   /// node has stopped, it runs on CAF's scheduler.
   template <class Actor, class... Args>
   auto spawn_pinned(Args&&... args) const;
@@ -192,7 +192,7 @@ public:
   request<std::vector<counter_set>> counters() const;
 
   /// The actor system that hosts the node. The node's own lives as long as the node, whose
-  /// destructor waits for the actors in it.
+  /// destructor waits for the actors in it, for up to `stop_timeout`.
   caf::actor_system& system() const;
 
   /// The receive pool. Like every actor of a node it can be monitored, and answers

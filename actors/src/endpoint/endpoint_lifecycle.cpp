@@ -207,8 +207,12 @@ void endpoint::end(const fault& why, bool flushed) {
   refusal_ = fault{why};
   next_slice_.unlink();
   patience_.stop();
-  if (line_)
+  if (line_) {
     line_->deliver_to(nullptr);
+    // A peer that still runs would take an orderly close for proof of this process's death.
+    if (why.code == errc::peer_died || why.code == errc::protocol_error)
+      line_->abort();
+  }
   write_off(why, flushed);
   bulk_in_.fail_all(why);
   node_.retire(peer_);

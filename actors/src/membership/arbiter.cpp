@@ -44,6 +44,7 @@ void arbiter::beat(const rank_set& present) {
   for (auto& [ends, state] : disputes_) {
     if (state.beats_unreported++ == 0 && present.contains(ends.from) && present.contains(ends.to))
       ++state.beats_with_both_present;
+    state.beats_unstarved = state.starved[0] || state.starved[1] ? 0 : state.beats_unstarved + 1;
     state.bad_links[0] += bad_links[ends.from] - 1;
     state.bad_links[1] += bad_links[ends.to] - 1;
   }
@@ -65,7 +66,8 @@ bool arbiter::is_ripe(const dispute& state) const {
     return false;
   if (state.starved[0] || state.starved[1])
     return state.needed && state.silent_beats >= timing::beats_to_broken + beats_for_shortage_;
-  return state.silent_beats >= timing::beats_to_broken;
+  return state.silent_beats >= timing::beats_to_broken &&
+         state.beats_unstarved >= beats_of_evidence;
 }
 
 bool arbiter::first_loses(link_ends ends, const dispute& state) const {

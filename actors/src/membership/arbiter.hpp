@@ -31,6 +31,7 @@ private:
     int silent_beats = 0;
     int beats_with_both_present = 0;
     int beats_unreported = 0;
+    int beats_unstarved = 0;
     bool needed = false;
     std::array<bool, 2> starved{};
     /// The other bad links of each end, added up over the beats.

@@ -214,12 +214,19 @@ void membership::handle(refused& message) {
 void membership::handle(broke& message) {
   if (message.reason == close_reason::dismissed)
     return expel("this process was declared dead, says " + peers_.describe(message.peer));
-  if (message.reason == close_reason::broken && !stopping_)
+  if (message.reason == close_reason::broken) {
+    if (stopping_)
+      return node_.give_up_on(message.peer, std::move(message.why.cause));
+    // So ends the channel of a peer that has voted this process out, if the news did not fit in.
+    if (node_.first().members().lease_left() == duration::zero() && peers_.awake(node_.self()) &&
+        peers_.same_host(message.peer, node_.self()))
+      return expel("this process was declared dead, says " + peers_.describe(message.peer));
     return pulse_.on_broken(message.peer, {errc::unreachable, std::move(message.why.cause)});
-  if (message.reason == close_reason::broken)
-    return node_.give_up_on(message.peer, std::move(message.why.cause));
+  }
   message.why.cause = "peer died (" + message.why.cause + ")";
-  condemn(message.peer, message.why);
+  // A peer that knows that this process has left may hang up, and live on.
+  if (!stopping_)
+    condemn(message.peer, message.why);
   if (endpoint* line = node_.find_endpoint(message.peer))
     line->post<endpoint::lost>(std::move(message.why));
 }
@@ -234,7 +241,7 @@ void membership::handle(written_off& message) {
   // What we give up on as we stop says nothing about the peer.
   if (message.reason == errc::peer_left)
     note_end(message.peer, standing::left);
-  else if (message.reason != errc::stopped && message.reason != errc::timed_out)
+  else if (!stopping_ && message.reason != errc::stopped && message.reason != errc::timed_out)
     note_end(message.peer, standing::died);
   pulse_.forget(message.peer);
   if (endpoint* lingering = node_.find_endpoint(message.peer); lingering != nullptr && !dials())

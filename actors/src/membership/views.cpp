@@ -278,6 +278,7 @@ void views::on_news(const std::optional<record>& before, const record& now) {
   leader_.on_news(now);
   if (now.id == node_.self()) {
     leader_.resign();
+    rounds_.clear();
     followed_.reset();
     lease_end_ = time_point{};
     if (now.asleep()) {
@@ -328,9 +329,13 @@ void views::on_grant(const proposal& text, const grant::findings& found, time_po
     if (found.settled != 0)
       voters_.settle();
   }
-  if (text.present.contains(node_.self()) && lease_end > now()) {
+  // Without a majority, a process that was held up first reads what the others have sent it.
+  const bool credible = found.majority != 0 || lease_end - times_.lease() > woke_ + times_.beat;
+  if (text.present.contains(node_.self()) && lease_end > now() && credible) {
     last_renewal_ = now();
-    grace_end_ = {};
+    // A round that was held up on its way leaves too little time to get another.
+    if (lease_end - now() > times_.lease() / 2)
+      grace_end_ = {};
     set_lease(std::max(lease_end, lease_end_.load()));
   }
   if (found.loser.from == node_.self() && peers_.awake(found.loser.to))
@@ -356,6 +361,7 @@ void views::note_running() {
   const duration lost = now() - std::exchange(last_beat_, now()) - own_times_.beat;
   if (lost < own_times_.beat || !takes_part())
     return;
+  woke_ = now();
   promises_.postpone(lost);
   last_renewal_ = std::min(now(), last_renewal_ + lost);
   if (std::max(lease_end_.load(), grace_end_) < now() + 3 * times_.beat) {

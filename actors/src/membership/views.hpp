@@ -115,6 +115,7 @@ private:
   time_point last_majority_;
   time_point last_renewal_;
   time_point last_beat_;
+  time_point woke_;
   time_point last_search_;
   time_point uninformed_until_;
   time_point leave_end_;

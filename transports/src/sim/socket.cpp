@@ -227,8 +227,9 @@ void socket::forget() {
 }
 
 void socket::abort(time_point now) {
+  const bool breaks = over_ == medium::local && home_->state == life::running;
   if (phase_ == phase::open && peer_.phase_ == phase::open && !obstacle())
-    launch({.end = word_for(close_reason::reset)}, now, true);
+    launch({.end = breaks ? close_reason::broken : word_for(close_reason::reset)}, now, true);
   forget();
 }
 
