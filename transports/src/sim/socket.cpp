@@ -227,7 +227,7 @@ void socket::forget() {
 }
 
 void socket::abort(time_point now) {
-  const bool breaks = over_ == medium::local && home_->state == life::running;
+  const bool breaks = over_ == medium::local && home_->state == life::alive;
   if (phase_ == phase::open && peer_.phase_ == phase::open && !obstacle())
     launch({.end = breaks ? close_reason::broken : word_for(close_reason::reset)}, now, true);
   forget();
