@@ -58,7 +58,7 @@ TEST_F(hosts_behind_nat, reach_each_other_where_they_were_seen) {
 
 TEST_F(hosts_behind_nat, reach_those_that_join_later) {
   const auto job =
-      among("nat", R"(on 0 serve TUTTI_RANK=0 &
+      among("nat", R"(on 0 serve TUTTI_RANK=0 TUTTI_ADDRESS=0.0.0.0:7000 &
                                    mkfifo /run/news
                                    on 1 serve TUTTI_RANK=any >/run/news &
                                    read -r _ </run/news

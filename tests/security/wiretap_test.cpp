@@ -115,7 +115,8 @@ void overhear(const job& plan, bool tls) {
     ASSERT_OK(world.barrier().wait());
     const auto found = world.allreduce(tap.findings(confidence), sum).wait().value();
     EXPECT_GT(found[0], static_cast<long>(2 * 100'000 * confidence.size()));
-    EXPECT_EQ(found[1], tls ? 0 : 2);
+    // A connection that is made again carries some of the text once more.
+    EXPECT_EQ(std::min(found[1], 2L), tls ? 0 : 2);
   });
 }
 
