@@ -74,8 +74,8 @@ TEST(a_second_job_of_a_launcher, expels_those_that_had_joined_the_first) {
   EXPECT_TRUE(outsider.wait_for_line("rank 0 has started again and founded a new job"));
 }
 
-// Nothing here may wait for the frozen member to be declared dead.
-const choices patient{{"liveness_timeout", "10min"}};
+// Nothing here may wait for the frozen member to be removed, which takes over 20 s.
+const choices patient{{"liveness_timeout", "16s"}};
 
 TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
   const venue place{5, patient};
@@ -90,6 +90,7 @@ TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
   founder.reset();
   const auto zero = place.start(0).value();
   EXPECT_EQ(zero.incarnation(), 1U);
+  EXPECT_THAT(zero.members(), testing::Contains(process{1, 0}));
   EXPECT_TRUE(talks_to(zero, last));
 }
 
@@ -102,6 +103,7 @@ TEST(a_frozen_member, that_comes_first_among_the_addresses_holds_up_no_join) {
   const auto first_address = frozen.address();
   frozen.freeze();
   const auto joiner = place.start(-1, {{"address", first_address + "," + last.address()}}).value();
+  EXPECT_THAT(joiner.members(), testing::Contains(process{0, 0}));
   EXPECT_TRUE(talks_to(joiner, second));
 }
 
