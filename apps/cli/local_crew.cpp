@@ -12,6 +12,7 @@ namespace tutti::cli {
 tl::expected<rank_output, spawn_failure> local_crew::start(int rank, detail::unique_fd socket) {
   return starter_.spawn(rank, socket).map([&](spawned_rank&& spawned) {
     running_.emplace(spawned.pid, rank);
+    links_.note_process(rank, spawned.pid);
     return rank_output{std::move(spawned.out), std::move(spawned.err), std::move(spawned.trace)};
   });
 }

@@ -25,6 +25,13 @@ bool watch_socket(int epoll, int change, int fd, std::uint32_t events) {
   return ::epoll_ctl(epoll, change, fd, &interest) == 0;
 }
 
+pid_t maker_of(int socket) {
+  ucred maker{};
+  socklen_t length = sizeof maker;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &maker, &length);
+  return maker.pid;
+}
+
 } // namespace
 
 node_links::node_links()
@@ -57,7 +64,7 @@ void node_links::add(int rank, const node_name& name, detail::unique_fd socket) 
   // A node goes on without its link, as it does under other launchers.
   if (!watch_socket(events_.get(), EPOLL_CTL_ADD, fd, EPOLLIN))
     return;
-  send_deaths(links_[fd] = {std::move(socket), rank, name});
+  send_deaths(links_[fd] = {std::move(socket), rank, name, maker_of(fd)});
   if (const auto job = jobs_.find(name.job);
       job != jobs_.end() && job->second.condemned.contains(name.self))
     tell_dead(name);
@@ -94,7 +101,7 @@ bool node_links::receive(int fd) {
   const auto found = links_.find(fd);
   if (found == links_.end())
     return false;
-  const link& from = found->second;
+  link& from = found->second;
   const auto heard = protocol::receive_notices(fd);
   if (!heard) {
     close(fd, node_event::ended);
@@ -105,6 +112,7 @@ bool node_links::receive(int fd) {
       close(fd, node_event::stopped);
       return false;
     }
+    from.exiting |= what == notice_kind::exiting;
     if (what == notice_kind::expelled)
       report({node_event::expelled, from.rank, from.name});
     if (what == notice_kind::going_on)
@@ -121,7 +129,8 @@ void node_links::close(int fd, node_event why) {
   const link gone = std::move(links_.extract(fd).mapped());
   if (why == node_event::ended)
     tell_ended(gone.name);
-  report({why, gone.rank, gone.name});
+  const bool hidden = !gone.exiting && gone.pid != processes_[gone.rank];
+  report({.what = why, .rank = gone.rank, .node = gone.name, .hidden = hidden ? 1U : 0U});
 }
 
 void node_links::tell_ended(const node_name& node) {
@@ -172,13 +181,9 @@ void node_links::tell_dead(const node_name& node) {
 }
 
 void node_links::kill_nodes_of(int rank) const {
-  for (const auto& [fd, each] : links_) {
-    ucred maker{};
-    socklen_t length = sizeof maker;
-    if (each.rank == rank && ::getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &maker, &length) == 0 &&
-        maker.pid > 1)
-      ::kill(maker.pid, SIGKILL);
-  }
+  for (const auto& [fd, each] : links_)
+    if (each.rank == rank && each.pid > 1)
+      ::kill(each.pid, SIGKILL);
 }
 
 void node_links::report(const node_report& what) const {

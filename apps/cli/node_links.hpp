@@ -37,7 +37,8 @@ struct node_report {
   node_name node;
   /// For `aborted`.
   std::int32_t status = 0;
-  std::uint32_t unused = 0;
+  /// For `ended`: 1 if that was behind a wrapper, and not by `exit`. The wrapper may forgive it.
+  std::uint32_t hidden = 0;
 };
 
 /// The links to the running nodes of this host's ranks. It tells them of each other's deaths, and
@@ -52,6 +53,9 @@ public:
   void on_report(std::function<void(const node_report&)> listener) {
     listener_ = std::move(listener);
   }
+
+  /// The process that we have started for `rank`. Any other with a node is behind a wrapper.
+  void note_process(int rank, pid_t pid) { processes_[rank] = pid; }
 
   /// Offers a packet from the socket of `rank`. False if it is one for the exchange server.
   bool take(int rank, std::string_view packet, detail::unique_fd& passed);
@@ -79,6 +83,9 @@ private:
     detail::unique_fd socket;
     int rank;
     node_name name;
+    /// 0 if it is not known.
+    pid_t pid;
+    bool exiting = false;
     /// How many of its job's `ended` it has been sent.
     std::size_t told = 0;
     bool full = false;
@@ -106,6 +113,7 @@ private:
   /// By descriptor.
   std::map<int, link> links_;
   std::map<std::uint64_t, deaths> jobs_;
+  std::map<int, pid_t> processes_;
   std::chrono::steady_clock::time_point next_announcement_;
   bool alarm_is_set_ = false;
 };

@@ -34,14 +34,15 @@ std::optional<int> node_table::note(const node_report& report, time_point now) {
       condemned_[report.node] = now + time_to_rejoin;
     break;
   case node_event::ended:
-    fate = std::max(fate, node_fate::abandoned);
+    fate = std::max(fate, report.hidden != 0 ? node_fate::crashed : node_fate::abandoned);
     [[fallthrough]]; // Its exit will tell more than the job's verdict does.
   case node_event::going_on:
     condemned_.erase(report.node);
     break;
   case node_event::declared_dead:
     if (const auto time = fate == node_fate::expelled ? time_to_rejoin : time_to_hear;
-        fate != node_fate::abandoned && condemned_.emplace(report.node, now + time).second)
+        fate != node_fate::crashed && fate != node_fate::abandoned &&
+        condemned_.emplace(report.node, now + time).second)
       return rank;
     break;
   default:
@@ -89,8 +90,7 @@ void node_table::add(int rank, const node_name& node) {
   // The rank has dealt with what became of its earlier nodes. Those that run on stay.
   for (const node_name& each : std::set{by_rank_[rank]})
     if (const entry& old = nodes_.at(each);
-        old.fate == node_fate::abandoned || old.fate == node_fate::expelled ||
-        (!old.linked && each != node && old.fate == node_fate::fine))
+        old.fate == node_fate::fine ? !old.linked && each != node : old.fate != node_fate::killed)
       forget(each);
   if (nodes_.emplace(node, entry{rank}).second)
     by_rank_[rank].insert(node);

@@ -9,6 +9,7 @@ namespace tutti::cli {
 /// What a rank's nodes say about its end, from the least to the most telling.
 enum class node_fate {
   fine,
+  crashed,   ///< One ended behind a wrapper, whose status tells what that means.
   abandoned, ///< It did not stop one.
   expelled,  ///< One heard that it was out of its job, and no other has started since.
   killed,    ///< One was declared dead, so we killed the rank.

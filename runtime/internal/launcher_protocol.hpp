@@ -100,6 +100,7 @@ enum class notice_kind : std::uint32_t {
   // To the launcher, of the node itself.
   stopped,
   expelled,
+  exiting,  ///< Its process has called `exit`, and may yet stop it.
   going_on, ///< It needs no majority, and so is a side of its own.
 };
 

@@ -6,6 +6,9 @@
 #include "readiness.hpp"
 
 #include <csignal>
+#include <cstdlib>
+#include <map>
+#include <mutex>
 #include <set>
 
 #include <sys/epoll.h>
@@ -24,6 +27,43 @@ constexpr std::chrono::milliseconds link_retry_pause{20};
 /// A process that exits closes its sockets one by one.
 constexpr std::chrono::milliseconds launcher_exit_time{50};
 
+/// Behind a wrapper, the launcher cannot see whether a process has exited or was killed.
+class exit_notices {
+public:
+  /// Never destroyed, since nodes may stop while the process exits.
+  static exit_notices& of_process() {
+    static auto& only = *new exit_notices;
+    return only;
+  }
+
+  void add(int socket) {
+    const std::lock_guard lock{in_use_};
+    sockets_[socket] = ::getpid();
+  }
+
+  void remove(int socket) {
+    const std::lock_guard lock{in_use_};
+    sockets_.erase(socket);
+  }
+
+private:
+  exit_notices() {
+    std::atexit([] { of_process().send(); });
+  }
+
+  // In a forked child the lock may be held for ever, and the sockets are the parent's.
+  void send() {
+    const notice said{notice_kind::exiting};
+    if (const std::unique_lock lock{in_use_, std::try_to_lock})
+      for (const auto& [socket, owner] : sockets_)
+        if (owner == ::getpid())
+          ::send(socket, &said, sizeof said, MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
+
+  std::mutex in_use_;
+  std::map<int, pid_t> sockets_;
+};
+
 class socket_link final : public launcher_link {
 public:
   socket_link(const config& values, poller& loop, launcher_protocol::node_name name,
@@ -34,7 +74,11 @@ public:
     connect();
   }
 
-  ~socket_link() override { report_stopped(); }
+  ~socket_link() override {
+    report_stopped();
+    if (socket_ && ::getpid() == owner_)
+      exit_notices::of_process().remove(socket_->fd());
+  }
 
   void report_dead(process_id peer) override {
     if (stopped_ || !known_dead_.insert(peer).second)
@@ -77,6 +121,7 @@ private:
       send_verdicts();
       receive();
     });
+    exit_notices::of_process().add(socket_->fd());
     if (expelled_)
       say(notice_kind::expelled);
     send_verdicts();

@@ -60,6 +60,12 @@ TEST_P(linked, exit_with_a_running_node_ends_the_job_under_abort) {
   EXPECT_THAT(job.err, ContainsRegex("rank 2 exited with status 0.* without stopping its node"));
 }
 
+TEST_P(linked, wrapper_may_forgive_a_crash_but_does_not_hide_an_exit) {
+  EXPECT_EQ(run(command("abort", "$0 join link 2:" + crash + " hear=1; true")).status, 0);
+  EXPECT_THAT(run(command("abort", "$0 join link 2:quit=0 serve=100000; true")).err,
+              HasSubstr("without stopping its node"));
+}
+
 TEST_P(linked, exit_with_a_running_node_is_no_failure_under_the_other_policies) {
   for (const char* policy : {"continue", "restart"}) {
     const auto job = play(policy, "link exit=0");
@@ -128,12 +134,10 @@ TEST_P(linked, abort_ends_the_job_under_every_policy) {
 
 TEST(lost_host, is_no_proof_and_is_given_up_once_its_ranks_are_declared_dead) {
   // Rank 1 freezes its agent, and so runs on where the launcher cannot see it.
+  const std::string script = "exec $0 join link meet \"1:shell=kill -STOP $PPID\" 1:serve=100000 "
+                             "serve=500 declare=1 serve=3500";
   const auto job = run({tutti_command, "run", "--on-failure", "continue", "--hosts", "a,b", "--rsh",
-                        "f() { exec $2; }; f", "sh", "-c",
-                        "exec $0 join link meet \"1:shell=kill -STOP $PPID\" 1:serve=100000 "
-                        "serve=500 declare=1 serve=3500",
-                        TUTTI_SCRIPTED_RANK},
-                       {{{"TUTTI_REQUIRE_MAJORITY", "true"}}});
+                        "f() { exec $2; }; f", "sh", "-c", script, TUTTI_SCRIPTED_RANK});
   EXPECT_EQ(job.status, 1);
   EXPECT_THAT(job.err, HasSubstr("rank 1 was declared dead by the job, and was lost with host b"));
   EXPECT_THAT(job.out, Not(HasSubstr("hears of")));

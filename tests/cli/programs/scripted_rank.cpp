@@ -66,6 +66,8 @@ public:
       ::_exit(abort_through_launcher(number) ? 0 : 99);
     else if (name == "shell")
       status_ |= std::system(argument.c_str());
+    else if (name == "quit")
+      std::exit(number);
     else if (name == "fork")
       start_in_fork();
     else
