@@ -41,10 +41,14 @@ bool rounds::on_frame(process_id from, frame_kind kind, std::span<const std::byt
 // -- Outwards ------------------------------------------------------------------------------------
 
 void rounds::on_proposal(process_id from, proposal text) {
-  if (find(text.id) == nullptr && user_.follows(text))
-    return take_part(std::move(text), from);
-  neighbours_.send(from, frame_kind::reply,
-                   encode_round(reply{.id = text.id, .which = reply::part::declined}));
+  reply answer{.id = text.id, .which = reply::part::declined};
+  if (find(text.id) == nullptr) {
+    if (user_.follows(text))
+      return take_part(std::move(text), from);
+    // A leader that needs no majority must not take a rival's follower for frozen.
+    answer.ranks.insert(self_);
+  }
+  neighbours_.send(from, frame_kind::reply, encode_round(answer));
 }
 
 void rounds::take_part(proposal text, process_id upstream) {

@@ -34,8 +34,8 @@ public:
                           time_point lease_end) = 0;
   };
 
-  rounds(membership& owner, poller& loop, overlay& neighbours, participant& user)
-      : loop_(loop), neighbours_(neighbours), user_(user),
+  rounds(membership& owner, poller& loop, process_id self, overlay& neighbours, participant& user)
+      : loop_(loop), self_(self), neighbours_(neighbours), user_(user),
         patience_(owner, loop, [this] { flush_all(); }) {}
 
   // As the leader.
@@ -86,6 +86,7 @@ private:
   void send_grant(const round& open, const child& to) const;
 
   poller& loop_;
+  process_id self_;
   overlay& neighbours_;
   participant& user_;
   /// The latest last.

@@ -29,7 +29,7 @@ views::views(node_core& node, membership& owner, heartbeats& pulse)
     : node_(node), owner_(owner), pulse_(pulse), peers_(node.peers()),
       own_times_(timing::of(node.values().liveness_timeout)), times_(own_times_),
       voters_(peers_, node.self()), promises_(peers_, node.self(), promise_from_now()),
-      neighbours_(node), rounds_(owner, node.loop(), neighbours_, *this),
+      neighbours_(node), rounds_(owner, node.loop(), node.self(), neighbours_, *this),
       leader_(owner,
               {node.loop(), peers_, node.self(), own_times_, node.values().connect_timeout, rounds_,
                voters_, promises_},
@@ -320,8 +320,10 @@ void views::on_resume(duration leave) {
 void views::on_grant(const proposal& text, const grant::findings& found, time_point lease_end) {
   if (!takes_part())
     return;
+  // A leader that was held up may count replies from long ago.
   if (found.majority != 0 && text.id.leader == current_leader())
-    last_majority_ = now();
+    last_majority_ =
+        std::max(last_majority_, leader_.active() ? lease_end - times_.lease() : now());
   if (found.informed != 0)
     uninformed_until_ = {};
   if (found.agreed == peers_.current()) {
