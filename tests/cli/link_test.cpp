@@ -34,8 +34,6 @@ struct linked : TestWithParam<bool> {
 INSTANTIATE_TEST_SUITE_P(on, linked, Bool(),
                          [](const auto& info) { return info.param ? "two_hosts" : "one_host"; });
 
-} // namespace
-
 TEST_P(linked, nodes_hear_of_a_death_even_if_its_wrapper_lives_on) {
   const auto job = run(command("continue", "$0 join link 2:" + crash + " hear=1; true"));
   EXPECT_THAT(lines_of(job.out), IsSupersetOf({"0 hears of 2", "1 hears of 2"}));
@@ -165,3 +163,5 @@ TEST(launcher, links_192_ranks_within_the_usual_limit_on_descriptors) {
   EXPECT_EQ(job.status, 0) << job.err;
   EXPECT_THAT(lines_of(job.out), Contains(EndsWith("hears of 0")).Times(191));
 }
+
+} // namespace

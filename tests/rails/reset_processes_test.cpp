@@ -65,8 +65,9 @@ TEST(an_ordinary_user, gets_shared_memory_for_all_pairs_with_few_descriptors_in_
       sends.push_back(world.send(peer, label, std::span{word}));
     for (int peer = 0; peer < ranks; ++peer) {
       ASSERT_OK(world.receive(peer, label, bytes(8)).wait());
-      if (world.rank() != peer)
+      if (world.rank() != peer) {
         EXPECT_EQ(endpoint_state(self, peer, "transport"), "shm");
+      }
     }
     EXPECT_OK(wait_all(sends));
     EXPECT_OK(world.barrier().wait());
