@@ -286,7 +286,10 @@ TEST(frozen_writer, that_sleeps_inside_the_call_is_waited_for) {
 void check_death(
     const std::function<void(node&, const communicator&, std::function<void()>&)>& write,
     const std::function<std::span<std::byte>(node&, const communicator&)>& release) {
-  run_processes({.variables = {{"TUTTI_LIVENESS_TIMEOUT", "1500ms"}}}, [&] {
+  // The launcher fails a job with a rank that was declared dead, so only the ranks' verdicts count.
+  const job plan{.variables = {{"TUTTI_LIVENESS_TIMEOUT", "1500ms"}},
+                 .around_launcher = {"sh", "-c", R"("$@" 2>&1 || true)", "sh"}};
+  run_processes(plan, [&] {
     auto self = node::start().value();
     self.on_warning([](const std::string&) {});
     const auto world = communicator::world(self);
