@@ -96,12 +96,12 @@ TEST_F(protocol, a_recall_needs_a_send_that_has_succeeded_and_a_peer_that_answer
   EXPECT_FAILS(job.finish(unanswered), errc::peer_died);
 }
 
-TEST(connections, beyond_the_two_neighbours_are_made_on_first_use) {
-  sim_cluster job{4};
-  job.settle();
-  EXPECT_EQ(job.core(0).endpoint_actor(process_id{2}), nullptr);
-  EXPECT_OK(job.finish(job[2].send(0, label, bytes{})));
-  EXPECT_NE(job.core(0).endpoint_actor(process_id{2}), nullptr);
+TEST(connections, beyond_the_ring_and_the_tree_are_made_on_first_use) {
+  sim_cluster job{8};
+  job.pass(std::chrono::seconds{5});
+  EXPECT_EQ(job.core(0).endpoint_actor(process_id{5}), nullptr);
+  EXPECT_OK(job.finish(job[5].send(0, label, bytes{})));
+  EXPECT_NE(job.core(0).endpoint_actor(process_id{5}), nullptr);
   EXPECT_EQ(job.core(1).endpoint_actor(process_id{3}), nullptr);
 }
 

@@ -95,7 +95,7 @@ TEST(a_majority, is_counted_among_those_that_are_left) {
 }
 
 TEST(a_majority, stays_with_one_process_when_all_others_leave_at_once) {
-  for (const int stayer : {0, 7, 22}) {
+  for (int stayer = 0; stayer < 24; ++stayer) {
     for (const auto stagger : {0us, 30us}) {
       watched_job job{24, {}, static_cast<std::uint64_t>(stayer)};
       for (const int each : job.all_but({stayer})) {
@@ -107,7 +107,7 @@ TEST(a_majority, stays_with_one_process_when_all_others_leave_at_once) {
                                    &std::pair<change_kind, int>::first),
                 23)
           << stayer;
-      job.pass(15s);
+      job.pass(11s);
       EXPECT_FALSE(job.expelled(stayer));
     }
   }

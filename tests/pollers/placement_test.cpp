@@ -99,7 +99,9 @@ TEST(placement, gives_each_poller_its_cpus_and_the_first_call_on_its_adapter) {
       const auto found = std::make_shared<std::promise<std::string>>();
       detail::node_core::of(self)->pollers()[index]->visit([found](detail::node_core& there) {
         const auto address = there.peers().address(there.self(), "tcp").value();
-        const auto card = "\3tcp" + (static_cast<char>(address.size()) + std::string{address});
+        const std::string length{static_cast<char>(address.size() % 256),
+                                 static_cast<char>(address.size() / 256)};
+        const auto card = std::string{"\3\0tcp", 5} + length + std::string{address};
         found->set_value(there.lines()->routes_to(card, false).at(0).text);
       });
       return found->get_future().get();
@@ -108,7 +110,7 @@ TEST(placement, gives_each_poller_its_cpus_and_the_first_call_on_its_adapter) {
     EXPECT_THAT(first_route(1), testing::StartsWith("10.0.2.1:"));
 
     ASSERT_OK(values.set("pollers", "16"));
-    EXPECT_FAILS(node::start(values), errc::invalid_setting, "the addresses of 16 pollers take");
+    EXPECT_OK(node::start(values));
 
     ASSERT_TRUE(detail::confine_this_thread({1}));
     const poller_place near{{1}, 1, "ib2"};

@@ -162,7 +162,8 @@ TEST_P(real_pollers, have_no_socket_while_quiesced) {
       auto total = all[round].allreduce(std::vector(100'000, 1), sum);
       if (round == 2 || self.rank() == round) {
         ASSERT_OK(self.quiesce().wait());
-        EXPECT_LE(sockets_open(), inherited);
+        // The node keeps its socket to the launcher.
+        EXPECT_LE(sockets_open(), inherited + 1);
         ASSERT_OK(self.resume().wait());
       }
       EXPECT_TRUE(total.wait() == std::vector(100'000, 2));

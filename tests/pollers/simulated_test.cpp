@@ -146,14 +146,16 @@ TEST(several_pollers, all_end_their_operations_on_a_killed_or_frozen_rank_and_sh
 }
 
 TEST(several_pollers, find_a_cut_in_the_link_of_one_and_give_one_verdict) {
-  polled_job job{2, 1, {.slab_count = 1, .require_majority = true}};
+  polled_job job{2};
   ASSERT_TRUE(job.talks(2, 0, 1));
   job.network().cut(job.place_of(0, 2), job.place_of(1, 2));
-  auto cut_off = job.on[2][0].receive(1, label, bytes(1));
-  auto beside = job.on[1][0].receive(0, label, bytes(1));
-  EXPECT_FAILS(job.finish(cut_off), errc::expelled);
+  auto cut_off = job.on[2][1].receive(0, label, bytes(1));
+  auto beside = job.on[1][1].receive(1, label, bytes(1));
+  auto opposite = job.on[1][0].receive(1, label, bytes(1));
+  EXPECT_FAILS(job.finish(cut_off), errc::expelled, "cannot reach each other");
   EXPECT_FAILS(job.finish(beside), errc::expelled);
-  EXPECT_FAILS(job.finish(job[0].receive(0, label, bytes(1))), errc::expelled);
+  EXPECT_FAILS(job.finish(job[1].receive(1, label, bytes(1))), errc::expelled);
+  EXPECT_FAILS(job.finish(opposite), errc::peer_died);
 }
 
 TEST(several_pollers, say_which_of_them_found_a_death) {

@@ -113,8 +113,9 @@ TEST(a_rail, is_one_link_however_many_addresses_it_has) {
   two_hosts job{{.links = {{}, {}, {}}}};
   ASSERT_TRUE(job.reach_rails(3));
   job.pass(liveness);
+  // Each connection has two ends. The first link also has an idle connection from each host.
   for (const wire& each : job.net.links)
-    EXPECT_EQ(each.channels, 2);
+    EXPECT_EQ(each.channels, &each == job.net.links.data() ? 6 : 2);
 }
 
 TEST(a_rail, is_not_added_beyond_the_setting_nor_within_a_host) {

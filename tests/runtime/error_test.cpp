@@ -14,16 +14,16 @@ TEST(error, tells_the_operation_the_cause_and_the_rank) {
 }
 
 TEST(error, of_a_system_call_has_the_systems_words) {
-  EXPECT_EQ(detail::os_failure("open a socket", EMFILE).value().message(),
-            "open a socket: Too many open files");
+  EXPECT_EQ(detail::os_failure("open a socket", EACCES).value().message(),
+            "open a socket: Permission denied");
 }
 
 TEST(error, is_what_value_throws) {
   try {
-    result<int>{detail::os_failure("open a socket", EMFILE)}.value();
+    result<int>{detail::os_failure("open a socket", EACCES)}.value();
     FAIL();
   } catch (const std::exception& thrown) {
-    EXPECT_STREQ(thrown.what(), "open a socket: Too many open files");
+    EXPECT_STREQ(thrown.what(), "open a socket: Permission denied");
   }
 }
 

@@ -148,7 +148,8 @@ TEST(a_wiretap, that_alters_one_bit_changes_nothing_that_is_received) {
       EXPECT_TRUE(same(world.receive(1, label, bytes(data.size())).wait().value().data, data));
     else
       EXPECT_OK(world.send(0, label, data).wait());
-    EXPECT_EQ(world.allreduce(std::vector{tap.has_altered ? 1 : 0}, sum).wait().value().front(), 1);
+    // If the receiver dials the next connection, its tap alters that too.
+    EXPECT_GE(world.allreduce(std::vector{tap.has_altered ? 1 : 0}, sum).wait().value().front(), 1);
   });
 }
 

@@ -100,7 +100,7 @@ episode::~episode() {
 }
 
 void episode::run() {
-  for (auto faults = luck_.below(5); faults > 0; --faults)
+  for (auto faults = options_.only_bad_links ? 1 : luck_.below(5); faults > 0; --faults)
     after(luck_.up_to(storm), [this] { strike(); });
   for (const auto end = time_.now() + storm; time_.now() < end;) {
     step(100us);

@@ -26,6 +26,8 @@ public:
     /// Has every process declare a peer dead that it has not heard for `liveness_timeout`. That
     /// is unsound, and shows what the checks catch.
     bool one_verdict_for_all = false;
+    /// Makes bad links of one process the only fault.
+    bool only_bad_links = false;
   };
 
   episode(std::uint64_t seed, std::shared_ptr<caf::actor_system> system, episode_counts& counts,

@@ -47,6 +47,8 @@ void episode::strike() {
   for (std::size_t i = living.size() - 1; i > 0; --i)
     std::swap(living[i], living[luck_.below(i + 1)]);
   player& victim = *living[0];
+  if (options_.only_bad_links)
+    return spoil_links(victim, living);
   const bool runs = victim.frozen_until <= time_.now();
   switch (luck_.below(14)) {
   case 0:

@@ -75,9 +75,10 @@ TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
   {
     const testing::ScopedFakeTestPartResultReporter diverted{&breaches};
     for (std::uint64_t seed = 1; seed <= 200 && !both_caught(); ++seed)
-      episode{seed, system, counts, {.one_verdict_for_all = true}}.run();
+      episode{seed, system, counts, {.one_verdict_for_all = true, .only_bad_links = true}}.run();
   }
-  EXPECT_TRUE(both_caught());
+  EXPECT_TRUE(caught("two sides hold leases"));
+  EXPECT_TRUE(caught("has sound links to a majority"));
 }
 
 TEST(random_jobs, replay_from_their_seeds) {

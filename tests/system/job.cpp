@@ -53,6 +53,8 @@ void run_processes(const job& plan, const std::function<void()>& body) {
   auto command = plan.around_launcher;
   command.insert(command.end(),
                  {tutti_command, "run", "-n", std::to_string(plan.ranks), "--label"});
+  if (plan.expelled)
+    command.insert(command.end(), {"--on-failure", "continue"});
   if (!plan.victims.empty())
     command.insert(command.end(), {"sh", "-c", R"("$@" || [ $? = 137 ])", "sh"});
   command.insert(command.end(), plan.around_rank.begin(), plan.around_rank.end());
@@ -61,12 +63,17 @@ void run_processes(const job& plan, const std::function<void()>& body) {
                   std::string{"--gtest_filter="} + test->test_suite_name() + "." + test->name()});
   const auto ended = child_process{command, {.environment = plan.variables}}.wait(
       (emulated() ? 10 : 1) * default_timeout);
-  bool passed = ended.status == 0;
+  bool passed = ended.status == (plan.expelled ? 1 : 0);
   for (int i = 0; i < plan.ranks; ++i)
     passed &= (ended.out.find(verdict(std::to_string(i))) == std::string::npos) ==
               plan.victims.contains(i);
   EXPECT_TRUE(passed) << "status " << ended.status << '\n' << ended.out << ended.err;
-  if (plan.victims.empty()) {
+  if (plan.expelled) {
+    const auto its_name = "tutti: rank " + std::to_string(*plan.expelled);
+    EXPECT_NE(ended.err.find(its_name + ": out of the job"), std::string::npos) << ended.err;
+    for (const auto& line : lines_of(ended.err))
+      EXPECT_NE(line.find(its_name), std::string::npos) << line;
+  } else if (plan.victims.empty()) {
     EXPECT_EQ(ended.err, "") << "the library prints nothing unasked";
   }
 }

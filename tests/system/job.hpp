@@ -25,6 +25,8 @@ struct job {
   std::vector<std::string> around_rank;
   /// Ranks that are killed on the way. The launcher does not get to know.
   std::set<int> victims;
+  /// A rank that is expelled on the way, and so fails for the launcher although its body passes.
+  std::optional<int> expelled;
 };
 
 /// Whether this process is a rank.

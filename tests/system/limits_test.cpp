@@ -113,7 +113,9 @@ TEST_P(limits, pieces_that_add_up_past_2_to_the_31_need_only_fragment_memory) {
       const auto got = world.receive(0, tag{}, laid_out(data, shape)).wait();
       EXPECT_EQ(got.value().size.value(), repeats * 2 * mib);
     }
-    EXPECT_LT(process_status("VmHWM") - before, 4 << 10);
+    // Over TCP, a sender also keeps up to 8 MiB until it is confirmed.
+    const bool keeps = world.rank() == 0 && GetParam().name == std::string_view{"tcp"};
+    EXPECT_LT(process_status("VmHWM") - before, (keeps ? 12 : 4) << 10);
     auto wanted = pattern(3 * mib, 1);
     if (world.rank() == 1)
       std::fill_n(wanted.begin() + mib, mib, std::byte{});

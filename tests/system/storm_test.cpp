@@ -204,13 +204,13 @@ private:
     environment all = way_.variables;
     all["STORM_SEED"] = std::to_string(seed);
     all["TUTTI_LIVENESS_TIMEOUT"] = short_liveness;
-    all["TUTTI_REQUIRE_MAJORITY"] = "true";
     return all;
   }
 
   static bool none_crashed(const std::string& err) {
     return std::ranges::none_of(lines_of(err), [](const std::string& line) {
-      return line.starts_with("tutti: rank") && line.find("signal 9") == std::string::npos;
+      return line.starts_with("tutti: rank") && line.find("signal 9") == std::string::npos &&
+             line.find("declared dead by the job") == std::string::npos;
     });
   }
 

@@ -87,10 +87,16 @@ TEST_F(hosts, connect_over_a_fabric) {
 }
 
 TEST_F(hosts, that_have_no_route_list_the_addresses_tried) {
-  run_ranks(on_two_hosts(2, "none"), [](node&, const communicator& world) {
+  auto plan = on_two_hosts(2, "none");
+  plan.variables["TUTTI_LIVENESS_TIMEOUT"] = "1s";
+  plan.expelled = 1;
+  run_processes(plan, [] {
+    const auto self = node::start().value();
+    const auto world = communicator::world(self);
     const auto sent = world.send(1 - world.rank().value(), label, bytes(1)).wait();
-    EXPECT_FAILS(sent, errc::unreachable, "tcp 172.17.0.1:");
-    EXPECT_FAILS(sent, errc::unreachable, "shm: does not reach that host");
+    const errc code = world.rank() == 0 ? errc::peer_died : errc::expelled;
+    EXPECT_FAILS(sent, code, "tcp 172.17.0.1:");
+    EXPECT_FAILS(sent, code, "shm: does not reach that host");
   });
 }
 

@@ -230,7 +230,9 @@ TEST_P(one_sided, a_frozen_holder_that_was_declared_dead_writes_nothing_when_it_
 #ifdef TUTTI_SANITIZED
   GTEST_SKIP() << "it waits out a liveness timeout, which a sanitizer would make too tight";
 #endif
-  run_processes(ranks(3, {{"TUTTI_LIVENESS_TIMEOUT", "1s"}}), [] {
+  auto plan = ranks(3, {{"TUTTI_LIVENESS_TIMEOUT", "1s"}});
+  plan.expelled = 2;
+  run_processes(plan, [] {
     const auto self = node::start().value();
     const auto world = communicator::world(self);
     std::vector<pid_t> pids{::getpid()};

@@ -2,6 +2,7 @@
 
 #include "support/sim_cluster.hpp"
 
+#include <tutti/remote.hpp>
 #include <tutti/window.hpp>
 
 #include <malloc.h>
@@ -50,6 +51,11 @@ struct paused_peer : testing::Test {
 
   sim_cluster job{2, {}, patient_with_a_tiny_pool()};
 };
+
+TEST_F(paused_peer, costs_nothing_for_each_lookup_that_times_out) {
+  flood([&] { time_out(job.node(0).lookup(1, "absent", within(1ms))); });
+  EXPECT_FAILS(job.finish(job.node(0).try_lookup(1, "absent")), errc::not_found);
+}
 
 TEST_F(paused_peer, with_a_backlog_costs_nothing_for_each_wildcard_receive) {
   std::vector<request<bytes>> backlog;

@@ -371,8 +371,13 @@ void dialer::give_up() {
     tried.insert(tried.end(), each.failures.begin(), each.failures.end());
   if (!shortage_.empty())
     tried.push_back(shortage_);
-  if (verdict_ == errc::unreachable && !paths_.empty() && is_local() &&
-      std::ranges::all_of(paths_, &path::refused) && !parts_.peers.asleep(terms_.peer))
+  // A successor may have taken the peer's port, but never its Unix socket.
+  const bool gone = std::ranges::all_of(paths_, &path::refused) ||
+                    std::ranges::any_of(paths_, [](const path& each) {
+                      return each.refused && each.via.way->sharing() != nullptr;
+                    });
+  if (verdict_ == errc::unreachable && !paths_.empty() && is_local() && gone &&
+      !parts_.peers.asleep(terms_.peer))
     verdict_ = errc::peer_died;
   fail(verdict_, fmt::format("{}", fmt::join(tried, "; ")));
 }

@@ -27,14 +27,45 @@ void departure::keep(std::string news) {
     kept_.push_back(std::move(news));
 }
 
-void departure::on_stays(process_id peer) {
-  staying_.insert(peer);
+// A stopping node is heir to higher ranks only, so that no two wait for each other.
+bool departure::agrees(process_id peer, std::uint64_t word) const {
+  if (!node_.stopping())
+    return node_.peers().awake(node_.self());
+  return word == be_my_heir && active_ && index_of(peer) > index_of(node_.self());
+}
+
+void departure::on_frame(process_id peer, const frame_header& header) {
+  const bool of_heirs = header.word == be_my_heir;
+  if (kind_of(header) == frame_kind::taken_over) {
+    (of_heirs ? heirs_ : staying_).insert(peer);
+  } else {
+    staying_.erase(peer);
+    if (endpoint* line = node_.find_endpoint(peer); line != nullptr && agrees(peer, header.word)) {
+      line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
+      if (of_heirs)
+        awaited_.insert(peer);
+    }
+  }
   advance();
 }
 
+void departure::ask(process_id peer, std::uint64_t word) {
+  endpoint* line = node_.endpoint_for(peer);
+  if (line != nullptr && line->has_line() && asked_.emplace(peer, word).second)
+    line->post<endpoint::tell>(header_of(frame_kind::hand_over, word), std::nullopt);
+}
+
 // An endpoint that has nothing but a goodbye to deliver ends when its dial is refused.
+void departure::on_ended(process_id peer) {
+  awaited_.erase(peer);
+  if (!active_)
+    return;
+  ended_.insert(peer);
+  advance();
+}
+
 bool departure::may_answer(process_id peer) const {
-  return node_.peers().awake(peer) && !node_.has_ended(peer);
+  return node_.peers().awake(peer) && !ended_.contains(peer);
 }
 
 void departure::list_children(std::size_t rank, std::vector<process_id>& found) const {
@@ -61,20 +92,19 @@ void departure::advance() {
   if (!parent && own != 0)
     list_children(0, children);
 
-  const auto connected = [this](process_id peer) {
-    endpoint* line = node_.endpoint_for(peer);
-    return line != nullptr && line->has_line() ? line : nullptr;
-  };
-  process_id heir = parent ? peers.latest(*parent) : stranger;
-  bool waiting = parent && connected(heir) == nullptr;
+  bool waiting = !awaited_.empty();
   for (const process_id each : children) {
-    if (endpoint* line = connected(each); line != nullptr && asked_.insert(each).second)
-      line->post<endpoint::tell>(header_of(frame_kind::hand_over, question), std::nullopt);
+    ask(each, do_you_stay);
     waiting |= !staying_.contains(each);
-    if (heir == stranger)
-      heir = each;
   }
-  if (!waiting)
+  if (!parent && children.empty() && !waiting)
+    return release(stranger);
+  // A parent is asked at once, and a child only when it is known to stay.
+  if (!parent && waiting)
+    return;
+  const process_id heir = parent ? peers.latest(*parent) : children.front();
+  ask(heir, be_my_heir);
+  if (!waiting && heirs_.contains(heir))
     release(heir);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frame.hpp"
 #include "membership/actor_timer.hpp"
 #include "record.hpp"
 
@@ -13,12 +14,13 @@ class node_core;
 /// once. Otherwise it would count them as silent, and lose its majority.
 ///
 /// A stopping node holds its goodbyes back until each of its children in the overlay's tree has
-/// either gone or said that it stays. It then leaves what it has heard to its parent, or to a child
-/// that stays.
+/// either gone or said that it stays, and until an heir has agreed to wait for it. The heir is its
+/// parent, or else a child that stays, and gets all that the node has heard.
 class departure {
 public:
-  /// The word of a `hand_over` frame that asks whether the peer stays.
-  static constexpr std::uint64_t question = ~std::uint64_t{0};
+  // The words of a stopping node's `hand_over` frames.
+  static constexpr std::uint64_t do_you_stay = ~std::uint64_t{0};
+  static constexpr std::uint64_t be_my_heir = do_you_stay - 1;
 
   departure(node_core& node, membership& owner);
 
@@ -28,20 +30,30 @@ public:
   /// News that a stopping node has not spread.
   void keep(std::string news);
 
-  void on_stays(process_id peer);
+  /// A `hand_over` or `taken_over` frame with one of those words.
+  void on_frame(process_id peer, const frame_header& header);
+
+  /// The endpoint for `peer` has ended, and any news of that has been taken in.
+  void on_ended(process_id peer);
 
   /// Follows every event that may have ended the wait.
   void advance();
 
 private:
   bool may_answer(process_id peer) const;
+  bool agrees(process_id peer, std::uint64_t word) const;
+  void ask(process_id peer, std::uint64_t word);
   void list_children(std::size_t rank, std::vector<process_id>& found) const;
   void release(process_id heir);
 
   node_core& node_;
   bool active_ = false;
-  std::set<process_id> asked_;
+  std::set<std::pair<process_id, std::uint64_t>> asked_;
+  /// Those whose heir this process has agreed to be, until their endpoints end.
+  std::set<process_id> awaited_;
+  std::set<process_id> heirs_;
   std::set<process_id> staying_;
+  std::set<process_id> ended_;
   std::vector<std::string> kept_;
   actor_timer limit_;
 };

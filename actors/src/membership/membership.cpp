@@ -175,14 +175,12 @@ bool membership::on_frame(process_id peer, const frame& message) {
     learn(std::move(*news), peer);
     return true;
   }
-  case frame_kind::taken_over:
-    if (header.word == departure::question) {
-      leaving_.on_stays(peer);
-      return true;
-    }
-    [[fallthrough]];
   case frame_kind::hand_over:
-    quiet_.on_frame(peer, header);
+  case frame_kind::taken_over:
+    if (header.word >= departure::be_my_heir)
+      leaving_.on_frame(peer, header);
+    else
+      quiet_.on_frame(peer, header);
     return true;
   default:
     return views_ && views_->on_frame(peer, message);
@@ -244,13 +242,13 @@ void membership::handle(written_off& message) {
   else if (!stopping_ && message.reason != errc::stopped && message.reason != errc::timed_out)
     note_end(message.peer, standing::died);
   pulse_.forget(message.peer);
+  leaving_.on_ended(message.peer);
   if (endpoint* lingering = node_.find_endpoint(message.peer); lingering != nullptr && !dials())
     lingering->post<endpoint::pause>();
 }
 
 void membership::handle(retired&) {
   quiet_.advance();
-  leaving_.advance();
 }
 
 // -- News ----------------------------------------------------------------------------------------
@@ -292,7 +290,11 @@ void membership::learn(record news, process_id source) {
     return lose_majority();
   // Two that were admitted under one ID, by coordinators that overlapped, cannot be told apart. And
   // one that we gave up on before we had heard of it cannot be taken back.
-  const bool doubled = before && before->id == news.id && before->card != news.card;
+  const bool doubled =
+      before && before->id == news.id && (before->host != news.host || before->pid != news.pid);
+  // This process may know of an address that has worked, which the card lacks.
+  if (before && before->id == news.id)
+    news.card = before->card;
   if (doubled || (peers_.standing_of(news.id) == std::nullopt && node_.has_ended(news.id))) {
     news.state = standing::died;
     source = node_.self();

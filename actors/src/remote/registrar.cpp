@@ -8,6 +8,9 @@ namespace tutti::detail {
 
 namespace {
 
+// Calls that time out and are repeated must not pile up letters for a peer that is paused.
+constexpr std::size_t most_unanswered_withdrawals = 256;
+
 template <class... Ts>
 bool has_form(const caf::message& contents) {
   return contents.match_elements<std::uint8_t, Ts...>();
@@ -42,6 +45,14 @@ void actor_query::withdraw(mail_room& room) {
 void registrar::ask(actor_query& op) {
   op.id = new_ticket();
   asked_.try_insert(op.id, &op);
+  if (const auto silent = silent_.find(op.address.peer);
+      silent != silent_.end() && silent->second.withdrawals >= most_unanswered_withdrawals)
+    silent->second.held.insert(op.id);
+  else
+    send_question(op);
+}
+
+void registrar::send_question(actor_query& op) {
   room_.office.later(
       [peer = op.address.peer, ticket = op.id, question = std::move(op.question)](mail_room& room) {
         if (const auto why = room.services.send(peer, ticket, question))
@@ -51,9 +62,20 @@ void registrar::ask(actor_query& op) {
 
 void registrar::forget(actor_query& op) {
   asked_.take(op.id);
+  silent_peer& state = silent_[op.address.peer];
+  if (state.held.erase(op.id) != 0)
+    return;
+  ++state.withdrawals;
   room_.office.later([peer = op.address.peer, ticket = op.id](mail_room& room) {
     room.services.send(peer, ticket, service_message(service_verb::withdraw));
   });
+}
+
+void registrar::on_heard_from(process_id peer) {
+  if (const auto silent = silent_.extract(peer))
+    for (const std::uint64_t ticket : silent.mapped().held)
+      if (actor_query* op = asked_.find(ticket))
+        send_question(*op);
 }
 
 void registrar::on_failed(std::uint64_t ticket, process_id peer, const fault& why) {
@@ -93,6 +115,7 @@ bool registrar::dispatch(process_id peer, std::uint64_t ticket, const caf::messa
   using std::string;
   if (contents.empty() || !contents.match_element<std::uint8_t>(0))
     return false;
+  on_heard_from(peer);
   const service_verb verb{contents.get_as<std::uint8_t>(0)};
   if (verb == look_up && has_form<string, actor_interface, bool>(contents)) {
     on_look_up(contents.get_as<string>(1), {peer, ticket, contents.get_as<actor_interface>(2)},
@@ -119,7 +142,7 @@ bool registrar::dispatch(process_id peer, std::uint64_t ticket, const caf::messa
   } else if (verb == listed) {
     room_.groups.on_listed(ticket, peer);
   } else {
-    return false;
+    return verb == withdrawn;
   }
   return true;
 }
@@ -158,12 +181,14 @@ void registrar::on_withdraw(process_id peer, std::uint64_t ticket) {
     return each.second.peer == peer && each.second.ticket == ticket;
   });
   room_.groups.on_unsubscribe({peer, ticket});
+  send(peer, ticket, service_message(service_verb::withdrawn));
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
 void registrar::on_peer_gone(process_id peer, const fault& why) {
   std::erase_if(waiting_, [peer](const auto& each) { return each.second.peer == peer; });
+  silent_.erase(peer);
   for (const actor_query* op : asked_.values())
     if (op->address.peer == peer)
       asked_.take(op->id)->fail(why);

@@ -5,6 +5,8 @@
 
 #include <tutti/detail/actor_slot.hpp>
 
+#include <set>
+
 namespace tutti::detail {
 
 class pending_list;
@@ -17,11 +19,12 @@ enum class service_verb : std::uint8_t {
   subscribe, ///< A group, and an interface.
   withdraw,  ///< Ends a look-up that waits, or a subscription.
 
-  found,  ///< An actor.
-  failed, ///< An `errc` and the cause.
-  joined, ///< A seat in the group, and an actor.
-  left,   ///< A seat.
-  listed, ///< All members so far have been told.
+  found,     ///< An actor.
+  failed,    ///< An `errc` and the cause.
+  joined,    ///< A seat in the group, and an actor.
+  left,      ///< A seat.
+  listed,    ///< All members so far have been told.
+  withdrawn, ///< The answer to a `withdraw`.
 };
 
 template <class... Ts>
@@ -74,6 +77,15 @@ private:
     actor_interface wanted;
   };
 
+  /// A peer that has yet to answer since calls to it were given up.
+  struct silent_peer {
+    std::size_t withdrawals = 0;
+    /// The tickets of the calls that wait for its answer before they are sent.
+    std::set<std::uint64_t> held;
+  };
+
+  void send_question(actor_query& op);
+  void on_heard_from(process_id peer);
   bool dispatch(process_id peer, std::uint64_t ticket, const caf::message& contents);
   void on_look_up(const std::string& name, waiting_lookup asker, bool waits);
   void on_spawn(process_id peer, std::uint64_t ticket, const caf::message& order);
@@ -83,6 +95,7 @@ private:
   mail_room& room_;
   std::uint64_t last_ticket_ = 0;
   flat_map<std::uint64_t, actor_query> asked_;
+  std::map<process_id, silent_peer> silent_;
   std::multimap<std::string, waiting_lookup> waiting_;
 };
 

@@ -15,6 +15,7 @@ public:
   std::string_view name() const override { return real_.name(); }
   detail::duration latency() const override { return real_.latency(); }
   std::string address() const override { return {}; }
+  bool may_reset() const override { return real_.may_reset(); }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
     return real_.routes(address, same_host);
