@@ -374,7 +374,7 @@ void views::note_running() {
 
 bool views::about_to_lapse() const {
   return enabled() && takes_part() && now() - last_beat_ < 2 * own_times_.beat &&
-         std::max(lease_end_.load(), grace_end_) < now() + times_.margin() && needs_majority();
+         std::max(lease_end_.load(), grace_end_) < now() + 2 * times_.beat && needs_majority();
 }
 
 void views::check_lease() {

@@ -33,7 +33,7 @@ public:
   /// False where nothing can part the members, or where the user lets every side go on.
   bool needs_majority() const override;
 
-  /// Whether the lease is so near its end that another member's has just run out too.
+  /// Whether the lease is so near its end that others on this side of a cut may have lost theirs.
   bool about_to_lapse() const;
 
   std::uint64_t agreed_number() const { return agreed_; }
