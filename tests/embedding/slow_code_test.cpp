@@ -182,7 +182,7 @@ TEST(slow_code_among_ranks, holds_off_a_flood_of_active_messages_and_loses_none)
   run_ranks({}, [](node& self, const communicator& world) {
     flood_a_slow_handler(
         self, world, 1500,
-        [&](auto handle) {
+        [&](const auto& handle) {
           self.set_handler(handler_id{1}, [handle](rank, std::span<const std::byte> payload) {
             handle(static_cast<int>(max_active_message.value() - payload.size()));
           });
@@ -201,7 +201,7 @@ TEST(slow_code_among_ranks, holds_off_a_flood_of_notices_and_loses_none) {
     const remote_window target{self, key[0]};
     flood_a_slow_handler(
         self, world, 45'000,
-        [&](auto handle) {
+        [&](const auto& handle) {
           memory.on_notice(
               [handle](const put_notice& notice) { handle(static_cast<int>(notice.value)); });
         },

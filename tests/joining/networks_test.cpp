@@ -33,10 +33,9 @@ struct awkward_hosts : testing::Test {
 struct hosts_behind_nat : awkward_hosts {
   void SetUp() override {
     awkward_hosts::SetUp();
-    if (run({"unshare", "-rn", "sh", "-c",
-             "PATH=$PATH:/usr/sbin nft 'add table ip nat; add chain ip nat trial { type nat hook "
-             "postrouting priority 0; }'"})
-            .status != 0)
+    const char* trial = "PATH=$PATH:/usr/sbin nft 'add table ip nat; add chain ip nat trial { type "
+                        "nat hook postrouting priority 0; }'";
+    if (run({"unshare", "-rn", "sh", "-c", trial}).status != 0)
       GTEST_SKIP() << "nftables cannot translate addresses here";
   }
 };

@@ -13,7 +13,7 @@ class tally {
 public:
   /// `on_end` gets the operation's `result`. `what` is a literal.
   template <class T, class F>
-  void track(const char* what, request<T> pending, F on_end) {
+  void track(const char* what, request<T> pending, const F& on_end) {
     entry& mine = entries_.emplace_back(entry{what});
     ++open_;
     const auto end = [this, &mine, on_end](result<T> outcome) {
