@@ -6,6 +6,7 @@ option(TUTTI_BUILD_TESTS "Build the tests, which need the apps" ${PROJECT_IS_TOP
 option(TUTTI_INSTALL "Have `cmake --install` install Tutti" ${PROJECT_IS_TOP_LEVEL})
 option(TUTTI_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 option(TUTTI_PRECOMPILE_HEADERS "Precompile the headers of the libraries" OFF)
+option(TUTTI_USE_CCACHE "Compile through ccache, if it is installed" OFF)
 set(TUTTI_SANITIZE "" CACHE STRING "The value of -fsanitize=, such as thread or address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -1,4 +1,5 @@
-tutti_layer(actors ON transports PUBLIC CAF::core)
+tutti_layer(actors ON transports PUBLIC CAF::core
+  FOLDERS caf core inspect membership messaging node remote windows)
 
 # Reading two fields as one vector, just after they were written singly, stalls the processor.
 target_compile_options(tutti_actors PRIVATE -fno-tree-slp-vectorize)

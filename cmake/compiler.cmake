@@ -12,6 +12,16 @@ if(TUTTI_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()
 
+if(TUTTI_USE_CCACHE)
+  find_program(TUTTI_CCACHE ccache)
+endif()
+if(TUTTI_USE_CCACHE AND TUTTI_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Without these two, ccache passes over every file that uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1
+      ${TUTTI_CCACHE})
+  add_compile_options("$<$<CXX_COMPILER_ID:Clang>:SHELL:-Xclang -fno-pch-timestamp>")
+endif()
+
 if(TUTTI_SANITIZE)
   add_compile_options(-fsanitize=${TUTTI_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)

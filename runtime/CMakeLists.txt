@@ -1,15 +1,20 @@
 tutti_layer(runtime
+  FOLDERS base bootstrap datatype metrics plugins progress settings topology
   PUBLIC tl::expected Threads::Threads
   PRIVATE OpenSSL::Crypto PkgConfig::hwloc hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
 
-# Highway reads this file once for each instruction set.
-set_property(SOURCE src/copy.cpp PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
+# Highway reads these files once for each instruction set.
+set_source_files_properties(datatype/copy.cpp datatype/vector_kernels.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+# Ranks must get the same bits whether or not their processors can fuse a multiply and an add, and
+# whatever flags the enclosing project sets.
+set_property(SOURCE datatype/vector_kernels.cpp PROPERTY COMPILE_OPTIONS -fno-fast-math -ffp-contract=off)
 
-set_property(SOURCE src/plugin.cpp PROPERTY COMPILE_DEFINITIONS TUTTI_VERSION="${PROJECT_VERSION}"
+set_property(SOURCE plugins/plugin.cpp PROPERTY COMPILE_DEFINITIONS TUTTI_VERSION="${PROJECT_VERSION}"
   TUTTI_PLUGIN_SUBFOLDER="${tutti_plugin_subfolder}")
 # An enclosing project's programs lie anywhere. What is installed must never look in a build folder.
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT TUTTI_INSTALL)
-  set_property(SOURCE src/plugin.cpp APPEND PROPERTY
+  set_property(SOURCE plugins/plugin.cpp APPEND PROPERTY
     COMPILE_DEFINITIONS TUTTI_PLUGIN_FOLDER="${tutti_plugin_folder}")
 endif()
 

@@ -1,4 +1,5 @@
-tutti_layer(transports ON runtime PRIVATE OpenSSL::SSL)
+tutti_layer(transports ON runtime PRIVATE OpenSSL::SSL OpenSSL::Crypto
+  FOLDERS catalogue connect fabric interface join multirail ring shm sim sockets tcp)
 
 # Reading two fields as one vector, just after they were written singly, stalls the processor.
 target_compile_options(tutti_transports PRIVATE -fno-tree-slp-vectorize)
@@ -20,7 +21,7 @@ function(tutti_fabric name package)
     endif()
     set(libraries PkgConfig::${name})
   endif()
-  tutti_plugin(${name} SOURCES plugins/${name}.cpp HEADERS_OF transports LIBRARIES ${libraries}
+  tutti_plugin(${name} SOURCES plugins/${name}/${name}.cpp HEADERS_OF transports LIBRARIES ${libraries}
                FOR tutti_transports)
   set_property(GLOBAL APPEND PROPERTY tutti_fabrics ${name})
   if(prefix)

@@ -5,7 +5,6 @@ add_executable(tutti_cli ${sources})
 tutti_compile_by_folder(tutti_cli)
 set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
 target_compile_definitions(tutti_cli PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
-target_include_directories(tutti_cli PRIVATE .)
 target_link_libraries(tutti_cli PRIVATE tutti_transports_internal CLI11::CLI11
                       nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus PkgConfig::pcre2)
 # The command waits for processes and pipes. Optimising it further takes long and gains nothing.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "node_links.hpp"
-#include "spawner.hpp"
+#include "apps/cli/node_links.hpp"
+#include "apps/cli/spawner.hpp"
 
 #include <algorithm>
 #include <chrono>

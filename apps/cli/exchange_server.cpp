@@ -1,8 +1,8 @@
-#include "exchange_server.hpp"
+#include "apps/cli/exchange_server.hpp"
 
-#include "launcher_protocol.hpp"
-#include "passing.hpp"
-#include "ranges.hpp"
+#include "runtime/base/descriptor_passing.hpp"
+#include "runtime/base/ranges.hpp"
+#include "runtime/bootstrap/launcher_protocol.hpp"
 
 #include <fmt/format.h>
 

@@ -1,11 +1,12 @@
-#include "info.hpp"
+#include "apps/cli/info.hpp"
 
-#include "catalogue.hpp"
-#include "config.hpp"
-#include "os.hpp"
-#include "placement.hpp"
-#include "ranges.hpp"
-#include "topology.hpp"
+#include "collectives/algorithms/selection.hpp"
+#include "runtime/base/os.hpp"
+#include "runtime/base/ranges.hpp"
+#include "runtime/settings/config.hpp"
+#include "runtime/topology/placement.hpp"
+#include "runtime/topology/topology.hpp"
+#include "transports/catalogue/catalogue.hpp"
 
 #include <fmt/format.h>
 

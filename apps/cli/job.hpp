@@ -1,6 +1,6 @@
 #pragma once
 
-#include "config.hpp"
+#include "runtime/settings/config.hpp"
 
 #include <chrono>
 #include <string>

@@ -1,4 +1,4 @@
-#include "job_output.hpp"
+#include "apps/cli/job_output.hpp"
 
 #include <fmt/format.h>
 

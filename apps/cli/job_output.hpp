@@ -1,7 +1,7 @@
 #pragma once
 
-#include "line_forwarder.hpp"
-#include "spawner.hpp"
+#include "apps/cli/line_forwarder.hpp"
+#include "apps/cli/spawner.hpp"
 
 #include <optional>
 

@@ -2,11 +2,11 @@
 // user started, only passes signals on. Its child, the supervisor, runs the job. Each ends the job
 // if the other dies.
 
-#include "launch.hpp"
+#include "apps/cli/launch.hpp"
 
-#include "os.hpp"
-#include "processes.hpp"
-#include "supervisor.hpp"
+#include "apps/cli/processes.hpp"
+#include "apps/cli/supervisor.hpp"
+#include "runtime/base/os.hpp"
 
 #include <csignal>
 #include <cstdio>

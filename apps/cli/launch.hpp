@@ -1,6 +1,6 @@
 #pragma once
 
-#include "job.hpp"
+#include "apps/cli/job.hpp"
 
 #include <csignal>
 #include <functional>

@@ -1,4 +1,4 @@
-#include "line_forwarder.hpp"
+#include "apps/cli/line_forwarder.hpp"
 
 #include <algorithm>
 #include <system_error>

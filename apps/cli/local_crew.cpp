@@ -1,6 +1,6 @@
-#include "local_crew.hpp"
+#include "apps/cli/local_crew.hpp"
 
-#include "processes.hpp"
+#include "apps/cli/processes.hpp"
 
 #include <csignal>
 

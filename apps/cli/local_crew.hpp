@@ -1,6 +1,6 @@
 #pragma once
 
-#include "crew.hpp"
+#include "apps/cli/crew.hpp"
 
 #include <map>
 #include <set>

@@ -1,10 +1,10 @@
-#include "hosts/agent.hpp"
-#include "info.hpp"
-#include "inspect/commands.hpp"
-#include "launch.hpp"
-#include "printable.hpp"
-#include "run_command.hpp"
-#include "script/script.hpp"
+#include "apps/cli/hosts/agent.hpp"
+#include "apps/cli/info.hpp"
+#include "apps/cli/inspect/commands.hpp"
+#include "apps/cli/launch.hpp"
+#include "apps/cli/run_command.hpp"
+#include "apps/cli/script/script.hpp"
+#include "runtime/base/printable.hpp"
 
 #include <CLI/CLI.hpp>
 #include <climits>

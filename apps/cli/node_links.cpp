@@ -1,4 +1,4 @@
-#include "node_links.hpp"
+#include "apps/cli/node_links.hpp"
 
 #include <array>
 #include <csignal>
@@ -18,7 +18,7 @@ using protocol::notice_kind;
 
 /// A lone death is told at once. Those that follow within this time share a packet, so that ranks
 /// which all exit without stopping do not cost a packet for each pair.
-constexpr std::chrono::milliseconds announcement_gap{10};
+constexpr std::chrono::milliseconds request_to_send_gap{10};
 
 bool watch_socket(int epoll, int change, int fd, std::uint32_t events) {
   epoll_event interest{.events = events, .data = {.fd = fd}};
@@ -140,7 +140,7 @@ void node_links::tell_ended(const node_name& node) {
   job.ended.push_back({notice_kind::ended, node.self});
   if (alarm_is_set_)
     return;
-  const std::chrono::nanoseconds wait = next_announcement_ - std::chrono::steady_clock::now();
+  const std::chrono::nanoseconds wait = next_request_to_send_ - std::chrono::steady_clock::now();
   if (wait.count() <= 0)
     return announce();
   const itimerspec once{.it_value = {.tv_nsec = wait.count()}};
@@ -151,7 +151,7 @@ void node_links::announce() {
   for (auto& [fd, each] : links_)
     if (!each.full)
       send_deaths(each);
-  next_announcement_ = std::chrono::steady_clock::now() + announcement_gap;
+  next_request_to_send_ = std::chrono::steady_clock::now() + request_to_send_gap;
 }
 
 void node_links::send_deaths(link& to) {

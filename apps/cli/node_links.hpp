@@ -1,7 +1,7 @@
 #pragma once
 
-#include "launcher_protocol.hpp"
-#include "os.hpp"
+#include "runtime/base/os.hpp"
+#include "runtime/bootstrap/launcher_protocol.hpp"
 
 #include <chrono>
 #include <functional>
@@ -114,7 +114,7 @@ private:
   std::map<int, link> links_;
   std::map<std::uint64_t, deaths> jobs_;
   std::map<int, pid_t> processes_;
-  std::chrono::steady_clock::time_point next_announcement_;
+  std::chrono::steady_clock::time_point next_request_to_send_;
   bool alarm_is_set_ = false;
 };
 

@@ -1,4 +1,4 @@
-#include "node_table.hpp"
+#include "apps/cli/node_table.hpp"
 
 #include <algorithm>
 

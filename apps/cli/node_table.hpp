@@ -1,6 +1,6 @@
 #pragma once
 
-#include "node_links.hpp"
+#include "apps/cli/node_links.hpp"
 
 #include <optional>
 

@@ -2,8 +2,8 @@
 
 // The command line of `tutti run`. It is a header, so that CLI11 is compiled only once.
 
-#include "hosts/host_list.hpp"
-#include "launch.hpp"
+#include "apps/cli/hosts/host_list.hpp"
+#include "apps/cli/launch.hpp"
 
 #include <CLI/CLI.hpp>
 

@@ -1,8 +1,8 @@
-#include "spawner.hpp"
+#include "apps/cli/spawner.hpp"
 
-#include "failure.hpp"
-#include "pipes.hpp"
-#include "topology.hpp"
+#include "apps/cli/pipes.hpp"
+#include "runtime/base/failure.hpp"
+#include "runtime/topology/topology.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "job.hpp"
-#include "os.hpp"
+#include "apps/cli/job.hpp"
+#include "runtime/base/os.hpp"
 
 #include <map>
 

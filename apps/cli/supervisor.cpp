@@ -1,12 +1,12 @@
-#include "supervisor.hpp"
+#include "apps/cli/supervisor.hpp"
 
-#include "exchange_server.hpp"
-#include "hosts/remote_crew.hpp"
-#include "job_output.hpp"
-#include "local_crew.hpp"
-#include "node_table.hpp"
-#include "printable.hpp"
-#include "processes.hpp"
+#include "apps/cli/exchange_server.hpp"
+#include "apps/cli/hosts/remote_crew.hpp"
+#include "apps/cli/job_output.hpp"
+#include "apps/cli/local_crew.hpp"
+#include "apps/cli/node_table.hpp"
+#include "apps/cli/processes.hpp"
+#include "runtime/base/printable.hpp"
 
 #include <fmt/format.h>
 

@@ -12,7 +12,7 @@ endforeach()
 configure_file(include/mpi.h.in ${mpi_home}/include/mpi.h @ONLY)
 configure_file(include/tutti/mpi.hpp ${mpi_home}/include/tutti/mpi.hpp COPYONLY)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tutti_mpi SHARED ${sources})
 add_library(tutti::mpi ALIAS tutti_mpi)
 tutti_compile_by_folder(tutti_mpi)
@@ -21,7 +21,7 @@ set_target_properties(tutti_mpi PROPERTIES
   BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN/../../.." INSTALL_RPATH_USE_LINK_PATH ON
   CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
 target_include_directories(tutti_mpi SYSTEM PUBLIC $<BUILD_INTERFACE:${mpi_home}/include>)
-target_include_directories(tutti_mpi PRIVATE src ${CMAKE_CURRENT_BINARY_DIR}/entries)
+target_include_directories(tutti_mpi PRIVATE ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_BINARY_DIR}/entries)
 target_compile_definitions(tutti_mpi PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
 target_compile_options(tutti_mpi PRIVATE -fno-plt $<$<CONFIG:Release>:-O2>)
 # g++ wants an alias to have the attributes that it has only inferred for the target, and it loses

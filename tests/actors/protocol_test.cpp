@@ -1,8 +1,8 @@
 // The protocols step by step over sim, where a test decides what happens when.
 
-#include "catalogue.hpp"
-#include "pool/slabs.hpp"
+#include "actors/messaging/slabs.hpp"
 #include "support/sim_cluster.hpp"
+#include "transports/catalogue/catalogue.hpp"
 
 #include <deque>
 
@@ -321,8 +321,8 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
   const auto card = detail::directory::card(given.transports);
   const auto before = heap();
   for (std::size_t i = 0; i < ranks; ++i)
-    given.peers.add_founder(detail::host_id{static_cast<unsigned>(i / 8)},
-                            "host-" + std::to_string(i / 8), card);
+    given.peers.add_initial_rank(detail::host_id{static_cast<unsigned>(i / 8)},
+                                 "host-" + std::to_string(i / 8), card);
   const auto core = std::make_shared<detail::node_core>(std::move(given));
   const node self{core};
   EXPECT_LT(heap() - before, 256 * ranks);

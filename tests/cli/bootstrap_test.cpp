@@ -1,6 +1,6 @@
-#include "bootstrap.hpp"
-#include "launcher_protocol.hpp"
-#include "os.hpp"
+#include "runtime/base/os.hpp"
+#include "runtime/bootstrap/bootstrap.hpp"
+#include "runtime/bootstrap/launcher_protocol.hpp"
 #include "support/child_process.hpp"
 
 #include <gmock/gmock.h>

@@ -1,6 +1,6 @@
-#include "config.hpp"
 #include "launching.hpp"
-#include "topology.hpp"
+#include "runtime/settings/config.hpp"
+#include "runtime/topology/topology.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,7 +1,7 @@
 // Jobs on "hosts" that are all this one. tests/launchers/ has those that go through a real sshd.
 
 #include "launching.hpp"
-#include "topology.hpp"
+#include "runtime/topology/topology.hpp"
 
 #include <gmock/gmock.h>
 

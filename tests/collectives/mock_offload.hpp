@@ -1,6 +1,6 @@
 #pragma once
 
-#include "offload_provider.hpp"
+#include "collectives/providers/offload/offload_provider.hpp"
 
 #include <atomic>
 #include <deque>

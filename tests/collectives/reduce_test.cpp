@@ -1,4 +1,4 @@
-#include "reduce.hpp"
+#include "runtime/datatype/reduce.hpp"
 #include "support/checks.hpp"
 
 #include <cmath>

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "communicator_actor.hpp"
+#include "collectives/algorithms/selection.hpp"
+#include "collectives/communicator/communicator_actor.hpp"
 #include "support/collective_trial.hpp"
 #include "support/sim_cluster.hpp"
 

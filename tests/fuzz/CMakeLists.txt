@@ -1,9 +1,6 @@
 set(libraries tutti_collectives_internal)
-set(folders ${PROJECT_SOURCE_DIR}/transports/src ${PROJECT_SOURCE_DIR}/actors/src
-            ${PROJECT_SOURCE_DIR}/collectives/src ${PROJECT_SOURCE_DIR}/runtime/src)
 
 tutti_tests(fuzz ${libraries})
-target_include_directories(test_fuzz PRIVATE ${folders})
 target_compile_definitions(test_fuzz PRIVATE TUTTI_SAVED_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/saved")
 
 # For run.sh.
@@ -11,7 +8,7 @@ if(TUTTI_SANITIZE MATCHES fuzzer)
   file(GLOB targets CONFIGURE_DEPENDS *_target.cpp)
   add_executable(tutti-fuzzer ${targets} memory_limit.cpp libfuzzer/main.cpp)
   tutti_compile_by_folder(tutti-fuzzer)
-  target_include_directories(tutti-fuzzer PRIVATE ${folders} ${PROJECT_SOURCE_DIR}/tests)
+  target_include_directories(tutti-fuzzer PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(tutti-fuzzer PRIVATE ${libraries} GTest::gtest)
   target_link_options(tutti-fuzzer PRIVATE -fsanitize=fuzzer)
 endif()

@@ -1,12 +1,12 @@
 // What the collectives take from a peer: notices, to a live communicator in the middle of its
 // calls; signatures; the wishes from which a communicator is made; and a host's shared board.
 
-#include "communicator_actor.hpp"
+#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/communicator/communicator_manager.hpp"
+#include "collectives/communicator/wishes.hpp"
+#include "collectives/engine/board.hpp"
 #include "fuzz/fuzz.hpp"
-#include "stages/board.hpp"
-#include "steward.hpp"
 #include "support/sim_cluster.hpp"
-#include "wishes.hpp"
 
 namespace tutti::fuzz::collectives {
 
@@ -47,7 +47,7 @@ void hear(input in) {
     const int from = 2 * static_cast<int>(in.choose(2));
     auto text = parse_notice(in.take_bytes(in.take<std::uint8_t>()));
     if (text)
-      steward::of(job.core(from)).send(process_at(1), *text);
+      communicator_manager::of(job.core(from)).send(process_at(1), *text);
     for (int i = 0; i < 12; ++i)
       job.step(std::chrono::microseconds{i == 0 ? 5000 : 20});
   }

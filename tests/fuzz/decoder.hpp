@@ -1,7 +1,7 @@
 #pragma once
 
-#include "caf/codec.hpp"
-#include "node_core.hpp"
+#include "actors/caf/codec.hpp"
+#include "actors/node/node_core.hpp"
 
 #include <caf/actor_system.hpp>
 #include <caf/proxy_registry.hpp>

@@ -1,11 +1,11 @@
 // Either side of the handshake, from a peer that lacks the secret. Or what visitors say to rank 0
 // before the job has started, and what they are told.
 
-#include "admission/lobby.hpp"
-#include "directory.hpp"
 #include "fuzz/fuzz.hpp"
-#include "negotiation.hpp"
-#include "tcp/address.hpp"
+#include "transports/connect/handshake.hpp"
+#include "transports/interface/directory.hpp"
+#include "transports/join/rendezvous_server.hpp"
+#include "transports/sockets/address.hpp"
 
 namespace tutti::fuzz::joining {
 
@@ -43,10 +43,10 @@ private:
 
 // -- The handshake -------------------------------------------------------------------------------
 
-struct judge final : negotiation::listener {
-  void on_proven(negotiation&) override { require(false, "a proof needs the secret"); }
-  void on_welcomed(negotiation&) override { require(false, "a welcome follows a proof"); }
-  void on_failed(negotiation&, errc, std::string) override { failed = true; }
+struct judge final : handshake::listener {
+  void on_proven(handshake&) override { require(false, "a proof needs the secret"); }
+  void on_welcomed(handshake&) override { require(false, "a welcome follows a proof"); }
+  void on_failed(handshake&, errc, std::string) override { failed = true; }
 
   bool failed = false;
 };
@@ -58,8 +58,8 @@ void run_handshake(input in) {
   const credentials outsider{{.from = stranger}, "secret"};
   judge owner;
   scripted_line* line = nullptr;
-  negotiation talk{owner, in.choose(2) == 0 ? member : outsider,
-                   std::make_unique<scripted_line>(line), callee};
+  handshake talk{owner, in.choose(2) == 0 ? member : outsider,
+                 std::make_unique<scripted_line>(line), callee};
   for (int frames = 0; !in.empty() && !owner.failed; ++frames) {
     require(frames < 2, "the second frame at the latest ends it");
     const frame_header header{.kind = in.take<std::uint8_t>(),
@@ -91,7 +91,7 @@ std::vector<seed> handshake_seeds() {
 
 // -- Admission -----------------------------------------------------------------------------------
 
-/// Uses the message as an applicant would.
+/// Uses the message as a join client would.
 void take_apart(std::string_view bytes) {
   const auto said = admission::decode(bytes);
   if (!said)
@@ -101,22 +101,24 @@ void take_apart(std::string_view bytes) {
   const auto* roster = std::get_if<admission::welcome>(&*said);
   if (roster == nullptr)
     return;
-  directory peers{roster->founders};
+  directory peers{roster->initial_ranks};
   for (const record& each : roster->records) {
     peers.enter(each);
     if (const auto address = directory::address_in(each.card, "tcp"))
       tcp::routes_to(*address, true);
   }
-  for (std::size_t rank = 0; rank < peers.founders(); ++rank)
+  for (std::size_t rank = 0; rank < peers.initial_ranks(); ++rank)
     require(peers.at(rank).has_value(), "a welcome has every founder's rank");
   for (const admission::seat& each : roster->seats)
     each.cpus();
 }
 
-struct rank_zero final : lobby::host {
+struct rank_zero final : rendezvous_server::host {
   explicit rank_zero(poller& loop) : room(loop, {.size = 3}, "", std::chrono::seconds{1}, *this) {}
 
-  void on_summons(std::vector<record> members) override { room.refer_to(std::move(members)); }
+  void on_rejoin_request(std::vector<record> members) override {
+    room.refer_to(std::move(members));
+  }
   void on_empty() override {}
 
   void on_complete(admission::message verdict) override {
@@ -124,7 +126,7 @@ struct rank_zero final : lobby::host {
     room.close(verdict, std::chrono::seconds{1});
   }
 
-  lobby room;
+  rendezvous_server room;
 };
 
 void run_admission(input in) {
@@ -164,9 +166,9 @@ std::vector<seed> admission_seeds() {
   const snapshot state{.counters = {{"pool", {{"rank", "0"}}, {{"matched", 1}, {"posted", 2}}}},
                        .pending = {{"flush", "to answer", {process_at(1)}}}};
   return {from(0, asks(1)) << from(0, admission::inquiry{}) << from(1, asks(2)),
-          from(0, asks(1)) << from(1, admission::summons{3, "", {who}}) << from(2, asks(-1)),
+          from(0, asks(1)) << from(1, admission::rejoin_request{3, "", {who}}) << from(2, asks(-1)),
           from(0, admission::welcome{.home = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
-          from(0, admission::referral{"wait", {who}}),
+          from(0, admission::redirect{"wait", {who}}),
           from(0, admission::survey{true, 1})
               << from(1, admission::account{.records = {who}, .state = state}),
           from(0, admission::refusal{.words = "no"}) << from(1, admission::waiting{1, "rank 1"})};

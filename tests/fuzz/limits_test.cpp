@@ -1,7 +1,7 @@
 // What a proven peer gets for a length or an index that is out of range.
 
+#include "actors/remote/wire.hpp"
 #include "fuzz/mirror.hpp"
-#include "remote/wire.hpp"
 
 #include <tutti/remote.hpp>
 
@@ -102,10 +102,10 @@ TEST_F(a_peer, is_refused_for_an_active_message_that_is_too_long) {
 
 TEST_F(a_peer, is_refused_for_asking_beyond_the_end_of_a_message) {
   const auto sent = peer.world().send_synchronous(1, label, bytes(100));
-  announcement message;
+  request_to_send message;
   std::memcpy(&message, intercept(frame_kind::announce).payload.data(), sizeof message);
   peer.hear({header_of(frame_kind::clear_to_send, message.id),
-             seed{} << clearance{.part = {1, UINT64_MAX}}});
+             seed{} << clear_to_send_body{.part = {1, UINT64_MAX}}});
   expect_refusal("malformed");
 }
 
@@ -138,7 +138,7 @@ TEST_F(a_peer, is_refused_for_a_plain_message_in_the_queue_of_a_stream) {
 TEST_F(a_peer, is_refused_for_an_attachment_that_is_shorter_than_it_said) {
   caf::anon_send(look_up_counter(), buffer{byte_count{50'000}});
   auto shortened = intercept(frame_kind::announce);
-  shortened.payload[offsetof(announcement, size) + 1] = std::byte{1};
+  shortened.payload[offsetof(request_to_send, size) + 1] = std::byte{1};
   peer.hear(shortened);
   peer.reflect();
   expect_refusal("a letter is malformed");
@@ -173,7 +173,7 @@ struct a_peer_on_this_host : a_peer {
 
 TEST_F(a_peer_on_this_host, is_refused_for_a_chunk_size_that_would_overflow) {
   const auto sent = peer.world().send(1, label, bytes(100'000));
-  announcement message;
+  request_to_send message;
   std::memcpy(&message, intercept(frame_kind::announce).payload.data(), sizeof message);
   peer.claims.cursors[0].open(1, {1, 2});
   peer.hear({header_of(frame_kind::share, message.id),

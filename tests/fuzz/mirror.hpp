@@ -1,10 +1,10 @@
 #pragma once
 
-#include "direct_path.hpp"
-#include "endpoint/endpoint.hpp"
+#include "actors/messaging/endpoint.hpp"
+#include "actors/remote/packet.hpp"
 #include "fuzz/fuzz.hpp"
-#include "remote/packet.hpp"
 #include "support/sim_cluster.hpp"
+#include "transports/interface/direct_path.hpp"
 
 #include <deque>
 

@@ -1,12 +1,12 @@
 // What the transports parse: a TCP stream with and without TLS, shared memory, and addresses.
 
-#include "directory.hpp"
 #include "fuzz/fuzz.hpp"
-#include "handshake.hpp"
-#include "shm/connection.hpp"
-#include "shm/memory_file.hpp"
-#include "tcp/address.hpp"
-#include "tcp/connection.hpp"
+#include "transports/interface/directory.hpp"
+#include "transports/interface/handshake_message.hpp"
+#include "transports/shm/connection.hpp"
+#include "transports/shm/memory_file.hpp"
+#include "transports/sockets/address.hpp"
+#include "transports/tcp/connection.hpp"
 
 #include <sys/socket.h>
 
@@ -159,8 +159,8 @@ void scribble_on_segment(input in) {
       side.wake_for = in.take<std::uint8_t>();
       break;
     case 4:
-      shared->shuttle.size = in.take<std::uint32_t>();
-      shared->shuttle.number = 2 * written + static_cast<std::uint32_t>(in.choose(4));
+      shared->reply_slot.size = in.take<std::uint32_t>();
+      shared->reply_slot.number = 2 * written + static_cast<std::uint32_t>(in.choose(4));
       break;
     case 5:
       line.send_short({}, {});

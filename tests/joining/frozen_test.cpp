@@ -30,23 +30,23 @@ struct stayer : child_process {
 /// A job of size 1 whose rank 0 was killed, and started again while the other member was frozen.
 struct a_second_job : testing::Test {
   void SetUp() override {
-    ASSERT_THAT(founder->address(), HasSubstr(":"));
+    ASSERT_THAT(initial_rank->address(), HasSubstr(":"));
     sleeper.emplace(place, -1);
     ASSERT_THAT(sleeper->address(), HasSubstr(":"));
     sleeper->freeze();
-    founder.emplace(place, 0);
-    ASSERT_TRUE(founder->wait_for_line("rank 0.0 is at"));
+    initial_rank.emplace(place, 0);
+    ASSERT_TRUE(initial_rank->wait_for_line("rank 0.0 is at"));
   }
 
   venue place{1};
-  std::optional<stayer> founder{std::in_place, place, 0};
+  std::optional<stayer> initial_rank{std::in_place, place, 0};
   std::optional<stayer> sleeper;
 };
 
-TEST_F(a_second_job, gives_way_while_its_founder_is_alone_who_then_joins_the_first) {
+TEST_F(a_second_job, gives_way_while_its_initial_rank_is_alone_who_then_joins_the_first) {
   sleeper->send_signal(SIGCONT);
-  ASSERT_TRUE(founder->wait_for_line("the earlier one at its address still runs"));
-  founder.reset();
+  ASSERT_TRUE(initial_rank->wait_for_line("the earlier one at its address still runs"));
+  initial_rank.reset();
   EXPECT_THAT(place.start(0).value().members(),
               testing::UnorderedElementsAre(process{0, 1}, process{1, 0}));
 }
@@ -80,14 +80,14 @@ const choices patient{{"liveness_timeout", "16s"}};
 TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
   const venue place{5, patient};
   stayer frozen{place, 1};
-  std::optional<stayer> founder{std::in_place, place, 0};
+  std::optional<stayer> initial_rank{std::in_place, place, 0};
   auto second = place.start_aside(2);
   auto third = place.start_aside(3);
   const auto last = place.start(4).value();
   const std::array others{second.get().value(), third.get().value()};
   ASSERT_THAT(frozen.address(), HasSubstr(":"));
   frozen.freeze();
-  founder.reset();
+  initial_rank.reset();
   const auto zero = place.start(0).value();
   EXPECT_EQ(zero.incarnation(), 1U);
   EXPECT_THAT(zero.members(), testing::Contains(process{1, 0}));

@@ -108,10 +108,11 @@ void die_together(const std::string& trace) {
   ::raise(SIGKILL);
 }
 
-void call_on_founders(const node& self) {
-  for (const int founder : {0, 1}) {
-    must(self.send_active(founder, handler_id{1}, std::vector(100, self.rank().value())).wait());
-    must(self.lookup(founder, "host").wait());
+void call_on_initial_ranks(const node& self) {
+  for (const int initial_rank : {0, 1}) {
+    must(self.send_active(initial_rank, handler_id{1}, std::vector(100, self.rank().value()))
+             .wait());
+    must(self.lookup(initial_rank, "host").wait());
   }
 }
 
@@ -142,7 +143,7 @@ int main(int argc, char** argv) {
     die_together(std::getenv("TUTTI_RANK"));
   else if (role == "visit" && argc > 2)
     for (int left = std::atoi(argv[2]); left > 0; --left)
-      call_on_founders(must(node::start()));
+      call_on_initial_ranks(must(node::start()));
   else
     return 2;
 }

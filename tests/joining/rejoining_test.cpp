@@ -129,14 +129,14 @@ TEST(newcomers, join_a_job_of_one_on_a_port_that_the_system_chose) {
   EXPECT_EQ(node::start(settings{}).value().address(), "");
 }
 
-TEST(newcomers, keep_a_job_going_until_its_only_founder_is_back) {
+TEST(newcomers, keep_a_job_going_until_its_only_initial_rank_is_back) {
   const venue place{1};
-  auto founder = place.start(0).value();
+  auto initial_rank = place.start(0).value();
   const auto newcomer = place.start(-1).value();
-  ASSERT_OK(founder.stop());
-  founder = place.start(0).value();
-  EXPECT_EQ(founder.incarnation(), 1U);
-  EXPECT_TRUE(talks_to(founder, newcomer));
+  ASSERT_OK(initial_rank.stop());
+  initial_rank = place.start(0).value();
+  EXPECT_EQ(initial_rank.incarnation(), 1U);
+  EXPECT_TRUE(talks_to(initial_rank, newcomer));
 }
 
 TEST(newcomers, join_while_the_coordinator_is_quiesced) {

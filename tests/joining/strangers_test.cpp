@@ -20,7 +20,7 @@ std::vector<detail::unique_fd> crowd_at(const venue& place) {
   return crowd;
 }
 
-TEST(a_silent_crowd, is_limited_and_keeps_out_neither_a_founder_nor_a_newcomer) {
+TEST(a_silent_crowd, is_limited_and_keeps_out_neither_a_initial_rank_nor_a_newcomer) {
   const venue place{2};
   auto pending = place.start_aside(0);
   const auto waiting = [](const auto& crowd) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "os.hpp"
+#include "runtime/base/os.hpp"
 #include "support/checks.hpp"
 #include "support/child_process.hpp"
 

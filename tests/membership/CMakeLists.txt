@@ -1,2 +1,1 @@
 tutti_tests(membership tutti_collectives_internal tutti_test_job)
-target_include_directories(test_membership PRIVATE ${PROJECT_SOURCE_DIR}/actors/src)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "membership/membership.hpp"
+#include "actors/membership/membership.hpp"
 #include "support/sim_cluster.hpp"
 
 #include <gmock/gmock.h>

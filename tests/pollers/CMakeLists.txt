@@ -1,3 +1,2 @@
 tutti_tests(pollers tutti_collectives_internal tutti_test_job)
 target_compile_definitions(test_pollers PRIVATE TUTTI_TWO_SOCKETS="${CMAKE_CURRENT_SOURCE_DIR}/two_sockets.xml")
-target_include_directories(test_pollers PRIVATE ${PROJECT_SOURCE_DIR}/actors/src)

@@ -1,11 +1,11 @@
 // Where pollers go on a machine that is described to hwloc. It has two NUMA nodes: the first with
 // CPUs 0 and 2 and the adapters eno1, ib0 and ib1, and the second with CPUs 1 and 3 and ib2.
 
-#include "node_core.hpp"
-#include "placement.hpp"
+#include "actors/node/node_core.hpp"
+#include "runtime/topology/placement.hpp"
+#include "runtime/topology/topology.hpp"
 #include "support/child_process.hpp"
 #include "system/job.hpp"
-#include "topology.hpp"
 
 #include <gmock/gmock.h>
 

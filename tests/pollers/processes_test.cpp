@@ -1,7 +1,7 @@
 // Real nodes with several pollers, and the threads that use them.
 
+#include "actors/node/node_core.hpp"
 #include "joining/venue.hpp"
-#include "node_core.hpp"
 #include "system/job.hpp"
 
 #include <csignal>

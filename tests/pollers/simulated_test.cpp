@@ -1,7 +1,7 @@
 // Nodes with three pollers over `sim`.
 
-#include "census.hpp"
-#include "endpoint/endpoint.hpp"
+#include "actors/inspect/statistics_query.hpp"
+#include "actors/messaging/endpoint.hpp"
 #include "support/sim_cluster.hpp"
 
 #include <gmock/gmock.h>
@@ -251,7 +251,7 @@ TEST(several_pollers, are_all_counted_and_dumped) {
       pending.push_back(each.what);
   };
   job.core(0).pollers()[2]->pool_actor().hold();
-  take_census(job.core(0), true, list, 1s);
+  take_statistics_query(job.core(0), true, list, 1s);
   job.pass(2s);
   job.core(0).pollers()[2]->pool_actor().release();
   job.settle();

@@ -1,3 +1,2 @@
 tutti_tests(rails tutti_collectives_internal tutti_test_job)
-target_include_directories(test_rails PRIVATE ${PROJECT_SOURCE_DIR}/transports/src)
 target_compile_definitions(test_rails PRIVATE TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,7 +1,7 @@
-// A bundle as a channel, and what it makes of a peer that breaks the rules.
+// A multi-rail channel as a channel, and what it makes of a peer that breaks the rules.
 
-#include "rails/bundle.hpp"
 #include "rails/wires.hpp"
+#include "transports/multirail/multirail_channel.hpp"
 #include "transports/rig.hpp"
 
 #include <gmock/gmock.h>
@@ -11,38 +11,38 @@ namespace {
 
 using rails::signal;
 
-/// A bundle of two rails at host 0, and their far ends.
-struct a_bundle : testing::Test, rails::bundle::keeper {
-  a_bundle() {
+/// A multi-rail channel of two rails at host 0, and their far ends.
+struct a_multirail_channel : testing::Test, rails::multirail_channel::keeper {
+  a_multirail_channel() {
     for (const int i : {0, 1})
       ways[i] = net.open(loop, i);
     ways[1]->on_accept([this](std::unique_ptr<channel> line) { far.push_back(std::move(line)); });
-    near = bundle_of(ways[0]->dial("0").value(), near_log, near_team);
+    near = multirail_channel_of(ways[0]->dial("0").value(), near_log, near_team);
     spare = ways[0]->dial("2").value();
     world.step();
   }
 
-  ~a_bundle() override { loop.collect_garbage(); }
+  ~a_multirail_channel() override { loop.collect_garbage(); }
 
-  std::unique_ptr<channel> bundle_of(std::unique_ptr<channel> first, recorder& log,
-                                     rails::bundle*& team) {
-    auto made = std::make_unique<rails::bundle>(loop, *this, process_id{}, first->limits(),
-                                                switchboard::rail_terms{2, 64ms});
+  std::unique_ptr<channel> multirail_channel_of(std::unique_ptr<channel> first, recorder& log,
+                                                rails::multirail_channel*& team) {
+    auto made = std::make_unique<rails::multirail_channel>(
+        loop, *this, process_id{}, first->limits(), connection_manager::rail_terms{2, 64ms});
     team = made.get();
     team->replace_rails(std::move(first));
-    auto line = rails::bundle::channel_of(std::move(made));
+    auto line = rails::multirail_channel::channel_of(std::move(made));
     line->deliver_to(&log);
     return line;
   }
 
-  void on_stalled(rails::bundle&) override { stalled = true; }
-  void on_flowing(rails::bundle&) override { stalled = false; }
-  void on_released(std::unique_ptr<rails::bundle>) override {}
-  void on_over(rails::bundle&) override {}
+  void on_stalled(rails::multirail_channel&) override { stalled = true; }
+  void on_flowing(rails::multirail_channel&) override { stalled = false; }
+  void on_released(std::unique_ptr<rails::multirail_channel>) override {}
+  void on_over(rails::multirail_channel&) override {}
 
-  /// Makes a bundle of the far ends too.
+  /// Makes a multi-rail channel of the far ends too.
   void pair_up() {
-    peer = bundle_of(std::move(far[0]), far_log, far_team);
+    peer = multirail_channel_of(std::move(far[0]), far_log, far_team);
     far_team->add(1, std::move(far[1]));
     near_team->add(1, std::move(spare));
     pass(1ms);
@@ -69,12 +69,12 @@ struct a_bundle : testing::Test, rails::bundle::keeper {
   std::unique_ptr<channel> spare;
   std::unique_ptr<channel> near;
   std::unique_ptr<channel> peer;
-  rails::bundle* near_team = nullptr;
-  rails::bundle* far_team = nullptr;
+  rails::multirail_channel* near_team = nullptr;
+  rails::multirail_channel* far_team = nullptr;
   bool stalled = false;
 };
 
-TEST_F(a_bundle, with_one_rail_lets_frames_carry_its_receipts) {
+TEST_F(a_multirail_channel, with_one_rail_lets_frames_carry_its_receipts) {
   far[0]->deliver_to(&far_log);
   for (std::size_t i = 1; i <= 5; ++i) {
     say(0, {.kind = 17});
@@ -87,7 +87,7 @@ TEST_F(a_bundle, with_one_rail_lets_frames_carry_its_receipts) {
     EXPECT_EQ(each.receipt, 1);
 }
 
-TEST_F(a_bundle, ends_a_put_and_what_follows_although_the_peer_sends_no_receipt) {
+TEST_F(a_multirail_channel, ends_a_put_and_what_follows_although_the_peer_sends_no_receipt) {
   const bytes data = pattern(100'000, 1);
   pass(200us);
   ASSERT_EQ(near->put(region_key{1}, 0, data), send_status::posted);
@@ -95,7 +95,7 @@ TEST_F(a_bundle, ends_a_put_and_what_follows_although_the_peer_sends_no_receipt)
   EXPECT_EQ(near_log.sent, near->posted());
 }
 
-TEST_F(a_bundle, that_is_idle_sets_no_timer) {
+TEST_F(a_multirail_channel, that_is_idle_sets_no_timer) {
   pair_up();
   near->send_short({.kind = 16}, {});
   pass(10ms);
@@ -103,7 +103,7 @@ TEST_F(a_bundle, that_is_idle_sets_no_timer) {
   EXPECT_EQ(loop.next_timer(), time_point::max());
 }
 
-TEST_F(a_bundle, keeps_a_bounded_amount_while_one_rail_is_silent) {
+TEST_F(a_multirail_channel, keeps_a_bounded_amount_while_one_rail_is_silent) {
   pair_up();
   std::size_t taken = 0;
   const auto fill = [&] {
@@ -127,7 +127,7 @@ TEST_F(a_bundle, keeps_a_bounded_amount_while_one_rail_is_silent) {
     ASSERT_EQ(far_log.headers[i].word, i);
 }
 
-TEST_F(a_bundle, sends_a_put_again_after_its_buffer_was_given_back) {
+TEST_F(a_multirail_channel, sends_a_put_again_after_its_buffer_was_given_back) {
   pair_up();
   bytes data = pattern(1'000'000, 1);
   bytes room(data.size());
@@ -144,7 +144,7 @@ TEST_F(a_bundle, sends_a_put_again_after_its_buffer_was_given_back) {
   EXPECT_TRUE(same(room, pattern(room.size(), 1)));
 }
 
-TEST_F(a_bundle, writes_nothing_once_memory_is_concealed_and_goes_on) {
+TEST_F(a_multirail_channel, writes_nothing_once_memory_is_concealed_and_goes_on) {
   pair_up();
   const bytes data = pattern(1'000'000, 1);
   bytes room(data.size());
@@ -164,7 +164,7 @@ TEST_F(a_bundle, writes_nothing_once_memory_is_concealed_and_goes_on) {
   EXPECT_EQ(far_log.headers.size(), 1);
 }
 
-TEST_F(a_bundle, that_loses_its_last_rail_asks_for_another_and_stays_open) {
+TEST_F(a_multirail_channel, that_loses_its_last_rail_asks_for_another_and_stays_open) {
   net.links[0].now = wire::state::broken;
   pass(100ms);
   EXPECT_TRUE(stalled);
@@ -178,7 +178,7 @@ struct misdeed {
   int times = 1;
 };
 
-struct a_bad_peer : a_bundle, testing::WithParamInterface<misdeed> {};
+struct a_bad_peer : a_multirail_channel, testing::WithParamInterface<misdeed> {};
 
 TEST_P(a_bad_peer, is_hung_up_on) {
   near_team->add(1, std::move(spare));

@@ -1,7 +1,7 @@
-// Two switchboards whose connections are reset, stalled and cut. The time is virtual.
+// Two connection managers whose connections are reset, stalled and cut. The time is virtual.
 
 #include "rails/wires.hpp"
-#include "switchboard.hpp"
+#include "transports/connect/connection_manager.hpp"
 #include "transports/rig.hpp"
 
 #include <gmock/gmock.h>
@@ -11,11 +11,11 @@ namespace {
 
 constexpr duration usual_liveness = 8s;
 
-struct linked_end final : switchboard::client {
-  switchboard::answer answer_to(process_id caller) const override {
+struct linked_end final : connection_manager::client {
+  connection_manager::answer answer_to(process_id caller) const override {
     if (peers.standing_of(caller) == standing::died)
-      return switchboard::answer::declared_dead;
-    return line ? switchboard::answer::not_now : switchboard::answer::welcome;
+      return connection_manager::answer::declared_dead;
+    return line ? connection_manager::answer::not_now : connection_manager::answer::welcome;
   }
 
   void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "nobody visits"; }
@@ -44,7 +44,7 @@ struct linked_end final : switchboard::client {
 
   poller* loop = nullptr;
   directory peers;
-  std::unique_ptr<switchboard> board;
+  std::unique_ptr<connection_manager> board;
   std::unique_ptr<channel> line;
   recorder log;
   std::optional<errc> code;
@@ -59,7 +59,7 @@ struct linked_pair {
       std::vector<std::unique_ptr<transport>> ways;
       ways.push_back(net.open(*at[i].loop, i));
       for (const char home : homes)
-        at[i].peers.add_founder(host_id_of({&home, 1}), {home}, directory::card(ways));
+        at[i].peers.add_initial_rank(host_id_of({&home, 1}), {home}, directory::card(ways));
       start(i, {.from = process_at(i)});
     }
   }
@@ -71,13 +71,13 @@ struct linked_pair {
     at[host].board.reset();
     std::vector<std::unique_ptr<transport>> ways;
     ways.push_back(net.open(*at[host].loop, host));
-    at[host].board = switchboard::make({*at[host].loop,
-                                        at[host].peers,
-                                        {hello, "secret"},
-                                        30s,
-                                        std::move(ways),
-                                        {8, usual_liveness}},
-                                       at[host]);
+    at[host].board = connection_manager::make({*at[host].loop,
+                                               at[host].peers,
+                                               {hello, "secret"},
+                                               30s,
+                                               std::move(ways),
+                                               {8, usual_liveness}},
+                                              at[host]);
   }
 
   void step(duration elapsed = 100us) {

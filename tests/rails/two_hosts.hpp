@@ -1,6 +1,6 @@
 #pragma once
 
-#include "node_core.hpp"
+#include "actors/node/node_core.hpp"
 #include "rails/wires.hpp"
 #include "support/checks.hpp"
 
@@ -27,8 +27,8 @@ public:
                  {{.from = detail::process_at(i)}, "secret"}};
       both[i].transports.push_back(net.open(*both[i].context->loop, i));
       const std::string home{homes[i]};
-      peers.add_founder(detail::host_id_of(home), home,
-                        detail::directory::card(both[i].transports));
+      peers.add_initial_rank(detail::host_id_of(home), home,
+                             detail::directory::card(both[i].transports));
     }
     for (auto& parts : both) {
       parts.peers = peers;

@@ -1,6 +1,6 @@
 #include "rails/wires.hpp"
 
-#include "failure.hpp"
+#include "runtime/base/failure.hpp"
 #include "support/checks.hpp"
 
 #include <map>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transport.hpp"
+#include "transports/interface/transport.hpp"
 
 #include <array>
 #include <deque>

@@ -99,7 +99,7 @@ TEST(agree, can_be_called_while_others_are_still_making_the_communicator) {
       making[i] = job[i].duplicate();
     for (; made.size() < 5; job.step()) {
       for (int i = 0; i < 5; ++i) {
-        early += job.steward_counter(i, "early_notices");
+        early += job.communicator_manager_counter(i, "early_notices");
         if (!calls[i].valid() && making[i].ended())
           calls[i] = made.emplace_back(making[i].wait().value()).agree(all_but(i));
       }

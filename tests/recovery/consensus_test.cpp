@@ -1,6 +1,6 @@
 // The agreement alone, in histories that no network would give: any vote may overtake any other.
 
-#include "consensus.hpp"
+#include "collectives/recovery/consensus.hpp"
 
 #include <gtest/gtest.h>
 

@@ -52,7 +52,8 @@ TEST_P(a_death, does_not_keep_a_communicator_from_being_freed) {
     job.in_any_order(4, [&](int i) { let_go(handles[i]); });
     job.pass(200ms);
     for (int i = 0; i < 4; ++i)
-      EXPECT_TRUE(i == victim || job.steward_counter(i, "communicators") == 1) << victim << i;
+      EXPECT_TRUE(i == victim || job.communicator_manager_counter(i, "communicators") == 1)
+          << victim << i;
   }
 }
 

@@ -1,6 +1,6 @@
-#include "contexts.hpp"
-#include "notice.hpp"
-#include "wishes.hpp"
+#include "actors/messaging/contexts.hpp"
+#include "collectives/communicator/wishes.hpp"
+#include "collectives/recovery/notice.hpp"
 
 #include <gtest/gtest.h>
 

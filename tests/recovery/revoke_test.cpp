@@ -168,7 +168,7 @@ TEST_P(revoked, communicators_fail_their_collectives_and_leave_nothing_behind) {
   job.settle();
   EXPECT_EQ(job.core(0).residents(), residents);
   for (int i = 0; i < 4; ++i)
-    EXPECT_EQ(job.steward_counter(i, "communicators"), 1U);
+    EXPECT_EQ(job.communicator_manager_counter(i, "communicators"), 1U);
 }
 
 } // namespace

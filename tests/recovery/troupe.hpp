@@ -1,7 +1,7 @@
 #pragma once
 
+#include "collectives/communicator/communicator_manager.hpp"
 #include "collectives/rig.hpp"
-#include "steward.hpp"
 
 namespace tutti::test {
 
@@ -41,8 +41,8 @@ struct troupe : rig {
     return testing::AssertionSuccess();
   }
 
-  std::uint64_t steward_counter(int index, const char* name) {
-    return std::get<std::uint64_t>(detail::steward::of(core(index)).state().at(name));
+  std::uint64_t communicator_manager_counter(int index, const char* name) {
+    return std::get<std::uint64_t>(detail::communicator_manager::of(core(index)).state().at(name));
   }
 
   std::set<int> dead;

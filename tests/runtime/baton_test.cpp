@@ -1,48 +1,50 @@
-#include "baton.hpp"
+#include "runtime/progress/progress_lock.hpp"
 #include "system/deny.hpp"
 
 #include <gtest/gtest.h>
 
 #include <thread>
 
-using tutti::detail::baton;
+using tutti::detail::progress_lock;
 
 namespace {
 
-struct a_baton : testing::Test {
+struct a_progress_lock : testing::Test {
   void SetUp() override {
-    if (!baton::can_be_reserved())
+    if (!progress_lock::can_be_reserved())
       GTEST_SKIP() << "this system refuses membarrier";
   }
 
   void take_turns(int turns) {
     for (int i = 0; i < turns; ++i) {
-      while (!shared.try_set(baton::held, baton::held))
+      while (!shared.try_set(progress_lock::held, progress_lock::held))
         std::this_thread::yield();
       ++guarded;
       reserved_turns += shared.is_reserved() ? 1 : 0;
-      shared.clear(baton::held);
+      shared.clear(progress_lock::held);
     }
   }
 
-  baton shared{8};
+  progress_lock shared{8};
   int guarded = 0;
   int reserved_turns = 0;
 };
 
-TEST_F(a_baton, is_reserved_by_a_streak_and_keeps_its_state_when_another_thread_comes) {
+TEST_F(a_progress_lock, is_reserved_by_a_streak_and_keeps_its_state_when_another_thread_comes) {
   take_turns(3);
   EXPECT_FALSE(shared.is_reserved());
   take_turns(1);
   EXPECT_TRUE(shared.is_reserved());
-  EXPECT_TRUE(shared.try_replace(baton::free, baton::held));
-  EXPECT_FALSE(shared.try_replace(baton::free, baton::driven));
-  std::jthread{[&] { EXPECT_EQ(shared.set(baton::attention), baton::held); }}.join();
+  EXPECT_TRUE(shared.try_replace(progress_lock::free, progress_lock::held));
+  EXPECT_FALSE(shared.try_replace(progress_lock::free, progress_lock::driven));
+  std::jthread{[&] {
+    EXPECT_EQ(shared.set(progress_lock::attention), progress_lock::held);
+  }}.join();
   EXPECT_FALSE(shared.is_reserved());
-  EXPECT_EQ(shared.peek(), baton::held | baton::attention);
+  EXPECT_EQ(shared.peek(), progress_lock::held | progress_lock::attention);
 }
 
-TEST_F(a_baton, loses_no_change_while_reservations_come_and_go) {
+TEST_F(a_progress_lock, loses_no_change_while_reservations_come_and_go) {
   constexpr int interruptions = 5000;
   std::atomic<bool> done{false};
   int busy_turns = 0;
@@ -50,24 +52,24 @@ TEST_F(a_baton, loses_no_change_while_reservations_come_and_go) {
     for (; !done; busy_turns += 16)
       take_turns(16);
   }};
-  const auto interrupt = [&](baton::state own) {
+  const auto interrupt = [&](progress_lock::state own) {
     for (int i = 0; i < interruptions; ++i) {
       take_turns(1);
       EXPECT_EQ(shared.set(own) & own, 0U);
       EXPECT_EQ(shared.clear(own) & own, own);
     }
   };
-  std::jthread other{interrupt, baton::parked};
-  interrupt(baton::dormant);
+  std::jthread other{interrupt, progress_lock::parked};
+  interrupt(progress_lock::dormant);
   other.join();
   done = true;
   busy.join();
   EXPECT_EQ(guarded, busy_turns + 2 * interruptions);
   EXPECT_GT(reserved_turns, 0);
-  EXPECT_EQ(shared.peek(), baton::free);
+  EXPECT_EQ(shared.peek(), progress_lock::free);
 }
 
-TEST_F(a_baton, does_without_reservations_once_the_system_refuses_them) {
+TEST_F(a_progress_lock, does_without_reservations_once_the_system_refuses_them) {
   const auto in_a_sandbox = [&] {
     take_turns(8);
     const bool before = shared.is_reserved();

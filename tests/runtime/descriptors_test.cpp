@@ -1,7 +1,7 @@
 // Descriptors where the surroundings are unkind: forks, closed streams and shortages.
 
-#include "forks.hpp"
-#include "poller.hpp"
+#include "runtime/base/forks.hpp"
+#include "runtime/progress/poller.hpp"
 
 #include <gmock/gmock.h>
 
@@ -91,12 +91,13 @@ TEST(descriptors, one_that_epoll_has_no_room_for_is_served_and_gets_in_later) {
   manual_clock time;
   const auto loop = poller::make(time).value();
   int rings = 0;
-  watch bell{*loop, unique_fd{::eventfd(0, EFD_NONBLOCK)}, [&](std::uint32_t events) {
-               eventfd_t count = 0;
-               rings += events == EPOLLIN && ::eventfd_read(bell.fd(), &count) == 0 ? 1 : 0;
-             }};
+  watch wakeup_fd{*loop, unique_fd{::eventfd(0, EFD_NONBLOCK)}, [&](std::uint32_t events) {
+                    eventfd_t count = 0;
+                    rings +=
+                        events == EPOLLIN && ::eventfd_read(wakeup_fd.fd(), &count) == 0 ? 1 : 0;
+                  }};
   const auto ring_and_step = [&] {
-    ::eventfd_write(bell.fd(), 1);
+    ::eventfd_write(wakeup_fd.fd(), 1);
     time.advance(50ms);
     loop->look_around_soon();
     loop->step();
@@ -104,7 +105,7 @@ TEST(descriptors, one_that_epoll_has_no_room_for_is_served_and_gets_in_later) {
   bool refused = false;
   std::thread{[&] {
     refused = refuse_epoll_watches();
-    bell.await(EPOLLIN);
+    wakeup_fd.await(EPOLLIN);
     ring_and_step();
     ring_and_step();
   }}.join();

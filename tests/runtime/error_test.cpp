@@ -1,4 +1,4 @@
-#include "os.hpp"
+#include "runtime/base/os.hpp"
 
 #include <tutti/error.hpp>
 

@@ -1,6 +1,6 @@
-#include "copy.hpp"
-#include "handover.hpp"
-#include "packing.hpp"
+#include "runtime/datatype/copy.hpp"
+#include "runtime/datatype/handover.hpp"
+#include "runtime/datatype/packing.hpp"
 
 #include <gmock/gmock.h>
 #include <hwy/targets.h>

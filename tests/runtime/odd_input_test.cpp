@@ -1,7 +1,7 @@
 // Variables that nobody typed, files that make no sense, and names with control characters.
 
-#include "config.hpp"
-#include "printable.hpp"
+#include "runtime/base/printable.hpp"
+#include "runtime/settings/config.hpp"
 #include "scratch_folder.hpp"
 
 #include <gmock/gmock.h>

@@ -1,7 +1,7 @@
-#include "config.hpp"
-#include "library_guard.hpp"
-#include "plugin.hpp"
+#include "runtime/plugins/library_guard.hpp"
+#include "runtime/plugins/plugin.hpp"
 #include "runtime/plugins/sample.hpp"
+#include "runtime/settings/config.hpp"
 #include "scratch_folder.hpp"
 #include "support/checks.hpp"
 

@@ -1,6 +1,6 @@
-#include "driver.hpp"
-#include "flat_map.hpp"
-#include "handshake.hpp"
+#include "runtime/base/flat_map.hpp"
+#include "runtime/progress/driver.hpp"
+#include "transports/interface/handshake_message.hpp"
 
 #include <gtest/gtest.h>
 
@@ -40,7 +40,7 @@ TEST(poller, a_step_ends_although_work_never_does) {
   const manual_clock time;
   const auto loop = poller::make(time).value();
   int slices = 0;
-  chore endless{[&] {
+  deferred_task endless{[&] {
     ++slices;
     loop->defer(endless);
   }};
@@ -68,7 +68,7 @@ TEST(driver, loses_no_wake_up_among_many_waiters) {
     poller& loop;
     int& total;
     std::atomic<bool> done{false};
-    chore work{[this] {
+    deferred_task work{[this] {
       ++total;
       done = true;
     }};
@@ -96,19 +96,19 @@ TEST(driver, the_progress_thread_takes_over_after_a_wait_and_wakes_for_a_descrip
   driven rig;
   std::atomic<int> rings = 0;
   std::thread::id served_by;
-  watch bell{*rig.loop, unique_fd{::eventfd(0, 0)}, [&](std::uint32_t) {
-               eventfd_t count = 0;
-               ::eventfd_read(bell.fd(), &count);
-               served_by = std::this_thread::get_id();
-               ++rings;
-               rings.notify_all();
-             }};
-  bell.await(EPOLLIN);
+  watch wakeup_fd{*rig.loop, unique_fd{::eventfd(0, 0)}, [&](std::uint32_t) {
+                    eventfd_t count = 0;
+                    ::eventfd_read(wakeup_fd.fd(), &count);
+                    served_by = std::this_thread::get_id();
+                    ++rings;
+                    rings.notify_all();
+                  }};
+  wakeup_fd.await(EPOLLIN);
   ASSERT_TRUE(rig.threads->start_progress_thread());
   for (int round = 0; round < 40; round += 2) {
-    ::eventfd_write(bell.fd(), 1);
+    ::eventfd_write(wakeup_fd.fd(), 1);
     rig.threads->wait_until([&] { return rings == round + 1; });
-    ::eventfd_write(bell.fd(), 1);
+    ::eventfd_write(wakeup_fd.fd(), 1);
     rings.wait(round + 1);
     EXPECT_NE(served_by, std::this_thread::get_id());
   }
@@ -146,7 +146,7 @@ TEST(idle_policy, shuns_yielding_for_a_while_after_a_yield_has_cost_a_time_slice
 
 TEST(idle_policy, moves_a_thread_only_if_its_yields_keep_going_to_another_that_polls) {
   const auto moves_in_100_yields = [](duration each, duration apart) {
-    rivalry rival;
+    cpu_contention rival;
     time_point now{1s};
     int moves = 0;
     for (int i = 0; i < 100; ++i, now += each + apart)

@@ -1,4 +1,4 @@
-#include "config.hpp"
+#include "runtime/settings/config.hpp"
 #include "scratch_folder.hpp"
 
 #include <gmock/gmock.h>

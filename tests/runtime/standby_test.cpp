@@ -1,6 +1,6 @@
 // A poller goes on while users' code holds up the thread that had it.
 
-#include "driver.hpp"
+#include "runtime/progress/driver.hpp"
 
 #include <gtest/gtest.h>
 
@@ -22,7 +22,7 @@ void await(const std::atomic<int>& counter, int least) {
 struct beating_poller {
   beating_poller() { loop->start(beat, 0s); }
 
-  /// Runs `work` with the baton.
+  /// Runs `work` with the progress lock.
   void post(std::function<void()> work) const {
     const auto run = [](void* subject) {
       const std::unique_ptr<std::function<void()>> owned{
@@ -32,7 +32,7 @@ struct beating_poller {
     threads->submit({run, new std::function{std::move(work)}});
   }
 
-  /// Queues `code` as users' code. It needs the baton.
+  /// Queues `code` as users' code. It needs the progress lock.
   void queue(std::function<void()> code) const {
     struct once final : callback {
       void call() noexcept override {

@@ -1,5 +1,5 @@
+#include "runtime/topology/topology.hpp"
 #include "scratch_folder.hpp"
-#include "topology.hpp"
 
 #include <gmock/gmock.h>
 

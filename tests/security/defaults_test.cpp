@@ -1,7 +1,7 @@
 // Which connections are inside TLS when the user says nothing, and how those end.
 
 #include "security/lab.hpp"
-#include "tcp/record.hpp"
+#include "transports/sockets/stream_record.hpp"
 
 namespace tutti::test {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "tcp/address.hpp"
 #include "transports/rig.hpp"
+#include "transports/sockets/address.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,7 +1,7 @@
 // Who gets a TLS connection. What it then carries is in the transports' conformance tests.
 
 #include "security/lab.hpp"
-#include "tcp/tls.hpp"
+#include "transports/sockets/tls.hpp"
 
 #include <openssl/ssl.h>
 

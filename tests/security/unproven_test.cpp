@@ -1,7 +1,7 @@
 // What a TCP connection lets a caller do before it has proved the secret.
 
 #include "security/lab.hpp"
-#include "tcp/record.hpp"
+#include "transports/sockets/stream_record.hpp"
 
 #include <malloc.h>
 

@@ -1,6 +1,6 @@
 // Real ranks, each of which sends its own TCP connections through a relay on loopback.
 
-#include "os.hpp"
+#include "runtime/base/os.hpp"
 #include "system/job.hpp"
 
 #include <array>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "clock.hpp"
+#include "runtime/base/clock.hpp"
 
 #include <random>
 

@@ -1,6 +1,6 @@
 #include "simulation/episode.hpp"
 
-#include "membership/membership.hpp"
+#include "actors/membership/membership.hpp"
 
 namespace tutti::test {
 
@@ -51,7 +51,8 @@ void episode::found() {
     if (hosts < all.size())
       all[i].transports.push_back(network_.open_local(*all[i].context->loop, place));
     const auto home = std::to_string(i % hosts);
-    peers.add_founder(detail::host_id_of(home), home, detail::directory::card(all[i].transports));
+    peers.add_initial_rank(detail::host_id_of(home), home,
+                           detail::directory::card(all[i].transports));
   }
   for (auto& parts : all) {
     parts.peers = peers;

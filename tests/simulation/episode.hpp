@@ -1,9 +1,9 @@
 #pragma once
 
-#include "joining.hpp"
-#include "sim.hpp"
+#include "actors/node/joining.hpp"
 #include "simulation/harm.hpp"
 #include "simulation/player.hpp"
+#include "transports/sim/sim.hpp"
 
 #include <list>
 
@@ -44,7 +44,7 @@ private:
     detail::config values;
     detail::process_id place;
     std::shared_ptr<detail::engine> context;
-    std::unique_ptr<detail::applicant> asking;
+    std::unique_ptr<detail::join_client> asking;
   };
 
   void found();

@@ -225,7 +225,7 @@ void episode::reset(player& victim, const std::vector<player*>& living) {
 void episode::apply(std::optional<int> rank) {
   note("applications", rank ? "for rank " + std::to_string(*rank) : "for any rank");
   harm_.add({{}});
-  detail::applicant::leads leads;
+  detail::join_client::leads leads;
   for (player& each : players_)
     if (!each.crashed)
       leads.routes.push_back({"sim", std::to_string(number_of(each.place()))});
@@ -238,13 +238,13 @@ void episode::apply(std::optional<int> rank) {
   std::vector<std::unique_ptr<detail::transport>> ways;
   ways.push_back(network_.open(*made.context->loop, place));
   const auto home = "new" + std::to_string(applications_);
-  made.asking = detail::applicant::make({.owner = *made.context->loop,
-                                         .values = made.values,
-                                         .secret = "secret",
-                                         .transports = std::move(ways),
-                                         .host = detail::host_id_of(home),
-                                         .host_name = home,
-                                         .look = [leads] { return leads; }});
+  made.asking = detail::join_client::make({.owner = *made.context->loop,
+                                           .values = made.values,
+                                           .secret = "secret",
+                                           .transports = std::move(ways),
+                                           .host = detail::host_id_of(home),
+                                           .host_name = home,
+                                           .look = [leads] { return leads; }});
 }
 
 } // namespace tutti::test

@@ -59,7 +59,8 @@ void player::greet(process peer) {
   if (remote_)
     remote_->greet(peer);
   const auto founded = [this](process each) {
-    return each.incarnation == 0 && std::cmp_less(each.rank.value(), core().peers().founders());
+    return each.incarnation == 0 &&
+           std::cmp_less(each.rank.value(), core().peers().initial_ranks());
   };
   if (founded(id_) && founded(peer))
     return with(peer).open(communicator::world(node_), peer.rank);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "node_core.hpp"
+#include "actors/caf/stepped_system.hpp"
+#include "actors/node/node_core.hpp"
 #include "simulation/conversation.hpp"
 #include "simulation/remote_traffic.hpp"
 #include "simulation/team.hpp"
-#include "stepped_system.hpp"
 
 #include <map>
 

@@ -9,8 +9,8 @@
 
 namespace tutti::test {
 
-/// One founder's part in a computation that recovers as applications do: allreduce, revoke if that
-/// failed, agree, and shrink if anybody failed or has gone.
+/// One initial rank's part in a computation that recovers as applications do: allreduce, revoke if
+/// that failed, agree, and shrink if anybody failed or has gone.
 class team {
 public:
   static constexpr std::size_t rounds = 5;

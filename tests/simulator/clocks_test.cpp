@@ -1,4 +1,4 @@
-#include "simulation.hpp"
+#include "apps/testing/simulation.hpp"
 
 #include <gtest/gtest.h>
 

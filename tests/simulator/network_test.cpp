@@ -1,6 +1,6 @@
 // The simulated network must be as unkind as a real one, or the tests on it prove little.
 
-#include "sim.hpp"
+#include "transports/sim/sim.hpp"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulation.hpp"
+#include "apps/testing/simulation.hpp"
 #include "support/checks.hpp"
 
 #include <set>

@@ -58,7 +58,8 @@ TEST_P(frozen_peer, does_not_hold_a_send_past_its_deadline_nor_read_its_buffer_a
     ASSERT_OK(world.barrier().wait());
     freeze(peer);
     auto send = world.send(0, label, buffer, within(20ms));
-    // These put the retraction some polls behind the announcement, so the peer does start to read.
+    // These put the retraction some polls behind the request-to-send, so the peer does start to
+    // read.
     for (int i = 0; i < 200; ++i)
       (void)world.send(0, tag{3}, bytes{});
     EXPECT_FAILS(send.wait(), errc::timed_out);

@@ -1,6 +1,6 @@
 // A peer is held at the very moment at which it copies into our memory.
 
-#include "signals_blocked.hpp"
+#include "runtime/base/signals_blocked.hpp"
 #include "system/job.hpp"
 
 #include <tutti/window.hpp>

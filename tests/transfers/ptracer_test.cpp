@@ -1,6 +1,6 @@
 // Whom a process names to Yama. Where the kernel has none, the calls are still made.
 
-#include "ptracer.hpp"
+#include "runtime/base/ptracer.hpp"
 #include "support/child_process.hpp"
 #include "system/deny.hpp"
 #include "system/job.hpp"

@@ -1,6 +1,6 @@
 // What every transport must do. A new one joins by adding its name at the end.
 
-#include "direct_path.hpp"
+#include "transports/interface/direct_path.hpp"
 #include "transports/pair_of_ends.hpp"
 
 #include <random>
@@ -265,7 +265,7 @@ TEST(shm, a_sender_looks_once_more_for_a_sleeper_after_a_frame) {
   }
 }
 
-TEST(shm, a_lone_frame_in_the_shuttle_keeps_its_reader_awake_and_comes_before_the_end) {
+TEST(shm, a_lone_frame_in_the_reply_slot_keeps_its_reader_awake_and_comes_before_the_end) {
   pair_of_ends ends{"shm"};
   ends.far->send_short({.tag = 1}, {});
   EXPECT_FALSE(ends.near_way->arm());

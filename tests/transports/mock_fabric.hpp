@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fabric_transport.hpp"
+#include "transports/fabric/fabric_transport.hpp"
 
 #include <algorithm>
 #include <deque>

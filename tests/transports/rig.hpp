@@ -1,10 +1,10 @@
 #pragma once
 
-#include "catalogue.hpp"
-#include "sim.hpp"
 #include "support/checks.hpp"
 #include "support/fabric_under_test.hpp"
+#include "transports/catalogue/catalogue.hpp"
 #include "transports/mock_fabric.hpp"
+#include "transports/sim/sim.hpp"
 
 #include <deque>
 

@@ -1,5 +1,5 @@
-#include "admission.hpp"
-#include "switchboard.hpp"
+#include "transports/connect/connection_manager.hpp"
+#include "transports/join/join_messages.hpp"
 #include "transports/rig.hpp"
 
 #include <gmock/gmock.h>
@@ -13,9 +13,9 @@ namespace {
 using testing::AllOf;
 using testing::HasSubstr;
 
-struct member final : switchboard::client {
-  switchboard::answer answer_to(process_id) const override {
-    return answered() ? switchboard::answer::not_now : switchboard::answer::welcome;
+struct member final : connection_manager::client {
+  connection_manager::answer answer_to(process_id) const override {
+    return answered() ? connection_manager::answer::not_now : connection_manager::answer::welcome;
   }
 
   void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "nobody visits"; }
@@ -36,7 +36,8 @@ struct member final : switchboard::client {
 
   bool answered() const { return line || code; }
 
-  // The poller's garbage and our channel go before the transports, which the switchboard owns.
+  // The poller's garbage and our channel go before the transports, which the connection manager
+  // owns.
   ~member() override {
     line.reset();
     loop->collect_garbage();
@@ -46,7 +47,7 @@ struct member final : switchboard::client {
   credentials self;
   std::vector<std::unique_ptr<transport>> ways;
   std::string card;
-  std::unique_ptr<switchboard> board;
+  std::unique_ptr<connection_manager> board;
   std::unique_ptr<channel> line;
   recorder log;
   std::optional<errc> code;
@@ -68,9 +69,9 @@ struct trio {
 
   void open() {
     for (const member& each : at)
-      peers.add_founder({}, "here", each.card);
+      peers.add_initial_rank({}, "here", each.card);
     for (member& each : at)
-      each.board = switchboard::make(
+      each.board = connection_manager::make(
           {*each.loop, peers, each.self, std::chrono::hours{1}, std::move(each.ways)}, each);
   }
 
@@ -189,7 +190,7 @@ TEST_P(connecting, unproven_callers_are_limited_in_number_and_time_and_keep_no_p
   crowd callers{GetParam(), 100};
   rig& world = callers.job.world;
   EXPECT_TRUE(
-      world.step_until([&] { return callers.waiting() == switchboard::spare_callers + 3; }));
+      world.step_until([&] { return callers.waiting() == connection_manager::spare_callers + 3; }));
   callers.job.at[0].board->connect(process_id{1});
   EXPECT_TRUE(world.step_until([&] { return callers.job.at[0].line != nullptr; }));
   world.step(std::chrono::hours{1});

@@ -1,4 +1,4 @@
-#include "window_link.hpp"
+#include "actors/windows/window_link.hpp"
 #include "windows/rig.hpp"
 
 namespace tutti::test {

@@ -1,14 +1,14 @@
 // The agent decides nothing. It starts and signals ranks as it is told, reports their ends, and
 // kills them all when it no longer hears from the launcher.
 
-#include "hosts/agent.hpp"
+#include "apps/cli/hosts/agent.hpp"
 
-#include "hosts/tunnels.hpp"
-#include "launch.hpp"
-#include "launcher_protocol.hpp"
-#include "local_crew.hpp"
-#include "passing.hpp"
-#include "pipes.hpp"
+#include "apps/cli/hosts/tunnels.hpp"
+#include "apps/cli/launch.hpp"
+#include "apps/cli/local_crew.hpp"
+#include "apps/cli/pipes.hpp"
+#include "runtime/base/descriptor_passing.hpp"
+#include "runtime/bootstrap/launcher_protocol.hpp"
 
 #include <fmt/format.h>
 

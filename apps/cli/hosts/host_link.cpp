@@ -1,7 +1,7 @@
-#include "hosts/host_link.hpp"
+#include "apps/cli/hosts/host_link.hpp"
 
-#include "launcher_protocol.hpp"
-#include "pipes.hpp"
+#include "apps/cli/pipes.hpp"
+#include "runtime/bootstrap/launcher_protocol.hpp"
 
 namespace tutti::cli {
 namespace {

@@ -4,7 +4,7 @@
 // the remote shell. The launcher sends a line for `sh`, which becomes the agent. The agent answers
 // with `agent_greeting`, and all the rest is frames, little-endian.
 
-#include "crew.hpp"
+#include "apps/cli/crew.hpp"
 
 #include <bit>
 #include <cstdint>

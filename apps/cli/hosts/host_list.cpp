@@ -1,7 +1,7 @@
-#include "hosts/host_list.hpp"
+#include "apps/cli/hosts/host_list.hpp"
 
-#include "os.hpp"
-#include "printable.hpp"
+#include "runtime/base/os.hpp"
+#include "runtime/base/printable.hpp"
 
 #include <fmt/format.h>
 

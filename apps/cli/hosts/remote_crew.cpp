@@ -1,8 +1,8 @@
-#include "hosts/remote_crew.hpp"
+#include "apps/cli/hosts/remote_crew.hpp"
 
-#include "hosts/remote_host.hpp"
-#include "hosts/remote_shell.hpp"
-#include "pipes.hpp"
+#include "apps/cli/hosts/remote_host.hpp"
+#include "apps/cli/hosts/remote_shell.hpp"
+#include "apps/cli/pipes.hpp"
 
 #include <fmt/format.h>
 

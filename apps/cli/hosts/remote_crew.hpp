@@ -1,7 +1,7 @@
 #pragma once
 
-#include "crew.hpp"
-#include "line_forwarder.hpp"
+#include "apps/cli/crew.hpp"
+#include "apps/cli/line_forwarder.hpp"
 
 #include <memory>
 

@@ -1,9 +1,9 @@
-#include "hosts/remote_host.hpp"
+#include "apps/cli/hosts/remote_host.hpp"
 
-#include "hosts/remote_shell.hpp"
-#include "launcher_protocol.hpp"
-#include "passing.hpp"
-#include "pipes.hpp"
+#include "apps/cli/hosts/remote_shell.hpp"
+#include "apps/cli/pipes.hpp"
+#include "runtime/base/descriptor_passing.hpp"
+#include "runtime/bootstrap/launcher_protocol.hpp"
 
 #include <fmt/format.h>
 

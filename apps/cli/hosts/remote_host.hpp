@@ -1,7 +1,7 @@
 #pragma once
 
-#include "hosts/tunnels.hpp"
-#include "processes.hpp"
+#include "apps/cli/hosts/tunnels.hpp"
+#include "apps/cli/processes.hpp"
 
 #include <set>
 

@@ -1,6 +1,6 @@
-#include "hosts/remote_shell.hpp"
+#include "apps/cli/hosts/remote_shell.hpp"
 
-#include "os.hpp"
+#include "runtime/base/os.hpp"
 
 #include <fmt/format.h>
 

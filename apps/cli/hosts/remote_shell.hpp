@@ -1,6 +1,6 @@
 #pragma once
 
-#include "job.hpp"
+#include "apps/cli/job.hpp"
 
 // How to get an agent running on a host, and what to give it of our surroundings.
 

@@ -1,6 +1,6 @@
-#include "hosts/tunnels.hpp"
+#include "apps/cli/hosts/tunnels.hpp"
 
-#include "pipes.hpp"
+#include "apps/cli/pipes.hpp"
 
 #include <sys/socket.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "hosts/host_link.hpp"
+#include "apps/cli/hosts/host_link.hpp"
 
 #include <functional>
 #include <map>

@@ -1,11 +1,11 @@
-#include "canvass.hpp"
+#include "apps/cli/inspect/canvass.hpp"
 
-#include "addresses.hpp"
-#include "catalogue.hpp"
-#include "driver.hpp"
-#include "failure.hpp"
-#include "printable.hpp"
-#include "visitor.hpp"
+#include "apps/cli/inspect/visitor.hpp"
+#include "runtime/base/addresses.hpp"
+#include "runtime/base/failure.hpp"
+#include "runtime/base/printable.hpp"
+#include "runtime/progress/driver.hpp"
+#include "transports/catalogue/catalogue.hpp"
 
 #include <fmt/format.h>
 

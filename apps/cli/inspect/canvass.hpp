@@ -1,7 +1,7 @@
 #pragma once
 
-#include "config.hpp"
-#include "parley.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/join/join_session.hpp"
 
 #include <map>
 

@@ -1,8 +1,8 @@
-#include "commands.hpp"
+#include "apps/cli/inspect/commands.hpp"
 
-#include "failure.hpp"
-#include "finding.hpp"
-#include "tables.hpp"
+#include "apps/cli/inspect/finding.hpp"
+#include "apps/cli/inspect/tables.hpp"
+#include "runtime/base/failure.hpp"
 
 #include <algorithm>
 #include <cstdio>

@@ -1,6 +1,6 @@
-#include "printable.hpp"
-#include "ranges.hpp"
-#include "tables.hpp"
+#include "apps/cli/inspect/tables.hpp"
+#include "runtime/base/printable.hpp"
+#include "runtime/base/ranges.hpp"
 
 #include <fmt/format.h>
 

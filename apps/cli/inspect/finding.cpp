@@ -1,9 +1,9 @@
-#include "finding.hpp"
+#include "apps/cli/inspect/finding.hpp"
 
-#include "addresses.hpp"
-#include "config.hpp"
-#include "failure.hpp"
-#include "owners_pass.hpp"
+#include "runtime/base/addresses.hpp"
+#include "runtime/base/failure.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/join/owner_token.hpp"
 
 #include <fmt/format.h>
 
@@ -76,11 +76,11 @@ result<way_in> as_owner(int ancestor) {
   for (const auto& [pid, facts] : processes) {
     if (ancestor != 0 && !stems_from(processes, pid, ancestor))
       continue;
-    for (detail::owners_pass& pass : detail::owners_pass::held_by(pid)) {
+    for (detail::owner_token& pass : detail::owner_token::held_by(pid)) {
       way_in& job = jobs[{pass.secret, pass.job}];
       job.secret = pass.secret;
       job.tls = pass.tls;
-      job.size = pass.founders;
+      job.size = pass.initial_ranks;
       job.members.emplace_back(std::move(pass.who), pid);
     }
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "canvass.hpp"
+#include "apps/cli/inspect/canvass.hpp"
 
 namespace tutti::cli {
 

@@ -1,4 +1,4 @@
-#include "tables.hpp"
+#include "apps/cli/inspect/tables.hpp"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "visitor.hpp"
+#include "apps/cli/inspect/visitor.hpp"
 
 namespace tutti::cli {
 
@@ -7,7 +7,8 @@ namespace {
 /// A call to a frozen process stays open that long, so that calls do not pile up at its socket.
 constexpr detail::duration longest_call = std::chrono::hours{1};
 
-/// Lets many switchboards dial through one transport, as each makes only one visit at a time.
+/// Lets many connection managers dial through one transport, as each makes only one visit at a
+/// time.
 class borrowed_transport final : public detail::transport {
 public:
   explicit borrowed_transport(detail::transport& real) : real_(real) {}
@@ -48,7 +49,7 @@ visitor::transport_list borrow(const visitor::transport_list& ways) {
 visitor::visitor(detail::poller& loop, const transport_list& ways, const std::string& secret,
                  std::function<void(detail::admission::account)> on_answer)
     : loop_(loop), on_answer_(std::move(on_answer)),
-      board_(detail::switchboard::make(
+      board_(detail::connection_manager::make(
           {loop, nobody_, stranger_with(secret), longest_call, borrow(ways)}, *this)) {}
 
 visitor::route_list visitor::routes_to(const detail::record& who, detail::host_id here) const {
@@ -90,8 +91,9 @@ void visitor::talk_over(std::unique_ptr<detail::channel> line) {
     on_answer_(std::move(*answer));
   };
   used_ = false;
-  line_.emplace(loop_, std::move(line), detail::admission::longest_answer,
-                detail::parley::handlers{on_message, [this](const auto& cause) { on_end(cause); }});
+  line_.emplace(
+      loop_, std::move(line), detail::admission::longest_answer,
+      detail::join_session::handlers{on_message, [this](const auto& cause) { on_end(cause); }});
   line_->send(*question_);
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "parley.hpp"
-#include "switchboard.hpp"
+#include "transports/connect/connection_manager.hpp"
+#include "transports/join/join_session.hpp"
 
 namespace tutti::cli {
 
 /// The command's connection to one process, which is made again whenever it is needed.
-class visitor final : detail::switchboard::client {
+class visitor final : detail::connection_manager::client {
 public:
   using transport_list = std::vector<std::unique_ptr<detail::transport>>;
-  using route_list = std::vector<detail::switchboard::route>;
+  using route_list = std::vector<detail::connection_manager::route>;
 
   /// `ways` must outlive the visitor. `on_answer` must not destroy it.
   visitor(detail::poller& loop, const transport_list& ways, const std::string& secret,
@@ -36,8 +36,8 @@ private:
   void on_end(const std::string& cause);
   void close_question(std::string refusal);
 
-  detail::switchboard::answer answer_to(detail::process_id) const override {
-    return detail::switchboard::answer::not_now;
+  detail::connection_manager::answer answer_to(detail::process_id) const override {
+    return detail::connection_manager::answer::not_now;
   }
   void on_visitor(std::unique_ptr<detail::channel>) override {}
   void on_connected(detail::process_id, std::unique_ptr<detail::channel>) override {}
@@ -46,8 +46,8 @@ private:
   detail::poller& loop_;
   std::function<void(detail::admission::account)> on_answer_;
   detail::directory nobody_;
-  std::unique_ptr<detail::switchboard> board_;
-  std::optional<detail::parley> line_;
+  std::unique_ptr<detail::connection_manager> board_;
+  std::optional<detail::join_session> line_;
   /// Whether the line has brought an answer before.
   bool used_ = false;
   route_list routes_;

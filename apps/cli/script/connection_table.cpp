@@ -1,7 +1,7 @@
-#include "connection_table.hpp"
+#include "apps/cli/script/connection_table.hpp"
 
-#include "host_addresses.hpp"
-#include "outcome.hpp"
+#include "apps/cli/script/host_addresses.hpp"
+#include "apps/cli/script/outcome.hpp"
 
 #include <arpa/inet.h>
 #include <linux/netlink.h>

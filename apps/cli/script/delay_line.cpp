@@ -1,7 +1,7 @@
-#include "delay_line.hpp"
+#include "apps/cli/script/delay_line.hpp"
 
-#include "outcome.hpp"
-#include "signals_blocked.hpp"
+#include "apps/cli/script/outcome.hpp"
+#include "runtime/base/signals_blocked.hpp"
 
 #include <atomic>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "os.hpp"
-#include "scenario.hpp"
+#include "apps/cli/script/scenario.hpp"
+#include "runtime/base/os.hpp"
 
 #include <mutex>
 #include <random>

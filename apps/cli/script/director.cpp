@@ -1,6 +1,6 @@
-#include "director.hpp"
+#include "apps/cli/script/director.hpp"
 
-#include "ensemble.hpp"
+#include "apps/cli/script/ensemble.hpp"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "enclosure.hpp"
+#include "apps/cli/script/enclosure.hpp"
 
 namespace tutti::cli::script {
 

@@ -1,6 +1,6 @@
-#include "enclosure.hpp"
+#include "apps/cli/script/enclosure.hpp"
 
-#include "network.hpp"
+#include "apps/cli/script/network.hpp"
 
 #include <fmt/format.h>
 

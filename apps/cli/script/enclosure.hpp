@@ -1,8 +1,8 @@
 #pragma once
 
-#include "os.hpp"
-#include "outcome.hpp"
-#include "scenario.hpp"
+#include "apps/cli/script/outcome.hpp"
+#include "apps/cli/script/scenario.hpp"
+#include "runtime/base/os.hpp"
 
 #include <functional>
 

@@ -1,7 +1,7 @@
-#include "ensemble.hpp"
+#include "apps/cli/script/ensemble.hpp"
 
-#include "outcome.hpp"
-#include "pipes.hpp"
+#include "apps/cli/pipes.hpp"
+#include "apps/cli/script/outcome.hpp"
 
 #include <fmt/format.h>
 

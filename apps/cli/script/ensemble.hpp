@@ -1,9 +1,9 @@
 #pragma once
 
-#include "exchange_server.hpp"
-#include "network.hpp"
-#include "spawner.hpp"
-#include "transcript.hpp"
+#include "apps/cli/exchange_server.hpp"
+#include "apps/cli/script/network.hpp"
+#include "apps/cli/script/transcript.hpp"
+#include "apps/cli/spawner.hpp"
 
 namespace tutti::cli::script {
 

@@ -1,4 +1,4 @@
-#include "fault_reader.hpp"
+#include "apps/cli/script/fault_reader.hpp"
 
 #include <fmt/format.h>
 

@@ -2,7 +2,7 @@
 
 // The steps that strike the network.
 
-#include "field.hpp"
+#include "apps/cli/script/field.hpp"
 
 namespace tutti::cli::script {
 

@@ -1,7 +1,7 @@
-#include "field.hpp"
+#include "apps/cli/script/field.hpp"
 
-#include "printable.hpp"
-#include "setting_text.hpp"
+#include "runtime/base/printable.hpp"
+#include "runtime/settings/setting_text.hpp"
 
 #include <fmt/format.h>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "scenario.hpp"
+#include "apps/cli/script/scenario.hpp"
 
 #include <toml++/toml.h>
 

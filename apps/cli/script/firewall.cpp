@@ -1,7 +1,7 @@
-#include "firewall.hpp"
+#include "apps/cli/script/firewall.hpp"
 
-#include "host_addresses.hpp"
-#include "tool.hpp"
+#include "apps/cli/script/host_addresses.hpp"
+#include "apps/cli/script/tool.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "scenario.hpp"
-#include "spawner.hpp"
+#include "apps/cli/script/scenario.hpp"
+#include "apps/cli/spawner.hpp"
 
 namespace tutti::cli::script {
 

@@ -1,4 +1,4 @@
-#include "junit.hpp"
+#include "apps/cli/script/junit.hpp"
 
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>

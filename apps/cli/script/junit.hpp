@@ -1,6 +1,6 @@
 #pragma once
 
-#include "outcome.hpp"
+#include "apps/cli/script/outcome.hpp"
 
 #include <vector>
 

@@ -1,9 +1,9 @@
-#include "network.hpp"
+#include "apps/cli/script/network.hpp"
 
-#include "connection_table.hpp"
-#include "host_addresses.hpp"
-#include "outcome.hpp"
-#include "tool.hpp"
+#include "apps/cli/script/connection_table.hpp"
+#include "apps/cli/script/host_addresses.hpp"
+#include "apps/cli/script/outcome.hpp"
+#include "apps/cli/script/tool.hpp"
 
 #include <fmt/format.h>
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "delay_line.hpp"
-#include "firewall.hpp"
+#include "apps/cli/script/delay_line.hpp"
+#include "apps/cli/script/firewall.hpp"
 
 namespace tutti::cli::script {
 

@@ -1,4 +1,4 @@
-#include "pattern.hpp"
+#include "apps/cli/script/pattern.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
-#include "scenario.hpp"
+#include "apps/cli/script/scenario.hpp"
 
-#include "printable.hpp"
-#include "ranges.hpp"
-#include "setting_text.hpp"
+#include "runtime/base/printable.hpp"
+#include "runtime/base/ranges.hpp"
+#include "runtime/settings/setting_text.hpp"
 
 #include <fmt/format.h>
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "job.hpp"
-#include "pattern.hpp"
-#include "processes.hpp"
+#include "apps/cli/job.hpp"
+#include "apps/cli/processes.hpp"
+#include "apps/cli/script/pattern.hpp"
 
 #include <algorithm>
 #include <chrono>

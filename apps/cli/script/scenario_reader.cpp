@@ -1,9 +1,9 @@
-#include "scenario_reader.hpp"
+#include "apps/cli/script/scenario_reader.hpp"
 
-#include "printable.hpp"
-#include "step_reader.hpp"
-#include "text_file.hpp"
-#include "toml_file.hpp"
+#include "apps/cli/script/step_reader.hpp"
+#include "runtime/base/printable.hpp"
+#include "runtime/settings/text_file.hpp"
+#include "runtime/settings/toml_file.hpp"
 
 #include <fmt/format.h>
 

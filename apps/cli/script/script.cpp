@@ -1,8 +1,8 @@
-#include "script.hpp"
+#include "apps/cli/script/script.hpp"
 
-#include "director.hpp"
-#include "junit.hpp"
-#include "scenario_reader.hpp"
+#include "apps/cli/script/director.hpp"
+#include "apps/cli/script/junit.hpp"
+#include "apps/cli/script/scenario_reader.hpp"
 
 #include <fmt/format.h>
 

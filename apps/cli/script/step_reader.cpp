@@ -1,6 +1,6 @@
-#include "step_reader.hpp"
+#include "apps/cli/script/step_reader.hpp"
 
-#include "fault_reader.hpp"
+#include "apps/cli/script/fault_reader.hpp"
 
 #include <fmt/format.h>
 

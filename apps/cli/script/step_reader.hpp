@@ -1,6 +1,6 @@
 #pragma once
 
-#include "field.hpp"
+#include "apps/cli/script/field.hpp"
 
 namespace tutti::cli::script {
 

@@ -1,9 +1,9 @@
-#include "tool.hpp"
+#include "apps/cli/script/tool.hpp"
 
-#include "os.hpp"
-#include "outcome.hpp"
-#include "processes.hpp"
-#include "setting_text.hpp"
+#include "apps/cli/processes.hpp"
+#include "apps/cli/script/outcome.hpp"
+#include "runtime/base/os.hpp"
+#include "runtime/settings/setting_text.hpp"
 
 #include <fmt/format.h>
 

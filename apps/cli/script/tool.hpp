@@ -1,6 +1,6 @@
 #pragma once
 
-#include "spawner.hpp"
+#include "apps/cli/spawner.hpp"
 
 namespace tutti::cli::script {
 

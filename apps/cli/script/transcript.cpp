@@ -1,6 +1,6 @@
-#include "transcript.hpp"
+#include "apps/cli/script/transcript.hpp"
 
-#include "outcome.hpp"
+#include "apps/cli/script/outcome.hpp"
 
 #include <fmt/format.h>
 

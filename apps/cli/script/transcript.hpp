@@ -1,7 +1,7 @@
 #pragma once
 
-#include "line_forwarder.hpp"
-#include "scenario.hpp"
+#include "apps/cli/line_forwarder.hpp"
+#include "apps/cli/script/scenario.hpp"
 
 #include <array>
 #include <deque>

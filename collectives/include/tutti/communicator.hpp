@@ -198,7 +198,8 @@ public:
   request<communicator> duplicate(call_options options = {}) const;
 
   /// The same on the poller `on`, which all ranks name alike. Threads whose communicators are on
-  /// different pollers share no baton, pool or connection. Those made from it stay on that poller.
+  /// different pollers share no progress lock, pool or connection. Those made from it stay on that
+  /// poller.
   request<communicator> duplicate(poller_id on, call_options options = {}) const;
 
   /// The ranks that pass the same `colour`, by rising `order` and then by rank. Of two groups, each

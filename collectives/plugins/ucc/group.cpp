@@ -1,5 +1,5 @@
-#include "library.hpp"
-#include "plugin.hpp"
+#include "collectives/plugins/ucc/library.hpp"
+#include "runtime/plugins/plugin.hpp"
 
 #include <cstdlib>
 #include <vector>

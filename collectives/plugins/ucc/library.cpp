@@ -1,4 +1,4 @@
-#include "library.hpp"
+#include "collectives/plugins/ucc/library.hpp"
 
 #include <ucp/api/ucp.h>
 

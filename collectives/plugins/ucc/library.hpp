@@ -1,6 +1,6 @@
 #pragma once
 
-#include "offload.hpp"
+#include "collectives/providers/offload/offload.hpp"
 
 #include <ucc/api/ucc.h>
 

@@ -2,7 +2,7 @@
 //
 // Bootstraps as a node does, checks every card, and prints the job's secret in hex.
 
-#include "bootstrap.hpp"
+#include "runtime/bootstrap/bootstrap.hpp"
 
 #include <fmt/format.h>
 

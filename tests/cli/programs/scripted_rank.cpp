@@ -2,8 +2,8 @@
 //
 // Does towards its launcher what a node does, step by step. `2:STEP` is only for rank 2.
 
-#include "bootstrap.hpp"
-#include "launcher_link.hpp"
+#include "runtime/bootstrap/bootstrap.hpp"
+#include "runtime/bootstrap/launcher_link.hpp"
 
 #include <tutti/detail/abort.hpp>
 

@@ -1,0 +1,86 @@
+#include "actors/caf/bridge.hpp"
+
+#include "actors/caf/codec.hpp"
+#include "actors/caf/host_system.hpp"
+#include "actors/node/node_core.hpp"
+
+#include <tutti/node.hpp>
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/scheduled_actor.hpp>
+#include <caf/thread_hook.hpp>
+
+namespace tutti {
+
+namespace {
+
+/// Without CAF's I/O module a system has no node ID, and its actors could not be told from those
+/// of another process. A thread hook is the only code that runs before the first actor exists.
+class node_id_hook final : public caf::thread_hook {
+public:
+  void init(caf::actor_system& system) override {
+    detail::origin fresh{};
+    std::memcpy(&fresh, detail::random_bytes(sizeof fresh).data(), sizeof fresh);
+    const_cast<caf::node_id&>(system.node()) = detail::node_id_of(fresh);
+  }
+
+#if TUTTI_CAF_1
+  void thread_started(caf::thread_owner) override {}
+#else
+  void thread_started() override {}
+#endif
+  void thread_terminates() override {}
+};
+
+} // namespace
+
+void prepare(caf::actor_system_config& config) {
+  detail::register_types(config);
+  config.add_thread_hook<node_id_hook>();
+  detail::stop_nodes_with_system(config);
+}
+
+caf::actor node::pool_actor() const {
+  return detail::node_core::unwrap(core_->pool_handle());
+}
+
+caf::actor node::courier_actor() const {
+  return detail::node_core::unwrap(core_->courier_handle());
+}
+
+caf::actor node::endpoint_actor(tutti::rank peer) const {
+  return detail::node_core::unwrap(core_->endpoint_handle(core_->peers().latest(peer.value())));
+}
+
+namespace detail {
+
+caf::actor node_core::unwrap(const actor_handle& handle) {
+  return handle ? *handle : caf::actor{};
+}
+
+bool was_prepared(const caf::actor_system& system) {
+  return static_cast<bool>(system.node());
+}
+
+std::function<void()> expect_response(caf::scheduled_actor& self,
+                                      std::unique_ptr<continuation> next, request_base ended) {
+  // The response is only an atom and the result waits here, so its type need not be known to CAF.
+  struct parcel {
+    std::unique_ptr<continuation> next;
+    request_base ended;
+  };
+  const auto waiting = std::make_shared<parcel>(parcel{std::move(next), std::move(ended)});
+  const auto id = self.new_request_id(caf::message_priority::normal).response_id();
+  self.add_multiplexed_response_handler(id, caf::behavior{[waiting](caf::ok_atom) {
+                                          waiting->next->resume(std::move(waiting->ended));
+                                        }});
+  // This holds the parcel too: if the actor dies first, the request must still not be dropped.
+  return [target = caf::strong_actor_ptr{self.ctrl()}, id, waiting] {
+    enqueue(target, nullptr, id, caf::make_message(caf::ok_atom_v));
+  };
+}
+
+} // namespace detail
+
+} // namespace tutti

@@ -1,0 +1,67 @@
+#include "actors/caf/codec.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+constinit thread_local buffers_apart* innermost = nullptr;
+
+} // namespace
+
+buffers_apart::buffers_apart(const void* inspector, std::vector<buffer>& list)
+    : inspector_(inspector), list_(list), outer_(std::exchange(innermost, this)) {}
+
+buffers_apart::~buffers_apart() {
+  innermost = outer_;
+}
+
+// A user's `inspect` may run a serialiser of its own, which must get the bytes.
+buffers_apart* buffers_apart::serving(const void* inspector, std::uint64_t size) {
+  return size >= least_size && innermost != nullptr && innermost->inspector_ == inspector
+             ? innermost
+             : nullptr;
+}
+
+bool buffers_apart::put(const void* inspector, const buffer& data) {
+  buffers_apart* self = serving(inspector, data.size());
+  if (self != nullptr)
+    self->list_.push_back(data);
+  return self != nullptr;
+}
+
+bool buffers_apart::take(const void* inspector, std::uint64_t size, buffer& data) {
+  buffers_apart* self = serving(inspector, size);
+  if (self == nullptr)
+    return false;
+  if (self->taken_ == self->list_.size() || self->list_[self->taken_].size() != size)
+    throw std::runtime_error{"a buffer stands where the sender had none"};
+  data = self->list_[self->taken_++];
+  return true;
+}
+
+std::optional<type_places> type_places::read(byte_view message, std::size_t table_size) {
+  const type_places found{message};
+  if (message.size() < sizeof(place) || message.size() / sizeof(place) <= found.size())
+    return std::nullopt;
+  for (std::size_t i = 0; i < found.size(); ++i)
+    if (found[i] >= table_size)
+      return std::nullopt;
+  return found;
+}
+
+std::string unknown_to_receiver(std::string_view type) {
+  return fmt::format("the receiver does not know the type {}", type);
+}
+
+std::string unreadable(std::string_view type, const std::string& detail) {
+  return fmt::format("the receiver cannot read {}; is it the same on both sides? ({})", type,
+                     detail);
+}
+
+std::string unwritable(std::string_view type, const std::string& detail) {
+  return fmt::format("the type {} cannot be serialised ({})", type, detail);
+}
+
+} // namespace tutti::detail

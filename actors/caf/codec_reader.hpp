@@ -1,0 +1,158 @@
+#pragma once
+
+#include "transports/interface/frame.hpp"
+
+#include <caf/deserializer.hpp>
+#include <caf/detail/ieee_754.hpp>
+#include <caf/detail/network_order.hpp>
+#include <caf/duration.hpp>
+#include <caf/sec.hpp>
+#include <caf/type_erased_value.hpp>
+
+#include <sstream>
+
+namespace tutti::detail {
+
+/// Reads what CAF 0.17's binary serialiser writes. CAF's own reader would allocate whatever a
+/// length claims, and follow messages within messages until the stack overflows.
+class careful_reader final : public caf::deserializer {
+public:
+  /// How much stack the values within values may take.
+  static constexpr std::size_t deepest = 256 << 10;
+
+  /// Elements of an empty type take no bytes, so this many are believed without any.
+  static constexpr std::size_t weightless_elements = 1 << 16;
+
+  careful_reader(caf::execution_unit* context, byte_view bytes)
+      : deserializer(context), rest_(bytes), stack_at_start_(stack_position()) {}
+
+  std::size_t remaining() const { return rest_.size(); }
+
+  /// Checks the index that CAF reads on trust, and would later use to print the value.
+  void vet(const caf::type_erased_value& value) {
+    if (value.type().first == caf::type_nr<caf::duration>::value &&
+        static_cast<const caf::duration*>(value.get())->unit > caf::time_unit::nanoseconds)
+      objection_ = "it has no such unit";
+  }
+
+  /// The limit that was passed, or null. CAF drops some errors on their way out.
+  const char* objection() const { return objection_; }
+
+  caf::error begin_object(std::uint16_t& number, std::string& name) override {
+    if (auto failure = check_depth())
+      return failure;
+    if (auto failure = integer(number); failure || number != 0)
+      return failure;
+    auto failure = apply_impl(name);
+    // Its unit is an index, and here we would get no chance to check it.
+    if ((name + '+').find("+@duration+") != std::string::npos)
+      return object("a message within it holds a caf::duration; use a caf::timespan");
+    return failure;
+  }
+
+  caf::error begin_sequence(std::size_t& size) override {
+    size = 0;
+    std::uint8_t digit = 0x80;
+    for (int shift = 0; (digit & 0x80) != 0 && shift < 32; shift += 7) {
+      if (auto failure = integer(digit))
+        return failure;
+      size |= std::size_t{digit & 0x7fU} << shift;
+    }
+    // The densest sequence is one of bits.
+    if ((digit & 0x80) != 0 || size > 8 * rest_.size() + weightless_elements)
+      return object("a length exceeds the message");
+    return check_depth();
+  }
+
+  caf::error end_object() override { return {}; }
+  caf::error end_sequence() override { return {}; }
+
+  caf::error apply_raw(std::size_t size, void* into) override {
+    if (size > rest_.size())
+      return caf::sec::end_of_stream;
+    if (size != 0)
+      std::memcpy(into, rest_.data(), size);
+    rest_ = rest_.subspan(size);
+    return {};
+  }
+
+protected:
+  caf::error apply_impl(std::int8_t& value) override { return integer(value); }
+  caf::error apply_impl(std::uint8_t& value) override { return integer(value); }
+  caf::error apply_impl(std::int16_t& value) override { return integer(value); }
+  caf::error apply_impl(std::uint16_t& value) override { return integer(value); }
+  caf::error apply_impl(std::int32_t& value) override { return integer(value); }
+  caf::error apply_impl(std::uint32_t& value) override { return integer(value); }
+  caf::error apply_impl(std::int64_t& value) override { return integer(value); }
+  caf::error apply_impl(std::uint64_t& value) override { return integer(value); }
+  caf::error apply_impl(float& value) override { return real(value); }
+  caf::error apply_impl(double& value) override { return real(value); }
+  caf::error apply_impl(std::string& value) override { return text(value); }
+  caf::error apply_impl(std::u16string& value) override { return text(value); }
+  caf::error apply_impl(std::u32string& value) override { return text(value); }
+
+  caf::error apply_impl(long double& value) override {
+    std::string digits;
+    auto failure = text(digits);
+    std::istringstream{digits} >> value;
+    return failure;
+  }
+
+private:
+  static std::uintptr_t stack_position() {
+    return reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0));
+  }
+
+  // CAF does not end every object that it begins, so counting them would not do.
+  caf::error check_depth() {
+    return stack_position() + deepest < stack_at_start_ ? object("it is nested too deeply")
+                                                        : caf::error{};
+  }
+
+  caf::error object(const char* why) {
+    objection_ = why;
+    rest_ = {};
+    return caf::sec::end_of_stream;
+  }
+
+  template <class T>
+  caf::error integer(T& value) {
+    std::make_unsigned_t<T> bits = 0;
+    auto failure = apply_raw(sizeof bits, &bits);
+    if constexpr (sizeof bits > 1)
+      bits = caf::detail::from_network_order(bits);
+    value = static_cast<T>(bits);
+    return failure;
+  }
+
+  template <class T>
+  caf::error real(T& value) {
+    typename caf::detail::ieee_754_trait<T>::packed_type bits = 0;
+    auto failure = integer(bits);
+    value = caf::detail::unpack754(bits);
+    return failure;
+  }
+
+  template <class Char>
+  caf::error text(std::basic_string<Char>& value) {
+    std::size_t size = 0;
+    if (auto failure = begin_sequence(size))
+      return failure;
+    if (size > rest_.size() / sizeof(Char))
+      return caf::sec::end_of_stream;
+    value.resize(size);
+    if constexpr (sizeof(Char) == 1) {
+      return apply_raw(size, value.data());
+    } else {
+      for (Char& each : value)
+        integer(each);
+      return {};
+    }
+  }
+
+  byte_view rest_;
+  std::uintptr_t stack_at_start_;
+  const char* objection_ = nullptr;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,114 @@
+#include "actors/caf/own_system.hpp"
+
+#include "actors/caf/lean_scheduler.hpp"
+#include "actors/caf/logger_guard.hpp"
+#include "actors/core/leave_behind.hpp"
+#include "actors/node/node_core.hpp"
+#include "actors/remote/default_log.hpp"
+
+#include <caf/actor_registry.hpp>
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <fmt/chrono.h>
+
+#include <future>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr duration quiet_patience = std::chrono::seconds{2};
+
+struct own_config : caf::actor_system_config {
+  own_config() {
+    prepare(*this);
+    use_lean_scheduler(*this);
+  }
+};
+
+struct own_system {
+  own_config config;
+  caf::actor_system system{config};
+};
+
+/// A static node is destroyed after the thread's variables, of which CAF's logger is one. To let go
+/// of that again would free it twice.
+constinit thread_local bool thread_variables_gone = false;
+
+void note_end_of_thread_variables() {
+  struct witness {
+    ~witness() { thread_variables_gone = true; }
+  };
+  thread_local const witness of_this_thread;
+}
+
+bool actors_exit_within(caf::actor_system& system, duration limit) {
+  constexpr duration longest_nap = std::chrono::milliseconds{10};
+  const auto start = std::chrono::steady_clock::now();
+  while (system.await_actors_before_shutdown() && system.registry().running() != 0) {
+    const duration waited = std::chrono::steady_clock::now() - start;
+    if (waited >= limit)
+      return false;
+    std::this_thread::sleep_for(std::min(waited, longest_nap));
+  }
+  return true;
+}
+
+// CAF's destructor ends by waiting for every thread that has ever spawned an actor in the system to
+// exit. Nobody needs that to be over, so it runs on a thread that can be left behind.
+void destroy_apart(own_system* ending) {
+  if (!thread_variables_gone && caf::logger::current_logger() == &ending->system.logger())
+    logger_guard::forget_logger();
+  std::promise<void> promise;
+  const auto destroyed = promise.get_future();
+  try {
+    std::thread destroyer{[ending, promise = std::move(promise)]() mutable {
+      delete ending;
+      promise.set_value();
+    }};
+    if (destroyed.wait_for(quiet_patience) == std::future_status::ready)
+      destroyer.join();
+    else
+      destroyer.detach();
+  } catch (const std::system_error&) {
+    delete ending;
+  }
+}
+
+void end_own_system(own_system* ending, duration patience) {
+  const duration quietly = std::min(patience, quiet_patience);
+  if (!actors_exit_within(ending->system, quietly)) {
+    const auto line = fmt::format(
+        "tutti: a node is being destroyed, but {} of the actors in its system have not exited: a "
+        "handle or scoped_actor must not outlive the node. They are left behind after "
+        "stop_timeout ({}).",
+        ending->system.registry().running(),
+        std::chrono::duration_cast<std::chrono::milliseconds>(patience));
+    log_to_standard_error(warning_kind::other, line);
+    if (!actors_exit_within(ending->system, patience - quietly))
+      return leave_behind(ending);
+  }
+  destroy_apart(ending);
+}
+
+} // namespace
+
+result<std::shared_ptr<caf::actor_system>> start_own_system(duration patience) {
+  constexpr auto starting = "start the actor system";
+  if (const int refused = try_threads_for_system())
+    return thread_failure(starting, refused);
+  note_end_of_thread_variables();
+  const logger_guard guard;
+  auto made = std::make_unique<own_system>();
+  if (const int refused = refusal_met_by(made->system))
+    return thread_failure(starting, refused);
+  own_system* const both = made.release();
+  return std::shared_ptr<caf::actor_system>{
+      &both->system, [both, patience](caf::actor_system*) { end_own_system(both, patience); }};
+}
+
+std::shared_ptr<caf::actor_system> make_actor_system() {
+  return start_own_system(config{}.stop_timeout).value();
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,230 @@
+#include "actors/caf/stepped_system.hpp"
+
+#include "actors/caf/codec.hpp"
+#include "actors/caf/compat.hpp"
+#include "actors/caf/logger_guard.hpp"
+
+#include <tutti/node.hpp>
+
+#include <caf/actor_system.hpp>
+#include <caf/actor_system_config.hpp>
+#include <caf/scheduled_actor.hpp>
+#include <caf/thread_hook.hpp>
+#if TUTTI_CAF_1
+#include <caf/detail/actor_system_access.hpp>
+#include <caf/scheduler.hpp>
+#else
+#include <caf/scheduler/test_coordinator.hpp>
+#endif
+
+#include <deque>
+#include <map>
+#include <random>
+
+namespace tutti::detail {
+
+namespace {
+
+/// Replaces the random node ID, by whose hash tables of handles are ordered.
+class seeded_id_hook final : public caf::thread_hook {
+public:
+  explicit seeded_id_hook(origin id) : id_(id) {}
+
+  void init(caf::actor_system& system) override {
+    const_cast<caf::node_id&>(system.node()) = node_id_of(id_);
+  }
+
+#if TUTTI_CAF_1
+  void thread_started(caf::thread_owner) override {}
+#else
+  void thread_started() override {}
+#endif
+  void thread_terminates() override {}
+
+private:
+  origin id_;
+};
+
+} // namespace
+
+#if TUTTI_CAF_1
+
+struct job_queue final : caf::scheduler {
+  void schedule(caf::resumable* job) override { jobs.push_back(job); }
+  void delay(caf::resumable* job) override { jobs.push_back(job); }
+  void start() override {}
+
+  void stop() override {
+    while (!jobs.empty())
+      run_first();
+  }
+
+  void run_first() {
+    caf::resumable* job = jobs.front();
+    jobs.pop_front();
+    if (job->resume(this, 1) == caf::resumable::resume_later)
+      jobs.push_back(job);
+    else
+      job->deref_resumable();
+  }
+
+  std::deque<caf::resumable*> jobs;
+};
+
+struct timer_queue final : caf::actor_clock {
+  time_point now() const noexcept override { return time; }
+
+  caf::disposable schedule(time_point due, caf::action what) override {
+    return timers.emplace(due, std::move(what))->second.as_disposable();
+  }
+
+  time_point time;
+  std::multimap<time_point, caf::action> timers;
+};
+
+class threadless_system : public caf::actor_system {
+public:
+  explicit threadless_system(caf::actor_system_config& config)
+      : actor_system(config, install, nullptr) {}
+
+  std::deque<caf::resumable*>& jobs() { return static_cast<job_queue&>(scheduler()).jobs; }
+  void run_first() { static_cast<job_queue&>(scheduler()).run_first(); }
+
+  void set_time(time_point now) {
+    auto& own = static_cast<timer_queue&>(clock());
+    own.time = now;
+    while (next_timer() <= now)
+      own.timers.extract(own.timers.begin()).mapped().run();
+  }
+
+  time_point next_timer() {
+    const auto& timers = static_cast<timer_queue&>(clock()).timers;
+    return timers.empty() ? time_point::max() : timers.begin()->first;
+  }
+
+  void drop_timers() { std::exchange(static_cast<timer_queue&>(clock()).timers, {}).clear(); }
+
+private:
+  static void install(caf::actor_system& system, caf::actor_system_config&, void*) {
+    caf::detail::actor_system_access access{system};
+    access.clock(std::make_unique<timer_queue>());
+    access.scheduler(std::make_unique<job_queue>());
+  }
+};
+
+#else
+
+class threadless_system : public caf::actor_system {
+public:
+  explicit threadless_system(caf::actor_system_config& config)
+      : actor_system(config.set("scheduler.policy", caf::atom("testing"))) {}
+
+  std::deque<caf::resumable*>& jobs() { return own().jobs; }
+  void run_first() { own().run_once(); }
+
+  void set_time(time_point now) {
+    own().advance_time(std::max(now - own().clock().now(), duration::zero()));
+  }
+
+  time_point next_timer() {
+    const auto& timers = own().clock().schedule();
+    return timers.empty() ? time_point::max() : timers.begin()->first;
+  }
+
+  void drop_timers() { own().clock().cancel_all(); }
+
+private:
+  caf::scheduler::test_coordinator& own() {
+    return static_cast<caf::scheduler::test_coordinator&>(scheduler());
+  }
+};
+
+#endif
+
+class stepped_system::state {
+public:
+  state(std::uint64_t seed, const std::function<void(caf::actor_system_config&)>& configure)
+      : random_(seed) {
+    if (configure)
+      configure(config_);
+    prepare(config_);
+    config_.add_thread_hook<seeded_id_hook>(origin{random_()});
+    const logger_guard guard;
+    system_.emplace(config_).await_actors_before_shutdown(false);
+  }
+
+  threadless_system& system() { return *system_; }
+
+  bool run_some() {
+    constexpr int messages_per_step = 16;
+    auto& jobs = system_->jobs();
+    const bool any = !jobs.empty();
+    for (int left = messages_per_step; left > 0 && !jobs.empty(); --left) {
+      std::swap(jobs.front(), jobs[random_() % jobs.size()]);
+      remember(jobs.front());
+      system_->run_first();
+    }
+    return any;
+  }
+
+  // An actor that starts only now may spawn others.
+  void kill_actors() {
+    auto& jobs = system_->jobs();
+    do {
+      for (caf::resumable* job : jobs)
+        remember(job);
+      for (const auto& [id, known] : std::exchange(known_, {}))
+        if (const auto actor = known.lock(); actor && !has_exited(*actor->get()))
+          enqueue(actor, nullptr, caf::make_message_id(caf::message_priority::high),
+                  caf::make_message(caf::exit_msg{{}, caf::exit_reason::kill}));
+      for (auto left = jobs.size(); left > 0; --left)
+        system_->run_first();
+      system_->drop_timers();
+    } while (!jobs.empty());
+  }
+
+private:
+  void remember(caf::resumable* job) {
+    if (auto* actor = dynamic_cast<caf::scheduled_actor*>(job))
+      known_.try_emplace(actor->id(), actor->ctrl());
+    if (known_.size() > sweep_at_) {
+      std::erase_if(known_, [](const auto& each) { return !each.second.lock(); });
+      sweep_at_ = std::max(sweep_at_, 2 * known_.size());
+    }
+  }
+
+  std::mt19937_64 random_;
+  caf::actor_system_config config_;
+  std::optional<threadless_system> system_;
+  /// CAF keeps no list of its actors.
+  std::map<caf::actor_id, caf::weak_actor_ptr> known_;
+  std::size_t sweep_at_ = 256;
+};
+
+stepped_system::stepped_system(std::uint64_t seed,
+                               const std::function<void(caf::actor_system_config&)>& configure)
+    : state_(std::make_unique<state>(seed, configure)) {}
+
+stepped_system::~stepped_system() {
+  kill_actors();
+}
+
+caf::actor_system& stepped_system::get() const {
+  return state_->system();
+}
+
+bool stepped_system::step(time_point now) {
+  const bool due = next_timer() <= now;
+  state_->system().set_time(now);
+  return state_->run_some() || due;
+}
+
+time_point stepped_system::next_timer() const {
+  return state_->system().next_timer();
+}
+
+void stepped_system::kill_actors() {
+  state_->kill_actors();
+}
+
+} // namespace tutti::detail

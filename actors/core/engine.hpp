@@ -1,0 +1,16 @@
+#pragma once
+
+#include "runtime/progress/driver.hpp"
+
+namespace tutti::detail {
+
+/// A poller with its driver. Shared, since a CAF handle may outlive the node and still post.
+struct engine {
+  /// `time` must outlive the engine.
+  static result<std::shared_ptr<engine>> make(const clock& time, idle_policy idle);
+
+  std::unique_ptr<poller> loop;
+  std::unique_ptr<driver> threads;
+};
+
+} // namespace tutti::detail

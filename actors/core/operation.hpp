@@ -1,0 +1,191 @@
+#pragma once
+
+#include "actors/core/block_cache.hpp"
+#include "actors/core/matching.hpp"
+#include "actors/core/region.hpp"
+#include "runtime/progress/poller.hpp"
+
+#include <tutti/detail/request_base.hpp>
+
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+
+#include <atomic>
+
+namespace tutti::detail {
+
+class node_core;
+struct operation;
+
+using operation_ref = boost::intrusive_ptr<operation>;
+
+enum class operation_kind : std::uint8_t {
+  send,
+  synchronous_send,
+  active_send,
+  recall,
+  flush,
+  receive,
+  probe,
+  matched_probe,
+  matched_receive,
+  put,
+  synchronous_put,
+  get,
+  // These are of classes of their own, and their `data.size` is 0 unless they borrow memory.
+  collective,
+  window_access,
+};
+
+/// The word of a user's message has its sender's rank in the communicator. That of an eager one
+/// also has a number in these bits, by which it can be recalled.
+inline constexpr std::uint64_t serial_bits = ~std::uint64_t{0} << 32;
+
+/// Why an operation is to end early. A cancel may be declined, and may wait for the peer's word.
+/// The others wait only for a peer that is copying into our memory.
+enum class interruption : std::uint8_t { cancel, deadline, abandon, revoke };
+
+/// Where an operation waits inside the actor that keeps it.
+enum class stage : std::uint8_t { queued, offered, announced, moving, leaving, awaiting_answer };
+
+/// Why operations fail, before it is known which.
+struct fault {
+  errc code;
+  std::string cause;
+
+  static fault of(interruption why);
+};
+
+/// An actor that can have charge of operations. Both methods only post to its mailbox.
+class operation_owner {
+public:
+  virtual ~operation_owner() = default;
+  virtual void accept(operation& op) = 0;
+  virtual void interrupt(operation_ref op, interruption why) = 0;
+};
+
+/// Hears that an operation has ended. It holds the reference that the request had.
+class observer {
+public:
+  virtual ~observer() = default;
+  virtual void on_ended(operation& op) = 0;
+};
+
+/// The observer of an operation whose end nobody wants to hear of.
+observer& unheeded();
+
+/// What stands behind a request. The poster fills it in. From then until it ends, only the holder
+/// of the progress lock touches it, and the request or its observer keeps it alive; so the common
+/// path counts no references.
+struct operation : block_cache::client, posted_entry, request_state {
+  /// What most operations do without.
+  struct extras : pooled {
+    explicit extras(operation& of);
+
+    layout shape;
+    deadline limit;
+    timer alarm;
+    std::optional<error> failure;
+  };
+
+  operation(node_core& home, operation_kind what, traffic lane, envelope where)
+      : posted_entry(where), kind(what), traffic_class(lane), node(&home) {}
+  virtual ~operation() = default;
+
+  /// Such as "send to rank 3 (host b)".
+  virtual std::string describe() const;
+
+  extras& more();
+
+  /// Takes over a caller's buffer. If its layout does not fit, the operation ends.
+  void take(loan&& lent) {
+    data.base = lent.bytes.data();
+    data.size = lent.bytes.size();
+    owner.swap(lent.owner);
+    if (lent.shape != nullptr) [[unlikely]]
+      data = shaped_region(lent, more().shape);
+  }
+
+  /// The region that `lent` describes, with its layout kept in `store`.
+  region shaped_region(const loan& lent, layout& store);
+
+  bool ended() const { return progress.load(std::memory_order_acquire) != phase::pending; }
+  const error* failure() const { return rare && rare->failure ? &*rare->failure : nullptr; }
+
+  // After any of these, another thread may free the operation.
+
+  void succeed() { end(phase::succeeded); }
+
+  /// Blames the peer in `address`, if that is one.
+  [[gnu::cold]] void fail(const fault& why);
+  [[gnu::cold]] void fail(errc code, const char* cause);
+  void fail(const fault& why, std::optional<rank> culprit);
+  void fail(error why);
+
+  /// For a receive whose data is in place.
+  void end_receive() {
+    if (found.size.value() <= data.size) [[likely]]
+      succeed();
+    else
+      fail_truncated();
+  }
+
+  /// Passes an interruption to whichever actor has the operation now, if any has.
+  void interrupt(interruption why) {
+    if (owning_actor != nullptr)
+      owning_actor->interrupt(this, why);
+  }
+
+  friend void intrusive_ptr_add_ref(operation* op) {
+    op->references_.fetch_add(1, std::memory_order_relaxed);
+  }
+
+  friend void intrusive_ptr_release(operation* op) {
+    // The usual operation has nothing to destroy, so its block can go straight back.
+    if (op->references_.load(std::memory_order_acquire) == 1 && !op->owner && !op->rare &&
+        op->kind < operation_kind::collective) [[likely]]
+      block_cache::free(op, sizeof(operation));
+    else
+      op->release_slow();
+  }
+
+  operation_kind kind;
+  traffic traffic_class;
+  stage at = stage::queued;
+
+private:
+  void end(phase how) {
+    owning_actor = nullptr;
+    if (rare || watcher != nullptr) [[unlikely]]
+      end_slow(how);
+    else
+      progress.store(how, std::memory_order_release);
+  }
+
+  void end_slow(phase how);
+  void fail_truncated();
+  void release_slow() noexcept;
+
+  std::atomic<std::uint32_t> references_{1};
+
+public:
+  node_core* node;
+  operation_owner* owning_actor = nullptr;
+  observer* watcher = nullptr;
+  region data;
+  /// Travels with a message. In a matched probe and its receive, the ticket that joins them.
+  std::uint64_t word = 0;
+  union {
+    /// Of a send or a flush.
+    std::uint32_t flush_group = 0;
+    /// Of a user's receive or probe: how many ranks a message may claim to be from.
+    std::uint32_t sources;
+  };
+  /// For the observer's use.
+  std::uint32_t cookie = 0;
+  /// A backlogged send's entry in the index that forwarded receives search.
+  waiting_entry* indexed = nullptr;
+  std::unique_ptr<holder> owner;
+  std::unique_ptr<extras> rare;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,100 @@
+#include "actors/core/pending.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+const char* noun_for(operation_kind kind) {
+  switch (kind) {
+  case operation_kind::send:
+    return "send";
+  case operation_kind::synchronous_send:
+    return "synchronous send";
+  case operation_kind::probe:
+  case operation_kind::matched_probe:
+    return "probe";
+  default:
+    return "receive";
+  }
+}
+
+/// The last context is that of the large parts of actors' messages, whose tags mean nothing.
+std::string place_of(const envelope& address) {
+  if (address.context == context_id{UINT32_MAX})
+    return "for an actor";
+  return fmt::format("{}, {}", pending_list::name_of(address.context),
+                     address.tag == envelope::any_tag ? "any tag"
+                                                      : fmt::format("tag {}", address.tag));
+}
+
+std::string title_of(const operation& op) {
+  switch (op.kind) {
+  case operation_kind::flush:
+    return "flush";
+  case operation_kind::recall:
+    return fmt::format("recall ({})", place_of(op.address));
+  case operation_kind::active_send:
+    return fmt::format("active message (handler {}, {} bytes)", op.address.tag, op.data.size);
+  case operation_kind::probe:
+  case operation_kind::matched_probe:
+    return fmt::format("{} ({})", noun_for(op.kind), place_of(op.address));
+  case operation_kind::send:
+  case operation_kind::synchronous_send:
+  case operation_kind::receive:
+  case operation_kind::matched_receive:
+    return fmt::format("{} ({}, {} bytes)", noun_for(op.kind), place_of(op.address), op.data.size);
+  default:
+    return op.describe();
+  }
+}
+
+} // namespace
+
+std::string pending_list::name_of(context_id context) {
+  return context == context_id::world
+             ? "world"
+             : fmt::format("communicator {}", static_cast<std::uint32_t>(context));
+}
+
+void pending_list::add(pending_operation entry) {
+  auto& all = out_.pending;
+  if (all.size() == most_entries)
+    out_.left_out += entry.count;
+  else if (!all.empty() && all.back().what == entry.what && all.back().deed == entry.deed &&
+           all.back().awaited == entry.awaited)
+    all.back().count += entry.count;
+  else
+    all.push_back(std::move(entry));
+}
+
+void pending_list::add(const operation& op, const char* deed, need needs) {
+  if (op.traffic_class != traffic::user)
+    return;
+  if (out_.pending.size() == most_entries)
+    ++out_.left_out;
+  else if (op.address.peer == envelope::any_peer)
+    add({title_of(op), deed, {}, need::any_program});
+  else
+    add({title_of(op), deed, {op.address.peer}, needs});
+}
+
+void pending_list::add_access(const char* noun, std::optional<std::uint64_t> offset,
+                              std::uint64_t size, process_id home, const char* deed) {
+  const auto place = offset ? fmt::format("offset {}", *offset) : "a layout";
+  add({fmt::format("{} ({}, {} bytes)", noun, place, size), deed, {home}, need::pollers});
+}
+
+void pending_list::add_unreceived(const envelope& address, std::uint64_t size) {
+  // These must not crowd out the operations.
+  if (out_.pending.size() >= most_entries / 2)
+    ++out_.left_out;
+  else
+    add({fmt::format("message ({}, {} bytes)", place_of(address), size),
+         "",
+         {address.peer},
+         need::receive});
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "actors/core/region.hpp"
+
+#include <tutti/reducer.hpp>
+
+// Work on regions of one size. Those with a layout are packed a little at a time.
+
+namespace tutti::detail {
+
+void copy_packing(const region& to, const region& from);
+void reduce_packing(const reduction& how, const region& to, const region& left,
+                    const region& right);
+
+/// The two are the same memory or do not overlap.
+inline void copy_region(const region& to, const region& from) {
+  if (!to.contiguous() || !from.contiguous()) [[unlikely]]
+    copy_packing(to, from);
+  else if (to.base != from.base)
+    copy_bytes(to.base, from.base, to.size);
+}
+
+inline void reduce_regions(const reduction& how, const region& to, const region& left,
+                           const region& right) {
+  if (!to.contiguous() || !left.contiguous() || !right.contiguous()) [[unlikely]]
+    reduce_packing(how, to, left, right);
+  else if (to.size != 0)
+    how(to.base, left.base, right.base, to.size);
+}
+
+} // namespace tutti::detail

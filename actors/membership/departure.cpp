@@ -1,0 +1,124 @@
+#include "actors/membership/departure.hpp"
+
+#include "actors/membership/tree.hpp"
+#include "actors/messaging/endpoint.hpp"
+#include "actors/node/node_core.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+// Each may take a descriptor.
+constexpr std::size_t most_children_at_once = 64;
+
+} // namespace
+
+departure::departure(node_core& node, membership& owner)
+    : node_(node), limit_(owner, node.loop(), [this] { release(stranger); }) {}
+
+void departure::begin(duration limit) {
+  active_ = true;
+  limit_.start(limit);
+  advance();
+}
+
+void departure::keep(std::string news) {
+  if (active_)
+    kept_.push_back(std::move(news));
+}
+
+// A stopping node is heir to higher ranks only, so that no two wait for each other.
+bool departure::agrees(process_id peer, std::uint64_t word) const {
+  if (!node_.stopping())
+    return node_.peers().awake(node_.self());
+  return word == be_my_heir && active_ && index_of(peer) > index_of(node_.self());
+}
+
+void departure::on_frame(process_id peer, const frame_header& header) {
+  const bool of_heirs = header.word == be_my_heir;
+  if (kind_of(header) == frame_kind::taken_over) {
+    (of_heirs ? heirs_ : staying_).insert(peer);
+  } else {
+    staying_.erase(peer);
+    if (endpoint* line = node_.find_endpoint(peer); line != nullptr && agrees(peer, header.word)) {
+      line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
+      if (of_heirs)
+        awaited_.insert(peer);
+    }
+  }
+  advance();
+}
+
+void departure::ask(process_id peer, std::uint64_t word) {
+  endpoint* line = node_.endpoint_for(peer);
+  if (line != nullptr && line->has_line() && asked_.emplace(peer, word).second)
+    line->post<endpoint::tell>(header_of(frame_kind::hand_over, word), std::nullopt);
+}
+
+// An endpoint that has nothing but a goodbye to deliver ends when its dial is refused.
+void departure::on_ended(process_id peer) {
+  awaited_.erase(peer);
+  if (!active_)
+    return;
+  ended_.insert(peer);
+  advance();
+}
+
+bool departure::may_answer(process_id peer) const {
+  return node_.peers().awake(peer) && !ended_.contains(peer);
+}
+
+void departure::list_children(std::size_t rank, std::vector<process_id>& found) const {
+  tree::for_each_child(rank, node_.peers().size(), [&](std::size_t child) {
+    const process_id peer = node_.peers().latest(child);
+    if (found.size() == most_children_at_once || peer == node_.self())
+      return;
+    if (may_answer(peer))
+      found.push_back(peer);
+    else
+      list_children(child, found);
+  });
+}
+
+void departure::advance() {
+  if (!active_)
+    return;
+  const directory& peers = node_.peers();
+  const std::size_t own = index_of(node_.self());
+  const auto parent =
+      tree::parent_of(own, [&](std::size_t rank) { return may_answer(peers.latest(rank)); });
+  std::vector<process_id> children;
+  list_children(own, children);
+  if (!parent && own != 0)
+    list_children(0, children);
+
+  bool waiting = !awaited_.empty();
+  for (const process_id each : children) {
+    ask(each, do_you_stay);
+    waiting |= !staying_.contains(each);
+  }
+  if (!parent && children.empty() && !waiting)
+    return release(stranger);
+  // A parent is asked at once, and a child only when it is known to stay.
+  if (!parent && waiting)
+    return;
+  const process_id heir = parent ? peers.latest(*parent) : children.front();
+  ask(heir, be_my_heir);
+  if (!waiting && heirs_.contains(heir))
+    release(heir);
+}
+
+// Without an heir, everybody is told.
+void departure::release(process_id heir) {
+  active_ = false;
+  limit_.stop();
+  for (const auto& [peer, line] : node_.endpoints()) {
+    if (line->has_line() && peer != node_.self() && (heir == stranger || peer == heir))
+      for (const std::string& each : kept_)
+        line->post<endpoint::news>(each);
+    line->post<endpoint::resume>();
+  }
+  kept_.clear();
+}
+
+} // namespace tutti::detail

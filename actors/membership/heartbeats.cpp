@@ -1,0 +1,307 @@
+#include "actors/membership/heartbeats.hpp"
+
+#include "actors/core/warnings.hpp"
+#include "actors/membership/debugger.hpp"
+#include "actors/membership/membership.hpp"
+#include "actors/messaging/endpoint.hpp"
+#include "actors/node/node_core.hpp"
+
+#include <fmt/chrono.h>
+
+namespace tutti::detail {
+
+namespace {
+
+// A refusal may be from a process that has left or quiesced, of which the news is on its way.
+constexpr int beats_for_news = 2;
+
+// By then, a job that has a majority has removed a silent member.
+constexpr int beats_to_give_up = 22;
+
+// So that the ring closes over a dead host in a few beats. Each that is watched takes a descriptor.
+constexpr int watched_per_suspect = 3;
+constexpr int most_silent_each_way = 32;
+
+} // namespace
+
+heartbeats::heartbeats(node_core& node, membership& owner)
+    : node_(node), owner_(owner), interval_(timing::of(node.values().liveness_timeout).beat),
+      next_beat_([&owner] { owner.post<membership::tick>(); }) {}
+
+bool heartbeats::pings() const {
+  return node_.values().liveness_timeout != duration::zero();
+}
+
+void heartbeats::start() {
+  running_ = true;
+  node_.loop().start(next_beat_, interval_);
+  mend_ring();
+}
+
+void heartbeats::wind_down() {
+  // Somebody has to hear our goodbye, or we would be taken for dead.
+  if (std::ranges::none_of(node_.endpoints(), [this](const auto& each) {
+        return each.first != node_.self() && node_.peers().awake(each.first);
+      }))
+    mend_ring();
+  winding_down_ = true;
+}
+
+void heartbeats::wake(duration leave) {
+  unsure_ = beats_in(leave);
+  probes_.clear();
+  unconnected_.clear();
+  for (const auto& [peer, line] : node_.endpoints())
+    if (!line->has_line())
+      dial(peer);
+  start();
+}
+
+void heartbeats::beat() {
+  if (!running_)
+    return;
+  node_.loop().start(next_beat_, interval_);
+  judge_sleepers();
+  judge_absentees();
+  judge_probes();
+  mend_ring();
+  if (!pings() || !running_)
+    return;
+  watch_next_line();
+  if (winding_down_)
+    for (const auto& [peer, line] : node_.endpoints())
+      if (peer != node_.self())
+        watch(peer);
+  for (probe& each : probes_) {
+    endpoint* line = node_.find_endpoint(each.peer);
+    if (line != nullptr && !std::exchange(each.pinged, true) && line->has_line()) {
+      line->post<endpoint::tell>(header_of(frame_kind::ping, 0), std::nullopt);
+      ++pings_sent_;
+    }
+  }
+}
+
+// -- Silence -------------------------------------------------------------------------------------
+// A verdict changes the tables, so the culprits are listed first.
+
+void heartbeats::judge_probes() {
+  const directory& peers = node_.peers();
+  std::vector<process_id> hopeless;
+  // Those that have answered are dropped, and the neighbours then taken up again.
+  std::erase_if(probes_, [&](probe& each) {
+    const endpoint* line = node_.find_endpoint(each.peer);
+    if (line == nullptr || line->signs_of_life() != each.heard || !pings() ||
+        peers.asleep(each.peer) || (!line->has_line() && !owner_.dials()))
+      return true;
+    each.silent_beats += each.pinged && each.silent_beats < INT16_MAX ? 1 : 0;
+    // No vote will end the wait for one that is no member any more, nor that of a stopping node.
+    if (each.silent_beats < beats_to_give_up || (peers.awake(each.peer) && !winding_down_))
+      return false;
+    if (peers.awake(each.peer) && peers.same_host(each.peer, node_.self()) &&
+        held_by_debugger(peers.at(index_of(each.peer))->pid))
+      return false;
+    hopeless.push_back(each.peer);
+    return true;
+  });
+  const auto waited = std::chrono::floor<std::chrono::milliseconds>(beats_to_give_up * interval_);
+  for (const process_id peer : hopeless) {
+    if (peers.awake(peer))
+      node_.give_up_on(peer, fmt::format("it gave no sign of life for {}", waited));
+    else
+      owner_.condemn(peer,
+                     {errc::peer_died, fmt::format("peer died (no sign of life for {})", waited)});
+  }
+}
+
+void heartbeats::judge_absentees() {
+  unsure_ -= unsure_ > 0 ? 1 : 0;
+  if (!owner_.dials())
+    return;
+  std::vector<std::pair<process_id, fault>> missing;
+  for (auto& [peer, state] : unconnected_) {
+    const bool heard_of = node_.peers().standing_of(peer).has_value();
+    // Without heartbeats there is no vote either, and a refusal has to do.
+    const bool conclusive =
+        refuses(peer) && (state.refusal->code == errc::peer_died || !heard_of || !pings());
+    state.beats = conclusive && unsure_ == 0 && !node_.peers().asleep(peer) ? state.beats + 1 : 0;
+    if (state.beats > (heard_of ? beats_for_news : timing::beats_per_timeout))
+      missing.emplace_back(peer, heard_of ? *state.refusal
+                                          : fault{errc::unreachable, "no such process has joined"});
+    else
+      dial(peer);
+  }
+  for (const auto& [peer, why] : missing)
+    owner_.condemn(peer, why);
+}
+
+void heartbeats::judge_sleepers() {
+  std::vector<process_id> late;
+  for (auto& [peer, beats] : sleepers_)
+    if (--beats < 0 && !pings())
+      late.push_back(peer);
+  for (const process_id peer : late)
+    owner_.condemn(peer, {errc::peer_died, "peer died (it did not resume in time)"});
+}
+
+bool heartbeats::overdue(process_id peer) const {
+  const auto found = sleepers_.find(peer);
+  return found != sleepers_.end() && found->second < 0;
+}
+
+bool heartbeats::waits_in_vain() const {
+  return std::ranges::any_of(probes_, [this](const probe& each) {
+    return each.silent_beats > beats_to_give_up && !refuses(each.peer);
+  });
+}
+
+std::vector<complaint> heartbeats::complaints() const {
+  std::vector<complaint> all;
+  for (const probe& each : probes_) {
+    const endpoint* line = node_.find_endpoint(each.peer);
+    const bool starved = starved_for(each.peer);
+    if (line != nullptr && !winding_down_ &&
+        (each.silent_beats >= timing::beats_to_complaint || starved))
+      all.push_back({{node_.self(), each.peer},
+                     static_cast<std::uint16_t>(each.silent_beats),
+                     starved,
+                     line->has_line() || line->has_unsent()});
+  }
+  return all;
+}
+
+// -- Whom to watch -------------------------------------------------------------------------------
+
+void heartbeats::mend_ring() {
+  if (!running_ || winding_down_ || !owner_.dials() || !node_.is_first())
+    return;
+  std::vector nearest{walk_ring(1), walk_ring(node_.peers().size() - 1)};
+  // On this host the kernel proves a death. Elsewhere it takes a connection that is idle.
+  std::erase_if(nearest, [this](process_id each) {
+    return each == stranger || node_.peers().same_host(each, node_.self());
+  });
+  nearest.erase(std::unique(nearest.begin(), nearest.end()), nearest.end());
+  node_.lines()->watch(nearest);
+}
+
+/// Returns the first that it meets.
+process_id heartbeats::walk_ring(std::size_t stride) {
+  const directory& peers = node_.peers();
+  const auto ranks = peers.size();
+  const auto own = index_of(node_.self());
+  process_id first = stranger;
+  int wanted = 1;
+  int silent = 0;
+  for (auto rank = (own + stride) % ranks;
+       rank != own && wanted > 0 && silent < most_silent_each_way; rank = (rank + stride) % ranks) {
+    const process_id peer = peers.latest(rank);
+    const probe* watched = peers.awake(peer) ? watch(peer) : nullptr;
+    if (watched == nullptr)
+      continue;
+    first = first == stranger ? peer : first;
+    const bool suspect = watched->silent_beats >= timing::beats_to_complaint;
+    silent += suspect && !refuses(peer) ? 1 : 0;
+    wanted += suspect || refuses(peer) ? watched_per_suspect : -1;
+  }
+  return first;
+}
+
+heartbeats::probe* heartbeats::watch(process_id peer) {
+  if (const auto found = std::ranges::find(probes_, peer, &probe::peer); found != probes_.end())
+    return &*found;
+  const endpoint* line = node_.endpoint_for(peer);
+  return line != nullptr ? &probes_.emplace_back(probe{peer, line->signs_of_life()}) : nullptr;
+}
+
+// Otherwise a broken link between two that are not neighbours would never be found.
+void heartbeats::watch_next_line() {
+  const auto& lines = node_.endpoints();
+  auto next = lines.upper_bound(last_in_turn_);
+  if (next == lines.end())
+    next = lines.begin();
+  if (next == lines.end())
+    return;
+  last_in_turn_ = next->first;
+  if (last_in_turn_ != node_.self() && !node_.peers().asleep(last_in_turn_) &&
+      node_.peers().standing_of(last_in_turn_) != standing::died)
+    watch(last_in_turn_);
+}
+
+// -- Events --------------------------------------------------------------------------------------
+
+void heartbeats::dial(process_id peer) const {
+  const endpoint* line = node_.find_endpoint(peer);
+  if (line != nullptr && !line->has_line() && owner_.dials())
+    node_.lines()->connect(peer);
+}
+
+void heartbeats::on_news(const record& news) {
+  if (news.id == node_.self())
+    return;
+  if (news.asleep())
+    sleepers_[news.id] = beats_in(news.leave);
+  else
+    sleepers_.erase(news.id);
+  if (!news.asleep() && news.state != standing::died && unconnected_.contains(news.id))
+    dial(news.id);
+  // When a whole job ends, mending at once would dial those that are about to leave too.
+  if (news.state != standing::left)
+    mend_ring();
+}
+
+void heartbeats::on_parted(process_id peer) {
+  unconnected_.try_emplace(peer);
+  if (!node_.peers().asleep(peer))
+    dial(peer);
+}
+
+void heartbeats::on_refused(process_id peer, fault why) {
+  endpoint* line = node_.find_endpoint(peer);
+  // While there is a line, only the idle connection to a neighbour is dialled.
+  if (line != nullptr && line->has_line() && why.code == errc::peer_died &&
+      node_.peers().awake(peer))
+    return owner_.condemn(peer, why);
+  if (line == nullptr || line->has_line())
+    return;
+  if (why.code == errc::out_of_resources) {
+    warn(node_, warning_kind::shortage,
+         fmt::format("still trying to reach {}: {}", node_.peers().describe(peer), why.cause));
+  } else if (node_.peers().standing_of(peer) == standing::left) {
+    return line->post<endpoint::lost>(fault{errc::peer_left, "peer has left the job"});
+  } else if (why.code == errc::incompatible) {
+    return owner_.condemn(peer, why);
+  }
+  line->post<endpoint::refused>();
+  unconnected_[peer].refusal = std::move(why);
+  watch(peer);
+}
+
+void heartbeats::on_broken(process_id peer, fault why) {
+  if (!pings() || !node_.peers().awake(peer))
+    return owner_.condemn(peer, why);
+  unconnected_[peer].refusal = std::move(why);
+  std::erase_if(probes_, [peer](const probe& each) { return each.peer == peer; });
+  if (probe* watched = watch(peer))
+    watched->silent_beats = timing::beats_to_broken;
+}
+
+void heartbeats::forget(process_id peer) {
+  unconnected_.erase(peer);
+  std::erase_if(probes_, [peer](const probe& each) { return each.peer == peer; });
+}
+
+bool heartbeats::refuses(process_id peer) const {
+  const auto why = obstacle(peer);
+  return why && why->code != errc::out_of_resources;
+}
+
+bool heartbeats::starved_for(process_id peer) const {
+  const auto why = obstacle(peer);
+  return (why && why->code == errc::out_of_resources) || node_.lines()->starved_for(peer);
+}
+
+std::optional<fault> heartbeats::obstacle(process_id peer) const {
+  const auto found = unconnected_.find(peer);
+  return found != unconnected_.end() ? found->second.refusal : std::nullopt;
+}
+
+} // namespace tutti::detail

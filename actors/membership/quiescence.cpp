@@ -1,0 +1,239 @@
+#include "actors/membership/quiescence.hpp"
+
+#include "actors/membership/membership.hpp"
+#include "actors/messaging/endpoint.hpp"
+#include "actors/node/node_core.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+/// The word of a `hand_over` frame that every process answers.
+constexpr std::uint64_t mere_check = 0;
+
+} // namespace
+
+// With `more`, it is destroyed as what it is.
+quiescence::call::call(node_core& home, std::optional<duration> asked)
+    : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}),
+      leave(asked) {
+  owning_actor = &home.members();
+  more();
+}
+
+void quiescence::start(call& op) {
+  if (stopping_)
+    return op.fail(node_.why_stopped());
+  if (resuming_)
+    return later_calls_.push_back(op);
+  if (!op.leave)
+    return resume(op);
+  waiters_.push_back(op);
+  if (phase_ == phase::awake)
+    check(*op.leave);
+  advance();
+}
+
+void quiescence::check(duration leave) {
+  phase_ = phase::checking;
+  leave_ = leave;
+  unchecked_.clear();
+  for (const auto& [peer, line] : node_.endpoints()) {
+    if (peer != node_.self() && line->has_line()) {
+      unchecked_.insert(peer);
+      line->post<endpoint::tell>(header_of(frame_kind::hand_over, mere_check), std::nullopt);
+    }
+  }
+}
+
+void quiescence::hand_over() {
+  phase_ = phase::handing_over;
+  turn(leave_);
+  for (const auto& [peer, line] : node_.endpoints())
+    if (peer != node_.self() && line->has_line())
+      on_connected(*line);
+}
+
+// A peer froze after it was checked, and nobody who is awake has removed it.
+void quiescence::abandon() {
+  while (!waiters_.empty())
+    static_cast<operation&>(take_front(waiters_))
+        .fail(errc::unreachable, "a peer fell silent meanwhile, so the node has resumed");
+  leave_ = {};
+  auto* op = new call{node_, std::nullopt};
+  op->watcher = &unheeded();
+  start(*op);
+}
+
+void quiescence::resume(call& op) {
+  if (const auto why = listen())
+    return op.fail(*why);
+  resumer_.push_back(op);
+  resuming_ = true;
+  if (closed())
+    order<poller_channel::listen>();
+  if (answers_due_ == 0)
+    end_resuming();
+}
+
+void quiescence::end_resuming() {
+  resuming_ = false;
+  const auto why = std::exchange(refusal_, std::nullopt);
+  if (why)
+    part();
+  else
+    wake({errc::cancelled, "the node was resumed first"});
+  if (!resumer_.empty()) {
+    auto& op = static_cast<operation&>(take_front(resumer_));
+    why ? op.fail(*why) : op.succeed();
+  }
+  while (!resuming_ && !later_calls_.empty())
+    start(static_cast<call&>(take_front(later_calls_)));
+}
+
+std::optional<fault> quiescence::listen() {
+  const auto listening = node_.lines()->resume();
+  if (listening)
+    return std::nullopt;
+  return fault{listening.error().code(), listening.error().message()};
+}
+
+template <class Order>
+void quiescence::order() {
+  answers_due_ = pollers_.others();
+  pollers_.tell_others(Order{++round_});
+}
+
+void quiescence::hear(const poller_channel::word& said) {
+  if (stopping_)
+    return;
+  if (const auto* parting = std::get_if<poller_channel::part>(&said)) {
+    round_ = parting->round;
+    owes_answer_ = true;
+    part();
+  } else if (const auto* listening = std::get_if<poller_channel::listen>(&said)) {
+    owes_answer_ = false;
+    pollers_.tell_first(poller_channel::done{listening->round, listen()});
+  } else if (const auto& answer = std::get<poller_channel::done>(said); answer.round == round_) {
+    if (!refusal_)
+      refusal_ = answer.failure;
+    if (--answers_due_ == 0 && resuming_)
+      end_resuming();
+  }
+  advance();
+}
+
+void quiescence::follow(const record& own) {
+  leave_ = own.leave;
+  if (!own.asleep())
+    wake({});
+}
+
+void quiescence::close() {
+  stopping_ = true;
+  // Without listening we can still dial.
+  if (!node_.expelled())
+    static_cast<void>(node_.lines()->resume());
+  waiters_.splice(waiters_.end(), resumer_);
+  waiters_.splice(waiters_.end(), later_calls_);
+  wake(node_.why_stopped());
+}
+
+void quiescence::turn(duration leave) {
+  record own = *node_.peers().at(index_of(node_.self()));
+  own.turns = ++turns_;
+  own.leave = leave_ = leave;
+  owner_.learn(std::move(own), node_.self());
+}
+
+void quiescence::wake(const fault& for_waiters) {
+  while (!waiters_.empty())
+    static_cast<operation&>(take_front(waiters_)).fail(for_waiters);
+  const bool was_closed = closed();
+  if (std::exchange(phase_, phase::awake) <= phase::checking || node_.expelled())
+    return;
+  if (node_.is_first())
+    turn(leave_);
+  if (was_closed)
+    owner_.on_resume(leave_);
+}
+
+void quiescence::on_connected(endpoint& line) const {
+  if (phase_ == phase::handing_over)
+    line.post<endpoint::tell>(header_of(frame_kind::hand_over, turns_), std::nullopt);
+  else if (closed())
+    line.post<endpoint::pause>();
+}
+
+// Our news has come before the question, and the peer's before its answer.
+void quiescence::on_frame(process_id peer, const frame_header& header) {
+  if (kind_of(header) == frame_kind::taken_over) {
+    unchecked_.erase(peer);
+    if (phase_ == phase::handing_over && header.word == turns_)
+      part();
+  } else if (endpoint* line = node_.find_endpoint(peer);
+             line != nullptr &&
+             (header.word == mere_check || (phase_ <= phase::checking && !stopping_))) {
+    line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
+  }
+  advance();
+}
+
+bool quiescence::somebody_may_answer() const {
+  return std::ranges::any_of(node_.peers().living(), [this](process_id each) {
+    return node_.peers().awake(each) && !pulse_.refuses(each);
+  });
+}
+
+void quiescence::part() {
+  phase_ = phase::parting;
+  node_.lines()->suspend();
+  for (const auto& [peer, line] : node_.endpoints())
+    if (peer != node_.self())
+      line->post<endpoint::pause>();
+  if (node_.is_first())
+    order<poller_channel::part>();
+}
+
+void quiescence::advance() {
+  if (node_.expelled())
+    return;
+  if (phase_ == phase::checking) {
+    std::erase_if(unchecked_, [this](process_id peer) {
+      const endpoint* line = node_.find_endpoint(peer);
+      return line == nullptr || !line->has_line() || !node_.peers().awake(peer);
+    });
+    if (unchecked_.empty())
+      hand_over();
+  }
+  if ((phase_ == phase::handing_over || phase_ == phase::parting) && node_.is_first() &&
+      !resuming_ && pulse_.waits_in_vain())
+    return abandon();
+  if (phase_ == phase::handing_over) {
+    pulse_.mend_ring();
+    if (!somebody_may_answer())
+      part();
+  }
+  if (!closed() || node_.lines()->dialing() ||
+      std::ranges::any_of(node_.endpoints(), [this](const auto& each) {
+        return each.first != node_.self() && each.second->has_line();
+      }))
+    return;
+  phase_ = phase::asleep;
+  pulse_.stop();
+  // Before the waiters go on, the sockets have to be really closed.
+  if ((!waiters_.empty() && answers_due_ == 0) || owes_answer_)
+    node_.loop().defer(closing_);
+}
+
+void quiescence::finish() {
+  node_.loop().collect_garbage();
+  if (phase_ != phase::asleep || answers_due_ != 0)
+    return;
+  if (std::exchange(owes_answer_, false))
+    pollers_.tell_first(poller_channel::done{round_});
+  while (!waiters_.empty())
+    static_cast<operation&>(take_front(waiters_)).succeed();
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,133 @@
+#include "actors/membership/rejoin_call.hpp"
+
+#include "transports/join/join_client.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+namespace {
+
+/// How long it may take to connect, and then to get an answer.
+constexpr duration call_patience = std::chrono::seconds{3};
+
+/// So many members call at the full rate, since some may be frozen.
+constexpr std::ptrdiff_t prompt_callers = 3;
+
+} // namespace
+
+rejoin_call::rejoin_call(node_core& node, expeller expel) : node_(node), expel_(std::move(expel)) {
+  if (const std::string& home = node.values().addresses.home; !home.empty())
+    home_.emplace(std::vector{home});
+  on_news();
+}
+
+void rejoin_call::on_news() {
+  if (home_)
+    node_.loop().start(next_call_, {});
+}
+
+// -- Calling -------------------------------------------------------------------------------------
+
+bool rejoin_call::wanted() const {
+  const directory& peers = node_.peers();
+  return node_.takes_sends() && peers.awake(node_.self()) &&
+         peers.standing_of(peers.latest(0)) != standing::alive;
+}
+
+// Every member calls, the later ones ever more rarely: 4,096 make about 40 calls a second in all.
+duration rejoin_call::interval() const {
+  const directory& peers = node_.peers();
+  const auto ahead = std::ranges::count_if(peers.living(), [&](process_id each) {
+    return index_of(each) < index_of(node_.self()) && peers.awake(each);
+  });
+  return rejoin_request_interval * std::max<std::ptrdiff_t>(1, ahead + 2 - prompt_callers);
+}
+
+// This process comes first, since it is known to run.
+std::vector<record> rejoin_call::contacts() const {
+  const directory& peers = node_.peers();
+  std::vector found{*peers.at(index_of(node_.self()))};
+  for (const process_id each : peers.living())
+    if (each != node_.self() && peers.awake(each) && found.size() < admission::most_contacts)
+      found.push_back(*peers.at(index_of(each)));
+  return found;
+}
+
+void rejoin_call::call_if_due() {
+  if (!wanted()) {
+    talk_.reset();
+    return last_call_.reset();
+  }
+  poller& loop = node_.loop();
+  if (!last_call_)
+    last_call_ = loop.now() - rejoin_request_interval;
+  if (const duration left = *last_call_ + interval() - loop.now(); left > duration{})
+    return loop.start(next_call_, left);
+
+  const config& values = node_.values();
+  if (values.background_progress)
+    home_->look_up_aside();
+  std::vector<connection_manager::route> routes;
+  for (const std::string& each :
+       values.background_progress ? home_->latest().routes : values.addresses.home_routes)
+    routes.push_back({"tcp", each});
+  // A quiesce ends a visit without an answer.
+  last_call_ = loop.now() + 2 * call_patience;
+  loop.start(next_call_, 2 * call_patience);
+  node_.lines()->visit(routes, call_patience, [this](result<std::unique_ptr<channel>> line) {
+    if (line && wanted())
+      return talk_over(std::move(*line));
+    if (line)
+      node_.loop().dispose(std::move(*line));
+    end_call();
+  });
+}
+
+void rejoin_call::talk_over(std::unique_ptr<channel> line) {
+  const auto on_message = [this](admission::message said) {
+    if (auto* refused = std::get_if<admission::refusal>(&said);
+        refused != nullptr && refused->code == errc::expelled && wanted())
+      give_way(std::move(refused->words));
+    end_call();
+  };
+  talk_.emplace(node_.loop(), std::move(line), admission::longest_request,
+                join_session::handlers{on_message, [this](const std::string&) { end_call(); }});
+  talk_->limit_silence(call_patience);
+  talk_->send(admission::rejoin_request{static_cast<std::uint32_t>(node_.peers().initial_ranks()),
+                                        common_terms(node_.values()), contacts(),
+                                        node_.lines()->job()});
+}
+
+void rejoin_call::end_call() {
+  talk_.reset();
+  last_call_ = node_.loop().now();
+  node_.loop().start(next_call_, rejoin_request_interval);
+}
+
+// -- Two jobs ------------------------------------------------------------------------------------
+
+std::optional<admission::refusal> rejoin_call::answer(const admission::rejoin_request& call) {
+  const directory& peers = node_.peers();
+  // Jobs with different settings are not one that has split.
+  if (index_of(node_.self()) != 0 || !node_.takes_sends() || expulsion_.is_linked() ||
+      call.job == node_.lines()->job() || call.size != peers.initial_ranks() ||
+      differing_terms(call.terms, common_terms(node_.values())))
+    return std::nullopt;
+  // Under a launcher, the next rank 0 would not wait for the call.
+  if (peers.living().size() == 1 && !node_.values().address.empty()) {
+    give_way("this process has founded a new job, but the earlier one at its address still runs; "
+             "start it again to join that");
+    return std::nullopt;
+  }
+  return admission::refusal{errc::expelled, 0,
+                            "rank 0 has started again and founded a new job; start this process "
+                            "again to join that"};
+}
+
+void rejoin_call::give_way(std::string cause) {
+  why_expelled_ = std::move(cause);
+  node_.loop().start(expulsion_, {});
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "actors/node/node_core.hpp"
+#include "runtime/base/addresses.hpp"
+#include "transports/join/join_session.hpp"
+
+namespace tutti::detail {
+
+/// A rank 0 that starts again knows only its own address, so a job that has no rank 0 calls there.
+///
+/// If the call comes too late, rank 0 has founded a second job. That rank 0 alone then decides
+/// which job ends, so that they never both do. While it is its job's only member it gives way, and
+/// is called when it starts again. Otherwise it expels each caller, which can then join anew.
+class rejoin_call {
+public:
+  /// Stops the node with `errc::expelled`. It is called from a timer.
+  using expeller = std::function<void(std::string cause)>;
+
+  rejoin_call(node_core& node, expeller expel);
+
+  /// The directory has changed.
+  void on_news();
+
+  /// What to say to another process's call. With nothing, hang up.
+  std::optional<admission::refusal> answer(const admission::rejoin_request& call);
+
+private:
+  bool wanted() const;
+  duration interval() const;
+  std::vector<record> contacts() const;
+  void call_if_due();
+  void talk_over(std::unique_ptr<channel> line);
+  void end_call();
+  void give_way(std::string cause);
+
+  node_core& node_;
+  expeller expel_;
+  std::optional<resolver> home_;
+  std::optional<join_session> talk_;
+  /// When the last call ended, or when the present one will have. Nothing while rank 0 is there.
+  std::optional<time_point> last_call_;
+  std::string why_expelled_;
+  timer next_call_{[this] { call_if_due(); }};
+  timer expulsion_{[this] { expel_(why_expelled_); }};
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,90 @@
+#pragma once
+
+#include "actors/core/operation.hpp"
+#include "actors/messaging/outbox.hpp"
+
+#include <deque>
+
+namespace tutti::detail {
+
+/// Counts an endpoint's outgoing operations from start to end, in flush groups. A flush closes the
+/// current group. Once that and all before it are empty, it asks the peer whether all has come.
+class flush_tracker {
+public:
+  explicit flush_tracker(outbox& wire) : wire_(wire) {}
+
+  void enter(operation& op) {
+    op.flush_group = current_group_;
+    ++in_current_group_;
+  }
+
+  // Every send that has entered ends through one of these three.
+
+  void succeed(operation& op) {
+    leave(op);
+    op.succeed();
+  }
+
+  void fail(operation& op, const fault& why);
+
+  /// For a send whose last frame the channel has taken.
+  void end_when_sent(operation& op, send_status status) {
+    if (status == send_status::done)
+      return succeed(op);
+    op.at = stage::leaving;
+    op.id = wire_.line()->posted();
+    leaving_.push_back(op);
+  }
+
+  void on_sent(std::uint64_t count);
+
+  void start_flush(operation& flush);
+  void on_flushed(std::uint64_t number);
+
+  /// For a flush, or a send that is `leaving`.
+  void interrupt(operation& op, interruption why);
+
+  /// Ends the flushes and the sends that are `leaving`: well, if the peer is known to have it all.
+  void end_all(const fault& why, bool flushed);
+
+  /// The flushes, and the sends that are leaving.
+  void for_each(function_ref<void(operation&)> visit);
+
+  bool empty() const { return in_current_group_ == 0 && closed_.empty() && asked_.empty(); }
+
+  /// Whether a send has failed for another reason than its own cancel or deadline.
+  bool lost_any() const { return lost_any_; }
+
+private:
+  struct closed_group {
+    std::uint32_t number;
+    std::size_t members;
+    /// Null if it has ended early.
+    operation* flush;
+  };
+
+  using group_place = std::deque<closed_group>::iterator;
+
+  void leave(operation& op) {
+    if (op.flush_group == current_group_)
+      --in_current_group_;
+    else
+      leave_closed_group(op);
+  }
+
+  group_place group_of(const operation& op);
+  void drop_if_needless(const group_place& group);
+  void leave_closed_group(operation& op);
+  void ask_for_finished_groups();
+
+  outbox& wire_;
+  std::size_t in_current_group_ = 0;
+  std::uint32_t current_group_ = 0;
+  std::deque<closed_group> closed_;
+  linked_list<operation> asked_;
+  linked_list<operation> leaving_;
+  std::uint64_t flushes_asked_ = 0;
+  bool lost_any_ = false;
+};
+
+} // namespace tutti::detail

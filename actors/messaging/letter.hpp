@@ -1,0 +1,32 @@
+#pragma once
+
+#include "actors/messaging/protocol.hpp"
+#include "runtime/base/intrusive.hpp"
+
+#include <tutti/detail/pooled.hpp>
+
+#include <boost/container/small_vector.hpp>
+
+namespace tutti::detail {
+
+/// What one courier has for another. To an endpoint it is a header and any number of bytes.
+struct letter : pooled, list_member {
+  virtual ~letter() = default;
+
+  template <class T>
+  void append(const T& value) {
+    append_bytes(bytes_of(value));
+  }
+
+  // Only with pointers does Boost copy more than a byte at a time in unoptimised builds.
+  void append_bytes(byte_view bytes) {
+    body.insert(body.end(), bytes.data(), bytes.data() + bytes.size());
+  }
+
+  byte_view bytes() const { return {body.data(), body.size()}; }
+
+  frame_header header{.kind = static_cast<std::uint8_t>(frame_kind::letter)};
+  boost::container::small_vector<std::byte, 64> body;
+};
+
+} // namespace tutti::detail

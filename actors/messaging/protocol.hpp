@@ -1,0 +1,167 @@
+#pragma once
+
+#include "actors/core/envelope.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/interface/frame.hpp"
+
+#include <algorithm>
+#include <array>
+
+// What two endpoints say to each other. `docs/architecture.md` tells how the frames fit together.
+
+namespace tutti::detail {
+
+/// The comments give the use of the header's `word`, and the payload. An id is the sender's number
+/// for a message whose data it still has.
+enum class frame_kind : std::uint8_t {
+  // To the receive pool. The first five carry a message's traffic class, context and tag.
+  eager = 16, ///< The message's word; its data.
+  announce,   ///< The message's word; an `request_to_send`.
+  offer,      ///< The message's word; an `offered_message`. It needs no credit.
+  withdraw,   ///< An id: drop that message if nothing has matched it, and say so. See `eager_id`.
+  retract,    ///< An id: that message's buffer is gone already. Has a byte if it was revoked.
+  starved,    ///< An epoch: there is a backlog and no credit, so forward your receives.
+  fed,        ///< The backlog is empty.
+  active,     ///< Its number; its data. The tag is the handler.
+
+  // To the sending half of an endpoint.
+  credit,         ///< A `credit`.
+  want,           ///< A receive's id, with its context and tag; the epoch.
+  unwant,         ///< A receive's id.
+  offer_answer,   ///< Whether the message was taken.
+  withdrawn,      ///< An id.
+  clear_to_send,  ///< An id; a `clear_to_send_body`.
+  share,          ///< An id; a `shared_copy`.
+  finished,       ///< An id: the receiver has it all.
+  give_up,        ///< An id: the receive has ended early. The tag is 1 if it was revoked.
+  active_done,    ///< The number of the last active message that found its handler.
+  active_refused, ///< The number of one that did not. Those before it did.
+  flushed,        ///< The number of a flush.
+
+  // To the receiving half.
+  fragment, ///< The offset; data. The tag is the id.
+  wrote,    ///< An id; a `write_report`.
+
+  // To the courier, whose `wire.hpp` says what they hold.
+  letter,      ///< A letter, or the end of one.
+  letter_part, ///< Bytes that come before those of the next letter.
+
+  // To the membership actor.
+  news,       ///< 0; a `record`.
+  neighbour,  ///< 1 if rounds are to pass over this connection, and 0 if no longer.
+  proposal,   ///< 0; a `proposal`. See `membership/round_messages.hpp`.
+  reply,      ///< 0; a `reply`.
+  grant,      ///< 0; a `grant`.
+  hand_over,  ///< A number: we are about to quiesce or to stop; do you stay awake?
+  taken_over, ///< That number, if the answer is yes.
+
+  // To the endpoint's `endpoint_quiesce`, which explains them.
+  pause,
+  drained,
+  last,
+  resumed,
+
+  // To the endpoint as a whole.
+  ping,
+  pong,
+  flush,   ///< Its number.
+  closing, ///< No more of your messages will be matched.
+  goodbye, ///< How many eager messages came. Nothing follows, and the peer closes the connection.
+
+  window, ///< To a window or a view of one. `window_link.hpp` says what it holds.
+};
+
+/// Ids start at 1. A `withdraw` with this one has the word of an eager message as its payload, and
+/// always gets a `withdrawn`, whose tag says whether the message was dropped.
+inline constexpr std::uint64_t eager_id = 0;
+
+struct request_to_send {
+  std::uint64_t id = 0;
+  std::uint64_t size = 0;
+  /// Where the data lies in the sender, or 0 if the receiver cannot copy it from there.
+  std::uint64_t address = 0;
+};
+
+struct offered_message {
+  request_to_send message;
+  /// The receive that it is for.
+  std::uint64_t want = 0;
+};
+
+struct byte_range {
+  std::uint64_t offset = 0;
+  std::uint64_t length = 0;
+
+  bool within(std::uint64_t size) const { return offset <= size && length <= size - offset; }
+};
+
+/// Asks for part of an announced message.
+struct clear_to_send_body {
+  byte_range part;
+  /// Whether the receiver has exposed its buffer for puts, under the message's id.
+  std::uint32_t exposed = 0;
+  /// Whether the send ends with this part. Otherwise it ends with `finished`.
+  std::uint32_t last = 0;
+};
+
+/// Invites the sender to help with a single-copy transfer.
+struct shared_copy {
+  std::uint64_t address = 0;
+  std::uint64_t size = 0;
+  std::uint64_t chunk_size = 0;
+  std::uint32_t cursor = 0;
+  std::uint32_t epoch = 0;
+
+  byte_range bytes_of(std::uint32_t first_chunk, std::uint32_t last_chunk) const {
+    const auto begin = std::min(first_chunk * chunk_size, size);
+    return {begin, std::min(last_chunk * chunk_size, size) - begin};
+  }
+};
+
+/// Releases the sender's claim on a chunk.
+struct write_report {
+  byte_range part;
+  std::uint64_t succeeded = 0;
+};
+
+/// Room in the peer's pool for messages that nothing has matched yet.
+struct credit {
+  /// What the pool needs to keep one message, besides its data.
+  static constexpr std::uint32_t entry_size = 192;
+
+  std::uint32_t eager_bytes = 0;
+  std::uint32_t request_to_sends = 0;
+
+  static std::uint32_t eager_cost(std::uint64_t size) {
+    return static_cast<std::uint32_t>(size) + entry_size;
+  }
+
+  /// What each sender starts with: an equal share of the budget, but enough to get anywhere.
+  static credit share(const config& values, std::size_t ranks, traffic lane) {
+    constexpr std::array<std::uint64_t, traffic_classes> parts_of_budget{1, 4, 64};
+    const auto budget = values.slab_size.value() * values.slab_count /
+                        parts_of_budget[static_cast<std::size_t>(lane)];
+    const auto each =
+        static_cast<std::uint32_t>(std::clamp<std::uint64_t>(budget / ranks, 4 << 10, 1 << 30));
+    return {each / 4 * 3, each / 4 / entry_size};
+  }
+};
+
+inline frame_header header_of(frame_kind kind, std::uint64_t word, traffic lane = {},
+                              const envelope& address = {}) {
+  return {.kind = static_cast<std::uint8_t>(kind),
+          .traffic = static_cast<std::uint8_t>(lane),
+          .context = static_cast<std::uint32_t>(address.context),
+          .tag = address.tag,
+          .word = word};
+}
+
+inline frame_kind kind_of(const frame_header& header) {
+  return static_cast<frame_kind>(header.kind);
+}
+
+inline envelope envelope_of(const frame_header& header, process_id peer) {
+  return {static_cast<context_id>(header.context), peer, header.tag};
+}
+
+} // namespace tutti::detail

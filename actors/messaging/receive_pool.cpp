@@ -1,0 +1,180 @@
+#include "actors/messaging/receive_pool.hpp"
+
+#include "actors/messaging/endpoint.hpp"
+#include "actors/node/node_core.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr duration time_between_refills = std::chrono::seconds{5};
+
+} // namespace
+
+receive_pool::receive_pool(node_core& node)
+    : pinned("tutti.pool", node.loop()), node_(node),
+      store_(node.values().slab_count, node.values().slab_size.value()),
+      queues_{match_queue{node, traffic::user, store_, gone_},
+              match_queue{node, traffic::collective, store_, gone_},
+              match_queue{node, traffic::control, store_, gone_}},
+      handlers_(node.loop()), reserve_(node.threads()) {
+  keep_reserve();
+}
+
+void receive_pool::keep_reserve() {
+  memory_reserve::refill();
+  loop().start(next_refill_, time_between_refills);
+}
+
+[[gnu::flatten]] void receive_pool::run() {
+  drain<arrived, start>();
+}
+
+[[gnu::flatten]] void receive_pool::accept_and_run(operation& op) {
+  post_and_run<start>(op);
+}
+
+// Users' traffic has a branch of its own: that is predicted, whereas an index has to be waited for.
+void receive_pool::handle(start& message) {
+  if (message.op.traffic_class == traffic::user && !stopped_) [[likely]]
+    queue(traffic::user).start(message.op);
+  else
+    start_other(message.op);
+}
+
+[[gnu::noinline]] void receive_pool::start_other(operation& op) {
+  if (stopped_)
+    return op.fail(node_.why_stopped());
+  queue(op.traffic_class).start(op);
+}
+
+void receive_pool::handle(interrupted& message) {
+  if (is_ours(message))
+    queue(message.op->traffic_class).fail(*message.op, fault::of(message.why));
+}
+
+void receive_pool::handle(arrived& message) {
+  const frame_header& header = message.lease.header();
+  const bool common =
+      kind_of(header) == frame_kind::eager && traffic{header.traffic} == traffic::user && !stopped_;
+  const bool made_sense = common ? queue(traffic::user).on_eager(message.peer, message.lease)
+                                 : on_other(message.peer, message.lease);
+  if (!made_sense) [[unlikely]]
+    disown(message.peer, header);
+}
+
+[[gnu::noinline]] bool receive_pool::on_other(process_id peer, const frame& lease) {
+  const auto kind = kind_of(lease.header());
+  // The senders of what we drop here are about to hear that we are closing. A retraction still
+  // matters to the transfers that are under way.
+  if (stopped_ && kind != frame_kind::retract)
+    return true;
+  if (kind == frame_kind::eager)
+    return queues_[lease.header().traffic].on_eager(peer, lease);
+  if (kind != frame_kind::active)
+    return queues_[lease.header().traffic].on_other(peer, lease);
+  if (lease.payload().size() > max_active_message.value())
+    return false;
+  on_active(peer, lease);
+  return true;
+}
+
+[[gnu::noinline]] void receive_pool::disown(process_id peer, const frame_header& culprit) {
+  if (endpoint* source = node_.find_endpoint(peer))
+    source->post<endpoint::given_up>(protocol_broken(culprit));
+}
+
+void receive_pool::on_active(process_id peer, const frame& lease) {
+  const auto number = lease.header().word;
+  if (!handlers_.dispatch(peer, static_cast<handler_id>(lease.header().tag), lease.payload()))
+    return handlers_.answer(node_, peer, header_of(frame_kind::active_refused, number));
+  if (!unacknowledged_)
+    post<acknowledge>();
+  else if (unacknowledged_->peer != peer)
+    send_acknowledgement();
+  unacknowledged_ = {peer, number};
+}
+
+void receive_pool::handle(acknowledge&) {
+  send_acknowledgement();
+}
+
+void receive_pool::send_acknowledgement() {
+  if (const auto due = std::exchange(unacknowledged_, std::nullopt))
+    handlers_.answer(node_, due->peer, header_of(frame_kind::active_done, due->number));
+}
+
+void receive_pool::handle(handler_changed& message) {
+  handlers_.set(message.id, std::move(message.handler));
+  if (stopped_)
+    handlers_.clear();
+}
+
+// What the peer sent before stays here to be received.
+void receive_pool::handle(peer_gone& message) {
+  if (incarnation_of(message.peer) != 0)
+    std::erase_if(gone_, [&](const auto& each) { return precedes(each.first, message.peer); });
+  gone_.emplace(message.peer, message.why);
+  for (match_queue& each : queues_)
+    each.on_peer_gone(message.peer, message.why);
+  watch_.on_peer_gone();
+}
+
+void receive_pool::handle(opened& message) {
+  watch_.open(message.context, std::move(message.senders));
+}
+
+void receive_pool::handle(members_lost&) {
+  watch_.on_losses();
+}
+
+// A timer asks, so our mailbox has nothing that the endpoint has counted.
+bool receive_pool::own_sends_arrived() const {
+  const endpoint* own = node_.find_endpoint(node_.self());
+  return own == nullptr || own->has_looped_back();
+}
+
+void receive_pool::handle(wildcards_due& message) {
+  watch_.sweep(message.own_sends_arrived);
+}
+
+void receive_pool::handle(closed& message) {
+  queue(message.lane).close(message.context);
+  if (message.lane == traffic::user)
+    watch_.close(message.context);
+}
+
+void receive_pool::handle(revoked& message) {
+  queue(traffic::user).revoke(message.context);
+}
+
+void receive_pool::handle(stop&) {
+  if (std::exchange(stopped_, true))
+    return;
+  for (match_queue& each : queues_) {
+    each.fail_all(node_.expelled() ? node_.why_stopped()
+                                   : fault{errc::cancelled, "the node stopped"});
+    each.discard_messages();
+  }
+  watch_.stop();
+  next_refill_.stop();
+  store_.clear();
+  handlers_.clear();
+  // If it was CAF that told us to exit: a node is of no use without its pool.
+  node_.begin_stop();
+}
+
+void receive_pool::report(state_report& out) const {
+  const match_queue& user = queues_[static_cast<std::size_t>(traffic::user)];
+  out["posted"] = user.posted();
+  out["unexpected"] = user.unexpected();
+  out["matched"] = user.matched();
+  out["unexpected_bytes"] = store_.bytes_stored();
+  out["slabs_in_use"] = store_.in_use();
+  out["slabs_retired"] = store_.times_retired();
+  out["slabs_rearmed"] = store_.times_rearmed();
+  out["slabs_copied_out"] = store_.times_copied_out();
+  out["active_handled"] = handlers_.handled();
+}
+
+} // namespace tutti::detail

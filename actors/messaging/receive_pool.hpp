@@ -1,0 +1,95 @@
+#pragma once
+
+#include "actors/core/pinned_actor.hpp"
+#include "actors/messaging/active_dispatcher.hpp"
+#include "actors/messaging/sender_watch.hpp"
+#include "runtime/progress/memory_reserve.hpp"
+
+namespace tutti::detail {
+
+/// The actor that all of a node's receives and all incoming messages go to. It always takes what
+/// the endpoints bring: senders are held back by credit, never by a channel that is left unread.
+class receive_pool final : public pinned<receive_pool> {
+public:
+  struct arrived {
+    frame lease;
+    process_id peer;
+  };
+  struct peer_gone {
+    fault why;
+    process_id peer;
+  };
+  struct handler_changed {
+    handler_id id;
+    active_dispatcher::shared_handler handler;
+  };
+  // `contexts.hpp` says what these four mean.
+  struct opened {
+    context_id context;
+    std::vector<process_id> senders;
+  };
+  struct members_lost {};
+  struct closed {
+    context_id context;
+    traffic lane;
+  };
+  struct revoked {
+    context_id context;
+  };
+  /// From the pool to itself, behind a batch of active messages.
+  struct acknowledge {};
+  struct wildcards_due {
+    bool own_sends_arrived;
+  };
+
+  explicit receive_pool(node_core& node);
+
+  void run() override;
+  void accept_and_run(operation& op);
+
+  void handle(start& message);
+  void handle(interrupted& message);
+  void handle(stop& message);
+  void handle(arrived& message);
+  void handle(peer_gone& message);
+  void handle(handler_changed& message);
+  void handle(acknowledge& message);
+  void handle(opened& message);
+  void handle(members_lost& message);
+  void handle(wildcards_due& message);
+  void handle(closed& message);
+  void handle(revoked& message);
+
+private:
+  /// The last active message that found its handler, while its sender has not been told.
+  struct unacknowledged {
+    process_id peer;
+    std::uint64_t number;
+  };
+
+  match_queue& queue(traffic lane) { return queues_[static_cast<std::size_t>(lane)]; }
+  void start_other(operation& op);
+  bool on_other(process_id peer, const frame& lease);
+  void disown(process_id peer, const frame_header& culprit);
+  void on_active(process_id peer, const frame& lease);
+  void send_acknowledgement();
+  void keep_reserve();
+  bool own_sends_arrived() const;
+  void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
+
+  node_core& node_;
+  bool stopped_ = false;
+  std::map<process_id, fault> gone_;
+  slabs store_;
+  std::array<match_queue, traffic_classes> queues_;
+  active_dispatcher handlers_;
+  std::optional<unacknowledged> unacknowledged_;
+  /// The pool holds it for all actors, since it has promised memory to every peer.
+  memory_reserve reserve_;
+  timer next_refill_{[this] { keep_reserve(); }};
+  sender_watch watch_{node_, queue(traffic::user), gone_,
+                      [this] { post<wildcards_due>(own_sends_arrived()); }};
+};
+
+} // namespace tutti::detail

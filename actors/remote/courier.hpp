@@ -1,0 +1,69 @@
+#pragma once
+
+#include "actors/core/pinned_actor.hpp"
+#include "actors/messaging/letter.hpp"
+
+#include <tutti/membership.hpp>
+
+namespace tutti::detail {
+
+class mail_room;
+struct packet;
+
+/// The actor that the messages of all remote actors pass, on their way to and from the endpoints.
+/// Its handlers run inside posts, so they leave all that may run users' code to errands: see
+/// `post_office::later`. Its state is in `mail_room`, as that takes CAF to compile.
+class courier final : public pinned<courier> {
+public:
+  /// From a proxy.
+  struct outbound {
+    std::unique_ptr<packet> next;
+  };
+
+  // From the endpoints.
+  struct arrived {
+    frame lease;
+    process_id peer;
+  };
+  struct peer_gone {
+    fault why;
+    process_id peer;
+  };
+
+  /// From the membership actor.
+  struct changed {
+    membership_change change;
+    std::uint64_t serial;
+  };
+
+  courier(node_core& node, std::shared_ptr<engine> context);
+  ~courier() override;
+
+  /// Whether it has finished stopping.
+  bool closed() const;
+
+  /// For a poller beyond the first, which has no log of its own.
+  void pass_warnings_to(const courier& first, std::string prefix);
+
+  /// Other threads may use only its `office`.
+  mail_room& room() const { return *room_; }
+
+  void run() override;
+
+  void handle(start& message);
+  void handle(interrupted& message);
+  void handle(stop& message);
+  void handle(outbound& message);
+  void handle(arrived& message);
+  void handle(peer_gone& message);
+  void handle(changed& message);
+
+private:
+  void report(state_report& out) const override;
+  void list_pending(pending_list& out) override;
+
+  std::unique_ptr<mail_room> room_;
+  bool stopping_ = false;
+};
+
+} // namespace tutti::detail

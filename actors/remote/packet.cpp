@@ -1,0 +1,138 @@
+#include "actors/remote/packet.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+// With its trailer, a longer one would no longer fit a frame, and would hold up other actors' mail.
+constexpr std::size_t largest_inline_message = 15 << 10;
+
+template <class T>
+T element(byte_view array, std::size_t index) {
+  T value;
+  std::memcpy(&value, array.data() + index * sizeof value, sizeof value);
+  return value;
+}
+
+/// Cuts `count` objects off the end of `rest`.
+template <class T>
+std::optional<byte_view> cut(byte_view& rest, std::size_t count) {
+  if (count > rest.size() / sizeof(T))
+    return std::nullopt;
+  const auto end = rest.last(count * sizeof(T));
+  rest = rest.first(rest.size() - end.size());
+  return end;
+}
+
+named_actor name_of(const actor_ptr& actor) {
+  if (!actor)
+    return {};
+  return {static_cast<std::uint64_t>(origin_of(actor->node()).value_or(origin{})), actor->id()};
+}
+
+tl::expected<void, std::string> encode(post_office& office, const message_contents& contents,
+                                       serialised_bytes& out, std::vector<buffer>& apart) {
+  try {
+    return office.types().encode(contents, out, apart);
+  } catch (const std::exception& thrown) {
+    return tl::unexpected{unwritable("of an element", thrown.what())};
+  }
+}
+
+} // namespace
+
+tl::expected<void, std::string> packet::fill(post_office& office, letter_form form,
+                                             const message_contents& contents,
+                                             std::span<const actor_ptr> stages) {
+  static thread_local serialised_bytes spare;
+  auto encoded = std::move(spare);
+  encoded.clear();
+  std::vector<buffer> apart;
+  auto outcome = encode(office, contents, encoded, apart);
+  const auto message = std::as_bytes(std::span{encoded});
+  std::vector<actor_key> handles;
+  find_handles(message, handles);
+
+  const bool attached = message.size() > largest_inline_message;
+  form.full = attached || !apart.empty() || !handles.empty() || !stages.empty() ||
+              (sender && !office.is_local(sender));
+  set_form(header, form);
+  if (attached) {
+    apart.emplace_back(std::move(encoded));
+  } else {
+    body.reserve(message.size() + sizeof(caf::actor_id));
+    append_bytes(message);
+    spare = std::move(encoded);
+  }
+
+  std::uint64_t attached_bytes = 0;
+  if (!form.full) {
+    append(sender ? sender->id() : caf::actor_id{});
+  } else {
+    const auto count = 1 + stages.size() + handles.size();
+    more = std::make_unique<extras>(extras{std::move(apart), body.size(), count});
+    more->stages.assign(stages.begin(), stages.end());
+    body.reserve(body.size() + count * sizeof(named_actor) +
+                 more->attachments.size() * sizeof(std::uint64_t) + sizeof(packet_footer));
+    append(name_of(sender));
+    for (const actor_ptr& each : stages)
+      append(name_of(each));
+    for (const actor_key& each : handles)
+      append(named_actor{static_cast<std::uint64_t>(each.system), each.id});
+    for (const buffer& each : more->attachments) {
+      append(std::uint64_t{each.size()});
+      attached_bytes += each.size();
+    }
+    append(packet_footer{static_cast<std::uint32_t>(count),
+                         static_cast<std::uint32_t>(stages.size()),
+                         static_cast<std::uint32_t>(more->attachments.size()), attached});
+  }
+  cost = office.limits.cost_of(form, body.size() + attached_bytes);
+  if (body.size() > largest_letter) [[unlikely]]
+    outcome = tl::unexpected<std::string>{"the list of the message's actor handles is over 16 MiB"};
+  return outcome;
+}
+
+named_actor packet::named(std::size_t index) const {
+  return element<named_actor>(bytes().subspan(more->actors_at), index);
+}
+
+void packet::set_home(std::size_t index, process_id home) {
+  auto changed = named(index);
+  changed.home = number_of(home);
+  std::memcpy(&body[more->actors_at + index * sizeof changed], &changed, sizeof changed);
+}
+
+std::optional<packet_view> packet_view::of(letter_form form, byte_view body) {
+  packet_view parts;
+  if (!form.full) {
+    const auto sender = cut<caf::actor_id>(body, 1);
+    if (!sender)
+      return std::nullopt;
+    parts.sender = element<caf::actor_id>(*sender, 0);
+  } else {
+    const auto footer = cut<packet_footer>(body, 1);
+    if (!footer)
+      return std::nullopt;
+    const auto& counts = parts.footer = element<packet_footer>(*footer, 0);
+    const auto sizes = cut<std::uint64_t>(body, counts.attachments);
+    const auto actors = cut<named_actor>(body, counts.actors);
+    if (!sizes || !actors || counts.stages >= counts.actors ||
+        counts.message_attached > counts.attachments)
+      return std::nullopt;
+    parts.sizes = *sizes;
+    parts.actors = *actors;
+  }
+  parts.message = body;
+  return parts;
+}
+
+named_actor packet_view::named(std::size_t index) const {
+  return element<named_actor>(actors, index);
+}
+
+std::uint64_t packet_view::attachment_size(std::size_t index) const {
+  return element<std::uint64_t>(sizes, index);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,76 @@
+#pragma once
+
+#include "actors/core/operation.hpp"
+#include "actors/windows/window_wire.hpp"
+#include "runtime/datatype/runs.hpp"
+
+namespace tutti::detail {
+
+/// What one access is to do.
+struct access_plan {
+  /// `write`, `read`, `update` or `fetch`.
+  window_step step = window_step::write;
+  /// Where in the window it starts, unless it has a `shape`.
+  std::uint64_t offset = 0;
+  /// From the start of the window.
+  const layout* shape = nullptr;
+  /// How many bytes of the window it concerns.
+  std::uint64_t size = 0;
+  region outgoing;
+  region incoming;
+  update how;
+  /// Whether all its elements can change by atomic instructions.
+  bool lock_free = false;
+  /// Whether a write ends only once it has landed.
+  bool synchronous = false;
+  std::optional<notice_body> notice;
+  /// Of a read of nothing that asks where the window is mapped.
+  std::span<std::byte>* mapping = nullptr;
+
+  static access_plan of(const operation& op);
+
+  bool atomic() const { return step == window_step::update || step == window_step::fetch; }
+  bool answered() const { return step == window_step::read || step == window_step::fetch; }
+
+  /// Visits the places in the window of `length` of its bytes, from `position` on.
+  bool for_each_run(std::uint64_t position, std::uint64_t length, run_visitor visit) const {
+    return shape != nullptr ? detail::for_each_run(*shape, position, length, visit)
+                            : length == 0 || visit(offset + position, length);
+  }
+
+  /// Carries out `length` of its bytes, from `position` on, on the window that lies at `base`.
+  void apply(std::byte* base, std::uint64_t position, std::uint64_t length) const;
+};
+
+/// An access that is more than a put or a get of consecutive bytes of the window. Those are plain
+/// operations, whose `word` is the offset. Whatever does not fit makes it fail.
+struct window_access final : operation {
+  window_access(node_core& home, process_id peer, window_step step);
+
+  std::string describe() const override;
+
+  /// The buffer that was taken last is the one that is handed back.
+  void take_outgoing(loan&& lent) { plan.outgoing = take_into(lent, outgoing_shape_); }
+  void take_incoming(loan&& lent) { plan.incoming = take_into(lent, incoming_shape_); }
+  void copy_operands(byte_view operands);
+
+  /// Completes the plan, once the buffers and `plan.how` are there.
+  void aim(std::uint64_t offset, const layout* shape, std::uint64_t window_size);
+
+  access_plan plan;
+
+private:
+  region take_into(loan& lent, layout& store);
+  void aim_layout(std::uint64_t offset, const layout& shape, std::uint64_t window_size);
+  void check_elements();
+
+  layout outgoing_shape_;
+  layout incoming_shape_;
+  layout target_shape_;
+  std::unique_ptr<holder> other_owner_;
+  std::array<std::byte, 2 * update::widest_element> operands_;
+};
+
+fault beyond_the_window(const window_piece& wanted, std::uint64_t window_size);
+
+} // namespace tutti::detail

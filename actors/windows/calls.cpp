@@ -1,0 +1,252 @@
+// The public handles.
+
+#include "actors/windows/view_actor.hpp"
+#include "actors/windows/window_actor.hpp"
+#include "runtime/base/failure.hpp"
+
+#include <caf/actor.hpp>
+
+namespace tutti {
+
+namespace detail {
+
+namespace {
+
+template <class Actor>
+void tell_freed(Actor& actor) {
+  actor.node().threads().submit(
+      {[](void* held) { static_cast<Actor*>(held)->template post<typename Actor::freed>(); },
+       &actor});
+}
+
+// Unlike other operations it is admitted while the node stops, since it says when memory is free.
+request_base start_withdrawal(window_actor& actor) {
+  auto* op = new operation{actor.node(), operation_kind::flush, traffic::user, {}};
+  op->data.size = actor.borrows() ? actor.memory().size() : 0;
+  op->owning_actor = &actor;
+  const auto admit = [](void* subject) {
+    auto& call = *static_cast<operation*>(subject);
+    call.owning_actor->accept(call);
+  };
+  if (actor.node().stopped())
+    op->succeed();
+  else
+    actor.node().threads().submit({admit, op});
+  return request_base{op};
+}
+
+} // namespace
+
+/// What the copies of a handle share.
+struct window_tenancy {
+  window_tenancy(std::shared_ptr<node_core> of, std::span<std::byte> memory, shareable_memory own)
+      : node(std::move(of)),
+        actor(node->adopt(std::make_unique<window_actor>(*node, memory, std::move(own)))) {
+    node->windows().enter(window_key_access::id(actor.key()), actor);
+  }
+  window_tenancy(const window_tenancy&) = delete;
+  window_tenancy& operator=(const window_tenancy&) = delete;
+
+  ~window_tenancy() {
+    if (node->stopped())
+      return;
+    const request_base withdrawal = start_withdrawal(actor);
+    tell_freed(actor);
+  }
+
+  std::shared_ptr<node_core> node;
+  window_actor& actor;
+};
+
+struct view_tenancy {
+  view_tenancy(std::shared_ptr<node_core> of, window_key key)
+      : node(std::move(of)), actor(node->adopt(std::make_unique<view_actor>(*node, key))) {}
+  view_tenancy(const view_tenancy&) = delete;
+  view_tenancy& operator=(const view_tenancy&) = delete;
+
+  ~view_tenancy() {
+    if (!node->stopped())
+      tell_freed(actor);
+  }
+
+  std::shared_ptr<node_core> node;
+  view_actor& actor;
+};
+
+namespace {
+
+[[gnu::noinline]] request_base start_operation(view_actor& view, operation_kind kind,
+                                               std::uint64_t offset, loan&& data, deadline limit) {
+  auto* op = new operation{view.node(), kind, traffic::user, {.peer = view.home()}};
+  op->word = offset;
+  op->take(std::move(data));
+  return view.node().start_at(view, op, limit);
+}
+
+// On mapped memory, making an operation would take longer than a small access does.
+template <operation_kind Kind>
+request_base access_plainly(view_actor& view, std::uint64_t offset, std::span<std::byte> data,
+                            deadline limit) {
+  if (view.try_at_once(Kind, offset, data)) [[likely]]
+    return request_base::done_on(view.node());
+  return start_operation(view, Kind, offset, {data}, limit);
+}
+
+window_access* make_access(const view_actor& view, window_step step) {
+  return new window_access{view.node(), view.home(), step};
+}
+
+// If the key is no good, the view says so.
+request_base aim_and_start(view_actor& view, window_access* op, window_place at, deadline limit) {
+  if (view.home() != stranger)
+    op->aim(at.offset(), at.shape(), view.key().size().value());
+  if (op->plan.notice)
+    op->plan.notice->put = {at.offset(), op->plan.size};
+  return view.node().start_at(view, op, limit);
+}
+
+} // namespace
+
+} // namespace detail
+
+using namespace detail;
+
+// -- window --------------------------------------------------------------------------------------
+
+result<window> window::allocate(const node& home, byte_count size) {
+  const auto& core = node_core::of(home);
+  if (size.value() == 0 || core->stopped())
+    return expose_bytes(home, {});
+  auto own = shareable_memory::allocate(size.value());
+  if (!own)
+    return failure(own.error().code(),
+                   "allocate a window of " + std::to_string(size.value()) + " bytes",
+                   own.error().cause());
+  const std::span memory{own->base.get(), size.value()};
+  return window{std::make_shared<window_tenancy>(core, memory, std::move(*own))};
+}
+
+result<window> window::expose_bytes(const node& home, std::span<std::byte> memory) {
+  const auto& core = node_core::of(home);
+  if (core->stopped())
+    return failure(errc::stopped, "make a window", "the node has stopped");
+  return window{std::make_shared<window_tenancy>(core, memory, shareable_memory{})};
+}
+
+window_key window::key() const {
+  return held_->actor.key();
+}
+
+std::span<std::byte> window::bytes() const {
+  return held_->actor.memory();
+}
+
+void window::on_notice(notice_handler handler) const {
+  using change = std::pair<window_actor*, window_actor::handler_changed>;
+  const auto apply = [](void* subject) {
+    const std::unique_ptr<change> wanted{static_cast<change*>(subject)};
+    wanted->first->post<window_actor::handler_changed>(std::move(wanted->second));
+  };
+  auto shared = handler ? std::make_shared<notice_handler>(std::move(handler)) : nullptr;
+  if (!held_->node->stopped())
+    held_->node->threads().submit({apply, new change{&held_->actor, {std::move(shared)}}});
+}
+
+void window::subscribe(const caf::actor& actor) const {
+  on_notice(notices_for(actor));
+}
+
+request<void> window::withdraw() const {
+  return request<void>{start_withdrawal(held_->actor)};
+}
+
+caf::actor window::actor() const {
+  return node_core::unwrap(held_->node->handle_of(held_->actor));
+}
+
+// -- remote_window -------------------------------------------------------------------------------
+
+remote_window::remote_window(const node& ours, window_key key)
+    : held_(std::make_shared<view_tenancy>(node_core::of(ours), key)), actor_(&held_->actor) {}
+
+window_key remote_window::key() const {
+  return actor_->key();
+}
+
+request_base remote_window::start_plain(verb what, std::uint64_t offset, loan&& data,
+                                        deadline limit) const {
+  constexpr std::array kinds{operation_kind::put, operation_kind::synchronous_put,
+                             operation_kind::get};
+  return start_operation(*actor_, kinds[static_cast<std::size_t>(what)], offset, std::move(data),
+                         limit);
+}
+
+[[gnu::flatten]] request_base remote_window::start_borrowing(verb what, std::uint64_t offset,
+                                                             std::span<std::byte> data,
+                                                             deadline limit) const {
+  if (what == verb::get)
+    return access_plainly<operation_kind::get>(*actor_, offset, data, limit);
+  if (what == verb::put)
+    return access_plainly<operation_kind::put>(*actor_, offset, data, limit);
+  return access_plainly<operation_kind::synchronous_put>(*actor_, offset, data, limit);
+}
+
+[[gnu::flatten]] request<void> remote_window::flush(deadline limit) const {
+  return request<void>{access_plainly<operation_kind::flush>(*actor_, 0, {}, limit)};
+}
+
+request<std::span<std::byte>> remote_window::map(deadline limit) const {
+  auto* op = make_access(*actor_, window_step::read);
+  auto found = std::make_unique<holder_of<std::span<std::byte>>>(std::span<std::byte>{});
+  op->plan.mapping = &found->value;
+  op->owner = std::move(found);
+  return request<std::span<std::byte>>{aim_and_start(*actor_, op, 0, limit)};
+}
+
+bool remote_window::withdrawn() const {
+  return actor_->withdrawn();
+}
+
+request_base remote_window::start_shaped(verb what, window_place at, loan&& data,
+                                         deadline limit) const {
+  auto* op = make_access(*actor_, what == verb::get ? window_step::read : window_step::write);
+  op->plan.synchronous = what == verb::synchronous_put;
+  if (what == verb::get)
+    op->take_incoming(std::move(data));
+  else
+    op->take_outgoing(std::move(data));
+  return aim_and_start(*actor_, op, at, limit);
+}
+
+request_base remote_window::start_notifying(window_place to, loan&& data, std::uint64_t value,
+                                            deadline limit) const {
+  auto* op = make_access(*actor_, window_step::write);
+  op->plan.notice = {.value = value};
+  op->take_outgoing(std::move(data));
+  return aim_and_start(*actor_, op, to, limit);
+}
+
+request_base remote_window::start_update(window_place at, update how, loan&& operands,
+                                         std::optional<loan> before, deadline limit) const {
+  auto* op = make_access(*actor_, before ? window_step::fetch : window_step::update);
+  op->plan.how = how;
+  op->take_outgoing(std::move(operands));
+  if (before)
+    op->take_incoming(std::move(*before));
+  return aim_and_start(*actor_, op, at, limit);
+}
+
+request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_view operands,
+                                        loan&& before, deadline limit) const {
+  auto* op = make_access(*actor_, window_step::fetch);
+  op->plan.how = how;
+  op->copy_operands(operands);
+  op->take_incoming(std::move(before));
+  return aim_and_start(*actor_, op, offset, limit);
+}
+
+caf::actor remote_window::actor() const {
+  return node_core::unwrap(held_->node->handle_of(*actor_));
+}
+
+} // namespace tutti

@@ -1,0 +1,143 @@
+#include "actors/windows/window_copier.hpp"
+
+#include "transports/interface/direct_path.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::size_t direct_slice = 256 << 10;
+constexpr int transfers_per_turn = 64;
+
+} // namespace
+
+void window_copier::hand_back(std::unique_ptr<window_copy> job, window_copy::outcome how) {
+  job->ended = how;
+  window_party& view = *job->owner;
+  view.on_copied(std::move(job));
+}
+
+void window_copier::start(std::unique_ptr<window_copy> job) {
+  if (wire_.between_lines())
+    return hand_back(std::move(job), window_copy::outcome::not_now);
+  ready_.emplace_back(*this, std::move(job));
+}
+
+direct_path* window_copier::direct() const {
+  direct_path* const path = wire_.line()->direct();
+  return path != nullptr && path->usable() ? path : nullptr;
+}
+
+void window_copier::note_guest() {
+  has_guest_ = true;
+  on_new_line();
+}
+
+void window_copier::on_new_line() {
+  if (direct_path* const path = has_guest_ ? direct() : nullptr)
+    path->admit_peer();
+}
+
+void window_copier::end(flight& over, window_copy::outcome how) {
+  hand_back(std::move(over.job), how);
+  delete &over;
+}
+
+void window_copier::work() {
+  for (int i = 0; i < transfers_per_turn && !ready_.empty(); ++i) {
+    flight& next = ready_.front();
+    const window_address& where = *next.job->where;
+    if (!next.job->cause.empty()) {
+      end(next, window_copy::outcome::failed);
+    } else if (next.done == next.job->local.size()) {
+      end(next, window_copy::outcome::done);
+    } else if (direct_path* const path = direct(); path != nullptr && where.base != 0) {
+      copy_slice(next, *path);
+      break;
+    } else if (native() == nullptr || where.descriptor.empty()) {
+      end(next, window_copy::outcome::never);
+    } else if (!post(next, *native())) {
+      return;
+    }
+  }
+  if (!ready_.empty())
+    loop_.defer(resume_);
+}
+
+// A peer that has given us up may have let go of the memory, so what was read by then is void.
+void window_copier::copy_slice(flight& next, direct_path& path) {
+  const auto local = next.next(direct_slice);
+  const auto remote = next.job->where->base + next.job->offset + next.done;
+  claim_board& board = path.outbound();
+  bool copied = false;
+  if (next.job->writes) {
+    board.window_gate.arm();
+    copied = board.windows_barred.load() == 0 && path.write(board.window_gate, remote, local);
+  } else {
+    copied = path.read(remote, local) && board.windows_barred.fetch_or(0) == 0;
+  }
+  next.done += local.size();
+  if (!copied)
+    end(next, window_copy::outcome::never);
+  else if (next.done == next.job->local.size())
+    end(next, window_copy::outcome::done);
+}
+
+imported_memory* window_copier::import_for(const window_copy& job, native_access& adapter) {
+  auto& known = imports_[job.view];
+  if (!known)
+    if (auto made = adapter.import(job.where->descriptor))
+      known = std::move(*made);
+  return known.get();
+}
+
+/// Returns false if the transport has no room.
+bool window_copier::post(flight& next, native_access& adapter) {
+  imported_memory* const remote = import_for(*next.job, adapter);
+  if (remote == nullptr) {
+    end(next, window_copy::outcome::never);
+    return true;
+  }
+  const auto local = next.next(adapter.max_transfer());
+  const auto offset = next.job->offset + next.done;
+  const auto status = next.job->writes ? adapter.write(*remote, offset, local, next)
+                                       : adapter.read(*remote, offset, local, next);
+  if (status == send_status::done) {
+    next.done += local.size();
+  } else if (status == send_status::posted) {
+    next.moving = local.size();
+    next.unlink();
+    posted_.push_back(next);
+  } else if (status == send_status::failed) {
+    end(next, window_copy::outcome::never);
+  }
+  return status != send_status::no_resource;
+}
+
+void window_copier::flight::on_transferred(std::string_view failure) {
+  done += moving;
+  job->cause = failure;
+  unlink();
+  home.ready_.push_front(*this);
+  home.loop_.defer(home.resume_);
+}
+
+void window_copier::give_up() {
+  if (native_access* const adapter = native(); adapter != nullptr && (has_guest_ || !idle()))
+    adapter->abandon();
+  if (direct_path* const path = wire_.line()->direct()) {
+    path->inbound().windows_barred.store(1);
+    path->inbound().window_gate.shut();
+  }
+  barred_ = true;
+  for (auto* list : {&posted_, &ready_})
+    while (!list->empty())
+      end(list->front(), window_copy::outcome::never);
+}
+
+bool window_copier::peer_is_inside() const {
+  direct_path* const path = has_guest_ && barred_ ? wire_.line()->direct() : nullptr;
+  return path != nullptr && path->peer_is_writing(path->inbound().window_gate);
+}
+
+} // namespace tutti::detail

@@ -1,4 +1,0 @@
-#include "errors.hpp"
-
-// Last, as in the files that implement calls.
-#include "unsupported.entries"

@@ -1,0 +1,273 @@
+#include "apps/testing/simulation.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+/// A poller's place in the simulation. As its first source it sees each step, and it is
+/// armed only after one that found no work.
+class simulation::seat final : public source {
+public:
+  seat(simulation& whole, const sim::drifting_clock& time, std::unique_ptr<stepped_system> system)
+      : actors(std::move(system)), context(engine::make(time, {}).value()), whole_(whole),
+        time_(time) {
+    context->loop->add(*this);
+  }
+
+  ~seat() override { context->loop->remove(*this); }
+
+  /// Returns whether there was work.
+  bool step_poller() {
+    context->loop->look_around_soon();
+    in_our_step_ = true;
+    polled_ = idle_ = false;
+    context->threads->wait_until([this] { return polled_; });
+    in_our_step_ = false;
+    return !std::exchange(idle_, false);
+  }
+
+  bool step_actors() { return actors && actors->step(time_.now()); }
+
+  /// In true time.
+  time_point next_timer() const {
+    const auto first = context->loop->next_timer();
+    return time_.true_time_of(actors && !frozen ? std::min(first, actors->next_timer()) : first);
+  }
+
+  std::unique_ptr<stepped_system> actors;
+  std::shared_ptr<engine> context;
+  bool frozen = false;
+
+private:
+  bool poll() override {
+    polled_ = true;
+    if (!in_our_step_ && whole_.on_hang_ && whole_.waiter_ == nullptr) {
+      whole_.waiter_ = this;
+      whole_.turn_for_waiter(!std::exchange(idle_, false));
+      whole_.waiter_ = nullptr;
+      context->loop->look_around_soon();
+    }
+    return false;
+  }
+
+  bool arm() override {
+    idle_ = true;
+    return false;
+  }
+
+  simulation& whole_;
+  const sim::drifting_clock& time_;
+  bool in_our_step_ = false;
+  bool polled_ = false;
+  bool idle_ = false;
+};
+
+simulation::simulation(int ranks, sim::conditions weather, const config& values,
+                       std::string_view homes, const system_maker& make_system)
+    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), homes_(homes), network_(time_, weather),
+      longest_flight_(weather.min_delay + weather.max_delay) {
+  const auto common_system = make_system ? nullptr : make_actor_system();
+  std::vector<node_core::parts> all(ranks);
+  directory peers;
+  for (int i = 0; i < ranks; ++i) {
+    const auto place = static_cast<process_id>(i);
+    const seat& own = *seats_.emplace_back(
+        std::make_unique<seat>(*this, clock_of(i), make_system ? make_system(i) : nullptr));
+    all[i] = {values, common_system, own.context, {{.from = place}, "s"}};
+    if (own.actors)
+      all[i].system = {&own.actors->get(), [](caf::actor_system*) {}};
+    all[i].transports = open_transports(i, 0);
+    std::string card = directory::card(all[i].transports);
+    for (int further = 1; further < pollers_; ++further) {
+      auto& parts = all[i].further.emplace_back();
+      parts.context =
+          seats_.emplace_back(std::make_unique<seat>(*this, clock_of(i), nullptr))->context;
+      parts.transports = open_transports(i, further);
+      card += directory::further_card(parts.transports);
+    }
+    const std::string home = homes.empty() ? "sim" : std::string{homes[i]};
+    peers.add_initial_rank(host_id_of(homes.empty() ? std::to_string(i) : home), home,
+                           std::move(card));
+  }
+  for (auto& parts : all) {
+    parts.peers = peers;
+    nodes_.emplace_back(std::make_shared<node_core>(std::move(parts)));
+    worlds_.push_back(communicator::world(nodes_.back()));
+  }
+}
+
+std::vector<std::unique_ptr<transport>> simulation::open_transports(int index, int poller_index) {
+  poller& loop = *seats_[index * pollers_ + poller_index]->context->loop;
+  std::vector<std::unique_ptr<transport>> ways;
+  ways.push_back(network_.open(loop, place_of(index, poller_index)));
+  if (!homes_.empty() && std::ranges::count(homes_, homes_[index]) > 1)
+    ways.push_back(network_.open_local(loop, place_of(index, poller_index)));
+  return ways;
+}
+
+simulation::~simulation() {
+  on_hang_ = nullptr;
+  const auto kill_actors = [this] {
+    for (const auto& each : seats_)
+      if (each->actors)
+        each->actors->kill_actors();
+  };
+  kill_actors();
+  for (int i = 0; i < size(); ++i) {
+    core(i).begin_stop();
+    thaw(i);
+  }
+  for (int i = 0; i < size(); ++i)
+    run_until([&] { return std::ranges::all_of(core(i).pollers(), &node_core::stopped); },
+              duration::max());
+  // Pinned actors have gone over to the scheduler by now.
+  kill_actors();
+}
+
+void simulation::freeze(int index) {
+  for (int each = 0; each < pollers_; ++each)
+    seats_[index * pollers_ + each]->frozen = true;
+}
+
+void simulation::thaw(int index) {
+  for (int each = 0; each < pollers_; ++each)
+    seats_[index * pollers_ + each]->frozen = false;
+}
+
+std::vector<process_id> simulation::places_of(int index) const {
+  std::vector<process_id> places(pollers_);
+  for (int each = 0; each < pollers_; ++each)
+    places[each] = place_of(index, each);
+  return places;
+}
+
+void simulation::crash(int index) {
+  for (const process_id place : places_of(index))
+    network_.crash(place);
+}
+
+void simulation::kill(int index) {
+  freeze(index);
+  for (const process_id place : places_of(index))
+    network_.kill(place);
+}
+
+void simulation::kill_after(int index, std::uint64_t frames) {
+  network_.after_frames(places_of(index), frames, [this, index] { kill(index); });
+}
+
+void simulation::vanish(int index) {
+  for (int each = 0; each < size(); ++each) {
+    if (!share_a_host(each, index))
+      continue;
+    freeze(each);
+    for (const process_id place : places_of(each))
+      network_.vanish(place);
+  }
+}
+
+void simulation::starve(int index, bool starved) {
+  for (const process_id place : places_of(index))
+    network_.starve(place, starved);
+}
+
+void simulation::for_links(const side& from, const side& to,
+                           function_ref<void(process_id, process_id)> act) {
+  for (const int a : from)
+    for (const int b : to)
+      for (int each = 0; each < pollers_ && !share_a_host(a, b); ++each)
+        act(place_of(a, each), place_of(b, each));
+}
+
+void simulation::cut(const side& one, const side& other, sim::cut_kind kind) {
+  for_links(one, other, [&](process_id a, process_id b) { network_.cut(a, b, kind); });
+}
+
+void simulation::cut_one_way(const side& from, const side& to, sim::cut_kind kind) {
+  for_links(from, to, [&](process_id a, process_id b) { network_.cut_one_way(a, b, kind); });
+}
+
+void simulation::flap(const side& one, const side& other, duration down, duration up,
+                      sim::cut_kind kind) {
+  for_links(one, other, [&](process_id a, process_id b) { network_.flap(a, b, down, up, kind); });
+}
+
+void simulation::delay(const side& from, const side& to, duration extra, duration jitter) {
+  for_links(from, to, [&](process_id a, process_id b) { network_.delay(a, b, extra, jitter); });
+}
+
+void simulation::reset(const side& one, const side& other, duration lag) {
+  for_links(one, other, [&](process_id a, process_id b) { network_.reset(a, b, lag); });
+}
+
+void simulation::heal() {
+  network_.heal_all();
+}
+
+void simulation::step(duration elapsed) {
+  time_.advance(elapsed);
+  for (const auto& each : seats_) {
+    if (each->frozen)
+      continue;
+    bool worked = each->step_actors();
+    if (each.get() != waiter_)
+      worked |= each->step_poller();
+    if (worked)
+      last_work_ = now();
+  }
+}
+
+time_point simulation::next_timer() {
+  auto first = network_.next_event();
+  for (const auto& each : seats_)
+    if (!each->frozen || each.get() == waiter_)
+      first = std::min(first, each->next_timer());
+  return first;
+}
+
+void simulation::turn(time_point limit) {
+  // Short beside a frame's flight, so that delays still decide the order of arrival.
+  const duration stride = std::max<duration>(std::chrono::microseconds{5}, longest_flight_ / 16);
+  const bool quiet = now() - last_work_ > longest_flight_;
+  const auto due = std::max(next_timer(), now() + std::chrono::microseconds{1});
+  step(std::min({due, limit, quiet ? due : now() + stride}) - now());
+  // A waiter fires its timers only after this.
+  if (quiet)
+    last_work_ = now();
+}
+
+bool simulation::run_until(function_ref<bool()> done, duration limit) {
+  const auto end = now() + std::min(limit, time_point::max() - now());
+  last_work_ = now();
+  while (!done()) {
+    if (now() >= end)
+      return false;
+    turn(end);
+  }
+  return true;
+}
+
+void simulation::pass(duration time) {
+  run_until([] { return false; }, time);
+}
+
+void simulation::step_during_waits(duration limit, std::function<void()> on_hang) {
+  wait_allowance_ = std::min(limit, duration::max() / 2);
+  on_hang_ = std::move(on_hang);
+}
+
+void simulation::turn_for_waiter(bool waiter_worked) {
+  const auto before = now();
+  if (waiter_worked)
+    last_work_ = before;
+  const bool patient = wait_allowance_ > duration::zero();
+  turn(before + (patient ? wait_allowance_ : std::chrono::seconds{1}));
+  wait_allowance_ -= now() - before;
+  if (patient && wait_allowance_ <= duration::zero()) {
+    on_hang_();
+    for (int i = 0; i < size(); ++i)
+      core(i).begin_stop();
+  }
+}
+
+} // namespace tutti::detail

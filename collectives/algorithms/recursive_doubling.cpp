@@ -1,0 +1,45 @@
+#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/tree.hpp"
+
+namespace tutti::detail {
+
+// Seats swap all that they have, at doubling distances. Both of a swap compute the same bits.
+// Cost: L steps and L n bytes; one step more unless P is a power of two.
+void allreduce_by_recursive_doubling(script& plan) {
+  among_seats(plan, [&](const seating& room, piece ours, piece theirs) {
+    piece spare = plan.scratch();
+    for (int distance = 1; distance < room.seats; distance *= 2) {
+      const int peer = room.first_in(room.seat_of(plan.self) ^ distance);
+      std::swap(theirs, spare);
+      plan.send(peer, ours);
+      plan.receive(peer, theirs);
+      plan.combine(plan.output(), ours, peer, theirs);
+      ours = plan.output();
+    }
+  });
+}
+
+// After round k a rank has combined its data with that of the 2^(k+1) - 1 ranks before it.
+// Cost: L steps, L n bytes.
+void scan_by_recursive_doubling(script& plan) {
+  const bool exclusive = plan.kind == collective_kind::exscan;
+  const piece total = exclusive ? plan.scratch() : plan.output();
+  piece theirs = plan.scratch();
+  piece spare = plan.scratch();
+  plan.copy(total, plan.input());
+  for (int distance = 1; distance < plan.ranks; distance *= 2) {
+    if (plan.self + distance < plan.ranks)
+      plan.send(plan.self + distance, total);
+    if (plan.self < distance)
+      continue;
+    std::swap(theirs, spare);
+    plan.receive(plan.self - distance, theirs);
+    plan.reduce(total, theirs, total);
+    if (exclusive && distance == 1)
+      plan.copy(plan.output(), theirs);
+    else if (exclusive)
+      plan.reduce(plan.output(), theirs, plan.output());
+  }
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "runtime/settings/collective_rules.hpp"
+
+namespace tutti::detail {
+
+/// The table that chooses the algorithm of a call, after the rules of the `algorithms` setting. The
+/// first line that fits wins, and each collective has one that fits any call.
+inline std::span<const algorithm_rule> default_algorithm_rules() {
+  using enum collective_kind;
+  using enum algorithm;
+  // A ring moves the fewest bytes, but among many ranks its steps cost more than that saves.
+  constexpr int too_many_for_a_ring = 17;
+  static constexpr auto rules = std::to_array<algorithm_rule>({
+      {barrier, dissemination},
+      {broadcast, binomial, 0, too_many_for_a_ring},
+      {broadcast, ring, 16 << 20, 3},
+      {broadcast, binomial},
+      {reduce, binomial},
+      {allreduce, reduce_scatter_allgather, 16 << 10, too_many_for_a_ring},
+      {allreduce, ring, 256 << 10},
+      {allreduce, reduce_scatter_allgather, 16 << 10},
+      {allreduce, recursive_doubling},
+      {scan, recursive_doubling},
+      {exscan, recursive_doubling},
+      {gather, linear, 4 << 10},
+      {gather, binomial, 0, 8},
+      {gather, linear},
+      {scatter, linear, 4 << 10},
+      {scatter, binomial, 0, 8},
+      {scatter, linear},
+      {allgather, ring, 8 << 10},
+      {allgather, bruck},
+      {alltoall, pairwise, 512},
+      {alltoall, bruck, 0, 8},
+      {alltoall, pairwise},
+      {reduce_scatter, ring, 8 << 10},
+      {reduce_scatter, pairwise},
+      {gatherv, linear},
+      {scatterv, linear},
+      {allgatherv, ring},
+      {alltoallv, pairwise},
+      {reduce_scatterv, ring},
+      {reduce_scatterv, pairwise},
+  });
+  return rules;
+}
+
+} // namespace tutti::detail

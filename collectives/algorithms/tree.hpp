@@ -1,0 +1,76 @@
+#pragma once
+
+#include "collectives/algorithms/script.hpp"
+
+#include <bit>
+#include <optional>
+
+// The standard grouping of a reduction. If P is not a power of two, the first ranks pair up until
+// it is; each pair or single rank has a seat. Then neighbouring seats are combined two by two.
+// Algorithms that keep to it give the same bits as each other, and keep the ranks in order.
+
+namespace tutti::detail {
+
+struct seating {
+  explicit seating(int ranks)
+      : seats(static_cast<int>(std::bit_floor<unsigned>(ranks))), pairs(ranks - seats) {}
+
+  bool is_paired(int rank) const { return rank < 2 * pairs; }
+  int seat_of(int rank) const { return is_paired(rank) ? rank / 2 : rank - pairs; }
+  int first_in(int seat) const { return seat < pairs ? 2 * seat : seat + pairs; }
+
+  int seats;
+  int pairs;
+};
+
+/// One rank's place in the binomial tree that follows the standard grouping to any root.
+struct tree {
+  /// A rank, and the consecutive ranks that it stands for.
+  struct branch {
+    int rank;
+    int first;
+    int count;
+  };
+
+  tree(int self, int ranks, int root);
+
+  branch own;
+  std::optional<int> parent;
+  /// The smallest first.
+  std::vector<branch> children;
+};
+
+// Steps that several algorithms take.
+
+/// Returns where the reduction of our branch is, having sent it to the parent. It is in `total` if
+/// there are children. Takes scratch for two.
+piece reduce_up(script& plan, const tree& place, const piece& total);
+void spread_down(script& plan, const tree& place, const piece& data);
+
+/// Gets word from every rank to the root.
+void signal_up(script& plan, const tree& place);
+
+/// Has the first rank of each seat run `allreduce(seating, its data, scratch)` into the output.
+template <class Allreduce>
+void among_seats(script& plan, Allreduce allreduce) {
+  const seating room{plan.ranks};
+  const bool paired = room.is_paired(plan.self);
+  const int mate = plan.self ^ 1;
+  if (plan.ranks == 1)
+    return plan.copy(plan.output(), plan.input());
+  if (paired && mate < plan.self) {
+    plan.send(mate, plan.input());
+    plan.receive(mate, plan.output());
+    return;
+  }
+  const piece theirs = plan.scratch();
+  if (paired) {
+    plan.receive(mate, theirs);
+    plan.reduce(plan.output(), plan.input(), theirs);
+  }
+  allreduce(room, paired ? plan.output() : plan.input(), theirs);
+  if (paired)
+    plan.send(mate, plan.output());
+}
+
+} // namespace tutti::detail

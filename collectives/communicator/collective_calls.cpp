@@ -1,0 +1,87 @@
+#include "actors/core/region_reduce.hpp"
+#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/communicator/posting.hpp"
+
+#include <tutti/communicator.hpp>
+
+namespace tutti {
+
+using namespace detail;
+
+namespace {
+
+static_assert(this_root == problem::own_root && other_root == problem::bystander);
+
+/// Between two groups, neither knows how the other cuts the result. So each rank gets all of it,
+/// and keeps its part.
+struct reduce_scatter_between_groups final : collective {
+  using collective::collective;
+
+  std::string describe() const override { return "reduce_scatter"; }
+
+  [[gnu::noinline]] void become_allreduce() {
+    problem& task = shape.task;
+    std::size_t size = 0;
+    for (int part = 0; part < task.ranks; ++part)
+      size += input[part].size;
+    try {
+      total.reserve(size);
+    } catch (const std::bad_alloc&) {
+      return fail(errc::out_of_resources, "there is no memory for a copy of the input");
+    }
+    for (int part = 0; part < task.ranks; ++part) {
+      const auto start = total.size();
+      total.resize(start + input[part].size);
+      copy_region({total.data() + start, input[part].size}, input[part]);
+      if (part == task.self)
+        own_start = start;
+    }
+    own_part = output[0];
+    task.kind = collective_kind::allreduce;
+    operand all{{total}};
+    auto kept_owner = std::move(owner);
+    const auto borrowed = data;
+    lay_out(*this, nullptr, all);
+    owner = std::move(kept_owner);
+    data = borrowed;
+  }
+
+  void conclude() override {
+    copy_region(own_part, {total.data() + own_start, own_part.size});
+    succeed();
+  }
+
+  std::vector<std::byte> total;
+  std::size_t own_start = 0;
+  region own_part;
+};
+
+} // namespace
+
+[[gnu::flatten]] request<void> communicator::barrier(call_options options) const {
+  auto* call = new collective{actor_->node()};
+  // It is the same for two groups as for one, whichever of them is counted first.
+  call->shape.task.self = rank_.value();
+  call->shape.task.ranks = actor_->ranks().everybody();
+  apply_key(*call, options);
+  return request<void>{actor_->node().start_at(*actor_, call, options.limit)};
+}
+
+[[gnu::flatten]] request_base communicator::start_collective(kind what, tutti::rank root,
+                                                             operand* input, operand& output,
+                                                             reduction&& how,
+                                                             const call_options& options) const {
+  node_core& node = actor_->node();
+  const rank_table& ranks = actor_->ranks();
+  const bool special = what == kind::reduce_scatter && ranks.remote_size() != 0;
+  auto* call = special ? new reduce_scatter_between_groups{node} : new collective{node};
+  call->shape.task = problem_for(what, ranks, root.value());
+  call->how = std::move(how);
+  lay_out(*call, input, output);
+  if (special && !call->ended())
+    static_cast<reduce_scatter_between_groups*>(call)->become_allreduce();
+  apply_key(*call, options);
+  return node.start_at(*actor_, call, options.limit);
+}
+
+} // namespace tutti

@@ -1,0 +1,174 @@
+#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/communicator/communicator_manager.hpp"
+
+#include <tutti/communicator.hpp>
+
+#include <caf/actor.hpp>
+
+namespace tutti {
+
+using namespace detail;
+
+namespace {
+
+/// False for all once the communicator takes no more messages.
+bool has(const communicator_actor& home, rank peer) {
+  return static_cast<std::size_t>(peer.value()) < home.open_peers();
+}
+
+bool has(const communicator_actor& home, source_filter from) {
+  return has(home, from.is_any() ? rank{0} : from.only());
+}
+
+envelope filter_of(const communicator_actor& home, source_filter from, tag_filter label) {
+  return {home.context(),
+          from.is_any() ? envelope::any_peer : home.peers()[from.only().value()].place,
+          label.is_any() ? envelope::any_tag : label.only().value()};
+}
+
+[[gnu::cold, gnu::noinline]] request_base refuse(const communicator_actor& home,
+                                                 operation_kind kind, const char* verb,
+                                                 source_filter peer, loan&& data = {}) {
+  const auto ranks = home.peers().size();
+  if (!peer.is_any() && static_cast<std::size_t>(peer.only().value()) >= ranks)
+    return home.node().refuse_rank(verb, peer.only(), ranks, std::move(data));
+  auto* op = new operation{home.node(), kind, traffic::user, filter_of(home, peer, any_tag)};
+  op->owner = std::move(data.owner);
+  op->fail(home.why_closed());
+  return request_base{op};
+}
+
+[[gnu::always_inline]] inline operation* make_taker(const communicator_actor& home,
+                                                    operation_kind kind, source_filter from,
+                                                    tag_filter label) {
+  auto* op = new operation{home.node(), kind, traffic::user, filter_of(home, from, label)};
+  op->sources = static_cast<std::uint32_t>(home.peers().size());
+  return op;
+}
+
+} // namespace
+
+communicator communicator::world(const node& of) {
+  const auto& core = node_core::of(of);
+  return communicator{std::make_shared<tenancy>(core, communicator_manager::of(*core).world())};
+}
+
+communicator::communicator(std::shared_ptr<const tenancy> held)
+    : held_(std::move(held)), actor_(&held_->actor), rank_(actor_->ranks().self),
+      size_(actor_->ranks().size) {}
+
+communicator_actor& communicator_actor::of(const communicator& handle) {
+  return *handle.actor_;
+}
+
+int communicator::remote_size() const {
+  return actor_->ranks().remote_size();
+}
+
+std::vector<rank> communicator::job_ranks() const {
+  std::vector<tutti::rank> ranks;
+  for (const member& each : actor_->ranks().members)
+    ranks.emplace_back(rank_of(each.place));
+  return ranks;
+}
+
+poller_id communicator::poller() const {
+  return static_cast<poller_id>(actor_->node().index());
+}
+
+caf::actor communicator::actor() const {
+  return node_core::unwrap(actor_->node().handle_of(*actor_));
+}
+
+request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bool synchronous,
+                                      deadline limit) const {
+  if (!has(*actor_, to))
+    return refuse(*actor_, operation_kind::send, "send to", to, std::move(data));
+  const member peer = actor_->peers()[to.value()];
+  auto* op = new operation{actor_->node(),
+                           synchronous ? operation_kind::synchronous_send : operation_kind::send,
+                           traffic::user,
+                           {peer.context, peer.place, label.value()}};
+  op->word = rank_.value();
+  op->take(std::move(data));
+  return actor_->node().start(op, limit);
+}
+
+request_base communicator::start_receive(source_filter from, tag_filter label, loan&& into,
+                                         deadline limit) const {
+  if (!has(*actor_, from))
+    return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
+  auto* op = make_taker(*actor_, operation_kind::receive, from, label);
+  op->take(std::move(into));
+  return actor_->node().start(op, limit);
+}
+
+request<status> communicator::probe(source_filter from, tag_filter label, deadline limit) const {
+  if (!has(*actor_, from))
+    return request<status>{refuse(*actor_, operation_kind::probe, "probe for", from)};
+  auto* op = make_taker(*actor_, operation_kind::probe, from, label);
+  return request<status>{actor_->node().start(op, limit)};
+}
+
+request<matched_message> communicator::matched_probe(source_filter from, tag_filter label,
+                                                     deadline limit) const {
+  if (!has(*actor_, from))
+    return request<matched_message>{refuse(*actor_, operation_kind::probe, "probe for", from)};
+  auto* op = make_taker(*actor_, operation_kind::matched_probe, from, label);
+  // The request owns the handle from the start, so the message is discarded if nobody takes it.
+  matched_message handle{held_->node};
+  op->word = handle.ticket_;
+  op->owner = std::make_unique<holder_of<matched_message>>(std::move(handle));
+  return request<matched_message>{actor_->node().start(op, limit)};
+}
+
+request<void> communicator::flush(tutti::rank to, deadline limit) const {
+  if (!has(*actor_, to))
+    return request<void>{refuse(*actor_, operation_kind::flush, "flush to", to)};
+  const member peer = actor_->peers()[to.value()];
+  auto* op = new operation{
+      actor_->node(), operation_kind::flush, traffic::user, {peer.context, peer.place}};
+  return request<void>{actor_->node().start(op, limit)};
+}
+
+void communicator::keep_wildcards_posted() const {
+  keep_wildcards(actor_->node(), actor_->context());
+}
+
+void communicator::revoke() const {
+  actor_->revoke();
+}
+
+bool communicator::revoked() const {
+  return actor_->revoked();
+}
+
+request<agreement> communicator::agree(std::uint64_t flags, call_options options) const {
+  return request<agreement>{
+      actor_->node().start(actor_->deals().make_agree(flags, options), options.limit)};
+}
+
+request<communicator> communicator::shrink(call_options options) const {
+  return request<communicator>{
+      actor_->node().start(actor_->deals().make_shrink(held_->node, options), options.limit)};
+}
+
+request<std::vector<rank>> communicator::lost_ranks(std::size_t at_least, deadline limit) const {
+  return request<std::vector<tutti::rank>>{
+      actor_->node().start(actor_->deals().make_lost_ranks(at_least), limit)};
+}
+
+request<std::vector<rank>> communicator::dead_ranks(std::size_t at_least, deadline limit) const {
+  return request<std::vector<tutti::rank>>{
+      actor_->node().start(actor_->deals().make_dead_ranks(at_least), limit)};
+}
+
+request<void> communicator::until_gone(source_filter who, deadline limit) const {
+  return request<void>{actor_->node().start(actor_->deals().make_until_gone(who), limit)};
+}
+
+request<void> communicator::abstain() const {
+  return request<void>{actor_->node().start(actor_->deals().make_abstain(), {})};
+}
+
+} // namespace tutti

@@ -1,0 +1,255 @@
+#include "collectives/communicator/communicator_manager.hpp"
+
+#include "actors/membership/losses.hpp"
+#include "collectives/communicator/communicator_actor.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::uint64_t notice_tag = 0;
+// Nobody sends it, so such a receive ends only when its peer does.
+constexpr std::uint64_t silence_tag = 1;
+
+constexpr std::size_t most_early_notices = 1 << 16;
+
+using notice_bytes = holder_of<std::vector<std::byte>>;
+
+void carry(operation& op, std::vector<std::byte> bytes) {
+  auto kept = std::make_unique<notice_bytes>(std::move(bytes));
+  op.data = {kept->value.data(), kept->value.size()};
+  op.owner = std::move(kept);
+}
+
+bool may_tell_of_losses(const notice& text) {
+  const auto* failure = std::get_if<notice::failure>(&text.text);
+  return failure != nullptr ? is_loss(failure->code) : std::holds_alternative<vote>(text.text);
+}
+
+/// A process that joined later gets a seat too, so that its calls pass their checks and fail with
+/// the true cause.
+rank_table initial_ranks_seen_by(const node_core& node) {
+  const int self = rank_of(node.self());
+  rank_table all{.self = self,
+                 .size = std::max(static_cast<int>(node.peers().initial_ranks()), self + 1)};
+  for (int i = 0; i < all.size; ++i)
+    all.members.push_back({i == self ? node.self() : process_at(i), context_id::world});
+  return all;
+}
+
+} // namespace
+
+communicator_manager::communicator_manager(node_core& node)
+    : pinned("tutti.steward", node.loop()), node_(node) {}
+
+communicator_manager& communicator_manager::of(node_core& node) {
+  auto& only = static_cast<communicator_manager&>(
+      node.world([&] { return std::make_unique<communicator_manager>(node); }));
+  std::call_once(only.has_world_, [&] {
+    only.world_ =
+        &node.adopt(std::make_unique<communicator_actor>(only, initial_ranks_seen_by(node)));
+    if (!node.stopped())
+      node.threads().submit(
+          {[](void* self) { static_cast<communicator_manager*>(self)->post<opened>(); }, &only});
+  });
+  return only;
+}
+
+void communicator_manager::handle(opened&) {
+  enter(*world_);
+  listen_for_losses(node_, [this] {
+    if (!stopped_) {
+      members_changed_ = true;
+      loop().defer(next_step_);
+    }
+  });
+  note_lost_members(node_);
+  listen();
+}
+
+void communicator_manager::handle(stop&) {
+  stopped_ = true;
+  next_step_.unlink();
+  founding_.stop();
+}
+
+// -- Communicators -------------------------------------------------------------------------------
+
+void communicator_manager::deliver(operation& call, std::shared_ptr<node_core> core,
+                                   rank_table ranks) {
+  auto& made = node_.adopt(std::make_unique<communicator_actor>(*this, std::move(ranks)));
+  if (call.node == &node_) {
+    enter(made);
+  } else {
+    node_.visit([this, &made](node_core&) {
+      enter(made);
+      // The node may have told its residents before this one came.
+      if (stopped_)
+        made.request_stop();
+    });
+  }
+  call.owner = made.hand_out(std::move(core));
+  call.succeed();
+}
+
+void communicator_manager::enter(communicator_actor& made) {
+  open_[made.context()] = &made;
+  forward_early_mail(made.context());
+}
+
+void communicator_manager::close(context_id context) {
+  open_.erase(context);
+  closed_.insert(context);
+  close_context(node_, context, traffic::user);
+  close_context(node_, context, traffic::collective);
+  forward_early_mail(context);
+}
+
+void communicator_manager::forward_early_mail(context_id context) {
+  while (auto waiting = early_.extract(context))
+    forward(waiting.mapped().from, std::move(waiting.mapped().text));
+}
+
+void communicator_manager::handle(start& message) {
+  founding_.start(message.op);
+}
+
+void communicator_manager::handle(interrupted& message) {
+  if (is_ours(message))
+    founding_.interrupt(*message.op, message.why);
+}
+
+void communicator_manager::handle(founding_due& message) {
+  if (!message.call->ended())
+    founding_.look_again(*message.call);
+}
+
+// -- Notices -------------------------------------------------------------------------------------
+
+void communicator_manager::send(process_id to, const notice& text) {
+  // Once the endpoints are closing, that tells the others.
+  if (!node_.takes_sends() || node_.expelled())
+    return;
+  auto* op = new operation{
+      node_, operation_kind::send, traffic::control, {context_id::world, to, notice_tag}};
+  carry(*op, encode(text));
+  op->watcher = &unheeded();
+  node_.route(*op);
+}
+
+operation& communicator_manager::make_receive(operation_kind kind, process_id from,
+                                              std::uint64_t tag) {
+  auto& op = *new operation{node_, kind, traffic::control, {context_id::world, from, tag}};
+  op.watcher = this;
+  return op;
+}
+
+// Notices differ in size. And a large one from a frozen rank must not hold up the others.
+void communicator_manager::listen() {
+  if (stopped_ || !node_.takes_sends())
+    return;
+  operation& probe = make_receive(operation_kind::matched_probe, envelope::any_peer, notice_tag);
+  probe.word = node_.new_ticket();
+  node_.route(probe);
+}
+
+void communicator_manager::fetch(const operation& probe) {
+  operation& op = make_receive(operation_kind::matched_receive, envelope::any_peer, notice_tag);
+  op.word = probe.word;
+  const auto size = probe.found.size.value();
+  carry(op, std::vector<std::byte>(size <= notice::largest ? size : 0));
+  node_.route(op);
+}
+
+void communicator_manager::handle(ended& message) {
+  const operation_ref op{&message.op, false};
+  const error* why = op->failure();
+  const process_id peer = op->address.peer;
+  if (stopped_ || !node_.takes_sends() || node_.expelled())
+    return;
+  if (op->kind == operation_kind::matched_probe) {
+    if (why == nullptr) {
+      fetch(*op);
+      listen();
+    }
+  } else if (op->kind == operation_kind::matched_receive) {
+    if (auto text = why == nullptr ? parse_notice({op->data.base, op->data.size}) : std::nullopt)
+      fresh_.push_back({peer, std::move(*text)});
+    else
+      ++dropped_;
+    // Not before the membership actor has heard the news that came with it.
+    loop().defer(next_step_);
+  } else if (watched_.erase(peer); why != nullptr) {
+    // Not before the notices that the peer sent last have been heard.
+    losses_.push_back(loss_of(node_, peer, *why));
+    loop().defer(next_step_);
+  }
+}
+
+void communicator_manager::forward(process_id from, notice text) {
+  if (founding_.on_notice(from, text))
+    return;
+  // The job takes no verdict from one that it has declared dead, so no communicator may.
+  if (may_tell_of_losses(text) && node_.peers().standing_of(from) == standing::died)
+    return;
+  if (const auto found = open_.find(text.to); found != open_.end()) {
+    found->second->post<communicator_actor::heard>(from, std::make_unique<notice>(std::move(text)));
+  } else if (closed_.contains(text.to)) {
+    answer_for_freed(from, text);
+  } else if (early_.size() < most_early_notices) {
+    // Only votes can be large. All that matters of an early one is who waits, as we ask again.
+    if (auto* ballot = std::get_if<vote>(&text.text))
+      *ballot = {vote::step::hello, ballot->series, ballot->number};
+    const context_id to = text.to;
+    early_.emplace(to, letter{from, std::move(text)});
+  } else {
+    ++dropped_;
+  }
+}
+
+void communicator_manager::answer_for_freed(process_id from, const notice& text) {
+  // Receives that own their buffers can outlast their communicator.
+  if (std::holds_alternative<notice::revocation>(text.text)) {
+    revoke_context(node_, text.to);
+    close_context(node_, text.to, traffic::user);
+  }
+  if (text.wants_word())
+    send(from, {text.from, text.to, notice::departure{}});
+}
+
+// -- Losses --------------------------------------------------------------------------------------
+
+void communicator_manager::watch(process_id peer) {
+  if (!stopped_ && node_.takes_sends() && watched_.insert(peer).second)
+    node_.route(make_receive(operation_kind::receive, peer, silence_tag));
+}
+
+void communicator_manager::handle(news_due&) {
+  for (letter& each : std::exchange(fresh_, {}))
+    forward(each.from, std::move(each.text));
+  for (const breakdown& news : std::exchange(losses_, {})) {
+    founding_.on_loss(news);
+    for (const auto& [context, each] : open_)
+      each->post<communicator_actor::lost>(news);
+  }
+  if (std::exchange(members_changed_, false))
+    for (const auto& [context, each] : open_)
+      each->post<communicator_actor::members_changed>();
+}
+
+std::optional<breakdown> communicator_manager::loss(process_id peer) const {
+  const auto state = node_.peers().standing_of(peer);
+  if (!state || state == standing::alive)
+    return std::nullopt;
+  return loss_of(node_, peer,
+                 state == standing::left ? error{errc::peer_left, "", "peer has left the job"}
+                                         : error{errc::peer_died, "", "peer died"});
+}
+
+void communicator_manager::report(state_report& out) const {
+  out["communicators"] = open_.size();
+  out["early_notices"] = early_.size();
+  out["dropped_notices"] = dropped_;
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,180 @@
+// New communicators. Each rank tells all others what it wishes and which context it has set aside,
+// in one allgather; then each works out the same group.
+
+#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/communicator/communicator_manager.hpp"
+#include "collectives/communicator/posting.hpp"
+#include "collectives/communicator/wishes.hpp"
+#include "runtime/topology/topology.hpp"
+
+#include <tutti/communicator.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+namespace tutti::detail {
+
+struct creation final : collective {
+  using purpose = wish::purpose;
+
+  creation(const communicator& parent, const char* verb)
+      : collective(parent.actor_->node()), core(parent.held_->node), home(*parent.actor_),
+        among(home.ranks()), called(verb) {}
+
+  std::string describe() const override { return called; }
+
+  request<communicator> refuse(std::string cause) {
+    fail({errc::invalid_argument, std::move(cause)}, {});
+    return request<communicator>{request_base{this}};
+  }
+
+  request<communicator> start(wish ours, const call_options& options);
+  request<communicator> start_subset(std::span<const rank> ours, std::span<const rank> theirs,
+                                     const call_options& options);
+  void conclude() override;
+
+  /// The others may have made theirs, and then they have to find this rank gone.
+  void give_up() override;
+
+  /// That of the new communicator's poller, like `staff`.
+  std::shared_ptr<node_core> core;
+  communicator_actor& home;
+  communicator_manager* staff = &home.staff();
+  /// Those who take part.
+  rank_table among;
+  const char* called;
+  std::vector<wish> wishes;
+};
+
+request<communicator> creation::start(wish ours, const call_options& options) {
+  const auto context = core->new_context();
+  if (!context)
+    return refuse(contexts_used_up);
+  ours.context = *context;
+  wishes.resize(among.everybody());
+  wishes[among.self] = ours;
+  shape = {
+      .task = {.kind = collective_kind::allgather, .self = among.self, .ranks = among.everybody()},
+      .direct = true,
+      .any_first = true};
+  operand all{{std::as_writable_bytes(std::span{wishes})}};
+  lay_out(*this, nullptr, all);
+  data = {};
+  apply_key(*this, options);
+  return request<communicator>{home.node().start_at(home, this, options.limit)};
+}
+
+request<communicator> creation::start_subset(std::span<const rank> ours,
+                                             std::span<const rank> theirs,
+                                             const call_options& options) {
+  const rank_table& parent = home.ranks();
+  if (parent.remote_size() != 0)
+    return refuse("merge the two groups first");
+  among = {.self = -1, .size = static_cast<int>(ours.size())};
+  std::set<rank> seen;
+  std::uint64_t digest = 0;
+  for (const auto side : {ours, theirs}) {
+    std::uint64_t hash = 0;
+    for (const rank each : side) {
+      if (each < 0 || each >= parent.size)
+        return refuse(fmt::format("rank {} is named, but the ranks are 0 to {}", each.value(),
+                                  parent.size - 1));
+      if (!seen.insert(each).second)
+        return refuse(fmt::format("rank {} is named twice", each.value()));
+      if (each == parent.self)
+        among.self = among.everybody();
+      among.members.push_back(parent.members[each.value()]);
+      hash = std::rotl((hash + each.value() + 1) * 0x9e3779b97f4a7c15, 29);
+    }
+    digest += hash;
+  }
+  if (among.self < 0 || among.self >= among.size)
+    return refuse(fmt::format("the caller, rank {}, is not in its own group", parent.self));
+  keep().members = among.members;
+  return start({.what = purpose::subset, .colour = {digest}}, options);
+}
+
+void creation::give_up() {
+  const context_id unused = wishes[among.self].context;
+  if (staff == &home.staff())
+    return staff->close(unused);
+  staff->node().visit([there = staff, unused](node_core&) { there->close(unused); });
+}
+
+void creation::conclude() {
+  auto made = grant(among, wishes);
+  if (made)
+    return staff->deliver(*this, std::move(core), std::move(*made));
+  const process_id peer = among.members[made.error().index].place;
+  give_up();
+  fail({errc::mismatch, fmt::format("{} and rank {} differ in the {}", node->peers().describe(peer),
+                                    rank_of(node->self()), made.error().differs_in)},
+       rank_of(peer));
+}
+
+} // namespace tutti::detail
+
+namespace tutti {
+
+using detail::creation;
+
+request<communicator> communicator::duplicate(call_options options) const {
+  return (new creation{*this, "duplicate"})->start({creation::purpose::split}, options);
+}
+
+request<communicator> communicator::duplicate(poller_id on, call_options options) const {
+  auto* call = new creation{*this, "duplicate"};
+  const auto index = static_cast<std::size_t>(on);
+  const auto all = actor_->node().pollers();
+  if (index >= all.size())
+    return call->refuse(fmt::format("there is no poller {}; the setting pollers gives this node {}",
+                                    index, all.size()));
+  call->core = {held_->node, all[index]};
+  call->staff = &detail::communicator_manager::of(*call->core);
+  return call->start({.what = creation::purpose::move, .colour = {index}}, options);
+}
+
+request<communicator> communicator::split(int colour, int order, call_options options) const {
+  return (new creation{*this, "split"})
+      ->start({.what = creation::purpose::split,
+               .colour = {static_cast<std::uint32_t>(colour)},
+               .order = order},
+              options);
+}
+
+request<communicator> communicator::split(locality by, int order, call_options options) const {
+  const detail::node_core& node = actor_->node();
+  const auto host = static_cast<std::uint64_t>(node.peers().host_of(node.self()));
+  const auto within = by == locality::host ? std::nullopt : detail::numa_node_of_this_thread();
+  return (new creation{*this, "split"})
+      ->start({.what = creation::purpose::split,
+               // A caller's colour has 0 as its second word.
+               .colour = {host,
+                          std::uint64_t{1} << 32 | static_cast<std::uint32_t>(within.value_or(-1))},
+               .order = order},
+              options);
+}
+
+request<communicator> communicator::subset(std::span<const tutti::rank> chosen, tutti::key name,
+                                           deadline limit) const {
+  return (new creation{*this, "subset"})->start_subset(chosen, {}, {name, limit});
+}
+
+request<communicator> communicator::pair(std::span<const tutti::rank> ours,
+                                         std::span<const tutti::rank> theirs, tutti::key name,
+                                         deadline limit) const {
+  auto* call = new creation{*this, "pair"};
+  return theirs.empty() ? call->refuse("the other group is empty")
+                        : call->start_subset(ours, theirs, {name, limit});
+}
+
+request<communicator> communicator::merge(bool last, call_options options) const {
+  auto* call = new creation{*this, "merge"};
+  return remote_size() == 0
+             ? call->refuse("there is only one group")
+             : call->start({.what = creation::purpose::merge, .order = last ? 1 : 0}, options);
+}
+
+} // namespace tutti

@@ -1,0 +1,88 @@
+// What a communicator shows of itself to `tutti dump` and in a trace.
+
+#include "actors/core/pending.hpp"
+#include "actors/core/tracer.hpp"
+#include "collectives/communicator/communicator_actor.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+std::string title_of_call(const collective& call, context_id context) {
+  const auto home = pending_list::name_of(context);
+  if (call.name.of() == call_id::series::internal)
+    return fmt::format("setting up or freeing {}", home);
+  return fmt::format("{} ({}, {} {})", call.describe(), home, call.keyed() ? "key" : "call",
+                     call.name.number());
+}
+
+std::string span_name(const fragment& work, const leg& at) {
+  const std::string_view stage = at.stop->actor().name();
+  return fmt::format("{}: {}", stage.substr(stage.rfind('.') + 1),
+                     work.call->name.of() == call_id::series::internal ? "set-up"
+                                                                       : work.call->describe());
+}
+
+} // namespace
+
+std::vector<const collective*> dispatcher::list_calls() const {
+  std::set<const collective*> found;
+  const auto add = [&](const collective& call) {
+    // Those with one key are linked in a circle.
+    for (const collective* next = &call; found.insert(next).second && call.keyed();)
+      next = static_cast<const collective*>(next->links[0].next);
+  };
+  for_each_fragment([&](const fragment& work) { add(*work.call); });
+  for (const queue& lane : queues_)
+    for (const operation& each : lane.calls)
+      add(static_cast<const collective&>(each));
+  for (const collective* each : admitted_.values())
+    add(*each);
+  std::vector<const collective*> calls(found.begin(), found.end());
+  std::ranges::sort(calls, {}, &collective::name);
+  return calls;
+}
+
+void communicator_actor::list_pending(pending_list& out) {
+  std::map<const collective*, std::set<process_id>> awaited;
+  std::set<process_id> by_any;
+  calls_.for_each_fragment([&](const fragment& work) {
+    std::vector<process_id> late;
+    work.list_awaited(late);
+    awaited[work.call].insert(late.begin(), late.end());
+    by_any.insert(late.begin(), late.end());
+  });
+  const auto calls = calls_.list_calls();
+  for (const collective* call : calls) {
+    // The communicator's own come last, and are worth a line only if no user's stands for them.
+    if (call != calls.front() && call->name.of() == call_id::series::internal)
+      break;
+    // One that waits for nobody is behind another.
+    const auto& late = awaited[call].empty() ? by_any : awaited[call];
+    out.add(
+        {title_of_call(*call, context_), "", std::vector<process_id>(late.begin(), late.end())});
+  }
+  agreements_.list_pending(out);
+}
+
+[[gnu::noinline]] void communicator_actor::trace_move(const fragment& work) {
+  const auto& legs = work.way->legs;
+  if (work.here != legs.data())
+    trace_->end_span(&work, span_name(work, work.here[-1]));
+  if (work.here != legs.data() + legs.size())
+    trace_->begin_span(&work, span_name(work, *work.here),
+                       fmt::format(R"("communicator":{},"{}":{},"fragment":{},"bytes":{})",
+                                   static_cast<std::uint32_t>(context_),
+                                   work.call->keyed() ? "key" : "call", work.call->name.number(),
+                                   work.index, work.size));
+}
+
+[[gnu::noinline]] void communicator_actor::take_back(fragment& work) {
+  if (trace_ != nullptr)
+    trace_->end_span(&work, span_name(work, *work.here));
+  post<returned>(work);
+}
+
+} // namespace tutti::detail

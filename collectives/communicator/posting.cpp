@@ -1,0 +1,250 @@
+#include "collectives/communicator/posting.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+using enum collective_kind;
+
+[[gnu::cold, gnu::noinline]] void reject(collective& call, const char* text,
+                                         fmt::format_args args) {
+  call.fail({errc::invalid_argument, fmt::vformat(text, args)}, {});
+}
+
+[[gnu::noinline]] bool locate_shaped(collective& call, std::span<std::byte> bytes,
+                                     const layout* shape, region& found) {
+  found = call.shaped_region({bytes, shape}, call.keep().layouts.emplace_back());
+  return !call.ended();
+}
+
+// Dividing is slow, and most sizes of elements are powers of two.
+bool is_multiple(std::uint64_t size, std::uint64_t each) {
+  return ((each & (each - 1)) == 0 ? size & (each - 1) : size % each) == 0;
+}
+
+/// Each method returns false once it has failed the call.
+class arguments {
+public:
+  arguments(collective& call, operand* input, operand& output)
+      : call_(call), task_(call.shape.task), input_(input), output_(output),
+        parts_(task_.remote != 0 && task_.kind != reduce_scatter ? task_.remote : task_.ranks) {}
+
+  bool take() {
+    take_ownership();
+    task_.in_place = input_ == nullptr;
+    task_.element_size = call_.how.element_size();
+    // The copy lets the common case keep its state in registers.
+    const bool elementwise = task_.kind < gather;
+    if (!check_roles() || !(elementwise ? take_wholes() : arguments{*this}.take_parts()))
+      return false;
+    const int root = task_.root == problem::own_root ? task_.self : task_.root;
+    call_.shape.agreed = {task_.kind, type_code(), call_.how.reducer_code(), root,
+                          parts_vary(task_.kind) ? 0 : task_.size};
+    return true;
+  }
+
+private:
+  template <class... Args>
+  bool refuse(const char* text, Args... args) {
+    reject(call_, text, fmt::make_format_args(args...));
+    return false;
+  }
+
+  void take_ownership() {
+    call_.data.size = output_.memory.owner ? 0 : output_.memory.bytes.size();
+    call_.owner.swap(output_.memory.owner);
+    if (input_ != nullptr && input_->memory.owner)
+      call_.keep().input_owner.swap(input_->memory.owner);
+    else if (input_ != nullptr)
+      call_.data.size += input_->memory.bytes.size();
+  }
+
+  bool check_roles();
+  bool take_wholes();
+  bool take_parts();
+  bool locate(std::span<std::byte> bytes, const layout* shape, region& found);
+  bool cut(const operand& given, const char* name, bool has_parts, buffer_parts& parts);
+  bool cut_as_told(const operand& given, const char* name, buffer_parts& parts);
+  bool check_overlap(const region& input, const region& output, bool as_in_place);
+  bool check_elements(std::uint64_t size);
+  std::uint8_t type_code() const;
+
+  collective& call_;
+  problem& task_;
+  operand* input_;
+  operand& output_;
+  int parts_;
+  bool reads_ = true;
+  bool writes_ = true;
+};
+
+inline bool arguments::check_roles() {
+  const auto kind = task_.kind;
+  const bool to_root = kind == reduce || kind == gather;
+  const bool rooted = to_root || kind == broadcast || kind == scatter;
+  if (task_.remote == 0) [[likely]] {
+    reads_ = kind != scatter || task_.root == task_.self;
+    writes_ = !to_root || task_.root == task_.self;
+    return (task_.root >= 0 && task_.root < task_.ranks) ||
+           refuse("the root is rank {}, but the ranks are 0 to {}", task_.root, task_.ranks - 1);
+  }
+  if (kind == scan || kind == exscan)
+    return refuse("it is not defined between two groups");
+  if (task_.in_place && kind != broadcast && kind != allreduce)
+    return refuse("between two groups it cannot work in place");
+  if (task_.root < problem::bystander || task_.root == -1 || task_.root >= task_.remote)
+    return refuse("the root is rank {}, but it must be this_root, other_root or one of 0 to {}",
+                  task_.root, task_.remote - 1);
+  if (rooted && task_.root == problem::bystander) {
+    reads_ = writes_ = false;
+  } else if (rooted && kind != broadcast) {
+    writes_ = to_root == (task_.root == problem::own_root);
+    reads_ = !writes_;
+  }
+  return true;
+}
+
+inline bool arguments::locate(std::span<std::byte> bytes, const layout* shape, region& found) {
+  found = {bytes.data(), bytes.size()};
+  return shape == nullptr || locate_shaped(call_, bytes, shape, found);
+}
+
+inline bool arguments::take_wholes() {
+  region& in = call_.input.first;
+  region& out = call_.output.first;
+  if ((writes_ || (task_.in_place && reads_)) &&
+      !locate(output_.memory.bytes, output_.memory.shape, out))
+    return false;
+  // To copy `out` whole would wait for the stores that have just filled it.
+  if (task_.in_place && reads_ && output_.memory.shape == nullptr)
+    in = {output_.memory.bytes.data(), output_.memory.bytes.size()};
+  else if (task_.in_place)
+    in = out;
+  else if (reads_ && !locate(input_->memory.bytes, input_->memory.shape, in))
+    return false;
+  task_.size = reads_ ? in.size : out.size;
+  if (!task_.in_place && reads_ && writes_) {
+    if (in.size != out.size)
+      return refuse("the input has {} bytes and the output {}", in.size, out.size);
+    if (!check_overlap(in, out, in.base == out.base))
+      return false;
+  }
+  return check_elements(task_.size);
+}
+
+[[gnu::noinline, gnu::flatten]] bool arguments::take_parts() {
+  const auto kind = task_.kind;
+  const bool told = output_.parts != nullptr || (input_ != nullptr && input_->parts != nullptr);
+  const bool inputs = input_has_parts(kind);
+  const bool outputs = output_has_parts(kind);
+  if (told || task_.remote != 0)
+    task_.kind = with_varying_parts(kind);
+  buffer_parts& in = call_.input;
+  buffer_parts& out = call_.output;
+  if (task_.in_place) {
+    buffer_parts all;
+    if (!cut(output_, "buffer", true, all))
+      return false;
+    in = inputs ? all : buffer_parts{all[task_.self]};
+    out = outputs ? all : buffer_parts{all[task_.self]};
+  } else if ((reads_ && !cut(*input_, "input", inputs, in)) ||
+             (writes_ && !cut(output_, "output", outputs, out))) {
+    return false;
+  }
+  for (int part = 0; part < (told ? parts_ : 1); ++part) {
+    const auto read = in[inputs ? part : 0].size;
+    task_.size = std::max({task_.size, read, out[outputs ? part : 0].size});
+    if (!check_elements(read))
+      return false;
+  }
+  if (task_.in_place || !reads_ || !writes_ || (task_.remote != 0 && kind != reduce_scatter))
+    return true;
+  const region own_in = in[inputs ? task_.self : 0];
+  const region own_out = out[outputs ? task_.self : 0];
+  if (own_in.size != own_out.size)
+    return refuse("this rank's part has {} bytes in the input and {} in the output", own_in.size,
+                  own_out.size);
+  if (told || task_.remote != 0)
+    return true;
+  const auto all = [&](const buffer_parts& of, bool has) {
+    return of.first.slice(0, of.first.size * (has ? parts_ : 1));
+  };
+  return check_overlap(all(in, inputs), all(out, outputs), own_in.base == own_out.base);
+}
+
+bool arguments::cut(const operand& given, const char* name, bool has_parts, buffer_parts& parts) {
+  if (!locate(given.memory.bytes, given.memory.shape, parts.first))
+    return false;
+  if (!has_parts)
+    return given.parts == nullptr || refuse("the {} cannot be in parts", name);
+  if (given.parts != nullptr)
+    return cut_as_told(given, name, parts);
+  const auto whole = parts.first.size;
+  parts.first.size /= parts_;
+  return (parts.first.size * parts_ == whole &&
+          (!parts.first.contiguous() || is_multiple(parts.first.size, given.element_size))) ||
+         refuse("the {} has {} bytes, which do not make {} equal parts", name, whole, parts_);
+}
+
+[[gnu::noinline]] bool arguments::cut_as_told(const operand& given, const char* name,
+                                              buffer_parts& parts) {
+  const auto& [counts, offsets, layouts] = *given.parts;
+  const auto listed = std::max(counts.size(), layouts.size());
+  if (std::cmp_not_equal(listed, parts_))
+    return refuse("the {} has {} parts for {} ranks", name, listed, parts_);
+  if (!offsets.empty() && offsets.size() != listed)
+    return refuse("the {} has {} counts but {} offsets", name, listed, offsets.size());
+  auto& each = call_.keep().parts.emplace_back(listed);
+  parts.each = each.data();
+  for (std::size_t i = 0; i < layouts.size(); ++i)
+    if (!locate(given.memory.bytes, &layouts[i], each[i]))
+      return false;
+  const auto elements = parts.first.size / given.element_size;
+  for (std::size_t i = 0, start = 0; i < counts.size(); start += counts[i++]) {
+    if (!offsets.empty() && counts[i] != 0)
+      start = offsets[i];
+    if (start > elements || counts[i] > elements - start)
+      return refuse("part {} of the {} has {} elements from {} on, but the {} has {}", i, name,
+                    counts[i], start, name, elements);
+    each[i] = parts.first.slice(start * given.element_size, counts[i] * given.element_size);
+  }
+  return true;
+}
+
+/// Buffers that lie just as they would in place count as that.
+inline bool arguments::check_overlap(const region& input, const region& output, bool as_in_place) {
+  const auto address = [](const region& of) { return reinterpret_cast<std::uintptr_t>(of.base); };
+  // Layouts may interleave, and then only the caller knows.
+  if (!input.contiguous() || !output.contiguous() ||
+      address(input) >= address(output) + output.size ||
+      address(output) >= address(input) + input.size) [[likely]]
+    return true;
+  task_.in_place = as_in_place;
+  return task_.in_place || refuse("the input and the output overlap");
+}
+
+inline bool arguments::check_elements(std::uint64_t size) {
+  return is_multiple(size, task_.element_size) ||
+         refuse("{} bytes are not a whole number of elements of {}", size, task_.element_size);
+}
+
+inline std::uint8_t arguments::type_code() const {
+  const bool reduces = call_.how.reducer_code() != 0;
+  const auto code = reduces ? call_.how.type_code() : output_.type_code;
+  constexpr auto bytes = type_code_of<std::byte>();
+  if (!reduces && (code == bytes || (input_ != nullptr && input_->type_code == bytes)))
+    return signature::untyped;
+  if (code != other_type_code)
+    return code;
+  return signature::type_of_size(reduces ? task_.element_size : output_.element_size);
+}
+
+} // namespace
+
+[[gnu::flatten]] void lay_out(collective& call, operand* input, operand& output) {
+  arguments{call, input, output}.take();
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "collectives/engine/rank_table.hpp"
+
+#include <tl/expected.hpp>
+
+#include <array>
+
+namespace tutti::detail {
+
+/// What a rank tells all others when they make a communicator from theirs. It travels as these 32
+/// bytes, little-endian, in an allgather.
+struct wish {
+  enum class purpose : std::uint32_t { split, subset, merge, move };
+
+  purpose what{};
+  /// The one that the rank has set aside.
+  context_id context{};
+  /// Ranks that have the same two words stay together. For a subset, a digest of its ranks,
+  /// and for a move, the poller.
+  std::array<std::uint64_t, 2> colour{};
+  std::int64_t order = 0;
+};
+
+struct objection {
+  /// Whose wish does not fit ours.
+  int index;
+  const char* differs_in;
+};
+
+/// The new communicator of `among.self`, from one wish for each rank of `among`.
+tl::expected<rank_table, objection> grant(const rank_table& among, std::span<const wish> wishes);
+
+} // namespace tutti::detail

@@ -1,0 +1,70 @@
+#pragma once
+
+#include "collectives/engine/fragment.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/interface/memory_exchange.hpp"
+
+namespace tutti::detail {
+
+/// The memory that the ranks of one host share for one stage. Each rank has a part of its own. It
+/// writes to another's only to reduce its share there, and to take back a wish when it rings.
+class board {
+public:
+  /// Hardware fetches cache lines in pairs.
+  static constexpr std::size_t line_pair = 128;
+
+  /// Says what a rank has put in one buffer.
+  struct alignas(line_pair) cell {
+    /// Grows with the round, and with each phase of the fragment. Written last.
+    std::atomic<std::uint64_t> stamp;
+    std::uint64_t signature;
+    std::uint64_t tag;
+    /// Data that fits comes here, and so with the stamp.
+    std::array<std::byte, line_pair - 24> data;
+  };
+
+  /// One rank's part of one lane.
+  struct desk {
+    /// How many rounds it has drained. These counters are the barrier that recycles a bank.
+    std::atomic<std::uint64_t>* drained;
+    cell* cells;
+    std::byte* banks;
+
+    /// A bank's cells are used out of order. Else a reader's hardware would fetch the next ones
+    /// early, and their writer would have to take them back.
+    cell& cell_for(std::uint32_t buffer) const {
+      static_assert(detail::banks::buffers_per_bank % 32 == 0);
+      return cells[buffer ^ (buffer & 1) << 4 ^ (buffer & 2) << 2];
+    }
+  };
+
+  board(int ranks, const config& values)
+      : ranks_(ranks), wishes_size_(in_pages(ranks * sizeof(std::uint32_t))),
+        cells_size_(
+            in_pages(line_pair + values.bank_count * banks::buffers_per_bank * sizeof(cell))),
+        desk_size_(cells_size_ + in_pages(values.bank_count * values.bank_size.value())) {}
+
+  std::size_t size() const { return wishes_size_ + lane_count * ranks_ * desk_size_; }
+
+  /// For each rank, the bits of the ranks that it sleeps on.
+  std::atomic<std::uint32_t>* wishes(std::byte* base) const {
+    return reinterpret_cast<std::atomic<std::uint32_t>*>(base);
+  }
+  static std::uint32_t bit_of(int rank) { return 1U << rank % 32; }
+
+  desk desk_of(std::byte* base, std::size_t lane, int rank) const {
+    std::byte* start = base + wishes_size_ + (lane * ranks_ + rank) * desk_size_;
+    return {reinterpret_cast<std::atomic<std::uint64_t>*>(start),
+            reinterpret_cast<cell*>(start + line_pair), start + cells_size_};
+  }
+
+private:
+  static std::size_t in_pages(std::size_t size) { return (size + 4095) / 4096 * 4096; }
+
+  std::size_t ranks_;
+  std::size_t wishes_size_;
+  std::size_t cells_size_;
+  std::size_t desk_size_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,113 @@
+#pragma once
+
+#include "actors/core/operation.hpp"
+#include "collectives/algorithms/schedule.hpp"
+#include "collectives/engine/call_id.hpp"
+#include "collectives/engine/rank_table.hpp"
+#include "collectives/engine/signature.hpp"
+
+#include <tutti/reducer.hpp>
+
+#include <list>
+#include <set>
+
+namespace tutti::detail {
+
+struct route;
+
+/// All that the way of a call through the stages depends on.
+struct call_shape {
+  signature agreed;
+  problem task;
+  /// Whether it goes point to point at once, a fragment at a time, and takes no bank.
+  bool direct = false;
+  /// Whether the algorithm must be one for which it does not matter which rank comes first.
+  bool any_first = false;
+
+  friend bool operator==(const call_shape&, const call_shape&) = default;
+};
+
+/// A call's input or output.
+struct buffer_parts {
+  /// Part 0 if all are alike, and the others follow it.
+  region first;
+  const region* each = nullptr;
+
+  region operator[](int part) const {
+    return each != nullptr ? each[part] : first.slice(part * first.size, first.size);
+  }
+};
+
+/// One call of a collective. Its `data` has a size only if the call borrows memory.
+struct collective : operation {
+  /// What few calls need to keep.
+  struct belongings : pooled {
+    std::unique_ptr<holder> input_owner;
+    std::list<layout> layouts;
+    std::list<std::vector<region>> parts;
+    /// The ranks that take part, if they are not the communicator's.
+    team members;
+  };
+
+  /// A keyed call that takes banks is first announced to rank 0, which gives it its turn.
+  enum class phase : std::uint8_t { announcing, awaiting_turn, running };
+
+  explicit collective(node_core& home)
+      : operation(home, operation_kind::collective, traffic::collective,
+                  {.peer = envelope::any_peer}) {}
+
+  std::string describe() const override { return std::string{name_of(shape.task.kind)}; }
+
+  /// Ends the call, once all its fragments have been through.
+  virtual void conclude() { succeed(); }
+
+  /// Comes before the call fails because the collectives have ended.
+  virtual void give_up() {}
+
+  belongings& keep() {
+    if (!kept)
+      kept = std::make_unique<belongings>();
+    return *kept;
+  }
+
+  bool keyed() const { return name.of() == call_id::series::by_key; }
+
+  call_shape shape;
+  buffer_parts input;
+  buffer_parts output;
+  reduction how;
+  call_id name;
+  std::unique_ptr<belongings> kept;
+
+  // The dispatcher's.
+  route* way = nullptr;
+  std::uint64_t dispatched = 0;
+  std::uint32_t fragments_made = 0;
+  std::uint32_t fragments_out = 0;
+  phase now = phase::running;
+};
+
+/// Why a communicator's collectives have ended for good.
+struct breakdown {
+  fault why;
+  process_id culprit;
+};
+
+breakdown mismatch_with(node_core& node, process_id peer, signature theirs, signature ours);
+
+/// `why` an operation with `peer` failed.
+breakdown loss_of(node_core& node, process_id peer, const error& why);
+
+constexpr bool is_loss(errc code) {
+  return code == errc::peer_died || code == errc::peer_left || code == errc::unreachable;
+}
+
+breakdown deadline_passed(const node_core& node, const std::set<process_id>& waited_for);
+
+/// Why what is pending ends when the node stops.
+breakdown stopped_during(const node_core& node, const char* what);
+
+inline constexpr const char* contexts_used_up =
+    "this process has made 2^32 communicators, and their numbers are never reused";
+
+} // namespace tutti::detail

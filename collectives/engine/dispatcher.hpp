@@ -1,0 +1,95 @@
+#pragma once
+
+#include "collectives/engine/router.hpp"
+#include "runtime/settings/config.hpp"
+
+namespace tutti::detail {
+
+/// Cuts a communicator's calls into fragments, and sends those on their routes as memory allows.
+/// The fragments of a lane start in the same order on all ranks, so none can wait for the memory
+/// of a later one.
+class dispatcher {
+public:
+  dispatcher(communicator_actor& home, router& routes);
+
+  void start(collective& call);
+
+  /// A fragment has come back, finished unless the calls have been abandoned.
+  void finish(fragment& work);
+
+  /// Lets the calls go that need providers.
+  void open();
+
+  /// Starts the fragments that have waited for memory.
+  void resume();
+
+  /// Fails each call, now or when its last fragment is back.
+  void abandon(const breakdown& news);
+
+  std::size_t pending() const { return pending_; }
+
+  /// Calls `visit(fragment&)` for those that are out.
+  template <class Visit>
+  void for_each_fragment(Visit visit) const {
+    for (const auto& each : fragments_)
+      if (each->call != nullptr)
+        visit(*each);
+  }
+
+  /// The oldest pending call with that key.
+  const collective* find_keyed(call_id name) const;
+
+  /// All that are pending, by name.
+  std::vector<const collective*> list_calls() const;
+  void report(state_report& out) const;
+
+private:
+  struct queue {
+    explicit queue(const config& values) : books(values.bank_count, values.bank_size.value()) {}
+
+    linked_list<operation> calls;
+    banks books;
+    /// Made when a fragment first needs some. While that fails, each fragment has its own.
+    std::unique_ptr<std::byte[]> memory;
+    bool starved = false;
+  };
+
+  queue& queue_of(lane which) { return queues_[static_cast<std::size_t>(which)]; }
+
+  void start_slow(collective& call);
+  void begin(collective& call);
+  void pump(queue& lane);
+  bool find_route(collective& call);
+  fragment& make_fragment(collective& call, const route& way, std::uint64_t size);
+  void send_next(collective& call, const banks::buffer* lease, std::byte* staging);
+  void send(fragment& work, std::byte* staging);
+  void send_with_new_staging(fragment& work, std::uint64_t size);
+  void go_on(collective& call, fragment& work);
+  void admit(collective& call, std::uint64_t turn);
+  void refuse(collective& call);
+  void conclude(collective& call);
+  /// Also starts the next call with its key.
+  void end(collective& call, const breakdown* news);
+
+  communicator_actor& home_;
+  router& routes_;
+  std::uint64_t bank_size_;
+  std::array<queue, lane_count> queues_;
+  std::vector<std::unique_ptr<fragment>> fragments_;
+  linked_list<fragment> spare_;
+  std::size_t pending_ = 0;
+  bool open_ = false;
+  const breakdown* broken_ = nullptr;
+
+  /// Of the calls with one key, only the oldest runs.
+  queues_by_key<posted_entry> by_key_;
+  /// Keyed calls that have their turn, until all before them have.
+  flat_map<std::uint64_t, collective> admitted_;
+  std::uint64_t turns_given_ = 0;
+  std::uint64_t next_turn_ = 0;
+
+  std::uint64_t completed_ = 0;
+  std::uint64_t bank_waits_ = 0;
+};
+
+} // namespace tutti::detail

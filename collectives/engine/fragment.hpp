@@ -1,0 +1,143 @@
+#pragma once
+
+#include "collectives/engine/banks.hpp"
+#include "collectives/engine/collective.hpp"
+
+namespace tutti::detail {
+
+class pinned_actor;
+struct fragment;
+
+/// Keyed calls have banks and turns of their own, since ranks do not agree on where they stand
+/// among the others.
+enum class lane : std::uint8_t { in_order, by_key };
+inline constexpr std::size_t lane_count = 2;
+
+/// An actor that does one part of the work on fragments.
+class station {
+public:
+  virtual ~station() = default;
+
+  // Both only post to its mailbox.
+  virtual void take(fragment& work) = 0;
+
+  /// Makes it hand back every fragment unfinished, as soon as nothing uses that one's memory.
+  virtual void abandon() = 0;
+
+  /// Adds the processes that hold up a fragment which it has started on.
+  virtual void list_awaited(const fragment& work, std::vector<process_id>& awaited) const = 0;
+
+  virtual pinned_actor& actor() = 0;
+
+  /// The communicator numbers the fragments that will come here, for a stage that has to take them
+  /// in the same order on all ranks.
+  std::array<std::uint64_t, lane_count> turns_given{};
+};
+
+/// The ranks from `first` up to but not including `end`.
+struct rank_range {
+  int first = 0;
+  int end = 0;
+};
+
+/// What one rank does in shared memory, worked out once for all fragments.
+struct memory_role {
+  /// How many parts each rank's buffer holds.
+  std::uint64_t parts = 1;
+  /// From this size on, a fragment is reduced in shares.
+  std::uint64_t in_shares = ~std::uint64_t{0};
+  /// Whose data it needs.
+  rank_range sources;
+  /// Whether it is a common operation, between the caller's own buffers.
+  bool simple = false;
+};
+
+/// One stop on a route: a collective of its own, among some of the ranks.
+struct leg {
+  station* stop;
+  problem task;
+  /// What stands for that collective's input and output.
+  area from = area::input;
+  area to = area::output;
+  /// For a stage that runs schedules: of a whole fragment, and of a shorter last one.
+  schedule whole;
+  schedule last;
+  /// For a stage in shared memory.
+  memory_role role;
+};
+
+/// The way of a call's fragments through the stages, on this rank. It serves all calls of a shape.
+struct route {
+  static constexpr std::size_t most_legs = 3;
+
+  call_shape shape;
+  std::vector<leg> legs;
+  std::uint64_t fragment_size = 0;
+  /// A fragment's staging memory is its carry, and then scratch.
+  std::uint64_t carry_size = 0;
+  std::uint64_t scratch_size = 0;
+  /// Whether a call is one small fragment that needs no staging, and so no private bank.
+  bool light = false;
+  std::uint64_t* served = nullptr;
+  std::uint32_t calls = 0;
+};
+
+/// The same stretch of every part of a call's buffers, on its way along a route.
+struct fragment : list_member {
+  /// Null while the fragment is spare.
+  collective* call = nullptr;
+  const route* way = nullptr;
+  /// The leg that it is on.
+  const leg* here = nullptr;
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  std::uint32_t index = 0;
+  /// That of its first message.
+  std::uint64_t tag = 0;
+  std::byte* staging = nullptr;
+  std::array<std::uint64_t, route::most_legs> turns{};
+
+  // The communicator's.
+  banks::buffer lease{};
+  bool leased = false;
+  std::vector<std::byte> own_staging;
+  std::optional<time_point> seen_since;
+
+  // For the stage that has it. Between stages, `progress` is 0.
+  std::uint8_t progress = 0;
+  int next_peer = 0;
+  banks::buffer shared{};
+  void* state = nullptr;
+
+  lane in_lane() const { return call->keyed() ? lane::by_key : lane::in_order; }
+  std::uint64_t turn() const { return turns[here - way->legs.data()]; }
+
+  void list_awaited(std::vector<process_id>& awaited) const {
+    if (progress != 0)
+      here->stop->list_awaited(*this, awaited);
+  }
+
+  /// The whole of a part of the present leg's input or output.
+  region part(piece::origin of) const {
+    const area in = of.in == area::input ? here->from : here->to;
+    if (in == area::carry)
+      return {staging, size};
+    return (in == area::input ? call->input : call->output)[of.part];
+  }
+
+  /// This fragment's stretch of that part, or the scratch.
+  region memory(piece::origin of) const {
+    if (of.in == area::scratch)
+      return {staging + way->carry_size, way->scratch_size};
+    const region whole = part(of);
+    if ((of.in == area::input ? here->from : here->to) == area::carry)
+      return whole;
+    return offset < whole.size ? whole.slice(offset, std::min(size, whole.size - offset))
+                               : region{};
+  }
+
+  region input(int part = 0) const { return memory({area::input, part}); }
+  region output(int part = 0) const { return memory({area::output, part}); }
+};
+
+} // namespace tutti::detail

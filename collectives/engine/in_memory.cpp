@@ -1,0 +1,136 @@
+#include "collectives/engine/in_memory.hpp"
+
+namespace tutti::detail {
+
+memory_role in_memory::role_in(const problem& task, area from, area to) {
+  using enum collective_kind;
+  // Between two ranks, shares save only arithmetic, and cost a second wait.
+  const std::uint64_t least_in_shares = task.ranks == 2 ? 8 << 10 : 4 << 10;
+  memory_role role{.sources = {0, task.ranks}};
+  if (input_has_parts(task.kind))
+    role.parts = task.kind == alltoall ? task.ranks - 1 : task.ranks;
+  if (task.kind == allreduce || task.kind == reduce)
+    role.in_shares = least_in_shares;
+  if (task.kind == broadcast || task.kind == scatter)
+    role.sources = {task.root, task.root + 1};
+  else if ((task.kind == reduce || task.kind == gather) && task.self != task.root)
+    role.sources = {};
+  role.simple = from == area::input && to == area::output &&
+                (task.kind == broadcast || (task.kind == alltoall && !task.in_place) ||
+                 (task.kind == allreduce && input_lasts(task)));
+  return role;
+}
+
+// The commonest calls are small, and for those, working out regions takes longest.
+
+void in_memory::write(handover& copier) const {
+  if (!is_small_and_plain())
+    return write_regions(copier);
+  const region& input = work_.call->input.first;
+  const std::byte* from = input.base + work_.offset;
+  std::byte* to = start_of(task_.self);
+  if (task_.kind == collective_kind::alltoall) {
+    for (int part = 0; part < task_.ranks; ++part)
+      if (part != task_.self)
+        copy_bytes(to + slot_of(task_.self, part) * work_.size, from + part * input.size,
+                   work_.size);
+  } else if (task_.kind == collective_kind::allreduce || is_root()) {
+    copy_bytes(to, from, work_.size);
+  }
+}
+
+void in_memory::read() const {
+  if (!is_small_and_plain())
+    return read_regions();
+  const collective& call = *work_.call;
+  const auto of = [&](int rank, int part = 0) {
+    return rank == task_.self ? call.input.first.base + work_.offset + part * call.input.first.size
+                              : buffer(rank, part).base;
+  };
+  std::byte* to = call.output.first.base + work_.offset;
+  if (task_.kind == collective_kind::allreduce) {
+    for (int rank = 1; rank < task_.ranks; ++rank)
+      call.how(to, rank == 1 ? of(0) : to, of(rank), work_.size);
+  } else if (task_.kind == collective_kind::alltoall) {
+    for (int rank = 0; rank < task_.ranks; ++rank)
+      copy_bytes(to + rank * call.output.first.size, of(rank, task_.self), work_.size);
+  } else if (!is_root()) {
+    copy_bytes(to, of(task_.root), work_.size);
+  }
+}
+
+// Shares begin on whole elements and, where those allow, on whole cache lines.
+region in_memory::share(const region& whole, int first, int end) const {
+  const auto unit =
+      banks::alignment % task_.element_size == 0 ? banks::alignment : task_.element_size;
+  const auto begin_of = [&](int rank) {
+    return rank == task_.ranks ? work_.size : work_.size / unit * rank / task_.ranks * unit;
+  };
+  return whole.slice(begin_of(first), begin_of(end) - begin_of(first));
+}
+
+template <class Operand>
+void in_memory::reduce_all(const region& to, Operand of) const {
+  reduce_regions(work_.call->how, to, of(0), of(1));
+  for (int rank = 2; rank < task_.ranks; ++rank)
+    reduce_regions(work_.call->how, to, to, of(rank));
+}
+
+[[gnu::noinline]] void in_memory::write_regions(handover& copier) const {
+  using enum collective_kind;
+  const int self = task_.self;
+  const auto hand_over = [&](const region& to, const region& from) {
+    if (from.contiguous())
+      copier.copy(to.base, from.base, to.size);
+    else
+      copy_packing(to, from);
+  };
+  if (in_shares()) {
+    hand_over(share(buffer(self), 0, self), share(work_.input(), 0, self));
+    hand_over(share(buffer(self), self + 1, task_.ranks),
+              share(work_.input(), self + 1, task_.ranks));
+  } else if (is_root() ? task_.kind == gather : task_.kind == broadcast || task_.kind == scatter) {
+    return;
+  } else if (!input_has_parts(task_.kind)) {
+    hand_over(buffer(self), work_.input());
+  } else {
+    for (int part = 0; part < task_.ranks; ++part)
+      if (part != self || (task_.kind == reduce_scatter && !input_lasts(task_)))
+        hand_over(buffer(self, part), work_.input(part));
+  }
+}
+
+[[gnu::noinline]] void in_memory::read_regions() const {
+  using enum collective_kind;
+  const int self = task_.self;
+  if (in_shares()) {
+    return reduce_all(reduced_by(self), [&](int rank) {
+      return share(rank == self ? work_.input() : buffer(rank), self);
+    });
+  }
+  if (const auto [first, end] = read_from(); first == end || work_.here->to == area::none)
+    return;
+  const int part = input_has_parts(task_.kind) ? self : 0;
+  switch (task_.kind) {
+  case broadcast:
+    return is_root() ? void() : copy_region(work_.output(), buffer(task_.root));
+  case scatter:
+    return copy_region(work_.output(), is_root() ? work_.input(self) : buffer(task_.root, self));
+  case reduce:
+  case allreduce:
+  case reduce_scatter:
+    return reduce_all(work_.output(), [&](int rank) {
+      return rank == self && input_lasts(task_) ? work_.input(part) : buffer(rank, part);
+    });
+  default:
+    for (int rank = 0; rank < task_.ranks; ++rank)
+      copy_region(work_.output(rank), rank == self ? work_.input(part) : buffer(rank, part));
+  }
+}
+
+void in_memory::collect() const {
+  for (int rank = 0; rank < collected_from().end; ++rank)
+    copy_region(share(work_.output(), rank), reduced_by(rank));
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include "actors/core/region_reduce.hpp"
+#include "collectives/engine/board.hpp"
+#include "runtime/datatype/handover.hpp"
+
+namespace tutti::detail {
+
+/// What one rank does with one fragment in shared memory, in up to three phases: it writes to its
+/// own buffer, reads those of others, and collects what they have reduced meanwhile.
+///
+/// A small reduction is done whole by each rank that wants it. In a large one, each rank reduces a
+/// share, and so reads under 2 n bytes and not P n. Either way the ranks are combined in order.
+class in_memory {
+public:
+  static bool serves(collective_kind kind) {
+    return !parts_vary(kind) && kind != collective_kind::scan && kind != collective_kind::exscan;
+  }
+
+  static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
+
+  static bool fits_cell(std::uint64_t footprint) { return footprint <= sizeof(board::cell::data); }
+
+  in_memory(const fragment& work, const board::desk* desks)
+      : work_(work), task_(work.here->task), desks_(desks) {}
+
+  /// How much of each rank's banks the fragment takes.
+  std::uint64_t footprint() const { return work_.size * work_.here->role.parts; }
+
+  bool in_shares() const { return work_.size >= work_.here->role.in_shares; }
+  rank_range read_from() const {
+    return in_shares() ? rank_range{0, task_.ranks} : collected_from();
+  }
+  bool reads_from_others() const {
+    const auto [first, end] = read_from();
+    return end - first > (first == task_.self ? 1 : 0);
+  }
+  /// Whether `read` calls the reducer.
+  bool reduces() const {
+    using enum collective_kind;
+    return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter) &&
+           work_.size != 0 && read_from().first != read_from().end;
+  }
+  rank_range collected_from() const { return work_.here->role.sources; }
+
+  void write(handover& copier) const;
+  void read() const;
+  void collect() const;
+
+private:
+  bool is_root() const { return task_.self == task_.root; }
+
+  /// Whether a reduction into the output comes to our input before it could overwrite it. That is
+  /// better to read than our buffer, which others have drawn into their caches.
+  static bool input_lasts(const problem& task) { return !task.in_place || task.self < 2; }
+
+  std::byte* start_of(int rank) const {
+    const board::desk& desk = desks_[rank];
+    return fits_cell(footprint()) ? desk.cell_for(work_.shared.number).data.data()
+                                  : desk.banks + work_.shared.offset;
+  }
+
+  /// In an exchange, a rank's buffer has no room for its own part.
+  int slot_of(int rank, int part) const {
+    return task_.kind == collective_kind::alltoall && part > rank ? part - 1 : part;
+  }
+
+  /// A rank's buffer, or that of its parts which is for rank `part`.
+  region buffer(int rank, int part = 0) const {
+    return {start_of(rank) + slot_of(rank, part) * work_.size, work_.size};
+  }
+
+  region share(const region& whole, int first, int end) const;
+  region share(const region& whole, int rank) const { return share(whole, rank, rank + 1); }
+
+  bool is_small_and_plain() const {
+    constexpr std::uint64_t largest = 1 << 10;
+    return work_.here->role.simple && work_.size <= largest &&
+           work_.call->input.first.contiguous() && work_.call->output.first.contiguous();
+  }
+
+  /// A rank reduces its share over the first operand that it got from another. Those cache lines
+  /// have just come to it, and go back to where they are next written.
+  region reduced_by(int rank) const { return share(buffer(rank == 0 ? 1 : 0), rank); }
+
+  void write_regions(handover& copier) const;
+  void read_regions() const;
+
+  template <class Operand>
+  void reduce_all(const region& to, Operand of) const;
+
+  const fragment& work_;
+  const problem& task_;
+  const board::desk* desks_;
+};
+
+} // namespace tutti::detail

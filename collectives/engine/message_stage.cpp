@@ -1,0 +1,236 @@
+#include "collectives/engine/message_stage.hpp"
+
+#include "actors/core/region_reduce.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+using action = schedule::action;
+
+constexpr std::uint64_t long_copy = 16 << 10;
+
+bool parts_vary(const fragment& work) {
+  return parts_vary(work.here->task.kind);
+}
+
+std::uint64_t length_of(const fragment& work, const schedule::task& task) {
+  return parts_vary(work) ? work.memory(task.target.gauge).size : task.target.size;
+}
+
+region locate(const fragment& work, const piece& bytes, std::uint64_t length) {
+  return length == 0 ? region{} : work.memory(bytes.of).slice(bytes.offset, length);
+}
+
+signature signature_of(const fragment& work, const schedule::task& task) {
+  const signature agreed = work.call->shape.agreed;
+  return parts_vary(work) ? agreed.with_size(work.part(task.target.gauge).size) : agreed;
+}
+
+} // namespace
+
+void message_stage::add_leg(route& way, const problem& task, const recipe& how, area from,
+                            area to) {
+  leg& added = way.legs.emplace_back(leg{this, task, from, to});
+  const auto room = home_.node().values().bank_size.value();
+  problem each = task;
+  each.size = std::min(task.size, way.fragment_size);
+  added.whole = how(each, room);
+  if (task.size > way.fragment_size && (each.size = task.size % way.fragment_size) != 0)
+    added.last = how(each, room);
+  way.scratch_size =
+      std::max({way.scratch_size, added.whole.scratch_size, added.last.scratch_size});
+}
+
+void message_stage::run() {
+  drain<message_ended, arrived>();
+  loop().run_if_next(home_);
+}
+
+void message_stage::handle(arrived& message) {
+  fragment& work = message.work;
+  if (abandoned_)
+    return hand_back(work);
+  execution& job = spare_.empty() ? *new execution{*this} : take_front(spare_);
+  running_.push_back(job);
+  work.state = &job;
+  work.progress = 1;
+  job.work = &work;
+  job.plan = work.offset != 0 && work.size < work.way->fragment_size ? &work.here->last
+                                                                     : &work.here->whole;
+  job.states.clear();
+  job.ready.clear();
+  job.started = 0;
+  job.spoilt = false;
+  for (const auto& task : job.plan->tasks) {
+    if (task.dependencies == 0)
+      job.ready.push_back(static_cast<schedule::task_id>(job.states.size()));
+    job.states.push_back({task.dependencies, nullptr});
+  }
+  advance(job);
+}
+
+message_stage::execution::execution(message_stage& owner)
+    : stage(owner), reducer(
+                        owner.home_.node(), [this] { reduce(); },
+                        [this] { stage.post<reduction_ended>(*this); }) {}
+
+void message_stage::execution::reduce() const {
+  const auto at = [this, length = length_of(*work, *reducing)](const piece& bytes) {
+    return locate(*work, bytes, length);
+  };
+  reduce_regions(work->call->how, at(reducing->target), at(reducing->left), at(reducing->right));
+}
+
+void message_stage::execution::finish(schedule::task_id id) {
+  for (const auto next : plan->tasks[id].successors)
+    if (--states[next].dependencies == 0)
+      ready.push_back(next);
+}
+
+void message_stage::advance(execution& job) {
+  fragment& work = *job.work;
+  const auto in_flight_before = job.in_flight;
+  for (; job.started < job.ready.size(); ++job.started) {
+    const auto id = job.ready[job.started];
+    const auto& task = job.plan->tasks[id];
+    const auto at = [&, length = length_of(work, task)](const piece& bytes) {
+      return locate(work, bytes, length);
+    };
+    if (task.what == action::copy) {
+      // The messages leave only when this handler returns, and can travel during a long copy.
+      if (job.in_flight != in_flight_before && task.target.size >= long_copy)
+        return loop().defer(next_step_);
+      copy_region(at(task.target), at(task.left));
+    } else if (task.what == action::reduce) {
+      if (work.call->how.is_users()) [[unlikely]] {
+        if (job.reducing == nullptr) {
+          job.reducing = &task;
+          ++job.in_flight;
+          job.reducer.start(work.call->how);
+        }
+        return;
+      }
+      reduce_regions(work.call->how, at(task.target), at(task.left), at(task.right));
+    } else if (post_message(job, id)) {
+      continue;
+    }
+    job.finish(id);
+  }
+  if (job.in_flight == 0 && job.started == job.states.size() && !job.spoilt) {
+    retire(job);
+    pass_on(work);
+  }
+}
+
+bool message_stage::post_message(execution& job, schedule::task_id id) {
+  const fragment& work = *job.work;
+  const auto& task = job.plan->tasks[id];
+  const auto length = length_of(work, task);
+  // Where parts vary, so does the number of fragments. Both ends know when a part is used up.
+  if (length == 0 && work.offset != 0 && parts_vary(work))
+    return false;
+  const auto* kept = work.call->kept.get();
+  const member peer =
+      (kept != nullptr && !kept->members.empty() ? kept->members : members_)[task.peer];
+  const bool sending = task.what == action::send;
+  auto* message = new operation{home_.node(),
+                                sending ? operation_kind::send : operation_kind::receive,
+                                traffic::collective,
+                                {sending ? peer.context : home_.ranks().context(), peer.place,
+                                 work.call->name.tag(work.index, task.ordinal)}};
+  message->data = locate(work, task.target, length);
+  message->word = signature_of(work, task).word();
+  message->cookie = id;
+  message->watcher = &job;
+  job.states[id].message = message;
+  ++job.in_flight;
+  messages_sent_ += sending ? 1 : 0;
+  bytes_sent_ += sending ? length : 0;
+  home_.node().route(*message);
+  return true;
+}
+
+void message_stage::handle(message_ended& message) {
+  const operation_ref ended{&message.op, false};
+  execution& job = message.of;
+  job.states[ended->cookie].message = nullptr;
+  --job.in_flight;
+  if (!abandoned_) [[likely]]
+    check(job, *ended);
+  else
+    hand_back_if_idle(job);
+}
+
+void message_stage::handle(reduction_ended& message) {
+  execution& job = message.of;
+  job.reducing = nullptr;
+  --job.in_flight;
+  if (abandoned_)
+    return hand_back_if_idle(job);
+  job.finish(job.ready[job.started++]);
+  advance(job);
+}
+
+void message_stage::check(execution& job, const operation& message) {
+  const signature ours = signature_of(*job.work, job.plan->tasks[message.cookie]);
+  const signature theirs{message.word};
+  const error* why = message.failure();
+  if (why == nullptr &&
+      (message.kind == operation_kind::send ||
+       (theirs.agrees_with(ours) && message.found.size.value() == message.data.size))) [[likely]] {
+    job.finish(message.cookie);
+    return advance(job);
+  }
+  job.spoilt = true;
+  complain(why != nullptr && why->code() != errc::truncated
+               ? loss_of(home_.node(), message.address.peer, *why)
+               : mismatch_with(home_.node(), message.address.peer, theirs, ours));
+}
+
+void message_stage::handle(resume&) {
+  for (auto next = running_.begin(); next != running_.end() && !abandoned_;)
+    advance(*next++);
+}
+
+void message_stage::handle(abandoned&) {
+  abandoned_ = true;
+  next_step_.unlink();
+  for (auto next = running_.begin(); next != running_.end();) {
+    execution& job = *next++;
+    for (const auto& each : job.states)
+      if (each.message != nullptr)
+        each.message->interrupt(interruption::abandon);
+    if (job.reducing != nullptr && job.reducer.cancel()) {
+      job.reducing = nullptr;
+      --job.in_flight;
+    }
+    hand_back_if_idle(job);
+  }
+}
+
+void message_stage::hand_back_if_idle(execution& job) {
+  if (job.in_flight == 0) {
+    retire(job);
+    hand_back(*job.work);
+  }
+}
+
+void message_stage::retire(execution& job) {
+  job.unlink();
+  spare_.push_front(job);
+}
+
+void message_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
+  for (const auto& each : static_cast<const execution*>(work.state)->states)
+    if (each.message != nullptr && !each.message->ended())
+      awaited.push_back(each.message->address.peer);
+}
+
+void message_stage::report(state_report& out) const {
+  out["fragments"] = fragments_;
+  out["messages_sent"] = messages_sent_;
+  out["bytes_sent"] = bytes_sent_;
+}
+
+} // namespace tutti::detail

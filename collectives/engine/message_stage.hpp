@@ -1,0 +1,87 @@
+#pragma once
+
+#include "collectives/algorithms/recipes.hpp"
+#include "collectives/engine/stage_actor.hpp"
+#include "collectives/engine/users_reduction.hpp"
+
+namespace tutti::detail {
+
+/// Runs the schedules of any number of fragments at once. Sends and receives become operations for
+/// the endpoints and the pool; copies and built-in reductions are done on the spot.
+class message_stage final : public stage_actor<message_stage> {
+  struct execution;
+
+public:
+  struct message_ended {
+    execution& of;
+    operation& op;
+  };
+
+  struct reduction_ended {
+    execution& of;
+  };
+
+  /// `members` outlives the stage.
+  message_stage(const char* name, communicator_actor& home, const team& members)
+      : stage_actor(name, home), members_(members) {}
+
+  /// Adds a leg through this stage to a route whose fragment size is set.
+  void add_leg(route& way, const problem& task, const recipe& how, area from = area::input,
+               area to = area::output);
+
+  void run() override;
+  void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
+
+  using stage_actor::handle;
+  void handle(arrived& message);
+  void handle(message_ended& message);
+  void handle(reduction_ended& message);
+  void handle(resume& message);
+  void handle(abandoned& message);
+
+private:
+  /// One run of a schedule.
+  struct execution final : observer, list_member {
+    struct task_state {
+      std::uint32_t dependencies;
+      operation* message;
+    };
+
+    explicit execution(message_stage& owner);
+    void on_ended(operation& op) override { stage.post<message_ended>(*this, op); }
+
+    void finish(schedule::task_id id);
+    void reduce() const;
+
+    message_stage& stage;
+    fragment* work = nullptr;
+    const schedule* plan = nullptr;
+    std::vector<task_state> states;
+    /// The tasks that wait for no other, of which the first `started` have been seen to.
+    std::vector<schedule::task_id> ready;
+    std::size_t started = 0;
+    /// Messages, and a user's reduction.
+    std::size_t in_flight = 0;
+    /// Whether a message went wrong. What waits for that one never starts.
+    bool spoilt = false;
+    /// The first task that has not been seen to, while `reducer` has it.
+    const schedule::task* reducing = nullptr;
+    users_reduction_task reducer;
+  };
+
+  void advance(execution& job);
+  bool post_message(execution& job, schedule::task_id id);
+  void check(execution& job, const operation& message);
+  void hand_back_if_idle(execution& job);
+  void retire(execution& job);
+  void report(state_report& out) const override;
+
+  const team& members_;
+  owning_list<execution> running_;
+  owning_list<execution> spare_;
+  deferred_task next_step_{[this] { post<resume>(); }};
+  std::uint64_t messages_sent_ = 0;
+  std::uint64_t bytes_sent_ = 0;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "actors/core/envelope.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <vector>
+
+namespace tutti::detail {
+
+/// A rank of a communicator. Each process numbers its communicators itself, so making one needs no
+/// agreement, and a message carries its receiver's number.
+struct member {
+  process_id place;
+  context_id context;
+};
+
+/// Those who run a schedule together, in the order in which it numbers them.
+using team = std::vector<member>;
+
+/// The ranks of a communicator as one of them sees them.
+struct rank_table {
+  /// Our own group, and then the other if there are two.
+  team members;
+  int self = 0;
+  int size = 0;
+
+  int everybody() const { return static_cast<int>(members.size()); }
+  int remote_size() const { return everybody() - size; }
+  context_id context() const { return members[self].context; }
+
+  std::optional<int> index_of(process_id peer) const {
+    const auto found = std::ranges::find(members, peer, &member::place);
+    return found != members.end() ? std::optional{static_cast<int>(found - members.begin())}
+                                  : std::nullopt;
+  }
+
+  /// Those that messages and roots name.
+  std::span<const member> peers() const {
+    return std::span{members}.subspan(remote_size() == 0 ? 0 : size);
+  }
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,38 @@
+#include "collectives/engine/users_reduction.hpp"
+
+#include "actors/node/node_core.hpp"
+
+namespace tutti::detail {
+
+void users_reduction_task::start(const reduction& how) {
+  thread_filter_ = how.users_function().thread_filter;
+  if (thread_filter_ != nullptr)
+    enqueue(node_);
+  else
+    node_.loop().call_later(*this);
+}
+
+bool users_reduction_task::cancel() {
+  if (thread_filter_ != nullptr)
+    return withdraw();
+  callback& queued = *this;
+  const bool was_queued = queued.is_linked();
+  queued.unlink();
+  return was_queued;
+}
+
+void users_reduction_task::call() noexcept {
+  {
+    const user_code scope{"a reducer"};
+    compute_();
+  }
+  report_();
+}
+
+void users_reduction_task::run() noexcept {
+  compute_();
+  node_.threads().submit(
+      {[](void* self) { static_cast<users_reduction_task*>(self)->report_(); }, this});
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,42 @@
+#include "collectives/providers/offload/roll_call.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+std::optional<std::uint32_t> item_of(const collective& call, std::size_t item) {
+  return item == 0 ? call.name.number() : call.shape.agreed.field(item - 1);
+}
+
+} // namespace
+
+void roll_call::answer(const collective& call, words ours) {
+  const auto with_rank = [&](std::uint32_t value) {
+    return std::uint64_t{value} << 32 | static_cast<std::uint32_t>(call.shape.task.self);
+  };
+  for (std::size_t item = 0; item < word_count / 2; ++item) {
+    const auto value = item_of(call, item);
+    ours[2 * item] = value ? with_rank(*value) : 0;
+    ours[2 * item + 1] = value ? with_rank(~*value) : 0;
+  }
+}
+
+std::optional<roll_call::dissent> roll_call::find_dissent(const collective& call, words combined) {
+  for (std::size_t item = 0; item < word_count / 2; ++item) {
+    const auto highest = static_cast<std::uint32_t>(combined[2 * item] >> 32);
+    const auto lowest = ~static_cast<std::uint32_t>(combined[2 * item + 1] >> 32);
+    if (highest <= lowest)
+      continue;
+    const auto ours = item_of(call, item);
+    const bool below = ours != highest;
+    // The rank comes from a peer.
+    dissent found{static_cast<int>(
+        static_cast<std::uint32_t>(combined[2 * item + (below ? 0 : 1)]) % call.shape.task.ranks)};
+    if (item != 0 && ours)
+      found.theirs = call.shape.agreed.with_field(item - 1, below ? highest : lowest);
+    return found;
+  }
+  return std::nullopt;
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,236 @@
+#include "collectives/providers/offload/session.hpp"
+
+#include "runtime/base/forks.hpp"
+#include "runtime/base/os.hpp"
+#include "runtime/base/signals_blocked.hpp"
+
+#include <fmt/core.h>
+
+#include <thread>
+
+#include <sys/eventfd.h>
+
+namespace tutti::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr duration moment = 1ms;
+
+// A peer that closes its group in good order spins until ours has answered.
+constexpr duration time_to_linger = 3s;
+
+constexpr duration longest_wait_at_exit = 5s;
+
+time_point real_time() {
+  return std::chrono::steady_clock::now();
+}
+
+/// The sessions that have been closed. The process waits for them as it exits: the library may hold
+/// data that peers need, and its own destructors come next.
+class departures {
+public:
+  static departures& all() {
+    static departures& only = []() -> departures& {
+      std::atexit([] { all().await(); });
+      return *new departures;
+    }();
+    return only;
+  }
+
+  void begin() {
+    const std::lock_guard guard{lock_};
+    ++under_way_;
+  }
+
+  /// `stranded` is kept for good.
+  void end(std::shared_ptr<void> stranded) {
+    const std::lock_guard guard{lock_};
+    if (stranded)
+      stranded_.push_back(std::move(stranded));
+    --under_way_;
+    changed_.notify_all();
+  }
+
+  bool exiting_within(duration time) {
+    std::unique_lock guard{lock_};
+    return changed_.wait_for(guard, time, [&] { return exiting_; });
+  }
+
+private:
+  void await() {
+    // A forked child has none of the threads that it would wait for.
+    if (generation_ != fork_generation())
+      return;
+    std::unique_lock guard{lock_};
+    exiting_ = true;
+    changed_.notify_all();
+    changed_.wait_for(guard, longest_wait_at_exit, [&] { return under_way_ == 0; });
+  }
+
+  unsigned generation_ = fork_generation();
+  std::mutex lock_;
+  std::condition_variable changed_;
+  int under_way_ = 0;
+  bool exiting_ = false;
+  std::vector<std::shared_ptr<void>> stranded_;
+};
+
+} // namespace
+
+// -- For the poller ------------------------------------------------------------------------------
+
+offload_session::offload_session(offload_seat seat, const config& values, int bell)
+    : seat_(seat), trial_limit_(values.connect_timeout), bell_(bell) {
+  for (workspace& each : memory_)
+    each.data = std::make_unique_for_overwrite<std::byte[]>(values.bank_size.value());
+}
+
+result<void> offload_session::launch(std::shared_ptr<offload_session> session,
+                                     offload_opener open) {
+  try {
+    const signals_blocked guard;
+    std::thread{[session = std::move(session), open = std::move(open)]() mutable {
+      ::pthread_setname_np(::pthread_self(), "tutti-offload");
+      if (session->run(std::exchange(open, {})))
+        session.reset();
+      departures::all().end(std::move(session));
+    }}.detach();
+    return {};
+  } catch (const std::system_error& refused) {
+    return thread_failure("start a thread", refused.code().value());
+  }
+}
+
+std::optional<offload_session::wish> offload_session::take_wish() {
+  const std::lock_guard guard{lock_};
+  return std::exchange(wish_, {});
+}
+
+void offload_session::answer(bytes all) {
+  const std::lock_guard guard{lock_};
+  answer_ = std::move(all);
+  changed_.notify_all();
+}
+
+void offload_session::close(bool orderly) {
+  const std::lock_guard guard{lock_};
+  if (std::exchange(closed_, true))
+    return;
+  departures::all().begin();
+  orderly_ = orderly;
+  changed_.notify_all();
+}
+
+// -- The thread ----------------------------------------------------------------------------------
+
+bool offload_session::run(const offload_opener& open) {
+  const auto serves = set_up(open);
+  make_wish(serves ? wish{.what = wish::kind::ready, .serves = *serves}
+                   : wish{.what = wish::kind::failed, .failure = serves.error()});
+  std::unique_lock guard{lock_};
+  changed_.wait(guard, [&] { return closed_; });
+  guard.unlock();
+  if (!used_ || (serves && orderly_)) {
+    group_.reset();
+    return true;
+  }
+  for (const auto until = real_time() + time_to_linger;
+       real_time() < until && !departures::all().exiting_within(10 * moment);)
+    group_->progress();
+  return false;
+}
+
+offload_result<collective_set> offload_session::set_up(const offload_opener& open) {
+  return open(seat_, *this)
+      .and_then([&](std::unique_ptr<offload_group> made) {
+        group_ = std::move(made);
+        return meet();
+      })
+      .and_then([&] {
+        offload_result<void> tried;
+        for (int team = 0; tried && team < seat_.teams; ++team)
+          tried = try_out(team).and_then([&] { return meet(); });
+        return tried;
+      })
+      .map([&] {
+        using enum collective_kind;
+        collective_set serves;
+        // A barrier is the allreduce that has just worked.
+        serves.set(index_of(barrier)).set(index_of(allreduce));
+        for (const auto kind : {broadcast, reduce})
+          serves[index_of(kind)] = group_->supports(kind);
+        return serves;
+      });
+}
+
+offload_result<void> offload_session::meet() {
+  auto state = start({}, {}) ? offload_state::pending : offload_state::failed;
+  for (; state == offload_state::pending; state = test())
+    group_->progress();
+  if (state == offload_state::failed)
+    return tl::unexpected{std::string{"the set-up was called off"}};
+  return {};
+}
+
+// A library that connects lazily has not shown yet that it can reach anybody.
+offload_result<void> offload_session::try_out(int team) {
+  used_ = true;
+  std::uint64_t& count = memory_[team].words[0];
+  count = 1;
+  const auto posted = group_->post({.team = team,
+                                    .kind = collective_kind::allreduce,
+                                    .data = std::as_writable_bytes(std::span{&count, 1}),
+                                    .reducer = reducer_kind::sum,
+                                    .type_code = type_code_of<std::uint64_t>(),
+                                    .element_size = sizeof count});
+  if (!posted)
+    return tl::unexpected{posted.error()};
+  for (const auto began = real_time(); real_time() - began < trial_limit_;) {
+    group_->progress();
+    const auto done = group_->test(**posted);
+    if (!done)
+      return tl::unexpected{done.error()};
+    if (*done && std::cmp_not_equal(count, seat_.ranks))
+      return tl::unexpected{
+          fmt::format("trial {} gave {} for the sum of {} ones", team, count, seat_.ranks)};
+    if (*done)
+      return {};
+    if (closed_within(moment / 10))
+      break;
+  }
+  return tl::unexpected{std::string{"a trial did not end within connect_timeout"}};
+}
+
+bool offload_session::make_wish(wish next) {
+  const std::lock_guard guard{lock_};
+  if (closed_)
+    return false;
+  wish_ = std::move(next);
+  ::eventfd_write(bell_, 1);
+  return true;
+}
+
+bool offload_session::closed_within(duration time) {
+  std::unique_lock guard{lock_};
+  return changed_.wait_for(guard, time, [&] { return closed_; });
+}
+
+bool offload_session::start(byte_view ours, std::span<std::byte> all) {
+  gathered_ = all;
+  return make_wish({.what = wish::kind::allgather, .ours = {ours.begin(), ours.end()}});
+}
+
+offload_state offload_session::test() {
+  std::unique_lock guard{lock_};
+  if (!changed_.wait_for(guard, moment, [&] { return closed_ || answer_; }))
+    return offload_state::pending;
+  const auto all = std::exchange(answer_, {});
+  if (!all || all->size() != gathered_.size())
+    return offload_state::failed;
+  std::ranges::copy(*all, gathered_.begin());
+  return offload_state::done;
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,80 @@
+#pragma once
+
+#include "collectives/providers/offload/offload_provider.hpp"
+#include "runtime/base/clock.hpp"
+#include "runtime/settings/config.hpp"
+
+#include <condition_variable>
+#include <mutex>
+
+namespace tutti::detail {
+
+/// The thread that opens and closes an offload group, as both block. In between it sleeps, and the
+/// poller has the group. It touches nothing of the node, so nothing has to wait for it.
+class offload_session final : offload_exchange {
+public:
+  using bytes = provider::bytes;
+
+  /// What the thread wants next.
+  struct wish {
+    enum class kind : std::uint8_t { allgather, ready, failed };
+
+    kind what;
+    bytes ours;
+    collective_set serves;
+    std::string failure;
+  };
+
+  /// All that the library gets to see of a lane's data, since it cannot be made to let go.
+  struct workspace {
+    std::array<std::uint64_t, 16> words{};
+    std::unique_ptr<std::byte[]> data;
+  };
+
+  /// `bell` is an eventfd, which it rings for each wish until it is closed.
+  offload_session(offload_seat seat, const config& values, int bell);
+
+  static result<void> launch(std::shared_ptr<offload_session> session, offload_opener open);
+
+  std::optional<wish> take_wish();
+  void answer(bytes all);
+
+  // From the wish `ready` until `close`.
+  offload_group& group() { return *group_; }
+  workspace& memory(int team) { return memory_[team]; }
+
+  /// Unless `orderly`, the group is never destroyed. It may have calls pending, and destroying it
+  /// waits for peers.
+  void close(bool orderly);
+
+private:
+  bool start(byte_view ours, std::span<std::byte> all) override;
+  offload_state test() override;
+
+  /// Returns whether the group is gone.
+  bool run(const offload_opener& open);
+  offload_result<collective_set> set_up(const offload_opener& open);
+  offload_result<void> meet();
+  offload_result<void> try_out(int team);
+  bool make_wish(wish next);
+  bool closed_within(duration time);
+
+  offload_seat seat_;
+  duration trial_limit_;
+  int bell_;
+  std::array<workspace, lane_count> memory_;
+  std::unique_ptr<offload_group> group_;
+  std::span<std::byte> gathered_;
+  /// Whether the group has had to do with its peers.
+  bool used_ = false;
+
+  /// Guards what follows.
+  std::mutex lock_;
+  std::condition_variable changed_;
+  std::optional<wish> wish_;
+  std::optional<bytes> answer_;
+  bool closed_ = false;
+  bool orderly_ = false;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,282 @@
+#include "collectives/providers/offload/stage.hpp"
+
+#include "collectives/communicator/communicator_manager.hpp"
+#include "collectives/providers/offload/roll_call.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+// The library has no descriptor to sleep on. The pauses grow with the time since the last event.
+constexpr duration shortest_nap = 50us;
+constexpr duration longest_nap = 1ms;
+constexpr duration longest_idle_nap = 1s;
+
+constexpr duration time_between_looks = 10ms;
+
+// Long enough for an stall detector, and for the others to finish a call that a rank left after.
+constexpr duration patience = 3s;
+
+roll_call::words words_in(offload_session::workspace& memory) {
+  return std::span{memory.words}.first<roll_call::word_count>();
+}
+
+bool has_left(const std::optional<breakdown>& loss) {
+  return loss && loss->why.code == errc::peer_left;
+}
+
+} // namespace
+
+offload_stage::offload_stage(const char* name, communicator_actor& home,
+                             std::shared_ptr<offload_session> session)
+    : stage_actor(name, home), session_(std::move(session)) {
+  wants_polling = false;
+}
+
+void offload_stage::open() {
+  const rank_table& ranks = home_.ranks();
+  for (int distance = 1; distance < ranks.size; distance *= 2)
+    for (const int step : {distance, ranks.size - distance})
+      neighbours_.push_back(ranks.members[(ranks.self + step) % ranks.size].place);
+  // Later, one that has finished and left would seem unreachable.
+  for (const process_id each : neighbours_)
+    home_.mail().watch(each);
+  group_ = &session_->group();
+  loop().add(*this);
+  last_event_ = loop().now();
+  schedule_tick(last_event_);
+}
+
+void offload_stage::close() {
+  tick_.stop();
+  if (std::exchange(group_, nullptr) != nullptr)
+    loop().remove(*this);
+  const auto loss = find_loss();
+  session_->close(!abandoned_ && (!loss || has_left(loss)));
+}
+
+// -- Fragments -----------------------------------------------------------------------------------
+
+// This is a route's only leg, so the fragments of a lane come in the same order on all ranks.
+void offload_stage::handle(arrived& message) {
+  fragment& work = message.work;
+  if (abandoned_)
+    return hand_back(work);
+  track& lane = tracks_[static_cast<std::size_t>(work.in_lane())];
+  work.progress = 1;
+  lane.fragments.push_back(work);
+  if (&lane.fragments.front() == &work)
+    begin(lane);
+}
+
+std::span<std::byte> offload_stage::data_of(const track& lane) const {
+  return {session_->memory(lane.team).data.get(), lane.fragments.front().size};
+}
+
+// The data need not wait for the roll call. If the ranks differ, it spoils only our own memory.
+void offload_stage::begin(track& lane) {
+  const fragment& work = lane.fragments.front();
+  const problem& task = work.here->task;
+  const reduction& how = work.call->how;
+  lane.first = {.all_agree = work.offset != 0, .data_done = work.size == 0};
+  if (!lane.first.all_agree) {
+    const auto words = words_in(session_->memory(lane.team));
+    roll_call::answer(*work.call, words);
+    post_call(lane,
+              {.kind = collective_kind::allreduce,
+               .data = std::as_writable_bytes(words),
+               .reducer = reducer_kind::max,
+               .type_code = type_code_of<std::uint64_t>(),
+               .element_size = sizeof words[0]},
+              true);
+  }
+  if (lane.first.data_done)
+    return;
+  offload_call call{.kind = task.kind, .data = data_of(lane), .root = task.root};
+  if (task.kind != collective_kind::broadcast) {
+    call.reducer = static_cast<reducer_kind>(how.reducer_code());
+    call.type_code = how.type_code() < type_code_of<bool>() ? how.type_code() : call.type_code;
+    call.element_size = how.element_size();
+  }
+  if (task.kind != collective_kind::broadcast || task.root == task.self)
+    work.input().read(0, call.data);
+  post_call(lane, call, false);
+}
+
+void offload_stage::post_call(track& lane, offload_call call, bool roll_call) {
+  call.team = lane.team;
+  const auto posted = group_->post(call);
+  if (posted)
+    (roll_call ? lane.first.roll_call : lane.first.data) = *posted;
+  else
+    post<completed>(lane, roll_call, posted.error());
+  ++posted_;
+  wants_polling = true;
+  last_event_ = loop().now();
+  schedule_tick(last_event_);
+}
+
+bool offload_stage::poll() {
+  group_->progress();
+  bool any = false;
+  for (track& lane : tracks_) {
+    any |= look_at(lane, lane.first.roll_call, true);
+    any |= look_at(lane, lane.first.data, false);
+  }
+  return any;
+}
+
+bool offload_stage::look_at(track& lane, offload_group::request*& posted, bool roll_call) {
+  if (posted == nullptr)
+    return false;
+  const auto done = group_->test(*posted);
+  if (done && !*done)
+    return false;
+  posted = nullptr;
+  post<completed>(lane, roll_call, done ? std::nullopt : std::optional{done.error()});
+  return true;
+}
+
+void offload_stage::handle(completed& message) {
+  if (abandoned_)
+    return;
+  track& lane = message.lane;
+  const fragment& work = lane.fragments.front();
+  const process_id self = home_.node().self();
+  if (message.failure) {
+    if (!lane.first.stuck)
+      lane.first.stuck = {{errc::system_error, fmt::format("offload failed on rank {}: {}",
+                                                           rank_of(self), *message.failure)},
+                          self};
+  } else if (message.roll_call) {
+    hear_roll_call(lane);
+  } else {
+    lane.first.data_done = true;
+  }
+  if (!lane.first.all_agree || !lane.first.data_done)
+    return;
+  // Each rank may have added in an order of its own.
+  if (work.here->task.kind == collective_kind::allreduce && work.call->how.order_matters() &&
+      work.size != 0 && !std::exchange(lane.first.evening_out, true)) {
+    lane.first.data_done = false;
+    return post_call(lane, {.kind = collective_kind::broadcast, .data = data_of(lane)}, false);
+  }
+  finish(lane);
+}
+
+void offload_stage::hear_roll_call(track& lane) {
+  const collective& call = *lane.fragments.front().call;
+  const auto dissent = roll_call::find_dissent(call, words_in(session_->memory(lane.team)));
+  lane.first.all_agree = !dissent;
+  lane.first.in_doubt_since.reset();
+  if (!dissent)
+    return;
+  node_core& node = home_.node();
+  const process_id peer = home_.ranks().members[dissent->rank].place;
+  if (dissent->theirs)
+    return complain(mismatch_with(node, peer, *dissent->theirs, call.shape.agreed));
+  lane.first.dissenter = peer;
+  lane.first.stuck = {
+      {errc::mismatch, fmt::format("{} and rank {} differ in what they offload",
+                                   node.peers().describe(peer), rank_of(node.self()))},
+      peer};
+}
+
+void offload_stage::finish(track& lane) {
+  const auto data = data_of(lane);
+  fragment& work = take_front(lane.fragments);
+  const problem& task = work.here->task;
+  const bool is_root = task.root == task.self;
+  if (!data.empty() && (task.kind == collective_kind::allreduce ||
+                        is_root == (task.kind == collective_kind::reduce))) {
+    // The lesser of a number and itself is that number, but any NaN becomes the plain one.
+    if (const reduction& how = work.call->how; how.order_matters())
+      reduction{reducer_kind::min, how.type_code()}(data.data(), data.data(), data.data(),
+                                                    data.size());
+    work.output().write(0, data);
+  }
+  pass_on(work);
+  if (!lane.fragments.empty())
+    begin(lane);
+  wants_polling = std::ranges::any_of(tracks_, [](auto& each) { return !each.fragments.empty(); });
+  if (!wants_polling) {
+    last_event_ = loop().now();
+    schedule_tick(last_event_);
+  }
+}
+
+void offload_stage::handle(abandoned&) {
+  abandoned_ = true;
+  close();
+  for (track& lane : tracks_)
+    while (!lane.fragments.empty())
+      hand_back(take_front(lane.fragments));
+}
+
+// -- Waiting -------------------------------------------------------------------------------------
+
+void offload_stage::schedule_tick(time_point now) {
+  loop().start(tick_, std::clamp<duration>(now - last_event_, shortest_nap,
+                                           wants_polling ? longest_nap : longest_idle_nap));
+}
+
+void offload_stage::handle(resume&) {
+  if (group_ == nullptr)
+    return;
+  const auto now = loop().now();
+  if (!wants_polling)
+    group_->progress();
+  else if (now - std::max(last_event_, last_look_) >= time_between_looks)
+    look_for_trouble(now);
+  schedule_tick(now);
+}
+
+// Any rank may be needed, so any death counts. But one that has left may have done its part.
+void offload_stage::look_for_trouble(time_point now) {
+  last_look_ = now;
+  const auto loss = find_loss();
+  for (track& lane : tracks_) {
+    attempt& first = lane.first;
+    if (lane.fragments.empty())
+      continue;
+    if (loss && (!has_left(loss) || first.stuck))
+      return complain(*loss);
+    const auto& doubt = first.stuck || first.all_agree ? first.stuck : loss;
+    if (doubt && !first.in_doubt_since)
+      first.in_doubt_since = now;
+    else if (doubt && now - *first.in_doubt_since >= patience)
+      return complain(*doubt);
+  }
+}
+
+std::optional<breakdown> offload_stage::loss_at(process_id peer) const {
+  const breakdown* noted = home_.mail().loss(peer);
+  return noted != nullptr ? *noted : home_.staff().loss(peer);
+}
+
+std::optional<breakdown> offload_stage::find_loss() const {
+  std::optional<breakdown> found;
+  for (const member& each : home_.ranks().members)
+    if (auto loss = loss_at(each.place); loss && (!found || (has_left(found) && !has_left(loss))))
+      found = std::move(loss);
+  return found;
+}
+
+void offload_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
+  for (const process_id each : neighbours_)
+    if (!has_left(loss_at(each)))
+      awaited.push_back(each);
+  if (const auto& other = tracks_[static_cast<std::size_t>(work.in_lane())].first.dissenter)
+    awaited.push_back(*other);
+}
+
+void offload_stage::report(state_report& out) const {
+  out["fragments"] = fragments_;
+  out["library_calls"] = posted_;
+}
+
+} // namespace tutti::detail

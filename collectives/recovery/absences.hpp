@@ -1,0 +1,51 @@
+#pragma once
+
+#include "collectives/engine/collective.hpp"
+#include "collectives/recovery/notice.hpp"
+
+#include <set>
+
+namespace tutti::detail {
+
+class communicator_actor;
+
+/// A communicator's calls of `until_gone` and `abstain`.
+///
+/// A rank tells only those who have asked, so ranks that wait for nobody cost each other nothing.
+/// And only its own word or the end of its connection counts, since those follow its messages.
+class absences {
+public:
+  explicit absences(communicator_actor& home) : home_(home) {}
+
+  /// The `word` of `op` is an index in the rank table, or `every_peer`.
+  static constexpr std::uint64_t every_peer = ~std::uint64_t{0};
+  void await(operation& op) { waits_.push_back(op); }
+
+  /// This rank abstains until `op` is unlinked.
+  void abstain(operation& op) { abstentions_.push_back(op); }
+  bool abstaining() const { return !abstentions_.empty(); }
+
+  void on_notice(int from, const notice& text);
+
+  /// Acts on all that has changed.
+  void review();
+
+  void close(const fault& why);
+
+private:
+  bool has_gone(int index);
+  bool all_have_gone();
+
+  communicator_actor& home_;
+  linked_list<operation> waits_;
+  linked_list<operation> abstentions_;
+  /// The ranks that have asked about us, and what they were last told.
+  std::set<int> askers_;
+  bool told_abstaining_ = false;
+  std::set<int> asked_;
+  std::set<int> abstainers_;
+  /// For `all_have_gone`: the peers that are not known to have gone. It asks the last.
+  std::optional<std::vector<int>> remaining_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,203 @@
+#include "collectives/recovery/consensus.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace tutti::detail {
+
+namespace {
+
+using step = vote::step;
+
+// Clears the lowest digit in base 4 that is not 0. That tree is half as deep as the binomial one of
+// the collectives, and still has most of its edges, and so of their connections.
+seat parent_in_fixed_tree(seat child) {
+  return child & ~(seat{3} << std::countr_zero(child) / 2 * 2);
+}
+
+void merge_into(verdict& total, const verdict& more) {
+  total.purposes |= more.purposes;
+  total.flags[0] &= more.flags[0];
+  total.flags[1] &= more.flags[1];
+  std::vector<verdict::offer> all;
+  std::ranges::set_union(total.offers, more.offers, std::back_inserter(all), {},
+                         &verdict::offer::by, &verdict::offer::by);
+  total.offers = std::move(all);
+}
+
+} // namespace
+
+std::vector<seat> consensus::awaited(call_id series) const {
+  const auto found = chains_.find(series);
+  if (found == chains_.end() || !parent_)
+    return {};
+  return found->second.awaited.empty() ? std::vector{*parent_} : found->second.awaited;
+}
+
+bool consensus::takes_part_in(const vote& text) const {
+  const auto found = chains_.find(text.series);
+  if (found == chains_.end())
+    return false;
+  const auto ahead = static_cast<std::int32_t>(text.number - found->second.decided);
+  return text.series.of() == call_id::series::by_key || ahead < std::ssize(found->second.queue);
+}
+
+// A rank's parent is its nearest ancestor in a fixed tree that has not gone, or else the root. So
+// two neighbours stay neighbours while both are there, and a loss needs few new connections.
+void consensus::build_tree() {
+  const auto root = static_cast<seat>(std::ranges::find(is_gone_, false) - is_gone_.begin());
+  const auto parent_of = [&](seat child) {
+    while (child != 0)
+      if (child = parent_in_fixed_tree(child); !is_gone_[child])
+        return child;
+    return root;
+  };
+  parent_ = parent_of(self_);
+  children_.clear();
+  for (seat each = self_ + 1; each < is_gone_.size(); ++each)
+    if (!is_gone_[each] && parent_of(each) == self_)
+      children_.push_back(each);
+}
+
+void consensus::propose(call_id series, verdict ours) {
+  chain& at = chains_[series];
+  at.queue.push_back(std::move(ours));
+  if (at.queue.size() == 1 && !excluded()) {
+    begin_round(series, at);
+    advance(series, at);
+  }
+}
+
+void consensus::lose(std::span<const seat> seats) {
+  for (const seat each : seats) {
+    if (!is_gone_[each])
+      losses_.push_back(each);
+    is_gone_[each] = true;
+  }
+  if (losses_.size() == gone_.size())
+    return;
+  gone_ = losses_;
+  std::ranges::sort(gone_);
+  parent_.reset();
+  for (auto& [series, at] : chains_) {
+    if (!at.queue.empty() && !excluded()) {
+      begin_round(series, at);
+      advance(series, at);
+    }
+  }
+}
+
+void consensus::begin_round(call_id series, chain& at) {
+  if (!parent_)
+    build_tree();
+  at.now = phase::gathering;
+  at.merged = at.queue.front();
+  at.awaited = children_;
+  const auto greet = [&](seat neighbour) {
+    user_.watch(neighbour);
+    send(neighbour, step::hello, series, at.decided);
+  };
+  std::ranges::for_each(children_, greet);
+  if (*parent_ != self_)
+    greet(*parent_);
+}
+
+bool consensus::on_vote(seat from, const vote& text) {
+  const auto count = is_gone_.size();
+  const verdict& value = text.value;
+  if (from >= count || from == self_ || (!text.gone.empty() && text.gone.back() >= count) ||
+      (!value.absent.empty() && value.absent.back() >= count) ||
+      (!value.offers.empty() && value.offers.back().by >= count))
+    return false;
+  if (excluded())
+    return true;
+  // It may not hold what we decide. Our list tells it so, unless it will not listen to us either.
+  if (is_gone_[from]) {
+    if (!std::ranges::binary_search(text.gone, self_))
+      send(from, step::hello, text.series, text.number);
+    return true;
+  }
+  lose(text.gone);
+  const auto found = chains_.find(text.series);
+  if (found == chains_.end() || excluded() || is_gone_[from])
+    return true;
+  chain& at = found->second;
+  if (static_cast<std::int32_t>(text.number - at.decided) < 0) {
+    if (text.what != step::decided)
+      send(from, step::decided, text.series, text.number);
+  } else if (text.number == at.decided && !at.queue.empty()) {
+    take_step(from, text, at);
+    advance(text.series, at);
+  }
+  return true;
+}
+
+void consensus::take_step(seat from, const vote& text, chain& at) {
+  if (text.what == step::decided && at.held)
+    return decide(text.series, at, from);
+  // Its list is part of ours by now. If it is shorter, our hello is on its way.
+  if (text.gone.size() != gone_.size())
+    return;
+  if (from == parent_ && at.now == phase::reported) {
+    if (text.what == step::hello)
+      send(from, step::report, text.series, at.decided, at.merged);
+    else if (text.what == step::proposal)
+      hold(text.series, at, text.value);
+  } else if (text.what == step::report && at.now == phase::gathering) {
+    if (std::erase(at.awaited, from) != 0)
+      merge_into(at.merged, text.value);
+  } else if (text.what == step::consent && at.now == phase::proposed) {
+    std::erase(at.awaited, from);
+  }
+}
+
+/// Goes on for as long as no neighbour has to be waited for.
+void consensus::advance(call_id series, chain& at) {
+  while (!at.queue.empty() && at.awaited.empty()) {
+    const bool root = parent_ == self_;
+    if (at.now == phase::gathering && root) {
+      at.merged.absent = gone_;
+      hold(series, at, at.held.value_or(at.merged));
+    } else if (at.now == phase::gathering) {
+      at.now = phase::reported;
+      send(*parent_, step::report, series, at.decided, at.merged);
+    } else if (at.now == phase::proposed && root) {
+      decide(series, at, self_);
+    } else if (at.now == phase::proposed) {
+      at.now = phase::consented;
+      send(*parent_, step::consent, series, at.decided);
+    } else {
+      return;
+    }
+  }
+}
+
+void consensus::hold(call_id series, chain& at, verdict value) {
+  at.held = std::move(value);
+  at.now = phase::proposed;
+  at.awaited = children_;
+  for (const seat child : children_)
+    send(child, step::proposal, series, at.decided, *at.held);
+}
+
+void consensus::decide(call_id series, chain& at, seat informant) {
+  const auto tell = [&](seat neighbour) {
+    if (neighbour != informant && neighbour != self_)
+      send(neighbour, step::decided, series, at.decided);
+  };
+  tell(*parent_);
+  std::ranges::for_each(children_, tell);
+  ++at.decided;
+  at.queue.erase(at.queue.begin());
+  at.merged = {};
+  at.awaited.clear();
+  user_.on_decided(series, *std::exchange(at.held, std::nullopt));
+  if (!at.queue.empty())
+    begin_round(series, at);
+}
+
+void consensus::send(seat to, step what, call_id series, std::uint32_t number, verdict value) {
+  user_.send(to, {what, series, number, gone_, std::move(value)});
+}
+
+} // namespace tutti::detail

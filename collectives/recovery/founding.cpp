@@ -1,0 +1,292 @@
+#include "collectives/recovery/founding.hpp"
+
+#include "actors/core/pending.hpp"
+#include "collectives/communicator/communicator_manager.hpp"
+
+#include <tutti/communicator.hpp>
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr duration patience = std::chrono::seconds{1};
+constexpr duration time_for_gossip = std::chrono::milliseconds{10};
+constexpr std::size_t keys_remembered = 256;
+
+// No new communicator has it.
+constexpr context_id not_enrolled = context_id::world;
+
+} // namespace
+
+struct founding::call final : operation {
+  call(std::shared_ptr<node_core> of, communicator_manager& home, tutti::key name)
+      : operation(*of, operation_kind::collective, traffic::control, {.peer = envelope::any_peer}),
+        core(std::move(of)), key(static_cast<std::uint32_t>(name)),
+        alarm([this, &home] { home.post<communicator_manager::founding_due>(this); }) {
+    owning_actor = &home;
+  }
+
+  std::string describe() const override { return "make a communicator"; }
+
+  std::optional<std::string> take_list(std::span<const process> listed);
+
+  bool leads() const { return leader == ranks.self; }
+
+  member* find(process_id peer) {
+    const auto index = ranks.index_of(peer);
+    return index ? &ranks.members[*index] : nullptr;
+  }
+
+  /// Those with whom we enrol, and who have not enrolled with us.
+  std::set<process_id> missing() const {
+    if (!leads())
+      return {ranks.members[leader].place};
+    std::set<process_id> all;
+    for (const member& each : ranks.members)
+      if (each.context == not_enrolled)
+        all.insert(each.place);
+    return all;
+  }
+
+  std::shared_ptr<node_core> core;
+  std::uint32_t key;
+  std::uint64_t digest = 0;
+  rank_table ranks;
+  int leader = 0;
+  /// Whether the node has heard of all that are listed.
+  bool begun = false;
+  time_point started;
+  timer alarm;
+};
+
+/// Returns what is wrong with it.
+std::optional<std::string> founding::call::take_list(std::span<const process> listed) {
+  std::set<rank> seen;
+  for (const auto [job_rank, incarnation] : listed) {
+    if (static_cast<std::size_t>(job_rank.value()) >= most_ranks || incarnation > last_incarnation)
+      return fmt::format("no job has rank {} with incarnation {}", job_rank.value(), incarnation);
+    if (!seen.insert(job_rank).second)
+      return fmt::format("rank {} is named twice", job_rank.value());
+    const process_id each = process_at(job_rank.value(), incarnation);
+    ranks.members.push_back({each, not_enrolled});
+    digest = std::rotl((digest + static_cast<std::uint64_t>(each) + 1) * 0x9e3779b97f4a7c15, 29);
+  }
+  const auto self = ranks.index_of(node->self());
+  if (!self)
+    return fmt::format("the caller, rank {} with incarnation {}, is not in the list",
+                       rank_of(node->self()), incarnation_of(node->self()));
+  const auto context = node->new_context();
+  if (!context)
+    return contexts_used_up;
+  ranks.self = *self;
+  ranks.size = ranks.everybody();
+  ranks.members[*self].context = *context;
+  leader = static_cast<int>(std::ranges::min_element(ranks.members, {}, &member::place) -
+                            ranks.members.begin());
+  return std::nullopt;
+}
+
+founding::call* founding::find(std::uint32_t key) const {
+  const auto found = pending_.find(key);
+  return found != pending_.end() ? found->second : nullptr;
+}
+
+// -- Calling -------------------------------------------------------------------------------------
+
+void founding::start(operation& op) {
+  auto& ours = static_cast<call&>(op);
+  if (!pending_.try_emplace(ours.key, &ours).second) {
+    home_.close(ours.ranks.context());
+    return ours.fail({errc::invalid_argument, "a call with this key has not ended yet"}, {});
+  }
+  ours.started = home_.node().loop().now();
+  look_again(ours);
+}
+
+void founding::look_again(operation& op) {
+  auto& ours = static_cast<call&>(op);
+  node_core& node = home_.node();
+  std::optional<process_id> unknown;
+  for (const member& each : ours.ranks.members) {
+    const auto news = home_.loss(each.place);
+    // One that has left may have had its roster before ours came.
+    if (news && (!ours.begun || news->why.code != errc::peer_left))
+      return fail(ours, *news);
+    if (!node.peers().standing_of(each.place))
+      unknown = each.place;
+  }
+  if (unknown && node.loop().now() - ours.started >= node.values().connect_timeout)
+    return fail(ours,
+                {{errc::unreachable, fmt::format("rank {} with incarnation {} has not joined",
+                                                 rank_of(*unknown), incarnation_of(*unknown))},
+                 *unknown});
+  node.loop().start(ours.alarm, unknown ? time_for_gossip : patience);
+  if (!unknown)
+    enrol(ours, std::exchange(ours.begun, true));
+}
+
+void founding::enrol(call& ours, bool insisting) {
+  for (const process_id peer : ours.missing()) {
+    home_.watch(peer);
+    home_.send(peer,
+               {{}, ours.ranks.context(), notice::enrolment{ours.key, ours.digest, insisting}});
+  }
+  complete_if_all_came(ours);
+}
+
+void founding::interrupt(operation& op, interruption why) {
+  auto& ours = static_cast<call&>(op);
+  const node_core& node = home_.node();
+  const int self = rank_of(node.self());
+  if (why != interruption::deadline)
+    return fail(ours, {{errc::cancelled, fmt::format("rank {} cancelled it", self)}, node.self()});
+  auto waited_for = ours.missing();
+  if (!ours.begun)
+    std::erase_if(waited_for,
+                  [&](process_id each) { return node.peers().standing_of(each).has_value(); });
+  fail(ours, deadline_passed(node, waited_for));
+}
+
+// -- Hearing -------------------------------------------------------------------------------------
+
+bool founding::on_notice(process_id from, const notice& text) {
+  if (const auto* enrolment = std::get_if<notice::enrolment>(&text.text))
+    on_enrolment(from, text.from, *enrolment);
+  else if (const auto* roster = std::get_if<notice::roster>(&text.text))
+    on_roster(from, *roster);
+  else if (const auto* refusal = std::get_if<notice::refusal>(&text.text))
+    on_refusal(from, text, *refusal);
+  else
+    return false;
+  return true;
+}
+
+void founding::on_enrolment(process_id from, context_id theirs, const notice::enrolment& text) {
+  call* ours = find(text.key);
+  if (ours != nullptr && ours->digest == text.digest) {
+    member* sender = ours->find(from);
+    if (sender == nullptr || !ours->begun || from == home_.node().self())
+      return;
+    // Contexts rise, so this is its latest call.
+    sender->context = std::max(sender->context, theirs);
+    return ours->leads() ? complete_if_all_came(*ours) : enrol(*ours, false);
+  }
+  const auto past = std::ranges::find(past_, text.key, &record::key);
+  if (!text.insists || (ours == nullptr && past == past_.end()))
+    return;
+  const node_core& node = home_.node();
+  if (ours != nullptr || past->digest != text.digest)
+    refuse({from, theirs}, not_enrolled, text.key,
+           {{errc::mismatch, fmt::format("{} and rank {} differ in the processes that they name",
+                                         node.peers().describe(node.self()), rank_of(from))},
+            node.self()});
+  else if (past->failure)
+    refuse({from, theirs}, not_enrolled, text.key, *past->failure);
+}
+
+void founding::complete_if_all_came(call& ours) {
+  if (!ours.leads() || std::ranges::count(ours.ranks.members, not_enrolled, &member::context) != 0)
+    return;
+  notice::roster all{ours.key, ours.digest};
+  for (const member& each : ours.ranks.members)
+    all.contexts.push_back(each.context);
+  for (const member& each : ours.ranks.members)
+    if (each.place != home_.node().self())
+      home_.send(each.place, {each.context, ours.ranks.context(), all});
+  succeed(ours);
+}
+
+void founding::on_roster(process_id from, const notice::roster& text) {
+  call* ours = find(text.key);
+  if (ours == nullptr || !ours->begun || ours->leads() || ours->digest != text.digest ||
+      from != ours->ranks.members[ours->leader].place)
+    return;
+  team& members = ours->ranks.members;
+  if (text.contexts.size() != members.size() ||
+      std::ranges::count(text.contexts, not_enrolled) != 0)
+    return fail(*ours, loss_of(home_.node(), from, {errc::protocol_error, "", "a bad roster"}));
+  if (text.contexts[ours->ranks.self] != ours->ranks.context())
+    return fail(*ours, {{errc::mismatch, "the others met an earlier call with this key"}, from});
+  for (std::size_t i = 0; i < members.size(); ++i)
+    members[i].context = text.contexts[i];
+  succeed(*ours);
+}
+
+// It may be about an earlier call with the key, so one of its two contexts has to fit this one.
+void founding::on_refusal(process_id from, const notice& envelope, const notice::refusal& text) {
+  call* ours = find(text.key);
+  const member* sender = ours != nullptr ? ours->find(from) : nullptr;
+  if (sender != nullptr && (envelope.to == ours->ranks.context() ||
+                            (envelope.from != not_enrolled && envelope.from == sender->context)))
+    fail(*ours, {{text.why.code, text.why.cause},
+                 ours->find(text.why.culprit) != nullptr ? text.why.culprit : from});
+}
+
+void founding::on_loss(const breakdown& news) {
+  for (auto next = pending_.begin(); next != pending_.end();) {
+    call& ours = *next++->second;
+    if (ours.leads() ? ours.find(news.culprit) != nullptr : ours.missing().contains(news.culprit))
+      fail(ours, news);
+  }
+}
+
+// -- Ending --------------------------------------------------------------------------------------
+
+void founding::refuse(member whom, context_id ours, std::uint32_t key, const breakdown& news) {
+  home_.send(whom.place, {whom.context, ours,
+                          notice::refusal{key, {news.why.code, news.culprit, news.why.cause}}});
+}
+
+void founding::retire(call& ours, std::optional<breakdown> failure) {
+  ours.alarm.stop();
+  pending_.erase(ours.key);
+  std::erase_if(past_, [&](const record& each) { return each.key == ours.key; });
+  if (past_.size() == keys_remembered)
+    past_.erase(past_.begin());
+  past_.push_back({ours.key, ours.digest, std::move(failure)});
+}
+
+void founding::succeed(call& ours) {
+  retire(ours, std::nullopt);
+  home_.deliver(ours, std::move(ours.core), std::move(ours.ranks));
+}
+
+void founding::fail(call& ours, const breakdown& news) {
+  retire(ours, news);
+  const team& members = ours.ranks.members;
+  for (int i = 0; ours.begun && i < ours.ranks.size; ++i)
+    if (ours.leads() ? i != ours.leader && members[i].context != not_enrolled : i == ours.leader)
+      refuse(members[i], ours.ranks.context(), ours.key, news);
+  home_.close(ours.ranks.context());
+  ours.fail(news.why, rank_of(news.culprit));
+}
+
+void founding::list_pending(pending_list& out) const {
+  for (const auto& [key, each] : pending_) {
+    const auto missing = each->missing();
+    out.add({"communicator::of (key " + std::to_string(key) + ")", "",
+             std::vector<process_id>(missing.begin(), missing.end())});
+  }
+}
+
+void founding::stop() {
+  while (!pending_.empty())
+    fail(*pending_.begin()->second, stopped_during(home_.node(), "it"));
+}
+
+} // namespace tutti::detail
+
+namespace tutti {
+
+request<communicator> communicator::of(const node& ours, std::span<const process> members,
+                                       tutti::key name, deadline limit) {
+  const auto& core = detail::node_core::of(ours);
+  auto* call = new detail::founding::call{core, detail::communicator_manager::of(*core), name};
+  if (auto mistake = call->take_list(members))
+    call->fail({errc::invalid_argument, std::move(*mistake)}, {});
+  return request<communicator>{core->start(call, limit)};
+}
+
+} // namespace tutti

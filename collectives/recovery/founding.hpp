@@ -1,0 +1,60 @@
+#pragma once
+
+#include "collectives/engine/collective.hpp"
+#include "collectives/recovery/notice.hpp"
+
+#include <map>
+
+namespace tutti::detail {
+
+class pending_list;
+class communicator_manager;
+
+/// Makes communicators from lists of processes, which have no parent to do it in.
+///
+/// The listed process with the lowest ID leads. It and each of the others enrol with each other,
+/// and it sends all the roster. An enrolment that meets no call with its list is dropped, since the
+/// other side's will follow. Each second those who wait insist, and that is refused by a process
+/// whose latest call with the key had another list or has failed.
+class founding {
+public:
+  explicit founding(communicator_manager& home) : home_(home) {}
+
+  void start(operation& op);
+  void interrupt(operation& op, interruption why);
+  void look_again(operation& op);
+
+  /// Returns false if the notice is not about this.
+  bool on_notice(process_id from, const notice& text);
+  void on_loss(const breakdown& news);
+  void stop();
+  void list_pending(pending_list& out) const;
+
+  struct call;
+
+private:
+  /// What is remembered of the latest call with a key.
+  struct record {
+    std::uint32_t key;
+    std::uint64_t digest;
+    std::optional<breakdown> failure;
+  };
+
+  void enrol(call& ours, bool insisting);
+  void on_enrolment(process_id from, context_id theirs, const notice::enrolment& text);
+  void on_roster(process_id from, const notice::roster& text);
+  void on_refusal(process_id from, const notice& envelope, const notice::refusal& text);
+  void refuse(member whom, context_id ours, std::uint32_t key, const breakdown& news);
+  void complete_if_all_came(call& ours);
+  void succeed(call& ours);
+  void fail(call& ours, const breakdown& news);
+  void retire(call& ours, std::optional<breakdown> failure);
+  call* find(std::uint32_t key) const;
+
+  communicator_manager& home_;
+  std::map<std::uint32_t, call*> pending_;
+  /// Oldest first.
+  std::vector<record> past_;
+};
+
+} // namespace tutti::detail

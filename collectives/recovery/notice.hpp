@@ -1,0 +1,160 @@
+#pragma once
+
+#include "actors/core/envelope.hpp"
+#include "collectives/engine/call_id.hpp"
+#include "collectives/engine/signature.hpp"
+
+#include <tutti/error.hpp>
+
+#include <variant>
+#include <vector>
+
+// What the ranks of a communicator tell each other about it. A notice is one tagged message of the
+// control class, with context 0 and tag 0, to the peer's communicator manager.
+//
+// Its bytes are `to`, `from`, the body's place in `notice::body` as one byte, and the body's fields
+// in the order in which they are declared. Numbers are little-endian and have the size of their
+// type; a bool is a byte that is 0 or 1. A list or a text is a 32-bit count and then its elements.
+// Nothing is padded, and nothing follows.
+
+namespace tutti::detail {
+
+/// A rank's place among all of a communicator's. Of two groups, the one whose first process has the
+/// lower ID comes first, so seats are the same on every rank.
+using seat = std::uint32_t;
+
+/// What ranks bring to an agreement, alone or merged, and what comes of it.
+struct verdict {
+  enum purpose : std::uint8_t { to_agree = 1, to_shrink = 2 };
+
+  struct offer {
+    seat by = 0;
+    context_id context{};
+
+    friend auto operator<=>(const offer&, const offer&) = default;
+  };
+
+  /// Has both bits if the ranks differ.
+  std::uint8_t purposes = 0;
+  /// The AND of each group's flags.
+  std::array<std::uint64_t, 2> flags{~std::uint64_t{0}, ~std::uint64_t{0}};
+  /// Those who do not count, rising.
+  std::vector<seat> absent;
+  /// For a shrink: the new communicator's contexts, by rising seat.
+  std::vector<offer> offers;
+
+  friend bool operator==(const verdict&, const verdict&) = default;
+};
+
+/// One message of an agreement. `consensus.hpp` tells what the steps mean.
+struct vote {
+  enum class step : std::uint8_t { hello, report, proposal, consent, decided };
+
+  step what{};
+  /// Agreements with the same key, or with none, are numbered from 0.
+  call_id series;
+  std::uint32_t number = 0;
+  /// Those that the sender knows to have gone, rising.
+  std::vector<seat> gone;
+  /// Empty except in a report or a proposal.
+  verdict value;
+
+  friend bool operator==(const vote&, const vote&) = default;
+};
+
+struct notice {
+  static constexpr std::size_t longest_cause = 1024;
+  static constexpr std::size_t most_awaited = 128;
+  /// Enough for a shrink of the largest job.
+  static constexpr std::size_t largest = 1 << 20;
+
+  /// The collectives have ended for good.
+  struct failure {
+    errc code;
+    process_id culprit;
+    std::string cause;
+  };
+
+  /// What has become of this call?
+  struct question {
+    call_id name;
+  };
+
+  struct answer {
+    enum class fate : std::uint8_t { not_called, called, running, forgotten };
+
+    call_id name;
+    fate state;
+    signature agreed;
+    /// Those that hold up the call.
+    std::vector<process_id> awaited;
+  };
+
+  /// A rank has gone, so do not wait for all to leave the providers.
+  struct no_parting {};
+
+  /// The sender has freed the communicator, or takes no more part in it.
+  struct departure {};
+
+  struct revocation {
+    process_id by;
+    /// Whether the sender wants a revocation back, and later a departure.
+    bool wants_word;
+  };
+
+  // These three make a communicator from a list, and are addressed by their key.
+
+  /// The sender has called, and has set aside the context `from`.
+  struct enrolment {
+    std::uint32_t key;
+    /// Of the list.
+    std::uint64_t digest;
+    /// Whether it has waited for a second.
+    bool insists;
+  };
+
+  /// All have enrolled.
+  struct roster {
+    std::uint32_t key;
+    std::uint64_t digest;
+    /// In the list's order.
+    std::vector<context_id> contexts;
+  };
+
+  struct refusal {
+    std::uint32_t key;
+    failure why;
+  };
+
+  /// The sender wants to hear when we abstain or depart.
+  struct subscription {};
+
+  struct abstention {
+    /// False once the sender takes part again.
+    bool holds;
+  };
+
+  using body = std::variant<failure, question, answer, no_parting, departure, revocation, vote,
+                            enrolment, roster, refusal, subscription, abstention>;
+
+  /// Whether the sender waits for us, and so must hear it if we have departed.
+  bool wants_word() const {
+    const auto* revoking = std::get_if<revocation>(&text);
+    return revoking != nullptr
+               ? revoking->wants_word
+               : std::holds_alternative<question>(text) || std::holds_alternative<vote>(text) ||
+                     std::holds_alternative<subscription>(text);
+  }
+
+  /// The receiver's and the sender's numbers for the communicator.
+  context_id to{};
+  context_id from{};
+  body text;
+};
+
+std::vector<std::byte> encode(const notice& plain);
+
+/// Nothing unless the bytes are exactly one notice, with every enum, count and order as it must be.
+std::optional<notice> parse_notice(std::span<const std::byte> bytes);
+
+} // namespace tutti::detail

@@ -1,0 +1,46 @@
+#include "runtime/base/descriptor_passing.hpp"
+
+#include <cstring>
+#include <memory>
+
+#include <sys/socket.h>
+
+namespace tutti::detail {
+
+bool send_with_descriptor(int socket, std::string_view packet, int passed) {
+  iovec part{const_cast<char*>(packet.data()), packet.size()};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
+  msghdr message{
+      .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  cmsghdr* rights = CMSG_FIRSTHDR(&message);
+  rights->cmsg_len = CMSG_LEN(sizeof(int));
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
+  return ::sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
+}
+
+packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_bytes) {
+  const auto buffer = std::make_unique_for_overwrite<char[]>(most_bytes);
+  iovec part{buffer.get(), most_bytes};
+  alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+  msghdr message{.msg_iov = &part,
+                 .msg_iovlen = 1,
+                 .msg_control = control,
+                 .msg_controllen = CMSG_LEN(sizeof(int))};
+  auto got = ::recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  // A peer that closes with unread packets causes one reset, which comes before its last words.
+  if (got < 0 && errno == ECONNRESET)
+    got = ::recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  if (got <= 0)
+    return {.ended = got == 0 || errno != EAGAIN};
+  int number = -1;
+  if (const cmsghdr* rights = CMSG_FIRSTHDR(&message); rights && rights->cmsg_type == SCM_RIGHTS)
+    std::memcpy(&number, CMSG_DATA(rights), sizeof number);
+  unique_fd passed{number};
+  if ((message.msg_flags & MSG_TRUNC) != 0)
+    return {};
+  return {std::string(buffer.get(), got), std::move(passed)};
+}
+
+} // namespace tutti::detail

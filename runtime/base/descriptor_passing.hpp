@@ -1,0 +1,24 @@
+#pragma once
+
+#include "runtime/base/os.hpp"
+
+#include <string_view>
+
+// Packets with a descriptor, on a Unix socket. Neither call blocks or raises a signal.
+
+namespace tutti::detail {
+
+/// Leaves a failure's cause in `errno`.
+bool send_with_descriptor(int socket, std::string_view packet, int passed);
+
+struct packet_with_descriptor {
+  std::string bytes;
+  /// Empty if there was no packet yet, or one that was too long or came without a descriptor.
+  unique_fd passed;
+  /// Whether the other end has been closed.
+  bool ended = false;
+};
+
+packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_bytes);
+
+} // namespace tutti::detail

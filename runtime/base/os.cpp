@@ -1,0 +1,105 @@
+#include "runtime/base/os.hpp"
+
+#include "runtime/base/failure.hpp"
+
+#include <fmt/core.h>
+
+#include <fstream>
+#include <system_error>
+
+#include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+namespace tutti::detail {
+
+namespace {
+
+std::string resource_limit(int resource, const char* option, rlim_t unit = 1) {
+  rlimit limit{};
+  ::getrlimit(resource, &limit);
+  return fmt::format("`ulimit {}` is {}", option,
+                     limit.rlim_cur == RLIM_INFINITY ? "unlimited"
+                                                     : std::to_string(limit.rlim_cur / unit));
+}
+
+std::string scarce_resource(int number) {
+  switch (number) {
+  case EMFILE:
+    return "out of descriptors; " + resource_limit(RLIMIT_NOFILE, "-n");
+  case ENFILE:
+    return "the host is out of descriptors; see fs.file-max";
+  case ETOOMANYREFS:
+    return "too many of this user's descriptors are in transit; " +
+           resource_limit(RLIMIT_NOFILE, "-n");
+  case ENOMEM:
+    return "out of memory; see `ulimit -v`, the cgroup's limit and vm.max_map_count";
+  case ENOBUFS:
+    return "the kernel is out of memory for sockets";
+  case ENOSPC:
+    return "out of storage, or of epoll watches; see fs.epoll.max_user_watches";
+  default:
+    return "over the file size limit; " + resource_limit(RLIMIT_FSIZE, "-f", 1024);
+  }
+}
+
+} // namespace
+
+std::string errno_text(int number) {
+  return std::system_category().message(number);
+}
+
+bool is_shortage(int number) {
+  return number == EMFILE || number == ENFILE || number == ENOMEM || number == ENOBUFS ||
+         number == ENOSPC || number == EFBIG || number == ETOOMANYREFS;
+}
+
+std::string explain_errno(int number) {
+  return is_shortage(number) ? fmt::format("{} ({})", errno_text(number), scarce_resource(number))
+                             : errno_text(number);
+}
+
+tl::unexpected<error> os_failure(const char* operation, int number) {
+  return failure(is_shortage(number) ? errc::out_of_resources : errc::system_error, operation,
+                 explain_errno(number));
+}
+
+tl::unexpected<error> thread_failure(const char* operation, int number) {
+  if (number != EAGAIN)
+    return os_failure(operation, number);
+  return failure(errc::out_of_resources, operation,
+                 fmt::format("out of threads, or of memory for their stacks; {}, and see the "
+                             "cgroup's pids.max and `ulimit -v`",
+                             resource_limit(RLIMIT_NPROC, "-u")));
+}
+
+std::string random_bytes(std::size_t count) {
+  std::string bytes(count, '\0');
+  for (std::size_t filled = 0; filled < count;) {
+    const auto got = ::getrandom(bytes.data() + filled, count - filled, 0);
+    TUTTI_ASSERT(got > 0 || errno == EINTR);
+    filled += got > 0 ? got : 0;
+  }
+  return bytes;
+}
+
+std::string host_name() {
+  utsname names{};
+  ::uname(&names);
+  return names.nodename;
+}
+
+std::string kernel_identity() {
+  std::string id;
+  return std::ifstream{"/proc/sys/kernel/random/boot_id"} >> id ? id : host_name();
+}
+
+std::string network_identity() {
+  struct stat space{};
+  ::stat("/proc/thread-self/ns/net", &space);
+  return std::to_string(space.st_ino);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,48 @@
+#include "runtime/base/ptracer.hpp"
+
+#include "runtime/base/procfs.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <utility>
+
+#include <sys/prctl.h>
+#include <unistd.h>
+
+namespace tutti::detail {
+
+pid_t common_ancestor::add(const std::vector<pid_t>& lineage) {
+  if (std::exchange(empty_, false))
+    candidates_ = lineage;
+  else
+    candidates_.erase(candidates_.begin(), std::ranges::find_first_of(candidates_, lineage));
+  return candidates_.empty() ? 0 : candidates_.front();
+}
+
+void open_memory_to(pid_t peer) {
+  struct choice {
+    std::mutex guard;
+    pid_t made_by = 0;
+    common_ancestor root;
+  };
+  // The kernel keeps one choice for the process, whatever the number of its nodes. It is never
+  // destroyed, since a node may still run while the program exits.
+  static auto& current = *new choice;
+  const pid_t self = ::getpid();
+  if (peer == self)
+    return;
+  const auto lineage = procfs::lineage(peer);
+  // A peer that has just ended, or a lack of descriptors, must not widen the choice.
+  if (lineage.empty())
+    return;
+  const std::lock_guard lock{current.guard};
+  if (std::exchange(current.made_by, self) != self)
+    current.root = {};
+  // Processes that were put into a container from outside have no ancestor that we can name.
+  const pid_t root = current.root.add(lineage);
+  // It fails where there is no Yama, and then it is not needed.
+  ::prctl(PR_SET_PTRACER, root != 0 ? static_cast<unsigned long>(root) : PR_SET_PTRACER_ANY, 0UL,
+          0UL, 0UL);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "runtime/base/process_id.hpp"
+
+#include <tutti/counters.hpp>
+
+#include <vector>
+
+namespace tutti::detail {
+
+/// An operation that has not ended, in words: "`what` waits for `awaited` `deed`".
+struct pending_operation {
+  enum class need : std::uint8_t {
+    /// Their programs have to do something.
+    programs,
+    /// The program of any one rank has to. Nobody is listed.
+    any_program,
+    /// It is enough that their pollers run.
+    pollers,
+    /// It is no operation, but a message from that process which no receive has taken.
+    receive,
+  };
+
+  /// Such as "receive (world, tag 7, 8 bytes)".
+  std::string what;
+  /// Such as "to send it". May be empty.
+  std::string deed;
+  std::vector<process_id> awaited;
+  need needs = need::programs;
+  /// How many there are of just this kind.
+  std::uint64_t count = 1;
+
+  friend bool operator==(const pending_operation&, const pending_operation&) = default;
+};
+
+/// What a process says of itself.
+struct snapshot {
+  /// Whether a thread is blocked in a `wait`.
+  bool thread_waits = false;
+  std::vector<counter_set> counters;
+  std::vector<pending_operation> pending;
+  /// How many more operations there are than `pending` has room for.
+  std::uint64_t left_out = 0;
+};
+
+} // namespace tutti::detail

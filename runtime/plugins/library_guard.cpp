@@ -1,0 +1,69 @@
+#include "runtime/plugins/library_guard.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <list>
+#include <string>
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr std::array good_manners{
+    "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0", "UCX_LOG_LEVEL=fatal", "IPATH_NO_BACKTRACE=1",
+    "HFI_NO_BACKTRACE=1",
+    // Without the patches, a cache of registrations would not notice that memory is unmapped.
+    "UCX_MEM_EVENTS=no", "FI_MR_CACHE_MONITOR=disabled", "FI_MR_CACHE_MAX_COUNT=0"};
+
+std::recursive_mutex one_guard_at_a_time;
+
+/// `setenv` may free the array that another thread is reading. These arrays are never freed.
+char** lasting_copy(const std::vector<char*>& variables) {
+  static auto& kept = *new std::list<std::vector<char*>>;
+  const auto found = std::ranges::find(kept, variables);
+  return (found != kept.end() ? *found : kept.emplace_back(variables)).data();
+}
+
+bool is_a_fabrics(const struct sigaction& action) {
+  Dl_info place{};
+  if (::dladdr(reinterpret_cast<void*>(action.sa_handler), &place) == 0)
+    return false;
+  const std::string_view file = place.dli_fname;
+  return std::ranges::any_of(std::array{"/libfabric", "/libucs", "/libpsm", "/libinfinipath"},
+                             [&](const char* name) { return file.find(name) != file.npos; });
+}
+
+} // namespace
+
+library_guard::library_guard(std::span<const char* const> more)
+    : alone_(one_guard_at_a_time), original_(environ) {
+  for (int number = 1; number <= SIGSYS; ++number)
+    ::sigaction(number, nullptr, &handlers_[number]);
+  for (char** each = original_; each != nullptr && *each != nullptr; ++each)
+    wanted_.push_back(*each);
+  for (const auto list : {std::span<const char* const>{good_manners}, more})
+    for (const std::string_view each : list)
+      if (std::getenv(std::string{each.substr(0, each.find('='))}.c_str()) == nullptr)
+        wanted_.push_back(const_cast<char*>(each.data()));
+  wanted_.push_back(nullptr);
+  lent_ = lasting_copy(wanted_);
+  std::atomic_ref{environ}.store(lent_);
+}
+
+library_guard::~library_guard() {
+  // If the host has changed a variable meanwhile, ours stay so that its change does.
+  if (environ == lent_ && std::equal(wanted_.begin(), wanted_.end(), lent_))
+    std::atomic_ref{environ}.store(original_);
+  for (int number = 1; number <= SIGSYS; ++number) {
+    struct sigaction now{};
+    ::sigaction(number, nullptr, &now);
+    if (now.sa_handler != handlers_[number].sa_handler && is_a_fabrics(now))
+      ::sigaction(number, &handlers_[number], nullptr);
+  }
+}
+
+} // namespace tutti::detail

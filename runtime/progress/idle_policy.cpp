@@ -1,0 +1,111 @@
+#include "runtime/progress/idle_policy.hpp"
+
+#include "runtime/topology/topology.hpp"
+
+#include <algorithm>
+#include <set>
+#include <thread>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr int yields_when_crowded = 16;
+
+// After this the thread still polls but yields in between, in case its peer waits for this CPU.
+constexpr duration selfish_spin = std::chrono::microseconds{30};
+
+constexpr duration costly_yield = std::chrono::milliseconds{1};
+constexpr duration longest_shunning = std::chrono::milliseconds{100};
+constexpr int shunning_per_loss = 24;
+
+/// Returns false if the thread had better sleep.
+bool try_yield(time_point now) {
+  static constinit thread_local yield_record record;
+  static constinit thread_local cpu_contention rival;
+  if (!record.worthwhile(now))
+    return false;
+  std::this_thread::yield();
+  const auto end = std::chrono::steady_clock::now();
+  record.note(now, end);
+  if (rival.note(now, end) || !record.worthwhile(end))
+    leave_this_cpu();
+  return true;
+}
+
+} // namespace
+
+void yield_record::note(time_point start, time_point end) {
+  if (end - start >= costly_yield)
+    shunned_until_ = end + std::min((end - start) * shunning_per_loss, longest_shunning);
+}
+
+bool cpu_contention::note(time_point start, time_point end) {
+  constexpr duration between_moves = std::chrono::milliseconds{5};
+  const bool rival_polled = end - start >= selfish_spin / 2 && end - start < costly_yield;
+  const bool in_a_row = start - std::exchange(last_, end) < costly_yield;
+  const bool counts = rival_polled && in_a_row && end >= next_move_;
+  if (counts && --patience_ > 0)
+    return false;
+  if (counts)
+    next_move_ = end + between_moves;
+  // By chance, so that the two do not both move.
+  patience_ = 4 + static_cast<int>(end.time_since_epoch().count() % 29);
+  return counts;
+}
+
+void takeover_delay::note(unsigned visits, bool waiting) {
+  constexpr duration busy_gap = std::chrono::microseconds{50};
+  const bool busy = waiting || visits * busy_gap >= current_;
+  current_ = busy ? std::min(current_ + current_ / 32, longest) : shortest;
+}
+
+idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
+                                const std::vector<std::vector<int>>& on_host,
+                                std::optional<double> quota) {
+  // A yield with nobody to yield to would burn the quota just as spinning does.
+  if (spin == duration::zero() || (quota && *quota < static_cast<double>(on_host.size())))
+    return {};
+  // Ranks that are each bound to a core of their own do not crowd each other.
+  std::size_t rivals = 0;
+  std::set<int> shared;
+  for (const auto& theirs : on_host) {
+    if (std::ranges::find_first_of(theirs, mine) != theirs.end()) {
+      ++rivals;
+      shared.insert(theirs.begin(), theirs.end());
+    }
+  }
+  if (rivals > shared.size())
+    return {.yields = yields_when_crowded};
+  return {.spin = spin};
+}
+
+int idler::relaxations_in(duration time) {
+  constexpr int timed = 128;
+  auto least = duration::max();
+  for (int trial = 0; trial < 3; ++trial) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < timed; ++i)
+      relax();
+    least = std::min<duration>(least, std::chrono::steady_clock::now() - start);
+  }
+  // A clock may be too coarse to tell.
+  return least > duration::zero() ? static_cast<int>((timed * time + least / 2) / least) : 0;
+}
+
+bool idler::linger_longer() {
+  // Among ranks that crowd each other, a long yield means that the others have work.
+  if (policy_.spin == duration::zero()) {
+    if (rounds_ > policy_.yields)
+      return false;
+    std::this_thread::yield();
+    return true;
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (rounds_ == rounds_per_look)
+    since_ = now;
+  spun_enough_ = now - since_ >= selfish_spin;
+  return now - since_ < policy_.spin && (!spun_enough_ || try_yield(now));
+}
+
+} // namespace tutti::detail

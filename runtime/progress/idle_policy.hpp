@@ -1,0 +1,110 @@
+#pragma once
+
+#include "runtime/base/clock.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace tutti::detail {
+
+/// What a thread does between finding no work and going to sleep.
+struct idle_policy {
+  /// How long it keeps polling.
+  duration spin{};
+
+  /// Without spinning, how often it lets other processes run first. One of them may be about to
+  /// send, and a yield is cheaper than a sleep and a doorbell.
+  int yields = 0;
+
+  /// The policy for a process that may use the CPUs `mine`. `on_host` has the CPUs of each of the
+  /// job's processes on this host, this one included.
+  static idle_policy choose(duration spin, const std::vector<int>& mine,
+                            const std::vector<std::vector<int>>& on_host,
+                            std::optional<double> quota);
+};
+
+/// A yield to a process that computes costs a whole time slice, whereas a sleeper that is woken
+/// runs at once. So after such a yield a thread does without for a while.
+class yield_record {
+public:
+  bool worthwhile(time_point now) const { return now >= shunned_until_; }
+  void note(time_point start, time_point end);
+
+private:
+  time_point shunned_until_{};
+};
+
+/// Two threads that poll for each other on one CPU take 30 µs for each message, and the kernel may
+/// leave them there for a second while another CPU idles. Their yields give them away.
+class cpu_contention {
+public:
+  /// Notes a yield, and returns whether the thread had better move to another CPU.
+  bool note(time_point start, time_point end);
+
+private:
+  time_point last_{};
+  time_point next_move_{};
+  int patience_ = 0;
+};
+
+/// How long the progress thread sleeps between its looks at whether the application still drives.
+/// Each look interrupts the application, which in a virtual machine costs 10 µs or more. So while
+/// it waits for one message after another, the delay grows by a 32nd of that time.
+class takeover_delay {
+public:
+  duration current() const { return current_; }
+
+  /// `visits` is how often the application has waited or tested during the current delay, and
+  /// `waiting` whether it does so now.
+  void note(unsigned visits, bool waiting);
+
+private:
+  static constexpr duration shortest = std::chrono::milliseconds{1};
+  static constexpr duration longest = std::chrono::milliseconds{4};
+
+  duration current_ = shortest;
+};
+
+/// Paces one stretch of idleness.
+class idler {
+public:
+  explicit idler(idle_policy policy) : policy_(policy) {}
+
+  void reset() { rounds_ = 0; }
+
+  /// Passes a moment. Returns false when it is time to sleep instead.
+  bool linger() {
+    if (++rounds_ % rounds_per_look != 0 && !yielding() && policy_.spin > duration::zero()) {
+      // A pause lasts longer than a step, and so would hold up an answer that comes promptly.
+      if (rounds_ > rounds_without_pause)
+        relax();
+      return true;
+    }
+    return linger_longer();
+  }
+
+  static void relax() {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    asm volatile("yield");
+#endif
+  }
+
+  /// How many calls of `relax` take about that long. Processors differ a hundredfold.
+  static int relaxations_in(duration time);
+
+private:
+  static constexpr long rounds_without_pause = 48;
+  static constexpr long rounds_per_look = 64;
+
+  bool yielding() const { return rounds_ > rounds_per_look && spun_enough_; }
+  bool linger_longer();
+
+  idle_policy policy_;
+  long rounds_ = 0;
+  bool spun_enough_ = false;
+  time_point since_;
+};
+
+} // namespace tutti::detail

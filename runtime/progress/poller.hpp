@@ -1,0 +1,273 @@
+#pragma once
+
+#include "runtime/base/clock.hpp"
+#include "runtime/base/intrusive.hpp"
+#include "runtime/base/os.hpp"
+
+#include <boost/intrusive/set.hpp>
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+namespace tutti::detail {
+
+class poller;
+
+/// A completion queue, such as a transport. Its methods post into mailboxes, and never block.
+class source {
+public:
+  virtual ~source() = default;
+
+  /// Does a bounded amount of work, and returns whether there was any.
+  virtual bool poll() = 0;
+
+  /// Makes new work wake a watched descriptor. Returns false if there is work already.
+  virtual bool arm() = 0;
+  virtual void disarm() {}
+
+  /// A source with nothing to poll clears this, and then costs a step nothing.
+  bool wants_polling = true;
+};
+
+/// A channel that has something left to do once the actors have finished sending.
+class flushable {
+public:
+  virtual ~flushable() = default;
+
+  /// If `more_may_follow`, a burst may be held back until the next step.
+  virtual void flush(bool more_may_follow) = 0;
+
+private:
+  friend class poller;
+  flushable* below_ = nullptr;
+  bool dirty_ = false;
+};
+
+/// An actor with messages in its mailbox.
+class runnable {
+public:
+  virtual ~runnable() = default;
+  virtual void run() = 0;
+
+private:
+  friend class poller;
+  runnable* below_ = nullptr;
+};
+
+/// What may run users' code. It runs apart from the actors, so that posting never calls it, and
+/// marks that code with a `user_code`.
+class callback : public list_member {
+public:
+  virtual ~callback() = default;
+  virtual void call() noexcept = 0;
+};
+
+/// Work that is put off to the next step, to keep this one short.
+struct deferred_task : list_member {
+  explicit deferred_task(std::function<void()> work) : action(std::move(work)) {}
+  std::function<void()> action;
+};
+
+/// Fires once, unless it is destroyed or stopped first.
+class timer : public boost::intrusive::set_base_hook<
+                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+public:
+  explicit timer(std::function<void()> action) : action_(std::move(action)) {}
+
+  void stop() { unlink(); }
+
+  friend bool operator<(const timer& a, const timer& b) { return a.due_ < b.due_; }
+
+private:
+  friend class poller;
+  time_point due_;
+  std::function<void()> action_;
+};
+
+/// A descriptor that the poller watches. It must not be destroyed by any watch's action: see
+/// `poller::dispose`.
+class watch : public list_member {
+public:
+  /// `action` gets the `EPOLL*` events.
+  watch(poller& owner, unique_fd fd, std::function<void(std::uint32_t)> action);
+  watch(const watch&) = delete;
+  watch& operator=(const watch&) = delete;
+  ~watch();
+
+  int fd() const { return fd_.get(); }
+
+  /// Sets the events of interest. With none, not even a hang-up is reported. If the kernel has no
+  /// room for another watch, the poller looks at the descriptor on a timer until it has.
+  void await(std::uint32_t events);
+
+private:
+  friend class poller;
+
+  bool tell_kernel(int change, std::uint32_t events);
+
+  poller& owner_;
+  unique_fd fd_;
+  std::uint32_t events_ = 0;
+  std::function<void(std::uint32_t)> action_;
+};
+
+/// The event loop of a node's actors. It has no thread: only one at a time may use it, which
+/// `driver` sees to.
+class poller {
+public:
+  static result<std::unique_ptr<poller>> make(const clock& time);
+
+  /// Polls every source once and runs the actors until their mailboxes are empty. Returns whether
+  /// anything happened. Each source yields a bounded batch, and finds the mailboxes empty.
+  bool step() {
+    if (--steps_to_look_ <= 0) [[unlikely]]
+      return step_with_look();
+    return poll_and_run();
+  }
+
+  /// Runs the actors that are ready and flushes what they sent, without polling.
+  void settle(bool more_may_follow) {
+    run_actors();
+    while (flushable* next = dirty_) {
+      dirty_ = next->below_;
+      next->dirty_ = false;
+      next->flush(more_may_follow);
+      run_actors();
+    }
+  }
+
+  /// The actor readied last runs first, so a message goes all the way while it is in the cache.
+  void run_actors() {
+    while (runnable* next = ready_) {
+      ready_ = next->below_;
+      next->run();
+    }
+  }
+
+  /// Runs `likely` if it is next anyway. Hosts that guard against Spectre mispredict every virtual
+  /// call whose target changes, at 10 ns or more each, and this call is direct.
+  template <class Actor>
+  void run_if_next(Actor& likely) {
+    if (ready_ == &likely) [[likely]] {
+      ready_ = ready_->below_;
+      likely.Actor::run();
+    }
+  }
+
+  /// Whether any can run. None can while one is running, though another thread may step meanwhile.
+  bool has_callbacks() const { return !callbacks_.empty() && !calling_back_; }
+
+  /// Runs the callbacks that are queued now.
+  void run_callbacks();
+
+  /// Returns false if there is work. Otherwise new work makes `descriptor()` readable.
+  bool arm();
+  void disarm();
+  int descriptor() const { return epoll_.get(); }
+
+  /// When the first timer is due, or `time_point::max()`.
+  time_point next_timer() const;
+
+  /// Makes the next step look at descriptors and timers, which most steps leave out.
+  void look_around_soon() {
+    look_after(0);
+    next_look_ = {};
+  }
+
+  time_point now() const { return clock_.now(); }
+
+  std::uint64_t steps() const { return steps_at_look_ - steps_to_look_; }
+
+  /// Of those that were timed, with their callbacks: about one in 100 µs, and any that is noted.
+  duration longest_step() const { return longest_step_; }
+  void note_step(duration took) { longest_step_ = std::max(longest_step_, took); }
+
+  void add(source& added) { sources_.push_back(&added); }
+  void remove(source& removed) { std::erase(sources_, &removed); }
+
+  void schedule(runnable& actor) {
+    actor.below_ = ready_;
+    ready_ = &actor;
+  }
+
+  void flush_soon(flushable& line) {
+    if (!std::exchange(line.dirty_, true))
+      line.below_ = std::exchange(dirty_, &line);
+  }
+
+  /// For a channel's destructor.
+  void forget(flushable& line);
+
+  void defer(deferred_task& work) {
+    if (!work.is_linked())
+      deferred_tasks_.push_back(work);
+  }
+
+  void call_later(callback& code) {
+    if (!code.is_linked())
+      callbacks_.push_back(code);
+  }
+
+  void start(timer& alarm, duration delay);
+
+  /// Destroys `garbage` once no mailbox or stack frame can refer to it.
+  void dispose(std::shared_ptr<void> garbage);
+
+  /// Does so now, as the end of each step does.
+  void collect_garbage();
+
+private:
+  friend class watch;
+
+  poller(const clock& time, unique_fd epoll);
+
+  [[gnu::always_inline]] bool poll_and_run() {
+    bool worked = false;
+    for (source* each : sources_)
+      worked |= each->wants_polling && each->poll();
+    settle(false);
+    // Bulk copies come last, so that small messages pass them.
+    if (!deferred_tasks_.empty() || !garbage_.empty()) [[unlikely]] {
+      run_deferred_tasks();
+      worked = true;
+    }
+    return worked;
+  }
+
+  void look_after(int steps) { steps_at_look_ += steps - std::exchange(steps_to_look_, steps); }
+
+  bool step_with_look();
+  bool look_around(time_point time);
+  bool dispatch_events();
+  void poll_by_timer(watch& refused);
+  void poll_refused();
+  void run_deferred_tasks();
+
+  runnable* ready_ = nullptr;
+  flushable* dirty_ = nullptr;
+  int steps_to_look_ = 0;
+  std::vector<source*> sources_;
+  linked_list<deferred_task> deferred_tasks_;
+  linked_list<callback> callbacks_;
+  const clock& clock_;
+  unique_fd epoll_;
+  int watches_ = 0;
+  time_point next_look_;
+  boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
+  std::vector<std::shared_ptr<void>> garbage_;
+  /// The count of steps once `steps_to_look_` is 0, so that a step need not count itself.
+  std::int64_t steps_at_look_ = 0;
+  time_point next_sample_;
+  /// How long the last step took, if it was timed and its callbacks have yet to run.
+  std::optional<duration> sampled_;
+  duration longest_step_{};
+  bool calling_back_ = false;
+  /// The watches that `epoll` has no room for.
+  linked_list<watch> refused_;
+  duration refused_interval_{};
+  timer next_refused_poll_{[this] { poll_refused(); }};
+};
+
+} // namespace tutti::detail

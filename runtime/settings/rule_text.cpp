@@ -1,0 +1,121 @@
+#include "runtime/settings/rule_text.hpp"
+
+#include <climits>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+namespace {
+
+using fields = std::vector<std::string_view>;
+
+fields split(std::string_view text, char between) {
+  fields found;
+  for (std::size_t start = 0; start <= text.size();) {
+    const auto end = std::min(text.find(between, start), text.size());
+    found.push_back(trimmed(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return found;
+}
+
+template <class Rules>
+parsed<Rules> parse_rules(std::string_view text, parsed<void> (*add)(const fields&, Rules&)) {
+  Rules rules{};
+  if (lower_case(trimmed(text)) == "none")
+    return rules;
+  for (const auto rule : split(text, ','))
+    if (const auto added = add(split(rule, ':'), rules); !added)
+      return tl::unexpected{fmt::format("in the rule '{}': {}", rule, added.error())};
+  return rules;
+}
+
+std::string joined(const std::vector<std::string>& rules) {
+  return rules.empty() ? "none" : fmt::format("{}", fmt::join(rules, ","));
+}
+
+parsed<algorithm> parse_algorithm(std::string_view text, collective_kind of) {
+  const auto offered = algorithms_for(of);
+  fields names;
+  for (const algorithm each : offered)
+    names.push_back(name_of(each));
+  return parse_word(text, names).map([&](std::size_t index) { return offered[index]; });
+}
+
+parsed<void> parse_ranks(std::string_view text, int& into) {
+  return parse_number(text, measure::count, 1, INT_MAX).map([&](std::int64_t count) {
+    into = static_cast<int>(count);
+  });
+}
+
+parsed<void> add_algorithm_rule(const fields& given, std::vector<algorithm_rule>& rules) {
+  if (given.size() < 2 || given.size() > 4)
+    return tl::unexpected{std::string{"write collective:algorithm[:least size[:least ranks]]"}};
+  algorithm_rule& rule = rules.emplace_back();
+  return parse_word(given[0], collective_names)
+      .and_then([&](std::size_t kind) {
+        rule.kind = static_cast<collective_kind>(kind);
+        return parse_algorithm(given[1], rule.kind);
+      })
+      .and_then([&](algorithm way) {
+        rule.way = way;
+        return parse_number(given.size() > 2 ? given[2] : "0", measure::bytes, 0, 1LL << 50);
+      })
+      .and_then([&](std::int64_t size) {
+        rule.least_size = size;
+        return parse_ranks(given.size() > 3 ? given[3] : "1", rule.least_ranks);
+      });
+}
+
+parsed<void> add_provider_rule(const fields& given, provider_rules& rules) {
+  const auto verb = given.size() == 2 || given.size() == 3 ? lower_case(given[1]) : "";
+  if (verb != "off" && (verb != "least_ranks" || given.size() != 3))
+    return tl::unexpected{
+        std::string{"write provider:off, provider:off:collective or provider:least_ranks:count"}};
+  return parse_word(given[0], provider_names).and_then([&](std::size_t who) -> parsed<void> {
+    provider_rule& rule = rules[who];
+    if (verb != "off")
+      return parse_ranks(given[2], rule.least_ranks);
+    if (given.size() == 3)
+      return parse_word(given[2], collective_names).map([&](auto kind) { rule.off.set(kind); });
+    rule.off.set();
+    return {};
+  });
+}
+
+} // namespace
+
+parsed<std::vector<algorithm_rule>> parse_algorithm_rules(std::string_view text) {
+  return parse_rules(text, add_algorithm_rule);
+}
+
+std::string print_algorithm_rules(const std::vector<algorithm_rule>& rules) {
+  std::vector<std::string> each;
+  for (const algorithm_rule& rule : rules)
+    each.push_back(fmt::format("{}:{}:{}:{}", name_of(rule.kind), name_of(rule.way),
+                               print_number(rule.least_size, measure::bytes), rule.least_ranks));
+  return joined(each);
+}
+
+parsed<provider_rules> parse_provider_rules(std::string_view text) {
+  return parse_rules(text, add_provider_rule);
+}
+
+std::string print_provider_rules(const provider_rules& rules) {
+  std::vector<std::string> each;
+  for (std::size_t who = 0; who < rules.size(); ++who) {
+    const auto& [off, least_ranks] = rules[who];
+    if (off.all())
+      each.push_back(fmt::format("{}:off", provider_names[who]));
+    for (std::size_t kind = 0; kind < off.size() && !off.all(); ++kind)
+      if (off[kind])
+        each.push_back(fmt::format("{}:off:{}", provider_names[who], collective_names[kind]));
+    if (least_ranks > 1)
+      each.push_back(fmt::format("{}:least_ranks:{}", provider_names[who], least_ranks));
+  }
+  return joined(each);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,105 @@
+#include "transports/catalogue/catalogue.hpp"
+
+#include "runtime/base/failure.hpp"
+#include "transports/fabric/fabric_transport.hpp"
+#include "transports/shm/factory.hpp"
+#include "transports/tcp/factory.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+namespace {
+
+struct entry {
+  const char* name;
+  result<std::unique_ptr<transport>> (*open)(poller&, const config&, reach, std::string_view);
+  std::string (*describe)(const config&);
+};
+
+result<std::unique_ptr<transport>> open_shm(poller& owner, const config& values, reach extent,
+                                            std::string_view) {
+  return shm::open(owner, values, extent);
+}
+
+constexpr std::array entries{
+    entry{"shm", open_shm, shm::describe},
+    entry{"tcp", tcp::open, tcp::describe},
+};
+
+// After tcp, which has the first choice of a port.
+constexpr std::array plugins{"ucx", "ofi"};
+
+bool allows(const config& values, std::string_view name) {
+  return std::ranges::find(values.transports, name) != values.transports.end();
+}
+
+result<std::unique_ptr<transport>> open_if_allowed(const entry& kind, poller& owner,
+                                                   const config& values, reach extent,
+                                                   std::string_view secret) {
+  if (!allows(values, kind.name))
+    return failure(errc::invalid_setting, "turned off", "not in the setting transports");
+  return kind.open(owner, values, extent, secret);
+}
+
+} // namespace
+
+result<std::vector<std::unique_ptr<transport>>>
+open_transports(poller& owner, const config& values, reach extent, std::string_view secret) {
+  std::vector<std::unique_ptr<transport>> opened;
+  std::vector<std::string> refusals;
+  const auto keep = [&](const char* name, result<std::unique_ptr<transport>> made) -> result<void> {
+    if (made)
+      opened.push_back(std::move(*made));
+    else if (made.error().code() == errc::start_failed)
+      return tl::unexpected{made.error()};
+    else
+      refusals.push_back(fmt::format("{}: {}", name, made.error().message()));
+    return {};
+  };
+  for (const entry& kind : entries)
+    if (const auto kept = keep(kind.name, open_if_allowed(kind, owner, values, extent, secret));
+        !kept)
+      return tl::unexpected{kept.error()};
+  const bool shm_will_do = extent == reach::this_host && allows(values, "shm");
+  auto found = shm_will_do ? fabric::hardware{} : fabric::hardware::survey();
+  for (const char* name : plugins) {
+    auto made = fabric::open_ports(name, values, extent, found).and_then([&](auto ports) {
+      return fabric::open(owner, name, std::move(ports), values, extent, secret);
+    });
+    // One plug-in is enough for the adapters, unless the other was asked for too.
+    if (made && !allows(values, "ofi"))
+      found = {};
+    if (const auto kept = keep(name, std::move(made)); !kept)
+      return tl::unexpected{kept.error()};
+  }
+  if (opened.empty())
+    return failure(errc::start_failed, "open a transport",
+                   fmt::format("{}", fmt::join(refusals, "; ")));
+  return opened;
+}
+
+std::vector<transport_report> survey_transports(const config& values) {
+  const real_clock time;
+  const auto owner = poller::make(time);
+  const auto secret = random_bytes(32);
+  std::vector<transport_report> reports;
+  for (const entry& kind : entries) {
+    const auto made = owner.and_then([&](const auto& loop) {
+      return open_if_allowed(kind, *loop, values, reach::this_host, secret);
+    });
+    reports.push_back(
+        {kind.name, made.has_value(), made ? kind.describe(values) : made.error().message()});
+  }
+  for (const char* name : plugins) {
+    const auto ports =
+        fabric::open_ports(name, values, reach::this_host, fabric::hardware::survey());
+    reports.push_back(
+        {name, ports.has_value(), ports ? fabric::describe(*ports) : ports.error().message()});
+  }
+  return reports;
+}
+
+} // namespace tutti::detail

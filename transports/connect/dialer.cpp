@@ -1,0 +1,391 @@
+#include "transports/connect/dialer.hpp"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+namespace {
+
+using namespace std::chrono_literals;
+
+// An address that swallows packets must not hold up the next one for long, and dozens of them must
+// not add up.
+constexpr duration head_start = 250ms;
+constexpr duration time_for_other_routes = 600ms;
+
+// After a passing failure. The pause doubles each time.
+constexpr duration first_pause = 2ms;
+constexpr int most_pause_doublings = 7;
+constexpr int most_shortage_doublings = 5;
+
+// What hangs up this often without a word is not a crowded peer.
+constexpr int most_hang_ups = 10;
+
+// Silence is met with a fresh call, as the kernel repeats the old one at ever longer intervals.
+constexpr int intervals_in_liveness = 40;
+constexpr duration shortest_interval = 2ms;
+constexpr duration longest_interval = 200ms;
+constexpr std::size_t attempts_on_first_route = 4;
+constexpr std::size_t attempts_on_other_routes = 2;
+constexpr std::size_t most_attempts_kept = 8;
+
+// Calls to a frozen peer wait in its kernel even after we have closed them, so they become rare.
+constexpr int intervals_for_a_slow_peer = 4;
+constexpr int most_slow_doublings = 6;
+
+} // namespace
+
+void shortage_queue::add(dialer& starved) {
+  waiting_.push_back(starved);
+  if (!pause_.is_linked())
+    owner_.start(pause_, first_pause * (1 << doublings_));
+}
+
+// One that is still short comes back, and starts the next pause.
+void shortage_queue::retry() {
+  doublings_ = std::min(doublings_ + 1, most_shortage_doublings);
+  while (!waiting_.empty() && !pause_.is_linked()) {
+    dialer& next = take_front(waiting_);
+    next.shortage_.clear();
+    next.advance();
+    if (!pause_.is_linked())
+      doublings_ = 0;
+  }
+}
+
+std::string dialer::route::label() const {
+  return fmt::format("{} {}", way->name(), text);
+}
+
+dialer::dialer(const connection_manager::setup& parts, shortage_queue& queue, terms wanted,
+               hooks owner)
+    : parts_(parts), queue_(queue), terms_(std::move(wanted)), owner_(std::move(owner)) {
+  // While a connection is being made again, the routes that have never worked only take turns.
+  const bool all_due = terms_.limit || !terms_.first_has_worked;
+  for (route& each : std::exchange(terms_.routes, {}))
+    paths_.push_back({.via = std::move(each), .due = all_due || paths_.empty()});
+}
+
+dialer::~dialer() {
+  stop();
+}
+
+void dialer::start() {
+  if (terms_.limit)
+    parts_.owner.start(limit_, *terms_.limit);
+  advance();
+}
+
+void dialer::stop() {
+  if (std::exchange(stopped_, true))
+    return;
+  unlink();
+  next_route_.stop();
+  refresher_.stop();
+  limit_.stop();
+  committed_ = nullptr;
+  for (attempt& each : attempts_)
+    each.talk->abort();
+}
+
+void dialer::dispose(std::unique_ptr<dialer> which) {
+  if (!which)
+    return;
+  which->stop();
+  poller& owner = which->parts_.owner;
+  owner.dispose(std::move(which));
+}
+
+std::optional<rail_place> dialer::committed() const {
+  return committed_ != nullptr ? std::optional{committed_->place()} : std::nullopt;
+}
+
+bool dialer::is_local() const {
+  return !is_visit() && parts_.peers.same_host(parts_.self.hello.from, terms_.peer);
+}
+
+/// Other routes may lead to anything, such as a bridge with the same address on every host.
+bool dialer::is_where_it_was(const path& on) const {
+  return is_local() || (terms_.first_has_worked && &on == paths_.data());
+}
+
+duration dialer::interval() const {
+  const duration liveness = parts_.rails.liveness;
+  return liveness == duration::zero()
+             ? longest_interval
+             : std::clamp(liveness / intervals_in_liveness, shortest_interval, longest_interval);
+}
+
+// -- Calling -------------------------------------------------------------------------------------
+
+std::span<dialer::path> dialer::current() {
+  const auto rest = std::span{paths_}.subspan(first_);
+  return {rest.begin(), std::ranges::find_if(rest, [&](const path& each) {
+            return each.via.way != rest.front().via.way;
+          })};
+}
+
+// One that is tried again comes behind the others, in case what hung up was not the peer.
+dialer::path* dialer::next_due() {
+  path* best = nullptr;
+  for (path& each : current())
+    if (each.due && (best == nullptr || each.tries < best->tries))
+      best = &each;
+  return best;
+}
+
+void dialer::advance() {
+  while (!stopped_ && shortage_.empty() && committed_ == nullptr) {
+    if (path* next = next_due()) {
+      const auto before = attempts_.size();
+      call(*next);
+      if (attempts_.size() == before)
+        continue;
+      const bool is_first = next == &paths_[first_];
+      return parts_.owner.start(
+          next_route_, is_first ? head_start
+                                : std::min(head_start, time_for_other_routes /
+                                                           static_cast<int>(current().size())));
+    }
+    // A peer that is slow to answer is no reason to settle for a slower transport.
+    if (!attempts_.empty() || !terms_.limit)
+      return;
+    first_ += current().size();
+    if (first_ == paths_.size())
+      return give_up();
+    retries_ = 0;
+  }
+}
+
+void dialer::call(path& on) {
+  if (on.via.way->may_reset() && !is_visit() && !refresher_.is_linked())
+    parts_.owner.start(refresher_, interval());
+  auto line = on.via.way->dial(on.via.text);
+  // A peer's queue of callers that is full passes as a shortage does.
+  if (!line &&
+      (line.error().code() == errc::out_of_resources || line.error().code() == errc::overflow)) {
+    on.due = true;
+    shortage_is_ours_ = line.error().code() == errc::out_of_resources;
+    shortage_ = fmt::format("{}: {}", on.via.label(), line.error().message());
+    return queue_.add(*this);
+  }
+  on.due = on.refused = false;
+  ++on.tries;
+  if (line) {
+    listener& self = *this;
+    attempts_.push_back({std::make_unique<handshake>(self, parts_.self, std::move(*line),
+                                                     terms_.peer, owner_.place(*on.via.way)),
+                         &on, parts_.owner.now()});
+    return;
+  }
+  const std::string cause{line.error().cause()};
+  note(on, cause);
+  if (cause == errno_text(ECONNREFUSED))
+    on_refused(on);
+}
+
+void dialer::refresh() {
+  const auto paths = current();
+  if (paths.empty() || !paths.front().via.way->may_reset())
+    return;
+  // By now the peer would have called us, if something between us had closed the connection.
+  if (terms_.hung_up && !has_committed_ && !terms_.first_has_worked &&
+      std::ranges::any_of(paths, &path::refused))
+    return fail(errc::peer_died, "connection closed");
+  parts_.owner.start(refresher_, interval());
+  refresh(paths.front(), attempts_on_first_route);
+  if (paths.size() == 1 || stopped_)
+    return;
+  if (attempts_.size() >= most_attempts_kept) {
+    const auto oldest = std::ranges::find_if(attempts_, [&](const attempt& each) {
+      return each.on != paths.data() && each.talk.get() != committed_ && !each.talk->reached_host();
+    });
+    if (oldest != attempts_.end())
+      drop(oldest);
+  }
+  refresh(paths[1 + turn_++ % (paths.size() - 1)], attempts_on_other_routes);
+}
+
+void dialer::refresh(path& on, std::size_t most_attempts) {
+  if (!shortage_.empty() || (terms_.limit && (on.hopeless || on.tries == 0)))
+    return;
+  std::vector<attempt_list::iterator> running;
+  for (auto each = attempts_.begin(); each != attempts_.end(); ++each)
+    if (each->on == &on)
+      running.push_back(each);
+  if (!running.empty() && running.back()->talk->reached_host()) {
+    if (parts_.owner.now() - running.back()->since <
+        interval() * (intervals_for_a_slow_peer << on.slow_answers))
+      return;
+    on.slow_answers = std::min(on.slow_answers + 1, most_slow_doublings);
+  }
+  // The oldest stays, so that a peer that takes very long to answer is reached in the end.
+  if (running.size() >= most_attempts)
+    drop(running[1]);
+  call(on);
+}
+
+dialer::attempt_list::iterator dialer::find(const handshake& talk) {
+  return std::ranges::find(attempts_, &talk, [](const attempt& each) { return each.talk.get(); });
+}
+
+void dialer::drop(attempt_list::iterator which) {
+  if (which->talk.get() == committed_)
+    committed_ = nullptr;
+  which->talk->abort();
+  parts_.owner.dispose(std::move(which->talk));
+  attempts_.erase(which);
+}
+
+// -- Answers -------------------------------------------------------------------------------------
+
+void dialer::on_proven(handshake& talk) {
+  if (owner_.is_ours && owner_.is_ours(talk))
+    return on_failed(talk, errc::unreachable, "that is this process");
+  if (recheck_quicker())
+    return;
+  // Several calls may reach the peer, but it gets our proof on one.
+  next_route_.stop();
+  for (auto next = attempts_.begin(); next != attempts_.end();)
+    if (const auto each = next++; each->talk.get() != &talk)
+      drop(each);
+  attempts_.front().on->slow_answers = 0;
+  attempts_.front().since = parts_.owner.now();
+  committed_ = &talk;
+  has_committed_ = true;
+  terms_.hung_up = false;
+  talk.proceed();
+}
+
+/// A peer that refused a quicker transport may have been quiesced just then.
+bool dialer::recheck_quicker() {
+  const auto quicker = std::span{paths_}.first(first_);
+  if (is_visit() || std::ranges::none_of(quicker, &path::refused) ||
+      std::exchange(rechecked_, true))
+    return false;
+  while (!attempts_.empty())
+    drop(attempts_.begin());
+  for (path& each : paths_)
+    each.due = &each >= &paths_[first_] || each.refused;
+  first_ = 0;
+  advance();
+  return true;
+}
+
+void dialer::on_welcomed(handshake& talk) {
+  connection made{.via = find(talk)->on->via, .place = talk.place()};
+  made.line = talk.release();
+  for (const path& each : std::span{paths_}.first(first_))
+    if (made.passed_over.empty() && !each.failures.empty())
+      made.passed_over = each.failures.front();
+  stop();
+  owner_.on_made(std::move(made));
+}
+
+void dialer::on_failed(handshake& talk, errc code, std::string cause) {
+  path& on = *find(talk)->on;
+  const bool was_committed = &talk == committed_;
+  drop(find(talk));
+  note(on, cause);
+  if (ends_effort(talk, on, cause))
+    return;
+  if (was_committed && owner_.on_setback)
+    owner_.on_setback();
+  if (stopped_)
+    return;
+  const bool was_reset = talk.closed_as() == close_reason::reset;
+  const bool cut_short = was_reset || talk.closed_as() == close_reason::hung_up;
+  // Over a transport that no network resets, a reset says that the peer is short of something.
+  const bool passing = talk.declined() == handshake_step::busy ||
+                       (was_committed && talk.closed_as()) ||
+                       (was_reset && !on.via.way->may_reset());
+  if (passing || (code == errc::overflow && retries_ < most_hang_ups))
+    return retry_soon(on);
+  if (code == errc::incompatible)
+    verdict_ = code;
+  if (talk.closed_as() == close_reason::refused)
+    on_refused(on);
+  else
+    on.hopeless = !cut_short;
+  advance();
+}
+
+/// Returns whether the failure says all that there is to know, and reports that if so.
+bool dialer::ends_effort(const handshake& talk, const path& on, const std::string& cause) {
+  using enum handshake::namesake;
+  const auto said = talk.declined();
+  if (said == handshake_step::dismissal)
+    fail(errc::expelled, cause);
+  else if (said == handshake_step::forgotten)
+    fail(errc::peer_left, cause);
+  else if (said == handshake_step::severed)
+    fail(errc::protocol_error, cause);
+  else if (said == handshake_step::not_now && terms_.limit)
+    give_up();
+  else if (talk.answered_by() == successor ||
+           (talk.answered_by() == of_another_job && is_where_it_was(on)) ||
+           (talk.closed_as() == close_reason::peer_gone && on.via.way->may_reset() && !is_visit()))
+    fail(errc::peer_died, terms_.limit ? on.via.label() + ": " + cause : cause);
+  return stopped_;
+}
+
+void dialer::retry_soon(path& on) {
+  on.due = true;
+  parts_.owner.start(next_route_, first_pause * (1 << std::min(retries_++, most_pause_doublings)));
+}
+
+void dialer::note(path& on, std::string cause) {
+  constexpr std::size_t most_kept = 4;
+  cause = fmt::format("{}: {}", on.via.label(), cause);
+  if (on.failures.size() < most_kept && std::ranges::find(on.failures, cause) == on.failures.end())
+    on.failures.push_back(std::move(cause));
+}
+
+// Between hosts, a firewall that rejects looks the same. And a quiesced peer does not listen.
+void dialer::on_refused(path& on) {
+  on.refused = true;
+  if (!terms_.limit && is_where_it_was(on) &&
+      (terms_.hung_up || (is_local() && !parts_.peers.asleep(terms_.peer))))
+    fail(errc::peer_died, "connection closed");
+}
+
+// -- Ending --------------------------------------------------------------------------------------
+
+void dialer::time_out() {
+  // To close it now would look like our death to a peer that is only slow.
+  if (committed_ != nullptr && !is_visit() && !paths_[first_].via.way->may_reset())
+    return parts_.owner.start(limit_, *terms_.limit);
+  for (const attempt& silent : attempts_)
+    note(*silent.on, fmt::format("no answer in {}",
+                                 std::chrono::ceil<std::chrono::milliseconds>(*terms_.limit)));
+  if (starved())
+    verdict_ = errc::out_of_resources;
+  give_up();
+}
+
+void dialer::give_up() {
+  std::vector<std::string> tried = terms_.remarks;
+  for (const path& each : paths_)
+    tried.insert(tried.end(), each.failures.begin(), each.failures.end());
+  if (!shortage_.empty())
+    tried.push_back(shortage_);
+  // A successor may have taken the peer's port, but never its Unix socket.
+  const bool gone = std::ranges::all_of(paths_, &path::refused) ||
+                    std::ranges::any_of(paths_, [](const path& each) {
+                      return each.refused && each.via.way->sharing() != nullptr;
+                    });
+  if (verdict_ == errc::unreachable && !paths_.empty() && is_local() && gone &&
+      !parts_.peers.asleep(terms_.peer))
+    verdict_ = errc::peer_died;
+  fail(verdict_, fmt::format("{}", fmt::join(tried, "; ")));
+}
+
+void dialer::fail(errc code, std::string cause) {
+  stop();
+  owner_.on_failed(code, std::move(cause));
+}
+
+} // namespace tutti::detail

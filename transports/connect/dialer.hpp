@@ -1,0 +1,162 @@
+#pragma once
+
+#include "transports/connect/handshake.hpp"
+
+#include <list>
+
+namespace tutti::detail {
+
+class shortage_queue;
+
+/// One effort to get a proven connection to a peer. It tries the transports from the quickest down,
+/// and the routes of one side by side. Where a network may have swallowed a call, it calls again.
+class dialer final : public list_member, handshake::listener {
+public:
+  struct route {
+    transport* way;
+    std::string text;
+
+    std::string label() const;
+  };
+
+  struct connection {
+    std::unique_ptr<channel> line;
+    route via;
+    rail_place place;
+    /// Why the quicker transports that should have reached the peer did not. Mostly empty.
+    std::string passed_over;
+  };
+
+  struct terms {
+    process_id peer;
+    /// Those of one transport stand together, likeliest first.
+    std::vector<route> routes;
+    /// Why other transports have none.
+    std::vector<std::string> remarks;
+    /// Without one it tries for ever, and fails only on the peer's word or on proof of its end.
+    std::optional<duration> limit;
+    /// Whether the first route is known to have led to the peer.
+    bool first_has_worked = false;
+    /// Whether the peer has closed a connection in order, so that a refusal proves its end.
+    bool hung_up = false;
+  };
+
+  /// The last two end the effort. They come once, maybe from `start`, and may dispose of it.
+  struct hooks {
+    std::function<rail_place(const transport&)> place;
+    /// Whether a visit has reached this very process. May be null.
+    std::function<bool(const handshake&)> is_ours;
+    /// The peer had our proof, but no welcome will come. May be null, and may stop the dialer.
+    std::function<void()> on_setback;
+    std::function<void(connection)> on_made;
+    /// As `connection_manager::client::on_unreachable`. If the peer has ended the session, the code
+    /// is `peer_left`, or `protocol_error` if that broke.
+    std::function<void(errc, std::string)> on_failed;
+  };
+
+  dialer(const connection_manager::setup& parts, shortage_queue& queue, terms wanted, hooks owner);
+  ~dialer() override;
+
+  void start();
+
+  /// Stops it, and leaves it to the poller. It may be null.
+  static void dispose(std::unique_ptr<dialer> which);
+
+  /// The place of the call on which the peer has our proof, and which it may take for made.
+  std::optional<rail_place> committed() const;
+  bool has_ever_committed() const { return has_committed_; }
+
+  bool starved() const { return !shortage_.empty() && shortage_is_ours_; }
+  void note_hang_up() { terms_.hung_up = true; }
+
+private:
+  friend class shortage_queue;
+
+  struct path {
+    route via;
+    /// Whether it waits for its turn.
+    bool due = true;
+    bool refused = false;
+    /// Whether something other than the peer was found there.
+    bool hopeless = false;
+    int tries = 0;
+    /// How often in a row the peer's host took a call that the peer then left waiting.
+    int slow_answers = 0;
+    std::vector<std::string> failures;
+  };
+
+  struct attempt {
+    std::unique_ptr<handshake> talk;
+    path* on;
+    time_point since;
+  };
+
+  using attempt_list = std::list<attempt>;
+
+  void on_proven(handshake& talk) override;
+  void on_welcomed(handshake& talk) override;
+  void on_failed(handshake& talk, errc code, std::string cause) override;
+
+  std::span<path> current();
+  void advance();
+  path* next_due();
+  void call(path& on);
+  void refresh();
+  void refresh(path& on, std::size_t most_attempts);
+  bool recheck_quicker();
+  void retry_soon(path& on);
+  void note(path& on, std::string cause);
+  void on_refused(path& on);
+  bool ends_effort(const handshake& talk, const path& on, const std::string& cause);
+  void time_out();
+  void give_up();
+  void fail(errc code, std::string cause);
+  void stop();
+  attempt_list::iterator find(const handshake& talk);
+  void drop(attempt_list::iterator which);
+  bool is_visit() const { return terms_.peer == stranger; }
+  bool is_local() const;
+  bool is_where_it_was(const path& on) const;
+  duration interval() const;
+
+  const connection_manager::setup& parts_;
+  shortage_queue& queue_;
+  terms terms_;
+  hooks owner_;
+  std::vector<path> paths_;
+  /// Where the paths of the transport that is being tried begin.
+  std::size_t first_ = 0;
+  std::size_t turn_ = 0;
+  attempt_list attempts_;
+  const handshake* committed_ = nullptr;
+  bool has_committed_ = false;
+  bool rechecked_ = false;
+  bool stopped_ = false;
+  int retries_ = 0;
+  errc verdict_ = errc::unreachable;
+  /// Why it waits in the queue. Empty if it does not.
+  std::string shortage_;
+  bool shortage_is_ours_ = false;
+  timer next_route_{[this] { advance(); }};
+  timer refresher_{[this] { refresh(); }};
+  timer limit_{[this] { time_out(); }};
+};
+
+/// The dialers that lack a resource of this process. They are let go one by one, so that hundreds
+/// of them cost no more than one.
+class shortage_queue {
+public:
+  explicit shortage_queue(poller& owner) : owner_(owner) {}
+
+  void add(dialer& starved);
+
+private:
+  void retry();
+
+  poller& owner_;
+  linked_list<dialer> waiting_;
+  int doublings_ = 0;
+  timer pause_{[this] { retry(); }};
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,98 @@
+#pragma once
+
+#include "runtime/progress/poller.hpp"
+#include "transports/connect/connection_manager.hpp"
+#include "transports/interface/channel.hpp"
+#include "transports/interface/handshake_message.hpp"
+
+namespace tutti::detail {
+
+/// One side of the handshake on one channel.
+class handshake final : channel_sink {
+public:
+  struct listener {
+    virtual ~listener() = default;
+
+    /// The peer has proved the secret and its rank. It hears nothing more until `proceed`.
+    virtual void on_proven(handshake& which) = 0;
+
+    /// The dialer was welcomed.
+    virtual void on_welcomed(handshake& which) = 0;
+
+    /// The code is `overflow` if the acceptor may only have been too busy.
+    virtual void on_failed(handshake& which, errc code, std::string cause) = 0;
+  };
+
+  /// Dials if `callee` is given, and else waits to be greeted. To call a `stranger` is to visit.
+  handshake(listener& owner, const credentials& self, std::unique_ptr<channel> line,
+            std::optional<process_id> callee, rail_place place = {});
+
+  role side() const { return side_; }
+  process_id peer() const { return ours_.to; }
+  rail_place place() const { return (side_ == role::dialer ? ours_ : theirs_).place; }
+  bool greeted() const { return expected_ != handshake_step::greeting; }
+  bool proven() const { return proven_; }
+
+  // -- Why it failed ------------------------------------------------------------------------------
+
+  /// What the acceptor said in place of going on. Only `busy` and `nobody` need no proof.
+  std::optional<handshake_step> declined() const { return declined_; }
+  std::optional<close_reason> closed_as() const { return closed_as_; }
+
+  /// Who proved the secret in place of the callee, if it has the callee's rank.
+  enum class namesake : std::uint8_t { none, successor, of_another_job };
+  namesake answered_by() const { return namesake_; }
+
+  // -----------------------------------------------------------------------------------------------
+
+  /// Whether the peer's host has taken some of what we sent, as far as the channel can tell.
+  bool reached_host() const { return line_->progress().delivered != 0; }
+
+  /// Resets the channel, which the peer may have taken for made. Nothing more is reported.
+  void abort();
+
+  /// Whether a member has called us before we are one, and waits for `pass_to`.
+  bool premature() const { return premature_; }
+
+  /// Whether `other` is the far end of this channel.
+  bool faces(const handshake& other) const { return theirs_.nonce == other.ours_.nonce; }
+
+  /// Sends the dialer's proof, or the acceptor's welcome.
+  void proceed();
+
+  /// Tells the dialer why it is about to be hung up on.
+  void decline(handshake_step why) { send(why); }
+
+  /// Goes on as an acceptor for the member that this process has become.
+  void pass_to(listener& owner, const credentials& self);
+
+  /// Gives up the channel, which then has no sink.
+  std::unique_ptr<channel> release();
+
+private:
+  void on_frame(frame&& arrived) override;
+  void on_closed(std::string cause) override;
+  bool trusts_peer() const override { return false; }
+  void on_declined(handshake_step why, bool after_proof);
+  void reply();
+  bool is_visit() const { return (side_ == role::dialer ? ours_ : theirs_).from == stranger; }
+  void check_peer(const proof& claimed);
+  proof proof_of(role prover) const;
+  void send(handshake_step kind, byte_view payload = {});
+  void fail(errc code, std::string cause);
+
+  listener* owner_;
+  const credentials* self_;
+  std::unique_ptr<channel> line_;
+  role side_;
+  std::optional<handshake_step> expected_;
+  bool premature_ = false;
+  bool proven_ = false;
+  std::optional<handshake_step> declined_;
+  std::optional<close_reason> closed_as_;
+  namesake namesake_ = namesake::none;
+  greeting ours_;
+  greeting theirs_;
+};
+
+} // namespace tutti::detail

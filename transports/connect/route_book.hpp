@@ -1,0 +1,25 @@
+#pragma once
+
+#include "transports/connect/dialer.hpp"
+
+#include <map>
+
+namespace tutti::detail {
+
+/// The routes to each peer, with the one that worked last in front.
+class route_book {
+public:
+  explicit route_book(const connection_manager::setup& parts) : parts_(parts) {}
+
+  /// Over the transports that `fits` accepts.
+  dialer::terms terms_for(process_id peer, function_ref<bool(const transport&)> fits) const;
+
+  void note_success(process_id peer, const dialer::route& via);
+
+private:
+  const connection_manager::setup& parts_;
+  /// By rank.
+  std::map<std::size_t, std::pair<process_id, dialer::route>> worked_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,250 @@
+// How a channel sends messages, and puts those that come in order.
+
+#include "transports/fabric/connection.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail::fabric {
+
+namespace {
+
+constexpr std::size_t longest_immediate = 256;
+
+} // namespace
+
+// -- Sending -------------------------------------------------------------------------------------
+
+send_status connection::send_short(const frame_header& header, byte_view payload) {
+  if (const auto size = frame_overhead + payload.size(); size <= immediate_) [[likely]] {
+    std::array<std::byte, longest_immediate> message;
+    const prefix head{their_line_, next_out_};
+    std::memcpy(message.data(), &head, sizeof head);
+    std::memcpy(message.data() + sizeof head, &header, sizeof header);
+    copy_bytes(message.data() + frame_overhead, payload.data(), payload.size());
+    if (first_->send_now({message.data(), size})) [[likely]] {
+      next_out_ += sequence_step;
+      return send_status::done;
+    }
+  }
+  return send_packed(header, payload.size(), copy_of(payload));
+}
+
+[[gnu::noinline]] send_status connection::send_packed(const frame_header& header, std::size_t size,
+                                                      packer pack) {
+  if (const auto room = room_for(sends_ < most_sends); room != send_status::done)
+    return room;
+  return send_message(message_kind::frame, bytes_of(header), size, pack, true);
+}
+
+send_status connection::room_for(bool available) {
+  if (phase_ >= phase::draining)
+    return send_status::failed;
+  wants_room_ |= !available;
+  return available ? send_status::done : send_status::no_resource;
+}
+
+/// The channel's own messages are never refused.
+void connection::tell(message_kind kind, byte_view head, byte_view rest) {
+  if (phase_ == phase::open)
+    send_message(kind, head, rest.size(), copy_of(rest), false);
+}
+
+send_status connection::send_message(message_kind kind, byte_view head, std::size_t size,
+                                     packer fill, bool counted) {
+  task& job = home_.new_task(task::type::send, *this);
+  job.slot = &home_.slots.take();
+  job.bytes = {job.slot->data(), sizeof(prefix) + head.size() + size};
+  const prefix first{their_line_, next_out_ + static_cast<std::uint32_t>(kind)};
+  next_out_ += sequence_step;
+  std::memcpy(job.bytes.data(), &first, sizeof first);
+  std::memcpy(job.bytes.data() + sizeof first, head.data(), head.size());
+  fill(job.bytes.last(size));
+  const auto status = start(job);
+  if (status == send_status::posted) {
+    ++sends_;
+    job.number = counted ? count_unsent() : 0;
+    return status;
+  }
+  home_.free(job);
+  if (status == send_status::failed)
+    on_failure(home_.rail(0).last_failure());
+  return status;
+}
+
+/// After `posted`, `on_ended` follows. Otherwise the task is the caller's to free.
+send_status connection::start(task& job) {
+  const auto status =
+      phase_ == phase::open && backlog_.empty() ? launch(job) : send_status::no_resource;
+  if (status != send_status::no_resource)
+    return status;
+  backlog_.push_back(job);
+  immediate_ = 0;
+  has_news_ = true;
+  want_attention();
+  home_.look_again_soon();
+  return send_status::posted;
+}
+
+send_status connection::launch(task& job) {
+  peer& to = *whom_->peers[job.rail];
+  auto status = send_status::failed;
+  if (job.kind == task::type::write) {
+    status = to.write(*job.remote, job.offset, job.bytes, job.local.get(), job);
+  } else if (job.slot == nullptr) {
+    status = to.read(*job.remote, job.offset, job.bytes, job.local.get(), job);
+  } else {
+    port& adapter = home_.rail(job.rail);
+    std::memcpy(job.bytes.data(), &their_line_, sizeof their_line_);
+    if (job.bytes.size() <= adapter.traits().max_immediate && to.send_now(job.bytes))
+      return send_status::done;
+    if (const auto local = job.slot->registered_with(adapter))
+      status = to.send(job.bytes, *local, job);
+    else if (job.rail == 0)
+      on_failure(local.error());
+  }
+  if (status == send_status::posted)
+    whom_->flying.push_back(job);
+  return status;
+}
+
+/// A rail that has no room does not hold up the others.
+bool connection::retry() {
+  bool worked = false;
+  unsigned full = 0;
+  linked_list<task> waiting;
+  while (!backlog_.empty() && phase_ == phase::open) {
+    task& job = take_front(backlog_);
+    const auto status = (full >> job.rail & 1) == 0 ? launch(job) : send_status::no_resource;
+    if (status == send_status::no_resource) {
+      full |= 1U << job.rail;
+      waiting.push_back(job);
+      continue;
+    }
+    worked = true;
+    if (status != send_status::posted)
+      on_ended(job, status == send_status::done ? "" : home_.rail(job.rail).last_failure());
+  }
+  backlog_.splice(backlog_.begin(), waiting);
+  if (phase_ == phase::open && (full & 1) == 0)
+    immediate_ = std::min(home_.rail(0).traits().max_immediate, longest_immediate);
+  if (full != 0)
+    home_.look_again_soon();
+  return worked;
+}
+
+void connection::on_ended(task& job, const std::string& failure) {
+  const auto kind = job.kind;
+  const auto number = job.number;
+  const auto where = job.offer;
+  transfer_sink* const waiter = job.sink;
+  home_.free(job);
+  has_news_ = true;
+  want_attention();
+  if (kind == task::type::send) {
+    --sends_;
+    failure.empty() ? mark_sent(number) : on_failure(failure);
+  } else if (kind == task::type::fetch) {
+    on_fetched(where, failure);
+  } else if (kind != task::type::probe) {
+    end_access(*waiter, failure);
+  }
+}
+
+std::uint64_t connection::count_unsent() {
+  left_.push_back(false);
+  count_posted();
+  return posted();
+}
+
+void connection::mark_sent(std::uint64_t number) {
+  if (number != 0)
+    left_[number - reported_ - 1] = true;
+}
+
+bool connection::report() {
+  if (!std::exchange(has_news_, false))
+    return false;
+  const auto before = reported_;
+  for (; !left_.empty() && left_.front(); left_.pop_front())
+    ++reported_;
+  if (reported_ != before)
+    sink().on_sent(reported_);
+  if (std::exchange(wants_room_, false))
+    sink().on_room();
+  return true;
+}
+
+// -- Receiving -----------------------------------------------------------------------------------
+
+[[gnu::noinline]] void connection::on_unusual_message(prefix head, byte_view body) {
+  if (phase_ == phase::closed)
+    return;
+  if (head.place() == next_in_) {
+    next_in_ += sequence_step;
+    return dispatch(head.kind(), body);
+  }
+  auto& kept = early_[head.place()];
+  kept.assign(body.begin(), body.end());
+  kept.push_back(static_cast<std::byte>(head.kind()));
+  want_attention();
+}
+
+void connection::dispatch(message_kind kind, byte_view body) {
+  if (kind == message_kind::frame && body.size() >= sizeof(frame_header))
+    return on_frame(body);
+  if (kind == message_kind::answer && body.size() == sizeof(offer_answer))
+    return on_answer(*take<offer_answer>(body));
+  const auto where = take<placement>(body);
+  if (kind == message_kind::piece && where && where->size == body.size())
+    return on_piece(*where, body);
+  if (kind == message_kind::offer && where && transfers_)
+    return on_offer(*where, body);
+  on_failure("the peer does not speak Tutti's protocol");
+}
+
+bool connection::deliver_early_ones(int frames_left) {
+  bool worked = false;
+  for (; frames_left > 0 && phase_ != phase::calling; --frames_left, worked = true) {
+    auto due = early_.extract(next_in_);
+    if (!due)
+      break;
+    next_in_ += sequence_step;
+    const byte_view message = home_.keep(std::move(due.mapped()));
+    dispatch(static_cast<message_kind>(message.back()), message.first(message.size() - 1));
+  }
+  return worked;
+}
+
+// -- Attention -----------------------------------------------------------------------------------
+
+void connection::want_attention() {
+  if (!std::exchange(attended_, true))
+    home_.attend_to(*this);
+}
+
+bool connection::attend(int frames_left) {
+  if (phase_ == phase::closed)
+    return false;
+  bool worked = !early_.empty() && deliver_early_ones(frames_left);
+  worked |= retry();
+  worked |= report();
+  if (phase_ != phase::draining || !drained())
+    return worked;
+  close();
+  return true;
+}
+
+bool connection::has_work() const {
+  if (phase_ == phase::closed || phase_ == phase::calling)
+    return false;
+  return has_news_ || early_.contains(next_in_) ||
+         (phase_ == phase::draining && (!patience_.is_linked() || last_in_ == next_in_));
+}
+
+bool connection::rest() {
+  attended_ = phase_ == phase::draining ||
+              (phase_ == phase::open && (has_news_ || !early_.empty() || !backlog_.empty()));
+  return !attended_;
+}
+
+} // namespace tutti::detail::fabric

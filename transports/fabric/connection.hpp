@@ -1,0 +1,212 @@
+#pragma once
+
+#include "transports/fabric/hub.hpp"
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace tutti::detail::fabric {
+
+/// A channel over a fabric. Its messages are numbered, since the libraries keep no order.
+///
+/// A put is copied to a registered stage and offered, and the peer reads it straight into its
+/// place. No library can call an operation back, so this way round a sender never has to wait for
+/// its buffer, and no key to a user's buffer is given away.
+class connection final : public channel, native_access, lifeline::listener {
+public:
+  enum class side { dialer, acceptor };
+
+  /// Opens another socket to the same address.
+  using redialer = std::function<result<control_socket>()>;
+
+  /// An acceptor has no `redial`.
+  connection(hub& home, control_socket socket, redialer redial);
+  ~connection() override;
+
+  send_status send_short(const frame_header& header, byte_view payload) override;
+  send_status send_packed(const frame_header& header, std::size_t size, packer pack) override;
+  send_status put(region_key key, std::uint64_t offset, byte_view data) override;
+  void expose(const exposed_region& region) override { exposed_[region.key] = region.memory; }
+  void conceal(region_key key) override { exposed_.erase(key); }
+  bool is_landing(region_key key) const override { return landing_.contains(key); }
+  native_access* native() override { return transfers_ ? this : nullptr; }
+  close_reason why_closed() const override { return why_closed_; }
+  void abort() override { aborted_ = true; }
+  std::size_t rails() const override { return std::popcount(rails_); }
+
+  // -- For the hub --------------------------------------------------------------------------------
+
+  void on_message(prefix head, byte_view body) {
+    if (head.mark == next_in_ && body.size() >= sizeof(frame_header)) [[likely]] {
+      next_in_ += sequence_step;
+      return on_frame(body);
+    }
+    on_unusual_message(head, body);
+  }
+
+  void on_probe(std::size_t rail);
+  void on_ended(task& job, const std::string& failure);
+
+  /// A message from someone was lost. If it was this peer's, the channel closes with `cause`.
+  void audit(const std::string& cause);
+
+  /// Closes once what has come is delivered.
+  void on_failure(std::string cause);
+
+  void drop_backlog();
+  void on_cut(const std::string& cause);
+
+  /// Retries, reports and closes. Returns whether anything happened.
+  bool attend(int frames_left);
+
+  /// Whether `attend` can do something now.
+  bool has_work() const;
+
+  /// Whether it needs no more attention. If so, the caller stops giving it.
+  bool rest();
+
+private:
+  /// A put that waits in a stage for the peer.
+  struct loan {
+    buffer* stage;
+    placement where;
+    std::uint64_t number;
+  };
+
+  static constexpr int most_sends = 32;
+
+  enum class phase : std::uint8_t { calling, open, draining, closed };
+
+  // -- connection.cpp -----------------------------------------------------------------------------
+
+  void on_frame(byte_view body) {
+    const auto header = *take<frame_header>(body);
+    sink().on_frame(frame{header, body, home_.leases});
+  }
+
+  send_status room_for(bool available);
+  send_status send_message(message_kind kind, byte_view head, std::size_t size, packer fill,
+                           bool counted);
+  void tell(message_kind kind, byte_view head, byte_view rest = {});
+  send_status start(task& job);
+  send_status launch(task& job);
+  bool retry();
+  std::uint64_t count_unsent();
+  void mark_sent(std::uint64_t number);
+  bool report();
+  void on_unusual_message(prefix head, byte_view body);
+  void dispatch(message_kind kind, byte_view body);
+  bool deliver_early_ones(int frames_left);
+  void want_attention();
+
+  // -- transfers.cpp ------------------------------------------------------------------------------
+
+  memory_domain& domain() override { return home_; }
+  std::size_t max_transfer() const override { return home_.rail(0).traits().max_transfer; }
+  result<std::unique_ptr<imported_memory>> import(byte_view descriptor) override;
+  send_status write(imported_memory& to, std::uint64_t offset, byte_view from,
+                    transfer_sink& sink) override;
+  send_status read(imported_memory& from, std::uint64_t offset, std::span<std::byte> into,
+                   transfer_sink& sink) override;
+  void abandon() override;
+
+  send_status transfer(task::type kind, const imported_memory& remote, std::uint64_t offset,
+                       std::span<std::byte> local, transfer_sink& sink);
+  outcome<void> register_bytes(task& job);
+  void offer(loan& lent);
+  std::span<std::byte> place_of(const placement& where);
+  void on_piece(const placement& where, byte_view data);
+  void on_offer(const placement& where, byte_view descriptor);
+  void on_fetched(const placement& where, const std::string& failure);
+  void on_answer(offer_answer answer);
+  void end_access(transfer_sink& waiter, const std::string& failure);
+  void report_failed_accesses();
+
+  // -- lifecycle.cpp ------------------------------------------------------------------------------
+
+  void on_hello(const introduction& theirs) override;
+  void on_note(lifeline::note kind, sequence place) override;
+  void on_severed(std::string cause, close_reason why) override;
+  void say(lifeline::note kind, sequence place = 0);
+  void drop_lifeline();
+  void mend();
+  void on_resumption(const introduction& theirs);
+  void on_mended();
+  void send_probes();
+  void on_patience_over();
+  void on_audit_due();
+  sequence end_of_sent() const;
+  void drain(std::string cause, duration grace);
+  bool drained();
+  void close();
+  void leave();
+
+  hub& home_;
+  /// Messages of up to this size may go straight to `first_`. 0 while others wait.
+  std::size_t immediate_ = 0;
+  peer* first_ = nullptr;
+  std::uint32_t their_line_ = 0;
+  sequence next_out_ = sequence_step;
+  /// Messages wait until the peer is known.
+  sequence next_in_ = unreached;
+
+  phase phase_ = phase::calling;
+  side role_;
+  bool transfers_;
+  bool attended_ = false;
+  bool wants_room_ = false;
+  bool has_news_ = false;
+  std::uint32_t line_;
+  acquaintance* whom_ = nullptr;
+  /// A bit for each rail that is known to work.
+  unsigned rails_ = 1;
+
+  /// The tasks that no library has taken yet.
+  linked_list<task> backlog_;
+  int sends_ = 0;
+  int accesses_ = 0;
+  /// Whether each send after the first `reported_` has left.
+  std::deque<bool> left_;
+  std::uint64_t reported_ = 0;
+  std::unordered_map<sequence, std::vector<std::byte>> early_;
+
+  std::map<std::uint16_t, loan> loans_;
+  std::uint16_t last_loan_ = 0;
+  std::unordered_map<region_key, std::span<std::byte>> exposed_;
+  std::unordered_multiset<region_key> landing_;
+
+  std::vector<std::pair<transfer_sink*, std::string>> failed_accesses_;
+  timer failure_delay_;
+
+  /// Whether the library's connection is not to be used again.
+  bool failed_ = false;
+  std::string cause_;
+  /// Where the peer's messages end, if it has said farewell.
+  std::optional<sequence> last_in_;
+  /// While draining: `next_in_` as last seen, and the polls since the grace ran out.
+  sequence seen_ = 0;
+  int quiet_polls_ = 0;
+  duration grace_{};
+  timer patience_;
+
+  struct {
+    std::string cause;
+    sequence due = 0;
+    sequence seen = 0;
+    int vain_looks = 0;
+  } audit_;
+  timer audit_limit_;
+  close_reason why_closed_ = close_reason::broken;
+  bool aborted_ = false;
+  /// Whether the peer has said that its closing proves nothing.
+  bool peer_lives_ = false;
+
+  /// Null while a new one is awaited.
+  std::unique_ptr<lifeline> lifeline_;
+  redialer redial_;
+  duration redial_pause_{};
+  timer next_redial_{[this] { mend(); }};
+  timer mend_limit_{[this] { on_failure("its control socket was reset, and stays so"); }};
+};
+
+} // namespace tutti::detail::fabric

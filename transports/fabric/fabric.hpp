@@ -1,0 +1,129 @@
+#pragma once
+
+#include "transports/interface/native_access.hpp"
+
+#include <array>
+
+// What a plug-in gives of a library such as UCX: messages that are reliable but in no order, and
+// reads and writes. The code in src/fabric/ makes channels of that.
+
+namespace tutti::detail::fabric {
+
+/// The error is in the library's words.
+template <class T>
+using outcome = tl::expected<T, std::string>;
+
+inline constexpr std::size_t largest_message = least_max_packed + 32;
+
+/// Stands for one operation, and stays where it is until its event or the end of the port.
+struct ticket {
+  /// The plug-in's own.
+  std::array<void*, 8> scratch;
+};
+
+class peer;
+
+struct event {
+  enum class type : std::uint8_t {
+    message,     ///< `data` has come.
+    finished,    ///< The operation of `whose` has succeeded.
+    failed,      ///< It has failed.
+    peer_failed, ///< The library has given up `who`.
+    lost,        ///< A message from an unknown sender could not be received.
+    broken,      ///< Events were lost, as when a completion queue overruns.
+  };
+
+  type kind;
+  /// For the failures, the cause as text.
+  byte_view data;
+  ticket* whose = nullptr;
+  const peer* who = nullptr;
+
+  std::string cause() const { return {reinterpret_cast<const char*>(data.data()), data.size()}; }
+};
+
+/// Another process's port. Its destruction breaks the library's connection: operations that are
+/// under way then touch none of our memory any more, and their events may or may not come.
+///
+/// After `posted` an event follows, and after `failed`, `port::last_failure` says why. `local`
+/// covers the buffer; for a read or write it is null unless `port_traits::registers_buffers`.
+class peer {
+public:
+  virtual ~peer() = default;
+
+  /// Returns whether `message` has left at once.
+  virtual bool send_now(byte_view message) = 0;
+  virtual send_status send(byte_view message, const registration* local, ticket& job) = 0;
+
+  virtual outcome<std::unique_ptr<imported_memory>> import(byte_view descriptor) = 0;
+  virtual send_status read(const imported_memory& from, std::uint64_t offset,
+                           std::span<std::byte> into, const registration* local, ticket& job) = 0;
+
+  /// It has finished when the data is in the peer's memory.
+  virtual send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
+                            const registration* local, ticket& job) = 0;
+};
+
+enum class use : std::uint8_t {
+  source, ///< Our operations read it. It may be read-only.
+  target, ///< They write it.
+  shared, ///< Peers read and write it.
+};
+
+struct port_traits {
+  /// Ports can talk if this is equal.
+  std::string dialect;
+  /// For people.
+  std::string summary;
+  std::string address;
+  /// The most bytes for `send_now`.
+  std::size_t max_immediate = 0;
+  /// 0 if there are no reads and writes.
+  std::size_t max_transfer = 0;
+  bool registers_buffers = false;
+  /// Becomes readable after `arm`. -1 if there is none.
+  int descriptor = -1;
+};
+
+/// One adapter, with its receives posted. It outlives its peers and registrations.
+class port {
+public:
+  virtual ~port() = default;
+
+  virtual const port_traits& traits() const = 0;
+  virtual outcome<std::unique_ptr<peer>> connect(std::string_view address) = 0;
+
+  /// For memory that is not `shared`, it may return null.
+  virtual outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory,
+                                                                 use purpose) = 0;
+
+  /// At most `frames_per_poll`. They and their data are valid until the next call.
+  virtual std::span<const event> poll() = 0;
+
+  /// Returns false if there may be events.
+  virtual bool arm() = 0;
+
+  virtual std::string last_failure() const = 0;
+};
+
+using port_list = std::vector<std::unique_ptr<port>>;
+
+struct wishes {
+  /// Each gets a port. If there are none, the plug-in chooses.
+  std::vector<std::string> adapters;
+  /// The active ports of the host's RDMA adapters, such as "mlx5_0:1".
+  std::vector<std::string> present;
+  /// Where an emulation over sockets should listen. Empty for anywhere.
+  std::string interface;
+  bool hardware_only = false;
+  std::size_t most_ports = 1;
+};
+
+struct plugin {
+  static constexpr int revision = 1;
+
+  /// At least one port.
+  outcome<port_list> (*open)(const wishes&);
+};
+
+} // namespace tutti::detail::fabric

@@ -1,0 +1,85 @@
+#pragma once
+
+#include "runtime/progress/poller.hpp"
+#include "transports/fabric/wire.hpp"
+#include "transports/interface/channel.hpp"
+#include "transports/sockets/tls.hpp"
+
+namespace tutti::detail::fabric {
+
+/// How one end of a connection is reached over the fabric.
+struct introduction {
+  std::uint32_t line = 0;
+  std::string dialect;
+  /// One for each rail.
+  std::vector<std::string> addresses;
+  /// The other end's line, if this socket replaces one that was reset. Otherwise 0.
+  std::uint32_t resumes = 0;
+};
+
+/// A TCP socket, and its session unless TLS is off.
+struct control_socket {
+  unique_fd fd;
+  std::unique_ptr<tcp::tls_session> tls;
+};
+
+/// The TCP connection beside a channel. It carries the libraries' addresses, which are too long
+/// for a card and not safe to take from strangers, and its end tells of a death, which the
+/// libraries do late or never.
+class lifeline {
+public:
+  enum class note : std::uint32_t {
+    hello = 0x46545554,
+    refusal,   ///< The hello was not signed with the job's secret.
+    farewell,  ///< The channel is closed. A `sequence` says where its messages end.
+    audit,     ///< Asks for a tally, after a message from someone was lost.
+    tally,     ///< The `sequence` after the messages that were sent.
+    break_off, ///< As a farewell, but it proves nothing about its sender.
+    failure,   ///< The channel has failed at a process that lives.
+  };
+
+  struct listener {
+    virtual ~listener() = default;
+    virtual void on_hello(const introduction& theirs) = 0;
+    virtual void on_note(note kind, sequence place) = 0;
+    /// Nothing follows.
+    virtual void on_severed(std::string cause, close_reason why) = 0;
+  };
+
+  /// `secret` must outlive it.
+  lifeline(poller& owner, control_socket socket, std::string_view secret, listener& user);
+  lifeline(const lifeline&) = delete;
+  ~lifeline();
+
+  void pass_to(listener& user) { user_ = &user; }
+
+  void introduce(const introduction& ours);
+  void tell(note kind, sequence place = 0);
+
+  /// The listener hears no more.
+  void hang_up();
+
+  /// The same, but the peer sees a reset.
+  void abort();
+
+private:
+  void send(note kind, std::string_view body);
+  void on_socket();
+  void write();
+  void read();
+  bool take_note();
+  void on_hello(std::string_view body);
+  void sever(std::string cause, close_reason why = close_reason::reset);
+
+  std::string_view secret_;
+  listener* user_;
+  watch socket_;
+  std::unique_ptr<tcp::tls_session> tls_;
+  std::string in_;
+  std::string out_;
+  int write_failure_ = 0;
+  bool greeted_ = false;
+  bool severed_ = false;
+};
+
+} // namespace tutti::detail::fabric

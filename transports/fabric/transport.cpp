@@ -1,0 +1,92 @@
+#include "runtime/base/addresses.hpp"
+#include "transports/fabric/connection.hpp"
+#include "transports/fabric/fabric_transport.hpp"
+#include "transports/sockets/address.hpp"
+#include "transports/sockets/listener.hpp"
+
+namespace tutti::detail::fabric {
+
+namespace {
+
+using tls_side = tcp::tls_session::side;
+
+/// Its address and routes are those of the lifelines.
+class fabric_transport final : public transport {
+public:
+  fabric_transport(poller& owner, std::string_view name, port_list ports, tcp::listening socket,
+                   std::string secret, duration patience, tls_mode mode)
+      : tls_(mode != tls_mode::off ? std::make_unique<tcp::tls_context>(secret) : nullptr),
+        hub_({owner, *this, name, std::move(ports), std::move(secret), patience}),
+        address_(std::move(socket.address)),
+        listener_(owner, std::move(socket.socket), [this](unique_fd caller) {
+          accepted(std::make_unique<connection>(hub_, secure(std::move(caller), tls_side::acceptor),
+                                                nullptr));
+        }) {
+    owner.add(*this);
+  }
+
+  ~fabric_transport() override { hub_.owner().remove(*this); }
+
+  std::string_view name() const override { return hub_.name(); }
+  std::string address() const override { return address_; }
+
+  // Between shm and tcp. Of the two plug-ins, all processes must prefer the same.
+  duration latency() const override { return std::chrono::microseconds{name() == "ucx" ? 2 : 3}; }
+
+  std::vector<std::string> routes(std::string_view address, bool same_host) const override {
+    return tcp::routes_to(address, same_host, own_);
+  }
+
+  result<std::unique_ptr<channel>> dial(const std::string& route) override {
+    const auto call = [this, route] {
+      return tcp::connect_to(route).map(
+          [this](unique_fd socket) { return secure(std::move(socket), tls_side::dialer); });
+    };
+    auto socket = call();
+    if (!socket)
+      return tl::unexpected{socket.error()};
+    return std::make_unique<connection>(hub_, std::move(*socket), call);
+  }
+
+  void suspend() override { listener_.suspend(); }
+  result<void> resume() override { return listener_.resume(); }
+
+  bool poll() override { return hub_.poll(); }
+  bool arm() override { return hub_.arm(); }
+
+private:
+  // A lifeline carries so little that it is inside TLS even within a host.
+  control_socket secure(unique_fd socket, tls_side side) {
+    auto tls = tls_ ? std::make_unique<tcp::tls_session>(*tls_, socket.get(), side) : nullptr;
+    return {std::move(socket), std::move(tls)};
+  }
+
+  std::unique_ptr<tcp::tls_context> tls_;
+  tcp::interface_list own_ = tcp::list_interfaces();
+  hub hub_;
+  std::string address_;
+  listener listener_;
+};
+
+} // namespace
+
+result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, port_list ports,
+                                        const config& values, reach extent,
+                                        std::string_view secret) {
+  // A single port is meant for tcp.
+  config listening = values;
+  if (values.ports.first == values.ports.last) {
+    listening.ports = {};
+    for (std::string& each : listening.advertise)
+      each = host_and_port{host_and_port::parse_with_any_port(each).value().host}.text();
+  }
+  auto socket = tcp::listen_for(extent, listening);
+  if (!socket)
+    return tl::unexpected{socket.error()};
+  // That leaves the next transport time to be tried.
+  const auto patience = values.connect_timeout / 3;
+  return std::make_unique<fabric_transport>(owner, name, std::move(ports), std::move(*socket),
+                                            std::string{secret}, patience, values.tls);
+}
+
+} // namespace tutti::detail::fabric

@@ -1,0 +1,68 @@
+#pragma once
+
+#include "transports/fabric/fabric.hpp"
+
+// What goes over a fabric. docs/wire.md has it too.
+
+namespace tutti::detail::fabric {
+
+enum class message_kind : std::uint32_t {
+  frame,  ///< A `frame_header` and its payload.
+  piece,  ///< A `placement`, and the bytes of a small put.
+  offer,  ///< A `placement`, and the descriptor under which a larger put can be read.
+  answer, ///< An `offer_answer`.
+};
+
+/// A message's place in the order of its connection. It wraps around.
+using sequence = std::uint32_t;
+inline constexpr sequence sequence_step = 8;
+
+/// No message has this mark.
+inline constexpr sequence unreached = sequence_step - 1;
+
+constexpr bool comes_before(sequence a, sequence b) {
+  return static_cast<std::int32_t>(a - b) < 0;
+}
+
+/// Starts every message.
+struct prefix {
+  /// The receiver's name for the connection.
+  std::uint32_t line;
+  /// The sequence plus the kind, so that one comparison finds the frame that is due.
+  std::uint32_t mark;
+
+  sequence place() const { return mark & ~(sequence_step - 1); }
+  message_kind kind() const { return message_kind{mark & (sequence_step - 1)}; }
+};
+
+struct placement {
+  region_key key;
+  std::uint64_t offset;
+  std::uint32_t size;
+  /// The sender's name for an offer.
+  std::uint16_t loan;
+  std::uint16_t rail;
+};
+
+struct offer_answer {
+  std::uint16_t loan;
+  /// 1 asks for the offer again, over another rail.
+  std::uint16_t rail_failed;
+};
+
+inline constexpr std::size_t frame_overhead = sizeof(prefix) + sizeof(frame_header);
+static_assert(frame_overhead + least_max_packed == largest_message);
+static_assert(sizeof(placement) == sizeof(frame_header));
+
+/// Takes a `T` off the front of `bytes`.
+template <class T>
+std::optional<T> take(byte_view& bytes) {
+  if (bytes.size() < sizeof(T))
+    return std::nullopt;
+  T value;
+  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes = bytes.subspan(sizeof value);
+  return value;
+}
+
+} // namespace tutti::detail::fabric

@@ -1,0 +1,200 @@
+#pragma once
+
+#include "runtime/base/function_ref.hpp"
+#include "runtime/datatype/copy.hpp"
+#include "transports/interface/frame.hpp"
+
+#include <string>
+#include <string_view>
+
+namespace tutti::detail {
+
+enum class send_status : std::uint8_t {
+  done,        ///< It has left this process.
+  posted,      ///< It was taken, and `on_sent` will tell when it has left.
+  no_resource, ///< It was not taken, and `on_room` will tell when to try again.
+  failed,      ///< It was not taken, and `on_closed` will follow.
+};
+
+/// Why a channel has closed.
+enum class close_reason : std::uint8_t {
+  /// Proof that the peer has ended, or has closed the channel on purpose.
+  peer_gone,
+  /// The peer has this process down as dead.
+  dismissed,
+  /// The channel cannot go on, which says nothing about the peer.
+  broken,
+
+  // What one connection over a network can tell. An endpoint never sees these.
+  hung_up, ///< An orderly close, by the peer or its kernel.
+  reset,   ///< A reset, a time-out or damaged bytes, which the network may have caused.
+  refused, ///< Nothing listens there, or a firewall says so.
+};
+
+/// Every transport takes at least this much in a short and in a packed send.
+inline constexpr std::size_t least_max_short = 32;
+inline constexpr std::size_t least_max_packed = 16 << 10;
+
+/// The largest payload that a peer may send before it has proved the secret.
+inline constexpr std::size_t max_unproven_frame = 1 << 10;
+
+/// The most frames that one poll takes from one channel. Mailboxes keep this much room.
+inline constexpr int frames_per_poll = 32;
+
+/// What a channel can do and does best. Sizes are of payloads, in bytes.
+struct channel_limits {
+  std::string_view transport;
+  std::size_t max_short = least_max_short;
+  std::size_t max_packed = least_max_packed;
+  /// 0 if there is no `put`.
+  std::size_t max_put = 0;
+  /// The best size of the packed frames that carry a large message.
+  std::size_t fragment = least_max_packed;
+};
+
+/// Names memory that the peer may `put` into.
+enum class region_key : std::uint64_t {};
+
+constexpr std::uint64_t hash_bits(region_key key) {
+  return static_cast<std::uint64_t>(key);
+}
+
+struct exposed_region {
+  region_key key{};
+  std::span<std::byte> memory;
+};
+
+/// Where a channel's completions go. Only the poller calls it, never a send.
+class channel_sink {
+public:
+  virtual ~channel_sink() = default;
+
+  virtual void on_frame(frame&& arrived) = 0;
+
+  /// The sends up to the one after which `channel::posted()` was `count` have left.
+  virtual void on_sent(std::uint64_t /*count*/) {}
+
+  virtual void on_room() {}
+
+  /// One `put` of the peer is in our memory.
+  virtual void on_landed(region_key /*key*/, std::size_t /*size*/) {}
+
+  /// One `put` of the peer has come to its end, but its memory was concealed. Only a channel that
+  /// may be reset has to tell.
+  virtual void on_put_dropped() {}
+
+  /// False during the handshake. A channel then spends little memory on the peer.
+  virtual bool trusts_peer() const { return true; }
+
+  /// Comes once, after the last frame.
+  virtual void on_closed(std::string cause) = 0;
+};
+
+struct deaf_sink final : channel_sink {
+  void on_frame(frame&&) override {}
+  void on_closed(std::string) override {}
+};
+
+/// How far the bytes of a connection have got, whether or not they make whole frames.
+struct byte_progress {
+  /// What the peer's host has acknowledged, which it does even if the peer is frozen.
+  std::uint64_t delivered = 0;
+  std::uint64_t arrived = 0;
+  /// Whether some have been sent or queued, and not acknowledged.
+  bool outstanding = false;
+};
+
+class direct_path;
+class native_access;
+
+/// Moves frames to and from one peer, reliably and in order. No method blocks. The first four
+/// frames, which are the handshake's, always find room. Destroying a channel closes it; inside a
+/// step, leave that to `poller::dispose`.
+class channel {
+public:
+  using packer = function_ref<void(std::span<std::byte>)>;
+
+  explicit channel(const channel_limits& limits) : limits_(limits) {}
+  channel(const channel&) = delete;
+  channel& operator=(const channel&) = delete;
+  virtual ~channel() = default;
+
+  const channel_limits& limits() const { return limits_; }
+
+  /// Must be called before the next poll. With null, completions are dropped.
+  void deliver_to(channel_sink* sink) { sink_ = sink != nullptr ? sink : &nobody_; }
+
+  virtual send_status send_short(const frame_header& header, byte_view payload) = 0;
+
+  /// `pack` fills `size` bytes of the transport's buffer. It is not called if there is no room.
+  virtual send_status send_packed(const frame_header& header, std::size_t size, packer pack) = 0;
+
+  /// How many sends and puts were answered with `posted`.
+  std::uint64_t posted() const { return posted_; }
+
+  /// Moves `data` into memory that the peer has exposed, with no copy of ours on either side.
+  /// After `posted`, `data` stays borrowed until `on_sent` or `return_borrowed`.
+  virtual send_status put(region_key /*key*/, std::uint64_t /*offset*/, byte_view /*data*/) {
+    return send_status::failed;
+  }
+  virtual void return_borrowed() {}
+
+  /// `region` must stay where it is until `conceal`.
+  virtual void expose(const exposed_region& /*region*/) {}
+
+  /// From now on nothing is written to that memory, except while `is_landing`. Puts that still come
+  /// are dropped.
+  virtual void conceal(region_key /*key*/) {}
+
+  /// Whether an adapter is at work on that memory. Only `native_access::abandon` stops it, and
+  /// otherwise `on_landed` follows, also after `conceal`.
+  virtual bool is_landing(region_key /*key*/) const { return false; }
+
+  /// A way into the peer's own memory, or null.
+  virtual direct_path* direct() { return nullptr; }
+
+  /// A way into memory that the peer has registered, or null.
+  virtual native_access* native() { return nullptr; }
+
+  /// Valid from `on_closed` on.
+  virtual close_reason why_closed() const { return close_reason::peer_gone; }
+
+  /// Makes the peer see a `reset` and not `hung_up`, which it could take for this process's death.
+  /// What has not arrived may be lost. Nothing but destruction may follow.
+  virtual void abort() {}
+
+  /// Nothing will come but its closing, so it should cost the other channels no time.
+  virtual void expect_silence() {}
+
+  /// It may cost a system call. All zero if the transport cannot tell.
+  virtual byte_progress progress() const { return {}; }
+
+  /// The IP address and port of the other end, as in "10.0.0.1:80". Empty unless it is a TCP
+  /// socket.
+  virtual std::string remote_address() const { return {}; }
+
+  /// Over how many links it runs now.
+  virtual std::size_t rails() const { return 1; }
+
+protected:
+  channel_sink& sink() const { return *sink_; }
+
+  send_status count_posted() {
+    ++posted_;
+    return send_status::posted;
+  }
+
+private:
+  channel_sink* sink_ = &nobody_;
+  channel_limits limits_;
+  std::uint64_t posted_ = 0;
+  deaf_sink nobody_;
+};
+
+/// A packer that fills a frame with a copy of `payload`.
+inline auto copy_of(byte_view payload) {
+  return
+      [payload](std::span<std::byte> out) { copy_bytes(out.data(), payload.data(), out.size()); };
+}
+
+} // namespace tutti::detail

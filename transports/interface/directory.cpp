@@ -1,0 +1,204 @@
+#include "transports/interface/directory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tutti::detail {
+
+namespace {
+
+// A card is a transport's name and then its address, for each transport. Each stands behind a
+// 16-bit length. Two empty fields stand before those of each further poller.
+
+void append_field(std::string& card, std::string_view field) {
+  card += static_cast<char>(field.size() & 0xff);
+  card += static_cast<char>(field.size() >> 8);
+  card += field;
+}
+
+std::string_view take_field(std::string_view& card) {
+  if (card.size() < 2)
+    return card = {};
+  const auto octet = [&](std::size_t at) -> std::size_t {
+    return static_cast<unsigned char>(card[at]);
+  };
+  const auto field = card.substr(2, octet(0) | octet(1) << 8);
+  card.remove_prefix(2 + field.size());
+  return field;
+}
+
+} // namespace
+
+std::string directory::card(const std::vector<std::unique_ptr<transport>>& ways) {
+  std::string made;
+  for (const auto& way : ways) {
+    append_field(made, way->name());
+    append_field(made, way->address());
+  }
+  return made;
+}
+
+std::string directory::further_card(const std::vector<std::unique_ptr<transport>>& ways) {
+  return std::string(4, '\0') + card(ways);
+}
+
+std::string directory::rewrite_card(std::string_view card, address_rewriter rewrite) {
+  std::string made;
+  while (!card.empty()) {
+    const auto name = take_field(card);
+    const auto address = take_field(card);
+    append_field(made, name);
+    append_field(made, name.empty() ? std::string{} : rewrite(name, address));
+  }
+  return made;
+}
+
+std::optional<std::string_view> directory::address_in(std::string_view card,
+                                                      std::string_view transport_name,
+                                                      std::size_t poller_index) {
+  for (std::size_t reached = 0; !card.empty() && reached <= poller_index;) {
+    const auto name = take_field(card);
+    const auto found = take_field(card);
+    if (name.empty())
+      ++reached;
+    else if (reached == poller_index && name == transport_name)
+      return found;
+  }
+  return std::nullopt;
+}
+
+directory directory::for_poller(std::size_t index) const {
+  directory copy = *this;
+  copy.poller_index_ = index;
+  return copy;
+}
+
+void directory::add_initial_rank(host_id host, std::string host_name, std::string card,
+                                 std::uint32_t pid) {
+  enter({.id = process_at(initial_ranks_++),
+         .host = host,
+         .host_name = std::move(host_name),
+         .card = std::move(card),
+         .pid = pid});
+}
+
+directory::version directory::share_of(const entry& known) const {
+  if (known.id == stranger)
+    return {0, 0};
+  const bool alive = known.state == standing::alive;
+  const bool joined = index_of(known.id) >= initial_ranks_;
+  return {2 * std::uint64_t{incarnation_of(known.id)} + (joined ? 1 : 0) + (alive ? 0 : 1),
+          alive ? known.turns : 0};
+}
+
+void directory::enter(const record& news) {
+  const std::lock_guard lock{changing_};
+  entries_.resize(std::max(entries_.size(), index_of(news.id) + 1));
+  entry& now = entries_[index_of(news.id)];
+  const entry before = std::exchange(now, {news.id, news.turns, news.state, news.leave, news.host,
+                                           news.card, news.pid, news.admitted_in, news.voted_out});
+  version_.view += share_of(now).view - share_of(before).view;
+  version_.turns += share_of(now).turns - share_of(before).turns;
+  host_names_.try_emplace(news.host, news.host_name);
+  if (before.id != stranger && before.host != news.host &&
+      std::ranges::find(entries_, before.host, &entry::host) == entries_.end())
+    host_names_.erase(before.host);
+}
+
+const directory::entry* directory::of_rank(std::size_t rank) const {
+  return rank < entries_.size() && entries_[rank].id != stranger ? &entries_[rank] : nullptr;
+}
+
+const directory::entry* directory::find(process_id peer) const {
+  const entry* known = of_rank(index_of(peer));
+  return known != nullptr && known->id == peer ? known : nullptr;
+}
+
+// -- Any thread ----------------------------------------------------------------------------------
+
+std::size_t directory::size() const {
+  const std::lock_guard lock{changing_};
+  return entries_.size();
+}
+
+process_id directory::latest(std::size_t rank) const {
+  const std::lock_guard lock{changing_};
+  const entry* known = of_rank(rank);
+  return known != nullptr ? known->id : process_at(rank);
+}
+
+std::vector<process_id> directory::living() const {
+  const std::lock_guard lock{changing_};
+  std::vector<process_id> found;
+  for (const entry& each : entries_)
+    if (each.id != stranger && each.state == standing::alive)
+      found.push_back(each.id);
+  return found;
+}
+
+bool directory::has_gone(process_id peer) const {
+  const std::lock_guard lock{changing_};
+  return standing_of(peer).value_or(standing::alive) != standing::alive;
+}
+
+host_id directory::host_of(process_id peer) const {
+  const std::lock_guard lock{changing_};
+  const entry* known = of_rank(index_of(peer));
+  return known != nullptr ? known->host : host_id{};
+}
+
+std::string directory::describe(process_id peer) const {
+  const std::lock_guard lock{changing_};
+  const entry* known = find(peer);
+  if (known == nullptr)
+    return fmt::format("rank {} (incarnation {})", rank_of(peer), incarnation_of(peer));
+  const std::string& host = host_names_.at(known->host);
+  if (incarnation_of(peer) == 0)
+    return fmt::format("rank {} (host {})", rank_of(peer), host);
+  return fmt::format("rank {} (incarnation {}, host {})", rank_of(peer), incarnation_of(peer),
+                     host);
+}
+
+// -- With the progress lock
+// ------------------------------------------------------------------------------
+
+std::optional<record> directory::at(std::size_t rank) const {
+  const entry* known = of_rank(rank);
+  if (known == nullptr)
+    return std::nullopt;
+  return record{known->id,       known->host,  host_names_.at(known->host),
+                known->card,     known->state, known->turns,
+                known->leave,    known->pid,   known->admitted_in,
+                known->voted_out};
+}
+
+std::optional<standing> directory::standing_of(process_id peer) const {
+  if (const entry* known = find(peer))
+    return known->state;
+  return replaced(peer) ? std::optional{standing::died} : std::nullopt;
+}
+
+bool directory::replaced(process_id peer) const {
+  const entry* known = of_rank(index_of(peer));
+  return known != nullptr && known->id > peer;
+}
+
+bool directory::asleep(process_id peer) const {
+  const entry* known = find(peer);
+  return known != nullptr && known->state == standing::alive && known->turns % 2 == 1;
+}
+
+bool directory::as_founded(std::size_t rank) const {
+  const entry* known = find(process_at(rank));
+  return rank < initial_ranks_ && known != nullptr && known->state == standing::alive &&
+         known->turns == 0;
+}
+
+std::optional<std::string_view> directory::address(process_id peer,
+                                                   std::string_view transport_name) const {
+  const entry* known = find(peer);
+  return known != nullptr ? address_in(known->card, transport_name, poller_index_) : std::nullopt;
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,136 @@
+#pragma once
+
+#include "transports/interface/member_record.hpp"
+#include "transports/interface/transport.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace tutti::detail {
+
+/// The latest process of each rank of the job: where it lives, how it is reached, and whether it
+/// still runs. Only the holder of the progress lock changes it.
+class directory {
+public:
+  using host_id = detail::host_id;
+
+  /// How much has happened. If one directory holds all the news of another and has the same
+  /// version, the two are equal.
+  struct version {
+    /// 1 at the start, and one more for each join and each end.
+    std::uint64_t view = 1;
+    /// The quiesces and resumes of the living.
+    std::uint64_t turns = 0;
+
+    friend bool operator==(const version&, const version&) = default;
+  };
+
+  /// The addresses of `ways` in one string.
+  static std::string card(const std::vector<std::unique_ptr<transport>>& ways);
+
+  /// The same for a poller beyond the first, to be appended to the card.
+  static std::string further_card(const std::vector<std::unique_ptr<transport>>& ways);
+
+  /// Gets a transport's name and address, and gives the address to stand in its place.
+  using address_rewriter = function_ref<std::string(std::string_view, std::string_view)>;
+  static std::string rewrite_card(std::string_view card, address_rewriter rewrite);
+
+  static std::optional<std::string_view>
+  address_in(std::string_view card, std::string_view transport_name, std::size_t poller_index = 0);
+
+  directory() = default;
+
+  /// For a process that joins later, and gets the records from a member.
+  explicit directory(std::size_t initial_ranks) : initial_ranks_(initial_ranks) {}
+
+  /// A copy whose addresses are those of each process's poller with that index.
+  directory for_poller(std::size_t index) const;
+
+  /// Adds one of the processes that start the job, in the next rank.
+  void add_initial_rank(host_id host, std::string host_name, std::string card,
+                        std::uint32_t pid = 0);
+
+  /// Replaces what is known of that rank.
+  void enter(const record& news);
+
+  // -- Any thread ---------------------------------------------------------------------------------
+
+  /// How many ranks the job started with.
+  std::size_t initial_ranks() const { return initial_ranks_; }
+
+  /// One more than the highest rank.
+  std::size_t size() const;
+
+  process_id latest(std::size_t rank) const;
+
+  /// Those that have neither left nor died, by rank.
+  std::vector<process_id> living() const;
+
+  /// Whether it is known to have left or died.
+  bool has_gone(process_id peer) const;
+
+  /// That of the latest process of that rank.
+  host_id host_of(process_id peer) const;
+  bool same_host(process_id a, process_id b) const { return host_of(a) == host_of(b); }
+
+  /// Such as "rank 3 (host b)".
+  std::string describe(process_id peer) const;
+
+  // -- With the progress lock
+  // -----------------------------------------------------------------------------
+
+  version current() const { return version_; }
+
+  /// Nothing if the news of that rank's first process has yet to come.
+  std::optional<record> at(std::size_t rank) const;
+
+  /// Nothing if the news of its joining has yet to come. One that has a successor has died, for all
+  /// that is known.
+  std::optional<standing> standing_of(process_id peer) const;
+
+  bool replaced(process_id peer) const;
+  bool asleep(process_id peer) const;
+
+  /// Alive, and not quiesced.
+  bool awake(process_id peer) const {
+    return standing_of(peer) == standing::alive && !asleep(peer);
+  }
+
+  /// Whether the rank is as it was at the start, which every process knows.
+  bool as_founded(std::size_t rank) const;
+
+  std::optional<std::string_view> address(process_id peer, std::string_view transport_name) const;
+
+private:
+  struct entry {
+    process_id id = stranger;
+    std::uint32_t turns = 0;
+    standing state{};
+    duration leave{};
+    host_id host{};
+    std::string card;
+    std::uint32_t pid = 0;
+    std::uint32_t admitted_in = 0;
+    bool voted_out = false;
+  };
+
+  /// A copy of a directory has its own.
+  struct own_mutex : std::mutex {
+    own_mutex() = default;
+    own_mutex(const own_mutex&) {} // NOLINT(bugprone-copy-constructor-init)
+    own_mutex& operator=(const own_mutex&) { return *this; } // NOLINT(cert-oop54-cpp)
+  };
+
+  version share_of(const entry& known) const;
+  const entry* of_rank(std::size_t rank) const;
+  const entry* find(process_id peer) const;
+
+  std::size_t initial_ranks_ = 0;
+  std::size_t poller_index_ = 0;
+  version version_;
+  mutable own_mutex changing_;
+  std::vector<entry> entries_;
+  std::map<host_id, std::string> host_names_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,75 @@
+#include "transports/interface/member_record.hpp"
+
+#include "runtime/base/failure.hpp"
+
+#include <cstring>
+
+namespace tutti::detail {
+
+namespace {
+
+/// The host's name and the card follow.
+struct record_head {
+  process_id id;
+  std::uint32_t turns;
+  host_id host;
+  std::int64_t leave;
+  standing state;
+  std::uint8_t name_size;
+  std::uint16_t card_size;
+  std::uint32_t pid;
+  std::uint32_t admitted_in;
+  std::uint32_t voted_out;
+};
+static_assert(std::has_unique_object_representations_v<record_head>);
+
+} // namespace
+
+// FNV-1a, since std::hash may differ between builds.
+host_id host_id_of(std::string_view identity) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char each : identity)
+    hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001b3;
+  return host_id{hash};
+}
+
+std::string record::encode() const {
+  TUTTI_ASSERT(card.size() <= longest_card);
+  const auto name = host_name.substr(0, longest_name);
+  const record_head head{id,
+                         turns,
+                         host,
+                         leave.count(),
+                         state,
+                         static_cast<std::uint8_t>(name.size()),
+                         static_cast<std::uint16_t>(card.size()),
+                         pid,
+                         admitted_in,
+                         voted_out ? 1U : 0U};
+  return std::string{reinterpret_cast<const char*>(&head), sizeof head} + name + card;
+}
+
+std::optional<record> record::take(std::string_view& bytes) {
+  record_head head{};
+  if (bytes.size() < sizeof head)
+    return std::nullopt;
+  std::memcpy(&head, bytes.data(), sizeof head);
+  const auto rest = bytes.substr(sizeof head);
+  const std::size_t size = head.name_size + head.card_size;
+  if (index_of(head.id) >= most_ranks || head.state > standing::died || head.leave < 0 ||
+      head.card_size > longest_card || size > rest.size())
+    return std::nullopt;
+  bytes = rest.substr(size);
+  return record{head.id,
+                head.host,
+                std::string{rest.substr(0, head.name_size)},
+                std::string{rest.substr(head.name_size, head.card_size)},
+                head.state,
+                head.turns,
+                duration{head.leave},
+                head.pid,
+                head.admitted_in,
+                head.voted_out != 0};
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include "runtime/base/intrusive.hpp"
+#include "runtime/base/os.hpp"
+
+#include <tutti/error.hpp>
+
+#include <atomic>
+#include <span>
+
+namespace tutti::detail {
+
+/// Names shared memory among those who were invited to it. Nobody else can guess it.
+enum class memory_key : std::uint64_t {};
+
+/// Memory that starts as zeros, and lasts as long as any process holds it.
+struct shared_memory {
+  memory_key key{};
+  std::shared_ptr<std::byte> base;
+};
+
+/// Memory that starts as zeros, to which others can be invited at any time while it has its file.
+struct shareable_memory {
+  /// Needs no transport, so any thread may call it.
+  static result<shareable_memory> allocate(std::size_t size);
+
+  /// Keeps the address and the contents, which other processes' writes then no longer change. Other
+  /// threads may go on using the memory.
+  void make_private(std::size_t size) const;
+
+  std::shared_ptr<std::byte> base;
+  unique_fd file;
+};
+
+/// Waits for another process to change a word of shared memory.
+class flag_watcher : public list_member {
+public:
+  virtual ~flag_watcher() = default;
+
+  /// Called by the poller, once for each `memory_exchange::watch`.
+  virtual void on_change() = 0;
+
+  const std::atomic<std::uint64_t>* word = nullptr;
+  std::uint64_t seen = 0;
+  /// Before this process sleeps, `bit` is set in `wish`. The writer that finds it there rings.
+  std::atomic<std::uint32_t>* wish = nullptr;
+  std::uint32_t bit = 0;
+};
+
+/// The part of a transport through which several processes of one host get to share memory, and
+/// wake each other. Addresses are those of that transport.
+class memory_exchange {
+public:
+  virtual ~memory_exchange() = default;
+
+  virtual std::string_view transport_name() const = 0;
+
+  /// Makes memory, and invites the processes at `guests` to it.
+  virtual result<shared_memory> create(std::size_t size,
+                                       std::span<const std::string_view> guests) = 0;
+
+  /// Invites one process to memory that exists already.
+  virtual result<memory_key> invite(const shareable_memory& memory, std::string_view guest) = 0;
+
+  /// Takes up an invitation that has been sent by now.
+  virtual result<shared_memory> accept(memory_key key, std::size_t size) = 0;
+
+  /// Wakes the process at `address`.
+  virtual void ring(std::string_view address) = 0;
+
+  void watch(flag_watcher& added) {
+    if (!added.is_linked())
+      flag_watchers_.push_back(added);
+    wants_polling_ = true;
+  }
+
+  // For the transport's methods of the same names.
+
+  bool idle() const { return flag_watchers_.empty(); }
+
+  bool poll() {
+    bool worked = false;
+    for (auto next = flag_watchers_.begin(); next != flag_watchers_.end();) {
+      if (flag_watcher& each = *next++; changed(each)) {
+        each.unlink();
+        each.on_change();
+        worked = true;
+      }
+    }
+    return worked;
+  }
+
+  bool arm() {
+    for (flag_watcher& each : flag_watchers_)
+      each.wish->fetch_or(each.bit);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (const flag_watcher& each : flag_watchers_)
+      if (changed(each))
+        return false;
+    return true;
+  }
+
+  void disarm() {
+    for (flag_watcher& each : flag_watchers_)
+      each.wish->store(0, std::memory_order_relaxed);
+  }
+
+protected:
+  /// `wants_polling` is the transport's.
+  explicit memory_exchange(bool& wants_polling) : wants_polling_(wants_polling) {}
+
+private:
+  static bool changed(const flag_watcher& each) {
+    return each.word->load(std::memory_order_relaxed) != each.seen;
+  }
+
+  linked_list<flag_watcher> flag_watchers_;
+  bool& wants_polling_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,129 @@
+#include "transports/join/join_session.hpp"
+
+#include "transports/join/outer_addresses.hpp"
+
+#include <algorithm>
+#include <deque>
+
+namespace tutti::detail {
+
+/// Apart from the join session, since it must outlive the call in which that is destroyed.
+class join_session::state final : channel_sink {
+public:
+  state(poller& owner, std::unique_ptr<channel> line, std::size_t longest, handlers user)
+      : owner_(owner), line_(std::move(line)), longest_(longest), user_(std::move(user)) {
+    line_->deliver_to(this);
+  }
+
+  void send(std::shared_ptr<const std::string> bytes) {
+    // A visitor that asks and never reads gets no more answers.
+    if (outgoing_.size() == most_unsent)
+      return;
+    outgoing_.push_back(std::move(bytes));
+    if (outgoing_.size() == 1)
+      on_room();
+  }
+
+  void limit_silence(duration limit) {
+    patience_ = limit;
+    note_progress();
+  }
+
+  void fall_silent() {
+    patience_.reset();
+    silence_.stop();
+    line_->deliver_to(nullptr);
+  }
+
+private:
+  static constexpr std::size_t most_unsent = 64;
+
+  void on_room() override {
+    while (!outgoing_.empty()) {
+      const auto whole = std::as_bytes(std::span{*outgoing_.front()});
+      const auto piece = whole.subspan(sent_, std::min(whole.size() - sent_, least_max_packed));
+      const frame_header header{.kind = admission::frame_kind, .word = whole.size()};
+      if (line_->send_packed(header, piece.size(), copy_of(piece)) > send_status::posted)
+        return;
+      note_progress();
+      sent_ += piece.size();
+      if (sent_ == whole.size()) {
+        sent_ = 0;
+        outgoing_.pop_front();
+      }
+    }
+  }
+
+  void on_frame(frame&& arrived) override {
+    const auto piece = arrived.payload();
+    const std::uint64_t size = arrived.header().word;
+    if (arrived.header().kind != admission::frame_kind || size > longest_ || piece.empty() ||
+        incoming_.size() + piece.size() > size)
+      return on_closed(garbled);
+    note_progress();
+    incoming_.append(reinterpret_cast<const char*>(piece.data()), piece.size());
+    if (incoming_.size() < size)
+      return;
+    auto whole = admission::decode(std::exchange(incoming_, {}));
+    if (!whole)
+      return on_closed(garbled);
+    add_where_seen(*whole);
+    user_.on_message(std::move(*whole));
+  }
+
+  // A visitor behind NAT cannot know this itself. A rejoin request names its sender first.
+  void add_where_seen(admission::message& said) const {
+    auto* asked = std::get_if<admission::application>(&said);
+    auto* call = std::get_if<admission::rejoin_request>(&said);
+    if (record* visitor = asked != nullptr  ? &asked->who
+                          : call != nullptr ? &call->members.front()
+                                            : nullptr)
+      visitor->card = card_seen_at(visitor->card, line_->remote_address());
+  }
+
+  void on_closed(std::string cause) override {
+    fall_silent();
+    user_.on_end(cause);
+  }
+
+  void note_progress() {
+    if (patience_)
+      owner_.start(silence_, *patience_);
+  }
+
+  static constexpr const char* garbled = "it sent what makes no sense";
+
+  poller& owner_;
+  std::unique_ptr<channel> line_;
+  std::size_t longest_;
+  handlers user_;
+  std::string incoming_;
+  std::deque<std::shared_ptr<const std::string>> outgoing_;
+  std::size_t sent_ = 0;
+  std::optional<duration> patience_;
+  timer silence_{[this] { on_closed("it has stopped answering"); }};
+};
+
+join_session::join_session(poller& owner, std::unique_ptr<channel> line, std::size_t longest,
+                           handlers user)
+    : owner_(owner),
+      state_(std::make_shared<state>(owner, std::move(line), longest, std::move(user))) {}
+
+join_session::~join_session() {
+  state_->fall_silent();
+  owner_.dispose(std::move(state_));
+}
+
+void join_session::send(const admission::message& what) {
+  send(std::make_shared<const std::string>(admission::encode(what)));
+}
+
+void join_session::send(std::shared_ptr<const std::string> bytes) {
+  state_->send(std::move(bytes));
+}
+
+void join_session::limit_silence(duration limit) {
+  state_->limit_silence(limit);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,46 @@
+#include "transports/join/outer_addresses.hpp"
+
+#include "transports/interface/directory.hpp"
+#include "transports/sockets/address.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+/// `port` is for the first poller's TCP transport, which is the one that is called for joining.
+std::string card_with(const std::string& card, std::string_view route, tcp::outer_port port) {
+  auto longer = directory::rewrite_card(card, [&](std::string_view name, std::string_view address) {
+    if (name == "tcp")
+      return tcp::with_outer_address(address, route,
+                                     std::exchange(port, tcp::outer_port::as_inside));
+    if (name == "ucx" || name == "ofi")
+      return tcp::with_outer_address(address, route, tcp::outer_port::as_inside);
+    return std::string{address};
+  });
+  return longer.size() <= record::longest_card ? longer : card;
+}
+
+} // namespace
+
+std::string card_seen_at(const std::string& card, std::string_view route) {
+  return card_with(card, route, tcp::outer_port::as_inside);
+}
+
+std::string card_reached_at(const std::string& card, std::string_view route) {
+  return card_with(card, route, tcp::outer_port::as_given);
+}
+
+bool card_stems_from(std::string_view card, std::string_view original) {
+  std::vector<std::size_t> sizes;
+  const auto whole =
+      directory::rewrite_card(original, [&](std::string_view, std::string_view address) {
+        sizes.push_back(address.size());
+        return std::string{address};
+      });
+  auto next = sizes.begin();
+  return whole == directory::rewrite_card(card, [&](std::string_view, std::string_view address) {
+           return std::string{address.substr(0, next != sizes.end() ? *next++ : 0)};
+         });
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,78 @@
+#include "transports/join/owner_token.hpp"
+
+#include "runtime/bootstrap/launcher_protocol.hpp"
+#include "transports/interface/handshake_message.hpp"
+
+#include <filesystem>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr const char* pass_name = "tutti-pass";
+constexpr std::size_t longest_pass = 1 << 20;
+constexpr int pass_seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
+
+/// The record follows, and then the secret.
+struct pass_head {
+  std::uint64_t version = protocol_version;
+  std::uint64_t job = 0;
+  std::uint32_t initial_ranks = 0;
+  std::uint32_t tls = 0;
+};
+
+std::optional<owner_token> read_pass(const std::filesystem::path& path) {
+  // The descriptor may have come to mean something else by now.
+  const unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
+  struct stat facts{};
+  if (!file || ::fstat(file.get(), &facts) != 0 || !S_ISREG(facts.st_mode) ||
+      std::cmp_greater(facts.st_size, longest_pass))
+    return std::nullopt;
+  std::string bytes(facts.st_size, '\0');
+  if (::read(file.get(), bytes.data(), bytes.size()) != facts.st_size)
+    return std::nullopt;
+  std::string_view rest = bytes;
+  const auto head = launcher_protocol::take<pass_head>(rest);
+  auto who = head && head->version == protocol_version && head->initial_ranks <= most_ranks
+                 ? record::take(rest)
+                 : std::nullopt;
+  if (!who)
+    return std::nullopt;
+  return owner_token{std::string{rest}, head->job, head->initial_ranks,
+                     static_cast<tls_mode>(head->tls), std::move(*who)};
+}
+
+} // namespace
+
+unique_fd owner_token::deposit() const {
+  const auto bytes =
+      launcher_protocol::encode(pass_head{
+          .job = job, .initial_ranks = initial_ranks, .tls = static_cast<std::uint32_t>(tls)}) +
+      who.encode() + secret;
+  unique_fd file{::memfd_create(pass_name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  if (!file || ::fchmod(file.get(), S_IRUSR | S_IWUSR) != 0 ||
+      ::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
+      ::fcntl(file.get(), F_ADD_SEALS, pass_seals) != 0)
+    return {};
+  return file;
+}
+
+std::vector<owner_token> owner_token::held_by(int pid) {
+  namespace fs = std::filesystem;
+  const auto wanted = std::string{"/memfd:"} + pass_name + " (deleted)";
+  std::vector<owner_token> found;
+  std::error_code failed;
+  for (fs::directory_iterator next{"/proc/" + std::to_string(pid) + "/fd", failed};
+       !failed && next != fs::directory_iterator{}; next.increment(failed))
+    if (std::error_code gone; fs::read_symlink(next->path(), gone).native() == wanted)
+      if (auto pass = read_pass(next->path()))
+        found.push_back(std::move(*pass));
+  return found;
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,176 @@
+#include "transports/join/rendezvous_server.hpp"
+
+#include "runtime/base/ranges.hpp"
+#include "runtime/settings/config.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace tutti::detail {
+
+namespace {
+
+/// A running job that has not been heard of for this long may have ended.
+constexpr duration news_lifetime = std::chrono::seconds{2};
+
+std::string name_ranks(const std::vector<int>& ranks) {
+  return (ranks.size() == 1 ? "rank " : "ranks ") + as_ranges(ranks);
+}
+
+} // namespace
+
+rendezvous_server::rendezvous_server(poller& owner, admission::application own, std::string home,
+                                     duration patience, host& user)
+    : owner_(owner), own_(std::move(own)), home_(std::move(home)), patience_(patience), user_(user),
+      seen_(own_.size), opening_([this] {
+        open_ = true;
+        try_to_found();
+      }),
+      stale_([this] {
+        running_.clear();
+        try_to_found();
+      }),
+      closing_([this] {
+        guests_.clear();
+        user_.on_empty();
+      }) {}
+
+void rendezvous_server::open(duration delay) {
+  owner_.start(opening_, delay);
+}
+
+void rendezvous_server::take(std::unique_ptr<channel> line) {
+  if (closed_)
+    return owner_.dispose(std::move(line));
+  const auto who = guests_.emplace(guests_.end());
+  join_session::handlers user{
+      [this, who](admission::message said) { on_message(who, std::move(said)); },
+      [this, who](const std::string&) { remove(who); }};
+  who->line.emplace(owner_, std::move(line), admission::longest_request, std::move(user))
+      .limit_silence(patience_);
+}
+
+void rendezvous_server::on_message(place who, admission::message said) {
+  if (closed_)
+    return;
+  if (auto* asked = std::get_if<admission::application>(&said); asked != nullptr && !who->asked)
+    return on_application(who, std::move(*asked));
+  // One that has been sent away may have asked before it heard so.
+  if (std::holds_alternative<admission::inquiry>(said))
+    return who->asked ? who->line->send(missing()) : void();
+  remove(who);
+  if (auto* call = std::get_if<admission::rejoin_request>(&said))
+    on_rejoin_request(*call);
+}
+
+void rendezvous_server::on_application(place who, admission::application asked) {
+  if (!running_.empty())
+    return who->line->send(admission::redirect{.members = running_});
+  if (asked.rank == config::any_rank)
+    return who->line->send(admission::redirect{"the job has not started: " + missing().words});
+  if (const auto before = present_.find(asked.rank);
+      before != present_.end() && before->second->asked->ticket == asked.ticket)
+    remove(before->second);
+  if (const auto objection = objection_to(asked)) {
+    remark_ = fmt::format("; a process on host {} was refused: {}", asked.who.host_name,
+                          objection->words);
+    return who->line->send(*objection);
+  }
+  seen_[asked.rank] = true;
+  present_[asked.rank] = who;
+  who->asked = std::move(asked);
+  try_to_found();
+}
+
+std::optional<admission::refusal>
+rendezvous_server::objection_to(const admission::application& asked) const {
+  if (auto differs = admission::misfit(asked, own_.size, own_.terms))
+    return differs;
+  if (std::cmp_greater_equal(asked.rank, own_.size))
+    return admission::refusal{
+        errc::invalid_setting, asked.rank,
+        fmt::format("there is no rank {} in a job of size {}", asked.rank, own_.size)};
+  if (asked.rank != 0 && !present_.contains(asked.rank))
+    return std::nullopt;
+  const admission::application& first = asked.rank == 0 ? own_ : *present_.at(asked.rank)->asked;
+  return admission::refusal{errc::invalid_setting, asked.rank,
+                            fmt::format("two processes have rank {}: the first on host {}, and the "
+                                        "second on host {}",
+                                        asked.rank, first.who.host_name, asked.who.host_name)};
+}
+
+void rendezvous_server::on_rejoin_request(admission::rejoin_request& call) {
+  if (const auto differs = admission::misfit(own_, call.size, call.terms))
+    remark_ = "; a job with this address and secret is running, and " + differs->words;
+  else
+    user_.on_rejoin_request(std::move(call.members));
+}
+
+void rendezvous_server::refer_to(std::vector<record> members) {
+  running_ = std::move(members);
+  owner_.start(stale_, news_lifetime);
+  for (const auto& [rank, who] : std::exchange(present_, {})) {
+    who->asked.reset();
+    who->line->send(admission::redirect{.members = running_});
+  }
+}
+
+void rendezvous_server::remove(place who) {
+  if (who->asked)
+    present_.erase(who->asked->rank);
+  guests_.erase(who);
+  if (closed_ && guests_.empty())
+    owner_.start(closing_, {});
+}
+
+admission::waiting rendezvous_server::missing() const {
+  std::vector<int> absent;
+  std::vector<int> gone;
+  for (int rank = 1; std::cmp_less(rank, own_.size); ++rank)
+    if (!present_.contains(rank))
+      (seen_[rank] ? gone : absent).push_back(rank);
+  if (absent.empty() && gone.empty())
+    return {.words = "rank 0 is still looking for a job that runs" + remark_};
+  std::string words;
+  if (!absent.empty())
+    words = name_ranks(absent) + " did not arrive within start_timeout";
+  if (!gone.empty())
+    words += (words.empty() ? "" : "; ") + name_ranks(gone) + " came, and went again";
+  return {(absent.empty() ? gone : absent).front(), words + remark_};
+}
+
+void rendezvous_server::try_to_found() {
+  if (closed_ || !open_ || !running_.empty() || present_.size() + 1 < own_.size)
+    return;
+  std::vector<const admission::application*> all{&own_};
+  for (const auto& [rank, who] : present_)
+    all.push_back(&*who->asked);
+  const bool spread =
+      std::ranges::any_of(all, [&](const auto* each) { return each->who.host != own_.who.host; });
+  admission::welcome roster{.initial_ranks = own_.size, .home = home_, .from = process_at(0)};
+  std::memcpy(&roster.job, random_bytes(sizeof roster.job).data(), sizeof roster.job);
+  for (const admission::application* each : all) {
+    if (spread && each->local)
+      return user_.on_complete(admission::out_of_reach(*each));
+    roster.records.push_back({.id = process_at(each->rank),
+                              .host = each->who.host,
+                              .host_name = each->who.host_name,
+                              .card = each->who.card,
+                              .pid = each->who.pid});
+    roster.seats.push_back(each->where);
+  }
+  user_.on_complete(std::move(roster));
+}
+
+void rendezvous_server::close(const admission::message& verdict, duration limit) {
+  closed_ = true;
+  const auto bytes = std::make_shared<const std::string>(admission::encode(verdict));
+  for (const auto& [rank, who] : present_)
+    who->line->send(bytes);
+  guests_.remove_if([](const guest& each) { return !each.asked; });
+  owner_.start(closing_, guests_.empty() ? duration{} : limit);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include "transports/multirail/rail.hpp"
+
+#include <map>
+
+namespace tutti::detail::rails {
+
+/// The receiving half of a multi-rail channel: passes units on by their numbers. A frame that comes
+/// in its turn is not copied, and neither is any put.
+class inbound {
+public:
+  /// No sender's window lets more than `most_held` come early.
+  explicit inbound(std::size_t most_held) : most_held_(most_held) {}
+
+  /// How many units it has passed on.
+  std::uint64_t next() const { return next_; }
+
+  /// Drops those that came early, so that the peer can send all again from `next` on.
+  void forget_early();
+
+  // These return false if the number has been here before, or too much has come early.
+  bool take(std::uint64_t number, frame&& arrived, channel_sink& to);
+  bool take(std::uint64_t number, landing piece, channel_sink& to);
+
+  /// Whether it has copies, of frames that wait or that were passed on.
+  bool has_copies() const { return !held_.empty() || !lent_.empty(); }
+
+  /// Frees those that the sink is done with.
+  void tidy();
+
+  /// What the peer may put into.
+  std::map<region_key, const exposed_region*> exposed;
+
+private:
+  struct early {
+    /// Nothing for a piece of a put.
+    std::optional<frame_header> header;
+    std::vector<std::byte> payload;
+    landing piece;
+  };
+
+  bool hold(std::uint64_t number, early&& unit);
+  void release(channel_sink& to);
+  void land(landing piece, channel_sink& to) const;
+
+  std::size_t most_held_;
+  std::uint64_t next_ = 0;
+  std::map<std::uint64_t, early> held_;
+  std::size_t held_weight_ = 0;
+  std::vector<std::vector<std::byte>> lent_;
+  int leases_ = 0;
+};
+
+} // namespace tutti::detail::rails

@@ -1,0 +1,305 @@
+#include "transports/multirail/multirail_channel.hpp"
+
+#include "transports/multirail/rail_dialer.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail::rails {
+
+namespace {
+
+// Open and lost together. Lost ones only pile up if the peer does not answer for them.
+constexpr std::size_t most_rails_known = 64;
+
+channel_limits limits_over(channel_limits limits) {
+  limits.max_put = std::min(limits.max_put, largest_put);
+  return limits;
+}
+
+} // namespace
+
+/// What an endpoint holds. The multi-rail channel may outlive it, to say farewell.
+class multirail_channel::front final : public channel {
+public:
+  explicit front(std::unique_ptr<multirail_channel> made)
+      : channel(made->limits_), team_(std::move(made)) {
+    team_->front_ = this;
+  }
+
+  ~front() override {
+    team_->front_ = nullptr;
+    if (keeper& home = team_->keeper_; !team_->closed_)
+      home.on_released(std::move(team_));
+  }
+
+  using channel::sink;
+
+  send_status send_short(const frame_header& header, byte_view payload) override {
+    if (const auto room = team_->make_room(); room != send_status::done) [[unlikely]]
+      return room;
+    return team_->out_.send(header, payload, posted() + 1) ? send_status::done : count_posted();
+  }
+
+  send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
+    if (const auto room = team_->make_room(); room != send_status::done)
+      return room;
+    return team_->out_.send(header, size, pack, posted() + 1) ? send_status::done : count_posted();
+  }
+
+  send_status put(region_key key, std::uint64_t offset, byte_view data) override {
+    if (const auto room = team_->make_room(); room != send_status::done || data.empty())
+      return room;
+    team_->out_.put(key, offset, data, posted() + 1);
+    return count_posted();
+  }
+
+  void return_borrowed() override { team_->return_borrowed(); }
+  void expose(const exposed_region& region) override { team_->expose(region); }
+  void conceal(region_key key) override { team_->conceal(key); }
+  close_reason why_closed() const override { return team_->why_closed(); }
+  std::size_t rails() const override { return team_->rails(); }
+
+private:
+  std::unique_ptr<multirail_channel> team_;
+};
+
+std::unique_ptr<channel> multirail_channel::channel_of(std::unique_ptr<multirail_channel> made) {
+  return std::make_unique<front>(std::move(made));
+}
+
+multirail_channel::multirail_channel(poller& owner, keeper& home, process_id peer,
+                                     const channel_limits& limits,
+                                     connection_manager::rail_terms terms)
+    : owner_(owner), keeper_(home), peer_(peer), limits_(limits_over(limits)),
+      most_rails_(terms.most), tick_(tick_for(terms.liveness)), out_(owner, rails_),
+      in_(largest_window + 2 * std::max(largest_put, limits.max_packed)) {}
+
+multirail_channel::~multirail_channel() {
+  owner_.forget(*this);
+}
+
+inline channel_sink& multirail_channel::sink() {
+  return front_ != nullptr ? front_->sink() : nobody_;
+}
+
+// -- Rails ---------------------------------------------------------------------------------------
+
+void multirail_channel::replace_rails(std::unique_ptr<channel> line) {
+  dismiss_rail_dialer();
+  abort_rails();
+  for_each_open([this](rail& each) { let_go(each); });
+  out_.forget_rails();
+  in_.forget_early();
+  rails_.clear();
+  epitaphs_.clear();
+  stalled_ = false;
+  ticks_unanswered_ = 0;
+  rail& fresh = join(0, std::move(line));
+  fresh.say(header_of(signal::restart, in_.next()));
+  if (lingers_)
+    fresh.say(header_of(signal::farewell, out_.end()));
+  keep_ticking();
+}
+
+void multirail_channel::employ(std::unique_ptr<rail_dialer> helper) {
+  rail_dialer_ = std::move(helper);
+}
+
+void multirail_channel::dismiss_rail_dialer() {
+  if (!rail_dialer_)
+    return;
+  rail_dialer_->stop();
+  owner_.dispose(std::move(rail_dialer_));
+}
+
+std::size_t multirail_channel::rails() const {
+  return std::ranges::count_if(rails_, &rail::open);
+}
+
+bool multirail_channel::would_take(std::uint32_t number) const {
+  return !lingers_ && rails() != 0 && rails() < most_rails_ && rails_.size() < most_rails_known &&
+         std::ranges::find(rails_, number, &rail::id) == rails_.end() &&
+         std::ranges::find(epitaphs_, number, &epitaph::rail) == epitaphs_.end();
+}
+
+void multirail_channel::add(std::uint32_t number, std::unique_ptr<channel> line) {
+  had_several_ = true;
+  rail& fresh = join(number, std::move(line));
+  for (const auto& each : rails_)
+    if (!each->open())
+      fresh.say(header_of(signal::lost, each->in.received, each->id));
+  // The far end may never learn that this one has joined.
+  probe(fresh);
+}
+
+rail& multirail_channel::join(std::uint32_t number, std::unique_ptr<channel> line) {
+  rail::listener& self = *this;
+  rail& fresh = *rails_.emplace_back(std::make_unique<rail>(self, number, std::move(line)));
+  for (const auto& [key, region] : in_.exposed)
+    fresh.line->expose(*region);
+  out_.review();
+  return fresh;
+}
+
+void multirail_channel::for_each_open(function_ref<void(rail&)> visit) {
+  for (const auto& each : rails_)
+    if (each->open())
+      visit(*each);
+}
+
+// -- Sending -------------------------------------------------------------------------------------
+
+inline send_status multirail_channel::make_room() {
+  if (closed_) [[unlikely]]
+    return send_status::failed;
+  keep_ticking();
+  if (out_.has_room()) [[likely]]
+    return send_status::done;
+  wants_room_ = true;
+  return send_status::no_resource;
+}
+
+void multirail_channel::return_borrowed() {
+  out_.copy_borrowed();
+  for_each_open([](rail& each) { each.line->return_borrowed(); });
+}
+
+void multirail_channel::on_progress(rail& from) {
+  out_.pump(from);
+  report();
+}
+
+void multirail_channel::report() {
+  if (front_ != nullptr && reported_ != front_->posted())
+    if (const auto sent = out_.settled(); sent > reported_)
+      sink().on_sent(reported_ = sent);
+  if (wants_room_ && out_.has_room()) {
+    wants_room_ = false;
+    sink().on_room();
+  }
+}
+
+// -- Receiving -----------------------------------------------------------------------------------
+
+void multirail_channel::expose(const exposed_region& region) {
+  in_.exposed.try_emplace(region.key, &region);
+  for_each_open([&](rail& each) { each.line->expose(region); });
+}
+
+void multirail_channel::conceal(region_key key) {
+  in_.exposed.erase(key);
+  for_each_open([&](rail& each) { each.line->conceal(key); });
+}
+
+void multirail_channel::on_landed(rail& from, landing what) {
+  from.health.heard = true;
+  from.health.probed = false;
+  // However small it is, its sender waits for the receipt.
+  after_input(in_.take(count_unit(from, most_unreported), what, sink()));
+}
+
+void multirail_channel::on_frame(rail& from, frame&& arrived) {
+  const frame_header& header = arrived.header();
+  const std::size_t size = arrived.payload().size();
+  from.health.heard = true;
+  from.health.probed = false;
+  if (is_signal(header)) [[unlikely]]
+    return after_input(size == 0 && on_signal(from, header));
+  after_input((header.receipt == 0 || on_receipt(from, from.out.confirmed + header.receipt)) &&
+              in_.take(count_unit(from, size), std::move(arrived), sink()));
+}
+
+inline void multirail_channel::after_input(bool sound) {
+  if (!sound) [[unlikely]]
+    close(close_reason::broken, "the peer's rails do not keep to Tutti's protocol");
+  else if (in_.next() >= last_unit_) [[unlikely]]
+    close(close_reason::peer_gone, "connection closed");
+}
+
+/// Returns its number.
+inline std::uint64_t multirail_channel::count_unit(rail& from, std::size_t size) {
+  ++from.in.received;
+  from.in.unreported += weight_of(size);
+  // Receipts measure the speeds of several rails. And a small unit that others have waited for
+  // holds up the sender's window too.
+  if (from.in.unreported >= (rails_.size() > 1 ? least_bulk : most_unreported) || in_.has_copies())
+    owner_.flush_soon(*this);
+  keep_ticking();
+  return from.in.next++;
+}
+
+inline bool multirail_channel::on_receipt(rail& from, std::uint64_t count) {
+  // An old count answers a probe, which is enough only if nothing else is owed.
+  if (count != from.out.confirmed || out_.empty())
+    note_answer();
+  if (!out_.confirm(from, count))
+    return false;
+  report();
+  return true;
+}
+
+bool multirail_channel::on_signal(rail& from, const frame_header& header) {
+  switch (static_cast<signal>(header.kind)) {
+  case signal::restart:
+    if (from.id != 0 || from.in.received != 0 || !out_.restart(header.word))
+      return false;
+    note_answer();
+    report();
+    return true;
+  case signal::seek:
+    from.in.next = header.word;
+    return true;
+  case signal::farewell:
+    last_unit_ = lingers_ ? 0 : header.word;
+    return true;
+  case signal::receipt:
+    return on_receipt(from, header.word);
+  case signal::probe:
+    from.send_receipt();
+    return true;
+  default:
+    return on_lost(from, header);
+  }
+}
+
+void multirail_channel::flush(bool) {
+  in_.tidy();
+  for_each_open([](rail& each) {
+    if (each.in.unreported != 0)
+      each.send_receipt();
+  });
+}
+
+// -- Ending --------------------------------------------------------------------------------------
+
+void multirail_channel::linger() {
+  lingers_ = true;
+  ticks_lingered_ = ticks_unanswered_;
+  rail_dialer_.reset();
+  out_.void_borrowed();
+  for_each_open([](rail& each) { each.line->return_borrowed(); });
+  while (!in_.exposed.empty())
+    conceal(in_.exposed.begin()->first);
+  for_each_open([this](rail& each) { each.say(header_of(signal::farewell, out_.end())); });
+  keep_ticking();
+}
+
+void multirail_channel::abort_rails() {
+  for_each_open([](rail& each) { each.line->abort(); });
+}
+
+void multirail_channel::close(close_reason why, std::string cause) {
+  if (std::exchange(closed_, true))
+    return;
+  why_closed_ = why;
+  ticker_.stop();
+  dismiss_rail_dialer();
+  // Only a peer that has said farewell cannot take an orderly close for our death.
+  if (last_unit_ == UINT64_MAX)
+    abort_rails();
+  for_each_open([this](rail& each) { let_go(each); });
+  keeper_.on_over(*this);
+  sink().on_closed(std::move(cause));
+}
+
+} // namespace tutti::detail::rails

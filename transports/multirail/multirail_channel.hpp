@@ -1,0 +1,161 @@
+#pragma once
+
+#include "transports/connect/connection_manager.hpp"
+#include "transports/multirail/inbound.hpp"
+#include "transports/multirail/outbound.hpp"
+
+namespace tutti::detail::rails {
+
+class rail_dialer;
+
+/// The period in which a multi-rail channel checks on its rails. A rail that owes an answer is
+/// given eight.
+duration tick_for(duration liveness);
+inline constexpr int ticks_of_patience = 8;
+
+/// One session with a peer, over connections that come and go: its rails. It numbers what it sends,
+/// and sends again what a failed rail has not delivered. Over several rails it stripes what is
+/// large, and keeps the order. It never gives up by itself, but asks its keeper for another rail.
+class multirail_channel final : rail::listener, flushable {
+public:
+  struct keeper {
+    virtual ~keeper() = default;
+
+    /// No rail is left, or none has answered for a while. It is repeated in each tick.
+    virtual void on_stalled(multirail_channel& which) = 0;
+
+    /// The rails answer again.
+    virtual void on_flowing(multirail_channel& which) = 0;
+
+    /// Its channel is being destroyed while open, so nothing may be left to `poller::dispose`.
+    virtual void on_released(std::unique_ptr<multirail_channel> which) = 0;
+
+    /// It has closed for good.
+    virtual void on_over(multirail_channel& which) = 0;
+  };
+
+  /// The channel that owns `made` until it is destroyed. It reports each piece of a put by itself.
+  static std::unique_ptr<channel> channel_of(std::unique_ptr<multirail_channel> made);
+
+  /// It needs `replace_rails` before anything else.
+  multirail_channel(poller& owner, keeper& home, process_id peer, const channel_limits& limits,
+                    connection_manager::rail_terms terms);
+  ~multirail_channel() override;
+
+  process_id peer() const { return peer_; }
+  std::string_view transport() const { return limits_.transport; }
+
+  /// About how long a rail may be silent while another answers.
+  duration patience() const { return ticks_of_patience * tick_; }
+
+  /// Goes on over `line` alone, as rail 0. The peer does the same.
+  void replace_rails(std::unique_ptr<channel> line);
+
+  /// On the side that dialed rail 0. It is told of each rail that is lost.
+  void employ(std::unique_ptr<rail_dialer> helper);
+
+  bool would_take(std::uint32_t number) const;
+  void add(std::uint32_t number, std::unique_ptr<channel> line);
+
+  std::size_t rails() const;
+  bool has_had_several_rails() const { return had_several_; }
+
+  /// Whether a rail was closed in order, and the peer has not been heard of since.
+  bool was_hung_up_on() const;
+
+  bool stalled() const { return stalled_; }
+
+  /// After its channel has gone: delivers the rest, and closes once the peer has, or soon anyway.
+  void linger();
+  bool lingers() const { return lingers_; }
+
+  /// Before its destruction, which would otherwise look like this process's end.
+  void abort_rails();
+
+  void close(close_reason why, std::string cause);
+  close_reason why_closed() const { return why_closed_; }
+
+private:
+  class front;
+
+  /// How many units had come on a rail when it was closed.
+  struct epitaph {
+    std::uint64_t rail;
+    std::uint64_t received;
+  };
+
+  channel_sink& sink();
+  void for_each_open(function_ref<void(rail&)> visit);
+  rail& join(std::uint32_t number, std::unique_ptr<channel> line);
+  void dismiss_rail_dialer();
+  send_status make_room();
+  void return_borrowed();
+  void expose(const exposed_region& region);
+  void conceal(region_key key);
+  void report();
+
+  void on_frame(rail& from, frame&& arrived) override;
+  void on_landed(rail& from, landing what) override;
+  void on_progress(rail& from) override;
+  void flush(bool more_may_follow) override;
+  bool on_signal(rail& from, const frame_header& header);
+  bool on_receipt(rail& from, std::uint64_t count);
+  std::uint64_t count_unit(rail& from, std::size_t size);
+  void after_input(bool sound);
+
+  void keep_ticking() {
+    if (!ticker_.is_linked()) [[unlikely]]
+      owner_.start(ticker_, tick_);
+  }
+
+  void note_answer() {
+    answered_ = true;
+    if (std::exchange(stalled_, false)) [[unlikely]]
+      keeper_.on_flowing(*this);
+  }
+
+  // In failover.cpp.
+  void on_closed(rail& from, std::string cause) override;
+  void tick();
+  bool compare_rails();
+  bool watch_for_stall();
+  bool bytes_are_moving(rail& way);
+  void probe(rail& way);
+  void abandon(rail& way);
+  void drop(rail& way);
+  void let_go(rail& way);
+  std::uint64_t bury(std::uint64_t number, std::uint64_t received);
+  bool on_lost(rail& from, const frame_header& header);
+
+  poller& owner_;
+  keeper& keeper_;
+  process_id peer_;
+  channel_limits limits_;
+  std::size_t most_rails_;
+  duration tick_;
+  /// Null once the channel has gone.
+  front* front_ = nullptr;
+  deaf_sink nobody_;
+  rail_list rails_;
+  outbound out_;
+  inbound in_;
+  bool wants_room_ = false;
+  bool had_several_ = false;
+  bool lingers_ = false;
+  bool closed_ = false;
+  close_reason why_closed_ = close_reason::peer_gone;
+  std::uint64_t reported_ = 0;
+  /// How many units the peer has sent in all, once it has said farewell.
+  std::uint64_t last_unit_ = UINT64_MAX;
+
+  timer ticker_{[this] { tick(); }};
+  /// Whether the peer has confirmed anything in this tick.
+  bool answered_ = false;
+  bool stalled_ = false;
+  int ticks_unanswered_ = 0;
+  int ticks_lingered_ = 0;
+  std::vector<epitaph> epitaphs_;
+  std::unique_ptr<rail_dialer> rail_dialer_;
+};
+
+} // namespace tutti::detail::rails

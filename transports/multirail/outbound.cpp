@@ -1,0 +1,244 @@
+#include "transports/multirail/outbound.hpp"
+
+#include <algorithm>
+
+namespace tutti::detail::rails {
+
+namespace {
+
+// Small frames wait behind the window, so on slow links it shrinks to what they move in this time.
+constexpr double seconds_in_window = 0.1;
+constexpr double smallest_window = 1 << 20;
+
+} // namespace
+
+void outbound::unit::make_copy() {
+  copy = std::make_unique_for_overwrite<std::byte[]>(data.size());
+  copy_bytes(copy.get(), data.data(), data.size());
+  data = {copy.get(), data.size()};
+}
+
+inline outbound::unit& outbound::add(unit&& fresh) {
+  unit& made = units_.add(std::move(fresh));
+  weight_ += weight_of(made.data.size());
+  assign(made, end_++);
+  return made;
+}
+
+// The copy is made while the frame is on its way.
+bool outbound::send(const frame_header& header, byte_view payload, std::uint64_t ticket) {
+  const auto room = copies_.room_for(end_, payload.size());
+  unit& made = add({.header = header, .data = payload});
+  copy_of(payload)(room);
+  made.data = room;
+  made.ticket = made.has_left() ? 0 : ticket;
+  return made.ticket == 0;
+}
+
+bool outbound::send(const frame_header& header, std::size_t size, channel::packer pack,
+                    std::uint64_t ticket) {
+  const auto room = copies_.room_for(end_, size);
+  pack(room);
+  unit& made = add({.header = header, .data = room});
+  made.ticket = made.has_left() ? 0 : ticket;
+  return made.ticket == 0;
+}
+
+void outbound::put(region_key key, std::uint64_t offset, byte_view data, std::uint64_t ticket) {
+  while (!data.empty()) {
+    const auto piece = data.first(std::min(data.size(), striping_ ? largest_piece : largest_put));
+    data = data.subspan(piece.size());
+    add({.header = {.tag = static_cast<std::uint64_t>(key), .word = offset},
+         .data = piece,
+         .ticket = data.empty() ? ticket : 0,
+         .is_put = true});
+    offset += piece.size();
+  }
+}
+
+// Also the confirmed ones: a restart makes the peer forget what came early.
+void outbound::copy_borrowed() {
+  for (unit& each : units_)
+    if (each.is_borrowed())
+      each.make_copy();
+}
+
+void outbound::void_borrowed() {
+  static constexpr std::byte filler{};
+  for (unit& each : units_) {
+    if (!each.is_borrowed())
+      continue;
+    weight_ -= each.data.size() - 1;
+    each.header = {.tag = UINT64_MAX};
+    each.data = {&filler, 1};
+  }
+}
+
+void outbound::copy_departed() {
+  for (std::uint64_t number = unsettled_; number != end_ && at(number).has_left(); ++number)
+    if (at(number).is_borrowed())
+      at(number).make_copy();
+}
+
+std::uint64_t outbound::settled() {
+  for (; unsettled_ != end_; ++unsettled_) {
+    const unit& next = at(unsettled_);
+    if (!next.has_left() || next.is_borrowed())
+      break;
+    settled_ticket_ = std::max(settled_ticket_, next.ticket);
+  }
+  return settled_ticket_;
+}
+
+inline void outbound::release_first() {
+  const unit& done = units_.front();
+  weight_ -= weight_of(done.data.size());
+  settled_ticket_ = std::max(settled_ticket_, done.ticket);
+  units_.pop_front();
+  unsettled_ = std::max(unsettled_, ++first_);
+}
+
+void outbound::shrink() {
+  if (!empty())
+    return;
+  units_.shrink();
+  copies_.shrink();
+  for (const auto& each : rails_)
+    each->out.units.shrink();
+}
+
+// -- Choosing rails ------------------------------------------------------------------------------
+
+inline void outbound::assign(unit& next, std::uint64_t number) {
+  next.via = main_;
+  next.leaves_at = UINT64_MAX;
+  next.metered = striping_ && next.data.size() >= least_bulk;
+  if (next.metered) {
+    const auto now = owner_.now();
+    next.via = &quickest_for(next.data.size(), now);
+    next.via->out.meter.start(next.data.size(), now);
+  }
+  auto& out = next.via->out;
+  const bool first_in_line = out.gone == out.units.size();
+  out.units.add(std::uint64_t{number});
+  if (first_in_line && next.via->clear_signals())
+    transmit(*next.via, next, number);
+}
+
+rail& outbound::quickest_for(std::size_t size, time_point now) const {
+  const auto cost = [&](const rail& way) {
+    const pace& meter = way.out.meter;
+    return meter.on_trial(now) ? std::pair{0, static_cast<double>(meter.queued())}
+                               : std::pair{1, meter.time_for(size)};
+  };
+  rail* best = main_;
+  for (const auto& each : rails_)
+    if (each->open() && cost(*each) < cost(*best))
+      best = each.get();
+  return *best;
+}
+
+void outbound::review() {
+  double total = 0;
+  int open = 0;
+  for (const auto& each : rails_) {
+    if (!each->open())
+      continue;
+    const double speed = each->out.meter.speed();
+    total += speed;
+    ++open;
+    // Each change costs a signal, and may make frames wait for each other.
+    if (main_ == nullptr || !main_->open() || speed > 2 * main_->out.meter.speed())
+      main_ = each.get();
+  }
+  striping_ = open > 1;
+  if (open == 0 || awaits_restart_)
+    window_ = 0;
+  else if (!striping_)
+    window_ = largest_window;
+  else
+    window_ = static_cast<std::size_t>(
+        std::clamp(total * seconds_in_window, smallest_window, double{largest_window}));
+}
+
+void outbound::reassign(rail& lost) {
+  std::vector numbers(lost.out.units.begin(), lost.out.units.end());
+  std::ranges::sort(numbers);
+  for (const std::uint64_t number : numbers)
+    assign(at(number), number);
+}
+
+void outbound::forget_rails() {
+  main_ = nullptr;
+  window_ = 0;
+  awaits_restart_ = !empty();
+  for (unit& each : units_) {
+    each.confirmed = false;
+    each.via = nullptr;
+  }
+}
+
+bool outbound::restart(std::uint64_t next) {
+  if (next > end_ || (awaits_restart_ && next < first_))
+    return false;
+  if (!std::exchange(awaits_restart_, false))
+    return true;
+  while (first_ != next)
+    release_first();
+  copies_.release_before(first_);
+  review();
+  for (std::uint64_t number = first_; number != end_; ++number)
+    assign(at(number), number);
+  return true;
+}
+
+// -- One rail ------------------------------------------------------------------------------------
+
+void outbound::pump(rail& way) {
+  auto& out = way.out;
+  while (way.clear_signals() && out.gone != out.units.size())
+    transmit(way, at(out.units[out.gone]), out.units[out.gone]);
+}
+
+/// If the line refuses, the rail is left blocked.
+inline void outbound::transmit(rail& way, unit& next, std::uint64_t number) {
+  channel& line = *way.line;
+  if (way.out.next != number && !way.took(line.send_short(header_of(signal::seek, number), {})))
+    return;
+  way.out.next = number;
+  const auto status = next.is_put
+                          ? line.put(region_key{next.header.tag}, next.header.word, next.data)
+                          : way.send(next.header, next.data);
+  if (!way.took(status))
+    return;
+  next.leaves_at = status == send_status::posted ? line.posted() : 0;
+  ++way.out.next;
+  ++way.out.gone;
+}
+
+bool outbound::confirm(rail& way, std::uint64_t count) {
+  auto& out = way.out;
+  if (count < out.confirmed || count - out.confirmed > out.gone)
+    return false;
+  std::size_t bulk = 0;
+  for (; out.confirmed != count; ++out.confirmed, --out.gone) {
+    unit& done = at(out.units.front());
+    out.units.pop_front();
+    done.confirmed = true;
+    bulk += done.metered ? done.data.size() : 0;
+  }
+  if (bulk != 0) {
+    out.meter.finish(bulk, owner_.now());
+    review();
+  }
+  while (!units_.empty() && units_.front().confirmed)
+    release_first();
+  copies_.release_before(first_);
+  return true;
+}
+
+std::size_t outbound::oldest_size(const rail& way) const {
+  return way.out.units.empty() ? 0 : units_[way.out.units.front() - first_].data.size();
+}
+
+} // namespace tutti::detail::rails

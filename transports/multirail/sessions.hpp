@@ -1,0 +1,74 @@
+#pragma once
+
+#include "transports/connect/route_book.hpp"
+#include "transports/multirail/multirail_channel.hpp"
+
+namespace tutti::detail::rails {
+
+/// The multi-rail channels of a connection manager. It dials for those that are stalled, and says
+/// where a caller's connection belongs. `rail_place` explains the numbers.
+class sessions final : multirail_channel::keeper {
+public:
+  /// `on_fewer` is called when one has gone, at a time when nothing may be disposed of.
+  sessions(const connection_manager::setup& parts, route_book& routes, shortage_queue& queue,
+           std::function<void()> on_fewer);
+
+  /// For a call that is to begin a new session.
+  rail_place next_place(process_id peer);
+
+  /// The peer has ended the session of `next_place`, which never began here.
+  void skip(process_id peer);
+
+  /// `welcome` if a proven caller joins a session, or why it cannot. Nothing if it would begin one.
+  std::optional<handshake_step> judge(process_id peer, rail_place place);
+
+  /// After a `welcome` from `judge`.
+  void join(process_id peer, rail_place place, std::unique_ptr<channel> line);
+
+  /// Begins a session. `via` is null if the peer has dialed.
+  std::unique_ptr<channel> open(process_id peer, rail_place place, std::unique_ptr<channel> line,
+                                const dialer::route* via);
+
+  bool empty() const { return live_ == 0; }
+  bool lingering() const { return lingering_ != 0; }
+  bool starved_for(process_id peer) const;
+
+private:
+  struct entry {
+    /// The last that has begun, and whether it ended as `broken`.
+    std::uint32_t session = 0;
+    bool broke = false;
+    /// Whether the peer has welcomed a call of ours in it, and so has it too.
+    bool welcomed = false;
+    /// That of the multi-rail channel's rails, and the highest that either end has chosen.
+    std::uint32_t generation = 0;
+    std::uint32_t highest = 0;
+    /// Null once that session is over.
+    multirail_channel* team = nullptr;
+    /// The same, once its channel has gone.
+    std::unique_ptr<multirail_channel> lingerer;
+    std::unique_ptr<dialer> redial;
+  };
+
+  void on_stalled(multirail_channel& which) override;
+  void on_flowing(multirail_channel& which) override;
+  void on_released(std::unique_ptr<multirail_channel> which) override;
+  void on_over(multirail_channel& which) override;
+
+  entry& entry_of(process_id peer);
+  std::uint32_t next_generation(process_id peer);
+  void install(entry& known, rail_place place, std::unique_ptr<channel> line,
+               const dialer::route* via);
+  void on_redialed(process_id peer, dialer::connection made);
+  void on_verdict(process_id peer, errc code, std::string cause);
+
+  const connection_manager::setup& parts_;
+  route_book& routes_;
+  shortage_queue& queue_;
+  std::function<void()> on_fewer_;
+  std::map<process_id, entry> entries_;
+  std::size_t live_ = 0;
+  std::size_t lingering_ = 0;
+};
+
+} // namespace tutti::detail::rails

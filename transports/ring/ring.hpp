@@ -1,0 +1,277 @@
+#pragma once
+
+#include "runtime/datatype/handover.hpp"
+#include "transports/interface/channel.hpp"
+#include "transports/interface/prefetch.hpp"
+
+#include <array>
+#include <atomic>
+
+namespace tutti::detail {
+
+/// Carries frames one way between one writer and one reader. It starts as zeroed memory.
+///
+/// Each frame takes one cell, so a small one arrives with its flag in a single cache line. Larger
+/// payloads lie in `bulk`, where both sides work out the same position.
+struct ring {
+  static constexpr std::uint32_t cell_count = 256;
+  static constexpr std::size_t bulk_size = 96 << 10;
+  /// Beyond this, between cores that share no cache, a rendezvous with one copy is quicker.
+  static constexpr std::size_t max_payload = 16 << 10;
+  static constexpr std::size_t line = 64;
+  /// Beyond this much of a payload, the hardware prefetches as well as we could.
+  static constexpr std::size_t prefetched = 1 << 10;
+
+  struct alignas(line) cell {
+    /// The frame's number, counted from 1. Written last.
+    std::atomic<std::uint32_t> number;
+    std::uint32_t size;
+    frame_header header;
+    std::array<std::byte, least_max_short> payload;
+
+    /// For when the payload is in place.
+    void publish(const frame_header& given, std::size_t bytes, std::uint32_t mark) {
+      size = static_cast<std::uint32_t>(bytes);
+      // A wider load of fields that were just stored singly would wait for them to reach the cache.
+      header.kind = given.kind;
+      header.traffic = given.traffic;
+      header.receipt = given.receipt;
+      header.context = given.context;
+      header.tag = given.tag;
+      header.word = given.word;
+      number.store(mark, std::memory_order_release);
+    }
+  };
+
+  /// How far one side has come.
+  struct position {
+    std::uint32_t cells = 0;
+    /// Counts the bytes skipped at the end too.
+    std::uint32_t bytes = 0;
+    std::uint32_t offset = 0;
+
+    /// Moves past a payload in `bulk`, and returns where it starts.
+    std::size_t pass(std::size_t size) {
+      const auto rounded = static_cast<std::uint32_t>((size + line - 1) / line * line);
+      if (offset + rounded > bulk_size) {
+        bytes += static_cast<std::uint32_t>(bulk_size) - offset;
+        offset = 0;
+      }
+      bytes += rounded;
+      return std::exchange(offset, offset + rounded);
+    }
+  };
+
+  /// The reader's cells and bytes, as last told. Apart from the rest by two lines, since the
+  /// hardware fetches them in pairs.
+  alignas(2 * line) std::atomic<std::uint64_t> freed;
+  alignas(2 * line) std::array<cell, cell_count> cells;
+  std::array<std::byte, bulk_size> bulk;
+};
+
+static_assert(sizeof(ring::cell) == ring::line);
+
+// Each line that the writer fills must first be taken from the reader's cache, which takes as long
+// as all the rest of a send. So the writer asks for lines ahead, and the reader for several at
+// once.
+
+class ring_writer {
+public:
+  ring_writer() = default;
+  explicit ring_writer(ring& shared) : ring_(&shared) {}
+
+  /// Writes a payload that fits in the cell. Returns false if there is no room.
+  bool write_short(const frame_header& header, byte_view payload) {
+    if (!has_free_cell() && !(refresh() && has_free_cell())) [[unlikely]]
+      return false;
+    ring::cell& cell = next_cell();
+    copy_small(cell.payload.data(), payload.data(), payload.size());
+    publish(cell, header, payload.size());
+    return true;
+  }
+
+  /// Returns false, without calling `pack`, if there is no room.
+  bool write(const frame_header& header, std::size_t size, const auto& pack) {
+    auto next = at_;
+    std::byte* payload =
+        size <= least_max_short ? next_cell().payload.data() : &ring_->bulk[next.pass(size)];
+    if (!(has_free_cell() && fits(next)) && !(refresh() && has_free_cell() && fits(next)))
+      return false;
+    pack(std::span{payload, size});
+    at_ = next;
+    publish(next_cell(), header, size);
+    if (size > least_max_short)
+      prepare_for(size);
+    return true;
+  }
+
+  /// The same for a payload that is one run of bytes.
+  bool write(const frame_header& header, byte_view payload) {
+    return write(header, payload.size(), [&](std::span<std::byte> out) {
+      handover_.copy(out.data(), payload.data(), out.size());
+    });
+  }
+
+  /// For when the writer has time to spare. The next run of frames is likely to be as long as the
+  /// last, so its cells are taken now, except the one that the reader polls.
+  void pause() {
+    last_run_ = std::min(at_.cells - std::exchange(paused_at_, at_.cells), longest_run);
+    if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
+      take_cells(1, last_run_);
+  }
+
+  /// For when frames come in. The reader may have looked ahead since the pause.
+  void end_burst() {
+    burst_ = 0;
+    if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
+      take_cells(0, std::exchange(last_run_, 0));
+  }
+
+  /// For when they have been handled, and may be answered at once.
+  void expect_reply() {
+    if (burst_ == 0)
+      prefetch_for_writing(&next_cell());
+  }
+
+  std::uint32_t written() const { return at_.cells; }
+
+  /// Whether the reader has freed more than `refresh` last saw.
+  bool has_news() const { return ring_->freed.load(std::memory_order_relaxed) != freed_; }
+
+  bool refresh() {
+    const auto before = std::exchange(freed_, ring_->freed.load(std::memory_order_acquire));
+    return before != freed_;
+  }
+
+private:
+  ring::cell& next_cell() const { return ring_->cells[at_.cells % ring::cell_count]; }
+
+  std::uint32_t free_cells(std::uint64_t freed) const {
+    return ring::cell_count - (at_.cells - static_cast<std::uint32_t>(freed >> 32));
+  }
+  bool has_free_cell() const { return free_cells(freed_) - 1 < ring::cell_count; }
+
+  bool fits(ring::position next) const {
+    return next.bytes - static_cast<std::uint32_t>(freed_) <= ring::bulk_size;
+  }
+
+  void publish(ring::cell& cell, const frame_header& header, std::size_t size) {
+    const auto number = ++at_.cells;
+    cell.publish(header, size, number);
+    // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
+    if (burst_++ == 0)
+      return;
+    if (prefetches_suit_rings())
+      prefetch_for_writing(&ring_->cells[(number + 2) % ring::cell_count]);
+    else if (burst_ % taken_at_once == 3)
+      take_cells(1, taken_at_once + 1);
+  }
+
+  /// Takes the free ones of the cells from `first` to `end`, counted from the next. Later stores
+  /// wait for these, but for all of them together.
+  [[gnu::noinline]] void take_cells(std::uint32_t first, std::uint32_t end) {
+    // Not `refresh`: a blocked sender would miss the news of room.
+    if (free_cells(freed_) < end)
+      end = std::min(end, free_cells(ring_->freed.load(std::memory_order_acquire)));
+    for (std::uint32_t ahead = first; ahead < end; ++ahead)
+      ring_->cells[(at_.cells + ahead) % ring::cell_count].size = 0;
+  }
+
+  /// The next payload is likely to have the size of the last. After a lone frame, its lines can be
+  /// taken while the reader works on that.
+  void prepare_for(std::size_t size) {
+    auto next = at_;
+    std::byte* const payload = &ring_->bulk[next.pass(size)];
+    if (!fits(next))
+      return;
+    if (!prefetches_suit_rings()) {
+      if (burst_ == 1 && handover_.welcomes_owned_lines(size))
+        for (std::size_t done = 0; done < size; done += ring::line)
+          payload[done] = std::byte{};
+    } else if (size <= ring::prefetched) {
+      for (std::size_t done = 0; done < size; done += ring::line)
+        prefetch_for_writing(payload + done);
+    }
+  }
+
+  static constexpr std::uint32_t taken_at_once = 16;
+  static constexpr std::uint32_t shortest_run = 4;
+  static constexpr std::uint32_t longest_run = ring::cell_count / 4;
+
+  ring* ring_ = nullptr;
+  ring::position at_;
+  std::uint32_t burst_ = 0;
+  std::uint32_t paused_at_ = 0;
+  std::uint32_t last_run_ = 0;
+  std::uint64_t freed_ = 0;
+  handover handover_;
+};
+
+class ring_reader {
+public:
+  ring_reader() = default;
+  explicit ring_reader(ring& shared) : ring_(&shared) {}
+
+  bool has_frame() const {
+    return ring_->cells[at_.cells % ring::cell_count].number.load(std::memory_order_acquire) ==
+           at_.cells + 1;
+  }
+
+  std::uint32_t taken() const { return at_.cells; }
+
+  /// Hands a batch of frames to `take`. Returns false if the writer broke the ring's rules.
+  template <class Take>
+  bool read(const Take& take) {
+    // A batch also ends when it has used up a credit's worth, so the writer refills while we copy.
+    const auto start = at_.bytes;
+    for (int i = 0; i < batch && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
+      const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
+      // In a burst, the next cells travel while the actors handle these. A writer that has to take
+      // them back with stores is left alone unless it is far ahead.
+      if ((i == 1 && prefetches_suit_rings()) || i == batch - 1)
+        for (int ahead = 0; ahead < (i == 1 ? batch - 2 : batch); ++ahead)
+          prefetch_for_reading(&ring_->cells[(at_.cells + ahead) % ring::cell_count]);
+      const std::size_t size = cell.size;
+      const std::byte* payload = cell.payload.data();
+      if (size > least_max_short) [[unlikely]] {
+        if (size > ring::max_payload)
+          return false;
+        payload = &ring_->bulk[at_.pass(size)];
+        for (std::size_t done = 0; done < size && done < ring::prefetched; done += ring::line)
+          prefetch_for_reading(payload + done);
+      }
+      take(frame{cell.header, {payload, size}, leases_});
+    }
+    return true;
+  }
+
+  /// Telling the writer costs it a cache miss, so it hears only of sizeable amounts.
+  bool owes_credit() const {
+    return at_.cells - told_.cells >= lazy_cells || at_.bytes - told_.bytes >= lazy_bytes;
+  }
+
+  /// Returns whether it did.
+  bool return_credit() {
+    if (leases_ != 0 || !owes_credit())
+      return false;
+    told_ = at_;
+    ring_->freed.store(std::uint64_t{at_.cells} << 32 | at_.bytes, std::memory_order_release);
+    return true;
+  }
+
+private:
+  /// About as many cache lines as a core can have on their way.
+  static constexpr int batch = 12;
+  static_assert(batch <= frames_per_poll);
+  static constexpr std::uint32_t lazy_cells = ring::cell_count / 4;
+  static constexpr std::uint32_t lazy_bytes = 16 << 10;
+  static_assert(lazy_bytes + 2 * ring::max_payload <= ring::bulk_size,
+                "the largest frame must fit after a skip, whatever is not yet told");
+
+  ring* ring_ = nullptr;
+  ring::position at_;
+  ring::position told_;
+  int leases_ = 0;
+};
+
+} // namespace tutti::detail

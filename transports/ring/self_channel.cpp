@@ -1,0 +1,54 @@
+#include "transports/catalogue/catalogue.hpp"
+#include "transports/ring/ring.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr channel_limits self_limits{.transport = "self", .max_packed = ring::max_payload};
+
+/// A ring with both ends in this process, so messages to oneself need no path of their own.
+class self_channel final : public channel, source {
+public:
+  explicit self_channel(poller& owner) : channel(self_limits), owner_(owner) { owner_.add(*this); }
+  ~self_channel() override { owner_.remove(*this); }
+
+  send_status send_short(const frame_header& header, byte_view payload) override {
+    return note(writer_.write_short(header, payload));
+  }
+
+  send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
+    return note(writer_.write(header, size, pack));
+  }
+
+private:
+  send_status note(bool written) {
+    blocked_ |= !written;
+    return written ? send_status::done : send_status::no_resource;
+  }
+
+  bool poll() override {
+    const bool unblocked = reader_.return_credit() && std::exchange(blocked_, false);
+    if (unblocked)
+      sink().on_room();
+    if (!reader_.has_frame())
+      return unblocked;
+    return reader_.read([this](frame&& arrived) { sink().on_frame(std::move(arrived)); });
+  }
+
+  bool arm() override { return !reader_.has_frame() && !(blocked_ && reader_.owes_credit()); }
+
+  poller& owner_;
+  std::unique_ptr<ring> ring_ = std::make_unique<ring>();
+  ring_writer writer_{*ring_};
+  ring_reader reader_{*ring_};
+  bool blocked_ = false;
+};
+
+} // namespace
+
+std::unique_ptr<channel> open_self_channel(poller& owner) {
+  return std::make_unique<self_channel>(owner);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,243 @@
+#include "transports/shm/connection.hpp"
+
+#include "runtime/progress/idle_policy.hpp"
+
+#include <algorithm>
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+namespace tutti::detail::shm {
+
+namespace {
+
+constexpr channel_limits shm_limits{
+    .transport = "shm", .max_short = ring::max_payload, .max_packed = ring::max_payload};
+
+// In place of a doorbell's ring, from an acceptor that lacks what it takes to map the segment.
+constexpr char try_again = '?';
+
+// The same from an end whose closing must not be taken for its death.
+constexpr char breaking_off = '-';
+
+} // namespace
+
+connection::connection(roster& all, unique_fd socket, mapped_segment shared)
+    : channel(shm_limits), roster_(all),
+      socket_(all.owner, std::move(socket), [this](std::uint32_t) { on_socket(); }) {
+  socket_.await(EPOLLIN);
+  if (shared)
+    attach(std::move(shared), 0);
+}
+
+connection::~connection() {
+  std::erase(roster_.active, this);
+  roster_.owner.forget(*this);
+  // Tells the peer even if a forked child still has the socket.
+  ::shutdown(socket_.fd(), SHUT_RDWR);
+}
+
+void connection::attach(mapped_segment shared, std::size_t side) {
+  state_ = state::open;
+  segment_ = std::move(shared);
+  ours_ = &segment_->sides[side];
+  theirs_ = &segment_->sides[1 - side];
+  reader_ = ring_reader{ours_->inbox};
+  writer_ = ring_writer{theirs_->inbox};
+  reply_slot_ = reply_slot{segment_->reply_slot, static_cast<std::uint32_t>(side)};
+  memory_.emplace(socket_.fd(), roster_.single_copy, ours_->claims, theirs_->claims);
+  activate();
+}
+
+// -- Sending -------------------------------------------------------------------------------------
+
+send_status connection::send_short(const frame_header& header, byte_view payload) {
+  if (payload.size() > least_max_short) [[unlikely]]
+    return send_bulk(header, payload);
+  if (state_ != state::open) [[unlikely]]
+    return refuse();
+  if (reply_slot_.is_free()) {
+    reply_slot_.write(header, payload, writer_.written());
+    roster_.last_to_reply_slot = this;
+  } else if (!writer_.write_short(header, payload)) [[unlikely]] {
+    return refuse();
+  }
+  return announce();
+}
+
+[[gnu::noinline]] send_status connection::send_bulk(const frame_header& header, byte_view payload) {
+  return state_ == state::open && writer_.write(header, payload) ? announce() : refuse();
+}
+
+send_status connection::send_packed(const frame_header& header, std::size_t size, packer pack) {
+  return state_ == state::open && writer_.write(header, size, pack) ? announce() : refuse();
+}
+
+// A fence would wait for the frame's cache line. Without one we miss only a peer that is falling
+// asleep just now, so one look with a fence at the next step does for a whole burst.
+inline send_status connection::announce() {
+  if (active_ && roster_.always_steps_again) [[likely]] {
+    unconfirmed_ = true;
+    ring_if_wanted(segment::frames);
+  } else {
+    wake_peer_for(segment::frames);
+  }
+  return send_status::done;
+}
+
+void connection::confirm_request_to_sends() {
+  unconfirmed_ = false;
+  wake_peer_for(segment::frames);
+  writer_.pause();
+  if (roster_.last_to_reply_slot == this)
+    leave_time_to_answer();
+}
+
+// A look at the reply slot would take its line from a peer that is about to write an answer into
+// it. None can come sooner than this anyway.
+inline void connection::leave_time_to_answer() {
+  roster_.last_to_reply_slot = nullptr;
+  for (int left = roster_.pauses_for_answer; left > 0 && !reader_.has_frame(); --left)
+    idler::relax();
+}
+
+[[gnu::noinline]] send_status connection::refuse() {
+  if (state_ > state::open)
+    return send_status::failed;
+  blocked_ = true;
+  activate();
+  return send_status::no_resource;
+}
+
+// We write a ring and then read the peer's wish; it writes its wish and then reads the ring. With a
+// fence on each side, one of us sees the other.
+inline void connection::wake_peer_for(std::uint32_t news) {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  ring_if_wanted(news);
+}
+
+inline void connection::ring_if_wanted(std::uint32_t news) {
+  if ((theirs_->wake_for.load(std::memory_order_relaxed) & news) != 0) [[unlikely]]
+    ring_doorbell();
+}
+
+[[gnu::noinline]] void connection::ring_doorbell() {
+  if (theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0)
+    ::send(socket_.fd(), "!", 1, MSG_NOSIGNAL);
+}
+
+// -- Receiving -----------------------------------------------------------------------------------
+
+bool connection::work() {
+  quiet_ = false;
+  writer_.end_burst();
+  roster_.owner.flush_soon(*this);
+  if (blocked_ && writer_.refresh()) {
+    blocked_ = false;
+    sink().on_room();
+  }
+  if (has_frame()) {
+    if (!read_frames()) [[unlikely]] {
+      abort();
+      close("the peer corrupted shared memory", close_reason::broken);
+    }
+  } else if (state_ == state::hung_up) {
+    close("connection closed", why_closed_);
+  }
+  return true;
+}
+
+inline bool connection::read_frames() {
+  const auto deliver = [this](frame&& arrived) { sink().on_frame(std::move(arrived)); };
+  if (reply_slot_.has_frame(reader_.taken()))
+    return reply_slot_.read(deliver);
+  bool sound = true;
+  return reader_.read([&](frame&& arrived) {
+    // Only now that a cell is seen is all that was written before it sure to show.
+    if (reply_slot_.has_frame(reader_.taken() - 1)) [[unlikely]]
+      sound = reply_slot_.read(deliver);
+    if (sound)
+      deliver(std::move(arrived));
+  }) && sound;
+}
+
+// By now the actors have handled what `work` gave them.
+void connection::flush(bool) {
+  if (reader_.return_credit())
+    wake_peer_for(segment::room);
+  if (!reply_slot_.is_free())
+    writer_.expect_reply();
+}
+
+void connection::on_socket() {
+  if (!segment_) {
+    auto taken = take_segment(socket_.fd());
+    if (!taken && taken.error().code() == errc::out_of_resources)
+      ::send(socket_.fd(), &try_again, 1, MSG_NOSIGNAL);
+    if (!taken)
+      close(taken.error().message().c_str(), close_reason::broken);
+    else if (*taken)
+      attach(std::move(*taken), 1);
+    return;
+  }
+  std::array<char, 64> rings{};
+  const auto got = ::recv(socket_.fd(), rings.data(), rings.size(), 0);
+  if (rings[0] == try_again && reader_.taken() == 0) [[unlikely]]
+    return close("it is short of descriptors or memory", close_reason::reset);
+  if (std::ranges::find(rings, breaking_off) != rings.end()) [[unlikely]]
+    why_closed_ = close_reason::broken;
+  if (got == 0 || (got < 0 && errno != EAGAIN)) {
+    // The peer's last frames are still in the ring, and come before the news.
+    state_ = state::hung_up;
+    socket_.await(0);
+  }
+  activate();
+}
+
+void connection::abort() {
+  ::send(socket_.fd(), &breaking_off, 1, MSG_NOSIGNAL);
+}
+
+[[gnu::noinline]] void connection::close(const char* cause, close_reason why) {
+  why_closed_ = why;
+  state_ = state::closed;
+  socket_.await(0);
+  sink().on_closed(cause);
+}
+
+// -- Sleeping ------------------------------------------------------------------------------------
+
+void connection::activate() {
+  if (segment_ && !std::exchange(active_, true)) {
+    decline_doorbell();
+    roster_.active.push_back(this);
+    roster_.transport.wants_polling = true;
+  }
+}
+
+bool connection::ask_for_doorbell() {
+  if (unconfirmed_)
+    confirm_request_to_sends();
+  const std::uint32_t wish = segment::frames | (blocked_ ? segment::room : 0);
+  if (ours_->wake_for.load(std::memory_order_relaxed) == wish)
+    return false;
+  ours_->wake_for.store(wish, std::memory_order_relaxed);
+  return true;
+}
+
+void connection::decline_doorbell() {
+  ours_->wake_for.store(0, std::memory_order_relaxed);
+}
+
+bool connection::doze_if_quiet() {
+  if (!std::exchange(quiet_, true))
+    return false;
+  ask_for_doorbell();
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  active_ = has_work();
+  if (active_)
+    decline_doorbell();
+  return !active_;
+}
+
+} // namespace tutti::detail::shm

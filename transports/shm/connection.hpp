@@ -1,0 +1,98 @@
+#pragma once
+
+#include "runtime/progress/poller.hpp"
+#include "transports/shm/peer_memory.hpp"
+#include "transports/shm/segment.hpp"
+#include "transports/shm/shuttle.hpp"
+
+namespace tutti::detail::shm {
+
+class connection;
+
+/// The channels of one transport that need its time.
+struct roster {
+  poller& owner;
+  source& transport;
+  bool single_copy;
+  /// Whether a thread steps the poller even if the application makes no further call.
+  bool always_steps_again;
+  /// They last `reply_slot::time_to_answer`.
+  int pauses_for_answer;
+  /// Only one channel waits that long, however many have sent since the last poll.
+  const connection* last_to_reply_slot = nullptr;
+  /// Those that are polled. The others have asked for their doorbell to be rung.
+  std::vector<connection*> active;
+};
+
+/// A ring each way. The Unix socket that passed them serves as the doorbell, and its closing
+/// tells of the peer's death.
+class connection final : public channel, flushable {
+public:
+  /// The dialer brings the segment. The acceptor passes null, and takes it from the socket.
+  connection(roster& all, unique_fd socket, mapped_segment shared);
+  ~connection() override;
+
+  send_status send_short(const frame_header& header, byte_view payload) override;
+  send_status send_packed(const frame_header& header, std::size_t size, packer pack) override;
+  direct_path* direct() override { return memory_ ? &*memory_ : nullptr; }
+
+  close_reason why_closed() const override { return why_closed_; }
+  void abort() override;
+
+  bool poll() {
+    if (unconfirmed_)
+      confirm_request_to_sends();
+    return has_work() && work();
+  }
+
+  /// Both halves of going to sleep. If the first returns true, a fence must stand between them.
+  bool ask_for_doorbell();
+  bool has_work() const {
+    return state_ != state::closed && (has_frame() || state_ == state::hung_up ||
+                                       reader_.owes_credit() || (blocked_ && writer_.has_news()));
+  }
+
+  void decline_doorbell();
+
+  /// Stops being polled if nothing came since the last call. The caller updates the roster.
+  bool doze_if_quiet();
+
+private:
+  enum class state : std::uint8_t { unattached, open, hung_up, closed };
+
+  bool has_frame() const { return reply_slot_.has_frame(reader_.taken()) || reader_.has_frame(); }
+  bool read_frames();
+  send_status send_bulk(const frame_header& header, byte_view payload);
+  send_status announce();
+  void confirm_request_to_sends();
+  void leave_time_to_answer();
+  void wake_peer_for(std::uint32_t news);
+  void ring_if_wanted(std::uint32_t news);
+  void ring_doorbell();
+  void attach(mapped_segment shared, std::size_t side);
+  void on_socket();
+  bool work();
+  void close(const char* cause, close_reason why);
+  void activate();
+  void flush(bool) override;
+  send_status refuse();
+
+  roster& roster_;
+  ring_reader reader_;
+  ring_writer writer_;
+  reply_slot reply_slot_;
+  state state_ = state::unattached;
+  close_reason why_closed_ = close_reason::peer_gone;
+  bool blocked_ = false;
+  bool active_ = false;
+  bool quiet_ = false;
+  /// Whether frames were written since the last fence.
+  bool unconfirmed_ = false;
+  segment::side* ours_ = nullptr;
+  segment::side* theirs_ = nullptr;
+  watch socket_;
+  mapped_segment segment_;
+  std::optional<peer_memory> memory_;
+};
+
+} // namespace tutti::detail::shm

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runtime/progress/poller.hpp"
+#include "transports/interface/memory_exchange.hpp"
+#include "transports/shm/memory_file.hpp"
+
+#include <deque>
+
+namespace tutti::detail::shm {
+
+/// Passes memory files and rings over one datagram socket, so that neither needs a connection.
+/// Anyone may send to that socket, but a ring is harmless, and an invitation counts only under a
+/// key that came over a proven connection.
+class exchange final : public memory_exchange {
+public:
+  /// It has no socket until `open`.
+  exchange(poller& owner, bool& wants_polling) : memory_exchange(wants_polling), owner_(owner) {}
+
+  /// Both may be repeated. Rings that come in between are not missed, as opening wakes the poller.
+  result<void> open(const abstract_name& name);
+  void close();
+
+  std::string_view transport_name() const override { return "shm"; }
+  result<shared_memory> create(std::size_t size, std::span<const std::string_view> guests) override;
+  result<memory_key> invite(const shareable_memory& memory, std::string_view guest) override;
+  result<shared_memory> accept(memory_key key, std::size_t size) override;
+  void ring(std::string_view address) override;
+
+private:
+  result<memory_key> send(const unique_fd& file, std::span<const std::string_view> guests);
+  void read_socket();
+
+  poller& owner_;
+  std::unique_ptr<detail::watch> socket_;
+  /// The oldest first.
+  std::deque<parcel> invitations_;
+};
+
+} // namespace tutti::detail::shm

@@ -1,0 +1,112 @@
+#include "transports/shm/memory_file.hpp"
+
+#include "runtime/base/failure.hpp"
+
+#include <fmt/format.h>
+
+#include <array>
+#include <cstring>
+#include <span>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace tutti::detail::shm {
+
+namespace {
+
+constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+constexpr const char* attach = "attach shared memory";
+
+/// A label with room for one descriptor.
+struct wrapping {
+  std::uint64_t label = 0;
+  iovec data{&label, sizeof label};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = CMSG_LEN(sizeof(int))};
+};
+
+fmt::memory_buffer spell_route(std::string_view address) {
+  fmt::memory_buffer route;
+  fmt::format_to(fmt::appender{route}, "@tutti-{:02x}",
+                 fmt::join(std::as_bytes(std::span{address}), ""));
+  return route;
+}
+
+} // namespace
+
+result<unique_fd> create_memory_file(std::size_t size) {
+  // Beyond the limit the kernel would not only refuse, but kill this process with SIGXFSZ.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+    return os_failure("create shared memory", EFBIG);
+  unique_fd file{::memfd_create("tutti", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  if (!file || ::ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
+      ::fcntl(file.get(), F_ADD_SEALS, seals) != 0)
+    return os_failure("create shared memory");
+  return file;
+}
+
+result<void*> map_memory_file(int file, std::size_t size) {
+  struct stat facts{};
+  const int sealed = ::fcntl(file, F_GET_SEALS);
+  if (sealed < 0 || (sealed & seals) != seals || ::fstat(file, &facts) != 0 ||
+      facts.st_size != static_cast<off_t>(size))
+    return failure(errc::protocol_error, attach, "it is not sealed at the right size");
+  void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (memory == MAP_FAILED && (errno == EAGAIN || errno == ENOMEM))
+    return failure(errc::out_of_resources, "map shared memory",
+                   errno == EAGAIN ? "out of locked memory (ulimit -l)"
+                                   : "out of memory, address space (ulimit -v) or mappings");
+  if (memory == MAP_FAILED)
+    return os_failure("map shared memory");
+  return memory;
+}
+
+std::string route_to(std::string_view address) {
+  return fmt::to_string(spell_route(address));
+}
+
+abstract_name abstract_name::at(std::string_view address) {
+  const auto route = spell_route(address);
+  return abstract_name{{route.data(), route.size()}};
+}
+
+abstract_name::abstract_name(std::string_view route)
+    : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                  route.copy(name.sun_path + 1, sizeof name.sun_path - 1, 1))) {}
+
+result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to) {
+  wrapping out{label};
+  if (to != nullptr) {
+    out.message.msg_name = const_cast<sockaddr*>(to->get());
+    out.message.msg_namelen = to->size;
+  }
+  cmsghdr* rights = CMSG_FIRSTHDR(&out.message);
+  rights->cmsg_len = CMSG_LEN(sizeof file);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(rights), &file, sizeof file);
+  if (::sendmsg(socket, &out.message, MSG_NOSIGNAL) != sizeof label)
+    return os_failure("pass shared memory");
+  return {};
+}
+
+result<std::optional<parcel>> receive_file(int socket) {
+  wrapping in;
+  if (::recvmsg(socket, &in.message, MSG_CMSG_CLOEXEC) < 0)
+    return errno == EAGAIN ? result<std::optional<parcel>>{} : os_failure(attach);
+  int file = -1;
+  const cmsghdr* rights = CMSG_FIRSTHDR(&in.message);
+  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
+      rights->cmsg_len == CMSG_LEN(sizeof file))
+    std::memcpy(&file, CMSG_DATA(rights), sizeof file);
+  return parcel{unique_fd{file}, in.label, file < 0 && (in.message.msg_flags & MSG_CTRUNC) != 0};
+}
+
+} // namespace tutti::detail::shm

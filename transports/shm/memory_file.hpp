@@ -1,0 +1,53 @@
+#pragma once
+
+#include "runtime/base/os.hpp"
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+// Memory files, and the Unix sockets that pass them.
+
+namespace tutti::detail::shm {
+
+/// It has no name, so nothing is left behind, and it cannot shrink under a peer, so there is no
+/// bus error.
+result<unique_fd> create_memory_file(std::size_t size);
+
+/// Refuses a file that is not sealed at that size.
+result<void*> map_memory_file(int file, std::size_t size);
+
+/// The name of the sockets at `address`, such as "@tutti-00ff".
+std::string route_to(std::string_view address);
+
+/// An abstract name belongs to a network namespace and vanishes with its socket.
+struct abstract_name {
+  explicit abstract_name(std::string_view route);
+
+  /// The same as from `route_to`, without allocating.
+  static abstract_name at(std::string_view address);
+
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name); }
+
+  sockaddr_un name{.sun_family = AF_UNIX};
+  socklen_t size;
+};
+
+/// `to` is null if the socket is connected.
+result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to);
+
+struct parcel {
+  /// Empty if the message came without one, or the connection has closed.
+  unique_fd file;
+  std::uint64_t label = 0;
+  /// Whether a file was passed, but this process had no descriptor left for it.
+  bool truncated = false;
+};
+
+/// Nothing if nothing has arrived.
+result<std::optional<parcel>> receive_file(int socket);
+
+} // namespace tutti::detail::shm

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "runtime/base/memcheck.hpp"
+#include "transports/ring/ring.hpp"
+
+#include <chrono>
+
+namespace tutti::detail::shm {
+
+/// One cell that both sides write, beside their rings. Whoever took the last frame out of it may
+/// put the next one in.
+///
+/// A ring's cell crosses between the caches twice for a frame: to the writer, and back to the
+/// reader. This one is with the writer already, since it brought the frame that is being answered.
+class reply_slot {
+public:
+  /// About the least that a peer takes from reading a frame to writing its answer.
+  static constexpr std::chrono::nanoseconds time_to_answer{60};
+
+  reply_slot() = default;
+  /// Zeroed memory reads as a frame of side 0 that side 1 has taken. Under valgrind it is never
+  /// free, since padding that we wrote would make the peer's answer count as uninitialised.
+  reply_slot(ring::cell& shared, std::uint32_t side)
+      : cell_(&shared), side_(side), ours_(side == 1), leases_(memcheck::running() ? 1 : 0) {}
+
+  bool is_free() const { return ours_ && leases_ == 0; }
+
+  /// It must be free. The frame follows the first `after` of our ring.
+  void write(const frame_header& header, byte_view payload, std::uint32_t after) {
+    ours_ = false;
+    copy_small(cell_->payload.data(), payload.data(), payload.size());
+    cell_->publish(header, payload.size(), mark(after, side_));
+  }
+
+  /// Whether it holds a frame that follows the first `after` of the peer's ring.
+  bool has_frame(std::uint32_t after) const {
+    return !ours_ && cell_->number.load(std::memory_order_acquire) == mark(after, 1 - side_);
+  }
+
+  /// Hands that frame to `take`. Returns false if the writer broke the rules.
+  bool read(const auto& take) {
+    ours_ = true;
+    prefetch_for_writing(cell_);
+    const std::size_t size = cell_->size;
+    if (size > least_max_short) [[unlikely]]
+      return false;
+    take(frame{cell_->header, {cell_->payload.data(), size}, leases_});
+    return true;
+  }
+
+private:
+  static std::uint32_t mark(std::uint32_t after, std::uint32_t writer) {
+    return 2 * after + writer;
+  }
+
+  ring::cell* cell_ = nullptr;
+  std::uint32_t side_ = 0;
+  bool ours_ = false;
+  int leases_ = 0;
+};
+
+} // namespace tutti::detail::shm

@@ -1,0 +1,141 @@
+#include "runtime/base/failure.hpp"
+#include "runtime/progress/idle_policy.hpp"
+#include "transports/shm/connection.hpp"
+#include "transports/shm/exchange.hpp"
+#include "transports/shm/factory.hpp"
+#include "transports/sockets/listener.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include <sys/socket.h>
+
+namespace tutti::detail::shm {
+
+namespace {
+
+constexpr std::size_t address_size = 8;
+
+// A few channels cost less to poll than a doorbell does to ring.
+constexpr std::size_t always_polled = 4;
+constexpr unsigned polls_between_sweeps = 1 << 14;
+
+class transport final : public detail::transport {
+public:
+  transport(poller& owner, const config& values, std::string address, unique_fd socket)
+      : roster_{owner, *this, values.single_copy, values.background_progress,
+                idler::relaxations_in(reply_slot::time_to_answer)},
+        address_(std::move(address)),
+        listener_(owner, std::move(socket),
+                  [this](unique_fd caller) {
+                    accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
+                  }),
+        exchange_(owner, wants_polling) {
+    owner.add(*this);
+  }
+
+  ~transport() override { roster_.owner.remove(*this); }
+
+  std::string_view name() const override { return "shm"; }
+  duration latency() const override { return duration{100}; }
+  std::string address() const override { return address_; }
+  memory_exchange* sharing() override { return &exchange_; }
+
+  std::vector<std::string> routes(std::string_view address, bool same_host) const override {
+    return same_host ? std::vector{route_to(address)} : std::vector<std::string>{};
+  }
+
+  result<std::unique_ptr<channel>> dial(const std::string& route) override {
+    auto socket = stream_socket(AF_UNIX);
+    const abstract_name peer{route};
+    if (!socket)
+      return os_failure("open a socket");
+    if (::connect(socket.get(), peer.get(), peer.size) != 0)
+      return errno == EAGAIN ? failure(errc::overflow, "connect", "it has too many callers")
+                             : os_failure("connect");
+    auto shared = offer_segment(socket.get());
+    // The peer has just stopped listening, or may listen again. The next call tells which.
+    if (!shared && (shared.error().cause() == errno_text(EPIPE) ||
+                    shared.error().cause() == errno_text(ECONNRESET)))
+      return failure(errc::overflow, "connect", "it hung up");
+    if (!shared)
+      return tl::unexpected{shared.error()};
+    return std::make_unique<connection>(roster_, std::move(socket), std::move(*shared));
+  }
+
+  void suspend() override {
+    listener_.suspend();
+    exchange_.close();
+  }
+
+  // Sockets of different types do not compete for a name.
+  result<void> resume() override {
+    return listener_.resume().and_then(
+        [this] { return exchange_.open(abstract_name::at(address_)); });
+  }
+
+  bool poll() override {
+    bool worked = false;
+    if (!exchange_.idle())
+      worked = exchange_.poll();
+    else if (roster_.active.empty()) [[unlikely]]
+      wants_polling = false;
+    // By index, as a handshake that ends in here may dial.
+    for (std::size_t i = 0; i < roster_.active.size(); ++i) // NOLINT(modernize-loop-convert)
+      worked |= roster_.active[i]->poll();
+    if (roster_.active.size() > always_polled && ++polls_ % polls_between_sweeps == 0)
+      std::erase_if(roster_.active, [](connection* each) { return each->doze_if_quiet(); });
+    return worked;
+  }
+
+  bool arm() override {
+    // While a thread sleeps, each post comes here, and mostly finds all armed.
+    bool asked = false;
+    for (connection* each : roster_.active)
+      asked |= each->ask_for_doorbell();
+    if (asked)
+      std::atomic_thread_fence(std::memory_order_seq_cst);
+    return std::ranges::none_of(roster_.active, &connection::has_work) &&
+           (exchange_.idle() || exchange_.arm());
+  }
+
+  void disarm() override {
+    for (connection* each : roster_.active)
+      each->decline_doorbell();
+    exchange_.disarm();
+  }
+
+private:
+  roster roster_;
+  unsigned polls_ = 0;
+  std::string address_;
+  listener listener_;
+  exchange exchange_;
+};
+
+} // namespace
+
+result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach) {
+  if (const auto trial = create_memory_file(sizeof(segment)); !trial)
+    return tl::unexpected{trial.error()};
+  auto address = random_bytes(address_size);
+  const auto name = abstract_name::at(address);
+  auto socket = stream_socket(AF_UNIX);
+  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0)
+    return os_failure("listen on a Unix socket");
+  auto made = std::make_unique<transport>(owner, values, std::move(address), std::move(socket));
+  if (const auto listening = made->resume(); !listening)
+    return tl::unexpected{listening.error()};
+  return made;
+}
+
+std::string describe(const config& values) {
+  return fmt::format("ranks on one host; large messages {}",
+                     !values.single_copy         ? "in two copies (single_copy is off)"
+                     : !peer_memory::permitted() ? "in two copies (process_vm_readv is denied)"
+                                                 : "in one copy where the peer allows it");
+}
+
+} // namespace tutti::detail::shm

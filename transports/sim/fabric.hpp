@@ -1,0 +1,105 @@
+#pragma once
+
+#include "transports/sim/adapter.hpp"
+#include "transports/sim/sim.hpp"
+#include "transports/sim/socket.hpp"
+
+#include <array>
+#include <map>
+#include <random>
+
+namespace tutti::detail::sim {
+
+/// One direction of a link.
+struct path {
+  std::optional<cut_kind> cut;
+  duration extra{};
+  duration jitter{};
+  /// The sockets that send along it.
+  socket_list<by_path> senders;
+  /// Counts the faults that were set, so that a flap knows when it has been replaced.
+  std::uint64_t era = 0;
+};
+
+struct countdown {
+  std::uint64_t frames_left = 0;
+  std::function<void()> then;
+};
+
+enum class life : std::uint8_t { alive, killed, crashed, vanished };
+
+/// What the kernel knows of the process at one place.
+struct station {
+  struct port {
+    bool listening = false;
+    /// The connections that it has yet to accept.
+    std::deque<std::shared_ptr<socket>> backlog;
+  };
+
+  explicit station(process_id at) : place(at) {}
+
+  bool alive() const { return state == life::alive; }
+  port& port_for(medium over) { return ports[static_cast<std::size_t>(over)]; }
+
+  void count_frame() {
+    if (fuse && fuse->frames_left > 0 && --fuse->frames_left == 0)
+      std::exchange(fuse->then, {})();
+  }
+
+  process_id place;
+  life state = life::alive;
+  bool starved = false;
+  std::shared_ptr<countdown> fuse;
+  socket_list<by_station> sockets;
+  std::array<port, 2> ports;
+};
+
+/// All that the transports of one simulated network share.
+struct fabric {
+  using event = std::function<void(time_point)>;
+
+  fabric(const clock& true_time, conditions given)
+      : time(true_time), weather(given), random(given.seed) {}
+
+  // The standard fixes the engine's numbers but not the distributions', so these are by hand.
+  bool chance(double share) { return static_cast<double>(random() % 1000) < share * 1000; }
+  duration up_to(duration most) { return duration{random() % (most.count() + 1)}; }
+  duration delay() { return weather.min_delay + up_to(weather.max_delay); }
+
+  path& path_between(process_id from, process_id to) { return paths[{rank_of(from), rank_of(to)}]; }
+
+  station& station_at(process_id place) {
+    station*& latest = latest_stations[place];
+    return *(latest != nullptr ? latest : latest = &stations.emplace_back(place));
+  }
+
+  /// Makes whoever skips time stop at `due`.
+  void wake_at(time_point due) { agenda.emplace(due, nullptr); }
+
+  /// Runs the events that are due, each as of its own time, and returns the present.
+  time_point catch_up() {
+    const auto now = time.now();
+    while (!agenda.empty() && agenda.begin()->first <= now)
+      if (const auto due = agenda.extract(agenda.begin()); due.mapped())
+        due.mapped()(due.key());
+    return now;
+  }
+
+  const clock& time;
+  conditions weather;
+  std::mt19937_64 random;
+  std::map<std::pair<int, int>, path> paths;
+  /// What local channels take. It has no faults.
+  path within_a_host;
+  /// The dead stay, as their sockets may outlive them.
+  std::deque<station> stations;
+  std::map<process_id, station*> latest_stations;
+  std::map<process_id, drifting_clock> clocks;
+  /// What kernels and links do by themselves. No event calls a channel's sink.
+  std::multimap<time_point, event> agenda;
+  /// By key.
+  std::vector<std::weak_ptr<std::byte>> memories;
+  registry registered;
+};
+
+} // namespace tutti::detail::sim

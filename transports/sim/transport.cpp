@@ -1,0 +1,217 @@
+#include "runtime/base/failure.hpp"
+#include "transports/sim/exchange.hpp"
+#include "transports/sim/fabric.hpp"
+
+namespace tutti::detail::sim {
+
+namespace {
+
+constexpr channel_limits sim_limits{.transport = "sim"};
+constexpr std::uint64_t frames_never_refused = 4;
+
+/// The words that TCP has for it.
+std::string cause_of(close_reason why) {
+  if (why == close_reason::reset || why == close_reason::refused)
+    return errno_text(why == close_reason::reset ? ECONNRESET : ECONNREFUSED);
+  return "connection closed";
+}
+
+class connection final : public channel, public list_member {
+public:
+  connection(fabric& net, std::shared_ptr<socket> end)
+      : channel(sim_limits), net_(net), socket_(std::move(end)), home_(socket_->home()) {}
+  ~connection() override { socket_->close(net_.catch_up()); }
+
+  send_status send_short(const frame_header& header, byte_view payload) override {
+    return send_packed(header, payload.size(), copy_of(payload));
+  }
+
+  send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
+    if (closed_ || !home_.alive())
+      return send_status::failed;
+    if (sent_ >= frames_never_refused && (full() || net_.chance(net_.weather.no_resource))) {
+      blocked_ = true;
+      return send_status::no_resource;
+    }
+    ++sent_;
+    packet next{header, std::vector<std::byte>(size)};
+    pack(next.payload);
+    socket_->send(std::move(next), net_.catch_up());
+    home_.count_frame();
+    return send_status::done;
+  }
+
+  native_access* native() override { return net_.weather.native_access ? &adapter_ : nullptr; }
+  void abort() override { socket_->abort(net_.catch_up()); }
+  byte_progress progress() const override { return socket_->progress(net_.catch_up()); }
+
+  close_reason why_closed() const override {
+    const auto why = closed_.value_or(close_reason::broken);
+    if (!net_.weather.native_access || why == close_reason::peer_gone)
+      return why;
+    return why == close_reason::hung_up ? close_reason::peer_gone : close_reason::broken;
+  }
+
+  bool poll(time_point now) {
+    if (closed_ || !home_.alive())
+      return false;
+    bool worked = blocked_ && !full();
+    if (worked) {
+      blocked_ = false;
+      sink().on_room();
+    }
+    if (net_.weather.native_access && socket_->reaches_peer())
+      worked |= adapter_.poll(now);
+    if (leases_ == 0 && !leased_.empty())
+      leased_.clear();
+    return receive(now) || worked;
+  }
+
+private:
+  bool full() const { return socket_->backlog() >= net_.weather.depth; }
+
+  bool receive(time_point now) {
+    const packet* next = socket_->arrived(now);
+    if (next != nullptr && next->end) {
+      const close_reason why = *next->end;
+      closed_ = why;
+      socket_->close(now);
+      sink().on_closed(cause_of(why));
+      return true;
+    }
+    int count = 0;
+    for (; count < frames_per_poll && next != nullptr && !next->end && home_.alive(); ++count) {
+      const packet& arrived = leased_.emplace_back(socket_->take());
+      home_.count_frame();
+      sink().on_frame(frame{arrived.header, arrived.payload, leases_});
+      next = socket_->arrived(now);
+    }
+    return count > 0;
+  }
+
+  fabric& net_;
+  std::shared_ptr<socket> socket_;
+  station& home_;
+  std::deque<packet> leased_;
+  int leases_ = 0;
+  std::uint64_t sent_ = 0;
+  bool blocked_ = false;
+  std::optional<close_reason> closed_;
+  adapter adapter_{net_.registered, [this]() -> std::optional<time_point> {
+                     if (!net_.chance(net_.weather.no_resource))
+                       return net_.time.now() + net_.delay();
+                     blocked_ = true;
+                     return std::nullopt;
+                   }};
+};
+
+/// The station of a process that starts at `place`.
+station& move_in(fabric& net, process_id place) {
+  net.catch_up();
+  if (station& earlier = net.station_at(place); !earlier.alive()) {
+    // A host that is back answers what it has forgotten with a reset.
+    if (earlier.state == life::vanished)
+      earlier.state = life::killed;
+    net.latest_stations.erase(place);
+  }
+  return net.station_at(place);
+}
+
+class sim_transport final : public transport {
+public:
+  sim_transport(std::shared_ptr<fabric> net, poller& owner, process_id place, medium over)
+      : net_(std::move(net)), owner_(owner), over_(over), home_(move_in(*net_, place)),
+        port_(home_.port_for(over)) {
+    port_.listening = true;
+    owner_.add(*this);
+  }
+
+  ~sim_transport() override {
+    suspend();
+    owner_.remove(*this);
+  }
+
+  std::string_view name() const override { return local() ? "sim_local" : "sim"; }
+  bool may_reset() const override { return !local() && !net_->weather.native_access; }
+  std::string address() const override { return std::to_string(number_of(home_.place)); }
+  memory_exchange* sharing() override { return local() ? nullptr : &exchange_; }
+
+  duration latency() const override {
+    return local() ? duration{} : std::max(net_->weather.max_delay / 2, duration{1});
+  }
+
+  std::vector<std::string> routes(std::string_view address, bool same_host) const override {
+    if (local() && !same_host)
+      return {};
+    return {std::string{address}};
+  }
+
+  result<std::unique_ptr<channel>> dial(const std::string& route) override {
+    const auto peer = static_cast<process_id>(std::stoul(route));
+    if (home_.starved)
+      return failure(errc::out_of_resources, "connect", errno_text(EMFILE));
+    if (local() && !net_->station_at(peer).port_for(over_).listening)
+      return os_failure("connect", ECONNREFUSED);
+    return adopt(socket::dial(*net_, home_, peer, over_, net_->catch_up()));
+  }
+
+  void suspend() override {
+    const auto now = net_->catch_up();
+    port_.listening = false;
+    for (const auto& unanswered : std::exchange(port_.backlog, {}))
+      unanswered->abort(now);
+  }
+
+  result<void> resume() override {
+    net_->catch_up();
+    port_.listening = home_.alive();
+    return {};
+  }
+
+  bool poll() override {
+    const auto now = net_->catch_up();
+    if (!home_.alive())
+      return false;
+    bool worked = exchange_.poll();
+    for (; !port_.backlog.empty() && !home_.starved; worked = true) {
+      auto caller = adopt(std::move(port_.backlog.front()));
+      port_.backlog.pop_front();
+      accepted(std::move(caller));
+    }
+    for (connection& each : connections_)
+      worked |= each.poll(now);
+    return worked;
+  }
+
+  // There is no descriptor to sleep on: whoever owns the clock steps the poller.
+  bool arm() override { return false; }
+
+private:
+  bool local() const { return over_ == medium::local; }
+
+  std::unique_ptr<channel> adopt(std::shared_ptr<socket> end) {
+    auto made = std::make_unique<connection>(*net_, std::move(end));
+    connections_.push_back(*made);
+    return made;
+  }
+
+  std::shared_ptr<fabric> net_;
+  poller& owner_;
+  medium over_;
+  station& home_;
+  station::port& port_;
+  linked_list<connection> connections_;
+  exchange exchange_{*net_, wants_polling};
+};
+
+} // namespace
+
+std::unique_ptr<transport> network::open(poller& owner, process_id place) {
+  return std::make_unique<sim_transport>(fabric_, owner, place, medium::network);
+}
+
+std::unique_ptr<transport> network::open_local(poller& owner, process_id place) {
+  return std::make_unique<sim_transport>(fabric_, owner, place, medium::local);
+}
+
+} // namespace tutti::detail::sim

@@ -1,0 +1,73 @@
+#include "transports/sockets/listener.hpp"
+
+#include <netinet/in.h>
+#include <sys/epoll.h>
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr int accepts_per_step = 16;
+constexpr duration pause_without_descriptors = std::chrono::milliseconds{100};
+
+} // namespace
+
+listener::listener(poller& owner, unique_fd socket, std::function<void(unique_fd)> on_connection)
+    : owner_(owner), pause_([this] { socket_->await(EPOLLIN); }),
+      on_connection_(std::move(on_connection)) {
+  ::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address_), &address_size_);
+  listen_on(std::move(socket));
+}
+
+void listener::listen_on(unique_fd socket) {
+  socket_ =
+      std::make_unique<watch>(owner_, std::move(socket), [this](std::uint32_t) { accept_some(); });
+  socket_->await(EPOLLIN);
+}
+
+void listener::suspend() {
+  if (!socket_)
+    return;
+  pause_.stop();
+  socket_->await(0);
+  owner_.dispose(std::move(socket_));
+}
+
+result<void> listener::resume() {
+  if (socket_)
+    return {};
+  auto socket = stream_socket(address_.ss_family);
+  const int yes = 1;
+  const int no = 0;
+  // The connections that were closed still hold the port.
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+  if (address_.ss_family == AF_INET6)
+    ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
+  if (!socket || ::bind(socket.get(), reinterpret_cast<sockaddr*>(&address_), address_size_) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0)
+    return os_failure("listen again at the same address");
+  listen_on(std::move(socket));
+  return {};
+}
+
+void listener::accept_some() {
+  for (int i = 0; i < accepts_per_step; ++i) {
+    unique_fd connection{::accept4(socket_->fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (connection) {
+      on_connection_(std::move(connection));
+      continue;
+    }
+    if (errno != EAGAIN && errno != ECONNABORTED) {
+      // The connection stays queued, and would keep the poller awake until it can be taken.
+      socket_->await(0);
+      owner_.start(pause_, pause_without_descriptors);
+    }
+    return;
+  }
+}
+
+unique_fd stream_socket(int family) {
+  return unique_fd{::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+}
+
+} // namespace tutti::detail

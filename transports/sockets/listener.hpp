@@ -1,0 +1,33 @@
+#pragma once
+
+#include "runtime/progress/poller.hpp"
+
+#include <sys/socket.h>
+
+namespace tutti::detail {
+
+/// Accepts the connections of a listening socket.
+class listener {
+public:
+  listener(poller& owner, unique_fd socket, std::function<void(unique_fd)> on_connection);
+
+  /// Closes the socket, and opens one at the same address. Both may be repeated.
+  void suspend();
+  result<void> resume();
+
+private:
+  void listen_on(unique_fd socket);
+  void accept_some();
+
+  poller& owner_;
+  std::unique_ptr<watch> socket_;
+  sockaddr_storage address_{};
+  socklen_t address_size_ = sizeof address_;
+  timer pause_;
+  std::function<void(unique_fd)> on_connection_;
+};
+
+/// A non-blocking stream socket that a child process does not inherit.
+unique_fd stream_socket(int family);
+
+} // namespace tutti::detail

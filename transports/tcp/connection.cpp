@@ -1,0 +1,255 @@
+#include "transports/tcp/connection.hpp"
+
+#include "runtime/datatype/copy.hpp"
+#include "transports/sockets/address.hpp"
+
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+namespace tutti::detail::tcp {
+
+namespace {
+
+constexpr channel_limits tcp_limits{.transport = "tcp",
+                                    .max_short = max_frame,
+                                    .max_packed = max_frame,
+                                    .max_put = max_put,
+                                    .fragment = max_frame};
+
+// A frame that comes this soon after a write is part of a burst.
+constexpr duration burst_gap = std::chrono::microseconds{50};
+
+// Above this, copying a payload to share a system call saves little.
+constexpr std::size_t largest_batched = 16 << 10;
+
+record frame_record(const frame_header& header, std::size_t size) {
+  return {.size = static_cast<std::uint32_t>(size), .header = header};
+}
+
+} // namespace
+
+connection::connection(roster& all, unique_fd socket, tls_session::side role, bool within_host)
+    : channel(tcp_limits), roster_(all),
+      socket_(all.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
+      reader_(socket_.fd()), writer_(socket_.fd()) {
+  tune(socket_.fd());
+  socket_.await(EPOLLIN);
+  roster_.all.push_back(this);
+  roster_.transport.wants_polling = true;
+  if (!all.tls) {
+    open_stream();
+  } else if (all.plain_host && role == tls_session::side::acceptor) {
+    follow_caller();
+  } else if (all.plain_host && within_host) {
+    open_stream();
+    writer_.append(same_host_record(*all.plain_host), 0);
+    mark_busy();
+  } else {
+    begin_tls(role);
+  }
+}
+
+void connection::open_stream() {
+  phase_ = phase::open;
+  writer_.unstall();
+}
+
+void connection::begin_tls(tls_session::side role) {
+  phase_ = phase::tls_handshake;
+  tls_ = std::make_unique<tls_session>(*roster_.tls, socket_.fd(), role);
+  reader_.decrypt_with(*tls_);
+  writer_.encrypt_with(*tls_);
+  if (role == tls_session::side::dialer)
+    socket_.await(EPOLLIN | EPOLLOUT);
+}
+
+// If the caller has gone, the handshake of TLS finds that out.
+void connection::follow_caller() {
+  std::byte first{};
+  const auto got = ::recv(socket_.fd(), &first, 1, MSG_PEEK);
+  if (got < 0 && errno == EAGAIN)
+    return;
+  if (got <= 0 || first != same_host_opening)
+    return begin_tls(tls_session::side::acceptor);
+  open_stream();
+  reader_.require_host(*roster_.plain_host);
+}
+
+std::string connection::remote_address() const {
+  return peer_of(socket_.fd());
+}
+
+connection::~connection() {
+  std::erase(roster_.all, this);
+  std::erase(roster_.busy, this);
+  roster_.owner.forget(*this);
+  // Tells the peer even if a forked child still has the socket. After `abort` it does nothing.
+  ::shutdown(socket_.fd(), SHUT_RDWR);
+}
+
+void connection::abort() {
+  closed_ = true;
+  reader_.stop();
+  socket_.await(0);
+  reset_connection(socket_.fd());
+}
+
+byte_progress connection::progress() const {
+  return progress_of(socket_.fd());
+}
+
+// -- Sending -------------------------------------------------------------------------------------
+
+send_status connection::send_short(const frame_header& header, byte_view payload) {
+  if (const auto room = make_room(payload.size()); room != send_status::done)
+    return room;
+  writer_.append(frame_record(header, payload.size()), 0);
+  writer_.borrow(payload);
+  const bool small = payload.size() <= largest_batched;
+  if (small)
+    writer_.copy_borrowed();
+  const auto status = after_append(small);
+  writer_.copy_borrowed();
+  return status;
+}
+
+send_status connection::send_packed(const frame_header& header, std::size_t size, packer pack) {
+  if (const auto room = make_room(size); room != send_status::done)
+    return room;
+  pack(writer_.append(frame_record(header, size), size));
+  return after_append(size <= largest_batched);
+}
+
+send_status connection::put(region_key key, std::uint64_t offset, byte_view data) {
+  if (const auto room = make_room(0); room != send_status::done)
+    return room;
+  writer_.append({.size = static_cast<std::uint32_t>(data.size()),
+                  .kind = record::type::put,
+                  .header = {.tag = static_cast<std::uint64_t>(key), .word = offset}},
+                 0);
+  writer_.borrow(data);
+  return after_append(false);
+}
+
+send_status connection::make_room(std::size_t payload) {
+  if (!writer_.has_room(payload) && !writer_.grow_for(payload))
+    write();
+  if (closed_ || writer_.failure() != 0)
+    return send_status::failed;
+  if (writer_.has_room(payload))
+    return send_status::done;
+  wants_room_ = true;
+  return send_status::no_resource;
+}
+
+send_status connection::after_append(bool may_wait) {
+  if (!may_wait || written_in_poll_ != roster_.polls ||
+      roster_.owner.now() - written_at_ > burst_gap)
+    write();
+  if (writer_.empty())
+    return send_status::done;
+  mark_busy();
+  roster_.owner.flush_soon(*this);
+  return count_posted();
+}
+
+void connection::write() {
+  if (closed_ || phase_ != phase::open)
+    return;
+  writer_.write();
+  written_in_poll_ = roster_.last_traffic = roster_.polls;
+  written_at_ = roster_.owner.now();
+  socket_.await(EPOLLIN | (writer_.stalled() ? EPOLLOUT : 0U));
+}
+
+void connection::flush(bool more_may_follow) {
+  if (!more_may_follow)
+    push_out();
+}
+
+bool connection::push_out() {
+  if (!writer_.empty() && !writer_.stalled())
+    write();
+  if (closed_ || !writer_.empty())
+    return false;
+  const bool sent = std::exchange(reported_, posted()) != posted();
+  if (sent)
+    sink().on_sent(reported_);
+  const bool room = std::exchange(wants_room_, false) && !closed_;
+  if (room)
+    sink().on_room();
+  return sent || room;
+}
+
+// -- Polling -------------------------------------------------------------------------------------
+
+void connection::on_socket(std::uint32_t events) {
+  if (phase_ != phase::open) [[unlikely]] {
+    if (phase_ == phase::undecided)
+      follow_caller();
+    if (phase_ == phase::tls_handshake)
+      shake_hands();
+    return expect_input();
+  }
+  if ((events & EPOLLOUT) != 0)
+    writer_.unstall();
+  readable_ |= (events & ~EPOLLOUT) != 0;
+  mark_busy();
+}
+
+// If it fails, the reader finds out why.
+void connection::shake_hands() {
+  tls_->shake_hands();
+  socket_.await(EPOLLIN | (tls_->wants_to_write() ? EPOLLOUT : 0U));
+  if (tls_->established())
+    open_stream();
+}
+
+void connection::expect_input() {
+  readable_ = phase_ != phase::undecided;
+  mark_busy();
+}
+
+void connection::mark_busy() {
+  if (std::exchange(busy_, true))
+    return;
+  roster_.busy.push_back(this);
+  roster_.transport.wants_polling = true;
+}
+
+bool connection::poll() {
+  bool worked = push_out();
+  if (closed_ || !(std::exchange(readable_, false) || reader_.has_input()))
+    return worked;
+  if (reader_.read([this]() -> channel_sink& { return sink(); })) {
+    roster_.last_traffic = roster_.polls;
+    worked = true;
+  }
+  // A failed write waits for this too, so that what the peer sent before is not lost.
+  if (!reader_.end().empty() && !closed_) {
+    closed_ = true;
+    socket_.await(0);
+    sink().on_closed(writer_.failure() != 0 ? errno_text(writer_.failure()) : reader_.end());
+    worked = true;
+  }
+  return worked;
+}
+
+close_reason connection::why_closed() const {
+  return reason_for(reader_.end(), writer_.failure());
+}
+
+bool connection::has_work() const {
+  if (closed_)
+    return false;
+  const bool to_write = writer_.empty() ? wants_room_ || reported_ != posted()
+                                        : !writer_.stalled() && writer_.failure() == 0;
+  return to_write || readable_ || reader_.has_input();
+}
+
+bool connection::rest() {
+  busy_ = has_work();
+  return !busy_;
+}
+
+} // namespace tutti::detail::tcp

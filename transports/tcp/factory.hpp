@@ -1,0 +1,12 @@
+#pragma once
+
+#include "transports/catalogue/catalogue.hpp"
+
+namespace tutti::detail::tcp {
+
+result<std::unique_ptr<transport>> open(poller& owner, const config& values, reach extent,
+                                        std::string_view secret);
+
+std::string describe(const config& values);
+
+} // namespace tutti::detail::tcp
