@@ -2,7 +2,7 @@
 
 #include "actors/caf/codec.hpp"
 #include "actors/caf/host_system.hpp"
-#include "actors/node/node_core.hpp"
+#include "actors/core/operation.hpp"
 
 #include <tutti/node.hpp>
 
@@ -41,21 +41,9 @@ void prepare(caf::actor_system_config& config) {
   detail::stop_nodes_with_system(config);
 }
 
-caf::actor node::pool_actor() const {
-  return detail::node_core::unwrap(core_->pool_handle());
-}
-
-caf::actor node::courier_actor() const {
-  return detail::node_core::unwrap(core_->courier_handle());
-}
-
-caf::actor node::endpoint_actor(tutti::rank peer) const {
-  return detail::node_core::unwrap(core_->endpoint_handle(core_->peers().latest(peer.value())));
-}
-
 namespace detail {
 
-caf::actor node_core::unwrap(const actor_handle& handle) {
+caf::actor unwrap(const actor_handle& handle) {
   return handle ? *handle : caf::actor{};
 }
 
@@ -63,6 +51,18 @@ bool was_prepared(const caf::actor_system& system) {
   return static_cast<bool>(system.node());
 }
 
+namespace {
+
+/// Responds to an actor. It does so as a callback: if the actor has died, this is the last
+/// reference to its continuation, whose destructor is users' code.
+struct responder final : continuation {
+  explicit responder(std::function<void()> send) : respond(std::move(send)) {}
+  void resume(request_base&&) noexcept override { respond(); }
+  std::function<void()> respond;
+};
+
+/// Makes `self` expect a response, which runs `next` with `ended` in its context. It must be
+/// `self` that calls. Any thread may call what is returned, once, to send that response.
 std::function<void()> expect_response(caf::scheduled_actor& self,
                                       std::unique_ptr<continuation> next, request_base ended) {
   // The response is only an atom and the result waits here, so its type need not be known to CAF.
@@ -79,6 +79,17 @@ std::function<void()> expect_response(caf::scheduled_actor& self,
   return [target = caf::strong_actor_ptr{self.ctrl()}, id, waiting] {
     enqueue(target, nullptr, id, caf::make_message(caf::ok_atom_v));
   };
+}
+
+} // namespace
+
+void request_base::then(caf::scheduled_actor* self, std::unique_ptr<continuation> next) && {
+  if (has_state())
+    intrusive_ptr_add_ref(static_cast<operation*>(state()));
+  request_base twin;
+  twin.word_ = word_;
+  auto respond = expect_response(*self, std::move(next), std::move(twin));
+  std::move(*this).then(std::make_unique<responder>(std::move(respond)));
 }
 
 } // namespace detail

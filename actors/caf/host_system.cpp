@@ -1,9 +1,9 @@
 #include "actors/caf/host_system.hpp"
 
 #include "actors/caf/logger_guard.hpp"
+#include "actors/core/default_log.hpp"
 #include "actors/core/leave_behind.hpp"
-#include "actors/node/node_core.hpp"
-#include "actors/remote/default_log.hpp"
+#include "actors/core/node_context.hpp"
 #include "runtime/base/forks.hpp"
 
 #include <caf/actor_system.hpp>
@@ -21,7 +21,7 @@ namespace {
 
 struct hosted_node {
   caf::actor_system* system;
-  std::shared_ptr<node_core> node;
+  std::shared_ptr<node_context> node;
 };
 
 class hosted_nodes {
@@ -133,13 +133,13 @@ void stop_nodes_with_system(caf::actor_system_config& config) {
 #endif
 }
 
-void enter_host_system(caf::actor_system& system, std::shared_ptr<node_core> guest) {
+void enter_host_system(caf::actor_system& system, std::shared_ptr<node_context> guest) {
   // A child's `exit` destroys a static system, but no node on the stack. This then runs before.
   if (hosted_nodes::of_process().add({&system, std::move(guest)}))
     std::atexit(replace_inherited_systems);
 }
 
-void leave_host_system(const node_core& guest) {
+void leave_host_system(const node_context& guest) {
   hosted_nodes::of_process().take_if(
       [&guest](const hosted_node& each) { return each.node.get() == &guest; });
 }

@@ -2,6 +2,8 @@
 
 // An actor system that the program has made, and lends to nodes.
 
+#include "actors/core/node_context.hpp"
+
 #include <memory>
 
 namespace caf {
@@ -11,15 +13,13 @@ class actor_system_config;
 
 namespace tutti::detail {
 
-class node_core;
-
 /// Has the destructor of a system with this configuration stop the nodes that it still hosts.
 void stop_nodes_with_system(caf::actor_system_config& config);
 
-void enter_host_system(caf::actor_system& system, std::shared_ptr<node_core> guest);
+void enter_host_system(caf::actor_system& system, std::shared_ptr<node_context> guest);
 
 /// Does nothing for a node that has entered none.
-void leave_host_system(const node_core& guest);
+void leave_host_system(const node_context& guest);
 
 /// For a forked child. The destructor of a system that it has inherited would wait for threads that
 /// only the parent has, so this puts an empty system in the place of each that hosts a node.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/caf/compat.hpp"
-#include "actors/remote/receipt.hpp"
+#include "actors/caf/receipt.hpp"
 #include "runtime/progress/poller.hpp"
 
 namespace tutti::detail {

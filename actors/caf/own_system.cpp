@@ -2,9 +2,11 @@
 
 #include "actors/caf/lean_scheduler.hpp"
 #include "actors/caf/logger_guard.hpp"
+#include "actors/core/default_log.hpp"
 #include "actors/core/leave_behind.hpp"
-#include "actors/node/node_core.hpp"
-#include "actors/remote/default_log.hpp"
+#include "actors/core/node_context.hpp"
+
+#include <tutti/node.hpp>
 
 #include <caf/actor_registry.hpp>
 #include <caf/actor_system.hpp>

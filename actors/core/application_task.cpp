@@ -1,6 +1,6 @@
 #include "actors/core/application_task.hpp"
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 
 #include <algorithm>
 
@@ -21,7 +21,7 @@ struct task_queue {
 
 } // namespace
 
-void application_task::enqueue(node_core& node) {
+void application_task::enqueue(node_context& node) {
   auto& queue = task_queue::of_process();
   {
     const std::lock_guard lock{queue.mutex};
@@ -29,7 +29,7 @@ void application_task::enqueue(node_core& node) {
     any_queued_ = true;
   }
   // Whoever has run a command checks the conditions of that poller's waiters.
-  for (const node_core* each : node.pollers())
+  for (const node_context* each : node.pollers())
     if (each != &node)
       each->threads().submit({[](void*) {}, nullptr});
 }

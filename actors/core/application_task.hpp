@@ -6,7 +6,7 @@
 
 namespace tutti::detail {
 
-class node_core;
+class node_context;
 
 /// Users' code that only certain threads of the application may run, as MPI demands. Such a thread
 /// runs it when it next waits for or tests any request, without the progress lock.
@@ -22,7 +22,7 @@ protected:
   ~application_task() = default;
 
   /// Also wakes those who wait on any poller of `node`.
-  void enqueue(node_core& node);
+  void enqueue(node_context& node);
 
   /// Returns false if it is not queued, as when it has begun to run.
   bool withdraw();

@@ -1,6 +1,6 @@
 #include "actors/core/operation.hpp"
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 
 #include <fmt/core.h>
 

@@ -13,7 +13,7 @@
 
 namespace tutti::detail {
 
-class node_core;
+class node_context;
 struct operation;
 
 using operation_ref = boost::intrusive_ptr<operation>;
@@ -87,7 +87,7 @@ struct operation : block_cache::client, posted_entry, request_state {
     std::optional<error> failure;
   };
 
-  operation(node_core& home, operation_kind what, traffic lane, envelope where)
+  operation(node_context& home, operation_kind what, traffic lane, envelope where)
       : posted_entry(where), kind(what), traffic_class(lane), node(&home) {}
   virtual ~operation() = default;
 
@@ -168,7 +168,7 @@ private:
   std::atomic<std::uint32_t> references_{1};
 
 public:
-  node_core* node;
+  node_context* node;
   operation_owner* owning_actor = nullptr;
   observer* watcher = nullptr;
   region data;

@@ -14,8 +14,8 @@ class actor_system;
 
 namespace tutti::detail {
 
-class statistics_query;
 class pending_list;
+class pinned_actor;
 
 /// What an actor says when it is asked for its state.
 using state_report = std::map<std::string, std::variant<std::uint64_t, std::string>>;
@@ -23,9 +23,19 @@ using state_report = std::map<std::string, std::variant<std::uint64_t, std::stri
 /// A CAF handle that can be kept without including CAF.
 using actor_handle = std::shared_ptr<const caf::actor>;
 
+/// Collects what the actors say when they are asked for their statistics.
+class statistics_query {
+public:
+  virtual ~statistics_query() = default;
+  virtual void count(const pinned_actor& actor) = 0;
+
+  /// Null if nobody wants to know of pending operations.
+  virtual pending_list* pending() = 0;
+};
+
 /// A CAF actor whose execution context is a poller. Its mailbox has two lanes, both drained by that
 /// poller, one message at a time: CAF's own, for monitors, links and requests for its state, and a
-/// typed one for completions and commands. The CAF half is in `src/caf/`, as CAF is slow to
+/// typed one for completions and commands. The CAF half is in `actors/caf/`, as CAF is slow to
 /// compile.
 class pinned_actor : public runnable {
 public:
@@ -46,7 +56,12 @@ public:
 
   /// Posts a request for its counters and its pending operations.
   virtual void ask(std::shared_ptr<statistics_query> asker) = 0;
-  void answer(statistics_query& asker);
+
+  void answer(statistics_query& asker) {
+    asker.count(*this);
+    if (pending_list* out = asker.pending())
+      list_pending(*out);
+  }
 
   /// Asks the actor to wind down: the node is stopping, or CAF has told the actor to exit.
   virtual void request_stop() = 0;

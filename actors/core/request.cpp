@@ -1,7 +1,6 @@
-#include "actors/caf/bridge.hpp"
 #include "actors/core/application_task.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/core/warnings.hpp"
-#include "actors/node/node_core.hpp"
 #include "runtime/base/failure.hpp"
 
 #include <tutti/request.hpp>
@@ -96,8 +95,8 @@ public:
 
   void on_ended(operation& op) override {
     if (const error* why = op.failure(); why && carries_a_message(op) && is_a_loss(why->code()))
-      warn(*op.node, warning_kind::lost_message,
-           "a message whose request was dropped is lost: " + why->message());
+      op.node->warn(warning_kind::lost_message,
+                    "a message whose request was dropped is lost: " + why->message());
     intrusive_ptr_release(&op);
     delete this;
   }
@@ -118,14 +117,6 @@ public:
 
 private:
   std::unique_ptr<continuation> next_;
-};
-
-/// Responds to an actor. It does so as a callback: if the actor has died, this is the last
-/// reference to its continuation, whose destructor is users' code.
-struct responder final : continuation {
-  explicit responder(std::function<void()> send) : respond(std::move(send)) {}
-  void resume(request_base&&) noexcept override { respond(); }
-  std::function<void()> respond;
 };
 
 template <interruption Why>
@@ -161,8 +152,8 @@ bool runs_on_when_dropped(const operation& op) {
     return (new detacher{op})->attach();
   const auto ended = [&op] { return op.ended(); };
   const auto pollers = op.node->pollers();
-  const auto held =
-      std::ranges::find_if(pollers, [](node_core* each) { return each->threads().in_callback(); });
+  const auto held = std::ranges::find_if(
+      pollers, [](node_context* each) { return each->threads().in_callback(); });
   if (held != pollers.end()) {
     // Nothing else moves while a callback runs, so it must not wait for the peer's word.
     submit_interruption<interruption::abandon>(op);
@@ -176,11 +167,11 @@ bool runs_on_when_dropped(const operation& op) {
 
 /// A thread can sleep on one poller only. So it steps them in turn, with naps that grow with the
 /// wait.
-void step_in_turn(std::span<node_core* const> pollers, driver::condition done) {
+void step_in_turn(std::span<node_context* const> pollers, driver::condition done) {
   constexpr duration longest_nap = std::chrono::milliseconds{1};
   constexpr int waited_per_nap = 8;
   for (const auto start = std::chrono::steady_clock::now();;) {
-    for (const node_core* each : pollers)
+    for (const node_context* each : pollers)
       each->threads().try_step();
     run_application_tasks();
     if (done())
@@ -200,8 +191,8 @@ error already_handed_back() {
           "the request has not ended, or has handed it back already"};
 }
 
-node_core& request_base::node() const {
-  return has_state() ? *behind(state()).node : *reinterpret_cast<node_core*>(word_ & ~stateless);
+node_context& request_base::node() const {
+  return has_state() ? *behind(state()).node : *reinterpret_cast<node_context*>(word_ & ~stateless);
 }
 
 /// For a request that is not empty.
@@ -269,15 +260,6 @@ void request_base::then(std::unique_ptr<continuation> next) && {
   (new caller{op, std::move(next)})->attach();
 }
 
-void request_base::then(caf::scheduled_actor* self, std::unique_ptr<continuation> next) && {
-  if (has_state())
-    intrusive_ptr_add_ref(&behind(state()));
-  request_base twin;
-  twin.word_ = word_;
-  auto respond = expect_response(*self, std::move(next), std::move(twin));
-  std::move(*this).then(std::make_unique<responder>(std::move(respond)));
-}
-
 result<std::size_t> request_base::wait_any(std::span<const request_base* const> requests) {
   const auto first_ended = [requests] {
     return std::ranges::find_if(requests,
@@ -286,10 +268,10 @@ result<std::size_t> request_base::wait_any(std::span<const request_base* const> 
   // The node of one that has ended may be gone.
   if (const auto found = first_ended(); found != requests.end())
     return found - requests.begin();
-  node_core* node = nullptr;
-  std::vector<node_core*> others;
+  node_context* node = nullptr;
+  std::vector<node_context*> others;
   for (const request_base* each : requests) {
-    node_core* const its = each->valid() ? &each->node() : node;
+    node_context* const its = each->valid() ? &each->node() : node;
     if (node == nullptr)
       node = its;
     if (its == node || std::ranges::count(others, its) != 0)

@@ -5,8 +5,6 @@
 
 namespace tutti::detail {
 
-class node_core;
-
 /// What a warning is about. Without a handler, all but the first go to standard error, where each
 /// kind has a limit of its own, so that a flood of one hides no other.
 enum class warning_kind : std::uint8_t {
@@ -19,9 +17,5 @@ enum class warning_kind : std::uint8_t {
   shortage,
   other,
 };
-
-/// Adds a line to the node's log. Any thread may call it, and so may an actor's handler: the user's
-/// handler runs later, as a callback.
-void warn(node_core& node, warning_kind kind, std::string text);
 
 } // namespace tutti::detail

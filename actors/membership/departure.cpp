@@ -2,7 +2,6 @@
 
 #include "actors/membership/tree.hpp"
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 namespace tutti::detail {
 
@@ -13,11 +12,13 @@ constexpr std::size_t most_children_at_once = 64;
 
 } // namespace
 
-departure::departure(node_core& node, membership& owner)
-    : node_(node), limit_(owner, node.loop(), [this] { release(stranger); }) {}
+departure::departure(node_context& node, endpoint_table& endpoints, membership& owner)
+    : node_(node), endpoints_(endpoints),
+      limit_(owner, node.loop(), [this] { release(stranger); }) {}
 
 void departure::begin(duration limit) {
   active_ = true;
+  endpoints_.hold_goodbyes(true);
   limit_.start(limit);
   advance();
 }
@@ -40,7 +41,7 @@ void departure::on_frame(process_id peer, const frame_header& header) {
     (of_heirs ? heirs_ : staying_).insert(peer);
   } else {
     staying_.erase(peer);
-    if (endpoint* line = node_.find_endpoint(peer); line != nullptr && agrees(peer, header.word)) {
+    if (endpoint* line = endpoints_.find(peer); line != nullptr && agrees(peer, header.word)) {
       line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
       if (of_heirs)
         awaited_.insert(peer);
@@ -50,8 +51,8 @@ void departure::on_frame(process_id peer, const frame_header& header) {
 }
 
 void departure::ask(process_id peer, std::uint64_t word) {
-  endpoint* line = node_.endpoint_for(peer);
-  if (line != nullptr && line->has_line() && asked_.emplace(peer, word).second)
+  endpoint* line = endpoints_.find_or_open(peer);
+  if (line != nullptr && endpoints_.has_channel(peer) && asked_.emplace(peer, word).second)
     line->post<endpoint::tell>(header_of(frame_kind::hand_over, word), std::nullopt);
 }
 
@@ -111,9 +112,10 @@ void departure::advance() {
 // Without an heir, everybody is told.
 void departure::release(process_id heir) {
   active_ = false;
+  endpoints_.hold_goodbyes(false);
   limit_.stop();
-  for (const auto& [peer, line] : node_.endpoints()) {
-    if (line->has_line() && peer != node_.self() && (heir == stranger || peer == heir))
+  for (const auto& [peer, line] : endpoints_.all()) {
+    if (endpoints_.has_channel(peer) && peer != node_.self() && (heir == stranger || peer == heir))
       for (const std::string& each : kept_)
         line->post<endpoint::news>(each);
     line->post<endpoint::resume>();

@@ -1,14 +1,13 @@
 #pragma once
 
 #include "actors/membership/actor_timer.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 #include "transports/interface/frame.hpp"
 #include "transports/interface/member_record.hpp"
 
 #include <set>
 
 namespace tutti::detail {
-
-class node_core;
 
 /// Sees to it that a member that stays hears of all who leave, even when most of the job stops at
 /// once. Otherwise it would count them as silent, and lose its majority.
@@ -22,10 +21,9 @@ public:
   static constexpr std::uint64_t do_you_stay = ~std::uint64_t{0};
   static constexpr std::uint64_t be_my_heir = do_you_stay - 1;
 
-  departure(node_core& node, membership& owner);
+  departure(node_context& node, endpoint_table& endpoints, membership& owner);
 
   void begin(duration limit);
-  bool holds_goodbyes() const { return active_; }
 
   /// News that a stopping node has not spread.
   void keep(std::string news);
@@ -46,7 +44,8 @@ private:
   void list_children(std::size_t rank, std::vector<process_id>& found) const;
   void release(process_id heir);
 
-  node_core& node_;
+  node_context& node_;
+  endpoint_table& endpoints_;
   bool active_ = false;
   std::set<std::pair<process_id, std::uint64_t>> asked_;
   /// Those whose heir this process has agreed to be, until their endpoints end.

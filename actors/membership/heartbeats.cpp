@@ -4,7 +4,6 @@
 #include "actors/membership/debugger.hpp"
 #include "actors/membership/membership.hpp"
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 #include <fmt/chrono.h>
 
@@ -24,8 +23,9 @@ constexpr int most_silent_each_way = 32;
 
 } // namespace
 
-heartbeats::heartbeats(node_core& node, membership& owner)
-    : node_(node), owner_(owner), interval_(timing::of(node.values().liveness_timeout).beat),
+heartbeats::heartbeats(node_context& node, endpoint_table& endpoints, membership& owner)
+    : node_(node), endpoints_(endpoints), owner_(owner),
+      interval_(timing::of(node.values().liveness_timeout).beat),
       next_beat_([&owner] { owner.post<membership::tick>(); }) {}
 
 bool heartbeats::pings() const {
@@ -40,7 +40,7 @@ void heartbeats::start() {
 
 void heartbeats::wind_down() {
   // Somebody has to hear our goodbye, or we would be taken for dead.
-  if (std::ranges::none_of(node_.endpoints(), [this](const auto& each) {
+  if (std::ranges::none_of(endpoints_.all(), [this](const auto& each) {
         return each.first != node_.self() && node_.peers().awake(each.first);
       }))
     mend_ring();
@@ -51,8 +51,8 @@ void heartbeats::wake(duration leave) {
   unsure_ = beats_in(leave);
   probes_.clear();
   unconnected_.clear();
-  for (const auto& [peer, line] : node_.endpoints())
-    if (!line->has_line())
+  for (const auto& [peer, line] : endpoints_.all())
+    if (!endpoints_.has_channel(peer))
       dial(peer);
   start();
 }
@@ -69,12 +69,17 @@ void heartbeats::beat() {
     return;
   watch_next_line();
   if (winding_down_)
-    for (const auto& [peer, line] : node_.endpoints())
+    for (const auto& [peer, line] : endpoints_.all())
       if (peer != node_.self())
         watch(peer);
   for (probe& each : probes_) {
-    endpoint* line = node_.find_endpoint(each.peer);
-    if (line != nullptr && !std::exchange(each.pinged, true) && line->has_line()) {
+    endpoint* line = endpoints_.find(each.peer);
+    if (line == nullptr)
+      continue;
+    const bool first_beat = !std::exchange(each.pinged, true);
+    if (!endpoints_.has_channel(each.peer)) {
+      line->post<endpoint::ask_unsent>();
+    } else if (first_beat) {
       line->post<endpoint::tell>(header_of(frame_kind::ping, 0), std::nullopt);
       ++pings_sent_;
     }
@@ -89,9 +94,8 @@ void heartbeats::judge_probes() {
   std::vector<process_id> hopeless;
   // Those that have answered are dropped, and the neighbours then taken up again.
   std::erase_if(probes_, [&](probe& each) {
-    const endpoint* line = node_.find_endpoint(each.peer);
-    if (line == nullptr || line->signs_of_life() != each.heard || !pings() ||
-        peers.asleep(each.peer) || (!line->has_line() && !owner_.dials()))
+    if (endpoints_.find(each.peer) == nullptr || each.answered || !pings() ||
+        peers.asleep(each.peer) || (!endpoints_.has_channel(each.peer) && !endpoints_.dials()))
       return true;
     each.silent_beats += each.pinged && each.silent_beats < INT16_MAX ? 1 : 0;
     // No vote will end the wait for one that is no member any more, nor that of a stopping node.
@@ -106,7 +110,7 @@ void heartbeats::judge_probes() {
   const auto waited = std::chrono::floor<std::chrono::milliseconds>(beats_to_give_up * interval_);
   for (const process_id peer : hopeless) {
     if (peers.awake(peer))
-      node_.give_up_on(peer, fmt::format("it gave no sign of life for {}", waited));
+      owner_.give_up_on(peer, fmt::format("it gave no sign of life for {}", waited));
     else
       owner_.condemn(peer,
                      {errc::peer_died, fmt::format("peer died (no sign of life for {})", waited)});
@@ -115,7 +119,7 @@ void heartbeats::judge_probes() {
 
 void heartbeats::judge_absentees() {
   unsure_ -= unsure_ > 0 ? 1 : 0;
-  if (!owner_.dials())
+  if (!endpoints_.dials())
     return;
   std::vector<std::pair<process_id, fault>> missing;
   for (auto& [peer, state] : unconnected_) {
@@ -157,14 +161,14 @@ bool heartbeats::waits_in_vain() const {
 std::vector<complaint> heartbeats::complaints() const {
   std::vector<complaint> all;
   for (const probe& each : probes_) {
-    const endpoint* line = node_.find_endpoint(each.peer);
+    const endpoint* line = endpoints_.find(each.peer);
     const bool starved = starved_for(each.peer);
     if (line != nullptr && !winding_down_ &&
         (each.silent_beats >= timing::beats_to_complaint || starved))
       all.push_back({{node_.self(), each.peer},
                      static_cast<std::uint16_t>(each.silent_beats),
                      starved,
-                     line->has_line() || line->has_unsent()});
+                     endpoints_.has_channel(each.peer) || each.has_unsent});
   }
   return all;
 }
@@ -172,7 +176,7 @@ std::vector<complaint> heartbeats::complaints() const {
 // -- Whom to watch -------------------------------------------------------------------------------
 
 void heartbeats::mend_ring() {
-  if (!running_ || winding_down_ || !owner_.dials() || !node_.is_first())
+  if (!running_ || winding_down_ || !endpoints_.dials() || !node_.is_first())
     return;
   std::vector nearest{walk_ring(1), walk_ring(node_.peers().size() - 1)};
   // On this host the kernel proves a death. Elsewhere it takes a connection that is idle.
@@ -180,7 +184,7 @@ void heartbeats::mend_ring() {
     return each == stranger || node_.peers().same_host(each, node_.self());
   });
   nearest.erase(std::unique(nearest.begin(), nearest.end()), nearest.end());
-  node_.lines()->watch(nearest);
+  endpoints_.connections().watch(nearest);
 }
 
 /// Returns the first that it meets.
@@ -208,13 +212,18 @@ process_id heartbeats::walk_ring(std::size_t stride) {
 heartbeats::probe* heartbeats::watch(process_id peer) {
   if (const auto found = std::ranges::find(probes_, peer, &probe::peer); found != probes_.end())
     return &*found;
-  const endpoint* line = node_.endpoint_for(peer);
-  return line != nullptr ? &probes_.emplace_back(probe{peer, line->signs_of_life()}) : nullptr;
+  endpoint* watched = endpoints_.find_or_open(peer);
+  if (watched == nullptr)
+    return nullptr;
+  watched->post<endpoint::watch>(++probes_made_);
+  if (!endpoints_.has_channel(peer))
+    watched->post<endpoint::ask_unsent>();
+  return &probes_.emplace_back(probe{peer, probes_made_});
 }
 
 // Otherwise a broken link between two that are not neighbours would never be found.
 void heartbeats::watch_next_line() {
-  const auto& lines = node_.endpoints();
+  const auto& lines = endpoints_.all();
   auto next = lines.upper_bound(last_in_turn_);
   if (next == lines.end())
     next = lines.begin();
@@ -229,9 +238,9 @@ void heartbeats::watch_next_line() {
 // -- Events --------------------------------------------------------------------------------------
 
 void heartbeats::dial(process_id peer) const {
-  const endpoint* line = node_.find_endpoint(peer);
-  if (line != nullptr && !line->has_line() && owner_.dials())
-    node_.lines()->connect(peer);
+  const endpoint* line = endpoints_.find(peer);
+  if (line != nullptr && !endpoints_.has_channel(peer) && endpoints_.dials())
+    endpoints_.connections().connect(peer);
 }
 
 void heartbeats::on_news(const record& news) {
@@ -254,17 +263,26 @@ void heartbeats::on_parted(process_id peer) {
     dial(peer);
 }
 
+void heartbeats::on_sign_of_life(std::uint64_t serial) {
+  if (const auto found = std::ranges::find(probes_, serial, &probe::serial); found != probes_.end())
+    found->answered = true;
+}
+
+void heartbeats::on_unsent(process_id peer, bool any) {
+  if (const auto found = std::ranges::find(probes_, peer, &probe::peer); found != probes_.end())
+    found->has_unsent = any;
+}
+
 void heartbeats::on_refused(process_id peer, fault why) {
-  endpoint* line = node_.find_endpoint(peer);
+  endpoint* line = endpoints_.find(peer);
   // While there is a line, only the idle connection to a neighbour is dialled.
-  if (line != nullptr && line->has_line() && why.code == errc::peer_died &&
-      node_.peers().awake(peer))
+  if (endpoints_.has_channel(peer) && why.code == errc::peer_died && node_.peers().awake(peer))
     return owner_.condemn(peer, why);
-  if (line == nullptr || line->has_line())
+  if (line == nullptr || endpoints_.has_channel(peer))
     return;
   if (why.code == errc::out_of_resources) {
-    warn(node_, warning_kind::shortage,
-         fmt::format("still trying to reach {}: {}", node_.peers().describe(peer), why.cause));
+    node_.warn(warning_kind::shortage, fmt::format("still trying to reach {}: {}",
+                                                   node_.peers().describe(peer), why.cause));
   } else if (node_.peers().standing_of(peer) == standing::left) {
     return line->post<endpoint::lost>(fault{errc::peer_left, "peer has left the job"});
   } else if (why.code == errc::incompatible) {
@@ -296,7 +314,7 @@ bool heartbeats::refuses(process_id peer) const {
 
 bool heartbeats::starved_for(process_id peer) const {
   const auto why = obstacle(peer);
-  return (why && why->code == errc::out_of_resources) || node_.lines()->starved_for(peer);
+  return (why && why->code == errc::out_of_resources) || endpoints_.connections().starved_for(peer);
 }
 
 std::optional<fault> heartbeats::obstacle(process_id peer) const {

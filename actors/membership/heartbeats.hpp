@@ -3,6 +3,7 @@
 #include "actors/core/operation.hpp"
 #include "actors/membership/round_messages.hpp"
 #include "actors/membership/timing.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 
 #include <map>
 
@@ -16,7 +17,7 @@ class membership;
 /// process that was held up itself blames nobody.
 class heartbeats {
 public:
-  heartbeats(node_core& node, membership& owner);
+  heartbeats(node_context& node, endpoint_table& endpoints, membership& owner);
 
   void start();
   void stop() {
@@ -50,6 +51,8 @@ public:
   void on_news(const record& news);
   void on_connected(process_id peer) { unconnected_.erase(peer); }
   void on_parted(process_id peer);
+  void on_sign_of_life(std::uint64_t serial);
+  void on_unsent(process_id peer, bool any);
   void on_refused(process_id peer, fault why);
 
   /// The channel to `peer` has failed for good, which says nothing about the peer.
@@ -66,7 +69,11 @@ public:
 private:
   struct probe {
     process_id peer;
-    std::uint64_t heard;
+    /// Tells the endpoint's answer to this probe from its answers to earlier ones.
+    std::uint64_t serial;
+    bool answered = false;
+    /// Whether messages waited for a channel at the last beat.
+    bool has_unsent = false;
     int silent_beats = 0;
     /// One ping is enough, since a channel loses nothing.
     bool pinged = false;
@@ -89,13 +96,15 @@ private:
   void watch_next_line();
   void dial(process_id peer) const;
 
-  node_core& node_;
+  node_context& node_;
+  endpoint_table& endpoints_;
   membership& owner_;
   duration interval_;
   timer next_beat_;
   bool running_ = false;
   bool winding_down_ = false;
   std::vector<probe> probes_;
+  std::uint64_t probes_made_ = 0;
   std::map<process_id, absentee> unconnected_;
   /// The beats that each has left of its quiesce.
   std::map<process_id, std::int64_t> sleepers_;

@@ -1,6 +1,5 @@
 #include "actors/membership/join_server.hpp"
 
-#include "actors/inspect/statistics_query.hpp"
 #include "actors/membership/membership.hpp"
 #include "transports/join/join_client.hpp"
 #include "transports/join/owner_token.hpp"
@@ -18,9 +17,11 @@ constexpr duration visitor_patience = std::chrono::seconds{10};
 
 } // namespace
 
-join_server::join_server(node_core& node)
-    : node_(node), majority_patience_(2 * timing::of(node.values().liveness_timeout).beat),
-      rejoin_(node, [&node](std::string cause) { node.members().resign(std::move(cause)); }) {}
+join_server::join_server(node_context& node, connection_manager& connections, membership& owner,
+                         membership_client& client)
+    : node_(node), connections_(connections), owner_(owner), client_(client),
+      majority_patience_(2 * timing::of(node.values().liveness_timeout).beat),
+      rejoin_(node, connections, [&owner](std::string cause) { owner.resign(std::move(cause)); }) {}
 
 bool join_server::on_duty() const {
   return node_.takes_sends() && node_.peers().awake(node_.self());
@@ -59,7 +60,7 @@ join_session& join_server::talk_over(std::unique_ptr<channel> line) {
     if (asked != nullptr && on_duty())
       consider(*talk, *asked);
     else if (const auto* survey = std::get_if<admission::survey>(&said))
-      answer_survey(node_, *survey, *talk);
+      client_.answer_survey(*survey, *talk);
     else if (!on_duty() || !std::holds_alternative<admission::inquiry>(said))
       talks_.erase(talk);
   };
@@ -82,7 +83,7 @@ void join_server::consider(const std::shared_ptr<join_session>& talk,
   pending_.push_back({talk, asked, node_.loop().now()});
   if (!next_review_.is_linked())
     node_.loop().start(next_review_, majority_patience_);
-  node_.members().confirm_lead();
+  owner_.confirm_lead();
 }
 
 void join_server::on_confirmed(time_point began) {
@@ -113,7 +114,7 @@ join_server::answer_at_once(const admission::application& asked) const {
   for (const auto& [rank, earlier] : admitted_)
     if (earlier.ticket == asked.ticket && peers.standing_of(earlier.id) == standing::alive)
       return welcome_for(earlier.id);
-  if (node_.members().coordinator() != node_.self())
+  if (owner_.coordinator() != node_.self())
     return admission::redirect{.members = contacts()};
   if (asked.rank != config::any_rank)
     if (const auto before = peers.at(asked.rank); before && before->state == standing::alive)
@@ -135,12 +136,12 @@ admission::message join_server::answer(const admission::application& asked) {
                     last_incarnation + 1)};
   const process_id id = process_at(rank, before ? incarnation_of(before->id) + 1 : 0);
   admitted_[rank] = {asked.ticket, id};
-  node_.members().admit({.id = id,
-                         .host = asked.who.host,
-                         .host_name = asked.who.host_name,
-                         .card = asked.who.card,
-                         .pid = asked.who.pid,
-                         .admitted_in = static_cast<std::uint32_t>(peers.current().view + 1)});
+  owner_.admit({.id = id,
+                .host = asked.who.host,
+                .host_name = asked.who.host_name,
+                .card = asked.who.card,
+                .pid = asked.who.pid,
+                .admitted_in = static_cast<std::uint32_t>(peers.current().view + 1)});
   return welcome_for(id);
 }
 
@@ -157,10 +158,10 @@ join_server::objection_to(const admission::application& asked) const {
   for (const process_id each : peers.living()) {
     if (peers.host_of(each) == asked.who.host || rank_of(each) == asked.rank)
       continue;
-    if (node_.lines()->routes_to(asked.who.card, false).empty())
+    if (connections_.routes_to(asked.who.card, false).empty())
       return admission::out_of_reach(asked);
     if (const record member = *peers.at(index_of(each));
-        node_.lines()->routes_to(member.card, false).empty())
+        connections_.routes_to(member.card, false).empty())
       return admission::out_of_reach({.rank = asked.rank, .who = member});
   }
   return std::nullopt;
@@ -180,7 +181,7 @@ std::size_t join_server::free_rank() const {
 
 admission::welcome join_server::welcome_for(process_id newcomer) const {
   const directory& peers = node_.peers();
-  admission::welcome made{.job = node_.lines()->job(),
+  admission::welcome made{.job = connections_.job(),
                           .you = newcomer,
                           .initial_ranks = static_cast<std::uint32_t>(peers.initial_ranks()),
                           .home = node_.values().addresses.home,
@@ -195,7 +196,7 @@ admission::welcome join_server::welcome_for(process_id newcomer) const {
 std::vector<record> join_server::contacts() const {
   const directory& peers = node_.peers();
   auto candidates = peers.living();
-  candidates.insert(candidates.begin(), {node_.members().coordinator(), node_.self()});
+  candidates.insert(candidates.begin(), {owner_.coordinator(), node_.self()});
   std::vector<record> found;
   for (const process_id each : candidates)
     if (found.size() < admission::most_contacts && (peers.awake(each) || each == node_.self()) &&

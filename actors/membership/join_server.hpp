@@ -1,7 +1,9 @@
 #pragma once
 
+#include "actors/core/node_context.hpp"
+#include "actors/membership/membership_client.hpp"
 #include "actors/membership/rejoin_call.hpp"
-#include "actors/node/node_core.hpp"
+#include "transports/connect/connection_manager.hpp"
 #include "transports/join/join_session.hpp"
 
 #include <deque>
@@ -9,12 +11,15 @@
 
 namespace tutti::detail {
 
+class membership;
+
 /// Answers the processes that want to join the running job. That of the coordinator lets them in,
 /// and the others refer them to it. It also answers `tutti top` and `tutti dump`. It lives until
 /// the node has stopped.
 class join_server {
 public:
-  explicit join_server(node_core& node);
+  join_server(node_context& node, connection_manager& connections, membership& owner,
+              membership_client& client);
 
   /// Takes the line of a stranger that has proved the secret.
   void take(std::unique_ptr<channel> line);
@@ -55,7 +60,10 @@ private:
   admission::welcome welcome_for(process_id newcomer) const;
   std::vector<record> contacts() const;
 
-  node_core& node_;
+  node_context& node_;
+  connection_manager& connections_;
+  membership& owner_;
+  membership_client& client_;
   /// How long an application waits for a majority before the join client is told to try again.
   duration majority_patience_;
   std::list<std::shared_ptr<join_session>> talks_;

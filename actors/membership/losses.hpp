@@ -4,11 +4,11 @@
 
 namespace tutti::detail {
 
-class node_core;
+class membership;
 
 /// Has `listener` called whenever the directory shows another process as having left or died, with
 /// or without a connection to it. It may only post. Needs the progress lock; a node has one
 /// listener.
-void listen_for_losses(node_core& node, std::function<void()> listener);
+void listen_for_losses(membership& members, std::function<void()> listener);
 
 } // namespace tutti::detail

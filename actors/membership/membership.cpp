@@ -1,9 +1,8 @@
 #include "actors/membership/membership.hpp"
 
 #include "actors/membership/join_server.hpp"
+#include "actors/membership/losses.hpp"
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
-#include "actors/remote/courier.hpp"
 
 #include <fmt/chrono.h>
 
@@ -27,13 +26,28 @@ actor_timer::actor_timer(membership& owner, poller& loop, std::function<void()> 
     : loop_(loop), action_(std::move(action)),
       alarm_([this, &owner] { owner.post<membership::expired>(*this); }) {}
 
-membership::membership(node_core& node, directory& peers, bool first)
-    : pinned("tutti.membership", node.loop()), node_(node), peers_(peers) {
-  if (!first)
+membership::membership(node_context& node, directory& peers, endpoint_table& endpoints,
+                       membership_client& client, membership* first)
+    : pinned("tutti.membership", node.loop()), node_(node), peers_(peers), endpoints_(endpoints),
+      client_(client), first_(first != nullptr ? *first : *this),
+      pollers_(node, *this, first != nullptr ? &first->pollers_ : nullptr) {
+  endpoints.handle_frames(frame_kind::news, frame_kind::taken_over, *this);
+  endpoints.add_observer(*this);
+  if (first != nullptr)
     return;
-  views_ = std::make_unique<views>(node, *this, pulse_);
-  launcher_ = launcher_link::open(node.values(), node.loop(), node.lines()->job(), node.self(),
-                                  [this](process_id peer) { post<exited>(peer); });
+  join_server_ = std::make_unique<join_server>(node, endpoints.connections(), *this, client);
+  endpoints.on_stranger = [this](std::unique_ptr<channel> link) {
+    join_server_->take(std::move(link));
+  };
+  views_ = std::make_unique<views>(node, endpoints, *this, pulse_);
+  launcher_ = launcher_link::open(node.values(), node.loop(), endpoints.connections().job(),
+                                  node.self(), [this](process_id peer) { post<exited>(peer); });
+}
+
+membership::~membership() = default;
+
+void listen_for_losses(membership& members, std::function<void()> listener) {
+  members.listen_for_losses(std::move(listener));
 }
 
 void membership::run() {
@@ -99,6 +113,8 @@ void membership::finish() {
   }
   launcher_.reset();
   pollers_.flush();
+  endpoints_.on_stranger = nullptr;
+  join_server_.reset();
 }
 
 void membership::on_resume(duration leave) {
@@ -111,7 +127,7 @@ void membership::on_resume(duration leave) {
 
 void membership::handle(heard& message) {
   if (std::holds_alternative<poller_channel::stopped>(*message.said))
-    node_.on_first_stopped();
+    client_.on_first_stopped();
   else if (!node_.expelled())
     hear(*message.said);
 }
@@ -158,12 +174,12 @@ void membership::tell_other_pollers(const record& news, fault verdict) {
 void membership::handle(arrived& message) {
   if (node_.expelled() || peers_.standing_of(message.peer) == standing::died)
     return;
-  if (!on_frame(message.peer, message.lease))
+  if (!dispatch(message.peer, message.lease))
     condemn(message.peer, protocol_broken());
   quiet_.advance();
 }
 
-bool membership::on_frame(process_id peer, const frame& message) {
+bool membership::dispatch(process_id peer, const frame& message) {
   const frame_header& header = message.header();
   switch (kind_of(header)) {
   case frame_kind::news: {
@@ -189,7 +205,7 @@ bool membership::on_frame(process_id peer, const frame& message) {
 
 void membership::handle(connected& message) {
   pulse_.on_connected(message.peer);
-  if (endpoint* line = node_.find_endpoint(message.peer))
+  if (endpoint* line = endpoints_.find(message.peer))
     quiet_.on_connected(*line);
   if (views_)
     views_->on_connected(message.peer);
@@ -214,9 +230,9 @@ void membership::handle(broke& message) {
     return expel("this process was declared dead, says " + peers_.describe(message.peer));
   if (message.reason == close_reason::broken) {
     if (stopping_)
-      return node_.give_up_on(message.peer, std::move(message.why.cause));
+      return give_up_on(message.peer, std::move(message.why.cause));
     // So ends the channel of a peer that has voted this process out, if the news did not fit in.
-    if (node_.first().members().lease_left() == duration::zero() && peers_.awake(node_.self()) &&
+    if (first_.lease_left() == duration::zero() && peers_.awake(node_.self()) &&
         peers_.same_host(message.peer, node_.self()))
       return expel("this process was declared dead, says " + peers_.describe(message.peer));
     return pulse_.on_broken(message.peer, {errc::unreachable, std::move(message.why.cause)});
@@ -225,7 +241,7 @@ void membership::handle(broke& message) {
   // A peer that knows that this process has left may hang up, and live on.
   if (!stopping_)
     condemn(message.peer, message.why);
-  if (endpoint* line = node_.find_endpoint(message.peer))
+  if (endpoint* line = endpoints_.find(message.peer))
     line->post<endpoint::lost>(std::move(message.why));
 }
 
@@ -233,6 +249,11 @@ void membership::handle(broke& message) {
 void membership::handle(exited& message) {
   if (peers_.standing_of(message.peer) == standing::alive)
     condemn(message.peer, {errc::peer_died, "peer died (its process has ended)"});
+}
+
+void membership::on_written_off(process_id peer, const fault& why) {
+  if (peer != node_.self())
+    post<written_off>(why.code, peer);
 }
 
 void membership::handle(written_off& message) {
@@ -243,7 +264,8 @@ void membership::handle(written_off& message) {
     note_end(message.peer, standing::died);
   pulse_.forget(message.peer);
   leaving_.on_ended(message.peer);
-  if (endpoint* lingering = node_.find_endpoint(message.peer); lingering != nullptr && !dials())
+  if (endpoint* lingering = endpoints_.find(message.peer);
+      lingering != nullptr && !endpoints_.dials())
     lingering->post<endpoint::pause>();
 }
 
@@ -272,8 +294,7 @@ void membership::condemn(process_id peer, const fault& why) {
     own_verdict_ = &why;
     note_end(peer, standing::died);
     own_verdict_ = nullptr;
-  } else if (endpoint* line = node_.find_endpoint(peer);
-             line != nullptr && known != standing::died) {
+  } else if (endpoint* line = endpoints_.find(peer); line != nullptr && known != standing::died) {
     line->post<endpoint::given_up>(why);
   }
 }
@@ -295,7 +316,7 @@ void membership::learn(record news, process_id source) {
   // This process may know of an address that has worked, which the card lacks.
   if (before && before->id == news.id)
     news.card = before->card;
-  if (doubled || (peers_.standing_of(news.id) == std::nullopt && node_.has_ended(news.id))) {
+  if (doubled || (peers_.standing_of(news.id) == std::nullopt && endpoints_.has_closed(news.id))) {
     news.state = standing::died;
     source = node_.self();
   }
@@ -332,8 +353,8 @@ void membership::follow_up(const std::optional<record>& before, const record& no
   pulse_.on_news(now);
   if (views_)
     views_->on_news(before, now);
-  if (join_server* door = node_.door())
-    door->on_news();
+  if (join_server_)
+    join_server_->on_news();
 }
 
 fault membership::verdict_on(const std::optional<record>& before, const record& now,
@@ -363,7 +384,7 @@ void membership::on_end(const record& gone, const fault& verdict) {
     return;
   if (gone.voted_out && launcher_)
     launcher_->report_dead(gone.id);
-  endpoint* line = node_.find_endpoint(gone.id);
+  endpoint* line = endpoints_.find(gone.id);
   if (line == nullptr)
     return;
   line->post<endpoint::news>(gone.encode());
@@ -376,8 +397,8 @@ void membership::spread(const record& news, process_id source) {
   const bool sparingly = stopping_ && news.state == standing::left;
   if (sparingly)
     leaving_.keep(bytes);
-  for (const auto& [peer, line] : node_.endpoints()) {
-    if (peer != source && peer != news.id && peer != node_.self() && line->has_line() &&
+  for (const auto& [peer, line] : endpoints_.all()) {
+    if (peer != source && peer != news.id && peer != node_.self() && endpoints_.has_channel(peer) &&
         (!sparingly || (views_ && views_->has_neighbour(peer)))) {
       line->post<endpoint::news>(bytes);
       ++news_sent_;
@@ -386,8 +407,10 @@ void membership::spread(const record& news, process_id source) {
 }
 
 void membership::announce(change what, process_id who) {
-  if (node_.is_first())
-    node_.mail().post<courier::changed>(membership_change{what, public_form(who)}, ++changes_);
+  if (!node_.is_first())
+    return;
+  ++changes_;
+  client_.on_change({what, public_form(who)});
 }
 
 // -- Being out -----------------------------------------------------------------------------------
@@ -424,7 +447,7 @@ void membership::expel(std::string cause) {
   if (launcher_)
     launcher_->report_expelled();
   pollers_.tell_others(poller_channel::expelled{cause});
-  node_.expel(std::move(cause));
+  client_.expel(std::move(cause));
   if (views_)
     views_->wind_down();
 }

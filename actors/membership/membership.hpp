@@ -3,15 +3,19 @@
 #include "actors/core/pinned_actor.hpp"
 #include "actors/membership/departure.hpp"
 #include "actors/membership/heartbeats.hpp"
+#include "actors/membership/membership_client.hpp"
 #include "actors/membership/poller_channel.hpp"
 #include "actors/membership/quiescence.hpp"
 #include "actors/membership/views.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 #include "runtime/bootstrap/launcher_link.hpp"
 #include "transports/interface/directory.hpp"
 
 #include <tutti/membership.hpp>
 
 namespace tutti::detail {
+
+class join_server;
 
 /// The actor that decides who is in the job, and alone changes the directory. Every line is told
 /// all that has changed since the start when it is made, and from then on each piece of news. As
@@ -23,7 +27,7 @@ namespace tutti::detail {
 /// Each poller has one, and they tell each other their news. Only the first poller's keeps a ring
 /// and the views, admits processes, tells the user and leads a quiesce. The others watch just their
 /// own lines.
-class membership final : public pinned<membership> {
+class membership final : public pinned<membership>, frame_handler, peer_observer {
 public:
   // From the endpoints.
   struct arrived {
@@ -48,6 +52,13 @@ public:
     process_id peer;
   };
   struct retired {};
+  struct sign_of_life {
+    std::uint64_t serial;
+  };
+  struct unsent {
+    process_id peer;
+    bool any;
+  };
 
   /// From the connection manager.
   struct refused {
@@ -71,7 +82,13 @@ public:
     actor_timer& alarm;
   };
 
-  membership(node_core& node, directory& peers, bool first);
+  /// `first` is the actor of the first poller, or null if this is that one.
+  membership(node_context& node, directory& peers, endpoint_table& endpoints,
+             membership_client& client, membership* first);
+  ~membership() override;
+
+  /// Null but on the first poller, and once the node has stopped.
+  join_server* joins() const { return join_server_.get(); }
 
   /// Enters a new process at once, and spreads the news.
   void admit(const record& newcomer);
@@ -85,17 +102,8 @@ public:
   /// Any thread may ask the first poller's.
   duration lease_left() const { return views_->lease_left(); }
 
-  /// Whether endpoints that have delivered everything are to wait with their goodbyes.
-  bool holds_goodbyes() const { return leaving_.holds_goodbyes(); }
-
   /// Expels this process, and tells those who still hear it.
   void resign(std::string cause);
-
-  /// How many changes the courier has been told of.
-  std::uint64_t changes() const { return changes_; }
-
-  /// Whether new lines may be made.
-  bool dials() const { return !quiet_.closed(); }
 
   void listen_for_losses(std::function<void()> listener) { on_loss_ = std::move(listener); }
 
@@ -113,6 +121,8 @@ public:
   void handle(broke& message);
   void handle(written_off& message);
   void handle(retired& message);
+  void handle(sign_of_life& message) { pulse_.on_sign_of_life(message.serial); }
+  void handle(unsent& message) { pulse_.on_unsent(message.peer, message.any); }
   void handle(refused& message);
   void handle(heard& message);
   void handle(exited& message);
@@ -131,6 +141,11 @@ public:
   /// The same for one that a majority has agreed to remove.
   void vote_out(process_id peer);
 
+  /// Ends the wait of a stopping node for `peer`.
+  void give_up_on(process_id peer, std::string cause) {
+    client_.give_up_on(peer, std::move(cause));
+  }
+
   /// The lease has run out.
   void lose_majority();
 
@@ -143,26 +158,43 @@ public:
   void on_resume(duration leave);
 
 private:
+  void on_frame(frame&& lease, process_id peer) override { post<arrived>(std::move(lease), peer); }
+  void on_connected(process_id peer) override { post<connected>(peer); }
+  void on_unreachable(process_id peer, const fault& why) override { post<refused>(why, peer); }
+  void on_parted(process_id peer) override { post<parted>(peer); }
+  void on_broken(process_id peer, const fault& why, close_reason reason) override {
+    post<broke>(why, peer, reason);
+  }
+  void on_sign_of_life(process_id, std::uint64_t serial) override { post<sign_of_life>(serial); }
+  void on_unsent(process_id peer, bool any) override { post<unsent>(peer, any); }
+  void on_written_off(process_id peer, const fault& why) override;
+  void on_retired(process_id, const fault&) override { post<retired>(); }
+  void on_lingering_over() override { post<retired>(); }
   void report(state_report& out) const override;
 
   void hear(poller_channel::word& said);
   void follow_up(const std::optional<record>& before, const record& now, process_id source);
   void note_end(process_id peer, standing how, bool voted_out = false);
   fault verdict_on(const std::optional<record>& before, const record& now, process_id source) const;
-  bool on_frame(process_id peer, const frame& message);
+  bool dispatch(process_id peer, const frame& message);
   void expel(std::string cause);
   void on_end(const record& gone, const fault& verdict);
   void tell_other_pollers(const record& news, fault verdict);
   void spread(const record& news, process_id source);
   void announce(membership_change::kind what, process_id who);
 
-  node_core& node_;
+  node_context& node_;
   directory& peers_;
-  heartbeats pulse_{node_, *this};
-  poller_channel pollers_{node_};
-  quiescence quiet_{node_, *this, pulse_, pollers_};
-  departure leaving_{node_, *this};
+  endpoint_table& endpoints_;
+  membership_client& client_;
+  /// The first poller's actor, whose lease is that of the process.
+  const membership& first_;
+  heartbeats pulse_{node_, endpoints_, *this};
+  poller_channel pollers_;
+  quiescence quiet_{node_, endpoints_, *this, pulse_, pollers_};
+  departure leaving_{node_, endpoints_, *this};
   /// Null but on the first poller.
+  std::unique_ptr<join_server> join_server_;
   std::unique_ptr<views> views_;
   std::unique_ptr<launcher_link> launcher_;
   /// What each further poller complained of at its last beat. There, only its own.
@@ -176,9 +208,5 @@ private:
   std::uint64_t news_sent_ = 0;
   bool stopping_ = false;
 };
-
-constexpr process public_form(process_id who) {
-  return {rank_of(who), incarnation_of(who)};
-}
 
 } // namespace tutti::detail

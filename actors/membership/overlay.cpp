@@ -2,7 +2,6 @@
 
 #include "actors/membership/tree.hpp"
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 #include <bit>
 
@@ -71,7 +70,7 @@ bool overlay::parent_answers() const {
 }
 
 void overlay::ask(process_id peer, bool wanted) {
-  if (wanted && node_.endpoint_for(peer) == nullptr)
+  if (wanted && endpoints_.find_or_open(peer) == nullptr)
     return;
   neighbour& state = neighbours_[peer];
   if (std::exchange(state.we_asked, wanted) != wanted)
@@ -81,7 +80,7 @@ void overlay::ask(process_id peer, bool wanted) {
 }
 
 void overlay::announce(process_id peer, bool wanted) const {
-  if (endpoint* line = node_.find_endpoint(peer); line != nullptr && line->has_line())
+  if (endpoint* line = endpoints_.find_connected(peer))
     line->post<endpoint::tell>(header_of(frame_kind::neighbour, wanted ? 1 : 0), std::nullopt);
 }
 
@@ -107,9 +106,8 @@ void overlay::on_news(const record& news) {
 
 bool overlay::is_ready(process_id peer) const {
   const auto found = neighbours_.find(peer);
-  const endpoint* line = node_.find_endpoint(peer);
   return found != neighbours_.end() && found->second.unanswered < most_unanswered &&
-         line != nullptr && line->has_line();
+         endpoints_.has_channel(peer);
 }
 
 std::vector<process_id> overlay::ready() const {
@@ -137,7 +135,7 @@ void overlay::on_answer(process_id from) {
 }
 
 void overlay::send(process_id to, frame_kind kind, std::string bytes) const {
-  if (endpoint* line = node_.find_endpoint(to); line != nullptr && line->has_line())
+  if (endpoint* line = endpoints_.find_connected(to))
     line->post<endpoint::news>(std::move(bytes), kind);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/protocol.hpp"
 #include "transports/interface/member_record.hpp"
 
@@ -7,14 +8,12 @@
 
 namespace tutti::detail {
 
-class node_core;
-
 /// The neighbours with which this member exchanges rounds. In a healthy job they form a tree of
 /// depth log4 N. A member that rounds do not reach adds others, a few at a time, so the members
 /// that can reach each other are connected again within a few beats.
 class overlay {
 public:
-  explicit overlay(node_core& node) : node_(node) {}
+  overlay(node_context& node, endpoint_table& endpoints) : node_(node), endpoints_(endpoints) {}
 
   /// Makes the parent in the tree a neighbour.
   void attach();
@@ -57,7 +56,8 @@ private:
   void ask(process_id peer, bool wanted);
   void announce(process_id peer, bool wanted) const;
 
-  node_core& node_;
+  node_context& node_;
+  endpoint_table& endpoints_;
   std::map<process_id, neighbour> neighbours_;
   process_id parent_ = stranger;
   /// How far `search` has come in its order of ranks.

@@ -1,11 +1,13 @@
 #pragma once
 
-#include "actors/core/operation.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/membership/round_messages.hpp"
 
 #include <variant>
 
 namespace tutti::detail {
+
+class membership;
 
 /// Carries words between the membership actors of one node's pollers, each pair's in order. They
 /// leave at the end of a step, since the thread that brings one may run the other poller's actors.
@@ -44,7 +46,8 @@ public:
 
   using word = std::variant<news, expelled, stopping, silences, part, listen, stopped, done>;
 
-  explicit poller_channel(node_core& node) : node_(node) {}
+  /// `first` is the channel of the first poller, or null if this is that one.
+  poller_channel(node_context& node, membership& owner, poller_channel* first);
 
   /// How many other pollers there are.
   std::size_t others() const;
@@ -56,8 +59,10 @@ public:
   void flush();
 
 private:
-  node_core& node_;
-  std::vector<std::pair<node_core*, word>> waiting_;
+  node_context& node_;
+  /// The membership actors of all pollers, by index.
+  std::shared_ptr<std::vector<membership*>> actors_;
+  std::vector<std::pair<node_context*, word>> waiting_;
   deferred_task end_of_step_{[this] { flush(); }};
 };
 

@@ -2,7 +2,6 @@
 
 #include "actors/membership/membership.hpp"
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 namespace tutti::detail {
 
@@ -14,10 +13,10 @@ constexpr std::uint64_t mere_check = 0;
 } // namespace
 
 // With `more`, it is destroyed as what it is.
-quiescence::call::call(node_core& home, std::optional<duration> asked)
+quiescence::call::call(node_context& home, membership& keeper, std::optional<duration> asked)
     : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}),
       leave(asked) {
-  owning_actor = &home.members();
+  owning_actor = &keeper;
   more();
 }
 
@@ -38,8 +37,8 @@ void quiescence::check(duration leave) {
   phase_ = phase::checking;
   leave_ = leave;
   unchecked_.clear();
-  for (const auto& [peer, line] : node_.endpoints()) {
-    if (peer != node_.self() && line->has_line()) {
+  for (const auto& [peer, line] : endpoints_.all()) {
+    if (peer != node_.self() && endpoints_.has_channel(peer)) {
       unchecked_.insert(peer);
       line->post<endpoint::tell>(header_of(frame_kind::hand_over, mere_check), std::nullopt);
     }
@@ -49,8 +48,8 @@ void quiescence::check(duration leave) {
 void quiescence::hand_over() {
   phase_ = phase::handing_over;
   turn(leave_);
-  for (const auto& [peer, line] : node_.endpoints())
-    if (peer != node_.self() && line->has_line())
+  for (const auto& [peer, line] : endpoints_.all())
+    if (peer != node_.self() && endpoints_.has_channel(peer))
       on_connected(*line);
 }
 
@@ -60,7 +59,7 @@ void quiescence::abandon() {
     static_cast<operation&>(take_front(waiters_))
         .fail(errc::unreachable, "a peer fell silent meanwhile, so the node has resumed");
   leave_ = {};
-  auto* op = new call{node_, std::nullopt};
+  auto* op = new call{node_, owner_, std::nullopt};
   op->watcher = &unheeded();
   start(*op);
 }
@@ -92,7 +91,7 @@ void quiescence::end_resuming() {
 }
 
 std::optional<fault> quiescence::listen() {
-  const auto listening = node_.lines()->resume();
+  const auto listening = endpoints_.connections().resume();
   if (listening)
     return std::nullopt;
   return fault{listening.error().code(), listening.error().message()};
@@ -133,7 +132,7 @@ void quiescence::close() {
   stopping_ = true;
   // Without listening we can still dial.
   if (!node_.expelled())
-    static_cast<void>(node_.lines()->resume());
+    static_cast<void>(endpoints_.connections().resume());
   waiters_.splice(waiters_.end(), resumer_);
   waiters_.splice(waiters_.end(), later_calls_);
   wake(node_.why_stopped());
@@ -150,6 +149,7 @@ void quiescence::wake(const fault& for_waiters) {
   while (!waiters_.empty())
     static_cast<operation&>(take_front(waiters_)).fail(for_waiters);
   const bool was_closed = closed();
+  endpoints_.allow_dials(true);
   if (std::exchange(phase_, phase::awake) <= phase::checking || node_.expelled())
     return;
   if (node_.is_first())
@@ -171,7 +171,7 @@ void quiescence::on_frame(process_id peer, const frame_header& header) {
     unchecked_.erase(peer);
     if (phase_ == phase::handing_over && header.word == turns_)
       part();
-  } else if (endpoint* line = node_.find_endpoint(peer);
+  } else if (endpoint* line = endpoints_.find(peer);
              line != nullptr &&
              (header.word == mere_check || (phase_ <= phase::checking && !stopping_))) {
     line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
@@ -187,8 +187,9 @@ bool quiescence::somebody_may_answer() const {
 
 void quiescence::part() {
   phase_ = phase::parting;
-  node_.lines()->suspend();
-  for (const auto& [peer, line] : node_.endpoints())
+  endpoints_.allow_dials(false);
+  endpoints_.connections().suspend();
+  for (const auto& [peer, line] : endpoints_.all())
     if (peer != node_.self())
       line->post<endpoint::pause>();
   if (node_.is_first())
@@ -200,8 +201,7 @@ void quiescence::advance() {
     return;
   if (phase_ == phase::checking) {
     std::erase_if(unchecked_, [this](process_id peer) {
-      const endpoint* line = node_.find_endpoint(peer);
-      return line == nullptr || !line->has_line() || !node_.peers().awake(peer);
+      return !endpoints_.has_channel(peer) || !node_.peers().awake(peer);
     });
     if (unchecked_.empty())
       hand_over();
@@ -214,9 +214,9 @@ void quiescence::advance() {
     if (!somebody_may_answer())
       part();
   }
-  if (!closed() || node_.lines()->dialing() ||
-      std::ranges::any_of(node_.endpoints(), [this](const auto& each) {
-        return each.first != node_.self() && each.second->has_line();
+  if (!closed() || endpoints_.connections().dialing() ||
+      std::ranges::any_of(endpoints_.all(), [this](const auto& each) {
+        return each.first != node_.self() && endpoints_.has_channel(each.first);
       }))
     return;
   phase_ = phase::asleep;

@@ -2,13 +2,13 @@
 
 #include "actors/core/operation.hpp"
 #include "actors/membership/poller_channel.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 #include "transports/interface/frame.hpp"
 
 #include <set>
 
 namespace tutti::detail {
 
-class endpoint;
 class heartbeats;
 class membership;
 
@@ -20,14 +20,15 @@ class quiescence {
 public:
   /// A quiesce, or without `leave` a resume.
   struct call final : operation {
-    call(node_core& home, std::optional<duration> asked);
+    call(node_context& home, membership& keeper, std::optional<duration> asked);
     std::string describe() const override { return leave ? "quiesce" : "resume"; }
 
     std::optional<duration> leave;
   };
 
-  quiescence(node_core& node, membership& owner, heartbeats& pulse, poller_channel& pollers)
-      : node_(node), owner_(owner), pulse_(pulse), pollers_(pollers) {}
+  quiescence(node_context& node, endpoint_table& endpoints, membership& owner, heartbeats& pulse,
+             poller_channel& pollers)
+      : node_(node), endpoints_(endpoints), owner_(owner), pulse_(pulse), pollers_(pollers) {}
 
   /// Whether the node has stopped listening and dialling.
   bool closed() const { return phase_ >= phase::parting; }
@@ -66,7 +67,8 @@ private:
   void finish();
   bool somebody_may_answer() const;
 
-  node_core& node_;
+  node_context& node_;
+  endpoint_table& endpoints_;
   membership& owner_;
   heartbeats& pulse_;
   poller_channel& pollers_;

@@ -16,7 +16,8 @@ constexpr std::ptrdiff_t prompt_callers = 3;
 
 } // namespace
 
-rejoin_call::rejoin_call(node_core& node, expeller expel) : node_(node), expel_(std::move(expel)) {
+rejoin_call::rejoin_call(node_context& node, connection_manager& connections, expeller expel)
+    : node_(node), connections_(connections), expel_(std::move(expel)) {
   if (const std::string& home = node.values().addresses.home; !home.empty())
     home_.emplace(std::vector{home});
   on_news();
@@ -75,7 +76,7 @@ void rejoin_call::call_if_due() {
   // A quiesce ends a visit without an answer.
   last_call_ = loop.now() + 2 * call_patience;
   loop.start(next_call_, 2 * call_patience);
-  node_.lines()->visit(routes, call_patience, [this](result<std::unique_ptr<channel>> line) {
+  connections_.visit(routes, call_patience, [this](result<std::unique_ptr<channel>> line) {
     if (line && wanted())
       return talk_over(std::move(*line));
     if (line)
@@ -96,7 +97,7 @@ void rejoin_call::talk_over(std::unique_ptr<channel> line) {
   talk_->limit_silence(call_patience);
   talk_->send(admission::rejoin_request{static_cast<std::uint32_t>(node_.peers().initial_ranks()),
                                         common_terms(node_.values()), contacts(),
-                                        node_.lines()->job()});
+                                        connections_.job()});
 }
 
 void rejoin_call::end_call() {
@@ -111,7 +112,7 @@ std::optional<admission::refusal> rejoin_call::answer(const admission::rejoin_re
   const directory& peers = node_.peers();
   // Jobs with different settings are not one that has split.
   if (index_of(node_.self()) != 0 || !node_.takes_sends() || expulsion_.is_linked() ||
-      call.job == node_.lines()->job() || call.size != peers.initial_ranks() ||
+      call.job == connections_.job() || call.size != peers.initial_ranks() ||
       differing_terms(call.terms, common_terms(node_.values())))
     return std::nullopt;
   // Under a launcher, the next rank 0 would not wait for the call.

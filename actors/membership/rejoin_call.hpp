@@ -1,7 +1,8 @@
 #pragma once
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 #include "runtime/base/addresses.hpp"
+#include "transports/connect/connection_manager.hpp"
 #include "transports/join/join_session.hpp"
 
 namespace tutti::detail {
@@ -16,7 +17,7 @@ public:
   /// Stops the node with `errc::expelled`. It is called from a timer.
   using expeller = std::function<void(std::string cause)>;
 
-  rejoin_call(node_core& node, expeller expel);
+  rejoin_call(node_context& node, connection_manager& connections, expeller expel);
 
   /// The directory has changed.
   void on_news();
@@ -33,7 +34,8 @@ private:
   void end_call();
   void give_way(std::string cause);
 
-  node_core& node_;
+  node_context& node_;
+  connection_manager& connections_;
   expeller expel_;
   std::optional<resolver> home_;
   std::optional<join_session> talk_;

@@ -3,7 +3,6 @@
 #include "actors/membership/debugger.hpp"
 #include "actors/membership/join_server.hpp"
 #include "actors/membership/membership.hpp"
-#include "actors/node/node_core.hpp"
 
 #include <fmt/chrono.h>
 
@@ -19,17 +18,17 @@ constexpr int beats_before_pruning = 8;
 } // namespace
 
 // With `more`, it is destroyed as what it is. As a probe, it is cancelled when it is dropped.
-views::call::call(node_core& home)
+views::call::call(node_context& home, membership& keeper)
     : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}) {
-  owning_actor = &home.members();
+  owning_actor = &keeper;
   more();
 }
 
-views::views(node_core& node, membership& owner, heartbeats& pulse)
+views::views(node_context& node, endpoint_table& endpoints, membership& owner, heartbeats& pulse)
     : node_(node), owner_(owner), pulse_(pulse), peers_(node.peers()),
       own_times_(timing::of(node.values().liveness_timeout)), times_(own_times_),
       voters_(peers_, node.self()), promises_(peers_, node.self(), promise_from_now()),
-      neighbours_(node), rounds_(owner, node.loop(), node.self(), neighbours_, *this),
+      neighbours_(node, endpoints), rounds_(owner, node.loop(), node.self(), neighbours_, *this),
       leader_(owner,
               {node.loop(), peers_, node.self(), own_times_, node.values().connect_timeout, rounds_,
                voters_, promises_},
@@ -176,8 +175,8 @@ void views::confirm() {
 
 void views::on_confirmed(time_point began) {
   // Another member may have taken the lead since, and have admitted processes of its own.
-  if (now() - began < times_.election() && node_.door() != nullptr)
-    node_.door()->on_confirmed(began);
+  if (now() - began < times_.election() && owner_.joins() != nullptr)
+    owner_.joins()->on_confirmed(began);
 }
 
 // -- The overlay ---------------------------------------------------------------------------------

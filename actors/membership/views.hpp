@@ -2,6 +2,7 @@
 
 #include "actors/core/operation.hpp"
 #include "actors/membership/leader.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 
 #include <atomic>
 
@@ -15,11 +16,11 @@ class views final : rounds::participant, leader::client {
 public:
   /// A call of `node::view`.
   struct call final : operation {
-    explicit call(node_core& home);
+    call(node_context& home, membership& keeper);
     std::string describe() const override { return "view"; }
   };
 
-  views(node_core& node, membership& owner, heartbeats& pulse);
+  views(node_context& node, endpoint_table& endpoints, membership& owner, heartbeats& pulse);
 
   /// What is left of the lease. Any thread may ask.
   duration lease_left() const;
@@ -91,7 +92,7 @@ private:
   void check_lease();
   void answer_calls();
 
-  node_core& node_;
+  node_context& node_;
   membership& owner_;
   heartbeats& pulse_;
   const directory& peers_;

@@ -34,11 +34,12 @@ bool active_dispatcher::dispatch(process_id source, handler_id id, byte_view pay
   return true;
 }
 
-void active_dispatcher::answer(node_core& node, process_id sender, const frame_header& verdict) {
+void active_dispatcher::answer(const endpoint_table& endpoints, process_id sender,
+                               const frame_header& verdict) {
   if (backlog_.is_full()) [[unlikely]]
-    backlog_.hold([&node, sender, verdict] { tell_peer(node, sender, verdict); });
+    backlog_.hold([&endpoints, sender, verdict] { tell_peer(endpoints, sender, verdict); });
   else
-    tell_peer(node, sender, verdict);
+    tell_peer(endpoints, sender, verdict);
 }
 
 void active_dispatcher::call() noexcept {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/handler_backlog.hpp"
 #include "runtime/base/process_id.hpp"
 #include "transports/interface/frame.hpp"
@@ -9,8 +10,6 @@
 #include <unordered_map>
 
 namespace tutti::detail {
-
-class node_core;
 
 /// Finds the handlers of active messages, and calls them at the end of the step, where users' code
 /// may run. It copies the payloads, so that a handler never holds up a channel.
@@ -28,7 +27,7 @@ public:
   bool dispatch(process_id source, handler_id id, byte_view payload);
 
   /// Tells a sender what became of its messages: at once, unless the handlers are far behind.
-  void answer(node_core& node, process_id sender, const frame_header& verdict);
+  void answer(const endpoint_table& endpoints, process_id sender, const frame_header& verdict);
 
   std::uint64_t handled() const { return handled_; }
 

@@ -1,14 +1,11 @@
 #include "actors/messaging/endpoint.hpp"
 
-#include "actors/membership/membership.hpp"
 #include "actors/messaging/receive_pool.hpp"
-#include "actors/node/node_core.hpp"
-#include "actors/remote/courier.hpp"
 
 namespace tutti::detail {
 
-endpoint::endpoint(node_core& node, process_id peer)
-    : pinned("tutti.endpoint", node.loop()), node_(node), pool_(node.pool()), peer_(peer),
+endpoint::endpoint(node_context& node, endpoint_table& table, receive_pool& pool, process_id peer)
+    : pinned("tutti.endpoint", node.loop()), node_(node), table_(table), pool_(pool), peer_(peer),
       actives_(
           wire_, book_,
           credit::share(node.values(), node.peers().initial_ranks(), traffic::user).eager_bytes),
@@ -142,17 +139,17 @@ void endpoint::handle(room&) {
     loop().defer(next_slice_);
 }
 
-/// Follows every event that may have unblocked or finished something.
 void endpoint::carry_on() {
   if (phase_ == phase::ended)
     return;
   pump();
-  copier_.pump();
+  if (extension_ && extension_->has_work) [[unlikely]]
+    extension_->pump();
   if (bulk_in_.wants_to_copy() || bulk_out_.wants_to_copy())
     loop().defer(next_slice_);
   if (bulk_in_.awaits_kernel() && !next_look_.is_linked())
     loop().start(next_look_, time_for_a_copy);
-  if (break_.under_way() && phase_ < phase::said_goodbye && copier_.idle())
+  if (break_.under_way() && phase_ < phase::said_goodbye && extension_idle())
     break_.advance();
   if (phase_ != phase::open)
     wind_down();
@@ -185,6 +182,7 @@ void endpoint::handle(arrived& message) {
 [[gnu::noinline]] void endpoint::receive_slow(frame& lease) {
   if (channel_trace* trace = wire_.trace())
     trace->on_arrived(lease);
+  note_sign_of_life();
   const frame_kind kind = kind_of(lease.header());
   const bool for_pool = kind <= frame_kind::active && lease.header().traffic < traffic_classes &&
                         phase_ < phase::giving_up;
@@ -207,12 +205,8 @@ void endpoint::on_other_frame(frame& lease) {
   const auto kind = kind_of(lease.header());
   if (phase_ == phase::ended || (phase_ == phase::giving_up && kind != frame_kind::wrote))
     return;
-  if (kind == frame_kind::letter || kind == frame_kind::letter_part)
-    return node_.mail().post<courier::arrived>(std::move(lease), peer_);
-  if (kind == frame_kind::window)
-    return on_window_frame(lease);
-  if (kind >= frame_kind::news && kind <= frame_kind::taken_over)
-    return node_.members().post<membership::arrived>(std::move(lease), peer_);
+  if (frame_handler* handler = table_.handler_for(kind))
+    return handler->on_frame(std::move(lease), peer_);
   if (lease.header().traffic >= traffic_classes || !dispatch(lease))
     give_up(protocol_broken(lease.header()));
   carry_on();
@@ -255,7 +249,8 @@ bool endpoint::dispatch(const frame& lease) {
     actives_.on_refused(word);
     return true;
   case frame_kind::resumed:
-    copier_.on_new_line();
+    if (extension_)
+      extension_->on_new_line();
     [[fallthrough]];
   case frame_kind::pause:
   case frame_kind::drained:
@@ -300,7 +295,7 @@ void endpoint::handle(matched& message) {
 }
 
 void endpoint::handle(landed& message) {
-  ++other_signs_;
+  note_sign_of_life();
   if (!bulk_in_.on_landed(static_cast<std::uint64_t>(message.key), message.size))
     give_up(protocol_broken());
   carry_on();
@@ -312,6 +307,26 @@ void endpoint::handle(retracted& message) {
                                           ? fault::of(interruption::revoke)
                                           : fault{errc::peer_gave_up, "the sender gave up"});
   carry_on();
+}
+
+// -- Liveness ------------------------------------------------------------------------------------
+
+void endpoint::handle(watch& message) {
+  watch_ = message.serial;
+  quick_lanes_ = 0;
+}
+
+void endpoint::note_sign_of_life() {
+  if (!watch_) [[likely]]
+    return;
+  if (wire_.trace() == nullptr)
+    quick_lanes_ = traffic_classes;
+  table_.notify(&peer_observer::on_sign_of_life, peer_, *watch_);
+  watch_.reset();
+}
+
+void endpoint::handle(ask_unsent&) {
+  table_.notify(&peer_observer::on_unsent, peer_, !all_sent());
 }
 
 // -- Reporting -----------------------------------------------------------------------------------

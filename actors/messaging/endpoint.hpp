@@ -4,14 +4,15 @@
 #include "actors/messaging/active_sender.hpp"
 #include "actors/messaging/bulk_receiver.hpp"
 #include "actors/messaging/endpoint_quiesce.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/letter_sender.hpp"
 #include "actors/messaging/recalls.hpp"
 #include "actors/messaging/send_flow.hpp"
-#include "actors/windows/window_copier.hpp"
 
 namespace tutti::detail {
 
-class receive_pool;
+/// How long to wait before looking again whether the kernel has finished a peer's copy.
+inline constexpr duration time_for_a_copy = std::chrono::milliseconds{1};
 
 inline fault protocol_broken() {
   return {errc::protocol_error, "peer broke the protocol"};
@@ -27,7 +28,7 @@ inline fault protocol_broken(const frame_header& culprit) {
 }
 
 /// The actor for one peer. Everything to and from that peer passes its mailbox. It owns the
-/// channel, and hands each message to the part that runs that protocol.
+/// channel and runs the point-to-point protocols; other frames go to the table's frame handlers.
 class endpoint final : public pinned<endpoint>, channel_sink {
 public:
   // From the poller.
@@ -72,15 +73,6 @@ public:
     std::unique_ptr<letter> next;
   };
 
-  // From a view of one of the peer's windows.
-  struct copy_for_view {
-    std::unique_ptr<window_copy> job;
-  };
-  struct view_closed {
-    party_id view;
-    bool had_lease;
-  };
-
   // From the membership actor.
   struct news {
     std::string bytes;
@@ -97,6 +89,12 @@ public:
   /// A dial has failed, and will be tried again.
   struct refused {};
   struct pause {};
+  /// Asks for one `peer_observer::on_sign_of_life`, when anything next comes from the peer.
+  struct watch {
+    std::uint64_t serial;
+  };
+  /// Asks for a `peer_observer::on_unsent`.
+  struct ask_unsent {};
 
   /// From a communicator: `revoke_transfers`.
   struct revoked {
@@ -109,24 +107,35 @@ public:
     fault why;
   };
 
-  endpoint(node_core& node, process_id peer);
+  endpoint(node_context& node, endpoint_table& table, receive_pool& pool, process_id peer);
 
   void connect(std::unique_ptr<channel> line);
-
-  /// From `connect` until it is closed for a quiesce.
-  bool has_line() const { return has_line_; }
-
-  bool has_unsent() const { return !all_sent(); }
-
-  /// Grows whenever anything comes from the peer.
-  std::uint64_t signs_of_life() const { return frames_received() + other_signs_; }
 
   /// For the endpoint to this process itself: whether all has come that can come without a receive.
   bool has_looped_back() const {
     return wire_.open() && wire_.frames_sent() == frames_received() && !next_slice_.is_linked();
   }
 
-  const window_copier& copier() const { return copier_; }
+  // -- For the extension, and the messages that carry its work
+  // --------------------------------------
+
+  /// Makes the extension on first use. An endpoint has only one, so every call names the same type.
+  template <class Extension>
+  Extension& extension() {
+    if (!extension_) [[unlikely]]
+      extension_ = std::make_unique<Extension>(wire_, loop(), next_slice_);
+    return static_cast<Extension&>(*extension_);
+  }
+
+  bool starts_transfers() const { return !refusal_ && !break_.under_way(); }
+
+  /// Drops the newest letter whose header `is_it`, unless a part of it has gone.
+  void take_back(function_ref<bool(const frame_header&)> is_it) { letters_.take_back(is_it); }
+
+  /// Follows every event that may have unblocked or finished something.
+  void carry_on();
+
+  // -- The mailbox --------------------------------------------------------------------------------
 
   void run() override;
   void accept_and_run(operation& op);
@@ -152,8 +161,8 @@ public:
   void handle(revoked& message);
   void handle(tell& message);
   void handle(mail& message);
-  void handle(copy_for_view& message);
-  void handle(view_closed& message);
+  void handle(watch& message);
+  void handle(ask_unsent& message);
   void handle(given_up& message);
 
 private:
@@ -179,14 +188,15 @@ private:
   std::uint64_t frames_received() const { return eager_received_.messages + other_frames_; }
   void receive_slow(frame& lease);
   void on_other_frame(frame& lease);
-  void on_window_frame(frame& lease);
+  void note_sign_of_life();
   bool dispatch(const frame& lease);
   void tell_all_news();
   void on_peer_closing();
   void on_goodbye(std::uint64_t eager_received);
-  void carry_on();
   void pump();
-  bool all_sent() const { return book_.empty() && letters_.idle() && copier_.idle(); }
+  bool extension_idle() const { return !extension_ || extension_->idle(); }
+  bool has_line() const { return table_.has_channel(peer_); }
+  bool all_sent() const { return book_.empty() && letters_.idle() && extension_idle(); }
   void wind_down();
   void fail_unsent(const fault& why);
   void give_up(const fault& why);
@@ -195,13 +205,14 @@ private:
   void end(const fault& why, bool flushed = false);
   std::uint64_t total(std::uint64_t (send_flow::*counter)() const) const;
 
-  node_core& node_;
+  node_context& node_;
+  endpoint_table& table_;
   receive_pool& pool_;
   process_id peer_;
-  /// 0 in a traced node, so that eager frames need no other test for that.
+  /// 0 while the node is traced or the peer is watched. Every frame then takes the slow path, so
+  /// the fast path needs no test for either.
   std::uint8_t quick_lanes_ = traffic_classes;
   phase phase_ = phase::open;
-  bool has_line_ = false;
   bool had_line_ = false;
   bool written_off_ = false;
   /// The line stays open, so that a peer that wakes up can read that it was declared dead.
@@ -221,14 +232,15 @@ private:
   endpoint_quiesce break_;
   std::optional<fault> verdict_;
   timer patience_{[this] { post<waited>(); }};
-  std::uint64_t other_signs_ = 0;
+  /// The serial of a `watch` that has not been answered.
+  std::optional<std::uint64_t> watch_;
   unsigned turn_ = 0;
   message_tally eager_received_;
   std::uint64_t other_frames_ = 0;
   message_tally others_received_;
   message_tally untagged_sent_;
   recalls recalls_{wire_};
-  window_copier copier_{wire_, loop(), next_slice_};
+  std::unique_ptr<endpoint_extension> extension_;
 };
 
 } // namespace tutti::detail

@@ -1,8 +1,6 @@
 // How an endpoint opens, and the ways in which it ends.
 
-#include "actors/membership/membership.hpp"
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 namespace tutti::detail {
 
@@ -25,7 +23,7 @@ fault closed() {
 } // namespace
 
 void endpoint::connect(std::unique_ptr<channel> line) {
-  has_line_ = true;
+  table_.note_channel(peer_, true);
   line->deliver_to(this);
   post<connected>(std::move(line));
 }
@@ -37,13 +35,13 @@ void endpoint::handle(connected& message) {
   wire_.attach(*line_);
   for (send_flow& each : flows_)
     each.set_eager_limit(std::min(node_.values().eager_limit.value(), line_->limits().max_packed));
-  ++other_signs_;
+  note_sign_of_life();
   if (std::exchange(had_line_, true))
     break_.on_return();
   if (peer_ != node_.self()) {
     if (phase_ < phase::said_goodbye)
       tell_all_news();
-    node_.members().post<membership::connected>(peer_);
+    table_.notify(&peer_observer::on_connected, peer_);
   }
   wire_.reopen();
   carry_on();
@@ -68,13 +66,14 @@ void endpoint::handle(pause&) {
 // The peer has read all that we sent.
 void endpoint::part() {
   book_.on_sent(line_->posted());
-  copier_.on_parting();
+  if (extension_)
+    extension_->on_parting();
   line_->deliver_to(nullptr);
   loop().dispose(std::move(line_));
-  has_line_ = false;
+  table_.note_channel(peer_, false);
   wire_.detach();
   break_.on_parted();
-  node_.members().post<membership::parted>(peer_);
+  table_.notify(&peer_observer::on_parted, peer_);
 }
 
 void endpoint::handle(stop&) {
@@ -97,9 +96,10 @@ void endpoint::wind_down() {
   if (!bulk_in_.idle())
     return;
   if (phase_ == phase::giving_up && !lingers_)
-    return copier_.peer_is_inside() ? loop().start(patience_, time_for_last_words) : end(*refusal_);
+    return extension_ && extension_->peer_is_inside() ? loop().start(patience_, time_for_last_words)
+                                                      : end(*refusal_);
   // We leave the hanging up to the peer, since closing first could lose what it has not read.
-  if (phase_ == phase::closing && all_sent() && !node_.members().holds_goodbyes()) {
+  if (phase_ == phase::closing && all_sent() && !table_.holds_goodbyes()) {
     wire_.tell(header_of(frame_kind::goodbye, eager_received_.messages));
     phase_ = phase::said_goodbye;
     // Shared memory outlasts this process, so a frozen peer can read the rest later.
@@ -125,8 +125,8 @@ void endpoint::handle(hung_up& message) {
     return part();
   if (phase_ == phase::said_goodbye && !wire_.between_lines())
     return end(closed());
-  node_.members().post<membership::broke>(fault{errc::peer_died, std::move(message.cause)}, peer_,
-                                          line_ ? line_->why_closed() : close_reason::peer_gone);
+  table_.notify(&peer_observer::on_broken, peer_, fault{errc::peer_died, std::move(message.cause)},
+                line_ ? line_->why_closed() : close_reason::peer_gone);
 }
 
 void endpoint::handle(lost& message) {
@@ -134,7 +134,7 @@ void endpoint::handle(lost& message) {
 }
 
 void endpoint::handle(refused&) {
-  if (phase_ == phase::stopping && !had_line_ && !has_line_ && all_sent())
+  if (phase_ == phase::stopping && !had_line_ && !has_line() && all_sent())
     end(closed());
 }
 
@@ -155,8 +155,8 @@ void endpoint::handle(waited&) {
     lingers_ = phase_ == phase::open;
     give_up(*verdict_);
     loop().start(patience_, longest_lingering);
-  } else if ((!had_line_ && !has_line_) || (phase_ == phase::said_goodbye && wire_.open() &&
-                                            line_->limits().transport == "shm")) {
+  } else if ((!had_line_ && !has_line()) || (phase_ == phase::said_goodbye && wire_.open() &&
+                                             line_->limits().transport == "shm")) {
     end(closed());
   }
   carry_on();
@@ -194,11 +194,10 @@ void endpoint::write_off(const fault& why, bool flushed) {
   fail_unsent(why);
   bulk_out_.fail_all(why);
   book_.end_all(why, flushed);
-  copier_.give_up();
-  node_.write_off(peer_, why, flushed);
-  node_.windows().on_peer_gone(why, peer_);
-  if (peer_ != node_.self())
-    node_.members().post<membership::written_off>(why.code, peer_);
+  if (extension_)
+    extension_->give_up();
+  table_.write_off(peer_, why, flushed);
+  table_.notify(&peer_observer::on_written_off, peer_, why);
 }
 
 void endpoint::end(const fault& why, bool flushed) {
@@ -215,8 +214,7 @@ void endpoint::end(const fault& why, bool flushed) {
   }
   write_off(why, flushed);
   bulk_in_.fail_all(why);
-  node_.retire(peer_);
-  node_.windows().on_peer_gone(why, peer_);
+  table_.retire(peer_, why);
   const bool orderly = why.code == errc::peer_left || why.code == errc::stopped;
   quit(orderly ? nullptr : &why);
 }

@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 void endpoint::list_pending(pending_list& out) {
   using need = pending_list::need;
-  const char* const for_room = has_line_ ? "to read what was sent before" : "to connect";
+  const char* const for_room = has_line() ? "to read what was sent before" : "to connect";
   bulk_out_.for_each([&](operation& op) {
     if (op.at == stage::announced)
       out.add(op, "to receive it", need::programs);
@@ -28,10 +28,8 @@ void endpoint::list_pending(pending_list& out) {
     out.add(op, "to answer", need::pollers);
   book_.for_each([&](operation& op) { out.add(op, "to take what was sent", need::pollers); });
   bulk_in_.for_each([&](operation& op) { out.add(op, "to send its data", need::pollers); });
-  copier_.for_each([&](const window_copy& job) {
-    out.add_access(job.writes ? "put" : "get", job.offset, job.local.size(), peer_,
-                   "to let it through");
-  });
+  if (extension_)
+    extension_->list_pending(out, peer_);
   if (!letters_.idle())
     out.add({"mail for actors or windows", for_room, {peer_}, need::pollers});
 }

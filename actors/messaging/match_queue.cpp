@@ -1,7 +1,6 @@
 #include "actors/messaging/match_queue.hpp"
 
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 namespace tutti::detail {
 
@@ -160,7 +159,7 @@ bool match_queue::on_offer(process_id peer, const frame& arrived) {
   const bool wanted = op != nullptr && op->id == offer->want;
   const bool taken =
       wanted && (op->kind != operation_kind::probe || source_is_false(*op, arrived.header().word));
-  tell_peer(node_, peer, header_of(frame_kind::offer_answer, taken, lane_));
+  tell_peer(endpoints_, peer, header_of(frame_kind::offer_answer, taken, lane_));
   if (!wanted)
     return true;
   unpost(*op);
@@ -189,7 +188,7 @@ bool match_queue::on_recall(process_id peer, const frame& arrived) {
   const bool dropped = drop_unmatched(envelope_of(arrived.header(), peer), [&](const held& each) {
     return each.eager() && each.word == *word;
   });
-  tell_peer(node_, peer,
+  tell_peer(endpoints_, peer,
             header_of(frame_kind::withdrawn, eager_id, {}, {.tag = dropped ? 1U : 0U}));
   return true;
 }
@@ -202,13 +201,13 @@ void match_queue::on_called_back(process_id peer, const frame& arrived) {
   const bool dropped = drop_unmatched(envelope_of(header, peer), is_it);
   if (kind_of(header) == frame_kind::withdraw) {
     if (dropped)
-      tell_peer(node_, peer, header_of(frame_kind::withdrawn, header.word));
+      tell_peer(endpoints_, peer, header_of(frame_kind::withdrawn, header.word));
     return;
   }
   for (auto& [ticket, message] : claimed_)
     if (message != nullptr && is_it(*message))
       release(*std::exchange(message, nullptr));
-  if (endpoint* target = node_.find_endpoint(peer))
+  if (endpoint* target = endpoints_.find(peer))
     target->post<endpoint::retracted>(header.word, !arrived.payload().empty());
 }
 
@@ -251,7 +250,7 @@ void match_queue::place(held& message, operation* taker) {
 
 [[gnu::noinline]] void match_queue::refuse_source(held& message, operation& taker) {
   const fault why = protocol_broken("a message's source is no rank of its communicator");
-  if (endpoint* source = node_.find_endpoint(message.address.peer))
+  if (endpoint* source = endpoints_.find(message.address.peer))
     source->post<endpoint::given_up>(why);
   release(message);
   taker.fail(why);
@@ -262,12 +261,12 @@ void match_queue::give(held& message, operation& op) {
   const process_id peer = message.address.peer;
   if (message.eager()) {
     deliver(op, message.word, message.parcel.bytes());
-  } else if (endpoint* source = node_.find_endpoint(peer)) {
+  } else if (endpoint* source = endpoints_.find(peer)) {
     op.word = message.word;
     op.owning_actor = source;
     source->post<endpoint::matched>(op, message.data);
   } else {
-    op.fail(node_.fate_of(peer));
+    op.fail(endpoints_.why_closed(peer));
   }
   release(message);
 }
@@ -299,7 +298,7 @@ void match_queue::discard_messages() {
 [[gnu::noinline]] void match_queue::turn_away(held& message) {
   const bool revoked = revoked_.contains(message.address.context);
   if (!message.eager())
-    tell_peer(node_, message.address.peer,
+    tell_peer(endpoints_, message.address.peer,
               header_of(frame_kind::give_up, message.data.id, {}, {.tag = revoked ? 1U : 0U}));
   release(message);
 }

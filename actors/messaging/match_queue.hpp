@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/messaging/contexts.hpp"
+#include "actors/messaging/context_set.hpp"
 #include "actors/messaging/senders.hpp"
 #include "actors/messaging/slabs.hpp"
 
@@ -15,8 +15,10 @@ class pending_list;
 class match_queue {
 public:
   /// `gone` has the peers whose endpoints have ended.
-  match_queue(node_core& node, traffic lane, slabs& store, const std::map<process_id, fault>& gone)
-      : node_(node), lane_(lane), store_(store), gone_(gone), senders_(node, lane) {}
+  match_queue(const node_context& node, const endpoint_table& endpoints, traffic lane, slabs& store,
+              const std::map<process_id, fault>& gone)
+      : endpoints_(endpoints), lane_(lane), store_(store), gone_(gone),
+        senders_(node, endpoints, lane) {}
   match_queue(const match_queue&) = delete;
   match_queue& operator=(const match_queue&) = delete;
   ~match_queue() { discard_messages(); }
@@ -82,7 +84,7 @@ private:
   void post(operation& op);
   void unpost(operation& op);
 
-  node_core& node_;
+  const endpoint_table& endpoints_;
   traffic lane_;
   slabs& store_;
   const std::map<process_id, fault>& gone_;

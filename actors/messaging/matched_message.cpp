@@ -1,4 +1,4 @@
-#include "actors/node/node_core.hpp"
+#include "actors/messaging/message_router.hpp"
 
 #include <tutti/matched_message.hpp>
 
@@ -6,12 +6,12 @@ namespace tutti {
 
 using namespace detail;
 
-matched_message::matched_message(std::shared_ptr<node_core> node)
-    : node_(std::move(node)), ticket_(node_->new_ticket()) {}
+matched_message::matched_message(std::shared_ptr<message_router> router)
+    : router_(std::move(router)), ticket_(router_->node().new_ticket()) {}
 
 matched_message& matched_message::operator=(matched_message&& other) noexcept {
   matched_message taken{std::move(other)};
-  std::swap(node_, taken.node_);
+  std::swap(router_, taken.router_);
   std::swap(ticket_, taken.ticket_);
   std::swap(status_, taken.status_);
   return *this;
@@ -19,22 +19,22 @@ matched_message& matched_message::operator=(matched_message&& other) noexcept {
 
 // Receives into nothing. Since the request owns that, dropping it does not wait.
 matched_message::~matched_message() {
-  if (node_)
+  if (router_)
     start_receive({.owner = std::make_unique<holder>()}, {});
 }
 
 request_base matched_message::start_receive(loan into, deadline limit) {
-  const auto node = std::exchange(node_, nullptr);
-  if (!node)
+  const auto router = std::exchange(router_, nullptr);
+  if (!router)
     return {};
   auto* op = new operation{
-      *node, operation_kind::matched_receive, traffic::user, {.peer = envelope::any_peer}};
+      router->node(), operation_kind::matched_receive, traffic::user, {.peer = envelope::any_peer}};
   op->word = ticket_;
   op->take(std::move(into));
   // A receive that was refused leaves the message with us, to try again or to discard.
   if (op->ended())
-    node_ = node;
-  return node->start(op, limit);
+    router_ = router;
+  return router->start(op, limit);
 }
 
 result<matched_message> outcome<matched_message>::take(const request_base& request) {

@@ -1,7 +1,6 @@
 #include "actors/messaging/receive_pool.hpp"
 
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 namespace tutti::detail {
 
@@ -11,13 +10,14 @@ constexpr duration time_between_refills = std::chrono::seconds{5};
 
 } // namespace
 
-receive_pool::receive_pool(node_core& node)
-    : pinned("tutti.pool", node.loop()), node_(node),
+receive_pool::receive_pool(node_context& node, endpoint_table& endpoints)
+    : pinned("tutti.pool", node.loop()), node_(node), endpoints_(endpoints),
       store_(node.values().slab_count, node.values().slab_size.value()),
-      queues_{match_queue{node, traffic::user, store_, gone_},
-              match_queue{node, traffic::collective, store_, gone_},
-              match_queue{node, traffic::control, store_, gone_}},
+      queues_{match_queue{node, endpoints, traffic::user, store_, gone_},
+              match_queue{node, endpoints, traffic::collective, store_, gone_},
+              match_queue{node, endpoints, traffic::control, store_, gone_}},
       handlers_(node.loop()), reserve_(node.threads()) {
+  endpoints.deliver_to(*this);
   keep_reserve();
 }
 
@@ -80,14 +80,14 @@ void receive_pool::handle(arrived& message) {
 }
 
 [[gnu::noinline]] void receive_pool::disown(process_id peer, const frame_header& culprit) {
-  if (endpoint* source = node_.find_endpoint(peer))
+  if (endpoint* source = endpoints_.find(peer))
     source->post<endpoint::given_up>(protocol_broken(culprit));
 }
 
 void receive_pool::on_active(process_id peer, const frame& lease) {
   const auto number = lease.header().word;
   if (!handlers_.dispatch(peer, static_cast<handler_id>(lease.header().tag), lease.payload()))
-    return handlers_.answer(node_, peer, header_of(frame_kind::active_refused, number));
+    return handlers_.answer(endpoints_, peer, header_of(frame_kind::active_refused, number));
   if (!unacknowledged_)
     post<acknowledge>();
   else if (unacknowledged_->peer != peer)
@@ -101,7 +101,7 @@ void receive_pool::handle(acknowledge&) {
 
 void receive_pool::send_acknowledgement() {
   if (const auto due = std::exchange(unacknowledged_, std::nullopt))
-    handlers_.answer(node_, due->peer, header_of(frame_kind::active_done, due->number));
+    handlers_.answer(endpoints_, due->peer, header_of(frame_kind::active_done, due->number));
 }
 
 void receive_pool::handle(handler_changed& message) {
@@ -130,7 +130,7 @@ void receive_pool::handle(members_lost&) {
 
 // A timer asks, so our mailbox has nothing that the endpoint has counted.
 bool receive_pool::own_sends_arrived() const {
-  const endpoint* own = node_.find_endpoint(node_.self());
+  const endpoint* own = endpoints_.find(node_.self());
   return own == nullptr || own->has_looped_back();
 }
 

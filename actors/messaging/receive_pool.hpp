@@ -23,7 +23,7 @@ public:
     handler_id id;
     active_dispatcher::shared_handler handler;
   };
-  // `contexts.hpp` says what these four mean.
+  // `message_router` says what these four mean.
   struct opened {
     context_id context;
     std::vector<process_id> senders;
@@ -42,7 +42,7 @@ public:
     bool own_sends_arrived;
   };
 
-  explicit receive_pool(node_core& node);
+  receive_pool(node_context& node, endpoint_table& endpoints);
 
   void run() override;
   void accept_and_run(operation& op);
@@ -78,7 +78,8 @@ private:
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
-  node_core& node_;
+  node_context& node_;
+  endpoint_table& endpoints_;
   bool stopped_ = false;
   std::map<process_id, fault> gone_;
   slabs store_;
@@ -88,7 +89,7 @@ private:
   /// The pool holds it for all actors, since it has promised memory to every peer.
   memory_reserve reserve_;
   timer next_refill_{[this] { keep_reserve(); }};
-  sender_watch watch_{node_, queue(traffic::user), gone_,
+  sender_watch watch_{node_, endpoints_, queue(traffic::user), gone_,
                       [this] { post<wildcards_due>(own_sends_arrived()); }};
 };
 

@@ -1,7 +1,5 @@
 #include "actors/messaging/sender_watch.hpp"
 
-#include "actors/node/node_core.hpp"
-
 namespace tutti::detail {
 
 namespace {
@@ -75,8 +73,8 @@ void sender_watch::set_alarm() {
 }
 
 bool sender_watch::is_silent(process_id peer) const {
-  return gone_.contains(peer) || (node_.find_endpoint(peer) == nullptr &&
-                                  node_.peers().standing_of(peer) == standing::died);
+  return gone_.contains(peer) ||
+         (endpoints_.find(peer) == nullptr && node_.peers().standing_of(peer) == standing::died);
 }
 
 // One that has left may still be delivering, and even dialling us. Only an endpoint finds out.
@@ -86,7 +84,7 @@ bool sender_watch::all_silent(group& ranks) {
   const auto rest = std::span{ranks.others}.subspan(ranks.silent);
   for (const process_id peer : rest.first(std::min(rest.size(), leavers_asked_at_once)))
     if (!is_silent(peer) && !node_.stopping())
-      node_.endpoint_for(peer);
+      endpoints_.find_or_open(peer);
   return rest.empty();
 }
 

@@ -11,9 +11,9 @@ namespace tutti::detail {
 class sender_watch {
 public:
   /// `alarm` must lead to `sweep`. `gone` has the peers from which nothing more can come.
-  sender_watch(node_core& node, match_queue& queue, const std::map<process_id, fault>& gone,
-               std::function<void()> alarm)
-      : node_(node), queue_(queue), gone_(gone), alarm_(std::move(alarm)) {}
+  sender_watch(node_context& node, endpoint_table& endpoints, match_queue& queue,
+               const std::map<process_id, fault>& gone, std::function<void()> alarm)
+      : node_(node), endpoints_(endpoints), queue_(queue), gone_(gone), alarm_(std::move(alarm)) {}
 
   /// `others` are the processes that can send on `context`, but for this one. With none, its
   /// receives are left alone.
@@ -45,7 +45,8 @@ private:
   void on_wildcard(context_id context);
   void set_alarm();
 
-  node_core& node_;
+  node_context& node_;
+  endpoint_table& endpoints_;
   match_queue& queue_;
   const std::map<process_id, fault>& gone_;
   timer alarm_;

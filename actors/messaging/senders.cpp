@@ -1,23 +1,22 @@
 #include "actors/messaging/senders.hpp"
 
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 namespace tutti::detail {
 
-void tell_peer(node_core& node, process_id peer, const frame_header& header,
+void tell_peer(const endpoint_table& endpoints, process_id peer, const frame_header& header,
                std::optional<std::uint64_t> body) {
-  if (endpoint* target = node.find_endpoint(peer))
+  if (endpoint* target = endpoints.find(peer))
     target->post<endpoint::tell>(header, body);
 }
 
-senders::senders(node_core& node, traffic lane)
-    : node_(node), lane_(lane),
+senders::senders(const node_context& node, const endpoint_table& endpoints, traffic lane)
+    : endpoints_(endpoints), lane_(lane),
       share_(credit::share(node.values(), node.peers().initial_ranks(), lane)) {}
 
 [[gnu::noinline]] void senders::return_credit(process_id peer) {
   const credit owed = std::exchange(accounts_[peer].owed, {});
-  tell_peer(node_, peer, header_of(frame_kind::credit, 0, lane_),
+  tell_peer(endpoints_, peer, header_of(frame_kind::credit, 0, lane_),
             std::bit_cast<std::uint64_t>(owed));
 }
 
@@ -45,7 +44,7 @@ void senders::on_gone(process_id peer) {
 
 void senders::forward(frame_kind kind, const posted_entry& receive, const starved_sender& to) {
   if (receive.address.peer == to.peer || receive.address.peer == envelope::any_peer)
-    tell_peer(node_, to.peer, header_of(kind, receive.id, lane_, receive.address), to.epoch);
+    tell_peer(endpoints_, to.peer, header_of(kind, receive.id, lane_, receive.address), to.epoch);
 }
 
 } // namespace tutti::detail

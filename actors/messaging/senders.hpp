@@ -2,6 +2,7 @@
 
 #include "actors/core/operation.hpp"
 #include "actors/core/process_index.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/protocol.hpp"
 
 #include <vector>
@@ -9,14 +10,14 @@
 namespace tutti::detail {
 
 /// Has the endpoint for `peer` send a control frame, if the endpoint is still there.
-void tell_peer(node_core& node, process_id peer, const frame_header& header,
+void tell_peer(const endpoint_table& endpoints, process_id peer, const frame_header& header,
                std::optional<std::uint64_t> body = {});
 
 /// The pool's side of flow control for one traffic class: the credit that each sender has out, and
 /// which senders are starved and so need to hear of our receives.
 class senders {
 public:
-  senders(node_core& node, traffic lane);
+  senders(const node_context& node, const endpoint_table& endpoints, traffic lane);
 
   /// Counts a message that has to be held. Returns false if its sender had no credit for it.
   bool hold(process_id peer, credit cost) {
@@ -79,7 +80,7 @@ private:
   void forward_to_all(frame_kind kind, const posted_entry& receive);
   void forward(frame_kind kind, const posted_entry& receive, const starved_sender& to);
 
-  node_core& node_;
+  const endpoint_table& endpoints_;
   traffic lane_;
   credit share_;
   process_index<account> accounts_;

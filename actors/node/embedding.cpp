@@ -1,6 +1,6 @@
 // The calls by which a host's event loop drives a node.
 
-#include "actors/node/node_core.hpp"
+#include "actors/node/poller_assembly.hpp"
 
 namespace tutti {
 

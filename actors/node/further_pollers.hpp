@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/node/node_core.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "runtime/base/function_ref.hpp"
 
 namespace tutti::detail {
@@ -20,7 +20,7 @@ public:
                              function_ref<result<transport_list>(poller&, const config&)> open);
 
   poller_place first_place;
-  std::vector<node_core::further_parts> each;
+  std::vector<poller_assembly::further_parts> each;
 };
 
 } // namespace tutti::detail

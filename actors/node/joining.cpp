@@ -2,8 +2,9 @@
 
 #include "actors/core/tracer.hpp"
 #include "actors/membership/join_server.hpp"
+#include "actors/membership/membership.hpp"
 #include "actors/node/entrance.hpp"
-#include "actors/node/slow_code.hpp"
+#include "actors/remote/courier.hpp"
 #include "runtime/base/forks.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
 #include "runtime/topology/topology.hpp"
@@ -60,16 +61,16 @@ result<void> choose_drivers(engine& first, further_pollers& further, const confi
   return {};
 }
 
-result<void> start_threads(const node_core& node) {
+result<void> start_threads(poller_assembly& node) {
   std::vector<driver*> drivers;
-  for (node_core* each : node.pollers()) {
-    warn_of_slow_code(*each);
+  for (const node_context* each : node.pollers()) {
+    node.of_poller(each->index()).mail().warn_of_slow_code();
     drivers.push_back(&each->threads());
   }
   auto running = driver::start_standby_thread(drivers);
-  for (const node_core* each : node.pollers())
+  for (const node_context* each : node.pollers())
     if (running)
-      running = each->threads().start_progress_thread(each->place().cpus);
+      running = each->threads().start_progress_thread(node.of_poller(each->index()).place().cpus);
   // Those that run must not outlast the actors.
   if (!running)
     for (driver* each : drivers)
@@ -79,31 +80,21 @@ result<void> start_threads(const node_core& node) {
 
 } // namespace
 
-result<std::shared_ptr<engine>> engine::make(const clock& time, idle_policy idle) {
-  auto loop = poller::make(time);
-  if (!loop)
-    return tl::unexpected{loop.error()};
-  auto threads = driver::make(**loop, idle);
-  if (!threads)
-    return tl::unexpected{threads.error()};
-  return std::make_shared<engine>(engine{std::move(*loop), std::move(*threads)});
-}
-
-std::shared_ptr<node_core> make_node(config values, std::shared_ptr<caf::actor_system> system,
-                                     std::shared_ptr<engine> context, entry_pass pass,
-                                     poller_place place,
-                                     std::vector<node_core::further_parts> further) {
+std::shared_ptr<poller_assembly> make_node(config values, std::shared_ptr<caf::actor_system> system,
+                                           std::shared_ptr<engine> context, entry_pass pass,
+                                           poller_place place,
+                                           std::vector<poller_assembly::further_parts> further) {
   values.addresses.home = std::move(pass.home);
-  auto core = std::make_shared<node_core>(node_core::parts{
+  auto core = std::make_shared<poller_assembly>(poller_assembly::parts{
       std::move(values), std::move(system), std::move(context), std::move(pass.self),
       std::move(pass.peers), std::move(pass.transports), std::move(place), std::move(further)});
   if (pass.earlier)
-    core->lines()->take_over(*pass.earlier);
+    core->endpoints().connections().take_over(*pass.earlier);
   return core;
 }
 
-result<std::shared_ptr<node_core>> join_job(config values,
-                                            std::shared_ptr<caf::actor_system> system) {
+result<std::shared_ptr<poller_assembly>> join_job(config values,
+                                                  std::shared_ptr<caf::actor_system> system) {
   leave_parents_place(values);
   if (const auto usable = tracer::check(values); !usable)
     return tl::unexpected{usable.error()};
@@ -134,7 +125,7 @@ result<std::shared_ptr<node_core>> join_job(config values,
   const credentials self = pass->self;
   auto core = make_node(std::move(values), std::move(system), *context, std::move(*pass),
                         std::move(further->first_place), std::move(further->each));
-  core->door()->leave_pass(self);
+  core->members().joins()->leave_pass(self);
   if (core->values().background_progress)
     if (const auto running = start_threads(*core); !running)
       return tl::unexpected{running.error()};

@@ -3,10 +3,12 @@
 #include "actors/caf/own_system.hpp"
 #include "actors/core/leave_behind.hpp"
 #include "actors/node/joining.hpp"
+#include "actors/remote/courier.hpp"
 #include "runtime/base/failure.hpp"
 
 #include <tutti/node.hpp>
 
+#include <caf/actor.hpp>
 #include <fmt/core.h>
 
 namespace tutti {
@@ -16,7 +18,7 @@ namespace {
 using namespace detail;
 
 result<node> start_in(const std::shared_ptr<caf::actor_system>& system, const settings& given) {
-  return join_job(config::of(given), system).map([](std::shared_ptr<node_core> core) {
+  return join_job(config::of(given), system).map([](std::shared_ptr<poller_assembly> core) {
     return node{std::move(core)};
   });
 }
@@ -62,7 +64,7 @@ node::~node() {
     replace_inherited_systems();
     return;
   }
-  for (const node_core* each : core_->pollers())
+  for (const node_context* each : core_->pollers())
     if (each->threads().in_callback())
       assertion_failed("a node must not be destroyed by one of its own callbacks", __FILE__,
                        __LINE__);
@@ -81,8 +83,8 @@ int node::size() const {
 
 std::vector<poller_place> node::pollers() const {
   std::vector<poller_place> places;
-  for (const node_core* each : core_->pollers())
-    places.push_back(each->place());
+  for (const node_context* each : core_->pollers())
+    places.push_back(core_->of_poller(each->index()).place());
   return places;
 }
 
@@ -100,7 +102,7 @@ result<void> node::stop() {
 }
 
 void node::set_handler(handler_id id, active_handler handler) const {
-  core_->set_handler(id, std::move(handler));
+  core_->messages().set_handler(id, std::move(handler));
 }
 
 request_base node::start_active(tutti::rank to, handler_id id, loan data, deadline limit) const {
@@ -115,7 +117,27 @@ request_base node::start_active(tutti::rank to, handler_id id, loan data, deadli
   if (op->data.size > max_active_message.value())
     op->fail({errc::invalid_argument, fmt::format("{} bytes are more than the limit of {}",
                                                   op->data.size, max_active_message.value())});
-  return core_->start(op, limit);
+  return core_->messages().start(op, limit);
+}
+
+request<std::vector<counter_set>> node::counters() const {
+  return request<std::vector<counter_set>>{core_->statistics().start_reading()};
+}
+
+courier& node::mail() const {
+  return core_->mail();
+}
+
+caf::actor node::pool_actor() const {
+  return unwrap(core_->actors().handle_of(core_->pool_actor()));
+}
+
+caf::actor node::courier_actor() const {
+  return unwrap(core_->actors().handle_of(mail()));
+}
+
+caf::actor node::endpoint_actor(tutti::rank peer) const {
+  return unwrap(core_->endpoints().handle_of(core_->peers().latest(peer.value())));
 }
 
 caf::actor_system& node::system() const {

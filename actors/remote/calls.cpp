@@ -1,6 +1,6 @@
 // What the public functions for remote actors do on the caller's thread.
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/remote/mail_room.hpp"
 #include "runtime/base/failure.hpp"
 
@@ -14,8 +14,8 @@ namespace detail {
 
 namespace {
 
-post_office& office_of(node_core& node) {
-  return node.mail().room().office;
+post_office& office_of(courier& mail) {
+  return mail.room().office;
 }
 
 std::optional<fault> unusable(const post_office& office) {
@@ -36,27 +36,28 @@ std::optional<fault> cannot_offer(const post_office& office, const actor_ptr& ac
   return std::nullopt;
 }
 
-request_base start(node_core& node, courier_call* op, deadline limit) {
-  if (const auto why = unusable(office_of(node)))
+request_base start(courier& mail, courier_call* op, deadline limit) {
+  if (const auto why = unusable(office_of(mail)))
     op->fail(*why);
-  return node.start(op, limit);
+  return mail.node().start(op, limit);
 }
 
-request_base ask(node_core& node, rank home, const std::string& what, caf::message question,
+request_base ask(courier& mail, rank home, const std::string& what, caf::message question,
                  actor_slot into, deadline limit) {
+  node_context& node = mail.node();
   if (!node.has(home))
     return node.refuse_rank(what.c_str(), home);
   const auto peer = node.peers().latest(home.value());
-  return start(node,
-               new actor_query{node, peer, what + ' ' + node.peers().describe(peer),
+  return start(mail,
+               new actor_query{mail, peer, what + ' ' + node.peers().describe(peer),
                                std::move(question), std::move(into)},
                limit);
 }
 
 struct wait_for_room final : courier_call {
-  wait_for_room(node_core& home, proxy& at)
+  wait_for_room(courier& mail, proxy& at)
       : courier_call(
-            home, at.home(),
+            mail, at.home(),
             fmt::format("wait for room at actor {} on rank {}", at.id(), index_of(at.home()))),
         to(at.ctrl()) {}
 
@@ -67,15 +68,10 @@ struct wait_for_room final : courier_call {
 
 } // namespace
 
-void warn(node_core& node, warning_kind kind, std::string text) {
-  office_of(node).later(
-      [kind, text = std::move(text)](mail_room& room) { room.reports.warn(text, kind); });
-}
-
 // -- Names ---------------------------------------------------------------------------------------
 
-result<void> publish(node_core& node, std::string name, actor_ptr actor, actor_interface offered) {
-  post_office& office = office_of(node);
+result<void> publish(courier& mail, std::string name, actor_ptr actor, actor_interface offered) {
+  post_office& office = office_of(mail);
   const auto refuse = [&](const fault& why) {
     return failure(why.code, "publish '" + name + "'", why.cause);
   };
@@ -96,49 +92,48 @@ result<void> publish(node_core& node, std::string name, actor_ptr actor, actor_i
   }
 }
 
-request_base start_lookup(node_core& node, rank home, const std::string& name, if_absent then,
+request_base start_lookup(courier& mail, rank home, const std::string& name, if_absent then,
                           actor_slot into, deadline limit) {
   auto question =
       service_message(service_verb::look_up, name, into.wanted, then == if_absent::wait);
-  return ask(node, home, "look up '" + name + "' on", std::move(question), std::move(into), limit);
+  return ask(mail, home, "look up '" + name + "' on", std::move(question), std::move(into), limit);
 }
 
-request_base start_spawn(node_core& node, rank home, const std::string& type,
+request_base start_spawn(courier& mail, rank home, const std::string& type,
                          const caf::message& args, actor_slot into, deadline limit) {
   auto question = service_message(service_verb::spawn, type, into.wanted, args);
-  return ask(node, home, "spawn '" + type + "' on", std::move(question), std::move(into), limit);
+  return ask(mail, home, "spawn '" + type + "' on", std::move(question), std::move(into), limit);
 }
 
 // -- Groups --------------------------------------------------------------------------------------
 
-result<void> join_group(node_core& node, std::string name, actor_ptr actor,
-                        actor_interface offered) {
-  if (const auto why = cannot_offer(office_of(node), actor))
+result<void> join_group(courier& mail, std::string name, actor_ptr actor, actor_interface offered) {
+  if (const auto why = cannot_offer(office_of(mail), actor))
     return failure(why->code, "join the group '" + name + "'", why->cause);
-  office_of(node).later(
+  office_of(mail).later(
       [name = std::move(name), newcomer = offered_actor{std::move(actor), std::move(offered)}](
           mail_room& room) { room.groups.join(name, newcomer); });
   return {};
 }
 
-void leave_group(node_core& node, std::string name, const actor_ptr& actor) {
-  if (!cannot_offer(office_of(node), actor))
-    office_of(node).later([name = std::move(name), id = actor->id()](mail_room& room) {
+void leave_group(courier& mail, std::string name, const actor_ptr& actor) {
+  if (!cannot_offer(office_of(mail), actor))
+    office_of(mail).later([name = std::move(name), id = actor->id()](mail_room& room) {
       room.groups.leave(name, id);
     });
 }
 
-group_base make_group(node_core& node, std::string name, actor_interface wanted) {
-  return {std::make_shared<group_view>(office_of(node).shared_from_this(), std::move(name),
+group_base make_group(courier& mail, std::string name, actor_interface wanted) {
+  return {std::make_shared<group_view>(office_of(mail).shared_from_this(), std::move(name),
                                        std::move(wanted))};
 }
 
-request_base start_open_group(node_core& node, const group_base& opened,
+request_base start_open_group(courier& mail, const group_base& opened,
                               std::unique_ptr<holder> handle, std::size_t at_least,
                               deadline limit) {
-  auto* op = new group_opening{node, opened.view, at_least};
+  auto* op = new group_opening{mail, opened.view, at_least};
   op->owner = std::move(handle);
-  return start(node, op, limit);
+  return start(mail, op, limit);
 }
 
 std::vector<actor_ptr> group_base::members() const {
@@ -160,11 +155,11 @@ bool has_room(caf::abstract_actor* actor) {
   return remote != nullptr ? remote->has_room() : actor != nullptr;
 }
 
-request_base start_wait_for_room(node_core& node, const actor_ptr& actor, deadline limit) {
+request_base start_wait_for_room(courier& mail, const actor_ptr& actor, deadline limit) {
   auto* remote = actor ? dynamic_cast<proxy*>(actor->get()) : nullptr;
-  if (remote != nullptr && &remote->office() == &office_of(node))
-    return start(node, new wait_for_room{node, *remote}, limit);
-  auto* op = new operation{node, operation_kind::flush, traffic::control, {}};
+  if (remote != nullptr && &remote->office() == &office_of(mail))
+    return start(mail, new wait_for_room{mail, *remote}, limit);
+  auto* op = new operation{mail.node(), operation_kind::flush, traffic::control, {}};
   if (actor && remote == nullptr)
     op->succeed();
   else
@@ -181,29 +176,29 @@ void reset_flow(caf::abstract_actor* actor) {
 } // namespace detail
 
 void node::unpublish(const std::string& name) const {
-  detail::office_of(*core_).names.remove(name);
+  detail::office_of(mail()).names.remove(name);
 }
 
 void node::on_membership(membership_handler handler) const {
-  detail::office_of(*core_).later([handler = std::move(handler)](detail::mail_room& room) {
+  detail::office_of(mail()).later([handler = std::move(handler)](detail::mail_room& room) {
     room.listeners.set_handler(handler);
   });
 }
 
 void node::subscribe(const caf::actor& actor) const {
   if (actor)
-    detail::office_of(*core_).later([actor = caf::actor_cast<detail::actor_ptr>(actor)](
+    detail::office_of(mail()).later([actor = caf::actor_cast<detail::actor_ptr>(actor)](
                                         detail::mail_room& room) { room.listeners.add(actor); });
 }
 
 void node::on_dead_letters(dead_letter_handler handler) const {
-  detail::office_of(*core_).later([handler = std::move(handler)](detail::mail_room& room) {
+  detail::office_of(mail()).later([handler = std::move(handler)](detail::mail_room& room) {
     room.reports.on_dead_letters = handler;
   });
 }
 
 void node::on_warning(warning_handler handler) const {
-  detail::office_of(*core_).later(
+  detail::office_of(mail()).later(
       [handler = std::move(handler)](detail::mail_room& room) { room.reports.log_to(handler); });
 }
 

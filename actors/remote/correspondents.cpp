@@ -1,16 +1,15 @@
 #include "actors/remote/correspondents.hpp"
 
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 
 namespace tutti::detail {
 
-correspondents::correspondents(node_core& node, post_office& office)
-    : node_(node), office_(office) {}
+correspondents::correspondents(endpoint_table& endpoints, post_office& office)
+    : endpoints_(endpoints), office_(office) {}
 
 void correspondents::send(process_id peer, std::unique_ptr<letter> next) {
   correspondent& known = (*this)[peer];
-  endpoint* target = node_.endpoint_for(peer);
+  endpoint* target = endpoints_.find_or_open(peer);
   if (target == nullptr)
     return;
   if (!std::exchange(known.greeted, true)) [[unlikely]]
@@ -29,11 +28,11 @@ void correspondents::on_gone(process_id peer, const fault& why) {
 
 void correspondents::watch(process_id peer) {
   if (!(*this)[peer].gone)
-    node_.endpoint_for(peer);
+    endpoints_.find_or_open(peer);
 }
 
 void correspondents::disown(process_id peer, const std::optional<fault>& why) {
-  if (endpoint* source = node_.find_endpoint(peer))
+  if (endpoint* source = endpoints_.find(peer))
     source->post<endpoint::given_up>(why.value_or(protocol_broken("a letter is malformed")));
 }
 

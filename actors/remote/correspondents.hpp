@@ -2,12 +2,11 @@
 
 #include "actors/core/operation.hpp"
 #include "actors/core/process_index.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 #include "actors/remote/post_office.hpp"
 #include "actors/remote/wire.hpp"
 
 namespace tutti::detail {
-
-class node_core;
 
 /// What the courier knows of one peer.
 struct correspondent {
@@ -28,7 +27,7 @@ struct correspondent {
 /// The peers that the courier has had to do with, and its way to their endpoints.
 class correspondents {
 public:
-  correspondents(node_core& node, post_office& office);
+  correspondents(endpoint_table& endpoints, post_office& office);
 
   correspondent& operator[](process_id peer) {
     auto& known = all_[peer];
@@ -63,7 +62,7 @@ public:
 private:
   std::unique_ptr<letter> make_hello() const;
 
-  node_core& node_;
+  endpoint_table& endpoints_;
   post_office& office_;
   process_index<std::unique_ptr<correspondent>> all_;
   std::set<process_id> gone_;

@@ -1,24 +1,55 @@
 #include "actors/remote/courier.hpp"
 
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
 #include "actors/remote/mail_room.hpp"
+
+#include <fmt/chrono.h>
 
 namespace tutti::detail {
 
 // With `more`, it is destroyed as what it is. As a probe, it is cancelled when it is dropped.
-courier_call::courier_call(node_core& home, process_id peer, std::string text)
-    : operation(home, operation_kind::probe, traffic::control, {.peer = peer}),
+courier_call::courier_call(courier& mail, process_id peer, std::string text)
+    : operation(mail.node(), operation_kind::probe, traffic::control, {.peer = peer}),
       what(std::move(text)) {
-  owning_actor = &home.mail();
+  owning_actor = &mail;
   more();
 }
 
-courier::courier(node_core& node, std::shared_ptr<engine> context)
+courier::courier(node_context& node, endpoint_table& endpoints, message_router& messages)
     : pinned("tutti.courier", node.loop()),
-      room_(std::make_unique<mail_room>(node, *this, std::move(context))) {}
+      room_(std::make_unique<mail_room>(node, endpoints, messages, *this)) {
+  endpoints.handle_frames(frame_kind::letter, frame_kind::letter_part, *this);
+  endpoints.add_observer(*this);
+}
 
 courier::~courier() = default;
+
+node_context& courier::node() const {
+  return room_->node;
+}
+
+void courier::warn(warning_kind kind, std::string text) const {
+  room_->office.later(
+      [kind, text = std::move(text)](mail_room& room) { room.reports.warn(text, kind); });
+}
+
+void courier::warn_of_slow_code() const {
+  // The office owns the driver, and so the driver must not own it.
+  node().threads().on_slow_code(
+      [office = room_->office.weak_from_this(),
+       limit = node().values().stall_limit](const char* code, duration took) {
+        const auto open = office.lock();
+        if (!open || took <= limit)
+          return;
+        open->later([code, limit](mail_room& room) {
+          ++room.stalls;
+          room.reports.warn(
+              fmt::format("{} kept other callbacks waiting for more than stall_limit ({})", code,
+                          std::chrono::duration_cast<std::chrono::milliseconds>(limit)),
+              warning_kind::slow_callback);
+        });
+      });
+}
 
 bool courier::closed() const {
   return room_->office.closed();
@@ -69,8 +100,8 @@ void courier::handle(peer_gone& message) {
 }
 
 void courier::handle(changed& message) {
-  room_->office.later(
-      [message](mail_room& room) { room.on_change(message.change, message.serial); });
+  room_->office.later([change = message.change, serial = room_->listeners.count_change()](
+                          mail_room& room) { room.on_change(change, serial); });
 }
 
 void courier::handle(start& message) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include "actors/core/pinned_actor.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/letter.hpp"
+#include "actors/messaging/message_router.hpp"
 
 #include <tutti/membership.hpp>
 
@@ -13,7 +15,7 @@ struct packet;
 /// The actor that the messages of all remote actors pass, on their way to and from the endpoints.
 /// Its handlers run inside posts, so they leave all that may run users' code to errands: see
 /// `post_office::later`. Its state is in `mail_room`, as that takes CAF to compile.
-class courier final : public pinned<courier> {
+class courier final : public pinned<courier>, frame_handler, peer_observer {
 public:
   /// From a proxy.
   struct outbound {
@@ -33,11 +35,18 @@ public:
   /// From the membership actor.
   struct changed {
     membership_change change;
-    std::uint64_t serial;
   };
 
-  courier(node_core& node, std::shared_ptr<engine> context);
+  courier(node_context& node, endpoint_table& endpoints, message_router& messages);
   ~courier() override;
+
+  node_context& node() const;
+
+  /// Implements `node_context::warn`.
+  void warn(warning_kind kind, std::string text) const;
+
+  /// Has the poller warn of each callback that outlasts `stall_limit`.
+  void warn_of_slow_code() const;
 
   /// Whether it has finished stopping.
   bool closed() const;
@@ -59,6 +68,8 @@ public:
   void handle(changed& message);
 
 private:
+  void on_frame(frame&& lease, process_id peer) override { post<arrived>(std::move(lease), peer); }
+  void on_peer_gone(process_id peer, const fault& why) override { post<peer_gone>(why, peer); }
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 

@@ -4,11 +4,12 @@
 
 namespace tutti::detail {
 
+class courier;
 class mail_room;
 
 /// An operation that the courier keeps. The hooks run in its handlers.
 struct courier_call : operation {
-  courier_call(node_core& home, process_id peer, std::string text);
+  courier_call(courier& mail, process_id peer, std::string text);
 
   std::string describe() const final { return what; }
 

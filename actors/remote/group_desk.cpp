@@ -1,6 +1,6 @@
 #include "actors/remote/group_desk.hpp"
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/remote/mail_room.hpp"
 
 namespace tutti::detail {
@@ -14,9 +14,8 @@ constexpr int most_quiet_looks = 4;
 
 } // namespace
 
-group_opening::group_opening(node_core& home, std::shared_ptr<group_view> opened,
-                             std::size_t members)
-    : courier_call(home, envelope::any_peer, "open the group '" + opened->name + "'"),
+group_opening::group_opening(courier& mail, std::shared_ptr<group_view> opened, std::size_t members)
+    : courier_call(mail, envelope::any_peer, "open the group '" + opened->name + "'"),
       view(std::move(opened)), at_least(members) {}
 
 void group_opening::begin(mail_room& room) {

@@ -9,7 +9,7 @@ class pending_list;
 
 /// The opening of a group.
 struct group_opening final : courier_call {
-  group_opening(node_core& home, std::shared_ptr<group_view> opened, std::size_t members);
+  group_opening(courier& mail, std::shared_ptr<group_view> opened, std::size_t members);
 
   void begin(mail_room& room) override;
   bool make_do(mail_room& room) override;

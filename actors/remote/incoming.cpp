@@ -1,6 +1,6 @@
 #include "actors/remote/incoming.hpp"
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/remote/mail_room.hpp"
 
 #include <fmt/core.h>
@@ -145,7 +145,7 @@ void incoming::await_attachments(intake& flow, arrival& next) {
     op->take(loan_of(memory));
     op->watcher = new attachment{room_.office, flow, next};
     ++next.more->missing;
-    room_.node.route(*op);
+    room_.messages.route(*op);
   }
 }
 

@@ -1,13 +1,15 @@
 #include "actors/remote/mail_room.hpp"
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 
 namespace tutti::detail {
 
-mail_room::mail_room(node_core& home, courier& owner, std::shared_ptr<engine> context)
+mail_room::mail_room(node_context& home, endpoint_table& endpoints, message_router& router,
+                     courier& owner)
     : shared_office_(
-          std::make_shared<post_office>(std::move(context), home.system(), home.values())),
-      node(home), loop(home.loop()), actor(owner), self(home.self()), office(*shared_office_) {
+          std::make_shared<post_office>(home.shared_engine(), home.system(), home.values())),
+      node(home), messages(router), loop(home.loop()), actor(owner), self(home.self()),
+      office(*shared_office_), peers(endpoints, office) {
   office.open(*this);
 }
 

@@ -22,7 +22,7 @@ class mail_room {
   std::shared_ptr<post_office> shared_office_;
 
 public:
-  mail_room(node_core& home, courier& owner, std::shared_ptr<engine> context);
+  mail_room(node_context& home, endpoint_table& endpoints, message_router& router, courier& owner);
   ~mail_room();
 
   /// Such as "rank 3 (host b)".
@@ -36,13 +36,14 @@ public:
   /// Sends all that waits, ends all that depends on other processes, and lets the node stop.
   void close_soon();
 
-  node_core& node;
+  node_context& node;
+  message_router& messages;
   poller& loop;
   courier& actor;
   const process_id self;
   post_office& office;
 
-  correspondents peers{node, office};
+  correspondents peers;
   exports exported{*this};
   imports imported{*this};
   open_requests requests;

@@ -1,6 +1,6 @@
 #include "actors/remote/outgoing.hpp"
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/remote/mail_room.hpp"
 
 namespace tutti::detail {
@@ -209,7 +209,7 @@ void outgoing::send_attachment(process_id peer, buffer data) {
                            {attachment_context, peer, ++room_.peers[peer].attachments_sent}};
   op->take(loan_of(std::move(data)));
   op->watcher = &unheeded();
-  room_.node.route(*op);
+  room_.messages.route(*op);
 }
 
 // -- Dropping ------------------------------------------------------------------------------------

@@ -2,7 +2,7 @@
 
 #include "actors/caf/executor.hpp"
 #include "actors/caf/logger_guard.hpp"
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/remote/mail_room.hpp"
 
 #include <tutti/remote.hpp>
@@ -73,8 +73,8 @@ private:
 
 } // namespace
 
-std::shared_ptr<caf_context> poller_context(node_core& node) {
-  return std::make_shared<poller_executor>(node.mail().room().office, node.values().stall_limit);
+std::shared_ptr<caf_context> poller_context(courier& mail) {
+  return std::make_shared<poller_executor>(mail.room().office, mail.node().values().stall_limit);
 }
 
 } // namespace tutti::detail

@@ -28,9 +28,9 @@ fault wrong_interface(const actor_interface& offered, const actor_interface& wan
 
 // -- Asking --------------------------------------------------------------------------------------
 
-actor_query::actor_query(node_core& home, process_id peer, std::string text, caf::message asked,
+actor_query::actor_query(courier& mail, process_id peer, std::string text, caf::message asked,
                          actor_slot into)
-    : courier_call(home, peer, std::move(text)), question(std::move(asked)), fill(into.fill) {
+    : courier_call(mail, peer, std::move(text)), question(std::move(asked)), fill(into.fill) {
   owner = std::move(into.handle);
 }
 

@@ -37,7 +37,7 @@ fault wrong_interface(const actor_interface& offered, const actor_interface& wan
 
 /// A look-up or a spawn, which one rank answers with an actor.
 struct actor_query final : courier_call {
-  actor_query(node_core& home, process_id peer, std::string text, caf::message asked,
+  actor_query(courier& mail, process_id peer, std::string text, caf::message asked,
               actor_slot into);
 
   void begin(mail_room& room) override;

@@ -1,6 +1,6 @@
 #include "actors/remote/reporter.hpp"
 
-#include "actors/remote/default_log.hpp"
+#include "actors/core/default_log.hpp"
 #include "runtime/progress/driver.hpp"
 
 #include <fmt/core.h>

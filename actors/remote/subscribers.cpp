@@ -1,8 +1,5 @@
 #include "actors/remote/subscribers.hpp"
 
-#include "actors/membership/membership.hpp"
-#include "actors/node/node_core.hpp"
-
 #include <tutti/detail/membership_type.hpp>
 
 namespace tutti::detail {
@@ -30,7 +27,7 @@ void subscribers::introduce(const membership_handler& to) const {
 
 void subscribers::set_handler(membership_handler handler) {
   handler_ = std::move(handler);
-  handler_serial_ = node_.members().changes();
+  handler_serial_ = changes_;
   if (handler_)
     introduce([this](const membership_change& change) { call_handler(handler_, change); });
 }
@@ -39,7 +36,7 @@ void subscribers::add(const actor_ptr& actor) {
   drop_exited();
   if (std::ranges::any_of(actors_, [&](const subscriber& each) { return each.actor == actor; }))
     return;
-  actors_.push_back({actor, node_.members().changes()});
+  actors_.push_back({actor, changes_});
   introduce([&](const membership_change& change) { send_change(actor, change); });
 }
 

@@ -1,7 +1,7 @@
 #include "actors/windows/access.hpp"
 
+#include "actors/core/node_context.hpp"
 #include "actors/core/region_reduce.hpp"
-#include "actors/node/node_core.hpp"
 #include "actors/windows/updater.hpp"
 
 #include <fmt/core.h>
@@ -64,7 +64,7 @@ void access_plan::apply(std::byte* base, std::uint64_t position, std::uint64_t l
     copy_region(target, outgoing.slice(position, length));
 }
 
-window_access::window_access(node_core& home, process_id peer, window_step step)
+window_access::window_access(node_context& home, process_id peer, window_step step)
     : operation(home, operation_kind::window_access, traffic::user, {.peer = peer}),
       plan{.step = step} {}
 

@@ -45,7 +45,7 @@ struct access_plan {
 /// An access that is more than a put or a get of consecutive bytes of the window. Those are plain
 /// operations, whose `word` is the offset. Whatever does not fit makes it fail.
 struct window_access final : operation {
-  window_access(node_core& home, process_id peer, window_step step);
+  window_access(node_context& home, process_id peer, window_step step);
 
   std::string describe() const override;
 

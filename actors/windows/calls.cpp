@@ -1,8 +1,7 @@
 // The public handles.
 
-#include "actors/windows/view_actor.hpp"
-#include "actors/windows/window_actor.hpp"
-#include "runtime/base/failure.hpp"
+#include "actors/caf/bridge.hpp"
+#include "actors/windows/handle_state.hpp"
 
 #include <caf/actor.hpp>
 
@@ -37,41 +36,28 @@ request_base start_withdrawal(window_actor& actor) {
 
 } // namespace
 
-/// What the copies of a handle share.
-struct window_tenancy {
-  window_tenancy(std::shared_ptr<node_core> of, std::span<std::byte> memory, shareable_memory own)
-      : node(std::move(of)),
-        actor(node->adopt(std::make_unique<window_actor>(*node, memory, std::move(own)))) {
-    node->windows().enter(window_key_access::id(actor.key()), actor);
-  }
-  window_tenancy(const window_tenancy&) = delete;
-  window_tenancy& operator=(const window_tenancy&) = delete;
+window_tenancy::window_tenancy(std::shared_ptr<node_context> of, window_parts parts,
+                               std::span<std::byte> memory, shareable_memory own)
+    : node(std::move(of)), actors(parts.actors),
+      actor(actors.adopt(std::make_unique<window_actor>(parts, memory, std::move(own)))) {
+  parts.parties.enter(window_key_access::id(actor.key()), actor);
+}
 
-  ~window_tenancy() {
-    if (node->stopped())
-      return;
-    const request_base withdrawal = start_withdrawal(actor);
+window_tenancy::~window_tenancy() {
+  if (node->stopped())
+    return;
+  const request_base withdrawal = start_withdrawal(actor);
+  tell_freed(actor);
+}
+
+view_tenancy::view_tenancy(std::shared_ptr<node_context> of, window_parts parts, window_key key)
+    : node(std::move(of)), actors(parts.actors),
+      actor(actors.adopt(std::make_unique<view_actor>(parts, key))) {}
+
+view_tenancy::~view_tenancy() {
+  if (!node->stopped())
     tell_freed(actor);
-  }
-
-  std::shared_ptr<node_core> node;
-  window_actor& actor;
-};
-
-struct view_tenancy {
-  view_tenancy(std::shared_ptr<node_core> of, window_key key)
-      : node(std::move(of)), actor(node->adopt(std::make_unique<view_actor>(*node, key))) {}
-  view_tenancy(const view_tenancy&) = delete;
-  view_tenancy& operator=(const view_tenancy&) = delete;
-
-  ~view_tenancy() {
-    if (!node->stopped())
-      tell_freed(actor);
-  }
-
-  std::shared_ptr<node_core> node;
-  view_actor& actor;
-};
+}
 
 namespace {
 
@@ -113,26 +99,6 @@ using namespace detail;
 
 // -- window --------------------------------------------------------------------------------------
 
-result<window> window::allocate(const node& home, byte_count size) {
-  const auto& core = node_core::of(home);
-  if (size.value() == 0 || core->stopped())
-    return expose_bytes(home, {});
-  auto own = shareable_memory::allocate(size.value());
-  if (!own)
-    return failure(own.error().code(),
-                   "allocate a window of " + std::to_string(size.value()) + " bytes",
-                   own.error().cause());
-  const std::span memory{own->base.get(), size.value()};
-  return window{std::make_shared<window_tenancy>(core, memory, std::move(*own))};
-}
-
-result<window> window::expose_bytes(const node& home, std::span<std::byte> memory) {
-  const auto& core = node_core::of(home);
-  if (core->stopped())
-    return failure(errc::stopped, "make a window", "the node has stopped");
-  return window{std::make_shared<window_tenancy>(core, memory, shareable_memory{})};
-}
-
 window_key window::key() const {
   return held_->actor.key();
 }
@@ -161,13 +127,10 @@ request<void> window::withdraw() const {
 }
 
 caf::actor window::actor() const {
-  return node_core::unwrap(held_->node->handle_of(held_->actor));
+  return unwrap(held_->actors.handle_of(held_->actor));
 }
 
 // -- remote_window -------------------------------------------------------------------------------
-
-remote_window::remote_window(const node& ours, window_key key)
-    : held_(std::make_shared<view_tenancy>(node_core::of(ours), key)), actor_(&held_->actor) {}
 
 window_key remote_window::key() const {
   return actor_->key();
@@ -246,7 +209,7 @@ request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_v
 }
 
 caf::actor remote_window::actor() const {
-  return node_core::unwrap(held_->node->handle_of(*actor_));
+  return unwrap(held_->actors.handle_of(*actor_));
 }
 
 } // namespace tutti

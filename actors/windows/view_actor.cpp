@@ -14,16 +14,17 @@ fault key_withdrawn() {
   return {errc::withdrawn, "the window's key was withdrawn"};
 }
 
-process_id home_in(const node_core& node, const window_key& key) {
+process_id home_in(const node_context& node, const window_key& key) {
   return window_key_access::well_formed(key) && node.has(key.home()) ? window_key_access::home(key)
                                                                      : stranger;
 }
 
 } // namespace
 
-view_actor::view_actor(node_core& node, window_key key)
-    : pinned("tutti.view", node.loop()), key_(key), link_{node, home_in(node, key)},
-      id_(node.windows().new_id()), served_(link_, window_key_access::id(key), id_) {}
+view_actor::view_actor(window_parts parts, window_key key)
+    : pinned("tutti.view", parts.node.loop()), key_(key), parts_(parts),
+      link_{parts.endpoints, home_in(parts.node, key)}, id_(parts.parties.new_id()),
+      served_(link_, window_key_access::id(key), id_) {}
 
 void view_actor::send(window_step step, byte_view body) const {
   link_.send({step, window_key_access::id(key_), id_}, body);
@@ -34,10 +35,10 @@ void view_actor::send(window_step step, byte_view body) const {
 void view_actor::attach() {
   if (home() == stranger)
     return end({errc::withdrawn, "the key names no window of this job"});
-  if (node().endpoint_for(home()) == nullptr)
-    return end(node().fate_of(home()));
+  if (parts_.endpoints.find_or_open(home()) == nullptr)
+    return end(parts_.endpoints.why_closed(home()));
   phase_ = phase::attaching;
-  node().windows().enter(id_, *this);
+  parts_.parties.enter(id_, *this);
   send(window_step::attach, bytes_of(key_.size().value()));
 }
 
@@ -50,8 +51,9 @@ bool view_actor::on_grant(byte_view body) {
   has_lease_ = true;
   if (home() == node().self()) {
     mapping_ = {std::shared_ptr<void>{}, reinterpret_cast<std::byte*>(ways->base)};
-  } else if (ways->invited != 0 && node().sharing() != nullptr) {
-    if (auto taken = node().sharing()->accept(memory_key{ways->invitation}, key_.size().value()))
+  } else if (ways->invited != 0 && parts_.endpoints.sharing() != nullptr) {
+    if (auto taken =
+            parts_.endpoints.sharing()->accept(memory_key{ways->invitation}, key_.size().value()))
       mapping_ = std::move(taken->base);
   }
   if (ways->base != 0 || !body.empty())
@@ -84,7 +86,7 @@ void view_actor::handle(arrived& message) {
     sound = false;
   }
   if (!sound)
-    window_link{node(), message.peer}.reject(message.lease.header());
+    window_link{parts_.endpoints, message.peer}.reject(message.lease.header());
   carry_on();
 }
 
@@ -331,7 +333,7 @@ void view_actor::wind_down() {
       return;
     phase_ = phase::ended;
   }
-  node().windows().leave(id_);
+  parts_.parties.leave(id_);
   mapping_ = nullptr;
   if (std::exchange(has_lease_, false)) {
     link_.forget(id_, true);
@@ -340,7 +342,7 @@ void view_actor::wind_down() {
   if (freed_) {
     phase_ = phase::dismissed;
     next_slice_.unlink();
-    node().dismiss(*this);
+    parts_.actors.dismiss(*this);
   }
 }
 

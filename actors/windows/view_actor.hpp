@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 #include "actors/windows/served_path.hpp"
 
 namespace tutti::detail {
@@ -36,10 +36,10 @@ public:
   /// The last handle has been dropped.
   struct freed {};
 
-  view_actor(node_core& node, window_key key);
+  view_actor(window_parts parts, window_key key);
 
   // These never change, so any thread may call them.
-  node_core& node() const { return link_.node; }
+  node_context& node() const { return parts_.node; }
   const window_key& key() const { return key_; }
   party_id id() const { return id_; }
 
@@ -122,6 +122,7 @@ private:
   std::shared_ptr<std::byte> mapping_;
   std::uint64_t mapped_bytes_ = 0;
 
+  window_parts parts_;
   window_link link_;
   party_id id_;
   served_path served_;

@@ -1,6 +1,7 @@
 #include "actors/windows/window_actor.hpp"
 
 #include "actors/core/warnings.hpp"
+#include "actors/messaging/endpoint.hpp"
 #include "actors/windows/updater.hpp"
 #include "runtime/base/memcheck.hpp"
 
@@ -36,14 +37,15 @@ private:
 
 } // namespace
 
-window_actor::window_actor(node_core& node, std::span<std::byte> memory, shareable_memory own)
-    : pinned("tutti.window", node.loop()), node_(node), memory_(memory), own_(std::move(own)),
-      key_(window_key_access::make(node.self(), node.windows().new_id(), memory.size())) {}
+window_actor::window_actor(window_parts parts, std::span<std::byte> memory, shareable_memory own)
+    : pinned("tutti.window", parts.node.loop()), node_(parts.node), actors_(parts.actors),
+      endpoints_(parts.endpoints), parties_(parts.parties), memory_(memory), own_(std::move(own)),
+      key_(window_key_access::make(node_.self(), parties_.new_id(), memory.size())) {}
 
 void window_actor::send(const lessee& to, window_step step, byte_view body,
                         unsent_bytes tally) const {
-  window_link{node_, to.first}.send({step, to.second, window_key_access::id(key_)}, body,
-                                    std::move(tally));
+  window_link{endpoints_, to.first}.send({step, to.second, window_key_access::id(key_)}, body,
+                                         std::move(tally));
 }
 
 void window_actor::handle(arrived& message) {
@@ -55,7 +57,7 @@ void window_actor::handle(arrived& message) {
   }
   if (!(header.step == window_step::attach ? on_attach(asker, message.lease)
                                            : serve(asker, header, message.lease)))
-    window_link{node_, message.peer}.reject(message.lease.header());
+    window_link{endpoints_, message.peer}.reject(message.lease.header());
 }
 
 // -- Leases --------------------------------------------------------------------------------------
@@ -69,7 +71,7 @@ bool window_actor::on_attach(const lessee& asker, const frame& lease) {
     return true;
   }
   leases_[asker] = std::make_shared<std::uint64_t>(0);
-  const window_link link{node_, asker.first};
+  const window_link link{endpoints_, asker.first};
   if (borrows())
     memcheck::written_from_outside(memory_);
   const grant_body ways = ways_for(link);
@@ -85,7 +87,7 @@ grant_body window_actor::ways_for(const window_link& link) {
   grant_body ways;
   if (link.peer == node_.self() || link.direct())
     ways.base = reinterpret_cast<std::uintptr_t>(memory_.data());
-  memory_exchange* const exchange = node_.sharing();
+  memory_exchange* const exchange = endpoints_.sharing();
   if (!own_.file || exchange == nullptr || link.peer == node_.self() ||
       !node_.peers().same_host(link.peer, node_.self()))
     return ways;
@@ -115,12 +117,12 @@ void window_actor::handle(peer_gone& message) {
   const auto first = leases_.lower_bound({message.peer, party_id{}});
   if (first == leases_.end() || first->first.first != message.peer)
     return;
-  if (window_link{node_, message.peer}.may_still_write()) {
+  if (window_link{endpoints_, message.peer}.may_still_write()) {
     writers_.insert(message.peer);
     return loop().start(next_look_, time_for_a_copy);
   }
   // The endpoint outlasts the verdict only if the peer has not hung up.
-  if (mapped_ && node_.find_endpoint(message.peer) != nullptr &&
+  if (mapped_ && endpoints_.find(message.peer) != nullptr &&
       node_.peers().same_host(message.peer, node_.self()))
     mapped_by_the_dead_ = true;
   std::erase_if(leases_, [&](const auto& each) { return each.first.first == message.peer; });
@@ -198,10 +200,11 @@ bool window_actor::on_notify(process_id source, const frame& lease) {
     return false;
   ++notices_;
   if (!handler_ && !std::exchange(told_of_loss_, true))
-    warn(node_, warning_kind::lost_notice,
-         fmt::format("the notice of a put from rank {} was lost: its window has no handler; call "
-                     "on_notice or subscribe before handing out the key",
-                     rank_of(source)));
+    node_.warn(
+        warning_kind::lost_notice,
+        fmt::format("the notice of a put from rank {} was lost: its window has no handler; call "
+                    "on_notice or subscribe before handing out the key",
+                    rank_of(source)));
   if (handler_)
     backlog_.add(0);
   notice_errand::queue(loop(), handler_,
@@ -246,7 +249,7 @@ void window_actor::close_if_free() {
     return;
   if (phase_ == phase::withdrawing) {
     phase_ = phase::closed;
-    node_.windows().leave(window_key_access::id(key_));
+    parties_.leave(window_key_access::id(key_));
     registrations_.clear();
     next_look_.stop();
     // A holder that was declared dead may wake up, and still has its mapping.
@@ -258,7 +261,7 @@ void window_actor::close_if_free() {
   while (!withdrawals_.empty())
     take_front(withdrawals_).succeed();
   if (freed_ && std::exchange(phase_, phase::dismissed) == phase::closed)
-    node_.dismiss(*this);
+    actors_.dismiss(*this);
 }
 
 void window_actor::report(state_report& out) const {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "actors/core/node_context.hpp"
 #include "actors/messaging/handler_backlog.hpp"
-#include "actors/node/node_core.hpp"
 #include "actors/windows/window_wire.hpp"
 #include "transports/interface/memory_exchange.hpp"
 #include "transports/interface/native_access.hpp"
@@ -31,10 +31,10 @@ public:
   struct freed {};
 
   /// `own` is empty if `memory` is borrowed.
-  window_actor(node_core& node, std::span<std::byte> memory, shareable_memory own);
+  window_actor(window_parts parts, std::span<std::byte> memory, shareable_memory own);
 
   // These never change, so any thread may call them.
-  node_core& node() const { return node_; }
+  node_context& node() const { return node_; }
   const window_key& key() const { return key_; }
   std::span<std::byte> memory() const { return memory_; }
   bool borrows() const { return own_.base == nullptr; }
@@ -72,7 +72,10 @@ private:
   void withdraw();
   void close_if_free();
 
-  node_core& node_;
+  node_context& node_;
+  actor_registry& actors_;
+  const endpoint_table& endpoints_;
+  window_table& parties_;
   std::span<std::byte> memory_;
   shareable_memory own_;
   window_key key_;

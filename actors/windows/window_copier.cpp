@@ -1,5 +1,6 @@
 #include "actors/windows/window_copier.hpp"
 
+#include "actors/core/pending.hpp"
 #include "transports/interface/direct_path.hpp"
 
 namespace tutti::detail {
@@ -21,6 +22,7 @@ void window_copier::start(std::unique_ptr<window_copy> job) {
   if (wire_.between_lines())
     return hand_back(std::move(job), window_copy::outcome::not_now);
   ready_.emplace_back(*this, std::move(job));
+  has_work = true;
 }
 
 direct_path* window_copier::direct() const {
@@ -43,7 +45,7 @@ void window_copier::end(flight& over, window_copy::outcome how) {
   delete &over;
 }
 
-void window_copier::work() {
+void window_copier::pump() {
   for (int i = 0; i < transfers_per_turn && !ready_.empty(); ++i) {
     flight& next = ready_.front();
     const window_address& where = *next.job->where;
@@ -60,7 +62,8 @@ void window_copier::work() {
       return;
     }
   }
-  if (!ready_.empty())
+  has_work = !ready_.empty();
+  if (has_work)
     loop_.defer(resume_);
 }
 
@@ -119,6 +122,7 @@ void window_copier::flight::on_transferred(std::string_view failure) {
   job->cause = failure;
   unlink();
   home.ready_.push_front(*this);
+  home.has_work = true;
   home.loop_.defer(home.resume_);
 }
 
@@ -138,6 +142,13 @@ void window_copier::give_up() {
 bool window_copier::peer_is_inside() const {
   direct_path* const path = has_guest_ && barred_ ? wire_.line()->direct() : nullptr;
   return path != nullptr && path->peer_is_writing(path->inbound().window_gate);
+}
+
+void window_copier::list_pending(pending_list& out, process_id peer) {
+  for (auto* list : {&posted_, &ready_})
+    for (const flight& each : *list)
+      out.add_access(each.job->writes ? "put" : "get", each.job->offset, each.job->local.size(),
+                     peer, "to let it through");
 }
 
 } // namespace tutti::detail

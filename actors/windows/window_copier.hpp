@@ -8,7 +8,7 @@ namespace tutti::detail {
 
 /// An endpoint's puts and gets that need no help from the peer: direct copies on one host, and the
 /// reads and writes of a transport that has its own. What it cannot do goes back to the view.
-class window_copier {
+class window_copier final : public endpoint_extension {
 public:
   /// `resume` makes the endpoint call `pump`.
   window_copier(outbox& wire, poller& loop, deferred_task& resume)
@@ -18,34 +18,21 @@ public:
 
   void start(std::unique_ptr<window_copy> job);
 
-  bool idle() const { return ready_.empty() && posted_.empty(); }
+  bool idle() const override { return ready_.empty() && posted_.empty(); }
 
-  /// Does a bounded amount of work.
-  void pump() {
-    if (!ready_.empty()) [[unlikely]]
-      work();
-  }
-
-  void for_each(function_ref<void(const window_copy&)> visit) {
-    for (auto* list : {&posted_, &ready_})
-      for (const flight& each : *list)
-        visit(*each.job);
-  }
+  void pump() override;
+  void list_pending(pending_list& out, process_id peer) override;
 
   void forget(party_id view) { imports_.erase(view); }
 
-  /// The line is about to close, with nothing in flight.
-  void on_parting() { imports_.clear(); }
+  void on_parting() override { imports_.clear(); }
 
   /// The peer has asked for the way into a window.
   void note_guest();
-  void on_new_line();
 
-  /// Hands all back, and keeps the peer out of our windows from now on.
-  void give_up();
-
-  /// After `give_up`, whether the kernel is still copying into one for the peer.
-  bool peer_is_inside() const;
+  void on_new_line() override;
+  void give_up() override;
+  bool peer_is_inside() const override;
 
   // Null if the line has none that works.
   direct_path* direct() const;
@@ -68,7 +55,6 @@ private:
     std::size_t moving = 0;
   };
 
-  void work();
   void copy_slice(flight& next, direct_path& path);
   bool post(flight& next, native_access& adapter);
   imported_memory* import_for(const window_copy& job, native_access& adapter);

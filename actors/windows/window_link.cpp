@@ -1,7 +1,7 @@
 #include "actors/windows/window_link.hpp"
 
 #include "actors/messaging/endpoint.hpp"
-#include "actors/node/node_core.hpp"
+#include "actors/windows/window_copier.hpp"
 
 namespace tutti::detail {
 
@@ -17,7 +17,40 @@ struct window_letter final : letter {
   unsent_bytes tally;
 };
 
+// A view's messages to an endpoint. They bring their own handlers, as the endpoint knows no
+// windows.
+
+struct copy_for_view {
+  void visit(endpoint& way) {
+    if (!way.starts_transfers())
+      return window_copier::hand_back(std::move(job), window_copy::outcome::not_now);
+    way.extension<window_copier>().start(std::move(job));
+    way.carry_on();
+  }
+
+  std::unique_ptr<window_copy> job;
+};
+
+struct view_closed {
+  void visit(endpoint& way) const {
+    if (had_lease)
+      return way.extension<window_copier>().forget(view);
+    way.take_back([this](const frame_header& each) {
+      return kind_of(each) == frame_kind::window && window_header::of(each).from == view;
+    });
+    way.carry_on();
+  }
+
+  party_id view;
+  bool had_lease;
+};
+
 } // namespace
+
+window_table::window_table(endpoint_table& endpoints) : endpoints_(endpoints) {
+  endpoints.handle_frames(frame_kind::window, frame_kind::window, *this);
+  endpoints.add_observer(*this);
+}
 
 // They start at random, so that a key from another job names nothing.
 party_id window_table::new_id() {
@@ -45,14 +78,26 @@ window_party* window_table::find(party_id id) const {
   return found != parties_.end() ? found->second : nullptr;
 }
 
-void window_table::on_peer_gone(const fault& why, process_id peer) const {
+void window_table::on_frame(frame&& lease, process_id peer) {
+  const auto header = window_header::of(lease.header());
+  if (header.step == window_step::attach)
+    endpoints_.find(peer)->extension<window_copier>().note_guest();
+  if (window_party* const party = find(header.to))
+    party->on_frame(std::move(lease), peer);
+  else if (header.step == window_step::attach)
+    window_link{endpoints_, peer}.send({window_step::refuse, header.from, header.to});
+  else if (header.step == window_step::grant)
+    window_link{endpoints_, peer}.send({window_step::release, header.from, header.to});
+}
+
+void window_table::on_written_off(process_id peer, const fault& why) {
   const std::lock_guard lock{guard_};
   for (const auto& [id, party] : parties_)
     party->on_peer_gone(why, peer);
 }
 
 void window_link::send(const window_header& header, byte_view body, unsent_bytes tally) const {
-  endpoint* const way = node.find_endpoint(peer);
+  endpoint* const way = endpoints.find(peer);
   if (way == nullptr)
     return;
   auto next = std::make_unique<window_letter>();
@@ -67,65 +112,35 @@ void window_link::send(const window_header& header, byte_view body, unsent_bytes
 }
 
 void window_link::copy(std::unique_ptr<window_copy> job) const {
-  if (endpoint* const way = node.find_endpoint(peer))
-    return way->post<endpoint::copy_for_view>(std::move(job));
+  if (endpoint* const way = endpoints.find(peer))
+    return way->post<copy_for_view>(std::move(job));
   window_copier::hand_back(std::move(job), window_copy::outcome::never);
 }
 
 void window_link::forget(party_id view, bool had_lease) const {
-  if (endpoint* const way = node.find_endpoint(peer))
-    way->post<endpoint::view_closed>(view, had_lease);
+  if (endpoint* const way = endpoints.find(peer))
+    way->post<view_closed>(view, had_lease);
 }
 
 void window_link::reject(const frame_header& culprit) const {
-  if (endpoint* const way = node.find_endpoint(peer))
+  if (endpoint* const way = endpoints.find(peer))
     way->post<endpoint::given_up>(protocol_broken(culprit));
 }
 
 bool window_link::direct() const {
-  const endpoint* const way = node.find_endpoint(peer);
-  return way != nullptr && way->copier().direct() != nullptr;
+  endpoint* const way = endpoints.find(peer);
+  return way != nullptr && way->extension<window_copier>().direct() != nullptr;
 }
 
 memory_domain* window_link::domain() const {
-  const endpoint* const way = node.find_endpoint(peer);
-  native_access* const native = way != nullptr ? way->copier().native() : nullptr;
+  endpoint* const way = endpoints.find(peer);
+  native_access* const native = way != nullptr ? way->extension<window_copier>().native() : nullptr;
   return native != nullptr ? &native->domain() : nullptr;
 }
 
 bool window_link::may_still_write() const {
-  const endpoint* const way = node.find_endpoint(peer);
-  return way != nullptr && way->copier().peer_is_inside();
-}
-
-// -- The endpoint's side -------------------------------------------------------------------------
-
-void endpoint::on_window_frame(frame& lease) {
-  const auto header = window_header::of(lease.header());
-  if (header.step == window_step::attach)
-    copier_.note_guest();
-  if (window_party* const party = node_.windows().find(header.to))
-    party->on_frame(std::move(lease), peer_);
-  else if (header.step == window_step::attach)
-    window_link{node_, peer_}.send({window_step::refuse, header.from, header.to});
-  else if (header.step == window_step::grant)
-    window_link{node_, peer_}.send({window_step::release, header.from, header.to});
-}
-
-void endpoint::handle(copy_for_view& message) {
-  if (refusal_ || break_.under_way())
-    return window_copier::hand_back(std::move(message.job), window_copy::outcome::not_now);
-  copier_.start(std::move(message.job));
-  carry_on();
-}
-
-void endpoint::handle(view_closed& message) {
-  if (message.had_lease)
-    return copier_.forget(message.view);
-  letters_.take_back([&](const frame_header& each) {
-    return kind_of(each) == frame_kind::window && window_header::of(each).from == message.view;
-  });
-  carry_on();
+  endpoint* const way = endpoints.find(peer);
+  return way != nullptr && way->extension<window_copier>().peer_is_inside();
 }
 
 } // namespace tutti::detail

@@ -1,15 +1,14 @@
 #pragma once
 
-#include "actors/core/operation.hpp"
-#include "transports/interface/channel.hpp"
+#include "actors/core/actor_registry.hpp"
+#include "actors/messaging/endpoint_table.hpp"
 
 #include <tutti/window_key.hpp>
 
 #include <map>
 #include <mutex>
 
-// How the actors of one-sided access, which stand in the layer above beside the reduction kernels,
-// and the endpoints reach each other.
+// How the actors of one-sided access and the endpoints reach each other.
 
 namespace caf {
 class actor;
@@ -18,9 +17,6 @@ class actor;
 namespace tutti::detail {
 
 class memory_domain;
-
-/// How long to wait before looking again whether the kernel has finished a peer's copy.
-inline constexpr duration time_for_a_copy = std::chrono::milliseconds{1};
 
 /// A process's own number for one of its windows, or of its views of a window. Never reused.
 enum class party_id : std::uint64_t {};
@@ -98,19 +94,33 @@ public:
 };
 
 /// The parties of one node. Any thread may enter one; the rest needs the progress lock.
-class window_table {
+class window_table final : frame_handler, peer_observer {
 public:
+  /// Registers for the window frames of `endpoints`, to pass each to its party.
+  explicit window_table(endpoint_table& endpoints);
+
   party_id new_id();
   void enter(party_id id, window_party& party);
   void leave(party_id id);
 
-  window_party* find(party_id id) const;
-  void on_peer_gone(const fault& why, process_id peer) const;
-
 private:
+  window_party* find(party_id id) const;
+  void on_frame(frame&& lease, process_id peer) override;
+  void on_written_off(process_id peer, const fault& why) override;
+  void on_retired(process_id peer, const fault& why) override { on_written_off(peer, why); }
+
+  const endpoint_table& endpoints_;
   mutable std::mutex guard_;
   std::uint64_t last_id_ = 0;
   std::map<party_id, window_party*> parties_;
+};
+
+/// What the actors of windows and views use of their poller.
+struct window_parts {
+  node_context& node;
+  actor_registry& actors;
+  endpoint_table& endpoints;
+  window_table& parties;
 };
 
 /// Counts the bytes of frames that an endpoint has yet to send.
@@ -141,7 +151,7 @@ struct window_link {
   /// Whether the kernel is still copying into a window for a peer that was given up.
   bool may_still_write() const;
 
-  node_core& node;
+  const endpoint_table& endpoints;
   process_id peer;
 };
 

@@ -1,5 +1,7 @@
 #include "apps/testing/simulation.hpp"
 
+#include "actors/caf/own_system.hpp"
+
 #include <algorithm>
 
 namespace tutti::detail {
@@ -67,7 +69,7 @@ simulation::simulation(int ranks, sim::conditions weather, const config& values,
     : ranks_(ranks), pollers_(std::max(values.pollers, 1)), homes_(homes), network_(time_, weather),
       longest_flight_(weather.min_delay + weather.max_delay) {
   const auto common_system = make_system ? nullptr : make_actor_system();
-  std::vector<node_core::parts> all(ranks);
+  std::vector<poller_assembly::parts> all(ranks);
   directory peers;
   for (int i = 0; i < ranks; ++i) {
     const auto place = static_cast<process_id>(i);
@@ -91,7 +93,7 @@ simulation::simulation(int ranks, sim::conditions weather, const config& values,
   }
   for (auto& parts : all) {
     parts.peers = peers;
-    nodes_.emplace_back(std::make_shared<node_core>(std::move(parts)));
+    nodes_.emplace_back(std::make_shared<poller_assembly>(std::move(parts)));
     worlds_.push_back(communicator::world(nodes_.back()));
   }
 }
@@ -118,7 +120,7 @@ simulation::~simulation() {
     thaw(i);
   }
   for (int i = 0; i < size(); ++i)
-    run_until([&] { return std::ranges::all_of(core(i).pollers(), &node_core::stopped); },
+    run_until([&] { return std::ranges::all_of(core(i).pollers(), &node_context::stopped); },
               duration::max());
   // Pinned actors have gone over to the scheduler by now.
   kill_actors();

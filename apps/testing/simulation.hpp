@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/caf/stepped_system.hpp"
-#include "actors/node/node_core.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "transports/sim/sim.hpp"
 
 #include <tutti/communicator.hpp>
@@ -24,7 +24,7 @@ public:
   int size() const { return static_cast<int>(nodes_.size()); }
   const communicator& operator[](int index) const { return worlds_[index]; }
   tutti::node& node(int index) { return nodes_[index]; }
-  node_core& core(int index) { return *node_core::of(nodes_[index]); }
+  poller_assembly& core(int index) { return *poller_assembly::of(nodes_[index]); }
   sim::network& network() { return network_; }
   time_point now() const { return time_.now(); }
 

@@ -71,7 +71,7 @@ struct reduce_scatter_between_groups final : collective {
                                                              operand* input, operand& output,
                                                              reduction&& how,
                                                              const call_options& options) const {
-  node_core& node = actor_->node();
+  node_context& node = actor_->node();
   const rank_table& ranks = actor_->ranks();
   const bool special = what == kind::reduce_scatter && ranks.remote_size() != 0;
   auto* call = special ? new reduce_scatter_between_groups{node} : new collective{node};

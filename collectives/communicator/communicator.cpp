@@ -1,3 +1,4 @@
+#include "actors/caf/bridge.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
 #include "collectives/communicator/communicator_manager.hpp"
 
@@ -49,8 +50,9 @@ envelope filter_of(const communicator_actor& home, source_filter from, tag_filte
 } // namespace
 
 communicator communicator::world(const node& of) {
-  const auto& core = node_core::of(of);
-  return communicator{std::make_shared<tenancy>(core, communicator_manager::of(*core).world())};
+  const auto manager = communicator_manager::of(of);
+  return communicator{std::make_shared<tenancy>(
+      std::shared_ptr<node_context>{manager, &manager->node()}, manager->world())};
 }
 
 communicator::communicator(std::shared_ptr<const tenancy> held)
@@ -77,7 +79,7 @@ poller_id communicator::poller() const {
 }
 
 caf::actor communicator::actor() const {
-  return node_core::unwrap(actor_->node().handle_of(*actor_));
+  return unwrap(actor_->staff().actors().handle_of(*actor_));
 }
 
 request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bool synchronous,
@@ -91,7 +93,7 @@ request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bo
                            {peer.context, peer.place, label.value()}};
   op->word = rank_.value();
   op->take(std::move(data));
-  return actor_->node().start(op, limit);
+  return actor_->messages().start(op, limit);
 }
 
 request_base communicator::start_receive(source_filter from, tag_filter label, loan&& into,
@@ -100,14 +102,14 @@ request_base communicator::start_receive(source_filter from, tag_filter label, l
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
   auto* op = make_taker(*actor_, operation_kind::receive, from, label);
   op->take(std::move(into));
-  return actor_->node().start(op, limit);
+  return actor_->messages().start(op, limit);
 }
 
 request<status> communicator::probe(source_filter from, tag_filter label, deadline limit) const {
   if (!has(*actor_, from))
     return request<status>{refuse(*actor_, operation_kind::probe, "probe for", from)};
   auto* op = make_taker(*actor_, operation_kind::probe, from, label);
-  return request<status>{actor_->node().start(op, limit)};
+  return request<status>{actor_->messages().start(op, limit)};
 }
 
 request<matched_message> communicator::matched_probe(source_filter from, tag_filter label,
@@ -116,10 +118,10 @@ request<matched_message> communicator::matched_probe(source_filter from, tag_fil
     return request<matched_message>{refuse(*actor_, operation_kind::probe, "probe for", from)};
   auto* op = make_taker(*actor_, operation_kind::matched_probe, from, label);
   // The request owns the handle from the start, so the message is discarded if nobody takes it.
-  matched_message handle{held_->node};
+  matched_message handle{std::shared_ptr<message_router>{held_->node, &actor_->messages()}};
   op->word = handle.ticket_;
   op->owner = std::make_unique<holder_of<matched_message>>(std::move(handle));
-  return request<matched_message>{actor_->node().start(op, limit)};
+  return request<matched_message>{actor_->messages().start(op, limit)};
 }
 
 request<void> communicator::flush(tutti::rank to, deadline limit) const {
@@ -128,11 +130,11 @@ request<void> communicator::flush(tutti::rank to, deadline limit) const {
   const member peer = actor_->peers()[to.value()];
   auto* op = new operation{
       actor_->node(), operation_kind::flush, traffic::user, {peer.context, peer.place}};
-  return request<void>{actor_->node().start(op, limit)};
+  return request<void>{actor_->messages().start(op, limit)};
 }
 
 void communicator::keep_wildcards_posted() const {
-  keep_wildcards(actor_->node(), actor_->context());
+  actor_->messages().open_context(actor_->context(), {});
 }
 
 void communicator::revoke() const {

@@ -13,7 +13,7 @@ namespace {
 // A rank that has left may have done so because of a failure, of which the news is on its way.
 constexpr duration time_for_news = std::chrono::milliseconds{30};
 
-bool is_initial_rank(const node_core& node) {
+bool is_initial_rank(const node_context& node) {
   return incarnation_of(node.self()) == 0 && index_of(node.self()) < node.peers().initial_ranks();
 }
 
@@ -30,11 +30,11 @@ std::vector<process_id> others_among(std::span<const member> ranks, process_id s
 
 communicator_actor::communicator_actor(communicator_manager& staff, rank_table ranks)
     : pinned("tutti.communicator", staff.node().loop()), node_(staff.node()),
+      messages_(staff.messages()), actors_(staff.actors()), endpoints_(staff.endpoints()),
       ranks_(std::move(ranks)), routes_(*this), staff_(staff),
       outsider_(context_ == context_id::world && !is_initial_rank(node_)) {
   if (!outsider_) {
-    if (!node_.stopped())
-      open_context(node_, context_, others_among(peers_, node_.self()));
+    messages_.open_context(context_, others_among(peers_, node_.self()));
     return;
   }
   open_peers_ = 0;
@@ -43,7 +43,7 @@ communicator_actor::communicator_actor(communicator_manager& staff, rank_table r
   agreements_.close(broken_->why);
 }
 
-std::unique_ptr<holder> communicator_actor::hand_out(std::shared_ptr<node_core> core) {
+std::unique_ptr<holder> communicator_actor::hand_out(std::shared_ptr<node_context> core) {
   return std::make_unique<holder_of<communicator>>(
       communicator{std::make_shared<tenancy>(std::move(core), *this)});
 }
@@ -186,7 +186,7 @@ void communicator_actor::end_collectives(breakdown news) {
   for (station* each : stages_)
     each->abandon();
   calls_.abandon(*broken_);
-  close_context(node_, context_, traffic::collective);
+  messages_.close_context(context_, traffic::collective);
 }
 
 // -- Hearing -------------------------------------------------------------------------------------
@@ -265,7 +265,7 @@ void communicator_actor::on_gone(int index, const breakdown& news) {
 void communicator_actor::handle(members_changed&) {
   // The world lasts as long as the node, so it speaks for all, even for those that were freed.
   if (context_ == context_id::world)
-    note_lost_members(node_);
+    messages_.note_lost_members();
   if (agreements_.waits())
     agreements_.take_stock();
   wind_down();
@@ -297,9 +297,9 @@ void communicator_actor::on_revoked(process_id by) {
   revocation_.begin(by);
   end_collectives(
       {{errc::revoked, fmt::format("rank {} revoked the communicator", rank_of(by))}, by});
-  revoke_context(node_, context_);
+  messages_.revoke_context(context_);
   for (const member& each : peers_)
-    revoke_transfers(node_, each.place, context_, each.context);
+    messages_.revoke_transfers(each.place, context_, each.context);
 }
 
 void communicator_actor::handle(word_due&) {
@@ -339,7 +339,7 @@ void communicator_actor::bow_out() {
   agreements_.close({errc::cancelled, "the communicator was freed"});
   revocation_.stop();
   notices_.depart();
-  close_context(node_, context_, traffic::user);
+  messages_.close_context(context_, traffic::user);
 }
 
 [[gnu::noinline]] void communicator_actor::wind_down() {
@@ -358,12 +358,12 @@ void communicator_actor::bow_out() {
   while (!stages_.empty())
     remove_stage(*stages_.back());
   staff_.close(context_);
-  node_.dismiss(*this);
+  actors_.dismiss(*this);
 }
 
 void communicator_actor::remove_stage(station& idle) {
   std::erase(stages_, &idle);
-  node_.dismiss(idle.actor());
+  actors_.dismiss(idle.actor());
 }
 
 // The world's context is 0 in every process, and it lasts as long as its node.

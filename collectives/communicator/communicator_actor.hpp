@@ -1,6 +1,8 @@
 #pragma once
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/actor_registry.hpp"
+#include "actors/messaging/endpoint_table.hpp"
+#include "actors/messaging/message_router.hpp"
 #include "collectives/communicator/stall_detector.hpp"
 #include "collectives/providers/provider_life.hpp"
 #include "collectives/recovery/agreements.hpp"
@@ -68,7 +70,9 @@ public:
 
   // -- Any thread ---------------------------------------------------------------------------------
 
-  node_core& node() const { return node_; }
+  node_context& node() const { return node_; }
+  message_router& messages() const { return messages_; }
+  const endpoint_table& endpoints() const { return endpoints_; }
   const rank_table& ranks() const { return ranks_; }
   std::span<const member> peers() const { return peers_; }
   context_id context() const { return context_; }
@@ -83,7 +87,7 @@ public:
   bool revoked() const { return open_peers() == 0 && !outsider_; }
 
   /// The first handle, as a request's result.
-  std::unique_ptr<holder> hand_out(std::shared_ptr<node_core> core);
+  std::unique_ptr<holder> hand_out(std::shared_ptr<node_context> core);
 
   // -- With the progress lock
   // -----------------------------------------------------------------------------
@@ -133,7 +137,7 @@ public:
 
   template <class Stage, class... Args>
   Stage& add_stage(const char* name, Args&&... args) {
-    Stage& made = node_.adopt(std::make_unique<Stage>(name, *this, std::forward<Args>(args)...));
+    Stage& made = actors_.adopt(std::make_unique<Stage>(name, *this, std::forward<Args>(args)...));
     stages_.push_back(&made);
     return made;
   }
@@ -169,7 +173,10 @@ private:
   void bow_out();
   void wind_down();
 
-  node_core& node_;
+  node_context& node_;
+  message_router& messages_;
+  actor_registry& actors_;
+  const endpoint_table& endpoints_;
   tracer* trace_ = node_.trace();
   rank_table ranks_;
   std::span<const member> peers_ = ranks_.peers();
@@ -206,13 +213,13 @@ private:
 
 /// What the copies of a communicator's handle share.
 struct tenancy {
-  tenancy(std::shared_ptr<node_core> of, communicator_actor& held)
+  tenancy(std::shared_ptr<node_context> of, communicator_actor& held)
       : node(std::move(of)), actor(held) {}
   tenancy(const tenancy&) = delete;
   tenancy& operator=(const tenancy&) = delete;
   ~tenancy();
 
-  std::shared_ptr<node_core> node;
+  std::shared_ptr<node_context> node;
   communicator_actor& actor;
 };
 

@@ -1,6 +1,7 @@
 #include "collectives/communicator/communicator_manager.hpp"
 
 #include "actors/membership/losses.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
 
 namespace tutti::detail {
@@ -28,7 +29,7 @@ bool may_tell_of_losses(const notice& text) {
 
 /// A process that joined later gets a seat too, so that its calls pass their checks and fail with
 /// the true cause.
-rank_table initial_ranks_seen_by(const node_core& node) {
+rank_table initial_ranks_seen_by(const node_context& node) {
   const int self = rank_of(node.self());
   rank_table all{.self = self,
                  .size = std::max(static_cast<int>(node.peers().initial_ranks()), self + 1)};
@@ -37,17 +38,32 @@ rank_table initial_ranks_seen_by(const node_core& node) {
   return all;
 }
 
+communicator_manager& manager_on(poller_assembly& first, std::size_t index) {
+  poller_assembly& there = first.of_poller(index);
+  return communicator_manager::find_or_make(
+      {there.actors(), there.messages(), there.endpoints(), there.members(),
+       [&first](std::size_t other) -> communicator_manager& { return manager_on(first, other); }});
+}
+
 } // namespace
 
-communicator_manager::communicator_manager(node_core& node)
-    : pinned("tutti.steward", node.loop()), node_(node) {}
+communicator_manager::communicator_manager(parts given)
+    : pinned("tutti.steward", given.messages.node().loop()), node_(given.messages.node()),
+      actors_(given.actors), messages_(given.messages), endpoints_(given.endpoints),
+      members_(given.members), on_poller_(std::move(given.on_poller)) {}
 
-communicator_manager& communicator_manager::of(node_core& node) {
+std::shared_ptr<communicator_manager> communicator_manager::of(const tutti::node& owner) {
+  const auto& first = poller_assembly::of(owner);
+  return {first, &manager_on(*first, 0)};
+}
+
+communicator_manager& communicator_manager::find_or_make(const parts& given) {
+  node_context& node = given.messages.node();
   auto& only = static_cast<communicator_manager&>(
-      node.world([&] { return std::make_unique<communicator_manager>(node); }));
+      given.actors.adopt_once([&] { return std::make_unique<communicator_manager>(given); }));
   std::call_once(only.has_world_, [&] {
-    only.world_ =
-        &node.adopt(std::make_unique<communicator_actor>(only, initial_ranks_seen_by(node)));
+    only.world_ = &given.actors.adopt(
+        std::make_unique<communicator_actor>(only, initial_ranks_seen_by(node)));
     if (!node.stopped())
       node.threads().submit(
           {[](void* self) { static_cast<communicator_manager*>(self)->post<opened>(); }, &only});
@@ -57,13 +73,13 @@ communicator_manager& communicator_manager::of(node_core& node) {
 
 void communicator_manager::handle(opened&) {
   enter(*world_);
-  listen_for_losses(node_, [this] {
+  listen_for_losses(members_, [this] {
     if (!stopped_) {
       members_changed_ = true;
       loop().defer(next_step_);
     }
   });
-  note_lost_members(node_);
+  messages_.note_lost_members();
   listen();
 }
 
@@ -75,13 +91,13 @@ void communicator_manager::handle(stop&) {
 
 // -- Communicators -------------------------------------------------------------------------------
 
-void communicator_manager::deliver(operation& call, std::shared_ptr<node_core> core,
+void communicator_manager::deliver(operation& call, std::shared_ptr<node_context> core,
                                    rank_table ranks) {
-  auto& made = node_.adopt(std::make_unique<communicator_actor>(*this, std::move(ranks)));
+  auto& made = actors_.adopt(std::make_unique<communicator_actor>(*this, std::move(ranks)));
   if (call.node == &node_) {
     enter(made);
   } else {
-    node_.visit([this, &made](node_core&) {
+    node_.visit([this, &made] {
       enter(made);
       // The node may have told its residents before this one came.
       if (stopped_)
@@ -100,8 +116,8 @@ void communicator_manager::enter(communicator_actor& made) {
 void communicator_manager::close(context_id context) {
   open_.erase(context);
   closed_.insert(context);
-  close_context(node_, context, traffic::user);
-  close_context(node_, context, traffic::collective);
+  messages_.close_context(context, traffic::user);
+  messages_.close_context(context, traffic::collective);
   forward_early_mail(context);
 }
 
@@ -134,7 +150,7 @@ void communicator_manager::send(process_id to, const notice& text) {
       node_, operation_kind::send, traffic::control, {context_id::world, to, notice_tag}};
   carry(*op, encode(text));
   op->watcher = &unheeded();
-  node_.route(*op);
+  messages_.route(*op);
 }
 
 operation& communicator_manager::make_receive(operation_kind kind, process_id from,
@@ -150,7 +166,7 @@ void communicator_manager::listen() {
     return;
   operation& probe = make_receive(operation_kind::matched_probe, envelope::any_peer, notice_tag);
   probe.word = node_.new_ticket();
-  node_.route(probe);
+  messages_.route(probe);
 }
 
 void communicator_manager::fetch(const operation& probe) {
@@ -158,7 +174,7 @@ void communicator_manager::fetch(const operation& probe) {
   op.word = probe.word;
   const auto size = probe.found.size.value();
   carry(op, std::vector<std::byte>(size <= notice::largest ? size : 0));
-  node_.route(op);
+  messages_.route(op);
 }
 
 void communicator_manager::handle(ended& message) {
@@ -210,8 +226,8 @@ void communicator_manager::forward(process_id from, notice text) {
 void communicator_manager::answer_for_freed(process_id from, const notice& text) {
   // Receives that own their buffers can outlast their communicator.
   if (std::holds_alternative<notice::revocation>(text.text)) {
-    revoke_context(node_, text.to);
-    close_context(node_, text.to, traffic::user);
+    messages_.revoke_context(text.to);
+    messages_.close_context(text.to, traffic::user);
   }
   if (text.wants_word())
     send(from, {text.from, text.to, notice::departure{}});
@@ -221,7 +237,7 @@ void communicator_manager::answer_for_freed(process_id from, const notice& text)
 
 void communicator_manager::watch(process_id peer) {
   if (!stopped_ && node_.takes_sends() && watched_.insert(peer).second)
-    node_.route(make_receive(operation_kind::receive, peer, silence_tag));
+    messages_.route(make_receive(operation_kind::receive, peer, silence_tag));
 }
 
 void communicator_manager::handle(news_due&) {

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "actors/messaging/contexts.hpp"
-#include "actors/node/node_core.hpp"
+#include "actors/core/actor_registry.hpp"
+#include "actors/messaging/context_set.hpp"
+#include "actors/messaging/endpoint_table.hpp"
+#include "actors/messaging/message_router.hpp"
 #include "collectives/recovery/founding.hpp"
 
 #include <set>
@@ -9,6 +11,7 @@
 namespace tutti::detail {
 
 class communicator_actor;
+class membership;
 
 /// The actor that carries the notices of all of a node's communicators. It also speaks for those
 /// that have been freed, keeps the mail of those that are still being made, and founds those that
@@ -25,13 +28,35 @@ public:
     operation_ref call;
   };
 
-  /// Needs no progress lock.
-  explicit communicator_manager(node_core& node);
+  /// What communicators use of their poller.
+  struct parts {
+    actor_registry& actors;
+    message_router& messages;
+    const endpoint_table& endpoints;
+    membership& members;
+    /// Finds the manager of the poller with that index.
+    std::function<communicator_manager&(std::size_t)> on_poller;
+  };
 
-  // Any thread may call these three.
-  static communicator_manager& of(node_core& node);
+  /// Needs no progress lock.
+  explicit communicator_manager(parts given);
+
+  // -- Any thread ---------------------------------------------------------------------------------
+
+  /// The manager of the node's first poller, which is made on first use.
+  static std::shared_ptr<communicator_manager> of(const tutti::node& owner);
+
+  /// The manager that `given.actors` has, or else a new one.
+  static communicator_manager& find_or_make(const parts& given);
+
+  communicator_manager& on_poller(std::size_t index) const { return on_poller_(index); }
   communicator_actor& world() const { return *world_; }
-  node_core& node() const { return node_; }
+  node_context& node() const { return node_; }
+  actor_registry& actors() const { return actors_; }
+  message_router& messages() const { return messages_; }
+  const endpoint_table& endpoints() const { return endpoints_; }
+
+  // -- The mailbox --------------------------------------------------------------------------------
 
   void run() override { drain(); }
 
@@ -48,7 +73,7 @@ public:
 
   /// Makes a communicator, and gives it to `call` as its result. The progress lock is that of
   /// `call`, which may be on another poller.
-  void deliver(operation& call, std::shared_ptr<node_core> core, rank_table ranks);
+  void deliver(operation& call, std::shared_ptr<node_context> core, rank_table ranks);
 
   /// For a communicator that has been freed, or will never be made.
   void close(context_id context);
@@ -81,7 +106,12 @@ private:
   void enter(communicator_actor& made);
   void forward_early_mail(context_id context);
 
-  node_core& node_;
+  node_context& node_;
+  actor_registry& actors_;
+  message_router& messages_;
+  const endpoint_table& endpoints_;
+  membership& members_;
+  std::function<communicator_manager&(std::size_t)> on_poller_;
   std::once_flag has_world_;
   communicator_actor* world_ = nullptr;
   bool stopped_ = false;

@@ -39,7 +39,7 @@ struct creation final : collective {
   void give_up() override;
 
   /// That of the new communicator's poller, like `staff`.
-  std::shared_ptr<node_core> core;
+  std::shared_ptr<node_context> core;
   communicator_actor& home;
   communicator_manager* staff = &home.staff();
   /// Those who take part.
@@ -100,7 +100,7 @@ void creation::give_up() {
   const context_id unused = wishes[among.self].context;
   if (staff == &home.staff())
     return staff->close(unused);
-  staff->node().visit([there = staff, unused](node_core&) { there->close(unused); });
+  staff->node().visit([there = staff, unused] { there->close(unused); });
 }
 
 void creation::conclude() {
@@ -132,7 +132,7 @@ request<communicator> communicator::duplicate(poller_id on, call_options options
     return call->refuse(fmt::format("there is no poller {}; the setting pollers gives this node {}",
                                     index, all.size()));
   call->core = {held_->node, all[index]};
-  call->staff = &detail::communicator_manager::of(*call->core);
+  call->staff = &actor_->staff().on_poller(index);
   return call->start({.what = creation::purpose::move, .colour = {index}}, options);
 }
 
@@ -145,7 +145,7 @@ request<communicator> communicator::split(int colour, int order, call_options op
 }
 
 request<communicator> communicator::split(locality by, int order, call_options options) const {
-  const detail::node_core& node = actor_->node();
+  const detail::node_context& node = actor_->node();
   const auto host = static_cast<std::uint64_t>(node.peers().host_of(node.self()));
   const auto within = by == locality::host ? std::nullopt : detail::numa_node_of_this_thread();
   return (new creation{*this, "split"})

@@ -52,7 +52,7 @@ struct collective : operation {
   /// A keyed call that takes banks is first announced to rank 0, which gives it its turn.
   enum class phase : std::uint8_t { announcing, awaiting_turn, running };
 
-  explicit collective(node_core& home)
+  explicit collective(node_context& home)
       : operation(home, operation_kind::collective, traffic::collective,
                   {.peer = envelope::any_peer}) {}
 
@@ -93,19 +93,19 @@ struct breakdown {
   process_id culprit;
 };
 
-breakdown mismatch_with(node_core& node, process_id peer, signature theirs, signature ours);
+breakdown mismatch_with(node_context& node, process_id peer, signature theirs, signature ours);
 
 /// `why` an operation with `peer` failed.
-breakdown loss_of(node_core& node, process_id peer, const error& why);
+breakdown loss_of(node_context& node, process_id peer, const error& why);
 
 constexpr bool is_loss(errc code) {
   return code == errc::peer_died || code == errc::peer_left || code == errc::unreachable;
 }
 
-breakdown deadline_passed(const node_core& node, const std::set<process_id>& waited_for);
+breakdown deadline_passed(const node_context& node, const std::set<process_id>& waited_for);
 
 /// Why what is pending ends when the node stops.
-breakdown stopped_during(const node_core& node, const char* what);
+breakdown stopped_during(const node_context& node, const char* what);
 
 inline constexpr const char* contexts_used_up =
     "this process has made 2^32 communicators, and their numbers are never reused";

@@ -9,7 +9,7 @@ memory_stage::memory_stage(const char* name, communicator_actor& home,
                            std::vector<process_id> members, int self,
                            std::shared_ptr<std::byte> memory)
     : stage_actor(name, home), members_(std::move(members)), self_(self),
-      memory_(std::move(memory)), exchange_(*home.node().sharing()),
+      memory_(std::move(memory)), exchange_(*home.endpoints().sharing()),
       tracks_{track{home.node().values()}, track{home.node().values()}},
       cell_count_(home.node().values().bank_count * banks::buffers_per_bank) {
   const int ranks = static_cast<int>(members_.size());

@@ -147,7 +147,7 @@ bool message_stage::post_message(execution& job, schedule::task_id id) {
   ++job.in_flight;
   messages_sent_ += sending ? 1 : 0;
   bytes_sent_ += sending ? length : 0;
-  home_.node().route(*message);
+  home_.messages().route(*message);
   return true;
 }
 

@@ -54,7 +54,7 @@ struct bid {
 
 /// Who lives with whom.
 struct hosts {
-  hosts(const node_core& node, const rank_table& ranks);
+  hosts(const node_context& node, const rank_table& ranks);
 
   /// Each host's ranks, in order. The first is its leader, and the hosts go by their leaders.
   std::vector<std::vector<int>> ranks;

@@ -1,6 +1,6 @@
 #include "collectives/engine/users_reduction.hpp"
 
-#include "actors/node/node_core.hpp"
+#include "actors/core/node_context.hpp"
 
 namespace tutti::detail {
 

@@ -13,7 +13,8 @@ class users_reduction_task final : callback, application_task {
 public:
   /// `compute` runs without the progress lock, so it may touch only the memory of the fragment.
   /// `report` has the progress lock, and posts to the stage.
-  users_reduction_task(node_core& node, std::function<void()> compute, std::function<void()> report)
+  users_reduction_task(node_context& node, std::function<void()> compute,
+                       std::function<void()> report)
       : node_(node), compute_(std::move(compute)), report_(std::move(report)) {}
   ~users_reduction_task() override { cancel(); }
 
@@ -27,7 +28,7 @@ private:
   bool may_run_here() const override { return thread_filter_(); }
   void run() noexcept override;
 
-  node_core& node_;
+  node_context& node_;
   std::function<void()> compute_;
   std::function<void()> report_;
   bool (*thread_filter_)() = nullptr;

@@ -12,7 +12,7 @@ tl::unexpected<error> cannot_share() {
 
 } // namespace
 
-hosts::hosts(const node_core& node, const rank_table& all) {
+hosts::hosts(const node_context& node, const rank_table& all) {
   std::map<directory::host_id, int> known;
   for (int rank = 0; rank < all.size; ++rank) {
     // Another poller may have yet to hear of a newcomer.
@@ -41,7 +41,7 @@ std::uint64_t host_provider::fragment_size(const problem& task, std::uint64_t pa
 result<void> host_provider::introduce(std::span<std::byte> card) {
   if (neighbours().size() == 1)
     return {};
-  memory_exchange* exchange = home_.node().sharing();
+  memory_exchange* exchange = home_.endpoints().sharing();
   if (exchange == nullptr)
     return cannot_share();
   std::vector<std::string_view> guests;
@@ -61,12 +61,12 @@ result<void> host_provider::introduce(std::span<std::byte> card) {
 result<collective_set> host_provider::join(byte_view descriptor) {
   if (neighbours().size() == 1)
     return collective_set{}.set();
-  if (descriptor.size() != hosts_.count() * card_size() || home_.node().sharing() == nullptr)
+  if (descriptor.size() != hosts_.count() * card_size() || home_.endpoints().sharing() == nullptr)
     return cannot_share();
   if (!memory_.base) {
     memory_key key{};
     std::memcpy(&key, &descriptor[hosts_.of[self()] * card_size()], sizeof key);
-    auto taken = home_.node().sharing()->accept(key, names_.size() * board_size());
+    auto taken = home_.endpoints().sharing()->accept(key, names_.size() * board_size());
     if (!taken)
       return tl::unexpected{taken.error()};
     memory_ = std::move(*taken);

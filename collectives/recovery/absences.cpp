@@ -54,7 +54,7 @@ bool absences::all_have_gone() {
       if (i != ranks.self)
         remaining_->push_back(i);
     std::ranges::partition(*remaining_, [&](int each) {
-      return home_.node().find_endpoint(ranks.members[each].place) == nullptr;
+      return home_.endpoints().find(ranks.members[each].place) == nullptr;
     });
   }
   while (!remaining_->empty() && has_gone(remaining_->back()))

@@ -16,7 +16,7 @@ using rank_list = holder_of<std::vector<rank>>;
 struct vigil final : operation {
   enum class purpose : std::uint8_t { lost_ranks, dead_ranks, until_gone, abstain };
 
-  vigil(node_core& home, agreements& of, purpose what, std::uint64_t argument)
+  vigil(node_context& home, agreements& of, purpose what, std::uint64_t argument)
       : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}) {
     owning_actor = &of;
     cookie = static_cast<std::uint32_t>(what);
@@ -54,7 +54,7 @@ struct agreements::call final : operation {
 
   call_id series;
   verdict ours;
-  std::shared_ptr<node_core> core;
+  std::shared_ptr<node_context> core;
 };
 
 agreements::agreements(communicator_actor& home)
@@ -78,7 +78,8 @@ operation* agreements::make_agree(std::uint64_t flags, const call_options& optio
   return made;
 }
 
-operation* agreements::make_shrink(std::shared_ptr<node_core> core, const call_options& options) {
+operation* agreements::make_shrink(std::shared_ptr<node_context> core,
+                                   const call_options& options) {
   auto* made = new call{*this, verdict::to_shrink, options};
   if (const auto context = core->new_context())
     made->ours.offers.push_back({seat_of(home_.ranks().self), *context});

@@ -17,9 +17,9 @@ class agreements final : public operation_owner, consensus::client {
 public:
   explicit agreements(communicator_actor& home);
 
-  // Any thread may call these. Each returns an operation for `node_core::start`.
+  // Any thread may call these. Each returns an operation for `node_context::start`.
   operation* make_agree(std::uint64_t flags, const call_options& options);
-  operation* make_shrink(std::shared_ptr<node_core> core, const call_options& options);
+  operation* make_shrink(std::shared_ptr<node_context> core, const call_options& options);
   operation* make_lost_ranks(std::size_t at_least);
   operation* make_dead_ranks(std::size_t at_least);
   operation* make_until_gone(source_filter who);

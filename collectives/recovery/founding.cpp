@@ -21,7 +21,7 @@ constexpr context_id not_enrolled = context_id::world;
 } // namespace
 
 struct founding::call final : operation {
-  call(std::shared_ptr<node_core> of, communicator_manager& home, tutti::key name)
+  call(std::shared_ptr<node_context> of, communicator_manager& home, tutti::key name)
       : operation(*of, operation_kind::collective, traffic::control, {.peer = envelope::any_peer}),
         core(std::move(of)), key(static_cast<std::uint32_t>(name)),
         alarm([this, &home] { home.post<communicator_manager::founding_due>(this); }) {
@@ -50,7 +50,7 @@ struct founding::call final : operation {
     return all;
   }
 
-  std::shared_ptr<node_core> core;
+  std::shared_ptr<node_context> core;
   std::uint32_t key;
   std::uint64_t digest = 0;
   rank_table ranks;
@@ -107,7 +107,7 @@ void founding::start(operation& op) {
 
 void founding::look_again(operation& op) {
   auto& ours = static_cast<call&>(op);
-  node_core& node = home_.node();
+  node_context& node = home_.node();
   std::optional<process_id> unknown;
   for (const member& each : ours.ranks.members) {
     const auto news = home_.loss(each.place);
@@ -138,7 +138,7 @@ void founding::enrol(call& ours, bool insisting) {
 
 void founding::interrupt(operation& op, interruption why) {
   auto& ours = static_cast<call&>(op);
-  const node_core& node = home_.node();
+  const node_context& node = home_.node();
   const int self = rank_of(node.self());
   if (why != interruption::deadline)
     return fail(ours, {{errc::cancelled, fmt::format("rank {} cancelled it", self)}, node.self()});
@@ -176,7 +176,7 @@ void founding::on_enrolment(process_id from, context_id theirs, const notice::en
   const auto past = std::ranges::find(past_, text.key, &record::key);
   if (!text.insists || (ours == nullptr && past == past_.end()))
     return;
-  const node_core& node = home_.node();
+  const node_context& node = home_.node();
   if (ours != nullptr || past->digest != text.digest)
     refuse({from, theirs}, not_enrolled, text.key,
            {{errc::mismatch, fmt::format("{} and rank {} differ in the processes that they name",
@@ -282,11 +282,11 @@ namespace tutti {
 
 request<communicator> communicator::of(const node& ours, std::span<const process> members,
                                        tutti::key name, deadline limit) {
-  const auto& core = detail::node_core::of(ours);
-  auto* call = new detail::founding::call{core, detail::communicator_manager::of(*core), name};
+  const auto manager = detail::communicator_manager::of(ours);
+  auto* call = new detail::founding::call{{manager, &manager->node()}, *manager, name};
   if (auto mistake = call->take_list(members))
     call->fail({errc::invalid_argument, std::move(*mistake)}, {});
-  return request<communicator>{core->start(call, limit)};
+  return request<communicator>{manager->node().start(call, limit)};
 }
 
 } // namespace tutti

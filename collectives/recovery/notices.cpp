@@ -12,7 +12,7 @@ void notices::watch(process_id peer) {
 
 void notices::watch_acquaintances() {
   for (const member& each : home_.ranks().members)
-    if (each.place != home_.node().self() && home_.node().find_endpoint(each.place) != nullptr)
+    if (each.place != home_.node().self() && home_.endpoints().find(each.place) != nullptr)
       watch(each.place);
 }
 
@@ -41,7 +41,7 @@ void notices::spread(const notice::body& text) {
   }
   // Those with a connection hear the cause from us before they can find us gone.
   for (int i = 0; i < all; ++i)
-    if (i != ranks.self && home_.node().find_endpoint(ranks.members[i].place) != nullptr)
+    if (i != ranks.self && home_.endpoints().find(ranks.members[i].place) != nullptr)
       told.insert(i);
   for (const int index : told)
     send(index, text);

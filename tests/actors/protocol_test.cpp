@@ -1,5 +1,6 @@
 // The protocols step by step over sim, where a test decides what happens when.
 
+#include "actors/caf/own_system.hpp"
 #include "actors/messaging/slabs.hpp"
 #include "support/sim_cluster.hpp"
 #include "transports/catalogue/catalogue.hpp"
@@ -315,15 +316,15 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
   const auto heap = [] { return ::mallinfo2().uordblks + ::mallinfo2().hblkhd; };
   constexpr std::size_t ranks = 10'000;
   detail::manual_clock time;
-  detail::node_core::parts given{.system = detail::make_actor_system(),
-                                 .context = detail::engine::make(time, {}).value()};
+  detail::poller_assembly::parts given{.system = detail::make_actor_system(),
+                                       .context = detail::engine::make(time, {}).value()};
   given.transports = open_transports(*given.context->loop, {}, detail::reach::this_host).value();
   const auto card = detail::directory::card(given.transports);
   const auto before = heap();
   for (std::size_t i = 0; i < ranks; ++i)
     given.peers.add_initial_rank(detail::host_id{static_cast<unsigned>(i / 8)},
                                  "host-" + std::to_string(i / 8), card);
-  const auto core = std::make_shared<detail::node_core>(std::move(given));
+  const auto core = std::make_shared<detail::poller_assembly>(std::move(given));
   const node self{core};
   EXPECT_LT(heap() - before, 256 * ranks);
   // Its neighbours do not exist, and it takes time to give up on them.

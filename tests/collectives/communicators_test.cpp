@@ -166,7 +166,7 @@ TUTTI_WITH_EVERY_PROVIDER(freeing);
 TEST_P(freeing, with_work_in_flight_lets_it_end_and_then_leaves_no_actor) {
   rig job{homes, tiny_banks()};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
-  const auto residents = job.core(0).residents();
+  const auto residents = job.core(0).actors().adopted().size();
   for (const bool broken : {false, true}) {
     auto copy = made_by(job, [](auto& world, int) { return world.duplicate(); });
     auto receive = copy[0].receive(1, tag{}, bytes(50'000));
@@ -181,7 +181,7 @@ TEST_P(freeing, with_work_in_flight_lets_it_end_and_then_leaves_no_actor) {
     EXPECT_EQ(static_cast<bool>(job.all_right(attempts)), !broken);
     EXPECT_OK(job.finish(receive));
     job.settle();
-    EXPECT_EQ(job.core(0).residents(), residents);
+    EXPECT_EQ(job.core(0).actors().adopted().size(), residents);
   }
 }
 

@@ -47,7 +47,7 @@ void hear(input in) {
     const int from = 2 * static_cast<int>(in.choose(2));
     auto text = parse_notice(in.take_bytes(in.take<std::uint8_t>()));
     if (text)
-      communicator_manager::of(job.core(from)).send(process_at(1), *text);
+      communicator_manager::of(job.node(from))->send(process_at(1), *text);
     for (int i = 0; i < 12; ++i)
       job.step(std::chrono::microseconds{i == 0 ? 5000 : 20});
   }
@@ -61,7 +61,8 @@ void scribble(input in) {
   while (!first[0].ended() || !first[1].ended())
     job.step(std::chrono::microseconds{20});
   const board layout{2, values};
-  const auto memory = job.core(0).sharing()->accept(memory_key{0}, layout.size()).value();
+  const auto memory =
+      job.core(0).endpoints().sharing()->accept(memory_key{0}, layout.size()).value();
   const std::size_t count = in.take<std::uint16_t>();
   std::vector<request<std::vector<int>>> sums;
   for (int round = 0; round < 16; ++round) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/caf/codec.hpp"
-#include "actors/node/node_core.hpp"
+#include "actors/caf/own_system.hpp"
 
 #include <caf/actor_system.hpp>
 #include <caf/proxy_registry.hpp>

@@ -1,7 +1,7 @@
 // What a node says that its operations wait for.
 
 #include "actors/core/pending.hpp"
-#include "actors/inspect/statistics_query.hpp"
+#include "actors/inspect/statistics_collector.hpp"
 #include "windows/rig.hpp"
 
 #include <gmock/gmock.h>
@@ -16,8 +16,8 @@ using testing::UnorderedElementsAre;
 detail::snapshot snapshot_of(sim_cluster& cluster, int rank) {
   cluster.settle();
   std::optional<detail::snapshot> found;
-  take_statistics_query(cluster.core(rank), true,
-                        [&](detail::snapshot state) { found = std::move(state); });
+  cluster.core(rank).statistics().query(true,
+                                        [&](detail::snapshot state) { found = std::move(state); });
   cluster.settle();
   return found.value_or(detail::snapshot{.pending = {{"no answer"}}});
 }

@@ -1,7 +1,7 @@
 // Where pollers go on a machine that is described to hwloc. It has two NUMA nodes: the first with
 // CPUs 0 and 2 and the adapters eno1, ib0 and ib1, and the second with CPUs 1 and 3 and ib2.
 
-#include "actors/node/node_core.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "runtime/topology/placement.hpp"
 #include "runtime/topology/topology.hpp"
 #include "support/child_process.hpp"
@@ -97,12 +97,13 @@ TEST(placement, gives_each_poller_its_cpus_and_the_first_call_on_its_adapter) {
 
     const auto first_route = [&](std::size_t index) {
       const auto found = std::make_shared<std::promise<std::string>>();
-      detail::node_core::of(self)->pollers()[index]->visit([found](detail::node_core& there) {
+      auto& there = detail::poller_assembly::of(self)->of_poller(index);
+      there.visit([found, &there] {
         const auto address = there.peers().address(there.self(), "tcp").value();
         const std::string length{static_cast<char>(address.size() % 256),
                                  static_cast<char>(address.size() / 256)};
         const auto card = std::string{"\3\0tcp", 5} + length + std::string{address};
-        found->set_value(there.lines()->routes_to(card, false).at(0).text);
+        found->set_value(there.endpoints().connections().routes_to(card, false).at(0).text);
       });
       return found->get_future().get();
     };

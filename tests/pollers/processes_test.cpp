@@ -1,6 +1,6 @@
 // Real nodes with several pollers, and the threads that use them.
 
-#include "actors/node/node_core.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "joining/venue.hpp"
 #include "system/job.hpp"
 
@@ -221,7 +221,7 @@ TEST(joining, refuses_several_pollers_in_a_host_loop_or_without_ports) {
 TEST(resuming, fails_while_the_port_of_any_poller_is_taken_and_can_be_tried_again) {
   const venue place{2, {{"pollers", "2"}, {"transports", "tcp"}}};
   const auto nodes = place.start_all();
-  const detail::node_core& second = *detail::node_core::of(nodes[0])->pollers()[1];
+  const detail::node_context& second = *detail::poller_assembly::of(nodes[0])->pollers()[1];
   sockaddr_in name{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
   std::memcpy(&name.sin_port, second.peers().address(second.self(), "tcp")->data(), 2);
   ASSERT_OK(nodes[0].quiesce().wait());

@@ -1,6 +1,6 @@
 // Nodes with three pollers over `sim`.
 
-#include "actors/inspect/statistics_query.hpp"
+#include "actors/inspect/statistics_collector.hpp"
 #include "actors/messaging/endpoint.hpp"
 #include "support/sim_cluster.hpp"
 
@@ -94,7 +94,7 @@ TEST(binding, is_inherited_and_can_be_changed_again) {
 
 TEST(binding, fails_on_all_ranks_if_they_differ_or_name_no_poller) {
   polled_job job{2};
-  const auto residents = job.core(0).pollers()[1]->residents();
+  const auto residents = job.core(0).of_poller(1).actors().adopted().size();
   EXPECT_FAILS(job.finish(job[0].duplicate(poller_id{3})), errc::invalid_argument,
                "there is no poller 3; the setting pollers gives this node 3");
   auto one = job[0].duplicate(poller_id{1});
@@ -103,7 +103,7 @@ TEST(binding, fails_on_all_ranks_if_they_differ_or_name_no_poller) {
   EXPECT_FAILS(job.finish(other), errc::mismatch, "differ in the poller");
   job.all([&](int i) { return job[i].duplicate(poller_id{1}); });
   job.settle();
-  EXPECT_EQ(job.core(0).pollers()[1]->residents(), residents);
+  EXPECT_EQ(job.core(0).of_poller(1).actors().adopted().size(), residents);
 }
 
 TEST(binding, keeps_a_full_pool_from_holding_up_another_poller) {
@@ -167,15 +167,17 @@ TEST(several_pollers, say_which_of_them_found_a_death) {
   job.pass(1s);
   EXPECT_THAT(job.warnings[0], Contains(HasSubstr("poller 2: lost rank 1")));
   EXPECT_THAT(job.deaths[2], ElementsAre(1));
-  EXPECT_TRUE(std::ranges::all_of(job.core(1).pollers(), &detail::node_core::expelled));
+  EXPECT_TRUE(std::ranges::all_of(job.core(1).pollers(), &detail::node_context::expelled));
   EXPECT_TRUE(job.talks(1, 0, 2));
 }
 
-bool has_a_line(detail::node_core& first) {
-  for (const detail::node_core* each : first.pollers())
-    for (const auto& [peer, line] : each->endpoints())
-      if (peer != first.self() && line->has_line())
+bool has_a_line(detail::poller_assembly& first) {
+  for (const detail::node_context* each : first.pollers()) {
+    const auto& endpoints = first.of_poller(each->index()).endpoints();
+    for (const auto& [peer, endpoint] : endpoints.all())
+      if (peer != first.self() && endpoints.has_channel(peer))
         return true;
+  }
   return false;
 }
 
@@ -216,7 +218,7 @@ TEST(several_pollers, deliver_what_was_sent_when_the_node_stops_and_then_it_has_
   job.core(0).begin_stop();
   EXPECT_FAILS(job.finish(own), errc::cancelled, "the node stopped");
   job.pass(3s);
-  EXPECT_TRUE(std::ranges::all_of(job.core(0).pollers(), &detail::node_core::stopped));
+  EXPECT_TRUE(std::ranges::all_of(job.core(0).pollers(), &detail::node_context::stopped));
   EXPECT_TRUE(
       same(job.finish(job.on[1][1].receive(0, label, bytes(1000))).value().data, pattern(1000, 1)));
   EXPECT_FAILS(job.finish(job.on[2][1].receive(0, label, bytes(1))), errc::peer_left);
@@ -250,10 +252,10 @@ TEST(several_pollers, are_all_counted_and_dumped) {
     for (const auto& each : found.pending)
       pending.push_back(each.what);
   };
-  job.core(0).pollers()[2]->pool_actor().hold();
-  take_statistics_query(job.core(0), true, list, 1s);
+  job.core(0).of_poller(2).pool_actor().hold();
+  job.core(0).statistics().query(true, list, 1s);
   job.pass(2s);
-  job.core(0).pollers()[2]->pool_actor().release();
+  job.core(0).of_poller(2).pool_actor().release();
   job.settle();
   EXPECT_THAT(pending, ElementsAre("poller 2, which does not answer,",
                                    "receive (communicator 1, tag 7, 8 bytes) on poller 1"));

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "actors/node/node_core.hpp"
+#include "actors/caf/own_system.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "rails/wires.hpp"
 #include "support/checks.hpp"
 
@@ -18,7 +19,7 @@ public:
       : net(std::move(links)) {
     values.liveness_timeout = liveness;
     const auto system = detail::make_actor_system();
-    std::array<detail::node_core::parts, 2> both;
+    std::array<detail::poller_assembly::parts, 2> both;
     detail::directory peers;
     for (const int i : {0, 1}) {
       both[i] = {values,
@@ -32,7 +33,7 @@ public:
     }
     for (auto& parts : both) {
       parts.peers = peers;
-      nodes_.emplace_back(std::make_shared<detail::node_core>(std::move(parts)));
+      nodes_.emplace_back(std::make_shared<detail::poller_assembly>(std::move(parts)));
       worlds_.push_back(communicator::world(nodes_.back()));
     }
   }
@@ -46,7 +47,7 @@ public:
   }
 
   const communicator& operator[](int index) const { return worlds_[index]; }
-  detail::node_core& core(int index) { return *detail::node_core::of(nodes_[index]); }
+  detail::poller_assembly& core(int index) { return *detail::poller_assembly::of(nodes_[index]); }
   tutti::node& node(int index) { return nodes_[index]; }
   detail::time_point now() const { return time_.now(); }
 

@@ -1,4 +1,4 @@
-#include "actors/messaging/contexts.hpp"
+#include "actors/messaging/context_set.hpp"
 #include "collectives/communicator/wishes.hpp"
 #include "collectives/recovery/notice.hpp"
 

@@ -154,7 +154,7 @@ TEST_P(revoked, communicators_fail_their_collectives_and_leave_nothing_behind) {
   ASSERT_TRUE(job.can_sum(job.world()));
   (void)job.duplicates();
   job.settle();
-  const auto residents = job.core(0).residents();
+  const auto residents = job.core(0).actors().adopted().size();
   for (int round = 0; round < 5; ++round) {
     ranks handles = job.duplicates();
     ASSERT_TRUE(round % 2 == 0 || job.can_sum(handles));
@@ -166,7 +166,7 @@ TEST_P(revoked, communicators_fail_their_collectives_and_leave_nothing_behind) {
       EXPECT_FAILS(job.finish(each), errc::revoked, "allreduce: rank 3 revoked");
   }
   job.settle();
-  EXPECT_EQ(job.core(0).residents(), residents);
+  EXPECT_EQ(job.core(0).actors().adopted().size(), residents);
   for (int i = 0; i < 4; ++i)
     EXPECT_EQ(job.communicator_manager_counter(i, "communicators"), 1U);
 }

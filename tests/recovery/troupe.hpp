@@ -42,7 +42,7 @@ struct troupe : rig {
   }
 
   std::uint64_t communicator_manager_counter(int index, const char* name) {
-    return std::get<std::uint64_t>(detail::communicator_manager::of(core(index)).state().at(name));
+    return std::get<std::uint64_t>(detail::communicator_manager::of(node(index))->state().at(name));
   }
 
   std::set<int> dead;

@@ -41,7 +41,7 @@ episode::episode(std::uint64_t seed, std::shared_ptr<caf::actor_system> system,
 
 void episode::found() {
   const auto hosts = luck_.one_in(2) ? static_cast<std::size_t>(values_.size) : 1 + luck_.below(3);
-  std::vector<detail::node_core::parts> all(values_.size);
+  std::vector<detail::poller_assembly::parts> all(values_.size);
   detail::directory peers;
   for (std::size_t i = 0; i < all.size(); ++i) {
     const auto place = detail::process_at(i);
@@ -58,7 +58,7 @@ void episode::found() {
     parts.peers = peers;
     add_player(parts.self.hello.from, [&](std::shared_ptr<caf::actor_system> system) {
       parts.system = std::move(system);
-      return std::make_shared<detail::node_core>(std::move(parts));
+      return std::make_shared<detail::poller_assembly>(std::move(parts));
     });
   }
   if (options_.narrate)
@@ -159,7 +159,7 @@ void episode::step(detail::duration elapsed) {
 }
 
 void episode::declare_the_silent_dead(player& judge) {
-  judge.core().visit([](detail::node_core& core) {
+  judge.core().visit([&core = judge.core()] {
     for (const detail::complaint& each : core.members().complaints())
       if (each.silent_beats >= detail::timing::beats_per_timeout && !core.expelled())
         core.members().condemn(each.link.to, {errc::peer_died, "peer died (it is silent)"});

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/caf/stepped_system.hpp"
-#include "actors/node/node_core.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "simulation/conversation.hpp"
 #include "simulation/remote_traffic.hpp"
 #include "simulation/team.hpp"
@@ -14,7 +14,7 @@ namespace tutti::test {
 class player {
 public:
   using maker =
-      std::function<std::shared_ptr<detail::node_core>(std::shared_ptr<caf::actor_system>)>;
+      std::function<std::shared_ptr<detail::poller_assembly>(std::shared_ptr<caf::actor_system>)>;
 
   /// Its node lives in `actors`, or if that is null in the `common` system, and then has no remote
   /// actors. `place` is its name in the simulated network.
@@ -26,7 +26,7 @@ public:
 
   process id() const { return id_; }
   detail::process_id place() const { return place_; }
-  detail::node_core& core() const { return *detail::node_core::of(node_); }
+  detail::poller_assembly& core() const { return *detail::poller_assembly::of(node_); }
   detail::host_id host() const { return core().peers().host_of(core().self()); }
   bool holds_a_lease() const { return node_.lease_left() > detail::duration::zero(); }
   const std::vector<membership_view>& views() const { return views_; }

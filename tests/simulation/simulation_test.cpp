@@ -1,6 +1,7 @@
 // The real actors over `sim`, under random traffic and faults. SIMULATION_SEEDS=FIRST:COUNT chooses
 // the seeds, and a count of 1 tells that seed's story.
 
+#include "actors/caf/own_system.hpp"
 #include "simulation/episode.hpp"
 
 #include <gtest/gtest-spi.h>

@@ -76,7 +76,8 @@ TUTTI_BY_EVERY_WAY(endings);
 
 TEST_P(endings, dropped_handles_finish_their_accesses_and_leave_no_actor) {
   window_rig net{GetParam()};
-  const std::pair before{net.core(0).residents(), net.core(1).residents()};
+  const std::pair before{net.core(0).actors().adopted().size(),
+                         net.core(1).actors().adopted().size()};
   const window& target = net.open(200'000);
   (void)remote_window{net.node(0), target.key()}.put(0, pattern(200'000, 1));
   (void)remote_window{net.node(0), target.key()};
@@ -85,7 +86,8 @@ TEST_P(endings, dropped_handles_finish_their_accesses_and_leave_no_actor) {
   EXPECT_TRUE(target.withdraw().ended()) << "no lease is left";
   net.windows.clear();
   net.settle();
-  EXPECT_EQ(std::pair(net.core(0).residents(), net.core(1).residents()), before);
+  EXPECT_EQ(std::pair(net.core(0).actors().adopted().size(), net.core(1).actors().adopted().size()),
+            before);
 }
 
 TEST_P(endings, a_death_of_the_target_ends_every_access_with_its_rank) {
@@ -146,7 +148,7 @@ TEST(windows, give_up_a_peer_whose_frames_make_no_sense) {
     window_rig net{served};
     const window& target = net.open(100'000);
     EXPECT_OK(net.finish(net[0].flush(1)));
-    const detail::window_link link{net.core(0), detail::process_at(1)};
+    const detail::window_link link{net.core(0).endpoints(), detail::process_at(1)};
     const detail::party_id id{std::bit_cast<std::array<std::uint64_t, 3>>(target.key())[1]};
     // The grant comes too late for this process to hand the lease back first.
     if (each.leased)

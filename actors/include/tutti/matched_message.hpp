@@ -5,7 +5,7 @@
 namespace tutti {
 
 namespace detail {
-class node_core;
+class message_router;
 } // namespace detail
 
 /// A message that a matched probe took, so that no other receive can. Dropping it discards the
@@ -28,11 +28,11 @@ private:
   friend struct detail::outcome<matched_message>;
   friend class communicator;
 
-  explicit matched_message(std::shared_ptr<detail::node_core> node);
+  explicit matched_message(std::shared_ptr<detail::message_router> router);
 
   detail::request_base start_receive(detail::loan into, deadline limit);
 
-  std::shared_ptr<detail::node_core> node_;
+  std::shared_ptr<detail::message_router> router_;
   std::uint64_t ticket_;
   tutti::status status_;
 };

@@ -20,7 +20,8 @@ class message;
 namespace tutti {
 
 namespace detail {
-class node_core;
+class courier;
+class poller_assembly;
 } // namespace detail
 
 template <class Handle = caf::actor>
@@ -57,7 +58,7 @@ public:
   static result<node> start(caf::actor_system& system);
   static result<node> start(caf::actor_system& system, const settings& values);
 
-  explicit node(std::shared_ptr<detail::node_core> core) : core_(std::move(core)) {}
+  explicit node(std::shared_ptr<detail::poller_assembly> core) : core_(std::move(core)) {}
   node(node&&) noexcept = default;
   node& operator=(node&& other) noexcept;
   ~node();
@@ -206,12 +207,14 @@ public:
   caf::actor endpoint_actor(tutti::rank peer) const;
 
 private:
-  friend class detail::node_core;
+  friend class detail::poller_assembly;
+
+  detail::courier& mail() const;
 
   detail::request_base start_active(tutti::rank to, handler_id id, detail::loan data,
                                     deadline limit) const;
 
-  std::shared_ptr<detail::node_core> core_;
+  std::shared_ptr<detail::poller_assembly> core_;
 };
 
 } // namespace tutti

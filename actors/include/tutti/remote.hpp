@@ -23,26 +23,25 @@ namespace detail {
 
 enum class if_absent : bool { fail, wait };
 
-result<void> publish(node_core& node, std::string name, caf::strong_actor_ptr actor,
+result<void> publish(courier& mail, std::string name, caf::strong_actor_ptr actor,
                      actor_interface offered);
-request_base start_lookup(node_core& node, rank home, const std::string& name, if_absent then,
+request_base start_lookup(courier& mail, rank home, const std::string& name, if_absent then,
                           actor_slot into, deadline limit);
-request_base start_spawn(node_core& node, rank home, const std::string& type,
+request_base start_spawn(courier& mail, rank home, const std::string& type,
                          const caf::message& args, actor_slot into, deadline limit);
 
-result<void> join_group(node_core& node, std::string name, caf::strong_actor_ptr actor,
+result<void> join_group(courier& mail, std::string name, caf::strong_actor_ptr actor,
                         actor_interface offered);
-void leave_group(node_core& node, std::string name, const caf::strong_actor_ptr& actor);
-group_base make_group(node_core& node, std::string name, actor_interface wanted);
-request_base start_open_group(node_core& node, const group_base& opened,
+void leave_group(courier& mail, std::string name, const caf::strong_actor_ptr& actor);
+group_base make_group(courier& mail, std::string name, actor_interface wanted);
+request_base start_open_group(courier& mail, const group_base& opened,
                               std::unique_ptr<holder> handle, std::size_t at_least, deadline limit);
 
 bool has_room(caf::abstract_actor* actor);
-request_base start_wait_for_room(node_core& node, const caf::strong_actor_ptr& actor,
-                                 deadline limit);
+request_base start_wait_for_room(courier& mail, const caf::strong_actor_ptr& actor, deadline limit);
 void reset_flow(caf::abstract_actor* actor);
 
-std::shared_ptr<caf_context> poller_context(node_core& node);
+std::shared_ptr<caf_context> poller_context(courier& mail);
 
 } // namespace detail
 
@@ -79,26 +78,26 @@ void reset_flow(const Handle& to) {
 
 template <class Handle>
 result<void> node::publish(std::string name, const Handle& actor) const {
-  return detail::publish(*core_, std::move(name), caf::actor_cast<caf::strong_actor_ptr>(actor),
+  return detail::publish(mail(), std::move(name), caf::actor_cast<caf::strong_actor_ptr>(actor),
                          system().message_types<Handle>());
 }
 
 template <class Handle>
 request<Handle> node::lookup(tutti::rank home, const std::string& name, deadline limit) const {
-  return request<Handle>{detail::start_lookup(*core_, home, name, detail::if_absent::wait,
+  return request<Handle>{detail::start_lookup(mail(), home, name, detail::if_absent::wait,
                                               detail::actor_slot::make<Handle>(system()), limit)};
 }
 
 template <class Handle>
 request<Handle> node::try_lookup(tutti::rank home, const std::string& name, deadline limit) const {
-  return request<Handle>{detail::start_lookup(*core_, home, name, detail::if_absent::fail,
+  return request<Handle>{detail::start_lookup(mail(), home, name, detail::if_absent::fail,
                                               detail::actor_slot::make<Handle>(system()), limit)};
 }
 
 template <class Handle>
 request<Handle> node::spawn(tutti::rank home, const std::string& type, const caf::message& args,
                             deadline limit) const {
-  return request<Handle>{detail::start_spawn(*core_, home, type, args,
+  return request<Handle>{detail::start_spawn(mail(), home, type, args,
                                              detail::actor_slot::make<Handle>(system()), limit)};
 }
 
@@ -106,7 +105,7 @@ template <class Actor, class... Args>
 auto node::spawn_pinned(Args&&... args) const {
   static_assert(std::is_base_of_v<caf::scheduled_actor, Actor>,
                 "a blocking actor cannot be pinned");
-  return system().spawn<detail::pinned_to_poller<Actor>>(detail::poller_context(*core_),
+  return system().spawn<detail::pinned_to_poller<Actor>>(detail::poller_context(mail()),
                                                          std::forward<Args>(args)...);
 }
 
@@ -124,33 +123,33 @@ auto node::spawn_pinned(Function function, Args&&... args) const {
                                                                        std::forward<Args>(args)...);
     return caf::actor_cast<caf::infer_handle_from_fun_t<Function>>(
         system().spawn_class<detail::pinned_to_poller<actor>, caf::no_spawn_options>(
-            config, detail::poller_context(*core_)));
+            config, detail::poller_context(mail())));
   }
 }
 
 template <class Handle>
 request<void> node::when_room(const Handle& to, deadline limit) const {
   return request<void>{
-      detail::start_wait_for_room(*core_, caf::actor_cast<caf::strong_actor_ptr>(to), limit)};
+      detail::start_wait_for_room(mail(), caf::actor_cast<caf::strong_actor_ptr>(to), limit)};
 }
 
 template <class Handle>
 result<void> node::join_group(std::string name, const Handle& actor) const {
-  return detail::join_group(*core_, std::move(name), caf::actor_cast<caf::strong_actor_ptr>(actor),
+  return detail::join_group(mail(), std::move(name), caf::actor_cast<caf::strong_actor_ptr>(actor),
                             system().message_types<Handle>());
 }
 
 template <class Handle>
 void node::leave_group(std::string name, const Handle& actor) const {
-  detail::leave_group(*core_, std::move(name), caf::actor_cast<caf::strong_actor_ptr>(actor));
+  detail::leave_group(mail(), std::move(name), caf::actor_cast<caf::strong_actor_ptr>(actor));
 }
 
 template <class Handle>
 request<group<Handle>> node::open_group(std::string name, std::size_t at_least,
                                         deadline limit) const {
-  const auto opened = detail::make_group(*core_, std::move(name), system().message_types<Handle>());
+  const auto opened = detail::make_group(mail(), std::move(name), system().message_types<Handle>());
   return request<group<Handle>>{detail::start_open_group(
-      *core_, opened, std::make_unique<detail::holder_of<group<Handle>>>(group<Handle>{opened}),
+      mail(), opened, std::make_unique<detail::holder_of<group<Handle>>>(group<Handle>{opened}),
       at_least, limit)};
 }
 

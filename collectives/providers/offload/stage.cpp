@@ -175,7 +175,7 @@ void offload_stage::hear_roll_call(track& lane) {
   lane.first.in_doubt_since.reset();
   if (!dissent)
     return;
-  node_core& node = home_.node();
+  node_context& node = home_.node();
   const process_id peer = home_.ranks().members[dissent->rank].place;
   if (dissent->theirs)
     return complain(mismatch_with(node, peer, *dissent->theirs, call.shape.agreed));

@@ -15,7 +15,7 @@ class scheduled_actor;
 
 namespace tutti::detail {
 
-class node_core;
+class node_context;
 class request_base;
 
 /// What a request reads of its operation without a call.
@@ -49,7 +49,7 @@ public:
   }
 
   /// For an operation that succeeded as it was posted, and yields nothing.
-  static request_base done_on(node_core& node) {
+  static request_base done_on(node_context& node) {
     request_base made;
     made.word_ |= reinterpret_cast<std::uintptr_t>(&node);
     return made;
@@ -84,7 +84,7 @@ private:
 
   bool has_state() const { return (word_ & stateless) == 0; }
   request_state* state() const { return reinterpret_cast<request_state*>(word_); }
-  node_core& node() const;
+  node_context& node() const;
   void make_state();
   request_state::phase progress() const {
     return state()->progress.load(std::memory_order_acquire);

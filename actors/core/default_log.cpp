@@ -1,4 +1,4 @@
-#include "actors/remote/default_log.hpp"
+#include "actors/core/default_log.hpp"
 
 #include "runtime/base/os.hpp"
 #include "runtime/base/signals_blocked.hpp"

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "actors/core/envelope.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace tutti::detail {
+
+/// A set of contexts. It is kept as runs, so that its size follows the contexts that are not in it.
+class context_set {
+public:
+  bool contains(context_id context) const {
+    const auto next = first_ending_from(static_cast<std::uint32_t>(context));
+    return next != runs_.end() && next->first <= static_cast<std::uint32_t>(context);
+  }
+
+  void insert(context_id context);
+
+private:
+  struct run {
+    std::uint32_t first;
+    std::uint32_t last;
+  };
+
+  std::vector<run>::const_iterator first_ending_from(std::uint32_t number) const {
+    return std::ranges::lower_bound(runs_, number, {}, &run::last);
+  }
+
+  std::vector<run> runs_;
+};
+
+} // namespace tutti::detail

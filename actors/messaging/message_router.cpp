@@ -1,0 +1,100 @@
+#include "actors/messaging/message_router.hpp"
+
+#include "actors/messaging/endpoint.hpp"
+#include "actors/messaging/endpoint_table.hpp"
+#include "actors/messaging/receive_pool.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+bool is_outgoing(operation_kind kind) {
+  return kind <= operation_kind::flush;
+}
+
+template <class Actor>
+void pass_operation(operation& op, Actor& next) {
+  op.owning_actor = &next;
+  next.accept(op);
+}
+
+} // namespace
+
+[[gnu::flatten]] void message_router::submit(operation& op) {
+  if (op.ended()) [[unlikely]]
+    return;
+  op.owning_actor = this;
+  const auto admit = [this, &op, peer = op.address.peer, &endpoints = endpoints_, &pool = pool_] {
+    endpoint* const known = peer != envelope::any_peer ? endpoints.find(peer) : nullptr;
+    if (known == nullptr || node_.stopping() || op.rare) [[unlikely]] {
+      accept(op);
+    } else if (is_outgoing(op.kind)) {
+      op.owning_actor = known;
+      known->accept_and_run(op);
+    } else {
+      op.owning_actor = &pool;
+      pool.accept_and_run(op);
+    }
+  };
+  threads_.submit(admit, {admit_later, &op});
+}
+
+void message_router::admit_later(void* subject) {
+  auto& op = *static_cast<operation*>(subject);
+  static_cast<message_router*>(op.owning_actor)->accept(op);
+}
+
+[[gnu::noinline]] void message_router::accept(operation& op) {
+  if (node_.admit(op))
+    route(op);
+}
+
+void message_router::route(operation& op) {
+  const process_id peer = op.address.peer;
+  // A receive connects too, as that is how it would learn that its sender has died.
+  endpoint* target = peer != envelope::any_peer ? endpoints_.find_or_open(peer) : nullptr;
+  if (!is_outgoing(op.kind))
+    pass_operation(op, pool_);
+  else if (target != nullptr)
+    pass_operation(op, *target);
+  else
+    endpoints_.refuse(op);
+}
+
+void message_router::set_handler(handler_id id, active_handler handler) {
+  using change = std::pair<receive_pool*, receive_pool::handler_changed>;
+  const auto apply = [](void* subject) {
+    const std::unique_ptr<change> wanted{static_cast<change*>(subject)};
+    wanted->first->post<receive_pool::handler_changed>(std::move(wanted->second));
+  };
+  auto shared = handler ? std::make_shared<active_handler>(std::move(handler)) : nullptr;
+  threads_.submit({apply, new change{&pool_, {id, std::move(shared)}}});
+}
+
+// -- Contexts ------------------------------------------------------------------------------------
+
+void message_router::open_context(context_id context, std::vector<process_id> senders) {
+  if (!node_.stopped())
+    node_.visit([this, context, all = std::move(senders)]() mutable {
+      pool_.post<receive_pool::opened>(context, std::move(all));
+    });
+}
+
+void message_router::note_lost_members() {
+  pool_.post<receive_pool::members_lost>();
+}
+
+void message_router::close_context(context_id context, traffic lane) {
+  pool_.post<receive_pool::closed>(context, lane);
+}
+
+void message_router::revoke_context(context_id context) {
+  pool_.post<receive_pool::revoked>(context);
+}
+
+void message_router::revoke_transfers(process_id peer, context_id ours, context_id theirs) {
+  if (endpoint* target = endpoints_.find(peer))
+    target->post<endpoint::revoked>(ours, theirs);
+}
+
+} // namespace tutti::detail
