@@ -1,12 +1,13 @@
 #include "runtime/base/addresses.hpp"
 
+#include "runtime/base/signals_blocked.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <charconv>
-#include <csignal>
 #include <mutex>
 #include <thread>
 
@@ -19,7 +20,7 @@ namespace {
 
 constexpr auto between_look_ups = std::chrono::milliseconds{500};
 
-void resolve_into(resolver::findings& found, const std::string& address) {
+void resolve_into(resolver::resolution& found, const std::string& address) {
   const auto where = host_and_port::parse(address);
   if (!where)
     return;
@@ -49,15 +50,15 @@ std::optional<host_and_port> host_and_port::parse(std::string_view text) {
   const bool bracketed = host.size() > 2 && host.starts_with('[') && host.ends_with(']');
   if (bracketed)
     host = host.substr(1, host.size() - 2);
-  const auto stray = [&](char each) {
+  const auto is_illegal = [&](char each) {
     return each <= ' ' || each > '~' || std::string_view{"[]/,@"}.find(each) != text.npos ||
            (each == ':' && !bracketed);
   };
   host_and_port found{std::string{host}};
   const char* const end = text.data() + text.size();
   const auto [stop, why] = std::from_chars(text.data() + colon + 1, end, found.port);
-  if (host.empty() || host.size() > 253 || std::ranges::any_of(host, stray) || why != std::errc{} ||
-      stop != end)
+  if (host.empty() || host.size() > 253 || std::ranges::any_of(host, is_illegal) ||
+      why != std::errc{} || stop != end)
     return std::nullopt;
   return found;
 }
@@ -86,18 +87,18 @@ bool host_and_port::loopback() const {
 
 struct resolver::shared {
   void look_up() {
-    findings fresh;
+    resolution fresh;
     for (const std::string& each : addresses)
       resolve_into(fresh, each);
-    const std::lock_guard lock{changing};
+    const std::lock_guard lock{mutex};
     found = std::move(fresh);
     busy = false;
   }
 
   std::vector<std::string> addresses;
   std::atomic<bool> busy = false;
-  std::mutex changing;
-  findings found;
+  std::mutex mutex;
+  resolution found;
 };
 
 resolver::resolver(std::vector<std::string> addresses) : shared_(std::make_shared<shared>()) {
@@ -125,21 +126,17 @@ void resolver::look_up() {
 void resolver::look_up_aside() {
   if (!due())
     return;
-  // The thread inherits a mask that leaves all signals to the host's own threads.
-  sigset_t all, before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_BLOCK, &all, &before);
+  const signals_blocked guard;
   try {
     // Detached, since nothing can interrupt a look-up.
     std::thread{[state = shared_] { state->look_up(); }}.detach();
   } catch (const std::system_error&) {
     shared_->busy = false;
   }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
-resolver::findings resolver::latest() const {
-  const std::lock_guard lock{shared_->changing};
+resolver::resolution resolver::latest() const {
+  const std::lock_guard lock{shared_->mutex};
   return shared_->found;
 }
 

@@ -25,15 +25,16 @@ struct host_and_port {
 
   bool numeric() const;
 
-  /// Whether it means this host wherever it is read. A host's own name may resolve to a loopback
-  /// address too, but only on that host.
+  /// Whether the address is a loopback one on every host. A host's own name does not count, though
+  /// it may resolve to loopback on that host.
   bool loopback() const;
 };
 
-/// Turns addresses into numeric ones. Names may come to resolve late, and may move.
+/// Resolves host names into numeric addresses, again and again, since a name may appear late or
+/// move. One thread at a time may call it.
 class resolver {
 public:
-  struct findings {
+  struct resolution {
     /// Such as "10.0.0.1:80" and "[::1]:80".
     std::vector<std::string> routes;
     std::vector<std::string> failures;
@@ -41,13 +42,14 @@ public:
 
   explicit resolver(std::vector<std::string> addresses);
 
-  /// Blocks. Like `look_up_aside`, it does nothing if the last look-up was only just now.
+  /// Resolves the names, and blocks meanwhile. Both calls do nothing within half a second of the
+  /// last look-up.
   void look_up();
 
-  /// Leaves it to a thread, which ends by itself. Numeric addresses need none.
+  /// Resolves the names on a thread that ends by itself. Numeric addresses need no thread.
   void look_up_aside();
 
-  findings latest() const;
+  resolution latest() const;
 
 private:
   struct shared;

@@ -8,15 +8,15 @@
 #include <string_view>
 #include <type_traits>
 
-// Fields one after the other, as they lie in memory. The writer and the reader have the same
-// methods, so that one template can describe a format for both directions.
+// The byte codec of every format: fields follow each other as they lie in memory. The writer and
+// the reader have the same methods, so that one template can describe a format for both directions.
 
 namespace tutti::detail {
 
 static_assert(std::endian::native == std::endian::little, "fields go on the wire as they are");
 
-/// Cuts what is too long, and mends what is out of range, so that the reader takes it. `Bytes` is a
-/// string or a vector of bytes.
+/// Appends fields to `bytes`, a string or a vector of bytes. It truncates long lists and clamps
+/// choices, so that the reader accepts whatever it writes.
 template <class Bytes>
 struct byte_writer {
   template <class T>
@@ -25,7 +25,7 @@ struct byte_writer {
     return append(&value, sizeof value);
   }
 
-  /// One byte.
+  /// An enumerator from `first` to `last`, as one byte.
   template <class T>
   bool choice(T value, T first, T last) {
     return plain(static_cast<std::uint8_t>(std::clamp(value, first, last)));
@@ -49,8 +49,8 @@ struct byte_writer {
   Bytes bytes;
 };
 
-/// For bytes from a peer. Each method returns false if they run out or a limit is passed, and
-/// allocates no more than there are bytes left.
+/// Reads fields from bytes that cannot be trusted. Each method returns false if the bytes run out
+/// or a limit is passed, and allocates no more than there are bytes left.
 struct byte_reader {
   explicit byte_reader(std::string_view bytes) : rest(bytes) {}
   explicit byte_reader(std::span<const std::byte> bytes)

@@ -29,7 +29,7 @@ packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_byte
                  .msg_control = control,
                  .msg_controllen = CMSG_LEN(sizeof(int))};
   auto got = ::recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-  // A peer that closes with unread packets causes one reset, which comes before its last words.
+  // A peer that closes with unread packets causes one reset, which comes before its last packets.
   if (got < 0 && errno == ECONNRESET)
     got = ::recvmsg(socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (got <= 0)

@@ -4,7 +4,8 @@
 
 #include <string_view>
 
-// Packets with a descriptor, on a Unix socket. Neither call blocks or raises a signal.
+// Sends and receives a packet together with a descriptor (SCM_RIGHTS) on a Unix socket. Neither
+// call blocks or raises a signal.
 
 namespace tutti::detail {
 

@@ -9,34 +9,34 @@
 
 namespace tutti {
 
-struct error::facts {
+struct error::data {
   errc code;
   std::string operation;
   std::string cause;
   std::optional<rank> peer;
 };
 
-// Both texts quote names, which must not break the line or reach a terminal as commands.
+// Both texts may quote names from outside, whose control characters must not reach a terminal.
 error::error(errc code, std::string operation, std::string cause, std::optional<rank> peer) {
   operation = detail::printable(operation);
   cause = detail::printable(cause);
-  facts_ = std::make_shared<facts>(facts{code, std::move(operation), std::move(cause), peer});
+  data_ = std::make_shared<data>(data{code, std::move(operation), std::move(cause), peer});
 }
 
 errc error::code() const {
-  return facts_->code;
+  return data_->code;
 }
 
 const std::string& error::operation() const {
-  return facts_->operation;
+  return data_->operation;
 }
 
 const std::string& error::cause() const {
-  return facts_->cause;
+  return data_->cause;
 }
 
 std::optional<rank> error::peer() const {
-  return facts_->peer;
+  return data_->peer;
 }
 
 std::string error::message() const {

@@ -14,6 +14,7 @@ inline tl::unexpected<error> failure(errc code, std::string operation, std::stri
 
 } // namespace tutti::detail
 
-/// Stops the process on a bug of our own, in every build. Never for what the world can cause.
+/// Aborts on a bug in Tutti, in every build. Never use it for what input, a peer or the system can
+/// cause.
 #define TUTTI_ASSERT(condition)                                                                    \
   ((condition) ? void() : ::tutti::detail::assertion_failed(#condition, __FILE__, __LINE__))

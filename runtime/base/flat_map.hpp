@@ -1,8 +1,9 @@
 #pragma once
 
 #include <cstdint>
-#include <utility>
 #include <vector>
+
+#include <tsl/robin_map.h>
 
 namespace tutti::detail {
 
@@ -11,83 +12,61 @@ constexpr std::uint64_t hash_bits(std::uint64_t key) {
 }
 
 /// Maps keys to pointers that are not null. Unlike `std::unordered_map`, it allocates only to grow.
-/// A key has `==` and `hash_bits`.
+/// A key type needs `==`, and a `hash_bits` that packs the key into 64 bits without mixing them.
 template <class Key, class Value>
 class flat_map {
 public:
-  bool empty() const { return size_ == 0; }
-  std::size_t size() const { return size_; }
+  bool empty() const { return map_.empty(); }
+  std::size_t size() const { return map_.size(); }
 
-  Value* find(const Key& key) const { return empty() ? nullptr : cells_[locate(key)].value; }
+  Value* find(const Key& key) const {
+    const auto found = map_.find(key);
+    return found != map_.end() ? found->second : nullptr;
+  }
 
-  /// Adds `value` and returns null, or else returns what the key already has.
+  /// Adds `value` and returns null. If the key is there already, returns its value instead.
   Value* try_insert(const Key& key, Value* value) {
-    if (2 * size_ >= mask_)
-      grow();
-    cell& found = cells_[locate(key)];
-    if (found.value != nullptr)
-      return found.value;
-    found = {key, value};
-    ++size_;
-    return nullptr;
+    if (map_.bucket_count() == 0) [[unlikely]]
+      map_.reserve(first_capacity);
+    const auto [entry, added] = map_.insert({key, value});
+    return added ? nullptr : entry->second;
   }
 
   /// The key must be there.
-  void replace(const Key& key, Value* value) { cells_[locate(key)].value = value; }
+  void replace(const Key& key, Value* value) { map_.find(key).value() = value; }
 
-  /// Removes the key, and returns what it had or null.
+  /// Removes the key, and returns its value or null.
   Value* take(const Key& key) {
-    if (empty())
-      return nullptr;
-    auto hole = locate(key);
-    Value* taken = cells_[hole].value;
-    if (taken == nullptr)
-      return nullptr;
-    // Later cells of the run move back, unless that would put them before their home.
-    for (auto i = (hole + 1) & mask_; cells_[i].value != nullptr; i = (i + 1) & mask_)
-      if (((i - home(cells_[i].key)) & mask_) >= ((i - hole) & mask_))
-        cells_[std::exchange(hole, i)] = cells_[i];
-    cells_[hole].value = nullptr;
-    --size_;
+    Value* const taken = find(key);
+    // Erasing by iterator would scan a sparse table for the next entry.
+    if (taken != nullptr)
+      map_.erase(key);
     return taken;
   }
 
-  /// A copy, in no order, so that the caller may change the map.
+  /// A copy, so that the caller may change the map. The order depends only on the calls so far,
+  /// which lets a seed replay a simulation.
   std::vector<Value*> values() const {
     std::vector<Value*> all;
-    for (const cell& each : cells_)
-      if (each.value != nullptr)
-        all.push_back(each.value);
+    all.reserve(size());
+    for (const auto& entry : map_)
+      all.push_back(entry.second);
     return all;
   }
 
 private:
-  struct cell {
-    Key key{};
-    Value* value = nullptr;
+  static constexpr std::size_t first_capacity = 8;
+
+  /// The table uses only the hash's low bits, so each bit of the key has to reach them.
+  struct mixing_hash {
+    std::size_t operator()(const Key& key) const {
+      __extension__ using wide = unsigned __int128;
+      const wide mixed = wide{hash_bits(key)} * 0x9e3779b97f4a7c15;
+      return static_cast<std::size_t>(mixed ^ (mixed >> 64));
+    }
   };
 
-  std::size_t home(const Key& key) const { return hash_bits(key) * 0x9e3779b97f4a7c15 >> shift_; }
-
-  std::size_t locate(const Key& key) const {
-    auto i = home(key);
-    while (cells_[i].value != nullptr && !(cells_[i].key == key))
-      i = (i + 1) & mask_;
-    return i;
-  }
-
-  [[gnu::noinline]] void grow() {
-    shift_ = cells_.empty() ? 60 : shift_ - 1;
-    mask_ = ~std::uint64_t{0} >> shift_;
-    for (const cell& each : std::exchange(cells_, std::vector<cell>(mask_ + 1)))
-      if (each.value != nullptr)
-        cells_[locate(each.key)] = each;
-  }
-
-  std::vector<cell> cells_;
-  std::size_t size_ = 0;
-  std::size_t mask_ = 0;
-  int shift_ = 0;
+  tsl::robin_map<Key, Value*, mixing_hash> map_;
 };
 
 } // namespace tutti::detail

@@ -47,10 +47,10 @@ struct fork_registry {
       take_front(handlers)();
   }
 
-  /// Held across a fork, so that the child finds the rest in one piece.
+  /// Held across a fork, so that the child finds the other members consistent.
   std::mutex mutex;
   std::atomic<unsigned> generation{0};
-  /// By the descriptor's number.
+  /// Whether a `unique_fd` owns the descriptor, by its number.
   std::vector<bool> owned;
   std::map<int, file_identity> borrowed;
   linked_list<fork_handler> handlers;

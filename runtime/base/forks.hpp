@@ -13,11 +13,12 @@ namespace tutti::detail {
 /// it starts, so a program without one, such as the `tutti` command, keeps its descriptors.
 void close_descriptors_in_forks();
 
-/// The same for a descriptor that is only borrowed, while its number stands for the same file.
+/// Makes forked children close a descriptor that Tutti does not own too, for as long as its number
+/// stands for the same file.
 void close_in_forks(int borrowed);
 
-/// How many forks lie behind this process since the first start of a node. What was made under
-/// another count is a parent's.
+/// Rises by one in each forked child, once a node has started. An object that was made under
+/// another generation belongs to a parent.
 unsigned fork_generation();
 
 /// Runs an action in each forked child, before `fork` returns there. It must not lock or allocate.

@@ -6,7 +6,8 @@
 
 namespace tutti::detail {
 
-/// Lets an object stand in one `linked_list`, which it leaves by `unlink()` or when it dies.
+/// The base of an object that can be in one `linked_list`. It leaves by `unlink()`, or when it is
+/// destroyed.
 using list_member =
     boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 

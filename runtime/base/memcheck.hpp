@@ -20,13 +20,14 @@ inline bool running() {
   return RUNNING_ON_VALGRIND != 0;
 }
 
-/// Another process or an adapter has written this memory, or may do so at any time.
+/// Marks memory as defined that another process or an adapter has written, or may write at any
+/// time.
 inline void written_from_outside(std::span<const std::byte> memory) {
   (void)VALGRIND_MAKE_MEM_DEFINED_IF_ADDRESSABLE(memory.data(), memory.size());
 }
 
-/// Stands around a call that only passes users' bytes on. A correct program may send bytes that it
-/// has never set, such as the padding of a struct.
+/// Silences valgrind during a call that only passes users' bytes on. A correct program may send
+/// bytes that it has never set, such as the padding of a struct.
 class passing_bytes_on {
 public:
   passing_bytes_on() { VALGRIND_DISABLE_ERROR_REPORTING; }

@@ -14,8 +14,9 @@ class unique_fd {
 public:
   unique_fd() = default;
 
-  /// If `fd` has the number of a standard stream, which the host has closed and may write to or
-  /// open again, it gets another. Should none be left, the result is empty and `errno` says so.
+  /// Takes over `fd`. If the program has closed a standard stream and `fd` got its number, `fd` is
+  /// moved, since the program may still write there. If no number is left, the result is empty and
+  /// `errno` says so.
   explicit unique_fd(int fd);
 
   unique_fd(unique_fd&& other) noexcept
@@ -32,7 +33,7 @@ public:
 
 private:
   int fd_ = -1;
-  /// How many forks lay behind the process that opened it.
+  /// The `fork_generation` of the process that opened the descriptor.
   unsigned generation_ = 0;
 };
 
@@ -57,7 +58,8 @@ std::string random_bytes(std::size_t count);
 
 std::string host_name();
 
-/// Processes that have both of these in common are on one host.
+/// Name this boot of the kernel, and the network namespace. Processes that agree in both are on one
+/// host.
 std::string kernel_identity();
 std::string network_identity();
 

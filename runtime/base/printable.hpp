@@ -11,7 +11,7 @@ namespace tutti::detail {
 /// Text that is printable already stays as it is.
 std::string printable(std::string_view text);
 
-/// The same for input that a message quotes. It is cut short if it is long.
+/// `printable` for input that a message quotes. Long input is cut short.
 std::string excerpt(std::string_view text);
 
 } // namespace tutti::detail

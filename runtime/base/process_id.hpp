@@ -5,8 +5,8 @@
 
 namespace tutti::detail {
 
-/// One process of a job: its rank in the job, and which of the processes that have had that rank it
-/// is. Those that started the job are incarnation 0, so their IDs equal their ranks.
+/// One process of a job: its rank, and its incarnation, which counts the processes that had that
+/// rank before. The first processes are incarnation 0, so their IDs equal their ranks.
 enum class process_id : std::uint32_t {};
 
 inline constexpr std::size_t most_ranks = 0xffff;
@@ -19,7 +19,7 @@ constexpr process_id process_at(std::size_t rank, std::uint32_t incarnation = 0)
   return process_id{incarnation << 16 | static_cast<std::uint32_t>(rank)};
 }
 
-/// Its rank in the job.
+/// The process's rank in the job, as an index.
 constexpr std::size_t index_of(process_id process) {
   return static_cast<std::uint16_t>(process);
 }
@@ -32,7 +32,7 @@ constexpr std::uint32_t incarnation_of(process_id process) {
   return static_cast<std::uint32_t>(process) >> 16;
 }
 
-/// All of it, as it goes on the wire.
+/// Rank and incarnation together, as they go on the wire.
 constexpr std::uint64_t number_of(process_id process) {
   return static_cast<std::uint32_t>(process);
 }

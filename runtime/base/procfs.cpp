@@ -17,22 +17,23 @@ namespace tutti::detail::procfs {
 
 namespace {
 
-// Where a cgroup freezer leaves a thread, whose state then looks like an ordinary sleep.
-constexpr std::array<std::string_view, 6> places_of_frozen_threads{
-    "do_freezer_trap", "get_signal",     "__refrigerator",
-    "refrigerator",    "do_signal_stop", "ptrace_stop"};
+// The kernel functions in which a cgroup freezer leaves a thread, whose state then looks like an
+// ordinary sleep.
+constexpr std::array<std::string_view, 6> frozen_wait_channels{"do_freezer_trap", "get_signal",
+                                                               "__refrigerator",  "refrigerator",
+                                                               "do_signal_stop",  "ptrace_stop"};
 
 /// Empty if the file cannot be read.
-std::string start_of(const std::string& path) {
+std::string start_of_file(const std::string& path) {
   std::array<char, 256> text{};
   const unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   const auto got = file ? ::read(file.get(), text.data(), text.size()) : 0;
   return {text.data(), got > 0 ? static_cast<std::size_t>(got) : 0};
 }
 
-/// The state, the parent and the rest. They follow the name, which may hold any character.
-std::string fields_in(const std::string& folder) {
-  const auto text = start_of(folder + "stat");
+/// The fields of `stat` from the state on. They follow the name, which may hold any character.
+std::string stat_fields(const std::string& folder) {
+  const auto text = start_of_file(folder + "stat");
   const auto name_ends = text.rfind(") ");
   return name_ends != std::string::npos ? text.substr(name_ends + 2) : "";
 }
@@ -51,37 +52,41 @@ bool usable() {
          leading_number(target.data()) == ::getpid();
 }
 
+std::optional<pid_t> parent_of(const std::string& process) {
+  const auto fields = stat_fields("/proc/" + process + '/');
+  if (fields.size() <= 2)
+    return std::nullopt;
+  return static_cast<pid_t>(leading_number(fields.substr(2)).value_or(0));
+}
+
 std::vector<pid_t> lineage(pid_t process) {
-  std::vector<pid_t> line;
-  while (process > 0 && std::ranges::find(line, process) == line.end()) {
-    const auto fields = fields_in(fmt::format("/proc/{}/", process));
-    if (fields.size() <= 2) {
-      // The `hidepid` option hides all about another user's process but that it is a parent.
-      if (!line.empty())
-        line.push_back(process);
-      break;
-    }
-    line.push_back(process);
-    process = static_cast<pid_t>(leading_number(fields.substr(2)).value_or(0));
+  std::vector<pid_t> found;
+  while (process > 0 && std::ranges::find(found, process) == found.end()) {
+    const auto parent = parent_of(std::to_string(process));
+    // The `hidepid` option hides another user's process, but its child has told us its ID.
+    if (parent || !found.empty())
+      found.push_back(process);
+    process = parent.value_or(0);
   }
-  return line;
+  return found;
 }
 
 bool is_outside_call(pid_t process, pid_t thread, long number) {
   if (::tgkill(process, thread, 0) != 0 && (errno == ESRCH || errno == EINVAL))
     return true;
   const auto folder = fmt::format("/proc/{}/task/{}/", process, thread);
-  const auto fields = fields_in(folder);
+  const auto fields = stat_fields(folder);
   if (fields.empty() || fields[0] == 'R')
     return false;
   if (std::string_view{"TtZX"}.find(fields[0]) != std::string_view::npos)
     return true;
-  // It may sleep in a signal handler.
-  if (leading_number(start_of(folder + "syscall")).value_or(number) != number)
+  // The thread may be asleep in another system call, as in a signal handler.
+  if (leading_number(start_of_file(folder + "syscall")).value_or(number) != number)
     return true;
-  const auto place = start_of(folder + "wchan");
+  const auto wait_channel = start_of_file(folder + "wchan");
   // The compiler may have added a suffix such as ".part.0".
-  return std::ranges::count(places_of_frozen_threads, place.substr(0, place.find('.'))) != 0;
+  return std::ranges::count(frozen_wait_channels, wait_channel.substr(0, wait_channel.find('.'))) !=
+         0;
 }
 
 } // namespace tutti::detail::procfs

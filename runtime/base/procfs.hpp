@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <string>
 #include <vector>
 
 #include <sys/types.h>
@@ -10,6 +12,9 @@ namespace tutti::detail::procfs {
 
 /// Whether /proc is mounted, and numbers processes as this process does.
 bool usable();
+
+/// The parent of `process`, which is an ID or "self". Nothing if /proc does not show that process.
+std::optional<pid_t> parent_of(const std::string& process);
 
 /// `process`, its parent and so on, for as far as this process can see. Empty if it cannot see
 /// `process` itself.

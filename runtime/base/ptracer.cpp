@@ -20,27 +20,28 @@ pid_t common_ancestor::add(const std::vector<pid_t>& lineage) {
 }
 
 void open_memory_to(pid_t peer) {
-  struct choice {
-    std::mutex guard;
-    pid_t made_by = 0;
+  struct ptracer_state {
+    std::mutex mutex;
+    pid_t owner = 0;
     common_ancestor root;
   };
-  // The kernel keeps one choice for the process, whatever the number of its nodes. It is never
-  // destroyed, since a node may still run while the program exits.
-  static auto& current = *new choice;
+  // The kernel keeps one ptracer for the process, whatever the number of its nodes. This state is
+  // never destroyed, since a node may still run while the program exits.
+  static auto& current = *new ptracer_state;
   const pid_t self = ::getpid();
   if (peer == self)
     return;
   const auto lineage = procfs::lineage(peer);
-  // A peer that has just ended, or a lack of descriptors, must not widen the choice.
+  // A peer that has just ended, or a lack of descriptors, must not open our memory to more
+  // processes.
   if (lineage.empty())
     return;
-  const std::lock_guard lock{current.guard};
-  if (std::exchange(current.made_by, self) != self)
+  const std::lock_guard lock{current.mutex};
+  if (std::exchange(current.owner, self) != self)
     current.root = {};
   // Processes that were put into a container from outside have no ancestor that we can name.
   const pid_t root = current.root.add(lineage);
-  // It fails where there is no Yama, and then it is not needed.
+  // The call fails where there is no Yama, and then it is not needed.
   ::prctl(PR_SET_PTRACER, root != 0 ? static_cast<unsigned long>(root) : PR_SET_PTRACER_ANY, 0UL,
           0UL, 0UL);
 }

@@ -9,10 +9,11 @@
 
 namespace tutti::detail {
 
-/// Finds the smallest tree of processes that holds all those who were added.
+/// Finds the nearest common ancestor of the processes that are added.
 class common_ancestor {
 public:
-  /// Takes a process with its ancestors, nearest first. Returns the tree's root, or 0 if none.
+  /// Takes a process with its ancestors, nearest first. Returns the common ancestor so far, or 0 if
+  /// there is none.
   pid_t add(const std::vector<pid_t>& lineage);
 
 private:
@@ -21,8 +22,8 @@ private:
   std::vector<pid_t> candidates_;
 };
 
-/// Lets `peer` copy to and from this process's memory as far as Yama is concerned, along with those
-/// who were let in before. Any thread may call it.
+/// Tells Yama to let `peer` copy to and from this process's memory, along with the peers of earlier
+/// calls. Any thread may call it.
 void open_memory_to(pid_t peer);
 
 } // namespace tutti::detail

@@ -5,7 +5,7 @@
 
 namespace tutti::detail {
 
-/// Ascending numbers in short, such as "1, 4-7".
+/// Writes ascending numbers as ranges, such as "1, 4-7".
 inline std::string as_ranges(const std::vector<int>& numbers) {
   std::string text;
   for (std::size_t first = 0, last = 0; first < numbers.size(); first = ++last) {

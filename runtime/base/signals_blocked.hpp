@@ -6,7 +6,8 @@
 
 namespace tutti::detail {
 
-/// Threads made meanwhile inherit a mask that leaves all signals to the host's own threads.
+/// Blocks all signals on this thread while it lives. Threads started meanwhile inherit that mask,
+/// and so leave signals to the application's own threads.
 class signals_blocked {
 public:
   signals_blocked() {

@@ -13,30 +13,38 @@ namespace tutti::detail {
 /// How the processes of a job first find each other. A node uses it only while it starts.
 class bootstrap {
 public:
+  bootstrap(int rank, int size, std::string secret)
+      : rank_(rank), size_(size), secret_(std::move(secret)) {}
   virtual ~bootstrap() = default;
 
-  virtual int rank() const = 0;
-  virtual int size() const = 0;
+  int rank() const { return rank_; }
+  int size() const { return size_; }
 
   /// Random bytes that only the job's processes know.
-  virtual const std::string& secret() const = 0;
+  const std::string& secret() const { return secret_; }
 
-  /// Blocks until every rank has given its `card`, and returns all of them in rank order.
-  virtual result<std::vector<std::string>> exchange(const std::string& card) = 0;
+  /// Blocks until every rank has given its address record, and returns all of them in rank order.
+  virtual result<std::vector<std::string>> exchange(const std::string& record) = 0;
 
-  /// After the last exchange: what tells this job from the others that its launcher has started.
+  /// A number that tells this job from the others that its launcher has started. Valid after the
+  /// last exchange.
   virtual std::uint64_t number() const { return 0; }
 
-  /// For a process that was restarted or expelled and has not joined since, the last card of each
-  /// rank that is in the job. All other cards are empty, or there are none.
+  /// For a process that was restarted or expelled and has not joined since: the latest address
+  /// record of each rank, empty if that rank is not in the job. Other processes get no records.
   virtual result<std::vector<std::string>> running() { return {}; }
 
-  /// Makes `card` the one that `running` gives for this rank.
-  virtual void tell_rejoined(const std::string& /*card*/) {}
+  /// Gives the launcher this rank's new address record, for `running`.
+  virtual void tell_rejoined(const std::string& /*record*/) {}
+
+private:
+  int rank_;
+  int size_;
+  std::string secret_;
 };
 
-/// Takes out of `values` the place in a job that this process has only inherited from a rank, so
-/// that it runs alone. Every start begins with it.
+/// Removes from `values` the rank and the launcher that this process has only inherited from a
+/// parent in a job, so that it runs alone. Every start calls it first.
 void leave_parents_place(config& values);
 
 /// The bootstrap of the job that `values` describe: that of `tutti run` or another launcher, or a

@@ -1,9 +1,9 @@
 #include "runtime/bootstrap/launcher_link.hpp"
 
 #include "runtime/base/descriptor_passing.hpp"
-#include "runtime/base/readiness.hpp"
+#include "runtime/base/waiting.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
-#include "runtime/bootstrap/own.hpp"
+#include "runtime/bootstrap/tutti_run_client.hpp"
 
 #include <csignal>
 #include <cstdlib>
@@ -27,7 +27,8 @@ constexpr std::chrono::milliseconds link_retry_pause{20};
 /// A process that exits closes its sockets one by one.
 constexpr std::chrono::milliseconds launcher_exit_time{50};
 
-/// Behind a wrapper, the launcher cannot see whether a process has exited or was killed.
+/// Sends `exiting` on every link when the process calls `exit`. Behind a wrapper, the launcher
+/// could not otherwise tell an exit from a kill.
 class exit_notices {
 public:
   /// Never destroyed, since nodes may stop while the process exits.
@@ -37,12 +38,12 @@ public:
   }
 
   void add(int socket) {
-    const std::lock_guard lock{in_use_};
+    const std::lock_guard lock{mutex_};
     sockets_[socket] = ::getpid();
   }
 
   void remove(int socket) {
-    const std::lock_guard lock{in_use_};
+    const std::lock_guard lock{mutex_};
     sockets_.erase(socket);
   }
 
@@ -53,14 +54,14 @@ private:
 
   // In a forked child the lock may be held for ever, and the sockets are the parent's.
   void send() {
-    const notice said{notice_kind::exiting};
-    if (const std::unique_lock lock{in_use_, std::try_to_lock})
+    const notice message{notice_kind::exiting};
+    if (const std::unique_lock lock{mutex_, std::try_to_lock})
       for (const auto& [socket, owner] : sockets_)
         if (owner == ::getpid())
-          ::send(socket, &said, sizeof said, MSG_DONTWAIT | MSG_NOSIGNAL);
+          ::send(socket, &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
   }
 
-  std::mutex in_use_;
+  std::mutex mutex_;
   std::map<int, pid_t> sockets_;
 };
 
@@ -84,7 +85,7 @@ public:
     if (stopped_ || !known_dead_.insert(peer).second)
       return;
     unreported_.push_back({notice_kind::dead, peer});
-    send_verdicts();
+    send_dead_notices();
   }
 
   void report_stopped() override {
@@ -92,7 +93,7 @@ public:
     if (std::exchange(stopped_, true) || ::getpid() != owner_)
       return;
     retry_.stop();
-    say(notice_kind::stopped);
+    send_notice(notice_kind::stopped);
     if (socket_)
       socket_->await(0);
   }
@@ -101,7 +102,7 @@ public:
     if (started_by_launcher_)
       note_expulsion();
     expelled_ = true;
-    say(notice_kind::expelled);
+    send_notice(notice_kind::expelled);
   }
 
 private:
@@ -118,17 +119,18 @@ private:
       return;
     }
     socket_.emplace(loop_, std::move(ours), [this](std::uint32_t) {
-      send_verdicts();
+      send_dead_notices();
       receive();
     });
     exit_notices::of_process().add(socket_->fd());
     if (expelled_)
-      say(notice_kind::expelled);
-    send_verdicts();
+      send_notice(notice_kind::expelled);
+    send_dead_notices();
   }
 
-  /// A socket counts as writable while it is a quarter full, so verdicts leave room for `say`.
-  void send_verdicts() {
+  /// A socket counts as writable only up to a quarter full, so these always leave room for
+  /// `send_notice`.
+  void send_dead_notices() {
     if (!socket_ || stopped_)
       return;
     while (!unreported_.empty() && becomes_ready(socket_->fd(), POLLOUT, {})) {
@@ -141,27 +143,28 @@ private:
     socket_->await(unreported_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
   }
 
-  void say(notice_kind what) const {
-    if (const notice said{what}; socket_)
-      ::send(socket_->fd(), &said, sizeof said, MSG_DONTWAIT | MSG_NOSIGNAL);
+  void send_notice(notice_kind what) const {
+    if (const notice message{what}; socket_)
+      ::send(socket_->fd(), &message, sizeof message, MSG_DONTWAIT | MSG_NOSIGNAL);
   }
 
-  /// A launcher that is killed outright cannot end the processes that its ranks have started, such
-  /// as one behind a wrapper. A link may also close because the launcher had no room for it.
+  /// Kills this process if the launcher has gone: a launcher that was killed cannot end a process
+  /// behind a wrapper. The link may also have closed only because the launcher had no room for it,
+  /// so this checks the inherited socket.
   void end_with_launcher() const {
     if (leads_to_tutti_run(launcher_) && becomes_ready(launcher_, POLLRDHUP, launcher_exit_time))
       ::kill(::getpid(), SIGKILL);
   }
 
   void receive() {
-    const auto heard = launcher_protocol::receive_notices(socket_->fd());
-    if (!heard) {
+    const auto notices = launcher_protocol::receive_notices(socket_->fd());
+    if (!notices) {
       stopped_ = true;
       socket_->await(0);
       end_with_launcher();
       return;
     }
-    for (const auto& [what, peer] : *heard) {
+    for (const auto& [what, peer] : *notices) {
       if (stopped_)
         return;
       if (what == notice_kind::ended && peer != name_.self) {
@@ -169,7 +172,7 @@ private:
         on_ended_(peer);
       } else if (what == notice_kind::dead && !needs_majority_ && !expelled_) {
         // Each side of a partition declares the other dead, and the user wants both to go on.
-        say(notice_kind::going_on);
+        send_notice(notice_kind::going_on);
       }
     }
   }
@@ -183,7 +186,7 @@ private:
   pid_t owner_ = ::getpid();
   std::optional<watch> socket_;
   timer retry_{[this] { connect(); }};
-  /// Those of which the launcher knows, or is about to.
+  /// The dead processes of which the launcher knows, or is about to.
   std::set<process_id> known_dead_;
   std::vector<notice> unreported_;
   bool expelled_ = false;
@@ -193,16 +196,16 @@ private:
 } // namespace
 
 std::optional<std::vector<notice>> launcher_protocol::receive_notices(int socket) {
-  std::vector<notice> heard(most_notices);
+  std::vector<notice> notices(most_notices);
   ssize_t got = 0;
-  // A peer that closes with unread packets causes one reset, which comes before its last words.
+  // A peer that closes with unread packets causes one reset, which comes before its last packets.
   do
-    got = ::recv(socket, heard.data(), heard.size() * sizeof(notice), MSG_DONTWAIT);
+    got = ::recv(socket, notices.data(), notices.size() * sizeof(notice), MSG_DONTWAIT);
   while (got < 0 && (errno == ECONNRESET || errno == EINTR));
   if (got == 0)
     return {};
-  heard.resize(std::max<ssize_t>(got, 0) / sizeof(notice));
-  return heard;
+  notices.resize(std::max<ssize_t>(got, 0) / sizeof(notice));
+  return notices;
 }
 
 std::unique_ptr<launcher_link> launcher_link::open(const config& values, poller& loop,
@@ -210,7 +213,7 @@ std::unique_ptr<launcher_link> launcher_link::open(const config& values, poller&
                                                    std::function<void(process_id)> on_ended) {
   if (values.launcher_fd < 0 || !leads_to_tutti_run(values.launcher_fd))
     return nullptr;
-  note_own_launcher(values.launcher_fd);
+  remember_tutti_run(values.launcher_fd);
   return std::make_unique<socket_link>(values, loop, launcher_protocol::node_name{job, self},
                                        std::move(on_ended));
 }

@@ -22,13 +22,14 @@ public:
   /// Counts as `report_stopped`. Like a `watch`, it must not be destroyed by a watch's action.
   virtual ~launcher_link() = default;
 
-  /// For the job's final verdict, and never for a suspicion: the launcher kills that process.
+  /// Call it only once the job has declared `peer` dead, never on suspicion: the launcher kills
+  /// that process.
   virtual void report_dead(process_id peer) = 0;
 
   /// From now on, this process may exit without failing.
   virtual void report_stopped() = 0;
 
-  /// The process then has a few seconds to start a new node, which joins the job again.
+  /// Gives the process a few seconds to start a new node, which joins the job again.
   virtual void report_expelled() = 0;
 };
 

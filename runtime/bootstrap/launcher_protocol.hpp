@@ -6,32 +6,32 @@
 // A rank inherits one end of a SOCK_SEQPACKET pair, in which the launcher has put a `greeting`.
 // Ranks only peek at it, so it is there for every node and every program that the rank starts.
 //
-// For each exchange, the rank sends one packet: a `request`, its card, and one end of a new stream
-// socket, on which the launcher answers. So no answer is ever left over for a later caller. A rank
-// that tires of waiting shuts its side of the stream, and all that wait are told who is missing.
+// For each exchange, the rank sends one packet: a `request`, its address record, and one end of a
+// new stream socket, on which the launcher answers. So no answer is ever left over for a later
+// caller. A rank that times out shuts its side of the stream, and all that wait are told who is
+// missing.
 //
-// A process that was restarted first asks who is `running`, and gets the cards with which those
-// ranks ended their start. If they let it in, it says that it has `rejoined`, with its own card.
+// A process that was restarted first asks who is `running`, and gets those ranks' latest records.
+// If they let it in, it says that it has `rejoined`, with its own record.
 //
 // A node that has started opens a `link`: its packet holds its `node_name`, and one end of a new
 // SOCK_SEQPACKET pair, on which both sides send `notice`s. Only the kernel closes the node's end
 // before it has said `stopped`, which proves that its process has ended.
 
+#include "runtime/base/byte_io.hpp"
 #include "runtime/base/process_id.hpp"
 
 #include <array>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 namespace tutti::detail::launcher_protocol {
 
 inline constexpr std::size_t secret_bytes = 32;
-inline constexpr std::size_t max_card_bytes = 64 << 10;
+inline constexpr std::size_t max_record_bytes = 64 << 10;
 
 /// Begins the greeting in every version.
 struct preamble {
@@ -68,10 +68,10 @@ struct request {
   std::uint32_t step = 0;
 };
 
-inline constexpr std::size_t max_packet_bytes = sizeof(request) + max_card_bytes;
+inline constexpr std::size_t max_packet_bytes = sizeof(request) + max_record_bytes;
 
-/// Followed by every rank's card, each behind its `card_length`; or, if a rank is to blame, by the
-/// cause in words.
+/// Followed by every rank's address record, each behind its `card_length`; or, if a rank is to
+/// blame, by the cause in words.
 struct answer {
   static constexpr std::int32_t nobody = -1;
 
@@ -97,11 +97,11 @@ enum class notice_kind : std::uint32_t {
   /// To a node: the process of `who` has ended without stopping its node.
   ended,
 
-  // To the launcher, of the node itself.
+  // From a node to the launcher, about that node itself.
   stopped,
   expelled,
-  exiting,  ///< Its process has called `exit`, and may yet stop it.
-  going_on, ///< It needs no majority, and so is a side of its own.
+  exiting,  ///< The process has called `exit`, and may yet stop the node.
+  going_on, ///< The node was declared dead, but needs no majority and so runs on.
 };
 
 struct notice {
@@ -109,29 +109,31 @@ struct notice {
   process_id who{};
 };
 
-/// In one packet.
+/// The most notices in one packet.
 inline constexpr std::size_t most_notices = 512;
 
-/// Those of the next packet, if there is one. Nothing once the other end has been closed.
+/// The notices of the next packet, or none if no packet waits. `nullopt` once the other end has
+/// been closed.
 std::optional<std::vector<notice>> receive_notices(int socket);
 
 using card_length = std::uint32_t;
 
+/// The bytes of one of these structs.
 template <class T>
-  requires std::has_unique_object_representations_v<T>
 std::string encode(const T& value) {
-  return {reinterpret_cast<const char*>(&value), sizeof value};
+  byte_writer<std::string> out;
+  out.plain(value);
+  return std::move(out.bytes);
 }
 
 /// Takes a `T` off the front of `bytes`, if they are long enough.
 template <class T>
-  requires std::has_unique_object_representations_v<T>
 std::optional<T> take(std::string_view& bytes) {
-  if (bytes.size() < sizeof(T))
-    return {};
+  byte_reader in{bytes};
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  bytes.remove_prefix(sizeof value);
+  if (!in.plain(value))
+    return {};
+  bytes = in.rest;
   return value;
 }
 

@@ -1,9 +1,10 @@
-// PMI-1: a line of `name=value` words for each request, and one for each answer.
+// The client of PMI-1, which has a line of `name=value` words for each request and for each answer.
 
-#include "runtime/base/failure.hpp"
 #include "runtime/base/forks.hpp"
-#include "runtime/base/readiness.hpp"
-#include "runtime/bootstrap/key_store.hpp"
+#include "runtime/base/split_text.hpp"
+#include "runtime/base/waiting.hpp"
+#include "runtime/bootstrap/key_value_store.hpp"
+#include "runtime/bootstrap/launcher_io.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
 #include "runtime/settings/setting_text.hpp"
 
@@ -14,7 +15,6 @@
 #include <charconv>
 
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 namespace tutti::detail {
 namespace {
@@ -29,12 +29,9 @@ constexpr char last_piece = 'z';
 
 /// The value of the word `name=` in `line`. Servers differ in the order of the words.
 std::string_view field_of(std::string_view line, std::string_view name) {
-  while (!line.empty()) {
-    const auto word = line.substr(0, line.find(' '));
+  for (const auto word : split_text(line, ' '))
     if (word.starts_with(name) && word.substr(name.size()).starts_with('='))
       return word.substr(name.size() + 1);
-    line.remove_prefix(std::min(line.size(), word.size() + 1));
-  }
   return {};
 }
 
@@ -48,26 +45,23 @@ bool append_from_hex(std::string_view hex, std::string& bytes) {
   return hex.empty();
 }
 
-tl::unexpected<error> pmi_failure(const std::string& deed) {
-  return failure(errc::start_failed, joining_the_job, "the launcher (PMI_FD) " + deed);
+constexpr auto pmi_launcher = "the launcher (PMI_FD)";
+
+tl::unexpected<error> pmi_failure(const std::string& problem) {
+  return start_failure(fmt::format("{} {}", pmi_launcher, problem));
 }
 
-ino_t inode_of(int fd) {
-  struct stat file{};
-  return ::fstat(fd, &file) == 0 && S_ISSOCK(file.st_mode) ? file.st_ino : 0;
-}
-
-class pmi_store final : public key_store {
+class pmi_store final : public key_value_store {
 public:
   pmi_store(int socket, int rank, int size, std::chrono::nanoseconds limit)
-      : socket_(socket), inode_(inode_of(socket)), rank_(rank), size_(size), limit_(limit) {}
+      : socket_(socket), inode_(socket_inode(socket)), rank_(rank), size_(size), limit_(limit) {}
 
   ~pmi_store() override {
     if (piece_bytes_ != 0)
       static_cast<void>(ask("cmd=finalize", "finalize_ack"));
   }
 
-  result<void> greet() {
+  result<void> initialise() {
     const auto limits =
         ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init").and_then([&](auto&&) {
           return ask("cmd=get_maxes", "maxes");
@@ -80,7 +74,7 @@ public:
     const auto room = parse_number(field_of(*limits, "vallen_max"), measure::count, 8, INT_MAX);
     if (!room || name_.empty())
       return pmi_failure("offers no store that can be used");
-    // The room includes our letter, and a closing NUL.
+    // The limit includes the piece's first letter, and a closing NUL.
     piece_bytes_ = (std::min(*room, longest_pmi_value) - 2) / 2;
     return {};
   }
@@ -113,7 +107,7 @@ public:
 
   result<std::string> get(int owner, const std::string& key) override {
     std::string value;
-    for (int index = 0; value.size() <= launcher_protocol::max_card_bytes; ++index) {
+    for (int index = 0; value.size() <= launcher_protocol::max_record_bytes; ++index) {
       const auto answer = ask(
           fmt::format("cmd=get kvsname={} key={}-{}-{}", name_, key, owner, index), "get_result");
       if (!answer)
@@ -143,7 +137,7 @@ private:
 
   result<void> send(const std::string& request) const {
     // An MPI library in this process closes the socket when it is finalised.
-    if (inode_of(socket_) != inode_)
+    if (socket_inode(socket_) != inode_)
       return pmi_failure("has been left already");
     const auto line = request + '\n';
     for (std::string_view rest = line; !rest.empty();) {
@@ -161,16 +155,9 @@ private:
   /// A server says nothing unasked, so no read goes past the line.
   result<std::string> receive(std::string_view expected) const {
     std::string line;
-    while (!line.ends_with('\n') && line.size() < longest_pmi_answer) {
-      if (!becomes_ready(socket_, POLLIN, limit_))
-        return pmi_failure("does not answer");
-      char block[longest_pmi_answer];
-      const auto got = ::recv(socket_, block, sizeof block, MSG_DONTWAIT);
-      if (got > 0)
-        line.append(block, got);
-      else if (got == 0 || (errno != EINTR && errno != EAGAIN))
-        return pmi_failure("has gone");
-    }
+    while (!line.ends_with('\n') && line.size() < longest_pmi_answer)
+      if (auto got = receive_more(socket_, line, longest_pmi_answer, limit_, pmi_launcher); !got)
+        return tl::unexpected{got.error()};
     line.pop_back();
     if (const auto command = field_of(line, "cmd"); command != expected)
       return pmi_failure(fmt::format("said '{}' in place of {}", command.substr(0, 40), expected));
@@ -181,7 +168,7 @@ private:
   }
 
   int socket_; ///< Borrowed.
-  ino_t inode_;
+  std::optional<ino_t> inode_;
   int rank_;
   int size_;
   std::chrono::nanoseconds limit_;
@@ -191,11 +178,11 @@ private:
 
 } // namespace
 
-result<std::unique_ptr<key_store>> open_pmi(int socket, int rank, int size,
-                                            std::chrono::nanoseconds limit) {
+result<std::unique_ptr<key_value_store>> open_pmi(int socket, int rank, int size,
+                                                  std::chrono::nanoseconds limit) {
   auto store = std::make_unique<pmi_store>(socket, rank, size, limit);
-  if (const auto greeted = store->greet(); !greeted)
-    return tl::unexpected{greeted.error()};
+  if (const auto connected = store->initialise(); !connected)
+    return tl::unexpected{connected.error()};
   close_in_forks(socket);
   return store;
 }

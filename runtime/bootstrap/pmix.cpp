@@ -1,14 +1,14 @@
-// The library is loaded only under a launcher that speaks it. So we call nothing of it by name, and
-// use none of its macros that do.
+// The client of PMIx. The library is loaded only under a launcher that speaks it, so we call none
+// of its functions by name, and use none of its macros that do.
 
-#include "runtime/base/failure.hpp"
-#include "runtime/bootstrap/key_store.hpp"
+#include "runtime/base/signals_blocked.hpp"
+#include "runtime/bootstrap/key_value_store.hpp"
+#include "runtime/bootstrap/launcher_io.hpp"
 
 #ifdef TUTTI_PMIX_LIBRARY
 
 #include <fmt/format.h>
 
-#include <csignal>
 #include <cstdlib>
 #include <future>
 
@@ -19,7 +19,7 @@ namespace tutti::detail {
 namespace {
 
 struct pmix_library {
-  /// It stays loaded.
+  /// The library is never unloaded.
   result<void> load() {
     constexpr int mode = RTLD_LAZY | RTLD_GLOBAL; // Its plug-ins use its symbols.
     void* handle = ::dlopen("libpmix.so.2", mode);
@@ -33,16 +33,14 @@ struct pmix_library {
         find(put, "PMIx_Put") && find(commit, "PMIx_Commit") && find(fence, "PMIx_Fence_nb") &&
         find(get, "PMIx_Get") && find(abort, "PMIx_Abort") && find(explain, "PMIx_Error_string"))
       return {};
-    return failure(
-        errc::start_failed, joining_the_job,
+    return start_failure(
         fmt::format("the launcher speaks PMIx, whose library cannot be loaded: {}", ::dlerror()));
   }
 
   result<void> check(const char* call, pmix_status_t status) const {
     if (status == PMIX_SUCCESS)
       return {};
-    return failure(errc::start_failed, joining_the_job,
-                   fmt::format("{} failed: {}", call, explain(status)));
+    return start_failure(fmt::format("{} failed: {}", call, explain(status)));
   }
 
   decltype(&PMIx_Init) init = nullptr;
@@ -63,7 +61,7 @@ struct release_pmix_value {
   }
 };
 
-class pmix_store final : public key_store {
+class pmix_store final : public key_value_store {
 public:
   ~pmix_store() override {
     if (connected_)
@@ -73,12 +71,10 @@ public:
   result<void> connect() {
     if (auto loaded = library_.load(); !loaded)
       return loaded;
-    // Its thread inherits a mask that leaves all signals to the host's own threads.
-    sigset_t all, before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_BLOCK, &all, &before);
-    const auto status = library_.init(&self_, nullptr, 0);
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    const auto status = [this] {
+      const signals_blocked guard; // The library starts a thread.
+      return library_.init(&self_, nullptr, 0);
+    }();
     connected_ = status == PMIX_SUCCESS;
     const auto size =
         library_.check("PMIX_RANK tells of a launcher, but PMIx_Init", status).and_then([this] {
@@ -108,16 +104,15 @@ public:
 
   /// Not all servers heed `PMIX_TIMEOUT`, so we keep the time.
   result<bool> fence(std::chrono::nanoseconds limit) override {
-    // The callback owns it, since it may come after we have given up.
+    // The callback owns `call`, since it may run after we have given up.
     auto call = std::make_unique<fence_call>();
     std::string_view{PMIX_COLLECT_DATA}.copy(call->collect.key, PMIX_MAX_KEYLEN);
     call->collect.value.type = PMIX_BOOL;
     call->collect.value.data.flag = true;
     auto outcome = call->done.get_future();
     const auto on_done = [](pmix_status_t status, void* data) {
-      std::unique_ptr<fence_call> {
-        static_cast<fence_call*>(data)
-      } -> done.set_value(status);
+      const std::unique_ptr<fence_call> finished{static_cast<fence_call*>(data)};
+      finished->done.set_value(status);
     };
     fence_call* const handed = call.release();
     if (const auto status = library_.fence(nullptr, 0, &handed->collect, 1, on_done, handed);
@@ -166,7 +161,7 @@ private:
 
 } // namespace
 
-result<std::unique_ptr<key_store>> open_pmix() {
+result<std::unique_ptr<key_value_store>> open_pmix() {
   auto store = std::make_unique<pmix_store>();
   if (const auto connected = store->connect(); !connected)
     return tl::unexpected{connected.error()};
@@ -177,10 +172,10 @@ result<std::unique_ptr<key_store>> open_pmix() {
 
 #else
 
-tutti::result<std::unique_ptr<tutti::detail::key_store>> tutti::detail::open_pmix() {
-  return failure(errc::start_failed, joining_the_job,
-                 "the launcher speaks PMIx, and Tutti was built without it; install its headers "
-                 "(libpmix-dev) and build again, or use `srun --mpi=pmi2`");
+tutti::result<std::unique_ptr<tutti::detail::key_value_store>> tutti::detail::open_pmix() {
+  return start_failure(
+      "the launcher speaks PMIx, and Tutti was built without it; install its headers "
+      "(libpmix-dev) and build again, or use `srun --mpi=pmi2`");
 }
 
 #endif

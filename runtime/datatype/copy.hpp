@@ -18,15 +18,15 @@ inline bool string_copies_are_quick() {
 #endif
 }
 
-/// Copies at least 32 bytes, that way or with the widest vectors that the CPU has.
+/// Copies at least 32 bytes, with `rep movsb` or with the widest vectors that the CPU has.
 void copy_large(std::byte* to, const std::byte* from, std::size_t size);
 
 using copy_kernel = void (*)(std::byte* to, const std::byte* from, std::size_t size);
 
 copy_kernel best_copy_kernel(vector_level level = vector_level_of_this_cpu());
 
-/// One whose stores pass by the caches, and are in order with later ones all the same. It takes at
-/// least 128 bytes.
+/// A kernel with non-temporal stores, which bypass the caches but are still ordered before later
+/// stores. It takes at least 128 bytes.
 copy_kernel best_streaming_kernel(vector_level level = vector_level_of_this_cpu());
 
 /// Copies `Width` to twice `Width` bytes as two moves that may overlap.

@@ -18,7 +18,7 @@ constexpr wide max_size = std::numeric_limits<std::uint64_t>::max();
 constexpr wide min_offset = std::numeric_limits<std::ptrdiff_t>::min();
 constexpr wide max_offset = std::numeric_limits<std::ptrdiff_t>::max();
 
-/// The size and the reach of a layout that is being put together.
+/// The size and the lowest and highest offsets of a layout that is being put together.
 class extent {
 public:
   /// Appends `count` times `part`, of which the first is at `offset`.
@@ -56,7 +56,7 @@ private:
   bool overflowed_ = false;
 };
 
-/// Makes `last` take in `next`, if both are runs and `next` starts where `last` ends.
+/// Merges `next` into `last`, if both are runs and `next` starts where `last` ends.
 bool absorb(node::field& last, const layout::field& next) {
   const auto& shape = *node::of(next.shape);
   if (!last.shape->is<node::run>() || !shape.is<node::run>())

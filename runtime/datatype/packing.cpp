@@ -3,6 +3,9 @@
 #include "runtime/base/failure.hpp"
 #include "runtime/datatype/copy.hpp"
 #include "runtime/datatype/layout_node.hpp"
+#include "runtime/datatype/runs.hpp"
+
+#include <tutti/pack.hpp>
 
 #include <fmt/core.h>
 
@@ -16,22 +19,24 @@ namespace {
 using node = layout_node;
 
 /// An offset from the buffer's start, modulo 2^64: a part's origin may lie far outside the buffer
-/// while its bytes lie within. Only the place of a real byte becomes a pointer.
-using place = std::uint64_t;
+/// while its bytes lie within. Only the offset of a real byte becomes a pointer.
+using buffer_offset = std::uint64_t;
 
 enum class direction { pack, unpack };
 
 /// Moves bytes between a buffer and consecutive bytes of its message.
-template <direction Way>
+template <direction Direction>
 class cursor {
 public:
-  using buffer_pointer = std::conditional_t<Way == direction::pack, const std::byte*, std::byte*>;
-  using message_pointer = std::conditional_t<Way == direction::pack, std::byte*, const std::byte*>;
+  using buffer_pointer =
+      std::conditional_t<Direction == direction::pack, const std::byte*, std::byte*>;
+  using message_pointer =
+      std::conditional_t<Direction == direction::pack, std::byte*, const std::byte*>;
 
   cursor(buffer_pointer buffer, message_pointer message) : buffer_(buffer), message_(message) {}
 
   /// Moves `size` bytes, from `position` on, of the `shape` whose origin is at `origin`.
-  void move(const node& shape, place origin, std::uint64_t position, std::uint64_t size) {
+  void move(const node& shape, buffer_offset origin, std::uint64_t position, std::uint64_t size) {
     if (shape.is<node::run>()) {
       copy(buffer_ + (origin + shape.low + position), message_, size);
       message_ += size;
@@ -42,13 +47,14 @@ public:
 
 private:
   static void copy(buffer_pointer buffer, message_pointer message, std::size_t size) {
-    if constexpr (Way == direction::pack)
+    if constexpr (Direction == direction::pack)
       copy_bytes(message, buffer, size);
     else
       copy_bytes(buffer, message, size);
   }
 
-  void move_parts(const node& shape, place origin, std::uint64_t position, std::uint64_t size) {
+  void move_parts(const node& shape, buffer_offset origin, std::uint64_t position,
+                  std::uint64_t size) {
     if (const auto* row = std::get_if<node::strided>(&shape.form)) {
       move_elements(*row->element, position, size, [origin, stride = row->stride](std::uint64_t i) {
         return origin + i * stride;
@@ -62,8 +68,8 @@ private:
     }
   }
 
-  void move_fields(const std::vector<node::field>& fields, place origin, std::uint64_t position,
-                   std::uint64_t size) {
+  void move_fields(const std::vector<node::field>& fields, buffer_offset origin,
+                   std::uint64_t position, std::uint64_t size) {
     auto field = fields.begin();
     if (position > 0)
       field = std::ranges::upper_bound(fields, position, {}, &node::field::position) - 1;
@@ -74,7 +80,7 @@ private:
     }
   }
 
-  /// The end of one element, some whole ones, and the start of another.
+  /// Moves the end of one element, some whole ones, and the start of another.
   template <class Origins>
   void move_elements(const node& element, std::uint64_t position, std::uint64_t size,
                      Origins origin_of) {
@@ -128,7 +134,7 @@ private:
 
   template <std::size_t Width>
   static void copy_run(buffer_pointer buffer, message_pointer message, fixed<Width>) {
-    if constexpr (Way == direction::pack)
+    if constexpr (Direction == direction::pack)
       std::memcpy(message, buffer, Width);
     else
       std::memcpy(buffer, message, Width);
@@ -142,8 +148,9 @@ private:
   message_pointer message_;
 };
 
-template <direction Way>
-void move_range(const layout& shape, cursor<Way> mover, std::uint64_t position, std::size_t size) {
+template <direction Direction>
+void move_range(const layout& shape, cursor<Direction> mover, std::uint64_t position,
+                std::size_t size) {
   if (size == 0)
     return;
   const auto& root = node::of(shape);
@@ -188,3 +195,56 @@ void unpack(const layout& shape, std::byte* base, std::uint64_t position,
 }
 
 } // namespace tutti::detail
+
+// The public calls of <tutti/pack.hpp>, which check their arguments first.
+namespace tutti {
+
+namespace {
+
+result<void> check_packing(const char* verb, const layout& shape, std::size_t buffer_size,
+                           std::size_t packed_size) {
+  if (auto why = detail::misfit(shape, buffer_size))
+    return detail::failure(errc::invalid_argument, verb, std::move(*why));
+  if (packed_size > shape.size().value())
+    return detail::failure(
+        errc::invalid_argument, verb,
+        fmt::format("the layout selects {} bytes, not {}", shape.size().value(), packed_size));
+  return {};
+}
+
+} // namespace
+
+result<void> pack(const layout& shape, std::span<const std::byte> buffer,
+                  std::span<std::byte> packed) {
+  return check_packing("pack", shape, buffer.size(), packed.size()).map([&] {
+    detail::pack(shape, buffer.data(), 0, packed);
+  });
+}
+
+result<void> unpack(const layout& shape, std::span<std::byte> buffer,
+                    std::span<const std::byte> packed) {
+  return check_packing("unpack", shape, buffer.size(), packed.size()).map([&] {
+    detail::unpack(shape, buffer.data(), 0, packed);
+  });
+}
+
+bool is_one_run(const layout& shape) {
+  return detail::contiguous_start(shape).has_value();
+}
+
+result<std::vector<byte_run>> runs_of(const layout& shape, std::size_t buffer_size) {
+  std::vector<byte_run> runs;
+  const auto add = [&runs](std::uint64_t offset, std::uint64_t length) {
+    if (!runs.empty() && runs.back().offset + runs.back().length == offset)
+      runs.back().length += length;
+    else
+      runs.push_back({offset, length});
+    return true;
+  };
+  return check_packing("list a layout's runs", shape, buffer_size, 0).map([&] {
+    detail::for_each_run(shape, 0, shape.size().value(), add);
+    return std::move(runs);
+  });
+}
+
+} // namespace tutti

@@ -9,7 +9,8 @@
 
 namespace tutti::detail {
 
-/// For error messages. Any number is allowed, since it may come from a peer.
+/// The names of type and reducer codes, for error messages. Any number is allowed, since it may
+/// come from a peer.
 std::string_view type_name(std::uint64_t code);
 std::string_view reducer_name(std::uint64_t code);
 

@@ -11,8 +11,9 @@ namespace tutti::detail {
 /// Gets the offset and the length of consecutive bytes, and returns whether to go on.
 using run_visitor = function_ref<bool(std::uint64_t offset, std::uint64_t length)>;
 
-/// Visits the places of `size` bytes, from `position` on, of the message that `shape` describes.
-/// The layout must fit its buffer. Returns false if the visitor did.
+/// Visits the contiguous runs of the buffer that hold `size` bytes, from `position` on, of the
+/// message that `shape` describes. The layout must fit its buffer. Returns false if the visitor
+/// did.
 bool for_each_run(const layout& shape, std::uint64_t position, std::uint64_t size,
                   run_visitor visit);
 

@@ -12,9 +12,10 @@ namespace tutti::detail::scalar {
 
 using enum reducer_kind;
 
-/// Which NaN an instruction yields depends on the processor and on the order of its operands.
+/// Replaces any NaN with one fixed NaN, since the one that an instruction yields depends on the
+/// processor and on the order of its operands.
 template <class T>
-T plain_nan(T value) {
+T canonical_nan(T value) {
   return std::isnan(value) ? std::numeric_limits<T>::quiet_NaN() : value;
 }
 
@@ -49,9 +50,9 @@ T combine(T a, T b) {
   if constexpr (!std::is_floating_point_v<T>) {
     return T{combine<Kind, float>(a, b)};
   } else if constexpr (Kind == sum) {
-    return plain_nan(a + b);
+    return canonical_nan(a + b);
   } else if constexpr (Kind == product) {
-    return plain_nan(a * b);
+    return canonical_nan(a * b);
   } else {
     if (std::isunordered(a, b))
       return std::numeric_limits<T>::quiet_NaN();
@@ -64,8 +65,8 @@ T combine(T a, T b) {
 template <reducer_kind Kind, complex_number T>
   requires(Kind == product)
 T combine(T a, T b) {
-  return {plain_nan(a.real() * b.real() - a.imag() * b.imag()),
-          plain_nan(a.real() * b.imag() + a.imag() * b.real())};
+  return {canonical_nan(a.real() * b.real() - a.imag() * b.imag()),
+          canonical_nan(a.real() * b.imag() + a.imag() * b.real())};
 }
 
 template <reducer_kind Kind, class T>
@@ -81,7 +82,7 @@ bool beats(located<T> a, located<T> b) {
   return Kind == min_location ? a.value < b.value : b.value < a.value;
 }
 
-/// Is never inlined, so that all instruction sets share one copy.
+/// Never inlined, so that all instruction sets share one copy.
 template <reducer_kind Kind, class T>
 [[gnu::noinline]] void kernel(std::byte* to, const std::byte* left, const std::byte* right,
                               std::size_t bytes) {
@@ -91,7 +92,7 @@ template <reducer_kind Kind, class T>
     std::memcpy(&a, left + at, sizeof(T));
     std::memcpy(&b, right + at, sizeof(T));
     if constexpr (located_number<T>) {
-      // With its padding, so that even those bytes agree between ranks.
+      // The winner is copied with its padding, so that even those bytes agree between ranks.
       std::memmove(to + at, (beats<Kind>(b, a) ? right : left) + at, sizeof(T));
     } else {
       const T result = combine<Kind>(a, b);

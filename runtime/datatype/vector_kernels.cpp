@@ -1,6 +1,6 @@
-// The built-in reducers, a vector at a time. Each gives exactly the bits of `scalar.hpp`.
+// The built-in reducers, a vector at a time. Each gives exactly the bits of `scalar_kernels.hpp`.
 
-#include "runtime/datatype/kernel_set.hpp"
+#include "runtime/datatype/kernel_set_builder.hpp"
 #include "runtime/datatype/scalar_kernels.hpp"
 
 // Highway compiles this file once for each instruction set, by including it again. Each costs
@@ -52,7 +52,7 @@ HWY_INLINE V nan_where(Tag tag, hn::Mask<Tag> where, V value) {
 }
 
 template <class Tag, class V>
-HWY_INLINE V plain_nan(Tag tag, V value) {
+HWY_INLINE V canonical_nan(Tag tag, V value) {
   return nan_where(tag, hn::IsNaN(value), value);
 }
 
@@ -99,9 +99,9 @@ template <reducer_kind Kind, class Tag, class V>
   requires real_number<hn::TFromD<Tag>>
 HWY_INLINE V combine(Tag tag, V a, V b) {
   if constexpr (Kind == sum) {
-    return plain_nan(tag, a + b);
+    return canonical_nan(tag, a + b);
   } else if constexpr (Kind == product) {
-    return plain_nan(tag, a * b);
+    return canonical_nan(tag, a * b);
   } else {
     // Of two zeros x86 picks the second. Both orders together settle the sign.
     const auto best =
@@ -115,7 +115,7 @@ template <class Tag, class V>
 HWY_INLINE V multiply_complex(Tag tag, V a, V b) {
   const auto by_real = hn::DupEven(a) * b;
   const auto by_imaginary = hn::DupOdd(a) * hn::Reverse2(tag, b);
-  return plain_nan(tag, hn::OddEven(by_real + by_imaginary, by_real - by_imaginary));
+  return canonical_nan(tag, hn::OddEven(by_real + by_imaginary, by_real - by_imaginary));
 }
 
 /// Combines the upper halves of 32-bit lanes as `bfloat16`. Highway's own conversion truncates.

@@ -1,4 +1,5 @@
 #include "runtime/base/printable.hpp"
+#include "runtime/base/split_text.hpp"
 
 #include <tutti/counters.hpp>
 
@@ -7,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <utility>
 
 namespace tutti {
 
@@ -16,7 +18,7 @@ struct counter_meaning {
   /// Empty if any part may have it.
   std::string_view part;
   std::string_view name;
-  /// Whether it only grows.
+  /// Whether the counter only grows.
   bool total;
   std::string_view help;
 };
@@ -100,7 +102,7 @@ constexpr auto counter_meanings = std::to_array<counter_meaning>({
     {"membership", "heartbeats_sent", grows, "Heartbeats sent."},
 });
 
-/// A communicator puts a stage's name before a counter's, and a provider's behind it.
+/// A communicator's counters may start with a stage's name, or end with a provider's.
 const counter_meaning* meaning_of(std::string_view part, std::string_view name) {
   const auto find = [part](std::string_view wanted) -> const counter_meaning* {
     const auto* const found = std::ranges::find_if(counter_meanings, [&](const auto& each) {
@@ -126,10 +128,10 @@ std::string label_text(const std::map<std::string, std::string>& labels) {
   for (const auto& [name, value] : labels) {
     text += (text.empty() ? '{' : ',') + legal_name(name) + "=\"";
     // The format has an escape for a newline, and none for the other control characters.
-    for (std::size_t start = 0, end = 0; start <= value.size(); start = end + 1) {
-      end = std::min(value.find('\n', start), value.size());
-      text += start == 0 ? "" : "\\n";
-      for (const char c : detail::printable(value.substr(start, end - start))) {
+    const char* separator = "";
+    for (const auto line : detail::split_text(value, '\n')) {
+      text += std::exchange(separator, "\\n");
+      for (const char c : detail::printable(line)) {
         if (c == '\\' || c == '"')
           text += '\\';
         text += c;

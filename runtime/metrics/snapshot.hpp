@@ -11,13 +11,13 @@ namespace tutti::detail {
 /// An operation that has not ended, in words: "`what` waits for `awaited` `deed`".
 struct pending_operation {
   enum class need : std::uint8_t {
-    /// Their programs have to do something.
+    /// The applications of the awaited processes have to do something.
     programs,
-    /// The program of any one rank has to. Nobody is listed.
+    /// The application of any one rank has to do something. `awaited` is empty.
     any_program,
-    /// It is enough that their pollers run.
+    /// It is enough that the awaited processes' pollers run.
     pollers,
-    /// It is no operation, but a message from that process which no receive has taken.
+    /// Not an operation, but an unexpected message from the awaited process.
     receive,
   };
 
@@ -27,13 +27,13 @@ struct pending_operation {
   std::string deed;
   std::vector<process_id> awaited;
   need needs = need::programs;
-  /// How many there are of just this kind.
+  /// How many identical operations this entry stands for.
   std::uint64_t count = 1;
 
   friend bool operator==(const pending_operation&, const pending_operation&) = default;
 };
 
-/// What a process says of itself.
+/// One process's counters and pending operations, for `tutti top` and `tutti dump`.
 struct snapshot {
   /// Whether a thread is blocked in a `wait`.
   bool thread_waits = false;

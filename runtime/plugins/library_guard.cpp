@@ -13,7 +13,7 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::array good_manners{
+constexpr std::array restraining_variables{
     "UCX_HANDLE_ERRORS=none", "UCX_DEBUG_SIGNO=0", "UCX_LOG_LEVEL=fatal", "IPATH_NO_BACKTRACE=1",
     "HFI_NO_BACKTRACE=1",
     // Without the patches, a cache of registrations would not notice that memory is unmapped.
@@ -28,11 +28,11 @@ char** lasting_copy(const std::vector<char*>& variables) {
   return (found != kept.end() ? *found : kept.emplace_back(variables)).data();
 }
 
-bool is_a_fabrics(const struct sigaction& action) {
-  Dl_info place{};
-  if (::dladdr(reinterpret_cast<void*>(action.sa_handler), &place) == 0)
+bool belongs_to_fabric_library(const struct sigaction& action) {
+  Dl_info symbol{};
+  if (::dladdr(reinterpret_cast<void*>(action.sa_handler), &symbol) == 0)
     return false;
-  const std::string_view file = place.dli_fname;
+  const std::string_view file = symbol.dli_fname;
   return std::ranges::any_of(std::array{"/libfabric", "/libucs", "/libpsm", "/libinfinipath"},
                              [&](const char* name) { return file.find(name) != file.npos; });
 }
@@ -40,28 +40,28 @@ bool is_a_fabrics(const struct sigaction& action) {
 } // namespace
 
 library_guard::library_guard(std::span<const char* const> more)
-    : alone_(one_guard_at_a_time), original_(environ) {
+    : lock_(one_guard_at_a_time), original_(environ) {
   for (int number = 1; number <= SIGSYS; ++number)
     ::sigaction(number, nullptr, &handlers_[number]);
   for (char** each = original_; each != nullptr && *each != nullptr; ++each)
     wanted_.push_back(*each);
-  for (const auto list : {std::span<const char* const>{good_manners}, more})
+  for (const auto list : {std::span<const char* const>{restraining_variables}, more})
     for (const std::string_view each : list)
       if (std::getenv(std::string{each.substr(0, each.find('='))}.c_str()) == nullptr)
         wanted_.push_back(const_cast<char*>(each.data()));
   wanted_.push_back(nullptr);
-  lent_ = lasting_copy(wanted_);
-  std::atomic_ref{environ}.store(lent_);
+  installed_ = lasting_copy(wanted_);
+  std::atomic_ref{environ}.store(installed_);
 }
 
 library_guard::~library_guard() {
   // If the host has changed a variable meanwhile, ours stay so that its change does.
-  if (environ == lent_ && std::equal(wanted_.begin(), wanted_.end(), lent_))
+  if (environ == installed_ && std::equal(wanted_.begin(), wanted_.end(), installed_))
     std::atomic_ref{environ}.store(original_);
   for (int number = 1; number <= SIGSYS; ++number) {
     struct sigaction now{};
     ::sigaction(number, nullptr, &now);
-    if (now.sa_handler != handlers_[number].sa_handler && is_a_fabrics(now))
+    if (now.sa_handler != handlers_[number].sa_handler && belongs_to_fabric_library(now))
       ::sigaction(number, &handlers_[number], nullptr);
   }
 }

@@ -8,9 +8,10 @@
 
 namespace tutti::detail {
 
-/// Stands around the loading and the set-up of UCX and libfabric, which would take over signals,
-/// patch `mmap` and print. Meanwhile the environment has the variables that stop them, unless the
-/// user has set those. A handler that they install all the same is taken back at the end.
+/// Keeps UCX and libfabric from taking over signals, patching `mmap` and printing while they are
+/// loaded and set up. While the guard lives, the environment has the variables that stop them,
+/// unless the user has set those. A signal handler that they install all the same is removed at the
+/// end.
 class library_guard {
 public:
   /// `more` are literals such as "NAME=value".
@@ -20,11 +21,11 @@ public:
   ~library_guard();
 
 private:
-  std::lock_guard<std::recursive_mutex> alone_;
+  std::lock_guard<std::recursive_mutex> lock_;
   std::array<struct sigaction, SIGSYS + 1> handlers_{};
   char** original_;
   std::vector<char*> wanted_;
-  char** lent_;
+  char** installed_;
 };
 
 } // namespace tutti::detail

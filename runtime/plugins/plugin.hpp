@@ -13,9 +13,9 @@ namespace tutti::detail {
 
 struct config;
 
-/// Its layout never changes.
+/// The one object that a plug-in exports. Its layout never changes.
 struct plugin_stamp {
-  /// Of Tutti.
+  /// The version of Tutti that the plug-in was built for.
   const char* version;
   /// `Table::revision`, which rises with each change to the interface.
   int revision;
@@ -27,8 +27,8 @@ result<std::string> find_plugin(std::string_view name, const config& values);
 
 result<const void*> load_plugin_file(const std::string& path, int revision);
 
-/// Loads it for the rest of the process's life, under a `library_guard`. Any thread may call this,
-/// and again.
+/// Loads the plug-in `name` for the rest of the process's life, under a `library_guard`. Any thread
+/// may call this, any number of times.
 template <class Table>
 result<const Table*> load_plugin(std::string_view name, const config& values) {
   return find_plugin(name, values)

@@ -2,8 +2,9 @@
 
 #include "runtime/base/failure.hpp"
 #include "runtime/base/forks.hpp"
+#include "runtime/base/waiting.hpp"
 #include "runtime/progress/host_loop.hpp"
-#include "runtime/progress/parking.hpp"
+#include "runtime/progress/parked_waiters.hpp"
 #include "runtime/progress/progress_thread.hpp"
 #include "runtime/progress/standby_thread.hpp"
 #include "runtime/progress/wakeup_fd.hpp"
@@ -20,20 +21,9 @@ namespace {
 
 constexpr int commands_per_step = 256;
 
-// Before it parks, a waiter gives the driver a moment: waking it would cost more.
+// A second waiter yields a few times before it parks: its request may end soon, and waking it would
+// cost more.
 constexpr int yields_before_parking = 16;
-
-constexpr int yields_for_the_progress_lock = 200;
-constexpr duration nap_for_the_progress_lock = std::chrono::microseconds{50};
-
-void pause_for_the_progress_lock(int& tries) {
-  if (tries < yields_for_the_progress_lock) {
-    ++tries;
-    std::this_thread::yield();
-  } else {
-    std::this_thread::sleep_for(nap_for_the_progress_lock);
-  }
-}
 
 /// For a counter that only the holder of the progress lock changes.
 void count_one(std::atomic<unsigned>& counter) {
@@ -48,16 +38,16 @@ struct driver::command_queue : boost::lockfree::queue<command> {
 
 result<std::unique_ptr<driver>> driver::make(poller& driven, idle_policy idle) {
   std::unique_ptr<driver> made{new driver{driven, idle}};
-  if (!made->waiter_wakeup_fd_->works() || !made->progress_wakeup_fd_->works())
+  if (!made->waiter_wakeup_->is_open() || !made->progress_wakeup_->is_open())
     return os_failure("create the poller");
   return made;
 }
 
 driver::driver(poller& driven, idle_policy idle)
     : poller_(driven), idle_(idle), commands_(std::make_unique<command_queue>()),
-      waiter_wakeup_fd_(std::make_unique<wakeup_fd>()),
-      progress_wakeup_fd_(std::make_unique<wakeup_fd>()),
-      parking_(std::make_unique<parking>(progress_lock_)) {}
+      waiter_wakeup_(std::make_unique<wakeup_fd>()),
+      progress_wakeup_(std::make_unique<wakeup_fd>()),
+      parked_(std::make_unique<parked_waiters>(lock_)) {}
 
 driver::~driver() {
   end_threads();
@@ -85,19 +75,20 @@ void driver::end_threads() {
   progress_.reset();
   if (!standby_)
     return;
-  // With the progress lock in hand, no thread is inside users' code.
-  take_when_free(progress_lock::held | progress_lock::relieved);
+  // Once we hold the progress lock and nothing is taken over, no thread is inside users' code.
+  acquire(progress_lock::held | progress_lock::taken_over);
   standby_->forget(*this);
-  const auto perhaps_last = std::exchange(standby_, nullptr);
-  let_go(progress_lock::held);
+  const auto maybe_last_owner = std::exchange(standby_, nullptr);
+  release(progress_lock::held);
 }
 
 void driver::disable_in_forks() {
   on_fork_ = std::make_unique<fork_handler>([this] {
     inherited_ = true;
-    // It is made anew, since a thread that the child lacks may have been changing it.
-    std::construct_at(&progress_lock_)
-        ->set(progress_lock::held | progress_lock::driven | progress_lock::attention);
+    // The lock is made anew, since a thread that the child lacks may have been changing it. It then
+    // stays held for ever.
+    std::construct_at(&lock_)->set(progress_lock::held | progress_lock::driven |
+                                   progress_lock::attention);
   });
 }
 
@@ -109,32 +100,33 @@ void driver::retire() {
 // -- Posting -------------------------------------------------------------------------------------
 
 void driver::submit_contended(command work) {
-  // With `attention` set, an earlier command of this thread may still be in the queue.
-  // A thread that has been relieved posts as any other does.
-  if (in_callback() && !below_callback_ &&
-      (progress_lock_.peek() & progress_lock::attention) == 0 &&
-      (!in_user_code_ || progress_lock_.try_clear(progress_lock::lent))) {
-    below_callback_ = true;
+  // A callback's thread has the lock already, and so runs the command at once. It must queue it if
+  // `attention` is set, since an earlier command of its own may be in the queue. And if the standby
+  // thread has taken over, it posts as any other thread does.
+  if (in_callback() && !actors_running_ && !lock_.has(progress_lock::attention) &&
+      (!in_user_code_ || lock_.try_clear(progress_lock::in_user_code))) {
+    actors_running_ = true;
     work.run(work.subject);
     poller_.run_actors();
-    below_callback_ = false;
+    actors_running_ = false;
     if (in_user_code_)
-      progress_lock_.try_set(progress_lock::lent, 0);
+      lock_.try_set(progress_lock::in_user_code, 0);
     return;
   }
-  if (progress_lock_.try_set(progress_lock::held, progress_lock::held | progress_lock::attention)) {
+  if (lock_.try_set(progress_lock::held, progress_lock::held | progress_lock::attention)) {
     work.run(work.subject);
-    return let_go(progress_lock::held);
+    return release(progress_lock::held);
   }
   const bool queued = commands_->push(work);
   TUTTI_ASSERT(queued);
-  if ((progress_lock_.set(progress_lock::attention | progress_lock::held) & progress_lock::held) ==
-      0)
-    let_go(progress_lock::held);
+  // If the holder has left meanwhile, this takes the lock, and releasing it runs the queue.
+  const auto before = lock_.set(progress_lock::attention | progress_lock::held);
+  if ((before & progress_lock::held) == 0)
+    release(progress_lock::held);
 }
 
-void driver::attend() {
-  progress_lock_.clear(progress_lock::attention);
+void driver::run_queued_commands() {
+  lock_.clear(progress_lock::attention);
   command next{};
   for (int done = 0; done < commands_per_step; ++done) {
     if (!commands_->pop(next))
@@ -142,28 +134,29 @@ void driver::attend() {
     next.run(next.subject);
     poller_.run_actors();
   }
-  progress_lock_.set(progress_lock::attention);
+  lock_.set(progress_lock::attention);
 }
 
-void driver::let_go_slow(progress_lock::state bits) {
-  if ((bits & progress_lock::driven) != 0)
+void driver::release_slow(progress_lock::state bits) {
+  const bool waiter_leaves = (bits & progress_lock::driven) != 0;
+  if (waiter_leaves)
     bits |= progress_lock::dormant;
   for (;;) {
-    poller_.settle((bits & progress_lock::driven) == 0);
+    poller_.settle(!waiter_leaves);
     while (retired_ && poller_.has_callbacks())
       run_callbacks();
-    if (sleeper_.alarm != nullptr)
-      check_sleeper();
-    const auto seen = progress_lock_.peek();
+    if (sleeper_.wakeup != nullptr)
+      wake_sleeper_if_needed();
+    const auto seen = lock_.peek();
     if ((seen & progress_lock::parked) != 0)
-      parking_->wake_finished();
+      parked_->wake_finished();
     if ((seen & progress_lock::attention) != 0) {
-      attend();
-    } else if (progress_lock_.try_replace(seen, seen & ~bits)) {
+      run_queued_commands();
+    } else if (lock_.try_replace(seen, seen & ~bits)) {
       if ((seen & bits & progress_lock::dormant) != 0)
-        progress_wakeup_fd_->ring();
-      if ((bits & progress_lock::driven) != 0 && (seen & progress_lock::parked) != 0)
-        parking_->wake_successor();
+        progress_wakeup_->notify();
+      if (waiter_leaves && (seen & progress_lock::parked) != 0)
+        parked_->wake_successor();
       return;
     }
   }
@@ -172,16 +165,16 @@ void driver::let_go_slow(progress_lock::state bits) {
 // -- Driving -------------------------------------------------------------------------------------
 
 [[gnu::always_inline]] inline bool driver::step_inline() {
-  bool worked = (progress_lock_.peek() & progress_lock::attention) != 0;
+  bool worked = lock_.has(progress_lock::attention);
   if (worked)
-    attend();
+    run_queued_commands();
   worked |= poller_.step();
   if (poller_.has_callbacks()) {
     run_callbacks();
     worked = true;
   }
-  if (worked && (progress_lock_.peek() & progress_lock::parked) != 0)
-    parking_->wake_finished();
+  if (worked && lock_.has(progress_lock::parked))
+    parked_->wake_finished();
   return worked;
 }
 
@@ -189,131 +182,143 @@ bool driver::step() {
   return step_inline();
 }
 
+bool driver::step_briefly(int most_steps, wakeup_fd& wakeup) {
+  clear_sleeper();
+  bool worked = true;
+  for (int i = 0; worked && i < most_steps; ++i) {
+    poller_.look_around_soon();
+    worked = step();
+  }
+  sleeper_ = {.wakeup = &wakeup, .until = poller_.next_timer(), .notified = worked};
+  return worked;
+}
+
 void driver::run_callbacks() {
-  driver* const outer = std::exchange(calling_back_, this);
+  driver* const outer = std::exchange(callback_driver_, this);
   count_one(callback_rounds_);
   poller_.run_callbacks();
-  below_callback_ = true;
+  actors_running_ = true;
   poller_.settle(false);
-  below_callback_ = false;
-  calling_back_ = outer;
+  actors_running_ = false;
+  callback_driver_ = outer;
 }
 
 void driver::wait_until(condition done) {
   constexpr auto both = progress_lock::held | progress_lock::driven;
-  if (!progress_lock_.try_replace(progress_lock::free, both) && !become_driver(done))
+  if (!lock_.try_replace(progress_lock::free, both) && !become_driver(done))
     return;
-  note_visit();
+  note_application_poll();
   idler idle{idle_};
   while (!done()) {
     if (step_inline()) {
       idle.reset();
-    } else if (!idle.linger() && sleep(*waiter_wakeup_fd_, &done)) {
-      take_when_free();
-      forget_sleeper();
+    } else if (!idle.linger() && sleep(*waiter_wakeup_, &done)) {
+      acquire();
+      clear_sleeper();
       poller_.look_around_soon();
     }
   }
-  let_go(both);
+  release(both);
 }
 
 void driver::try_step() {
-  if (!progress_lock_.try_set(progress_lock::held, progress_lock::held | progress_lock::driven |
-                                                       progress_lock::relieved))
+  if (!try_acquire_to_poll())
     return;
-  note_visit();
+  note_application_poll();
   step();
-  let_go(progress_lock::held);
+  release(progress_lock::held);
 }
 
 void driver::spin_until(condition done) {
-  const bool lends = in_user_code_ && !below_callback_;
-  if (lends && !progress_lock_.try_clear(progress_lock::lent)) {
-    // The standby thread does the stepping.
-    for (int tries = 0; !done();)
-      pause_for_the_progress_lock(tries);
+  const bool from_user_code = in_user_code_ && !actors_running_;
+  if (from_user_code && !lock_.try_clear(progress_lock::in_user_code)) {
+    // The standby thread has taken over, and does the stepping.
+    for (backoff wait = lock_backoff; !done();)
+      wait.pause();
     return;
   }
-  const bool before = std::exchange(below_callback_, true);
+  const bool before = std::exchange(actors_running_, true);
   while (!done()) {
-    attend();
+    run_queued_commands();
     if (!poller_.step())
       std::this_thread::yield();
   }
-  below_callback_ = before;
-  if (lends)
-    progress_lock_.set(progress_lock::lent);
+  actors_running_ = before;
+  if (from_user_code)
+    lock_.set(progress_lock::in_user_code);
 }
 
 bool driver::become_driver(condition done) {
   if (inherited_)
     return false;
   for (int tries = 0; !done(); ++tries) {
-    if (progress_lock_.try_set(progress_lock::driven,
-                               progress_lock::driven | progress_lock::relieved) &&
-        take_unless_relieved())
+    if (lock_.try_set(progress_lock::driven, progress_lock::driven | progress_lock::taken_over) &&
+        acquire_unless_taken_over())
       return true;
     if (tries < yields_before_parking && idle_.spin > duration::zero())
       std::this_thread::yield();
     else
-      parking_->park(done);
+      parked_->park(done);
   }
-  // This thread may have been woken to succeed the driver.
-  if ((progress_lock_.peek() & (progress_lock::parked | progress_lock::driven)) ==
-      progress_lock::parked)
-    parking_->wake_successor();
+  // This thread may have been woken to take on the polling. It leaves, so another has to.
+  wake_successor_if_needed(lock_.peek());
   return false;
 }
 
-// The holder is posting, testing, or the progress thread, which lets go after its step. If that
-// step is held up in users' code, the waiter gives up its claim to drive, and had better park.
-bool driver::take_unless_relieved() {
-  for (int tries = 0; !progress_lock_.try_set(progress_lock::held,
-                                              progress_lock::held | progress_lock::relieved);) {
-    if ((progress_lock_.peek() & progress_lock::relieved) != 0) {
-      if ((progress_lock_.clear(progress_lock::driven | progress_lock::dormant) &
-           progress_lock::dormant) != 0)
-        progress_wakeup_fd_->ring();
+void driver::wake_successor_if_needed(progress_lock::state seen) {
+  if ((seen & (progress_lock::parked | progress_lock::driven)) == progress_lock::parked)
+    parked_->wake_successor();
+}
+
+// The holder only posts or takes one step, so the lock is soon free. But if that step is held up in
+// users' code, this waiter gives up its claim to drive, so that it can park.
+bool driver::acquire_unless_taken_over() {
+  constexpr auto obstacles = progress_lock::held | progress_lock::taken_over;
+  for (backoff wait = lock_backoff; !lock_.try_set(progress_lock::held, obstacles); wait.pause()) {
+    if (lock_.has(progress_lock::taken_over)) {
+      const auto before = lock_.clear(progress_lock::driven | progress_lock::dormant);
+      if ((before & progress_lock::dormant) != 0)
+        progress_wakeup_->notify();
       return false;
     }
-    pause_for_the_progress_lock(tries);
   }
   return true;
 }
 
-void driver::take_when_free(progress_lock::state obstacles) {
-  for (int tries = 0; !progress_lock_.try_set(progress_lock::held, obstacles);)
-    pause_for_the_progress_lock(tries);
+void driver::acquire(progress_lock::state obstacles) {
+  for (backoff wait = lock_backoff; !lock_.try_set(progress_lock::held, obstacles);)
+    wait.pause();
 }
 
-inline void driver::note_visit() {
-  count_one(visits_);
-  if (sleeper_.alarm != nullptr || look_due_.load(std::memory_order_relaxed)) [[unlikely]]
-    take_over();
+inline void driver::note_application_poll() {
+  count_one(application_polls_);
+  if (sleeper_.wakeup != nullptr || event_check_due_.load(std::memory_order_relaxed)) [[unlikely]]
+    resume_application_polling();
 }
 
-[[gnu::noinline]] void driver::take_over() {
-  // The progress thread has to start ticking, to notice when the application stops again.
-  if (sleeper_.alarm != nullptr && !sleeper_.rung)
-    sleeper_.alarm->ring();
-  forget_sleeper();
-  look_due_.store(false, std::memory_order_relaxed);
+[[gnu::noinline]] void driver::resume_application_polling() {
+  // A sleeping progress thread must resume its periodic checks, to notice when the application
+  // stops polling again.
+  if (sleeper_.wakeup != nullptr && !sleeper_.notified)
+    sleeper_.wakeup->notify();
+  clear_sleeper();
+  event_check_due_.store(false, std::memory_order_relaxed);
   poller_.look_around_soon();
 }
 
 // -- Users' code ---------------------------------------------------------------------------------
 
 user_code::user_code(const char* name) : name_(name) {
-  driver* const current = driver::calling_back_;
-  if (current == nullptr || current->in_user_code_ || current->below_callback_)
+  driver* const current = driver::callback_driver_;
+  if (current == nullptr || current->in_user_code_ || current->actors_running_)
     return;
-  lender_ = current;
-  lender_->begin_user_code();
+  driver_ = current;
+  driver_->begin_user_code();
 }
 
 user_code::~user_code() {
-  if (lender_ != nullptr)
-    lender_->end_user_code(name_);
+  if (driver_ != nullptr)
+    driver_->end_user_code(name_);
 }
 
 inline void driver::begin_user_code() {
@@ -321,38 +326,35 @@ inline void driver::begin_user_code() {
   count_one(user_code_edges_);
   if (standby_)
     standby_->wake_if_dormant();
-  progress_lock_.try_set(progress_lock::lent, 0);
+  lock_.try_set(progress_lock::in_user_code, 0);
 }
 
 inline void driver::end_user_code(const char* name) {
   in_user_code_ = false;
-  if (!progress_lock_.try_clear(progress_lock::lent)) [[unlikely]]
-    return_from_relief(name);
+  if (!lock_.try_clear(progress_lock::in_user_code)) [[unlikely]]
+    return_after_takeover(name);
   count_one(user_code_edges_);
 }
 
-[[gnu::noinline]] void driver::return_from_relief(const char* name) {
+[[gnu::noinline]] void driver::return_after_takeover(const char* name) {
   if (inherited_) {
     std::fputs("tutti: a child that was forked inside a callback must exit or exec before that "
                "callback returns\n",
                stderr);
     ::_exit(EXIT_FAILURE);
   }
-  progress_lock_.set(progress_lock::returning);
-  take_when_free();
-  const auto seen = progress_lock_.clear(progress_lock::relieved | progress_lock::returning);
-  forget_sleeper();
-  if ((seen & (progress_lock::parked | progress_lock::driven)) == progress_lock::parked)
-    parking_->wake_successor();
+  lock_.set(progress_lock::returning);
+  acquire();
+  const auto seen = lock_.clear(progress_lock::taken_over | progress_lock::returning);
+  clear_sleeper();
+  wake_successor_if_needed(seen);
   if (name != nullptr && report_slow_code_)
-    report_slow_code_(name, poller_.now() - relieved_at_ + standby_thread::tick);
+    report_slow_code_(name, poller_.now() - taken_over_at_ + standby_thread::tick);
 }
 
 // -- Sleeping ------------------------------------------------------------------------------------
 
-// Returns true after a sleep, without the progress lock: a post should not have to wake this
-// thread.
-bool driver::sleep(wakeup_fd& alarm, const condition* done) {
+bool driver::sleep(wakeup_fd& wakeup, const condition* done) {
   if (!poller_.arm()) {
     poller_.disarm();
     return false;
@@ -360,24 +362,24 @@ bool driver::sleep(wakeup_fd& alarm, const condition* done) {
   const auto until = poller_.next_timer();
   const auto limit = until == time_point::max() ? duration::max()
                                                 : std::max(until - poller_.now(), duration::zero());
-  sleeper_ = {.alarm = &alarm, .done = done, .until = until};
-  let_go(progress_lock::held);
-  alarm.sleep(limit, poller_.descriptor());
+  sleeper_ = {.wakeup = &wakeup, .done = done, .until = until};
+  release(progress_lock::held);
+  wakeup.sleep(limit, poller_.descriptor());
   return true;
 }
 
-void driver::check_sleeper() {
-  if (sleeper_.rung)
+void driver::wake_sleeper_if_needed() {
+  if (sleeper_.notified)
     return;
   const bool finished = sleeper_.done != nullptr && (*sleeper_.done)();
   if (finished || poller_.next_timer() < sleeper_.until || !poller_.arm()) {
-    sleeper_.rung = true;
-    sleeper_.alarm->ring();
+    sleeper_.notified = true;
+    sleeper_.wakeup->notify();
   }
 }
 
-void driver::forget_sleeper() {
-  if (sleeper_.alarm != nullptr)
+void driver::clear_sleeper() {
+  if (sleeper_.wakeup != nullptr)
     poller_.disarm();
   sleeper_ = {};
 }

@@ -12,72 +12,77 @@ namespace tutti::detail {
 
 class fork_handler;
 
-/// Something to do with the progress lock in hand. It must not run users' code.
+/// Work that runs with the progress lock held. It must not run users' code.
 struct command {
   void (*run)(void* subject);
   void* subject;
 };
 
-/// Lends a poller to whichever thread posts or waits, so that a message does not cross threads,
-/// and to a thread of its own when none does. Any thread may call any method.
+/// Decides which thread runs a poller. A thread that posts or waits runs it itself, so that a
+/// message does not cross threads. Any thread may call any method.
+///
+/// The fast paths are `submit` and `wait_until`: each takes the progress lock, works and releases
+/// it. The nested classes cover the other cases: `parked_waiters` when several threads wait,
+/// `progress_thread` or `host_loop` when none does, and `standby_thread` when a callback blocks.
 class driver {
 public:
-  /// A condition that any thread may check, and that comes true by the poller's work.
+  /// What a thread waits for. The poller's work makes it true, and any thread may check it.
   using condition = function_ref<bool()>;
 
   static result<std::unique_ptr<driver>> make(poller& driven, idle_policy idle);
   ~driver();
 
-  /// Runs `work` now if the progress lock is free or this is a callback, else leaves it to the
-  /// holder. One thread's commands run in order. Never blocks.
+  /// Runs `work` now if the progress lock is free or the caller is a callback, else queues it for
+  /// the lock's holder. One thread's commands run in order. Never blocks.
   void submit(command work) {
     submit([work] { work.run(work.subject); }, work);
   }
 
-  /// The same, where `at_once` does what `work` does, with what the caller has at hand.
+  /// The same, but if the lock is free it calls `at_once` instead of `work`. Both must have the
+  /// same effect; `at_once` can be inlined, and can use the caller's variables.
   void submit(auto at_once, command work) {
     if (!run_if_free(at_once)) [[unlikely]]
       submit_contended(work);
   }
 
-  /// Runs `work` now, like a command, or else returns false.
+  /// Runs `work` like a command if the progress lock is free, else returns false.
   bool run_if_free(auto work) {
-    if (!progress_lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
+    if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
       return false;
     work();
-    let_go(progress_lock::held);
+    release(progress_lock::held);
     return true;
   }
 
-  /// Drives the poller, or parks while another thread does, until `done`. If `is_inherited`, it
-  /// returns at once.
+  /// Steps the poller until `done`, or parks while another thread steps it. Returns at once if
+  /// `is_inherited`.
   void wait_until(condition done);
 
   /// Takes one step, unless another thread is driving.
   void try_step();
 
   /// Whether a thread is in `wait_until`.
-  bool has_waiter() const { return (progress_lock_.peek() & progress_lock::driven) != 0; }
+  bool has_waiter() const { return lock_.has(progress_lock::driven); }
 
   /// Whether some thread is running the poller or its actors at this moment.
-  bool is_running() const { return (progress_lock_.peek() & progress_lock::held) != 0; }
+  bool is_running() const { return lock_.has(progress_lock::held); }
 
   /// Whether this thread is inside a callback of any driver, or of this one.
-  static bool in_any_callback() { return calling_back_ != nullptr; }
-  bool in_callback() const { return calling_back_ == this; }
+  static bool in_any_callback() { return callback_driver_ != nullptr; }
+  bool in_callback() const { return callback_driver_ == this; }
 
   /// `wait_until` for one of this driver's callbacks. No other callback runs meanwhile.
   void spin_until(condition done);
 
-  /// Starts the thread that takes over a `takeover_delay` after the application last drove. It
-  /// keeps to `cpus`, if any are given and the system allows them.
+  /// Starts the thread that polls once the application has not done so for a `takeover_delay`. It
+  /// is bound to `cpus`, if any are given and the system allows them.
   result<void> start_progress_thread(std::vector<int> cpus = {});
 
   /// Starts the one thread that polls for any of `drivers` whose holder stays in a `user_code`.
   static result<void> start_standby_thread(std::span<driver* const> drivers);
 
-  /// `report` is called with the progress lock when such code has returned, with its name and its
-  /// time.
+  /// When users' code returns that made the standby thread take over, `report` gets its name and
+  /// how long it took. `report` runs with the progress lock held.
   void on_slow_code(std::function<void(const char*, duration)> report) {
     report_slow_code_ = std::move(report);
   }
@@ -85,15 +90,17 @@ public:
   /// Makes a forked child's copy of this driver inert: nothing that it is given ever runs.
   void disable_in_forks();
 
-  /// Whether this is such a copy.
+  /// Whether this is a forked child's copy.
   bool is_inherited() const { return inherited_; }
 
-  /// For a host's event loop, which replaces those threads. One thread at a time may call these.
-  /// The descriptor is readable when `step_for_host` is due before the time that it last returned.
+  /// For a host's event loop, which replaces the progress thread. One thread at a time may call
+  /// these. `step_for_host` returns when it is due again, and the descriptor is readable if it is
+  /// due sooner.
   result<int> host_descriptor();
   time_point step_for_host();
 
-  /// Ends the threads. As nobody steps any more, whoever submits then runs the callbacks too.
+  /// Ends the progress and standby threads. From then on `submit` runs the callbacks too, since
+  /// nobody steps any more.
   void retire();
 
 private:
@@ -101,77 +108,106 @@ private:
 
   class wakeup_fd;
   class host_loop;
-  class parking;
+  class parked_waiters;
   class progress_thread;
   class standby_thread;
   struct command_queue;
 
-  /// The thread that sleeps on the armed poller, without the progress lock.
+  /// The thread that sleeps on the armed poller, without the progress lock. Whoever releases the
+  /// lock wakes it if it is `done`, has work, or has a timer due before `until`.
   struct sleeper {
-    wakeup_fd* alarm = nullptr;
+    wakeup_fd* wakeup = nullptr;
     const condition* done = nullptr;
     time_point until;
-    bool rung = false;
+    bool notified = false;
   };
 
   driver(poller& driven, idle_policy idle);
 
-  void let_go(progress_lock::state bits) {
-    poller_.settle(bits == progress_lock::held);
-    if (sleeper_.alarm != nullptr || retired_ ||
-        !progress_lock_.try_replace(bits, progress_lock::free)) [[unlikely]]
-      let_go_slow(bits);
+  /// Takes the lock, unless another thread holds it or is in charge of the polling.
+  bool try_acquire_to_poll() {
+    constexpr auto obstacles =
+        progress_lock::held | progress_lock::driven | progress_lock::taken_over;
+    return lock_.try_set(progress_lock::held, obstacles);
   }
 
-  void let_go_slow(progress_lock::state bits);
+  /// Takes the lock as soon as none of `obstacles` is set.
+  void acquire(progress_lock::state obstacles = progress_lock::held);
+  bool acquire_unless_taken_over();
+
+  /// Finishes the actors' work and clears `bits`, which are `held` and perhaps `driven`.
+  void release(progress_lock::state bits) {
+    poller_.settle(bits == progress_lock::held);
+    if (sleeper_.wakeup != nullptr || retired_ || !lock_.try_replace(bits, progress_lock::free))
+        [[unlikely]]
+      release_slow(bits);
+  }
+
+  /// Also runs the commands that other threads have queued, and wakes the threads that need it.
+  void release_slow(progress_lock::state bits);
+
   void submit_contended(command work);
-  void attend();
+  void run_queued_commands();
+
+  /// Runs queued commands, one step of the poller and the callbacks. Returns whether any worked.
   bool step();
   bool step_inline();
   void run_callbacks();
+
+  /// For a thread that sleeps in a loop of its own. Steps until a step finds no work or
+  /// `most_steps` are taken, and makes that thread the sleeper. Returns true if work may be left.
+  bool step_briefly(int most_steps, wakeup_fd& wakeup);
+
+  /// Parks until this thread has the lock and `driven` (true), or until `done` (false).
   bool become_driver(condition done);
-  bool take_unless_relieved();
-  void take_when_free(progress_lock::state obstacles = progress_lock::held);
-  void note_visit();
-  void take_over();
-  bool sleep(wakeup_fd& alarm, const condition* done);
-  void check_sleeper();
-  void forget_sleeper();
+  void wake_successor_if_needed(progress_lock::state seen);
+
+  /// Tells the progress thread that the application polls.
+  void note_application_poll();
+  void resume_application_polling();
+
+  /// Returns false at once if the poller has work. Otherwise it releases the lock, so that a post
+  /// need not wake this thread, sleeps, and returns true without the lock.
+  bool sleep(wakeup_fd& wakeup, const condition* done);
+  void wake_sleeper_if_needed();
+  void clear_sleeper();
+
   void begin_user_code();
   void end_user_code(const char* name);
-  void return_from_relief(const char* name);
+  void return_after_takeover(const char* name);
   void end_threads();
 
-  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local driver* calling_back_ =
+  /// The driver whose callbacks this thread is running, if any.
+  [[gnu::tls_model("initial-exec")]] static inline constinit thread_local driver* callback_driver_ =
       nullptr;
 
-  progress_lock progress_lock_;
+  progress_lock lock_;
   /// Counts waits and tests, for the progress thread to see that the application drives.
-  std::atomic<unsigned> visits_{0};
-  /// Set by the progress thread, since short waits may take long to add up to a look at the
-  /// sockets.
-  std::atomic<bool> look_due_{false};
+  std::atomic<unsigned> application_polls_{0};
+  /// Makes the application's next wait check descriptors and timers. The progress thread sets it,
+  /// since very short waits take long to reach the step that checks them anyway.
+  std::atomic<bool> event_check_due_{false};
   bool retired_ = false;
-  /// Whether a callback has the actors run, which must not be entered again.
-  bool below_callback_ = false;
-  /// Whether a callback is inside a `user_code`. Like the one above, it is that thread's alone.
+  /// Whether the actors are running from inside a callback. They must not be entered again.
+  bool actors_running_ = false;
+  /// Whether a callback is inside a `user_code`. Only the callback's thread uses these two flags.
   bool in_user_code_ = false;
   poller& poller_;
   sleeper sleeper_;
   idle_policy idle_;
   std::unique_ptr<command_queue> commands_;
-  std::unique_ptr<wakeup_fd> waiter_wakeup_fd_;
-  std::unique_ptr<wakeup_fd> progress_wakeup_fd_;
-  std::unique_ptr<parking> parking_;
+  std::unique_ptr<wakeup_fd> waiter_wakeup_;
+  std::unique_ptr<wakeup_fd> progress_wakeup_;
+  std::unique_ptr<parked_waiters> parked_;
   std::unique_ptr<progress_thread> progress_;
   std::unique_ptr<host_loop> host_;
 
-  // For the standby thread to see that one round of callbacks lasts, and that users' code runs at
-  // all. The second count is odd inside such code.
+  // The standby thread watches these for a round of callbacks that lasts. The second counts entries
+  // into users' code and exits from it, and so is odd inside.
   std::atomic<unsigned> callback_rounds_{0};
   std::atomic<unsigned> user_code_edges_{0};
   std::shared_ptr<standby_thread> standby_;
-  time_point relieved_at_;
+  time_point taken_over_at_;
   std::function<void(const char*, duration)> report_slow_code_;
 
   bool inherited_ = false;
@@ -190,7 +226,7 @@ public:
   ~user_code();
 
 private:
-  driver* lender_ = nullptr;
+  driver* driver_ = nullptr;
   const char* name_;
 };
 

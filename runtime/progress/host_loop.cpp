@@ -36,64 +36,58 @@ time_point driver::step_for_host() {
 }
 
 result<int> driver::host_loop::descriptor() {
-  if (!both_) {
+  if (!epoll_) {
     unique_fd made{::epoll_create1(EPOLL_CLOEXEC)};
     epoll_event readable{.events = EPOLLIN};
-    for (const int each : {owner_.progress_wakeup_fd_->descriptor(), owner_.poller_.descriptor()})
+    for (const int each : {owner_.progress_wakeup_->descriptor(), owner_.poller_.descriptor()})
       if (!made || ::epoll_ctl(made.get(), EPOLL_CTL_ADD, each, &readable) != 0)
         return os_failure("make the node's descriptor");
-    both_ = std::move(made);
+    epoll_ = std::move(made);
     // Nothing is armed before the first step.
-    owner_.progress_wakeup_fd_->ring();
+    owner_.progress_wakeup_->notify();
   }
-  return both_.get();
+  return epoll_.get();
 }
 
 time_point driver::host_loop::step() {
-  wakeup_fd& alarm = *owner_.progress_wakeup_fd_;
-  alarm.silence();
-  if (!take_progress_lock())
+  wakeup_fd& wakeup = *owner_.progress_wakeup_;
+  wakeup.drain();
+  if (!try_acquire())
     return time_point::max();
-  heed_poller(true);
-  owner_.forget_sleeper();
+  watch_poller(true);
   // A step that finds nothing has seen every descriptor quiet, so the next event makes an edge.
-  bool worked = true;
-  for (int i = 0; worked && i < steps_for_one_call; ++i) {
-    owner_.poller_.look_around_soon();
-    worked = owner_.step();
-  }
-  const auto until = owner_.poller_.next_timer();
-  owner_.sleeper_ = {.alarm = &alarm, .until = until, .rung = worked};
+  const bool worked = owner_.step_briefly(steps_for_one_call, wakeup);
+  const auto until = owner_.sleeper_.until;
   if (worked)
-    alarm.ring();
-  // This arms the poller, and rings if it cannot.
-  owner_.let_go(progress_lock::held);
+    wakeup.notify();
+  // Releasing the lock arms the poller, or notifies the sleeper if there is work.
+  owner_.release(progress_lock::held);
   return until;
 }
 
-/// If it fails, the wake-up descriptor rings when it is worth trying again.
-bool driver::host_loop::take_progress_lock() {
-  progress_lock& shared = owner_.progress_lock_;
-  while (!shared.try_set(progress_lock::held, progress_lock::held | progress_lock::driven)) {
-    const auto seen = shared.peek();
+/// After a failure, the wake-up descriptor is notified when it is worth trying again.
+bool driver::host_loop::try_acquire() {
+  progress_lock& lock = owner_.lock_;
+  while (!lock.try_set(progress_lock::held, progress_lock::held | progress_lock::driven)) {
+    const auto seen = lock.peek();
     if ((seen & progress_lock::driven) == 0) {
-      owner_.submit({[](void* alarm) { static_cast<wakeup_fd*>(alarm)->ring(); },
-                     owner_.progress_wakeup_fd_.get()});
+      owner_.submit({[](void* wakeup) { static_cast<wakeup_fd*>(wakeup)->notify(); },
+                     owner_.progress_wakeup_.get()});
       return false;
     }
     // A waiter sees to the sockets and the timers until it leaves.
-    if (shared.try_replace(seen, seen | progress_lock::dormant)) {
-      heed_poller(false);
+    if (lock.try_replace(seen, seen | progress_lock::dormant)) {
+      watch_poller(false);
       return false;
     }
   }
   return true;
 }
 
-void driver::host_loop::heed_poller(bool heed) {
-  if (both_ && std::exchange(heeds_poller_, heed) != heed) {
-    epoll_event interest{.events = heed ? EPOLLIN : 0U};
-    ::epoll_ctl(both_.get(), EPOLL_CTL_MOD, owner_.poller_.descriptor(), &interest);
+void driver::host_loop::watch_poller(bool wanted) {
+  if (epoll_ && std::exchange(watches_poller_, wanted) != wanted) {
+    epoll_event interest{.events = wanted ? EPOLLIN : 0U};
+    ::epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, owner_.poller_.descriptor(), &interest);
   }
 }
 

@@ -4,8 +4,9 @@
 
 namespace tutti::detail {
 
-/// Has a host's event loop do the progress thread's job. Between two steps the host is the poller's
-/// sleeper, with that thread's wake-up descriptor, so whoever would wake the thread wakes the host.
+/// Lets the application's own event loop do the progress thread's job. Between two steps that loop
+/// is the driver's sleeper, with the progress thread's wake-up descriptor, so whatever would wake
+/// the thread wakes the loop.
 class driver::host_loop {
 public:
   explicit host_loop(driver& owner) : owner_(owner) {}
@@ -14,13 +15,13 @@ public:
   time_point step();
 
 private:
-  bool take_progress_lock();
-  void heed_poller(bool heed);
+  bool try_acquire();
+  void watch_poller(bool wanted);
 
   driver& owner_;
   /// An epoll set of the wake-up descriptor and the poller's descriptor. Made when first asked for.
-  unique_fd both_;
-  bool heeds_poller_ = true;
+  unique_fd epoll_;
+  bool watches_poller_ = true;
 };
 
 } // namespace tutti::detail

@@ -13,11 +13,11 @@ namespace {
 constexpr int yields_when_crowded = 16;
 
 // After this the thread still polls but yields in between, in case its peer waits for this CPU.
-constexpr duration selfish_spin = std::chrono::microseconds{30};
+constexpr duration spin_before_yielding = std::chrono::microseconds{30};
 
 constexpr duration costly_yield = std::chrono::milliseconds{1};
-constexpr duration longest_shunning = std::chrono::milliseconds{100};
-constexpr int shunning_per_loss = 24;
+constexpr duration longest_yield_ban = std::chrono::milliseconds{100};
+constexpr int ban_per_lost_time = 24;
 
 /// Returns false if the thread had better sleep.
 bool try_yield(time_point now) {
@@ -37,12 +37,12 @@ bool try_yield(time_point now) {
 
 void yield_record::note(time_point start, time_point end) {
   if (end - start >= costly_yield)
-    shunned_until_ = end + std::min((end - start) * shunning_per_loss, longest_shunning);
+    banned_until_ = end + std::min((end - start) * ban_per_lost_time, longest_yield_ban);
 }
 
 bool cpu_contention::note(time_point start, time_point end) {
   constexpr duration between_moves = std::chrono::milliseconds{5};
-  const bool rival_polled = end - start >= selfish_spin / 2 && end - start < costly_yield;
+  const bool rival_polled = end - start >= spin_before_yielding / 2 && end - start < costly_yield;
   const bool in_a_row = start - std::exchange(last_, end) < costly_yield;
   const bool counts = rival_polled && in_a_row && end >= next_move_;
   if (counts && --patience_ > 0)
@@ -54,9 +54,9 @@ bool cpu_contention::note(time_point start, time_point end) {
   return counts;
 }
 
-void takeover_delay::note(unsigned visits, bool waiting) {
+void takeover_delay::note(unsigned polls, bool waiting) {
   constexpr duration busy_gap = std::chrono::microseconds{50};
-  const bool busy = waiting || visits * busy_gap >= current_;
+  const bool busy = waiting || polls * busy_gap >= current_;
   current_ = busy ? std::min(current_ + current_ / 32, longest) : shortest;
 }
 
@@ -67,15 +67,15 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   if (spin == duration::zero() || (quota && *quota < static_cast<double>(on_host.size())))
     return {};
   // Ranks that are each bound to a core of their own do not crowd each other.
-  std::size_t rivals = 0;
+  std::size_t competitors = 0;
   std::set<int> shared;
   for (const auto& theirs : on_host) {
     if (std::ranges::find_first_of(theirs, mine) != theirs.end()) {
-      ++rivals;
+      ++competitors;
       shared.insert(theirs.begin(), theirs.end());
     }
   }
-  if (rivals > shared.size())
+  if (competitors > shared.size())
     return {.yields = yields_when_crowded};
   return {.spin = spin};
 }
@@ -94,7 +94,8 @@ int idler::relaxations_in(duration time) {
 }
 
 bool idler::linger_longer() {
-  // Among ranks that crowd each other, a long yield means that the others have work.
+  // Where ranks outnumber CPUs, a long yield only means that the others have work, so yields are
+  // not timed.
   if (policy_.spin == duration::zero()) {
     if (rounds_ > policy_.yields)
       return false;
@@ -102,9 +103,9 @@ bool idler::linger_longer() {
     return true;
   }
   const auto now = std::chrono::steady_clock::now();
-  if (rounds_ == rounds_per_look)
+  if (rounds_ == rounds_per_clock_read)
     since_ = now;
-  spun_enough_ = now - since_ >= selfish_spin;
+  spun_enough_ = now - since_ >= spin_before_yielding;
   return now - since_ < policy_.spin && (!spun_enough_ || try_yield(now));
 }
 

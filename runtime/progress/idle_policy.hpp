@@ -12,8 +12,8 @@ struct idle_policy {
   /// How long it keeps polling.
   duration spin{};
 
-  /// Without spinning, how often it lets other processes run first. One of them may be about to
-  /// send, and a yield is cheaper than a sleep and a doorbell.
+  /// How often a thread that does not spin lets other processes run first. One of them may be about
+  /// to send, and a yield is cheaper than a sleep and a wake-up.
   int yields = 0;
 
   /// The policy for a process that may use the CPUs `mine`. `on_host` has the CPUs of each of the
@@ -23,15 +23,16 @@ struct idle_policy {
                             std::optional<double> quota);
 };
 
-/// A yield to a process that computes costs a whole time slice, whereas a sleeper that is woken
-/// runs at once. So after such a yield a thread does without for a while.
+/// Decides whether a thread should yield or sleep. A yield to a process that computes costs a whole
+/// time slice, whereas a sleeper that is woken runs at once. So after such a yield the thread
+/// avoids yielding for a while.
 class yield_record {
 public:
-  bool worthwhile(time_point now) const { return now >= shunned_until_; }
+  bool worthwhile(time_point now) const { return now >= banned_until_; }
   void note(time_point start, time_point end);
 
 private:
-  time_point shunned_until_{};
+  time_point banned_until_{};
 };
 
 /// Two threads that poll for each other on one CPU take 30 µs for each message, and the kernel may
@@ -47,16 +48,16 @@ private:
   int patience_ = 0;
 };
 
-/// How long the progress thread sleeps between its looks at whether the application still drives.
-/// Each look interrupts the application, which in a virtual machine costs 10 µs or more. So while
-/// it waits for one message after another, the delay grows by a 32nd of that time.
+/// How long the progress thread sleeps between its checks of whether the application still polls.
+/// Each check interrupts the application, which in a virtual machine costs 10 µs or more. So while
+/// the application waits for one message after another, the delay grows by a 32nd at each check.
 class takeover_delay {
 public:
   duration current() const { return current_; }
 
-  /// `visits` is how often the application has waited or tested during the current delay, and
+  /// `polls` is how often the application has waited or tested during the current delay, and
   /// `waiting` whether it does so now.
-  void note(unsigned visits, bool waiting);
+  void note(unsigned polls, bool waiting);
 
 private:
   static constexpr duration shortest = std::chrono::milliseconds{1};
@@ -65,16 +66,16 @@ private:
   duration current_ = shortest;
 };
 
-/// Paces one stretch of idleness.
+/// Applies an `idle_policy` in a polling loop: call `reset` after work, and `linger` after none.
 class idler {
 public:
   explicit idler(idle_policy policy) : policy_(policy) {}
 
   void reset() { rounds_ = 0; }
 
-  /// Passes a moment. Returns false when it is time to sleep instead.
+  /// Spins or yields once. Returns false when it is time to sleep instead.
   bool linger() {
-    if (++rounds_ % rounds_per_look != 0 && !yielding() && policy_.spin > duration::zero()) {
+    if (++rounds_ % rounds_per_clock_read != 0 && !yielding() && policy_.spin > duration::zero()) {
       // A pause lasts longer than a step, and so would hold up an answer that comes promptly.
       if (rounds_ > rounds_without_pause)
         relax();
@@ -96,9 +97,9 @@ public:
 
 private:
   static constexpr long rounds_without_pause = 48;
-  static constexpr long rounds_per_look = 64;
+  static constexpr long rounds_per_clock_read = 64;
 
-  bool yielding() const { return rounds_ > rounds_per_look && spun_enough_; }
+  bool yielding() const { return rounds_ > rounds_per_clock_read && spun_enough_; }
   bool linger_longer();
 
   idle_policy policy_;

@@ -20,7 +20,8 @@ constexpr std::size_t reserve_slice = 1 << 20;
 // Enough for a default pool that is full of the smallest messages, with their index.
 constexpr std::size_t reserve_slices = 32;
 
-// The others also serve a thread that is posting, which cannot be told from the program's own work.
+// The last slices are given up only while a poller runs. The first ones serve any thread, since a
+// post cannot be told from the program's own work.
 constexpr std::size_t slices_for_pollers_only = 24;
 
 struct reserve_state {
@@ -92,7 +93,8 @@ void memory_reserve::refill() {
   }
 }
 
-// The handler is not told the size. If there is room for the largest, it must have been larger.
+// A new-handler is not told the size that failed. If `largest_covered` bytes still fit, the
+// allocation was larger than that, and the reserve is not for it.
 bool memory_reserve::give_up_slice() {
   reserve_state& state = process_reserve();
   const std::lock_guard lock{state.guard};

@@ -10,7 +10,7 @@ namespace tutti::detail {
 namespace {
 
 // Reading the clock costs as much as several idle steps, and a system call as much as fifty.
-constexpr int steps_between_looks = 64;
+constexpr int steps_between_checks = 64;
 constexpr duration descriptor_interval = std::chrono::microseconds{100};
 constexpr duration sample_interval = std::chrono::microseconds{100};
 
@@ -27,7 +27,8 @@ duration last_tick() {
   return std::chrono::seconds{tick.tv_sec} + duration{tick.tv_nsec};
 }
 
-/// The least that can have passed on `time` while the ticks went on by `ticked`.
+/// A lower bound for the time that has passed on `time` while the kernel's ticks advanced by
+/// `ticked`.
 duration surely_passed(const clock& time, duration ticked) {
   timespec period{};
   ::clock_getres(CLOCK_MONOTONIC_COARSE, &period);
@@ -53,15 +54,15 @@ void watch::await(std::uint32_t events) {
     return;
   const bool registered = std::exchange(events_, events) != 0 && !is_linked();
   unlink();
-  if (events != 0 && tell_kernel(registered ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, events))
+  if (events != 0 && update_epoll(registered ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, events))
     return;
   if (registered)
-    tell_kernel(EPOLL_CTL_DEL, 0);
+    update_epoll(EPOLL_CTL_DEL, 0);
   if (events != 0)
     owner_.poll_by_timer(*this);
 }
 
-bool watch::tell_kernel(int change, std::uint32_t events) {
+bool watch::update_epoll(int change, std::uint32_t events) {
   epoll_event interest{.events = events, .data = {.ptr = this}};
   return ::epoll_ctl(owner_.descriptor(), change, fd(), &interest) == 0;
 }
@@ -75,11 +76,11 @@ result<std::unique_ptr<poller>> poller::make(const clock& time) {
 
 poller::poller(const clock& time, unique_fd epoll) : clock_(time), epoll_(std::move(epoll)) {}
 
-// Control comes first: connections, deaths and deadlines. As the clock is read for those anyway,
-// these are the steps that get timed.
-bool poller::step_with_look() {
+// Descriptors and timers come before the sources, since they bring connections, deaths and
+// deadlines. The clock is read for them anyway, so these are the steps that get timed.
+bool poller::step_with_event_check() {
   const auto start = now();
-  bool worked = look_around(start);
+  bool worked = check_events(start);
   worked |= poll_and_run();
   if (start >= next_sample_ && (worked || has_callbacks())) {
     next_sample_ = start + sample_interval;
@@ -91,11 +92,11 @@ bool poller::step_with_look() {
   return worked;
 }
 
-bool poller::look_around(time_point time) {
-  look_after(steps_between_looks);
+bool poller::check_events(time_point time) {
+  check_events_after(steps_between_checks);
   bool worked = false;
-  if (time >= next_look_) {
-    next_look_ = time + descriptor_interval;
+  if (time >= next_descriptor_check_) {
+    next_descriptor_check_ = time + descriptor_interval;
     worked = watches_ > 0 && dispatch_events();
   }
   for (int fired = 0; fired < timers_per_step && next_timer() <= time; ++fired) {
@@ -103,7 +104,7 @@ bool poller::look_around(time_point time) {
     due.stop();
     due.action_();
     run_actors();
-    look_after(0);
+    check_events_after(0);
     worked = true;
   }
   return worked;
@@ -124,7 +125,7 @@ bool poller::dispatch_events() {
 
 void poller::poll_by_timer(watch& refused) {
   refused_.push_back(refused);
-  // Starting it again each time could put it off for ever.
+  // Restarting the timer for each refused watch could put it off for ever.
   if (std::exchange(refused_interval_, shortest_refused_interval) != shortest_refused_interval ||
       !next_refused_poll_.is_linked())
     start(next_refused_poll_, refused_interval_);
@@ -132,7 +133,8 @@ void poller::poll_by_timer(watch& refused) {
 
 // `poll` has the same bits for its events as `epoll`, and needs no room in the kernel.
 void poller::poll_refused() {
-  while (!refused_.empty() && refused_.front().tell_kernel(EPOLL_CTL_ADD, refused_.front().events_))
+  while (!refused_.empty() &&
+         refused_.front().update_epoll(EPOLL_CTL_ADD, refused_.front().events_))
     refused_.pop_front();
   std::vector<watch*> watches;
   std::vector<pollfd> fds;
@@ -161,10 +163,10 @@ void poller::run_deferred_tasks() {
   collect_garbage();
 }
 
-void poller::forget(flushable& line) {
-  for (flushable** link = &dirty_; *link != nullptr; link = &(*link)->below_) {
-    if (*link == &line) {
-      *link = line.below_;
+void poller::forget(flushable& channel) {
+  for (flushable** link = &dirty_; *link != nullptr; link = &(*link)->next_) {
+    if (*link == &channel) {
+      *link = channel.next_;
       return;
     }
   }
@@ -180,10 +182,10 @@ void poller::run_callbacks() {
   const auto before = std::exchange(sampled_, std::nullopt);
   const auto start = before ? now() - *before : time_point{};
   const duration tick = last_tick();
-  calling_back_ = true;
+  in_callbacks_ = true;
   while (!due.empty())
     take_front(due).call();
-  calling_back_ = false;
+  in_callbacks_ = false;
   if (before) [[unlikely]]
     note_step(now() - start);
   else if (const duration ticked = last_tick() - tick; ticked != duration::zero()) [[unlikely]]
@@ -208,11 +210,11 @@ time_point poller::next_timer() const {
   return timers_.empty() ? time_point::max() : timers_.begin()->due_;
 }
 
-void poller::start(timer& alarm, duration delay) {
-  alarm.stop();
+void poller::start(timer& started, duration delay) {
+  started.stop();
   const auto time = now();
-  alarm.due_ = time + std::clamp(delay, duration::zero(), time_point::max() - time);
-  timers_.insert(alarm);
+  started.due_ = time + std::clamp(delay, duration::zero(), time_point::max() - time);
+  timers_.insert(started);
 }
 
 void poller::dispose(std::shared_ptr<void> garbage) {

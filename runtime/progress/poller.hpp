@@ -41,7 +41,7 @@ public:
 
 private:
   friend class poller;
-  flushable* below_ = nullptr;
+  flushable* next_ = nullptr;
   bool dirty_ = false;
 };
 
@@ -53,11 +53,11 @@ public:
 
 private:
   friend class poller;
-  runnable* below_ = nullptr;
+  runnable* next_ = nullptr;
 };
 
-/// What may run users' code. It runs apart from the actors, so that posting never calls it, and
-/// marks that code with a `user_code`.
+/// Work that may run users' code, which it marks with a `user_code`. Callbacks run apart from the
+/// actors, so that posting never calls them.
 class callback : public list_member {
 public:
   virtual ~callback() = default;
@@ -99,13 +99,13 @@ public:
   int fd() const { return fd_.get(); }
 
   /// Sets the events of interest. With none, not even a hang-up is reported. If the kernel has no
-  /// room for another watch, the poller looks at the descriptor on a timer until it has.
+  /// room for another watch, the poller checks the descriptor on a timer until it has.
   void await(std::uint32_t events);
 
 private:
   friend class poller;
 
-  bool tell_kernel(int change, std::uint32_t events);
+  bool update_epoll(int change, std::uint32_t events);
 
   poller& owner_;
   unique_fd fd_;
@@ -113,8 +113,8 @@ private:
   std::function<void(std::uint32_t)> action_;
 };
 
-/// The event loop of a node's actors. It has no thread: only one at a time may use it, which
-/// `driver` sees to.
+/// The event loop of a node's actors. It has no thread of its own. Only one thread at a time may
+/// use it, which `driver` ensures.
 class poller {
 public:
   static result<std::unique_ptr<poller>> make(const clock& time);
@@ -122,8 +122,8 @@ public:
   /// Polls every source once and runs the actors until their mailboxes are empty. Returns whether
   /// anything happened. Each source yields a bounded batch, and finds the mailboxes empty.
   bool step() {
-    if (--steps_to_look_ <= 0) [[unlikely]]
-      return step_with_look();
+    if (--steps_to_check_ <= 0) [[unlikely]]
+      return step_with_event_check();
     return poll_and_run();
   }
 
@@ -131,7 +131,7 @@ public:
   void settle(bool more_may_follow) {
     run_actors();
     while (flushable* next = dirty_) {
-      dirty_ = next->below_;
+      dirty_ = next->next_;
       next->dirty_ = false;
       next->flush(more_may_follow);
       run_actors();
@@ -141,7 +141,7 @@ public:
   /// The actor readied last runs first, so a message goes all the way while it is in the cache.
   void run_actors() {
     while (runnable* next = ready_) {
-      ready_ = next->below_;
+      ready_ = next->next_;
       next->run();
     }
   }
@@ -151,18 +151,20 @@ public:
   template <class Actor>
   void run_if_next(Actor& likely) {
     if (ready_ == &likely) [[likely]] {
-      ready_ = ready_->below_;
+      ready_ = ready_->next_;
       likely.Actor::run();
     }
   }
 
-  /// Whether any can run. None can while one is running, though another thread may step meanwhile.
-  bool has_callbacks() const { return !callbacks_.empty() && !calling_back_; }
+  /// Whether callbacks are ready to run. None is while another runs, though the standby thread may
+  /// step meanwhile.
+  bool has_callbacks() const { return !callbacks_.empty() && !in_callbacks_; }
 
   /// Runs the callbacks that are queued now.
   void run_callbacks();
 
-  /// Returns false if there is work. Otherwise new work makes `descriptor()` readable.
+  /// Prepares for a sleep, so that new work makes `descriptor()` readable. Returns false if there
+  /// is work already.
   bool arm();
   void disarm();
   int descriptor() const { return epoll_.get(); }
@@ -170,35 +172,38 @@ public:
   /// When the first timer is due, or `time_point::max()`.
   time_point next_timer() const;
 
-  /// Makes the next step look at descriptors and timers, which most steps leave out.
+  /// Makes the next step check descriptors and timers, which most steps leave out.
   void look_around_soon() {
-    look_after(0);
-    next_look_ = {};
+    check_events_after(0);
+    next_descriptor_check_ = {};
   }
 
   time_point now() const { return clock_.now(); }
 
-  std::uint64_t steps() const { return steps_at_look_ - steps_to_look_; }
+  std::uint64_t steps() const { return steps_at_check_ - steps_to_check_; }
 
-  /// Of those that were timed, with their callbacks: about one in 100 µs, and any that is noted.
+  /// The longest step, with its callbacks, of those that were timed (about one in 100 µs) or given
+  /// to `note_step`.
   duration longest_step() const { return longest_step_; }
   void note_step(duration took) { longest_step_ = std::max(longest_step_, took); }
 
   void add(source& added) { sources_.push_back(&added); }
   void remove(source& removed) { std::erase(sources_, &removed); }
 
+  /// Runs `actor` before the current step or post ends. It must not be scheduled already.
   void schedule(runnable& actor) {
-    actor.below_ = ready_;
+    actor.next_ = ready_;
     ready_ = &actor;
   }
 
-  void flush_soon(flushable& line) {
-    if (!std::exchange(line.dirty_, true))
-      line.below_ = std::exchange(dirty_, &line);
+  /// Flushes `channel` once the actors have run.
+  void flush_soon(flushable& channel) {
+    if (!std::exchange(channel.dirty_, true))
+      channel.next_ = std::exchange(dirty_, &channel);
   }
 
-  /// For a channel's destructor.
-  void forget(flushable& line);
+  /// Cancels `flush_soon`, for a channel's destructor.
+  void forget(flushable& channel);
 
   void defer(deferred_task& work) {
     if (!work.is_linked())
@@ -210,12 +215,13 @@ public:
       callbacks_.push_back(code);
   }
 
-  void start(timer& alarm, duration delay);
+  /// Starts or restarts a timer.
+  void start(timer& started, duration delay);
 
   /// Destroys `garbage` once no mailbox or stack frame can refer to it.
   void dispose(std::shared_ptr<void> garbage);
 
-  /// Does so now, as the end of each step does.
+  /// Destroys the disposed objects now, as the end of each step does.
   void collect_garbage();
 
 private:
@@ -236,10 +242,12 @@ private:
     return worked;
   }
 
-  void look_after(int steps) { steps_at_look_ += steps - std::exchange(steps_to_look_, steps); }
+  void check_events_after(int steps) {
+    steps_at_check_ += steps - std::exchange(steps_to_check_, steps);
+  }
 
-  bool step_with_look();
-  bool look_around(time_point time);
+  bool step_with_event_check();
+  bool check_events(time_point time);
   bool dispatch_events();
   void poll_by_timer(watch& refused);
   void poll_refused();
@@ -247,23 +255,23 @@ private:
 
   runnable* ready_ = nullptr;
   flushable* dirty_ = nullptr;
-  int steps_to_look_ = 0;
+  int steps_to_check_ = 0;
   std::vector<source*> sources_;
   linked_list<deferred_task> deferred_tasks_;
   linked_list<callback> callbacks_;
   const clock& clock_;
   unique_fd epoll_;
   int watches_ = 0;
-  time_point next_look_;
+  time_point next_descriptor_check_;
   boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
   std::vector<std::shared_ptr<void>> garbage_;
-  /// The count of steps once `steps_to_look_` is 0, so that a step need not count itself.
-  std::int64_t steps_at_look_ = 0;
+  /// The count of steps once `steps_to_check_` is 0, so that a step need not count itself.
+  std::int64_t steps_at_check_ = 0;
   time_point next_sample_;
   /// How long the last step took, if it was timed and its callbacks have yet to run.
   std::optional<duration> sampled_;
   duration longest_step_{};
-  bool calling_back_ = false;
+  bool in_callbacks_ = false;
   /// The watches that `epoll` has no room for.
   linked_list<watch> refused_;
   duration refused_interval_{};

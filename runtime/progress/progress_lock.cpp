@@ -74,10 +74,10 @@ inline bool progress_lock::lengthen_streak() {
   const std::unique_lock lock{mutex_, std::try_to_lock};
   if (!lock || is_reserved() || !can_be_reserved())
     return false;
-  auto mine = std::ranges::find(seats_, this_thread(), &seat::thread);
-  if (mine == seats_.end()) {
-    seats_.emplace_front().thread = this_thread();
-    mine = seats_.begin();
+  auto mine = std::ranges::find(reservations_, this_thread(), &reservation::thread);
+  if (mine == reservations_.end()) {
+    reservations_.emplace_front().thread = this_thread();
+    mine = reservations_.begin();
   }
   word_.fetch_or(reserved, std::memory_order_acq_rel);
   owner_.store(&*mine, std::memory_order_release);
@@ -86,7 +86,7 @@ inline bool progress_lock::lengthen_streak() {
 
 [[gnu::noinline]] void progress_lock::end_reservation() {
   const std::lock_guard lock{mutex_};
-  const seat& owner = *owner_.exchange(&nobody_);
+  const reservation& owner = *owner_.exchange(&nobody_);
   if (&owner == &nobody_)
     return;
   // After this, the owner has either seen that it is none, or we see that it is changing the word.

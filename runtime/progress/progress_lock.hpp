@@ -7,7 +7,8 @@
 
 namespace tutti::detail {
 
-/// The one word through which threads share a poller.
+/// The lock through which threads share a poller: one atomic word of flags. Any thread may call any
+/// method.
 ///
 /// A locked instruction takes up to 10 ns and waits for all earlier stores, and each post needs
 /// two. So a thread that has had the word to itself for long reserves it, and then changes it with
@@ -21,19 +22,20 @@ public:
   static constexpr state free = 0;
   /// A thread is using the poller.
   static constexpr state held = 1;
-  /// Commands are queued, or a waiter has just parked. The holder must look before it lets go.
+  /// Commands are queued, or a waiter has just parked. The holder must see to them before it
+  /// releases the lock.
   static constexpr state attention = 2;
-  /// A waiter has taken on the polling. It lets go of the progress lock while it sleeps.
+  /// A thread in `wait_until` is in charge of the polling. It clears only `held` while it sleeps.
   static constexpr state driven = 4;
-  /// Other waiters sleep until their request ends, or that waiter leaves.
+  /// Other waiters sleep until their requests end, or the polling waiter leaves.
   static constexpr state parked = 8;
-  /// The progress thread sleeps until that waiter leaves.
+  /// The progress thread, or the host's loop, sleeps until the polling waiter leaves.
   static constexpr state dormant = 16;
   /// The holder is inside users' code, so the standby thread may take the progress lock from it.
-  static constexpr state lent = 32;
-  /// It has done so. Until that code returns, only the standby thread polls.
-  static constexpr state relieved = 64;
-  /// That code has returned, and its thread waits for the progress lock.
+  static constexpr state in_user_code = 32;
+  /// The standby thread has taken the lock. Until the users' code returns, only that thread polls.
+  static constexpr state taken_over = 64;
+  /// The users' code has returned after a takeover, and its thread waits for the lock.
   static constexpr state returning = 128;
 
   /// `streak` changes in a row earn a reservation. By default, they cost more than ending it does.
@@ -41,10 +43,13 @@ public:
 
   state peek() const { return word_.load(std::memory_order_relaxed) & ~reserved; }
 
+  /// Whether any of `bits` is set.
+  bool has(state bits) const { return (peek() & bits) != 0; }
+
   /// Changes `seen` to `next`, unless the word has changed meanwhile. It acquires and releases, but
   /// is no fence.
   [[gnu::always_inline]] bool try_replace(state seen, state next) {
-    seat& owner = *owner_.load(std::memory_order_acquire);
+    reservation& owner = *owner_.load(std::memory_order_acquire);
     if (owner.thread == this_thread()) [[likely]] {
       owner.changing.store(true, std::memory_order_relaxed);
       // `end_reservation` makes this a real fence when it matters.
@@ -77,7 +82,7 @@ public:
     return false;
   }
 
-  /// Both return the state before.
+  /// Both return the state before the change.
   state set(state bits);
   state clear(state bits);
 
@@ -91,7 +96,7 @@ private:
   static constexpr state reserved = 256;
 
   /// One for each thread that ever had a reservation, since it may learn late that this has ended.
-  struct seat {
+  struct reservation {
     const void* thread = nullptr;
     std::atomic<bool> changing{false};
   };
@@ -104,15 +109,15 @@ private:
   void end_reservation();
 
   std::atomic<state> word_{0};
-  std::atomic<seat*> owner_{&nobody_};
-  seat nobody_;
+  std::atomic<reservation*> owner_{&nobody_};
+  reservation nobody_;
   /// Threads race on these two, which at worst makes a reservation early or late.
   std::atomic<const void*> last_thread_{nullptr};
   std::atomic<std::uint32_t> streak_{0};
   std::uint32_t streak_wanted_;
   /// Held to begin or end a reservation.
   std::mutex mutex_;
-  std::forward_list<seat> seats_;
+  std::forward_list<reservation> reservations_;
 };
 
 } // namespace tutti::detail

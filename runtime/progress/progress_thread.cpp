@@ -1,6 +1,7 @@
 #include "runtime/progress/progress_thread.hpp"
 
 #include "runtime/base/signals_blocked.hpp"
+#include "runtime/base/waiting.hpp"
 #include "runtime/progress/wakeup_fd.hpp"
 #include "runtime/topology/topology.hpp"
 
@@ -26,69 +27,65 @@ driver::progress_thread::progress_thread(driver& owner, std::vector<int> cpus) :
 
 driver::progress_thread::~progress_thread() {
   stopping_ = true;
-  owner_.progress_wakeup_fd_->ring();
+  owner_.progress_wakeup_->notify();
   thread_.join();
 }
 
 void driver::progress_thread::run() {
   ::pthread_setname_np(::pthread_self(), "tutti-poller");
   while (!stopping_) {
-    serve();
-    stand_by();
+    poll_in_background();
+    wait_for_idle_application();
   }
 }
 
-void driver::progress_thread::stand_by() {
+void driver::progress_thread::wait_for_idle_application() {
   takeover_delay delay;
   while (!stopping_) {
-    visits_seen_ = owner_.visits_.load(std::memory_order_relaxed);
-    owner_.progress_wakeup_fd_->sleep(delay.current());
-    if (!unwanted())
+    polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
+    owner_.progress_wakeup_->sleep(delay.current());
+    if (!should_stop_polling())
       return;
-    delay.note(owner_.visits_.load(std::memory_order_relaxed) - visits_seen_, owner_.has_waiter());
-    owner_.look_due_.store(true, std::memory_order_relaxed);
-    // A wait that outlasts the delay may last for hours, so stop ticking until it is over.
-    const auto seen = owner_.progress_lock_.peek();
-    if (!stopping_ && owner_.visits_.load(std::memory_order_relaxed) == visits_seen_ &&
+    delay.note(owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_,
+               owner_.has_waiter());
+    owner_.event_check_due_.store(true, std::memory_order_relaxed);
+    // A wait that outlasts the delay may last for hours, so stop checking until it is over.
+    const auto seen = owner_.lock_.peek();
+    if (!stopping_ && owner_.application_polls_.load(std::memory_order_relaxed) == polls_seen_ &&
         (seen & progress_lock::driven) != 0 &&
-        owner_.progress_lock_.try_replace(seen, seen | progress_lock::dormant))
-      owner_.progress_wakeup_fd_->sleep();
+        owner_.lock_.try_replace(seen, seen | progress_lock::dormant))
+      owner_.progress_wakeup_->sleep();
   }
 }
 
-void driver::progress_thread::serve() {
+void driver::progress_thread::poll_in_background() {
   idler idle{{.spin = std::min(owner_.idle_.spin, longest_spin)}};
-  while (take_progress_lock()) {
-    owner_.forget_sleeper();
+  while (try_acquire()) {
+    owner_.clear_sleeper();
     owner_.poller_.look_around_soon();
     for (bool asleep = false; !asleep;) {
-      if (unwanted()) {
-        owner_.let_go(progress_lock::held);
+      if (should_stop_polling()) {
+        owner_.release(progress_lock::held);
         return;
       }
       if (owner_.step())
         idle.reset();
       else if (!idle.linger())
-        asleep = owner_.sleep(*owner_.progress_wakeup_fd_, nullptr);
+        asleep = owner_.sleep(*owner_.progress_wakeup_, nullptr);
     }
   }
 }
 
-bool driver::progress_thread::take_progress_lock() {
-  while (!unwanted()) {
-    if (owner_.progress_lock_.try_set(progress_lock::held, progress_lock::held |
-                                                               progress_lock::driven |
-                                                               progress_lock::relieved))
+bool driver::progress_thread::try_acquire() {
+  for (backoff wait = lock_backoff; !should_stop_polling(); wait.pause())
+    if (owner_.try_acquire_to_poll())
       return true;
-    std::this_thread::yield();
-  }
   return false;
 }
 
-bool driver::progress_thread::unwanted() const {
-  return stopping_ ||
-         (owner_.progress_lock_.peek() & (progress_lock::driven | progress_lock::relieved)) != 0 ||
-         owner_.visits_.load(std::memory_order_relaxed) != visits_seen_;
+bool driver::progress_thread::should_stop_polling() const {
+  return stopping_ || owner_.lock_.has(progress_lock::driven | progress_lock::taken_over) ||
+         owner_.application_polls_.load(std::memory_order_relaxed) != polls_seen_;
 }
 
 } // namespace tutti::detail

@@ -6,7 +6,7 @@
 
 namespace tutti::detail {
 
-/// Drives the poller while the application does not, and keeps out of the way while it does.
+/// The background thread that steps the poller while the application does not.
 class driver::progress_thread {
 public:
   /// Throws `std::system_error` if there is no thread to be had.
@@ -15,14 +15,17 @@ public:
 
 private:
   void run();
-  void stand_by();
-  void serve();
-  bool take_progress_lock();
-  bool unwanted() const;
+  /// Sleeps, and checks now and then, until the application has stopped polling.
+  void wait_for_idle_application();
+  /// Polls until the application does so again.
+  void poll_in_background();
+  bool try_acquire();
+  /// Whether this thread should leave the polling to another, or end.
+  bool should_stop_polling() const;
 
   driver& owner_;
   std::atomic<bool> stopping_{false};
-  unsigned visits_seen_ = 0;
+  unsigned polls_seen_ = 0;
   std::thread thread_;
 };
 

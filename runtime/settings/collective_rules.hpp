@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-// The words in which settings speak of collectives. The code that they name is in `collectives/`.
+// The names and rules with which settings choose algorithms and providers. The code that they name
+// is in `collectives/`.
 
 namespace tutti::detail {
 
@@ -50,8 +51,8 @@ constexpr std::string_view name_of(algorithm way) {
   return algorithm_names[static_cast<std::size_t>(way)];
 }
 
-constexpr std::string_view name_of(provider_id who) {
-  return provider_names[static_cast<std::size_t>(who)];
+constexpr std::string_view name_of(provider_id provider) {
+  return provider_names[static_cast<std::size_t>(provider)];
 }
 
 using collective_set = std::bitset<collective_names.size()>;
@@ -60,7 +61,7 @@ using collective_set = std::bitset<collective_names.size()>;
 struct algorithm_rule {
   collective_kind kind;
   algorithm way;
-  /// Of the data, or of one rank's part where it has parts.
+  /// The size in bytes of the data, or of one rank's part where it has parts.
   std::uint64_t least_size = 0;
   int least_ranks = 1;
 };

@@ -13,7 +13,7 @@ namespace tutti::detail {
 
 enum class binding { none, core, numa };
 
-/// Whose launcher, other than `tutti run`, a process listens to.
+/// Which protocol a process speaks to a launcher other than `tutti run`.
 enum class launcher_kind { automatic, none, pmix, pmi };
 
 /// Which TCP connections are inside TLS.
@@ -40,7 +40,7 @@ struct config {
   int launcher_fd = -1;
   int trace_fd = -1;
   launcher_kind launcher = launcher_kind::automatic;
-  /// No setting, but the names and values of the variables that such launchers set.
+  /// Not a setting: the names and values of those in `launcher_variables.hpp` that are set.
   std::vector<std::pair<std::string, std::string>> launcher_variables;
   std::vector<std::string> address;
   std::string secret;
@@ -55,7 +55,7 @@ struct config {
   std::string interface;
   /// Each is HOST or HOST:PORT.
   std::vector<std::string> advertise;
-  /// No setting, but the NIC of the poller whose transports are being opened. May be empty.
+  /// Not a setting: the NIC of the poller whose transports are being opened. May be empty.
   std::string near_interface;
   int rails = 8;
   tls_mode tls = tls_mode::between_hosts;
@@ -87,9 +87,9 @@ struct config {
   std::chrono::nanoseconds liveness_timeout = std::chrono::seconds{8};
   bool require_majority = true;
 
-  /// No settings, but what a node found as it started. Each may be empty.
+  /// Not settings: the addresses that a node found as it started. Each may be empty.
   struct {
-    /// Where it takes those who join.
+    /// Where this node listens for processes that join.
     std::string own;
     /// Where rank 0 listens whenever it starts.
     std::string home;
@@ -103,7 +103,7 @@ struct config {
 /// The settings that must be equal on all ranks, as words like "bank_count=2".
 std::string common_terms(const config& values);
 
-/// The first words in which two such texts differ, or nothing if they agree.
+/// The first pair of words in which two results of `common_terms` differ, or nothing if they agree.
 std::optional<std::pair<std::string, std::string>> differing_terms(const std::string& one,
                                                                    const std::string& other);
 

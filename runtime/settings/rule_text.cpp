@@ -1,5 +1,7 @@
 #include "runtime/settings/rule_text.hpp"
 
+#include "runtime/base/split_text.hpp"
+
 #include <climits>
 #include <fmt/format.h>
 
@@ -11,13 +13,9 @@ namespace {
 
 using fields = std::vector<std::string_view>;
 
-fields split(std::string_view text, char between) {
-  fields found;
-  for (std::size_t start = 0; start <= text.size();) {
-    const auto end = std::min(text.find(between, start), text.size());
-    found.push_back(trimmed(text.substr(start, end - start)));
-    start = end + 1;
-  }
+fields trimmed_fields(std::string_view text, char between) {
+  fields found = split_text(text, between);
+  std::ranges::transform(found, found.begin(), trimmed);
   return found;
 }
 
@@ -26,8 +24,8 @@ parsed<Rules> parse_rules(std::string_view text, parsed<void> (*add)(const field
   Rules rules{};
   if (lower_case(trimmed(text)) == "none")
     return rules;
-  for (const auto rule : split(text, ','))
-    if (const auto added = add(split(rule, ':'), rules); !added)
+  for (const auto rule : trimmed_fields(text, ','))
+    if (const auto added = add(trimmed_fields(rule, ':'), rules); !added)
       return tl::unexpected{fmt::format("in the rule '{}': {}", rule, added.error())};
   return rules;
 }
@@ -74,8 +72,8 @@ parsed<void> add_provider_rule(const fields& given, provider_rules& rules) {
   if (verb != "off" && (verb != "least_ranks" || given.size() != 3))
     return tl::unexpected{
         std::string{"write provider:off, provider:off:collective or provider:least_ranks:count"}};
-  return parse_word(given[0], provider_names).and_then([&](std::size_t who) -> parsed<void> {
-    provider_rule& rule = rules[who];
+  return parse_word(given[0], provider_names).and_then([&](std::size_t provider) -> parsed<void> {
+    provider_rule& rule = rules[provider];
     if (verb != "off")
       return parse_ranks(given[2], rule.least_ranks);
     if (given.size() == 3)
@@ -105,15 +103,15 @@ parsed<provider_rules> parse_provider_rules(std::string_view text) {
 
 std::string print_provider_rules(const provider_rules& rules) {
   std::vector<std::string> each;
-  for (std::size_t who = 0; who < rules.size(); ++who) {
-    const auto& [off, least_ranks] = rules[who];
+  for (std::size_t provider = 0; provider < rules.size(); ++provider) {
+    const auto& [off, least_ranks] = rules[provider];
     if (off.all())
-      each.push_back(fmt::format("{}:off", provider_names[who]));
+      each.push_back(fmt::format("{}:off", provider_names[provider]));
     for (std::size_t kind = 0; kind < off.size() && !off.all(); ++kind)
       if (off[kind])
-        each.push_back(fmt::format("{}:off:{}", provider_names[who], collective_names[kind]));
+        each.push_back(fmt::format("{}:off:{}", provider_names[provider], collective_names[kind]));
     if (least_ranks > 1)
-      each.push_back(fmt::format("{}:least_ranks:{}", provider_names[who], least_ranks));
+      each.push_back(fmt::format("{}:least_ranks:{}", provider_names[provider], least_ranks));
   }
   return joined(each);
 }

@@ -44,7 +44,7 @@ std::span<const unit> units_of(measure of) {
   return of == measure::bytes ? std::span<const unit>{byte_units} : time_units;
 }
 
-/// `text` is the input, which may be of any length.
+/// An error that quotes an excerpt of `text`, the input, which may be of any length.
 template <class... Args>
 tl::unexpected<std::string> problem(fmt::format_string<std::string, Args...> format,
                                     std::string_view text, Args&&... args) {

@@ -1,5 +1,5 @@
 #include "runtime/base/failure.hpp"
-#include "runtime/bootstrap/foreign.hpp"
+#include "runtime/settings/launcher_variables.hpp"
 #include "runtime/settings/settings_table.hpp"
 
 #include <tutti/settings.hpp>
@@ -46,7 +46,7 @@ detail::parsed<void> apply_variable(std::string_view variable, std::string_view 
   return tl::unexpected{"unknown variable; the variables are " + known};
 }
 
-result<void> apply_own_variables(config& values) {
+result<void> apply_tutti_variables(config& values) {
   for (char** next = environ; next && *next; ++next) {
     const std::string_view entry = *next;
     const auto equals = entry.find('=');
@@ -62,11 +62,10 @@ result<void> apply_own_variables(config& values) {
   return {};
 }
 
-/// Applies those that are set.
+/// Takes address, rank and size from those of torchrun's variables that are set.
 result<void> apply_torch_variables(config& values) {
-  const auto value_of = [](const char* variable) {
-    const char* value = std::getenv(variable);
-    return std::string{value != nullptr ? value : ""};
+  const auto value_of = [](const char* name) {
+    return std::string{detail::environment_value(name)};
   };
   const auto host = value_of("MASTER_ADDR");
   const auto port = value_of("MASTER_PORT");
@@ -85,10 +84,20 @@ result<void> apply_torch_variables(config& values) {
   return {};
 }
 
-/// The variables are read when they are asked for, and override what came before.
-result<void> follow_up(const config& before, config& now) {
+/// Torch's variables are read at the moment that `torch_variables` is turned on, and override
+/// earlier values.
+result<void> apply_torch_variables_if_new(const config& before, config& now) {
   return now.torch_variables && !before.torch_variables ? apply_torch_variables(now)
                                                         : result<void>{};
+}
+
+void copy_launcher_variables(config& values) {
+  const auto copy = [&](const char* name) {
+    if (const auto value = detail::environment_value(name); !value.empty())
+      values.launcher_variables.emplace_back(name, value);
+  };
+  std::ranges::for_each(detail::protocol_variables, copy);
+  std::ranges::for_each(detail::launcher_hints, copy, &detail::launcher_hint::variable);
 }
 
 } // namespace
@@ -105,7 +114,7 @@ bool detail::is_service_variable(std::string_view name, std::string_view value) 
     text.remove_suffix(found != ends.end() ? found->size() : 0);
     return found != ends.end();
   };
-  // TUTTI_PORT=7000 is a slip for TUTTI_PORTS.
+  // Only a URL counts, since TUTTI_PORT=7000 is a typo for TUTTI_PORTS.
   if (auto scheme = value.substr(0, value.find(':') + 3);
       name.ends_with("_PORT") && drop_end(scheme, {"tcp://", "udp://", "sctp://"}))
     return true;
@@ -124,13 +133,14 @@ result<settings> settings::from_environment() {
                      fmt::format("{} (named by {})", applied.error().operation(), file_variable),
                      applied.error().cause());
   }
-  auto applied = apply_own_variables(*values);
-  // Our own variables may ask for the others, and still come last.
+  auto applied = apply_tutti_variables(*values);
+  // A TUTTI_ variable may turn on torch's variables, but must still override them.
   if (applied && values->torch_variables)
-    applied = apply_torch_variables(*values).and_then([&] { return apply_own_variables(*values); });
+    applied =
+        apply_torch_variables(*values).and_then([&] { return apply_tutti_variables(*values); });
   if (!applied)
     return tl::unexpected{applied.error()};
-  detail::note_launcher_variables(*values);
+  copy_launcher_variables(*values);
   settings made;
   made.values_ = std::move(values);
   return made;
@@ -139,7 +149,7 @@ result<settings> settings::from_environment() {
 result<void> settings::load(const std::string& path) {
   auto values = std::make_shared<config>(*values_);
   auto applied = detail::apply_settings_file(path, *values).and_then([&] {
-    return follow_up(*values_, *values);
+    return apply_torch_variables_if_new(*values_, *values);
   });
   if (applied)
     values_ = std::move(values);
@@ -153,7 +163,7 @@ result<void> settings::set(std::string_view name, std::string_view value) {
       entry ? (*entry)->value.parse(value, *values) : tl::unexpected{entry.error()};
   if (!applied)
     return failure(errc::invalid_setting, fmt::format("set {}", name), applied.error());
-  if (auto followed = follow_up(*values_, *values); !followed)
+  if (auto followed = apply_torch_variables_if_new(*values_, *values); !followed)
     return followed;
   values_ = std::move(values);
   return {};

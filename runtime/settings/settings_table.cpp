@@ -3,6 +3,7 @@
 #include "runtime/base/addresses.hpp"
 #include "runtime/base/printable.hpp"
 #include "runtime/base/process_id.hpp"
+#include "runtime/base/split_text.hpp"
 #include "runtime/settings/rule_text.hpp"
 
 #include <climits>
@@ -74,14 +75,12 @@ spelling some_of(std::vector<std::string> config::* field,
       return tl::unexpected{
           fmt::format("the list is empty; name some of {}", fmt::join(words, ", "))};
     std::vector<std::string> chosen(words.size());
-    for (std::size_t start = 0; start <= text.size();) {
-      const auto end = std::min(text.find(',', start), text.size());
-      const auto index = parse_word(text.substr(start, end - start), words);
+    for (const auto item : split_text(text, ',')) {
+      const auto index = parse_word(item, words);
       if (!index)
         return tl::unexpected{
             fmt::format("{} (a list has commas between its items)", index.error())};
       chosen[*index] = words[*index];
-      start = end + 1;
     }
     std::erase(chosen, "");
     return chosen;
@@ -138,17 +137,15 @@ std::string print_pollers(int pollers) {
   return pollers > 0 ? std::to_string(pollers) : pollers == config::poller_per_nic ? "nic" : "numa";
 }
 
-/// The items between the commas. The error is the first that `parse` does not take.
+/// Splits a list of hosts. The error is the first item that `parse` refuses.
 parsed<std::vector<std::string>>
 parse_hosts(std::string_view text, std::optional<host_and_port> (*parse)(std::string_view)) {
   std::vector<std::string> found;
-  for (std::size_t start = 0; start <= text.size() && !trimmed(text).empty();) {
-    const auto end = std::min(text.find(',', start), text.size());
-    const auto& entry = found.emplace_back(trimmed(text.substr(start, end - start)));
-    if (!parse(entry))
-      return tl::unexpected{excerpt(entry)};
-    start = end + 1;
-  }
+  if (trimmed(text).empty())
+    return found;
+  for (const auto item : split_text(text, ','))
+    if (!parse(found.emplace_back(trimmed(item))))
+      return tl::unexpected{excerpt(found.back())};
   return found;
 }
 
@@ -183,7 +180,7 @@ std::string print_addresses(const std::vector<std::string>& all) {
   return fmt::format("{}", fmt::join(all, ","));
 }
 
-/// Too short to be taken for a secret if it is set again.
+/// The placeholder is too short to be accepted as a secret if someone sets it.
 std::string print_secret(const std::string& secret) {
   return secret.empty() ? "" : "(hidden)";
 }
@@ -197,7 +194,7 @@ constexpr std::array<std::string_view, 5> transport_names{"shm", "tcp", "hardwar
 constexpr std::array<std::string_view, 4> launcher_names{"auto", "none", "pmix", "pmi"};
 constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
 
-std::vector<setting> settings_for_meeting() {
+std::vector<setting> connection_settings() {
   return {
       {"rank", spell(&config::rank, parse_rank, print_rank),
        "This process's rank in the job, or any to join one that runs. Set by `tutti run`."},
@@ -236,7 +233,7 @@ std::vector<setting> settings_for_meeting() {
   };
 }
 
-std::vector<setting> settings_for_running() {
+std::vector<setting> operation_settings() {
   return {
       {"single_copy", flag(&config::single_copy),
        "Lets large messages on one host be copied straight between the processes' memory."},
@@ -296,8 +293,8 @@ std::vector<setting> settings_for_running() {
 std::span<const setting> settings_table() {
   // Never destroyed, since a host program may use settings while it exits.
   static const auto& table = *[] {
-    auto* all = new std::vector{settings_for_meeting()};
-    std::ranges::move(settings_for_running(), std::back_inserter(*all));
+    auto* all = new std::vector{connection_settings()};
+    std::ranges::move(operation_settings(), std::back_inserter(*all));
     return all;
   }();
   return table;

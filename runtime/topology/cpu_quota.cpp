@@ -1,3 +1,4 @@
+#include "runtime/base/split_text.hpp"
 #include "runtime/topology/topology.hpp"
 
 #include <algorithm>
@@ -21,18 +22,8 @@ std::vector<std::string> lines_of(const std::string& path) {
   return lines;
 }
 
-std::vector<std::string_view> cut_at(std::string_view text, char separator) {
-  std::vector<std::string_view> parts;
-  for (std::size_t start = 0; start <= text.size();) {
-    const auto end = std::min(text.find(separator, start), text.size());
-    parts.push_back(text.substr(start, end - start));
-    start = end + 1;
-  }
-  return parts;
-}
-
 bool lists_cpu(std::string_view controllers) {
-  return std::ranges::count(cut_at(controllers, ','), "cpu") > 0;
+  return std::ranges::count(split_text(controllers, ','), "cpu") > 0;
 }
 
 /// A path from mountinfo, which writes a space as `\040`, without a slash at its end.
@@ -52,7 +43,7 @@ std::string mount_path(std::string_view field) {
 /// The `index`th word of a file as a number, or 0 if it is none, as for "max".
 double number_in(const std::string& path, std::size_t index = 0) {
   const auto lines = lines_of(path);
-  const auto words = cut_at(lines.empty() ? std::string_view{} : lines.front(), ' ');
+  const auto words = split_text(lines.empty() ? std::string_view{} : lines.front(), ' ');
   std::int64_t value = 0;
   if (index < words.size())
     std::from_chars(words[index].data(), words[index].data() + words[index].size(), value);
@@ -76,7 +67,7 @@ std::optional<double> limit_of(const std::string& folder, cgroup_version version
 std::optional<std::string> own_group(const std::vector<std::string>& lines,
                                      cgroup_version version) {
   for (const auto& line : lines) {
-    const auto fields = cut_at(line, ':');
+    const auto fields = split_text(line, ':');
     if (fields.size() >= 3 &&
         (version == cgroup_version::v2 ? fields[1].empty() : lists_cpu(fields[1])))
       return line.substr(fields[0].size() + fields[1].size() + 2);
@@ -102,7 +93,7 @@ std::optional<double> cpu_quota(const std::string& root) {
   std::optional<double> tightest;
   for (const auto& line : lines_of(root + "/proc/self/mountinfo")) {
     // id parent device top mount-point options [tags...] - type source type's-options
-    const auto fields = cut_at(line, ' ');
+    const auto fields = split_text(line, ' ');
     const auto dash = std::ranges::find(fields, "-");
     if (dash - fields.begin() < 6 || fields.end() - dash < 4)
       continue;

@@ -2,7 +2,7 @@
 
 #include "runtime/base/failure.hpp"
 #include "runtime/base/os.hpp"
-#include "runtime/topology/machine.hpp"
+#include "runtime/topology/hwloc_queries.hpp"
 #include "runtime/topology/topology.hpp"
 
 #include <algorithm>
@@ -44,7 +44,8 @@ struct network_adapter {
   bool rdma;
 };
 
-/// In the order of their buses, which is the same on hosts that are built alike.
+/// The usable adapters in the order of their buses, which is the same on hosts that are built
+/// alike.
 std::vector<network_adapter> list_adapters(hwloc_topology_t host, const std::string& chosen) {
   const auto live = live_interfaces(chosen);
   const auto usable = [&](const char* name) {
@@ -52,11 +53,12 @@ std::vector<network_adapter> list_adapters(hwloc_topology_t host, const std::str
                                               : chosen.empty() || chosen == name;
   };
   std::vector<network_adapter> found;
-  for (hwloc_obj_t card = nullptr; (card = hwloc_get_next_pcidev(host, card));) {
+  for (hwloc_obj_t pci_device = nullptr; (pci_device = hwloc_get_next_pcidev(host, pci_device));) {
     const char* rdma_device = nullptr;
     bool has_interface = false;
     const auto first = found.size();
-    for (hwloc_obj_t each = card->io_first_child; each != nullptr; each = each->next_sibling) {
+    for (hwloc_obj_t each = pci_device->io_first_child; each != nullptr;
+         each = each->next_sibling) {
       if (each->type != HWLOC_OBJ_OS_DEVICE || each->name == nullptr)
         continue;
       if (each->attr->osdev.type == HWLOC_OBJ_OSDEV_OPENFABRICS)
@@ -65,10 +67,10 @@ std::vector<network_adapter> list_adapters(hwloc_topology_t host, const std::str
         continue;
       has_interface = true;
       if (usable(each->name))
-        found.push_back({each->name, hwloc_get_non_io_ancestor_obj(host, card), false});
+        found.push_back({each->name, hwloc_get_non_io_ancestor_obj(host, pci_device), false});
     }
     if (rdma_device != nullptr && !has_interface && chosen.empty())
-      found.push_back({rdma_device, hwloc_get_non_io_ancestor_obj(host, card), true});
+      found.push_back({rdma_device, hwloc_get_non_io_ancestor_obj(host, pci_device), true});
     for (auto i = first; i < found.size(); ++i)
       found[i].rdma = rdma_device != nullptr;
   }
@@ -81,16 +83,17 @@ void narrow_to(std::vector<network_adapter>& all, auto better) {
     std::erase_if(all, [&](const network_adapter& each) { return !better(each); });
 }
 
-/// One from each part of the machine in turn, so that a few pollers do not share a part.
-std::vector<network_adapter> dealt_out(const std::vector<network_adapter>& all) {
+/// Orders the adapters by taking one from each part of the machine in turn, so that a few pollers
+/// do not share a part.
+std::vector<network_adapter> round_robin(const std::vector<network_adapter>& all) {
   std::map<hwloc_obj_t, int> seen;
   std::multimap<int, network_adapter> by_round;
   for (const network_adapter& each : all)
     by_round.emplace(seen[each.near]++, each);
-  std::vector<network_adapter> dealt;
+  std::vector<network_adapter> ordered;
   for (auto& [round, each] : by_round)
-    dealt.push_back(std::move(each));
-  return dealt;
+    ordered.push_back(std::move(each));
+  return ordered;
 }
 
 poller_place place_at(hwloc_topology_t host, hwloc_const_cpuset_t allowed, hwloc_obj_t part,
@@ -104,7 +107,7 @@ poller_place place_at(hwloc_topology_t host, hwloc_const_cpuset_t allowed, hwloc
   return made;
 }
 
-/// One for each adapter or NUMA node, in the order in which pollers take them.
+/// A place for each adapter or NUMA node, in the order in which pollers take them.
 std::vector<poller_place> list_places(hwloc_topology_t host, hwloc_const_cpuset_t allowed,
                                       const config& values) {
   auto adapters = list_adapters(host, values.interface);
@@ -115,7 +118,7 @@ std::vector<poller_place> list_places(hwloc_topology_t host, hwloc_const_cpuset_
   });
   std::vector<poller_place> places;
   if (values.pollers != config::poller_per_numa_node)
-    for (network_adapter& each : dealt_out(adapters))
+    for (network_adapter& each : round_robin(adapters))
       places.push_back(place_at(host, allowed, each.near, std::move(each.name)));
   if (!places.empty() || values.pollers == config::poller_per_nic)
     return places;
@@ -133,7 +136,7 @@ std::vector<poller_place> list_places(hwloc_topology_t host, hwloc_const_cpuset_
 result<std::vector<poller_place>> place_pollers(const config& values) {
   if (values.pollers == 1)
     return std::vector<poller_place>(1);
-  const auto loaded = load_machine(devices::listed);
+  const auto loaded = load_hwloc(devices::listed);
   if (!loaded)
     return tl::unexpected{loaded.error()};
   auto* host = loaded->get();

@@ -7,8 +7,8 @@
 
 namespace tutti::detail {
 
-/// A place for each poller that `values` ask for, among the CPUs that the calling thread may use.
-/// For the default of one, that is anywhere, and hwloc is not asked.
+/// Chooses CPUs and a NIC for each poller that `values` ask for, among the CPUs that the calling
+/// thread may use. A single poller may run anywhere, so hwloc is not loaded for it.
 result<std::vector<poller_place>> place_pollers(const config& values);
 
 } // namespace tutti::detail

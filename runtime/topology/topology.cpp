@@ -2,12 +2,11 @@
 
 #include "runtime/base/failure.hpp"
 #include "runtime/base/os.hpp"
-#include "runtime/topology/machine.hpp"
+#include "runtime/topology/hwloc_queries.hpp"
 
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <numeric>
 #include <thread>
 
 #include <sched.h>
@@ -23,7 +22,7 @@ const char* binding_to(binding to) {
 } // namespace
 
 result<topology> topology::discover() {
-  const auto loaded = load_machine();
+  const auto loaded = load_hwloc();
   if (!loaded)
     return tl::unexpected{loaded.error()};
   const auto count = [&](hwloc_obj_type_t type) {
@@ -42,7 +41,7 @@ result<topology> topology::discover() {
 
 result<std::vector<std::vector<int>>> binding_places(binding to) {
   const char* operation = binding_to(to);
-  const auto loaded = load_machine();
+  const auto loaded = load_hwloc();
   if (!loaded)
     return tl::unexpected{loaded.error()};
   auto* host = loaded->get();
@@ -66,7 +65,7 @@ result<std::vector<std::vector<int>>> binding_places(binding to) {
   return found;
 }
 
-/// Room for twice as many as Linux can have.
+/// Room for twice as many CPUs as Linux can have.
 using cpu_mask = std::array<cpu_set_t, 16>;
 
 bool confine_this_thread(const std::vector<int>& cpus) {
@@ -99,7 +98,7 @@ result<void> bind_this_thread(binding to, int index) {
 }
 
 std::optional<int> numa_node_of_this_thread() {
-  const auto loaded = load_machine();
+  const auto loaded = load_hwloc();
   const cpu_set cpus{hwloc_bitmap_alloc(), hwloc_bitmap_free};
   if (!loaded || !cpus || hwloc_get_cpubind(loaded->get(), cpus.get(), HWLOC_CPUBIND_THREAD) != 0)
     return std::nullopt;
@@ -108,22 +107,16 @@ std::optional<int> numa_node_of_this_thread() {
 }
 
 std::vector<int> allowed_cpus() {
-  // Every node asks this as it starts, and loading hwloc would take milliseconds. The kernel
-  // refuses a mask that is smaller than its own.
-  for (std::size_t sets = 1; sets <= 1024; sets *= 2) {
-    std::vector<cpu_set_t> mask(sets);
-    const auto bytes = sets * sizeof(cpu_set_t);
-    if (::sched_getaffinity(0, bytes, mask.data()) != 0)
-      continue;
-    std::vector<int> cpus;
-    for (std::size_t cpu = 0; cpu < sets * CPU_SETSIZE; ++cpu)
-      if (CPU_ISSET_S(cpu, bytes, mask.data()))
-        cpus.push_back(static_cast<int>(cpu));
-    return cpus;
-  }
-  std::vector<int> all(std::max(1u, std::thread::hardware_concurrency()));
-  std::iota(all.begin(), all.end(), 0);
-  return all;
+  // Every node asks this as it starts, and loading hwloc would take milliseconds.
+  cpu_mask mask{};
+  const bool known = ::sched_getaffinity(0, sizeof mask, mask.data()) == 0;
+  const std::size_t count =
+      known ? 8 * sizeof mask : std::max(1U, std::thread::hardware_concurrency());
+  std::vector<int> cpus;
+  for (std::size_t cpu = 0; cpu < count; ++cpu)
+    if (!known || CPU_ISSET_S(cpu, sizeof mask, mask.data()))
+      cpus.push_back(static_cast<int>(cpu));
+  return cpus;
 }
 
 } // namespace tutti::detail

@@ -23,14 +23,15 @@ struct topology {
   static result<topology> discover();
 };
 
-/// Binds the calling thread, and so the threads that it starts, to the `index`th core or NUMA
-/// node among those that it may use, counting round.
+/// Binds the calling thread, and so the threads that it starts, to the `index`th core or NUMA node
+/// among those that it may use. The index wraps around.
 result<void> bind_this_thread(binding to, int index);
 
 /// The CPUs of each core or NUMA node, of those that the calling thread may use.
 result<std::vector<std::vector<int>>> binding_places(binding to);
 
-/// Allocates nothing, and leaves a failure's cause in `errno`.
+/// Sets the calling thread's affinity. It allocates nothing, and leaves a failure's cause in
+/// `errno`.
 bool confine_this_thread(const std::vector<int>& cpus);
 
 /// Has the kernel move the calling thread to another of the CPUs that it may use, if there is one.

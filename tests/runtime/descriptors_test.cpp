@@ -1,4 +1,4 @@
-// Descriptors where the surroundings are unkind: forks, closed streams and shortages.
+// Descriptors under forks, closed standard streams and shortages.
 
 #include "runtime/base/forks.hpp"
 #include "runtime/progress/poller.hpp"
@@ -90,13 +90,13 @@ bool refuse_epoll_watches() {
 TEST(descriptors, one_that_epoll_has_no_room_for_is_served_and_gets_in_later) {
   manual_clock time;
   const auto loop = poller::make(time).value();
-  int rings = 0;
+  int wakeups = 0;
   watch wakeup_fd{*loop, unique_fd{::eventfd(0, EFD_NONBLOCK)}, [&](std::uint32_t events) {
                     eventfd_t count = 0;
-                    rings +=
+                    wakeups +=
                         events == EPOLLIN && ::eventfd_read(wakeup_fd.fd(), &count) == 0 ? 1 : 0;
                   }};
-  const auto ring_and_step = [&] {
+  const auto notify_and_step = [&] {
     ::eventfd_write(wakeup_fd.fd(), 1);
     time.advance(50ms);
     loop->look_around_soon();
@@ -106,15 +106,16 @@ TEST(descriptors, one_that_epoll_has_no_room_for_is_served_and_gets_in_later) {
   std::thread{[&] {
     refused = refuse_epoll_watches();
     wakeup_fd.await(EPOLLIN);
-    ring_and_step();
-    ring_and_step();
+    notify_and_step();
+    notify_and_step();
   }}.join();
   if (!refused)
     GTEST_SKIP() << "this system allows no seccomp filter";
-  EXPECT_EQ(rings, 2);
-  ring_and_step();
-  ring_and_step();
-  EXPECT_EQ(rings, 3) << "the step that got it in did not look, and the next found both rings";
+  EXPECT_EQ(wakeups, 2);
+  notify_and_step();
+  notify_and_step();
+  EXPECT_EQ(wakeups, 3)
+      << "the step that got it in did not poll it, and the next found both wake-ups";
   EXPECT_EQ(loop->next_timer(), time_point::max());
 }
 

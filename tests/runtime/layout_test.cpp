@@ -99,9 +99,9 @@ void for_all_models(Property property) {
   rc::detail::TestListenerAdapter quiet;
   const auto outcome = rc::detail::checkTestable([&] { property(any_model(3)); },
                                                  rc::detail::TestMetadata{}, parameters, quiet);
-  std::ostringstream story;
-  rc::detail::printResultMessage(outcome, story);
-  EXPECT_TRUE(outcome.template is<rc::detail::SuccessResult>()) << story.str();
+  std::ostringstream report;
+  rc::detail::printResultMessage(outcome, report);
+  EXPECT_TRUE(outcome.template is<rc::detail::SuccessResult>()) << report.str();
 }
 
 } // namespace

@@ -33,14 +33,14 @@ TEST(plugin, of_another_revision_or_kind_is_refused) {
   EXPECT_FAILS(load_plugin_file(folder.write("text.so", "text"), 1), errc::system_error, "text.so");
 }
 
-TEST(library_guard, lends_variables_for_a_while_and_leaves_those_of_the_user) {
+TEST(library_guard, sets_variables_for_a_while_and_leaves_those_of_the_user) {
   ::setenv("SET_BY_THE_USER", "theirs", 1);
   {
-    const detail::library_guard guard{std::array{"SET_BY_THE_USER=ours", "ONLY_LENT=ours"}};
+    const detail::library_guard guard{std::array{"SET_BY_THE_USER=ours", "ONLY_GUARDS=ours"}};
     EXPECT_STREQ(std::getenv("SET_BY_THE_USER"), "theirs");
-    EXPECT_STREQ(std::getenv("ONLY_LENT"), "ours");
+    EXPECT_STREQ(std::getenv("ONLY_GUARDS"), "ours");
   }
-  EXPECT_STREQ(std::getenv("ONLY_LENT"), nullptr);
+  EXPECT_STREQ(std::getenv("ONLY_GUARDS"), nullptr);
   ::unsetenv("SET_BY_THE_USER");
 }
 

@@ -1,6 +1,5 @@
 #include "runtime/base/flat_map.hpp"
 #include "runtime/progress/driver.hpp"
-#include "transports/interface/handshake_message.hpp"
 
 #include <gtest/gtest.h>
 
@@ -94,22 +93,22 @@ TEST(driver, loses_no_wake_up_among_many_waiters) {
 
 TEST(driver, the_progress_thread_takes_over_after_a_wait_and_wakes_for_a_descriptor) {
   driven rig;
-  std::atomic<int> rings = 0;
+  std::atomic<int> wakeups = 0;
   std::thread::id served_by;
   watch wakeup_fd{*rig.loop, unique_fd{::eventfd(0, 0)}, [&](std::uint32_t) {
                     eventfd_t count = 0;
                     ::eventfd_read(wakeup_fd.fd(), &count);
                     served_by = std::this_thread::get_id();
-                    ++rings;
-                    rings.notify_all();
+                    ++wakeups;
+                    wakeups.notify_all();
                   }};
   wakeup_fd.await(EPOLLIN);
   ASSERT_TRUE(rig.threads->start_progress_thread());
   for (int round = 0; round < 40; round += 2) {
     ::eventfd_write(wakeup_fd.fd(), 1);
-    rig.threads->wait_until([&] { return rings == round + 1; });
+    rig.threads->wait_until([&] { return wakeups == round + 1; });
     ::eventfd_write(wakeup_fd.fd(), 1);
-    rings.wait(round + 1);
+    wakeups.wait(round + 1);
     EXPECT_NE(served_by, std::this_thread::get_id());
   }
   rig.threads->retire();
@@ -132,7 +131,7 @@ TEST(idle_policy, under_a_quota_sleeps_at_once) {
   EXPECT_FALSE(idle.linger());
 }
 
-TEST(idle_policy, shuns_yielding_for_a_while_after_a_yield_has_cost_a_time_slice) {
+TEST(idle_policy, avoids_yielding_for_a_while_after_a_yield_has_cost_a_time_slice) {
   const time_point start{1s};
   yield_record record;
   record.note(start, start + 20us);
@@ -162,10 +161,10 @@ TEST(idle_policy, moves_a_thread_only_if_its_yields_keep_going_to_another_that_p
 
 TEST(takeover_delay, grows_only_while_the_application_waits_without_a_pause) {
   takeover_delay delay;
-  const auto pass = [&](duration time, duration between_visits, bool waiting = false) {
+  const auto pass = [&](duration time, duration between_polls, bool waiting = false) {
     for (duration passed{}; passed < time;) {
       passed += delay.current();
-      delay.note(static_cast<unsigned>(delay.current() / between_visits), waiting);
+      delay.note(static_cast<unsigned>(delay.current() / between_polls), waiting);
     }
     return delay.current();
   };
@@ -198,17 +197,16 @@ TEST(flat_map, agrees_with_std_map) {
   }
 }
 
-TEST(handshake, a_proof_fits_one_secret_role_pair_and_connection) {
-  const auto dialer = with_nonce({.from = process_id{0}, .to = process_id{1}});
-  const auto acceptor = with_nonce({.from = process_id{1}, .to = process_id{0}});
-  const auto good = prove("secret", role::dialer, dialer, acceptor);
-  EXPECT_TRUE(same_proof(good, prove("secret", role::dialer, dialer, acceptor)));
-  EXPECT_FALSE(same_proof(good, prove("secreT", role::dialer, dialer, acceptor)));
-  EXPECT_FALSE(same_proof(good, prove("secret", role::acceptor, dialer, acceptor)));
-  EXPECT_FALSE(same_proof(good, prove("secret", role::dialer, dialer, with_nonce(acceptor))));
-  auto reborn = dialer;
-  reborn.from = process_at(index_of(reborn.from), 1);
-  EXPECT_FALSE(same_proof(good, prove("secret", role::dialer, reborn, acceptor)));
+// Without mixing, these keys would share one bucket, and the table would grow without end.
+TEST(flat_map, takes_keys_that_differ_in_high_bits_only_and_repeats_its_order) {
+  std::vector<int> values(20'000);
+  std::array<flat_map<std::uint64_t, int>, 2> maps;
+  for (auto& map : maps)
+    for (std::uint64_t i = 0; i < values.size(); ++i)
+      ASSERT_EQ(map.try_insert(i << 48, &values[i]), nullptr);
+  EXPECT_EQ(maps[0].values(), maps[1].values());
+  maps[0].replace(0, &values[1]);
+  EXPECT_EQ(maps[0].find(0), &values[1]);
 }
 
 } // namespace

@@ -5,7 +5,7 @@
 namespace tutti::test {
 namespace {
 
-/// The setting as it is printed after it has been set, or the complaint.
+/// The setting as it is printed after it has been set, or the error.
 std::string after_setting(const char* name, const char* text) {
   settings values;
   const auto done = values.set(name, text);

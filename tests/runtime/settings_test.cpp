@@ -16,7 +16,7 @@ using testing::HasSubstr;
 namespace {
 
 template <class T>
-std::string complaint(const result<T>& outcome) {
+std::string error_of(const result<T>& outcome) {
   if (outcome)
     return "no error";
   EXPECT_EQ(outcome.error().code(), errc::invalid_setting);
@@ -43,7 +43,7 @@ TEST(settings, each_name_sets_its_own_field) {
             "TUTTI_SINGLE_COPY=false", "TUTTI_EAGER_LIMIT=5", "TUTTI_SLAB_COUNT=6",
             "TUTTI_SLAB_SIZE=7MiB", "TUTTI_SPIN=8us", "TUTTI_BIND=numa", "TUTTI_START_TIMEOUT=9ms",
             "TUTTI_CONNECT_TIMEOUT=10min", "TUTTI_STOP_TIMEOUT=11h", "TUTTIFRUTTI=1"});
-  ASSERT_EQ(complaint(made), "no error");
+  ASSERT_EQ(error_of(made), "no error");
   const auto& got = config::of(*made);
   EXPECT_EQ(std::tuple(got.rank, got.size, got.launcher_fd, got.slab_count),
             std::tuple(2, 3, 4, 6));
@@ -78,7 +78,7 @@ TEST(settings, take_the_usual_spellings_and_give_back_one) {
   for (const auto& [name, given, printed] : cases) {
     for (const char* text : {given, printed}) {
       settings values;
-      EXPECT_EQ(complaint(values.set(name, text)), "no error");
+      EXPECT_EQ(error_of(values.set(name, text)), "no error");
       EXPECT_EQ(values.get(name).value(), printed);
     }
   }
@@ -115,19 +115,19 @@ TEST(settings, refuse_a_bad_name_or_value_and_suggest_a_good_one) {
   };
   settings values;
   for (const auto& [name, given, words] : cases)
-    EXPECT_THAT(complaint(values.set(name, given)), HasSubstr(words));
+    EXPECT_THAT(error_of(values.set(name, given)), HasSubstr(words));
   for (const auto& line : detail::report_settings(values))
     EXPECT_EQ(line.value, line.default_value);
-  EXPECT_THAT(complaint(values.get("spni")), HasSubstr("did you mean 'spin'?"));
+  EXPECT_THAT(error_of(values.get("spni")), HasSubstr("did you mean 'spin'?"));
 }
 
 TEST(settings, name_the_variable_that_is_wrong) {
-  EXPECT_EQ(complaint(from({"TUTTI_TRANSPORT=tcp"})),
+  EXPECT_EQ(error_of(from({"TUTTI_TRANSPORT=tcp"})),
             "read TUTTI_TRANSPORT: unknown variable; did you mean TUTTI_TRANSPORTS?");
-  EXPECT_THAT(complaint(from({"TUTTI_CONFG=a"})), HasSubstr("did you mean TUTTI_CONFIG?"));
-  EXPECT_THAT(complaint(from({"TUTTI_spin=0"})), HasSubstr("did you mean TUTTI_SPIN?"));
-  EXPECT_THAT(complaint(from({"TUTTI_COLOUR=red"})), HasSubstr("the variables are TUTTI_CONFIG"));
-  EXPECT_THAT(complaint(from({"TUTTI_SPIN=5"})), HasSubstr("read TUTTI_SPIN: '5' needs a unit"));
+  EXPECT_THAT(error_of(from({"TUTTI_CONFG=a"})), HasSubstr("did you mean TUTTI_CONFIG?"));
+  EXPECT_THAT(error_of(from({"TUTTI_spin=0"})), HasSubstr("did you mean TUTTI_SPIN?"));
+  EXPECT_THAT(error_of(from({"TUTTI_COLOUR=red"})), HasSubstr("the variables are TUTTI_CONFIG"));
+  EXPECT_THAT(error_of(from({"TUTTI_SPIN=5"})), HasSubstr("read TUTTI_SPIN: '5' needs a unit"));
 }
 
 TEST(settings, in_code_override_variables_which_override_the_file) {
@@ -184,11 +184,11 @@ TEST(settings, name_the_line_that_is_wrong_and_keep_none_of_the_file) {
   const scratch_folder folder;
   settings values;
   for (const auto& [text, words] : cases)
-    EXPECT_THAT(complaint(values.load(folder.write("a.toml", "slab_count = 2\n" + text))),
+    EXPECT_THAT(error_of(values.load(folder.write("a.toml", "slab_count = 2\n" + text))),
                 HasSubstr(words));
   EXPECT_EQ(values.get("slab_count").value(), "8");
-  EXPECT_THAT(complaint(values.load(folder.path())), HasSubstr("Is a directory"));
-  EXPECT_THAT(complaint(from({"TUTTI_CONFIG=" + folder.path() + "/b.toml"})),
+  EXPECT_THAT(error_of(values.load(folder.path())), HasSubstr("Is a directory"));
+  EXPECT_THAT(error_of(from({"TUTTI_CONFIG=" + folder.path() + "/b.toml"})),
               HasSubstr("b.toml (named by TUTTI_CONFIG): No such file"));
 }
 

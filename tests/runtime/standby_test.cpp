@@ -18,9 +18,9 @@ void await(const std::atomic<int>& counter, int least) {
     counter.wait(seen);
 }
 
-/// A poller with a timer that beats, as that of the membership does.
-struct beating_poller {
-  beating_poller() { loop->start(beat, 0s); }
+/// A poller with a periodic timer, like that of the heartbeats.
+struct ticking_poller {
+  ticking_poller() { loop->start(tick, 0s); }
 
   /// Runs `work` with the progress lock.
   void post(std::function<void()> work) const {
@@ -51,15 +51,15 @@ struct beating_poller {
     post([this, code = std::move(code)] { queue(code); });
   }
 
-  void await_beats(int count) const { await(beats, beats + count); }
+  void await_ticks(int count) const { await(ticks, ticks + count); }
 
   real_clock time;
   std::unique_ptr<poller> loop = poller::make(time).value();
-  std::atomic<int> beats = 0;
-  timer beat{[this] {
-    ++beats;
-    beats.notify_all();
-    loop->start(beat, 2ms);
+  std::atomic<int> ticks = 0;
+  timer tick{[this] {
+    ++ticks;
+    ticks.notify_all();
+    loop->start(tick, 2ms);
   }};
   std::unique_ptr<driver> threads = driver::make(*loop, {}).value();
 };
@@ -72,7 +72,7 @@ void start_threads(std::vector<driver*> drivers) {
 
 TEST(standby, polls_while_a_waiter_or_a_tester_is_held_up_and_keeps_callbacks_in_order) {
   for (const bool waits : {true, false}) {
-    beating_poller rig;
+    ticking_poller rig;
     // Without the progress thread, it is this one that runs the callbacks.
     ASSERT_TRUE(driver::start_standby_thread(std::vector{rig.threads.get()}));
     std::string order;
@@ -81,12 +81,12 @@ TEST(standby, polls_while_a_waiter_or_a_tester_is_held_up_and_keeps_callbacks_in
     std::atomic<bool> over = false;
     rig.call_back([&] {
       order += '(';
-      rig.await_beats(3);
+      rig.await_ticks(3);
       rig.call_back([&] {
         order += 'c';
         over = true;
       });
-      rig.await_beats(3);
+      rig.await_ticks(3);
       order += ')';
     });
     rig.call_back([&] { order += 'b'; });
@@ -101,7 +101,7 @@ TEST(standby, polls_while_a_waiter_or_a_tester_is_held_up_and_keeps_callbacks_in
 }
 
 TEST(standby, serves_several_progress_threads_that_are_held_up_at_once_and_ends_waits_meanwhile) {
-  std::array<beating_poller, 3> rigs;
+  std::array<ticking_poller, 3> rigs;
   start_threads({rigs[0].threads.get(), rigs[1].threads.get(), rigs[2].threads.get()});
   std::atomic<int> held_up = 0;
   std::promise<void> release;
@@ -114,37 +114,37 @@ TEST(standby, serves_several_progress_threads_that_are_held_up_at_once_and_ends_
     });
   await(held_up, 3);
   for (auto& rig : rigs) {
-    const int enough = rig.beats + 5;
-    rig.threads->wait_until([&] { return rig.beats >= enough; });
+    const int enough = rig.ticks + 5;
+    rig.threads->wait_until([&] { return rig.ticks >= enough; });
   }
   release.set_value();
   for (auto& rig : rigs) {
-    rig.await_beats(5);
+    rig.await_ticks(5);
     rig.threads->retire();
   }
 }
 
 TEST(standby, polls_during_a_long_round_of_short_callbacks) {
-  beating_poller rig;
+  ticking_poller rig;
   start_threads({rig.threads.get()});
-  std::promise<bool> has_beaten;
+  std::promise<bool> has_ticked;
   int enough = 0;
   rig.post([&] {
-    enough = rig.beats + 3;
+    enough = rig.ticks + 3;
     for (int i = 0; i < 10'000; ++i)
       rig.queue([&] {
-        if (rig.beats < enough)
+        if (rig.ticks < enough)
           std::this_thread::sleep_for(2ms);
       });
-    rig.queue([&] { has_beaten.set_value(rig.beats >= enough); });
+    rig.queue([&] { has_ticked.set_value(rig.ticks >= enough); });
   });
-  EXPECT_TRUE(has_beaten.get_future().get());
+  EXPECT_TRUE(has_ticked.get_future().get());
   rig.threads->retire();
 }
 
 // The totals are plain integers, so TSan sees any two threads that have the poller at once.
 TEST(standby, loses_nothing_among_posters_waiters_and_slow_callbacks) {
-  beating_poller rig;
+  ticking_poller rig;
   start_threads({rig.threads.get()});
   constexpr int rounds = 300;
   int commands = 0;
@@ -158,7 +158,7 @@ TEST(standby, loses_nothing_among_posters_waiters_and_slow_callbacks) {
           ++callbacks;
           rig.post([&] { ++commands; });
           if (round % 50 == 10 * i)
-            rig.await_beats(2);
+            rig.await_ticks(2);
           rig.post([&] {
             ++commands;
             done = true;

@@ -13,6 +13,7 @@ struct counter_set {
   std::string part;
   /// Which one it is: `rank` and `poller`, and `peer` or `communicator` where there are several.
   std::map<std::string, std::string> labels;
+  /// Each counter's value, by its name.
   std::map<std::string, std::uint64_t> values;
 };
 

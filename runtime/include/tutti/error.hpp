@@ -45,8 +45,10 @@ enum class errc : std::uint8_t {
 /// What failed, why, and which rank it concerns. Immutable and cheap to copy.
 class error {
 public:
+  /// Makes an error. Control characters in the texts are replaced by visible escapes.
   error(errc code, std::string operation, std::string cause, std::optional<rank> peer = {});
 
+  /// The kind of failure, for a program to act on.
   errc code() const;
 
   /// What was being done, such as "receive from rank 3 (host b)".
@@ -62,19 +64,22 @@ public:
   std::string message() const;
 
 private:
-  struct facts;
-  std::shared_ptr<const facts> facts_;
+  struct data;
+  std::shared_ptr<const data> data_;
 };
 
+/// Writes the error's `message()`.
 std::ostream& operator<<(std::ostream& out, const error& what);
 
-/// A value, or the error that took its place.
+/// A value, or the error that took its place. For an error, `value()` throws a
+/// `tl::bad_expected_access<tutti::error>`, whose `what()` is the error's message.
 template <class T>
 using result = tl::expected<T, error>;
 
 } // namespace tutti
 
-/// What `value()` throws for a result that holds an error. Its `what()` is that error's message.
+/// \cond
+// Doxygen cannot place a specialisation of another library's template.
 template <>
 class tl::bad_expected_access<tutti::error> : public std::exception {
 public:
@@ -87,3 +92,4 @@ private:
   tutti::error why_;
   std::string text_;
 };
+/// \endcond

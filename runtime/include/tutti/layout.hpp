@@ -48,8 +48,11 @@ private:
   std::shared_ptr<const detail::layout_node> root_;
 };
 
+/// One member of a `layout::structure`.
 struct layout::field {
+  /// Where the member starts, in bytes from the start of the structure.
   std::ptrdiff_t offset = 0;
+  /// The member's bytes, counted from `offset`.
   layout shape;
 };
 

@@ -31,7 +31,7 @@ public:
     bits_ = static_cast<std::uint16_t>((bits >> 16 & 0x8000) | narrow(bits & 0x7fff'ffff));
   }
 
-  /// Is exact.
+  /// Converts without loss.
   constexpr operator float() const {
     return std::bit_cast<float>((bits_ & 0x8000U) << 16 | widen(bits_ & 0x7fffU));
   }
@@ -76,7 +76,7 @@ public:
     bits_ = static_cast<std::uint16_t>(is_nan ? bits >> 16 | 0x40 : detail::round_off(bits, 16));
   }
 
-  /// Is exact.
+  /// Converts without loss.
   constexpr operator float() const { return std::bit_cast<float>(std::uint32_t{bits_} << 16); }
 
 private:
@@ -87,7 +87,9 @@ private:
 /// what the program likes: most often a rank.
 template <class T>
 struct located {
+  /// What the reducer compares.
   T value;
+  /// Where the value came from. Of equal values, the lower index wins.
   int index;
 
   friend bool operator==(const located&, const located&) = default;

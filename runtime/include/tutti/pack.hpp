@@ -22,7 +22,9 @@ bool is_one_run(const layout& shape);
 
 /// Consecutive bytes of a buffer.
 struct byte_run {
+  /// Where the run starts, in bytes from the start of the buffer.
   std::size_t offset = 0;
+  /// How many bytes the run has.
   std::size_t length = 0;
 };
 

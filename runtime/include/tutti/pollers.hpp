@@ -12,7 +12,7 @@ enum class poller_id : std::uint32_t {};
 
 /// Where a poller is in its machine. A thread that uses it does best on the same CPUs.
 struct poller_place {
-  /// Those that the poller's own thread keeps to. Empty if it may use any.
+  /// The CPUs to which the poller's own thread is bound. Empty if it may use any.
   std::vector<int> cpus;
   /// The NUMA node that has all of them, if one has.
   std::optional<int> numa_node;

@@ -123,7 +123,7 @@ public:
   bool commutative() const { return kind_ != reducer_kind::users_in_rank_order; }
   bool is_users() const { return users_ != nullptr; }
 
-  /// That of a user's reducer.
+  /// The function of a user's reducer. Requires `is_users()`.
   const users_kernel& users_function() const { return *users_; }
 
   /// Whether another order or grouping of the ranks might give other bits.
@@ -144,34 +144,45 @@ private:
 
 } // namespace detail
 
-/// For integers and for real and complex numbers. A complex product is (ac - bd) + (ad + bc)i as
-/// written, also where an infinity makes that NaN.
+/// Adds integers, real numbers or complex numbers.
 inline constexpr detail::built_in<detail::reducer_kind::sum> sum;
+/// Multiplies integers, real numbers or complex numbers. A complex product is (ac - bd) + (ad +
+/// bc)i as written, also where an infinity makes that NaN.
 inline constexpr detail::built_in<detail::reducer_kind::product> product;
 
-/// For integers and real numbers. A NaN on any rank makes the result NaN, and -0 is less than +0.
+/// The least integer or real number. A NaN on any rank makes the result NaN, and -0 is less than
+/// +0.
 inline constexpr detail::built_in<detail::reducer_kind::min> min;
+/// The greatest integer or real number. NaNs and zeros count as for `min`.
 inline constexpr detail::built_in<detail::reducer_kind::max> max;
 
-/// For `located` integers and real numbers: the result is one of the elements, unchanged. A NaN
-/// beats every number. Of equal values, two zeros or two NaNs, the lower index wins.
+/// The `located` integer or real number with the least value, unchanged. A NaN beats every number.
+/// Of equal values, two zeros or two NaNs, the lower index wins.
 inline constexpr detail::built_in<detail::reducer_kind::min_location> min_location;
+/// The `located` element with the greatest value. NaNs and ties count as for `min_location`.
 inline constexpr detail::built_in<detail::reducer_kind::max_location> max_location;
 
-/// For `bool` and integers. All but 0 is true, and two elements combine to 0 or 1.
+/// Whether all elements are true, for `bool` and integers. All but 0 is true, and two elements
+/// combine to 0 or 1.
 inline constexpr detail::built_in<detail::reducer_kind::logical_and> logical_and;
+/// Whether any element is true. Types and results are as for `logical_and`.
 inline constexpr detail::built_in<detail::reducer_kind::logical_or> logical_or;
+/// Whether an odd number of elements is true. Types and results are as for `logical_and`.
 inline constexpr detail::built_in<detail::reducer_kind::logical_xor> logical_xor;
 
-/// For `std::byte` and integers.
+/// The bits that are set in all elements, for `std::byte` and integers.
 inline constexpr detail::built_in<detail::reducer_kind::bitwise_and> bitwise_and;
+/// The bits that are set in any element, for `std::byte` and integers.
 inline constexpr detail::built_in<detail::reducer_kind::bitwise_or> bitwise_or;
+/// The bits that are set in an odd number of elements, for `std::byte` and integers.
 inline constexpr detail::built_in<detail::reducer_kind::bitwise_xor> bitwise_xor;
 
 /// Whether a user's function may get its operands swapped. It must be associative either way.
 enum class operand_order : std::uint8_t { commutative, in_rank_order };
 
+/// Tells `make_reducer` that the operands may be swapped, which allows more algorithms.
 inline constexpr operand_order commutative = operand_order::commutative;
+/// Tells `make_reducer` that the left operand must always come from the lower ranks.
 inline constexpr operand_order in_rank_order = operand_order::in_rank_order;
 
 /// A user's reducer for elements of type `T`, or of any type if that is `void`. Made by
@@ -185,6 +196,7 @@ struct reducer {
     bound(to, left, right, bytes);
   }
 
+  /// The function and its element type, for Tutti's own use.
   detail::reduction bound;
 };
 

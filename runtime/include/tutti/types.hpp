@@ -12,8 +12,10 @@ namespace tutti {
 class rank {
 public:
   constexpr rank() = default;
+  /// The rank `value`. The call that gets the rank checks its range.
   constexpr rank(int value) : value_(value) {}
 
+  /// The position as a number.
   constexpr int value() const { return value_; }
 
   friend constexpr auto operator<=>(rank, rank) = default;
@@ -26,8 +28,10 @@ private:
 class tag {
 public:
   constexpr tag() = default;
+  /// The tag `value`.
   constexpr explicit tag(std::uint32_t value) : value_(value) {}
 
+  /// The tag as a number.
   constexpr std::uint32_t value() const { return value_; }
 
   friend constexpr auto operator<=>(tag, tag) = default;
@@ -40,8 +44,10 @@ private:
 class byte_count {
 public:
   constexpr byte_count() = default;
+  /// A size of `value` bytes.
   constexpr explicit byte_count(std::uint64_t value) : value_(value) {}
 
+  /// The number of bytes.
   constexpr std::uint64_t value() const { return value_; }
 
   friend constexpr auto operator<=>(byte_count, byte_count) = default;
@@ -54,9 +60,12 @@ private:
 class deadline {
 public:
   constexpr deadline() = default;
+  /// Ends an operation `limit` after it is posted. `within` takes any duration type.
   constexpr explicit deadline(std::chrono::nanoseconds limit) : limit_(limit) {}
 
+  /// The time allowed, or `nanoseconds::max()` if there is no limit.
   constexpr std::chrono::nanoseconds limit() const { return limit_; }
+  /// Whether an operation may take for ever.
   constexpr bool never() const { return limit_ == std::chrono::nanoseconds::max(); }
 
 private:

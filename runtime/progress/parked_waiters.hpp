@@ -7,10 +7,10 @@
 
 namespace tutti::detail {
 
-/// Where threads wait while another one drives.
-class driver::parking {
+/// The threads that sleep in `wait_until` while another one polls. Any thread may call it.
+class driver::parked_waiters {
 public:
-  explicit parking(progress_lock& shared) : progress_lock_(shared) {}
+  explicit parked_waiters(progress_lock& lock) : lock_(lock) {}
 
   /// Sleeps until `done`, or until this thread should try to drive.
   void park(condition done) {
@@ -18,26 +18,28 @@ public:
     waiter self{done};
     waiters_.push_back(self);
     // `attention` makes the holder check `done` again, in case it has just made it true.
-    const auto seen = progress_lock_.set(progress_lock::parked | progress_lock::attention);
-    if ((seen & (progress_lock::driven | progress_lock::relieved)) != 0 && !done())
+    const auto seen = lock_.set(progress_lock::parked | progress_lock::attention);
+    if ((seen & (progress_lock::driven | progress_lock::taken_over)) != 0 && !done())
       self.wake.wait(lock, [&] { return self.woken; });
     self.unlink();
     if (waiters_.empty())
-      progress_lock_.clear(progress_lock::parked);
+      lock_.clear(progress_lock::parked);
   }
 
+  /// Wakes the waiters whose condition has come true.
   void wake_finished() {
     const std::lock_guard lock{mutex_};
     for (waiter& each : waiters_)
       if (!each.woken && each.done())
-        each.rouse();
+        each.wake_up();
   }
 
+  /// Wakes one waiter, to take on the polling.
   void wake_successor() {
     const std::lock_guard lock{mutex_};
     for (waiter& each : waiters_) {
       if (!each.woken) {
-        each.rouse();
+        each.wake_up();
         return;
       }
     }
@@ -47,7 +49,7 @@ private:
   struct waiter : list_member {
     explicit waiter(condition awaited) : done(awaited) {}
 
-    void rouse() {
+    void wake_up() {
       woken = true;
       wake.notify_one();
     }
@@ -57,7 +59,7 @@ private:
     bool woken = false;
   };
 
-  progress_lock& progress_lock_;
+  progress_lock& lock_;
   std::mutex mutex_;
   linked_list<waiter> waiters_;
 };

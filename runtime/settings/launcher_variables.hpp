@@ -1,19 +1,27 @@
 #pragma once
 
 #include <array>
+#include <cstdlib>
+#include <string_view>
 
 // The variables by which launchers other than `tutti run` make themselves known.
 
 namespace tutti::detail {
 
-/// Of PMIx and PMI-1, and what tells one start of theirs from another.
+/// Empty if the variable is not set.
+inline std::string_view environment_value(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+/// The variables of PMIx and PMI-1, and those that tell one launch from another.
 inline constexpr std::array protocol_variables{
     "PMIX_RANK", "PMIX_NAMESPACE", "PMI_FD", "PMI_RANK", "PMI_SIZE", "PMI_PORT", "SLURM_STEP_ID"};
 
-/// Shows that a launcher has started several processes. That is an error unless it also offers a
-/// protocol that we speak.
-struct launcher_sign {
-  /// Holds their number, or else this one's rank.
+/// A variable which shows that a launcher has started several processes. That is an error unless
+/// the launcher also offers a protocol that we speak.
+struct launcher_hint {
+  /// Holds the number of processes if `is_size`, else this process's rank.
   const char* variable;
   bool is_size;
   const char* launcher;
@@ -24,7 +32,7 @@ inline constexpr auto advise_address = "give it PMIx, or set TUTTI_ADDRESS, TUTT
                                        "and TUTTI_SECRET_FILE";
 
 /// Launchers run inside each other's jobs, so the innermost kinds come first.
-inline constexpr auto launcher_signs = std::to_array<launcher_sign>({
+inline constexpr auto launcher_hints = std::to_array<launcher_hint>({
     {"WORLD_SIZE", true, "torchrun or its like",
      "set TUTTI_TORCH_VARIABLES=true and TUTTI_SECRET_FILE"},
     {"HOROVOD_SIZE", true, "horovodrun", advise_address},

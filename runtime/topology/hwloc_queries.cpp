@@ -1,16 +1,16 @@
-#include "runtime/topology/machine.hpp"
+#include "runtime/topology/hwloc_queries.hpp"
 
 #include "runtime/base/failure.hpp"
 #include "runtime/base/os.hpp"
 
 namespace tutti::detail {
 
-result<machine> load_machine(devices wanted) {
+result<hwloc_handle> load_hwloc(devices wanted) {
   constexpr const char* operation = "discover the machine's topology";
   hwloc_topology_t raw = nullptr;
   if (hwloc_topology_init(&raw) != 0)
     return os_failure(operation);
-  machine loaded{raw, hwloc_topology_destroy};
+  hwloc_handle loaded{raw, hwloc_topology_destroy};
   if (wanted == devices::listed) {
     hwloc_topology_set_io_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_IMPORTANT);
     // These would start the drivers of GPUs, and call on display servers. The last leaks, and only

@@ -8,14 +8,11 @@
 
 namespace tutti::detail {
 
-/// What the errors of a start say that it was doing.
-inline constexpr auto joining_the_job = "join the job";
-
-/// What PMIx and PMI-1 have in common: ranks put values, meet, and get each other's. Destroying it
-/// takes leave of the launcher, for good.
-class key_store {
+/// What PMIx and PMI-1 have in common: ranks put values, pass a fence, and get each other's.
+/// Destroying it finalises the connection to the launcher, for good.
+class key_value_store {
 public:
-  virtual ~key_store() = default;
+  virtual ~key_value_store() = default;
 
   virtual int rank() const = 0;
   virtual int size() const = 0;
@@ -34,10 +31,11 @@ public:
 };
 
 /// Loads the PMIx library, and connects to its server.
-result<std::unique_ptr<key_store>> open_pmix();
+result<std::unique_ptr<key_value_store>> open_pmix();
 
-/// Greets the launcher at the other end of `socket`, and waits `limit` for each of its answers.
-result<std::unique_ptr<key_store>> open_pmi(int socket, int rank, int size,
-                                            std::chrono::nanoseconds limit);
+/// Connects to the PMI-1 launcher at the other end of `socket`, and waits `limit` for each of its
+/// answers.
+result<std::unique_ptr<key_value_store>> open_pmi(int socket, int rank, int size,
+                                                  std::chrono::nanoseconds limit);
 
 } // namespace tutti::detail

@@ -1,7 +1,6 @@
-#include "runtime/bootstrap/secret_sharing.hpp"
+#include "runtime/bootstrap/key_exchange.hpp"
 
-#include "runtime/base/failure.hpp"
-#include "runtime/bootstrap/key_store.hpp"
+#include "runtime/bootstrap/launcher_io.hpp"
 
 #include <openssl/err.h>
 #include <openssl/evp.h>
@@ -21,20 +20,20 @@ const unsigned char* as_unsigned(const std::string& bytes) {
 
 } // namespace
 
-result<start_key> start_key::make() {
-  start_key made;
+result<exchange_key> exchange_key::make() {
+  exchange_key made;
   made.pair_.reset(::EVP_PKEY_Q_keygen(nullptr, nullptr, "X25519"), ::EVP_PKEY_free);
   std::array<unsigned char, x25519_bytes> bytes{};
   std::size_t length = bytes.size();
   if (!made.pair_ || ::EVP_PKEY_get_raw_public_key(made.pair_.get(), bytes.data(), &length) != 1) {
     ::ERR_clear_error();
-    return failure(errc::start_failed, joining_the_job, "OpenSSL cannot make an X25519 key");
+    return start_failure("OpenSSL cannot make an X25519 key");
   }
   made.public_key_.assign(bytes.begin(), bytes.end());
   return made;
 }
 
-result<std::string> start_key::apply_pad(const std::string& theirs, std::string bytes) const {
+result<std::string> exchange_key::apply_pad(const std::string& theirs, std::string bytes) const {
   const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> peer{
       ::EVP_PKEY_new_raw_public_key(EVP_PKEY_X25519, nullptr, as_unsigned(theirs), theirs.size()),
       ::EVP_PKEY_free};

@@ -11,9 +11,9 @@ namespace tutti::detail {
 
 /// An X25519 key for one start. With it, rank 0 sends the job's secret to each other rank through a
 /// launcher, which sees only public keys and ciphertext.
-class start_key {
+class exchange_key {
 public:
-  static result<start_key> make();
+  static result<exchange_key> make();
 
   const std::string& public_key() const { return public_key_; }
 

@@ -9,12 +9,13 @@
 
 namespace tutti::detail {
 
-using machine = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+using hwloc_handle = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 using cpu_set = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
+/// Whether hwloc also discovers PCI devices, which takes longer.
 enum class devices : bool { left_out, listed };
 
-result<machine> load_machine(devices wanted = devices::left_out);
+result<hwloc_handle> load_hwloc(devices wanted = devices::left_out);
 
 /// The objects of `type` that have some of the CPUs in `allowed`.
 std::vector<hwloc_obj_t> objects_within(hwloc_topology_t loaded, hwloc_obj_type_t type,
