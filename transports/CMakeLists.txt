@@ -1,5 +1,5 @@
 tutti_layer(transports ON runtime PRIVATE OpenSSL::SSL OpenSSL::Crypto
-  FOLDERS catalogue connect fabric interface join multirail ring shm sim sockets tcp)
+  FOLDERS catalogue connect dial directory fabric handshake interface join multirail ring shm sim sockets tcp)
 
 # Reading two fields as one vector, just after they were written singly, stalls the processor.
 target_compile_options(tutti_transports PRIVATE -fno-tree-slp-vectorize)

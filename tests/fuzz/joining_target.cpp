@@ -2,7 +2,7 @@
 // before the job has started, and what they are told.
 
 #include "fuzz/fuzz.hpp"
-#include "transports/connect/handshake.hpp"
+#include "transports/handshake/handshake.hpp"
 #include "transports/interface/directory.hpp"
 #include "transports/join/rendezvous_server.hpp"
 #include "transports/sockets/address.hpp"

@@ -81,21 +81,20 @@ struct tcp_roster : tcp::roster {
 };
 
 void feed_stream(subject kind, input in) {
-  using side = tcp::tls_session::side;
   bench at;
   at.sink.frames_to_prove = in.choose(3);
   const std::size_t piece = std::size_t{1} << in.choose(16);
   const std::size_t conceal_after = in.take<std::uint8_t>();
-  const auto role =
-      in.choose(2) == 1 && kind == subject::tls_greeting ? side::dialer : side::acceptor;
+  const auto end =
+      in.choose(2) == 1 && kind == subject::tls_greeting ? role::dialer : role::acceptor;
   tcp_roster all{at, kind != subject::stream};
-  tcp::connection line{all, std::move(at.ours), role};
+  tcp::connection line{all, std::move(at.ours), end};
   line.deliver_to(&at.sink);
   auto memory = std::make_unique<std::vector<std::byte>>(300);
   const exposed_region region{region_key{1}, *memory};
   line.expose(region);
 
-  tcp::tls_session peer{tcp_roster::context(), at.theirs.get(), side::dialer};
+  tcp::tls_session peer{tcp_roster::context(), at.theirs.get(), role::dialer};
   for (; kind == subject::stream_in_tls && !peer.established(); at.drain(line))
     peer.shake_hands();
   for (std::size_t turn = 1; !in.empty() && !at.sink.closed; ++turn) {
@@ -201,7 +200,7 @@ void run(input in) {
 /// What a real dialer says first.
 std::vector<std::byte> client_hello() {
   const bench at;
-  tcp::tls_session{tcp_roster::context(), at.theirs.get(), tcp::tls_session::side::dialer}
+  tcp::tls_session{tcp_roster::context(), at.theirs.get(), role::dialer}
       .shake_hands();
   std::vector<std::byte> said(max_unproven_frame);
   said.resize(::recv(at.ours.get(), said.data(), said.size(), 0));

@@ -1,7 +1,7 @@
 // Real processes, whose connections are reset or whose descriptors are in short supply.
 
 #include "system/job.hpp"
-#include "transports/sockets.hpp"
+#include "transports/reset_connections.hpp"
 
 #include <deque>
 

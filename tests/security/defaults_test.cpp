@@ -1,6 +1,6 @@
 // Which connections are inside TLS when the user says nothing, and how those end.
 
-#include "security/lab.hpp"
+#include "security/tcp_host.hpp"
 #include "transports/sockets/stream_record.hpp"
 
 namespace tutti::test {

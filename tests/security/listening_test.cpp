@@ -1,6 +1,6 @@
 // The settings `ports` and `interface`.
 
-#include "security/lab.hpp"
+#include "security/tcp_host.hpp"
 
 namespace tutti::test {
 namespace {

@@ -1,6 +1,6 @@
 // What a TCP connection lets a caller do before it has proved the secret.
 
-#include "security/lab.hpp"
+#include "security/tcp_host.hpp"
 #include "transports/sockets/stream_record.hpp"
 
 #include <malloc.h>

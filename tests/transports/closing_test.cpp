@@ -1,7 +1,7 @@
 // What the closing of a channel proves, over the transports that need no `rails`.
 
 #include "transports/pair_of_ends.hpp"
-#include "transports/sockets.hpp"
+#include "transports/reset_connections.hpp"
 
 namespace tutti::test {
 namespace {

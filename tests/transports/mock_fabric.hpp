@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/fabric/fabric_transport.hpp"
+#include "transports/fabric/factory.hpp"
 
 #include <algorithm>
 #include <deque>

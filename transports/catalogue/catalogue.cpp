@@ -1,17 +1,17 @@
 #include "transports/catalogue/catalogue.hpp"
 
 #include "runtime/base/failure.hpp"
-#include "transports/fabric/fabric_transport.hpp"
+#include "transports/fabric/factory.hpp"
 #include "transports/shm/factory.hpp"
 #include "transports/tcp/factory.hpp"
 
 #include <fmt/format.h>
 
-#include <algorithm>
-
 namespace tutti::detail {
 
 namespace {
+
+using fabric::is_listed;
 
 struct entry {
   const char* name;
@@ -19,27 +19,18 @@ struct entry {
   std::string (*describe)(const config&);
 };
 
-result<std::unique_ptr<transport>> open_shm(poller& owner, const config& values, reach extent,
-                                            std::string_view) {
-  return shm::open(owner, values, extent);
-}
-
 constexpr std::array entries{
-    entry{"shm", open_shm, shm::describe},
+    entry{"shm", shm::open, shm::describe},
     entry{"tcp", tcp::open, tcp::describe},
 };
 
 // After tcp, which has the first choice of a port.
 constexpr std::array plugins{"ucx", "ofi"};
 
-bool allows(const config& values, std::string_view name) {
-  return std::ranges::find(values.transports, name) != values.transports.end();
-}
-
 result<std::unique_ptr<transport>> open_if_allowed(const entry& kind, poller& owner,
                                                    const config& values, reach extent,
                                                    std::string_view secret) {
-  if (!allows(values, kind.name))
+  if (!is_listed(values, kind.name))
     return failure(errc::invalid_setting, "turned off", "not in the setting transports");
   return kind.open(owner, values, extent, secret);
 }
@@ -63,14 +54,14 @@ open_transports(poller& owner, const config& values, reach extent, std::string_v
     if (const auto kept = keep(kind.name, open_if_allowed(kind, owner, values, extent, secret));
         !kept)
       return tl::unexpected{kept.error()};
-  const bool shm_will_do = extent == reach::this_host && allows(values, "shm");
+  const bool shm_will_do = extent == reach::this_host && is_listed(values, "shm");
   auto found = shm_will_do ? fabric::hardware{} : fabric::hardware::survey();
   for (const char* name : plugins) {
     auto made = fabric::open_ports(name, values, extent, found).and_then([&](auto ports) {
       return fabric::open(owner, name, std::move(ports), values, extent, secret);
     });
     // One plug-in is enough for the adapters, unless the other was asked for too.
-    if (made && !allows(values, "ofi"))
+    if (made && !is_listed(values, "ofi"))
       found = {};
     if (const auto kept = keep(name, std::move(made)); !kept)
       return tl::unexpected{kept.error()};

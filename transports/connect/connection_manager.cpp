@@ -1,8 +1,8 @@
 #include "transports/connect/connection_manager.hpp"
 
 #include "runtime/base/failure.hpp"
-#include "transports/connect/watches.hpp"
-#include "transports/multirail/sessions.hpp"
+#include "transports/connect/exit_monitors.hpp"
+#include "transports/multirail/session_table.hpp"
 
 #include <fmt/format.h>
 

@@ -1,16 +1,8 @@
 #pragma once
 
-#include "transports/interface/directory.hpp"
-#include "transports/interface/handshake_message.hpp"
-#include "transports/interface/transport.hpp"
+#include "transports/dial/dial_context.hpp"
 
 namespace tutti::detail {
-
-/// Who this process is, and what it proves that with.
-struct credentials {
-  greeting hello;
-  std::string secret;
-};
 
 /// Makes at most one proven connection to each peer, over the best transport that reaches it.
 class connection_manager {
@@ -54,21 +46,7 @@ public:
     virtual void on_lingering_over() {}
   };
 
-  /// How a connection uses several links.
-  struct rail_terms {
-    std::size_t most;
-    /// A rail that falls silent is given up well within this time.
-    duration liveness;
-  };
-
-  struct setup {
-    poller& owner;
-    const directory& peers;
-    credentials self;
-    duration timeout;
-    std::vector<std::unique_ptr<transport>> transports;
-    rail_terms rails{1, {}};
-  };
+  using setup = dial_context;
 
   static std::unique_ptr<connection_manager> make(setup parts, client& user);
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/fabric/fabric.hpp"
+#include "transports/fabric/plugin_interface.hpp"
 
 namespace tutti::detail::fabric {
 

@@ -179,38 +179,34 @@ bool connection::report() {
 [[gnu::noinline]] void connection::on_unusual_message(prefix head, byte_view body) {
   if (phase_ == phase::closed)
     return;
-  if (head.place() == next_in_) {
-    next_in_ += sequence_step;
+  if (order_.pass(head.place()))
     return dispatch(head.kind(), body);
-  }
-  auto& kept = early_[head.place()];
-  kept.assign(body.begin(), body.end());
-  kept.push_back(static_cast<std::byte>(head.kind()));
+  order_.hold(head.place(), {head.kind(), {body.begin(), body.end()}});
   want_attention();
 }
 
 void connection::dispatch(message_kind kind, byte_view body) {
   if (kind == message_kind::frame && body.size() >= sizeof(frame_header))
     return on_frame(body);
-  if (kind == message_kind::answer && body.size() == sizeof(offer_answer))
-    return on_answer(*take<offer_answer>(body));
-  const auto where = take<placement>(body);
-  if (kind == message_kind::piece && where && where->size == body.size())
-    return on_piece(*where, body);
-  if (kind == message_kind::offer && where && transfers_)
-    return on_offer(*where, body);
+  byte_reader in{body};
+  if (offer_answer answer{}; kind == message_kind::answer && in.plain(answer) && in.rest.empty())
+    return on_answer(answer);
+  if (placement where{}; in.plain(where)) {
+    if (kind == message_kind::piece && where.size == in.rest.size())
+      return on_piece(where, body.subspan(sizeof where));
+    if (kind == message_kind::offer && transfers_)
+      return on_offer(where, body.subspan(sizeof where));
+  }
   on_failure("the peer does not speak Tutti's protocol");
 }
 
 bool connection::deliver_early_ones(int frames_left) {
   bool worked = false;
   for (; frames_left > 0 && phase_ != phase::calling; --frames_left, worked = true) {
-    auto due = early_.extract(next_in_);
+    auto due = order_.take_due();
     if (!due)
       break;
-    next_in_ += sequence_step;
-    const byte_view message = home_.keep(std::move(due.mapped()));
-    dispatch(static_cast<message_kind>(message.back()), message.first(message.size() - 1));
+    dispatch(due->kind, home_.keep(std::move(due->body)));
   }
   return worked;
 }
@@ -225,7 +221,7 @@ void connection::want_attention() {
 bool connection::attend(int frames_left) {
   if (phase_ == phase::closed)
     return false;
-  bool worked = !early_.empty() && deliver_early_ones(frames_left);
+  bool worked = !order_.empty() && deliver_early_ones(frames_left);
   worked |= retry();
   worked |= report();
   if (phase_ != phase::draining || !drained())
@@ -237,13 +233,13 @@ bool connection::attend(int frames_left) {
 bool connection::has_work() const {
   if (phase_ == phase::closed || phase_ == phase::calling)
     return false;
-  return has_news_ || early_.contains(next_in_) ||
-         (phase_ == phase::draining && (!patience_.is_linked() || last_in_ == next_in_));
+  return has_news_ || order_.holds_due() ||
+         (phase_ == phase::draining && (!patience_.is_linked() || last_in_ == order_.next()));
 }
 
 bool connection::rest() {
   attended_ = phase_ == phase::draining ||
-              (phase_ == phase::open && (has_news_ || !early_.empty() || !backlog_.empty()));
+              (phase_ == phase::open && (has_news_ || !order_.empty() || !backlog_.empty()));
   return !attended_;
 }
 

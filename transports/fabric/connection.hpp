@@ -1,6 +1,7 @@
 #pragma once
 
-#include "transports/fabric/hub.hpp"
+#include "transports/fabric/worker.hpp"
+#include "transports/interface/reorder_buffer.hpp"
 
 #include <unordered_map>
 #include <unordered_set>
@@ -14,8 +15,6 @@ namespace tutti::detail::fabric {
 /// its buffer, and no key to a user's buffer is given away.
 class connection final : public channel, native_access, lifeline::listener {
 public:
-  enum class side { dialer, acceptor };
-
   /// Opens another socket to the same address.
   using redialer = std::function<result<control_socket>()>;
 
@@ -37,10 +36,8 @@ public:
   // -- For the hub --------------------------------------------------------------------------------
 
   void on_message(prefix head, byte_view body) {
-    if (head.mark == next_in_ && body.size() >= sizeof(frame_header)) [[likely]] {
-      next_in_ += sequence_step;
+    if (body.size() >= sizeof(frame_header) && order_.pass(head.mark)) [[likely]]
       return on_frame(body);
-    }
     on_unusual_message(head, body);
   }
 
@@ -73,6 +70,11 @@ private:
     std::uint64_t number;
   };
 
+  struct early_message {
+    message_kind kind;
+    std::vector<std::byte> body;
+  };
+
   static constexpr int most_sends = 32;
 
   enum class phase : std::uint8_t { calling, open, draining, closed };
@@ -80,8 +82,9 @@ private:
   // -- connection.cpp -----------------------------------------------------------------------------
 
   void on_frame(byte_view body) {
-    const auto header = *take<frame_header>(body);
-    sink().on_frame(frame{header, body, home_.leases});
+    frame_header header;
+    byte_reader{body}.plain(header);
+    sink().on_frame(frame{header, body.subspan(sizeof header), home_.leases});
   }
 
   send_status room_for(bool available);
@@ -148,10 +151,9 @@ private:
   std::uint32_t their_line_ = 0;
   sequence next_out_ = sequence_step;
   /// Messages wait until the peer is known.
-  sequence next_in_ = unreached;
+  reorder_buffer<sequence, early_message, sequence_step> order_{unreached};
 
   phase phase_ = phase::calling;
-  side role_;
   bool transfers_;
   bool attended_ = false;
   bool wants_room_ = false;
@@ -168,7 +170,6 @@ private:
   /// Whether each send after the first `reported_` has left.
   std::deque<bool> left_;
   std::uint64_t reported_ = 0;
-  std::unordered_map<sequence, std::vector<std::byte>> early_;
 
   std::map<std::uint16_t, loan> loans_;
   std::uint16_t last_loan_ = 0;
@@ -183,7 +184,7 @@ private:
   std::string cause_;
   /// Where the peer's messages end, if it has said farewell.
   std::optional<sequence> last_in_;
-  /// While draining: `next_in_` as last seen, and the polls since the grace ran out.
+  /// While draining: `order_.next()` as last seen, and the polls since the grace ran out.
   sequence seen_ = 0;
   int quiet_polls_ = 0;
   duration grace_{};

@@ -1,14 +1,13 @@
 #include "runtime/base/addresses.hpp"
 #include "transports/fabric/connection.hpp"
-#include "transports/fabric/fabric_transport.hpp"
+#include "transports/fabric/factory.hpp"
 #include "transports/sockets/address.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 #include "transports/sockets/listener.hpp"
 
 namespace tutti::detail::fabric {
 
 namespace {
-
-using tls_side = tcp::tls_session::side;
 
 /// Its address and routes are those of the lifelines.
 class fabric_transport final : public transport {
@@ -19,7 +18,7 @@ public:
         hub_({owner, *this, name, std::move(ports), std::move(secret), patience}),
         address_(std::move(socket.address)),
         listener_(owner, std::move(socket.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(hub_, secure(std::move(caller), tls_side::acceptor),
+          accepted(std::make_unique<connection>(hub_, secure(std::move(caller), role::acceptor),
                                                 nullptr));
         }) {
     owner.add(*this);
@@ -40,7 +39,7 @@ public:
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
     const auto call = [this, route] {
       return tcp::connect_to(route).map(
-          [this](unique_fd socket) { return secure(std::move(socket), tls_side::dialer); });
+          [this](unique_fd socket) { return secure(std::move(socket), role::dialer); });
     };
     auto socket = call();
     if (!socket)
@@ -56,7 +55,7 @@ public:
 
 private:
   // A lifeline carries so little that it is inside TLS even within a host.
-  control_socket secure(unique_fd socket, tls_side side) {
+  control_socket secure(unique_fd socket, role side) {
     auto tls = tls_ ? std::make_unique<tcp::tls_session>(*tls_, socket.get(), side) : nullptr;
     return {std::move(socket), std::move(tls)};
   }

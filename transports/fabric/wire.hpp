@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/fabric/fabric.hpp"
+#include "transports/fabric/plugin_interface.hpp"
 
 // What goes over a fabric. docs/wire.md has it too.
 
@@ -53,16 +53,5 @@ struct offer_answer {
 inline constexpr std::size_t frame_overhead = sizeof(prefix) + sizeof(frame_header);
 static_assert(frame_overhead + least_max_packed == largest_message);
 static_assert(sizeof(placement) == sizeof(frame_header));
-
-/// Takes a `T` off the front of `bytes`.
-template <class T>
-std::optional<T> take(byte_view& bytes) {
-  if (bytes.size() < sizeof(T))
-    return std::nullopt;
-  T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  bytes = bytes.subspan(sizeof value);
-  return value;
-}
 
 } // namespace tutti::detail::fabric

@@ -1,5 +1,7 @@
 #include "transports/interface/directory.hpp"
 
+#include "runtime/base/byte_io.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,32 +13,29 @@ namespace {
 // A card is a transport's name and then its address, for each transport. Each stands behind a
 // 16-bit length. Two empty fields stand before those of each further poller.
 
-void append_field(std::string& card, std::string_view field) {
-  card += static_cast<char>(field.size() & 0xff);
-  card += static_cast<char>(field.size() >> 8);
-  card += field;
+void append_field(byte_writer<std::string>& out, std::string_view field) {
+  out.plain(static_cast<std::uint16_t>(field.size()));
+  out.bytes += field;
 }
 
-std::string_view take_field(std::string_view& card) {
-  if (card.size() < 2)
-    return card = {};
-  const auto octet = [&](std::size_t at) -> std::size_t {
-    return static_cast<unsigned char>(card[at]);
-  };
-  const auto field = card.substr(2, octet(0) | octet(1) << 8);
-  card.remove_prefix(2 + field.size());
+std::string_view take_field(byte_reader& in) {
+  std::uint16_t size = 0;
+  if (!in.plain(size))
+    return in.rest = {};
+  const auto field = in.rest.substr(0, size);
+  in.rest.remove_prefix(field.size());
   return field;
 }
 
 } // namespace
 
 std::string directory::card(const std::vector<std::unique_ptr<transport>>& ways) {
-  std::string made;
+  byte_writer<std::string> made;
   for (const auto& way : ways) {
     append_field(made, way->name());
     append_field(made, way->address());
   }
-  return made;
+  return std::move(made.bytes);
 }
 
 std::string directory::further_card(const std::vector<std::unique_ptr<transport>>& ways) {
@@ -44,22 +43,23 @@ std::string directory::further_card(const std::vector<std::unique_ptr<transport>
 }
 
 std::string directory::rewrite_card(std::string_view card, address_rewriter rewrite) {
-  std::string made;
-  while (!card.empty()) {
-    const auto name = take_field(card);
-    const auto address = take_field(card);
+  byte_writer<std::string> made;
+  for (byte_reader in{card}; !in.rest.empty();) {
+    const auto name = take_field(in);
+    const auto address = take_field(in);
     append_field(made, name);
     append_field(made, name.empty() ? std::string{} : rewrite(name, address));
   }
-  return made;
+  return std::move(made.bytes);
 }
 
 std::optional<std::string_view> directory::address_in(std::string_view card,
                                                       std::string_view transport_name,
                                                       std::size_t poller_index) {
-  for (std::size_t reached = 0; !card.empty() && reached <= poller_index;) {
-    const auto name = take_field(card);
-    const auto found = take_field(card);
+  byte_reader in{card};
+  for (std::size_t reached = 0; !in.rest.empty() && reached <= poller_index;) {
+    const auto name = take_field(in);
+    const auto found = take_field(in);
     if (name.empty())
       ++reached;
     else if (reached == poller_index && name == transport_name)

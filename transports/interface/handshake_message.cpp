@@ -1,11 +1,9 @@
 #include "transports/interface/handshake_message.hpp"
 
-#include "runtime/base/failure.hpp"
+#include "runtime/base/byte_io.hpp"
 #include "runtime/base/os.hpp"
 
 #include <fmt/core.h>
-#include <openssl/crypto.h>
-#include <openssl/hmac.h>
 
 #include <cstring>
 
@@ -15,14 +13,12 @@ std::optional<handshake_message> handshake_message::parse(std::uint8_t kind,
                                                           std::span<const std::byte> payload) {
   using enum handshake_step;
   handshake_message said{.step = static_cast<handshake_step>(kind)};
-  const std::size_t hello_size = said.step == greeting || said.step == reply ? sizeof hello : 0;
-  const std::size_t mac_size = said.step == reply || said.step == proof ? sizeof mac : 0;
-  if (said.step < greeting || said.step > severed || payload.size() != hello_size + mac_size)
+  byte_reader in{payload};
+  const bool has_hello = said.step == greeting || said.step == reply;
+  const bool has_mac = said.step == reply || said.step == proof;
+  if (said.step < greeting || said.step > severed || (has_hello && !in.plain(said.hello)) ||
+      (has_mac && !in.plain(said.mac)) || !in.rest.empty())
     return std::nullopt;
-  if (hello_size != 0)
-    std::memcpy(&said.hello, payload.data(), hello_size);
-  if (mac_size != 0)
-    std::memcpy(said.mac.data(), payload.data() + hello_size, mac_size);
   return said;
 }
 
@@ -33,23 +29,12 @@ greeting with_nonce(greeting base) {
 
 proof prove(const std::string& secret, role prover, const greeting& dialer,
             const greeting& acceptor) {
-  const struct transcript {
-    std::uint64_t version;
-    std::uint64_t prover;
-    greeting dialer;
-    greeting acceptor;
-  } said{protocol_version, static_cast<std::uint64_t>(prover), dialer, acceptor};
-  static_assert(std::has_unique_object_representations_v<transcript>);
-  proof mac{};
-  const auto* made =
-      ::HMAC(::EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
-             reinterpret_cast<const unsigned char*>(&said), sizeof said, mac.data(), nullptr);
-  TUTTI_ASSERT(made != nullptr);
-  return mac;
-}
-
-bool same_proof(const proof& a, const proof& b) {
-  return ::CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+  byte_writer<std::string> transcript;
+  transcript.plain(protocol_version);
+  transcript.plain(static_cast<std::uint64_t>(prover));
+  transcript.plain(dialer);
+  transcript.plain(acceptor);
+  return sign(secret, transcript.bytes);
 }
 
 std::string disagreement(const greeting& ours, const greeting& theirs) {

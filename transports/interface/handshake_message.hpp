@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/base/process_id.hpp"
+#include "transports/interface/secret_proof.hpp"
 
 #include <array>
 #include <optional>
@@ -73,8 +74,6 @@ struct greeting {
   rail_place place;
 };
 
-using proof = std::array<unsigned char, 32>;
-
 enum class role : std::uint8_t { dialer, acceptor };
 
 /// What one frame of the handshake says. A field that its step does not have is zero.
@@ -94,9 +93,6 @@ greeting with_nonce(greeting base);
 /// HMAC-SHA-256 under `secret`.
 proof prove(const std::string& secret, role prover, const greeting& dialer,
             const greeting& acceptor);
-
-/// Compares in constant time.
-bool same_proof(const proof& a, const proof& b);
 
 /// Names the protocol setting in which the peer differs from us. Empty if there is none.
 std::string disagreement(const greeting& ours, const greeting& theirs);

@@ -1,8 +1,7 @@
 #include "transports/interface/member_record.hpp"
 
+#include "runtime/base/byte_io.hpp"
 #include "runtime/base/failure.hpp"
-
-#include <cstring>
 
 namespace tutti::detail {
 
@@ -21,7 +20,6 @@ struct record_head {
   std::uint32_t admitted_in;
   std::uint32_t voted_out;
 };
-static_assert(std::has_unique_object_representations_v<record_head>);
 
 } // namespace
 
@@ -36,25 +34,17 @@ host_id host_id_of(std::string_view identity) {
 std::string record::encode() const {
   TUTTI_ASSERT(card.size() <= longest_card);
   const auto name = host_name.substr(0, longest_name);
-  const record_head head{id,
-                         turns,
-                         host,
-                         leave.count(),
-                         state,
-                         static_cast<std::uint8_t>(name.size()),
-                         static_cast<std::uint16_t>(card.size()),
-                         pid,
-                         admitted_in,
-                         voted_out ? 1U : 0U};
-  return std::string{reinterpret_cast<const char*>(&head), sizeof head} + name + card;
+  byte_writer<std::string> out;
+  out.plain(record_head{id, turns, host, leave.count(), state, static_cast<std::uint8_t>(name.size()), static_cast<std::uint16_t>(card.size()), pid, admitted_in, voted_out ? 1U : 0U});
+  return out.bytes + name + card;
 }
 
 std::optional<record> record::take(std::string_view& bytes) {
   record_head head{};
-  if (bytes.size() < sizeof head)
+  byte_reader in{bytes};
+  if (!in.plain(head))
     return std::nullopt;
-  std::memcpy(&head, bytes.data(), sizeof head);
-  const auto rest = bytes.substr(sizeof head);
+  const auto rest = in.rest;
   const std::size_t size = head.name_size + head.card_size;
   if (index_of(head.id) >= most_ranks || head.state > standing::died || head.leave < 0 ||
       head.card_size > longest_card || size > rest.size())

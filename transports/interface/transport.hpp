@@ -12,6 +12,9 @@ namespace tutti::detail {
 
 class memory_exchange;
 
+/// How far the job's processes are spread, and so where transports have to listen.
+enum class reach { this_host, other_hosts };
+
 /// A route, and the links that it takes: an interface or a port at each end. The numbers need only
 /// tell one host's links apart.
 struct link_route {

@@ -1,7 +1,7 @@
 #include "transports/join/join_client.hpp"
 
 #include "runtime/base/failure.hpp"
-#include "transports/join/outer_addresses.hpp"
+#include "transports/join/nat_addresses.hpp"
 #include "transports/join/rendezvous_server.hpp"
 
 #include <fmt/format.h>

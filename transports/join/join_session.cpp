@@ -1,6 +1,6 @@
 #include "transports/join/join_session.hpp"
 
-#include "transports/join/outer_addresses.hpp"
+#include "transports/join/nat_addresses.hpp"
 
 #include <algorithm>
 #include <deque>

@@ -1,6 +1,6 @@
 #include "transports/join/owner_token.hpp"
 
-#include "runtime/bootstrap/launcher_protocol.hpp"
+#include "runtime/base/byte_io.hpp"
 #include "transports/interface/handshake_message.hpp"
 
 #include <filesystem>
@@ -36,24 +36,22 @@ std::optional<owner_token> read_pass(const std::filesystem::path& path) {
   std::string bytes(facts.st_size, '\0');
   if (::read(file.get(), bytes.data(), bytes.size()) != facts.st_size)
     return std::nullopt;
-  std::string_view rest = bytes;
-  const auto head = launcher_protocol::take<pass_head>(rest);
-  auto who = head && head->version == protocol_version && head->initial_ranks <= most_ranks
-                 ? record::take(rest)
-                 : std::nullopt;
+  byte_reader in{bytes};
+  pass_head head;
+  if (!in.plain(head) || head.version != protocol_version || head.initial_ranks > most_ranks)
+    return std::nullopt;
+  auto who = record::take(in.rest);
   if (!who)
     return std::nullopt;
-  return owner_token{std::string{rest}, head->job, head->initial_ranks,
-                     static_cast<tls_mode>(head->tls), std::move(*who)};
+  return owner_token{std::string{in.rest}, head.job, head.initial_ranks, static_cast<tls_mode>(head.tls), std::move(*who)};
 }
 
 } // namespace
 
 unique_fd owner_token::deposit() const {
-  const auto bytes =
-      launcher_protocol::encode(pass_head{
-          .job = job, .initial_ranks = initial_ranks, .tls = static_cast<std::uint32_t>(tls)}) +
-      who.encode() + secret;
+  byte_writer<std::string> head;
+  head.plain(pass_head{protocol_version, job, initial_ranks, static_cast<std::uint32_t>(tls)});
+  const auto bytes = head.bytes + who.encode() + secret;
   unique_fd file{::memfd_create(pass_name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   if (!file || ::fchmod(file.get(), S_IRUSR | S_IWUSR) != 0 ||
       ::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||

@@ -3,44 +3,41 @@
 namespace tutti::detail::rails {
 
 void inbound::forget_early() {
-  held_.clear();
+  order_.clear();
   held_weight_ = 0;
 }
 
 bool inbound::take(std::uint64_t number, frame&& arrived, channel_sink& to) {
-  if (number != next_) [[unlikely]]
+  if (!order_.pass(number)) [[unlikely]]
     return hold(number, {arrived.header(), {arrived.payload().begin(), arrived.payload().end()}});
   to.on_frame(std::move(arrived));
-  ++next_;
-  if (!held_.empty()) [[unlikely]]
+  if (!order_.empty()) [[unlikely]]
     release(to);
   return true;
 }
 
 bool inbound::take(std::uint64_t number, landing piece, channel_sink& to) {
-  if (number != next_)
+  if (!order_.pass(number))
     return hold(number, {.piece = piece});
   land(piece, to);
-  ++next_;
   release(to);
   return true;
 }
 
 bool inbound::hold(std::uint64_t number, early&& unit) {
   held_weight_ += weight_of(unit.payload.size());
-  return number >= next_ && held_weight_ <= most_held_ &&
-         held_.try_emplace(number, std::move(unit)).second;
+  return number >= order_.next() && held_weight_ <= most_held_ &&
+         order_.hold(number, std::move(unit));
 }
 
 // All at once, although a mailbox may then spill: the sender's window counts on it.
 void inbound::release(channel_sink& to) {
-  for (; !held_.empty() && held_.begin()->first == next_; ++next_) {
-    early unit = std::move(held_.extract(held_.begin()).mapped());
-    held_weight_ -= weight_of(unit.payload.size());
-    if (unit.header)
-      to.on_frame(frame{*unit.header, lent_.emplace_back(std::move(unit.payload)), leases_});
+  while (auto unit = order_.take_due()) {
+    held_weight_ -= weight_of(unit->payload.size());
+    if (unit->header)
+      to.on_frame(frame{*unit->header, lent_.emplace_back(std::move(unit->payload)), leases_});
     else
-      land(unit.piece, to);
+      land(unit->piece, to);
   }
 }
 

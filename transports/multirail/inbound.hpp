@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transports/interface/reorder_buffer.hpp"
 #include "transports/multirail/rail.hpp"
 
 #include <map>
@@ -14,7 +15,7 @@ public:
   explicit inbound(std::size_t most_held) : most_held_(most_held) {}
 
   /// How many units it has passed on.
-  std::uint64_t next() const { return next_; }
+  std::uint64_t next() const { return order_.next(); }
 
   /// Drops those that came early, so that the peer can send all again from `next` on.
   void forget_early();
@@ -24,7 +25,7 @@ public:
   bool take(std::uint64_t number, landing piece, channel_sink& to);
 
   /// Whether it has copies, of frames that wait or that were passed on.
-  bool has_copies() const { return !held_.empty() || !lent_.empty(); }
+  bool has_copies() const { return !order_.empty() || !lent_.empty(); }
 
   /// Frees those that the sink is done with.
   void tidy();
@@ -45,8 +46,7 @@ private:
   void land(landing piece, channel_sink& to) const;
 
   std::size_t most_held_;
-  std::uint64_t next_ = 0;
-  std::map<std::uint64_t, early> held_;
+  reorder_buffer<std::uint64_t, early> order_;
   std::size_t held_weight_ = 0;
   std::vector<std::vector<std::byte>> lent_;
   int leases_ = 0;

@@ -69,7 +69,7 @@ std::unique_ptr<channel> multirail_channel::channel_of(std::unique_ptr<multirail
 
 multirail_channel::multirail_channel(poller& owner, keeper& home, process_id peer,
                                      const channel_limits& limits,
-                                     connection_manager::rail_terms terms)
+                                     rail_settings terms)
     : owner_(owner), keeper_(home), peer_(peer), limits_(limits_over(limits)),
       most_rails_(terms.most), tick_(tick_for(terms.liveness)), out_(owner, rails_),
       in_(largest_window + 2 * std::max(largest_put, limits.max_packed)) {}

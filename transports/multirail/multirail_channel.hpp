@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/connect/connection_manager.hpp"
+#include "transports/dial/dial_context.hpp"
 #include "transports/multirail/inbound.hpp"
 #include "transports/multirail/outbound.hpp"
 
@@ -39,7 +39,7 @@ public:
 
   /// It needs `replace_rails` before anything else.
   multirail_channel(poller& owner, keeper& home, process_id peer, const channel_limits& limits,
-                    connection_manager::rail_terms terms);
+                    rail_settings terms);
   ~multirail_channel() override;
 
   process_id peer() const { return peer_; }

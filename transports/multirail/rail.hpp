@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transports/interface/channel.hpp"
-#include "transports/multirail/pace.hpp"
+#include "transports/multirail/rate_meter.hpp"
 #include "transports/multirail/queues.hpp"
 #include "transports/multirail/wire.hpp"
 

@@ -26,7 +26,7 @@ bool rail_dialer::has_prospects(const std::vector<link_route>& links, const std:
          });
 }
 
-rail_dialer::rail_dialer(const connection_manager::setup& parts, transport& way,
+rail_dialer::rail_dialer(const dial_context& parts, transport& way,
                          multirail_channel& team, rail_place place,
                          const std::vector<link_route>& links, const std::string& first)
     : parts_(parts), way_(way), team_(team), place_(place) {

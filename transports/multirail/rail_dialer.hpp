@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/connect/handshake.hpp"
+#include "transports/dial/dial_context.hpp"
 
 #include <deque>
 
@@ -16,7 +16,7 @@ public:
   static bool has_prospects(const std::vector<link_route>& links, const std::string& first);
 
   /// Starts at once. Rail 0 of `team` has `place`, and runs over `first`.
-  rail_dialer(const connection_manager::setup& parts, transport& way, multirail_channel& team,
+  rail_dialer(const dial_context& parts, transport& way, multirail_channel& team,
               rail_place place, const std::vector<link_route>& links, const std::string& first);
   ~rail_dialer() override { stop(); }
 
@@ -53,7 +53,7 @@ private:
   void rest(prospect& which, bool was_busy);
   std::unique_ptr<channel> finish(prospect& which);
 
-  const connection_manager::setup& parts_;
+  const dial_context& parts_;
   transport& way_;
   multirail_channel& team_;
   std::deque<prospect> prospects_;

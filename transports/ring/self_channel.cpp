@@ -1,4 +1,5 @@
-#include "transports/catalogue/catalogue.hpp"
+#include "transports/ring/self_channel.hpp"
+
 #include "transports/ring/ring.hpp"
 
 namespace tutti::detail {

@@ -3,7 +3,7 @@
 #include "runtime/progress/poller.hpp"
 #include "transports/shm/peer_memory.hpp"
 #include "transports/shm/segment.hpp"
-#include "transports/shm/shuttle.hpp"
+#include "transports/shm/reply_slot.hpp"
 
 namespace tutti::detail::shm {
 

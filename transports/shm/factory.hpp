@@ -1,10 +1,11 @@
 #pragma once
 
-#include "transports/catalogue/catalogue.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/interface/transport.hpp"
 
 namespace tutti::detail::shm {
 
-result<std::unique_ptr<transport>> open(poller& owner, const config& values, reach extent);
+result<std::unique_ptr<transport>> open(poller& owner, const config& values, reach extent, std::string_view secret);
 
 std::string describe(const config& values);
 

@@ -116,14 +116,13 @@ private:
 
 } // namespace
 
-result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach) {
+result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach, std::string_view) {
   if (const auto trial = create_memory_file(sizeof(segment)); !trial)
     return tl::unexpected{trial.error()};
   auto address = random_bytes(address_size);
   const auto name = abstract_name::at(address);
-  auto socket = stream_socket(AF_UNIX);
-  if (!socket || ::bind(socket.get(), name.get(), name.size) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0)
+  auto socket = listening_socket(name.get(), name.size);
+  if (!socket)
     return os_failure("listen on a Unix socket");
   auto made = std::make_unique<transport>(owner, values, std::move(address), std::move(socket));
   if (const auto listening = made->resume(); !listening)

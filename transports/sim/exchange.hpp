@@ -2,7 +2,7 @@
 
 #include "runtime/base/failure.hpp"
 #include "transports/interface/memory_exchange.hpp"
-#include "transports/sim/fabric.hpp"
+#include "transports/sim/network_state.hpp"
 
 #include <cstdlib>
 

@@ -1,6 +1,6 @@
 // The faults of a simulated network.
 
-#include "transports/sim/fabric.hpp"
+#include "transports/sim/network_state.hpp"
 
 namespace tutti::detail::sim {
 

@@ -1,6 +1,6 @@
 #include "transports/sim/socket.hpp"
 
-#include "transports/sim/fabric.hpp"
+#include "transports/sim/network_state.hpp"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "runtime/base/failure.hpp"
 #include "transports/sim/exchange.hpp"
-#include "transports/sim/fabric.hpp"
+#include "transports/sim/network_state.hpp"
 
 namespace tutti::detail::sim {
 

@@ -2,7 +2,7 @@
 
 #include "runtime/base/addresses.hpp"
 #include "runtime/base/failure.hpp"
-#include "transports/interface/directory.hpp"
+#include "transports/interface/member_record.hpp"
 #include "transports/sockets/listener.hpp"
 
 #include <fmt/format.h>
@@ -10,8 +10,6 @@
 #include <algorithm>
 
 #include <arpa/inet.h>
-#include <linux/tcp.h>
-#include <netdb.h>
 
 namespace tutti::detail::tcp {
 
@@ -45,14 +43,9 @@ tl::expected<listening, int> listen_on(const ip& host, std::uint16_t wanted) {
   socket_address name = name_of(host, wanted);
   const bool v6 = host.size() == 16;
   const in_port_t& port = v6 ? name.v6.sin6_port : name.v4.sin_port;
-  auto socket = stream_socket(name.any.sa_family);
-  const int on = 1;
-  const int off = 0;
   socklen_t size = sizeof name;
-  // Without the first option, connections that have just ended would hold the port for a minute.
-  if (!socket || ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
-      (v6 && ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) != 0) ||
-      ::bind(socket.get(), &name.any, size) != 0 || ::listen(socket.get(), SOMAXCONN) != 0 ||
+  auto socket = listening_socket(&name.any, size);
+  if (!socket ||
       ::getsockname(socket.get(), &name.any, &size) != 0)
     return tl::unexpected{errno};
   return listening{std::move(socket), {reinterpret_cast<const char*>(&port), sizeof port}};
@@ -322,66 +315,6 @@ std::string peer_of(int socket) {
     return {};
   const in_port_t port = name.any.sa_family == AF_INET ? name.v4.sin_port : name.v6.sin6_port;
   return destination{host_of(name.any), ntohs(port)}.route();
-}
-
-result<unique_fd> connect_to(const std::string& route) {
-  const auto colon = route.rfind(':');
-  const auto host = route.starts_with('[') ? route.substr(1, colon - 2) : route.substr(0, colon);
-  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int code = ::getaddrinfo(host.c_str(), &route[colon + 1], &hints, &found); code != 0)
-    return failure(errc::invalid_argument, "connect", ::gai_strerror(code));
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> peer{found, ::freeaddrinfo};
-  auto socket = stream_socket(peer->ai_family);
-  if (socket &&
-      (::connect(socket.get(), peer->ai_addr, peer->ai_addrlen) == 0 || errno == EINPROGRESS))
-    return socket;
-  // An IPv6 dial also fails so for want of an address of our own.
-  if (errno == EADDRNOTAVAIL && peer->ai_family == AF_INET)
-    return failure(errc::out_of_resources, "connect", "the ephemeral ports are all in use");
-  return os_failure("connect");
-}
-
-void reset_connection(int socket) {
-  // Unlike closing, this works even if a forked child has the socket too.
-  const sockaddr nowhere{.sa_family = AF_UNSPEC};
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-  std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
-}
-
-byte_progress progress_of(int socket) {
-  tcp_info facts{};
-  socklen_t size = sizeof facts;
-  ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &facts, &size);
-  return {.delivered = facts.tcpi_bytes_acked,
-          .arrived = facts.tcpi_bytes_received,
-          .outstanding = facts.tcpi_unacked != 0 || facts.tcpi_notsent_bytes != 0};
-}
-
-close_reason reason_for(const std::string& read_failure, int write_failure) {
-  if (write_failure == ECONNREFUSED || read_failure == errno_text(ECONNREFUSED))
-    return close_reason::refused;
-  // A write fails with EPIPE only behind the peer's orderly close.
-  const bool orderly = write_failure == 0 || write_failure == EPIPE;
-  return orderly && read_failure == "connection closed" ? close_reason::hung_up
-                                                        : close_reason::reset;
-}
-
-// Options that are refused only cost speed.
-void tune(int socket) {
-  const int on = 1;
-  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  socket_address own{.v6 = {}};
-  socklen_t size = sizeof own;
-  if (::getsockname(socket, &own.any, &size) != 0 || !is_loopback(host_of(own.any)))
-    return;
-  // Loopback has no path to fill or to share. Pacing there only costs timers, and a long queue
-  // only pushes the data out of the cache before it is read.
-  constexpr std::string_view unpaced = "reno";
-  constexpr int queue_size = 1 << 20;
-  ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
-  ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &queue_size, sizeof queue_size);
 }
 
 } // namespace tutti::detail::tcp

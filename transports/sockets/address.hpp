@@ -1,6 +1,7 @@
 #pragma once
 
-#include "transports/catalogue/catalogue.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/interface/transport.hpp"
 #include "transports/sockets/interfaces.hpp"
 
 namespace tutti::detail::tcp {
@@ -42,19 +43,5 @@ std::vector<link_route> links_to(std::string_view address);
 
 /// The other end of a socket, written as a route. Empty if it has none.
 std::string peer_of(int socket);
-
-/// Starts to connect, without waiting. A local shortage is `out_of_resources`.
-result<unique_fd> connect_to(const std::string& route);
-
-/// Makes the peer see a reset, and not an orderly close.
-void reset_connection(int socket);
-
-byte_progress progress_of(int socket);
-
-/// Why a stream has ended, from the reader's words and the `errno` of a failed write, or 0.
-close_reason reason_for(const std::string& read_failure, int write_failure);
-
-/// Sets the options of a socket that is connected, or connecting.
-void tune(int socket);
 
 } // namespace tutti::detail::tcp

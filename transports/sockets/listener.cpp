@@ -36,15 +36,8 @@ void listener::suspend() {
 result<void> listener::resume() {
   if (socket_)
     return {};
-  auto socket = stream_socket(address_.ss_family);
-  const int yes = 1;
-  const int no = 0;
-  // The connections that were closed still hold the port.
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
-  if (address_.ss_family == AF_INET6)
-    ::setsockopt(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, &no, sizeof no);
-  if (!socket || ::bind(socket.get(), reinterpret_cast<sockaddr*>(&address_), address_size_) != 0 ||
-      ::listen(socket.get(), SOMAXCONN) != 0)
+  auto socket = listening_socket(reinterpret_cast<sockaddr*>(&address_), address_size_);
+  if (!socket)
     return os_failure("listen again at the same address");
   listen_on(std::move(socket));
   return {};
@@ -68,6 +61,19 @@ void listener::accept_some() {
 
 unique_fd stream_socket(int family) {
   return unique_fd{::socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+}
+
+unique_fd listening_socket(const sockaddr* address, socklen_t size) {
+  auto socket = stream_socket(address->sa_family);
+  const int on = 1;
+  const int off = 0;
+  const int fd = socket.get();
+  // Without the first option, connections that have just ended would hold the port for a minute.
+  if (!socket || (address->sa_family != AF_UNIX && ::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0) ||
+      (address->sa_family == AF_INET6 && ::setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) != 0) ||
+      ::bind(fd, address, size) != 0 || ::listen(fd, SOMAXCONN) != 0)
+    return {};
+  return socket;
 }
 
 } // namespace tutti::detail

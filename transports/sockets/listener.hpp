@@ -30,4 +30,7 @@ private:
 /// A non-blocking stream socket that a child process does not inherit.
 unique_fd stream_socket(int family);
 
+/// Such a socket that listens at `address`, with IPv6 for IPv4 too. If it is empty, see `errno`.
+unique_fd listening_socket(const sockaddr* address, socklen_t size);
+
 } // namespace tutti::detail

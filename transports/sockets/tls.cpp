@@ -6,7 +6,6 @@
 #include "transports/sockets/stream_record.hpp"
 
 #include <openssl/err.h>
-#include <openssl/hmac.h>
 #include <openssl/ssl.h>
 
 #include <algorithm>
@@ -33,10 +32,6 @@ constexpr std::size_t sealed_at_once = 64 << 10;
 constexpr std::size_t read_at_once = sealed_at_once + (2 << 10);
 
 constexpr const char* not_tls = "the peer does not speak Tutti's TLS";
-
-const unsigned char* as_octets(std::string_view text) {
-  return reinterpret_cast<const unsigned char*>(text.data());
-}
 
 std::size_t big_endian(byte_view bytes) {
   std::size_t number = 0;
@@ -90,7 +85,7 @@ struct tls_hooks {
 
   static int offer_key(SSL* ssl, const EVP_MD*, const unsigned char** identity, std::size_t* size,
                        SSL_SESSION** key) {
-    *identity = as_octets(key_identity);
+    *identity = reinterpret_cast<const unsigned char*>(key_identity.data());
     *size = key_identity.size();
     return make_key(ssl, key);
   }
@@ -118,8 +113,6 @@ result<void> tls_context::prepare() {
   SSL_CTX* settings = settings_ = ::SSL_CTX_new(::TLS_method());
   BIO_METHOD* io = socket_io_ = ::BIO_meth_new(BIO_TYPE_SOURCE_SINK, "tutti");
   if (settings == nullptr || io == nullptr ||
-      ::HMAC(::EVP_sha256(), secret_.data(), static_cast<int>(secret_.size()), as_octets(key_label),
-             key_label.size(), key_.data(), nullptr) == nullptr ||
       SSL_CTX_set_min_proto_version(settings, TLS1_3_VERSION) != 1 ||
       SSL_CTX_set_max_proto_version(settings, TLS1_3_VERSION) != 1 ||
       ::SSL_CTX_set_ciphersuites(settings, suite_name) != 1 ||
@@ -127,6 +120,7 @@ result<void> tls_context::prepare() {
     release();
     return failure(errc::start_failed, "set up TLS", take_openssl_error());
   }
+  key_ = sign(secret_, key_label);
   // The system's configuration may have set these.
   ::SSL_CTX_clear_options(settings, SSL_OP_ALLOW_NO_DHE_KEX | SSL_OP_ENABLE_MIDDLEBOX_COMPAT);
   ::SSL_CTX_set_num_tickets(settings, 0);
@@ -153,8 +147,8 @@ tls_context::~tls_context() {
 
 // -- The handshake -------------------------------------------------------------------------------
 
-tls_session::tls_session(tls_context& shared, int socket, side role)
-    : shared_(shared), socket_(socket), role_(role) {}
+tls_session::tls_session(tls_context& shared, int socket, role side)
+    : shared_(shared), socket_(socket), side_(side) {}
 
 tls_session::~tls_session() {
   ::SSL_free(ssl_);
@@ -174,12 +168,12 @@ bool tls_session::begin() {
   ::BIO_set_data(io, this);
   ::BIO_set_init(io, 1);
   ::SSL_set_bio(ssl_, io, io);
-  role_ == side::dialer ? ::SSL_set_connect_state(ssl_) : ::SSL_set_accept_state(ssl_);
+  side_ == role::dialer ? ::SSL_set_connect_state(ssl_) : ::SSL_set_accept_state(ssl_);
   return true;
 }
 
 void tls_session::shake_hands() {
-  const bool greets = role_ == side::dialer && ssl_ == nullptr;
+  const bool greets = side_ == role::dialer && ssl_ == nullptr;
   if (!end_.empty() || !flush() || (!greets && !opened_ && !read_opening()) ||
       (ssl_ == nullptr && !begin()))
     return;
@@ -211,7 +205,7 @@ bool tls_session::read_opening() {
   if (!starts_like_tls(seen)) {
     const bool plain =
         seen.size() < sizeof(record) || record_at(seen).kind <= record::type::same_host;
-    if (role_ == side::acceptor)
+    if (side_ == role::acceptor)
       ::send(socket_, &tls_mismatch, sizeof tls_mismatch, MSG_NOSIGNAL);
     fail(plain ? "the setting tls is on here and off there" : not_tls);
     return false;

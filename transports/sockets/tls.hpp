@@ -1,10 +1,10 @@
 #pragma once
 
 #include "transports/interface/frame.hpp"
+#include "transports/interface/handshake_message.hpp"
 
 #include <tutti/error.hpp>
 
-#include <array>
 #include <vector>
 
 #include <sys/types.h>
@@ -44,15 +44,13 @@ private:
   std::string secret_;
   ssl_ctx_st* settings_ = nullptr;
   bio_method_st* socket_io_ = nullptr;
-  std::array<unsigned char, 32> key_{};
+  proof key_{};
 };
 
 /// Stands between a connection's reader and writer and its socket. No method blocks.
 class tls_session {
 public:
-  enum class side { dialer, acceptor };
-
-  tls_session(tls_context& shared, int socket, side role);
+  tls_session(tls_context& shared, int socket, role side);
   tls_session(const tls_session&) = delete;
   tls_session& operator=(const tls_session&) = delete;
   ~tls_session();
@@ -91,7 +89,7 @@ private:
 
   tls_context& shared_;
   int socket_;
-  side role_;
+  role side_;
   /// An acceptor makes it only once a whole greeting has come, since it takes tens of KiB.
   ssl_st* ssl_ = nullptr;
   /// The peer's first bytes, which we look at before OpenSSL does.

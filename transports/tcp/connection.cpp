@@ -2,6 +2,7 @@
 
 #include "runtime/datatype/copy.hpp"
 #include "transports/sockets/address.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 
 #include <sys/epoll.h>
 #include <sys/socket.h>
@@ -28,7 +29,7 @@ record frame_record(const frame_header& header, std::size_t size) {
 
 } // namespace
 
-connection::connection(roster& all, unique_fd socket, tls_session::side role, bool within_host)
+connection::connection(roster& all, unique_fd socket, role side, bool within_host)
     : channel(tcp_limits), roster_(all),
       socket_(all.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
       reader_(socket_.fd()), writer_(socket_.fd()) {
@@ -38,14 +39,14 @@ connection::connection(roster& all, unique_fd socket, tls_session::side role, bo
   roster_.transport.wants_polling = true;
   if (!all.tls) {
     open_stream();
-  } else if (all.plain_host && role == tls_session::side::acceptor) {
+  } else if (all.plain_host && side == role::acceptor) {
     follow_caller();
   } else if (all.plain_host && within_host) {
     open_stream();
     writer_.append(same_host_record(*all.plain_host), 0);
     mark_busy();
   } else {
-    begin_tls(role);
+    begin_tls(side);
   }
 }
 
@@ -54,12 +55,12 @@ void connection::open_stream() {
   writer_.unstall();
 }
 
-void connection::begin_tls(tls_session::side role) {
+void connection::begin_tls(role side) {
   phase_ = phase::tls_handshake;
-  tls_ = std::make_unique<tls_session>(*roster_.tls, socket_.fd(), role);
+  tls_ = std::make_unique<tls_session>(*roster_.tls, socket_.fd(), side);
   reader_.decrypt_with(*tls_);
   writer_.encrypt_with(*tls_);
-  if (role == tls_session::side::dialer)
+  if (side == role::dialer)
     socket_.await(EPOLLIN | EPOLLOUT);
 }
 
@@ -70,7 +71,7 @@ void connection::follow_caller() {
   if (got < 0 && errno == EAGAIN)
     return;
   if (got <= 0 || first != same_host_opening)
-    return begin_tls(tls_session::side::acceptor);
+    return begin_tls(role::acceptor);
   open_stream();
   reader_.require_host(*roster_.plain_host);
 }

@@ -31,7 +31,7 @@ struct roster {
 class connection final : public channel, flushable {
 public:
   /// `within_host` is for a dialer that knows its peer to be on this host.
-  connection(roster& all, unique_fd socket, tls_session::side role, bool within_host = false);
+  connection(roster& all, unique_fd socket, role side, bool within_host = false);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -64,7 +64,7 @@ private:
   bool push_out();
   void write();
   void on_socket(std::uint32_t events);
-  void begin_tls(tls_session::side role);
+  void begin_tls(role side);
   void open_stream();
   void follow_caller();
   void shake_hands();

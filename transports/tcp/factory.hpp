@@ -1,6 +1,7 @@
 #pragma once
 
-#include "transports/catalogue/catalogue.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/interface/transport.hpp"
 
 namespace tutti::detail::tcp {
 

@@ -1,5 +1,6 @@
-#include "transports/interface/directory.hpp"
+#include "transports/interface/member_record.hpp"
 #include "transports/sockets/address.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 #include "transports/sockets/listener.hpp"
 #include "transports/tcp/connection.hpp"
 #include "transports/tcp/factory.hpp"
@@ -34,7 +35,7 @@ public:
         address_(std::move(port.address)),
         listener_(owner, std::move(port.socket), [this](unique_fd caller) {
           accepted(std::make_unique<connection>(roster_, std::move(caller),
-                                                tls_session::side::acceptor));
+                                                role::acceptor));
         }) {
     owner.add(*this);
   }
@@ -64,7 +65,7 @@ public:
     auto socket = connect_to(route.substr(0, route.size() - (plain ? within_host.size() : 0)));
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(roster_, std::move(*socket), tls_session::side::dialer,
+    return std::make_unique<connection>(roster_, std::move(*socket), role::dialer,
                                         plain);
   }
 

@@ -1,7 +1,7 @@
 // libfabric as a fabric, on the reliable datagram endpoints that every provider has.
 
 #include "runtime/plugins/plugin.hpp"
-#include "transports/fabric/fabric.hpp"
+#include "transports/fabric/plugin_interface.hpp"
 #include "transports/plugins/ofi/ofi_wait_list.hpp"
 
 #include <algorithm>

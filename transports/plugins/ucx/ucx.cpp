@@ -1,7 +1,7 @@
 // UCX as a fabric: its active messages, puts and gets. UCX posts the receives itself.
 
 #include "runtime/plugins/plugin.hpp"
-#include "transports/fabric/fabric.hpp"
+#include "transports/fabric/plugin_interface.hpp"
 
 #include <algorithm>
 #include <chrono>

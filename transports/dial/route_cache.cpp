@@ -1,4 +1,4 @@
-#include "transports/connect/route_book.hpp"
+#include "transports/dial/route_cache.hpp"
 
 #include <fmt/format.h>
 
@@ -15,7 +15,7 @@ dialer::terms route_book::terms_for(process_id peer,
       continue;
     const auto address = parts_.peers.address(peer, way->name());
     auto routes = address
-                      ? way->routes(*address, parts_.peers.same_host(parts_.self.hello.from, peer))
+                      ? way->routes(*address, parts_.is_local(peer))
                       : std::vector<std::string>{};
     if (known != worked_.end() && known->second.first == peer &&
         known->second.second.way == way.get()) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/base/byte_io.hpp"
 #include "runtime/progress/poller.hpp"
 #include "transports/fabric/wire.hpp"
 #include "transports/interface/channel.hpp"
@@ -63,7 +64,7 @@ public:
   void abort();
 
 private:
-  void send(note kind, std::string_view body);
+  void send(note kind, const auto& first, std::string_view rest);
   void on_socket();
   void write();
   void read();
@@ -76,7 +77,7 @@ private:
   watch socket_;
   std::unique_ptr<tcp::tls_session> tls_;
   std::string in_;
-  std::string out_;
+  byte_writer<std::string> out_;
   int write_failure_ = 0;
   bool greeted_ = false;
   bool severed_ = false;

@@ -1,4 +1,4 @@
-#include "transports/connect/watches.hpp"
+#include "transports/connect/exit_monitors.hpp"
 
 #include <algorithm>
 
@@ -89,7 +89,7 @@ private:
   timer pause_{[this] { dial(false); }};
 };
 
-watches::watches(const connection_manager::setup& parts, route_book& routes, shortage_queue& queue,
+watches::watches(const dial_context& parts, route_book& routes, shortage_queue& queue,
                  connection_manager::client& user)
     : parts_(parts), routes_(routes), queue_(queue), user_(user) {}
 

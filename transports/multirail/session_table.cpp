@@ -1,10 +1,10 @@
-#include "transports/multirail/sessions.hpp"
+#include "transports/multirail/session_table.hpp"
 
 #include "transports/multirail/rail_dialer.hpp"
 
 namespace tutti::detail::rails {
 
-sessions::sessions(const connection_manager::setup& parts, route_book& routes,
+sessions::sessions(const dial_context& parts, route_book& routes,
                    shortage_queue& queue, std::function<void()> on_fewer)
     : parts_(parts), routes_(routes), queue_(queue), on_fewer_(std::move(on_fewer)) {}
 
@@ -95,7 +95,7 @@ void sessions::install(entry& known, rail_place place, std::unique_ptr<channel> 
   known.welcomed |= via != nullptr;
   team.replace_rails(std::move(line));
   if (via == nullptr || parts_.rails.most == 1 || team.lingers() ||
-      parts_.peers.same_host(parts_.self.hello.from, team.peer()))
+      parts_.is_local(team.peer()))
     return;
   const auto address = parts_.peers.address(team.peer(), via->way->name());
   const auto links = address ? via->way->links(*address) : std::vector<link_route>{};

@@ -1,4 +1,4 @@
-#include "transports/join/outer_addresses.hpp"
+#include "transports/join/nat_addresses.hpp"
 
 #include "transports/interface/directory.hpp"
 #include "transports/sockets/address.hpp"

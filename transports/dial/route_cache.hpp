@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/connect/dialer.hpp"
+#include "transports/dial/dialer.hpp"
 
 #include <map>
 
@@ -9,7 +9,7 @@ namespace tutti::detail {
 /// The routes to each peer, with the one that worked last in front.
 class route_book {
 public:
-  explicit route_book(const connection_manager::setup& parts) : parts_(parts) {}
+  explicit route_book(const dial_context& parts) : parts_(parts) {}
 
   /// Over the transports that `fits` accepts.
   dialer::terms terms_for(process_id peer, function_ref<bool(const transport&)> fits) const;
@@ -17,7 +17,7 @@ public:
   void note_success(process_id peer, const dialer::route& via);
 
 private:
-  const connection_manager::setup& parts_;
+  const dial_context& parts_;
   /// By rank.
   std::map<std::size_t, std::pair<process_id, dialer::route>> worked_;
 };

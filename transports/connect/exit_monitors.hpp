@@ -1,6 +1,7 @@
 #pragma once
 
-#include "transports/connect/route_book.hpp"
+#include "transports/connect/connection_manager.hpp"
+#include "transports/dial/route_cache.hpp"
 
 namespace tutti::detail {
 
@@ -8,7 +9,7 @@ namespace tutti::detail {
 /// process. Only the end of the process closes one in order: all else resets it.
 class watches {
 public:
-  watches(const connection_manager::setup& parts, route_book& routes, shortage_queue& queue,
+  watches(const dial_context& parts, route_book& routes, shortage_queue& queue,
           connection_manager::client& user);
   ~watches();
 
@@ -27,7 +28,7 @@ private:
   void update();
   void remove_if(post_map& posts, function_ref<bool(process_id)> unwanted);
 
-  const connection_manager::setup& parts_;
+  const dial_context& parts_;
   route_book& routes_;
   shortage_queue& queue_;
   connection_manager::client& user_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/connect/route_book.hpp"
+#include "transports/dial/route_cache.hpp"
 #include "transports/multirail/multirail_channel.hpp"
 
 namespace tutti::detail::rails {
@@ -10,7 +10,7 @@ namespace tutti::detail::rails {
 class sessions final : multirail_channel::keeper {
 public:
   /// `on_fewer` is called when one has gone, at a time when nothing may be disposed of.
-  sessions(const connection_manager::setup& parts, route_book& routes, shortage_queue& queue,
+  sessions(const dial_context& parts, route_book& routes, shortage_queue& queue,
            std::function<void()> on_fewer);
 
   /// For a call that is to begin a new session.
@@ -62,7 +62,7 @@ private:
   void on_redialed(process_id peer, dialer::connection made);
   void on_verdict(process_id peer, errc code, std::string cause);
 
-  const connection_manager::setup& parts_;
+  const dial_context& parts_;
   route_book& routes_;
   shortage_queue& queue_;
   std::function<void()> on_fewer_;

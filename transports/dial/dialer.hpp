@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/connect/handshake.hpp"
+#include "transports/dial/dial_context.hpp"
 
 #include <list>
 
@@ -54,7 +54,7 @@ public:
     std::function<void(errc, std::string)> on_failed;
   };
 
-  dialer(const connection_manager::setup& parts, shortage_queue& queue, terms wanted, hooks owner);
+  dialer(const dial_context& parts, shortage_queue& queue, terms wanted, hooks owner);
   ~dialer() override;
 
   void start();
@@ -119,7 +119,7 @@ private:
   bool is_where_it_was(const path& on) const;
   duration interval() const;
 
-  const connection_manager::setup& parts_;
+  const dial_context& parts_;
   shortage_queue& queue_;
   terms terms_;
   hooks owner_;

@@ -1,4 +1,4 @@
-#include "transports/connect/handshake.hpp"
+#include "transports/handshake/handshake.hpp"
 
 #include <fmt/core.h>
 

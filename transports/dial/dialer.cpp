@@ -1,4 +1,4 @@
-#include "transports/connect/dialer.hpp"
+#include "transports/dial/dialer.hpp"
 
 #include <fmt/chrono.h>
 #include <fmt/format.h>
@@ -60,7 +60,7 @@ std::string dialer::route::label() const {
   return fmt::format("{} {}", way->name(), text);
 }
 
-dialer::dialer(const connection_manager::setup& parts, shortage_queue& queue, terms wanted,
+dialer::dialer(const dial_context& parts, shortage_queue& queue, terms wanted,
                hooks owner)
     : parts_(parts), queue_(queue), terms_(std::move(wanted)), owner_(std::move(owner)) {
   // While a connection is being made again, the routes that have never worked only take turns.
@@ -104,7 +104,7 @@ std::optional<rail_place> dialer::committed() const {
 }
 
 bool dialer::is_local() const {
-  return !is_visit() && parts_.peers.same_host(parts_.self.hello.from, terms_.peer);
+  return !is_visit() && parts_.is_local(terms_.peer);
 }
 
 /// Other routes may lead to anything, such as a bridge with the same address on every host.

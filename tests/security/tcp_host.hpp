@@ -2,6 +2,7 @@
 
 #include "transports/rig.hpp"
 #include "transports/sockets/address.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 
 #include <gmock/gmock.h>
 

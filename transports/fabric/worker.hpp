@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transports/fabric/buffers.hpp"
-#include "transports/fabric/lifeline.hpp"
+#include "transports/fabric/control_socket.hpp"
 
 #include <deque>
 #include <map>

@@ -1,4 +1,4 @@
-#include "transports/fabric/hub.hpp"
+#include "transports/fabric/worker.hpp"
 
 #include "runtime/base/failure.hpp"
 #include "transports/fabric/connection.hpp"
@@ -79,12 +79,12 @@ bool hub::poll() {
 }
 
 inline void hub::on_message(byte_view message, std::size_t rail) {
-  const auto head = take<prefix>(message);
-  const auto index = head ? head->line % seat_count : seat_count;
-  if (index >= seats_.size() || seats_[index].line != head->line) [[unlikely]]
+  prefix head{};
+  const auto index = byte_reader{message}.plain(head) ? head.line % seat_count : seat_count;
+  if (index >= seats_.size() || seats_[index].line != head.line) [[unlikely]]
     return;
   if (connection* const line = seats_[index].taken_by)
-    rail == 0 ? line->on_message(*head, message) : line->on_probe(rail);
+    rail == 0 ? line->on_message(head, message.subspan(sizeof head)) : line->on_probe(rail);
 }
 
 [[gnu::noinline]] bool hub::poll_other_rails() {

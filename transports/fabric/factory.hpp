@@ -1,9 +1,17 @@
 #pragma once
 
-#include "transports/catalogue/catalogue.hpp"
-#include "transports/fabric/fabric.hpp"
+#include "runtime/settings/config.hpp"
+#include "transports/interface/transport.hpp"
+#include "transports/fabric/plugin_interface.hpp"
+
+#include <algorithm>
 
 namespace tutti::detail::fabric {
+
+/// Whether the setting `transports` has that entry.
+inline bool is_listed(const config& values, std::string_view name) {
+  return std::ranges::find(values.transports, name) != values.transports.end();
+}
 
 /// The active ports of the host's RDMA adapters.
 struct hardware {

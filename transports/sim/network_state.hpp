@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/sim/adapter.hpp"
+#include "transports/sim/remote_access.hpp"
 #include "transports/sim/sim.hpp"
 #include "transports/sim/socket.hpp"
 

@@ -33,14 +33,14 @@ channel_limits limits_of(const hub& home) {
 } // namespace
 
 connection::connection(hub& home, control_socket socket, redialer redial)
-    : channel(limits_of(home)), home_(home), role_(redial ? side::dialer : side::acceptor),
+    : channel(limits_of(home)), home_(home),
       transfers_(limits().max_put != 0), line_(home.enrol(*this)),
       failure_delay_([this] { report_failed_accesses(); }),
       patience_([this] { on_patience_over(); }), audit_limit_([this] { on_audit_due(); }),
       redial_(std::move(redial)) {
   listener& self = *this;
   lifeline_ = std::make_unique<lifeline>(home.owner(), std::move(socket), home.secret(), self);
-  if (role_ == side::dialer)
+  if (redial_)
     lifeline_->introduce(home_.introduce(line_));
 }
 
@@ -56,7 +56,7 @@ void connection::on_hello(const introduction& theirs) {
     return on_resumption(theirs);
   // Even if we cannot go on, so that the dialer can say why.
   const auto met = home_.meet(theirs);
-  if (role_ == side::acceptor)
+  if (!redial_)
     lifeline_->introduce(home_.introduce(line_));
   if (!met)
     return drain(met.error(), {});
@@ -64,7 +64,7 @@ void connection::on_hello(const introduction& theirs) {
   whom_->users.push_back(this);
   first_ = whom_->peers.front().get();
   their_line_ = theirs.line;
-  next_in_ = sequence_step;
+  order_.expect(sequence_step);
   phase_ = phase::open;
   home_.owner().start(patience_, home_.patience());
   retry();
@@ -151,7 +151,7 @@ void connection::on_probe(std::size_t rail) {
 void connection::on_patience_over() {
   if (phase_ != phase::open)
     return;
-  if (next_in_ == sequence_step && role_ == side::dialer)
+  if (order_.next() == sequence_step && redial_)
     return on_failure(fmt::format("it answers over TCP, but nothing came over the fabric in {}",
                                   std::chrono::ceil<std::chrono::milliseconds>(home_.patience())));
   backlog_.remove_and_dispose_if([](const task& each) { return each.kind == task::type::probe; },
@@ -167,10 +167,10 @@ void connection::audit(const std::string& cause) {
 }
 
 void connection::on_audit_due() {
-  if (!comes_before(next_in_, audit_.due))
+  if (!comes_before(order_.next(), audit_.due))
     return;
   // Not at the first look, which may come right after this process was held up.
-  audit_.vain_looks = std::exchange(audit_.seen, next_in_) == next_in_ ? audit_.vain_looks + 1 : 0;
+  audit_.vain_looks = std::exchange(audit_.seen, order_.next()) == order_.next() ? audit_.vain_looks + 1 : 0;
   if (audit_.vain_looks == 3)
     return on_failure(audit_.cause);
   home_.owner().start(audit_limit_, grace_for_the_living);
@@ -178,8 +178,10 @@ void connection::on_audit_due() {
 
 sequence connection::end_of_sent() const {
   const auto first = std::ranges::find(backlog_, task::type::send, &task::kind);
-  byte_view message = first != backlog_.end() ? first->bytes : byte_view{};
-  return take<prefix>(message).value_or(prefix{0, next_out_}).place();
+  prefix head{0, next_out_};
+  if (first != backlog_.end())
+    byte_reader{first->bytes}.plain(head);
+  return head.place();
 }
 
 // Either side's library may be the one to notice a loss, so both check.
@@ -198,7 +200,7 @@ void connection::on_note(lifeline::note kind, sequence place) {
     say(lifeline::note::tally, end_of_sent());
   }
   audit_.due = place;
-  audit_.seen = next_in_;
+  audit_.seen = order_.next();
   audit_.vain_looks = 0;
   home_.owner().start(audit_limit_, grace_for_the_living);
 }
@@ -232,22 +234,22 @@ void connection::drain(std::string cause, duration grace) {
   if (phase_ >= phase::draining)
     return;
   if (phase_ == phase::calling) {
-    early_.clear();
-    last_in_ = next_in_;
+    order_.clear();
+    last_in_ = order_.next();
   }
   phase_ = phase::draining;
   immediate_ = 0;
   cause_ = std::move(cause);
   grace_ = grace;
-  seen_ = next_in_;
+  seen_ = order_.next();
   home_.owner().start(patience_, grace);
   want_attention();
 }
 
 bool connection::drained() {
-  if (last_in_ == next_in_)
+  if (last_in_ == order_.next())
     return true;
-  if (std::exchange(seen_, next_in_) != next_in_) {
+  if (std::exchange(seen_, order_.next()) != order_.next()) {
     quiet_polls_ = 0;
     home_.owner().start(patience_, grace_);
   }
@@ -256,13 +258,13 @@ bool connection::drained() {
 
 void connection::close() {
   // A peer that has spoken and then gone without a farewell is dead.
-  failed_ |= !last_in_ && next_in_ != sequence_step;
+  failed_ |= !last_in_ && order_.next() != sequence_step;
   leave();
   phase_ = phase::closed;
-  next_in_ = unreached;
+  order_.expect(unreached);
   patience_.stop();
   audit_limit_.stop();
-  early_.clear();
+  order_.clear();
   next_redial_.stop();
   mend_limit_.stop();
   if (lifeline_)

@@ -1,11 +1,16 @@
 #pragma once
 
 #include "runtime/progress/poller.hpp"
-#include "transports/connect/connection_manager.hpp"
 #include "transports/interface/channel.hpp"
 #include "transports/interface/handshake_message.hpp"
 
 namespace tutti::detail {
+
+/// Who this process is, and the secret with which it proves that.
+struct credentials {
+  greeting hello;
+  std::string secret;
+};
 
 /// One side of the handshake on one channel.
 class handshake final : channel_sink {
@@ -27,7 +32,6 @@ public:
   handshake(listener& owner, const credentials& self, std::unique_ptr<channel> line,
             std::optional<process_id> callee, rail_place place = {});
 
-  role side() const { return side_; }
   process_id peer() const { return ours_.to; }
   rail_place place() const { return (side_ == role::dialer ? ours_ : theirs_).place; }
   bool greeted() const { return expected_ != handshake_step::greeting; }

@@ -27,7 +27,7 @@ struct a_multirail_channel : testing::Test, rails::multirail_channel::keeper {
   std::unique_ptr<channel> multirail_channel_of(std::unique_ptr<channel> first, recorder& log,
                                                 rails::multirail_channel*& team) {
     auto made = std::make_unique<rails::multirail_channel>(
-        loop, *this, process_id{}, first->limits(), connection_manager::rail_terms{2, 64ms});
+        loop, *this, process_id{}, first->limits(), rail_settings{2, 64ms});
     team = made.get();
     team->replace_rails(std::move(first));
     auto line = rails::multirail_channel::channel_of(std::move(made));

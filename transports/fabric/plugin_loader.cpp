@@ -3,7 +3,7 @@
 #include "runtime/base/failure.hpp"
 #include "runtime/plugins/library_guard.hpp"
 #include "runtime/plugins/plugin.hpp"
-#include "transports/fabric/fabric_transport.hpp"
+#include "transports/fabric/factory.hpp"
 
 #include <fmt/format.h>
 
@@ -42,10 +42,6 @@ bool is_active(const fs::path& port) {
   return state.ends_with(": ACTIVE");
 }
 
-bool names(const config& values, std::string_view transport) {
-  return std::ranges::find(values.transports, transport) != values.transports.end();
-}
-
 std::vector<std::string> split_at_commas(const std::string& list) {
   std::vector<std::string> words;
   std::istringstream in{list};
@@ -69,7 +65,7 @@ std::vector<std::string> nearest_first(const std::vector<std::string>& ports,
 
 /// Why a plug-in that was not asked for stays unloaded, or nothing.
 const char* needless(std::string_view name, const config& values, const hardware& found) {
-  if (!names(values, "hardware"))
+  if (!is_listed(values, "hardware"))
     return "not in the setting transports";
   if (found.ports.empty())
     return "this host has no active RDMA adapter, and the setting transports does not name it";
@@ -106,7 +102,7 @@ hardware hardware::survey(const std::string& root) {
 
 result<port_list> open_ports(std::string_view name, const config& values, reach extent,
                              const hardware& found) {
-  const bool asked = names(values, name);
+  const bool asked = is_listed(values, name);
   const auto refuse = [&](std::string operation, std::string cause) {
     return failure(asked ? errc::start_failed : errc::unreachable, std::move(operation),
                    std::move(cause));

@@ -1,0 +1,73 @@
+#include "transports/sockets/tcp_socket.hpp"
+
+#include "runtime/base/failure.hpp"
+#include "transports/sockets/interfaces.hpp"
+#include "transports/sockets/listener.hpp"
+
+#include <linux/tcp.h>
+#include <netdb.h>
+
+namespace tutti::detail::tcp {
+
+result<unique_fd> connect_to(const std::string& route) {
+  const auto colon = route.rfind(':');
+  const auto host = route.starts_with('[') ? route.substr(1, colon - 2) : route.substr(0, colon);
+  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int code = ::getaddrinfo(host.c_str(), &route[colon + 1], &hints, &found); code != 0)
+    return failure(errc::invalid_argument, "connect", ::gai_strerror(code));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> peer{found, ::freeaddrinfo};
+  auto socket = stream_socket(peer->ai_family);
+  if (socket &&
+      (::connect(socket.get(), peer->ai_addr, peer->ai_addrlen) == 0 || errno == EINPROGRESS))
+    return socket;
+  // An IPv6 dial also fails so for want of an address of our own.
+  if (errno == EADDRNOTAVAIL && peer->ai_family == AF_INET)
+    return failure(errc::out_of_resources, "connect", "the ephemeral ports are all in use");
+  return os_failure("connect");
+}
+
+void reset_connection(int socket) {
+  // Unlike closing, this works even if a forked child has the socket too.
+  const sockaddr nowhere{.sa_family = AF_UNSPEC};
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  ::setsockopt(socket, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  std::ignore = ::connect(socket, &nowhere, sizeof nowhere);
+}
+
+byte_progress progress_of(int socket) {
+  tcp_info facts{};
+  socklen_t size = sizeof facts;
+  ::getsockopt(socket, IPPROTO_TCP, TCP_INFO, &facts, &size);
+  return {.delivered = facts.tcpi_bytes_acked,
+          .arrived = facts.tcpi_bytes_received,
+          .outstanding = facts.tcpi_unacked != 0 || facts.tcpi_notsent_bytes != 0};
+}
+
+close_reason reason_for(const std::string& read_failure, int write_failure) {
+  if (write_failure == ECONNREFUSED || read_failure == errno_text(ECONNREFUSED))
+    return close_reason::refused;
+  // A write fails with EPIPE only behind the peer's orderly close.
+  const bool orderly = write_failure == 0 || write_failure == EPIPE;
+  return orderly && read_failure == "connection closed" ? close_reason::hung_up
+                                                        : close_reason::reset;
+}
+
+// Options that are refused only cost speed.
+void tune(int socket) {
+  const int on = 1;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  sockaddr_storage own{};
+  auto* const name = reinterpret_cast<sockaddr*>(&own);
+  socklen_t size = sizeof own;
+  if (::getsockname(socket, name, &size) != 0 || !is_loopback(host_of(*name)))
+    return;
+  // Loopback has no path to fill or to share. Pacing there only costs timers, and a long queue
+  // only pushes the data out of the cache before it is read.
+  constexpr std::string_view unpaced = "reno";
+  constexpr int queue_size = 1 << 20;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
+  ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &queue_size, sizeof queue_size);
+}
+
+} // namespace tutti::detail::tcp

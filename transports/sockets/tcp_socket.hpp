@@ -1,0 +1,22 @@
+#pragma once
+
+#include "runtime/base/os.hpp"
+#include "transports/interface/channel.hpp"
+
+namespace tutti::detail::tcp {
+
+/// Starts to connect, without waiting. A local shortage is `out_of_resources`.
+result<unique_fd> connect_to(const std::string& route);
+
+/// Makes the peer see a reset, and not an orderly close.
+void reset_connection(int socket);
+
+byte_progress progress_of(int socket);
+
+/// Why a stream has ended, from the reader's words and the `errno` of a failed write, or 0.
+close_reason reason_for(const std::string& read_failure, int write_failure);
+
+/// Sets the options of a socket that is connected, or connecting.
+void tune(int socket);
+
+} // namespace tutti::detail::tcp
