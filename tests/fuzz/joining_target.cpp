@@ -12,14 +12,14 @@ namespace tutti::fuzz::joining {
 using namespace detail;
 
 /// A channel whose frames come from the caller. What is sent over it is dropped.
-class scripted_line final : public channel {
+class scripted_channel final : public channel {
 public:
   /// `handle` is null again once the line has been destroyed.
-  explicit scripted_line(scripted_line*& handle)
+  explicit scripted_channel(scripted_channel*& handle)
       : channel({.transport = "script"}), handle_(handle) {
     handle = this;
   }
-  ~scripted_line() override { handle_ = nullptr; }
+  ~scripted_channel() override { handle_ = nullptr; }
 
   void bring(const frame_header& header, byte_view payload) {
     sink().on_frame(frame{header, payload, leases_});
@@ -36,14 +36,14 @@ public:
   }
 
 private:
-  scripted_line*& handle_;
+  scripted_channel*& handle_;
   std::vector<std::byte> sent_;
   int leases_ = 0;
 };
 
 // -- The handshake -------------------------------------------------------------------------------
 
-struct judge final : handshake::listener {
+struct strict_listener final : handshake::listener {
   void on_proven(handshake&) override { require(false, "a proof needs the secret"); }
   void on_welcomed(handshake&) override { require(false, "a welcome follows a proof"); }
   void on_failed(handshake&, errc, std::string) override { failed = true; }
@@ -56,18 +56,18 @@ void run_handshake(input in) {
   const auto callee = callees.at(in.choose(3));
   const credentials member{{.from = process_at(0)}, "secret"};
   const credentials outsider{{.from = stranger}, "secret"};
-  judge owner;
-  scripted_line* line = nullptr;
-  handshake talk{owner, in.choose(2) == 0 ? member : outsider,
-                 std::make_unique<scripted_line>(line), callee};
+  strict_listener owner;
+  scripted_channel* chan = nullptr;
+  handshake shake{owner, in.choose(2) == 0 ? member : outsider,
+                 std::make_unique<scripted_channel>(chan), callee};
   for (int frames = 0; !in.empty() && !owner.failed; ++frames) {
     require(frames < 2, "the second frame at the latest ends it");
     const frame_header header{.kind = in.take<std::uint8_t>(),
                               .tag = protocol_magic + in.choose(2),
                               .word = protocol_version + in.choose(2)};
-    line->bring(header, in.take_bytes(in.take<std::uint8_t>()));
-    if (talk.premature() && in.choose(2) == 0)
-      talk.pass_to(owner, member);
+    chan->bring(header, in.take_bytes(in.take<std::uint8_t>()));
+    if (shake.premature() && in.choose(2) == 0)
+      shake.pass_to(owner, member);
   }
 }
 
@@ -98,65 +98,65 @@ void take_apart(std::string_view bytes) {
     return;
   const auto again = admission::encode(*said);
   require(again.size() == bytes.size() && admission::decode(again), "a message encodes as it came");
-  const auto* roster = std::get_if<admission::welcome>(&*said);
-  if (roster == nullptr)
+  const auto* accepted = std::get_if<admission::welcome>(&*said);
+  if (accepted == nullptr)
     return;
-  directory peers{roster->initial_ranks};
-  for (const record& each : roster->records) {
+  directory peers{accepted->initial_ranks};
+  for (const record& each : accepted->records) {
     peers.enter(each);
     if (const auto address = directory::address_in(each.card, "tcp"))
       tcp::routes_to(*address, true);
   }
   for (std::size_t rank = 0; rank < peers.initial_ranks(); ++rank)
     require(peers.at(rank).has_value(), "a welcome has every founder's rank");
-  for (const admission::seat& each : roster->seats)
+  for (const admission::seat& each : accepted->seats)
     each.cpus();
 }
 
-struct rank_zero final : rendezvous_server::host {
-  explicit rank_zero(poller& loop) : room(loop, {.size = 3}, "", std::chrono::seconds{1}, *this) {}
+struct rank_zero final : rendezvous_server::listener {
+  explicit rank_zero(poller& loop) : server(loop, {.size = 3}, "", std::chrono::seconds{1}, *this) {}
 
   void on_rejoin_request(std::vector<record> members) override {
-    room.refer_to(std::move(members));
+    server.redirect_to(std::move(members));
   }
   void on_empty() override {}
 
-  void on_complete(admission::message verdict) override {
-    require(admission::decode(admission::encode(verdict)).has_value(), "the verdict is in range");
-    room.close(verdict, std::chrono::seconds{1});
+  void on_complete(admission::message answer) override {
+    require(admission::decode(admission::encode(answer)).has_value(), "the verdict is in range");
+    server.close(answer, std::chrono::seconds{1});
   }
 
-  rendezvous_server room;
+  rendezvous_server server;
 };
 
-void run_admission(input in) {
+void run_join(input in) {
   manual_clock time;
   const auto loop = poller::make(time).value();
-  std::array<scripted_line*, 4> lines{};
+  std::array<scripted_channel*, 4> channels{};
   {
-    rank_zero home{*loop};
-    home.room.open({});
+    rank_zero root{*loop};
+    root.server.open({});
     while (!in.empty()) {
       time.advance(std::chrono::milliseconds{10} * in.take<std::uint8_t>());
       loop->look_around_soon();
       loop->step();
-      scripted_line*& line = lines.at(in.choose(lines.size()));
-      if (line == nullptr)
-        home.room.take(std::make_unique<scripted_line>(line));
+      scripted_channel*& chan = channels.at(in.choose(channels.size()));
+      if (chan == nullptr)
+        root.server.take(std::make_unique<scripted_channel>(chan));
       const auto to_follow = in.take<std::uint8_t>();
       const auto piece = in.take_bytes(in.take<std::uint16_t>());
       take_apart({reinterpret_cast<const char*>(piece.data()), piece.size()});
-      line->bring({.kind = admission::frame_kind, .word = piece.size() + to_follow}, piece);
+      chan->bring({.kind = admission::frame_kind, .word = piece.size() + to_follow}, piece);
     }
-    home.room.missing();
+    root.server.missing();
   }
   loop->collect_garbage();
 }
 
-std::vector<seed> admission_seeds() {
-  const auto from = [](std::uint8_t line, const admission::message& what) {
+std::vector<seed> join_seeds() {
+  const auto from = [](std::uint8_t chan, const admission::message& what) {
     const auto bytes = admission::encode(what);
-    return seed{} << std::uint8_t{0} << line << std::uint8_t{0}
+    return seed{} << std::uint8_t{0} << chan << std::uint8_t{0}
                   << static_cast<std::uint16_t>(bytes.size()) << bytes;
   };
   const record who{{}, {}, "host", "\3tcp\7\1\2\4\1\2\3\4"};
@@ -167,7 +167,7 @@ std::vector<seed> admission_seeds() {
                        .pending = {{"flush", "to answer", {process_at(1)}}}};
   return {from(0, asks(1)) << from(0, admission::inquiry{}) << from(1, asks(2)),
           from(0, asks(1)) << from(1, admission::rejoin_request{3, "", {who}}) << from(2, asks(-1)),
-          from(0, admission::welcome{.home = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
+          from(0, admission::welcome{.root = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
           from(0, admission::redirect{"wait", {who}}),
           from(0, admission::survey{true, 1})
               << from(1, admission::account{.records = {who}, .state = state}),
@@ -180,14 +180,14 @@ void run(input in) {
   if (in.choose(2) == 0)
     run_handshake(in);
   else
-    run_admission(in);
+    run_join(in);
 }
 
 std::vector<seed> seeds() {
   std::vector<seed> all;
   for (const seed& each : handshake_seeds())
     all.push_back(seed{} << std::uint8_t{0} << each);
-  for (const seed& each : admission_seeds())
+  for (const seed& each : join_seeds())
     all.push_back(seed{} << std::uint8_t{1} << each);
   return all;
 }

@@ -28,7 +28,7 @@ public:
       : cluster(2, {}, values) {
     constexpr detail::process_id peer{1};
     cluster.network().cut(detail::process_id{0}, peer);
-    cluster.core(0).endpoint_for(peer)->connect(std::make_unique<line>(*this, kind));
+    cluster.core(0).endpoint_for(peer)->connect(std::make_unique<mirror_channel>(*this, kind));
     cluster.core(0).loop().settle(false);
   }
 
@@ -39,7 +39,7 @@ public:
     tell([&](detail::channel_sink& sink) {
       if (next.is_put)
         land(next, sink);
-      else if (next.payload.size() <= line_->limits().max_packed)
+      else if (next.payload.size() <= channel_->limits().max_packed)
         sink.on_frame({next.header, next.payload, leases_});
     });
     require(leases_ == 0, "no frame is kept past its step");
@@ -82,16 +82,16 @@ public:
   bool copies_fail = false;
 
 private:
-  class line final : public detail::channel, detail::direct_path {
+  class mirror_channel final : public detail::channel, detail::direct_path {
   public:
-    line(mirror& owner, likeness kind)
+    mirror_channel(mirror& owner, likeness kind)
         : channel({.transport = "mirror",
                    .max_packed = kind == likeness::tcp ? 64U << 10 : 16U << 10,
                    .max_put = kind == likeness::tcp ? 16U << 10 : 0}),
           owner_(owner), shares_memory_(kind == likeness::shm) {
-      owner.line_ = this;
+      owner.channel_ = this;
     }
-    ~line() override { owner_.line_ = nullptr; }
+    ~mirror_channel() override { owner_.channel_ = nullptr; }
 
     using channel::sink;
 
@@ -160,8 +160,8 @@ private:
   }
 
   void tell(detail::function_ref<void(detail::channel_sink&)> news) {
-    if (line_ != nullptr && !closed_) {
-      news(line_->sink());
+    if (channel_ != nullptr && !closed_) {
+      news(channel_->sink());
       cluster.core(0).loop().settle(false);
     }
     cluster.step();
@@ -169,8 +169,8 @@ private:
 
   // The bounds are the transport's to check.
   void land(const utterance& put, detail::channel_sink& sink) {
-    const auto found = line_->exposed.find(detail::region_key{put.header.tag});
-    if (found == line_->exposed.end() ||
+    const auto found = channel_->exposed.find(detail::region_key{put.header.tag});
+    if (found == channel_->exposed.end() ||
         !detail::byte_range{put.header.word, put.payload.size()}.within(
             found->second->memory.size()))
       return;
@@ -178,7 +178,7 @@ private:
     sink.on_landed(found->first, put.payload.size());
   }
 
-  line* line_ = nullptr;
+  mirror_channel* channel_ = nullptr;
   int leases_ = 0;
   bool full_ = false;
   bool closed_ = false;

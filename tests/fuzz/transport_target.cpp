@@ -50,10 +50,10 @@ struct bench {
   }
 
   template <class Connection>
-  void drain(Connection& line) {
+  void drain(Connection& chan) {
     for (int polls = 0; polls < 1000; ++polls) {
       loop->look_around_soon();
-      if (const bool woken = loop->step(); !line.poll() && !woken)
+      if (const bool woken = loop->step(); !chan.poll() && !woken)
         return;
     }
   }
@@ -67,12 +67,12 @@ struct bench {
 };
 
 /// Lends out one context, as making it takes longer than all the rest.
-struct tcp_roster : tcp::roster {
-  tcp_roster(bench& at, bool with_tls) : roster{*at.loop, at.transport} {
+struct tcp_state : tcp::transport_state {
+  tcp_state(bench& at, bool with_tls) : transport_state{*at.loop, at.transport} {
     if (with_tls)
       tls.reset(&context());
   }
-  ~tcp_roster() { (void)tls.release(); }
+  ~tcp_state() { (void)tls.release(); }
 
   static tcp::tls_context& context() {
     static const auto made = tcp::tls_context::make("secret").value();
@@ -87,15 +87,15 @@ void feed_stream(subject kind, input in) {
   const std::size_t conceal_after = in.take<std::uint8_t>();
   const auto end =
       in.choose(2) == 1 && kind == subject::tls_greeting ? role::dialer : role::acceptor;
-  tcp_roster all{at, kind != subject::stream};
-  tcp::connection line{all, std::move(at.ours), end};
-  line.deliver_to(&at.sink);
+  tcp_state all{at, kind != subject::stream};
+  tcp::connection chan{all, std::move(at.ours), end};
+  chan.deliver_to(&at.sink);
   auto memory = std::make_unique<std::vector<std::byte>>(300);
   const exposed_region region{region_key{1}, *memory};
-  line.expose(region);
+  chan.expose(region);
 
-  tcp::tls_session peer{tcp_roster::context(), at.theirs.get(), role::dialer};
-  for (; kind == subject::stream_in_tls && !peer.established(); at.drain(line))
+  tcp::tls_session peer{tcp_state::context(), at.theirs.get(), role::dialer};
+  for (; kind == subject::stream_in_tls && !peer.established(); at.drain(chan))
     peer.shake_hands();
   for (std::size_t turn = 1; !in.empty() && !at.sink.closed; ++turn) {
     const auto next = in.take_bytes(piece);
@@ -103,14 +103,14 @@ void feed_stream(subject kind, input in) {
       peer.send(next, {});
     else
       ::send(at.theirs.get(), next.data(), next.size(), MSG_NOSIGNAL);
-    at.drain(line);
+    at.drain(chan);
     if (turn == conceal_after) {
-      line.conceal(region.key);
+      chan.conceal(region.key);
       memory.reset();
     }
   }
   at.theirs = {};
-  at.drain(line);
+  at.drain(chan);
   require(at.sink.closed, "the end is noticed");
   require(kind != subject::tls_greeting || at.sink.frames == 0, "TLS needs the secret");
 }
@@ -118,14 +118,14 @@ void feed_stream(subject kind, input in) {
 /// The peer offers a file, and then writes anywhere in it but the payloads.
 void scribble_on_segment(input in) {
   bench at;
-  shm::roster all{*at.loop, at.transport, false};
-  shm::connection line{all, std::move(at.ours), nullptr};
-  line.deliver_to(&at.sink);
+  shm::transport_state all{*at.loop, at.transport, false};
+  shm::connection chan{all, std::move(at.ours), nullptr};
+  chan.deliver_to(&at.sink);
   const auto flaw = in.choose(16);
   const auto file = shm::create_memory_file(sizeof(shm::segment) - (flaw == 1 ? 1 : 0)).value();
   (void)shm::send_file(at.theirs.get(), flaw == 2 ? at.loop->descriptor() : file.get(),
                        protocol_version + (flaw == 3 ? 1 : 0), nullptr);
-  at.drain(line);
+  at.drain(chan);
   require(at.sink.closed == (flaw >= 1 && flaw <= 3), "only a sound segment is taken");
   if (at.sink.closed)
     return;
@@ -139,8 +139,8 @@ void scribble_on_segment(input in) {
     }
     void on_closed(std::string) override {}
   } sink;
-  line.deliver_to(&sink);
-  for (std::uint32_t written = 0; !in.empty(); at.drain(line)) {
+  chan.deliver_to(&sink);
+  for (std::uint32_t written = 0; !in.empty(); at.drain(chan)) {
     auto& side = shared->sides[in.choose(2)];
     switch (in.choose(7)) {
     case 0:
@@ -162,10 +162,10 @@ void scribble_on_segment(input in) {
       shared->reply_slot.number = 2 * written + static_cast<std::uint32_t>(in.choose(4));
       break;
     case 5:
-      line.send_short({}, {});
+      chan.send_short({}, {});
       break;
     default:
-      line.send_packed({}, in.take<std::uint16_t>() % (ring::max_payload + 1),
+      chan.send_packed({}, in.take<std::uint16_t>() % (ring::max_payload + 1),
                        [](std::span<std::byte> out) { std::ranges::fill(out, std::byte{1}); });
     }
   }
@@ -200,7 +200,7 @@ void run(input in) {
 /// What a real dialer says first.
 std::vector<std::byte> client_hello() {
   const bench at;
-  tcp::tls_session{tcp_roster::context(), at.theirs.get(), role::dialer}
+  tcp::tls_session{tcp_state::context(), at.theirs.get(), role::dialer}
       .shake_hands();
   std::vector<std::byte> said(max_unproven_frame);
   said.resize(::recv(at.ours.get(), said.data(), said.size(), 0));

@@ -12,39 +12,39 @@ namespace {
 using rails::signal;
 
 /// A multi-rail channel of two rails at host 0, and their far ends.
-struct a_multirail_channel : testing::Test, rails::multirail_channel::keeper {
+struct a_multirail_channel : testing::Test, rails::multirail_channel::observer {
   a_multirail_channel() {
     for (const int i : {0, 1})
-      ways[i] = net.open(loop, i);
-    ways[1]->on_accept([this](std::unique_ptr<channel> line) { far.push_back(std::move(line)); });
-    near = multirail_channel_of(ways[0]->dial("0").value(), near_log, near_team);
-    spare = ways[0]->dial("2").value();
+      carriers[i] = net.open(loop, i);
+    carriers[1]->on_accept([this](std::unique_ptr<channel> chan) { far.push_back(std::move(chan)); });
+    near = multirail_channel_of(carriers[0]->dial("0").value(), near_log, near_multirail);
+    spare = carriers[0]->dial("2").value();
     world.step();
   }
 
   ~a_multirail_channel() override { loop.collect_garbage(); }
 
   std::unique_ptr<channel> multirail_channel_of(std::unique_ptr<channel> first, recorder& log,
-                                                rails::multirail_channel*& team) {
+                                                rails::multirail_channel*& multirail) {
     auto made = std::make_unique<rails::multirail_channel>(
         loop, *this, process_id{}, first->limits(), rail_settings{2, 64ms});
-    team = made.get();
-    team->replace_rails(std::move(first));
-    auto line = rails::multirail_channel::channel_of(std::move(made));
-    line->deliver_to(&log);
-    return line;
+    multirail = made.get();
+    multirail->replace_rails(std::move(first));
+    auto chan = rails::multirail_channel::channel_of(std::move(made));
+    chan->deliver_to(&log);
+    return chan;
   }
 
   void on_stalled(rails::multirail_channel&) override { stalled = true; }
-  void on_flowing(rails::multirail_channel&) override { stalled = false; }
+  void on_unstalled(rails::multirail_channel&) override { stalled = false; }
   void on_released(std::unique_ptr<rails::multirail_channel>) override {}
   void on_over(rails::multirail_channel&) override {}
 
   /// Makes a multi-rail channel of the far ends too.
   void pair_up() {
-    peer = multirail_channel_of(std::move(far[0]), far_log, far_team);
-    far_team->add(1, std::move(far[1]));
-    near_team->add(1, std::move(spare));
+    peer = multirail_channel_of(std::move(far[0]), far_log, far_multirail);
+    far_multirail->add(1, std::move(far[1]));
+    near_multirail->add(1, std::move(spare));
     pass(1ms);
   }
 
@@ -62,15 +62,15 @@ struct a_multirail_channel : testing::Test, rails::multirail_channel::keeper {
   wires net{.links = {{}, {}}};
   rig world;
   poller& loop = world.add_poller();
-  std::array<std::unique_ptr<transport>, 2> ways;
+  std::array<std::unique_ptr<transport>, 2> carriers;
   recorder near_log;
   recorder far_log;
   std::vector<std::unique_ptr<channel>> far;
   std::unique_ptr<channel> spare;
   std::unique_ptr<channel> near;
   std::unique_ptr<channel> peer;
-  rails::multirail_channel* near_team = nullptr;
-  rails::multirail_channel* far_team = nullptr;
+  rails::multirail_channel* near_multirail = nullptr;
+  rails::multirail_channel* far_multirail = nullptr;
   bool stalled = false;
 };
 
@@ -171,17 +171,17 @@ TEST_F(a_multirail_channel, that_loses_its_last_rail_asks_for_another_and_stays_
   EXPECT_FALSE(near_log.closed);
 }
 
-struct misdeed {
+struct violation {
   const char* name;
   std::vector<frame_header> frames;
   std::size_t size = 0;
   int times = 1;
 };
 
-struct a_bad_peer : a_multirail_channel, testing::WithParamInterface<misdeed> {};
+struct a_bad_peer : a_multirail_channel, testing::WithParamInterface<violation> {};
 
 TEST_P(a_bad_peer, is_hung_up_on) {
-  near_team->add(1, std::move(spare));
+  near_multirail->add(1, std::move(spare));
   say(0, header_of(signal::restart));
   pass(1ms);
   ASSERT_FALSE(near_log.closed);
@@ -196,17 +196,17 @@ TEST_P(a_bad_peer, is_hung_up_on) {
 INSTANTIATE_TEST_SUITE_P(
     , a_bad_peer,
     testing::Values(
-        misdeed{"restarts_on_a_further_rail", {header_of(signal::restart)}},
-        misdeed{"lets_a_frame_confirm_what_was_not_sent", {{.kind = 16, .receipt = 1}}},
-        misdeed{"gives_a_signal_a_payload", {header_of(signal::probe)}, 1},
-        misdeed{"confirms_what_was_not_sent", {header_of(signal::receipt, 1)}},
-        misdeed{"has_lost_the_rail_that_says_so", {header_of(signal::lost, 0, 1)}},
-        misdeed{"got_too_much_on_a_lost_rail", {header_of(signal::lost, 1, 0)}},
-        misdeed{"repeats_a_number", {{.kind = 16}, header_of(signal::seek, 0), {.kind = 16}}},
-        misdeed{
+        violation{"restarts_on_a_further_rail", {header_of(signal::restart)}},
+        violation{"lets_a_frame_confirm_what_was_not_sent", {{.kind = 16, .receipt = 1}}},
+        violation{"gives_a_signal_a_payload", {header_of(signal::probe)}, 1},
+        violation{"confirms_what_was_not_sent", {header_of(signal::receipt, 1)}},
+        violation{"has_lost_the_rail_that_says_so", {header_of(signal::lost, 0, 1)}},
+        violation{"got_too_much_on_a_lost_rail", {header_of(signal::lost, 1, 0)}},
+        violation{"repeats_a_number", {{.kind = 16}, header_of(signal::seek, 0), {.kind = 16}}},
+        violation{
             "repeats_an_early_number",
             {header_of(signal::seek, 5), {.kind = 16}, header_of(signal::seek, 5), {.kind = 16}}},
-        misdeed{"overruns_the_window", {header_of(signal::seek, 1), {.kind = 16}}, 16 << 10, 700}),
+        violation{"overruns_the_window", {header_of(signal::seek, 1), {.kind = 16}}, 16 << 10, 700}),
     [](const auto& each) { return each.param.name; });
 
 } // namespace

@@ -15,17 +15,17 @@ struct linked_end final : connection_manager::client {
   connection_manager::answer answer_to(process_id caller) const override {
     if (peers.standing_of(caller) == standing::died)
       return connection_manager::answer::declared_dead;
-    return line ? connection_manager::answer::not_now : connection_manager::answer::welcome;
+    return chan ? connection_manager::answer::not_now : connection_manager::answer::welcome;
   }
 
   void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "nobody visits"; }
 
   void on_connected(process_id, std::unique_ptr<channel> made) override {
-    EXPECT_FALSE(line);
-    line = std::move(made);
+    EXPECT_FALSE(chan);
+    chan = std::move(made);
     log.headers.clear();
     log.closed = false;
-    line->deliver_to(&log);
+    chan->deliver_to(&log);
   }
 
   void on_unreachable(process_id, errc kind, std::string why) override {
@@ -34,48 +34,48 @@ struct linked_end final : connection_manager::client {
   }
 
   std::optional<close_reason> closed() const {
-    return line && log.closed ? std::optional{line->why_closed()} : std::nullopt;
+    return chan && log.closed ? std::optional{chan->why_closed()} : std::nullopt;
   }
 
   ~linked_end() override {
-    line.reset();
+    chan.reset();
     loop->collect_garbage();
   }
 
   poller* loop = nullptr;
   directory peers;
-  std::unique_ptr<connection_manager> board;
-  std::unique_ptr<channel> line;
+  std::unique_ptr<connection_manager> manager;
+  std::unique_ptr<channel> chan;
   recorder log;
   std::optional<errc> code;
   std::string cause;
 };
 
 struct linked_pair {
-  explicit linked_pair(wires links = {.links = {{}}}, std::string_view homes = "ab")
+  explicit linked_pair(wires links = {.links = {{}}}, std::string_view host_names = "ab")
       : net(std::move(links)) {
     for (const int i : {0, 1}) {
       at[i].loop = loops.emplace_back(poller::make(time).value()).get();
-      std::vector<std::unique_ptr<transport>> ways;
-      ways.push_back(net.open(*at[i].loop, i));
-      for (const char home : homes)
-        at[i].peers.add_initial_rank(host_id_of({&home, 1}), {home}, directory::card(ways));
+      std::vector<std::unique_ptr<transport>> carriers;
+      carriers.push_back(net.open(*at[i].loop, i));
+      for (const char name : host_names)
+        at[i].peers.add_initial_rank(host_id_of({&name, 1}), {name}, directory::card(carriers));
       start(i, {.from = process_at(i)});
     }
   }
 
   /// Puts a new process in that host's place.
   void start(int host, const greeting& hello) {
-    at[host].line.reset();
+    at[host].chan.reset();
     at[host].loop->collect_garbage();
-    at[host].board.reset();
-    std::vector<std::unique_ptr<transport>> ways;
-    ways.push_back(net.open(*at[host].loop, host));
-    at[host].board = connection_manager::make({*at[host].loop,
+    at[host].manager.reset();
+    std::vector<std::unique_ptr<transport>> carriers;
+    carriers.push_back(net.open(*at[host].loop, host));
+    at[host].manager = connection_manager::make({*at[host].loop,
                                                at[host].peers,
                                                {hello, "secret"},
                                                30s,
-                                               std::move(ways),
+                                               std::move(carriers),
                                                {8, usual_liveness}},
                                               at[host]);
   }
@@ -103,8 +103,8 @@ struct linked_pair {
   }
 
   void connect(int from = 0) {
-    at[from].board->connect(process_at(1 - from));
-    ASSERT_TRUE(within(10ms, [&] { return at[0].line && at[1].line; }));
+    at[from].manager->connect(process_at(1 - from));
+    ASSERT_TRUE(within(10ms, [&] { return at[0].chan && at[1].chan; }));
     pass(5ms);
   }
 
@@ -113,7 +113,7 @@ struct linked_pair {
     const auto before = at[1 - from].log.headers.size();
     bool sent = false;
     return within(limit, [&] {
-      sent = sent || at[from].line->send_short({.kind = 16}, {}) <= send_status::posted;
+      sent = sent || at[from].chan->send_short({.kind = 16}, {}) <= send_status::posted;
       return at[1 - from].log.headers.size() > before;
     });
   }
@@ -142,19 +142,19 @@ public:
   numbered_stream(linked_end& from, linked_end& to) : from_(from), to_(to) {}
 
   void feed() {
-    if (!from_.line || !to_.line)
+    if (!from_.chan || !to_.chan)
       return;
     if (!std::exchange(exposed_, true))
-      to_.line->expose(region_);
+      to_.chan->expose(region_);
     for (int i = 0; i < 2 && sent_ < count; ++i) {
       if (const auto offset = sent_ / 10 * put_size; sent_ % 10 == 0 && offset == put_) {
-        if (from_.line->put(region_.key, offset, stock().subspan(offset, put_size)) >
+        if (from_.chan->put(region_.key, offset, stock().subspan(offset, put_size)) >
             send_status::posted)
           return;
         put_ += put_size;
       }
       const auto payload = payload_of(sent_);
-      if (from_.line->send_packed({.kind = 16, .word = sent_}, payload.size(), copy_of(payload)) >
+      if (from_.chan->send_packed({.kind = 16, .word = sent_}, payload.size(), copy_of(payload)) >
           send_status::posted)
         return;
       ++sent_;
@@ -162,7 +162,7 @@ public:
   }
 
   bool done() const {
-    return to_.log.headers.size() >= count && from_.log.sent == from_.line->posted();
+    return to_.log.headers.size() >= count && from_.log.sent == from_.chan->posted();
   }
 
   void check() const {
@@ -203,9 +203,9 @@ TEST(a_reset, loses_and_doubles_nothing_at_any_moment_and_whoever_notices_it) {
     const bool nat = seed % 4 == 1;
     net.may_call[1] = !nat;
     linked_pair job{std::move(net)};
-    job.at[0].board->connect(process_at(1));
+    job.at[0].manager->connect(process_at(1));
     if (seed % 2 == 0)
-      job.at[1].board->connect(process_at(0));
+      job.at[1].manager->connect(process_at(0));
     std::array both{numbered_stream{job.at[0], job.at[1]}, numbered_stream{job.at[1], job.at[0]}};
     // The first ones fall into the first handshake.
     for (int resets = 0; resets < 25; ++resets) {
@@ -218,8 +218,8 @@ TEST(a_reset, loses_and_doubles_nothing_at_any_moment_and_whoever_notices_it) {
       job.pass(resets % 3 == 2 ? 3ms : 0ms);
     }
     ASSERT_TRUE(job.within(10s, [&] {
-      if (!job.at[0].line)
-        job.at[0].board->connect(process_at(1));
+      if (!job.at[0].chan)
+        job.at[0].manager->connect(process_at(1));
       std::ranges::for_each(both, &numbered_stream::feed);
       return both[0].done() && both[1].done();
     }));
@@ -231,11 +231,11 @@ TEST(a_reset, loses_and_doubles_nothing_at_any_moment_and_whoever_notices_it) {
 TEST(two_first_calls, give_one_connection_that_stays_however_they_overlap) {
   for (int lag = 0; lag < 40; ++lag) {
     linked_pair job;
-    job.at[lag % 2].board->connect(process_at(1 - lag % 2));
+    job.at[lag % 2].manager->connect(process_at(1 - lag % 2));
     for (int i = 0; i < lag / 2; ++i)
       job.step(2us);
-    if (!job.at[1 - lag % 2].line)
-      job.at[1 - lag % 2].board->connect(process_at(lag % 2));
+    if (!job.at[1 - lag % 2].chan)
+      job.at[1 - lag % 2].manager->connect(process_at(lag % 2));
     for (int i = 0; i < 200; ++i)
       job.step(2us);
     EXPECT_LE(job.link().calls, 2) << lag;
@@ -246,10 +246,10 @@ TEST(two_first_calls, give_one_connection_that_stays_however_they_overlap) {
 TEST(a_reset, that_swallows_the_welcome_is_mended_by_either_end) {
   for (const bool dialer_is_told : {true, false}) {
     linked_pair job;
-    job.at[0].board->connect(process_at(1));
-    while (!job.at[1].line)
+    job.at[0].manager->connect(process_at(1));
+    while (!job.at[1].chan)
       job.step();
-    ASSERT_FALSE(job.at[0].line);
+    ASSERT_FALSE(job.at[0].chan);
     job.net.lose_connections({dialer_is_told, !dialer_is_told});
     job.net.may_call = {dialer_is_told, !dialer_is_told};
     EXPECT_TRUE(job.delivers(1, 20ms));
@@ -318,11 +318,11 @@ TEST(a_stall, is_over_soon_after_the_cut_although_the_old_connections_stay_dead)
 TEST(a_stall, of_the_first_call_is_met_with_new_ones) {
   linked_pair job;
   job.link().now = wire::state::silent;
-  job.at[0].board->connect(process_at(1));
+  job.at[0].manager->connect(process_at(1));
   job.pass(5s);
   job.net.lose_connections({false, false});
   job.link().now = wire::state::up;
-  EXPECT_TRUE(job.within(250ms, [&] { return job.at[0].line != nullptr; }));
+  EXPECT_TRUE(job.within(250ms, [&] { return job.at[0].chan != nullptr; }));
 }
 
 TEST(a_stall, of_a_frozen_peer_brings_few_calls_and_keeps_the_connection) {
@@ -346,8 +346,8 @@ TEST(a_stall, is_not_seen_in_a_link_that_takes_seconds_for_one_put) {
   const bytes data = pattern(300'000, 1);
   bytes room(data.size());
   const exposed_region region{region_key{1}, room};
-  job.at[1].line->expose(region);
-  ASSERT_EQ(job.at[0].line->put(region.key, 0, data), send_status::posted);
+  job.at[1].chan->expose(region);
+  ASSERT_EQ(job.at[0].chan->put(region.key, 0, data), send_status::posted);
   EXPECT_TRUE(job.within(4s, [&] { return job.at[1].log.landed == data.size(); }));
   EXPECT_EQ(job.link().calls, calls);
 }
@@ -357,12 +357,12 @@ TEST(a_closing, delivers_what_was_sent_and_is_proof_although_it_meets_a_reset) {
     linked_pair job;
     job.connect();
     job.net.may_call[1] = false;
-    ASSERT_LE(job.at[0].line->send_short({.kind = 16}, {}), send_status::posted);
-    job.at[0].line.reset();
+    ASSERT_LE(job.at[0].chan->send_short({.kind = 16}, {}), send_status::posted);
+    job.at[0].chan.reset();
     for (int i = 0; i < steps; ++i)
       job.step(5us);
     job.net.lose_connections({true, true});
-    ASSERT_TRUE(job.within(10ms, [&] { return !job.at[0].board->lingering(); }));
+    ASSERT_TRUE(job.within(10ms, [&] { return !job.at[0].manager->lingering(); }));
     EXPECT_EQ(job.at[1].closed(), close_reason::peer_gone);
     EXPECT_EQ(job.at[1].log.headers.size(), 1);
   }
@@ -373,14 +373,14 @@ TEST(a_closing, that_a_cut_has_hidden_is_found_out_by_the_next_frame_or_the_next
     linked_pair job;
     job.connect();
     job.link().now = wire::state::silent;
-    job.at[0].line.reset();
-    ASSERT_TRUE(job.within(usual_liveness / 7, [&] { return !job.at[0].board->lingering(); }));
+    job.at[0].chan.reset();
+    ASSERT_TRUE(job.within(usual_liveness / 7, [&] { return !job.at[0].manager->lingering(); }));
     job.net.lose_connections({false, false});
     job.link().now = wire::state::up;
     if (by_frame)
-      job.at[1].line->send_short({.kind = 16}, {});
+      job.at[1].chan->send_short({.kind = 16}, {});
     else
-      job.at[0].board->connect(process_at(1));
+      job.at[0].manager->connect(process_at(1));
     EXPECT_TRUE(job.within(1s, [&] { return job.at[1].closed() == close_reason::peer_gone; }));
   }
 }
@@ -389,7 +389,7 @@ TEST(a_closing, for_a_peer_that_was_declared_dead_tells_it_so) {
   linked_pair job;
   job.connect();
   job.declare_dead(0);
-  job.at[0].line.reset();
+  job.at[0].chan.reset();
   EXPECT_TRUE(job.within(5ms, [&] { return job.at[1].closed().has_value(); }));
   EXPECT_EQ(job.at[1].closed(), close_reason::dismissed);
 }
@@ -398,7 +398,7 @@ TEST(a_watch, proves_a_kill_that_has_reset_the_busy_connection) {
   linked_pair job;
   job.connect();
   job.net.lose_connections({true, true});
-  job.at[0].board->watch(std::array{process_at(1)});
+  job.at[0].manager->watch(std::array{process_at(1)});
   job.pass(5ms);
   job.net.killed[1] = true;
   EXPECT_TRUE(job.within(2ms, [&] { return job.at[0].code == errc::peer_died; }));
@@ -407,18 +407,18 @@ TEST(a_watch, proves_a_kill_that_has_reset_the_busy_connection) {
 TEST(a_watch, outlives_resets_and_takes_no_quiesce_or_stop_for_a_death) {
   linked_pair job;
   for (const int i : {0, 1})
-    job.at[i].board->watch(std::array{process_at(1 - i)});
+    job.at[i].manager->watch(std::array{process_at(1 - i)});
   job.pass(5ms);
   job.net.lose_connections({true, true});
   job.pass(5ms);
   EXPECT_EQ(job.link().channels, 4);
-  job.at[1].board->suspend();
+  job.at[1].manager->suspend();
   job.pass(1s);
   EXPECT_EQ(job.link().channels, 0);
-  ASSERT_OK(job.at[1].board->resume());
+  ASSERT_OK(job.at[1].manager->resume());
   job.pass(1s);
   EXPECT_EQ(job.link().channels, 4);
-  job.at[1].board.reset();
+  job.at[1].manager.reset();
   job.net.listening[1] = false;
   job.pass(1s);
   EXPECT_FALSE(job.at[0].code || job.at[1].code);
@@ -428,25 +428,25 @@ TEST(a_shortage, is_waited_out_when_dialing_and_when_dialing_again) {
   linked_pair job;
   job.net.may_call[1] = false;
   job.net.starved[0] = true;
-  job.at[0].board->connect(process_at(1));
+  job.at[0].manager->connect(process_at(1));
   job.pass(2s);
-  EXPECT_TRUE(job.at[0].board->starved_for(process_at(1)));
+  EXPECT_TRUE(job.at[0].manager->starved_for(process_at(1)));
   job.net.starved[0] = false;
-  ASSERT_TRUE(job.within(100ms, [&] { return job.at[0].line != nullptr; }));
+  ASSERT_TRUE(job.within(100ms, [&] { return job.at[0].chan != nullptr; }));
   job.net.starved[0] = true;
   job.net.lose_connections({true, true});
   job.pass(2s);
-  EXPECT_TRUE(job.at[0].board->starved_for(process_at(1)));
+  EXPECT_TRUE(job.at[0].manager->starved_for(process_at(1)));
   job.net.starved[0] = false;
   EXPECT_TRUE(job.delivers(0, 100ms));
-  EXPECT_FALSE(job.at[0].board->starved_for(process_at(1)));
+  EXPECT_FALSE(job.at[0].manager->starved_for(process_at(1)));
   EXPECT_FALSE(job.at[0].code);
 }
 
 TEST(a_shortage, that_lasts_is_named_as_our_own) {
   linked_pair job;
   job.net.starved[0] = true;
-  job.at[0].board->connect(process_at(1));
+  job.at[0].manager->connect(process_at(1));
   job.pass(31s);
   EXPECT_EQ(job.at[0].code, errc::out_of_resources);
   EXPECT_THAT(job.at[0].cause, testing::HasSubstr("descriptor"));

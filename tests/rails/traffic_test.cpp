@@ -12,9 +12,9 @@ const bytes& stock() {
 }
 
 /// Messages with one tag, each a different part of the stock, which must be matched in order.
-class convoy {
+class message_batch {
 public:
-  convoy(two_hosts& job, int from, const std::vector<std::size_t>& sizes) : job_(job) {
+  message_batch(two_hosts& job, int from, const std::vector<std::size_t>& sizes) : job_(job) {
     for (const std::size_t size : sizes) {
       sent_.push_back(std::span{stock()}.subspan(sent_.size(), size));
       receives_.push_back(job[1 - from].receive(from, label, rooms_.emplace_back(size + 1)));
@@ -60,11 +60,11 @@ TEST(striping, follows_the_speeds_of_the_links) {
   for (const bool has_puts : {true, false}) {
     two_hosts job{{.links = {{1e8}, {7e8}, {2e8}}, .has_puts = has_puts}};
     ASSERT_TRUE(job.reach_rails(3));
-    convoy{job, 0, {2 << 20}}.check();
+    message_batch{job, 0, {2 << 20}}.check();
     const auto before = job.net.links;
     const auto start = job.now();
     constexpr double total = 3 * (4 << 20);
-    convoy{job, 0, {4 << 20, 4 << 20, 4 << 20}}.check();
+    message_batch{job, 0, {4 << 20, 4 << 20, 4 << 20}}.check();
     for (std::size_t i = 0; i < before.size(); ++i)
       EXPECT_NEAR(static_cast<double>(job.net.links[i].carried[0] - before[i].carried[0]) / total,
                   before[i].speed / 1e9, 0.04);
@@ -75,11 +75,11 @@ TEST(striping, follows_the_speeds_of_the_links) {
 TEST(striping, follows_a_link_that_changes_its_speed) {
   two_hosts job{two_links()};
   ASSERT_TRUE(job.reach_rails(2));
-  convoy{job, 0, {4 << 20}}.check();
+  message_batch{job, 0, {4 << 20}}.check();
   job.net.links[0].speed = 5e7;
-  convoy{job, 0, {4 << 20}}.check();
+  message_batch{job, 0, {4 << 20}}.check();
   const auto before = job.net.links[0].carried[0];
-  convoy{job, 0, {4 << 20}}.check();
+  message_batch{job, 0, {4 << 20}}.check();
   EXPECT_LT(job.net.links[0].carried[0] - before, 1 << 19);
 }
 
@@ -89,7 +89,7 @@ TEST(striping, matches_tiny_and_large_messages_in_order_over_links_of_unequal_de
     net.links[seed % 2].delay = 3ms;
     two_hosts job{std::move(net)};
     ASSERT_TRUE(job.reach_rails(2));
-    convoy{job, 0, tiny_and_large(job.net.random)}.check();
+    message_batch{job, 0, tiny_and_large(job.net.random)}.check();
     for (const wire& each : job.net.links)
       EXPECT_GT(each.carried[0], 16 << 10);
   }
@@ -98,8 +98,8 @@ TEST(striping, matches_tiny_and_large_messages_in_order_over_links_of_unequal_de
 TEST(striping, starts_in_the_middle_of_what_went_over_the_first_link) {
   for (int steps = 0; steps < 40; steps += 10) {
     two_hosts job{{.links = {{2e8}, {.now = wire::state::silent}}}};
-    convoy there{job, 0, {2 << 20, 5, 2 << 20, 20'000}};
-    convoy back{job, 1, {7, 1 << 20}};
+    message_batch there{job, 0, {2 << 20, 5, 2 << 20, 20'000}};
+    message_batch back{job, 1, {7, 1 << 20}};
     for (int i = 0; i < 8 + steps; ++i)
       job.step();
     job.net.links[1].now = wire::state::up;
@@ -119,8 +119,8 @@ TEST(a_rail, is_one_link_however_many_addresses_it_has) {
 }
 
 TEST(a_rail, is_not_added_beyond_the_setting_nor_within_a_host) {
-  const auto rails_of = [](int most, const char* homes) {
-    two_hosts job{{.links = {{}, {}, {}}}, {.rails = most}, homes};
+  const auto rails_of = [](int most, const char* host_names) {
+    two_hosts job{{.links = {{}, {}, {}}}, {.rails = most}, host_names};
     job.pass(20ms);
     return job.rails_at(0);
   };
@@ -132,7 +132,7 @@ TEST(a_rail, is_not_added_beyond_the_setting_nor_within_a_host) {
 TEST(a_rail, that_never_answers_holds_nothing_up_and_is_dialed_once) {
   two_hosts job{{.links = {{}, {.now = wire::state::silent}}}, {.connect_timeout = 20ms}};
   const auto start = job.now();
-  convoy{job, 0, {1 << 20}}.check();
+  message_batch{job, 0, {1 << 20}}.check();
   EXPECT_LT(job.now() - start, 5ms);
   job.pass(liveness / 2);
   EXPECT_EQ(job.net.links[1].channels, 0);
@@ -154,8 +154,8 @@ TEST_P(failover, loses_and_doubles_nothing_wherever_links_fail) {
     ASSERT_TRUE(job.reach_rails(links.size()));
     job.pass(2ms);
     const auto start = job.now();
-    convoy there{job, 0, tiny_and_large(random)};
-    convoy back{job, 1, tiny_and_large(random)};
+    message_batch there{job, 0, tiny_and_large(random)};
+    message_batch back{job, 1, tiny_and_large(random)};
     // Of three links, the second may fail while the first is being replaced.
     const auto survivor = random() % links.size();
     for (std::size_t i = 1; i < links.size(); ++i) {
@@ -172,7 +172,7 @@ TEST_P(failover, loses_and_doubles_nothing_wherever_links_fail) {
     for (wire& each : links)
       each.now = wire::state::up;
     ASSERT_TRUE(job.reach_rails(links.size()));
-    convoy{job, 1, {3, 1 << 20}}.check();
+    message_batch{job, 1, {3, 1 << 20}}.check();
     for (const int i : {0, 1}) {
       auto extra = job[i].probe(1 - i, any_tag, within(1ms));
       EXPECT_FAILS(job.finish(std::move(extra)), errc::timed_out);
@@ -219,7 +219,7 @@ TEST(a_job, outlives_the_loss_of_each_link_in_turn_while_it_is_idle) {
     job.pass(2ms);
     job.net.links[link].now = wire::state::silent;
     job.pass(liveness * 5 / 4);
-    convoy{job, 0, {10, 300'000}}.check();
+    message_batch{job, 0, {10, 300'000}}.check();
     job.net.links[link].now = wire::state::up;
   }
 }
@@ -227,7 +227,7 @@ TEST(a_job, outlives_the_loss_of_each_link_in_turn_while_it_is_idle) {
 TEST(a_peer, that_is_frozen_for_a_while_keeps_its_rails) {
   two_hosts job{two_links()};
   ASSERT_TRUE(job.reach_rails(2));
-  convoy there{job, 0, {4 << 20}};
+  message_batch there{job, 0, {4 << 20}};
   job.pass(1ms);
   job.frozen[1] = true;
   job.pass(liveness * 3 / 4);
@@ -237,15 +237,15 @@ TEST(a_peer, that_is_frozen_for_a_while_keeps_its_rails) {
   there.check();
 }
 
-/// How long after `befall` a send that is under way fails.
-detail::duration time_to_fail(const std::function<void(wires&)>& befall) {
+/// How long after `fault` a send that is under way fails.
+detail::duration time_to_fail(const std::function<void(wires&)>& fault) {
   two_hosts job{two_links()};
   EXPECT_TRUE(job.reach_rails(2));
   auto receive = job[1].receive(0, label, bytes(stock().size()));
   auto send = job[0].send(1, label, std::span{stock()});
   job.pass(1ms);
   const auto start = job.now();
-  befall(job.net);
+  fault(job.net);
   EXPECT_FAILS(job.finish(std::move(send)), errc::peer_died, "rank 1");
   return job.now() - start;
 }
@@ -274,13 +274,13 @@ TEST(a_quiesce, closes_all_rails_and_a_resume_brings_them_back) {
   for (const int sleeper : {0, 1}) {
     two_hosts job{two_links()};
     ASSERT_TRUE(job.reach_rails(2));
-    convoy before{job, 0, {2 << 20, 9, 1 << 20}};
+    message_batch before{job, 0, {2 << 20, 9, 1 << 20}};
     job.pass(500us);
     ASSERT_OK(job.finish(job.node(sleeper).quiesce()));
     job.pass(liveness / 4);
     for (const wire& each : job.net.links)
       EXPECT_EQ(each.channels, 0);
-    convoy meanwhile{job, 1, {1 << 20, 9}};
+    message_batch meanwhile{job, 1, {1 << 20, 9}};
     ASSERT_OK(job.finish(job.node(sleeper).resume()));
     before.check();
     meanwhile.check();
@@ -301,7 +301,7 @@ TEST(a_quiesce, and_a_stop_lose_nothing_to_resets_at_any_of_their_steps) {
       return done();
     };
     const int one = static_cast<int>(seed % 2);
-    convoy before{job, 0, {300'000, 9, 20'000}};
+    message_batch before{job, 0, {300'000, 9, 20'000}};
     auto asleep = job.node(one).quiesce();
     ASSERT_TRUE(with_resets([&] { return asleep.ended(); }));
     ASSERT_OK(asleep.wait());

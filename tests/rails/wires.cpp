@@ -17,7 +17,7 @@ struct wires::pipe {
     byte_view data;
     bytes copy;
     /// The sender's `posted` after this one.
-    std::uint64_t ticket = 0;
+    std::uint64_t send_id = 0;
   };
 
   std::deque<packet> packets;
@@ -151,7 +151,7 @@ private:
   }
 
   send_status post(wires::pipe::packet& made) {
-    made.ticket = posted() + 1;
+    made.send_id = posted() + 1;
     return count_posted();
   }
 
@@ -160,7 +160,7 @@ private:
     in_->packets.pop_front();
     in_->size -= next.data.size();
     in_->bytes_taken += next.data.size();
-    in_->arrived = std::max(in_->arrived, next.ticket);
+    in_->arrived = std::max(in_->arrived, next.send_id);
     link_.carried[1 - host_] += next.data.size();
     if (!next.is_put)
       return sink().on_frame(frame{next.header, next.data, leases_});

@@ -25,7 +25,7 @@ struct bare_listener {
 
 TEST(by_default, an_address_that_was_given_is_called_inside_tls_however_local_it_looks) {
   rig world;
-  station caller{world, {}};
+  tcp_host caller{world, {}};
   bare_listener tunnel;
   caller.call(tcp::routes_to(tunnel.port.address, true).at(0));
   EXPECT_TRUE(tcp::starts_like_tls(tunnel.overhear(world)));
@@ -33,7 +33,7 @@ TEST(by_default, an_address_that_was_given_is_called_inside_tls_however_local_it
 
 TEST(by_default, a_process_of_this_host_is_called_without_tls) {
   rig world;
-  station caller{world, {}};
+  tcp_host caller{world, {}};
   bare_listener peer;
   caller.call(caller.port->routes(peer.port.address, true).at(0));
   EXPECT_EQ(tcp::record_at(peer.overhear(world)).kind, tcp::record::type::same_host);
@@ -41,13 +41,13 @@ TEST(by_default, a_process_of_this_host_is_called_without_tls) {
 
 TEST(by_default, one_port_takes_both_kinds_of_call) {
   rig world;
-  station server{world, {}};
-  station caller{world, {}};
+  tcp_host server{world, {}};
+  tcp_host caller{world, {}};
   for (const std::string& route : {server.route(), server.address()}) {
-    const auto before = server.lines.size();
+    const auto before = server.connections.size();
     caller.call(route);
-    ASSERT_TRUE(world.step_until([&] { return server.lines.size() > before && server.heard(); }));
-    server.lines.back().way->send_short({}, {});
+    ASSERT_TRUE(world.step_until([&] { return server.connections.size() > before && server.heard(); }));
+    server.connections.back().chan->send_short({}, {});
     ASSERT_TRUE(world.step_until([&] { return caller.heard(); }));
   }
 }
@@ -58,11 +58,11 @@ TEST(by_default, a_plain_call_from_another_host_is_refused_even_over_loopback) {
   const std::array with_tls_off{tcp::record{.size = sizeof(tcp::record)}, tcp::record{}};
   for (const auto& opening : {from_afar, unnamed, with_tls_off}) {
     rig world;
-    station server{world, {}};
+    tcp_host server{world, {}};
     const auto socket = say(world, server, bytes_of(opening));
     ASSERT_TRUE(world.step_until([&] { return server.hung_up(); }));
     EXPECT_FALSE(server.heard());
-    EXPECT_THAT(server.lines[0].log.cause, HasSubstr("the setting tls"));
+    EXPECT_THAT(server.connections[0].log.cause, HasSubstr("the setting tls"));
   }
 }
 
@@ -74,23 +74,23 @@ struct a_tls_connection : testing::Test {
 
   close_reason ending() {
     EXPECT_TRUE(world.step_until([&] { return caller.hung_up(); }));
-    return caller.lines.back().way->why_closed();
+    return caller.connections.back().chan->why_closed();
   }
 
   rig world;
-  station server{world, {}};
-  station caller{world, {}};
+  tcp_host server{world, {}};
+  tcp_host caller{world, {}};
 };
 
 TEST_F(a_tls_connection, is_hung_up_by_a_close_without_a_farewell) {
-  server.lines.clear();
+  server.connections.clear();
   EXPECT_EQ(ending(), close_reason::hung_up);
 }
 
 TEST_F(a_tls_connection, is_reset_by_an_abort_even_if_a_write_meets_that_first) {
-  server.lines[0].way->abort();
-  server.lines.clear();
-  caller.lines[0].way->send_short({}, pattern(20, 1));
+  server.connections[0].chan->abort();
+  server.connections.clear();
+  caller.connections[0].chan->send_short({}, pattern(20, 1));
   EXPECT_EQ(ending(), close_reason::reset);
 }
 

@@ -20,8 +20,8 @@ result<void> try_to_open(const config& values) {
 TEST(ports, the_first_free_one_is_taken_and_then_there_is_an_error) {
   rig world;
   const config values{.ports = {20'117, 20'118}, .interface = own_address()};
-  const station first{world, values};
-  const station second{world, values};
+  const tcp_host first{world, values};
+  const tcp_host second{world, values};
   EXPECT_EQ(first.address(), own_address() + ":20117");
   EXPECT_EQ(second.address(), own_address() + ":20118");
   EXPECT_FAILS(try_to_open(values), errc::start_failed,
@@ -31,9 +31,9 @@ TEST(ports, the_first_free_one_is_taken_and_then_there_is_an_error) {
 TEST(ports, one_that_was_just_closed_can_be_listened_on_again) {
   rig world;
   const config values{.ports = {20'119, 20'119}, .interface = own_address()};
-  station caller{world, {}};
+  tcp_host caller{world, {}};
   for (int i = 0; i < 2; ++i) {
-    station server{world, values};
+    tcp_host server{world, values};
     caller.call(server.route());
     ASSERT_TRUE(world.step_until([&] { return server.heard(); }));
   }
@@ -41,11 +41,11 @@ TEST(ports, one_that_was_just_closed_can_be_listened_on_again) {
 
 TEST(ports, a_suspended_transport_refuses_callers_and_resumes_at_its_address) {
   rig world;
-  station server{world, {.interface = own_address()}};
-  station caller{world, {}};
+  tcp_host server{world, {.interface = own_address()}};
+  tcp_host caller{world, {}};
   caller.call(server.route());
   ASSERT_TRUE(world.step_until([&] { return server.heard(); }));
-  server.lines.clear();
+  server.connections.clear();
   server.port->suspend();
   world.step();
   caller.call(server.route());
@@ -57,7 +57,7 @@ TEST(ports, a_suspended_transport_refuses_callers_and_resumes_at_its_address) {
 
 TEST(interface, is_all_that_is_listened_on_and_advertised) {
   rig world;
-  const station server{world, {.ports = {20'120, 20'120}, .interface = own_address()}};
+  const tcp_host server{world, {.ports = {20'120, 20'120}, .interface = own_address()}};
   EXPECT_THAT(server.port->routes(server.port->address(), true),
               testing::ElementsAre(own_address() + ":20120 (this host)"));
   const auto socket = tcp::listen_for(reach::other_hosts, {.interface = own_address()}).value();
@@ -70,7 +70,7 @@ TEST(interface, is_all_that_is_listened_on_and_advertised) {
 
 TEST(interface, may_be_a_name) {
   rig world;
-  EXPECT_THAT((station{world, {.interface = "lo"}}.route()), testing::StartsWith("127.0.0.1:"));
+  EXPECT_THAT((tcp_host{world, {.interface = "lo"}}.route()), testing::StartsWith("127.0.0.1:"));
 }
 
 TEST(interface, that_this_host_lacks_is_an_error_that_lists_those_it_has) {

@@ -13,13 +13,13 @@ namespace tutti::test {
 using testing::HasSubstr;
 
 /// One TCP transport, which keeps the channels that it makes and what they report.
-struct station {
-  struct line {
+struct tcp_host {
+  struct connection {
     recorder log;
-    std::unique_ptr<channel> way;
+    std::unique_ptr<channel> chan;
   };
 
-  station(rig& world, config values, std::string_view secret = "secret") {
+  tcp_host(rig& world, config values, std::string_view secret = "secret") {
     values.transports = {"tcp"};
     port = std::move(
         open_transports(world.add_poller(), values, reach::this_host, secret).value().front());
@@ -33,30 +33,30 @@ struct station {
   std::string address() const { return tcp::routes_to(port->address(), true).at(0); }
 
   /// Dials, and sends one frame.
-  line& call(const std::string& to) {
-    line& made = keep(port->dial(to).value());
-    made.way->send_short({.tag = 1}, pattern(20, 1));
+  connection& call(const std::string& to) {
+    connection& made = keep(port->dial(to).value());
+    made.chan->send_short({.tag = 1}, pattern(20, 1));
     return made;
   }
 
-  line& keep(std::unique_ptr<channel> made) {
-    line& kept = lines.emplace_back();
+  connection& keep(std::unique_ptr<channel> made) {
+    connection& kept = connections.emplace_back();
     kept.log.trusting = trusting;
-    kept.way = std::move(made);
-    kept.way->deliver_to(&kept.log);
+    kept.chan = std::move(made);
+    kept.chan->deliver_to(&kept.log);
     return kept;
   }
 
-  bool heard() const { return !lines.empty() && !lines.back().log.headers.empty(); }
-  bool hung_up() const { return !lines.empty() && lines.back().log.closed; }
+  bool heard() const { return !connections.empty() && !connections.back().log.headers.empty(); }
+  bool hung_up() const { return !connections.empty() && connections.back().log.closed; }
 
   std::unique_ptr<transport> port;
-  std::deque<line> lines;
+  std::deque<connection> connections;
   bool trusting = true;
 };
 
 /// Connects a bare socket, and sends all of `data`.
-inline unique_fd say(rig& world, const station& to, byte_view data) {
+inline unique_fd say(rig& world, const tcp_host& to, byte_view data) {
   auto socket = tcp::connect_to(to.address()).value();
   EXPECT_TRUE(world.step_until([&] {
     data = data.subspan(

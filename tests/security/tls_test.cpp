@@ -16,12 +16,12 @@ TEST(tls, needs_a_secret) {
 
 TEST(tls, passes_no_frame_between_two_secrets) {
   rig world;
-  station server{world, {.tls = tls_mode::on}, "one"};
-  station caller{world, {.tls = tls_mode::on}, "another"};
+  tcp_host server{world, {.tls = tls_mode::on}, "one"};
+  tcp_host caller{world, {.tls = tls_mode::on}, "another"};
   caller.call(server.route());
   ASSERT_TRUE(world.step_until([&] { return server.hung_up() && caller.hung_up(); }));
   EXPECT_FALSE(server.heard());
-  EXPECT_THAT(caller.lines[0].log.cause, HasSubstr("this job's secret"));
+  EXPECT_THAT(caller.connections[0].log.cause, HasSubstr("this job's secret"));
 }
 
 TEST(tls, on_one_side_only_is_named_on_both) {
@@ -31,14 +31,14 @@ TEST(tls, on_one_side_only_is_named_on_both) {
   };
   for (const bool at_server : {false, true}) {
     rig world;
-    station server{world, {.tls = at_server ? tls_mode::on : tls_mode::off}};
-    station caller{world, {.tls = !at_server ? tls_mode::on : tls_mode::off}};
+    tcp_host server{world, {.tls = at_server ? tls_mode::on : tls_mode::off}};
+    tcp_host caller{world, {.tls = !at_server ? tls_mode::on : tls_mode::off}};
     server.trusting = caller.trusting = false;
     caller.call(server.route());
     ASSERT_TRUE(world.step_until([&] { return server.hung_up() && caller.hung_up(); }));
     EXPECT_FALSE(server.heard());
-    EXPECT_EQ(server.lines[0].log.cause, words(at_server));
-    EXPECT_EQ(caller.lines[0].log.cause, words(!at_server));
+    EXPECT_EQ(server.connections[0].log.cause, words(at_server));
+    EXPECT_EQ(caller.connections[0].log.cause, words(!at_server));
   }
 }
 
@@ -63,7 +63,7 @@ owned_by_openssl<SSL> make_certified_server() {
 
 TEST(tls, takes_no_certificate_in_place_of_the_secret) {
   rig world;
-  station caller{world, {.tls = tls_mode::on}};
+  tcp_host caller{world, {.tls = tls_mode::on}};
   const auto port = tcp::listen_for(reach::this_host, {}).value();
   caller.call(tcp::routes_to(port.address, true).at(0));
   unique_fd socket;
@@ -82,7 +82,7 @@ TEST(tls, takes_no_certificate_in_place_of_the_secret) {
     return overheard || caller.hung_up();
   }));
   EXPECT_FALSE(overheard);
-  EXPECT_THAT(caller.lines[0].log.cause, HasSubstr("does not know this job's secret"));
+  EXPECT_THAT(caller.connections[0].log.cause, HasSubstr("does not know this job's secret"));
 }
 
 TEST(tls, changes_its_keys_while_both_sides_are_stalled) {

@@ -42,17 +42,17 @@ struct party final : channel_sink {
 struct process {
   process(const clock& time, network& net, process_id place, bool local)
       : loop(poller::make(time).value()),
-        way(local ? net.open_local(*loop, place) : net.open(*loop, place)) {
-    way->on_accept(
+        carrier(local ? net.open_local(*loop, place) : net.open(*loop, place)) {
+    carrier->on_accept(
         [this](std::unique_ptr<channel> made) { accepted.emplace_back(std::move(made)); });
   }
 
   party& dial(const process& whom) {
-    return dialed.emplace_back(way->dial(whom.way->address()).value());
+    return dialed.emplace_back(carrier->dial(whom.carrier->address()).value());
   }
 
   std::unique_ptr<poller> loop;
-  std::unique_ptr<transport> way;
+  std::unique_ptr<transport> carrier;
   std::deque<party> dialed;
   std::deque<party> accepted;
   bool frozen = false;
@@ -312,7 +312,7 @@ TEST_F(a_process, whose_host_vanishes_says_nothing_until_a_successor_is_there) {
 
 TEST_F(a_process, that_is_starved_keeps_its_connections_and_makes_none) {
   net.starve(there, true);
-  EXPECT_EQ(b.way->dial(a.way->address()).error().code(), errc::out_of_resources);
+  EXPECT_EQ(b.carrier->dial(a.carrier->address()).error().code(), errc::out_of_resources);
   a.dial(b).send();
   near.send();
   pass(1s);
@@ -385,8 +385,8 @@ struct one_host : two_processes {
 };
 
 TEST_F(one_host, knows_no_faults_of_links_and_proves_a_death) {
-  EXPECT_FALSE(a.way->may_reset());
-  EXPECT_THAT(a.way->routes(b.way->address(), false), testing::IsEmpty());
+  EXPECT_FALSE(a.carrier->may_reset());
+  EXPECT_THAT(a.carrier->routes(b.carrier->address(), false), testing::IsEmpty());
   net.cut(here, there, cut_kind::reject);
   net.reset(here, there);
   near.send();
@@ -398,7 +398,7 @@ TEST_F(one_host, knows_no_faults_of_links_and_proves_a_death) {
   net.kill(there);
   pass(1ms);
   EXPECT_EQ(near.closed, close_reason::peer_gone);
-  EXPECT_FALSE(a.way->dial(b.way->address()));
+  EXPECT_FALSE(a.carrier->dial(b.carrier->address()));
 }
 
 } // namespace

@@ -37,13 +37,13 @@ TEST(a_fabric, that_fails_is_no_proof_at_either_end) {
 
 TEST(a_fabric, gets_a_new_control_socket_after_each_reset) {
   pair_of_ends ends{"mock"};
-  std::vector<std::unique_ptr<channel>> bearers;
-  ends.far_way->on_accept([&](auto line) { bearers.push_back(std::move(line)); });
+  std::vector<std::unique_ptr<channel>> replacements;
+  ends.far_transport->on_accept([&](auto chan) { replacements.push_back(std::move(chan)); });
   for (std::size_t round = 1; round <= 3; ++round) {
     ASSERT_GT(reset_own_connections(), 0);
     ends.send({}, pattern(100, 1));
     ASSERT_TRUE(ends.receive(round));
-    ASSERT_TRUE(ends.world.step_until([&] { return bearers.size() >= round; }));
+    ASSERT_TRUE(ends.world.step_until([&] { return replacements.size() >= round; }));
     for (int i = 0; i < 100; ++i)
       ends.world.step();
   }

@@ -20,7 +20,7 @@ TEST_P(conformance, publishes_limits_that_the_protocols_can_live_with) {
   EXPECT_GE(limits.max_short, least_max_short);
   EXPECT_GE(limits.max_packed, least_max_packed);
   EXPECT_LE(limits.fragment, limits.max_packed);
-  EXPECT_LE(near_way->address().size(), 160U);
+  EXPECT_LE(near_transport->address().size(), 160U);
 }
 
 TEST_P(conformance, delivers_every_size_whole_and_in_order) {
@@ -49,15 +49,15 @@ TEST_P(conformance, carries_frames_back_to_the_dialer) {
 
 TEST_P(conformance, keeps_the_order_of_a_conversation) {
   std::mt19937_64 random{7};
-  const std::array lines{near.get(), far.get()};
+  const std::array channels{near.get(), far.get()};
   const std::array logs{&far_log, &near_log};
   std::array<std::vector<bytes>, 2> sent;
   for (std::uint64_t turn = 0; turn < 1000; ++turn) {
     const auto side = random() % 2;
     const auto payload = pattern(random() % (least_max_short + 1), turn);
     const auto status = random() % 4 != 0
-                            ? lines[side]->send_short({}, payload)
-                            : lines[side]->send_packed({}, payload.size(), copy_of(payload));
+                            ? channels[side]->send_short({}, payload)
+                            : channels[side]->send_packed({}, payload.size(), copy_of(payload));
     if (status != send_status::no_resource)
       sent[side].push_back(payload);
     if (random() % 2 == 0)
@@ -126,14 +126,14 @@ TEST_P(conformance, tells_of_the_end_once_and_after_the_last_frame) {
 }
 
 TEST_P(conformance, a_dial_to_nobody_fails) {
-  const auto route = near_way->routes(far_way->address(), true).at(0);
+  const auto route = near_transport->routes(far_transport->address(), true).at(0);
   far.reset();
-  far_way.reset();
-  auto line = near_way->dial(route);
+  far_transport.reset();
+  auto chan = near_transport->dial(route);
   recorder log;
-  if (line)
-    (*line)->deliver_to(&log);
-  EXPECT_TRUE(world.step_until([&] { return !line || log.closed; }));
+  if (chan)
+    (*chan)->deliver_to(&log);
+  EXPECT_TRUE(world.step_until([&] { return !chan || log.closed; }));
 }
 
 TEST_P(conformance, an_armed_poller_is_woken_by_a_frame_and_not_before) {
@@ -227,18 +227,18 @@ TEST_P(tcp, a_lone_frame_leaves_at_once_and_a_burst_waits_for_the_step) {
 TEST(shm, quiet_channels_stop_being_polled_and_come_back_when_rung) {
   pair_of_ends ends{"shm"};
   std::vector<std::unique_ptr<channel>> others;
-  ends.far_way->on_accept(
-      [&](std::unique_ptr<channel> line) { others.push_back(std::move(line)); });
-  const auto route = ends.near_way->routes(ends.far_way->address(), true).at(0);
+  ends.far_transport->on_accept(
+      [&](std::unique_ptr<channel> chan) { others.push_back(std::move(chan)); });
+  const auto route = ends.near_transport->routes(ends.far_transport->address(), true).at(0);
   for (int i = 0; i < 8; ++i)
-    others.push_back(ends.near_way->dial(route).value());
+    others.push_back(ends.near_transport->dial(route).value());
   ASSERT_TRUE(ends.world.step_until([&] { return others.size() == 16; }));
   ends.world.step();
   for (int i = 0; i < 100'000; ++i)
-    ends.far_way->poll();
+    ends.far_transport->poll();
   ends.near->send_short({}, {});
   ends.near_loop.settle(false);
-  EXPECT_FALSE(ends.far_way->poll());
+  EXPECT_FALSE(ends.far_transport->poll());
   EXPECT_TRUE(ends.receive(1));
 }
 
@@ -258,9 +258,9 @@ TEST(shm, a_sender_looks_once_more_for_a_sleeper_after_a_frame) {
     pair_of_ends ends{"shm"};
     pollfd wake{.fd = ends.far_loop.descriptor(), .events = POLLIN};
     ends.near->send_short({}, {});
-    EXPECT_FALSE(ends.far_way->arm());
+    EXPECT_FALSE(ends.far_transport->arm());
     EXPECT_EQ(::poll(&wake, 1, 0), 0);
-    sleeps ? ends.near_way->arm() : ends.near_way->poll();
+    sleeps ? ends.near_transport->arm() : ends.near_transport->poll();
     EXPECT_EQ(::poll(&wake, 1, 0), 1);
   }
 }
@@ -268,7 +268,7 @@ TEST(shm, a_sender_looks_once_more_for_a_sleeper_after_a_frame) {
 TEST(shm, a_lone_frame_in_the_reply_slot_keeps_its_reader_awake_and_comes_before_the_end) {
   pair_of_ends ends{"shm"};
   ends.far->send_short({.tag = 1}, {});
-  EXPECT_FALSE(ends.near_way->arm());
+  EXPECT_FALSE(ends.near_transport->arm());
   ends.far.reset();
   ASSERT_TRUE(ends.world.step_until([&] { return ends.near_log.closed; }));
   EXPECT_EQ(ends.near_log.headers.size(), 1U);

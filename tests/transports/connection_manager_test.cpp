@@ -22,8 +22,8 @@ struct member final : connection_manager::client {
 
   void on_connected(process_id, std::unique_ptr<channel> made) override {
     EXPECT_FALSE(answered());
-    line = std::move(made);
-    line->deliver_to(&log);
+    chan = std::move(made);
+    chan->deliver_to(&log);
   }
 
   void on_unreachable(process_id, errc kind, std::string why) override {
@@ -34,21 +34,21 @@ struct member final : connection_manager::client {
 
   void on_fallback(std::string text) override { warnings.push_back(std::move(text)); }
 
-  bool answered() const { return line || code; }
+  bool answered() const { return chan || code; }
 
   // The poller's garbage and our channel go before the transports, which the connection manager
   // owns.
   ~member() override {
-    line.reset();
+    chan.reset();
     loop->collect_garbage();
   }
 
   poller* loop = nullptr;
   credentials self;
-  std::vector<std::unique_ptr<transport>> ways;
+  std::vector<std::unique_ptr<transport>> carriers;
   std::string card;
-  std::unique_ptr<connection_manager> board;
-  std::unique_ptr<channel> line;
+  std::unique_ptr<connection_manager> manager;
+  std::unique_ptr<channel> chan;
   recorder log;
   std::optional<errc> code;
   std::string cause;
@@ -62,8 +62,8 @@ struct trio {
       at[i].loop = &world.add_poller();
       at[i].self = {{.from = process_at(i)}, "secret"};
       for (const auto& name : names)
-        at[i].ways.push_back(world.open(name, *at[i].loop, i));
-      at[i].card = directory::card(at[i].ways);
+        at[i].carriers.push_back(world.open(name, *at[i].loop, i));
+      at[i].card = directory::card(at[i].carriers);
     }
   }
 
@@ -71,14 +71,14 @@ struct trio {
     for (const member& each : at)
       peers.add_initial_rank({}, "here", each.card);
     for (member& each : at)
-      each.board = connection_manager::make(
-          {*each.loop, peers, each.self, std::chrono::hours{1}, std::move(each.ways)}, each);
+      each.manager = connection_manager::make(
+          {*each.loop, peers, each.self, std::chrono::hours{1}, std::move(each.carriers)}, each);
   }
 
   /// Rank 0 dials rank 1.
   member& call() {
     open();
-    at[0].board->connect(process_id{1});
+    at[0].manager->connect(process_id{1});
     EXPECT_TRUE(world.step_until([&] { return at[0].answered(); }));
     return at[0];
   }
@@ -95,17 +95,17 @@ TEST_P(connecting, both_sides_at_once_gives_one_connection_that_loses_nothing) {
     trio job{{GetParam()}, static_cast<std::uint64_t>(seed)};
     job.open();
     const int first = seed % 2;
-    job.at[first].board->connect(static_cast<process_id>(1 - first));
+    job.at[first].manager->connect(static_cast<process_id>(1 - first));
     for (int lag = 0; lag < seed / 2; ++lag)
       job.world.step();
     if (!job.at[1 - first].answered())
-      job.at[1 - first].board->connect(static_cast<process_id>(first));
+      job.at[1 - first].manager->connect(static_cast<process_id>(first));
     // Each sends as soon as it is connected, so frames follow right behind the welcome.
     std::array<std::uint64_t, 2> sent{};
     ASSERT_TRUE(job.world.step_until([&] {
       for (int i : {0, 1})
-        if (job.at[i].line && sent[i] < 20 &&
-            job.at[i].line->send_short({.tag = sent[i]}, {}) <= send_status::posted)
+        if (job.at[i].chan && sent[i] < 20 &&
+            job.at[i].chan->send_short({.tag = sent[i]}, {}) <= send_status::posted)
           ++sent[i];
       return job.at[0].log.headers.size() == 20 && job.at[1].log.headers.size() == 20;
     })) << "seed "
@@ -142,16 +142,16 @@ TEST_P(connecting, names_a_protocol_setting_that_differs) {
 /// Rank 2 speaks to rank 1 by hand. Returns what it hears before rank 1 hangs up.
 std::vector<frame_header> impostor(const std::string& name, std::uint64_t version) {
   trio job{{name}};
-  transport& way = *job.at[2].ways.front();
-  const auto route = way.routes(job.at[1].ways.front()->address(), true).at(0);
+  transport& carrier = *job.at[2].carriers.front();
+  const auto route = carrier.routes(job.at[1].carriers.front()->address(), true).at(0);
   job.open();
-  const auto line = way.dial(route).value();
+  const auto chan = carrier.dial(route).value();
   recorder log;
-  line->deliver_to(&log);
+  chan->deliver_to(&log);
   const auto hello = with_nonce({.from = process_id{2}, .to = process_id{1}});
-  line->send_packed({.kind = 1, .tag = protocol_magic, .word = version}, sizeof hello,
+  chan->send_packed({.kind = 1, .tag = protocol_magic, .word = version}, sizeof hello,
                     copy_of(bytes_of(hello)));
-  line->send_short({.kind = 3, .tag = protocol_magic, .word = version}, bytes_of(proof{}));
+  chan->send_short({.kind = 3, .tag = protocol_magic, .word = version}, bytes_of(proof{}));
   EXPECT_TRUE(job.world.step_until([&] { return log.closed; }));
   EXPECT_FALSE(job.at[1].answered());
   return log.headers;
@@ -170,11 +170,11 @@ TEST_P(connecting, a_caller_of_another_version_is_told_ours) {
 /// Callers of rank 1 that dial from rank 2, and have proved nothing.
 struct crowd {
   crowd(const std::string& name, std::size_t count) : job({name}), logs(count) {
-    transport& way = *job.at[2].ways.front();
-    const auto route = way.routes(job.at[1].ways.front()->address(), true).at(0);
+    transport& carrier = *job.at[2].carriers.front();
+    const auto route = carrier.routes(job.at[1].carriers.front()->address(), true).at(0);
     job.open();
     for (recorder& each : logs) {
-      lines.emplace_back(way.dial(route).value())->deliver_to(&each);
+      channels.emplace_back(carrier.dial(route).value())->deliver_to(&each);
       job.world.step();
     }
   }
@@ -183,7 +183,7 @@ struct crowd {
 
   trio job;
   std::deque<recorder> logs;
-  std::vector<std::unique_ptr<channel>> lines;
+  std::vector<std::unique_ptr<channel>> channels;
 };
 
 TEST_P(connecting, unproven_callers_are_limited_in_number_and_time_and_keep_no_peer_out) {
@@ -191,8 +191,8 @@ TEST_P(connecting, unproven_callers_are_limited_in_number_and_time_and_keep_no_p
   rig& world = callers.job.world;
   EXPECT_TRUE(
       world.step_until([&] { return callers.waiting() == connection_manager::spare_callers + 3; }));
-  callers.job.at[0].board->connect(process_id{1});
-  EXPECT_TRUE(world.step_until([&] { return callers.job.at[0].line != nullptr; }));
+  callers.job.at[0].manager->connect(process_id{1});
+  EXPECT_TRUE(world.step_until([&] { return callers.job.at[0].chan != nullptr; }));
   world.step(std::chrono::hours{1});
   EXPECT_TRUE(world.step_until([&] { return callers.waiting() == 0; }));
 }
@@ -200,7 +200,7 @@ TEST_P(connecting, unproven_callers_are_limited_in_number_and_time_and_keep_no_p
 TEST_P(connecting, a_caller_that_skips_the_handshake_is_hung_up_on_and_reaches_nobody) {
   crowd callers{GetParam(), 1};
   const auto asked = admission::encode(admission::application{});
-  callers.lines[0]->send_packed({.kind = admission::frame_kind, .word = asked.size()}, asked.size(),
+  callers.channels[0]->send_packed({.kind = admission::frame_kind, .word = asked.size()}, asked.size(),
                                 copy_of(std::as_bytes(std::span{asked})));
   EXPECT_TRUE(callers.job.world.step_until([&] { return callers.waiting() == 0; }));
   EXPECT_TRUE(callers.logs[0].headers.empty());
@@ -212,21 +212,21 @@ INSTANTIATE_TEST_SUITE_P(, connecting, testing::ValuesIn(fabric_or({"shm", "tcp"
 
 TEST(choosing, takes_the_quickest_transport) {
   trio job{{"tcp", "shm"}};
-  EXPECT_EQ(job.call().line->limits().transport, "shm");
+  EXPECT_EQ(job.call().chan->limits().transport, "shm");
   EXPECT_TRUE(job.at[0].warnings.empty());
 }
 
 TEST(choosing, goes_on_to_the_next_if_that_does_not_really_reach_the_peer) {
   trio job{{"tcp", "shm"}};
-  job.at[1].ways.pop_back();
-  EXPECT_EQ(job.call().line->limits().transport, "tcp");
+  job.at[1].carriers.pop_back();
+  EXPECT_EQ(job.call().chan->limits().transport, "tcp");
   EXPECT_THAT(job.at[0].warnings,
               testing::ElementsAre(AllOf(HasSubstr("over tcp"), HasSubstr("shm @tutti-"))));
 }
 
 TEST(choosing, a_failure_lists_what_was_tried) {
   trio job{{"tcp", "shm"}};
-  job.at[1].ways.clear();
+  job.at[1].carriers.clear();
   EXPECT_THAT(job.call().cause, AllOf(HasSubstr("shm @tutti-"), HasSubstr("tcp 127.0.0.1:"),
                                       HasSubstr("Connection refused")));
   EXPECT_EQ(job.at[0].code, errc::peer_died);
@@ -236,7 +236,7 @@ TEST(choosing, a_silent_peer_is_given_up_on) {
   trio job{{"sim"}};
   job.world.network().cut(process_id{0}, process_id{1});
   job.open();
-  job.at[0].board->connect(process_id{1});
+  job.at[0].manager->connect(process_id{1});
   job.world.step(std::chrono::minutes{59});
   EXPECT_FALSE(job.at[0].answered());
   job.world.step(std::chrono::minutes{1});
@@ -278,17 +278,17 @@ TEST(a_lack_of_descriptors, at_any_step_of_either_end_is_waited_out_on_the_quick
       const lowered_limit few{RLIMIT_NOFILE, 128};
       auto taken = all_free_descriptors();
       taken.resize(taken.size() - left);
-      job.at[0].board->connect(process_id{1});
+      job.at[0].manager->connect(process_id{1});
       for (int i = 0; i < 500; ++i)
         job.world.step(std::chrono::milliseconds{20});
-      EXPECT_TRUE(left != 0 || job.at[0].board->starved_for(process_id{1}));
+      EXPECT_TRUE(left != 0 || job.at[0].manager->starved_for(process_id{1}));
       taken.clear();
       ASSERT_TRUE(job.world.step_until([&] {
         job.world.step(std::chrono::milliseconds{1});
         return job.at[0].answered();
       }));
-      ASSERT_TRUE(job.at[0].line) << job.at[0].cause;
-      EXPECT_EQ(job.at[0].line->limits().transport, names.front());
+      ASSERT_TRUE(job.at[0].chan) << job.at[0].cause;
+      EXPECT_EQ(job.at[0].chan->limits().transport, names.front());
     }
   }
 }
@@ -298,7 +298,7 @@ TEST(a_limit_on_file_sizes, raises_no_signal_and_is_named_in_the_end) {
   job.open();
   {
     const lowered_limit small{RLIMIT_FSIZE, 4096};
-    job.at[0].board->connect(process_id{1});
+    job.at[0].manager->connect(process_id{1});
     job.world.step(std::chrono::minutes{59});
     job.world.step(std::chrono::minutes{1});
   }

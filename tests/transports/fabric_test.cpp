@@ -76,8 +76,8 @@ TEST_P(native, reads_and_writes_reach_registered_memory) {
 }
 
 TEST_P(native, a_read_with_a_void_key_is_reported) {
-  const char* const ways = std::getenv("UCX_TLS");
-  if (GetParam() == "ucx" && (ways == nullptr || !std::string_view{ways}.starts_with("rc")))
+  const char* const allowed = std::getenv("UCX_TLS");
+  if (GetParam() == "ucx" && (allowed == nullptr || !std::string_view{allowed}.starts_with("rc")))
     GTEST_SKIP() << "UCX checks no key over TCP or shared memory";
   registered.reset();
   bytes got(1000);
@@ -158,8 +158,8 @@ TEST_F(on_a_mock, an_overrun_closes_every_channel_and_refuses_new_ones) {
   ASSERT_TRUE(world.step_until([&] { return near_log.closed; }));
   EXPECT_EQ(near_log.cause, "overrun");
   recorder later;
-  const auto line = near_way->dial(near_way->routes(far_way->address(), true).at(0)).value();
-  line->deliver_to(&later);
+  const auto chan = near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
+  chan->deliver_to(&later);
   ASSERT_TRUE(world.step_until([&] { return later.closed; }));
   EXPECT_EQ(later.cause, "overrun");
 }
@@ -167,9 +167,9 @@ TEST_F(on_a_mock, an_overrun_closes_every_channel_and_refuses_new_ones) {
 TEST_F(on_a_mock, a_fabric_that_carries_nothing_gives_way_in_time) {
   adapter(2).stalled = true;
   recorder later;
-  const auto line = near_way->dial(near_way->routes(far_way->address(), true).at(0)).value();
-  line->deliver_to(&later);
-  line->send_short({}, {});
+  const auto chan = near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
+  chan->deliver_to(&later);
+  chan->send_short({}, {});
   ASSERT_TRUE(within(20s, later.closed));
   EXPECT_THAT(later.cause, testing::HasSubstr("nothing came over the fabric"));
 }
@@ -178,8 +178,8 @@ TEST_F(on_a_mock, a_caller_without_the_secret_gets_no_address) {
   const auto stranger =
       fabric::open(near_loop, "mock", world.mock().ports(1), {}, reach::this_host, "other").value();
   recorder heard;
-  const auto line = stranger->dial(stranger->routes(far_way->address(), true).at(0)).value();
-  line->deliver_to(&heard);
+  const auto chan = stranger->dial(stranger->routes(far_transport->address(), true).at(0)).value();
+  chan->deliver_to(&heard);
   ASSERT_TRUE(world.step_until([&] { return heard.closed; }));
   EXPECT_THAT(heard.cause, testing::HasSubstr("does not know this job's secret"));
 }

@@ -28,13 +28,13 @@ public:
   std::vector<adapter*> adapters;
 
   struct region final : detail::registration {
-    region(mock_fabric& home, std::span<std::byte> memory) : home(home), key(++home.last_key_) {
-      home.regions_[key] = memory;
+    region(mock_fabric& owner, std::span<std::byte> memory) : owner(owner), key(++owner.last_key_) {
+      owner.regions_[key] = memory;
     }
-    ~region() override { home.regions_.erase(key); }
+    ~region() override { owner.regions_.erase(key); }
     detail::byte_view descriptor() const override { return detail::bytes_of(key); }
 
-    mock_fabric& home;
+    mock_fabric& owner;
     std::uint64_t key;
   };
 
@@ -43,22 +43,22 @@ public:
   };
 
   struct adapter final : detail::fabric::port {
-    explicit adapter(mock_fabric& home) : home(home), index(home.adapters.size()) {
-      home.adapters.push_back(this);
+    explicit adapter(mock_fabric& owner) : owner(owner), index(owner.adapters.size()) {
+      owner.adapters.push_back(this);
       facts = {"mock", "mock", std::to_string(index), 64, 1 << 20, true};
     }
-    ~adapter() override { home.adapters[index] = nullptr; }
+    ~adapter() override { owner.adapters[index] = nullptr; }
 
     const detail::fabric::port_traits& traits() const override { return facts; }
 
     detail::fabric::outcome<std::unique_ptr<detail::fabric::peer>>
     connect(std::string_view address) override {
-      return std::make_unique<line>(*this, std::stoul(std::string{address}));
+      return std::make_unique<mock_peer>(*this, std::stoul(std::string{address}));
     }
 
     detail::fabric::outcome<std::unique_ptr<detail::registration>>
     register_memory(std::span<std::byte> memory, detail::fabric::use) override {
-      return std::make_unique<region>(home, memory);
+      return std::make_unique<region>(owner, memory);
     }
 
     /// Picks among the oldest few.
@@ -66,7 +66,7 @@ public:
       batch.clear();
       texts.clear();
       while (!stalled && !queue.empty() && batch.size() < 8) {
-        const auto next = queue.begin() + home.dice_() % std::min<std::size_t>(queue.size(), 4);
+        const auto next = queue.begin() + owner.dice_() % std::min<std::size_t>(queue.size(), 4);
         const auto happen = std::move(next->second);
         queue.erase(next);
         batch.push_back(happen());
@@ -77,15 +77,15 @@ public:
     bool arm() override { return queue.empty(); }
     std::string last_failure() const override { return "the mock refuses"; }
 
-    event say(event::type kind, std::string text, detail::fabric::ticket* job = nullptr) {
-      return {kind, std::as_bytes(std::span{texts.emplace_back(std::move(text))}), job};
+    event say(event::type kind, std::string text, detail::fabric::request_context* op = nullptr) {
+      return {kind, std::as_bytes(std::span{texts.emplace_back(std::move(text))}), op};
     }
 
     void report(event::type kind, const std::string& text) {
       queue.emplace_back(nullptr, [this, kind, text] { return say(kind, text); });
     }
 
-    mock_fabric& home;
+    mock_fabric& owner;
     std::size_t index;
     detail::fabric::port_traits facts;
     std::deque<std::pair<const void*, std::function<event()>>> queue;
@@ -99,12 +99,12 @@ public:
     int to_lose = 0;
   };
 
-  struct line final : detail::fabric::peer {
+  struct mock_peer final : detail::fabric::peer {
     using status = detail::send_status;
-    using ticket = detail::fabric::ticket;
+    using request_context = detail::fabric::request_context;
 
-    line(adapter& own, std::size_t far) : own(own), far(far) {}
-    ~line() override {
+    mock_peer(adapter& own, std::size_t far) : own(own), far(far) {}
+    ~mock_peer() override {
       std::erase_if(own.queue, [this](const auto& each) { return each.first == this; });
     }
 
@@ -113,8 +113,8 @@ public:
     }
 
     status send(detail::byte_view message, const detail::registration* local,
-                ticket& job) override {
-      return post(message, local, job, [this, message] { return deliver(message), true; });
+                request_context& op) override {
+      return post(message, local, op, [this, message] { return deliver(message), true; });
     }
 
     detail::fabric::outcome<std::unique_ptr<detail::imported_memory>>
@@ -128,8 +128,8 @@ public:
 
     status read(const detail::imported_memory& from, std::uint64_t offset,
                 std::span<std::byte> into, const detail::registration* local,
-                ticket& job) override {
-      return post(into, local, job, [this, &from, offset, into] {
+                request_context& op) override {
+      return post(into, local, op, [this, &from, offset, into] {
         const std::byte* const place = find(from);
         own.bytes_read += into.size();
         return place != nullptr && std::memcpy(into.data(), place + offset, into.size());
@@ -137,38 +137,38 @@ public:
     }
 
     status write(const detail::imported_memory& to, std::uint64_t offset, detail::byte_view from,
-                 const detail::registration* local, ticket& job) override {
-      return post(from, local, job, [this, &to, offset, from] {
+                 const detail::registration* local, request_context& op) override {
+      return post(from, local, op, [this, &to, offset, from] {
         std::byte* const place = find(to);
         return place != nullptr && std::memcpy(place + offset, from.data(), from.size());
       });
     }
 
-    bool refuses() const { return own.home.dice_() % 8 == 0; }
+    bool refuses() const { return own.owner.dice_() % 8 == 0; }
 
     std::byte* find(const detail::imported_memory& memory) const {
-      const auto found = own.home.regions_.find(static_cast<const remote&>(memory).key);
-      return found != own.home.regions_.end() ? found->second.data() : nullptr;
+      const auto found = own.owner.regions_.find(static_cast<const remote&>(memory).key);
+      return found != own.owner.regions_.end() ? found->second.data() : nullptr;
     }
 
-    status post(detail::byte_view bytes, const detail::registration* local, ticket& job,
+    status post(detail::byte_view bytes, const detail::registration* local, request_context& op,
                 const std::function<bool()>& work) {
       if (local == nullptr)
         return status::failed;
-      const auto covered = own.home.regions_.at(static_cast<const region*>(local)->key);
+      const auto covered = own.owner.regions_.at(static_cast<const region*>(local)->key);
       if (bytes.data() < covered.data() || &bytes.back() > &covered.back())
         return status::failed;
       if (refuses())
         return status::no_resource;
-      own.queue.emplace_back(this, [this, &job, work] {
-        return !own.failing && work() ? own.say(event::type::finished, "", &job)
-                                      : own.say(event::type::failed, "the mock has failed", &job);
+      own.queue.emplace_back(this, [this, &op, work] {
+        return !own.failing && work() ? own.say(event::type::finished, "", &op)
+                                      : own.say(event::type::failed, "the mock has failed", &op);
       });
       return status::posted;
     }
 
     void deliver(detail::byte_view message) const {
-      adapter* const to = own.home.adapters[far];
+      adapter* const to = own.owner.adapters[far];
       const std::string copy{reinterpret_cast<const char*>(message.data()), message.size()};
       if (to != nullptr && to->to_lose-- > 0)
         to->report(event::type::lost, "the mock has lost a message");

@@ -7,13 +7,13 @@ namespace tutti::test {
 /// Two transports and a channel between them.
 struct pair_of_ends {
   explicit pair_of_ends(const std::string& name, std::uint64_t seed = 1)
-      : world(seed), near_way(world.open(name, near_loop, 0)),
-        far_way(world.open(name, far_loop, 1)) {
-    far_way->on_accept([this](std::unique_ptr<channel> line) {
-      far = std::move(line);
+      : world(seed), near_transport(world.open(name, near_loop, 0)),
+        far_transport(world.open(name, far_loop, 1)) {
+    far_transport->on_accept([this](std::unique_ptr<channel> chan) {
+      far = std::move(chan);
       far->deliver_to(&far_log);
     });
-    near = near_way->dial(near_way->routes(far_way->address(), true).at(0)).value();
+    near = near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
     near->deliver_to(&near_log);
     EXPECT_TRUE(world.step_until([&] { return far != nullptr; }));
     // Enough for a handshake of the transport's own.
@@ -56,8 +56,8 @@ struct pair_of_ends {
   rig world;
   poller& near_loop = world.add_poller();
   poller& far_loop = world.add_poller();
-  std::unique_ptr<transport> near_way;
-  std::unique_ptr<transport> far_way;
+  std::unique_ptr<transport> near_transport;
+  std::unique_ptr<transport> far_transport;
   std::unique_ptr<channel> near;
   std::unique_ptr<channel> far;
   recorder near_log;

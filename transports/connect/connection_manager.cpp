@@ -15,71 +15,71 @@ namespace {
 
 /// A handshake that a caller has begun.
 struct caller {
-  std::unique_ptr<handshake> talk;
+  std::unique_ptr<handshake> shake;
   std::unique_ptr<timer> limit;
   std::uint64_t arrival = 0;
 };
 
 /// Our own effort to reach one peer.
 struct dial {
-  std::unique_ptr<dialer> effort;
+  std::unique_ptr<dialer> running;
   /// The peer's own call, which we take if ours fails.
   handshake* held = nullptr;
   /// Only for a visit.
-  connection_manager::visit_handler then;
+  connection_manager::connect_handler then;
 };
 
 class real_connection_manager final : public connection_manager, handshake::listener {
 public:
-  real_connection_manager(setup parts, client& user) : parts_(std::move(parts)), user_(user) {
-    std::ranges::sort(parts_.transports, {}, [](const auto& way) { return way->latency(); });
-    for (const auto& way : parts_.transports)
-      way->on_accept([this](std::unique_ptr<channel> line) { pick_up(std::move(line)); });
+  real_connection_manager(setup context, client& user) : context_(std::move(context)), user_(user) {
+    std::ranges::sort(context_.transports, {}, [](const auto& carrier) { return carrier->latency(); });
+    for (const auto& carrier : context_.transports)
+      carrier->on_accept([this](std::unique_ptr<channel> chan) { on_accepted(std::move(chan)); });
   }
 
   void connect(process_id peer) override {
     if (dials_.contains(peer))
       return;
-    auto terms = routes_.terms_for(peer, [](const transport&) { return true; });
-    terms.limit = parts_.timeout;
-    start_dial(std::move(terms), nullptr);
+    auto plan = routes_.plan_for(peer, [](const transport&) { return true; });
+    plan.limit = context_.timeout;
+    start_dial(std::move(plan), nullptr);
   }
 
-  void watch(std::span<const process_id> peers) override { watches_.watch(peers); }
+  void watch(std::span<const process_id> peers) override { monitors_.watch(peers); }
 
   bool starved_for(process_id peer) const override {
     const auto ours = dials_.find(peer);
-    return (ours != dials_.end() && ours->second.effort->starved()) || sessions_.starved_for(peer);
+    return (ours != dials_.end() && ours->second.running->starved()) || sessions_.starved_for(peer);
   }
 
-  void visit(const std::vector<route>& routes, duration limit, visit_handler then) override {
-    settle(stranger);
-    dialer::terms terms{.peer = stranger, .limit = limit};
+  void visit(const std::vector<route>& routes, duration limit, connect_handler then) override {
+    end_dial(stranger);
+    dialer::plan plan{.peer = stranger, .limit = limit};
     for (const route& each : routes)
-      for (const auto& way : parts_.transports)
-        if (way->name() == each.transport)
-          terms.routes.push_back({way.get(), each.text});
-    start_dial(std::move(terms), std::move(then));
+      for (const auto& carrier : context_.transports)
+        if (carrier->name() == each.transport)
+          plan.routes.push_back({carrier.get(), each.text});
+    start_dial(std::move(plan), std::move(then));
   }
 
   std::vector<route> routes_to(std::string_view card, bool same_host) const override {
     std::vector<route> found;
-    for (const auto& way : parts_.transports)
-      if (const auto address = directory::address_in(card, way->name()))
-        for (std::string& text : way->routes(*address, same_host))
-          found.push_back({std::string{way->name()}, std::move(text)});
+    for (const auto& carrier : context_.transports)
+      if (const auto address = directory::address_in(card, carrier->name()))
+        for (std::string& text : carrier->routes(*address, same_host))
+          found.push_back({std::string{carrier->name()}, std::move(text)});
     return found;
   }
 
-  void cancel(process_id peer) override { settle(peer); }
+  void cancel(process_id peer) override { end_dial(peer); }
 
   void suspend() override {
     suspended_ = true;
-    watches_.suspend();
+    monitors_.suspend();
     stop_listening();
     for (auto next = dials_.begin(); next != dials_.end();)
-      if (auto& [peer, call] = *next++; !call.effort->has_ever_committed() || peer == stranger)
-        settle(peer);
+      if (auto& [peer, call] = *next++; !call.running->has_ever_committed() || peer == stranger)
+        end_dial(peer);
   }
 
   bool dialing() const override { return !dials_.empty() || (suspended_ && listening_); }
@@ -87,60 +87,60 @@ public:
   bool lingering() const override { return sessions_.lingering() || after_session_.is_linked(); }
 
   result<void> resume() override {
-    for (const auto& way : parts_.transports) {
-      if (auto open = way->resume(); !open) {
+    for (const auto& carrier : context_.transports) {
+      if (auto open = carrier->resume(); !open) {
         suspend();
         return open;
       }
     }
     suspended_ = false;
     listening_ = true;
-    watches_.resume();
+    monitors_.resume();
     return {};
   }
 
-  std::uint64_t job() const override { return parts_.self.hello.job; }
+  std::uint64_t job() const override { return context_.self.hello.job; }
 
   memory_exchange* sharing() const override {
-    for (const auto& way : parts_.transports)
-      if (memory_exchange* found = way->sharing())
+    for (const auto& carrier : context_.transports)
+      if (memory_exchange* found = carrier->sharing())
         return found;
     return nullptr;
   }
 
-  void turn_members_away() override {
+  void decline_early_members() override {
     for (auto next = callers_.begin(); next != callers_.end();)
-      if (handshake& talk = *next++->first; talk.premature())
-        decline(talk, handshake_step::nobody);
+      if (handshake& shake = *next++->first; shake.premature())
+        decline(shake, handshake_step::nobody);
   }
 
   std::vector<std::unique_ptr<transport>> release_transports() override {
-    settle(stranger);
-    return std::move(parts_.transports);
+    end_dial(stranger);
+    return std::move(context_.transports);
   }
 
   void take_over(connection_manager& earlier) override {
     auto& calls = static_cast<real_connection_manager&>(earlier).callers_;
     std::map<std::uint64_t, std::unique_ptr<handshake>> in_order;
     for (auto& [key, each] : std::exchange(calls, {}))
-      in_order[each.arrival] = std::move(each.talk);
-    for (auto& [arrival, talk] : in_order) {
-      handshake& early = *talk;
-      callers_[&early].talk = std::move(talk);
+      in_order[each.arrival] = std::move(each.shake);
+    for (auto& [arrival, shake] : in_order) {
+      handshake& early = *shake;
+      callers_[&early].shake = std::move(shake);
       limit_time(early);
-      early.pass_to(*this, parts_.self);
+      early.pass_to(*this, context_.self);
     }
   }
 
 private:
-  process_id self() const { return parts_.self.hello.from; }
+  process_id self() const { return context_.self.hello.from; }
 
   /// A session that is reset while it winds down is made again, and maybe only the peer can dial.
   void stop_listening() {
     listening_ = !sessions_.empty();
-    for (const auto& way : parts_.transports)
-      if (!listening_ || !way->may_reset())
-        way->suspend();
+    for (const auto& carrier : context_.transports)
+      if (!listening_ || !carrier->may_reset())
+        carrier->suspend();
     while (!callers_.empty())
       hang_up(*callers_.begin()->first);
   }
@@ -154,47 +154,47 @@ private:
 
   // -- Dialing ------------------------------------------------------------------------------------
 
-  void start_dial(dialer::terms terms, visit_handler then) {
-    const process_id peer = terms.peer;
+  void start_dial(dialer::plan plan, connect_handler then) {
+    const process_id peer = plan.peer;
     dialer::hooks hooks{
         .place =
-            [this, peer](const transport& way) {
-              return way.may_reset() && peer != stranger ? sessions_.next_place(peer)
+            [this, peer](const transport& carrier) {
+              return carrier.may_reset() && peer != stranger ? sessions_.next_place(peer)
                                                          : rail_place{};
             },
-        .on_setback = [this, peer] { welcome_held(peer); },
+        .on_commit_failed = [this, peer] { welcome_held(peer); },
         .on_made = [this, peer](dialer::connection made) { on_dialed(peer, std::move(made)); },
         .on_failed = [this, peer](errc code,
                                   const std::string& tried) { give_up(peer, code, tried); }};
     if (peer == stranger)
-      hooks.is_ours = [this](const handshake& talk) {
+      hooks.is_ours = [this](const handshake& shake) {
         return std::ranges::any_of(callers_,
-                                   [&](const auto& each) { return talk.faces(*each.first); });
+                                   [&](const auto& each) { return shake.is_other_end_of(*each.first); });
       };
     dial& call = dials_[peer] = {
-        .effort = std::make_unique<dialer>(parts_, starved_, std::move(terms), std::move(hooks)),
+        .running = std::make_unique<dialer>(context_, starved_, std::move(plan), std::move(hooks)),
         .then = std::move(then)};
-    call.effort->start();
+    call.running->start();
   }
 
   void on_dialed(process_id peer, dialer::connection made) {
     const auto then = std::move(dials_.at(peer).then);
-    settle(peer);
+    end_dial(peer);
     if (then)
-      return then(std::move(made.line));
+      return then(std::move(made.chan));
     routes_.note_success(peer, made.via);
     if (!made.passed_over.empty() && !std::exchange(warned_, true))
       user_.on_fallback(fmt::format("{} is reached over {}, as a quicker transport failed: {}",
-                                    parts_.peers.describe(peer), made.via.way->name(),
+                                    context_.peers.describe(peer), made.via.carrier->name(),
                                     made.passed_over));
-    hand_over(peer, made.place, std::move(made.line), &made.via);
+    hand_over(peer, made.place, std::move(made.chan), &made.via);
   }
 
   void give_up(process_id peer, errc code, const std::string& tried) {
     if (welcome_held(peer))
       return;
     const auto then = std::move(dials_.at(peer).then);
-    settle(peer);
+    end_dial(peer);
     if (then)
       return then(failure(code, "visit", tried));
     if (code == errc::peer_left || code == errc::protocol_error) {
@@ -211,133 +211,133 @@ private:
     return held != nullptr;
   }
 
-  void settle(process_id peer) {
+  void end_dial(process_id peer) {
     auto found = dials_.extract(peer);
     if (!found)
       return;
     if (found.mapped().held != nullptr)
       decline(*found.mapped().held, handshake_step::busy);
-    dialer::dispose(std::move(found.mapped().effort));
+    dialer::dispose(std::move(found.mapped().running));
   }
 
   // -- Being called -------------------------------------------------------------------------------
 
-  void pick_up(std::unique_ptr<channel> line) {
+  void on_accepted(std::unique_ptr<channel> chan) {
     make_room();
     listener& owner = *this;
-    auto talk = std::make_unique<handshake>(owner, parts_.self, std::move(line), std::nullopt);
-    handshake& fresh = *talk;
-    callers_[&fresh].talk = std::move(talk);
+    auto shake = std::make_unique<handshake>(owner, context_.self, std::move(chan), std::nullopt);
+    handshake& fresh = *shake;
+    callers_[&fresh].shake = std::move(shake);
     limit_time(fresh);
   }
 
-  void limit_time(handshake& talk) {
-    caller& entry = callers_.at(&talk);
+  void limit_time(handshake& shake) {
+    caller& entry = callers_.at(&shake);
     entry.arrival = ++arrivals_;
-    entry.limit = std::make_unique<timer>([this, &talk] { hang_up(talk); });
-    parts_.owner.start(*entry.limit, parts_.timeout);
+    entry.limit = std::make_unique<timer>([this, &shake] { hang_up(shake); });
+    context_.owner.start(*entry.limit, context_.timeout);
   }
 
   /// To refuse new callers would keep real peers out, so an old one goes. It is one of the larger
   /// kind, silent or not, so that a crowd of one kind leaves the other alone.
   void make_room() {
-    const std::size_t most = spare_callers + parts_.peers.size();
+    const std::size_t most = spare_callers + context_.peers.size();
     if (callers_.size() < most)
       return;
     struct kind {
       std::size_t count = 0;
       const caller* oldest = nullptr;
     } silent, greeted;
-    for (const auto& [talk, each] : callers_) {
-      if (talk->proven())
+    for (const auto& [shake, each] : callers_) {
+      if (shake->proven())
         continue;
-      kind& its = talk->greeted() ? greeted : silent;
+      kind& its = shake->greeted() ? greeted : silent;
       if (its.count++ == 0 || each.arrival < its.oldest->arrival)
         its.oldest = &each;
     }
     if (silent.count + greeted.count >= most)
-      decline(*(silent.count >= greeted.count ? silent : greeted).oldest->talk,
+      decline(*(silent.count >= greeted.count ? silent : greeted).oldest->shake,
               handshake_step::busy);
   }
 
-  void decline(handshake& talk, handshake_step why) {
-    talk.decline(why);
-    hang_up(talk);
+  void decline(handshake& shake, handshake_step why) {
+    shake.decline(why);
+    hang_up(shake);
   }
 
-  void on_proven(handshake& talk) override {
-    const process_id peer = talk.peer();
-    const rail_place place = talk.place();
+  void on_proven(handshake& shake) override {
+    const process_id peer = shake.peer();
+    const rail_place place = shake.place();
     if (peer == stranger) {
       if (suspended_)
-        return decline(talk, handshake_step::not_now);
-      talk.proceed();
-      return user_.on_visitor(finish(talk));
+        return decline(shake, handshake_step::not_now);
+      shake.proceed();
+      return user_.on_visitor(finish(shake));
     }
     if (index_of(peer) >= most_ranks || peer == self())
-      return hang_up(talk);
+      return hang_up(shake);
     const answer given = user_.answer_to(peer);
     if (given == answer::declared_dead)
-      return decline(talk, handshake_step::dismissal);
+      return decline(shake, handshake_step::dismissal);
     if (const auto said = place.session != 0 ? sessions_.judge(peer, place) : std::nullopt) {
       if (said != handshake_step::welcome)
-        return decline(talk, *said);
-      talk.proceed();
-      return sessions_.join(peer, place, finish(talk));
+        return decline(shake, *said);
+      shake.proceed();
+      return sessions_.join(peer, place, finish(shake));
     }
     if (suspended_ || (given != answer::welcome && place.purpose != call_purpose::watch))
-      return decline(talk, handshake_step::not_now);
+      return decline(shake, handshake_step::not_now);
     if (place.purpose == call_purpose::watch) {
-      talk.proceed();
-      return watches_.take(peer, finish(talk));
+      shake.proceed();
+      return monitors_.take(peer, finish(shake));
     }
     // When both have sent their proofs, the lower rank's call wins. One that resumes has lost ours.
     const auto ours = dials_.find(peer);
-    if (ours == dials_.end() || peer < self() || !ours->second.effort->committed() ||
+    if (ours == dials_.end() || peer < self() || !ours->second.running->committed() ||
         place.purpose == call_purpose::resume)
-      return welcome(talk);
-    callers_.at(&talk).limit->stop();
-    if (handshake* earlier = std::exchange(ours->second.held, &talk))
+      return welcome(shake);
+    callers_.at(&shake).limit->stop();
+    if (handshake* earlier = std::exchange(ours->second.held, &shake))
       hang_up(*earlier);
   }
 
   void on_welcomed(handshake&) override {}
-  void on_failed(handshake& talk, errc, std::string) override { hang_up(talk); }
+  void on_failed(handshake& shake, errc, std::string) override { hang_up(shake); }
 
-  void welcome(handshake& talk) {
-    talk.proceed();
-    auto line = finish(talk);
-    settle(talk.peer());
-    hand_over(talk.peer(), talk.place(), std::move(line), nullptr);
+  void welcome(handshake& shake) {
+    shake.proceed();
+    auto chan = finish(shake);
+    end_dial(shake.peer());
+    hand_over(shake.peer(), shake.place(), std::move(chan), nullptr);
   }
 
-  void hand_over(process_id peer, rail_place place, std::unique_ptr<channel> line,
+  void hand_over(process_id peer, rail_place place, std::unique_ptr<channel> chan,
                  const dialer::route* via) {
-    user_.on_connected(peer, place.session != 0 ? sessions_.open(peer, place, std::move(line), via)
-                                                : std::move(line));
+    user_.on_connected(peer, place.session != 0 ? sessions_.open(peer, place, std::move(chan), via)
+                                                : std::move(chan));
   }
 
-  void hang_up(handshake& talk) { parts_.owner.dispose(finish(talk)); }
+  void hang_up(handshake& shake) { context_.owner.dispose(finish(shake)); }
 
   /// Ends a handshake, which may be the one that is calling us.
-  std::unique_ptr<channel> finish(handshake& talk) {
-    if (const auto ours = dials_.find(talk.peer());
-        ours != dials_.end() && ours->second.held == &talk)
+  std::unique_ptr<channel> finish(handshake& shake) {
+    if (const auto ours = dials_.find(shake.peer());
+        ours != dials_.end() && ours->second.held == &shake)
       ours->second.held = nullptr;
-    auto ended = std::make_shared<caller>(std::move(callers_.extract(&talk).mapped()));
+    auto ended = std::make_shared<caller>(std::move(callers_.extract(&shake).mapped()));
     ended->limit->stop();
-    parts_.owner.dispose(std::move(ended));
-    return talk.release();
+    context_.owner.dispose(std::move(ended));
+    return shake.release();
   }
 
-  setup parts_;
+  setup context_;
   client& user_;
-  route_book routes_{parts_};
-  shortage_queue starved_{parts_.owner};
+  route_cache routes_{context_};
+  shortage_queue starved_{context_.owner};
   deferred_task after_session_{[this] { after_session(); }};
-  rails::sessions sessions_{parts_, routes_, starved_,
-                            [this] { parts_.owner.defer(after_session_); }};
-  watches watches_{parts_, routes_, starved_, user_};
+  rails::session_table sessions_{context_, routes_, starved_,
+                            [this] { context_.owner.defer(after_session_); }};
+  exit_monitors monitors_{context_, routes_, starved_, user_};
   std::map<process_id, dial> dials_;
   std::map<handshake*, caller> callers_;
   std::uint64_t arrivals_ = 0;
@@ -348,8 +348,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<connection_manager> connection_manager::make(setup parts, client& user) {
-  return std::make_unique<real_connection_manager>(std::move(parts), user);
+std::unique_ptr<connection_manager> connection_manager::make(setup context, client& user) {
+  return std::make_unique<real_connection_manager>(std::move(context), user);
 }
 
 } // namespace tutti::detail

@@ -17,7 +17,7 @@ public:
 
   /// Gets a line, which it must give its sink at once. Otherwise the cause lists what was tried,
   /// and the code is `incompatible` if a secret, a version or the setting `tls` differs.
-  using visit_handler = std::function<void(result<std::unique_ptr<channel>>)>;
+  using connect_handler = std::function<void(result<std::unique_ptr<channel>>)>;
 
   enum class answer { welcome, not_now, declared_dead };
 
@@ -27,11 +27,11 @@ public:
     /// What to say to a caller that has proved who it is. One that has a line must not get another.
     virtual answer answer_to(process_id caller) const = 0;
 
-    /// A `stranger` has proved the secret. The client must give `line` its sink at once.
-    virtual void on_visitor(std::unique_ptr<channel> line) = 0;
+    /// A `stranger` has proved the secret. The client must give `chan` its sink at once.
+    virtual void on_visitor(std::unique_ptr<channel> chan) = 0;
 
-    /// Also comes for a peer that called us. The client must give `line` its sink at once.
-    virtual void on_connected(process_id peer, std::unique_ptr<channel> line) = 0;
+    /// Also comes for a peer that called us. The client must give `chan` its sink at once.
+    virtual void on_connected(process_id peer, std::unique_ptr<channel> chan) = 0;
 
     /// The code is `peer_died` for proof that the peer has ended, `expelled` if it has this process
     /// down as dead, `out_of_resources` if the trouble is this process's own, and `incompatible`
@@ -48,7 +48,7 @@ public:
 
   using setup = dial_context;
 
-  static std::unique_ptr<connection_manager> make(setup parts, client& user);
+  static std::unique_ptr<connection_manager> make(setup context, client& user);
 
   virtual ~connection_manager() = default;
 
@@ -66,7 +66,7 @@ public:
 
   /// Calls as a `stranger` on the first of `routes` that proves the secret, other than ourselves.
   /// It replaces any earlier visit. The answer may come at once.
-  virtual void visit(const std::vector<route>& routes, duration limit, visit_handler then) = 0;
+  virtual void visit(const std::vector<route>& routes, duration limit, connect_handler then) = 0;
 
   /// Where to visit the process that has `card`.
   virtual std::vector<route> routes_to(std::string_view card, bool same_host) const = 0;
@@ -98,7 +98,7 @@ public:
   // admission before it does, so their calls wait there for the connection manager of its node.
 
   /// Tells those members that they have not reached whom they wanted.
-  virtual void turn_members_away() = 0;
+  virtual void decline_early_members() = 0;
 
   /// Leaves it fit only for `take_over`.
   virtual std::vector<std::unique_ptr<transport>> release_transports() = 0;

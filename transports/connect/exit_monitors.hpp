@@ -7,35 +7,35 @@ namespace tutti::detail {
 
 /// The idle connections of `connection_manager::watch`, and those by which others watch this
 /// process. Only the end of the process closes one in order: all else resets it.
-class watches {
+class exit_monitors {
 public:
-  watches(const dial_context& parts, route_book& routes, shortage_queue& queue,
+  exit_monitors(const dial_context& context, route_cache& routes, shortage_queue& queue,
           connection_manager::client& user);
-  ~watches();
+  ~exit_monitors();
 
   void watch(std::span<const process_id> peers);
 
   /// Keeps a connection that `peer` has dialed.
-  void take(process_id peer, std::unique_ptr<channel> line);
+  void take(process_id peer, std::unique_ptr<channel> chan);
 
   void suspend();
   void resume();
 
 private:
-  class post;
-  using post_map = std::map<process_id, std::unique_ptr<post>>;
+  class monitor;
+  using monitor_map = std::map<process_id, std::unique_ptr<monitor>>;
 
   void update();
-  void remove_if(post_map& posts, function_ref<bool(process_id)> unwanted);
+  void remove_if(monitor_map& monitors, function_ref<bool(process_id)> unwanted);
 
-  const dial_context& parts_;
-  route_book& routes_;
+  const dial_context& context_;
+  route_cache& routes_;
   shortage_queue& queue_;
   connection_manager::client& user_;
   std::vector<process_id> wanted_;
   bool suspended_ = false;
-  post_map ours_;
-  post_map theirs_;
+  monitor_map ours_;
+  monitor_map theirs_;
 };
 
 } // namespace tutti::detail

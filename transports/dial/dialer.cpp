@@ -57,15 +57,15 @@ void shortage_queue::retry() {
 }
 
 std::string dialer::route::label() const {
-  return fmt::format("{} {}", way->name(), text);
+  return fmt::format("{} {}", carrier->name(), text);
 }
 
-dialer::dialer(const dial_context& parts, shortage_queue& queue, terms wanted,
+dialer::dialer(const dial_context& context, shortage_queue& queue, plan wanted,
                hooks owner)
-    : parts_(parts), queue_(queue), terms_(std::move(wanted)), owner_(std::move(owner)) {
+    : context_(context), queue_(queue), plan_(std::move(wanted)), owner_(std::move(owner)) {
   // While a connection is being made again, the routes that have never worked only take turns.
-  const bool all_due = terms_.limit || !terms_.first_has_worked;
-  for (route& each : std::exchange(terms_.routes, {}))
+  const bool all_due = plan_.limit || !plan_.first_has_worked;
+  for (route& each : std::exchange(plan_.routes, {}))
     paths_.push_back({.via = std::move(each), .due = all_due || paths_.empty()});
 }
 
@@ -74,8 +74,8 @@ dialer::~dialer() {
 }
 
 void dialer::start() {
-  if (terms_.limit)
-    parts_.owner.start(limit_, *terms_.limit);
+  if (plan_.limit)
+    context_.owner.start(limit_, *plan_.limit);
   advance();
 }
 
@@ -88,14 +88,14 @@ void dialer::stop() {
   limit_.stop();
   committed_ = nullptr;
   for (attempt& each : attempts_)
-    each.talk->abort();
+    each.shake->abort();
 }
 
 void dialer::dispose(std::unique_ptr<dialer> which) {
   if (!which)
     return;
   which->stop();
-  poller& owner = which->parts_.owner;
+  poller& owner = which->context_.owner;
   owner.dispose(std::move(which));
 }
 
@@ -104,16 +104,16 @@ std::optional<rail_place> dialer::committed() const {
 }
 
 bool dialer::is_local() const {
-  return !is_visit() && parts_.is_local(terms_.peer);
+  return !from_stranger() && context_.is_local(plan_.peer);
 }
 
 /// Other routes may lead to anything, such as a bridge with the same address on every host.
-bool dialer::is_where_it_was(const path& on) const {
-  return is_local() || (terms_.first_has_worked && &on == paths_.data());
+bool dialer::is_known_address(const path& on) const {
+  return is_local() || (plan_.first_has_worked && &on == paths_.data());
 }
 
 duration dialer::interval() const {
-  const duration liveness = parts_.rails.liveness;
+  const duration liveness = context_.rails.liveness;
   return liveness == duration::zero()
              ? longest_interval
              : std::clamp(liveness / intervals_in_liveness, shortest_interval, longest_interval);
@@ -124,7 +124,7 @@ duration dialer::interval() const {
 std::span<dialer::path> dialer::current() {
   const auto rest = std::span{paths_}.subspan(first_);
   return {rest.begin(), std::ranges::find_if(rest, [&](const path& each) {
-            return each.via.way != rest.front().via.way;
+            return each.via.carrier != rest.front().via.carrier;
           })};
 }
 
@@ -145,13 +145,13 @@ void dialer::advance() {
       if (attempts_.size() == before)
         continue;
       const bool is_first = next == &paths_[first_];
-      return parts_.owner.start(
+      return context_.owner.start(
           next_route_, is_first ? head_start
                                 : std::min(head_start, time_for_other_routes /
                                                            static_cast<int>(current().size())));
     }
     // A peer that is slow to answer is no reason to settle for a slower transport.
-    if (!attempts_.empty() || !terms_.limit)
+    if (!attempts_.empty() || !plan_.limit)
       return;
     first_ += current().size();
     if (first_ == paths_.size())
@@ -161,63 +161,63 @@ void dialer::advance() {
 }
 
 void dialer::call(path& on) {
-  if (on.via.way->may_reset() && !is_visit() && !refresher_.is_linked())
-    parts_.owner.start(refresher_, interval());
-  auto line = on.via.way->dial(on.via.text);
+  if (on.via.carrier->may_reset() && !from_stranger() && !refresher_.is_linked())
+    context_.owner.start(refresher_, interval());
+  auto chan = on.via.carrier->dial(on.via.text);
   // A peer's queue of callers that is full passes as a shortage does.
-  if (!line &&
-      (line.error().code() == errc::out_of_resources || line.error().code() == errc::overflow)) {
+  if (!chan &&
+      (chan.error().code() == errc::out_of_resources || chan.error().code() == errc::overflow)) {
     on.due = true;
-    shortage_is_ours_ = line.error().code() == errc::out_of_resources;
-    shortage_ = fmt::format("{}: {}", on.via.label(), line.error().message());
+    shortage_is_ours_ = chan.error().code() == errc::out_of_resources;
+    shortage_ = fmt::format("{}: {}", on.via.label(), chan.error().message());
     return queue_.add(*this);
   }
   on.due = on.refused = false;
   ++on.tries;
-  if (line) {
+  if (chan) {
     listener& self = *this;
-    attempts_.push_back({std::make_unique<handshake>(self, parts_.self, std::move(*line),
-                                                     terms_.peer, owner_.place(*on.via.way)),
-                         &on, parts_.owner.now()});
+    attempts_.push_back({std::make_unique<handshake>(self, context_.self, std::move(*chan),
+                                                     plan_.peer, owner_.place(*on.via.carrier)),
+                         &on, context_.owner.now()});
     return;
   }
-  const std::string cause{line.error().cause()};
-  note(on, cause);
+  const std::string cause{chan.error().cause()};
+  note_failure(on, cause);
   if (cause == errno_text(ECONNREFUSED))
     on_refused(on);
 }
 
 void dialer::refresh() {
   const auto paths = current();
-  if (paths.empty() || !paths.front().via.way->may_reset())
+  if (paths.empty() || !paths.front().via.carrier->may_reset())
     return;
   // By now the peer would have called us, if something between us had closed the connection.
-  if (terms_.hung_up && !has_committed_ && !terms_.first_has_worked &&
+  if (plan_.hung_up && !has_committed_ && !plan_.first_has_worked &&
       std::ranges::any_of(paths, &path::refused))
     return fail(errc::peer_died, "connection closed");
-  parts_.owner.start(refresher_, interval());
+  context_.owner.start(refresher_, interval());
   refresh(paths.front(), attempts_on_first_route);
   if (paths.size() == 1 || stopped_)
     return;
   if (attempts_.size() >= most_attempts_kept) {
     const auto oldest = std::ranges::find_if(attempts_, [&](const attempt& each) {
-      return each.on != paths.data() && each.talk.get() != committed_ && !each.talk->reached_host();
+      return each.on != paths.data() && each.shake.get() != committed_ && !each.shake->reached_host();
     });
     if (oldest != attempts_.end())
       drop(oldest);
   }
-  refresh(paths[1 + turn_++ % (paths.size() - 1)], attempts_on_other_routes);
+  refresh(paths[1 + next_other_route_++ % (paths.size() - 1)], attempts_on_other_routes);
 }
 
 void dialer::refresh(path& on, std::size_t most_attempts) {
-  if (!shortage_.empty() || (terms_.limit && (on.hopeless || on.tries == 0)))
+  if (!shortage_.empty() || (plan_.limit && (on.wrong_peer || on.tries == 0)))
     return;
   std::vector<attempt_list::iterator> running;
   for (auto each = attempts_.begin(); each != attempts_.end(); ++each)
     if (each->on == &on)
       running.push_back(each);
-  if (!running.empty() && running.back()->talk->reached_host()) {
-    if (parts_.owner.now() - running.back()->since <
+  if (!running.empty() && running.back()->shake->reached_host()) {
+    if (context_.owner.now() - running.back()->since <
         interval() * (intervals_for_a_slow_peer << on.slow_answers))
       return;
     on.slow_answers = std::min(on.slow_answers + 1, most_slow_doublings);
@@ -228,42 +228,42 @@ void dialer::refresh(path& on, std::size_t most_attempts) {
   call(on);
 }
 
-dialer::attempt_list::iterator dialer::find(const handshake& talk) {
-  return std::ranges::find(attempts_, &talk, [](const attempt& each) { return each.talk.get(); });
+dialer::attempt_list::iterator dialer::find(const handshake& shake) {
+  return std::ranges::find(attempts_, &shake, [](const attempt& each) { return each.shake.get(); });
 }
 
 void dialer::drop(attempt_list::iterator which) {
-  if (which->talk.get() == committed_)
+  if (which->shake.get() == committed_)
     committed_ = nullptr;
-  which->talk->abort();
-  parts_.owner.dispose(std::move(which->talk));
+  which->shake->abort();
+  context_.owner.dispose(std::move(which->shake));
   attempts_.erase(which);
 }
 
 // -- Answers -------------------------------------------------------------------------------------
 
-void dialer::on_proven(handshake& talk) {
-  if (owner_.is_ours && owner_.is_ours(talk))
-    return on_failed(talk, errc::unreachable, "that is this process");
+void dialer::on_proven(handshake& shake) {
+  if (owner_.is_ours && owner_.is_ours(shake))
+    return on_failed(shake, errc::unreachable, "that is this process");
   if (recheck_quicker())
     return;
   // Several calls may reach the peer, but it gets our proof on one.
   next_route_.stop();
   for (auto next = attempts_.begin(); next != attempts_.end();)
-    if (const auto each = next++; each->talk.get() != &talk)
+    if (const auto each = next++; each->shake.get() != &shake)
       drop(each);
   attempts_.front().on->slow_answers = 0;
-  attempts_.front().since = parts_.owner.now();
-  committed_ = &talk;
+  attempts_.front().since = context_.owner.now();
+  committed_ = &shake;
   has_committed_ = true;
-  terms_.hung_up = false;
-  talk.proceed();
+  plan_.hung_up = false;
+  shake.proceed();
 }
 
 /// A peer that refused a quicker transport may have been quiesced just then.
 bool dialer::recheck_quicker() {
   const auto quicker = std::span{paths_}.first(first_);
-  if (is_visit() || std::ranges::none_of(quicker, &path::refused) ||
+  if (from_stranger() || std::ranges::none_of(quicker, &path::refused) ||
       std::exchange(rechecked_, true))
     return false;
   while (!attempts_.empty())
@@ -275,9 +275,9 @@ bool dialer::recheck_quicker() {
   return true;
 }
 
-void dialer::on_welcomed(handshake& talk) {
-  connection made{.via = find(talk)->on->via, .place = talk.place()};
-  made.line = talk.release();
+void dialer::on_welcomed(handshake& shake) {
+  connection made{.via = find(shake)->on->via, .place = shake.place()};
+  made.chan = shake.release();
   for (const path& each : std::span{paths_}.first(first_))
     if (made.passed_over.empty() && !each.failures.empty())
       made.passed_over = each.failures.front();
@@ -285,59 +285,59 @@ void dialer::on_welcomed(handshake& talk) {
   owner_.on_made(std::move(made));
 }
 
-void dialer::on_failed(handshake& talk, errc code, std::string cause) {
-  path& on = *find(talk)->on;
-  const bool was_committed = &talk == committed_;
-  drop(find(talk));
-  note(on, cause);
-  if (ends_effort(talk, on, cause))
+void dialer::on_failed(handshake& shake, errc code, std::string cause) {
+  path& on = *find(shake)->on;
+  const bool was_committed = &shake == committed_;
+  drop(find(shake));
+  note_failure(on, cause);
+  if (fail_if_final(shake, on, cause))
     return;
-  if (was_committed && owner_.on_setback)
-    owner_.on_setback();
+  if (was_committed && owner_.on_commit_failed)
+    owner_.on_commit_failed();
   if (stopped_)
     return;
-  const bool was_reset = talk.closed_as() == close_reason::reset;
-  const bool cut_short = was_reset || talk.closed_as() == close_reason::hung_up;
+  const bool was_reset = shake.closed_as() == close_reason::reset;
+  const bool cut_short = was_reset || shake.closed_as() == close_reason::hung_up;
   // Over a transport that no network resets, a reset says that the peer is short of something.
-  const bool passing = talk.declined() == handshake_step::busy ||
-                       (was_committed && talk.closed_as()) ||
-                       (was_reset && !on.via.way->may_reset());
+  const bool passing = shake.declined() == handshake_step::busy ||
+                       (was_committed && shake.closed_as()) ||
+                       (was_reset && !on.via.carrier->may_reset());
   if (passing || (code == errc::overflow && retries_ < most_hang_ups))
     return retry_soon(on);
   if (code == errc::incompatible)
-    verdict_ = code;
-  if (talk.closed_as() == close_reason::refused)
+    error_code_ = code;
+  if (shake.closed_as() == close_reason::refused)
     on_refused(on);
   else
-    on.hopeless = !cut_short;
+    on.wrong_peer = !cut_short;
   advance();
 }
 
 /// Returns whether the failure says all that there is to know, and reports that if so.
-bool dialer::ends_effort(const handshake& talk, const path& on, const std::string& cause) {
-  using enum handshake::namesake;
-  const auto said = talk.declined();
+bool dialer::fail_if_final(const handshake& shake, const path& on, const std::string& cause) {
+  using enum handshake::same_rank_process;
+  const auto said = shake.declined();
   if (said == handshake_step::dismissal)
     fail(errc::expelled, cause);
   else if (said == handshake_step::forgotten)
     fail(errc::peer_left, cause);
   else if (said == handshake_step::severed)
     fail(errc::protocol_error, cause);
-  else if (said == handshake_step::not_now && terms_.limit)
+  else if (said == handshake_step::not_now && plan_.limit)
     give_up();
-  else if (talk.answered_by() == successor ||
-           (talk.answered_by() == of_another_job && is_where_it_was(on)) ||
-           (talk.closed_as() == close_reason::peer_gone && on.via.way->may_reset() && !is_visit()))
-    fail(errc::peer_died, terms_.limit ? on.via.label() + ": " + cause : cause);
+  else if (shake.answered_by() == successor ||
+           (shake.answered_by() == of_another_job && is_known_address(on)) ||
+           (shake.closed_as() == close_reason::peer_gone && on.via.carrier->may_reset() && !from_stranger()))
+    fail(errc::peer_died, plan_.limit ? on.via.label() + ": " + cause : cause);
   return stopped_;
 }
 
 void dialer::retry_soon(path& on) {
   on.due = true;
-  parts_.owner.start(next_route_, first_pause * (1 << std::min(retries_++, most_pause_doublings)));
+  context_.owner.start(next_route_, first_pause * (1 << std::min(retries_++, most_pause_doublings)));
 }
 
-void dialer::note(path& on, std::string cause) {
+void dialer::note_failure(path& on, std::string cause) {
   constexpr std::size_t most_kept = 4;
   cause = fmt::format("{}: {}", on.via.label(), cause);
   if (on.failures.size() < most_kept && std::ranges::find(on.failures, cause) == on.failures.end())
@@ -347,8 +347,8 @@ void dialer::note(path& on, std::string cause) {
 // Between hosts, a firewall that rejects looks the same. And a quiesced peer does not listen.
 void dialer::on_refused(path& on) {
   on.refused = true;
-  if (!terms_.limit && is_where_it_was(on) &&
-      (terms_.hung_up || (is_local() && !parts_.peers.asleep(terms_.peer))))
+  if (!plan_.limit && is_known_address(on) &&
+      (plan_.hung_up || (is_local() && !context_.peers.asleep(plan_.peer))))
     fail(errc::peer_died, "connection closed");
 }
 
@@ -356,18 +356,18 @@ void dialer::on_refused(path& on) {
 
 void dialer::time_out() {
   // To close it now would look like our death to a peer that is only slow.
-  if (committed_ != nullptr && !is_visit() && !paths_[first_].via.way->may_reset())
-    return parts_.owner.start(limit_, *terms_.limit);
+  if (committed_ != nullptr && !from_stranger() && !paths_[first_].via.carrier->may_reset())
+    return context_.owner.start(limit_, *plan_.limit);
   for (const attempt& silent : attempts_)
-    note(*silent.on, fmt::format("no answer in {}",
-                                 std::chrono::ceil<std::chrono::milliseconds>(*terms_.limit)));
+    note_failure(*silent.on, fmt::format("no answer in {}",
+                                 std::chrono::ceil<std::chrono::milliseconds>(*plan_.limit)));
   if (starved())
-    verdict_ = errc::out_of_resources;
+    error_code_ = errc::out_of_resources;
   give_up();
 }
 
 void dialer::give_up() {
-  std::vector<std::string> tried = terms_.remarks;
+  std::vector<std::string> tried = plan_.skipped;
   for (const path& each : paths_)
     tried.insert(tried.end(), each.failures.begin(), each.failures.end());
   if (!shortage_.empty())
@@ -375,12 +375,12 @@ void dialer::give_up() {
   // A successor may have taken the peer's port, but never its Unix socket.
   const bool gone = std::ranges::all_of(paths_, &path::refused) ||
                     std::ranges::any_of(paths_, [](const path& each) {
-                      return each.refused && each.via.way->sharing() != nullptr;
+                      return each.refused && each.via.carrier->sharing() != nullptr;
                     });
-  if (verdict_ == errc::unreachable && !paths_.empty() && is_local() && gone &&
-      !parts_.peers.asleep(terms_.peer))
-    verdict_ = errc::peer_died;
-  fail(verdict_, fmt::format("{}", fmt::join(tried, "; ")));
+  if (error_code_ == errc::unreachable && !paths_.empty() && is_local() && gone &&
+      !context_.peers.asleep(plan_.peer))
+    error_code_ = errc::peer_died;
+  fail(error_code_, fmt::format("{}", fmt::join(tried, "; ")));
 }
 
 void dialer::fail(errc code, std::string cause) {

@@ -13,26 +13,26 @@ class shortage_queue;
 class dialer final : public list_member, handshake::listener {
 public:
   struct route {
-    transport* way;
+    transport* carrier;
     std::string text;
 
     std::string label() const;
   };
 
   struct connection {
-    std::unique_ptr<channel> line;
+    std::unique_ptr<channel> chan;
     route via;
     rail_place place;
     /// Why the quicker transports that should have reached the peer did not. Mostly empty.
     std::string passed_over;
   };
 
-  struct terms {
+  struct plan {
     process_id peer;
     /// Those of one transport stand together, likeliest first.
     std::vector<route> routes;
     /// Why other transports have none.
-    std::vector<std::string> remarks;
+    std::vector<std::string> skipped;
     /// Without one it tries for ever, and fails only on the peer's word or on proof of its end.
     std::optional<duration> limit;
     /// Whether the first route is known to have led to the peer.
@@ -47,14 +47,14 @@ public:
     /// Whether a visit has reached this very process. May be null.
     std::function<bool(const handshake&)> is_ours;
     /// The peer had our proof, but no welcome will come. May be null, and may stop the dialer.
-    std::function<void()> on_setback;
+    std::function<void()> on_commit_failed;
     std::function<void(connection)> on_made;
     /// As `connection_manager::client::on_unreachable`. If the peer has ended the session, the code
     /// is `peer_left`, or `protocol_error` if that broke.
     std::function<void(errc, std::string)> on_failed;
   };
 
-  dialer(const dial_context& parts, shortage_queue& queue, terms wanted, hooks owner);
+  dialer(const dial_context& context, shortage_queue& queue, plan wanted, hooks owner);
   ~dialer() override;
 
   void start();
@@ -67,7 +67,7 @@ public:
   bool has_ever_committed() const { return has_committed_; }
 
   bool starved() const { return !shortage_.empty() && shortage_is_ours_; }
-  void note_hang_up() { terms_.hung_up = true; }
+  void note_hang_up() { plan_.hung_up = true; }
 
 private:
   friend class shortage_queue;
@@ -78,7 +78,7 @@ private:
     bool due = true;
     bool refused = false;
     /// Whether something other than the peer was found there.
-    bool hopeless = false;
+    bool wrong_peer = false;
     int tries = 0;
     /// How often in a row the peer's host took a call that the peer then left waiting.
     int slow_answers = 0;
@@ -86,16 +86,16 @@ private:
   };
 
   struct attempt {
-    std::unique_ptr<handshake> talk;
+    std::unique_ptr<handshake> shake;
     path* on;
     time_point since;
   };
 
   using attempt_list = std::list<attempt>;
 
-  void on_proven(handshake& talk) override;
-  void on_welcomed(handshake& talk) override;
-  void on_failed(handshake& talk, errc code, std::string cause) override;
+  void on_proven(handshake& shake) override;
+  void on_welcomed(handshake& shake) override;
+  void on_failed(handshake& shake, errc code, std::string cause) override;
 
   std::span<path> current();
   void advance();
@@ -105,35 +105,35 @@ private:
   void refresh(path& on, std::size_t most_attempts);
   bool recheck_quicker();
   void retry_soon(path& on);
-  void note(path& on, std::string cause);
+  void note_failure(path& on, std::string cause);
   void on_refused(path& on);
-  bool ends_effort(const handshake& talk, const path& on, const std::string& cause);
+  bool fail_if_final(const handshake& shake, const path& on, const std::string& cause);
   void time_out();
   void give_up();
   void fail(errc code, std::string cause);
   void stop();
-  attempt_list::iterator find(const handshake& talk);
+  attempt_list::iterator find(const handshake& shake);
   void drop(attempt_list::iterator which);
-  bool is_visit() const { return terms_.peer == stranger; }
+  bool from_stranger() const { return plan_.peer == stranger; }
   bool is_local() const;
-  bool is_where_it_was(const path& on) const;
+  bool is_known_address(const path& on) const;
   duration interval() const;
 
-  const dial_context& parts_;
+  const dial_context& context_;
   shortage_queue& queue_;
-  terms terms_;
+  plan plan_;
   hooks owner_;
   std::vector<path> paths_;
   /// Where the paths of the transport that is being tried begin.
   std::size_t first_ = 0;
-  std::size_t turn_ = 0;
+  std::size_t next_other_route_ = 0;
   attempt_list attempts_;
   const handshake* committed_ = nullptr;
   bool has_committed_ = false;
   bool rechecked_ = false;
   bool stopped_ = false;
   int retries_ = 0;
-  errc verdict_ = errc::unreachable;
+  errc error_code_ = errc::unreachable;
   /// Why it waits in the queue. Empty if it does not.
   std::string shortage_;
   bool shortage_is_ours_ = false;

@@ -7,17 +7,17 @@
 namespace tutti::detail {
 
 /// The routes to each peer, with the one that worked last in front.
-class route_book {
+class route_cache {
 public:
-  explicit route_book(const dial_context& parts) : parts_(parts) {}
+  explicit route_cache(const dial_context& context) : context_(context) {}
 
   /// Over the transports that `fits` accepts.
-  dialer::terms terms_for(process_id peer, function_ref<bool(const transport&)> fits) const;
+  dialer::plan plan_for(process_id peer, function_ref<bool(const transport&)> fits) const;
 
   void note_success(process_id peer, const dialer::route& via);
 
 private:
-  const dial_context& parts_;
+  const dial_context& context_;
   /// By rank.
   std::map<std::size_t, std::pair<process_id, dialer::route>> worked_;
 };

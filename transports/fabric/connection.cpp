@@ -17,7 +17,7 @@ constexpr std::size_t longest_immediate = 256;
 send_status connection::send_short(const frame_header& header, byte_view payload) {
   if (const auto size = frame_overhead + payload.size(); size <= immediate_) [[likely]] {
     std::array<std::byte, longest_immediate> message;
-    const prefix head{their_line_, next_out_};
+    const prefix head{their_id_, next_out_};
     std::memcpy(message.data(), &head, sizeof head);
     std::memcpy(message.data() + sizeof head, &header, sizeof header);
     copy_bytes(message.data() + frame_overhead, payload.data(), payload.size());
@@ -44,66 +44,66 @@ send_status connection::room_for(bool available) {
 }
 
 /// The channel's own messages are never refused.
-void connection::tell(message_kind kind, byte_view head, byte_view rest) {
+void connection::send_internal(message_kind kind, byte_view head, byte_view rest) {
   if (phase_ == phase::open)
     send_message(kind, head, rest.size(), copy_of(rest), false);
 }
 
 send_status connection::send_message(message_kind kind, byte_view head, std::size_t size,
                                      packer fill, bool counted) {
-  task& job = home_.new_task(task::type::send, *this);
-  job.slot = &home_.slots.take();
-  job.bytes = {job.slot->data(), sizeof(prefix) + head.size() + size};
-  const prefix first{their_line_, next_out_ + static_cast<std::uint32_t>(kind)};
+  task& op = worker_.new_task(task::type::send, *this);
+  op.send_buffer = &worker_.send_buffers.take();
+  op.bytes = {op.send_buffer->data(), sizeof(prefix) + head.size() + size};
+  const prefix first{their_id_, next_out_ + static_cast<std::uint32_t>(kind)};
   next_out_ += sequence_step;
-  std::memcpy(job.bytes.data(), &first, sizeof first);
-  std::memcpy(job.bytes.data() + sizeof first, head.data(), head.size());
-  fill(job.bytes.last(size));
-  const auto status = start(job);
+  std::memcpy(op.bytes.data(), &first, sizeof first);
+  std::memcpy(op.bytes.data() + sizeof first, head.data(), head.size());
+  fill(op.bytes.last(size));
+  const auto status = start(op);
   if (status == send_status::posted) {
     ++sends_;
-    job.number = counted ? count_unsent() : 0;
+    op.number = counted ? count_unsent() : 0;
     return status;
   }
-  home_.free(job);
+  worker_.free(op);
   if (status == send_status::failed)
-    on_failure(home_.rail(0).last_failure());
+    on_failure(worker_.rail(0).last_failure());
   return status;
 }
 
 /// After `posted`, `on_ended` follows. Otherwise the task is the caller's to free.
-send_status connection::start(task& job) {
+send_status connection::start(task& op) {
   const auto status =
-      phase_ == phase::open && backlog_.empty() ? launch(job) : send_status::no_resource;
+      phase_ == phase::open && backlog_.empty() ? launch(op) : send_status::no_resource;
   if (status != send_status::no_resource)
     return status;
-  backlog_.push_back(job);
+  backlog_.push_back(op);
   immediate_ = 0;
-  has_news_ = true;
-  want_attention();
-  home_.look_again_soon();
+  has_completions_ = true;
+  mark_busy();
+  worker_.poll_again_soon();
   return send_status::posted;
 }
 
-send_status connection::launch(task& job) {
-  peer& to = *whom_->peers[job.rail];
+send_status connection::launch(task& op) {
+  peer& to = *peer_->peers[op.rail];
   auto status = send_status::failed;
-  if (job.kind == task::type::write) {
-    status = to.write(*job.remote, job.offset, job.bytes, job.local.get(), job);
-  } else if (job.slot == nullptr) {
-    status = to.read(*job.remote, job.offset, job.bytes, job.local.get(), job);
+  if (op.kind == task::type::write) {
+    status = to.write(*op.remote, op.offset, op.bytes, op.local.get(), op);
+  } else if (op.send_buffer == nullptr) {
+    status = to.read(*op.remote, op.offset, op.bytes, op.local.get(), op);
   } else {
-    port& adapter = home_.rail(job.rail);
-    std::memcpy(job.bytes.data(), &their_line_, sizeof their_line_);
-    if (job.bytes.size() <= adapter.traits().max_immediate && to.send_now(job.bytes))
+    port& adapter = worker_.rail(op.rail);
+    std::memcpy(op.bytes.data(), &their_id_, sizeof their_id_);
+    if (op.bytes.size() <= adapter.traits().max_immediate && to.send_now(op.bytes))
       return send_status::done;
-    if (const auto local = job.slot->registered_with(adapter))
-      status = to.send(job.bytes, *local, job);
-    else if (job.rail == 0)
+    if (const auto local = op.send_buffer->registered_with(adapter))
+      status = to.send(op.bytes, *local, op);
+    else if (op.rail == 0)
       on_failure(local.error());
   }
   if (status == send_status::posted)
-    whom_->flying.push_back(job);
+    peer_->in_flight.push_back(op);
   return status;
 }
 
@@ -113,33 +113,33 @@ bool connection::retry() {
   unsigned full = 0;
   linked_list<task> waiting;
   while (!backlog_.empty() && phase_ == phase::open) {
-    task& job = take_front(backlog_);
-    const auto status = (full >> job.rail & 1) == 0 ? launch(job) : send_status::no_resource;
+    task& op = take_front(backlog_);
+    const auto status = (full >> op.rail & 1) == 0 ? launch(op) : send_status::no_resource;
     if (status == send_status::no_resource) {
-      full |= 1U << job.rail;
-      waiting.push_back(job);
+      full |= 1U << op.rail;
+      waiting.push_back(op);
       continue;
     }
     worked = true;
     if (status != send_status::posted)
-      on_ended(job, status == send_status::done ? "" : home_.rail(job.rail).last_failure());
+      on_ended(op, status == send_status::done ? "" : worker_.rail(op.rail).last_failure());
   }
   backlog_.splice(backlog_.begin(), waiting);
   if (phase_ == phase::open && (full & 1) == 0)
-    immediate_ = std::min(home_.rail(0).traits().max_immediate, longest_immediate);
+    immediate_ = std::min(worker_.rail(0).traits().max_immediate, longest_immediate);
   if (full != 0)
-    home_.look_again_soon();
+    worker_.poll_again_soon();
   return worked;
 }
 
-void connection::on_ended(task& job, const std::string& failure) {
-  const auto kind = job.kind;
-  const auto number = job.number;
-  const auto where = job.offer;
-  transfer_sink* const waiter = job.sink;
-  home_.free(job);
-  has_news_ = true;
-  want_attention();
+void connection::on_ended(task& op, const std::string& failure) {
+  const auto kind = op.kind;
+  const auto number = op.number;
+  const auto where = op.offer;
+  transfer_sink* const waiter = op.sink;
+  worker_.free(op);
+  has_completions_ = true;
+  mark_busy();
   if (kind == task::type::send) {
     --sends_;
     failure.empty() ? mark_sent(number) : on_failure(failure);
@@ -162,7 +162,7 @@ void connection::mark_sent(std::uint64_t number) {
 }
 
 bool connection::report() {
-  if (!std::exchange(has_news_, false))
+  if (!std::exchange(has_completions_, false))
     return false;
   const auto before = reported_;
   for (; !left_.empty() && left_.front(); left_.pop_front())
@@ -182,7 +182,7 @@ bool connection::report() {
   if (order_.pass(head.place()))
     return dispatch(head.kind(), body);
   order_.hold(head.place(), {head.kind(), {body.begin(), body.end()}});
-  want_attention();
+  mark_busy();
 }
 
 void connection::dispatch(message_kind kind, byte_view body) {
@@ -206,19 +206,19 @@ bool connection::deliver_early_ones(int frames_left) {
     auto due = order_.take_due();
     if (!due)
       break;
-    dispatch(due->kind, home_.keep(std::move(due->body)));
+    dispatch(due->kind, worker_.keep(std::move(due->body)));
   }
   return worked;
 }
 
 // -- Attention -----------------------------------------------------------------------------------
 
-void connection::want_attention() {
-  if (!std::exchange(attended_, true))
-    home_.attend_to(*this);
+void connection::mark_busy() {
+  if (!std::exchange(busy_, true))
+    worker_.add_busy(*this);
 }
 
-bool connection::attend(int frames_left) {
+bool connection::do_pending_work(int frames_left) {
   if (phase_ == phase::closed)
     return false;
   bool worked = !order_.empty() && deliver_early_ones(frames_left);
@@ -233,14 +233,14 @@ bool connection::attend(int frames_left) {
 bool connection::has_work() const {
   if (phase_ == phase::closed || phase_ == phase::calling)
     return false;
-  return has_news_ || order_.holds_due() ||
-         (phase_ == phase::draining && (!patience_.is_linked() || last_in_ == order_.next()));
+  return has_completions_ || order_.holds_due() ||
+         (phase_ == phase::draining && (!deadline_.is_linked() || last_in_ == order_.next()));
 }
 
-bool connection::rest() {
-  attended_ = phase_ == phase::draining ||
-              (phase_ == phase::open && (has_news_ || !order_.empty() || !backlog_.empty()));
-  return !attended_;
+bool connection::leave_if_idle() {
+  busy_ = phase_ == phase::draining ||
+              (phase_ == phase::open && (has_completions_ || !order_.empty() || !backlog_.empty()));
+  return !busy_;
 }
 
 } // namespace tutti::detail::fabric

@@ -13,13 +13,13 @@ namespace tutti::detail::fabric {
 /// A put is copied to a registered stage and offered, and the peer reads it straight into its
 /// place. No library can call an operation back, so this way round a sender never has to wait for
 /// its buffer, and no key to a user's buffer is given away.
-class connection final : public channel, native_access, lifeline::listener {
+class connection final : public channel, native_access, control_socket::listener {
 public:
   /// Opens another socket to the same address.
-  using redialer = std::function<result<control_socket>()>;
+  using redialer = std::function<result<tcp_stream>()>;
 
   /// An acceptor has no `redial`.
-  connection(hub& home, control_socket socket, redialer redial);
+  connection(worker& shared, tcp_stream socket, redialer redial);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -42,7 +42,7 @@ public:
   }
 
   void on_probe(std::size_t rail);
-  void on_ended(task& job, const std::string& failure);
+  void on_ended(task& op, const std::string& failure);
 
   /// A message from someone was lost. If it was this peer's, the channel closes with `cause`.
   void audit(const std::string& cause);
@@ -51,21 +51,21 @@ public:
   void on_failure(std::string cause);
 
   void drop_backlog();
-  void on_cut(const std::string& cause);
+  void on_disconnected(const std::string& cause);
 
   /// Retries, reports and closes. Returns whether anything happened.
-  bool attend(int frames_left);
+  bool do_pending_work(int frames_left);
 
-  /// Whether `attend` can do something now.
+  /// Whether `do_pending_work` can do something now.
   bool has_work() const;
 
   /// Whether it needs no more attention. If so, the caller stops giving it.
-  bool rest();
+  bool leave_if_idle();
 
 private:
   /// A put that waits in a stage for the peer.
-  struct loan {
-    buffer* stage;
+  struct staged_put {
+    buffer* bounce;
     placement where;
     std::uint64_t number;
   };
@@ -84,15 +84,15 @@ private:
   void on_frame(byte_view body) {
     frame_header header;
     byte_reader{body}.plain(header);
-    sink().on_frame(frame{header, body.subspan(sizeof header), home_.leases});
+    sink().on_frame(frame{header, body.subspan(sizeof header), worker_.leases});
   }
 
   send_status room_for(bool available);
   send_status send_message(message_kind kind, byte_view head, std::size_t size, packer fill,
                            bool counted);
-  void tell(message_kind kind, byte_view head, byte_view rest = {});
-  send_status start(task& job);
-  send_status launch(task& job);
+  void send_internal(message_kind kind, byte_view head, byte_view rest = {});
+  send_status start(task& op);
+  send_status launch(task& op);
   bool retry();
   std::uint64_t count_unsent();
   void mark_sent(std::uint64_t number);
@@ -100,12 +100,12 @@ private:
   void on_unusual_message(prefix head, byte_view body);
   void dispatch(message_kind kind, byte_view body);
   bool deliver_early_ones(int frames_left);
-  void want_attention();
+  void mark_busy();
 
   // -- transfers.cpp ------------------------------------------------------------------------------
 
-  memory_domain& domain() override { return home_; }
-  std::size_t max_transfer() const override { return home_.rail(0).traits().max_transfer; }
+  memory_domain& domain() override { return worker_; }
+  std::size_t max_transfer() const override { return worker_.rail(0).traits().max_transfer; }
   result<std::unique_ptr<imported_memory>> import(byte_view descriptor) override;
   send_status write(imported_memory& to, std::uint64_t offset, byte_view from,
                     transfer_sink& sink) override;
@@ -115,8 +115,8 @@ private:
 
   send_status transfer(task::type kind, const imported_memory& remote, std::uint64_t offset,
                        std::span<std::byte> local, transfer_sink& sink);
-  outcome<void> register_bytes(task& job);
-  void offer(loan& lent);
+  outcome<void> register_bytes(task& op);
+  void offer(staged_put& staged);
   std::span<std::byte> place_of(const placement& where);
   void on_piece(const placement& where, byte_view data);
   void on_offer(const placement& where, byte_view descriptor);
@@ -127,16 +127,16 @@ private:
 
   // -- lifecycle.cpp ------------------------------------------------------------------------------
 
-  void on_hello(const introduction& theirs) override;
-  void on_note(lifeline::note kind, sequence place) override;
-  void on_severed(std::string cause, close_reason why) override;
-  void say(lifeline::note kind, sequence place = 0);
-  void drop_lifeline();
-  void mend();
-  void on_resumption(const introduction& theirs);
-  void on_mended();
+  void on_hello(const connection_info& theirs) override;
+  void on_note(control_socket::note kind, sequence place) override;
+  void on_control_socket_closed(std::string cause, close_reason why) override;
+  void send_note(control_socket::note kind, sequence place = 0);
+  void drop_control_socket();
+  void redial_control_socket();
+  void on_resumption(const connection_info& theirs);
+  void on_control_socket_restored();
   void send_probes();
-  void on_patience_over();
+  void on_deadline();
   void on_audit_due();
   sequence end_of_sent() const;
   void drain(std::string cause, duration grace);
@@ -144,22 +144,22 @@ private:
   void close();
   void leave();
 
-  hub& home_;
+  worker& worker_;
   /// Messages of up to this size may go straight to `first_`. 0 while others wait.
   std::size_t immediate_ = 0;
   peer* first_ = nullptr;
-  std::uint32_t their_line_ = 0;
+  std::uint32_t their_id_ = 0;
   sequence next_out_ = sequence_step;
   /// Messages wait until the peer is known.
   reorder_buffer<sequence, early_message, sequence_step> order_{unreached};
 
   phase phase_ = phase::calling;
   bool transfers_;
-  bool attended_ = false;
+  bool busy_ = false;
   bool wants_room_ = false;
-  bool has_news_ = false;
-  std::uint32_t line_;
-  acquaintance* whom_ = nullptr;
+  bool has_completions_ = false;
+  std::uint32_t id_;
+  peer_entry* peer_ = nullptr;
   /// A bit for each rail that is known to work.
   unsigned rails_ = 1;
 
@@ -171,8 +171,8 @@ private:
   std::deque<bool> left_;
   std::uint64_t reported_ = 0;
 
-  std::map<std::uint16_t, loan> loans_;
-  std::uint16_t last_loan_ = 0;
+  std::map<std::uint16_t, staged_put> staged_puts_;
+  std::uint16_t last_put_id_ = 0;
   std::unordered_map<region_key, std::span<std::byte>> exposed_;
   std::unordered_multiset<region_key> landing_;
 
@@ -188,13 +188,13 @@ private:
   sequence seen_ = 0;
   int quiet_polls_ = 0;
   duration grace_{};
-  timer patience_;
+  timer deadline_;
 
   struct {
     std::string cause;
     sequence due = 0;
     sequence seen = 0;
-    int vain_looks = 0;
+    int checks_without_progress = 0;
   } audit_;
   timer audit_limit_;
   close_reason why_closed_ = close_reason::broken;
@@ -203,11 +203,11 @@ private:
   bool peer_lives_ = false;
 
   /// Null while a new one is awaited.
-  std::unique_ptr<lifeline> lifeline_;
+  std::unique_ptr<control_socket> control_;
   redialer redial_;
   duration redial_pause_{};
-  timer next_redial_{[this] { mend(); }};
-  timer mend_limit_{[this] { on_failure("its control socket was reset, and stays so"); }};
+  timer next_redial_{[this] { redial_control_socket(); }};
+  timer redial_limit_{[this] { on_failure("its control socket was reset, and stays so"); }};
 };
 
 } // namespace tutti::detail::fabric

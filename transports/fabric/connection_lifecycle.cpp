@@ -13,8 +13,8 @@ namespace {
 
 // The lifeline is quicker than some fabrics. This is how long a channel waits for more messages:
 // those that a dead peer may have sent, and those that a living one says that it has.
-constexpr duration grace_for_the_dead = std::chrono::milliseconds{2};
-constexpr duration grace_for_the_living = std::chrono::seconds{2};
+constexpr duration grace_if_dead = std::chrono::milliseconds{2};
+constexpr duration grace_if_alive = std::chrono::seconds{2};
 
 // A process that was not running meanwhile needs some polls to see what has come.
 constexpr int polls_after_the_grace = 64;
@@ -23,124 +23,124 @@ constexpr int polls_after_the_grace = 64;
 constexpr duration first_redial_pause = std::chrono::milliseconds{100};
 constexpr duration longest_redial_pause = std::chrono::milliseconds{800};
 
-channel_limits limits_of(const hub& home) {
-  const port_traits& traits = home.rail(0).traits();
-  return {.transport = home.name(),
+channel_limits limits_of(const worker& shared) {
+  const port_traits& traits = shared.rail(0).traits();
+  return {.transport = shared.name(),
           .max_short = std::clamp<std::size_t>(traits.max_immediate, 64, 256) - frame_overhead,
-          .max_put = std::min(traits.max_transfer, stage_size)};
+          .max_put = std::min(traits.max_transfer, bounce_size)};
 }
 
 } // namespace
 
-connection::connection(hub& home, control_socket socket, redialer redial)
-    : channel(limits_of(home)), home_(home),
-      transfers_(limits().max_put != 0), line_(home.enrol(*this)),
+connection::connection(worker& shared, tcp_stream socket, redialer redial)
+    : channel(limits_of(shared)), worker_(shared),
+      transfers_(limits().max_put != 0), id_(shared.add_connection(*this)),
       failure_delay_([this] { report_failed_accesses(); }),
-      patience_([this] { on_patience_over(); }), audit_limit_([this] { on_audit_due(); }),
+      deadline_([this] { on_deadline(); }), audit_limit_([this] { on_audit_due(); }),
       redial_(std::move(redial)) {
   listener& self = *this;
-  lifeline_ = std::make_unique<lifeline>(home.owner(), std::move(socket), home.secret(), self);
+  control_ = std::make_unique<control_socket>(shared.owner(), std::move(socket), shared.secret(), self);
   if (redial_)
-    lifeline_->introduce(home_.introduce(line_));
+    control_->send_hello(worker_.info_for(id_));
 }
 
 connection::~connection() {
   leave();
-  home_.dismiss(*this);
+  worker_.remove_connection(*this);
 }
 
-void connection::on_hello(const introduction& theirs) {
+void connection::on_hello(const connection_info& theirs) {
   if (phase_ != phase::calling)
-    return theirs.resumes == line_ ? on_mended() : on_failure("the peer has closed the channel");
+    return theirs.resumes == id_ ? on_control_socket_restored() : on_failure("the peer has closed the channel");
   if (theirs.resumes != 0)
     return on_resumption(theirs);
   // Even if we cannot go on, so that the dialer can say why.
-  const auto met = home_.meet(theirs);
+  const auto found = worker_.find_or_connect(theirs);
   if (!redial_)
-    lifeline_->introduce(home_.introduce(line_));
-  if (!met)
-    return drain(met.error(), {});
-  whom_ = *met;
-  whom_->users.push_back(this);
-  first_ = whom_->peers.front().get();
-  their_line_ = theirs.line;
+    control_->send_hello(worker_.info_for(id_));
+  if (!found)
+    return drain(found.error(), {});
+  peer_ = *found;
+  peer_->users.push_back(this);
+  first_ = peer_->peers.front().get();
+  their_id_ = theirs.id;
   order_.expect(sequence_step);
   phase_ = phase::open;
-  home_.owner().start(patience_, home_.patience());
+  worker_.owner().start(deadline_, worker_.timeout());
   retry();
   send_probes();
-  want_attention();
+  mark_busy();
 }
 
 // -- A new lifeline ------------------------------------------------------------------------------
 // The fabric goes on carrying frames meanwhile.
 
-void connection::say(lifeline::note kind, sequence place) {
-  if (lifeline_)
-    lifeline_->tell(kind, place);
+void connection::send_note(control_socket::note kind, sequence place) {
+  if (control_)
+    control_->send_note(kind, place);
 }
 
-void connection::drop_lifeline() {
-  if (!lifeline_)
+void connection::drop_control_socket() {
+  if (!control_)
     return;
-  lifeline_->abort();
-  home_.owner().dispose(std::move(lifeline_));
+  control_->abort();
+  worker_.owner().dispose(std::move(control_));
 }
 
-void connection::mend() {
-  drop_lifeline();
+void connection::redial_control_socket() {
+  drop_control_socket();
   if (phase_ != phase::open)
     return;
-  home_.owner().start(next_redial_, redial_pause_);
+  worker_.owner().start(next_redial_, redial_pause_);
   redial_pause_ = std::min(2 * redial_pause_, longest_redial_pause);
   auto socket = redial_();
   if (!socket)
     return;
   listener& self = *this;
-  lifeline_ = std::make_unique<lifeline>(home_.owner(), std::move(*socket), home_.secret(), self);
-  introduction ours = home_.introduce(line_);
-  ours.resumes = their_line_;
-  lifeline_->introduce(ours);
+  control_ = std::make_unique<control_socket>(worker_.owner(), std::move(*socket), worker_.secret(), self);
+  connection_info ours = worker_.info_for(id_);
+  ours.resumes = their_id_;
+  control_->send_hello(ours);
 }
 
 /// This channel was made only to receive a socket for an older one.
-void connection::on_resumption(const introduction& theirs) {
-  connection* const older = home_.find(theirs.resumes);
+void connection::on_resumption(const connection_info& theirs) {
+  connection* const older = worker_.find(theirs.resumes);
   const bool known = older != nullptr && older->phase_ == phase::open &&
-                     older->their_line_ == theirs.line &&
-                     older->whom_->address == theirs.addresses.front();
-  introduction ours = home_.introduce(theirs.resumes);
-  ours.resumes = known ? theirs.line : 0;
-  lifeline_->introduce(ours);
+                     older->their_id_ == theirs.id &&
+                     older->peer_->address == theirs.addresses.front();
+  connection_info ours = worker_.info_for(theirs.resumes);
+  ours.resumes = known ? theirs.id : 0;
+  control_->send_hello(ours);
   if (known) {
-    older->drop_lifeline();
-    older->lifeline_ = std::move(lifeline_);
-    older->lifeline_->pass_to(*older);
-    older->on_mended();
+    older->drop_control_socket();
+    older->control_ = std::move(control_);
+    older->control_->pass_to(*older);
+    older->on_control_socket_restored();
   }
   drain("connection closed", {});
 }
 
-void connection::on_mended() {
+void connection::on_control_socket_restored() {
   next_redial_.stop();
-  mend_limit_.stop();
+  redial_limit_.stop();
   if (!audit_.cause.empty())
-    say(lifeline::note::audit, end_of_sent());
+    send_note(control_socket::note::audit, end_of_sent());
 }
 
 // -- Other rails ---------------------------------------------------------------------------------
 
 void connection::send_probes() {
-  for (std::size_t rail = 1; phase_ == phase::open && rail < whom_->peers.size(); ++rail) {
-    if (!whom_->peers[rail])
+  for (std::size_t rail = 1; phase_ == phase::open && rail < peer_->peers.size(); ++rail) {
+    if (!peer_->peers[rail])
       continue;
-    task& job = home_.new_task(task::type::probe, *this);
-    job.rail = static_cast<std::uint16_t>(rail);
-    job.slot = &home_.slots.take();
-    job.bytes = {job.slot->data(), sizeof(prefix)};
-    std::ranges::fill(job.bytes, std::byte{});
-    if (start(job) != send_status::posted)
-      home_.free(job);
+    task& op = worker_.new_task(task::type::probe, *this);
+    op.rail = static_cast<std::uint16_t>(rail);
+    op.send_buffer = &worker_.send_buffers.take();
+    op.bytes = {op.send_buffer->data(), sizeof(prefix)};
+    std::ranges::fill(op.bytes, std::byte{});
+    if (start(op) != send_status::posted)
+      worker_.free(op);
   }
 }
 
@@ -148,14 +148,14 @@ void connection::on_probe(std::size_t rail) {
   rails_ |= 1U << rail;
 }
 
-void connection::on_patience_over() {
+void connection::on_deadline() {
   if (phase_ != phase::open)
     return;
   if (order_.next() == sequence_step && redial_)
     return on_failure(fmt::format("it answers over TCP, but nothing came over the fabric in {}",
-                                  std::chrono::ceil<std::chrono::milliseconds>(home_.patience())));
+                                  std::chrono::ceil<std::chrono::milliseconds>(worker_.timeout())));
   backlog_.remove_and_dispose_if([](const task& each) { return each.kind == task::type::probe; },
-                                 [this](task* hopeless) { home_.free(*hopeless); });
+                                 [this](task* unsent) { worker_.free(*unsent); });
 }
 
 // -- Lost messages -------------------------------------------------------------------------------
@@ -163,17 +163,17 @@ void connection::on_patience_over() {
 void connection::audit(const std::string& cause) {
   audit_.cause = cause;
   if (phase_ == phase::open)
-    say(lifeline::note::audit, end_of_sent());
+    send_note(control_socket::note::audit, end_of_sent());
 }
 
 void connection::on_audit_due() {
   if (!comes_before(order_.next(), audit_.due))
     return;
   // Not at the first look, which may come right after this process was held up.
-  audit_.vain_looks = std::exchange(audit_.seen, order_.next()) == order_.next() ? audit_.vain_looks + 1 : 0;
-  if (audit_.vain_looks == 3)
+  audit_.checks_without_progress = std::exchange(audit_.seen, order_.next()) == order_.next() ? audit_.checks_without_progress + 1 : 0;
+  if (audit_.checks_without_progress == 3)
     return on_failure(audit_.cause);
-  home_.owner().start(audit_limit_, grace_for_the_living);
+  worker_.owner().start(audit_limit_, grace_if_alive);
 }
 
 sequence connection::end_of_sent() const {
@@ -185,49 +185,49 @@ sequence connection::end_of_sent() const {
 }
 
 // Either side's library may be the one to notice a loss, so both check.
-void connection::on_note(lifeline::note kind, sequence place) {
-  peer_lives_ |= kind == lifeline::note::break_off || kind == lifeline::note::failure;
-  if (kind == lifeline::note::failure)
-    return drain("the connection has failed at the peer", grace_for_the_dead);
-  if (kind == lifeline::note::farewell || kind == lifeline::note::break_off) {
+void connection::on_note(control_socket::note kind, sequence place) {
+  peer_lives_ |= kind == control_socket::note::break_off || kind == control_socket::note::failure;
+  if (kind == control_socket::note::failure)
+    return drain("the connection has failed at the peer", grace_if_dead);
+  if (kind == control_socket::note::farewell || kind == control_socket::note::break_off) {
     if (!peer_lives_)
       why_closed_ = close_reason::peer_gone;
     last_in_ = place;
-    return drain("connection closed", grace_for_the_living);
+    return drain("connection closed", grace_if_alive);
   }
-  if (kind == lifeline::note::audit) {
+  if (kind == control_socket::note::audit) {
     audit_.cause = "a message was lost, as the peer's library reports";
-    say(lifeline::note::tally, end_of_sent());
+    send_note(control_socket::note::tally, end_of_sent());
   }
   audit_.due = place;
   audit_.seen = order_.next();
-  audit_.vain_looks = 0;
-  home_.owner().start(audit_limit_, grace_for_the_living);
+  audit_.checks_without_progress = 0;
+  worker_.owner().start(audit_limit_, grace_if_alive);
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void connection::on_severed(std::string cause, close_reason why) {
-  const bool mending = mend_limit_.is_linked();
-  if (phase_ == phase::open && (mending || why != close_reason::hung_up)) {
-    drop_lifeline();
-    if (mending)
+void connection::on_control_socket_closed(std::string cause, close_reason why) {
+  const bool redialing = redial_limit_.is_linked();
+  if (phase_ == phase::open && (redialing || why != close_reason::hung_up)) {
+    drop_control_socket();
+    if (redialing)
       return;
-    home_.owner().start(mend_limit_, home_.patience());
+    worker_.owner().start(redial_limit_, worker_.timeout());
     redial_pause_ = first_redial_pause;
-    return redial_ ? mend() : void();
+    return redial_ ? redial_control_socket() : void();
   }
   // Nothing waits unread on an idle socket, so a killed process closes it in order.
-  if (why == close_reason::hung_up && !peer_lives_ && !mending)
+  if (why == close_reason::hung_up && !peer_lives_ && !redialing)
     why_closed_ = close_reason::peer_gone;
   else if (why == close_reason::refused && phase_ == phase::calling)
     why_closed_ = why;
-  drain(std::move(cause), grace_for_the_dead);
+  drain(std::move(cause), grace_if_dead);
 }
 
 void connection::on_failure(std::string cause) {
   failed_ = true;
-  drain(std::move(cause), grace_for_the_dead);
+  drain(std::move(cause), grace_if_dead);
 }
 
 void connection::drain(std::string cause, duration grace) {
@@ -242,8 +242,8 @@ void connection::drain(std::string cause, duration grace) {
   cause_ = std::move(cause);
   grace_ = grace;
   seen_ = order_.next();
-  home_.owner().start(patience_, grace);
-  want_attention();
+  worker_.owner().start(deadline_, grace);
+  mark_busy();
 }
 
 bool connection::drained() {
@@ -251,9 +251,9 @@ bool connection::drained() {
     return true;
   if (std::exchange(seen_, order_.next()) != order_.next()) {
     quiet_polls_ = 0;
-    home_.owner().start(patience_, grace_);
+    worker_.owner().start(deadline_, grace_);
   }
-  return !patience_.is_linked() && ++quiet_polls_ > polls_after_the_grace;
+  return !deadline_.is_linked() && ++quiet_polls_ > polls_after_the_grace;
 }
 
 void connection::close() {
@@ -262,49 +262,49 @@ void connection::close() {
   leave();
   phase_ = phase::closed;
   order_.expect(unreached);
-  patience_.stop();
+  deadline_.stop();
   audit_limit_.stop();
   order_.clear();
   next_redial_.stop();
-  mend_limit_.stop();
-  if (lifeline_)
-    lifeline_->hang_up();
+  redial_limit_.stop();
+  if (control_)
+    control_->hang_up();
   sink().on_closed(cause_);
 }
 
 /// Messages may go on without the channel, but transfers may not.
 void connection::leave() {
-  const bool must_cut =
-      whom_ != nullptr && (failed_ || accesses_ != 0 || !landing_.empty() || !loans_.empty());
-  if (failed_ || (must_cut && aborted_))
-    say(lifeline::note::failure);
-  else if (!must_cut && phase_ != phase::closed)
-    say(aborted_ ? lifeline::note::break_off : lifeline::note::farewell, end_of_sent());
-  if (must_cut)
-    home_.cut(*whom_, "another connection to the peer failed");
+  const bool must_disconnect =
+      peer_ != nullptr && (failed_ || accesses_ != 0 || !landing_.empty() || !staged_puts_.empty());
+  if (failed_ || (must_disconnect && aborted_))
+    send_note(control_socket::note::failure);
+  else if (!must_disconnect && phase_ != phase::closed)
+    send_note(aborted_ ? control_socket::note::break_off : control_socket::note::farewell, end_of_sent());
+  if (must_disconnect)
+    worker_.disconnect(*peer_, "another connection to the peer failed");
   drop_backlog();
-  if (whom_ == nullptr)
+  if (peer_ == nullptr)
     return;
-  for (task& each : whom_->flying)
-    if (each.line == this)
-      each.line = nullptr;
-  std::erase(std::exchange(whom_, nullptr)->users, this);
+  for (task& each : peer_->in_flight)
+    if (each.chan == this)
+      each.chan = nullptr;
+  std::erase(std::exchange(peer_, nullptr)->users, this);
 }
 
 void connection::drop_backlog() {
   while (!backlog_.empty())
-    home_.free(take_front(backlog_));
+    worker_.free(take_front(backlog_));
 }
 
-void connection::on_cut(const std::string& cause) {
+void connection::on_disconnected(const std::string& cause) {
   on_failure(cause);
-  whom_ = nullptr;
+  peer_ = nullptr;
   first_ = nullptr;
   landing_.clear();
   // The peer still has their keys.
-  for (const auto& [name, each] : std::exchange(loans_, {})) {
-    each.stage->deregister();
-    home_.stages.give_back(*each.stage);
+  for (const auto& [name, each] : std::exchange(staged_puts_, {})) {
+    each.bounce->deregister();
+    worker_.bounce_buffers.give_back(*each.bounce);
   }
 }
 

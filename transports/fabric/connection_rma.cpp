@@ -9,14 +9,14 @@ namespace tutti::detail::fabric {
 
 namespace {
 
-constexpr std::size_t loans_per_rail = 4;
+constexpr std::size_t puts_per_rail = 4;
 
 // Beyond this many in the process, a channel gets one stage at a time.
-constexpr std::size_t plenty_of_stages = 64;
+constexpr std::size_t plenty_of_bounce_buffers = 64;
 
 constexpr int most_accesses = 64;
 
-constexpr const char* senseless_offer = "the peer's offer makes no sense";
+constexpr const char* invalid_offer = "the peer's offer makes no sense";
 
 } // namespace
 
@@ -30,53 +30,53 @@ send_status connection::put(region_key key, std::uint64_t offset, byte_view data
                                      : send_message(message_kind::piece, bytes_of(where),
                                                     data.size(), copy_of(data), true);
   }
-  const bool plenty = home_.stages.in_use() < plenty_of_stages;
+  const bool plenty = worker_.bounce_buffers.in_use() < plenty_of_bounce_buffers;
   const bool available =
-      phase_ == phase::open && loans_.size() < (plenty ? loans_per_rail * rails() : 1);
+      phase_ == phase::open && staged_puts_.size() < (plenty ? puts_per_rail * rails() : 1);
   if (const auto room = room_for(available); room != send_status::done)
     return room;
   do
-    where.loan = ++last_loan_;
-  while (loans_.contains(where.loan));
-  loan& lent = loans_[where.loan] = {&home_.stages.take(), where, count_unsent()};
-  copy_bytes(lent.stage->data(), data.data(), data.size());
-  offer(lent);
+    where.put_id = ++last_put_id_;
+  while (staged_puts_.contains(where.put_id));
+  staged_put& staged = staged_puts_[where.put_id] = {&worker_.bounce_buffers.take(), where, count_unsent()};
+  copy_bytes(staged.bounce->data(), data.data(), data.size());
+  offer(staged);
   return send_status::posted;
 }
 
 /// Takes the rail with the fewest loans, so each carries as much as its speed allows.
-void connection::offer(loan& lent) {
+void connection::offer(staged_put& staged) {
   std::array<std::size_t, 32> load{};
-  for (const auto& [name, each] : loans_)
-    load[each.where.rail] += &each != &lent ? 1 : 0;
+  for (const auto& [name, each] : staged_puts_)
+    load[each.where.rail] += &each != &staged ? 1 : 0;
   std::uint16_t best = 0;
   for (std::uint16_t rail = 1; rails_ >> rail != 0; ++rail)
     if ((rails_ >> rail & 1) != 0 && load[rail] < load[best])
       best = rail;
-  lent.where.rail = best;
-  const auto region = lent.stage->registered_with(home_.rail(best));
+  staged.where.rail = best;
+  const auto region = staged.bounce->registered_with(worker_.rail(best));
   if (region)
-    return tell(message_kind::offer, bytes_of(lent.where), (*region)->descriptor());
+    return send_internal(message_kind::offer, bytes_of(staged.where), (*region)->descriptor());
   if (best == 0)
     return on_failure(region.error());
   rails_ &= ~(1U << best);
-  offer(lent);
+  offer(staged);
 }
 
 void connection::on_answer(offer_answer answer) {
-  const auto found = loans_.find(answer.loan);
-  if (found == loans_.end())
+  const auto found = staged_puts_.find(answer.put_id);
+  if (found == staged_puts_.end())
     return;
-  loan& lent = found->second;
+  staged_put& staged = found->second;
   if (answer.rail_failed != 0) {
-    rails_ = (rails_ & ~(1U << lent.where.rail)) | 1;
-    return offer(lent);
+    rails_ = (rails_ & ~(1U << staged.where.rail)) | 1;
+    return offer(staged);
   }
-  mark_sent(lent.number);
-  home_.stages.give_back(*lent.stage);
-  loans_.erase(found);
-  has_news_ = true;
-  want_attention();
+  mark_sent(staged.number);
+  worker_.bounce_buffers.give_back(*staged.bounce);
+  staged_puts_.erase(found);
+  has_completions_ = true;
+  mark_busy();
 }
 
 // -- Large messages: the receiver ----------------------------------------------------------------
@@ -103,26 +103,26 @@ void connection::on_piece(const placement& where, byte_view data) {
 void connection::on_offer(const placement& where, byte_view descriptor) {
   const auto place = place_of(where);
   if (place.empty() || phase_ != phase::open)
-    return tell(message_kind::answer, bytes_of(offer_answer{where.loan, 0}));
-  if (where.size > stage_size || where.rail >= whom_->peers.size())
-    return on_failure(senseless_offer);
+    return send_internal(message_kind::answer, bytes_of(offer_answer{where.put_id, 0}));
+  if (where.size > bounce_size || where.rail >= peer_->peers.size())
+    return on_failure(invalid_offer);
   landing_.insert(where.key);
-  peer* const from = whom_->peers[where.rail].get();
-  auto stage =
-      from != nullptr ? from->import(descriptor) : tl::unexpected<std::string>{senseless_offer};
-  if (!stage)
-    return on_fetched(where, stage.error());
-  task& job = home_.new_task(task::type::fetch, *this);
-  job.rail = where.rail;
-  job.offer = where;
-  job.bytes = place;
-  job.imported = std::move(*stage);
-  job.remote = job.imported.get();
-  job.offset = 0;
-  if (const auto registered = register_bytes(job); !registered)
-    return on_ended(job, registered.error());
-  if (const auto status = start(job); status != send_status::posted)
-    on_ended(job, status == send_status::done ? "" : home_.rail(job.rail).last_failure());
+  peer* const from = peer_->peers[where.rail].get();
+  auto bounce =
+      from != nullptr ? from->import(descriptor) : tl::unexpected<std::string>{invalid_offer};
+  if (!bounce)
+    return on_fetched(where, bounce.error());
+  task& op = worker_.new_task(task::type::fetch, *this);
+  op.rail = where.rail;
+  op.offer = where;
+  op.bytes = place;
+  op.imported = std::move(*bounce);
+  op.remote = op.imported.get();
+  op.offset = 0;
+  if (const auto registered = register_bytes(op); !registered)
+    return on_ended(op, registered.error());
+  if (const auto status = start(op); status != send_status::posted)
+    on_ended(op, status == send_status::done ? "" : worker_.rail(op.rail).last_failure());
 }
 
 void connection::on_fetched(const placement& where, const std::string& failure) {
@@ -131,19 +131,19 @@ void connection::on_fetched(const placement& where, const std::string& failure) 
     return on_failure(failure);
   if (!failure.empty())
     rails_ &= ~(1U << where.rail);
-  tell(message_kind::answer, bytes_of(offer_answer{where.loan, !failure.empty()}));
+  send_internal(message_kind::answer, bytes_of(offer_answer{where.put_id, !failure.empty()}));
   // Someone may be waiting for `is_landing` to end.
   if (failure.empty() || !exposed_.contains(where.key))
     sink().on_landed(where.key, failure.empty() ? where.size : 0);
 }
 
-outcome<void> connection::register_bytes(task& job) {
-  port& adapter = home_.rail(job.rail);
+outcome<void> connection::register_bytes(task& op) {
+  port& adapter = worker_.rail(op.rail);
   if (!adapter.traits().registers_buffers)
     return {};
   return adapter
-      .register_memory(job.bytes, job.kind == task::type::write ? use::source : use::target)
-      .map([&](auto made) { job.local = std::move(made); });
+      .register_memory(op.bytes, op.kind == task::type::write ? use::source : use::target)
+      .map([&](auto made) { op.local = std::move(made); });
 }
 
 // -- One-sided access ----------------------------------------------------------------------------
@@ -172,16 +172,16 @@ send_status connection::transfer(task::type kind, const imported_memory& remote,
                                  transfer_sink& sink) {
   if (const auto room = room_for(accesses_ < most_accesses); room != send_status::done)
     return room;
-  task& job = home_.new_task(kind, *this);
-  job.bytes = local;
-  job.remote = &remote;
-  job.offset = offset;
-  job.sink = &sink;
-  const auto status = register_bytes(job) ? start(job) : send_status::failed;
+  task& op = worker_.new_task(kind, *this);
+  op.bytes = local;
+  op.remote = &remote;
+  op.offset = offset;
+  op.sink = &sink;
+  const auto status = register_bytes(op) ? start(op) : send_status::failed;
   if (status == send_status::posted)
     ++accesses_;
   else
-    home_.free(job);
+    worker_.free(op);
   return status;
 }
 
@@ -193,7 +193,7 @@ void connection::end_access(transfer_sink& waiter, const std::string& failure) {
     return waiter.on_transferred({});
   failed_accesses_.emplace_back(&waiter, failure);
   if (!failure_delay_.is_linked())
-    home_.owner().start(failure_delay_, std::chrono::milliseconds{100});
+    worker_.owner().start(failure_delay_, std::chrono::milliseconds{100});
 }
 
 void connection::report_failed_accesses() {
@@ -204,8 +204,8 @@ void connection::report_failed_accesses() {
 
 void connection::abandon() {
   failed_accesses_.clear();
-  if (whom_ != nullptr)
-    home_.cut(*whom_, "the connection was abandoned");
+  if (peer_ != nullptr)
+    worker_.disconnect(*peer_, "the connection was abandoned");
 }
 
 } // namespace tutti::detail::fabric

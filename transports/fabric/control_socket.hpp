@@ -9,8 +9,8 @@
 namespace tutti::detail::fabric {
 
 /// How one end of a connection is reached over the fabric.
-struct introduction {
-  std::uint32_t line = 0;
+struct connection_info {
+  std::uint32_t id = 0;
   std::string dialect;
   /// One for each rail.
   std::vector<std::string> addresses;
@@ -19,7 +19,7 @@ struct introduction {
 };
 
 /// A TCP socket, and its session unless TLS is off.
-struct control_socket {
+struct tcp_stream {
   unique_fd fd;
   std::unique_ptr<tcp::tls_session> tls;
 };
@@ -27,7 +27,7 @@ struct control_socket {
 /// The TCP connection beside a channel. It carries the libraries' addresses, which are too long
 /// for a card and not safe to take from strangers, and its end tells of a death, which the
 /// libraries do late or never.
-class lifeline {
+class control_socket {
 public:
   enum class note : std::uint32_t {
     hello = 0x46545554,
@@ -41,21 +41,21 @@ public:
 
   struct listener {
     virtual ~listener() = default;
-    virtual void on_hello(const introduction& theirs) = 0;
+    virtual void on_hello(const connection_info& theirs) = 0;
     virtual void on_note(note kind, sequence place) = 0;
     /// Nothing follows.
-    virtual void on_severed(std::string cause, close_reason why) = 0;
+    virtual void on_control_socket_closed(std::string cause, close_reason why) = 0;
   };
 
   /// `secret` must outlive it.
-  lifeline(poller& owner, control_socket socket, std::string_view secret, listener& user);
-  lifeline(const lifeline&) = delete;
-  ~lifeline();
+  control_socket(poller& owner, tcp_stream socket, std::string_view secret, listener& user);
+  control_socket(const control_socket&) = delete;
+  ~control_socket();
 
   void pass_to(listener& user) { user_ = &user; }
 
-  void introduce(const introduction& ours);
-  void tell(note kind, sequence place = 0);
+  void send_hello(const connection_info& ours);
+  void send_note(note kind, sequence place = 0);
 
   /// The listener hears no more.
   void hang_up();
@@ -70,7 +70,7 @@ private:
   void read();
   bool take_note();
   void on_hello(std::string_view body);
-  void sever(std::string cause, close_reason why = close_reason::reset);
+  void end(std::string cause, close_reason why = close_reason::reset);
 
   std::string_view secret_;
   listener* user_;
@@ -80,7 +80,7 @@ private:
   byte_writer<std::string> out_;
   int write_failure_ = 0;
   bool greeted_ = false;
-  bool severed_ = false;
+  bool ended_ = false;
 };
 
 } // namespace tutti::detail::fabric

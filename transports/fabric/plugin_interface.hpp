@@ -16,7 +16,7 @@ using outcome = tl::expected<T, std::string>;
 inline constexpr std::size_t largest_message = least_max_packed + 32;
 
 /// Stands for one operation, and stays where it is until its event or the end of the port.
-struct ticket {
+struct request_context {
   /// The plug-in's own.
   std::array<void*, 8> scratch;
 };
@@ -26,7 +26,7 @@ class peer;
 struct event {
   enum class type : std::uint8_t {
     message,     ///< `data` has come.
-    finished,    ///< The operation of `whose` has succeeded.
+    finished,    ///< The operation of `request` has succeeded.
     failed,      ///< It has failed.
     peer_failed, ///< The library has given up `who`.
     lost,        ///< A message from an unknown sender could not be received.
@@ -36,7 +36,7 @@ struct event {
   type kind;
   /// For the failures, the cause as text.
   byte_view data;
-  ticket* whose = nullptr;
+  request_context* request = nullptr;
   const peer* who = nullptr;
 
   std::string cause() const { return {reinterpret_cast<const char*>(data.data()), data.size()}; }
@@ -53,15 +53,15 @@ public:
 
   /// Returns whether `message` has left at once.
   virtual bool send_now(byte_view message) = 0;
-  virtual send_status send(byte_view message, const registration* local, ticket& job) = 0;
+  virtual send_status send(byte_view message, const registration* local, request_context& op) = 0;
 
   virtual outcome<std::unique_ptr<imported_memory>> import(byte_view descriptor) = 0;
   virtual send_status read(const imported_memory& from, std::uint64_t offset,
-                           std::span<std::byte> into, const registration* local, ticket& job) = 0;
+                           std::span<std::byte> into, const registration* local, request_context& op) = 0;
 
   /// It has finished when the data is in the peer's memory.
   virtual send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
-                            const registration* local, ticket& job) = 0;
+                            const registration* local, request_context& op) = 0;
 };
 
 enum class use : std::uint8_t {
@@ -108,7 +108,7 @@ public:
 
 using port_list = std::vector<std::unique_ptr<port>>;
 
-struct wishes {
+struct port_options {
   /// Each gets a port. If there are none, the plug-in chooses.
   std::vector<std::string> adapters;
   /// The active ports of the host's RDMA adapters, such as "mlx5_0:1".
@@ -123,7 +123,7 @@ struct plugin {
   static constexpr int revision = 1;
 
   /// At least one port.
-  outcome<port_list> (*open)(const wishes&);
+  outcome<port_list> (*open)(const port_options&);
 };
 
 } // namespace tutti::detail::fabric

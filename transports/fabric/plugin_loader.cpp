@@ -64,7 +64,7 @@ std::vector<std::string> nearest_first(const std::vector<std::string>& ports,
 }
 
 /// Why a plug-in that was not asked for stays unloaded, or nothing.
-const char* needless(std::string_view name, const config& values, const hardware& found) {
+const char* reason_to_skip(std::string_view name, const config& values, const hardware& found) {
   if (!is_listed(values, "hardware"))
     return "not in the setting transports";
   if (found.ports.empty())
@@ -107,7 +107,7 @@ result<port_list> open_ports(std::string_view name, const config& values, reach 
     return failure(asked ? errc::start_failed : errc::unreachable, std::move(operation),
                    std::move(cause));
   };
-  if (const char* reason = asked ? nullptr : needless(name, values, found))
+  if (const char* reason = asked ? nullptr : reason_to_skip(name, values, found))
     return refuse("turned off", reason);
   const auto opening = fmt::format("open {}", name);
   if (values.tls == tls_mode::on)

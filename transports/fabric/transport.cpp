@@ -13,20 +13,20 @@ namespace {
 class fabric_transport final : public transport {
 public:
   fabric_transport(poller& owner, std::string_view name, port_list ports, tcp::listening socket,
-                   std::string secret, duration patience, tls_mode mode)
+                   std::string secret, duration timeout, tls_mode mode)
       : tls_(mode != tls_mode::off ? std::make_unique<tcp::tls_context>(secret) : nullptr),
-        hub_({owner, *this, name, std::move(ports), std::move(secret), patience}),
+        worker_({owner, *this, name, std::move(ports), std::move(secret), timeout}),
         address_(std::move(socket.address)),
         listener_(owner, std::move(socket.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(hub_, secure(std::move(caller), role::acceptor),
+          accepted(std::make_unique<connection>(worker_, secure(std::move(caller), role::acceptor),
                                                 nullptr));
         }) {
     owner.add(*this);
   }
 
-  ~fabric_transport() override { hub_.owner().remove(*this); }
+  ~fabric_transport() override { worker_.owner().remove(*this); }
 
-  std::string_view name() const override { return hub_.name(); }
+  std::string_view name() const override { return worker_.name(); }
   std::string address() const override { return address_; }
 
   // Between shm and tcp. Of the two plug-ins, all processes must prefer the same.
@@ -44,25 +44,25 @@ public:
     auto socket = call();
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(hub_, std::move(*socket), call);
+    return std::make_unique<connection>(worker_, std::move(*socket), call);
   }
 
   void suspend() override { listener_.suspend(); }
   result<void> resume() override { return listener_.resume(); }
 
-  bool poll() override { return hub_.poll(); }
-  bool arm() override { return hub_.arm(); }
+  bool poll() override { return worker_.poll(); }
+  bool arm() override { return worker_.arm(); }
 
 private:
   // A lifeline carries so little that it is inside TLS even within a host.
-  control_socket secure(unique_fd socket, role side) {
+  tcp_stream secure(unique_fd socket, role side) {
     auto tls = tls_ ? std::make_unique<tcp::tls_session>(*tls_, socket.get(), side) : nullptr;
     return {std::move(socket), std::move(tls)};
   }
 
   std::unique_ptr<tcp::tls_context> tls_;
   tcp::interface_list own_ = tcp::list_interfaces();
-  hub hub_;
+  worker worker_;
   std::string address_;
   listener listener_;
 };
@@ -83,9 +83,9 @@ result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, po
   if (!socket)
     return tl::unexpected{socket.error()};
   // That leaves the next transport time to be tried.
-  const auto patience = values.connect_timeout / 3;
+  const auto timeout = values.connect_timeout / 3;
   return std::make_unique<fabric_transport>(owner, name, std::move(ports), std::move(*socket),
-                                            std::string{secret}, patience, values.tls);
+                                            std::string{secret}, timeout, values.tls);
 }
 
 } // namespace tutti::detail::fabric

@@ -27,7 +27,7 @@ constexpr bool comes_before(sequence a, sequence b) {
 /// Starts every message.
 struct prefix {
   /// The receiver's name for the connection.
-  std::uint32_t line;
+  std::uint32_t id;
   /// The sequence plus the kind, so that one comparison finds the frame that is due.
   std::uint32_t mark;
 
@@ -40,12 +40,12 @@ struct placement {
   std::uint64_t offset;
   std::uint32_t size;
   /// The sender's name for an offer.
-  std::uint16_t loan;
+  std::uint16_t put_id;
   std::uint16_t rail;
 };
 
 struct offer_answer {
-  std::uint16_t loan;
+  std::uint16_t put_id;
   /// 1 asks for the offer again, over another rail.
   std::uint16_t rail_failed;
 };

@@ -13,9 +13,9 @@ namespace tutti::detail::fabric {
 namespace {
 
 // A line's name is its seat, and above that a count of those who had the seat.
-constexpr std::uint32_t seat_count = 1 << 18;
+constexpr std::uint32_t most_connections = 1 << 18;
 
-constexpr duration nap_length = std::chrono::microseconds{500};
+constexpr duration poll_interval = std::chrono::microseconds{500};
 
 // The other rails carry no small messages, so they are looked at seldom while they are idle.
 constexpr int polls_between_rails = 256;
@@ -27,40 +27,40 @@ std::string dialect_of(const port& adapter) {
 
 } // namespace
 
-hub::hub(setup parts)
-    : first_(parts.ports.front().get()), has_other_rails_(parts.ports.size() > 1),
-      parts_(std::move(parts)), nap_([this] {
+worker::worker(setup given)
+    : first_(given.ports.front().get()), has_other_rails_(given.ports.size() > 1),
+      setup_(std::move(given)), poll_timer_([this] {
         polls_to_skip_ = 0;
-        if (watches_.size() < parts_.ports.size() && !known_.empty())
-          look_again_soon();
+        if (descriptors_.size() < setup_.ports.size() && !peers_.empty())
+          poll_again_soon();
       }) {
-  for (const auto& each : parts_.ports) {
+  for (const auto& each : setup_.ports) {
     unique_fd copy{::fcntl(each->traits().descriptor, F_DUPFD_CLOEXEC, 0)};
     if (!copy)
       continue;
     // It stays readable until the port is armed again, which would pass for work.
-    watches_.push_back(std::make_unique<watch>(owner(), std::move(copy),
-                                               [this, index = watches_.size()](std::uint32_t) {
-                                                 watches_[index]->await(0);
+    descriptors_.push_back(std::make_unique<watch>(owner(), std::move(copy),
+                                               [this, index = descriptors_.size()](std::uint32_t) {
+                                                 descriptors_[index]->await(0);
                                                  polls_to_skip_ = 0;
                                                }));
   }
-  parts_.transport.wants_polling = false;
+  setup_.transport.wants_polling = false;
 }
 
 // The ports go after their registrations, and before the memory and the tickets that they use.
-hub::~hub() {
-  while (!known_.empty())
-    cut(known_.begin()->second, {});
-  slots.deregister_all();
-  stages.deregister_all();
-  watches_.clear();
-  parts_.ports.clear();
+worker::~worker() {
+  while (!peers_.empty())
+    disconnect(peers_.begin()->second, {});
+  send_buffers.deregister_all();
+  bounce_buffers.deregister_all();
+  descriptors_.clear();
+  setup_.ports.clear();
 }
 
 // -- Polling -------------------------------------------------------------------------------------
 
-bool hub::poll() {
+bool worker::poll() {
   if (leases != 0) [[unlikely]]
     return false;
   const auto events = first_->poll();
@@ -74,24 +74,24 @@ bool hub::poll() {
   if (has_other_rails_)
     worked |= poll_other_rails();
   if (!busy_.empty())
-    worked |= attend(frames_per_poll - static_cast<int>(events.size()));
+    worked |= do_pending_work(frames_per_poll - static_cast<int>(events.size()));
   return worked;
 }
 
-inline void hub::on_message(byte_view message, std::size_t rail) {
+inline void worker::on_message(byte_view message, std::size_t rail) {
   prefix head{};
-  const auto index = byte_reader{message}.plain(head) ? head.line % seat_count : seat_count;
-  if (index >= seats_.size() || seats_[index].line != head.line) [[unlikely]]
+  const auto index = byte_reader{message}.plain(head) ? head.id % most_connections : most_connections;
+  if (index >= connections_.size() || connections_[index].id != head.id) [[unlikely]]
     return;
-  if (connection* const line = seats_[index].taken_by)
-    rail == 0 ? line->on_message(head, message.subspan(sizeof head)) : line->on_probe(rail);
+  if (connection* const chan = connections_[index].chan)
+    rail == 0 ? chan->on_message(head, message.subspan(sizeof head)) : chan->on_probe(rail);
 }
 
-[[gnu::noinline]] bool hub::poll_other_rails() {
-  if (--polls_to_skip_ > 0 && free_tasks_.size() == tasks_.size() && stages.in_use() == 0)
+[[gnu::noinline]] bool worker::poll_other_rails() {
+  if (--polls_to_skip_ > 0 && free_tasks_.size() == tasks_.size() && bounce_buffers.in_use() == 0)
     return false;
   bool worked = false;
-  for (std::size_t index = 1; index < parts_.ports.size(); ++index) {
+  for (std::size_t index = 1; index < setup_.ports.size(); ++index) {
     for (const event& each : rail(index).poll()) {
       each.kind == event::type::message ? on_message(each.data, index)
                                         : on_other_event(each, index);
@@ -102,166 +102,166 @@ inline void hub::on_message(byte_view message, std::size_t rail) {
   return worked;
 }
 
-[[gnu::noinline]] void hub::on_other_event(const event& what, std::size_t rail) {
+[[gnu::noinline]] void worker::on_other_event(const event& what, std::size_t rail) {
   if (what.kind == event::type::peer_failed)
     return on_peer_failed(what, rail);
-  if (auto* const job = static_cast<task*>(what.whose)) {
-    job->unlink();
+  if (auto* const op = static_cast<task*>(what.request)) {
+    op->unlink();
     const auto cause = what.kind == event::type::failed ? what.cause() : std::string{};
-    return job->line != nullptr ? job->line->on_ended(*job, cause) : free(*job);
+    return op->chan != nullptr ? op->chan->on_ended(*op, cause) : free(*op);
   }
   if (what.kind == event::type::broken)
     broken_ = what.cause();
-  while (!broken_.empty() && !known_.empty())
-    cut(known_.begin()->second, broken_);
+  while (!broken_.empty() && !peers_.empty())
+    disconnect(peers_.begin()->second, broken_);
   if (!broken_.empty())
-    parts_.transport.wants_polling = !busy_.empty();
-  for (const seat& each : seats_)
-    if (each.taken_by != nullptr && rail == 0)
-      each.taken_by->audit(what.cause());
+    setup_.transport.wants_polling = !busy_.empty();
+  for (const table_entry& each : connections_)
+    if (each.chan != nullptr && rail == 0)
+      each.chan->audit(what.cause());
 }
 
 // On another rail, the reads that fail are enough to tell.
-void hub::on_peer_failed(const event& what, std::size_t rail) {
+void worker::on_peer_failed(const event& what, std::size_t rail) {
   const auto found = std::ranges::find(
-      known_, what.who, [](const auto& each) { return each.second.peers.front().get(); });
-  if (rail != 0 || found == known_.end())
+      peers_, what.who, [](const auto& each) { return each.second.peers.front().get(); });
+  if (rail != 0 || found == peers_.end())
     return;
   for (connection* each : found->second.users)
     each->on_failure(what.cause());
   if (found->second.users.empty())
-    cut(found->second, {});
+    disconnect(found->second, {});
 }
 
-[[gnu::noinline]] bool hub::attend(int frames_left) {
+[[gnu::noinline]] bool worker::do_pending_work(int frames_left) {
   kept_.clear();
   bool worked = false;
   // By index, as a handshake that ends in here may dial.
   for (std::size_t i = 0; i < busy_.size(); ++i) // NOLINT(modernize-loop-convert)
-    worked |= busy_[i]->attend(frames_left);
-  std::erase_if(busy_, [](connection* each) { return each->rest(); });
+    worked |= busy_[i]->do_pending_work(frames_left);
+  std::erase_if(busy_, [](connection* each) { return each->leave_if_idle(); });
   return worked;
 }
 
-bool hub::arm() {
-  if (!parts_.transport.wants_polling)
+bool worker::arm() {
+  if (!setup_.transport.wants_polling)
     return true;
   if (leases != 0 || std::ranges::any_of(busy_, &connection::has_work))
     return false;
-  if (!std::ranges::all_of(parts_.ports, &port::arm)) {
+  if (!std::ranges::all_of(setup_.ports, &port::arm)) {
     polls_to_skip_ = 0;
     return false;
   }
-  for (const auto& each : watches_)
+  for (const auto& each : descriptors_)
     each->await(EPOLLIN);
   return true;
 }
 
-void hub::attend_to(connection& line) {
-  busy_.push_back(&line);
-  parts_.transport.wants_polling = true;
+void worker::add_busy(connection& chan) {
+  busy_.push_back(&chan);
+  setup_.transport.wants_polling = true;
 }
 
-void hub::look_again_soon() {
-  if (!nap_.is_linked())
-    owner().start(nap_, nap_length);
+void worker::poll_again_soon() {
+  if (!poll_timer_.is_linked())
+    owner().start(poll_timer_, poll_interval);
 }
 
 // -- Channels and processes ----------------------------------------------------------------------
 
-std::uint32_t hub::enrol(connection& line) {
-  auto free = std::ranges::find(seats_, nullptr, &seat::taken_by);
-  if (free == seats_.end()) {
-    TUTTI_ASSERT(seats_.size() < seat_count);
+std::uint32_t worker::add_connection(connection& chan) {
+  auto free = std::ranges::find(connections_, nullptr, &table_entry::chan);
+  if (free == connections_.end()) {
+    TUTTI_ASSERT(connections_.size() < most_connections);
     std::uint32_t first = 0;
     std::memcpy(&first, random_bytes(sizeof first).data(), sizeof first);
-    free = seats_.insert(free, {first * seat_count + static_cast<std::uint32_t>(seats_.size())});
+    free = connections_.insert(free, {first * most_connections + static_cast<std::uint32_t>(connections_.size())});
   }
-  free->taken_by = &line;
-  return free->line += seat_count;
+  free->chan = &chan;
+  return free->id += most_connections;
 }
 
-void hub::dismiss(connection& line) {
-  std::ranges::find(seats_, &line, &seat::taken_by)->taken_by = nullptr;
-  std::erase(busy_, &line);
+void worker::remove_connection(connection& chan) {
+  std::ranges::find(connections_, &chan, &table_entry::chan)->chan = nullptr;
+  std::erase(busy_, &chan);
 }
 
-connection* hub::find(std::uint32_t line) const {
-  const auto found = std::ranges::find(seats_, line, &seat::line);
-  return found != seats_.end() ? found->taken_by : nullptr;
+connection* worker::find(std::uint32_t id) const {
+  const auto found = std::ranges::find(connections_, id, &table_entry::id);
+  return found != connections_.end() ? found->chan : nullptr;
 }
 
-introduction hub::introduce(std::uint32_t line) const {
-  introduction ours{line, dialect_of(*first_)};
-  for (const auto& each : parts_.ports)
+connection_info worker::info_for(std::uint32_t id) const {
+  connection_info ours{id, dialect_of(*first_)};
+  for (const auto& each : setup_.ports)
     ours.addresses.push_back(each->traits().address);
   return ours;
 }
 
-outcome<acquaintance*> hub::meet(const introduction& theirs) {
+outcome<peer_entry*> worker::find_or_connect(const connection_info& theirs) {
   if (!broken_.empty())
     return tl::unexpected{broken_};
   if (const auto ours = dialect_of(*first_); theirs.dialect != ours)
     return tl::unexpected{"it uses " + theirs.dialect + ", and we " + ours};
   const std::string& address = theirs.addresses.front();
-  if (const auto found = known_.find(address); found != known_.end())
+  if (const auto found = peers_.find(address); found != peers_.end())
     return &found->second;
   std::vector<std::unique_ptr<peer>> peers;
-  for (std::size_t i = 0; i < std::min(parts_.ports.size(), theirs.addresses.size()); ++i) {
+  for (std::size_t i = 0; i < std::min(setup_.ports.size(), theirs.addresses.size()); ++i) {
     auto made = rail(i).connect(theirs.addresses[i]);
     if (!made && i == 0)
       return tl::unexpected{made.error()};
     peers.push_back(made ? std::move(*made) : nullptr);
   }
-  acquaintance& fresh = known_[address];
+  peer_entry& fresh = peers_[address];
   fresh.address = address;
   fresh.peers = std::move(peers);
-  parts_.transport.wants_polling = true;
-  look_again_soon();
+  setup_.transport.wants_polling = true;
+  poll_again_soon();
   return &fresh;
 }
 
 // A task whose event may yet come cannot be used again before it has.
-void hub::cut(acquaintance& whom, const std::string& cause) {
-  const auto gone = known_.extract(whom.address);
-  for (connection* each : whom.users)
+void worker::disconnect(peer_entry& entry, const std::string& cause) {
+  const auto gone = peers_.extract(entry.address);
+  for (connection* each : entry.users)
     each->drop_backlog();
-  whom.peers.clear();
-  while (!whom.flying.empty())
-    release_memory(take_front(whom.flying));
-  for (connection* each : whom.users)
-    each->on_cut(cause);
+  entry.peers.clear();
+  while (!entry.in_flight.empty())
+    release_memory(take_front(entry.in_flight));
+  for (connection* each : entry.users)
+    each->on_disconnected(cause);
 }
 
 // -- Memory --------------------------------------------------------------------------------------
 
-result<std::unique_ptr<registration>> hub::register_memory(std::span<std::byte> memory) {
+result<std::unique_ptr<registration>> worker::register_memory(std::span<std::byte> memory) {
   return first_->register_memory(memory, use::shared).map_error([](std::string cause) {
     return error{errc::system_error, "register memory", std::move(cause)};
   });
 }
 
-task& hub::new_task(task::type kind, connection& line) {
+task& worker::new_task(task::type kind, connection& chan) {
   if (free_tasks_.empty())
     free_tasks_.push_back(&tasks_.emplace_back());
   task& fresh = *free_tasks_.back();
   free_tasks_.pop_back();
   fresh.kind = kind;
-  fresh.line = &line;
+  fresh.chan = &chan;
   fresh.rail = 0;
   fresh.number = 0;
   return fresh;
 }
 
-void hub::release_memory(task& over) {
-  if (over.slot != nullptr)
-    slots.give_back(*std::exchange(over.slot, nullptr));
+void worker::release_memory(task& over) {
+  if (over.send_buffer != nullptr)
+    send_buffers.give_back(*std::exchange(over.send_buffer, nullptr));
   over.local.reset();
   over.imported.reset();
-  over.line = nullptr;
+  over.chan = nullptr;
 }
 
-void hub::free(task& over) {
+void worker::free(task& over) {
   release_memory(over);
   free_tasks_.push_back(&over);
 }

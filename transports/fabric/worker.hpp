@@ -11,19 +11,19 @@ namespace tutti::detail::fabric {
 class connection;
 
 /// The most that one read of a large message moves.
-inline constexpr std::size_t stage_size = 256 << 10;
+inline constexpr std::size_t bounce_size = 256 << 10;
 
 /// One operation of a library.
-struct task : ticket, list_member {
+struct task : request_context, list_member {
   enum class type : std::uint8_t { send, probe, fetch, read, write };
 
   type kind = type::send;
   std::uint16_t rail = 0;
   /// Null once the channel has gone.
-  connection* line = nullptr;
+  connection* chan = nullptr;
   /// The message of a send or a probe, and otherwise our side of the transfer.
   std::span<std::byte> bytes;
-  buffer* slot = nullptr;
+  buffer* send_buffer = nullptr;
   /// What `channel::posted` was after it, or 0.
   std::uint64_t number = 0;
 
@@ -39,17 +39,17 @@ struct task : ticket, list_member {
 
 /// Another process, as the libraries know it. They keep one connection to it, so all our channels
 /// to it share this, and it stays after them.
-struct acquaintance {
+struct peer_entry {
   std::string address;
   /// One for each rail, or null if that rail does not lead there.
   std::vector<std::unique_ptr<peer>> peers;
   std::vector<connection*> users;
   /// The tasks that a library has.
-  linked_list<task> flying;
+  linked_list<task> in_flight;
 };
 
 /// What the channels of one transport share: the ports, whose events it hands out, and the memory.
-class hub final : public memory_domain {
+class worker final : public memory_domain {
 public:
   struct setup {
     poller& owner;
@@ -59,18 +59,18 @@ public:
     port_list ports;
     std::string secret;
     /// How long the fabric may take to carry the first message.
-    duration patience;
+    duration timeout;
   };
 
-  explicit hub(setup parts);
-  hub(const hub&) = delete;
-  ~hub() override;
+  explicit worker(setup given);
+  worker(const worker&) = delete;
+  ~worker() override;
 
-  poller& owner() const { return parts_.owner; }
-  std::string_view name() const { return parts_.name; }
-  std::string_view secret() const { return parts_.secret; }
-  duration patience() const { return parts_.patience; }
-  port& rail(std::size_t index) const { return *parts_.ports[index]; }
+  poller& owner() const { return setup_.owner; }
+  std::string_view name() const { return setup_.name; }
+  std::string_view secret() const { return setup_.secret; }
+  duration timeout() const { return setup_.timeout; }
+  port& rail(std::size_t index) const { return *setup_.ports[index]; }
 
   bool poll();
   bool arm();
@@ -79,63 +79,63 @@ public:
 
   // -- For the channels ---------------------------------------------------------------------------
 
-  /// Returns the name under which messages reach `line`.
-  std::uint32_t enrol(connection& line);
-  void dismiss(connection& line);
+  /// Returns the name under which messages reach `id`.
+  std::uint32_t add_connection(connection& chan);
+  void remove_connection(connection& chan);
   /// Null if no channel has that name.
-  connection* find(std::uint32_t line) const;
-  introduction introduce(std::uint32_t line) const;
+  connection* find(std::uint32_t id) const;
+  connection_info info_for(std::uint32_t id) const;
 
-  outcome<acquaintance*> meet(const introduction& theirs);
+  outcome<peer_entry*> find_or_connect(const connection_info& theirs);
 
   /// Stops all that is under way with that process, ends its channels, and forgets it.
-  void cut(acquaintance& whom, const std::string& cause);
+  void disconnect(peer_entry& entry, const std::string& cause);
 
-  task& new_task(task::type kind, connection& line);
+  task& new_task(task::type kind, connection& chan);
   void free(task& over);
 
-  /// Has `connection::attend` called after each poll, until it has nothing left.
-  void attend_to(connection& line);
+  /// Has `connection::do_pending_work` called after each poll, until it has nothing left.
+  void add_busy(connection& chan);
 
   /// For work that no descriptor announces.
-  void look_again_soon();
+  void poll_again_soon();
 
   /// Keeps a message's bytes for as long as its frame may be leased.
   byte_view keep(std::vector<std::byte> message) { return kept_.emplace_back(std::move(message)); }
 
   /// Counts all frames that are leased. No port is polled meanwhile, as that would take them back.
   int leases = 0;
-  buffer_pool slots{largest_message, use::source};
-  buffer_pool stages{stage_size, use::shared};
+  buffer_pool send_buffers{largest_message, use::source};
+  buffer_pool bounce_buffers{bounce_size, use::shared};
 
 private:
-  struct seat {
-    std::uint32_t line;
-    connection* taken_by;
+  struct table_entry {
+    std::uint32_t id;
+    connection* chan;
   };
 
   void on_message(byte_view message, std::size_t rail);
   void on_other_event(const event& what, std::size_t rail);
   void on_peer_failed(const event& what, std::size_t rail);
   bool poll_other_rails();
-  bool attend(int frames_left);
+  bool do_pending_work(int frames_left);
   void release_memory(task& over);
 
-  std::vector<seat> seats_;
+  std::vector<table_entry> connections_;
   port* first_;
   std::vector<connection*> busy_;
   std::vector<std::vector<std::byte>> kept_;
   bool has_other_rails_;
   /// The other rails are polled when this reaches 0.
   int polls_to_skip_ = 0;
-  setup parts_;
-  std::vector<std::unique_ptr<watch>> watches_;
-  timer nap_;
+  setup setup_;
+  std::vector<std::unique_ptr<watch>> descriptors_;
+  timer poll_timer_;
   /// Why the transport can no longer be used.
   std::string broken_;
   std::deque<task> tasks_;
   std::vector<task*> free_tasks_;
-  std::map<std::string, acquaintance> known_;
+  std::map<std::string, peer_entry> peers_;
 };
 
 } // namespace tutti::detail::fabric

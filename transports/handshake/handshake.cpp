@@ -6,7 +6,7 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr const char* nonsense = "what answered is not Tutti";
+constexpr const char* not_tutti = "what answered is not Tutti";
 
 /// Whether the other side took the call before it closed, unlike one that refuses it.
 bool is_hang_up(const std::string& cause) {
@@ -21,13 +21,13 @@ bool is_mismatch(const std::string& cause) {
 
 } // namespace
 
-handshake::handshake(listener& owner, const credentials& self, std::unique_ptr<channel> line,
+handshake::handshake(listener& owner, const credentials& self, std::unique_ptr<channel> chan,
                      std::optional<process_id> callee, rail_place place)
-    : owner_(&owner), self_(&self), line_(std::move(line)),
+    : owner_(&owner), self_(&self), channel_(std::move(chan)),
       side_(callee ? role::dialer : role::acceptor),
       expected_(callee ? handshake_step::reply : handshake_step::greeting),
       ours_(with_nonce(callee == stranger ? greeting{.from = stranger} : self.hello)) {
-  line_->deliver_to(this);
+  channel_->deliver_to(this);
   if (callee) {
     ours_.to = *callee;
     ours_.place = place;
@@ -39,7 +39,7 @@ void handshake::on_frame(frame&& arrived) {
   const auto& header = arrived.header();
   const auto expected = std::exchange(expected_, std::nullopt);
   if (header.tag != protocol_magic)
-    return fail(errc::unreachable, nonsense);
+    return fail(errc::unreachable, not_tutti);
   if (header.word != protocol_version) {
     if (side_ == role::acceptor)
       send(handshake_step::refusal);
@@ -48,13 +48,13 @@ void handshake::on_frame(frame&& arrived) {
   }
   const auto said = handshake_message::parse(header.kind, arrived.payload());
   if (!said)
-    return fail(errc::unreachable, nonsense);
+    return fail(errc::unreachable, not_tutti);
   if (said->step != expected)
     return on_declined(said->step, expected == handshake_step::welcome);
   switch (said->step) {
   case handshake_step::greeting:
     theirs_ = said->hello;
-    premature_ = ours_.from == stranger && !is_visit();
+    premature_ = ours_.from == stranger && !from_stranger();
     return premature_ ? void() : reply();
   case handshake_step::reply:
     theirs_ = said->hello;
@@ -69,7 +69,7 @@ void handshake::on_frame(frame&& arrived) {
 void handshake::on_declined(handshake_step why, bool after_proof) {
   using enum handshake_step;
   if (!after_proof && why != busy && why != nobody)
-    return fail(errc::unreachable, nonsense);
+    return fail(errc::unreachable, not_tutti);
   declined_ = why;
   switch (why) {
   case dismissal:
@@ -85,7 +85,7 @@ void handshake::on_declined(handshake_step why, bool after_proof) {
   case severed:
     return fail(errc::unreachable, "the peer found that this process broke Tutti's protocol");
   default:
-    return fail(errc::unreachable, nonsense);
+    return fail(errc::unreachable, not_tutti);
   }
 }
 
@@ -109,22 +109,22 @@ void handshake::pass_to(listener& owner, const credentials& self) {
 }
 
 void handshake::check_peer(const proof& claimed) {
-  const bool visit = is_visit();
+  const bool by_stranger = from_stranger();
   // A member's routes may well lead to others, but an address that a user gave should not.
   if (!same_proof(claimed, proof_of(side_ == role::dialer ? role::acceptor : role::dialer)))
-    return fail(visit ? errc::incompatible : errc::unreachable,
+    return fail(by_stranger ? errc::incompatible : errc::unreachable,
                 "what answered does not know this job's secret");
-  if (!visit && index_of(theirs_.from) == index_of(ours_.to))
-    namesake_ = theirs_.job != ours_.job  ? namesake::of_another_job
-                : theirs_.from > ours_.to ? namesake::successor
-                                          : namesake::none;
-  if (!visit && (theirs_.from != ours_.to || theirs_.to != ours_.from))
+  if (!by_stranger && index_of(theirs_.from) == index_of(ours_.to))
+    answered_by_ = theirs_.job != ours_.job  ? same_rank_process::of_another_job
+                : theirs_.from > ours_.to ? same_rank_process::successor
+                                          : same_rank_process::none;
+  if (!by_stranger && (theirs_.from != ours_.to || theirs_.to != ours_.from))
     return fail(errc::unreachable, index_of(theirs_.from) == index_of(ours_.to)
                                        ? "another process with that rank answered"
                                        : fmt::format("rank {} answered", index_of(theirs_.from)));
-  if (!visit && theirs_.job != ours_.job)
+  if (!by_stranger && theirs_.job != ours_.job)
     return fail(errc::unreachable, "a process of another job answered");
-  if (auto difference = disagreement(ours_, theirs_); !visit && !difference.empty())
+  if (auto difference = disagreement(ours_, theirs_); !by_stranger && !difference.empty())
     return fail(errc::incompatible, std::move(difference));
   proven_ = true;
   owner_->on_proven(*this);
@@ -146,14 +146,14 @@ proof handshake::proof_of(role prover) const {
 void handshake::send(handshake_step kind, byte_view payload) {
   const frame_header header{
       .kind = static_cast<std::uint8_t>(kind), .tag = protocol_magic, .word = protocol_version};
-  line_->send_packed(header, payload.size(), copy_of(payload));
+  channel_->send_packed(header, payload.size(), copy_of(payload));
 }
 
 void handshake::on_closed(std::string cause) {
-  closed_as_ = line_->why_closed();
+  closed_as_ = channel_->why_closed();
   // A crowded acceptor cannot say so to a caller whose greeting it has not read.
   const errc code = expected_ == handshake_step::reply && is_hang_up(cause) ? errc::overflow
-                    : is_visit() && is_mismatch(cause)                      ? errc::incompatible
+                    : from_stranger() && is_mismatch(cause)                      ? errc::incompatible
                                                                             : errc::unreachable;
   fail(code, std::move(cause));
 }
@@ -163,15 +163,15 @@ void handshake::fail(errc code, std::string cause) {
 }
 
 void handshake::abort() {
-  if (!line_)
+  if (!channel_)
     return;
-  line_->deliver_to(nullptr);
-  line_->abort();
+  channel_->deliver_to(nullptr);
+  channel_->abort();
 }
 
 std::unique_ptr<channel> handshake::release() {
-  line_->deliver_to(nullptr);
-  return std::move(line_);
+  channel_->deliver_to(nullptr);
+  return std::move(channel_);
 }
 
 } // namespace tutti::detail

@@ -29,7 +29,7 @@ public:
   };
 
   /// Dials if `callee` is given, and else waits to be greeted. To call a `stranger` is to visit.
-  handshake(listener& owner, const credentials& self, std::unique_ptr<channel> line,
+  handshake(listener& owner, const credentials& self, std::unique_ptr<channel> chan,
             std::optional<process_id> callee, rail_place place = {});
 
   process_id peer() const { return ours_.to; }
@@ -44,13 +44,13 @@ public:
   std::optional<close_reason> closed_as() const { return closed_as_; }
 
   /// Who proved the secret in place of the callee, if it has the callee's rank.
-  enum class namesake : std::uint8_t { none, successor, of_another_job };
-  namesake answered_by() const { return namesake_; }
+  enum class same_rank_process : std::uint8_t { none, successor, of_another_job };
+  same_rank_process answered_by() const { return answered_by_; }
 
   // -----------------------------------------------------------------------------------------------
 
   /// Whether the peer's host has taken some of what we sent, as far as the channel can tell.
-  bool reached_host() const { return line_->progress().delivered != 0; }
+  bool reached_host() const { return channel_->progress().delivered != 0; }
 
   /// Resets the channel, which the peer may have taken for made. Nothing more is reported.
   void abort();
@@ -59,7 +59,7 @@ public:
   bool premature() const { return premature_; }
 
   /// Whether `other` is the far end of this channel.
-  bool faces(const handshake& other) const { return theirs_.nonce == other.ours_.nonce; }
+  bool is_other_end_of(const handshake& other) const { return theirs_.nonce == other.ours_.nonce; }
 
   /// Sends the dialer's proof, or the acceptor's welcome.
   void proceed();
@@ -79,7 +79,7 @@ private:
   bool trusts_peer() const override { return false; }
   void on_declined(handshake_step why, bool after_proof);
   void reply();
-  bool is_visit() const { return (side_ == role::dialer ? ours_ : theirs_).from == stranger; }
+  bool from_stranger() const { return (side_ == role::dialer ? ours_ : theirs_).from == stranger; }
   void check_peer(const proof& claimed);
   proof proof_of(role prover) const;
   void send(handshake_step kind, byte_view payload = {});
@@ -87,14 +87,14 @@ private:
 
   listener* owner_;
   const credentials* self_;
-  std::unique_ptr<channel> line_;
+  std::unique_ptr<channel> channel_;
   role side_;
   std::optional<handshake_step> expected_;
   bool premature_ = false;
   bool proven_ = false;
   std::optional<handshake_step> declined_;
   std::optional<close_reason> closed_as_;
-  namesake namesake_ = namesake::none;
+  same_rank_process answered_by_ = same_rank_process::none;
   greeting ours_;
   greeting theirs_;
 };

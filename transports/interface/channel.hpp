@@ -90,7 +90,7 @@ public:
   virtual void on_closed(std::string cause) = 0;
 };
 
-struct deaf_sink final : channel_sink {
+struct null_sink final : channel_sink {
   void on_frame(frame&&) override {}
   void on_closed(std::string) override {}
 };
@@ -122,7 +122,7 @@ public:
   const channel_limits& limits() const { return limits_; }
 
   /// Must be called before the next poll. With null, completions are dropped.
-  void deliver_to(channel_sink* sink) { sink_ = sink != nullptr ? sink : &nobody_; }
+  void deliver_to(channel_sink* sink) { sink_ = sink != nullptr ? sink : &null_sink_; }
 
   virtual send_status send_short(const frame_header& header, byte_view payload) = 0;
 
@@ -185,10 +185,10 @@ protected:
   }
 
 private:
-  channel_sink* sink_ = &nobody_;
+  channel_sink* sink_ = &null_sink_;
   channel_limits limits_;
   std::uint64_t posted_ = 0;
-  deaf_sink nobody_;
+  null_sink null_sink_;
 };
 
 /// A packer that fills a frame with a copy of `payload`.

@@ -29,20 +29,20 @@ std::string_view take_field(byte_reader& in) {
 
 } // namespace
 
-std::string directory::card(const std::vector<std::unique_ptr<transport>>& ways) {
+std::string directory::card(const std::vector<std::unique_ptr<transport>>& transports) {
   byte_writer<std::string> made;
-  for (const auto& way : ways) {
-    append_field(made, way->name());
-    append_field(made, way->address());
+  for (const auto& each : transports) {
+    append_field(made, each->name());
+    append_field(made, each->address());
   }
   return std::move(made.bytes);
 }
 
-std::string directory::further_card(const std::vector<std::unique_ptr<transport>>& ways) {
-  return std::string(4, '\0') + card(ways);
+std::string directory::further_card(const std::vector<std::unique_ptr<transport>>& transports) {
+  return std::string(4, '\0') + card(transports);
 }
 
-std::string directory::rewrite_card(std::string_view card, address_rewriter rewrite) {
+std::string directory::rewrite_addresses(std::string_view card, address_rewriter rewrite) {
   byte_writer<std::string> made;
   for (byte_reader in{card}; !in.rest.empty();) {
     const auto name = take_field(in);

@@ -25,15 +25,15 @@ public:
     friend bool operator==(const version&, const version&) = default;
   };
 
-  /// The addresses of `ways` in one string.
-  static std::string card(const std::vector<std::unique_ptr<transport>>& ways);
+  /// The addresses of `transports` in one string.
+  static std::string card(const std::vector<std::unique_ptr<transport>>& transports);
 
   /// The same for a poller beyond the first, to be appended to the card.
-  static std::string further_card(const std::vector<std::unique_ptr<transport>>& ways);
+  static std::string further_card(const std::vector<std::unique_ptr<transport>>& transports);
 
   /// Gets a transport's name and address, and gives the address to stand in its place.
   using address_rewriter = function_ref<std::string(std::string_view, std::string_view)>;
-  static std::string rewrite_card(std::string_view card, address_rewriter rewrite);
+  static std::string rewrite_addresses(std::string_view card, address_rewriter rewrite);
 
   static std::optional<std::string_view>
   address_in(std::string_view card, std::string_view transport_name, std::size_t poller_index = 0);

@@ -15,7 +15,7 @@ struct record_head {
   std::int64_t leave;
   standing state;
   std::uint8_t name_size;
-  std::uint16_t card_size;
+  std::uint16_t addresses_size;
   std::uint32_t pid;
   std::uint32_t admitted_in;
   std::uint32_t voted_out;
@@ -45,15 +45,15 @@ std::optional<record> record::take(std::string_view& bytes) {
   if (!in.plain(head))
     return std::nullopt;
   const auto rest = in.rest;
-  const std::size_t size = head.name_size + head.card_size;
+  const std::size_t size = head.name_size + head.addresses_size;
   if (index_of(head.id) >= most_ranks || head.state > standing::died || head.leave < 0 ||
-      head.card_size > longest_card || size > rest.size())
+      head.addresses_size > longest_card || size > rest.size())
     return std::nullopt;
   bytes = rest.substr(size);
   return record{head.id,
                 head.host,
                 std::string{rest.substr(0, head.name_size)},
-                std::string{rest.substr(head.name_size, head.card_size)},
+                std::string{rest.substr(head.name_size, head.addresses_size)},
                 head.state,
                 head.turns,
                 duration{head.leave},

@@ -55,12 +55,12 @@ public:
 
   virtual std::string_view transport_name() const = 0;
 
-  /// Makes memory, and invites the processes at `guests` to it.
+  /// Makes memory, and invites the processes at `invitees` to it.
   virtual result<shared_memory> create(std::size_t size,
-                                       std::span<const std::string_view> guests) = 0;
+                                       std::span<const std::string_view> invitees) = 0;
 
   /// Invites one process to memory that exists already.
-  virtual result<memory_key> invite(const shareable_memory& memory, std::string_view guest) = 0;
+  virtual result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) = 0;
 
   /// Takes up an invitation that has been sent by now.
   virtual result<shared_memory> accept(memory_key key, std::size_t size) = 0;

@@ -29,126 +29,126 @@ constexpr duration longest_pause = 250ms;
 constexpr std::size_t members_at_once = 8;
 
 /// How long those that may all be frozen or cut off keep us from trying the next.
-constexpr duration visit_patience = 3s;
-constexpr duration patience_alone = 1s;
+constexpr duration call_timeout = 3s;
+constexpr duration lone_call_timeout = 1s;
 
 /// An initial rank asks who is missing this often, which also shows each side that the other lives.
-constexpr duration inquiry_interval = 1s;
-constexpr duration rendezvous_server_patience = 10s;
+constexpr duration status_interval = 1s;
+constexpr duration silence_timeout = 10s;
 
 /// How long past `start_timeout` it takes at most to hear, or to tell, who is missing.
-constexpr duration last_word = 1s;
+constexpr duration final_answer_timeout = 1s;
 
-constexpr const char* entering = "join the job";
+constexpr const char* joining = "join the job";
 
 class real_join_client final : public join_client,
                                connection_manager::client,
-                               rendezvous_server::host {
+                               rendezvous_server::listener {
 public:
-  explicit real_join_client(setup parts)
-      : parts_(std::move(parts)),
-        own_{.rank = parts_.values.rank,
-             .size = static_cast<std::uint32_t>(parts_.values.size),
-             .local = parts_.local,
-             .terms = common_terms(parts_.values),
-             .who = {.host = parts_.host,
-                     .host_name = parts_.host_name,
-                     .card = directory::card(parts_.transports) + parts_.further_card,
+  explicit real_join_client(setup given)
+      : setup_(std::move(given)),
+        own_{.rank = setup_.values.rank,
+             .size = static_cast<std::uint32_t>(setup_.values.size),
+             .local = setup_.local,
+             .terms = common_terms(setup_.values),
+             .who = {.host = setup_.host,
+                     .host_name = setup_.host_name,
+                     .card = directory::card(setup_.transports) + setup_.further_card,
                      .pid = static_cast<std::uint32_t>(::getpid())},
-             .where = parts_.where},
-        board_(connection_manager::make({parts_.owner,
-                                         nobody(),
-                                         {{.from = stranger}, parts_.secret},
-                                         parts_.values.connect_timeout,
-                                         std::move(parts_.transports)},
+             .where = setup_.where},
+        manager_(connection_manager::make({setup_.owner,
+                                         empty_directory(),
+                                         {{.from = stranger}, setup_.secret},
+                                         setup_.values.connect_timeout,
+                                         std::move(setup_.transports)},
                                         *this)) {
     std::memcpy(&own_.ticket, random_bytes(sizeof own_.ticket).data(), sizeof own_.ticket);
-    if (parts_.hosts) {
-      rendezvous_server::host& user = *this;
-      rendezvous_server_.emplace(parts_.owner, own_, parts_.home, rendezvous_server_patience, user);
+    if (setup_.hosts) {
+      rendezvous_server::listener& user = *this;
+      rendezvous_server_.emplace(setup_.owner, own_, setup_.home, silence_timeout, user);
       // Alone, it has nobody to wait for but a job that is running.
       if (own_.size > 1)
         rendezvous_server_->open({});
     }
-    parts_.owner.start(limit_, parts_.values.start_timeout);
-    parts_.owner.start(next_, {});
+    setup_.owner.start(limit_, setup_.values.start_timeout);
+    setup_.owner.start(next_, {});
   }
 
-  ~real_join_client() override { drop_lines(); }
+  ~real_join_client() override { drop_connections(); }
 
   bool ended() const override { return outcome_ && !rendezvous_server_busy_; }
 
   result<entry_pass> take() override {
-    drop_lines();
+    drop_connections();
     if (*outcome_) {
-      (*outcome_)->transports = board_->release_transports();
-      (*outcome_)->earlier = std::move(board_);
+      (*outcome_)->transports = manager_->release_transports();
+      (*outcome_)->earlier = std::move(manager_);
     }
     return std::move(*outcome_);
   }
 
 private:
-  static const directory& nobody() {
+  static const directory& empty_directory() {
     static const auto& empty = *new directory;
     return empty;
   }
 
-  void drop_lines() {
-    if (!board_)
+  void drop_connections() {
+    if (!manager_)
       return;
-    stop_visiting();
+    stop_calling();
     rendezvous_server_.reset();
-    parts_.owner.collect_garbage();
+    setup_.owner.collect_garbage();
   }
 
   // -- Visiting -----------------------------------------------------------------------------------
 
-  void visit_next() {
+  void next_call() {
     if (!in_round_)
       begin_round();
-    if (!unvisited_.empty() || !routes_.empty())
-      return visit();
-    complaint_ = fmt::format("{}", fmt::join(failures_, "; "));
+    if (!uncalled_.empty() || !routes_.empty())
+      return call();
+    last_failures_ = fmt::format("{}", fmt::join(failures_, "; "));
     if (last_chance_)
-      return finish(failure(errc::unreachable, entering, complaint_));
+      return finish(failure(errc::unreachable, joining, last_failures_));
     // An initial rank's list is out of date once rank 0 has gone.
     status_.reset();
     end_round();
   }
 
   void begin_round() {
-    leads found = parts_.look();
+    leads found = setup_.look();
     in_round_ = true;
-    referred_ = false;
+    redirected_ = false;
     last_chance_ = found.last_chance;
     failures_ = std::move(found.failures);
-    unvisited_.assign(contacts_.begin(), contacts_.end());
-    unvisited_.insert(unvisited_.end(), found.members.begin(), found.members.end());
+    uncalled_.assign(contacts_.begin(), contacts_.end());
+    uncalled_.insert(uncalled_.end(), found.members.begin(), found.members.end());
     routes_ = std::move(found.routes);
     // The one that answers first may be of no use.
-    take_turns(unvisited_);
-    take_turns(routes_);
+    rotate_by_round(uncalled_);
+    rotate_by_round(routes_);
   }
 
-  void take_turns(auto& all) const {
+  void rotate_by_round(auto& all) const {
     if (!all.empty())
       std::ranges::rotate(all, all.begin() + static_cast<long>(rounds_ % all.size()));
   }
 
   void end_round() {
     in_round_ = false;
-    board_->turn_members_away();
+    manager_->decline_early_members();
     if (rounds_++ == 0 && rendezvous_server_ && own_.size == 1)
-      rendezvous_server_->open(parts_.home.empty() ? duration{} : 3 * rejoin_request_interval);
-    parts_.owner.start(next_, pause_);
+      rendezvous_server_->open(setup_.home.empty() ? duration{} : 3 * rejoin_request_interval);
+    setup_.owner.start(next_, pause_);
     pause_ = std::min(2 * pause_, longest_pause);
   }
 
   /// The first route of each member, then the second of each, and so on.
   std::vector<connection_manager::route> routes_to_members(std::size_t count) {
     std::multimap<std::pair<bool, std::size_t>, connection_manager::route> by_turn;
-    for (const record& member : std::span{unvisited_}.first(count)) {
-      auto routes = board_->routes_to(member.card, member.host == parts_.host);
+    for (const record& member : std::span{uncalled_}.first(count)) {
+      auto routes = manager_->routes_to(member.card, member.host == setup_.host);
       if (routes.empty())
         failures_.push_back(fmt::format("rank {}: no transport reaches it", rank_of(member.id)));
       // Routes race only within one transport, and TCP is the one that reaches all.
@@ -164,90 +164,90 @@ private:
     return all;
   }
 
-  void visit() {
+  void call() {
     // A coordinator that is only slower to reach than the others would never win the race, so in
     // every other round it is called alone.
     const bool alone =
-        std::exchange(just_referred_, false) && rounds_ % 2 == 1 && !unvisited_.empty();
-    const auto members = alone ? 1 : std::min(unvisited_.size(), members_at_once);
+        std::exchange(just_redirected_, false) && rounds_ % 2 == 1 && !uncalled_.empty();
+    const auto members = alone ? 1 : std::min(uncalled_.size(), members_at_once);
     auto routes = routes_to_members(members);
     if (!alone)
       routes.insert(routes.end(), routes_.begin(), routes_.end());
     if (routes.empty()) {
-      cross_off(members);
-      return parts_.owner.start(next_, {});
+      mark_called(members);
+      return setup_.owner.start(next_, {});
     }
     // Each route gets its turn before the time is up.
     const auto limit =
-        std::min(parts_.values.connect_timeout, alone ? patience_alone : visit_patience) +
+        std::min(setup_.values.connect_timeout, alone ? lone_call_timeout : call_timeout) +
         longest_pause * static_cast<int>(std::min<std::size_t>(routes.size() - 1, 4));
-    visiting_ = routes.front().text;
-    board_->visit(routes, limit, [this, members, alone](result<std::unique_ptr<channel>> line) {
+    calling_ = routes.front().text;
+    manager_->visit(routes, limit, [this, members, alone](result<std::unique_ptr<channel>> chan) {
       // If the one that has answered hangs up, the others get another call.
-      cross_off(line ? std::min<std::size_t>(members, 1) : members);
-      if ((!line && !alone) || members == 0)
+      mark_called(chan ? std::min<std::size_t>(members, 1) : members);
+      if ((!chan && !alone) || members == 0)
         routes_.clear();
       at_given_address_ = members == 0;
-      if (line)
-        return apply(std::move(*line));
+      if (chan)
+        return send_request(std::move(*chan));
       // One of several addresses may be out of date, and lead to another job.
-      if (line.error().code() == errc::incompatible && members == 0 && !found_job_ &&
-          !rendezvous_server_ && !last_chance_ && parts_.values.address.size() <= 1)
-        return finish(failure(errc::incompatible, entering, line.error().cause()));
-      on_lost(line.error().cause());
+      if (chan.error().code() == errc::incompatible && members == 0 && !found_job_ &&
+          !rendezvous_server_ && !last_chance_ && setup_.values.address.size() <= 1)
+        return finish(failure(errc::incompatible, joining, chan.error().cause()));
+      on_lost(chan.error().cause());
     });
   }
 
-  void cross_off(std::size_t members) {
-    unvisited_.erase(unvisited_.begin(), unvisited_.begin() + static_cast<long>(members));
+  void mark_called(std::size_t members) {
+    uncalled_.erase(uncalled_.begin(), uncalled_.begin() + static_cast<long>(members));
   }
 
-  void apply(std::unique_ptr<channel> line) {
-    answered_at_ = line->remote_address();
+  void send_request(std::unique_ptr<channel> chan) {
+    answered_at_ = chan->remote_address();
     if (!answered_at_.empty())
-      visiting_ = answered_at_;
-    line_.emplace(parts_.owner, std::move(line), admission::longest_answer,
+      calling_ = answered_at_;
+    session_.emplace(setup_.owner, std::move(chan), admission::longest_answer,
                   join_session::handlers{
                       [this](admission::message said) {
-                        std::visit([this](auto& what) { this->hear(what); }, said);
+                        std::visit([this](auto& what) { this->on_answer(what); }, said);
                       },
-                      [this](const std::string& cause) { on_lost(visiting_ + ": " + cause); }});
-    line_->limit_silence(rendezvous_server_patience);
-    line_->send(own_);
-    parts_.owner.start(inquiry_, inquiry_interval);
+                      [this](const std::string& cause) { on_lost(calling_ + ": " + cause); }});
+    session_->limit_silence(silence_timeout);
+    session_->send(own_);
+    setup_.owner.start(status_timer_, status_interval);
   }
 
   /// The next is asked only after the answer, so that silence is noticed.
-  void inquire() { line_->send(admission::inquiry{}); }
+  void ask_for_status() { session_->send(admission::inquiry{}); }
 
   void on_lost(const std::string& cause) {
-    stop_visiting();
+    stop_calling();
     if (overdue_)
       return give_up();
     failures_.push_back(cause);
-    parts_.owner.start(next_, {});
+    setup_.owner.start(next_, {});
   }
 
-  void stop_visiting() {
-    board_->cancel(stranger);
-    line_.reset();
+  void stop_calling() {
+    manager_->cancel(stranger);
+    session_.reset();
     next_.stop();
-    inquiry_.stop();
+    status_timer_.stop();
   }
 
   // -- Answers ------------------------------------------------------------------------------------
 
-  void hear(const auto&) { on_lost(visiting_ + ": it answered out of turn"); }
+  void on_answer(const auto&) { on_lost(calling_ + ": it answered out of turn"); }
 
-  void hear(admission::waiting& news) {
+  void on_answer(admission::waiting& news) {
     status_ = std::move(news);
     if (overdue_)
       return give_up();
-    parts_.owner.start(inquiry_, inquiry_interval);
+    setup_.owner.start(status_timer_, status_interval);
   }
 
-  void hear(admission::redirect& news) {
-    stop_visiting();
+  void on_answer(admission::redirect& news) {
+    stop_calling();
     const bool elsewhere = news.words.empty();
     if (!elsewhere)
       status_ = {news.members.empty() ? -1 : own_.rank, std::move(news.words)};
@@ -256,56 +256,56 @@ private:
     if (!news.members.empty())
       learn_of(std::move(news.members));
     // Members that differ on who the coordinator is would pass us to and fro.
-    if (!elsewhere || std::exchange(referred_, true))
+    if (!elsewhere || std::exchange(redirected_, true))
       return end_round();
-    unvisited_.assign(contacts_.begin(), contacts_.end());
-    just_referred_ = true;
-    parts_.owner.start(next_, {});
+    uncalled_.assign(contacts_.begin(), contacts_.end());
+    just_redirected_ = true;
+    setup_.owner.start(next_, {});
   }
 
-  void hear(admission::refusal& news) { finish(failure_of(news)); }
-  void hear(admission::welcome& news) { finish(pass_from(news)); }
+  void on_answer(admission::refusal& news) { finish(failure_of(news)); }
+  void on_answer(admission::welcome& news) { finish(result_from(news)); }
 
   void learn_of(std::vector<record> members) {
     found_job_ = true;
     contacts_ = std::move(members);
     if (rendezvous_server_)
-      rendezvous_server_->refer_to(contacts_);
+      rendezvous_server_->redirect_to(contacts_);
   }
 
-  result<entry_pass> pass_from(admission::welcome& news) const {
+  result<entry_pass> result_from(admission::welcome& news) const {
     const bool any = own_.rank == config::any_rank;
     const process_id self = news.you != stranger || any ? news.you : process_at(own_.rank);
     const auto ours = std::ranges::find(news.records, self, &record::id);
-    if (ours == news.records.end() || !card_stems_from(ours->card, own_.who.card) ||
+    if (ours == news.records.end() || !is_extension_of(ours->card, own_.who.card) ||
         ours->state != standing::alive || (!any && rank_of(self) != own_.rank))
-      return failure(errc::protocol_error, entering, "the welcome is not for this process");
-    entry_pass pass{credentials_for(self, news.job, parts_.values, parts_.secret),
+      return failure(errc::protocol_error, joining, "the welcome is not for this process");
+    entry_pass joined{credentials_for(self, news.job, setup_.values, setup_.secret),
                     directory{news.initial_ranks}, std::move(news.home), std::move(news.seats)};
     for (record& each : news.records) {
-      if (each.id == news.from && each.host != parts_.host) {
-        each.card = card_reached_at(each.card, answered_at_);
+      if (each.id == news.from && each.host != setup_.host) {
+        each.card = with_dialed_address(each.card, answered_at_);
         // Rank 0 may know itself by an address that is of no use here.
-        if (index_of(each.id) == 0 && at_given_address_ && !pass.home.empty())
-          pass.home = parts_.values.address.size() == 1 ? parts_.home : answered_at_;
+        if (index_of(each.id) == 0 && at_given_address_ && !joined.home.empty())
+          joined.home = setup_.values.address.size() == 1 ? setup_.home : answered_at_;
       }
-      pass.peers.enter(each);
+      joined.peers.enter(each);
     }
-    return pass;
+    return joined;
   }
 
   static tl::unexpected<error> failure_of(const admission::refusal& news) {
-    return failure(news.code, entering, news.words,
+    return failure(news.code, joining, news.words,
                    news.blamed >= 0 ? std::optional<rank>{news.blamed} : std::nullopt);
   }
 
   // -- Ending -------------------------------------------------------------------------------------
 
   void time_out() {
-    if (!line_ || std::exchange(overdue_, true))
+    if (!session_ || std::exchange(overdue_, true))
       return give_up();
-    inquire();
-    parts_.owner.start(limit_, last_word);
+    ask_for_status();
+    setup_.owner.start(limit_, final_answer_timeout);
   }
 
   void give_up() {
@@ -321,18 +321,18 @@ private:
       why.words = fmt::format("{} within start_timeout; tried {}",
                               initial_rank ? "rank 0 did not arrive, and no running job answered,"
                                            : "the job did not answer",
-                              complaint_.empty() ? visiting_ + ": no answer" : complaint_);
+                              last_failures_.empty() ? calling_ + ": no answer" : last_failures_);
     }
     on_complete(std::move(why));
   }
 
   void finish(result<entry_pass> outcome) {
-    stop_visiting();
+    stop_calling();
     limit_.stop();
     outcome_ = std::move(outcome);
     // Those who come now try again, and find the node or nothing.
     if (rendezvous_server_ && !std::exchange(rendezvous_server_busy_, true))
-      rendezvous_server_->close(admission::redirect{.members = contacts_}, last_word);
+      rendezvous_server_->close(admission::redirect{.members = contacts_}, final_answer_timeout);
   }
 
   // -- The rendezvous server
@@ -341,34 +341,34 @@ private:
   void on_rejoin_request(std::vector<record> members) override {
     const bool news = !found_job_;
     learn_of(std::move(members));
-    if (news && !line_) {
-      stop_visiting();
+    if (news && !session_) {
+      stop_calling();
       in_round_ = false;
-      parts_.owner.start(next_, {});
+      setup_.owner.start(next_, {});
     }
   }
 
-  void on_complete(admission::message verdict) override {
-    auto* roster = std::get_if<admission::welcome>(&verdict);
+  void on_complete(admission::message answer) override {
+    auto* accepted = std::get_if<admission::welcome>(&answer);
     if (rendezvous_server_) {
       // Those who have started expect heartbeats from us.
-      const duration silence = parts_.values.liveness_timeout;
-      const duration limit = silence > 0s ? silence / 4 : parts_.values.connect_timeout;
+      const duration silence = setup_.values.liveness_timeout;
+      const duration limit = silence > 0s ? silence / 4 : setup_.values.connect_timeout;
       rendezvous_server_busy_ = true;
-      rendezvous_server_->close(verdict, roster != nullptr ? limit : last_word);
+      rendezvous_server_->close(answer, accepted != nullptr ? limit : final_answer_timeout);
     }
-    finish(roster != nullptr ? pass_from(*roster)
-                             : failure_of(std::get<admission::refusal>(verdict)));
+    finish(accepted != nullptr ? result_from(*accepted)
+                             : failure_of(std::get<admission::refusal>(answer)));
   }
 
   void on_empty() override { rendezvous_server_busy_ = false; }
 
   // -- Callers ------------------------------------------------------------------------------------
 
-  void on_visitor(std::unique_ptr<channel> line) override {
+  void on_visitor(std::unique_ptr<channel> chan) override {
     if (rendezvous_server_)
-      return rendezvous_server_->take(std::move(line));
-    parts_.owner.dispose(std::move(line));
+      return rendezvous_server_->take(std::move(chan));
+    setup_.owner.dispose(std::move(chan));
   }
 
   // A stranger's connection manager neither dials members nor answers them.
@@ -378,13 +378,13 @@ private:
   void on_connected(process_id, std::unique_ptr<channel>) override {}
   void on_unreachable(process_id, errc, std::string) override {}
 
-  setup parts_;
+  setup setup_;
   admission::application own_;
-  std::unique_ptr<connection_manager> board_;
+  std::unique_ptr<connection_manager> manager_;
   std::optional<rendezvous_server> rendezvous_server_;
   /// Whether the rendezvous server is still telling its guests how the start has ended.
   bool rendezvous_server_busy_ = false;
-  std::optional<join_session> line_;
+  std::optional<join_session> session_;
 
   /// The members that we were last told of.
   std::vector<record> contacts_;
@@ -394,25 +394,25 @@ private:
 
   // The present round.
   bool in_round_ = false;
-  bool referred_ = false;
-  bool just_referred_ = false;
+  bool redirected_ = false;
+  bool just_redirected_ = false;
   bool last_chance_ = false;
-  std::vector<record> unvisited_;
+  std::vector<record> uncalled_;
   std::vector<connection_manager::route> routes_;
-  std::string visiting_;
-  /// The IP address and port of `line_`, if it has any.
+  std::string calling_;
+  /// The IP address and port of `session_`, if it has any.
   std::string answered_at_;
   bool at_given_address_ = false;
   std::vector<std::string> failures_;
 
   /// What went wrong in the last round that found nobody, and what we were last told to wait for.
-  std::string complaint_;
+  std::string last_failures_;
   std::optional<admission::waiting> status_;
   bool overdue_ = false;
   std::optional<result<entry_pass>> outcome_;
 
-  timer next_{[this] { visit_next(); }};
-  timer inquiry_{[this] { inquire(); }};
+  timer next_{[this] { next_call(); }};
+  timer status_timer_{[this] { ask_for_status(); }};
   timer limit_{[this] { time_out(); }};
 };
 
@@ -427,8 +427,8 @@ credentials credentials_for(process_id self, std::uint64_t job, const config& va
           std::move(secret)};
 }
 
-std::unique_ptr<join_client> join_client::make(setup parts) {
-  return std::make_unique<real_join_client>(std::move(parts));
+std::unique_ptr<join_client> join_client::make(setup given) {
+  return std::make_unique<real_join_client>(std::move(given));
 }
 
 } // namespace tutti::detail

@@ -60,7 +60,7 @@ public:
     std::string further_card;
   };
 
-  static std::unique_ptr<join_client> make(setup parts);
+  static std::unique_ptr<join_client> make(setup given);
 
   virtual ~join_client() = default;
 

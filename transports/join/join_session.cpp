@@ -10,9 +10,9 @@ namespace tutti::detail {
 /// Apart from the join session, since it must outlive the call in which that is destroyed.
 class join_session::state final : channel_sink {
 public:
-  state(poller& owner, std::unique_ptr<channel> line, std::size_t longest, handlers user)
-      : owner_(owner), line_(std::move(line)), longest_(longest), user_(std::move(user)) {
-    line_->deliver_to(this);
+  state(poller& owner, std::unique_ptr<channel> chan, std::size_t longest, handlers user)
+      : owner_(owner), channel_(std::move(chan)), longest_(longest), user_(std::move(user)) {
+    channel_->deliver_to(this);
   }
 
   void send(std::shared_ptr<const std::string> bytes) {
@@ -25,14 +25,14 @@ public:
   }
 
   void limit_silence(duration limit) {
-    patience_ = limit;
+    silence_limit_ = limit;
     note_progress();
   }
 
-  void fall_silent() {
-    patience_.reset();
+  void stop() {
+    silence_limit_.reset();
     silence_.stop();
-    line_->deliver_to(nullptr);
+    channel_->deliver_to(nullptr);
   }
 
 private:
@@ -43,7 +43,7 @@ private:
       const auto whole = std::as_bytes(std::span{*outgoing_.front()});
       const auto piece = whole.subspan(sent_, std::min(whole.size() - sent_, least_max_packed));
       const frame_header header{.kind = admission::frame_kind, .word = whole.size()};
-      if (line_->send_packed(header, piece.size(), copy_of(piece)) > send_status::posted)
+      if (channel_->send_packed(header, piece.size(), copy_of(piece)) > send_status::posted)
         return;
       note_progress();
       sent_ += piece.size();
@@ -75,42 +75,42 @@ private:
   void add_where_seen(admission::message& said) const {
     auto* asked = std::get_if<admission::application>(&said);
     auto* call = std::get_if<admission::rejoin_request>(&said);
-    if (record* visitor = asked != nullptr  ? &asked->who
+    if (record* caller = asked != nullptr  ? &asked->who
                           : call != nullptr ? &call->members.front()
                                             : nullptr)
-      visitor->card = card_seen_at(visitor->card, line_->remote_address());
+      caller->card = with_source_address(caller->card, channel_->remote_address());
   }
 
   void on_closed(std::string cause) override {
-    fall_silent();
+    stop();
     user_.on_end(cause);
   }
 
   void note_progress() {
-    if (patience_)
-      owner_.start(silence_, *patience_);
+    if (silence_limit_)
+      owner_.start(silence_, *silence_limit_);
   }
 
   static constexpr const char* garbled = "it sent what makes no sense";
 
   poller& owner_;
-  std::unique_ptr<channel> line_;
+  std::unique_ptr<channel> channel_;
   std::size_t longest_;
   handlers user_;
   std::string incoming_;
   std::deque<std::shared_ptr<const std::string>> outgoing_;
   std::size_t sent_ = 0;
-  std::optional<duration> patience_;
+  std::optional<duration> silence_limit_;
   timer silence_{[this] { on_closed("it has stopped answering"); }};
 };
 
-join_session::join_session(poller& owner, std::unique_ptr<channel> line, std::size_t longest,
+join_session::join_session(poller& owner, std::unique_ptr<channel> chan, std::size_t longest,
                            handlers user)
     : owner_(owner),
-      state_(std::make_shared<state>(owner, std::move(line), longest, std::move(user))) {}
+      state_(std::make_shared<state>(owner, std::move(chan), longest, std::move(user))) {}
 
 join_session::~join_session() {
-  state_->fall_silent();
+  state_->stop();
   owner_.dispose(std::move(state_));
 }
 

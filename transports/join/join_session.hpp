@@ -19,7 +19,7 @@ public:
   };
 
   /// `longest` limits the messages that come in.
-  join_session(poller& owner, std::unique_ptr<channel> line, std::size_t longest, handlers user);
+  join_session(poller& owner, std::unique_ptr<channel> chan, std::size_t longest, handlers user);
   join_session(const join_session&) = delete;
   join_session& operator=(const join_session&) = delete;
 

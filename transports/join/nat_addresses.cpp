@@ -8,8 +8,8 @@ namespace tutti::detail {
 namespace {
 
 /// `port` is for the first poller's TCP transport, which is the one that is called for joining.
-std::string card_with(const std::string& card, std::string_view route, tcp::outer_port port) {
-  auto longer = directory::rewrite_card(card, [&](std::string_view name, std::string_view address) {
+std::string with_route(const std::string& card, std::string_view route, tcp::outer_port port) {
+  auto longer = directory::rewrite_addresses(card, [&](std::string_view name, std::string_view address) {
     if (name == "tcp")
       return tcp::with_outer_address(address, route,
                                      std::exchange(port, tcp::outer_port::as_inside));
@@ -22,23 +22,23 @@ std::string card_with(const std::string& card, std::string_view route, tcp::oute
 
 } // namespace
 
-std::string card_seen_at(const std::string& card, std::string_view route) {
-  return card_with(card, route, tcp::outer_port::as_inside);
+std::string with_source_address(const std::string& card, std::string_view route) {
+  return with_route(card, route, tcp::outer_port::as_inside);
 }
 
-std::string card_reached_at(const std::string& card, std::string_view route) {
-  return card_with(card, route, tcp::outer_port::as_given);
+std::string with_dialed_address(const std::string& card, std::string_view route) {
+  return with_route(card, route, tcp::outer_port::as_given);
 }
 
-bool card_stems_from(std::string_view card, std::string_view original) {
+bool is_extension_of(std::string_view card, std::string_view original) {
   std::vector<std::size_t> sizes;
   const auto whole =
-      directory::rewrite_card(original, [&](std::string_view, std::string_view address) {
+      directory::rewrite_addresses(original, [&](std::string_view, std::string_view address) {
         sizes.push_back(address.size());
         return std::string{address};
       });
   auto next = sizes.begin();
-  return whole == directory::rewrite_card(card, [&](std::string_view, std::string_view address) {
+  return whole == directory::rewrite_addresses(card, [&](std::string_view, std::string_view address) {
            return std::string{address.substr(0, next != sizes.end() ? *next++ : 0)};
          });
 }

@@ -10,12 +10,12 @@ namespace tutti::detail {
 
 /// The process has called from `route`. Its ports are taken to be published under their own
 /// numbers.
-std::string card_seen_at(const std::string& card, std::string_view route);
+std::string with_source_address(const std::string& card, std::string_view route);
 
 /// The process has answered at `route`.
-std::string card_reached_at(const std::string& card, std::string_view route);
+std::string with_dialed_address(const std::string& card, std::string_view route);
 
 /// Whether `card` is `original`, but for such additions.
-bool card_stems_from(std::string_view card, std::string_view original);
+bool is_extension_of(std::string_view card, std::string_view original);
 
 } // namespace tutti::detail

@@ -14,30 +14,30 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr const char* pass_name = "tutti-pass";
-constexpr std::size_t longest_pass = 1 << 20;
-constexpr int pass_seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
+constexpr const char* token_name = "tutti-pass";
+constexpr std::size_t longest_token = 1 << 20;
+constexpr int token_seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE | F_SEAL_SEAL;
 
 /// The record follows, and then the secret.
-struct pass_head {
+struct token_head {
   std::uint64_t version = protocol_version;
   std::uint64_t job = 0;
   std::uint32_t initial_ranks = 0;
   std::uint32_t tls = 0;
 };
 
-std::optional<owner_token> read_pass(const std::filesystem::path& path) {
+std::optional<owner_token> read_token(const std::filesystem::path& path) {
   // The descriptor may have come to mean something else by now.
   const unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
   struct stat facts{};
   if (!file || ::fstat(file.get(), &facts) != 0 || !S_ISREG(facts.st_mode) ||
-      std::cmp_greater(facts.st_size, longest_pass))
+      std::cmp_greater(facts.st_size, longest_token))
     return std::nullopt;
   std::string bytes(facts.st_size, '\0');
   if (::read(file.get(), bytes.data(), bytes.size()) != facts.st_size)
     return std::nullopt;
   byte_reader in{bytes};
-  pass_head head;
+  token_head head;
   if (!in.plain(head) || head.version != protocol_version || head.initial_ranks > most_ranks)
     return std::nullopt;
   auto who = record::take(in.rest);
@@ -50,26 +50,26 @@ std::optional<owner_token> read_pass(const std::filesystem::path& path) {
 
 unique_fd owner_token::deposit() const {
   byte_writer<std::string> head;
-  head.plain(pass_head{protocol_version, job, initial_ranks, static_cast<std::uint32_t>(tls)});
+  head.plain(token_head{protocol_version, job, initial_ranks, static_cast<std::uint32_t>(tls)});
   const auto bytes = head.bytes + who.encode() + secret;
-  unique_fd file{::memfd_create(pass_name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
+  unique_fd file{::memfd_create(token_name, MFD_CLOEXEC | MFD_ALLOW_SEALING)};
   if (!file || ::fchmod(file.get(), S_IRUSR | S_IWUSR) != 0 ||
       ::write(file.get(), bytes.data(), bytes.size()) != std::ssize(bytes) ||
-      ::fcntl(file.get(), F_ADD_SEALS, pass_seals) != 0)
+      ::fcntl(file.get(), F_ADD_SEALS, token_seals) != 0)
     return {};
   return file;
 }
 
 std::vector<owner_token> owner_token::held_by(int pid) {
   namespace fs = std::filesystem;
-  const auto wanted = std::string{"/memfd:"} + pass_name + " (deleted)";
+  const auto wanted = std::string{"/memfd:"} + token_name + " (deleted)";
   std::vector<owner_token> found;
   std::error_code failed;
   for (fs::directory_iterator next{"/proc/" + std::to_string(pid) + "/fd", failed};
        !failed && next != fs::directory_iterator{}; next.increment(failed))
     if (std::error_code gone; fs::read_symlink(next->path(), gone).native() == wanted)
-      if (auto pass = read_pass(next->path()))
-        found.push_back(std::move(*pass));
+      if (auto token = read_token(next->path()))
+        found.push_back(std::move(*token));
   return found;
 }
 

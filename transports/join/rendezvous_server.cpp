@@ -22,18 +22,18 @@ std::string name_ranks(const std::vector<int>& ranks) {
 } // namespace
 
 rendezvous_server::rendezvous_server(poller& owner, admission::application own, std::string home,
-                                     duration patience, host& user)
-    : owner_(owner), own_(std::move(own)), home_(std::move(home)), patience_(patience), user_(user),
+                                     duration silence_limit, listener& user)
+    : owner_(owner), own_(std::move(own)), root_address_(std::move(home)), silence_limit_(silence_limit), user_(user),
       seen_(own_.size), opening_([this] {
         open_ = true;
-        try_to_found();
+        try_to_start();
       }),
       stale_([this] {
         running_.clear();
-        try_to_found();
+        try_to_start();
       }),
       closing_([this] {
-        guests_.clear();
+        callers_.clear();
         user_.on_empty();
       }) {}
 
@@ -41,51 +41,51 @@ void rendezvous_server::open(duration delay) {
   owner_.start(opening_, delay);
 }
 
-void rendezvous_server::take(std::unique_ptr<channel> line) {
+void rendezvous_server::take(std::unique_ptr<channel> chan) {
   if (closed_)
-    return owner_.dispose(std::move(line));
-  const auto who = guests_.emplace(guests_.end());
+    return owner_.dispose(std::move(chan));
+  const auto who = callers_.emplace(callers_.end());
   join_session::handlers user{
       [this, who](admission::message said) { on_message(who, std::move(said)); },
       [this, who](const std::string&) { remove(who); }};
-  who->line.emplace(owner_, std::move(line), admission::longest_request, std::move(user))
-      .limit_silence(patience_);
+  who->session.emplace(owner_, std::move(chan), admission::longest_request, std::move(user))
+      .limit_silence(silence_limit_);
 }
 
 void rendezvous_server::on_message(place who, admission::message said) {
   if (closed_)
     return;
   if (auto* asked = std::get_if<admission::application>(&said); asked != nullptr && !who->asked)
-    return on_application(who, std::move(*asked));
+    return on_join_request(who, std::move(*asked));
   // One that has been sent away may have asked before it heard so.
   if (std::holds_alternative<admission::inquiry>(said))
-    return who->asked ? who->line->send(missing()) : void();
+    return who->asked ? who->session->send(missing()) : void();
   remove(who);
   if (auto* call = std::get_if<admission::rejoin_request>(&said))
     on_rejoin_request(*call);
 }
 
-void rendezvous_server::on_application(place who, admission::application asked) {
+void rendezvous_server::on_join_request(place who, admission::application asked) {
   if (!running_.empty())
-    return who->line->send(admission::redirect{.members = running_});
+    return who->session->send(admission::redirect{.members = running_});
   if (asked.rank == config::any_rank)
-    return who->line->send(admission::redirect{"the job has not started: " + missing().words});
+    return who->session->send(admission::redirect{"the job has not started: " + missing().words});
   if (const auto before = present_.find(asked.rank);
       before != present_.end() && before->second->asked->ticket == asked.ticket)
     remove(before->second);
-  if (const auto objection = objection_to(asked)) {
-    remark_ = fmt::format("; a process on host {} was refused: {}", asked.who.host_name,
-                          objection->words);
-    return who->line->send(*objection);
+  if (const auto refused = check(asked)) {
+    last_problem_ = fmt::format("; a process on host {} was refused: {}", asked.who.host_name,
+                          refused->words);
+    return who->session->send(*refused);
   }
   seen_[asked.rank] = true;
   present_[asked.rank] = who;
   who->asked = std::move(asked);
-  try_to_found();
+  try_to_start();
 }
 
 std::optional<admission::refusal>
-rendezvous_server::objection_to(const admission::application& asked) const {
+rendezvous_server::check(const admission::application& asked) const {
   if (auto differs = admission::misfit(asked, own_.size, own_.terms))
     return differs;
   if (std::cmp_greater_equal(asked.rank, own_.size))
@@ -103,25 +103,25 @@ rendezvous_server::objection_to(const admission::application& asked) const {
 
 void rendezvous_server::on_rejoin_request(admission::rejoin_request& call) {
   if (const auto differs = admission::misfit(own_, call.size, call.terms))
-    remark_ = "; a job with this address and secret is running, and " + differs->words;
+    last_problem_ = "; a job with this address and secret is running, and " + differs->words;
   else
     user_.on_rejoin_request(std::move(call.members));
 }
 
-void rendezvous_server::refer_to(std::vector<record> members) {
+void rendezvous_server::redirect_to(std::vector<record> members) {
   running_ = std::move(members);
   owner_.start(stale_, news_lifetime);
   for (const auto& [rank, who] : std::exchange(present_, {})) {
     who->asked.reset();
-    who->line->send(admission::redirect{.members = running_});
+    who->session->send(admission::redirect{.members = running_});
   }
 }
 
 void rendezvous_server::remove(place who) {
   if (who->asked)
     present_.erase(who->asked->rank);
-  guests_.erase(who);
-  if (closed_ && guests_.empty())
+  callers_.erase(who);
+  if (closed_ && callers_.empty())
     owner_.start(closing_, {});
 }
 
@@ -132,16 +132,16 @@ admission::waiting rendezvous_server::missing() const {
     if (!present_.contains(rank))
       (seen_[rank] ? gone : absent).push_back(rank);
   if (absent.empty() && gone.empty())
-    return {.words = "rank 0 is still looking for a job that runs" + remark_};
+    return {.words = "rank 0 is still looking for a job that runs" + last_problem_};
   std::string words;
   if (!absent.empty())
     words = name_ranks(absent) + " did not arrive within start_timeout";
   if (!gone.empty())
     words += (words.empty() ? "" : "; ") + name_ranks(gone) + " came, and went again";
-  return {(absent.empty() ? gone : absent).front(), words + remark_};
+  return {(absent.empty() ? gone : absent).front(), words + last_problem_};
 }
 
-void rendezvous_server::try_to_found() {
+void rendezvous_server::try_to_start() {
   if (closed_ || !open_ || !running_.empty() || present_.size() + 1 < own_.size)
     return;
   std::vector<const admission::application*> all{&own_};
@@ -149,28 +149,28 @@ void rendezvous_server::try_to_found() {
     all.push_back(&*who->asked);
   const bool spread =
       std::ranges::any_of(all, [&](const auto* each) { return each->who.host != own_.who.host; });
-  admission::welcome roster{.initial_ranks = own_.size, .home = home_, .from = process_at(0)};
-  std::memcpy(&roster.job, random_bytes(sizeof roster.job).data(), sizeof roster.job);
+  admission::welcome accepted{.initial_ranks = own_.size, .home = root_address_, .from = process_at(0)};
+  std::memcpy(&accepted.job, random_bytes(sizeof accepted.job).data(), sizeof accepted.job);
   for (const admission::application* each : all) {
     if (spread && each->local)
       return user_.on_complete(admission::out_of_reach(*each));
-    roster.records.push_back({.id = process_at(each->rank),
+    accepted.records.push_back({.id = process_at(each->rank),
                               .host = each->who.host,
                               .host_name = each->who.host_name,
                               .card = each->who.card,
                               .pid = each->who.pid});
-    roster.seats.push_back(each->where);
+    accepted.seats.push_back(each->where);
   }
-  user_.on_complete(std::move(roster));
+  user_.on_complete(std::move(accepted));
 }
 
-void rendezvous_server::close(const admission::message& verdict, duration limit) {
+void rendezvous_server::close(const admission::message& answer, duration limit) {
   closed_ = true;
-  const auto bytes = std::make_shared<const std::string>(admission::encode(verdict));
+  const auto bytes = std::make_shared<const std::string>(admission::encode(answer));
   for (const auto& [rank, who] : present_)
-    who->line->send(bytes);
-  guests_.remove_if([](const guest& each) { return !each.asked; });
-  owner_.start(closing_, guests_.empty() ? duration{} : limit);
+    who->session->send(bytes);
+  callers_.remove_if([](const caller& each) { return !each.asked; });
+  owner_.start(closing_, callers_.empty() ? duration{} : limit);
 }
 
 } // namespace tutti::detail

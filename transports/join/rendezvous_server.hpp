@@ -10,63 +10,63 @@ namespace tutti::detail {
 /// Where rank 0 keeps the other initial ranks until all have come.
 class rendezvous_server {
 public:
-  struct host {
-    virtual ~host() = default;
+  struct listener {
+    virtual ~listener() = default;
 
     /// The job is running already, and has these members.
     virtual void on_rejoin_request(std::vector<record> members) = 0;
 
     /// Every rank has come. `close` must follow.
-    virtual void on_complete(admission::message verdict) = 0;
+    virtual void on_complete(admission::message answer) = 0;
 
     /// All have heard the verdict, or have had their time.
     virtual void on_empty() = 0;
   };
 
-  /// `patience` is how long a visitor may be silent.
-  rendezvous_server(poller& owner, admission::application own, std::string home, duration patience,
-                    host& user);
+  /// `silence_limit` is how long a visitor may be silent.
+  rendezvous_server(poller& owner, admission::application own, std::string home, duration silence_limit,
+                    listener& user);
 
-  void take(std::unique_ptr<channel> line);
+  void take(std::unique_ptr<channel> chan);
 
   /// Lets the job start, from `delay` on. It does not before this is called.
   void open(duration delay);
 
   /// Sends everybody to a job that is running, until there has been no news of it for a while.
-  void refer_to(std::vector<record> members);
+  void redirect_to(std::vector<record> members);
 
   /// Who is missing, and what is known of the reasons.
   admission::waiting missing() const;
 
   /// Tells those who wait, and gives them `limit` to hear it.
-  void close(const admission::message& verdict, duration limit);
+  void close(const admission::message& answer, duration limit);
 
 private:
-  struct guest {
-    std::optional<join_session> line;
+  struct caller {
+    std::optional<join_session> session;
     /// Set while it waits for the others.
     std::optional<admission::application> asked;
   };
-  using place = std::list<guest>::iterator;
+  using place = std::list<caller>::iterator;
 
   void on_message(place who, admission::message said);
-  void on_application(place who, admission::application asked);
-  std::optional<admission::refusal> objection_to(const admission::application& asked) const;
+  void on_join_request(place who, admission::application asked);
+  std::optional<admission::refusal> check(const admission::application& asked) const;
   void on_rejoin_request(admission::rejoin_request& call);
   void remove(place who);
-  void try_to_found();
+  void try_to_start();
 
   poller& owner_;
   admission::application own_;
-  std::string home_;
-  duration patience_;
-  host& user_;
-  std::list<guest> guests_;
+  std::string root_address_;
+  duration silence_limit_;
+  listener& user_;
+  std::list<caller> callers_;
   std::map<int, place> present_;
   /// Whether each rank has been here.
   std::vector<bool> seen_;
   /// The last thing that went wrong, which may be why a rank is missing.
-  std::string remark_;
+  std::string last_problem_;
   std::vector<record> running_;
   bool open_ = false;
   bool closed_ = false;

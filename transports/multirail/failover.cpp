@@ -20,13 +20,13 @@ constexpr duration longest_tick = std::chrono::milliseconds{125};
 
 // The receipt for a small frame may take a tick.
 constexpr int ticks_to_suspicion = 2;
-constexpr int strikes_to_loss = ticks_of_patience - ticks_to_suspicion;
+constexpr int strikes_to_loss = ticks_to_timeout - ticks_to_suspicion;
 constexpr int ticks_to_stall = 5;
 
 // Less than this in a tick may be heartbeats, which pass in one direction while the other is stuck.
 constexpr std::uint64_t least_movement = 512;
 
-constexpr std::size_t most_epitaphs = 64;
+constexpr std::size_t most_closed_rails = 64;
 constexpr std::size_t most_waiting_signals = 256;
 
 } // namespace
@@ -38,7 +38,7 @@ duration tick_for(duration liveness) {
 }
 
 void multirail_channel::tick() {
-  if (lingers_ && ++ticks_lingered_ >= ticks_of_patience)
+  if (lingers_ && ++ticks_lingered_ >= ticks_to_timeout)
     return close(close_reason::broken, {});
   flush(false);
   const bool in_doubt = rails_.size() > 1 && compare_rails();
@@ -47,7 +47,7 @@ void multirail_channel::tick() {
     return out_.shrink();
   keep_ticking();
   if (stalled_)
-    keeper_.on_stalled(*this);
+    observer_.on_stalled(*this);
 }
 
 /// Gives up a rail that is silent while another answers. Returns whether it has to look again.
@@ -85,9 +85,9 @@ bool multirail_channel::watch_for_stall() {
   if (moving) {
     ticks_unanswered_ = 0;
     if (std::exchange(stalled_, false))
-      keeper_.on_flowing(*this);
+      observer_.on_unstalled(*this);
   }
-  ticks_unanswered_ = std::min(ticks_unanswered_ + 1, ticks_of_patience);
+  ticks_unanswered_ = std::min(ticks_unanswered_ + 1, ticks_to_timeout);
   stalled_ |= ticks_unanswered_ >= ticks_to_stall;
   // A peer whose program does not poll sends no receipt, and sends must end all the same.
   out_.copy_departed();
@@ -97,24 +97,24 @@ bool multirail_channel::watch_for_stall() {
 
 /// Whether the receipt is only late because the link is slow. To replace that rail would start the
 /// same unit over, again and again.
-bool multirail_channel::bytes_are_moving(rail& way) {
-  const byte_progress now = way.line->progress();
-  const byte_progress before = std::exchange(way.health.bytes, now);
+bool multirail_channel::bytes_are_moving(rail& via) {
+  const byte_progress now = via.chan->progress();
+  const byte_progress before = std::exchange(via.health.bytes, now);
   if (ticks_unanswered_ == 0) {
-    way.health.delivered_before = now.delivered;
+    via.health.delivered_before = now.delivered;
     return false;
   }
   const bool still_sending =
       now.delivered >= before.delivered + least_movement &&
-      before.delivered < way.health.delivered_before + out_.oldest_size(way) * 9 / 8;
+      before.delivered < via.health.delivered_before + out_.oldest_size(via) * 9 / 8;
   const bool behind_their_data = now.arrived >= before.arrived + least_movement &&
                                  (!now.outstanding || now.delivered != before.delivered);
   return still_sending || behind_their_data;
 }
 
-void multirail_channel::probe(rail& way) {
-  if (!std::exchange(way.health.probed, true))
-    way.say(header_of(signal::probe));
+void multirail_channel::probe(rail& via) {
+  if (!std::exchange(via.health.probed, true))
+    via.send_signal(header_of(signal::probe));
   keep_ticking();
 }
 
@@ -123,7 +123,7 @@ bool multirail_channel::was_hung_up_on() const {
 }
 
 void multirail_channel::on_closed(rail& from, std::string cause) {
-  const close_reason why = from.line->why_closed();
+  const close_reason why = from.chan->why_closed();
   const bool is_proof = why == close_reason::peer_gone;
   if ((lingers_ && why == close_reason::hung_up) || (is_proof && rails() == 1))
     return close(close_reason::peer_gone, std::move(cause));
@@ -131,42 +131,42 @@ void multirail_channel::on_closed(rail& from, std::string cause) {
   abandon(from);
   if (rails() != 0)
     return;
-  dismiss_rail_dialer();
+  stop_rail_dialer();
   stalled_ = true;
-  keeper_.on_stalled(*this);
+  observer_.on_stalled(*this);
 }
 
-void multirail_channel::abandon(rail& way) {
-  drop(way);
-  for_each_open([&](rail& each) { each.say(header_of(signal::lost, way.in.received, way.id)); });
+void multirail_channel::abandon(rail& via) {
+  drop(via);
+  for_each_open([&](rail& each) { each.send_signal(header_of(signal::lost, via.in.received, via.id)); });
   keep_ticking();
 }
 
-void multirail_channel::drop(rail& way) {
-  way.line->abort();
-  let_go(way);
-  bury(way.id, way.in.received);
-  out_.review();
+void multirail_channel::drop(rail& via) {
+  via.chan->abort();
+  release_channel(via);
+  remember_closed(via.id, via.in.received);
+  out_.review_rails();
   if (rail_dialer_)
-    rail_dialer_->on_lost(way.id);
+    rail_dialer_->on_lost(via.id);
 }
 
-void multirail_channel::let_go(rail& way) {
-  way.line->deliver_to(nullptr);
-  way.line->return_borrowed();
+void multirail_channel::release_channel(rail& via) {
+  via.chan->deliver_to(nullptr);
+  via.chan->return_borrowed();
   for (const auto& [key, region] : in_.exposed)
-    way.line->conceal(key);
-  owner_.dispose(std::move(way.line));
+    via.chan->conceal(key);
+  owner_.dispose(std::move(via.chan));
 }
 
 /// Returns the count that was noted first.
-std::uint64_t multirail_channel::bury(std::uint64_t number, std::uint64_t received) {
-  if (const auto known = std::ranges::find(epitaphs_, number, &epitaph::rail);
-      known != epitaphs_.end())
+std::uint64_t multirail_channel::remember_closed(std::uint64_t number, std::uint64_t received) {
+  if (const auto known = std::ranges::find(closed_rails_, number, &closed_rail::rail);
+      known != closed_rails_.end())
     return known->received;
-  if (epitaphs_.size() == most_epitaphs)
-    epitaphs_.erase(epitaphs_.begin());
-  epitaphs_.push_back({number, received});
+  if (closed_rails_.size() == most_closed_rails)
+    closed_rails_.erase(closed_rails_.begin());
+  closed_rails_.push_back({number, received});
   return received;
 }
 
@@ -186,7 +186,7 @@ bool multirail_channel::on_lost(rail& from, const frame_header& header) {
     keep_ticking();
   }
   if (static_cast<signal>(header.kind) == signal::lost)
-    from.say(header_of(signal::lost_too, bury(header.tag, 0), header.tag));
+    from.send_signal(header_of(signal::lost_too, remember_closed(header.tag, 0), header.tag));
   report();
   return true;
 }

@@ -35,7 +35,7 @@ void inbound::release(channel_sink& to) {
   while (auto unit = order_.take_due()) {
     held_weight_ -= weight_of(unit->payload.size());
     if (unit->header)
-      to.on_frame(frame{*unit->header, lent_.emplace_back(std::move(unit->payload)), leases_});
+      to.on_frame(frame{*unit->header, delivered_copies_.emplace_back(std::move(unit->payload)), leases_});
     else
       land(unit->piece, to);
   }
@@ -48,7 +48,7 @@ void inbound::land(landing piece, channel_sink& to) const {
 
 void inbound::tidy() {
   if (leases_ == 0)
-    lent_.clear();
+    delivered_copies_.clear();
 }
 
 } // namespace tutti::detail::rails

@@ -25,7 +25,7 @@ public:
   bool take(std::uint64_t number, landing piece, channel_sink& to);
 
   /// Whether it has copies, of frames that wait or that were passed on.
-  bool has_copies() const { return !order_.empty() || !lent_.empty(); }
+  bool has_copies() const { return !order_.empty() || !delivered_copies_.empty(); }
 
   /// Frees those that the sink is done with.
   void tidy();
@@ -48,7 +48,7 @@ private:
   std::size_t most_held_;
   reorder_buffer<std::uint64_t, early> order_;
   std::size_t held_weight_ = 0;
-  std::vector<std::vector<std::byte>> lent_;
+  std::vector<std::vector<std::byte>> delivered_copies_;
   int leases_ = 0;
 };
 

@@ -19,59 +19,59 @@ channel_limits limits_over(channel_limits limits) {
 } // namespace
 
 /// What an endpoint holds. The multi-rail channel may outlive it, to say farewell.
-class multirail_channel::front final : public channel {
+class multirail_channel::handle final : public channel {
 public:
-  explicit front(std::unique_ptr<multirail_channel> made)
-      : channel(made->limits_), team_(std::move(made)) {
-    team_->front_ = this;
+  explicit handle(std::unique_ptr<multirail_channel> made)
+      : channel(made->limits_), multirail_(std::move(made)) {
+    multirail_->handle_ = this;
   }
 
-  ~front() override {
-    team_->front_ = nullptr;
-    if (keeper& home = team_->keeper_; !team_->closed_)
-      home.on_released(std::move(team_));
+  ~handle() override {
+    multirail_->handle_ = nullptr;
+    if (observer& user = multirail_->observer_; !multirail_->closed_)
+      user.on_released(std::move(multirail_));
   }
 
   using channel::sink;
 
   send_status send_short(const frame_header& header, byte_view payload) override {
-    if (const auto room = team_->make_room(); room != send_status::done) [[unlikely]]
+    if (const auto room = multirail_->make_room(); room != send_status::done) [[unlikely]]
       return room;
-    return team_->out_.send(header, payload, posted() + 1) ? send_status::done : count_posted();
+    return multirail_->out_.send(header, payload, posted() + 1) ? send_status::done : count_posted();
   }
 
   send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
-    if (const auto room = team_->make_room(); room != send_status::done)
+    if (const auto room = multirail_->make_room(); room != send_status::done)
       return room;
-    return team_->out_.send(header, size, pack, posted() + 1) ? send_status::done : count_posted();
+    return multirail_->out_.send(header, size, pack, posted() + 1) ? send_status::done : count_posted();
   }
 
   send_status put(region_key key, std::uint64_t offset, byte_view data) override {
-    if (const auto room = team_->make_room(); room != send_status::done || data.empty())
+    if (const auto room = multirail_->make_room(); room != send_status::done || data.empty())
       return room;
-    team_->out_.put(key, offset, data, posted() + 1);
+    multirail_->out_.put(key, offset, data, posted() + 1);
     return count_posted();
   }
 
-  void return_borrowed() override { team_->return_borrowed(); }
-  void expose(const exposed_region& region) override { team_->expose(region); }
-  void conceal(region_key key) override { team_->conceal(key); }
-  close_reason why_closed() const override { return team_->why_closed(); }
-  std::size_t rails() const override { return team_->rails(); }
+  void return_borrowed() override { multirail_->return_borrowed(); }
+  void expose(const exposed_region& region) override { multirail_->expose(region); }
+  void conceal(region_key key) override { multirail_->conceal(key); }
+  close_reason why_closed() const override { return multirail_->why_closed(); }
+  std::size_t rails() const override { return multirail_->rails(); }
 
 private:
-  std::unique_ptr<multirail_channel> team_;
+  std::unique_ptr<multirail_channel> multirail_;
 };
 
 std::unique_ptr<channel> multirail_channel::channel_of(std::unique_ptr<multirail_channel> made) {
-  return std::make_unique<front>(std::move(made));
+  return std::make_unique<handle>(std::move(made));
 }
 
-multirail_channel::multirail_channel(poller& owner, keeper& home, process_id peer,
+multirail_channel::multirail_channel(poller& owner, observer& user, process_id peer,
                                      const channel_limits& limits,
-                                     rail_settings terms)
-    : owner_(owner), keeper_(home), peer_(peer), limits_(limits_over(limits)),
-      most_rails_(terms.most), tick_(tick_for(terms.liveness)), out_(owner, rails_),
+                                     rail_settings settings)
+    : owner_(owner), observer_(user), peer_(peer), limits_(limits_over(limits)),
+      most_rails_(settings.most), tick_(tick_for(settings.liveness)), out_(owner, rails_),
       in_(largest_window + 2 * std::max(largest_put, limits.max_packed)) {}
 
 multirail_channel::~multirail_channel() {
@@ -79,33 +79,33 @@ multirail_channel::~multirail_channel() {
 }
 
 inline channel_sink& multirail_channel::sink() {
-  return front_ != nullptr ? front_->sink() : nobody_;
+  return handle_ != nullptr ? handle_->sink() : null_sink_;
 }
 
 // -- Rails ---------------------------------------------------------------------------------------
 
-void multirail_channel::replace_rails(std::unique_ptr<channel> line) {
-  dismiss_rail_dialer();
+void multirail_channel::replace_rails(std::unique_ptr<channel> chan) {
+  stop_rail_dialer();
   abort_rails();
-  for_each_open([this](rail& each) { let_go(each); });
+  for_each_open([this](rail& each) { release_channel(each); });
   out_.forget_rails();
   in_.forget_early();
   rails_.clear();
-  epitaphs_.clear();
+  closed_rails_.clear();
   stalled_ = false;
   ticks_unanswered_ = 0;
-  rail& fresh = join(0, std::move(line));
-  fresh.say(header_of(signal::restart, in_.next()));
+  rail& fresh = join(0, std::move(chan));
+  fresh.send_signal(header_of(signal::restart, in_.next()));
   if (lingers_)
-    fresh.say(header_of(signal::farewell, out_.end()));
+    fresh.send_signal(header_of(signal::farewell, out_.end()));
   keep_ticking();
 }
 
-void multirail_channel::employ(std::unique_ptr<rail_dialer> helper) {
-  rail_dialer_ = std::move(helper);
+void multirail_channel::set_rail_dialer(std::unique_ptr<rail_dialer> added) {
+  rail_dialer_ = std::move(added);
 }
 
-void multirail_channel::dismiss_rail_dialer() {
+void multirail_channel::stop_rail_dialer() {
   if (!rail_dialer_)
     return;
   rail_dialer_->stop();
@@ -119,32 +119,32 @@ std::size_t multirail_channel::rails() const {
 bool multirail_channel::would_take(std::uint32_t number) const {
   return !lingers_ && rails() != 0 && rails() < most_rails_ && rails_.size() < most_rails_known &&
          std::ranges::find(rails_, number, &rail::id) == rails_.end() &&
-         std::ranges::find(epitaphs_, number, &epitaph::rail) == epitaphs_.end();
+         std::ranges::find(closed_rails_, number, &closed_rail::rail) == closed_rails_.end();
 }
 
-void multirail_channel::add(std::uint32_t number, std::unique_ptr<channel> line) {
+void multirail_channel::add(std::uint32_t number, std::unique_ptr<channel> chan) {
   had_several_ = true;
-  rail& fresh = join(number, std::move(line));
+  rail& fresh = join(number, std::move(chan));
   for (const auto& each : rails_)
     if (!each->open())
-      fresh.say(header_of(signal::lost, each->in.received, each->id));
+      fresh.send_signal(header_of(signal::lost, each->in.received, each->id));
   // The far end may never learn that this one has joined.
   probe(fresh);
 }
 
-rail& multirail_channel::join(std::uint32_t number, std::unique_ptr<channel> line) {
+rail& multirail_channel::join(std::uint32_t number, std::unique_ptr<channel> chan) {
   rail::listener& self = *this;
-  rail& fresh = *rails_.emplace_back(std::make_unique<rail>(self, number, std::move(line)));
+  rail& fresh = *rails_.emplace_back(std::make_unique<rail>(self, number, std::move(chan)));
   for (const auto& [key, region] : in_.exposed)
-    fresh.line->expose(*region);
-  out_.review();
+    fresh.chan->expose(*region);
+  out_.review_rails();
   return fresh;
 }
 
-void multirail_channel::for_each_open(function_ref<void(rail&)> visit) {
+void multirail_channel::for_each_open(function_ref<void(rail&)> action) {
   for (const auto& each : rails_)
     if (each->open())
-      visit(*each);
+      action(*each);
 }
 
 // -- Sending -------------------------------------------------------------------------------------
@@ -161,7 +161,7 @@ inline send_status multirail_channel::make_room() {
 
 void multirail_channel::return_borrowed() {
   out_.copy_borrowed();
-  for_each_open([](rail& each) { each.line->return_borrowed(); });
+  for_each_open([](rail& each) { each.chan->return_borrowed(); });
 }
 
 void multirail_channel::on_progress(rail& from) {
@@ -170,7 +170,7 @@ void multirail_channel::on_progress(rail& from) {
 }
 
 void multirail_channel::report() {
-  if (front_ != nullptr && reported_ != front_->posted())
+  if (handle_ != nullptr && reported_ != handle_->posted())
     if (const auto sent = out_.settled(); sent > reported_)
       sink().on_sent(reported_ = sent);
   if (wants_room_ && out_.has_room()) {
@@ -183,12 +183,12 @@ void multirail_channel::report() {
 
 void multirail_channel::expose(const exposed_region& region) {
   in_.exposed.try_emplace(region.key, &region);
-  for_each_open([&](rail& each) { each.line->expose(region); });
+  for_each_open([&](rail& each) { each.chan->expose(region); });
 }
 
 void multirail_channel::conceal(region_key key) {
   in_.exposed.erase(key);
-  for_each_open([&](rail& each) { each.line->conceal(key); });
+  for_each_open([&](rail& each) { each.chan->conceal(key); });
 }
 
 void multirail_channel::on_landed(rail& from, landing what) {
@@ -209,8 +209,8 @@ void multirail_channel::on_frame(rail& from, frame&& arrived) {
               in_.take(count_unit(from, size), std::move(arrived), sink()));
 }
 
-inline void multirail_channel::after_input(bool sound) {
-  if (!sound) [[unlikely]]
+inline void multirail_channel::after_input(bool valid) {
+  if (!valid) [[unlikely]]
     close(close_reason::broken, "the peer's rails do not keep to Tutti's protocol");
   else if (in_.next() >= last_unit_) [[unlikely]]
     close(close_reason::peer_gone, "connection closed");
@@ -277,15 +277,15 @@ void multirail_channel::linger() {
   ticks_lingered_ = ticks_unanswered_;
   rail_dialer_.reset();
   out_.void_borrowed();
-  for_each_open([](rail& each) { each.line->return_borrowed(); });
+  for_each_open([](rail& each) { each.chan->return_borrowed(); });
   while (!in_.exposed.empty())
     conceal(in_.exposed.begin()->first);
-  for_each_open([this](rail& each) { each.say(header_of(signal::farewell, out_.end())); });
+  for_each_open([this](rail& each) { each.send_signal(header_of(signal::farewell, out_.end())); });
   keep_ticking();
 }
 
 void multirail_channel::abort_rails() {
-  for_each_open([](rail& each) { each.line->abort(); });
+  for_each_open([](rail& each) { each.chan->abort(); });
 }
 
 void multirail_channel::close(close_reason why, std::string cause) {
@@ -293,12 +293,12 @@ void multirail_channel::close(close_reason why, std::string cause) {
     return;
   why_closed_ = why;
   ticker_.stop();
-  dismiss_rail_dialer();
+  stop_rail_dialer();
   // Only a peer that has said farewell cannot take an orderly close for our death.
   if (last_unit_ == UINT64_MAX)
     abort_rails();
-  for_each_open([this](rail& each) { let_go(each); });
-  keeper_.on_over(*this);
+  for_each_open([this](rail& each) { release_channel(each); });
+  observer_.on_over(*this);
   sink().on_closed(std::move(cause));
 }
 

@@ -11,21 +11,21 @@ class rail_dialer;
 /// The period in which a multi-rail channel checks on its rails. A rail that owes an answer is
 /// given eight.
 duration tick_for(duration liveness);
-inline constexpr int ticks_of_patience = 8;
+inline constexpr int ticks_to_timeout = 8;
 
 /// One session with a peer, over connections that come and go: its rails. It numbers what it sends,
 /// and sends again what a failed rail has not delivered. Over several rails it stripes what is
 /// large, and keeps the order. It never gives up by itself, but asks its keeper for another rail.
 class multirail_channel final : rail::listener, flushable {
 public:
-  struct keeper {
-    virtual ~keeper() = default;
+  struct observer {
+    virtual ~observer() = default;
 
     /// No rail is left, or none has answered for a while. It is repeated in each tick.
     virtual void on_stalled(multirail_channel& which) = 0;
 
     /// The rails answer again.
-    virtual void on_flowing(multirail_channel& which) = 0;
+    virtual void on_unstalled(multirail_channel& which) = 0;
 
     /// Its channel is being destroyed while open, so nothing may be left to `poller::dispose`.
     virtual void on_released(std::unique_ptr<multirail_channel> which) = 0;
@@ -38,24 +38,24 @@ public:
   static std::unique_ptr<channel> channel_of(std::unique_ptr<multirail_channel> made);
 
   /// It needs `replace_rails` before anything else.
-  multirail_channel(poller& owner, keeper& home, process_id peer, const channel_limits& limits,
-                    rail_settings terms);
+  multirail_channel(poller& owner, observer& user, process_id peer, const channel_limits& limits,
+                    rail_settings settings);
   ~multirail_channel() override;
 
   process_id peer() const { return peer_; }
   std::string_view transport() const { return limits_.transport; }
 
   /// About how long a rail may be silent while another answers.
-  duration patience() const { return ticks_of_patience * tick_; }
+  duration silence_limit() const { return ticks_to_timeout * tick_; }
 
-  /// Goes on over `line` alone, as rail 0. The peer does the same.
-  void replace_rails(std::unique_ptr<channel> line);
+  /// Goes on over `chan` alone, as rail 0. The peer does the same.
+  void replace_rails(std::unique_ptr<channel> chan);
 
   /// On the side that dialed rail 0. It is told of each rail that is lost.
-  void employ(std::unique_ptr<rail_dialer> helper);
+  void set_rail_dialer(std::unique_ptr<rail_dialer> added);
 
   bool would_take(std::uint32_t number) const;
-  void add(std::uint32_t number, std::unique_ptr<channel> line);
+  void add(std::uint32_t number, std::unique_ptr<channel> chan);
 
   std::size_t rails() const;
   bool has_had_several_rails() const { return had_several_; }
@@ -76,18 +76,18 @@ public:
   close_reason why_closed() const { return why_closed_; }
 
 private:
-  class front;
+  class handle;
 
   /// How many units had come on a rail when it was closed.
-  struct epitaph {
+  struct closed_rail {
     std::uint64_t rail;
     std::uint64_t received;
   };
 
   channel_sink& sink();
-  void for_each_open(function_ref<void(rail&)> visit);
-  rail& join(std::uint32_t number, std::unique_ptr<channel> line);
-  void dismiss_rail_dialer();
+  void for_each_open(function_ref<void(rail&)> action);
+  rail& join(std::uint32_t number, std::unique_ptr<channel> chan);
+  void stop_rail_dialer();
   send_status make_room();
   void return_borrowed();
   void expose(const exposed_region& region);
@@ -101,7 +101,7 @@ private:
   bool on_signal(rail& from, const frame_header& header);
   bool on_receipt(rail& from, std::uint64_t count);
   std::uint64_t count_unit(rail& from, std::size_t size);
-  void after_input(bool sound);
+  void after_input(bool valid);
 
   void keep_ticking() {
     if (!ticker_.is_linked()) [[unlikely]]
@@ -111,7 +111,7 @@ private:
   void note_answer() {
     answered_ = true;
     if (std::exchange(stalled_, false)) [[unlikely]]
-      keeper_.on_flowing(*this);
+      observer_.on_unstalled(*this);
   }
 
   // In failover.cpp.
@@ -119,23 +119,23 @@ private:
   void tick();
   bool compare_rails();
   bool watch_for_stall();
-  bool bytes_are_moving(rail& way);
-  void probe(rail& way);
-  void abandon(rail& way);
-  void drop(rail& way);
-  void let_go(rail& way);
-  std::uint64_t bury(std::uint64_t number, std::uint64_t received);
+  bool bytes_are_moving(rail& via);
+  void probe(rail& via);
+  void abandon(rail& via);
+  void drop(rail& via);
+  void release_channel(rail& via);
+  std::uint64_t remember_closed(std::uint64_t number, std::uint64_t received);
   bool on_lost(rail& from, const frame_header& header);
 
   poller& owner_;
-  keeper& keeper_;
+  observer& observer_;
   process_id peer_;
   channel_limits limits_;
   std::size_t most_rails_;
   duration tick_;
   /// Null once the channel has gone.
-  front* front_ = nullptr;
-  deaf_sink nobody_;
+  handle* handle_ = nullptr;
+  null_sink null_sink_;
   rail_list rails_;
   outbound out_;
   inbound in_;
@@ -154,7 +154,7 @@ private:
   bool stalled_ = false;
   int ticks_unanswered_ = 0;
   int ticks_lingered_ = 0;
-  std::vector<epitaph> epitaphs_;
+  std::vector<closed_rail> closed_rails_;
   std::unique_ptr<rail_dialer> rail_dialer_;
 };
 

@@ -26,31 +26,31 @@ inline outbound::unit& outbound::add(unit&& fresh) {
 }
 
 // The copy is made while the frame is on its way.
-bool outbound::send(const frame_header& header, byte_view payload, std::uint64_t ticket) {
+bool outbound::send(const frame_header& header, byte_view payload, std::uint64_t send_id) {
   const auto room = copies_.room_for(end_, payload.size());
   unit& made = add({.header = header, .data = payload});
   copy_of(payload)(room);
   made.data = room;
-  made.ticket = made.has_left() ? 0 : ticket;
-  return made.ticket == 0;
+  made.send_id = made.has_left() ? 0 : send_id;
+  return made.send_id == 0;
 }
 
 bool outbound::send(const frame_header& header, std::size_t size, channel::packer pack,
-                    std::uint64_t ticket) {
+                    std::uint64_t send_id) {
   const auto room = copies_.room_for(end_, size);
   pack(room);
   unit& made = add({.header = header, .data = room});
-  made.ticket = made.has_left() ? 0 : ticket;
-  return made.ticket == 0;
+  made.send_id = made.has_left() ? 0 : send_id;
+  return made.send_id == 0;
 }
 
-void outbound::put(region_key key, std::uint64_t offset, byte_view data, std::uint64_t ticket) {
+void outbound::put(region_key key, std::uint64_t offset, byte_view data, std::uint64_t send_id) {
   while (!data.empty()) {
     const auto piece = data.first(std::min(data.size(), striping_ ? largest_piece : largest_put));
     data = data.subspan(piece.size());
     add({.header = {.tag = static_cast<std::uint64_t>(key), .word = offset},
          .data = piece,
-         .ticket = data.empty() ? ticket : 0,
+         .send_id = data.empty() ? send_id : 0,
          .is_put = true});
     offset += piece.size();
   }
@@ -85,15 +85,15 @@ std::uint64_t outbound::settled() {
     const unit& next = at(unsettled_);
     if (!next.has_left() || next.is_borrowed())
       break;
-    settled_ticket_ = std::max(settled_ticket_, next.ticket);
+    settled_send_id_ = std::max(settled_send_id_, next.send_id);
   }
-  return settled_ticket_;
+  return settled_send_id_;
 }
 
 inline void outbound::release_first() {
   const unit& done = units_.front();
   weight_ -= weight_of(done.data.size());
-  settled_ticket_ = std::max(settled_ticket_, done.ticket);
+  settled_send_id_ = std::max(settled_send_id_, done.send_id);
   units_.pop_front();
   unsettled_ = std::max(unsettled_, ++first_);
 }
@@ -119,15 +119,15 @@ inline void outbound::assign(unit& next, std::uint64_t number) {
     next.via->out.meter.start(next.data.size(), now);
   }
   auto& out = next.via->out;
-  const bool first_in_line = out.gone == out.units.size();
+  const bool none_waiting = out.gone == out.units.size();
   out.units.add(std::uint64_t{number});
-  if (first_in_line && next.via->clear_signals())
+  if (none_waiting && next.via->clear_signals())
     transmit(*next.via, next, number);
 }
 
 rail& outbound::quickest_for(std::size_t size, time_point now) const {
-  const auto cost = [&](const rail& way) {
-    const pace& meter = way.out.meter;
+  const auto cost = [&](const rail& via) {
+    const rate_meter& meter = via.out.meter;
     return meter.on_trial(now) ? std::pair{0, static_cast<double>(meter.queued())}
                                : std::pair{1, meter.time_for(size)};
   };
@@ -138,7 +138,7 @@ rail& outbound::quickest_for(std::size_t size, time_point now) const {
   return *best;
 }
 
-void outbound::review() {
+void outbound::review_rails() {
   double total = 0;
   int open = 0;
   for (const auto& each : rails_) {
@@ -186,7 +186,7 @@ bool outbound::restart(std::uint64_t next) {
   while (first_ != next)
     release_first();
   copies_.release_before(first_);
-  review();
+  review_rails();
   for (std::uint64_t number = first_; number != end_; ++number)
     assign(at(number), number);
   return true;
@@ -194,30 +194,30 @@ bool outbound::restart(std::uint64_t next) {
 
 // -- One rail ------------------------------------------------------------------------------------
 
-void outbound::pump(rail& way) {
-  auto& out = way.out;
-  while (way.clear_signals() && out.gone != out.units.size())
-    transmit(way, at(out.units[out.gone]), out.units[out.gone]);
+void outbound::pump(rail& via) {
+  auto& out = via.out;
+  while (via.clear_signals() && out.gone != out.units.size())
+    transmit(via, at(out.units[out.gone]), out.units[out.gone]);
 }
 
 /// If the line refuses, the rail is left blocked.
-inline void outbound::transmit(rail& way, unit& next, std::uint64_t number) {
-  channel& line = *way.line;
-  if (way.out.next != number && !way.took(line.send_short(header_of(signal::seek, number), {})))
+inline void outbound::transmit(rail& via, unit& next, std::uint64_t number) {
+  channel& chan = *via.chan;
+  if (via.out.next != number && !via.took(chan.send_short(header_of(signal::seek, number), {})))
     return;
-  way.out.next = number;
+  via.out.next = number;
   const auto status = next.is_put
-                          ? line.put(region_key{next.header.tag}, next.header.word, next.data)
-                          : way.send(next.header, next.data);
-  if (!way.took(status))
+                          ? chan.put(region_key{next.header.tag}, next.header.word, next.data)
+                          : via.send(next.header, next.data);
+  if (!via.took(status))
     return;
-  next.leaves_at = status == send_status::posted ? line.posted() : 0;
-  ++way.out.next;
-  ++way.out.gone;
+  next.leaves_at = status == send_status::posted ? chan.posted() : 0;
+  ++via.out.next;
+  ++via.out.gone;
 }
 
-bool outbound::confirm(rail& way, std::uint64_t count) {
-  auto& out = way.out;
+bool outbound::confirm(rail& via, std::uint64_t count) {
+  auto& out = via.out;
   if (count < out.confirmed || count - out.confirmed > out.gone)
     return false;
   std::size_t bulk = 0;
@@ -229,7 +229,7 @@ bool outbound::confirm(rail& way, std::uint64_t count) {
   }
   if (bulk != 0) {
     out.meter.finish(bulk, owner_.now());
-    review();
+    review_rails();
   }
   while (!units_.empty() && units_.front().confirmed)
     release_first();
@@ -237,8 +237,8 @@ bool outbound::confirm(rail& way, std::uint64_t count) {
   return true;
 }
 
-std::size_t outbound::oldest_size(const rail& way) const {
-  return way.out.units.empty() ? 0 : units_[way.out.units.front() - first_].data.size();
+std::size_t outbound::oldest_size(const rail& via) const {
+  return via.out.units.empty() ? 0 : units_[via.out.units.front() - first_].data.size();
 }
 
 } // namespace tutti::detail::rails

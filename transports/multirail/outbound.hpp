@@ -21,12 +21,12 @@ public:
   /// The number of the next unit.
   std::uint64_t end() const { return end_; }
 
-  // These return whether the frame has left this process. If not, `settled` will come to `ticket`.
-  bool send(const frame_header& header, byte_view payload, std::uint64_t ticket);
+  // These return whether the frame has left this process. If not, `settled` will come to `send_id`.
+  bool send(const frame_header& header, byte_view payload, std::uint64_t send_id);
   bool send(const frame_header& header, std::size_t size, channel::packer pack,
-            std::uint64_t ticket);
+            std::uint64_t send_id);
 
-  void put(region_key key, std::uint64_t offset, byte_view data, std::uint64_t ticket);
+  void put(region_key key, std::uint64_t offset, byte_view data, std::uint64_t send_id);
   void copy_borrowed();
 
   /// For when borrowed buffers may be gone. Their puts keep their numbers, but land nowhere.
@@ -39,16 +39,16 @@ public:
   std::uint64_t settled();
 
   /// Gives the line what waits for it.
-  void pump(rail& way);
+  void pump(rail& via);
 
-  /// The peer has `count` units from `way`. Returns false if it cannot have.
-  bool confirm(rail& way, std::uint64_t count);
+  /// The peer has `count` units from `via`. Returns false if it cannot have.
+  bool confirm(rail& via, std::uint64_t count);
 
-  /// The size of the first unit that `way` owes a receipt for, or 0.
-  std::size_t oldest_size(const rail& way) const;
+  /// The size of the first unit that `via` owes a receipt for, or 0.
+  std::size_t oldest_size(const rail& via) const;
 
   /// Chooses the rail for small frames anew, and the window.
-  void review();
+  void review_rails();
 
   /// Gives the unconfirmed units of a lost rail to the others.
   void reassign(rail& lost);
@@ -69,10 +69,10 @@ private:
     frame_header header;
     byte_view data;
     /// Only the last piece of a put has one.
-    std::uint64_t ticket = 0;
+    std::uint64_t send_id = 0;
     bool is_put = false;
     bool confirmed = false;
-    /// Whether its rail's `pace` counts it.
+    /// Whether its rail's `rate_meter` counts it.
     bool metered = false;
     rail* via = nullptr;
     /// It has left once its rail's `on_sent` has come this far.
@@ -89,7 +89,7 @@ private:
   unit& add(unit&& fresh);
   void assign(unit& next, std::uint64_t number);
   rail& quickest_for(std::size_t size, time_point now) const;
-  static void transmit(rail& way, unit& next, std::uint64_t number);
+  static void transmit(rail& via, unit& next, std::uint64_t number);
   void release_first();
 
   const poller& owner_;
@@ -107,7 +107,7 @@ private:
   bool awaits_restart_ = false;
   /// The first unit that is not settled, and the last ticket before it.
   std::uint64_t unsettled_ = 0;
-  std::uint64_t settled_ticket_ = 0;
+  std::uint64_t settled_send_id_ = 0;
 };
 
 } // namespace tutti::detail::rails

@@ -3,11 +3,11 @@
 namespace tutti::detail::rails {
 
 rail::rail(listener& user, std::uint32_t number, std::unique_ptr<channel> made)
-    : id(number), line(std::move(made)), user_(user) {
-  line->deliver_to(this);
+    : id(number), chan(std::move(made)), user_(user) {
+  chan->deliver_to(this);
 }
 
-void rail::say(const frame_header& header) {
+void rail::send_signal(const frame_header& header) {
   signals.add(frame_header{header});
   clear_signals();
 }
@@ -18,11 +18,11 @@ void rail::send_receipt() {
   clear_signals();
 }
 
-void rail::send_signals() {
-  while (!blocked && !signals.empty() && took(line->send_short(signals.front(), {})))
+void rail::send_queued_signals() {
+  while (!blocked && !signals.empty() && took(chan->send_short(signals.front(), {})))
     signals.pop_front();
   if (!blocked && in.receipt_due &&
-      took(line->send_short(header_of(signal::receipt, in.received), {}))) {
+      took(chan->send_short(header_of(signal::receipt, in.received), {}))) {
     in.receipt_due = false;
     in.reported = in.received;
   }

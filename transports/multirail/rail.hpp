@@ -29,19 +29,19 @@ struct rail final : channel_sink {
 
   rail(listener& user, std::uint32_t number, std::unique_ptr<channel> made);
 
-  bool open() const { return line != nullptr; }
+  bool open() const { return chan != nullptr; }
 
   /// Signals are never refused, and pass the units that wait.
-  void say(const frame_header& header);
+  void send_signal(const frame_header& header);
   void send_receipt();
 
   /// Sends a frame, with a receipt for what has come.
   send_status send(frame_header header, byte_view payload) {
     header.receipt =
         static_cast<std::uint16_t>(std::min<std::uint64_t>(in.received - in.reported, UINT16_MAX));
-    const auto status = payload.size() <= line->limits().max_short
-                            ? line->send_short(header, payload)
-                            : line->send_packed(header, payload.size(), copy_of(payload));
+    const auto status = payload.size() <= chan->limits().max_short
+                            ? chan->send_short(header, payload)
+                            : chan->send_packed(header, payload.size(), copy_of(payload));
     if (status <= send_status::posted && (in.reported += header.receipt) == in.received)
       in.unreported = 0;
     return status;
@@ -50,7 +50,7 @@ struct rail final : channel_sink {
   /// Sends the signals that wait, and returns whether a unit may follow.
   bool clear_signals() {
     if (!signals.empty() || in.receipt_due) [[unlikely]]
-      send_signals();
+      send_queued_signals();
     return !blocked;
   }
 
@@ -62,7 +62,7 @@ struct rail final : channel_sink {
 
   std::uint32_t id;
   /// Null once it is lost. The rest stays until the peer has said what it got.
-  std::unique_ptr<channel> line;
+  std::unique_ptr<channel> chan;
   ring_queue<frame_header> signals;
   bool blocked = false;
 
@@ -76,7 +76,7 @@ struct rail final : channel_sink {
     std::uint64_t next = 0;
     /// What `on_sent` said last.
     std::uint64_t left = 0;
-    pace meter;
+    rate_meter meter;
   } out;
 
   struct {
@@ -103,7 +103,7 @@ struct rail final : channel_sink {
   } health;
 
 private:
-  void send_signals();
+  void send_queued_signals();
   void on_frame(frame&& arrived) override { user_.on_frame(*this, std::move(arrived)); }
   void on_landed(region_key key, std::size_t size) override { user_.on_landed(*this, {key, size}); }
   void on_put_dropped() override { user_.on_landed(*this, {}); }

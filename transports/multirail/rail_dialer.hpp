@@ -13,10 +13,10 @@ class multirail_channel;
 class rail_dialer final : handshake::listener {
 public:
   /// Whether any of `links` can run beside the route `first`.
-  static bool has_prospects(const std::vector<link_route>& links, const std::string& first);
+  static bool has_candidates(const std::vector<link_route>& links, const std::string& first);
 
-  /// Starts at once. Rail 0 of `team` has `place`, and runs over `first`.
-  rail_dialer(const dial_context& parts, transport& way, multirail_channel& team,
+  /// Starts at once. Rail 0 of `multirail` has `place`, and runs over `first`.
+  rail_dialer(const dial_context& context, transport& carrier, multirail_channel& multirail,
               rail_place place, const std::vector<link_route>& links, const std::string& first);
   ~rail_dialer() override { stop(); }
 
@@ -26,37 +26,37 @@ public:
   void on_lost(std::uint32_t number);
 
 private:
-  struct prospect {
-    prospect(rail_dialer& owner, link_route where);
+  struct candidate {
+    candidate(rail_dialer& owner, link_route where);
 
     link_route path;
-    std::unique_ptr<handshake> talk;
+    std::unique_ptr<handshake> shake;
     /// Its number, from when the peer has our proof.
     std::optional<std::uint32_t> rail;
     /// Whether its links have ever carried a rail. If not, one failure is enough.
     bool known = false;
-    bool hopeless = false;
-    int rests = 0;
+    bool given_up = false;
+    int back_offs = 0;
     /// Ends the handshake, or the rest after a failure.
-    timer alarm;
+    timer deadline;
   };
 
-  void on_proven(handshake& talk) override;
-  void on_welcomed(handshake& talk) override;
-  void on_failed(handshake& talk, errc code, std::string cause) override;
-  void on_alarm(prospect& which);
+  void on_proven(handshake& shake) override;
+  void on_welcomed(handshake& shake) override;
+  void on_failed(handshake& shake, errc code, std::string cause) override;
+  void on_deadline(candidate& which);
 
   void dial_all();
-  bool is_free(const prospect& wanted) const;
-  prospect& behind(const handshake& talk);
-  void note_success(const prospect& winner);
-  void rest(prospect& which, bool was_busy);
-  std::unique_ptr<channel> finish(prospect& which);
+  bool is_free(const candidate& wanted) const;
+  candidate& candidate_of(const handshake& shake);
+  void note_success(const candidate& winner);
+  void back_off(candidate& which, bool was_busy);
+  std::unique_ptr<channel> finish(candidate& which);
 
-  const dial_context& parts_;
-  transport& way_;
-  multirail_channel& team_;
-  std::deque<prospect> prospects_;
+  const dial_context& context_;
+  transport& carrier_;
+  multirail_channel& multirail_;
+  std::deque<candidate> candidates_;
   /// That of the rail that was dialed last.
   rail_place place_;
 };

@@ -6,7 +6,7 @@ namespace tutti::detail::rails {
 
 /// How fast a rail is: the bytes that were confirmed lately, over the time for which it had some
 /// unconfirmed. What a link claims says nothing of the switches, or of other traffic.
-class pace {
+class rate_meter {
 public:
   /// In bytes a second.
   double speed() const { return seconds_ > 0 ? bytes_ / seconds_ : first_guess; }

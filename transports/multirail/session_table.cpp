@@ -4,108 +4,108 @@
 
 namespace tutti::detail::rails {
 
-sessions::sessions(const dial_context& parts, route_book& routes,
+session_table::session_table(const dial_context& context, route_cache& routes,
                    shortage_queue& queue, std::function<void()> on_fewer)
-    : parts_(parts), routes_(routes), queue_(queue), on_fewer_(std::move(on_fewer)) {}
+    : context_(context), routes_(routes), queue_(queue), on_fewer_(std::move(on_fewer)) {}
 
-sessions::entry& sessions::entry_of(process_id peer) {
+session_table::entry& session_table::entry_of(process_id peer) {
   if (incarnation_of(peer) != 0 && !entries_.contains(peer))
     std::erase_if(entries_, [this](const auto& each) {
-      return each.second.team == nullptr && parts_.peers.replaced(each.first);
+      return each.second.multirail == nullptr && context_.peers.replaced(each.first);
     });
   return entries_[peer];
 }
 
-std::uint32_t sessions::next_generation(process_id peer) {
+std::uint32_t session_table::next_generation(process_id peer) {
   std::uint32_t& highest = entry_of(peer).highest;
-  return highest = (highest / 2 + 1) * 2 + (parts_.self.hello.from > peer ? 1 : 0);
+  return highest = (highest / 2 + 1) * 2 + (context_.self.hello.from > peer ? 1 : 0);
 }
 
-rail_place sessions::next_place(process_id peer) {
+rail_place session_table::next_place(process_id peer) {
   return {.session = entry_of(peer).session + 1, .generation = next_generation(peer)};
 }
 
-void sessions::skip(process_id peer) {
+void session_table::skip(process_id peer) {
   entry& known = entry_of(peer);
-  if (known.team != nullptr)
-    known.team->close(close_reason::peer_gone, "connection closed");
+  if (known.multirail != nullptr)
+    known.multirail->close(close_reason::peer_gone, "connection closed");
   ++known.session;
 }
 
-bool sessions::starved_for(process_id peer) const {
+bool session_table::starved_for(process_id peer) const {
   const auto found = entries_.find(peer);
   return found != entries_.end() && found->second.redial && found->second.redial->starved();
 }
 
 // -- Connections that come -----------------------------------------------------------------------
 
-std::optional<handshake_step> sessions::judge(process_id peer, rail_place place) {
+std::optional<handshake_step> session_table::answer_for(process_id peer, rail_place place) {
   entry& known = entry_of(peer);
   known.highest = std::max(known.highest, place.generation);
   if (place.session > known.session) {
-    if (known.team == nullptr && place.rail == 0)
+    if (known.multirail == nullptr && place.rail == 0)
       return std::nullopt;
     // The peer has closed ours, and its farewell was lost. The endpoint needs a moment for that.
-    if (known.team != nullptr)
-      known.team->close(close_reason::peer_gone, "connection closed");
+    if (known.multirail != nullptr)
+      known.multirail->close(close_reason::peer_gone, "connection closed");
     return handshake_step::busy;
   }
-  if (place.session != known.session || known.team == nullptr)
+  if (place.session != known.session || known.multirail == nullptr)
     return known.broke ? handshake_step::severed : handshake_step::forgotten;
   // When both ends dialed at once, this is the call that lost. The peer has dropped it.
   if (place.purpose == call_purpose::begin && place.rail == 0 && known.welcomed)
     return handshake_step::busy;
   const bool fits =
       place.rail == 0 ? place.generation > known.generation
-                      : place.generation == known.generation && known.team->would_take(place.rail);
+                      : place.generation == known.generation && known.multirail->would_take(place.rail);
   return fits ? handshake_step::welcome : handshake_step::busy;
 }
 
-void sessions::join(process_id peer, rail_place place, std::unique_ptr<channel> line) {
+void session_table::join(process_id peer, rail_place place, std::unique_ptr<channel> chan) {
   entry& known = entries_.at(peer);
   if (place.rail != 0)
-    return known.team->add(place.rail, std::move(line));
+    return known.multirail->add(place.rail, std::move(chan));
   // When both ends dial, the later generation wins at both.
   if (const auto ours = known.redial ? known.redial->committed() : std::nullopt;
       !ours || ours->generation < place.generation)
     dialer::dispose(std::move(known.redial));
-  install(known, place, std::move(line), nullptr);
+  install(known, place, std::move(chan), nullptr);
 }
 
-std::unique_ptr<channel> sessions::open(process_id peer, rail_place place,
-                                        std::unique_ptr<channel> line, const dialer::route* via) {
+std::unique_ptr<channel> session_table::open(process_id peer, rail_place place,
+                                        std::unique_ptr<channel> chan, const dialer::route* via) {
   entry& known = entry_of(peer);
-  if (known.team != nullptr)
-    known.team->close(close_reason::peer_gone, "connection closed");
-  keeper& self = *this;
+  if (known.multirail != nullptr)
+    known.multirail->close(close_reason::peer_gone, "connection closed");
+  observer& self = *this;
   auto made =
-      std::make_unique<multirail_channel>(parts_.owner, self, peer, line->limits(), parts_.rails);
+      std::make_unique<multirail_channel>(context_.owner, self, peer, chan->limits(), context_.rails);
   known.session = place.session;
   known.broke = known.welcomed = false;
-  known.team = made.get();
+  known.multirail = made.get();
   ++live_;
-  install(known, place, std::move(line), via);
+  install(known, place, std::move(chan), via);
   return multirail_channel::channel_of(std::move(made));
 }
 
-void sessions::install(entry& known, rail_place place, std::unique_ptr<channel> line,
+void session_table::install(entry& known, rail_place place, std::unique_ptr<channel> chan,
                        const dialer::route* via) {
-  multirail_channel& team = *known.team;
+  multirail_channel& multirail = *known.multirail;
   known.generation = place.generation;
   known.welcomed |= via != nullptr;
-  team.replace_rails(std::move(line));
-  if (via == nullptr || parts_.rails.most == 1 || team.lingers() ||
-      parts_.is_local(team.peer()))
+  multirail.replace_rails(std::move(chan));
+  if (via == nullptr || context_.rails.most == 1 || multirail.lingers() ||
+      context_.is_local(multirail.peer()))
     return;
-  const auto address = parts_.peers.address(team.peer(), via->way->name());
-  const auto links = address ? via->way->links(*address) : std::vector<link_route>{};
-  if (rail_dialer::has_prospects(links, via->text))
-    team.employ(std::make_unique<rail_dialer>(parts_, *via->way, team, place, links, via->text));
+  const auto address = context_.peers.address(multirail.peer(), via->carrier->name());
+  const auto links = address ? via->carrier->links(*address) : std::vector<link_route>{};
+  if (rail_dialer::has_candidates(links, via->text))
+    multirail.set_rail_dialer(std::make_unique<rail_dialer>(context_, *via->carrier, multirail, place, links, via->text));
 }
 
 // -- Dialing again -------------------------------------------------------------------------------
 
-void sessions::on_stalled(multirail_channel& which) {
+void session_table::on_stalled(multirail_channel& which) {
   const process_id peer = which.peer();
   entry& known = entries_.at(peer);
   // For one that lingers, any refusal is reason enough to end.
@@ -115,11 +115,11 @@ void sessions::on_stalled(multirail_channel& which) {
       known.redial->note_hang_up();
     return;
   }
-  auto terms =
-      routes_.terms_for(peer, [&](const auto& way) { return way.name() == which.transport(); });
-  terms.hung_up = hung_up;
+  auto plan =
+      routes_.plan_for(peer, [&](const auto& carrier) { return carrier.name() == which.transport(); });
+  plan.hung_up = hung_up;
   known.redial = std::make_unique<dialer>(
-      parts_, queue_, std::move(terms),
+      context_, queue_, std::move(plan),
       dialer::hooks{
           .place =
               [this, peer](const transport&) {
@@ -127,29 +127,29 @@ void sessions::on_stalled(multirail_channel& which) {
                                   .generation = next_generation(peer),
                                   .purpose = call_purpose::resume};
               },
-          .on_setback = [this, &which] { which.stalled() ? void() : on_flowing(which); },
+          .on_commit_failed = [this, &which] { which.stalled() ? void() : on_unstalled(which); },
           .on_made = [this, peer](dialer::connection made) { on_redialed(peer, std::move(made)); },
           .on_failed = [this,
                         peer](errc code,
-                              std::string cause) { on_verdict(peer, code, std::move(cause)); }});
+                              std::string cause) { on_dial_failed(peer, code, std::move(cause)); }});
   known.redial->start();
 }
 
 // A peer that has our proof may have dropped the old rails already.
-void sessions::on_flowing(multirail_channel& which) {
+void session_table::on_unstalled(multirail_channel& which) {
   if (auto& redial = entries_.at(which.peer()).redial; redial && !redial->committed())
     dialer::dispose(std::move(redial));
 }
 
-void sessions::on_redialed(process_id peer, dialer::connection made) {
+void session_table::on_redialed(process_id peer, dialer::connection made) {
   entry& known = entries_.at(peer);
   dialer::dispose(std::move(known.redial));
   routes_.note_success(peer, made.via);
-  install(known, made.place, std::move(made.line), &made.via);
+  install(known, made.place, std::move(made.chan), &made.via);
 }
 
-void sessions::on_verdict(process_id peer, errc code, std::string cause) {
-  entries_.at(peer).team->close(code == errc::expelled         ? close_reason::dismissed
+void session_table::on_dial_failed(process_id peer, errc code, std::string cause) {
+  entries_.at(peer).multirail->close(code == errc::expelled         ? close_reason::dismissed
                                 : code == errc::protocol_error ? close_reason::broken
                                                                : close_reason::peer_gone,
                                 std::move(cause));
@@ -157,13 +157,13 @@ void sessions::on_verdict(process_id peer, errc code, std::string cause) {
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void sessions::on_released(std::unique_ptr<multirail_channel> which) {
+void session_table::on_released(std::unique_ptr<multirail_channel> which) {
   entry& known = entries_.at(which->peer());
   // One that was declared dead must not take our closing for proof of our own end.
-  if (parts_.peers.standing_of(which->peer()) == standing::died) {
+  if (context_.peers.standing_of(which->peer()) == standing::died) {
     which->abort_rails();
     known.redial.reset();
-    known.team = nullptr;
+    known.multirail = nullptr;
     --live_;
     return on_fewer_();
   }
@@ -172,14 +172,14 @@ void sessions::on_released(std::unique_ptr<multirail_channel> which) {
   known.lingerer->linger();
 }
 
-void sessions::on_over(multirail_channel& which) {
+void session_table::on_over(multirail_channel& which) {
   entry& known = entries_.at(which.peer());
   dialer::dispose(std::move(known.redial));
   known.broke = !which.lingers() && which.why_closed() == close_reason::broken;
-  known.team = nullptr;
+  known.multirail = nullptr;
   --live_;
   if (known.lingerer) {
-    parts_.owner.dispose(std::move(known.lingerer));
+    context_.owner.dispose(std::move(known.lingerer));
     --lingering_;
   }
   on_fewer_();

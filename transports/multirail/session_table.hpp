@@ -7,10 +7,10 @@ namespace tutti::detail::rails {
 
 /// The multi-rail channels of a connection manager. It dials for those that are stalled, and says
 /// where a caller's connection belongs. `rail_place` explains the numbers.
-class sessions final : multirail_channel::keeper {
+class session_table final : multirail_channel::observer {
 public:
   /// `on_fewer` is called when one has gone, at a time when nothing may be disposed of.
-  sessions(const dial_context& parts, route_book& routes, shortage_queue& queue,
+  session_table(const dial_context& context, route_cache& routes, shortage_queue& queue,
            std::function<void()> on_fewer);
 
   /// For a call that is to begin a new session.
@@ -20,13 +20,13 @@ public:
   void skip(process_id peer);
 
   /// `welcome` if a proven caller joins a session, or why it cannot. Nothing if it would begin one.
-  std::optional<handshake_step> judge(process_id peer, rail_place place);
+  std::optional<handshake_step> answer_for(process_id peer, rail_place place);
 
-  /// After a `welcome` from `judge`.
-  void join(process_id peer, rail_place place, std::unique_ptr<channel> line);
+  /// After a `welcome` from `answer_for`.
+  void join(process_id peer, rail_place place, std::unique_ptr<channel> chan);
 
   /// Begins a session. `via` is null if the peer has dialed.
-  std::unique_ptr<channel> open(process_id peer, rail_place place, std::unique_ptr<channel> line,
+  std::unique_ptr<channel> open(process_id peer, rail_place place, std::unique_ptr<channel> chan,
                                 const dialer::route* via);
 
   bool empty() const { return live_ == 0; }
@@ -44,26 +44,26 @@ private:
     std::uint32_t generation = 0;
     std::uint32_t highest = 0;
     /// Null once that session is over.
-    multirail_channel* team = nullptr;
+    multirail_channel* multirail = nullptr;
     /// The same, once its channel has gone.
     std::unique_ptr<multirail_channel> lingerer;
     std::unique_ptr<dialer> redial;
   };
 
   void on_stalled(multirail_channel& which) override;
-  void on_flowing(multirail_channel& which) override;
+  void on_unstalled(multirail_channel& which) override;
   void on_released(std::unique_ptr<multirail_channel> which) override;
   void on_over(multirail_channel& which) override;
 
   entry& entry_of(process_id peer);
   std::uint32_t next_generation(process_id peer);
-  void install(entry& known, rail_place place, std::unique_ptr<channel> line,
+  void install(entry& known, rail_place place, std::unique_ptr<channel> chan,
                const dialer::route* via);
   void on_redialed(process_id peer, dialer::connection made);
-  void on_verdict(process_id peer, errc code, std::string cause);
+  void on_dial_failed(process_id peer, errc code, std::string cause);
 
-  const dial_context& parts_;
-  route_book& routes_;
+  const dial_context& context_;
+  route_cache& routes_;
   shortage_queue& queue_;
   std::function<void()> on_fewer_;
   std::map<process_id, entry> entries_;

@@ -22,17 +22,17 @@ constexpr char breaking_off = '-';
 
 } // namespace
 
-connection::connection(roster& all, unique_fd socket, mapped_segment shared)
-    : channel(shm_limits), roster_(all),
-      socket_(all.owner, std::move(socket), [this](std::uint32_t) { on_socket(); }) {
+connection::connection(transport_state& common, unique_fd socket, mapped_segment shared)
+    : channel(shm_limits), common_(common),
+      socket_(common.owner, std::move(socket), [this](std::uint32_t) { on_socket(); }) {
   socket_.await(EPOLLIN);
   if (shared)
     attach(std::move(shared), 0);
 }
 
 connection::~connection() {
-  std::erase(roster_.active, this);
-  roster_.owner.forget(*this);
+  std::erase(common_.active, this);
+  common_.owner.forget(*this);
   // Tells the peer even if a forked child still has the socket.
   ::shutdown(socket_.fd(), SHUT_RDWR);
 }
@@ -45,7 +45,7 @@ void connection::attach(mapped_segment shared, std::size_t side) {
   reader_ = ring_reader{ours_->inbox};
   writer_ = ring_writer{theirs_->inbox};
   reply_slot_ = reply_slot{segment_->reply_slot, static_cast<std::uint32_t>(side)};
-  memory_.emplace(socket_.fd(), roster_.single_copy, ours_->claims, theirs_->claims);
+  memory_.emplace(socket_.fd(), common_.single_copy, ours_->claims, theirs_->claims);
   activate();
 }
 
@@ -58,26 +58,26 @@ send_status connection::send_short(const frame_header& header, byte_view payload
     return refuse();
   if (reply_slot_.is_free()) {
     reply_slot_.write(header, payload, writer_.written());
-    roster_.last_to_reply_slot = this;
+    common_.last_to_reply_slot = this;
   } else if (!writer_.write_short(header, payload)) [[unlikely]] {
     return refuse();
   }
-  return announce();
+  return notify_peer();
 }
 
 [[gnu::noinline]] send_status connection::send_bulk(const frame_header& header, byte_view payload) {
-  return state_ == state::open && writer_.write(header, payload) ? announce() : refuse();
+  return state_ == state::open && writer_.write(header, payload) ? notify_peer() : refuse();
 }
 
 send_status connection::send_packed(const frame_header& header, std::size_t size, packer pack) {
-  return state_ == state::open && writer_.write(header, size, pack) ? announce() : refuse();
+  return state_ == state::open && writer_.write(header, size, pack) ? notify_peer() : refuse();
 }
 
 // A fence would wait for the frame's cache line. Without one we miss only a peer that is falling
 // asleep just now, so one look with a fence at the next step does for a whole burst.
-inline send_status connection::announce() {
-  if (active_ && roster_.always_steps_again) [[likely]] {
-    unconfirmed_ = true;
+inline send_status connection::notify_peer() {
+  if (active_ && common_.always_steps_again) [[likely]] {
+    unfenced_ = true;
     ring_if_wanted(segment::frames);
   } else {
     wake_peer_for(segment::frames);
@@ -85,19 +85,19 @@ inline send_status connection::announce() {
   return send_status::done;
 }
 
-void connection::confirm_request_to_sends() {
-  unconfirmed_ = false;
+void connection::wake_after_burst() {
+  unfenced_ = false;
   wake_peer_for(segment::frames);
   writer_.pause();
-  if (roster_.last_to_reply_slot == this)
+  if (common_.last_to_reply_slot == this)
     leave_time_to_answer();
 }
 
 // A look at the reply slot would take its line from a peer that is about to write an answer into
 // it. None can come sooner than this anyway.
 inline void connection::leave_time_to_answer() {
-  roster_.last_to_reply_slot = nullptr;
-  for (int left = roster_.pauses_for_answer; left > 0 && !reader_.has_frame(); --left)
+  common_.last_to_reply_slot = nullptr;
+  for (int left = common_.pauses_for_answer; left > 0 && !reader_.has_frame(); --left)
     idler::relax();
 }
 
@@ -111,13 +111,13 @@ inline void connection::leave_time_to_answer() {
 
 // We write a ring and then read the peer's wish; it writes its wish and then reads the ring. With a
 // fence on each side, one of us sees the other.
-inline void connection::wake_peer_for(std::uint32_t news) {
+inline void connection::wake_peer_for(std::uint32_t events) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  ring_if_wanted(news);
+  ring_if_wanted(events);
 }
 
-inline void connection::ring_if_wanted(std::uint32_t news) {
-  if ((theirs_->wake_for.load(std::memory_order_relaxed) & news) != 0) [[unlikely]]
+inline void connection::ring_if_wanted(std::uint32_t events) {
+  if ((theirs_->wake_for.load(std::memory_order_relaxed) & events) != 0) [[unlikely]]
     ring_doorbell();
 }
 
@@ -131,7 +131,7 @@ inline void connection::ring_if_wanted(std::uint32_t news) {
 bool connection::work() {
   quiet_ = false;
   writer_.end_burst();
-  roster_.owner.flush_soon(*this);
+  common_.owner.flush_soon(*this);
   if (blocked_ && writer_.refresh()) {
     blocked_ = false;
     sink().on_room();
@@ -151,14 +151,14 @@ inline bool connection::read_frames() {
   const auto deliver = [this](frame&& arrived) { sink().on_frame(std::move(arrived)); };
   if (reply_slot_.has_frame(reader_.taken()))
     return reply_slot_.read(deliver);
-  bool sound = true;
+  bool valid = true;
   return reader_.read([&](frame&& arrived) {
     // Only now that a cell is seen is all that was written before it sure to show.
     if (reply_slot_.has_frame(reader_.taken() - 1)) [[unlikely]]
-      sound = reply_slot_.read(deliver);
-    if (sound)
+      valid = reply_slot_.read(deliver);
+    if (valid)
       deliver(std::move(arrived));
-  }) && sound;
+  }) && valid;
 }
 
 // By now the actors have handled what `work` gave them.
@@ -210,18 +210,18 @@ void connection::abort() {
 void connection::activate() {
   if (segment_ && !std::exchange(active_, true)) {
     decline_doorbell();
-    roster_.active.push_back(this);
-    roster_.transport.wants_polling = true;
+    common_.active.push_back(this);
+    common_.transport.wants_polling = true;
   }
 }
 
 bool connection::ask_for_doorbell() {
-  if (unconfirmed_)
-    confirm_request_to_sends();
-  const std::uint32_t wish = segment::frames | (blocked_ ? segment::room : 0);
-  if (ours_->wake_for.load(std::memory_order_relaxed) == wish)
+  if (unfenced_)
+    wake_after_burst();
+  const std::uint32_t wake_mask = segment::frames | (blocked_ ? segment::room : 0);
+  if (ours_->wake_for.load(std::memory_order_relaxed) == wake_mask)
     return false;
-  ours_->wake_for.store(wish, std::memory_order_relaxed);
+  ours_->wake_for.store(wake_mask, std::memory_order_relaxed);
   return true;
 }
 
@@ -229,7 +229,7 @@ void connection::decline_doorbell() {
   ours_->wake_for.store(0, std::memory_order_relaxed);
 }
 
-bool connection::doze_if_quiet() {
+bool connection::deactivate_if_quiet() {
   if (!std::exchange(quiet_, true))
     return false;
   ask_for_doorbell();

@@ -10,7 +10,7 @@ namespace tutti::detail::shm {
 class connection;
 
 /// The channels of one transport that need its time.
-struct roster {
+struct transport_state {
   poller& owner;
   source& transport;
   bool single_copy;
@@ -29,7 +29,7 @@ struct roster {
 class connection final : public channel, flushable {
 public:
   /// The dialer brings the segment. The acceptor passes null, and takes it from the socket.
-  connection(roster& all, unique_fd socket, mapped_segment shared);
+  connection(transport_state& common, unique_fd socket, mapped_segment shared);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -40,8 +40,8 @@ public:
   void abort() override;
 
   bool poll() {
-    if (unconfirmed_)
-      confirm_request_to_sends();
+    if (unfenced_)
+      wake_after_burst();
     return has_work() && work();
   }
 
@@ -55,7 +55,7 @@ public:
   void decline_doorbell();
 
   /// Stops being polled if nothing came since the last call. The caller updates the roster.
-  bool doze_if_quiet();
+  bool deactivate_if_quiet();
 
 private:
   enum class state : std::uint8_t { unattached, open, hung_up, closed };
@@ -63,11 +63,11 @@ private:
   bool has_frame() const { return reply_slot_.has_frame(reader_.taken()) || reader_.has_frame(); }
   bool read_frames();
   send_status send_bulk(const frame_header& header, byte_view payload);
-  send_status announce();
-  void confirm_request_to_sends();
+  send_status notify_peer();
+  void wake_after_burst();
   void leave_time_to_answer();
-  void wake_peer_for(std::uint32_t news);
-  void ring_if_wanted(std::uint32_t news);
+  void wake_peer_for(std::uint32_t events);
+  void ring_if_wanted(std::uint32_t events);
   void ring_doorbell();
   void attach(mapped_segment shared, std::size_t side);
   void on_socket();
@@ -77,7 +77,7 @@ private:
   void flush(bool) override;
   send_status refuse();
 
-  roster& roster_;
+  transport_state& common_;
   ring_reader reader_;
   ring_writer writer_;
   reply_slot reply_slot_;
@@ -87,7 +87,7 @@ private:
   bool active_ = false;
   bool quiet_ = false;
   /// Whether frames were written since the last fence.
-  bool unconfirmed_ = false;
+  bool unfenced_ = false;
   segment::side* ours_ = nullptr;
   segment::side* theirs_ = nullptr;
   watch socket_;

@@ -50,34 +50,34 @@ void exchange::close() {
   owner_.dispose(std::move(socket_));
 }
 
-result<memory_key> exchange::send(const unique_fd& file, std::span<const std::string_view> guests) {
+result<memory_key> exchange::send(const unique_fd& file, std::span<const std::string_view> invitees) {
   if (!socket_)
     return failure(errc::system_error, "share memory", "the node is quiesced");
   std::uint64_t key = 0;
   std::memcpy(&key, random_bytes(sizeof key).data(), sizeof key);
-  for (const auto address : guests) {
-    const auto guest = abstract_name::at(address);
-    if (const auto sent = send_file(socket_->fd(), file.get(), key, &guest); !sent)
+  for (const auto address : invitees) {
+    const auto invitee = abstract_name::at(address);
+    if (const auto sent = send_file(socket_->fd(), file.get(), key, &invitee); !sent)
       return tl::unexpected{sent.error()};
   }
   return memory_key{key};
 }
 
-result<shared_memory> exchange::create(std::size_t size, std::span<const std::string_view> guests) {
+result<shared_memory> exchange::create(std::size_t size, std::span<const std::string_view> invitees) {
   const auto file = create_memory_file(size);
   if (!file)
     return tl::unexpected{file.error()};
-  return send(*file, guests).and_then([&](memory_key key) { return map(*file, key, size); });
+  return send(*file, invitees).and_then([&](memory_key key) { return map(*file, key, size); });
 }
 
-result<memory_key> exchange::invite(const shareable_memory& memory, std::string_view guest) {
-  return send(memory.file, {&guest, 1});
+result<memory_key> exchange::invite(const shareable_memory& memory, std::string_view invitee) {
+  return send(memory.file, {&invitee, 1});
 }
 
 result<shared_memory> exchange::accept(memory_key key, std::size_t size) {
   read_socket();
   const auto found =
-      std::ranges::find(invitations_, static_cast<std::uint64_t>(key), &parcel::label);
+      std::ranges::find(invitations_, static_cast<std::uint64_t>(key), &passed_file::label);
   if (found == invitations_.end())
     return failure(errc::system_error, "attach shared memory", "its descriptor has not come");
   const unique_fd file = std::move(found->file);

@@ -21,19 +21,19 @@ public:
   void close();
 
   std::string_view transport_name() const override { return "shm"; }
-  result<shared_memory> create(std::size_t size, std::span<const std::string_view> guests) override;
-  result<memory_key> invite(const shareable_memory& memory, std::string_view guest) override;
+  result<shared_memory> create(std::size_t size, std::span<const std::string_view> invitees) override;
+  result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) override;
   result<shared_memory> accept(memory_key key, std::size_t size) override;
   void ring(std::string_view address) override;
 
 private:
-  result<memory_key> send(const unique_fd& file, std::span<const std::string_view> guests);
+  result<memory_key> send(const unique_fd& file, std::span<const std::string_view> invitees);
   void read_socket();
 
   poller& owner_;
   std::unique_ptr<detail::watch> socket_;
   /// The oldest first.
-  std::deque<parcel> invitations_;
+  std::deque<passed_file> invitations_;
 };
 
 } // namespace tutti::detail::shm

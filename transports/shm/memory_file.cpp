@@ -22,7 +22,7 @@ constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 constexpr const char* attach = "attach shared memory";
 
 /// A label with room for one descriptor.
-struct wrapping {
+struct file_message {
   std::uint64_t label = 0;
   iovec data{&label, sizeof label};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -82,7 +82,7 @@ abstract_name::abstract_name(std::string_view route)
                                   route.copy(name.sun_path + 1, sizeof name.sun_path - 1, 1))) {}
 
 result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to) {
-  wrapping out{label};
+  file_message out{label};
   if (to != nullptr) {
     out.message.msg_name = const_cast<sockaddr*>(to->get());
     out.message.msg_namelen = to->size;
@@ -97,16 +97,16 @@ result<void> send_file(int socket, int file, std::uint64_t label, const abstract
   return {};
 }
 
-result<std::optional<parcel>> receive_file(int socket) {
-  wrapping in;
+result<std::optional<passed_file>> receive_file(int socket) {
+  file_message in;
   if (::recvmsg(socket, &in.message, MSG_CMSG_CLOEXEC) < 0)
-    return errno == EAGAIN ? result<std::optional<parcel>>{} : os_failure(attach);
+    return errno == EAGAIN ? result<std::optional<passed_file>>{} : os_failure(attach);
   int file = -1;
   const cmsghdr* rights = CMSG_FIRSTHDR(&in.message);
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
       rights->cmsg_len == CMSG_LEN(sizeof file))
     std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return parcel{unique_fd{file}, in.label, file < 0 && (in.message.msg_flags & MSG_CTRUNC) != 0};
+  return passed_file{unique_fd{file}, in.label, file < 0 && (in.message.msg_flags & MSG_CTRUNC) != 0};
 }
 
 } // namespace tutti::detail::shm

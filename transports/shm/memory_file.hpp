@@ -39,7 +39,7 @@ struct abstract_name {
 /// `to` is null if the socket is connected.
 result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to);
 
-struct parcel {
+struct passed_file {
   /// Empty if the message came without one, or the connection has closed.
   unique_fd file;
   std::uint64_t label = 0;
@@ -48,6 +48,6 @@ struct parcel {
 };
 
 /// Nothing if nothing has arrived.
-result<std::optional<parcel>> receive_file(int socket);
+result<std::optional<passed_file>> receive_file(int socket);
 
 } // namespace tutti::detail::shm

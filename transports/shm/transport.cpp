@@ -24,18 +24,18 @@ constexpr unsigned polls_between_sweeps = 1 << 14;
 class transport final : public detail::transport {
 public:
   transport(poller& owner, const config& values, std::string address, unique_fd socket)
-      : roster_{owner, *this, values.single_copy, values.background_progress,
+      : common_{owner, *this, values.single_copy, values.background_progress,
                 idler::relaxations_in(reply_slot::time_to_answer)},
         address_(std::move(address)),
         listener_(owner, std::move(socket),
                   [this](unique_fd caller) {
-                    accepted(std::make_unique<connection>(roster_, std::move(caller), nullptr));
+                    accepted(std::make_unique<connection>(common_, std::move(caller), nullptr));
                   }),
         exchange_(owner, wants_polling) {
     owner.add(*this);
   }
 
-  ~transport() override { roster_.owner.remove(*this); }
+  ~transport() override { common_.owner.remove(*this); }
 
   std::string_view name() const override { return "shm"; }
   duration latency() const override { return duration{100}; }
@@ -61,7 +61,7 @@ public:
       return failure(errc::overflow, "connect", "it hung up");
     if (!shared)
       return tl::unexpected{shared.error()};
-    return std::make_unique<connection>(roster_, std::move(socket), std::move(*shared));
+    return std::make_unique<connection>(common_, std::move(socket), std::move(*shared));
   }
 
   void suspend() override {
@@ -79,35 +79,35 @@ public:
     bool worked = false;
     if (!exchange_.idle())
       worked = exchange_.poll();
-    else if (roster_.active.empty()) [[unlikely]]
+    else if (common_.active.empty()) [[unlikely]]
       wants_polling = false;
     // By index, as a handshake that ends in here may dial.
-    for (std::size_t i = 0; i < roster_.active.size(); ++i) // NOLINT(modernize-loop-convert)
-      worked |= roster_.active[i]->poll();
-    if (roster_.active.size() > always_polled && ++polls_ % polls_between_sweeps == 0)
-      std::erase_if(roster_.active, [](connection* each) { return each->doze_if_quiet(); });
+    for (std::size_t i = 0; i < common_.active.size(); ++i) // NOLINT(modernize-loop-convert)
+      worked |= common_.active[i]->poll();
+    if (common_.active.size() > always_polled && ++polls_ % polls_between_sweeps == 0)
+      std::erase_if(common_.active, [](connection* each) { return each->deactivate_if_quiet(); });
     return worked;
   }
 
   bool arm() override {
     // While a thread sleeps, each post comes here, and mostly finds all armed.
     bool asked = false;
-    for (connection* each : roster_.active)
+    for (connection* each : common_.active)
       asked |= each->ask_for_doorbell();
     if (asked)
       std::atomic_thread_fence(std::memory_order_seq_cst);
-    return std::ranges::none_of(roster_.active, &connection::has_work) &&
+    return std::ranges::none_of(common_.active, &connection::has_work) &&
            (exchange_.idle() || exchange_.arm());
   }
 
   void disarm() override {
-    for (connection* each : roster_.active)
+    for (connection* each : common_.active)
       each->decline_doorbell();
     exchange_.disarm();
   }
 
 private:
-  roster roster_;
+  transport_state common_;
   unsigned polls_ = 0;
   std::string address_;
   listener listener_;

@@ -11,7 +11,7 @@ namespace tutti::detail::sim {
 /// The memory that the nodes of a simulated host share.
 class exchange final : public memory_exchange {
 public:
-  exchange(fabric& net, bool& wants_polling) : memory_exchange(wants_polling), net_(net) {}
+  exchange(network_state& net, bool& wants_polling) : memory_exchange(wants_polling), net_(net) {}
 
   std::string_view transport_name() const override { return "sim"; }
   void ring(std::string_view) override {}
@@ -41,7 +41,7 @@ public:
   }
 
 private:
-  fabric& net_;
+  network_state& net_;
 };
 
 } // namespace tutti::detail::sim

@@ -18,7 +18,7 @@ struct path {
   /// The sockets that send along it.
   socket_list<by_path> senders;
   /// Counts the faults that were set, so that a flap knows when it has been replaced.
-  std::uint64_t era = 0;
+  std::uint64_t fault_count = 0;
 };
 
 struct countdown {
@@ -29,74 +29,74 @@ struct countdown {
 enum class life : std::uint8_t { alive, killed, crashed, vanished };
 
 /// What the kernel knows of the process at one place.
-struct station {
+struct process_state {
   struct port {
     bool listening = false;
     /// The connections that it has yet to accept.
     std::deque<std::shared_ptr<socket>> backlog;
   };
 
-  explicit station(process_id at) : place(at) {}
+  explicit process_state(process_id at) : place(at) {}
 
   bool alive() const { return state == life::alive; }
   port& port_for(medium over) { return ports[static_cast<std::size_t>(over)]; }
 
   void count_frame() {
-    if (fuse && fuse->frames_left > 0 && --fuse->frames_left == 0)
-      std::exchange(fuse->then, {})();
+    if (trigger && trigger->frames_left > 0 && --trigger->frames_left == 0)
+      std::exchange(trigger->then, {})();
   }
 
   process_id place;
   life state = life::alive;
   bool starved = false;
-  std::shared_ptr<countdown> fuse;
-  socket_list<by_station> sockets;
+  std::shared_ptr<countdown> trigger;
+  socket_list<by_process> sockets;
   std::array<port, 2> ports;
 };
 
 /// All that the transports of one simulated network share.
-struct fabric {
+struct network_state {
   using event = std::function<void(time_point)>;
 
-  fabric(const clock& true_time, conditions given)
-      : time(true_time), weather(given), random(given.seed) {}
+  network_state(const clock& true_time, conditions given)
+      : time(true_time), behaviour(given), random(given.seed) {}
 
   // The standard fixes the engine's numbers but not the distributions', so these are by hand.
   bool chance(double share) { return static_cast<double>(random() % 1000) < share * 1000; }
   duration up_to(duration most) { return duration{random() % (most.count() + 1)}; }
-  duration delay() { return weather.min_delay + up_to(weather.max_delay); }
+  duration delay() { return behaviour.min_delay + up_to(behaviour.max_delay); }
 
   path& path_between(process_id from, process_id to) { return paths[{rank_of(from), rank_of(to)}]; }
 
-  station& station_at(process_id place) {
-    station*& latest = latest_stations[place];
-    return *(latest != nullptr ? latest : latest = &stations.emplace_back(place));
+  process_state& process_state_at(process_id place) {
+    process_state*& latest = latest_processes[place];
+    return *(latest != nullptr ? latest : latest = &processes.emplace_back(place));
   }
 
   /// Makes whoever skips time stop at `due`.
-  void wake_at(time_point due) { agenda.emplace(due, nullptr); }
+  void wake_at(time_point due) { events.emplace(due, nullptr); }
 
   /// Runs the events that are due, each as of its own time, and returns the present.
   time_point catch_up() {
     const auto now = time.now();
-    while (!agenda.empty() && agenda.begin()->first <= now)
-      if (const auto due = agenda.extract(agenda.begin()); due.mapped())
+    while (!events.empty() && events.begin()->first <= now)
+      if (const auto due = events.extract(events.begin()); due.mapped())
         due.mapped()(due.key());
     return now;
   }
 
   const clock& time;
-  conditions weather;
+  conditions behaviour;
   std::mt19937_64 random;
   std::map<std::pair<int, int>, path> paths;
   /// What local channels take. It has no faults.
   path within_a_host;
   /// The dead stay, as their sockets may outlive them.
-  std::deque<station> stations;
-  std::map<process_id, station*> latest_stations;
+  std::deque<process_state> processes;
+  std::map<process_id, process_state*> latest_processes;
   std::map<process_id, drifting_clock> clocks;
   /// What kernels and links do by themselves. No event calls a channel's sink.
-  std::multimap<time_point, event> agenda;
+  std::multimap<time_point, event> events;
   /// By key.
   std::vector<std::weak_ptr<std::byte>> memories;
   registry registered;

@@ -25,11 +25,11 @@ public:
 
 private:
   struct entry final : registration {
-    entry(registry& of, std::uint64_t given) : home(of), number(given) {}
-    ~entry() override { home.memories_.erase(number); }
+    entry(registry& of, std::uint64_t given) : owner(of), number(given) {}
+    ~entry() override { owner.memories_.erase(number); }
     byte_view descriptor() const override { return bytes_of(number); }
 
-    registry& home;
+    registry& owner;
     std::uint64_t number;
   };
 

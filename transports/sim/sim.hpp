@@ -58,7 +58,7 @@ private:
   std::int64_t drift_;
 };
 
-struct fabric;
+struct network_state;
 
 /// Transports in memory, for many nodes on one thread. One seed gives one history. The memory that
 /// nodes share through them knows no delay, cut or crash.
@@ -68,7 +68,7 @@ struct fabric;
 class network {
 public:
   /// `time` is the true time.
-  network(const clock& time, conditions weather);
+  network(const clock& time, conditions behaviour);
 
   /// The transport "sim", which behaves like TCP. If the process at that place has died, this is
   /// its successor at the same address.
@@ -131,7 +131,7 @@ public:
                     std::function<void()> then);
 
 private:
-  std::shared_ptr<fabric> fabric_;
+  std::shared_ptr<network_state> state_;
 };
 
 } // namespace tutti::detail::sim

@@ -18,14 +18,14 @@ constexpr int longest_pause = 600;
 } // namespace
 
 struct socket::pair {
-  pair(fabric& net, medium over, path& there, path& back)
+  pair(network_state& net, medium over, path& there, path& back)
       : caller(net, over, there, callee), callee(net, over, back, caller) {}
 
   socket caller;
   socket callee;
 };
 
-std::shared_ptr<socket> socket::dial(fabric& net, station& from, process_id to, medium over,
+std::shared_ptr<socket> socket::dial(network_state& net, process_state& from, process_id to, medium over,
                                      time_point now) {
   const bool local = over == medium::local;
   const auto both = std::make_shared<pair>(
@@ -33,8 +33,8 @@ std::shared_ptr<socket> socket::dial(fabric& net, station& from, process_id to, 
       local ? net.within_a_host : net.path_between(to, from.place));
   socket& caller = both->caller;
   caller.whole_ = both->callee.whole_ = both;
-  caller.settle_at(from);
-  both->callee.home_ = &net.station_at(to);
+  caller.attach_to(from);
+  both->callee.process_ = &net.process_state_at(to);
   if (from.alive())
     caller.connect(now);
   else
@@ -42,23 +42,23 @@ std::shared_ptr<socket> socket::dial(fabric& net, station& from, process_id to, 
   return caller.shared();
 }
 
-socket::socket(fabric& net, medium over, path& out, socket& peer)
+socket::socket(network_state& net, medium over, path& out, socket& peer)
     : net_(net), over_(over), out_(out), peer_(peer) {}
 
-void socket::settle_at(station& home) {
-  home_ = &home;
-  home.sockets.push_back(*this);
+void socket::attach_to(process_state& process) {
+  process_ = &process;
+  process.sockets.push_back(*this);
   out_.senders.push_back(*this);
 }
 
 std::optional<cut_kind> socket::obstacle() const {
   if (out_.cut && out_.cut != cut_kind::hold)
     return out_.cut;
-  return peer_.home_->state == life::vanished ? std::optional{cut_kind::drop} : std::nullopt;
+  return peer_.process_->state == life::vanished ? std::optional{cut_kind::drop} : std::nullopt;
 }
 
 bool socket::reaches_peer() const {
-  return phase_ == phase::open && !out_.cut && !peer_.out_.cut && peer_.home_->alive();
+  return phase_ == phase::open && !out_.cut && !peer_.out_.cut && peer_.process_->alive();
 }
 
 duration socket::flight() {
@@ -71,21 +71,21 @@ duration socket::round_trip() {
 }
 
 /// What this end's closing means to the peer.
-close_reason socket::word_for(close_reason usual) const {
-  return over_ == medium::local || home_->state == life::crashed ? close_reason::peer_gone : usual;
+close_reason socket::reason_for_peer(close_reason usual) const {
+  return over_ == medium::local || process_->state == life::crashed ? close_reason::peer_gone : usual;
 }
 
 void socket::connect(time_point now) {
   // Another process may have taken the address since the last try.
-  peer_.home_ = &net_.station_at(peer_.home_->place);
+  peer_.process_ = &net_.process_state_at(peer_.process_->place);
   if (obstacle() == cut_kind::reject)
     return fail(close_reason::refused, now + net_.delay());
   if (obstacle() || peer_.obstacle())
     return retry_later(now);
-  station::port& port = peer_.home_->port_for(over_);
+  process_state::port& port = peer_.process_->port_for(over_);
   if (!port.listening)
-    return fail(peer_.word_for(close_reason::refused), now + round_trip());
-  peer_.settle_at(*peer_.home_);
+    return fail(peer_.reason_for_peer(close_reason::refused), now + round_trip());
+  peer_.attach_to(*peer_.process_);
   phase_ = peer_.phase_ = phase::open;
   established_ = peer_.established_ = now + out_.extra + peer_.out_.extra;
   // The handshake counts as a byte, as in TCP.
@@ -116,7 +116,7 @@ void socket::transmit(time_point now, std::size_t window) {
     return retry_later(now);
   }
   if (peer_.phase_ != phase::open)
-    return meet_closed_peer(now);
+    return on_closed_peer(now);
   const auto back = peer_.obstacle();
   const auto room = window - std::min(window, unacknowledged_);
   const auto count = back ? std::min(room, unsent_.size()) : unsent_.size();
@@ -132,8 +132,8 @@ void socket::transmit(time_point now, std::size_t window) {
     peer_.fail(close_reason::reset, now + flight());
 }
 
-void socket::meet_closed_peer(time_point now) {
-  const auto answer = peer_.word_for(close_reason::reset);
+void socket::on_closed_peer(time_point now) {
+  const auto answer = peer_.reason_for_peer(close_reason::reset);
   if (phase_ == phase::closed || (peer_.phase_ == phase::closed && answer != close_reason::reset)) {
     // Nobody is left to tell, or the peer's last word will tell.
     unsent_.clear();
@@ -158,9 +158,9 @@ void socket::retry_later(time_point now) {
   if (next_retry_)
     return;
   const auto first =
-      phase_ == phase::connecting ? net_.weather.first_dial_retry : net_.weather.first_retry;
+      phase_ == phase::connecting ? net_.behaviour.first_dial_retry : net_.behaviour.first_retry;
   next_retry_ = now + first * std::min(1 << retries_, longest_pause);
-  net_.agenda.emplace(*next_retry_, [self = shared()](time_point due) {
+  net_.events.emplace(*next_retry_, [self = shared()](time_point due) {
     if (self->next_retry_ == due)
       self->retry(due);
   });
@@ -212,12 +212,12 @@ void socket::close(time_point now) {
     return forget();
   if (phase_ != phase::open)
     return;
-  const auto word = word_for(close_reason::hung_up);
-  if (const packet* unread = arrived(now); word == close_reason::hung_up && unread && !unread->end)
+  const auto reason = reason_for_peer(close_reason::hung_up);
+  if (const packet* unread = arrived(now); reason == close_reason::hung_up && unread && !unread->end)
     return abort(now);
   phase_ = phase::closed;
   inbox_.clear();
-  send({.end = word}, now);
+  send({.end = reason}, now);
 }
 
 void socket::forget() {
@@ -227,9 +227,9 @@ void socket::forget() {
 }
 
 void socket::abort(time_point now) {
-  const bool breaks = over_ == medium::local && home_->state == life::alive;
+  const bool breaks = over_ == medium::local && process_->state == life::alive;
   if (phase_ == phase::open && peer_.phase_ == phase::open && !obstacle())
-    launch({.end = breaks ? close_reason::broken : word_for(close_reason::reset)}, now, true);
+    launch({.end = breaks ? close_reason::broken : reason_for_peer(close_reason::reset)}, now, true);
   forget();
 }
 
@@ -251,14 +251,14 @@ std::vector<packet> socket::take_in_flight(time_point now) {
   return taken;
 }
 
-void socket::suffer_reset(time_point now, time_point due) {
+void socket::on_reset(time_point now, time_point due) {
   if (phase_ == phase::open)
     take_in_flight(now);
   if (phase_ != phase::connecting)
     fail(close_reason::reset, due);
 }
 
-void socket::meet_cut(time_point now) {
+void socket::on_cut(time_point now) {
   if (peer_.phase_ != phase::open)
     return;
   auto caught = peer_.take_in_flight(now);

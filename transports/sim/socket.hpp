@@ -11,9 +11,9 @@
 
 namespace tutti::detail::sim {
 
-struct fabric;
+struct network_state;
 struct path;
-struct station;
+struct process_state;
 enum class cut_kind : std::uint8_t;
 
 enum class medium : std::uint8_t { network, local };
@@ -33,19 +33,19 @@ using socket_hook =
     boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
                                      boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 using by_path = socket_hook<path>;
-using by_station = socket_hook<station>;
+using by_process = socket_hook<process_state>;
 
 /// One end of a connection, as a kernel keeps it. It works on while its process is frozen or dead.
 /// Each method takes the time as of which it acts.
-class socket : public by_path, public by_station {
+class socket : public by_path, public by_process {
 public:
   /// The calling end of a new connection. Either end keeps both alive.
-  static std::shared_ptr<socket> dial(fabric& net, station& from, process_id to, medium over,
+  static std::shared_ptr<socket> dial(network_state& net, process_state& from, process_id to, medium over,
                                       time_point now);
 
-  socket(fabric& net, medium over, path& out, socket& peer);
+  socket(network_state& net, medium over, path& out, socket& peer);
 
-  station& home() const { return *home_; }
+  process_state& process() const { return *process_; }
 
   /// How many of its frames the peer has yet to read.
   std::size_t backlog() const { return unsent_.size() + peer_.inbox_.size(); }
@@ -71,10 +71,10 @@ public:
   void abort(time_point now);
 
   /// The network resets it, and its process hears of that at `due`.
-  void suffer_reset(time_point now, time_point due);
+  void on_reset(time_point now, time_point due);
 
   /// Its path has just been cut, which catches what is on its way.
-  void meet_cut(time_point now);
+  void on_cut(time_point now);
 
   socket& peer() const { return peer_; }
 
@@ -83,15 +83,15 @@ private:
   enum class phase : std::uint8_t { connecting, open, closed, forgotten };
 
   std::shared_ptr<socket> shared() { return {whole_.lock(), this}; }
-  void settle_at(station& home);
+  void attach_to(process_state& process);
   std::optional<cut_kind> obstacle() const;
   duration flight();
   duration round_trip();
-  close_reason word_for(close_reason usual) const;
+  close_reason reason_for_peer(close_reason usual) const;
 
   void connect(time_point now);
   void transmit(time_point now, std::size_t window);
-  void meet_closed_peer(time_point now);
+  void on_closed_peer(time_point now);
   void launch(packet next, time_point now, bool unusual);
   void retry_later(time_point now);
   void retry(time_point now);
@@ -99,12 +99,12 @@ private:
   void fail(close_reason why, time_point due);
   std::vector<packet> take_in_flight(time_point now);
 
-  fabric& net_;
+  network_state& net_;
   medium over_;
   path& out_;
   socket& peer_;
   std::weak_ptr<pair> whole_;
-  station* home_ = nullptr;
+  process_state* process_ = nullptr;
   phase phase_ = phase::connecting;
   /// When the two kernels have finished their handshake.
   time_point established_;

@@ -18,8 +18,8 @@ std::string cause_of(close_reason why) {
 
 class connection final : public channel, public list_member {
 public:
-  connection(fabric& net, std::shared_ptr<socket> end)
-      : channel(sim_limits), net_(net), socket_(std::move(end)), home_(socket_->home()) {}
+  connection(network_state& net, std::shared_ptr<socket> end)
+      : channel(sim_limits), net_(net), socket_(std::move(end)), process_(socket_->process()) {}
   ~connection() override { socket_->close(net_.catch_up()); }
 
   send_status send_short(const frame_header& header, byte_view payload) override {
@@ -27,9 +27,9 @@ public:
   }
 
   send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
-    if (closed_ || !home_.alive())
+    if (closed_ || !process_.alive())
       return send_status::failed;
-    if (sent_ >= frames_never_refused && (full() || net_.chance(net_.weather.no_resource))) {
+    if (sent_ >= frames_never_refused && (full() || net_.chance(net_.behaviour.no_resource))) {
       blocked_ = true;
       return send_status::no_resource;
     }
@@ -37,30 +37,30 @@ public:
     packet next{header, std::vector<std::byte>(size)};
     pack(next.payload);
     socket_->send(std::move(next), net_.catch_up());
-    home_.count_frame();
+    process_.count_frame();
     return send_status::done;
   }
 
-  native_access* native() override { return net_.weather.native_access ? &adapter_ : nullptr; }
+  native_access* native() override { return net_.behaviour.native_access ? &adapter_ : nullptr; }
   void abort() override { socket_->abort(net_.catch_up()); }
   byte_progress progress() const override { return socket_->progress(net_.catch_up()); }
 
   close_reason why_closed() const override {
     const auto why = closed_.value_or(close_reason::broken);
-    if (!net_.weather.native_access || why == close_reason::peer_gone)
+    if (!net_.behaviour.native_access || why == close_reason::peer_gone)
       return why;
     return why == close_reason::hung_up ? close_reason::peer_gone : close_reason::broken;
   }
 
   bool poll(time_point now) {
-    if (closed_ || !home_.alive())
+    if (closed_ || !process_.alive())
       return false;
     bool worked = blocked_ && !full();
     if (worked) {
       blocked_ = false;
       sink().on_room();
     }
-    if (net_.weather.native_access && socket_->reaches_peer())
+    if (net_.behaviour.native_access && socket_->reaches_peer())
       worked |= adapter_.poll(now);
     if (leases_ == 0 && !leased_.empty())
       leased_.clear();
@@ -68,7 +68,7 @@ public:
   }
 
 private:
-  bool full() const { return socket_->backlog() >= net_.weather.depth; }
+  bool full() const { return socket_->backlog() >= net_.behaviour.depth; }
 
   bool receive(time_point now) {
     const packet* next = socket_->arrived(now);
@@ -80,25 +80,25 @@ private:
       return true;
     }
     int count = 0;
-    for (; count < frames_per_poll && next != nullptr && !next->end && home_.alive(); ++count) {
+    for (; count < frames_per_poll && next != nullptr && !next->end && process_.alive(); ++count) {
       const packet& arrived = leased_.emplace_back(socket_->take());
-      home_.count_frame();
+      process_.count_frame();
       sink().on_frame(frame{arrived.header, arrived.payload, leases_});
       next = socket_->arrived(now);
     }
     return count > 0;
   }
 
-  fabric& net_;
+  network_state& net_;
   std::shared_ptr<socket> socket_;
-  station& home_;
+  process_state& process_;
   std::deque<packet> leased_;
   int leases_ = 0;
   std::uint64_t sent_ = 0;
   bool blocked_ = false;
   std::optional<close_reason> closed_;
   adapter adapter_{net_.registered, [this]() -> std::optional<time_point> {
-                     if (!net_.chance(net_.weather.no_resource))
+                     if (!net_.chance(net_.behaviour.no_resource))
                        return net_.time.now() + net_.delay();
                      blocked_ = true;
                      return std::nullopt;
@@ -106,22 +106,22 @@ private:
 };
 
 /// The station of a process that starts at `place`.
-station& move_in(fabric& net, process_id place) {
+process_state& start_process(network_state& net, process_id place) {
   net.catch_up();
-  if (station& earlier = net.station_at(place); !earlier.alive()) {
+  if (process_state& earlier = net.process_state_at(place); !earlier.alive()) {
     // A host that is back answers what it has forgotten with a reset.
     if (earlier.state == life::vanished)
       earlier.state = life::killed;
-    net.latest_stations.erase(place);
+    net.latest_processes.erase(place);
   }
-  return net.station_at(place);
+  return net.process_state_at(place);
 }
 
 class sim_transport final : public transport {
 public:
-  sim_transport(std::shared_ptr<fabric> net, poller& owner, process_id place, medium over)
-      : net_(std::move(net)), owner_(owner), over_(over), home_(move_in(*net_, place)),
-        port_(home_.port_for(over)) {
+  sim_transport(std::shared_ptr<network_state> net, poller& owner, process_id place, medium over)
+      : net_(std::move(net)), owner_(owner), over_(over), process_(start_process(*net_, place)),
+        port_(process_.port_for(over)) {
     port_.listening = true;
     owner_.add(*this);
   }
@@ -132,12 +132,12 @@ public:
   }
 
   std::string_view name() const override { return local() ? "sim_local" : "sim"; }
-  bool may_reset() const override { return !local() && !net_->weather.native_access; }
-  std::string address() const override { return std::to_string(number_of(home_.place)); }
+  bool may_reset() const override { return !local() && !net_->behaviour.native_access; }
+  std::string address() const override { return std::to_string(number_of(process_.place)); }
   memory_exchange* sharing() override { return local() ? nullptr : &exchange_; }
 
   duration latency() const override {
-    return local() ? duration{} : std::max(net_->weather.max_delay / 2, duration{1});
+    return local() ? duration{} : std::max(net_->behaviour.max_delay / 2, duration{1});
   }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
@@ -148,11 +148,11 @@ public:
 
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
     const auto peer = static_cast<process_id>(std::stoul(route));
-    if (home_.starved)
+    if (process_.starved)
       return failure(errc::out_of_resources, "connect", errno_text(EMFILE));
-    if (local() && !net_->station_at(peer).port_for(over_).listening)
+    if (local() && !net_->process_state_at(peer).port_for(over_).listening)
       return os_failure("connect", ECONNREFUSED);
-    return adopt(socket::dial(*net_, home_, peer, over_, net_->catch_up()));
+    return adopt(socket::dial(*net_, process_, peer, over_, net_->catch_up()));
   }
 
   void suspend() override {
@@ -164,16 +164,16 @@ public:
 
   result<void> resume() override {
     net_->catch_up();
-    port_.listening = home_.alive();
+    port_.listening = process_.alive();
     return {};
   }
 
   bool poll() override {
     const auto now = net_->catch_up();
-    if (!home_.alive())
+    if (!process_.alive())
       return false;
     bool worked = exchange_.poll();
-    for (; !port_.backlog.empty() && !home_.starved; worked = true) {
+    for (; !port_.backlog.empty() && !process_.starved; worked = true) {
       auto caller = adopt(std::move(port_.backlog.front()));
       port_.backlog.pop_front();
       accepted(std::move(caller));
@@ -195,11 +195,11 @@ private:
     return made;
   }
 
-  std::shared_ptr<fabric> net_;
+  std::shared_ptr<network_state> net_;
   poller& owner_;
   medium over_;
-  station& home_;
-  station::port& port_;
+  process_state& process_;
+  process_state::port& port_;
   linked_list<connection> connections_;
   exchange exchange_{*net_, wants_polling};
 };
@@ -207,11 +207,11 @@ private:
 } // namespace
 
 std::unique_ptr<transport> network::open(poller& owner, process_id place) {
-  return std::make_unique<sim_transport>(fabric_, owner, place, medium::network);
+  return std::make_unique<sim_transport>(state_, owner, place, medium::network);
 }
 
 std::unique_ptr<transport> network::open_local(poller& owner, process_id place) {
-  return std::make_unique<sim_transport>(fabric_, owner, place, medium::local);
+  return std::make_unique<sim_transport>(state_, owner, place, medium::local);
 }
 
 } // namespace tutti::detail::sim

@@ -29,21 +29,21 @@ record frame_record(const frame_header& header, std::size_t size) {
 
 } // namespace
 
-connection::connection(roster& all, unique_fd socket, role side, bool within_host)
-    : channel(tcp_limits), roster_(all),
-      socket_(all.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
+connection::connection(transport_state& common, unique_fd socket, role side, bool within_host)
+    : channel(tcp_limits), common_(common),
+      socket_(common.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
       reader_(socket_.fd()), writer_(socket_.fd()) {
   tune(socket_.fd());
   socket_.await(EPOLLIN);
-  roster_.all.push_back(this);
-  roster_.transport.wants_polling = true;
-  if (!all.tls) {
+  common_.all.push_back(this);
+  common_.transport.wants_polling = true;
+  if (!common.tls) {
     open_stream();
-  } else if (all.plain_host && side == role::acceptor) {
-    follow_caller();
-  } else if (all.plain_host && within_host) {
+  } else if (common.plain_host && side == role::acceptor) {
+    detect_tls();
+  } else if (common.plain_host && within_host) {
     open_stream();
-    writer_.append(same_host_record(*all.plain_host), 0);
+    writer_.append(same_host_record(*common.plain_host), 0);
     mark_busy();
   } else {
     begin_tls(side);
@@ -57,7 +57,7 @@ void connection::open_stream() {
 
 void connection::begin_tls(role side) {
   phase_ = phase::tls_handshake;
-  tls_ = std::make_unique<tls_session>(*roster_.tls, socket_.fd(), side);
+  tls_ = std::make_unique<tls_session>(*common_.tls, socket_.fd(), side);
   reader_.decrypt_with(*tls_);
   writer_.encrypt_with(*tls_);
   if (side == role::dialer)
@@ -65,7 +65,7 @@ void connection::begin_tls(role side) {
 }
 
 // If the caller has gone, the handshake of TLS finds that out.
-void connection::follow_caller() {
+void connection::detect_tls() {
   std::byte first{};
   const auto got = ::recv(socket_.fd(), &first, 1, MSG_PEEK);
   if (got < 0 && errno == EAGAIN)
@@ -73,7 +73,7 @@ void connection::follow_caller() {
   if (got <= 0 || first != same_host_opening)
     return begin_tls(role::acceptor);
   open_stream();
-  reader_.require_host(*roster_.plain_host);
+  reader_.require_host(*common_.plain_host);
 }
 
 std::string connection::remote_address() const {
@@ -81,9 +81,9 @@ std::string connection::remote_address() const {
 }
 
 connection::~connection() {
-  std::erase(roster_.all, this);
-  std::erase(roster_.busy, this);
-  roster_.owner.forget(*this);
+  std::erase(common_.all, this);
+  std::erase(common_.busy, this);
+  common_.owner.forget(*this);
   // Tells the peer even if a forked child still has the socket. After `abort` it does nothing.
   ::shutdown(socket_.fd(), SHUT_RDWR);
 }
@@ -144,13 +144,13 @@ send_status connection::make_room(std::size_t payload) {
 }
 
 send_status connection::after_append(bool may_wait) {
-  if (!may_wait || written_in_poll_ != roster_.polls ||
-      roster_.owner.now() - written_at_ > burst_gap)
+  if (!may_wait || written_in_poll_ != common_.polls ||
+      common_.owner.now() - written_at_ > burst_gap)
     write();
   if (writer_.empty())
     return send_status::done;
   mark_busy();
-  roster_.owner.flush_soon(*this);
+  common_.owner.flush_soon(*this);
   return count_posted();
 }
 
@@ -158,8 +158,8 @@ void connection::write() {
   if (closed_ || phase_ != phase::open)
     return;
   writer_.write();
-  written_in_poll_ = roster_.last_traffic = roster_.polls;
-  written_at_ = roster_.owner.now();
+  written_in_poll_ = common_.last_traffic = common_.polls;
+  written_at_ = common_.owner.now();
   socket_.await(EPOLLIN | (writer_.stalled() ? EPOLLOUT : 0U));
 }
 
@@ -187,7 +187,7 @@ bool connection::push_out() {
 void connection::on_socket(std::uint32_t events) {
   if (phase_ != phase::open) [[unlikely]] {
     if (phase_ == phase::undecided)
-      follow_caller();
+      detect_tls();
     if (phase_ == phase::tls_handshake)
       shake_hands();
     return expect_input();
@@ -214,8 +214,8 @@ void connection::expect_input() {
 void connection::mark_busy() {
   if (std::exchange(busy_, true))
     return;
-  roster_.busy.push_back(this);
-  roster_.transport.wants_polling = true;
+  common_.busy.push_back(this);
+  common_.transport.wants_polling = true;
 }
 
 bool connection::poll() {
@@ -223,7 +223,7 @@ bool connection::poll() {
   if (closed_ || !(std::exchange(readable_, false) || reader_.has_input()))
     return worked;
   if (reader_.read([this]() -> channel_sink& { return sink(); })) {
-    roster_.last_traffic = roster_.polls;
+    common_.last_traffic = common_.polls;
     worked = true;
   }
   // A failed write waits for this too, so that what the peer sent before is not lost.
@@ -248,7 +248,7 @@ bool connection::has_work() const {
   return to_write || readable_ || reader_.has_input();
 }
 
-bool connection::rest() {
+bool connection::leave_if_idle() {
   busy_ = has_work();
   return !busy_;
 }

@@ -9,7 +9,7 @@ namespace tutti::detail::tcp {
 class connection;
 
 /// The channels of one transport.
-struct roster {
+struct transport_state {
   poller& owner;
   source& transport;
   /// Null with `tls = false`.
@@ -31,7 +31,7 @@ struct roster {
 class connection final : public channel, flushable {
 public:
   /// `within_host` is for a dialer that knows its peer to be on this host.
-  connection(roster& all, unique_fd socket, role side, bool within_host = false);
+  connection(transport_state& common, unique_fd socket, role side, bool within_host = false);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -43,7 +43,7 @@ public:
 
   close_reason why_closed() const override;
   void abort() override;
-  void expect_silence() override { std::erase(roster_.all, this); }
+  void expect_silence() override { std::erase(common_.all, this); }
   byte_progress progress() const override;
   std::string remote_address() const override;
 
@@ -55,7 +55,7 @@ public:
   bool poll();
 
   /// Whether it can leave the busy list. If so, the caller takes it off.
-  bool rest();
+  bool leave_if_idle();
 
 private:
   send_status make_room(std::size_t payload);
@@ -66,12 +66,12 @@ private:
   void on_socket(std::uint32_t events);
   void begin_tls(role side);
   void open_stream();
-  void follow_caller();
+  void detect_tls();
   void shake_hands();
   void mark_busy();
   bool has_work() const;
 
-  roster& roster_;
+  transport_state& common_;
   watch socket_;
   std::unique_ptr<tls_session> tls_;
   reader reader_;

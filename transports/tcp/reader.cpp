@@ -34,7 +34,7 @@ bool reader::has_buffered() const {
     return !buffer_.empty();
   const auto next = next_record();
   return next && (!is_frame(*next) || buffer_.filled().size() >= sizeof(record) + next->size ||
-                  (wary_ && next->size > max_unproven_frame));
+                  (unproven_ && next->size > max_unproven_frame));
 }
 
 bool reader::read(sink_getter sink) {
@@ -47,7 +47,7 @@ bool reader::read(sink_getter sink) {
 
 bool reader::receive(sink_getter sink) {
   buffer_.compact();
-  if (buffer_.is_small() && !wary_) [[unlikely]]
+  if (buffer_.is_small() && !unproven_) [[unlikely]]
     buffer_.grow();
   auto ahead = buffer_.spare();
   if (!exposed_.empty()) {
@@ -83,7 +83,7 @@ bool reader::deliver_one(sink_getter sink) {
     return false;
   const auto bytes = buffer_.filled();
   const auto next = next_record();
-  if (wary_ && !admits_first(*next, sink)) [[unlikely]]
+  if (unproven_ && !check_unproven(*next, sink)) [[unlikely]]
     return false;
   if (!next) {
     const auto count = std::min(bytes.size(), landing_.left);
@@ -104,7 +104,7 @@ bool reader::deliver_one(sink_getter sink) {
 }
 
 /// Returns false if the record is refused, has not all come, or has been dealt with.
-[[gnu::noinline]] bool reader::admits_first(const record& next, sink_getter sink) {
+[[gnu::noinline]] bool reader::check_unproven(const record& next, sink_getter sink) {
   if (required_host_) {
     check_host(next);
     return false;
@@ -112,7 +112,7 @@ bool reader::deliver_one(sink_getter sink) {
   const bool greeted_with_tls = !is_frame(next) && (starts_like_tls(buffer_.filled()) ||
                                                     next.kind == record::type::same_host);
   if (sink().trusts_peer()) {
-    wary_ = false;
+    unproven_ = false;
   } else if (tls_ == nullptr && (greeted_with_tls || next.kind == tls_mismatch.kind)) {
     if (greeted_with_tls)
       ::send(socket_, &tls_mismatch, sizeof tls_mismatch, MSG_NOSIGNAL);

@@ -51,7 +51,7 @@ private:
   bool receive(sink_getter sink);
   ssize_t fetch(std::span<std::byte> direct, std::span<std::byte> ahead);
   bool deliver_one(sink_getter sink);
-  bool admits_first(const record& next, sink_getter sink);
+  bool check_unproven(const record& next, sink_getter sink);
   void check_host(const record& first);
   void begin_landing(const record& put, sink_getter sink);
   void advance_landing(std::size_t count, sink_getter sink);
@@ -61,7 +61,7 @@ private:
   tls_session* tls_ = nullptr;
   std::optional<std::uint64_t> required_host_;
   /// Until the sink trusts the peer, records are small.
-  bool wary_ = true;
+  bool unproven_ = true;
   int leases_ = 0;
   stream_buffer buffer_;
   landing landing_;

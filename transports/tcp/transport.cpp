@@ -31,16 +31,16 @@ std::optional<std::uint64_t> plain_host_for(tls_mode mode) {
 class transport final : public detail::transport {
 public:
   transport(poller& owner, listening port, std::unique_ptr<tls_context> tls, tls_mode mode)
-      : roster_{owner, *this, std::move(tls), plain_host_for(mode)},
+      : common_{owner, *this, std::move(tls), plain_host_for(mode)},
         address_(std::move(port.address)),
         listener_(owner, std::move(port.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(roster_, std::move(caller),
+          accepted(std::make_unique<connection>(common_, std::move(caller),
                                                 role::acceptor));
         }) {
     owner.add(*this);
   }
 
-  ~transport() override { roster_.owner.remove(*this); }
+  ~transport() override { common_.owner.remove(*this); }
 
   std::string_view name() const override { return "tcp"; }
   duration latency() const override { return std::chrono::microseconds{10}; }
@@ -49,7 +49,7 @@ public:
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
     auto found = routes_to(address, same_host, own_);
-    if (same_host && roster_.plain_host && !found.empty() && is_own(found.front(), own_))
+    if (same_host && common_.plain_host && !found.empty() && is_own(found.front(), own_))
       found.front() += within_host;
     return found;
   }
@@ -65,7 +65,7 @@ public:
     auto socket = connect_to(route.substr(0, route.size() - (plain ? within_host.size() : 0)));
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(roster_, std::move(*socket), role::dialer,
+    return std::make_unique<connection>(common_, std::move(*socket), role::dialer,
                                         plain);
   }
 
@@ -73,33 +73,33 @@ public:
   result<void> resume() override { return listener_.resume(); }
 
   bool poll() override {
-    wants_polling = !roster_.all.empty() || !roster_.busy.empty();
-    if (++roster_.polls - roster_.last_traffic < polls_while_warm) {
-      if (roster_.all.size() > read_blindly ||
-          std::ranges::any_of(roster_.all, &connection::stalled))
-        roster_.owner.look_around_soon();
+    wants_polling = !common_.all.empty() || !common_.busy.empty();
+    if (++common_.polls - common_.last_traffic < polls_while_warm) {
+      if (common_.all.size() > read_blindly ||
+          std::ranges::any_of(common_.all, &connection::stalled))
+        common_.owner.look_around_soon();
       else
-        std::ranges::for_each(roster_.all, &connection::expect_input);
+        std::ranges::for_each(common_.all, &connection::expect_input);
     }
     bool worked = false;
     // By index, as a handshake that ends in here may dial.
-    for (std::size_t i = 0; i < roster_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
-      worked |= roster_.busy[i]->poll();
+    for (std::size_t i = 0; i < common_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
+      worked |= common_.busy[i]->poll();
     drop_idle();
     return worked;
   }
 
   bool arm() override {
     drop_idle();
-    return roster_.busy.empty();
+    return common_.busy.empty();
   }
 
 private:
   void drop_idle() {
-    std::erase_if(roster_.busy, [](connection* each) { return each->rest(); });
+    std::erase_if(common_.busy, [](connection* each) { return each->leave_if_idle(); });
   }
 
-  roster roster_;
+  transport_state common_;
   std::string address_;
   interface_list own_ = list_interfaces();
   listener listener_;

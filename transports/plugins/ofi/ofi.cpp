@@ -25,7 +25,7 @@ constexpr std::size_t posted_receives = 64;
 // Room for all that can be under way with hundreds of busy peers. More is refused, not overrun.
 constexpr std::size_t queue_size = 16 << 10;
 
-static_assert(sizeof(ticket) >= sizeof(fi_context2));
+static_assert(sizeof(request_context) >= sizeof(fi_context2));
 
 tl::unexpected<std::string> refusal(const std::string& what, ssize_t code) {
   return tl::unexpected{"libfabric cannot " + what + ": " + fi_strerror(static_cast<int>(-code))};
@@ -98,14 +98,14 @@ struct alignas(64) inbox {
   std::array<std::byte, largest_message> bytes;
 };
 
-class adapter final : public port {
+class ofi_port final : public port {
 public:
-  adapter() = default;
-  adapter(const adapter&) = delete;
+  ofi_port() = default;
+  ofi_port(const ofi_port&) = delete;
 
-  ~adapter() override {
-    // Verbs only, for the reason given at `~addressee`.
-    for (int i = 0; i < 256 && hardware_ && has_receives_ && !adapter::poll().empty(); ++i) {
+  ~ofi_port() override {
+    // Verbs only, for the reason given at `~ofi_peer`.
+    for (int i = 0; i < 256 && hardware_ && has_receives_ && !ofi_port::poll().empty(); ++i) {
     }
     // Posted receives hold their registration, unless that is bound to the endpoint.
     if (has_mode(FI_MR_ENDPOINT))
@@ -154,7 +154,7 @@ public:
         idle_.push_back(filled);
         batch_[i] = {event::type::message, {filled->bytes.data(), entries[i].len}};
       } else {
-        batch_[i] = {event::type::finished, {}, static_cast<ticket*>(entries[i].op_context)};
+        batch_[i] = {event::type::finished, {}, static_cast<request_context*>(entries[i].op_context)};
       }
     }
     return {batch_.data(), static_cast<std::size_t>(count)};
@@ -170,7 +170,7 @@ public:
   std::string last_failure() const override { return fi_strerror(last_failure_); }
 
 private:
-  friend class addressee;
+  friend class ofi_peer;
 
   int open_queue(const fi_info& offer);
   int open_endpoint(fi_info& offer);
@@ -196,7 +196,7 @@ private:
   std::span<const event> report(event::type kind, const std::string& what, ssize_t code,
                                 void* context = nullptr) {
     cause_ = what + ": " + fi_strerror(static_cast<int>(-code));
-    batch_[0] = {kind, std::as_bytes(std::span{cause_}), static_cast<ticket*>(context)};
+    batch_[0] = {kind, std::as_bytes(std::span{cause_}), static_cast<request_context*>(context)};
     return {batch_.data(), 1};
   }
 
@@ -210,11 +210,11 @@ private:
       return {};
     if (code == -FI_EOVERRUN)
       return report(event::type::broken, "completions were lost", code);
-    inbox* const spoilt = as_inbox(entry.op_context);
-    if (spoilt != nullptr)
-      idle_.push_back(spoilt);
+    inbox* const failed_receive = as_inbox(entry.op_context);
+    if (failed_receive != nullptr)
+      idle_.push_back(failed_receive);
     // An error with no context is that of an injected send, or of the provider's own traffic.
-    if (spoilt != nullptr || entry.op_context == nullptr)
+    if (failed_receive != nullptr || entry.op_context == nullptr)
       return report(event::type::lost, "a message was lost", code);
     return report(event::type::failed, "an operation completed with an error", code,
                   entry.op_context);
@@ -250,28 +250,28 @@ private:
   owned<fid_ep> endpoint_;
 };
 
-class addressee final : public peer {
+class ofi_peer final : public peer {
 public:
-  addressee(adapter& home, fi_addr_t address)
-      : home_(home), endpoint_(home.endpoint_.get()), address_(address) {}
-  addressee(const addressee&) = delete;
+  ofi_peer(ofi_port& owner, fi_addr_t address)
+      : owner_(owner), endpoint_(owner.endpoint_.get()), address_(address) {}
+  ofi_peer(const ofi_peer&) = delete;
 
   // Over verbs, libfabric 1.17 crashes if it closes a connection on which a message has just come.
   // An adapter needs no such closing: its transfers stop with their registrations. Nor does a
   // provider without transfers, such as shm, which crashes on a message from a peer that it
   // removed.
-  ~addressee() override {
-    if (!home_.hardware_ && home_.traits_.max_transfer > 0)
-      fi_av_remove(home_.addresses_.get(), &address_, 1, 0);
+  ~ofi_peer() override {
+    if (!owner_.hardware_ && owner_.traits_.max_transfer > 0)
+      fi_av_remove(owner_.addresses_.get(), &address_, 1, 0);
   }
 
   bool send_now(byte_view message) override {
     return fi_inject(endpoint_, message.data(), message.size(), address_) == 0;
   }
 
-  send_status send(byte_view message, const registration* local, ticket& job) override {
-    return home_.status_of(
-        fi_send(endpoint_, message.data(), message.size(), handle_of(local), address_, &job));
+  send_status send(byte_view message, const registration* local, request_context& op) override {
+    return owner_.status_of(
+        fi_send(endpoint_, message.data(), message.size(), handle_of(local), address_, &op));
   }
 
   outcome<std::unique_ptr<imported_memory>> import(byte_view descriptor) override {
@@ -283,29 +283,29 @@ public:
   }
 
   send_status read(const imported_memory& from, std::uint64_t offset, std::span<std::byte> into,
-                   const registration* local, ticket& job) override {
+                   const registration* local, request_context& op) override {
     const remote_name& remote = static_cast<const remote_region&>(from).name;
-    return home_.status_of(fi_read(endpoint_, into.data(), into.size(), handle_of(local), address_,
-                                   remote.address + offset, remote.key, &job));
+    return owner_.status_of(fi_read(endpoint_, into.data(), into.size(), handle_of(local), address_,
+                                   remote.address + offset, remote.key, &op));
   }
 
   send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
-                    const registration* local, ticket& job) override {
+                    const registration* local, request_context& op) override {
     const remote_name& remote = static_cast<const remote_region&>(to).name;
     const iovec source{const_cast<std::byte*>(from.data()), from.size()};
     const fi_rma_iov target{remote.address + offset, from.size(), remote.key};
     void* handle = handle_of(local);
-    const fi_msg_rma message{&source, &handle, 1, address_, &target, 1, &job, 0};
-    return home_.status_of(fi_writemsg(endpoint_, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE));
+    const fi_msg_rma message{&source, &handle, 1, address_, &target, 1, &op, 0};
+    return owner_.status_of(fi_writemsg(endpoint_, &message, FI_COMPLETION | FI_DELIVERY_COMPLETE));
   }
 
 private:
-  adapter& home_;
+  ofi_port& owner_;
   fid_ep* endpoint_;
   fi_addr_t address_;
 };
 
-outcome<std::unique_ptr<peer>> adapter::connect(std::string_view address) {
+outcome<std::unique_ptr<peer>> ofi_port::connect(std::string_view address) {
   // The provider takes as many bytes as its addresses have.
   std::string padded{address};
   padded.resize(std::max<std::size_t>(address.size() + 1, FI_NAME_MAX));
@@ -313,10 +313,10 @@ outcome<std::unique_ptr<peer>> adapter::connect(std::string_view address) {
   const int count = fi_av_insert(addresses_.get(), padded.data(), 1, &entry, 0, nullptr);
   if (count != 1)
     return refusal("take the peer's address", count < 0 ? count : -FI_EINVAL);
-  return std::make_unique<addressee>(*this, entry);
+  return std::make_unique<ofi_peer>(*this, entry);
 }
 
-int adapter::open_queue(const fi_info& offer) {
+int ofi_port::open_queue(const fi_info& offer) {
   const auto open_with = [&](fi_wait_obj waiting) {
     fi_cq_attr wanted{.size = queue_size, .format = FI_CQ_FORMAT_MSG, .wait_obj = waiting};
     return make(queue_, fi_cq_open, domain_.get(), &wanted);
@@ -337,7 +337,7 @@ int adapter::open_queue(const fi_info& offer) {
   return open_with(FI_WAIT_NONE);
 }
 
-int adapter::open_endpoint(fi_info& offer) {
+int ofi_port::open_endpoint(fi_info& offer) {
   fi_av_attr table{.type = FI_AV_TABLE};
   int code = make(fabric_, fi_fabric, offer.fabric_attr);
   if (code == 0)
@@ -361,7 +361,7 @@ int adapter::open_endpoint(fi_info& offer) {
   return code;
 }
 
-outcome<void> adapter::open(fi_info& offer) {
+outcome<void> ofi_port::open(fi_info& offer) {
   const auto version = fi_version();
   const auto which = std::string{provider_of(offer)} + " on " + offer.domain_attr->name;
   hardware_ = is_hardware(offer);
@@ -416,7 +416,7 @@ outcome<owned_info> list_offers() {
 
 /// Hardware first, in the order of `present`. Then TCP on the interface that is wanted, or else not
 /// on loopback.
-std::vector<fi_info*> by_preference(fi_info* offers, const wishes& wanted) {
+std::vector<fi_info*> by_preference(fi_info* offers, const port_options& wanted) {
   std::multimap<std::tuple<bool, std::ptrdiff_t, bool, bool, bool>, fi_info*> ranked;
   for (fi_info* each = offers; each != nullptr; each = each->next) {
     const std::string_view domain = each->domain_attr->name;
@@ -433,7 +433,7 @@ std::vector<fi_info*> by_preference(fi_info* offers, const wishes& wanted) {
   return all;
 }
 
-outcome<std::vector<fi_info*>> choose(const std::vector<fi_info*>& all, const wishes& wanted) {
+outcome<std::vector<fi_info*>> choose(const std::vector<fi_info*>& all, const port_options& wanted) {
   std::vector<fi_info*> chosen;
   const auto domain_of = [](const fi_info* each) { return std::string{each->domain_attr->name}; };
   const auto fits = [&](const fi_info* each) {
@@ -456,7 +456,7 @@ outcome<std::vector<fi_info*>> choose(const std::vector<fi_info*>& all, const wi
   return chosen;
 }
 
-outcome<port_list> open(const wishes& wanted) {
+outcome<port_list> open(const port_options& wanted) {
   const auto offers = list_offers();
   const auto chosen = offers.and_then(
       [&](const owned_info& all) { return choose(by_preference(all.get(), wanted), wanted); });
@@ -464,7 +464,7 @@ outcome<port_list> open(const wishes& wanted) {
     return tl::unexpected{chosen.error()};
   port_list ports;
   for (fi_info* offer : *chosen) {
-    auto made = std::make_unique<adapter>();
+    auto made = std::make_unique<ofi_port>();
     if (const auto opened = made->open(*offer))
       ports.push_back(std::move(made));
     else if (ports.empty() || !wanted.adapters.empty())

@@ -71,11 +71,11 @@ struct remote_key final : imported_memory {
   owned<ucp_rkey, ucp_rkey_destroy> key;
 };
 
-class worker final : public port {
+class ucx_port final : public port {
 public:
-  worker() = default;
-  worker(const worker&) = delete;
-  ~worker() override { recycle(); }
+  ucx_port() = default;
+  ucx_port(const ucx_port&) = delete;
+  ~ucx_port() override { recycle(); }
 
   outcome<void> open(const std::string& device);
 
@@ -122,15 +122,15 @@ public:
   std::string last_failure() const override { return ucs_status_string(last_failure_); }
 
 private:
-  friend class endpoint;
+  friend class ucx_peer;
 
   outcome<void> open_context(const std::string& device);
   std::string resources() const;
 
   void recycle() {
-    for (void* each : lent_)
+    for (void* each : borrowed_)
       ucp_am_data_release(worker_.get(), each);
-    lent_.clear();
+    borrowed_.clear();
     events_.clear();
     copies_.release();
     next_ = 0;
@@ -138,34 +138,34 @@ private:
 
   static ucs_status_t on_message(void* subject, const void*, std::size_t, void* data,
                                  std::size_t size, const ucp_am_recv_param_t* how) {
-    auto& self = *static_cast<worker*>(subject);
+    auto& self = *static_cast<ucx_port*>(subject);
     if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0)
       return UCS_OK;
-    const bool lent = (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA) != 0;
-    if (lent)
-      self.lent_.push_back(data);
+    const bool borrowed = (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA) != 0;
+    if (borrowed)
+      self.borrowed_.push_back(data);
     else
       data = std::memcpy(self.copies_.allocate(size + 1), data, size);
     self.events_.push_back({event::type::message, {static_cast<std::byte*>(data), size}});
-    return lent ? UCS_INPROGRESS : UCS_OK;
+    return borrowed ? UCS_INPROGRESS : UCS_OK;
   }
 
-  void report(ticket& job, ucs_status_t status) {
-    events_.push_back(status == UCS_OK ? event{event::type::finished, {}, &job}
-                                       : event{event::type::failed, text_of(status), &job});
+  void report(request_context& op, ucs_status_t status) {
+    events_.push_back(status == UCS_OK ? event{event::type::finished, {}, &op}
+                                       : event{event::type::failed, text_of(status), &op});
   }
 
   static void on_ended(void* request, ucs_status_t status, void* subject) {
-    auto* const job = static_cast<ticket*>(subject);
-    static_cast<worker*>(job->scratch[0])->report(*job, status);
+    auto* const op = static_cast<request_context*>(subject);
+    static_cast<ucx_port*>(op->scratch[0])->report(*op, status);
     ucp_request_free(request);
   }
 
-  ucp_request_param_t reporting_to(ticket& job) {
-    job.scratch[0] = this;
+  ucp_request_param_t reporting_to(request_context& op) {
+    op.scratch[0] = this;
     return {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
             .cb = {.send = on_ended},
-            .user_data = &job};
+            .user_data = &op};
   }
 
   send_status status_of(ucs_status_ptr_t request) {
@@ -181,22 +181,22 @@ private:
   std::vector<event> events_;
   std::size_t next_ = 0;
   /// The data of `events_` is in one of these two.
-  std::vector<void*> lent_;
+  std::vector<void*> borrowed_;
   std::vector<std::byte> room_ = std::vector<std::byte>(128 << 10);
   std::pmr::monotonic_buffer_resource copies_{room_.data(), room_.size()};
   owned<ucp_context, ucp_cleanup> context_;
   owned<ucp_worker, ucp_worker_destroy> worker_;
 };
 
-class endpoint final : public peer {
+class ucx_peer final : public peer {
 public:
-  explicit endpoint(worker& home) : home_(home) {}
-  endpoint(const endpoint&) = delete;
+  explicit ucx_peer(ucx_port& owner) : owner_(owner) {}
+  ucx_peer(const ucx_peer&) = delete;
 
-  ~endpoint() override {
+  ~ucx_peer() override {
     if (handle_ != nullptr)
       close();
-    for (event& each : home_.events_)
+    for (event& each : owner_.events_)
       if (each.who == this)
         each.who = nullptr;
   }
@@ -208,7 +208,7 @@ public:
                                  .address = reinterpret_cast<const ucp_address_t*>(address.data()),
                                  .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                                  .err_handler = {on_failure, this}};
-    return ucp_ep_create(home_.worker_.get(), &wanted, &handle_);
+    return ucp_ep_create(owner_.worker_.get(), &wanted, &handle_);
   }
 
   bool send_now(byte_view message) override {
@@ -217,11 +217,11 @@ public:
                            &at_once) == nullptr;
   }
 
-  send_status send(byte_view message, const registration*, ticket& job) override {
-    auto how = home_.reporting_to(job);
+  send_status send(byte_view message, const registration*, request_context& op) override {
+    auto how = owner_.reporting_to(op);
     how.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     how.flags = UCP_AM_SEND_FLAG_EAGER;
-    return home_.status_of(
+    return owner_.status_of(
         ucp_am_send_nbx(handle_, message_id, nullptr, 0, message.data(), message.size(), &how));
   }
 
@@ -244,17 +244,17 @@ public:
   }
 
   send_status read(const imported_memory& from, std::uint64_t offset, std::span<std::byte> into,
-                   const registration*, ticket& job) override {
+                   const registration*, request_context& op) override {
     const auto& remote = static_cast<const remote_key&>(from);
-    const auto how = home_.reporting_to(job);
-    return home_.status_of(ucp_get_nbx(handle_, into.data(), into.size(), remote.address + offset,
+    const auto how = owner_.reporting_to(op);
+    return owner_.status_of(ucp_get_nbx(handle_, into.data(), into.size(), remote.address + offset,
                                        remote.key.get(), &how));
   }
 
   send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
-                    const registration*, ticket& job) override {
+                    const registration*, request_context& op) override {
     const auto& remote = static_cast<const remote_key&>(to);
-    auto state = std::make_unique<writing>(writing{home_, job});
+    auto state = std::make_unique<pending_write>(pending_write{owner_, op});
     const ucp_request_param_t how{.op_attr_mask =
                                       UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                   .cb = {.send = on_written},
@@ -272,40 +272,40 @@ public:
     if (state->add(request))
       state->add(ucp_ep_flush_nbx(handle_, &how));
     if (state->requests == 0)
-      return home_.status_of(UCS_STATUS_PTR(state->status));
+      return owner_.status_of(UCS_STATUS_PTR(state->status));
     static_cast<void>(state.release());
     return send_status::posted;
   }
 
 private:
   /// A put, which ends when its buffer is free, and the flush behind it. The last to end frees it.
-  struct writing {
+  struct pending_write {
     bool add(ucs_status_ptr_t request) {
       requests += UCS_PTR_IS_PTR(request) ? 1 : 0;
       status = UCS_PTR_IS_ERR(request) ? UCS_PTR_STATUS(request) : status;
       return status == UCS_OK;
     }
 
-    worker& home;
-    ticket& job;
+    ucx_port& owner;
+    request_context& op;
     int requests = 0;
     ucs_status_t status = UCS_OK;
     std::vector<std::byte> copy;
   };
 
   static void on_written(void* request, ucs_status_t status, void* subject) {
-    auto* const state = static_cast<writing*>(subject);
+    auto* const state = static_cast<pending_write*>(subject);
     ucp_request_free(request);
     state->status = status != UCS_OK ? status : state->status;
     if (--state->requests == 0) {
-      state->home.report(state->job, state->status);
+      state->owner.report(state->op, state->status);
       delete state;
     }
   }
 
   static void on_failure(void* subject, ucp_ep_h, ucs_status_t status) {
-    auto* const self = static_cast<endpoint*>(subject);
-    self->home_.events_.push_back({event::type::peer_failed, text_of(status), nullptr, self});
+    auto* const self = static_cast<ucx_peer*>(subject);
+    self->owner_.events_.push_back({event::type::peer_failed, text_of(status), nullptr, self});
   }
 
   /// A forced close needs nothing of the peer, but a few turns of the worker.
@@ -318,22 +318,22 @@ private:
     const auto limit = std::chrono::steady_clock::now() + time_to_close;
     while (ucp_request_check_status(request) == UCS_INPROGRESS &&
            std::chrono::steady_clock::now() < limit)
-      ucp_worker_progress(home_.worker_.get());
+      ucp_worker_progress(owner_.worker_.get());
     ucp_request_free(request);
   }
 
-  worker& home_;
+  ucx_port& owner_;
   ucp_ep_h handle_ = nullptr;
 };
 
-outcome<std::unique_ptr<peer>> worker::connect(std::string_view address) {
-  auto made = std::make_unique<endpoint>(*this);
+outcome<std::unique_ptr<peer>> ucx_port::connect(std::string_view address) {
+  auto made = std::make_unique<ucx_peer>(*this);
   if (const auto status = made->open(address); status != UCS_OK)
     return refusal("connect", status);
   return made;
 }
 
-outcome<void> worker::open_context(const std::string& device) {
+outcome<void> ucx_port::open_context(const std::string& device) {
   ucp_config_t* read = nullptr;
   if (const auto status = ucp_config_read(nullptr, nullptr, &read); status != UCS_OK)
     return refusal("read its UCX_* variables", status);
@@ -350,7 +350,7 @@ outcome<void> worker::open_context(const std::string& device) {
 }
 
 /// Such as "rc_verbs/mlx5_0:1 posix/memory". UCX tells that only in print.
-std::string worker::resources() const {
+std::string ucx_port::resources() const {
   char* text = nullptr;
   std::size_t size = 0;
   FILE* const stream = ::open_memstream(&text, &size);
@@ -367,7 +367,7 @@ std::string worker::resources() const {
   return found;
 }
 
-outcome<void> worker::open(const std::string& device) {
+outcome<void> ucx_port::open(const std::string& device) {
   if (auto opened = open_context(device); !opened)
     return opened;
   const ucp_worker_params_t wanted{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
@@ -399,7 +399,7 @@ outcome<void> worker::open(const std::string& device) {
   return {};
 }
 
-outcome<port_list> open(const wishes& wanted) {
+outcome<port_list> open(const port_options& wanted) {
   auto devices = wanted.adapters;
   const bool left_to_ucx = devices.empty() && std::getenv("UCX_NET_DEVICES") != nullptr;
   if (devices.empty() && !left_to_ucx)
@@ -409,21 +409,21 @@ outcome<port_list> open(const wishes& wanted) {
   if (!named)
     devices = {left_to_ucx ? "" : wanted.interface};
   port_list ports;
-  std::string complaint;
+  std::string last_error;
   for (const std::string& device : devices) {
     if (ports.size() == wanted.most_ports)
       break;
-    auto made = std::make_unique<worker>();
+    auto made = std::make_unique<ucx_port>();
     auto opened = made->open(device);
     if (opened && named && made->traits().summary.find('/' + device) == std::string::npos)
       opened = tl::unexpected{"UCX has no transport on " + device};
     if (opened)
       ports.push_back(std::move(made));
-    else if (complaint = opened.error(); !wanted.adapters.empty())
-      return tl::unexpected{complaint};
+    else if (last_error = opened.error(); !wanted.adapters.empty())
+      return tl::unexpected{last_error};
   }
   if (ports.empty())
-    return tl::unexpected{complaint};
+    return tl::unexpected{last_error};
   return ports;
 }
 
