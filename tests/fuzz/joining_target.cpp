@@ -1,4 +1,4 @@
-// Either side of the handshake, from a peer that lacks the secret. Or what visitors say to rank 0
+// Either side of the handshake, from a peer that lacks the secret. Or what strangers say to rank 0
 // before the job has started, and what they are told.
 
 #include "fuzz/fuzz.hpp"
@@ -14,7 +14,7 @@ using namespace detail;
 /// A channel whose frames come from the caller. What is sent over it is dropped.
 class scripted_channel final : public channel {
 public:
-  /// `handle` is null again once the line has been destroyed.
+  /// `handle` is null again once the channel has been destroyed.
   explicit scripted_channel(scripted_channel*& handle)
       : channel({.transport = "script"}), handle_(handle) {
     handle = this;
@@ -59,7 +59,7 @@ void run_handshake(input in) {
   strict_listener owner;
   scripted_channel* chan = nullptr;
   handshake shake{owner, in.choose(2) == 0 ? member : outsider,
-                 std::make_unique<scripted_channel>(chan), callee};
+                  std::make_unique<scripted_channel>(chan), callee};
   for (int frames = 0; !in.empty() && !owner.failed; ++frames) {
     require(frames < 2, "the second frame at the latest ends it");
     const frame_header header{.kind = in.take<std::uint8_t>(),
@@ -89,7 +89,7 @@ std::vector<seed> handshake_seeds() {
   return all;
 }
 
-// -- Admission -----------------------------------------------------------------------------------
+// -- Joining -------------------------------------------------------------------------------------
 
 /// Uses the message as a join client would.
 void take_apart(std::string_view bytes) {
@@ -108,13 +108,14 @@ void take_apart(std::string_view bytes) {
       tcp::routes_to(*address, true);
   }
   for (std::size_t rank = 0; rank < peers.initial_ranks(); ++rank)
-    require(peers.at(rank).has_value(), "a welcome has every founder's rank");
+    require(peers.at(rank).has_value(), "a welcome has every initial rank");
   for (const admission::seat& each : accepted->seats)
     each.cpus();
 }
 
 struct rank_zero final : rendezvous_server::listener {
-  explicit rank_zero(poller& loop) : server(loop, {.size = 3}, "", std::chrono::seconds{1}, *this) {}
+  explicit rank_zero(poller& loop)
+      : server(loop, {.size = 3}, "", std::chrono::seconds{1}, *this) {}
 
   void on_rejoin_request(std::vector<record> members) override {
     server.redirect_to(std::move(members));

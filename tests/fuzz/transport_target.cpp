@@ -200,8 +200,7 @@ void run(input in) {
 /// What a real dialer says first.
 std::vector<std::byte> client_hello() {
   const bench at;
-  tcp::tls_session{tcp_state::context(), at.theirs.get(), role::dialer}
-      .shake_hands();
+  tcp::tls_session{tcp_state::context(), at.theirs.get(), role::dialer}.shake_hands();
   std::vector<std::byte> said(max_unproven_frame);
   said.resize(::recv(at.ours.get(), said.data(), said.size(), 0));
   return said;

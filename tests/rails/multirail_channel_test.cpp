@@ -16,7 +16,8 @@ struct a_multirail_channel : testing::Test, rails::multirail_channel::observer {
   a_multirail_channel() {
     for (const int i : {0, 1})
       carriers[i] = net.open(loop, i);
-    carriers[1]->on_accept([this](std::unique_ptr<channel> chan) { far.push_back(std::move(chan)); });
+    carriers[1]->on_accept(
+        [this](std::unique_ptr<channel> chan) { far.push_back(std::move(chan)); });
     near = multirail_channel_of(carriers[0]->dial("0").value(), near_log, near_multirail);
     spare = carriers[0]->dial("2").value();
     world.step();
@@ -26,8 +27,8 @@ struct a_multirail_channel : testing::Test, rails::multirail_channel::observer {
 
   std::unique_ptr<channel> multirail_channel_of(std::unique_ptr<channel> first, recorder& log,
                                                 rails::multirail_channel*& multirail) {
-    auto made = std::make_unique<rails::multirail_channel>(
-        loop, *this, process_id{}, first->limits(), rail_settings{2, 64ms});
+    auto made = std::make_unique<rails::multirail_channel>(loop, *this, process_id{},
+                                                           first->limits(), rail_settings{2, 64ms});
     multirail = made.get();
     multirail->replace_rails(std::move(first));
     auto chan = rails::multirail_channel::channel_of(std::move(made));
@@ -206,7 +207,8 @@ INSTANTIATE_TEST_SUITE_P(
         violation{
             "repeats_an_early_number",
             {header_of(signal::seek, 5), {.kind = 16}, header_of(signal::seek, 5), {.kind = 16}}},
-        violation{"overruns_the_window", {header_of(signal::seek, 1), {.kind = 16}}, 16 << 10, 700}),
+        violation{
+            "overruns_the_window", {header_of(signal::seek, 1), {.kind = 16}}, 16 << 10, 700}),
     [](const auto& each) { return each.param.name; });
 
 } // namespace

@@ -18,7 +18,7 @@ struct linked_end final : connection_manager::client {
     return chan ? connection_manager::answer::not_now : connection_manager::answer::welcome;
   }
 
-  void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "nobody visits"; }
+  void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "no stranger calls"; }
 
   void on_connected(process_id, std::unique_ptr<channel> made) override {
     EXPECT_FALSE(chan);
@@ -72,12 +72,12 @@ struct linked_pair {
     std::vector<std::unique_ptr<transport>> carriers;
     carriers.push_back(net.open(*at[host].loop, host));
     at[host].manager = connection_manager::make({*at[host].loop,
-                                               at[host].peers,
-                                               {hello, "secret"},
-                                               30s,
-                                               std::move(carriers),
-                                               {8, usual_liveness}},
-                                              at[host]);
+                                                 at[host].peers,
+                                                 {hello, "secret"},
+                                                 30s,
+                                                 std::move(carriers),
+                                                 {8, usual_liveness}},
+                                                at[host]);
   }
 
   void step(duration elapsed = 100us) {

@@ -46,7 +46,8 @@ TEST(by_default, one_port_takes_both_kinds_of_call) {
   for (const std::string& route : {server.route(), server.address()}) {
     const auto before = server.connections.size();
     caller.call(route);
-    ASSERT_TRUE(world.step_until([&] { return server.connections.size() > before && server.heard(); }));
+    ASSERT_TRUE(
+        world.step_until([&] { return server.connections.size() > before && server.heard(); }));
     server.connections.back().chan->send_short({}, {});
     ASSERT_TRUE(world.step_until([&] { return caller.heard(); }));
   }

@@ -91,8 +91,8 @@ TEST(tls, changes_its_keys_while_both_sides_are_stalled) {
   std::array<int, 2> ends{};
   ASSERT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);
   const std::array<unique_fd, 2> sockets{unique_fd{ends[0]}, unique_fd{ends[1]}};
-  std::array<tcp::tls_session, 2> sides{{{*shared, ends[0], role::dialer},
-                                         {*shared, ends[1], role::acceptor}}};
+  std::array<tcp::tls_session, 2> sides{
+      {{*shared, ends[0], role::dialer}, {*shared, ends[1], role::acceptor}}};
   const auto data = pattern(2 << 20, 1);
   std::array<std::size_t, 2> sent{};
   std::array<bytes, 2> got;

@@ -18,7 +18,7 @@ struct member final : connection_manager::client {
     return answered() ? connection_manager::answer::not_now : connection_manager::answer::welcome;
   }
 
-  void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "nobody visits"; }
+  void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "no stranger calls"; }
 
   void on_connected(process_id, std::unique_ptr<channel> made) override {
     EXPECT_FALSE(answered());
@@ -200,8 +200,8 @@ TEST_P(connecting, unproven_callers_are_limited_in_number_and_time_and_keep_no_p
 TEST_P(connecting, a_caller_that_skips_the_handshake_is_hung_up_on_and_reaches_nobody) {
   crowd callers{GetParam(), 1};
   const auto asked = admission::encode(admission::application{});
-  callers.channels[0]->send_packed({.kind = admission::frame_kind, .word = asked.size()}, asked.size(),
-                                copy_of(std::as_bytes(std::span{asked})));
+  callers.channels[0]->send_packed({.kind = admission::frame_kind, .word = asked.size()},
+                                   asked.size(), copy_of(std::as_bytes(std::span{asked})));
   EXPECT_TRUE(callers.job.world.step_until([&] { return callers.waiting() == 0; }));
   EXPECT_TRUE(callers.logs[0].headers.empty());
   EXPECT_FALSE(callers.job.at[1].answered());

@@ -158,7 +158,8 @@ TEST_F(on_a_mock, an_overrun_closes_every_channel_and_refuses_new_ones) {
   ASSERT_TRUE(world.step_until([&] { return near_log.closed; }));
   EXPECT_EQ(near_log.cause, "overrun");
   recorder later;
-  const auto chan = near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
+  const auto chan =
+      near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
   chan->deliver_to(&later);
   ASSERT_TRUE(world.step_until([&] { return later.closed; }));
   EXPECT_EQ(later.cause, "overrun");
@@ -167,7 +168,8 @@ TEST_F(on_a_mock, an_overrun_closes_every_channel_and_refuses_new_ones) {
 TEST_F(on_a_mock, a_fabric_that_carries_nothing_gives_way_in_time) {
   adapter(2).stalled = true;
   recorder later;
-  const auto chan = near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
+  const auto chan =
+      near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
   chan->deliver_to(&later);
   chan->send_short({}, {});
   ASSERT_TRUE(within(20s, later.closed));

@@ -13,7 +13,8 @@ struct pair_of_ends {
       far = std::move(chan);
       far->deliver_to(&far_log);
     });
-    near = near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
+    near =
+        near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
     near->deliver_to(&near_log);
     EXPECT_TRUE(world.step_until([&] { return far != nullptr; }));
     // Enough for a handshake of the transport's own.

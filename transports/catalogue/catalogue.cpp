@@ -24,7 +24,7 @@ constexpr std::array entries{
     entry{"tcp", tcp::open, tcp::describe},
 };
 
-// After tcp, which has the first choice of a port.
+// The plug-ins open after tcp, so that tcp gets the first free port of the setting `ports`.
 constexpr std::array plugins{"ucx", "ofi"};
 
 result<std::unique_ptr<transport>> open_if_allowed(const entry& kind, poller& owner,

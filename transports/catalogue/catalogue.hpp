@@ -15,7 +15,7 @@ open_transports(poller& owner, const config& values, reach extent, std::string_v
 struct transport_report {
   std::string name;
   bool usable;
-  /// What it offers, or why it is not usable.
+  /// What the transport offers, or why it is not usable.
   std::string detail;
 };
 

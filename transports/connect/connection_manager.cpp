@@ -13,26 +13,27 @@ namespace tutti::detail {
 
 namespace {
 
-/// A handshake that a caller has begun.
+/// An incoming connection that is still in its handshake.
 struct caller {
   std::unique_ptr<handshake> shake;
   std::unique_ptr<timer> limit;
   std::uint64_t arrival = 0;
 };
 
-/// Our own effort to reach one peer.
+/// An outgoing connection that is being made.
 struct dial {
   std::unique_ptr<dialer> running;
-  /// The peer's own call, which we take if ours fails.
+  /// The peer's simultaneous call to us, which we accept if ours fails.
   handshake* held = nullptr;
-  /// Only for a visit.
+  /// Set only for `connect_as_stranger`.
   connection_manager::connect_handler then;
 };
 
 class real_connection_manager final : public connection_manager, handshake::listener {
 public:
   real_connection_manager(setup context, client& user) : context_(std::move(context)), user_(user) {
-    std::ranges::sort(context_.transports, {}, [](const auto& carrier) { return carrier->latency(); });
+    std::ranges::sort(context_.transports, {},
+                      [](const auto& carrier) { return carrier->latency(); });
     for (const auto& carrier : context_.transports)
       carrier->on_accept([this](std::unique_ptr<channel> chan) { on_accepted(std::move(chan)); });
   }
@@ -135,7 +136,8 @@ public:
 private:
   process_id self() const { return context_.self.hello.from; }
 
-  /// A session that is reset while it winds down is made again, and maybe only the peer can dial.
+  /// Listening goes on while sessions remain: if one is reset as it winds down, it must be made
+  /// again, and perhaps only the peer can dial.
   void stop_listening() {
     listening_ = !sessions_.empty();
     for (const auto& carrier : context_.transports)
@@ -160,7 +162,7 @@ private:
         .place =
             [this, peer](const transport& carrier) {
               return carrier.may_reset() && peer != stranger ? sessions_.next_place(peer)
-                                                         : rail_place{};
+                                                             : rail_place{};
             },
         .on_commit_failed = [this, peer] { welcome_held(peer); },
         .on_made = [this, peer](dialer::connection made) { on_dialed(peer, std::move(made)); },
@@ -168,8 +170,8 @@ private:
                                   const std::string& tried) { give_up(peer, code, tried); }};
     if (peer == stranger)
       hooks.is_ours = [this](const handshake& shake) {
-        return std::ranges::any_of(callers_,
-                                   [&](const auto& each) { return shake.is_other_end_of(*each.first); });
+        return std::ranges::any_of(
+            callers_, [&](const auto& each) { return shake.is_other_end_of(*each.first); });
       };
     dial& call = dials_[peer] = {
         .running = std::make_unique<dialer>(context_, starved_, std::move(plan), std::move(hooks)),
@@ -220,7 +222,7 @@ private:
     dialer::dispose(std::move(found.mapped().running));
   }
 
-  // -- Being called -------------------------------------------------------------------------------
+  // -- Accepting ----------------------------------------------------------------------------------
 
   void on_accepted(std::unique_ptr<channel> chan) {
     make_room();
@@ -238,8 +240,8 @@ private:
     context_.owner.start(*entry.limit, context_.timeout);
   }
 
-  /// To refuse new callers would keep real peers out, so an old one goes. It is one of the larger
-  /// kind, silent or not, so that a crowd of one kind leaves the other alone.
+  /// Limits the unproven callers. Refusing new ones would lock real peers out, so the oldest of the
+  /// larger group (silent or greeted) goes: a flood of one kind then spares the other.
   void make_room() {
     const std::size_t most = spare_callers + context_.peers.size();
     if (callers_.size() < most)
@@ -291,7 +293,8 @@ private:
       shake.proceed();
       return monitors_.take(peer, finish(shake));
     }
-    // When both have sent their proofs, the lower rank's call wins. One that resumes has lost ours.
+    // If both sides have sent their proofs, the lower rank's call wins. A call that resumes a
+    // session wins too, since the peer has then lost ours.
     const auto ours = dials_.find(peer);
     if (ours == dials_.end() || peer < self() || !ours->second.running->committed() ||
         place.purpose == call_purpose::resume)
@@ -319,7 +322,7 @@ private:
 
   void hang_up(handshake& shake) { context_.owner.dispose(finish(shake)); }
 
-  /// Ends a handshake, which may be the one that is calling us.
+  /// Ends a handshake, safely even from within its own callback, and returns its channel.
   std::unique_ptr<channel> finish(handshake& shake) {
     if (const auto ours = dials_.find(shake.peer());
         ours != dials_.end() && ours->second.held == &shake)
@@ -336,7 +339,7 @@ private:
   shortage_queue starved_{context_.owner};
   deferred_task after_session_{[this] { after_session(); }};
   rails::session_table sessions_{context_, routes_, starved_,
-                            [this] { context_.owner.defer(after_session_); }};
+                                 [this] { context_.owner.defer(after_session_); }};
   exit_monitors monitors_{context_, routes_, starved_, user_};
   std::map<process_id, dial> dials_;
   std::map<handshake*, caller> callers_;

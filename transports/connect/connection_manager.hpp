@@ -4,7 +4,8 @@
 
 namespace tutti::detail {
 
-/// Makes at most one proven connection to each peer, over the best transport that reaches it.
+/// Makes and accepts connections: at most one authenticated channel to each peer, over the quickest
+/// transport that reaches it. Only the holder of the progress lock may call it.
 class connection_manager {
 public:
   /// How many callers may be unproven at a time, besides one for each rank of the job.
@@ -15,8 +16,8 @@ public:
     std::string text;
   };
 
-  /// Gets a line, which it must give its sink at once. Otherwise the cause lists what was tried,
-  /// and the code is `incompatible` if a secret, a version or the setting `tls` differs.
+  /// Gets a channel, to which it must give a sink at once, or an error that lists what was tried.
+  /// The code is `incompatible` if the secret, the version or the setting `tls` differs.
   using connect_handler = std::function<void(result<std::unique_ptr<channel>>)>;
 
   enum class answer { welcome, not_now, declared_dead };
@@ -24,21 +25,21 @@ public:
   struct client {
     virtual ~client() = default;
 
-    /// What to say to a caller that has proved who it is. One that has a line must not get another.
+    /// Decides on an authenticated caller. A peer that has a channel must not get a second.
     virtual answer answer_to(process_id caller) const = 0;
 
-    /// A `stranger` has proved the secret. The client must give `chan` its sink at once.
+    /// A process outside the job has proved the secret. `chan` needs its sink at once.
     virtual void on_visitor(std::unique_ptr<channel> chan) = 0;
 
-    /// Also comes for a peer that called us. The client must give `chan` its sink at once.
+    /// A peer is connected, whichever side dialed. `chan` needs its sink at once.
     virtual void on_connected(process_id peer, std::unique_ptr<channel> chan) = 0;
 
-    /// The code is `peer_died` for proof that the peer has ended, `expelled` if it has this process
-    /// down as dead, `out_of_resources` if the trouble is this process's own, and `incompatible`
-    /// for settings that differ. `unreachable` proves nothing.
+    /// The code is `peer_died` for proof that the peer has ended, `expelled` if the peer has
+    /// declared this process dead, `out_of_resources` for a local shortage, and `incompatible` for
+    /// settings that differ. `unreachable` proves nothing.
     virtual void on_unreachable(process_id peer, errc code, std::string cause) = 0;
 
-    /// A peer is reached over a slower transport than it should be. It comes once at most.
+    /// Warns, at most once, that a peer is reached over a slower transport than it should be.
     // NOLINTNEXTLINE(performance-unnecessary-value-param)
     virtual void on_fallback(std::string /*warning*/) {}
 
@@ -64,14 +65,14 @@ public:
   /// Whether a connection to `peer` waits for a resource that this process lacks.
   virtual bool starved_for(process_id /*peer*/) const { return false; }
 
-  /// Calls as a `stranger` on the first of `routes` that proves the secret, other than ourselves.
-  /// It replaces any earlier visit. The answer may come at once.
+  /// Connects from outside the job, over the first of `routes` on which another process proves the
+  /// secret. It cancels an earlier such call. `then` may be called at once.
   virtual void visit(const std::vector<route>& routes, duration limit, connect_handler then) = 0;
 
-  /// Where to visit the process that has `card`.
+  /// The routes to the process with that address record, for `connect_as_stranger`.
   virtual std::vector<route> routes_to(std::string_view card, bool same_host) const = 0;
 
-  /// Ends the effort to connect, or with `stranger` to visit, without an answer.
+  /// Stops dialing `peer`, which may be `stranger`. No callback follows.
   virtual void cancel(process_id peer) = 0;
 
   /// Stops listening, and cancels every handshake but those that the peer may have finished.
@@ -80,27 +81,27 @@ public:
   /// Whether a dial is under way, or `suspend` has yet to close something.
   virtual bool dialing() const = 0;
 
-  /// Whether a channel that was destroyed is still making sure that the peer knows, for an eighth
-  /// of the liveness timeout at most. A node should wait for that before it goes.
+  /// Whether a destroyed channel is still delivering its farewell, which takes at most an eighth of
+  /// the liveness timeout. A stopping node should wait for that.
   virtual bool lingering() const { return false; }
 
   /// Listens again, at the same addresses.
   virtual result<void> resume() = 0;
 
-  /// What tells this job from others that have its secret.
+  /// The random ID that tells this job from others with the same secret.
   virtual std::uint64_t job() const = 0;
 
-  /// That of the first transport that has one, or null.
+  /// The memory exchange of the first transport that has one, or null.
   virtual memory_exchange* sharing() const = 0;
 
   // -- Before the node ----------------------------------------------------------------------------
   // A process that is still a `stranger` has a connection manager too. Members may hear of its
-  // admission before it does, so their calls wait there for the connection manager of its node.
+  // joining before it does, so their calls wait there for the connection manager of its node.
 
-  /// Tells those members that they have not reached whom they wanted.
+  /// Tells the members that called early that this process is in no job yet.
   virtual void decline_early_members() = 0;
 
-  /// Leaves it fit only for `take_over`.
+  /// Afterwards this manager may only be passed to `take_over`.
   virtual std::vector<std::unique_ptr<transport>> release_transports() = 0;
 
   /// Carries on with the callers of `earlier`, whose transports this one has.

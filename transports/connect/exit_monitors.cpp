@@ -6,15 +6,16 @@ namespace tutti::detail {
 
 namespace {
 
-// After a verdict that the client may have had reason to ignore.
+// The pause before monitoring again after a reported failure, which the client may have ignored.
 constexpr duration pause_after_failure = std::chrono::seconds{1};
 
 } // namespace
 
-/// One end of one such connection.
+/// Either end of one idle connection.
 class exit_monitors::monitor final : channel_sink {
 public:
-  monitor(exit_monitors& all, process_id peer, bool dials) : all_(all), peer_(peer), dials_(dials) {}
+  monitor(exit_monitors& all, process_id peer, bool dials)
+      : all_(all), peer_(peer), dials_(dials) {}
 
   ~monitor() override {
     if (channel_)
@@ -28,7 +29,8 @@ public:
   }
 
   void dial(bool hung_up) {
-    auto plan = all_.routes_.plan_for(peer_, [](const auto& carrier) { return carrier.may_reset(); });
+    auto plan =
+        all_.routes_.plan_for(peer_, [](const auto& carrier) { return carrier.may_reset(); });
     if (plan.routes.empty())
       return all_.context_.owner.start(pause_, pause_after_failure);
     plan.hung_up = hung_up;
@@ -59,7 +61,7 @@ public:
 private:
   void on_frame(frame&&) override {}
 
-  // So that it spends little memory.
+  // An untrusted channel keeps its buffers small.
   bool trusts_peer() const override { return false; }
 
   void on_closed(std::string cause) override {
@@ -89,8 +91,8 @@ private:
   timer pause_{[this] { dial(false); }};
 };
 
-exit_monitors::exit_monitors(const dial_context& context, route_cache& routes, shortage_queue& queue,
-                 connection_manager::client& user)
+exit_monitors::exit_monitors(const dial_context& context, route_cache& routes,
+                             shortage_queue& queue, connection_manager::client& user)
     : context_(context), routes_(routes), queue_(queue), user_(user) {}
 
 exit_monitors::~exit_monitors() = default;
@@ -104,8 +106,8 @@ void exit_monitors::update() {
   remove_if(ours_, [this](process_id peer) {
     return suspended_ || std::ranges::find(wanted_, peer) == wanted_.end();
   });
-  if (suspended_ ||
-      std::ranges::none_of(context_.transports, [](const auto& carrier) { return carrier->may_reset(); }))
+  if (suspended_ || std::ranges::none_of(context_.transports,
+                                         [](const auto& carrier) { return carrier->may_reset(); }))
     return;
   for (const process_id peer : wanted_)
     if (!ours_.contains(peer))
@@ -113,7 +115,8 @@ void exit_monitors::update() {
 }
 
 void exit_monitors::take(process_id peer, std::unique_ptr<channel> chan) {
-  remove_if(theirs_, [&](process_id each) { return each == peer || context_.peers.has_gone(each); });
+  remove_if(theirs_,
+            [&](process_id each) { return each == peer || context_.peers.has_gone(each); });
   (theirs_[peer] = std::make_unique<monitor>(*this, peer, false))->hold(std::move(chan));
 }
 

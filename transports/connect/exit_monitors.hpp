@@ -5,12 +5,12 @@
 
 namespace tutti::detail {
 
-/// The idle connections of `connection_manager::watch`, and those by which others watch this
-/// process. Only the end of the process closes one in order: all else resets it.
+/// Detects the exit of peers through idle connections (`connection_manager::watch`), and holds
+/// those by which peers monitor this process. Only an exit closes one in order; all else resets it.
 class exit_monitors {
 public:
   exit_monitors(const dial_context& context, route_cache& routes, shortage_queue& queue,
-          connection_manager::client& user);
+                connection_manager::client& user);
   ~exit_monitors();
 
   void watch(std::span<const process_id> peers);

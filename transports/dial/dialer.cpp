@@ -11,20 +11,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// An address that swallows packets must not hold up the next one for long, and dozens of them must
-// not add up.
+// How long a route is tried before the next starts too. An address that drops packets must not
+// delay the next for long, and dozens of them must not add up.
 constexpr duration head_start = 250ms;
 constexpr duration time_for_other_routes = 600ms;
 
-// After a passing failure. The pause doubles each time.
+// The pause after a transient failure. It doubles each time.
 constexpr duration first_pause = 2ms;
 constexpr int most_pause_doublings = 7;
 constexpr int most_shortage_doublings = 5;
 
-// What hangs up this often without a word is not a crowded peer.
+// A listener that hangs up this often without an answer is not just a busy peer.
 constexpr int most_hang_ups = 10;
 
-// Silence is met with a fresh call, as the kernel repeats the old one at ever longer intervals.
+// A silent route is dialed afresh at intervals, since the kernel's own retries back off.
 constexpr int intervals_in_liveness = 40;
 constexpr duration shortest_interval = 2ms;
 constexpr duration longest_interval = 200ms;
@@ -32,7 +32,7 @@ constexpr std::size_t attempts_on_first_route = 4;
 constexpr std::size_t attempts_on_other_routes = 2;
 constexpr std::size_t most_attempts_kept = 8;
 
-// Calls to a frozen peer wait in its kernel even after we have closed them, so they become rare.
+// Calls to a frozen peer queue in its kernel even after we close them, so we make them rarely.
 constexpr int intervals_for_a_slow_peer = 4;
 constexpr int most_slow_doublings = 6;
 
@@ -44,7 +44,7 @@ void shortage_queue::add(dialer& starved) {
     owner_.start(pause_, first_pause * (1 << doublings_));
 }
 
-// One that is still short comes back, and starts the next pause.
+// A dialer that still lacks its resource queues itself again, which starts the next pause.
 void shortage_queue::retry() {
   doublings_ = std::min(doublings_ + 1, most_shortage_doublings);
   while (!waiting_.empty() && !pause_.is_linked()) {
@@ -60,10 +60,9 @@ std::string dialer::route::label() const {
   return fmt::format("{} {}", carrier->name(), text);
 }
 
-dialer::dialer(const dial_context& context, shortage_queue& queue, plan wanted,
-               hooks owner)
+dialer::dialer(const dial_context& context, shortage_queue& queue, plan wanted, hooks owner)
     : context_(context), queue_(queue), plan_(std::move(wanted)), owner_(std::move(owner)) {
-  // While a connection is being made again, the routes that have never worked only take turns.
+  // On a reconnect, only the route that has worked starts at once. The others take turns.
   const bool all_due = plan_.limit || !plan_.first_has_worked;
   for (route& each : std::exchange(plan_.routes, {}))
     paths_.push_back({.via = std::move(each), .due = all_due || paths_.empty()});
@@ -107,7 +106,8 @@ bool dialer::is_local() const {
   return !from_stranger() && context_.is_local(plan_.peer);
 }
 
-/// Other routes may lead to anything, such as a bridge with the same address on every host.
+/// Whether `on` surely leads to the peer's host. Other routes may lead anywhere, such as to a
+/// bridge that has the same address on every host.
 bool dialer::is_known_address(const path& on) const {
   return is_local() || (plan_.first_has_worked && &on == paths_.data());
 }
@@ -128,7 +128,7 @@ std::span<dialer::path> dialer::current() {
           })};
 }
 
-// One that is tried again comes behind the others, in case what hung up was not the peer.
+// The least tried path goes first, since whatever hung up on another may not have been the peer.
 dialer::path* dialer::next_due() {
   path* best = nullptr;
   for (path& each : current())
@@ -164,7 +164,7 @@ void dialer::call(path& on) {
   if (on.via.carrier->may_reset() && !from_stranger() && !refresher_.is_linked())
     context_.owner.start(refresher_, interval());
   auto chan = on.via.carrier->dial(on.via.text);
-  // A peer's queue of callers that is full passes as a shortage does.
+  // A full accept queue at the peer is waited out like a local shortage.
   if (!chan &&
       (chan.error().code() == errc::out_of_resources || chan.error().code() == errc::overflow)) {
     on.due = true;
@@ -191,7 +191,7 @@ void dialer::refresh() {
   const auto paths = current();
   if (paths.empty() || !paths.front().via.carrier->may_reset())
     return;
-  // By now the peer would have called us, if something between us had closed the connection.
+  // Had a middlebox closed the connection and not the peer, the peer would have redialed by now.
   if (plan_.hung_up && !has_committed_ && !plan_.first_has_worked &&
       std::ranges::any_of(paths, &path::refused))
     return fail(errc::peer_died, "connection closed");
@@ -201,7 +201,8 @@ void dialer::refresh() {
     return;
   if (attempts_.size() >= most_attempts_kept) {
     const auto oldest = std::ranges::find_if(attempts_, [&](const attempt& each) {
-      return each.on != paths.data() && each.shake.get() != committed_ && !each.shake->reached_host();
+      return each.on != paths.data() && each.shake.get() != committed_ &&
+             !each.shake->reached_host();
     });
     if (oldest != attempts_.end())
       drop(oldest);
@@ -222,7 +223,7 @@ void dialer::refresh(path& on, std::size_t most_attempts) {
       return;
     on.slow_answers = std::min(on.slow_answers + 1, most_slow_doublings);
   }
-  // The oldest stays, so that a peer that takes very long to answer is reached in the end.
+  // The oldest attempt stays, so that a very slow peer is reached in the end.
   if (running.size() >= most_attempts)
     drop(running[1]);
   call(on);
@@ -247,7 +248,7 @@ void dialer::on_proven(handshake& shake) {
     return on_failed(shake, errc::unreachable, "that is this process");
   if (recheck_quicker())
     return;
-  // Several calls may reach the peer, but it gets our proof on one.
+  // Several attempts may reach the peer, but only one gets our proof.
   next_route_.stop();
   for (auto next = attempts_.begin(); next != attempts_.end();)
     if (const auto each = next++; each->shake.get() != &shake)
@@ -260,7 +261,7 @@ void dialer::on_proven(handshake& shake) {
   shake.proceed();
 }
 
-/// A peer that refused a quicker transport may have been quiesced just then.
+/// Tries the quicker transports once more, since the peer may have refused them while quiesced.
 bool dialer::recheck_quicker() {
   const auto quicker = std::span{paths_}.first(first_);
   if (from_stranger() || std::ranges::none_of(quicker, &path::refused) ||
@@ -313,7 +314,7 @@ void dialer::on_failed(handshake& shake, errc code, std::string cause) {
   advance();
 }
 
-/// Returns whether the failure says all that there is to know, and reports that if so.
+/// If the failure makes further attempts pointless, reports it and returns true.
 bool dialer::fail_if_final(const handshake& shake, const path& on, const std::string& cause) {
   using enum handshake::same_rank_process;
   const auto said = shake.declined();
@@ -327,14 +328,16 @@ bool dialer::fail_if_final(const handshake& shake, const path& on, const std::st
     give_up();
   else if (shake.answered_by() == successor ||
            (shake.answered_by() == of_another_job && is_known_address(on)) ||
-           (shake.closed_as() == close_reason::peer_gone && on.via.carrier->may_reset() && !from_stranger()))
+           (shake.closed_as() == close_reason::peer_gone && on.via.carrier->may_reset() &&
+            !from_stranger()))
     fail(errc::peer_died, plan_.limit ? on.via.label() + ": " + cause : cause);
   return stopped_;
 }
 
 void dialer::retry_soon(path& on) {
   on.due = true;
-  context_.owner.start(next_route_, first_pause * (1 << std::min(retries_++, most_pause_doublings)));
+  context_.owner.start(next_route_,
+                       first_pause * (1 << std::min(retries_++, most_pause_doublings)));
 }
 
 void dialer::note_failure(path& on, std::string cause) {
@@ -344,7 +347,7 @@ void dialer::note_failure(path& on, std::string cause) {
     on.failures.push_back(std::move(cause));
 }
 
-// Between hosts, a firewall that rejects looks the same. And a quiesced peer does not listen.
+// A refusal alone proves no death: a firewall may reject, and a quiesced peer does not listen.
 void dialer::on_refused(path& on) {
   on.refused = true;
   if (!plan_.limit && is_known_address(on) &&
@@ -355,12 +358,13 @@ void dialer::on_refused(path& on) {
 // -- Ending --------------------------------------------------------------------------------------
 
 void dialer::time_out() {
-  // To close it now would look like our death to a peer that is only slow.
+  // The peer has our proof and may only be slow. It would take a close now for our death.
   if (committed_ != nullptr && !from_stranger() && !paths_[first_].via.carrier->may_reset())
     return context_.owner.start(limit_, *plan_.limit);
   for (const attempt& silent : attempts_)
-    note_failure(*silent.on, fmt::format("no answer in {}",
-                                 std::chrono::ceil<std::chrono::milliseconds>(*plan_.limit)));
+    note_failure(
+        *silent.on,
+        fmt::format("no answer in {}", std::chrono::ceil<std::chrono::milliseconds>(*plan_.limit)));
   if (starved())
     error_code_ = errc::out_of_resources;
   give_up();

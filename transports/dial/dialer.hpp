@@ -8,8 +8,8 @@ namespace tutti::detail {
 
 class shortage_queue;
 
-/// One effort to get a proven connection to a peer. It tries the transports from the quickest down,
-/// and the routes of one side by side. Where a network may have swallowed a call, it calls again.
+/// Gets one authenticated connection to a peer. It tries the transports from the quickest down, and
+/// races the routes of each. It dials again where the network may have dropped a call.
 class dialer final : public list_member, handshake::listener {
 public:
   struct route {
@@ -23,17 +23,17 @@ public:
     std::unique_ptr<channel> chan;
     route via;
     rail_place place;
-    /// Why the quicker transports that should have reached the peer did not. Mostly empty.
+    /// Why a quicker transport that should have reached the peer did not. Usually empty.
     std::string passed_over;
   };
 
   struct plan {
     process_id peer;
-    /// Those of one transport stand together, likeliest first.
+    /// Grouped by transport, and within each the likeliest first.
     std::vector<route> routes;
-    /// Why other transports have none.
+    /// Why the other transports have no route, for the error message.
     std::vector<std::string> skipped;
-    /// Without one it tries for ever, and fails only on the peer's word or on proof of its end.
+    /// Without a limit, the dialer fails only on the peer's refusal or on proof of its death.
     std::optional<duration> limit;
     /// Whether the first route is known to have led to the peer.
     bool first_has_worked = false;
@@ -41,16 +41,17 @@ public:
     bool hung_up = false;
   };
 
-  /// The last two end the effort. They come once, maybe from `start`, and may dispose of it.
+  /// Either `on_made` or `on_failed` is called, once, maybe from `start`. It may dispose of the
+  /// dialer.
   struct hooks {
     std::function<rail_place(const transport&)> place;
-    /// Whether a visit has reached this very process. May be null.
+    /// Whether a stranger's call has reached its own process. May be null.
     std::function<bool(const handshake&)> is_ours;
     /// The peer had our proof, but no welcome will come. May be null, and may stop the dialer.
     std::function<void()> on_commit_failed;
     std::function<void(connection)> on_made;
-    /// As `connection_manager::client::on_unreachable`. If the peer has ended the session, the code
-    /// is `peer_left`, or `protocol_error` if that broke.
+    /// Reports as the connection manager's `on_unreachable` does. If the peer has ended the
+    /// session, the code is `peer_left`, or `protocol_error` if the session broke there.
     std::function<void(errc, std::string)> on_failed;
   };
 
@@ -59,10 +60,10 @@ public:
 
   void start();
 
-  /// Stops it, and leaves it to the poller. It may be null.
+  /// Stops `which`, if it is not null, and has the poller destroy it after this step.
   static void dispose(std::unique_ptr<dialer> which);
 
-  /// The place of the call on which the peer has our proof, and which it may take for made.
+  /// Set while the peer has our proof on a call, and so may already count that call as connected.
   std::optional<rail_place> committed() const;
   bool has_ever_committed() const { return has_committed_; }
 
@@ -74,10 +75,9 @@ private:
 
   struct path {
     route via;
-    /// Whether it waits for its turn.
+    /// Whether the route is waiting to be dialed.
     bool due = true;
     bool refused = false;
-    /// Whether something other than the peer was found there.
     bool wrong_peer = false;
     int tries = 0;
     /// How often in a row the peer's host took a call that the peer then left waiting.
@@ -134,7 +134,7 @@ private:
   bool stopped_ = false;
   int retries_ = 0;
   errc error_code_ = errc::unreachable;
-  /// Why it waits in the queue. Empty if it does not.
+  /// The shortage for which this dialer waits in the `shortage_queue`, or empty.
   std::string shortage_;
   bool shortage_is_ours_ = false;
   timer next_route_{[this] { advance(); }};
@@ -142,8 +142,8 @@ private:
   timer limit_{[this] { time_out(); }};
 };
 
-/// The dialers that lack a resource of this process. They are let go one by one, so that hundreds
-/// of them cost no more than one.
+/// The dialers that wait for a local resource, such as descriptors. They retry one at a time, so
+/// that hundreds of them cost no more than one.
 class shortage_queue {
 public:
   explicit shortage_queue(poller& owner) : owner_(owner) {}

@@ -7,16 +7,15 @@
 namespace tutti::detail {
 
 dialer::plan route_cache::plan_for(process_id peer,
-                                    function_ref<bool(const transport&)> fits) const {
+                                   function_ref<bool(const transport&)> fits) const {
   dialer::plan made{.peer = peer};
   const auto known = worked_.find(index_of(peer));
   for (const auto& carrier : context_.transports) {
     if (!fits(*carrier))
       continue;
     const auto address = context_.peers.address(peer, carrier->name());
-    auto routes = address
-                      ? carrier->routes(*address, context_.is_local(peer))
-                      : std::vector<std::string>{};
+    auto routes =
+        address ? carrier->routes(*address, context_.is_local(peer)) : std::vector<std::string>{};
     if (known != worked_.end() && known->second.first == peer &&
         known->second.second.carrier == carrier.get()) {
       std::erase(routes, known->second.second.text);

@@ -11,14 +11,14 @@ class route_cache {
 public:
   explicit route_cache(const dial_context& context) : context_(context) {}
 
-  /// Over the transports that `fits` accepts.
+  /// Plans to dial `peer` over the transports that `fits` accepts.
   dialer::plan plan_for(process_id peer, function_ref<bool(const transport&)> fits) const;
 
   void note_success(process_id peer, const dialer::route& via);
 
 private:
   const dial_context& context_;
-  /// By rank.
+  /// For each rank, the process that was last reached and the route to it.
   std::map<std::size_t, std::pair<process_id, dialer::route>> worked_;
 };
 

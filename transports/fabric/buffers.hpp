@@ -22,7 +22,7 @@ public:
     });
   }
 
-  /// Voids its keys.
+  /// Makes the keys that peers have for this buffer invalid.
   void deregister() { registrations_.clear(); }
 
 private:

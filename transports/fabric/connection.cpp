@@ -1,4 +1,4 @@
-// How a channel sends messages, and puts those that come in order.
+// How a fabric's channel sends messages, and how it restores the order of those that arrive.
 
 #include "transports/fabric/connection.hpp"
 
@@ -43,7 +43,7 @@ send_status connection::room_for(bool available) {
   return available ? send_status::done : send_status::no_resource;
 }
 
-/// The channel's own messages are never refused.
+/// Sends one of the channel's own protocol messages. Unlike a frame, it is never refused.
 void connection::send_internal(message_kind kind, byte_view head, byte_view rest) {
   if (phase_ == phase::open)
     send_message(kind, head, rest.size(), copy_of(rest), false);
@@ -107,7 +107,7 @@ send_status connection::launch(task& op) {
   return status;
 }
 
-/// A rail that has no room does not hold up the others.
+/// Offers the backlog to the library again. A full rail does not hold up the others.
 bool connection::retry() {
   bool worked = false;
   unsigned full = 0;
@@ -211,7 +211,7 @@ bool connection::deliver_early_ones(int frames_left) {
   return worked;
 }
 
-// -- Attention -----------------------------------------------------------------------------------
+// -- Work after a poll ----------------------------------------------------------------------------
 
 void connection::mark_busy() {
   if (!std::exchange(busy_, true))
@@ -239,7 +239,7 @@ bool connection::has_work() const {
 
 bool connection::leave_if_idle() {
   busy_ = phase_ == phase::draining ||
-              (phase_ == phase::open && (has_completions_ || !order_.empty() || !backlog_.empty()));
+          (phase_ == phase::open && (has_completions_ || !order_.empty() || !backlog_.empty()));
   return !busy_;
 }
 

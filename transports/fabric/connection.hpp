@@ -10,15 +10,15 @@ namespace tutti::detail::fabric {
 
 /// A channel over a fabric. Its messages are numbered, since the libraries keep no order.
 ///
-/// A put is copied to a registered stage and offered, and the peer reads it straight into its
-/// place. No library can call an operation back, so this way round a sender never has to wait for
-/// its buffer, and no key to a user's buffer is given away.
+/// A large put is copied to a registered bounce buffer and offered to the peer, which reads it
+/// straight into place. No library can cancel an operation, so this way a sender never waits to get
+/// its buffer back, and no key to a user's buffer is given away.
 class connection final : public channel, native_access, control_socket::listener {
 public:
   /// Opens another socket to the same address.
   using redialer = std::function<result<tcp_stream>()>;
 
-  /// An acceptor has no `redial`.
+  /// `redial` is null for the accepting side.
   connection(worker& shared, tcp_stream socket, redialer redial);
   ~connection() override;
 
@@ -33,7 +33,7 @@ public:
   void abort() override { aborted_ = true; }
   std::size_t rails() const override { return std::popcount(rails_); }
 
-  // -- For the hub --------------------------------------------------------------------------------
+  // -- For the worker -----------------------------------------------------------------------------
 
   void on_message(prefix head, byte_view body) {
     if (body.size() >= sizeof(frame_header) && order_.pass(head.mark)) [[likely]]
@@ -44,10 +44,11 @@ public:
   void on_probe(std::size_t rail);
   void on_ended(task& op, const std::string& failure);
 
-  /// A message from someone was lost. If it was this peer's, the channel closes with `cause`.
+  /// The library has lost a message from an unknown sender. Compares counts with the peer, and
+  /// closes with `cause` if the message was the peer's.
   void audit(const std::string& cause);
 
-  /// Closes once what has come is delivered.
+  /// Closes the channel, once the messages that have arrived are delivered.
   void on_failure(std::string cause);
 
   void drop_backlog();
@@ -59,11 +60,11 @@ public:
   /// Whether `do_pending_work` can do something now.
   bool has_work() const;
 
-  /// Whether it needs no more attention. If so, the caller stops giving it.
+  /// Returns true if no work is pending. The caller then takes the channel off its busy list.
   bool leave_if_idle();
 
 private:
-  /// A put that waits in a stage for the peer.
+  /// A put that waits in a bounce buffer until the peer has read it.
   struct staged_put {
     buffer* bounce;
     placement where;
@@ -102,7 +103,7 @@ private:
   bool deliver_early_ones(int frames_left);
   void mark_busy();
 
-  // -- transfers.cpp ------------------------------------------------------------------------------
+  // -- connection_rma.cpp -------------------------------------------------------------------------
 
   memory_domain& domain() override { return worker_; }
   std::size_t max_transfer() const override { return worker_.rail(0).traits().max_transfer; }
@@ -125,7 +126,7 @@ private:
   void end_access(transfer_sink& waiter, const std::string& failure);
   void report_failed_accesses();
 
-  // -- lifecycle.cpp ------------------------------------------------------------------------------
+  // -- connection_lifecycle.cpp -------------------------------------------------------------------
 
   void on_hello(const connection_info& theirs) override;
   void on_note(control_socket::note kind, sequence place) override;
@@ -145,12 +146,12 @@ private:
   void leave();
 
   worker& worker_;
-  /// Messages of up to this size may go straight to `first_`. 0 while others wait.
+  /// Messages up to this size may go straight to `first_`. 0 while there is a backlog.
   std::size_t immediate_ = 0;
   peer* first_ = nullptr;
   std::uint32_t their_id_ = 0;
   sequence next_out_ = sequence_step;
-  /// Messages wait until the peer is known.
+  /// It expects `unreached` unless the peer is known, so that all messages wait until then.
   reorder_buffer<sequence, early_message, sequence_step> order_{unreached};
 
   phase phase_ = phase::calling;
@@ -202,7 +203,7 @@ private:
   /// Whether the peer has said that its closing proves nothing.
   bool peer_lives_ = false;
 
-  /// Null while a new one is awaited.
+  /// Null between a reset and the arrival of a new socket.
   std::unique_ptr<control_socket> control_;
   redialer redial_;
   duration redial_pause_{};

@@ -11,15 +11,15 @@ namespace tutti::detail::fabric {
 
 namespace {
 
-// The lifeline is quicker than some fabrics. This is how long a channel waits for more messages:
-// those that a dead peer may have sent, and those that a living one says that it has.
+// The control socket is quicker than some fabrics. So after it reports the end, a channel waits
+// this long for messages that a dead peer may have sent, or that a living one says it has.
 constexpr duration grace_if_dead = std::chrono::milliseconds{2};
 constexpr duration grace_if_alive = std::chrono::seconds{2};
 
-// A process that was not running meanwhile needs some polls to see what has come.
+// A process that was frozen during the grace period needs some polls to see what has arrived.
 constexpr int polls_after_the_grace = 64;
 
-// Between calls for a new lifeline. It doubles, since calls to a frozen peer pile up there.
+// The pause between dials for a new control socket. It doubles, as they pile up at a frozen peer.
 constexpr duration first_redial_pause = std::chrono::milliseconds{100};
 constexpr duration longest_redial_pause = std::chrono::milliseconds{800};
 
@@ -33,13 +33,13 @@ channel_limits limits_of(const worker& shared) {
 } // namespace
 
 connection::connection(worker& shared, tcp_stream socket, redialer redial)
-    : channel(limits_of(shared)), worker_(shared),
-      transfers_(limits().max_put != 0), id_(shared.add_connection(*this)),
-      failure_delay_([this] { report_failed_accesses(); }),
+    : channel(limits_of(shared)), worker_(shared), transfers_(limits().max_put != 0),
+      id_(shared.add_connection(*this)), failure_delay_([this] { report_failed_accesses(); }),
       deadline_([this] { on_deadline(); }), audit_limit_([this] { on_audit_due(); }),
       redial_(std::move(redial)) {
   listener& self = *this;
-  control_ = std::make_unique<control_socket>(shared.owner(), std::move(socket), shared.secret(), self);
+  control_ =
+      std::make_unique<control_socket>(shared.owner(), std::move(socket), shared.secret(), self);
   if (redial_)
     control_->send_hello(worker_.info_for(id_));
 }
@@ -51,10 +51,11 @@ connection::~connection() {
 
 void connection::on_hello(const connection_info& theirs) {
   if (phase_ != phase::calling)
-    return theirs.resumes == id_ ? on_control_socket_restored() : on_failure("the peer has closed the channel");
+    return theirs.resumes == id_ ? on_control_socket_restored()
+                                 : on_failure("the peer has closed the channel");
   if (theirs.resumes != 0)
     return on_resumption(theirs);
-  // Even if we cannot go on, so that the dialer can say why.
+  // The acceptor sends its hello even if this fails, so that the dialer can name the cause.
   const auto found = worker_.find_or_connect(theirs);
   if (!redial_)
     control_->send_hello(worker_.info_for(id_));
@@ -72,8 +73,7 @@ void connection::on_hello(const connection_info& theirs) {
   mark_busy();
 }
 
-// -- A new lifeline ------------------------------------------------------------------------------
-// The fabric goes on carrying frames meanwhile.
+// -- Replacing a control socket that was reset, while the fabric goes on carrying frames ----------
 
 void connection::send_note(control_socket::note kind, sequence place) {
   if (control_)
@@ -97,13 +97,14 @@ void connection::redial_control_socket() {
   if (!socket)
     return;
   listener& self = *this;
-  control_ = std::make_unique<control_socket>(worker_.owner(), std::move(*socket), worker_.secret(), self);
+  control_ =
+      std::make_unique<control_socket>(worker_.owner(), std::move(*socket), worker_.secret(), self);
   connection_info ours = worker_.info_for(id_);
   ours.resumes = their_id_;
   control_->send_hello(ours);
 }
 
-/// This channel was made only to receive a socket for an older one.
+/// The caller wants no new channel, but brings a new control socket for an older one.
 void connection::on_resumption(const connection_info& theirs) {
   connection* const older = worker_.find(theirs.resumes);
   const bool known = older != nullptr && older->phase_ == phase::open &&
@@ -169,8 +170,10 @@ void connection::audit(const std::string& cause) {
 void connection::on_audit_due() {
   if (!comes_before(order_.next(), audit_.due))
     return;
-  // Not at the first look, which may come right after this process was held up.
-  audit_.checks_without_progress = std::exchange(audit_.seen, order_.next()) == order_.next() ? audit_.checks_without_progress + 1 : 0;
+  // One check is not enough, since it may come right after this process was held up.
+  audit_.checks_without_progress = std::exchange(audit_.seen, order_.next()) == order_.next()
+                                       ? audit_.checks_without_progress + 1
+                                       : 0;
   if (audit_.checks_without_progress == 3)
     return on_failure(audit_.cause);
   worker_.owner().start(audit_limit_, grace_if_alive);
@@ -272,14 +275,16 @@ void connection::close() {
   sink().on_closed(cause_);
 }
 
-/// Messages may go on without the channel, but transfers may not.
+/// Detaches from the peer. Messages may finish without the channel, but RMA may not, so any that is
+/// under way breaks the library's connection.
 void connection::leave() {
   const bool must_disconnect =
       peer_ != nullptr && (failed_ || accesses_ != 0 || !landing_.empty() || !staged_puts_.empty());
   if (failed_ || (must_disconnect && aborted_))
     send_note(control_socket::note::failure);
   else if (!must_disconnect && phase_ != phase::closed)
-    send_note(aborted_ ? control_socket::note::break_off : control_socket::note::farewell, end_of_sent());
+    send_note(aborted_ ? control_socket::note::break_off : control_socket::note::farewell,
+              end_of_sent());
   if (must_disconnect)
     worker_.disconnect(*peer_, "another connection to the peer failed");
   drop_backlog();
@@ -301,7 +306,7 @@ void connection::on_disconnected(const std::string& cause) {
   peer_ = nullptr;
   first_ = nullptr;
   landing_.clear();
-  // The peer still has their keys.
+  // The peer still has keys to these bounce buffers, which must not work after they are reused.
   for (const auto& [name, each] : std::exchange(staged_puts_, {})) {
     each.bounce->deregister();
     worker_.bounce_buffers.give_back(*each.bounce);

@@ -1,4 +1,4 @@
-// How a channel moves data by the adapter's reads and writes.
+// How a fabric's channel moves data by RMA: large puts, and one-sided reads and writes.
 
 #include "runtime/base/failure.hpp"
 #include "transports/fabric/connection.hpp"
@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t puts_per_rail = 4;
 
-// Beyond this many in the process, a channel gets one stage at a time.
+// With this many in use in the worker, a channel gets only one bounce buffer at a time.
 constexpr std::size_t plenty_of_bounce_buffers = 64;
 
 constexpr int most_accesses = 64;
@@ -38,13 +38,14 @@ send_status connection::put(region_key key, std::uint64_t offset, byte_view data
   do
     where.put_id = ++last_put_id_;
   while (staged_puts_.contains(where.put_id));
-  staged_put& staged = staged_puts_[where.put_id] = {&worker_.bounce_buffers.take(), where, count_unsent()};
+  staged_put& staged =
+      staged_puts_[where.put_id] = {&worker_.bounce_buffers.take(), where, count_unsent()};
   copy_bytes(staged.bounce->data(), data.data(), data.size());
   offer(staged);
   return send_status::posted;
 }
 
-/// Takes the rail with the fewest loans, so each carries as much as its speed allows.
+/// Offers a put on the rail with the fewest under way, so each carries what its speed allows.
 void connection::offer(staged_put& staged) {
   std::array<std::size_t, 32> load{};
   for (const auto& [name, each] : staged_puts_)
@@ -81,7 +82,7 @@ void connection::on_answer(offer_answer answer) {
 
 // -- Large messages: the receiver ----------------------------------------------------------------
 
-/// Empty if the put is to be dropped.
+/// Where a put is to be written. Empty if it is to be dropped.
 std::span<std::byte> connection::place_of(const placement& where) {
   const auto region = exposed_.find(where.key);
   if (region == exposed_.end())
@@ -132,7 +133,7 @@ void connection::on_fetched(const placement& where, const std::string& failure) 
   if (!failure.empty())
     rails_ &= ~(1U << where.rail);
   send_internal(message_kind::answer, bytes_of(offer_answer{where.put_id, !failure.empty()}));
-  // Someone may be waiting for `is_landing` to end.
+  // Reported even for concealed memory, whose owner may be waiting for `is_landing` to end.
   if (failure.empty() || !exposed_.contains(where.key))
     sink().on_landed(where.key, failure.empty() ? where.size : 0);
 }
@@ -141,8 +142,7 @@ outcome<void> connection::register_bytes(task& op) {
   port& adapter = worker_.rail(op.rail);
   if (!adapter.traits().registers_buffers)
     return {};
-  return adapter
-      .register_memory(op.bytes, op.kind == task::type::write ? use::source : use::target)
+  return adapter.register_memory(op.bytes, op.kind == task::type::write ? use::source : use::target)
       .map([&](auto made) { op.local = std::move(made); });
 }
 
@@ -185,8 +185,8 @@ send_status connection::transfer(task::type kind, const imported_memory& remote,
   return status;
 }
 
-// A library tells of a death in its own words, a moment before the lifeline does. So a failure is
-// held back for that moment, in which the channel may close and give the better account.
+// A library reports a death a moment before the control socket does, and less clearly. So a failure
+// is held back for that moment, in which the channel may close with the better cause.
 void connection::end_access(transfer_sink& waiter, const std::string& failure) {
   --accesses_;
   if (failure.empty())

@@ -45,7 +45,8 @@ std::optional<connection_info> decode(byte_reader in) {
 
 } // namespace
 
-control_socket::control_socket(poller& owner, tcp_stream socket, std::string_view secret, listener& user)
+control_socket::control_socket(poller& owner, tcp_stream socket, std::string_view secret,
+                               listener& user)
     : secret_(secret), user_(&user),
       socket_(owner, std::move(socket.fd), [this](std::uint32_t) { on_socket(); }),
       tls_(std::move(socket.tls)) {
@@ -97,7 +98,7 @@ void control_socket::send_note(note kind, sequence place) {
   send(kind, place, {});
 }
 
-// A failure waits for the reader, so that what the peer said before is not lost.
+// A failed write is reported only by `read`, so that the peer's last notes are not lost.
 void control_socket::write() {
   if (out_.bytes.empty() || ended_ || (tls_ && !tls_->established()))
     return;

@@ -8,13 +8,13 @@
 
 namespace tutti::detail::fabric {
 
-/// How one end of a connection is reached over the fabric.
+/// The body of a hello: how one end of a connection is reached over the fabric.
 struct connection_info {
   std::uint32_t id = 0;
   std::string dialect;
   /// One for each rail.
   std::vector<std::string> addresses;
-  /// The other end's line, if this socket replaces one that was reset. Otherwise 0.
+  /// The other end's `id`, if this socket replaces one that was reset. Otherwise 0.
   std::uint32_t resumes = 0;
 };
 
@@ -24,9 +24,9 @@ struct tcp_stream {
   std::unique_ptr<tcp::tls_session> tls;
 };
 
-/// The TCP connection beside a channel. It carries the libraries' addresses, which are too long
-/// for a card and not safe to take from strangers, and its end tells of a death, which the
-/// libraries do late or never.
+/// The TCP connection beside a fabric's channel. It carries the libraries' addresses, which are too
+/// long for an address record and unsafe to take unauthenticated. Its closing tells of the peer's
+/// death, which the libraries report late or never.
 class control_socket {
 public:
   enum class note : std::uint32_t {
@@ -43,7 +43,7 @@ public:
     virtual ~listener() = default;
     virtual void on_hello(const connection_info& theirs) = 0;
     virtual void on_note(note kind, sequence place) = 0;
-    /// Nothing follows.
+    /// The listener's last callback.
     virtual void on_control_socket_closed(std::string cause, close_reason why) = 0;
   };
 
@@ -57,7 +57,7 @@ public:
   void send_hello(const connection_info& ours);
   void send_note(note kind, sequence place = 0);
 
-  /// The listener hears no more.
+  /// Closes the socket in order. The listener is not called again.
   void hang_up();
 
   /// The same, but the peer sees a reset.

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/settings/config.hpp"
-#include "transports/interface/transport.hpp"
 #include "transports/fabric/plugin_interface.hpp"
+#include "transports/interface/transport.hpp"
 
 #include <algorithm>
 
@@ -15,11 +15,11 @@ inline bool is_listed(const config& values, std::string_view name) {
 
 /// The active ports of the host's RDMA adapters.
 struct hardware {
-  /// `root` stands for "/".
+  /// Looks in /sys and /dev under `root`.
   static hardware survey(const std::string& root = "");
 
   std::vector<std::string> ports;
-  /// Whether they are of a kind that libfabric drives better, or alone.
+  /// Whether libfabric drives these adapters better than UCX, or is alone in supporting them.
   bool suits_ofi = false;
 };
 
@@ -30,7 +30,7 @@ result<port_list> open_ports(std::string_view name, const config& values, reach 
 
 std::string describe(const port_list& ports);
 
-/// `name` is a literal.
+/// Makes a transport of `ports`. `name` must outlive it.
 result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, port_list ports,
                                         const config& values, reach extent,
                                         std::string_view secret);

@@ -4,8 +4,8 @@
 
 #include <array>
 
-// What a plug-in gives of a library such as UCX: messages that are reliable but in no order, and
-// reads and writes. The code in src/fabric/ makes channels of that.
+// What a plug-in provides on top of a library such as UCX: reliable but unordered messages, and RMA
+// reads and writes. The rest of this folder makes channels of that.
 
 namespace tutti::detail::fabric {
 
@@ -15,9 +15,9 @@ using outcome = tl::expected<T, std::string>;
 
 inline constexpr std::size_t largest_message = least_max_packed + 32;
 
-/// Stands for one operation, and stays where it is until its event or the end of the port.
+/// Identifies one operation. It must stay in place until its event comes or the port is destroyed.
 struct request_context {
-  /// The plug-in's own.
+  /// For the plug-in's own use.
   std::array<void*, 8> scratch;
 };
 
@@ -34,7 +34,7 @@ struct event {
   };
 
   type kind;
-  /// For the failures, the cause as text.
+  /// The message, or for a failure its cause as text.
   byte_view data;
   request_context* request = nullptr;
   const peer* who = nullptr;
@@ -57,9 +57,10 @@ public:
 
   virtual outcome<std::unique_ptr<imported_memory>> import(byte_view descriptor) = 0;
   virtual send_status read(const imported_memory& from, std::uint64_t offset,
-                           std::span<std::byte> into, const registration* local, request_context& op) = 0;
+                           std::span<std::byte> into, const registration* local,
+                           request_context& op) = 0;
 
-  /// It has finished when the data is in the peer's memory.
+  /// A write has finished only when the data is in the peer's memory.
   virtual send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
                             const registration* local, request_context& op) = 0;
 };
@@ -71,9 +72,9 @@ enum class use : std::uint8_t {
 };
 
 struct port_traits {
-  /// Ports can talk if this is equal.
+  /// Two ports can communicate only if their dialects are equal.
   std::string dialect;
-  /// For people.
+  /// A description for `tutti info`.
   std::string summary;
   std::string address;
   /// The most bytes for `send_now`.
@@ -97,10 +98,10 @@ public:
   virtual outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory,
                                                                  use purpose) = 0;
 
-  /// At most `frames_per_poll`. They and their data are valid until the next call.
+  /// Returns at most `frames_per_poll` events, which are valid with their data until the next call.
   virtual std::span<const event> poll() = 0;
 
-  /// Returns false if there may be events.
+  /// Prepares for a sleep on the descriptor. Returns false if events may be pending.
   virtual bool arm() = 0;
 
   virtual std::string last_failure() const = 0;
@@ -109,7 +110,7 @@ public:
 using port_list = std::vector<std::unique_ptr<port>>;
 
 struct port_options {
-  /// Each gets a port. If there are none, the plug-in chooses.
+  /// Each of these gets a port. If there are none, the plug-in chooses.
   std::vector<std::string> adapters;
   /// The active ports of the host's RDMA adapters, such as "mlx5_0:1".
   std::vector<std::string> present;
@@ -122,7 +123,7 @@ struct port_options {
 struct plugin {
   static constexpr int revision = 1;
 
-  /// At least one port.
+  /// Opens at least one port, or fails.
   outcome<port_list> (*open)(const port_options&);
 };
 

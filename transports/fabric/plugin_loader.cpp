@@ -26,9 +26,9 @@ constexpr std::array library_variables{
     "UCX_POSIX_ERROR_HANDLING=y", "UCX_SYSV_ERROR_HANDLING=y",
     // With these two, closing a connection over TCP stops the puts that still come on it.
     "UCX_TCP_PUT_ENABLE=n", "FI_AV_REMOVE_CLEANUP=1",
-    // The largest message then goes in one piece.
+    // With this size, the largest message goes in one piece.
     "FI_OFI_RXM_BUFFER_SIZE=16448",
-    // Over TCP it would otherwise fill 64 MiB with receives.
+    // Over TCP, libfabric would otherwise fill 64 MiB with posted receives.
     "FI_OFI_RXM_MSG_RX_SIZE=128"};
 
 std::set<fs::path> entries_of(const fs::path& folder) {
@@ -63,7 +63,7 @@ std::vector<std::string> nearest_first(const std::vector<std::string>& ports,
   return sorted;
 }
 
-/// Why a plug-in that was not asked for stays unloaded, or nothing.
+/// Why a plug-in that the setting `transports` does not name stays unloaded. Null to load it.
 const char* reason_to_skip(std::string_view name, const config& values, const hardware& found) {
   if (!is_listed(values, "hardware"))
     return "not in the setting transports";

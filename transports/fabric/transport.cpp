@@ -2,14 +2,14 @@
 #include "transports/fabric/connection.hpp"
 #include "transports/fabric/factory.hpp"
 #include "transports/sockets/address.hpp"
-#include "transports/sockets/tcp_socket.hpp"
 #include "transports/sockets/listener.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 
 namespace tutti::detail::fabric {
 
 namespace {
 
-/// Its address and routes are those of the lifelines.
+/// The transport over one plug-in. Peers dial its control sockets, so it has a TCP address.
 class fabric_transport final : public transport {
 public:
   fabric_transport(poller& owner, std::string_view name, port_list ports, tcp::listening socket,
@@ -29,7 +29,7 @@ public:
   std::string_view name() const override { return worker_.name(); }
   std::string address() const override { return address_; }
 
-  // Between shm and tcp. Of the two plug-ins, all processes must prefer the same.
+  // Ranks it between shm and tcp, with ucx before ofi so that all processes choose alike.
   duration latency() const override { return std::chrono::microseconds{name() == "ucx" ? 2 : 3}; }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
@@ -54,7 +54,7 @@ public:
   bool arm() override { return worker_.arm(); }
 
 private:
-  // A lifeline carries so little that it is inside TLS even within a host.
+  // A control socket carries so little that it uses TLS even within a host.
   tcp_stream secure(unique_fd socket, role side) {
     auto tls = tls_ ? std::make_unique<tcp::tls_session>(*tls_, socket.get(), side) : nullptr;
     return {std::move(socket), std::move(tls)};
@@ -72,7 +72,7 @@ private:
 result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, port_list ports,
                                         const config& values, reach extent,
                                         std::string_view secret) {
-  // A single port is meant for tcp.
+  // If the setting `ports` names a single port, the tcp transport has it, so take any other.
   config listening = values;
   if (values.ports.first == values.ports.last) {
     listening.ports = {};
@@ -82,7 +82,7 @@ result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, po
   auto socket = tcp::listen_for(extent, listening);
   if (!socket)
     return tl::unexpected{socket.error()};
-  // That leaves the next transport time to be tried.
+  // A third leaves the dialer time to try the next transport.
   const auto timeout = values.connect_timeout / 3;
   return std::make_unique<fabric_transport>(owner, name, std::move(ports), std::move(*socket),
                                             std::string{secret}, timeout, values.tls);

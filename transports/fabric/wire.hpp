@@ -2,7 +2,7 @@
 
 #include "transports/fabric/plugin_interface.hpp"
 
-// What goes over a fabric. docs/wire.md has it too.
+// The messages on a fabric, as docs/wire.md describes them.
 
 namespace tutti::detail::fabric {
 
@@ -17,7 +17,7 @@ enum class message_kind : std::uint32_t {
 using sequence = std::uint32_t;
 inline constexpr sequence sequence_step = 8;
 
-/// No message has this mark.
+/// A mark that no message has.
 inline constexpr sequence unreached = sequence_step - 1;
 
 constexpr bool comes_before(sequence a, sequence b) {
@@ -26,7 +26,7 @@ constexpr bool comes_before(sequence a, sequence b) {
 
 /// Starts every message.
 struct prefix {
-  /// The receiver's name for the connection.
+  /// The receiver's ID for the connection.
   std::uint32_t id;
   /// The sequence plus the kind, so that one comparison finds the frame that is due.
   std::uint32_t mark;
@@ -39,7 +39,7 @@ struct placement {
   region_key key;
   std::uint64_t offset;
   std::uint32_t size;
-  /// The sender's name for an offer.
+  /// The sender's ID for an offered put.
   std::uint16_t put_id;
   std::uint16_t rail;
 };

@@ -12,12 +12,13 @@ namespace tutti::detail::fabric {
 
 namespace {
 
-// A line's name is its seat, and above that a count of those who had the seat.
+// A connection's ID is its index in `connections_` plus a multiple of this, which changes whenever
+// the entry is reused. So a late message never reaches the wrong connection.
 constexpr std::uint32_t most_connections = 1 << 18;
 
 constexpr duration poll_interval = std::chrono::microseconds{500};
 
-// The other rails carry no small messages, so they are looked at seldom while they are idle.
+// Only rail 0 carries small messages, so the others are polled rarely while they are idle.
 constexpr int polls_between_rails = 256;
 
 std::string dialect_of(const port& adapter) {
@@ -38,17 +39,17 @@ worker::worker(setup given)
     unique_fd copy{::fcntl(each->traits().descriptor, F_DUPFD_CLOEXEC, 0)};
     if (!copy)
       continue;
-    // It stays readable until the port is armed again, which would pass for work.
-    descriptors_.push_back(std::make_unique<watch>(owner(), std::move(copy),
-                                               [this, index = descriptors_.size()](std::uint32_t) {
-                                                 descriptors_[index]->await(0);
-                                                 polls_to_skip_ = 0;
-                                               }));
+    // The descriptor stays readable until the port is armed again, which would look like work.
+    descriptors_.push_back(std::make_unique<watch>(
+        owner(), std::move(copy), [this, index = descriptors_.size()](std::uint32_t) {
+          descriptors_[index]->await(0);
+          polls_to_skip_ = 0;
+        }));
   }
   setup_.transport.wants_polling = false;
 }
 
-// The ports go after their registrations, and before the memory and the tickets that they use.
+// The ports go after their registrations, and before the buffers and tasks that they use.
 worker::~worker() {
   while (!peers_.empty())
     disconnect(peers_.begin()->second, {});
@@ -80,7 +81,8 @@ bool worker::poll() {
 
 inline void worker::on_message(byte_view message, std::size_t rail) {
   prefix head{};
-  const auto index = byte_reader{message}.plain(head) ? head.id % most_connections : most_connections;
+  const auto index =
+      byte_reader{message}.plain(head) ? head.id % most_connections : most_connections;
   if (index >= connections_.size() || connections_[index].id != head.id) [[unlikely]]
     return;
   if (connection* const chan = connections_[index].chan)
@@ -121,7 +123,7 @@ inline void worker::on_message(byte_view message, std::size_t rail) {
       each.chan->audit(what.cause());
 }
 
-// On another rail, the reads that fail are enough to tell.
+// A failure on a rail other than 0 needs no handling here: the reads on that rail will fail.
 void worker::on_peer_failed(const event& what, std::size_t rail) {
   const auto found = std::ranges::find(
       peers_, what.who, [](const auto& each) { return each.second.peers.front().get(); });
@@ -175,7 +177,8 @@ std::uint32_t worker::add_connection(connection& chan) {
     TUTTI_ASSERT(connections_.size() < most_connections);
     std::uint32_t first = 0;
     std::memcpy(&first, random_bytes(sizeof first).data(), sizeof first);
-    free = connections_.insert(free, {first * most_connections + static_cast<std::uint32_t>(connections_.size())});
+    free = connections_.insert(
+        free, {first * most_connections + static_cast<std::uint32_t>(connections_.size())});
   }
   free->chan = &chan;
   return free->id += most_connections;
@@ -221,7 +224,7 @@ outcome<peer_entry*> worker::find_or_connect(const connection_info& theirs) {
   return &fresh;
 }
 
-// A task whose event may yet come cannot be used again before it has.
+// Tasks in flight are not put on the free list, since their events may still come.
 void worker::disconnect(peer_entry& entry, const std::string& cause) {
   const auto gone = peers_.extract(entry.address);
   for (connection* each : entry.users)

@@ -10,10 +10,10 @@ namespace tutti::detail::fabric {
 
 class connection;
 
-/// The most that one read of a large message moves.
+/// The size of a bounce buffer, and so the most that one read of a large message moves.
 inline constexpr std::size_t bounce_size = 256 << 10;
 
-/// One operation of a library.
+/// One operation that is given to the library.
 struct task : request_context, list_member {
   enum class type : std::uint8_t { send, probe, fetch, read, write };
 
@@ -24,7 +24,7 @@ struct task : request_context, list_member {
   /// The message of a send or a probe, and otherwise our side of the transfer.
   std::span<std::byte> bytes;
   buffer* send_buffer = nullptr;
-  /// What `channel::posted` was after it, or 0.
+  /// The channel's `posted()` after this send, or 0 if the sink is not told of it.
   std::uint64_t number = 0;
 
   std::unique_ptr<registration> local;
@@ -37,24 +37,23 @@ struct task : request_context, list_member {
   std::unique_ptr<imported_memory> imported;
 };
 
-/// Another process, as the libraries know it. They keep one connection to it, so all our channels
-/// to it share this, and it stays after them.
+/// A remote process. The libraries keep one connection to it, so all our channels to it share this
+/// entry, which outlives them.
 struct peer_entry {
   std::string address;
-  /// One for each rail, or null if that rail does not lead there.
+  /// The library's endpoint on each rail, or null if that rail does not reach the process.
   std::vector<std::unique_ptr<peer>> peers;
   std::vector<connection*> users;
-  /// The tasks that a library has.
   linked_list<task> in_flight;
 };
 
-/// What the channels of one transport share: the ports, whose events it hands out, and the memory.
+/// What the channels of one transport share. It polls the ports, hands their events to the
+/// channels, and owns the registered buffers. Only the holder of the progress lock may call it.
 class worker final : public memory_domain {
 public:
   struct setup {
     poller& owner;
     source& transport;
-    /// A literal.
     std::string_view name;
     port_list ports;
     std::string secret;
@@ -79,31 +78,31 @@ public:
 
   // -- For the channels ---------------------------------------------------------------------------
 
-  /// Returns the name under which messages reach `id`.
+  /// Returns the ID under which messages reach `chan`.
   std::uint32_t add_connection(connection& chan);
   void remove_connection(connection& chan);
-  /// Null if no channel has that name.
+  /// Null if no channel has that ID.
   connection* find(std::uint32_t id) const;
   connection_info info_for(std::uint32_t id) const;
 
   outcome<peer_entry*> find_or_connect(const connection_info& theirs);
 
-  /// Stops all that is under way with that process, ends its channels, and forgets it.
+  /// Stops all operations with that process, closes its channels, and erases the entry.
   void disconnect(peer_entry& entry, const std::string& cause);
 
   task& new_task(task::type kind, connection& chan);
   void free(task& over);
 
-  /// Has `connection::do_pending_work` called after each poll, until it has nothing left.
+  /// Has `do_pending_work` of `chan` called after each poll, until it is idle.
   void add_busy(connection& chan);
 
-  /// For work that no descriptor announces.
+  /// Limits the next sleep, for work that no descriptor announces.
   void poll_again_soon();
 
   /// Keeps a message's bytes for as long as its frame may be leased.
   byte_view keep(std::vector<std::byte> message) { return kept_.emplace_back(std::move(message)); }
 
-  /// Counts all frames that are leased. No port is polled meanwhile, as that would take them back.
+  /// How many frames are leased. No port is polled meanwhile, as that would reuse their buffers.
   int leases = 0;
   buffer_pool send_buffers{largest_message, use::source};
   buffer_pool bounce_buffers{bounce_size, use::shared};
@@ -126,7 +125,6 @@ private:
   std::vector<connection*> busy_;
   std::vector<std::vector<std::byte>> kept_;
   bool has_other_rails_;
-  /// The other rails are polled when this reaches 0.
   int polls_to_skip_ = 0;
   setup setup_;
   std::vector<std::unique_ptr<watch>> descriptors_;

@@ -8,7 +8,7 @@ namespace {
 
 constexpr const char* not_tutti = "what answered is not Tutti";
 
-/// Whether the other side took the call before it closed, unlike one that refuses it.
+/// Whether the other side accepted the connection and then closed it, as opposed to refusing it.
 bool is_hang_up(const std::string& cause) {
   return cause == "connection closed" || cause == errno_text(ECONNRESET) ||
          cause == errno_text(EPIPE);
@@ -110,14 +110,15 @@ void handshake::pass_to(listener& owner, const credentials& self) {
 
 void handshake::check_peer(const proof& claimed) {
   const bool by_stranger = from_stranger();
-  // A member's routes may well lead to others, but an address that a user gave should not.
+  // A member's routes often lead to other processes. A stranger dials an address that a user gave,
+  // so there a wrong secret is the user's mistake.
   if (!same_proof(claimed, proof_of(side_ == role::dialer ? role::acceptor : role::dialer)))
     return fail(by_stranger ? errc::incompatible : errc::unreachable,
                 "what answered does not know this job's secret");
   if (!by_stranger && index_of(theirs_.from) == index_of(ours_.to))
     answered_by_ = theirs_.job != ours_.job  ? same_rank_process::of_another_job
-                : theirs_.from > ours_.to ? same_rank_process::successor
-                                          : same_rank_process::none;
+                   : theirs_.from > ours_.to ? same_rank_process::successor
+                                             : same_rank_process::none;
   if (!by_stranger && (theirs_.from != ours_.to || theirs_.to != ours_.from))
     return fail(errc::unreachable, index_of(theirs_.from) == index_of(ours_.to)
                                        ? "another process with that rank answered"
@@ -151,9 +152,9 @@ void handshake::send(handshake_step kind, byte_view payload) {
 
 void handshake::on_closed(std::string cause) {
   closed_as_ = channel_->why_closed();
-  // A crowded acceptor cannot say so to a caller whose greeting it has not read.
+  // An overloaded acceptor cannot say `busy` before it has read our greeting, so it just hangs up.
   const errc code = expected_ == handshake_step::reply && is_hang_up(cause) ? errc::overflow
-                    : from_stranger() && is_mismatch(cause)                      ? errc::incompatible
+                    : from_stranger() && is_mismatch(cause)                 ? errc::incompatible
                                                                             : errc::unreachable;
   fail(code, std::move(cause));
 }

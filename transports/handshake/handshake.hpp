@@ -12,13 +12,14 @@ struct credentials {
   std::string secret;
 };
 
-/// One side of the handshake on one channel.
+/// One side of the handshake on one channel, by which two processes prove the job's secret and
+/// their ranks to each other. handshake_message.hpp shows the steps.
 class handshake final : channel_sink {
 public:
   struct listener {
     virtual ~listener() = default;
 
-    /// The peer has proved the secret and its rank. It hears nothing more until `proceed`.
+    /// The peer has proved the secret and its rank. Nothing more is sent until `proceed`.
     virtual void on_proven(handshake& which) = 0;
 
     /// The dialer was welcomed.
@@ -28,7 +29,7 @@ public:
     virtual void on_failed(handshake& which, errc code, std::string cause) = 0;
   };
 
-  /// Dials if `callee` is given, and else waits to be greeted. To call a `stranger` is to visit.
+  /// Dials if `callee` is given, and otherwise accepts. A process outside the job calls `stranger`.
   handshake(listener& owner, const credentials& self, std::unique_ptr<channel> chan,
             std::optional<process_id> callee, rail_place place = {});
 
@@ -37,25 +38,21 @@ public:
   bool greeted() const { return expected_ != handshake_step::greeting; }
   bool proven() const { return proven_; }
 
-  // -- Why it failed ------------------------------------------------------------------------------
-
-  /// What the acceptor said in place of going on. Only `busy` and `nobody` need no proof.
+  /// After a failure: why the acceptor declined. Only `busy` and `nobody` may precede the proofs.
   std::optional<handshake_step> declined() const { return declined_; }
   std::optional<close_reason> closed_as() const { return closed_as_; }
 
-  /// Who proved the secret in place of the callee, if it has the callee's rank.
+  /// After a failure: who proved the secret in place of the callee, with the callee's rank.
   enum class same_rank_process : std::uint8_t { none, successor, of_another_job };
   same_rank_process answered_by() const { return answered_by_; }
-
-  // -----------------------------------------------------------------------------------------------
 
   /// Whether the peer's host has taken some of what we sent, as far as the channel can tell.
   bool reached_host() const { return channel_->progress().delivered != 0; }
 
-  /// Resets the channel, which the peer may have taken for made. Nothing more is reported.
+  /// Resets the channel, which the peer may already count as connected. No callback follows.
   void abort();
 
-  /// Whether a member has called us before we are one, and waits for `pass_to`.
+  /// Whether a member has called before this process has joined. The call waits for `pass_to`.
   bool premature() const { return premature_; }
 
   /// Whether `other` is the far end of this channel.
@@ -64,7 +61,7 @@ public:
   /// Sends the dialer's proof, or the acceptor's welcome.
   void proceed();
 
-  /// Tells the dialer why it is about to be hung up on.
+  /// Tells the dialer why we are about to hang up.
   void decline(handshake_step why) { send(why); }
 
   /// Goes on as an acceptor for the member that this process has become.

@@ -20,12 +20,12 @@ enum class send_status : std::uint8_t {
 enum class close_reason : std::uint8_t {
   /// Proof that the peer has ended, or has closed the channel on purpose.
   peer_gone,
-  /// The peer has this process down as dead.
+  /// The peer has declared this process dead.
   dismissed,
   /// The channel cannot go on, which says nothing about the peer.
   broken,
 
-  // What one connection over a network can tell. An endpoint never sees these.
+  // Only a connection over a network closes for the reasons below. An endpoint never sees them.
   hung_up, ///< An orderly close, by the peer or its kernel.
   reset,   ///< A reset, a time-out or damaged bytes, which the network may have caused.
   refused, ///< Nothing listens there, or a firewall says so.
@@ -41,7 +41,7 @@ inline constexpr std::size_t max_unproven_frame = 1 << 10;
 /// The most frames that one poll takes from one channel. Mailboxes keep this much room.
 inline constexpr int frames_per_poll = 32;
 
-/// What a channel can do and does best. Sizes are of payloads, in bytes.
+/// A channel's size limits, in bytes of payload.
 struct channel_limits {
   std::string_view transport;
   std::size_t max_short = least_max_short;
@@ -71,7 +71,7 @@ public:
 
   virtual void on_frame(frame&& arrived) = 0;
 
-  /// The sends up to the one after which `channel::posted()` was `count` have left.
+  /// The first `count` of the sends that were answered with `posted` have left.
   virtual void on_sent(std::uint64_t /*count*/) {}
 
   virtual void on_room() {}
@@ -79,17 +79,18 @@ public:
   /// One `put` of the peer is in our memory.
   virtual void on_landed(region_key /*key*/, std::size_t /*size*/) {}
 
-  /// One `put` of the peer has come to its end, but its memory was concealed. Only a channel that
-  /// may be reset has to tell.
+  /// One `put` of the peer was dropped, since its memory was concealed. Only the channels of a
+  /// transport that `may_reset` must report this.
   virtual void on_put_dropped() {}
 
-  /// False during the handshake. A channel then spends little memory on the peer.
+  /// False during the handshake, when a channel accepts only small frames and keeps small buffers.
   virtual bool trusts_peer() const { return true; }
 
   /// Comes once, after the last frame.
   virtual void on_closed(std::string cause) = 0;
 };
 
+/// Drops all completions.
 struct null_sink final : channel_sink {
   void on_frame(frame&&) override {}
   void on_closed(std::string) override {}
@@ -100,7 +101,7 @@ struct byte_progress {
   /// What the peer's host has acknowledged, which it does even if the peer is frozen.
   std::uint64_t delivered = 0;
   std::uint64_t arrived = 0;
-  /// Whether some have been sent or queued, and not acknowledged.
+  /// Whether any bytes are queued or sent, but not acknowledged.
   bool outstanding = false;
 };
 
@@ -139,21 +140,20 @@ public:
   }
   virtual void return_borrowed() {}
 
-  /// `region` must stay where it is until `conceal`.
+  /// Lets the peer `put` into `region`, which must stay where it is until `conceal`.
   virtual void expose(const exposed_region& /*region*/) {}
 
-  /// From now on nothing is written to that memory, except while `is_landing`. Puts that still come
-  /// are dropped.
+  /// Undoes `expose`. Later puts are dropped, but a write may go on while `is_landing`.
   virtual void conceal(region_key /*key*/) {}
 
-  /// Whether an adapter is at work on that memory. Only `native_access::abandon` stops it, and
-  /// otherwise `on_landed` follows, also after `conceal`.
+  /// Whether an adapter is writing to that memory. Unless `native_access::abandon` stops it,
+  /// `on_landed` follows, even after `conceal`.
   virtual bool is_landing(region_key /*key*/) const { return false; }
 
-  /// A way into the peer's own memory, or null.
+  /// Single-copy access to the memory of a peer on this host, or null.
   virtual direct_path* direct() { return nullptr; }
 
-  /// A way into memory that the peer has registered, or null.
+  /// RMA access to memory that the peer has registered, or null.
   virtual native_access* native() { return nullptr; }
 
   /// Valid from `on_closed` on.
@@ -163,17 +163,17 @@ public:
   /// What has not arrived may be lost. Nothing but destruction may follow.
   virtual void abort() {}
 
-  /// Nothing will come but its closing, so it should cost the other channels no time.
+  /// A hint that no more frames will come, so the transport need not poll this channel eagerly.
   virtual void expect_silence() {}
 
-  /// It may cost a system call. All zero if the transport cannot tell.
+  /// May cost a system call. All zero if the transport cannot tell.
   virtual byte_progress progress() const { return {}; }
 
   /// The IP address and port of the other end, as in "10.0.0.1:80". Empty unless it is a TCP
   /// socket.
   virtual std::string remote_address() const { return {}; }
 
-  /// Over how many links it runs now.
+  /// How many links the channel uses now.
   virtual std::size_t rails() const { return 1; }
 
 protected:

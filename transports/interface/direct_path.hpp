@@ -8,7 +8,7 @@
 
 namespace tutti::detail {
 
-/// Below this, the system calls cost more than a second copy.
+/// The least size for a single copy. Below it, the system calls cost more than a second copy.
 inline constexpr std::uint64_t least_single_copy = 16 << 10;
 
 /// The chunks `first` up to but not including `last`.
@@ -31,7 +31,7 @@ public:
     word_.store(encode(epoch, chunks), std::memory_order_release);
   }
 
-  /// For one who is about to open or claim, so that the cursor travels meanwhile, and only once.
+  /// Call it before `open` or a claim, so that the cache line moves meanwhile, and only once.
   void draw_near() const { prefetch_for_writing(&word_); }
 
   /// Each claims up to `count` chunks.
@@ -107,7 +107,7 @@ struct claim_board {
   /// knows that all it read was still lent.
   alignas(64) std::atomic<std::uint64_t> retractions;
 
-  /// The sender may copy into the receiver's windows until the receiver gives it up, and sets this.
+  /// Set by the receiver when it gives the sender up, which must then stop writing to its windows.
   alignas(64) std::atomic<std::uint32_t> windows_barred;
   write_gate window_gate;
 };
@@ -120,7 +120,7 @@ public:
   /// False once the system has refused such a copy.
   virtual bool usable() const = 0;
 
-  /// Comes before the peer is told any address, since the system may want our consent.
+  /// Call it before telling the peer any address, since the kernel may need our consent (Yama).
   virtual void admit_peer() {}
 
   /// Both return whether all was copied. The gate is an outbound one, and has been armed.

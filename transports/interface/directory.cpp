@@ -10,8 +10,8 @@ namespace tutti::detail {
 
 namespace {
 
-// A card is a transport's name and then its address, for each transport. Each stands behind a
-// 16-bit length. Two empty fields stand before those of each further poller.
+// An address record has the name and then the address of each transport, each behind a 16-bit
+// length. Two empty fields come before the transports of each further poller.
 
 void append_field(byte_writer<std::string>& out, std::string_view field) {
   out.plain(static_cast<std::uint16_t>(field.size()));
@@ -160,8 +160,7 @@ std::string directory::describe(process_id peer) const {
                      host);
 }
 
-// -- With the progress lock
-// ------------------------------------------------------------------------------
+// -- With the progress lock -----------------------------------------------------------------------
 
 std::optional<record> directory::at(std::size_t rank) const {
   const entry* known = of_rank(rank);

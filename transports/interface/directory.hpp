@@ -8,30 +8,30 @@
 
 namespace tutti::detail {
 
-/// The latest process of each rank of the job: where it lives, how it is reached, and whether it
-/// still runs. Only the holder of the progress lock changes it.
+/// The latest process of each rank of the job: its host, its addresses, and whether it still runs.
+/// Only the holder of the progress lock changes it.
 class directory {
 public:
   using host_id = detail::host_id;
 
-  /// How much has happened. If one directory holds all the news of another and has the same
+  /// Counts the changes. If one directory has seen all the changes of another and has the same
   /// version, the two are equal.
   struct version {
     /// 1 at the start, and one more for each join and each end.
     std::uint64_t view = 1;
-    /// The quiesces and resumes of the living.
+    /// How often the living members have quiesced or resumed, in all.
     std::uint64_t turns = 0;
 
     friend bool operator==(const version&, const version&) = default;
   };
 
-  /// The addresses of `transports` in one string.
+  /// Encodes the addresses of `transports` in one string, by which peers reach this process.
   static std::string card(const std::vector<std::unique_ptr<transport>>& transports);
 
-  /// The same for a poller beyond the first, to be appended to the card.
+  /// The same for a poller beyond the first, to be appended to the address record.
   static std::string further_card(const std::vector<std::unique_ptr<transport>>& transports);
 
-  /// Gets a transport's name and address, and gives the address to stand in its place.
+  /// Gets a transport's name and address, and returns the address that replaces it.
   using address_rewriter = function_ref<std::string(std::string_view, std::string_view)>;
   static std::string rewrite_addresses(std::string_view card, address_rewriter rewrite);
 
@@ -63,29 +63,26 @@ public:
 
   process_id latest(std::size_t rank) const;
 
-  /// Those that have neither left nor died, by rank.
+  /// The members that have neither left nor died, by rank.
   std::vector<process_id> living() const;
 
-  /// Whether it is known to have left or died.
   bool has_gone(process_id peer) const;
 
-  /// That of the latest process of that rank.
+  /// The host of the latest process with the rank of `peer`.
   host_id host_of(process_id peer) const;
   bool same_host(process_id a, process_id b) const { return host_of(a) == host_of(b); }
 
   /// Such as "rank 3 (host b)".
   std::string describe(process_id peer) const;
 
-  // -- With the progress lock
-  // -----------------------------------------------------------------------------
+  // -- With the progress lock ---------------------------------------------------------------------
 
   version current() const { return version_; }
 
-  /// Nothing if the news of that rank's first process has yet to come.
+  /// The latest process of `rank`. Nothing if no process of that rank has been heard of.
   std::optional<record> at(std::size_t rank) const;
 
-  /// Nothing if the news of its joining has yet to come. One that has a successor has died, for all
-  /// that is known.
+  /// Nothing if `peer` has not been heard of. A process that has a successor counts as dead.
   std::optional<standing> standing_of(process_id peer) const;
 
   bool replaced(process_id peer) const;
@@ -96,7 +93,8 @@ public:
     return standing_of(peer) == standing::alive && !asleep(peer);
   }
 
-  /// Whether the rank is as it was at the start, which every process knows.
+  /// Whether the rank still has its initial process, alive and never quiesced. Every member knows
+  /// such a record, so it need not be sent.
   bool as_founded(std::size_t rank) const;
 
   std::optional<std::string_view> address(process_id peer, std::string_view transport_name) const;
@@ -114,7 +112,7 @@ private:
     bool voted_out = false;
   };
 
-  /// A copy of a directory has its own.
+  /// Lets a directory be copied: the copy gets a mutex of its own.
   struct own_mutex : std::mutex {
     own_mutex() = default;
     own_mutex(const own_mutex&) {} // NOLINT(bugprone-copy-constructor-init)

@@ -14,11 +14,11 @@ static_assert(std::endian::native == std::endian::little, "structs go on the wir
 
 using byte_view = std::span<const std::byte>;
 
-/// Goes with every frame. Transports carry it without looking at it.
+/// The header of every frame. Transports carry it without looking at it.
 struct frame_header {
   std::uint8_t kind = 0;
   std::uint8_t traffic = 0;
-  /// For `rails` alone: how many more units it confirms.
+  /// Used only by a multi-rail channel: how many more units of this rail have been received.
   std::uint16_t receipt = 0;
   std::uint32_t context = 0;
   std::uint64_t tag = 0;

@@ -23,7 +23,7 @@ namespace tutti::detail {
 // `protocol_version` as its word. In place of either answer the acceptor may say `refusal` to
 // another version, `busy` if it has too many callers, or `nobody` if it is in no job yet.
 
-/// "tutti", and so nothing that another protocol would say.
+/// Spells "tutti", to tell our handshake from other protocols.
 inline constexpr std::uint64_t protocol_magic = 0x69'74'74'75'74;
 
 /// Changes whenever anything on the wire does.
@@ -49,23 +49,23 @@ enum class call_purpose : std::uint32_t {
   watch,  ///< It belongs to no session, and only waits for the end of the acceptor.
 };
 
-/// What a connection is for. All zero over a transport that cannot be reset.
+/// Where a connection belongs in a multi-rail session. All zero unless the transport `may_reset`.
 struct rail_place {
-  /// Counts, from 1, the channels that the two processes have had. Either may dial the next.
+  /// Numbers, from 1, the channels that the two processes have had. Either may dial the next.
   std::uint32_t session = 0;
   /// A connection of a later generation replaces all of the session's others. The lower of the two
   /// processes chooses even numbers, and the higher odd ones.
   std::uint32_t generation = 0;
-  /// 0 for the first of a generation. No number is used twice in one.
+  /// 0 for the first connection of a generation. No number is used twice in one generation.
   std::uint32_t rail = 0;
   call_purpose purpose = call_purpose::begin;
 };
 
 struct greeting {
-  /// A process that is not in the job yet is a `stranger`, and calls one.
+  /// A process outside the job names itself and the callee `stranger`.
   process_id from{};
   process_id to{};
-  /// Drawn when the job starts, to tell it from others with the same secret. Strangers lack it.
+  /// Drawn when the job starts, to tell it from others with the same secret. 0 from a stranger.
   std::uint64_t job = 0;
   /// The settings that shape the protocol, which must be equal on both sides.
   std::uint64_t slab_count = 0;
@@ -82,7 +82,7 @@ struct handshake_message {
   greeting hello;
   proof mac{};
 
-  /// Nothing unless the step is known, and the payload has just its size.
+  /// Nothing unless `kind` is a known step, and the payload has exactly that step's size.
   static std::optional<handshake_message> parse(std::uint8_t kind,
                                                 std::span<const std::byte> payload);
 };
@@ -90,7 +90,7 @@ struct handshake_message {
 /// Gives `base` a fresh nonce.
 greeting with_nonce(greeting base);
 
-/// HMAC-SHA-256 under `secret`.
+/// What `prover` sends to show that it knows `secret`, bound to both greetings.
 proof prove(const std::string& secret, role prover, const greeting& dialer,
             const greeting& acceptor);
 

@@ -7,7 +7,7 @@ namespace tutti::detail {
 
 namespace {
 
-/// The host's name and the card follow.
+/// The fixed part of an encoded record. The host's name and the address record follow.
 struct record_head {
   process_id id;
   std::uint32_t turns;
@@ -35,7 +35,9 @@ std::string record::encode() const {
   TUTTI_ASSERT(card.size() <= longest_card);
   const auto name = host_name.substr(0, longest_name);
   byte_writer<std::string> out;
-  out.plain(record_head{id, turns, host, leave.count(), state, static_cast<std::uint8_t>(name.size()), static_cast<std::uint16_t>(card.size()), pid, admitted_in, voted_out ? 1U : 0U});
+  out.plain(
+      record_head{id, turns, host, leave.count(), state, static_cast<std::uint8_t>(name.size()),
+                  static_cast<std::uint16_t>(card.size()), pid, admitted_in, voted_out ? 1U : 0U});
   return out.bytes + name + card;
 }
 

@@ -15,7 +15,7 @@ enum class host_id : std::uint64_t {};
 
 host_id host_id_of(std::string_view identity);
 
-/// A process's end is final: the first that is heard of stands.
+/// `left` and `died` are final: whichever is heard of first stays.
 enum class standing : std::uint8_t { alive, left, died };
 
 /// All that is known about one process, as processes tell it to each other.
@@ -26,10 +26,10 @@ struct record {
   process_id id{};
   host_id host{};
   std::string host_name;
-  /// Its transports' addresses.
+  /// The addresses of its transports, as the directory encodes them.
   std::string card;
   standing state = standing::alive;
-  /// Counts its quiesces and its resumes.
+  /// How often it has quiesced or resumed. Odd while it is quiesced.
   std::uint32_t turns = 0;
   /// How long it may stay quiesced.
   duration leave{};
@@ -37,7 +37,7 @@ struct record {
   std::uint32_t pid = 0;
   /// The number of the view that it was admitted to. 0 for those that started the job.
   std::uint32_t admitted_in = 0;
-  /// Of one that has died: whether that is only a vote's outcome, so that it may still run.
+  /// Whether its death is only the outcome of a vote, so that it may in fact still run.
   bool voted_out = false;
 
   bool asleep() const { return state == standing::alive && turns % 2 == 1; }

@@ -24,8 +24,8 @@ struct shareable_memory {
   /// Needs no transport, so any thread may call it.
   static result<shareable_memory> allocate(std::size_t size);
 
-  /// Keeps the address and the contents, which other processes' writes then no longer change. Other
-  /// threads may go on using the memory.
+  /// Stops sharing: the address and contents stay, but other processes' writes no longer show.
+  /// Other threads may go on using the memory.
   void make_private(std::size_t size) const;
 
   std::shared_ptr<std::byte> base;
@@ -42,7 +42,8 @@ public:
 
   const std::atomic<std::uint64_t>* word = nullptr;
   std::uint64_t seen = 0;
-  /// Before this process sleeps, `bit` is set in `wish`. The writer that finds it there rings.
+  /// Before this process sleeps, `bit` is set in this word. A writer that finds it there calls
+  /// `ring`.
   std::atomic<std::uint32_t>* wish = nullptr;
   std::uint32_t bit = 0;
 };
@@ -62,7 +63,7 @@ public:
   /// Invites one process to memory that exists already.
   virtual result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) = 0;
 
-  /// Takes up an invitation that has been sent by now.
+  /// Maps memory whose invitation the inviter has already sent.
   virtual result<shared_memory> accept(memory_key key, std::size_t size) = 0;
 
   /// Wakes the process at `address`.
@@ -74,7 +75,7 @@ public:
     wants_polling_ = true;
   }
 
-  // For the transport's methods of the same names.
+  // The transport calls these from its own `poll`, `arm` and `disarm`.
 
   bool idle() const { return flag_watchers_.empty(); }
 
@@ -106,7 +107,7 @@ public:
   }
 
 protected:
-  /// `wants_polling` is the transport's.
+  /// `wants_polling` is the transport's flag, which `watch` sets.
   explicit memory_exchange(bool& wants_polling) : wants_polling_(wants_polling) {}
 
 private:

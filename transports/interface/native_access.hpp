@@ -6,13 +6,13 @@
 
 #include <memory>
 
-// What a transport offers if it can reach a peer's memory without that peer's runtime. The layer
-// above checks all bounds, and takes a descriptor back from every living peer before it drops the
-// registration. There are no atomics: an adapter's are not atomic against a processor's.
+// RMA: what a transport offers if it can reach a peer's memory without that peer's runtime. The
+// layer above checks all bounds, and takes a descriptor back from every living peer before it drops
+// the registration. There are no atomics: an adapter's are not atomic against a processor's.
 
 namespace tutti::detail {
 
-/// Memory that peers may read and write while this object lives. It dies before its transport.
+/// Memory that peers may read and write while this object lives. Destroy it before its transport.
 class registration {
 public:
   static constexpr std::size_t longest_descriptor = 2048;
@@ -33,7 +33,7 @@ public:
   virtual result<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory) = 0;
 };
 
-/// A peer's registration. It dies before its channel, and not while a transfer uses it.
+/// A peer's registration. Destroy it before its channel, and not while a transfer uses it.
 class imported_memory {
 public:
   virtual ~imported_memory() = default;
@@ -48,8 +48,8 @@ public:
   virtual void on_transferred(std::string_view failure) = 0;
 };
 
-/// One channel's way into its peer's registered memory. No method blocks. Transfers have no order,
-/// among themselves or with frames.
+/// One channel's RMA access to its peer's registered memory. No method blocks. Transfers are not
+/// ordered, among themselves or with frames.
 class native_access {
 public:
   virtual ~native_access() = default;
@@ -59,7 +59,7 @@ public:
   /// The most bytes in one read or write.
   virtual std::size_t max_transfer() const = 0;
 
-  /// `descriptor` comes from the peer, and may be nonsense.
+  /// `descriptor` comes from the peer, and may be invalid.
   virtual result<std::unique_ptr<imported_memory>> import(byte_view descriptor) = 0;
 
   // The local buffer is not empty and need not be registered. A write has ended when its data is in
@@ -72,9 +72,8 @@ public:
   virtual send_status read(imported_memory& from, std::uint64_t offset, std::span<std::byte> into,
                            transfer_sink& sink) = 0;
 
-  /// For a peer that is given up. From now on no borrowed buffer is touched and no `transfer_sink`
-  /// is called. It may close the channel to that end. It may be called after `on_closed`, and
-  /// again.
+  /// Gives the peer up: from now on no borrowed buffer is touched and no `transfer_sink` is called.
+  /// This may close the channel. It may be called repeatedly, and after `on_closed`.
   virtual void abandon() = 0;
 };
 

@@ -38,7 +38,7 @@ public:
   /// About how long a small frame takes. Of those that reach a peer, the quickest is used.
   virtual duration latency() const = 0;
 
-  /// At most 255 bytes from which peers can make routes to us.
+  /// This process's address, from which peers derive their routes to it.
   virtual std::string address() const = 0;
 
   /// What to dial to reach `address`, likeliest first, in words fit for an error message.
@@ -55,7 +55,7 @@ public:
   /// `hung_up`, `reset` or `refused`, and a connection over them is made again.
   virtual bool may_reset() const { return false; }
 
-  /// Closes what it listens on, and opens that again at the same address. Both may be repeated.
+  /// Stop listening, and listen again at the same address. Both may be repeated.
   virtual void suspend() {}
   virtual result<void> resume() { return {}; }
 

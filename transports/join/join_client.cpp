@@ -12,9 +12,9 @@
 
 #include <unistd.h>
 
-// It works in rounds. Each calls the members that it has heard of and then the addresses, a little
-// apart, and talks to whoever answers first, so that one that is frozen holds nothing up. It goes
-// on until somebody has something to say.
+// The client works in rounds. Each round calls the members that it has heard of and then the given
+// addresses, a little apart, and talks to whichever answers first, so that a frozen process holds
+// nothing up. Rounds go on until the job accepts or refuses this process.
 
 namespace tutti::detail {
 
@@ -28,7 +28,7 @@ constexpr duration longest_pause = 250ms;
 
 constexpr std::size_t members_at_once = 8;
 
-/// How long those that may all be frozen or cut off keep us from trying the next.
+/// How long a group of frozen or cut-off processes may keep us from trying the next group.
 constexpr duration call_timeout = 3s;
 constexpr duration lone_call_timeout = 1s;
 
@@ -57,16 +57,16 @@ public:
                      .pid = static_cast<std::uint32_t>(::getpid())},
              .where = setup_.where},
         manager_(connection_manager::make({setup_.owner,
-                                         empty_directory(),
-                                         {{.from = stranger}, setup_.secret},
-                                         setup_.values.connect_timeout,
-                                         std::move(setup_.transports)},
-                                        *this)) {
+                                           empty_directory(),
+                                           {{.from = stranger}, setup_.secret},
+                                           setup_.values.connect_timeout,
+                                           std::move(setup_.transports)},
+                                          *this)) {
     std::memcpy(&own_.ticket, random_bytes(sizeof own_.ticket).data(), sizeof own_.ticket);
     if (setup_.hosts) {
       rendezvous_server::listener& user = *this;
       rendezvous_server_.emplace(setup_.owner, own_, setup_.home, silence_timeout, user);
-      // Alone, it has nobody to wait for but a job that is running.
+      // A job of one opens only after the first round, which looks for a job that is running.
       if (own_.size > 1)
         rendezvous_server_->open({});
     }
@@ -101,7 +101,7 @@ private:
     setup_.owner.collect_garbage();
   }
 
-  // -- Visiting -----------------------------------------------------------------------------------
+  // -- Calling ------------------------------------------------------------------------------------
 
   void next_call() {
     if (!in_round_)
@@ -111,7 +111,7 @@ private:
     last_failures_ = fmt::format("{}", fmt::join(failures_, "; "));
     if (last_chance_)
       return finish(failure(errc::unreachable, joining, last_failures_));
-    // An initial rank's list is out of date once rank 0 has gone.
+    // Nobody answered, so rank 0 has gone, and its list of missing ranks is out of date.
     status_.reset();
     end_round();
   }
@@ -125,7 +125,7 @@ private:
     uncalled_.assign(contacts_.begin(), contacts_.end());
     uncalled_.insert(uncalled_.end(), found.members.begin(), found.members.end());
     routes_ = std::move(found.routes);
-    // The one that answers first may be of no use.
+    // The quickest to answer may be of no use, so each round starts with another.
     rotate_by_round(uncalled_);
     rotate_by_round(routes_);
   }
@@ -207,17 +207,17 @@ private:
     if (!answered_at_.empty())
       calling_ = answered_at_;
     session_.emplace(setup_.owner, std::move(chan), admission::longest_answer,
-                  join_session::handlers{
-                      [this](admission::message said) {
-                        std::visit([this](auto& what) { this->on_answer(what); }, said);
-                      },
-                      [this](const std::string& cause) { on_lost(calling_ + ": " + cause); }});
+                     join_session::handlers{
+                         [this](admission::message said) {
+                           std::visit([this](auto& what) { this->on_answer(what); }, said);
+                         },
+                         [this](const std::string& cause) { on_lost(calling_ + ": " + cause); }});
     session_->limit_silence(silence_timeout);
     session_->send(own_);
     setup_.owner.start(status_timer_, status_interval);
   }
 
-  /// The next is asked only after the answer, so that silence is noticed.
+  /// The next request is sent only after the answer, so that silence is noticed.
   void ask_for_status() { session_->send(admission::inquiry{}); }
 
   void on_lost(const std::string& cause) {
@@ -255,7 +255,7 @@ private:
       return give_up();
     if (!news.members.empty())
       learn_of(std::move(news.members));
-    // Members that differ on who the coordinator is would pass us to and fro.
+    // One redirect a round: members that disagree on the coordinator would pass us to and fro.
     if (!elsewhere || std::exchange(redirected_, true))
       return end_round();
     uncalled_.assign(contacts_.begin(), contacts_.end());
@@ -281,7 +281,7 @@ private:
         ours->state != standing::alive || (!any && rank_of(self) != own_.rank))
       return failure(errc::protocol_error, joining, "the welcome is not for this process");
     entry_pass joined{credentials_for(self, news.job, setup_.values, setup_.secret),
-                    directory{news.initial_ranks}, std::move(news.home), std::move(news.seats)};
+                      directory{news.initial_ranks}, std::move(news.home), std::move(news.seats)};
     for (record& each : news.records) {
       if (each.id == news.from && each.host != setup_.host) {
         each.card = with_dialed_address(each.card, answered_at_);
@@ -330,13 +330,12 @@ private:
     stop_calling();
     limit_.stop();
     outcome_ = std::move(outcome);
-    // Those who come now try again, and find the node or nothing.
+    // Callers that come now are told to try again, and will then find our node or nothing.
     if (rendezvous_server_ && !std::exchange(rendezvous_server_busy_, true))
       rendezvous_server_->close(admission::redirect{.members = contacts_}, final_answer_timeout);
   }
 
-  // -- The rendezvous server
-  // ----------------------------------------------------------------------------------
+  // -- The rendezvous server ----------------------------------------------------------------------
 
   void on_rejoin_request(std::vector<record> members) override {
     const bool news = !found_job_;
@@ -351,14 +350,14 @@ private:
   void on_complete(admission::message answer) override {
     auto* accepted = std::get_if<admission::welcome>(&answer);
     if (rendezvous_server_) {
-      // Those who have started expect heartbeats from us.
+      // The ranks that have started expect our heartbeats, so the others get little time to hear.
       const duration silence = setup_.values.liveness_timeout;
       const duration limit = silence > 0s ? silence / 4 : setup_.values.connect_timeout;
       rendezvous_server_busy_ = true;
       rendezvous_server_->close(answer, accepted != nullptr ? limit : final_answer_timeout);
     }
     finish(accepted != nullptr ? result_from(*accepted)
-                             : failure_of(std::get<admission::refusal>(answer)));
+                               : failure_of(std::get<admission::refusal>(answer)));
   }
 
   void on_empty() override { rendezvous_server_busy_ = false; }
@@ -382,7 +381,7 @@ private:
   admission::application own_;
   std::unique_ptr<connection_manager> manager_;
   std::optional<rendezvous_server> rendezvous_server_;
-  /// Whether the rendezvous server is still telling its guests how the start has ended.
+  /// Whether the rendezvous server is still telling its callers how the start has ended.
   bool rendezvous_server_busy_ = false;
   std::optional<join_session> session_;
 
@@ -392,7 +391,7 @@ private:
   std::size_t rounds_ = 0;
   duration pause_ = shortest_pause;
 
-  // The present round.
+  // The state of the current round.
   bool in_round_ = false;
   bool redirected_ = false;
   bool just_redirected_ = false;
@@ -405,7 +404,7 @@ private:
   bool at_given_address_ = false;
   std::vector<std::string> failures_;
 
-  /// What went wrong in the last round that found nobody, and what we were last told to wait for.
+  /// The failures of the last round that reached nobody, and what we were last told to wait for.
   std::string last_failures_;
   std::optional<admission::waiting> status_;
   bool overdue_ = false;

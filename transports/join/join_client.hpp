@@ -9,19 +9,19 @@ namespace tutti::detail {
 /// How often the first members call at rank 0's address while the job has no rank 0.
 inline constexpr duration rejoin_request_interval = std::chrono::milliseconds{250};
 
-/// Those of process `self` in `job`.
+/// The credentials of process `self` in `job`.
 credentials credentials_for(process_id self, std::uint64_t job, const config& values,
                             std::string secret);
 
-/// All that a process has when it may start its node.
+/// All that a process needs to start its node, once it has joined.
 struct entry_pass {
   credentials self;
   directory peers;
   std::string home;
-  /// Those of all ranks at the founding, and later none.
+  /// The CPUs of each rank when the job starts. Empty for a process that joins later.
   std::vector<admission::seat> seats;
   std::vector<std::unique_ptr<transport>> transports;
-  /// Has the calls that came early, for `connection_manager::take_over`. May be null.
+  /// Holds the members' early calls, for `connection_manager::take_over`. May be null.
   std::unique_ptr<connection_manager> earlier;
 };
 
@@ -34,7 +34,7 @@ public:
   struct leads {
     std::vector<connection_manager::route> routes;
     std::vector<record> members;
-    /// Why there are not more, for the error.
+    /// Why there are no more candidates, for the error message.
     std::vector<std::string> failures;
     /// Whether to give up if none of them answers.
     bool last_chance = false;
@@ -47,16 +47,16 @@ public:
     std::vector<std::unique_ptr<transport>> transports;
     host_id host{};
     std::string host_name;
-    /// Asked before each round of visits.
+    /// Called before each round of calls.
     std::function<leads()> look;
     admission::seat where;
-    /// Whether it listens for this host only.
+    /// Whether this process listens on loopback only.
     bool local = false;
-    /// Whether this is rank 0 and listens at the address, so that the others gather here.
+    /// Whether this is rank 0 at the job's address, and so runs the rendezvous server.
     bool hosts = false;
-    /// The address, if the others know it as that of rank 0.
+    /// The job's address, if the other ranks know it as that of rank 0.
     std::string home;
-    /// What follows the addresses of `transports` on its card.
+    /// The addresses of this process's further pollers.
     std::string further_card;
   };
 
@@ -66,7 +66,7 @@ public:
 
   virtual bool ended() const = 0;
 
-  /// Once it has ended. The code is `unreachable` if a `last_chance` led to nobody.
+  /// Call it after `ended`. The code is `unreachable` if a `last_chance` reached nobody.
   virtual result<entry_pass> take() = 0;
 };
 

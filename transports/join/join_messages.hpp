@@ -8,18 +8,18 @@
 #include <variant>
 #include <vector>
 
-// What a visitor and the process that it visits say to each other after the handshake.
+// What a stranger (a process outside the job) and the process that it calls say to each other after
+// the handshake. A restarted rank 0 is called in the same way by the members of its old job.
 //
-//   join client        rank 0, before the job has started    a member of the running job
-//   application  ->  waiting, until a welcome or refusal   welcome, redirect or refusal
-//   inquiry      ->  waiting
+//   join client         rank 0, before the job has started       a member of the running job
+//   join_request    ->  join_status, then welcome or refusal     welcome, redirect or refusal
+//   status_request  ->  join_status
 //
-//   member           rank 0, restarted                     rank 0 of a newer job
-//   rejoin request      ->  hangs up, and applies to those named  hangs up and gives way, or
-//   refusal
+//   member              rank 0, restarted                        rank 0 of a newer job
+//   rejoin_request  ->  hangs up, and joins the members named    gives way, or refusal
 //
-//   tutti top, dump  any member
-//   survey       ->  account
+//   tutti top, dump     any member
+//   stats_request   ->  stats_reply
 //
 // A message is one byte, its place in `message`, and then its fields in order. Numbers are
 // little-endian. A string is a 32-bit length and its bytes, and a list a 32-bit count and its
@@ -29,14 +29,14 @@ namespace tutti::detail::admission {
 
 inline constexpr std::uint8_t frame_kind = 16;
 
-/// The limits on a message from a visitor, and on one to a visitor.
+/// The size limits of a message from a stranger, and of one to a stranger.
 inline constexpr std::size_t longest_request = 64 << 10;
 inline constexpr std::size_t longest_answer = 256 << 20;
 
 /// The most members that a redirect or a rejoin request names.
 inline constexpr std::size_t most_contacts = 4;
 
-/// The CPUs that a process may use, which it shares with others on that kernel.
+/// The CPUs that a process may use, and the kernel on which it competes for them.
 struct seat {
   static constexpr std::size_t most_cpus = 8192;
 
@@ -51,23 +51,23 @@ struct seat {
 struct application {
   /// Random, so that a second try is not taken for a second process.
   std::uint64_t ticket = 0;
-  /// Or `config::any_rank`.
+  /// The rank that is asked for, or `config::any_rank`.
   std::int32_t rank = 0;
   std::uint32_t size = 1;
-  /// Whether it listens for this host only.
+  /// Whether the process listens on loopback only.
   bool local = false;
-  /// See `common_terms`.
+  /// The settings that must be equal on all ranks: see `common_terms`.
   std::string terms;
-  /// Only the host, the card and the process ID count.
+  /// Only the host, the address record and the process ID are used.
   record who;
   seat where;
 };
 
 struct inquiry {};
 
-/// Says which ranks are missing.
+/// Says which ranks the job is still waiting for.
 struct waiting {
-  /// The first of them, or -1.
+  /// The first missing rank, or -1.
   std::int32_t blamed = -1;
   std::string words;
 };
@@ -88,16 +88,16 @@ struct refusal {
 
 struct welcome {
   std::uint64_t job = 0;
-  /// `stranger` at the founding, when each has the rank that it asked for.
+  /// `stranger` at the job's start, when each process has the rank that it asked for.
   process_id you = stranger;
   std::uint32_t initial_ranks = 1;
   /// Where rank 0 listens whenever it starts. May be empty.
   std::string home;
-  /// By rank. None of the initial ranks' ranks is left out.
+  /// Sorted by rank. Every initial rank has one.
   std::vector<record> records;
-  /// At the founding one for each record, and later none.
+  /// At the job's start, one for each record. Later none.
   std::vector<seat> seats;
-  /// Who says this.
+  /// The sender.
   process_id from = stranger;
 };
 
@@ -108,10 +108,10 @@ struct rejoin_request {
   std::uint64_t job = 0;
 };
 
-/// Asks a member about itself.
+/// Asks a member for its counters and its directory.
 struct survey {
   bool with_pending = false;
-  /// That of an earlier account. The records come only if they differ from those.
+  /// The digest from an earlier reply. The records are sent only if they have changed since.
   std::uint64_t digest = 0;
 };
 
@@ -135,7 +135,7 @@ std::optional<message> decode(std::string_view bytes);
 std::optional<refusal> misfit(const application& asked, std::size_t initial_ranks,
                               const std::string& terms);
 
-/// For a process that listens on loopback only, in a job that has other hosts.
+/// The refusal of a process that listens on loopback only, in a job that has other hosts.
 refusal out_of_reach(const application& asked);
 
 } // namespace tutti::detail::admission

@@ -7,7 +7,7 @@
 
 namespace tutti::detail {
 
-/// Apart from the join session, since it must outlive the call in which that is destroyed.
+/// A separate object, since it must outlive a handler that destroys the session.
 class join_session::state final : channel_sink {
 public:
   state(poller& owner, std::unique_ptr<channel> chan, std::size_t longest, handlers user)
@@ -16,7 +16,7 @@ public:
   }
 
   void send(std::shared_ptr<const std::string> bytes) {
-    // A visitor that asks and never reads gets no more answers.
+    // A peer that asks but never reads gets no more answers.
     if (outgoing_.size() == most_unsent)
       return;
     outgoing_.push_back(std::move(bytes));
@@ -71,13 +71,13 @@ private:
     user_.on_message(std::move(*whole));
   }
 
-  // A visitor behind NAT cannot know this itself. A rejoin request names its sender first.
+  // A process behind NAT cannot know its outer address. A rejoin request lists its sender first.
   void add_where_seen(admission::message& said) const {
     auto* asked = std::get_if<admission::application>(&said);
     auto* call = std::get_if<admission::rejoin_request>(&said);
     if (record* caller = asked != nullptr  ? &asked->who
-                          : call != nullptr ? &call->members.front()
-                                            : nullptr)
+                         : call != nullptr ? &call->members.front()
+                                           : nullptr)
       caller->card = with_source_address(caller->card, channel_->remote_address());
   }
 

@@ -8,13 +8,13 @@
 
 namespace tutti::detail {
 
-/// Carries the messages of `admission.hpp` over the line of a visit. Either handler may destroy it.
-/// To the card of a visitor that it hears from, it adds the address that the visitor came from.
+/// Carries the messages of join_messages.hpp over a stranger's channel. Either handler may destroy
+/// it. To the address record in a request, it adds the address that the request came from.
 class join_session {
 public:
   struct handlers {
     std::function<void(admission::message)> on_message;
-    /// The line has closed, brought nonsense or stayed silent. Nothing comes after this.
+    /// The channel has closed, sent something invalid or stayed silent. No callback follows.
     std::function<void(const std::string& cause)> on_end;
   };
 
@@ -23,16 +23,16 @@ public:
   join_session(const join_session&) = delete;
   join_session& operator=(const join_session&) = delete;
 
-  /// The line closes with the poller's garbage, and what has not left by then is lost. So whoever
-  /// has the last word waits for the other side to hang up.
+  /// The channel closes after this step, and what has not left by then is lost. So the sender of
+  /// the last message should wait for the other side to hang up.
   ~join_session();
 
   void send(const admission::message& what);
 
-  /// For an encoded message that goes to many.
+  /// Sends a message that was encoded once for many sessions.
   void send(std::shared_ptr<const std::string> bytes);
 
-  /// From now on it ends if nothing comes or leaves for that long.
+  /// From now on, the session ends if nothing arrives or leaves for that long.
   void limit_silence(duration limit);
 
 private:

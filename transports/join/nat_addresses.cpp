@@ -9,14 +9,15 @@ namespace {
 
 /// `port` is for the first poller's TCP transport, which is the one that is called for joining.
 std::string with_route(const std::string& card, std::string_view route, tcp::outer_port port) {
-  auto longer = directory::rewrite_addresses(card, [&](std::string_view name, std::string_view address) {
-    if (name == "tcp")
-      return tcp::with_outer_address(address, route,
-                                     std::exchange(port, tcp::outer_port::as_inside));
-    if (name == "ucx" || name == "ofi")
-      return tcp::with_outer_address(address, route, tcp::outer_port::as_inside);
-    return std::string{address};
-  });
+  auto longer =
+      directory::rewrite_addresses(card, [&](std::string_view name, std::string_view address) {
+        if (name == "tcp")
+          return tcp::with_outer_address(address, route,
+                                         std::exchange(port, tcp::outer_port::as_inside));
+        if (name == "ucx" || name == "ofi")
+          return tcp::with_outer_address(address, route, tcp::outer_port::as_inside);
+        return std::string{address};
+      });
   return longer.size() <= record::longest_card ? longer : card;
 }
 
@@ -38,7 +39,8 @@ bool is_extension_of(std::string_view card, std::string_view original) {
         return std::string{address};
       });
   auto next = sizes.begin();
-  return whole == directory::rewrite_addresses(card, [&](std::string_view, std::string_view address) {
+  return whole ==
+         directory::rewrite_addresses(card, [&](std::string_view, std::string_view address) {
            return std::string{address.substr(0, next != sizes.end() ? *next++ : 0)};
          });
 }

@@ -27,7 +27,7 @@ struct token_head {
 };
 
 std::optional<owner_token> read_token(const std::filesystem::path& path) {
-  // The descriptor may have come to mean something else by now.
+  // The process may have reused the descriptor for something else by now.
   const unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)};
   struct stat facts{};
   if (!file || ::fstat(file.get(), &facts) != 0 || !S_ISREG(facts.st_mode) ||
@@ -43,7 +43,8 @@ std::optional<owner_token> read_token(const std::filesystem::path& path) {
   auto who = record::take(in.rest);
   if (!who)
     return std::nullopt;
-  return owner_token{std::string{in.rest}, head.job, head.initial_ranks, static_cast<tls_mode>(head.tls), std::move(*who)};
+  return owner_token{std::string{in.rest}, head.job, head.initial_ranks,
+                     static_cast<tls_mode>(head.tls), std::move(*who)};
 }
 
 } // namespace

@@ -8,9 +8,9 @@
 
 namespace tutti::detail {
 
-/// What lets a process's owner visit its job without being told the secret. The node keeps it in a
-/// memory file with no name, which others can open only through /proc/PID/fd. So the kernel checks
-/// the user, and a frozen process is found like any other.
+/// Lets a process's owner connect to its job without being told the secret. The node keeps the
+/// token in a memory file with no name, which others can open only through /proc/PID/fd. So the
+/// kernel checks the user, and a frozen process is found like any other.
 struct owner_token {
   std::string secret;
   std::uint64_t job = 0;
@@ -18,10 +18,10 @@ struct owner_token {
   tls_mode tls = tls_mode::between_hosts;
   record who;
 
-  /// Empty if the system has no such files.
+  /// Returns the memory file, which is empty if the system cannot make one.
   unique_fd deposit() const;
 
-  /// Those of that process's nodes, if we may see them.
+  /// The tokens of that process's nodes, if this user may read them.
   static std::vector<owner_token> held_by(int pid);
 };
 

@@ -23,8 +23,8 @@ std::string name_ranks(const std::vector<int>& ranks) {
 
 rendezvous_server::rendezvous_server(poller& owner, admission::application own, std::string home,
                                      duration silence_limit, listener& user)
-    : owner_(owner), own_(std::move(own)), root_address_(std::move(home)), silence_limit_(silence_limit), user_(user),
-      seen_(own_.size), opening_([this] {
+    : owner_(owner), own_(std::move(own)), root_address_(std::move(home)),
+      silence_limit_(silence_limit), user_(user), seen_(own_.size), opening_([this] {
         open_ = true;
         try_to_start();
       }),
@@ -57,7 +57,7 @@ void rendezvous_server::on_message(place who, admission::message said) {
     return;
   if (auto* asked = std::get_if<admission::application>(&said); asked != nullptr && !who->asked)
     return on_join_request(who, std::move(*asked));
-  // One that has been sent away may have asked before it heard so.
+  // A caller that was redirected may have sent this before the redirect reached it.
   if (std::holds_alternative<admission::inquiry>(said))
     return who->asked ? who->session->send(missing()) : void();
   remove(who);
@@ -74,8 +74,8 @@ void rendezvous_server::on_join_request(place who, admission::application asked)
       before != present_.end() && before->second->asked->ticket == asked.ticket)
     remove(before->second);
   if (const auto refused = check(asked)) {
-    last_problem_ = fmt::format("; a process on host {} was refused: {}", asked.who.host_name,
-                          refused->words);
+    last_problem_ =
+        fmt::format("; a process on host {} was refused: {}", asked.who.host_name, refused->words);
     return who->session->send(*refused);
   }
   seen_[asked.rank] = true;
@@ -149,16 +149,17 @@ void rendezvous_server::try_to_start() {
     all.push_back(&*who->asked);
   const bool spread =
       std::ranges::any_of(all, [&](const auto* each) { return each->who.host != own_.who.host; });
-  admission::welcome accepted{.initial_ranks = own_.size, .home = root_address_, .from = process_at(0)};
+  admission::welcome accepted{
+      .initial_ranks = own_.size, .home = root_address_, .from = process_at(0)};
   std::memcpy(&accepted.job, random_bytes(sizeof accepted.job).data(), sizeof accepted.job);
   for (const admission::application* each : all) {
     if (spread && each->local)
       return user_.on_complete(admission::out_of_reach(*each));
     accepted.records.push_back({.id = process_at(each->rank),
-                              .host = each->who.host,
-                              .host_name = each->who.host_name,
-                              .card = each->who.card,
-                              .pid = each->who.pid});
+                                .host = each->who.host,
+                                .host_name = each->who.host_name,
+                                .card = each->who.card,
+                                .pid = each->who.pid});
     accepted.seats.push_back(each->where);
   }
   user_.on_complete(std::move(accepted));

@@ -7,7 +7,8 @@
 
 namespace tutti::detail {
 
-/// Where rank 0 keeps the other initial ranks until all have come.
+/// Runs in rank 0 before the job starts. It collects the join requests of the other initial ranks,
+/// and answers them all once every rank has come.
 class rendezvous_server {
 public:
   struct listener {
@@ -19,32 +20,32 @@ public:
     /// Every rank has come. `close` must follow.
     virtual void on_complete(admission::message answer) = 0;
 
-    /// All have heard the verdict, or have had their time.
+    /// After `close`: all callers have heard the answer, or their time is up.
     virtual void on_empty() = 0;
   };
 
-  /// `silence_limit` is how long a visitor may be silent.
-  rendezvous_server(poller& owner, admission::application own, std::string home, duration silence_limit,
-                    listener& user);
+  /// `silence_limit` is how long a caller may be silent.
+  rendezvous_server(poller& owner, admission::application own, std::string home,
+                    duration silence_limit, listener& user);
 
   void take(std::unique_ptr<channel> chan);
 
-  /// Lets the job start, from `delay` on. It does not before this is called.
+  /// Lets the job start once `delay` has passed. Without this call it never starts.
   void open(duration delay);
 
-  /// Sends everybody to a job that is running, until there has been no news of it for a while.
+  /// Redirects all callers to a running job, until there has been no news of that job for a while.
   void redirect_to(std::vector<record> members);
 
   /// Who is missing, and what is known of the reasons.
   admission::waiting missing() const;
 
-  /// Tells those who wait, and gives them `limit` to hear it.
+  /// Sends `answer` to the waiting ranks, and gives them `limit` to hear it.
   void close(const admission::message& answer, duration limit);
 
 private:
   struct caller {
     std::optional<join_session> session;
-    /// Set while it waits for the others.
+    /// Set while this caller waits for the other ranks.
     std::optional<admission::application> asked;
   };
   using place = std::list<caller>::iterator;

@@ -1,8 +1,9 @@
 // How a multi-rail channel finds that a rail has failed, and goes on without it.
 //
-// Each end closes the rail and then tells the other how many units had come on it. Only the rest
-// is sent again, so nothing comes twice, and no late put can land. If no rail is left to say that
-// on, the keeper dials one that replaces them all, and a `restart` says the same for all at once.
+// Each end closes the rail and then tells the other how many units had come on it. Only the rest is
+// sent again, so nothing comes twice, and no late put can land. If no rail is left to say that on,
+// the session table dials one that replaces them all, and a `restart` says the same for all at
+// once.
 
 #include "transports/multirail/multirail_channel.hpp"
 #include "transports/multirail/rail_dialer.hpp"
@@ -23,7 +24,7 @@ constexpr int ticks_to_suspicion = 2;
 constexpr int strikes_to_loss = ticks_to_timeout - ticks_to_suspicion;
 constexpr int ticks_to_stall = 5;
 
-// Less than this in a tick may be heartbeats, which pass in one direction while the other is stuck.
+// Fewer bytes in a tick may be only heartbeats, which pass one way while the other way is stuck.
 constexpr std::uint64_t least_movement = 512;
 
 constexpr std::size_t most_closed_rails = 64;
@@ -50,7 +51,7 @@ void multirail_channel::tick() {
     observer_.on_stalled(*this);
 }
 
-/// Gives up a rail that is silent while another answers. Returns whether it has to look again.
+/// Gives up a rail that is silent while another answers. Returns whether another tick is needed.
 bool multirail_channel::compare_rails() {
   const bool alive = std::ranges::any_of(
       rails_, [](const auto& each) { return each->open() && each->health.heard; });
@@ -72,8 +73,8 @@ bool multirail_channel::compare_rails() {
   return owed || in_doubt;
 }
 
-// A peer that is frozen looks the same as a network that is cut. That is for membership to judge.
-/// Returns whether an answer is owed.
+/// Marks the channel as stalled if no rail answers, and returns whether an answer is owed. A frozen
+/// peer looks like a cut network here, so it is left to membership to declare a death.
 bool multirail_channel::watch_for_stall() {
   const bool owed = !out_.empty() || lingers_ || rails() != rails_.size();
   if (std::exchange(answered_, false) || !owed) {
@@ -95,8 +96,8 @@ bool multirail_channel::watch_for_stall() {
   return true;
 }
 
-/// Whether the receipt is only late because the link is slow. To replace that rail would start the
-/// same unit over, again and again.
+/// Whether the receipt is late only because the link is slow. Replacing such a rail would restart
+/// the same unit again and again.
 bool multirail_channel::bytes_are_moving(rail& via) {
   const byte_progress now = via.chan->progress();
   const byte_progress before = std::exchange(via.health.bytes, now);
@@ -138,7 +139,8 @@ void multirail_channel::on_closed(rail& from, std::string cause) {
 
 void multirail_channel::abandon(rail& via) {
   drop(via);
-  for_each_open([&](rail& each) { each.send_signal(header_of(signal::lost, via.in.received, via.id)); });
+  for_each_open(
+      [&](rail& each) { each.send_signal(header_of(signal::lost, via.in.received, via.id)); });
   keep_ticking();
 }
 
@@ -159,7 +161,7 @@ void multirail_channel::release_channel(rail& via) {
   owner_.dispose(std::move(via.chan));
 }
 
-/// Returns the count that was noted first.
+/// Notes how many units had come on a closed rail. Returns the count that was noted first.
 std::uint64_t multirail_channel::remember_closed(std::uint64_t number, std::uint64_t received) {
   if (const auto known = std::ranges::find(closed_rails_, number, &closed_rail::rail);
       known != closed_rails_.end())
@@ -170,7 +172,8 @@ std::uint64_t multirail_channel::remember_closed(std::uint64_t number, std::uint
   return received;
 }
 
-// It comes on every rail that is left, and maybe of a rail that has yet to join here.
+// Handles `lost` and `lost_too`. They come on every remaining rail, and may name a rail that has
+// not joined here yet.
 bool multirail_channel::on_lost(rail& from, const frame_header& header) {
   if (header.tag == from.id || from.signals.size() > most_waiting_signals)
     return false;

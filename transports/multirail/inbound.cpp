@@ -30,12 +30,13 @@ bool inbound::hold(std::uint64_t number, early&& unit) {
          order_.hold(number, std::move(unit));
 }
 
-// All at once, although a mailbox may then spill: the sender's window counts on it.
+// Delivers all that is due, even if a mailbox then spills: the sender's window relies on that.
 void inbound::release(channel_sink& to) {
   while (auto unit = order_.take_due()) {
     held_weight_ -= weight_of(unit->payload.size());
     if (unit->header)
-      to.on_frame(frame{*unit->header, delivered_copies_.emplace_back(std::move(unit->payload)), leases_});
+      to.on_frame(
+          frame{*unit->header, delivered_copies_.emplace_back(std::move(unit->payload)), leases_});
     else
       land(unit->piece, to);
   }

@@ -7,27 +7,27 @@
 
 namespace tutti::detail::rails {
 
-/// The receiving half of a multi-rail channel: passes units on by their numbers. A frame that comes
-/// in its turn is not copied, and neither is any put.
+/// The receiving half of a multi-rail channel: delivers units in the order of their numbers. A
+/// frame that comes in its turn is not copied, and neither is any put.
 class inbound {
 public:
-  /// No sender's window lets more than `most_held` come early.
+  /// `most_held` limits the weight of early units. A sender that keeps to its window stays below.
   explicit inbound(std::size_t most_held) : most_held_(most_held) {}
 
-  /// How many units it has passed on.
+  /// How many units have been delivered.
   std::uint64_t next() const { return order_.next(); }
 
-  /// Drops those that came early, so that the peer can send all again from `next` on.
+  /// Drops the units that came early, so that the peer can send all again from `next` on.
   void forget_early();
 
   // These return false if the number has been here before, or too much has come early.
   bool take(std::uint64_t number, frame&& arrived, channel_sink& to);
   bool take(std::uint64_t number, landing piece, channel_sink& to);
 
-  /// Whether it has copies, of frames that wait or that were passed on.
+  /// Whether it holds copies of frames, whether waiting or delivered.
   bool has_copies() const { return !order_.empty() || !delivered_copies_.empty(); }
 
-  /// Frees those that the sink is done with.
+  /// Frees the delivered copies, if the sink has no lease on any.
   void tidy();
 
   /// What the peer may put into.

@@ -8,7 +8,7 @@ namespace tutti::detail::rails {
 
 namespace {
 
-// Open and lost together. Lost ones only pile up if the peer does not answer for them.
+// Limits open and lost rails together. Lost ones pile up only if the peer never confirms them.
 constexpr std::size_t most_rails_known = 64;
 
 channel_limits limits_over(channel_limits limits) {
@@ -18,7 +18,7 @@ channel_limits limits_over(channel_limits limits) {
 
 } // namespace
 
-/// What an endpoint holds. The multi-rail channel may outlive it, to say farewell.
+/// The `channel` that an endpoint holds. The multi-rail channel may outlive it, to say farewell.
 class multirail_channel::handle final : public channel {
 public:
   explicit handle(std::unique_ptr<multirail_channel> made)
@@ -37,13 +37,15 @@ public:
   send_status send_short(const frame_header& header, byte_view payload) override {
     if (const auto room = multirail_->make_room(); room != send_status::done) [[unlikely]]
       return room;
-    return multirail_->out_.send(header, payload, posted() + 1) ? send_status::done : count_posted();
+    return multirail_->out_.send(header, payload, posted() + 1) ? send_status::done
+                                                                : count_posted();
   }
 
   send_status send_packed(const frame_header& header, std::size_t size, packer pack) override {
     if (const auto room = multirail_->make_room(); room != send_status::done)
       return room;
-    return multirail_->out_.send(header, size, pack, posted() + 1) ? send_status::done : count_posted();
+    return multirail_->out_.send(header, size, pack, posted() + 1) ? send_status::done
+                                                                   : count_posted();
   }
 
   send_status put(region_key key, std::uint64_t offset, byte_view data) override {
@@ -68,8 +70,7 @@ std::unique_ptr<channel> multirail_channel::channel_of(std::unique_ptr<multirail
 }
 
 multirail_channel::multirail_channel(poller& owner, observer& user, process_id peer,
-                                     const channel_limits& limits,
-                                     rail_settings settings)
+                                     const channel_limits& limits, rail_settings settings)
     : owner_(owner), observer_(user), peer_(peer), limits_(limits_over(limits)),
       most_rails_(settings.most), tick_(tick_for(settings.liveness)), out_(owner, rails_),
       in_(largest_window + 2 * std::max(largest_put, limits.max_packed)) {}
@@ -128,7 +129,7 @@ void multirail_channel::add(std::uint32_t number, std::unique_ptr<channel> chan)
   for (const auto& each : rails_)
     if (!each->open())
       fresh.send_signal(header_of(signal::lost, each->in.received, each->id));
-  // The far end may never learn that this one has joined.
+  // Probed at once, since the handshake may never finish at the far end.
   probe(fresh);
 }
 
@@ -194,7 +195,7 @@ void multirail_channel::conceal(region_key key) {
 void multirail_channel::on_landed(rail& from, landing what) {
   from.health.heard = true;
   from.health.probed = false;
-  // However small it is, its sender waits for the receipt.
+  // However small a put is, its sender waits for the receipt, so it counts as large.
   after_input(in_.take(count_unit(from, most_unreported), what, sink()));
 }
 
@@ -216,12 +217,12 @@ inline void multirail_channel::after_input(bool valid) {
     close(close_reason::peer_gone, "connection closed");
 }
 
-/// Returns its number.
+/// Counts a unit that has arrived, and returns its number.
 inline std::uint64_t multirail_channel::count_unit(rail& from, std::size_t size) {
   ++from.in.received;
   from.in.unreported += weight_of(size);
-  // Receipts measure the speeds of several rails. And a small unit that others have waited for
-  // holds up the sender's window too.
+  // With several rails, receipts go out early: they measure each rail's speed, and a small unit
+  // that others have waited for holds up the sender's window.
   if (from.in.unreported >= (rails_.size() > 1 ? least_bulk : most_unreported) || in_.has_copies())
     owner_.flush_soon(*this);
   keep_ticking();
@@ -229,7 +230,7 @@ inline std::uint64_t multirail_channel::count_unit(rail& from, std::size_t size)
 }
 
 inline bool multirail_channel::on_receipt(rail& from, std::uint64_t count) {
-  // An old count answers a probe, which is enough only if nothing else is owed.
+  // A repeated count only answers a probe, which ends a stall only if nothing is unconfirmed.
   if (count != from.out.confirmed || out_.empty())
     note_answer();
   if (!out_.confirm(from, count))
@@ -294,7 +295,7 @@ void multirail_channel::close(close_reason why, std::string cause) {
   why_closed_ = why;
   ticker_.stop();
   stop_rail_dialer();
-  // Only a peer that has said farewell cannot take an orderly close for our death.
+  // Unless the peer has said farewell, it could take an orderly close for our death.
   if (last_unit_ == UINT64_MAX)
     abort_rails();
   for_each_open([this](rail& each) { release_channel(each); });

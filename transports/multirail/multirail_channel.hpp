@@ -15,29 +15,29 @@ inline constexpr int ticks_to_timeout = 8;
 
 /// One session with a peer, over connections that come and go: its rails. It numbers what it sends,
 /// and sends again what a failed rail has not delivered. Over several rails it stripes what is
-/// large, and keeps the order. It never gives up by itself, but asks its keeper for another rail.
+/// large, and keeps the order. It never gives up by itself, but asks its observer for another rail.
 class multirail_channel final : rail::listener, flushable {
 public:
   struct observer {
     virtual ~observer() = default;
 
-    /// No rail is left, or none has answered for a while. It is repeated in each tick.
+    /// No rail is left, or none has answered for a while. Repeated in each tick.
     virtual void on_stalled(multirail_channel& which) = 0;
 
     /// The rails answer again.
     virtual void on_unstalled(multirail_channel& which) = 0;
 
-    /// Its channel is being destroyed while open, so nothing may be left to `poller::dispose`.
+    /// The handle is being destroyed while open. `poller::dispose` must not be used in this call.
     virtual void on_released(std::unique_ptr<multirail_channel> which) = 0;
 
-    /// It has closed for good.
+    /// The session has closed for good.
     virtual void on_over(multirail_channel& which) = 0;
   };
 
-  /// The channel that owns `made` until it is destroyed. It reports each piece of a put by itself.
+  /// Returns the handle, which owns `made`. It reports each piece of a put separately.
   static std::unique_ptr<channel> channel_of(std::unique_ptr<multirail_channel> made);
 
-  /// It needs `replace_rails` before anything else.
+  /// Call `replace_rails` before anything else.
   multirail_channel(poller& owner, observer& user, process_id peer, const channel_limits& limits,
                     rail_settings settings);
   ~multirail_channel() override;
@@ -51,7 +51,7 @@ public:
   /// Goes on over `chan` alone, as rail 0. The peer does the same.
   void replace_rails(std::unique_ptr<channel> chan);
 
-  /// On the side that dialed rail 0. It is told of each rail that is lost.
+  /// For the side that dialed rail 0. `added` is told of each rail that is lost.
   void set_rail_dialer(std::unique_ptr<rail_dialer> added);
 
   bool would_take(std::uint32_t number) const;
@@ -65,11 +65,11 @@ public:
 
   bool stalled() const { return stalled_; }
 
-  /// After its channel has gone: delivers the rest, and closes once the peer has, or soon anyway.
+  /// After the handle has gone: delivers the rest, and closes once the peer has, or at a timeout.
   void linger();
   bool lingers() const { return lingers_; }
 
-  /// Before its destruction, which would otherwise look like this process's end.
+  /// Call it before destruction, whose orderly close would look like this process's exit.
   void abort_rails();
 
   void close(close_reason why, std::string cause);
@@ -133,7 +133,7 @@ private:
   channel_limits limits_;
   std::size_t most_rails_;
   duration tick_;
-  /// Null once the channel has gone.
+  /// Null once the endpoint has destroyed it.
   handle* handle_ = nullptr;
   null_sink null_sink_;
   rail_list rails_;

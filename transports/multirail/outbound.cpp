@@ -6,7 +6,7 @@ namespace tutti::detail::rails {
 
 namespace {
 
-// Small frames wait behind the window, so on slow links it shrinks to what they move in this time.
+// Small frames queue behind the window, so on slow links it shrinks to this much transfer time.
 constexpr double seconds_in_window = 0.1;
 constexpr double smallest_window = 1 << 20;
 
@@ -25,7 +25,7 @@ inline outbound::unit& outbound::add(unit&& fresh) {
   return made;
 }
 
-// The copy is made while the frame is on its way.
+// The frame is sent first, and the copy for a resend is made while it travels.
 bool outbound::send(const frame_header& header, byte_view payload, std::uint64_t send_id) {
   const auto room = copies_.room_for(end_, payload.size());
   unit& made = add({.header = header, .data = payload});
@@ -56,7 +56,7 @@ void outbound::put(region_key key, std::uint64_t offset, byte_view data, std::ui
   }
 }
 
-// Also the confirmed ones: a restart makes the peer forget what came early.
+// Confirmed units are copied too, since a restart makes the peer forget what came early.
 void outbound::copy_borrowed() {
   for (unit& each : units_)
     if (each.is_borrowed())
@@ -147,7 +147,7 @@ void outbound::review_rails() {
     const double speed = each->out.meter.speed();
     total += speed;
     ++open;
-    // Each change costs a signal, and may make frames wait for each other.
+    // Switching costs a `seek` and may reorder frames, so only a much quicker rail takes over.
     if (main_ == nullptr || !main_->open() || speed > 2 * main_->out.meter.speed())
       main_ = each.get();
   }
@@ -200,7 +200,7 @@ void outbound::pump(rail& via) {
     transmit(via, at(out.units[out.gone]), out.units[out.gone]);
 }
 
-/// If the line refuses, the rail is left blocked.
+/// If the rail's channel refuses the unit, the rail is left blocked.
 inline void outbound::transmit(rail& via, unit& next, std::uint64_t number) {
   channel& chan = *via.chan;
   if (via.out.next != number && !via.took(chan.send_short(header_of(signal::seek, number), {})))

@@ -26,7 +26,6 @@ public:
 
   bool has_grown() const { return this->capacity() > least; }
 
-  /// Gives back what it has grown by, if it is empty.
   void shrink() {
     if (this->empty())
       this->set_capacity(least);
@@ -36,7 +35,7 @@ private:
   static constexpr std::size_t least = 8;
 };
 
-/// Memory for the copies of numbered frames, which are let go in order.
+/// Memory for the copies of numbered frames, which are released in order.
 class copy_queue {
 public:
   std::span<std::byte> room_for(std::uint64_t number, std::size_t size) {
@@ -59,7 +58,7 @@ public:
 
   bool has_grown() const { return !blocks_.empty() && blocks_.back().size > smallest; }
 
-  /// All must have been released. It keeps room for a few small frames at most.
+  /// Frees all but the room for a few small frames. Every copy must have been released.
   void shrink() {
     spare_ = std::vector<block>{};
     if (!blocks_.empty() && blocks_.front().size > smallest)

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "transports/interface/channel.hpp"
-#include "transports/multirail/rate_meter.hpp"
 #include "transports/multirail/queues.hpp"
+#include "transports/multirail/rate_meter.hpp"
 #include "transports/multirail/wire.hpp"
 
 #include <memory>
@@ -16,7 +16,7 @@ struct landing {
   std::size_t size = 0;
 };
 
-/// One channel of a multi-rail channel, and what each part of the multi-rail channel knows of it.
+/// One connection of a multi-rail channel, with its state for sending, receiving and failover.
 struct rail final : channel_sink {
   struct listener {
     virtual ~listener() = default;
@@ -31,7 +31,7 @@ struct rail final : channel_sink {
 
   bool open() const { return chan != nullptr; }
 
-  /// Signals are never refused, and pass the units that wait.
+  /// Signals are never refused, and overtake the units that wait.
   void send_signal(const frame_header& header);
   void send_receipt();
 
@@ -54,22 +54,22 @@ struct rail final : channel_sink {
     return !blocked;
   }
 
-  /// Returns whether the line took the send. If not, nothing is tried until it has room.
+  /// Returns whether the channel took the send. If not, the rail is blocked until it has room.
   bool took(send_status status) {
     blocked = status > send_status::posted;
     return !blocked;
   }
 
   std::uint32_t id;
-  /// Null once it is lost. The rest stays until the peer has said what it got.
+  /// Null once the rail is lost. The rest stays until the peer has said what it received.
   std::unique_ptr<channel> chan;
   ring_queue<frame_header> signals;
   bool blocked = false;
 
   struct {
-    /// The numbers of the units that it was given and that are not confirmed.
+    /// The numbers of the unconfirmed units that are assigned to this rail.
     ring_queue<std::uint64_t> units;
-    /// How many of those the line has.
+    /// How many of those the channel has taken.
     std::size_t gone = 0;
     std::uint64_t confirmed = 0;
     /// The number that the peer will give the next unit.
@@ -89,7 +89,7 @@ struct rail final : channel_sink {
   } in;
 
   struct {
-    /// In this tick.
+    /// Whether anything has arrived in this tick.
     bool heard = false;
     bool probed = false;
     /// The ticks for which it has owed an answer, and those of them in which another rail gave one.
@@ -97,7 +97,7 @@ struct rail final : channel_sink {
     int strikes = 0;
     /// Whether the far end closed it in order, which a living peer does only after a farewell.
     bool hung_up = false;
-    /// At the last tick without a receipt, and what had been delivered at the first.
+    /// The progress at the last tick without a receipt, and the bytes delivered at the first such.
     byte_progress bytes;
     std::uint64_t delivered_before = 0;
   } health;

@@ -8,10 +8,10 @@ namespace tutti::detail::rails {
 
 namespace {
 
-// Each rest is twice as long as the last, up to this many times.
+// The pause after a failure doubles, up to this many times.
 constexpr int most_doublings = 4;
 
-// A call over a link that is still down would go on sending at ever longer intervals.
+// A dial is abandoned after a while, since over a dead link the kernel's retries back off.
 constexpr int silence_limits_for_a_redial = 4;
 
 } // namespace
@@ -32,7 +32,8 @@ rail_dialer::rail_dialer(const dial_context& context, transport& carrier,
     : context_(context), carrier_(carrier), multirail_(multirail), place_(place) {
   for (const link_route& each : links)
     candidates_.emplace_back(*this, each).known = multirail.has_had_several_rails();
-  candidate& taken = candidates_[std::ranges::find(links, first, &link_route::route) - links.begin()];
+  candidate& taken =
+      candidates_[std::ranges::find(links, first, &link_route::route) - links.begin()];
   taken.rail = 0;
   note_success(taken);
   dial_all();
@@ -46,7 +47,7 @@ void rail_dialer::stop() {
   }
 }
 
-// All at once, since an address that swallows packets may share a link with one that works.
+// All are dialed at once, since an address that drops packets may share a link with a good one.
 void rail_dialer::dial_all() {
   for (candidate& each : candidates_) {
     if (each.given_up || each.deadline.is_linked() || !is_free(each))
@@ -59,10 +60,11 @@ void rail_dialer::dial_all() {
     }
     listener& self = *this;
     ++place_.rail;
-    each.shake =
-        std::make_unique<handshake>(self, context_.self, std::move(*chan), multirail_.peer(), place_);
+    each.shake = std::make_unique<handshake>(self, context_.self, std::move(*chan),
+                                             multirail_.peer(), place_);
     context_.owner.start(each.deadline,
-                       each.known ? silence_limits_for_a_redial * multirail_.silence_limit() : context_.timeout);
+                         each.known ? silence_limits_for_a_redial * multirail_.silence_limit()
+                                    : context_.timeout);
   }
 }
 
@@ -132,7 +134,7 @@ void rail_dialer::back_off(candidate& which, bool was_busy) {
   which.back_offs = std::min(which.back_offs + 1, most_doublings);
 }
 
-/// Ends a handshake, which may be the one that is calling us.
+/// Ends a handshake, safely even from within its own callback, and returns its channel.
 std::unique_ptr<channel> rail_dialer::finish(candidate& which) {
   which.deadline.stop();
   auto chan = which.shake->release();

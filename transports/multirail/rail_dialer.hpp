@@ -31,13 +31,13 @@ private:
 
     link_route path;
     std::unique_ptr<handshake> shake;
-    /// Its number, from when the peer has our proof.
+    /// The number of its rail, from the moment at which the peer has our proof.
     std::optional<std::uint32_t> rail;
-    /// Whether its links have ever carried a rail. If not, one failure is enough.
+    /// Whether its links have ever carried a rail. If not, it is given up after one failure.
     bool known = false;
     bool given_up = false;
     int back_offs = 0;
-    /// Ends the handshake, or the rest after a failure.
+    /// Ends the handshake, or the pause after a failure.
     timer deadline;
   };
 
@@ -57,7 +57,7 @@ private:
   transport& carrier_;
   multirail_channel& multirail_;
   std::deque<candidate> candidates_;
-  /// That of the rail that was dialed last.
+  /// The place of the rail that was dialed last.
   rail_place place_;
 };
 

@@ -4,8 +4,8 @@
 
 namespace tutti::detail::rails {
 
-/// How fast a rail is: the bytes that were confirmed lately, over the time for which it had some
-/// unconfirmed. What a link claims says nothing of the switches, or of other traffic.
+/// Measures a rail's speed: the bytes confirmed lately, over the time for which some were
+/// unconfirmed. A link's nominal speed says nothing of the switches, or of other traffic.
 class rate_meter {
 public:
   /// In bytes a second.
@@ -16,7 +16,7 @@ public:
 
   std::size_t queued() const { return queued_; }
 
-  /// Whether it should be given bytes whatever its speed seems to be, in order to measure that.
+  /// Whether the rail should get traffic whatever its speed seems to be, in order to measure it.
   bool on_trial(time_point now) const { return bytes_ == 0 ? queued_ < first_trial : stale(now); }
 
   void start(std::size_t bytes, time_point now) {

@@ -5,7 +5,7 @@
 namespace tutti::detail::rails {
 
 session_table::session_table(const dial_context& context, route_cache& routes,
-                   shortage_queue& queue, std::function<void()> on_fewer)
+                             shortage_queue& queue, std::function<void()> on_fewer)
     : context_(context), routes_(routes), queue_(queue), on_fewer_(std::move(on_fewer)) {}
 
 session_table::entry& session_table::entry_of(process_id peer) {
@@ -37,7 +37,7 @@ bool session_table::starved_for(process_id peer) const {
   return found != entries_.end() && found->second.redial && found->second.redial->starved();
 }
 
-// -- Connections that come -----------------------------------------------------------------------
+// -- Incoming connections -------------------------------------------------------------------------
 
 std::optional<handshake_step> session_table::answer_for(process_id peer, rail_place place) {
   entry& known = entry_of(peer);
@@ -45,7 +45,8 @@ std::optional<handshake_step> session_table::answer_for(process_id peer, rail_pl
   if (place.session > known.session) {
     if (known.multirail == nullptr && place.rail == 0)
       return std::nullopt;
-    // The peer has closed ours, and its farewell was lost. The endpoint needs a moment for that.
+    // The peer has closed our session, and its farewell was lost. `busy` makes it call again, which
+    // gives the endpoint time to let go of the old channel.
     if (known.multirail != nullptr)
       known.multirail->close(close_reason::peer_gone, "connection closed");
     return handshake_step::busy;
@@ -55,9 +56,9 @@ std::optional<handshake_step> session_table::answer_for(process_id peer, rail_pl
   // When both ends dialed at once, this is the call that lost. The peer has dropped it.
   if (place.purpose == call_purpose::begin && place.rail == 0 && known.welcomed)
     return handshake_step::busy;
-  const bool fits =
-      place.rail == 0 ? place.generation > known.generation
-                      : place.generation == known.generation && known.multirail->would_take(place.rail);
+  const bool fits = place.rail == 0 ? place.generation > known.generation
+                                    : place.generation == known.generation &&
+                                          known.multirail->would_take(place.rail);
   return fits ? handshake_step::welcome : handshake_step::busy;
 }
 
@@ -73,13 +74,14 @@ void session_table::join(process_id peer, rail_place place, std::unique_ptr<chan
 }
 
 std::unique_ptr<channel> session_table::open(process_id peer, rail_place place,
-                                        std::unique_ptr<channel> chan, const dialer::route* via) {
+                                             std::unique_ptr<channel> chan,
+                                             const dialer::route* via) {
   entry& known = entry_of(peer);
   if (known.multirail != nullptr)
     known.multirail->close(close_reason::peer_gone, "connection closed");
   observer& self = *this;
-  auto made =
-      std::make_unique<multirail_channel>(context_.owner, self, peer, chan->limits(), context_.rails);
+  auto made = std::make_unique<multirail_channel>(context_.owner, self, peer, chan->limits(),
+                                                  context_.rails);
   known.session = place.session;
   known.broke = known.welcomed = false;
   known.multirail = made.get();
@@ -89,7 +91,7 @@ std::unique_ptr<channel> session_table::open(process_id peer, rail_place place,
 }
 
 void session_table::install(entry& known, rail_place place, std::unique_ptr<channel> chan,
-                       const dialer::route* via) {
+                            const dialer::route* via) {
   multirail_channel& multirail = *known.multirail;
   known.generation = place.generation;
   known.welcomed |= via != nullptr;
@@ -100,7 +102,8 @@ void session_table::install(entry& known, rail_place place, std::unique_ptr<chan
   const auto address = context_.peers.address(multirail.peer(), via->carrier->name());
   const auto links = address ? via->carrier->links(*address) : std::vector<link_route>{};
   if (rail_dialer::has_candidates(links, via->text))
-    multirail.set_rail_dialer(std::make_unique<rail_dialer>(context_, *via->carrier, multirail, place, links, via->text));
+    multirail.set_rail_dialer(
+        std::make_unique<rail_dialer>(context_, *via->carrier, multirail, place, links, via->text));
 }
 
 // -- Dialing again -------------------------------------------------------------------------------
@@ -108,15 +111,15 @@ void session_table::install(entry& known, rail_place place, std::unique_ptr<chan
 void session_table::on_stalled(multirail_channel& which) {
   const process_id peer = which.peer();
   entry& known = entries_.at(peer);
-  // For one that lingers, any refusal is reason enough to end.
+  // A lingering channel may end at any refused dial, without further proof.
   const bool hung_up = which.was_hung_up_on() || which.lingers();
   if (known.redial) {
     if (hung_up && !known.redial->has_ever_committed())
       known.redial->note_hang_up();
     return;
   }
-  auto plan =
-      routes_.plan_for(peer, [&](const auto& carrier) { return carrier.name() == which.transport(); });
+  auto plan = routes_.plan_for(
+      peer, [&](const auto& carrier) { return carrier.name() == which.transport(); });
   plan.hung_up = hung_up;
   known.redial = std::make_unique<dialer>(
       context_, queue_, std::move(plan),
@@ -129,9 +132,10 @@ void session_table::on_stalled(multirail_channel& which) {
               },
           .on_commit_failed = [this, &which] { which.stalled() ? void() : on_unstalled(which); },
           .on_made = [this, peer](dialer::connection made) { on_redialed(peer, std::move(made)); },
-          .on_failed = [this,
-                        peer](errc code,
-                              std::string cause) { on_dial_failed(peer, code, std::move(cause)); }});
+          .on_failed =
+              [this, peer](errc code, std::string cause) {
+                on_dial_failed(peer, code, std::move(cause));
+              }});
   known.redial->start();
 }
 
@@ -150,16 +154,16 @@ void session_table::on_redialed(process_id peer, dialer::connection made) {
 
 void session_table::on_dial_failed(process_id peer, errc code, std::string cause) {
   entries_.at(peer).multirail->close(code == errc::expelled         ? close_reason::dismissed
-                                : code == errc::protocol_error ? close_reason::broken
-                                                               : close_reason::peer_gone,
-                                std::move(cause));
+                                     : code == errc::protocol_error ? close_reason::broken
+                                                                    : close_reason::peer_gone,
+                                     std::move(cause));
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
 void session_table::on_released(std::unique_ptr<multirail_channel> which) {
   entry& known = entries_.at(which->peer());
-  // One that was declared dead must not take our closing for proof of our own end.
+  // A peer that was declared dead must not take our closing for proof of our own death.
   if (context_.peers.standing_of(which->peer()) == standing::died) {
     which->abort_rails();
     known.redial.reset();

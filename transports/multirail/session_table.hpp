@@ -5,15 +5,15 @@
 
 namespace tutti::detail::rails {
 
-/// The multi-rail channels of a connection manager. It dials for those that are stalled, and says
-/// where a caller's connection belongs. `rail_place` explains the numbers.
+/// The multi-rail session with each peer. It redials for those that are stalled, and decides which
+/// session an incoming connection belongs to. `rail_place` explains the numbers.
 class session_table final : multirail_channel::observer {
 public:
-  /// `on_fewer` is called when one has gone, at a time when nothing may be disposed of.
+  /// `on_fewer` is called when a session has ended. It must not use `poller::dispose`.
   session_table(const dial_context& context, route_cache& routes, shortage_queue& queue,
-           std::function<void()> on_fewer);
+                std::function<void()> on_fewer);
 
-  /// For a call that is to begin a new session.
+  /// The place for a call that is to begin a new session.
   rail_place next_place(process_id peer);
 
   /// The peer has ended the session of `next_place`, which never began here.
@@ -22,7 +22,7 @@ public:
   /// `welcome` if a proven caller joins a session, or why it cannot. Nothing if it would begin one.
   std::optional<handshake_step> answer_for(process_id peer, rail_place place);
 
-  /// After a `welcome` from `answer_for`.
+  /// Adds a connection to its session, after a `welcome` from `answer_for`.
   void join(process_id peer, rail_place place, std::unique_ptr<channel> chan);
 
   /// Begins a session. `via` is null if the peer has dialed.
@@ -35,17 +35,17 @@ public:
 
 private:
   struct entry {
-    /// The last that has begun, and whether it ended as `broken`.
+    /// The number of the last session, and whether it ended as `broken`.
     std::uint32_t session = 0;
     bool broke = false;
-    /// Whether the peer has welcomed a call of ours in it, and so has it too.
+    /// Whether the peer has welcomed a call of ours in this session, and so surely knows it.
     bool welcomed = false;
-    /// That of the multi-rail channel's rails, and the highest that either end has chosen.
+    /// The generation of the current rails, and the highest that either end has chosen.
     std::uint32_t generation = 0;
     std::uint32_t highest = 0;
     /// Null once that session is over.
     multirail_channel* multirail = nullptr;
-    /// The same, once its channel has gone.
+    /// Owns `multirail` while it lingers, after its handle has gone.
     std::unique_ptr<multirail_channel> lingerer;
     std::unique_ptr<dialer> redial;
   };

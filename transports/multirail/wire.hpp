@@ -41,7 +41,7 @@ inline constexpr std::size_t largest_put = 1 << 20;
 /// A sender takes nothing more while the units from the oldest unconfirmed one on weigh this much.
 inline constexpr std::size_t largest_window = 8 << 20;
 
-/// With what it takes to keep track of a unit.
+/// What a unit counts against the window: its payload, and the memory that keeps track of it.
 constexpr std::size_t weight_of(std::size_t payload) {
   return payload + 128;
 }

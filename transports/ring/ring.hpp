@@ -29,7 +29,7 @@ struct ring {
     frame_header header;
     std::array<std::byte, least_max_short> payload;
 
-    /// For when the payload is in place.
+    /// Makes the cell visible to the reader. The payload must be in place.
     void publish(const frame_header& given, std::size_t bytes, std::uint32_t mark) {
       size = static_cast<std::uint32_t>(bytes);
       // A wider load of fields that were just stored singly would wait for them to reach the cache.
@@ -62,8 +62,8 @@ struct ring {
     }
   };
 
-  /// The reader's cells and bytes, as last told. Apart from the rest by two lines, since the
-  /// hardware fetches them in pairs.
+  /// How many cells and bytes the reader has freed. It lies two cache lines from the rest, since
+  /// the hardware fetches them in pairs.
   alignas(2 * line) std::atomic<std::uint64_t> freed;
   alignas(2 * line) std::array<cell, cell_count> cells;
   std::array<std::byte, bulk_size> bulk;
@@ -71,9 +71,8 @@ struct ring {
 
 static_assert(sizeof(ring::cell) == ring::line);
 
-// Each line that the writer fills must first be taken from the reader's cache, which takes as long
-// as all the rest of a send. So the writer asks for lines ahead, and the reader for several at
-// once.
+/// The writing end of a ring. Each cache line that it fills must first be taken from the reader's
+/// cache, which takes as long as all the rest of a send. So it asks for lines ahead of time.
 
 class ring_writer {
 public:
@@ -112,22 +111,22 @@ public:
     });
   }
 
-  /// For when the writer has time to spare. The next run of frames is likely to be as long as the
-  /// last, so its cells are taken now, except the one that the reader polls.
+  /// Call it when the writer has time to spare. The next burst is likely to be as long as the last,
+  /// so the cache lines of its cells are taken now, except the one that the reader polls.
   void pause() {
     last_run_ = std::min(at_.cells - std::exchange(paused_at_, at_.cells), longest_run);
     if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
       take_cells(1, last_run_);
   }
 
-  /// For when frames come in. The reader may have looked ahead since the pause.
+  /// Call it when frames come in. The reader may have taken cells back since `pause`.
   void end_burst() {
     burst_ = 0;
     if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
       take_cells(0, std::exchange(last_run_, 0));
   }
 
-  /// For when they have been handled, and may be answered at once.
+  /// Call it when incoming frames have been handled, and may be answered at once.
   void expect_reply() {
     if (burst_ == 0)
       prefetch_for_writing(&next_cell());
@@ -207,6 +206,7 @@ private:
   handover handover_;
 };
 
+/// The reading end of a ring. It asks for the cache lines of several frames at once.
 class ring_reader {
 public:
   ring_reader() = default;
@@ -245,12 +245,12 @@ public:
     return true;
   }
 
-  /// Telling the writer costs it a cache miss, so it hears only of sizeable amounts.
+  /// Returning credit costs the writer a cache miss, so it is done only for sizeable amounts.
   bool owes_credit() const {
     return at_.cells - told_.cells >= lazy_cells || at_.bytes - told_.bytes >= lazy_bytes;
   }
 
-  /// Returns whether it did.
+  /// Frees what was read, if enough is owed and nothing is leased. Returns whether it did.
   bool return_credit() {
     if (leases_ != 0 || !owes_credit())
       return false;

@@ -14,10 +14,10 @@ namespace {
 constexpr channel_limits shm_limits{
     .transport = "shm", .max_short = ring::max_payload, .max_packed = ring::max_payload};
 
-// In place of a doorbell's ring, from an acceptor that lacks what it takes to map the segment.
+// Sent on the socket by an acceptor that lacks the resources to map the segment.
 constexpr char try_again = '?';
 
-// The same from an end whose closing must not be taken for its death.
+// Sent on the socket by an end whose closing must not be taken for its death.
 constexpr char breaking_off = '-';
 
 } // namespace
@@ -73,8 +73,9 @@ send_status connection::send_packed(const frame_header& header, std::size_t size
   return state_ == state::open && writer_.write(header, size, pack) ? notify_peer() : refuse();
 }
 
-// A fence would wait for the frame's cache line. Without one we miss only a peer that is falling
-// asleep just now, so one look with a fence at the next step does for a whole burst.
+// Wakes the peer if it sleeps. A fence would wait for the frame's cache line, and without one we
+// miss only a peer that is falling asleep just now. So one fenced check at the next step, in
+// `wake_after_burst`, serves a whole burst.
 inline send_status connection::notify_peer() {
   if (active_ && common_.always_steps_again) [[likely]] {
     unfenced_ = true;
@@ -93,8 +94,8 @@ void connection::wake_after_burst() {
     leave_time_to_answer();
 }
 
-// A look at the reply slot would take its line from a peer that is about to write an answer into
-// it. None can come sooner than this anyway.
+// Polling the reply slot now would take its cache line from a peer that is about to write an answer
+// into it. No answer can come sooner than this anyway.
 inline void connection::leave_time_to_answer() {
   common_.last_to_reply_slot = nullptr;
   for (int left = common_.pauses_for_answer; left > 0 && !reader_.has_frame(); --left)
@@ -109,8 +110,8 @@ inline void connection::leave_time_to_answer() {
   return send_status::no_resource;
 }
 
-// We write a ring and then read the peer's wish; it writes its wish and then reads the ring. With a
-// fence on each side, one of us sees the other.
+// We write a ring and then read the peer's `wake_for`; it writes that and then reads the ring. With
+// a fence on each side, one of us sees the other.
 inline void connection::wake_peer_for(std::uint32_t events) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   ring_if_wanted(events);
@@ -153,7 +154,7 @@ inline bool connection::read_frames() {
     return reply_slot_.read(deliver);
   bool valid = true;
   return reader_.read([&](frame&& arrived) {
-    // Only now that a cell is seen is all that was written before it sure to show.
+    // The reply slot may hold an earlier frame, which is sure to be visible only once this cell is.
     if (reply_slot_.has_frame(reader_.taken() - 1)) [[unlikely]]
       valid = reply_slot_.read(deliver);
     if (valid)
@@ -187,7 +188,7 @@ void connection::on_socket() {
   if (std::ranges::find(rings, breaking_off) != rings.end()) [[unlikely]]
     why_closed_ = close_reason::broken;
   if (got == 0 || (got < 0 && errno != EAGAIN)) {
-    // The peer's last frames are still in the ring, and come before the news.
+    // The peer's last frames may still be in the ring, and are delivered before `on_closed`.
     state_ = state::hung_up;
     socket_.await(0);
   }

@@ -2,30 +2,30 @@
 
 #include "runtime/progress/poller.hpp"
 #include "transports/shm/peer_memory.hpp"
-#include "transports/shm/segment.hpp"
 #include "transports/shm/reply_slot.hpp"
+#include "transports/shm/segment.hpp"
 
 namespace tutti::detail::shm {
 
 class connection;
 
-/// The channels of one transport that need its time.
+/// What the shm transport shares with its channels.
 struct transport_state {
   poller& owner;
   source& transport;
   bool single_copy;
   /// Whether a thread steps the poller even if the application makes no further call.
   bool always_steps_again;
-  /// They last `reply_slot::time_to_answer`.
+  /// How many CPU pauses last `reply_slot::time_to_answer`.
   int pauses_for_answer;
   /// Only one channel waits that long, however many have sent since the last poll.
   const connection* last_to_reply_slot = nullptr;
-  /// Those that are polled. The others have asked for their doorbell to be rung.
+  /// The channels that are polled. The others have asked for their doorbell to be rung.
   std::vector<connection*> active;
 };
 
-/// A ring each way. The Unix socket that passed them serves as the doorbell, and its closing
-/// tells of the peer's death.
+/// A channel over shared memory, with a ring each way. The Unix socket that passed the memory is
+/// the doorbell that wakes a sleeping peer, and its closing tells of the peer's death.
 class connection final : public channel, flushable {
 public:
   /// The dialer brings the segment. The acceptor passes null, and takes it from the socket.
@@ -45,7 +45,7 @@ public:
     return has_work() && work();
   }
 
-  /// Both halves of going to sleep. If the first returns true, a fence must stand between them.
+  /// To go to sleep, call these two in turn, with a fence between them if the first returns true.
   bool ask_for_doorbell();
   bool has_work() const {
     return state_ != state::closed && (has_frame() || state_ == state::hung_up ||
@@ -54,7 +54,7 @@ public:
 
   void decline_doorbell();
 
-  /// Stops being polled if nothing came since the last call. The caller updates the roster.
+  /// Returns true if nothing came since the last call. The caller then takes it off `active`.
   bool deactivate_if_quiet();
 
 private:

@@ -12,7 +12,7 @@ namespace tutti::detail::shm {
 
 namespace {
 
-// Each holds a descriptor, and one whose communicator failed is never taken up.
+// A limit, since each invitation holds a descriptor, and some are never accepted.
 constexpr std::size_t invitations_kept = 128;
 
 constexpr int datagrams_per_step = 64;
@@ -50,7 +50,8 @@ void exchange::close() {
   owner_.dispose(std::move(socket_));
 }
 
-result<memory_key> exchange::send(const unique_fd& file, std::span<const std::string_view> invitees) {
+result<memory_key> exchange::send(const unique_fd& file,
+                                  std::span<const std::string_view> invitees) {
   if (!socket_)
     return failure(errc::system_error, "share memory", "the node is quiesced");
   std::uint64_t key = 0;
@@ -63,7 +64,8 @@ result<memory_key> exchange::send(const unique_fd& file, std::span<const std::st
   return memory_key{key};
 }
 
-result<shared_memory> exchange::create(std::size_t size, std::span<const std::string_view> invitees) {
+result<shared_memory> exchange::create(std::size_t size,
+                                       std::span<const std::string_view> invitees) {
   const auto file = create_memory_file(size);
   if (!file)
     return tl::unexpected{file.error()};
@@ -85,7 +87,7 @@ result<shared_memory> exchange::accept(memory_key key, std::size_t size) {
   return map(file, key, size);
 }
 
-// A full socket has been rung already.
+// A failed send is harmless: a full socket already holds a wake-up.
 void exchange::ring(std::string_view address) {
   const auto sleeper = abstract_name::at(address);
   const unique_fd stand_in = socket_ ? unique_fd{} : datagram_socket();

@@ -8,20 +8,20 @@
 
 namespace tutti::detail::shm {
 
-/// Passes memory files and rings over one datagram socket, so that neither needs a connection.
-/// Anyone may send to that socket, but a ring is harmless, and an invitation counts only under a
-/// key that came over a proven connection.
+/// Passes memory files and wake-ups over one datagram socket, so that neither needs a connection.
+/// Anyone may send to that socket, but a wake-up is harmless, and an invitation counts only under a
+/// key that came over an authenticated connection.
 class exchange final : public memory_exchange {
 public:
-  /// It has no socket until `open`.
   exchange(poller& owner, bool& wants_polling) : memory_exchange(wants_polling), owner_(owner) {}
 
-  /// Both may be repeated. Rings that come in between are not missed, as opening wakes the poller.
+  /// Both may be repeated. No wake-up is missed while it is closed, as opening wakes the poller.
   result<void> open(const abstract_name& name);
   void close();
 
   std::string_view transport_name() const override { return "shm"; }
-  result<shared_memory> create(std::size_t size, std::span<const std::string_view> invitees) override;
+  result<shared_memory> create(std::size_t size,
+                               std::span<const std::string_view> invitees) override;
   result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) override;
   result<shared_memory> accept(memory_key key, std::size_t size) override;
   void ring(std::string_view address) override;

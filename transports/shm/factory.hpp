@@ -5,7 +5,8 @@
 
 namespace tutti::detail::shm {
 
-result<std::unique_ptr<transport>> open(poller& owner, const config& values, reach extent, std::string_view secret);
+result<std::unique_ptr<transport>> open(poller& owner, const config& values, reach extent,
+                                        std::string_view secret);
 
 std::string describe(const config& values);
 

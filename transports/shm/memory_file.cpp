@@ -21,7 +21,7 @@ namespace {
 constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 constexpr const char* attach = "attach shared memory";
 
-/// A label with room for one descriptor.
+/// A socket message that carries a label and one descriptor.
 struct file_message {
   std::uint64_t label = 0;
   iovec data{&label, sizeof label};
@@ -106,7 +106,8 @@ result<std::optional<passed_file>> receive_file(int socket) {
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
       rights->cmsg_len == CMSG_LEN(sizeof file))
     std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return passed_file{unique_fd{file}, in.label, file < 0 && (in.message.msg_flags & MSG_CTRUNC) != 0};
+  return passed_file{unique_fd{file}, in.label,
+                     file < 0 && (in.message.msg_flags & MSG_CTRUNC) != 0};
 }
 
 } // namespace tutti::detail::shm

@@ -13,8 +13,8 @@
 
 namespace tutti::detail::shm {
 
-/// It has no name, so nothing is left behind, and it cannot shrink under a peer, so there is no
-/// bus error.
+/// Makes a sealed `memfd`. It has no name, so nothing is left behind, and it cannot shrink under a
+/// peer, so there is no bus error.
 result<unique_fd> create_memory_file(std::size_t size);
 
 /// Refuses a file that is not sealed at that size.

@@ -20,7 +20,7 @@ namespace tutti::detail::shm {
 
 namespace {
 
-// Far less than the kernel needs to come round to the same process ID again.
+// How long a peer's PID is trusted unchecked: far less than the kernel needs to reuse one.
 constexpr duration trust_in_pid = std::chrono::milliseconds{1};
 
 iovec remote(std::uint64_t address, std::size_t size) {
@@ -75,7 +75,7 @@ bool peer_memory::write(write_gate& gate, std::uint64_t peer_address, byte_view 
   return copied;
 }
 
-// The peer writes only if it can see us, and we see it, so the two of us number threads alike.
+// The peer writes only if each of us can see the other's PID, so its thread IDs are ours too.
 bool peer_memory::peer_is_writing(const write_gate& gate) const {
   const pid_t thread = gate.writer.load();
   return thread != 0 && !procfs::is_outside_call(pid_, thread, SYS_process_vm_writev);
@@ -116,7 +116,7 @@ bool peer_memory::peer_is_there() {
 }
 
 bool peer_memory::succeeded(ssize_t copied, std::size_t wanted) {
-  // A bad address concerns one buffer. Anything else would only happen again.
+  // A bad address concerns one buffer. Any other error would recur, so single copy is turned off.
   if (copied < 0 && errno != EFAULT)
     usable_ = false;
   return copied == static_cast<ssize_t>(wanted);

@@ -25,7 +25,7 @@ public:
 
   bool is_free() const { return ours_ && leases_ == 0; }
 
-  /// It must be free. The frame follows the first `after` of our ring.
+  /// Needs `is_free`. In the channel's order, the frame follows the first `after` of our ring.
   void write(const frame_header& header, byte_view payload, std::uint32_t after) {
     ours_ = false;
     copy_small(cell_->payload.data(), payload.data(), payload.size());

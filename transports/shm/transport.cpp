@@ -90,7 +90,8 @@ public:
   }
 
   bool arm() override {
-    // While a thread sleeps, each post comes here, and mostly finds all armed.
+    // While a thread sleeps, each post calls this and mostly finds all armed, so it skips the
+    // fence.
     bool asked = false;
     for (connection* each : common_.active)
       asked |= each->ask_for_doorbell();
@@ -116,7 +117,8 @@ private:
 
 } // namespace
 
-result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach, std::string_view) {
+result<std::unique_ptr<detail::transport>> open(poller& owner, const config& values, reach,
+                                                std::string_view) {
   if (const auto trial = create_memory_file(sizeof(segment)); !trial)
     return tl::unexpected{trial.error()};
   auto address = random_bytes(address_size);

@@ -87,7 +87,7 @@ void network::flap(process_id a, process_id b, duration down, duration up, cut_k
   cut(a, b, kind);
   for (path* link : {&state_->path_between(a, b), &state_->path_between(b, a)})
     state_->events.emplace(state_->time.now() + down,
-                            flapping{state_.get(), link, ++link->fault_count, down, up, kind});
+                           flapping{state_.get(), link, ++link->fault_count, down, up, kind});
 }
 
 void network::heal(process_id a, process_id b) {

@@ -61,7 +61,7 @@ struct network_state {
   network_state(const clock& true_time, conditions given)
       : time(true_time), behaviour(given), random(given.seed) {}
 
-  // The standard fixes the engine's numbers but not the distributions', so these are by hand.
+  // Written by hand, since the standard fixes the engine's numbers but not the distributions'.
   bool chance(double share) { return static_cast<double>(random() % 1000) < share * 1000; }
   duration up_to(duration most) { return duration{random() % (most.count() + 1)}; }
   duration delay() { return behaviour.min_delay + up_to(behaviour.max_delay); }
@@ -91,13 +91,13 @@ struct network_state {
   std::map<std::pair<int, int>, path> paths;
   /// What local channels take. It has no faults.
   path within_a_host;
-  /// The dead stay, as their sockets may outlive them.
+  /// Dead processes stay, as their sockets may outlive them.
   std::deque<process_state> processes;
   std::map<process_id, process_state*> latest_processes;
   std::map<process_id, drifting_clock> clocks;
   /// What kernels and links do by themselves. No event calls a channel's sink.
   std::multimap<time_point, event> events;
-  /// By key.
+  /// The shared memories, indexed by `memory_key`.
   std::vector<std::weak_ptr<std::byte>> memories;
   registry registered;
 };

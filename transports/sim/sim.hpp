@@ -91,34 +91,33 @@ public:
   void cut(process_id a, process_id b, cut_kind kind = cut_kind::hold);
   void cut_one_way(process_id from, process_id to, cut_kind kind);
 
-  /// Cuts it for `down` and heals it for `up`, over and over.
+  /// Cuts the link for `down` and heals it for `up`, over and over.
   void flap(process_id a, process_id b, duration down, duration up, cut_kind kind);
 
-  /// Ends its cuts and its flapping.
+  /// Ends the link's cuts and its flapping.
   void heal(process_id a, process_id b);
 
   /// From now on, packets that way take `extra` longer, and up to `jitter` more.
   void delay(process_id from, process_id to, duration extra, duration jitter = {});
 
-  /// Resets its connections. Frames on their way are lost. One end hears of it after a frame's
-  /// flight, and the other up to `lag` later.
+  /// Resets the link's connections. Frames on their way are lost. One end hears of it after a
+  /// frame's flight, and the other up to `lag` later.
   void reset(process_id a, process_id b, duration lag = {});
 
   /// Ends the cuts, flapping and delays of all links.
   void heal_all();
 
-  // -- Faults of a process. No word of a death crosses a cut.
-  // --------------------------------------
+  // -- Faults of a process. No sign of a death crosses a cut. -------------------------------------
 
   /// As SIGKILL does. A connection on which it had something unread is `reset`, the others are
   /// `hung_up`, and dials are `refused`.
   void kill(process_id victim);
 
-  /// A death with proof, as a launcher's word would be: peers get what it had sent, and then its
-  /// connections and all dials to it close as `peer_gone`.
+  /// A death with proof, like one that a launcher reports: peers get what the victim had sent, and
+  /// then its connections and all dials to it close as `peer_gone`.
   void crash(process_id victim);
 
-  /// Its host is gone without a word, and answers nothing.
+  /// The victim's host disappears, and answers nothing.
   void vanish(process_id victim);
 
   /// While it is starved, its dials fail as `out_of_resources` and it accepts nothing.

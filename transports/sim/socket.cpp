@@ -25,8 +25,8 @@ struct socket::pair {
   socket callee;
 };
 
-std::shared_ptr<socket> socket::dial(network_state& net, process_state& from, process_id to, medium over,
-                                     time_point now) {
+std::shared_ptr<socket> socket::dial(network_state& net, process_state& from, process_id to,
+                                     medium over, time_point now) {
   const bool local = over == medium::local;
   const auto both = std::make_shared<pair>(
       net, over, local ? net.within_a_host : net.path_between(from.place, to),
@@ -72,7 +72,8 @@ duration socket::round_trip() {
 
 /// What this end's closing means to the peer.
 close_reason socket::reason_for_peer(close_reason usual) const {
-  return over_ == medium::local || process_->state == life::crashed ? close_reason::peer_gone : usual;
+  return over_ == medium::local || process_->state == life::crashed ? close_reason::peer_gone
+                                                                    : usual;
 }
 
 void socket::connect(time_point now) {
@@ -135,7 +136,7 @@ void socket::transmit(time_point now, std::size_t window) {
 void socket::on_closed_peer(time_point now) {
   const auto answer = peer_.reason_for_peer(close_reason::reset);
   if (phase_ == phase::closed || (peer_.phase_ == phase::closed && answer != close_reason::reset)) {
-    // Nobody is left to tell, or the peer's last word will tell.
+    // Nobody is left to tell, or the peer's closing packet will tell us.
     unsent_.clear();
     return stop_retrying();
   }
@@ -213,7 +214,8 @@ void socket::close(time_point now) {
   if (phase_ != phase::open)
     return;
   const auto reason = reason_for_peer(close_reason::hung_up);
-  if (const packet* unread = arrived(now); reason == close_reason::hung_up && unread && !unread->end)
+  if (const packet* unread = arrived(now);
+      reason == close_reason::hung_up && unread && !unread->end)
     return abort(now);
   phase_ = phase::closed;
   inbox_.clear();
@@ -229,11 +231,12 @@ void socket::forget() {
 void socket::abort(time_point now) {
   const bool breaks = over_ == medium::local && process_->state == life::alive;
   if (phase_ == phase::open && peer_.phase_ == phase::open && !obstacle())
-    launch({.end = breaks ? close_reason::broken : reason_for_peer(close_reason::reset)}, now, true);
+    launch({.end = breaks ? close_reason::broken : reason_for_peer(close_reason::reset)}, now,
+           true);
   forget();
 }
 
-/// Its process can still read what has come before.
+/// Ends the connection at `due`. The process can still read what has come before.
 void socket::fail(close_reason why, time_point due) {
   if (phase_ == phase::connecting || phase_ == phase::open) {
     inbox_.push_back({.end = why, .due = due});

@@ -40,8 +40,8 @@ using by_process = socket_hook<process_state>;
 class socket : public by_path, public by_process {
 public:
   /// The calling end of a new connection. Either end keeps both alive.
-  static std::shared_ptr<socket> dial(network_state& net, process_state& from, process_id to, medium over,
-                                      time_point now);
+  static std::shared_ptr<socket> dial(network_state& net, process_state& from, process_id to,
+                                      medium over, time_point now);
 
   socket(network_state& net, medium over, path& out, socket& peer);
 
@@ -64,10 +64,10 @@ public:
   /// Its process closes it, or dies.
   void close(time_point now);
 
-  /// Forgets the connection without a word to the peer.
+  /// Forgets the connection without telling the peer.
   void forget();
 
-  /// Forgets it, and tells the peer once. That word may be lost.
+  /// Forgets the connection, and sends the peer one reset, which may be lost.
   void abort(time_point now);
 
   /// The network resets it, and its process hears of that at `due`.
@@ -108,9 +108,9 @@ private:
   phase phase_ = phase::connecting;
   /// When the two kernels have finished their handshake.
   time_point established_;
-  /// What has passed the cuts on its way here.
+  /// The incoming packets that have passed any cuts.
   std::deque<packet> inbox_;
-  /// What has not passed them on its way out.
+  /// The outgoing packets that have not.
   std::vector<packet> unsent_;
   std::size_t unacknowledged_ = 0;
   /// The bytes that have passed those cuts.

@@ -9,7 +9,7 @@ namespace {
 constexpr channel_limits sim_limits{.transport = "sim"};
 constexpr std::uint64_t frames_never_refused = 4;
 
-/// The words that TCP has for it.
+/// The error text that the tcp transport would give.
 std::string cause_of(close_reason why) {
   if (why == close_reason::reset || why == close_reason::refused)
     return errno_text(why == close_reason::reset ? ECONNRESET : ECONNREFUSED);
@@ -105,7 +105,7 @@ private:
                    }};
 };
 
-/// The station of a process that starts at `place`.
+/// Returns the state for a process that starts at `place`, succeeding a dead one if need be.
 process_state& start_process(network_state& net, process_id place) {
   net.catch_up();
   if (process_state& earlier = net.process_state_at(place); !earlier.alive()) {

@@ -38,15 +38,14 @@ socket_address name_of(const ip& host, std::uint16_t port) {
   return name;
 }
 
-/// Fails with an `errno`. The address has only the port so far.
+/// Fails with an `errno`. The address in the result has only the port so far.
 tl::expected<listening, int> listen_on(const ip& host, std::uint16_t wanted) {
   socket_address name = name_of(host, wanted);
   const bool v6 = host.size() == 16;
   const in_port_t& port = v6 ? name.v6.sin6_port : name.v4.sin_port;
   socklen_t size = sizeof name;
   auto socket = listening_socket(&name.any, size);
-  if (!socket ||
-      ::getsockname(socket.get(), &name.any, &size) != 0)
+  if (!socket || ::getsockname(socket.get(), &name.any, &size) != 0)
     return tl::unexpected{errno};
   return listening{std::move(socket), {reinterpret_cast<const char*>(&port), sizeof port}};
 }
@@ -100,7 +99,7 @@ tl::unexpected<error> explain_refusal(int number, const ip& host, const config& 
 struct destination {
   ip host;
   std::uint16_t port;
-  /// 0 if it is not known to be that of an interface.
+  /// The number of the peer's interface, or 0 if it is not known.
   std::uint32_t link = 0;
   /// Whether it was advertised or seen from outside, and so may be a NAT's.
   bool outer = false;
@@ -131,8 +130,8 @@ std::string outer_entry(const destination& where) {
          std::string{reinterpret_cast<const char*>(&port), sizeof port};
 }
 
-/// A card has an address for each poller and each of up to three transports. With one poller, this
-/// is enough for 290 interfaces.
+/// The size limit of one address. An address record has one for each poller and each of up to three
+/// transports. With one poller, this is enough for 290 interfaces.
 std::size_t room_for_address(const config& values) {
   constexpr std::size_t for_the_rest = 128;
   const auto pollers = static_cast<std::size_t>(std::max(values.pollers, 1));

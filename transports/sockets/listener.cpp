@@ -69,8 +69,11 @@ unique_fd listening_socket(const sockaddr* address, socklen_t size) {
   const int off = 0;
   const int fd = socket.get();
   // Without the first option, connections that have just ended would hold the port for a minute.
-  if (!socket || (address->sa_family != AF_UNIX && ::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0) ||
-      (address->sa_family == AF_INET6 && ::setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) != 0) ||
+  if (!socket ||
+      (address->sa_family != AF_UNIX &&
+       ::setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0) ||
+      (address->sa_family == AF_INET6 &&
+       ::setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off) != 0) ||
       ::bind(fd, address, size) != 0 || ::listen(fd, SOMAXCONN) != 0)
     return {};
   return socket;

@@ -11,7 +11,7 @@ class listener {
 public:
   listener(poller& owner, unique_fd socket, std::function<void(unique_fd)> on_connection);
 
-  /// Closes the socket, and opens one at the same address. Both may be repeated.
+  /// Close the socket, and open one at the same address. Both may be repeated.
   void suspend();
   result<void> resume();
 

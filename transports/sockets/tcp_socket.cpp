@@ -21,7 +21,7 @@ result<unique_fd> connect_to(const std::string& route) {
   if (socket &&
       (::connect(socket.get(), peer->ai_addr, peer->ai_addrlen) == 0 || errno == EINPROGRESS))
     return socket;
-  // An IPv6 dial also fails so for want of an address of our own.
+  // For IPv6 the same error also means that this host has no such address, which is no shortage.
   if (errno == EADDRNOTAVAIL && peer->ai_family == AF_INET)
     return failure(errc::out_of_resources, "connect", "the ephemeral ports are all in use");
   return os_failure("connect");

@@ -28,7 +28,7 @@ constexpr std::size_t tls_message_header = 4;
 /// How much is encrypted for one system call.
 constexpr std::size_t sealed_at_once = 64 << 10;
 
-/// Room for all of that and its records' overhead. The memory is touched only by large messages.
+/// Room for that much and the TLS records' overhead. Only large messages touch the memory.
 constexpr std::size_t read_at_once = sealed_at_once + (2 << 10);
 
 constexpr const char* not_tls = "the peer does not speak Tutti's TLS";
@@ -189,7 +189,7 @@ void tls_session::shake_hands() {
   has_input_ |= established_;
 }
 
-// Collects the first record. OpenSSL would set aside as much memory as its message claims to need.
+// Collects and checks the first record, since OpenSSL would allocate whatever size it claims.
 bool tls_session::read_opening() {
   std::array<std::byte, max_unproven_frame> bytes;
   const auto got = ::recv(socket_, bytes.data(), bytes.size(), 0);

@@ -26,10 +26,10 @@ public:
   tls_context& operator=(const tls_context&) = delete;
   ~tls_context();
 
-  /// One that is prepared.
+  /// Returns a context that is already prepared.
   static result<std::unique_ptr<tls_context>> make(std::string_view secret);
 
-  /// May be repeated.
+  /// Sets OpenSSL up. It may be repeated.
   result<void> prepare();
 
   /// AES-GCM keeps its safety margin for 2^24 records under one key.
@@ -47,7 +47,7 @@ private:
   proof key_{};
 };
 
-/// Stands between a connection's reader and writer and its socket. No method blocks.
+/// Encrypts one connection, between its reader and writer and its socket. No method blocks.
 class tls_session {
 public:
   tls_session(tls_context& shared, int socket, role side);
@@ -90,7 +90,7 @@ private:
   tls_context& shared_;
   int socket_;
   role side_;
-  /// An acceptor makes it only once a whole greeting has come, since it takes tens of KiB.
+  /// An acceptor makes this only once a whole ClientHello has come, since it takes tens of KiB.
   ssl_st* ssl_ = nullptr;
   /// The peer's first bytes, which we look at before OpenSSL does.
   std::vector<std::byte> opening_;
@@ -102,7 +102,7 @@ private:
   /// OpenSSL writes here and is never refused, so that its reads never wait for a write.
   std::vector<std::byte> sealed_;
   std::size_t written_ = 0;
-  /// How many bytes of the writer's are in `sealed_`.
+  /// How many of the caller's bytes are in `sealed_`, and not yet reported as sent.
   std::size_t unreported_ = 0;
   std::uint64_t records_ = 0;
   int write_failure_ = 0;

@@ -64,7 +64,7 @@ void connection::begin_tls(role side) {
     socket_.await(EPOLLIN | EPOLLOUT);
 }
 
-// If the caller has gone, the handshake of TLS finds that out.
+// Follows the caller's choice of TLS or plain text. If it has gone, TLS's handshake finds out.
 void connection::detect_tls() {
   std::byte first{};
   const auto got = ::recv(socket_.fd(), &first, 1, MSG_PEEK);
@@ -198,7 +198,7 @@ void connection::on_socket(std::uint32_t events) {
   mark_busy();
 }
 
-// If it fails, the reader finds out why.
+// If the TLS handshake fails, the reader reports why.
 void connection::shake_hands() {
   tls_->shake_hands();
   socket_.await(EPOLLIN | (tls_->wants_to_write() ? EPOLLOUT : 0U));
@@ -226,7 +226,7 @@ bool connection::poll() {
     common_.last_traffic = common_.polls;
     worked = true;
   }
-  // A failed write waits for this too, so that what the peer sent before is not lost.
+  // Even a failed write is reported only now, so that what the peer sent before is not lost.
   if (!reader_.end().empty() && !closed_) {
     closed_ = true;
     socket_.await(0);

@@ -8,7 +8,7 @@ namespace tutti::detail::tcp {
 
 class connection;
 
-/// The channels of one transport.
+/// What the tcp transport shares with its channels.
 struct transport_state {
   poller& owner;
   source& transport;
@@ -16,9 +16,9 @@ struct transport_state {
   std::unique_ptr<tls_context> tls;
   /// With `tls = auto`, this host's ID. Its processes talk to each other without TLS.
   std::optional<std::uint64_t> plain_host;
-  /// All but those that are expected to stay silent.
+  /// All channels but those that are expected to stay silent.
   std::vector<connection*> all;
-  /// Those with something to read, write or report.
+  /// The channels with something to read, write or report.
   std::vector<connection*> busy;
   /// Counts polls, which end a burst of sends.
   std::uint64_t polls = 1;
@@ -26,8 +26,8 @@ struct transport_state {
   std::uint64_t last_traffic = 0;
 };
 
-/// One connection. A lone frame leaves at once; those that follow it closely wait for the end of
-/// the step, or the next one, and share a system call.
+/// A channel over one TCP socket. A lone frame leaves at once; those that follow it closely wait
+/// for the end of the step, or the next one, and share a system call.
 class connection final : public channel, flushable {
 public:
   /// `within_host` is for a dialer that knows its peer to be on this host.
@@ -54,7 +54,7 @@ public:
 
   bool poll();
 
-  /// Whether it can leave the busy list. If so, the caller takes it off.
+  /// Returns true if no work is pending. The caller then takes the channel off the busy list.
   bool leave_if_idle();
 
 private:

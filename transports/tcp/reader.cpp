@@ -12,7 +12,7 @@ namespace tutti::detail::tcp {
 
 namespace {
 
-// While a put may come, whatever is read ahead of its record has to be copied again.
+// While a put may come, little is read ahead, since put data in the buffer needs a second copy.
 constexpr std::size_t read_ahead_of_puts = 4 << 10;
 
 constexpr const char* not_our_protocol = "the peer does not speak Tutti's protocol";
@@ -103,7 +103,7 @@ bool reader::deliver_one(sink_getter sink) {
   return true;
 }
 
-/// Returns false if the record is refused, has not all come, or has been dealt with.
+/// Checks a record from an unproven peer. Returns false if it is refused, incomplete or consumed.
 [[gnu::noinline]] bool reader::check_unproven(const record& next, sink_getter sink) {
   if (required_host_) {
     check_host(next);

@@ -60,7 +60,7 @@ private:
   int socket_;
   tls_session* tls_ = nullptr;
   std::optional<std::uint64_t> required_host_;
-  /// Until the sink trusts the peer, records are small.
+  /// Until the sink trusts the peer, only small frames are accepted.
   bool unproven_ = true;
   int leases_ = 0;
   stream_buffer buffer_;

@@ -1,7 +1,7 @@
 #include "transports/interface/member_record.hpp"
 #include "transports/sockets/address.hpp"
-#include "transports/sockets/tcp_socket.hpp"
 #include "transports/sockets/listener.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 #include "transports/tcp/connection.hpp"
 #include "transports/tcp/factory.hpp"
 
@@ -11,15 +11,15 @@ namespace tutti::detail::tcp {
 
 namespace {
 
-// Up to this many sockets are read blindly, which saves asking epoll first.
+// Up to this many sockets are read in each poll without asking epoll first, which saves a call.
 constexpr std::size_t read_blindly = 2;
 
 // This many polls after the last traffic the sockets stop costing a system call in every step,
 // which would slow down shared memory.
 constexpr std::uint64_t polls_while_warm = 4096;
 
-// Ends the routes that may be dialled without TLS. Only the peer's record can tell that it is on
-// this host: an address that a user gave may be a tunnel's, however local it looks.
+// The suffix of routes that may be dialed without TLS. Only the peer's record can tell that it is
+// on this host: an address that a user gave may be a tunnel's, however local it looks.
 constexpr std::string_view within_host = " (this host)";
 
 std::optional<std::uint64_t> plain_host_for(tls_mode mode) {
@@ -34,8 +34,7 @@ public:
       : common_{owner, *this, std::move(tls), plain_host_for(mode)},
         address_(std::move(port.address)),
         listener_(owner, std::move(port.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(common_, std::move(caller),
-                                                role::acceptor));
+          accepted(std::make_unique<connection>(common_, std::move(caller), role::acceptor));
         }) {
     owner.add(*this);
   }
@@ -65,8 +64,7 @@ public:
     auto socket = connect_to(route.substr(0, route.size() - (plain ? within_host.size() : 0)));
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(common_, std::move(*socket), role::dialer,
-                                        plain);
+    return std::make_unique<connection>(common_, std::move(*socket), role::dialer, plain);
   }
 
   void suspend() override { listener_.suspend(); }

@@ -65,14 +65,14 @@ bool is_hardware(const fi_info& offer) {
                               [&](const char* software) { return name.starts_with(software); });
 }
 
-/// Whether the end of a `peer` stops its transfers. An adapter's stop with their registrations.
+/// Whether destroying a `peer` stops its transfers. On hardware they stop with their registrations.
 bool can_stop_transfers(const fi_info& offer) {
   const char* const cleans = std::getenv("FI_AV_REMOVE_CLEANUP");
   return is_hardware(offer) || (provider_of(offer).ends_with("ofi_rxm") && cleans != nullptr &&
                                 cleans == std::string_view{"1"});
 }
 
-/// A descriptor.
+/// The descriptor of registered memory, as peers get it.
 struct remote_name {
   std::uint64_t address;
   std::uint64_t key;
@@ -104,7 +104,7 @@ public:
   ofi_port(const ofi_port&) = delete;
 
   ~ofi_port() override {
-    // Verbs only, for the reason given at `~ofi_peer`.
+    // Drains the queue first, since closing over verbs may crash otherwise: see `~ofi_peer`.
     for (int i = 0; i < 256 && hardware_ && has_receives_ && !ofi_port::poll().empty(); ++i) {
     }
     // Posted receives hold their registration, unless that is bound to the endpoint.
@@ -154,7 +154,8 @@ public:
         idle_.push_back(filled);
         batch_[i] = {event::type::message, {filled->bytes.data(), entries[i].len}};
       } else {
-        batch_[i] = {event::type::finished, {}, static_cast<request_context*>(entries[i].op_context)};
+        batch_[i] = {
+            event::type::finished, {}, static_cast<request_context*>(entries[i].op_context)};
       }
     }
     return {batch_.data(), static_cast<std::size_t>(count)};
@@ -238,7 +239,7 @@ private:
   std::array<event, frames_per_poll> batch_{};
   std::unique_ptr<std::array<inbox, posted_receives>> inboxes_ =
       std::make_unique_for_overwrite<std::array<inbox, posted_receives>>();
-  /// Those that are not posted.
+  /// The receive buffers that are not posted.
   std::vector<inbox*> idle_;
   void* inbox_handle_ = nullptr;
   owned<fid_fabric> fabric_;
@@ -286,7 +287,7 @@ public:
                    const registration* local, request_context& op) override {
     const remote_name& remote = static_cast<const remote_region&>(from).name;
     return owner_.status_of(fi_read(endpoint_, into.data(), into.size(), handle_of(local), address_,
-                                   remote.address + offset, remote.key, &op));
+                                    remote.address + offset, remote.key, &op));
   }
 
   send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
@@ -433,7 +434,8 @@ std::vector<fi_info*> by_preference(fi_info* offers, const port_options& wanted)
   return all;
 }
 
-outcome<std::vector<fi_info*>> choose(const std::vector<fi_info*>& all, const port_options& wanted) {
+outcome<std::vector<fi_info*>> choose(const std::vector<fi_info*>& all,
+                                      const port_options& wanted) {
   std::vector<fi_info*> chosen;
   const auto domain_of = [](const fi_info* each) { return std::string{each->domain_attr->name}; };
   const auto fits = [&](const fi_info* each) {

@@ -106,7 +106,7 @@ public:
         recycle();
       ucp_worker_progress(worker_.get());
     }
-    // Not in place, since a send may add to the queue while these are in use.
+    // The events are copied out, since a send may add to the queue while they are in use.
     const auto count = std::min(events_.size() - next_, batch_.size());
     for (std::size_t i = 0; i < count; ++i)
       batch_[i] = events_[next_++];
@@ -180,7 +180,7 @@ private:
   std::array<event, frames_per_poll> batch_{};
   std::vector<event> events_;
   std::size_t next_ = 0;
-  /// The data of `events_` is in one of these two.
+  /// The data of `events_` is either borrowed from UCX, or copied into `copies_`.
   std::vector<void*> borrowed_;
   std::vector<std::byte> room_ = std::vector<std::byte>(128 << 10);
   std::pmr::monotonic_buffer_resource copies_{room_.data(), room_.size()};
@@ -226,7 +226,7 @@ public:
   }
 
   outcome<std::unique_ptr<imported_memory>> import(byte_view descriptor) override {
-    // UCX reads a key with no limit, so a short one gets zeros to run into.
+    // UCX unpacks a key without a bounds check, so a short one is padded with zeros.
     std::array<std::byte, 2 * registration::longest_descriptor> padded{};
     extent head{};
     std::copy_n(descriptor.begin(), std::min(descriptor.size(), padded.size()), padded.begin());
@@ -248,7 +248,7 @@ public:
     const auto& remote = static_cast<const remote_key&>(from);
     const auto how = owner_.reporting_to(op);
     return owner_.status_of(ucp_get_nbx(handle_, into.data(), into.size(), remote.address + offset,
-                                       remote.key.get(), &how));
+                                        remote.key.get(), &how));
   }
 
   send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
@@ -349,7 +349,7 @@ outcome<void> ucx_port::open_context(const std::string& device) {
   return {};
 }
 
-/// Such as "rc_verbs/mlx5_0:1 posix/memory". UCX tells that only in print.
+/// Such as "rc_verbs/mlx5_0:1 posix/memory". UCX reveals these only in printed form.
 std::string ucx_port::resources() const {
   char* text = nullptr;
   std::size_t size = 0;
