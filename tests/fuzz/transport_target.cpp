@@ -75,7 +75,7 @@ struct tcp_state : tcp::transport_state {
   ~tcp_state() { (void)tls.release(); }
 
   static tcp::tls_context& context() {
-    static const auto made = tcp::tls_context::make("secret").value();
+    static const auto made = std::make_unique<tcp::tls_context>("secret");
     return *made;
   }
 };

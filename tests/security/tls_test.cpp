@@ -86,7 +86,7 @@ TEST(tls, takes_no_certificate_in_place_of_the_secret) {
 }
 
 TEST(tls, changes_its_keys_while_both_sides_are_stalled) {
-  const auto shared = tcp::tls_context::make("secret").value();
+  const auto shared = std::make_unique<tcp::tls_context>("secret");
   shared->records_per_key = 3;
   std::array<int, 2> ends{};
   ASSERT_EQ(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()), 0);

@@ -41,7 +41,7 @@ public:
   void connect(process_id peer) override {
     if (dials_.contains(peer))
       return;
-    auto plan = routes_.plan_for(peer, [](const transport&) { return true; });
+    auto plan = dialers_.plan_for(peer, [](const transport&) { return true; });
     plan.limit = context_.timeout;
     start_dial(std::move(plan), nullptr);
   }
@@ -173,9 +173,8 @@ private:
         return std::ranges::any_of(
             callers_, [&](const auto& each) { return shake.is_other_end_of(*each.first); });
       };
-    dial& call = dials_[peer] = {
-        .running = std::make_unique<dialer>(context_, starved_, std::move(plan), std::move(hooks)),
-        .then = std::move(then)};
+    dial& call = dials_[peer] = {.running = dialers_.make(std::move(plan), std::move(hooks)),
+                                 .then = std::move(then)};
     call.running->start();
   }
 
@@ -184,7 +183,7 @@ private:
     end_dial(peer);
     if (then)
       return then(std::move(made.chan));
-    routes_.note_success(peer, made.via);
+    dialers_.note_success(peer, made.via);
     if (!made.passed_over.empty() && !std::exchange(warned_, true))
       user_.on_fallback(fmt::format("{} is reached over {}, as a quicker transport failed: {}",
                                     context_.peers.describe(peer), made.via.carrier->name(),
@@ -281,7 +280,7 @@ private:
     const answer given = user_.answer_to(peer);
     if (given == answer::declared_dead)
       return decline(shake, handshake_step::dismissal);
-    if (const auto said = place.session != 0 ? sessions_.judge(peer, place) : std::nullopt) {
+    if (const auto said = place.session != 0 ? sessions_.answer_for(peer, place) : std::nullopt) {
       if (said != handshake_step::welcome)
         return decline(shake, *said);
       shake.proceed();
@@ -335,12 +334,11 @@ private:
 
   setup context_;
   client& user_;
-  route_cache routes_{context_};
-  shortage_queue starved_{context_.owner};
+  dialer_factory dialers_{context_};
   deferred_task after_session_{[this] { after_session(); }};
-  rails::session_table sessions_{context_, routes_, starved_,
+  rails::session_table sessions_{context_, dialers_,
                                  [this] { context_.owner.defer(after_session_); }};
-  exit_monitors monitors_{context_, routes_, starved_, user_};
+  exit_monitors monitors_{context_, dialers_, user_};
   std::map<process_id, dial> dials_;
   std::map<handshake*, caller> callers_;
   std::uint64_t arrivals_ = 0;

@@ -30,21 +30,20 @@ public:
 
   void dial(bool hung_up) {
     auto plan =
-        all_.routes_.plan_for(peer_, [](const auto& carrier) { return carrier.may_reset(); });
+        all_.dialers_.plan_for(peer_, [](const auto& carrier) { return carrier.may_reset(); });
     if (plan.routes.empty())
       return all_.context_.owner.start(pause_, pause_after_failure);
     plan.hung_up = hung_up;
-    dialer_ = std::make_unique<dialer>(
-        all_.context_, all_.queue_, std::move(plan),
-        dialer::hooks{
-            .place = [](const transport&) { return rail_place{.purpose = call_purpose::watch}; },
-            .on_made =
-                [this](dialer::connection made) {
-                  dialer::dispose(std::move(dialer_));
-                  all_.routes_.note_success(peer_, made.via);
-                  hold(std::move(made.chan));
-                },
-            .on_failed = [this](errc code, std::string cause) { report(code, std::move(cause)); }});
+    dialer_ = all_.dialers_.make(
+        std::move(plan),
+        {.place = [](const transport&) { return rail_place{.purpose = call_purpose::watch}; },
+         .on_made =
+             [this](dialer::connection made) {
+               dialer::dispose(std::move(dialer_));
+               all_.dialers_.note_success(peer_, made.via);
+               hold(std::move(made.chan));
+             },
+         .on_failed = [this](errc code, std::string cause) { report(code, std::move(cause)); }});
     dialer_->start();
   }
 
@@ -91,9 +90,9 @@ private:
   timer pause_{[this] { dial(false); }};
 };
 
-exit_monitors::exit_monitors(const dial_context& context, route_cache& routes,
-                             shortage_queue& queue, connection_manager::client& user)
-    : context_(context), routes_(routes), queue_(queue), user_(user) {}
+exit_monitors::exit_monitors(const dial_context& context, dialer_factory& dialers,
+                             connection_manager::client& user)
+    : context_(context), dialers_(dialers), user_(user) {}
 
 exit_monitors::~exit_monitors() = default;
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "transports/connect/connection_manager.hpp"
-#include "transports/dial/route_cache.hpp"
+#include "transports/dial/dialer_factory.hpp"
 
 namespace tutti::detail {
 
@@ -9,7 +9,7 @@ namespace tutti::detail {
 /// those by which peers monitor this process. Only an exit closes one in order; all else resets it.
 class exit_monitors {
 public:
-  exit_monitors(const dial_context& context, route_cache& routes, shortage_queue& queue,
+  exit_monitors(const dial_context& context, dialer_factory& dialers,
                 connection_manager::client& user);
   ~exit_monitors();
 
@@ -29,8 +29,7 @@ private:
   void remove_if(monitor_map& monitors, function_ref<bool(process_id)> unwanted);
 
   const dial_context& context_;
-  route_cache& routes_;
-  shortage_queue& queue_;
+  dialer_factory& dialers_;
   connection_manager::client& user_;
   std::vector<process_id> wanted_;
   bool suspended_ = false;

@@ -4,6 +4,7 @@
 #include "runtime/base/byte_io.hpp"
 #include "runtime/settings/config.hpp"
 
+#include <boost/mp11/algorithm.hpp>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -65,10 +66,7 @@ bool in_range(const application& what) {
   return is_rank_or_none(what.rank) && is_size(what.size);
 }
 
-template <class T>
-  requires std::is_same_v<T, inquiry> || std::is_same_v<T, survey> || std::is_same_v<T, snapshot> ||
-           std::is_same_v<T, counter_set>
-bool in_range(const T&) {
+bool in_range(const auto&) {
   return true;
 }
 
@@ -180,20 +178,6 @@ struct decoder : byte_reader {
     return std::apply([&](auto&... each) { return (take(each) && ...); }, fields_of(value)) &&
            in_range(value);
   }
-
-  template <std::size_t Index = 0>
-  std::optional<message> take_message(std::uint8_t kind) {
-    if constexpr (Index == std::variant_size_v<message>) {
-      return std::nullopt;
-    } else {
-      if (kind != Index)
-        return take_message<Index + 1>(kind);
-      std::variant_alternative_t<Index, message> value;
-      if (!take(value) || !rest.empty())
-        return std::nullopt;
-      return message{std::move(value)};
-    }
-  }
 };
 
 } // namespace
@@ -227,7 +211,15 @@ std::string encode(const message& what) {
 std::optional<message> decode(std::string_view bytes) {
   decoder in{bytes};
   std::uint8_t kind = 0;
-  return in.take(kind) ? in.take_message(kind) : std::nullopt;
+  constexpr auto kinds = std::variant_size_v<message>;
+  if (!in.take(kind) || kind >= kinds)
+    return std::nullopt;
+  message said;
+  const auto take = [&](auto index) {
+    return in.take(said.emplace<decltype(index)::value>()) && in.rest.empty();
+  };
+  return boost::mp11::mp_with_index<kinds>(kind, take) ? std::optional{std::move(said)}
+                                                       : std::nullopt;
 }
 
 std::optional<refusal> misfit(const application& asked, std::size_t initial_ranks,

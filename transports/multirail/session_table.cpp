@@ -4,9 +4,9 @@
 
 namespace tutti::detail::rails {
 
-session_table::session_table(const dial_context& context, route_cache& routes,
-                             shortage_queue& queue, std::function<void()> on_fewer)
-    : context_(context), routes_(routes), queue_(queue), on_fewer_(std::move(on_fewer)) {}
+session_table::session_table(const dial_context& context, dialer_factory& dialers,
+                             std::function<void()> on_fewer)
+    : context_(context), dialers_(dialers), on_fewer_(std::move(on_fewer)) {}
 
 session_table::entry& session_table::entry_of(process_id peer) {
   if (incarnation_of(peer) != 0 && !entries_.contains(peer))
@@ -118,11 +118,11 @@ void session_table::on_stalled(multirail_channel& which) {
       known.redial->note_hang_up();
     return;
   }
-  auto plan = routes_.plan_for(
+  auto plan = dialers_.plan_for(
       peer, [&](const auto& carrier) { return carrier.name() == which.transport(); });
   plan.hung_up = hung_up;
-  known.redial = std::make_unique<dialer>(
-      context_, queue_, std::move(plan),
+  known.redial = dialers_.make(
+      std::move(plan),
       dialer::hooks{
           .place =
               [this, peer](const transport&) {
@@ -148,7 +148,7 @@ void session_table::on_unstalled(multirail_channel& which) {
 void session_table::on_redialed(process_id peer, dialer::connection made) {
   entry& known = entries_.at(peer);
   dialer::dispose(std::move(known.redial));
-  routes_.note_success(peer, made.via);
+  dialers_.note_success(peer, made.via);
   install(known, made.place, std::move(made.chan), &made.via);
 }
 

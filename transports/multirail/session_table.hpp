@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/dial/route_cache.hpp"
+#include "transports/dial/dialer_factory.hpp"
 #include "transports/multirail/multirail_channel.hpp"
 
 namespace tutti::detail::rails {
@@ -10,7 +10,7 @@ namespace tutti::detail::rails {
 class session_table final : multirail_channel::observer {
 public:
   /// `on_fewer` is called when a session has ended. It must not use `poller::dispose`.
-  session_table(const dial_context& context, route_cache& routes, shortage_queue& queue,
+  session_table(const dial_context& context, dialer_factory& dialers,
                 std::function<void()> on_fewer);
 
   /// The place for a call that is to begin a new session.
@@ -63,8 +63,7 @@ private:
   void on_dial_failed(process_id peer, errc code, std::string cause);
 
   const dial_context& context_;
-  route_cache& routes_;
-  shortage_queue& queue_;
+  dialer_factory& dialers_;
   std::function<void()> on_fewer_;
   std::map<process_id, entry> entries_;
   std::size_t live_ = 0;

@@ -100,11 +100,6 @@ struct tls_hooks {
 
 // -- The context ---------------------------------------------------------------------------------
 
-result<std::unique_ptr<tls_context>> tls_context::make(std::string_view secret) {
-  auto made = std::make_unique<tls_context>(secret);
-  return made->prepare().map([&] { return std::move(made); });
-}
-
 result<void> tls_context::prepare() {
   if (settings_ != nullptr)
     return {};

@@ -26,9 +26,6 @@ public:
   tls_context& operator=(const tls_context&) = delete;
   ~tls_context();
 
-  /// Returns a context that is already prepared.
-  static result<std::unique_ptr<tls_context>> make(std::string_view secret);
-
   /// Sets OpenSSL up. It may be repeated.
   result<void> prepare();
 

@@ -1,4 +1,4 @@
-#include "transports/dial/route_cache.hpp"
+#include "transports/dial/dialer_factory.hpp"
 
 #include <fmt/format.h>
 
@@ -6,8 +6,8 @@
 
 namespace tutti::detail {
 
-dialer::plan route_cache::plan_for(process_id peer,
-                                   function_ref<bool(const transport&)> fits) const {
+dialer::plan dialer_factory::plan_for(process_id peer,
+                                      function_ref<bool(const transport&)> fits) const {
   dialer::plan made{.peer = peer};
   const auto known = worked_.find(index_of(peer));
   for (const auto& carrier : context_.transports) {
@@ -32,7 +32,7 @@ dialer::plan route_cache::plan_for(process_id peer,
   return made;
 }
 
-void route_cache::note_success(process_id peer, const dialer::route& via) {
+void dialer_factory::note_success(process_id peer, const dialer::route& via) {
   if (via.carrier->may_reset())
     worked_.insert_or_assign(index_of(peer), std::pair{peer, via});
 }
