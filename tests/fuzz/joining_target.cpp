@@ -168,7 +168,7 @@ std::vector<seed> join_seeds() {
                        .pending = {{"flush", "to answer", {process_at(1)}}}};
   return {from(0, asks(1)) << from(0, admission::inquiry{}) << from(1, asks(2)),
           from(0, asks(1)) << from(1, admission::rejoin_request{3, "", {who}}) << from(2, asks(-1)),
-          from(0, admission::welcome{.root = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
+          from(0, admission::welcome{.home = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
           from(0, admission::redirect{"wait", {who}}),
           from(0, admission::survey{true, 1})
               << from(1, admission::account{.records = {who}, .state = state}),
