@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/fabric/fabric.hpp"
+#include "transports/fabric/plugin_interface.hpp"
 
 namespace tutti::detail::fabric {
 
@@ -22,7 +22,7 @@ public:
     });
   }
 
-  /// Voids its keys.
+  /// Makes the keys that peers have for this buffer invalid.
   void deregister() { registrations_.clear(); }
 
 private:

@@ -1,36 +1,35 @@
 #include "runtime/base/addresses.hpp"
 #include "transports/fabric/connection.hpp"
-#include "transports/fabric/fabric_transport.hpp"
+#include "transports/fabric/factory.hpp"
 #include "transports/sockets/address.hpp"
 #include "transports/sockets/listener.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 
 namespace tutti::detail::fabric {
 
 namespace {
 
-using tls_side = tcp::tls_session::side;
-
-/// Its address and routes are those of the lifelines.
+/// The transport over one plug-in. Peers dial its control sockets, so it has a TCP address.
 class fabric_transport final : public transport {
 public:
   fabric_transport(poller& owner, std::string_view name, port_list ports, tcp::listening socket,
-                   std::string secret, duration patience, tls_mode mode)
+                   std::string secret, duration timeout, tls_mode mode)
       : tls_(mode != tls_mode::off ? std::make_unique<tcp::tls_context>(secret) : nullptr),
-        hub_({owner, *this, name, std::move(ports), std::move(secret), patience}),
+        worker_({owner, *this, name, std::move(ports), std::move(secret), timeout}),
         address_(std::move(socket.address)),
         listener_(owner, std::move(socket.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(hub_, secure(std::move(caller), tls_side::acceptor),
+          accepted(std::make_unique<connection>(worker_, secure(std::move(caller), role::acceptor),
                                                 nullptr));
         }) {
     owner.add(*this);
   }
 
-  ~fabric_transport() override { hub_.owner().remove(*this); }
+  ~fabric_transport() override { worker_.owner().remove(*this); }
 
-  std::string_view name() const override { return hub_.name(); }
+  std::string_view name() const override { return worker_.name(); }
   std::string address() const override { return address_; }
 
-  // Between shm and tcp. Of the two plug-ins, all processes must prefer the same.
+  // Ranks it between shm and tcp, with ucx before ofi so that all processes choose alike.
   duration latency() const override { return std::chrono::microseconds{name() == "ucx" ? 2 : 3}; }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
@@ -40,30 +39,30 @@ public:
   result<std::unique_ptr<channel>> dial(const std::string& route) override {
     const auto call = [this, route] {
       return tcp::connect_to(route).map(
-          [this](unique_fd socket) { return secure(std::move(socket), tls_side::dialer); });
+          [this](unique_fd socket) { return secure(std::move(socket), role::dialer); });
     };
     auto socket = call();
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(hub_, std::move(*socket), call);
+    return std::make_unique<connection>(worker_, std::move(*socket), call);
   }
 
   void suspend() override { listener_.suspend(); }
   result<void> resume() override { return listener_.resume(); }
 
-  bool poll() override { return hub_.poll(); }
-  bool arm() override { return hub_.arm(); }
+  bool poll() override { return worker_.poll(); }
+  bool arm() override { return worker_.arm(); }
 
 private:
-  // A lifeline carries so little that it is inside TLS even within a host.
-  control_socket secure(unique_fd socket, tls_side side) {
+  // A control socket carries so little that it uses TLS even within a host.
+  tcp_stream secure(unique_fd socket, role side) {
     auto tls = tls_ ? std::make_unique<tcp::tls_session>(*tls_, socket.get(), side) : nullptr;
     return {std::move(socket), std::move(tls)};
   }
 
   std::unique_ptr<tcp::tls_context> tls_;
   tcp::interface_list own_ = tcp::list_interfaces();
-  hub hub_;
+  worker worker_;
   std::string address_;
   listener listener_;
 };
@@ -73,7 +72,7 @@ private:
 result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, port_list ports,
                                         const config& values, reach extent,
                                         std::string_view secret) {
-  // A single port is meant for tcp.
+  // If the setting `ports` names a single port, the tcp transport has it, so take any other.
   config listening = values;
   if (values.ports.first == values.ports.last) {
     listening.ports = {};
@@ -83,10 +82,10 @@ result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, po
   auto socket = tcp::listen_for(extent, listening);
   if (!socket)
     return tl::unexpected{socket.error()};
-  // That leaves the next transport time to be tried.
-  const auto patience = values.connect_timeout / 3;
+  // A third leaves the dialer time to try the next transport.
+  const auto timeout = values.connect_timeout / 3;
   return std::make_unique<fabric_transport>(owner, name, std::move(ports), std::move(*socket),
-                                            std::string{secret}, patience, values.tls);
+                                            std::string{secret}, timeout, values.tls);
 }
 
 } // namespace tutti::detail::fabric

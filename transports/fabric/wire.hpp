@@ -1,8 +1,8 @@
 #pragma once
 
-#include "transports/fabric/fabric.hpp"
+#include "transports/fabric/plugin_interface.hpp"
 
-// What goes over a fabric. docs/wire.md has it too.
+// The messages on a fabric, as docs/wire.md describes them.
 
 namespace tutti::detail::fabric {
 
@@ -17,7 +17,7 @@ enum class message_kind : std::uint32_t {
 using sequence = std::uint32_t;
 inline constexpr sequence sequence_step = 8;
 
-/// No message has this mark.
+/// A mark that no message has.
 inline constexpr sequence unreached = sequence_step - 1;
 
 constexpr bool comes_before(sequence a, sequence b) {
@@ -26,8 +26,8 @@ constexpr bool comes_before(sequence a, sequence b) {
 
 /// Starts every message.
 struct prefix {
-  /// The receiver's name for the connection.
-  std::uint32_t line;
+  /// The receiver's ID for the connection.
+  std::uint32_t id;
   /// The sequence plus the kind, so that one comparison finds the frame that is due.
   std::uint32_t mark;
 
@@ -39,13 +39,13 @@ struct placement {
   region_key key;
   std::uint64_t offset;
   std::uint32_t size;
-  /// The sender's name for an offer.
-  std::uint16_t loan;
+  /// The sender's ID for an offered put.
+  std::uint16_t put_id;
   std::uint16_t rail;
 };
 
 struct offer_answer {
-  std::uint16_t loan;
+  std::uint16_t put_id;
   /// 1 asks for the offer again, over another rail.
   std::uint16_t rail_failed;
 };
@@ -53,16 +53,5 @@ struct offer_answer {
 inline constexpr std::size_t frame_overhead = sizeof(prefix) + sizeof(frame_header);
 static_assert(frame_overhead + least_max_packed == largest_message);
 static_assert(sizeof(placement) == sizeof(frame_header));
-
-/// Takes a `T` off the front of `bytes`.
-template <class T>
-std::optional<T> take(byte_view& bytes) {
-  if (bytes.size() < sizeof(T))
-    return std::nullopt;
-  T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
-  bytes = bytes.subspan(sizeof value);
-  return value;
-}
 
 } // namespace tutti::detail::fabric

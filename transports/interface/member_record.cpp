@@ -1,14 +1,13 @@
 #include "transports/interface/member_record.hpp"
 
+#include "runtime/base/byte_io.hpp"
 #include "runtime/base/failure.hpp"
-
-#include <cstring>
 
 namespace tutti::detail {
 
 namespace {
 
-/// The host's name and the card follow.
+/// The fixed part of an encoded record. The host's name and the address record follow.
 struct record_head {
   process_id id;
   std::uint32_t turns;
@@ -16,12 +15,11 @@ struct record_head {
   std::int64_t leave;
   standing state;
   std::uint8_t name_size;
-  std::uint16_t card_size;
+  std::uint16_t addresses_size;
   std::uint32_t pid;
   std::uint32_t admitted_in;
   std::uint32_t voted_out;
 };
-static_assert(std::has_unique_object_representations_v<record_head>);
 
 } // namespace
 
@@ -36,34 +34,28 @@ host_id host_id_of(std::string_view identity) {
 std::string record::encode() const {
   TUTTI_ASSERT(card.size() <= longest_card);
   const auto name = host_name.substr(0, longest_name);
-  const record_head head{id,
-                         turns,
-                         host,
-                         leave.count(),
-                         state,
-                         static_cast<std::uint8_t>(name.size()),
-                         static_cast<std::uint16_t>(card.size()),
-                         pid,
-                         admitted_in,
-                         voted_out ? 1U : 0U};
-  return std::string{reinterpret_cast<const char*>(&head), sizeof head} + name + card;
+  byte_writer<std::string> out;
+  out.plain(
+      record_head{id, turns, host, leave.count(), state, static_cast<std::uint8_t>(name.size()),
+                  static_cast<std::uint16_t>(card.size()), pid, admitted_in, voted_out ? 1U : 0U});
+  return out.bytes + name + card;
 }
 
 std::optional<record> record::take(std::string_view& bytes) {
   record_head head{};
-  if (bytes.size() < sizeof head)
+  byte_reader in{bytes};
+  if (!in.plain(head))
     return std::nullopt;
-  std::memcpy(&head, bytes.data(), sizeof head);
-  const auto rest = bytes.substr(sizeof head);
-  const std::size_t size = head.name_size + head.card_size;
+  const auto rest = in.rest;
+  const std::size_t size = head.name_size + head.addresses_size;
   if (index_of(head.id) >= most_ranks || head.state > standing::died || head.leave < 0 ||
-      head.card_size > longest_card || size > rest.size())
+      head.addresses_size > longest_card || size > rest.size())
     return std::nullopt;
   bytes = rest.substr(size);
   return record{head.id,
                 head.host,
                 std::string{rest.substr(0, head.name_size)},
-                std::string{rest.substr(head.name_size, head.card_size)},
+                std::string{rest.substr(head.name_size, head.addresses_size)},
                 head.state,
                 head.turns,
                 duration{head.leave},

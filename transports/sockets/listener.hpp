@@ -11,7 +11,7 @@ class listener {
 public:
   listener(poller& owner, unique_fd socket, std::function<void(unique_fd)> on_connection);
 
-  /// Closes the socket, and opens one at the same address. Both may be repeated.
+  /// Close the socket, and open one at the same address. Both may be repeated.
   void suspend();
   result<void> resume();
 
@@ -29,5 +29,8 @@ private:
 
 /// A non-blocking stream socket that a child process does not inherit.
 unique_fd stream_socket(int family);
+
+/// Such a socket that listens at `address`, with IPv6 for IPv4 too. If it is empty, see `errno`.
+unique_fd listening_socket(const sockaddr* address, socklen_t size);
 
 } // namespace tutti::detail

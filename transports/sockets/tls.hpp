@@ -1,10 +1,10 @@
 #pragma once
 
 #include "transports/interface/frame.hpp"
+#include "transports/interface/handshake_message.hpp"
 
 #include <tutti/error.hpp>
 
-#include <array>
 #include <vector>
 
 #include <sys/types.h>
@@ -26,10 +26,7 @@ public:
   tls_context& operator=(const tls_context&) = delete;
   ~tls_context();
 
-  /// One that is prepared.
-  static result<std::unique_ptr<tls_context>> make(std::string_view secret);
-
-  /// May be repeated.
+  /// Sets OpenSSL up. It may be repeated.
   result<void> prepare();
 
   /// AES-GCM keeps its safety margin for 2^24 records under one key.
@@ -44,15 +41,13 @@ private:
   std::string secret_;
   ssl_ctx_st* settings_ = nullptr;
   bio_method_st* socket_io_ = nullptr;
-  std::array<unsigned char, 32> key_{};
+  proof key_{};
 };
 
-/// Stands between a connection's reader and writer and its socket. No method blocks.
+/// Encrypts one connection, between its reader and writer and its socket. No method blocks.
 class tls_session {
 public:
-  enum class side { dialer, acceptor };
-
-  tls_session(tls_context& shared, int socket, side role);
+  tls_session(tls_context& shared, int socket, role side);
   tls_session(const tls_session&) = delete;
   tls_session& operator=(const tls_session&) = delete;
   ~tls_session();
@@ -91,8 +86,8 @@ private:
 
   tls_context& shared_;
   int socket_;
-  side role_;
-  /// An acceptor makes it only once a whole greeting has come, since it takes tens of KiB.
+  role side_;
+  /// An acceptor makes this only once a whole ClientHello has come, since it takes tens of KiB.
   ssl_st* ssl_ = nullptr;
   /// The peer's first bytes, which we look at before OpenSSL does.
   std::vector<std::byte> opening_;
@@ -104,7 +99,7 @@ private:
   /// OpenSSL writes here and is never refused, so that its reads never wait for a write.
   std::vector<std::byte> sealed_;
   std::size_t written_ = 0;
-  /// How many bytes of the writer's are in `sealed_`.
+  /// How many of the caller's bytes are in `sealed_`, and not yet reported as sent.
   std::size_t unreported_ = 0;
   std::uint64_t records_ = 0;
   int write_failure_ = 0;

@@ -8,17 +8,17 @@ namespace tutti::detail::tcp {
 
 class connection;
 
-/// The channels of one transport.
-struct roster {
+/// What the tcp transport shares with its channels.
+struct transport_state {
   poller& owner;
   source& transport;
   /// Null with `tls = false`.
   std::unique_ptr<tls_context> tls;
   /// With `tls = auto`, this host's ID. Its processes talk to each other without TLS.
   std::optional<std::uint64_t> plain_host;
-  /// All but those that are expected to stay silent.
+  /// All channels but those that are expected to stay silent.
   std::vector<connection*> all;
-  /// Those with something to read, write or report.
+  /// The channels with something to read, write or report.
   std::vector<connection*> busy;
   /// Counts polls, which end a burst of sends.
   std::uint64_t polls = 1;
@@ -26,12 +26,12 @@ struct roster {
   std::uint64_t last_traffic = 0;
 };
 
-/// One connection. A lone frame leaves at once; those that follow it closely wait for the end of
-/// the step, or the next one, and share a system call.
+/// A channel over one TCP socket. A lone frame leaves at once; those that follow it closely wait
+/// for the end of the step, or the next one, and share a system call.
 class connection final : public channel, flushable {
 public:
   /// `within_host` is for a dialer that knows its peer to be on this host.
-  connection(roster& all, unique_fd socket, tls_session::side role, bool within_host = false);
+  connection(transport_state& common, unique_fd socket, role side, bool within_host = false);
   ~connection() override;
 
   send_status send_short(const frame_header& header, byte_view payload) override;
@@ -43,7 +43,7 @@ public:
 
   close_reason why_closed() const override;
   void abort() override;
-  void expect_silence() override { std::erase(roster_.all, this); }
+  void expect_silence() override { std::erase(common_.all, this); }
   byte_progress progress() const override;
   std::string remote_address() const override;
 
@@ -54,8 +54,8 @@ public:
 
   bool poll();
 
-  /// Whether it can leave the busy list. If so, the caller takes it off.
-  bool rest();
+  /// Returns true if no work is pending. The caller then takes the channel off the busy list.
+  bool leave_if_idle();
 
 private:
   send_status make_room(std::size_t payload);
@@ -64,14 +64,14 @@ private:
   bool push_out();
   void write();
   void on_socket(std::uint32_t events);
-  void begin_tls(tls_session::side role);
+  void begin_tls(role side);
   void open_stream();
-  void follow_caller();
+  void detect_tls();
   void shake_hands();
   void mark_busy();
   bool has_work() const;
 
-  roster& roster_;
+  transport_state& common_;
   watch socket_;
   std::unique_ptr<tls_session> tls_;
   reader reader_;

@@ -51,7 +51,7 @@ private:
   bool receive(sink_getter sink);
   ssize_t fetch(std::span<std::byte> direct, std::span<std::byte> ahead);
   bool deliver_one(sink_getter sink);
-  bool admits_first(const record& next, sink_getter sink);
+  bool check_unproven(const record& next, sink_getter sink);
   void check_host(const record& first);
   void begin_landing(const record& put, sink_getter sink);
   void advance_landing(std::size_t count, sink_getter sink);
@@ -60,8 +60,8 @@ private:
   int socket_;
   tls_session* tls_ = nullptr;
   std::optional<std::uint64_t> required_host_;
-  /// Until the sink trusts the peer, records are small.
-  bool wary_ = true;
+  /// Until the sink trusts the peer, only small frames are accepted.
+  bool unproven_ = true;
   int leases_ = 0;
   stream_buffer buffer_;
   landing landing_;

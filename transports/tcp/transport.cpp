@@ -1,6 +1,7 @@
-#include "transports/interface/directory.hpp"
+#include "transports/interface/member_record.hpp"
 #include "transports/sockets/address.hpp"
 #include "transports/sockets/listener.hpp"
+#include "transports/sockets/tcp_socket.hpp"
 #include "transports/tcp/connection.hpp"
 #include "transports/tcp/factory.hpp"
 
@@ -10,15 +11,15 @@ namespace tutti::detail::tcp {
 
 namespace {
 
-// Up to this many sockets are read blindly, which saves asking epoll first.
+// Up to this many sockets are read in each poll without asking epoll first, which saves a call.
 constexpr std::size_t read_blindly = 2;
 
 // This many polls after the last traffic the sockets stop costing a system call in every step,
 // which would slow down shared memory.
 constexpr std::uint64_t polls_while_warm = 4096;
 
-// Ends the routes that may be dialled without TLS. Only the peer's record can tell that it is on
-// this host: an address that a user gave may be a tunnel's, however local it looks.
+// The suffix of routes that may be dialed without TLS. Only the peer's record can tell that it is
+// on this host: an address that a user gave may be a tunnel's, however local it looks.
 constexpr std::string_view within_host = " (this host)";
 
 std::optional<std::uint64_t> plain_host_for(tls_mode mode) {
@@ -30,16 +31,15 @@ std::optional<std::uint64_t> plain_host_for(tls_mode mode) {
 class transport final : public detail::transport {
 public:
   transport(poller& owner, listening port, std::unique_ptr<tls_context> tls, tls_mode mode)
-      : roster_{owner, *this, std::move(tls), plain_host_for(mode)},
+      : common_{owner, *this, std::move(tls), plain_host_for(mode)},
         address_(std::move(port.address)),
         listener_(owner, std::move(port.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(roster_, std::move(caller),
-                                                tls_session::side::acceptor));
+          accepted(std::make_unique<connection>(common_, std::move(caller), role::acceptor));
         }) {
     owner.add(*this);
   }
 
-  ~transport() override { roster_.owner.remove(*this); }
+  ~transport() override { common_.owner.remove(*this); }
 
   std::string_view name() const override { return "tcp"; }
   duration latency() const override { return std::chrono::microseconds{10}; }
@@ -48,7 +48,7 @@ public:
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
     auto found = routes_to(address, same_host, own_);
-    if (same_host && roster_.plain_host && !found.empty() && is_own(found.front(), own_))
+    if (same_host && common_.plain_host && !found.empty() && is_own(found.front(), own_))
       found.front() += within_host;
     return found;
   }
@@ -64,41 +64,40 @@ public:
     auto socket = connect_to(route.substr(0, route.size() - (plain ? within_host.size() : 0)));
     if (!socket)
       return tl::unexpected{socket.error()};
-    return std::make_unique<connection>(roster_, std::move(*socket), tls_session::side::dialer,
-                                        plain);
+    return std::make_unique<connection>(common_, std::move(*socket), role::dialer, plain);
   }
 
   void suspend() override { listener_.suspend(); }
   result<void> resume() override { return listener_.resume(); }
 
   bool poll() override {
-    wants_polling = !roster_.all.empty() || !roster_.busy.empty();
-    if (++roster_.polls - roster_.last_traffic < polls_while_warm) {
-      if (roster_.all.size() > read_blindly ||
-          std::ranges::any_of(roster_.all, &connection::stalled))
-        roster_.owner.look_around_soon();
+    wants_polling = !common_.all.empty() || !common_.busy.empty();
+    if (++common_.polls - common_.last_traffic < polls_while_warm) {
+      if (common_.all.size() > read_blindly ||
+          std::ranges::any_of(common_.all, &connection::stalled))
+        common_.owner.look_around_soon();
       else
-        std::ranges::for_each(roster_.all, &connection::expect_input);
+        std::ranges::for_each(common_.all, &connection::expect_input);
     }
     bool worked = false;
     // By index, as a handshake that ends in here may dial.
-    for (std::size_t i = 0; i < roster_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
-      worked |= roster_.busy[i]->poll();
+    for (std::size_t i = 0; i < common_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
+      worked |= common_.busy[i]->poll();
     drop_idle();
     return worked;
   }
 
   bool arm() override {
     drop_idle();
-    return roster_.busy.empty();
+    return common_.busy.empty();
   }
 
 private:
   void drop_idle() {
-    std::erase_if(roster_.busy, [](connection* each) { return each->rest(); });
+    std::erase_if(common_.busy, [](connection* each) { return each->leave_if_idle(); });
   }
 
-  roster roster_;
+  transport_state common_;
   std::string address_;
   interface_list own_ = list_interfaces();
   listener listener_;

@@ -1,0 +1,139 @@
+#pragma once
+
+#include "transports/fabric/buffers.hpp"
+#include "transports/fabric/control_socket.hpp"
+
+#include <deque>
+#include <map>
+
+namespace tutti::detail::fabric {
+
+class connection;
+
+/// The size of a bounce buffer, and so the most that one read of a large message moves.
+inline constexpr std::size_t bounce_size = 256 << 10;
+
+/// One operation that is given to the library.
+struct task : request_context, list_member {
+  enum class type : std::uint8_t { send, probe, fetch, read, write };
+
+  type kind = type::send;
+  std::uint16_t rail = 0;
+  /// Null once the channel has gone.
+  connection* chan = nullptr;
+  /// The message of a send or a probe, and otherwise our side of the transfer.
+  std::span<std::byte> bytes;
+  buffer* send_buffer = nullptr;
+  /// The channel's `posted()` after this send, or 0 if the sink is not told of it.
+  std::uint64_t number = 0;
+
+  std::unique_ptr<registration> local;
+  const imported_memory* remote = nullptr;
+  std::uint64_t offset = 0;
+  transfer_sink* sink = nullptr;
+
+  /// For a fetch, which reads what the peer has offered.
+  placement offer{};
+  std::unique_ptr<imported_memory> imported;
+};
+
+/// A remote process. The libraries keep one connection to it, so all our channels to it share this
+/// entry, which outlives them.
+struct peer_entry {
+  std::string address;
+  /// The library's endpoint on each rail, or null if that rail does not reach the process.
+  std::vector<std::unique_ptr<peer>> peers;
+  std::vector<connection*> users;
+  linked_list<task> in_flight;
+};
+
+/// What the channels of one transport share. It polls the ports, hands their events to the
+/// channels, and owns the registered buffers. Only the holder of the progress lock may call it.
+class worker final : public memory_domain {
+public:
+  struct setup {
+    poller& owner;
+    source& transport;
+    std::string_view name;
+    port_list ports;
+    std::string secret;
+    /// How long the fabric may take to carry the first message.
+    duration timeout;
+  };
+
+  explicit worker(setup given);
+  worker(const worker&) = delete;
+  ~worker() override;
+
+  poller& owner() const { return setup_.owner; }
+  std::string_view name() const { return setup_.name; }
+  std::string_view secret() const { return setup_.secret; }
+  duration timeout() const { return setup_.timeout; }
+  port& rail(std::size_t index) const { return *setup_.ports[index]; }
+
+  bool poll();
+  bool arm();
+
+  result<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory) override;
+
+  // -- For the channels ---------------------------------------------------------------------------
+
+  /// Returns the ID under which messages reach `chan`.
+  std::uint32_t add_connection(connection& chan);
+  void remove_connection(connection& chan);
+  /// Null if no channel has that ID.
+  connection* find(std::uint32_t id) const;
+  connection_info info_for(std::uint32_t id) const;
+
+  outcome<peer_entry*> find_or_connect(const connection_info& theirs);
+
+  /// Stops all operations with that process, closes its channels, and erases the entry.
+  void disconnect(peer_entry& entry, const std::string& cause);
+
+  task& new_task(task::type kind, connection& chan);
+  void free(task& over);
+
+  /// Has `do_pending_work` of `chan` called after each poll, until it is idle.
+  void add_busy(connection& chan);
+
+  /// Limits the next sleep, for work that no descriptor announces.
+  void poll_again_soon();
+
+  /// Keeps a message's bytes for as long as its frame may be leased.
+  byte_view keep(std::vector<std::byte> message) { return kept_.emplace_back(std::move(message)); }
+
+  /// How many frames are leased. No port is polled meanwhile, as that would reuse their buffers.
+  int leases = 0;
+  buffer_pool send_buffers{largest_message, use::source};
+  buffer_pool bounce_buffers{bounce_size, use::shared};
+
+private:
+  struct table_entry {
+    std::uint32_t id;
+    connection* chan;
+  };
+
+  void on_message(byte_view message, std::size_t rail);
+  void on_other_event(const event& what, std::size_t rail);
+  void on_peer_failed(const event& what, std::size_t rail);
+  bool poll_other_rails();
+  bool do_pending_work(int frames_left);
+  void release_memory(task& over);
+
+  std::vector<table_entry> connections_;
+  port* first_;
+  std::vector<connection*> busy_;
+  std::vector<std::vector<std::byte>> kept_;
+  bool has_other_rails_;
+  int polls_to_skip_ = 0;
+  setup setup_;
+  std::vector<std::unique_ptr<watch>> descriptors_;
+  timer poll_timer_;
+  /// Why the transport can no longer be used.
+  std::string broken_;
+  std::deque<task> tasks_;
+  std::vector<task*> free_tasks_;
+  std::map<std::string, peer_entry> peers_;
+};
+
+} // namespace tutti::detail::fabric
