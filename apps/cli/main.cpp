@@ -1,8 +1,8 @@
 #include "apps/cli/hosts/agent.hpp"
-#include "apps/cli/info.hpp"
 #include "apps/cli/inspect/commands.hpp"
-#include "apps/cli/launch.hpp"
-#include "apps/cli/run_command.hpp"
+#include "apps/cli/inspect/info.hpp"
+#include "apps/cli/run/run_command.hpp"
+#include "apps/cli/run/supervisor.hpp"
 #include "apps/cli/script/script.hpp"
 #include "runtime/base/printable.hpp"
 
@@ -52,7 +52,7 @@ CLI::Option* add_seconds(CLI::App& command, const char* name, double& into, cons
   return command.add_option(name, into, help)->type_name("S")->check(check)->capture_default_str();
 }
 
-/// With the options that `top` and `dump` share.
+/// Adds a subcommand with the options that `top` and `dump` share.
 CLI::App* add_inspection(CLI::App& app, const char* name, const char* help,
                          tutti::cli::inspection& into) {
   auto* command = app.add_subcommand(name, help);
@@ -89,7 +89,7 @@ int main(int argc, char** argv) {
   });
 
   tutti::cli::run_command run{app};
-  // An empty group hides it from the help.
+  // An empty group hides the subcommand from the help.
   auto* agent_command =
       app.add_subcommand("agent", "What `tutti run` starts on each host")->group("");
 

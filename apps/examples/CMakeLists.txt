@@ -1,7 +1,11 @@
+find_package(ICU REQUIRED COMPONENTS uc)
+find_path(libcsv_headers csv.h REQUIRED)
+find_library(libcsv csv REQUIRED)
+
 # The parts of the demo that know nothing of ranks or actors, which the tests also call.
 add_library(kmeans_parts STATIC kmeans/clustering.cpp kmeans/csv.cpp kmeans/options.cpp)
-target_include_directories(kmeans_parts INTERFACE .)
-target_link_libraries(kmeans_parts PUBLIC tl::expected)
+target_include_directories(kmeans_parts INTERFACE . PRIVATE ${libcsv_headers})
+target_link_libraries(kmeans_parts PUBLIC tl::expected PRIVATE ICU::uc ${libcsv})
 
 add_executable(tutti-kmeans kmeans/main.cpp)
 target_link_libraries(tutti-kmeans PRIVATE kmeans_parts tutti::tutti)

@@ -73,7 +73,7 @@ result<std::string> given_secret(const config& values) {
   const auto reading = fmt::format("read {} (secret_file)", values.secret_file);
   if (!values.secret.empty())
     return failure(errc::invalid_setting, reading, "the setting secret is set too; keep one");
-  auto secret = read_text(values.secret_file).and_then(parse_secret);
+  auto secret = read_bytes(values.secret_file).and_then(parse_secret);
   if (!secret || secret->empty())
     return failure(errc::invalid_setting, reading, secret ? "the file is empty" : secret.error());
   return std::move(*secret);
@@ -86,9 +86,6 @@ result<void> apply_settings_file(const std::string& path, config& values) {
   const auto text = read_text(path);
   if (!text)
     return failure(errc::invalid_setting, "read " + path, text.error());
-  if (text->find('\0') != text->npos)
-    return failure(errc::invalid_setting, "read " + path,
-                   "the file is UTF-16 or binary; save it as UTF-8");
   toml::table table;
   try {
     table = parse_toml(*text);

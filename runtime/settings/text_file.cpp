@@ -2,18 +2,60 @@
 
 #include "runtime/base/os.hpp"
 
+#include <boost/config/helper_macros.hpp>
+
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <unicode/ucnv.h>
 #include <unistd.h>
 
 namespace tutti::detail {
 
-parsed<std::string> read_text(const std::string& path) {
-  constexpr std::size_t limit = 1 << 20;
+namespace {
+
+/// ICU is loaded on first use: linked in, it would add 0.4 ms to the start of every rank.
+constexpr const char* icu_library = "libicuuc.so." U_ICU_VERSION_SHORT;
+
+template <class Function>
+Function* icu_function(const char* name) {
+  static void* const library = ::dlopen(icu_library, RTLD_LAZY);
+  return library != nullptr ? reinterpret_cast<Function*>(::dlsym(library, name)) : nullptr;
+}
+
+parsed<std::string> to_utf8(std::string bytes) {
+  auto* const detect = icu_function<decltype(ucnv_detectUnicodeSignature)>(
+      BOOST_STRINGIZE(ucnv_detectUnicodeSignature));
+  auto* const convert = icu_function<decltype(ucnv_convert)>(BOOST_STRINGIZE(ucnv_convert));
+  if (detect == nullptr || convert == nullptr)
+    return tl::unexpected{std::string{"reading text needs ICU, and there is no "} + icu_library};
+  const auto size = static_cast<std::int32_t>(bytes.size());
+  std::int32_t mark = 0;
+  UErrorCode status = U_ZERO_ERROR;
+  const char* const encoding = detect(bytes.data(), size, &mark, &status);
+  if (encoding == nullptr)
+    return bytes;
+  std::string text(4 * bytes.size(), '\0');
+  text.resize(
+      convert("UTF-8", encoding, text.data(), 4 * size, &bytes[mark], size - mark, &status));
+  return text;
+}
+
+std::string with_unix_line_ends(std::string_view text) {
+  std::string unified;
+  for (std::size_t i = 0; i < text.size(); ++i)
+    if (!text.substr(i).starts_with("\r\n"))
+      unified += text[i] == '\r' ? '\n' : text[i];
+  return unified;
+}
+
+} // namespace
+
+parsed<std::string> read_bytes(const std::string& path, size_limit limit) {
   const unique_fd file{::open(path.c_str(), O_RDONLY | O_CLOEXEC)};
   if (!file)
     return tl::unexpected{errno_text()};
   std::string text;
-  for (char block[4096]; text.size() <= limit;) {
+  for (char block[4096]; text.size() <= limit.bytes;) {
     const auto got = ::read(file.get(), block, sizeof block);
     if (got == 0)
       return text;
@@ -22,7 +64,11 @@ parsed<std::string> read_text(const std::string& path) {
     else if (errno != EINTR)
       return tl::unexpected{errno_text()};
   }
-  return tl::unexpected<std::string>{"the file is larger than 1MiB"};
+  return tl::unexpected<std::string>{limit.message};
+}
+
+parsed<std::string> read_text(const std::string& path, size_limit limit) {
+  return read_bytes(path, limit).and_then(to_utf8).map(with_unix_line_ends);
 }
 
 std::string_view line_at(std::string_view text, std::size_t number) {

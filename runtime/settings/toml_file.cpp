@@ -54,7 +54,15 @@ toml::table parse_toml(std::string_view text) {
     throw toml::parse_error{"keys or values are nested more than 16 deep",
                             toml::source_position{static_cast<toml::source_index>(line), 1}};
   }
-  return toml::parse(text);
+  try {
+    return toml::parse(text);
+  } catch (const toml::parse_error& wrong) {
+    if (!wrong.description().ends_with(R"(saw '\u0000')"))
+      throw;
+    throw toml::parse_error{
+        "the file is UTF-16 without a byte-order mark, or binary; save it as UTF-8",
+        wrong.source()};
+  }
 }
 
 } // namespace tutti::detail

@@ -1,3 +1,4 @@
+#include "runtime/base/byte_io.hpp"
 #include "runtime/base/os.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
@@ -15,7 +16,7 @@ using namespace testing;
 
 namespace {
 
-/// Runs `script` as each rank. In it, `$0 STARTS EXCHANGES CARD_BYTES TIMEOUT_MS` bootstraps.
+/// Runs `script` as each rank. In it, `$0 STARTS EXCHANGES RECORD_BYTES TIMEOUT_MS` bootstraps.
 outcome run_ranks(int size, const std::string& script) {
   return run({tutti_command, "run", "-n", std::to_string(size), "sh", "-c", script,
               TUTTI_EXCHANGING_RANK});
@@ -41,7 +42,9 @@ struct socket_pair {
   }
 
   void greet(const launcher_protocol::greeting& hello = {.rank = 0, .size = 2}) const {
-    send(launcher_protocol::encode(hello));
+    byte_writer<std::string> packet;
+    packet.plain(hello);
+    send(packet.bytes);
   }
 
   auto bootstrap() const { return make_bootstrap({.size = 2, .launcher_fd = rank.get()}); }
@@ -61,7 +64,7 @@ TEST(bootstrap, alone_is_a_job_of_one_with_a_fresh_secret) {
   const auto job = make_bootstrap({}).value();
   EXPECT_EQ(job->rank(), 0);
   EXPECT_EQ(job->size(), 1);
-  EXPECT_THAT(job->exchange("card").value(), ElementsAre("card"));
+  EXPECT_THAT(job->exchange("record").value(), ElementsAre("record"));
   EXPECT_THAT(job->secret(), AllOf(SizeIs(32), Ne(make_bootstrap({}).value()->secret())));
 }
 
@@ -118,7 +121,7 @@ TEST(bootstrap, serves_a_thousand_starts_and_leaks_no_descriptor) {
   expect_one_secret(run_ranks(3, "exec $0 1000 2 20 60000"), 3);
 }
 
-TEST(bootstrap, carries_cards_from_empty_to_the_limit_for_one_program_after_another) {
+TEST(bootstrap, carries_records_from_empty_to_the_limit_for_one_program_after_another) {
   expect_one_secret(run_ranks(9, "$0 1 2 0 60000 && $0 1 2 65536 60000"), 18);
   EXPECT_THAT(run_ranks(2, "$0 1 1 65537 60000").out, HasSubstr("the limit is 65536"));
 }
@@ -148,7 +151,7 @@ TEST(bootstrap, names_the_ranks_that_are_late) {
                      "(start_failed: true, rank: 0)\n");
 }
 
-TEST(bootstrap, does_not_mix_the_cards_of_two_starts) {
+TEST(bootstrap, does_not_mix_the_records_of_two_starts) {
   // Rank 0 leaves its first start halfway. Rank 1 is told so, and both meet in the next.
   const auto job = run_ranks(2, "$0 1 $((TUTTI_RANK + 1)) 20 60000; $0 1 2 20 60000");
   EXPECT_EQ(job.status, 0);

@@ -2,8 +2,6 @@
 
 #include <gmock/gmock.h>
 
-#include <fstream>
-
 using namespace tutti::test;
 using namespace testing;
 using namespace std::string_literals;
@@ -17,8 +15,7 @@ outcome dry_run(std::vector<std::string> options) {
 
 outcome dry_run_of_file(const std::string& text) {
   const scratch_folder folder;
-  std::ofstream{folder.path + "/hosts"} << text;
-  return dry_run({"--hostfile", folder.path + "/hosts"});
+  return dry_run({"--hostfile", folder.write("hosts", text)});
 }
 
 /// What a dry run prints for ranks on these hosts.
@@ -41,6 +38,11 @@ TEST(host_file, means_the_same_however_it_was_saved) {
     EXPECT_EQ(end.out, placed_on({"n01", "n01", "n02", "n02"})) << text << end.err;
     EXPECT_EQ(end.status, 0);
   }
+}
+
+TEST(host_file, may_be_utf16_or_have_a_comment_in_latin1) {
+  for (const auto& text : {"\xff\xfen\0\r\0\n\0"s, "\xfe\xff\0n\0\n"s, "n # caf\xe9\n"s})
+    EXPECT_EQ(dry_run_of_file(text).out, placed_on({"n"}));
 }
 
 TEST(host_file, takes_ranges_addresses_and_users_in_the_order_given) {
@@ -105,7 +107,7 @@ TEST(names, with_control_characters_are_shown_as_plain_text) {
 
 TEST(host_file, that_cannot_be_one_is_named) {
   EXPECT_THAT(dry_run_of_file("# nothing\n").err, HasSubstr("/hosts: the file names no host"));
-  EXPECT_THAT(dry_run_of_file("\xff\xfen\0\n\0"s).err, HasSubstr("UTF-16"));
+  EXPECT_THAT(dry_run_of_file("n\0\n\0"s).err, HasSubstr("byte 0x00, which is not plain ASCII"));
   EXPECT_THAT(dry_run({"--hostfile", "/no/such"}).err, HasSubstr("/no/such: No such file"));
   EXPECT_THAT(dry_run({"--hostfile", "/"}).err, HasSubstr("Is a directory"));
 }

@@ -26,7 +26,7 @@ struct linked : TestWithParam<bool> {
     return words;
   }
 
-  static outcome play(const std::string& policy, const std::string& steps) {
+  static outcome run_steps(const std::string& policy, const std::string& steps) {
     return run(command(policy, "exec $0 join " + steps));
   }
 };
@@ -41,7 +41,8 @@ TEST_P(linked, nodes_hear_of_a_death_even_if_its_wrapper_lives_on) {
 }
 
 TEST_P(linked, node_that_opens_its_link_late_hears_of_earlier_deaths) {
-  const auto job = play("continue", "2:link 2:exit=0 1:link 1:hear=1 0:serve=300 0:link 0:hear=1");
+  const auto job =
+      run_steps("continue", "2:link 2:exit=0 1:link 1:hear=1 0:serve=300 0:link 0:hear=1");
   EXPECT_THAT(job.out, HasSubstr("0 hears of 2"));
 }
 
@@ -53,7 +54,7 @@ TEST_P(linked, nodes_hear_of_no_orderly_end_and_of_no_death_in_another_job) {
 }
 
 TEST_P(linked, exit_with_a_running_node_ends_the_job_under_abort) {
-  const auto job = play("abort", "link 2:exit=0 serve=100000");
+  const auto job = run_steps("abort", "link 2:exit=0 serve=100000");
   EXPECT_EQ(job.status, 1);
   EXPECT_THAT(job.err, ContainsRegex("rank 2 exited with status 0.* without stopping its node"));
 }
@@ -66,35 +67,35 @@ TEST_P(linked, wrapper_may_forgive_a_crash_but_does_not_hide_an_exit) {
 
 TEST_P(linked, exit_with_a_running_node_is_no_failure_under_the_other_policies) {
   for (const char* policy : {"continue", "restart"}) {
-    const auto job = play(policy, "link exit=0");
+    const auto job = run_steps(policy, "link exit=0");
     EXPECT_EQ(std::tuple(job.status, job.err), std::tuple(0, "")) << policy;
   }
-  EXPECT_EQ(play("abort", "link stop exit=0").status, 0);
+  EXPECT_EQ(run_steps("abort", "link stop exit=0").status, 0);
 }
 
 TEST_P(linked, frozen_rank_that_is_declared_dead_ends_the_job_under_abort) {
-  inherited_pipe family;
-  const auto job = play("abort", "link 2:" + freeze + " 0:declare=2 serve=100000");
+  inherited_pipe descendants;
+  const auto job = run_steps("abort", "link 2:" + freeze + " 0:declare=2 serve=100000");
   EXPECT_EQ(job.status, 128 + SIGKILL);
   EXPECT_THAT(job.err, HasSubstr("rank 2 was declared dead by the job"));
-  EXPECT_TRUE(family.heirs_are_gone());
+  EXPECT_TRUE(descendants.holders_are_gone());
 }
 
 TEST_P(linked, dead_rank_is_named_and_not_the_one_that_exits_on_hearing_of_it) {
-  const auto job = play("abort", "link 2:" + freeze + " 0:declare=2 0:exit=5 serve=100000");
+  const auto job = run_steps("abort", "link 2:" + freeze + " 0:declare=2 0:exit=5 serve=100000");
   EXPECT_EQ(job.status, 5);
   EXPECT_THAT(job.err, EndsWith("rank 2 was declared dead by the job\n"));
 }
 
 TEST_P(linked, job_does_not_wait_for_a_rank_that_froze_before_it_opened_its_link) {
-  const auto job = play("continue", "2:" + freeze + " link declare=2");
+  const auto job = run_steps("continue", "2:" + freeze + " link declare=2");
   EXPECT_EQ(job.status, 128 + SIGKILL);
   EXPECT_THAT(job.err, HasSubstr("rank 2 was declared dead by the job"));
 }
 
 TEST_P(linked, dead_rank_is_restarted_and_its_old_process_is_gone_from_any_group) {
   const scratch_folder folder;
-  const auto job = run(command("restart", "mkdir " + folder.path +
+  const auto job = run(command("restart", "mkdir " + folder.path() +
                                               "/$TUTTI_RANK 2>/dev/null || "
                                               "exec echo back; setsid -w $0 join link 2:" +
                                               freeze + " 0:serve=300 0:declare=2 hear=1; exit"));
@@ -103,7 +104,7 @@ TEST_P(linked, dead_rank_is_restarted_and_its_old_process_is_gone_from_any_group
 }
 
 TEST_P(linked, expelled_process_may_join_again) {
-  const auto job = play(
+  const auto job = run_steps(
       "continue",
       "link 2:expelled 2:stop 0:serve=200 0:declare=2 2:serve=1500 2:join 2:link 2:exit=0 hear=1");
   EXPECT_EQ(job.status, 0) << job.err;
@@ -111,7 +112,7 @@ TEST_P(linked, expelled_process_may_join_again) {
 }
 
 TEST_P(linked, expelled_process_that_exits_with_0_has_failed) {
-  const auto job = play("continue", "link 2:expelled");
+  const auto job = run_steps("continue", "link 2:expelled");
   EXPECT_EQ(job.status, 1);
   EXPECT_THAT(job.err, HasSubstr("rank 2 was declared dead by the job"));
 }
@@ -124,7 +125,7 @@ TEST_P(linked, side_that_needs_no_majority_is_spared) {
 
 TEST_P(linked, abort_ends_the_job_under_every_policy) {
   for (const char* policy : {"abort", "continue", "restart"}) {
-    const auto job = play(policy, "link 2:abort=7 serve=100000");
+    const auto job = run_steps(policy, "link 2:abort=7 serve=100000");
     EXPECT_EQ(job.status, 7) << policy;
     EXPECT_THAT(job.err, EndsWith("rank 2 aborted the job with status 7\n"));
   }
@@ -142,7 +143,7 @@ TEST(lost_host, is_no_proof_and_is_given_up_once_its_ranks_are_declared_dead) {
 }
 
 TEST(launcher, that_is_killed_whole_takes_wrapped_nodes_with_it) {
-  inherited_pipe family;
+  inherited_pipe descendants;
   child_process job{ranks(2, "setsid -w " TUTTI_SCRIPTED_RANK
                              " join link meet say=ready=$PPID serve=100000; exit")};
   const auto line = job.wait_for_line("ready=").value();
@@ -150,7 +151,7 @@ TEST(launcher, that_is_killed_whole_takes_wrapped_nodes_with_it) {
   job.send_signal(SIGSTOP);
   ::kill(std::stoi(line.substr(6)), SIGKILL);
   job.send_signal(SIGKILL);
-  EXPECT_TRUE(family.heirs_are_gone(default_timeout));
+  EXPECT_TRUE(descendants.holders_are_gone(default_timeout));
 }
 
 TEST(launcher, links_192_ranks_within_the_usual_limit_on_descriptors) {

@@ -12,9 +12,10 @@ using namespace testing;
 namespace {
 
 /// A rank with a child, and with one that has left its session and ignores what it can.
-const std::string family = "sleep 100 & "
-                           "setsid sh -c 'trap \"\" INT TERM HUP; echo ready $0; exec sleep 100' "
-                           "$PPID & wait";
+const std::string rank_with_children =
+    "sleep 100 & "
+    "setsid sh -c 'trap \"\" INT TERM HUP; echo ready $0; exec sleep 100' "
+    "$PPID & wait";
 
 /// Returns the rest of the last of `count` lines that say "ready".
 std::string await_ready(child_process& job, int count) {
@@ -67,18 +68,18 @@ TEST(run, starts_no_rank_if_the_hard_descriptor_limit_is_too_low) {
 TEST(run, leaves_nothing_on_disk) {
   const scratch_folder folder;
   const auto job = run(inside("cd $TMPDIR; exec \"$@\"", ranks(2, "ls -A")),
-                       {.environment = {{"TMPDIR", folder.path}, {"HOME", folder.path}}});
+                       {.environment = {{"TMPDIR", folder.path()}, {"HOME", folder.path()}}});
   EXPECT_EQ(job.status, 0);
   EXPECT_EQ(job.out, "");
-  EXPECT_TRUE(std::filesystem::is_empty(folder.path));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
 }
 
 TEST(failure, names_the_first_rank_and_ends_the_others) {
-  inherited_pipe lifeline;
+  inherited_pipe descendants;
   const auto job = run(ranks(3, "[ $TUTTI_RANK = 1 ] && { printf why >&2; exit 3; }; sleep 100"));
   EXPECT_EQ(job.status, 3);
   EXPECT_EQ(job.err, "why\ntutti: rank 1 exited with status 3\n");
-  EXPECT_TRUE(lifeline.heirs_are_gone());
+  EXPECT_TRUE(descendants.holders_are_gone());
 }
 
 TEST(failure, by_a_signal_gives_128_more) {
@@ -97,13 +98,13 @@ TEST(failure, of_a_killed_rank_outweighs_that_of_one_who_noticed_and_was_quicker
       { until grep -q zombie /proc/$$/status; do sleep 0.01; done; kill -CONT $PPID; } &
       kill -KILL $$)";
   const auto job =
-      run(inside("cd " + folder.path + "; mkfifo link; exec \"$@\"", ranks(2, script)));
+      run(inside("cd " + folder.path() + "; mkfifo link; exec \"$@\"", ranks(2, script)));
   EXPECT_EQ(job.status, 128 + SIGKILL);
   EXPECT_THAT(job.err, HasSubstr("rank 1 was killed"));
 }
 
 TEST(failure, sends_term_and_then_kill) {
-  inherited_pipe lifeline;
+  inherited_pipe descendants;
   child_process job{ranks(2, "trap 'echo got TERM' TERM; "
                              "[ $TUTTI_RANK = 0 ] && trap 'exit 4' USR1 || trap '' USR1; "
                              "sleep 100 & echo ready; wait; sleep 100")};
@@ -112,7 +113,7 @@ TEST(failure, sends_term_and_then_kill) {
   const auto end = job.wait();
   EXPECT_EQ(end.status, 4);
   EXPECT_THAT(end.out, HasSubstr("got TERM"));
-  EXPECT_TRUE(lifeline.heirs_are_gone());
+  EXPECT_TRUE(descendants.holders_are_gone());
 }
 
 TEST(failure, to_start_has_a_shells_status) {
@@ -138,29 +139,29 @@ TEST(on_failure, continue_lets_the_others_finish_and_still_fails) {
 
 TEST(on_failure, restart_succeeds_if_the_last_process_of_each_rank_does) {
   const scratch_folder folder;
-  inherited_pipe lifeline;
+  inherited_pipe descendants;
   const std::string script = R"(echo $TUTTI_RANK; [ $TUTTI_RANK = 0 ] && exit
       mkdir once 2>/dev/null && { sleep 100 & kill -KILL $$; }
       mkdir twice 2>/dev/null && { printf why >&2; exit 3; }; true)";
   const auto job = run(
-      inside("cd " + folder.path + "; exec \"$@\"", ranks(2, script, {"--on-failure=restart"})));
+      inside("cd " + folder.path() + "; exec \"$@\"", ranks(2, script, {"--on-failure=restart"})));
   EXPECT_EQ(job.status, 0);
   EXPECT_THAT(lines_of(job.out), UnorderedElementsAre("0", "1", "1", "1"));
   EXPECT_THAT(lines_of(job.err),
               UnorderedElementsAre("tutti: rank 1 was killed by signal 9 (Killed); restart 1 of 3",
                                    "why", "tutti: rank 1 exited with status 3; restart 2 of 3"));
-  EXPECT_TRUE(lifeline.heirs_are_gone());
+  EXPECT_TRUE(descendants.holders_are_gone());
 }
 
 TEST(on_failure, restart_ends_the_job_once_a_rank_has_used_up_its_restarts) {
-  inherited_pipe lifeline;
+  inherited_pipe descendants;
   const auto job = run(ranks(2, "[ $TUTTI_RANK = 1 ] && { echo try; exit 3; }; sleep 100",
                              {"--on-failure", "restart", "--max-restarts", "50"}));
   EXPECT_EQ(job.status, 3);
   EXPECT_THAT(lines_of(job.out), SizeIs(51));
   EXPECT_THAT(job.err,
               EndsWith("rank 1 exited with status 3, and has used up its restarts (50)\n"));
-  EXPECT_TRUE(lifeline.heirs_are_gone());
+  EXPECT_TRUE(descendants.holders_are_gone());
 }
 
 TEST(on_failure, restart_does_not_undo_a_signal_that_ends_the_job) {
@@ -178,18 +179,18 @@ TEST(on_failure, takes_only_options_that_fit) {
 }
 
 TEST(orphans, do_not_outlive_a_job_that_succeeds) {
-  inherited_pipe lifeline;
+  inherited_pipe descendants;
   EXPECT_EQ(run(ranks(2, "sleep 100 & setsid sleep 100 &")).status, 0);
-  EXPECT_TRUE(lifeline.heirs_are_gone());
+  EXPECT_TRUE(descendants.holders_are_gone());
 }
 
 TEST(orphans, do_not_outlive_a_launcher_that_is_told_to_end) {
-  inherited_pipe lifeline;
-  child_process job{ranks(2, family)};
+  inherited_pipe descendants;
+  child_process job{ranks(2, rank_with_children)};
   await_ready(job, 2);
   job.send_signal(SIGINT);
   EXPECT_EQ(job.wait().status, 128 + SIGINT);
-  EXPECT_TRUE(lifeline.heirs_are_gone());
+  EXPECT_TRUE(descendants.holders_are_gone());
 }
 
 TEST(orphans, in_a_group_of_their_own_are_warned_before_they_are_killed) {
@@ -202,12 +203,12 @@ TEST(orphans, in_a_group_of_their_own_are_warned_before_they_are_killed) {
 
 TEST(orphans, do_not_outlive_a_kill_of_the_launcher_its_group_or_its_supervisor) {
   for (const std::string victim : {"launcher", "group", "supervisor"}) {
-    inherited_pipe lifeline;
-    child_process job{inside("exec setsid \"$@\"", ranks(2, family))};
+    inherited_pipe descendants;
+    child_process job{inside("exec setsid \"$@\"", ranks(2, rank_with_children))};
     const pid_t supervisor = std::stoi(await_ready(job, 2));
     ::kill(victim == "launcher" ? job.pid() : victim == "group" ? -job.pid() : supervisor, SIGKILL);
     EXPECT_EQ(job.wait().status, 128 + SIGKILL) << victim;
-    EXPECT_TRUE(lifeline.heirs_are_gone(default_timeout)) << victim;
+    EXPECT_TRUE(descendants.holders_are_gone(default_timeout)) << victim;
   }
 }
 

@@ -1,4 +1,4 @@
-#include "examples/mortal_job.hpp"
+#include "examples/killable_job.hpp"
 #include "kmeans/csv.hpp"
 
 #include <gmock/gmock.h>
@@ -98,9 +98,9 @@ TEST(kmeans, finds_the_same_clusters_when_a_rank_is_killed) {
   ASSERT_EQ(unharmed.size(), 12U);
   for (const int victim : {0, 2}) {
     outcome ran;
-    // The job may end before the blow lands.
+    // The job may end before the kill arrives.
     for (int tries = 0; tries < 20 && ran.out.find("carrying on") == std::string::npos; ++tries) {
-      mortal_job job{4, {program, file.path, "-k", "12"}};
+      killable_job job{4, {program, file.path, "-k", "12"}};
       ASSERT_TRUE(job.process.wait_for_line("iteration   2"));
       job.kill(victim);
       ran = job.process.wait();
@@ -138,8 +138,11 @@ TEST(kmeans, tells_of_bad_input_once) {
 
 TEST(csv, reads_the_forms_that_people_save) {
   std::string utf16 = "\xff\xfe";
-  for (const char letter : "x\ty\r\n1.5\t-2\r\n3000\t4.25\r\n"s)
+  std::string utf16_big_endian = "\xfe\xff";
+  for (const char letter : "x\ty\r\n1.5\t-2\r\n3000\t4.25\r\n"s) {
     utf16 += {letter, '\0'};
+    utf16_big_endian += {'\0', letter};
+  }
   const std::vector<std::string> forms = {
       "1.5,-2\n3000,4.25",
       "x,y\n1.5,-2\n3e3,+4.25\n",
@@ -154,7 +157,10 @@ TEST(csv, reads_the_forms_that_people_save) {
       "x,note,y\n1.5,\"a, \"\"b\"\"\nc\",-2\n3000,5\" nail,4.25\n",
       ",x,y\n0,1.5,-2\n1,3000,4.25\n",
       "Survey\nname,x,y\na,1.5,-2\nb,3000,4.25\nTotal,3001.5,2.25\n",
-      utf16};
+      "x,note,y\n1.5,\"5\" nail,-2\n3000,\"a,b\",4.25\n",
+      "caf\xe9,y\n1.5,-2\n3000,4.25\n",
+      utf16,
+      utf16_big_endian};
   for (const auto& form : forms) {
     SCOPED_TRACE(form);
     const auto read = kmeans::read_csv(csv_file{form}.path);
@@ -178,6 +184,7 @@ TEST(csv, names_the_file_the_line_and_the_cause) {
       {"1,2\n3,1e200\n", ", line 2: column 2: \"1e200\" is too large"},
       {"\"a\nb\",1\nc,2\nd,x\n", ", line 4: column 2: \"x\" is not a number"},
       {"1,2\n\"3,4\n5,6\n", ", line 2: a quote is opened and never closed"},
+      {"a,1\n\"b,2\n\"c\",3\n", ", line 2: a quote is opened and never closed"},
       {"1,5;2\n3.5;4\n", ", line 2: column 1: \"3.5\" does not have the decimal comma"},
       {"1.234;2\n3;4\n", ", line 1: \"1.234\" may have decimals or thousands"}};
   for (const auto& [content, cause] : cases) {

@@ -1,4 +1,4 @@
-#include "examples/mortal_job.hpp"
+#include "examples/killable_job.hpp"
 
 #include <gmock/gmock.h>
 
@@ -42,9 +42,9 @@ TEST(kv, spreads_keys_over_the_shards_of_all_ranks) {
 }
 
 /// A store of five ranks, which all read one pipe.
-class mortal_store {
+class killable_store {
 public:
-  ~mortal_store() { std::filesystem::remove(path_); }
+  ~killable_store() { std::filesystem::remove(path_); }
 
   /// The line that answers it.
   std::string ask(const std::string& command) {
@@ -62,12 +62,12 @@ public:
 private:
   std::string path_ = testing::TempDir() + "kv-" + std::to_string(::getpid());
   int made_ = ::mkfifo(path_.c_str(), 0600);
-  mortal_job job_{5, {TUTTI_BIN_DIR "/tutti-kv"}, path_};
+  killable_job job_{5, {TUTTI_BIN_DIR "/tutti-kv"}, path_};
   std::ofstream commands_{path_};
 };
 
 TEST(kv, loses_no_key_when_a_rank_is_killed_and_then_the_one_that_reads) {
-  mortal_store store;
+  killable_store store;
   constexpr int keys = 40;
   for (int i = 0; i < keys; ++i)
     ASSERT_EQ(store.ask("put k" + std::to_string(i) + " v" + std::to_string(i)), "stored");

@@ -50,7 +50,7 @@ runs_the_demo() {
   clusters | diff expected -
 }
 
-# Five starts in each process, with cards that PMI-1 has to split, and one secret.
+# Five starts in each process, with address records that PMI-1 has to split, and one secret.
 starts_again() {
   ends_with 0 "$@" "$exchanging_rank" 5 2 3000 30000
   [[ $(sort out | uniq -c) =~ ^\ *4\ [0-9a-f]{64}$ ]]

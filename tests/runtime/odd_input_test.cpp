@@ -64,6 +64,31 @@ TEST(a_settings_file, may_have_any_number_of_dots_and_brackets_in_strings_and_co
                                                  "\"\nsecret = '''\n'" + marks + "'''")));
 }
 
+TEST(a_settings_file, means_the_same_in_utf16_and_with_any_line_ends) {
+  const scratch_folder folder;
+  std::string little = "\xff\xfe";
+  std::string big = "\xfe\xff";
+  for (const char latin1 : std::string{"# a\r\nplugin_path = 'caf\xe9'\r\n"}) {
+    little += {latin1, '\0'};
+    big += {'\0', latin1};
+  }
+  for (const std::string& text : {little, big, std::string{"# a\rplugin_path = 'caf\u00e9'\r"}}) {
+    settings values;
+    ASSERT_TRUE(values.load(folder.write("a.toml", text)));
+    EXPECT_THAT(report_settings(values), testing::Contains(testing::Truly([](const auto& each) {
+                  return each.value.find("caf\u00e9") != std::string::npos;
+                })));
+  }
+}
+
+TEST(a_secret_file, is_not_decoded_as_text) {
+  const scratch_folder folder;
+  config values;
+  const std::string secret = "\xff\xfe" + repeated("a\r\n", 8) + 'z';
+  values.secret_file = folder.write("secret", secret);
+  EXPECT_EQ(given_secret(values).value(), secret);
+}
+
 TEST(a_name, stays_plain_text_on_one_line_in_an_error) {
   EXPECT_THAT(settings{}.load("no\nsuch\x1b[2J").error().message(),
               HasSubstr(R"(read no\nsuch\x1b[2J: )"));

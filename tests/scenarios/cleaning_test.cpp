@@ -10,7 +10,8 @@ namespace tutti::test {
 namespace {
 
 /// Each rank leaves a process in a session of its own, which shares a lock.
-const std::string littering = "exec 9>lock; flock -s 9; setsid sleep 100 & echo >/dev/shm/$LITTER;";
+const std::string leaving_traces =
+    "exec 9>lock; flock -s 9; setsid sleep 100 & echo >/dev/shm/$SHM_NAME;";
 
 /// As in a container: a part of /proc is covered, so no other may be mounted.
 const std::vector<std::string> with_masked_proc{
@@ -18,7 +19,7 @@ const std::vector<std::string> with_masked_proc{
 
 struct a_run : with_namespaces {
   std::string job_that_then(const std::string& script) const {
-    return shell_job(2, littering + script, "hosts = 2\nenv.LITTER = '" + litter + "'");
+    return shell_job(2, leaving_traces + script, "hosts = 2\nenv.SHM_NAME = '" + shm_name + "'");
   }
 
   bool all_end_within(const char* seconds) const {
@@ -31,7 +32,7 @@ struct a_run : with_namespaces {
     return first;
   }
 
-  /// Starts a run, and returns once its ranks have littered.
+  /// Starts a run, and returns once its ranks have left their processes and files.
   void begin(const std::vector<std::string>& around = {}) {
     const auto job = job_that_then("echo up; sleep 100");
     script.emplace(joined(joined(around, {"sh", "-c", R"(exec "$@" 2>&1)", "sh"}),
@@ -41,16 +42,16 @@ struct a_run : with_namespaces {
     ASSERT_FALSE(all_end_within("0"));
   }
 
-  ~a_run() override { std::filesystem::remove("/dev/shm/" + litter); }
+  ~a_run() override { std::filesystem::remove("/dev/shm/" + shm_name); }
 
-  std::string litter = std::filesystem::path{folder.path()}.filename();
+  std::string shm_name = std::filesystem::path{folder.path()}.filename();
   std::optional<child_process> script;
 };
 
 TEST_F(a_run, leaves_nothing_when_it_ends) {
-  EXPECT_TRUE(ends_with(0, play(job_that_then("true"))));
+  EXPECT_TRUE(ends_with(0, run_scenario(job_that_then("true"))));
   EXPECT_TRUE(all_end_within("0"));
-  EXPECT_FALSE(std::filesystem::exists("/dev/shm/" + litter));
+  EXPECT_FALSE(std::filesystem::exists("/dev/shm/" + shm_name));
 }
 
 TEST_F(a_run, that_is_interrupted_shows_where_and_leaves_nothing) {
@@ -65,12 +66,12 @@ TEST_F(a_run, that_is_killed_leaves_nothing) {
   ASSERT_NO_FATAL_FAILURE(begin());
   script->send_signal(SIGKILL);
   EXPECT_TRUE(all_end_within("30"));
-  EXPECT_FALSE(std::filesystem::exists("/dev/shm/" + litter));
+  EXPECT_FALSE(std::filesystem::exists("/dev/shm/" + shm_name));
 }
 
 TEST_F(a_run, that_is_killed_leaves_no_process_where_it_can_have_no_pid_namespace) {
   ASSERT_NO_FATAL_FAILURE(begin(with_masked_proc));
-  EXPECT_TRUE(std::filesystem::exists("/dev/shm/" + litter)) << "it has a view of its own";
+  EXPECT_TRUE(std::filesystem::exists("/dev/shm/" + shm_name)) << "it has a view of its own";
   script->send_signal(SIGKILL);
   EXPECT_TRUE(all_end_within("30"));
 }

@@ -37,6 +37,13 @@ std::string replaced(std::string text, const std::string& from, const std::strin
   return text;
 }
 
+std::string as_utf16(const std::string& latin1) {
+  std::string bytes = "\xff\xfe";
+  for (const char letter : latin1)
+    bytes += {letter, '\0'};
+  return bytes;
+}
+
 TEST_F(a_saved_file, means_the_same_in_every_form) {
   for (const auto& text : {
            sample,
@@ -44,6 +51,8 @@ TEST_F(a_saved_file, means_the_same_in_every_form) {
            "\xef\xbb\xbf" + replaced(sample, "\n", "\r\n"),
            replaced(replaced(sample, R"(""")", "'''"), "\n", "\r\n"),
            replaced(sample, "]\n", "]\r\n"),
+           replaced(sample, "\n", "\r"),
+           as_utf16(replaced(sample, "é", "\xe9")),
            sample.substr(0, sample.size() - 1),
            "# A comment\n\nversion = 1\n" + sample + "\n\n  \n",
            replaced(sample, "}\n", "} \t# why\n"),
@@ -55,7 +64,7 @@ TEST_F(a_saved_file, means_the_same_in_every_form) {
            replaced(sample, "exit = { default = 0, 1 = \"SIGTERM\" }",
                     "[expect.exit]\n\"1\" = 'TERM'"),
        })
-    EXPECT_THAT(play(text).out,
+    EXPECT_THAT(run_scenario(text).out,
                 AllOf(HasSubstr("s.toml: café ("), HasSubstr("s  step 2, kill rank 1\n"),
                       HasSubstr(": rank 1 was killed by SIGKILL; expected SIGTERM\ntimeline")))
         << text;
@@ -98,12 +107,11 @@ TEST_F(a_file, with_a_mistake_is_refused_with_the_line_and_the_cause) {
             ":19: expect.exit.1: 'SIGTREM' is not a signal; did you mean 'SIGTERM'"},
            {"default = 0", "default = 256", "'256' is out of range"},
            {"default = 0", "0-1 = 0", "rank 1 is under '0-1' already"},
-           {"\n", "\r", "; save the file with LF or CRLF"},
            {"ranks = 2", "ranks\u00a0= 2", "; the line has a no-break space"},
            {"é", "\xe9", ":1: "},
-           {"name", std::string{"\xff\xfen\0", 4}, ":1: the file is UTF-16"},
+           {"name", std::string{"n\0a\0", 4}, ":1: the file is UTF-16 without a byte-order mark"},
            {sample, "", ":1: there is no [job]"}})
-    EXPECT_TRUE(ends_with(2, play(replaced(sample, from, to)), complaint));
+    EXPECT_TRUE(ends_with(2, run_scenario(replaced(sample, from, to)), complaint));
 
   const auto job = shell_job(2, "true", "hosts = 2");
   for (const auto& [action, complaint] : std::vector<std::array<std::string, 2>>{
@@ -119,7 +127,7 @@ TEST_F(a_file, with_a_mistake_is_refused_with_the_line_and_the_cause) {
            {"delay = { time = '1s', to = 2 }", "step.delay.to: there is no host 2"},
            {"reset = { from = 0 }", "unknown key 'from'"},
            {"heal = false", "write it as heal = {}"}})
-    EXPECT_TRUE(ends_with(2, play(job + steps({action})), complaint));
+    EXPECT_TRUE(ends_with(2, run_scenario(job + steps({action})), complaint));
 }
 
 TEST_F(a_file, that_is_large_and_senseless_is_refused_in_a_short_line) {
@@ -141,30 +149,32 @@ TEST_F(a_file, that_is_large_and_senseless_is_refused_in_a_short_line) {
            job + "]\n[expect.output]\n'" + times(50'000, "0,") + "0' = [" + times(50'000, "1,") +
                "]",
        }) {
-    const auto ran = play(text);
+    const auto ran = run_scenario(text);
     EXPECT_EQ(ran.status, 2) << text.substr(0, 80);
     EXPECT_LT(ran.err.size(), 1000U) << text.substr(0, 80);
   }
 }
 
 TEST_F(a_saved_file, has_a_name_of_plain_text_in_the_report) {
-  const auto ran = play(R"(name = "a\nPASS \u001b[2J")" + ('\n' + shell_job(1, "true")));
+  const auto ran = run_scenario(R"(name = "a\nPASS \u001b[2J")" + ('\n' + shell_job(1, "true")));
   EXPECT_EQ(lines_of(ran.out).size(), 1U);
   EXPECT_THAT(ran.out, Not(HasSubstr("\x1b")));
 }
 
 TEST_F(a_file, that_is_bad_keeps_all_from_running_and_is_in_the_report) {
-  const auto ran = play(shell_job(1, "touch ran"), {folder.path() + "/absent.toml", folder.path(),
-                                                    "--junit", folder.path() + "/r.xml"});
+  const auto ran =
+      run_scenario(shell_job(1, "touch ran"), {folder.path() + "/absent.toml", folder.path(),
+                                               "--junit", folder.path() + "/r.xml"});
   EXPECT_TRUE(ends_with(2, ran, "absent.toml: No such file"));
   EXPECT_FALSE(std::filesystem::exists(folder.path() + "/ran"));
   EXPECT_THAT(contents_of("r.xml"), HasSubstr(R"(errors="2")"));
 }
 
 TEST_F(a_file, is_not_overwritten_by_the_report) {
-  EXPECT_TRUE(ends_with(2, play(sample, {"--junit", folder.write("other.toml", sample)})));
+  EXPECT_TRUE(ends_with(2, run_scenario(sample, {"--junit", folder.write("other.toml", sample)})));
   EXPECT_EQ(contents_of("other.toml"), sample);
-  EXPECT_TRUE(ends_with(2, play(sample, {"--junit", folder.path() + "/no/r.xml"}), "No such file"));
+  EXPECT_TRUE(
+      ends_with(2, run_scenario(sample, {"--junit", folder.path() + "/no/r.xml"}), "No such file"));
 }
 
 } // namespace

@@ -22,10 +22,11 @@ struct a_network : with_namespaces {
   }
 
   testing::AssertionResult holds() const {
-    return ends_with(0, play("[job]\nranks = 3\nhosts = 3\ncommand = ['python3', '" TUTTI_SCENARIOS
-                             "/probe.py'" +
-                             orders + "]\n" + steps({"wait = { rank = 'all', output = 'up' }"}) +
-                             text + steps({"kill.rank = 'all'"}) + "[expect]\nexit = 'any'"));
+    return ends_with(
+        0, run_scenario("[job]\nranks = 3\nhosts = 3\ncommand = ['python3', '" TUTTI_SCENARIOS
+                        "/probe.py'" +
+                        orders + "]\n" + steps({"wait = { rank = 'all', output = 'up' }"}) + text +
+                        steps({"kill.rank = 'all'"}) + "[expect]\nexit = 'any'"));
   }
 
   std::string text;

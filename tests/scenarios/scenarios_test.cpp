@@ -19,7 +19,8 @@ struct stored_scenario : with_namespaces {
   environment variables;
 };
 
-void enrol(const std::string& folder, const std::string& suite, const environment& variables) {
+void register_folder(const std::string& folder, const std::string& suite,
+                     const environment& variables) {
   for (const auto& entry : std::filesystem::directory_iterator{folder})
     if (const auto& file = entry.path(); file.extension() == ".toml")
       testing::RegisterTest(
@@ -27,10 +28,11 @@ void enrol(const std::string& folder, const std::string& suite, const environmen
           [file, variables]() -> with_namespaces* { return new stored_scenario{file, variables}; });
 }
 
-[[maybe_unused]] const bool enrolled = [] {
-  enrol(TUTTI_SCENARIOS, "stored", {});
+[[maybe_unused]] const bool registered = [] {
+  register_folder(TUTTI_SCENARIOS, "stored", {});
   for (const route& each : over_every_route::routes())
-    enrol(TUTTI_SCENARIOS "/every_route", std::string{"over_"} + each.name, each.variables);
+    register_folder(TUTTI_SCENARIOS "/every_route", std::string{"over_"} + each.name,
+                    each.variables);
   return true;
 }();
 

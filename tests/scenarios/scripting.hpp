@@ -32,7 +32,8 @@ struct with_files : testing::Test {
     return options;
   }
 
-  outcome play(const std::string& text, const std::vector<std::string>& options = {}) const {
+  outcome run_scenario(const std::string& text,
+                       const std::vector<std::string>& options = {}) const {
     return run(command_for(text, options));
   }
 
@@ -44,7 +45,7 @@ struct with_files : testing::Test {
   scratch_folder folder;
 };
 
-/// For those that run them too.
+/// For tests that also run scenarios.
 struct with_namespaces : with_files {
   void SetUp() override {
     if (const auto why = no_namespaces())

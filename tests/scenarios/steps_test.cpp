@@ -10,7 +10,7 @@ using a_scenario = with_namespaces;
 const std::string carry_on = "on_failure = 'continue'";
 
 TEST_F(a_scenario, deals_ranks_out_to_hosts_with_no_way_out_and_gives_each_its_command) {
-  EXPECT_TRUE(ends_with(0, play(R"toml(
+  EXPECT_TRUE(ends_with(0, run_scenario(R"toml(
 [job]
 ranks = 5
 hosts = 3
@@ -35,29 +35,32 @@ trap 'exit 7' TERM; echo up; while :; do sleep 5 & wait; done)",
                              carry_on);
   const std::string ask = "signal = { rank = 0, signal = 'USR1' }";
   EXPECT_TRUE(ends_with(
-      0, play(job +
-              steps({"wait = { rank = 'all', output = 'up' }", "pause = { rank = 1 }", ask,
-                     "wait = { rank = 0, output = 'is T' }", "resume = { rank = 1 }", ask,
-                     "wait = { output = 'is [RSD]' }", "restart = { rank = 1 }",
-                     "wait = { rank = 1, output = 'up' }", "signal = { rank = 1, signal = 15 }",
-                     "wait = { rank = 1, exit = 7 }", "restart = { rank = 1 }",
-                     "kill = { rank = 1 }", "kill = { rank = 'all' }"}) +
-              "[expect]\nexit = 'SIGKILL'")));
+      0, run_scenario(
+             job +
+             steps({"wait = { rank = 'all', output = 'up' }", "pause = { rank = 1 }", ask,
+                    "wait = { rank = 0, output = 'is T' }", "resume = { rank = 1 }", ask,
+                    "wait = { output = 'is [RSD]' }", "restart = { rank = 1 }",
+                    "wait = { rank = 1, output = 'up' }", "signal = { rank = 1, signal = 15 }",
+                    "wait = { rank = 1, exit = 7 }", "restart = { rank = 1 }",
+                    "kill = { rank = 1 }", "kill = { rank = 'all' }"}) +
+             "[expect]\nexit = 'SIGKILL'")));
 }
 
 TEST_F(a_scenario, treats_a_failure_as_the_launcher_does) {
   const std::string script = "[ $TUTTI_RANK = 0 ] && exec sleep 60; echo try; exit 3";
-  EXPECT_TRUE(
-      ends_with(0, play(shell_job(2, script) + "[expect]\nexit = { 0 = 'TERM', 1 = 'failure' }")));
+  EXPECT_TRUE(ends_with(
+      0, run_scenario(shell_job(2, script) + "[expect]\nexit = { 0 = 'TERM', 1 = 'failure' }")));
   const auto restarting = shell_job(2, script, "on_failure = 'restart'\nmax_restarts = 1");
   const std::string again = "wait = { rank = 1, output = 'try' }";
   const std::string expect = "[expect]\nexit = [3, 'SIGTERM']";
-  EXPECT_TRUE(ends_with(0, play(restarting + steps({again, again}) + expect)));
-  EXPECT_TRUE(ends_with(1, play(restarting + steps({again, again, again}) + expect), "step 3"));
+  EXPECT_TRUE(ends_with(0, run_scenario(restarting + steps({again, again}) + expect)));
+  EXPECT_TRUE(
+      ends_with(1, run_scenario(restarting + steps({again, again, again}) + expect), "step 3"));
 }
 
 TEST_F(a_scenario, partitions_drops_and_heals) {
-  // At each cue rank 0 sends 400 datagrams, which the other hosts count as having found no port.
+  // At each SIGUSR1 rank 0 sends 400 datagrams, which the other hosts count as having found no
+  // port.
   folder.write("rank.sh", R"sh(
 count() { grep -m2 Udp: /proc/net/snmp | tail -1 | cut -d' ' -f3; }
 send() { for i in {1..400}; do
@@ -79,7 +82,8 @@ while :; do sleep 60 & wait; done)sh");
                "wait = { rank = 0, output = 'sent' }", "signal = { rank = '1-2', signal = 'USR2' }",
                "wait = { rank = 1, output = '^got " + first + "$', within = '20s' }",
                "wait = { rank = 2, output = '^got " + second + "$', within = '20s' }"});
-  EXPECT_TRUE(ends_with(0, play(text + steps({"kill.rank = 'all'"}) + "[expect]\nexit = 'any'")));
+  EXPECT_TRUE(
+      ends_with(0, run_scenario(text + steps({"kill.rank = 'all'"}) + "[expect]\nexit = 'any'")));
 }
 
 TEST_F(a_scenario, fails_for_each_thing_that_does_not_hold) {
@@ -111,31 +115,33 @@ TEST_F(a_scenario, fails_for_each_thing_that_does_not_hold) {
            {"timeout = '50ms'\n" + shell_job(1, "yes") + steps({"wait.output = 'n'"}), "timeout"},
            {shell_job(1, "exit 137") + "[expect]\nexit = 'SIGKILL'", "137; expected SIGKILL"},
            {"[job]\nranks = 1\ncommand = ['./absent']", "could not start './absent'"}})
-    EXPECT_TRUE(ends_with(1, play(text), complaint)) << text;
+    EXPECT_TRUE(ends_with(1, run_scenario(text), complaint)) << text;
 }
 
 TEST_F(a_scenario, matches_any_bytes_long_lines_and_a_last_line_without_its_end) {
   const auto job = shell_job(1, R"(printf 'a\377\0b caf\303\251\r\n'
 head -c 500000 /dev/zero | tr '\0' x; printf 'y\nlast')");
-  EXPECT_TRUE(ends_with(0, play(job + steps({"wait.output = 'b caf.$'", "wait.output = '^x.*y$'",
+  EXPECT_TRUE(
+      ends_with(0, run_scenario(job + steps({"wait.output = 'b caf.$'", "wait.output = '^x.*y$'",
                                              "wait.output = '^last$'"}))));
 }
 
 TEST_F(a_scenario, is_repeated_and_reported) {
   const auto job = shell_job(1, R"(echo >>runs; printf '<\033\377&\n'; [ $(wc -l <runs) != 2 ])");
-  const auto ran = play("name = 'a \"flaky\" one'\n" + job,
-                        {"--repeat", "3", "--junit", folder.path() + "/r.xml", "--verbose"});
+  const auto ran =
+      run_scenario("name = 'a \"flaky\" one'\n" + job,
+                   {"--repeat", "3", "--junit", folder.path() + "/r.xml", "--verbose"});
   EXPECT_TRUE(ends_with(1, ran, "1 of 3 runs failed"));
   EXPECT_THAT(ran.err, HasSubstr("s  [0] <"));
   EXPECT_THAT(contents_of("r.xml"),
               AllOf(HasSubstr(R"(<testsuites tests="3" failures="1" errors="0")"),
-                    ContainsRegex("a &#34;flaky&#34; one .run 2.\"[^>]*\">\n +<failure message="),
-                    HasSubstr("&#60;\\x1b\xef\xbf\xbd&#38;\n")));
+                    ContainsRegex("a &quot;flaky&quot; one .run 2.\"[^>]*\">\n +<failure message="),
+                    HasSubstr("&lt;\\x1b\xef\xbf\xbd&amp;\n")));
 }
 
 TEST_F(a_scenario, that_fails_does_not_keep_the_next_from_running) {
   const auto second = folder.write("second.toml", shell_job(1, "true"));
-  EXPECT_TRUE(ends_with(1, play(shell_job(1, "false"), {second}), "1 passed, 1 failed"));
+  EXPECT_TRUE(ends_with(1, run_scenario(shell_job(1, "false"), {second}), "1 passed, 1 failed"));
 }
 
 } // namespace

@@ -1,7 +1,6 @@
 #include "apps/cli/hosts/host_link.hpp"
 
-#include "apps/cli/pipes.hpp"
-#include "runtime/bootstrap/launcher_protocol.hpp"
+#include "apps/cli/process/pipes.hpp"
 
 namespace tutti::cli {
 namespace {
@@ -9,8 +8,8 @@ namespace {
 using namespace std::chrono_literals;
 using std::chrono::steady_clock;
 
-struct frame_head {
-  link_word word;
+struct frame_header {
+  frame_kind kind;
   std::uint32_t id;
   std::int32_t value;
   std::uint32_t body_bytes;
@@ -39,56 +38,54 @@ std::optional<std::string> host_link::next_line() {
 void host_link::send(const link_frame& frame) {
   if (!out_)
     return;
-  unsent_ += detail::launcher_protocol::encode(
-      frame_head{frame.word, frame.id, frame.value, static_cast<std::uint32_t>(frame.body.size())});
-  unsent_ += frame.body;
-  next_beat_ = steady_clock::now() + std::min<std::chrono::milliseconds>(1s, timeout_ / 4);
+  detail::byte_writer<std::string> header;
+  header.plain(frame_header{frame.kind, frame.id, frame.value,
+                            static_cast<std::uint32_t>(frame.body.size())});
+  unsent_.append(header.bytes).append(frame.body);
+  next_heartbeat_ = steady_clock::now() + std::min<std::chrono::milliseconds>(1s, timeout_ / 4);
 }
 
 std::optional<link_frame> host_link::next_frame() {
-  auto rest = std::string_view{received_}.substr(taken_);
-  const auto head = detail::launcher_protocol::take<frame_head>(rest);
-  garbled_ |= head && (head->word > link_word::farewell || head->body_bytes > longest_body);
-  if (!head || garbled_ || rest.size() < head->body_bytes)
+  detail::byte_reader in{std::string_view{received_}.substr(taken_)};
+  frame_header header{};
+  if (!in.plain(header))
     return {};
-  taken_ += sizeof(frame_head) + head->body_bytes;
-  return link_frame{head->word, head->id, head->value, rest.substr(0, head->body_bytes)};
+  garbled_ |= header.kind > frame_kind::goodbye || header.body_bytes > longest_body;
+  if (garbled_ || in.rest.size() < header.body_bytes)
+    return {};
+  taken_ += sizeof header + header.body_bytes;
+  return link_frame{header.kind, header.id, header.value, in.rest.substr(0, header.body_bytes)};
 }
 
-void host_link::watch(watch_list& watched) const {
+void host_link::watch(event_loop& loop) const {
   if (!in_)
     return;
-  watched.add(in_.get(), POLLIN);
+  loop.watch(in_.get(), POLLIN);
   if (!unsent_.empty())
-    watched.add(out_.get(), POLLOUT);
-  watched.wake_at(heard_ + timeout_);
-  if (next_beat_ && out_)
-    watched.wake_at(*next_beat_);
+    loop.watch(out_.get(), POLLOUT);
+  loop.wake_at(last_received_ + timeout_);
+  if (next_heartbeat_ && out_)
+    loop.wake_at(*next_heartbeat_);
 }
 
 bool host_link::receive() {
-  if (!in_)
+  read_buffer buffer;
+  const auto got = read_available(in_, buffer);
+  if (got.empty())
     return false;
-  char block[64 << 10];
-  const auto got = ::read(in_.get(), block, sizeof block);
-  if (got <= 0) {
-    if (got == 0 || errno != EAGAIN)
-      in_ = {};
-    return false;
-  }
-  received_.erase(0, std::exchange(taken_, 0)).append(block, got);
-  heard_ = steady_clock::now();
+  received_.erase(0, std::exchange(taken_, 0)).append(got);
+  last_received_ = steady_clock::now();
   return true;
 }
 
 void host_link::flush() {
-  if (next_beat_ && steady_clock::now() >= *next_beat_)
-    send({link_word::beat});
+  if (next_heartbeat_ && steady_clock::now() >= *next_heartbeat_)
+    send({frame_kind::heartbeat});
   if (unsent_.empty())
     return;
   if (const auto sent = ::write(out_.get(), unsent_.data(), unsent_.size()); sent >= 0) {
     unsent_.erase(0, sent);
-  } else if (errno != EAGAIN) { // What the other side said before it left is still to be read.
+  } else if (errno != EAGAIN) { // What the other side sent before it left can still be read.
     out_ = {};
     unsent_.clear();
   }

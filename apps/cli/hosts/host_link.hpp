@@ -4,39 +4,38 @@
 // the remote shell. The launcher sends a line for `sh`, which becomes the agent. The agent answers
 // with `agent_greeting`, and all the rest is frames, little-endian.
 
-#include "apps/cli/crew.hpp"
+#include "apps/cli/process/event_loop.hpp"
+#include "runtime/base/byte_io.hpp"
 
-#include <bit>
 #include <cstdint>
+#include <string>
 
 namespace tutti::cli {
 
-static_assert(std::endian::native == std::endian::little);
-
-/// Followed by the version and a newline.
+/// The agent's first line is this, and then the version.
 inline constexpr std::string_view agent_greeting = "tutti-agent speaks version ";
 inline constexpr std::string_view agent_version = "2";
 
-enum class link_word : std::uint32_t {
-  /// Either side is still there.
-  beat,
+enum class frame_kind : std::uint32_t {
+  /// The sender is still there.
+  heartbeat,
 
-  // Of the tunnel `id`. Each direction numbers its own.
+  // These concern the tunnel `id`. Each direction numbers its own tunnels.
   data,
   end,
-  credit,    ///< The sink has written `value` more bytes.
-  impatient, ///< Whoever reads from the sink has shut its side of that socket.
-  abandoned, ///< It has gone.
+  credit,      ///< The sink has written `value` more bytes.
+  half_closed, ///< The sink's reader has shut its side of that socket.
+  sink_closed, ///< The sink's reader has gone.
 
   // To the agent. The first three come before `job`, and the others after it.
   argument,
   variable,
   directory,
-  job,   ///< The body is `job_terms`.
+  job,   ///< The body is `job_parameters`.
   start, ///< Rank `id`, whose output takes three tunnels from `value`. The body is its greeting.
   signal_ranks,
   signal_groups,
-  warn,
+  terminate,
   ended,     ///< The body is the `node_name` of one whose process has ended on another host.
   tell_dead, ///< The body is a `node_name`.
   kill_rank, ///< Rank `id`.
@@ -48,13 +47,13 @@ enum class link_word : std::uint32_t {
   request, ///< A packet of rank `id` for the exchange server, to be answered in tunnel `value`.
   report,  ///< The body is a `node_report`.
   idle,    ///< No process is left of the first `value` starts.
-  farewell,
+  goodbye,
 };
 
-/// The launcher's standard input.
+/// The tunnel that carries the launcher's standard input.
 inline constexpr std::uint32_t input_tunnel = 0;
 
-struct job_terms {
+struct job_parameters {
   std::int32_t size;
   std::int32_t on_failure;
   std::int32_t bind;
@@ -64,41 +63,49 @@ struct job_terms {
 };
 
 struct link_frame {
-  link_word word;
+  frame_kind kind;
   std::uint32_t id = 0;
   std::int32_t value = 0;
   std::string_view body;
 };
 
-/// One end of that conversation. It never blocks.
+/// One end of the connection between the launcher and an agent. It never blocks.
 class host_link {
 public:
   host_link(detail::unique_fd in, detail::unique_fd out, std::chrono::seconds timeout);
 
   void set_timeout(std::chrono::seconds timeout) { timeout_ = timeout; }
 
-  /// For what comes before the frames.
+  /// These two are for the lines of text that come before the frames.
   void send_text(std::string_view text) { unsent_ += text; }
   std::optional<std::string> next_line();
 
-  /// The first frame also starts the beats.
+  /// Queues a frame for `flush`. The first frame also starts the heartbeats.
   void send(const link_frame& frame);
 
-  /// Its body lasts until the next `receive`.
+  /// Sends a frame whose body is the bytes of `value`.
+  template <class T>
+  void send_value(frame_kind kind, const T& value) {
+    detail::byte_writer<std::string> body;
+    body.plain(value);
+    send({.kind = kind, .body = body.bytes});
+  }
+
+  /// The next whole frame that has come. Its body is valid until the next `receive`.
   std::optional<link_frame> next_frame();
 
-  void watch(watch_list& watched) const;
+  void watch(event_loop& loop) const;
 
   /// Reads some of what has come. Returns whether there was any.
   bool receive();
 
-  /// Writes what it can, and a beat if one is due.
+  /// Writes what it can, and a heartbeat if one is due.
   void flush();
   bool flushed() const { return unsent_.empty(); }
 
   /// Whether nothing more will come.
   bool ended() const { return !in_; }
-  bool silent() const { return std::chrono::steady_clock::now() > heard_ + timeout_; }
+  bool silent() const { return std::chrono::steady_clock::now() > last_received_ + timeout_; }
   bool garbled() const { return garbled_; }
 
   void close();
@@ -107,8 +114,8 @@ private:
   detail::unique_fd in_;
   detail::unique_fd out_;
   std::chrono::milliseconds timeout_;
-  std::chrono::steady_clock::time_point heard_ = std::chrono::steady_clock::now();
-  std::optional<std::chrono::steady_clock::time_point> next_beat_;
+  std::chrono::steady_clock::time_point last_received_ = std::chrono::steady_clock::now();
+  std::optional<std::chrono::steady_clock::time_point> next_heartbeat_;
   std::string received_;
   /// How much of `received_` has been handed out.
   std::size_t taken_ = 0;

@@ -1,13 +1,13 @@
 #include "apps/cli/hosts/host_list.hpp"
 
-#include "runtime/base/os.hpp"
 #include "runtime/base/printable.hpp"
+#include "runtime/settings/text_file.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>
-#include <fstream>
+#include <utility>
 
 #include <arpa/inet.h>
 
@@ -19,12 +19,13 @@ using names = std::vector<std::string>;
 /// No job has more ranks.
 constexpr int most_slots = 0xffff;
 constexpr std::size_t longest_name = 300;
-constexpr std::size_t largest_host_file = 16 << 20;
+constexpr detail::size_limit host_file_limit{16 << 20,
+                                             "the file is too large to be a list of hosts"};
 
 constexpr std::string_view blanks = " \t\f\v";
 constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
 
-/// Views are pieces of the input, which may be of any length.
+/// Shortens a view for a message, since views are pieces of the input, which may be of any length.
 template <class T>
 auto for_message(const T& value) {
   if constexpr (std::is_same_v<T, std::string_view>)
@@ -34,7 +35,7 @@ auto for_message(const T& value) {
 }
 
 template <class... Args>
-tl::unexpected<std::string> mistake(fmt::format_string<Args...> words, Args&&... args) {
+tl::unexpected<std::string> bad_input(fmt::format_string<Args...> words, Args&&... args) {
   return tl::unexpected{fmt::format(fmt::runtime(words), for_message(args)...)};
 }
 
@@ -71,10 +72,10 @@ std::optional<int> as_number(std::string_view text) {
   return value;
 }
 
-or_mistake<int> parse_slots(std::string_view text) {
+parsed<int> parse_slots(std::string_view text) {
   const int slots = as_number(text).value_or(0);
   if (slots < 1 || slots > most_slots)
-    return mistake("'{}' is not a number of slots from 1 to {}", text, most_slots);
+    return bad_input("'{}' is not a number of slots from 1 to {}", text, most_slots);
   return slots;
 }
 
@@ -84,7 +85,7 @@ bool is_ipv6(std::string_view text) {
 }
 
 /// What "01-03,07" stands for. A number is as wide as the first of its range.
-or_mistake<names> expand_ranges(std::string_view text) {
+parsed<names> expand_ranges(std::string_view text) {
   names numbers;
   do {
     auto range = take_until(text, ",");
@@ -93,9 +94,9 @@ or_mistake<names> expand_ranges(std::string_view text) {
     const auto first = as_number(low);
     const auto last = take_letter(range, '-') ? as_number(range) : first;
     if (!first || !last || *first > *last)
-      return mistake("'{}' is not a number, or a rising range such as 01-03", whole);
+      return bad_input("'{}' is not a number, or a rising range such as 01-03", whole);
     if (*last - *first >= most_slots - std::ssize(numbers))
-      return mistake("'{}' makes more than {} hosts", whole, most_slots);
+      return bad_input("'{}' makes more than {} hosts", whole, most_slots);
     for (std::int64_t number = *first; number <= *last; ++number)
       numbers.push_back(fmt::format("{:0{}}", number, low.size()));
   } while (take_letter(text, ','));
@@ -103,18 +104,18 @@ or_mistake<names> expand_ranges(std::string_view text) {
 }
 
 /// The names that `pattern` stands for, with its last range changing fastest.
-or_mistake<names> expand_pattern(std::string_view pattern) {
+parsed<names> expand_pattern(std::string_view pattern) {
   const auto open = pattern.find('[');
   if (open == pattern.npos)
     return names{std::string{pattern}};
   const auto close = pattern.find(']', open);
   if (close == pattern.npos)
-    return mistake("'{}' lacks a ']'", pattern);
+    return bad_input("'{}' lacks a ']'", pattern);
   const auto inside = pattern.substr(open + 1, close - open - 1);
   const bool address = inside.find(':') != inside.npos;
   if (address &&
       (!is_ipv6(inside) || close + 1 != pattern.size() || (open != 0 && pattern[open - 1] != '@')))
-    return mistake("'{}' is not an IPv6 address in brackets", pattern);
+    return bad_input("'{}' is not an IPv6 address in brackets", pattern);
   const auto middles = address ? names{std::string{inside}} : expand_ranges(inside);
   if (!middles)
     return middles;
@@ -122,7 +123,7 @@ or_mistake<names> expand_pattern(std::string_view pattern) {
   if (!ends)
     return ends;
   if (middles->size() * ends->size() > most_slots)
-    return mistake("'{}' makes more than {} hosts", pattern, most_slots);
+    return bad_input("'{}' makes more than {} hosts", pattern, most_slots);
   names all;
   for (const auto& middle : *middles)
     for (const auto& end : *ends)
@@ -130,7 +131,7 @@ or_mistake<names> expand_pattern(std::string_view pattern) {
   return all;
 }
 
-/// At least the length of each name that `pattern` stands for, found without making any.
+/// An upper bound on the length of the names that `pattern` stands for, found without making any.
 std::size_t longest_expansion(std::string_view pattern) {
   std::size_t total = 0;
   bool inside = false;
@@ -150,22 +151,22 @@ std::size_t longest_expansion(std::string_view pattern) {
 }
 
 /// A remote shell must not take a name for an option, or for anything else.
-or_mistake<void> check_name(std::string_view name) {
+parsed<void> check_name(std::string_view name) {
   const auto host = name.substr(name.rfind('@') + 1);
   const auto fits = [](char letter) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||
            std::string_view{"._-@:%"}.find(letter) != std::string_view::npos;
   };
   if (const auto stray = std::ranges::find_if_not(name, fits); stray != name.end())
-    return mistake("'{}' is not a host's name, because of the '{}'", name, *stray);
+    return bad_input("'{}' is not a host's name, because of the '{}'", name, *stray);
   if (host.empty() || name.starts_with('@') || name.starts_with('-') || host.starts_with('-') ||
       all_digits(host))
-    return mistake("'{}' is not a host's name", name);
+    return bad_input("'{}' is not a host's name", name);
   return {};
 }
 
 /// What follows a name: `4`, `slots=4`, and Open MPI's other words for it.
-or_mistake<void> parse_attributes(std::string_view text, std::optional<int>& slots) {
+parsed<void> parse_attributes(std::string_view text, std::optional<int>& slots) {
   std::optional<int> most;
   for (skip_blanks(text); !text.empty(); skip_blanks(text)) {
     const auto word = take_until(text, " \t\f\v=");
@@ -175,35 +176,35 @@ or_mistake<void> parse_attributes(std::string_view text, std::optional<int>& slo
     auto count = word;
     if (skip_blanks(text); take_letter(text, '=')) {
       if (!limit && key != "slots" && key != "cpu" && key != "count")
-        return mistake("unknown word '{}'; expected slots=N", word);
+        return bad_input("unknown word '{}'; expected slots=N", word);
       skip_blanks(text);
       count = take_until(text, blanks);
     } else if (!all_digits(word)) {
-      return mistake("unexpected '{}'; expected slots=N, or a comma before another host", word);
+      return bad_input("unexpected '{}'; expected slots=N, or a comma before another host", word);
     }
     const auto number = parse_slots(count);
     if (!number)
       return tl::unexpected{number.error()};
     if (std::exchange(limit ? most : slots, *number))
-      return mistake("the slots are given twice");
+      return bad_input("the slots are given twice");
   }
   if (most && slots > most)
-    return mistake("slots={} is more than max_slots={}", *slots, *most);
+    return bad_input("slots={} is more than max_slots={}", *slots, *most);
   slots = slots ? slots : most;
   return {};
 }
 
-or_mistake<void> parse_entry(std::string_view text, host_list& hosts) {
+parsed<void> parse_entry(std::string_view text, host_list& hosts) {
   skip_blanks(text);
   if (auto rest = text; is_ipv6(take_until(rest, blanks)))
-    return mistake("put the IPv6 address '{}' in brackets", take_until(text, blanks));
+    return bad_input("put the IPv6 address '{}' in brackets", take_until(text, blanks));
   const auto pattern = take_until(text, " \t\f\v:");
   if (pattern.empty())
-    return mistake("a host's name is missing");
+    return bad_input("a host's name is missing");
   if (longest_expansion(pattern) > longest_name)
-    return mistake("a host's name has more than {} characters", longest_name);
+    return bad_input("a host's name has more than {} characters", longest_name);
   if (std::ranges::count(pattern, '[') > 8)
-    return mistake("a host's name has too many ranges");
+    return bad_input("a host's name has too many ranges");
   const auto expanded = expand_pattern(pattern);
   if (!expanded)
     return tl::unexpected{expanded.error()};
@@ -223,18 +224,18 @@ or_mistake<void> parse_entry(std::string_view text, host_list& hosts) {
   for (const auto& name : *expanded)
     hosts.push_back({name, slots});
   if (hosts.size() > most_slots)
-    return mistake("there are more than {} hosts", most_slots);
+    return bad_input("there are more than {} hosts", most_slots);
   return {};
 }
 
-or_mistake<void> parse_list(std::string_view text, host_list& hosts) {
-  // These would not show in a message that quotes them.
+parsed<void> parse_list(std::string_view text, host_list& hosts) {
+  // Such bytes would not show in a message that quotes them.
   const auto unseen = [](char each) {
     return (each < ' ' || each > '~') && blanks.find(each) == blanks.npos;
   };
   if (const auto stray = std::ranges::find_if(text, unseen); stray != text.end())
-    return mistake("column {} has the byte 0x{:02x}, which is not plain ASCII; type it again",
-                   stray - text.begin() + 1, static_cast<unsigned char>(*stray));
+    return bad_input("column {} has the byte 0x{:02x}, which is not plain ASCII; type it again",
+                     stray - text.begin() + 1, static_cast<unsigned char>(*stray));
   do {
     if (auto fine = parse_entry(take_until(text, ","), hosts); !fine)
       return fine;
@@ -244,62 +245,47 @@ or_mistake<void> parse_list(std::string_view text, host_list& hosts) {
   return {};
 }
 
-or_mistake<std::string> contents_of(const std::string& path) {
-  std::ifstream file{path, std::ios::binary};
-  std::string text;
-  for (char block[4096]; file && text.size() <= largest_host_file;)
-    text.append(block, file.read(block, sizeof block).gcount());
-  if (file)
-    return mistake("the file is too large to be a list of hosts");
-  if (!file.eof())
-    return tl::unexpected{detail::errno_text()};
-  if (text.find('\0') != text.npos)
-    return mistake("the file is UTF-16 or binary; save it as UTF-8");
-  return text;
-}
-
 } // namespace
 
-or_mistake<host_list> parse_hosts(std::string_view text) {
+parsed<host_list> parse_hosts(std::string_view text) {
   host_list hosts;
   return parse_list(text, hosts).map([&] { return std::move(hosts); });
 }
 
-or_mistake<host_list> read_host_file(const std::string& path) {
-  const auto contents = contents_of(path);
+parsed<host_list> read_host_file(const std::string& path) {
+  const auto contents = detail::read_text(path, host_file_limit);
   if (!contents)
-    return mistake("{}: {}", path, contents.error());
+    return bad_input("{}: {}", path, contents.error());
   host_list hosts;
   std::string_view text = *contents;
   for (int number = 1; !text.empty(); ++number) {
-    auto line = text.substr(0, text.find_first_of("\r\n"));
+    auto line = text.substr(0, text.find('\n'));
     text.remove_prefix(line.size());
-    take_letter(text, '\r');
     take_letter(text, '\n');
-    // On any line, for files that were joined with `cat`.
+    // Files that were joined with `cat` have a byte-order mark on later lines too.
     if (line.starts_with(byte_order_mark))
       line.remove_prefix(byte_order_mark.size());
     line = line.substr(0, line.find('#'));
     if (line.find_first_not_of(blanks) == line.npos)
       continue;
     if (const auto fine = parse_list(line, hosts); !fine)
-      return mistake("{}:{}: {}", path, number, fine.error());
+      return bad_input("{}:{}: {}", path, number, fine.error());
   }
   if (hosts.empty())
-    return mistake("{}: the file names no host", path);
+    return bad_input("{}: the file names no host", path);
   return hosts;
 }
 
-or_mistake<std::vector<std::string>> place_ranks(const host_list& hosts, std::optional<int> size) {
+parsed<std::vector<std::string>> place_ranks(const host_list& hosts, std::optional<int> size) {
   std::int64_t slots = 0;
   for (const auto& each : hosts)
     slots += each.slots.value_or(1);
   const std::int64_t ranks = size ? *size : slots;
   if (ranks > most_slots)
-    return mistake("a job has {} ranks at most, not {}", most_slots, ranks);
+    return bad_input("a job has {} ranks at most, not {}", most_slots, ranks);
   const bool stated = std::ranges::any_of(hosts, [](const auto& each) { return bool{each.slots}; });
   if (ranks > slots && stated)
-    return mistake("-n asks for {} ranks, but the hosts have {} slots", ranks, slots);
+    return bad_input("-n asks for {} ranks, but the hosts have {} slots", ranks, slots);
 
   names placed;
   for (std::int64_t index = 0; index < std::ssize(hosts); ++index) {

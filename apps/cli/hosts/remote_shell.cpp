@@ -18,18 +18,18 @@
 namespace tutti::cli {
 namespace {
 
-/// How their entries begin.
-constexpr std::array resident_variables{"HOSTNAME=",
-                                        "HOME=",
-                                        "USER=",
-                                        "LOGNAME=",
-                                        "DISPLAY=",
-                                        "SSH_",
-                                        "XAUTHORITY=",
-                                        "KRB5CCNAME=",
-                                        "XDG_RUNTIME_DIR=",
-                                        "XDG_SESSION_",
-                                        "DBUS_SESSION_BUS_ADDRESS="};
+/// The variables that describe this host or this login, by how their entries begin.
+constexpr std::array host_specific_variables{"HOSTNAME=",
+                                             "HOME=",
+                                             "USER=",
+                                             "LOGNAME=",
+                                             "DISPLAY=",
+                                             "SSH_",
+                                             "XAUTHORITY=",
+                                             "KRB5CCNAME=",
+                                             "XDG_RUNTIME_DIR=",
+                                             "XDG_SESSION_",
+                                             "DBUS_SESSION_BUS_ADDRESS="};
 
 std::string quoted_for_sh(std::string_view word) {
   std::string quoted = "'";
@@ -38,7 +38,7 @@ std::string quoted_for_sh(std::string_view word) {
   return quoted + "'";
 }
 
-/// The terminal does not tell us, as we are in another session.
+/// This reads /proc, since the terminal does not answer a process in another session.
 bool parent_is_in_background() {
   std::string line;
   std::getline(std::ifstream{fmt::format("/proc/{}/stat", ::getppid())}, line);
@@ -70,21 +70,21 @@ std::string agent_script() {
       self);
 }
 
-std::vector<std::string> travelling_variables() {
+std::vector<std::string> forwarded_variables() {
   std::vector<std::string> found;
   for (char** next = environ; *next != nullptr; ++next) {
     const auto begins = [entry = std::string_view{*next}](const char* start) {
       return entry.starts_with(start);
     };
-    if (std::ranges::none_of(resident_variables, begins))
+    if (std::ranges::none_of(host_specific_variables, begins))
       found.emplace_back(*next);
   }
   return found;
 }
 
 std::string working_directory() {
-  // It heeds PWD, so a link or an automounter's name is kept, which other hosts are likelier to
-  // have.
+  // This call uses PWD, and so keeps the name of a symbolic link or an automounted folder, which
+  // other hosts are likelier to have.
   const std::unique_ptr<char, decltype(&std::free)> name{::get_current_dir_name(), std::free};
   return name ? name.get() : "";
 }

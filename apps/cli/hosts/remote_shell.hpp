@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/cli/job.hpp"
+#include "apps/cli/ranks/job.hpp"
 
 // How to get an agent running on a host, and what to give it of our surroundings.
 
@@ -14,7 +14,7 @@ std::vector<std::string> shell_on(const job& what, const std::string& host);
 std::string agent_script();
 
 /// Our variables as NAME=VALUE, but for those that describe this host or this login.
-std::vector<std::string> travelling_variables();
+std::vector<std::string> forwarded_variables();
 
 /// Our working directory, by the name that the user knows it by. Empty if it has none.
 std::string working_directory();

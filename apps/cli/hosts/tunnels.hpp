@@ -13,15 +13,15 @@ class tunnels {
 public:
   explicit tunnels(host_link& link) : link_(link) {}
 
-  /// `from` does not block, or else `may_read` says when it would not.
+  /// `from` must be non-blocking, unless `may_read` tells when a read would not block.
   void add_source(std::uint32_t id, detail::unique_fd from, std::function<bool()> may_read = {});
   void add_sink(std::uint32_t id, detail::unique_fd to);
 
-  /// Returns false if the frame is none of ours, or breaks the rules.
+  /// Returns false if the frame is not about a tunnel, or exceeds the tunnel's credit.
   bool handle(const link_frame& frame);
 
-  void watch(watch_list& watched);
-  void serve(const watch_list& watched);
+  void watch(event_loop& loop);
+  void serve(const event_loop& loop);
 
   /// Sends what the sources hold by now, as far as their credit goes.
   void pump();
@@ -29,7 +29,8 @@ public:
   /// From now on a source ends when it is empty, whoever holds it open.
   void drain();
 
-  /// The link has gone. The sinks still write what they have. Returns whether any was cut short.
+  /// Call this when the link has gone. The sinks still write what they have. Returns whether any
+  /// was cut short.
   bool cut();
 
   bool has_sources() const { return !sources_.empty(); }
@@ -40,23 +41,23 @@ private:
     detail::unique_fd file;
     std::function<bool()> may_read;
     std::size_t credit;
-    std::size_t place = watch_list::unwatched;
+    std::size_t slot = event_loop::unwatched;
     /// Whether `may_read` has just said no.
-    bool resting = false;
+    bool paused = false;
   };
 
   struct sink {
     detail::unique_fd file;
     std::string unwritten;
     bool ended = false;
-    bool impatient = false;
-    std::size_t place = watch_list::unwatched;
+    bool half_closed = false;
+    std::size_t slot = event_loop::unwatched;
   };
 
   bool read_some(std::uint32_t id, source& from);
   void write_some(std::uint32_t id, sink& to);
-  void give_up(std::uint32_t id, sink& to);
-  void sweep();
+  void close_sink(std::uint32_t id, sink& to);
+  void remove_closed();
 
   host_link& link_;
   std::map<std::uint32_t, source> sources_;

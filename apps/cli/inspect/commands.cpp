@@ -1,6 +1,6 @@
 #include "apps/cli/inspect/commands.hpp"
 
-#include "apps/cli/inspect/finding.hpp"
+#include "apps/cli/inspect/find_job.hpp"
 #include "apps/cli/inspect/tables.hpp"
 #include "runtime/base/failure.hpp"
 
@@ -22,14 +22,14 @@ detail::duration from_seconds(double seconds) {
   return std::chrono::duration_cast<detail::duration>(std::chrono::duration<double>{seconds});
 }
 
-result<std::unique_ptr<canvass>> approach(const inspection& asked) {
+result<std::unique_ptr<job_query>> connect_to_job(const inspection& asked) {
   // Each rank takes a descriptor.
   if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;
     ::setrlimit(RLIMIT_NOFILE, &files);
   }
-  return find_job(asked.pid, asked.addresses).and_then([&](way_in entry) {
-    return canvass::make(std::move(entry), from_seconds(asked.timeout));
+  return find_job(asked.pid, asked.addresses).and_then([&](job_access access) {
+    return job_query::make(std::move(access), from_seconds(asked.timeout));
   });
 }
 
@@ -79,7 +79,7 @@ std::string as_screen(const std::string& table) {
 } // namespace
 
 int top(const inspection& asked) {
-  const auto job = approach(asked);
+  const auto job = connect_to_job(asked);
   auto before = job.and_then([](const auto& ranks) { return ranks->ask(false); });
   if (!before)
     return fail_with(before.error());
@@ -100,7 +100,7 @@ int top(const inspection& asked) {
 }
 
 int dump(const inspection& asked) {
-  const auto job = approach(asked);
+  const auto job = connect_to_job(asked);
   const auto before = job.and_then([](const auto& ranks) { return ranks->ask(true); });
   if (!before)
     return fail_with(before.error());

@@ -19,7 +19,7 @@ struct inspection {
   bool prometheus = false;
 };
 
-// Both return the exit status.
+// `tutti top` and `tutti dump`. Both return the exit status.
 int top(const inspection& asked);
 int dump(const inspection& asked);
 

@@ -68,7 +68,7 @@ std::string section_for(int rank, const rank_view& view) {
 
 // -- Who is to blame -----------------------------------------------------------------------------
 
-/// Grows with what the program gets done, but not with heartbeats and notices.
+/// A number that grows with what the program gets done, but not with heartbeats and notices.
 std::uint64_t progress_of(const detail::snapshot& state) {
   constexpr std::array<std::pair<const char*, const char*>, 12> signs{
       {{"view", "mapped_bytes"},
@@ -100,7 +100,8 @@ rank_set find_stalled(const job_view& now, const job_view& before) {
   return stalled;
 }
 
-/// A poller that answers us is about to do its part, so nobody is held up by that.
+/// An operation that needs only a peer's poller does not count as waiting if that peer has answered
+/// us, since its poller is then running.
 wait_graph graph_of(const job_view& now, const rank_set& stalled) {
   wait_graph graph;
   for (const int rank : stalled) {
@@ -159,7 +160,7 @@ std::vector<int> find_cycle(wait_graph graph) {
   return path;
 }
 
-std::string tell_cycle(const std::vector<int>& cycle) {
+std::string describe_cycle(const std::vector<int>& cycle) {
   auto text = fmt::format("rank {}", cycle.front());
   for (std::size_t i = 1; i <= cycle.size(); ++i)
     text += fmt::format("{} waits for rank {}", i == 1 ? "" : ", which", cycle[i % cycle.size()]);
@@ -180,8 +181,8 @@ rank_set held_up_by(const wait_graph& waiters, int culprit) {
   return found;
 }
 
-std::string tell_culprits(const job_view& now, const wait_graph& graph, const rank_set& stalled,
-                          const rank_set& stuck) {
+std::string describe_culprits(const job_view& now, const wait_graph& graph, const rank_set& stalled,
+                              const rank_set& stuck) {
   wait_graph waiters;
   for (const auto& [rank, others] : graph)
     for (const int other : others)
@@ -200,7 +201,7 @@ std::string tell_culprits(const job_view& now, const wait_graph& graph, const ra
   return text;
 }
 
-std::string verdict_on(const job_view& now, const job_view& before) {
+std::string diagnose(const job_view& now, const job_view& before) {
   const auto stalled = find_stalled(now, before);
   const auto graph = graph_of(now, stalled);
   const auto stuck = find_deadlocked(now, stalled);
@@ -209,12 +210,13 @@ std::string verdict_on(const job_view& now, const job_view& before) {
     auto among = graph;
     std::erase_if(among, [&](const auto& each) { return !stuck.contains(each.first); });
     const auto cycle = find_cycle(among);
-    text = fmt::format("Deadlock of {}: {}.\n", name_ranks(stuck),
-                       cycle.empty() ? "all wait, and nobody is left to send" : tell_cycle(cycle));
+    text =
+        fmt::format("Deadlock of {}: {}.\n", name_ranks(stuck),
+                    cycle.empty() ? "all wait, and nobody is left to send" : describe_cycle(cycle));
   } else if (const auto cycle = find_cycle(graph); !cycle.empty()) {
-    text = fmt::format("Possible deadlock: {}.\n", tell_cycle(cycle));
+    text = fmt::format("Possible deadlock: {}.\n", describe_cycle(cycle));
   }
-  text += tell_culprits(now, graph, stalled, stuck);
+  text += describe_culprits(now, graph, stalled, stuck);
   rank_set silent;
   for (const auto& [rank, view] : now)
     if (view.silent())
@@ -230,7 +232,7 @@ std::string dump_text(const job_view& now, const job_view& before) {
   std::string text;
   for (const auto& [rank, view] : now)
     text += section_for(rank, view);
-  return text + '\n' + verdict_on(now, before);
+  return text + '\n' + diagnose(now, before);
 }
 
 } // namespace tutti::cli

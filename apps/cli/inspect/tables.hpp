@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/cli/inspect/canvass.hpp"
+#include "apps/cli/inspect/job_query.hpp"
 
 // What `tutti top` and `tutti dump` print.
 

@@ -31,7 +31,8 @@ std::string short_time(std::uint64_t ns) {
                        : fmt::format("{:.1f}s", value / 1e9);
 }
 
-/// Part by part, since the counters of an endpoint or a communicator go when it does.
+/// The growth is summed part by part, since the counters of an endpoint or a communicator go when
+/// it does.
 std::string rate_of(const rank_view& now, const rank_view* before, std::string_view part,
                     const std::string& name) {
   if (before == nullptr || !before->state || before->who.id != now.who.id)

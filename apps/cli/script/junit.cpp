@@ -4,20 +4,21 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <pugixml.hpp>
+#include <sstream>
 
 namespace tutti::cli::script {
 namespace {
 
-/// Ranks may print any bytes, and XML takes only valid UTF-8 without control characters.
+/// Ranks may print any bytes. XML takes only valid UTF-8 without control characters, which pugixml
+/// does not check.
 std::string xml_text(const std::string& bytes) {
   using nlohmann::json;
   const auto valid = json::parse(json(bytes).dump(-1, ' ', false, json::error_handler_t::replace))
                          .get<std::string>();
   std::string text;
   for (const char each : valid) {
-    if (each == '<' || each == '>' || each == '&' || each == '"')
-      text += fmt::format("&#{};", static_cast<int>(each));
-    else if (static_cast<unsigned char>(each) < ' ' && each != '\n' && each != '\t')
+    if (static_cast<unsigned char>(each) < ' ' && each != '\n' && each != '\t')
       text += fmt::format("\\x{:02x}", static_cast<int>(each));
     else
       text += each;
@@ -28,37 +29,52 @@ std::string xml_text(const std::string& bytes) {
   return text;
 }
 
-std::string xml_of(const test_case& one) {
-  const auto opening =
-      fmt::format(R"(    <testcase classname="{0}" name="{1}" file="{0}" time="{2:.3f}")",
-                  xml_text(one.file), xml_text(one.name), one.seconds);
-  if (one.ran.what == outcome::kind::passed)
-    return opening + "/>\n";
-  const auto& cause = one.ran.cause;
-  return fmt::format("{0}>\n      <{1} message=\"{2}\">{3}</{1}>\n    </testcase>\n", opening,
-                     one.ran.what == outcome::kind::failed ? "failure" : "error",
-                     xml_text(cause.substr(0, cause.find('\n'))),
-                     xml_text(cause + '\n' + one.ran.evidence));
+void add_attribute(pugi::xml_node element, const char* name, const std::string& value) {
+  element.append_attribute(name) = xml_text(value).c_str();
+}
+
+void add_case(pugi::xml_node suite, const test_case& one) {
+  auto element = suite.append_child("testcase");
+  add_attribute(element, "classname", one.file);
+  add_attribute(element, "name", one.name);
+  add_attribute(element, "file", one.file);
+  add_attribute(element, "time", fmt::format("{:.3f}", one.seconds));
+  const auto& [what, cause, evidence] = one.ran;
+  if (what == outcome::kind::passed)
+    return;
+  auto problem = element.append_child(what == outcome::kind::failed ? "failure" : "error");
+  add_attribute(problem, "message", cause.substr(0, cause.find('\n')));
+  problem.text() = xml_text(cause + '\n' + evidence).c_str();
 }
 
 } // namespace
 
+std::ptrdiff_t count_of(const std::vector<test_case>& cases, outcome::kind what) {
+  return std::ranges::count(cases, what, [](const test_case& each) { return each.ran.what; });
+}
+
 std::string junit_report(const std::vector<test_case>& cases) {
-  const auto count = [&](outcome::kind what) {
-    return std::ranges::count(cases, what, [](const test_case& each) { return each.ran.what; });
-  };
-  std::string body;
+  pugi::xml_document document;
+  auto declaration = document.append_child(pugi::node_declaration);
+  add_attribute(declaration, "version", "1.0");
+  add_attribute(declaration, "encoding", "UTF-8");
+  auto suites = document.append_child("testsuites");
+  auto suite = suites.append_child("testsuite");
+  add_attribute(suite, "name", "tutti script");
   double seconds = 0;
   for (const test_case& each : cases) {
-    body += xml_of(each);
+    add_case(suite, each);
     seconds += each.seconds;
   }
-  return fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n"
-                     "  <testsuite name=\"tutti script\" {0}>\n{1}  </testsuite>\n</testsuites>\n",
-                     fmt::format(R"(tests="{}" failures="{}" errors="{}" time="{:.3f}")",
-                                 cases.size(), count(outcome::kind::failed),
-                                 count(outcome::kind::not_run), seconds),
-                     body);
+  for (const auto element : {suites, suite}) {
+    add_attribute(element, "tests", std::to_string(cases.size()));
+    add_attribute(element, "failures", std::to_string(count_of(cases, outcome::kind::failed)));
+    add_attribute(element, "errors", std::to_string(count_of(cases, outcome::kind::not_run)));
+    add_attribute(element, "time", fmt::format("{:.3f}", seconds));
+  }
+  std::ostringstream text;
+  document.save(text, "  ");
+  return text.str();
 }
 
 } // namespace tutti::cli::script

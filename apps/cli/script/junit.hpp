@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/cli/script/outcome.hpp"
+#include "apps/cli/script/scenario/outcome.hpp"
 
 #include <vector>
 
@@ -12,6 +12,8 @@ struct test_case {
   double seconds = 0;
   outcome ran;
 };
+
+std::ptrdiff_t count_of(const std::vector<test_case>& cases, outcome::kind what);
 
 /// A report in JUnit's XML, as CI servers read it.
 std::string junit_report(const std::vector<test_case>& cases);

@@ -1,6 +1,6 @@
 #include "apps/cli/script/transcript.hpp"
 
-#include "apps/cli/script/outcome.hpp"
+#include "apps/cli/script/scenario/outcome.hpp"
 
 #include <fmt/format.h>
 
@@ -12,11 +12,11 @@ namespace {
 constexpr std::size_t lines_shown = 15;
 constexpr std::size_t bytes_shown = 400;
 
-/// Of more, a wait that is yet to come knows only the newest.
+/// Of the matches beyond this number, a later wait is told only of the newest.
 constexpr std::size_t matches_kept = 100'000;
 
-bool matches(const sought_line& sought, int rank, std::string_view line) {
-  return std::ranges::binary_search(sought.from.ranks, rank) && sought.text.found_in(line);
+bool matches(const output_pattern& wanted, int rank, std::string_view line) {
+  return std::ranges::binary_search(wanted.from.ranks, rank) && wanted.text.found_in(line);
 }
 
 std::string clipped(std::string_view line) {
@@ -32,7 +32,7 @@ transcript::transcript(const scenario& plan)
 
 void transcript::echo() {
   if (const auto started = echo_.emplace(-1).start(); !started)
-    throw obstacle{started.error().message()};
+    throw setup_error{started.error().message()};
 }
 
 transcript::~transcript() {
@@ -49,34 +49,34 @@ void transcript::note(const std::string& event) {
   const auto line = stamped(event);
   timeline_ += line;
   if (echo_)
-    echo_->say(line);
+    echo_->add_message(line);
 }
 
-void transcript::hear(int rank, stream from, std::string_view line) {
+void transcript::add_line(int rank, stream from, std::string_view line) {
   if (line.ends_with('\r'))
     line.remove_suffix(1);
   if (echo_)
-    echo_->say(stamped(fmt::format("[{}] {}", rank, line)));
+    echo_->add_message(stamped(fmt::format("[{}] {}", rank, line)));
   auto& last = ranks_[rank].last_lines;
   last.push_back(stamped(clipped(line)));
   if (last.size() > lines_shown)
     last.pop_front();
 
   progress& here = ranks_[rank].streams[static_cast<int>(from)];
-  ++here.heard;
+  ++here.received;
   for (auto step = current_step_; step < plan_.steps.size(); ++step) {
     const auto* wait = std::get_if<wait_for_output>(&plan_.steps[step].action);
-    if (wait == nullptr || !matches(wait->sought, rank, line))
+    if (wait == nullptr || !matches(wait->wanted, rank, line))
       continue;
     auto& found = here.matches[step];
     if (found.size() == matches_kept)
       found.pop_back();
-    found.push_back(here.heard);
+    found.push_back(here.received);
   }
   for (std::size_t i = 0; i < printed_.size(); ++i)
     if (!printed_[i].contains(rank) && matches(plan_.required[i], rank, line))
       printed_[i].insert(rank);
-  for (const sought_line& each : plan_.forbidden)
+  for (const output_pattern& each : plan_.forbidden)
     if (!violation_ && matches(each, rank, line))
       violation_ = fmt::format("{}: rank {} must not print '{}', but printed: {}",
                                plan_.place(each.line), rank, each.text.source(), clipped(line));
@@ -94,27 +94,27 @@ bool transcript::take(std::size_t step, int rank) {
   return false;
 }
 
-void transcript::pass_over(int rank) {
+void transcript::skip_output(int rank) {
   for (progress& each : ranks_[rank].streams) {
-    each.taken = each.heard;
+    each.taken = each.received;
     each.matches.clear();
   }
 }
 
 std::vector<std::string> transcript::omissions() const {
-  std::vector<std::string> complaints;
+  std::vector<std::string> messages;
   for (std::size_t i = 0; i < printed_.size(); ++i) {
-    const sought_line& sought = plan_.required[i];
-    const bool any = sought.from.how == selection::kind::any;
+    const output_pattern& wanted = plan_.required[i];
+    const bool any = wanted.from.how == selection::kind::any;
     numbers silent;
-    std::ranges::set_difference(sought.from.ranks, printed_[i], std::back_inserter(silent));
+    std::ranges::set_difference(wanted.from.ranks, printed_[i], std::back_inserter(silent));
     if (any ? printed_[i].empty() : !silent.empty())
-      complaints.push_back(
-          fmt::format("{}: {} '{}'", plan_.place(sought.line),
+      messages.push_back(
+          fmt::format("{}: {} '{}'", plan_.place(wanted.line),
                       any ? "no rank printed" : in_words("rank", silent) + " never printed",
-                      sought.text.source()));
+                      wanted.text.source()));
   }
-  return complaints;
+  return messages;
 }
 
 } // namespace tutti::cli::script

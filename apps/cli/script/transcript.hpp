@@ -1,7 +1,7 @@
 #pragma once
 
-#include "apps/cli/line_forwarder.hpp"
-#include "apps/cli/script/scenario.hpp"
+#include "apps/cli/process/line_forwarder.hpp"
+#include "apps/cli/script/scenario/scenario.hpp"
 
 #include <array>
 #include <deque>
@@ -10,8 +10,8 @@ namespace tutti::cli::script {
 
 enum class stream { out, err };
 
-/// What has happened in a run. Lines are matched as they come and then forgotten, but for each
-/// rank's last ones, so that a rank may print any amount.
+/// The events and the output of a run. Lines are matched as they come and then forgotten, except
+/// for each rank's last ones, so that a rank may print any amount.
 class transcript {
 public:
   explicit transcript(const scenario& plan);
@@ -23,19 +23,19 @@ public:
   /// Adds to the timeline.
   void note(const std::string& event);
 
-  void hear(int rank, stream from, std::string_view line);
+  void add_line(int rank, stream from, std::string_view line);
 
   /// Whether the rank has printed a line that the wait at `step` looks for, behind the last one
   /// that a wait took. If so, this wait takes it.
   bool take(std::size_t step, int rank);
 
-  /// No wait will take what the rank has printed so far.
-  void pass_over(int rank);
+  /// Makes later waits ignore what the rank has printed so far.
+  void skip_output(int rank);
 
-  /// The first forbidden line, as a complaint.
+  /// A message about the first forbidden line.
   const std::optional<std::string>& violation() const { return violation_; }
 
-  /// A complaint for each required line that has not appeared.
+  /// A message for each required line that has not appeared.
   std::vector<std::string> omissions() const;
 
   const std::string& timeline() const { return timeline_; }
@@ -46,13 +46,13 @@ private:
 
   /// The order of lines is known only within a stream, so each has a position of its own.
   struct progress {
-    line_number heard = 0;
+    line_number received = 0;
     line_number taken = 0;
-    /// By step, the lines that it could take.
+    /// For each step that waits, the lines that match it.
     std::map<std::size_t, std::deque<line_number>> matches;
   };
 
-  struct speaker {
+  struct rank_lines {
     std::array<progress, 2> streams;
     std::deque<std::string> last_lines;
   };
@@ -61,7 +61,7 @@ private:
 
   const scenario& plan_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-  std::vector<speaker> ranks_;
+  std::vector<rank_lines> ranks_;
   /// No step before this one looks for output any more.
   std::size_t current_step_ = 0;
   /// For each required line, the ranks that have printed it.

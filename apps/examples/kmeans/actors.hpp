@@ -30,7 +30,7 @@ using outcome = tl::expected<solution, std::string>;
 
 /// The centres with which each of the latest iterations began. After a death, ranks may be one
 /// iteration apart, and all go on from the earlier.
-using trail = std::map<int, point_list>;
+using centre_history = std::map<int, point_list>;
 
 /// Holds some points, and answers the centres with the tally of those points.
 class worker : public caf::event_based_actor {
@@ -58,10 +58,10 @@ private:
 class coordinator : public caf::event_based_actor {
 public:
   coordinator(caf::actor_config& config, tutti::communicator world, std::vector<caf::actor> workers,
-              trail* steps, std::promise<outcome> done)
+              centre_history* history, std::promise<outcome> done)
       : caf::event_based_actor(config), world_(std::move(world)), workers_(std::move(workers)),
-        steps_(*steps), centres_(steps->rbegin()->second), done_(std::move(done)),
-        iteration_(steps->rbegin()->first) {}
+        history_(*history), centres_(history->rbegin()->second), done_(std::move(done)),
+        iteration_(history->rbegin()->first) {}
 
   caf::behavior make_behavior() override {
     return {[this](caf::ok_atom) { ask_workers(); }};
@@ -113,8 +113,8 @@ private:
     const bool settled = total.moved() <= settled_share * points;
     if (settled || iteration_ == most_iterations)
       return finish(solution{centres_, std::move(total), iteration_, settled});
-    steps_[++iteration_] = centres_;
-    steps_.erase(iteration_ - 3);
+    history_[++iteration_] = centres_;
+    history_.erase(iteration_ - 3);
     ask_workers();
   }
 
@@ -126,8 +126,8 @@ private:
 
   tutti::communicator world_;
   std::vector<caf::actor> workers_;
-  /// Ours until `done_` is set.
-  trail& steps_;
+  /// The coordinator owns this until it sets `done_`.
+  centre_history& history_;
   point_list centres_;
   std::promise<outcome> done_;
   std::vector<std::vector<double>> answers_;
@@ -137,13 +137,13 @@ private:
 /// Clusters `data`, of which each rank of `world` takes a share, from the last iteration that all
 /// have begun. Blocks the calling thread only.
 inline outcome cluster(caf::actor_system& system, const tutti::communicator& world,
-                       const data_set& data, trail& steps) {
-  const auto begun = world.allreduce(std::vector{steps.rbegin()->first}, tutti::min).wait();
+                       const data_set& data, centre_history& history) {
+  const auto begun = world.allreduce(std::vector{history.rbegin()->first}, tutti::min).wait();
   if (!begun)
     return tl::unexpected{begun.error().message()};
   const int iteration = begun->front();
-  steps.erase(iteration + 1);
-  const auto earlier = iteration > 1 ? steps.at(iteration - 1) : point_list{};
+  history.erase(iteration + 1);
+  const auto earlier = iteration > 1 ? history.at(iteration - 1) : point_list{};
 
   constexpr std::size_t workers_per_rank = 4;
   const auto first = workers_per_rank * world.rank().value();
@@ -154,7 +154,8 @@ inline outcome cluster(caf::actor_system& system, const tutti::communicator& wor
 
   std::promise<outcome> done;
   auto result = done.get_future();
-  const auto leader = system.spawn<coordinator>(world, std::move(workers), &steps, std::move(done));
+  const auto leader =
+      system.spawn<coordinator>(world, std::move(workers), &history, std::move(done));
   caf::anon_send(leader, caf::ok_atom_v);
   return result.get();
 }

@@ -1,6 +1,7 @@
 #include "csv.hpp"
 
-#include "csv_text.hpp"
+#include "csv_number.hpp"
+#include "csv_records.hpp"
 
 #include <array>
 #include <cerrno>
@@ -238,15 +239,19 @@ private:
 
 parsed<table> parse(const std::string& text) {
   const char delimiter = choose_delimiter(text);
-  return split(text, delimiter, text.size()).and_then([delimiter](const auto& records) {
+  auto found = split(text, delimiter, text.size()).and_then([delimiter](const auto& records) {
     return reader{records, delimiter}.read();
   });
+  // A line and a column would mean nothing to someone who gave a spreadsheet or an archive.
+  if (!found && std::ranges::any_of(text, [](unsigned char each) { return each < '\a'; }))
+    return reject(0, "this is not UTF-8 or UTF-16 text; save it as CSV");
+  return found;
 }
 
 } // namespace
 
 tl::expected<table, std::string> read_csv(const std::string& path) {
-  auto found = read_bytes(path).and_then(decode).and_then(parse);
+  auto found = read_bytes(path).map(decode).and_then(parse);
   if (!found) {
     const auto& [line, cause] = found.error();
     return tl::unexpected{path + (line == 0 ? "" : ", line " + std::to_string(line)) + ": " +

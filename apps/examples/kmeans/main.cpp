@@ -19,8 +19,8 @@ int fail(const std::string& why, int status = 1) {
   return status;
 }
 
-/// Rank 0 alone tells of bad input, and alone fails for it: another rank's failure could end it
-/// before it has said why.
+/// Only rank 0 reports bad input and fails for it: another rank's failure could end rank 0 before
+/// it has said why.
 int refuse(const tutti::communicator& world, const std::string& why) {
   return world.rank() == 0 ? fail(why, bad_input) : 0;
 }
@@ -95,10 +95,10 @@ int run(caf::actor_system& system, tutti::communicator& world, const options& ch
                 data.dimensions, chosen.clusters, world.size());
     std::fflush(stdout);
   }
-  trail steps{{1, first_centres(data, chosen.clusters, chosen.seed)}};
+  centre_history history{{1, first_centres(data, chosen.clusters, chosen.seed)}};
   outcome found;
   const auto clustered = persist(world, [&] {
-    found = cluster(system, world, data, steps);
+    found = cluster(system, world, data, history);
     return found.map([](const solution&) {});
   });
   if (!clustered)

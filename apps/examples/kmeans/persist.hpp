@@ -1,6 +1,6 @@
 #pragma once
 
-// How the job outlives its ranks.
+// How the job goes on when ranks die.
 
 #include <tutti/communicator.hpp>
 
@@ -11,8 +11,8 @@ namespace kmeans {
 
 using attempt = tl::expected<void, std::string>;
 
-/// Has all ranks take `step`, and again among the survivors until it has gone well for everybody.
-/// `world` then has those. Fails if the step does with no rank lost.
+/// Has all ranks take `step`, and again among the survivors until it has succeeded on all of them.
+/// `world` then holds the survivors. Fails if the step fails though no rank was lost.
 inline attempt persist(tutti::communicator& world, const std::function<attempt()>& step) {
   for (;;) {
     const attempt ours = step();

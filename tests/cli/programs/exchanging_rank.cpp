@@ -1,6 +1,6 @@
-// exchanging_rank STARTS EXCHANGES CARD_BYTES TIMEOUT_MS
+// exchanging_rank STARTS EXCHANGES RECORD_BYTES TIMEOUT_MS
 //
-// Bootstraps as a node does, checks every card, and prints the job's secret in hex.
+// Bootstraps as a node does, checks every record, and prints the job's secret in hex.
 
 #include "runtime/bootstrap/bootstrap.hpp"
 
@@ -13,10 +13,10 @@ namespace {
 
 using namespace tutti;
 
-std::string card_of(int rank, int start, int step, std::size_t bytes) {
-  auto card = fmt::format("{} {} {}", rank, start, step);
-  card.resize(bytes, static_cast<char>(rank));
-  return card;
+std::string record_of(int rank, int start, int step, std::size_t bytes) {
+  auto record = fmt::format("{} {} {}", rank, start, step);
+  record.resize(bytes, static_cast<char>(rank));
+  return record;
 }
 
 auto open_descriptors() {
@@ -48,11 +48,11 @@ int main(int argc, char** argv) {
     if (start == 0) // PMIx keeps what it has opened.
       descriptors_before = open_descriptors();
     for (int step = 0; step < std::atoi(argv[2]); ++step) {
-      const auto cards = (*job)->exchange(card_of((*job)->rank(), start, step, bytes));
-      if (!cards)
-        return fail(cards.error());
+      const auto records = (*job)->exchange(record_of((*job)->rank(), start, step, bytes));
+      if (!records)
+        return fail(records.error());
       for (int rank = 0; rank < (*job)->size(); ++rank)
-        if (cards->at(rank) != card_of(rank, start, step, bytes))
+        if (records->at(rank) != record_of(rank, start, step, bytes))
           return 3;
     }
   }

@@ -1,6 +1,6 @@
 // scripted_rank STEP...
 //
-// Does towards its launcher what a node does, step by step. `2:STEP` is only for rank 2.
+// Talks to its launcher as a node does, one step for each argument. `2:STEP` is only for rank 2.
 
 #include "runtime/bootstrap/bootstrap.hpp"
 #include "runtime/bootstrap/launcher_link.hpp"

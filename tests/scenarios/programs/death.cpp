@@ -1,4 +1,4 @@
-// A rank is killed. Where the moment is a matter of microseconds, it deals the blow itself.
+// A rank is killed. Where the moment is a matter of microseconds, the rank kills itself.
 
 #include "role.hpp"
 
@@ -38,7 +38,7 @@ void death_in_large_transfers() {
   ASSERT_OK(world.barrier().wait());
   auto send = world.send(peer, label, out);
   auto receive = world.receive(peer, label, in);
-  // The victim dies on a message that comes right behind the go-ahead for its own transfer.
+  // The victim dies on a message that comes right behind the clear-to-send for its own transfer.
   if (world.rank() == 1)
     world.receive(0, tag{2}, bytes{}).then([](auto&) { ::raise(SIGKILL); }, [](auto&) {});
   else

@@ -15,7 +15,8 @@ void go_down(const communicator& world) {
   std::array in{bytes(large), bytes(large)};
   std::vector<request<void>> sends;
   std::vector<request<status>> receives;
-  // In callbacks, so that only a few steps pass between the two, and no chunk is claimed.
+  // Callbacks start the transfers and then stop the poller, so that only a few steps pass between
+  // the two, and no chunk is claimed.
   const auto soon = [&](auto act) {
     world.receive(0, ready, bytes{}).then([act](auto&) { act(); }, [](auto&) {});
     (void)world.send(0, ready, bytes{});
@@ -28,10 +29,10 @@ void go_down(const communicator& world) {
       sends.push_back(world.send(peer, label, out));
       receives.push_back(world.receive(peer, label, in[peer - 1]));
     }
-    // This holds the poller, and so all transfers, until the scenario has struck.
+    // This holds the poller, and so all transfers, until the scenario has injected its fault.
     soon([] {
       say("ready");
-      await_cue();
+      await_sigusr1();
     });
   });
   EXPECT_FAILS(world.receive(any_source, tag{9}, bytes{}).wait(), errc::expelled);
@@ -76,8 +77,8 @@ void lose_rank_0() {
   } else {
     outlive(self, world, mirrors);
     say("went on");
-    // Somebody has to be there to tell it that it is out.
-    await_cue();
+    // The survivors stay, so that rank 0 can be told that it was expelled.
+    await_sigusr1();
   }
   caf::anon_send(mirrors[world.rank().value()], caf::close_atom_v);
 }

@@ -14,7 +14,7 @@ std::map<std::string, void (*)()>& all_roles() {
   return all;
 }
 
-sigset_t cues() {
+sigset_t only_sigusr1() {
   sigset_t set;
   ::sigemptyset(&set);
   ::sigaddset(&set, SIGUSR1);
@@ -23,16 +23,16 @@ sigset_t cues() {
 
 } // namespace
 
-role::role(const char* name, void (*play)()) {
-  all_roles()[name] = play;
+role::role(const char* name, void (*function)()) {
+  all_roles()[name] = function;
 }
 
 void say(const std::string& text) {
   std::cout << "> " + text + '\n' << std::flush;
 }
 
-void await_cue() {
-  const sigset_t set = cues();
+void await_sigusr1() {
+  const sigset_t set = only_sigusr1();
   while (::sigwaitinfo(&set, nullptr) < 0) {
   }
 }
@@ -60,7 +60,7 @@ int main(int argc, char** argv) {
     std::cerr << "Usage: scenario-rank ROLE\n";
     return 2;
   }
-  const sigset_t set = cues();
+  const sigset_t set = only_sigusr1();
   ::sigprocmask(SIG_BLOCK, &set, nullptr);
   found->second();
   return testing::UnitTest::GetInstance()->Failed() ? 1 : 0;

@@ -7,7 +7,7 @@
 namespace tutti::test {
 namespace {
 
-communicator found_with(const node& self, const std::vector<process>& listed) {
+communicator create_with(const node& self, const std::vector<process>& listed) {
   auto made = communicator::of(self, listed, key{1}, within(30s)).wait().value();
   EXPECT_EQ(self.members(), listed);
   EXPECT_EQ(made.allreduce(std::vector(50'000, 1), sum).wait().value(),
@@ -49,29 +49,29 @@ void pass_only_new_messages(const communicator& fresh, const std::optional<commu
   EXPECT_FALSE(fresh.revoked());
 }
 
-void visit(const std::string& address, const std::vector<process>& listed) {
+void join_as_newcomer(const std::string& address, const std::vector<process>& listed) {
   settings values;
   EXPECT_OK(values.set("address", address));
   EXPECT_OK(values.set("interface", "lo"));
   EXPECT_OK(values.set("rank", "any"));
   EXPECT_OK(values.set("secret", std::getenv("TUTTI_SECRET")));
   const auto self = node::start(values).value();
-  EXPECT_OK(found_with(self, listed).agree(1).wait());
+  EXPECT_OK(create_with(self, listed).agree(1).wait());
 }
 
 void live_through_changes() {
   const auto self = node::start().value();
   const auto old = lose_first(self);
   std::vector<process> listed{{0, 1}, {1, 0}, {2, 0}};
-  const auto fresh = found_with(self, listed);
+  const auto fresh = create_with(self, listed);
   pass_only_new_messages(fresh, old);
   ASSERT_OK(fresh.barrier().wait());
 
   listed.push_back({3, 0});
   std::future<void> newcomer;
   if (self.rank() == 1)
-    newcomer = std::async(std::launch::async, visit, self.address(), listed);
-  const auto wider = found_with(self, listed);
+    newcomer = std::async(std::launch::async, join_as_newcomer, self.address(), listed);
+  const auto wider = create_with(self, listed);
   EXPECT_EQ(wider.agree(1).wait().value(), agreement{1});
   EXPECT_EQ(wider.shrink().wait().value().job_ranks(), (std::vector<rank>{0, 1, 2}));
 }
@@ -87,7 +87,7 @@ void regroup_on_second_poller() {
     EXPECT_OK(old.send(0, label, bytes(1)).wait());
     EXPECT_FAILS(old.receive(0, label, bytes(1)).wait(), errc::peer_died, "rank 0");
   }
-  const auto fresh = found_with(self, {{0, 1}, {1, 0}}).duplicate(poller_id{1}).wait().value();
+  const auto fresh = create_with(self, {{0, 1}, {1, 0}}).duplicate(poller_id{1}).wait().value();
   EXPECT_TRUE(talks_with(fresh, 1 - fresh.rank().value()));
   EXPECT_OK(fresh.barrier().wait());
 }

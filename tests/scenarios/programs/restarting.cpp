@@ -53,10 +53,10 @@ void outlive_two_servers() {
   EXPECT_EQ(count_at(self, self.lookup(0, "counter").wait().value()), 1);
 }
 
-/// Claims, on cue, a rank whose process is frozen.
+/// At SIGUSR1, claims a rank whose process is frozen.
 void succeed_a_server() {
   say("ready");
-  await_cue();
+  await_sigusr1();
   const auto self = node::start().value();
   EXPECT_THAT(self.members(), testing::ElementsAre(process{0, 0}, process{1, 1}));
   EXPECT_EQ(count_at(self, self.lookup(0, "counter").wait().value()), 1);

@@ -13,16 +13,16 @@ namespace tutti::test {
 
 using namespace std::chrono_literals;
 
-/// Enters a role under a name, as a global is made.
+/// Registers a function as the role `name`. Define it as a global.
 struct role {
-  role(const char* name, void (*play)());
+  role(const char* name, void (*function)());
 };
 
 /// Prints "> TEXT". The scenarios forbid every other line, so the library must keep silent.
 void say(const std::string& text);
 
 /// Blocks until the scenario sends SIGUSR1.
-void await_cue();
+void await_sigusr1();
 
 /// Says "ready", and lives until the scenario kills the process.
 [[noreturn]] void await_death();

@@ -19,7 +19,7 @@ void frozen_while_idle() {
   EXPECT_EQ(self.members(), (std::vector<process>{{1}, {2}}));
   EXPECT_TRUE(talks_with(world, 3 - world.rank().value()));
   say("went on");
-  await_cue();
+  await_sigusr1();
   EXPECT_OK(self.stop());
 }
 
@@ -38,8 +38,8 @@ void cut_off() {
   EXPECT_OK(self.stop());
 }
 
-/// At each of two cues, passes messages round the ring and sums. Nobody may be taken for dead.
-void exchange_on_cue() {
+/// At each of two SIGUSR1s, passes messages round the ring and sums. No rank may be taken for dead.
+void exchange_at_signals() {
   auto self = node::start().value();
   const auto world = communicator::world(self);
   const int own = world.rank().value();
@@ -47,7 +47,7 @@ void exchange_on_cue() {
   ASSERT_OK(world.barrier().wait());
   say("ready");
   for (int act = 0; act < 2; ++act) {
-    await_cue();
+    await_sigusr1();
     say("exchanging");
     for (int round = 0; round < 6; ++round) {
       const auto message = pattern(std::size_t{40} << (2 * round), round);
@@ -61,13 +61,13 @@ void exchange_on_cue() {
     EXPECT_EQ(std::ssize(self.members()), size);
     say("exchanged");
   }
-  await_cue();
+  await_sigusr1();
   EXPECT_OK(self.stop());
 }
 
 const role silence_roles[] = {{"frozen-while-idle", frozen_while_idle},
                               {"cut-off", cut_off},
-                              {"exchange-on-cue", exchange_on_cue}};
+                              {"exchange-on-cue", exchange_at_signals}};
 
 } // namespace
 } // namespace tutti::test

@@ -14,7 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr tutti::handler_id knock{1};
+constexpr tutti::handler_id ping{1};
 
 std::atomic<int> rounds_done = 0;
 std::atomic<bool> rounds_ended = false;
@@ -41,7 +41,7 @@ void tell(const tutti::membership_change& change) {
 }
 
 /// Returns what went wrong, if anything. Every third round has messages that need a rendezvous.
-std::string play_round(const tutti::communicator& world, int round) {
+std::string run_round(const tutti::communicator& world, int round) {
   const int self = world.rank().value();
   const int shift = 1 + round % (world.size() - 1);
   const int source = (self + world.size() - shift) % world.size();
@@ -61,9 +61,9 @@ std::string play_round(const tutti::communicator& world, int round) {
   return sum->front() == round * world.size() ? "" : "a wrong sum";
 }
 
-void play_rounds(const tutti::communicator& world, std::chrono::milliseconds pause) {
+void run_rounds(const tutti::communicator& world, std::chrono::milliseconds pause) {
   std::string trouble;
-  while ((trouble = play_round(world, rounds_done)).empty()) {
+  while ((trouble = run_round(world, rounds_done)).empty()) {
     if (++rounds_done == 1)
       say("ready");
     std::this_thread::sleep_for(pause);
@@ -75,7 +75,7 @@ void play_rounds(const tutti::communicator& world, std::chrono::milliseconds pau
 std::string those_reached(const tutti::node& self) {
   std::string ranks;
   for (const tutti::process each : self.members())
-    if (self.send_active(each.rank, knock, std::vector{0}, tutti::within(10s)).wait())
+    if (self.send_active(each.rank, ping, std::vector{0}, tutti::within(10s)).wait())
       ranks += ' ' + std::to_string(each.rank.value());
   return ranks;
 }
@@ -87,24 +87,24 @@ int main(int argc, char** argv) {
     std::cerr << "Usage: soak-rank PAUSE_MS\n";
     return 2;
   }
-  sigset_t cue;
-  ::sigemptyset(&cue);
-  ::sigaddset(&cue, SIGUSR1);
-  ::sigprocmask(SIG_BLOCK, &cue, nullptr);
+  sigset_t awaited;
+  ::sigemptyset(&awaited);
+  ::sigaddset(&awaited, SIGUSR1);
+  ::sigprocmask(SIG_BLOCK, &awaited, nullptr);
 
   const auto self = tutti::node::start();
   if (!self) {
     say("failed: " + self.error().message());
     return 1;
   }
-  self->set_handler(knock, [](tutti::rank, std::span<const std::byte>) {});
+  self->set_handler(ping, [](tutti::rank, std::span<const std::byte>) {});
   self->on_warning([](const std::string& text) { say("warned: " + text); });
   self->on_membership(tell);
-  std::thread{play_rounds, tutti::communicator::world(*self),
+  std::thread{run_rounds, tutti::communicator::world(*self),
               std::chrono::milliseconds{std::strtol(argv[1], nullptr, 10)}}
       .detach();
 
-  while (::sigwaitinfo(&cue, nullptr) < 0) {
+  while (::sigwaitinfo(&awaited, nullptr) < 0) {
   }
   // A job that is whole must still get through a round. If it does not, the scenario times out.
   for (const int before = rounds_done; rounds_done == before && !rounds_ended && !was_told;)

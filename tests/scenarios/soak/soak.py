@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Strikes many jobs of real processes with random cuts, under default settings.
+"""Injects random network cuts into many jobs of real processes, under default settings.
 
 short:   one cut of 1 to 7.5 s. Nobody may be told anything, and no operation may fail.
 lasting: a partition that lasts. At most one side may go on, and only after the others have been
@@ -51,15 +51,15 @@ class Run:
 
 
 @dataclasses.dataclass
-class Story:
-    """What one rank has printed. The times are those of the first such news."""
+class RankLog:
+    """What one rank has printed. The times are those of the first such line."""
     lines: list[str] = dataclasses.field(default_factory=list)
     stopped_at: Optional[int] = None
     went_on_at: Optional[int] = None
     lost: set[int] = dataclasses.field(default_factory=set)
     reached: set[int] = dataclasses.field(default_factory=set)
 
-    def hear(self, line: str) -> None:
+    def add_line(self, line: str) -> None:
         self.lines.append(line)
         words = line.split()
         if line.startswith("reaches"):
@@ -75,76 +75,76 @@ def sleep(milliseconds: int) -> str:
     return f'sleep = "{milliseconds}ms"'
 
 
-def begin(name: str, luck: random.Random, least_hosts: int) -> Run:
+def begin(name: str, rng: random.Random, least_hosts: int) -> Run:
     """A job that is busy, or mostly idle, and a random moment in it."""
-    hosts = luck.randint(least_hosts, 6)
-    return Run(name, hosts, hosts + luck.choice([0, 0, 1, 2]), luck.choice([50, 300, 5000]),
-               [sleep(luck.randint(0, 3000))])
+    hosts = rng.randint(least_hosts, 6)
+    return Run(name, hosts, hosts + rng.choice([0, 0, 1, 2]), rng.choice([50, 300, 5000]),
+               [sleep(rng.randint(0, 3000))])
 
 
-def random_sides(hosts: list[int], count: int, luck: random.Random) -> list[list[int]]:
-    hosts = luck.sample(hosts, len(hosts))
-    borders = [0, *sorted(luck.sample(range(1, len(hosts)), count - 1)), len(hosts)]
+def random_sides(hosts: list[int], count: int, rng: random.Random) -> list[list[int]]:
+    hosts = rng.sample(hosts, len(hosts))
+    borders = [0, *sorted(rng.sample(range(1, len(hosts)), count - 1)), len(hosts)]
     return [sorted(hosts[first:end]) for first, end in zip(borders, borders[1:])]
 
 
-def partition(where: str, luck: random.Random) -> str:
-    answer = luck.choice(["", "", ', reject = "reset"', ', reject = "icmp"'])
+def partition(where: str, rng: random.Random) -> str:
+    answer = rng.choice(["", "", ', reject = "reset"', ', reject = "icmp"'])
     return f"partition = {{ {where}{answer} }}"
 
 
-def short_cut(name: str, luck: random.Random) -> Run:
-    run = begin(name, luck, 2)
-    one, other = random_sides(luck.sample(range(run.hosts), luck.randint(2, run.hosts)), 2, luck)
-    where = luck.choice([f"hosts = {[one, other]}", f"from = {one}, to = {other}"])
+def short_cut(name: str, rng: random.Random) -> Run:
+    run = begin(name, rng, 2)
+    one, other = random_sides(rng.sample(range(run.hosts), rng.randint(2, run.hosts)), 2, rng)
+    where = rng.choice([f"hosts = {[one, other]}", f"from = {one}, to = {other}"])
     # A wrong verdict may come until a liveness timeout after the healing.
-    run.steps += [partition(where, luck), sleep(luck.randint(1000, 7500)), "heal = {}", sleep(9000)]
+    run.steps += [partition(where, rng), sleep(rng.randint(1000, 7500)), "heal = {}", sleep(9000)]
     return run
 
 
-def lasting_partition(name: str, luck: random.Random) -> Run:
-    run = begin(name, luck, 3)
-    sides = random_sides(list(range(run.hosts)), luck.choice([2, 2, 3]), luck)
+def lasting_partition(name: str, rng: random.Random) -> Run:
+    run = begin(name, rng, 3)
+    sides = random_sides(list(range(run.hosts)), rng.choice([2, 2, 3]), rng)
     run.sides = [run.ranks_on(side) for side in sides]
-    run.steps += [partition(f"hosts = {sides}", luck),
+    run.steps += [partition(f"hosts = {sides}", rng),
                   'wait = { rank = "all", output = "^told", within = "60s" }', sleep(10_000)]
-    if luck.random() < 0.5:
+    if rng.random() < 0.5:
         run.steps += ["heal = {}", sleep(3000)]
     return run
 
 
-def judge_short(stories: list[Story]) -> Optional[str]:
-    for rank, story in enumerate(stories):
-        for line in story.lines:
+def check_short(logs: list[RankLog]) -> Optional[str]:
+    for rank, log in enumerate(logs):
+        for line in log.lines:
             if line != "ready" and not line.startswith("reaches"):
                 return f"rank {rank} said '{line}'"
-        if len(story.reached) != len(stories):
-            return f"rank {rank} reaches only {sorted(story.reached)}"
+        if len(log.reached) != len(logs):
+            return f"rank {rank} reaches only {sorted(log.reached)}"
     return None
 
 
-def judge_lasting(stories: list[Story], sides: list[set[int]]) -> Optional[str]:
-    if any(line.startswith("failed: a wrong") for story in stories for line in story.lines):
+def check_lasting(logs: list[RankLog], sides: list[set[int]]) -> Optional[str]:
+    if any(line.startswith("failed: a wrong") for log in logs for line in log.lines):
         return "a wrong result"
-    going_on = [side for side in sides if any(stories[rank].lost for rank in side)]
+    going_on = [side for side in sides if any(logs[rank].lost for rank in side)]
     if len(going_on) > 1:
         return f"several sides went on: {going_on}"
-    if any(2 * len(side) > len(stories) and side not in going_on for side in sides):
+    if any(2 * len(side) > len(logs) and side not in going_on for side in sides):
         return "the majority did not go on"
     winners = going_on[0] if going_on else set()
-    losers = set(range(len(stories))) - winners
+    losers = set(range(len(logs))) - winners
     for rank in winners:
-        story = stories[rank]
-        if story.lost != losers or story.reached != winners:
-            return f"rank {rank} lost {sorted(story.lost)} and reaches {sorted(story.reached)}"
-    first_to_go_on = min((stories[rank].went_on_at or 0 for rank in winners), default=sys.maxsize)
+        log = logs[rank]
+        if log.lost != losers or log.reached != winners:
+            return f"rank {rank} lost {sorted(log.lost)} and reaches {sorted(log.reached)}"
+    first_to_go_on = min((logs[rank].went_on_at or 0 for rank in winners), default=sys.maxsize)
     for rank in losers:
-        if (stories[rank].stopped_at or sys.maxsize) >= first_to_go_on:
+        if (logs[rank].stopped_at or sys.maxsize) >= first_to_go_on:
             return f"rank {rank} was not told to stop in time"
     return None
 
 
-def play(run: Run, tutti: pathlib.Path, folder: pathlib.Path) -> Optional[str]:
+def execute(run: Run, tutti: pathlib.Path, folder: pathlib.Path) -> Optional[str]:
     """Returns what went wrong, if anything."""
     file = folder / f"{run.name}.toml"
     file.write_text(run.scenario())
@@ -154,10 +154,10 @@ def play(run: Run, tutti: pathlib.Path, folder: pathlib.Path) -> Optional[str]:
     file.with_suffix(".log").write_text(ended.stderr + ended.stdout)
     if ended.returncode != 0:
         return " ".join((ended.stdout or ended.stderr).splitlines()[:2])
-    stories = [Story() for _ in range(run.ranks)]
+    logs = [RankLog() for _ in range(run.ranks)]
     for rank, line in LINE.findall(ended.stderr):
-        stories[int(rank)].hear(line)
-    return judge_lasting(stories, run.sides) if run.sides else judge_short(stories)
+        logs[int(rank)].add_line(line)
+    return check_lasting(logs, run.sides) if run.sides else check_short(logs)
 
 
 def main() -> int:
@@ -187,7 +187,7 @@ def main() -> int:
     try:
         outcomes = []
         for run in runs:
-            outcomes.append(pool.submit(play, run, given.build / "bin/tutti", folder))
+            outcomes.append(pool.submit(execute, run, given.build / "bin/tutti", folder))
             # Starting costs the most, so the first ones do not all start at once.
             time.sleep(0.5 if len(outcomes) < given.jobs else 0)
         for run, outcome in zip(runs, outcomes):

@@ -1,0 +1,120 @@
+#include "apps/cli/inspect/inspector.hpp"
+
+namespace tutti::cli {
+
+namespace {
+
+/// A connection to a frozen process stays open that long, so that attempts do not pile up at its
+/// socket.
+constexpr detail::duration dial_timeout = std::chrono::hours{1};
+
+/// Lets many connection managers share one transport. Each inspector needs its own manager, since a
+/// manager makes only one connection at a time for a non-member.
+class borrowed_transport final : public detail::transport {
+public:
+  explicit borrowed_transport(detail::transport& real) : real_(real) {}
+
+  std::string_view name() const override { return real_.name(); }
+  detail::duration latency() const override { return real_.latency(); }
+  std::string address() const override { return {}; }
+  bool may_reset() const override { return real_.may_reset(); }
+
+  std::vector<std::string> routes(std::string_view address, bool same_host) const override {
+    return real_.routes(address, same_host);
+  }
+
+  result<std::unique_ptr<detail::channel>> dial(const std::string& route) override {
+    return real_.dial(route);
+  }
+
+  bool poll() override { return false; }
+  bool arm() override { return true; }
+
+private:
+  detail::transport& real_;
+};
+
+detail::credentials credentials_for(const std::string& secret) {
+  return {{.from = detail::stranger}, secret};
+}
+
+inspector::transport_list borrow(const inspector::transport_list& transports) {
+  inspector::transport_list borrowed;
+  for (const auto& each : transports)
+    borrowed.push_back(std::make_unique<borrowed_transport>(*each));
+  return borrowed;
+}
+
+} // namespace
+
+inspector::inspector(detail::poller& loop, const transport_list& transports,
+                     const std::string& secret,
+                     std::function<void(detail::admission::account)> on_answer)
+    : loop_(loop), on_answer_(std::move(on_answer)),
+      connections_(detail::connection_manager::make(
+          {loop, empty_directory_, credentials_for(secret), dial_timeout, borrow(transports)},
+          *this)) {}
+
+inspector::route_list inspector::routes_to(const detail::record& who, detail::host_id here) const {
+  return connections_->routes_to(who.card, who.host == here);
+}
+
+void inspector::ask(route_list routes, detail::admission::survey request,
+                    detail::duration timeout) {
+  if (request_)
+    return;
+  routes_ = std::move(routes);
+  request_ = request;
+  refusal_.clear();
+  loop_.start(timeout_, timeout);
+  if (session_)
+    session_->send(request);
+  else
+    connect();
+}
+
+void inspector::connect() {
+  if (routes_.empty())
+    return finish_request("it listens on no shm or tcp address that this host reaches");
+  connections_->visit(routes_, dial_timeout,
+                      [this](result<std::unique_ptr<detail::channel>> channel) {
+                        if (channel)
+                          start_session(std::move(*channel));
+                        else
+                          finish_request(channel.error().cause());
+                      });
+}
+
+void inspector::start_session(std::unique_ptr<detail::channel> channel) {
+  const auto on_message = [this](detail::admission::message received) {
+    auto* answer = std::get_if<detail::admission::account>(&received);
+    used_ = answer != nullptr && request_;
+    if (!used_)
+      return on_end("it answered out of turn");
+    finish_request({});
+    on_answer_(std::move(*answer));
+  };
+  used_ = false;
+  session_.emplace(
+      loop_, std::move(channel), detail::admission::longest_answer,
+      detail::join_session::handlers{on_message, [this](const auto& cause) { on_end(cause); }});
+  session_->send(*request_);
+}
+
+// A member closes the session of an inspector that has been silent for a while, so we connect
+// again.
+void inspector::on_end(const std::string& cause) {
+  session_.reset();
+  if (request_ && used_)
+    connect();
+  else if (request_)
+    finish_request(cause);
+}
+
+void inspector::finish_request(std::string refusal) {
+  request_.reset();
+  timeout_.stop();
+  refusal_ = std::move(refusal);
+}
+
+} // namespace tutti::cli
