@@ -48,9 +48,9 @@ TEST(run, takes_np_for_n_but_only_before_the_program) {
 
 TEST(bench, launches_the_program_beside_the_command) {
   const scratch_folder folder;
-  const auto copy = folder.path() + "/tutti";
+  const auto copy = folder.path + "/tutti";
   std::filesystem::copy_file(tutti_command, copy);
-  std::filesystem::create_symlink("/bin/echo", folder.path() + "/tutti-bench");
+  std::filesystem::create_symlink("/bin/echo", folder.path + "/tutti-bench");
   EXPECT_EQ(run({copy, "bench", "a"}).out, "a\na\n");
   EXPECT_EQ(run({copy, "bench", "a", "-n", "1", "--json", "b"}).out, "--json a b\n");
 }

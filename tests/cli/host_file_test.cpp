@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <fstream>
+
 using namespace tutti::test;
 using namespace testing;
 using namespace std::string_literals;
@@ -15,7 +17,8 @@ outcome dry_run(std::vector<std::string> options) {
 
 outcome dry_run_of_file(const std::string& text) {
   const scratch_folder folder;
-  return dry_run({"--hostfile", folder.write("hosts", text)});
+  std::ofstream{folder.path + "/hosts"} << text;
+  return dry_run({"--hostfile", folder.path + "/hosts"});
 }
 
 /// What a dry run prints for ranks on these hosts.

@@ -56,7 +56,7 @@ TEST(hosts, get_arguments_variables_and_the_directory_exactly) {
   for (int byte = 1; byte < 256; ++byte)
     awkward += static_cast<char>(byte);
   const scratch_folder folder;
-  const auto place = folder.path() + "/it's \"$here\"";
+  const auto place = folder.path + "/it's \"$here\"";
   std::filesystem::create_directory(place);
   std::filesystem::copy_file(tutti_command, place + "/tutti");
   const auto job = run(inside("cd \"$PLACE\"; exec \"$@\"",
@@ -167,7 +167,7 @@ TEST(hosts, keep_no_orphan_whichever_process_is_killed) {
 
 TEST(hosts, that_fall_silent_are_lost_and_the_others_may_go_on) {
   const scratch_folder folder;
-  const auto go = folder.path() + "/go";
+  const auto go = folder.path + "/go";
   inherited_pipe descendants;
   child_process job{inside(
       "mkfifo " + go + "; exec \"$@\" 2>&1",
@@ -189,11 +189,11 @@ TEST(hosts, that_fall_silent_are_lost_and_the_others_may_go_on) {
 TEST(hosts, restart_a_rank_also_after_they_were_lost) {
   const scratch_folder folder;
   const auto job = run(
-      inside("cd " + folder.path() + "; exec \"$@\"", on_two_hosts(R"([ $TUTTI_RANK = 1 ] || exit 0
+      inside("cd " + folder.path + "; exec \"$@\"", on_two_hosts(R"([ $TUTTI_RANK = 1 ] || exit 0
                                       mkdir once 2>/dev/null && exit 3
                                       mkdir twice 2>/dev/null && { kill -KILL $PPID; sleep 100; }
                                       echo third)",
-                                                                   {"--on-failure", "restart"})));
+                                                                 {"--on-failure", "restart"})));
   EXPECT_EQ(job.status, 0) << job.err;
   EXPECT_EQ(job.out, "third\n");
   EXPECT_THAT(job.err, ContainsRegex("rank 1 was lost with host b.*restart 2 of 3"));
@@ -229,9 +229,8 @@ TEST(hosts, name_a_working_directory_that_they_lack) {
   const scratch_folder folder;
   if (run({"unshare", "-rm", "true"}).status != 0)
     GTEST_SKIP() << "user namespaces are not allowed here";
-  const auto shell =
-      "unshare -rm sh -c 'cd /; mount -t tmpfs none " + folder.path() + " && exec sh'";
-  const auto job = run(inside("cd " + folder.path() + "; mkdir x; cd x; exec \"$@\"",
+  const auto shell = "unshare -rm sh -c 'cd /; mount -t tmpfs none " + folder.path + " && exec sh'";
+  const auto job = run(inside("cd " + folder.path + "; mkdir x; cd x; exec \"$@\"",
                               on_two_hosts("echo started", {}, shell)));
   EXPECT_EQ(job.out, "");
   EXPECT_EQ(job.status, 1);
@@ -253,7 +252,7 @@ TEST(hosts, bind_their_own_ranks_in_turn) {
 
 TEST(hosts, add_their_ranks_lines_to_one_trace) {
   const scratch_folder folder;
-  const auto file = folder.path() + "/trace";
+  const auto file = folder.path + "/trace";
   const std::string script = "echo $TUTTI_RANK, >/dev/fd/$TUTTI_TRACE_FD";
   for (const auto& command :
        {on_two_hosts(script, {"--trace", file}), ranks(3, script, {"--trace", file})})

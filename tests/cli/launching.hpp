@@ -1,9 +1,9 @@
 #pragma once
 
 #include "runtime/base/os.hpp"
-#include "runtime/scratch_folder.hpp"
 #include "support/child_process.hpp"
 
+#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -27,6 +27,17 @@ inline std::vector<std::string> inside(const std::string& frame, std::vector<std
   command.insert(command.begin(), {"bash", "-o", "pipefail", "-c", frame, "bash"});
   return command;
 }
+
+struct scratch_folder {
+  scratch_folder() {
+    if (::mkdtemp(path.data()) == nullptr)
+      throw std::system_error{errno, std::system_category(), path};
+  }
+  scratch_folder(const scratch_folder&) = delete;
+  ~scratch_folder() { std::filesystem::remove_all(path); }
+
+  std::string path = std::filesystem::temp_directory_path() / "tutti-XXXXXX";
+};
 
 /// A pipe whose writing end is inherited by the processes that we start, and by theirs.
 class inherited_pipe {

@@ -95,7 +95,7 @@ TEST_P(linked, job_does_not_wait_for_a_rank_that_froze_before_it_opened_its_link
 
 TEST_P(linked, dead_rank_is_restarted_and_its_old_process_is_gone_from_any_group) {
   const scratch_folder folder;
-  const auto job = run(command("restart", "mkdir " + folder.path() +
+  const auto job = run(command("restart", "mkdir " + folder.path +
                                               "/$TUTTI_RANK 2>/dev/null || "
                                               "exec echo back; setsid -w $0 join link 2:" +
                                               freeze + " 0:serve=300 0:declare=2 hear=1; exit"));

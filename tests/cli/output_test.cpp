@@ -116,7 +116,7 @@ TEST(output, may_be_closed_from_the_start) {
 TEST(output, shows_a_prompt_before_its_line_ends) {
   // The answer comes only once the prompt has been read.
   const scratch_folder folder;
-  const auto job = run(inside("mkfifo " + folder.path() + "/in; exec 3<>" + folder.path() +
+  const auto job = run(inside("mkfifo " + folder.path + "/in; exec 3<>" + folder.path +
                                   "/in; \"$@\" <&3 | { head -c 6; echo Ada >&3; cat; }",
                               ranks(2, "[ $TUTTI_RANK = 1 ] || { printf 'Name? '; head -n 1; }")));
   EXPECT_EQ(job.out, "Name? Ada\n");

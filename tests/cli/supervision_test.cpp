@@ -68,10 +68,10 @@ TEST(run, starts_no_rank_if_the_hard_descriptor_limit_is_too_low) {
 TEST(run, leaves_nothing_on_disk) {
   const scratch_folder folder;
   const auto job = run(inside("cd $TMPDIR; exec \"$@\"", ranks(2, "ls -A")),
-                       {.environment = {{"TMPDIR", folder.path()}, {"HOME", folder.path()}}});
+                       {.environment = {{"TMPDIR", folder.path}, {"HOME", folder.path}}});
   EXPECT_EQ(job.status, 0);
   EXPECT_EQ(job.out, "");
-  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path));
 }
 
 TEST(failure, names_the_first_rank_and_ends_the_others) {
@@ -98,7 +98,7 @@ TEST(failure, of_a_killed_rank_outweighs_that_of_one_who_noticed_and_was_quicker
       { until grep -q zombie /proc/$$/status; do sleep 0.01; done; kill -CONT $PPID; } &
       kill -KILL $$)";
   const auto job =
-      run(inside("cd " + folder.path() + "; mkfifo link; exec \"$@\"", ranks(2, script)));
+      run(inside("cd " + folder.path + "; mkfifo link; exec \"$@\"", ranks(2, script)));
   EXPECT_EQ(job.status, 128 + SIGKILL);
   EXPECT_THAT(job.err, HasSubstr("rank 1 was killed"));
 }
@@ -144,7 +144,7 @@ TEST(on_failure, restart_succeeds_if_the_last_process_of_each_rank_does) {
       mkdir once 2>/dev/null && { sleep 100 & kill -KILL $$; }
       mkdir twice 2>/dev/null && { printf why >&2; exit 3; }; true)";
   const auto job = run(
-      inside("cd " + folder.path() + "; exec \"$@\"", ranks(2, script, {"--on-failure=restart"})));
+      inside("cd " + folder.path + "; exec \"$@\"", ranks(2, script, {"--on-failure=restart"})));
   EXPECT_EQ(job.status, 0);
   EXPECT_THAT(lines_of(job.out), UnorderedElementsAre("0", "1", "1", "1"));
   EXPECT_THAT(lines_of(job.err),
