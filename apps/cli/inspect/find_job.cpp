@@ -1,16 +1,16 @@
 #include "apps/cli/inspect/find_job.hpp"
 
+#include "apps/cli/process/children.hpp"
 #include "runtime/base/addresses.hpp"
 #include "runtime/base/failure.hpp"
+#include "runtime/base/procfs.hpp"
 #include "runtime/settings/config.hpp"
 #include "transports/join/owner_token.hpp"
 
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <fstream>
-#include <sstream>
 
 namespace tutti::cli {
 
@@ -18,38 +18,10 @@ namespace {
 
 constexpr const char* finding_the_job = "find the job";
 
-/// A line of /proc/PID/stat.
-struct process_info {
+std::string program_name(pid_t pid) {
   std::string name;
-  int parent = 0;
-};
-
-std::map<int, process_info> list_processes() {
-  std::map<int, process_info> all;
-  std::error_code failed;
-  for (std::filesystem::directory_iterator next{"/proc", failed};
-       !failed && next != std::filesystem::directory_iterator{}; next.increment(failed)) {
-    int pid = 0;
-    std::string line;
-    std::ifstream in{next->path() / "stat"};
-    if (!(std::istringstream{next->path().filename()} >> pid) || !std::getline(in, line, '\0'))
-      continue;
-    // The name may hold anything, brackets too.
-    const auto first = line.find('(') + 1;
-    const auto last = line.rfind(')');
-    if (char state = 0; last != line.npos) {
-      all[pid].name = line.substr(first, last - first);
-      std::istringstream{line.substr(last + 1)} >> state >> all[pid].parent;
-    }
-  }
-  return all;
-}
-
-bool descends_from(const std::map<int, process_info>& all, int pid, int ancestor) {
-  // The list was not made in one instant, so it could have a loop.
-  for (std::size_t steps = 0; pid != ancestor && all.contains(pid) && steps < all.size(); ++steps)
-    pid = all.at(pid).parent;
-  return pid == ancestor;
+  std::getline(std::ifstream{fmt::format("/proc/{}/comm", pid)}, name);
+  return name;
 }
 
 result<job_access> by_secret(const std::vector<std::string>& addresses,
@@ -69,13 +41,13 @@ result<job_access> by_secret(const std::vector<std::string>& addresses,
 }
 
 result<job_access> as_owner(int ancestor) {
-  const auto processes = list_processes();
-  if (ancestor != 0 && !processes.contains(ancestor))
+  const auto processes = all_processes();
+  if (ancestor != 0 && std::ranges::count(processes, ancestor) == 0)
     return detail::failure(errc::not_found, finding_the_job,
                            fmt::format("there is no process {}", ancestor));
   std::map<std::pair<std::string, std::uint64_t>, job_access> jobs;
-  for (const auto& [pid, info] : processes) {
-    if (ancestor != 0 && !descends_from(processes, pid, ancestor))
+  for (const pid_t pid : processes) {
+    if (ancestor != 0 && std::ranges::count(detail::procfs::lineage(pid), ancestor) == 0)
       continue;
     for (detail::owner_token& token : detail::owner_token::held_by(pid)) {
       job_access& job = jobs[{token.secret, token.job}];
@@ -96,7 +68,7 @@ result<job_access> as_owner(int ancestor) {
   std::vector<std::string> choices;
   for (const auto& [key, job] : jobs) {
     const auto pid = static_cast<int>(job.members.front().second);
-    choices.push_back(fmt::format("{} ({}, {} ranks)", pid, processes.at(pid).name, job.size));
+    choices.push_back(fmt::format("{} ({}, {} ranks)", pid, program_name(pid), job.size));
   }
   std::ranges::sort(choices);
   return detail::failure(errc::invalid_argument, finding_the_job,

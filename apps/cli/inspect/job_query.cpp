@@ -18,7 +18,7 @@ namespace {
 
 using detail::record;
 using detail::standing;
-using detail::admission::account;
+using reply = detail::admission::account;
 
 /// Of two records of a rank, the later incarnation wins, then an end, then the later turn.
 auto age_of(const record& who) {
@@ -118,7 +118,7 @@ private:
     for (const std::string& each : found.routes)
       made.routes.push_back({"tcp", each});
     made.connection = std::make_unique<inspector>(
-        *loop_, transports_, access_.secret, [this](const account& answer) { learn_from(answer); });
+        *loop_, transports_, access_.secret, [this](const reply& answer) { learn_from(answer); });
   }
 
   std::string seed_errors() const {
@@ -144,7 +144,7 @@ private:
       known = {.view = {.who = update}};
       known.connection = std::make_unique<inspector>(
           *loop_, transports_, access_.secret,
-          [this, id = update.id](account answer) { on_answer_from(id, answer); });
+          [this, id = update.id](reply answer) { on_answer_from(id, answer); });
     } else if (age_of(update) > age_of(known.view.who)) {
       known.view.who = update;
     }
@@ -158,7 +158,7 @@ private:
                            timeout_);
   }
 
-  void learn_from(const account& answer) {
+  void learn_from(const reply& answer) {
     if (!answer.records.empty())
       digest_ = answer.digest;
     for (const record& each : answer.records) {
@@ -170,7 +170,7 @@ private:
     }
   }
 
-  void on_answer_from(detail::process_id asked, account& answer) {
+  void on_answer_from(detail::process_id asked, reply& answer) {
     // Another process may have the port of one that has ended.
     if (member& known = ranks_.at(rank_of(asked)); answer.who == known.view.who.id) {
       known.has_answered = true;

@@ -59,17 +59,23 @@ bool has_children() {
   return can_wait_for(P_ALL, 0);
 }
 
-std::vector<pid_t> children() {
+std::vector<pid_t> all_processes() {
   std::vector<pid_t> found;
-  DIR* processes = has_children() ? ::opendir("/proc") : nullptr;
+  DIR* processes = ::opendir("/proc");
   if (processes == nullptr)
     return found;
-  // /proc only suggests numbers, as it may belong to another PID namespace. The kernel confirms
-  // them, and a child's number cannot be reused before we reap it.
   while (const dirent* entry = ::readdir(processes))
-    if (const pid_t pid = std::atoi(entry->d_name); pid > 0 && can_wait_for(P_PID, pid))
+    if (const pid_t pid = std::atoi(entry->d_name); pid > 0)
       found.push_back(pid);
   ::closedir(processes);
+  return found;
+}
+
+std::vector<pid_t> children() {
+  auto found = has_children() ? all_processes() : std::vector<pid_t>{};
+  // /proc only suggests numbers, as it may belong to another PID namespace. The kernel confirms
+  // them, and a child's number cannot be reused before we reap it.
+  std::erase_if(found, [](pid_t pid) { return !can_wait_for(P_PID, pid); });
   return found;
 }
 

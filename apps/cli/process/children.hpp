@@ -53,6 +53,9 @@ bool has_children();
 
 std::vector<pid_t> children();
 
+/// All the processes that /proc lists, in ascending order.
+std::vector<pid_t> all_processes();
+
 /// Kills and reaps our children, and then theirs as we adopt them, except for those `spared`.
 void kill_descendants(const std::vector<pid_t>& spared = {});
 

@@ -11,6 +11,9 @@ namespace tutti::cli {
 /// What becomes of a job when one of its ranks fails.
 enum class failure_policy { abort, carry_on, restart };
 
+/// A rank's incarnation number has 16 bits.
+inline constexpr int most_restarts = 0xffff;
+
 /// The time between a failure and SIGTERM, in which the other ranks can notice it and say what they
 /// were doing.
 inline constexpr std::chrono::milliseconds settling_time{250};

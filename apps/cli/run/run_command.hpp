@@ -96,8 +96,6 @@ public:
   }
 
 private:
-  /// A rank's incarnation number has 16 bits.
-  static constexpr int most_restarts = 0xffff;
   static constexpr int longest_timeout = 7 * 24 * 3600;
 
   template <class Choices>

@@ -1,4 +1,4 @@
-#include "apps/cli/script/scenario/fault_reader.hpp"
+#include "apps/cli/script/scenario/step_reader.hpp"
 
 #include <fmt/format.h>
 

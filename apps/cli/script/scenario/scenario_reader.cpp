@@ -15,7 +15,6 @@ namespace {
 constexpr int format_version = 1;
 constexpr int most_ranks = 1024;
 constexpr int most_hosts = 64;
-constexpr int most_restarts = 0xffff;
 
 /// Each rank's value, or null: of a table such as `{ default = 0, 1-2 = 3 }`, or the one that is
 /// given for all. Each is read once, however many ranks share it.
