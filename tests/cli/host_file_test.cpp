@@ -43,6 +43,11 @@ TEST(host_file, means_the_same_however_it_was_saved) {
   }
 }
 
+TEST(host_file, may_be_utf16_or_have_a_comment_in_latin1) {
+  for (const auto& text : {"\xff\xfen\0\r\0\n\0"s, "\xfe\xff\0n\0\n"s, "n # caf\xe9\n"s})
+    EXPECT_EQ(dry_run_of_file(text).out, placed_on({"n"}));
+}
+
 TEST(host_file, takes_ranges_addresses_and_users_in_the_order_given) {
   EXPECT_EQ(dry_run_of_file("a\nr[1-2]n[9-10].x\na\n[fd00::1]:2\nme@[fe80::1%eth0] slots=1\n"
                             "10.0.0.[7,009]\nme@b\n")
@@ -105,7 +110,7 @@ TEST(names, with_control_characters_are_shown_as_plain_text) {
 
 TEST(host_file, that_cannot_be_one_is_named) {
   EXPECT_THAT(dry_run_of_file("# nothing\n").err, HasSubstr("/hosts: the file names no host"));
-  EXPECT_THAT(dry_run_of_file("\xff\xfen\0\n\0"s).err, HasSubstr("UTF-16"));
+  EXPECT_THAT(dry_run_of_file("n\0\n\0"s).err, HasSubstr("byte 0x00, which is not plain ASCII"));
   EXPECT_THAT(dry_run({"--hostfile", "/no/such"}).err, HasSubstr("/no/such: No such file"));
   EXPECT_THAT(dry_run({"--hostfile", "/"}).err, HasSubstr("Is a directory"));
 }

@@ -64,7 +64,7 @@ public:
   }
 
   /// Whether every process that inherited the pipe is gone within `timeout`.
-  bool heirs_are_gone(std::chrono::milliseconds timeout = {}) {
+  bool holders_are_gone(std::chrono::milliseconds timeout = {}) {
     writer_ = {};
     pollfd watched{reader_.get(), 0, 0};
     return ::poll(&watched, 1, static_cast<int>(timeout.count())) == 1;

@@ -93,7 +93,7 @@ TEST(output, that_nobody_reads_does_not_hold_up_a_signal) {
   ASSERT_TRUE(unread.becomes_full());
   job.send_signal(SIGTERM);
   EXPECT_EQ(job.wait().status, 128 + SIGTERM);
-  EXPECT_TRUE(unread.heirs_are_gone());
+  EXPECT_TRUE(unread.holders_are_gone());
 }
 
 TEST(output, whose_reader_leaves_ends_the_job_as_in_a_pipeline) {
