@@ -88,10 +88,10 @@ TEST(collectives, move_uneven_parts) {
     });
     in_every_form(MPI_Alltoallw, MPI_Ialltoallw, MPI_Alltoallw_init, [&](auto call) {
       const std::vector types(3, MPI_INT);
-      const ints places{8, 4, 0};
+      const ints displacements{8, 4, 0};
       ints got(3);
-      call(sent.data(), &ones[0], &places[0], &types[0], got.data(), &ones[0], &places[0],
-           &types[0], world);
+      call(sent.data(), &ones[0], &displacements[0], &types[0], got.data(), &ones[0],
+           &displacements[0], &types[0], world);
       EXPECT_THAT(got, ElementsAre(22 - rank, 12 - rank, 2 - rank));
     });
   });

@@ -4,7 +4,7 @@ using namespace tutti::test;
 
 namespace {
 
-/// The places, in ints from the buffer's address, that `count` of `type` select.
+/// The offsets, in ints from the buffer's address, that `count` of `type` select.
 ints selected_by(MPI_Datatype type, int count = 1) {
   const ints all = counting(400, -200);
   ints packed(400);
@@ -23,19 +23,21 @@ std::pair<MPI_Aint, MPI_Aint> extent_of(MPI_Datatype type) {
 TEST(datatypes, select_what_their_constructors_say) {
   on_ranks({1}, [](int) {
     const std::array lengths{2, 0, 1};
-    const std::array places{5, 9, -2};
+    const std::array displacements{5, 9, -2};
     const std::array<MPI_Aint, 3> bytes{20, 36, -8};
     EXPECT_EQ(selected_by(derived{MPI_Type_contiguous, 3, MPI_INT}, 2), counting(6));
     EXPECT_THAT(selected_by(derived{MPI_Type_vector, 2, 2, -3, MPI_INT}, 2),
                 ElementsAre(0, 1, -3, -2, 5, 6, 2, 3));
     EXPECT_THAT(selected_by(derived{MPI_Type_create_hvector_c, 2, 1, 12, MPI_INT}),
                 ElementsAre(0, 3));
-    EXPECT_THAT(selected_by(derived{MPI_Type_indexed, 3, &lengths[0], &places[0], MPI_INT}, 2),
-                ElementsAre(5, 6, -2, 14, 15, 7));
+    EXPECT_THAT(
+        selected_by(derived{MPI_Type_indexed, 3, &lengths[0], &displacements[0], MPI_INT}, 2),
+        ElementsAre(5, 6, -2, 14, 15, 7));
     EXPECT_THAT(selected_by(derived{MPI_Type_create_hindexed, 3, &lengths[0], &bytes[0], MPI_INT}),
                 ElementsAre(5, 6, -2));
-    EXPECT_THAT(selected_by(derived{MPI_Type_create_indexed_block, 3, 1, &places[0], MPI_INT}),
-                ElementsAre(5, 9, -2));
+    EXPECT_THAT(
+        selected_by(derived{MPI_Type_create_indexed_block, 3, 1, &displacements[0], MPI_INT}),
+        ElementsAre(5, 9, -2));
     EXPECT_THAT(selected_by(derived{MPI_Type_create_resized, MPI_INT, 0, -8}, 3),
                 ElementsAre(0, -2, -4));
 
@@ -75,13 +77,13 @@ TEST(datatypes, a_structure_is_padded_counted_and_sent_from_the_bottom) {
     const record sent{1.5, {'a', 'b', 'c'}};
     const std::array lengths{1, 3};
     const std::array types{MPI_DOUBLE, MPI_CHAR};
-    std::array<MPI_Aint, 2> places{0, 8};
-    const derived relative{MPI_Type_create_struct, 2, &lengths[0], &places[0], &types[0]};
+    std::array<MPI_Aint, 2> displacements{0, 8};
+    const derived relative{MPI_Type_create_struct, 2, &lengths[0], &displacements[0], &types[0]};
     EXPECT_EQ(extent_of(relative), std::pair(0L, 16L));
-    MPI_Get_address(&sent.weight, &places[0]);
-    MPI_Get_address(sent.name, &places[1]);
+    MPI_Get_address(&sent.weight, &displacements[0]);
+    MPI_Get_address(sent.name, &displacements[1]);
     const std::array fewer{1, 2};
-    const derived absolute{MPI_Type_create_struct, 2, &fewer[0], &places[0], &types[0]};
+    const derived absolute{MPI_Type_create_struct, 2, &fewer[0], &displacements[0], &types[0]};
     record got{0, {'x', 'y', 'z'}};
     MPI_Status status;
     MPI_Sendrecv(MPI_BOTTOM, 1, absolute, 0, 0, &got, 1, relative, 0, 0, world, &status);

@@ -107,7 +107,7 @@ TEST(edges, of_collectives) {
     MPI_Alltoallv(nullptr, none.data(), none.data(), MPI_INT, nullptr, none.data(), none.data(),
                   MPI_INT, world);
 
-    // The place of an empty part may be anywhere, also beside a part that has gaps.
+    // The displacement of an empty part may be anything, also beside a part that has gaps.
     const derived spaced{MPI_Type_vector, 2, 1, 2, MPI_INT};
     const ints sent{rank, -1, rank};
     ints all(9, -1);

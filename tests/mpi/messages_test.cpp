@@ -186,8 +186,8 @@ TEST(messages, the_wait_family_reports_what_is_complete) {
       MPI_Irecv(&got[i], 1, MPI_INT, 0, i, world, &requests[i]);
     MPI_Testsome(3, requests.data(), &count, indices.data(), MPI_STATUSES_IGNORE);
     EXPECT_EQ(count, 0);
-    for (const int label : {2, 0})
-      MPI_Ssend(&label, 1, MPI_INT, 0, label, world);
+    for (const int tag : {2, 0})
+      MPI_Ssend(&tag, 1, MPI_INT, 0, tag, world);
     MPI_Testall(3, requests.data(), &flag, MPI_STATUSES_IGNORE);
     EXPECT_FALSE(flag);
     MPI_Request_get_status_any(3, requests.data(), &count, &flag, MPI_STATUS_IGNORE);
@@ -206,10 +206,10 @@ TEST(messages, buffered_ones_keep_to_the_attached_size) {
   on_ranks({1}, [](int) {
     return_errors();
     ints data = counting(50'000);
-    std::vector<char> room(200'000 + MPI_BSEND_OVERHEAD);
+    std::vector<char> attached(200'000 + MPI_BSEND_OVERHEAD);
     const auto send = [&] { return MPI_Bsend(data.data(), 50'000, MPI_INT, 0, 0, world); };
     EXPECT_EQ(send(), MPI_ERR_BUFFER);
-    MPI_Buffer_attach(room.data(), static_cast<int>(room.size()));
+    MPI_Buffer_attach(attached.data(), static_cast<int>(attached.size()));
     for (int round = 0; round < 2; ++round) {
       EXPECT_EQ(send(), MPI_SUCCESS);
       EXPECT_EQ(send(), MPI_ERR_BUFFER);
@@ -221,15 +221,15 @@ TEST(messages, buffered_ones_keep_to_the_attached_size) {
     void* memory = nullptr;
     MPI_Count size = 0;
     MPI_Buffer_detach_c(&memory, &size);
-    EXPECT_TRUE(memory == room.data() && size == std::ssize(room));
+    EXPECT_TRUE(memory == attached.data() && size == std::ssize(attached));
   });
 }
 
 TEST(messages, small_buffered_ones_take_little_more_than_their_size) {
   on_ranks({.ranks = 1, .variables = {{"TUTTI_EAGER_LIMIT", "0"}}}, [](int) {
-    std::array<char, 2000> room;
+    std::array<char, 2000> attached;
     ints data(10);
-    MPI_Buffer_attach(room.data(), 2000);
+    MPI_Buffer_attach(attached.data(), 2000);
     for (int i = 0; i < 10; ++i)
       MPI_Bsend(data.data(), 10, MPI_INT, 0, 0, world);
     for (int i = 0; i < 10; ++i)
@@ -261,17 +261,16 @@ TEST(messages, threads_exchange_at_once_and_complete_generalized_requests) {
     int frees = 0;
     std::array<MPI_Request, 3> requests;
     std::vector<std::jthread> threads;
-    for (int label = 0; label < 3; ++label) {
+    for (int tag = 0; tag < 3; ++tag) {
       MPI_Grequest_start(
           [](void*, MPI_Status* status) { return MPI_Status_set_elements(status, MPI_INT, 7); },
           [](void* count) { return ++*static_cast<int*>(count), 0; }, nullptr, &frees,
-          &requests[label]);
-      threads.emplace_back([=, done = requests[label]] {
+          &requests[tag]);
+      threads.emplace_back([=, done = requests[tag]] {
         for (int i = 0; i < 50; ++i) {
           int value = i + rank;
           MPI_Request request;
-          MPI_Isendrecv_replace(&value, 1, MPI_INT, 1 - rank, label, 1 - rank, label, comm,
-                                &request);
+          MPI_Isendrecv_replace(&value, 1, MPI_INT, 1 - rank, tag, 1 - rank, tag, comm, &request);
           MPI_Wait(&request, MPI_STATUS_IGNORE);
           EXPECT_EQ(value, i + 1 - rank);
         }

@@ -165,10 +165,10 @@ TEST(objects, an_info_works_before_the_start) {
   MPI_Info_get_nkeys(info, &count);
   EXPECT_EQ(count, 1);
   std::array<char, 4> text;
-  int room = 4;
+  int capacity = 4;
   int flag = 0;
-  MPI_Info_get_string(info, "a", &room, text.data(), &flag);
-  EXPECT_TRUE(flag && room == 6 && std::string{text.data()} == "val");
+  MPI_Info_get_string(info, "a", &capacity, text.data(), &flag);
+  EXPECT_TRUE(flag && capacity == 6 && std::string{text.data()} == "val");
   MPI_Info_free(&info);
 }
 

@@ -10,7 +10,8 @@
 namespace tutti::test {
 namespace {
 
-struct seat {
+/// This rank and its two neighbours in a ring of all ranks.
+struct ring_position {
   int next() const { return (own + 1) % count; }
   int previous() const { return (own + count - 1) % count; }
 
@@ -21,7 +22,7 @@ struct seat {
 /// A window of zeros on all ranks.
 class int_window {
 public:
-  int_window(int flavor, std::size_t length) : owned_(length), origins_(seat{}.count) {
+  int_window(int flavor, std::size_t length) : owned_(length), origins_(ring_position{}.count) {
     const auto size = static_cast<MPI_Aint>(length * sizeof(int));
     int* base = owned_.data();
     if (flavor == MPI_WIN_FLAVOR_CREATE) {
@@ -84,7 +85,7 @@ MPI_Group some_ranks(const ints& ranks) {
 }
 
 void move_datatypes_between_fences(int_window& window) {
-  const seat me;
+  const ring_position me;
   MPI_Datatype backwards = MPI_DATATYPE_NULL;
   MPI_Type_vector(3, 1, -2, MPI_INT, &backwards);
   MPI_Type_commit(&backwards);
@@ -112,7 +113,7 @@ void move_datatypes_between_fences(int_window& window) {
 }
 
 void pass_values_round_by_post_and_start(int_window& window) {
-  const seat me;
+  const ring_position me;
   MPI_Group from = some_ranks({me.previous()});
   MPI_Group to = some_ranks({me.next()});
   for (int round = 0; round < 20; ++round) {
@@ -183,7 +184,7 @@ TEST(windows, atomic_accesses_lose_nothing_also_on_types_without_a_kernel) {
   };
   for_each_flavor(16, [](int_window& window) {
     constexpr int rounds = 15;
-    const seat me;
+    const ring_position me;
     const int one = 1;
     const long double half = 0.5L;
     ints tickets(3 * rounds);
@@ -226,7 +227,7 @@ TEST(windows, atomic_accesses_lose_nothing_also_on_types_without_a_kernel) {
 TEST(windows, requests_and_flushes_end_large_accesses_and_long_epochs) {
   constexpr int length = 20'000;
   for_each_flavor(length, [](int_window& window) {
-    const int to = seat{}.next();
+    const int to = ring_position{}.next();
     const MPI_Aint start = window.at(to, 0);
     ints given(length, 3);
     ints got(length);
@@ -305,7 +306,7 @@ TEST(windows, a_dynamic_one_has_what_is_attached_now) {
     const int_window window{MPI_WIN_FLAVOR_DYNAMIC, 4};
     const MPI_Win handle = window.handle;
     MPI_Win_set_errhandler(handle, MPI_ERRORS_RETURN);
-    const int to = seat{}.next();
+    const int to = ring_position{}.next();
     const ints given{1, 2};
     const auto put_at = [&](int index) {
       MPI_Win_fence(0, handle);
@@ -383,8 +384,8 @@ TEST(windows, wrong_calls_are_errors_and_touch_nothing) {
     MPI_Win handle = window.handle;
     MPI_Win_set_errhandler(handle, MPI_ERRORS_RETURN);
     ints ones(3, 1);
-    const auto put = [&](int rank, MPI_Aint at, int count, int room) {
-      return MPI_Put(ones.data(), count, MPI_INT, rank, at, room, MPI_INT, handle);
+    const auto put = [&](int rank, MPI_Aint at, int count, int target_count) {
+      return MPI_Put(ones.data(), count, MPI_INT, rank, at, target_count, MPI_INT, handle);
     };
     for (const int code : {put(0, 0, 1, 1), MPI_Win_unlock(0, handle), MPI_Win_flush(0, handle),
                            MPI_Win_flush_all(handle), MPI_Win_unlock_all(handle),
@@ -440,7 +441,7 @@ TEST(windows, tells_its_attributes_group_and_hints) {
     MPI_Win_get_group(window->handle, &group);
     MPI_Group_rank(group, &found);
     MPI_Group_free(&group);
-    EXPECT_EQ(found, seat{}.own);
+    EXPECT_EQ(found, ring_position{}.own);
     MPI_Info info = MPI_INFO_NULL;
     MPI_Info_create(&info);
     MPI_Info_set(info, "no_locks", "true");

@@ -1,5 +1,5 @@
 # Turns the tables in this folder into the prototypes of mpi.h, and into the library's entry points:
-# NAME.calls becomes NAME.entries, which the file that implements those calls includes last.
+# NAME.calls becomes NAME.entries, which NAME.cpp includes last, after it has implemented the calls.
 #
 #   Name: parameters          A call. An indented line carries on the one before.
 #   Name -> Type: parameters  One that returns a value, and cannot fail.
@@ -124,6 +124,7 @@ function(tutti_mpi_table table folder)
   endforeach()
   cmake_path(GET table STEM name)
   file(CONFIGURE OUTPUT ${folder}/${name}.entries CONTENT [[
+#include "apps/mpi/base/entry_point.hpp"
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN

@@ -1,20 +1,13 @@
 // The calls that open and close epochs, and that complete accesses.
 
-#include "apps/mpi/core/request.hpp"
+#include "apps/mpi/requests/request.hpp"
 #include "apps/mpi/windows/window.hpp"
-
-#include <set>
 
 namespace tutti::detail::mpi {
 
 namespace {
 
 using window_epoch = window_object::epoch;
-
-struct living_windows {
-  std::mutex guard;
-  std::set<window_object*> all;
-};
 
 void check_assertion(int given, int allowed) {
   if ((given & ~allowed) != 0)
@@ -26,153 +19,124 @@ void order_memory() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
 }
 
-std::vector<int> ranks_in(const window_object& of, MPI_Group group) {
-  auto places = places_in(of.group, members_of(group));
-  if (std::ranges::count(places, MPI_UNDEFINED) != 0)
-    fail(MPI_ERR_GROUP, "the group has processes that are not in the window");
-  return places;
-}
-
 /// A fence need not be followed by accesses, so an epoch of another kind may come next.
-void leave_fence(window_object& of) {
+void leave_fence(window_object& win) {
   if (auto seen = window_epoch::fenced;
-      !of.access.compare_exchange_strong(seen, window_epoch::none) && seen != window_epoch::none)
+      !win.access.compare_exchange_strong(seen, window_epoch::none) && seen != window_epoch::none)
     fail(MPI_ERR_RMA_SYNC, "the epoch of {} is still open",
          seen == window_epoch::started ? "MPI_Win_start" : "MPI_Win_lock_all");
 }
 
-void require_no_access(window_object& of) {
-  if (of.locks != 0)
+void require_no_access(window_object& win) {
+  if (win.locks != 0)
     fail(MPI_ERR_RMA_SYNC, "a rank is still locked");
-  leave_fence(of);
+  leave_fence(win);
 }
 
-bool all_are_locked(const window_object& of) {
-  return of.access.load(std::memory_order_relaxed) >= window_epoch::all_unchecked;
+bool all_are_locked(const window_object& win) {
+  return win.access.load(std::memory_order_relaxed) >= window_epoch::all_unchecked;
 }
 
-[[gnu::always_inline]] inline target& locked(const window_object& of, int rank) {
-  target& found = of.at(rank);
-  if (!all_are_locked(of) && found.open.load(std::memory_order_relaxed) < target::epoch::unchecked)
+[[gnu::always_inline]] inline target& locked(const window_object& win, int rank) {
+  target& found = win.at(rank);
+  if (!all_are_locked(win) && found.open.load(std::memory_order_relaxed) < target::epoch::unchecked)
       [[unlikely]]
     fail(MPI_ERR_RMA_SYNC, "rank {} is not locked", rank);
   return found;
 }
 
 const window_object& with_locks(MPI_Win handle) {
-  const window_object& of = window_of(handle);
-  if (!all_are_locked(of) && of.locks == 0 && of.null_locks <= 0)
+  const window_object& win = window_of(handle);
+  if (!all_are_locked(win) && win.locks == 0 && win.null_locks <= 0)
     fail(MPI_ERR_RMA_SYNC, "no rank is locked");
-  return of;
+  return win;
 }
 
 ticket_lock::role role_in(target::epoch held) {
   return held == target::epoch::exclusive ? ticket_lock::role::writer : ticket_lock::role::reader;
 }
 
-std::vector<request<status>>& exposure_of(window_object& of) {
-  if (!of.exposure)
+std::vector<request<status>>& exposure_of(window_object& win) {
+  if (!win.exposure)
     fail(MPI_ERR_RMA_SYNC, "MPI_Win_post has not been called");
-  return *of.exposure;
+  return *win.exposure;
 }
 
-/// Runs steps of which each is due even if an earlier one has failed, so that a dead rank leaves no
-/// epoch half open and no living rank waiting.
-class regardless {
-public:
-  void operator()(auto step) {
-    try {
-      step();
-    } catch (const problem& what) {
-      if (!first_)
-        first_ = what;
-    }
-  }
-
-  void report() const {
-    if (first_)
-      throw problem{*first_};
-  }
-
-private:
-  std::optional<problem> first_;
-};
-
-void release_all_below(const window_object& of, int end, regardless& attempt) {
+void release_all_below(const window_object& win, int end, first_error& attempt) {
   for (int rank = 0; rank < end; ++rank)
-    attempt([&] { of.lock_at(rank, signal::epoch_turn).release(ticket_lock::role::reader); });
+    attempt([&] { win.lock_at(rank, signal::epoch_lock).release(ticket_lock::role::reader); });
 }
 
 namespace calls {
 
 void win_fence(int assertion, MPI_Win handle) {
-  window_object& of = window_of(handle);
+  window_object& win = window_of(handle);
   check_assertion(assertion,
                   MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED);
-  of.require_no_epoch();
-  of.access = (assertion & MPI_MODE_NOSUCCEED) != 0 ? window_epoch::none : window_epoch::fenced;
-  of.flush_all();
-  must(of.ranks().barrier().wait());
+  win.require_no_epoch();
+  win.access = (assertion & MPI_MODE_NOSUCCEED) != 0 ? window_epoch::none : window_epoch::fenced;
+  win.flush_all();
+  must(win.ranks().barrier().wait());
 }
 
 void win_post(MPI_Group group, int assertion, MPI_Win handle) {
-  window_object& of = window_of(handle);
+  window_object& win = window_of(handle);
   check_assertion(assertion, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
-  const auto origins = ranks_in(of, group);
-  if (of.exposure)
+  const auto origins = ranks_within(win.group, group, "window");
+  if (win.exposure)
     fail(MPI_ERR_RMA_SYNC, "the epoch of the last MPI_Win_post is still open");
-  of.exposure.emplace();
-  of.exposed_to = origins;
+  win.exposure.emplace();
+  win.exposed_to = origins;
   for (const int origin : origins) {
-    of.exposure->push_back(expect_signal(of.ranks(), origin, tag_of(signal::completed)));
+    win.exposure->push_back(expect_signal(win.ranks(), origin, tag_of(signal::completed)));
     if ((assertion & MPI_MODE_NOCHECK) == 0)
-      send_signal(of.ranks(), origin, tag_of(signal::posted));
+      send_signal(win.ranks(), origin, tag_of(signal::posted));
   }
 }
 
 void win_start(MPI_Group group, int assertion, MPI_Win handle) {
-  window_object& of = window_of(handle);
+  window_object& win = window_of(handle);
   check_assertion(assertion, MPI_MODE_NOCHECK);
-  auto targets = ranks_in(of, group);
-  require_no_access(of);
+  auto targets = ranks_within(win.group, group, "window");
+  require_no_access(win);
   if ((assertion & MPI_MODE_NOCHECK) == 0)
     for (const int rank : targets) {
-      auto posted = expect_signal(of.ranks(), rank, tag_of(signal::posted));
-      await({posted, rank, &of.ranks()});
+      auto posted = expect_signal(win.ranks(), rank, tag_of(signal::posted));
+      await({posted, rank, &win.ranks()});
       must(posted.wait());
     }
   for (const int rank : targets)
-    of.at(rank).open = target::epoch::started;
-  of.started = std::move(targets);
-  of.access = window_epoch::started;
+    win.at(rank).open = target::epoch::started;
+  win.started = std::move(targets);
+  win.access = window_epoch::started;
 }
 
 void win_complete(MPI_Win handle) {
-  window_object& of = window_of(handle);
-  if (of.access != window_epoch::started)
+  window_object& win = window_of(handle);
+  if (win.access != window_epoch::started)
     fail(MPI_ERR_RMA_SYNC, "MPI_Win_start has not been called");
-  for (const int rank : of.started)
-    of.at(rank).begin_flush();
-  regardless attempt;
-  for (const int rank : of.started) {
-    attempt([&] { of.at(rank).complete_locally(); });
-    of.at(rank).open = target::epoch::none;
-    send_signal(of.ranks(), rank, tag_of(signal::completed));
+  for (const int rank : win.started)
+    win.at(rank).begin_flush();
+  first_error attempt;
+  for (const int rank : win.started) {
+    attempt([&] { win.at(rank).complete_locally(); });
+    win.at(rank).open = target::epoch::none;
+    send_signal(win.ranks(), rank, tag_of(signal::completed));
   }
-  of.access = window_epoch::none;
+  win.access = window_epoch::none;
   attempt.report();
 }
 
 void win_wait(MPI_Win handle) {
-  window_object& of = window_of(handle);
-  regardless attempt;
-  for (std::size_t i = 0; auto& completed : exposure_of(of)) {
+  window_object& win = window_of(handle);
+  first_error attempt;
+  for (std::size_t i = 0; auto& completed : exposure_of(win)) {
     attempt([&] {
-      await({completed, of.exposed_to[i++], &of.ranks()});
+      await({completed, win.exposed_to[i++], &win.ranks()});
       must(completed.wait());
     });
   }
-  of.exposure.reset();
+  win.exposure.reset();
   attempt.report();
 }
 
@@ -185,14 +149,14 @@ void win_test(MPI_Win handle, int* flag) {
 }
 
 void win_lock(int type, int rank, int assertion, MPI_Win handle) {
-  window_object& of = window_of(handle);
+  window_object& win = window_of(handle);
   if (type != MPI_LOCK_SHARED && type != MPI_LOCK_EXCLUSIVE)
     fail(MPI_ERR_LOCKTYPE, "{} is no type of lock", type);
   check_assertion(assertion, MPI_MODE_NOCHECK);
   if (rank == MPI_PROC_NULL)
-    return void(++of.null_locks);
-  target& wanted = of.at(rank);
-  leave_fence(of);
+    return void(++win.null_locks);
+  target& wanted = win.at(rank);
+  leave_fence(win);
   const auto held = assertion != 0            ? target::epoch::unchecked
                     : type == MPI_LOCK_SHARED ? target::epoch::shared
                                               : target::epoch::exclusive;
@@ -200,70 +164,70 @@ void win_lock(int type, int rank, int assertion, MPI_Win handle) {
     fail(MPI_ERR_RMA_SYNC, "rank {} is locked already", rank);
   try {
     if (held != target::epoch::unchecked)
-      of.lock_at(rank, signal::epoch_turn).acquire(role_in(held));
-  } catch (const problem&) {
+      win.lock_at(rank, signal::epoch_lock).acquire(role_in(held));
+  } catch (const mpi_error&) {
     wanted.open = target::epoch::none;
     throw;
   }
-  ++of.locks;
+  ++win.locks;
 }
 
 void win_unlock(int rank, MPI_Win handle) {
-  window_object& of = window_of(handle);
+  window_object& win = window_of(handle);
   if (rank == MPI_PROC_NULL)
-    return void(--of.null_locks);
-  target& held = of.at(rank);
+    return void(--win.null_locks);
+  target& held = win.at(rank);
   const target::epoch how = held.open;
   if (how < target::epoch::unchecked)
     fail(MPI_ERR_RMA_SYNC, "rank {} was not locked by MPI_Win_lock", rank);
-  regardless attempt;
+  first_error attempt;
   attempt([&] { held.flush(); });
   if (how != target::epoch::unchecked)
-    attempt([&] { of.lock_at(rank, signal::epoch_turn).release(role_in(how)); });
+    attempt([&] { win.lock_at(rank, signal::epoch_lock).release(role_in(how)); });
   held.open = target::epoch::none;
-  --of.locks;
+  --win.locks;
   attempt.report();
 }
 
 // All ranks take the locks in one order, so none waits for another that waits for it.
 void win_lock_all(int assertion, MPI_Win handle) {
-  window_object& of = window_of(handle);
+  window_object& win = window_of(handle);
   check_assertion(assertion, MPI_MODE_NOCHECK);
-  require_no_access(of);
+  require_no_access(win);
   int taken = 0;
   try {
-    for (; assertion == 0 && taken < of.parts->count; ++taken)
-      of.lock_at(taken, signal::epoch_turn).acquire(ticket_lock::role::reader);
-  } catch (const problem&) {
-    regardless attempt;
-    release_all_below(of, taken, attempt);
+    for (; assertion == 0 && taken < win.resources->count; ++taken)
+      win.lock_at(taken, signal::epoch_lock).acquire(ticket_lock::role::reader);
+  } catch (const mpi_error&) {
+    first_error attempt;
+    release_all_below(win, taken, attempt);
     throw;
   }
-  of.access = assertion != 0 ? window_epoch::all_unchecked : window_epoch::all_locked;
+  win.access = assertion != 0 ? window_epoch::all_unchecked : window_epoch::all_locked;
 }
 
 void win_unlock_all(MPI_Win handle) {
-  window_object& of = window_of(handle);
-  if (!all_are_locked(of))
+  window_object& win = window_of(handle);
+  if (!all_are_locked(win))
     fail(MPI_ERR_RMA_SYNC, "MPI_Win_lock_all has not been called");
-  regardless attempt;
-  attempt([&] { of.flush_all(); });
-  if (of.access.exchange(window_epoch::none) == window_epoch::all_locked)
-    release_all_below(of, of.parts->count, attempt);
+  first_error attempt;
+  attempt([&] { win.flush_all(); });
+  if (win.access.exchange(window_epoch::none) == window_epoch::all_locked)
+    release_all_below(win, win.resources->count, attempt);
   attempt.report();
 }
 
 void win_flush(int rank, MPI_Win handle) {
-  const window_object& of = window_of(handle);
+  const window_object& win = window_of(handle);
   if (rank != MPI_PROC_NULL)
-    locked(of, rank).flush();
+    locked(win, rank).flush();
   run_due_operations();
 }
 
 void win_flush_local(int rank, MPI_Win handle) {
-  const window_object& of = window_of(handle);
+  const window_object& win = window_of(handle);
   if (rank != MPI_PROC_NULL)
-    if (target& found = locked(of, rank); found.busy())
+    if (target& found = locked(win, rank); found.busy())
       found.complete_locally();
   run_due_operations();
 }
@@ -274,8 +238,8 @@ void win_flush_all(MPI_Win handle) {
 }
 
 void win_flush_local_all(MPI_Win handle) {
-  regardless attempt;
-  for (target& each : with_locks(handle).parts->all())
+  first_error attempt;
+  for (target& each : with_locks(handle).resources->all())
     if (each.busy())
       attempt([&] { each.complete_locally(); });
   run_due_operations();
@@ -293,47 +257,15 @@ void win_sync(MPI_Win handle) {
 
 } // namespace
 
-window_object::window_object(communicator ranks, int made_by)
-    : error_owner(own_kind), parts(std::in_place, std::move(ranks)), flavor(made_by) {
-  auto& [guard, all] = lasting<living_windows>();
-  const std::scoped_lock lock{guard};
-  all.insert(this);
-}
-
-window_object::~window_object() {
-  auto& [guard, all] = lasting<living_windows>();
-  const std::scoped_lock lock{guard};
-  all.erase(this);
-}
-
-// No other thread may be in MPI by now.
 void release_window_locks() {
-  regardless attempt;
-  for (window_object* of : lasting<living_windows>().all) {
-    if (of->access == window_epoch::all_locked)
-      attempt([&] { calls::win_unlock_all(handle_of(*of)); });
-    for (int rank = 0; of->locks != 0 && rank < of->parts->count; ++rank)
-      if (of->at(rank).open >= target::epoch::unchecked)
-        attempt([&] { calls::win_unlock(rank, handle_of(*of)); });
-  }
-}
-
-void window_object::flush_all() const {
-  for (target& each : parts->all())
-    if (each.busy())
-      each.begin_flush();
-  regardless attempt;
-  for (target& each : parts->all())
-    if (each.busy())
-      attempt([&] { each.complete_locally(); });
-  attempt.report();
-}
-
-void window_object::require_no_epoch() const {
-  const epoch now = access;
-  if (locks != 0 || exposure || (now != epoch::none && now != epoch::fenced))
-    fail(MPI_ERR_RMA_SYNC, "an epoch of {} is still open",
-         exposure ? "exposure" : "access that no fence has begun");
+  first_error attempt;
+  registration<window_object>::for_each([&](window_object& win) {
+    if (win.access == window_epoch::all_locked)
+      attempt([&] { calls::win_unlock_all(handle_of(win)); });
+    for (int rank = 0; win.locks != 0 && rank < win.resources->count; ++rank)
+      if (win.at(rank).open >= target::epoch::unchecked)
+        attempt([&] { calls::win_unlock(rank, handle_of(win)); });
+  });
 }
 
 } // namespace tutti::detail::mpi

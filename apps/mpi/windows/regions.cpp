@@ -4,8 +4,8 @@ namespace tutti::detail::mpi {
 
 namespace {
 
-MPI_Count address_of(const void* place) {
-  return static_cast<MPI_Count>(number_of(place));
+MPI_Count address_of(const void* pointer) {
+  return static_cast<MPI_Count>(number_of(pointer));
 }
 
 MPI_Count end_of(MPI_Count base, window_key key) {
@@ -20,8 +20,9 @@ auto at_or_before(auto& by_base, MPI_Count address) {
 
 } // namespace
 
-std::shared_ptr<own_regions> own_regions::serve(const communicator& ranks, const window& control) {
-  auto made = std::make_shared<own_regions>();
+std::shared_ptr<attached_regions> attached_regions::serve(const communicator& ranks,
+                                                          const window& control) {
+  auto made = std::make_shared<attached_regions>();
   control.on_notice([made, ranks, in_job = ranks.job_ranks()](const put_notice& question) {
     const auto asker = std::ranges::find(in_job, question.source) - in_job.begin();
     (void)ranks.send(static_cast<int>(asker), tag_of(signal::region),
@@ -30,8 +31,8 @@ std::shared_ptr<own_regions> own_regions::serve(const communicator& ranks, const
   return made;
 }
 
-region_answer own_regions::find(MPI_Count address) const {
-  const std::scoped_lock lock{guard_};
+region_answer attached_regions::find(MPI_Count address) const {
+  const std::scoped_lock lock{mutex_};
   const auto found = at_or_before(by_base_, address);
   if (found == by_base_.end() || address >= end_of(found->first, found->second.key()))
     return {};
@@ -40,24 +41,24 @@ region_answer own_regions::find(MPI_Count address) const {
 
 // The poller may be waiting for the mutex, so no window is dropped under it.
 
-void own_regions::attach(byte_span memory) {
+void attached_regions::attach(byte_span memory) {
   const MPI_Count base = address_of(memory.data());
   if (memory.empty()) {
-    const std::scoped_lock lock{guard_};
+    const std::scoped_lock lock{mutex_};
     empty_ones_.insert(base);
     return;
   }
   const auto exposed = must(window::expose(running_node(), memory));
-  const std::scoped_lock lock{guard_};
+  const std::scoped_lock lock{mutex_};
   const auto last = at_or_before(by_base_, end_of(base, exposed.key()) - 1);
   if (last != by_base_.end() && end_of(last->first, last->second.key()) > base)
     fail(MPI_ERR_RMA_ATTACH, "the memory overlaps what was attached at {:#x}", last->first);
   by_base_.emplace(base, exposed);
 }
 
-void own_regions::detach(const void* base) {
+void attached_regions::detach(const void* base) {
   decltype(by_base_)::node_type taken;
-  const std::scoped_lock lock{guard_};
+  const std::scoped_lock lock{mutex_};
   if (empty_ones_.extract(address_of(base)))
     return;
   taken = by_base_.extract(address_of(base));
@@ -65,13 +66,13 @@ void own_regions::detach(const void* base) {
     fail(MPI_ERR_BASE, "no memory is attached at {:#x}", address_of(base));
 }
 
-void own_regions::detach_all() {
+void attached_regions::detach_all() {
   decltype(by_base_) taken;
-  const std::scoped_lock lock{guard_};
+  const std::scoped_lock lock{mutex_};
   taken.swap(by_base_);
 }
 
-const known_regions::region* known_regions::remembered(MPI_Count address) {
+const region_cache::region* region_cache::cached(MPI_Count address) {
   auto found = at_or_before(by_base_, address);
   for (; found != by_base_.end() && found->second.view.withdrawn();
        found = at_or_before(by_base_, address))
@@ -79,18 +80,18 @@ const known_regions::region* known_regions::remembered(MPI_Count address) {
   return found != by_base_.end() && address < found->second.end() ? &found->second : nullptr;
 }
 
-// Each has an actor, and its address may never be asked for again.
-void known_regions::forget_detached() {
+// Each view has an actor, so views of detached regions must go even if nobody asks for them again.
+void region_cache::forget_detached() {
   if (by_base_.size() < next_sweep_)
     return;
   std::erase_if(by_base_, [](const auto& each) { return each.second.view.withdrawn(); });
   next_sweep_ = 2 * by_base_.size();
 }
 
-known_regions::region known_regions::find(const communicator& ranks, int owner,
-                                          const remote_window& control, MPI_Count address) {
-  const std::scoped_lock lock{guard_};
-  if (const region* known = remembered(address))
+region_cache::region region_cache::find(const communicator& ranks, int owner,
+                                        const remote_window& control, MPI_Count address) {
+  const std::scoped_lock lock{mutex_};
+  if (const region* known = cached(address))
     return *known;
   forget_detached();
   region_answer answer;

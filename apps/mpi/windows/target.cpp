@@ -4,17 +4,17 @@ namespace tutti::detail::mpi {
 
 namespace {
 
-// An epoch of any length takes bounded memory.
+// These limits bound the memory that an epoch of any length takes.
 constexpr std::size_t most_pending = 1024;
 constexpr std::size_t most_unflushed = 16;
 
 } // namespace
 
-// If the owner has gone, the access that follows says so.
+// If the target has gone, the mapping fails silently, and the access that follows reports it.
 const remote_window& target::data() {
   std::call_once(has_data_, [this]() noexcept {
-    const remote_window& view = data_.emplace(running_node(), share_.data);
-    if (!allocated_ && share_.data.home() != running_node().rank())
+    const remote_window& view = data_.emplace(running_node(), info_.data);
+    if (!allocated_ && info_.data.home() != running_node().rank())
       return;
     if (const auto all = view.map().wait()) {
       mapping_ = all->data();
@@ -26,7 +26,7 @@ const remote_window& target::data() {
 
 const remote_window& target::control() {
   std::call_once(has_control_,
-                 [this]() noexcept { control_.emplace(running_node(), share_.control); });
+                 [this]() noexcept { control_.emplace(running_node(), info_.control); });
   return *control_;
 }
 
@@ -34,11 +34,11 @@ std::optional<byte_span> target::memory() {
   data();
   if (mapped() == nullptr)
     return {};
-  return byte_span{displaced(mapping_, share_.offset), static_cast<std::size_t>(share_.size)};
+  return byte_span{displaced(mapping_, info_.offset), static_cast<std::size_t>(info_.size)};
 }
 
 void target::remember(request<void>&& access, const remote_window* view) {
-  const std::scoped_lock lock{guard_};
+  const std::scoped_lock lock{mutex_};
   busy_.store(true, std::memory_order_release);
   pending_.push_back(std::move(access));
   if (view != nullptr)
@@ -47,11 +47,11 @@ void target::remember(request<void>&& access, const remote_window* view) {
     await_pending();
 }
 
-void target::note_lent(const remote_window& view) {
-  const std::scoped_lock lock{guard_};
+void target::note_untracked(const remote_window& view) {
+  const std::scoped_lock lock{mutex_};
   busy_.store(true, std::memory_order_release);
   note_unflushed(view);
-  has_lent_ = true;
+  has_untracked_ = true;
 }
 
 void target::note_unflushed(const remote_window& view) {
@@ -66,18 +66,18 @@ void target::post_flushes() {
   for (const remote_window& view : unflushed_)
     pending_.push_back(view.flush());
   unflushed_.clear();
-  has_lent_ = false;
+  has_untracked_ = false;
 }
 
 void target::begin_flush() {
-  const std::scoped_lock lock{guard_};
+  const std::scoped_lock lock{mutex_};
   post_flushes();
 }
 
-// Only a flush tells when accesses have ended whose requests are elsewhere.
+// Only a flush tells when the untracked accesses have ended.
 void target::complete_locally() {
-  const std::scoped_lock lock{guard_};
-  if (has_lent_)
+  const std::scoped_lock lock{mutex_};
+  if (has_untracked_)
     post_flushes();
   await_pending();
 }

@@ -6,30 +6,30 @@
 namespace tutti::detail::mpi {
 
 /// What each rank tells the others when a window is made.
-struct window_share {
-  /// The memory that it has is `size` bytes from `offset` on. A dynamic window has none.
+struct target_info {
+  /// The rank's memory is `size` bytes of this window, from `offset` on. A dynamic window has none.
   window_key data;
   MPI_Count offset = 0;
   MPI_Count size = 0;
   MPI_Count unit = 1;
-  /// Its locks are here.
+  /// The window that holds the rank's locks.
   window_key control;
 };
 
-/// One rank of a window, as this process accesses it. Any thread may use it. It sends nothing, and
-/// has no actor, until then.
+/// One rank of a window, as this process accesses it, with the accesses that are not yet complete.
+/// Any thread may use it. Until its first use it sends nothing and has no actor.
 class target {
 public:
-  /// Why it may be accessed, besides the epochs that concern all ranks.
+  /// The epoch that is open to this rank alone. `unchecked` is a lock with `MPI_MODE_NOCHECK`.
   enum class epoch : std::uint8_t { none, started, unchecked, shared, exclusive };
 
   /// `allocated` says that its memory may be one that this process can map.
-  void describe(const window_share& given, bool allocated) {
-    share_ = given;
+  void describe(const target_info& given, bool allocated) {
+    info_ = given;
     allocated_ = allocated;
   }
 
-  const window_share& share() const { return share_; }
+  const target_info& info() const { return info_; }
 
   const remote_window& data();
   const remote_window& control();
@@ -37,7 +37,7 @@ public:
   /// `data`, if that has been used and is mapped.
   const remote_window* mapped() const { return mapped_.load(std::memory_order_acquire); }
 
-  /// Its share as this process has mapped it, if it can.
+  /// The rank's memory as this process has mapped it, if it can.
   std::optional<byte_span> memory();
 
   /// Takes over an access that is complete once it has ended.
@@ -53,8 +53,8 @@ public:
     remember(std::move(access), &view);
   }
 
-  /// Notes an access whose request somebody else has.
-  void note_lent(const remote_window& view);
+  /// Notes an access whose request the caller keeps.
+  void note_untracked(const remote_window& view);
 
   /// Whether there is anything to complete.
   bool busy() const { return busy_.load(std::memory_order_acquire); }
@@ -71,9 +71,9 @@ public:
   }
 
   std::atomic<epoch> open{epoch::none};
-  known_regions regions;
-  /// Makes the threads of this process take turns at the target's `update_turn`.
-  std::mutex updating;
+  region_cache regions;
+  /// Lets one thread of this process at a time use the target's accumulate lock.
+  std::mutex accumulate_mutex;
 
 private:
   void remember(request<void>&& access, const remote_window* view);
@@ -84,7 +84,7 @@ private:
   std::atomic<const remote_window*> mapped_{nullptr};
   std::atomic<bool> busy_{false};
   bool allocated_ = false;
-  window_share share_;
+  target_info info_;
 
   std::once_flag has_data_;
   std::once_flag has_control_;
@@ -94,10 +94,10 @@ private:
 
   /// Guards what follows. It is held while waiting, so that no thread's flush returns while another
   /// still waits for its accesses.
-  std::mutex guard_;
+  std::mutex mutex_;
   std::vector<request<void>> pending_;
   std::vector<remote_window> unflushed_;
-  bool has_lent_ = false;
+  bool has_untracked_ = false;
 };
 
 } // namespace tutti::detail::mpi

@@ -7,25 +7,25 @@ namespace tutti::detail::mpi {
 // Atomic accesses through one handle keep their order, so several share a round trip.
 
 void ticket_lock::acquire(role as) const {
-  auto asking = memory_.fetch_and_op(asked_, static_cast<word>(as), sum);
-  auto looking = memory_.fetch_and_op(done_, word{}, no_op);
-  const word ticket = must(asking.wait());
+  auto taking = memory_.fetch_and_op(requested_, static_cast<word>(as), sum);
+  auto reading = memory_.fetch_and_op(released_, word{}, no_op);
+  const word ticket = must(taking.wait());
   const auto is_our_turn = [&](request<word>&& done) {
     const word ahead = ticket - must(done.wait());
     return as == role::writer ? ahead == 0 : static_cast<std::uint32_t>(ahead) == 0;
   };
-  if (is_our_turn(std::move(looking)))
+  if (is_our_turn(std::move(reading)))
     return;
   const auto own = static_cast<std::uint64_t>(ranks_.rank().value());
-  const std::uint64_t place = sleepers_ + own / 64 * sizeof(word);
+  const std::uint64_t word_offset = waiters_ + own / 64 * sizeof(word);
   const word bit = word{1} << own % 64;
   for (;; sleep()) {
-    (void)memory_.fetch_and_op(place, bit, bitwise_or);
-    if (is_our_turn(memory_.fetch_and_op(done_, word{}, no_op)))
+    (void)memory_.fetch_and_op(word_offset, bit, bitwise_or);
+    if (is_our_turn(memory_.fetch_and_op(released_, word{}, no_op)))
       break;
   }
   // If somebody else has cleared the bit, a message is on its way.
-  if ((must(memory_.fetch_and_op(place, ~bit, bitwise_and).wait()) & bit) == 0)
+  if ((must(memory_.fetch_and_op(word_offset, ~bit, bitwise_and).wait()) & bit) == 0)
     sleep();
 }
 
@@ -43,14 +43,14 @@ void ticket_lock::sleep() const {
 void ticket_lock::release(role as) const {
   using map = boost::container::small_vector<word, 4>;
   const map nobody(map_words(ranks_.size()));
-  map sleepers(nobody.size());
-  (void)memory_.fetch_and_op(done_, static_cast<word>(as), sum);
+  map waiters(nobody.size());
+  (void)memory_.fetch_and_op(released_, static_cast<word>(as), sum);
   must(memory_
-           .fetch_and_accumulate(sleepers_, std::span{nobody.data(), nobody.size()},
-                                 std::span{sleepers.data(), sleepers.size()}, replace)
+           .fetch_and_accumulate(waiters_, std::span{nobody.data(), nobody.size()},
+                                 std::span{waiters.data(), waiters.size()}, replace)
            .wait());
-  for (std::size_t i = 0; i < sleepers.size(); ++i)
-    for (word rest = sleepers[i]; rest != 0; rest &= rest - 1)
+  for (std::size_t i = 0; i < waiters.size(); ++i)
+    for (word rest = waiters[i]; rest != 0; rest &= rest - 1)
       send_signal(ranks_, static_cast<int>(64 * i) + std::countr_zero(rest), wake_);
 }
 

@@ -6,9 +6,9 @@
 
 namespace tutti::detail::mpi {
 
-/// A lock for readers and writers that is made of atomic accesses to a window of its owner, and
-/// serves in the order of asking. A rank that must wait sets its bit in a map and sleeps. Whoever
-/// gives the lock back clears the map, and sends a message to each rank that was in it.
+/// A fair readers-writer lock, made of atomic accesses to a window of its owner. A rank that must
+/// wait sets its bit in a bitmap and sleeps. Whoever releases the lock clears the bitmap, and sends
+/// a message to each rank that was in it.
 ///
 /// One thread of a process at a time may use each lock.
 class ticket_lock {
@@ -17,12 +17,12 @@ public:
   enum class role : std::uint64_t { writer = 1, reader = std::uint64_t{1} << 32 };
 
   /// The size of the window, which has two locks.
-  static byte_count room_for(int ranks) { return byte_count{2 * size_of_one(ranks)}; }
+  static byte_count window_size(int ranks) { return byte_count{2 * size_of_one(ranks)}; }
 
-  /// `which` is `epoch_turn` or `update_turn`. This is only a view of the lock.
+  /// `which` is `epoch_lock` or `accumulate_lock`. The object is only a view of the lock's memory.
   ticket_lock(const communicator& ranks, int owner, const remote_window& memory, signal which)
       : ranks_(ranks), memory_(memory), wake_(tag_of(which, owner)),
-        asked_(which == signal::epoch_turn ? 0 : size_of_one(ranks.size())) {}
+        requested_(which == signal::epoch_lock ? 0 : size_of_one(ranks.size())) {}
 
   /// Fails if it has to wait while a rank has gone, since that may have held the lock.
   void acquire(role as) const;
@@ -39,10 +39,10 @@ private:
   const communicator& ranks_;
   const remote_window& memory_;
   tag wake_;
-  // Where the tickets that were taken and given back are counted, and where the map is.
-  std::uint64_t asked_;
-  std::uint64_t done_ = asked_ + sizeof(word);
-  std::uint64_t sleepers_ = done_ + sizeof(word);
+  // The offsets of the counts of tickets taken and released, and of the bitmap.
+  std::uint64_t requested_;
+  std::uint64_t released_ = requested_ + sizeof(word);
+  std::uint64_t waiters_ = released_ + sizeof(word);
 };
 
 } // namespace tutti::detail::mpi

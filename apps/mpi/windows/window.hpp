@@ -1,16 +1,18 @@
 #pragma once
 
+#include "apps/mpi/base/info.hpp"
 #include "apps/mpi/windows/target.hpp"
 
 namespace tutti::detail::mpi {
 
-/// All that `MPI_Win_free` gives up. The views go first, so that no window waits for them.
-struct window_parts {
-  explicit window_parts(communicator own)
+/// All that `MPI_Win_free` releases. The views are destroyed first, so that no window waits for
+/// them.
+struct window_resources {
+  explicit window_resources(communicator own)
       : ranks(std::move(own)), count(ranks.size()), targets(std::make_unique<target[]>(count)) {}
-  window_parts(const window_parts&) = delete;
+  window_resources(const window_resources&) = delete;
 
-  ~window_parts() {
+  ~window_resources() {
     targets.reset();
     if (attached)
       attached->detach_all();
@@ -20,16 +22,17 @@ struct window_parts {
 
   /// A duplicate of the communicator that the window was made on.
   const communicator ranks;
-  const open_communicator listed{ranks};
+  const registration<const communicator> registered{ranks};
   const int count;
   std::unique_ptr<target[]> targets;
-  /// Of a shared window, rank 0 has the memory of all.
+  /// This rank's memory. In a shared window, rank 0 has that of all ranks.
   std::optional<window> data;
   std::optional<window> control;
-  /// Of a dynamic window.
-  std::shared_ptr<own_regions> attached;
+  /// Set only for a dynamic window.
+  std::shared_ptr<attached_regions> attached;
 };
 
+/// The object behind an `MPI_Win`, with the state of its epochs.
 struct window_object final : error_owner {
   static constexpr object_kind own_kind = object_kind::window;
   using handle_type = MPI_Win;
@@ -37,17 +40,17 @@ struct window_object final : error_owner {
   /// An epoch of access that concerns the window as a whole. In the last three, all ranks are open.
   enum class epoch : std::uint8_t { none, started, fenced, all_unchecked, all_locked };
 
-  window_object(communicator ranks, int made_by);
-  ~window_object() override;
+  window_object(communicator own, int its_flavor)
+      : error_owner(own_kind), resources(std::in_place, std::move(own)), flavor(its_flavor) {}
 
   std::optional<void*> own_attribute(int key) override;
 
-  const communicator& ranks() const { return parts->ranks; }
+  const communicator& ranks() const { return resources->ranks; }
 
   target& at(int rank) const {
-    if (rank < 0 || rank >= parts->count) [[unlikely]]
-      fail(MPI_ERR_RANK, "the target is rank {} of {}", rank, parts->count);
-    return parts->targets[rank];
+    if (rank < 0 || rank >= resources->count) [[unlikely]]
+      fail(MPI_ERR_RANK, "the target is rank {} of {}", rank, resources->count);
+    return resources->targets[rank];
   }
 
   /// Fails unless the rank may be accessed.
@@ -69,7 +72,7 @@ struct window_object final : error_owner {
   /// Fails if an epoch is open that only its own call can end.
   void require_no_epoch() const;
 
-  std::optional<window_parts> parts;
+  std::optional<window_resources> resources;
   std::atomic<epoch> access{epoch::none};
   /// How many ranks are locked one by one.
   std::atomic<int> locks{0};
@@ -84,7 +87,7 @@ struct window_object final : error_owner {
   members group;
   info_object::pairs hints;
   /// Whether it was made with `alloc_shared_noncontig`, so that an empty part has no address.
-  bool parts_are_apart = false;
+  bool noncontiguous = false;
 
   // The attributes.
   void* base = MPI_BOTTOM;
@@ -92,10 +95,16 @@ struct window_object final : error_owner {
   int unit = 1;
   int flavor;
   int model = MPI_WIN_UNIFIED;
+
+  const registration<window_object> registered{*this};
 };
 
 inline window_object& window_of(MPI_Win handle) {
   return object_of<window_object>(handle);
 }
+
+/// For `MPI_Finalize`: releases the locks that the program still holds, since other ranks may wait
+/// for them. No other thread may be in MPI.
+void release_window_locks();
 
 } // namespace tutti::detail::mpi

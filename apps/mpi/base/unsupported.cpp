@@ -1,0 +1,3 @@
+// The calls that Tutti lacks. Their generated entry points only raise an error.
+
+#include "unsupported.entries"

@@ -1,0 +1,128 @@
+// Collectives among the neighbours on a Cartesian grid, as one message each way along each edge.
+// Along each axis, the neighbour below comes before the one above.
+
+#include "apps/mpi/collectives/parts.hpp"
+#include "apps/mpi/requests/request.hpp"
+
+namespace tutti::detail::mpi {
+
+namespace {
+
+/// This rank's neighbours. It cuts a call's buffers into a part for each, and exchanges the parts.
+struct neighbourhood {
+  explicit neighbourhood(MPI_Comm handle) : comm(comm_of(handle)) {
+    if (!comm.grid)
+      fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
+    for (std::size_t axis = 0; axis < comm.grid->sizes.size(); ++axis)
+      for (const int step : {-1, 1})
+        ranks.push_back(comm.grid->neighbour(comm.rank(), axis, step));
+  }
+
+  int size() const { return static_cast<int>(ranks.size()); }
+
+  /// Nothing is read or written for `MPI_PROC_NULL`, so any buffer will do.
+  std::vector<buffer> separate(part_list all) const {
+    for (std::size_t i = 0; i < ranks.size(); ++i)
+      if (ranks[i] == MPI_PROC_NULL)
+        all.parts[i].count = 0;
+    return all.separate();
+  }
+
+  std::vector<buffer> same(const void* at, MPI_Count count, MPI_Datatype type) const {
+    return separate({at, std::vector(ranks.size(), part{&committed_type(type, count), count, 0})});
+  }
+
+  std::vector<buffer> equal(const void* at, MPI_Count count, MPI_Datatype type) const {
+    return separate(part_list::consecutive(at, std::vector(ranks.size(), count), type));
+  }
+
+  std::vector<buffer> with_displacements(const void* at, auto counts, auto displacements,
+                                         MPI_Datatype type) const {
+    return separate(part_list::with_displacements(at, size(), counts, displacements, type));
+  }
+
+  std::vector<buffer> with_types(const void* at, auto counts, auto displacements,
+                                 auto types) const {
+    return separate(part_list::with_types(at, size(), counts, displacements, types));
+  }
+
+  /// A message's tag is its direction, since both neighbours along an axis may be one rank.
+  exchange_operation post(const std::vector<buffer>& sent, const std::vector<buffer>& received,
+                          std::uint32_t first_tag) const {
+    const communicator& duplicate = *comm.neighbourhood;
+    exchange_operation all;
+    for (std::uint32_t i = 0; i < ranks.size(); ++i) {
+      if (ranks[i] == MPI_PROC_NULL)
+        continue;
+      const auto receive = [&](const auto& into) {
+        return duplicate.receive(ranks[i], tag{first_tag + (i ^ 1)}, into);
+      };
+      const auto send = [&](const auto& data) {
+        return duplicate.send(ranks[i], tag{first_tag + i}, data);
+      };
+      all.receives.push_back({{received[i].visit(receive)}, received[i].size(), ranks[i]});
+      all.sends.push_back({{{sent[i].visit(send)}}, ranks[i]});
+    }
+    return all;
+  }
+
+  template <class Mode>
+  void swap(Mode how, const std::vector<buffer>& sent, const std::vector<buffer>& received) const {
+    // Ranks may start persistent collectives in different orders, so each has tags of its own.
+    const std::uint32_t number = std::is_same_v<Mode, persistent> ? ++comm.persistent_count : 0;
+    run(how, comm, [*this, sent, received, first_tag = number * size()] {
+      return post(sent, received, first_tag);
+    });
+  }
+
+  comm_object& comm;
+  std::vector<int> ranks;
+};
+
+namespace calls {
+
+void neighbor_allgather(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type,
+                        void* into, MPI_Count count, MPI_Datatype type, MPI_Comm comm) {
+  const neighbourhood all{comm};
+  all.swap(how, all.same(from, sent, sent_type), all.equal(into, count, type));
+}
+
+void neighbor_allgatherv(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type,
+                         void* into, const auto* counts, const auto* displacements,
+                         MPI_Datatype type, MPI_Comm comm) {
+  const neighbourhood all{comm};
+  all.swap(how, all.same(from, sent, sent_type),
+           all.with_displacements(into, counts, displacements, type));
+}
+
+void neighbor_alltoall(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type,
+                       void* into, MPI_Count count, MPI_Datatype type, MPI_Comm comm) {
+  const neighbourhood all{comm};
+  all.swap(how, all.equal(from, sent, sent_type), all.equal(into, count, type));
+}
+
+void neighbor_alltoallv(auto how, const void* from, const auto* sent,
+                        const auto* sent_displacements, MPI_Datatype sent_type, void* into,
+                        const auto* counts, const auto* displacements, MPI_Datatype type,
+                        MPI_Comm comm) {
+  const neighbourhood all{comm};
+  all.swap(how, all.with_displacements(from, sent, sent_displacements, sent_type),
+           all.with_displacements(into, counts, displacements, type));
+}
+
+void neighbor_alltoallw(auto how, const void* from, const auto* sent,
+                        const MPI_Aint* sent_displacements, const MPI_Datatype* sent_types,
+                        void* into, const auto* counts, const MPI_Aint* displacements,
+                        const MPI_Datatype* types, MPI_Comm comm) {
+  const neighbourhood all{comm};
+  all.swap(how, all.with_types(from, sent, sent_displacements, sent_types),
+           all.with_types(into, counts, displacements, types));
+}
+
+} // namespace calls
+
+} // namespace
+
+} // namespace tutti::detail::mpi
+
+#include "neighbours.entries"

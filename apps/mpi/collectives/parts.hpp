@@ -1,0 +1,66 @@
+#pragma once
+
+// The ways in which a collective describes a buffer that has a part for each rank.
+
+#include "apps/mpi/datatypes/buffer.hpp"
+
+#include <tutti/parts.hpp>
+
+namespace tutti::detail::mpi {
+
+struct part {
+  const type_object* type;
+  MPI_Count count;
+  /// In bytes.
+  MPI_Count offset;
+};
+
+struct part_list {
+  /// `counts[i]` elements, one part after the other.
+  static part_list consecutive(const void* base, std::span<const MPI_Count> counts,
+                               MPI_Datatype type) {
+    part_list made{base};
+    MPI_Count offset = 0;
+    for (const MPI_Count count : counts) {
+      made.parts.push_back({&committed_type(type, count), count, offset});
+      offset = plus(offset, times(count, made.parts.back().type->extent()));
+    }
+    return made;
+  }
+
+  /// `counts[i]` elements from element `displacements[i]` on.
+  static part_list with_displacements(const void* base, int size, const auto* counts,
+                                      const auto* displacements, MPI_Datatype type) {
+    part_list made{base};
+    const auto starts = array_of(displacements, size);
+    for (const MPI_Count count : array_of(counts, size)) {
+      const type_object& element = committed_type(type, count);
+      made.parts.push_back({&element, count, times(starts[made.parts.size()], element.extent())});
+    }
+    return made;
+  }
+
+  /// `counts[i]` elements of `types[i]` from byte `displacements[i]` on.
+  static part_list with_types(const void* base, int size, const auto* counts,
+                              const auto* displacements, const MPI_Datatype* types) {
+    part_list made{base};
+    for (const MPI_Count count : array_of(counts, size)) {
+      const auto i = made.parts.size();
+      made.parts.push_back(
+          {&committed_type(count == 0 ? MPI_BYTE : array_of(types, size)[i], count), count,
+           array_of(displacements, size)[i]});
+    }
+    return made;
+  }
+
+  /// All parts as one buffer.
+  parted<byte_span> whole() const;
+
+  /// Each part as a buffer of its own.
+  std::vector<buffer> separate() const;
+
+  const void* base;
+  std::vector<part> parts;
+};
+
+} // namespace tutti::detail::mpi

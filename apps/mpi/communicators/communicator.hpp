@@ -1,0 +1,62 @@
+#pragma once
+
+// Communicators as objects. The calls that make and free them communicate, and so are in
+// collectives/comm_constructors.cpp.
+
+#include "apps/mpi/base/error_handlers.hpp"
+#include "apps/mpi/base/process_state.hpp"
+#include "apps/mpi/communicators/cartesian.hpp"
+#include "apps/mpi/communicators/failure_log.hpp"
+#include "apps/mpi/communicators/group.hpp"
+
+namespace tutti::detail::mpi {
+
+/// The object behind an `MPI_Comm`: a communicator of Tutti's, and what MPI adds to it.
+struct comm_object final : error_owner {
+  static constexpr object_kind own_kind = object_kind::comm;
+  using handle_type = MPI_Comm;
+
+  explicit comm_object(communicator given);
+
+  std::optional<void*> own_attribute(int key) override;
+
+  members local_members() const;
+  members remote_members() const;
+
+  int rank() const { return ranks.rank().value(); }
+
+  const communicator ranks;
+  /// How many ranks a message can name: in an intercommunicator, those of the remote group.
+  const int peers;
+  const bool inter;
+
+  std::optional<cartesian_grid> grid;
+  /// With a grid, a duplicate of `ranks` that carries the messages of neighbourhood collectives.
+  std::optional<communicator> neighbourhood;
+
+  /// Numbers the persistent collectives, which all ranks make in one order.
+  std::uint32_t persistent_count = 0;
+  failure_log failures{ranks};
+  registration<const communicator> registered{ranks};
+};
+
+inline comm_object& comm_of(MPI_Comm handle) {
+  return object_of<comm_object>(handle);
+}
+
+/// Fails for an intercommunicator.
+comm_object& intra_of(MPI_Comm handle);
+/// Fails for an intracommunicator.
+comm_object& inter_of(MPI_Comm handle);
+
+/// Wraps a communicator that was made from `parent`, whose error handler it inherits.
+ref<comm_object> child_of(const comm_object& parent, communicator made);
+
+/// `MPI_Comm_split`. Returns null for the colour `MPI_UNDEFINED`, and if the remote group has no
+/// rank of that colour.
+ref<comm_object> split(const comm_object& parent, int colour, int order);
+
+/// Gives the program a handle of `made`, or `MPI_COMM_NULL` if that is null.
+void return_comm(MPI_Comm* into, ref<comm_object> made);
+
+} // namespace tutti::detail::mpi

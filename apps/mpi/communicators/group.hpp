@@ -1,0 +1,39 @@
+#pragma once
+
+#include "apps/mpi/base/object.hpp"
+
+namespace tutti::detail::mpi {
+
+/// Processes, by their ranks in the job.
+using members = std::vector<int>;
+
+/// The object behind an `MPI_Group`. It never changes, so any thread may use it.
+struct group_object final : object {
+  static constexpr object_kind own_kind = object_kind::group;
+  using handle_type = MPI_Group;
+
+  explicit group_object(members given) : object(own_kind), ranks(std::move(given)) {}
+
+  const members ranks;
+};
+
+inline const members& members_of(MPI_Group group) {
+  return object_of<group_object>(group).ranks;
+}
+
+void return_group(MPI_Group* into, members ranks);
+
+/// The rank in `to` of each of `those`, or `MPI_UNDEFINED`.
+std::vector<int> translate_ranks(const members& to, const members& those);
+
+/// The rank in `all` of each member of `group`. Fails if one is missing from `all`, which the
+/// error calls `what`.
+std::vector<int> ranks_within(const members& all, MPI_Group group, const char* what);
+
+/// The rank of this process in `group`, or `MPI_UNDEFINED`.
+int own_rank(MPI_Group group);
+
+/// `MPI_IDENT`, `MPI_SIMILAR` or `MPI_UNEQUAL`.
+int compare_members(const members& a, const members& b);
+
+} // namespace tutti::detail::mpi
