@@ -20,7 +20,7 @@ inline void check_serial(serial got, serial expected) {
 }
 
 /// Answers the last message of each burst.
-inline caf::behavior answerer(caf::event_based_actor* self, serial burst) {
+inline caf::behavior responder(caf::event_based_actor* self, serial burst) {
   return {[=, expected = serial{0}](serial number) mutable {
     check_serial(number, expected++);
     if (expected % burst == 0)
@@ -28,9 +28,10 @@ inline caf::behavior answerer(caf::event_based_actor* self, serial burst) {
   }};
 }
 
-/// Told a count, sends that many bursts, each after the answer to the last. Then calls `done`.
-inline caf::behavior caller(caf::event_based_actor* self, const caf::actor& peer, serial burst,
-                            const std::function<void()>& done) {
+/// When it is told a count, sends that many bursts, each after the answer to the last. Then it
+/// calls `done`.
+inline caf::behavior requester(caf::event_based_actor* self, const caf::actor& peer, serial burst,
+                               const std::function<void()>& done) {
   struct progress {
     serial next = 0;
     std::int64_t left = 0;
@@ -56,14 +57,14 @@ inline serial burst_of(const std::string& row) {
   return row == "actor_stream_8B" ? window : 1;
 }
 
-/// Nanoseconds for half a round trip, or for one message of a stream. `spawn` makes the caller.
-double time_caller(auto spawn, const caf::actor& peer, serial burst) {
+/// Nanoseconds for half a round trip, or for one message of a stream. `spawn` starts the requester.
+double time_requester(auto spawn, const caf::actor& peer, serial burst) {
   const auto done = std::make_shared<std::binary_semaphore>(0);
-  const caf::actor calling =
-      spawn(caller, peer, burst, std::function<void()>{[done] { done->release(); }});
+  const caf::actor requesting =
+      spawn(requester, peer, burst, std::function<void()>{[done] { done->release(); }});
   const auto time_batch = [&](std::uint64_t steps) {
     const auto start = std::chrono::steady_clock::now();
-    caf::anon_send(calling, static_cast<std::int64_t>(steps));
+    caf::anon_send(requesting, static_cast<std::int64_t>(steps));
     done->acquire();
     return std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count();
   };

@@ -31,8 +31,8 @@ struct best_config : caf::actor_system_config {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   best_config config{burst == 1};
   caf::actor_system system{config};
-  const auto answering = system.spawn(bench::answerer, burst);
-  const auto port = system.middleman().publish(answering, 0, "127.0.0.1");
+  const auto responding = system.spawn(bench::responder, burst);
+  const auto port = system.middleman().publish(responding, 0, "127.0.0.1");
   if (!port || ::write(port_pipe, &*port, sizeof *port) != sizeof *port)
     bench::fail("cannot publish the actor");
   for (;;)
@@ -61,7 +61,7 @@ int main(int argc, char** argv) {
   if (!peer)
     bench::fail("cannot connect: " + to_string(peer.error()));
   const auto spawn = [&](auto body, const auto&... args) { return system.spawn(body, args...); };
-  std::printf("{\"%s\": %f}\n", row.c_str(), bench::time_caller(spawn, *peer, burst));
+  std::printf("{\"%s\": %f}\n", row.c_str(), bench::time_requester(spawn, *peer, burst));
   std::fflush(stdout);
   ::kill(child, SIGKILL);
   ::waitpid(child, nullptr, 0);

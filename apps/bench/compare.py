@@ -1,23 +1,25 @@
-"""Sets Tutti's times beside those of each installed MPI and of CAF's I/O module, and its costs beside their limits.
+"""Sets Tutti's times beside those of each installed MPI and of CAF's I/O module, and its costs
+beside their limits.
 
 The exit status is 1 if a must or a limit is missed, or if a row could not be compared.
 """
 
 import argparse
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-sys.dont_write_bytecode = True  # keeps __pycache__ out of the source tree
+# Keeps __pycache__ out of the source tree, so it must come before the imports from there.
+sys.dont_write_bytecode = True
 
-import start
-from contenders import CafIo, Mpi, Tutti, TuttiMpi, installations
-from fabrics import compare_fabrics
-from growth import compare_growth
-from jobs import JobFailed
-from method import Group, median_ratio, time_rows
-from report import format_time, print_line, report_failure
-from sweep import sweep
+from contenders import CafIo, Mpi, Tutti, TuttiMpi, installations  # noqa: E402
+from fabrics import compare_fabrics  # noqa: E402
+from growth import compare_growth  # noqa: E402
+from jobs import JobFailed  # noqa: E402
+from method import Contender, Group, Times, median_ratio, time_rows  # noqa: E402
+from report import format_time, print_line, report_failure  # noqa: E402
+from sweep import sweep  # noqa: E402
 
 ROW_SECONDS = 30
 COSTS_SECONDS = 120
@@ -79,7 +81,7 @@ COSTS = [
 ]
 
 
-def uses_tcp(group, contender):
+def uses_tcp(group: Group, contender: Contender) -> bool:
     try:
         # At least ten windows of 4 MiB: two checked whole, one to warm up and seven timed.
         contender.job(group, ["stream_64KiB"]).verify_tcp(ROW_SECONDS, least_bytes=40 << 20)
@@ -89,7 +91,7 @@ def uses_tcp(group, contender):
         return False
 
 
-def judge_front_end(ours, native, peers, rounds):
+def judge_tutti_mpi(ours: Times, native: Times, peers: list[Times], rounds: int) -> list[str]:
     """Returns the cells for Tutti's MPI: its time over the native one, its ratio, and a verdict."""
     speed = median_ratio(ours, [native])
     ratio = median_ratio(ours, peers)
@@ -99,15 +101,16 @@ def judge_front_end(ours, native, peers, rounds):
     return [f"{1 / speed:.2f}", f"{ratio:.2f}" if ratio else "-", "yes" if holds else "NO"]
 
 
-def compare_group(group, rows, tutti, front_end, peers, rounds, same_distance):
-    """Prints the group's table, and returns whether all of it holds. front_end may be None."""
+def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiMpi | None,
+                  peers: Sequence[Contender], rounds: int, same_distance: bool) -> bool:
+    """Prints the group's table, and returns whether all of it holds."""
     print(f"\n{group.title}", flush=True)
     if group.transport == "tcp":
         if not uses_tcp(group, tutti):
             return False
         peers = [peer for peer in peers if group.actors or uses_tcp(group, peer)]
-    contenders = [tutti, *filter(None, [front_end]), *peers]
-    more = ["MPI/native", "MPI ratio", "MPI holds"] if front_end else []
+    contenders: list[Contender] = [tutti, *([tutti_mpi] if tutti_mpi else []), *peers]
+    more = ["MPI/native", "MPI ratio", "MPI holds"] if tutti_mpi else []
     widths = [max(map(len, rows)), *(max(10, len(each.name)) for each in contenders), 7, 4, 4, 7,
               *map(len, more)]
     names = [each.name for each in contenders]
@@ -124,8 +127,8 @@ def compare_group(group, rows, tutti, front_end, peers, rounds, same_distance):
         else:
             verdict = "-" if must is None else "yes" if ratio >= must else "NO"
         all_hold &= verdict in ("yes", "-")
-        if front_end:
-            more = judge_front_end(times[front_end], times[tutti], [times[peer] for peer in peers],
+        if tutti_mpi:
+            more = judge_tutti_mpi(times[tutti_mpi], times[tutti], [times[peer] for peer in peers],
                                    rounds)
             all_hold &= more[-1] == "yes"
         medians = [format_time(median(t.values())) if t else "failed" for t in times.values()]
@@ -134,7 +137,7 @@ def compare_group(group, rows, tutti, front_end, peers, rounds, same_distance):
     return all_hold
 
 
-def compare_costs(tutti):
+def compare_costs(tutti: Tutti) -> bool:
     """Prints the table of costs, and returns whether all are within their limits."""
     print("\nCosts, 2 ranks", flush=True)
     results = {}
@@ -156,7 +159,7 @@ def compare_costs(tutti):
     return all_hold
 
 
-def build_caf_io(arguments):
+def build_caf_io(arguments: argparse.Namespace) -> Sequence[Contender]:
     try:
         return [CafIo(arguments.build)]
     except JobFailed as why:
@@ -164,7 +167,7 @@ def build_caf_io(arguments):
         return []
 
 
-def build_mpis(arguments):
+def build_mpis(arguments: argparse.Namespace) -> list[Mpi]:
     peers = []
     for compiler, launcher, label in installations(arguments.mpi):
         try:
@@ -176,7 +179,7 @@ def build_mpis(arguments):
     return peers
 
 
-def parse_arguments():
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="such as build/release")
     parser.add_argument("--rounds", type=int, default=7, metavar="N", help="7 by default")
@@ -206,7 +209,7 @@ def parse_arguments():
     return arguments
 
 
-def main():
+def main() -> int:
     arguments = parse_arguments()
     tutti = Tutti(arguments.build)
     if arguments.rows:
@@ -217,16 +220,17 @@ def main():
             return 1
     work = [(group, rows) for name, group in GROUPS.items()
             if arguments.only in (None, name) and (rows := group.choose(arguments.rows))]
-    others = [name for name in WITHOUT_ROWS if arguments.only in (None, name) and not arguments.rows]
+    others = [name for name in WITHOUT_ROWS
+              if arguments.only in (None, name) and not arguments.rows]
     needs_mpi = "sweep" in others or any(not group.actors for group, _ in work)
     mpis = build_mpis(arguments) if needs_mpi else []
-    caf_io = build_caf_io(arguments) if any(group.actors for group, _ in work) else []
+    caf_io = build_caf_io(arguments) if any(group.actors for group, _ in work) else ()
     try:
-        front_end = None if all(group.actors for group, _ in work) else TuttiMpi(arguments.build)
+        tutti_mpi = None if all(group.actors for group, _ in work) else TuttiMpi(arguments.build)
     except JobFailed as why:
         report_failure(TuttiMpi.name, why)
         return 1
-    held = [compare_group(group, rows, tutti, None if group.actors else front_end,
+    held = [compare_group(group, rows, tutti, None if group.actors else tutti_mpi,
                           caf_io if group.actors else mpis, arguments.rounds,
                           arguments.same_distance)
             for group, rows in work]

@@ -54,8 +54,8 @@ double allocations_per_operation(tutti_backend& net, Row row) {
       row.template step<coverage::whole>(net, serial++);
     return static_cast<double>(allocations.load() - before);
   };
-  // The scheduler decides when an overflow slab is first needed, or the progress thread first makes
-  // an operation. So warming up has no fixed length.
+  // Warming up has no fixed length, since it depends on scheduling when an overflow slab is first
+  // needed, and when the progress thread first makes an operation.
   constexpr int most_runs = 20;
   double counted = run();
   for (int runs = 1; runs < most_runs && net.largest(counted) != 0; ++runs)

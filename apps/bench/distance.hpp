@@ -13,15 +13,16 @@
 
 namespace bench {
 
-/// Tells how far apart the cores of ranks 0 and 1 are just now, through memory of its own and no
-/// library. A hypervisor may put them on one core, on one cache or on two, and change its mind.
+/// Measures how far apart the cores of ranks 0 and 1 are just now, through shared memory of its own
+/// and no library. A hypervisor may put them on one core, on one cache or on two, and may move
+/// them.
 class distance_gauge {
 public:
-  /// All ranks make one. The first two must be on one host.
+  /// All ranks construct it together. Ranks 0 and 1 must be on one host.
   explicit distance_gauge(backend auto& net) : rank_(net.rank()) {
     int file = rank_ == 0 ? ::memfd_create("distance", MFD_CLOEXEC) : -1;
     std::array<int, 2> where{::getpid(), file};
-    if (rank_ == 0 && ::ftruncate(file, sizeof(lines)) != 0)
+    if (rank_ == 0 && ::ftruncate(file, sizeof(slots)) != 0)
       fail("cannot make memory to measure the distance with");
     net.broadcast(0, std::as_writable_bytes(std::span{where}));
     if (rank_ == 1) {
@@ -31,14 +32,15 @@ public:
     net.barrier();
     if (rank_ > 1)
       return;
-    void* memory = ::mmap(nullptr, sizeof(lines), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void* memory = ::mmap(nullptr, sizeof(slots), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (memory == MAP_FAILED)
       fail("ranks 0 and 1 cannot share memory to measure their distance");
     ::close(file);
-    shared_.reset(static_cast<lines*>(memory));
+    shared_.reset(static_cast<slots*>(memory));
   }
 
-  /// Nanoseconds for a word to reach the other rank. Both call it together.
+  /// Nanoseconds for a word to reach the other rank. Ranks 0 and 1 call it together, and others get
+  /// 0.
   double read() {
     if (!shared_)
       return 0;
@@ -46,7 +48,7 @@ public:
     std::array<double, 5> trips{};
     for (double& each : trips) {
       const auto start = clock::now();
-      for (line& next : *shared_)
+      for (slot& next : *shared_)
         bounce(next);
       each = std::chrono::duration<double, std::nano>{clock::now() - start}.count();
     }
@@ -55,30 +57,30 @@ public:
   }
 
 private:
-  struct line {
+  struct slot {
     alignas(128) std::atomic<std::uint64_t> there;
     alignas(128) std::atomic<std::uint64_t> back;
   };
-  using lines = std::array<line, 32>;
+  using slots = std::array<slot, 32>;
 
   struct unmapper {
-    void operator()(lines* mapped) const { ::munmap(mapped, sizeof(lines)); }
+    void operator()(slots* mapped) const { ::munmap(mapped, sizeof(slots)); }
   };
 
-  void bounce(line& through) {
-    constexpr int patience = 1 << 14;
+  void bounce(slot& through) {
+    constexpr int spins_before_yield = 1 << 14;
     ++serial_;
     if (rank_ == 0)
       through.there.store(serial_, std::memory_order_release);
-    for (long looks = 0; (rank_ == 0 ? through.back : through.there) != serial_; ++looks)
-      if (looks > patience)
+    for (long spins = 0; (rank_ == 0 ? through.back : through.there) != serial_; ++spins)
+      if (spins > spins_before_yield)
         std::this_thread::yield();
     if (rank_ == 1)
       through.back.store(serial_, std::memory_order_release);
   }
 
   int rank_;
-  std::unique_ptr<lines, unmapper> shared_;
+  std::unique_ptr<slots, unmapper> shared_;
   std::uint64_t serial_ = 0;
 };
 

@@ -31,15 +31,15 @@ struct distance_log {
   }
 };
 
-/// Finds how many steps fill a batch, warming up on the way. `time_batch(steps)` gives every rank
-/// the same seconds, so all find the same count.
+/// Finds how many steps fill a batch, warming up on the way. `time_batch(steps)` returns the same
+/// seconds on every rank, so all find the same count.
 std::uint64_t calibrate(auto& time_batch) {
   constexpr std::uint64_t growth = 8;
   std::uint64_t steps = 1;
   double previous = 0;
   for (;;) {
     const double each = time_batch(steps) / static_cast<double>(steps);
-    // The better of two, so that one preemption does not leave the batches too short.
+    // Takes the faster of two batches, so that one preemption does not leave the batches too short.
     const double fitting = batch_seconds / std::max(std::min(each, previous), 1e-10);
     const auto wanted = std::max<std::uint64_t>(1, static_cast<std::uint64_t>(fitting));
     if (wanted <= 2 * steps)
@@ -132,29 +132,29 @@ inline void print_line(const std::string& name, double nanoseconds) {
   std::fflush(stdout);
 }
 
-/// One rank of the benchmark. Returns its exit status. Rank 0 alone prints, and alone fails for a
-/// bad command line: another rank's failure could end it before it has said why.
+/// Runs one rank of the benchmark, and returns its exit status. Only rank 0 prints, and only it
+/// fails for a bad command line: another rank's failure could end it before it has said why.
 int run(backend auto& net, std::span<char* const> arguments) {
-  const bool speaks = net.rank() == 0;
+  const bool prints = net.rank() == 0;
   const auto todo = make_plan(arguments, net.size());
   if (!todo.problem.empty()) {
-    if (speaks)
+    if (prints)
       std::fprintf(stderr, "tutti bench: %s\n", todo.problem.c_str());
-    return speaks ? 2 : 0;
+    return prints ? 2 : 0;
   }
   if (todo.help) {
-    if (speaks)
+    if (prints)
       std::printf("Usage: tutti bench [-n N] [--json] [ROW...]\n%s\n", known_rows().c_str());
     return 0;
   }
   if (todo.one_barrier) {
     net.barrier();
-    if (speaks && todo.json)
+    if (prints && todo.json)
       std::printf("{}\n");
     return 0;
   }
 
-  if (speaks && !todo.json)
+  if (prints && !todo.json)
     std::printf("%-24s %11s\n", "row", "time");
   distance_log distances;
   if (todo.distance)
@@ -162,7 +162,7 @@ int run(backend auto& net, std::span<char* const> arguments) {
   std::string members;
   const auto record = [&](const std::string& name, double nanoseconds) {
     members += (members.empty() ? "\"" : ", \"") + name + "\": " + std::to_string(nanoseconds);
-    if (speaks && !todo.json)
+    if (prints && !todo.json)
       print_line(name, nanoseconds);
   };
   for (const auto& row : todo.rows) {
@@ -170,7 +170,7 @@ int run(backend auto& net, std::span<char* const> arguments) {
     if (const auto distance = distances.take())
       record(row.name + "_distance", *distance);
   }
-  if (speaks && todo.json)
+  if (prints && todo.json)
     std::printf("{%s}\n", members.c_str());
   std::fflush(stdout);
   return 0;

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 from dataclasses import dataclass
+from pathlib import Path
 from statistics import median
 
 from jobs import Job, JobFailed
@@ -14,7 +15,7 @@ ALLOWED_NANOSECONDS = 150
 ALLOWED_SHARE = 0.1
 
 # The tools listen on every address, so each run gets a network that has only loopback.
-ENCLOSED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child",
+ISOLATED = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child",
             "--mount-proc", "sh", "-c", 'ip link set lo up && eval "$0"']
 
 # Starts the server, and then the client with the server's address as its last argument.
@@ -28,18 +29,18 @@ until ss -Hltn | grep -q .; do kill -0 $! || exit; sleep 0.05; done
 class Provider:
     name: str
     plugin: str
-    variables: dict
-    tool: list
-    mean_microseconds: str  # finds half a round trip in the client's output
+    variables: dict[str, str]
+    tool: list[str]
+    mean_microseconds: str  # a pattern for half a round trip in the client's output
 
 
-def ucx(name, transports, count):
+def ucx(name: str, transports: str, count: int) -> Provider:
     return Provider(f"ucx, {name}", "ucx", {"UCX_TLS": transports},
                     ["ucx_perftest", "-t", "tag_lat", "-s", "8", "-n", str(count)],
                     r"Final: +\d+ +\S+ +\S+ +(\S+)")
 
 
-def ofi(name, provider, count):
+def ofi(name: str, provider: str, count: int) -> Provider:
     return Provider(f"ofi, {name}", "ofi", {},
                     ["fi_pingpong", "-p", provider, "-e", "rdm", "-S", "8", "-I", str(count)],
                     r"(?m)^8 .* (\S+) +\S+ *$")
@@ -49,10 +50,10 @@ PROVIDERS = [ucx("shared memory", "sm", 500_000), ucx("TCP", "tcp", 30_000),
              ofi("shared memory", "shm", 200_000), ofi("TCP", "tcp", 30_000)]
 
 
-def time_tool(provider):
+def time_tool(provider: Provider) -> float:
     variables = [f"{name}={value}" for name, value in provider.variables.items()]
     try:
-        ended = subprocess.run([*ENCLOSED, SERVER_AND_CLIENT, "env", *variables, *provider.tool],
+        ended = subprocess.run([*ISOLATED, SERVER_AND_CLIENT, "env", *variables, *provider.tool],
                                capture_output=True, text=True, timeout=SECONDS, check=False)
     except subprocess.TimeoutExpired as why:
         raise JobFailed(f"timed out after {SECONDS} s") from why
@@ -61,16 +62,16 @@ def time_tool(provider):
     return 1000 * float(found[1])
 
 
-def time_tutti(provider, build):
+def time_tutti(provider: Provider, build: Path) -> float:
     variables = {"TUTTI_TRANSPORTS": provider.plugin, **provider.variables}
     if provider.plugin == "ofi":
         variables["FI_PROVIDER"] = f"{provider.tool[2]},ofi_rxm"
-    command = [*ENCLOSED, '"$@"', build / "bin/tutti", "run", "-n", "2", build / "bin/tutti-bench",
-               "--json", "latency_8B"]
-    return Job(command, variables).run(SECONDS)["latency_8B"]
+    job = Job([*ISOLATED, '"$@"', build / "bin/tutti", "run", "-n", "2", build / "bin/tutti-bench",
+               "--json", "latency_8B"], variables)
+    return job.run(SECONDS)["latency_8B"]
 
 
-def compare_fabrics(build, rounds):
+def compare_fabrics(build: Path, rounds: int) -> bool:
     """Prints the table, and returns whether all of it holds."""
     print("\nlatency_8B over the plug-ins, beside each library's own tool", flush=True)
     widths = [max(len(each.name) for each in PROVIDERS), 12, 10, 10, 10, 10, 7]
@@ -85,7 +86,7 @@ def compare_fabrics(build, rounds):
             report_failure(provider.name, why)
             all_hold = False
             continue
-        theirs, ours = map(median, zip(*pairs))
+        theirs, ours = (median(times) for times in zip(*pairs))
         more = median(tutti - tool for tool, tutti in pairs)
         allowed = max(ALLOWED_NANOSECONDS, ALLOWED_SHARE * theirs)
         all_hold &= more <= allowed

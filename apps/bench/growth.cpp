@@ -1,4 +1,4 @@
-// `tutti-growth WHAT COUNT` does one kind of work that often, and prints the time that it took and
+// `tutti-growth WHAT COUNT` does one kind of work COUNT times, and prints the time that it took and
 // the memory that it added as one JSON object. `ranks` runs alone, and the others on two ranks.
 
 #include "memory.hpp"
@@ -77,13 +77,13 @@ void communicators(const tutti::node& node, int count) {
 
 /// Actors that rank 1 publishes, and that rank 0 looks up, keeps and asks once.
 void actors(const tutti::node& node, int count) {
-  const auto answering = [](int answer) -> caf::behavior {
+  const auto responding = [](int answer) -> caf::behavior {
     return {[answer](caf::get_atom) { return answer; }};
   };
   std::vector<caf::actor> all;
   caf::scoped_actor self{node.system()};
   for (int i = 0; i < count && node.rank() == 1; ++i) {
-    all.push_back(node.system().spawn(answering, i));
+    all.push_back(node.system().spawn(responding, i));
     must(node.publish(std::to_string(i), all.back()));
   }
   if (node.rank() == 0) {

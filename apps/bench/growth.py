@@ -1,5 +1,6 @@
 """How time and memory grow with ten times the work. growth.cpp has the kinds of work."""
 
+from pathlib import Path
 from statistics import median
 
 from jobs import Job, JobFailed
@@ -9,8 +10,9 @@ SECONDS = 120
 ABOUT_TEN = 15  # the larger run fits in no cache, so a step costs it somewhat more
 LEAST_MIB = 1  # less than this is the noise of the allocator
 
-# The smaller count, and the limit. An allreduce of n ranks has n log n messages, so it has none.
-WORK = {
+# The smaller count, and by how much time and memory may grow. An allreduce of n ranks has n log n
+# messages, so "ranks" has no limit.
+WORK: dict[str, tuple[int, int | None]] = {
     "messages": (1_000_000, ABOUT_TEN),
     "bytes": (65_536, ABOUT_TEN),
     "requests": (100_000, ABOUT_TEN),
@@ -20,18 +22,19 @@ WORK = {
 }
 
 
-def _measure(build, what, count, rounds):
-    launch = [build / "bin/tutti", "run", "-n", "1" if what == "ranks" else "2"]
-    job = Job([*launch, build / "bin/tutti-growth", what, str(count)])
+def _measure(build: Path, what: str, count: int, rounds: int) -> tuple[float, float]:
+    job = Job([build / "bin/tutti", "run", "-n", "1" if what == "ranks" else "2",
+               build / "bin/tutti-growth", what, str(count)])
     runs = [job.run(SECONDS) for _ in range(rounds)]
     return median(run["seconds"] for run in runs), median(run["mib"] for run in runs)
 
 
-def compare_growth(build, rounds):
+def compare_growth(build: Path, rounds: int) -> bool:
     """Prints the table, and returns whether all of it holds."""
     print("\nGrowth at ten times the work", flush=True)
     widths = [13, 9, 9, 9, 6, 9, 9, 6, 6]
-    print_line(["work", "count", "time", "at 10x", "grows", "MiB", "at 10x", "grows", "holds"], widths)
+    print_line(["work", "count", "time", "at 10x", "grows", "MiB", "at 10x", "grows", "holds"],
+               widths)
     all_hold = True
     for what, (count, limit) in WORK.items():
         try:

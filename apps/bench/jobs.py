@@ -8,8 +8,14 @@ import signal
 import struct
 import subprocess
 import time
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Command = Sequence[str | Path]
+Figures = dict[str, float]  # what a job prints, by the name of the row or the cost
+Watch = Callable[[int], None]
 
 
 class JobFailed(Exception):
@@ -18,11 +24,13 @@ class JobFailed(Exception):
 
 @dataclass
 class Job:
-    command: list
-    variables: dict = field(default_factory=dict)
-    cpus: list = None
+    """A command, what it adds to the environment, and the CPUs that it is confined to, if any."""
 
-    def run(self, seconds, watch=None):
+    command: Command
+    variables: dict[str, str] = field(default_factory=dict)
+    cpus: list[int] = field(default_factory=list)
+
+    def run(self, seconds: float, watch: Watch | None = None) -> Figures:
         """Returns the JSON object that the job prints. Calls watch(pid) often while it runs."""
         try:
             process = subprocess.Popen(
@@ -41,14 +49,14 @@ class Job:
         for line in out.splitlines():
             with contextlib.suppress(ValueError):
                 if line.startswith("{"):
-                    return json.loads(line)
+                    return dict(json.loads(line))
         raise JobFailed(f"printed no result\n{(err + out).strip()[:2000]}")
 
-    def verify_tcp(self, seconds, least_bytes):
+    def verify_tcp(self, seconds: float, least_bytes: int) -> None:
         """Runs the job, and fails unless it moves least_bytes by TCP, all on loopback addresses."""
-        peers = set()
+        peers: set[Address] = set()
         before = _loopback_bytes()
-        self.run(seconds, watch=lambda pid: peers.update(_tcp_peers(_family(pid))))
+        self.run(seconds, watch=lambda pid: peers.update(_tcp_peers(_process_tree(pid))))
         moved = _loopback_bytes() - before
         if not peers or moved < least_bytes:
             raise JobFailed(f"does not use TCP: {moved} bytes crossed the loopback interface")
@@ -56,7 +64,7 @@ class Job:
             raise JobFailed(f"does not keep to loopback: it connects to {', '.join(outside)}")
 
 
-def _finish(process, seconds, watch):
+def _finish(process: subprocess.Popen[str], seconds: float, watch: Watch | None) -> tuple[str, str]:
     limit = time.monotonic() + seconds
     while time.monotonic() < limit:
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -66,7 +74,7 @@ def _finish(process, seconds, watch):
     raise JobFailed(f"timed out after {seconds:g} s")
 
 
-def _stop(process):
+def _stop(process: subprocess.Popen[str]) -> None:
     """Ends a job that still runs. Ranks may have their own process groups, so walk the tree."""
     if process.poll() is not None:
         return
@@ -74,27 +82,27 @@ def _stop(process):
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(5)
         return
-    for pid in _family(process.pid):
+    for pid in _process_tree(process.pid):
         with contextlib.suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
 
 
-def _family(root):
+def _process_tree(root: int) -> list[int]:
     """The process root and its descendants."""
-    children = {}
+    children: dict[int, list[int]] = {}
     for entry in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
             parent = Path("/proc", entry, "stat").read_bytes().rpartition(b")")[2].split()[1]
             children.setdefault(int(parent), []).append(int(entry))
-    family = [root]
-    for pid in family:
-        family.extend(children.get(pid, []))
-    return family
+    tree = [root]
+    for pid in tree:
+        tree.extend(children.get(pid, []))
+    return tree
 
 
-def _tcp_peers(pids):
+def _tcp_peers(pids: list[int]) -> Iterator[Address]:
     """The addresses at the far end of these processes' established TCP connections."""
-    descriptors = set()
+    descriptors: set[str] = set()
     for pid in pids:
         with contextlib.suppress(OSError):
             descriptors.update(os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
@@ -108,7 +116,7 @@ def _tcp_peers(pids):
                 yield getattr(address, "ipv4_mapped", None) or address
 
 
-def _loopback_bytes():
+def _loopback_bytes() -> int:
     for line in Path("/proc/net/dev").read_text().splitlines():
         name, _, counters = line.partition(":")
         if name.strip() == "lo":

@@ -6,7 +6,7 @@
 
 namespace bench {
 
-/// A line of /proc/self/status, such as "VmRSS:".
+/// The value in MiB of a field of /proc/self/status, such as "VmRSS:".
 inline double memory_mib(const std::string& field) {
   std::ifstream status{"/proc/self/status"};
   double kib = 0;

@@ -30,6 +30,7 @@ enum class pattern {
   start
 };
 
+/// One row of the table. A `fresh` one writes and reads the whole of every buffer.
 struct row_spec {
   std::string name;
   pattern kind;
@@ -37,11 +38,12 @@ struct row_spec {
   bool fresh = false;
 };
 
+/// What the command line asks for.
 struct plan {
   bool json = false;
   bool help = false;
   bool distance = false;
-  /// To be the job that a start row times.
+  /// Runs one barrier and exits, as the job that a start row times.
   bool one_barrier = false;
   std::vector<row_spec> rows;
   std::string problem; ///< Why nothing can run, or empty.
@@ -123,7 +125,7 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
 }
 
 /// Why `row` cannot run on `ranks` ranks, or an empty string.
-inline std::string obstacle(const row_spec& row, int ranks) {
+inline std::string why_cannot_run(const row_spec& row, int ranks) {
   const bool pairwise = row.kind == pattern::latency || row.kind == pattern::stream ||
                         row.kind == pattern::match || row.kind == pattern::put ||
                         row.kind == pattern::get || row.kind == pattern::actors;
@@ -171,7 +173,7 @@ inline plan make_plan(std::span<char* const> arguments, int ranks) {
     const auto row = parse_row(name);
     if (!row)
       return {.problem = "unknown row '" + name + "'. " + known_rows()};
-    if (auto why = obstacle(*row, ranks); !why.empty())
+    if (auto why = why_cannot_run(*row, ranks); !why.empty())
       return {.problem = std::move(why)};
     made.rows.push_back(*row);
   }

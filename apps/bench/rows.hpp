@@ -9,7 +9,8 @@
 
 namespace bench {
 
-/// A message-passing library. Calls block, but for `post_*`, which `wait_posted` completes.
+/// The message-passing library under test. Its calls block, except `post_*`, which `wait_posted`
+/// completes. `largest` is the maximum over all ranks.
 template <class T>
 concept backend = requires(T& net, int rank, int tag, std::span<std::byte> bytes,
                            std::span<float> floats, double seconds) {
@@ -27,6 +28,7 @@ concept backend = requires(T& net, int rank, int tag, std::span<std::byte> bytes
   { net.largest(seconds) } -> std::same_as<double>;
 };
 
+/// How many messages a stream has in flight.
 inline constexpr int window = 64;
 inline constexpr int match_depth = 4096;
 inline constexpr int data_tag = 0;

@@ -1,10 +1,12 @@
 """Times each pattern over all sizes, beside the peers, and draws the result."""
 
+import argparse
 import os
+from collections.abc import Iterator
 from statistics import median
 
-from method import Group, median_ratio, time_rows
-from plot import draw
+from contenders import Mpi, Tutti
+from method import Contender, Group, median_ratio, time_rows
 from report import format_size, print_line
 
 LARGEST = 64 << 20
@@ -13,7 +15,7 @@ CURVE_SECONDS = 300
 NOISE = 0.9  # a ratio below this is a loss
 
 
-def _patterns(ranks):
+def _patterns(ranks: int) -> Iterator[tuple[str, int, int]]:
     """Yields (pattern, least size, greatest size). No rank has much over 256 MiB of buffers."""
     if ranks == 2:
         yield "latency", 1, LARGEST
@@ -23,15 +25,17 @@ def _patterns(ranks):
     yield "alltoall", 1, 2 * LARGEST // ranks
 
 
-def sweep(ranks, tutti, mpis, arguments):
+def sweep(ranks: int, tutti: Tutti, mpis: list[Mpi], arguments: argparse.Namespace) -> bool:
     """Prints the ratios, writes sweep-<ranks>.svg, and returns whether no peer wins anywhere."""
+    from plot import draw  # here, so that only a sweep needs matplotlib
+
     factor, folder = arguments.factor, arguments.build / "plots"
     cores = len(os.sched_getaffinity(0))
     group = Group(f"{ranks} ranks on {cores} cores, shared memory", "shm", ranks, {},
-                  cores=cores if ranks > cores else None)
+                  cores=cores if ranks > cores else 0)
     # MPICH never yields, so with too few cores each of its calls takes whole time slices.
     peers = [each for each in mpis if not (group.cores and each.is_mpich)]
-    contenders = [tutti, *peers]
+    contenders: list[Contender] = [tutti, *peers]
     sizes = [factor**power for power in range(LARGEST.bit_length()) if factor**power <= LARGEST]
     widths = [15] + [6] * len(sizes)
     print(f"\nSweep, {group.title}: ratios, with * for a loss", flush=True)
@@ -42,7 +46,8 @@ def sweep(ranks, tutti, mpis, arguments):
             rows = {size: f"{pattern}_{format_size(size)}{suffix}"
                     for size in sizes if least <= size <= greatest}
             times = time_rows(group, list(rows.values()), contenders,
-                              min(arguments.rounds, MOST_ROUNDS), arguments.same_distance, CURVE_SECONDS)
+                              min(arguments.rounds, MOST_ROUNDS), arguments.same_distance,
+                              CURVE_SECONDS)
             ratios = {size: ratio for size, row in rows.items()
                       if (ratio := median_ratio(times[row][tutti], [times[row][p] for p in peers]))}
             all_hold &= len(ratios) == len(rows) and min(ratios.values()) >= NOISE
@@ -55,6 +60,6 @@ def sweep(ranks, tutti, mpis, arguments):
                 curves[pattern + suffix] = medians, ratios
     folder.mkdir(parents=True, exist_ok=True)
     picture = folder / f"sweep-{ranks}.svg"
-    picture.write_text(draw(group.title, [each.name for each in contenders], curves), "utf-8")
+    draw(picture, group.title, curves)
     print(f"Drawn in {picture}", flush=True)
     return all_hold

@@ -8,11 +8,11 @@
 namespace {
 
 struct backend_with_actors : bench::tutti_backend {
-  explicit backend_with_actors(const tutti::node& home) : tutti_backend(home), node(home) {}
+  explicit backend_with_actors(const tutti::node& own) : tutti_backend(own), node(own) {}
 
   double time_actors(const std::string& row) { return largest(bench::time_actors(node, row)); }
 
-  /// The other ranks sleep meanwhile.
+  /// Rank 0 starts the jobs while the other ranks sleep.
   double time_start(std::size_t ranks) {
     return largest(rank() == 0 ? bench::time_start(ranks) : 0);
   }

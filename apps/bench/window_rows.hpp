@@ -8,10 +8,11 @@
 
 namespace bench {
 
-/// `net.allocate_window(bytes)` makes one on all ranks together, and its destructor frees it so.
+/// A window of the library under test. All ranks make it together, with
+/// `net.allocate_window(bytes)`, and destroy it together.
 template <class T>
 concept memory_window = requires(T& target, std::span<std::byte> bytes) {
-  /// This rank's own.
+  /// This rank's own memory.
   { target.memory() } -> std::same_as<std::span<std::byte>>;
   /// Both return once the data is at its destination.
   target.put(bytes);
