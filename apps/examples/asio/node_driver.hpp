@@ -6,8 +6,8 @@
 #include <boost/asio/posix/stream_descriptor.hpp>
 #include <boost/asio/steady_timer.hpp>
 
-/// Steps a node from an `io_context` that one thread runs. Destroy it after that has stopped, and
-/// before the node.
+/// Steps a node from an `io_context` that one thread runs. Destroy the driver after the
+/// `io_context` has stopped, and before the node.
 class node_driver {
 public:
   node_driver(boost::asio::io_context& loop, const tutti::node& node)

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint64_t most_keys = 1'000'000'000;
 
-/// Returns whether each key was inserted once, and every rank found the truth.
+/// Returns whether each key was inserted exactly once, and every lookup gave the right answer.
 bool race(const tutti::node& node, std::uint64_t keys) {
   const auto world = tutti::communicator::world(node);
   dht::table squares{node, 2 * keys / world.size() + 1};

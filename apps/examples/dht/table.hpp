@@ -18,7 +18,7 @@ inline void await(tutti::request<void> pending) {
 /// another: each claims slots by compare-and-swap and reads them by get. Failures are thrown.
 class table {
 public:
-  /// Every rank makes it, with the same number of slots.
+  /// All ranks construct it together, with the same number of slots.
   table(const tutti::node& node, std::size_t slots_per_rank)
       : world_(tutti::communicator::world(node)), slots_per_rank_(slots_per_rank),
         ours_(tutti::window::allocate(node, tutti::byte_count{slots_per_rank * sizeof(slot)})
@@ -33,7 +33,7 @@ public:
   /// the same key at once.
   bool insert(std::uint64_t key, std::uint64_t value) {
     for (std::size_t tries = 0; tries < capacity(); ++tries) {
-      const auto [part, offset] = place_of(key, tries);
+      const auto [part, offset] = slot_of(key, tries);
       const auto found = part.compare_and_swap(offset, vacant, key).wait().value();
       if (found == vacant)
         await(part.put(offset + offsetof(slot, value), std::span{&value, 1}));
@@ -52,7 +52,7 @@ public:
 
   std::optional<std::uint64_t> find(std::uint64_t key) const {
     for (std::size_t tries = 0; tries < capacity(); ++tries) {
-      const auto [part, offset] = place_of(key, tries);
+      const auto [part, offset] = slot_of(key, tries);
       slot found{};
       await(part.get(offset, std::span{&found, 1}));
       if (found.key == vacant)
@@ -73,9 +73,10 @@ private:
 
   std::size_t capacity() const { return slots_per_rank_ * parts_.size(); }
 
-  /// Linear probing, which goes on from one rank's slots to the next one's.
-  std::pair<const tutti::remote_window&, std::uint64_t> place_of(std::uint64_t key,
-                                                                 std::size_t tries) const {
+  /// The window and offset of a key's slot, after `tries` collisions. Probing is linear, and goes
+  /// on from one rank's slots to the next rank's.
+  std::pair<const tutti::remote_window&, std::uint64_t> slot_of(std::uint64_t key,
+                                                                std::size_t tries) const {
     const std::uint64_t mixed = (key ^ key >> 29) * 0xbf58476d1ce4e5b9;
     const std::size_t index = ((mixed ^ mixed >> 32) % capacity() + tries) % capacity();
     return {parts_[index / slots_per_rank_], index % slots_per_rank_ * sizeof(slot)};

@@ -1,6 +1,6 @@
-// A key-value store with two shards on each rank: `tutti run -n 4 tutti-kv`. The first rank that
-// lives reads commands from standard input, and takes each to the shards that hold its key. With
-// `--on-failure continue` it loses no key when ranks die one at a time.
+// A key-value store with two shards on each rank: `tutti run -n 4 tutti-kv`. The lowest living rank
+// reads commands from standard input, and sends each to the shards that hold its key. With
+// `--on-failure continue` the store loses no key when ranks die one at a time.
 
 #include "store.hpp"
 
@@ -15,11 +15,11 @@ namespace {
 
 using answer = tl::expected<std::string, std::string>;
 
-/// Does `work`, and again whenever a death has cut it short.
-answer persist(store& keys, const std::function<answer()>& work) {
+/// Runs `work`, and runs it again whenever a rank's death has cut it short.
+answer with_retries(store& keys, const std::function<answer()>& work) {
   for (;;) {
     try {
-      keys.mend();
+      keys.rebalance();
       return work();
     } catch (const caf::error& why) {
       if (!keys.await_change())
@@ -28,7 +28,7 @@ answer persist(store& keys, const std::function<answer()>& work) {
   }
 }
 
-answer obey(store& keys, const std::string& line) {
+answer execute(store& keys, const std::string& line) {
   std::istringstream words{line};
   std::string verb;
   std::string key;
@@ -37,7 +37,7 @@ answer obey(store& keys, const std::string& line) {
   std::getline(words, value, '\r');
   const bool only_key = !key.empty() && value.empty();
   bool was_there = false;
-  return persist(keys, [&]() -> answer {
+  return with_retries(keys, [&]() -> answer {
     if (verb == "put" && !value.empty()) {
       keys.put(key, value);
       return "stored\n";
@@ -62,20 +62,20 @@ answer obey(store& keys, const std::string& line) {
   });
 }
 
-/// Reads a byte at a time, so that what follows is still there for the next rank if this one dies.
-/// While it waits, it makes up for the copies that deaths take.
+/// Reads a byte at a time, so that the rest of the input is still there for the next rank if this
+/// one dies. While it waits, it replaces the copies of keys that were on dead ranks.
 std::optional<std::string> next_line(store& keys) {
   for (std::string line;;) {
     pollfd input{STDIN_FILENO, POLLIN, 0};
-    char letter = 0;
+    char character = 0;
     if (::poll(&input, 1, 100) <= 0)
-      (void)persist(keys, [] { return ""; });
-    else if (::read(STDIN_FILENO, &letter, 1) != 1)
+      (void)with_retries(keys, [] { return ""; });
+    else if (::read(STDIN_FILENO, &character, 1) != 1)
       return line.empty() ? std::nullopt : std::optional{line};
-    else if (letter == '\n')
+    else if (character == '\n')
       return line;
     else
-      line += letter;
+      line += character;
   }
 }
 
@@ -83,10 +83,10 @@ std::optional<std::string> next_line(store& keys) {
 int take_commands(store keys) {
   int status = 0;
   while (const auto line = next_line(keys)) {
-    if (const auto said = obey(keys, *line)) {
-      std::cout << *said << std::flush;
+    if (const auto reply = execute(keys, *line)) {
+      std::cout << *reply << std::flush;
     } else {
-      std::cerr << "tutti-kv: " << *line << ": " << said.error() << '\n';
+      std::cerr << "tutti-kv: " << *line << ": " << reply.error() << '\n';
       status = 1;
     }
   }
@@ -98,12 +98,12 @@ int serve(const tutti::node& node) {
     if (const auto joined = node.join_group("shards", node.system().spawn<shard_actor>()); !joined)
       throw std::runtime_error{joined.error().message()};
   for (auto ranks = tutti::communicator::world(node);;) {
-    // This leaves out the dead, and ends only when all the others have their shards.
+    // Shrinking leaves out the dead ranks, and ends only when all living ones have their shards.
     ranks = ranks.shrink().wait().value();
     const bool reads = ranks.rank() == 0;
     const int status =
         reads ? take_commands({node.system(), node.open_group<shard>("shards").wait().value()}) : 0;
-    // The others serve, asleep here, until the reader has finished or died.
+    // The other ranks sleep here while their shards serve, until the reader has finished or died.
     if (ranks.agree(reads ? 0 : 1).wait().value().flags == 0)
       return status;
   }
@@ -114,7 +114,7 @@ int serve(const tutti::node& node) {
 
 int main() try {
   const auto node = tutti::node::start().value();
-  // The others have taken over the keys of the process before this one.
+  // A restarted process exits at once, since the other ranks have taken over its keys.
   return node.incarnation() == 0 ? kv::serve(node) : 0;
 } catch (const std::exception& why) {
   std::cerr << "tutti-kv: " << why.what() << '\n';

@@ -18,8 +18,9 @@ template <class Answer, class... Question>
 using call = typename caf::replies_to<Question...>::template with<Answer>;
 #endif
 
-/// A get of a key that is not there fails. A delete says whether the key was there, and a get
-/// without a key says how many there are. A forward gives the key after that one, or none.
+/// A shard's messages. Put stores a value. Get returns a key's value or fails, and without a key
+/// returns the number of keys. Delete says whether the key was there. Forward returns the next key
+/// after the given one, or an empty string.
 using shard =
     caf::typed_actor<call<caf::ok_atom, caf::put_atom, std::string, std::string>,
                      call<std::string, caf::get_atom, std::string>,

@@ -17,11 +17,12 @@ constexpr std::uint64_t batch = 128;
 constexpr std::uint64_t steps = 1000;
 constexpr std::uint64_t steps_scored = 50;
 
-/// The share of the last batches that the model got right before it learnt from them.
+/// The fraction of the last batches' samples that the model got right before it learnt from them.
 using outcome = tutti::result<double>;
 
-/// Computes one gradient while the ranks add up the one before, so each is applied a step late.
-/// Workers run in no order that ranks could agree on, so each has a key for its collectives.
+/// Trains one model. It computes one gradient while the ranks add up the one before, so each is
+/// applied a step late. Workers run in a different order on each rank, so each has its own key for
+/// its collectives.
 class worker : public caf::event_based_actor {
 public:
   worker(caf::actor_config& config, tutti::communicator world, std::uint32_t width,
@@ -44,18 +45,18 @@ private:
         .then(
             this, [this, step](std::vector<float>& total) { apply(total, step); },
             [this](const tutti::error& why) { finish(tl::unexpected{why}); });
-    // The node's own thread moves the allreduce on meanwhile.
+    // The node's progress thread moves the allreduce on while this computes.
     next_ = compute(step + 1);
   }
 
   void apply(const std::vector<float>& total, std::uint64_t step) {
     model_.descend(total, batch);
     if (step >= steps - steps_scored)
-      right_ += total.back();
+      correct_ += total.back();
     if (step + 1 < steps)
       share(std::move(next_), step + 1);
     else
-      finish(right_ / (steps_scored * batch));
+      finish(correct_ / (steps_scored * batch));
   }
 
   void finish(outcome result) {
@@ -68,7 +69,7 @@ private:
   model model_;
   std::promise<outcome> done_;
   std::vector<float> next_;
-  double right_ = 0;
+  double correct_ = 0;
 };
 
 tutti::result<void> train(caf::actor_system& system, const tutti::communicator& world) {
@@ -80,11 +81,11 @@ tutti::result<void> train(caf::actor_system& system, const tutti::communicator& 
     caf::anon_send(system.spawn<worker>(world, width, std::move(done)), caf::ok_atom_v);
   }
   for (std::size_t i = 0; i < widths.size(); ++i) {
-    const auto right = results[i].get();
-    if (!right)
-      return tl::unexpected{right.error()};
+    const auto accuracy = results[i].get();
+    if (!accuracy)
+      return tl::unexpected{accuracy.error()};
     if (world.rank() == 0)
-      std::printf("%2u hidden units: %.1f%% right\n", widths[i], 100 * *right);
+      std::printf("%2u hidden units: %.1f%% right\n", widths[i], 100 * *accuracy);
   }
   return {};
 }

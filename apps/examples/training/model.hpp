@@ -15,7 +15,8 @@ inline float noise(std::uint64_t index) {
   return static_cast<float>(index >> 40) * 0x1p-23F - 1;
 }
 
-/// One of endless points in a square, labelled by whether it lies on a ring.
+/// The point number `index` of an endless sequence in a square, labelled by whether it lies on a
+/// ring.
 struct sample {
   explicit sample(std::uint64_t index) : x(noise(2 * index)), y(noise(2 * index + 1)) {}
 
@@ -28,13 +29,13 @@ struct sample {
 /// One hidden layer, trained by gradient descent with momentum.
 class model {
 public:
-  explicit model(std::size_t width) : weights_(width * per_unit + 1), speed_(weights_.size()) {
+  explicit model(std::size_t width) : weights_(width * per_unit + 1), velocity_(weights_.size()) {
     for (std::size_t i = 0; i < weights_.size(); ++i)
       weights_[i] = noise(~i) * (i % per_unit == per_unit - 1 ? 0.1F : 4.F);
   }
 
-  /// For the samples `first` up to `end`: the gradient of the loss, and last how many it gets
-  /// right. Both are sums, so those of several ranks add up.
+  /// The gradient of the loss for the samples from `first` up to `end`, followed by how many of
+  /// them the model gets right. Both are sums, so those of several ranks add up.
   std::vector<float> gradient(std::uint64_t first, std::uint64_t end) const {
     std::vector<float> sums(weights_.size() + 1);
     std::vector<float> hidden(weights_.size() / per_unit);
@@ -66,17 +67,17 @@ public:
     // A wider layer moves the score further with the same step.
     const float rate = 4.F / static_cast<float>(weights_.size() * samples);
     for (std::size_t i = 0; i < weights_.size(); ++i) {
-      speed_[i] = 0.85F * speed_[i] + sums[i];
-      weights_[i] -= rate * speed_[i];
+      velocity_[i] = 0.85F * velocity_[i] + sums[i];
+      weights_[i] -= rate * velocity_[i];
     }
   }
 
 private:
-  /// Two inputs, a bias and the output.
+  /// The weights of a hidden unit: two for the inputs, a bias, and one for the output.
   static constexpr std::size_t per_unit = 4;
 
   std::vector<float> weights_;
-  std::vector<float> speed_;
+  std::vector<float> velocity_;
 };
 
 } // namespace training
