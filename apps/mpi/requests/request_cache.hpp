@@ -16,7 +16,7 @@ struct request_cache {
 
   static void* allocate(std::size_t size);
   static void free(void* memory, std::size_t size) noexcept;
-  [[gnu::noinline]] static inline void free_slow(void* memory) noexcept;
+  static void free_slow(void* memory) noexcept;
 
   block* first;
   /// How many more blocks the list may take. It is 0 until the thread has arranged to free the list
@@ -42,7 +42,7 @@ inline void request_cache::free(void* memory, std::size_t size) noexcept {
   spare_requests.first = ::new (memory) block{spare_requests.first};
 }
 
-inline void request_cache::free_slow(void* memory) noexcept {
+[[gnu::noinline]] inline void request_cache::free_slow(void* memory) noexcept {
   struct cleaner {
     cleaner() { spare_requests.capacity = 8192; }
     ~cleaner() {
