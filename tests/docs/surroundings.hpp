@@ -12,7 +12,6 @@
 #include <iostream>
 #include <thread>
 
-#include <poll.h>
 #include <syslog.h>
 
 CAF_BEGIN_TYPE_ID_BLOCK(my_types, caf::first_custom_type_id)
@@ -43,7 +42,6 @@ void advance();
 bool step(const tutti::communicator&);
 void work(const tutti::communicator&);
 void take_checkpoint();
-int milliseconds_until(std::chrono::steady_clock::time_point);
 void on_error(const tutti::error&);
 inline constexpr auto on_total = [](auto&) {};
 
@@ -65,5 +63,4 @@ struct surroundings : caf::event_based_actor {
   double load, measurement;
   int job, count, argc;
   char** argv;
-  bool running;
 };
