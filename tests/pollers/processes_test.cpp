@@ -100,10 +100,12 @@ TEST_P(real_pollers, go_on_while_another_is_held) {
       const communicator& free = all[(held + 1) % 3];
       std::optional<hold> holding{std::in_place, all[held]};
       auto stuck = all[held].receive(other, tag{5}, bytes(1));
-      (void)all[held].send(other, tag{5}, bytes(1));
       work_on(free, held);
       auto late = free.probe(other, tag{6}, within(5ms));
       EXPECT_EQ(wait_any(stuck, late), 1U);
+      // Only now may the message come: the standby thread would deliver it on a held poller too.
+      EXPECT_OK(free.barrier().wait());
+      (void)all[held].send(other, tag{5}, bytes(1));
       holding.reset();
       auto never = free.probe(other, tag{6});
       EXPECT_EQ(wait_any(never, stuck), 1U);

@@ -71,10 +71,7 @@ void stage::await_counter(const std::string& name, int on_rank, std::int64_t val
 
 void direct(const job& plan, const std::function<void(stage&)>& body,
             const std::function<void(caf::actor_system_config&)>& adjust) {
-  // On a busy machine, or under a sanitizer, any turn may take long enough to be warned of.
-  auto lenient = plan;
-  lenient.variables.emplace("TUTTI_STALL_LIMIT", "1min");
-  run_processes(lenient, [&] {
+  run_processes(plan, [&] {
     stage here{adjust};
     if (here.node.rank() == 0)
       body(here);

@@ -61,7 +61,10 @@ void run_processes(const job& plan, const std::function<void()>& body) {
   command.insert(command.end(),
                  {std::filesystem::read_symlink("/proc/self/exe"), "--gtest_brief=1",
                   std::string{"--gtest_filter="} + test->test_suite_name() + "." + test->name()});
-  const auto ended = child_process{command, {.environment = plan.variables}}.wait(
+  // On a busy machine any callback may lose its CPU for long enough to be reported as slow.
+  auto variables = plan.variables;
+  variables.emplace("TUTTI_STALL_LIMIT", "1min");
+  const auto ended = child_process{command, {.environment = variables}}.wait(
       (emulated() ? 10 : 1) * default_timeout);
   bool passed = ended.status == (plan.expelled ? 1 : 0);
   for (int i = 0; i < plan.ranks; ++i)
