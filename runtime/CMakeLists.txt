@@ -1,10 +1,10 @@
 tutti_layer(runtime
   FOLDERS base bootstrap datatype metrics plugins progress settings topology
   PUBLIC tl::expected Threads::Threads
-  PRIVATE OpenSSL::Crypto PkgConfig::hwloc hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
+  PRIVATE OpenSSL::Crypto PkgConfig::hwloc ICU::uc hwy::hwy tomlplusplus::tomlplusplus ${CMAKE_DL_LIBS})
 
-# Highway reads these files once for each instruction set.
-set_source_files_properties(datatype/copy.cpp datatype/vector_kernels.cpp PROPERTIES
+# Highway reads this file once for each instruction set.
+set_source_files_properties(datatype/vector_kernels.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 # Ranks must get the same bits whether or not their processors can fuse a multiply and an add, and
 # whatever flags the enclosing project sets.

@@ -1,4 +1,3 @@
-find_package(ICU REQUIRED COMPONENTS uc)
 find_path(libcsv_headers csv.h REQUIRED)
 find_library(libcsv csv REQUIRED)
 

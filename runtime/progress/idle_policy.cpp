@@ -1,7 +1,5 @@
 #include "runtime/progress/idle_policy.hpp"
 
-#include "runtime/topology/topology.hpp"
-
 #include <algorithm>
 #include <set>
 #include <thread>
@@ -22,14 +20,10 @@ constexpr int ban_per_lost_time = 24;
 /// Returns false if the thread had better sleep.
 bool try_yield(time_point now) {
   static constinit thread_local yield_record record;
-  static constinit thread_local cpu_contention rival;
   if (!record.worthwhile(now))
     return false;
   std::this_thread::yield();
-  const auto end = std::chrono::steady_clock::now();
-  record.note(now, end);
-  if (rival.note(now, end) || !record.worthwhile(end))
-    leave_this_cpu();
+  record.note(now, std::chrono::steady_clock::now());
   return true;
 }
 
@@ -38,20 +32,6 @@ bool try_yield(time_point now) {
 void yield_record::note(time_point start, time_point end) {
   if (end - start >= costly_yield)
     banned_until_ = end + std::min((end - start) * ban_per_lost_time, longest_yield_ban);
-}
-
-bool cpu_contention::note(time_point start, time_point end) {
-  constexpr duration between_moves = std::chrono::milliseconds{5};
-  const bool rival_polled = end - start >= spin_before_yielding / 2 && end - start < costly_yield;
-  const bool in_a_row = start - std::exchange(last_, end) < costly_yield;
-  const bool counts = rival_polled && in_a_row && end >= next_move_;
-  if (counts && --patience_ > 0)
-    return false;
-  if (counts)
-    next_move_ = end + between_moves;
-  // By chance, so that the two do not both move.
-  patience_ = 4 + static_cast<int>(end.time_since_epoch().count() % 29);
-  return counts;
 }
 
 void takeover_delay::note(unsigned polls, bool waiting) {
@@ -78,19 +58,6 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   if (competitors > shared.size())
     return {.yields = yields_when_crowded};
   return {.spin = spin};
-}
-
-int idler::relaxations_in(duration time) {
-  constexpr int timed = 128;
-  auto least = duration::max();
-  for (int trial = 0; trial < 3; ++trial) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < timed; ++i)
-      relax();
-    least = std::min<duration>(least, std::chrono::steady_clock::now() - start);
-  }
-  // A clock may be too coarse to tell.
-  return least > duration::zero() ? static_cast<int>((timed * time + least / 2) / least) : 0;
 }
 
 bool idler::linger_longer() {

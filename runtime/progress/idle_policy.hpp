@@ -35,19 +35,6 @@ private:
   time_point banned_until_{};
 };
 
-/// Two threads that poll for each other on one CPU take 30 µs for each message, and the kernel may
-/// leave them there for a second while another CPU idles. Their yields give them away.
-class cpu_contention {
-public:
-  /// Notes a yield, and returns whether the thread had better move to another CPU.
-  bool note(time_point start, time_point end);
-
-private:
-  time_point last_{};
-  time_point next_move_{};
-  int patience_ = 0;
-};
-
 /// How long the progress thread sleeps between its checks of whether the application still polls.
 /// Each check interrupts the application, which in a virtual machine costs 10 µs or more. So while
 /// the application waits for one message after another, the delay grows by a 32nd at each check.
@@ -91,9 +78,6 @@ public:
     asm volatile("yield");
 #endif
   }
-
-  /// How many calls of `relax` take about that long. Processors differ a hundredfold.
-  static int relaxations_in(duration time);
 
 private:
   static constexpr long rounds_without_pause = 48;

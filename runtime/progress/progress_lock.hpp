@@ -1,20 +1,11 @@
 #pragma once
 
 #include <atomic>
-#include <cstdint>
-#include <forward_list>
-#include <mutex>
 
 namespace tutti::detail {
 
 /// The lock through which threads share a poller: one atomic word of flags. Any thread may call any
 /// method.
-///
-/// A locked instruction takes up to 10 ns and waits for all earlier stores, and each post needs
-/// two. So a thread that has had the word to itself for long reserves it, and then changes it with
-/// plain loads and stores. The next other thread ends the reservation, which takes it a few
-/// microseconds. That is also the only time that a thread waits, for the few instructions of one
-/// change.
 class progress_lock {
 public:
   using state = unsigned;
@@ -38,32 +29,15 @@ public:
   /// The users' code has returned after a takeover, and its thread waits for the lock.
   static constexpr state returning = 128;
 
-  /// `streak` changes in a row earn a reservation. By default, they cost more than ending it does.
-  explicit progress_lock(std::uint32_t streak = 2048) : streak_wanted_(streak) {}
-
-  state peek() const { return word_.load(std::memory_order_relaxed) & ~reserved; }
+  state peek() const { return word_.load(std::memory_order_relaxed); }
 
   /// Whether any of `bits` is set.
   bool has(state bits) const { return (peek() & bits) != 0; }
 
   /// Changes `seen` to `next`, unless the word has changed meanwhile. It acquires and releases, but
   /// is no fence.
-  [[gnu::always_inline]] bool try_replace(state seen, state next) {
-    reservation& owner = *owner_.load(std::memory_order_acquire);
-    if (owner.thread == this_thread()) [[likely]] {
-      owner.changing.store(true, std::memory_order_relaxed);
-      // `end_reservation` makes this a real fence when it matters.
-      std::atomic_signal_fence(std::memory_order_seq_cst);
-      if (owner_.load(std::memory_order_relaxed) == &owner) [[likely]] {
-        const bool unchanged = word_.load(std::memory_order_acquire) == (seen | reserved);
-        if (unchanged) [[likely]]
-          word_.store(next | reserved, std::memory_order_release);
-        owner.changing.store(false, std::memory_order_release);
-        return unchanged;
-      }
-      owner.changing.store(false, std::memory_order_release);
-    }
-    return try_replace_shared(seen, next);
+  bool try_replace(state seen, state next) {
+    return word_.compare_exchange_strong(seen, next, std::memory_order_acq_rel);
   }
 
   /// Sets `bits`, unless any of `obstacles` is set.
@@ -83,41 +57,11 @@ public:
   }
 
   /// Both return the state before the change.
-  state set(state bits);
-  state clear(state bits);
-
-  bool is_reserved() const { return (word_.load(std::memory_order_relaxed) & reserved) != 0; }
-
-  /// Whether the system has what a reservation needs.
-  static bool can_be_reserved();
+  state set(state bits) { return word_.fetch_or(bits, std::memory_order_acq_rel); }
+  state clear(state bits) { return word_.fetch_and(~bits, std::memory_order_acq_rel); }
 
 private:
-  /// Makes the locked changes of other threads fail.
-  static constexpr state reserved = 256;
-
-  /// One for each thread that ever had a reservation, since it may learn late that this has ended.
-  struct reservation {
-    const void* thread = nullptr;
-    std::atomic<bool> changing{false};
-  };
-
-  static const void* this_thread() { return __builtin_thread_pointer(); }
-
-  bool try_replace_shared(state seen, state next);
-  bool lengthen_streak();
-  bool reserve();
-  void end_reservation();
-
-  std::atomic<state> word_{0};
-  std::atomic<reservation*> owner_{&nobody_};
-  reservation nobody_;
-  /// Threads race on these two, which at worst makes a reservation early or late.
-  std::atomic<const void*> last_thread_{nullptr};
-  std::atomic<std::uint32_t> streak_{0};
-  std::uint32_t streak_wanted_;
-  /// Held to begin or end a reservation.
-  std::mutex mutex_;
-  std::forward_list<reservation> reservations_;
+  std::atomic<state> word_{free};
 };
 
 } // namespace tutti::detail

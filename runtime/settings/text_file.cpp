@@ -2,9 +2,6 @@
 
 #include "runtime/base/os.hpp"
 
-#include <boost/config/helper_macros.hpp>
-
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <unicode/ucnv.h>
 #include <unistd.h>
@@ -13,30 +10,17 @@ namespace tutti::detail {
 
 namespace {
 
-/// ICU is loaded on first use: linked in, it would add 0.4 ms to the start of every rank.
-constexpr const char* icu_library = "libicuuc.so." U_ICU_VERSION_SHORT;
-
-template <class Function>
-Function* icu_function(const char* name) {
-  static void* const library = ::dlopen(icu_library, RTLD_LAZY);
-  return library != nullptr ? reinterpret_cast<Function*>(::dlsym(library, name)) : nullptr;
-}
-
-parsed<std::string> to_utf8(std::string bytes) {
-  auto* const detect = icu_function<decltype(ucnv_detectUnicodeSignature)>(
-      BOOST_STRINGIZE(ucnv_detectUnicodeSignature));
-  auto* const convert = icu_function<decltype(ucnv_convert)>(BOOST_STRINGIZE(ucnv_convert));
-  if (detect == nullptr || convert == nullptr)
-    return tl::unexpected{std::string{"reading text needs ICU, and there is no "} + icu_library};
+/// Converts a file that has a byte-order mark. Others keep their bytes.
+std::string to_utf8(std::string bytes) {
   const auto size = static_cast<std::int32_t>(bytes.size());
   std::int32_t mark = 0;
   UErrorCode status = U_ZERO_ERROR;
-  const char* const encoding = detect(bytes.data(), size, &mark, &status);
+  const char* const encoding = ucnv_detectUnicodeSignature(bytes.data(), size, &mark, &status);
   if (encoding == nullptr)
     return bytes;
   std::string text(4 * bytes.size(), '\0');
   text.resize(
-      convert("UTF-8", encoding, text.data(), 4 * size, &bytes[mark], size - mark, &status));
+      ucnv_convert("UTF-8", encoding, text.data(), 4 * size, &bytes[mark], size - mark, &status));
   return text;
 }
 
@@ -68,7 +52,7 @@ parsed<std::string> read_bytes(const std::string& path, size_limit limit) {
 }
 
 parsed<std::string> read_text(const std::string& path, size_limit limit) {
-  return read_bytes(path, limit).and_then(to_utf8).map(with_unix_line_ends);
+  return read_bytes(path, limit).map(to_utf8).map(with_unix_line_ends);
 }
 
 std::string_view line_at(std::string_view text, std::size_t number) {

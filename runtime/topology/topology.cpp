@@ -75,16 +75,6 @@ bool confine_this_thread(const std::vector<int>& cpus) {
   return ::sched_setaffinity(0, sizeof mask, mask.data()) == 0;
 }
 
-void leave_this_cpu() {
-  cpu_mask allowed{};
-  if (::sched_getaffinity(0, sizeof allowed, allowed.data()) != 0)
-    return;
-  auto others = allowed;
-  CPU_CLR_S(::sched_getcpu(), sizeof others, others.data());
-  if (::sched_setaffinity(0, sizeof others, others.data()) == 0)
-    ::sched_setaffinity(0, sizeof allowed, allowed.data());
-}
-
 result<void> bind_this_thread(binding to, int index) {
   TUTTI_ASSERT(index >= 0);
   if (to == binding::none)

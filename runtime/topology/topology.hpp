@@ -34,10 +34,6 @@ result<std::vector<std::vector<int>>> binding_places(binding to);
 /// `errno`.
 bool confine_this_thread(const std::vector<int>& cpus);
 
-/// Has the kernel move the calling thread to another of the CPUs that it may use, if there is one.
-/// Its affinity is the same afterwards.
-void leave_this_cpu();
-
 /// The number of the NUMA node that has all the CPUs which the calling thread may use, if one has.
 std::optional<int> numa_node_of_this_thread();
 

@@ -1,6 +1,6 @@
 #include "runtime/datatype/copy.hpp"
-#include "runtime/datatype/handover.hpp"
 #include "runtime/datatype/packing.hpp"
+#include "runtime/datatype/vector_level.hpp"
 
 #include <gmock/gmock.h>
 #include <hwy/targets.h>
@@ -216,9 +216,9 @@ TEST(layout, that_leaves_its_buffer_says_where) {
 
 namespace {
 
-/// Whether `copy` moves exactly `size` bytes, wherever they start in a cache line. The source ends
-/// with its allocation, so that ASan sees a read past it.
-bool copies_exactly(copy_kernel copy, std::size_t size) {
+/// Whether `copy_bytes` moves exactly `size` bytes, wherever they start in a cache line. The source
+/// ends with its allocation, so that ASan sees a read past it.
+bool copies_exactly(std::size_t size) {
   const auto source = noise(size + size % 7, 1);
   const auto* from = source.data() + size % 7;
   const auto before = noise(size + 192, 2);
@@ -226,7 +226,7 @@ bool copies_exactly(copy_kernel copy, std::size_t size) {
     auto got = before;
     auto expected = before;
     std::copy_n(from, size, expected.data() + start);
-    copy(got.data() + start, from, size);
+    copy_bytes(got.data() + start, from, size);
     if (std::memcmp(got.data(), expected.data(), got.size()) != 0)
       return false;
   }
@@ -237,32 +237,7 @@ bool copies_exactly(copy_kernel copy, std::size_t size) {
 
 TEST(copy, moves_exactly_the_bytes_asked_for) {
   for (std::size_t size = 0; size < 100; ++size)
-    ASSERT_TRUE(copies_exactly(copy_bytes, size)) << size << " bytes";
-}
-
-TEST(copy, is_right_with_every_instruction_set_of_this_cpu) {
-  for (int level = 0; level <= static_cast<int>(vector_level_of_this_cpu()); ++level) {
-    const auto kernel = best_copy_kernel(vector_level{level});
-    for (std::size_t size = 32; size < 40'000; size += size < 700 ? 1 : size)
-      ASSERT_TRUE(copies_exactly(kernel, size)) << size << " bytes, level " << level;
-  }
-}
-
-TEST(copy, streams_rightly_with_every_instruction_set_of_this_cpu) {
-  for (int level = 0; level <= static_cast<int>(vector_level_of_this_cpu()); ++level) {
-    const auto kernel = best_streaming_kernel(vector_level{level});
-    for (std::size_t size = 128; size < 40'000; size += size < 300 ? 1 : size)
-      ASSERT_TRUE(copies_exactly(kernel, size)) << size << " bytes, level " << level;
-  }
-}
-
-TEST(copy, hands_over_exactly_the_bytes_asked_for_also_in_its_trials) {
-  static handover copier;
-  const auto copy = [](std::byte* to, const std::byte* from, std::size_t size) {
-    copier.copy(to, from, size);
-  };
-  for (std::size_t size = handover::least_size - 2; size < 20'000; size += size < 2200 ? 1 : 997)
-    ASSERT_TRUE(copies_exactly(copy, size)) << size << " bytes";
+    ASSERT_TRUE(copies_exactly(size)) << size << " bytes";
 }
 
 TEST(copy, finds_the_instruction_sets_that_highway_does) {

@@ -143,22 +143,6 @@ TEST(idle_policy, avoids_yielding_for_a_while_after_a_yield_has_cost_a_time_slic
   EXPECT_TRUE(record.worthwhile(start + 1h + 100ms));
 }
 
-TEST(idle_policy, moves_a_thread_only_if_its_yields_keep_going_to_another_that_polls) {
-  const auto moves_in_100_yields = [](duration each, duration apart) {
-    cpu_contention rival;
-    time_point now{1s};
-    int moves = 0;
-    for (int i = 0; i < 100; ++i, now += each + apart)
-      moves += rival.note(now, now + each) ? 1 : 0;
-    return moves;
-  };
-  EXPECT_GE(moves_in_100_yields(35us, 35us), 1);
-  EXPECT_LE(moves_in_100_yields(35us, 35us), 2);
-  EXPECT_EQ(moves_in_100_yields(1us, 35us), 0) << "nobody else ran";
-  EXPECT_EQ(moves_in_100_yields(3ms, 35us), 0) << "the other computes";
-  EXPECT_EQ(moves_in_100_yields(35us, 2ms), 0) << "it is rare";
-}
-
 TEST(takeover_delay, grows_only_while_the_application_waits_without_a_pause) {
   takeover_delay delay;
   const auto pass = [&](duration time, duration between_polls, bool waiting = false) {

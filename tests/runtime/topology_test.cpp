@@ -148,18 +148,3 @@ TEST(cpu_quota, is_none_when_the_files_are_missing_or_garbled) {
     EXPECT_EQ(host.quota(), std::nullopt) << text;
   }
 }
-
-TEST(topology, a_thread_that_leaves_its_cpu_keeps_its_affinity) {
-  const auto before = allowed_cpus();
-  if (before.size() < 2)
-    GTEST_SKIP() << "there is only one CPU";
-  // The kernel is free to move it straight back.
-  bool moved = false;
-  for (int i = 0; i < 20; ++i) {
-    const int cpu = ::sched_getcpu();
-    leave_this_cpu();
-    moved |= ::sched_getcpu() != cpu;
-  }
-  EXPECT_TRUE(moved);
-  EXPECT_EQ(allowed_cpus(), before);
-}

@@ -19,14 +19,4 @@ inline void prefetch_for_writing(const void* address) {
 #endif
 }
 
-/// Whether that is the best way to take a ring's next lines from its reader. On AMD's cores, stores
-/// to them are quicker.
-inline bool prefetches_suit_rings() {
-#if defined(__x86_64__)
-  return !__builtin_cpu_is("amd");
-#else
-  return true;
-#endif
-}
-
 } // namespace tutti::detail

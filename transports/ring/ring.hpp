@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/datatype/handover.hpp"
+#include "runtime/datatype/copy.hpp"
 #include "transports/interface/channel.hpp"
 #include "transports/interface/prefetch.hpp"
 
@@ -73,7 +73,6 @@ static_assert(sizeof(ring::cell) == ring::line);
 
 /// The writing end of a ring. Each cache line that it fills must first be taken from the reader's
 /// cache, which takes as long as all the rest of a send. So it asks for lines ahead of time.
-
 class ring_writer {
 public:
   ring_writer() = default;
@@ -107,24 +106,12 @@ public:
   /// The same for a payload that is one run of bytes.
   bool write(const frame_header& header, byte_view payload) {
     return write(header, payload.size(), [&](std::span<std::byte> out) {
-      handover_.copy(out.data(), payload.data(), out.size());
+      copy_bytes(out.data(), payload.data(), out.size());
     });
   }
 
-  /// Call it when the writer has time to spare. The next burst is likely to be as long as the last,
-  /// so the cache lines of its cells are taken now, except the one that the reader polls.
-  void pause() {
-    last_run_ = std::min(at_.cells - std::exchange(paused_at_, at_.cells), longest_run);
-    if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
-      take_cells(1, last_run_);
-  }
-
-  /// Call it when frames come in. The reader may have taken cells back since `pause`.
-  void end_burst() {
-    burst_ = 0;
-    if (last_run_ >= shortest_run && !prefetches_suit_rings()) [[unlikely]]
-      take_cells(0, std::exchange(last_run_, 0));
-  }
+  /// Call it when frames come in.
+  void end_burst() { burst_ = 0; }
 
   /// Call it when incoming frames have been handled, and may be answered at once.
   void expect_reply() {
@@ -158,52 +145,23 @@ private:
     const auto number = ++at_.cells;
     cell.publish(header, size, number);
     // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
-    if (burst_++ == 0)
-      return;
-    if (prefetches_suit_rings())
+    if (burst_++ != 0)
       prefetch_for_writing(&ring_->cells[(number + 2) % ring::cell_count]);
-    else if (burst_ % taken_at_once == 3)
-      take_cells(1, taken_at_once + 1);
   }
 
-  /// Takes the free ones of the cells from `first` to `end`, counted from the next. Later stores
-  /// wait for these, but for all of them together.
-  [[gnu::noinline]] void take_cells(std::uint32_t first, std::uint32_t end) {
-    // Not `refresh`: a blocked sender would miss the news of room.
-    if (free_cells(freed_) < end)
-      end = std::min(end, free_cells(ring_->freed.load(std::memory_order_acquire)));
-    for (std::uint32_t ahead = first; ahead < end; ++ahead)
-      ring_->cells[(at_.cells + ahead) % ring::cell_count].size = 0;
-  }
-
-  /// The next payload is likely to have the size of the last. After a lone frame, its lines can be
-  /// taken while the reader works on that.
+  /// The next payload is likely to have the size of the last, so its lines are asked for now.
   void prepare_for(std::size_t size) {
     auto next = at_;
-    std::byte* const payload = &ring_->bulk[next.pass(size)];
-    if (!fits(next))
-      return;
-    if (!prefetches_suit_rings()) {
-      if (burst_ == 1 && handover_.welcomes_owned_lines(size))
-        for (std::size_t done = 0; done < size; done += ring::line)
-          payload[done] = std::byte{};
-    } else if (size <= ring::prefetched) {
+    const std::byte* const payload = &ring_->bulk[next.pass(size)];
+    if (size <= ring::prefetched && fits(next))
       for (std::size_t done = 0; done < size; done += ring::line)
         prefetch_for_writing(payload + done);
-    }
   }
-
-  static constexpr std::uint32_t taken_at_once = 16;
-  static constexpr std::uint32_t shortest_run = 4;
-  static constexpr std::uint32_t longest_run = ring::cell_count / 4;
 
   ring* ring_ = nullptr;
   ring::position at_;
   std::uint32_t burst_ = 0;
-  std::uint32_t paused_at_ = 0;
-  std::uint32_t last_run_ = 0;
   std::uint64_t freed_ = 0;
-  handover handover_;
 };
 
 /// The reading end of a ring. It asks for the cache lines of several frames at once.
@@ -226,9 +184,8 @@ public:
     const auto start = at_.bytes;
     for (int i = 0; i < batch && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
       const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
-      // In a burst, the next cells travel while the actors handle these. A writer that has to take
-      // them back with stores is left alone unless it is far ahead.
-      if ((i == 1 && prefetches_suit_rings()) || i == batch - 1)
+      // In a burst, the next cells travel while the actors handle these.
+      if (i == 1 || i == batch - 1)
         for (int ahead = 0; ahead < (i == 1 ? batch - 2 : batch); ++ahead)
           prefetch_for_reading(&ring_->cells[(at_.cells + ahead) % ring::cell_count]);
       const std::size_t size = cell.size;

@@ -1,7 +1,5 @@
 #include "transports/shm/connection.hpp"
 
-#include "runtime/progress/idle_policy.hpp"
-
 #include <algorithm>
 
 #include <sys/epoll.h>
@@ -56,12 +54,10 @@ send_status connection::send_short(const frame_header& header, byte_view payload
     return send_bulk(header, payload);
   if (state_ != state::open) [[unlikely]]
     return refuse();
-  if (reply_slot_.is_free()) {
+  if (reply_slot_.is_free())
     reply_slot_.write(header, payload, writer_.written());
-    common_.last_to_reply_slot = this;
-  } else if (!writer_.write_short(header, payload)) [[unlikely]] {
+  else if (!writer_.write_short(header, payload)) [[unlikely]]
     return refuse();
-  }
   return notify_peer();
 }
 
@@ -89,17 +85,6 @@ inline send_status connection::notify_peer() {
 void connection::wake_after_burst() {
   unfenced_ = false;
   wake_peer_for(segment::frames);
-  writer_.pause();
-  if (common_.last_to_reply_slot == this)
-    leave_time_to_answer();
-}
-
-// Polling the reply slot now would take its cache line from a peer that is about to write an answer
-// into it. No answer can come sooner than this anyway.
-inline void connection::leave_time_to_answer() {
-  common_.last_to_reply_slot = nullptr;
-  for (int left = common_.pauses_for_answer; left > 0 && !reader_.has_frame(); --left)
-    idler::relax();
 }
 
 [[gnu::noinline]] send_status connection::refuse() {

@@ -16,10 +16,6 @@ struct transport_state {
   bool single_copy;
   /// Whether a thread steps the poller even if the application makes no further call.
   bool always_steps_again;
-  /// How many CPU pauses last `reply_slot::time_to_answer`.
-  int pauses_for_answer;
-  /// Only one channel waits that long, however many have sent since the last poll.
-  const connection* last_to_reply_slot = nullptr;
   /// The channels that are polled. The others have asked for their doorbell to be rung.
   std::vector<connection*> active;
 };
@@ -65,7 +61,6 @@ private:
   send_status send_bulk(const frame_header& header, byte_view payload);
   send_status notify_peer();
   void wake_after_burst();
-  void leave_time_to_answer();
   void wake_peer_for(std::uint32_t events);
   void ring_if_wanted(std::uint32_t events);
   void ring_doorbell();

@@ -14,9 +14,6 @@ namespace tutti::detail::shm {
 /// reader. This one is with the writer already, since it brought the frame that is being answered.
 class reply_slot {
 public:
-  /// About the least that a peer takes from reading a frame to writing its answer.
-  static constexpr std::chrono::nanoseconds time_to_answer{60};
-
   reply_slot() = default;
   /// Zeroed memory reads as a frame of side 0 that side 1 has taken. Under valgrind it is never
   /// free, since padding that we wrote would make the peer's answer count as uninitialised.

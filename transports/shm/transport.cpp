@@ -1,5 +1,4 @@
 #include "runtime/base/failure.hpp"
-#include "runtime/progress/idle_policy.hpp"
 #include "transports/shm/connection.hpp"
 #include "transports/shm/exchange.hpp"
 #include "transports/shm/factory.hpp"
@@ -24,8 +23,7 @@ constexpr unsigned polls_between_sweeps = 1 << 14;
 class transport final : public detail::transport {
 public:
   transport(poller& owner, const config& values, std::string address, unique_fd socket)
-      : common_{owner, *this, values.single_copy, values.background_progress,
-                idler::relaxations_in(reply_slot::time_to_answer)},
+      : common_{owner, *this, values.single_copy, values.background_progress},
         address_(std::move(address)),
         listener_(owner, std::move(socket),
                   [this](unique_fd caller) {

@@ -53,21 +53,10 @@ close_reason reason_for(const std::string& read_failure, int write_failure) {
                                                         : close_reason::reset;
 }
 
-// Options that are refused only cost speed.
+// If the option is refused, that only costs speed.
 void tune(int socket) {
   const int on = 1;
   ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  sockaddr_storage own{};
-  auto* const name = reinterpret_cast<sockaddr*>(&own);
-  socklen_t size = sizeof own;
-  if (::getsockname(socket, name, &size) != 0 || !is_loopback(host_of(*name)))
-    return;
-  // Loopback has no path to fill or to share. Pacing there only costs timers, and a long queue
-  // only pushes the data out of the cache before it is read.
-  constexpr std::string_view unpaced = "reno";
-  constexpr int queue_size = 1 << 20;
-  ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, unpaced.data(), unpaced.size());
-  ::setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &queue_size, sizeof queue_size);
 }
 
 } // namespace tutti::detail::tcp

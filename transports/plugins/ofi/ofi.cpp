@@ -2,7 +2,6 @@
 
 #include "runtime/plugins/plugin.hpp"
 #include "transports/fabric/plugin_interface.hpp"
-#include "transports/plugins/ofi/ofi_wait_list.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -140,8 +139,6 @@ public:
   }
 
   std::span<const event> poll() override {
-    if (waits_)
-      waits_->let_go();
     if (!idle_.empty())
       if (const auto code = post_receives(); code != 0) [[unlikely]]
         return report(event::type::broken, "a receive cannot be posted", code);
@@ -164,8 +161,7 @@ public:
   bool arm() override {
     fid* waited_on = &queue_->fid;
     return idle_.empty() &&
-           (traits_.descriptor < 0 || fi_trywait(fabric_.get(), &waited_on, 1) == FI_SUCCESS) &&
-           (!waits_ || waits_->follow());
+           (traits_.descriptor < 0 || fi_trywait(fabric_.get(), &waited_on, 1) == FI_SUCCESS);
   }
 
   std::string last_failure() const override { return fi_strerror(last_failure_); }
@@ -173,7 +169,7 @@ public:
 private:
   friend class ofi_peer;
 
-  int open_queue(const fi_info& offer);
+  int open_queue();
   int open_endpoint(fi_info& offer);
 
   bool has_mode(int mode) const { return (memory_mode_ & mode) != 0; }
@@ -246,7 +242,6 @@ private:
   owned<fid_domain> domain_;
   owned<fid_av> addresses_;
   owned<fid_cq> queue_;
-  std::optional<wait_list> waits_;
   std::unique_ptr<registration> inbox_region_;
   owned<fid_ep> endpoint_;
 };
@@ -317,21 +312,11 @@ outcome<std::unique_ptr<peer>> ofi_port::connect(std::string_view address) {
   return std::make_unique<ofi_peer>(*this, entry);
 }
 
-int ofi_port::open_queue(const fi_info& offer) {
+int ofi_port::open_queue() {
   const auto open_with = [&](fi_wait_obj waiting) {
     fi_cq_attr wanted{.size = queue_size, .format = FI_CQ_FORMAT_MSG, .wait_obj = waiting};
     return make(queue_, fi_cq_open, domain_.get(), &wanted);
   };
-  // When the list changes is not documented, so it is used only where it has been tested. The layer
-  // below has to keep its epoll set: with `FI_OFI_RXM_DEF_TCP_WAIT_OBJ=pollfd`, sleepers miss
-  // events.
-  if (provider_of(offer) == "tcp;ofi_rxm" && fi_version() == FI_VERSION(1, 17) &&
-      open_with(FI_WAIT_POLLFD) == 0) {
-    traits_.descriptor = waits_.emplace(queue_->fid).descriptor();
-    if (waits_->follow())
-      return 0;
-    waits_.reset();
-  }
   if (open_with(FI_WAIT_FD) == 0 && fi_control(&queue_->fid, FI_GETWAIT, &traits_.descriptor) == 0)
     return 0;
   traits_.descriptor = -1;
@@ -346,7 +331,7 @@ int ofi_port::open_endpoint(fi_info& offer) {
   if (code == 0)
     code = make(addresses_, fi_av_open, domain_.get(), &table);
   if (code == 0)
-    code = open_queue(offer);
+    code = open_queue();
   if (code == 0)
     code = make(endpoint_, fi_endpoint, domain_.get(), &offer);
   if (code == 0)
@@ -355,10 +340,6 @@ int ofi_port::open_endpoint(fi_info& offer) {
     code = fi_ep_bind(endpoint_.get(), &queue_->fid, FI_TRANSMIT | FI_RECV);
   if (code == 0)
     code = fi_enable(endpoint_.get());
-  // The endpoint's descriptors join the list only within a blocking read. No peer knows us yet, so
-  // this one finds nothing.
-  if (fi_cq_msg_entry none{}; code == 0 && waits_)
-    fi_cq_sread(queue_.get(), &none, 1, nullptr, 5);
   return code;
 }
 
