@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """Sets Tutti's times beside those of each installed MPI and of CAF's I/O module, and its costs
 beside their limits.
 

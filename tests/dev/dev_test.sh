@@ -5,9 +5,9 @@ set -euo pipefail
 scratch=$(readlink -f "$(mktemp -d)")
 trap 'rm -rf "$scratch"' EXIT
 project="$scratch/my project"
-mkdir -p "$project"/{build/release/bin,build/lint,.ci,packaging,src,tests/{fuzz,launchers}} "$scratch"/{bin,elsewhere}
+mkdir -p "$project"/{apps/bench,build/release/bin,build/lint,.ci,packaging,src,tests/{fuzz,launchers}} "$scratch"/{bin,elsewhere}
 cp "$1" "$project/dev"
-touch "$project"/{.ci/run,src/a.cpp,src/a.hpp,build/generated.cpp}
+touch "$project"/{.ci/run,tests/fuzz/CMakeLists.txt,src/a.cpp,src/a.hpp,build/generated.cpp}
 
 # The real package tools are not on this PATH, so the test cannot install anything.
 for tool in bash cat dirname env find mkdir mv nproc readlink rm sed sort tee test xargs; do
@@ -20,8 +20,8 @@ stand_in() {
   chmod +x "$1"
 }
 
-for tool in bin/{apt-get,dpkg-deb,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck,flake8,unshare} \
-  "my project"/{build/release/bin/tutti,packaging/deb.sh,tests/fuzz/run.sh,tests/launchers/cluster.sh}; do
+for tool in bin/{apt-get,dpkg-deb,cmake,ctest,python3,clang-format-19,clang-tidy-19,shellcheck,flake8,mypy,doxygen,unshare} \
+  "my project"/{build/release/bin/tutti,apps/bench/compare.py,packaging/deb.sh,tests/fuzz/run.sh,tests/launchers/cluster.sh}; do
   stand_in "$scratch/$tool" <<'END'
 echo "${0##*/} $* (in ${PWD##*/})" >>"$CALLS"
 [[ ${0##*/} != "${BROKEN-}" ]]
@@ -68,6 +68,7 @@ shows "update (in"
 shows "install -y --no-install-recommends cmake (in"
 lacks sudo
 shows "-DTUTTI_BUILD_TESTS=OFF"
+shows "--target tutti_cli tutti-kmeans (in"
 shows "tutti run -n 4 $project/build/release/bin/tutti-kmeans points.csv (in elsewhere) status 0"
 
 MISSING="libgtest-dev mold mpich" USER_ID=1000 dev test asan
@@ -87,6 +88,16 @@ BROKEN=unshare dev test
 shows "they run as root"
 shows "ctest --preset release -j 3 (in my project) status 0"
 
+dev test fuzz replay
+shows "--target tests/fuzz/all"
+shows "ctest --preset debug -j 3 -R ^fuzz\\..*replay (in my project) status 0"
+
+MISSING="doxygen cmake" dev docs
+shows "dev: installing doxygen"$'\n'
+shows "doxygen docs/Doxyfile (in my project) status 0"
+BROKEN=doxygen dev docs
+shows "status 1"
+
 dev soak --runs 3
 shows "soak.py --runs 3 (in elsewhere) status 0"
 
@@ -101,6 +112,7 @@ shows "lint failed: clang-format"$'\n'
 shows "./src/a.hpp"
 shows "./.ci/run"
 shows "flake8 --max-line-length=100 tests"
+shows "mypy --strict"
 shows "-fno-caret-diagnostics $project/src/a.cpp (in my project) status 1"
 lacks generated.cpp
 
