@@ -24,6 +24,7 @@ add_subdirectory(actors)
 add_subdirectory(collectives)
 add_library(tutti::tutti ALIAS tutti_collectives)
 include(cmake/shared.cmake)
+add_subdirectory(apps/testing)
 
 if(TUTTI_BUILD_APPS)
   add_subdirectory(apps)

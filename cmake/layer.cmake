@@ -1,11 +1,15 @@
 # Declares the layer in the current folder as two targets:
 #   tutti_<name>           its code, and the users' headers in include/
 #   tutti_<name>_internal  also finds every other header by its path, for the layers above
-# FOLDERS has the code. tests/structure/ checks which folder may include which.
+# FOLDERS has the code, but for the files in EXCEPT.
+# tests/structure/ checks which folder may include which.
 function(tutti_layer name)
-  cmake_parse_arguments(arg "" "ON" "PUBLIC;PRIVATE;FOLDERS" ${ARGN})
+  cmake_parse_arguments(arg "" "ON" "PUBLIC;PRIVATE;FOLDERS;EXCEPT" ${ARGN})
   list(TRANSFORM arg_FOLDERS APPEND /*.cpp)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_FOLDERS})
+  foreach(other IN LISTS arg_EXCEPT)
+    list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/${other})
+  endforeach()
   add_library(tutti_${name} STATIC ${sources})
   tutti_compile_by_folder(tutti_${name})
   target_compile_features(tutti_${name} PUBLIC cxx_std_20)

@@ -13,9 +13,7 @@ endif()
 
 include(${CMAKE_CURRENT_LIST_DIR}/tuttiTargets.cmake)
 
-if(NOT TARGET tutti::testing)
+if(NOT TARGET tutti::shared)
   add_library(tutti::shared INTERFACE IMPORTED)
   target_link_libraries(tutti::shared INTERFACE tutti::tutti)
-  add_library(tutti::testing INTERFACE IMPORTED)
-  target_link_libraries(tutti::testing INTERFACE tutti::tutti $<TARGET_NAME_IF_EXISTS:GTest::gtest>)
 endif()

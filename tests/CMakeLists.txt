@@ -5,6 +5,10 @@ include(GoogleTest)
 # Optimising test code takes longer than running it.
 add_compile_options(-O0 ${any_caf_options})
 
+# For tests that look inside the library, or simulate a job.
+add_library(tutti_whole INTERFACE)
+target_link_libraries(tutti_whole INTERFACE tutti_testing tutti_sim tutti_collectives_internal)
+
 # Builds the .cpp files of the current folder into one test program, test_<name>.
 function(tutti_tests name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -1,5 +1,11 @@
 tutti_layer(transports ON runtime PRIVATE OpenSSL::SSL OpenSSL::Crypto
-  FOLDERS catalogue connect dial directory fabric handshake interface join multirail ring shm sim sockets tcp)
+  FOLDERS catalogue connect dial directory fabric handshake interface join multirail ring shm sockets tcp)
+
+# The simulated network, which only tests and tutti::testing link.
+file(GLOB sources CONFIGURE_DEPENDS sim/*.cpp)
+add_library(tutti_sim STATIC EXCLUDE_FROM_ALL ${sources})
+tutti_compile_by_folder(tutti_sim)
+target_link_libraries(tutti_sim PUBLIC tutti_transports_internal)
 
 # Reading two fields as one vector, just after they were written singly, stalls the processor.
 target_compile_options(tutti_transports PRIVATE -fno-tree-slp-vectorize)

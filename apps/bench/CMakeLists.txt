@@ -5,7 +5,7 @@ add_executable(tutti-costs costs.cpp)
 target_link_libraries(tutti-costs PRIVATE tutti::tutti)
 
 add_executable(tutti-growth growth.cpp)
-target_link_libraries(tutti-growth PRIVATE tutti::tutti)
+target_link_libraries(tutti-growth PRIVATE tutti::testing)
 
 add_executable(tutti-detection detection.cpp)
 target_link_libraries(tutti-detection PRIVATE tutti::tutti)

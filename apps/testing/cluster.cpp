@@ -11,8 +11,8 @@ namespace tutti::testing {
 
 namespace {
 
-detail::sim::cut_kind kind_of(packets fate) {
-  return fate == packets::rejected ? detail::sim::cut_kind::reject : detail::sim::cut_kind::drop;
+detail::sim::cut_kind kind_of(packets effect) {
+  return effect == packets::rejected ? detail::sim::cut_kind::reject : detail::sim::cut_kind::drop;
 }
 
 // Long enough for the end that notices first to call again before the other has noticed.
@@ -43,7 +43,7 @@ cluster::cluster(int nodes, std::uint64_t seed, const options& chosen) {
 }
 
 cluster::~cluster() {
-  // What they captured in a test's body is gone, and they would hear of the others leaving.
+  // The handlers would hear of the nodes that stop, but what they captured in the test is gone.
   for (int i = 0; i < size(); ++i)
     node(i).on_membership({});
 }
@@ -104,29 +104,29 @@ void cluster::resume(rank victim) {
     state_->job.thaw(victim.value());
 }
 
-void cluster::partition(const std::vector<rank>& side, packets fate) {
+void cluster::partition(const std::vector<rank>& side, packets effect) {
   const auto inside = indices_of(side);
   std::vector<int> outside;
   for (int i = 0; i < size(); ++i)
     if (std::ranges::count(inside, i) == 0)
       outside.push_back(i);
-  state_->job.cut(inside, outside, kind_of(fate));
+  state_->job.cut(inside, outside, kind_of(effect));
 }
 
-void cluster::cut(const std::vector<rank>& one, const std::vector<rank>& other, packets fate) {
-  state_->job.cut(indices_of(one), indices_of(other), kind_of(fate));
+void cluster::cut(const std::vector<rank>& one, const std::vector<rank>& other, packets effect) {
+  state_->job.cut(indices_of(one), indices_of(other), kind_of(effect));
 }
 
 void cluster::cut_one_way(const std::vector<rank>& from, const std::vector<rank>& to,
-                          packets fate) {
-  state_->job.cut_one_way(indices_of(from), indices_of(to), kind_of(fate));
+                          packets effect) {
+  state_->job.cut_one_way(indices_of(from), indices_of(to), kind_of(effect));
 }
 
 void cluster::flap(const std::vector<rank>& one, const std::vector<rank>& other,
-                   std::chrono::nanoseconds down, std::chrono::nanoseconds up, packets fate) {
+                   std::chrono::nanoseconds down, std::chrono::nanoseconds up, packets effect) {
   if (down.count() <= 0 || up.count() <= 0)
     throw std::invalid_argument{"a flapping link must be down and up for a positive time"};
-  state_->job.flap(indices_of(one), indices_of(other), down, up, kind_of(fate));
+  state_->job.flap(indices_of(one), indices_of(other), down, up, kind_of(effect));
 }
 
 void cluster::delay(const std::vector<rank>& from, const std::vector<rank>& to,

@@ -6,17 +6,17 @@
 
 namespace tutti::detail {
 
-/// A poller's place in the simulation. As its first source it sees each step, and it is
-/// armed only after one that found no work.
-class simulation::seat final : public source {
+/// A poller that the simulation steps. As the poller's first source, this object sees each step,
+/// and is armed only after a step that found no work.
+class simulation::stepped_poller final : public source {
 public:
-  seat(simulation& whole, const sim::drifting_clock& time, std::unique_ptr<stepped_system> system)
+  stepped_poller(simulation& whole, const sim::drifting_clock& time, std::unique_ptr<stepped_system> system)
       : actors(std::move(system)), context(engine::make(time, {}).value()), whole_(whole),
         time_(time) {
     context->loop->add(*this);
   }
 
-  ~seat() override { context->loop->remove(*this); }
+  ~stepped_poller() override { context->loop->remove(*this); }
 
   /// Returns whether there was work.
   bool step_poller() {
@@ -64,32 +64,32 @@ private:
   bool idle_ = false;
 };
 
-simulation::simulation(int ranks, sim::conditions weather, const config& values,
-                       std::string_view homes, const system_maker& make_system)
-    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), homes_(homes), network_(time_, weather),
-      longest_flight_(weather.min_delay + weather.max_delay) {
+simulation::simulation(int ranks, sim::conditions conditions, const config& values,
+                       std::string_view hosts, const system_maker& make_system)
+    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), hosts_(hosts), network_(time_, conditions),
+      longest_flight_(conditions.min_delay + conditions.max_delay) {
   const auto common_system = make_system ? nullptr : make_actor_system();
   std::vector<poller_assembly::parts> all(ranks);
   directory peers;
   for (int i = 0; i < ranks; ++i) {
     const auto place = static_cast<process_id>(i);
-    const seat& own = *seats_.emplace_back(
-        std::make_unique<seat>(*this, clock_of(i), make_system ? make_system(i) : nullptr));
+    const stepped_poller& own = *stepped_.emplace_back(
+        std::make_unique<stepped_poller>(*this, clock_of(i), make_system ? make_system(i) : nullptr));
     all[i] = {values, common_system, own.context, {{.from = place}, "s"}};
     if (own.actors)
       all[i].system = {&own.actors->get(), [](caf::actor_system*) {}};
     all[i].transports = open_transports(i, 0);
-    std::string card = directory::card(all[i].transports);
+    std::string record = directory::card(all[i].transports);
     for (int further = 1; further < pollers_; ++further) {
       auto& parts = all[i].further.emplace_back();
       parts.context =
-          seats_.emplace_back(std::make_unique<seat>(*this, clock_of(i), nullptr))->context;
+          stepped_.emplace_back(std::make_unique<stepped_poller>(*this, clock_of(i), nullptr))->context;
       parts.transports = open_transports(i, further);
-      card += directory::further_card(parts.transports);
+      record += directory::further_card(parts.transports);
     }
-    const std::string home = homes.empty() ? "sim" : std::string{homes[i]};
-    peers.add_initial_rank(host_id_of(homes.empty() ? std::to_string(i) : home), home,
-                           std::move(card));
+    const std::string host = hosts.empty() ? "sim" : std::string{hosts[i]};
+    peers.add_initial_rank(host_id_of(hosts.empty() ? std::to_string(i) : host), host,
+                           std::move(record));
   }
   for (auto& parts : all) {
     parts.peers = peers;
@@ -99,18 +99,18 @@ simulation::simulation(int ranks, sim::conditions weather, const config& values,
 }
 
 std::vector<std::unique_ptr<transport>> simulation::open_transports(int index, int poller_index) {
-  poller& loop = *seats_[index * pollers_ + poller_index]->context->loop;
-  std::vector<std::unique_ptr<transport>> ways;
-  ways.push_back(network_.open(loop, place_of(index, poller_index)));
-  if (!homes_.empty() && std::ranges::count(homes_, homes_[index]) > 1)
-    ways.push_back(network_.open_local(loop, place_of(index, poller_index)));
-  return ways;
+  poller& loop = *stepped_[index * pollers_ + poller_index]->context->loop;
+  std::vector<std::unique_ptr<transport>> transports;
+  transports.push_back(network_.open(loop, place_of(index, poller_index)));
+  if (!hosts_.empty() && std::ranges::count(hosts_, hosts_[index]) > 1)
+    transports.push_back(network_.open_local(loop, place_of(index, poller_index)));
+  return transports;
 }
 
 simulation::~simulation() {
   on_hang_ = nullptr;
   const auto kill_actors = [this] {
-    for (const auto& each : seats_)
+    for (const auto& each : stepped_)
       if (each->actors)
         each->actors->kill_actors();
   };
@@ -128,12 +128,12 @@ simulation::~simulation() {
 
 void simulation::freeze(int index) {
   for (int each = 0; each < pollers_; ++each)
-    seats_[index * pollers_ + each]->frozen = true;
+    stepped_[index * pollers_ + each]->frozen = true;
 }
 
 void simulation::thaw(int index) {
   for (int each = 0; each < pollers_; ++each)
-    seats_[index * pollers_ + each]->frozen = false;
+    stepped_[index * pollers_ + each]->frozen = false;
 }
 
 std::vector<process_id> simulation::places_of(int index) const {
@@ -208,7 +208,7 @@ void simulation::heal() {
 
 void simulation::step(duration elapsed) {
   time_.advance(elapsed);
-  for (const auto& each : seats_) {
+  for (const auto& each : stepped_) {
     if (each->frozen)
       continue;
     bool worked = each->step_actors();
@@ -221,7 +221,7 @@ void simulation::step(duration elapsed) {
 
 time_point simulation::next_timer() {
   auto first = network_.next_event();
-  for (const auto& each : seats_)
+  for (const auto& each : stepped_)
     if (!each->frozen || each.get() == waiter_)
       first = std::min(first, each->next_timer());
   return first;
@@ -233,7 +233,8 @@ void simulation::turn(time_point limit) {
   const bool quiet = now() - last_work_ > longest_flight_;
   const auto due = std::max(next_timer(), now() + std::chrono::microseconds{1});
   step(std::min({due, limit, quiet ? due : now() + stride}) - now());
-  // A waiter fires its timers only after this.
+  // A thread that waits in a node fires that node's timers only after this turn, so the next turn
+  // must not skip ahead.
   if (quiet)
     last_work_ = now();
 }
@@ -262,10 +263,10 @@ void simulation::turn_for_waiter(bool waiter_worked) {
   const auto before = now();
   if (waiter_worked)
     last_work_ = before;
-  const bool patient = wait_allowance_ > duration::zero();
-  turn(before + (patient ? wait_allowance_ : std::chrono::seconds{1}));
+  const bool in_time = wait_allowance_ > duration::zero();
+  turn(before + (in_time ? wait_allowance_ : std::chrono::seconds{1}));
   wait_allowance_ -= now() - before;
-  if (patient && wait_allowance_ <= duration::zero()) {
+  if (in_time && wait_allowance_ <= duration::zero()) {
     on_hang_();
     for (int i = 0; i < size(); ++i)
       core(i).begin_stop();

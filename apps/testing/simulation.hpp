@@ -13,10 +13,10 @@ class simulation {
 public:
   using system_maker = std::function<std::unique_ptr<stepped_system>(int rank)>;
 
-  /// `homes` has a letter for each rank's host. Without it, no two ranks share one. Without
+  /// `hosts` has a letter for each rank's host. Without it, no two ranks share one. Without
   /// `make_system`, all nodes share one actor system, which runs in real time.
-  explicit simulation(int ranks, sim::conditions weather = {}, const config& values = {},
-                      std::string_view homes = {}, const system_maker& make_system = {});
+  explicit simulation(int ranks, sim::conditions conditions = {}, const config& values = {},
+                      std::string_view hosts = {}, const system_maker& make_system = {});
   simulation(const simulation&) = delete;
   simulation& operator=(const simulation&) = delete;
   ~simulation();
@@ -80,34 +80,34 @@ public:
   void step_during_waits(duration limit, std::function<void()> on_hang);
 
 private:
-  class seat;
+  class stepped_poller;
 
   std::vector<std::unique_ptr<transport>> open_transports(int index, int poller_index);
   std::vector<process_id> places_of(int index) const;
-  bool share_a_host(int a, int b) const { return homes_.empty() ? a == b : homes_[a] == homes_[b]; }
+  bool share_a_host(int a, int b) const { return hosts_.empty() ? a == b : hosts_[a] == hosts_[b]; }
   void for_links(const side& from, const side& to, function_ref<void(process_id, process_id)> act);
   void turn(time_point limit);
   void turn_for_waiter(bool waiter_worked);
   time_point next_timer();
 
   int ranks_;
-  /// In each node.
+  /// How many each node has.
   int pollers_;
-  std::string homes_;
+  std::string hosts_;
   manual_clock time_;
   sim::network network_;
   /// How long a frame may be on its way.
   duration longest_flight_;
   time_point last_work_;
   /// One for each poller, by node.
-  std::vector<std::unique_ptr<seat>> seats_;
+  std::vector<std::unique_ptr<stepped_poller>> stepped_;
   std::vector<tutti::node> nodes_;
   std::vector<communicator> worlds_;
 
   std::function<void()> on_hang_;
   duration wait_allowance_{};
   /// The poller in which a thread waits, which is not ours to step.
-  const seat* waiter_ = nullptr;
+  const stepped_poller* waiter_ = nullptr;
 };
 
 } // namespace tutti::detail

@@ -1,1 +1,1 @@
-tutti_tests(actors tutti_collectives_internal rapidcheck)
+tutti_tests(actors tutti_whole rapidcheck)

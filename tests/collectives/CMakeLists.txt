@@ -1,4 +1,4 @@
-tutti_tests(collectives tutti_collectives_internal)
+tutti_tests(collectives tutti_whole)
 
 # Of these tests, only the offload provider's have threads.
 if(TUTTI_SANITIZE STREQUAL thread)

@@ -18,4 +18,4 @@ set_target_properties(manual PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_include_directories(manual PRIVATE . ${PROJECT_SOURCE_DIR}/apps/examples)
 target_compile_options(manual PRIVATE
   -Wno-unused -Wno-unused-parameter -Wno-unused-result -Wno-empty-body)
-target_link_libraries(manual PRIVATE tutti::mpi Boost::headers GTest::gtest)
+target_link_libraries(manual PRIVATE tutti::mpi tutti_testing_shared Boost::headers GTest::gtest)

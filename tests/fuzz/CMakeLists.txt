@@ -1,4 +1,4 @@
-set(libraries tutti_collectives_internal)
+set(libraries tutti_whole)
 
 tutti_tests(fuzz ${libraries})
 target_compile_definitions(test_fuzz PRIVATE TUTTI_SAVED_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/saved")

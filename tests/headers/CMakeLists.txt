@@ -3,7 +3,7 @@ if(TUTTI_SANITIZE)
   return()
 endif()
 
-set(includes "$<TARGET_PROPERTY:tutti_collectives,INTERFACE_INCLUDE_DIRECTORIES>")
+set(includes "$<TARGET_PROPERTY:tutti_testing,INTERFACE_INCLUDE_DIRECTORIES>")
 set(system_includes "$<TARGET_PROPERTY:CAF::core,INTERFACE_INCLUDE_DIRECTORIES>")
 foreach(compiler g++ clang++-19)
   foreach(check are_clean name_a_misuse)

@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 
-tutti_tests(inspect tutti_collectives_internal tutti_test_support nlohmann_json::nlohmann_json)
+tutti_tests(inspect tutti_whole tutti_test_support nlohmann_json::nlohmann_json)
 
 add_executable(inspected_rank programs/inspected_rank.cpp)
 set_target_properties(inspected_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

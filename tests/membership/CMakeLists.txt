@@ -1,1 +1,1 @@
-tutti_tests(membership tutti_collectives_internal tutti_test_job)
+tutti_tests(membership tutti_whole tutti_test_job)

@@ -1,2 +1,2 @@
-tutti_tests(pollers tutti_collectives_internal tutti_test_job)
+tutti_tests(pollers tutti_whole tutti_test_job)
 target_compile_definitions(test_pollers PRIVATE TUTTI_TWO_SOCKETS="${CMAKE_CURRENT_SOURCE_DIR}/two_sockets.xml")

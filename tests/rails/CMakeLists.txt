@@ -1,2 +1,2 @@
-tutti_tests(rails tutti_collectives_internal tutti_test_job)
+tutti_tests(rails tutti_whole tutti_test_job)
 target_compile_definitions(test_rails PRIVATE TUTTI_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,1 +1,1 @@
-tutti_tests(recovery tutti_collectives_internal)
+tutti_tests(recovery tutti_whole)

@@ -1,2 +1,2 @@
 # Features of the public API that are quickest to check in virtual time.
-tutti_tests(simulated tutti::shared)
+tutti_tests(simulated tutti_testing_shared)

@@ -1,1 +1,1 @@
-tutti_tests(simulation tutti_collectives_internal)
+tutti_tests(simulation tutti_whole)

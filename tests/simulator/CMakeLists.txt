@@ -1,1 +1,1 @@
-tutti_tests(simulator tutti_collectives_internal)
+tutti_tests(simulator tutti_whole)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+PUBLIC = ("runtime", "actors", "collectives", "apps/testing")
 LAYERS = ("runtime", "transports", "actors", "collectives", "apps")
 INCLUDE = re.compile(r'^#include (?:"([^"]+)"|<(tutti/[^>]+)>)', re.MULTILINE)
 
@@ -18,7 +19,7 @@ def includes(root: Path) -> Iterator[Include]:
         for file in sorted((root / layer).rglob("*.[ch]pp")):
             for quoted, public in INCLUDE.findall(file.read_text(encoding="utf-8")):
                 places = ([root / quoted, file.parent / quoted] if quoted else
-                          [root / each / "include" / public for each in LAYERS])
+                          [root / each / "include" / public for each in PUBLIC])
                 for place in places:
                     if place.is_file():
                         yield file.relative_to(root), place.resolve().relative_to(root)

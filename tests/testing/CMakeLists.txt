@@ -1,4 +1,4 @@
-tutti_tests(testing tutti::shared)
+tutti_tests(testing tutti_testing_shared)
 
 add_test(NAME testing.a_failure_says_how_to_replay_it
          COMMAND test_testing --gtest_also_run_disabled_tests --gtest_filter=*_hangs

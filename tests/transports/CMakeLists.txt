@@ -1,1 +1,1 @@
-tutti_tests(transports tutti_transports_internal)
+tutti_tests(transports tutti_sim)

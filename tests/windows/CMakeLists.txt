@@ -1,1 +1,1 @@
-tutti_tests(windows tutti_collectives_internal)
+tutti_tests(windows tutti_whole)

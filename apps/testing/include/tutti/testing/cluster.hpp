@@ -9,6 +9,7 @@
 
 namespace tutti::testing {
 
+/// How a `cluster` is set up.
 struct options {
   /// For every node. Those of start-up, transports and threads have no effect.
   tutti::settings settings;
@@ -16,8 +17,9 @@ struct options {
   /// Sees the configuration of each node's actor system, as in `prepare<my_types>(config)`.
   std::function<void(caf::actor_system_config&)> configure;
 
-  /// Each frame between two nodes takes `latency` and up to `jitter` more.
+  /// The least time that a frame takes between two nodes.
   std::chrono::nanoseconds latency{0};
+  /// A frame takes up to this much longer, at random.
   std::chrono::nanoseconds jitter = std::chrono::microseconds{20};
 
   /// How much virtual time all blocking waits together may take before the test counts as hung.
@@ -37,6 +39,7 @@ enum class packets : std::uint8_t {
 /// of a request. One seed gives one history. A rank that is out of range is a `std::out_of_range`.
 class cluster {
 public:
+  /// Starts that many nodes. The seed decides all delays, and the order in which actors run.
   cluster(int nodes, std::uint64_t seed, const options& chosen = {});
   cluster(const cluster&) = delete;
   cluster& operator=(const cluster&) = delete;
@@ -44,9 +47,13 @@ public:
   /// Kills the actors that are left, and stops the nodes.
   ~cluster();
 
+  /// The number of nodes, with those that were killed.
   int size() const;
+  /// The node of that rank.
   tutti::node& node(rank of);
+  /// That node's communicator of all ranks.
   const communicator& world(rank of);
+  /// That node's actor system, in which a test spawns its actors.
   caf::actor_system& system(rank of) { return node(of).system(); }
 
   // -- Time ---------------------------------------------------------------------------------------
@@ -54,9 +61,10 @@ public:
   /// The virtual time since the start.
   std::chrono::nanoseconds now() const;
 
+  /// Steps all nodes for that much virtual time.
   void run_for(std::chrono::nanoseconds time);
 
-  /// Returns false if `limit` passes first.
+  /// Steps all nodes until `done`. Returns false if `limit` passes first.
   [[nodiscard]] bool run_until(const std::function<bool()>& done,
                                std::chrono::nanoseconds limit = std::chrono::minutes{1});
 
@@ -73,25 +81,26 @@ public:
   /// As SIGKILL does to a process: its actors run no more, and its peers find it gone at once.
   void kill(rank victim);
 
-  /// As SIGSTOP and SIGCONT do: its peers notice only its silence.
+  /// As SIGSTOP does: its peers notice only its silence.
   void pause(rank victim);
+  /// As SIGCONT does.
   void resume(rank victim);
 
   /// Nothing passes between these ranks and all others.
-  void partition(const std::vector<rank>& side, packets fate = packets::dropped);
+  void partition(const std::vector<rank>& side, packets effect = packets::dropped);
 
   /// Nothing passes between a rank of `one` and a rank of `other`.
   void cut(const std::vector<rank>& one, const std::vector<rank>& other,
-           packets fate = packets::dropped);
+           packets effect = packets::dropped);
 
   /// Nothing passes that way. As that holds for acknowledgements too, the other way soon stalls.
   void cut_one_way(const std::vector<rank>& from, const std::vector<rank>& to,
-                   packets fate = packets::dropped);
+                   packets effect = packets::dropped);
 
   /// Cuts for `down` and heals for `up`, over and over. Both must be positive.
   void flap(const std::vector<rank>& one, const std::vector<rank>& other,
             std::chrono::nanoseconds down, std::chrono::nanoseconds up,
-            packets fate = packets::dropped);
+            packets effect = packets::dropped);
 
   /// Each frame that way takes `extra` longer, and up to `jitter` more. Neither may be negative.
   void delay(const std::vector<rank>& from, const std::vector<rank>& to,
