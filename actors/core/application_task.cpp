@@ -28,7 +28,7 @@ void application_task::enqueue(node_context& node) {
     queue.tasks.push_back(*this);
     any_queued_ = true;
   }
-  // Whoever has run a command checks the conditions of that poller's waiters.
+  // An empty command makes a poller check the conditions of its waiting threads.
   for (const node_context* each : node.pollers())
     if (each != &node)
       each->threads().submit({[](void*) {}, nullptr});
@@ -56,6 +56,18 @@ bool application_task::run_queued() {
     lock.unlock();
     next.run();
   }
+}
+
+[[gnu::noinline]] bool application_task::wait_slow(driver& threads, driver::condition done) {
+  while (!done()) {
+    if (threads.is_inherited())
+      return false;
+    if (!driver::in_any_callback() && run_queued())
+      threads.wait_until([done] { return done() || any_queued(); });
+    else
+      threads.wait_until(done);
+  }
+  return true;
 }
 
 } // namespace tutti::detail

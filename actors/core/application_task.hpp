@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/base/intrusive.hpp"
+#include "runtime/progress/driver.hpp"
 
 #include <atomic>
 
@@ -15,19 +16,34 @@ public:
   /// Whether any task of this process waits for a thread.
   static bool any_queued() { return any_queued_.load(std::memory_order_relaxed); }
 
-  /// Runs those that this thread may. Returns false if it had to leave one.
+  /// Runs the queued tasks that this thread may run. Returns false if it had to leave one.
   static bool run_queued();
+
+  /// Does that unless the caller is inside a callback.
+  static void run_if_allowed() {
+    if (any_queued() && !driver::in_any_callback()) [[unlikely]]
+      run_queued();
+  }
+
+  /// Drives a poller until `done`, and runs tasks meanwhile. Returns false only in a forked child,
+  /// where nothing ever ends.
+  [[gnu::always_inline]] static bool wait_until(driver& threads, auto done) {
+    threads.wait_until([done] { return done() || any_queued(); });
+    return done() || wait_slow(threads, done);
+  }
 
 protected:
   ~application_task() = default;
 
-  /// Also wakes those who wait on any poller of `node`.
+  /// Queues the task, and wakes the threads that wait on any poller of `node`.
   void enqueue(node_context& node);
 
   /// Returns false if it is not queued, as when it has begun to run.
   bool withdraw();
 
 private:
+  static bool wait_slow(driver& threads, driver::condition done);
+
   virtual bool may_run_here() const = 0;
   virtual void run() noexcept = 0;
 

@@ -12,8 +12,8 @@ namespace {
 
 constexpr int batch_size = 128;
 
-// What the depot cannot hold goes back to the heap.
-constexpr std::size_t batches_in_depot = 128;
+// What the shared cache cannot hold goes back to the heap.
+constexpr std::size_t batches_in_shared_cache = 128;
 
 constinit thread_local bool thread_is_ending = false;
 
@@ -22,17 +22,17 @@ void delete_chain(block* first) {
     ::operator delete(std::exchange(first, first->next));
 }
 
-class depot {
+class shared_cache {
 public:
   // Never destroyed, as requests may be dropped while statics are.
-  static depot& shared() {
-    static auto* const instance = new depot;
+  static shared_cache& shared() {
+    static auto* const instance = new shared_cache;
     return *instance;
   }
 
   void put(std::size_t size_class, block* batch) {
     const std::lock_guard lock{mutex_};
-    if (counts_[size_class] == batches_in_depot)
+    if (counts_[size_class] == batches_in_shared_cache)
       delete_chain(batch);
     else
       batches_[size_class][counts_[size_class]++] = batch;
@@ -45,19 +45,19 @@ public:
 
 private:
   std::mutex mutex_;
-  std::array<std::array<block*, batches_in_depot>, size_classes> batches_{};
+  std::array<std::array<block*, batches_in_shared_cache>, size_classes> batches_{};
   std::array<std::size_t, size_classes> counts_{};
 };
 
-struct shelf_cleaner {
-  shelf_cleaner() {
-    for (shelf& each : shelves)
+struct free_list_cleaner {
+  free_list_cleaner() {
+    for (free_list& each : free_lists)
       each.capacity = batch_size;
   }
 
-  ~shelf_cleaner() {
+  ~free_list_cleaner() {
     thread_is_ending = true;
-    for (shelf& each : shelves) {
+    for (free_list& each : free_lists) {
       delete_chain(each.current);
       delete_chain(each.reserve);
       each = {};
@@ -65,30 +65,30 @@ struct shelf_cleaner {
   }
 };
 
-bool open_shelves() {
+bool open_free_lists() {
   if (thread_is_ending)
     return false;
-  thread_local const shelf_cleaner cleaner;
+  thread_local const free_list_cleaner cleaner;
   return true;
 }
 
-bool restock(std::size_t size_class) {
-  if (!open_shelves())
+bool refill(std::size_t size_class) {
+  if (!open_free_lists())
     return false;
-  shelf& mine = shelves[size_class];
+  free_list& mine = free_lists[size_class];
   mine.current = mine.reserve != nullptr ? std::exchange(mine.reserve, nullptr)
-                                         : depot::shared().take(size_class);
+                                         : shared_cache::shared().take(size_class);
   mine.count = mine.current != nullptr ? batch_size : 0;
   return mine.current != nullptr;
 }
 
 bool make_room(std::size_t size_class) {
-  if (!open_shelves())
+  if (!open_free_lists())
     return false;
-  shelf& mine = shelves[size_class];
+  free_list& mine = free_lists[size_class];
   if (mine.count == batch_size) {
     if (mine.reserve != nullptr)
-      depot::shared().put(size_class, mine.reserve);
+      shared_cache::shared().put(size_class, mine.reserve);
     mine.reserve = std::exchange(mine.current, nullptr);
     mine.count = 0;
   }
@@ -97,13 +97,13 @@ bool make_room(std::size_t size_class) {
 
 } // namespace
 
-void* allocate_slowly(std::size_t size) {
-  if (class_of(size) < size_classes && restock(class_of(size)))
+void* allocate_slow(std::size_t size) {
+  if (class_of(size) < size_classes && refill(class_of(size)))
     return allocate(size);
   return ::operator new(rounded(size));
 }
 
-void free_slowly(void* memory, std::size_t size) noexcept {
+void free_slow(void* memory, std::size_t size) noexcept {
   if (class_of(size) < size_classes && make_room(class_of(size)))
     return free(memory, size);
   ::operator delete(memory);

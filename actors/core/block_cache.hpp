@@ -14,8 +14,8 @@
 #define ASAN_UNPOISON_MEMORY_REGION(address, size)
 #endif
 
-// The memory of `pooled` objects. Each thread keeps free blocks of a few sizes. Since one thread
-// may free what another made, they trade whole batches through a shared depot.
+// The allocator of `pooled` objects. Each thread keeps free lists for a few sizes. Since one thread
+// may free what another has made, threads exchange whole batches through a shared cache.
 
 namespace tutti::detail::block_cache {
 
@@ -26,8 +26,9 @@ struct block {
   block* next;
 };
 
-/// Hands out from `current`. With a full batch in reserve, hovering round a batch's end is cheap.
-struct shelf {
+/// Blocks come from `current`. The `reserve` is a full batch, so that a thread whose use hovers
+/// round the end of a batch does not go to the shared cache each time.
+struct free_list {
   block* current;
   block* reserve;
   int count;
@@ -35,12 +36,12 @@ struct shelf {
   int capacity;
 };
 
-[[gnu::tls_model(
-    "initial-exec")]] inline constinit thread_local std::array<shelf, size_classes> shelves{};
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local std::array<free_list, size_classes>
+    free_lists{};
 
-// For when the shelf is empty or full, or there is none for that size.
-void* allocate_slowly(std::size_t size);
-void free_slowly(void* memory, std::size_t size) noexcept;
+// These serve when the free list is empty or full, or there is none for that size.
+void* allocate_slow(std::size_t size);
+void free_slow(void* memory, std::size_t size) noexcept;
 
 constexpr std::size_t class_of(std::size_t size) {
   return (size - 1) / granule;
@@ -51,9 +52,9 @@ constexpr std::size_t rounded(std::size_t size) {
 }
 
 inline void* allocate(std::size_t size) {
-  if (class_of(size) >= size_classes || shelves[class_of(size)].count == 0) [[unlikely]]
-    return allocate_slowly(size);
-  shelf& mine = shelves[class_of(size)];
+  if (class_of(size) >= size_classes || free_lists[class_of(size)].count == 0) [[unlikely]]
+    return allocate_slow(size);
+  free_list& mine = free_lists[class_of(size)];
   --mine.count;
   ASAN_UNPOISON_MEMORY_REGION(mine.current, rounded(size));
   return std::exchange(mine.current, mine.current->next);
@@ -61,15 +62,15 @@ inline void* allocate(std::size_t size) {
 
 inline void free(void* memory, std::size_t size) noexcept {
   if (class_of(size) >= size_classes ||
-      shelves[class_of(size)].count == shelves[class_of(size)].capacity) [[unlikely]]
-    return free_slowly(memory, size);
-  shelf& mine = shelves[class_of(size)];
+      free_lists[class_of(size)].count == free_lists[class_of(size)].capacity) [[unlikely]]
+    return free_slow(memory, size);
+  free_list& mine = free_lists[class_of(size)];
   ++mine.count;
   mine.current = ::new (memory) block{mine.current};
   ASAN_POISON_MEMORY_REGION(mine.current + 1, rounded(size) - sizeof(block));
 }
 
-/// `pooled`, inline, for the objects on the path of every message.
+/// An inline version of `pooled`, for the objects on the path of every message.
 struct client {
   static void* operator new(std::size_t size) { return allocate(size); }
   static void operator delete(void* memory, std::size_t size) noexcept { free(memory, size); }

@@ -6,7 +6,7 @@ namespace tutti::detail {
 
 /// A poller with its driver. Shared, since a CAF handle may outlive the node and still post.
 struct engine {
-  /// `time` must outlive the engine.
+  /// `time` must outlive the result.
   static result<std::shared_ptr<engine>> make(const clock& time, idle_policy idle);
 
   std::unique_ptr<poller> loop;

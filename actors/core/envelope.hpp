@@ -35,7 +35,7 @@ struct envelope {
            (tag == message.tag || tag == any_tag);
   }
 
-  /// The one receive of that pattern that accepts this message.
+  /// The envelope of a receive with those wildcards that accepts this message.
   envelope widened(pattern wild) const {
     return {context, (wild & 1) != 0 ? any_peer : peer, (wild & 2) != 0 ? any_tag : tag};
   }

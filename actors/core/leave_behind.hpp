@@ -4,7 +4,7 @@
 
 namespace tutti::detail {
 
-/// For what must never be destroyed. It stays reachable, so that no checker takes it for a leak.
+/// Keeps an object that must never be destroyed reachable, so that no leak checker reports it.
 inline void leave_behind(const void* object) {
   struct link {
     const void* object;

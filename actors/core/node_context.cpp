@@ -7,9 +7,9 @@
 namespace tutti::detail {
 
 node_context::node_context(config values, std::shared_ptr<caf::actor_system> system,
-                           std::shared_ptr<engine> context, process_id self, directory peers,
+                           std::shared_ptr<engine> progress, process_id self, directory peers,
                            node_context* first)
-    : values_(std::move(values)), system_(std::move(system)), engine_(std::move(context)),
+    : values_(std::move(values)), system_(std::move(system)), engine_(std::move(progress)),
       threads_(*engine_->threads), loop_(*engine_->loop), self_(self), peers_(std::move(peers)),
       first_(first != nullptr ? *first : *this),
       index_(first != nullptr ? first->pollers_.size() : 0),

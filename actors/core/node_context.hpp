@@ -78,7 +78,7 @@ public:
   /// without an owner is routed as a message, which `message_router::start` does faster.
   request_base start(operation* op, deadline limit);
 
-  /// The same for one that goes to `owner`, which runs at once if the progress lock is free.
+  /// Starts an operation at `owner`, which runs at once if the progress lock is free.
   template <class Actor>
   request_base start_at(Actor& owner, operation* op, deadline limit) {
     if (op->ended())
@@ -90,7 +90,7 @@ public:
     return request_base{op};
   }
 
-  /// A request that has failed because `peer` is not one of so many `ranks`, or of the job's.
+  /// A request that has failed because `peer` is not below `ranks`, or is not in the job.
   request_base refuse_rank(const char* verb, rank peer, std::size_t ranks, loan&& data);
   request_base refuse_rank(const char* verb, rank peer, loan&& data = {}) {
     return refuse_rank(verb, peer, peers_.size(), std::move(data));
@@ -124,7 +124,7 @@ public:
 protected:
   /// `first` is null for a node's first poller.
   node_context(config values, std::shared_ptr<caf::actor_system> system,
-               std::shared_ptr<engine> context, process_id self, directory peers,
+               std::shared_ptr<engine> progress, process_id self, directory peers,
                node_context* first);
 
   const std::shared_ptr<caf::actor_system>& shared_system() const { return system_; }

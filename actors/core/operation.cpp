@@ -65,16 +65,16 @@ std::string operation::describe() const {
   return fmt::format("{} any rank", verb(kind));
 }
 
-region operation::shaped_region(const loan& lent, layout& store) {
-  if (auto why = misfit(*lent.shape, lent.bytes.size())) {
+region operation::shaped_region(const loan& given, layout& store) {
+  if (auto why = misfit(*given.shape, given.bytes.size())) {
     fail({errc::invalid_argument, std::move(*why)});
     return {};
   }
-  const auto size = lent.shape->size().value();
-  if (const auto start = contiguous_start(*lent.shape))
-    return {lent.bytes.data() + *start, size};
-  store = *lent.shape;
-  return {lent.bytes.data(), size, &store};
+  const auto size = given.shape->size().value();
+  if (const auto start = contiguous_start(*given.shape))
+    return {given.bytes.data() + *start, size};
+  store = *given.shape;
+  return {given.bytes.data(), size, &store};
 }
 
 void operation::fail(errc code, const char* cause) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/block_cache.hpp"
-#include "actors/core/matching.hpp"
+#include "actors/core/match_index.hpp"
 #include "actors/core/region.hpp"
 #include "runtime/progress/poller.hpp"
 
@@ -36,18 +36,25 @@ enum class operation_kind : std::uint8_t {
   window_access,
 };
 
-/// The word of a user's message has its sender's rank in the communicator. That of an eager one
-/// also has a number in these bits, by which it can be recalled.
+/// The word of a user's message has its sender's rank in the communicator. An eager message's word
+/// also has a serial number in these bits, by which it can be recalled.
 inline constexpr std::uint64_t serial_bits = ~std::uint64_t{0} << 32;
 
-/// Why an operation is to end early. A cancel may be declined, and may wait for the peer's word.
+/// Why an operation is to end early. A cancel may be declined, and may wait for the peer's answer.
 /// The others wait only for a peer that is copying into our memory.
 enum class interruption : std::uint8_t { cancel, deadline, abandon, revoke };
 
 /// Where an operation waits inside the actor that keeps it.
-enum class stage : std::uint8_t { queued, offered, announced, moving, leaving, awaiting_answer };
+enum class stage : std::uint8_t {
+  queued,
+  offered,
+  awaiting_match,
+  moving,
+  in_channel,
+  awaiting_answer
+};
 
-/// Why operations fail, before it is known which.
+/// The cause of a failure, without the operation that it hits.
 struct fault {
   errc code;
   std::string cause;
@@ -70,14 +77,14 @@ public:
   virtual void on_ended(operation& op) = 0;
 };
 
-/// The observer of an operation whose end nobody wants to hear of.
+/// An observer that only frees the operation.
 observer& unheeded();
 
-/// What stands behind a request. The poster fills it in. From then until it ends, only the holder
-/// of the progress lock touches it, and the request or its observer keeps it alive; so the common
-/// path counts no references.
+/// The state of one call, to which its request points. The caller fills it in. From then until it
+/// ends, only the holder of the progress lock touches it, and the request or its observer keeps it
+/// alive; so the common path counts no references.
 struct operation : block_cache::client, posted_entry, request_state {
-  /// What most operations do without.
+  /// The parts that most operations do not need. `more` makes them on first use.
   struct extras : pooled {
     explicit extras(operation& of);
 
@@ -87,26 +94,26 @@ struct operation : block_cache::client, posted_entry, request_state {
     std::optional<error> failure;
   };
 
-  operation(node_context& home, operation_kind what, traffic lane, envelope where)
-      : posted_entry(where), kind(what), traffic_class(lane), node(&home) {}
+  operation(node_context& context, operation_kind what, traffic category, envelope where)
+      : posted_entry(where), kind(what), traffic_class(category), node(&context) {}
   virtual ~operation() = default;
 
-  /// Such as "send to rank 3 (host b)".
+  /// Names the operation in an error, such as "send to rank 3 (host b)".
   virtual std::string describe() const;
 
   extras& more();
 
   /// Takes over a caller's buffer. If its layout does not fit, the operation ends.
-  void take(loan&& lent) {
-    data.base = lent.bytes.data();
-    data.size = lent.bytes.size();
-    owner.swap(lent.owner);
-    if (lent.shape != nullptr) [[unlikely]]
-      data = shaped_region(lent, more().shape);
+  void take(loan&& given) {
+    data.base = given.bytes.data();
+    data.size = given.bytes.size();
+    owner.swap(given.owner);
+    if (given.shape != nullptr) [[unlikely]]
+      data = shaped_region(given, more().shape);
   }
 
-  /// The region that `lent` describes, with its layout kept in `store`.
-  region shaped_region(const loan& lent, layout& store);
+  /// The region that `given` describes, with its layout kept in `store`.
+  region shaped_region(const loan& given, layout& store);
 
   bool ended() const { return progress.load(std::memory_order_acquire) != phase::pending; }
   const error* failure() const { return rare && rare->failure ? &*rare->failure : nullptr; }
@@ -115,13 +122,13 @@ struct operation : block_cache::client, posted_entry, request_state {
 
   void succeed() { end(phase::succeeded); }
 
-  /// Blames the peer in `address`, if that is one.
+  /// The error names the peer in `address`, unless that is a wildcard.
   [[gnu::cold]] void fail(const fault& why);
   [[gnu::cold]] void fail(errc code, const char* cause);
   void fail(const fault& why, std::optional<rank> culprit);
   void fail(error why);
 
-  /// For a receive whose data is in place.
+  /// Ends a receive whose data is in place, with `truncated` if the message was too long.
   void end_receive() {
     if (found.size.value() <= data.size) [[likely]]
       succeed();
@@ -187,5 +194,9 @@ public:
   std::unique_ptr<holder> owner;
   std::unique_ptr<extras> rare;
 };
+
+inline operation& operation_of(request_state* state) {
+  return static_cast<operation&>(*state);
+}
 
 } // namespace tutti::detail

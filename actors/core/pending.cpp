@@ -69,25 +69,25 @@ void pending_list::add(pending_operation entry) {
     all.push_back(std::move(entry));
 }
 
-void pending_list::add(const operation& op, const char* deed, need needs) {
+void pending_list::add(const operation& op, const char* action, need needs) {
   if (op.traffic_class != traffic::user)
     return;
   if (out_.pending.size() == most_entries)
     ++out_.left_out;
   else if (op.address.peer == envelope::any_peer)
-    add({title_of(op), deed, {}, need::any_program});
+    add({title_of(op), action, {}, need::any_program});
   else
-    add({title_of(op), deed, {op.address.peer}, needs});
+    add({title_of(op), action, {op.address.peer}, needs});
 }
 
 void pending_list::add_access(const char* noun, std::optional<std::uint64_t> offset,
-                              std::uint64_t size, process_id home, const char* deed) {
+                              std::uint64_t size, process_id target, const char* action) {
   const auto place = offset ? fmt::format("offset {}", *offset) : "a layout";
-  add({fmt::format("{} ({}, {} bytes)", noun, place, size), deed, {home}, need::pollers});
+  add({fmt::format("{} ({}, {} bytes)", noun, place, size), action, {target}, need::pollers});
 }
 
 void pending_list::add_unreceived(const envelope& address, std::uint64_t size) {
-  // These must not crowd out the operations.
+  // Unexpected messages must not crowd out the operations.
   if (out_.pending.size() >= most_entries / 2)
     ++out_.left_out;
   else

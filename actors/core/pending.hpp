@@ -15,17 +15,17 @@ public:
 
   explicit pending_list(snapshot& out) : out_(out) {}
 
-  /// One that is just like the last is only counted.
+  /// Adds an entry. One that equals the previous entry is only counted.
   void add(pending_operation entry);
 
-  /// For a message operation. The runtime's own are passed over: their communicator lists the call.
-  void add(const operation& op, const char* deed, need needs);
+  /// Adds a message operation. Internal ones are left out, since their communicator lists the call.
+  void add(const operation& op, const char* action, need needs);
 
-  /// For a one-sided access. One whose place is a layout has no `offset`.
+  /// Adds a one-sided access. One whose place is a layout has no `offset`.
   void add_access(const char* noun, std::optional<std::uint64_t> offset, std::uint64_t size,
-                  process_id home, const char* deed);
+                  process_id target, const char* action);
 
-  /// For a message that no receive has taken.
+  /// Adds an unexpected message.
   void add_unreceived(const envelope& address, std::uint64_t size);
 
   /// Such as "world" or "communicator 3".

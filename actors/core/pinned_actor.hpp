@@ -2,7 +2,7 @@
 
 #include "actors/core/engine.hpp"
 #include "actors/core/operation.hpp"
-#include "actors/core/typed_lane.hpp"
+#include "actors/core/typed_mailbox.hpp"
 
 #include <map>
 #include <variant>
@@ -33,17 +33,17 @@ public:
   virtual pending_list* pending() = 0;
 };
 
-/// A CAF actor whose execution context is a poller. Its mailbox has two lanes, both drained by that
-/// poller, one message at a time: CAF's own, for monitors, links and requests for its state, and a
-/// typed one for completions and commands. The CAF half is in `actors/caf/`, as CAF is slow to
-/// compile.
+/// A CAF actor that runs on a poller. It has two mailboxes, both drained by that poller, one
+/// message at a time: CAF's own, for monitors, links and requests for its state, and a
+/// `typed_mailbox` for completions and commands. The CAF half is in `actors/caf/`, as CAF is slow
+/// to compile.
 class pinned_actor : public runnable {
 public:
   pinned_actor(const char* name, poller& loop) : name_(name), loop_(loop) {}
   ~pinned_actor() override;
 
   /// Makes the actor known to `system`. Needs no progress lock.
-  void launch(caf::actor_system& system, std::shared_ptr<engine> context);
+  void launch(caf::actor_system& system, std::shared_ptr<engine> progress);
 
   /// Ends the CAF actor: monitors fire, with `why` as the reason if there is one.
   void quit(const fault* why = nullptr);
@@ -83,10 +83,10 @@ protected:
       loop_.schedule(*this);
   }
 
-  /// Whether the actor was at rest. If so, the caller must run it.
-  bool rouse() { return !std::exchange(scheduled_, true); }
+  /// Returns whether the actor was idle. If so, the caller must run it, and then call `set_idle`.
+  bool try_activate() { return !std::exchange(scheduled_, true); }
 
-  void rest() { scheduled_ = false; }
+  void set_idle() { scheduled_ = false; }
 
 private:
   const char* name_;
@@ -116,7 +116,7 @@ public:
   template <class Message, class... Args>
   void post(Args&&... args) {
     wake();
-    lane_.template push<Message>(std::forward<Args>(args)...);
+    mailbox_.template push<Message>(std::forward<Args>(args)...);
   }
 
   void accept(operation& op) final { post<start>(op); }
@@ -135,30 +135,32 @@ protected:
     return false;
   }
 
-  /// `post`, for a caller that is no actor. It empties the mailbox at once, which spares the actor
-  /// a place among those that are ready.
+  /// Like `post`, for a caller that is no actor. An idle actor handles the message at once, without
+  /// passing through the poller's run queue.
   template <class Message, class... Args>
   void post_and_run(Args&&... args) {
-    if (!rouse()) [[unlikely]]
-      return lane_.template push<Message>(std::forward<Args>(args)...);
-    lane_.template push_and_drain<Message>(static_cast<Actor*>(this), std::forward<Args>(args)...);
-    rest();
+    if (!try_activate()) [[unlikely]]
+      return mailbox_.template push<Message>(std::forward<Args>(args)...);
+    mailbox_.template push_and_drain<Message>(static_cast<Actor*>(this),
+                                              std::forward<Args>(args)...);
+    set_idle();
   }
 
-  /// The same for a message that must not wait, and is otherwise left out.
+  /// The same, but the message is dropped unless the actor is idle.
   template <class Message, class... Args>
   void post_if_at_rest(Args&&... args) {
-    if (!rouse()) [[unlikely]]
+    if (!try_activate()) [[unlikely]]
       return;
-    lane_.template push_and_drain<Message>(static_cast<Actor*>(this), std::forward<Args>(args)...);
-    rest();
+    mailbox_.template push_and_drain<Message>(static_cast<Actor*>(this),
+                                              std::forward<Args>(args)...);
+    set_idle();
   }
 
   /// The body of the actor's `run`.
   template <class... Frequent>
   void drain() {
-    lane_.template drain<Frequent...>(static_cast<Actor*>(this));
-    rest();
+    mailbox_.template drain<Frequent...>(static_cast<Actor*>(this));
+    set_idle();
   }
 
 private:
@@ -167,10 +169,10 @@ private:
     std::shared_ptr<statistics_query> by;
   };
 
-  std::uint64_t queued() const final { return lane_.size(); }
-  std::uint64_t handled() const final { return lane_.handled(); }
+  std::uint64_t queued() const final { return mailbox_.size(); }
+  std::uint64_t handled() const final { return mailbox_.handled(); }
 
-  typed_lane<Actor> lane_;
+  typed_mailbox<Actor> mailbox_;
 };
 
 } // namespace tutti::detail

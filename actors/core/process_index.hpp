@@ -7,8 +7,8 @@
 
 namespace tutti::detail {
 
-/// A map from processes that is as quick as an array by rank, but for the rare moments at which it
-/// has two incarnations of one rank.
+/// A map from processes that is as fast as an array indexed by rank. It is slower only in the rare
+/// moments at which it has two incarnations of one rank.
 template <class Value>
 class process_index {
 public:
@@ -47,7 +47,7 @@ private:
     return found != others_.end() ? &found->second : nullptr;
   }
 
-  // The later incarnation has the future, so it gets the cell.
+  // The later incarnation will be asked for more often, so it gets the cell.
   [[gnu::noinline, gnu::cold]] Value& find_or_insert(process_id peer) {
     if (Value* found = find_other(peer))
       return *found;
@@ -63,7 +63,7 @@ private:
   }
 
   std::vector<cell> by_rank_;
-  /// Its size, which the vector would have to divide for.
+  /// The size of `by_rank_`, which the vector would compute with a division.
   std::size_t ranks_ = 0;
   std::map<process_id, Value> others_;
 };

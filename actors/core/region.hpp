@@ -6,13 +6,13 @@
 
 namespace tutti::detail {
 
-/// The memory of one message: a run of bytes, or a stretch of what a layout selects.
+/// The memory of one message: contiguous bytes, or a part of those that a layout selects.
 struct region {
   std::byte* base = nullptr;
   std::uint64_t size = 0;
-  /// Null for a run. Otherwise someone else keeps it alive.
+  /// Null if the bytes are contiguous. The region does not own the layout.
   const layout* shape = nullptr;
-  /// Where the stretch starts within the layout's bytes.
+  /// Where the part starts within the layout's bytes.
   std::uint64_t start = 0;
 
   bool contiguous() const { return shape == nullptr; }

@@ -20,9 +20,9 @@ constexpr std::size_t packed_at_once = 8 << 10;
     return to.write(0, {from.base, to.size});
   std::array<std::byte, packed_at_once> packed;
   for (std::uint64_t done = 0; done < to.size; done += packed.size()) {
-    const auto stretch = std::span{packed}.first(std::min(packed.size(), to.size - done));
-    from.read(done, stretch);
-    to.write(done, stretch);
+    const auto piece = std::span{packed}.first(std::min(packed.size(), to.size - done));
+    from.read(done, piece);
+    to.write(done, piece);
   }
 }
 

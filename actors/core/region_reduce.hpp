@@ -4,7 +4,7 @@
 
 #include <tutti/reducer.hpp>
 
-// Work on regions of one size. Those with a layout are packed a little at a time.
+// Copies and reductions between regions of equal size. Those with a layout are packed in pieces.
 
 namespace tutti::detail {
 

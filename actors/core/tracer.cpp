@@ -1,12 +1,12 @@
 #include "actors/core/tracer.hpp"
 
+#include "actors/core/default_log.hpp"
 #include "runtime/base/failure.hpp"
 
 #include <climits>
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 
 #include <fcntl.h>
 #include <poll.h>
@@ -17,11 +17,11 @@ namespace tutti::detail {
 
 namespace {
 
-/// The most that a process loses by dying.
+/// How long events stay buffered, which is the most that a process loses by dying.
 constexpr duration longest_unwritten = std::chrono::milliseconds{10};
 
 /// How long a full pipe holds up the poller, before events are dropped instead.
-constexpr std::chrono::milliseconds pipe_patience{500};
+constexpr std::chrono::milliseconds longest_pipe_wait{500};
 
 /// Viewers read microseconds as doubles, which would be too coarse if they counted from 1970.
 constexpr std::chrono::sys_days trace_epoch{std::chrono::year{2024} / 1 / 1};
@@ -33,22 +33,6 @@ std::uint64_t arrow_id(process_id from, process_id to, std::size_t poller, std::
     return bits ^ bits >> 29;
   };
   return mix(mix(mix(number_of(from) << 32 | number_of(to)) + poller + 1)) + number;
-}
-
-/// The host program's signals are not ours to touch, so SIGPIPE is blocked and taken back.
-/// Returns the `errno`, or 0.
-int write_without_signal(int pipe, std::string_view bytes) {
-  sigset_t broken_pipe, before, waiting;
-  ::sigemptyset(&broken_pipe);
-  ::sigaddset(&broken_pipe, SIGPIPE);
-  ::pthread_sigmask(SIG_BLOCK, &broken_pipe, &before);
-  const bool was_waiting = ::sigismember(&before, SIGPIPE) == 1 && ::sigpending(&waiting) == 0 &&
-                           ::sigismember(&waiting, SIGPIPE) == 1;
-  const int failed = ::write(pipe, bytes.data(), bytes.size()) < 0 ? errno : 0;
-  if (const timespec at_once{}; failed == EPIPE && !was_waiting)
-    ::sigtimedwait(&broken_pipe, nullptr, &at_once);
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return failed;
 }
 
 } // namespace
@@ -91,7 +75,8 @@ tracer::tracer(unique_fd pipe, poller& loop, process_id self, std::size_t poller
       place_(fmt::format(R"("pid":{},"tid":{})", number_of(self) + 1,
                          number_of(self) + 1 + (poller_index << 24))) {
   ::fcntl(pipe_.get(), F_SETFL, O_NONBLOCK);
-  // Two clocks are not read at one instant. Of a few tries, the least has had no pause in it.
+  // The two clocks are not read at one instant. The smallest of a few differences is the most
+  // exact.
   for (int i = 0; i < 8; ++i) {
     const duration steady = loop.now().time_since_epoch();
     const duration shift = std::chrono::system_clock::now() - trace_epoch - steady;
@@ -148,9 +133,9 @@ void tracer::flush() {
 // The pollers share the pipe, so another may take the room that one has waited for.
 bool tracer::write(std::string_view lines) {
   using std::chrono::steady_clock;
-  const auto limit = steady_clock::now() + (lost_ == 0 ? pipe_patience : duration::zero());
+  const auto limit = steady_clock::now() + (lost_ == 0 ? longest_pipe_wait : duration::zero());
   for (;;) {
-    const int failed = write_without_signal(pipe_.get(), lines);
+    const int failed = write_without_signals(pipe_.get(), lines);
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(limit - steady_clock::now());
     if (failed != EAGAIN || left <= duration::zero())
       return failed == 0;

@@ -23,7 +23,7 @@ public:
   tracer& operator=(const tracer&) = delete;
   ~tracer() { flush(); }
 
-  /// On a scale that all hosts share, as far as their clocks agree.
+  /// The time, on a scale that all hosts share as far as their clocks agree.
   duration now() const { return loop_.now().time_since_epoch() + shift_; }
 
   /// One end of an arrow.
@@ -54,11 +54,11 @@ private:
   process_id self_;
   std::size_t poller_index_;
   duration shift_ = duration::max();
-  /// The members that say whose event it is.
+  /// The JSON members that name the process and the poller.
   std::string place_;
   std::string line_;
   std::string unwritten_;
-  /// Events that the pipe had no room for, since that was last told.
+  /// Events that the pipe had no room for, since the last "events lost".
   std::uint64_t lost_ = 0;
   timer flush_due_{[this] { flush(); }};
 };

@@ -12,7 +12,8 @@ namespace tutti::detail {
 
 namespace {
 
-/// Each actor is sent a share in it. It is complete when the last has let go, answering or not.
+/// Collects the answers of one poller's actors. Each actor gets a shared pointer to it, and it is
+/// complete when the last is dropped, with or without an answer.
 class poller_query final : public statistics_query {
 public:
   poller_query(node_context& node, bool with_pending, std::function<void(snapshot)> then)
@@ -60,7 +61,7 @@ private:
 };
 
 /// How long `tutti top` and `tutti dump` wait for a poller beyond the first.
-constexpr duration patience_with_pollers = std::chrono::milliseconds{500};
+constexpr duration poller_timeout = std::chrono::milliseconds{500};
 
 void ask_actors(node_context& node, const std::vector<pinned_actor*>& actors, bool with_pending,
                 std::function<void(snapshot)> then) {
@@ -70,16 +71,16 @@ void ask_actors(node_context& node, const std::vector<pinned_actor*>& actors, bo
 }
 
 /// The answers of a node's pollers. All but `add` needs the progress lock of the first.
-class roll_call {
+class node_query {
 public:
-  roll_call(node_context& first, duration patience, std::function<void(snapshot)> then)
+  node_query(node_context& first, duration timeout, std::function<void(snapshot)> then)
       : self_(first.self()), answers_(first.pollers().size()), then_(std::move(then)) {
-    first.loop().start(limit_, patience);
+    first.loop().start(limit_, timeout);
   }
 
-  roll_call(const roll_call&) = delete;
-  roll_call& operator=(const roll_call&) = delete;
-  ~roll_call() { close(); }
+  node_query(const node_query&) = delete;
+  node_query& operator=(const node_query&) = delete;
+  ~node_query() { close(); }
 
   void add(std::size_t index, snapshot found) {
     const std::lock_guard lock{adding_};
@@ -126,14 +127,14 @@ private:
 } // namespace
 
 void statistics_collector::query(bool with_pending, std::function<void(snapshot)> then,
-                                 duration patience) {
+                                 duration timeout) {
   if (node_.pollers().size() == 1)
     return ask_actors(node_, listers_[0](), with_pending, std::move(then));
-  // The last poller to let go hands it back to the first.
-  const std::shared_ptr<roll_call> call{
-      new roll_call{node_, patience, std::move(then)},
-      [&threads = node_.threads()](roll_call* over) {
-        threads.submit({[](void* it) { delete static_cast<roll_call*>(it); }, over});
+  // Whichever poller drops the query last has the first one destroy it.
+  const std::shared_ptr<node_query> call{
+      new node_query{node_, timeout, std::move(then)},
+      [&threads = node_.threads()](node_query* over) {
+        threads.submit({[](void* it) { delete static_cast<node_query*>(it); }, over});
       }};
   for (node_context* each : node_.pollers())
     each->visit([this, each, call, with_pending] {
@@ -157,12 +158,12 @@ void statistics_collector::answer_survey(const admission::survey& asked,
       asked.with_pending,
       [made = std::move(made), asker = std::move(asker)](snapshot found) mutable {
         made.state = std::move(found);
-        // No list on the wire is longer.
+        // A reply cannot carry a longer list.
         made.state.counters.resize(std::min(made.state.counters.size(), most_ranks));
-        if (const auto line = asker.lock())
-          line->send(admission::message{std::move(made)});
+        if (const auto session = asker.lock())
+          session->send(admission::message{std::move(made)});
       },
-      patience_with_pollers);
+      poller_timeout);
 }
 
 request_base statistics_collector::start_reading() {

@@ -20,12 +20,12 @@ public:
   /// Adds the next poller, while the node is made.
   void add_poller(actor_lister list) { listers_.push_back(std::move(list)); }
 
-  /// Calls `then` with the answers. A further poller that has not answered within `patience` is
+  /// Calls `then` with the answers. An extra poller that has not answered within `timeout` is
   /// listed as pending itself.
   void query(bool with_pending, std::function<void(snapshot)> then,
-             duration patience = duration::max());
+             duration timeout = duration::max());
 
-  /// Sends `asker` the account that it has asked for, unless it hangs up first.
+  /// Sends `asker` the statistics that it has asked for, unless it hangs up first.
   void answer_survey(const admission::survey& asked, std::weak_ptr<join_session> asker);
 
   /// Starts a call of `node::counters`. Any thread may call this.

@@ -1,17 +1,17 @@
 #pragma once
 
 #include "actors/core/pinned_actor.hpp"
-#include "actors/messaging/active_sender.hpp"
-#include "actors/messaging/bulk_receiver.hpp"
+#include "actors/messaging/active/active_sender.hpp"
 #include "actors/messaging/endpoint_quiesce.hpp"
 #include "actors/messaging/endpoint_table.hpp"
-#include "actors/messaging/letter_sender.hpp"
-#include "actors/messaging/recalls.hpp"
-#include "actors/messaging/send_flow.hpp"
+#include "actors/messaging/letters/letter_sender.hpp"
+#include "actors/messaging/recall_queue.hpp"
+#include "actors/messaging/rendezvous/rendezvous_receiver.hpp"
+#include "actors/messaging/send_queue.hpp"
 
 namespace tutti::detail {
 
-/// How long to wait before looking again whether the kernel has finished a peer's copy.
+/// How often to check whether the kernel has finished a peer's copy into our memory.
 inline constexpr duration time_for_a_copy = std::chrono::milliseconds{1};
 
 inline fault protocol_broken() {
@@ -27,16 +27,19 @@ inline fault protocol_broken(const frame_header& culprit) {
                          " is malformed, over a limit or out of turn");
 }
 
-/// The actor for one peer. Everything to and from that peer passes its mailbox. It owns the
-/// channel and runs the point-to-point protocols; other frames go to the table's frame handlers.
+/// The actor for one peer. Everything to and from that peer passes its mailbox. It owns the channel
+/// and runs the point-to-point protocols; other frames go to the table's frame handlers.
+///
+/// A send goes from `handle(start)` to `send_queue::start` and `frame_writer::send`. A message that
+/// comes in goes from `handle(arrived)` to the receive pool.
 class endpoint final : public pinned<endpoint>, channel_sink {
 public:
   // From the poller.
   struct connected {
-    std::unique_ptr<channel> line;
+    std::unique_ptr<channel> link;
   };
   struct arrived {
-    frame lease;
+    frame incoming;
   };
   struct sent {
     std::uint64_t count;
@@ -49,8 +52,8 @@ public:
   struct hung_up {
     std::string cause;
   };
-  struct waited {};
-  /// The next slice of work that was cut short.
+  struct timed_out {};
+  /// Continues work that was cut short to keep a step brief.
   struct resume {};
 
   // From the pool.
@@ -62,6 +65,8 @@ public:
     std::uint64_t id;
     bool revoked;
   };
+  /// Only for the endpoint of this process itself. It answers with `receive_pool::wildcards_due`.
+  struct ask_looped_back {};
   /// A control frame for the peer.
   struct tell {
     frame_header header;
@@ -82,7 +87,7 @@ public:
   struct lost {
     fault why;
   };
-  /// The peer was declared dead, but may yet wake up.
+  /// The peer was declared dead, but may only be frozen, and so may wake up.
   struct condemned {
     fault why;
   };
@@ -109,30 +114,25 @@ public:
 
   endpoint(node_context& node, endpoint_table& table, receive_pool& pool, process_id peer);
 
-  void connect(std::unique_ptr<channel> line);
+  void connect(std::unique_ptr<channel> link);
 
-  /// For the endpoint to this process itself: whether all has come that can come without a receive.
-  bool has_looped_back() const {
-    return wire_.open() && wire_.frames_sent() == frames_received() && !next_slice_.is_linked();
-  }
-
-  // -- For the extension, and the messages that carry its work
-  // --------------------------------------
+  // -- For the extension, and the messages that carry its work -----------------------------------
 
   /// Makes the extension on first use. An endpoint has only one, so every call names the same type.
   template <class Extension>
   Extension& extension() {
     if (!extension_) [[unlikely]]
-      extension_ = std::make_unique<Extension>(wire_, loop(), next_slice_);
+      extension_ = std::make_unique<Extension>(writer_, loop(), next_slice_);
     return static_cast<Extension&>(*extension_);
   }
 
-  bool starts_transfers() const { return !refusal_ && !break_.under_way(); }
+  bool starts_transfers() const { return !refusal_ && !quiesce_.under_way(); }
 
   /// Drops the newest letter whose header `is_it`, unless a part of it has gone.
   void take_back(function_ref<bool(const frame_header&)> is_it) { letters_.take_back(is_it); }
 
-  /// Follows every event that may have unblocked or finished something.
+  /// Sends what can be sent, and advances a quiesce or a close. Call it after every event that may
+  /// have unblocked or finished something.
   void carry_on();
 
   // -- The mailbox --------------------------------------------------------------------------------
@@ -149,7 +149,7 @@ public:
   void handle(room& message);
   void handle(landed& message);
   void handle(hung_up& message);
-  void handle(waited& message);
+  void handle(timed_out& message);
   void handle(news& message);
   void handle(lost& message);
   void handle(condemned& message);
@@ -158,6 +158,7 @@ public:
   void handle(resume& message);
   void handle(matched& message);
   void handle(retracted& message);
+  void handle(ask_looped_back& message);
   void handle(revoked& message);
   void handle(tell& message);
   void handle(mail& message);
@@ -169,13 +170,14 @@ private:
   enum class phase : std::uint8_t {
     open,
     stopping,     ///< Takes no new sends.
-    closing,      ///< Has told the peer, and so starts no new transfers either.
+    closing,      ///< Has sent `closing`, and so starts no new transfers either.
     said_goodbye, ///< Waits for the peer to hang up.
-    giving_up,    ///< Waits only for the peer's copies into our memory, or lingers.
+    aborting,     ///< Has failed its operations, and waits for the peer's copies into our memory.
+    lingering,    ///< The same, but stays connected, so that the peer can read of its own death.
     ended,
   };
 
-  void on_frame(frame&& lease) override { post<arrived>(std::move(lease)); }
+  void on_frame(frame&& incoming) override { post<arrived>(std::move(incoming)); }
   void on_sent(std::uint64_t count) override { post<sent>(count); }
   void on_room() override { post<room>(); }
   void on_landed(region_key key, std::size_t size) override { post<landed>(key, size); }
@@ -183,63 +185,66 @@ private:
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
-  send_flow& flow(traffic lane) { return flows_[static_cast<std::size_t>(lane)]; }
+  send_queue& queue_of(traffic traffic_class) {
+    return queues_[static_cast<std::size_t>(traffic_class)];
+  }
   void start_other(operation& op);
   std::uint64_t frames_received() const { return eager_received_.messages + other_frames_; }
-  void receive_slow(frame& lease);
-  void on_other_frame(frame& lease);
+  void receive_slow(frame& incoming);
+  void on_other_frame(frame& incoming);
   void note_sign_of_life();
-  bool dispatch(const frame& lease);
-  void tell_all_news();
+  bool dispatch(const frame& incoming);
+  void send_member_records();
   void on_peer_closing();
   void on_goodbye(std::uint64_t eager_received);
   void pump();
   bool extension_idle() const { return !extension_ || extension_->idle(); }
-  bool has_line() const { return table_.has_channel(peer_); }
-  bool all_sent() const { return book_.empty() && letters_.idle() && extension_idle(); }
-  void wind_down();
+  bool has_channel() const { return table_.has_channel(peer_); }
+  bool all_sent() const { return flushes_.empty() && letters_.idle() && extension_idle(); }
+  bool aborted() const { return phase_ == phase::aborting || phase_ == phase::lingering; }
+  void stop_lingering();
+  void advance_close();
   void fail_unsent(const fault& why);
-  void give_up(const fault& why);
-  void part();
-  void write_off(const fault& why, bool flushed);
+  void abort_connection(const fault& why);
+  void close_for_quiesce();
+  void fail_operations(const fault& why, bool flushed);
   void end(const fault& why, bool flushed = false);
-  std::uint64_t total(std::uint64_t (send_flow::*counter)() const) const;
+  std::uint64_t total(std::uint64_t (send_queue::*counter)() const) const;
 
   node_context& node_;
   endpoint_table& table_;
   receive_pool& pool_;
   process_id peer_;
-  /// 0 while the node is traced or the peer is watched. Every frame then takes the slow path, so
-  /// the fast path needs no test for either.
-  std::uint8_t quick_lanes_ = traffic_classes;
+  /// Eager frames of the traffic classes below this take the fast path. It is 0 while the node is
+  /// traced or the peer is watched, so the fast path needs no test for either.
+  std::uint8_t fast_classes_ = traffic_classes;
   phase phase_ = phase::open;
-  bool had_line_ = false;
-  bool written_off_ = false;
-  /// The line stays open, so that a peer that wakes up can read that it was declared dead.
-  bool lingers_ = false;
+  bool had_channel_ = false;
   /// Why no new send is taken. The first reason is kept.
   std::optional<fault> refusal_;
-  std::unique_ptr<channel> line_;
-  outbox wire_;
-  flush_tracker book_{wire_};
-  bulk_sender bulk_out_{wire_, book_};
-  bulk_receiver bulk_in_{wire_};
+  std::unique_ptr<channel> channel_;
+  outbox writer_;
+  flush_tracker flushes_{writer_};
+  rendezvous_sender rendezvous_out_{writer_, flushes_};
+  rendezvous_receiver rendezvous_in_{writer_};
   active_sender actives_;
-  letter_sender letters_{wire_};
-  std::array<send_flow, traffic_classes> flows_;
+  letter_sender letters_{writer_};
+  std::array<send_queue, traffic_classes> queues_;
   deferred_task next_slice_{[this] { post<resume>(); }};
-  timer next_look_{[this] { post<resume>(); }};
-  endpoint_quiesce break_;
-  std::optional<fault> verdict_;
-  timer patience_{[this] { post<waited>(); }};
+  timer copy_poll_{[this] { post<resume>(); }};
+  endpoint_quiesce quiesce_;
+  /// Set once the peer has been declared dead.
+  std::optional<fault> death_;
+  timer timeout_{[this] { post<timed_out>(); }};
   /// The serial of a `watch` that has not been answered.
   std::optional<std::uint64_t> watch_;
-  unsigned turn_ = 0;
-  message_tally eager_received_;
+  /// Which queue `pump` serves first.
+  unsigned first_queue_ = 0;
+  message_counter eager_received_;
   std::uint64_t other_frames_ = 0;
-  message_tally others_received_;
-  message_tally untagged_sent_;
-  recalls recalls_{wire_};
+  message_counter others_received_;
+  message_counter untagged_sent_;
+  recall_queue recalls_{writer_};
   std::unique_ptr<endpoint_extension> extension_;
 };
 

@@ -14,7 +14,7 @@ class pending_list;
 class frame_handler {
 public:
   virtual ~frame_handler() = default;
-  virtual void on_frame(frame&& lease, process_id peer) = 0;
+  virtual void on_frame(frame&& incoming, process_id peer) = 0;
 };
 
 /// Hears what becomes of peers and their endpoints. The methods run within other actors' handlers,
@@ -42,7 +42,8 @@ public:
   /// Nothing more comes from the peer. This also comes for a dead peer that never had an endpoint.
   virtual void on_peer_gone(process_id, const fault&) {}
 
-  /// An endpoint has failed its operations. It may still wait for the peer's copies to end.
+  /// An endpoint has closed, and failed its operations. It may still wait for the peer's copies to
+  /// end.
   virtual void on_written_off(process_id, const fault&) {}
 
   /// That endpoint has ended, and has left the table.

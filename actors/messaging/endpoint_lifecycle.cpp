@@ -6,7 +6,7 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr duration time_for_last_words = std::chrono::milliseconds{10};
+constexpr duration grace_period = std::chrono::milliseconds{10};
 constexpr duration longest_lingering = std::chrono::minutes{10};
 
 // How long a stopping node waits for a peer for which it has nothing but a goodbye.
@@ -22,199 +22,208 @@ fault closed() {
 
 } // namespace
 
-void endpoint::connect(std::unique_ptr<channel> line) {
+void endpoint::connect(std::unique_ptr<channel> link) {
   table_.note_channel(peer_, true);
-  line->deliver_to(this);
-  post<connected>(std::move(line));
+  link->deliver_to(this);
+  post<connected>(std::move(link));
 }
 
 void endpoint::handle(connected& message) {
-  line_ = std::move(message.line);
+  channel_ = std::move(message.link);
   if (phase_ == phase::ended)
-    return line_->deliver_to(nullptr);
-  wire_.attach(*line_);
-  for (send_flow& each : flows_)
-    each.set_eager_limit(std::min(node_.values().eager_limit.value(), line_->limits().max_packed));
+    return channel_->deliver_to(nullptr);
+  writer_.attach(*channel_);
+  for (send_queue& each : queues_)
+    each.set_eager_limit(
+        std::min(node_.values().eager_limit.value(), channel_->limits().max_packed));
   note_sign_of_life();
-  if (std::exchange(had_line_, true))
-    break_.on_return();
+  if (std::exchange(had_channel_, true))
+    quiesce_.on_resumed();
   if (peer_ != node_.self()) {
     if (phase_ < phase::said_goodbye)
-      tell_all_news();
+      send_member_records();
     table_.notify(&peer_observer::on_connected, peer_);
   }
-  wire_.reopen();
+  writer_.reopen();
   carry_on();
 }
 
-// Ahead of the messages that have waited for this line, which may speak of a death.
-void endpoint::tell_all_news() {
+// The records go ahead of the messages that have waited for this channel, since those may refer to
+// a death.
+void endpoint::send_member_records() {
   const directory& peers = node_.peers();
   for (std::size_t rank = 0, ranks = peers.size(); rank < ranks; ++rank)
     if (const auto known = peers.as_founded(rank) ? std::nullopt : peers.at(rank))
-      wire_.tell_long(header_of(frame_kind::news, 0), known->encode());
+      writer_.send_long_control(header_of(frame_kind::news, 0), known->encode());
 }
 
 void endpoint::handle(pause&) {
-  if (phase_ == phase::giving_up)
-    lingers_ = false;
-  else if (line_ && phase_ < phase::said_goodbye)
-    break_.begin();
+  stop_lingering();
+  if (channel_ && phase_ < phase::said_goodbye)
+    quiesce_.begin();
   carry_on();
 }
 
-// The peer has read all that we sent.
-void endpoint::part() {
-  book_.on_sent(line_->posted());
+// Closes the channel for a quiesce. The peer has read all that was sent.
+void endpoint::close_for_quiesce() {
+  flushes_.on_sent(channel_->posted());
   if (extension_)
     extension_->on_parting();
-  line_->deliver_to(nullptr);
-  loop().dispose(std::move(line_));
+  channel_->deliver_to(nullptr);
+  loop().dispose(std::move(channel_));
   table_.note_channel(peer_, false);
-  wire_.detach();
-  break_.on_parted();
+  writer_.detach();
+  quiesce_.on_parted();
   table_.notify(&peer_observer::on_parted, peer_);
 }
 
 void endpoint::handle(stop&) {
-  lingers_ = false;
+  stop_lingering();
   if (phase_ == phase::open) {
     phase_ = phase::stopping;
     refusal_ = refusal_.value_or(closed());
-    if (!had_line_ && all_sent() && !verdict_)
-      loop().start(patience_, time_for_a_goodbye);
+    if (!had_channel_ && all_sent() && !death_)
+      loop().start(timeout_, time_for_a_goodbye);
   }
   carry_on();
 }
 
-void endpoint::wind_down() {
-  // The peer takes back every buffer that we have not asked for when it hears this.
-  if (phase_ == phase::stopping && line_ && bulk_in_.has_asked_for_all()) {
-    wire_.tell(header_of(frame_kind::closing, 0));
+void endpoint::advance_close() {
+  // On `closing`, the peer fails each of its sends whose data this side has not asked for.
+  if (phase_ == phase::stopping && channel_ && rendezvous_in_.has_asked_for_all()) {
+    writer_.send_control(header_of(frame_kind::closing, 0));
     phase_ = phase::closing;
   }
-  if (!bulk_in_.idle())
+  if (!rendezvous_in_.idle())
     return;
-  if (phase_ == phase::giving_up && !lingers_)
-    return extension_ && extension_->peer_is_inside() ? loop().start(patience_, time_for_last_words)
+  if (phase_ == phase::aborting)
+    return extension_ && extension_->peer_is_inside() ? loop().start(timeout_, grace_period)
                                                       : end(*refusal_);
-  // We leave the hanging up to the peer, since closing first could lose what it has not read.
+  // The peer hangs up, since closing first could lose what it has not read.
   if (phase_ == phase::closing && all_sent() && !table_.holds_goodbyes()) {
-    wire_.tell(header_of(frame_kind::goodbye, eager_received_.messages));
+    writer_.send_control(header_of(frame_kind::goodbye, eager_received_.messages));
     phase_ = phase::said_goodbye;
     // Shared memory outlasts this process, so a frozen peer can read the rest later.
-    if (line_ && line_->limits().transport == "shm" && !verdict_)
-      loop().start(patience_, time_for_a_goodbye);
+    if (channel_ && channel_->limits().transport == "shm" && !death_)
+      loop().start(timeout_, time_for_a_goodbye);
   }
 }
 
 void endpoint::on_peer_closing() {
   refusal_ = refusal_.value_or(peer_left());
   fail_unsent(peer_left());
-  bulk_out_.fail_unmatched(peer_left());
+  rendezvous_out_.fail_unmatched(peer_left());
 }
 
 void endpoint::on_goodbye(std::uint64_t eager_received) {
-  end(peer_left(), eager_received == total(&send_flow::eager_sent) && !book_.lost_any());
+  end(peer_left(), eager_received == total(&send_queue::eager_sent) && !flushes_.lost_any());
 }
 
 void endpoint::handle(hung_up& message) {
-  if (phase_ >= phase::giving_up || verdict_)
-    return end(verdict_ ? *verdict_ : *refusal_);
-  if (break_.expects_hang_up())
-    return part();
-  if (phase_ == phase::said_goodbye && !wire_.between_lines())
+  if (phase_ >= phase::aborting || death_)
+    return end(death_ ? *death_ : *refusal_);
+  if (quiesce_.expects_hang_up())
+    return close_for_quiesce();
+  if (phase_ == phase::said_goodbye && !writer_.between_lines())
     return end(closed());
   table_.notify(&peer_observer::on_broken, peer_, fault{errc::peer_died, std::move(message.cause)},
-                line_ ? line_->why_closed() : close_reason::peer_gone);
+                channel_ ? channel_->why_closed() : close_reason::peer_gone);
 }
 
 void endpoint::handle(lost& message) {
-  end(phase_ == phase::giving_up ? *refusal_ : message.why);
+  end(aborted() ? *refusal_ : message.why);
 }
 
 void endpoint::handle(refused&) {
-  if (phase_ == phase::stopping && !had_line_ && !has_line() && all_sent())
+  if (phase_ == phase::stopping && !had_channel_ && !has_channel() && all_sent())
     end(closed());
 }
 
-// If the peer was killed, what it had sent and its hang-up are about to come.
+// Waits a moment first: if the peer was killed, its last frames and its hang-up are about to come.
 void endpoint::handle(condemned& message) {
-  if (phase_ >= phase::giving_up || verdict_)
+  if (phase_ >= phase::aborting || death_)
     return;
-  if (!line_)
+  if (!channel_)
     return end(message.why);
-  verdict_ = std::move(message.why);
-  loop().start(patience_, time_for_last_words);
+  death_ = std::move(message.why);
+  loop().start(timeout_, grace_period);
 }
 
-void endpoint::handle(waited&) {
-  if (phase_ == phase::giving_up) {
-    lingers_ = false;
-  } else if (verdict_) {
-    lingers_ = phase_ == phase::open;
-    give_up(*verdict_);
-    loop().start(patience_, longest_lingering);
-  } else if ((!had_line_ && !has_line()) || (phase_ == phase::said_goodbye && wire_.open() &&
-                                             line_->limits().transport == "shm")) {
+void endpoint::handle(timed_out&) {
+  if (aborted()) {
+    stop_lingering();
+  } else if (death_) {
+    const bool was_open = phase_ == phase::open;
+    abort_connection(*death_);
+    if (was_open)
+      phase_ = phase::lingering;
+    loop().start(timeout_, longest_lingering);
+  } else if ((!had_channel_ && !has_channel()) ||
+             (phase_ == phase::said_goodbye && writer_.open() &&
+              channel_->limits().transport == "shm")) {
     end(closed());
   }
   carry_on();
 }
 
+void endpoint::stop_lingering() {
+  if (phase_ == phase::lingering)
+    phase_ = phase::aborting;
+}
+
 void endpoint::handle(given_up& message) {
-  lingers_ = false;
-  give_up(message.why);
+  stop_lingering();
+  abort_connection(message.why);
   carry_on();
 }
 
 // The peer may be in the middle of a copy into our memory, and then the end has to wait.
-void endpoint::give_up(const fault& why) {
-  if (phase_ >= phase::giving_up)
+void endpoint::abort_connection(const fault& why) {
+  if (phase_ >= phase::aborting)
     return;
-  phase_ = phase::giving_up;
+  phase_ = phase::aborting;
   refusal_ = why;
-  bulk_in_.abort_all(why);
-  write_off(why, false);
+  rendezvous_in_.abort_all(why);
+  fail_operations(why, false);
 }
 
 void endpoint::fail_unsent(const fault& why) {
-  for (send_flow& each : flows_)
+  for (send_queue& each : queues_)
     each.fail_all(why);
   actives_.fail_all(why);
   recalls_.fail_all(why);
   letters_.drop_all();
 }
 
-/// Ends all but the receives that the peer may be copying into.
-void endpoint::write_off(const fault& why, bool flushed) {
-  if (std::exchange(written_off_, true))
-    return;
-  bulk_out_.retract_silently();
+/// Ends all operations, except the receives that the peer may be copying into.
+void endpoint::fail_operations(const fault& why, bool flushed) {
+  rendezvous_out_.retract_silently();
   fail_unsent(why);
-  bulk_out_.fail_all(why);
-  book_.end_all(why, flushed);
+  rendezvous_out_.fail_all(why);
+  flushes_.end_all(why, flushed);
   if (extension_)
     extension_->give_up();
-  table_.write_off(peer_, why, flushed);
+  table_.mark_closed(peer_, why, flushed);
   table_.notify(&peer_observer::on_written_off, peer_, why);
 }
 
 void endpoint::end(const fault& why, bool flushed) {
+  const bool was_aborted = aborted();
   if (std::exchange(phase_, phase::ended) == phase::ended)
     return;
   refusal_ = fault{why};
   next_slice_.unlink();
-  patience_.stop();
-  if (line_) {
-    line_->deliver_to(nullptr);
+  timeout_.stop();
+  if (channel_) {
+    channel_->deliver_to(nullptr);
     // A peer that still runs would take an orderly close for proof of this process's death.
     if (why.code == errc::peer_died || why.code == errc::protocol_error)
-      line_->abort();
+      channel_->abort();
   }
-  write_off(why, flushed);
-  bulk_in_.fail_all(why);
-  table_.retire(peer_, why);
+  if (!was_aborted)
+    fail_operations(why, flushed);
+  rendezvous_in_.fail_all(why);
+  table_.remove(peer_, why);
   const bool orderly = why.code == errc::peer_left || why.code == errc::stopped;
   quit(orderly ? nullptr : &why);
 }

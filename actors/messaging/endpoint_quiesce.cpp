@@ -4,7 +4,7 @@ namespace tutti::detail {
 
 void endpoint_quiesce::begin() {
   if (!under_way())
-    wire_.tell(header_of(frame_kind::pause, 0));
+    writer_.send_control(header_of(frame_kind::pause, 0));
   hold();
 }
 
@@ -15,11 +15,11 @@ void endpoint_quiesce::hold() {
 
 void endpoint_quiesce::advance() {
   if (phase_ == phase::draining && in_.drained()) {
-    wire_.tell(header_of(frame_kind::drained, 0));
+    writer_.send_control(header_of(frame_kind::drained, 0));
     phase_ = phase::drained;
   }
   if (phase_ == phase::drained && peer_drained_ && (leads_ || peer_sealed_)) {
-    wire_.seal(header_of(frame_kind::last, 0));
+    writer_.seal(header_of(frame_kind::last_frame, 0));
     phase_ = phase::sealed;
   }
 }
@@ -32,7 +32,7 @@ bool endpoint_quiesce::on_frame(frame_kind kind) {
   case frame_kind::drained:
     peer_drained_ = true;
     return under_way();
-  case frame_kind::last:
+  case frame_kind::last_frame:
     peer_sealed_ = true;
     if (phase_ == phase::sealed && leads_ && in_.drained())
       phase_ = phase::over;
@@ -49,10 +49,10 @@ void endpoint_quiesce::on_parted() {
   peer_drained_ = peer_sealed_ = false;
 }
 
-void endpoint_quiesce::on_return() {
+void endpoint_quiesce::on_resumed() {
   in_.on_new_line();
   out_.on_new_line();
-  wire_.tell(header_of(frame_kind::resumed, 0));
+  writer_.send_control(header_of(frame_kind::resumed, 0));
 }
 
 } // namespace tutti::detail

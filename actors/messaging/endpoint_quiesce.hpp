@@ -1,26 +1,26 @@
 #pragma once
 
-#include "actors/messaging/bulk_receiver.hpp"
-#include "actors/messaging/bulk_sender.hpp"
+#include "actors/messaging/rendezvous/rendezvous_receiver.hpp"
+#include "actors/messaging/rendezvous/rendezvous_sender.hpp"
 
 namespace tutti::detail {
 
-/// Closes an endpoint's line with nothing in flight, so that the next line can go on where it
-/// ended.
+/// Closes an endpoint's channel with nothing in flight, so that the next channel can go on where it
+/// ended. The side with the lower ID leads. These frames are sent, in this order:
 ///
-///   either side   pause     Neither starts another transfer.
-///   both          drained   Its own transfers have ended.
-///   the leader    last      What it says from now on waits for the next line.
-///   the other     last      The leader hangs up.
-///   both, later   resumed   Transfers may start, as all retractions have been counted anew.
+///   either side   pause       Neither side starts another transfer.
+///   both          drained     The side's own transfers have ended.
+///   the leader    last_frame  What it sends from now on waits for the next channel.
+///   the other     last_frame  The leader hangs up.
+///   both, later   resumed     Transfers may start, as all retractions have been counted anew.
 class endpoint_quiesce {
 public:
-  endpoint_quiesce(outbox& wire, bulk_receiver& in, bulk_sender& out, bool leads)
-      : wire_(wire), in_(in), out_(out), leads_(leads) {}
+  endpoint_quiesce(outbox& writer, rendezvous_receiver& in, rendezvous_sender& out, bool leads)
+      : writer_(writer), in_(in), out_(out), leads_(leads) {}
 
   bool under_way() const { return phase_ != phase::none; }
 
-  /// Whether the line's closing is the leader's hanging up.
+  /// Whether the channel is about to be closed by the leader.
   bool expects_hang_up() const { return phase_ == phase::sealed && !leads_; }
 
   /// Whether the leader should hang up.
@@ -28,25 +28,25 @@ public:
 
   void begin();
 
-  /// Says what is due.
+  /// Sends the next frame of the exchange, if it is due.
   void advance();
 
-  /// Returns false if the frame makes no sense.
+  /// Returns false if the frame breaks the protocol.
   bool on_frame(frame_kind kind);
 
   void on_parted();
 
-  /// The outbox has its next line, and has sent nothing on it.
-  void on_return();
+  /// The writer has its next channel, and has sent nothing on it.
+  void on_resumed();
 
 private:
   enum class phase : std::uint8_t { none, draining, drained, sealed, over };
 
   void hold();
 
-  outbox& wire_;
-  bulk_receiver& in_;
-  bulk_sender& out_;
+  outbox& writer_;
+  rendezvous_receiver& in_;
+  rendezvous_sender& out_;
   bool leads_;
   phase phase_ = phase::none;
   bool peer_drained_ = false;

@@ -31,7 +31,7 @@ void endpoint_table::handle_frames(frame_kind first, frame_kind last, frame_hand
   if (has_closed(peer))
     return nullptr;
   if (node_.expelled() || node_.peers().standing_of(peer) == standing::died) {
-    write_off(peer, why_closed(peer), false);
+    mark_closed(peer, why_closed(peer), false);
     return nullptr;
   }
   endpoint& made = make(peer);
@@ -57,6 +57,12 @@ actor_handle endpoint_table::handle_of(process_id peer) const {
   const std::lock_guard lock{handles_guard_};
   const auto found = handles_.find(peer);
   return found != handles_.end() ? found->second : nullptr;
+}
+
+void endpoint_table::send_control(process_id peer, const frame_header& header,
+                                  std::optional<std::uint64_t> body) const {
+  if (endpoint* target = find(peer))
+    target->post<endpoint::tell>(header, body);
 }
 
 void endpoint_table::note_channel(process_id peer, bool present) {
@@ -87,8 +93,9 @@ void endpoint_table::refuse(operation& op) const {
 }
 
 // The table forgets earlier processes of the peer's rank, so that it does not grow with restarts.
-// The pool and the courier do likewise. If one of those is asked for again, it is written off anew.
-void endpoint_table::write_off(process_id peer, const fault& why, bool flushed) {
+// The pool and the courier do likewise. If one of those is asked for again, it is marked closed
+// anew.
+void endpoint_table::mark_closed(process_id peer, const fault& why, bool flushed) {
   if (incarnation_of(peer) != 0)
     std::erase_if(closed_, [peer](const auto& each) { return precedes(each.first, peer); });
   closed_.emplace(peer, closed_endpoint{why, flushed});
@@ -96,7 +103,7 @@ void endpoint_table::write_off(process_id peer, const fault& why, bool flushed) 
   notify(&peer_observer::on_peer_gone, peer, why);
 }
 
-void endpoint_table::retire(process_id peer, const fault& why) {
+void endpoint_table::remove(process_id peer, const fault& why) {
   connections_->cancel(peer);
   by_peer_.erase(peer);
   with_channel_.erase(peer);

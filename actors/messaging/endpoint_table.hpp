@@ -50,7 +50,7 @@ public:
   /// Whether the endpoint has been given a channel, and has not closed it for a quiesce.
   bool has_channel(process_id peer) const { return with_channel_.contains(peer); }
 
-  /// Null unless `has_channel`.
+  /// The endpoint, or null unless `has_channel`.
   endpoint* find_connected(process_id peer) const {
     return has_channel(peer) ? find(peer) : nullptr;
   }
@@ -59,6 +59,10 @@ public:
 
   /// Null if there is no endpoint.
   actor_handle handle_of(process_id peer) const;
+
+  /// Has the endpoint for `peer` send a control frame, if there is one.
+  void send_control(process_id peer, const frame_header& header,
+                    std::optional<std::uint64_t> body = {}) const;
 
   bool has_closed(process_id peer) const { return closed_.contains(peer); }
   fault why_closed(process_id peer) const;
@@ -100,10 +104,10 @@ public:
   void note_channel(process_id peer, bool present);
 
   /// Records that nothing more comes from `peer`. `flushed` says that it got all that we sent.
-  void write_off(process_id peer, const fault& why, bool flushed);
+  void mark_closed(process_id peer, const fault& why, bool flushed);
 
-  /// Removes an endpoint that is ending, after `write_off`.
-  void retire(process_id peer, const fault& why);
+  /// Removes an endpoint that is ending, after `mark_closed`.
+  void remove(process_id peer, const fault& why);
 
 private:
   struct closed_endpoint {

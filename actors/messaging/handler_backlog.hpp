@@ -4,8 +4,9 @@
 
 namespace tutti::detail {
 
-/// Bounds what piles up for a user's handler while a slow callback keeps it from running. Senders
-/// may have only so much unanswered, so once the pile is large, their answers wait for it to go.
+/// Bounds the calls that queue up for a user's handler while a slow callback keeps it from running.
+/// Senders may have only so much unanswered, so once the queue is large, their answers are held
+/// until it has been worked off.
 class handler_backlog final : callback {
 public:
   explicit handler_backlog(poller& loop) : loop_(loop) {}
@@ -16,7 +17,7 @@ public:
       loop_.call_later(*this);
   }
 
-  /// If so, every answer must be given to `hold`, which keeps their order.
+  /// While it is full, every answer must be given to `hold`, which keeps their order.
   bool is_full() const { return bytes_ > limit; }
   void hold(std::function<void()> send_answer) { held_.push_back(std::move(send_answer)); }
 
@@ -24,7 +25,7 @@ private:
   static constexpr std::size_t limit = 2 << 20;
   static constexpr std::size_t bytes_per_call = 64;
 
-  // Its turn comes among the calls that it has counted, so those are being worked off.
+  // This callback is queued among the calls that were counted, so those are being worked off.
   void call() noexcept override {
     bytes_ = 0;
     for (const auto& send_answer : std::exchange(held_, {}))

@@ -1,5 +1,6 @@
 #include "actors/messaging/match_queue.hpp"
 
+#include "actors/core/pending.hpp"
 #include "actors/messaging/endpoint.hpp"
 
 namespace tutti::detail {
@@ -14,8 +15,9 @@ void describe_message(operation& op, const envelope& address, std::uint64_t word
               byte_count{size}};
 }
 
-// The user may well index by the source. Other operations have 0 sources, and so no limit.
-bool source_is_false(const operation& op, std::uint64_t word) {
+// The source is checked since users may index by it. Other operations have 0 `sources`, which wraps
+// round to no limit.
+bool source_out_of_range(const operation& op, std::uint64_t word) {
   return static_cast<std::uint32_t>(word) > op.sources - 1;
 }
 
@@ -33,31 +35,37 @@ inline void match_queue::post(operation& op) {
   op.id = ++last_id_;
   receives_.add(op);
   ++posted_count_;
-  senders_.on_posted(op);
+  forwarder_.on_posted(op);
 }
 
 inline void match_queue::unpost(operation& op) {
   receives_.remove(op);
   --posted_count_;
-  senders_.on_unposted(op);
+  forwarder_.on_unposted(op);
+}
+
+void match_queue::fail(operation& op, const fault& why) {
+  unpost(op);
+  op.fail(why);
 }
 
 void match_queue::start(operation& op) {
-  if (messages_.empty() && !wary_ && op.kind != operation_kind::matched_receive) [[likely]]
+  if (messages_.empty() && !checks_receives_ && op.kind != operation_kind::matched_receive)
+      [[likely]]
     post(op);
   else
-    start_slowly(op);
+    start_slow(op);
 }
 
-[[gnu::noinline]] void match_queue::start_slowly(operation& op) {
+[[gnu::noinline]] void match_queue::start_slow(operation& op) {
   if (op.kind == operation_kind::matched_receive)
     return receive_claimed(op);
-  if (auto* message = static_cast<held*>(messages_.find(op.address))) {
+  if (auto* message = static_cast<unexpected_message*>(messages_.find(op.address))) {
     describe_message(op, message->address, message->word, message->data.size);
-    if (op.kind == operation_kind::probe && !source_is_false(op, message->word))
+    if (op.kind == operation_kind::probe && !source_out_of_range(op, message->word))
       return op.succeed();
     messages_.remove(*message);
-    return place(*message, &op);
+    return match_or_queue(*message, &op);
   }
   if (revoked_.contains(op.address.context))
     return op.fail(fault::of(interruption::revoke));
@@ -73,11 +81,11 @@ void match_queue::receive_claimed(operation& op) {
   const auto claim = claimed_.extract(op.word);
   if (!claim || claim.mapped() == nullptr)
     return op.fail(errc::peer_gave_up, "the sender gave up");
-  held& message = *claim.mapped();
+  unexpected_message& message = *claim.mapped();
   describe_message(op, message.address, message.word, message.data.size);
   if (!revoked_.contains(message.address.context))
-    return give(message, op);
-  turn_away(message);
+    return complete_match(message, op);
+  reject(message);
   op.fail(fault::of(interruption::revoke));
 }
 
@@ -87,11 +95,12 @@ bool match_queue::on_eager(process_id peer, const frame& arrived) {
   const auto address = envelope_of(arrived.header(), peer);
   auto* op = static_cast<operation*>(receives_.find(address));
   if (op == nullptr || op->kind != operation_kind::receive ||
-      source_is_false(*op, arrived.header().word)) [[unlikely]]
-    return keep_eager(peer, arrived);
+      source_out_of_range(*op, arrived.header().word)) [[unlikely]]
+    return on_unexpected_eager(peer, arrived);
   const auto data = arrived.payload();
   const auto word = arrived.header().word;
-  senders_.refund(peer, credit::eager_cost(data.size()));
+  if (credit_.refund(peer, credit::eager_cost(data.size()))) [[unlikely]]
+    return_credit(peer);
   unpost(*op);
   describe_message(*op, address, word, data.size());
   ++matched_count_;
@@ -99,16 +108,17 @@ bool match_queue::on_eager(process_id peer, const frame& arrived) {
   return true;
 }
 
-[[gnu::noinline]] bool match_queue::keep_eager(process_id peer, const frame& arrived) {
+[[gnu::noinline]] bool match_queue::on_unexpected_eager(process_id peer, const frame& arrived) {
   const auto data = arrived.payload();
   const auto address = envelope_of(arrived.header(), peer);
   const credit cost{.eager_bytes = credit::eager_cost(data.size())};
-  if (address.tag == envelope::any_tag || data.size() > slabs::largest_parcel ||
-      !senders_.hold(peer, cost))
+  if (address.tag == envelope::any_tag || data.size() > overflow_slabs::largest_message ||
+      !credit_.charge(peer, cost))
     return false;
-  held& message = hold(address, arrived.header().word, {.size = data.size()}, cost);
-  store_.store(message.parcel, data);
-  place(message, take_receiver(address, message.word, data.size()));
+  unexpected_message& message =
+      store_unexpected(address, arrived.header().word, {.size = data.size()}, cost);
+  store_.store(message.payload, data);
+  match_or_queue(message, take_receive(address, message.word, data.size()));
   return true;
 }
 
@@ -118,34 +128,34 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
     return false;
   switch (kind_of(header)) {
   case frame_kind::announce:
-    return on_announce(peer, arrived);
+    return on_request_to_send(peer, arrived);
   case frame_kind::offer:
     return on_offer(peer, arrived);
   case frame_kind::withdraw:
   case frame_kind::retract:
     if (header.word == eager_id)
       return kind_of(header) == frame_kind::withdraw && on_recall(peer, arrived);
-    on_called_back(peer, arrived);
+    on_withdraw_or_retract(peer, arrived);
     return true;
   case frame_kind::starved:
-    senders_.on_starved(peer, header.word, receives_.all());
+    forwarder_.add_sender(peer, header.word, receives_.all());
     return true;
-  case frame_kind::fed:
-    senders_.on_fed(peer);
+  case frame_kind::backlog_empty:
+    forwarder_.remove_sender(peer);
     return true;
   default:
     return false;
   }
 }
 
-bool match_queue::on_announce(process_id peer, const frame& arrived) {
+bool match_queue::on_request_to_send(process_id peer, const frame& arrived) {
   const auto data = arrived.as<request_to_send>();
-  const credit cost{.request_to_sends = 1};
-  if (!data || data->id == eager_id || !senders_.hold(peer, cost))
+  const credit cost{.requests = 1};
+  if (!data || data->id == eager_id || !credit_.charge(peer, cost))
     return false;
   const auto address = envelope_of(arrived.header(), peer);
-  operation* taker = take_receiver(address, arrived.header().word, data->size);
-  place(hold(address, arrived.header().word, *data, cost), taker);
+  operation* receive = take_receive(address, arrived.header().word, data->size);
+  match_or_queue(store_unexpected(address, arrived.header().word, *data, cost), receive);
   return true;
 }
 
@@ -156,111 +166,74 @@ bool match_queue::on_offer(process_id peer, const frame& arrived) {
     return false;
   const auto address = envelope_of(arrived.header(), peer);
   auto* op = static_cast<operation*>(receives_.find(address));
-  const bool wanted = op != nullptr && op->id == offer->want;
-  const bool taken =
-      wanted && (op->kind != operation_kind::probe || source_is_false(*op, arrived.header().word));
-  tell_peer(endpoints_, peer, header_of(frame_kind::offer_answer, taken, lane_));
+  const bool wanted = op != nullptr && op->id == offer->receive_id;
+  const bool taken = wanted && (op->kind != operation_kind::probe ||
+                                source_out_of_range(*op, arrived.header().word));
+  endpoints_.send_control(peer, header_of(frame_kind::offer_answer, taken, traffic_class_));
   if (!wanted)
     return true;
   unpost(*op);
   describe_message(*op, address, arrived.header().word, offer->message.size);
   if (taken)
-    place(hold(address, arrived.header().word, offer->message, {}), op);
+    match_or_queue(store_unexpected(address, arrived.header().word, offer->message, {}), op);
   else
     op->succeed();
   return true;
 }
 
-bool match_queue::drop_unmatched(const envelope& address, function_ref<bool(const held&)> is_it) {
-  waiting_entry* const found = messages_.find_if(
-      address, [&](const waiting_entry& each) { return is_it(static_cast<const held&>(each)); });
-  if (found != nullptr) {
-    messages_.remove(*found);
-    release(static_cast<held&>(*found));
-  }
-  return found != nullptr;
-}
-
-bool match_queue::on_recall(process_id peer, const frame& arrived) {
-  const auto word = arrived.as<std::uint64_t>();
-  if (!word)
-    return false;
-  const bool dropped = drop_unmatched(envelope_of(arrived.header(), peer), [&](const held& each) {
-    return each.eager() && each.word == *word;
-  });
-  tell_peer(endpoints_, peer,
-            header_of(frame_kind::withdrawn, eager_id, {}, {.tag = dropped ? 1U : 0U}));
-  return true;
-}
-
-void match_queue::on_called_back(process_id peer, const frame& arrived) {
-  const frame_header& header = arrived.header();
-  const auto is_it = [&](const held& each) {
-    return each.address.peer == peer && each.data.id == header.word;
-  };
-  const bool dropped = drop_unmatched(envelope_of(header, peer), is_it);
-  if (kind_of(header) == frame_kind::withdraw) {
-    if (dropped)
-      tell_peer(endpoints_, peer, header_of(frame_kind::withdrawn, header.word));
-    return;
-  }
-  for (auto& [ticket, message] : claimed_)
-    if (message != nullptr && is_it(*message))
-      release(*std::exchange(message, nullptr));
-  if (endpoint* target = endpoints_.find(peer))
-    target->post<endpoint::retracted>(header.word, !arrived.payload().empty());
-}
-
-/// The oldest receive that takes this message, if any. Older probes see it on the way.
-operation* match_queue::take_receiver(const envelope& address, std::uint64_t word,
-                                      std::uint64_t size) {
+/// Unposts and returns the oldest receive that takes this message, if any. Older probes that fit it
+/// succeed on the way.
+operation* match_queue::take_receive(const envelope& address, std::uint64_t word,
+                                     std::uint64_t size) {
   while (auto* op = static_cast<operation*>(receives_.find(address))) {
     unpost(*op);
     describe_message(*op, address, word, size);
-    if (op->kind != operation_kind::probe || source_is_false(*op, word))
+    if (op->kind != operation_kind::probe || source_out_of_range(*op, word))
       return op;
     op->succeed();
   }
   return nullptr;
 }
 
-// -- Held messages -------------------------------------------------------------------------------
+// -- Unexpected messages -------------------------------------------------------------------------
 
-match_queue::held& match_queue::hold(const envelope& address, std::uint64_t word,
-                                     const request_to_send& data, credit cost) {
-  auto& message = *new held;
+match_queue::unexpected_message& match_queue::store_unexpected(const envelope& address,
+                                                               std::uint64_t word,
+                                                               const request_to_send& data,
+                                                               credit cost) {
+  auto& message = *new unexpected_message;
   message.address = address;
   message.word = word;
   message.data = data;
   message.cost = cost;
-  ++held_count_;
+  ++unexpected_count_;
   return message;
 }
 
-void match_queue::place(held& message, operation* taker) {
-  if (taker == nullptr)
-    return closed_.contains(message.address.context) ? turn_away(message) : messages_.add(message);
-  if (source_is_false(*taker, message.word)) [[unlikely]]
-    return refuse_source(message, *taker);
-  if (taker->kind == operation_kind::receive)
-    return give(message, *taker);
-  claimed_[taker->word] = &message;
-  taker->succeed();
+void match_queue::match_or_queue(unexpected_message& message, operation* receive) {
+  if (receive == nullptr)
+    return closed_.contains(message.address.context) ? reject(message) : messages_.add(message);
+  if (source_out_of_range(*receive, message.word)) [[unlikely]]
+    return refuse_source(message, *receive);
+  if (receive->kind == operation_kind::receive)
+    return complete_match(message, *receive);
+  claimed_[receive->word] = &message;
+  receive->succeed();
 }
 
-[[gnu::noinline]] void match_queue::refuse_source(held& message, operation& taker) {
+[[gnu::noinline]] void match_queue::refuse_source(unexpected_message& message, operation& receive) {
   const fault why = protocol_broken("a message's source is no rank of its communicator");
   if (endpoint* source = endpoints_.find(message.address.peer))
     source->post<endpoint::given_up>(why);
   release(message);
-  taker.fail(why);
+  receive.fail(why);
 }
 
-void match_queue::give(held& message, operation& op) {
+void match_queue::complete_match(unexpected_message& message, operation& op) {
   ++matched_count_;
   const process_id peer = message.address.peer;
   if (message.eager()) {
-    deliver(op, message.word, message.parcel.bytes());
+    deliver(op, message.word, message.payload.bytes());
   } else if (endpoint* source = endpoints_.find(peer)) {
     op.word = message.word;
     op.owning_actor = source;
@@ -271,101 +244,24 @@ void match_queue::give(held& message, operation& op) {
   release(message);
 }
 
-void match_queue::release(held& message) {
-  const std::unique_ptr<held> owned{&message};
-  --held_count_;
-  store_.release(message.parcel);
-  senders_.release(message.address.peer, message.cost);
+void match_queue::release(unexpected_message& message) {
+  const std::unique_ptr<unexpected_message> owned{&message};
+  --unexpected_count_;
+  store_.release(message.payload);
+  if (credit_.release(message.address.peer, message.cost))
+    return_credit(message.address.peer);
 }
 
-void match_queue::discard_messages() {
-  const auto discard = [this](held& message) {
-    message.cost = {};
-    release(message);
-  };
-  while (!messages_.empty()) {
-    auto& message = static_cast<held&>(messages_.oldest());
-    messages_.remove(message);
-    discard(message);
-  }
-  for (const auto& [ticket, message] : std::exchange(claimed_, {}))
-    if (message != nullptr)
-      discard(*message);
+[[gnu::noinline]] void match_queue::return_credit(process_id peer) {
+  endpoints_.send_control(peer, header_of(frame_kind::credit, 0, traffic_class_),
+                          std::bit_cast<std::uint64_t>(credit_.take_batch(peer)));
 }
 
-// -- Contexts that have ended --------------------------------------------------------------------
-
-[[gnu::noinline]] void match_queue::turn_away(held& message) {
-  const bool revoked = revoked_.contains(message.address.context);
-  if (!message.eager())
-    tell_peer(endpoints_, message.address.peer,
-              header_of(frame_kind::give_up, message.data.id, {}, {.tag = revoked ? 1U : 0U}));
-  release(message);
-}
-
-void match_queue::turn_away_all(context_id context) {
-  closed_.insert(context);
-  for (auto next = messages_.all().begin(); next != messages_.all().end();) {
-    if (auto& message = static_cast<held&>(*next++); message.address.context == context) {
-      messages_.remove(message);
-      turn_away(message);
-    }
-  }
-}
-
-void match_queue::close(context_id context) {
-  turn_away_all(context);
-  revoked_.erase(context);
-  wary_ = !revoked_.empty() || !gone_.empty() || on_wildcard_;
-}
-
-void match_queue::revoke(context_id context) {
-  revoked_.insert(context);
-  wary_ = true;
-  turn_away_all(context);
-  for (auto next = receives_.all().begin(); next != receives_.all().end();)
-    if (auto& op = static_cast<operation&>(*next++); op.address.context == context)
-      fail(op, fault::of(interruption::revoke));
-}
-
-// -- Posted receives -----------------------------------------------------------------------------
-
-void match_queue::fail(operation& op, const fault& why) {
-  unpost(op);
-  op.fail(why);
-}
-
-void match_queue::fail_all(const fault& why) {
-  while (!receives_.empty())
-    fail(static_cast<operation&>(receives_.all().front()), why);
-}
-
-std::set<context_id> match_queue::contexts_with_wildcards() {
-  std::set<context_id> found;
+void match_queue::list_pending(pending_list& out) {
   for (const posted_entry& each : receives_.all())
-    if (each.address.peer == envelope::any_peer)
-      found.insert(each.address.context);
-  return found;
-}
-
-void match_queue::fail_wildcards(context_id context, std::uint64_t up_to_id, const fault& why) {
-  for (auto next = receives_.all().begin(); next != receives_.all().end() && next->id <= up_to_id;)
-    if (auto& op = static_cast<operation&>(*next++);
-        op.address.context == context && op.address.peer == envelope::any_peer)
-      fail(op, why);
-}
-
-void match_queue::report_wildcards(std::function<void(context_id)> listener) {
-  on_wildcard_ = std::move(listener);
-  wary_ = true;
-}
-
-void match_queue::on_peer_gone(process_id peer, const fault& why) {
-  wary_ = true;
-  senders_.on_gone(peer);
-  for (auto next = receives_.all().begin(); next != receives_.all().end();)
-    if (auto& op = static_cast<operation&>(*next++); op.address.peer == peer)
-      fail(op, why);
+    out.add(static_cast<const operation&>(each), "to send it", pending_list::need::programs);
+  for (const waiting_entry& each : messages_.all())
+    out.add_unreceived(each.address, static_cast<const unexpected_message&>(each).data.size);
 }
 
 } // namespace tutti::detail

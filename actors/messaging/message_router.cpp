@@ -84,8 +84,8 @@ void message_router::note_lost_members() {
   pool_.post<receive_pool::members_lost>();
 }
 
-void message_router::close_context(context_id context, traffic lane) {
-  pool_.post<receive_pool::closed>(context, lane);
+void message_router::close_context(context_id context, traffic traffic_class) {
+  pool_.post<receive_pool::closed>(context, traffic_class);
 }
 
 void message_router::revoke_context(context_id context) {

@@ -43,9 +43,9 @@ public:
   void note_lost_members();
 
   /// Messages that no posted receive takes are dropped, now and later, and their credit goes back.
-  void close_context(context_id context, traffic lane);
+  void close_context(context_id context, traffic traffic_class);
 
-  /// The same for users' messages, and their receives fail too, until the context is closed.
+  /// Does the same for users' messages, and also fails their receives until the context is closed.
   void revoke_context(context_id context);
 
   /// Fails users' sends to the context `theirs` of `peer`, and its transfers to `ours`.

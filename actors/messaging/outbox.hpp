@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/region.hpp"
-#include "actors/messaging/channel_trace.hpp"
+#include "actors/messaging/frames/frame_trace.hpp"
 #include "actors/messaging/protocol.hpp"
 #include "runtime/base/flat_map.hpp"
 #include "runtime/base/intrusive.hpp"
@@ -11,57 +11,58 @@
 
 namespace tutti::detail {
 
-/// An endpoint's way onto its channel. Control frames are never refused: they queue here, and data
-/// waits behind them, so the peer sees everything in the order it was said. A frame that a later
-/// one makes needless leaves the queue, which therefore stays bounded while the peer reads nothing.
+/// Writes an endpoint's frames to its channel. Control frames are never refused: they queue here,
+/// and data waits behind them, so the peer sees everything in order. A frame that a later one makes
+/// needless leaves the queue, which therefore stays bounded while the peer reads nothing.
 class outbox {
 public:
   outbox() = default;
   outbox(const outbox&) = delete;
   outbox& operator=(const outbox&) = delete;
 
-  /// Nothing is sent until `reopen`.
-  void attach(channel& line) {
-    line_ = &line;
-    short_below_ = trace_ ? 0 : line.limits().max_short + 1;
+  /// Sets the channel. Nothing is sent until `reopen`.
+  void attach(channel& link) {
+    channel_ = &link;
+    short_below_ = trace_ ? 0 : link.limits().max_short + 1;
   }
 
   void detach();
 
-  /// While there is none, one that never has room.
-  channel* line() const { return line_; }
+  /// Never null: while there is no channel, this is a stand-in that never has room.
+  channel* line() const { return channel_; }
+  direct_path* direct() const { return channel_->direct(); }
+  const channel_limits& limits() const { return channel_->limits(); }
 
   /// Whether data may be sent now.
   bool open() const { return open_; }
 
-  void tell(const frame_header& header, byte_view body = {});
+  /// Sends or queues a control frame with a body of up to `least_max_short` bytes.
+  void send_control(const frame_header& header, byte_view body = {});
 
   /// The same for a body of up to `least_max_packed` bytes.
-  void tell_long(const frame_header& header, std::string body);
+  void send_long_control(const frame_header& header, std::string body);
 
-  /// Tells `header`, and keeps all that follows for the next line.
+  /// Sends `header` as this channel's last frame, and keeps all that follows for the next channel.
   void seal(const frame_header& header);
 
-  /// Whether what is told now will go on a later line.
-  bool between_lines() const { return sealing_ || line_ == &no_line_; }
+  /// Whether a control frame would now wait for the next channel.
+  bool between_lines() const { return sealing_ || channel_ == &no_channel_; }
 
   /// Sends `data` as one frame, inline if the channel can take it so. Must be `open`.
   send_status send(const frame_header& header, const region& data) {
     if (data.contiguous() && data.size < short_below_) [[likely]]
-      return note(line_->send_short(header, {data.base, data.size}));
-    return send_otherwise(header, data);
+      return note(channel_->send_short(header, {data.base, data.size}));
+    return send_slow(header, data);
   }
 
   /// Null unless the node is traced.
-  channel_trace* trace() const { return trace_.get(); }
+  frame_trace* trace() const { return trace_.get(); }
 
-  /// Before any `attach`.
-  void trace_to(tracer& out, process_id peer) {
-    trace_ = std::make_unique<channel_trace>(out, peer);
-  }
+  /// Turns tracing on. Call it before `attach`.
+  void trace_to(tracer& out, process_id peer) { trace_ = std::make_unique<frame_trace>(out, peer); }
 
   send_status put(region_key key, std::uint64_t offset, byte_view data) {
-    return note(line_->put(key, offset, data));
+    return note(channel_->put(key, offset, data));
   }
 
   /// Tries again after the channel has found room.
@@ -85,8 +86,8 @@ private:
     bool seals = false;
   };
 
-  struct no_line final : channel {
-    no_line() : channel({}) {}
+  struct no_channel final : channel {
+    no_channel() : channel({}) {}
     send_status send_short(const frame_header&, byte_view) override {
       return send_status::no_resource;
     }
@@ -97,8 +98,8 @@ private:
 
   void enqueue(const frame_header& header, byte_view body);
   void drop(control& needless);
-  void drop_stale_wants(const control& fresh);
-  send_status send_otherwise(const frame_header& header, const region& data);
+  void drop_stale_receives(const control& fresh);
+  send_status send_slow(const frame_header& header, const region& data);
   send_status send_packed(const frame_header& header, const region& data);
   send_status send_traced(const frame_header& header, const region& data);
 
@@ -113,22 +114,23 @@ private:
     return status;
   }
 
-  channel* line_ = &no_line_;
-  /// 0 in a traced node, so that short frames need no other test for that.
+  channel* channel_ = &no_channel_;
+  /// Data of a size below this is sent inline. Tracing sets it to 0, so that every frame takes the
+  /// slow path, which records it, and the fast path needs no further test.
   std::size_t short_below_ = 0;
   bool open_ = false;
-  /// From `seal` until there is another line, and from when its frame has gone.
+  /// `sealing_` is set by `seal`, and `sealed_` once its frame has gone. `detach` clears both.
   bool sealing_ = false;
   bool sealed_ = false;
   owning_list<control> queued_;
-  /// Those of the queued frames that a later one can replace.
+  /// The queued frames that a later one can replace.
   flat_map<std::uint64_t, control> by_subject_;
-  /// Of the last `want` that was queued in each traffic class.
-  std::array<std::uint64_t, traffic_classes> want_epochs_{};
+  /// The epoch of the last `receive_posted` that was queued in each traffic class.
+  std::array<std::uint64_t, traffic_classes> forward_epochs_{};
   std::uint64_t frames_sent_ = 0;
   std::uint64_t stalls_ = 0;
-  std::unique_ptr<channel_trace> trace_;
-  no_line no_line_;
+  std::unique_ptr<frame_trace> trace_;
+  no_channel no_channel_;
 };
 
 } // namespace tutti::detail

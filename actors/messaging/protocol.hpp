@@ -1,55 +1,54 @@
 #pragma once
 
 #include "actors/core/envelope.hpp"
-#include "runtime/settings/config.hpp"
+#include "actors/messaging/credit/credit.hpp"
 #include "transports/interface/frame.hpp"
 
 #include <algorithm>
-#include <array>
 
 // What two endpoints say to each other. `docs/architecture.md` tells how the frames fit together.
 
 namespace tutti::detail {
 
-/// The comments give the use of the header's `word`, and the payload. An id is the sender's number
+/// The comments give the use of the header's `word`, and the payload. An ID is the sender's number
 /// for a message whose data it still has.
 enum class frame_kind : std::uint8_t {
   // To the receive pool. The first five carry a message's traffic class, context and tag.
   eager = 16, ///< The message's word; its data.
-  announce,   ///< The message's word; an `request_to_send`.
+  announce,   ///< The message's word; a `request_to_send`.
   offer,      ///< The message's word; an `offered_message`. It needs no credit.
-  withdraw,   ///< An id: drop that message if nothing has matched it, and say so. See `eager_id`.
-  retract,    ///< An id: that message's buffer is gone already. Has a byte if it was revoked.
+  withdraw,   ///< An ID: drop that message if nothing has matched it, and say so. See `eager_id`.
+  retract,    ///< An ID: that message's buffer is gone already. Has a byte if it was revoked.
   starved,    ///< An epoch: there is a backlog and no credit, so forward your receives.
-  fed,        ///< The backlog is empty.
-  active,     ///< Its number; its data. The tag is the handler.
+  backlog_empty, ///< The backlog is empty.
+  active,        ///< Its number; its data. The tag is the handler.
 
   // To the sending half of an endpoint.
-  credit,         ///< A `credit`.
-  want,           ///< A receive's id, with its context and tag; the epoch.
-  unwant,         ///< A receive's id.
-  offer_answer,   ///< Whether the message was taken.
-  withdrawn,      ///< An id.
-  clear_to_send,  ///< An id; a `clear_to_send_body`.
-  share,          ///< An id; a `shared_copy`.
-  finished,       ///< An id: the receiver has it all.
-  give_up,        ///< An id: the receive has ended early. The tag is 1 if it was revoked.
-  active_done,    ///< The number of the last active message that found its handler.
-  active_refused, ///< The number of one that did not. Those before it did.
-  flushed,        ///< The number of a flush.
+  credit,          ///< A `credit`.
+  receive_posted,  ///< A receive's ID, with its context and tag; the epoch.
+  receive_gone,    ///< A receive's ID.
+  offer_answer,    ///< Whether the message was taken.
+  withdrawn,       ///< An ID.
+  clear_to_send,   ///< An ID; a `clear_to_send_body`.
+  share,           ///< An ID; a `shared_copy`.
+  finished,        ///< An ID: the receiver has it all.
+  receive_aborted, ///< An ID: the receive has ended early. The tag is 1 if it was revoked.
+  active_done,     ///< The number of the last active message that found its handler.
+  active_refused,  ///< The number of one that did not. Those before it did.
+  flushed,         ///< The number of a flush.
 
   // To the receiving half.
-  fragment, ///< The offset; data. The tag is the id.
-  wrote,    ///< An id; a `write_report`.
+  fragment,      ///< The offset; data. The tag is the ID.
+  chunk_written, ///< An ID; a `write_report`.
 
-  // To the courier, whose `wire.hpp` says what they hold.
+  // To the courier. `actors/remote/` defines what they hold.
   letter,      ///< A letter, or the end of one.
   letter_part, ///< Bytes that come before those of the next letter.
 
   // To the membership actor.
   news,       ///< 0; a `record`.
   neighbour,  ///< 1 if rounds are to pass over this connection, and 0 if no longer.
-  proposal,   ///< 0; a `proposal`. See `membership/round_messages.hpp`.
+  proposal,   ///< 0; a `proposal`.
   reply,      ///< 0; a `reply`.
   grant,      ///< 0; a `grant`.
   hand_over,  ///< A number: we are about to quiesce or to stop; do you stay awake?
@@ -58,7 +57,7 @@ enum class frame_kind : std::uint8_t {
   // To the endpoint's `endpoint_quiesce`, which explains them.
   pause,
   drained,
-  last,
+  last_frame,
   resumed,
 
   // To the endpoint as a whole.
@@ -68,13 +67,14 @@ enum class frame_kind : std::uint8_t {
   closing, ///< No more of your messages will be matched.
   goodbye, ///< How many eager messages came. Nothing follows, and the peer closes the connection.
 
-  window, ///< To a window or a view of one. `window_link.hpp` says what it holds.
+  window, ///< To a window or a view of one. `actors/windows/` defines it.
 };
 
-/// Ids start at 1. A `withdraw` with this one has the word of an eager message as its payload, and
-/// always gets a `withdrawn`, whose tag says whether the message was dropped.
+/// IDs start at 1. A `withdraw` with this ID recalls an eager message, whose word is its payload.
+/// It always gets a `withdrawn`, whose tag says whether the message was dropped.
 inline constexpr std::uint64_t eager_id = 0;
 
+/// Starts the rendezvous protocol for one message.
 struct request_to_send {
   std::uint64_t id = 0;
   std::uint64_t size = 0;
@@ -84,8 +84,8 @@ struct request_to_send {
 
 struct offered_message {
   request_to_send message;
-  /// The receive that it is for.
-  std::uint64_t want = 0;
+  /// The ID of the forwarded receive that the message is for.
+  std::uint64_t receive_id = 0;
 };
 
 struct byte_range {
@@ -95,10 +95,10 @@ struct byte_range {
   bool within(std::uint64_t size) const { return offset <= size && length <= size - offset; }
 };
 
-/// Asks for part of an announced message.
+/// Asks for part of a rendezvous message.
 struct clear_to_send_body {
   byte_range part;
-  /// Whether the receiver has exposed its buffer for puts, under the message's id.
+  /// Whether the receiver has exposed its buffer for puts, under the message's ID.
   std::uint32_t exposed = 0;
   /// Whether the send ends with this part. Otherwise it ends with `finished`.
   std::uint32_t last = 0;
@@ -124,33 +124,10 @@ struct write_report {
   std::uint64_t succeeded = 0;
 };
 
-/// Room in the peer's pool for messages that nothing has matched yet.
-struct credit {
-  /// What the pool needs to keep one message, besides its data.
-  static constexpr std::uint32_t entry_size = 192;
-
-  std::uint32_t eager_bytes = 0;
-  std::uint32_t request_to_sends = 0;
-
-  static std::uint32_t eager_cost(std::uint64_t size) {
-    return static_cast<std::uint32_t>(size) + entry_size;
-  }
-
-  /// What each sender starts with: an equal share of the budget, but enough to get anywhere.
-  static credit share(const config& values, std::size_t ranks, traffic lane) {
-    constexpr std::array<std::uint64_t, traffic_classes> parts_of_budget{1, 4, 64};
-    const auto budget = values.slab_size.value() * values.slab_count /
-                        parts_of_budget[static_cast<std::size_t>(lane)];
-    const auto each =
-        static_cast<std::uint32_t>(std::clamp<std::uint64_t>(budget / ranks, 4 << 10, 1 << 30));
-    return {each / 4 * 3, each / 4 / entry_size};
-  }
-};
-
-inline frame_header header_of(frame_kind kind, std::uint64_t word, traffic lane = {},
+inline frame_header header_of(frame_kind kind, std::uint64_t word, traffic traffic_class = {},
                               const envelope& address = {}) {
   return {.kind = static_cast<std::uint8_t>(kind),
-          .traffic = static_cast<std::uint8_t>(lane),
+          .traffic = static_cast<std::uint8_t>(traffic_class),
           .context = static_cast<std::uint32_t>(address.context),
           .tag = address.tag,
           .word = word};

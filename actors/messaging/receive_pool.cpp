@@ -54,45 +54,53 @@ void receive_pool::handle(interrupted& message) {
 }
 
 void receive_pool::handle(arrived& message) {
-  const frame_header& header = message.lease.header();
+  const frame_header& header = message.incoming.header();
   const bool common =
       kind_of(header) == frame_kind::eager && traffic{header.traffic} == traffic::user && !stopped_;
-  const bool made_sense = common ? queue(traffic::user).on_eager(message.peer, message.lease)
-                                 : on_other(message.peer, message.lease);
-  if (!made_sense) [[unlikely]]
-    disown(message.peer, header);
+  const bool valid = common ? queue(traffic::user).on_eager(message.peer, message.incoming)
+                            : on_other(message.peer, message.incoming);
+  if (!valid) [[unlikely]]
+    reject_frame(message.peer, header);
 }
 
-[[gnu::noinline]] bool receive_pool::on_other(process_id peer, const frame& lease) {
-  const auto kind = kind_of(lease.header());
-  // The senders of what we drop here are about to hear that we are closing. A retraction still
-  // matters to the transfers that are under way.
+[[gnu::noinline]] bool receive_pool::on_other(process_id peer, const frame& incoming) {
+  const auto kind = kind_of(incoming.header());
+  // The senders of what is dropped here are about to get `closing`. A retraction still matters to
+  // the transfers that are under way.
   if (stopped_ && kind != frame_kind::retract)
     return true;
   if (kind == frame_kind::eager)
-    return queues_[lease.header().traffic].on_eager(peer, lease);
+    return queues_[incoming.header().traffic].on_eager(peer, incoming);
   if (kind != frame_kind::active)
-    return queues_[lease.header().traffic].on_other(peer, lease);
-  if (lease.payload().size() > max_active_message.value())
+    return queues_[incoming.header().traffic].on_other(peer, incoming);
+  if (incoming.payload().size() > max_active_message.value())
     return false;
-  on_active(peer, lease);
+  on_active(peer, incoming);
   return true;
 }
 
-[[gnu::noinline]] void receive_pool::disown(process_id peer, const frame_header& culprit) {
+[[gnu::noinline]] void receive_pool::reject_frame(process_id peer, const frame_header& culprit) {
   if (endpoint* source = endpoints_.find(peer))
     source->post<endpoint::given_up>(protocol_broken(culprit));
 }
 
-void receive_pool::on_active(process_id peer, const frame& lease) {
-  const auto number = lease.header().word;
-  if (!handlers_.dispatch(peer, static_cast<handler_id>(lease.header().tag), lease.payload()))
-    return handlers_.answer(endpoints_, peer, header_of(frame_kind::active_refused, number));
+void receive_pool::on_active(process_id peer, const frame& incoming) {
+  const auto number = incoming.header().word;
+  if (!handlers_.dispatch(peer, static_cast<handler_id>(incoming.header().tag), incoming.payload()))
+    return answer_active(peer, header_of(frame_kind::active_refused, number));
   if (!unacknowledged_)
     post<acknowledge>();
   else if (unacknowledged_->peer != peer)
     send_acknowledgement();
   unacknowledged_ = {peer, number};
+}
+
+// While the handlers are far behind, the answer waits, and so the sender's window stays shut.
+void receive_pool::answer_active(process_id sender, const frame_header& header) {
+  if (handler_backlog& backlog = handlers_.backlog(); backlog.is_full()) [[unlikely]]
+    backlog.hold([this, sender, header] { endpoints_.send_control(sender, header); });
+  else
+    endpoints_.send_control(sender, header);
 }
 
 void receive_pool::handle(acknowledge&) {
@@ -101,7 +109,7 @@ void receive_pool::handle(acknowledge&) {
 
 void receive_pool::send_acknowledgement() {
   if (const auto due = std::exchange(unacknowledged_, std::nullopt))
-    handlers_.answer(endpoints_, due->peer, header_of(frame_kind::active_done, due->number));
+    answer_active(due->peer, header_of(frame_kind::active_done, due->number));
 }
 
 void receive_pool::handle(handler_changed& message) {
@@ -128,10 +136,12 @@ void receive_pool::handle(members_lost&) {
   watch_.on_losses();
 }
 
-// A timer asks, so our mailbox has nothing that the endpoint has counted.
-bool receive_pool::own_sends_arrived() const {
-  const endpoint* own = endpoints_.find(node_.self());
-  return own == nullptr || own->has_looped_back();
+// The endpoint's answer comes behind every message that it has passed on to this pool.
+void receive_pool::check_own_sends() {
+  if (endpoint* own = endpoints_.find(node_.self()))
+    own->post<endpoint::ask_looped_back>();
+  else
+    post<wildcards_due>(true);
 }
 
 void receive_pool::handle(wildcards_due& message) {
@@ -139,8 +149,8 @@ void receive_pool::handle(wildcards_due& message) {
 }
 
 void receive_pool::handle(closed& message) {
-  queue(message.lane).close(message.context);
-  if (message.lane == traffic::user)
+  queue(message.traffic_class).close(message.context);
+  if (message.traffic_class == traffic::user)
     watch_.close(message.context);
 }
 
@@ -160,7 +170,7 @@ void receive_pool::handle(stop&) {
   next_refill_.stop();
   store_.clear();
   handlers_.clear();
-  // If it was CAF that told us to exit: a node is of no use without its pool.
+  // The stop may have come from CAF, as an exit message, and a node is of no use without its pool.
   node_.begin_stop();
 }
 
@@ -175,6 +185,10 @@ void receive_pool::report(state_report& out) const {
   out["slabs_rearmed"] = store_.times_rearmed();
   out["slabs_copied_out"] = store_.times_copied_out();
   out["active_handled"] = handlers_.handled();
+}
+
+void receive_pool::list_pending(pending_list& out) {
+  queue(traffic::user).list_pending(out);
 }
 
 } // namespace tutti::detail

@@ -1,18 +1,21 @@
 #pragma once
 
 #include "actors/core/pinned_actor.hpp"
-#include "actors/messaging/active_dispatcher.hpp"
-#include "actors/messaging/sender_watch.hpp"
+#include "actors/messaging/active/active_dispatcher.hpp"
+#include "actors/messaging/wildcard_watch.hpp"
 #include "runtime/progress/memory_reserve.hpp"
 
 namespace tutti::detail {
 
-/// The actor that all of a node's receives and all incoming messages go to. It always takes what
-/// the endpoints bring: senders are held back by credit, never by a channel that is left unread.
+/// The actor that all of a poller's receives and incoming messages go to. It always takes what the
+/// endpoints bring: senders are held back by credit, never by a channel that is left unread.
+///
+/// An eager message goes from `handle(arrived)` to `match_queue::on_eager`, which copies it from
+/// the channel's ring into the user's buffer.
 class receive_pool final : public pinned<receive_pool> {
 public:
   struct arrived {
-    frame lease;
+    frame incoming;
     process_id peer;
   };
   struct peer_gone {
@@ -31,13 +34,14 @@ public:
   struct members_lost {};
   struct closed {
     context_id context;
-    traffic lane;
+    traffic traffic_class;
   };
   struct revoked {
     context_id context;
   };
   /// From the pool to itself, behind a batch of active messages.
   struct acknowledge {};
+  /// Leads to `wildcard_watch::sweep`.
   struct wildcards_due {
     bool own_sends_arrived;
   };
@@ -67,14 +71,17 @@ private:
     std::uint64_t number;
   };
 
-  match_queue& queue(traffic lane) { return queues_[static_cast<std::size_t>(lane)]; }
+  match_queue& queue(traffic traffic_class) {
+    return queues_[static_cast<std::size_t>(traffic_class)];
+  }
   void start_other(operation& op);
-  bool on_other(process_id peer, const frame& lease);
-  void disown(process_id peer, const frame_header& culprit);
-  void on_active(process_id peer, const frame& lease);
+  bool on_other(process_id peer, const frame& incoming);
+  void reject_frame(process_id peer, const frame_header& culprit);
+  void on_active(process_id peer, const frame& incoming);
+  void answer_active(process_id sender, const frame_header& header);
   void send_acknowledgement();
   void keep_reserve();
-  bool own_sends_arrived() const;
+  void check_own_sends();
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
@@ -82,15 +89,15 @@ private:
   endpoint_table& endpoints_;
   bool stopped_ = false;
   std::map<process_id, fault> gone_;
-  slabs store_;
+  overflow_slabs store_;
   std::array<match_queue, traffic_classes> queues_;
   active_dispatcher handlers_;
   std::optional<unacknowledged> unacknowledged_;
-  /// The pool holds it for all actors, since it has promised memory to every peer.
+  /// The pool keeps the reserve for all actors, since it has promised memory to every peer.
   memory_reserve reserve_;
   timer next_refill_{[this] { keep_reserve(); }};
-  sender_watch watch_{node_, endpoints_, queue(traffic::user), gone_,
-                      [this] { post<wildcards_due>(own_sends_arrived()); }};
+  wildcard_watch watch_{node_, endpoints_, queue(traffic::user), gone_,
+                        [this] { check_own_sends(); }};
 };
 
 } // namespace tutti::detail

@@ -4,47 +4,47 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr int entries_per_turn = 1024;
+constexpr int entries_per_slice = 1024;
 
 } // namespace
 
 sender_matching::~sender_matching() {
-  for (const want* each : wants_by_id_.values())
-    on_unwant(each->id);
+  for (const forwarded_receive* each : receives_by_id_.values())
+    on_receive_gone(each->id);
   while (operation* op = oldest_indexed())
     unindex(*op);
 }
 
-void sender_matching::on_want(std::uint64_t id, envelope filter) {
-  on_unwant(id);
-  want& made = *new want;
-  new_wants_.push_back(made);
+void sender_matching::on_receive_posted(std::uint64_t id, envelope filter) {
+  on_receive_gone(id);
+  forwarded_receive& made = *new forwarded_receive;
+  new_receives_.push_back(made);
   made.address = filter;
   made.id = id;
-  wants_by_id_.try_insert(id, &made);
+  receives_by_id_.try_insert(id, &made);
 }
 
-void sender_matching::on_unwant(std::uint64_t id) {
-  const std::unique_ptr<want> gone{wants_by_id_.take(id)};
+void sender_matching::on_receive_gone(std::uint64_t id) {
+  const std::unique_ptr<forwarded_receive> gone{receives_by_id_.take(id)};
   if (gone && gone->indexed)
-    wants_.remove(*gone);
+    receives_.remove(*gone);
 }
 
 bool sender_matching::match_some() {
-  for (int i = 0; i < entries_per_turn; ++i) {
+  for (int i = 0; i < entries_per_slice; ++i) {
     if (awaits_answer())
       return false;
-    if (!new_wants_.empty()) {
-      want& next = new_wants_.front();
+    if (!new_receives_.empty()) {
+      forwarded_receive& next = new_receives_.front();
       if (waiting_entry* found = sends_.find(next.address)) {
         offer(*static_cast<indexed_send*>(found)->op, next.id);
       } else {
-        new_wants_.pop_front();
+        new_receives_.pop_front();
         next.indexed = true;
-        wants_.add(next);
+        receives_.add(next);
       }
-    } else if (!backlog_.empty() && !wants_.empty()) {
-      if (const posted_entry* found = wants_.find(backlog_.front().address))
+    } else if (!backlog_.empty() && !receives_.empty()) {
+      if (const posted_entry* found = receives_.find(backlog_.front().address))
         offer(backlog_.front(), found->id);
       else
         index(take_front(backlog_));
@@ -55,19 +55,19 @@ bool sender_matching::match_some() {
   return true;
 }
 
-void sender_matching::offer(operation& op, std::uint64_t want_id) {
-  const offered_message message{bulk_.lend(op), want_id};
+void sender_matching::offer(operation& op, std::uint64_t receive_id) {
+  const offered_message message{rendezvous_.add(op), receive_id};
   op.at = stage::offered;
   offered_ = &op;
-  awaited_want_ = want_id;
-  wire_.tell(header_of(frame_kind::offer, op.word, op.traffic_class, op.address),
-             bytes_of(message));
+  offered_to_ = receive_id;
+  writer_.send_control(header_of(frame_kind::offer, op.word, op.traffic_class, op.address),
+                       bytes_of(message));
 }
 
 bool sender_matching::on_answer(bool taken) {
   if (!awaits_answer())
     return false;
-  on_unwant(*std::exchange(awaited_want_, std::nullopt));
+  on_receive_gone(*std::exchange(offered_to_, std::nullopt));
   const bool cancel = std::exchange(cancel_offered_, false);
   operation* op = offered_;
   if (op == nullptr)
@@ -75,20 +75,20 @@ bool sender_matching::on_answer(bool taken) {
   if (taken) {
     offered_ = nullptr;
     leave_backlog(*op);
-    op->at = stage::announced;
+    op->at = stage::awaiting_match;
     return true;
   }
   drop_offer();
   if (cancel) {
     leave_backlog(*op);
-    book_.fail(*op, fault::of(interruption::cancel));
+    flushes_.fail(*op, fault::of(interruption::cancel));
   }
   return true;
 }
 
 void sender_matching::drop_offer() {
   if (operation* op = std::exchange(offered_, nullptr)) {
-    bulk_.forget(*op);
+    rendezvous_.forget(*op);
     op->at = stage::queued;
   }
 }
@@ -100,7 +100,7 @@ void sender_matching::interrupt(operation& op, interruption why) {
   }
   offered_ = nullptr;
   leave_backlog(op);
-  bulk_.interrupt(op, why);
+  rendezvous_.interrupt(op, why);
 }
 
 void sender_matching::index(operation& op) {

@@ -1,25 +1,26 @@
 #pragma once
 
-#include "actors/messaging/bulk_sender.hpp"
+#include "actors/messaging/rendezvous/rendezvous_sender.hpp"
 
 namespace tutti::detail {
 
-/// Matches a starved sender's backlog against the receives that the peer forwards, so that a
-/// receive gets its message although older ones have used up the credit.
+/// Matches the backlog of a sender without credit against the receives that the peer forwards, so
+/// that a receive gets its message although older ones have used up the credit. A match is sent as
+/// an `offer`.
 ///
-/// A receive may be gone by the time its offer arrives. So one offer is out at a time, and both
-/// parties to it keep their places until the answer. No indexed send fits an indexed receive.
+/// A receive may be gone by the time its offer arrives. So one offer is out at a time, and the send
+/// and the receive keep their places until the answer. No indexed send fits an indexed receive.
 class sender_matching {
 public:
-  sender_matching(linked_list<operation>& backlog, outbox& wire, bulk_sender& bulk,
-                  flush_tracker& book)
-      : backlog_(backlog), wire_(wire), bulk_(bulk), book_(book) {}
+  sender_matching(linked_list<operation>& backlog, outbox& writer, rendezvous_sender& rendezvous,
+                  flush_tracker& flushes)
+      : backlog_(backlog), writer_(writer), rendezvous_(rendezvous), flushes_(flushes) {}
   sender_matching(const sender_matching&) = delete;
   sender_matching& operator=(const sender_matching&) = delete;
   ~sender_matching();
 
-  void on_want(std::uint64_t id, envelope filter);
-  void on_unwant(std::uint64_t id);
+  void on_receive_posted(std::uint64_t id, envelope filter);
+  void on_receive_gone(std::uint64_t id);
 
   /// Returns false if no offer is out.
   bool on_answer(bool taken);
@@ -27,12 +28,12 @@ public:
   /// Looks for the next offer. Returns whether it stopped only to keep the step short.
   bool match_some();
 
-  bool awaits_answer() const { return awaited_want_.has_value(); }
+  bool awaits_answer() const { return offered_to_.has_value(); }
 
   /// The indexed sends are older than those left in the backlog.
   operation* oldest_indexed();
 
-  /// Those that are indexed.
+  /// Visits the indexed sends.
   void for_each(function_ref<void(operation&)> visit);
   std::size_t indexed() { return sends_.all().size(); }
   void unindex(operation& op);
@@ -40,14 +41,14 @@ public:
   /// Null if no send is on offer.
   const operation* offered() const { return offered_; }
 
-  /// For the send that is on offer.
+  /// Interrupts the send that is on offer.
   void interrupt(operation& op, interruption why);
 
-  /// Takes back the send that is on offer, if one is, without a word to the peer.
+  /// Takes back the send that is on offer, if any, and sends the peer nothing.
   void drop_offer();
 
 private:
-  struct want : pooled, posted_entry {
+  struct forwarded_receive : pooled, posted_entry {
     bool indexed = false;
   };
 
@@ -55,21 +56,21 @@ private:
     operation* op = nullptr;
   };
 
-  void offer(operation& op, std::uint64_t want_id);
+  void offer(operation& op, std::uint64_t receive_id);
   void index(operation& op);
   void leave_backlog(operation& op);
 
   linked_list<operation>& backlog_;
-  outbox& wire_;
-  bulk_sender& bulk_;
-  flush_tracker& book_;
-  linked_list<want> new_wants_;
-  /// Owns them.
-  flat_map<std::uint64_t, want> wants_by_id_;
-  posted_index wants_;
+  outbox& writer_;
+  rendezvous_sender& rendezvous_;
+  flush_tracker& flushes_;
+  linked_list<forwarded_receive> new_receives_;
+  /// Owns the forwarded receives.
+  flat_map<std::uint64_t, forwarded_receive> receives_by_id_;
+  posted_index receives_;
   waiting_index sends_;
-  std::optional<std::uint64_t> awaited_want_;
-  /// Null if it has ended since.
+  std::optional<std::uint64_t> offered_to_;
+  /// The send that is on offer, or null if it has ended since.
   operation* offered_ = nullptr;
   bool cancel_offered_ = false;
 };

@@ -9,10 +9,10 @@ namespace tutti::detail {
 result<std::shared_ptr<poller_assembly>> join_job(config values,
                                                   std::shared_ptr<caf::actor_system> system);
 
-/// The node of a process that has been let in. `context` has the poller of its transports.
-std::shared_ptr<poller_assembly>
-make_node(config values, std::shared_ptr<caf::actor_system> system, std::shared_ptr<engine> context,
-          entry_pass pass, poller_place place = {},
-          std::vector<poller_assembly::further_parts> further = {});
+/// Makes the node of a process that has joined. `progress` has the poller of its transports.
+std::shared_ptr<poller_assembly> make_node(config values, std::shared_ptr<caf::actor_system> system,
+                                           std::shared_ptr<engine> progress, entry_pass joined,
+                                           poller_place place = {},
+                                           std::vector<poller_assembly::extra_parts> extra = {});
 
 } // namespace tutti::detail

@@ -10,14 +10,14 @@ namespace tutti {
 using detail::quiescence;
 
 std::uint32_t node::incarnation() const {
-  return incarnation_of(core_->self());
+  return incarnation_of(assembly_->self());
 }
 
 std::vector<process> node::members() const {
   std::vector<process> all;
   // Whoever an operation has reported as gone is left out, on whichever poller that was.
-  for (const detail::process_id each : core_->peers().living())
-    if (std::ranges::none_of(core_->pollers(), [each](const detail::node_context* one) {
+  for (const detail::process_id each : assembly_->peers().living())
+    if (std::ranges::none_of(assembly_->pollers(), [each](const detail::node_context* one) {
           return one->peers().has_gone(each);
         }))
       all.push_back(public_form(each));
@@ -26,23 +26,23 @@ std::vector<process> node::members() const {
 
 request<membership_view> node::view(deadline limit) const {
   return request<membership_view>{
-      core_->start(new detail::views::call{*core_, core_->members()}, limit)};
+      assembly_->start(new detail::views::call{*assembly_, assembly_->members()}, limit)};
 }
 
 std::chrono::nanoseconds node::lease_left() const {
-  return core_->members().lease_left();
+  return assembly_->members().lease_left();
 }
 
 request<void> node::quiesce(std::chrono::nanoseconds leave) const {
-  auto* op = new quiescence::call{*core_, core_->members(), leave};
+  auto* op = new quiescence::call{*assembly_, assembly_->members(), leave};
   if (leave <= leave.zero())
     op->fail(errc::invalid_argument, "the leave must be longer than 0");
-  return request<void>{core_->start(op, {})};
+  return request<void>{assembly_->start(op, {})};
 }
 
 request<void> node::resume() const {
   return request<void>{
-      core_->start(new quiescence::call{*core_, core_->members(), std::nullopt}, {})};
+      assembly_->start(new quiescence::call{*assembly_, assembly_->members(), std::nullopt}, {})};
 }
 
 } // namespace tutti

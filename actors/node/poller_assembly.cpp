@@ -12,7 +12,7 @@
 namespace tutti::detail {
 
 poller_assembly::poller_assembly(parts given, poller_assembly* leading)
-    : node_context(std::move(given.values), std::move(given.system), std::move(given.context),
+    : node_context(std::move(given.values), std::move(given.system), std::move(given.progress),
                    given.self.hello.from, std::move(given.peers), leading),
       place_(std::move(given.place)), endpoints_(*this, given.self, std::move(given.transports)),
       pool_(std::make_unique<receive_pool>(*this, endpoints_)),
@@ -32,13 +32,13 @@ poller_assembly::poller_assembly(parts given, poller_assembly* leading)
   (leading != nullptr ? leading : this)->statistics_.add_poller([this] { return list_actors(); });
   if (leading != nullptr)
     courier_->pass_warnings_to(leading->mail(), fmt::format("poller {}: ", index()));
-  for (further_parts& each : given.further) {
+  for (extra_parts& each : given.further) {
     // Each poller has a job ID of its own, so that only pollers with the same index connect.
     ++given.self.hello.job;
-    further_.emplace_back(new poller_assembly{{values(), shared_system(), std::move(each.context),
-                                               given.self, peers().for_poller(pollers().size()),
-                                               std::move(each.transports), std::move(each.place)},
-                                              this});
+    extra_.emplace_back(new poller_assembly{{values(), shared_system(), std::move(each.progress),
+                                             given.self, peers().for_poller(pollers().size()),
+                                             std::move(each.transports), std::move(each.place)},
+                                            this});
   }
 }
 

@@ -21,8 +21,8 @@ class window_table;
 class poller_assembly final : public node_context, membership_client {
 public:
   /// What a poller beyond the first has of its own.
-  struct further_parts {
-    std::shared_ptr<engine> context;
+  struct extra_parts {
+    std::shared_ptr<engine> progress;
     std::vector<std::unique_ptr<transport>> transports;
     poller_place place;
   };
@@ -31,22 +31,22 @@ public:
   struct parts {
     config values;
     std::shared_ptr<caf::actor_system> system;
-    std::shared_ptr<engine> context;
+    std::shared_ptr<engine> progress;
     credentials self;
     directory peers;
     std::vector<std::unique_ptr<transport>> transports;
     poller_place place;
-    std::vector<further_parts> further;
+    std::vector<extra_parts> further;
   };
 
-  static const std::shared_ptr<poller_assembly>& of(const node& owner) { return owner.core_; }
+  static const std::shared_ptr<poller_assembly>& of(const node& owner) { return owner.assembly_; }
 
   explicit poller_assembly(parts given) : poller_assembly(std::move(given), nullptr) {}
   ~poller_assembly() override;
 
   /// The assembly of the poller with that index. Only the first poller's knows the others.
   poller_assembly& of_poller(std::size_t wanted) {
-    return wanted == 0 ? *this : *further_[wanted - 1];
+    return wanted == 0 ? *this : *extra_[wanted - 1];
   }
 
   const poller_place& place() const { return place_; }
@@ -89,7 +89,7 @@ private:
   actor_registry actors_{*this};
   std::unique_ptr<shutdown_sequence> shutdown_;
   statistics_collector statistics_{*this};
-  std::vector<std::unique_ptr<poller_assembly>> further_;
+  std::vector<std::unique_ptr<poller_assembly>> extra_;
 };
 
 } // namespace tutti::detail

@@ -26,14 +26,14 @@ public:
   /// `node_context::begin_stop`.
   void advance();
 
-  /// Stops without a word to the peers.
+  /// Stops at once and sends the peers nothing, since this process has been declared dead.
   void expel(std::string cause);
 
   /// Ends the wait for `peer`, and makes the stop fail with that cause.
   void give_up_on(process_id peer, std::string cause);
 
-  /// A further poller listens until the first has stopped. Otherwise a caller could take the
-  /// process for dead before anybody has heard its goodbye.
+  /// An extra poller listens until the first has stopped. Otherwise a caller could take the process
+  /// for dead before anybody has heard its goodbye.
   void on_first_stopped();
 
 private:

@@ -12,9 +12,10 @@ namespace {
 
 template <class State, class... Args>
 std::shared_ptr<State> make_handle_state(const node& owner, Args&&... args) {
-  const auto& core = poller_assembly::of(owner);
+  const auto& assembly = poller_assembly::of(owner);
   return std::make_shared<State>(
-      core, window_parts{*core, core->actors(), core->endpoints(), core->windows()},
+      assembly,
+      window_parts{*assembly, assembly->actors(), assembly->endpoints(), assembly->windows()},
       std::forward<Args>(args)...);
 }
 

@@ -1,7 +1,7 @@
 // The protocols step by step over sim, where a test decides what happens when.
 
 #include "actors/caf/own_system.hpp"
-#include "actors/messaging/slabs.hpp"
+#include "actors/messaging/overflow_slabs.hpp"
 #include "support/sim_cluster.hpp"
 #include "transports/catalogue/catalogue.hpp"
 
@@ -317,8 +317,8 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
   constexpr std::size_t ranks = 10'000;
   detail::manual_clock time;
   detail::poller_assembly::parts given{.system = detail::make_actor_system(),
-                                       .context = detail::engine::make(time, {}).value()};
-  given.transports = open_transports(*given.context->loop, {}, detail::reach::this_host).value();
+                                       .progress = detail::engine::make(time, {}).value()};
+  given.transports = open_transports(*given.progress->loop, {}, detail::reach::this_host).value();
   const auto card = detail::directory::card(given.transports);
   const auto before = heap();
   for (std::size_t i = 0; i < ranks; ++i)
@@ -333,25 +333,25 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
 }
 
 TEST(slabs, retire_rearm_and_copy_out_stragglers) {
-  detail::slabs store{2, 128 << 10};
-  std::deque<detail::slabs::parcel> parcels(8);
+  detail::overflow_slabs store{2, 128 << 10};
+  std::deque<detail::overflow_slabs::stored_data> stored(8);
   const auto data = [](std::size_t i) { return pattern(40 << 10, i); };
   for (std::size_t i = 0; i < 4; ++i)
-    store.store(parcels[i], data(i));
+    store.store(stored[i], data(i));
   EXPECT_EQ(store.times_retired(), 2U);
 
-  store.release(parcels[0]);
+  store.release(stored[0]);
   EXPECT_EQ(store.times_rearmed(), 0U);
-  store.release(parcels[1]);
+  store.release(stored[1]);
   EXPECT_EQ(store.times_rearmed(), 1U);
 
-  store.release(parcels[2]);
+  store.release(stored[2]);
   for (std::size_t i = 4; i < 8; ++i)
-    store.store(parcels[i], data(i));
+    store.store(stored[i], data(i));
   EXPECT_EQ(store.times_copied_out(), 1U);
   for (std::size_t i = 3; i < 8; ++i) {
-    EXPECT_TRUE(same(parcels[i].bytes(), data(i)));
-    store.release(parcels[i]);
+    EXPECT_TRUE(same(stored[i].bytes(), data(i)));
+    store.release(stored[i]);
   }
   EXPECT_EQ(store.bytes_stored(), 0U);
   EXPECT_EQ(store.in_use(), 0U);

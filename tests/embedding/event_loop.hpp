@@ -32,13 +32,13 @@ public:
   [[nodiscard]] bool run_until(const std::function<bool()>& done) {
     const auto limit = clock::now() + 20s;
     while (!done() && clock::now() < limit)
-      turn(limit);
+      run_once(limit);
     return clock::now() < limit;
   }
 
   void run_for(std::chrono::milliseconds time) {
     for (const auto limit = clock::now() + time; clock::now() < limit;)
-      turn(limit);
+      run_once(limit);
   }
 
   /// Runs until a callback has the result.
@@ -59,7 +59,7 @@ public:
 private:
   using clock = std::chrono::steady_clock;
 
-  void turn(clock::time_point limit) {
+  void run_once(clock::time_point limit) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(
         std::max<clock::duration>(std::min(due_, limit) - clock::now(), 0s));
     epoll_event event{};

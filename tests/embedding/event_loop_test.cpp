@@ -78,7 +78,7 @@ TEST_P(in_a_loop, other_threads_may_post_test_and_wait) {
   run([](node&, const communicator& world, event_loop& loop) {
     constexpr int threads = 3;
     std::atomic<int> running = threads;
-    const auto talk = [&](std::uint32_t style) {
+    const auto exchange_messages = [&](std::uint32_t style) {
       for (int i = 0; i < 150; ++i) {
         (void)world.send(other(world), tag{style}, std::vector{i});
         auto answer = world.receive(other(world), tag{style}, std::vector{-1});
@@ -94,9 +94,9 @@ TEST_P(in_a_loop, other_threads_may_post_test_and_wait) {
       --running;
       loop.nudge();
     };
-    std::vector<std::jthread> talkers;
+    std::vector<std::jthread> workers;
     for (std::uint32_t style = 0; style < threads; ++style)
-      talkers.emplace_back(talk, style);
+      workers.emplace_back(exchange_messages, style);
     if (!loop.run_until([&] { return running == 0; }))
       std::abort();
   });

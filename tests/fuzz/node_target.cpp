@@ -42,18 +42,18 @@ constexpr int most_moves = 64;
 constexpr std::array<std::size_t, 6> sizes{0, 8, 1000, 12'000, 20'000, 70'000};
 
 /// Answers, and holds on to the last handle that it was sent.
-caf::behavior make_servant(caf::event_based_actor* self, std::shared_ptr<caf::actor> kept) {
+caf::behavior make_server(caf::event_based_actor* self, std::shared_ptr<caf::actor> kept) {
   self->set_default_handler(caf::drop);
   self->set_error_handler([](caf::error&) {});
   return {
       [](caf::add_atom, int number) { return number + 1; }, [](int) {},
       [](const buffer& data, const std::string&) { touch(data.bytes()); },
-      [self](caf::forward_atom, const caf::actor& to, int manner) {
-        if (manner == 0)
+      [self](caf::forward_atom, const caf::actor& to, int variant) {
+        if (variant == 0)
           self->request(to, caf::infinite, caf::add_atom_v, 1).then([](int) {}, [](caf::error&) {});
-        else if (manner == 1)
+        else if (variant == 1)
           self->send(to, caf::put_atom_v, caf::actor{self}, to);
-        else if (manner == 2)
+        else if (variant == 2)
           self->monitor(to);
         else
           self->link_to(to);
@@ -67,8 +67,8 @@ class game {
 public:
   explicit game(input moves)
       : in_(moves), peer_(static_cast<mirror::likeness>(in_.choose(3)), quick_to_stop()) {
-    (void)peer_.node().publish("servant", servant_);
-    (void)peer_.node().join_group("servants", servant_);
+    (void)peer_.node().publish("servant", server_);
+    (void)peer_.node().join_group("servants", server_);
     peer_.node().set_handler(handler_id{1}, [](rank, std::span<const std::byte> data) {
       require(data.size() <= max_active_message.value(), "an active message is within its limit");
       touch(data);
@@ -82,7 +82,7 @@ public:
       peer_.cluster.step();
     }
     peer_.hang_up();
-    caf::anon_send_exit(servant_, caf::exit_reason::kill);
+    caf::anon_send_exit(server_, caf::exit_reason::kill);
     peer_.cluster.core(0).begin_stop();
     for (int steps = 0; !peer_.cluster.core(0).stopped(); ++steps) {
       require(steps < 1000, "the node stops");
@@ -161,11 +161,11 @@ private:
 
   void user_makes(move next) {
     const communicator& world = peer_.world();
-    const auto manner = in_.take<std::uint8_t>();
-    const auto size = sizes[manner % sizes.size()];
-    const tag label{manner / 8U % 2};
-    const bool other_way = manner / 16 % 2 == 1;
-    const deadline limit = manner >= 224 ? within(1ms) : deadline{};
+    const auto variant = in_.take<std::uint8_t>();
+    const auto size = sizes[variant % sizes.size()];
+    const tag label{variant / 8U % 2};
+    const bool other_way = variant / 16 % 2 == 1;
+    const deadline limit = variant >= 224 ? within(1ms) : deadline{};
     switch (next) {
     case move::send:
       return keep(other_way ? world.send_synchronous(1, label, bytes(size), limit)
@@ -180,7 +180,7 @@ private:
     case move::flush:
       return keep(world.flush(1));
     case move::collective:
-      return start_collective(manner / 8 % 8, size);
+      return start_collective(variant / 8 % 8, size);
     case move::look_up:
       if (other_way)
         return keep(peer_.node().open_group("servants"));
@@ -188,13 +188,13 @@ private:
           .lookup(1, "servant")
           .then([kept = remote_](caf::actor& found) { *kept = found; }, [](const error&) {});
     case move::mail:
-      return mail(manner / 8 % 8, size);
+      return mail(variant / 8 % 8, size);
     case move::cancel:
-      return started_.empty() ? void() : (void)started_[manner % started_.size()](true);
+      return started_.empty() ? void() : (void)started_[variant % started_.size()](true);
     case move::wait:
-      return peer_.cluster.step(manner * 10ms);
+      return peer_.cluster.step(variant * 10ms);
     default:
-      return end(manner % 4);
+      return end(variant % 4);
     }
   }
 
@@ -222,7 +222,7 @@ private:
     if (!*remote_)
       return;
     if (which < 4)
-      caf::anon_send(servant_, caf::forward_atom_v, *remote_, which);
+      caf::anon_send(server_, caf::forward_atom_v, *remote_, which);
     else if (which == 4)
       caf::anon_send(*remote_, buffer{byte_count{size}}, std::string{});
     else
@@ -235,7 +235,7 @@ private:
     else if (how == 1)
       keep(peer_.node().resume());
     else if (how == 2)
-      caf::anon_send_exit(servant_, caf::exit_reason::user_shutdown);
+      caf::anon_send_exit(server_, caf::exit_reason::user_shutdown);
     else
       peer_.cluster.core(0).begin_stop();
   }
@@ -252,7 +252,7 @@ private:
   input in_;
   mirror peer_;
   std::shared_ptr<caf::actor> remote_ = std::make_shared<caf::actor>();
-  caf::actor servant_ = peer_.node().spawn_pinned(make_servant, remote_);
+  caf::actor server_ = peer_.node().spawn_pinned(make_server, remote_);
   /// Each can cancel its request, and says whether it has ended.
   std::vector<std::function<bool(bool)>> started_;
 };
@@ -262,7 +262,7 @@ std::vector<seed> seeds() {
   using step = std::pair<move, std::uint8_t>;
   constexpr step all{reflect, 255};
   constexpr step one{reflect, 1};
-  const std::vector<std::vector<step>> stories{
+  const std::vector<std::vector<step>> scenarios{
       {{send, 1}, {send, 2}, one, {probe, 0}, {receive, 1}, {receive, 18}, {flush, 0}, all},
       {{receive, 5}, {send, 5}, one, one, one, one, {send, 20}, {receive, 2}, one, one, all},
       {{send, 5}, {cancel, 0}, one, one, {send, 239}, one, {probe, 24}, {wait, 1}, all},
@@ -299,10 +299,10 @@ std::vector<seed> seeds() {
       {{send, 4}, {receive, 4}, {end, 3}, one, one, all}};
   std::vector<seed> made;
   for (std::uint8_t kind = 0; kind < 3; ++kind) {
-    for (const auto& story : stories) {
+    for (const auto& scenario : scenarios) {
       made.push_back(seed{} << kind);
-      for (const auto& [next, manner] : story)
-        made.back() << next << manner;
+      for (const auto& [next, variant] : scenario)
+        made.back() << next << variant;
     }
   }
   // Without credit, the sender offers its backlog to the receives that are forwarded.

@@ -205,7 +205,7 @@ timeline trace_of(const std::string& part, int status, std::vector<std::string> 
   return timeline_in(path);
 }
 
-/// Both are this one.
+/// Both hosts are this machine.
 const std::vector<std::string> on_two_hosts{"--hosts", "a,b:2", "--rsh", "f() { $2; }; f"};
 
 const std::string round_trip = R"(: message out {"bytes":1000,"communicator":0,"tag":3})";

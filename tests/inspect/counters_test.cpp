@@ -58,22 +58,22 @@ TEST(counters, show_a_sender_that_outruns_its_receiver_and_then_its_recovery) {
   for (std::uint64_t i = 0; i < count; ++i)
     sends.push_back(cluster[0].send(1, label, bytes(1000)));
   cluster.settle();
-  auto line = values_of(counters_of(cluster, 0), "endpoint");
+  auto endpoint = values_of(counters_of(cluster, 0), "endpoint");
   auto pool = values_of(counters_of(cluster, 1), "pool");
-  EXPECT_GE(line["times_starved"], 1U);
-  EXPECT_GT(line["backlog"], 0U);
-  EXPECT_EQ(line["backlog"] + pool["unexpected"], count);
-  EXPECT_GE(pool["unexpected_bytes"], line["eager_sent"] * 1000);
+  EXPECT_GE(endpoint["times_starved"], 1U);
+  EXPECT_GT(endpoint["backlog"], 0U);
+  EXPECT_EQ(endpoint["backlog"] + pool["unexpected"], count);
+  EXPECT_GE(pool["unexpected_bytes"], endpoint["eager_sent"] * 1000);
 
   // This one passes the others, as an offer.
   auto urgent = cluster[0].send(1, tag{99}, bytes(77));
   ASSERT_OK(cluster.finish(cluster[1].receive(0, tag{99}, bytes(77))));
   for (std::uint64_t i = 0; i < count; ++i)
     ASSERT_OK(cluster.finish(cluster[1].receive(0, label, bytes(1000))));
-  line = values_of(counters_of(cluster, 0), "endpoint");
-  EXPECT_EQ(line["backlog"], 0U);
-  EXPECT_EQ(line["messages_sent"], count + 1);
-  EXPECT_EQ(line["bytes_sent"], count * 1000 + 77);
+  endpoint = values_of(counters_of(cluster, 0), "endpoint");
+  EXPECT_EQ(endpoint["backlog"], 0U);
+  EXPECT_EQ(endpoint["messages_sent"], count + 1);
+  EXPECT_EQ(endpoint["bytes_sent"], count * 1000 + 77);
   EXPECT_EQ(values_of(counters_of(cluster, 1), "endpoint")["bytes_received"], count * 1000 + 77);
   EXPECT_EQ(values_of(counters_of(cluster, 1), "pool")["unexpected_bytes"], 0U);
 }

@@ -189,9 +189,9 @@ TEST(several_pollers, quiesce_and_resume_in_any_order_and_lose_nothing) {
     std::vector<request<void>> calls;
     for (int round = 0; round < 12; ++round) {
       const auto from = static_cast<int>(dice() % 3);
-      const auto& line = job.on[dice() % three];
-      (void)line[from].send((from + 1) % 3, label, pattern(200'000, round));
-      receives.push_back(line[(from + 1) % 3].receive(from, label, bytes(200'000)));
+      const auto& ranks = job.on[dice() % three];
+      (void)ranks[from].send((from + 1) % 3, label, pattern(200'000, round));
+      receives.push_back(ranks[(from + 1) % 3].receive(from, label, bytes(200'000)));
       const auto who = static_cast<int>(dice() % 3);
       calls.push_back(dice() % 2 == 0 ? job.node(who).quiesce() : job.node(who).resume());
       if (dice() % 4 == 0) {

@@ -286,7 +286,8 @@ TEST(frozen_writer, that_sleeps_inside_the_call_is_waited_for) {
 void check_death(
     const std::function<void(node&, const communicator&, std::function<void()>&)>& write,
     const std::function<std::span<std::byte>(node&, const communicator&)>& release) {
-  // The launcher fails a job with a rank that was declared dead, so only the ranks' verdicts count.
+  // The launcher fails a job with a rank that was declared dead, so only the ranks' own results
+  // count.
   const job plan{.variables = {{"TUTTI_LIVENESS_TIMEOUT", "1500ms"}},
                  .around_launcher = {"sh", "-c", R"("$@" 2>&1 || true)", "sh"}};
   run_processes(plan, [&] {

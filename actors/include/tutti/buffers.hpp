@@ -21,7 +21,9 @@ namespace tutti {
 /// A buffer with the layout that selects its bytes. Made by `laid_out`.
 template <class Range>
 struct shaped {
+  /// The buffer, as a span if it is borrowed.
   Range data;
+  /// Which of its bytes take part.
   layout shape;
 };
 
@@ -146,9 +148,9 @@ loan lend(Buffer&& buffer) {
     return {};
   } else if constexpr (owned<Buffer>) {
     auto owner = std::make_unique<holder_of<handed_back_t<Buffer>>>(std::forward<Buffer>(buffer));
-    auto lent = borrow(owner->value);
-    lent.owner = std::move(owner);
-    return lent;
+    auto made = borrow(owner->value);
+    made.owner = std::move(owner);
+    return made;
   } else {
     return borrow(buffer);
   }

@@ -12,12 +12,17 @@ class message_router;
 /// message.
 class matched_message {
 public:
+  /// Takes over the message of another, which is left empty.
   matched_message(matched_message&&) noexcept = default;
+  /// Discards the present message, and takes over that of `other`.
   matched_message& operator=(matched_message&& other) noexcept;
   ~matched_message();
 
+  /// The message's source, tag and size.
   const tutti::status& status() const { return status_; }
 
+  /// Receives the message into a buffer. It fails with `peer_gave_up` if the sender's deadline has
+  /// passed meanwhile.
   template <detail::writable Buffer>
   request<detail::received_t<Buffer>> receive(Buffer&& into, deadline limit = {}) && {
     return request<detail::received_t<Buffer>>{

@@ -44,25 +44,33 @@ inline constexpr byte_count max_active_message{16 << 10};
 /// Called with the reason why `count` messages, which had no sender to tell, were not delivered.
 using dead_letter_handler = std::function<void(const error& why, std::uint64_t count)>;
 
+/// Called with one line of the node's log. See `node::on_warning`.
 using warning_handler = std::function<void(const std::string& text)>;
 
 /// This process's place in a job. It owns the pollers and the actors that move messages, and stops
 /// them when it is destroyed. Any thread may call any method.
 class node {
 public:
-  /// Joins the job, and blocks until all its ranks have. Given no settings, it uses
-  /// `settings::from_environment()`. Given no actor system, it makes its own; one that is given
-  /// must have been through `prepare`, and must outlive the node.
+  /// Joins the job that `settings::from_environment()` describes, and blocks until all its ranks
+  /// have. The node makes its own actor system.
   static result<node> start();
+  /// The same, with the given settings.
   static result<node> start(const settings& values);
+  /// The same, in an actor system that has been through `prepare` and outlives the node.
   static result<node> start(caf::actor_system& system);
+  /// The same, with both given.
   static result<node> start(caf::actor_system& system, const settings& values);
 
-  explicit node(std::shared_ptr<detail::poller_assembly> core) : core_(std::move(core)) {}
+  /// For the library's own use. Call `start` to make a node.
+  explicit node(std::shared_ptr<detail::poller_assembly> assembly)
+      : assembly_(std::move(assembly)) {}
+  /// Takes over another node, which may then only be destroyed or assigned to.
   node(node&&) noexcept = default;
+  /// Stops the present node, and takes over `other`.
   node& operator=(node&& other) noexcept;
   ~node();
 
+  /// This process's rank in the job.
   tutti::rank rank() const;
 
   /// One more than the highest rank that has joined so far.
@@ -139,6 +147,7 @@ public:
   /// fails if another actor has that name.
   template <class Handle>
   result<void> publish(std::string name, const Handle& actor) const;
+  /// Removes a name that `publish` has given. Handles that were looked up stay valid.
   void unpublish(const std::string& name) const;
 
   /// Yields the actor that rank `home` has published under `name`, once it has.
@@ -159,6 +168,7 @@ public:
   /// node has stopped, it runs on CAF's scheduler.
   template <class Actor, class... Args>
   auto spawn_pinned(Args&&... args) const;
+  /// The same for an actor that a function defines.
   template <class Function, class... Args>
   auto spawn_pinned(Function function, Args&&... args) const;
 
@@ -170,6 +180,7 @@ public:
   /// Makes a local actor a member of a group, and keeps it alive, until it exits or leaves.
   template <class Handle>
   result<void> join_group(std::string name, const Handle& actor) const;
+  /// Takes a local actor out of a group that it has joined.
   template <class Handle>
   void leave_group(std::string name, const Handle& actor) const;
 
@@ -214,7 +225,7 @@ private:
   detail::request_base start_active(tutti::rank to, handler_id id, detail::loan data,
                                     deadline limit) const;
 
-  std::shared_ptr<detail::poller_assembly> core_;
+  std::shared_ptr<detail::poller_assembly> assembly_;
 };
 
 } // namespace tutti

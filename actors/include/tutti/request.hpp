@@ -44,8 +44,10 @@ class [[nodiscard]] request {
 public:
   /// An empty request, as one is after a move or `then`.
   request() = default;
+  /// For the library's own use: calls such as `send` make requests.
   explicit request(detail::request_base base) : base_(std::move(base)) {}
 
+  /// False for an empty request.
   bool valid() const { return base_.valid(); }
 
   /// Whether the operation has ended. Unlike `test`, it does no work.
@@ -144,12 +146,17 @@ private:
 /// the functions below take requests of several types.
 class request_view {
 public:
+  /// Refers to `of`, which must outlive the view.
   template <class T>
   request_view(const request<T>& of) : base_(detail::request_access::base(of)) {}
 
+  /// See `request::valid`.
   bool valid() const { return base_->valid(); }
+  /// See `request::ended`.
   bool ended() const { return base_->ended(); }
+  /// See `request::test`.
   bool test() const { return base_->test(); }
+  /// See `request::cancel`.
   void cancel() const { base_->cancel(); }
 
 private:
@@ -179,6 +186,7 @@ result<void> wait_all(const Range& requests) {
   return first;
 }
 
+/// The same as `wait_all` of a range, for requests of any types.
 template <class... Ts>
 result<void> wait_all(const request<Ts>&... requests) {
   result<void> first;
@@ -198,6 +206,7 @@ result<std::size_t> wait_any(const Range& requests) {
   return detail::request_base::wait_any(bases);
 }
 
+/// The same as `wait_any` of a range. The index counts the arguments.
 template <class... Ts>
 result<std::size_t> wait_any(const request<Ts>&... requests) {
   return detail::request_base::wait_any(std::array{detail::request_access::base(requests)...});

@@ -6,9 +6,11 @@ namespace tutti {
 
 /// Describes a message that was received or probed.
 struct status {
-  /// In the communicator.
+  /// The sender's rank in the communicator.
   rank source;
+  /// The tag that the message was sent with.
   tutti::tag tag;
+  /// The size of the message as it was sent.
   byte_count size;
 
   /// The size in objects of type `T`.
@@ -22,29 +24,38 @@ struct status {
 /// `size` says how much of it was filled.
 template <class Container>
 struct received : status {
+  /// The container that was given to the receive.
   Container data;
 };
 
+/// The type of `any_source`.
+struct any_source_t {};
+
 /// Accepts a message from any rank.
-inline constexpr struct any_source_t {
-} any_source;
+inline constexpr any_source_t any_source;
+
+/// The type of `any_tag`.
+struct any_tag_t {};
 
 /// Accepts a message with any tag.
-inline constexpr struct any_tag_t {
-} any_tag;
+inline constexpr any_tag_t any_tag;
 
 // The filters are one word each: an `optional` is written in halves and read whole, which stalls.
 
 /// One rank, or `any_source`.
 class source_filter {
 public:
+  /// Accepts every rank.
   constexpr source_filter(any_source_t) {}
+  /// Accepts only `source`.
   constexpr source_filter(rank source) : value_(source.value()) {}
+  /// Accepts only the rank with this number.
   constexpr source_filter(int source) : value_(source) {}
 
+  /// Whether this is `any_source`.
   constexpr bool is_any() const { return value_ == any; }
 
-  /// Unless `is_any`.
+  /// The accepted rank. Do not call it if `is_any`.
   constexpr rank only() const { return static_cast<int>(value_); }
 
 private:
@@ -55,12 +66,15 @@ private:
 /// One tag, or `any_tag`.
 class tag_filter {
 public:
+  /// Accepts every tag.
   constexpr tag_filter(any_tag_t) {}
+  /// Accepts only `label`.
   constexpr tag_filter(tag label) : value_(label.value()) {}
 
+  /// Whether this is `any_tag`.
   constexpr bool is_any() const { return value_ == any; }
 
-  /// Unless `is_any`.
+  /// The accepted tag. Do not call it if `is_any`.
   constexpr tag only() const { return tag{static_cast<std::uint32_t>(value_)}; }
 
 private:

@@ -48,7 +48,7 @@ public:
       drop();
   }
 
-  /// For an operation that succeeded as it was posted, and yields nothing.
+  /// A request for an operation that succeeded as it was posted, and yields nothing.
   static request_base done_on(node_context& node) {
     request_base made;
     made.word_ |= reinterpret_cast<std::uintptr_t>(&node);
@@ -79,7 +79,7 @@ public:
   static result<std::size_t> wait_any(std::span<const request_base* const> requests);
 
 private:
-  /// The bit that tells the address of a node, or null, from that of a state.
+  /// Set in `word_` if that is the address of a node, or null, and not that of a state.
   static constexpr std::uintptr_t stateless = 1;
 
   bool has_state() const { return (word_ & stateless) == 0; }

@@ -1,0 +1,94 @@
+#include "actors/messaging/frames/frame_trace.hpp"
+
+#include "actors/core/tracer.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+namespace tutti::detail {
+
+namespace {
+
+/// Null for the frames that get no arrow.
+const char* arrow_name(frame_kind kind) {
+  switch (kind) {
+  case frame_kind::eager:
+    return "message";
+  case frame_kind::announce:
+    return "announce";
+  case frame_kind::offer:
+    return "offer";
+  case frame_kind::active:
+    return "active message";
+  case frame_kind::letter:
+    return "letter";
+  case frame_kind::window:
+    return "window frame";
+  case frame_kind::clear_to_send:
+    return "clear to send";
+  case frame_kind::share:
+    return "single copy";
+  case frame_kind::finished:
+    return "finished";
+  default:
+    return nullptr;
+  }
+}
+
+/// The size of the message that the frame carries or asks to send.
+std::uint64_t message_size(const frame_header& header, byte_view body) {
+  request_to_send message{.size = body.size()};
+  if ((kind_of(header) == frame_kind::announce || kind_of(header) == frame_kind::offer) &&
+      body.size() >= sizeof message)
+    std::memcpy(&message, body.data(), sizeof message);
+  return message.size;
+}
+
+std::string arrow_details(const frame_header& header, std::uint64_t size) {
+  switch (kind_of(header)) {
+  case frame_kind::eager:
+  case frame_kind::announce:
+  case frame_kind::offer:
+    if (static_cast<traffic>(header.traffic) == traffic::user)
+      return fmt::format(R"("bytes":{},"communicator":{},"tag":{})", size, header.context,
+                         header.tag);
+    return fmt::format(R"("bytes":{},"traffic":"{}")", size,
+                       static_cast<traffic>(header.traffic) == traffic::control ? "control"
+                                                                                : "collective");
+  case frame_kind::active:
+    return fmt::format(R"("bytes":{},"handler":{})", size, header.tag);
+  case frame_kind::letter:
+  case frame_kind::window:
+    return fmt::format(R"("bytes":{})", size);
+  default:
+    return fmt::format(R"("transfer":{})", header.word);
+  }
+}
+
+} // namespace
+
+duration frame_trace::now() const {
+  return out_.now();
+}
+
+void frame_trace::on_sent(const frame_header& header, std::uint64_t size, duration when) {
+  draw(true, header, size, when);
+}
+
+void frame_trace::on_control(const frame_header& header, byte_view body) {
+  draw(true, header, message_size(header, body), now());
+}
+
+void frame_trace::on_arrived(const frame& incoming) {
+  draw(false, incoming.header(), message_size(incoming.header(), incoming.payload()), now());
+}
+
+void frame_trace::draw(bool outgoing, const frame_header& header, std::uint64_t size,
+                       duration when) {
+  if (const char* name = arrow_name(kind_of(header)))
+    out_.arrow({outgoing, peer_, outgoing ? ++sent_ : ++arrived_, when},
+               fmt::format("{} {}", name, outgoing ? "out" : "in"), arrow_details(header, size));
+}
+
+} // namespace tutti::detail

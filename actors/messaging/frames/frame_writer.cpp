@@ -1,0 +1,131 @@
+#include "actors/messaging/outbox.hpp"
+
+#include <cstring>
+
+namespace tutti::detail {
+
+namespace {
+
+/// Of two frames with one subject, the later says all that matters. It is 0 for the other frames,
+/// whose number is bounded by credit or by the requests that are pending.
+std::uint64_t subject_of(const frame_header& header) {
+  const auto about = [&header](frame_kind kind, std::uint64_t id) {
+    return id << 16 | std::uint64_t{header.traffic} << 8 | static_cast<std::uint64_t>(kind);
+  };
+  switch (const auto kind = kind_of(header)) {
+  case frame_kind::receive_posted:
+  case frame_kind::receive_gone:
+    return about(frame_kind::receive_posted, header.word);
+  case frame_kind::withdraw:
+    return header.word != eager_id ? about(kind, header.word) : 0;
+  case frame_kind::active_done:
+  case frame_kind::flush:
+  case frame_kind::flushed:
+  case frame_kind::ping:
+  case frame_kind::pong:
+    return about(kind, 0);
+  default:
+    return 0;
+  }
+}
+
+} // namespace
+
+void outbox::send_control(const frame_header& header, byte_view body) {
+  if (trace_) [[unlikely]]
+    trace_->on_control(header, body);
+  if (!open_ || !taken(note(channel_->send_short(header, body))))
+    enqueue(header, body);
+}
+
+[[gnu::noinline]] void outbox::enqueue(const frame_header& header, byte_view body) {
+  const auto subject = subject_of(header);
+  if (control* older = by_subject_.find(subject)) {
+    const bool never_heard_of = kind_of(older->header) == frame_kind::receive_posted;
+    drop(*older);
+    if (never_heard_of && kind_of(header) == frame_kind::receive_gone)
+      return;
+  }
+  control& fresh = queued_.emplace_back(header, body);
+  if (kind_of(header) == frame_kind::receive_posted)
+    drop_stale_receives(fresh);
+  if (subject != 0)
+    by_subject_.try_insert(subject, &fresh);
+}
+
+void outbox::drop(control& needless) {
+  if (const auto subject = subject_of(needless.header); by_subject_.find(subject) == &needless)
+    by_subject_.take(subject);
+  queued_.erase(needless);
+}
+
+// The peer ignores receives that were forwarded in an earlier epoch, and no `receive_gone` follows
+// them.
+void outbox::drop_stale_receives(const control& fresh) {
+  std::uint64_t epoch = 0;
+  std::memcpy(&epoch, fresh.body.data(), sizeof epoch);
+  if (std::exchange(forward_epochs_[fresh.header.traffic], epoch) == epoch)
+    return;
+  for (control* each : by_subject_.values())
+    if (kind_of(each->header) == frame_kind::receive_posted &&
+        each->header.traffic == fresh.header.traffic)
+      drop(*each);
+}
+
+[[gnu::noinline]] send_status outbox::send_slow(const frame_header& header, const region& data) {
+  return trace_ ? send_traced(header, data) : send_packed(header, data);
+}
+
+inline send_status outbox::send_packed(const frame_header& header, const region& data) {
+  return note(channel_->send_packed(header, data.size,
+                                    [&data](std::span<std::byte> out) { data.read(0, out); }));
+}
+
+// The time is taken first, so that no arrow points backwards.
+[[gnu::noinline, gnu::cold]] send_status outbox::send_traced(const frame_header& header,
+                                                             const region& data) {
+  const auto when = trace_->now();
+  const auto status = data.contiguous() && data.size <= channel_->limits().max_short
+                          ? note(channel_->send_short(header, {data.base, data.size}))
+                          : send_packed(header, data);
+  if (taken(status))
+    trace_->on_sent(header, data.size, when);
+  return status;
+}
+
+void outbox::send_long_control(const frame_header& header, std::string body) {
+  queued_.emplace_back(header, byte_view{}).long_body = std::move(body);
+  if (open_)
+    reopen();
+}
+
+void outbox::seal(const frame_header& header) {
+  // A frame for the next channel must not replace one that is queued for this one.
+  by_subject_ = {};
+  sealing_ = queued_.emplace_back(header, byte_view{}).seals = true;
+  if (open_)
+    reopen();
+}
+
+void outbox::detach() {
+  channel_ = &no_channel_;
+  open_ = sealing_ = sealed_ = false;
+}
+
+void outbox::reopen() {
+  open_ = !sealed_ && channel_ != &no_channel_;
+  while (open_ && !queued_.empty()) {
+    control& next = queued_.front();
+    const auto long_body = std::as_bytes(std::span{next.long_body});
+    if (!taken(
+            note(long_body.empty()
+                     ? channel_->send_short(next.header, {next.body.data(), next.size})
+                     : channel_->send_packed(next.header, long_body.size(), copy_of(long_body)))))
+      return;
+    sealed_ = next.seals;
+    open_ = !sealed_;
+    drop(next);
+  }
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,161 @@
+#include "actors/messaging/send_queue.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr int sends_per_slice = 64;
+
+} // namespace
+
+inline bool send_queue::fits_eager(const operation& op) const {
+  return op.kind == operation_kind::send && op.data.size <= eager_limit_ &&
+         credit_.covers_eager(op.data.size);
+}
+
+inline send_status send_queue::send_eager(operation& op) {
+  const auto word = op.word | ((eager_sent_ + 1) << 32 & serial_bits_);
+  const auto status =
+      writer_.send(header_of(frame_kind::eager, word, traffic_class_, op.address), op.data);
+  if (outbox::taken(status)) [[likely]] {
+    op.word = word;
+    credit_.spend_eager(op.data.size);
+    ++eager_sent_;
+  }
+  return status;
+}
+
+bool send_queue::start(operation& op) {
+  if (!idle() || !writer_.open() || !fits_eager(op)) [[unlikely]]
+    return start_slow(op);
+  const auto status = send_eager(op);
+  // A send that is over at once never has to count towards a flush.
+  if (status == send_status::done) [[likely]] {
+    op.succeed();
+    return true;
+  }
+  if (status != send_status::posted)
+    return start_slow(op);
+  await_sent(op);
+  return true;
+}
+
+[[gnu::noinline]] void send_queue::await_sent(operation& op) {
+  flushes_.enter(op);
+  flushes_.end_when_sent(op, send_status::posted);
+}
+
+[[gnu::noinline]] bool send_queue::start_slow(operation& op) {
+  flushes_.enter(op);
+  if (idle() && try_send(op))
+    return true;
+  backlog_.push_back(op);
+  ++backlogged_;
+  return false;
+}
+
+bool send_queue::try_send(operation& op) {
+  if (!writer_.open())
+    return false;
+  if (fits_eager(op)) {
+    const auto status = send_eager(op);
+    if (!outbox::taken(status))
+      return false;
+    leave_backlog(op);
+    flushes_.end_when_sent(op, status);
+    return true;
+  }
+  if (!credit_.covers_request())
+    return false;
+  credit_.spend_request();
+  ++requests_sent_;
+  rendezvous_sent_.add(op.data.size);
+  leave_backlog(op);
+  writer_.send_control(header_of(frame_kind::announce, op.word, traffic_class_, op.address),
+                       bytes_of(rendezvous_.add(op)));
+  return true;
+}
+
+void send_queue::leave_backlog(operation& op) {
+  op.unlink();
+  if (matching_)
+    matching_->unindex(op);
+}
+
+operation* send_queue::oldest() {
+  if (operation* indexed = matching_ ? matching_->oldest_indexed() : nullptr)
+    return indexed;
+  return backlog_.empty() ? nullptr : &backlog_.front();
+}
+
+bool send_queue::pump() {
+  if (matching_ && matching_->awaits_answer())
+    return false;
+  for (int sent = 0; operation* next = oldest(); ++sent) {
+    if (sent == sends_per_slice)
+      return true;
+    if (try_send(*next))
+      continue;
+    if (!writer_.open())
+      return false;
+    if (!matching_) {
+      matching_ = std::make_unique<sender_matching>(backlog_, writer_, rendezvous_, flushes_);
+      writer_.send_control(header_of(frame_kind::starved, ++epoch_, traffic_class_));
+    }
+    return matching_->match_some();
+  }
+  if (matching_) {
+    matching_.reset();
+    writer_.send_control(header_of(frame_kind::backlog_empty, 0, traffic_class_));
+  }
+  return false;
+}
+
+bool send_queue::on_frame(const frame& arrived, process_id peer) {
+  const frame_header& header = arrived.header();
+  switch (kind_of(header)) {
+  case frame_kind::credit: {
+    const auto granted = arrived.as<credit>();
+    if (granted)
+      credit_.add(*granted);
+    return granted.has_value();
+  }
+  case frame_kind::receive_posted:
+    if (matching_ && arrived.as<std::uint64_t>() == epoch_)
+      matching_->on_receive_posted(header.word, envelope_of(header, peer));
+    return true;
+  case frame_kind::receive_gone:
+    if (matching_)
+      matching_->on_receive_gone(header.word);
+    return true;
+  default:
+    if (matching_ && matching_->offered() != nullptr && header.word != 0)
+      rendezvous_sent_.add(matching_->offered()->data.size);
+    return matching_ && matching_->on_answer(header.word != 0);
+  }
+}
+
+void send_queue::interrupt(operation& op, interruption why) {
+  if (op.at == stage::offered)
+    return matching_->interrupt(op, why);
+  leave_backlog(op);
+  flushes_.fail(op, fault::of(why));
+}
+
+void send_queue::fail_all(const fault& why) {
+  if (matching_)
+    matching_->drop_offer();
+  while (operation* op = oldest()) {
+    leave_backlog(*op);
+    flushes_.fail(*op, why);
+  }
+}
+
+void send_queue::for_each(function_ref<void(operation&)> visit) {
+  for (operation& op : backlog_)
+    visit(op);
+  if (matching_)
+    matching_->for_each(visit);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,95 @@
+#pragma once
+
+#include "actors/messaging/credit/sender_credit.hpp"
+#include "actors/messaging/sender_matching.hpp"
+
+namespace tutti::detail {
+
+struct message_counter {
+  void add(std::uint64_t size) {
+    ++messages;
+    bytes += size;
+  }
+
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+};
+
+/// The tagged sends of one traffic class to one peer, in order. It chooses between the eager and
+/// the rendezvous protocol, and keeps a backlog while there is no credit or the channel is full.
+class send_queue {
+public:
+  send_queue(traffic traffic_class, credit initial, outbox& writer, rendezvous_sender& rendezvous,
+             flush_tracker& flushes)
+      : traffic_class_(traffic_class), credit_(initial), writer_(writer), rendezvous_(rendezvous),
+        flushes_(flushes) {}
+
+  /// The limit is known once there is a channel.
+  void set_eager_limit(std::uint64_t bytes) { eager_limit_ = bytes; }
+
+  /// Returns false if the send has joined the backlog.
+  bool start(operation& op);
+
+  bool idle() const { return backlog_.empty() && !matching_; }
+
+  /// Works on the backlog, and returns whether more could follow at once.
+  bool pump();
+
+  /// Handles `credit`, `receive_posted`, `receive_gone` and `offer_answer`. Returns false if the
+  /// frame breaks the protocol.
+  bool on_frame(const frame& arrived, process_id peer);
+
+  /// Interrupts a send in the backlog.
+  void interrupt(operation& op, interruption why);
+  void fail_all(const fault& why);
+
+  /// Visits the sends in the backlog.
+  void for_each(function_ref<void(operation&)> visit);
+
+  bool starved() const { return matching_ != nullptr; }
+
+  /// Counts the backlog, in linear time.
+  std::uint64_t backlog() const { return backlog_.size() + (matching_ ? matching_->indexed() : 0); }
+
+  std::uint64_t messages_sent() const { return eager_sent_ + rendezvous_sent_.messages; }
+
+  /// The bytes of eager messages are derived from their credit, which saves a counter.
+  std::uint64_t bytes_sent() const {
+    return credit_.eager_spent() - eager_sent_ * credit::eager_cost(0) + rendezvous_sent_.bytes;
+  }
+
+  std::uint64_t eager_sent() const { return eager_sent_; }
+  std::uint64_t requests_sent() const { return requests_sent_; }
+  std::uint64_t backlogged() const { return backlogged_; }
+  std::uint64_t times_starved() const { return epoch_; }
+
+private:
+  bool fits_eager(const operation& op) const;
+  send_status send_eager(operation& op);
+  bool try_send(operation& op);
+  void await_sent(operation& op);
+  bool start_slow(operation& op);
+  void leave_backlog(operation& op);
+  operation* oldest();
+
+  traffic traffic_class_;
+  /// Only users' messages get a serial number, since other traffic needs the whole word.
+  std::uint64_t serial_bits_ = traffic_class_ == traffic::user ? serial_bits : 0;
+  sender_credit credit_;
+  std::uint64_t eager_limit_ = 0;
+  outbox& writer_;
+  rendezvous_sender& rendezvous_;
+  flush_tracker& flushes_;
+  linked_list<operation> backlog_;
+  /// Null unless the queue is starved, which means that it has a backlog and no credit.
+  std::unique_ptr<sender_matching> matching_;
+  /// Counts the times of starvation, to recognise receives that were forwarded in an earlier one.
+  std::uint64_t epoch_ = 0;
+  std::uint64_t eager_sent_ = 0;
+  std::uint64_t requests_sent_ = 0;
+  std::uint64_t backlogged_ = 0;
+  /// Counts requests to send, and offers that were taken.
+  message_counter rendezvous_sent_;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,107 @@
+#include "actors/messaging/wildcard_watch.hpp"
+
+namespace tutti::detail {
+
+namespace {
+
+constexpr duration time_to_send_to_self = std::chrono::milliseconds{100};
+
+// Limits the dials, so that the last rank of a large job does not run out of descriptors.
+constexpr std::size_t dials_at_once = 32;
+
+} // namespace
+
+void wildcard_watch::open(context_id context, std::vector<process_id> others) {
+  groups_.erase(context);
+  without_senders_.erase(context);
+  if (!others.empty())
+    count_gone(context, groups_[context] = {std::move(others)});
+}
+
+void wildcard_watch::close(context_id context) {
+  if (!groups_.contains(context))
+    return;
+  closed_.insert(context);
+  const auto waiting = queue_.contexts_with_wildcards();
+  std::erase_if(closed_, [&](context_id each) {
+    if (waiting.contains(each))
+      return false;
+    groups_.erase(each);
+    without_senders_.erase(each);
+    return true;
+  });
+}
+
+void wildcard_watch::on_losses() {
+  for (auto& [context, ranks] : groups_)
+    count_gone(context, ranks);
+}
+
+// Nobody comes back, so the count only grows, and a loss costs each group little.
+void wildcard_watch::count_gone(context_id context, group& ranks) {
+  for (; ranks.gone < ranks.others.size(); ++ranks.gone) {
+    const auto state = node_.peers().standing_of(ranks.others[ranks.gone]);
+    if (state != standing::died && state != standing::left)
+      return;
+    ranks.any_died |= state == standing::died;
+  }
+  if (!without_senders_.insert(context).second)
+    return;
+  queue_.report_wildcards([this](context_id of) { on_wildcard(of); });
+  if (queue_.contexts_with_wildcards().contains(context))
+    on_wildcard(context);
+}
+
+void wildcard_watch::on_wildcard(context_id context) {
+  if (!without_senders_.contains(context))
+    return;
+  all_silent(groups_.at(context));
+  set_alarm();
+}
+
+void wildcard_watch::on_peer_gone() {
+  if (alarm_.is_linked())
+    for (const context_id context : queue_.contexts_with_wildcards())
+      on_wildcard(context);
+}
+
+void wildcard_watch::set_alarm() {
+  if (alarm_.is_linked() || node_.stopping())
+    return;
+  last_due_ = queue_.last_posted();
+  node_.loop().start(alarm_, time_to_send_to_self);
+}
+
+bool wildcard_watch::is_silent(process_id peer) const {
+  return gone_.contains(peer) ||
+         (endpoints_.find(peer) == nullptr && node_.peers().standing_of(peer) == standing::died);
+}
+
+// A rank that has left may still be delivering, or even dialling. Only an endpoint finds that out.
+bool wildcard_watch::all_silent(group& ranks) {
+  while (ranks.silent < ranks.others.size() && is_silent(ranks.others[ranks.silent]))
+    ++ranks.silent;
+  const auto rest = std::span{ranks.others}.subspan(ranks.silent);
+  for (const process_id peer : rest.first(std::min(rest.size(), dials_at_once)))
+    if (!is_silent(peer) && !node_.stopping())
+      endpoints_.find_or_open(peer);
+  return rest.empty();
+}
+
+void wildcard_watch::sweep(bool own_sends_arrived) {
+  bool any_left = false;
+  for (const context_id context : queue_.contexts_with_wildcards()) {
+    if (!without_senders_.contains(context))
+      continue;
+    any_left = true;
+    if (group& ranks = groups_.at(context); all_silent(ranks) && own_sends_arrived)
+      queue_.fail_wildcards(
+          context, last_due_,
+          ranks.any_died ? fault{errc::peer_died, "every other rank has died or left the job"}
+                         : fault{errc::peer_left, "every other rank has left the job"});
+  }
+  if (any_left)
+    set_alarm();
+}
+
+} // namespace tutti::detail

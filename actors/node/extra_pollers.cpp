@@ -1,0 +1,54 @@
+#include "actors/node/extra_pollers.hpp"
+
+#include "runtime/base/failure.hpp"
+#include "runtime/topology/placement.hpp"
+
+#include <fmt/core.h>
+
+namespace tutti::detail {
+
+result<extra_pollers> extra_pollers::plan(config& values, const clock& time) {
+  // This is checked on every machine, so that settings do not work on one and fail on the next.
+  if (values.pollers != 1 && !values.background_progress)
+    return failure(errc::invalid_setting, "start a node",
+                   "the setting pollers must be 1 while background_progress is off, since each "
+                   "poller needs a thread for the time that you wait on another");
+  auto places = place_pollers(values);
+  if (!places)
+    return tl::unexpected{places.error()};
+  extra_pollers made{places->front()};
+  values.pollers = static_cast<int>(places->size());
+  values.near_interface = made.first_place.interface;
+  for (poller_place& place : std::span{*places}.subspan(1)) {
+    auto progress = engine::make(time, {});
+    if (!progress)
+      return tl::unexpected{progress.error()};
+    made.each.push_back({std::move(*progress), {}, std::move(place)});
+  }
+  return made;
+}
+
+result<std::string>
+extra_pollers::listen(const transport_list& first, config values,
+                      function_ref<result<transport_list>(poller&, const config&)> open) {
+  for (auto& one : each)
+    one.transports.clear();
+  std::string rest;
+  for (std::size_t i = 0; i < each.size(); ++i) {
+    values.near_interface = each[i].place.interface;
+    auto transports = open(*each[i].progress->loop, values);
+    if (!transports)
+      return failure(transports.error().code(), fmt::format("start poller {}", i + 1),
+                     transports.error().message());
+    each[i].transports = std::move(*transports);
+    rest += directory::further_card(each[i].transports);
+  }
+  if (const auto size = directory::card(first).size() + rest.size(); size > record::longest_card)
+    return failure(errc::invalid_setting, "start a node",
+                   fmt::format("the addresses of {} pollers take {} bytes, and the limit is {}; "
+                               "set fewer pollers or transports, or an interface",
+                               values.pollers, size, record::longest_card));
+  return rest;
+}
+
+} // namespace tutti::detail

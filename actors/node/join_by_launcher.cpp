@@ -1,0 +1,160 @@
+#include "actors/node/join_steps.hpp"
+#include "runtime/base/failure.hpp"
+#include "runtime/bootstrap/bootstrap.hpp"
+#include "transports/catalogue/catalogue.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include <unistd.h>
+
+// A job starts with two exchanges. The first says where each rank runs, which decides whether to
+// listen beyond loopback and whether to spin. The second passes the member records, which the
+// launcher keeps for processes that it restarts.
+
+namespace tutti::detail {
+
+namespace {
+
+/// Ranks that cut a collective differently, or choose another algorithm, would never meet.
+result<void> compare_job_settings(const std::vector<locality>& all) {
+  for (std::size_t rank = 1; rank < all.size(); ++rank)
+    if (const auto differing = differing_terms(all.front().job_settings, all[rank].job_settings))
+      return failure(errc::incompatible, "start a node",
+                     fmt::format("rank 0 has {}, but rank {} has {}", differing->first, rank,
+                                 differing->second),
+                     static_cast<int>(rank));
+  return {};
+}
+
+/// Decodes member records, and leaves out those that are malformed.
+std::vector<record> records_in(const std::vector<std::string>& answers) {
+  std::vector<record> found;
+  for (std::string_view bytes : answers)
+    if (auto each = record::take(bytes))
+      found.push_back(std::move(*each));
+  return found;
+}
+
+/// Where rank 0 listens, and with a fixed port will listen after a restart. Processes that have
+/// joined from outside may outlive all of the launcher's ranks, and then find the new job there.
+std::string address_of_rank_0(const entry_pass& joined) {
+  const auto routes =
+      tcp_routes(joined.transports, joined.peers.address(process_at(0), "tcp").value_or(""));
+  return routes.empty() ? "" : routes.front();
+}
+
+struct listeners {
+  transport_list transports;
+  std::string further_card;
+};
+
+struct launched_process {
+  result<entry_pass> start_job(bool open_to_others) const {
+    const auto answers = job.exchange(here.encode());
+    if (!answers)
+      return tl::unexpected{answers.error()};
+    std::vector<locality> all;
+    std::ranges::transform(*answers, std::back_inserter(all), locality::decode);
+    if (const auto agreed = compare_job_settings(all); !agreed)
+      return tl::unexpected{agreed.error()};
+
+    const process_id self = process_at(job.rank());
+    entry_pass joined{credentials_for(self, 0, values, secret)};
+    std::string card;
+    if (job.size() > 1 || open_to_others) {
+      auto transports = listen(std::ranges::count(all, here.host(), &locality::host) == job.size());
+      if (!transports)
+        return tl::unexpected{transports.error()};
+      joined.transports = std::move(transports->transports);
+      card = directory::card(joined.transports) + transports->further_card;
+    }
+    const record own{.id = self,
+                     .host = here.host(),
+                     .host_name = here.host_name,
+                     .card = std::move(card),
+                     .pid = static_cast<std::uint32_t>(::getpid())};
+    const auto records = job.exchange(own.encode()).map(records_in);
+    if (!records)
+      return tl::unexpected{records.error()};
+    if (records->size() != all.size())
+      return failure(errc::protocol_error, "join the job", "a rank's addresses make no sense");
+    // One launcher may start many jobs with one secret, and reports deaths to each job separately.
+    joined.self.hello.job = job.number();
+    for (const record& each : *records)
+      joined.peers.add_initial_rank(each.host, each.host_name, each.card, each.pid);
+    std::ranges::transform(all, std::back_inserter(joined.seats), &locality::seat);
+    if (open_to_others && values.ports.first != 0)
+      joined.home = address_of_rank_0(joined);
+    return joined;
+  }
+
+  /// Joins the running `members`. It fails with `unreachable` if they have all gone meanwhile.
+  result<entry_pass> rejoin(const std::vector<record>& members) const {
+    const bool one_host =
+        std::ranges::count(members, here.host(), &record::host) == std::ssize(members);
+    auto transports = listen(one_host);
+    if (!transports)
+      return tl::unexpected{transports.error()};
+    const auto look = [this] {
+      auto running = records_in(job.running().value_or(std::vector<std::string>{}));
+      const bool nobody = running.empty();
+      return join_client::leads{.members = std::move(running), .last_chance = nobody};
+    };
+    auto joined = run_join_client(progress, {.owner = *progress.loop,
+                                             .values = values,
+                                             .secret = secret,
+                                             .transports = std::move(transports->transports),
+                                             .host = here.host(),
+                                             .host_name = here.host_name,
+                                             .look = look,
+                                             .further_card = std::move(transports->further_card)});
+    if (joined)
+      job.tell_rejoined(joined->peers.at(job.rank())->encode());
+    return joined;
+  }
+
+  result<listeners> listen(bool one_host) const {
+    const auto open = [&](poller& loop, const config& chosen) {
+      return open_transports(loop, chosen, one_host ? reach::this_host : reach::other_hosts,
+                             secret);
+    };
+    auto transports = open(*progress.loop, values);
+    if (!transports)
+      return tl::unexpected{transports.error()};
+    return extra.listen(*transports, values, open).map([&](std::string rest) {
+      return listeners{std::move(*transports), std::move(rest)};
+    });
+  }
+
+  engine& progress;
+  const config& values;
+  extra_pollers& extra;
+  bootstrap& job;
+  std::string secret;
+  locality here = locality::ours(values);
+};
+
+} // namespace
+
+result<entry_pass> join_by_launcher(engine& progress, const config& values, extra_pollers& extra) {
+  const auto job = make_bootstrap(values);
+  if (!job)
+    return tl::unexpected{job.error()};
+  const auto chosen = given_secret(values);
+  if (!chosen)
+    return tl::unexpected{chosen.error()};
+  const launched_process self{progress, values, extra, **job,
+                              chosen->empty() ? (*job)->secret() : *chosen};
+  const auto members = (*job)->running().map(records_in);
+  if (!members)
+    return tl::unexpected{members.error()};
+  if (!members->empty())
+    if (auto joined = self.rejoin(*members); joined || joined.error().code() != errc::unreachable)
+      return joined;
+  // Nobody outside knows the launcher's secret.
+  return self.start_job(!chosen->empty());
+}
+
+} // namespace tutti::detail
