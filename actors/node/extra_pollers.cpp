@@ -36,7 +36,7 @@ extra_pollers::listen(const transport_list& first, config values,
   std::string rest;
   for (std::size_t i = 0; i < each.size(); ++i) {
     values.near_interface = each[i].place.interface;
-    auto transports = open(*each[i].progress->loop, values);
+    auto transports = open(*each[i].context->loop, values);
     if (!transports)
       return failure(transports.error().code(), fmt::format("start poller {}", i + 1),
                      transports.error().message());

@@ -12,7 +12,7 @@
 namespace tutti::detail {
 
 poller_assembly::poller_assembly(parts given, poller_assembly* leading)
-    : node_context(std::move(given.values), std::move(given.system), std::move(given.progress),
+    : node_context(std::move(given.values), std::move(given.system), std::move(given.context),
                    given.self.hello.from, std::move(given.peers), leading),
       place_(std::move(given.place)), endpoints_(*this, given.self, std::move(given.transports)),
       pool_(std::make_unique<receive_pool>(*this, endpoints_)),
@@ -35,7 +35,7 @@ poller_assembly::poller_assembly(parts given, poller_assembly* leading)
   for (extra_parts& each : given.further) {
     // Each poller has a job ID of its own, so that only pollers with the same index connect.
     ++given.self.hello.job;
-    extra_.emplace_back(new poller_assembly{{values(), shared_system(), std::move(each.progress),
+    extra_.emplace_back(new poller_assembly{{values(), shared_system(), std::move(each.context),
                                              given.self, peers().for_poller(pollers().size()),
                                              std::move(each.transports), std::move(each.place)},
                                             this});

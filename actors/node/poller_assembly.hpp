@@ -22,7 +22,7 @@ class poller_assembly final : public node_context, membership_client {
 public:
   /// What a poller beyond the first has of its own.
   struct extra_parts {
-    std::shared_ptr<engine> progress;
+    std::shared_ptr<engine> context;
     std::vector<std::unique_ptr<transport>> transports;
     poller_place place;
   };
@@ -31,7 +31,7 @@ public:
   struct parts {
     config values;
     std::shared_ptr<caf::actor_system> system;
-    std::shared_ptr<engine> progress;
+    std::shared_ptr<engine> context;
     credentials self;
     directory peers;
     std::vector<std::unique_ptr<transport>> transports;

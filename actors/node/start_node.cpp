@@ -49,7 +49,7 @@ result<void> choose_drivers(engine& first, extra_pollers& extra, const config& v
   const auto idle = idle_policy::choose(values.spin, allowed_cpus(), rivals, cpu_quota());
   std::vector all{&first};
   for (const auto& each : extra.each)
-    all.push_back(each.progress.get());
+    all.push_back(each.context.get());
   for (engine* each : all) {
     each->threads.reset();
     auto threads = driver::make(*each->loop, idle);

@@ -317,8 +317,8 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
   constexpr std::size_t ranks = 10'000;
   detail::manual_clock time;
   detail::poller_assembly::parts given{.system = detail::make_actor_system(),
-                                       .progress = detail::engine::make(time, {}).value()};
-  given.transports = open_transports(*given.progress->loop, {}, detail::reach::this_host).value();
+                                       .context = detail::engine::make(time, {}).value()};
+  given.transports = open_transports(*given.context->loop, {}, detail::reach::this_host).value();
   const auto card = detail::directory::card(given.transports);
   const auto before = heap();
   for (std::size_t i = 0; i < ranks; ++i)
