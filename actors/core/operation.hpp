@@ -115,6 +115,9 @@ struct operation : block_cache::client, posted_entry, request_state {
   /// The region that `given` describes, with its layout kept in `store`.
   region shaped_region(const loan& given, layout& store);
 
+  /// Whether a message operation goes to an endpoint, and not to the receive pool.
+  bool is_outgoing() const { return kind <= operation_kind::flush; }
+
   bool ended() const { return progress.load(std::memory_order_acquire) != phase::pending; }
   const error* failure() const { return rare && rare->failure ? &*rare->failure : nullptr; }
 

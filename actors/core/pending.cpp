@@ -6,20 +6,6 @@ namespace tutti::detail {
 
 namespace {
 
-const char* noun_for(operation_kind kind) {
-  switch (kind) {
-  case operation_kind::send:
-    return "send";
-  case operation_kind::synchronous_send:
-    return "synchronous send";
-  case operation_kind::probe:
-  case operation_kind::matched_probe:
-    return "probe";
-  default:
-    return "receive";
-  }
-}
-
 /// The last context is that of the large parts of actors' messages, whose tags mean nothing.
 std::string place_of(const envelope& address) {
   if (address.context == context_id{UINT32_MAX})
@@ -30,6 +16,9 @@ std::string place_of(const envelope& address) {
 }
 
 std::string title_of(const operation& op) {
+  const auto with_size = [&op](const char* noun) {
+    return fmt::format("{} ({}, {} bytes)", noun, place_of(op.address), op.data.size);
+  };
   switch (op.kind) {
   case operation_kind::flush:
     return "flush";
@@ -39,12 +28,14 @@ std::string title_of(const operation& op) {
     return fmt::format("active message (handler {}, {} bytes)", op.address.tag, op.data.size);
   case operation_kind::probe:
   case operation_kind::matched_probe:
-    return fmt::format("{} ({})", noun_for(op.kind), place_of(op.address));
+    return fmt::format("probe ({})", place_of(op.address));
   case operation_kind::send:
+    return with_size("send");
   case operation_kind::synchronous_send:
+    return with_size("synchronous send");
   case operation_kind::receive:
   case operation_kind::matched_receive:
-    return fmt::format("{} ({}, {} bytes)", noun_for(op.kind), place_of(op.address), op.data.size);
+    return with_size("receive");
   default:
     return op.describe();
   }

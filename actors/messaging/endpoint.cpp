@@ -182,7 +182,7 @@ void endpoint::handle(arrived& message) {
 
 [[gnu::noinline]] void endpoint::receive_slow(frame& incoming) {
   if (frame_trace* trace = writer_.trace())
-    trace->on_arrived(incoming);
+    trace->draw(false, incoming.header(), incoming.payload());
   note_sign_of_life();
   const frame_kind kind = kind_of(incoming.header());
   const bool for_pool = kind <= frame_kind::active && incoming.header().traffic < traffic_classes &&

@@ -6,20 +6,6 @@
 
 namespace tutti::detail {
 
-namespace {
-
-bool is_outgoing(operation_kind kind) {
-  return kind <= operation_kind::flush;
-}
-
-template <class Actor>
-void pass_operation(operation& op, Actor& next) {
-  op.owning_actor = &next;
-  next.accept(op);
-}
-
-} // namespace
-
 [[gnu::flatten]] void message_router::submit(operation& op) {
   if (op.ended()) [[unlikely]]
     return;
@@ -28,7 +14,7 @@ void pass_operation(operation& op, Actor& next) {
     endpoint* const known = peer != envelope::any_peer ? endpoints.find(peer) : nullptr;
     if (known == nullptr || node_.stopping() || op.rare) [[unlikely]] {
       accept(op);
-    } else if (is_outgoing(op.kind)) {
+    } else if (op.is_outgoing()) {
       op.owning_actor = known;
       known->accept_and_run(op);
     } else {
@@ -53,12 +39,10 @@ void message_router::route(operation& op) {
   const process_id peer = op.address.peer;
   // A receive connects too, as that is how it would learn that its sender has died.
   endpoint* target = peer != envelope::any_peer ? endpoints_.find_or_open(peer) : nullptr;
-  if (!is_outgoing(op.kind))
-    pass_operation(op, pool_);
-  else if (target != nullptr)
-    pass_operation(op, *target);
-  else
-    endpoints_.refuse(op);
+  if (op.is_outgoing() && target == nullptr)
+    return endpoints_.refuse(op);
+  op.owning_actor = op.is_outgoing() ? static_cast<operation_owner*>(target) : &pool_;
+  op.is_outgoing() ? target->accept(op) : pool_.accept(op);
 }
 
 void message_router::set_handler(handler_id id, active_handler handler) {

@@ -77,9 +77,10 @@ bool send_queue::try_send(operation& op) {
 }
 
 void send_queue::leave_backlog(operation& op) {
-  op.unlink();
   if (matching_)
-    matching_->unindex(op);
+    matching_->leave_backlog(op);
+  else
+    op.unlink();
 }
 
 operation* send_queue::oldest() {

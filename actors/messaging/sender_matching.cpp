@@ -12,7 +12,7 @@ sender_matching::~sender_matching() {
   for (const forwarded_receive* each : receives_by_id_.values())
     on_receive_gone(each->id);
   while (operation* op = oldest_indexed())
-    unindex(*op);
+    leave_backlog(*op);
 }
 
 void sender_matching::on_receive_posted(std::uint64_t id, envelope filter) {
@@ -111,16 +111,12 @@ void sender_matching::index(operation& op) {
   sends_.add(*entry);
 }
 
-void sender_matching::unindex(operation& op) {
+void sender_matching::leave_backlog(operation& op) {
+  op.unlink();
   const std::unique_ptr<indexed_send> entry{
       static_cast<indexed_send*>(std::exchange(op.indexed, nullptr))};
   if (entry)
     sends_.remove(*entry);
-}
-
-void sender_matching::leave_backlog(operation& op) {
-  op.unlink();
-  unindex(op);
 }
 
 operation* sender_matching::oldest_indexed() {

@@ -36,7 +36,9 @@ public:
   /// Visits the indexed sends.
   void for_each(function_ref<void(operation&)> visit);
   std::size_t indexed() { return sends_.all().size(); }
-  void unindex(operation& op);
+
+  /// Takes a send out of the backlog or the index, whichever has it.
+  void leave_backlog(operation& op);
 
   /// Null if no send is on offer.
   const operation* offered() const { return offered_; }
@@ -58,7 +60,6 @@ private:
 
   void offer(operation& op, std::uint64_t receive_id);
   void index(operation& op);
-  void leave_backlog(operation& op);
 
   linked_list<operation>& backlog_;
   outbox& writer_;

@@ -1,10 +1,8 @@
 #include "actors/messaging/frames/frame_trace.hpp"
 
-#include "actors/core/tracer.hpp"
+#include "runtime/base/byte_io.hpp"
 
 #include <fmt/core.h>
-
-#include <cstring>
 
 namespace tutti::detail {
 
@@ -36,15 +34,6 @@ const char* arrow_name(frame_kind kind) {
   }
 }
 
-/// The size of the message that the frame carries or asks to send.
-std::uint64_t message_size(const frame_header& header, byte_view body) {
-  request_to_send message{.size = body.size()};
-  if ((kind_of(header) == frame_kind::announce || kind_of(header) == frame_kind::offer) &&
-      body.size() >= sizeof message)
-    std::memcpy(&message, body.data(), sizeof message);
-  return message.size;
-}
-
 std::string arrow_details(const frame_header& header, std::uint64_t size) {
   switch (kind_of(header)) {
   case frame_kind::eager:
@@ -68,20 +57,11 @@ std::string arrow_details(const frame_header& header, std::uint64_t size) {
 
 } // namespace
 
-duration frame_trace::now() const {
-  return out_.now();
-}
-
-void frame_trace::on_sent(const frame_header& header, std::uint64_t size, duration when) {
-  draw(true, header, size, when);
-}
-
-void frame_trace::on_control(const frame_header& header, byte_view body) {
-  draw(true, header, message_size(header, body), now());
-}
-
-void frame_trace::on_arrived(const frame& incoming) {
-  draw(false, incoming.header(), message_size(incoming.header(), incoming.payload()), now());
+void frame_trace::draw(bool outgoing, const frame_header& header, byte_view body) {
+  request_to_send message{.size = body.size()};
+  if (kind_of(header) == frame_kind::announce || kind_of(header) == frame_kind::offer)
+    byte_reader{body}.plain(message);
+  draw(outgoing, header, message.size, now());
 }
 
 void frame_trace::draw(bool outgoing, const frame_header& header, std::uint64_t size,

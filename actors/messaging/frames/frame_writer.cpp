@@ -1,6 +1,5 @@
 #include "actors/messaging/outbox.hpp"
-
-#include <cstring>
+#include "runtime/base/byte_io.hpp"
 
 namespace tutti::detail {
 
@@ -33,7 +32,7 @@ std::uint64_t subject_of(const frame_header& header) {
 
 void outbox::send_control(const frame_header& header, byte_view body) {
   if (trace_) [[unlikely]]
-    trace_->on_control(header, body);
+    trace_->draw(true, header, body);
   if (!open_ || !taken(note(channel_->send_short(header, body))))
     enqueue(header, body);
 }
@@ -63,7 +62,7 @@ void outbox::drop(control& needless) {
 // them.
 void outbox::drop_stale_receives(const control& fresh) {
   std::uint64_t epoch = 0;
-  std::memcpy(&epoch, fresh.body.data(), sizeof epoch);
+  byte_reader{byte_view{fresh.body}}.plain(epoch);
   if (std::exchange(forward_epochs_[fresh.header.traffic], epoch) == epoch)
     return;
   for (control* each : by_subject_.values())
@@ -89,7 +88,7 @@ inline send_status outbox::send_packed(const frame_header& header, const region&
                           ? note(channel_->send_short(header, {data.base, data.size}))
                           : send_packed(header, data);
   if (taken(status))
-    trace_->on_sent(header, data.size, when);
+    trace_->draw(true, header, data.size, when);
   return status;
 }
 
