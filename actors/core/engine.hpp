@@ -7,7 +7,14 @@ namespace tutti::detail {
 /// A poller with its driver. Shared, since a CAF handle may outlive the node and still post.
 struct engine {
   /// `time` must outlive the result.
-  static result<std::shared_ptr<engine>> make(const clock& time, idle_policy idle);
+  static result<std::shared_ptr<engine>> make(const clock& time, idle_policy idle) {
+    auto loop = poller::make(time);
+    if (!loop)
+      return tl::unexpected{loop.error()};
+    return driver::make(**loop, idle).map([&](std::unique_ptr<driver> threads) {
+      return std::make_shared<engine>(engine{std::move(*loop), std::move(threads)});
+    });
+  }
 
   std::unique_ptr<poller> loop;
   std::unique_ptr<driver> threads;
