@@ -6,20 +6,6 @@ namespace tutti::detail {
 
 namespace {
 
-const char* noun_for(operation_kind kind) {
-  switch (kind) {
-  case operation_kind::send:
-    return "send";
-  case operation_kind::synchronous_send:
-    return "synchronous send";
-  case operation_kind::probe:
-  case operation_kind::matched_probe:
-    return "probe";
-  default:
-    return "receive";
-  }
-}
-
 /// The last context is that of the large parts of actors' messages, whose tags mean nothing.
 std::string place_of(const envelope& address) {
   if (address.context == context_id{UINT32_MAX})
@@ -30,6 +16,9 @@ std::string place_of(const envelope& address) {
 }
 
 std::string title_of(const operation& op) {
+  const auto with_size = [&op](const char* noun) {
+    return fmt::format("{} ({}, {} bytes)", noun, place_of(op.address), op.data.size);
+  };
   switch (op.kind) {
   case operation_kind::flush:
     return "flush";
@@ -39,12 +28,14 @@ std::string title_of(const operation& op) {
     return fmt::format("active message (handler {}, {} bytes)", op.address.tag, op.data.size);
   case operation_kind::probe:
   case operation_kind::matched_probe:
-    return fmt::format("{} ({})", noun_for(op.kind), place_of(op.address));
+    return fmt::format("probe ({})", place_of(op.address));
   case operation_kind::send:
+    return with_size("send");
   case operation_kind::synchronous_send:
+    return with_size("synchronous send");
   case operation_kind::receive:
   case operation_kind::matched_receive:
-    return fmt::format("{} ({}, {} bytes)", noun_for(op.kind), place_of(op.address), op.data.size);
+    return with_size("receive");
   default:
     return op.describe();
   }
@@ -69,25 +60,25 @@ void pending_list::add(pending_operation entry) {
     all.push_back(std::move(entry));
 }
 
-void pending_list::add(const operation& op, const char* deed, need needs) {
+void pending_list::add(const operation& op, const char* action, need needs) {
   if (op.traffic_class != traffic::user)
     return;
   if (out_.pending.size() == most_entries)
     ++out_.left_out;
   else if (op.address.peer == envelope::any_peer)
-    add({title_of(op), deed, {}, need::any_program});
+    add({title_of(op), action, {}, need::any_program});
   else
-    add({title_of(op), deed, {op.address.peer}, needs});
+    add({title_of(op), action, {op.address.peer}, needs});
 }
 
 void pending_list::add_access(const char* noun, std::optional<std::uint64_t> offset,
-                              std::uint64_t size, process_id home, const char* deed) {
+                              std::uint64_t size, process_id target, const char* action) {
   const auto place = offset ? fmt::format("offset {}", *offset) : "a layout";
-  add({fmt::format("{} ({}, {} bytes)", noun, place, size), deed, {home}, need::pollers});
+  add({fmt::format("{} ({}, {} bytes)", noun, place, size), action, {target}, need::pollers});
 }
 
 void pending_list::add_unreceived(const envelope& address, std::uint64_t size) {
-  // These must not crowd out the operations.
+  // Unexpected messages must not crowd out the operations.
   if (out_.pending.size() >= most_entries / 2)
     ++out_.left_out;
   else
