@@ -1,18 +1,18 @@
 #include "actors/membership/departure.hpp"
 
-#include "actors/membership/tree.hpp"
+#include "actors/membership/agreement/tree.hpp"
 #include "actors/messaging/endpoint.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-// Each may take a descriptor.
+// Each child that is asked may take a file descriptor.
 constexpr std::size_t most_children_at_once = 64;
 
 } // namespace
 
-departure::departure(node_context& node, endpoint_table& endpoints, membership& owner)
+departure::departure(node_context& node, endpoint_table& endpoints, actor_timer::mailbox& owner)
     : node_(node), endpoints_(endpoints),
       limit_(owner, node.loop(), [this] { release(stranger); }) {}
 
@@ -23,27 +23,27 @@ void departure::begin(duration limit) {
   advance();
 }
 
-void departure::keep(std::string news) {
+void departure::keep(std::string update) {
   if (active_)
-    kept_.push_back(std::move(news));
+    kept_.push_back(std::move(update));
 }
 
-// A stopping node is heir to higher ranks only, so that no two wait for each other.
+// A stopping node relays for higher ranks only, so that no two wait for each other.
 bool departure::agrees(process_id peer, std::uint64_t word) const {
   if (!node_.stopping())
     return node_.peers().awake(node_.self());
-  return word == be_my_heir && active_ && index_of(peer) > index_of(node_.self());
+  return word == will_you_relay && active_ && index_of(peer) > index_of(node_.self());
 }
 
 void departure::on_frame(process_id peer, const frame_header& header) {
-  const bool of_heirs = header.word == be_my_heir;
+  const bool about_relay = header.word == will_you_relay;
   if (kind_of(header) == frame_kind::taken_over) {
-    (of_heirs ? heirs_ : staying_).insert(peer);
+    (about_relay ? relays_ : staying_).insert(peer);
   } else {
     staying_.erase(peer);
-    if (endpoint* line = endpoints_.find(peer); line != nullptr && agrees(peer, header.word)) {
-      line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
-      if (of_heirs)
+    if (endpoint* target = endpoints_.find(peer); target != nullptr && agrees(peer, header.word)) {
+      target->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
+      if (about_relay)
         awaited_.insert(peer);
     }
   }
@@ -51,9 +51,9 @@ void departure::on_frame(process_id peer, const frame_header& header) {
 }
 
 void departure::ask(process_id peer, std::uint64_t word) {
-  endpoint* line = endpoints_.find_or_open(peer);
-  if (line != nullptr && endpoints_.has_channel(peer) && asked_.emplace(peer, word).second)
-    line->post<endpoint::tell>(header_of(frame_kind::hand_over, word), std::nullopt);
+  endpoint* target = endpoints_.find_or_open(peer);
+  if (target != nullptr && endpoints_.has_channel(peer) && asked_.emplace(peer, word).second)
+    target->post<endpoint::tell>(header_of(frame_kind::hand_over, word), std::nullopt);
 }
 
 // An endpoint that has nothing but a goodbye to deliver ends when its dial is refused.
@@ -103,22 +103,23 @@ void departure::advance() {
   // A parent is asked at once, and a child only when it is known to stay.
   if (!parent && waiting)
     return;
-  const process_id heir = parent ? peers.latest(*parent) : children.front();
-  ask(heir, be_my_heir);
-  if (!waiting && heirs_.contains(heir))
-    release(heir);
+  const process_id relay = parent ? peers.latest(*parent) : children.front();
+  ask(relay, will_you_relay);
+  if (!waiting && relays_.contains(relay))
+    release(relay);
 }
 
-// Without an heir, everybody is told.
-void departure::release(process_id heir) {
+// Without a relay, every connected peer gets the kept updates.
+void departure::release(process_id relay) {
   active_ = false;
   endpoints_.hold_goodbyes(false);
   limit_.stop();
-  for (const auto& [peer, line] : endpoints_.all()) {
-    if (endpoints_.has_channel(peer) && peer != node_.self() && (heir == stranger || peer == heir))
+  for (const auto& [peer, target] : endpoints_.all()) {
+    if (endpoints_.has_channel(peer) && peer != node_.self() &&
+        (relay == stranger || peer == relay))
       for (const std::string& each : kept_)
-        line->post<endpoint::news>(each);
-    line->post<endpoint::resume>();
+        target->post<endpoint::news>(each);
+    target->post<endpoint::resume>();
   }
   kept_.clear();
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/membership/actor_timer.hpp"
+#include "actors/membership/agreement/actor_timer.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "transports/interface/frame.hpp"
 #include "transports/interface/member_record.hpp"
@@ -9,32 +9,32 @@
 
 namespace tutti::detail {
 
-/// Sees to it that a member that stays hears of all who leave, even when most of the job stops at
+/// Makes sure that a member that stays hears of all who leave, even when most of the job stops at
 /// once. Otherwise it would count them as silent, and lose its majority.
 ///
 /// A stopping node holds its goodbyes back until each of its children in the overlay's tree has
-/// either gone or said that it stays, and until an heir has agreed to wait for it. The heir is its
-/// parent, or else a child that stays, and gets all that the node has heard.
+/// gone or said that it stays, and until a relay has agreed to wait for it. The relay is its
+/// parent, or else a child that stays, and gets all the updates that the node has kept.
 class departure {
 public:
-  // The words of a stopping node's `hand_over` frames.
+  // The questions that a stopping node asks, in the `word` of a `hand_over` frame.
   static constexpr std::uint64_t do_you_stay = ~std::uint64_t{0};
-  static constexpr std::uint64_t be_my_heir = do_you_stay - 1;
+  static constexpr std::uint64_t will_you_relay = do_you_stay - 1;
 
-  departure(node_context& node, endpoint_table& endpoints, membership& owner);
+  departure(node_context& node, endpoint_table& endpoints, actor_timer::mailbox& owner);
 
   void begin(duration limit);
 
-  /// News that a stopping node has not spread.
-  void keep(std::string news);
+  /// Keeps for the relay an update that a stopping node has not spread.
+  void keep(std::string update);
 
-  /// A `hand_over` or `taken_over` frame with one of those words.
+  /// Takes a question (`hand_over`) or its confirmation (`taken_over`).
   void on_frame(process_id peer, const frame_header& header);
 
-  /// The endpoint for `peer` has ended, and any news of that has been taken in.
+  /// The endpoint for `peer` has ended, and the directory already shows why.
   void on_ended(process_id peer);
 
-  /// Follows every event that may have ended the wait.
+  /// Call it after every event that may have ended the wait.
   void advance();
 
 private:
@@ -42,15 +42,15 @@ private:
   bool agrees(process_id peer, std::uint64_t word) const;
   void ask(process_id peer, std::uint64_t word);
   void list_children(std::size_t rank, std::vector<process_id>& found) const;
-  void release(process_id heir);
+  void release(process_id relay);
 
   node_context& node_;
   endpoint_table& endpoints_;
   bool active_ = false;
   std::set<std::pair<process_id, std::uint64_t>> asked_;
-  /// Those whose heir this process has agreed to be, until their endpoints end.
+  /// The peers for which this process has agreed to relay, until their endpoints end.
   std::set<process_id> awaited_;
-  std::set<process_id> heirs_;
+  std::set<process_id> relays_;
   std::set<process_id> staying_;
   std::set<process_id> ended_;
   std::vector<std::string> kept_;

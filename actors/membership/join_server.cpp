@@ -1,6 +1,5 @@
 #include "actors/membership/join_server.hpp"
 
-#include "actors/membership/membership.hpp"
 #include "transports/join/join_client.hpp"
 #include "transports/join/owner_token.hpp"
 
@@ -12,97 +11,97 @@ namespace tutti::detail {
 
 namespace {
 
-/// How long a visitor may be silent.
-constexpr duration visitor_patience = std::chrono::seconds{10};
+constexpr duration client_timeout = std::chrono::seconds{10};
 
 } // namespace
 
-join_server::join_server(node_context& node, connection_manager& connections, membership& owner,
-                         membership_client& client)
-    : node_(node), connections_(connections), owner_(owner), client_(client),
-      majority_patience_(2 * timing::of(node.values().liveness_timeout).beat),
+join_server::join_server(node_context& node, connection_manager& connections, views& agreement,
+                         client& owner, membership_client& inspector)
+    : node_(node), connections_(connections), views_(agreement), owner_(owner),
+      inspector_(inspector), majority_timeout_(2 * timing::of(node.values().liveness_timeout).beat),
       rejoin_(node, connections, [&owner](std::string cause) { owner.resign(std::move(cause)); }) {}
 
-bool join_server::on_duty() const {
+bool join_server::accepts_joins() const {
   return node_.takes_sends() && node_.peers().awake(node_.self());
 }
 
-// A node that is stopping lets nobody in, but still says what it waits for.
-void join_server::take(std::unique_ptr<channel> line) {
-  if (on_duty() || !node_.takes_sends())
-    talk_over(std::move(line));
+// A stopping node admits nobody, but still tells `tutti dump` what it waits for.
+void join_server::take(std::unique_ptr<channel> link) {
+  if (accepts_joins() || !node_.takes_sends())
+    open_session(std::move(link));
   else
-    node_.loop().dispose(std::move(line));
+    node_.loop().dispose(std::move(link));
 }
 
 void join_server::leave_pass(const credentials& self) {
   const directory& peers = node_.peers();
   if (auto own = peers.at(index_of(node_.self())); own && !own->card.empty())
-    pass_ =
+    owner_token_ =
         owner_token{self.secret, self.hello.job, static_cast<std::uint32_t>(peers.initial_ranks()),
                     node_.values().tls, std::move(*own)}
             .deposit();
 }
 
-void join_server::on_news() {
-  if (!on_duty())
-    talks_.clear();
-  rejoin_.on_news();
+void join_server::on_update() {
+  if (!accepts_joins())
+    sessions_.clear();
+  rejoin_.on_update();
 }
 
-join_session& join_server::talk_over(std::unique_ptr<channel> line) {
-  const place talk = talks_.emplace(talks_.end());
-  const auto on_message = [this, talk](const admission::message& said) {
-    if (const auto* call = std::get_if<admission::rejoin_request>(&said))
+join_session& join_server::open_session(std::unique_ptr<channel> link) {
+  const session_slot session = sessions_.emplace(sessions_.end());
+  const auto on_message = [this, session](const admission::message& content) {
+    if (const auto* call = std::get_if<admission::rejoin_request>(&content))
       if (const auto refusal = rejoin_.answer(*call))
-        return (*talk)->send(*refusal);
-    const auto* asked = std::get_if<admission::application>(&said);
-    if (asked != nullptr && on_duty())
-      consider(*talk, *asked);
-    else if (const auto* survey = std::get_if<admission::survey>(&said))
-      client_.answer_survey(*survey, *talk);
-    else if (!on_duty() || !std::holds_alternative<admission::inquiry>(said))
-      talks_.erase(talk);
+        return (*session)->send(*refusal);
+    const auto* asked = std::get_if<admission::application>(&content);
+    if (asked != nullptr && accepts_joins())
+      consider(*session, *asked);
+    else if (const auto* survey = std::get_if<admission::survey>(&content))
+      inspector_.answer_survey(*survey, *session);
+    else if (!accepts_joins() || !std::holds_alternative<admission::inquiry>(content))
+      sessions_.erase(session);
   };
-  *talk = std::make_shared<join_session>(
-      node_.loop(), std::move(line), admission::longest_request,
-      join_session::handlers{on_message, [this, talk](const auto&) { talks_.erase(talk); }});
-  (*talk)->limit_silence(visitor_patience);
-  return **talk;
+  *session = std::make_shared<join_session>(
+      node_.loop(), std::move(link), admission::longest_request,
+      join_session::handlers{on_message,
+                             [this, session](const auto&) { sessions_.erase(session); }});
+  (*session)->limit_silence(client_timeout);
+  return **session;
 }
 
-// -- Letting in ----------------------------------------------------------------------------------
+// -- Admitting -----------------------------------------------------------------------------------
 
 // A minority must not grow, and two members must not give out the same incarnation. So each
-// admission takes a round that began after the application came.
-void join_server::consider(const std::shared_ptr<join_session>& talk,
+// admission takes a round that began after the request came.
+void join_server::consider(const std::shared_ptr<join_session>& session,
                            const admission::application& asked) {
   if (const auto known = answer_at_once(asked))
-    return talk->send(*known);
-  std::erase_if(pending_, [&](const pending& each) { return each.talk.lock() == talk; });
-  pending_.push_back({talk, asked, node_.loop().now()});
-  if (!next_review_.is_linked())
-    node_.loop().start(next_review_, majority_patience_);
-  owner_.confirm_lead();
+    return session->send(*known);
+  std::erase_if(pending_, [&](const pending& each) { return each.session.lock() == session; });
+  pending_.push_back({session, asked, node_.loop().now()});
+  if (!majority_timer_.is_linked())
+    node_.loop().start(majority_timer_, majority_timeout_);
+  views_.confirm();
 }
 
 void join_server::on_confirmed(time_point began) {
   while (!pending_.empty() && pending_.front().since <= began) {
     const pending next = std::move(pending_.front());
     pending_.pop_front();
-    if (const auto talk = next.talk.lock(); talk && on_duty())
-      talk->send(answer(next.asked));
+    if (const auto session = next.session.lock(); session && accepts_joins())
+      session->send(answer(next.asked));
   }
 }
 
-void join_server::turn_away_pending() {
+void join_server::redirect_overdue() {
   const time_point now = node_.loop().now();
-  for (; !pending_.empty() && now - pending_.front().since >= majority_patience_;
+  for (; !pending_.empty() && now - pending_.front().since >= majority_timeout_;
        pending_.pop_front())
-    if (const auto talk = pending_.front().talk.lock())
-      talk->send(admission::redirect{"no majority of the job has answered", contacts()});
+    if (const auto session = pending_.front().session.lock())
+      session->send(admission::redirect{"no majority of the job has answered", contacts()});
   if (!pending_.empty())
-    node_.loop().start(next_review_, pending_.front().since + majority_patience_ - now);
+    node_.loop().start(majority_timer_, pending_.front().since + majority_timeout_ - now);
 }
 
 std::optional<admission::message>
@@ -110,11 +109,11 @@ join_server::answer_at_once(const admission::application& asked) const {
   const directory& peers = node_.peers();
   if (auto objection = objection_to(asked))
     return std::move(*objection);
-  // Its welcome may have been lost.
+  // A client asks again if its welcome was lost.
   for (const auto& [rank, earlier] : admitted_)
     if (earlier.ticket == asked.ticket && peers.standing_of(earlier.id) == standing::alive)
       return welcome_for(earlier.id);
-  if (owner_.coordinator() != node_.self())
+  if (views_.current_leader() != node_.self())
     return admission::redirect{.members = contacts()};
   if (asked.rank != config::any_rank)
     if (const auto before = peers.at(asked.rank); before && before->state == standing::alive)
@@ -167,8 +166,8 @@ join_server::objection_to(const admission::application& asked) const {
   return std::nullopt;
 }
 
-// Ranks are used again, so that no table grows with the number of joins. The initial ranks' ranks
-// are kept for them.
+// Ranks are used again, so that no table grows with the number of joins. The initial ranks are kept
+// for restarts.
 std::size_t join_server::free_rank() const {
   const directory& peers = node_.peers();
   std::size_t rank = peers.initial_ranks();
@@ -192,11 +191,11 @@ admission::welcome join_server::welcome_for(process_id newcomer) const {
   return made;
 }
 
-// The coordinator, this process, which is known to answer, and the lowest that are awake.
+// Lists the leader, then this process, which is known to answer, then the lowest awake ranks.
 std::vector<record> join_server::contacts() const {
   const directory& peers = node_.peers();
   auto candidates = peers.living();
-  candidates.insert(candidates.begin(), {owner_.coordinator(), node_.self()});
+  candidates.insert(candidates.begin(), {views_.current_leader(), node_.self()});
   std::vector<record> found;
   for (const process_id each : candidates)
     if (found.size() < admission::most_contacts && (peers.awake(each) || each == node_.self()) &&

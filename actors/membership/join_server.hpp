@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/core/node_context.hpp"
+#include "actors/membership/agreement/views.hpp"
 #include "actors/membership/membership_client.hpp"
 #include "actors/membership/rejoin_call.hpp"
 #include "transports/connect/connection_manager.hpp"
@@ -11,49 +12,54 @@
 
 namespace tutti::detail {
 
-class membership;
-
-/// Answers the processes that want to join the running job. That of the coordinator lets them in,
-/// and the others refer them to it. It also answers `tutti top` and `tutti dump`. It lives until
-/// the node has stopped.
+/// Answers the processes that want to join the running job. The leader's server admits them, and
+/// the others redirect them to it. It also answers `tutti top` and `tutti dump`, until the node has
+/// stopped.
 class join_server {
 public:
-  join_server(node_context& node, connection_manager& connections, membership& owner,
-              membership_client& client);
+  struct client {
+    virtual ~client() = default;
+    /// Enters a new process into the directory, and tells the other members.
+    virtual void admit(const record& newcomer) = 0;
+    /// Expels this process, and tells those who still hear it.
+    virtual void resign(std::string cause) = 0;
+  };
 
-  /// Takes the line of a stranger that has proved the secret.
-  void take(std::unique_ptr<channel> line);
+  join_server(node_context& node, connection_manager& connections, views& agreement, client& owner,
+              membership_client& inspector);
 
-  /// Lets the process's owner in, as long as the node runs. See `owner_token`.
+  /// Takes the channel of a caller that has proved the secret but is no member.
+  void take(std::unique_ptr<channel> link);
+
+  /// Lets the user who owns this process connect while the node runs. See `owner_token`.
   void leave_pass(const credentials& self);
 
-  /// A round that began at that time has shown that this process leads, and has a majority.
+  /// A round that began at that time has shown that this process leads a majority.
   void on_confirmed(time_point began);
 
-  /// The directory has changed.
-  void on_news();
+  void on_update();
 
 private:
-  using place = std::list<std::shared_ptr<join_session>>::iterator;
+  using session_slot = std::list<std::shared_ptr<join_session>>::iterator;
 
-  /// The last process of a rank that was let in here.
+  /// The last process of a rank that this server admitted.
   struct admitted {
     std::uint64_t ticket = 0;
     process_id id = stranger;
   };
 
-  /// An application that waits for a majority.
+  /// A request to join that waits for a majority.
   struct pending {
-    std::weak_ptr<join_session> talk;
+    std::weak_ptr<join_session> session;
     admission::application asked;
     time_point since;
   };
 
-  bool on_duty() const;
-  void consider(const std::shared_ptr<join_session>& talk, const admission::application& asked);
-  void turn_away_pending();
+  bool accepts_joins() const;
+  void consider(const std::shared_ptr<join_session>& session, const admission::application& asked);
+  void redirect_overdue();
   std::optional<admission::message> answer_at_once(const admission::application& asked) const;
-  join_session& talk_over(std::unique_ptr<channel> line);
+  join_session& open_session(std::unique_ptr<channel> link);
   admission::message answer(const admission::application& asked);
   std::optional<admission::refusal> objection_to(const admission::application& asked) const;
   std::size_t free_rank() const;
@@ -62,15 +68,16 @@ private:
 
   node_context& node_;
   connection_manager& connections_;
-  membership& owner_;
-  membership_client& client_;
-  /// How long an application waits for a majority before the join client is told to try again.
-  duration majority_patience_;
-  std::list<std::shared_ptr<join_session>> talks_;
+  views& views_;
+  client& owner_;
+  membership_client& inspector_;
+  /// How long a request waits for a majority before the client is told to try again.
+  duration majority_timeout_;
+  std::list<std::shared_ptr<join_session>> sessions_;
   std::map<std::size_t, admitted> admitted_;
   std::deque<pending> pending_;
-  timer next_review_{[this] { turn_away_pending(); }};
-  unique_fd pass_;
+  timer majority_timer_{[this] { redirect_overdue(); }};
+  unique_fd owner_token_;
   rejoin_call rejoin_;
 };
 

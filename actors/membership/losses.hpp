@@ -6,9 +6,8 @@ namespace tutti::detail {
 
 class membership;
 
-/// Has `listener` called whenever the directory shows another process as having left or died, with
-/// or without a connection to it. It may only post. Needs the progress lock; a node has one
-/// listener.
+/// Has `listener` called whenever the directory shows that another process has left or died. It may
+/// only post. Needs the progress lock; a node has one listener.
 void listen_for_losses(membership& members, std::function<void()> listener);
 
 } // namespace tutti::detail

@@ -14,7 +14,7 @@ public:
   /// Passes a change on to the user. Only the first poller's membership actor calls this.
   virtual void on_change(const membership_change& change) = 0;
 
-  /// Stops the poller without a word to its peers, for which this process is dead.
+  /// Stops the poller without a goodbye to its peers, for which this process is dead.
   virtual void expel(std::string cause) = 0;
 
   /// Ends the wait of a stopping node for `peer`. `node::stop` then fails with that cause.
@@ -23,7 +23,7 @@ public:
   /// Tells a further poller that the first has stopped.
   virtual void on_first_stopped() = 0;
 
-  /// Sends `tutti top` or `tutti dump` the account that it has asked for.
+  /// Sends `tutti top` or `tutti dump` the statistics that it has asked for.
   virtual void answer_survey(const admission::survey& asked, std::weak_ptr<join_session> asker) = 0;
 };
 

@@ -1,36 +1,35 @@
 #pragma once
 
 #include "actors/core/node_context.hpp"
-#include "actors/membership/round_messages.hpp"
+#include "actors/membership/failure_detection/complaint.hpp"
 
 #include <variant>
 
 namespace tutti::detail {
 
-class membership;
-
-/// Carries words between the membership actors of one node's pollers, each pair's in order. They
-/// leave at the end of a step, since the thread that brings one may run the other poller's actors.
+/// Carries messages between the membership actors of one node's pollers, in order for each pair.
+/// They leave at the end of a step, since the thread that delivers one may run the other poller's
+/// actors.
 class poller_channel {
 public:
-  struct news {
+  struct record_update {
     record what;
-    /// For the endpoint of one that has died.
-    fault verdict;
+    /// If the process has died, the error with which its endpoint ends.
+    fault death_cause;
   };
   struct expelled {
     std::string cause;
   };
   struct stopping {};
 
-  /// To the first poller: all the connections of another that are silent.
+  /// To the first poller: all the silent channels of another.
   struct silences {
     std::size_t poller;
     std::vector<complaint> complaints;
   };
 
   // From the first poller, which leads a quiesce and stops first.
-  struct part {
+  struct disconnect {
     std::uint32_t round;
   };
   struct listen {
@@ -38,31 +37,30 @@ public:
   };
   struct stopped {};
 
-  /// The answer to `part` or `listen`.
+  /// The answer to `disconnect` or `listen`.
   struct done {
     std::uint32_t round;
     std::optional<fault> failure;
   };
 
-  using word = std::variant<news, expelled, stopping, silences, part, listen, stopped, done>;
+  using message =
+      std::variant<record_update, expelled, stopping, silences, disconnect, listen, stopped, done>;
+  using receiver = std::function<void(const message& content)>;
 
   /// `first` is the channel of the first poller, or null if this is that one.
-  poller_channel(node_context& node, membership& owner, poller_channel* first);
+  poller_channel(node_context& node, receiver own, poller_channel* first);
 
-  /// How many other pollers there are.
-  std::size_t others() const;
+  std::size_t others() const { return node_.pollers().size() - 1; }
+  void tell_first(message content);
+  void tell_others(const message& content);
 
-  void tell_first(word said);
-  void tell_others(const word& said);
-
-  /// Sends what is waiting now.
   void flush();
 
 private:
   node_context& node_;
-  /// The membership actors of all pollers, by index.
-  std::shared_ptr<std::vector<membership*>> actors_;
-  std::vector<std::pair<node_context*, word>> waiting_;
+  /// By poller index, and shared by all pollers.
+  std::shared_ptr<std::vector<receiver>> receivers_;
+  std::vector<std::pair<node_context*, message>> waiting_;
   deferred_task end_of_step_{[this] { flush(); }};
 };
 

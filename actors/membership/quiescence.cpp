@@ -1,6 +1,5 @@
 #include "actors/membership/quiescence.hpp"
 
-#include "actors/membership/membership.hpp"
 #include "actors/messaging/endpoint.hpp"
 
 namespace tutti::detail {
@@ -8,15 +7,15 @@ namespace tutti::detail {
 namespace {
 
 /// The word of a `hand_over` frame that every process answers.
-constexpr std::uint64_t mere_check = 0;
+constexpr std::uint64_t liveness_check = 0;
 
 } // namespace
 
-// With `more`, it is destroyed as what it is.
-quiescence::call::call(node_context& home, membership& keeper, std::optional<duration> asked)
-    : operation(home, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}),
+// `more()` makes sure that the operation is destroyed as a `call`.
+quiescence::call::call(node_context& context, operation_owner& actor, std::optional<duration> asked)
+    : operation(context, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}),
       leave(asked) {
-  owning_actor = &keeper;
+  owning_actor = &actor;
   more();
 }
 
@@ -37,20 +36,20 @@ void quiescence::check(duration leave) {
   phase_ = phase::checking;
   leave_ = leave;
   unchecked_.clear();
-  for (const auto& [peer, line] : endpoints_.all()) {
+  for (const auto& [peer, target] : endpoints_.all()) {
     if (peer != node_.self() && endpoints_.has_channel(peer)) {
       unchecked_.insert(peer);
-      line->post<endpoint::tell>(header_of(frame_kind::hand_over, mere_check), std::nullopt);
+      target->post<endpoint::tell>(header_of(frame_kind::hand_over, liveness_check), std::nullopt);
     }
   }
 }
 
 void quiescence::hand_over() {
   phase_ = phase::handing_over;
-  turn(leave_);
-  for (const auto& [peer, line] : endpoints_.all())
+  publish_turn(leave_);
+  for (const auto& [peer, target] : endpoints_.all())
     if (peer != node_.self() && endpoints_.has_channel(peer))
-      on_connected(*line);
+      on_connected(*target);
 }
 
 // A peer froze after it was checked, and nobody who is awake has removed it.
@@ -59,7 +58,7 @@ void quiescence::abandon() {
     static_cast<operation&>(take_front(waiters_))
         .fail(errc::unreachable, "a peer fell silent meanwhile, so the node has resumed");
   leave_ = {};
-  auto* op = new call{node_, owner_, std::nullopt};
+  auto* op = new call{node_, actor_, std::nullopt};
   op->watcher = &unheeded();
   start(*op);
 }
@@ -79,7 +78,7 @@ void quiescence::end_resuming() {
   resuming_ = false;
   const auto why = std::exchange(refusal_, std::nullopt);
   if (why)
-    part();
+    disconnect();
   else
     wake({errc::cancelled, "the node was resumed first"});
   if (!resumer_.empty()) {
@@ -103,17 +102,17 @@ void quiescence::order() {
   pollers_.tell_others(Order{++round_});
 }
 
-void quiescence::hear(const poller_channel::word& said) {
+void quiescence::hear(const poller_channel::message& content) {
   if (stopping_)
     return;
-  if (const auto* parting = std::get_if<poller_channel::part>(&said)) {
-    round_ = parting->round;
+  if (const auto* disconnecting = std::get_if<poller_channel::disconnect>(&content)) {
+    round_ = disconnecting->round;
     owes_answer_ = true;
-    part();
-  } else if (const auto* listening = std::get_if<poller_channel::listen>(&said)) {
+    disconnect();
+  } else if (const auto* listening = std::get_if<poller_channel::listen>(&content)) {
     owes_answer_ = false;
     pollers_.tell_first(poller_channel::done{listening->round, listen()});
-  } else if (const auto& answer = std::get<poller_channel::done>(said); answer.round == round_) {
+  } else if (const auto& answer = std::get<poller_channel::done>(content); answer.round == round_) {
     if (!refusal_)
       refusal_ = answer.failure;
     if (--answers_due_ == 0 && resuming_)
@@ -130,7 +129,7 @@ void quiescence::follow(const record& own) {
 
 void quiescence::close() {
   stopping_ = true;
-  // Without listening we can still dial.
+  // If listening fails, the node can still dial.
   if (!node_.expelled())
     static_cast<void>(endpoints_.connections().resume());
   waiters_.splice(waiters_.end(), resumer_);
@@ -138,11 +137,11 @@ void quiescence::close() {
   wake(node_.why_stopped());
 }
 
-void quiescence::turn(duration leave) {
+void quiescence::publish_turn(duration leave) {
   record own = *node_.peers().at(index_of(node_.self()));
   own.turns = ++turns_;
   own.leave = leave_ = leave;
-  owner_.learn(std::move(own), node_.self());
+  owner_.publish(std::move(own));
 }
 
 void quiescence::wake(const fault& for_waiters) {
@@ -153,47 +152,48 @@ void quiescence::wake(const fault& for_waiters) {
   if (std::exchange(phase_, phase::awake) <= phase::checking || node_.expelled())
     return;
   if (node_.is_first())
-    turn(leave_);
+    publish_turn(leave_);
   if (was_closed)
     owner_.on_resume(leave_);
 }
 
-void quiescence::on_connected(endpoint& line) const {
+void quiescence::on_connected(endpoint& target) const {
   if (phase_ == phase::handing_over)
-    line.post<endpoint::tell>(header_of(frame_kind::hand_over, turns_), std::nullopt);
+    target.post<endpoint::tell>(header_of(frame_kind::hand_over, turns_), std::nullopt);
   else if (closed())
-    line.post<endpoint::pause>();
+    target.post<endpoint::pause>();
 }
 
-// Our news has come before the question, and the peer's before its answer.
+// Channels keep order, so the peer had our update before the question, and we have its updates
+// before its answer.
 void quiescence::on_frame(process_id peer, const frame_header& header) {
   if (kind_of(header) == frame_kind::taken_over) {
     unchecked_.erase(peer);
     if (phase_ == phase::handing_over && header.word == turns_)
-      part();
-  } else if (endpoint* line = endpoints_.find(peer);
-             line != nullptr &&
-             (header.word == mere_check || (phase_ <= phase::checking && !stopping_))) {
-    line->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
+      disconnect();
+  } else if (endpoint* target = endpoints_.find(peer);
+             target != nullptr &&
+             (header.word == liveness_check || (phase_ <= phase::checking && !stopping_))) {
+    target->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
   }
   advance();
 }
 
 bool quiescence::somebody_may_answer() const {
   return std::ranges::any_of(node_.peers().living(), [this](process_id each) {
-    return node_.peers().awake(each) && !pulse_.refuses(each);
+    return node_.peers().awake(each) && !detector_.refuses(each);
   });
 }
 
-void quiescence::part() {
-  phase_ = phase::parting;
+void quiescence::disconnect() {
+  phase_ = phase::disconnecting;
   endpoints_.allow_dials(false);
   endpoints_.connections().suspend();
-  for (const auto& [peer, line] : endpoints_.all())
+  for (const auto& [peer, target] : endpoints_.all())
     if (peer != node_.self())
-      line->post<endpoint::pause>();
+      target->post<endpoint::pause>();
   if (node_.is_first())
-    order<poller_channel::part>();
+    order<poller_channel::disconnect>();
 }
 
 void quiescence::advance() {
@@ -206,13 +206,13 @@ void quiescence::advance() {
     if (unchecked_.empty())
       hand_over();
   }
-  if ((phase_ == phase::handing_over || phase_ == phase::parting) && node_.is_first() &&
-      !resuming_ && pulse_.waits_in_vain())
+  if ((phase_ == phase::handing_over || phase_ == phase::disconnecting) && node_.is_first() &&
+      !resuming_ && detector_.has_lost_peer())
     return abandon();
   if (phase_ == phase::handing_over) {
-    pulse_.mend_ring();
+    detector_.repair_ring();
     if (!somebody_may_answer())
-      part();
+      disconnect();
   }
   if (!closed() || endpoints_.connections().dialing() ||
       std::ranges::any_of(endpoints_.all(), [this](const auto& each) {
@@ -220,7 +220,7 @@ void quiescence::advance() {
       }))
     return;
   phase_ = phase::asleep;
-  pulse_.stop();
+  detector_.stop();
   // Before the waiters go on, the sockets have to be really closed.
   if ((!waiters_.empty() && answers_due_ == 0) || owes_answer_)
     node_.loop().defer(closing_);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/core/operation.hpp"
+#include "actors/membership/failure_detection/failure_detector.hpp"
 #include "actors/membership/poller_channel.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "transports/interface/frame.hpp"
@@ -9,50 +10,55 @@
 
 namespace tutti::detail {
 
-class heartbeats;
-class membership;
-
-/// Takes a node off the network and back. It waits until all its peers answer, since it has no vote
-/// afterwards to remove one that is frozen. It then makes sure that a process that stays awake has
-/// the news, since those that go quiet at the same time cannot pass it on. That of the first poller
-/// takes the calls, and has the others part and listen when it does.
+/// Takes a node off the network and back. It first waits until all peers answer, since afterwards
+/// it has no vote to remove a frozen one. It then makes sure that an awake member knows of the
+/// quiesce, since members that quiesce at the same time cannot pass that on. The first poller's
+/// takes the user's calls, and orders the other pollers to disconnect and to listen again.
 class quiescence {
 public:
+  struct client {
+    virtual ~client() = default;
+    /// Enters this process's changed record into the directory, and tells the other members.
+    virtual void publish(record own) = 0;
+    /// The node listens and dials again.
+    virtual void on_resume(duration leave) = 0;
+  };
+
   /// A quiesce, or without `leave` a resume.
   struct call final : operation {
-    call(node_context& home, membership& keeper, std::optional<duration> asked);
+    call(node_context& context, operation_owner& actor, std::optional<duration> asked);
     std::string describe() const override { return leave ? "quiesce" : "resume"; }
 
     std::optional<duration> leave;
   };
 
-  quiescence(node_context& node, endpoint_table& endpoints, membership& owner, heartbeats& pulse,
-             poller_channel& pollers)
-      : node_(node), endpoints_(endpoints), owner_(owner), pulse_(pulse), pollers_(pollers) {}
-
-  /// Whether the node has stopped listening and dialling.
-  bool closed() const { return phase_ >= phase::parting; }
+  quiescence(node_context& node, endpoint_table& endpoints, operation_owner& actor, client& owner,
+             failure_detector& detector, poller_channel& pollers)
+      : node_(node), endpoints_(endpoints), actor_(actor), owner_(owner), detector_(detector),
+        pollers_(pollers) {}
 
   void start(call& op);
 
-  /// The node is stopping, and needs its lines for that.
+  /// The node is stopping, and needs its channels for that.
   void close();
 
-  void on_connected(endpoint& line) const;
+  void on_connected(endpoint& target) const;
   void on_frame(process_id peer, const frame_header& header);
 
-  /// An order of the first poller, or an answer to one.
-  void hear(const poller_channel::word& said);
+  /// Takes an order of the first poller, or an answer to one.
+  void hear(const poller_channel::message& content);
 
   /// The first poller has changed this process's record.
   void follow(const record& own);
 
-  /// Follows every event that may have ended a phase.
+  /// Call it after every event that may have ended a phase.
   void advance();
 
 private:
-  enum class phase : std::uint8_t { awake, checking, handing_over, parting, asleep };
+  enum class phase : std::uint8_t { awake, checking, handing_over, disconnecting, asleep };
 
+  /// Whether the node has stopped listening and dialling.
+  bool closed() const { return phase_ >= phase::disconnecting; }
   void check(duration leave);
   void hand_over();
   void abandon();
@@ -61,16 +67,17 @@ private:
   std::optional<fault> listen();
   template <class Order>
   void order();
-  void turn(duration leave);
+  void publish_turn(duration leave);
   void wake(const fault& for_waiters);
-  void part();
+  void disconnect();
   void finish();
   bool somebody_may_answer() const;
 
   node_context& node_;
   endpoint_table& endpoints_;
-  membership& owner_;
-  heartbeats& pulse_;
+  operation_owner& actor_;
+  client& owner_;
+  failure_detector& detector_;
   poller_channel& pollers_;
   phase phase_ = phase::awake;
   bool stopping_ = false;
@@ -80,14 +87,14 @@ private:
   /// The peers that have yet to show that they are not frozen.
   std::set<process_id> unchecked_;
 
-  /// Counts the orders. Only the latest is answered.
+  /// Numbers the orders to the other pollers. Only answers to the latest count.
   std::uint32_t round_ = 0;
   std::size_t answers_due_ = 0;
   bool owes_answer_ = false;
   /// Whether the other pollers are starting to listen, and the first reason why one could not.
   bool resuming_ = false;
   std::optional<fault> refusal_;
-  /// The call that asked for that, unless it was cancelled, and those that have come since.
+  /// The resume that is under way, unless it was cancelled, and the calls that wait behind it.
   linked_list<posted_entry> resumer_;
   linked_list<posted_entry> later_calls_;
 

@@ -9,7 +9,7 @@ namespace tutti::detail {
 namespace {
 
 /// How long it may take to connect, and then to get an answer.
-constexpr duration call_patience = std::chrono::seconds{3};
+constexpr duration call_timeout = std::chrono::seconds{3};
 
 /// So many members call at the full rate, since some may be frozen.
 constexpr std::ptrdiff_t prompt_callers = 3;
@@ -18,13 +18,13 @@ constexpr std::ptrdiff_t prompt_callers = 3;
 
 rejoin_call::rejoin_call(node_context& node, connection_manager& connections, expeller expel)
     : node_(node), connections_(connections), expel_(std::move(expel)) {
-  if (const std::string& home = node.values().addresses.home; !home.empty())
-    home_.emplace(std::vector{home});
-  on_news();
+  if (const std::string& address = node.values().addresses.home; !address.empty())
+    rank_0_.emplace(std::vector{address});
+  on_update();
 }
 
-void rejoin_call::on_news() {
-  if (home_)
+void rejoin_call::on_update() {
+  if (rank_0_)
     node_.loop().start(next_call_, {});
 }
 
@@ -57,7 +57,7 @@ std::vector<record> rejoin_call::contacts() const {
 
 void rejoin_call::call_if_due() {
   if (!wanted()) {
-    talk_.reset();
+    session_.reset();
     return last_call_.reset();
   }
   poller& loop = node_.loop();
@@ -68,40 +68,40 @@ void rejoin_call::call_if_due() {
 
   const config& values = node_.values();
   if (values.background_progress)
-    home_->look_up_aside();
+    rank_0_->look_up_aside();
   std::vector<connection_manager::route> routes;
   for (const std::string& each :
-       values.background_progress ? home_->latest().routes : values.addresses.home_routes)
+       values.background_progress ? rank_0_->latest().routes : values.addresses.home_routes)
     routes.push_back({"tcp", each});
-  // A quiesce ends a visit without an answer.
-  last_call_ = loop.now() + 2 * call_patience;
-  loop.start(next_call_, 2 * call_patience);
-  connections_.visit(routes, call_patience, [this](result<std::unique_ptr<channel>> line) {
-    if (line && wanted())
-      return talk_over(std::move(*line));
-    if (line)
-      node_.loop().dispose(std::move(*line));
+  // A quiesce ends a call without an answer, so the timer must run meanwhile.
+  last_call_ = loop.now() + 2 * call_timeout;
+  loop.start(next_call_, 2 * call_timeout);
+  connections_.visit(routes, call_timeout, [this](result<std::unique_ptr<channel>> link) {
+    if (link && wanted())
+      return open_session(std::move(*link));
+    if (link)
+      node_.loop().dispose(std::move(*link));
     end_call();
   });
 }
 
-void rejoin_call::talk_over(std::unique_ptr<channel> line) {
-  const auto on_message = [this](admission::message said) {
-    if (auto* refused = std::get_if<admission::refusal>(&said);
+void rejoin_call::open_session(std::unique_ptr<channel> link) {
+  const auto on_message = [this](admission::message content) {
+    if (auto* refused = std::get_if<admission::refusal>(&content);
         refused != nullptr && refused->code == errc::expelled && wanted())
       give_way(std::move(refused->words));
     end_call();
   };
-  talk_.emplace(node_.loop(), std::move(line), admission::longest_request,
-                join_session::handlers{on_message, [this](const std::string&) { end_call(); }});
-  talk_->limit_silence(call_patience);
-  talk_->send(admission::rejoin_request{static_cast<std::uint32_t>(node_.peers().initial_ranks()),
-                                        common_terms(node_.values()), contacts(),
-                                        connections_.job()});
+  session_.emplace(node_.loop(), std::move(link), admission::longest_request,
+                   join_session::handlers{on_message, [this](const std::string&) { end_call(); }});
+  session_->limit_silence(call_timeout);
+  session_->send(
+      admission::rejoin_request{static_cast<std::uint32_t>(node_.peers().initial_ranks()),
+                                common_terms(node_.values()), contacts(), connections_.job()});
 }
 
 void rejoin_call::end_call() {
-  talk_.reset();
+  session_.reset();
   last_call_ = node_.loop().now();
   node_.loop().start(next_call_, rejoin_request_interval);
 }

@@ -7,11 +7,11 @@
 
 namespace tutti::detail {
 
-/// A rank 0 that starts again knows only its own address, so a job that has no rank 0 calls there.
+/// A restarted rank 0 knows only its own address, so a job that has no rank 0 keeps calling there.
 ///
-/// If the call comes too late, rank 0 has founded a second job. That rank 0 alone then decides
-/// which job ends, so that they never both do. While it is its job's only member it gives way, and
-/// is called when it starts again. Otherwise it expels each caller, which can then join anew.
+/// If the call comes too late, rank 0 has started a second job. That rank 0 alone decides which job
+/// ends, so that never both do. While it is its job's only member it stops, and is called when it
+/// starts again. Otherwise it expels each caller, which can then join anew.
 class rejoin_call {
 public:
   /// Stops the node with `errc::expelled`. It is called from a timer.
@@ -19,10 +19,9 @@ public:
 
   rejoin_call(node_context& node, connection_manager& connections, expeller expel);
 
-  /// The directory has changed.
-  void on_news();
+  void on_update();
 
-  /// What to say to another process's call. With nothing, hang up.
+  /// The answer to another job's call, or nothing if the server is to hang up.
   std::optional<admission::refusal> answer(const admission::rejoin_request& call);
 
 private:
@@ -30,15 +29,15 @@ private:
   duration interval() const;
   std::vector<record> contacts() const;
   void call_if_due();
-  void talk_over(std::unique_ptr<channel> line);
+  void open_session(std::unique_ptr<channel> link);
   void end_call();
   void give_way(std::string cause);
 
   node_context& node_;
   connection_manager& connections_;
   expeller expel_;
-  std::optional<resolver> home_;
-  std::optional<join_session> talk_;
+  std::optional<resolver> rank_0_;
+  std::optional<join_session> session_;
   /// When the last call ended, or when the present one will have. Nothing while rank 0 is there.
   std::optional<time_point> last_call_;
   std::string why_expelled_;

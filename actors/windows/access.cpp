@@ -2,7 +2,7 @@
 
 #include "actors/core/node_context.hpp"
 #include "actors/core/region_reduce.hpp"
-#include "actors/windows/updater.hpp"
+#include "actors/windows/atomic_kernel.hpp"
 
 #include <fmt/core.h>
 
@@ -12,21 +12,21 @@ namespace {
 
 constexpr std::size_t updated_at_once = 4 << 10;
 
-/// The buffers may have layouts of their own, so they pass through two on the stack.
+/// The user's buffers may have layouts, so their bytes pass through two buffers on the stack.
 void update_mapped(const access_plan& plan, std::byte* base, std::uint64_t position,
                    std::uint64_t length) {
-  const auto changer = updater::of(plan.how);
-  const std::size_t brought = updater::operands_per_byte(plan.how);
+  const auto kernel = atomic_kernel::of(plan.how);
+  const std::size_t sent_per_byte = atomic_kernel::operands_per_byte(plan.how);
   const std::size_t most = updated_at_once / plan.how.element_size * plan.how.element_size;
   std::array<std::byte, 2 * updated_at_once> operands;
   std::array<std::byte, updated_at_once> before;
   for (const auto end = position + length; position < end; position += most) {
     const std::size_t size = std::min(most, end - position);
-    plan.outgoing.read(position * brought, {operands.data(), size * brought});
+    plan.outgoing.read(position * sent_per_byte, {operands.data(), size * sent_per_byte});
     std::size_t at = 0;
     plan.for_each_run(position, size, [&](std::uint64_t offset, std::uint64_t run) {
-      changer->apply(base + offset, run, operands.data() + at * brought,
-                     plan.answered() ? before.data() + at : nullptr, true);
+      kernel->apply(base + offset, run, operands.data() + at * sent_per_byte,
+                    plan.answered() ? before.data() + at : nullptr, true);
       at += run;
       return true;
     });
@@ -64,8 +64,8 @@ void access_plan::apply(std::byte* base, std::uint64_t position, std::uint64_t l
     copy_region(target, outgoing.slice(position, length));
 }
 
-window_access::window_access(node_context& home, process_id peer, window_step step)
-    : operation(home, operation_kind::window_access, traffic::user, {.peer = peer}),
+window_access::window_access(node_context& context, process_id peer, window_step step)
+    : operation(context, operation_kind::window_access, traffic::user, {.peer = peer}),
       plan{.step = step} {}
 
 std::string window_access::describe() const {
@@ -92,18 +92,19 @@ void window_access::copy_operands(byte_view operands) {
   plan.outgoing = {operands_.data(), operands.size()};
 }
 
-void window_access::aim(std::uint64_t offset, const layout* shape, std::uint64_t window_size) {
+void window_access::set_place(std::uint64_t offset, const layout* shape,
+                              std::uint64_t window_size) {
   if (ended())
     return;
   plan.size = plan.answered() ? plan.incoming.size : plan.outgoing.size;
   if (plan.how.is(update_kind::no_op))
     plan.outgoing = {};
-  if (plan.atomic() && plan.outgoing.size != plan.size * updater::operands_per_byte(plan.how))
+  if (plan.atomic() && plan.outgoing.size != plan.size * atomic_kernel::operands_per_byte(plan.how))
     return fail(
         {errc::invalid_argument, fmt::format("the operands have {} bytes, and the result {}",
                                              plan.outgoing.size, plan.size)});
   if (shape != nullptr)
-    aim_layout(offset, *shape, window_size);
+    set_layout(offset, *shape, window_size);
   else if (window_piece{offset, plan.size}.within(window_size))
     plan.offset = offset;
   else
@@ -112,7 +113,7 @@ void window_access::aim(std::uint64_t offset, const layout* shape, std::uint64_t
     check_elements();
 }
 
-void window_access::aim_layout(std::uint64_t offset, const layout& shape,
+void window_access::set_layout(std::uint64_t offset, const layout& shape,
                                std::uint64_t window_size) {
   if (shape.size().value() != plan.size)
     return fail({errc::invalid_argument,
@@ -131,12 +132,12 @@ void window_access::aim_layout(std::uint64_t offset, const layout& shape,
 
 void window_access::check_elements() {
   const std::size_t width = plan.how.element_size;
-  if (!updater::of(plan.how))
+  if (!atomic_kernel::of(plan.how))
     return fail({errc::invalid_argument,
                  fmt::format("an atomic element has 1 to {} bytes", update::widest_element)});
   plan.lock_free = true;
   const bool whole = plan.for_each_run(0, plan.size, [&](std::uint64_t at, std::uint64_t length) {
-    plan.lock_free &= updater::lock_free(width, at);
+    plan.lock_free &= atomic_kernel::lock_free(width, at);
     return length % width == 0;
   });
   if (!whole)

@@ -1,18 +1,18 @@
 #pragma once
 
 #include "actors/core/operation.hpp"
-#include "actors/windows/window_wire.hpp"
+#include "actors/windows/window_link.hpp"
 #include "runtime/datatype/runs.hpp"
 
 namespace tutti::detail {
 
-/// What one access is to do.
+/// What one put, get or atomic access is to do.
 struct access_plan {
   /// `write`, `read`, `update` or `fetch`.
   window_step step = window_step::write;
   /// Where in the window it starts, unless it has a `shape`.
   std::uint64_t offset = 0;
-  /// From the start of the window.
+  /// The bytes of the window that it selects, from the window's start, or null.
   const layout* shape = nullptr;
   /// How many bytes of the window it concerns.
   std::uint64_t size = 0;
@@ -24,7 +24,7 @@ struct access_plan {
   /// Whether a write ends only once it has landed.
   bool synchronous = false;
   std::optional<notice_body> notice;
-  /// Of a read of nothing that asks where the window is mapped.
+  /// Set only by `remote_window::map`, which is a read of nothing: where to store the mapping.
   std::span<std::byte>* mapping = nullptr;
 
   static access_plan of(const operation& op);
@@ -42,10 +42,10 @@ struct access_plan {
   void apply(std::byte* base, std::uint64_t position, std::uint64_t length) const;
 };
 
-/// An access that is more than a put or a get of consecutive bytes of the window. Those are plain
-/// operations, whose `word` is the offset. Whatever does not fit makes it fail.
+/// An access that is more than a put or get of consecutive bytes of the window. (Those are plain
+/// operations, whose `word` is the offset.) It fails itself if its arguments do not fit.
 struct window_access final : operation {
-  window_access(node_context& home, process_id peer, window_step step);
+  window_access(node_context& context, process_id peer, window_step step);
 
   std::string describe() const override;
 
@@ -55,13 +55,13 @@ struct window_access final : operation {
   void copy_operands(byte_view operands);
 
   /// Completes the plan, once the buffers and `plan.how` are there.
-  void aim(std::uint64_t offset, const layout* shape, std::uint64_t window_size);
+  void set_place(std::uint64_t offset, const layout* shape, std::uint64_t window_size);
 
   access_plan plan;
 
 private:
   region take_into(loan& lent, layout& store);
-  void aim_layout(std::uint64_t offset, const layout& shape, std::uint64_t window_size);
+  void set_layout(std::uint64_t offset, const layout& shape, std::uint64_t window_size);
   void check_elements();
 
   layout outgoing_shape_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/windows/view_actor.hpp"
+#include "actors/windows/remote_window_actor.hpp"
 #include "actors/windows/window_actor.hpp"
 
 namespace tutti::detail {
@@ -27,7 +27,7 @@ struct view_tenancy {
 
   std::shared_ptr<node_context> node;
   actor_registry& actors;
-  view_actor& actor;
+  remote_window_actor& actor;
 };
 
 } // namespace tutti::detail

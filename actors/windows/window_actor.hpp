@@ -2,7 +2,7 @@
 
 #include "actors/core/node_context.hpp"
 #include "actors/messaging/handler_backlog.hpp"
-#include "actors/windows/window_wire.hpp"
+#include "actors/windows/window_link.hpp"
 #include "transports/interface/memory_exchange.hpp"
 #include "transports/interface/native_access.hpp"
 
@@ -12,18 +12,24 @@
 
 namespace tutti::detail {
 
-/// The actor of one window. It gives a lease to each view that asks, serves what views cannot do by
-/// themselves, and takes the leases back before the memory goes.
-class window_actor final : public pinned<window_actor>, public window_party {
+/// The actor of one `window`: in MPI's words, the target. It lets origins attach, serves the
+/// accesses that they cannot do by themselves, and recalls every attachment before the memory goes.
+/// Users see an attachment as a "lease", which has nothing to do with those of membership.
+class window_actor final : public pinned<window_actor>, public window_side {
 public:
   struct arrived {
-    frame lease;
+    frame received;
     process_id peer;
+  };
+  struct attach_request {
+    frame received;
+    process_id peer;
+    copy_paths paths;
   };
   struct peer_gone {
     process_id peer;
   };
-  struct look_due {};
+  struct writers_check_due {};
   struct handler_changed {
     std::shared_ptr<notice_handler> handler;
   };
@@ -46,36 +52,42 @@ public:
   void handle(interrupted&) {}
   void handle(stop& message);
   void handle(arrived& message);
+  void handle(attach_request& message);
   void handle(peer_gone& message);
-  void handle(look_due& message);
+  void handle(writers_check_due& message);
   void handle(handler_changed& message);
   void handle(freed& message);
 
 private:
   enum class phase : std::uint8_t { open, withdrawing, closed, dismissed };
-  using lessee = std::pair<process_id, party_id>;
+  using origin_id = std::pair<process_id, window_side_id>;
 
-  void on_frame(frame&& lease, process_id peer) override { post<arrived>(std::move(lease), peer); }
+  void on_frame(frame&& received, process_id peer) override {
+    post<arrived>(std::move(received), peer);
+  }
+  void on_attach(frame&& received, process_id peer, copy_paths paths) override {
+    post<attach_request>(std::move(received), peer, paths);
+  }
   void on_peer_gone(const fault&, process_id peer) override { post<peer_gone>(peer); }
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
-  void send(const lessee& to, window_step step, byte_view body = {}, unsent_bytes tally = {}) const;
-  void answer_lessee(const lessee& asker, byte_view body, unsent_bytes tally);
-  bool on_attach(const lessee& asker, const frame& lease);
-  grant_body ways_for(const window_link& link);
-  byte_view descriptor_for(const window_link& link);
-  bool serve(const lessee& asker, const window_header& header, const frame& lease);
+  void send(const origin_id& to, window_step step, byte_view body = {},
+            unsent_bytes unsent = {}) const;
+  void send_answer(const origin_id& origin, byte_view body, unsent_bytes unsent);
+  grant_body make_grant(process_id peer, bool direct);
+  byte_view descriptor_for(memory_domain* domain);
+  bool serve(const origin_id& origin, const window_header& header, const frame& received);
   std::optional<std::size_t> serve_pieces(const window_header& header, byte_view body,
                                           std::span<std::byte> answer);
-  bool on_notify(process_id source, const frame& lease);
+  bool on_notify(process_id source, const frame& received);
   void withdraw();
   void close_if_free();
 
   node_context& node_;
   actor_registry& actors_;
   const endpoint_table& endpoints_;
-  window_table& parties_;
+  window_table& sides_;
   std::span<std::byte> memory_;
   shareable_memory own_;
   window_key key_;
@@ -83,13 +95,13 @@ private:
   bool freed_ = false;
   /// Whether another process may have mapped the memory.
   bool mapped_ = false;
-  bool told_of_loss_ = false;
+  bool warned_of_lost_notice_ = false;
   bool mapped_by_the_dead_ = false;
   /// Peers that were given up, for which the kernel was still copying.
   std::set<process_id> writers_;
-  timer next_look_{[this] { post<look_due>(); }};
-  /// With the answers that wait in the endpoint for each.
-  std::map<lessee, unsent_bytes> leases_;
+  timer writers_timer_{[this] { post<writers_check_due>(); }};
+  /// The attached origins, each with the bytes of answers that wait for it in the endpoint.
+  std::map<origin_id, unsent_bytes> attachments_;
   /// Null where registering has failed.
   std::map<memory_domain*, std::unique_ptr<registration>> registrations_;
   linked_list<operation> withdrawals_;

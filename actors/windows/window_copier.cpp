@@ -14,40 +14,41 @@ constexpr int transfers_per_turn = 64;
 
 void window_copier::hand_back(std::unique_ptr<window_copy> job, window_copy::outcome how) {
   job->ended = how;
-  window_party& view = *job->owner;
-  view.on_copied(std::move(job));
+  window_side& origin = *job->owner;
+  origin.on_copied(std::move(job));
 }
 
 void window_copier::start(std::unique_ptr<window_copy> job) {
-  if (wire_.between_lines())
+  if (outbox_.between_lines())
     return hand_back(std::move(job), window_copy::outcome::not_now);
   ready_.emplace_back(*this, std::move(job));
   has_work = true;
 }
 
 direct_path* window_copier::direct() const {
-  direct_path* const path = wire_.line()->direct();
+  direct_path* const path = outbox_.line()->direct();
   return path != nullptr && path->usable() ? path : nullptr;
 }
 
-void window_copier::note_guest() {
-  has_guest_ = true;
+copy_paths window_copier::admit_peer() {
+  peer_admitted_ = true;
   on_new_line();
+  return {direct() != nullptr, native() != nullptr ? &native()->domain() : nullptr};
 }
 
 void window_copier::on_new_line() {
-  if (direct_path* const path = has_guest_ ? direct() : nullptr)
+  if (direct_path* const path = peer_admitted_ ? direct() : nullptr)
     path->admit_peer();
 }
 
-void window_copier::end(flight& over, window_copy::outcome how) {
+void window_copier::end(transfer& over, window_copy::outcome how) {
   hand_back(std::move(over.job), how);
   delete &over;
 }
 
 void window_copier::pump() {
   for (int i = 0; i < transfers_per_turn && !ready_.empty(); ++i) {
-    flight& next = ready_.front();
+    transfer& next = ready_.front();
     const window_address& where = *next.job->where;
     if (!next.job->cause.empty()) {
       end(next, window_copy::outcome::failed);
@@ -68,16 +69,16 @@ void window_copier::pump() {
 }
 
 // A peer that has given us up may have let go of the memory, so what was read by then is void.
-void window_copier::copy_slice(flight& next, direct_path& path) {
+void window_copier::copy_slice(transfer& next, direct_path& path) {
   const auto local = next.next(direct_slice);
   const auto remote = next.job->where->base + next.job->offset + next.done;
-  claim_board& board = path.outbound();
+  claim_board& shared = path.outbound();
   bool copied = false;
   if (next.job->writes) {
-    board.window_gate.arm();
-    copied = board.windows_barred.load() == 0 && path.write(board.window_gate, remote, local);
+    shared.window_gate.arm();
+    copied = shared.windows_barred.load() == 0 && path.write(shared.window_gate, remote, local);
   } else {
-    copied = path.read(remote, local) && board.windows_barred.fetch_or(0) == 0;
+    copied = path.read(remote, local) && shared.windows_barred.fetch_or(0) == 0;
   }
   next.done += local.size();
   if (!copied)
@@ -87,7 +88,7 @@ void window_copier::copy_slice(flight& next, direct_path& path) {
 }
 
 imported_memory* window_copier::import_for(const window_copy& job, native_access& adapter) {
-  auto& known = imports_[job.view];
+  auto& known = imports_[job.origin];
   if (!known)
     if (auto made = adapter.import(job.where->descriptor))
       known = std::move(*made);
@@ -95,7 +96,7 @@ imported_memory* window_copier::import_for(const window_copy& job, native_access
 }
 
 /// Returns false if the transport has no room.
-bool window_copier::post(flight& next, native_access& adapter) {
+bool window_copier::post(transfer& next, native_access& adapter) {
   imported_memory* const remote = import_for(*next.job, adapter);
   if (remote == nullptr) {
     end(next, window_copy::outcome::never);
@@ -117,19 +118,19 @@ bool window_copier::post(flight& next, native_access& adapter) {
   return status != send_status::no_resource;
 }
 
-void window_copier::flight::on_transferred(std::string_view failure) {
+void window_copier::transfer::on_transferred(std::string_view failure) {
   done += moving;
   job->cause = failure;
   unlink();
-  home.ready_.push_front(*this);
-  home.has_work = true;
-  home.loop_.defer(home.resume_);
+  copier.ready_.push_front(*this);
+  copier.has_work = true;
+  copier.loop_.defer(copier.resume_);
 }
 
 void window_copier::give_up() {
-  if (native_access* const adapter = native(); adapter != nullptr && (has_guest_ || !idle()))
+  if (native_access* const adapter = native(); adapter != nullptr && (peer_admitted_ || !idle()))
     adapter->abandon();
-  if (direct_path* const path = wire_.line()->direct()) {
+  if (direct_path* const path = outbox_.line()->direct()) {
     path->inbound().windows_barred.store(1);
     path->inbound().window_gate.shut();
   }
@@ -140,13 +141,13 @@ void window_copier::give_up() {
 }
 
 bool window_copier::peer_is_inside() const {
-  direct_path* const path = has_guest_ && barred_ ? wire_.line()->direct() : nullptr;
+  direct_path* const path = peer_admitted_ && barred_ ? outbox_.line()->direct() : nullptr;
   return path != nullptr && path->peer_is_writing(path->inbound().window_gate);
 }
 
 void window_copier::list_pending(pending_list& out, process_id peer) {
   for (auto* list : {&posted_, &ready_})
-    for (const flight& each : *list)
+    for (const transfer& each : *list)
       out.add_access(each.job->writes ? "put" : "get", each.job->offset, each.job->local.size(),
                      peer, "to let it through");
 }

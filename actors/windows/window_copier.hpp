@@ -6,13 +6,14 @@
 
 namespace tutti::detail {
 
-/// An endpoint's puts and gets that need no help from the peer: direct copies on one host, and the
-/// reads and writes of a transport that has its own. What it cannot do goes back to the view.
+/// The part of an endpoint that does the puts and gets that need no help from the peer: direct
+/// copies on one host, and a transport's own reads and writes. What it cannot do goes back to the
+/// origin.
 class window_copier final : public endpoint_extension {
 public:
   /// `resume` makes the endpoint call `pump`.
-  window_copier(outbox& wire, poller& loop, deferred_task& resume)
-      : wire_(wire), loop_(loop), resume_(resume) {}
+  window_copier(outbox& out, poller& loop, deferred_task& resume)
+      : outbox_(out), loop_(loop), resume_(resume) {}
 
   static void hand_back(std::unique_ptr<window_copy> job, window_copy::outcome how);
 
@@ -23,24 +24,21 @@ public:
   void pump() override;
   void list_pending(pending_list& out, process_id peer) override;
 
-  void forget(party_id view) { imports_.erase(view); }
+  void forget(window_side_id origin) { imports_.erase(origin); }
 
   void on_parting() override { imports_.clear(); }
 
-  /// The peer has asked for the way into a window.
-  void note_guest();
+  /// The peer asks to attach to a window. Lets it copy directly, and returns the paths that it has.
+  copy_paths admit_peer();
 
   void on_new_line() override;
   void give_up() override;
   bool peer_is_inside() const override;
 
-  // Null if the line has none that works.
-  direct_path* direct() const;
-  native_access* native() const { return wire_.line()->native(); }
-
 private:
-  struct flight final : transfer_sink, list_member, pooled {
-    flight(window_copier& of, std::unique_ptr<window_copy> work) : home(of), job(std::move(work)) {}
+  struct transfer final : transfer_sink, list_member, pooled {
+    transfer(window_copier& of, std::unique_ptr<window_copy> work)
+        : copier(of), job(std::move(work)) {}
 
     void on_transferred(std::string_view failure) override;
 
@@ -49,24 +47,28 @@ private:
       return job->local.subspan(done, std::min(size, job->local.size() - done));
     }
 
-    window_copier& home;
+    window_copier& copier;
     std::unique_ptr<window_copy> job;
     std::size_t done = 0;
     std::size_t moving = 0;
   };
 
-  void copy_slice(flight& next, direct_path& path);
-  bool post(flight& next, native_access& adapter);
-  imported_memory* import_for(const window_copy& job, native_access& adapter);
-  static void end(flight& over, window_copy::outcome how);
+  // Each is null if the channel has none that works.
+  direct_path* direct() const;
+  native_access* native() const { return outbox_.line()->native(); }
 
-  outbox& wire_;
+  void copy_slice(transfer& next, direct_path& path);
+  bool post(transfer& next, native_access& adapter);
+  imported_memory* import_for(const window_copy& job, native_access& adapter);
+  static void end(transfer& over, window_copy::outcome how);
+
+  outbox& outbox_;
   poller& loop_;
   deferred_task& resume_;
-  owning_list<flight> ready_;
-  owning_list<flight> posted_;
-  std::map<party_id, std::unique_ptr<imported_memory>> imports_;
-  bool has_guest_ = false;
+  owning_list<transfer> ready_;
+  owning_list<transfer> posted_;
+  std::map<window_side_id, std::unique_ptr<imported_memory>> imports_;
+  bool peer_admitted_ = false;
   bool barred_ = false;
 };
 

@@ -1,17 +1,54 @@
 #pragma once
 
-#include "actors/windows/window_link.hpp"
+#include "transports/interface/frame.hpp"
 
 #include <tutti/detail/update.hpp>
+#include <tutti/window_key.hpp>
 
-// The bodies of window frames. `window_link.hpp` has their header.
+// The format of window keys and window frames.
 
 namespace tutti::detail {
+
+/// A process's own number for one of its windows or remote windows. Never reused.
+enum class window_side_id : std::uint64_t {};
+
+/// What a frame of kind `window` does. It is the low byte of the header's `context`; the `tag` is
+/// the side that it goes to, and the `word` the one that it comes from.
+enum class window_step : std::uint8_t {
+  // From an origin to its window.
+  attach, ///< The size in the key. Nothing below may come before the grant.
+  write,  ///< Pieces, each with its data.
+  read,   ///< Pieces. It is answered with their data.
+  update, ///< Pieces, each with its operands.
+  fetch,  ///< The same, and answered with what was there before.
+  notify, ///< A `notice_body`.
+  sync,   ///< It is answered with nothing.
+  release,
+
+  // From a window to an origin.
+  grant, ///< A `grant_body`, and the descriptor of a registration if there is one.
+  refuse,
+  answer, ///< To the oldest frame that is due one.
+  recall, ///< The key is being withdrawn: finish what has started, and send `release`.
+};
+
+struct window_header {
+  window_step step;
+  window_side_id to;
+  window_side_id from;
+  /// In an update or a fetch, the atomic operation in 24 bits. See `detail_of`.
+  std::uint32_t detail = 0;
+
+  static window_header of(const frame_header& header) {
+    return {static_cast<window_step>(header.context & 0xff), window_side_id{header.tag},
+            window_side_id{header.word}, header.context >> 8};
+  }
+};
 
 struct window_key_access {
   static constexpr std::uint32_t format = 1;
 
-  static window_key make(process_id home, party_id id, std::uint64_t size) {
+  static window_key make(process_id home, window_side_id id, std::uint64_t size) {
     window_key key;
     key.format_ = format;
     key.process_ = static_cast<std::uint32_t>(home);
@@ -22,7 +59,7 @@ struct window_key_access {
 
   static bool well_formed(const window_key& key) { return key.format_ == format; }
   static process_id home(const window_key& key) { return process_id{key.process_}; }
-  static party_id id(const window_key& key) { return party_id{key.id_}; }
+  static window_side_id id(const window_key& key) { return window_side_id{key.id_}; }
 };
 
 /// Consecutive bytes of a window.
@@ -34,9 +71,10 @@ struct window_piece {
 };
 
 struct grant_body {
-  /// Where the window lies, if the view may copy there directly or is in the same process. Else 0.
+  /// Where the window lies, if the origin may copy there directly or is in the same process. Else
+  /// 0.
   std::uint64_t base = 0;
-  /// Whether the view has been invited to map the memory, and under which `memory_key`.
+  /// Whether the origin has been invited to map the memory, and under which `memory_key`.
   std::uint64_t invited = 0;
   std::uint64_t invitation = 0;
 };
@@ -46,7 +84,7 @@ struct notice_body {
   std::uint64_t value = 0;
 };
 
-/// How many bytes of its frames, and of their answers, a view may have unanswered.
+/// How many bytes of its frames, and of their answers, an origin may have unanswered.
 inline constexpr std::uint64_t window_credit = 512 << 10;
 
 inline std::uint32_t detail_of(const update& how) {
@@ -56,16 +94,6 @@ inline std::uint32_t detail_of(const update& how) {
 inline update update_in(std::uint32_t detail) {
   return {static_cast<std::uint8_t>(detail), static_cast<std::uint8_t>(detail >> 8),
           static_cast<std::uint8_t>(detail >> 16)};
-}
-
-/// Takes a `T` off the front of `bytes`, if they hold one.
-template <class T>
-std::optional<T> take_from(byte_view& bytes) {
-  if (bytes.size() < sizeof(T))
-    return std::nullopt;
-  const T value = load_element<T>(bytes.data());
-  bytes = bytes.subspan(sizeof(T));
-  return value;
 }
 
 } // namespace tutti::detail

@@ -10,8 +10,8 @@ namespace tutti::test {
 namespace {
 
 /// Another process in the role `stay`.
-struct stayer : child_process {
-  stayer(const venue& place, int rank, choices more = {})
+struct staying_member : child_process {
+  staying_member(const venue& place, int rank, choices more = {})
       : child_process({TUTTI_MEMBER, "stay"}, place.variables(rank, std::move(more))) {}
 
   /// Its `node::address()`, once it has joined.
@@ -39,8 +39,8 @@ struct a_second_job : testing::Test {
   }
 
   venue place{1};
-  std::optional<stayer> initial_rank{std::in_place, place, 0};
-  std::optional<stayer> sleeper;
+  std::optional<staying_member> initial_rank{std::in_place, place, 0};
+  std::optional<staying_member> sleeper;
 };
 
 TEST_F(a_second_job, gives_way_while_its_initial_rank_is_alone_who_then_joins_the_first) {
@@ -66,7 +66,7 @@ TEST(a_second_job_of_a_launcher, expels_those_that_had_joined_the_first) {
   const child_options fixed_port{
       .environment = {{"TUTTI_SECRET", the_secret}, {"TUTTI_PORTS", place.port()}}};
   child_process first{command, fixed_port};
-  stayer outsider{place, -1};
+  staying_member outsider{place, -1};
   ASSERT_THAT(outsider.address(), HasSubstr(":"));
   first.send_signal(SIGTERM);
   first.wait();
@@ -79,8 +79,8 @@ const choices patient{{"liveness_timeout", "16s"}};
 
 TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
   const venue place{5, patient};
-  stayer frozen{place, 1};
-  std::optional<stayer> initial_rank{std::in_place, place, 0};
+  staying_member frozen{place, 1};
+  std::optional<staying_member> initial_rank{std::in_place, place, 0};
   auto second = place.start_aside(2);
   auto third = place.start_aside(3);
   const auto last = place.start(4).value();
@@ -96,7 +96,7 @@ TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
 
 TEST(a_frozen_member, that_comes_first_among_the_addresses_holds_up_no_join) {
   const venue place{3, patient};
-  stayer frozen{place, 0};
+  staying_member frozen{place, 0};
   auto pending = place.start_aside(1);
   const auto last = place.start(2).value();
   const auto second = pending.get().value();

@@ -26,8 +26,8 @@ T must(result<T>&& outcome) {
     return std::move(*outcome);
 }
 
-void report(const node& self, const std::string& deed) {
-  std::cout << "rank " << self.rank().value() << '.' << self.incarnation() << ' ' << deed
+void report(const node& self, const std::string& action) {
+  std::cout << "rank " << self.rank().value() << '.' << self.incarnation() << ' ' << action
             << std::endl;
 }
 
@@ -108,7 +108,7 @@ void die_together(const std::string& trace) {
   ::raise(SIGKILL);
 }
 
-void call_on_initial_ranks(const node& self) {
+void contact_initial_ranks(const node& self) {
   for (const int initial_rank : {0, 1}) {
     must(self.send_active(initial_rank, handler_id{1}, std::vector(100, self.rank().value()))
              .wait());
@@ -143,7 +143,7 @@ int main(int argc, char** argv) {
     die_together(std::getenv("TUTTI_RANK"));
   else if (role == "visit" && argc > 2)
     for (int left = std::atoi(argv[2]); left > 0; --left)
-      call_on_initial_ranks(must(node::start()));
+      contact_initial_ranks(must(node::start()));
   else
     return 2;
 }

@@ -32,17 +32,17 @@ TEST(rejoining, needs_no_rank_0) {
   first.emplace(std::vector<std::string>{TUTTI_MEMBER, "serve"}, place.variables(0));
   auto pending = place.start_aside(1);
   auto last = place.start(2).value();
-  const auto stayer = pending.get().value();
-  const observer news{stayer};
+  const auto staying_member = pending.get().value();
+  const observer news{staying_member};
   first.reset();
   ASSERT_TRUE(news.sees(change::died, {0, 0}));
-  EXPECT_TRUE(talks_to(last, stayer));
+  EXPECT_TRUE(talks_to(last, staying_member));
 
   ASSERT_OK(last.stop());
   const auto again =
-      place.start(2, {{"address", place.address() + "," + stayer.address()}}).value();
+      place.start(2, {{"address", place.address() + "," + staying_member.address()}}).value();
   EXPECT_EQ(again.incarnation(), 1U);
-  EXPECT_TRUE(talks_to(stayer, again));
+  EXPECT_TRUE(talks_to(staying_member, again));
   // The port of this address is taken, by the member.
   const auto zero = place.start(0, {{"address", again.address()}}).value();
   EXPECT_THAT(zero.members(), UnorderedElementsAre(process{0, 1}, process{1, 0}, process{2, 1}));
@@ -73,7 +73,7 @@ TEST(rejoining, works_after_kills_at_any_moment_of_it) {
   };
   for (const int rank : {0, 1, 2})
     restart(rank);
-  const auto stayer = place.start(3).value();
+  const auto staying_member = place.start(3).value();
   std::mt19937 random{1};
   for (int left = wanted != nullptr ? std::atoi(wanted) : 10; left > 0; --left) {
     restart(static_cast<int>(random() % 3));
@@ -84,8 +84,8 @@ TEST(rejoining, works_after_kills_at_any_moment_of_it) {
     ASSERT_THAT(line, HasSubstr("serves"));
     const process newest{rank,
                          static_cast<std::uint32_t>(std::stoi(line.substr(line.find('.') + 1)))};
-    ASSERT_TRUE(observer{stayer}.sees(change::joined, newest)) << line;
-    EXPECT_EQ(count_at(stayer, stayer.lookup(rank, "counter").wait().value()), 1);
+    ASSERT_TRUE(observer{staying_member}.sees(change::joined, newest)) << line;
+    EXPECT_EQ(count_at(staying_member, staying_member.lookup(rank, "counter").wait().value()), 1);
   }
 }
 

@@ -9,14 +9,14 @@
 namespace tutti::test {
 namespace {
 
-TEST(detection, of_a_crash_needs_no_heartbeat_and_reaches_those_without_a_line) {
+TEST(detection, of_a_crash_needs_no_heartbeat_and_reaches_those_without_a_channel) {
   watched_job job{8};
   job.network().crash(detail::process_at(0));
   job.settle();
   for (int i = 1; i < 8; ++i)
     EXPECT_THAT(job.heard[i], ElementsAre(died(0))) << i;
   EXPECT_FAILS(job.finish(job[4].receive(0, label, bytes{})), errc::peer_died, "rank 0");
-  EXPECT_TRUE(job.talks(1, 7));
+  EXPECT_TRUE(job.delivers(1, 7));
 }
 
 TEST(detection, of_a_frozen_process_comes_within_twelve_seconds_by_default) {
@@ -56,7 +56,7 @@ TEST(detection, can_be_turned_off) {
   job.freeze(1);
   job.pass(30s);
   job.thaw(1);
-  EXPECT_TRUE(job.talks(0, 1));
+  EXPECT_TRUE(job.delivers(0, 1));
   EXPECT_TRUE(job.nobody_heard_anything());
   EXPECT_EQ(job.pings(0), 0U);
 }
@@ -65,10 +65,10 @@ TEST(detection, costs_each_process_the_same_in_a_job_of_any_size) {
   for (const int ranks : {4, 32}) {
     watched_job job{ranks};
     for (int i = 1; i < ranks; ++i)
-      ASSERT_TRUE(job.talks(0, i));
+      ASSERT_TRUE(job.delivers(0, i));
     const auto before = job.pings(0);
     job.pass(5s);
-    // Eleven beats at most, of two neighbours and one line in turn.
+    // Eleven beats at most, of two neighbours and one channel in turn.
     EXPECT_THAT(job.pings(0) - before, testing::AllOf(testing::Ge(20U), testing::Le(33U))) << ranks;
   }
 }
@@ -90,7 +90,7 @@ TEST(the_declared_dead, is_told_so_and_stays_out) {
     EXPECT_THAT(job.heard[i], ElementsAre(died(2))) << i;
 }
 
-TEST(the_declared_dead, is_told_by_the_handshake_when_it_has_no_line) {
+TEST(the_declared_dead, is_told_by_the_handshake_when_it_has_no_channel) {
   watched_job job{3};
   ASSERT_OK(job.finish(job.node(1).quiesce(2s)));
   job.pass(4s);

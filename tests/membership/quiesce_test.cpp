@@ -6,19 +6,20 @@ namespace tutti::test {
 namespace {
 
 /// Messages of many sizes from one rank to another, which must all arrive in order.
-struct convoy {
-  convoy(watched_job& on, int from, int to) : job(on), source(from), target(to) {}
+struct message_stream {
+  message_stream(watched_job& on, int from, int to) : job(on), source(from), target(to) {}
 
-  static bytes cargo(std::size_t number) { return pattern(number % 5 * 70'000 + number, number); }
+  static bytes payload(std::size_t number) { return pattern(number % 5 * 70'000 + number, number); }
 
   void send(int count) {
     for (; count > 0; --count)
-      sends.push_back(job[source].send(target, label, cargo(sends.size())));
+      sends.push_back(job[source].send(target, label, payload(sends.size())));
   }
 
   void receive(int count) {
     for (; count > 0; --count)
-      receives.push_back(job[target].receive(source, label, bytes(cargo(receives.size()).size())));
+      receives.push_back(
+          job[target].receive(source, label, bytes(payload(receives.size()).size())));
   }
 
   void check() {
@@ -26,7 +27,7 @@ struct convoy {
     for (std::size_t i = 0; i < sends.size(); ++i) {
       const auto got = job.finish(receives[i]);
       ASSERT_OK(got);
-      EXPECT_TRUE(same(got->data, cargo(i))) << i;
+      EXPECT_TRUE(same(got->data, payload(i))) << i;
       EXPECT_OK(job.finish(sends[i]));
     }
   }
@@ -41,22 +42,22 @@ struct convoy {
 TEST(a_quiesce, at_any_moment_of_a_transfer_loses_nothing) {
   for (int steps = 0; steps < 60; steps += 6) {
     watched_job job{3, tiny_pool(), static_cast<std::uint64_t>(steps)};
-    std::array both{convoy{job, 0, 1}, convoy{job, 1, 0}};
-    for (convoy& each : both) {
+    std::array both{message_stream{job, 0, 1}, message_stream{job, 1, 0}};
+    for (message_stream& each : both) {
       each.send(8);
       each.receive(4);
     }
     for (int i = 0; i < steps; ++i)
       job.step();
     ASSERT_OK(job.finish(job.node(steps / 6 % 2).quiesce()));
-    for (convoy& each : both) {
+    for (message_stream& each : both) {
       each.send(2);
       each.receive(2);
     }
     job.pass(1s);
     EXPECT_FALSE(both[0].sends.back().ended() || both[1].sends.back().ended());
     ASSERT_OK(job.finish(job.node(steps / 6 % 2).resume()));
-    for (convoy& each : both)
+    for (message_stream& each : both)
       each.check();
     EXPECT_TRUE(job.nobody_heard_anything());
   }
@@ -66,10 +67,10 @@ TEST(a_quiesce, may_last_beyond_the_liveness_timeout_with_the_process_frozen) {
   watched_job job{6};
   ASSERT_OK(job.finish(job.node(3).quiesce()));
   job.freeze(3);
-  convoy first_contact{job, 0, 3};
+  message_stream first_contact{job, 0, 3};
   first_contact.send(3);
   job.pass(40s);
-  EXPECT_TRUE(job.talks(2, 4));
+  EXPECT_TRUE(job.delivers(2, 4));
   job.thaw(3);
   ASSERT_OK(job.finish(job.node(3).resume()));
   job.pass(1s);
@@ -133,7 +134,7 @@ TEST(a_quiesce, can_be_overtaken_by_resume_or_stop) {
   auto call = job.node(1).quiesce();
   EXPECT_OK(job.finish(job.node(1).resume()));
   EXPECT_FAILS(job.finish(call), errc::cancelled, "resumed first");
-  EXPECT_TRUE(job.talks(0, 1));
+  EXPECT_TRUE(job.delivers(0, 1));
   ASSERT_OK(job.finish(job.node(1).quiesce()));
   auto last_words = job[1].send(0, label, pattern(8, 1));
   job.core(1).begin_stop();

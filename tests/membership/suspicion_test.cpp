@@ -53,7 +53,7 @@ TEST_P(a_cut, that_lasts_stops_the_minority_before_the_majority_goes_on) {
     job.pass(1s);
     for (const int each : majority)
       EXPECT_EQ(job.members(each), majority);
-    EXPECT_TRUE(job.talks(majority[0], majority[2]));
+    EXPECT_TRUE(job.delivers(majority[0], majority[2]));
   }
 }
 
@@ -75,14 +75,14 @@ TEST_P(a_cut, without_the_majority_rule_makes_two_jobs_that_never_meet_again) {
     EXPECT_THAT(job.members(i), ElementsAre(0, 3));
   for (const int i : {1, 2, 4})
     EXPECT_THAT(job.members(i), ElementsAre(1, 2, 4));
-  EXPECT_TRUE(job.talks(0, 3));
+  EXPECT_TRUE(job.delivers(0, 3));
   EXPECT_FAILS(job.finish(job[0].send(1, label, bytes{})), errc::peer_died);
 }
 
 TEST_P(a_cut, of_one_link_removes_its_later_end_and_no_other) {
   for (const auto& [one, other] : {std::pair{0, 1}, {0, 3}, {2, 5}}) {
     watched_job job{6};
-    ASSERT_TRUE(job.talks(one, other));
+    ASSERT_TRUE(job.delivers(one, other));
     job.cut({one}, {other}, GetParam());
     auto receive = job[one].receive(other, label, bytes{});
     job.pass(14s);
@@ -130,7 +130,7 @@ TEST(a_flapping_link, harms_nobody) {
   watched_job job{3};
   job.flap({0}, {1, 2}, 3s, 1s, cut_kind::drop);
   job.pass(30s);
-  EXPECT_TRUE(job.talks(0, 2));
+  EXPECT_TRUE(job.delivers(0, 2));
   EXPECT_TRUE(job.nobody_heard_anything());
 }
 

@@ -12,15 +12,15 @@ using testing::ElementsAre;
 using change_kind = membership_change::kind;
 
 /// What each rank has heard of, but for joins. It outlives the nodes that write to it.
-struct diaries {
+struct change_logs {
   std::vector<std::vector<std::pair<change_kind, int>>> heard;
 };
 
 /// A simulated job whose membership changes are written down.
-struct watched_job : diaries, sim_cluster {
+struct watched_job : change_logs, sim_cluster {
   explicit watched_job(int ranks, const detail::config& values = {}, std::uint64_t seed = 1,
-                       std::string_view homes = {})
-      : sim_cluster(ranks, {.seed = seed}, values, homes) {
+                       std::string_view hosts = {})
+      : sim_cluster(ranks, {.seed = seed}, values, hosts) {
     heard.resize(ranks);
     for (int i = 0; i < ranks; ++i)
       node(i).on_membership([this, i](const membership_change& change) {
@@ -56,7 +56,7 @@ struct watched_job : diaries, sim_cluster {
   }
 
   /// Whether a message gets from one to the other.
-  testing::AssertionResult talks(int from, int to) {
+  testing::AssertionResult delivers(int from, int to) {
     auto send = (*this)[from].send(to, tag{99}, pattern(100'000, 1));
     const auto got = finish((*this)[to].receive(from, tag{99}, bytes(100'000)));
     return got && !same(got->data, pattern(100'000, 1)) ? testing::AssertionFailure() << "damaged"

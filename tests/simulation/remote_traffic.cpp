@@ -1,6 +1,6 @@
 #include "simulation/remote_traffic.hpp"
 
-#include "simulation/conversation.hpp"
+#include "simulation/message_traffic.hpp"
 
 #include <tutti/remote.hpp>
 
@@ -31,10 +31,10 @@ struct remote_traffic::state {
   std::map<std::int32_t, stream> streams;
 };
 
-remote_traffic::remote_traffic(tally& operations, const node& home, process self)
-    : operations_(operations), home_(home), state_(std::make_shared<state>(state{self})) {
+remote_traffic::remote_traffic(operation_tracker& operations, const node& own, process self)
+    : operations_(operations), node_(own), state_(std::make_shared<state>(state{self})) {
   state* all = state_.get();
-  const auto server = home.system().spawn([all]() -> caf::behavior {
+  const auto server = own.system().spawn([all]() -> caf::behavior {
     return {[all](std::int32_t from, std::int32_t number) {
       EXPECT_EQ(number, all->streams[from].served++)
           << "the server of " << name_of(all->self) << " got a request of " << from
@@ -42,8 +42,8 @@ remote_traffic::remote_traffic(tally& operations, const node& home, process self
       return number;
     }};
   });
-  EXPECT_OK(home.publish(name_of(self), server));
-  all->client = home.system().spawn([all](caf::event_based_actor* client) -> caf::behavior {
+  EXPECT_OK(own.publish(name_of(self), server));
+  all->client = own.system().spawn([all](caf::event_based_actor* client) -> caf::behavior {
     return {[all, client](std::int32_t to, std::int32_t number) {
       state::stream& ours = all->streams[to];
       client->request(ours.server, caf::infinite, code_of(all->self), number)
@@ -59,8 +59,8 @@ remote_traffic::remote_traffic(tally& operations, const node& home, process self
 
 remote_traffic::~remote_traffic() = default;
 
-void remote_traffic::greet(process peer) {
-  operations_.track("lookup", home_.try_lookup(peer.rank, name_of(peer)),
+void remote_traffic::connect_to(process peer) {
+  operations_.track("lookup", node_.try_lookup(peer.rank, name_of(peer)),
                     [all = std::weak_ptr{state_}, peer](const auto& found) {
                       if (const auto alive = all.lock(); alive && found)
                         alive->streams[code_of(peer)].server = *found;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "simulation/tally.hpp"
+#include "simulation/operation_tracker.hpp"
 
 #include <tutti/node.hpp>
 
@@ -12,11 +12,11 @@ namespace tutti::test {
 /// servers of the others.
 class remote_traffic {
 public:
-  remote_traffic(tally& operations, const node& home, process self);
+  remote_traffic(operation_tracker& operations, const node& own, process self);
   ~remote_traffic();
 
   /// Looks up that process's server.
-  void greet(process peer);
+  void connect_to(process peer);
   void request(process peer);
 
   /// Whether every request has had its answer or its error.
@@ -29,8 +29,8 @@ public:
 private:
   struct state;
 
-  tally& operations_;
-  const node& home_;
+  operation_tracker& operations_;
+  const node& node_;
   std::shared_ptr<state> state_;
 };
 

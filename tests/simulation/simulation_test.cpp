@@ -2,7 +2,7 @@
 // the seeds, and a count of 1 tells that seed's story.
 
 #include "actors/caf/own_system.hpp"
-#include "simulation/episode.hpp"
+#include "simulation/random_job.hpp"
 
 #include <gtest/gtest-spi.h>
 
@@ -21,12 +21,12 @@ TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budg
   }
   const auto system = detail::make_actor_system();
   const auto* outcome = testing::UnitTest::GetInstance()->current_test_info()->result();
-  episode_counts counts;
+  job_counts counts;
   for (auto seed = first; seed < first + count && counts.events["failed seeds"] < 20; ++seed) {
     // Beforehand, so that a crash leaves it too.
     std::cout << "seed " << seed << std::endl;
     const int failures = outcome->total_part_count();
-    episode{seed, system, counts, {.narrate = count == 1}}.run();
+    random_job{seed, system, counts, {.narrate = count == 1}}.run();
     if (outcome->total_part_count() > failures) {
       ++counts.events["failed seeds"];
       ADD_FAILURE() << "replay it with SIMULATION_SEEDS=" << seed << ":1";
@@ -61,7 +61,7 @@ TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budg
 
 TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
   const auto system = detail::make_actor_system();
-  episode_counts counts;
+  job_counts counts;
   testing::TestPartResultArray breaches;
   const auto caught = [&](const char* words) {
     for (int i = 0; i < breaches.size(); ++i)
@@ -76,7 +76,7 @@ TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
   {
     const testing::ScopedFakeTestPartResultReporter diverted{&breaches};
     for (std::uint64_t seed = 1; seed <= 200 && !both_caught(); ++seed)
-      episode{seed, system, counts, {.one_verdict_for_all = true, .only_bad_links = true}}.run();
+      random_job{seed, system, counts, {.one_verdict_for_all = true, .only_bad_links = true}}.run();
   }
   EXPECT_TRUE(caught("two sides hold leases"));
   EXPECT_TRUE(caught("has sound links to a majority"));
@@ -85,9 +85,9 @@ TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
 TEST(random_jobs, replay_from_their_seeds) {
   const auto system = detail::make_actor_system();
   const auto history = [&](std::uint64_t first) {
-    episode_counts counts;
+    job_counts counts;
     for (auto seed = first; seed < first + 4; ++seed)
-      episode{seed, system, counts, {}}.run();
+      random_job{seed, system, counts, {}}.run();
     return counts.history;
   };
   const auto once = history(1);

@@ -6,7 +6,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TUTTI_BY_EVERY_WAY(withdrawal);
+TUTTI_BY_EVERY_PATH(withdrawal);
 
 TEST_P(withdrawal, refuses_old_handles_and_new_ones) {
   window_rig net{GetParam()};
@@ -16,11 +16,11 @@ TEST_P(withdrawal, refuses_old_handles_and_new_ones) {
   EXPECT_OK(net.finish(old.put(0, bytes(8, std::byte{1}))));
   EXPECT_OK(net.finish(target.withdraw()));
   EXPECT_OK(net.finish(old.flush())) << "what it did has landed";
-  for (const auto& view : {old, own, remote_window{net.node(2), target.key()}}) {
-    EXPECT_FAILS(net.finish(view.put(0, bytes(8))), errc::withdrawn, "put to rank 1");
-    EXPECT_FAILS(net.finish(view.get(0, bytes(8))), errc::withdrawn);
-    EXPECT_FAILS(net.finish(view.fetch_and_op(0, 1, sum)), errc::withdrawn);
-    EXPECT_FAILS(net.finish(view.flush()), errc::withdrawn);
+  for (const auto& handle : {old, own, remote_window{net.node(2), target.key()}}) {
+    EXPECT_FAILS(net.finish(handle.put(0, bytes(8))), errc::withdrawn, "put to rank 1");
+    EXPECT_FAILS(net.finish(handle.get(0, bytes(8))), errc::withdrawn);
+    EXPECT_FAILS(net.finish(handle.fetch_and_op(0, 1, sum)), errc::withdrawn);
+    EXPECT_FAILS(net.finish(handle.flush()), errc::withdrawn);
   }
   EXPECT_EQ(target.bytes()[7], std::byte{1});
   EXPECT_OK(net.finish(target.withdraw()));
@@ -32,7 +32,7 @@ TEST_P(withdrawal, at_any_moment_lets_nothing_land_after_it_has_ended) {
   window_rig net{GetParam()};
   for (int delay = 0; delay < 24; delay += 2) {
     const window& target = net.open(size + 8);
-    const remote_window view{net.node(0), target.key()};
+    const remote_window handle{net.node(0), target.key()};
     std::vector<request<void>> puts;
     std::vector<request<int>> adds;
     request<void> withdrawn;
@@ -40,8 +40,8 @@ TEST_P(withdrawal, at_any_moment_lets_nothing_land_after_it_has_ended) {
       if (step == delay)
         withdrawn = target.withdraw();
       if (step < 24 && step % 4 == 0)
-        puts.push_back(step % 8 == 0 ? view.put(8, ones) : view.put_with_notice(8, ones, 0));
-      adds.push_back(view.fetch_and_op(0, 1, sum));
+        puts.push_back(step % 8 == 0 ? handle.put(8, ones) : handle.put_with_notice(8, ones, 0));
+      adds.push_back(handle.fetch_and_op(0, 1, sum));
       net.step();
     }
     const int counted = target.as<int>()[0];
@@ -61,7 +61,7 @@ TEST_P(withdrawal, at_any_moment_lets_nothing_land_after_it_has_ended) {
 TEST_P(withdrawal, waits_for_a_silent_holder_until_it_is_declared_dead) {
   window_rig net{GetParam()};
   const window& target = net.open(64);
-  const auto view = net.attach(target);
+  const auto handle = net.attach(target);
   net.freeze(0);
   auto withdrawn = target.withdraw();
   net.settle();
@@ -72,7 +72,7 @@ TEST_P(withdrawal, waits_for_a_silent_holder_until_it_is_declared_dead) {
   EXPECT_EQ(net.node(1).members().size(), 2U);
 }
 
-TUTTI_BY_EVERY_WAY(endings);
+TUTTI_BY_EVERY_PATH(endings);
 
 TEST_P(endings, dropped_handles_finish_their_accesses_and_leave_no_actor) {
   window_rig net{GetParam()};
@@ -93,17 +93,17 @@ TEST_P(endings, dropped_handles_finish_their_accesses_and_leave_no_actor) {
 TEST_P(endings, a_death_of_the_target_ends_every_access_with_its_rank) {
   window_rig net{GetParam()};
   const window& target = net.open(2 << 20);
-  const auto view = net.attach(target);
+  const auto handle = net.attach(target);
   net.network().crash(detail::process_at(1));
-  auto get = view.get(0, bytes(2 << 20));
-  auto add = view.fetch_and_op(1, 1, sum);
-  auto flush = view.flush();
+  auto get = handle.get(0, bytes(2 << 20));
+  auto add = handle.fetch_and_op(1, 1, sum);
+  auto flush = handle.flush();
   EXPECT_FAILS(net.finish(add), errc::peer_died, "atomic access to rank 1");
   EXPECT_FAILS(net.finish(flush), errc::peer_died, "rank 1");
   if (const auto got = net.finish(get); !GetParam().allocated) {
     EXPECT_FAILS(got, errc::peer_died, "get from rank 1");
   }
-  EXPECT_EQ(net.finish(view.put(0, bytes(8))).error().peer(), rank{1});
+  EXPECT_EQ(net.finish(handle.put(0, bytes(8))).error().peer(), rank{1});
   EXPECT_FAILS(net.finish(remote_window{net.node(0), target.key()}.get(0, bytes(8))),
                errc::peer_died);
 }
@@ -149,8 +149,8 @@ TEST(windows, give_up_a_peer_whose_frames_make_no_sense) {
     const window& target = net.open(100'000);
     EXPECT_OK(net.finish(net[0].flush(1)));
     const detail::window_link link{net.core(0).endpoints(), detail::process_at(1)};
-    const detail::party_id id{std::bit_cast<std::array<std::uint64_t, 3>>(target.key())[1]};
-    // The grant comes too late for this process to hand the lease back first.
+    const detail::window_side_id id{std::bit_cast<std::array<std::uint64_t, 3>>(target.key())[1]};
+    // The grant comes too late for this process to release its attachment first.
     if (each.leased)
       link.send({step::attach, id, {}}, detail::bytes_of(std::uint64_t{100'000}));
     link.send({each.what, id, {}, each.detail}, std::as_bytes(std::span{each.body}));

@@ -10,13 +10,14 @@
 namespace tutti {
 
 namespace detail {
-class view_actor;
+class remote_window_actor;
 struct view_tenancy;
 struct window_tenancy;
 } // namespace detail
 
-/// In place of a reducer: the operand replaces the element, or the element stays as it is.
+/// In place of a reducer: the operand replaces the element.
 inline constexpr detail::built_in_update<detail::update_kind::replace> replace;
+/// In place of a reducer: the element stays as it is, which makes an atomic read.
 inline constexpr detail::built_in_update<detail::update_kind::no_op> no_op;
 
 /// In place of a reducer, where the elements' type is known only at run time. The buffers of such
@@ -45,6 +46,7 @@ private:
   detail::update how_;
 };
 
+/// Takes the notices for `window::on_notice`. It runs as a request's callback does.
 using notice_handler = std::function<void(const put_notice& notice)>;
 
 /// Memory of this process that any process of the job can access, given the key. It is a handle:
@@ -67,7 +69,9 @@ public:
     return expose_bytes(home, detail::lend(std::forward<Range>(memory)).bytes);
   }
 
+  /// What another process needs to make a `remote_window` for this one.
   window_key key() const;
+  /// The window's memory.
   std::span<std::byte> bytes() const;
 
   /// The memory as objects of type `T`.
@@ -78,10 +82,10 @@ public:
     return {reinterpret_cast<T*>(all.data()), all.size() / sizeof(T)};
   }
 
-  /// Sets who hears of each `put_with_notice` from now on: a handler, which runs as a request's
-  /// callback does, or an actor, which gets `put_notice` messages. Either replaces the last, and is
-  /// kept until the key is withdrawn. With neither, notices are dropped.
+  /// Has `handler` called for each `put_with_notice` from now on. It replaces the last handler or
+  /// subscriber, and is kept until the key is withdrawn. With neither, notices are dropped.
   void on_notice(notice_handler handler) const;
+  /// Like `on_notice`, but sends `actor` a `put_notice` message for each.
   void subscribe(const caf::actor& actor) const;
 
   /// Ends when no access can touch the memory any more, and all later ones fail with `withdrawn`.
@@ -104,13 +108,16 @@ private:
 /// or those that a layout selects from there. Write it in the call, as `64` or `{64, shape}`.
 class window_place {
 public:
+  /// Consecutive bytes, from `offset` bytes after the window's start.
   constexpr window_place(std::uint64_t offset) : offset_(offset) {}
+  /// The bytes that `shape` selects from `offset` on. It refers to `shape`, and does not copy it.
   constexpr window_place(std::uint64_t offset, const layout& shape)
       : offset_(offset), shape_(&shape) {}
 
+  /// In bytes from the window's start.
   constexpr std::uint64_t offset() const { return offset_; }
 
-  /// Null if there is none.
+  /// The layout, or null for consecutive bytes.
   constexpr const layout* shape() const { return shape_; }
 
 private:
@@ -128,16 +135,17 @@ public:
   /// Nothing is sent before the first access, which fails if `key` names no window.
   remote_window(const node& ours, window_key key);
 
+  /// The key that this handle was made with.
   window_key key() const;
 
-  /// Ends when `data` may be reused.
+  /// Writes `data` into the window. Ends when `data` may be reused.
   template <detail::readable Buffer>
   request<detail::handed_back_t<Buffer>> put(window_place to, Buffer&& data,
                                              deadline limit = {}) const {
     return start<Buffer>(verb::put, to, std::forward<Buffer>(data), limit);
   }
 
-  /// Ends when the data is in the window.
+  /// Like `put`, but ends when the data is in the window.
   template <detail::readable Buffer>
   request<detail::handed_back_t<Buffer>> put_synchronous(window_place to, Buffer&& data,
                                                          deadline limit = {}) const {
@@ -153,7 +161,7 @@ public:
         start_notifying(to, detail::lend(std::forward<Buffer>(data)), value, limit)};
   }
 
-  /// Ends when the data is in `into`.
+  /// Reads from the window. Ends when the data is in `into`.
   template <detail::writable Buffer>
   request<detail::handed_back_t<Buffer>> get(window_place from, Buffer&& into,
                                              deadline limit = {}) const {
@@ -184,8 +192,8 @@ public:
                      detail::lend(std::forward<Buffer>(operands)), std::nullopt, limit)};
   }
 
-  /// The same, and fills `before` with the elements as they were. With `no_op`, `operands` is not
-  /// looked at. If `before` was moved in, it is handed back.
+  /// Like `accumulate`, and fills `before` with the elements as they were. With `no_op`, `operands`
+  /// is not looked at. If `before` was moved in, it is handed back.
   template <detail::readable Operands, detail::writable Buffer, detail::update_with<Buffer> How>
     requires detail::operands_for<Operands, Buffer>
   request<detail::handed_back_t<Buffer>> fetch_and_accumulate(window_place at, Operands&& operands,
@@ -197,7 +205,7 @@ public:
                      detail::lend(std::forward<Buffer>(before)), limit)};
   }
 
-  /// The last two, for elements whose type is known only at run time.
+  /// `accumulate` for elements whose type is known only at run time.
   template <detail::readable Buffer>
   request<detail::handed_back_t<Buffer>> accumulate(window_place at, Buffer&& operands,
                                                     element_update how, deadline limit = {}) const {
@@ -205,6 +213,7 @@ public:
         at, how.how_, detail::lend(std::forward<Buffer>(operands)), std::nullopt, limit)};
   }
 
+  /// `fetch_and_accumulate` for elements whose type is known only at run time.
   template <detail::readable Operands, detail::writable Buffer>
   request<detail::handed_back_t<Buffer>> fetch_and_accumulate(window_place at, Operands&& operands,
                                                               Buffer&& before, element_update how,
@@ -271,7 +280,7 @@ private:
                                    deadline limit) const;
 
   std::shared_ptr<const detail::view_tenancy> held_;
-  detail::view_actor* actor_;
+  detail::remote_window_actor* actor_;
 };
 
 } // namespace tutti

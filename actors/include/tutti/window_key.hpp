@@ -17,8 +17,10 @@ public:
 
   /// The rank in the job of the process that has the memory.
   constexpr rank home() const { return static_cast<std::uint16_t>(process_); }
+  /// The size of the window.
   constexpr byte_count size() const { return byte_count{size_}; }
 
+  /// Keys are equal if they name the same window. Their order has no meaning.
   friend constexpr auto operator<=>(const window_key&, const window_key&) = default;
 
 private:
@@ -33,14 +35,11 @@ private:
 
 /// Tells the owner of a window that a put has landed.
 struct put_notice {
-  window_key window;
-  /// In the job.
-  rank source;
-  /// Where the put was aimed, and how many bytes it brought.
-  std::uint64_t offset = 0;
-  byte_count size;
-  /// As the source gave it.
-  std::uint64_t value = 0;
+  window_key window;        ///< The window that was written.
+  rank source;              ///< The writer's rank in the job.
+  std::uint64_t offset = 0; ///< The offset that was given to `put_with_notice`.
+  byte_count size;          ///< How many bytes the put brought.
+  std::uint64_t value = 0;  ///< The value that was given to `put_with_notice`.
 };
 
 } // namespace tutti
