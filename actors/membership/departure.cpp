@@ -5,13 +5,6 @@
 
 namespace tutti::detail {
 
-namespace {
-
-// Each child that is asked may take a file descriptor.
-constexpr std::size_t most_children_at_once = 64;
-
-} // namespace
-
 departure::departure(node_context& node, endpoint_table& endpoints, actor_timer::mailbox& owner)
     : node_(node), endpoints_(endpoints),
       limit_(owner, node.loop(), [this] { release(stranger); }) {}
@@ -70,6 +63,8 @@ bool departure::may_answer(process_id peer) const {
 }
 
 void departure::list_children(std::size_t rank, std::vector<process_id>& found) const {
+  // Each child that is asked may take a file descriptor.
+  constexpr std::size_t most_children_at_once = 64;
   tree::for_each_child(rank, node_.peers().size(), [&](std::size_t child) {
     const process_id peer = node_.peers().latest(child);
     if (found.size() == most_children_at_once || peer == node_.self())

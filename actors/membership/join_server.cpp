@@ -9,12 +9,6 @@
 
 namespace tutti::detail {
 
-namespace {
-
-constexpr duration client_timeout = std::chrono::seconds{10};
-
-} // namespace
-
 join_server::join_server(node_context& node, connection_manager& connections, views& agreement,
                          client& owner, membership_client& inspector)
     : node_(node), connections_(connections), views_(agreement), owner_(owner),
@@ -66,11 +60,9 @@ join_session& join_server::open_session(std::unique_ptr<channel> link) {
       node_.loop(), std::move(link), admission::longest_request,
       join_session::handlers{on_message,
                              [this, session](const auto&) { sessions_.erase(session); }});
-  (*session)->limit_silence(client_timeout);
+  (*session)->limit_silence(std::chrono::seconds{10});
   return **session;
 }
-
-// -- Admitting -----------------------------------------------------------------------------------
 
 // A minority must not grow, and two members must not give out the same incarnation. So each
 // admission takes a round that began after the request came.
@@ -189,19 +181,6 @@ admission::welcome join_server::welcome_for(process_id newcomer) const {
     if (auto known = peers.at(rank))
       made.records.push_back(std::move(*known));
   return made;
-}
-
-// Lists the leader, then this process, which is known to answer, then the lowest awake ranks.
-std::vector<record> join_server::contacts() const {
-  const directory& peers = node_.peers();
-  auto candidates = peers.living();
-  candidates.insert(candidates.begin(), {views_.current_leader(), node_.self()});
-  std::vector<record> found;
-  for (const process_id each : candidates)
-    if (found.size() < admission::most_contacts && (peers.awake(each) || each == node_.self()) &&
-        std::ranges::count(found, each, &record::id) == 0)
-      found.push_back(*peers.at(index_of(each)));
-  return found;
 }
 
 } // namespace tutti::detail

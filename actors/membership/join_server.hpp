@@ -64,7 +64,7 @@ private:
   std::optional<admission::refusal> objection_to(const admission::application& asked) const;
   std::size_t free_rank() const;
   admission::welcome welcome_for(process_id newcomer) const;
-  std::vector<record> contacts() const;
+  std::vector<record> contacts() const { return join_contacts(node_, views_.current_leader()); }
 
   node_context& node_;
   connection_manager& connections_;

@@ -89,7 +89,7 @@ public:
   membership(node_context& node, directory& peers, endpoint_table& endpoints,
              membership_client& user, membership* first);
 
-  /// Null but on the first poller, and once the node has stopped.
+  /// Null on further pollers, and once the node has stopped.
   join_server* joins() const { return join_server_.get(); }
 
   /// Any thread may call it, on the first poller's actor.
@@ -180,7 +180,7 @@ private:
   poller_channel pollers_;
   quiescence quiescence_{node_, endpoints_, *this, *this, detector_, pollers_};
   departure departure_{node_, endpoints_, *this};
-  /// Null but on the first poller.
+  /// These three exist only on the first poller.
   std::unique_ptr<views> views_;
   std::unique_ptr<join_server> join_server_;
   std::unique_ptr<launcher_link> launcher_;

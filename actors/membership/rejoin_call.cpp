@@ -16,6 +16,18 @@ constexpr std::ptrdiff_t prompt_callers = 3;
 
 } // namespace
 
+std::vector<record> join_contacts(const node_context& node, process_id first) {
+  const directory& peers = node.peers();
+  auto candidates = peers.living();
+  candidates.insert(candidates.begin(), {first, node.self()});
+  std::vector<record> found;
+  for (const process_id each : candidates)
+    if (found.size() < admission::most_contacts && (peers.awake(each) || each == node.self()) &&
+        std::ranges::count(found, each, &record::id) == 0)
+      found.push_back(*peers.at(index_of(each)));
+  return found;
+}
+
 rejoin_call::rejoin_call(node_context& node, connection_manager& connections, expeller expel)
     : node_(node), connections_(connections), expel_(std::move(expel)) {
   if (const std::string& address = node.values().addresses.home; !address.empty())
@@ -27,8 +39,6 @@ void rejoin_call::on_update() {
   if (rank_0_)
     node_.loop().start(next_call_, {});
 }
-
-// -- Calling -------------------------------------------------------------------------------------
 
 bool rejoin_call::wanted() const {
   const directory& peers = node_.peers();
@@ -43,16 +53,6 @@ duration rejoin_call::interval() const {
     return index_of(each) < index_of(node_.self()) && peers.awake(each);
   });
   return rejoin_request_interval * std::max<std::ptrdiff_t>(1, ahead + 2 - prompt_callers);
-}
-
-// This process comes first, since it is known to run.
-std::vector<record> rejoin_call::contacts() const {
-  const directory& peers = node_.peers();
-  std::vector found{*peers.at(index_of(node_.self()))};
-  for (const process_id each : peers.living())
-    if (each != node_.self() && peers.awake(each) && found.size() < admission::most_contacts)
-      found.push_back(*peers.at(index_of(each)));
-  return found;
 }
 
 void rejoin_call::call_if_due() {
@@ -95,9 +95,9 @@ void rejoin_call::open_session(std::unique_ptr<channel> link) {
   session_.emplace(node_.loop(), std::move(link), admission::longest_request,
                    join_session::handlers{on_message, [this](const std::string&) { end_call(); }});
   session_->limit_silence(call_timeout);
-  session_->send(
-      admission::rejoin_request{static_cast<std::uint32_t>(node_.peers().initial_ranks()),
-                                common_terms(node_.values()), contacts(), connections_.job()});
+  session_->send(admission::rejoin_request{
+      static_cast<std::uint32_t>(node_.peers().initial_ranks()), common_terms(node_.values()),
+      join_contacts(node_, node_.self()), connections_.job()});
 }
 
 void rejoin_call::end_call() {
@@ -105,8 +105,6 @@ void rejoin_call::end_call() {
   last_call_ = node_.loop().now();
   node_.loop().start(next_call_, rejoin_request_interval);
 }
-
-// -- Two jobs ------------------------------------------------------------------------------------
 
 std::optional<admission::refusal> rejoin_call::answer(const admission::rejoin_request& call) {
   const directory& peers = node_.peers();

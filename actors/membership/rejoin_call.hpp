@@ -7,6 +7,10 @@
 
 namespace tutti::detail {
 
+/// The members that a joining process is to try: `first`, then this process, which is known to run,
+/// and then the lowest ranks that are awake.
+std::vector<record> join_contacts(const node_context& node, process_id first);
+
 /// A restarted rank 0 knows only its own address, so a job that has no rank 0 keeps calling there.
 ///
 /// If the call comes too late, rank 0 has started a second job. That rank 0 alone decides which job
@@ -27,7 +31,6 @@ public:
 private:
   bool wanted() const;
   duration interval() const;
-  std::vector<record> contacts() const;
   void call_if_due();
   void open_session(std::unique_ptr<channel> link);
   void end_call();

@@ -41,7 +41,6 @@ public:
   // These never change, so any thread may call them.
   node_context& node() const { return parts_.node; }
   const window_key& key() const { return key_; }
-  window_side_id id() const { return id_; }
 
   /// The process that has the window, or `stranger` if the key names none.
   process_id target() const { return link_.peer; }

@@ -65,10 +65,10 @@ void window_actor::handle(arrived& message) {
 // -- Attaching -----------------------------------------------------------------------------------
 
 void window_actor::handle(attach_request& message) {
-  const origin_id origin{message.peer, window_header::of(message.received.header()).from};
-  const auto size = message.received.as<std::uint64_t>();
+  const origin_id origin{message.peer, window_header::of(message.received->header()).from};
+  const auto size = message.received->as<std::uint64_t>();
   if (!size || attachments_.contains(origin))
-    return window_link{endpoints_, message.peer}.reject(message.received.header());
+    return window_link{endpoints_, message.peer}.reject(message.received->header());
   if (phase_ != phase::open || *size != memory_.size() || !node_.takes_sends())
     return send(origin, window_step::refuse);
   attachments_[origin] = std::make_shared<std::uint64_t>(0);

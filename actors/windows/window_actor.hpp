@@ -22,7 +22,8 @@ public:
     process_id peer;
   };
   struct attach_request {
-    frame received;
+    /// On the heap, since the whole would not fit into a cell of the mailbox.
+    std::unique_ptr<frame> received;
     process_id peer;
     copy_paths paths;
   };
@@ -66,7 +67,7 @@ private:
     post<arrived>(std::move(received), peer);
   }
   void on_attach(frame&& received, process_id peer, copy_paths paths) override {
-    post<attach_request>(std::move(received), peer, paths);
+    post<attach_request>(std::make_unique<frame>(std::move(received)), peer, paths);
   }
   void on_peer_gone(const fault&, process_id peer) override { post<peer_gone>(peer); }
   void report(state_report& out) const override;

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "actors/membership/agreement/rank_set.hpp"
-#include "transports/interface/directory.hpp"
+#include "actors/membership/agreement/round_messages.hpp"
 
 #include <deque>
 

@@ -2,12 +2,6 @@
 
 namespace tutti::detail {
 
-namespace {
-
-constexpr std::size_t most_open_rounds = 64;
-
-} // namespace
-
 rounds::round* rounds::find(round_id id) {
   const auto found = std::find_if(open_.rbegin(), open_.rend(),
                                   [id](const round& each) { return each.proposed.id == id; });

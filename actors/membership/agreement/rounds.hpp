@@ -52,6 +52,8 @@ public:
   void clear();
 
 private:
+  static constexpr std::size_t most_open_rounds = 64;
+
   /// A neighbour that has this round from us.
   struct child {
     process_id id;

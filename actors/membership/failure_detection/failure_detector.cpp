@@ -29,9 +29,9 @@ bool held_by_debugger(std::uint32_t pid) {
   if (pid == 0)
     return false;
   std::ifstream status{"/proc/" + std::to_string(pid) + "/status"};
-  for (std::string row; std::getrow(status, row);)
-    if (row.starts_with("State:"))
-      return row.starts_with("State:\tt");
+  for (std::string line; std::getline(status, line);)
+    if (line.starts_with("State:"))
+      return line.starts_with("State:\tt");
   return false;
 }
 
