@@ -45,6 +45,9 @@ public:
 
   bool active() const { return active_; }
 
+  /// Whether a voter has told this leader that it has consented to the removal of `who`.
+  bool is_barred(process_id who) const { return barred_.contains(who); }
+
   /// Takes the lead if it does not have it, and starts this beat's round.
   void beat();
 

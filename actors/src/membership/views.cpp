@@ -381,7 +381,9 @@ void views::check_lease() {
   note_running();
   if (now() < std::max(lease_end_.load(), grace_end_))
     return set_lease(lease_end_);
-  if (needs_majority())
+  // A leader that a voter has agreed to remove gets no lease again, and nobody else would remove
+  // it.
+  if (needs_majority() || leader_.is_barred(node_.self()))
     return owner_.lose_majority();
   lapse_.start(times_.lease());
 }
