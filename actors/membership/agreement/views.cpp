@@ -338,7 +338,8 @@ void views::check_lease() {
   note_running();
   if (now() < lease_.deadline())
     return lease_.start_timer();
-  if (needs_majority())
+  // Once a voter has agreed to remove the leader, it gets no lease, and nobody else removes it.
+  if (needs_majority() || leader_.is_barred(node_.self()))
     return owner_.lose_majority();
   lease_.check_again_in(times_.lease());
 }
