@@ -1,4 +1,4 @@
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 #include "collectives/algorithms/tree.hpp"
 
 namespace tutti::detail {
@@ -7,7 +7,7 @@ namespace {
 
 // The whole data crosses once, at a group's first rank, and takes a binomial tree within the group.
 // Cost: up to one step more than the trees of both groups.
-void through_first_ranks(script& plan) {
+void through_first_ranks(schedule_builder& plan) {
   using enum collective_kind;
   const int other_first = plan.ranks;
   if (plan.root == problem::own_root) {
@@ -35,7 +35,7 @@ void through_first_ranks(script& plan) {
 
 // Each part goes straight to its rank. Cost: one step, and n bytes for each rank of the other
 // group.
-void part_by_part(script& plan) {
+void part_by_part(schedule_builder& plan) {
   using enum collective_kind;
   const bool rooted = plan.kind == gatherv || plan.kind == scatterv;
   const bool is_root = plan.root == problem::own_root;
@@ -52,7 +52,7 @@ void part_by_part(script& plan) {
 
 } // namespace
 
-void between_groups(script& plan) {
+void between_groups(schedule_builder& plan) {
   if (plan.root == problem::bystander)
     return;
   if (parts_vary(plan.kind))

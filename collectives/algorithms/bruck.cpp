@@ -1,4 +1,4 @@
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@ namespace tutti::detail {
 
 // In each round a rank passes all that it has to the one as far behind.
 // Cost: L steps, (P - 1) n bytes.
-void allgather_by_bruck(script& plan) {
+void allgather_by_bruck(schedule_builder& plan) {
   const piece turned = plan.scratch(plan.ranks);
   plan.copy(plan.run_of(turned, 0), plan.input());
   for (int have = 1; have < plan.ranks; have *= 2) {
@@ -22,7 +22,7 @@ void allgather_by_bruck(script& plan) {
 
 // A part that has to go d ranks ahead makes a hop for each bit of d.
 // Cost: L steps, up to L P / 2 n bytes.
-void alltoall_by_bruck(script& plan) {
+void alltoall_by_bruck(schedule_builder& plan) {
   const piece turned = plan.scratch(plan.ranks);
   const piece leaving = plan.scratch(plan.ranks / 2);
   const piece coming = plan.scratch(plan.ranks / 2);

@@ -1,9 +1,9 @@
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 
 namespace tutti::detail {
 
 // Each rank talks to the root alone, from and to the callers' buffers. Cost: one step, n bytes.
-void gather_linearly(script& plan) {
+void gather_linearly(schedule_builder& plan) {
   if (plan.self != plan.root) {
     plan.send(plan.root, plan.input());
     return;
@@ -14,7 +14,7 @@ void gather_linearly(script& plan) {
 }
 
 // Cost: one step, and (P - 1) n bytes at the root.
-void scatter_linearly(script& plan) {
+void scatter_linearly(schedule_builder& plan) {
   if (plan.self != plan.root) {
     plan.receive(plan.root, plan.output());
     return;

@@ -1,4 +1,4 @@
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 #include "collectives/algorithms/tree.hpp"
 
 namespace tutti::detail {
@@ -6,7 +6,7 @@ namespace tutti::detail {
 namespace {
 
 /// Half of a large one while the first messages travel, and half while the last answers do.
-void copy_own_part(script& plan, script::task_id last_receive) {
+void copy_own_part(schedule_builder& plan, schedule_builder::task_id last_receive) {
   constexpr std::uint64_t least_halved = 32 << 10;
   const piece to = plan.output(plan.self);
   const piece from = plan.input(plan.self);
@@ -22,15 +22,15 @@ void copy_own_part(script& plan, script::task_id last_receive) {
 
 // In round r, the ranks whose numbers add up to r swap their parts for each other. Only a few
 // rounds run at once, so that no rank is flooded. Cost: ceil(P / 4) steps, (P - 1) n bytes.
-void alltoall_pairwise(script& plan) {
+void alltoall_pairwise(schedule_builder& plan) {
   constexpr std::uint64_t rounds_at_once = 4;
   // In place, each round that runs has a copy of what it sends.
   const auto window = static_cast<int>(
       plan.in_place ? std::clamp<std::uint64_t>(plan.scratch_limit(), 1, rounds_at_once)
                     : rounds_at_once);
   const piece saved = plan.scratch(plan.in_place ? window : 0);
-  std::vector received(window, script::no_task);
-  auto last = script::no_task;
+  std::vector received(window, schedule_builder::no_task);
+  auto last = schedule_builder::no_task;
   for (int round = 0; round < plan.ranks; ++round) {
     const int peer = (round - plan.self + plan.ranks) % plan.ranks;
     if (peer == plan.self)
@@ -47,7 +47,7 @@ void alltoall_pairwise(script& plan) {
 
 // Each rank gets its part of every other, and reduces them itself.
 // Cost: one step, (P - 1) n bytes.
-void reduce_scatter_pairwise(script& plan) {
+void reduce_scatter_pairwise(schedule_builder& plan) {
   const piece inboxes = plan.scratch(plan.ranks);
   const auto inbox = [&](int rank) { return plan.run_of(inboxes, rank).as_long_as(plan.output()); };
   for (int distance = 1; distance < plan.ranks; ++distance) {
@@ -56,12 +56,12 @@ void reduce_scatter_pairwise(script& plan) {
   }
   plan.copy(inbox(plan.self), plan.input(plan.self));
   const auto merge = [&](int low, int high) { plan.reduce(inbox(low), inbox(low), inbox(high)); };
-  const seating room{plan.ranks};
-  for (int pair = 0; pair < room.pairs; ++pair)
+  const rank_folding fold{plan.ranks};
+  for (int pair = 0; pair < fold.pairs; ++pair)
     merge(2 * pair, 2 * pair + 1);
-  for (int width = 1; width < room.seats; width *= 2)
-    for (int seat = 0; seat < room.seats; seat += 2 * width)
-      merge(room.first_in(seat), room.first_in(seat + width));
+  for (int width = 1; width < fold.virtual_ranks; width *= 2)
+    for (int virtual_rank = 0; virtual_rank < fold.virtual_ranks; virtual_rank += 2 * width)
+      merge(fold.first_in(virtual_rank), fold.first_in(virtual_rank + width));
   plan.copy(plan.output(), inbox(0));
 }
 

@@ -1,15 +1,15 @@
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 #include "collectives/algorithms/tree.hpp"
 
 namespace tutti::detail {
 
 // Seats swap all that they have, at doubling distances. Both of a swap compute the same bits.
 // Cost: L steps and L n bytes; one step more unless P is a power of two.
-void allreduce_by_recursive_doubling(script& plan) {
-  among_seats(plan, [&](const seating& room, piece ours, piece theirs) {
+void allreduce_by_recursive_doubling(schedule_builder& plan) {
+  among_virtual_ranks(plan, [&](const rank_folding& fold, piece ours, piece theirs) {
     piece spare = plan.scratch();
-    for (int distance = 1; distance < room.seats; distance *= 2) {
-      const int peer = room.first_in(room.seat_of(plan.self) ^ distance);
+    for (int distance = 1; distance < fold.virtual_ranks; distance *= 2) {
+      const int peer = fold.first_in(fold.virtual_rank_of(plan.self) ^ distance);
       std::swap(theirs, spare);
       plan.send(peer, ours);
       plan.receive(peer, theirs);
@@ -21,7 +21,7 @@ void allreduce_by_recursive_doubling(script& plan) {
 
 // After round k a rank has combined its data with that of the 2^(k+1) - 1 ranks before it.
 // Cost: L steps, L n bytes.
-void scan_by_recursive_doubling(script& plan) {
+void scan_by_recursive_doubling(schedule_builder& plan) {
   const bool exclusive = plan.kind == collective_kind::exscan;
   const piece total = exclusive ? plan.scratch() : plan.output();
   piece theirs = plan.scratch();

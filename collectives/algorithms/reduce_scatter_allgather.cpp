@@ -1,4 +1,4 @@
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 #include "collectives/algorithms/tree.hpp"
 
 namespace tutti::detail {
@@ -6,7 +6,7 @@ namespace tutti::detail {
 // At doubling distances, a seat gives away half of what it is reducing and keeps the other. The
 // finished shares then go back the same way.
 // Cost: 2 L steps and 2 (P - 1) / P n bytes; under 3 n bytes unless P is a power of two.
-void allreduce_by_reduce_scatter_allgather(script& plan) {
+void allreduce_by_reduce_scatter_allgather(schedule_builder& plan) {
   struct stretch {
     std::uint64_t offset;
     std::uint64_t size;
@@ -18,11 +18,11 @@ void allreduce_by_reduce_scatter_allgather(script& plan) {
     stretch kept;
     stretch given;
   };
-  among_seats(plan, [&](const seating& room, piece ours, const piece& theirs) {
+  among_virtual_ranks(plan, [&](const rank_folding& fold, piece ours, const piece& theirs) {
     std::vector<swap> swaps;
     stretch kept{0, plan.size};
-    for (int distance = 1; distance < room.seats; distance *= 2) {
-      const int peer = room.first_in(room.seat_of(plan.self) ^ distance);
+    for (int distance = 1; distance < fold.virtual_ranks; distance *= 2) {
+      const int peer = fold.first_in(fold.virtual_rank_of(plan.self) ^ distance);
       const auto half = kept.size / plan.element_size / 2 * plan.element_size;
       stretch given{kept.offset + half, kept.size - half};
       kept.size = half;

@@ -1,4 +1,4 @@
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 
 namespace tutti::detail {
 
@@ -6,7 +6,7 @@ namespace tutti::detail {
 // ring, so in a large call all links are busy at once.
 
 // Cost: P - 1 steps, n bytes.
-void broadcast_by_ring(script& plan) {
+void broadcast_by_ring(schedule_builder& plan) {
   if (plan.self != plan.root)
     plan.receive(plan.ahead(-1), plan.output());
   if (plan.ahead(1) != plan.root)
@@ -16,7 +16,7 @@ void broadcast_by_ring(script& plan) {
 // The data is cut into a share for each rank. Each share goes round once to be reduced and once to
 // be handed out; as one rank finishes it, all get the same bits.
 // Cost: 2 (P - 1) steps, 2 (P - 1) / P n bytes.
-void allreduce_by_ring(script& plan) {
+void allreduce_by_ring(schedule_builder& plan) {
   if (plan.ranks == 1)
     return plan.copy(plan.output(), plan.input());
   const auto share = [&](const piece& whole, int behind) {
@@ -38,7 +38,7 @@ void allreduce_by_ring(script& plan) {
 }
 
 // Cost: P - 1 steps, (P - 1) n bytes.
-void allgather_by_ring(script& plan) {
+void allgather_by_ring(schedule_builder& plan) {
   for (int step = 0; step < plan.ranks - 1; ++step) {
     plan.send(plan.ahead(1), step == 0 ? plan.input() : plan.output(plan.ahead(-step)));
     plan.receive(plan.ahead(-1), plan.output(plan.ahead(-step - 1)));
@@ -48,7 +48,7 @@ void allgather_by_ring(script& plan) {
 
 // Each part starts just after its owner, and grows on its way there.
 // Cost: P - 1 steps, (P - 1) n bytes.
-void reduce_scatter_by_ring(script& plan) {
+void reduce_scatter_by_ring(schedule_builder& plan) {
   piece inbox = plan.scratch();
   piece spare = plan.scratch();
   piece total = plan.input(plan.ahead(-1));

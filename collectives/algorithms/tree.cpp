@@ -18,16 +18,16 @@ tree::tree(int self, int ranks, int root) : own{self, self, 1} {
     children.push_back(self < middle ? branch_of(middle, end) : branch_of(first, middle));
     own = both;
   };
-  const seating room{ranks};
-  if (room.is_paired(self))
+  const rank_folding fold{ranks};
+  if (fold.is_paired(self))
     merge(self & ~1, self | 1, (self | 1) + 1);
-  for (int width = 1; width < room.seats && !parent; width *= 2) {
-    const int seat = room.seat_of(self) & ~(2 * width - 1);
-    merge(room.first_in(seat), room.first_in(seat + width), room.first_in(seat + 2 * width));
+  for (int width = 1; width < fold.virtual_ranks && !parent; width *= 2) {
+    const int virtual_rank = fold.virtual_rank_of(self) & ~(2 * width - 1);
+    merge(fold.first_in(virtual_rank), fold.first_in(virtual_rank + width), fold.first_in(virtual_rank + 2 * width));
   }
 }
 
-piece reduce_up(script& plan, const tree& place, const piece& total) {
+piece reduce_up(schedule_builder& plan, const tree& place, const piece& total) {
   piece ours = plan.input();
   std::array inboxes{plan.scratch(), plan.scratch()};
   for (const auto& child : place.children) {
@@ -41,22 +41,11 @@ piece reduce_up(script& plan, const tree& place, const piece& total) {
   return ours;
 }
 
-void spread_down(script& plan, const tree& place, const piece& data) {
+void spread_down(schedule_builder& plan, const tree& place, const piece& data) {
   if (place.parent)
     plan.receive(*place.parent, data);
   for (const auto& child : std::views::reverse(place.children))
     plan.send(child.rank, data);
-}
-
-void signal_up(script& plan, const tree& place) {
-  std::vector<script::task_id> heard;
-  for (const auto& child : place.children)
-    heard.push_back(plan.receive(child.rank, {}));
-  if (!place.parent)
-    return;
-  const auto told = plan.send(*place.parent, {});
-  for (const auto each : heard)
-    plan.order(each, told);
 }
 
 } // namespace tutti::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/algorithms/script.hpp"
+#include "collectives/algorithms/schedule_builder.hpp"
 
 #include <bit>
 #include <optional>
@@ -11,15 +11,15 @@
 
 namespace tutti::detail {
 
-struct seating {
-  explicit seating(int ranks)
-      : seats(static_cast<int>(std::bit_floor<unsigned>(ranks))), pairs(ranks - seats) {}
+struct rank_folding {
+  explicit rank_folding(int ranks)
+      : virtual_ranks(static_cast<int>(std::bit_floor<unsigned>(ranks))), pairs(ranks - virtual_ranks) {}
 
   bool is_paired(int rank) const { return rank < 2 * pairs; }
-  int seat_of(int rank) const { return is_paired(rank) ? rank / 2 : rank - pairs; }
-  int first_in(int seat) const { return seat < pairs ? 2 * seat : seat + pairs; }
+  int virtual_rank_of(int rank) const { return is_paired(rank) ? rank / 2 : rank - pairs; }
+  int first_in(int virtual_rank) const { return virtual_rank < pairs ? 2 * virtual_rank : virtual_rank + pairs; }
 
-  int seats;
+  int virtual_ranks;
   int pairs;
 };
 
@@ -44,17 +44,14 @@ struct tree {
 
 /// Returns where the reduction of our branch is, having sent it to the parent. It is in `total` if
 /// there are children. Takes scratch for two.
-piece reduce_up(script& plan, const tree& place, const piece& total);
-void spread_down(script& plan, const tree& place, const piece& data);
-
-/// Gets word from every rank to the root.
-void signal_up(script& plan, const tree& place);
+piece reduce_up(schedule_builder& plan, const tree& place, const piece& total);
+void spread_down(schedule_builder& plan, const tree& place, const piece& data);
 
 /// Has the first rank of each seat run `allreduce(seating, its data, scratch)` into the output.
 template <class Allreduce>
-void among_seats(script& plan, Allreduce allreduce) {
-  const seating room{plan.ranks};
-  const bool paired = room.is_paired(plan.self);
+void among_virtual_ranks(schedule_builder& plan, Allreduce allreduce) {
+  const rank_folding fold{plan.ranks};
+  const bool paired = fold.is_paired(plan.self);
   const int mate = plan.self ^ 1;
   if (plan.ranks == 1)
     return plan.copy(plan.output(), plan.input());
@@ -68,7 +65,7 @@ void among_seats(script& plan, Allreduce allreduce) {
     plan.receive(mate, theirs);
     plan.reduce(plan.output(), plan.input(), theirs);
   }
-  allreduce(room, paired ? plan.output() : plan.input(), theirs);
+  allreduce(fold, paired ? plan.output() : plan.input(), theirs);
   if (paired)
     plan.send(mate, plan.output());
 }

@@ -1,6 +1,6 @@
 #include "actors/core/region_reduce.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
-#include "collectives/communicator/posting.hpp"
+#include "collectives/communicator/arguments.hpp"
 
 #include <tutti/communicator.hpp>
 
@@ -41,7 +41,7 @@ struct reduce_scatter_between_groups final : collective {
     operand all{{total}};
     auto kept_owner = std::move(owner);
     const auto borrowed = data;
-    lay_out(*this, nullptr, all);
+    bind_buffers(*this, nullptr, all);
     owner = std::move(kept_owner);
     data = borrowed;
   }
@@ -77,7 +77,7 @@ struct reduce_scatter_between_groups final : collective {
   auto* call = special ? new reduce_scatter_between_groups{node} : new collective{node};
   call->shape.task = problem_for(what, ranks, root.value());
   call->how = std::move(how);
-  lay_out(*call, input, output);
+  bind_buffers(*call, input, output);
   if (special && !call->ended())
     static_cast<reduce_scatter_between_groups*>(call)->become_allreduce();
   apply_key(*call, options);

@@ -13,37 +13,37 @@ using namespace detail;
 namespace {
 
 /// False for all once the communicator takes no more messages.
-bool has(const communicator_actor& home, rank peer) {
-  return static_cast<std::size_t>(peer.value()) < home.open_peers();
+bool has(const communicator_actor& actor, rank peer) {
+  return static_cast<std::size_t>(peer.value()) < actor.faults().open_peers();
 }
 
-bool has(const communicator_actor& home, source_filter from) {
-  return has(home, from.is_any() ? rank{0} : from.only());
+bool has(const communicator_actor& actor, source_filter from) {
+  return has(actor, from.is_any() ? rank{0} : from.only());
 }
 
-envelope filter_of(const communicator_actor& home, source_filter from, tag_filter label) {
-  return {home.context(),
-          from.is_any() ? envelope::any_peer : home.peers()[from.only().value()].place,
+envelope filter_of(const communicator_actor& actor, source_filter from, tag_filter label) {
+  return {actor.context(),
+          from.is_any() ? envelope::any_peer : actor.peers()[from.only().value()].id,
           label.is_any() ? envelope::any_tag : label.only().value()};
 }
 
-[[gnu::cold, gnu::noinline]] request_base refuse(const communicator_actor& home,
+[[gnu::cold, gnu::noinline]] request_base refuse(const communicator_actor& actor,
                                                  operation_kind kind, const char* verb,
                                                  source_filter peer, loan&& data = {}) {
-  const auto ranks = home.peers().size();
+  const auto ranks = actor.peers().size();
   if (!peer.is_any() && static_cast<std::size_t>(peer.only().value()) >= ranks)
-    return home.node().refuse_rank(verb, peer.only(), ranks, std::move(data));
-  auto* op = new operation{home.node(), kind, traffic::user, filter_of(home, peer, any_tag)};
+    return actor.node().refuse_rank(verb, peer.only(), ranks, std::move(data));
+  auto* op = new operation{actor.node(), kind, traffic::user, filter_of(actor, peer, any_tag)};
   op->owner = std::move(data.owner);
-  op->fail(home.why_closed());
+  op->fail(actor.faults().why_closed());
   return request_base{op};
 }
 
-[[gnu::always_inline]] inline operation* make_taker(const communicator_actor& home,
+[[gnu::always_inline]] inline operation* make_receive_op(const communicator_actor& actor,
                                                     operation_kind kind, source_filter from,
                                                     tag_filter label) {
-  auto* op = new operation{home.node(), kind, traffic::user, filter_of(home, from, label)};
-  op->sources = static_cast<std::uint32_t>(home.peers().size());
+  auto* op = new operation{actor.node(), kind, traffic::user, filter_of(actor, from, label)};
+  op->sources = static_cast<std::uint32_t>(actor.peers().size());
   return op;
 }
 
@@ -51,11 +51,11 @@ envelope filter_of(const communicator_actor& home, source_filter from, tag_filte
 
 communicator communicator::world(const node& of) {
   const auto manager = communicator_manager::of(of);
-  return communicator{std::make_shared<tenancy>(
+  return communicator{std::make_shared<communicator_handle_state>(
       std::shared_ptr<node_context>{manager, &manager->node()}, manager->world())};
 }
 
-communicator::communicator(std::shared_ptr<const tenancy> held)
+communicator::communicator(std::shared_ptr<const communicator_handle_state> held)
     : held_(std::move(held)), actor_(&held_->actor), rank_(actor_->ranks().self),
       size_(actor_->ranks().size) {}
 
@@ -70,7 +70,7 @@ int communicator::remote_size() const {
 std::vector<rank> communicator::job_ranks() const {
   std::vector<tutti::rank> ranks;
   for (const member& each : actor_->ranks().members)
-    ranks.emplace_back(rank_of(each.place));
+    ranks.emplace_back(rank_of(each.id));
   return ranks;
 }
 
@@ -79,7 +79,7 @@ poller_id communicator::poller() const {
 }
 
 caf::actor communicator::actor() const {
-  return unwrap(actor_->staff().actors().handle_of(*actor_));
+  return unwrap(actor_->manager().actors().handle_of(*actor_));
 }
 
 request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bool synchronous,
@@ -90,7 +90,7 @@ request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bo
   auto* op = new operation{actor_->node(),
                            synchronous ? operation_kind::synchronous_send : operation_kind::send,
                            traffic::user,
-                           {peer.context, peer.place, label.value()}};
+                           {peer.context, peer.id, label.value()}};
   op->word = rank_.value();
   op->take(std::move(data));
   return actor_->messages().start(op, limit);
@@ -100,7 +100,7 @@ request_base communicator::start_receive(source_filter from, tag_filter label, l
                                          deadline limit) const {
   if (!has(*actor_, from))
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
-  auto* op = make_taker(*actor_, operation_kind::receive, from, label);
+  auto* op = make_receive_op(*actor_, operation_kind::receive, from, label);
   op->take(std::move(into));
   return actor_->messages().start(op, limit);
 }
@@ -108,7 +108,7 @@ request_base communicator::start_receive(source_filter from, tag_filter label, l
 request<status> communicator::probe(source_filter from, tag_filter label, deadline limit) const {
   if (!has(*actor_, from))
     return request<status>{refuse(*actor_, operation_kind::probe, "probe for", from)};
-  auto* op = make_taker(*actor_, operation_kind::probe, from, label);
+  auto* op = make_receive_op(*actor_, operation_kind::probe, from, label);
   return request<status>{actor_->messages().start(op, limit)};
 }
 
@@ -116,7 +116,7 @@ request<matched_message> communicator::matched_probe(source_filter from, tag_fil
                                                      deadline limit) const {
   if (!has(*actor_, from))
     return request<matched_message>{refuse(*actor_, operation_kind::probe, "probe for", from)};
-  auto* op = make_taker(*actor_, operation_kind::matched_probe, from, label);
+  auto* op = make_receive_op(*actor_, operation_kind::matched_probe, from, label);
   // The request owns the handle from the start, so the message is discarded if nobody takes it.
   matched_message handle{std::shared_ptr<message_router>{held_->node, &actor_->messages()}};
   op->word = handle.ticket_;
@@ -129,7 +129,7 @@ request<void> communicator::flush(tutti::rank to, deadline limit) const {
     return request<void>{refuse(*actor_, operation_kind::flush, "flush to", to)};
   const member peer = actor_->peers()[to.value()];
   auto* op = new operation{
-      actor_->node(), operation_kind::flush, traffic::user, {peer.context, peer.place}};
+      actor_->node(), operation_kind::flush, traffic::user, {peer.context, peer.id}};
   return request<void>{actor_->messages().start(op, limit)};
 }
 
@@ -138,39 +138,39 @@ void communicator::keep_wildcards_posted() const {
 }
 
 void communicator::revoke() const {
-  actor_->revoke();
+  actor_->faults().revoke();
 }
 
 bool communicator::revoked() const {
-  return actor_->revoked();
+  return actor_->faults().revoked();
 }
 
 request<agreement> communicator::agree(std::uint64_t flags, call_options options) const {
   return request<agreement>{
-      actor_->node().start(actor_->deals().make_agree(flags, options), options.limit)};
+      actor_->node().start(actor_->faults().agreeing().make_agree(flags, options), options.limit)};
 }
 
 request<communicator> communicator::shrink(call_options options) const {
   return request<communicator>{
-      actor_->node().start(actor_->deals().make_shrink(held_->node, options), options.limit)};
+      actor_->node().start(actor_->faults().agreeing().make_shrink(held_->node, options), options.limit)};
 }
 
 request<std::vector<rank>> communicator::lost_ranks(std::size_t at_least, deadline limit) const {
   return request<std::vector<tutti::rank>>{
-      actor_->node().start(actor_->deals().make_lost_ranks(at_least), limit)};
+      actor_->node().start(actor_->faults().agreeing().make_lost_ranks(at_least), limit)};
 }
 
 request<std::vector<rank>> communicator::dead_ranks(std::size_t at_least, deadline limit) const {
   return request<std::vector<tutti::rank>>{
-      actor_->node().start(actor_->deals().make_dead_ranks(at_least), limit)};
+      actor_->node().start(actor_->faults().agreeing().make_dead_ranks(at_least), limit)};
 }
 
 request<void> communicator::until_gone(source_filter who, deadline limit) const {
-  return request<void>{actor_->node().start(actor_->deals().make_until_gone(who), limit)};
+  return request<void>{actor_->node().start(actor_->faults().agreeing().make_until_gone(who), limit)};
 }
 
 request<void> communicator::abstain() const {
-  return request<void>{actor_->node().start(actor_->deals().make_abstain(), {})};
+  return request<void>{actor_->node().start(actor_->faults().agreeing().make_abstain(), {})};
 }
 
 } // namespace tutti

@@ -86,7 +86,7 @@ void communicator_manager::handle(opened&) {
 void communicator_manager::handle(stop&) {
   stopped_ = true;
   next_step_.unlink();
-  founding_.stop();
+  from_group_.stop();
 }
 
 // -- Communicators -------------------------------------------------------------------------------
@@ -110,7 +110,7 @@ void communicator_manager::deliver(operation& call, std::shared_ptr<node_context
 
 void communicator_manager::enter(communicator_actor& made) {
   open_[made.context()] = &made;
-  forward_early_mail(made.context());
+  forward_early_notices(made.context());
 }
 
 void communicator_manager::close(context_id context) {
@@ -118,26 +118,26 @@ void communicator_manager::close(context_id context) {
   closed_.insert(context);
   messages_.close_context(context, traffic::user);
   messages_.close_context(context, traffic::collective);
-  forward_early_mail(context);
+  forward_early_notices(context);
 }
 
-void communicator_manager::forward_early_mail(context_id context) {
+void communicator_manager::forward_early_notices(context_id context) {
   while (auto waiting = early_.extract(context))
     forward(waiting.mapped().from, std::move(waiting.mapped().text));
 }
 
 void communicator_manager::handle(start& message) {
-  founding_.start(message.op);
+  from_group_.start(message.op);
 }
 
 void communicator_manager::handle(interrupted& message) {
   if (is_ours(message))
-    founding_.interrupt(*message.op, message.why);
+    from_group_.interrupt(*message.op, message.why);
 }
 
-void communicator_manager::handle(founding_due& message) {
+void communicator_manager::handle(creation_due& message) {
   if (!message.call->ended())
-    founding_.look_again(*message.call);
+    from_group_.look_again(*message.call);
 }
 
 // -- Notices -------------------------------------------------------------------------------------
@@ -203,13 +203,13 @@ void communicator_manager::handle(ended& message) {
 }
 
 void communicator_manager::forward(process_id from, notice text) {
-  if (founding_.on_notice(from, text))
+  if (from_group_.on_notice(from, text))
     return;
   // The job takes no verdict from one that it has declared dead, so no communicator may.
   if (may_tell_of_losses(text) && node_.peers().standing_of(from) == standing::died)
     return;
   if (const auto found = open_.find(text.to); found != open_.end()) {
-    found->second->post<communicator_actor::heard>(from, std::make_unique<notice>(std::move(text)));
+    found->second->faults().post_notice(from, std::move(text));
   } else if (closed_.contains(text.to)) {
     answer_for_freed(from, text);
   } else if (early_.size() < most_early_notices) {
@@ -217,7 +217,7 @@ void communicator_manager::forward(process_id from, notice text) {
     if (auto* ballot = std::get_if<vote>(&text.text))
       *ballot = {vote::step::hello, ballot->series, ballot->number};
     const context_id to = text.to;
-    early_.emplace(to, letter{from, std::move(text)});
+    early_.emplace(to, received_notice{from, std::move(text)});
   } else {
     ++dropped_;
   }
@@ -229,7 +229,7 @@ void communicator_manager::answer_for_freed(process_id from, const notice& text)
     messages_.revoke_context(text.to);
     messages_.close_context(text.to, traffic::user);
   }
-  if (text.wants_word())
+  if (text.wants_reply())
     send(from, {text.from, text.to, notice::departure{}});
 }
 
@@ -240,20 +240,20 @@ void communicator_manager::watch(process_id peer) {
     messages_.route(make_receive(operation_kind::receive, peer, silence_tag));
 }
 
-void communicator_manager::handle(news_due&) {
-  for (letter& each : std::exchange(fresh_, {}))
+void communicator_manager::handle(forwarding_due&) {
+  for (received_notice& each : std::exchange(fresh_, {}))
     forward(each.from, std::move(each.text));
-  for (const breakdown& news : std::exchange(losses_, {})) {
-    founding_.on_loss(news);
+  for (const collective_failure& reason : std::exchange(losses_, {})) {
+    from_group_.on_loss(reason);
     for (const auto& [context, each] : open_)
-      each->post<communicator_actor::lost>(news);
+      each->faults().post_loss(reason);
   }
   if (std::exchange(members_changed_, false))
     for (const auto& [context, each] : open_)
-      each->post<communicator_actor::members_changed>();
+      each->faults().post_members_changed();
 }
 
-std::optional<breakdown> communicator_manager::loss(process_id peer) const {
+std::optional<collective_failure> communicator_manager::loss(process_id peer) const {
   const auto state = node_.peers().standing_of(peer);
   if (!state || state == standing::alive)
     return std::nullopt;

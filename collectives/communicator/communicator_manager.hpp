@@ -4,7 +4,8 @@
 #include "actors/messaging/context_set.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/message_router.hpp"
-#include "collectives/recovery/founding.hpp"
+#include "collectives/communicator/create_from_group.hpp"
+#include "collectives/recovery/notice_sender.hpp"
 
 #include <set>
 
@@ -16,15 +17,15 @@ class membership;
 /// The actor that carries the notices of all of a node's communicators. It also speaks for those
 /// that have been freed, keeps the mail of those that are still being made, and founds those that
 /// have no parent.
-class communicator_manager final : public pinned<communicator_manager>, observer {
+class communicator_manager final : public pinned<communicator_manager>, public manager_services, observer {
 public:
   struct opened {};
   /// One of our receives has ended.
   struct ended {
     operation& op;
   };
-  struct news_due {};
-  struct founding_due {
+  struct forwarding_due {};
+  struct creation_due {
     operation_ref call;
   };
 
@@ -65,46 +66,34 @@ public:
   void handle(stop& message);
   void handle(opened& message);
   void handle(ended& message);
-  void handle(news_due& message);
-  void handle(founding_due& message);
+  void handle(forwarding_due& message);
+  void handle(creation_due& message);
 
-  // -- With the progress lock
-  // -----------------------------------------------------------------------------
+  // -- With the progress lock ---------------------------------------------------------------------
 
-  /// Makes a communicator, and gives it to `call` as its result. The progress lock is that of
-  /// `call`, which may be on another poller.
-  void deliver(operation& call, std::shared_ptr<node_context> core, rank_table ranks);
-
-  /// For a communicator that has been freed, or will never be made.
-  void close(context_id context);
-
-  /// What a communicator that has been freed does about a notice.
-  void answer_for_freed(process_id from, const notice& text);
-
-  void send(process_id to, const notice& text);
-
-  /// Connects, and tells all communicators when that process has gone.
-  void watch(process_id peer);
-
-  /// Why that process has gone, if the node knows that it has.
-  std::optional<breakdown> loss(process_id peer) const;
+  void send(process_id to, const notice& text) override;
+  void watch(process_id peer) override;
+  std::optional<collective_failure> loss(process_id peer) const override;
+  void deliver(operation& call, std::shared_ptr<node_context> core, rank_table ranks) override;
+  void close(context_id context) override;
+  void answer_for_freed(process_id from, const notice& text) override;
 
 private:
-  struct letter {
+  struct received_notice {
     process_id from;
     notice text;
   };
 
   void on_ended(operation& op) override { post<ended>(op); }
   void report(state_report& out) const override;
-  void list_pending(pending_list& out) override { founding_.list_pending(out); }
+  void list_pending(pending_list& out) override { from_group_.list_pending(out); }
 
   operation& make_receive(operation_kind kind, process_id from, std::uint64_t tag);
   void listen();
   void fetch(const operation& probe);
   void forward(process_id from, notice text);
   void enter(communicator_actor& made);
-  void forward_early_mail(context_id context);
+  void forward_early_notices(context_id context);
 
   node_context& node_;
   actor_registry& actors_;
@@ -119,13 +108,13 @@ private:
   std::map<context_id, communicator_actor*> open_;
   context_set closed_;
   /// For communicators that the senders have finished making, and we have not.
-  std::multimap<context_id, letter> early_;
+  std::multimap<context_id, received_notice> early_;
   std::set<process_id> watched_;
   /// These two wait for the next step.
-  std::vector<letter> fresh_;
-  std::vector<breakdown> losses_;
-  deferred_task next_step_{[this] { post<news_due>(); }};
-  founding founding_{*this};
+  std::vector<received_notice> fresh_;
+  std::vector<collective_failure> losses_;
+  deferred_task next_step_{[this] { post<forwarding_due>(); }};
+  group_creation from_group_{*this};
   std::uint64_t dropped_ = 0;
 };
 

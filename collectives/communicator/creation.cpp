@@ -3,8 +3,8 @@
 
 #include "collectives/communicator/communicator_actor.hpp"
 #include "collectives/communicator/communicator_manager.hpp"
-#include "collectives/communicator/posting.hpp"
-#include "collectives/communicator/wishes.hpp"
+#include "collectives/communicator/arguments.hpp"
+#include "collectives/communicator/split_request.hpp"
 #include "runtime/topology/topology.hpp"
 
 #include <tutti/communicator.hpp>
@@ -17,11 +17,11 @@
 namespace tutti::detail {
 
 struct creation final : collective {
-  using purpose = wish::purpose;
+  using purpose = split_request::purpose;
 
   creation(const communicator& parent, const char* verb)
-      : collective(parent.actor_->node()), core(parent.held_->node), home(*parent.actor_),
-        among(home.ranks()), called(verb) {}
+      : collective(parent.actor_->node()), core(parent.held_->node), parent_actor(*parent.actor_),
+        among(parent_actor.ranks()), called(verb) {}
 
   std::string describe() const override { return called; }
 
@@ -30,7 +30,7 @@ struct creation final : collective {
     return request<communicator>{request_base{this}};
   }
 
-  request<communicator> start(wish ours, const call_options& options);
+  request<communicator> start(split_request ours, const call_options& options);
   request<communicator> start_subset(std::span<const rank> ours, std::span<const rank> theirs,
                                      const call_options& options);
   void conclude() override;
@@ -40,36 +40,36 @@ struct creation final : collective {
 
   /// That of the new communicator's poller, like `staff`.
   std::shared_ptr<node_context> core;
-  communicator_actor& home;
-  communicator_manager* staff = &home.staff();
+  communicator_actor& parent_actor;
+  communicator_manager* manager = &parent_actor.manager();
   /// Those who take part.
   rank_table among;
   const char* called;
-  std::vector<wish> wishes;
+  std::vector<split_request> requests;
 };
 
-request<communicator> creation::start(wish ours, const call_options& options) {
+request<communicator> creation::start(split_request ours, const call_options& options) {
   const auto context = core->new_context();
   if (!context)
     return refuse(contexts_used_up);
   ours.context = *context;
-  wishes.resize(among.everybody());
-  wishes[among.self] = ours;
+  requests.resize(among.everybody());
+  requests[among.self] = ours;
   shape = {
       .task = {.kind = collective_kind::allgather, .self = among.self, .ranks = among.everybody()},
       .direct = true,
       .any_first = true};
-  operand all{{std::as_writable_bytes(std::span{wishes})}};
-  lay_out(*this, nullptr, all);
+  operand all{{std::as_writable_bytes(std::span{requests})}};
+  bind_buffers(*this, nullptr, all);
   data = {};
   apply_key(*this, options);
-  return request<communicator>{home.node().start_at(home, this, options.limit)};
+  return request<communicator>{parent_actor.node().start_at(parent_actor, this, options.limit)};
 }
 
 request<communicator> creation::start_subset(std::span<const rank> ours,
                                              std::span<const rank> theirs,
                                              const call_options& options) {
-  const rank_table& parent = home.ranks();
+  const rank_table& parent = parent_actor.ranks();
   if (parent.remote_size() != 0)
     return refuse("merge the two groups first");
   among = {.self = -1, .size = static_cast<int>(ours.size())};
@@ -97,17 +97,17 @@ request<communicator> creation::start_subset(std::span<const rank> ours,
 }
 
 void creation::give_up() {
-  const context_id unused = wishes[among.self].context;
-  if (staff == &home.staff())
-    return staff->close(unused);
-  staff->node().visit([there = staff, unused] { there->close(unused); });
+  const context_id unused = requests[among.self].context;
+  if (manager == &parent_actor.manager())
+    return manager->close(unused);
+  manager->node().visit([there = manager, unused] { there->close(unused); });
 }
 
 void creation::conclude() {
-  auto made = grant(among, wishes);
+  auto made = group_from_requests(among, requests);
   if (made)
-    return staff->deliver(*this, std::move(core), std::move(*made));
-  const process_id peer = among.members[made.error().index].place;
+    return manager->deliver(*this, std::move(core), std::move(*made));
+  const process_id peer = among.members[made.error().index].id;
   give_up();
   fail({errc::mismatch, fmt::format("{} and rank {} differ in the {}", node->peers().describe(peer),
                                     rank_of(node->self()), made.error().differs_in)},
@@ -132,7 +132,7 @@ request<communicator> communicator::duplicate(poller_id on, call_options options
     return call->refuse(fmt::format("there is no poller {}; the setting pollers gives this node {}",
                                     index, all.size()));
   call->core = {held_->node, all[index]};
-  call->staff = &actor_->staff().on_poller(index);
+  call->manager = &actor_->manager().on_poller(index);
   return call->start({.what = creation::purpose::move, .colour = {index}}, options);
 }
 

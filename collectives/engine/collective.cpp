@@ -8,18 +8,18 @@ namespace tutti::detail {
 
 static_assert(block_cache::class_of(sizeof(collective)) < block_cache::size_classes);
 
-breakdown mismatch_with(node_context& node, process_id peer, signature theirs, signature ours) {
+collective_failure mismatch_with(node_context& node, process_id peer, signature theirs, signature ours) {
   return {{errc::mismatch,
            fmt::format("{} and rank {} differ in {}", node.peers().describe(peer),
                        rank_of(node.self()), theirs.difference(ours).value_or("the size"))},
           peer};
 }
 
-breakdown loss_of(node_context& node, process_id peer, const error& why) {
+collective_failure loss_of(node_context& node, process_id peer, const error& why) {
   return {{why.code(), fmt::format("{}: {}", node.peers().describe(peer), why.cause())}, peer};
 }
 
-breakdown deadline_passed(const node_context& node, const std::set<process_id>& waited_for) {
+collective_failure deadline_passed(const node_context& node, const std::set<process_id>& waited_for) {
   constexpr std::size_t most_named = 8;
   auto cause = fmt::format("a deadline passed on rank {}", rank_of(node.self()));
   for (std::size_t named = 0; const process_id each : waited_for) {
@@ -33,7 +33,7 @@ breakdown deadline_passed(const node_context& node, const std::set<process_id>& 
           waited_for.empty() ? node.self() : *waited_for.begin()};
 }
 
-breakdown stopped_during(const node_context& node, const char* what) {
+collective_failure stopped_during(const node_context& node, const char* what) {
   if (node.expelled())
     return {node.why_stopped(), node.self()};
   return {{errc::cancelled, fmt::format("rank {} stopped during {}", rank_of(node.self()), what)},

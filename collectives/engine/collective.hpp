@@ -13,7 +13,7 @@
 
 namespace tutti::detail {
 
-struct route;
+struct call_route;
 
 /// All that the way of a call through the stages depends on.
 struct call_shape {
@@ -41,7 +41,7 @@ struct buffer_parts {
 /// One call of a collective. Its `data` has a size only if the call borrows memory.
 struct collective : operation {
   /// What few calls need to keep.
-  struct belongings : pooled {
+  struct extras : pooled {
     std::unique_ptr<holder> input_owner;
     std::list<layout> layouts;
     std::list<std::vector<region>> parts;
@@ -52,8 +52,8 @@ struct collective : operation {
   /// A keyed call that takes banks is first announced to rank 0, which gives it its turn.
   enum class phase : std::uint8_t { announcing, awaiting_turn, running };
 
-  explicit collective(node_context& home)
-      : operation(home, operation_kind::collective, traffic::collective,
+  explicit collective(node_context& poller)
+      : operation(poller, operation_kind::collective, traffic::collective,
                   {.peer = envelope::any_peer}) {}
 
   std::string describe() const override { return std::string{name_of(shape.task.kind)}; }
@@ -64,9 +64,9 @@ struct collective : operation {
   /// Comes before the call fails because the collectives have ended.
   virtual void give_up() {}
 
-  belongings& keep() {
+  extras& keep() {
     if (!kept)
-      kept = std::make_unique<belongings>();
+      kept = std::make_unique<extras>();
     return *kept;
   }
 
@@ -77,10 +77,10 @@ struct collective : operation {
   buffer_parts output;
   reduction how;
   call_id name;
-  std::unique_ptr<belongings> kept;
+  std::unique_ptr<extras> kept;
 
   // The dispatcher's.
-  route* way = nullptr;
+  call_route* route = nullptr;
   std::uint64_t dispatched = 0;
   std::uint32_t fragments_made = 0;
   std::uint32_t fragments_out = 0;
@@ -88,24 +88,24 @@ struct collective : operation {
 };
 
 /// Why a communicator's collectives have ended for good.
-struct breakdown {
+struct collective_failure {
   fault why;
   process_id culprit;
 };
 
-breakdown mismatch_with(node_context& node, process_id peer, signature theirs, signature ours);
+collective_failure mismatch_with(node_context& node, process_id peer, signature theirs, signature ours);
 
 /// `why` an operation with `peer` failed.
-breakdown loss_of(node_context& node, process_id peer, const error& why);
+collective_failure loss_of(node_context& node, process_id peer, const error& why);
 
 constexpr bool is_loss(errc code) {
   return code == errc::peer_died || code == errc::peer_left || code == errc::unreachable;
 }
 
-breakdown deadline_passed(const node_context& node, const std::set<process_id>& waited_for);
+collective_failure deadline_passed(const node_context& node, const std::set<process_id>& waited_for);
 
 /// Why what is pending ends when the node stops.
-breakdown stopped_during(const node_context& node, const char* what);
+collective_failure stopped_during(const node_context& node, const char* what);
 
 inline constexpr const char* contexts_used_up =
     "this process has made 2^32 communicators, and their numbers are never reused";

@@ -1,9 +1,10 @@
 #include "collectives/engine/dispatcher.hpp"
 
-#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/engine/call_runner.hpp"
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace tutti::detail {
@@ -17,12 +18,12 @@ collective& as_call(posted_entry& entry) {
 }
 
 std::uint64_t next_size(const collective& call) {
-  return std::min(call.shape.task.size - call.dispatched, call.way->fragment_size);
+  return std::min(call.shape.task.size - call.dispatched, call.route->fragment_size);
 }
 
 void give_turns(fragment& work, lane within) {
-  for (auto* turn = work.turns.data(); const leg& each : work.way->legs)
-    *turn++ = each.stop->turns_given[static_cast<std::size_t>(within)]++;
+  for (auto* turn = work.turns.data(); const route_step& each : work.route->steps)
+    *turn++ = (*each.turns_given)[static_cast<std::size_t>(within)]++;
 }
 
 bool all_dispatched(const collective& call) {
@@ -31,9 +32,9 @@ bool all_dispatched(const collective& call) {
 
 } // namespace
 
-dispatcher::dispatcher(communicator_actor& home, router& routes)
-    : home_(home), routes_(routes), bank_size_(home.node().values().bank_size.value()),
-      queues_{queue{home.node().values()}, queue{home.node().values()}} {}
+dispatcher::dispatcher(call_runner& runner, router& routes)
+    : runner_(runner), routes_(routes), bank_size_(runner.node().values().bank_size.value()),
+      queues_{queue{runner.node().values()}, queue{runner.node().values()}} {}
 
 // -- Starting ------------------------------------------------------------------------------------
 
@@ -43,12 +44,12 @@ dispatcher::dispatcher(communicator_actor& home, router& routes)
     return start_slow(call);
   queue& lane = queue_of(lane::in_order);
   // Only those that do take a bank make new fragments, so their number stays bounded.
-  if (open_ && lane.calls.empty() && !spare_.empty() && find_route(call) && call.way->light)
+  if (open_ && lane.calls.empty() && !spare_.empty() && find_route(call) && call.route->light)
       [[likely]] {
-    fragment& work = make_fragment(call, *call.way, call.shape.task.size);
+    fragment& work = make_fragment(call, *call.route, call.shape.task.size);
     call.dispatched = work.size;
     give_turns(work, lane::in_order);
-    return home_.launch(work);
+    return runner_.launch(work);
   }
   lane.calls.push_back(call);
   pump(lane);
@@ -88,36 +89,36 @@ void dispatcher::resume() {
 }
 
 inline bool dispatcher::find_route(collective& call) {
-  call.way = routes_.route_for(call);
-  if (call.way != nullptr) [[likely]]
-    ++call.way->calls;
-  return call.way != nullptr;
+  call.route = routes_.route_for(call);
+  if (call.route != nullptr) [[likely]]
+    ++call.route->calls;
+  return call.route != nullptr;
 }
 
 [[gnu::noinline, gnu::flatten]] void dispatcher::pump(queue& lane) {
   while (open_ && !lane.calls.empty()) {
     collective& call = as_call(lane.calls.front());
-    if (call.way == nullptr && !find_route(call)) [[unlikely]] {
+    if (call.route == nullptr && !find_route(call)) [[unlikely]] {
       refuse(call);
       continue;
     }
     // A fragment counts with its size even if it needs no staging: that bounds the work in flight.
-    const auto staging = call.way->carry_size + call.way->scratch_size;
+    const auto staging = call.route->carry_size + call.route->scratch_size;
     banks::buffer lease;
-    if (!lane.books.take(std::min(std::max(staging, next_size(call)), bank_size_), lease)) {
-      if (lane.books.recycled() == lane.books.drained()) {
+    if (!lane.allocator.take(std::min(std::max(staging, next_size(call)), bank_size_), lease)) {
+      if (lane.allocator.recycled() == lane.allocator.drained()) {
         bank_waits_ += std::exchange(lane.starved, true) ? 0 : 1;
         return;
       }
       // Nobody else uses this memory, so a bank is free as soon as it has drained.
-      lane.books.recycle(lane.books.drained());
+      lane.allocator.recycle(lane.allocator.drained());
       continue;
     }
     lane.starved = false;
     const bool in_bank = staging != 0 && staging <= bank_size_;
     if (in_bank && !lane.memory) [[unlikely]]
       lane.memory.reset(new (std::nothrow)
-                            std::byte[bank_size_ * home_.node().values().bank_count]);
+                            std::byte[bank_size_ * runner_.node().values().bank_count]);
     send_next(call, &lease, in_bank && lane.memory ? &lane.memory[lease.offset] : nullptr);
     if (all_dispatched(call))
       call.unlink();
@@ -125,19 +126,19 @@ inline bool dispatcher::find_route(collective& call) {
 }
 
 [[gnu::noinline]] void dispatcher::refuse(collective& call) {
-  const breakdown unserved{{errc::invalid_setting, "the setting `providers` leaves none for it"},
-                           home_.node().self()};
+  const collective_failure unserved{{errc::invalid_setting, "the setting `providers` leaves none for it"},
+                           runner_.node().self()};
   call.unlink();
   end(call, &unserved);
 }
 
-inline fragment& dispatcher::make_fragment(collective& call, const route& way, std::uint64_t size) {
+inline fragment& dispatcher::make_fragment(collective& call, const call_route& route, std::uint64_t size) {
   if (spare_.empty()) [[unlikely]]
     spare_.push_back(*fragments_.emplace_back(std::make_unique<fragment>()));
   fragment& work = take_front(spare_);
   work.call = &call;
-  work.way = &way;
-  work.here = way.legs.data();
+  work.route = &route;
+  work.step = route.steps.data();
   work.offset = call.dispatched;
   work.size = size;
   work.index = call.fragments_made++;
@@ -149,7 +150,7 @@ inline fragment& dispatcher::make_fragment(collective& call, const route& way, s
 
 inline void dispatcher::send_next(collective& call, const banks::buffer* lease,
                                   std::byte* staging) {
-  fragment& work = make_fragment(call, *call.way, next_size(call));
+  fragment& work = make_fragment(call, *call.route, next_size(call));
   call.dispatched += work.size;
   if (lease != nullptr) {
     work.lease = *lease;
@@ -161,26 +162,26 @@ inline void dispatcher::send_next(collective& call, const banks::buffer* lease,
 
 /// Without `staging` from a bank, the fragment uses memory of its own.
 inline void dispatcher::send(fragment& work, std::byte* staging) {
-  const auto needed = work.way->carry_size + work.way->scratch_size;
+  const auto needed = work.route->carry_size + work.route->scratch_size;
   if (staging == nullptr && work.own_staging.size() < needed) [[unlikely]]
     return send_with_new_staging(work, needed);
   work.staging = staging != nullptr ? staging : work.own_staging.data();
-  home_.launch(work);
+  runner_.launch(work);
 }
 
 [[gnu::noinline]] void dispatcher::send_with_new_staging(fragment& work, std::uint64_t size) {
   try {
     work.own_staging.resize(size);
   } catch (const std::bad_alloc&) {
-    const process_id self = home_.node().self();
-    home_.abandon(
+    const process_id self = runner_.node().self();
+    runner_.faults().abandon(
         {{errc::out_of_resources,
           fmt::format("rank {} has no memory for {} bytes of scratch", rank_of(self), size)},
          self});
-    return home_.post<communicator_actor::returned>(work);
+    return runner_.post<call_runner::returned>(work);
   }
   work.staging = work.own_staging.data();
-  home_.launch(work);
+  runner_.launch(work);
 }
 
 // -- Finishing -----------------------------------------------------------------------------------
@@ -188,15 +189,15 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
 [[gnu::flatten]] void dispatcher::finish(fragment& work) {
   if (std::exchange(work.leased, false)) {
     queue& lane = queue_of(work.in_lane());
-    lane.books.release(work.lease);
+    lane.allocator.release(work.lease);
     // In the next step, so that a large call does not keep this one from ending.
     if (!lane.calls.empty())
-      home_.resume_soon();
+      runner_.resume_soon();
   }
   collective& call = *std::exchange(work.call, nullptr);
   spare_.push_front(work);
   --call.fragments_out;
-  if (call.way != nullptr && call.way->light && broken_ == nullptr && !call.keyed()) [[likely]]
+  if (call.route != nullptr && call.route->light && broken_ == nullptr && !call.keyed()) [[likely]]
     conclude(call);
   else
     go_on(call, work);
@@ -220,9 +221,9 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
 inline void dispatcher::conclude(collective& call) {
   const bool users = call.name.of() != call_id::series::internal;
   --pending_;
-  --call.way->calls;
+  --call.route->calls;
   completed_ += users ? 1 : 0;
-  *call.way->served += users ? 1 : 0;
+  *call.route->served += users ? 1 : 0;
   call.conclude();
 }
 
@@ -239,30 +240,30 @@ inline void dispatcher::conclude(collective& call) {
   }
   call.now = phase::running;
   if (turn < next_turn_ || admitted_.try_insert(turn, &call) != nullptr) {
-    home_.abandon(loss_of(home_.node(), home_.ranks().members[0].place,
+    runner_.faults().abandon(loss_of(runner_.node(), runner_.ranks().members[0].id,
                           {errc::protocol_error, "", "it gave one turn twice"}));
     return end(call, broken_);
   }
   for (; collective* next = admitted_.take(next_turn_); ++next_turn_)
     queue_of(lane::by_key).calls.push_back(*next);
-  home_.resume_soon();
+  runner_.resume_soon();
 }
 
-[[gnu::noinline]] void dispatcher::end(collective& first, const breakdown* news) {
+[[gnu::noinline]] void dispatcher::end(collective& first, const collective_failure* reason) {
   for (collective* call = &first; call != nullptr;) {
     posted_entry* next = nullptr;
     if (call->keyed()) [[unlikely]] {
       by_key_.remove(call->address, *call, 0);
       next = by_key_.first(call->address);
     }
-    if (news == nullptr) {
+    if (reason == nullptr) {
       conclude(*call);
     } else {
       --pending_;
-      if (call->way != nullptr)
-        --call->way->calls;
+      if (call->route != nullptr)
+        --call->route->calls;
       call->give_up();
-      call->fail(news->why, rank_of(news->culprit));
+      call->fail(reason->why, rank_of(reason->culprit));
     }
     if (next != nullptr && broken_ == nullptr) [[unlikely]]
       return begin(as_call(*next));
@@ -270,8 +271,8 @@ inline void dispatcher::conclude(collective& call) {
   }
 }
 
-void dispatcher::abandon(const breakdown& news) {
-  broken_ = &news;
+void dispatcher::abandon(const collective_failure& reason) {
+  broken_ = &reason;
   for (collective* call : std::exchange(admitted_, {}).values())
     end(*call, broken_);
   for (queue& lane : queues_)
@@ -290,7 +291,7 @@ void dispatcher::report(state_report& out) const {
   out["fragments_out"] = fragments_.size() - spare_.size();
   out["completed"] = completed_;
   out["bank_waits"] = bank_waits_;
-  out["banks_recycled"] = queues_[0].books.recycled() + queues_[1].books.recycled();
+  out["banks_recycled"] = queues_[0].allocator.recycled() + queues_[1].allocator.recycled();
 }
 
 } // namespace tutti::detail

@@ -10,7 +10,7 @@ namespace tutti::detail {
 /// of a later one.
 class dispatcher {
 public:
-  dispatcher(communicator_actor& home, router& routes);
+  dispatcher(call_runner& runner, router& routes);
 
   void start(collective& call);
 
@@ -24,8 +24,9 @@ public:
   void resume();
 
   /// Fails each call, now or when its last fragment is back.
-  void abandon(const breakdown& news);
+  void abandon(const collective_failure& reason);
 
+  bool is_open() const { return open_; }
   std::size_t pending() const { return pending_; }
 
   /// Calls `visit(fragment&)` for those that are out.
@@ -45,10 +46,10 @@ public:
 
 private:
   struct queue {
-    explicit queue(const config& values) : books(values.bank_count, values.bank_size.value()) {}
+    explicit queue(const config& values) : allocator(values.bank_count, values.bank_size.value()) {}
 
     linked_list<operation> calls;
-    banks books;
+    banks allocator;
     /// Made when a fragment first needs some. While that fails, each fragment has its own.
     std::unique_ptr<std::byte[]> memory;
     bool starved = false;
@@ -60,7 +61,7 @@ private:
   void begin(collective& call);
   void pump(queue& lane);
   bool find_route(collective& call);
-  fragment& make_fragment(collective& call, const route& way, std::uint64_t size);
+  fragment& make_fragment(collective& call, const call_route& route, std::uint64_t size);
   void send_next(collective& call, const banks::buffer* lease, std::byte* staging);
   void send(fragment& work, std::byte* staging);
   void send_with_new_staging(fragment& work, std::uint64_t size);
@@ -69,9 +70,9 @@ private:
   void refuse(collective& call);
   void conclude(collective& call);
   /// Also starts the next call with its key.
-  void end(collective& call, const breakdown* news);
+  void end(collective& call, const collective_failure* reason);
 
-  communicator_actor& home_;
+  call_runner& runner_;
   router& routes_;
   std::uint64_t bank_size_;
   std::array<queue, lane_count> queues_;
@@ -79,7 +80,7 @@ private:
   linked_list<fragment> spare_;
   std::size_t pending_ = 0;
   bool open_ = false;
-  const breakdown* broken_ = nullptr;
+  const collective_failure* broken_ = nullptr;
 
   /// Of the calls with one key, only the oldest runs.
   queues_by_key<posted_entry> by_key_;

@@ -14,9 +14,9 @@ enum class lane : std::uint8_t { in_order, by_key };
 inline constexpr std::size_t lane_count = 2;
 
 /// An actor that does one part of the work on fragments.
-class station {
+class pipeline_stage {
 public:
-  virtual ~station() = default;
+  virtual ~pipeline_stage() = default;
 
   // Both only post to its mailbox.
   virtual void take(fragment& work) = 0;
@@ -28,10 +28,6 @@ public:
   virtual void list_awaited(const fragment& work, std::vector<process_id>& awaited) const = 0;
 
   virtual pinned_actor& actor() = 0;
-
-  /// The communicator numbers the fragments that will come here, for a stage that has to take them
-  /// in the same order on all ranks.
-  std::array<std::uint64_t, lane_count> turns_given{};
 };
 
 /// The ranks from `first` up to but not including `end`.
@@ -53,8 +49,8 @@ struct memory_role {
 };
 
 /// One stop on a route: a collective of its own, among some of the ranks.
-struct leg {
-  station* stop;
+struct route_step {
+  pipeline_stage* stage;
   problem task;
   /// What stands for that collective's input and output.
   area from = area::input;
@@ -64,14 +60,17 @@ struct leg {
   schedule last;
   /// For a stage in shared memory.
   memory_role role;
+  /// How many fragments the dispatcher has routed through `stage`, in each lane. This count gives a
+  /// fragment its turn, so that the stage can take fragments in the same order on all ranks.
+  std::array<std::uint64_t, lane_count>* turns_given = nullptr;
 };
 
 /// The way of a call's fragments through the stages, on this rank. It serves all calls of a shape.
-struct route {
-  static constexpr std::size_t most_legs = 3;
+struct call_route {
+  static constexpr std::size_t most_steps = 3;
 
   call_shape shape;
-  std::vector<leg> legs;
+  std::vector<route_step> steps;
   std::uint64_t fragment_size = 0;
   /// A fragment's staging memory is its carry, and then scratch.
   std::uint64_t carry_size = 0;
@@ -86,16 +85,16 @@ struct route {
 struct fragment : list_member {
   /// Null while the fragment is spare.
   collective* call = nullptr;
-  const route* way = nullptr;
+  const call_route* route = nullptr;
   /// The leg that it is on.
-  const leg* here = nullptr;
+  const route_step* step = nullptr;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
   std::uint32_t index = 0;
   /// That of its first message.
   std::uint64_t tag = 0;
   std::byte* staging = nullptr;
-  std::array<std::uint64_t, route::most_legs> turns{};
+  std::array<std::uint64_t, call_route::most_steps> turns{};
 
   // The communicator's.
   banks::buffer lease{};
@@ -110,16 +109,16 @@ struct fragment : list_member {
   void* state = nullptr;
 
   lane in_lane() const { return call->keyed() ? lane::by_key : lane::in_order; }
-  std::uint64_t turn() const { return turns[here - way->legs.data()]; }
+  std::uint64_t turn() const { return turns[step - route->steps.data()]; }
 
   void list_awaited(std::vector<process_id>& awaited) const {
     if (progress != 0)
-      here->stop->list_awaited(*this, awaited);
+      step->stage->list_awaited(*this, awaited);
   }
 
   /// The whole of a part of the present leg's input or output.
   region part(piece::origin of) const {
-    const area in = of.in == area::input ? here->from : here->to;
+    const area in = of.in == area::input ? step->from : step->to;
     if (in == area::carry)
       return {staging, size};
     return (in == area::input ? call->input : call->output)[of.part];
@@ -128,9 +127,9 @@ struct fragment : list_member {
   /// This fragment's stretch of that part, or the scratch.
   region memory(piece::origin of) const {
     if (of.in == area::scratch)
-      return {staging + way->carry_size, way->scratch_size};
+      return {staging + route->carry_size, route->scratch_size};
     const region whole = part(of);
-    if ((of.in == area::input ? here->from : here->to) == area::carry)
+    if ((of.in == area::input ? step->from : step->to) == area::carry)
       return whole;
     return offset < whole.size ? whole.slice(offset, std::min(size, whole.size - offset))
                                : region{};

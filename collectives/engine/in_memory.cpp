@@ -32,7 +32,7 @@ void in_memory::write(handover& copier) const {
   if (task_.kind == collective_kind::alltoall) {
     for (int part = 0; part < task_.ranks; ++part)
       if (part != task_.self)
-        copy_bytes(to + slot_of(task_.self, part) * work_.size, from + part * input.size,
+        copy_bytes(to + part_index(task_.self, part) * work_.size, from + part * input.size,
                    work_.size);
   } else if (task_.kind == collective_kind::allreduce || is_root()) {
     copy_bytes(to, from, work_.size);
@@ -108,7 +108,7 @@ void in_memory::reduce_all(const region& to, Operand of) const {
       return share(rank == self ? work_.input() : buffer(rank), self);
     });
   }
-  if (const auto [first, end] = read_from(); first == end || work_.here->to == area::none)
+  if (const auto [first, end] = read_from(); first == end || work_.step->to == area::none)
     return;
   const int part = input_has_parts(task_.kind) ? self : 0;
   switch (task_.kind) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/region_reduce.hpp"
-#include "collectives/engine/board.hpp"
+#include "collectives/engine/segment_layout.hpp"
 #include "runtime/datatype/handover.hpp"
 
 namespace tutti::detail {
@@ -19,15 +19,15 @@ public:
 
   static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
 
-  static bool fits_cell(std::uint64_t footprint) { return footprint <= sizeof(board::cell::data); }
+  static bool fits_cell(std::uint64_t footprint) { return footprint <= sizeof(segment_layout::cell::data); }
 
-  in_memory(const fragment& work, const board::desk* desks)
-      : work_(work), task_(work.here->task), desks_(desks) {}
+  in_memory(const fragment& work, const segment_layout::rank_slot* slots)
+      : work_(work), task_(work.step->task), slots_(slots) {}
 
   /// How much of each rank's banks the fragment takes.
-  std::uint64_t footprint() const { return work_.size * work_.here->role.parts; }
+  std::uint64_t footprint() const { return work_.size * work_.step->role.parts; }
 
-  bool in_shares() const { return work_.size >= work_.here->role.in_shares; }
+  bool in_shares() const { return work_.size >= work_.step->role.in_shares; }
   rank_range read_from() const {
     return in_shares() ? rank_range{0, task_.ranks} : collected_from();
   }
@@ -41,7 +41,7 @@ public:
     return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter) &&
            work_.size != 0 && read_from().first != read_from().end;
   }
-  rank_range collected_from() const { return work_.here->role.sources; }
+  rank_range collected_from() const { return work_.step->role.sources; }
 
   void write(handover& copier) const;
   void read() const;
@@ -55,19 +55,19 @@ private:
   static bool input_lasts(const problem& task) { return !task.in_place || task.self < 2; }
 
   std::byte* start_of(int rank) const {
-    const board::desk& desk = desks_[rank];
-    return fits_cell(footprint()) ? desk.cell_for(work_.shared.number).data.data()
-                                  : desk.banks + work_.shared.offset;
+    const segment_layout::rank_slot& slot = slots_[rank];
+    return fits_cell(footprint()) ? slot.cell_for(work_.shared.number).data.data()
+                                  : slot.banks + work_.shared.offset;
   }
 
   /// In an exchange, a rank's buffer has no room for its own part.
-  int slot_of(int rank, int part) const {
+  int part_index(int rank, int part) const {
     return task_.kind == collective_kind::alltoall && part > rank ? part - 1 : part;
   }
 
   /// A rank's buffer, or that of its parts which is for rank `part`.
   region buffer(int rank, int part = 0) const {
-    return {start_of(rank) + slot_of(rank, part) * work_.size, work_.size};
+    return {start_of(rank) + part_index(rank, part) * work_.size, work_.size};
   }
 
   region share(const region& whole, int first, int end) const;
@@ -75,7 +75,7 @@ private:
 
   bool is_small_and_plain() const {
     constexpr std::uint64_t largest = 1 << 10;
-    return work_.here->role.simple && work_.size <= largest &&
+    return work_.step->role.simple && work_.size <= largest &&
            work_.call->input.first.contiguous() && work_.call->output.first.contiguous();
   }
 
@@ -91,7 +91,7 @@ private:
 
   const fragment& work_;
   const problem& task_;
-  const board::desk* desks_;
+  const segment_layout::rank_slot* slots_;
 };
 
 } // namespace tutti::detail

@@ -2,31 +2,31 @@
 
 #include "collectives/engine/in_memory.hpp"
 #include "collectives/engine/stage_actor.hpp"
-#include "collectives/engine/users_reduction.hpp"
+#include "collectives/engine/user_reduction.hpp"
 
 namespace tutti::detail {
 
 /// Moves fragments among the ranks of one host through banks that they share. All ranks take the
 /// fragments of a lane in the same order, and so agree on their buffers without a word.
 class memory_stage final : public stage_actor<memory_stage> {
-  struct track;
+  struct lane_state;
 
 public:
   /// From the poller: a word that the lane waited for has been written.
   struct changed {
-    track& lane;
+    lane_state& lane;
   };
 
   struct reduction_ended {
-    track& lane;
+    lane_state& lane;
   };
 
   /// `memory` holds a board for `members`, who are at least two.
-  memory_stage(const char* name, communicator_actor& home, std::vector<process_id> members,
+  memory_stage(const char* name, call_runner& runner, std::vector<process_id> members,
                int self, std::shared_ptr<std::byte> memory);
 
   /// Adds a leg through this stage. It numbers the ranks of `task` itself.
-  void add_leg(route& way, problem task, area from = area::input, area to = area::output);
+  void add_step(call_route& route, problem task, area from = area::input, area to = area::output);
 
   void run() override;
   void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
@@ -41,23 +41,23 @@ private:
   /// A fragment's `progress`. The last two are also what its stamp says.
   enum phase : std::uint8_t { elsewhere, waiting, written, reduced };
 
-  struct sentry final : flag_watcher {
+  struct lane_watcher final : flag_watcher {
     void on_change() override { stage->post<changed>(*lane); }
     memory_stage* stage = nullptr;
-    track* lane = nullptr;
+    lane_state* lane = nullptr;
   };
 
   /// Fragments in one phase, oldest first, and what watches for the first to be able to go on.
   struct queue {
     linked_list<fragment> fragments;
-    sentry guard;
+    lane_watcher watcher;
   };
 
-  struct track {
-    explicit track(const config& values) : books(values.bank_count, values.bank_size.value()) {}
+  struct lane_state {
+    explicit lane_state(const config& values) : allocator(values.bank_count, values.bank_size.value()) {}
 
-    banks books;
-    std::vector<board::desk> desks;
+    banks allocator;
+    std::vector<segment_layout::rank_slot> slots;
     std::uint64_t next_turn = 0;
     std::uint64_t drained_told = 0;
     /// How many fragments the three queues hold.
@@ -67,43 +67,43 @@ private:
     queue to_collect;
     /// The first fragment to read, while `reducer` has it. That is made on first use.
     fragment* reducing = nullptr;
-    std::unique_ptr<users_reduction_task> reducer;
+    std::unique_ptr<user_reduction_task> reducer;
   };
 
   static std::uint64_t stamp_of(const fragment& work, std::uint8_t reached) {
     return work.shared.round * 4 + reached;
   }
 
-  void advance(track& lane);
-  bool write(track& lane, fragment& work);
-  bool read(track& lane, fragment& work);
-  void start_users_reduction(track& lane, fragment& work);
-  void finish_reading(track& lane, fragment& work);
-  bool collect_next(track& lane);
-  bool take_buffer(track& lane, fragment& work);
-  bool recycle_bank(track& lane);
-  bool have_come(track& lane, fragment& work, sentry& guard, rank_range ranks);
-  void publish(track& lane, fragment& work, phase reached, queue& next);
-  void prepare_next(const track& lane, const fragment& last) const;
-  void finish(track& lane, fragment& work);
-  void tell_drained(track& lane);
-  void look_next_step(track& lane, const fragment& work);
+  void advance(lane_state& lane);
+  bool write(lane_state& lane, fragment& work);
+  bool read(lane_state& lane, fragment& work);
+  void start_user_reduction(lane_state& lane, fragment& work);
+  void finish_reading(lane_state& lane, fragment& work);
+  bool collect_next(lane_state& lane);
+  bool take_buffer(lane_state& lane, fragment& work);
+  bool recycle_bank(lane_state& lane);
+  bool have_reached(lane_state& lane, fragment& work, lane_watcher& watcher, rank_range ranks);
+  void publish(lane_state& lane, fragment& work, phase reached, queue& next);
+  void prepare_next(const lane_state& lane, const fragment& last) const;
+  void finish(lane_state& lane, fragment& work);
+  void tell_drained(lane_state& lane);
+  void look_next_step(lane_state& lane, const fragment& work);
   void wake_sleepers();
   void ring_sleepers();
   bool tolerate(int rank, signature theirs, signature ours);
   void ring(process_id sleeper);
-  void watch(sentry& guard, const std::atomic<std::uint64_t>& word, std::uint64_t seen, int writer);
+  void watch(lane_watcher& watcher, const std::atomic<std::uint64_t>& word, std::uint64_t seen, int writer);
   void report(state_report& out) const override;
 
   std::vector<process_id> members_;
   int self_;
   std::shared_ptr<std::byte> memory_;
-  std::span<std::atomic<std::uint32_t>> wishes_;
+  std::span<std::atomic<std::uint32_t>> wake_masks_;
   memory_exchange& exchange_;
-  std::array<track, lane_count> tracks_;
+  std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
   handover handover_;
-  bool spoilt_ = false;
+  bool failed_ = false;
   std::uint64_t bank_waits_ = 0;
   std::uint64_t rings_ = 0;
 };

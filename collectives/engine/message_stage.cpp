@@ -11,7 +11,7 @@ using action = schedule::action;
 constexpr std::uint64_t long_copy = 16 << 10;
 
 bool parts_vary(const fragment& work) {
-  return parts_vary(work.here->task.kind);
+  return parts_vary(work.step->task.kind);
 }
 
 std::uint64_t length_of(const fragment& work, const schedule::task& task) {
@@ -29,22 +29,22 @@ signature signature_of(const fragment& work, const schedule::task& task) {
 
 } // namespace
 
-void message_stage::add_leg(route& way, const problem& task, const recipe& how, area from,
+void message_stage::add_step(call_route& route, const problem& task, const collective_algorithm& how, area from,
                             area to) {
-  leg& added = way.legs.emplace_back(leg{this, task, from, to});
-  const auto room = home_.node().values().bank_size.value();
+  route_step& added = route.steps.emplace_back(route_step{this, task, from, to});
+  const auto room = runner_.node().values().bank_size.value();
   problem each = task;
-  each.size = std::min(task.size, way.fragment_size);
+  each.size = std::min(task.size, route.fragment_size);
   added.whole = how(each, room);
-  if (task.size > way.fragment_size && (each.size = task.size % way.fragment_size) != 0)
+  if (task.size > route.fragment_size && (each.size = task.size % route.fragment_size) != 0)
     added.last = how(each, room);
-  way.scratch_size =
-      std::max({way.scratch_size, added.whole.scratch_size, added.last.scratch_size});
+  route.scratch_size =
+      std::max({route.scratch_size, added.whole.scratch_size, added.last.scratch_size});
 }
 
 void message_stage::run() {
   drain<message_ended, arrived>();
-  loop().run_if_next(home_);
+  loop().run_if_next(runner_);
 }
 
 void message_stage::handle(arrived& message) {
@@ -56,12 +56,12 @@ void message_stage::handle(arrived& message) {
   work.state = &job;
   work.progress = 1;
   job.work = &work;
-  job.plan = work.offset != 0 && work.size < work.way->fragment_size ? &work.here->last
-                                                                     : &work.here->whole;
+  job.plan = work.offset != 0 && work.size < work.route->fragment_size ? &work.step->last
+                                                                     : &work.step->whole;
   job.states.clear();
   job.ready.clear();
   job.started = 0;
-  job.spoilt = false;
+  job.failed = false;
   for (const auto& task : job.plan->tasks) {
     if (task.dependencies == 0)
       job.ready.push_back(static_cast<schedule::task_id>(job.states.size()));
@@ -72,7 +72,7 @@ void message_stage::handle(arrived& message) {
 
 message_stage::execution::execution(message_stage& owner)
     : stage(owner), reducer(
-                        owner.home_.node(), [this] { reduce(); },
+                        owner.runner_.node(), [this] { reduce(); },
                         [this] { stage.post<reduction_ended>(*this); }) {}
 
 void message_stage::execution::reduce() const {
@@ -117,7 +117,7 @@ void message_stage::advance(execution& job) {
     }
     job.finish(id);
   }
-  if (job.in_flight == 0 && job.started == job.states.size() && !job.spoilt) {
+  if (job.in_flight == 0 && job.started == job.states.size() && !job.failed) {
     retire(job);
     pass_on(work);
   }
@@ -134,10 +134,10 @@ bool message_stage::post_message(execution& job, schedule::task_id id) {
   const member peer =
       (kept != nullptr && !kept->members.empty() ? kept->members : members_)[task.peer];
   const bool sending = task.what == action::send;
-  auto* message = new operation{home_.node(),
+  auto* message = new operation{runner_.node(),
                                 sending ? operation_kind::send : operation_kind::receive,
                                 traffic::collective,
-                                {sending ? peer.context : home_.ranks().context(), peer.place,
+                                {sending ? peer.context : runner_.ranks().context(), peer.id,
                                  work.call->name.tag(work.index, task.ordinal)}};
   message->data = locate(work, task.target, length);
   message->word = signature_of(work, task).word();
@@ -147,7 +147,7 @@ bool message_stage::post_message(execution& job, schedule::task_id id) {
   ++job.in_flight;
   messages_sent_ += sending ? 1 : 0;
   bytes_sent_ += sending ? length : 0;
-  home_.messages().route(*message);
+  runner_.messages().route(*message);
   return true;
 }
 
@@ -182,10 +182,10 @@ void message_stage::check(execution& job, const operation& message) {
     job.finish(message.cookie);
     return advance(job);
   }
-  job.spoilt = true;
-  complain(why != nullptr && why->code() != errc::truncated
-               ? loss_of(home_.node(), message.address.peer, *why)
-               : mismatch_with(home_.node(), message.address.peer, theirs, ours));
+  job.failed = true;
+  suspect(why != nullptr && why->code() != errc::truncated
+               ? loss_of(runner_.node(), message.address.peer, *why)
+               : mismatch_with(runner_.node(), message.address.peer, theirs, ours));
 }
 
 void message_stage::handle(resume&) {

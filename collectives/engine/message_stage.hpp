@@ -1,8 +1,8 @@
 #pragma once
 
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 #include "collectives/engine/stage_actor.hpp"
-#include "collectives/engine/users_reduction.hpp"
+#include "collectives/engine/user_reduction.hpp"
 
 namespace tutti::detail {
 
@@ -22,11 +22,11 @@ public:
   };
 
   /// `members` outlives the stage.
-  message_stage(const char* name, communicator_actor& home, const team& members)
-      : stage_actor(name, home), members_(members) {}
+  message_stage(const char* name, call_runner& runner, const team& members)
+      : stage_actor(name, runner), members_(members) {}
 
   /// Adds a leg through this stage to a route whose fragment size is set.
-  void add_leg(route& way, const problem& task, const recipe& how, area from = area::input,
+  void add_step(call_route& route, const problem& task, const collective_algorithm& how, area from = area::input,
                area to = area::output);
 
   void run() override;
@@ -63,10 +63,10 @@ private:
     /// Messages, and a user's reduction.
     std::size_t in_flight = 0;
     /// Whether a message went wrong. What waits for that one never starts.
-    bool spoilt = false;
+    bool failed = false;
     /// The first task that has not been seen to, while `reducer` has it.
     const schedule::task* reducing = nullptr;
-    users_reduction_task reducer;
+    user_reduction_task reducer;
   };
 
   void advance(execution& job);

@@ -1,11 +1,21 @@
 #pragma once
 
 #include "collectives/engine/fragment.hpp"
+#include "runtime/settings/config.hpp"
 
 namespace tutti::detail {
 
-class communicator_actor;
-class provider_life;
+/// What a provider may use while it prepares.
+class setup_services {
+public:
+  virtual ~setup_services() = default;
+
+  /// Starts an allgather in place. `prepare` is called again when it has ended.
+  virtual void allgather(std::span<std::byte> parts) = 0;
+
+  /// Posts a message that calls `prepare` again, unless an allgather is pending.
+  virtual void prepare_again() = 0;
+};
 
 /// One way to carry out collectives, for one communicator.
 ///
@@ -19,17 +29,17 @@ public:
 
   virtual ~provider() = default;
 
-  virtual std::size_t card_size() const = 0;
+  virtual std::size_t record_size() const = 0;
 
   /// On each host's leader: fills in what rank 0 needs to know.
-  virtual result<void> introduce(std::span<std::byte> card) = 0;
+  virtual result<void> introduce(std::span<std::byte> record) = 0;
 
   /// On rank 0, with the leaders' cards one after the other. Returns the group's descriptor.
-  virtual result<bytes> create_group(byte_view cards) = 0;
+  virtual result<bytes> create_group(byte_view records) = 0;
 
   /// For a start that takes time. Until it returns true, it is called again when its
   /// `life.allgather` has ended, or else when it has posted `provider_due` to the communicator.
-  virtual bool prepare(provider_life& /*life*/) { return true; }
+  virtual bool prepare(setup_services& /*setup*/) { return true; }
 
   /// Returns the collectives that this rank can take part in.
   virtual result<collective_set> join(byte_view descriptor) = 0;
@@ -39,30 +49,22 @@ public:
 
   /// Fills in the route for calls like this one, or declines. The answer must be the same on all
   /// ranks.
-  virtual bool plan(const collective& call, route& way) = 0;
+  virtual bool plan(const collective& call, call_route& route) = 0;
 };
 
 /// A provider's answer when a communicator is made. It rests only on facts that all ranks share.
-struct bid {
+struct scored_provider {
   std::string name;
   /// The highest that serves a call gets it. Point-to-point messages have 0.
-  int priority = 0;
+  int score = 0;
   collective_set serves;
-  std::unique_ptr<provider> by;
+  std::unique_ptr<provider> impl;
   std::uint64_t served = 0;
 };
 
-/// Who lives with whom.
-struct hosts {
-  hosts(const node_context& node, const rank_table& ranks);
-
-  /// Each host's ranks, in order. The first is its leader, and the hosts go by their leaders.
-  std::vector<std::vector<int>> ranks;
-  /// For each rank, its place in `ranks`.
-  std::vector<int> of;
-
-  int count() const { return static_cast<int>(ranks.size()); }
-  bool leads(int rank) const { return ranks[of[rank]].front() == rank; }
-};
+/// Whether the result must have the bits that the standard grouping of the ranks gives.
+inline bool must_reproduce(const config& values, const collective& call) {
+  return values.reproducible && call.how.order_matters();
+}
 
 } // namespace tutti::detail

@@ -12,7 +12,7 @@ namespace tutti::detail {
 /// A rank of a communicator. Each process numbers its communicators itself, so making one needs no
 /// agreement, and a message carries its receiver's number.
 struct member {
-  process_id place;
+  process_id id;
   context_id context;
 };
 
@@ -31,7 +31,7 @@ struct rank_table {
   context_id context() const { return members[self].context; }
 
   std::optional<int> index_of(process_id peer) const {
-    const auto found = std::ranges::find(members, peer, &member::place);
+    const auto found = std::ranges::find(members, peer, &member::id);
     return found != members.end() ? std::optional{static_cast<int>(found - members.begin())}
                                   : std::nullopt;
   }

@@ -5,44 +5,49 @@
 
 namespace tutti::detail {
 
+class call_runner;
 class message_stage;
 
 /// Finds the provider for each call, and remembers the routes that they plan.
 class router {
 public:
-  /// Asks the providers. Needs no progress lock.
-  explicit router(communicator_actor& home);
+  explicit router(call_runner& runner) : runner_(runner) {}
+
+  /// The collectives that the setting `providers` lets that provider serve here.
+  collective_set allowed(provider_id who) const;
 
   /// By falling priority. The flat provider needs no start, and is not among them.
-  std::vector<bid>& bids() { return bids_; }
-  void add(bid offer);
+  std::vector<scored_provider>& providers() { return providers_; }
+  void add(scored_provider offer);
 
   /// Null if the settings leave no provider for the call.
-  route* route_for(const collective& call) {
+  call_route* route_for(const collective& call) {
     if (latest_ == nullptr || latest_->shape != call.shape) [[unlikely]]
       latest_ = look_up(call);
     return latest_;
   }
 
   /// For the two fragments that admit a keyed call. Their data is their carry.
-  const route& admission(collective::phase step);
+  const call_route& admission(collective::phase step);
 
   void report(state_report& out) const;
 
 private:
-  route* look_up(const collective& call);
-  bool plan(const collective& call, route& way);
+  call_route* look_up(const collective& call);
+  bool plan(const collective& call, call_route& route);
+  /// The flat provider: any call as one schedule of point-to-point messages among all ranks.
+  void plan_flat(const collective& call, call_route& route);
   message_stage& flat_stage();
 
-  communicator_actor& home_;
-  route* latest_ = nullptr;
-  std::vector<bid> bids_;
-  collective_set flat_serves_;
+  call_runner& runner_;
+  call_route* latest_ = nullptr;
+  std::vector<scored_provider> providers_;
   std::uint64_t flat_served_ = 0;
   message_stage* flat_stage_ = nullptr;
   /// The most recently used first.
-  std::list<route> routes_;
-  std::array<route, 2> admission_;
+  std::list<call_route> routes_;
+  std::array<call_route, 2> admission_;
+  std::map<const pipeline_stage*, std::array<std::uint64_t, lane_count>> turns_given_;
   std::uint64_t routes_built_ = 0;
 };
 

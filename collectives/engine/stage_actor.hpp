@@ -1,13 +1,13 @@
 #pragma once
 
-#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/engine/call_runner.hpp"
 #include "runtime/base/failure.hpp"
 
 namespace tutti::detail {
 
 /// What the stages have in common. `Stage` handles the messages below, `resume` if it posts that.
 template <class Stage>
-class stage_actor : public pinned<Stage>, public station {
+class stage_actor : public pinned<Stage>, public pipeline_stage {
 public:
   struct arrived {
     fragment& work;
@@ -15,8 +15,8 @@ public:
   struct resume {};
   struct abandoned {};
 
-  stage_actor(const char* name, communicator_actor& home)
-      : pinned<Stage>(name, home.node().loop()), home_(home) {}
+  stage_actor(const char* name, call_runner& runner)
+      : pinned<Stage>(name, runner.node().loop()), runner_(runner) {}
 
   void take(fragment& work) final { this->template post<arrived>(work); }
   void abandon() final { this->template post<abandoned>(); }
@@ -31,19 +31,19 @@ protected:
   void pass_on(fragment& work) {
     ++fragments_;
     work.progress = 0;
-    ++work.here;
-    home_.forward(work);
+    ++work.step;
+    runner_.forward(work);
   }
 
   void hand_back(fragment& work) {
     work.progress = 0;
-    home_.take_back(work);
+    runner_.take_back(work);
   }
 
   /// The stage then keeps what it has until it is told to abandon it.
-  void complain(breakdown news) { home_.post<communicator_actor::suspected>(std::move(news)); }
+  void suspect(collective_failure reason) { runner_.faults().suspect(std::move(reason)); }
 
-  communicator_actor& home_;
+  call_runner& runner_;
   std::uint64_t fragments_ = 0;
   bool abandoned_ = false;
 };

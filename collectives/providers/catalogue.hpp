@@ -1,23 +1,28 @@
 #pragma once
 
-#include "collectives/engine/provider.hpp"
-#include "runtime/settings/config.hpp"
+#include "collectives/engine/call_runner.hpp"
 
 namespace tutti::detail {
 
-class message_stage;
+/// Who lives with whom.
+struct host_map {
+  host_map(const node_context& node, const rank_table& ranks);
 
-/// Plans any call as one schedule of point-to-point messages.
-void plan_flat(message_stage& stage, const config& values, const collective& call, route& way);
+  /// Each host's ranks, in order. The first is its leader, and the hosts go by their leaders.
+  std::vector<std::vector<int>> ranks;
+  /// For each rank, its place in `ranks`.
+  std::vector<int> of;
+
+  int count() const { return static_cast<int>(ranks.size()); }
+  bool leads(int rank) const { return ranks[of[rank]].front() == rank; }
+};
+
+/// Adds the built-in providers that suit the communicator and that the settings allow.
+void add_built_in_providers(call_runner& runner, router& routes);
 
 // Each returns null to decline the communicator.
-std::unique_ptr<provider> make_shared_provider(communicator_actor& home, const hosts& where);
-std::unique_ptr<provider> make_hierarchical_provider(communicator_actor& home, const hosts& where);
-std::unique_ptr<provider> make_offload_provider(communicator_actor& home, const hosts& where);
-
-/// Whether the result must have the bits that the standard grouping of the ranks gives.
-inline bool must_reproduce(const config& values, const collective& call) {
-  return values.reproducible && call.how.order_matters();
-}
+std::unique_ptr<provider> make_shared_provider(call_runner& runner, const host_map& where);
+std::unique_ptr<provider> make_hierarchical_provider(call_runner& runner, const host_map& where);
+std::unique_ptr<provider> make_offload_provider(call_runner& runner, const host_map& where);
 
 } // namespace tutti::detail

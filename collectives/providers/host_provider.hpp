@@ -9,34 +9,34 @@ namespace tutti::detail {
 /// that memory and invites the others. Its card is the key, and the descriptor is all the cards.
 class host_provider : public provider {
 public:
-  std::size_t card_size() const final { return sizeof(memory_key); }
-  result<void> introduce(std::span<std::byte> card) final;
-  result<bytes> create_group(byte_view cards) final { return bytes{cards.begin(), cards.end()}; }
+  std::size_t record_size() const final { return sizeof(memory_key); }
+  result<void> introduce(std::span<std::byte> record) final;
+  result<bytes> create_group(byte_view records) final { return bytes{records.begin(), records.end()}; }
   result<collective_set> join(byte_view descriptor) override;
   void leave() override;
 
 protected:
   /// There will be a stage for each of `names`, unless this rank is alone on its host.
-  host_provider(communicator_actor& home, hosts where, std::vector<const char*> names)
-      : home_(home), hosts_(std::move(where)), names_(std::move(names)) {}
+  host_provider(call_runner& runner, host_map where, std::vector<const char*> names)
+      : runner_(runner), hosts_(std::move(where)), names_(std::move(names)) {}
 
-  int self() const { return home_.ranks().self; }
+  int self() const { return runner_.ranks().self; }
   const std::vector<int>& neighbours() const { return hosts_.ranks[hosts_.of[self()]]; }
 
   /// The place of one of our host's ranks among them.
-  int seat_of(int rank) const {
+  int local_rank_of(int rank) const {
     return static_cast<int>(std::ranges::find(neighbours(), rank) - neighbours().begin());
   }
 
   /// For `parts` of a call in one buffer. 0 if not even one element of each fits.
   std::uint64_t fragment_size(const problem& task, std::uint64_t parts) const;
 
-  communicator_actor& home_;
-  hosts hosts_;
+  call_runner& runner_;
+  host_map hosts_;
   std::vector<memory_stage*> stages_;
 
 private:
-  std::size_t board_size() const;
+  std::size_t segment_size() const;
 
   std::vector<const char*> names_;
   shared_memory memory_;

@@ -11,23 +11,23 @@ using step = vote::step;
 
 // Clears the lowest digit in base 4 that is not 0. That tree is half as deep as the binomial one of
 // the collectives, and still has most of its edges, and so of their connections.
-seat parent_in_fixed_tree(seat child) {
-  return child & ~(seat{3} << std::countr_zero(child) / 2 * 2);
+voter_id parent_in_fixed_tree(voter_id child) {
+  return child & ~(voter_id{3} << std::countr_zero(child) / 2 * 2);
 }
 
-void merge_into(verdict& total, const verdict& more) {
+void merge_into(agreement_value& total, const agreement_value& more) {
   total.purposes |= more.purposes;
   total.flags[0] &= more.flags[0];
   total.flags[1] &= more.flags[1];
-  std::vector<verdict::offer> all;
+  std::vector<agreement_value::offer> all;
   std::ranges::set_union(total.offers, more.offers, std::back_inserter(all), {},
-                         &verdict::offer::by, &verdict::offer::by);
+                         &agreement_value::offer::by, &agreement_value::offer::by);
   total.offers = std::move(all);
 }
 
 } // namespace
 
-std::vector<seat> consensus::awaited(call_id series) const {
+std::vector<voter_id> consensus::awaited(call_id series) const {
   const auto found = chains_.find(series);
   if (found == chains_.end() || !parent_)
     return {};
@@ -45,8 +45,8 @@ bool consensus::takes_part_in(const vote& text) const {
 // A rank's parent is its nearest ancestor in a fixed tree that has not gone, or else the root. So
 // two neighbours stay neighbours while both are there, and a loss needs few new connections.
 void consensus::build_tree() {
-  const auto root = static_cast<seat>(std::ranges::find(is_gone_, false) - is_gone_.begin());
-  const auto parent_of = [&](seat child) {
+  const auto root = static_cast<voter_id>(std::ranges::find(is_gone_, false) - is_gone_.begin());
+  const auto parent_of = [&](voter_id child) {
     while (child != 0)
       if (child = parent_in_fixed_tree(child); !is_gone_[child])
         return child;
@@ -54,12 +54,12 @@ void consensus::build_tree() {
   };
   parent_ = parent_of(self_);
   children_.clear();
-  for (seat each = self_ + 1; each < is_gone_.size(); ++each)
+  for (voter_id each = self_ + 1; each < is_gone_.size(); ++each)
     if (!is_gone_[each] && parent_of(each) == self_)
       children_.push_back(each);
 }
 
-void consensus::propose(call_id series, verdict ours) {
+void consensus::propose(call_id series, agreement_value ours) {
   chain& at = chains_[series];
   at.queue.push_back(std::move(ours));
   if (at.queue.size() == 1 && !excluded()) {
@@ -68,8 +68,8 @@ void consensus::propose(call_id series, verdict ours) {
   }
 }
 
-void consensus::lose(std::span<const seat> seats) {
-  for (const seat each : seats) {
+void consensus::lose(std::span<const voter_id> voters) {
+  for (const voter_id each : voters) {
     if (!is_gone_[each])
       losses_.push_back(each);
     is_gone_[each] = true;
@@ -93,7 +93,7 @@ void consensus::begin_round(call_id series, chain& at) {
   at.now = phase::gathering;
   at.merged = at.queue.front();
   at.awaited = children_;
-  const auto greet = [&](seat neighbour) {
+  const auto greet = [&](voter_id neighbour) {
     user_.watch(neighbour);
     send(neighbour, step::hello, series, at.decided);
   };
@@ -102,9 +102,9 @@ void consensus::begin_round(call_id series, chain& at) {
     greet(*parent_);
 }
 
-bool consensus::on_vote(seat from, const vote& text) {
+bool consensus::on_vote(voter_id from, const vote& text) {
   const auto count = is_gone_.size();
-  const verdict& value = text.value;
+  const agreement_value& value = text.value;
   if (from >= count || from == self_ || (!text.gone.empty() && text.gone.back() >= count) ||
       (!value.absent.empty() && value.absent.back() >= count) ||
       (!value.offers.empty() && value.offers.back().by >= count))
@@ -132,7 +132,7 @@ bool consensus::on_vote(seat from, const vote& text) {
   return true;
 }
 
-void consensus::take_step(seat from, const vote& text, chain& at) {
+void consensus::take_step(voter_id from, const vote& text, chain& at) {
   if (text.what == step::decided && at.held)
     return decide(text.series, at, from);
   // Its list is part of ours by now. If it is shorter, our hello is on its way.
@@ -172,16 +172,16 @@ void consensus::advance(call_id series, chain& at) {
   }
 }
 
-void consensus::hold(call_id series, chain& at, verdict value) {
+void consensus::hold(call_id series, chain& at, agreement_value value) {
   at.held = std::move(value);
   at.now = phase::proposed;
   at.awaited = children_;
-  for (const seat child : children_)
+  for (const voter_id child : children_)
     send(child, step::proposal, series, at.decided, *at.held);
 }
 
-void consensus::decide(call_id series, chain& at, seat informant) {
-  const auto tell = [&](seat neighbour) {
+void consensus::decide(call_id series, chain& at, voter_id informant) {
+  const auto tell = [&](voter_id neighbour) {
     if (neighbour != informant && neighbour != self_)
       send(neighbour, step::decided, series, at.decided);
   };
@@ -196,7 +196,7 @@ void consensus::decide(call_id series, chain& at, seat informant) {
     begin_round(series, at);
 }
 
-void consensus::send(seat to, step what, call_id series, std::uint32_t number, verdict value) {
+void consensus::send(voter_id to, step what, call_id series, std::uint32_t number, agreement_value value) {
   user_.send(to, {what, series, number, gone_, std::move(value)});
 }
 

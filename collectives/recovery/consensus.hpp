@@ -22,33 +22,33 @@ public:
   class client {
   public:
     virtual ~client() = default;
-    virtual void send(seat to, vote text) = 0;
+    virtual void send(voter_id to, vote text) = 0;
     /// Asks for a call of `lose` when that rank has gone.
-    virtual void watch(seat neighbour) = 0;
+    virtual void watch(voter_id neighbour) = 0;
     /// For the oldest undecided agreement of that series.
-    virtual void on_decided(call_id series, const verdict& value) = 0;
+    virtual void on_decided(call_id series, const agreement_value& value) = 0;
   };
 
-  consensus(seat self, seat count, client& user) : self_(self), user_(user), is_gone_(count) {}
+  consensus(voter_id self, voter_id count, client& user) : self_(self), user_(user), is_gone_(count) {}
 
   /// Queues an agreement behind the others of its series.
-  void propose(call_id series, verdict ours);
+  void propose(call_id series, agreement_value ours);
 
   /// Returns false if it names a seat that there is not.
-  bool on_vote(seat from, const vote& text);
+  bool on_vote(voter_id from, const vote& text);
 
-  void lose(std::span<const seat> seats);
+  void lose(std::span<const voter_id> voters);
 
   /// In the order in which we learnt of them.
-  std::span<const seat> losses() const { return losses_; }
-  bool has_gone(seat which) const { return is_gone_[which]; }
+  std::span<const voter_id> losses() const { return losses_; }
+  bool has_gone(voter_id which) const { return is_gone_[which]; }
 
   /// Whether we have brought our part to the agreement that `text` is about, or to an earlier one
   /// with its key.
   bool takes_part_in(const vote& text) const;
 
   /// Whose vote the oldest agreement of that series needs next.
-  std::vector<seat> awaited(call_id series) const;
+  std::vector<voter_id> awaited(call_id series) const;
 
   /// Whether the others count us as gone. Nothing is sent or decided after that.
   bool excluded() const { return is_gone_[self_]; }
@@ -59,31 +59,31 @@ private:
   struct chain {
     std::uint32_t decided = 0;
     /// Our part in each agreement that is not decided. The rest is about the first.
-    std::vector<verdict> queue;
-    std::optional<verdict> held;
+    std::vector<agreement_value> queue;
+    std::optional<agreement_value> held;
     phase now{};
-    verdict merged;
+    agreement_value merged;
     /// The children whose report or consent has yet to come.
-    std::vector<seat> awaited;
+    std::vector<voter_id> awaited;
   };
 
   void build_tree();
   void begin_round(call_id series, chain& at);
   void advance(call_id series, chain& at);
-  void take_step(seat from, const vote& text, chain& at);
-  void hold(call_id series, chain& at, verdict value);
-  void decide(call_id series, chain& at, seat informant);
-  void send(seat to, vote::step what, call_id series, std::uint32_t number, verdict value = {});
+  void take_step(voter_id from, const vote& text, chain& at);
+  void hold(call_id series, chain& at, agreement_value value);
+  void decide(call_id series, chain& at, voter_id informant);
+  void send(voter_id to, vote::step what, call_id series, std::uint32_t number, agreement_value value = {});
 
-  seat self_;
+  voter_id self_;
   client& user_;
   std::vector<bool> is_gone_;
-  std::vector<seat> losses_;
+  std::vector<voter_id> losses_;
   /// The same, rising.
-  std::vector<seat> gone_;
+  std::vector<voter_id> gone_;
   /// The root is its own.
-  std::optional<seat> parent_;
-  std::vector<seat> children_;
+  std::optional<voter_id> parent_;
+  std::vector<voter_id> children_;
   std::map<call_id, chain> chains_;
 };
 

@@ -25,9 +25,9 @@ bool walk(Io& io, notice::question& text) {
 
 template <class Io>
 bool walk(Io& io, notice::answer& text) {
-  using fate = notice::answer::fate;
+  using call_state = notice::answer::call_state;
   return io.plain(text.name) && text.name.of() <= call_id::series::internal &&
-         io.choice(text.state, fate::not_called, fate::forgotten) && io.plain(text.agreed) &&
+         io.choice(text.state, call_state::not_called, call_state::forgotten) && io.plain(text.agreed) &&
          io.list(text.awaited, notice::most_awaited);
 }
 
@@ -39,33 +39,33 @@ bool walk(Io&, Empty&) {
 
 template <class Io>
 bool walk(Io& io, notice::revocation& text) {
-  return io.plain(text.by) && io.choice(text.wants_word, false, true);
+  return io.plain(text.by) && io.choice(text.wants_reply, false, true);
 }
 
-template <class Io, class List, class Seat = std::identity>
-bool walk_seats(Io& io, List& seats, Seat of = {}) {
-  return io.list(seats, most_ranks) &&
-         std::ranges::adjacent_find(seats, std::greater_equal{}, of) == seats.end();
+template <class Io, class List, class Projection = std::identity>
+bool walk_voters(Io& io, List& voters, Projection of = {}) {
+  return io.list(voters, most_ranks) &&
+         std::ranges::adjacent_find(voters, std::greater_equal{}, of) == voters.end();
 }
 
 template <class Io>
 bool walk(Io& io, vote& text) {
-  constexpr std::uint8_t both = verdict::to_agree | verdict::to_shrink;
-  verdict& value = text.value;
+  constexpr std::uint8_t both = agreement_value::to_agree | agreement_value::to_shrink;
+  agreement_value& value = text.value;
   return io.choice(text.what, vote::step::hello, vote::step::decided) && io.plain(text.series) &&
          text.series.of() <= call_id::series::by_key && io.plain(text.number) &&
-         walk_seats(io, text.gone) && io.choice(value.purposes, std::uint8_t{0}, both) &&
-         io.plain(value.flags) && walk_seats(io, value.absent) &&
-         walk_seats(io, value.offers, &verdict::offer::by);
+         walk_voters(io, text.gone) && io.choice(value.purposes, std::uint8_t{0}, both) &&
+         io.plain(value.flags) && walk_voters(io, value.absent) &&
+         walk_voters(io, value.offers, &agreement_value::offer::by);
 }
 
 template <class Io>
-bool walk(Io& io, notice::enrolment& text) {
+bool walk(Io& io, notice::registration& text) {
   return io.plain(text.key) && io.plain(text.digest) && io.choice(text.insists, false, true);
 }
 
 template <class Io>
-bool walk(Io& io, notice::roster& text) {
+bool walk(Io& io, notice::context_list& text) {
   return io.plain(text.key) && io.plain(text.digest) && io.list(text.contexts, most_ranks);
 }
 

@@ -21,14 +21,14 @@ namespace tutti::detail {
 
 /// A rank's place among all of a communicator's. Of two groups, the one whose first process has the
 /// lower ID comes first, so seats are the same on every rank.
-using seat = std::uint32_t;
+using voter_id = std::uint32_t;
 
 /// What ranks bring to an agreement, alone or merged, and what comes of it.
-struct verdict {
+struct agreement_value {
   enum purpose : std::uint8_t { to_agree = 1, to_shrink = 2 };
 
   struct offer {
-    seat by = 0;
+    voter_id by = 0;
     context_id context{};
 
     friend auto operator<=>(const offer&, const offer&) = default;
@@ -39,11 +39,11 @@ struct verdict {
   /// The AND of each group's flags.
   std::array<std::uint64_t, 2> flags{~std::uint64_t{0}, ~std::uint64_t{0}};
   /// Those who do not count, rising.
-  std::vector<seat> absent;
+  std::vector<voter_id> absent;
   /// For a shrink: the new communicator's contexts, by rising seat.
   std::vector<offer> offers;
 
-  friend bool operator==(const verdict&, const verdict&) = default;
+  friend bool operator==(const agreement_value&, const agreement_value&) = default;
 };
 
 /// One message of an agreement. `consensus.hpp` tells what the steps mean.
@@ -55,9 +55,9 @@ struct vote {
   call_id series;
   std::uint32_t number = 0;
   /// Those that the sender knows to have gone, rising.
-  std::vector<seat> gone;
+  std::vector<voter_id> gone;
   /// Empty except in a report or a proposal.
-  verdict value;
+  agreement_value value;
 
   friend bool operator==(const vote&, const vote&) = default;
 };
@@ -81,17 +81,17 @@ struct notice {
   };
 
   struct answer {
-    enum class fate : std::uint8_t { not_called, called, running, forgotten };
+    enum class call_state : std::uint8_t { not_called, called, running, forgotten };
 
     call_id name;
-    fate state;
+    call_state state;
     signature agreed;
     /// Those that hold up the call.
     std::vector<process_id> awaited;
   };
 
   /// A rank has gone, so do not wait for all to leave the providers.
-  struct no_parting {};
+  struct skip_teardown {};
 
   /// The sender has freed the communicator, or takes no more part in it.
   struct departure {};
@@ -99,13 +99,13 @@ struct notice {
   struct revocation {
     process_id by;
     /// Whether the sender wants a revocation back, and later a departure.
-    bool wants_word;
+    bool wants_reply;
   };
 
   // These three make a communicator from a list, and are addressed by their key.
 
   /// The sender has called, and has set aside the context `from`.
-  struct enrolment {
+  struct registration {
     std::uint32_t key;
     /// Of the list.
     std::uint64_t digest;
@@ -114,7 +114,7 @@ struct notice {
   };
 
   /// All have enrolled.
-  struct roster {
+  struct context_list {
     std::uint32_t key;
     std::uint64_t digest;
     /// In the list's order.
@@ -134,14 +134,14 @@ struct notice {
     bool holds;
   };
 
-  using body = std::variant<failure, question, answer, no_parting, departure, revocation, vote,
-                            enrolment, roster, refusal, subscription, abstention>;
+  using body = std::variant<failure, question, answer, skip_teardown, departure, revocation, vote,
+                            registration, context_list, refusal, subscription, abstention>;
 
   /// Whether the sender waits for us, and so must hear it if we have departed.
-  bool wants_word() const {
+  bool wants_reply() const {
     const auto* revoking = std::get_if<revocation>(&text);
     return revoking != nullptr
-               ? revoking->wants_word
+               ? revoking->wants_reply
                : std::holds_alternative<question>(text) || std::holds_alternative<vote>(text) ||
                      std::holds_alternative<subscription>(text);
   }

@@ -1,17 +1,16 @@
 #pragma once
 
-#include "collectives/recovery/notice.hpp"
+#include "collectives/engine/call_runner.hpp"
+#include "collectives/recovery/notice_sender.hpp"
 #include "runtime/progress/poller.hpp"
 
 namespace tutti::detail {
-
-class communicator_actor;
 
 /// Takes the news of a revoke to every rank. It goes quickly as a failure does. To be sure of it,
 /// each rank that has heard also answers for the next one round the ring that is still there.
 class revocation {
 public:
-  explicit revocation(communicator_actor& home);
+  revocation(call_runner& runner, notice_sender& sender, const manager_services& manager);
 
   bool begun() const { return by_.has_value(); }
 
@@ -21,19 +20,22 @@ public:
   void begin(process_id by);
 
   /// That rank has sent us a revocation.
-  void on_word(int from, bool wants_ours);
+  void on_revocation(int from, bool wants_ours);
 
   void on_gone(int index);
-  void pass_over();
   void stop();
 
 private:
-  communicator_actor& home_;
+  void pass_over();
+
+  call_runner& runner_;
+  notice_sender& sender_;
+  const manager_services& manager_;
   std::optional<process_id> by_;
   /// The rank that we answer for.
   int next_ = 0;
   bool handed_on_ = false;
-  timer patience_;
+  timer reply_timer_;
 };
 
 } // namespace tutti::detail

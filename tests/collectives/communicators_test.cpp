@@ -1,10 +1,10 @@
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 namespace tutti::test {
 namespace {
 
 template <class Call>
-ranks made_by(rig& job, Call call) {
+ranks made_by(sim_job& job, Call call) {
   ranks all;
   for (auto& each : job.on_all(call))
     all.push_back(each.value());
@@ -21,7 +21,7 @@ ints members(const communicator& of) {
 }
 
 /// Ranks 4, 0 and 2 on one side, and the others on the other.
-ranks two_groups(rig& job) {
+ranks two_groups(sim_job& job) {
   std::array<std::vector<rank>, 2> sides{{{4, 0, 2}, {}}};
   for (int odd = 1; odd < job.size(); odd += 2)
     sides[1].emplace_back(odd);
@@ -31,7 +31,7 @@ ranks two_groups(rig& job) {
 }
 
 TEST(duplicate, has_messages_and_collectives_of_its_own) {
-  rig job{"aab"};
+  sim_job job{"aab"};
   const auto copy = made_by(job, [](auto& world, int) { return world.duplicate(); });
   auto first = job[0].send(1, tag{}, std::vector{1});
   auto second = copy[0].send(1, tag{}, std::vector{2});
@@ -48,7 +48,7 @@ TEST(duplicate, has_messages_and_collectives_of_its_own) {
 }
 
 TEST(split, orders_each_colour_and_translates_the_ranks_of_messages) {
-  rig job{"aabbbca"};
+  sim_job job{"aabbbca"};
   // So that the ranks' own numbers for the new communicators differ.
   const auto extra = job.finish(job[3].subset(std::array{rank{3}}, key{})).value();
   const auto parts =
@@ -73,7 +73,7 @@ TEST(split, orders_each_colour_and_translates_the_ranks_of_messages) {
 }
 
 TEST(split, by_host_or_numa_node_gives_communicators_that_share_memory) {
-  rig job{"abaab"};
+  sim_job job{"abaab"};
   for (const locality by : {locality::host, locality::numa_node}) {
     const auto local = made_by(job, [&](auto& world, int) { return world.split(by); });
     EXPECT_EQ(members(local[2]), (ints{0, 2, 3}));
@@ -85,7 +85,7 @@ TEST(split, by_host_or_numa_node_gives_communicators_that_share_memory) {
 }
 
 TEST(subset, is_made_by_its_ranks_alone_and_several_at_once) {
-  rig job{5};
+  sim_job job{5};
   const std::vector<rank> first{3, 1};
   const std::vector<rank> second{1, 4, 3};
   std::array calls{job[3].subset(first, key{1}), job[3].subset(second, key{2}),
@@ -100,7 +100,7 @@ TEST(subset, is_made_by_its_ranks_alone_and_several_at_once) {
 }
 
 TEST(subset, refuses_lists_that_make_no_sense_or_differ) {
-  rig job{3};
+  sim_job job{3};
   const auto subset = [&](int self, std::vector<rank> chosen) {
     return job[self].subset(chosen, key{});
   };
@@ -115,7 +115,7 @@ TEST(subset, refuses_lists_that_make_no_sense_or_differ) {
 
 TEST(two_groups, exchange_messages_and_run_every_collective_across) {
   for (const int size : {5, 6}) {
-    rig job{size, tiny_banks()};
+    sim_job job{size, tiny_banks()};
     const auto both = two_groups(job);
     EXPECT_TRUE(both[0].rank() == 1 && both[0].size() == 3 && both[0].remote_size() == size - 3);
     auto send = both[0].send(1, tag{}, bytes(1));
@@ -135,7 +135,7 @@ TEST(two_groups, exchange_messages_and_run_every_collective_across) {
 }
 
 TEST(two_groups, of_one_rank_each_swap_large_data_in_place) {
-  rig job{2};
+  sim_job job{2};
   const auto both = made_by(job, [](const communicator& world, int self) {
     return world.pair(std::array{rank{self}}, std::array{rank{1 - self}}, key{});
   });
@@ -143,7 +143,7 @@ TEST(two_groups, of_one_rank_each_swap_large_data_in_place) {
 }
 
 TEST(two_groups, can_be_duplicated_split_and_merged) {
-  rig job{6};
+  sim_job job{6};
   const auto both = two_groups(job);
   const auto copy = made_by(job, [&](auto&, int self) { return both[self].duplicate(); });
   EXPECT_EQ(members(copy[1]), (ints{1, 3, 5, 4, 0, 2}));
@@ -164,7 +164,7 @@ TEST(two_groups, can_be_duplicated_split_and_merged) {
 TUTTI_WITH_EVERY_PROVIDER(freeing);
 
 TEST_P(freeing, with_work_in_flight_lets_it_end_and_then_leaves_no_actor) {
-  rig job{homes, tiny_banks()};
+  sim_job job{host_letters, tiny_banks()};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
   const auto residents = job.core(0).actors().adopted().size();
   for (const bool broken : {false, true}) {
@@ -186,8 +186,8 @@ TEST_P(freeing, with_work_in_flight_lets_it_end_and_then_leaves_no_actor) {
 }
 
 TEST(keys, match_calls_that_each_rank_makes_in_another_order_even_with_one_bank) {
-  for (const char* homes : {"abc", "aaa", "aabb"}) {
-    rig job{homes, tiny_banks(1)};
+  for (const char* host_letters : {"abc", "aaa", "aabb"}) {
+    sim_job job{host_letters, tiny_banks(1)};
     std::list<attempt> attempts;
     for (int self = 0; self < job.size(); ++self) {
       // Those without a key stand elsewhere among them on each rank, and keys come twice.
@@ -202,12 +202,12 @@ TEST(keys, match_calls_that_each_rank_makes_in_another_order_even_with_one_bank)
         job.step();
       }
     }
-    EXPECT_TRUE(job.all_right(attempts)) << homes;
+    EXPECT_TRUE(job.all_right(attempts)) << host_letters;
   }
 }
 
 TEST(keys, take_no_bank_before_all_ranks_have_called) {
-  rig job{"aaa", tiny_banks(1)};
+  sim_job job{"aaa", tiny_banks(1)};
   const trial late{.what = kind::allreduce, .count = 5000, .options = key{1}};
   std::list<attempt> attempts;
   attempts.emplace_back(job[0], late);

@@ -1,4 +1,4 @@
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 #include <sys/resource.h>
 
@@ -47,7 +47,7 @@ void check_costs(int size, const std::vector<std::pair<kind, algorithm>>& chosen
   for (const auto& [what, way] : chosen)
     changes[2].second =
         forcing(what, way)[0].second + (changes[2].second == "none" ? "" : "," + changes[2].second);
-  rig job{size, changes, lockstep};
+  sim_job job{size, changes, lockstep};
   for (const auto& [what, way] : chosen) {
     SCOPED_TRACE(std::string{name_of(what)} + " by " + std::string{name_of(way)});
     const bool in_shares = what == kind::allreduce && way != algorithm::recursive_doubling;
@@ -118,10 +118,10 @@ TEST(costs, are_as_stated_on_many_ranks) {
 TEST(hierarchy, serves_many_ranks_on_uneven_hosts) {
   if (!allow_descriptors_for_many())
     GTEST_SKIP() << "too few descriptors are allowed";
-  std::string homes;
-  for (char host = 'A'; std::ssize(homes) < many - 24; ++host)
-    homes.append(1 + host * 7 % 40, host);
-  rig job{homes};
+  std::string host_letters;
+  for (char host = 'A'; std::ssize(host_letters) < many - 24; ++host)
+    host_letters.append(1 + host * 7 % 40, host);
+  sim_job job{host_letters};
   ASSERT_TRUE(job.passes({{kind::barrier},
                           {kind::broadcast, 9, 77},
                           {kind::allreduce, 9},

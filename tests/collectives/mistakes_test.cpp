@@ -1,4 +1,4 @@
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -6,7 +6,7 @@ namespace {
 TUTTI_WITH_EVERY_PROVIDER(mistakes);
 
 /// Steps through a second and a half, which is when ranks that never met compare their calls.
-void outwait_a_stall(rig& job) {
+void outwait_a_stall(sim_job& job) {
   job.settle();
   for (int i = 0; i < 150; ++i)
     job.step(10ms);
@@ -29,7 +29,7 @@ TEST_P(mistakes, of_one_rank_are_found_and_the_field_is_named) {
   for (int round = 0; round < 2 * std::ssize(odd_calls); ++round) {
     const auto& [field, odd] = odd_calls[round / 2];
     const auto options = round % 2 == 0 ? call_options{} : call_options{key{}};
-    rig job{homes};
+    sim_job job{host_letters};
     std::vector data(4, std::vector(100'000, 1));
     std::vector<request<void>> calls;
     for (int self = 0; self < 4; ++self)
@@ -48,7 +48,7 @@ TEST_P(mistakes, of_one_rank_are_found_and_the_field_is_named) {
 
 TEST_P(mistakes, in_the_root_or_in_one_part_give_nobody_wrong_data) {
   for (int odd = 0; odd < 8; ++odd) {
-    rig job{homes};
+    sim_job job{host_letters};
     std::list<attempt> attempts;
     for (int self = 0; self < 4; ++self) {
       const bool differs = self == odd % 4;
@@ -69,7 +69,7 @@ TEST_P(mistakes, in_the_root_or_in_one_part_give_nobody_wrong_data) {
 
 TEST_P(mistakes, a_deadline_names_who_is_missing_and_ends_collectives_but_not_messages) {
   for (int round = 0; round < 6; ++round) {
-    rig job{homes};
+    sim_job job{host_letters};
     // The first call also starts the providers, and then a rank that never called has no ears.
     if (round % 2 == 1) {
       ASSERT_TRUE(job.passes({{kind::barrier}}));
@@ -95,7 +95,7 @@ TEST_P(mistakes, a_deadline_names_who_is_missing_and_ends_collectives_but_not_me
 }
 
 TEST_P(mistakes, are_not_suspected_of_a_rank_that_is_only_late) {
-  rig job{homes};
+  sim_job job{host_letters};
   std::list<attempt> attempts;
   for (int self = 0; self < 4; ++self) {
     for (const trial& each : {trial{.what = kind::broadcast, .options = key{}},
@@ -108,7 +108,7 @@ TEST_P(mistakes, are_not_suspected_of_a_rank_that_is_only_late) {
 }
 
 TEST(a_deadline, names_all_who_are_missing) {
-  rig job{"aaaaa"};
+  sim_job job{"aaaaa"};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
   auto patient = job[2].barrier();
   EXPECT_FAILS(job.finish(job[0].barrier(within(1ms))), errc::timed_out,
@@ -118,7 +118,7 @@ TEST(a_deadline, names_all_who_are_missing) {
 
 TEST(a_crash, at_any_moment_leaves_no_survivor_hanging_or_wrong) {
   for (std::uint64_t seed = 0; seed < 40; ++seed) {
-    rig job{6, {}, {.seed = seed}};
+    sim_job job{6, {}, {.seed = seed}};
     const auto victim = static_cast<int>(seed % 6);
     const std::size_t count = seed % 4 < 2 ? 10 : 30'000;
     std::vector<std::vector<request<std::vector<int>>>> calls(6);
@@ -143,7 +143,7 @@ TEST(a_crash, at_any_moment_leaves_no_survivor_hanging_or_wrong) {
 }
 
 TEST(arguments, that_do_not_fit_together_are_refused_and_harm_nothing) {
-  rig job{2};
+  sim_job job{2};
   const communicator& world = job[0];
   std::vector<int> data(6);
   const std::span<int> all{data};

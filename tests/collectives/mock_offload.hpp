@@ -20,8 +20,8 @@ public:
   explicit mock_offload(fault what = fault::none, int faulty = -1) : what_(what), faulty_(faulty) {}
 
   detail::offload_opener opener() {
-    return [self = shared_from_this()](detail::offload_seat seat, detail::offload_exchange& with) {
-      return self->open(seat, with);
+    return [self = shared_from_this()](detail::offload_params params, detail::offload_exchange& with) {
+      return self->open(params, with);
     };
   }
 
@@ -63,64 +63,64 @@ private:
   };
 
   struct group final : detail::offload_group {
-    group(std::shared_ptr<mock_offload> of, detail::offload_seat at)
-        : all(std::move(of)), seat(at) {
+    group(std::shared_ptr<mock_offload> of, detail::offload_params at)
+        : all(std::move(of)), params(at) {
       ++all->groups;
     }
     ~group() override { --all->groups; }
 
     bool supports(detail::collective_kind kind) override {
       return !all->has(
-          kind == detail::collective_kind::reduce ? fault::no_reduce : fault::no_broadcast, seat);
+          kind == detail::collective_kind::reduce ? fault::no_reduce : fault::no_broadcast, params);
     }
 
     detail::offload_result<request*> post(const detail::offload_call& call) override {
       const std::lock_guard guard{all->lock_};
       part& made = all->parts_.emplace_back(
           part{call, {call.data.begin(), call.data.end()}, posted.at(call.team)++});
-      all->calls_[{call.team, made.number}][seat.self] = &made;
+      all->calls_[{call.team, made.number}][params.self] = &made;
       return reinterpret_cast<request*>(&made);
     }
 
     detail::offload_result<bool> test(request& pending) override {
-      return all->test(reinterpret_cast<part&>(pending), seat);
+      return all->test(reinterpret_cast<part&>(pending), params);
     }
 
     void progress() override {}
 
     std::shared_ptr<mock_offload> all;
-    detail::offload_seat seat;
+    detail::offload_params params;
     std::array<int, 2> posted{};
   };
 
-  bool has(fault what, detail::offload_seat seat) const {
-    return what == what_ && (faulty_ < 0 || faulty_ == seat.self);
+  bool has(fault what, detail::offload_params params) const {
+    return what == what_ && (faulty_ < 0 || faulty_ == params.self);
   }
 
-  opened open(detail::offload_seat seat, detail::offload_exchange& with) {
+  opened open(detail::offload_params params, detail::offload_exchange& with) {
     const tl::unexpected<std::string> refusal{"as planned"};
-    if (has(fault::at_once, seat))
+    if (has(fault::at_once, params))
       return refusal;
-    const std::vector<int> ours(has(fault::strays, seat) ? 2 : 1, seat.self);
-    std::vector<int> all(ours.size() * seat.ranks);
+    const std::vector<int> ours(has(fault::strays, params) ? 2 : 1, params.self);
+    std::vector<int> all(ours.size() * params.ranks);
     auto state = with.start(std::as_bytes(std::span{ours}), std::as_writable_bytes(std::span{all}))
                      ? detail::offload_state::pending
                      : detail::offload_state::failed;
     while (state == detail::offload_state::pending)
       state = with.test();
-    if (state == detail::offload_state::failed || has(fault::after_meeting, seat) ||
-        !std::ranges::equal(all, std::views::iota(0, seat.ranks)))
+    if (state == detail::offload_state::failed || has(fault::after_meeting, params) ||
+        !std::ranges::equal(all, std::views::iota(0, params.ranks)))
       return refusal;
-    return std::make_unique<group>(shared_from_this(), seat);
+    return std::make_unique<group>(shared_from_this(), params);
   }
 
-  detail::offload_result<bool> test(part& ours, detail::offload_seat seat) {
+  detail::offload_result<bool> test(part& ours, detail::offload_params params) {
     const std::lock_guard guard{lock_};
     const auto& [team, kind, data, root, reducer, type, element] = ours.call;
     const auto& parts = calls_[{team, ours.number}];
-    if (failing_ == seat.self || has(fault::in_trial, seat))
+    if (failing_ == params.self || has(fault::in_trial, params))
       return tl::unexpected<std::string>{"as planned"};
-    if (std::ssize(parts) < seat.ranks || stalled_ == seat.self)
+    if (std::ssize(parts) < params.ranks || stalled_ == params.self)
       return false;
     for (const auto& [rank, each] : parts)
       if (each->input.size() != data.size())
@@ -128,9 +128,9 @@ private:
     if (kind == detail::collective_kind::broadcast)
       std::ranges::copy(parts.at(root)->input, data.begin());
     else
-      for (int step = 1; step < seat.ranks; ++step)
+      for (int step = 1; step < params.ranks; ++step)
         detail::reduction{reducer, type}(data.data(), data.data(),
-                                         parts.at((seat.self + step) % seat.ranks)->input.data(),
+                                         parts.at((params.self + step) % params.ranks)->input.data(),
                                          data.size());
     return ours.ended = true;
   }

@@ -1,7 +1,7 @@
 // The offload provider's own logic, over a mock. tests/offload/ has the real library.
 
 #include "collectives/mock_offload.hpp"
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 #include <gmock/gmock.h>
 
@@ -13,13 +13,13 @@ namespace {
 using mock_fault = mock_offload::fault;
 
 /// A job whose world has the provider. Its set-up has threads, and so runs in real time.
-struct offloaded : rig {
+struct offloaded : sim_job {
   explicit offloaded(const assignments& changes = {}, mock_fault what = mock_fault::none,
                      int faulty = -1)
-      : rig("aabcc", changes), library(std::make_shared<mock_offload>(what, faulty)) {
+      : sim_job("aabcc", changes), library(std::make_shared<mock_offload>(what, faulty)) {
     std::vector<request<void>> calls;
     for (int i = 0; i < size(); ++i) {
-      actor(i).offer({"offload", 99, detail::collective_set{}.set(),
+      actor(i).add_provider({"offload", 99, detail::collective_set{}.set(),
                       detail::offload_through(actor(i), library->opener())});
       calls.push_back((*this)[i].barrier());
     }
@@ -56,16 +56,16 @@ struct offloaded : rig {
 };
 
 TEST(offload, bids_only_when_asked_and_for_enough_ranks_on_several_hosts) {
-  const auto bids = [](const char* homes, const char* asked, const char* rules) {
-    rig job{homes, {{"offload", asked}, {"providers", rules}}};
+  const auto providers = [](const char* host_letters, const char* asked, const char* rules) {
+    sim_job job{host_letters, {{"offload", asked}, {"providers", rules}}};
     return job.actor(0).state().contains("served_by_offload");
   };
-  EXPECT_TRUE(bids("ab", "true", "none"));
-  EXPECT_TRUE(bids("aab", "true", "offload:least_ranks:3"));
-  EXPECT_FALSE(bids("aab", "true", "offload:least_ranks:4"));
-  EXPECT_FALSE(bids("aaa", "true", "none"));
-  EXPECT_FALSE(bids("ab", "false", "none"));
-  EXPECT_FALSE(bids("ab", "true", "offload:off"));
+  EXPECT_TRUE(providers("ab", "true", "none"));
+  EXPECT_TRUE(providers("aab", "true", "offload:least_ranks:3"));
+  EXPECT_FALSE(providers("aab", "true", "offload:least_ranks:4"));
+  EXPECT_FALSE(providers("aaa", "true", "none"));
+  EXPECT_FALSE(providers("ab", "false", "none"));
+  EXPECT_FALSE(providers("ab", "true", "offload:off"));
 }
 
 TEST(offload, serves_four_collectives_in_fragments_and_leaves_the_rest) {

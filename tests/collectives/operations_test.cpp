@@ -1,4 +1,4 @@
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -10,7 +10,7 @@ struct algorithms : testing::TestWithParam<int> {};
 TEST_P(algorithms, agree_with_the_reference_in_every_form_and_at_every_root) {
   const int size = GetParam();
   for (const auto& [what, way] : all_algorithms()) {
-    rig job{size, forcing(what, way, tiny_banks())};
+    sim_job job{size, forcing(what, way, tiny_banks())};
     std::vector<trial> trials;
     for (int form = 0; form < std::max(size, 8); ++form)
       for (const std::size_t count : {0, 1, 301})
@@ -27,7 +27,7 @@ struct placements : testing::TestWithParam<const char*> {};
 
 TEST_P(placements, give_the_reference_results_with_any_banks_with_keys_and_without) {
   for (const auto& banks : {assignments{}, tiny_banks(), tiny_banks(1)}) {
-    rig job{GetParam(), banks};
+    sim_job job{GetParam(), banks};
     for (int turn = 0; turn < 6; ++turn) {
       const std::size_t count = std::array{0, 1, 27, 700, 2100, 5}[turn];
       auto trials = assorted_trials(banks.empty() && turn == 3 ? 20'001 : count, job.size(), turn);
@@ -44,7 +44,7 @@ INSTANTIATE_TEST_SUITE_P(, placements,
                          [](const auto& each) { return std::string{each.param}; });
 
 TEST(hierarchy, reaches_every_root) {
-  rig job{"abbcaca", tiny_banks()};
+  sim_job job{"abbcaca", tiny_banks()};
   std::vector<trial> trials;
   for (int root = 0; root < job.size(); ++root)
     for (const kind what : {kind::broadcast, kind::reduce})
@@ -57,7 +57,7 @@ TEST(hierarchy, reaches_every_root) {
 TUTTI_WITH_EVERY_PROVIDER(any_provider);
 
 TEST_P(any_provider, lets_nobody_leave_a_barrier_before_the_last_has_come) {
-  rig job{homes};
+  sim_job job{host_letters};
   std::set<std::uint64_t> routes_built;
   for (const int last : {3, 0, 1, 2, 3}) {
     std::vector<request<void>> barriers;
@@ -77,7 +77,7 @@ TEST_P(any_provider, lets_nobody_leave_a_barrier_before_the_last_has_come) {
 
 TEST_P(any_provider, reduces_elements_that_are_larger_than_a_bank) {
   using huge = std::array<int, 5000>;
-  rig job{homes, tiny_banks()};
+  sim_job job{host_letters, tiny_banks()};
   const auto ends = make_reducer<huge>(
       [](huge left, const huge& right) {
         left.back() = right.back();
@@ -93,7 +93,7 @@ TEST_P(any_provider, reduces_elements_that_are_larger_than_a_bank) {
 }
 
 TEST_P(any_provider, never_runs_a_users_reducer_while_somebody_posts) {
-  rig job{homes};
+  sim_job job{host_letters};
   bool posting = false;
   int runs = 0;
   const auto add = make_reducer<int>(
@@ -118,7 +118,7 @@ TEST_P(any_provider, never_runs_a_users_reducer_while_somebody_posts) {
 }
 
 TEST(buffers, that_are_moved_in_are_kept_and_the_output_is_handed_back) {
-  rig job{3};
+  sim_job job{3};
   for (const auto& got : job.on_all([](const communicator& world, int self) {
          return world.allgather(std::vector(self, self), in_parts(std::vector<int>(3), {0, 1, 2}));
        }))
@@ -134,7 +134,7 @@ TEST(buffers, that_are_moved_in_are_kept_and_the_output_is_handed_back) {
 
 /// Checks that all ranks have the same sum of floats, and returns it with what the other reductions
 /// give rank 1.
-std::vector<float> float_sums(rig& job, std::size_t count) {
+std::vector<float> float_sums(sim_job& job, std::size_t count) {
   const auto input = [&](int self) {
     std::mt19937 random(self);
     std::vector<float> data(count * job.size());
@@ -156,14 +156,14 @@ std::vector<float> float_sums(rig& job, std::size_t count) {
 }
 
 TEST(float_sums, have_the_same_bits_on_every_rank_and_in_every_run) {
-  for (const char* homes : {"abc", "aaaaa", "aabbbca", "abcdefg"}) {
+  for (const char* host_letters : {"abc", "aaaaa", "aabbbca", "abcdefg"}) {
     for (const std::size_t count : {10, 10'000}) {
       std::set<std::vector<float>> seen;
       for (std::uint64_t seed = 1; seed <= 3; ++seed) {
-        rig job{homes, {}, {.seed = seed}};
+        sim_job job{host_letters, {}, {.seed = seed}};
         seen.insert(float_sums(job, count));
       }
-      EXPECT_EQ(seen.size(), 1U) << homes << ' ' << count;
+      EXPECT_EQ(seen.size(), 1U) << host_letters << ' ' << count;
     }
   }
 }
@@ -171,13 +171,13 @@ TEST(float_sums, have_the_same_bits_on_every_rank_and_in_every_run) {
 TEST(float_sums, are_independent_of_placement_and_algorithm_only_on_request) {
   for (const char* reproducible : {"true", "false"}) {
     std::set<std::vector<float>> seen;
-    for (const char* homes : {"aaaaaaa", "aabbbca", "abcdefg"}) {
+    for (const char* host_letters : {"aaaaaaa", "aabbbca", "abcdefg"}) {
       for (const char* rules :
            {"allreduce:ring,reduce_scatter:ring", "allreduce:recursive_doubling",
             "allreduce:reduce_scatter_allgather,reduce_scatter:pairwise"}) {
-        auto changes = seen.size() % 2 == 0 || homes[1] == 'b' ? tiny_banks() : assignments{};
+        auto changes = seen.size() % 2 == 0 || host_letters[1] == 'b' ? tiny_banks() : assignments{};
         changes.insert(changes.end(), {{"reproducible", reproducible}, {"algorithms", rules}});
-        rig job{homes, changes};
+        sim_job job{host_letters, changes};
         seen.insert(float_sums(job, 100));
       }
     }

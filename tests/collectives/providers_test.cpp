@@ -1,4 +1,4 @@
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -8,7 +8,7 @@ using strings = std::vector<std::string>;
 // -- Choosing ------------------------------------------------------------------------------------
 
 /// The provider that served the trial, which is the same on all ranks.
-std::string server_of(rig& job, const trial& it) {
+std::string server_of(sim_job& job, const trial& it) {
   const auto before = job.actor(job.size() - 1).state();
   EXPECT_TRUE(job.passes({it}));
   for (const auto& [name, value] : job.actor(job.size() - 1).state())
@@ -17,10 +17,10 @@ std::string server_of(rig& job, const trial& it) {
   return "none";
 }
 
-TEST(providers, bid_by_where_the_ranks_live) {
-  for (const auto& [homes, expected] :
+TEST(providers, are_chosen_by_where_the_ranks_live) {
+  for (const auto& [host_letters, expected] :
        {std::pair{"a", "flat"}, {"abc", "flat"}, {"aaa", "shared"}, {"aab", "hierarchical"}}) {
-    rig job{homes};
+    sim_job job{host_letters};
     EXPECT_EQ(server_of(job, {kind::allreduce}), expected);
     EXPECT_EQ(server_of(job, {kind::scan}), "flat");
   }
@@ -32,10 +32,10 @@ TEST(providers, can_be_turned_off_whole_or_in_part_or_for_few_ranks) {
         {"shared:off:barrier", {"flat", "shared"}},
         {"shared:least_ranks:4", {"flat", "flat"}},
         {"shared:least_ranks:3,hierarchical:off,flat:off", {"shared", "shared"}}}) {
-    rig job{"aaa", {{"providers", rules}}};
+    sim_job job{"aaa", {{"providers", rules}}};
     EXPECT_EQ((strings{server_of(job, {kind::barrier}), server_of(job, {kind::reduce})}), expected);
   }
-  rig job{"aa", {{"providers", "flat:off"}}};
+  sim_job job{"aa", {{"providers", "flat:off"}}};
   for (const auto& got :
        job.on_all([](auto& world, int) { return world.scan(in_place, std::vector{1}, sum); }))
     EXPECT_FAILS(got, errc::invalid_setting, "scan: the setting `providers`");
@@ -44,12 +44,12 @@ TEST(providers, can_be_turned_off_whole_or_in_part_or_for_few_ranks) {
 
 TEST(providers, decline_single_calls) {
   const trial ordered{.what = kind::allreduce, .ordered = true};
-  rig interleaved{"abab"};
+  sim_job interleaved{"abab"};
   EXPECT_EQ(server_of(interleaved, ordered), "flat");
   EXPECT_EQ(server_of(interleaved, {kind::allreduce}), "hierarchical");
-  rig consecutive{"aabb"};
+  sim_job consecutive{"aabb"};
   EXPECT_EQ(server_of(consecutive, ordered), "hierarchical");
-  rig exact{"aaa", {{"reproducible", "true"}}};
+  sim_job exact{"aaa", {{"reproducible", "true"}}};
   EXPECT_EQ(server_of(exact, ordered), "flat");
   EXPECT_EQ(server_of(exact, {kind::allreduce}), "shared");
 }
@@ -61,15 +61,15 @@ struct scripted final : detail::provider {
   scripted(strings& log, int self, std::string failing)
       : log_(log), self_(self), failing_(std::move(failing)) {}
 
-  std::size_t card_size() const override { return 1; }
+  std::size_t record_size() const override { return 1; }
 
-  result<void> introduce(std::span<std::byte> card) override {
-    card[0] = static_cast<std::byte>('0' + self_);
+  result<void> introduce(std::span<std::byte> record) override {
+    record[0] = static_cast<std::byte>('0' + self_);
     return note("introduce");
   }
 
-  result<bytes> create_group(detail::byte_view cards) override {
-    return note("create").map([&] { return bytes{cards.rbegin(), cards.rend()}; });
+  result<bytes> create_group(detail::byte_view records) override {
+    return note("create").map([&] { return bytes{records.rbegin(), records.rend()}; });
   }
 
   result<detail::collective_set> join(detail::byte_view descriptor) override {
@@ -82,7 +82,7 @@ struct scripted final : detail::provider {
   void leave() override { (void)note("leave"); }
   void release_group() override { (void)note("release"); }
 
-  bool plan(const detail::collective& call, detail::route&) override {
+  bool plan(const detail::collective& call, detail::call_route&) override {
     return call.shape.task.kind == kind::barrier || call.shape.task.size == 0;
   }
 
@@ -101,14 +101,14 @@ private:
 
 /// Runs a communicator with that provider from its birth to its end. Returns the steps, without
 /// their ranks, and who served the barrier and a broadcast.
-std::string life_with(const std::string& failing) {
+std::string steps_with(const std::string& failing) {
   strings log;
-  rig job{"aabb"};
+  sim_job job{"aabb"};
   ranks copy;
   for (auto& each : job.on_all([](auto& world, int) { return world.duplicate(); })) {
     auto made = std::make_unique<scripted>(log, static_cast<int>(copy.size()), failing);
     detail::communicator_actor::of(copy.emplace_back(each.value()))
-        .offer({"scripted", 99, detail::collective_set{}.set(), std::move(made)});
+        .add_provider({"scripted", 99, detail::collective_set{}.set(), std::move(made)});
   }
   EXPECT_TRUE(job.passes({{kind::barrier}, {kind::broadcast, 0}}, copy));
   std::set<std::uint64_t> served;
@@ -129,15 +129,15 @@ std::string life_with(const std::string& failing) {
 }
 
 TEST(a_provider, is_introduced_created_and_joined_and_at_the_end_left_and_released) {
-  EXPECT_EQ(life_with(""), "iicjjjjllllr");
+  EXPECT_EQ(steps_with(""), "iicjjjjllllr");
 }
 
 TEST(a_provider, that_fails_at_any_step_on_any_rank_is_dropped_by_all) {
-  EXPECT_EQ(life_with("introduce0"), "iillll");
-  EXPECT_EQ(life_with("introduce2"), "iillll");
-  EXPECT_EQ(life_with("create0"), "iicllll");
+  EXPECT_EQ(steps_with("introduce0"), "iillll");
+  EXPECT_EQ(steps_with("introduce2"), "iillll");
+  EXPECT_EQ(steps_with("create0"), "iicllll");
   for (const char* failing : {"join0", "join1", "join2", "join3"})
-    EXPECT_EQ(life_with(failing), "iicjjjjllllr");
+    EXPECT_EQ(steps_with(failing), "iicjjjjllllr");
 }
 
 // -- Stages --------------------------------------------------------------------------------------
@@ -153,7 +153,7 @@ strings stages_of(const std::string& provider) {
 const trial many_fragments{kind::allreduce, 2560};
 
 TEST_P(stages, each_get_every_fragment_through_their_mailbox) {
-  rig job{homes, tiny_banks()};
+  sim_job job{host_letters, tiny_banks()};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
   auto before = job.actor(0).state();
   ASSERT_TRUE(job.passes({many_fragments}));
@@ -169,7 +169,7 @@ TEST_P(stages, each_get_every_fragment_through_their_mailbox) {
 }
 
 TEST_P(stages, stall_the_collective_on_all_ranks_while_one_mailbox_is_held) {
-  rig job{homes, tiny_banks()};
+  sim_job job{host_letters, tiny_banks()};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
   for (const auto& name : stages_of(provider)) {
     job.stage(0, name).hold();
@@ -186,7 +186,7 @@ TEST_P(stages, stall_the_collective_on_all_ranks_while_one_mailbox_is_held) {
 }
 
 TEST_P(stages, work_on_several_fragments_at_once) {
-  rig job{homes, tiny_banks(4)};
+  sim_job job{host_letters, tiny_banks(4)};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
   const auto names = stages_of(provider);
   const auto start = job.counter(0, names.back() + "_fragments");
@@ -208,24 +208,24 @@ TEST_P(stages, work_on_several_fragments_at_once) {
 // -- Banks ---------------------------------------------------------------------------------------
 
 TEST(banks, are_recycled_only_when_all_their_buffers_are_back) {
-  detail::banks books{2, 256};
+  detail::banks allocator{2, 256};
   std::array<detail::banks::buffer, 5> taken{};
   for (int i = 0; i < 4; ++i)
-    ASSERT_TRUE(books.take(100, taken[i]));
+    ASSERT_TRUE(allocator.take(100, taken[i]));
   EXPECT_TRUE(taken[1].offset == 128 && taken[2].offset == 256 && taken[2].round == 1);
-  EXPECT_FALSE(books.take(100, taken[4]));
+  EXPECT_FALSE(allocator.take(100, taken[4]));
   for (const int i : {3, 2, 0})
-    books.release(taken[i]);
-  EXPECT_EQ(books.drained(), 0U);
-  books.release(taken[1]);
-  EXPECT_EQ(books.drained(), 2U);
-  EXPECT_FALSE(books.take(100, taken[4])) << "the others have not said so";
-  books.recycle(1);
-  EXPECT_TRUE(books.take(256, taken[4]) && taken[4].offset == 0 && taken[4].round == 2);
+    allocator.release(taken[i]);
+  EXPECT_EQ(allocator.drained(), 0U);
+  allocator.release(taken[1]);
+  EXPECT_EQ(allocator.drained(), 2U);
+  EXPECT_FALSE(allocator.take(100, taken[4])) << "the others have not said so";
+  allocator.recycle(1);
+  EXPECT_TRUE(allocator.take(256, taken[4]) && taken[4].offset == 0 && taken[4].round == 2);
 }
 
 TEST(banks, that_ranks_share_run_out_while_one_lags_and_are_recycled_when_it_comes) {
-  rig job{"aaa", tiny_banks()};
+  sim_job job{"aaa", tiny_banks()};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
   // Each takes a quarter of a bank, and the root needs nothing of the others but their banks.
   const trial quarter{kind::broadcast, 64};
@@ -249,7 +249,7 @@ TEST(banks, that_ranks_share_run_out_while_one_lags_and_are_recycled_when_it_com
 }
 
 TEST_P(stages, make_fragments_wait_for_memory_while_a_rank_lags) {
-  rig job{homes, tiny_banks()};
+  sim_job job{host_letters, tiny_banks()};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
   const auto waits = job.counter(0, "bank_waits");
   std::list<attempt> attempts;

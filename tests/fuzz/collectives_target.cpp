@@ -3,8 +3,8 @@
 
 #include "collectives/communicator/communicator_actor.hpp"
 #include "collectives/communicator/communicator_manager.hpp"
-#include "collectives/communicator/wishes.hpp"
-#include "collectives/engine/board.hpp"
+#include "collectives/communicator/split_request.hpp"
+#include "collectives/engine/segment_layout.hpp"
 #include "fuzz/fuzz.hpp"
 #include "support/sim_cluster.hpp"
 
@@ -12,7 +12,7 @@ namespace tutti::fuzz::collectives {
 
 using namespace detail;
 
-enum part : std::uint8_t { parsing, granting, hearing, scribbling, parts };
+enum part : std::uint8_t { parsing, forming_group, hearing, scribbling, parts };
 
 void parse(input in) {
   (void)signature{in.take<std::uint64_t>()}.difference(signature{in.take<std::uint64_t>()});
@@ -21,18 +21,18 @@ void parse(input in) {
     require(std::ranges::equal(encode(*found), bytes), "a notice has one form");
 }
 
-void grant_wishes(input in) {
+void form_group(input in) {
   const auto everybody = 1 + static_cast<int>(in.choose(8));
   rank_table among{.size = 1 + static_cast<int>(in.choose(everybody))};
   among.self = static_cast<int>(in.choose(among.size));
-  std::vector<wish> wishes;
+  std::vector<split_request> requests;
   for (int i = 0; i < everybody; ++i) {
     among.members.push_back({process_at(i)});
-    wishes.push_back(in.take<wish>());
+    requests.push_back(in.take<split_request>());
   }
-  if (const auto made = grant(among, wishes))
+  if (const auto made = group_from_requests(among, requests))
     require(made->self < made->size && made->size <= made->everybody() &&
-                made->members[made->self].place == process_at(among.self),
+                made->members[made->self].id == process_at(among.self),
             "we are in our own group");
 }
 
@@ -60,7 +60,7 @@ void scribble(input in) {
   const std::array first{job[0].barrier(), job[1].barrier()};
   while (!first[0].ended() || !first[1].ended())
     job.step(std::chrono::microseconds{20});
-  const board layout{2, values};
+  const segment_layout layout{2, values};
   const auto memory =
       job.core(0).endpoints().sharing()->accept(memory_key{0}, layout.size()).value();
   const std::size_t count = in.take<std::uint16_t>();
@@ -68,11 +68,11 @@ void scribble(input in) {
   for (int round = 0; round < 16; ++round) {
     if (round < 2)
       sums.push_back(job[round].allreduce(std::vector(count, 1), sum));
-    const auto desk =
-        layout.desk_of(memory.base.get(), in.choose(lane_count), static_cast<int>(in.choose(2)));
-    auto* start = reinterpret_cast<std::byte*>(desk.drained);
+    const auto slot =
+        layout.slot_of(memory.base.get(), in.choose(lane_count), static_cast<int>(in.choose(2)));
+    auto* start = reinterpret_cast<std::byte*>(slot.drained);
     const auto length = in.choose(25);
-    start += in.choose(9) * board::line_pair;
+    start += in.choose(9) * segment_layout::line_pair;
     std::ranges::copy(in.take_bytes(length), start);
     job.step(std::chrono::microseconds{20});
   }
@@ -82,14 +82,14 @@ void scribble(input in) {
 }
 
 void run(input in) {
-  constexpr std::array<void (*)(input), parts> bodies{parse, grant_wishes, hear, scribble};
+  constexpr std::array<void (*)(input), parts> bodies{parse, form_group, hear, scribble};
   const auto chosen = in.choose(parts);
   bodies[chosen](in);
 }
 
 std::vector<seed> seeds() {
   const notice::failure why{errc::peer_died, process_at(2), "it died"};
-  const verdict shrunk{verdict::to_shrink, {}, {2}, {{0, context_id{1}}, {1, context_id{1}}}};
+  const agreement_value shrunk{agreement_value::to_shrink, {}, {2}, {{0, context_id{1}}, {1, context_id{1}}}};
   const auto ballot = [&](vote::step what) { return vote{what, {}, 0, {2}, shrunk}; };
   std::vector<seed> all;
   const auto add = [&](const std::vector<notice::body>& texts) {
@@ -102,14 +102,14 @@ std::vector<seed> seeds() {
     }
   };
   add({why});
-  add({notice::question{}, notice::no_parting{}, notice::departure{}});
-  add({notice::answer{{}, notice::answer::fate::running, signature{5}, {process_at(2)}}});
+  add({notice::question{}, notice::skip_teardown{}, notice::departure{}});
+  add({notice::answer{{}, notice::answer::call_state::running, signature{5}, {process_at(2)}}});
   add({notice::revocation{process_at(2), true}});
   add({ballot(vote::step::hello), ballot(vote::step::proposal), ballot(vote::step::decided)});
-  add({notice::enrolment{1, 2, true}, notice::refusal{1, why}});
-  add({notice::roster{1, 2, {context_id{3}, context_id{2}, context_id{3}}}});
-  const wish merging{wish::purpose::merge, context_id{1}};
-  all.push_back(seed{} << granting << std::array<std::uint8_t, 3>{1, 0, 0} << merging << merging);
+  add({notice::registration{1, 2, true}, notice::refusal{1, why}});
+  add({notice::context_list{1, 2, {context_id{3}, context_id{2}, context_id{3}}}});
+  const split_request merging{split_request::purpose::merge, context_id{1}};
+  all.push_back(seed{} << forming_group << std::array<std::uint8_t, 3>{1, 0, 0} << merging << merging);
   for (const auto count : std::array<std::uint16_t, 2>{1, 20'000})
     all.push_back(seed{} << scribbling << count << std::array<std::uint8_t, 4>{0, 1, 8, 1}
                          << std::uint64_t{3});

@@ -1,4 +1,4 @@
-#include "recovery/troupe.hpp"
+#include "recovery/killable_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -12,7 +12,7 @@ std::vector<rank> list_of(const std::set<int>& some) {
 }
 
 TEST(agree, gives_all_the_and_of_their_flags_in_order_or_by_key) {
-  troupe job{7};
+  killable_job job{7};
   std::vector<std::array<request<agreement>, 4>> calls(7);
   job.in_any_order(7, [&](int i) {
     calls[i][0] = job[i].agree(all_but(i));
@@ -32,7 +32,7 @@ TEST(agree, is_the_same_for_all_when_ranks_die_meanwhile_and_others_decide_and_g
   for (std::uint64_t seed = 0; seed < 84 && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     const int count = 2 + static_cast<int>(seed % 7);
-    troupe job{count, {{"require_majority", "false"}}, {.seed = seed}};
+    killable_job job{count, {{"require_majority", "false"}}, {.seed = seed}};
     ranks handles = job.duplicates();
     std::vector<request<agreement>> calls(count);
     job.in_any_order(count, [&](int i) { calls[i] = handles[i].agree(all_but(i)); });
@@ -76,7 +76,7 @@ TEST(agree, is_the_same_for_all_when_ranks_die_meanwhile_and_others_decide_and_g
 }
 
 TEST(agree, counts_a_rank_that_frees_or_stops_without_calling_as_absent) {
-  troupe job{5};
+  killable_job job{5};
   ranks handles = job.duplicates();
   let_go(handles[4]);
   std::array calls{handles[1].agree(3), handles[3].agree(6)};
@@ -91,7 +91,7 @@ TEST(agree, counts_a_rank_that_frees_or_stops_without_calling_as_absent) {
 TEST(agree, can_be_called_while_others_are_still_making_the_communicator) {
   std::uint64_t early = 0;
   for (std::uint64_t seed = 0; seed < 10; ++seed) {
-    troupe job{5, {}, {.seed = seed, .max_delay = 200us}};
+    killable_job job{5, {}, {.seed = seed, .max_delay = 200us}};
     std::array<request<communicator>, 5> making;
     std::array<request<agreement>, 5> calls;
     ranks made;
@@ -111,7 +111,7 @@ TEST(agree, can_be_called_while_others_are_still_making_the_communicator) {
 }
 
 TEST(agree, goes_on_for_the_others_past_one_ranks_deadline) {
-  troupe job{3};
+  killable_job job{3};
   EXPECT_FAILS(job.finish(job[0].agree(3, within(1ms))), errc::timed_out);
   auto second = job[0].agree(8);
   std::array calls{job[1].agree(7), job[2].agree(6), job[1].agree(9), job[2].agree(8)};
@@ -120,7 +120,7 @@ TEST(agree, goes_on_for_the_others_past_one_ranks_deadline) {
 }
 
 TEST(agree, against_shrink_is_a_mismatch_on_all_and_harms_nothing) {
-  troupe job{2};
+  killable_job job{2};
   auto agreeing = job[0].agree(1);
   EXPECT_FAILS(job.finish(job[1].shrink()), errc::mismatch, "agree, and others shrink");
   EXPECT_FAILS(job.finish(agreeing), errc::mismatch);
@@ -128,7 +128,7 @@ TEST(agree, against_shrink_is_a_mismatch_on_all_and_harms_nothing) {
 }
 
 TEST(two_groups, get_each_others_flags_and_shrink_to_two_groups) {
-  troupe job{5};
+  killable_job job{5};
   const std::vector<rank> odd{3, 1};
   const std::vector<rank> even{0, 2, 4};
   ranks sides;
@@ -179,7 +179,7 @@ struct survivor {
 };
 
 /// Kills so many at random steps, and expects the others to end up summing among themselves.
-void survive(troupe& job, std::size_t deaths, std::size_t count, std::uint64_t rarity) {
+void survive(killable_job& job, std::size_t deaths, std::size_t count, std::uint64_t rarity) {
   std::map<int, survivor> living;
   for (int i = 0; i < job.size(); ++i)
     living.emplace(i, survivor{job[i], count});
@@ -215,14 +215,14 @@ TEST_P(survivors, of_deaths_at_any_step_shrink_alike_and_carry_on) {
     const std::string seven = provider == "flat"     ? "abcdefg"
                               : provider == "shared" ? "aaaaaaa"
                                                      : "aabbbcc";
-    troupe job{seven, {{"require_majority", "false"}}, {.seed = seed}};
+    killable_job job{seven, {{"require_majority", "false"}}, {.seed = seed}};
     survive(job, 1 + seed % 4, seed % 3 == 0 ? 5000 : 3, 5 + seed * 2);
   }
 }
 
 TEST(hundreds_of_ranks, agree_and_shrink_while_some_die) {
   constexpr int count = 300;
-  troupe job{count};
+  killable_job job{count};
   std::map<int, std::pair<request<agreement>, request<communicator>>> calls;
   for (int i = 0; i < count; ++i)
     calls[i] = {job[i].agree(i == 299 ? 5 : 7), job[i].shrink()};
@@ -243,7 +243,7 @@ TEST(hundreds_of_ranks, agree_and_shrink_while_some_die) {
 }
 
 TEST(shrink, leaves_out_a_rank_that_called_it_and_whose_death_another_saw_before_calling) {
-  troupe job{4};
+  killable_job job{4};
   std::array early{job[0].shrink(), job[1].shrink(), job[3].shrink()};
   job.settle();
   job.kill(3);
@@ -252,7 +252,7 @@ TEST(shrink, leaves_out_a_rank_that_called_it_and_whose_death_another_saw_before
 }
 
 TEST(shrink, gives_a_working_communicator_after_a_deadline_and_a_revoke) {
-  troupe job{"aabb"};
+  killable_job job{"aabb"};
   EXPECT_FAILS(job.finish(job[1].barrier(within(1ms))), errc::timed_out);
   for (const bool revoking : {false, true}) {
     if (revoking)

@@ -1,4 +1,4 @@
-#include "recovery/troupe.hpp"
+#include "recovery/killable_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -8,7 +8,7 @@ TUTTI_WITH_EVERY_PROVIDER(a_death);
 TEST_P(a_death, at_any_step_of_any_collective_leaves_nobody_hanging_or_wrong) {
   for (std::uint64_t seed = 0; seed < 48 && !HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    troupe job{std::string{homes} + homes.back(), tiny_banks(), {.seed = seed}};
+    killable_job job{std::string{host_letters} + host_letters.back(), tiny_banks(), {.seed = seed}};
     ASSERT_TRUE(job.random() % 3 == 0 || job.passes({{kind::barrier}}));
     const auto victim = static_cast<int>(job.random() % 5);
     const trial what{.what = static_cast<kind>(seed % 16),
@@ -45,7 +45,7 @@ TEST_P(a_death, at_any_step_of_any_collective_leaves_nobody_hanging_or_wrong) {
 
 TEST_P(a_death, does_not_keep_a_communicator_from_being_freed) {
   for (int victim = 0; victim < 4; ++victim) {
-    troupe job{homes};
+    killable_job job{host_letters};
     ranks handles = job.duplicates();
     ASSERT_TRUE(job.can_sum(handles));
     job.kill(victim);
@@ -59,7 +59,7 @@ TEST_P(a_death, does_not_keep_a_communicator_from_being_freed) {
 
 TEST_P(a_death, while_a_communicator_is_made_leaves_none_whose_collectives_hang) {
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    troupe job{homes, {}, {.seed = seed}};
+    killable_job job{host_letters, {}, {.seed = seed}};
     std::vector<request<communicator>> calls;
     for (int i = 0; i < 4; ++i)
       calls.push_back(job[i].split(i == 3 ? 1 : 0));
@@ -76,7 +76,7 @@ TEST_P(a_death, while_a_communicator_is_made_leaves_none_whose_collectives_hang)
 
 TEST_P(a_death, is_not_needed_for_a_collective_to_fail_without_a_rank_that_has_freed_it) {
   for (const bool started : {false, true}) {
-    troupe job{homes};
+    killable_job job{host_letters};
     ranks handles = job.duplicates();
     ASSERT_TRUE(!started || job.can_sum(handles));
     let_go(handles[1]);
@@ -87,7 +87,7 @@ TEST_P(a_death, is_not_needed_for_a_collective_to_fail_without_a_rank_that_has_f
 }
 
 TEST(a_wildcard_receive, outlives_a_death_which_lost_ranks_reports) {
-  troupe job{9};
+  killable_job job{9};
   auto waiting = job[0].receive(any_source, label, bytes(1));
   auto first = job[0].lost_ranks(1);
   auto second = job[0].lost_ranks(2);
@@ -105,7 +105,7 @@ TEST(a_wildcard_receive, outlives_a_death_which_lost_ranks_reports) {
 }
 
 TEST(a_wildcard_receive, fails_if_its_sender_dies_in_the_middle_of_the_message) {
-  troupe job{3};
+  killable_job job{3};
   auto send = job[1].send(0, label, bytes(8 << 20));
   ASSERT_OK(job.finish(job[0].probe(1, label)));
   auto waiting = job[0].receive(any_source, label, bytes(8 << 20));

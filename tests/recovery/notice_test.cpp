@@ -1,5 +1,5 @@
 #include "actors/messaging/context_set.hpp"
-#include "collectives/communicator/wishes.hpp"
+#include "collectives/communicator/split_request.hpp"
 #include "collectives/recovery/notice.hpp"
 
 #include <gtest/gtest.h>
@@ -19,13 +19,13 @@ TEST(a_notice, comes_back_as_it_was_and_only_whole) {
   const std::vector<notice::body> all{
       why,
       notice::question{{call_id::series::by_key, 9}},
-      notice::answer{{}, notice::answer::fate::running, signature{5}, {process_at(1)}},
-      notice::no_parting{},
+      notice::answer{{}, notice::answer::call_state::running, signature{5}, {process_at(1)}},
+      notice::skip_teardown{},
       notice::departure{},
       notice::revocation{process_at(2), true},
       vote{vote::step::proposal, {}, 4, {1, 5}, {2, {6, 7}, {1}, {{0, context_id{8}}}}},
-      notice::enrolment{1, 2, true},
-      notice::roster{1, 2, {context_id{3}}},
+      notice::registration{1, 2, true},
+      notice::context_list{1, 2, {context_id{3}}},
       notice::refusal{1, why},
       notice::subscription{},
       notice::abstention{true}};
@@ -69,10 +69,10 @@ TEST(a_notice, has_its_cause_cut_short) {
 
 TEST(a_wish, that_makes_no_sense_is_named) {
   const rank_table among{{{process_at(0)}, {process_at(1)}}, 0, 2};
-  const wish ours{wish::purpose::split, context_id{1}};
-  EXPECT_EQ(grant(among, std::array{ours, ours}).value().size, 2);
-  EXPECT_EQ(grant(among, std::array{ours, wish{wish::purpose{9}, context_id{1}}}).error().index, 1);
-  EXPECT_EQ(grant(among, std::array{ours, wish{}}).error().index, 1);
+  const split_request ours{split_request::purpose::split, context_id{1}};
+  EXPECT_EQ(group_from_requests(among, std::array{ours, ours}).value().size, 2);
+  EXPECT_EQ(group_from_requests(among, std::array{ours, split_request{split_request::purpose{9}, context_id{1}}}).error().index, 1);
+  EXPECT_EQ(group_from_requests(among, std::array{ours, split_request{}}).error().index, 1);
 }
 
 TEST(a_context_set, holds_what_was_put_in) {

@@ -1,4 +1,4 @@
-#include "recovery/troupe.hpp"
+#include "recovery/killable_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -10,7 +10,7 @@ assignments watchful(bool majority) {
 }
 
 /// Cuts the ranks whose bits are in `side` from the others.
-void part(troupe& job, std::uint64_t side) {
+void part(killable_job& job, std::uint64_t side) {
   for (int a = 0; a < job.size(); ++a)
     for (int b = 0; b < a; ++b)
       if ((side >> a & 1) != (side >> b & 1))
@@ -26,7 +26,7 @@ std::vector<rank> side_of(int self, std::uint64_t side, int count) {
 }
 
 /// The ranks that each gets from a shrink, with a partition so many steps into it.
-std::vector<result<std::vector<rank>>> shrink_across(troupe& job, std::uint64_t side,
+std::vector<result<std::vector<rank>>> shrink_across(killable_job& job, std::uint64_t side,
                                                      std::uint64_t steps) {
   job.settle();
   std::vector<request<communicator>> calls(job.size());
@@ -43,7 +43,7 @@ std::vector<result<std::vector<rank>>> shrink_across(troupe& job, std::uint64_t 
 
 TEST(a_partition, without_the_majority_rule_lets_each_side_shrink_to_itself) {
   for (const std::uint64_t side : {0b00001, 0b01010, 0b00011}) {
-    troupe job{5, watchful(false), {.seed = side}};
+    killable_job job{5, watchful(false), {.seed = side}};
     const auto outcomes = shrink_across(job, side, 0);
     for (int i = 0; i < 5; ++i)
       EXPECT_EQ(outcomes[i].value(), side_of(i, side, 5));
@@ -53,7 +53,7 @@ TEST(a_partition, without_the_majority_rule_lets_each_side_shrink_to_itself) {
 TEST(a_partition, at_any_step_of_an_agreement_leaves_each_side_of_one_mind) {
   for (std::uint64_t seed = 0; seed < 10; ++seed) {
     const std::uint64_t side = 1 + seed * 7 % 30;
-    troupe job{5, watchful(false), {.seed = seed}};
+    killable_job job{5, watchful(false), {.seed = seed}};
     const auto outcomes = shrink_across(job, side, seed * 4);
     for (int i = 0; i < 5; ++i)
       EXPECT_EQ(outcomes[i].value(), outcomes[side_of(i, side, 5)[0].value()].value()) << seed;
@@ -63,7 +63,7 @@ TEST(a_partition, at_any_step_of_an_agreement_leaves_each_side_of_one_mind) {
 TEST(a_partition, with_the_majority_rule_never_gives_two_outcomes) {
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
     const std::uint64_t side = 1 + seed * 7 % 30;
-    troupe job{5, watchful(true), {.seed = seed}};
+    killable_job job{5, watchful(true), {.seed = seed}};
     const auto outcomes = shrink_across(job, side, seed * 2);
     std::set<std::vector<rank>> decided;
     for (int i = 0; i < 5; ++i) {
@@ -77,7 +77,7 @@ TEST(a_partition, with_the_majority_rule_never_gives_two_outcomes) {
 }
 
 TEST(a_partition, into_halves_lets_the_side_with_the_lowest_rank_shrink) {
-  troupe job{4, watchful(true)};
+  killable_job job{4, watchful(true)};
   const auto outcomes = shrink_across(job, 0b0101, 0);
   for (const int each : {0, 2})
     EXPECT_EQ(outcomes[each].value(), (std::vector<rank>{0, 2}));

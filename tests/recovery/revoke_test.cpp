@@ -1,4 +1,4 @@
-#include "recovery/troupe.hpp"
+#include "recovery/killable_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -6,7 +6,7 @@ namespace {
 const assignments little_credit{{"slab_count", "1"}, {"slab_size", "128KiB"}};
 
 TEST(revoke, ends_pending_and_later_operations_on_ranks_that_never_called_a_collective) {
-  troupe job{6};
+  killable_job job{6};
   std::vector<request<received<bytes>>> receives;
   std::vector<request<bytes>> sends;
   std::vector<request<status>> probes;
@@ -44,7 +44,7 @@ TEST(revoke, ends_pending_and_later_operations_on_ranks_that_never_called_a_coll
 }
 
 TEST(revoke, fails_a_receive_that_another_thread_had_already_checked) {
-  troupe job{1};
+  killable_job job{1};
   job[0].revoke();
   job.settle();
   auto* op = new detail::operation{job.core(0), detail::operation_kind::receive, {}, {}};
@@ -53,7 +53,7 @@ TEST(revoke, fails_a_receive_that_another_thread_had_already_checked) {
 
 TEST(revoke, ends_transfers_at_any_step_as_revoked_or_whole) {
   for (std::uint64_t seed = 0; seed < 30; ++seed) {
-    troupe job{2, {}, {.seed = seed}};
+    killable_job job{2, {}, {.seed = seed}};
     const auto data = pattern(600'000, seed);
     auto send = job[0].send(1, label, bytes(data));
     auto receive = job[1].receive(0, label, bytes(data.size()));
@@ -67,7 +67,7 @@ TEST(revoke, ends_transfers_at_any_step_as_revoked_or_whole) {
 }
 
 TEST(revoke, does_not_wait_for_a_silent_peer_and_spares_other_communicators) {
-  troupe job{2, little_credit};
+  killable_job job{2, little_credit};
   const ranks other = job.duplicates();
   std::vector<request<bytes>> sends;
   for (int i = 0; i < 200; ++i)
@@ -86,7 +86,7 @@ TEST(revoke, does_not_wait_for_a_silent_peer_and_spares_other_communicators) {
 
 TEST(messages, to_a_revoked_or_freed_communicator_give_their_credit_back) {
   for (const bool revoking : {false, true}) {
-    troupe job{2, little_credit};
+    killable_job job{2, little_credit};
     ranks doomed = job.duplicates();
     std::vector<request<bytes>> sends;
     const auto flood = [&] {
@@ -109,7 +109,7 @@ TEST(messages, to_a_revoked_or_freed_communicator_give_their_credit_back) {
 TEST(revoke, reaches_a_rank_whichever_others_have_died_or_freed_it) {
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     // Ranks 0 and 11 are no power of two apart, and have no connection.
-    troupe job{24, {{"require_majority", "false"}, {"liveness_timeout", "0s"}}, {.seed = seed}};
+    killable_job job{24, {{"require_majority", "false"}, {"liveness_timeout", "0s"}}, {.seed = seed}};
     ranks handles = seed % 2 == 0 ? job.duplicates() : job.world();
     auto waiting = handles[11].receive(any_source, label, bytes(1));
     std::vector<int> later;
@@ -131,7 +131,7 @@ TEST(revoke, reaches_a_rank_whichever_others_have_died_or_freed_it) {
 
 TEST(revoke, reaches_ranks_that_are_still_making_the_communicator) {
   for (std::uint64_t seed = 0; seed < 20; ++seed) {
-    troupe job{5, {}, {.seed = seed, .max_delay = 200us}};
+    killable_job job{5, {}, {.seed = seed, .max_delay = 200us}};
     std::vector<request<communicator>> calls;
     for (int i = 0; i < 5; ++i)
       calls.push_back(job[i].duplicate());
@@ -150,7 +150,7 @@ TEST(revoke, reaches_ranks_that_are_still_making_the_communicator) {
 TUTTI_WITH_EVERY_PROVIDER(revoked);
 
 TEST_P(revoked, communicators_fail_their_collectives_and_leave_nothing_behind) {
-  troupe job{homes};
+  killable_job job{host_letters};
   ASSERT_TRUE(job.can_sum(job.world()));
   (void)job.duplicates();
   job.settle();

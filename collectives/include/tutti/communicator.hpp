@@ -13,7 +13,7 @@ namespace tutti {
 
 namespace detail {
 class communicator_actor;
-struct tenancy;
+struct communicator_handle_state;
 struct creation;
 
 /// What a collective with that output yields.
@@ -261,7 +261,7 @@ private:
   friend struct detail::creation;
   using kind = detail::collective_kind;
 
-  explicit communicator(std::shared_ptr<const detail::tenancy> held);
+  explicit communicator(std::shared_ptr<const detail::communicator_handle_state> held);
 
   template <class Input, class Output>
   detail::request_for<Output> start(kind what, tutti::rank root, Input&& input, Output&& output,
@@ -285,7 +285,7 @@ private:
   detail::request_base start_receive(source_filter from, tag_filter label, detail::loan&& into,
                                      deadline limit) const;
 
-  std::shared_ptr<const detail::tenancy> held_;
+  std::shared_ptr<const detail::communicator_handle_state> held_;
   detail::communicator_actor* actor_;
   tutti::rank rank_;
   int size_;

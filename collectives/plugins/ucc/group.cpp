@@ -63,7 +63,7 @@ ucc_status_t checked(ucc_status_t status) {
 /// A context and its teams. The context is made by all ranks together, as SHARP needs.
 class group final : public offload_group {
 public:
-  group(offload_seat seat, offload_exchange& exchange) : seat_(seat), exchange_(exchange) {}
+  group(offload_params params, offload_exchange& exchange) : params_(params), exchange_(exchange) {}
   group(const group&) = delete;
   group& operator=(const group&) = delete;
   ~group() override;
@@ -79,7 +79,7 @@ public:
 private:
   ucc_oob_coll_t out_of_band();
 
-  offload_seat seat_;
+  offload_params params_;
   offload_exchange& exchange_;
   ucc_context_h context_ = nullptr;
   std::vector<ucc_team_h> teams_;
@@ -100,7 +100,7 @@ ucc_oob_coll_t group::out_of_band() {
                 *pending = self;
                 return owner.exchange_.start(
                            {static_cast<std::byte*>(ours), size},
-                           {static_cast<std::byte*>(all), size * owner.seat_.ranks})
+                           {static_cast<std::byte*>(all), size * owner.params_.ranks})
                            ? UCC_OK
                            : UCC_ERR_NO_RESOURCE;
               },
@@ -113,8 +113,8 @@ ucc_oob_coll_t group::out_of_band() {
               },
           .req_free = [](void*) { return UCC_OK; },
           .coll_info = this,
-          .n_oob_eps = static_cast<std::uint32_t>(seat_.ranks),
-          .oob_ep = static_cast<std::uint32_t>(seat_.self)};
+          .n_oob_eps = static_cast<std::uint32_t>(params_.ranks),
+          .oob_ep = static_cast<std::uint32_t>(params_.self)};
 }
 
 offload_result<void> group::make_context(ucc_lib_h of) {
@@ -139,7 +139,7 @@ offload_result<void> group::make_team() {
   ucc_team_params_t wanted{};
   wanted.mask = UCC_TEAM_PARAM_FIELD_EP | UCC_TEAM_PARAM_FIELD_EP_RANGE | UCC_TEAM_PARAM_FIELD_OOB |
                 UCC_TEAM_PARAM_FIELD_ID;
-  wanted.ep = seat_.self;
+  wanted.ep = params_.self;
   wanted.ep_range = UCC_COLLECTIVE_EP_RANGE_CONTIG;
   wanted.oob = out_of_band();
   wanted.id = 1 + teams_.size();
@@ -156,14 +156,14 @@ offload_result<void> group::make_team() {
 
 bool group::supports(collective_kind kind) {
   std::byte unused{};
-  auto arguments = arguments_for({.kind = kind, .data = {&unused, 1}}, seat_.self);
+  auto arguments = arguments_for({.kind = kind, .data = {&unused, 1}}, params_.self);
   ucc_coll_req_h made = nullptr;
   return ucc_collective_init(&arguments, &made, teams_[0]) == UCC_OK &&
          ucc_collective_finalize(made) == UCC_OK;
 }
 
 offload_result<offload_group::request*> group::post(const offload_call& call) {
-  auto arguments = arguments_for(call, seat_.self);
+  auto arguments = arguments_for(call, params_.self);
   ucc_coll_req_h made = nullptr;
   if (const auto status = ucc_collective_init(&arguments, &made, teams_[call.team]); status < 0)
     return refusal("ucc_collective_init", status);
@@ -184,10 +184,10 @@ offload_result<bool> group::test(request& posted) {
   return status == UCC_OK;
 }
 
-offload_result<std::unique_ptr<offload_group>> open(offload_seat seat, offload_exchange& exchange) {
-  auto made = std::make_unique<group>(seat, exchange);
+offload_result<std::unique_ptr<offload_group>> open(offload_params params, offload_exchange& exchange) {
+  auto made = std::make_unique<group>(params, exchange);
   auto outcome = library().and_then([&](ucc_lib_h of) { return made->make_context(of); });
-  for (int team = 0; outcome && team < seat.teams; ++team)
+  for (int team = 0; outcome && team < params.teams; ++team)
     outcome = made->make_team();
   if (!outcome)
     return tl::unexpected{std::move(outcome.error())};

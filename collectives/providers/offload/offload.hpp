@@ -63,7 +63,7 @@ public:
   virtual void progress() = 0;
 };
 
-struct offload_seat {
+struct offload_params {
   int self;
   int ranks;
   int teams;
@@ -73,7 +73,7 @@ struct offload_plugin {
   static constexpr int revision = 1;
 
   /// Blocks until all ranks have called it, or `exchange` fails. That outlives the group.
-  offload_result<std::unique_ptr<offload_group>> (*open)(offload_seat seat,
+  offload_result<std::unique_ptr<offload_group>> (*open)(offload_params params,
                                                          offload_exchange& exchange);
 };
 

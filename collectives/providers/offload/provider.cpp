@@ -11,7 +11,7 @@ namespace tutti::detail {
 
 namespace {
 
-using wish = offload_session::wish;
+using setup_request = offload_session::setup_request;
 
 /// Whether a library gives the bits that Tutti's reducers promise.
 bool can_offload(const reduction& how) {
@@ -27,7 +27,7 @@ bool can_offload(const reduction& how) {
 }
 
 /// A wish in one word, for the other ranks.
-std::uint64_t heading_of(const wish& next) {
+std::uint64_t summary_of(const setup_request& next) {
   return std::uint64_t{static_cast<std::uint8_t>(next.what)} << 56 | next.ours.size() |
          next.serves.to_ullong();
 }
@@ -37,146 +37,146 @@ std::uint64_t heading_of(const wish& next) {
 /// give up at the same point when one fails or strays.
 class offload_provider final : public provider {
 public:
-  offload_provider(communicator_actor& home, offload_opener open)
-      : home_(home), open_(std::move(open)) {}
+  offload_provider(call_runner& runner, offload_opener open)
+      : runner_(runner), open_(std::move(open)) {}
 
-  std::size_t card_size() const override { return 0; }
+  std::size_t record_size() const override { return 0; }
   result<void> introduce(std::span<std::byte>) override { return {}; }
   result<bytes> create_group(byte_view) override { return bytes{}; }
 
-  bool prepare(provider_life& life) override;
+  bool prepare(setup_services& setup) override;
   result<collective_set> join(byte_view) override;
   void leave() override;
-  bool plan(const collective& call, route& way) override;
+  bool plan(const collective& call, call_route& route) override;
 
 private:
-  enum class phase : std::uint8_t { unborn, listening, comparing, gathering };
+  enum class phase : std::uint8_t { not_started, listening, comparing, gathering };
 
-  result<void> start_session();
-  bool compare(provider_life& life);
+  result<void> start_session(setup_services& setup);
+  bool compare(setup_services& setup);
 
-  communicator_actor& home_;
+  call_runner& runner_;
   offload_opener open_;
   std::shared_ptr<offload_session> session_;
-  std::shared_ptr<watch> bell_;
+  std::shared_ptr<watch> wake_fd_;
   offload_stage* stage_ = nullptr;
-  phase now_ = phase::unborn;
-  wish wish_{};
-  std::vector<std::uint64_t> headings_;
+  phase now_ = phase::not_started;
+  setup_request request_{};
+  std::vector<std::uint64_t> summaries_;
   bytes gathered_;
 };
 
-result<void> offload_provider::start_session() {
-  unique_fd bell{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-  if (!bell)
+result<void> offload_provider::start_session(setup_services& setup) {
+  unique_fd wake_fd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  if (!wake_fd)
     return os_failure("make an eventfd");
-  const offload_seat seat{home_.ranks().self, home_.ranks().size, lane_count};
-  session_ = std::make_shared<offload_session>(seat, home_.node().values(), bell.get());
-  bell_ = std::make_shared<watch>(home_.node().loop(), std::move(bell), [this](std::uint32_t) {
+  const offload_params params{runner_.ranks().self, runner_.ranks().size, lane_count};
+  session_ = std::make_shared<offload_session>(params, runner_.node().values(), wake_fd.get());
+  wake_fd_ = std::make_shared<watch>(runner_.node().loop(), std::move(wake_fd), [this, &setup](std::uint32_t) {
     eventfd_t rings = 0;
-    ::eventfd_read(bell_->fd(), &rings);
-    home_.post<communicator_actor::provider_due>();
+    ::eventfd_read(wake_fd_->fd(), &rings);
+    setup.prepare_again();
   });
-  bell_->await(EPOLLIN);
+  wake_fd_->await(EPOLLIN);
   // From now on, so that it closes the session if the collectives are abandoned.
   return offload_session::launch(session_, std::move(open_)).map([&] {
-    stage_ = &home_.add_stage<offload_stage>("tutti.stage.offload", session_);
+    stage_ = &runner_.add_stage<offload_stage>("tutti.stage.offload", session_);
   });
 }
 
-bool offload_provider::prepare(provider_life& life) {
+bool offload_provider::prepare(setup_services& setup) {
   const phase was = std::exchange(now_, phase::listening);
   if (was == phase::comparing)
-    return compare(life);
+    return compare(setup);
   if (was == phase::gathering)
     session_->answer(std::move(gathered_));
-  const auto started = was == phase::unborn ? start_session() : result<void>{};
-  auto next = started ? session_->take_wish()
-                      : wish{.what = wish::kind::failed, .failure = started.error().message()};
+  const auto started = was == phase::not_started ? start_session(setup) : result<void>{};
+  auto next = started ? session_->take_request()
+                      : setup_request{.what = setup_request::kind::failed, .failure = started.error().message()};
   if (!next)
     return false;
-  wish_ = std::move(*next);
-  headings_.assign(home_.ranks().size, heading_of(wish_));
+  request_ = std::move(*next);
+  summaries_.assign(runner_.ranks().size, summary_of(request_));
   now_ = phase::comparing;
-  life.allgather(std::as_writable_bytes(std::span{headings_}));
+  setup.allgather(std::as_writable_bytes(std::span{summaries_}));
   return false;
 }
 
-bool offload_provider::compare(provider_life& life) {
-  if (wish_.what == wish::kind::failed)
+bool offload_provider::compare(setup_services& setup) {
+  if (request_.what == setup_request::kind::failed)
     return true;
-  const auto failed = std::ranges::find(headings_, heading_of({wish::kind::failed}));
-  const auto odd = failed != headings_.end()
+  const auto failed = std::ranges::find(summaries_, summary_of({setup_request::kind::failed}));
+  const auto odd = failed != summaries_.end()
                        ? failed
-                       : std::ranges::find_if(headings_, [ours = heading_of(wish_)](auto each) {
+                       : std::ranges::find_if(summaries_, [ours = summary_of(request_)](auto each) {
                            return each != ours;
                          });
-  if (odd != headings_.end()) {
+  if (odd != summaries_.end()) {
     const auto who =
-        home_.node().peers().describe(home_.ranks().members[odd - headings_.begin()].place);
-    wish_ = {.what = wish::kind::failed,
+        runner_.node().peers().describe(runner_.ranks().members[odd - summaries_.begin()].id);
+    request_ = {.what = setup_request::kind::failed,
              .failure = who + (odd == failed ? " could not" : " has set it up differently")};
   }
-  if (wish_.what != wish::kind::allgather)
+  if (request_.what != setup_request::kind::allgather)
     return true;
-  gathered_.assign(wish_.ours.size() * home_.ranks().size, {});
-  std::ranges::copy(wish_.ours, gathered_.data() + wish_.ours.size() * home_.ranks().self);
+  gathered_.assign(request_.ours.size() * runner_.ranks().size, {});
+  std::ranges::copy(request_.ours, gathered_.data() + request_.ours.size() * runner_.ranks().self);
   if (gathered_.empty()) {
     session_->answer({});
   } else {
     now_ = phase::gathering;
-    life.allgather(gathered_);
+    setup.allgather(gathered_);
   }
   return false;
 }
 
 result<collective_set> offload_provider::join(byte_view) {
-  if (wish_.what != wish::kind::ready)
-    return failure(errc::system_error, "start the library", wish_.failure);
+  if (request_.what != setup_request::kind::ready)
+    return failure(errc::system_error, "start the library", request_.failure);
   stage_->open();
-  return wish_.serves;
+  return request_.serves;
 }
 
 void offload_provider::leave() {
   if (stage_ != nullptr) {
     stage_->close();
-    home_.remove_stage(*std::exchange(stage_, nullptr));
+    runner_.remove_stage(*std::exchange(stage_, nullptr));
   }
   session_.reset();
-  if (bell_) {
-    bell_->await(0);
-    home_.node().loop().dispose(std::exchange(bell_, {}));
+  if (wake_fd_) {
+    wake_fd_->await(0);
+    runner_.node().loop().dispose(std::exchange(wake_fd_, {}));
   }
 }
 
-bool offload_provider::plan(const collective& call, route& way) {
-  const config& values = home_.node().values();
+bool offload_provider::plan(const collective& call, call_route& route) {
+  const config& values = runner_.node().values();
   const problem& task = call.shape.task;
   const bool reduces =
       task.kind == collective_kind::reduce || task.kind == collective_kind::allreduce;
-  const bool evens_out = task.kind == collective_kind::allreduce && call.how.order_matters();
+  const bool equalises = task.kind == collective_kind::allreduce && call.how.order_matters();
   if ((reduces && (!can_offload(call.how) || must_reproduce(values, call))) ||
-      (evens_out && !wish_.serves[index_of(collective_kind::broadcast)]))
+      (equalises && !request_.serves[index_of(collective_kind::broadcast)]))
     return false;
-  way.fragment_size = values.bank_size.value() / task.element_size * task.element_size;
-  way.legs.push_back({.stop = stage_, .task = task});
+  route.fragment_size = values.bank_size.value() / task.element_size * task.element_size;
+  route.steps.push_back({.stage = stage_, .task = task});
   return true;
 }
 
 } // namespace
 
-std::unique_ptr<provider> offload_through(communicator_actor& home, offload_opener open) {
-  return std::make_unique<offload_provider>(home, std::move(open));
+std::unique_ptr<provider> offload_through(call_runner& runner, offload_opener open) {
+  return std::make_unique<offload_provider>(runner, std::move(open));
 }
 
-std::unique_ptr<provider> make_offload_provider(communicator_actor& home, const hosts& where) {
-  const config& values = home.node().values();
+std::unique_ptr<provider> make_offload_provider(call_runner& runner, const host_map& where) {
+  const config& values = runner.node().values();
   if (!values.offload || where.count() == 1)
     return nullptr;
-  return offload_through(home, [values](offload_seat seat, offload_exchange& exchange) {
+  return offload_through(runner, [values](offload_params params, offload_exchange& exchange) {
     return load_plugin<offload_plugin>("ucc", values)
         .map_error([](const error& why) { return why.message(); })
-        .and_then([&](const offload_plugin* ucc) { return ucc->open(seat, exchange); });
+        .and_then([&](const offload_plugin* ucc) { return ucc->open(params, exchange); });
   });
 }
 

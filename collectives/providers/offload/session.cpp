@@ -29,12 +29,12 @@ time_point real_time() {
 
 /// The sessions that have been closed. The process waits for them as it exits: the library may hold
 /// data that peers need, and its own destructors come next.
-class departures {
+class closing_sessions {
 public:
-  static departures& all() {
-    static departures& only = []() -> departures& {
+  static closing_sessions& all() {
+    static closing_sessions& only = []() -> closing_sessions& {
       std::atexit([] { all().await(); });
-      return *new departures;
+      return *new closing_sessions;
     }();
     return only;
   }
@@ -81,8 +81,8 @@ private:
 
 // -- For the poller ------------------------------------------------------------------------------
 
-offload_session::offload_session(offload_seat seat, const config& values, int bell)
-    : seat_(seat), trial_limit_(values.connect_timeout), bell_(bell) {
+offload_session::offload_session(offload_params params, const config& values, int wake_fd)
+    : params_(params), trial_limit_(values.connect_timeout), wake_fd_(wake_fd) {
   for (workspace& each : memory_)
     each.data = std::make_unique_for_overwrite<std::byte[]>(values.bank_size.value());
 }
@@ -95,7 +95,7 @@ result<void> offload_session::launch(std::shared_ptr<offload_session> session,
       ::pthread_setname_np(::pthread_self(), "tutti-offload");
       if (session->run(std::exchange(open, {})))
         session.reset();
-      departures::all().end(std::move(session));
+      closing_sessions::all().end(std::move(session));
     }}.detach();
     return {};
   } catch (const std::system_error& refused) {
@@ -103,9 +103,9 @@ result<void> offload_session::launch(std::shared_ptr<offload_session> session,
   }
 }
 
-std::optional<offload_session::wish> offload_session::take_wish() {
+std::optional<offload_session::setup_request> offload_session::take_request() {
   const std::lock_guard guard{lock_};
-  return std::exchange(wish_, {});
+  return std::exchange(request_, {});
 }
 
 void offload_session::answer(bytes all) {
@@ -118,7 +118,7 @@ void offload_session::close(bool orderly) {
   const std::lock_guard guard{lock_};
   if (std::exchange(closed_, true))
     return;
-  departures::all().begin();
+  closing_sessions::all().begin();
   orderly_ = orderly;
   changed_.notify_all();
 }
@@ -127,8 +127,8 @@ void offload_session::close(bool orderly) {
 
 bool offload_session::run(const offload_opener& open) {
   const auto serves = set_up(open);
-  make_wish(serves ? wish{.what = wish::kind::ready, .serves = *serves}
-                   : wish{.what = wish::kind::failed, .failure = serves.error()});
+  make_request(serves ? setup_request{.what = setup_request::kind::ready, .serves = *serves}
+                   : setup_request{.what = setup_request::kind::failed, .failure = serves.error()});
   std::unique_lock guard{lock_};
   changed_.wait(guard, [&] { return closed_; });
   guard.unlock();
@@ -137,20 +137,20 @@ bool offload_session::run(const offload_opener& open) {
     return true;
   }
   for (const auto until = real_time() + time_to_linger;
-       real_time() < until && !departures::all().exiting_within(10 * moment);)
+       real_time() < until && !closing_sessions::all().exiting_within(10 * moment);)
     group_->progress();
   return false;
 }
 
 offload_result<collective_set> offload_session::set_up(const offload_opener& open) {
-  return open(seat_, *this)
+  return open(params_, *this)
       .and_then([&](std::unique_ptr<offload_group> made) {
         group_ = std::move(made);
         return meet();
       })
       .and_then([&] {
         offload_result<void> tried;
-        for (int team = 0; tried && team < seat_.teams; ++team)
+        for (int team = 0; tried && team < params_.teams; ++team)
           tried = try_out(team).and_then([&] { return meet(); });
         return tried;
       })
@@ -192,9 +192,9 @@ offload_result<void> offload_session::try_out(int team) {
     const auto done = group_->test(**posted);
     if (!done)
       return tl::unexpected{done.error()};
-    if (*done && std::cmp_not_equal(count, seat_.ranks))
+    if (*done && std::cmp_not_equal(count, params_.ranks))
       return tl::unexpected{
-          fmt::format("trial {} gave {} for the sum of {} ones", team, count, seat_.ranks)};
+          fmt::format("trial {} gave {} for the sum of {} ones", team, count, params_.ranks)};
     if (*done)
       return {};
     if (closed_within(moment / 10))
@@ -203,12 +203,12 @@ offload_result<void> offload_session::try_out(int team) {
   return tl::unexpected{std::string{"a trial did not end within connect_timeout"}};
 }
 
-bool offload_session::make_wish(wish next) {
+bool offload_session::make_request(setup_request next) {
   const std::lock_guard guard{lock_};
   if (closed_)
     return false;
-  wish_ = std::move(next);
-  ::eventfd_write(bell_, 1);
+  request_ = std::move(next);
+  ::eventfd_write(wake_fd_, 1);
   return true;
 }
 
@@ -219,7 +219,7 @@ bool offload_session::closed_within(duration time) {
 
 bool offload_session::start(byte_view ours, std::span<std::byte> all) {
   gathered_ = all;
-  return make_wish({.what = wish::kind::allgather, .ours = {ours.begin(), ours.end()}});
+  return make_request({.what = setup_request::kind::allgather, .ours = {ours.begin(), ours.end()}});
 }
 
 offload_state offload_session::test() {

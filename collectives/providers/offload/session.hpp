@@ -16,7 +16,7 @@ public:
   using bytes = provider::bytes;
 
   /// What the thread wants next.
-  struct wish {
+  struct setup_request {
     enum class kind : std::uint8_t { allgather, ready, failed };
 
     kind what;
@@ -32,11 +32,11 @@ public:
   };
 
   /// `bell` is an eventfd, which it rings for each wish until it is closed.
-  offload_session(offload_seat seat, const config& values, int bell);
+  offload_session(offload_params params, const config& values, int wake_fd);
 
   static result<void> launch(std::shared_ptr<offload_session> session, offload_opener open);
 
-  std::optional<wish> take_wish();
+  std::optional<setup_request> take_request();
   void answer(bytes all);
 
   // From the wish `ready` until `close`.
@@ -56,12 +56,12 @@ private:
   offload_result<collective_set> set_up(const offload_opener& open);
   offload_result<void> meet();
   offload_result<void> try_out(int team);
-  bool make_wish(wish next);
+  bool make_request(setup_request next);
   bool closed_within(duration time);
 
-  offload_seat seat_;
+  offload_params params_;
   duration trial_limit_;
-  int bell_;
+  int wake_fd_;
   std::array<workspace, lane_count> memory_;
   std::unique_ptr<offload_group> group_;
   std::span<std::byte> gathered_;
@@ -71,7 +71,7 @@ private:
   /// Guards what follows.
   std::mutex lock_;
   std::condition_variable changed_;
-  std::optional<wish> wish_;
+  std::optional<setup_request> request_;
   std::optional<bytes> answer_;
   bool closed_ = false;
   bool orderly_ = false;

@@ -1,7 +1,6 @@
 #include "collectives/providers/offload/stage.hpp"
 
-#include "collectives/communicator/communicator_manager.hpp"
-#include "collectives/providers/offload/roll_call.hpp"
+#include "collectives/providers/offload/signature_check.hpp"
 
 #include <fmt/core.h>
 
@@ -12,39 +11,39 @@ namespace {
 using namespace std::chrono_literals;
 
 // The library has no descriptor to sleep on. The pauses grow with the time since the last event.
-constexpr duration shortest_nap = 50us;
-constexpr duration longest_nap = 1ms;
-constexpr duration longest_idle_nap = 1s;
+constexpr duration shortest_pause = 50us;
+constexpr duration longest_pause = 1ms;
+constexpr duration longest_idle_pause = 1s;
 
 constexpr duration time_between_looks = 10ms;
 
 // Long enough for an stall detector, and for the others to finish a call that a rank left after.
-constexpr duration patience = 3s;
+constexpr duration grace_period = 3s;
 
-roll_call::words words_in(offload_session::workspace& memory) {
-  return std::span{memory.words}.first<roll_call::word_count>();
+signature_check::words words_in(offload_session::workspace& memory) {
+  return std::span{memory.words}.first<signature_check::word_count>();
 }
 
-bool has_left(const std::optional<breakdown>& loss) {
+bool has_left(const std::optional<collective_failure>& loss) {
   return loss && loss->why.code == errc::peer_left;
 }
 
 } // namespace
 
-offload_stage::offload_stage(const char* name, communicator_actor& home,
+offload_stage::offload_stage(const char* name, call_runner& runner,
                              std::shared_ptr<offload_session> session)
-    : stage_actor(name, home), session_(std::move(session)) {
+    : stage_actor(name, runner), session_(std::move(session)) {
   wants_polling = false;
 }
 
 void offload_stage::open() {
-  const rank_table& ranks = home_.ranks();
+  const rank_table& ranks = runner_.ranks();
   for (int distance = 1; distance < ranks.size; distance *= 2)
     for (const int step : {distance, ranks.size - distance})
-      neighbours_.push_back(ranks.members[(ranks.self + step) % ranks.size].place);
+      neighbours_.push_back(ranks.members[(ranks.self + step) % ranks.size].id);
   // Later, one that has finished and left would seem unreachable.
   for (const process_id each : neighbours_)
-    home_.mail().watch(each);
+    runner_.faults().watch(each);
   group_ = &session_->group();
   loop().add(*this);
   last_event_ = loop().now();
@@ -66,26 +65,26 @@ void offload_stage::handle(arrived& message) {
   fragment& work = message.work;
   if (abandoned_)
     return hand_back(work);
-  track& lane = tracks_[static_cast<std::size_t>(work.in_lane())];
+  lane_state& lane = lanes_[static_cast<std::size_t>(work.in_lane())];
   work.progress = 1;
   lane.fragments.push_back(work);
   if (&lane.fragments.front() == &work)
     begin(lane);
 }
 
-std::span<std::byte> offload_stage::data_of(const track& lane) const {
+std::span<std::byte> offload_stage::data_of(const lane_state& lane) const {
   return {session_->memory(lane.team).data.get(), lane.fragments.front().size};
 }
 
 // The data need not wait for the roll call. If the ranks differ, it spoils only our own memory.
-void offload_stage::begin(track& lane) {
+void offload_stage::begin(lane_state& lane) {
   const fragment& work = lane.fragments.front();
-  const problem& task = work.here->task;
+  const problem& task = work.step->task;
   const reduction& how = work.call->how;
   lane.first = {.all_agree = work.offset != 0, .data_done = work.size == 0};
   if (!lane.first.all_agree) {
     const auto words = words_in(session_->memory(lane.team));
-    roll_call::answer(*work.call, words);
+    signature_check::contribute(*work.call, words);
     post_call(lane,
               {.kind = collective_kind::allreduce,
                .data = std::as_writable_bytes(words),
@@ -107,13 +106,13 @@ void offload_stage::begin(track& lane) {
   post_call(lane, call, false);
 }
 
-void offload_stage::post_call(track& lane, offload_call call, bool roll_call) {
+void offload_stage::post_call(lane_state& lane, offload_call call, bool check) {
   call.team = lane.team;
   const auto posted = group_->post(call);
   if (posted)
-    (roll_call ? lane.first.roll_call : lane.first.data) = *posted;
+    (check ? lane.first.check : lane.first.data) = *posted;
   else
-    post<completed>(lane, roll_call, posted.error());
+    post<completed>(lane, check, posted.error());
   ++posted_;
   wants_polling = true;
   last_event_ = loop().now();
@@ -123,73 +122,73 @@ void offload_stage::post_call(track& lane, offload_call call, bool roll_call) {
 bool offload_stage::poll() {
   group_->progress();
   bool any = false;
-  for (track& lane : tracks_) {
-    any |= look_at(lane, lane.first.roll_call, true);
+  for (lane_state& lane : lanes_) {
+    any |= look_at(lane, lane.first.check, true);
     any |= look_at(lane, lane.first.data, false);
   }
   return any;
 }
 
-bool offload_stage::look_at(track& lane, offload_group::request*& posted, bool roll_call) {
+bool offload_stage::look_at(lane_state& lane, offload_group::request*& posted, bool check) {
   if (posted == nullptr)
     return false;
   const auto done = group_->test(*posted);
   if (done && !*done)
     return false;
   posted = nullptr;
-  post<completed>(lane, roll_call, done ? std::nullopt : std::optional{done.error()});
+  post<completed>(lane, check, done ? std::nullopt : std::optional{done.error()});
   return true;
 }
 
 void offload_stage::handle(completed& message) {
   if (abandoned_)
     return;
-  track& lane = message.lane;
+  lane_state& lane = message.lane;
   const fragment& work = lane.fragments.front();
-  const process_id self = home_.node().self();
+  const process_id self = runner_.node().self();
   if (message.failure) {
     if (!lane.first.stuck)
       lane.first.stuck = {{errc::system_error, fmt::format("offload failed on rank {}: {}",
                                                            rank_of(self), *message.failure)},
                           self};
-  } else if (message.roll_call) {
-    hear_roll_call(lane);
+  } else if (message.check) {
+    on_signatures_checked(lane);
   } else {
     lane.first.data_done = true;
   }
   if (!lane.first.all_agree || !lane.first.data_done)
     return;
   // Each rank may have added in an order of its own.
-  if (work.here->task.kind == collective_kind::allreduce && work.call->how.order_matters() &&
-      work.size != 0 && !std::exchange(lane.first.evening_out, true)) {
+  if (work.step->task.kind == collective_kind::allreduce && work.call->how.order_matters() &&
+      work.size != 0 && !std::exchange(lane.first.equalising, true)) {
     lane.first.data_done = false;
     return post_call(lane, {.kind = collective_kind::broadcast, .data = data_of(lane)}, false);
   }
   finish(lane);
 }
 
-void offload_stage::hear_roll_call(track& lane) {
+void offload_stage::on_signatures_checked(lane_state& lane) {
   const collective& call = *lane.fragments.front().call;
-  const auto dissent = roll_call::find_dissent(call, words_in(session_->memory(lane.team)));
-  lane.first.all_agree = !dissent;
+  const auto difference = signature_check::find_difference(call, words_in(session_->memory(lane.team)));
+  lane.first.all_agree = !difference;
   lane.first.in_doubt_since.reset();
-  if (!dissent)
+  if (!difference)
     return;
-  node_context& node = home_.node();
-  const process_id peer = home_.ranks().members[dissent->rank].place;
-  if (dissent->theirs)
-    return complain(mismatch_with(node, peer, *dissent->theirs, call.shape.agreed));
-  lane.first.dissenter = peer;
+  node_context& node = runner_.node();
+  const process_id peer = runner_.ranks().members[difference->rank].id;
+  if (difference->theirs)
+    return suspect(mismatch_with(node, peer, *difference->theirs, call.shape.agreed));
+  lane.first.differing_peer = peer;
   lane.first.stuck = {
       {errc::mismatch, fmt::format("{} and rank {} differ in what they offload",
                                    node.peers().describe(peer), rank_of(node.self()))},
       peer};
 }
 
-void offload_stage::finish(track& lane) {
+void offload_stage::finish(lane_state& lane) {
   const auto data = data_of(lane);
   fragment& work = take_front(lane.fragments);
-  const problem& task = work.here->task;
+  const problem& task = work.step->task;
   const bool is_root = task.root == task.self;
   if (!data.empty() && (task.kind == collective_kind::allreduce ||
                         is_root == (task.kind == collective_kind::reduce))) {
@@ -202,7 +201,7 @@ void offload_stage::finish(track& lane) {
   pass_on(work);
   if (!lane.fragments.empty())
     begin(lane);
-  wants_polling = std::ranges::any_of(tracks_, [](auto& each) { return !each.fragments.empty(); });
+  wants_polling = std::ranges::any_of(lanes_, [](auto& each) { return !each.fragments.empty(); });
   if (!wants_polling) {
     last_event_ = loop().now();
     schedule_tick(last_event_);
@@ -212,7 +211,7 @@ void offload_stage::finish(track& lane) {
 void offload_stage::handle(abandoned&) {
   abandoned_ = true;
   close();
-  for (track& lane : tracks_)
+  for (lane_state& lane : lanes_)
     while (!lane.fragments.empty())
       hand_back(take_front(lane.fragments));
 }
@@ -220,8 +219,8 @@ void offload_stage::handle(abandoned&) {
 // -- Waiting -------------------------------------------------------------------------------------
 
 void offload_stage::schedule_tick(time_point now) {
-  loop().start(tick_, std::clamp<duration>(now - last_event_, shortest_nap,
-                                           wants_polling ? longest_nap : longest_idle_nap));
+  loop().start(tick_, std::clamp<duration>(now - last_event_, shortest_pause,
+                                           wants_polling ? longest_pause : longest_idle_pause));
 }
 
 void offload_stage::handle(resume&) {
@@ -231,46 +230,41 @@ void offload_stage::handle(resume&) {
   if (!wants_polling)
     group_->progress();
   else if (now - std::max(last_event_, last_look_) >= time_between_looks)
-    look_for_trouble(now);
+    check_for_failures(now);
   schedule_tick(now);
 }
 
 // Any rank may be needed, so any death counts. But one that has left may have done its part.
-void offload_stage::look_for_trouble(time_point now) {
+void offload_stage::check_for_failures(time_point now) {
   last_look_ = now;
   const auto loss = find_loss();
-  for (track& lane : tracks_) {
+  for (lane_state& lane : lanes_) {
     attempt& first = lane.first;
     if (lane.fragments.empty())
       continue;
     if (loss && (!has_left(loss) || first.stuck))
-      return complain(*loss);
+      return suspect(*loss);
     const auto& doubt = first.stuck || first.all_agree ? first.stuck : loss;
     if (doubt && !first.in_doubt_since)
       first.in_doubt_since = now;
-    else if (doubt && now - *first.in_doubt_since >= patience)
-      return complain(*doubt);
+    else if (doubt && now - *first.in_doubt_since >= grace_period)
+      return suspect(*doubt);
   }
 }
 
-std::optional<breakdown> offload_stage::loss_at(process_id peer) const {
-  const breakdown* noted = home_.mail().loss(peer);
-  return noted != nullptr ? *noted : home_.staff().loss(peer);
-}
-
-std::optional<breakdown> offload_stage::find_loss() const {
-  std::optional<breakdown> found;
-  for (const member& each : home_.ranks().members)
-    if (auto loss = loss_at(each.place); loss && (!found || (has_left(found) && !has_left(loss))))
+std::optional<collective_failure> offload_stage::find_loss() const {
+  std::optional<collective_failure> found;
+  for (const member& each : runner_.ranks().members)
+    if (auto loss = runner_.faults().loss(each.id); loss && (!found || (has_left(found) && !has_left(loss))))
       found = std::move(loss);
   return found;
 }
 
 void offload_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
   for (const process_id each : neighbours_)
-    if (!has_left(loss_at(each)))
+    if (!has_left(runner_.faults().loss(each)))
       awaited.push_back(each);
-  if (const auto& other = tracks_[static_cast<std::size_t>(work.in_lane())].first.dissenter)
+  if (const auto& other = lanes_[static_cast<std::size_t>(work.in_lane())].first.differing_peer)
     awaited.push_back(*other);
 }
 

@@ -8,17 +8,17 @@ namespace tutti::detail {
 /// Has a library run fragments, one at a time in each lane. They are copied in and out, so a call
 /// can end at once although the library cannot drop it.
 class offload_stage final : public stage_actor<offload_stage>, source {
-  struct track;
+  struct lane_state;
 
 public:
   /// The library has finished the roll call or the data, or has failed.
   struct completed {
-    track& lane;
-    bool roll_call;
+    lane_state& lane;
+    bool check;
     std::optional<std::string> failure;
   };
 
-  offload_stage(const char* name, communicator_actor& home,
+  offload_stage(const char* name, call_runner& runner,
                 std::shared_ptr<offload_session> session);
 
   /// Takes over the session's group.
@@ -39,19 +39,19 @@ public:
 private:
   /// How far the first fragment of a lane has come.
   struct attempt {
-    offload_group::request* roll_call = nullptr;
+    offload_group::request* check = nullptr;
     offload_group::request* data = nullptr;
     bool all_agree = false;
     bool data_done = false;
     /// Whether rank 0's floats are being copied to all.
-    bool evening_out = false;
+    bool equalising = false;
     /// Why it will never end. The true cause usually comes to light in a while.
-    std::optional<breakdown> stuck;
-    std::optional<process_id> dissenter;
+    std::optional<collective_failure> stuck;
+    std::optional<process_id> differing_peer;
     std::optional<time_point> in_doubt_since;
   };
 
-  struct track {
+  struct lane_state {
     int team;
     linked_list<fragment> fragments;
     attempt first;
@@ -59,25 +59,24 @@ private:
 
   bool poll() override;
   bool arm() override { return true; }
-  bool look_at(track& lane, offload_group::request*& posted, bool roll_call);
+  bool look_at(lane_state& lane, offload_group::request*& posted, bool check);
 
-  void begin(track& lane);
-  void post_call(track& lane, offload_call call, bool roll_call);
-  void hear_roll_call(track& lane);
-  void finish(track& lane);
-  void look_for_trouble(time_point now);
+  void begin(lane_state& lane);
+  void post_call(lane_state& lane, offload_call call, bool check);
+  void on_signatures_checked(lane_state& lane);
+  void finish(lane_state& lane);
+  void check_for_failures(time_point now);
   void schedule_tick(time_point now);
-  std::span<std::byte> data_of(const track& lane) const;
+  std::span<std::byte> data_of(const lane_state& lane) const;
 
   /// A rank that has died, or else one that has left.
-  std::optional<breakdown> find_loss() const;
-  std::optional<breakdown> loss_at(process_id peer) const;
+  std::optional<collective_failure> find_loss() const;
   void report(state_report& out) const override;
 
   std::shared_ptr<offload_session> session_;
   /// Null unless the poller has it.
   offload_group* group_ = nullptr;
-  std::array<track, lane_count> tracks_{track{0}, track{1}};
+  std::array<lane_state, lane_count> lanes_{lane_state{0}, lane_state{1}};
   /// Those that it says it waits for, as the library does not tell.
   std::vector<process_id> neighbours_;
   time_point last_event_;

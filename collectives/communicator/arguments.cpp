@@ -1,4 +1,4 @@
-#include "collectives/communicator/posting.hpp"
+#include "collectives/communicator/arguments.hpp"
 
 #include <fmt/core.h>
 
@@ -243,7 +243,7 @@ inline std::uint8_t arguments::type_code() const {
 
 } // namespace
 
-[[gnu::flatten]] void lay_out(collective& call, operand* input, operand& output) {
+[[gnu::flatten]] void bind_buffers(collective& call, operand* input, operand& output) {
   arguments{call, input, output}.take();
 }
 

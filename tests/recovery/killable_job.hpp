@@ -1,13 +1,13 @@
 #pragma once
 
 #include "collectives/communicator/communicator_manager.hpp"
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 namespace tutti::test {
 
 /// A simulated job whose ranks can be killed.
-struct troupe : rig {
-  using rig::rig;
+struct killable_job : sim_job {
+  using sim_job::sim_job;
 
   void kill(int victim) {
     if (dead.insert(victim).second)

@@ -1,14 +1,13 @@
-#include "collectives/recovery/absences.hpp"
+#include "collectives/recovery/departure_tracker.hpp"
 
-#include "collectives/communicator/communicator_actor.hpp"
-#include "collectives/communicator/communicator_manager.hpp"
+#include <algorithm>
 
 namespace tutti::detail {
 
-void absences::on_notice(int from, const notice& text) {
+void departure_tracker::on_notice(int from, const notice& text) {
   if (std::holds_alternative<notice::subscription>(text.text)) {
     if (askers_.insert(from).second && told_abstaining_)
-      home_.mail().send(from, notice::abstention{true});
+      sender_.send(from, notice::abstention{true});
   } else if (const auto* word = std::get_if<notice::abstention>(&text.text)) {
     if (word->holds)
       abstainers_.insert(from);
@@ -18,10 +17,10 @@ void absences::on_notice(int from, const notice& text) {
   }
 }
 
-void absences::review() {
+void departure_tracker::review() {
   if (std::exchange(told_abstaining_, abstaining()) != abstaining())
     for (const int each : askers_)
-      home_.mail().send(each, notice::abstention{abstaining()});
+      sender_.send(each, notice::abstention{abstaining()});
   for (auto next = waits_.begin(); next != waits_.end();) {
     operation& op = *next++;
     if (op.word == every_peer ? all_have_gone() : has_gone(static_cast<int>(op.word))) {
@@ -32,37 +31,36 @@ void absences::review() {
 }
 
 /// If it has not, that rank is asked to say when it does.
-bool absences::has_gone(int index) {
-  if (index == home_.ranks().self)
+bool departure_tracker::has_gone(int index) {
+  if (index == ranks_.self)
     return false;
-  const process_id peer = home_.ranks().members[index].place;
-  if (abstainers_.contains(index) || home_.mail().loss(peer) != nullptr)
+  const process_id peer = ranks_.members[index].id;
+  if (abstainers_.contains(index) || sender_.loss(peer) != nullptr)
     return true;
   if (asked_.insert(index).second) {
-    home_.mail().watch(peer);
-    home_.mail().send(index, notice::subscription{});
+    sender_.watch(peer);
+    sender_.send(index, notice::subscription{});
   }
   return false;
 }
 
 // Asking takes a connection. So ranks are asked one at a time, first those that have one.
-bool absences::all_have_gone() {
-  const rank_table& ranks = home_.ranks();
+bool departure_tracker::all_have_gone() {
   if (!remaining_) {
     remaining_.emplace();
-    for (int i = ranks.remote_size() == 0 ? 0 : ranks.size; i < ranks.everybody(); ++i)
-      if (i != ranks.self)
+    for (int i = ranks_.remote_size() == 0 ? 0 : ranks_.size; i < ranks_.everybody(); ++i)
+      if (i != ranks_.self)
         remaining_->push_back(i);
     std::ranges::partition(*remaining_, [&](int each) {
-      return home_.endpoints().find(ranks.members[each].place) == nullptr;
+      return !sender_.is_connected(each);
     });
   }
   while (!remaining_->empty() && has_gone(remaining_->back()))
     remaining_->pop_back();
-  return remaining_->empty() && ranks.everybody() > 1;
+  return remaining_->empty() && ranks_.everybody() > 1;
 }
 
-void absences::close(const fault& why) {
+void departure_tracker::close(const fault& why) {
   for (auto* list : {&waits_, &abstentions_})
     while (!list->empty())
       take_front(*list).fail(why, {});

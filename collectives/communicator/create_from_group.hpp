@@ -16,9 +16,9 @@ class communicator_manager;
 /// and it sends all the roster. An enrolment that meets no call with its list is dropped, since the
 /// other side's will follow. Each second those who wait insist, and that is refused by a process
 /// whose latest call with the key had another list or has failed.
-class founding {
+class group_creation {
 public:
-  explicit founding(communicator_manager& home) : home_(home) {}
+  explicit group_creation(communicator_manager& manager) : manager_(manager) {}
 
   void start(operation& op);
   void interrupt(operation& op, interruption why);
@@ -26,7 +26,7 @@ public:
 
   /// Returns false if the notice is not about this.
   bool on_notice(process_id from, const notice& text);
-  void on_loss(const breakdown& news);
+  void on_loss(const collective_failure& reason);
   void stop();
   void list_pending(pending_list& out) const;
 
@@ -37,21 +37,21 @@ private:
   struct record {
     std::uint32_t key;
     std::uint64_t digest;
-    std::optional<breakdown> failure;
+    std::optional<collective_failure> failure;
   };
 
-  void enrol(call& ours, bool insisting);
-  void on_enrolment(process_id from, context_id theirs, const notice::enrolment& text);
-  void on_roster(process_id from, const notice::roster& text);
+  void send_registrations(call& ours, bool insisting);
+  void on_registration(process_id from, context_id theirs, const notice::registration& text);
+  void on_context_list(process_id from, const notice::context_list& text);
   void on_refusal(process_id from, const notice& envelope, const notice::refusal& text);
-  void refuse(member whom, context_id ours, std::uint32_t key, const breakdown& news);
+  void refuse(member whom, context_id ours, std::uint32_t key, const collective_failure& reason);
   void complete_if_all_came(call& ours);
   void succeed(call& ours);
-  void fail(call& ours, const breakdown& news);
-  void retire(call& ours, std::optional<breakdown> failure);
+  void fail(call& ours, const collective_failure& reason);
+  void retire(call& ours, std::optional<collective_failure> failure);
   call* find(std::uint32_t key) const;
 
-  communicator_manager& home_;
+  communicator_manager& manager_;
   std::map<std::uint32_t, call*> pending_;
   /// Oldest first.
   std::vector<record> past_;

@@ -38,14 +38,14 @@ inline std::set<std::pair<kind, algorithm>> all_algorithms() {
 }
 
 /// A simulated job. `homes` has a letter for each rank's host.
-struct rig : sim_cluster {
-  explicit rig(std::string_view homes, const assignments& changes = {},
+struct sim_job : sim_cluster {
+  explicit sim_job(std::string_view host_letters, const assignments& changes = {},
                detail::sim::conditions weather = {})
-      : sim_cluster(static_cast<int>(homes.size()), weather, configured(changes), homes),
+      : sim_cluster(static_cast<int>(host_letters.size()), weather, configured(changes), host_letters),
         random(weather.seed) {}
 
   /// Ranks that each have a host of their own.
-  explicit rig(int count, const assignments& changes = {}, detail::sim::conditions weather = {})
+  explicit sim_job(int count, const assignments& changes = {}, detail::sim::conditions weather = {})
       : sim_cluster(count, weather, configured(changes)), random(weather.seed) {}
 
   static detail::config configured(const assignments& changes) {
@@ -123,7 +123,7 @@ struct rig : sim_cluster {
   }
 
   detail::pinned_actor& stage(int index, const std::string& name) {
-    for (detail::station* each : actor(index).stages())
+    for (detail::pipeline_stage* each : actor(index).stages())
       if (each->actor().name() == "tutti.stage." + name)
         return each->actor();
     throw std::out_of_range{"no stage " + name};
@@ -137,7 +137,7 @@ struct with_every_provider : testing::TestWithParam<const char*> {
   static std::string name_of(const testing::TestParamInfo<const char*>& each) { return each.param; }
 
   std::string provider = GetParam();
-  std::string_view homes = provider == "flat" ? "abcd" : provider == "shared" ? "aaaa" : "aabb";
+  std::string_view host_letters = provider == "flat" ? "abcd" : provider == "shared" ? "aaaa" : "aabb";
 };
 
 #define TUTTI_WITH_EVERY_PROVIDER(suite)                                                           \

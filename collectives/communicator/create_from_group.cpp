@@ -1,4 +1,4 @@
-#include "collectives/recovery/founding.hpp"
+#include "collectives/communicator/create_from_group.hpp"
 
 #include "actors/core/pending.hpp"
 #include "collectives/communicator/communicator_manager.hpp"
@@ -11,21 +11,21 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr duration patience = std::chrono::seconds{1};
+constexpr duration grace_period = std::chrono::seconds{1};
 constexpr duration time_for_gossip = std::chrono::milliseconds{10};
 constexpr std::size_t keys_remembered = 256;
 
 // No new communicator has it.
-constexpr context_id not_enrolled = context_id::world;
+constexpr context_id not_registered = context_id::world;
 
 } // namespace
 
-struct founding::call final : operation {
-  call(std::shared_ptr<node_context> of, communicator_manager& home, tutti::key name)
+struct group_creation::call final : operation {
+  call(std::shared_ptr<node_context> of, communicator_manager& manager, tutti::key name)
       : operation(*of, operation_kind::collective, traffic::control, {.peer = envelope::any_peer}),
         core(std::move(of)), key(static_cast<std::uint32_t>(name)),
-        alarm([this, &home] { home.post<communicator_manager::founding_due>(this); }) {
-    owning_actor = &home;
+        alarm([this, &manager] { manager.post<communicator_manager::creation_due>(this); }) {
+    owning_actor = &manager;
   }
 
   std::string describe() const override { return "make a communicator"; }
@@ -42,11 +42,11 @@ struct founding::call final : operation {
   /// Those with whom we enrol, and who have not enrolled with us.
   std::set<process_id> missing() const {
     if (!leads())
-      return {ranks.members[leader].place};
+      return {ranks.members[leader].id};
     std::set<process_id> all;
     for (const member& each : ranks.members)
-      if (each.context == not_enrolled)
-        all.insert(each.place);
+      if (each.context == not_registered)
+        all.insert(each.id);
     return all;
   }
 
@@ -62,7 +62,7 @@ struct founding::call final : operation {
 };
 
 /// Returns what is wrong with it.
-std::optional<std::string> founding::call::take_list(std::span<const process> listed) {
+std::optional<std::string> group_creation::call::take_list(std::span<const process> listed) {
   std::set<rank> seen;
   for (const auto [job_rank, incarnation] : listed) {
     if (static_cast<std::size_t>(job_rank.value()) >= most_ranks || incarnation > last_incarnation)
@@ -70,7 +70,7 @@ std::optional<std::string> founding::call::take_list(std::span<const process> li
     if (!seen.insert(job_rank).second)
       return fmt::format("rank {} is named twice", job_rank.value());
     const process_id each = process_at(job_rank.value(), incarnation);
-    ranks.members.push_back({each, not_enrolled});
+    ranks.members.push_back({each, not_registered});
     digest = std::rotl((digest + static_cast<std::uint64_t>(each) + 1) * 0x9e3779b97f4a7c15, 29);
   }
   const auto self = ranks.index_of(node->self());
@@ -83,62 +83,62 @@ std::optional<std::string> founding::call::take_list(std::span<const process> li
   ranks.self = *self;
   ranks.size = ranks.everybody();
   ranks.members[*self].context = *context;
-  leader = static_cast<int>(std::ranges::min_element(ranks.members, {}, &member::place) -
+  leader = static_cast<int>(std::ranges::min_element(ranks.members, {}, &member::id) -
                             ranks.members.begin());
   return std::nullopt;
 }
 
-founding::call* founding::find(std::uint32_t key) const {
+group_creation::call* group_creation::find(std::uint32_t key) const {
   const auto found = pending_.find(key);
   return found != pending_.end() ? found->second : nullptr;
 }
 
 // -- Calling -------------------------------------------------------------------------------------
 
-void founding::start(operation& op) {
+void group_creation::start(operation& op) {
   auto& ours = static_cast<call&>(op);
   if (!pending_.try_emplace(ours.key, &ours).second) {
-    home_.close(ours.ranks.context());
+    manager_.close(ours.ranks.context());
     return ours.fail({errc::invalid_argument, "a call with this key has not ended yet"}, {});
   }
-  ours.started = home_.node().loop().now();
+  ours.started = manager_.node().loop().now();
   look_again(ours);
 }
 
-void founding::look_again(operation& op) {
+void group_creation::look_again(operation& op) {
   auto& ours = static_cast<call&>(op);
-  node_context& node = home_.node();
+  node_context& node = manager_.node();
   std::optional<process_id> unknown;
   for (const member& each : ours.ranks.members) {
-    const auto news = home_.loss(each.place);
+    const auto reason = manager_.loss(each.id);
     // One that has left may have had its roster before ours came.
-    if (news && (!ours.begun || news->why.code != errc::peer_left))
-      return fail(ours, *news);
-    if (!node.peers().standing_of(each.place))
-      unknown = each.place;
+    if (reason && (!ours.begun || reason->why.code != errc::peer_left))
+      return fail(ours, *reason);
+    if (!node.peers().standing_of(each.id))
+      unknown = each.id;
   }
   if (unknown && node.loop().now() - ours.started >= node.values().connect_timeout)
     return fail(ours,
                 {{errc::unreachable, fmt::format("rank {} with incarnation {} has not joined",
                                                  rank_of(*unknown), incarnation_of(*unknown))},
                  *unknown});
-  node.loop().start(ours.alarm, unknown ? time_for_gossip : patience);
+  node.loop().start(ours.alarm, unknown ? time_for_gossip : grace_period);
   if (!unknown)
-    enrol(ours, std::exchange(ours.begun, true));
+    send_registrations(ours, std::exchange(ours.begun, true));
 }
 
-void founding::enrol(call& ours, bool insisting) {
+void group_creation::send_registrations(call& ours, bool insisting) {
   for (const process_id peer : ours.missing()) {
-    home_.watch(peer);
-    home_.send(peer,
-               {{}, ours.ranks.context(), notice::enrolment{ours.key, ours.digest, insisting}});
+    manager_.watch(peer);
+    manager_.send(peer,
+               {{}, ours.ranks.context(), notice::registration{ours.key, ours.digest, insisting}});
   }
   complete_if_all_came(ours);
 }
 
-void founding::interrupt(operation& op, interruption why) {
+void group_creation::interrupt(operation& op, interruption why) {
   auto& ours = static_cast<call&>(op);
-  const node_context& node = home_.node();
+  const node_context& node = manager_.node();
   const int self = rank_of(node.self());
   if (why != interruption::deadline)
     return fail(ours, {{errc::cancelled, fmt::format("rank {} cancelled it", self)}, node.self()});
@@ -151,11 +151,11 @@ void founding::interrupt(operation& op, interruption why) {
 
 // -- Hearing -------------------------------------------------------------------------------------
 
-bool founding::on_notice(process_id from, const notice& text) {
-  if (const auto* enrolment = std::get_if<notice::enrolment>(&text.text))
-    on_enrolment(from, text.from, *enrolment);
-  else if (const auto* roster = std::get_if<notice::roster>(&text.text))
-    on_roster(from, *roster);
+bool group_creation::on_notice(process_id from, const notice& text) {
+  if (const auto* registration = std::get_if<notice::registration>(&text.text))
+    on_registration(from, text.from, *registration);
+  else if (const auto* context_list = std::get_if<notice::context_list>(&text.text))
+    on_context_list(from, *context_list);
   else if (const auto* refusal = std::get_if<notice::refusal>(&text.text))
     on_refusal(from, text, *refusal);
   else
@@ -163,50 +163,50 @@ bool founding::on_notice(process_id from, const notice& text) {
   return true;
 }
 
-void founding::on_enrolment(process_id from, context_id theirs, const notice::enrolment& text) {
+void group_creation::on_registration(process_id from, context_id theirs, const notice::registration& text) {
   call* ours = find(text.key);
   if (ours != nullptr && ours->digest == text.digest) {
     member* sender = ours->find(from);
-    if (sender == nullptr || !ours->begun || from == home_.node().self())
+    if (sender == nullptr || !ours->begun || from == manager_.node().self())
       return;
     // Contexts rise, so this is its latest call.
     sender->context = std::max(sender->context, theirs);
-    return ours->leads() ? complete_if_all_came(*ours) : enrol(*ours, false);
+    return ours->leads() ? complete_if_all_came(*ours) : send_registrations(*ours, false);
   }
   const auto past = std::ranges::find(past_, text.key, &record::key);
   if (!text.insists || (ours == nullptr && past == past_.end()))
     return;
-  const node_context& node = home_.node();
+  const node_context& node = manager_.node();
   if (ours != nullptr || past->digest != text.digest)
-    refuse({from, theirs}, not_enrolled, text.key,
+    refuse({from, theirs}, not_registered, text.key,
            {{errc::mismatch, fmt::format("{} and rank {} differ in the processes that they name",
                                          node.peers().describe(node.self()), rank_of(from))},
             node.self()});
   else if (past->failure)
-    refuse({from, theirs}, not_enrolled, text.key, *past->failure);
+    refuse({from, theirs}, not_registered, text.key, *past->failure);
 }
 
-void founding::complete_if_all_came(call& ours) {
-  if (!ours.leads() || std::ranges::count(ours.ranks.members, not_enrolled, &member::context) != 0)
+void group_creation::complete_if_all_came(call& ours) {
+  if (!ours.leads() || std::ranges::count(ours.ranks.members, not_registered, &member::context) != 0)
     return;
-  notice::roster all{ours.key, ours.digest};
+  notice::context_list all{ours.key, ours.digest};
   for (const member& each : ours.ranks.members)
     all.contexts.push_back(each.context);
   for (const member& each : ours.ranks.members)
-    if (each.place != home_.node().self())
-      home_.send(each.place, {each.context, ours.ranks.context(), all});
+    if (each.id != manager_.node().self())
+      manager_.send(each.id, {each.context, ours.ranks.context(), all});
   succeed(ours);
 }
 
-void founding::on_roster(process_id from, const notice::roster& text) {
+void group_creation::on_context_list(process_id from, const notice::context_list& text) {
   call* ours = find(text.key);
   if (ours == nullptr || !ours->begun || ours->leads() || ours->digest != text.digest ||
-      from != ours->ranks.members[ours->leader].place)
+      from != ours->ranks.members[ours->leader].id)
     return;
   team& members = ours->ranks.members;
   if (text.contexts.size() != members.size() ||
-      std::ranges::count(text.contexts, not_enrolled) != 0)
-    return fail(*ours, loss_of(home_.node(), from, {errc::protocol_error, "", "a bad roster"}));
+      std::ranges::count(text.contexts, not_registered) != 0)
+    return fail(*ours, loss_of(manager_.node(), from, {errc::protocol_error, "", "a bad roster"}));
   if (text.contexts[ours->ranks.self] != ours->ranks.context())
     return fail(*ours, {{errc::mismatch, "the others met an earlier call with this key"}, from});
   for (std::size_t i = 0; i < members.size(); ++i)
@@ -215,31 +215,31 @@ void founding::on_roster(process_id from, const notice::roster& text) {
 }
 
 // It may be about an earlier call with the key, so one of its two contexts has to fit this one.
-void founding::on_refusal(process_id from, const notice& envelope, const notice::refusal& text) {
+void group_creation::on_refusal(process_id from, const notice& envelope, const notice::refusal& text) {
   call* ours = find(text.key);
   const member* sender = ours != nullptr ? ours->find(from) : nullptr;
   if (sender != nullptr && (envelope.to == ours->ranks.context() ||
-                            (envelope.from != not_enrolled && envelope.from == sender->context)))
+                            (envelope.from != not_registered && envelope.from == sender->context)))
     fail(*ours, {{text.why.code, text.why.cause},
                  ours->find(text.why.culprit) != nullptr ? text.why.culprit : from});
 }
 
-void founding::on_loss(const breakdown& news) {
+void group_creation::on_loss(const collective_failure& reason) {
   for (auto next = pending_.begin(); next != pending_.end();) {
     call& ours = *next++->second;
-    if (ours.leads() ? ours.find(news.culprit) != nullptr : ours.missing().contains(news.culprit))
-      fail(ours, news);
+    if (ours.leads() ? ours.find(reason.culprit) != nullptr : ours.missing().contains(reason.culprit))
+      fail(ours, reason);
   }
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void founding::refuse(member whom, context_id ours, std::uint32_t key, const breakdown& news) {
-  home_.send(whom.place, {whom.context, ours,
-                          notice::refusal{key, {news.why.code, news.culprit, news.why.cause}}});
+void group_creation::refuse(member whom, context_id ours, std::uint32_t key, const collective_failure& reason) {
+  manager_.send(whom.id, {whom.context, ours,
+                          notice::refusal{key, {reason.why.code, reason.culprit, reason.why.cause}}});
 }
 
-void founding::retire(call& ours, std::optional<breakdown> failure) {
+void group_creation::retire(call& ours, std::optional<collective_failure> failure) {
   ours.alarm.stop();
   pending_.erase(ours.key);
   std::erase_if(past_, [&](const record& each) { return each.key == ours.key; });
@@ -248,22 +248,22 @@ void founding::retire(call& ours, std::optional<breakdown> failure) {
   past_.push_back({ours.key, ours.digest, std::move(failure)});
 }
 
-void founding::succeed(call& ours) {
+void group_creation::succeed(call& ours) {
   retire(ours, std::nullopt);
-  home_.deliver(ours, std::move(ours.core), std::move(ours.ranks));
+  manager_.deliver(ours, std::move(ours.core), std::move(ours.ranks));
 }
 
-void founding::fail(call& ours, const breakdown& news) {
-  retire(ours, news);
+void group_creation::fail(call& ours, const collective_failure& reason) {
+  retire(ours, reason);
   const team& members = ours.ranks.members;
   for (int i = 0; ours.begun && i < ours.ranks.size; ++i)
-    if (ours.leads() ? i != ours.leader && members[i].context != not_enrolled : i == ours.leader)
-      refuse(members[i], ours.ranks.context(), ours.key, news);
-  home_.close(ours.ranks.context());
-  ours.fail(news.why, rank_of(news.culprit));
+    if (ours.leads() ? i != ours.leader && members[i].context != not_registered : i == ours.leader)
+      refuse(members[i], ours.ranks.context(), ours.key, reason);
+  manager_.close(ours.ranks.context());
+  ours.fail(reason.why, rank_of(reason.culprit));
 }
 
-void founding::list_pending(pending_list& out) const {
+void group_creation::list_pending(pending_list& out) const {
   for (const auto& [key, each] : pending_) {
     const auto missing = each->missing();
     out.add({"communicator::of (key " + std::to_string(key) + ")", "",
@@ -271,9 +271,9 @@ void founding::list_pending(pending_list& out) const {
   }
 }
 
-void founding::stop() {
+void group_creation::stop() {
   while (!pending_.empty())
-    fail(*pending_.begin()->second, stopped_during(home_.node(), "it"));
+    fail(*pending_.begin()->second, stopped_during(manager_.node(), "it"));
 }
 
 } // namespace tutti::detail
@@ -283,7 +283,7 @@ namespace tutti {
 request<communicator> communicator::of(const node& ours, std::span<const process> members,
                                        tutti::key name, deadline limit) {
   const auto manager = detail::communicator_manager::of(ours);
-  auto* call = new detail::founding::call{{manager, &manager->node()}, *manager, name};
+  auto* call = new detail::group_creation::call{{manager, &manager->node()}, *manager, name};
   if (auto mistake = call->take_list(members))
     call->fail({errc::invalid_argument, std::move(*mistake)}, {});
   return request<communicator>{manager->node().start(call, limit)};

@@ -9,14 +9,14 @@ namespace tutti::detail {
 
 /// Applies a user's reducer for a stage, outside it: actors also run when somebody posts, and must
 /// go on however long users' code takes. It does one piece of work at a time.
-class users_reduction_task final : callback, application_task {
+class user_reduction_task final : callback, application_task {
 public:
   /// `compute` runs without the progress lock, so it may touch only the memory of the fragment.
   /// `report` has the progress lock, and posts to the stage.
-  users_reduction_task(node_context& node, std::function<void()> compute,
+  user_reduction_task(node_context& node, std::function<void()> compute,
                        std::function<void()> report)
       : node_(node), compute_(std::move(compute)), report_(std::move(report)) {}
-  ~users_reduction_task() override { cancel(); }
+  ~user_reduction_task() override { cancel(); }
 
   void start(const reduction& how);
 

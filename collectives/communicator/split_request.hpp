@@ -10,7 +10,7 @@ namespace tutti::detail {
 
 /// What a rank tells all others when they make a communicator from theirs. It travels as these 32
 /// bytes, little-endian, in an allgather.
-struct wish {
+struct split_request {
   enum class purpose : std::uint32_t { split, subset, merge, move };
 
   purpose what{};
@@ -22,13 +22,13 @@ struct wish {
   std::int64_t order = 0;
 };
 
-struct objection {
+struct request_conflict {
   /// Whose wish does not fit ours.
   int index;
   const char* differs_in;
 };
 
 /// The new communicator of `among.self`, from one wish for each rank of `among`.
-tl::expected<rank_table, objection> grant(const rank_table& among, std::span<const wish> wishes);
+tl::expected<rank_table, request_conflict> group_from_requests(const rank_table& among, std::span<const split_request> requests);
 
 } // namespace tutti::detail

@@ -1,21 +1,19 @@
 #pragma once
 
 #include "collectives/engine/collective.hpp"
-#include "collectives/recovery/notice.hpp"
+#include "collectives/recovery/notice_sender.hpp"
 
 #include <set>
 
 namespace tutti::detail {
 
-class communicator_actor;
-
 /// A communicator's calls of `until_gone` and `abstain`.
 ///
 /// A rank tells only those who have asked, so ranks that wait for nobody cost each other nothing.
 /// And only its own word or the end of its connection counts, since those follow its messages.
-class absences {
+class departure_tracker {
 public:
-  explicit absences(communicator_actor& home) : home_(home) {}
+  departure_tracker(const rank_table& ranks, notice_sender& sender) : ranks_(ranks), sender_(sender) {}
 
   /// The `word` of `op` is an index in the rank table, or `every_peer`.
   static constexpr std::uint64_t every_peer = ~std::uint64_t{0};
@@ -36,7 +34,8 @@ private:
   bool has_gone(int index);
   bool all_have_gone();
 
-  communicator_actor& home_;
+  const rank_table& ranks_;
+  notice_sender& sender_;
   linked_list<operation> waits_;
   linked_list<operation> abstentions_;
   /// The ranks that have asked about us, and what they were last told.

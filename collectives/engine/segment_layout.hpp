@@ -8,7 +8,7 @@ namespace tutti::detail {
 
 /// The memory that the ranks of one host share for one stage. Each rank has a part of its own. It
 /// writes to another's only to reduce its share there, and to take back a wish when it rings.
-class board {
+class segment_layout {
 public:
   /// Hardware fetches cache lines in pairs.
   static constexpr std::size_t line_pair = 128;
@@ -24,7 +24,7 @@ public:
   };
 
   /// One rank's part of one lane.
-  struct desk {
+  struct rank_slot {
     /// How many rounds it has drained. These counters are the barrier that recycles a bank.
     std::atomic<std::uint64_t>* drained;
     cell* cells;
@@ -38,22 +38,22 @@ public:
     }
   };
 
-  board(int ranks, const config& values)
-      : ranks_(ranks), wishes_size_(in_pages(ranks * sizeof(std::uint32_t))),
+  segment_layout(int ranks, const config& values)
+      : ranks_(ranks), masks_size_(in_pages(ranks * sizeof(std::uint32_t))),
         cells_size_(
             in_pages(line_pair + values.bank_count * banks::buffers_per_bank * sizeof(cell))),
-        desk_size_(cells_size_ + in_pages(values.bank_count * values.bank_size.value())) {}
+        slot_size_(cells_size_ + in_pages(values.bank_count * values.bank_size.value())) {}
 
-  std::size_t size() const { return wishes_size_ + lane_count * ranks_ * desk_size_; }
+  std::size_t size() const { return masks_size_ + lane_count * ranks_ * slot_size_; }
 
   /// For each rank, the bits of the ranks that it sleeps on.
-  std::atomic<std::uint32_t>* wishes(std::byte* base) const {
+  std::atomic<std::uint32_t>* wake_masks(std::byte* base) const {
     return reinterpret_cast<std::atomic<std::uint32_t>*>(base);
   }
   static std::uint32_t bit_of(int rank) { return 1U << rank % 32; }
 
-  desk desk_of(std::byte* base, std::size_t lane, int rank) const {
-    std::byte* start = base + wishes_size_ + (lane * ranks_ + rank) * desk_size_;
+  rank_slot slot_of(std::byte* base, std::size_t lane, int rank) const {
+    std::byte* start = base + masks_size_ + (lane * ranks_ + rank) * slot_size_;
     return {reinterpret_cast<std::atomic<std::uint64_t>*>(start),
             reinterpret_cast<cell*>(start + line_pair), start + cells_size_};
   }
@@ -62,9 +62,9 @@ private:
   static std::size_t in_pages(std::size_t size) { return (size + 4095) / 4096 * 4096; }
 
   std::size_t ranks_;
-  std::size_t wishes_size_;
+  std::size_t masks_size_;
   std::size_t cells_size_;
-  std::size_t desk_size_;
+  std::size_t slot_size_;
 };
 
 } // namespace tutti::detail

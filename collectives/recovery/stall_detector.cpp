@@ -1,6 +1,4 @@
-#include "collectives/communicator/stall_detector.hpp"
-
-#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/recovery/stall_detector.hpp"
 
 #include <algorithm>
 
@@ -8,7 +6,7 @@ namespace tutti::detail {
 
 namespace {
 
-using fate = notice::answer::fate;
+using call_state = notice::answer::call_state;
 
 constexpr duration stall = std::chrono::seconds{1};
 
@@ -21,10 +19,10 @@ const collective& as_call(const operation_ref& op) {
 
 } // namespace
 
-stall_detector::stall_detector(communicator_actor& home, const dispatcher& calls, notices& post)
-    : home_(home), calls_(calls), post_(post),
-      patrol_([this] { home_.post<communicator_actor::patrol_due>(); }),
-      grace_([this] { home_.post<communicator_actor::answers_due>(); }) {}
+stall_detector::stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing)
+    : runner_(runner), calls_(runner.calls()), sender_(sender), agreements_(agreeing),
+      check_timer_([this] { runner_.enqueue([this] { check(); }); }),
+      grace_([this] { runner_.enqueue([this] { conclude(); }); }) {}
 
 std::vector<process_id> stall_detector::awaited_by(std::optional<call_id> name) const {
   std::vector<process_id> awaited;
@@ -39,15 +37,17 @@ std::vector<process_id> stall_detector::awaited_by(std::optional<call_id> name) 
 
 // -- Stalls --------------------------------------------------------------------------------------
 
-[[gnu::noinline]] void stall_detector::patrol_in(duration pause) {
+void stall_detector::check_in(duration pause) {
   pause_ = pause;
-  alert_ = pause == shortest_pause;
-  home_.node().loop().start(patrol_, pause);
+  runner_.report_launches(pause != shortest_pause);
+  runner_.node().loop().start(check_timer_, pause);
 }
 
 // The pauses grow while nothing new starts, so that a long wait costs next to nothing.
-void stall_detector::patrol() {
-  const auto now = home_.node().loop().now();
+void stall_detector::check() {
+  if (stopped_)
+    return;
+  const auto now = runner_.node().loop().now();
   bool any = false;
   bool fresh = false;
   calls_.for_each_fragment([&](fragment& work) {
@@ -60,23 +60,23 @@ void stall_detector::patrol() {
     awaited_.clear();
     work.list_awaited(awaited_);
     for (const process_id peer : awaited_) {
-      post_.watch(peer);
+      sender_.watch(peer);
       if (now - *work.seen_since >= stall)
         ask(peer, *work.call);
     }
   });
-  alert_ = false;
+  runner_.report_launches(true);
   if (any)
-    patrol_in(fresh ? shortest_pause : std::min(10 * pause_, stall));
+    check_in(fresh ? shortest_pause : std::min(10 * pause_, stall));
   look_for_losses();
 }
 
 void stall_detector::look_for_losses() {
-  if (!post_.any_loss())
+  if (!sender_.any_loss())
     return;
   for (const process_id peer : awaited_by({}))
-    if (const breakdown* news = post_.loss(peer))
-      home_.post<communicator_actor::suspected>(*news);
+    if (const collective_failure* reason = sender_.loss(peer))
+      runner_.faults().suspect(*reason);
 }
 
 void stall_detector::ask(process_id peer, operation& call) {
@@ -84,31 +84,32 @@ void stall_detector::ask(process_id peer, operation& call) {
     if (each.to == peer && each.about == &call)
       return;
   unanswered_.push_back({peer, &call});
-  post_.send(peer, notice::question{as_call(&call).name});
+  sender_.send(peer, notice::question{as_call(&call).name});
 }
 
 void stall_detector::on_question(process_id from, call_id name) {
   notice::answer answer{name};
-  const std::uint32_t age = called_ - name.number() - 1;
+  const call_history& history = runner_.history();
+  const std::uint32_t age = history.count - name.number() - 1;
   if (name.of() == call_id::series::by_key) {
     if (const collective* call = calls_.find_keyed(name)) {
-      answer.state = fate::called;
+      answer.state = call_state::called;
       answer.agreed = call->shape.agreed;
     }
   } else if (name.of() == call_id::series::in_order && age < 1U << 31) {
-    answer.state = age < recent_.size() ? fate::called : fate::forgotten;
-    answer.agreed = recent_[name.number() % recent_.size()];
+    answer.state = age < history.recent.size() ? call_state::called : call_state::forgotten;
+    answer.agreed = history.recent[name.number() % history.recent.size()];
   }
   calls_.for_each_fragment([&](const fragment& work) {
     if (work.call->name == name) {
-      answer.state = fate::running;
+      answer.state = call_state::running;
       answer.agreed = work.call->shape.agreed;
     }
   });
-  answer.awaited = awaited_by(answer.state == fate::running ? std::optional{name} : std::nullopt);
-  if (answer.state == fate::not_called)
-    home_.deals().on_missed_call();
-  post_.send(from, std::move(answer));
+  answer.awaited = awaited_by(answer.state == call_state::running ? std::optional{name} : std::nullopt);
+  if (answer.state == call_state::not_called)
+    agreements_.on_missed_call();
+  sender_.send(from, std::move(answer));
 }
 
 void stall_detector::on_answer(process_id from, const notice::answer& answer) {
@@ -123,28 +124,28 @@ void stall_detector::on_answer(process_id from, const notice::answer& answer) {
     compare(from, as_call(call), answer);
   if (overdue_.empty() || overdue_.front() != call || !asked_.contains(from))
     return;
-  if (answer.state != fate::not_called) {
+  if (answer.state != call_state::not_called) {
     missing_.erase(from);
     follow(answer.awaited);
   }
   if (std::ranges::count(unanswered_, call, &question::about) == 0)
-    home_.post<communicator_actor::answers_due>();
+    runner_.enqueue([this] { conclude(); });
 }
 
 void stall_detector::compare(process_id peer, const collective& call,
                              const notice::answer& answer) {
-  if (answer.state == fate::not_called || answer.state == fate::forgotten ||
+  if (answer.state == call_state::not_called || answer.state == call_state::forgotten ||
       call.shape.agreed.agrees_with(answer.agreed))
     return;
   // The peer may be at another call with the same key, unless each of us waits for the other.
-  if (call.keyed() && (answer.state != fate::running ||
-                       std::ranges::count(answer.awaited, home_.node().self()) == 0 ||
+  if (call.keyed() && (answer.state != call_state::running ||
+                       std::ranges::count(answer.awaited, runner_.node().self()) == 0 ||
                        std::ranges::count(awaited_by(call.name), peer) == 0))
     return;
   // Of two groups, those of the root's that only stand by do not know what the others call.
   if (call.shape.task.remote != 0 && std::ranges::count(awaited_by(call.name), peer) == 0)
     return;
-  home_.abandon(mismatch_with(home_.node(), peer, answer.agreed, call.shape.agreed));
+  runner_.faults().abandon(mismatch_with(runner_.node(), peer, answer.agreed, call.shape.agreed));
 }
 
 // -- Deadlines -----------------------------------------------------------------------------------
@@ -155,12 +156,12 @@ void stall_detector::on_deadline(operation_ref call) {
     return;
   const auto awaited = awaited_by(as_call(overdue_.front()).name);
   follow(awaited.empty() ? awaited_by({}) : awaited);
-  home_.node().loop().start(grace_, asked_.empty() ? duration{} : time_to_answer);
+  runner_.node().loop().start(grace_, asked_.empty() ? duration{} : time_to_answer);
 }
 
 void stall_detector::follow(std::span<const process_id> awaited) {
   for (const process_id peer : awaited) {
-    if (peer != home_.node().self() && home_.ranks().index_of(peer) && asked_.insert(peer).second) {
+    if (peer != runner_.node().self() && runner_.ranks().index_of(peer) && asked_.insert(peer).second) {
       missing_.insert(peer);
       ask(peer, *overdue_.front());
     }
@@ -176,13 +177,14 @@ void stall_detector::conclude() {
   if (waited_for.empty())
     for (const process_id peer : awaited_by({}))
       waited_for.insert(peer);
-  home_.abandon(deadline_passed(home_.node(), waited_for));
+  runner_.faults().abandon(deadline_passed(runner_.node(), waited_for));
 }
 
 void stall_detector::stop() {
-  patrol_.stop();
+  check_timer_.stop();
   grace_.stop();
-  alert_ = true;
+  stopped_ = true;
+  runner_.report_launches(false);
   unanswered_.clear();
   overdue_.clear();
 }

@@ -9,13 +9,13 @@ namespace tutti::detail {
 
 /// Turns an algorithm that is written as a sequence into a schedule. A task waits only for the
 /// earlier ones that write what it touches, or read what it writes.
-class script : public problem {
+class schedule_builder : public problem {
 public:
   using task_id = schedule::task_id;
 
   static constexpr task_id no_task = ~task_id{0};
 
-  script(const problem& given, std::uint64_t room) : problem(given), room_(room) {}
+  schedule_builder(const problem& given, std::uint64_t room) : problem(given), room_(room) {}
 
   /// How many times the problem's size there is room for, in scratch memory.
   std::uint64_t scratch_limit() const { return room_ / std::max<std::uint64_t>(size, 1); }

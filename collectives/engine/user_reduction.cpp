@@ -1,10 +1,10 @@
-#include "collectives/engine/users_reduction.hpp"
+#include "collectives/engine/user_reduction.hpp"
 
 #include "actors/core/node_context.hpp"
 
 namespace tutti::detail {
 
-void users_reduction_task::start(const reduction& how) {
+void user_reduction_task::start(const reduction& how) {
   thread_filter_ = how.users_function().thread_filter;
   if (thread_filter_ != nullptr)
     enqueue(node_);
@@ -12,7 +12,7 @@ void users_reduction_task::start(const reduction& how) {
     node_.loop().call_later(*this);
 }
 
-bool users_reduction_task::cancel() {
+bool user_reduction_task::cancel() {
   if (thread_filter_ != nullptr)
     return withdraw();
   callback& queued = *this;
@@ -21,7 +21,7 @@ bool users_reduction_task::cancel() {
   return was_queued;
 }
 
-void users_reduction_task::call() noexcept {
+void user_reduction_task::call() noexcept {
   {
     const user_code scope{"a reducer"};
     compute_();
@@ -29,10 +29,10 @@ void users_reduction_task::call() noexcept {
   report_();
 }
 
-void users_reduction_task::run() noexcept {
+void user_reduction_task::run() noexcept {
   compute_();
   node_.threads().submit(
-      {[](void* self) { static_cast<users_reduction_task*>(self)->report_(); }, this});
+      {[](void* self) { static_cast<user_reduction_task*>(self)->report_(); }, this});
 }
 
 } // namespace tutti::detail

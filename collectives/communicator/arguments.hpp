@@ -19,7 +19,7 @@ inline problem problem_for(collective_kind kind, const rank_table& ranks, int ro
 
 /// Gives its buffers to a call that has its problem and its reducer, and completes its shape. With
 /// no `input` it works in place. If the arguments do not fit together, the call fails.
-void lay_out(collective& call, operand* input, operand& output);
+void bind_buffers(collective& call, operand* input, operand& output);
 
 /// Names a call by its key, if it has one. Other calls are numbered by the communicator.
 inline void apply_key(collective& call, const call_options& options) {

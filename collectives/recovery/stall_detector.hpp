@@ -1,7 +1,8 @@
 #pragma once
 
-#include "collectives/engine/dispatcher.hpp"
-#include "collectives/recovery/notices.hpp"
+#include "collectives/engine/call_runner.hpp"
+#include "collectives/recovery/agreements.hpp"
+#include "collectives/recovery/notice_sender.hpp"
 
 #include <set>
 
@@ -12,29 +13,15 @@ namespace tutti::detail {
 /// follows who waits for whom, to name those who have not called at all.
 class stall_detector {
 public:
-  stall_detector(communicator_actor& home, const dispatcher& calls, notices& post);
+  stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing);
 
-  /// Numbers a call without a key, and remembers it for the questions of others.
-  call_id enter(signature agreed) {
-    recent_[called_ % recent_.size()] = agreed;
-    return {call_id::series::in_order, called_++};
-  }
-
-  /// A fragment has been sent on its way.
-  void stay_alert() {
-    if (!alert_) [[unlikely]]
-      patrol_in(shortest_pause);
-  }
-
-  void patrol();
+  /// The first fragment since the last check has been launched.
+  void on_launch() { check_in(shortest_pause); }
 
   /// Looks whether a fragment waits for a process that has gone.
   void look_for_losses();
 
   void on_deadline(operation_ref call);
-
-  /// Ends the search for those who have not called.
-  void conclude();
 
   void on_question(process_id from, call_id name);
   void on_answer(process_id from, const notice::answer& answer);
@@ -49,21 +36,23 @@ private:
     operation_ref about;
   };
 
-  void patrol_in(duration pause);
+  void check();
+  /// Ends the search for the ranks that have not made the overdue call.
+  void conclude();
+  void check_in(duration pause);
   void ask(process_id peer, operation& call);
   void follow(std::span<const process_id> awaited);
   void compare(process_id peer, const collective& call, const notice::answer& answer);
   /// Those that hold up a call's fragments, or any call's.
   std::vector<process_id> awaited_by(std::optional<call_id> name) const;
 
-  communicator_actor& home_;
+  call_runner& runner_;
   const dispatcher& calls_;
-  notices& post_;
-  bool alert_ = false;
-  std::uint32_t called_ = 0;
-  std::array<signature, 64> recent_;
+  notice_sender& sender_;
+  agreements& agreements_;
   duration pause_{};
-  timer patrol_;
+  timer check_timer_;
+  bool stopped_ = false;
   std::vector<question> unanswered_;
   /// Kept, so that a patrol does not allocate.
   std::vector<process_id> awaited_;

@@ -2,7 +2,7 @@
 
 #include "actors/core/pending.hpp"
 #include "actors/core/tracer.hpp"
-#include "collectives/communicator/communicator_actor.hpp"
+#include "collectives/engine/call_runner.hpp"
 
 #include <fmt/core.h>
 
@@ -11,16 +11,20 @@ namespace tutti::detail {
 namespace {
 
 std::string title_of_call(const collective& call, context_id context) {
-  const auto home = pending_list::name_of(context);
+  const auto owner = pending_list::name_of(context);
   if (call.name.of() == call_id::series::internal)
-    return fmt::format("setting up or freeing {}", home);
-  return fmt::format("{} ({}, {} {})", call.describe(), home, call.keyed() ? "key" : "call",
+    return fmt::format("setting up or freeing {}", owner);
+  return fmt::format("{} ({}, {} {})", call.describe(), owner, call.keyed() ? "key" : "call",
                      call.name.number());
 }
 
-std::string span_name(const fragment& work, const leg& at) {
-  const std::string_view stage = at.stop->actor().name();
-  return fmt::format("{}: {}", stage.substr(stage.rfind('.') + 1),
+std::string_view short_name(pipeline_stage& stage) {
+  const std::string_view name = stage.actor().name();
+  return name.substr(name.rfind('.') + 1);
+}
+
+std::string span_name(const fragment& work, const route_step& at) {
+  return fmt::format("{}: {}", short_name(*at.stage),
                      work.call->name.of() == call_id::series::internal ? "set-up"
                                                                        : work.call->describe());
 }
@@ -45,7 +49,7 @@ std::vector<const collective*> dispatcher::list_calls() const {
   return calls;
 }
 
-void communicator_actor::list_pending(pending_list& out) {
+void call_runner::list_pending(pending_list& out) {
   std::map<const collective*, std::set<process_id>> awaited;
   std::set<process_id> by_any;
   calls_.for_each_fragment([&](const fragment& work) {
@@ -64,25 +68,36 @@ void communicator_actor::list_pending(pending_list& out) {
     out.add(
         {title_of_call(*call, context_), "", std::vector<process_id>(late.begin(), late.end())});
   }
-  agreements_.list_pending(out);
 }
 
-[[gnu::noinline]] void communicator_actor::trace_move(const fragment& work) {
-  const auto& legs = work.way->legs;
-  if (work.here != legs.data())
-    trace_->end_span(&work, span_name(work, work.here[-1]));
-  if (work.here != legs.data() + legs.size())
-    trace_->begin_span(&work, span_name(work, *work.here),
+[[gnu::noinline]] void call_runner::trace_move(const fragment& work) {
+  const auto& steps = work.route->steps;
+  if (work.step != steps.data())
+    trace_->end_span(&work, span_name(work, work.step[-1]));
+  if (work.step != steps.data() + steps.size())
+    trace_->begin_span(&work, span_name(work, *work.step),
                        fmt::format(R"("communicator":{},"{}":{},"fragment":{},"bytes":{})",
                                    static_cast<std::uint32_t>(context_),
                                    work.call->keyed() ? "key" : "call", work.call->name.number(),
                                    work.index, work.size));
 }
 
-[[gnu::noinline]] void communicator_actor::take_back(fragment& work) {
+[[gnu::noinline]] void call_runner::take_back(fragment& work) {
   if (trace_ != nullptr)
-    trace_->end_span(&work, span_name(work, *work.here));
+    trace_->end_span(&work, span_name(work, *work.step));
   post<returned>(work);
+}
+
+void call_runner::report(state_report& out) const {
+  out["communicator"] = static_cast<std::uint64_t>(context_);
+  out["size"] = static_cast<std::uint64_t>(ranks_.size);
+  calls_.report(out);
+  routes_.report(out);
+  // A report is due at once, even while a stage's mailbox is held up, so this is not a message.
+  for (pipeline_stage* each : stages_)
+    for (auto& [key, value] : each->actor().state())
+      if (key != "actor")
+        out[fmt::format("{}_{}", short_name(*each), key)] = std::move(value);
 }
 
 } // namespace tutti::detail

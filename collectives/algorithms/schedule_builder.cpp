@@ -1,10 +1,10 @@
-#include "collectives/algorithms/script.hpp"
+#include "collectives/algorithms/schedule_builder.hpp"
 
 namespace tutti::detail {
 
 using action = schedule::action;
 
-piece script::input(int part) const {
+piece schedule_builder::input(int part) const {
   if (!in_place)
     return whole(area::input, part);
   if (!output_has_parts(kind))
@@ -12,36 +12,36 @@ piece script::input(int part) const {
   return whole(area::output, input_has_parts(kind) ? part : self);
 }
 
-piece script::output(int part) const {
+piece schedule_builder::output(int part) const {
   if (in_place && input_has_parts(kind) && !output_has_parts(kind))
     return whole(area::input, self);
   return whole(area::output, part);
 }
 
-piece script::scratch(int count) {
+piece schedule_builder::scratch(int count) {
   const piece reserved{.offset = made_.scratch_size, .size = count * size};
   made_.scratch_size += reserved.size;
   return reserved;
 }
 
-script::task_id script::send(int to, const piece& from) {
+schedule_builder::task_id schedule_builder::send(int to, const piece& from) {
   return add({.what = action::send, .peer = to, .ordinal = sends_[to]++, .target = from});
 }
 
-script::task_id script::receive(int from, const piece& to) {
+schedule_builder::task_id schedule_builder::receive(int from, const piece& to) {
   return add({.what = action::receive, .peer = from, .ordinal = receives_[from]++, .target = to});
 }
 
-void script::reduce(const piece& to, const piece& left, const piece& right) {
+void schedule_builder::reduce(const piece& to, const piece& left, const piece& right) {
   add({.what = action::reduce, .target = to, .left = left, .right = right});
 }
 
-void script::copy(const piece& to, const piece& from, task_id after) {
+void schedule_builder::copy(const piece& to, const piece& from, task_id after) {
   if (to.of != from.of || to.offset != from.offset)
     order(after, add({.what = action::copy, .target = to, .left = from}));
 }
 
-void script::order(task_id first, task_id second) {
+void schedule_builder::order(task_id first, task_id second) {
   if (first == no_task || first == second)
     return;
   auto& successors = made_.tasks[first].successors;
@@ -51,7 +51,7 @@ void script::order(task_id first, task_id second) {
   }
 }
 
-script::task_id script::add(schedule::task task) {
+schedule_builder::task_id schedule_builder::add(schedule::task task) {
   const auto id = static_cast<task_id>(made_.tasks.size());
   const auto& added = made_.tasks.emplace_back(std::move(task));
   touch(added.left, id, false);
@@ -60,7 +60,7 @@ script::task_id script::add(schedule::task task) {
   return id;
 }
 
-void script::touch(const piece& bytes, task_id by, bool writes) {
+void schedule_builder::touch(const piece& bytes, task_id by, bool writes) {
   if (bytes.size == 0)
     return;
   boundaries& known = touched_[{bytes.of.in, bytes.of.part}];

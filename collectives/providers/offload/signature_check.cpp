@@ -1,4 +1,4 @@
-#include "collectives/providers/offload/roll_call.hpp"
+#include "collectives/providers/offload/signature_check.hpp"
 
 namespace tutti::detail {
 
@@ -10,7 +10,7 @@ std::optional<std::uint32_t> item_of(const collective& call, std::size_t item) {
 
 } // namespace
 
-void roll_call::answer(const collective& call, words ours) {
+void signature_check::contribute(const collective& call, words ours) {
   const auto with_rank = [&](std::uint32_t value) {
     return std::uint64_t{value} << 32 | static_cast<std::uint32_t>(call.shape.task.self);
   };
@@ -21,7 +21,7 @@ void roll_call::answer(const collective& call, words ours) {
   }
 }
 
-std::optional<roll_call::dissent> roll_call::find_dissent(const collective& call, words combined) {
+std::optional<signature_check::difference> signature_check::find_difference(const collective& call, words combined) {
   for (std::size_t item = 0; item < word_count / 2; ++item) {
     const auto highest = static_cast<std::uint32_t>(combined[2 * item] >> 32);
     const auto lowest = ~static_cast<std::uint32_t>(combined[2 * item + 1] >> 32);
@@ -30,7 +30,7 @@ std::optional<roll_call::dissent> roll_call::find_dissent(const collective& call
     const auto ours = item_of(call, item);
     const bool below = ours != highest;
     // The rank comes from a peer.
-    dissent found{static_cast<int>(
+    difference found{static_cast<int>(
         static_cast<std::uint32_t>(combined[2 * item + (below ? 0 : 1)]) % call.shape.task.ranks)};
     if (item != 0 && ours)
       found.theirs = call.shape.agreed.with_field(item - 1, below ? highest : lowest);

@@ -1,9 +1,9 @@
-#include "recovery/troupe.hpp"
+#include "recovery/killable_job.hpp"
 
 namespace tutti::test {
 namespace {
 
-request<communicator> found(troupe& job, int self, std::initializer_list<int> listed,
+request<communicator> found(killable_job& job, int self, std::initializer_list<int> listed,
                             deadline limit = {}, key name = {}) {
   std::vector<process> members;
   for (const int each : listed)
@@ -12,7 +12,7 @@ request<communicator> found(troupe& job, int self, std::initializer_list<int> li
 }
 
 TEST(a_list, makes_a_communicator_in_its_order_and_its_key_can_be_used_again) {
-  troupe job{"aabbc"};
+  killable_job job{"aabbc"};
   for (int round = 0; round < 3; ++round) {
     const std::array listed{4, 1, 0, 3};
     std::array<request<communicator>, 4> calls;
@@ -33,7 +33,7 @@ TEST(a_list, makes_a_communicator_in_its_order_and_its_key_can_be_used_again) {
 TEST(lists, that_differ_fail_and_a_second_try_works) {
   using lists = std::array<std::initializer_list<int>, 3>;
   for (std::uint64_t seed = 0; seed < 16; ++seed) {
-    troupe job{3, {}, {.seed = seed}};
+    killable_job job{3, {}, {.seed = seed}};
     const auto differ = [&](const lists& each_has, const std::set<int>& fine) {
       std::array<request<communicator>, 3> calls;
       job.in_any_order(3, [&](int i) {
@@ -62,7 +62,7 @@ TEST(lists, that_differ_fail_and_a_second_try_works) {
 
 TEST(a_list, with_a_death_at_any_step_gives_an_error_or_a_communicator_that_shrinks) {
   for (std::uint64_t seed = 0; seed < 60; ++seed) {
-    troupe job{4, {}, {.seed = seed}};
+    killable_job job{4, {}, {.seed = seed}};
     const auto victim = static_cast<int>(seed % 2 * 2);
     std::map<int, request<communicator>> calls;
     job.in_any_order(4, [&](int i) {
@@ -86,7 +86,7 @@ TEST(a_list, with_a_death_at_any_step_gives_an_error_or_a_communicator_that_shri
 }
 
 TEST(a_list, names_who_is_missing_at_a_deadline_and_tells_the_others) {
-  troupe job{4};
+  killable_job job{4};
   auto patient = found(job, 1, {0, 1, 2, 3});
   EXPECT_FAILS(job.finish(found(job, 0, {0, 1, 2, 3}, within(5ms))), errc::timed_out,
                "waited for rank 2 (host sim), rank 3");
@@ -95,7 +95,7 @@ TEST(a_list, names_who_is_missing_at_a_deadline_and_tells_the_others) {
 }
 
 TEST(a_list, that_makes_no_sense_is_refused) {
-  troupe job{2, {{"connect_timeout", "100ms"}}};
+  killable_job job{2, {{"connect_timeout", "100ms"}}};
   EXPECT_FAILS(found(job, 0, {}).wait(), errc::invalid_argument, "is not in the list");
   EXPECT_FAILS(found(job, 0, {0, 0}).wait(), errc::invalid_argument, "rank 0 is named twice");
   EXPECT_FAILS(found(job, 0, {0, -1}).wait(), errc::invalid_argument, "no job has rank -1");

@@ -1,6 +1,5 @@
-#include "collectives/algorithms/recipes.hpp"
-
 #include "collectives/algorithms/selection.hpp"
+
 #include "collectives/algorithms/tree.hpp"
 #include "runtime/base/failure.hpp"
 
@@ -13,7 +12,7 @@ namespace {
 struct entry {
   collective_kind kind;
   algorithm way;
-  recipe how;
+  collective_algorithm how;
 };
 
 using enum collective_kind;
@@ -49,21 +48,7 @@ constexpr auto entries = std::to_array<entry>({
 
 } // namespace
 
-const recipe signal_to_first{[](script& plan) { signal_up(plan, {plan.self, plan.ranks, 0}); }};
-const recipe broadcast_from_first{broadcast_by_binomial_tree};
-
-std::uint64_t recipe::largest_fragment(const problem& given, std::uint64_t room) const {
-  const auto each = room / std::max(1, scratch + scratch_per_rank * given.ranks);
-  return std::max<std::uint64_t>(each / given.element_size, 1) * given.element_size;
-}
-
-schedule recipe::operator()(const problem& given, std::uint64_t room) const {
-  script plan{given, room};
-  write(plan);
-  return std::move(plan).finish();
-}
-
-recipe choose_recipe(const problem& given, bool only_standard,
+collective_algorithm choose_algorithm(const problem& given, bool only_standard,
                      std::span<const algorithm_rule> overrides) {
   if (given.remote != 0)
     return {between_groups, 3};

@@ -1,17 +1,26 @@
 #pragma once
 
-#include "collectives/engine/provider.hpp"
+#include "collectives/engine/call_runner.hpp"
 
 namespace tutti::detail {
 
 /// Starts a communicator's providers, one after the other, and ends them. Each step is a small
 /// collective of point-to-point messages, so that all ranks come to the same verdict.
-class provider_life {
+class provider_setup final : setup_services {
 public:
-  provider_life(communicator_actor& home, std::vector<bid>& bids) : home_(home), bids_(bids) {}
+  class client {
+  public:
+    virtual ~client() = default;
+    /// Starts a collective in place, with root 0, and calls `go_on` if it succeeds.
+    virtual void start_internal(collective_kind kind, std::span<std::byte> data, reduction how) = 0;
+    /// Whether no internal collective is pending, and the collectives have not failed.
+    virtual bool may_go_on() const = 0;
+    virtual void on_providers_ready() = 0;
+  };
 
-  bool begun() const { return step_ != step::unborn; }
-  bool ending() const { return ending_; }
+  provider_setup(call_runner& runner, std::vector<scored_provider>& providers, client& user) : runner_(runner), providers_(providers), user_(user) {}
+
+  bool begun() const { return step_ != step::not_started; }
 
   /// Tells the communicator when the providers are ready.
   void begin();
@@ -23,33 +32,29 @@ public:
   /// One of our own collectives has succeeded.
   void go_on();
 
-  bool preparing() const { return step_ == step::preparing; }
-
-  /// For a provider that prepares. It works in place.
-  void allgather(std::span<std::byte> parts) {
-    start(step::preparing, collective_kind::allgather, parts);
-  }
-
   /// Why a provider was dropped, as far as this rank knows.
   const std::string& fallback() const { return fallback_; }
 
 private:
   enum class step : std::uint8_t {
-    unborn,
-    gathering_cards,
-    hearing_verdict,
-    hearing_descriptor,
+    not_started,
+    gathering_records,
+    receiving_size,
+    receiving_descriptor,
     preparing,
     reporting,
     dropping,
-    living,
-    parting,
+    ready,
+    tearing_down,
     over,
   };
 
+  void allgather(std::span<std::byte> parts) override { start(step::preparing, collective_kind::allgather, parts); }
+  void prepare_again() override;
+
   void introduce_next();
   void create_group();
-  void hear_descriptor();
+  void receive_descriptor();
   void join();
   void take_reports();
   void release_group(std::size_t index);
@@ -57,13 +62,13 @@ private:
   void start(step next, collective_kind kind, std::span<std::byte> data, reduction how = {});
   void note(const error& why);
 
-  bid& current() { return bids_[current_]; }
+  scored_provider& current() { return providers_[current_]; }
   std::span<std::byte> word() { return std::as_writable_bytes(std::span{&word_, 1}); }
 
-  communicator_actor& home_;
-  std::vector<bid>& bids_;
-  step step_ = step::unborn;
-  bool ending_ = false;
+  call_runner& runner_;
+  std::vector<scored_provider>& providers_;
+  client& user_;
+  step step_ = step::not_started;
   std::size_t current_ = 0;
   /// On rank 0, for each bid.
   std::vector<bool> has_group_;

@@ -1,0 +1,61 @@
+#include "collectives/engine/call_runner.hpp"
+
+namespace tutti::detail {
+
+call_runner::call_runner(actor_registry& actors, message_router& messages,
+                         const endpoint_table& endpoints, rank_table ranks)
+    : pinned("tutti.communicator", messages.node().loop()), node_(messages.node()),
+      messages_(messages), actors_(actors), endpoints_(endpoints), ranks_(std::move(ranks)),
+      next_step_([this] { enqueue([this] { calls_.resume(); }); }) {}
+
+[[gnu::flatten]] void call_runner::run() {
+  drain<returned, start>();
+}
+
+[[gnu::flatten]] void call_runner::accept_and_run(operation& op) {
+  post_and_run<start>(op);
+}
+
+void call_runner::handle(start& message) {
+  auto& call = static_cast<collective&>(message.op);
+  if (stopped()) [[unlikely]]
+    return call.fail(errc::stopped, "the communicator has stopped");
+  if (!call.keyed())
+    call.name = history_.add(call.shape.agreed);
+  // Providers start only now, so a communicator that carries only messages costs its peers nothing.
+  if (!calls_.is_open() && !call.shape.direct) [[unlikely]]
+    start_providers();
+  calls_.start(call);
+}
+
+void call_runner::handle(returned& message) {
+  calls_.finish(message.work);
+  after_message();
+}
+
+void call_runner::handle(interrupted& message) {
+  if (!is_ours(message))
+    return;
+  faults().on_interrupt(std::move(message.op), message.why);
+  after_message();
+}
+
+void call_runner::fail_calls(const collective_failure& reason) {
+  for (pipeline_stage* each : stages_)
+    each->abandon();
+  calls_.abandon(reason);
+}
+
+void call_runner::remove_stage(pipeline_stage& idle) {
+  std::erase(stages_, &idle);
+  actors_.dismiss(idle.actor());
+}
+
+void call_runner::dismiss() {
+  next_step_.unlink();
+  while (!stages_.empty())
+    remove_stage(*stages_.back());
+  actors_.dismiss(*this);
+}
+
+} // namespace tutti::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include "collectives/engine/collective.hpp"
+#include "collectives/recovery/notice.hpp"
+
+#include <map>
+#include <set>
+
+namespace tutti::detail {
+
+class endpoint_table;
+
+/// What the communicator manager does for the recovery of its communicators.
+class manager_services {
+public:
+  virtual ~manager_services() = default;
+
+  virtual void send(process_id to, const notice& text) = 0;
+
+  /// Connects to `peer`, and tells all communicators when it has gone.
+  virtual void watch(process_id peer) = 0;
+
+  /// Why `peer` has gone, if the node knows that it has.
+  virtual std::optional<collective_failure> loss(process_id peer) const = 0;
+
+  /// Makes a communicator, and gives it to `call` as its result. The caller holds the progress lock
+  /// of `call`, which may be that of another poller.
+  virtual void deliver(operation& call, std::shared_ptr<node_context> core, rank_table ranks) = 0;
+
+  /// Retires the context of a communicator that has been freed, or will never be made.
+  virtual void close(context_id context) = 0;
+
+  /// Answers a notice for a communicator that has been freed.
+  virtual void answer_for_freed(process_id from, const notice& text) = 0;
+};
+
+/// Addresses a communicator's notices, and remembers which of its ranks have gone. An index is a
+/// place in its `rank_table`.
+class notice_sender {
+public:
+  notice_sender(const rank_table& ranks, const endpoint_table& endpoints, manager_services& manager)
+      : ranks_(ranks), endpoints_(endpoints), manager_(manager) {}
+
+  bool is_connected(int index) const;
+
+  void send(int index, notice::body text);
+
+  /// Does nothing unless the process is one of our ranks.
+  void send(process_id to, notice::body text);
+
+  /// Tells those at a power-of-two distance, who do the same once; so the news gets round dead
+  /// ranks in a logarithmic number of hops.
+  void spread(const notice::body& text);
+
+  /// Has the communicator told when that process has gone. That needs a connection to it.
+  void watch(process_id peer);
+
+  /// Watches those to which there is a connection anyway.
+  void watch_connected();
+
+  void note_loss(const collective_failure& reason) { lost_.emplace(reason.culprit, reason); }
+
+  /// Null unless that was noted.
+  const collective_failure* loss(process_id peer) const;
+  bool any_loss() const { return !lost_.empty(); }
+
+  /// That rank may wait for us, and so has to hear when we depart.
+  void note_dependant(int index) { dependants_.insert(index); }
+  void depart();
+
+private:
+  const rank_table& ranks_;
+  const endpoint_table& endpoints_;
+  manager_services& manager_;
+  std::map<process_id, collective_failure> lost_;
+  std::set<int> dependants_;
+};
+
+} // namespace tutti::detail
