@@ -36,7 +36,7 @@ void reduce_scatter_pairwise(schedule_builder& plan);
 
 void between_groups(schedule_builder& plan);
 
-/// An algorithm for one collective.
+/// An algorithm for one collective: the function that writes its schedule, and what that needs.
 struct collective_algorithm {
   void (*write)(schedule_builder& plan);
   /// No rank needs more scratch than n (`scratch` + P `scratch_per_rank`).
@@ -47,16 +47,16 @@ struct collective_algorithm {
 
   /// The largest fragment whose scratch fits in `room`, but at least one element.
   std::uint64_t largest_fragment(const problem& given, std::uint64_t room) const {
-const auto each = room / std::max(1, scratch + scratch_per_rank * given.ranks);
-return std::max<std::uint64_t>(each / given.element_size, 1) * given.element_size;
-}
+    const auto each = room / std::max(1, scratch + scratch_per_rank * given.ranks);
+    return std::max<std::uint64_t>(each / given.element_size, 1) * given.element_size;
+  }
 
-  /// It may use more scratch than it needs, up to `room`.
+  /// Builds this rank's schedule. The algorithm may use more scratch than it needs, up to `room`.
   schedule operator()(const problem& given, std::uint64_t room) const {
-schedule_builder plan{given, room};
-write(plan);
-return std::move(plan).finish();
-}
+    schedule_builder plan{given, room};
+    write(plan);
+    return std::move(plan).finish();
+  }
 };
 
 } // namespace tutti::detail

@@ -32,7 +32,7 @@ void gather_by_binomial_tree(schedule_builder& plan) {
       plan.copy(plan.output(part), plan.run_of(branch, part));
 }
 
-// The reverse. Cost: L steps, and (P - 1) n bytes at the root.
+// The reverse of the gather. Cost: L steps, and (P - 1) n bytes at the root.
 void scatter_by_binomial_tree(schedule_builder& plan) {
   const tree place{plan.self, plan.ranks, plan.root};
   const piece branch = plan.scratch(place.own.count);
@@ -48,7 +48,7 @@ void scatter_by_binomial_tree(schedule_builder& plan) {
 
 // Ends at the root once all ranks have started it. Cost: L steps, no bytes.
 void signal_by_binomial_tree(schedule_builder& plan) {
-const tree place{plan.self, plan.ranks, plan.root};
+  const tree place{plan.self, plan.ranks, plan.root};
   std::vector<schedule_builder::task_id> heard;
   for (const auto& child : place.children)
     heard.push_back(plan.receive(child.rank, {}));

@@ -4,7 +4,7 @@
 
 namespace tutti::detail {
 
-// Both work on the parts in scratch, turned so that a rank's own comes first.
+// Both algorithms work on the parts in scratch, rotated so that a rank's own part comes first.
 
 // In each round a rank passes all that it has to the one as far behind.
 // Cost: L steps, (P - 1) n bytes.

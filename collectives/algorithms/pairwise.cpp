@@ -5,7 +5,8 @@ namespace tutti::detail {
 
 namespace {
 
-/// Half of a large one while the first messages travel, and half while the last answers do.
+/// Copies this rank's own part. A large part is copied in two halves: one while the first messages
+/// travel, and one while the last answers do.
 void copy_own_part(schedule_builder& plan, schedule_builder::task_id last_receive) {
   constexpr std::uint64_t least_halved = 32 << 10;
   const piece to = plan.output(plan.self);

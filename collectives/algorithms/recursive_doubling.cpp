@@ -3,8 +3,8 @@
 
 namespace tutti::detail {
 
-// Seats swap all that they have, at doubling distances. Both of a swap compute the same bits.
-// Cost: L steps and L n bytes; one step more unless P is a power of two.
+// Virtual ranks swap all that they have, at doubling distances. Both sides of a swap compute the
+// same bits. Cost: L steps and L n bytes; one step more unless P is a power of two.
 void allreduce_by_recursive_doubling(schedule_builder& plan) {
   among_virtual_ranks(plan, [&](const rank_folding& fold, piece ours, piece theirs) {
     piece spare = plan.scratch();

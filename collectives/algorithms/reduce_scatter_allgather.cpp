@@ -3,9 +3,9 @@
 
 namespace tutti::detail {
 
-// At doubling distances, a seat gives away half of what it is reducing and keeps the other. The
-// finished shares then go back the same way.
-// Cost: 2 L steps and 2 (P - 1) / P n bytes; under 3 n bytes unless P is a power of two.
+// At doubling distances, a virtual rank gives away half of what it is reducing and keeps the other
+// half. The finished shares then go back the same way. Cost: 2 L steps and 2 (P - 1) / P n bytes;
+// under 3 n bytes unless P is a power of two.
 void allreduce_by_reduce_scatter_allgather(schedule_builder& plan) {
   struct stretch {
     std::uint64_t offset;

@@ -6,7 +6,7 @@
 
 namespace tutti::detail {
 
-/// All that a schedule depends on.
+/// One collective as one rank sees it. A schedule depends on nothing else.
 struct problem {
   /// In a call between two groups, the root as its own group sees it.
   static constexpr int own_root = -2;
@@ -19,14 +19,14 @@ struct problem {
   /// The size of the other group, if there is one. Its ranks are numbered on from `ranks`.
   int remote = 0;
   int root = 0;
-  /// Of the data, or of the largest part where it has parts.
+  /// The size of the data in bytes, or of the largest part if the data has parts.
   std::uint64_t size = 0;
   std::uint64_t element_size = 1;
 
   friend bool operator==(const problem&, const problem&) = default;
 };
 
-// A buffer in parts has one part for each rank. Any other is its own part 0.
+// A buffer in parts has one part for each rank. Any other buffer counts as its own part 0.
 
 constexpr bool parts_vary(collective_kind kind) {
   return kind >= collective_kind::gatherv;
@@ -49,6 +49,7 @@ constexpr bool output_has_parts(collective_kind kind) {
          kind == allgatherv || kind == alltoallv;
 }
 
+/// The memory that a schedule can name.
 enum class area : std::uint8_t {
   input,
   output,
@@ -69,8 +70,9 @@ struct piece {
     friend bool operator==(origin, origin) = default;
   };
 
+  /// The buffer and part that the bytes lie in.
   origin of;
-  /// Where parts vary, `size` is only a bound, and the piece is as long as this part.
+  /// Where parts vary, `size` is only a bound, and the piece is as long as the part `gauge`.
   origin gauge;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
@@ -82,7 +84,8 @@ struct piece {
   piece as_long_as(const piece& other) const { return {of, other.gauge, offset, other.size}; }
 };
 
-/// One rank's work on one fragment, as a graph of tasks. It names no memory, so it can be reused.
+/// One rank's work on one fragment, as a graph of tasks. It holds no address, so all calls of one
+/// shape share it.
 struct schedule {
   enum class action : std::uint8_t { send, receive, reduce, copy };
 

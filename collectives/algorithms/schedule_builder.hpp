@@ -7,8 +7,8 @@
 
 namespace tutti::detail {
 
-/// Turns an algorithm that is written as a sequence into a schedule. A task waits only for the
-/// earlier ones that write what it touches, or read what it writes.
+/// Turns an algorithm that is written as a sequence of tasks into a schedule. A task waits only for
+/// the earlier ones that write what it touches, or read what it writes.
 class schedule_builder : public problem {
 public:
   using task_id = schedule::task_id;
@@ -17,7 +17,7 @@ public:
 
   schedule_builder(const problem& given, std::uint64_t room) : problem(given), room_(room) {}
 
-  /// How many times the problem's size there is room for, in scratch memory.
+  /// How many copies of the problem's data fit in scratch memory.
   std::uint64_t scratch_limit() const { return room_ / std::max<std::uint64_t>(size, 1); }
 
   // In place, these two name the same memory where the call's buffers do.
@@ -30,7 +30,7 @@ public:
   /// The rank `distance` after this one, round the ring.
   int ahead(int distance) const { return ((self + distance) % ranks + ranks) % ranks; }
 
-  /// `count` times the problem's size, from the `first` on.
+  /// Blocks `first` to `first + count - 1` of `whole`, where a block has the problem's size.
   piece run_of(const piece& whole, int first, int count = 1) const {
     return whole.slice(first * size, count * size);
   }
@@ -38,7 +38,7 @@ public:
   task_id send(int to, const piece& from);
   task_id receive(int from, const piece& to);
   void reduce(const piece& to, const piece& left, const piece& right);
-  /// Also waits for `after`.
+  /// The copy also waits for the task `after`.
   void copy(const piece& to, const piece& from, task_id after = no_task);
 
   /// Reduces our data and a peer's, the lower rank's on the left.
@@ -46,7 +46,8 @@ public:
     reduce(to, peer < self ? theirs : ours, peer < self ? ours : theirs);
   }
 
-  /// For an order that no memory implies. `first` may be `no_task`.
+  /// Makes `second` wait for `first`, where no shared memory implies that. `first` may be
+  /// `no_task`.
   void order(task_id first, task_id second);
 
   schedule finish() && { return std::move(made_); }

@@ -49,7 +49,7 @@ constexpr auto entries = std::to_array<entry>({
 } // namespace
 
 collective_algorithm choose_algorithm(const problem& given, bool only_standard,
-                     std::span<const algorithm_rule> overrides) {
+                                      std::span<const algorithm_rule> overrides) {
   if (given.remote != 0)
     return {between_groups, 3};
   // Ranks do not know each other's sizes when parts vary.

@@ -50,6 +50,7 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
 /// Returns the algorithm of the first rule that fits, among `overrides` and then the table above.
 /// With `only_standard`, it skips algorithms that leave the standard grouping (see `tree.hpp`).
 /// The rules test only what all ranks agree on, so all ranks choose alike.
-collective_algorithm choose_algorithm(const problem& given, bool only_standard, std::span<const algorithm_rule> overrides);
+collective_algorithm choose_algorithm(const problem& given, bool only_standard,
+                                      std::span<const algorithm_rule> overrides);
 
 } // namespace tutti::detail

@@ -23,7 +23,8 @@ tree::tree(int self, int ranks, int root) : own{self, self, 1} {
     merge(self & ~1, self | 1, (self | 1) + 1);
   for (int width = 1; width < fold.virtual_ranks && !parent; width *= 2) {
     const int virtual_rank = fold.virtual_rank_of(self) & ~(2 * width - 1);
-    merge(fold.first_in(virtual_rank), fold.first_in(virtual_rank + width), fold.first_in(virtual_rank + 2 * width));
+    merge(fold.first_in(virtual_rank), fold.first_in(virtual_rank + width),
+          fold.first_in(virtual_rank + 2 * width));
   }
 }
 

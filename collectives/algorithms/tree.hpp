@@ -6,18 +6,23 @@
 #include <optional>
 
 // The standard grouping of a reduction. If P is not a power of two, the first ranks pair up until
-// it is; each pair or single rank has a seat. Then neighbouring seats are combined two by two.
-// Algorithms that keep to it give the same bits as each other, and keep the ranks in order.
+// it is; each pair or single rank is one virtual rank. Then neighbouring virtual ranks are combined
+// two by two. Algorithms that keep to this give the same bits as each other, and keep the ranks in
+// order.
 
 namespace tutti::detail {
 
+/// Maps P ranks onto a power of two of virtual ranks.
 struct rank_folding {
   explicit rank_folding(int ranks)
-      : virtual_ranks(static_cast<int>(std::bit_floor<unsigned>(ranks))), pairs(ranks - virtual_ranks) {}
+      : virtual_ranks(static_cast<int>(std::bit_floor<unsigned>(ranks))),
+        pairs(ranks - virtual_ranks) {}
 
   bool is_paired(int rank) const { return rank < 2 * pairs; }
   int virtual_rank_of(int rank) const { return is_paired(rank) ? rank / 2 : rank - pairs; }
-  int first_in(int virtual_rank) const { return virtual_rank < pairs ? 2 * virtual_rank : virtual_rank + pairs; }
+  int first_in(int virtual_rank) const {
+    return virtual_rank < pairs ? 2 * virtual_rank : virtual_rank + pairs;
+  }
 
   int virtual_ranks;
   int pairs;
@@ -36,7 +41,7 @@ struct tree {
 
   branch own;
   std::optional<int> parent;
-  /// The smallest first.
+  /// The smallest branch comes first.
   std::vector<branch> children;
 };
 
@@ -47,7 +52,8 @@ struct tree {
 piece reduce_up(schedule_builder& plan, const tree& place, const piece& total);
 void spread_down(schedule_builder& plan, const tree& place, const piece& data);
 
-/// Has the first rank of each seat run `allreduce(seating, its data, scratch)` into the output.
+/// Has the first rank of each virtual rank run `allreduce(folding, its data, scratch)` into the
+/// output. The second rank of a pair only sends its input to the first, and receives the result.
 template <class Allreduce>
 void among_virtual_ranks(schedule_builder& plan, Allreduce allreduce) {
   const rank_folding fold{plan.ranks};

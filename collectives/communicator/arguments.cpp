@@ -24,7 +24,7 @@ bool is_multiple(std::uint64_t size, std::uint64_t each) {
   return ((each & (each - 1)) == 0 ? size & (each - 1) : size % each) == 0;
 }
 
-/// Each method returns false once it has failed the call.
+/// Checks the buffers of one call. A method that returns false has failed the call.
 class arguments {
 public:
   arguments(collective& call, operand* input, operand& output)
@@ -35,7 +35,7 @@ public:
     take_ownership();
     task_.in_place = input_ == nullptr;
     task_.element_size = call_.how.element_size();
-    // The copy lets the common case keep its state in registers.
+    // `take_parts` works on a copy of this object, so that the common case can stay in registers.
     const bool elementwise = task_.kind < gather;
     if (!check_roles() || !(elementwise ? take_wholes() : arguments{*this}.take_parts()))
       return false;
@@ -117,7 +117,7 @@ inline bool arguments::take_wholes() {
   if ((writes_ || (task_.in_place && reads_)) &&
       !locate(output_.memory.bytes, output_.memory.shape, out))
     return false;
-  // To copy `out` whole would wait for the stores that have just filled it.
+  // Copying `out` as a whole would stall on the stores that have just filled it.
   if (task_.in_place && reads_ && output_.memory.shape == nullptr)
     in = {output_.memory.bytes.data(), output_.memory.bytes.size()};
   else if (task_.in_place)
@@ -213,10 +213,10 @@ bool arguments::cut(const operand& given, const char* name, bool has_parts, buff
   return true;
 }
 
-/// Buffers that lie just as they would in place count as that.
+/// Overlapping buffers are refused, unless they lie exactly as they would in a call in place.
 inline bool arguments::check_overlap(const region& input, const region& output, bool as_in_place) {
   const auto address = [](const region& of) { return reinterpret_cast<std::uintptr_t>(of.base); };
-  // Layouts may interleave, and then only the caller knows.
+  // Layouts may interleave, and then only the caller knows whether they overlap.
   if (!input.contiguous() || !output.contiguous() ||
       address(input) >= address(output) + output.size ||
       address(output) >= address(input) + input.size) [[likely]]

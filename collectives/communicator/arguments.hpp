@@ -5,7 +5,8 @@
 #include <tutti/call_options.hpp>
 #include <tutti/detail/operand.hpp>
 
-// From a caller's arguments to a call that the communicator can run.
+// Checks a caller's arguments, and turns them into a call that the communicator can run. This
+// happens on the caller's thread.
 
 namespace tutti::detail {
 
@@ -23,7 +24,7 @@ void bind_buffers(collective& call, operand* input, operand& output);
 
 /// Names a call by its key, if it has one. Other calls are numbered by the communicator.
 inline void apply_key(collective& call, const call_options& options) {
-  // Below this, asking for a turn would take longer than the call.
+  // Below this size, getting a turn from rank 0 would take longer than the call itself.
   constexpr std::uint64_t least_for_banks = 8 << 10;
   if (!options.keyed)
     return;

@@ -1,6 +1,6 @@
 #include "actors/core/region_reduce.hpp"
-#include "collectives/communicator/communicator_actor.hpp"
 #include "collectives/communicator/arguments.hpp"
+#include "collectives/communicator/communicator_actor.hpp"
 
 #include <tutti/communicator.hpp>
 
@@ -60,7 +60,7 @@ struct reduce_scatter_between_groups final : collective {
 
 [[gnu::flatten]] request<void> communicator::barrier(call_options options) const {
   auto* call = new collective{actor_->node()};
-  // It is the same for two groups as for one, whichever of them is counted first.
+  // A barrier of two groups is a barrier of all their ranks, whichever group is counted first.
   call->shape.task.self = rank_.value();
   call->shape.task.ranks = actor_->ranks().everybody();
   apply_key(*call, options);

@@ -12,7 +12,7 @@ using namespace detail;
 
 namespace {
 
-/// False for all once the communicator takes no more messages.
+/// Whether a message may name `peer`. False for every peer once the communicator is closed.
 bool has(const communicator_actor& actor, rank peer) {
   return static_cast<std::size_t>(peer.value()) < actor.faults().open_peers();
 }
@@ -40,8 +40,8 @@ envelope filter_of(const communicator_actor& actor, source_filter from, tag_filt
 }
 
 [[gnu::always_inline]] inline operation* make_receive_op(const communicator_actor& actor,
-                                                    operation_kind kind, source_filter from,
-                                                    tag_filter label) {
+                                                         operation_kind kind, source_filter from,
+                                                         tag_filter label) {
   auto* op = new operation{actor.node(), kind, traffic::user, filter_of(actor, from, label)};
   op->sources = static_cast<std::uint32_t>(actor.peers().size());
   return op;
@@ -128,8 +128,8 @@ request<void> communicator::flush(tutti::rank to, deadline limit) const {
   if (!has(*actor_, to))
     return request<void>{refuse(*actor_, operation_kind::flush, "flush to", to)};
   const member peer = actor_->peers()[to.value()];
-  auto* op = new operation{
-      actor_->node(), operation_kind::flush, traffic::user, {peer.context, peer.id}};
+  auto* op =
+      new operation{actor_->node(), operation_kind::flush, traffic::user, {peer.context, peer.id}};
   return request<void>{actor_->messages().start(op, limit)};
 }
 
@@ -151,8 +151,8 @@ request<agreement> communicator::agree(std::uint64_t flags, call_options options
 }
 
 request<communicator> communicator::shrink(call_options options) const {
-  return request<communicator>{
-      actor_->node().start(actor_->faults().agreeing().make_shrink(held_->node, options), options.limit)};
+  return request<communicator>{actor_->node().start(
+      actor_->faults().agreeing().make_shrink(held_->node, options), options.limit)};
 }
 
 request<std::vector<rank>> communicator::lost_ranks(std::size_t at_least, deadline limit) const {
@@ -166,7 +166,8 @@ request<std::vector<rank>> communicator::dead_ranks(std::size_t at_least, deadli
 }
 
 request<void> communicator::until_gone(source_filter who, deadline limit) const {
-  return request<void>{actor_->node().start(actor_->faults().agreeing().make_until_gone(who), limit)};
+  return request<void>{
+      actor_->node().start(actor_->faults().agreeing().make_until_gone(who), limit)};
 }
 
 request<void> communicator::abstain() const {

@@ -12,8 +12,8 @@ namespace {
 
 /// Whether this is the world of a process that joined after the start.
 bool is_outsider(const node_context& node, context_id context) {
-  return context == context_id::world &&
-         (incarnation_of(node.self()) != 0 || index_of(node.self()) >= node.peers().initial_ranks());
+  return context == context_id::world && (incarnation_of(node.self()) != 0 ||
+                                          index_of(node.self()) >= node.peers().initial_ranks());
 }
 
 std::vector<process_id> others_among(std::span<const member> ranks, process_id self) {
@@ -35,9 +35,9 @@ communicator_actor::communicator_actor(communicator_manager& manager, rank_table
     messages().open_context(context(), others_among(peers_, node().self()));
 }
 
-std::unique_ptr<holder> communicator_actor::hand_out(std::shared_ptr<node_context> core) {
+std::unique_ptr<holder> communicator_actor::hand_out(std::shared_ptr<node_context> node_ref) {
   return std::make_unique<holder_of<communicator>>(
-      communicator{std::make_shared<communicator_handle_state>(std::move(core), *this)});
+      communicator{std::make_shared<communicator_handle_state>(std::move(node_ref), *this)});
 }
 
 // -- Starting the providers ----------------------------------------------------------------------
@@ -52,7 +52,8 @@ void communicator_actor::start_providers() {
   setup_.begin();
 }
 
-void communicator_actor::start_internal(collective_kind kind, std::span<std::byte> data, reduction how) {
+void communicator_actor::start_internal(collective_kind kind, std::span<std::byte> data,
+                                        reduction how) {
   auto* call = new collective{node()};
   call->shape = {.task = problem_for(kind, ranks(), 0), .direct = true};
   call->how = std::move(how);
@@ -85,9 +86,10 @@ void communicator_actor::free() {
   // The world lasts as long as its node.
   if (context() != context_id::world && !node().stopped())
     node().threads().submit({[](void* actor) {
-      auto* self = static_cast<communicator_actor*>(actor);
-      self->enqueue([self] { self->on_freed(); });
-    }, this});
+                               auto* self = static_cast<communicator_actor*>(actor);
+                               self->enqueue([self] { self->on_freed(); });
+                             },
+                             this});
 }
 
 void communicator_actor::on_freed() {

@@ -27,7 +27,7 @@ public:
   const fault_handler& faults() const { return faults_; }
 
   /// Makes the first handle, as a request's result.
-  std::unique_ptr<holder> hand_out(std::shared_ptr<node_context> core);
+  std::unique_ptr<holder> hand_out(std::shared_ptr<node_context> node_ref);
 
   /// Tells the actor that its last handle has been dropped.
   void free();

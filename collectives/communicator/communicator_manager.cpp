@@ -9,14 +9,14 @@ namespace tutti::detail {
 namespace {
 
 constexpr std::uint64_t notice_tag = 0;
-// Nobody sends it, so such a receive ends only when its peer does.
-constexpr std::uint64_t silence_tag = 1;
+// Nobody sends with this tag, so a receive for it ends only when its peer has gone.
+constexpr std::uint64_t unused_tag = 1;
 
 constexpr std::size_t most_early_notices = 1 << 16;
 
 using notice_bytes = holder_of<std::vector<std::byte>>;
 
-void carry(operation& op, std::vector<std::byte> bytes) {
+void attach_bytes(operation& op, std::vector<std::byte> bytes) {
   auto kept = std::make_unique<notice_bytes>(std::move(bytes));
   op.data = {kept->value.data(), kept->value.size()};
   op.owner = std::move(kept);
@@ -27,8 +27,8 @@ bool may_tell_of_losses(const notice& text) {
   return failure != nullptr ? is_loss(failure->code) : std::holds_alternative<vote>(text.text);
 }
 
-/// A process that joined later gets a seat too, so that its calls pass their checks and fail with
-/// the true cause.
+/// The ranks of the world. A process that joined later is listed too, so that its calls pass the
+/// checks of their arguments and then fail with the true cause.
 rank_table initial_ranks_seen_by(const node_context& node) {
   const int self = rank_of(node.self());
   rank_table all{.self = self,
@@ -91,7 +91,7 @@ void communicator_manager::handle(stop&) {
 
 // -- Communicators -------------------------------------------------------------------------------
 
-void communicator_manager::deliver(operation& call, std::shared_ptr<node_context> core,
+void communicator_manager::deliver(operation& call, std::shared_ptr<node_context> node_ref,
                                    rank_table ranks) {
   auto& made = actors_.adopt(std::make_unique<communicator_actor>(*this, std::move(ranks)));
   if (call.node == &node_) {
@@ -99,12 +99,12 @@ void communicator_manager::deliver(operation& call, std::shared_ptr<node_context
   } else {
     node_.visit([this, &made] {
       enter(made);
-      // The node may have told its residents before this one came.
+      // The node may have told its actors to stop before this one was adopted.
       if (stopped_)
         made.request_stop();
     });
   }
-  call.owner = made.hand_out(std::move(core));
+  call.owner = made.hand_out(std::move(node_ref));
   call.succeed();
 }
 
@@ -143,12 +143,12 @@ void communicator_manager::handle(creation_due& message) {
 // -- Notices -------------------------------------------------------------------------------------
 
 void communicator_manager::send(process_id to, const notice& text) {
-  // Once the endpoints are closing, that tells the others.
+  // Once the endpoints are closing, the peers learn of this node's end from that.
   if (!node_.takes_sends() || node_.expelled())
     return;
   auto* op = new operation{
       node_, operation_kind::send, traffic::control, {context_id::world, to, notice_tag}};
-  carry(*op, encode(text));
+  attach_bytes(*op, encode(text));
   op->watcher = &unheeded();
   messages_.route(*op);
 }
@@ -160,7 +160,8 @@ operation& communicator_manager::make_receive(operation_kind kind, process_id fr
   return op;
 }
 
-// Notices differ in size. And a large one from a frozen rank must not hold up the others.
+// A matched probe, since notices differ in size, and a large one from a frozen rank must not hold
+// up the others.
 void communicator_manager::listen() {
   if (stopped_ || !node_.takes_sends())
     return;
@@ -173,7 +174,7 @@ void communicator_manager::fetch(const operation& probe) {
   operation& op = make_receive(operation_kind::matched_receive, envelope::any_peer, notice_tag);
   op.word = probe.word;
   const auto size = probe.found.size.value();
-  carry(op, std::vector<std::byte>(size <= notice::largest ? size : 0));
+  attach_bytes(op, std::vector<std::byte>(size <= notice::largest ? size : 0));
   messages_.route(op);
 }
 
@@ -193,10 +194,10 @@ void communicator_manager::handle(ended& message) {
       fresh_.push_back({peer, std::move(*text)});
     else
       ++dropped_;
-    // Not before the membership actor has heard the news that came with it.
+    // The notice waits one step, so that the membership actor first handles what arrived with it.
     loop().defer(next_step_);
   } else if (watched_.erase(peer); why != nullptr) {
-    // Not before the notices that the peer sent last have been heard.
+    // The loss waits one step, so that the peer's last notices are handled first.
     losses_.push_back(loss_of(node_, peer, *why));
     loop().defer(next_step_);
   }
@@ -205,7 +206,8 @@ void communicator_manager::handle(ended& message) {
 void communicator_manager::forward(process_id from, notice text) {
   if (from_group_.on_notice(from, text))
     return;
-  // The job takes no verdict from one that it has declared dead, so no communicator may.
+  // The job ignores what a process that it has declared dead says about others. So must a
+  // communicator.
   if (may_tell_of_losses(text) && node_.peers().standing_of(from) == standing::died)
     return;
   if (const auto found = open_.find(text.to); found != open_.end()) {
@@ -213,7 +215,8 @@ void communicator_manager::forward(process_id from, notice text) {
   } else if (closed_.contains(text.to)) {
     answer_for_freed(from, text);
   } else if (early_.size() < most_early_notices) {
-    // Only votes can be large. All that matters of an early one is who waits, as we ask again.
+    // Only votes can be large. An early one is cut down to who sent it, since our hello makes the
+    // sender repeat the rest.
     if (auto* ballot = std::get_if<vote>(&text.text))
       *ballot = {vote::step::hello, ballot->series, ballot->number};
     const context_id to = text.to;
@@ -237,7 +240,7 @@ void communicator_manager::answer_for_freed(process_id from, const notice& text)
 
 void communicator_manager::watch(process_id peer) {
   if (!stopped_ && node_.takes_sends() && watched_.insert(peer).second)
-    messages_.route(make_receive(operation_kind::receive, peer, silence_tag));
+    messages_.route(make_receive(operation_kind::receive, peer, unused_tag));
 }
 
 void communicator_manager::handle(forwarding_due&) {

@@ -14,10 +14,12 @@ namespace tutti::detail {
 class communicator_actor;
 class membership;
 
-/// The actor that carries the notices of all of a node's communicators. It also speaks for those
-/// that have been freed, keeps the mail of those that are still being made, and founds those that
-/// have no parent.
-class communicator_manager final : public pinned<communicator_manager>, public manager_services, observer {
+/// The actor that sends and receives the notices of all communicators of one poller. It also
+/// answers for those that have been freed, keeps the notices of those that are still being made,
+/// and runs `communicator::of`. Users see it as "tutti.steward".
+class communicator_manager final : public pinned<communicator_manager>,
+                                   public manager_services,
+                                   observer {
 public:
   struct opened {};
   /// One of our receives has ended.
@@ -25,6 +27,7 @@ public:
     operation& op;
   };
   struct forwarding_due {};
+  /// The timer of a `communicator::of` call has fired.
   struct creation_due {
     operation_ref call;
   };
@@ -74,7 +77,7 @@ public:
   void send(process_id to, const notice& text) override;
   void watch(process_id peer) override;
   std::optional<collective_failure> loss(process_id peer) const override;
-  void deliver(operation& call, std::shared_ptr<node_context> core, rank_table ranks) override;
+  void deliver(operation& call, std::shared_ptr<node_context> node_ref, rank_table ranks) override;
   void close(context_id context) override;
   void answer_for_freed(process_id from, const notice& text) override;
 
@@ -107,10 +110,10 @@ private:
   bool members_changed_ = false;
   std::map<context_id, communicator_actor*> open_;
   context_set closed_;
-  /// For communicators that the senders have finished making, and we have not.
+  /// Notices for communicators that their senders have finished making, and this node has not.
   std::multimap<context_id, received_notice> early_;
   std::set<process_id> watched_;
-  /// These two wait for the next step.
+  /// Notices and losses that are forwarded in the poller's next step.
   std::vector<received_notice> fresh_;
   std::vector<collective_failure> losses_;
   deferred_task next_step_{[this] { post<forwarding_due>(); }};

@@ -15,7 +15,7 @@ constexpr duration grace_period = std::chrono::seconds{1};
 constexpr duration time_for_gossip = std::chrono::milliseconds{10};
 constexpr std::size_t keys_remembered = 256;
 
-// No new communicator has it.
+// Stands for a context that is not known yet. No new communicator has the world's.
 constexpr context_id not_registered = context_id::world;
 
 } // namespace
@@ -23,7 +23,7 @@ constexpr context_id not_registered = context_id::world;
 struct group_creation::call final : operation {
   call(std::shared_ptr<node_context> of, communicator_manager& manager, tutti::key name)
       : operation(*of, operation_kind::collective, traffic::control, {.peer = envelope::any_peer}),
-        core(std::move(of)), key(static_cast<std::uint32_t>(name)),
+        node_ref(std::move(of)), key(static_cast<std::uint32_t>(name)),
         alarm([this, &manager] { manager.post<communicator_manager::creation_due>(this); }) {
     owning_actor = &manager;
   }
@@ -39,7 +39,7 @@ struct group_creation::call final : operation {
     return index ? &ranks.members[*index] : nullptr;
   }
 
-  /// Those with whom we enrol, and who have not enrolled with us.
+  /// The processes whose answer this one still waits for.
   std::set<process_id> missing() const {
     if (!leads())
       return {ranks.members[leader].id};
@@ -50,7 +50,7 @@ struct group_creation::call final : operation {
     return all;
   }
 
-  std::shared_ptr<node_context> core;
+  std::shared_ptr<node_context> node_ref;
   std::uint32_t key;
   std::uint64_t digest = 0;
   rank_table ranks;
@@ -61,7 +61,7 @@ struct group_creation::call final : operation {
   timer alarm;
 };
 
-/// Returns what is wrong with it.
+/// Fills in the ranks from the caller's list. Returns what is wrong with the list, if anything.
 std::optional<std::string> group_creation::call::take_list(std::span<const process> listed) {
   std::set<rank> seen;
   for (const auto [job_rank, incarnation] : listed) {
@@ -111,7 +111,7 @@ void group_creation::look_again(operation& op) {
   std::optional<process_id> unknown;
   for (const member& each : ours.ranks.members) {
     const auto reason = manager_.loss(each.id);
-    // One that has left may have had its roster before ours came.
+    // A process that has left may have got its list of contexts before we got ours.
     if (reason && (!ours.begun || reason->why.code != errc::peer_left))
       return fail(ours, *reason);
     if (!node.peers().standing_of(each.id))
@@ -130,8 +130,8 @@ void group_creation::look_again(operation& op) {
 void group_creation::send_registrations(call& ours, bool insisting) {
   for (const process_id peer : ours.missing()) {
     manager_.watch(peer);
-    manager_.send(peer,
-               {{}, ours.ranks.context(), notice::registration{ours.key, ours.digest, insisting}});
+    manager_.send(
+        peer, {{}, ours.ranks.context(), notice::registration{ours.key, ours.digest, insisting}});
   }
   complete_if_all_came(ours);
 }
@@ -163,13 +163,14 @@ bool group_creation::on_notice(process_id from, const notice& text) {
   return true;
 }
 
-void group_creation::on_registration(process_id from, context_id theirs, const notice::registration& text) {
+void group_creation::on_registration(process_id from, context_id theirs,
+                                     const notice::registration& text) {
   call* ours = find(text.key);
   if (ours != nullptr && ours->digest == text.digest) {
     member* sender = ours->find(from);
     if (sender == nullptr || !ours->begun || from == manager_.node().self())
       return;
-    // Contexts rise, so this is its latest call.
+    // A process's contexts only rise, so the highest belongs to its latest call.
     sender->context = std::max(sender->context, theirs);
     return ours->leads() ? complete_if_all_came(*ours) : send_registrations(*ours, false);
   }
@@ -187,7 +188,8 @@ void group_creation::on_registration(process_id from, context_id theirs, const n
 }
 
 void group_creation::complete_if_all_came(call& ours) {
-  if (!ours.leads() || std::ranges::count(ours.ranks.members, not_registered, &member::context) != 0)
+  if (!ours.leads() ||
+      std::ranges::count(ours.ranks.members, not_registered, &member::context) != 0)
     return;
   notice::context_list all{ours.key, ours.digest};
   for (const member& each : ours.ranks.members)
@@ -214,8 +216,10 @@ void group_creation::on_context_list(process_id from, const notice::context_list
   succeed(*ours);
 }
 
-// It may be about an earlier call with the key, so one of its two contexts has to fit this one.
-void group_creation::on_refusal(process_id from, const notice& envelope, const notice::refusal& text) {
+// A refusal may be about an earlier call with the key, so one of its two contexts must fit this
+// call.
+void group_creation::on_refusal(process_id from, const notice& envelope,
+                                const notice::refusal& text) {
   call* ours = find(text.key);
   const member* sender = ours != nullptr ? ours->find(from) : nullptr;
   if (sender != nullptr && (envelope.to == ours->ranks.context() ||
@@ -227,16 +231,19 @@ void group_creation::on_refusal(process_id from, const notice& envelope, const n
 void group_creation::on_loss(const collective_failure& reason) {
   for (auto next = pending_.begin(); next != pending_.end();) {
     call& ours = *next++->second;
-    if (ours.leads() ? ours.find(reason.culprit) != nullptr : ours.missing().contains(reason.culprit))
+    if (ours.leads() ? ours.find(reason.culprit) != nullptr
+                     : ours.missing().contains(reason.culprit))
       fail(ours, reason);
   }
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void group_creation::refuse(member whom, context_id ours, std::uint32_t key, const collective_failure& reason) {
-  manager_.send(whom.id, {whom.context, ours,
-                          notice::refusal{key, {reason.why.code, reason.culprit, reason.why.cause}}});
+void group_creation::refuse(member whom, context_id ours, std::uint32_t key,
+                            const collective_failure& reason) {
+  manager_.send(whom.id,
+                {whom.context, ours,
+                 notice::refusal{key, {reason.why.code, reason.culprit, reason.why.cause}}});
 }
 
 void group_creation::retire(call& ours, std::optional<collective_failure> failure) {
@@ -250,7 +257,7 @@ void group_creation::retire(call& ours, std::optional<collective_failure> failur
 
 void group_creation::succeed(call& ours) {
   retire(ours, std::nullopt);
-  manager_.deliver(ours, std::move(ours.core), std::move(ours.ranks));
+  manager_.deliver(ours, std::move(ours.node_ref), std::move(ours.ranks));
 }
 
 void group_creation::fail(call& ours, const collective_failure& reason) {

@@ -10,12 +10,14 @@ namespace tutti::detail {
 class pending_list;
 class communicator_manager;
 
-/// Makes communicators from lists of processes, which have no parent to do it in.
+/// Runs `communicator::of`, which makes a communicator from a list of processes, with no parent. It
+/// is a part of the communicator manager.
 ///
-/// The listed process with the lowest ID leads. It and each of the others enrol with each other,
-/// and it sends all the roster. An enrolment that meets no call with its list is dropped, since the
-/// other side's will follow. Each second those who wait insist, and that is refused by a process
-/// whose latest call with the key had another list or has failed.
+/// The listed process with the lowest ID leads. The leader and each other process send each other a
+/// registration, and the leader then sends everybody the list of contexts. A registration that
+/// finds no call with its list is dropped, since the other side's will follow. Every second, those
+/// who wait send theirs again and insist. A process refuses that if its latest call with the key
+/// had another list or has failed.
 class group_creation {
 public:
   explicit group_creation(communicator_manager& manager) : manager_(manager) {}
@@ -24,7 +26,7 @@ public:
   void interrupt(operation& op, interruption why);
   void look_again(operation& op);
 
-  /// Returns false if the notice is not about this.
+  /// Returns false if the notice is not about `communicator::of`.
   bool on_notice(process_id from, const notice& text);
   void on_loss(const collective_failure& reason);
   void stop();

@@ -1,9 +1,10 @@
-// New communicators. Each rank tells all others what it wishes and which context it has set aside,
-// in one allgather; then each works out the same group.
+// Makes communicators from a parent: duplicate, split, subset, pair and merge. In one allgather,
+// each rank tells all others what it asks for and which context it has set aside. Then each works
+// out the same group.
 
+#include "collectives/communicator/arguments.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
 #include "collectives/communicator/communicator_manager.hpp"
-#include "collectives/communicator/arguments.hpp"
 #include "collectives/communicator/split_request.hpp"
 #include "runtime/topology/topology.hpp"
 
@@ -20,8 +21,8 @@ struct creation final : collective {
   using purpose = split_request::purpose;
 
   creation(const communicator& parent, const char* verb)
-      : collective(parent.actor_->node()), core(parent.held_->node), parent_actor(*parent.actor_),
-        among(parent_actor.ranks()), called(verb) {}
+      : collective(parent.actor_->node()), node_ref(parent.held_->node),
+        parent_actor(*parent.actor_), among(parent_actor.ranks()), called(verb) {}
 
   std::string describe() const override { return called; }
 
@@ -35,21 +36,22 @@ struct creation final : collective {
                                      const call_options& options);
   void conclude() override;
 
-  /// The others may have made theirs, and then they have to find this rank gone.
+  /// Retires the new context: the others may have made their communicator, and must find this rank
+  /// gone.
   void give_up() override;
 
-  /// That of the new communicator's poller, like `staff`.
-  std::shared_ptr<node_context> core;
+  /// `node_ref` and `manager` belong to the new communicator's poller.
+  std::shared_ptr<node_context> node_ref;
   communicator_actor& parent_actor;
   communicator_manager* manager = &parent_actor.manager();
-  /// Those who take part.
+  /// The ranks that take part.
   rank_table among;
   const char* called;
   std::vector<split_request> requests;
 };
 
 request<communicator> creation::start(split_request ours, const call_options& options) {
-  const auto context = core->new_context();
+  const auto context = node_ref->new_context();
   if (!context)
     return refuse(contexts_used_up);
   ours.context = *context;
@@ -106,7 +108,7 @@ void creation::give_up() {
 void creation::conclude() {
   auto made = group_from_requests(among, requests);
   if (made)
-    return manager->deliver(*this, std::move(core), std::move(*made));
+    return manager->deliver(*this, std::move(node_ref), std::move(*made));
   const process_id peer = among.members[made.error().index].id;
   give_up();
   fail({errc::mismatch, fmt::format("{} and rank {} differ in the {}", node->peers().describe(peer),
@@ -131,7 +133,7 @@ request<communicator> communicator::duplicate(poller_id on, call_options options
   if (index >= all.size())
     return call->refuse(fmt::format("there is no poller {}; the setting pollers gives this node {}",
                                     index, all.size()));
-  call->core = {held_->node, all[index]};
+  call->node_ref = {held_->node, all[index]};
   call->manager = &actor_->manager().on_poller(index);
   return call->start({.what = creation::purpose::move, .colour = {index}}, options);
 }
@@ -150,7 +152,7 @@ request<communicator> communicator::split(locality by, int order, call_options o
   const auto within = by == locality::host ? std::nullopt : detail::numa_node_of_this_thread();
   return (new creation{*this, "split"})
       ->start({.what = creation::purpose::split,
-               // A caller's colour has 0 as its second word.
+               // The second word of a caller's colour is 0, so this colour equals none of those.
                .colour = {host,
                           std::uint64_t{1} << 32 | static_cast<std::uint32_t>(within.value_or(-1))},
                .order = order},

@@ -2,9 +2,11 @@
 
 namespace tutti::detail {
 
-static_assert(std::has_unique_object_representations_v<split_request>, "padding must not reach a peer");
+static_assert(std::has_unique_object_representations_v<split_request>,
+              "padding must not reach a peer");
 
-tl::expected<rank_table, request_conflict> group_from_requests(const rank_table& among, std::span<const split_request> requests) {
+tl::expected<rank_table, request_conflict>
+group_from_requests(const rank_table& among, std::span<const split_request> requests) {
   const split_request ours = requests[among.self];
   for (int rank = 0; rank < among.everybody(); ++rank) {
     const split_request& theirs = requests[rank];
@@ -12,8 +14,8 @@ tl::expected<rank_table, request_conflict> group_from_requests(const rank_table&
       return tl::unexpected{request_conflict{rank, "operation"}};
     if (ours.what != split_request::purpose::split && theirs.colour != ours.colour)
       return tl::unexpected{request_conflict{rank, ours.what == split_request::purpose::move
-                                                ? "poller that they name"
-                                                : "ranks that they name"}};
+                                                       ? "poller that they name"
+                                                       : "ranks that they name"}};
   }
   std::array sides{std::pair{0, among.size}, std::pair{among.size, among.everybody()}};
   const bool merging = ours.what == split_request::purpose::merge && among.remote_size() != 0;

@@ -5,9 +5,9 @@
 
 namespace tutti::detail {
 
-/// Keeps the books of staging memory: a fixed number of banks, which are filled with buffers in
-/// turn. One filling of a bank is a round. Ranks that ask for the same sizes in the same order get
-/// the same buffers.
+/// Allocates staging memory from a fixed number of banks, which are filled with buffers in turn.
+/// One filling of a bank is a round. Ranks that ask for the same sizes in the same order get the
+/// same buffers. It deals only in offsets, and holds no memory itself.
 class banks {
 public:
   static constexpr std::uint32_t buffers_per_bank = 32;
@@ -24,7 +24,8 @@ public:
 
   banks(std::size_t count, std::uint64_t size) : size_(size), in_use_(count) {}
 
-  /// Gives up to a bank's size. Returns false while the next bank has not been recycled.
+  /// Takes a buffer of at most a bank's size. Returns false while the next bank is not recycled
+  /// yet.
   bool take(std::uint64_t size, buffer& taken) {
     if (taken_ == buffers_per_bank || filled_ + size > size_) [[unlikely]] {
       ++round_;

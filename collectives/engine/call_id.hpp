@@ -19,7 +19,8 @@ public:
   std::uint32_t number() const { return static_cast<std::uint32_t>(bits_ >> 30); }
   std::uint64_t bits() const { return bits_; }
 
-  /// Both counts wrap round, long after the messages with the same tag have been matched.
+  /// The tag of a fragment's message. Both counts wrap round, but only long after the earlier
+  /// messages with the same tag have been matched.
   std::uint64_t tag(std::uint32_t fragment, std::uint32_t ordinal = 0) const {
     return bits_ | (fragment & 0xffff) << 14 | (ordinal & 0x3fff);
   }

@@ -8,7 +8,8 @@ namespace tutti::detail {
 
 static_assert(block_cache::class_of(sizeof(collective)) < block_cache::size_classes);
 
-collective_failure mismatch_with(node_context& node, process_id peer, signature theirs, signature ours) {
+collective_failure mismatch_with(node_context& node, process_id peer, signature theirs,
+                                 signature ours) {
   return {{errc::mismatch,
            fmt::format("{} and rank {} differ in {}", node.peers().describe(peer),
                        rank_of(node.self()), theirs.difference(ours).value_or("the size"))},
@@ -19,7 +20,8 @@ collective_failure loss_of(node_context& node, process_id peer, const error& why
   return {{why.code(), fmt::format("{}: {}", node.peers().describe(peer), why.cause())}, peer};
 }
 
-collective_failure deadline_passed(const node_context& node, const std::set<process_id>& waited_for) {
+collective_failure deadline_passed(const node_context& node,
+                                   const std::set<process_id>& waited_for) {
   constexpr std::size_t most_named = 8;
   auto cause = fmt::format("a deadline passed on rank {}", rank_of(node.self()));
   for (std::size_t named = 0; const process_id each : waited_for) {

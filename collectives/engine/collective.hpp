@@ -15,11 +15,12 @@ namespace tutti::detail {
 
 struct call_route;
 
-/// All that the way of a call through the stages depends on.
+/// Everything that the route of a call depends on.
 struct call_shape {
   signature agreed;
   problem task;
-  /// Whether it goes point to point at once, a fragment at a time, and takes no bank.
+  /// Whether the call skips the providers and the banks, and goes as messages at once, one fragment
+  /// at a time.
   bool direct = false;
   /// Whether the algorithm must be one for which it does not matter which rank comes first.
   bool any_first = false;
@@ -29,7 +30,7 @@ struct call_shape {
 
 /// A call's input or output.
 struct buffer_parts {
-  /// Part 0 if all are alike, and the others follow it.
+  /// Part 0, if all parts are alike. The others follow it in memory.
   region first;
   const region* each = nullptr;
 
@@ -40,7 +41,7 @@ struct buffer_parts {
 
 /// One call of a collective. Its `data` has a size only if the call borrows memory.
 struct collective : operation {
-  /// What few calls need to keep.
+  /// What only a few calls need, kept apart so that a call stays small.
   struct extras : pooled {
     std::unique_ptr<holder> input_owner;
     std::list<layout> layouts;
@@ -58,10 +59,10 @@ struct collective : operation {
 
   std::string describe() const override { return std::string{name_of(shape.task.kind)}; }
 
-  /// Ends the call, once all its fragments have been through.
+  /// Ends the call, once all its fragments have come back.
   virtual void conclude() { succeed(); }
 
-  /// Comes before the call fails because the collectives have ended.
+  /// Runs just before the call fails because the communicator's collectives have ended.
   virtual void give_up() {}
 
   extras& keep() {
@@ -79,7 +80,7 @@ struct collective : operation {
   call_id name;
   std::unique_ptr<extras> kept;
 
-  // The dispatcher's.
+  // Only the dispatcher uses these.
   call_route* route = nullptr;
   std::uint64_t dispatched = 0;
   std::uint32_t fragments_made = 0;
@@ -93,18 +94,20 @@ struct collective_failure {
   process_id culprit;
 };
 
-collective_failure mismatch_with(node_context& node, process_id peer, signature theirs, signature ours);
+collective_failure mismatch_with(node_context& node, process_id peer, signature theirs,
+                                 signature ours);
 
-/// `why` an operation with `peer` failed.
+/// The failure for an operation with `peer` that ended with `why`.
 collective_failure loss_of(node_context& node, process_id peer, const error& why);
 
 constexpr bool is_loss(errc code) {
   return code == errc::peer_died || code == errc::peer_left || code == errc::unreachable;
 }
 
-collective_failure deadline_passed(const node_context& node, const std::set<process_id>& waited_for);
+collective_failure deadline_passed(const node_context& node,
+                                   const std::set<process_id>& waited_for);
 
-/// Why what is pending ends when the node stops.
+/// The failure for what is pending when the node stops.
 collective_failure stopped_during(const node_context& node, const char* what);
 
 inline constexpr const char* contexts_used_up =

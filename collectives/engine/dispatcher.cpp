@@ -43,7 +43,8 @@ dispatcher::dispatcher(call_runner& runner, router& routes)
   if (call.keyed() || call.shape.direct || broken_ != nullptr) [[unlikely]]
     return start_slow(call);
   queue& lane = queue_of(lane::in_order);
-  // Only those that do take a bank make new fragments, so their number stays bounded.
+  // A light call takes no bank, and uses only a spare fragment. So only calls that take a bank make
+  // new fragments, and the number of fragments stays bounded.
   if (open_ && lane.calls.empty() && !spare_.empty() && find_route(call) && call.route->light)
       [[likely]] {
     fragment& work = make_fragment(call, *call.route, call.shape.task.size);
@@ -52,7 +53,7 @@ dispatcher::dispatcher(call_runner& runner, router& routes)
     return runner_.launch(work);
   }
   lane.calls.push_back(call);
-  pump(lane);
+  send_queued(lane);
 }
 
 [[gnu::noinline]] void dispatcher::start_slow(collective& call) {
@@ -65,7 +66,7 @@ dispatcher::dispatcher(call_runner& runner, router& routes)
   begin(call);
 }
 
-/// For all but the calls that only queue up in order.
+/// Starts a keyed or a direct call, or fails any call once the collectives have ended.
 [[gnu::noinline]] void dispatcher::begin(collective& call) {
   if (broken_ != nullptr) {
     end(call, broken_);
@@ -85,7 +86,7 @@ void dispatcher::open() {
 
 void dispatcher::resume() {
   for (queue& each : queues_)
-    pump(each);
+    send_queued(each);
 }
 
 inline bool dispatcher::find_route(collective& call) {
@@ -95,7 +96,7 @@ inline bool dispatcher::find_route(collective& call) {
   return call.route != nullptr;
 }
 
-[[gnu::noinline, gnu::flatten]] void dispatcher::pump(queue& lane) {
+[[gnu::noinline, gnu::flatten]] void dispatcher::send_queued(queue& lane) {
   while (open_ && !lane.calls.empty()) {
     collective& call = as_call(lane.calls.front());
     if (call.route == nullptr && !find_route(call)) [[unlikely]] {
@@ -126,13 +127,14 @@ inline bool dispatcher::find_route(collective& call) {
 }
 
 [[gnu::noinline]] void dispatcher::refuse(collective& call) {
-  const collective_failure unserved{{errc::invalid_setting, "the setting `providers` leaves none for it"},
-                           runner_.node().self()};
+  const collective_failure unserved{
+      {errc::invalid_setting, "the setting `providers` leaves none for it"}, runner_.node().self()};
   call.unlink();
   end(call, &unserved);
 }
 
-inline fragment& dispatcher::make_fragment(collective& call, const call_route& route, std::uint64_t size) {
+inline fragment& dispatcher::make_fragment(collective& call, const call_route& route,
+                                           std::uint64_t size) {
   if (spare_.empty()) [[unlikely]]
     spare_.push_back(*fragments_.emplace_back(std::make_unique<fragment>()));
   fragment& work = take_front(spare_);
@@ -190,7 +192,7 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
   if (std::exchange(work.leased, false)) {
     queue& lane = queue_of(work.in_lane());
     lane.allocator.release(work.lease);
-    // In the next step, so that a large call does not keep this one from ending.
+    // The queue resumes in the poller's next step, so that a large call cannot hold up this step.
     if (!lane.calls.empty())
       runner_.resume_soon();
   }
@@ -200,10 +202,10 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
   if (call.route != nullptr && call.route->light && broken_ == nullptr && !call.keyed()) [[likely]]
     conclude(call);
   else
-    go_on(call, work);
+    finish_slow(call, work);
 }
 
-[[gnu::noinline]] void dispatcher::go_on(collective& call, fragment& work) {
+[[gnu::noinline]] void dispatcher::finish_slow(collective& call, fragment& work) {
   constexpr std::size_t most_kept = 64 << 10;
   if (broken_ == nullptr && call.now != phase::running) [[unlikely]] {
     std::uint64_t turn = 0;
@@ -230,7 +232,8 @@ inline void dispatcher::conclude(collective& call) {
 /// Takes a keyed call through the steps of its admission. `turn` is what its fragment brought.
 [[gnu::noinline]] void dispatcher::admit(collective& call, std::uint64_t turn) {
   if (call.now == phase::announcing) {
-    // Rank 0 now knows that all have posted the call. Only its number counts.
+    // Rank 0 now knows that all ranks have made the call. It broadcasts the turn, which overwrites
+    // the other ranks' numbers.
     call.now = phase::awaiting_turn;
     fragment& work = make_fragment(call, routes_.admission(call.now), sizeof turn);
     work.own_staging.resize(std::max(work.own_staging.size(), sizeof turn));
@@ -241,7 +244,7 @@ inline void dispatcher::conclude(collective& call) {
   call.now = phase::running;
   if (turn < next_turn_ || admitted_.try_insert(turn, &call) != nullptr) {
     runner_.faults().abandon(loss_of(runner_.node(), runner_.ranks().members[0].id,
-                          {errc::protocol_error, "", "it gave one turn twice"}));
+                                     {errc::protocol_error, "", "it gave one turn twice"}));
     return end(call, broken_);
   }
   for (; collective* next = admitted_.take(next_turn_); ++next_turn_)

@@ -17,7 +17,7 @@ public:
   /// A fragment has come back, finished unless the calls have been abandoned.
   void finish(fragment& work);
 
-  /// Lets the calls go that need providers.
+  /// The providers are ready: starts the calls that have waited for them.
   void open();
 
   /// Starts the fragments that have waited for memory.
@@ -29,7 +29,7 @@ public:
   bool is_open() const { return open_; }
   std::size_t pending() const { return pending_; }
 
-  /// Calls `visit(fragment&)` for those that are out.
+  /// Calls `visit(fragment&)` for each fragment that is on its route.
   template <class Visit>
   void for_each_fragment(Visit visit) const {
     for (const auto& each : fragments_)
@@ -40,7 +40,7 @@ public:
   /// The oldest pending call with that key.
   const collective* find_keyed(call_id name) const;
 
-  /// All that are pending, by name.
+  /// All pending calls, sorted by name.
   std::vector<const collective*> list_calls() const;
   void report(state_report& out) const;
 
@@ -50,7 +50,7 @@ private:
 
     linked_list<operation> calls;
     banks allocator;
-    /// Made when a fragment first needs some. While that fails, each fragment has its own.
+    /// The private banks, allocated on first use. If that fails, each fragment allocates its own.
     std::unique_ptr<std::byte[]> memory;
     bool starved = false;
   };
@@ -59,17 +59,17 @@ private:
 
   void start_slow(collective& call);
   void begin(collective& call);
-  void pump(queue& lane);
+  void send_queued(queue& lane);
   bool find_route(collective& call);
   fragment& make_fragment(collective& call, const call_route& route, std::uint64_t size);
   void send_next(collective& call, const banks::buffer* lease, std::byte* staging);
   void send(fragment& work, std::byte* staging);
   void send_with_new_staging(fragment& work, std::uint64_t size);
-  void go_on(collective& call, fragment& work);
+  void finish_slow(collective& call, fragment& work);
   void admit(collective& call, std::uint64_t turn);
   void refuse(collective& call);
   void conclude(collective& call);
-  /// Also starts the next call with its key.
+  /// Ends a call, with `reason` if that is not null, and starts the next call with the same key.
   void end(collective& call, const collective_failure* reason);
 
   call_runner& runner_;
@@ -84,7 +84,7 @@ private:
 
   /// Of the calls with one key, only the oldest runs.
   queues_by_key<posted_entry> by_key_;
-  /// Keyed calls that have their turn, until all before them have.
+  /// Keyed calls that have got their turn, and wait here until all earlier turns have been queued.
   flat_map<std::uint64_t, collective> admitted_;
   std::uint64_t turns_given_ = 0;
   std::uint64_t next_turn_ = 0;

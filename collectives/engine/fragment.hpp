@@ -8,8 +8,9 @@ namespace tutti::detail {
 class pinned_actor;
 struct fragment;
 
-/// Keyed calls have banks and turns of their own, since ranks do not agree on where they stand
-/// among the others.
+/// A lane is a sequence of calls that is the same on all ranks. Keyed calls have a lane of their
+/// own, with its own banks and turns, since ranks do not agree on their order among the other
+/// calls.
 enum class lane : std::uint8_t { in_order, by_key };
 inline constexpr std::size_t lane_count = 2;
 
@@ -18,13 +19,13 @@ class pipeline_stage {
 public:
   virtual ~pipeline_stage() = default;
 
-  // Both only post to its mailbox.
+  // `take` and `abandon` only post a message to the stage.
   virtual void take(fragment& work) = 0;
 
-  /// Makes it hand back every fragment unfinished, as soon as nothing uses that one's memory.
+  /// Makes the stage hand back every fragment unfinished, as soon as nothing uses its memory.
   virtual void abandon() = 0;
 
-  /// Adds the processes that hold up a fragment which it has started on.
+  /// Adds the processes that hold up a fragment which the stage has started on.
   virtual void list_awaited(const fragment& work, std::vector<process_id>& awaited) const = 0;
 
   virtual pinned_actor& actor() = 0;
@@ -42,20 +43,21 @@ struct memory_role {
   std::uint64_t parts = 1;
   /// From this size on, a fragment is reduced in shares.
   std::uint64_t in_shares = ~std::uint64_t{0};
-  /// Whose data it needs.
+  /// The ranks whose data this rank needs.
   rank_range sources;
-  /// Whether it is a common operation, between the caller's own buffers.
+  /// Whether the step is a broadcast, an alltoall or an allreduce between the caller's own buffers,
+  /// for which small fragments have a fast path.
   bool simple = false;
 };
 
-/// One stop on a route: a collective of its own, among some of the ranks.
+/// One step of a route: a collective of its own, which one stage runs among some of the ranks.
 struct route_step {
   pipeline_stage* stage;
   problem task;
   /// What stands for that collective's input and output.
   area from = area::input;
   area to = area::output;
-  /// For a stage that runs schedules: of a whole fragment, and of a shorter last one.
+  /// For a message stage: the schedules of a whole fragment, and of a shorter last one.
   schedule whole;
   schedule last;
   /// For a stage in shared memory.
@@ -65,19 +67,22 @@ struct route_step {
   std::array<std::uint64_t, lane_count>* turns_given = nullptr;
 };
 
-/// The way of a call's fragments through the stages, on this rank. It serves all calls of a shape.
+/// The stages that a call's fragments pass on this rank. All calls of one shape share a route.
 struct call_route {
   static constexpr std::size_t most_steps = 3;
 
   call_shape shape;
   std::vector<route_step> steps;
   std::uint64_t fragment_size = 0;
-  /// A fragment's staging memory is its carry, and then scratch.
+  /// A fragment's staging memory is its carry, which passes data from step to step, and then
+  /// scratch.
   std::uint64_t carry_size = 0;
   std::uint64_t scratch_size = 0;
   /// Whether a call is one small fragment that needs no staging, and so no private bank.
   bool light = false;
+  /// The counter of the provider that planned the route.
   std::uint64_t* served = nullptr;
+  /// How many pending calls use the route.
   std::uint32_t calls = 0;
 };
 
@@ -86,23 +91,23 @@ struct fragment : list_member {
   /// Null while the fragment is spare.
   collective* call = nullptr;
   const call_route* route = nullptr;
-  /// The leg that it is on.
+  /// The step that the fragment is at.
   const route_step* step = nullptr;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
   std::uint32_t index = 0;
-  /// That of its first message.
+  /// The tag of its first message.
   std::uint64_t tag = 0;
   std::byte* staging = nullptr;
   std::array<std::uint64_t, call_route::most_steps> turns{};
 
-  // The communicator's.
+  // These belong to the communicator's actor.
   banks::buffer lease{};
   bool leased = false;
   std::vector<std::byte> own_staging;
   std::optional<time_point> seen_since;
 
-  // For the stage that has it. Between stages, `progress` is 0.
+  // These belong to the stage that has the fragment. Between stages, `progress` is 0.
   std::uint8_t progress = 0;
   int next_peer = 0;
   banks::buffer shared{};
@@ -116,7 +121,7 @@ struct fragment : list_member {
       step->stage->list_awaited(*this, awaited);
   }
 
-  /// The whole of a part of the present leg's input or output.
+  /// A whole part of the present step's input or output.
   region part(piece::origin of) const {
     const area in = of.in == area::input ? step->from : step->to;
     if (in == area::carry)

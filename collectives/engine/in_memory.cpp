@@ -21,7 +21,8 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
   return role;
 }
 
-// The commonest calls are small, and for those, working out regions takes longest.
+// `write` and `read` have a fast path for small calls, where working out regions would take longer
+// than moving the data.
 
 void in_memory::write(handover& copier) const {
   if (!is_small_and_plain())

@@ -19,12 +19,14 @@ public:
 
   static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
 
-  static bool fits_cell(std::uint64_t footprint) { return footprint <= sizeof(segment_layout::cell::data); }
+  static bool fits_cell(std::uint64_t footprint) {
+    return footprint <= sizeof(segment_layout::cell::data);
+  }
 
   in_memory(const fragment& work, const segment_layout::rank_slot* slots)
       : work_(work), task_(work.step->task), slots_(slots) {}
 
-  /// How much of each rank's banks the fragment takes.
+  /// How many bytes of each rank's banks the fragment takes.
   std::uint64_t footprint() const { return work_.size * work_.step->role.parts; }
 
   bool in_shares() const { return work_.size >= work_.step->role.in_shares; }
@@ -50,8 +52,8 @@ public:
 private:
   bool is_root() const { return task_.self == task_.root; }
 
-  /// Whether a reduction into the output comes to our input before it could overwrite it. That is
-  /// better to read than our buffer, which others have drawn into their caches.
+  /// Whether a reduction reads our input before it overwrites it in place. The input is then faster
+  /// to read than our shared buffer, which the others have drawn into their caches.
   static bool input_lasts(const problem& task) { return !task.in_place || task.self < 2; }
 
   std::byte* start_of(int rank) const {
@@ -60,12 +62,12 @@ private:
                                   : slot.banks + work_.shared.offset;
   }
 
-  /// In an exchange, a rank's buffer has no room for its own part.
+  /// In an alltoall, a rank's buffer leaves out the rank's own part.
   int part_index(int rank, int part) const {
     return task_.kind == collective_kind::alltoall && part > rank ? part - 1 : part;
   }
 
-  /// A rank's buffer, or that of its parts which is for rank `part`.
+  /// A rank's buffer or, if that has parts, the part that is meant for rank `part`.
   region buffer(int rank, int part = 0) const {
     return {start_of(rank) + part_index(rank, part) * work_.size, work_.size};
   }
@@ -79,8 +81,8 @@ private:
            work_.call->input.first.contiguous() && work_.call->output.first.contiguous();
   }
 
-  /// A rank reduces its share over the first operand that it got from another. Those cache lines
-  /// have just come to it, and go back to where they are next written.
+  /// Where `rank` puts its reduced share: over the first operand that it got from another rank.
+  /// Those cache lines have just come to it, and then go back to the rank that writes them next.
   region reduced_by(int rank) const { return share(buffer(rank == 0 ? 1 : 0), rank); }
 
   void write_regions(handover& copier) const;

@@ -34,7 +34,7 @@ std::string span_name(const fragment& work, const route_step& at) {
 std::vector<const collective*> dispatcher::list_calls() const {
   std::set<const collective*> found;
   const auto add = [&](const collective& call) {
-    // Those with one key are linked in a circle.
+    // Calls with one key are linked in a circle.
     for (const collective* next = &call; found.insert(next).second && call.keyed();)
       next = static_cast<const collective*>(next->links[0].next);
   };
@@ -60,10 +60,10 @@ void call_runner::list_pending(pending_list& out) {
   });
   const auto calls = calls_.list_calls();
   for (const collective* call : calls) {
-    // The communicator's own come last, and are worth a line only if no user's stands for them.
+    // Internal calls sort last, and are listed only if no user's call waits behind them.
     if (call != calls.front() && call->name.of() == call_id::series::internal)
       break;
-    // One that waits for nobody is behind another.
+    // A call that waits for no rank is queued behind another, and so waits for what that one does.
     const auto& late = awaited[call].empty() ? by_any : awaited[call];
     out.add(
         {title_of_call(*call, context_), "", std::vector<process_id>(late.begin(), late.end())});

@@ -5,9 +5,8 @@
 
 namespace tutti::detail {
 
-memory_stage::memory_stage(const char* name, call_runner& runner,
-                           std::vector<process_id> members, int self,
-                           std::shared_ptr<std::byte> memory)
+memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<process_id> members,
+                           int self, std::shared_ptr<std::byte> memory)
     : stage_actor(name, runner), members_(std::move(members)), self_(self),
       memory_(std::move(memory)), exchange_(*runner.endpoints().sharing()),
       lanes_{lane_state{runner.node().values()}, lane_state{runner.node().values()}},
@@ -30,10 +29,10 @@ void memory_stage::add_step(call_route& route, problem task, area from, area to)
   task.self = self_;
   task.ranks = static_cast<int>(members_.size());
   route.steps.push_back({.stage = this,
-                      .task = task,
-                      .from = from,
-                      .to = to,
-                      .role = in_memory::role_in(task, from, to)});
+                         .task = task,
+                         .from = from,
+                         .to = to,
+                         .role = in_memory::role_in(task, from, to)});
 }
 
 [[gnu::flatten]] void memory_stage::run() {
@@ -48,7 +47,7 @@ void memory_stage::handle(arrived& message) {
   lane_state& lane = lanes_[static_cast<std::size_t>(work.in_lane())];
   work.progress = waiting;
   work.next_peer = 0;
-  // A fragment that has the lane to itself need not queue for memory, or look out for others.
+  // A fragment that has the lane to itself skips the queue for memory.
   if (lane.present++ == 0 && !failed_ && write(lane, work)) [[likely]] {
     if (in_memory::fits_cell(work.size) && in_memory{work, lane.slots.data()}.reads_from_others())
       look_next_step(lane, work);
@@ -147,16 +146,16 @@ inline void memory_stage::finish_reading(lane_state& lane, fragment& work) {
   return true;
 }
 
-/// Whether those ranks have brought the fragment as far as we have.
-inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_watcher& watcher, rank_range ranks) {
+/// Whether `ranks` have brought the fragment to our phase. If not, watches the first that lags.
+inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_watcher& watcher,
+                                       rank_range ranks) {
   const signature ours = work.call->shape.agreed;
   for (int rank = std::max(work.next_peer, ranks.first); rank < ranks.end; ++rank) {
     if (rank == self_)
       continue;
     const segment_layout::cell& theirs = lane.slots[rank].cell_for(work.shared.number);
     const auto stamp = theirs.stamp.load(std::memory_order_acquire);
-    // A rank that is at another call here has taken ours elsewhere. An stall detector will find out
-    // why.
+    // Another tag means that the rank is at a different call. The stall detector will find out why.
     if (stamp < stamp_of(work, work.progress) || theirs.tag != work.tag) {
       work.next_peer = rank;
       watch(watcher, theirs.stamp, stamp, rank);
@@ -181,8 +180,8 @@ inline void memory_stage::publish(lane_state& lane, fragment& work, phase reache
   wake_sleepers();
 }
 
-// The lines that we write next are in the caches of others. Asked for now, they are ours when the
-// next call comes, which is likely to have the size of the last.
+// The cache lines that we write next are in the caches of other ranks. Prefetched now, they are
+// ours when the next call comes, which is likely to have the size of the last.
 inline void memory_stage::prepare_next(const lane_state& lane, const fragment& last) const {
   constexpr std::uint64_t line = segment_layout::line_pair / 2;
   constexpr std::uint64_t most_ahead = 1 << 10;
@@ -242,7 +241,7 @@ inline void memory_stage::tell_drained(lane_state& lane) {
   }
   if (least < lane.allocator.awaited())
     return false;
-  // Where we wrote padding in this round, a peer may write in the next.
+  // Tell Valgrind that a peer may write, in the next round, where we wrote padding in this one.
   if (memcheck::running()) [[unlikely]] {
     const config& values = runner_.node().values();
     for (const segment_layout::rank_slot& each : lane.slots)
@@ -264,8 +263,8 @@ inline void memory_stage::watch(lane_watcher& watcher, const std::atomic<std::ui
   exchange_.watch(watcher);
 }
 
-// A rank that is level with us has written by now, but waiting for its line here would hold up the
-// rest of the post. So the first one that we need travels meanwhile.
+// Reads the fragment in the poller's next step. A rank that is level with us has written by now,
+// but waiting here for its cache line would hold up the caller. So that line is only prefetched.
 inline void memory_stage::look_next_step(lane_state& lane, const fragment& work) {
   static const std::atomic<std::uint64_t> changed_already{1};
   watch(lane.to_read.watcher, changed_already, 0, self_);
@@ -274,8 +273,8 @@ inline void memory_stage::look_next_step(lane_state& lane, const fragment& work)
     prefetch_for_reading(&lane.slots[rank].cell_for(work.shared.number));
 }
 
-// We write and then read the wishes; a sleeper writes its wish and then reads what we write. With a
-// fence on each side, one of us sees the other.
+// We write our data and then read the wake masks; a sleeper writes its mask and then reads our
+// data. With a fence on each side, one of us sees the other.
 inline void memory_stage::wake_sleepers() {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   std::uint32_t awaited = 0;

@@ -7,7 +7,7 @@
 namespace tutti::detail {
 
 /// Moves fragments among the ranks of one host through banks that they share. All ranks take the
-/// fragments of a lane in the same order, and so agree on their buffers without a word.
+/// fragments of a lane in the same order, and so agree on their buffers without any message.
 class memory_stage final : public stage_actor<memory_stage> {
   struct lane_state;
 
@@ -21,11 +21,11 @@ public:
     lane_state& lane;
   };
 
-  /// `memory` holds a board for `members`, who are at least two.
-  memory_stage(const char* name, call_runner& runner, std::vector<process_id> members,
-               int self, std::shared_ptr<std::byte> memory);
+  /// `memory` is a segment, laid out by `segment_layout`, for at least two `members`.
+  memory_stage(const char* name, call_runner& runner, std::vector<process_id> members, int self,
+               std::shared_ptr<std::byte> memory);
 
-  /// Adds a leg through this stage. It numbers the ranks of `task` itself.
+  /// Adds a step through this stage. The stage fills in the rank and the size of `task` itself.
   void add_step(call_route& route, problem task, area from = area::input, area to = area::output);
 
   void run() override;
@@ -47,14 +47,16 @@ private:
     lane_state* lane = nullptr;
   };
 
-  /// Fragments in one phase, oldest first, and what watches for the first to be able to go on.
+  /// The fragments in one phase, oldest first, and the watcher of the word that the oldest waits
+  /// for.
   struct queue {
     linked_list<fragment> fragments;
     lane_watcher watcher;
   };
 
   struct lane_state {
-    explicit lane_state(const config& values) : allocator(values.bank_count, values.bank_size.value()) {}
+    explicit lane_state(const config& values)
+        : allocator(values.bank_count, values.bank_size.value()) {}
 
     banks allocator;
     std::vector<segment_layout::rank_slot> slots;
@@ -65,7 +67,8 @@ private:
     queue for_memory;
     queue to_read;
     queue to_collect;
-    /// The first fragment to read, while `reducer` has it. That is made on first use.
+    /// The oldest fragment of `to_read`, while a user's reducer works on it. `reducer` is made on
+    /// first use.
     fragment* reducing = nullptr;
     std::unique_ptr<user_reduction_task> reducer;
   };
@@ -92,7 +95,8 @@ private:
   void ring_sleepers();
   bool tolerate(int rank, signature theirs, signature ours);
   void ring(process_id sleeper);
-  void watch(lane_watcher& watcher, const std::atomic<std::uint64_t>& word, std::uint64_t seen, int writer);
+  void watch(lane_watcher& watcher, const std::atomic<std::uint64_t>& word, std::uint64_t seen,
+             int writer);
   void report(state_report& out) const override;
 
   std::vector<process_id> members_;

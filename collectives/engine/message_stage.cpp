@@ -29,8 +29,8 @@ signature signature_of(const fragment& work, const schedule::task& task) {
 
 } // namespace
 
-void message_stage::add_step(call_route& route, const problem& task, const collective_algorithm& how, area from,
-                            area to) {
+void message_stage::add_step(call_route& route, const problem& task,
+                             const collective_algorithm& how, area from, area to) {
   route_step& added = route.steps.emplace_back(route_step{this, task, from, to});
   const auto room = runner_.node().values().bank_size.value();
   problem each = task;
@@ -57,7 +57,7 @@ void message_stage::handle(arrived& message) {
   work.progress = 1;
   job.work = &work;
   job.plan = work.offset != 0 && work.size < work.route->fragment_size ? &work.step->last
-                                                                     : &work.step->whole;
+                                                                       : &work.step->whole;
   job.states.clear();
   job.ready.clear();
   job.started = 0;
@@ -98,7 +98,8 @@ void message_stage::advance(execution& job) {
       return locate(work, bytes, length);
     };
     if (task.what == action::copy) {
-      // The messages leave only when this handler returns, and can travel during a long copy.
+      // Posted messages leave only when this handler returns. So a long copy waits for the next
+      // step, and the messages travel during it.
       if (job.in_flight != in_flight_before && task.target.size >= long_copy)
         return loop().defer(next_step_);
       copy_region(at(task.target), at(task.left));
@@ -184,8 +185,8 @@ void message_stage::check(execution& job, const operation& message) {
   }
   job.failed = true;
   suspect(why != nullptr && why->code() != errc::truncated
-               ? loss_of(runner_.node(), message.address.peer, *why)
-               : mismatch_with(runner_.node(), message.address.peer, theirs, ours));
+              ? loss_of(runner_.node(), message.address.peer, *why)
+              : mismatch_with(runner_.node(), message.address.peer, theirs, ours));
 }
 
 void message_stage::handle(resume&) {

@@ -25,9 +25,9 @@ public:
   message_stage(const char* name, call_runner& runner, const team& members)
       : stage_actor(name, runner), members_(members) {}
 
-  /// Adds a leg through this stage to a route whose fragment size is set.
-  void add_step(call_route& route, const problem& task, const collective_algorithm& how, area from = area::input,
-               area to = area::output);
+  /// Adds a step through this stage to a route whose fragment size is set.
+  void add_step(call_route& route, const problem& task, const collective_algorithm& how,
+                area from = area::input, area to = area::output);
 
   void run() override;
   void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
@@ -57,14 +57,14 @@ private:
     fragment* work = nullptr;
     const schedule* plan = nullptr;
     std::vector<task_state> states;
-    /// The tasks that wait for no other, of which the first `started` have been seen to.
+    /// The tasks that wait for no other. The first `started` of them have been started.
     std::vector<schedule::task_id> ready;
     std::size_t started = 0;
-    /// Messages, and a user's reduction.
+    /// Counts the pending messages, and a user's reduction if one is running.
     std::size_t in_flight = 0;
-    /// Whether a message went wrong. What waits for that one never starts.
+    /// Whether a message has failed. The tasks that wait for it never start.
     bool failed = false;
-    /// The first task that has not been seen to, while `reducer` has it.
+    /// The next task of `ready`, while a user's reducer works on it.
     const schedule::task* reducing = nullptr;
     user_reduction_task reducer;
   };

@@ -19,10 +19,10 @@ public:
 
 /// One way to carry out collectives, for one communicator.
 ///
-/// Before the first call it is started on all ranks together: `introduce`, `create_group`,
-/// `prepare`, `join`. If any of those fails anywhere, all ranks drop it. Then, or when the
-/// communicator is freed, each calls `leave`, and afterwards rank 0 calls `release_group` if it had
-/// created one.
+/// Before the first call, all ranks start a provider together: `introduce`, `create_group`,
+/// `prepare`, `join`. If any of those fails on any rank, all ranks drop the provider. Then, or when
+/// the communicator is freed, each rank calls `leave`, and afterwards rank 0 calls `release_group`
+/// if it had created a group.
 class provider {
 public:
   using bytes = std::vector<std::byte>;
@@ -31,14 +31,13 @@ public:
 
   virtual std::size_t record_size() const = 0;
 
-  /// On each host's leader: fills in what rank 0 needs to know.
+  /// Runs on each host's leader, and fills in the record of what rank 0 needs to know.
   virtual result<void> introduce(std::span<std::byte> record) = 0;
 
-  /// On rank 0, with the leaders' cards one after the other. Returns the group's descriptor.
+  /// Runs on rank 0, with the leaders' records one after the other. Returns the group's descriptor.
   virtual result<bytes> create_group(byte_view records) = 0;
 
-  /// For a start that takes time. Until it returns true, it is called again when its
-  /// `life.allgather` has ended, or else when it has posted `provider_due` to the communicator.
+  /// For a start that takes time: until this returns true, `setup` calls it again when told to.
   virtual bool prepare(setup_services& /*setup*/) { return true; }
 
   /// Returns the collectives that this rank can take part in.
@@ -52,10 +51,11 @@ public:
   virtual bool plan(const collective& call, call_route& route) = 0;
 };
 
-/// A provider's answer when a communicator is made. It rests only on facts that all ranks share.
+/// A provider that has accepted a communicator. Whether it does, and its score, rest only on facts
+/// that all ranks share.
 struct scored_provider {
   std::string name;
-  /// The highest that serves a call gets it. Point-to-point messages have 0.
+  /// The provider with the highest score that serves a call gets it. The flat provider has 0.
   int score = 0;
   collective_set serves;
   std::unique_ptr<provider> impl;

@@ -16,12 +16,12 @@ struct member {
   context_id context;
 };
 
-/// Those who run a schedule together, in the order in which it numbers them.
+/// The ranks that run a schedule together, in the order in which it numbers them.
 using team = std::vector<member>;
 
 /// The ranks of a communicator as one of them sees them.
 struct rank_table {
-  /// Our own group, and then the other if there are two.
+  /// Our own group, and then the remote group if there are two.
   team members;
   int self = 0;
   int size = 0;
@@ -36,7 +36,7 @@ struct rank_table {
                                   : std::nullopt;
   }
 
-  /// Those that messages and roots name.
+  /// The ranks that messages and roots name: the remote group if there is one, else ours.
   std::span<const member> peers() const {
     return std::span{members}.subspan(remote_size() == 0 ? 0 : size);
   }

@@ -35,9 +35,9 @@ void router::add(scored_provider offer) {
   if (!plan(call, route))
     return nullptr;
   route.light = route.carry_size + route.scratch_size == 0 &&
-              call.shape.task.size <= std::min(route.fragment_size, largest_light);
+                call.shape.task.size <= std::min(route.fragment_size, largest_light);
   for (route_step& each : route.steps)
- each.turns_given = &turns_given_[each.stage];
+    each.turns_given = &turns_given_[each.stage];
   ++routes_built_;
   for (auto oldest = routes_.end(); routes_.size() >= routes_kept && oldest != routes_.begin();)
     if ((--oldest)->calls == 0)
@@ -62,11 +62,14 @@ bool router::plan(const collective& call, call_route& route) {
 }
 
 void router::plan_flat(const collective& call, call_route& route) {
-  static constexpr std::array rotating{algorithm_rule{collective_kind::allgather, algorithm::bruck}};
+  static constexpr std::array rotating{
+      algorithm_rule{collective_kind::allgather, algorithm::bruck}};
   const config& values = runner_.node().values();
   const problem& task = call.shape.task;
-  const collective_algorithm how = choose_algorithm(task, !call.how.commutative() || must_reproduce(values, call),
-     call.shape.any_first ? std::span<const algorithm_rule>{rotating} : std::span{values.algorithms});
+  const collective_algorithm how =
+      choose_algorithm(task, !call.how.commutative() || must_reproduce(values, call),
+                       call.shape.any_first ? std::span<const algorithm_rule>{rotating}
+                                            : std::span{values.algorithms});
   route.fragment_size = how.largest_fragment(task, values.bank_size.value());
   flat_stage().add_step(route, task, how);
 }
@@ -80,8 +83,9 @@ const call_route& router::admission(collective::phase step) {
                        .self = runner_.ranks().self,
                        .ranks = runner_.ranks().size,
                        .size = route.carry_size};
-    flat_stage().add_step(route, task, {announcing ? signal_by_binomial_tree : broadcast_by_binomial_tree},
-                         area::carry, area::carry);
+    flat_stage().add_step(route, task,
+                          {announcing ? signal_by_binomial_tree : broadcast_by_binomial_tree},
+                          area::carry, area::carry);
   }
   return route;
 }

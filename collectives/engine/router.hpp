@@ -8,7 +8,7 @@ namespace tutti::detail {
 class call_runner;
 class message_stage;
 
-/// Finds the provider for each call, and remembers the routes that they plan.
+/// Chooses the provider for each call, and caches the routes that the providers plan.
 class router {
 public:
   explicit router(call_runner& runner) : runner_(runner) {}
@@ -16,7 +16,7 @@ public:
   /// The collectives that the setting `providers` lets that provider serve here.
   collective_set allowed(provider_id who) const;
 
-  /// By falling priority. The flat provider needs no start, and is not among them.
+  /// Sorted by falling score. The flat provider needs no start, and is not among them.
   std::vector<scored_provider>& providers() { return providers_; }
   void add(scored_provider offer);
 
@@ -27,7 +27,7 @@ public:
     return latest_;
   }
 
-  /// For the two fragments that admit a keyed call. Their data is their carry.
+  /// The routes of the two fragments that admit a keyed call. Their data lies in their carry.
   const call_route& admission(collective::phase step);
 
   void report(state_report& out) const;
@@ -44,7 +44,7 @@ private:
   std::vector<scored_provider> providers_;
   std::uint64_t flat_served_ = 0;
   message_stage* flat_stage_ = nullptr;
-  /// The most recently used first.
+  /// The most recently used route comes first.
   std::list<call_route> routes_;
   std::array<call_route, 2> admission_;
   std::map<const pipeline_stage*, std::array<std::uint64_t, lane_count>> turns_given_;

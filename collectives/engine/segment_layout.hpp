@@ -6,8 +6,9 @@
 
 namespace tutti::detail {
 
-/// The memory that the ranks of one host share for one stage. Each rank has a part of its own. It
-/// writes to another's only to reduce its share there, and to take back a wish when it rings.
+/// The layout of the segment that the ranks of one host share for one stage. Each rank has a slot
+/// in each lane. It writes to another rank's memory only to reduce its share there, and to clear
+/// that rank's wake mask when it wakes it.
 class segment_layout {
 public:
   /// Hardware fetches cache lines in pairs.
@@ -15,17 +16,17 @@ public:
 
   /// Says what a rank has put in one buffer.
   struct alignas(line_pair) cell {
-    /// Grows with the round, and with each phase of the fragment. Written last.
+    /// The stamp grows with the round and with each phase of the fragment. It is written last.
     std::atomic<std::uint64_t> stamp;
     std::uint64_t signature;
     std::uint64_t tag;
-    /// Data that fits comes here, and so with the stamp.
+    /// Data that fits is put here, and so reaches the reader's cache together with the stamp.
     std::array<std::byte, line_pair - 24> data;
   };
 
   /// One rank's part of one lane.
   struct rank_slot {
-    /// How many rounds it has drained. These counters are the barrier that recycles a bank.
+    /// How many rounds the rank has drained. These counters are the barrier that recycles a bank.
     std::atomic<std::uint64_t>* drained;
     cell* cells;
     std::byte* banks;
@@ -46,7 +47,7 @@ public:
 
   std::size_t size() const { return masks_size_ + lane_count * ranks_ * slot_size_; }
 
-  /// For each rank, the bits of the ranks that it sleeps on.
+  /// A wake mask for each rank: the bits of the ranks whose writes it waits for while it sleeps.
   std::atomic<std::uint32_t>* wake_masks(std::byte* base) const {
     return reinterpret_cast<std::atomic<std::uint32_t>*>(base);
   }

@@ -36,7 +36,7 @@ public:
   /// The first field that differs, such as "the reducer (max and sum)".
   std::optional<std::string> difference(signature other) const;
 
-  /// The operation, the type, the reducer, the root and the size.
+  /// The fields are the operation, the type, the reducer, the root and the size.
   static constexpr std::size_t field_count = 5;
 
   /// Nothing for a field that agrees with any other.

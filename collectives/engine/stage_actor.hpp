@@ -5,7 +5,8 @@
 
 namespace tutti::detail {
 
-/// What the stages have in common. `Stage` handles the messages below, `resume` if it posts that.
+/// The base of all stages. `Stage` handles `arrived` and `abandoned`, and `resume` if it posts
+/// that.
 template <class Stage>
 class stage_actor : public pinned<Stage>, public pipeline_stage {
 public:
@@ -22,7 +23,7 @@ public:
   void abandon() final { this->template post<abandoned>(); }
   pinned_actor& actor() final { return *this; }
 
-  // Calls are the communicator's business, and so is stopping.
+  // A stage gets no calls, and its communicator ends it when the node stops.
   void handle(typename pinned<Stage>::start&) { TUTTI_ASSERT(false); }
   void handle(typename pinned<Stage>::interrupted&) { TUTTI_ASSERT(false); }
   void handle(typename pinned<Stage>::stop&) {}
@@ -40,7 +41,7 @@ protected:
     runner_.take_back(work);
   }
 
-  /// The stage then keeps what it has until it is told to abandon it.
+  /// Reports a likely failure. The stage keeps its fragments until it is told to abandon them.
   void suspect(collective_failure reason) { runner_.faults().suspect(std::move(reason)); }
 
   call_runner& runner_;

@@ -7,14 +7,15 @@
 
 namespace tutti::detail {
 
-/// Applies a user's reducer for a stage, outside it: actors also run when somebody posts, and must
-/// go on however long users' code takes. It does one piece of work at a time.
+/// Runs a user's reducer for a stage, but outside the stage's handlers. Those also run on the
+/// thread of whoever starts a call, and must not wait for users' code. It runs one reduction at a
+/// time.
 class user_reduction_task final : callback, application_task {
 public:
   /// `compute` runs without the progress lock, so it may touch only the memory of the fragment.
   /// `report` has the progress lock, and posts to the stage.
   user_reduction_task(node_context& node, std::function<void()> compute,
-                       std::function<void()> report)
+                      std::function<void()> report)
       : node_(node), compute_(std::move(compute)), report_(std::move(report)) {}
   ~user_reduction_task() override { cancel(); }
 

@@ -5,7 +5,7 @@ namespace tutti::detail {
 host_map::host_map(const node_context& node, const rank_table& all) {
   std::map<directory::host_id, int> known;
   for (int rank = 0; rank < all.size; ++rank) {
-    // Another poller may have yet to hear of a newcomer.
+    // Asks the first poller, since another may not have heard of a newcomer yet.
     const auto [host, fresh] =
         known.try_emplace(node.first().peers().host_of(all.members[rank].id), count());
     if (fresh)
@@ -24,7 +24,8 @@ void add_built_in_providers(call_runner& runner, router& routes) {
                                   {provider_id::hierarchical, &make_hierarchical_provider},
                                   {provider_id::offload, &make_offload_provider}})
     if (auto made = routes.allowed(who).any() ? make(runner, where) : nullptr)
-      routes.add({std::string{name_of(who)}, static_cast<int>(who) * score_step, routes.allowed(who), std::move(made)});
+      routes.add({std::string{name_of(who)}, static_cast<int>(who) * score_step,
+                  routes.allowed(who), std::move(made)});
 }
 
 } // namespace tutti::detail

@@ -4,13 +4,14 @@
 
 namespace tutti::detail {
 
-/// Who lives with whom.
+/// Which ranks of a communicator share a host.
 struct host_map {
   host_map(const node_context& node, const rank_table& ranks);
 
-  /// Each host's ranks, in order. The first is its leader, and the hosts go by their leaders.
+  /// Each host's ranks, in order. The first is the host's leader. Hosts are sorted by their
+  /// leaders.
   std::vector<std::vector<int>> ranks;
-  /// For each rank, its place in `ranks`.
+  /// For each rank, the index of its host in `ranks`.
   std::vector<int> of;
 
   int count() const { return static_cast<int>(ranks.size()); }

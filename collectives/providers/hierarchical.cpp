@@ -35,10 +35,10 @@ public:
   bool plan(const collective& call, call_route& route) override;
 
 private:
-  bool alone() const { return neighbours().size() == 1; }
+  bool alone() const { return local_ranks().size() == 1; }
 
-  void add_host_step(std::size_t stage, call_route& route, problem task, collective_kind kind, int root,
-                    area from, area to) const {
+  void add_host_step(std::size_t stage, call_route& route, problem task, collective_kind kind,
+                     int root, area from, area to) const {
     task.kind = kind;
     task.root = root;
     if (!alone())
@@ -56,7 +56,7 @@ bool hierarchical_provider::plan(const collective& call, call_route& route) {
   const config& values = runner_.node().values();
   const problem& task = call.shape.task;
   route.fragment_size = fragment_size(task, 1);
-  // Reducing host by host keeps the ranks in order only if each host has a run of them.
+  // Reducing host by host keeps the ranks in order only if each host has consecutive ranks.
   if (task.kind > allreduce || route.fragment_size == 0 || must_reproduce(values, call) ||
       (!call.how.commutative() && !std::ranges::is_sorted(hosts_.of)))
     return false;
@@ -66,13 +66,14 @@ bool hierarchical_provider::plan(const collective& call, call_route& route) {
   between.ranks = hosts_.count();
   between.root = hosts_.of[task.root];
   between.size = std::min(task.size, route.fragment_size);
-  const collective_algorithm how = choose_algorithm(between, !call.how.commutative(), values.algorithms);
+  const collective_algorithm how =
+      choose_algorithm(between, !call.how.commutative(), values.algorithms);
   route.fragment_size =
       std::min(route.fragment_size, how.largest_fragment(between, values.bank_size.value() / 2));
   between.size = task.size;
 
   const bool roots_host = between.root == between.self;
-  // Only the root of a reduce has an output, so the other leaders need memory of ours.
+  // Only the root of a reduce has an output, so the other leaders reduce into the fragment's carry.
   const area total = task.kind == reduce && self() != task.root ? area::carry : area::output;
   if (task.kind != broadcast)
     add_host_step(up, route, task, reduce, 0, area::input, total);

@@ -15,7 +15,7 @@ tl::unexpected<error> cannot_share() {
 } // namespace
 
 std::size_t host_provider::segment_size() const {
-  return segment_layout{static_cast<int>(neighbours().size()), runner_.node().values()}.size();
+  return segment_layout{static_cast<int>(local_ranks().size()), runner_.node().values()}.size();
 }
 
 std::uint64_t host_provider::fragment_size(const problem& task, std::uint64_t parts) const {
@@ -28,29 +28,30 @@ std::uint64_t host_provider::fragment_size(const problem& task, std::uint64_t pa
 }
 
 result<void> host_provider::introduce(std::span<std::byte> record) {
-  if (neighbours().size() == 1)
+  if (local_ranks().size() == 1)
     return {};
   memory_exchange* exchange = runner_.endpoints().sharing();
   if (exchange == nullptr)
     return cannot_share();
-  std::vector<std::string_view> guests;
-  for (const int rank : std::span{neighbours()}.subspan(1)) {
-    const auto address =
-        runner_.node().peers().address(runner_.ranks().members[rank].id, exchange->transport_name());
+  std::vector<std::string_view> invited;
+  for (const int rank : std::span{local_ranks()}.subspan(1)) {
+    const auto address = runner_.node().peers().address(runner_.ranks().members[rank].id,
+                                                        exchange->transport_name());
     if (!address)
       return cannot_share();
-    guests.push_back(*address);
+    invited.push_back(*address);
   }
-  return exchange->create(names_.size() * segment_size(), guests).map([&](shared_memory made) {
+  return exchange->create(names_.size() * segment_size(), invited).map([&](shared_memory made) {
     memory_ = std::move(made);
     std::memcpy(record.data(), &memory_.key, sizeof memory_.key);
   });
 }
 
 result<collective_set> host_provider::join(byte_view descriptor) {
-  if (neighbours().size() == 1)
+  if (local_ranks().size() == 1)
     return collective_set{}.set();
-  if (descriptor.size() != hosts_.count() * record_size() || runner_.endpoints().sharing() == nullptr)
+  if (descriptor.size() != hosts_.count() * record_size() ||
+      runner_.endpoints().sharing() == nullptr)
     return cannot_share();
   if (!memory_.base) {
     memory_key key{};
@@ -61,7 +62,7 @@ result<collective_set> host_provider::join(byte_view descriptor) {
     memory_ = std::move(*taken);
   }
   std::vector<process_id> places;
-  for (const int rank : neighbours())
+  for (const int rank : local_ranks())
     places.push_back(runner_.ranks().members[rank].id);
   for (const char* name : names_) {
     std::shared_ptr<std::byte> part{memory_.base,

@@ -5,13 +5,16 @@
 
 namespace tutti::detail {
 
-/// The life of a provider whose stages work in memory that each host's ranks share. A leader makes
-/// that memory and invites the others. Its card is the key, and the descriptor is all the cards.
+/// The base of providers whose stages work in memory that each host's ranks share. A host's leader
+/// makes that memory and invites the others. Its record is the memory's key, and the group's
+/// descriptor is all the records.
 class host_provider : public provider {
 public:
   std::size_t record_size() const final { return sizeof(memory_key); }
   result<void> introduce(std::span<std::byte> record) final;
-  result<bytes> create_group(byte_view records) final { return bytes{records.begin(), records.end()}; }
+  result<bytes> create_group(byte_view records) final {
+    return bytes{records.begin(), records.end()};
+  }
   result<collective_set> join(byte_view descriptor) override;
   void leave() override;
 
@@ -21,14 +24,14 @@ protected:
       : runner_(runner), hosts_(std::move(where)), names_(std::move(names)) {}
 
   int self() const { return runner_.ranks().self; }
-  const std::vector<int>& neighbours() const { return hosts_.ranks[hosts_.of[self()]]; }
+  const std::vector<int>& local_ranks() const { return hosts_.ranks[hosts_.of[self()]]; }
 
-  /// The place of one of our host's ranks among them.
+  /// The number of `rank` among the ranks of our host.
   int local_rank_of(int rank) const {
-    return static_cast<int>(std::ranges::find(neighbours(), rank) - neighbours().begin());
+    return static_cast<int>(std::ranges::find(local_ranks(), rank) - local_ranks().begin());
   }
 
-  /// For `parts` of a call in one buffer. 0 if not even one element of each fits.
+  /// The fragment size if a buffer holds `parts` parts. 0 if not even one element of each fits.
   std::uint64_t fragment_size(const problem& task, std::uint64_t parts) const;
 
   call_runner& runner_;

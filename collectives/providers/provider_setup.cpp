@@ -10,10 +10,10 @@ namespace {
 
 using enum collective_kind;
 
-// Each card follows a byte that says what it is.
+// The byte before each host record.
 enum class record_state : std::uint8_t { none, filled_in, failed };
 
-// A verdict is the descriptor's size, or this.
+// Rank 0 broadcasts the size of the descriptor, or this value if it has made no group.
 constexpr std::uint64_t no_group = ~std::uint64_t{0};
 constexpr std::uint64_t largest_descriptor = 64 << 20;
 
@@ -148,13 +148,13 @@ void provider_setup::release_group(std::size_t index) {
   has_group_[index] = false;
 }
 
-/// Ends on rank 0 once all ranks have got here.
+/// Starts a collective that ends on rank 0 once all ranks have started it.
 void provider_setup::signal_first(step next) {
   start(next, reduce, word(), bind<std::uint64_t>(bitwise_and));
 }
 
 void provider_setup::start(step next, collective_kind kind, std::span<std::byte> data,
-                          reduction how) {
+                           reduction how) {
   step_ = next;
   user_.start_internal(kind, data, std::move(how));
 }

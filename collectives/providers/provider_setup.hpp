@@ -4,8 +4,8 @@
 
 namespace tutti::detail {
 
-/// Starts a communicator's providers, one after the other, and ends them. Each step is a small
-/// collective of point-to-point messages, so that all ranks come to the same verdict.
+/// Starts a communicator's providers, one after the other, and tears them down. Each step is a
+/// small collective of point-to-point messages, so that all ranks keep or drop a provider together.
 class provider_setup final : setup_services {
 public:
   class client {
@@ -18,18 +18,19 @@ public:
     virtual void on_providers_ready() = 0;
   };
 
-  provider_setup(call_runner& runner, std::vector<scored_provider>& providers, client& user) : runner_(runner), providers_(providers), user_(user) {}
+  provider_setup(call_runner& runner, std::vector<scored_provider>& providers, client& user)
+      : runner_(runner), providers_(providers), user_(user) {}
 
   bool begun() const { return step_ != step::not_started; }
 
-  /// Tells the communicator when the providers are ready.
+  /// Starts the providers. `client::on_providers_ready` follows.
   void begin();
 
-  /// Call it when no collective is pending, until it returns true. Unless `together`, rank 0 does
-  /// not wait for the others to leave.
+  /// Tears down the providers. Call it whenever no collective is pending, until it returns true.
+  /// Unless `together`, rank 0 does not wait for the others to leave.
   bool end(bool together);
 
-  /// One of our own collectives has succeeded.
+  /// Takes the next step, after an internal collective has succeeded.
   void go_on();
 
   /// Why a provider was dropped, as far as this rank knows.
@@ -49,7 +50,9 @@ private:
     over,
   };
 
-  void allgather(std::span<std::byte> parts) override { start(step::preparing, collective_kind::allgather, parts); }
+  void allgather(std::span<std::byte> parts) override {
+    start(step::preparing, collective_kind::allgather, parts);
+  }
   void prepare_again() override;
 
   void introduce_next();
@@ -70,7 +73,7 @@ private:
   client& user_;
   step step_ = step::not_started;
   std::size_t current_ = 0;
-  /// On rank 0, for each bid.
+  /// On rank 0: whether each provider has a group to release.
   std::vector<bool> has_group_;
   provider::bytes data_;
   std::uint64_t word_ = 0;

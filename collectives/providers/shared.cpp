@@ -4,10 +4,10 @@ namespace tutti::detail {
 
 namespace {
 
-/// Between two ranks, a large message takes one copy by the kernel, and here it would take two. In
-/// a broadcast they share that copy. In an exchange each makes a whole one, so it has to be quick,
-/// or the buffers larger than the caches.
-/// Among more ranks, a large exchange would also wait for all of them at each small fragment.
+/// Between two ranks, a large message takes one copy by the kernel, and shared banks would take
+/// two. In a broadcast the ranks share that one copy. In an alltoall each makes a whole one, which
+/// pays only once the buffers outgrow the caches. Among more ranks, a large alltoall in shared
+/// banks would wait for all ranks at each small fragment.
 bool better_as_messages(const problem& task) {
   if (task.ranks != 2)
     return task.kind == collective_kind::alltoall && task.size >= 128 << 10;

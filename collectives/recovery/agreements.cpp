@@ -10,7 +10,7 @@ namespace {
 
 using rank_list = holder_of<std::vector<rank>>;
 
-/// As a probe, it is cancelled when its request is dropped.
+/// A call that waits for ranks to go. Its kind is `probe`, so dropping its request cancels it.
 struct loss_wait final : operation {
   enum class purpose : std::uint8_t { lost_ranks, dead_ranks, until_gone, abstain };
 
@@ -52,11 +52,12 @@ struct agreements::call final : operation {
 
   call_id series;
   agreement_value ours;
-  std::shared_ptr<node_context> core;
+  std::shared_ptr<node_context> node_ref;
 };
 
 agreements::agreements(call_runner& runner, notice_sender& sender, manager_services& manager)
-    : runner_(runner), sender_(sender), manager_(manager), first_voter_(first_voter_in(runner.ranks())),
+    : runner_(runner), sender_(sender), manager_(manager),
+      first_voter_(first_voter_in(runner.ranks())),
       votes_(voter_of(runner.ranks().self), runner.ranks().everybody(), *this) {}
 
 voter_id agreements::voter_of(int index) const {
@@ -76,14 +77,14 @@ operation* agreements::make_agree(std::uint64_t flags, const call_options& optio
   return made;
 }
 
-operation* agreements::make_shrink(std::shared_ptr<node_context> core,
+operation* agreements::make_shrink(std::shared_ptr<node_context> node_ref,
                                    const call_options& options) {
   auto* made = new call{*this, agreement_value::to_shrink, options};
-  if (const auto context = core->new_context())
+  if (const auto context = node_ref->new_context())
     made->ours.offers.push_back({voter_of(runner_.ranks().self), *context});
   else
     made->fail({errc::invalid_argument, contexts_used_up}, {});
-  made->core = std::move(core);
+  made->node_ref = std::move(node_ref);
   return made;
 }
 
@@ -105,7 +106,7 @@ operation* agreements::make_until_gone(source_filter who) {
   const auto place = who.is_any() ? 0 : static_cast<std::size_t>(who.only().value());
   const auto index = runner_.ranks().members.size() - peers + place;
   auto* made = new loss_wait{runner_.node(), *this, loss_wait::purpose::until_gone,
-                         who.is_any() ? departure_tracker::every_peer : index};
+                             who.is_any() ? departure_tracker::every_peer : index};
   if (place >= peers)
     made->fail({errc::invalid_argument, "there is no such rank"}, {});
   return made;
@@ -163,7 +164,7 @@ void agreements::watch(voter_id neighbour) {
 void agreements::on_vote(int from, const vote& text) {
   if (!votes_.takes_part_in(text))
     on_missed_call();
-  // One that talks nonsense would hold up the agreement for ever.
+  // A rank that sends an invalid vote counts as gone, or it would hold up the agreement for ever.
   if (!closed_ && !votes_.on_vote(voter_of(from), text))
     on_gone(from);
   follow_losses();
@@ -245,7 +246,8 @@ void agreements::conclude_shrink(call& ours, const agreement_value& value) {
   if (ours.ended())
     return manager_.close(own.context);
   auto offers = value.offers;
-  std::ranges::sort(offers, {}, [&](const agreement_value::offer& each) { return index_of(each.by); });
+  std::ranges::sort(offers, {},
+                    [&](const agreement_value::offer& each) { return index_of(each.by); });
   rank_table made;
   for (const auto& [by, context] : offers) {
     if (by == own.by)
@@ -253,7 +255,7 @@ void agreements::conclude_shrink(call& ours, const agreement_value& value) {
     made.size += index_of(by) < old.size ? 1 : 0;
     made.members.push_back({old.members[index_of(by)].id, context});
   }
-  manager_.deliver(ours, std::move(ours.core), std::move(made));
+  manager_.deliver(ours, std::move(ours.node_ref), std::move(made));
 }
 
 void agreements::list_pending(pending_list& out) const {
@@ -266,7 +268,7 @@ void agreements::list_pending(pending_list& out) const {
       entry.awaited.push_back(runner_.ranks().members[index_of(each)].id);
     out.add(std::move(entry));
   }
-  // The other vigils stand beside an operation that says better what is waited for.
+  // The other waits accompany an operation that says better what is waited for.
   for (const operation& each : loss_waits_)
     if (loss_wait::purpose_of(each) == loss_wait::purpose::lost_ranks)
       out.add({each.describe() + suffix, "to go", {}, pending_list::need::any_program});

@@ -1,22 +1,22 @@
 #pragma once
 
 #include "collectives/engine/call_runner.hpp"
-#include "collectives/recovery/departure_tracker.hpp"
 #include "collectives/recovery/consensus.hpp"
+#include "collectives/recovery/departure_tracker.hpp"
 
 #include <tutti/call_options.hpp>
 
 namespace tutti::detail {
 
-/// A communicator's calls of `agree` and `shrink`, and those that ask who has gone. They stay clear
-/// of its collectives, and so work when those do not.
+/// Runs a communicator's calls of `agree` and `shrink`, and those that ask who has gone. They use
+/// notices and no collectives, so they still work after the collectives have failed.
 class agreements final : public operation_owner, consensus::client {
 public:
   agreements(call_runner& runner, notice_sender& sender, manager_services& manager);
 
   // Any thread may call these. Each returns an operation for `node_context::start`.
   operation* make_agree(std::uint64_t flags, const call_options& options);
-  operation* make_shrink(std::shared_ptr<node_context> core, const call_options& options);
+  operation* make_shrink(std::shared_ptr<node_context> node_ref, const call_options& options);
   operation* make_lost_ranks(std::size_t at_least);
   operation* make_dead_ranks(std::size_t at_least);
   operation* make_until_gone(source_filter who);
@@ -33,7 +33,7 @@ public:
   /// and so it departs.
   void on_missed_call();
 
-  /// Looks whom the node knows to have gone.
+  /// Asks the node which ranks it knows to have gone.
   void collect_losses();
 
   bool has_gone(int index) const { return votes_.has_gone(voter_of(index)); }
@@ -70,10 +70,10 @@ private:
   call_runner& runner_;
   notice_sender& sender_;
   manager_services& manager_;
-  /// That of our group's first rank.
+  /// The voter ID of our group's first rank.
   voter_id first_voter_;
   consensus votes_;
-  /// Those of a series are in their order.
+  /// The pending agreements. Those of one series are in the order of their calls.
   std::multimap<call_id, operation_ref> calls_;
   /// The calls of `lost_ranks` and `dead_ranks`.
   linked_list<operation> loss_waits_;

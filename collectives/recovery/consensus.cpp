@@ -28,15 +28,15 @@ void merge_into(agreement_value& total, const agreement_value& more) {
 } // namespace
 
 std::vector<voter_id> consensus::awaited(call_id series) const {
-  const auto found = chains_.find(series);
-  if (found == chains_.end() || !parent_)
+  const auto found = series_.find(series);
+  if (found == series_.end() || !parent_)
     return {};
   return found->second.awaited.empty() ? std::vector{*parent_} : found->second.awaited;
 }
 
 bool consensus::takes_part_in(const vote& text) const {
-  const auto found = chains_.find(text.series);
-  if (found == chains_.end())
+  const auto found = series_.find(text.series);
+  if (found == series_.end())
     return false;
   const auto ahead = static_cast<std::int32_t>(text.number - found->second.decided);
   return text.series.of() == call_id::series::by_key || ahead < std::ssize(found->second.queue);
@@ -60,7 +60,7 @@ void consensus::build_tree() {
 }
 
 void consensus::propose(call_id series, agreement_value ours) {
-  chain& at = chains_[series];
+  series_state& at = series_[series];
   at.queue.push_back(std::move(ours));
   if (at.queue.size() == 1 && !excluded()) {
     begin_round(series, at);
@@ -79,7 +79,7 @@ void consensus::lose(std::span<const voter_id> voters) {
   gone_ = losses_;
   std::ranges::sort(gone_);
   parent_.reset();
-  for (auto& [series, at] : chains_) {
+  for (auto& [series, at] : series_) {
     if (!at.queue.empty() && !excluded()) {
       begin_round(series, at);
       advance(series, at);
@@ -87,7 +87,7 @@ void consensus::lose(std::span<const voter_id> voters) {
   }
 }
 
-void consensus::begin_round(call_id series, chain& at) {
+void consensus::begin_round(call_id series, series_state& at) {
   if (!parent_)
     build_tree();
   at.now = phase::gathering;
@@ -111,17 +111,18 @@ bool consensus::on_vote(voter_id from, const vote& text) {
     return false;
   if (excluded())
     return true;
-  // It may not hold what we decide. Our list tells it so, unless it will not listen to us either.
+  // A rank that we count as gone may not hold what we decide. Our hello tells it that it is
+  // excluded, unless it counts us as gone too.
   if (is_gone_[from]) {
     if (!std::ranges::binary_search(text.gone, self_))
       send(from, step::hello, text.series, text.number);
     return true;
   }
   lose(text.gone);
-  const auto found = chains_.find(text.series);
-  if (found == chains_.end() || excluded() || is_gone_[from])
+  const auto found = series_.find(text.series);
+  if (found == series_.end() || excluded() || is_gone_[from])
     return true;
-  chain& at = found->second;
+  series_state& at = found->second;
   if (static_cast<std::int32_t>(text.number - at.decided) < 0) {
     if (text.what != step::decided)
       send(from, step::decided, text.series, text.number);
@@ -132,10 +133,11 @@ bool consensus::on_vote(voter_id from, const vote& text) {
   return true;
 }
 
-void consensus::take_step(voter_id from, const vote& text, chain& at) {
+void consensus::take_step(voter_id from, const vote& text, series_state& at) {
   if (text.what == step::decided && at.held)
     return decide(text.series, at, from);
-  // Its list is part of ours by now. If it is shorter, our hello is on its way.
+  // The sender's list of gone ranks is part of ours by now. If it is shorter, our hello is on its
+  // way.
   if (text.gone.size() != gone_.size())
     return;
   if (from == parent_ && at.now == phase::reported) {
@@ -152,7 +154,7 @@ void consensus::take_step(voter_id from, const vote& text, chain& at) {
 }
 
 /// Goes on for as long as no neighbour has to be waited for.
-void consensus::advance(call_id series, chain& at) {
+void consensus::advance(call_id series, series_state& at) {
   while (!at.queue.empty() && at.awaited.empty()) {
     const bool root = parent_ == self_;
     if (at.now == phase::gathering && root) {
@@ -172,7 +174,7 @@ void consensus::advance(call_id series, chain& at) {
   }
 }
 
-void consensus::hold(call_id series, chain& at, agreement_value value) {
+void consensus::hold(call_id series, series_state& at, agreement_value value) {
   at.held = std::move(value);
   at.now = phase::proposed;
   at.awaited = children_;
@@ -180,9 +182,9 @@ void consensus::hold(call_id series, chain& at, agreement_value value) {
     send(child, step::proposal, series, at.decided, *at.held);
 }
 
-void consensus::decide(call_id series, chain& at, voter_id informant) {
+void consensus::decide(call_id series, series_state& at, voter_id told_by) {
   const auto tell = [&](voter_id neighbour) {
-    if (neighbour != informant && neighbour != self_)
+    if (neighbour != told_by && neighbour != self_)
       send(neighbour, step::decided, series, at.decided);
   };
   tell(*parent_);
@@ -196,7 +198,8 @@ void consensus::decide(call_id series, chain& at, voter_id informant) {
     begin_round(series, at);
 }
 
-void consensus::send(voter_id to, step what, call_id series, std::uint32_t number, agreement_value value) {
+void consensus::send(voter_id to, step what, call_id series, std::uint32_t number,
+                     agreement_value value) {
   user_.send(to, {what, series, number, gone_, std::move(value)});
 }
 

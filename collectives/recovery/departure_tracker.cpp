@@ -8,8 +8,8 @@ void departure_tracker::on_notice(int from, const notice& text) {
   if (std::holds_alternative<notice::subscription>(text.text)) {
     if (askers_.insert(from).second && told_abstaining_)
       sender_.send(from, notice::abstention{true});
-  } else if (const auto* word = std::get_if<notice::abstention>(&text.text)) {
-    if (word->holds)
+  } else if (const auto* abstention = std::get_if<notice::abstention>(&text.text)) {
+    if (abstention->holds)
       abstainers_.insert(from);
     else if (abstainers_.erase(from) != 0)
       remaining_.reset();
@@ -30,7 +30,7 @@ void departure_tracker::review() {
   }
 }
 
-/// If it has not, that rank is asked to say when it does.
+/// If the rank has not gone, this subscribes to its departure.
 bool departure_tracker::has_gone(int index) {
   if (index == ranks_.self)
     return false;
@@ -51,9 +51,7 @@ bool departure_tracker::all_have_gone() {
     for (int i = ranks_.remote_size() == 0 ? 0 : ranks_.size; i < ranks_.everybody(); ++i)
       if (i != ranks_.self)
         remaining_->push_back(i);
-    std::ranges::partition(*remaining_, [&](int each) {
-      return !sender_.is_connected(each);
-    });
+    std::ranges::partition(*remaining_, [&](int each) { return !sender_.is_connected(each); });
   }
   while (!remaining_->empty() && has_gone(remaining_->back()))
     remaining_->pop_back();

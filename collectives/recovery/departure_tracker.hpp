@@ -7,13 +7,15 @@
 
 namespace tutti::detail {
 
-/// A communicator's calls of `until_gone` and `abstain`.
+/// Runs a communicator's calls of `until_gone` and `abstain`.
 ///
-/// A rank tells only those who have asked, so ranks that wait for nobody cost each other nothing.
-/// And only its own word or the end of its connection counts, since those follow its messages.
+/// A rank tells only those who have subscribed, so ranks that wait for nobody cost each other
+/// nothing. Only a rank's own notice or the end of its connection counts, since those come after
+/// its messages.
 class departure_tracker {
 public:
-  departure_tracker(const rank_table& ranks, notice_sender& sender) : ranks_(ranks), sender_(sender) {}
+  departure_tracker(const rank_table& ranks, notice_sender& sender)
+      : ranks_(ranks), sender_(sender) {}
 
   /// The `word` of `op` is an index in the rank table, or `every_peer`.
   static constexpr std::uint64_t every_peer = ~std::uint64_t{0};
@@ -25,7 +27,7 @@ public:
 
   void on_notice(int from, const notice& text);
 
-  /// Acts on all that has changed.
+  /// Tells the subscribers if our abstention has changed, and ends the waits that are over.
   void review();
 
   void close(const fault& why);
@@ -43,7 +45,7 @@ private:
   bool told_abstaining_ = false;
   std::set<int> asked_;
   std::set<int> abstainers_;
-  /// For `all_have_gone`: the peers that are not known to have gone. It asks the last.
+  /// The peers that are not known to have gone. `all_have_gone` subscribes to the last of them.
   std::optional<std::vector<int>> remaining_;
 };
 

@@ -44,7 +44,8 @@ void fault_handler::suspect(collective_failure reason) {
     if (broken_ || (suspicion_ && (is_true_cause(*suspicion_) || !is_true_cause(reason))))
       return;
     suspicion_ = std::move(reason);
-    node_.loop().start(suspicion_timer_, is_true_cause(*suspicion_) ? duration{} : time_for_true_cause);
+    node_.loop().start(suspicion_timer_,
+                       is_true_cause(*suspicion_) ? duration{} : time_for_true_cause);
   });
 }
 
@@ -85,7 +86,8 @@ void fault_handler::end_collectives(collective_failure reason) {
 // -- Notices -------------------------------------------------------------------------------------
 
 void fault_handler::post_notice(process_id from, notice text) {
-  runner_.enqueue([this, from, kept = std::make_unique<notice>(std::move(text))] { on_notice(from, *kept); });
+  runner_.enqueue(
+      [this, from, kept = std::make_unique<notice>(std::move(text))] { on_notice(from, *kept); });
 }
 
 void fault_handler::on_notice(process_id sender, const notice& text) {
@@ -96,8 +98,8 @@ void fault_handler::on_notice(process_id sender, const notice& text) {
     return route_notice(*from, text);
   manager_.answer_for_freed(sender, text);
   const bool ends_teardown = std::holds_alternative<notice::failure>(text.text) ||
-                            std::holds_alternative<notice::skip_teardown>(text.text) ||
-                            std::holds_alternative<notice::revocation>(text.text);
+                             std::holds_alternative<notice::skip_teardown>(text.text) ||
+                             std::holds_alternative<notice::revocation>(text.text);
   if (ends_teardown && !runner_.stopped())
     skip_teardown();
 }

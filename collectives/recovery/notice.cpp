@@ -27,8 +27,8 @@ template <class Io>
 bool walk(Io& io, notice::answer& text) {
   using call_state = notice::answer::call_state;
   return io.plain(text.name) && text.name.of() <= call_id::series::internal &&
-         io.choice(text.state, call_state::not_called, call_state::forgotten) && io.plain(text.agreed) &&
-         io.list(text.awaited, notice::most_awaited);
+         io.choice(text.state, call_state::not_called, call_state::forgotten) &&
+         io.plain(text.agreed) && io.list(text.awaited, notice::most_awaited);
 }
 
 template <class Io, class Empty>

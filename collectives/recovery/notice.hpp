@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-// What the ranks of a communicator tell each other about it. A notice is one tagged message of the
-// control class, with context 0 and tag 0, to the peer's communicator manager.
+// A notice is a control message between the ranks of a communicator. It travels as one tagged
+// message of the control class, with context 0 and tag 0, to the peer's communicator manager.
 //
 // Its bytes are `to`, `from`, the body's place in `notice::body` as one byte, and the body's fields
 // in the order in which they are declared. Numbers are little-endian and have the size of their
@@ -19,8 +19,8 @@
 
 namespace tutti::detail {
 
-/// A rank's place among all of a communicator's. Of two groups, the one whose first process has the
-/// lower ID comes first, so seats are the same on every rank.
+/// A rank's number in an agreement. Of two groups, the one whose first process has the lower ID
+/// comes first, so these numbers are the same on every rank.
 using voter_id = std::uint32_t;
 
 /// What ranks bring to an agreement, alone or merged, and what comes of it.
@@ -34,13 +34,13 @@ struct agreement_value {
     friend auto operator<=>(const offer&, const offer&) = default;
   };
 
-  /// Has both bits if the ranks differ.
+  /// Has both bits if some ranks called `agree` and others `shrink`.
   std::uint8_t purposes = 0;
   /// The AND of each group's flags.
   std::array<std::uint64_t, 2> flags{~std::uint64_t{0}, ~std::uint64_t{0}};
-  /// Those who do not count, rising.
+  /// The voters that do not count, sorted.
   std::vector<voter_id> absent;
-  /// For a shrink: the new communicator's contexts, by rising seat.
+  /// For a shrink: the new communicator's contexts, sorted by voter.
   std::vector<offer> offers;
 
   friend bool operator==(const agreement_value&, const agreement_value&) = default;
@@ -54,7 +54,7 @@ struct vote {
   /// Agreements with the same key, or with none, are numbered from 0.
   call_id series;
   std::uint32_t number = 0;
-  /// Those that the sender knows to have gone, rising.
+  /// The voters that the sender knows to have gone, sorted.
   std::vector<voter_id> gone;
   /// Empty except in a report or a proposal.
   agreement_value value;
@@ -75,7 +75,7 @@ struct notice {
     std::string cause;
   };
 
-  /// What has become of this call?
+  /// Asks what the receiver has done about a call that has stalled at the sender.
   struct question {
     call_id name;
   };
@@ -86,11 +86,11 @@ struct notice {
     call_id name;
     call_state state;
     signature agreed;
-    /// Those that hold up the call.
+    /// The processes that hold up the call at the sender.
     std::vector<process_id> awaited;
   };
 
-  /// A rank has gone, so do not wait for all to leave the providers.
+  /// A rank has gone, so rank 0 must not wait for all to leave the providers.
   struct skip_teardown {};
 
   /// The sender has freed the communicator, or takes no more part in it.
@@ -102,18 +102,19 @@ struct notice {
     bool wants_reply;
   };
 
-  // These three make a communicator from a list, and are addressed by their key.
+  // The next three are for `communicator::of`, and are addressed by their key.
 
   /// The sender has called, and has set aside the context `from`.
   struct registration {
     std::uint32_t key;
-    /// Of the list.
+    /// A hash of the list of processes.
     std::uint64_t digest;
-    /// Whether it has waited for a second.
+    /// Whether the sender has waited for a second, and so wants a refusal if its call cannot
+    /// succeed.
     bool insists;
   };
 
-  /// All have enrolled.
+  /// From the leader, once all have registered.
   struct context_list {
     std::uint32_t key;
     std::uint64_t digest;

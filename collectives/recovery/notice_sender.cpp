@@ -5,7 +5,7 @@
 namespace tutti::detail {
 
 bool notice_sender::is_connected(int index) const {
-return endpoints_.find(ranks_.members[index].id) != nullptr;
+  return endpoints_.find(ranks_.members[index].id) != nullptr;
 }
 
 void notice_sender::watch(process_id peer) {
@@ -41,7 +41,7 @@ void notice_sender::spread(const notice::body& text) {
     told.insert((ranks_.self + distance) % all);
     told.insert((ranks_.self - distance + all) % all);
   }
-  // Those with a connection hear the cause from us before they can find us gone.
+  // Connected ranks are told too, so that they hear the cause before they can find this rank gone.
   for (int i = 0; i < all; ++i)
     if (i != ranks_.self && is_connected(i))
       told.insert(i);

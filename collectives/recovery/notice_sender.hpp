@@ -25,7 +25,8 @@ public:
 
   /// Makes a communicator, and gives it to `call` as its result. The caller holds the progress lock
   /// of `call`, which may be that of another poller.
-  virtual void deliver(operation& call, std::shared_ptr<node_context> core, rank_table ranks) = 0;
+  virtual void deliver(operation& call, std::shared_ptr<node_context> node_ref,
+                       rank_table ranks) = 0;
 
   /// Retires the context of a communicator that has been freed, or will never be made.
   virtual void close(context_id context) = 0;
@@ -34,8 +35,8 @@ public:
   virtual void answer_for_freed(process_id from, const notice& text) = 0;
 };
 
-/// Addresses a communicator's notices, and remembers which of its ranks have gone. An index is a
-/// place in its `rank_table`.
+/// Sends one communicator's notices, and remembers which of its ranks have gone. An index is a
+/// position in the communicator's `rank_table`.
 class notice_sender {
 public:
   notice_sender(const rank_table& ranks, const endpoint_table& endpoints, manager_services& manager)
@@ -48,24 +49,25 @@ public:
   /// Does nothing unless the process is one of our ranks.
   void send(process_id to, notice::body text);
 
-  /// Tells those at a power-of-two distance, who do the same once; so the news gets round dead
-  /// ranks in a logarithmic number of hops.
+  /// Sends to the ranks at a power-of-two distance, each of which does the same once. So the notice
+  /// gets round dead ranks in a logarithmic number of hops.
   void spread(const notice::body& text);
 
-  /// Has the communicator told when that process has gone. That needs a connection to it.
+  /// Has the manager tell the communicator when `peer` has gone. That needs a connection to it.
   void watch(process_id peer);
 
-  /// Watches those to which there is a connection anyway.
+  /// Watches the ranks to which there is a connection anyway.
   void watch_connected();
 
   void note_loss(const collective_failure& reason) { lost_.emplace(reason.culprit, reason); }
 
-  /// Null unless that was noted.
+  /// Null unless the loss of `peer` was noted.
   const collective_failure* loss(process_id peer) const;
   bool any_loss() const { return !lost_.empty(); }
 
   /// That rank may wait for us, and so has to hear when we depart.
   void note_dependant(int index) { dependants_.insert(index); }
+  /// Tells those ranks that this one takes no more part.
   void depart();
 
 private:

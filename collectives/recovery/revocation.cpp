@@ -4,16 +4,18 @@ namespace tutti::detail {
 
 namespace {
 
-// The next rank may be frozen, or have no communicator yet.
+// After this time the next rank is passed over: it may be frozen, or have no communicator yet.
 constexpr duration reply_timeout = std::chrono::seconds{1};
 
 } // namespace
 
 revocation::revocation(call_runner& runner, notice_sender& sender, const manager_services& manager)
-    : runner_(runner), sender_(sender), manager_(manager), reply_timer_([this] { runner_.enqueue([this] {
-      if (runner_.takes_part())
-        pass_over();
-    }); }) {}
+    : runner_(runner), sender_(sender), manager_(manager), reply_timer_([this] {
+        runner_.enqueue([this] {
+          if (runner_.takes_part())
+            pass_over();
+        });
+      }) {}
 
 void revocation::begin(process_id by) {
   by_ = by;

@@ -106,7 +106,8 @@ void stall_detector::on_question(process_id from, call_id name) {
       answer.agreed = work.call->shape.agreed;
     }
   });
-  answer.awaited = awaited_by(answer.state == call_state::running ? std::optional{name} : std::nullopt);
+  answer.awaited =
+      awaited_by(answer.state == call_state::running ? std::optional{name} : std::nullopt);
   if (answer.state == call_state::not_called)
     agreements_.on_missed_call();
   sender_.send(from, std::move(answer));
@@ -142,7 +143,8 @@ void stall_detector::compare(process_id peer, const collective& call,
                        std::ranges::count(answer.awaited, runner_.node().self()) == 0 ||
                        std::ranges::count(awaited_by(call.name), peer) == 0))
     return;
-  // Of two groups, those of the root's that only stand by do not know what the others call.
+  // Between two groups, the root's bystanders do not know what the others call, so only a rank that
+  // we wait for counts.
   if (call.shape.task.remote != 0 && std::ranges::count(awaited_by(call.name), peer) == 0)
     return;
   runner_.faults().abandon(mismatch_with(runner_.node(), peer, answer.agreed, call.shape.agreed));
@@ -161,7 +163,8 @@ void stall_detector::on_deadline(operation_ref call) {
 
 void stall_detector::follow(std::span<const process_id> awaited) {
   for (const process_id peer : awaited) {
-    if (peer != runner_.node().self() && runner_.ranks().index_of(peer) && asked_.insert(peer).second) {
+    if (peer != runner_.node().self() && runner_.ranks().index_of(peer) &&
+        asked_.insert(peer).second) {
       missing_.insert(peer);
       ask(peer, *overdue_.front());
     }

@@ -9,8 +9,8 @@
 namespace tutti::detail {
 
 /// Finds out why a call does not end. It watches the ranks that hold up a fragment, in case they
-/// have died; after a second it asks what they called, in case that differs; and at a deadline it
-/// follows who waits for whom, to name those who have not called at all.
+/// have died. After a second it asks what they called, in case that differs. At a deadline it
+/// follows who waits for whom, to name the ranks that have not called at all.
 class stall_detector {
 public:
   stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing);
@@ -43,7 +43,7 @@ private:
   void ask(process_id peer, operation& call);
   void follow(std::span<const process_id> awaited);
   void compare(process_id peer, const collective& call, const notice::answer& answer);
-  /// Those that hold up a call's fragments, or any call's.
+  /// The processes that hold up the fragments of one call, or of all calls.
   std::vector<process_id> awaited_by(std::optional<call_id> name) const;
 
   call_runner& runner_;
@@ -54,13 +54,13 @@ private:
   timer check_timer_;
   bool stopped_ = false;
   std::vector<question> unanswered_;
-  /// Kept, so that a patrol does not allocate.
+  /// A member, so that a check does not allocate.
   std::vector<process_id> awaited_;
 
   /// The calls whose deadlines have passed. The search is for the first.
   std::vector<operation_ref> overdue_;
   std::set<process_id> asked_;
-  /// Those asked who have not said that they called.
+  /// The ranks of `asked_` that have not said that they made the call.
   std::set<process_id> missing_;
   timer grace_;
 };

@@ -42,7 +42,7 @@ TEST(duplicate, has_messages_and_collectives_of_its_own) {
     attempts.emplace_back(i == 1 ? copy[i] : job[i], trial{kind::allreduce, i == 1 ? 9U : 5U});
   }
   EXPECT_TRUE(job.all_right(attempts));
-  // One that breaks leaves the other whole.
+  // A failure on one of the two communicators does not touch the other.
   EXPECT_FAILS(job.finish(copy[0].barrier(within(1ms))), errc::timed_out);
   EXPECT_TRUE(job.passes({{kind::allgather}}));
 }

@@ -70,7 +70,8 @@ TEST_P(mistakes, in_the_root_or_in_one_part_give_nobody_wrong_data) {
 TEST_P(mistakes, a_deadline_names_who_is_missing_and_ends_collectives_but_not_messages) {
   for (int round = 0; round < 6; ++round) {
     sim_job job{host_letters};
-    // The first call also starts the providers, and then a rank that never called has no ears.
+    // The first call also starts the providers. Before it, a rank that never called would not
+    // listen for notices.
     if (round % 2 == 1) {
       ASSERT_TRUE(job.passes({{kind::barrier}}));
     }

@@ -20,9 +20,10 @@ public:
   explicit mock_offload(fault what = fault::none, int faulty = -1) : what_(what), faulty_(faulty) {}
 
   detail::offload_opener opener() {
-    return [self = shared_from_this()](detail::offload_params params, detail::offload_exchange& with) {
-      return self->open(params, with);
-    };
+    return
+        [self = shared_from_this()](detail::offload_params params, detail::offload_exchange& with) {
+          return self->open(params, with);
+        };
   }
 
   /// Takes effect on the calls that are pending, too.
@@ -129,9 +130,9 @@ private:
       std::ranges::copy(parts.at(root)->input, data.begin());
     else
       for (int step = 1; step < params.ranks; ++step)
-        detail::reduction{reducer, type}(data.data(), data.data(),
-                                         parts.at((params.self + step) % params.ranks)->input.data(),
-                                         data.size());
+        detail::reduction{reducer, type}(
+            data.data(), data.data(), parts.at((params.self + step) % params.ranks)->input.data(),
+            data.size());
     return ours.ended = true;
   }
 

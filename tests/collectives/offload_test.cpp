@@ -20,7 +20,7 @@ struct offloaded : sim_job {
     std::vector<request<void>> calls;
     for (int i = 0; i < size(); ++i) {
       actor(i).add_provider({"offload", 99, detail::collective_set{}.set(),
-                      detail::offload_through(actor(i), library->opener())});
+                             detail::offload_through(actor(i), library->opener())});
       calls.push_back((*this)[i].barrier());
     }
     for (auto& each : calls) {
@@ -56,16 +56,16 @@ struct offloaded : sim_job {
 };
 
 TEST(offload, bids_only_when_asked_and_for_enough_ranks_on_several_hosts) {
-  const auto providers = [](const char* host_letters, const char* asked, const char* rules) {
+  const auto is_offered = [](const char* host_letters, const char* asked, const char* rules) {
     sim_job job{host_letters, {{"offload", asked}, {"providers", rules}}};
     return job.actor(0).state().contains("served_by_offload");
   };
-  EXPECT_TRUE(providers("ab", "true", "none"));
-  EXPECT_TRUE(providers("aab", "true", "offload:least_ranks:3"));
-  EXPECT_FALSE(providers("aab", "true", "offload:least_ranks:4"));
-  EXPECT_FALSE(providers("aaa", "true", "none"));
-  EXPECT_FALSE(providers("ab", "false", "none"));
-  EXPECT_FALSE(providers("ab", "true", "offload:off"));
+  EXPECT_TRUE(is_offered("ab", "true", "none"));
+  EXPECT_TRUE(is_offered("aab", "true", "offload:least_ranks:3"));
+  EXPECT_FALSE(is_offered("aab", "true", "offload:least_ranks:4"));
+  EXPECT_FALSE(is_offered("aaa", "true", "none"));
+  EXPECT_FALSE(is_offered("ab", "false", "none"));
+  EXPECT_FALSE(is_offered("ab", "true", "offload:off"));
 }
 
 TEST(offload, serves_four_collectives_in_fragments_and_leaves_the_rest) {

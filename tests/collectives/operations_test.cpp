@@ -175,7 +175,8 @@ TEST(float_sums, are_independent_of_placement_and_algorithm_only_on_request) {
       for (const char* rules :
            {"allreduce:ring,reduce_scatter:ring", "allreduce:recursive_doubling",
             "allreduce:reduce_scatter_allgather,reduce_scatter:pairwise"}) {
-        auto changes = seen.size() % 2 == 0 || host_letters[1] == 'b' ? tiny_banks() : assignments{};
+        auto changes =
+            seen.size() % 2 == 0 || host_letters[1] == 'b' ? tiny_banks() : assignments{};
         changes.insert(changes.end(), {{"reproducible", reproducible}, {"algorithms", rules}});
         sim_job job{host_letters, changes};
         seen.insert(float_sums(job, 100));

@@ -54,7 +54,16 @@ TEST(providers, decline_single_calls) {
   EXPECT_EQ(server_of(exact, {kind::allreduce}), "shared");
 }
 
-// -- A provider's life ---------------------------------------------------------------------------
+TEST(providers, leave_large_calls_between_two_ranks_to_messages) {
+  constexpr std::size_t words_in_1_mib = 1 << 18;
+  sim_job job{"aa"};
+  EXPECT_EQ(server_of(job, {kind::broadcast, words_in_1_mib - 1}), "shared");
+  EXPECT_EQ(server_of(job, {kind::broadcast, words_in_1_mib}), "flat");
+  EXPECT_EQ(server_of(job, {kind::alltoall, words_in_1_mib / 4}), "shared");
+  EXPECT_EQ(server_of(job, {kind::alltoall, 4 * words_in_1_mib}), "flat");
+}
+
+// -- Setting up a provider -----------------------------------------------------------------------
 
 /// Notes each step, and fails at one. Its barrier does nothing at all.
 struct scripted final : detail::provider {
@@ -99,8 +108,8 @@ private:
   std::string failing_;
 };
 
-/// Runs a communicator with that provider from its birth to its end. Returns the steps, without
-/// their ranks, and who served the barrier and a broadcast.
+/// Runs a communicator with a `scripted` provider until it is freed. Returns the initials of the
+/// steps that the provider took, on all ranks.
 std::string steps_with(const std::string& failing) {
   strings log;
   sim_job job{"aabb"};
@@ -144,7 +153,7 @@ TEST(a_provider, that_fails_at_any_step_on_any_rank_is_dropped_by_all) {
 
 TUTTI_WITH_EVERY_PROVIDER(stages);
 
-/// Of a leader.
+/// The names of the stages that a host's leader has.
 strings stages_of(const std::string& provider) {
   return provider == "hierarchical" ? strings{"up", "leaders", "down"} : strings{provider};
 }

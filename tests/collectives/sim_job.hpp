@@ -37,16 +37,18 @@ inline std::set<std::pair<kind, algorithm>> all_algorithms() {
   return all;
 }
 
-/// A simulated job. `homes` has a letter for each rank's host.
+/// A simulated job. `host_letters` has a letter for each rank's host.
 struct sim_job : sim_cluster {
   explicit sim_job(std::string_view host_letters, const assignments& changes = {},
-               detail::sim::conditions weather = {})
-      : sim_cluster(static_cast<int>(host_letters.size()), weather, configured(changes), host_letters),
-        random(weather.seed) {}
+                   detail::sim::conditions link_conditions = {})
+      : sim_cluster(static_cast<int>(host_letters.size()), link_conditions, configured(changes),
+                    host_letters),
+        random(link_conditions.seed) {}
 
   /// Ranks that each have a host of their own.
-  explicit sim_job(int count, const assignments& changes = {}, detail::sim::conditions weather = {})
-      : sim_cluster(count, weather, configured(changes)), random(weather.seed) {}
+  explicit sim_job(int count, const assignments& changes = {},
+                   detail::sim::conditions link_conditions = {})
+      : sim_cluster(count, link_conditions, configured(changes)), random(link_conditions.seed) {}
 
   static detail::config configured(const assignments& changes) {
     settings values;
@@ -85,17 +87,17 @@ struct sim_job : sim_cluster {
     return outcomes;
   }
 
-  /// Ends all of them before it judges any, since dropping one that has not would block.
+  /// Ends all attempts before it judges any, since dropping one that is pending would block.
   testing::AssertionResult all_right(std::list<attempt>& attempts) {
     for (attempt& each : attempts)
       (void)finish(each.pending);
     for (attempt& each : attempts)
-      if (auto verdict = each.right(); !verdict)
-        return verdict;
+      if (auto outcome = each.right(); !outcome)
+        return outcome;
     return testing::AssertionSuccess();
   }
 
-  /// Has all of them pending at once on each of `handles`.
+  /// Runs all trials at once on each of `handles`.
   testing::AssertionResult passes(const std::vector<trial>& trials, const ranks& handles) {
     std::list<attempt> attempts;
     in_any_order(handles.size(), [&](int i) {
@@ -137,7 +139,9 @@ struct with_every_provider : testing::TestWithParam<const char*> {
   static std::string name_of(const testing::TestParamInfo<const char*>& each) { return each.param; }
 
   std::string provider = GetParam();
-  std::string_view host_letters = provider == "flat" ? "abcd" : provider == "shared" ? "aaaa" : "aabb";
+  std::string_view host_letters = provider == "flat"     ? "abcd"
+                                  : provider == "shared" ? "aaaa"
+                                                         : "aabb";
 };
 
 #define TUTTI_WITH_EVERY_PROVIDER(suite)                                                           \

@@ -89,7 +89,8 @@ void run(input in) {
 
 std::vector<seed> seeds() {
   const notice::failure why{errc::peer_died, process_at(2), "it died"};
-  const agreement_value shrunk{agreement_value::to_shrink, {}, {2}, {{0, context_id{1}}, {1, context_id{1}}}};
+  const agreement_value shrunk{
+      agreement_value::to_shrink, {}, {2}, {{0, context_id{1}}, {1, context_id{1}}}};
   const auto ballot = [&](vote::step what) { return vote{what, {}, 0, {2}, shrunk}; };
   std::vector<seed> all;
   const auto add = [&](const std::vector<notice::body>& texts) {
@@ -109,7 +110,8 @@ std::vector<seed> seeds() {
   add({notice::registration{1, 2, true}, notice::refusal{1, why}});
   add({notice::context_list{1, 2, {context_id{3}, context_id{2}, context_id{3}}}});
   const split_request merging{split_request::purpose::merge, context_id{1}};
-  all.push_back(seed{} << forming_group << std::array<std::uint8_t, 3>{1, 0, 0} << merging << merging);
+  all.push_back(seed{} << forming_group << std::array<std::uint8_t, 3>{1, 0, 0} << merging
+                       << merging);
   for (const auto count : std::array<std::uint16_t, 2>{1, 20'000})
     all.push_back(seed{} << scribbling << count << std::array<std::uint8_t, 4>{0, 1, 8, 1}
                          << std::uint64_t{3});

@@ -51,7 +51,7 @@ TEST(agree, is_the_same_for_all_when_ranks_die_meanwhile_and_others_decide_and_g
         outcomes[i] = std::exchange(calls[i], {}).wait().value();
         switch (job.random() % 4) {
         case 0:
-          let_go(handles[i]);
+          drop(handles[i]);
           break;
         case 1:
           job.core(i).begin_stop();
@@ -78,11 +78,11 @@ TEST(agree, is_the_same_for_all_when_ranks_die_meanwhile_and_others_decide_and_g
 TEST(agree, counts_a_rank_that_frees_or_stops_without_calling_as_absent) {
   killable_job job{5};
   ranks handles = job.duplicates();
-  let_go(handles[4]);
+  drop(handles[4]);
   std::array calls{handles[1].agree(3), handles[3].agree(6)};
   job.settle();
   EXPECT_FALSE(calls[0].ended());
-  let_go(handles[0]);
+  drop(handles[0]);
   job.core(2).begin_stop();
   for (auto& each : calls)
     EXPECT_EQ(job.finish(each).value(), (agreement{2, {0, 2, 4}}));
@@ -99,7 +99,7 @@ TEST(agree, can_be_called_while_others_are_still_making_the_communicator) {
       making[i] = job[i].duplicate();
     for (; made.size() < 5; job.step()) {
       for (int i = 0; i < 5; ++i) {
-        early += job.communicator_manager_counter(i, "early_notices");
+        early += job.manager_counter(i, "early_notices");
         if (!calls[i].valid() && making[i].ended())
           calls[i] = made.emplace_back(making[i].wait().value()).agree(all_but(i));
       }

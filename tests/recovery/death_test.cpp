@@ -49,11 +49,10 @@ TEST_P(a_death, does_not_keep_a_communicator_from_being_freed) {
     ranks handles = job.duplicates();
     ASSERT_TRUE(job.can_sum(handles));
     job.kill(victim);
-    job.in_any_order(4, [&](int i) { let_go(handles[i]); });
+    job.in_any_order(4, [&](int i) { drop(handles[i]); });
     job.pass(200ms);
     for (int i = 0; i < 4; ++i)
-      EXPECT_TRUE(i == victim || job.communicator_manager_counter(i, "communicators") == 1)
-          << victim << i;
+      EXPECT_TRUE(i == victim || job.manager_counter(i, "communicators") == 1) << victim << i;
   }
 }
 
@@ -79,7 +78,7 @@ TEST_P(a_death, is_not_needed_for_a_collective_to_fail_without_a_rank_that_has_f
     killable_job job{host_letters};
     ranks handles = job.duplicates();
     ASSERT_TRUE(!started || job.can_sum(handles));
-    let_go(handles[1]);
+    drop(handles[1]);
     std::array calls{handles[0].barrier(), handles[2].barrier(), handles[3].barrier()};
     for (auto& each : calls)
       EXPECT_FAILS(job.finish(each), errc::peer_left, "has left the communicator");

@@ -41,7 +41,7 @@ struct killable_job : sim_job {
     return testing::AssertionSuccess();
   }
 
-  std::uint64_t communicator_manager_counter(int index, const char* name) {
+  std::uint64_t manager_counter(int index, const char* name) {
     return std::get<std::uint64_t>(detail::communicator_manager::of(node(index))->state().at(name));
   }
 
@@ -49,7 +49,7 @@ struct killable_job : sim_job {
 };
 
 /// Drops a handle.
-inline void let_go(communicator& handle) {
+inline void drop(communicator& handle) {
   const communicator last = std::move(handle);
 }
 

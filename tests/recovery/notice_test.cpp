@@ -71,7 +71,11 @@ TEST(a_wish, that_makes_no_sense_is_named) {
   const rank_table among{{{process_at(0)}, {process_at(1)}}, 0, 2};
   const split_request ours{split_request::purpose::split, context_id{1}};
   EXPECT_EQ(group_from_requests(among, std::array{ours, ours}).value().size, 2);
-  EXPECT_EQ(group_from_requests(among, std::array{ours, split_request{split_request::purpose{9}, context_id{1}}}).error().index, 1);
+  EXPECT_EQ(group_from_requests(
+                among, std::array{ours, split_request{split_request::purpose{9}, context_id{1}}})
+                .error()
+                .index,
+            1);
   EXPECT_EQ(group_from_requests(among, std::array{ours, split_request{}}).error().index, 1);
 }
 

@@ -96,7 +96,7 @@ TEST(messages, to_a_revoked_or_freed_communicator_give_their_credit_back) {
     flood();
     job.settle();
     EXPECT_GT(job.pool_counter(1, "unexpected"), 0U);
-    revoking ? doomed[1].revoke() : let_go(doomed[1]);
+    revoking ? doomed[1].revoke() : drop(doomed[1]);
     flood();
     for (auto& each : sends)
       (void)job.finish(each);
@@ -109,7 +109,8 @@ TEST(messages, to_a_revoked_or_freed_communicator_give_their_credit_back) {
 TEST(revoke, reaches_a_rank_whichever_others_have_died_or_freed_it) {
   for (std::uint64_t seed = 0; seed < 24; ++seed) {
     // Ranks 0 and 11 are no power of two apart, and have no connection.
-    killable_job job{24, {{"require_majority", "false"}, {"liveness_timeout", "0s"}}, {.seed = seed}};
+    killable_job job{
+        24, {{"require_majority", "false"}, {"liveness_timeout", "0s"}}, {.seed = seed}};
     ranks handles = seed % 2 == 0 ? job.duplicates() : job.world();
     auto waiting = handles[11].receive(any_source, label, bytes(1));
     std::vector<int> later;
@@ -117,10 +118,10 @@ TEST(revoke, reaches_a_rank_whichever_others_have_died_or_freed_it) {
       if (i != 11 && job.random() % 8 < seed % 3)
         later.push_back(i);
       else if (i != 11)
-        seed % 2 == 0 && job.random() % 4 != 0 ? let_go(handles[i]) : job.kill(i);
+        seed % 2 == 0 && job.random() % 4 != 0 ? drop(handles[i]) : job.kill(i);
     handles[0].revoke();
     if (later.empty())
-      let_go(handles[0]);
+      drop(handles[0]);
     for (const int i : later) {
       job.steps(job.random() % 6);
       job.kill(i);
@@ -168,7 +169,7 @@ TEST_P(revoked, communicators_fail_their_collectives_and_leave_nothing_behind) {
   job.settle();
   EXPECT_EQ(job.core(0).actors().adopted().size(), residents);
   for (int i = 0; i < 4; ++i)
-    EXPECT_EQ(job.communicator_manager_counter(i, "communicators"), 1U);
+    EXPECT_EQ(job.manager_counter(i, "communicators"), 1U);
 }
 
 } // namespace

@@ -37,7 +37,9 @@ public:
   static request<communicator> of(const node& ours, std::span<const process> members,
                                   tutti::key name, deadline limit = {});
 
+  /// The caller's rank in its group, from 0 to `size() - 1`.
   tutti::rank rank() const { return rank_; }
+  /// The number of ranks in the caller's group.
   int size() const { return size_; }
 
   /// The size of the other group if there are two, else 0. Messages and roots then name its ranks.
@@ -51,7 +53,7 @@ public:
 
   // -- Messages. Of two from one sender that fit a receive, it gets the one sent first. ----------
 
-  /// Ends when `data` may be reused.
+  /// Sends `data` to rank `to`. The request ends when `data` may be reused.
   template <detail::readable Buffer>
   request<detail::handed_back_t<Buffer>> send(tutti::rank to, tag label, Buffer&& data,
                                               deadline limit = {}) const {
@@ -67,7 +69,8 @@ public:
         start_send(to, label, detail::lend(std::forward<Buffer>(data)), true, limit)};
   }
 
-  /// Yields a `status`, or a `received` with the container if that was moved in.
+  /// Receives a message that fits both filters. Yields a `status`, or a `received` with the
+  /// container if that was moved in.
   template <detail::writable Buffer>
   request<detail::received_t<Buffer>> receive(source_filter from, tag_filter label, Buffer&& into,
                                               deadline limit = {}) const {
@@ -92,6 +95,7 @@ public:
   // -- cancelled, all that have not ended fail on every rank; messages go on. An output that was --
   // -- moved in is handed back. A buffer that a rank has no use for may be empty. -----------------
 
+  /// Ends on each rank once all ranks have called it.
   request<void> barrier(call_options options = {}) const;
 
   /// Copies `data` of rank `root` into `data` of all others.
@@ -110,7 +114,8 @@ public:
                  detail::bind_for<Output>(how), options);
   }
 
-  /// The same into every rank's output. All get the same bits.
+  /// Combines the ranks' inputs, element by element, into every rank's output. All get the same
+  /// bits.
   template <class Input, detail::writable Output, detail::reducer_into<Output> Reducer>
     requires detail::input_for<Input, Output>
   detail::request_for<Output> allreduce(Input&& input, Output&& output, const Reducer& how,
@@ -194,17 +199,18 @@ public:
 
   // -- New communicators. Each of these is a collective of this one. ------------------------------
 
-  /// The same ranks, with messages and collectives of their own.
+  /// A communicator of the same ranks, with messages and collectives of its own.
   request<communicator> duplicate(call_options options = {}) const;
 
-  /// The same on the poller `on`, which all ranks name alike. Threads whose communicators are on
-  /// different pollers share no progress lock, pool or connection. Those made from it stay on that
-  /// poller.
+  /// A duplicate on the poller `on`, which all ranks name alike. Threads whose communicators are on
+  /// different pollers share no progress lock, pool or connection. Communicators made from the
+  /// duplicate stay on that poller.
   request<communicator> duplicate(poller_id on, call_options options = {}) const;
 
   /// The ranks that pass the same `colour`, by rising `order` and then by rank. Of two groups, each
   /// is split; a colour that only one of them has makes a communicator of one group.
   request<communicator> split(int colour, int order = 0, call_options options = {}) const;
+  /// The ranks that share a host or a NUMA node, by rising `order` and then by rank.
   request<communicator> split(locality by, int order = 0, call_options options = {}) const;
 
   /// The ranks `chosen`, in that order. Only they call it, so it needs a key.
@@ -228,9 +234,9 @@ public:
   /// Whether this rank has revoked it, or has heard that another did.
   bool revoked() const;
 
-  /// Every rank that has not gone calls it, and all get the same, whoever dies meanwhile. Calls of
-  /// this and `shrink` match in an order of their own, or by keys of their own. A deadline or a
-  /// cancel ends only the caller's wait.
+  /// Agrees on the bitwise AND of `flags`. Every rank that has not gone calls it, and all get the
+  /// same outcome, whoever dies meanwhile. Calls of `agree` and `shrink` match in an order of their
+  /// own, or by keys of their own. A deadline or a cancel ends only the caller's wait.
   request<agreement> agree(std::uint64_t flags, call_options options = {}) const;
 
   /// An agreement that yields a new communicator of the ranks that are not absent, in their order.
@@ -240,7 +246,8 @@ public:
   /// once there are `at_least` so many.
   request<std::vector<tutti::rank>> lost_ranks(std::size_t at_least = 0, deadline limit = {}) const;
 
-  /// The same for those that have died, without those that left or freed the communicator.
+  /// Like `lost_ranks`, but only the ranks that have died, not those that left or freed the
+  /// communicator.
   request<std::vector<tutti::rank>> dead_ranks(std::size_t at_least = 0, deadline limit = {}) const;
 
   /// Ends when `who`, or with `any_source` every other sender, has gone or abstains. What it has

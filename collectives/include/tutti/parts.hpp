@@ -22,7 +22,9 @@ struct partition {
 /// A buffer with its parts. Made by `in_parts`.
 template <class Buffer>
 struct parted {
+  /// The whole buffer.
   Buffer data;
+  /// Where each rank's part lies in it.
   detail::partition parts;
 };
 
@@ -42,8 +44,10 @@ parted<Buffer> in_laid_out_parts(Buffer&& data, std::vector<layout> layouts) {
   return made;
 }
 
+/// The type of `in_place`.
+struct in_place_t {};
+
 /// Stands for a collective's input, to say that the other buffer holds it.
-inline constexpr struct in_place_t {
-} in_place;
+inline constexpr in_place_t in_place{};
 
 } // namespace tutti

@@ -121,9 +121,9 @@ offload_result<void> group::make_context(ucc_lib_h of) {
   ucc_context_config_h settings = nullptr;
   if (const auto status = ucc_context_config_read(of, nullptr, &settings); status != UCC_OK)
     return refusal("ucc_context_config_read", status);
-  // Meeting over UCX, it would wait for ever for a rank that has failed.
+  // If the ranks met over UCX, UCC would wait for ever for a rank that has failed.
   ucc_context_config_modify(settings, nullptr, "INTERNAL_OOB", "0");
-  // With no call pending we ask for progress seldom, and mean it.
+  // With no call pending we seldom ask for progress, so UCC must not skip any of those requests.
   ucc_context_config_modify(settings, nullptr, "THROTTLE_PROGRESS", "0");
   const ucc_context_params_t wanted{.mask = UCC_CONTEXT_PARAM_FIELD_OOB, .oob = out_of_band()};
   ucc_context_h made = nullptr;
@@ -173,7 +173,7 @@ offload_result<offload_group::request*> group::post(const offload_call& call) {
   return reinterpret_cast<request*>(made);
 }
 
-// One that has failed is not freed, as UCX may still complete its other transfers.
+// A request that has failed is not freed, as UCX may still complete its other transfers.
 offload_result<bool> group::test(request& posted) {
   auto* const pending = reinterpret_cast<ucc_coll_req_h>(&posted);
   const auto status = checked(ucc_collective_test(pending));
@@ -184,7 +184,8 @@ offload_result<bool> group::test(request& posted) {
   return status == UCC_OK;
 }
 
-offload_result<std::unique_ptr<offload_group>> open(offload_params params, offload_exchange& exchange) {
+offload_result<std::unique_ptr<offload_group>> open(offload_params params,
+                                                    offload_exchange& exchange) {
   auto made = std::make_unique<group>(params, exchange);
   auto outcome = library().and_then([&](ucc_lib_h of) { return made->make_context(of); });
   for (int team = 0; outcome && team < params.teams; ++team)

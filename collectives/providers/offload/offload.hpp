@@ -18,15 +18,15 @@ using offload_result = tl::expected<T, std::string>;
 
 enum class offload_state : std::uint8_t { pending, done, failed };
 
-/// Lets the ranks meet while they open a group, one allgather at a time. Once it has failed, or the
-/// group is in use, `start` refuses.
+/// The out-of-band allgather with which the ranks open a group, one at a time. Once it has failed,
+/// or the group is in use, `start` refuses.
 class offload_exchange {
 public:
   virtual ~offload_exchange() = default;
 
   virtual bool start(std::span<const std::byte> ours, std::span<std::byte> all) = 0;
 
-  /// May wait for a moment.
+  /// May block for a moment.
   virtual offload_state test() = 0;
 };
 
@@ -43,20 +43,20 @@ struct offload_call {
   std::size_t element_size = 1;
 };
 
-/// The library's state for one communicator, for one thread at a time. Only its destructor blocks,
-/// and that must not run while a call has not succeeded: no call can be withdrawn.
+/// The library's state for one communicator, used by one thread at a time. Only its destructor
+/// blocks. That must not run while a call is pending or has failed, since no call can be withdrawn.
 class offload_group {
 public:
   struct request;
 
   virtual ~offload_group() = default;
 
-  /// All ranks ask the same questions in the same order.
+  /// All ranks call this with the same kinds in the same order.
   virtual bool supports(collective_kind kind) = 0;
 
   virtual offload_result<request*> post(const offload_call& call) = 0;
 
-  /// Whether it has succeeded, which frees it.
+  /// Whether the request has succeeded. If so, it is freed.
   virtual offload_result<bool> test(request& posted) = 0;
 
   /// Other ranks may depend on this even when no call is pending here.
@@ -72,7 +72,7 @@ struct offload_params {
 struct offload_plugin {
   static constexpr int revision = 1;
 
-  /// Blocks until all ranks have called it, or `exchange` fails. That outlives the group.
+  /// Blocks until all ranks have called it, or `exchange` fails. `exchange` outlives the group.
   offload_result<std::unique_ptr<offload_group>> (*open)(offload_params params,
                                                          offload_exchange& exchange);
 };

@@ -26,15 +26,15 @@ bool can_offload(const reduction& how) {
          type == type_code_of<std::byte>();
 }
 
-/// A wish in one word, for the other ranks.
+/// Sums up a request in one word, which the ranks compare.
 std::uint64_t summary_of(const setup_request& next) {
   return std::uint64_t{static_cast<std::uint8_t>(next.what)} << 56 | next.ours.size() |
          next.serves.to_ullong();
 }
 
-/// Hands collectives to a library, which may run them in the network. Its set-up runs on the
-/// session's thread. Before each wish of that thread is granted the ranks compare theirs, so all
-/// give up at the same point when one fails or strays.
+/// Hands collectives to a library, which may run them in the network. The library is set up on the
+/// session's thread. The ranks compare each request of that thread before they serve it, so all
+/// give up at the same point if one fails or asks for something else.
 class offload_provider final : public provider {
 public:
   offload_provider(call_runner& runner, offload_opener open)
@@ -72,13 +72,14 @@ result<void> offload_provider::start_session(setup_services& setup) {
     return os_failure("make an eventfd");
   const offload_params params{runner_.ranks().self, runner_.ranks().size, lane_count};
   session_ = std::make_shared<offload_session>(params, runner_.node().values(), wake_fd.get());
-  wake_fd_ = std::make_shared<watch>(runner_.node().loop(), std::move(wake_fd), [this, &setup](std::uint32_t) {
-    eventfd_t rings = 0;
-    ::eventfd_read(wake_fd_->fd(), &rings);
-    setup.prepare_again();
-  });
+  wake_fd_ = std::make_shared<watch>(runner_.node().loop(), std::move(wake_fd),
+                                     [this, &setup](std::uint32_t) {
+                                       eventfd_t count = 0;
+                                       ::eventfd_read(wake_fd_->fd(), &count);
+                                       setup.prepare_again();
+                                     });
   wake_fd_->await(EPOLLIN);
-  // From now on, so that it closes the session if the collectives are abandoned.
+  // The stage is added at once, so that it closes the session if the collectives are abandoned.
   return offload_session::launch(session_, std::move(open_)).map([&] {
     stage_ = &runner_.add_stage<offload_stage>("tutti.stage.offload", session_);
   });
@@ -92,7 +93,8 @@ bool offload_provider::prepare(setup_services& setup) {
     session_->answer(std::move(gathered_));
   const auto started = was == phase::not_started ? start_session(setup) : result<void>{};
   auto next = started ? session_->take_request()
-                      : setup_request{.what = setup_request::kind::failed, .failure = started.error().message()};
+                      : setup_request{.what = setup_request::kind::failed,
+                                      .failure = started.error().message()};
   if (!next)
     return false;
   request_ = std::move(*next);
@@ -115,7 +117,7 @@ bool offload_provider::compare(setup_services& setup) {
     const auto who =
         runner_.node().peers().describe(runner_.ranks().members[odd - summaries_.begin()].id);
     request_ = {.what = setup_request::kind::failed,
-             .failure = who + (odd == failed ? " could not" : " has set it up differently")};
+                .failure = who + (odd == failed ? " could not" : " has set it up differently")};
   }
   if (request_.what != setup_request::kind::allgather)
     return true;

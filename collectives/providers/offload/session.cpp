@@ -18,7 +18,8 @@ using namespace std::chrono_literals;
 
 constexpr duration moment = 1ms;
 
-// A peer that closes its group in good order spins until ours has answered.
+// How long a failed group goes on making progress: a peer that closes its group in good order spins
+// until ours has answered.
 constexpr duration time_to_linger = 3s;
 
 constexpr duration longest_wait_at_exit = 5s;
@@ -44,7 +45,7 @@ public:
     ++under_way_;
   }
 
-  /// `stranded` is kept for good.
+  /// `stranded` is a session whose group cannot be destroyed, or null. It is kept for good.
   void end(std::shared_ptr<void> stranded) {
     const std::lock_guard guard{lock_};
     if (stranded)
@@ -127,7 +128,8 @@ void offload_session::close(bool orderly) {
 
 bool offload_session::run(const offload_opener& open) {
   const auto serves = set_up(open);
-  make_request(serves ? setup_request{.what = setup_request::kind::ready, .serves = *serves}
+  make_request(serves
+                   ? setup_request{.what = setup_request::kind::ready, .serves = *serves}
                    : setup_request{.what = setup_request::kind::failed, .failure = serves.error()});
   std::unique_lock guard{lock_};
   changed_.wait(guard, [&] { return closed_; });
@@ -174,7 +176,8 @@ offload_result<void> offload_session::meet() {
   return {};
 }
 
-// A library that connects lazily has not shown yet that it can reach anybody.
+// Runs one allreduce, since a library that connects lazily has not yet shown that it reaches
+// anybody.
 offload_result<void> offload_session::try_out(int team) {
   used_ = true;
   std::uint64_t& count = memory_[team].words[0];

@@ -9,13 +9,14 @@
 
 namespace tutti::detail {
 
-/// The thread that opens and closes an offload group, as both block. In between it sleeps, and the
-/// poller has the group. It touches nothing of the node, so nothing has to wait for it.
+/// The thread that opens and closes an offload group, since both block. In between the thread
+/// sleeps, and the poller uses the group. It touches nothing of the node, so nothing has to wait
+/// for it.
 class offload_session final : offload_exchange {
 public:
   using bytes = provider::bytes;
 
-  /// What the thread wants next.
+  /// What the thread asks of the poller next.
   struct setup_request {
     enum class kind : std::uint8_t { allgather, ready, failed };
 
@@ -25,13 +26,15 @@ public:
     std::string failure;
   };
 
-  /// All that the library gets to see of a lane's data, since it cannot be made to let go.
+  /// The only memory of a lane that the library sees, since it cannot be made to let go of a
+  /// buffer.
   struct workspace {
     std::array<std::uint64_t, 16> words{};
     std::unique_ptr<std::byte[]> data;
   };
 
-  /// `bell` is an eventfd, which it rings for each wish until it is closed.
+  /// `wake_fd` is an eventfd. The thread writes to it for each request, until the session is
+  /// closed.
   offload_session(offload_params params, const config& values, int wake_fd);
 
   static result<void> launch(std::shared_ptr<offload_session> session, offload_opener open);
@@ -39,12 +42,12 @@ public:
   std::optional<setup_request> take_request();
   void answer(bytes all);
 
-  // From the wish `ready` until `close`.
+  // The poller may use these two from the request `ready` until `close`.
   offload_group& group() { return *group_; }
   workspace& memory(int team) { return memory_[team]; }
 
-  /// Unless `orderly`, the group is never destroyed. It may have calls pending, and destroying it
-  /// waits for peers.
+  /// Unless `orderly`, the group is never destroyed, since it may have calls pending and destroying
+  /// it would wait for peers.
   void close(bool orderly);
 
 private:
@@ -65,7 +68,7 @@ private:
   std::array<workspace, lane_count> memory_;
   std::unique_ptr<offload_group> group_;
   std::span<std::byte> gathered_;
-  /// Whether the group has had to do with its peers.
+  /// Whether the group has communicated with its peers.
   bool used_ = false;
 
   /// Guards what follows.

@@ -21,7 +21,8 @@ void signature_check::contribute(const collective& call, words ours) {
   }
 }
 
-std::optional<signature_check::difference> signature_check::find_difference(const collective& call, words combined) {
+std::optional<signature_check::difference> signature_check::find_difference(const collective& call,
+                                                                            words combined) {
   for (std::size_t item = 0; item < word_count / 2; ++item) {
     const auto highest = static_cast<std::uint32_t>(combined[2 * item] >> 32);
     const auto lowest = ~static_cast<std::uint32_t>(combined[2 * item + 1] >> 32);
@@ -29,7 +30,7 @@ std::optional<signature_check::difference> signature_check::find_difference(cons
       continue;
     const auto ours = item_of(call, item);
     const bool below = ours != highest;
-    // The rank comes from a peer.
+    // The rank comes from a peer, so it is forced into range.
     difference found{static_cast<int>(
         static_cast<std::uint32_t>(combined[2 * item + (below ? 0 : 1)]) % call.shape.task.ranks)};
     if (item != 0 && ours)

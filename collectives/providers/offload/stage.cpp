@@ -17,7 +17,8 @@ constexpr duration longest_idle_pause = 1s;
 
 constexpr duration time_between_looks = 10ms;
 
-// Long enough for an stall detector, and for the others to finish a call that a rank left after.
+// Long enough for the stall detector to find a cause, and for the other ranks to finish a call
+// after which one has left.
 constexpr duration grace_period = 3s;
 
 signature_check::words words_in(offload_session::workspace& memory) {
@@ -41,7 +42,7 @@ void offload_stage::open() {
   for (int distance = 1; distance < ranks.size; distance *= 2)
     for (const int step : {distance, ranks.size - distance})
       neighbours_.push_back(ranks.members[(ranks.self + step) % ranks.size].id);
-  // Later, one that has finished and left would seem unreachable.
+  // Watches them now: later, a rank that has finished and left would seem unreachable.
   for (const process_id each : neighbours_)
     runner_.faults().watch(each);
   group_ = &session_->group();
@@ -60,7 +61,7 @@ void offload_stage::close() {
 
 // -- Fragments -----------------------------------------------------------------------------------
 
-// This is a route's only leg, so the fragments of a lane come in the same order on all ranks.
+// This is a route's only step, so the fragments of a lane come in the same order on all ranks.
 void offload_stage::handle(arrived& message) {
   fragment& work = message.work;
   if (abandoned_)
@@ -76,7 +77,8 @@ std::span<std::byte> offload_stage::data_of(const lane_state& lane) const {
   return {session_->memory(lane.team).data.get(), lane.fragments.front().size};
 }
 
-// The data need not wait for the roll call. If the ranks differ, it spoils only our own memory.
+// The data need not wait for the signature check. If the ranks differ, the library spoils only the
+// workspace.
 void offload_stage::begin(lane_state& lane) {
   const fragment& work = lane.fragments.front();
   const problem& task = work.step->task;
@@ -158,7 +160,7 @@ void offload_stage::handle(completed& message) {
   }
   if (!lane.first.all_agree || !lane.first.data_done)
     return;
-  // Each rank may have added in an order of its own.
+  // Each rank may have added floats in an order of its own, so all take rank 0's result.
   if (work.step->task.kind == collective_kind::allreduce && work.call->how.order_matters() &&
       work.size != 0 && !std::exchange(lane.first.equalising, true)) {
     lane.first.data_done = false;
@@ -169,7 +171,8 @@ void offload_stage::handle(completed& message) {
 
 void offload_stage::on_signatures_checked(lane_state& lane) {
   const collective& call = *lane.fragments.front().call;
-  const auto difference = signature_check::find_difference(call, words_in(session_->memory(lane.team)));
+  const auto difference =
+      signature_check::find_difference(call, words_in(session_->memory(lane.team)));
   lane.first.all_agree = !difference;
   lane.first.in_doubt_since.reset();
   if (!difference)
@@ -234,7 +237,8 @@ void offload_stage::handle(resume&) {
   schedule_tick(now);
 }
 
-// Any rank may be needed, so any death counts. But one that has left may have done its part.
+// The library may need any rank, so any death counts. But a rank that has left may have done its
+// part.
 void offload_stage::check_for_failures(time_point now) {
   last_look_ = now;
   const auto loss = find_loss();
@@ -255,7 +259,8 @@ void offload_stage::check_for_failures(time_point now) {
 std::optional<collective_failure> offload_stage::find_loss() const {
   std::optional<collective_failure> found;
   for (const member& each : runner_.ranks().members)
-    if (auto loss = runner_.faults().loss(each.id); loss && (!found || (has_left(found) && !has_left(loss))))
+    if (auto loss = runner_.faults().loss(each.id);
+        loss && (!found || (has_left(found) && !has_left(loss))))
       found = std::move(loss);
   return found;
 }

@@ -11,20 +11,19 @@ class offload_stage final : public stage_actor<offload_stage>, source {
   struct lane_state;
 
 public:
-  /// The library has finished the roll call or the data, or has failed.
+  /// The library has finished the signature check or the data, or has failed.
   struct completed {
     lane_state& lane;
     bool check;
     std::optional<std::string> failure;
   };
 
-  offload_stage(const char* name, call_runner& runner,
-                std::shared_ptr<offload_session> session);
+  offload_stage(const char* name, call_runner& runner, std::shared_ptr<offload_session> session);
 
   /// Takes over the session's group.
   void open();
 
-  /// Gives it back. Call it before the stage is removed.
+  /// Gives the group back to the session. Call it before the stage is removed.
   void close();
 
   void run() override { drain<completed, arrived>(); }
@@ -43,9 +42,9 @@ private:
     offload_group::request* data = nullptr;
     bool all_agree = false;
     bool data_done = false;
-    /// Whether rank 0's floats are being copied to all.
+    /// Whether rank 0's result is being broadcast, so that all ranks get the same bits.
     bool equalising = false;
-    /// Why it will never end. The true cause usually comes to light in a while.
+    /// Why the fragment will never end. It is reported only if no truer cause comes to light soon.
     std::optional<collective_failure> stuck;
     std::optional<process_id> differing_peer;
     std::optional<time_point> in_doubt_since;
@@ -74,10 +73,10 @@ private:
   void report(state_report& out) const override;
 
   std::shared_ptr<offload_session> session_;
-  /// Null unless the poller has it.
+  /// Null except between `open` and `close`.
   offload_group* group_ = nullptr;
   std::array<lane_state, lane_count> lanes_{lane_state{0}, lane_state{1}};
-  /// Those that it says it waits for, as the library does not tell.
+  /// The ranks that the stage claims to wait for, since the library does not tell.
   std::vector<process_id> neighbours_;
   time_point last_event_;
   time_point last_look_;
