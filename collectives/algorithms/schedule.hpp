@@ -84,8 +84,7 @@ struct piece {
   piece as_long_as(const piece& other) const { return {of, other.gauge, offset, other.size}; }
 };
 
-/// One rank's work on one fragment, as a graph of tasks. It holds no address, so all calls of one
-/// shape share it.
+/// One rank's work on one fragment, as a graph of tasks. It holds no address, so it can be reused.
 struct schedule {
   enum class action : std::uint8_t { send, receive, reduce, copy };
 

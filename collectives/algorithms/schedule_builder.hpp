@@ -46,8 +46,7 @@ public:
     reduce(to, peer < self ? theirs : ours, peer < self ? ours : theirs);
   }
 
-  /// Makes `second` wait for `first`, where no shared memory implies that. `first` may be
-  /// `no_task`.
+  /// Makes `second` wait for `first`, where no data flow implies that. `first` may be `no_task`.
   void order(task_id first, task_id second);
 
   schedule finish() && { return std::move(made_); }

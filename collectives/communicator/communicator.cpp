@@ -51,11 +51,11 @@ envelope filter_of(const communicator_actor& actor, source_filter from, tag_filt
 
 communicator communicator::world(const node& of) {
   const auto manager = communicator_manager::of(of);
-  return communicator{std::make_shared<communicator_handle_state>(
+  return communicator{std::make_shared<communicator_state>(
       std::shared_ptr<node_context>{manager, &manager->node()}, manager->world())};
 }
 
-communicator::communicator(std::shared_ptr<const communicator_handle_state> held)
+communicator::communicator(std::shared_ptr<const communicator_state> held)
     : held_(std::move(held)), actor_(&held_->actor), rank_(actor_->ranks().self),
       size_(actor_->ranks().size) {}
 
@@ -146,28 +146,28 @@ bool communicator::revoked() const {
 }
 
 request<agreement> communicator::agree(std::uint64_t flags, call_options options) const {
-  return request<agreement>{
-      actor_->node().start(actor_->faults().agreeing().make_agree(flags, options), options.limit)};
+  operation* call = actor_->faults().agreeing().make_agree(flags, options);
+  return request<agreement>{actor_->node().start(call, options.limit)};
 }
 
 request<communicator> communicator::shrink(call_options options) const {
-  return request<communicator>{actor_->node().start(
-      actor_->faults().agreeing().make_shrink(held_->node, options), options.limit)};
+  operation* call = actor_->faults().agreeing().make_shrink(held_->node, options);
+  return request<communicator>{actor_->node().start(call, options.limit)};
 }
 
 request<std::vector<rank>> communicator::lost_ranks(std::size_t at_least, deadline limit) const {
-  return request<std::vector<tutti::rank>>{
-      actor_->node().start(actor_->faults().agreeing().make_lost_ranks(at_least), limit)};
+  operation* call = actor_->faults().agreeing().make_lost_ranks(at_least, false);
+  return request<std::vector<tutti::rank>>{actor_->node().start(call, limit)};
 }
 
 request<std::vector<rank>> communicator::dead_ranks(std::size_t at_least, deadline limit) const {
-  return request<std::vector<tutti::rank>>{
-      actor_->node().start(actor_->faults().agreeing().make_dead_ranks(at_least), limit)};
+  operation* call = actor_->faults().agreeing().make_lost_ranks(at_least, true);
+  return request<std::vector<tutti::rank>>{actor_->node().start(call, limit)};
 }
 
 request<void> communicator::until_gone(source_filter who, deadline limit) const {
-  return request<void>{
-      actor_->node().start(actor_->faults().agreeing().make_until_gone(who), limit)};
+  operation* call = actor_->faults().agreeing().make_until_gone(who);
+  return request<void>{actor_->node().start(call, limit)};
 }
 
 request<void> communicator::abstain() const {

@@ -37,7 +37,7 @@ communicator_actor::communicator_actor(communicator_manager& manager, rank_table
 
 std::unique_ptr<holder> communicator_actor::hand_out(std::shared_ptr<node_context> node_ref) {
   return std::make_unique<holder_of<communicator>>(
-      communicator{std::make_shared<communicator_handle_state>(std::move(node_ref), *this)});
+      communicator{std::make_shared<communicator_state>(std::move(node_ref), *this)});
 }
 
 // -- Starting the providers ----------------------------------------------------------------------

@@ -59,12 +59,12 @@ private:
 };
 
 /// What the copies of a communicator's handle share.
-struct communicator_handle_state {
-  communicator_handle_state(std::shared_ptr<node_context> of, communicator_actor& held)
+struct communicator_state {
+  communicator_state(std::shared_ptr<node_context> of, communicator_actor& held)
       : node(std::move(of)), actor(held) {}
-  communicator_handle_state(const communicator_handle_state&) = delete;
-  communicator_handle_state& operator=(const communicator_handle_state&) = delete;
-  ~communicator_handle_state() { actor.free(); }
+  communicator_state(const communicator_state&) = delete;
+  communicator_state& operator=(const communicator_state&) = delete;
+  ~communicator_state() { actor.free(); }
 
   std::shared_ptr<node_context> node;
   communicator_actor& actor;

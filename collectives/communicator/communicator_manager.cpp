@@ -126,10 +126,6 @@ void communicator_manager::forward_early_notices(context_id context) {
     forward(waiting.mapped().from, std::move(waiting.mapped().text));
 }
 
-void communicator_manager::handle(start& message) {
-  from_group_.start(message.op);
-}
-
 void communicator_manager::handle(interrupted& message) {
   if (is_ours(message))
     from_group_.interrupt(*message.op, message.why);
@@ -160,8 +156,7 @@ operation& communicator_manager::make_receive(operation_kind kind, process_id fr
   return op;
 }
 
-// A matched probe, since notices differ in size, and a large one from a frozen rank must not hold
-// up the others.
+// Probes first: notices differ in size, and a large one from a frozen rank must not block others.
 void communicator_manager::listen() {
   if (stopped_ || !node_.takes_sends())
     return;
@@ -206,8 +201,7 @@ void communicator_manager::handle(ended& message) {
 void communicator_manager::forward(process_id from, notice text) {
   if (from_group_.on_notice(from, text))
     return;
-  // The job ignores what a process that it has declared dead says about others. So must a
-  // communicator.
+  // Like the job, a communicator ignores what a process declared dead says about others.
   if (may_tell_of_losses(text) && node_.peers().standing_of(from) == standing::died)
     return;
   if (const auto found = open_.find(text.to); found != open_.end()) {

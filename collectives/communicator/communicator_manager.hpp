@@ -64,7 +64,7 @@ public:
 
   void run() override { drain(); }
 
-  void handle(start& message);
+  void handle(start& message) { from_group_.start(message.op); }
   void handle(interrupted& message);
   void handle(stop& message);
   void handle(opened& message);

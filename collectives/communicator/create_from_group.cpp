@@ -71,7 +71,7 @@ std::optional<std::string> group_creation::call::take_list(std::span<const proce
       return fmt::format("rank {} is named twice", job_rank.value());
     const process_id each = process_at(job_rank.value(), incarnation);
     ranks.members.push_back({each, not_registered});
-    digest = std::rotl((digest + static_cast<std::uint64_t>(each) + 1) * 0x9e3779b97f4a7c15, 29);
+    digest = extend_hash(digest, static_cast<std::uint64_t>(each));
   }
   const auto self = ranks.index_of(node->self());
   if (!self)
@@ -216,8 +216,7 @@ void group_creation::on_context_list(process_id from, const notice::context_list
   succeed(*ours);
 }
 
-// A refusal may be about an earlier call with the key, so one of its two contexts must fit this
-// call.
+// A refusal may be about an earlier call with the key, so one of its contexts must fit this call.
 void group_creation::on_refusal(process_id from, const notice& envelope,
                                 const notice::refusal& text) {
   call* ours = find(text.key);
@@ -241,9 +240,7 @@ void group_creation::on_loss(const collective_failure& reason) {
 
 void group_creation::refuse(member whom, context_id ours, std::uint32_t key,
                             const collective_failure& reason) {
-  manager_.send(whom.id,
-                {whom.context, ours,
-                 notice::refusal{key, {reason.why.code, reason.culprit, reason.why.cause}}});
+  manager_.send(whom.id, {whom.context, ours, notice::refusal{key, notice_of(reason)}});
 }
 
 void group_creation::retire(call& ours, std::optional<collective_failure> failure) {

@@ -1,6 +1,5 @@
 // Makes communicators from a parent: duplicate, split, subset, pair and merge. In one allgather,
-// each rank tells all others what it asks for and which context it has set aside. Then each works
-// out the same group.
+// the ranks exchange their requests and new contexts. Then each works out the same group.
 
 #include "collectives/communicator/arguments.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
@@ -36,8 +35,7 @@ struct creation final : collective {
                                      const call_options& options);
   void conclude() override;
 
-  /// Retires the new context: the others may have made their communicator, and must find this rank
-  /// gone.
+  /// Retires the new context, so that ranks that did make the communicator find this one gone.
   void give_up() override;
 
   /// `node_ref` and `manager` belong to the new communicator's poller.
@@ -88,7 +86,7 @@ request<communicator> creation::start_subset(std::span<const rank> ours,
       if (each == parent.self)
         among.self = among.everybody();
       among.members.push_back(parent.members[each.value()]);
-      hash = std::rotl((hash + each.value() + 1) * 0x9e3779b97f4a7c15, 29);
+      hash = extend_hash(hash, each.value());
     }
     digest += hash;
   }

@@ -24,8 +24,7 @@ public:
 
   banks(std::size_t count, std::uint64_t size) : size_(size), in_use_(count) {}
 
-  /// Takes a buffer of at most a bank's size. Returns false while the next bank is not recycled
-  /// yet.
+  /// Takes a buffer of at most a bank's size. Returns false until the next bank is recycled.
   bool take(std::uint64_t size, buffer& taken) {
     if (taken_ == buffers_per_bank || filled_ + size > size_) [[unlikely]] {
       ++round_;

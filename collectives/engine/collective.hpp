@@ -19,8 +19,7 @@ struct call_route;
 struct call_shape {
   signature agreed;
   problem task;
-  /// Whether the call skips the providers and the banks, and goes as messages at once, one fragment
-  /// at a time.
+  /// Whether the call skips providers and banks, and goes as messages, one fragment at a time.
   bool direct = false;
   /// Whether the algorithm must be one for which it does not matter which rank comes first.
   bool any_first = false;

@@ -8,9 +8,8 @@ namespace tutti::detail {
 class pinned_actor;
 struct fragment;
 
-/// A lane is a sequence of calls that is the same on all ranks. Keyed calls have a lane of their
-/// own, with its own banks and turns, since ranks do not agree on their order among the other
-/// calls.
+/// A lane is a sequence of calls, the same on all ranks, with its own banks and turns. Keyed calls
+/// have their own lane, since ranks do not agree on their order among the other calls.
 enum class lane : std::uint8_t { in_order, by_key };
 inline constexpr std::size_t lane_count = 2;
 
@@ -74,8 +73,7 @@ struct call_route {
   call_shape shape;
   std::vector<route_step> steps;
   std::uint64_t fragment_size = 0;
-  /// A fragment's staging memory is its carry, which passes data from step to step, and then
-  /// scratch.
+  /// A fragment's staging memory is its carry (data passed between steps), and then scratch.
   std::uint64_t carry_size = 0;
   std::uint64_t scratch_size = 0;
   /// Whether a call is one small fragment that needs no staging, and so no private bank.

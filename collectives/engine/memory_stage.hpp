@@ -47,8 +47,7 @@ private:
     lane_state* lane = nullptr;
   };
 
-  /// The fragments in one phase, oldest first, and the watcher of the word that the oldest waits
-  /// for.
+  /// The fragments in one phase, oldest first, and the watcher of what the oldest waits for.
   struct queue {
     linked_list<fragment> fragments;
     lane_watcher watcher;
@@ -67,8 +66,7 @@ private:
     queue for_memory;
     queue to_read;
     queue to_collect;
-    /// The oldest fragment of `to_read`, while a user's reducer works on it. `reducer` is made on
-    /// first use.
+    /// The oldest fragment of `to_read`, while a user's reducer works on it.
     fragment* reducing = nullptr;
     std::unique_ptr<user_reduction_task> reducer;
   };

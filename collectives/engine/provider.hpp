@@ -46,8 +46,7 @@ public:
   virtual void leave() = 0;
   virtual void release_group() {}
 
-  /// Fills in the route for calls like this one, or declines. The answer must be the same on all
-  /// ranks.
+  /// Fills in the route for calls like this one, or declines. All ranks must decide alike.
   virtual bool plan(const collective& call, call_route& route) = 0;
 };
 

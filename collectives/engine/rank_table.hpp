@@ -3,6 +3,7 @@
 #include "actors/core/envelope.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <optional>
 #include <span>
 #include <vector>
@@ -18,6 +19,11 @@ struct member {
 
 /// The ranks that run a schedule together, in the order in which it numbers them.
 using team = std::vector<member>;
+
+/// Adds an item to the hash of a list, by which ranks check that they named the same ranks.
+constexpr std::uint64_t extend_hash(std::uint64_t hash, std::uint64_t item) {
+  return std::rotl((hash + item + 1) * 0x9e3779b97f4a7c15, 29);
+}
 
 /// The ranks of a communicator as one of them sees them.
 struct rank_table {

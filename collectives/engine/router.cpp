@@ -19,10 +19,10 @@ collective_set router::allowed(provider_id who) const {
   return runner_.ranks().everybody() >= rule.least_ranks ? ~rule.off : collective_set{};
 }
 
-void router::add(scored_provider offer) {
+void router::add(scored_provider added) {
   const auto place =
-      std::ranges::upper_bound(providers_, offer.score, std::greater{}, &scored_provider::score);
-  providers_.insert(place, std::move(offer));
+      std::ranges::upper_bound(providers_, added.score, std::greater{}, &scored_provider::score);
+  providers_.insert(place, std::move(added));
 }
 
 [[gnu::noinline]] call_route* router::look_up(const collective& call) {

@@ -18,7 +18,7 @@ public:
 
   /// Sorted by falling score. The flat provider needs no start, and is not among them.
   std::vector<scored_provider>& providers() { return providers_; }
-  void add(scored_provider offer);
+  void add(scored_provider added);
 
   /// Null if the settings leave no provider for the call.
   call_route* route_for(const collective& call) {

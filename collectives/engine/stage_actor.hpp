@@ -5,8 +5,7 @@
 
 namespace tutti::detail {
 
-/// The base of all stages. `Stage` handles `arrived` and `abandoned`, and `resume` if it posts
-/// that.
+/// The base of all stages. `Stage` handles `arrived`, `abandoned`, and `resume` if it posts that.
 template <class Stage>
 class stage_actor : public pinned<Stage>, public pipeline_stage {
 public:

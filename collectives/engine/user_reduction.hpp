@@ -7,9 +7,8 @@
 
 namespace tutti::detail {
 
-/// Runs a user's reducer for a stage, but outside the stage's handlers. Those also run on the
-/// thread of whoever starts a call, and must not wait for users' code. It runs one reduction at a
-/// time.
+/// Runs a user's reducer for a stage, one reduction at a time. It does so outside the stage's
+/// handlers, since those may run inside any caller's call, and must not wait for users' code.
 class user_reduction_task final : callback, application_task {
 public:
   /// `compute` runs without the progress lock, so it may touch only the memory of the fragment.

@@ -8,8 +8,7 @@ namespace tutti::detail {
 struct host_map {
   host_map(const node_context& node, const rank_table& ranks);
 
-  /// Each host's ranks, in order. The first is the host's leader. Hosts are sorted by their
-  /// leaders.
+  /// Each host's ranks, in order. The first is its leader. Hosts are sorted by their leaders.
   std::vector<std::vector<int>> ranks;
   /// For each rank, the index of its host in `ranks`.
   std::vector<int> of;

@@ -88,16 +88,11 @@ operation* agreements::make_shrink(std::shared_ptr<node_context> node_ref,
   return made;
 }
 
-operation* agreements::make_lost_ranks(std::size_t at_least) {
-  auto* made = new loss_wait{runner_.node(), *this, loss_wait::purpose::lost_ranks, at_least};
+operation* agreements::make_lost_ranks(std::size_t at_least, bool only_dead) {
+  const auto what = only_dead ? loss_wait::purpose::dead_ranks : loss_wait::purpose::lost_ranks;
+  auto* made = new loss_wait{runner_.node(), *this, what, at_least};
   if (std::cmp_greater_equal(at_least, runner_.ranks().everybody()))
     made->fail({errc::invalid_argument, "there are not so many other ranks"}, {});
-  return made;
-}
-
-operation* agreements::make_dead_ranks(std::size_t at_least) {
-  operation* made = make_lost_ranks(at_least);
-  made->cookie = static_cast<std::uint32_t>(loss_wait::purpose::dead_ranks);
   return made;
 }
 

@@ -17,8 +17,7 @@ public:
   // Any thread may call these. Each returns an operation for `node_context::start`.
   operation* make_agree(std::uint64_t flags, const call_options& options);
   operation* make_shrink(std::shared_ptr<node_context> node_ref, const call_options& options);
-  operation* make_lost_ranks(std::size_t at_least);
-  operation* make_dead_ranks(std::size_t at_least);
+  operation* make_lost_ranks(std::size_t at_least, bool only_dead);
   operation* make_until_gone(source_filter who);
   operation* make_abstain();
 

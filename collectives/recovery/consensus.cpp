@@ -136,8 +136,7 @@ bool consensus::on_vote(voter_id from, const vote& text) {
 void consensus::take_step(voter_id from, const vote& text, series_state& at) {
   if (text.what == step::decided && at.held)
     return decide(text.series, at, from);
-  // The sender's list of gone ranks is part of ours by now. If it is shorter, our hello is on its
-  // way.
+  // The sender's `gone` is part of ours by now. If it is shorter, our hello is on its way.
   if (text.gone.size() != gone_.size())
     return;
   if (from == parent_ && at.now == phase::reported) {

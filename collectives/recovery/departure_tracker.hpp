@@ -9,9 +9,8 @@ namespace tutti::detail {
 
 /// Runs a communicator's calls of `until_gone` and `abstain`.
 ///
-/// A rank tells only those who have subscribed, so ranks that wait for nobody cost each other
-/// nothing. Only a rank's own notice or the end of its connection counts, since those come after
-/// its messages.
+/// A rank tells only its subscribers, so ranks that wait for nobody cost each other nothing. Only a
+/// rank's own notice or the end of its connection counts, since those follow its messages.
 class departure_tracker {
 public:
   departure_tracker(const rank_table& ranks, notice_sender& sender)

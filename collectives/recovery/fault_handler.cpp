@@ -14,10 +14,6 @@ bool is_true_cause(const collective_failure& reason) {
   return code != errc::peer_left && code != errc::unreachable && code != errc::peer_gave_up;
 }
 
-notice::failure notice_of(const collective_failure& reason) {
-  return {reason.why.code, reason.culprit, reason.why.cause};
-}
-
 } // namespace
 
 fault_handler::fault_handler(call_runner& runner, manager_services& manager, bool outsider)

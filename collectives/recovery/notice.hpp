@@ -109,8 +109,7 @@ struct notice {
     std::uint32_t key;
     /// A hash of the list of processes.
     std::uint64_t digest;
-    /// Whether the sender has waited for a second, and so wants a refusal if its call cannot
-    /// succeed.
+    /// Whether the sender has waited for a second, and wants a refusal if its call must fail.
     bool insists;
   };
 

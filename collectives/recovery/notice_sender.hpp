@@ -10,6 +10,10 @@ namespace tutti::detail {
 
 class endpoint_table;
 
+inline notice::failure notice_of(const collective_failure& reason) {
+  return {reason.why.code, reason.culprit, reason.why.cause};
+}
+
 /// What the communicator manager does for the recovery of its communicators.
 class manager_services {
 public:

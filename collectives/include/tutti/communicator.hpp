@@ -13,7 +13,7 @@ namespace tutti {
 
 namespace detail {
 class communicator_actor;
-struct communicator_handle_state;
+struct communicator_state;
 struct creation;
 
 /// What a collective with that output yields.
@@ -114,8 +114,7 @@ public:
                  detail::bind_for<Output>(how), options);
   }
 
-  /// Combines the ranks' inputs, element by element, into every rank's output. All get the same
-  /// bits.
+  /// Like `reduce`, but into every rank's output. All ranks get the same bits.
   template <class Input, detail::writable Output, detail::reducer_into<Output> Reducer>
     requires detail::input_for<Input, Output>
   detail::request_for<Output> allreduce(Input&& input, Output&& output, const Reducer& how,
@@ -246,8 +245,7 @@ public:
   /// once there are `at_least` so many.
   request<std::vector<tutti::rank>> lost_ranks(std::size_t at_least = 0, deadline limit = {}) const;
 
-  /// Like `lost_ranks`, but only the ranks that have died, not those that left or freed the
-  /// communicator.
+  /// Like `lost_ranks`, but without the ranks that left or freed the communicator.
   request<std::vector<tutti::rank>> dead_ranks(std::size_t at_least = 0, deadline limit = {}) const;
 
   /// Ends when `who`, or with `any_source` every other sender, has gone or abstains. What it has
@@ -268,7 +266,7 @@ private:
   friend struct detail::creation;
   using kind = detail::collective_kind;
 
-  explicit communicator(std::shared_ptr<const detail::communicator_handle_state> held);
+  explicit communicator(std::shared_ptr<const detail::communicator_state> held);
 
   template <class Input, class Output>
   detail::request_for<Output> start(kind what, tutti::rank root, Input&& input, Output&& output,
@@ -292,7 +290,7 @@ private:
   detail::request_base start_receive(source_filter from, tag_filter label, detail::loan&& into,
                                      deadline limit) const;
 
-  std::shared_ptr<const detail::communicator_handle_state> held_;
+  std::shared_ptr<const detail::communicator_state> held_;
   detail::communicator_actor* actor_;
   tutti::rank rank_;
   int size_;

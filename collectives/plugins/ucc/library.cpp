@@ -55,8 +55,7 @@ offload_result<ucc_lib_h> start_library() {
   ucc_lib_config_h settings = nullptr;
   if (const auto status = ucc_lib_config_read(nullptr, nullptr, &settings); status != UCC_OK)
     return refusal("ucc_lib_config_read", status);
-  // Only now, since UCC installs its default log handler in its first call, and the last handler
-  // wins.
+  // Only now: UCC installs its default log handler in its first call, and the last handler wins.
   quieten_ucc();
   // Different groups run on different threads, and each group moves between threads.
   const ucc_lib_params_t wanted{.mask = UCC_LIB_PARAM_FIELD_THREAD_MODE,

@@ -176,8 +176,7 @@ offload_result<void> offload_session::meet() {
   return {};
 }
 
-// Runs one allreduce, since a library that connects lazily has not yet shown that it reaches
-// anybody.
+// Runs one allreduce, since a library that connects lazily has not yet shown that it works.
 offload_result<void> offload_session::try_out(int team) {
   used_ = true;
   std::uint64_t& count = memory_[team].words[0];

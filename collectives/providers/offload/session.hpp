@@ -9,9 +9,8 @@
 
 namespace tutti::detail {
 
-/// The thread that opens and closes an offload group, since both block. In between the thread
-/// sleeps, and the poller uses the group. It touches nothing of the node, so nothing has to wait
-/// for it.
+/// The thread that opens and closes an offload group, since both block. In between, the poller uses
+/// the group. The thread touches nothing of the node, so nothing has to wait for it.
 class offload_session final : offload_exchange {
 public:
   using bytes = provider::bytes;
@@ -26,15 +25,13 @@ public:
     std::string failure;
   };
 
-  /// The only memory of a lane that the library sees, since it cannot be made to let go of a
-  /// buffer.
+  /// The only memory of a lane that the library sees, since a call cannot be taken back from it.
   struct workspace {
     std::array<std::uint64_t, 16> words{};
     std::unique_ptr<std::byte[]> data;
   };
 
-  /// `wake_fd` is an eventfd. The thread writes to it for each request, until the session is
-  /// closed.
+  /// Until the session is closed, the thread writes to the eventfd `wake_fd` for each request.
   offload_session(offload_params params, const config& values, int wake_fd);
 
   static result<void> launch(std::shared_ptr<offload_session> session, offload_opener open);

@@ -77,8 +77,7 @@ std::span<std::byte> offload_stage::data_of(const lane_state& lane) const {
   return {session_->memory(lane.team).data.get(), lane.fragments.front().size};
 }
 
-// The data need not wait for the signature check. If the ranks differ, the library spoils only the
-// workspace.
+// The data need not wait for the signature check: a mismatch spoils only the workspace.
 void offload_stage::begin(lane_state& lane) {
   const fragment& work = lane.fragments.front();
   const problem& task = work.step->task;
@@ -237,8 +236,7 @@ void offload_stage::handle(resume&) {
   schedule_tick(now);
 }
 
-// The library may need any rank, so any death counts. But a rank that has left may have done its
-// part.
+// The library may need any rank, so any death counts. But one that left may have done its part.
 void offload_stage::check_for_failures(time_point now) {
   last_look_ = now;
   const auto loss = find_loss();
