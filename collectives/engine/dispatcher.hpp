@@ -10,25 +10,26 @@ namespace tutti::detail {
 /// of a later one.
 class dispatcher {
 public:
-  dispatcher(communicator_actor& home, router& routes);
+  dispatcher(call_runner& runner, router& routes);
 
   void start(collective& call);
 
   /// A fragment has come back, finished unless the calls have been abandoned.
   void finish(fragment& work);
 
-  /// Lets the calls go that need providers.
+  /// The providers are ready: starts the calls that have waited for them.
   void open();
 
   /// Starts the fragments that have waited for memory.
   void resume();
 
   /// Fails each call, now or when its last fragment is back.
-  void abandon(const breakdown& news);
+  void abandon(const collective_failure& reason);
 
+  bool is_open() const { return open_; }
   std::size_t pending() const { return pending_; }
 
-  /// Calls `visit(fragment&)` for those that are out.
+  /// Calls `visit(fragment&)` for each fragment that is on its route.
   template <class Visit>
   void for_each_fragment(Visit visit) const {
     for (const auto& each : fragments_)
@@ -39,17 +40,17 @@ public:
   /// The oldest pending call with that key.
   const collective* find_keyed(call_id name) const;
 
-  /// All that are pending, by name.
+  /// All pending calls, sorted by name.
   std::vector<const collective*> list_calls() const;
   void report(state_report& out) const;
 
 private:
   struct queue {
-    explicit queue(const config& values) : books(values.bank_count, values.bank_size.value()) {}
+    explicit queue(const config& values) : allocator(values.bank_count, values.bank_size.value()) {}
 
     linked_list<operation> calls;
-    banks books;
-    /// Made when a fragment first needs some. While that fails, each fragment has its own.
+    banks allocator;
+    /// The private banks, allocated on first use. If that fails, each fragment allocates its own.
     std::unique_ptr<std::byte[]> memory;
     bool starved = false;
   };
@@ -58,20 +59,20 @@ private:
 
   void start_slow(collective& call);
   void begin(collective& call);
-  void pump(queue& lane);
+  void send_queued(queue& lane);
   bool find_route(collective& call);
-  fragment& make_fragment(collective& call, const route& way, std::uint64_t size);
+  fragment& make_fragment(collective& call, const call_route& route, std::uint64_t size);
   void send_next(collective& call, const banks::buffer* lease, std::byte* staging);
   void send(fragment& work, std::byte* staging);
   void send_with_new_staging(fragment& work, std::uint64_t size);
-  void go_on(collective& call, fragment& work);
+  void finish_slow(collective& call, fragment& work);
   void admit(collective& call, std::uint64_t turn);
   void refuse(collective& call);
   void conclude(collective& call);
-  /// Also starts the next call with its key.
-  void end(collective& call, const breakdown* news);
+  /// Ends a call, with `reason` if that is not null, and starts the next call with the same key.
+  void end(collective& call, const collective_failure* reason);
 
-  communicator_actor& home_;
+  call_runner& runner_;
   router& routes_;
   std::uint64_t bank_size_;
   std::array<queue, lane_count> queues_;
@@ -79,11 +80,11 @@ private:
   linked_list<fragment> spare_;
   std::size_t pending_ = 0;
   bool open_ = false;
-  const breakdown* broken_ = nullptr;
+  const collective_failure* broken_ = nullptr;
 
   /// Of the calls with one key, only the oldest runs.
   queues_by_key<posted_entry> by_key_;
-  /// Keyed calls that have their turn, until all before them have.
+  /// Keyed calls that have got their turn, and wait here until all earlier turns have been queued.
   flat_map<std::uint64_t, collective> admitted_;
   std::uint64_t turns_given_ = 0;
   std::uint64_t next_turn_ = 0;

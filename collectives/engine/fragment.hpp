@@ -8,30 +8,26 @@ namespace tutti::detail {
 class pinned_actor;
 struct fragment;
 
-/// Keyed calls have banks and turns of their own, since ranks do not agree on where they stand
-/// among the others.
+/// A lane is a sequence of calls, the same on all ranks, with its own banks and turns. Keyed calls
+/// have their own lane, since ranks do not agree on their order among the other calls.
 enum class lane : std::uint8_t { in_order, by_key };
 inline constexpr std::size_t lane_count = 2;
 
 /// An actor that does one part of the work on fragments.
-class station {
+class pipeline_stage {
 public:
-  virtual ~station() = default;
+  virtual ~pipeline_stage() = default;
 
-  // Both only post to its mailbox.
+  // `take` and `abandon` only post a message to the stage.
   virtual void take(fragment& work) = 0;
 
-  /// Makes it hand back every fragment unfinished, as soon as nothing uses that one's memory.
+  /// Makes the stage hand back every fragment unfinished, as soon as nothing uses its memory.
   virtual void abandon() = 0;
 
-  /// Adds the processes that hold up a fragment which it has started on.
+  /// Adds the processes that hold up a fragment which the stage has started on.
   virtual void list_awaited(const fragment& work, std::vector<process_id>& awaited) const = 0;
 
   virtual pinned_actor& actor() = 0;
-
-  /// The communicator numbers the fragments that will come here, for a stage that has to take them
-  /// in the same order on all ranks.
-  std::array<std::uint64_t, lane_count> turns_given{};
 };
 
 /// The ranks from `first` up to but not including `end`.
@@ -46,39 +42,45 @@ struct memory_role {
   std::uint64_t parts = 1;
   /// From this size on, a fragment is reduced in shares.
   std::uint64_t in_shares = ~std::uint64_t{0};
-  /// Whose data it needs.
+  /// The ranks whose data this rank needs.
   rank_range sources;
-  /// Whether it is a common operation, between the caller's own buffers.
+  /// Whether the step is a broadcast, an alltoall or an allreduce between the caller's own buffers,
+  /// for which small fragments have a fast path.
   bool simple = false;
 };
 
-/// One stop on a route: a collective of its own, among some of the ranks.
-struct leg {
-  station* stop;
+/// One step of a route: a collective of its own, which one stage runs among some of the ranks.
+struct route_step {
+  pipeline_stage* stage;
   problem task;
   /// What stands for that collective's input and output.
   area from = area::input;
   area to = area::output;
-  /// For a stage that runs schedules: of a whole fragment, and of a shorter last one.
+  /// For a message stage: the schedules of a whole fragment, and of a shorter last one.
   schedule whole;
   schedule last;
   /// For a stage in shared memory.
   memory_role role;
+  /// How many fragments the dispatcher has routed through `stage`, in each lane. This count gives a
+  /// fragment its turn, so that the stage can take fragments in the same order on all ranks.
+  std::array<std::uint64_t, lane_count>* turns_given = nullptr;
 };
 
-/// The way of a call's fragments through the stages, on this rank. It serves all calls of a shape.
-struct route {
-  static constexpr std::size_t most_legs = 3;
+/// The stages that a call's fragments pass on this rank. All calls of one shape share a route.
+struct call_route {
+  static constexpr std::size_t most_steps = 3;
 
   call_shape shape;
-  std::vector<leg> legs;
+  std::vector<route_step> steps;
   std::uint64_t fragment_size = 0;
-  /// A fragment's staging memory is its carry, and then scratch.
+  /// A fragment's staging memory is its carry (data passed between steps), and then scratch.
   std::uint64_t carry_size = 0;
   std::uint64_t scratch_size = 0;
   /// Whether a call is one small fragment that needs no staging, and so no private bank.
   bool light = false;
+  /// The counter of the provider that planned the route.
   std::uint64_t* served = nullptr;
+  /// How many pending calls use the route.
   std::uint32_t calls = 0;
 };
 
@@ -86,40 +88,40 @@ struct route {
 struct fragment : list_member {
   /// Null while the fragment is spare.
   collective* call = nullptr;
-  const route* way = nullptr;
-  /// The leg that it is on.
-  const leg* here = nullptr;
+  const call_route* route = nullptr;
+  /// The step that the fragment is at.
+  const route_step* step = nullptr;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
   std::uint32_t index = 0;
-  /// That of its first message.
+  /// The tag of its first message.
   std::uint64_t tag = 0;
   std::byte* staging = nullptr;
-  std::array<std::uint64_t, route::most_legs> turns{};
+  std::array<std::uint64_t, call_route::most_steps> turns{};
 
-  // The communicator's.
+  // These belong to the communicator's actor.
   banks::buffer lease{};
   bool leased = false;
   std::vector<std::byte> own_staging;
   std::optional<time_point> seen_since;
 
-  // For the stage that has it. Between stages, `progress` is 0.
+  // These belong to the stage that has the fragment. Between stages, `progress` is 0.
   std::uint8_t progress = 0;
   int next_peer = 0;
   banks::buffer shared{};
   void* state = nullptr;
 
   lane in_lane() const { return call->keyed() ? lane::by_key : lane::in_order; }
-  std::uint64_t turn() const { return turns[here - way->legs.data()]; }
+  std::uint64_t turn() const { return turns[step - route->steps.data()]; }
 
   void list_awaited(std::vector<process_id>& awaited) const {
     if (progress != 0)
-      here->stop->list_awaited(*this, awaited);
+      step->stage->list_awaited(*this, awaited);
   }
 
-  /// The whole of a part of the present leg's input or output.
+  /// A whole part of the present step's input or output.
   region part(piece::origin of) const {
-    const area in = of.in == area::input ? here->from : here->to;
+    const area in = of.in == area::input ? step->from : step->to;
     if (in == area::carry)
       return {staging, size};
     return (in == area::input ? call->input : call->output)[of.part];
@@ -128,9 +130,9 @@ struct fragment : list_member {
   /// This fragment's stretch of that part, or the scratch.
   region memory(piece::origin of) const {
     if (of.in == area::scratch)
-      return {staging + way->carry_size, way->scratch_size};
+      return {staging + route->carry_size, route->scratch_size};
     const region whole = part(of);
-    if ((of.in == area::input ? here->from : here->to) == area::carry)
+    if ((of.in == area::input ? step->from : step->to) == area::carry)
       return whole;
     return offset < whole.size ? whole.slice(offset, std::min(size, whole.size - offset))
                                : region{};

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "collectives/algorithms/recipes.hpp"
+#include "collectives/algorithms/algorithms.hpp"
 #include "collectives/engine/stage_actor.hpp"
-#include "collectives/engine/users_reduction.hpp"
+#include "collectives/engine/user_reduction.hpp"
 
 namespace tutti::detail {
 
@@ -22,12 +22,12 @@ public:
   };
 
   /// `members` outlives the stage.
-  message_stage(const char* name, communicator_actor& home, const team& members)
-      : stage_actor(name, home), members_(members) {}
+  message_stage(const char* name, call_runner& runner, const team& members)
+      : stage_actor(name, runner), members_(members) {}
 
-  /// Adds a leg through this stage to a route whose fragment size is set.
-  void add_leg(route& way, const problem& task, const recipe& how, area from = area::input,
-               area to = area::output);
+  /// Adds a step through this stage to a route whose fragment size is set.
+  void add_step(call_route& route, const problem& task, const collective_algorithm& how,
+                area from = area::input, area to = area::output);
 
   void run() override;
   void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
@@ -57,16 +57,16 @@ private:
     fragment* work = nullptr;
     const schedule* plan = nullptr;
     std::vector<task_state> states;
-    /// The tasks that wait for no other, of which the first `started` have been seen to.
+    /// The tasks that wait for no other. The first `started` of them have been started.
     std::vector<schedule::task_id> ready;
     std::size_t started = 0;
-    /// Messages, and a user's reduction.
+    /// Counts the pending messages, and a user's reduction if one is running.
     std::size_t in_flight = 0;
-    /// Whether a message went wrong. What waits for that one never starts.
-    bool spoilt = false;
-    /// The first task that has not been seen to, while `reducer` has it.
+    /// Whether a message has failed. The tasks that wait for it never start.
+    bool failed = false;
+    /// The next task of `ready`, while a user's reducer works on it.
     const schedule::task* reducing = nullptr;
-    users_reduction_task reducer;
+    user_reduction_task reducer;
   };
 
   void advance(execution& job);

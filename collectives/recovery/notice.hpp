@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-// What the ranks of a communicator tell each other about it. A notice is one tagged message of the
-// control class, with context 0 and tag 0, to the peer's communicator manager.
+// A notice is a control message between the ranks of a communicator. It travels as one tagged
+// message of the control class, with context 0 and tag 0, to the peer's communicator manager.
 //
 // Its bytes are `to`, `from`, the body's place in `notice::body` as one byte, and the body's fields
 // in the order in which they are declared. Numbers are little-endian and have the size of their
@@ -19,31 +19,31 @@
 
 namespace tutti::detail {
 
-/// A rank's place among all of a communicator's. Of two groups, the one whose first process has the
-/// lower ID comes first, so seats are the same on every rank.
-using seat = std::uint32_t;
+/// A rank's number in an agreement. Of two groups, the one whose first process has the lower ID
+/// comes first, so these numbers are the same on every rank.
+using voter_id = std::uint32_t;
 
 /// What ranks bring to an agreement, alone or merged, and what comes of it.
-struct verdict {
+struct agreement_value {
   enum purpose : std::uint8_t { to_agree = 1, to_shrink = 2 };
 
   struct offer {
-    seat by = 0;
+    voter_id by = 0;
     context_id context{};
 
     friend auto operator<=>(const offer&, const offer&) = default;
   };
 
-  /// Has both bits if the ranks differ.
+  /// Has both bits if some ranks called `agree` and others `shrink`.
   std::uint8_t purposes = 0;
   /// The AND of each group's flags.
   std::array<std::uint64_t, 2> flags{~std::uint64_t{0}, ~std::uint64_t{0}};
-  /// Those who do not count, rising.
-  std::vector<seat> absent;
-  /// For a shrink: the new communicator's contexts, by rising seat.
+  /// The voters that do not count, sorted.
+  std::vector<voter_id> absent;
+  /// For a shrink: the new communicator's contexts, sorted by voter.
   std::vector<offer> offers;
 
-  friend bool operator==(const verdict&, const verdict&) = default;
+  friend bool operator==(const agreement_value&, const agreement_value&) = default;
 };
 
 /// One message of an agreement. `consensus.hpp` tells what the steps mean.
@@ -54,10 +54,10 @@ struct vote {
   /// Agreements with the same key, or with none, are numbered from 0.
   call_id series;
   std::uint32_t number = 0;
-  /// Those that the sender knows to have gone, rising.
-  std::vector<seat> gone;
+  /// The voters that the sender knows to have gone, sorted.
+  std::vector<voter_id> gone;
   /// Empty except in a report or a proposal.
-  verdict value;
+  agreement_value value;
 
   friend bool operator==(const vote&, const vote&) = default;
 };
@@ -75,23 +75,23 @@ struct notice {
     std::string cause;
   };
 
-  /// What has become of this call?
+  /// Asks what the receiver has done about a call that has stalled at the sender.
   struct question {
     call_id name;
   };
 
   struct answer {
-    enum class fate : std::uint8_t { not_called, called, running, forgotten };
+    enum class call_state : std::uint8_t { not_called, called, running, forgotten };
 
     call_id name;
-    fate state;
+    call_state state;
     signature agreed;
-    /// Those that hold up the call.
+    /// The processes that hold up the call at the sender.
     std::vector<process_id> awaited;
   };
 
-  /// A rank has gone, so do not wait for all to leave the providers.
-  struct no_parting {};
+  /// A rank has gone, so rank 0 must not wait for all to leave the providers.
+  struct skip_teardown {};
 
   /// The sender has freed the communicator, or takes no more part in it.
   struct departure {};
@@ -99,22 +99,22 @@ struct notice {
   struct revocation {
     process_id by;
     /// Whether the sender wants a revocation back, and later a departure.
-    bool wants_word;
+    bool wants_reply;
   };
 
-  // These three make a communicator from a list, and are addressed by their key.
+  // The next three are for `communicator::of`, and are addressed by their key.
 
   /// The sender has called, and has set aside the context `from`.
-  struct enrolment {
+  struct registration {
     std::uint32_t key;
-    /// Of the list.
+    /// A hash of the list of processes.
     std::uint64_t digest;
-    /// Whether it has waited for a second.
+    /// Whether the sender has waited for a second, and wants a refusal if its call must fail.
     bool insists;
   };
 
-  /// All have enrolled.
-  struct roster {
+  /// From the leader, once all have registered.
+  struct context_list {
     std::uint32_t key;
     std::uint64_t digest;
     /// In the list's order.
@@ -134,14 +134,14 @@ struct notice {
     bool holds;
   };
 
-  using body = std::variant<failure, question, answer, no_parting, departure, revocation, vote,
-                            enrolment, roster, refusal, subscription, abstention>;
+  using body = std::variant<failure, question, answer, skip_teardown, departure, revocation, vote,
+                            registration, context_list, refusal, subscription, abstention>;
 
   /// Whether the sender waits for us, and so must hear it if we have departed.
-  bool wants_word() const {
+  bool wants_reply() const {
     const auto* revoking = std::get_if<revocation>(&text);
     return revoking != nullptr
-               ? revoking->wants_word
+               ? revoking->wants_reply
                : std::holds_alternative<question>(text) || std::holds_alternative<vote>(text) ||
                      std::holds_alternative<subscription>(text);
   }

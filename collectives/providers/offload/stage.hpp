@@ -8,23 +8,22 @@ namespace tutti::detail {
 /// Has a library run fragments, one at a time in each lane. They are copied in and out, so a call
 /// can end at once although the library cannot drop it.
 class offload_stage final : public stage_actor<offload_stage>, source {
-  struct track;
+  struct lane_state;
 
 public:
-  /// The library has finished the roll call or the data, or has failed.
+  /// The library has finished the signature check or the data, or has failed.
   struct completed {
-    track& lane;
-    bool roll_call;
+    lane_state& lane;
+    bool check;
     std::optional<std::string> failure;
   };
 
-  offload_stage(const char* name, communicator_actor& home,
-                std::shared_ptr<offload_session> session);
+  offload_stage(const char* name, call_runner& runner, std::shared_ptr<offload_session> session);
 
   /// Takes over the session's group.
   void open();
 
-  /// Gives it back. Call it before the stage is removed.
+  /// Gives the group back to the session. Call it before the stage is removed.
   void close();
 
   void run() override { drain<completed, arrived>(); }
@@ -39,19 +38,19 @@ public:
 private:
   /// How far the first fragment of a lane has come.
   struct attempt {
-    offload_group::request* roll_call = nullptr;
+    offload_group::request* check = nullptr;
     offload_group::request* data = nullptr;
     bool all_agree = false;
     bool data_done = false;
-    /// Whether rank 0's floats are being copied to all.
-    bool evening_out = false;
-    /// Why it will never end. The true cause usually comes to light in a while.
-    std::optional<breakdown> stuck;
-    std::optional<process_id> dissenter;
+    /// Whether rank 0's result is being broadcast, so that all ranks get the same bits.
+    bool equalising = false;
+    /// Why the fragment will never end. It is reported only if no truer cause comes to light soon.
+    std::optional<collective_failure> stuck;
+    std::optional<process_id> differing_peer;
     std::optional<time_point> in_doubt_since;
   };
 
-  struct track {
+  struct lane_state {
     int team;
     linked_list<fragment> fragments;
     attempt first;
@@ -59,26 +58,25 @@ private:
 
   bool poll() override;
   bool arm() override { return true; }
-  bool look_at(track& lane, offload_group::request*& posted, bool roll_call);
+  bool look_at(lane_state& lane, offload_group::request*& posted, bool check);
 
-  void begin(track& lane);
-  void post_call(track& lane, offload_call call, bool roll_call);
-  void hear_roll_call(track& lane);
-  void finish(track& lane);
-  void look_for_trouble(time_point now);
+  void begin(lane_state& lane);
+  void post_call(lane_state& lane, offload_call call, bool check);
+  void on_signatures_checked(lane_state& lane);
+  void finish(lane_state& lane);
+  void check_for_failures(time_point now);
   void schedule_tick(time_point now);
-  std::span<std::byte> data_of(const track& lane) const;
+  std::span<std::byte> data_of(const lane_state& lane) const;
 
   /// A rank that has died, or else one that has left.
-  std::optional<breakdown> find_loss() const;
-  std::optional<breakdown> loss_at(process_id peer) const;
+  std::optional<collective_failure> find_loss() const;
   void report(state_report& out) const override;
 
   std::shared_ptr<offload_session> session_;
-  /// Null unless the poller has it.
+  /// Null except between `open` and `close`.
   offload_group* group_ = nullptr;
-  std::array<track, lane_count> tracks_{track{0}, track{1}};
-  /// Those that it says it waits for, as the library does not tell.
+  std::array<lane_state, lane_count> lanes_{lane_state{0}, lane_state{1}};
+  /// The ranks that the stage claims to wait for, since the library does not tell.
   std::vector<process_id> neighbours_;
   time_point last_event_;
   time_point last_look_;

@@ -1,21 +1,20 @@
 #pragma once
 
 #include "collectives/engine/collective.hpp"
-#include "collectives/recovery/notice.hpp"
+#include "collectives/recovery/notice_sender.hpp"
 
 #include <set>
 
 namespace tutti::detail {
 
-class communicator_actor;
-
-/// A communicator's calls of `until_gone` and `abstain`.
+/// Runs a communicator's calls of `until_gone` and `abstain`.
 ///
-/// A rank tells only those who have asked, so ranks that wait for nobody cost each other nothing.
-/// And only its own word or the end of its connection counts, since those follow its messages.
-class absences {
+/// A rank tells only its subscribers, so ranks that wait for nobody cost each other nothing. Only a
+/// rank's own notice or the end of its connection counts, since those follow its messages.
+class departure_tracker {
 public:
-  explicit absences(communicator_actor& home) : home_(home) {}
+  departure_tracker(const rank_table& ranks, notice_sender& sender)
+      : ranks_(ranks), sender_(sender) {}
 
   /// The `word` of `op` is an index in the rank table, or `every_peer`.
   static constexpr std::uint64_t every_peer = ~std::uint64_t{0};
@@ -27,7 +26,7 @@ public:
 
   void on_notice(int from, const notice& text);
 
-  /// Acts on all that has changed.
+  /// Tells the subscribers if our abstention has changed, and ends the waits that are over.
   void review();
 
   void close(const fault& why);
@@ -36,7 +35,8 @@ private:
   bool has_gone(int index);
   bool all_have_gone();
 
-  communicator_actor& home_;
+  const rank_table& ranks_;
+  notice_sender& sender_;
   linked_list<operation> waits_;
   linked_list<operation> abstentions_;
   /// The ranks that have asked about us, and what they were last told.
@@ -44,7 +44,7 @@ private:
   bool told_abstaining_ = false;
   std::set<int> asked_;
   std::set<int> abstainers_;
-  /// For `all_have_gone`: the peers that are not known to have gone. It asks the last.
+  /// The peers that are not known to have gone. `all_have_gone` subscribes to the last of them.
   std::optional<std::vector<int>> remaining_;
 };
 

@@ -1,13 +1,13 @@
 #pragma once
 
 #include "collectives/communicator/communicator_manager.hpp"
-#include "collectives/rig.hpp"
+#include "collectives/sim_job.hpp"
 
 namespace tutti::test {
 
 /// A simulated job whose ranks can be killed.
-struct troupe : rig {
-  using rig::rig;
+struct killable_job : sim_job {
+  using sim_job::sim_job;
 
   void kill(int victim) {
     if (dead.insert(victim).second)
@@ -41,7 +41,7 @@ struct troupe : rig {
     return testing::AssertionSuccess();
   }
 
-  std::uint64_t communicator_manager_counter(int index, const char* name) {
+  std::uint64_t manager_counter(int index, const char* name) {
     return std::get<std::uint64_t>(detail::communicator_manager::of(node(index))->state().at(name));
   }
 
@@ -49,7 +49,7 @@ struct troupe : rig {
 };
 
 /// Drops a handle.
-inline void let_go(communicator& handle) {
+inline void drop(communicator& handle) {
   const communicator last = std::move(handle);
 }
 
