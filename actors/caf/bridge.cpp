@@ -2,6 +2,7 @@
 
 #include "actors/caf/codec.hpp"
 #include "actors/caf/host_system.hpp"
+#include "actors/caf/node_id_hook.hpp"
 #include "actors/core/operation.hpp"
 
 #include <tutti/node.hpp>
@@ -9,35 +10,16 @@
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/scheduled_actor.hpp>
-#include <caf/thread_hook.hpp>
 
 namespace tutti {
 
-namespace {
-
-/// Without CAF's I/O module a system has no node ID, and its actors could not be told from those
-/// of another process. A thread hook is the only code that runs before the first actor exists.
-class node_id_hook final : public caf::thread_hook {
-public:
-  void init(caf::actor_system& system) override {
-    detail::origin fresh{};
-    std::memcpy(&fresh, detail::random_bytes(sizeof fresh).data(), sizeof fresh);
-    const_cast<caf::node_id&>(system.node()) = detail::node_id_of(fresh);
-  }
-
-#if TUTTI_CAF_1
-  void thread_started(caf::thread_owner) override {}
-#else
-  void thread_started() override {}
-#endif
-  void thread_terminates() override {}
-};
-
-} // namespace
-
 void prepare(caf::actor_system_config& config) {
   detail::register_types(config);
-  config.add_thread_hook<node_id_hook>();
+  config.add_thread_hook<detail::node_id_hook>([] {
+    detail::origin fresh{};
+    std::memcpy(&fresh, detail::random_bytes(sizeof fresh).data(), sizeof fresh);
+    return fresh;
+  });
   detail::stop_nodes_with_system(config);
 }
 
@@ -53,8 +35,8 @@ bool was_prepared(const caf::actor_system& system) {
 
 namespace {
 
-/// Responds to an actor. It does so as a callback: if the actor has died, this is the last
-/// reference to its continuation, whose destructor is users' code.
+/// Sends the response from a callback: if the actor has died, this holds the last reference to its
+/// continuation, whose destructor is users' code.
 struct responder final : continuation {
   explicit responder(std::function<void()> send) : respond(std::move(send)) {}
   void resume(request_base&&) noexcept override { respond(); }
@@ -66,16 +48,17 @@ struct responder final : continuation {
 std::function<void()> expect_response(caf::scheduled_actor& self,
                                       std::unique_ptr<continuation> next, request_base ended) {
   // The response is only an atom and the result waits here, so its type need not be known to CAF.
-  struct parcel {
+  struct pending_result {
     std::unique_ptr<continuation> next;
     request_base ended;
   };
-  const auto waiting = std::make_shared<parcel>(parcel{std::move(next), std::move(ended)});
+  const auto waiting =
+      std::make_shared<pending_result>(pending_result{std::move(next), std::move(ended)});
   const auto id = self.new_request_id(caf::message_priority::normal).response_id();
   self.add_multiplexed_response_handler(id, caf::behavior{[waiting](caf::ok_atom) {
                                           waiting->next->resume(std::move(waiting->ended));
                                         }});
-  // This holds the parcel too: if the actor dies first, the request must still not be dropped.
+  // This shares the result: if the actor dies first, the request must still not be dropped.
   return [target = caf::strong_actor_ptr{self.ctrl()}, id, waiting] {
     enqueue(target, nullptr, id, caf::make_message(caf::ok_atom_v));
   };
@@ -86,9 +69,9 @@ std::function<void()> expect_response(caf::scheduled_actor& self,
 void request_base::then(caf::scheduled_actor* self, std::unique_ptr<continuation> next) && {
   if (has_state())
     intrusive_ptr_add_ref(static_cast<operation*>(state()));
-  request_base twin;
-  twin.word_ = word_;
-  auto respond = expect_response(*self, std::move(next), std::move(twin));
+  request_base copy;
+  copy.word_ = word_;
+  auto respond = expect_response(*self, std::move(next), std::move(copy));
   std::move(*this).then(std::make_unique<responder>(std::move(respond)));
 }
 

@@ -2,10 +2,11 @@
 
 #include "actors/core/pinned_actor.hpp"
 
-// All that the library asks of CAF besides `pinned_actor`. Only this folder includes CAF.
+// What code that does not include CAF's headers needs to ask of CAF.
 
 namespace tutti::detail {
 
+/// Whether `tutti::prepare` was called on the configuration of `system`.
 bool was_prepared(const caf::actor_system& system);
 
 /// A null actor for a null handle.

@@ -6,33 +6,33 @@ namespace tutti::detail {
 
 namespace {
 
-constinit thread_local buffers_apart* innermost = nullptr;
+constinit thread_local attached_buffers* innermost = nullptr;
 
 } // namespace
 
-buffers_apart::buffers_apart(const void* inspector, std::vector<buffer>& list)
+attached_buffers::attached_buffers(const void* inspector, std::vector<buffer>& list)
     : inspector_(inspector), list_(list), outer_(std::exchange(innermost, this)) {}
 
-buffers_apart::~buffers_apart() {
+attached_buffers::~attached_buffers() {
   innermost = outer_;
 }
 
 // A user's `inspect` may run a serialiser of its own, which must get the bytes.
-buffers_apart* buffers_apart::serving(const void* inspector, std::uint64_t size) {
+attached_buffers* attached_buffers::serving(const void* inspector, std::uint64_t size) {
   return size >= least_size && innermost != nullptr && innermost->inspector_ == inspector
              ? innermost
              : nullptr;
 }
 
-bool buffers_apart::put(const void* inspector, const buffer& data) {
-  buffers_apart* self = serving(inspector, data.size());
+bool attached_buffers::put(const void* inspector, const buffer& data) {
+  attached_buffers* self = serving(inspector, data.size());
   if (self != nullptr)
     self->list_.push_back(data);
   return self != nullptr;
 }
 
-bool buffers_apart::take(const void* inspector, std::uint64_t size, buffer& data) {
-  buffers_apart* self = serving(inspector, size);
+bool attached_buffers::take(const void* inspector, std::uint64_t size, buffer& data) {
+  attached_buffers* self = serving(inspector, size);
   if (self == nullptr)
     return false;
   if (self->taken_ == self->list_.size() || self->list_[self->taken_].size() != size)
@@ -41,9 +41,9 @@ bool buffers_apart::take(const void* inspector, std::uint64_t size, buffer& data
   return true;
 }
 
-std::optional<type_places> type_places::read(byte_view message, std::size_t table_size) {
-  const type_places found{message};
-  if (message.size() < sizeof(place) || message.size() / sizeof(place) <= found.size())
+std::optional<type_indices> type_indices::read(byte_view message, std::size_t table_size) {
+  const type_indices found{message};
+  if (message.size() < sizeof(index_type) || message.size() / sizeof(index_type) <= found.size())
     return std::nullopt;
   for (std::size_t i = 0; i < found.size(); ++i)
     if (found[i] >= table_size)

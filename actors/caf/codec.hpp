@@ -1,6 +1,6 @@
 #pragma once
 
-// Turns CAF's messages into bytes and back. A message goes as the number of its elements, the place
+// Turns CAF's messages into bytes and back. A message goes as the number of its elements, the index
 // of each one's type in the sender's table of types, and the elements as CAF writes them. Peers
 // exchange their tables when they meet.
 
@@ -15,42 +15,44 @@ namespace tutti::detail {
 /// What CAF's serialiser writes to.
 using serialised_bytes = std::vector<std::conditional_t<TUTTI_CAF_1, std::byte, char>>;
 
-/// The large buffers of the message that this thread is encoding or decoding.
-class buffers_apart {
+/// While it lives, the large `buffer`s that `inspector` meets on this thread go to or come from
+/// `list`, instead of being copied into or out of the message's bytes.
+class attached_buffers {
 public:
-  /// A smaller one is cheaper to copy.
+  /// A smaller buffer is cheaper to copy.
   static constexpr std::size_t least_size = 8 << 10;
 
-  buffers_apart(const void* inspector, std::vector<buffer>& list);
-  buffers_apart(const buffers_apart&) = delete;
-  buffers_apart& operator=(const buffers_apart&) = delete;
-  ~buffers_apart();
+  attached_buffers(const void* inspector, std::vector<buffer>& list);
+  attached_buffers(const attached_buffers&) = delete;
+  attached_buffers& operator=(const attached_buffers&) = delete;
+  ~attached_buffers();
 
+  /// This and `take` return false if the buffer's bytes belong in the message itself.
   static bool put(const void* inspector, const buffer& data);
 
-  /// Throws if the buffer that came apart does not fit the message.
+  /// Throws if the next attachment does not have that size.
   static bool take(const void* inspector, std::uint64_t size, buffer& data);
 
 private:
-  static buffers_apart* serving(const void* inspector, std::uint64_t size);
+  static attached_buffers* serving(const void* inspector, std::uint64_t size);
 
   const void* inspector_;
   std::vector<buffer>& list_;
   std::size_t taken_ = 0;
-  buffers_apart* outer_;
+  attached_buffers* outer_;
 };
 
-/// Adds `buffer` to the types of a configuration.
+/// Adds Tutti's own message types, such as `buffer`, to a configuration.
 void register_types(caf::actor_system_config& config);
 
-/// A peer's table of types, set beside ours.
+/// A peer's table of types, matched with ours. It decodes that peer's messages.
 class peer_types {
 public:
   virtual ~peer_types() = default;
 
   /// Fails with a cause that names the type. It may throw what users' `inspect` throws.
   virtual tl::expected<caf::message, std::string>
-  decode(byte_view bytes, std::vector<buffer>& apart, caf::proxy_registry& proxies) const = 0;
+  decode(byte_view bytes, std::vector<buffer>& attachments, caf::proxy_registry& proxies) const = 0;
 };
 
 /// The types that an actor system knows. Any thread may use it.
@@ -60,42 +62,43 @@ public:
 
   virtual ~type_table() = default;
 
-  /// By their place. Some may be empty.
+  /// By index. Some may be empty.
   virtual std::vector<std::string> names() const = 0;
 
   virtual std::unique_ptr<peer_types> compare(std::vector<std::string> theirs) const = 0;
 
-  /// Fails like `decode`.
+  /// Fails like `decode`. Appends the handles that it has saved to `handles`, also if it fails.
   virtual tl::expected<void, std::string> encode(const message_contents& contents,
                                                  serialised_bytes& out,
-                                                 std::vector<buffer>& apart) const = 0;
+                                                 std::vector<buffer>& attachments,
+                                                 std::vector<actor_key>& handles) const = 0;
 
   /// Peers must agree on it: the versions of CAF write the same value differently.
   static constexpr std::uint32_t format = TUTTI_CAF_1;
 };
 
 /// The list of types at the start of a message.
-class type_places {
+class type_indices {
 public:
-  using place = std::uint16_t;
+  using index_type = std::uint16_t;
 
   static void append(serialised_bytes& out, std::size_t number) {
     out.push_back(static_cast<serialised_bytes::value_type>(number & 0xff));
     out.push_back(static_cast<serialised_bytes::value_type>(number >> 8));
   }
 
-  /// Nothing if the bytes are too few, or a place lies beyond the table.
-  static std::optional<type_places> read(byte_view message, std::size_t table_size);
+  /// Nothing if the bytes are too few, or an index lies beyond the table.
+  static std::optional<type_indices> read(byte_view message, std::size_t table_size);
 
   std::size_t size() const { return number(0); }
-  place operator[](std::size_t index) const { return number(index + 1); }
-  byte_view elements() const { return bytes_.subspan((size() + 1) * sizeof(place)); }
+  index_type operator[](std::size_t index) const { return number(index + 1); }
+  byte_view elements() const { return bytes_.subspan((size() + 1) * sizeof(index_type)); }
 
 private:
-  explicit type_places(byte_view bytes) : bytes_(bytes) {}
+  explicit type_indices(byte_view bytes) : bytes_(bytes) {}
 
-  place number(std::size_t index) const {
-    place value;
+  index_type number(std::size_t index) const {
+    index_type value;
     std::memcpy(&value, bytes_.data() + index * sizeof value, sizeof value);
     return value;
   }
@@ -103,7 +106,7 @@ private:
   byte_view bytes_;
 };
 
-// The causes that both versions give.
+// Error texts that the codecs of both versions of CAF share.
 std::string unknown_to_receiver(std::string_view type);
 std::string unreadable(std::string_view type, const std::string& detail);
 std::string unwritable(std::string_view type, const std::string& detail);

@@ -4,7 +4,7 @@
 
 #if !TUTTI_CAF_1
 
-#include "actors/caf/codec_reader.hpp"
+#include "actors/caf/bounded_deserializer.hpp"
 
 #include <boost/core/demangle.hpp>
 #include <caf/actor_system.hpp>
@@ -17,14 +17,14 @@ namespace tutti {
 
 caf::error inspect(caf::serializer& sink, buffer& data) {
   std::uint64_t size = data.size();
-  if (auto failure = sink(size); failure || size == 0 || detail::buffers_apart::put(&sink, data))
+  if (auto failure = sink(size); failure || size == 0 || detail::attached_buffers::put(&sink, data))
     return failure;
   return sink.apply_raw(size, data.data());
 }
 
 caf::error inspect(caf::deserializer& source, buffer& data) {
   std::uint64_t size = 0;
-  if (auto failure = source(size); failure || detail::buffers_apart::take(&source, size, data))
+  if (auto failure = source(size); failure || detail::attached_buffers::take(&source, size, data))
     return failure;
   data = buffer::for_overwrite(byte_count{size});
   return source.apply_raw(size, data.data());
@@ -42,44 +42,45 @@ public:
               std::vector<value_factory> factories)
       : system_(system), names_(std::move(names)), factories_(std::move(factories)) {}
 
-  tl::expected<caf::message, std::string> decode(byte_view bytes, std::vector<buffer>& apart,
+  tl::expected<caf::message, std::string> decode(byte_view bytes, std::vector<buffer>& attachments,
                                                  caf::proxy_registry& proxies) const override {
-    const auto types = type_places::read(bytes, names_.size());
+    const auto types = type_indices::read(bytes, names_.size());
     if (!types)
       return tl::unexpected{unreadable("a message", "no list of types")};
     caf::scoped_execution_unit context{&system_};
     context.proxy_registry_ptr(&proxies);
     const auto elements = types->elements();
-    careful_reader source{&context, elements};
-    const buffers_apart guard{static_cast<caf::deserializer*>(&source), apart};
+    bounded_deserializer source{&context, elements};
+    const attached_buffers guard{static_cast<caf::deserializer*>(&source), attachments};
     auto values = caf::make_counted<caf::detail::dynamic_message_data>();
     for (std::size_t i = 0; i < types->size(); ++i) {
-      const auto place = (*types)[i];
-      if (!factories_[place])
-        return tl::unexpected{unknown_to_receiver(names_[place])};
-      auto value = factories_[place]();
+      const auto index = (*types)[i];
+      if (!factories_[index])
+        return tl::unexpected{unknown_to_receiver(names_[index])};
+      auto value = factories_[index]();
       auto failure = value->load(source);
-      source.vet(*value);
-      if (source.objection() != nullptr)
-        return tl::unexpected{unreadable(names_[place], source.objection())};
+      source.check(*value);
+      if (source.violation() != nullptr)
+        return tl::unexpected{unreadable(names_[index], source.violation())};
       if (!failure && i + 1 == types->size() && source.remaining() != 0)
         failure = caf::make_error(caf::sec::runtime_error, "bytes remain");
       if (failure)
-        return tl::unexpected{explain(place, failure, elements)};
+        return tl::unexpected{explain(index, failure, elements)};
       values->append(std::move(value));
     }
     return caf::message{caf::detail::message_data::cow_ptr{std::move(values)}};
   }
 
 private:
-  // A message within the message names its own types, and CAF may pass over one that it lacks.
-  std::string explain(std::size_t place, const caf::error& failure, byte_view elements) const {
+  // A nested message names its own types, and CAF does not say so if it lacks one of them. So this
+  // looks for the names of the types that we lack.
+  std::string explain(std::size_t index, const caf::error& failure, byte_view elements) const {
     const std::string_view text{reinterpret_cast<const char*>(elements.data()), elements.size()};
     for (std::size_t i = 0; i < names_.size(); ++i)
       if (!factories_[i] && !names_[i].empty() &&
           text.find('+' + names_[i]) != std::string_view::npos)
         return unknown_to_receiver(names_[i]);
-    return unreadable(names_[place], system_.render(failure));
+    return unreadable(names_[index], system_.render(failure));
   }
 
   caf::actor_system& system_;
@@ -97,7 +98,7 @@ public:
       factories_[names_.back()] = [&types, number] { return types.make_value(number); };
     }
     for (const auto& [type, name] : system.config().type_names_by_rtti) {
-      places_[type] = names_.size();
+      indices_[type] = names_.size();
       names_.push_back(name);
     }
     const auto& users = system.config().value_factories_by_name;
@@ -115,37 +116,41 @@ public:
   }
 
   tl::expected<void, std::string> encode(const message_contents& contents, serialised_bytes& out,
-                                         std::vector<buffer>& apart) const override {
+                                         std::vector<buffer>& attachments,
+                                         std::vector<actor_key>& handles) const override {
     const auto count = contents.size();
-    type_places::append(out, count);
+    type_indices::append(out, count);
     for (std::size_t i = 0; i < count; ++i) {
       const auto type = contents.type(i);
-      const auto place = place_of(type);
-      if (place == 0)
+      const auto index = index_of_type(type);
+      if (index == 0)
         return tl::unexpected{unwritable(boost::core::demangle(type.second->name()),
                                          "the actor system's configuration lacks it")};
-      type_places::append(out, place);
+      type_indices::append(out, index);
     }
     caf::binary_serializer sink{system_, out};
-    const buffers_apart guard{static_cast<caf::serializer*>(&sink), apart};
-    for (std::size_t i = 0; i < count; ++i)
+    const attached_buffers guard{static_cast<caf::serializer*>(&sink), attachments};
+    handle_recorder recorder{sink, handles};
+    for (std::size_t i = 0; i < count; ++i) {
+      recorder.begin_element();
       if (const auto failure = contents.save(i, sink))
         return tl::unexpected{
-            unwritable(names_[place_of(contents.type(i))], system_.render(failure))};
+            unwritable(names_[index_of_type(contents.type(i))], system_.render(failure))};
+    }
     return {};
   }
 
 private:
-  std::size_t place_of(const caf::rtti_pair& type) const {
+  std::size_t index_of_type(const caf::rtti_pair& type) const {
     if (type.first != 0)
       return type.first;
-    const auto found = places_.find(*type.second);
-    return found != places_.end() ? found->second : 0;
+    const auto found = indices_.find(*type.second);
+    return found != indices_.end() ? found->second : 0;
   }
 
   caf::actor_system& system_;
   std::vector<std::string> names_;
-  std::unordered_map<std::type_index, std::size_t> places_;
+  std::unordered_map<std::type_index, std::size_t> indices_;
   std::unordered_map<std::string, value_factory> factories_;
 };
 

@@ -1,9 +1,11 @@
-// CAF 1.x knows types by ID, which is their place in the table. It would read a type that has
+// CAF 1.x knows types by ID, which is their index in the table. It would read a type that has
 // another ID here as whichever type has that ID, so such a message is refused.
 
 #include "actors/caf/codec.hpp"
 
 #if TUTTI_CAF_1
+
+#include "actors/caf/value_visitor.hpp"
 
 #include <caf/actor_system.hpp>
 #include <caf/binary_deserializer.hpp>
@@ -12,7 +14,6 @@
 #include <caf/detail/type_id_list_builder.hpp>
 #include <caf/init_global_meta_objects.hpp>
 #include <caf/proxy_registry.hpp>
-#include <caf/serializer.hpp>
 #include <fmt/core.h>
 
 #include <map>
@@ -25,8 +26,11 @@ namespace {
 using caf::detail::global_meta_object_or_null;
 
 /// Walks a message, and collects the types of the messages within it.
-class type_collector final : public caf::serializer {
+class type_collector final : public value_visitor {
 public:
+  using value_visitor::begin_field;
+  using value_visitor::value;
+
   std::vector<caf::type_id_t> found;
 
   bool begin_object(caf::type_id_t type, std::string_view) override {
@@ -46,34 +50,6 @@ public:
       found.push_back(number);
     return true;
   }
-
-  // clang-format off
-  using type_list = caf::span<const caf::type_id_t>;
-  bool end_object() override { return true; }
-  bool begin_field(std::string_view, bool) override { return true; }
-  bool begin_field(std::string_view, type_list, std::size_t) override { return true; }
-  bool begin_field(std::string_view, bool, type_list, std::size_t) override { return true; }
-  bool begin_tuple(std::size_t) override { return true; }
-  bool end_tuple() override { return true; }
-  bool begin_sequence(std::size_t) override { return true; }
-  bool end_sequence() override { return true; }
-  bool value(std::byte) override { return true; }
-  bool value(bool) override { return true; }
-  bool value(std::int8_t) override { return true; }
-  bool value(std::uint8_t) override { return true; }
-  bool value(std::int16_t) override { return true; }
-  bool value(std::int32_t) override { return true; }
-  bool value(std::uint32_t) override { return true; }
-  bool value(std::int64_t) override { return true; }
-  bool value(std::uint64_t) override { return true; }
-  bool value(float) override { return true; }
-  bool value(double) override { return true; }
-  bool value(long double) override { return true; }
-  bool value(std::string_view) override { return true; }
-  bool value(const std::u16string&) override { return true; }
-  bool value(const std::u32string&) override { return true; }
-  bool value(caf::span<const std::byte>) override { return true; }
-  // clang-format on
 
 private:
   bool entering_message_ = false;
@@ -99,7 +75,7 @@ public:
       if (name.empty() || (id < ours.size() && ours[id] == name))
         continue;
       const auto found = std::ranges::find(ours, name);
-      objections_[id] =
+      mismatches_[id] =
           found == ours.end()
               ? unknown_to_receiver(name)
               : fmt::format("the type {} has the ID {} in the sender and {} in the receiver", name,
@@ -107,9 +83,9 @@ public:
     }
   }
 
-  tl::expected<caf::message, std::string> decode(byte_view bytes, std::vector<buffer>& apart,
+  tl::expected<caf::message, std::string> decode(byte_view bytes, std::vector<buffer>& attachments,
                                                  caf::proxy_registry& proxies) const override {
-    const auto types = type_places::read(bytes, names_.size());
+    const auto types = type_indices::read(bytes, names_.size());
     if (!types)
       return tl::unexpected{unreadable("a message", "no list of types")};
     const auto list = list_of(*types, bytes.first(bytes.size() - types->elements().size()));
@@ -117,7 +93,7 @@ public:
       return tl::unexpected{list.error()};
     auto values = caf::detail::message_data::make_uninitialized(*list);
     caf::binary_deserializer source{system_, types->elements().data(), types->elements().size()};
-    const buffers_apart guard{&source, apart};
+    const attached_buffers guard{&source, attachments};
     const current_proxies scope{proxies};
     std::byte* at = values->storage();
     for (std::size_t i = 0; i < list->size(); ++i) {
@@ -131,46 +107,46 @@ public:
       at += meta.padded_size;
     }
     caf::message made{caf::message::data_ptr{values.release(), false}};
-    if (!objections_.empty()) {
+    if (!mismatches_.empty()) {
       type_collector within;
       if (within.apply(made))
         for (const auto id : within.found)
-          if (objections_.contains(id))
-            return tl::unexpected{objections_.at(id)};
+          if (mismatches_.contains(id))
+            return tl::unexpected{mismatches_.at(id)};
     }
     return made;
   }
 
 private:
-  // CAF interns each list under a global lock, so we keep the last one.
-  tl::expected<caf::type_id_list, std::string> list_of(const type_places& types,
-                                                       byte_view spelling) const {
-    if (std::ranges::equal(spelling, last_spelling_))
+  // CAF interns each list of types under a global lock, so the last one is cached.
+  tl::expected<caf::type_id_list, std::string> list_of(const type_indices& types,
+                                                       byte_view encoded) const {
+    if (std::ranges::equal(encoded, last_encoded_))
       return last_list_;
     caf::detail::type_id_list_builder list;
     for (std::size_t i = 0; i < types.size(); ++i) {
-      if (objections_.contains(types[i]))
-        return tl::unexpected{objections_.at(types[i])};
+      if (mismatches_.contains(types[i]))
+        return tl::unexpected{mismatches_.at(types[i])};
       if (global_meta_object_or_null(types[i]) == nullptr)
         return tl::unexpected{unknown_to_receiver(fmt::format("with the ID {}", types[i]))};
       list.push_back(types[i]);
     }
-    last_spelling_.assign(spelling.begin(), spelling.end());
+    last_encoded_.assign(encoded.begin(), encoded.end());
     return last_list_ = list.move_to_list();
   }
 
-  // The fault may lie with a type within this one, and there is no telling which.
+  // Any mismatched type may be nested in `type` and be the cause, so this names them all.
   std::string explain(std::string_view type, const std::string& detail) const {
     auto text = unreadable(type, detail);
-    for (const auto& [id, objection] : objections_)
-      text += "; " + objection;
+    for (const auto& [id, mismatch] : mismatches_)
+      text += "; " + mismatch;
     return text;
   }
 
   caf::actor_system& system_;
   std::vector<std::string> names_;
-  std::map<std::size_t, std::string> objections_;
-  mutable std::vector<std::byte> last_spelling_;
+  std::map<std::size_t, std::string> mismatches_;
+  mutable std::vector<std::byte> last_encoded_;
   mutable caf::type_id_list last_list_ = caf::make_type_id_list();
 };
 
@@ -190,17 +166,34 @@ public:
   }
 
   tl::expected<void, std::string> encode(const message_contents& contents, serialised_bytes& out,
-                                         std::vector<buffer>& apart) const override {
+                                         std::vector<buffer>& attachments,
+                                         std::vector<actor_key>& handles) const override {
+    tl::expected<void, std::string> outcome;
+    std::exception_ptr thrown;
+    try {
+      outcome = write(contents, out, attachments);
+    } catch (...) {
+      thrown = std::current_exception();
+    }
+    find_handles(contents, out, handles);
+    if (thrown)
+      std::rethrow_exception(thrown);
+    return outcome;
+  }
+
+private:
+  tl::expected<void, std::string> write(const message_contents& contents, serialised_bytes& out,
+                                        std::vector<buffer>& attachments) const {
     const auto types = contents.types();
-    type_places::append(out, types.size());
+    type_indices::append(out, types.size());
     for (const auto id : types) {
       if (global_meta_object_or_null(id) == nullptr)
         return tl::unexpected{unwritable(fmt::format("with the ID {}", id),
                                          "its block of type IDs was not registered")};
-      type_places::append(out, id);
+      type_indices::append(out, id);
     }
     caf::binary_serializer sink{system_, out};
-    const buffers_apart guard{&sink, apart};
+    const attached_buffers guard{&sink, attachments};
     for (std::size_t i = 0; i < types.size(); ++i) {
       const auto& meta = caf::detail::global_meta_object(types[i]);
       if (!meta.save_binary(sink, contents.cdata().at(i)))
@@ -209,18 +202,17 @@ public:
     return {};
   }
 
-private:
   caf::actor_system& system_;
 };
 
 } // namespace
 
-bool send_apart(const void* inspector, const buffer& data) {
-  return buffers_apart::put(inspector, data);
+bool attach_buffer(const void* inspector, const buffer& data) {
+  return attached_buffers::put(inspector, data);
 }
 
-bool receive_apart(const void* inspector, std::uint64_t size, buffer& data) {
-  return buffers_apart::take(inspector, size, data);
+bool take_attached_buffer(const void* inspector, std::uint64_t size, buffer& data) {
+  return attached_buffers::take(inspector, size, data);
 }
 
 void register_types(caf::actor_system_config&) {

@@ -36,8 +36,8 @@ bool holds_just(const message_contents& contents) {
 #endif
 }
 
-// CAF 0.17 picks one of a mailbox's four queues by the message's ID, and takes it on trust that
-// the two for streams get nothing else.
+// CAF 0.17 picks one of a mailbox's four queues by the message's ID, and does not check that the
+// two for streams get only stream messages. So these check what a peer sends.
 
 inline bool is_valid(caf::message_id id) {
   return id.category() <= 1 || (!TUTTI_CAF_1 && !id.is_request() && !id.is_response());
@@ -62,6 +62,7 @@ void bounce_request(const actor_ptr& sender, caf::message_id id, caf::error why)
 /// What an actor is told in place of `why`: CAF's nearest code, with the text as its context.
 caf::error to_caf(const error& why);
 
+// The errors and exit reasons that CAF itself would give.
 caf::error receiver_down();
 caf::error link_lost(const std::string& text);
 caf::error unknown_exit(const std::string& text);

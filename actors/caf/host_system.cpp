@@ -56,7 +56,7 @@ private:
   std::mutex mutex_;
   std::vector<hosted_node> all_;
   std::set<const caf::actor_system*> systems_seen_;
-  /// A thread that the child lacks may have held the mutex.
+  /// Resets the mutex in a forked child, since another thread of the parent may have held it.
   fork_handler on_fork_{[this] { std::construct_at(&mutex_); }};
 };
 
@@ -66,17 +66,18 @@ using caf_module = caf::actor_system_module;
 using caf_module = caf::actor_system::module;
 #endif
 
-/// A module is all that a system's destructor calls while its scheduler still runs. CAF has a fixed
-/// list of them, so this one takes a place that is free.
+/// Stops a system's nodes when the system is destroyed. A module is all that a system's destructor
+/// calls while its scheduler still runs. CAF has a fixed list of them, so this one takes a slot
+/// that is free.
 class node_stopper final : public caf_module {
 public:
-  node_stopper(caf::actor_system& system, id_t place) : system_(system), place_(place) {}
+  node_stopper(caf::actor_system& system, id_t slot) : system_(system), slot_(slot) {}
 
 #if TUTTI_CAF_1
   static void check_abi_compatibility(auto) {}
   static void add_module_options(caf::actor_system_config&) {}
 
-  // CAF itself fills the place of the daemons afterwards, so there this one is dropped.
+  // CAF itself fills the slot of the daemons afterwards, so in that slot this module is dropped.
   static caf_module* make(caf::actor_system& system) {
     return new node_stopper{system, system.has_openssl_manager() ? daemons : openssl_manager};
   }
@@ -85,7 +86,7 @@ public:
 private:
   void start() override {}
   void init(caf::actor_system_config&) override {}
-  id_t id() const override { return place_; }
+  id_t id() const override { return slot_; }
   void* subtype_ptr() override { return this; }
 
   void stop() override {
@@ -103,7 +104,7 @@ private:
   }
 
   caf::actor_system& system_;
-  id_t place_;
+  id_t slot_;
 };
 
 // The old system's members are neither destroyed nor freed, so its actors stay valid.
@@ -126,22 +127,23 @@ void stop_nodes_with_system(caf::actor_system_config& config) {
 #if TUTTI_CAF_1
   config.load<node_stopper>();
 #else
-  // It comes first, so that the real module of that name would replace it.
+  // This factory comes first, so that a real OpenCL module would replace ours.
   config.module_factories.emplace(config.module_factories.begin(), [](caf::actor_system& system) {
     return new node_stopper{system, caf_module::opencl_manager};
   });
 #endif
 }
 
-void enter_host_system(caf::actor_system& system, std::shared_ptr<node_context> guest) {
-  // A child's `exit` destroys a static system, but no node on the stack. This then runs before.
-  if (hosted_nodes::of_process().add({&system, std::move(guest)}))
+void enter_host_system(caf::actor_system& system, std::shared_ptr<node_context> node) {
+  // A forked child's `exit` destroys a static system, but no node on the stack. This handler is
+  // registered after the system was made, so it runs before the system's destructor.
+  if (hosted_nodes::of_process().add({&system, std::move(node)}))
     std::atexit(replace_inherited_systems);
 }
 
-void leave_host_system(const node_context& guest) {
+void leave_host_system(const node_context& node) {
   hosted_nodes::of_process().take_if(
-      [&guest](const hosted_node& each) { return each.node.get() == &guest; });
+      [&node](const hosted_node& each) { return each.node.get() == &node; });
 }
 
 void replace_inherited_systems() {

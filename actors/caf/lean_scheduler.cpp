@@ -22,12 +22,13 @@ namespace tutti::detail {
 
 #if TUTTI_CAF_1
 
-// Workers that steal also poll for ever.
+// The workers of CAF's default policy, work stealing, never stop polling.
 void use_lean_scheduler(caf::actor_system_config& config) {
   config.set("caf.scheduler.policy", "sharing");
 }
 
-// This version starts some of its threads out of our reach, so all we can do is try first.
+// CAF 1 starts some threads where a failure cannot be caught. So this checks beforehand that as
+// many can be started.
 int try_threads_for_system() {
   constexpr unsigned fewest_workers = 4;
   constexpr unsigned helpers = 4;
@@ -44,7 +45,7 @@ int try_threads_for_system() {
   return 0;
 }
 
-int refusal_met_by(caf::actor_system&) {
+int thread_error_of(caf::actor_system&) {
   return 0;
 }
 
@@ -52,13 +53,13 @@ int refusal_met_by(caf::actor_system&) {
 
 namespace {
 
-/// One queue for all workers. A worker that takes a job sees to it that another is idle, up to the
-/// usual number, and does without if there is no thread to be had.
+/// One queue for all workers. A worker that takes a job starts another if none is idle, up to CAF's
+/// usual number, and goes on without it if the system refuses the thread.
 class lean_scheduler final : public caf::scheduler::abstract_coordinator {
 public:
   using abstract_coordinator::abstract_coordinator;
 
-  int refusal() const { return refusal_; }
+  int thread_error() const { return thread_error_; }
 
   void enqueue(caf::resumable* job) override {
     const std::lock_guard lock{mutex_};
@@ -70,18 +71,18 @@ public:
 
 private:
   struct worker_context final : caf::execution_unit {
-    explicit worker_context(lean_scheduler& of) : execution_unit(&of.system()), home(of) {}
-    void exec_later(caf::resumable* job) override { home.enqueue(job); }
-    lean_scheduler& home;
+    explicit worker_context(lean_scheduler& of) : execution_unit(&of.system()), scheduler(of) {}
+    void exec_later(caf::resumable* job) override { scheduler.enqueue(job); }
+    lean_scheduler& scheduler;
   };
 
   void start() override {
     const std::lock_guard lock{mutex_};
-    refusal_ = add_worker();
-    if (refusal_ == 0)
-      refusal_ = launch(timer_, "caf.clock", [this] { clock_.run_dispatch_loop(); });
-    if (refusal_ == 0)
-      refusal_ = start_printer();
+    thread_error_ = add_worker();
+    if (thread_error_ == 0)
+      thread_error_ = launch(timer_, "caf.clock", [this] { clock_.run_dispatch_loop(); });
+    if (thread_error_ == 0)
+      thread_error_ = start_printer();
   }
 
   void stop() override {
@@ -93,7 +94,7 @@ private:
     lock.unlock();
     for (std::thread& each : workers_)
       each.join();
-    if (refusal_ == 0)
+    if (thread_error_ == 0)
       stop_actors();
     if (timer_.joinable()) {
       clock_.cancel_dispatch_loop();
@@ -168,7 +169,7 @@ private:
 
   caf::detail::thread_safe_actor_clock clock_;
   std::thread timer_;
-  int refusal_ = 0;
+  int thread_error_ = 0;
 
   /// Guards what follows.
   std::mutex mutex_;
@@ -190,8 +191,8 @@ int try_threads_for_system() {
   return 0;
 }
 
-int refusal_met_by(caf::actor_system& system) {
-  return static_cast<lean_scheduler&>(system.scheduler()).refusal();
+int thread_error_of(caf::actor_system& system) {
+  return static_cast<lean_scheduler&>(system.scheduler()).thread_error();
 }
 
 #endif

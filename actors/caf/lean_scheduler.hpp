@@ -13,9 +13,10 @@ namespace tutti::detail {
 /// Workers sleep when they have no work. On CAF 0.17 they are also started only as they are needed.
 void use_lean_scheduler(caf::actor_system_config& config);
 
-// For before and after such a system is made. Each returns 0, or the `errno` value with which a
-// thread was refused. In that case the system must not be made, or only be destroyed.
+// Call the first before such a system is made, and the second after. Each returns 0, or the `errno`
+// value with which a thread was refused. In that case the system must not be made, or only be
+// destroyed.
 int try_threads_for_system();
-int refusal_met_by(caf::actor_system& system);
+int thread_error_of(caf::actor_system& system);
 
 } // namespace tutti::detail

@@ -7,8 +7,8 @@
 namespace tutti::detail {
 
 /// Making a system or spawning an actor leaves the calling thread with a reference to the system's
-/// logger, and the system's destructor waits for all of those. We do both on threads that are not
-/// ours, and may outlive the system, so we take the reference back.
+/// logger, and the system's destructor waits for all of those. Tutti does both on users' threads,
+/// which may outlive the system, so this guard drops the reference when it goes out of scope.
 class logger_guard {
 public:
   logger_guard() = default;

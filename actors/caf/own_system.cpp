@@ -19,7 +19,7 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr duration quiet_patience = std::chrono::seconds{2};
+constexpr duration silent_wait = std::chrono::seconds{2};
 
 struct own_config : caf::actor_system_config {
   own_config() {
@@ -33,32 +33,32 @@ struct own_system {
   caf::actor_system system{config};
 };
 
-/// A static node is destroyed after the thread's variables, of which CAF's logger is one. To let go
-/// of that again would free it twice.
+/// A static node is destroyed after the thread's variables, of which CAF's reference to its logger
+/// is one. Dropping that reference again would free the logger twice.
 constinit thread_local bool thread_variables_gone = false;
 
 void note_end_of_thread_variables() {
-  struct witness {
-    ~witness() { thread_variables_gone = true; }
+  struct detector {
+    ~detector() { thread_variables_gone = true; }
   };
-  thread_local const witness of_this_thread;
+  thread_local const detector of_this_thread;
 }
 
 bool actors_exit_within(caf::actor_system& system, duration limit) {
-  constexpr duration longest_nap = std::chrono::milliseconds{10};
+  constexpr duration longest_sleep = std::chrono::milliseconds{10};
   const auto start = std::chrono::steady_clock::now();
   while (system.await_actors_before_shutdown() && system.registry().running() != 0) {
     const duration waited = std::chrono::steady_clock::now() - start;
     if (waited >= limit)
       return false;
-    std::this_thread::sleep_for(std::min(waited, longest_nap));
+    std::this_thread::sleep_for(std::min(waited, longest_sleep));
   }
   return true;
 }
 
 // CAF's destructor ends by waiting for every thread that has ever spawned an actor in the system to
 // exit. Nobody needs that to be over, so it runs on a thread that can be left behind.
-void destroy_apart(own_system* ending) {
+void destroy_on_thread(own_system* ending) {
   if (!thread_variables_gone && caf::logger::current_logger() == &ending->system.logger())
     logger_guard::forget_logger();
   std::promise<void> promise;
@@ -68,7 +68,7 @@ void destroy_apart(own_system* ending) {
       delete ending;
       promise.set_value();
     }};
-    if (destroyed.wait_for(quiet_patience) == std::future_status::ready)
+    if (destroyed.wait_for(silent_wait) == std::future_status::ready)
       destroyer.join();
     else
       destroyer.detach();
@@ -77,36 +77,36 @@ void destroy_apart(own_system* ending) {
   }
 }
 
-void end_own_system(own_system* ending, duration patience) {
-  const duration quietly = std::min(patience, quiet_patience);
+void end_own_system(own_system* ending, duration timeout) {
+  const duration quietly = std::min(timeout, silent_wait);
   if (!actors_exit_within(ending->system, quietly)) {
     const auto line = fmt::format(
         "tutti: a node is being destroyed, but {} of the actors in its system have not exited: a "
         "handle or scoped_actor must not outlive the node. They are left behind after "
         "stop_timeout ({}).",
         ending->system.registry().running(),
-        std::chrono::duration_cast<std::chrono::milliseconds>(patience));
+        std::chrono::duration_cast<std::chrono::milliseconds>(timeout));
     log_to_standard_error(warning_kind::other, line);
-    if (!actors_exit_within(ending->system, patience - quietly))
+    if (!actors_exit_within(ending->system, timeout - quietly))
       return leave_behind(ending);
   }
-  destroy_apart(ending);
+  destroy_on_thread(ending);
 }
 
 } // namespace
 
-result<std::shared_ptr<caf::actor_system>> start_own_system(duration patience) {
+result<std::shared_ptr<caf::actor_system>> start_own_system(duration timeout) {
   constexpr auto starting = "start the actor system";
   if (const int refused = try_threads_for_system())
     return thread_failure(starting, refused);
   note_end_of_thread_variables();
   const logger_guard guard;
   auto made = std::make_unique<own_system>();
-  if (const int refused = refusal_met_by(made->system))
+  if (const int refused = thread_error_of(made->system))
     return thread_failure(starting, refused);
   own_system* const both = made.release();
   return std::shared_ptr<caf::actor_system>{
-      &both->system, [both, patience](caf::actor_system*) { end_own_system(both, patience); }};
+      &both->system, [both, timeout](caf::actor_system*) { end_own_system(both, timeout); }};
 }
 
 std::shared_ptr<caf::actor_system> make_actor_system() {

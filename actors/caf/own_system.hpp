@@ -10,9 +10,9 @@ class actor_system;
 
 namespace tutti::detail {
 
-/// An actor system for a node that was given none. Whoever lets go of it last waits for the actors
-/// in it, but no longer than `patience`: then it is left as it is, with a line on standard error.
-result<std::shared_ptr<caf::actor_system>> start_own_system(duration patience);
+/// An actor system for a node that was given none. Releasing the last reference waits for its
+/// actors to exit. After `timeout` the system is leaked instead, with a line on standard error.
+result<std::shared_ptr<caf::actor_system>> start_own_system(duration timeout);
 
 /// The same with the default `stop_timeout`, for tests. It must succeed.
 std::shared_ptr<caf::actor_system> make_actor_system();

@@ -59,7 +59,7 @@ private:
   }
 
   void run_now() {
-    if (self_ != nullptr && take_turn(this))
+    if (self_ != nullptr && run_batch(this))
       run_later(this);
     else
       release(this);
@@ -87,7 +87,7 @@ pinned_actor::~pinned_actor() {
   quit();
 }
 
-// Hidden, so that waiting for all of a system's actors does not wait for the node's.
+// The actor is hidden, so that waiting for all of a system's actors does not wait for it.
 void pinned_actor::launch(caf::actor_system& system, std::shared_ptr<engine> context) {
   const logger_guard guard;
   handle_ = std::make_shared<caf::actor>(

@@ -5,8 +5,8 @@
 
 namespace tutti::detail {
 
-actor_ptr proxy_base::stand_in(caf::actor_system& system, const caf::node_id& node,
-                               caf::actor_id id) {
+actor_ptr proxy_base::placeholder(caf::actor_system& system, const caf::node_id& node,
+                                  caf::actor_id id) {
   caf::actor_config config;
   return caf::make_actor<proxy_base, actor_ptr>(id, node, &system, config);
 }

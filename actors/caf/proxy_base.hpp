@@ -6,21 +6,22 @@
 
 namespace tutti::detail {
 
-/// What a handle points to when its actor is not here. This class alone stands for an actor that
-/// is out of reach.
+/// The base of proxies, which hides how CAF's versions differ. An object of just this class is a
+/// placeholder for an actor that has exited or cannot be reached.
 class proxy_base : public caf::actor_proxy {
 public:
   using actor_proxy::actor_proxy;
 
-  /// Bury it before users see it.
-  static actor_ptr stand_in(caf::actor_system& system, const caf::node_id& node, caf::actor_id id);
+  /// Call `signal_exit` on the result before users see it.
+  static actor_ptr placeholder(caf::actor_system& system, const caf::node_id& node,
+                               caf::actor_id id);
 
   static proxy_base& of(const actor_ptr& handle) {
     return static_cast<proxy_base&>(*handle->get());
   }
 
   /// Fires the monitors and links, now and later.
-  void bury(caf::error reason) { cleanup(std::move(reason), nullptr); }
+  void signal_exit(caf::error reason) { cleanup(std::move(reason), nullptr); }
 
   /// Whether there is a monitor, a link or an address, which would have to hear of its end.
   bool watched();
@@ -37,7 +38,7 @@ protected:
   virtual bool forward(caf::mailbox_element& element);
 
 private:
-  // CAF's proxy registry calls this as it lets go, but it has only borrowed the proxy from us.
+  // CAF's proxy registry calls this when it is cleared, but the courier decides when a proxy ends.
   void kill_proxy(caf_context*, caf::error) final {}
 
 #if TUTTI_CAF_1

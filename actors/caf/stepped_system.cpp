@@ -1,15 +1,14 @@
 #include "actors/caf/stepped_system.hpp"
 
-#include "actors/caf/codec.hpp"
 #include "actors/caf/compat.hpp"
 #include "actors/caf/logger_guard.hpp"
+#include "actors/caf/node_id_hook.hpp"
 
 #include <tutti/node.hpp>
 
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/scheduled_actor.hpp>
-#include <caf/thread_hook.hpp>
 #if TUTTI_CAF_1
 #include <caf/detail/actor_system_access.hpp>
 #include <caf/scheduler.hpp>
@@ -22,30 +21,6 @@
 #include <random>
 
 namespace tutti::detail {
-
-namespace {
-
-/// Replaces the random node ID, by whose hash tables of handles are ordered.
-class seeded_id_hook final : public caf::thread_hook {
-public:
-  explicit seeded_id_hook(origin id) : id_(id) {}
-
-  void init(caf::actor_system& system) override {
-    const_cast<caf::node_id&>(system.node()) = node_id_of(id_);
-  }
-
-#if TUTTI_CAF_1
-  void thread_started(caf::thread_owner) override {}
-#else
-  void thread_started() override {}
-#endif
-  void thread_terminates() override {}
-
-private:
-  origin id_;
-};
-
-} // namespace
 
 #if TUTTI_CAF_1
 
@@ -148,7 +123,8 @@ public:
     if (configure)
       configure(config_);
     prepare(config_);
-    config_.add_thread_hook<seeded_id_hook>(origin{random_()});
+    // Replaces the random node ID, which decides the order of hash tables of handles.
+    config_.add_thread_hook<node_id_hook>([id = origin{random_()}] { return id; });
     const logger_guard guard;
     system_.emplace(config_).await_actors_before_shutdown(false);
   }
@@ -167,7 +143,7 @@ public:
     return any;
   }
 
-  // An actor that starts only now may spawn others.
+  // This repeats, since an actor that starts only now may spawn others.
   void kill_actors() {
     auto& jobs = system_->jobs();
     do {

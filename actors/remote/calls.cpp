@@ -1,7 +1,7 @@
 // What the public functions for remote actors do on the caller's thread.
 
 #include "actors/core/node_context.hpp"
-#include "actors/remote/mail_room.hpp"
+#include "actors/remote/remote_state.hpp"
 #include "runtime/base/failure.hpp"
 
 #include <tutti/remote.hpp>
@@ -14,55 +14,58 @@ namespace detail {
 
 namespace {
 
-post_office& office_of(courier& mail) {
-  return mail.room().office;
+remote_context& context_of(courier& owner) {
+  return remote_state::of(owner).context();
 }
 
-std::optional<fault> unusable(const post_office& office) {
-  if (office.closed())
+std::optional<fault> unusable(const remote_context& context) {
+  if (context.closed())
     return fault{errc::stopped, "the node has stopped"};
-  if (!office.self)
+  if (!context.own_origin)
     return fault{errc::invalid_argument, "the actor system has CAF's I/O module loaded as well"};
   return std::nullopt;
 }
 
-std::optional<fault> cannot_offer(const post_office& office, const actor_ptr& actor) {
-  if (auto why = unusable(office))
+std::optional<fault> cannot_offer(const remote_context& context, const actor_ptr& actor) {
+  if (auto why = unusable(context))
     return why;
   if (!actor)
     return fault{errc::invalid_argument, "the handle is null"};
-  if (!office.is_local(actor))
+  if (!context.is_local(actor))
     return fault{errc::invalid_argument, "the actor is not of this node's actor system"};
   return std::nullopt;
 }
 
-request_base start(courier& mail, courier_call* op, deadline limit) {
-  if (const auto why = unusable(office_of(mail)))
+request_base start(courier& owner, courier_call* op, deadline limit) {
+  op->owning_actor = &owner;
+  if (const auto why = unusable(context_of(owner)))
     op->fail(*why);
-  return mail.node().start(op, limit);
+  return owner.node().start(op, limit);
 }
 
-request_base ask(courier& mail, rank home, const std::string& what, caf::message question,
+request_base ask(courier& owner, rank home, const std::string& what, caf::message question,
                  actor_slot into, deadline limit) {
-  node_context& node = mail.node();
+  node_context& node = owner.node();
   if (!node.has(home))
     return node.refuse_rank(what.c_str(), home);
   const auto peer = node.peers().latest(home.value());
-  return start(mail,
-               new actor_query{mail, peer, what + ' ' + node.peers().describe(peer),
-                               std::move(question), std::move(into)},
+  return start(owner,
+               new name_service::query{node, remote_state::of(owner).names(), peer,
+                                       what + ' ' + node.peers().describe(peer),
+                                       std::move(question), std::move(into)},
                limit);
 }
 
 struct wait_for_room final : courier_call {
-  wait_for_room(courier& mail, proxy& at)
+  wait_for_room(courier& target, proxy& at)
       : courier_call(
-            mail, at.home(),
+            target.node(), at.home(),
             fmt::format("wait for room at actor {} on rank {}", at.id(), index_of(at.home()))),
-        to(at.ctrl()) {}
+        sending(remote_state::of(target).sending()), to(at.ctrl()) {}
 
-  void begin(mail_room& room) override { room.outbox.await_room(*this, proxy::of(to)); }
+  void begin() override { sending.await_room(*this, proxy::of(to)); }
 
+  outgoing& sending;
   actor_ptr to;
 };
 
@@ -70,70 +73,69 @@ struct wait_for_room final : courier_call {
 
 // -- Names ---------------------------------------------------------------------------------------
 
-result<void> publish(courier& mail, std::string name, actor_ptr actor, actor_interface offered) {
-  post_office& office = office_of(mail);
+result<void> publish(courier& owner, std::string name, actor_ptr actor, actor_interface offered) {
+  remote_context& context = context_of(owner);
+  name_service& names = remote_state::of(owner).names();
   const auto refuse = [&](const fault& why) {
     return failure(why.code, "publish '" + name + "'", why.cause);
   };
-  if (const auto why = cannot_offer(office, actor))
+  if (const auto why = cannot_offer(context, actor))
     return refuse(*why);
-  switch (office.names.add(name, {actor, std::move(offered)})) {
-  case name_book::verdict::taken:
+  switch (names.registry().add(name, {actor, std::move(offered)})) {
+  case name_registry::outcome::taken:
     return refuse({errc::invalid_argument, "another actor has that name; unpublish it first"});
-  case name_book::verdict::closed:
-    return refuse(*unusable(office));
+  case name_registry::outcome::closed:
+    return refuse(*unusable(context));
   default:
-    office.later([name = std::move(name), actor = std::move(actor)](mail_room& room) {
-      if (room.exported.enlist(actor).exit_reason)
-        room.office.names.remove(actor->id());
-      room.services.on_published(name);
+    context.later([&names, name = std::move(name), actor = std::move(actor)] {
+      names.on_published(name, actor);
     });
     return {};
   }
 }
 
-request_base start_lookup(courier& mail, rank home, const std::string& name, if_absent then,
+request_base start_lookup(courier& owner, rank home, const std::string& name, if_absent then,
                           actor_slot into, deadline limit) {
   auto question =
       service_message(service_verb::look_up, name, into.wanted, then == if_absent::wait);
-  return ask(mail, home, "look up '" + name + "' on", std::move(question), std::move(into), limit);
+  return ask(owner, home, "look up '" + name + "' on", std::move(question), std::move(into), limit);
 }
 
-request_base start_spawn(courier& mail, rank home, const std::string& type,
+request_base start_spawn(courier& owner, rank home, const std::string& type,
                          const caf::message& args, actor_slot into, deadline limit) {
   auto question = service_message(service_verb::spawn, type, into.wanted, args);
-  return ask(mail, home, "spawn '" + type + "' on", std::move(question), std::move(into), limit);
+  return ask(owner, home, "spawn '" + type + "' on", std::move(question), std::move(into), limit);
 }
 
 // -- Groups --------------------------------------------------------------------------------------
 
-result<void> join_group(courier& mail, std::string name, actor_ptr actor, actor_interface offered) {
-  if (const auto why = cannot_offer(office_of(mail), actor))
+result<void> join_group(courier& owner, std::string name, actor_ptr actor,
+                        actor_interface offered) {
+  if (const auto why = cannot_offer(context_of(owner), actor))
     return failure(why->code, "join the group '" + name + "'", why->cause);
-  office_of(mail).later(
-      [name = std::move(name), newcomer = offered_actor{std::move(actor), std::move(offered)}](
-          mail_room& room) { room.groups.join(name, newcomer); });
+  context_of(owner).later(
+      [&groups = remote_state::of(owner).groups(), name = std::move(name),
+       added = offered_actor{std::move(actor), std::move(offered)}] { groups.join(name, added); });
   return {};
 }
 
-void leave_group(courier& mail, std::string name, const actor_ptr& actor) {
-  if (!cannot_offer(office_of(mail), actor))
-    office_of(mail).later([name = std::move(name), id = actor->id()](mail_room& room) {
-      room.groups.leave(name, id);
-    });
+void leave_group(courier& owner, std::string name, const actor_ptr& actor) {
+  if (!cannot_offer(context_of(owner), actor))
+    context_of(owner).later([&groups = remote_state::of(owner).groups(), name = std::move(name),
+                             id = actor->id()] { groups.leave(name, id); });
 }
 
-group_base make_group(courier& mail, std::string name, actor_interface wanted) {
-  return {std::make_shared<group_view>(office_of(mail).shared_from_this(), std::move(name),
-                                       std::move(wanted))};
+group_base make_group(courier& owner, std::string name, actor_interface wanted) {
+  return {remote_state::of(owner).groups().make_view(std::move(name), std::move(wanted))};
 }
 
-request_base start_open_group(courier& mail, const group_base& opened,
+request_base start_open_group(courier& owner, const group_base& opened,
                               std::unique_ptr<holder> handle, std::size_t at_least,
                               deadline limit) {
-  auto* op = new group_opening{mail, opened.view, at_least};
+  auto* op =
+      new group_service::group_opening{remote_state::of(owner).groups(), opened.view, at_least};
   op->owner = std::move(handle);
-  return start(mail, op, limit);
+  return start(owner, op, limit);
 }
 
 std::vector<actor_ptr> group_base::members() const {
@@ -155,11 +157,11 @@ bool has_room(caf::abstract_actor* actor) {
   return remote != nullptr ? remote->has_room() : actor != nullptr;
 }
 
-request_base start_wait_for_room(courier& mail, const actor_ptr& actor, deadline limit) {
+request_base start_wait_for_room(courier& owner, const actor_ptr& actor, deadline limit) {
   auto* remote = actor ? dynamic_cast<proxy*>(actor->get()) : nullptr;
-  if (remote != nullptr && &remote->office() == &office_of(mail))
-    return start(mail, new wait_for_room{mail, *remote}, limit);
-  auto* op = new operation{mail.node(), operation_kind::flush, traffic::control, {}};
+  if (remote != nullptr && &remote->context() == &context_of(owner))
+    return start(owner, new wait_for_room{owner, *remote}, limit);
+  auto* op = new operation{owner.node(), operation_kind::flush, traffic::control, {}};
   if (actor && remote == nullptr)
     op->succeed();
   else
@@ -176,30 +178,32 @@ void reset_flow(caf::abstract_actor* actor) {
 } // namespace detail
 
 void node::unpublish(const std::string& name) const {
-  detail::office_of(mail()).names.remove(name);
+  detail::remote_state::of(mail()).names().registry().remove(name);
 }
 
 void node::on_membership(membership_handler handler) const {
-  detail::office_of(mail()).later([handler = std::move(handler)](detail::mail_room& room) {
-    room.listeners.set_handler(handler);
-  });
+  auto& state = detail::remote_state::of(mail());
+  state.context().later(
+      [&state, handler = std::move(handler)] { state.subscribers().set_handler(handler); });
 }
 
 void node::subscribe(const caf::actor& actor) const {
+  auto& state = detail::remote_state::of(mail());
   if (actor)
-    detail::office_of(mail()).later([actor = caf::actor_cast<detail::actor_ptr>(actor)](
-                                        detail::mail_room& room) { room.listeners.add(actor); });
+    state.context().later([&state, actor = caf::actor_cast<detail::actor_ptr>(actor)] {
+      state.subscribers().add(actor);
+    });
 }
 
 void node::on_dead_letters(dead_letter_handler handler) const {
-  detail::office_of(mail()).later([handler = std::move(handler)](detail::mail_room& room) {
-    room.reports.on_dead_letters = handler;
-  });
+  auto& state = detail::remote_state::of(mail());
+  state.context().later(
+      [&state, handler = std::move(handler)] { state.log().on_dead_letters = handler; });
 }
 
 void node::on_warning(warning_handler handler) const {
-  detail::office_of(mail()).later(
-      [handler = std::move(handler)](detail::mail_room& room) { room.reports.log_to(handler); });
+  auto& state = detail::remote_state::of(mail());
+  state.context().later([&state, handler = std::move(handler)] { state.log().log_to(handler); });
 }
 
 } // namespace tutti

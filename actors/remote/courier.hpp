@@ -9,17 +9,20 @@
 
 namespace tutti::detail {
 
-class mail_room;
+class remote_state;
 struct packet;
 
 /// The actor that the messages of all remote actors pass, on their way to and from the endpoints.
-/// Its handlers run inside posts, so they leave all that may run users' code to errands: see
-/// `post_office::later`. Its state is in `mail_room`, as that takes CAF to compile.
+/// Its handlers run inside posts, so they leave all that may run users' code to callbacks: see
+/// `remote_context::later`. Its parts are in `remote_state`, so that this header needs no CAF.
 class courier final : public pinned<courier>, frame_handler, peer_observer {
 public:
-  /// From a proxy.
+  // From a proxy.
   struct outbound {
     std::unique_ptr<packet> next;
+  };
+  struct unsendable {
+    std::unique_ptr<packet> failed;
   };
 
   // From the endpoints.
@@ -40,7 +43,7 @@ public:
   courier(node_context& node, endpoint_table& endpoints, message_router& messages);
   ~courier() override;
 
-  node_context& node() const;
+  node_context& node() const { return node_; }
 
   /// Implements `node_context::warn`.
   void warn(warning_kind kind, std::string text) const;
@@ -54,26 +57,27 @@ public:
   /// For a poller beyond the first, which has no log of its own.
   void pass_warnings_to(const courier& first, std::string prefix);
 
-  /// Other threads may use only its `office`.
-  mail_room& room() const { return *room_; }
-
   void run() override;
 
   void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);
   void handle(outbound& message);
+  void handle(unsendable& message);
   void handle(arrived& message);
   void handle(peer_gone& message);
   void handle(changed& message);
 
 private:
+  friend class remote_state;
+
   void on_frame(frame&& lease, process_id peer) override { post<arrived>(std::move(lease), peer); }
   void on_peer_gone(process_id peer, const fault& why) override { post<peer_gone>(why, peer); }
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
-  std::unique_ptr<mail_room> room_;
+  node_context& node_;
+  std::unique_ptr<remote_state> state_;
   bool stopping_ = false;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/caf/handles.hpp"
+#include "actors/remote/remote_context.hpp"
 #include "runtime/base/process_id.hpp"
 
 #include <boost/container/small_vector.hpp>
@@ -9,37 +9,40 @@
 
 namespace tutti::detail {
 
-class mail_room;
-
 /// The local actors that other processes know of.
 ///
-/// Each time a handle goes to a peer counts as a loan, and the actor is kept alive until all loans
-/// have come back. A peer without loans may still have a proxy, and is told when the actor exits.
-/// An entry lasts as long as its actor, so that a handle which is being serialised while the last
-/// loan comes back can still be found.
+/// Each handle that goes to a peer counts as a reference, and the actor is kept alive until peers
+/// have released them all. A peer without references may still have a proxy, and is told when the
+/// actor exits. An entry lasts as long as its actor, so that a handle which is being serialised
+/// while the last reference is released can still be found. It needs the progress lock.
 class exports {
 public:
   struct entry {
     struct holder {
       process_id peer;
-      std::uint64_t loans;
+      std::uint64_t references;
     };
 
     caf::weak_actor_ptr address;
-    /// Null without loans.
+    /// Null while no peer has a reference.
     actor_ptr kept;
     boost::container::small_vector<holder, 1> holders;
     std::optional<caf::error> exit_reason;
-    /// Its messages that wait for credit, and the proxies at which they do.
+    /// Its messages that wait for credit, and the proxies in whose backlogs they wait.
     std::uint64_t backlogged = 0;
     std::set<actor_ptr> waits_at;
   };
 
-  explicit exports(mail_room& room);
+  using exit_handler = std::function<void(caf::actor_id id, const caf::error& reason)>;
+
+  /// `on_exit` is called in a callback for each tracked actor that exits.
+  exports(remote_context& context, exit_handler on_exit)
+      : context_(context), on_exit_(std::move(on_exit)), registry_(context.system) {}
 
   // -- Also in the courier's handlers -------------------------------------------------------------
 
-  entry& enlist(const actor_ptr& actor) {
+  /// Finds the entry of a local actor, or adds one and watches for its exit.
+  entry& track(const actor_ptr& actor) {
     if (last_used_ == nullptr || last_used_->address.get() != actor.get()) [[unlikely]]
       last_used_ = &find_or_add(actor);
     return *last_used_;
@@ -48,37 +51,40 @@ public:
   /// Null if the actor is gone, or was never serialised.
   actor_ptr find(caf::actor_id id) const;
 
-  /// Counts a loan. Returns whether the actor has exited, which the peer must then be told.
-  bool lend(const actor_ptr& actor, process_id peer);
+  /// Returns whether the actor has exited, which the peer must then be told.
+  bool add_reference(const actor_ptr& actor, process_id peer);
 
-  /// Tells `peer`, after what has been sent to it so far.
-  void announce_exit_later(caf::actor_id id, process_id peer);
+  // -- Only in callbacks --------------------------------------------------------------------------
 
-  // -- Only in errands ----------------------------------------------------------------------------
+  /// Null if the actor is not tracked.
+  entry* entry_of(caf::actor_id id);
 
-  void on_acquire(process_id peer, caf::actor_id id);
-  void on_release(process_id peer, caf::actor_id id, std::uint64_t loans);
+  /// `peer` has got a handle from a third process. Returns as `add_reference` does.
+  bool on_acquire(process_id peer, caf::actor_id id);
+
+  /// Returns whether `peer` has no reference left. Call `release_if_unused` afterwards.
+  bool on_release(process_id peer, caf::actor_id id, std::uint64_t references);
+
   void on_forget(process_id peer, caf::actor_id id);
   void on_peer_gone(process_id peer);
 
-  /// Takes an actor that CAF's registry may have got out of there again, unless it is lent.
-  void tidy(caf::actor_id id);
+  /// If no peer has a reference, drops ours and the one that serialising left in CAF's registry.
+  void release_if_unused(caf::actor_id id);
 
   caf::error exit_reason(caf::actor_id id) const;
   void close();
 
-  const actor_register& caf_registry() const { return registry_; }
+  const caf_registry& registry() const { return registry_; }
 
   /// How many actors are kept alive.
   std::uint64_t kept() const;
 
 private:
   entry& find_or_add(const actor_ptr& actor);
-  void on_exit(caf::actor_id id, const caf::error& reason);
-  void announce_exit(caf::actor_id id, process_id peer);
 
-  mail_room& room_;
-  actor_register registry_;
+  remote_context& context_;
+  exit_handler on_exit_;
+  caf_registry registry_;
   std::unordered_map<caf::actor_id, entry> entries_;
   entry* last_used_ = nullptr;
 };

@@ -1,7 +1,5 @@
 #include "actors/remote/group_view.hpp"
 
-#include "actors/remote/mail_room.hpp"
-
 namespace tutti::detail {
 
 namespace {
@@ -25,8 +23,8 @@ std::uint64_t mixed(std::uint64_t bits) {
 } // namespace
 
 group_view::~group_view() {
-  if (ticket != 0)
-    office_->later([gone = ticket.load()](mail_room& room) { room.groups.close_view(gone); });
+  if (call_id != 0)
+    unsubscribe_(call_id);
 }
 
 std::size_t group_view::size() const {
@@ -47,24 +45,24 @@ actor_ptr group_view::next() {
   return members_.empty() ? nullptr : members_[turn_++ % members_.size()].actor;
 }
 
-// Rendezvous hashing: each seat draws a lot for the key, and the highest wins.
+// Rendezvous hashing: each slot has a score for the key, and the highest wins.
 actor_ptr group_view::for_key(std::string_view key) const {
   const auto hash = hash_of(key);
-  const auto lot = [hash](const member& each) {
-    return mixed(hash ^ mixed(index_of(each.place.home) << 32 | each.place.number));
+  const auto score = [hash](const member& each) {
+    return mixed(hash ^ mixed(index_of(each.slot.home) << 32 | each.slot.number));
   };
   const std::lock_guard lock{mutex_};
-  const auto winner = std::ranges::max_element(members_, {}, lot);
+  const auto winner = std::ranges::max_element(members_, {}, score);
   return winner != members_.end() ? winner->actor : nullptr;
 }
 
-// What leaves is destroyed outside the lock, since that may be users' code.
+// These two drop handles outside the lock, since that may run users' code.
 
-void group_view::set(seat place, actor_ptr actor) {
+void group_view::set(group_slot slot, actor_ptr actor) {
   const std::lock_guard lock{mutex_};
-  auto at = std::ranges::lower_bound(members_, place, {}, &member::place);
-  if (at == members_.end() || at->place != place)
-    at = members_.insert(at, {place, nullptr});
+  auto at = std::ranges::lower_bound(members_, slot, {}, &member::slot);
+  if (at == members_.end() || at->slot != slot)
+    at = members_.insert(at, {slot, nullptr});
   at->actor.swap(actor);
   if (!at->actor)
     members_.erase(at);
@@ -74,7 +72,7 @@ void group_view::remove_if(function_ref<bool(process_id)> gone) {
   std::vector<member> before;
   const std::lock_guard lock{mutex_};
   before = members_;
-  std::erase_if(members_, [&](const member& each) { return gone(each.place.home); });
+  std::erase_if(members_, [&](const member& each) { return gone(each.slot.home); });
 }
 
 } // namespace tutti::detail

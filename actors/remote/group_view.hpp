@@ -1,26 +1,33 @@
 #pragma once
 
-#include "actors/remote/post_office.hpp"
+#include "actors/caf/compat.hpp"
+#include "runtime/base/function_ref.hpp"
 #include "runtime/base/process_id.hpp"
 
 #include <tutti/detail/actor_slot.hpp>
 
+#include <functional>
+#include <mutex>
+
 namespace tutti::detail {
 
-/// A member's place in a group. A rank gives a newcomer its lowest free number, so an actor that
+/// A member's slot in a group. A rank gives a new member its lowest free number, so an actor that
 /// replaces another takes over its keys.
-struct seat {
+struct group_slot {
   process_id home;
   std::uint32_t number;
 
-  friend auto operator<=>(const seat&, const seat&) = default;
+  friend auto operator<=>(const group_slot&, const group_slot&) = default;
 };
 
 /// The members of a group as this process knows them. Any thread may use it.
 class group_view {
 public:
-  group_view(std::shared_ptr<post_office> office, std::string group, actor_interface interface)
-      : name(std::move(group)), wanted(std::move(interface)), office_(std::move(office)) {}
+  /// The destructor calls `unsubscribe` with `call_id`, if that was set.
+  group_view(std::string group, actor_interface interface,
+             std::function<void(std::uint64_t)> unsubscribe)
+      : name(std::move(group)), wanted(std::move(interface)), unsubscribe_(std::move(unsubscribe)) {
+  }
   group_view(const group_view&) = delete;
   group_view& operator=(const group_view&) = delete;
   ~group_view();
@@ -30,24 +37,24 @@ public:
   actor_ptr next();
   actor_ptr for_key(std::string_view key) const;
 
-  /// Null frees the seat.
-  void set(seat place, actor_ptr actor);
+  /// Null frees the slot.
+  void set(group_slot slot, actor_ptr actor);
   void remove_if(function_ref<bool(process_id home)> gone);
 
   const std::string name;
   const actor_interface wanted;
-  /// Of its subscription. The courier sets it.
-  std::atomic<std::uint64_t> ticket{0};
+  /// The ID of its subscription, which the group service sets.
+  std::atomic<std::uint64_t> call_id{0};
 
 private:
   struct member {
-    seat place;
+    group_slot slot;
     actor_ptr actor;
   };
 
-  std::shared_ptr<post_office> office_;
+  std::function<void(std::uint64_t)> unsubscribe_;
   mutable std::mutex mutex_;
-  /// By seat.
+  /// Sorted by slot.
   std::vector<member> members_;
   std::size_t turn_ = 0;
 };

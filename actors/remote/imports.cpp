@@ -1,6 +1,8 @@
 #include "actors/remote/imports.hpp"
 
-#include "actors/remote/mail_room.hpp"
+#include "actors/core/pending.hpp"
+
+#include <fmt/core.h>
 
 namespace tutti::detail {
 
@@ -14,7 +16,8 @@ constexpr std::size_t old_per_sweep = 16384;
 
 } // namespace
 
-imports::imports(mail_room& room) : room_(room), next_sweep_([this] { sweep(); }) {}
+imports::imports(node_context& node, courier_peers& peers, proxy::owner owner)
+    : node_(node), peers_(peers), owner_(std::move(owner)), next_sweep_([this] { sweep(); }) {}
 
 proxy* imports::find(process_id home, caf::actor_id id) const {
   return by_key_.find({home, id});
@@ -25,30 +28,32 @@ proxy* imports::find(actor_key actor) const {
   return home != homes_.end() ? find(home->second, actor.id) : nullptr;
 }
 
-proxy& imports::take(process_id home, actor_key actor, process_id giver) {
+proxy& imports::take(process_id home, actor_key actor, process_id source) {
   proxy* known = find(home, actor.id);
   if (known == nullptr) {
     if (young_.empty())
-      room_.loop.start(next_sweep_, young_interval);
-    known = &proxy::of(young_.emplace_back(proxy::make(room_.office, home, actor)));
+      node_.loop().start(next_sweep_, young_interval);
+    known = &proxy::of(young_.emplace_back(proxy::make(owner_, home, actor)));
     by_key_.try_insert({home, actor.id}, known);
     homes_[actor.system] = home;
-    if (const auto& gone = room_.peers[home].gone)
-      bury_with_home(*known, *gone);
+    if (const auto& gone = peers_[home].gone) {
+      known->end(*gone);
+      known->signal_exit(exit_reason_for_lost(home, *gone));
+    }
   }
-  ++known->loans;
-  if (giver != home)
-    room_.peers.note(home, letter_kind::acquire, actor.id, number_of(giver));
+  ++known->references;
+  if (source != home)
+    peers_.send_control(home, letter_kind::acquire, actor.id, number_of(source));
   return *known;
 }
 
-void imports::pass_on(proxy& actor, process_id taker) {
-  if (!room_.peers[actor.home()].gone)
-    passed_on_.emplace(std::tuple{taker, actor.home(), actor.id()}, actor.ctrl());
+void imports::pass_on(proxy& actor, process_id recipient) {
+  if (!peers_[actor.home()].gone)
+    passed_on_.emplace(std::tuple{recipient, actor.home(), actor.id()}, actor.ctrl());
 }
 
-void imports::on_introduced(process_id home, caf::actor_id id, process_id taker) {
-  if (const auto found = passed_on_.find({taker, home, id}); found != passed_on_.end())
+void imports::on_introduced(process_id home, caf::actor_id id, process_id recipient) {
+  if (const auto found = passed_on_.find({recipient, home, id}); found != passed_on_.end())
     passed_on_.erase(found);
 }
 
@@ -61,85 +66,77 @@ std::vector<actor_ptr> imports::all() const {
 // -- Sweeping ------------------------------------------------------------------------------------
 
 void imports::sweep() {
-  if (room_.loop.now() >= old_due_) {
-    old_due_ = room_.loop.now() + old_interval;
+  if (node_.loop().now() >= old_due_) {
+    old_due_ = node_.loop().now() + old_interval;
     for (auto left = std::min(old_.size(), old_per_sweep); left > 0; --left) {
-      look_at(std::move(old_.front()));
+      sweep_one(std::move(old_.front()));
       old_.pop_front();
     }
   }
   for (; !young_.empty(); young_.pop_front())
-    look_at(std::move(young_.front()));
+    sweep_one(std::move(young_.front()));
   if (!old_.empty())
-    room_.loop.start(next_sweep_, old_due_ - room_.loop.now());
+    node_.loop().start(next_sweep_, old_due_ - node_.loop().now());
 }
 
-void imports::look_at(actor_ptr handle) {
+void imports::sweep_one(actor_ptr handle) {
   proxy& actor = proxy::of(handle);
   const process_id home = actor.home();
   const auto id = actor.id();
   if (handle->strong_refs > 1) {
-    // Someone has made a handle of its address.
-    if (actor.loans == 0 && !actor.ended())
-      take(home, {.id = id}, room_.self);
+    // If the references were released, someone has since made a handle from its address.
+    if (actor.references == 0 && !actor.ended())
+      take(home, {.id = id}, node_.self());
     return old_.push_back(std::move(handle));
   }
-  const bool unsettled = !actor.ended() && actor.outstanding() != 0;
-  if (actor.loans != 0 || (unsettled && !actor.flow.settling)) {
-    actor.flow.settling = true;
-    room_.peers.note(home, letter_kind::release, id, std::exchange(actor.loans, 0));
+  const bool unconsumed = !actor.ended() && actor.outstanding() != 0;
+  if (actor.references != 0 || (unconsumed && !actor.flow.credit_requested)) {
+    actor.flow.credit_requested = true;
+    peers_.send_control(home, letter_kind::release, id, std::exchange(actor.references, 0));
   }
-  if (unsettled || actor.overflowed() || (!actor.ended() && actor.watched()))
+  if (unconsumed || actor.overflowed() || (!actor.ended() && actor.watched()))
     return old_.push_back(std::move(handle));
-  // Only letting go shows for certain that nobody else has taken hold meanwhile.
+  // Only dropping our handle shows for certain that no other thread has made one meanwhile.
   const caf::weak_actor_ptr address{handle.get()};
   handle.reset();
   if ((handle = address.lock()))
     return old_.push_back(std::move(handle));
   by_key_.take({home, id});
-  room_.peers.note(home, letter_kind::forget, id);
+  peers_.send_control(home, letter_kind::forget, id);
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
-void imports::end(proxy& actor, const fault& why) {
-  if (!actor.ended()) {
-    actor.end(why);
-    room_.outbox.fail_waiting(actor);
-  }
+caf::error imports::exit_reason_for_lost(process_id home, const fault& why) const {
+  return link_lost(node_.peers().describe(home) + ": " + why.cause);
 }
 
-void imports::bury(proxy& actor, const fault& why, caf::error reason) {
-  const actor_ptr kept{actor.ctrl()};
-  end(actor, why);
-  actor.bury(std::move(reason));
-}
-
-void imports::bury_with_home(proxy& actor, const fault& why) {
-  bury(actor, why, link_lost(room_.describe(actor.home()) + ": " + why.cause));
-}
-
-void imports::on_peer_gone(process_id peer, const fault& why) {
+void imports::on_peer_gone(process_id peer) {
   std::erase_if(passed_on_, [peer](const auto& each) {
     return std::get<0>(each.first) == peer || std::get<1>(each.first) == peer;
   });
   std::set<process_id> in_use;
-  for (const actor_ptr& each : all()) {
+  for (const actor_ptr& each : all())
     in_use.insert(proxy::of(each).home());
-    if (proxy::of(each).home() == peer)
-      bury_with_home(proxy::of(each), why);
-  }
   std::erase_if(homes_, [&](const auto& each) { return !in_use.contains(each.second); });
 }
 
-void imports::close(const fault& why) {
+void imports::close() {
   next_sweep_.stop();
-  for (const actor_ptr& each : all())
-    bury(proxy::of(each), why, link_lost(why.cause));
   by_key_ = {};
   passed_on_.clear();
   young_.clear();
   old_.clear();
+}
+
+void imports::list_pending(pending_list& out) const {
+  for (const proxy* each : by_key_.values()) {
+    const auto deed = fmt::format("to let its actor {} catch up", each->id());
+    if (const auto count = each->flow.backlog.size(); count != 0)
+      out.add({.what = "actor's message", .deed = deed, .awaited = {each->home()}, .count = count});
+    if (const auto count = each->flow.awaiting_room.size(); count != 0)
+      out.add({.what = "when_room", .deed = deed, .awaited = {each->home()}, .count = count});
+  }
 }
 
 } // namespace tutti::detail

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "actors/core/node_context.hpp"
+#include "actors/remote/courier_peers.hpp"
 #include "actors/remote/proxy.hpp"
 
 #include <deque>
@@ -8,41 +10,38 @@
 
 namespace tutti::detail {
 
-class mail_room;
-
 class pending_list;
 
 /// The proxies of this process, one for each remote actor.
 ///
-/// They are looked at from time to time. One that only this table holds gives its loans back. It is
-/// dropped once nothing monitors it or has its address either, and all that it sent is consumed. So
-/// a proxy is not remade for each message, and a monitor does not keep an actor alive.
+/// A periodic sweep finds those that only this table holds, and releases their references at the
+/// actor's home. Such a proxy is dropped once nothing monitors it or has its address either, and
+/// all that it sent is consumed. So a proxy is not remade for each message, and a monitor does not
+/// keep an actor alive. It needs the progress lock.
 class imports {
 public:
-  explicit imports(mail_room& room);
+  imports(node_context& node, courier_peers& peers, proxy::owner owner);
 
   /// Null if there is none.
   proxy* find(process_id home, caf::actor_id id) const;
   proxy* find(actor_key key) const;
 
-  /// For a handle that has come from `giver`.
-  proxy& take(process_id home, actor_key key, process_id giver);
+  /// Finds or makes the proxy for a handle that has come from `source`, and counts a reference.
+  proxy& take(process_id home, actor_key key, process_id source);
 
-  /// For a handle that goes to a third process. We keep it until the home has heard of that.
-  void pass_on(proxy& actor, process_id taker);
-  void on_introduced(process_id home, caf::actor_id id, process_id taker);
+  /// For a handle that goes to a third process. Our reference keeps the actor alive until its home
+  /// says, by `on_introduced`, that the recipient has one of its own.
+  void pass_on(proxy& actor, process_id recipient);
+  void on_introduced(process_id home, caf::actor_id id, process_id recipient);
 
   std::vector<actor_ptr> all() const;
 
-  // -- Only in errands ----------------------------------------------------------------------------
+  /// What the monitors of a proxy are told when its home is gone.
+  caf::error exit_reason_for_lost(process_id home, const fault& why) const;
 
-  /// Fails what waits for the actor, and all that is sent to it later.
-  void end(proxy& actor, const fault& why);
-
-  /// `end`, and fires its monitors and links.
-  void bury(proxy& actor, const fault& why, caf::error reason);
-  void on_peer_gone(process_id peer, const fault& why);
-  void close(const fault& why);
+  // Only in callbacks. The caller terminates the proxies that these concern.
+  void on_peer_gone(process_id peer);
+  void close();
 
   std::uint64_t size() const { return young_.size() + old_.size(); }
 
@@ -57,17 +56,18 @@ private:
     friend std::uint64_t hash_bits(const key& of) { return of.id + (number_of(of.home) << 32); }
   };
 
-  void bury_with_home(proxy& actor, const fault& why);
   void sweep();
-  void look_at(actor_ptr handle);
+  void sweep_one(actor_ptr handle);
 
-  mail_room& room_;
+  node_context& node_;
+  courier_peers& peers_;
+  proxy::owner owner_;
   flat_map<key, proxy> by_key_;
   std::unordered_map<origin, process_id> homes_;
-  /// These own them. Most proxies are needed briefly, so the young ones are looked at sooner.
+  /// These own the proxies. Most are needed only briefly, so the young ones are swept sooner.
   std::deque<actor_ptr> young_;
   std::deque<actor_ptr> old_;
-  /// By taker, home and ID.
+  /// By recipient, home and ID.
   std::multimap<std::tuple<process_id, process_id, caf::actor_id>, actor_ptr> passed_on_;
   timer next_sweep_;
   time_point old_due_;

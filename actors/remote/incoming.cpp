@@ -1,77 +1,82 @@
 #include "actors/remote/incoming.hpp"
 
-#include "actors/core/node_context.hpp"
-#include "actors/remote/mail_room.hpp"
-
 #include <fmt/core.h>
 
 namespace tutti::detail {
 
-/// The receiving end of a flow. The totals count from its start.
-class incoming::intake final : public meter {
+/// The receiving end of one peer's messages to one actor. Its totals are in units of credit.
+class incoming::inbound_flow final : public consumption_counter {
 public:
-  intake(post_office& office, process_id from, caf::actor_id to, std::uint64_t window)
-      : peer(from), id(to), batch(std::max<std::uint64_t>(window / 4, 1)),
-        office_(office.shared_from_this()) {}
+  inbound_flow(incoming& owner, process_id from, caf::actor_id to, std::uint64_t window)
+      : peer(from), id(to), batch(std::max<std::uint64_t>(window / 4, 1)), owner_(owner),
+        context_(owner.context_.shared_from_this()) {}
 
   const process_id peer;
   const caf::actor_id id;
   const std::uint64_t batch;
   std::uint64_t arrived = 0;
   std::uint64_t credited = 0;
-  std::uint64_t settle_at = 0;
+  /// Credit also goes back when this total is consumed, even if that is less than a batch.
+  std::uint64_t report_at = 0;
   bool open = true;
-  /// The first of them waits for its attachments.
-  owning_list<arrival> held;
+  /// Packets that are held back, since the first of them waits for its attachments.
+  owning_list<incoming_packet> held;
 
 private:
-  void ring() override {
-    office_->later([self = intake_ref{this}](mail_room& room) { room.inbox.return_credit(*self); });
+  void on_threshold() override {
+    context_->later([self = flow_ref{this}] { self->owner_.return_credit(*self); });
   }
 
-  std::shared_ptr<post_office> office_;
+  incoming& owner_;
+  std::shared_ptr<remote_context> context_;
 };
 
 /// Waits for the receive of one attachment.
 class incoming::attachment final : public observer, public pooled {
 public:
-  attachment(post_office& office, intake& flow, arrival& of)
-      : office_(office.shared_from_this()), flow_(&flow), arrival_(of) {}
+  attachment(incoming& owner, inbound_flow& flow, incoming_packet& of)
+      : owner_(owner), context_(owner.context_.shared_from_this()), flow_(&flow), packet_(of) {}
 
-  // One that has failed stays missing: the peer is gone, and the flow ends before the gap.
+  // An attachment whose receive fails stays missing: the peer is gone, so the flow ends there.
   void on_ended(operation& op) override {
     const operation_ref ended{&op, false};
     const std::unique_ptr<attachment> self{this};
     if (ended->failure() != nullptr && ended->failure()->code() != errc::truncated)
       return;
-    // The rest of its buffer would be whatever lay in our memory.
+    // The rest of a short attachment's buffer would be uninitialised memory.
     const bool too_short = ended->found.size.value() < ended->data.size;
-    office_->later([flow = flow_, whole = &arrival_, too_short](mail_room& room) {
+    context_->later([&owner = owner_, flow = flow_, whole = &packet_, too_short] {
       if (too_short)
-        room.peers.disown(flow->peer);
+        owner.peers_.disconnect(flow->peer);
       else if (flow->open && --whole->more->missing == 0)
-        room.inbox.deliver_ready(*flow);
+        owner.deliver_ready(*flow);
     });
   }
 
 private:
-  std::shared_ptr<post_office> office_;
-  intake_ref flow_;
-  /// Lives while the flow is open and it is not complete.
-  arrival& arrival_;
+  incoming& owner_;
+  std::shared_ptr<remote_context> context_;
+  flow_ref flow_;
+  /// Valid while the flow is open and the packet is incomplete.
+  incoming_packet& packet_;
 };
 
-incoming::incoming(mail_room& room) : room_(room), opener_(room), mailboxes_(room.loop) {}
+incoming::incoming(remote_context& context, message_router& router, warning_log& log,
+                   courier_peers& peers, open_requests& requests, exports& exported,
+                   imports& imported, outgoing& sending, service_dispatcher& services)
+    : context_(context), node_(router.node()), router_(router), log_(log), peers_(peers),
+      requests_(requests), exports_(exported), imports_(imported), outgoing_(sending),
+      services_(services), decoder_(context, peers, exported), consumption_(context.loop()) {}
 
 incoming::~incoming() = default;
 
-incoming::intake& incoming::intake_for(process_id peer, caf::actor_id id) {
+incoming::inbound_flow& incoming::flow_for(process_id peer, caf::actor_id id) {
   if (last_used_ != nullptr && last_used_->peer == peer && last_used_->id == id) [[likely]]
     return *last_used_;
-  auto& known = intakes_[{peer, id}];
+  auto& known = flows_[{peer, id}];
   if (!known) {
-    known = new intake{room_.office, peer, id, room_.peers[peer].limits.window};
-    known->set_alarm(known->batch);
+    known = new inbound_flow{*this, peer, id, peers_[peer].limits.window};
+    known->set_threshold(known->batch);
   }
   return *(last_used_ = known.get());
 }
@@ -79,11 +84,11 @@ incoming::intake& incoming::intake_for(process_id peer, caf::actor_id id) {
 // -- Arriving ------------------------------------------------------------------------------------
 
 void incoming::on_packet(process_id peer, std::unique_ptr<letter> raw) {
-  auto next = std::make_unique<arrival>();
+  auto next = std::make_unique<incoming_packet>();
   next->raw = std::move(raw);
   if (!resolve(peer, *next))
-    return room_.peers.disown(peer);
-  intake& flow = intake_for(peer, next->raw->header.tag);
+    return peers_.disconnect(peer);
+  inbound_flow& flow = flow_for(peer, next->raw->header.tag);
   flow.arrived += next->cost;
   if (flow.held.empty() && next->parts.footer.attachments == 0) [[likely]]
     return deliver(flow, *next);
@@ -93,197 +98,198 @@ void incoming::on_packet(process_id peer, std::unique_ptr<letter> raw) {
   await_attachments(flow, flow.held.back());
 }
 
-bool incoming::resolve(process_id peer, arrival& next) {
+bool incoming::resolve(process_id peer, incoming_packet& next) {
   const auto parts = packet_view::of(next.form(), next.raw->bytes());
   if (!parts || (next.form().kind == letter_kind::message && !is_valid(next.id())))
     return false;
   next.parts = *parts;
   if (next.raw->header.tag != 0)
-    next.to = room_.exported.find(next.raw->header.tag);
+    next.to = exports_.find(next.raw->header.tag);
   auto bytes = next.raw->body.size();
   if (next.form().full) [[unlikely]] {
-    next.more = std::make_unique<arrival::extras>();
+    next.more = std::make_unique<incoming_packet::extras>();
     for (std::size_t i = 0; i < parts->footer.actors; ++i) {
       const named_actor name = parts->named(i);
       actor_ptr& found = next.more->actors.emplace_back();
-      if (name.home == number_of(room_.self))
-        found = room_.exported.find(name.id);
-      else if (room_.peers.plausible(name.home))
-        found =
-            room_.imported.take(process_id(name.home), {origin{name.origin}, name.id}, peer).ctrl();
+      if (name.home == number_of(node_.self()))
+        found = exports_.find(name.id);
+      else if (is_valid_process(name.home))
+        found = imports_.take(process_id(name.home), {origin{name.origin}, name.id}, peer).ctrl();
     }
     next.sender = next.more->actors.front();
     for (std::size_t i = 0; i < parts->footer.attachments; ++i)
       bytes += parts->attachment_size(i);
   } else if (parts->sender != 0) {
-    next.sender = room_.imported.take(peer, {room_.peers[peer].system, parts->sender}, peer).ctrl();
+    next.sender = imports_.take(peer, {peers_[peer].system, parts->sender}, peer).ctrl();
   }
-  next.cost = room_.peers[peer].limits.cost_of(next.form(), bytes);
+  next.cost = peers_[peer].limits.cost_of(next.form(), bytes);
   return true;
 }
 
-proxy* incoming::remote_sender(const arrival& next) const {
-  const bool local = next.more && next.parts.named(0).home == number_of(room_.self);
+proxy* incoming::remote_sender(const incoming_packet& next) const {
+  const bool local = next.more && next.parts.named(0).home == number_of(node_.self());
   return next.sender && !local ? &proxy::of(next.sender) : nullptr;
 }
 
-void incoming::await_attachments(intake& flow, arrival& next) {
+void incoming::await_attachments(inbound_flow& flow, incoming_packet& next) {
   for (std::size_t i = 0; i < next.parts.footer.attachments; ++i) {
     const byte_count size{next.parts.attachment_size(i)};
     buffer& memory = next.more->attachments.emplace_back();
     try {
       memory = buffer::for_overwrite(size);
     } catch (const std::bad_alloc&) {
-      next.more->spoilt = {errc::out_of_resources,
-                           fmt::format("the receiver has no memory for {} bytes", size.value())};
+      next.more->failure = {errc::out_of_resources,
+                            fmt::format("the receiver has no memory for {} bytes", size.value())};
     }
-    const auto number = ++room_.peers[flow.peer].attachments_received;
-    auto* op = new operation{room_.node,
-                             operation_kind::receive,
-                             traffic::control,
-                             {attachment_context, flow.peer, number}};
+    const auto number = ++peers_[flow.peer].attachments_received;
+    auto* op = new operation{
+        node_, operation_kind::receive, traffic::control, {attachment_context, flow.peer, number}};
     op->take(loan_of(memory));
-    op->watcher = new attachment{room_.office, flow, next};
+    op->watcher = new attachment{*this, flow, next};
     ++next.more->missing;
-    room_.messages.route(*op);
+    router_.route(*op);
   }
 }
 
 // -- Delivering ----------------------------------------------------------------------------------
 
-void incoming::deliver_ready(intake& flow) {
+void incoming::deliver_ready(inbound_flow& flow) {
   while (!flow.held.empty() && flow.held.front().complete()) {
-    const std::unique_ptr<arrival> next{&take_front(flow.held)};
+    const std::unique_ptr<incoming_packet> next{&take_front(flow.held)};
     proxy* sender = remote_sender(*next);
     const actor_ptr kept = next->sender;
     deliver(flow, *next);
     if (sender != nullptr && --sender->held_messages == 0)
-      bury_if_due(*sender);
+      signal_pending_exit(*sender);
   }
 }
 
-void incoming::deliver(intake& flow, arrival& next) {
+void incoming::deliver(inbound_flow& flow, incoming_packet& next) {
   switch (const auto kind = next.form().kind) {
   case letter_kind::message:
-    return deliver_message(flow.peer, next, next.cost != 0 ? receipt{flow, next.cost} : receipt{});
+    return deliver_message(flow.peer, next,
+                           next.cost != 0 ? credit_token{flow, next.cost} : credit_token{});
   case letter_kind::service:
-    return room_.services.on_message(flow.peer, next.raw->header.word,
-                                     opener_.open(flow.peer, next));
+    if (!services_.on_message(flow.peer, next.raw->header.word,
+                              decoder_.message_of(flow.peer, next)))
+      peers_.disconnect(flow.peer);
+    return;
   case letter_kind::exited:
     return deliver_exit(flow.peer, next);
   default:
     if (proxy* sender = remote_sender(next); sender != nullptr && next.to)
-      sender->mirror_link(next.to, kind == letter_kind::link);
+      sender->repeat_link(next.to, kind == letter_kind::link);
   }
 }
 
-void incoming::deliver_message(process_id peer, arrival& next, receipt proof) {
+void incoming::deliver_message(process_id peer, incoming_packet& next, credit_token token) {
   const auto id = next.id();
   if (id.is_response())
-    room_.requests.remove(next.raw->header.tag, id);
+    requests_.remove(next.raw->header.tag, id);
   else if (id.is_request() && next.sender && remote_sender(next) == nullptr)
-    room_.requests.remove(next.sender->id(), id);
+    requests_.remove(next.sender->id(), id);
   if (!next.to)
     return bounce_request(next.sender, id, receiver_down());
-  auto contents = opener_.open(peer, next);
+  auto contents = decoder_.message_of(peer, next);
   if (!contents) [[unlikely]]
     return reject(peer, next, contents.error());
   if (!suits_its_queue(id, *contents)) [[unlikely]]
-    return room_.peers.disown(peer);
+    return peers_.disconnect(peer);
   std::vector<actor_ptr> stages;
   if (next.parts.footer.stages != 0) [[unlikely]]
     stages.assign(&next.more->actors[1], &next.more->actors[1] + next.parts.footer.stages);
   ++delivered_;
-  mailboxes_.deliver(next.to, std::move(next.sender), id, std::move(stages), std::move(*contents),
-                     std::move(proof));
+  consumption_.deliver(next.to, std::move(next.sender), id, std::move(stages), std::move(*contents),
+                       std::move(token));
 }
 
-void incoming::reject(process_id peer, arrival& next, const fault& cause) {
+void incoming::reject(process_id peer, incoming_packet& next, const fault& cause) {
   const error why{cause.code,
-                  fmt::format("message from {} to actor {} on rank {}", room_.describe(peer),
-                              next.to->id(), index_of(room_.self)),
+                  fmt::format("message from {} to actor {} on rank {}",
+                              node_.peers().describe(peer), next.to->id(), index_of(node_.self())),
                   cause.cause, rank_of(peer)};
   if (next.id().is_response())
     enqueue(next.to, next.sender, next.id(), caf::make_message(to_caf(why)));
   else if (next.sender)
     enqueue(next.sender, nullptr, next.id().response_id(), caf::make_message(to_caf(why)));
   else
-    room_.reports.dead_letters(why, 1);
+    log_.dead_letters(why, 1);
 }
 
-void incoming::deliver_exit(process_id peer, arrival& next) {
-  proxy* actor = room_.imported.find(peer, next.raw->header.word);
+void incoming::deliver_exit(process_id peer, incoming_packet& next) {
+  proxy* actor = imports_.find(peer, next.raw->header.word);
   if (actor == nullptr)
     return;
   const actor_ptr kept{actor->ctrl()};
-  const auto reason = opener_.open(peer, next);
+  const auto reason = decoder_.message_of(peer, next);
   if (reason && !holds_just<caf::error>(*reason))
-    return room_.peers.disown(peer);
-  actor->last_words = reason ? reason->get_as<caf::error>(0) : unknown_exit(reason.error().cause);
+    return peers_.disconnect(peer);
+  actor->pending_exit = reason ? reason->get_as<caf::error>(0) : unknown_exit(reason.error().cause);
   if (actor->held_messages == 0)
-    bury_if_due(*actor);
+    signal_pending_exit(*actor);
 }
 
-void incoming::bury_if_due(proxy& actor) {
-  if (auto reason = std::exchange(actor.last_words, std::nullopt))
-    room_.imported.bury(actor, {errc::actor_exited, "the actor has exited"}, std::move(*reason));
+void incoming::signal_pending_exit(proxy& actor) {
+  if (auto reason = std::exchange(actor.pending_exit, std::nullopt))
+    outgoing_.terminate(actor, {errc::actor_exited, "the actor has exited"}, std::move(*reason));
 }
 
 bool incoming::holds_any(process_id peer, caf::actor_id id) const {
-  const auto found = intakes_.find({peer, id});
-  return found != intakes_.end() && !found->second->held.empty();
+  const auto found = flows_.find({peer, id});
+  return found != flows_.end() && !found->second->held.empty();
 }
 
 // -- Credit --------------------------------------------------------------------------------------
 
-void incoming::return_credit(intake& flow) {
+void incoming::return_credit(inbound_flow& flow) {
   if (!flow.open)
     return;
   const auto consumed = flow.consumed();
   if (consumed != flow.credited)
-    room_.peers.note(flow.peer, letter_kind::credit, flow.id,
-                     consumed - std::exchange(flow.credited, consumed));
+    peers_.send_control(flow.peer, letter_kind::credit, flow.id,
+                        consumed - std::exchange(flow.credited, consumed));
   const auto next_batch = consumed + flow.batch;
-  flow.set_alarm(flow.settle_at > consumed ? std::min(flow.settle_at, next_batch) : next_batch);
+  flow.set_threshold(flow.report_at > consumed ? std::min(flow.report_at, next_batch) : next_batch);
 }
 
-void incoming::settle(process_id peer, caf::actor_id id) {
-  if (const auto found = intakes_.find({peer, id}); found != intakes_.end()) {
-    found->second->settle_at = found->second->arrived;
+void incoming::request_credit(process_id peer, caf::actor_id id) {
+  if (const auto found = flows_.find({peer, id}); found != flows_.end()) {
+    found->second->report_at = found->second->arrived;
     return_credit(*found->second);
   }
 }
 
 // -- Ending --------------------------------------------------------------------------------------
 
-// What needs no credit may still wait for attachments. Then the intake stays, for the next proxy.
+// A message that needs no credit may still wait for attachments. Then the flow stays, and the
+// peer's next proxy continues it.
 void incoming::on_forget(process_id peer, caf::actor_id id) {
-  const auto found = intakes_.find({peer, id});
-  if (found == intakes_.end() || !found->second->held.empty())
+  const auto found = flows_.find({peer, id});
+  if (found == flows_.end() || !found->second->held.empty())
     return;
   abandon(*found->second);
-  intakes_.erase(found);
+  flows_.erase(found);
 }
 
 void incoming::on_peer_gone(process_id peer) {
-  for (auto next = intakes_.lower_bound({peer, 0});
-       next != intakes_.end() && next->first.first == peer; next = intakes_.erase(next))
+  for (auto next = flows_.lower_bound({peer, 0}); next != flows_.end() && next->first.first == peer;
+       next = flows_.erase(next))
     abandon(*next->second);
 }
 
 void incoming::close() {
-  for (const auto& [key, flow] : std::exchange(intakes_, {}))
+  for (const auto& [key, flow] : std::exchange(flows_, {}))
     abandon(*flow);
-  mailboxes_.clear();
+  consumption_.clear();
 }
 
-void incoming::abandon(intake& flow) {
+void incoming::abandon(inbound_flow& flow) {
   last_used_ = nullptr;
   flow.open = false;
   while (!flow.held.empty()) {
-    const std::unique_ptr<arrival> lost{&take_front(flow.held)};
+    const std::unique_ptr<incoming_packet> lost{&take_front(flow.held)};
     if (proxy* sender = remote_sender(*lost); sender != nullptr && --sender->held_messages == 0)
-      bury_if_due(*sender);
+      signal_pending_exit(*sender);
   }
 }
 

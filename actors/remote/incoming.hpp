@@ -1,27 +1,28 @@
 #pragma once
 
-#include "actors/caf/mailbox_watch.hpp"
-#include "actors/remote/opener.hpp"
+#include "actors/caf/consumption_tracker.hpp"
+#include "actors/remote/outgoing.hpp"
+#include "actors/remote/packet_decoder.hpp"
+#include "actors/remote/service_dispatcher.hpp"
 
 #include <map>
 
 namespace tutti::detail {
 
-class mail_room;
-class proxy;
-
 /// Takes packets to the mailboxes of their receivers, and returns credit as they are consumed.
 /// Those from one peer to one actor keep their order, also while one waits for its attachments.
-/// All of it runs in errands, since deserialising is users' code.
+/// All of it runs in callbacks, since deserialising is users' code.
 class incoming {
 public:
-  explicit incoming(mail_room& room);
+  incoming(remote_context& context, message_router& router, warning_log& log, courier_peers& peers,
+           open_requests& requests, exports& exported, imports& imported, outgoing& sending,
+           service_dispatcher& services);
   ~incoming();
 
   void on_packet(process_id peer, std::unique_ptr<letter> raw);
 
-  /// The peer wants to hear when all that it has sent so far is consumed.
-  void settle(process_id peer, caf::actor_id id);
+  /// The peer wants credit as soon as all that it has sent to that actor so far is consumed.
+  void request_credit(process_id peer, caf::actor_id id);
   /// Whether messages from that peer to that actor wait for their attachments.
   bool holds_any(process_id peer, caf::actor_id id) const;
 
@@ -32,28 +33,37 @@ public:
   std::uint64_t delivered() const { return delivered_; }
 
 private:
-  class intake;
+  class inbound_flow;
   class attachment;
-  using intake_ref = boost::intrusive_ptr<intake>;
+  using flow_ref = boost::intrusive_ptr<inbound_flow>;
 
-  intake& intake_for(process_id peer, caf::actor_id id);
-  bool resolve(process_id peer, arrival& next);
-  proxy* remote_sender(const arrival& next) const;
-  void await_attachments(intake& flow, arrival& next);
-  void deliver_ready(intake& flow);
-  void deliver(intake& flow, arrival& next);
-  void deliver_message(process_id peer, arrival& next, receipt proof);
-  void deliver_exit(process_id peer, arrival& next);
-  void reject(process_id peer, arrival& next, const fault& why);
-  void bury_if_due(proxy& actor);
-  void return_credit(intake& flow);
-  void abandon(intake& flow);
+  inbound_flow& flow_for(process_id peer, caf::actor_id id);
+  bool resolve(process_id peer, incoming_packet& next);
+  proxy* remote_sender(const incoming_packet& next) const;
+  void await_attachments(inbound_flow& flow, incoming_packet& next);
+  void deliver_ready(inbound_flow& flow);
+  void deliver(inbound_flow& flow, incoming_packet& next);
+  void deliver_message(process_id peer, incoming_packet& next, credit_token token);
+  void deliver_exit(process_id peer, incoming_packet& next);
+  void reject(process_id peer, incoming_packet& next, const fault& why);
+  void signal_pending_exit(proxy& actor);
+  void return_credit(inbound_flow& flow);
+  void abandon(inbound_flow& flow);
 
-  mail_room& room_;
-  opener opener_;
-  mailbox_watch mailboxes_;
-  std::map<std::pair<process_id, caf::actor_id>, intake_ref> intakes_;
-  intake* last_used_ = nullptr;
+  remote_context& context_;
+  node_context& node_;
+  message_router& router_;
+  warning_log& log_;
+  courier_peers& peers_;
+  open_requests& requests_;
+  exports& exports_;
+  imports& imports_;
+  outgoing& outgoing_;
+  service_dispatcher& services_;
+  packet_decoder decoder_;
+  consumption_tracker consumption_;
+  std::map<std::pair<process_id, caf::actor_id>, flow_ref> flows_;
+  inbound_flow* last_used_ = nullptr;
   std::uint64_t delivered_ = 0;
 };
 

@@ -1,5 +1,9 @@
 #include "actors/remote/open_requests.hpp"
 
+#include "actors/core/pending.hpp"
+
+#include <fmt/core.h>
+
 namespace tutti::detail {
 
 namespace {
@@ -12,41 +16,41 @@ std::uint64_t number_of(caf::message_id id) {
 
 } // namespace
 
-void open_requests::add(const actor_ptr& asker, caf::message_id id, process_id to) {
-  requester& known = by_requester_[asker->id()];
+void open_requests::add(const actor_ptr& requester, caf::message_id id, process_id to) {
+  requester_state& known = by_requester_[requester->id()];
   if (!known.address)
-    known.address = asker.get();
+    known.address = requester.get();
   known.requests[number_of(id)] = {id, {{to, 1}}};
 }
 
-void open_requests::remove(caf::actor_id asker, caf::message_id id) {
-  if (const auto found = by_requester_.find(asker); found != by_requester_.end())
+void open_requests::remove(caf::actor_id requester, caf::message_id id) {
+  if (const auto found = by_requester_.find(requester); found != by_requester_.end())
     found->second.requests.erase(number_of(id));
 }
 
-bool open_requests::on_delegated(caf::actor_id asker, caf::message_id id, process_id from,
+bool open_requests::on_delegated(caf::actor_id requester, caf::message_id id, process_id from,
                                  process_id to) {
-  const auto known = by_requester_.find(asker);
+  const auto known = by_requester_.find(requester);
   if (known == by_requester_.end())
     return false;
   const auto found = known->second.requests.find(number_of(id));
   if (found == known->second.requests.end())
     return false;
-  auto& visits = found->second.visits;
-  for (const visit change : {visit{from, -1}, visit{to, 1}}) {
-    const auto earlier = std::ranges::find(visits, change.place, &visit::place);
-    if (earlier != visits.end())
+  auto& hops = found->second.hops;
+  for (const hop_count change : {hop_count{from, -1}, hop_count{to, 1}}) {
+    const auto earlier = std::ranges::find(hops, change.process, &hop_count::process);
+    if (earlier != hops.end())
       earlier->balance += change.balance;
     else
-      visits.push_back(change);
+      hops.push_back(change);
   }
   return true;
 }
 
 void open_requests::fail_at(process_id peer, bool orderly, const caf::error& why) {
   const auto lost = [&](const request& each) {
-    const auto found = std::ranges::find(each.visits, peer, &visit::place);
-    return found != each.visits.end() && (!orderly || found->balance > 0);
+    const auto found = std::ranges::find(each.hops, peer, &hop_count::process);
+    return found != each.hops.end() && (!orderly || found->balance > 0);
   };
   fail_if(lost, why);
 }
@@ -55,22 +59,22 @@ void open_requests::fail_all(const caf::error& why) {
   fail_if([](const request&) { return true; }, why);
 }
 
-void open_requests::on_dropped(caf::actor_id asker, process_id peer) {
-  const auto found = by_requester_.find(asker);
+void open_requests::on_dropped(caf::actor_id requester, process_id peer) {
+  const auto found = by_requester_.find(requester);
   if (found == by_requester_.end() || found->second.requests.size() <= most_dropped_requests)
     return;
   std::vector<caf::message_id> dropped;
   for (const auto& [number, each] : found->second.requests)
-    if (each.visits.size() == 1 && each.visits.front().place == peer)
+    if (each.hops.size() == 1 && each.hops.front().process == peer)
       dropped.push_back(each.id);
   if (dropped.size() <= most_dropped_requests)
     return;
-  const actor_ptr requester = found->second.address.lock();
+  const actor_ptr actor = found->second.address.lock();
   const auto why =
       to_caf({errc::peer_gave_up, "request", "its receiver has dropped it without an answer"});
   for (const caf::message_id id : dropped) {
-    remove(asker, id);
-    bounce_request(requester, id, why);
+    remove(requester, id);
+    bounce_request(actor, id, why);
   }
 }
 
@@ -94,6 +98,21 @@ std::uint64_t open_requests::size() const {
   for (const auto& [id, known] : by_requester_)
     total += known.requests.size();
   return total;
+}
+
+void open_requests::list_pending(pending_list& out) const {
+  for (const auto& [id, known] : by_requester_) {
+    std::map<process_id, std::uint64_t> counts;
+    for (const auto& [number, each] : known.requests)
+      for (const hop_count& hop : each.hops)
+        if (hop.balance > 0)
+          ++counts[hop.process];
+    for (const auto& [process, count] : counts)
+      out.add({.what = fmt::format("request of actor {}", id),
+               .deed = "to respond",
+               .awaited = {process},
+               .count = count});
+  }
 }
 
 } // namespace tutti::detail

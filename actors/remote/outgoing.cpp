@@ -1,54 +1,21 @@
 #include "actors/remote/outgoing.hpp"
 
-#include "actors/core/node_context.hpp"
-#include "actors/remote/mail_room.hpp"
-
 namespace tutti::detail {
 
-namespace {
-
-// The proxy outlives the packet, and so does its office.
-void arrive(void* subject) {
-  std::unique_ptr<packet> next{static_cast<packet*>(subject)};
-  post_office& office = proxy::of(next->to).office();
-  if (mail_room* room = office.room()) [[likely]] {
-    room->actor.post<courier::outbound>(std::move(next));
-    return room->loop.run_if_next(room->actor);
-  }
-  office.later_even_if_closed([next = std::move(next)](mail_room*) {
-    if (next->is_request())
-      bounce_request(next->sender, next->id(), proxy::of(next->to).answer_after_end());
-  });
-}
-
-} // namespace
-
-void outgoing::submit(post_office& office, std::unique_ptr<packet> next) {
-  office.threads().submit({arrive, next.release()});
-}
-
-void outgoing::discard(post_office& office, std::unique_ptr<packet> spoilt) {
-  if (spoilt->names_actors()) {
-    office.later([spoilt = std::move(spoilt)](mail_room& room) {
-      room.outbox.resolve(*spoilt);
-      room.outbox.let_go(std::move(spoilt->more));
-    });
-  }
-}
-
+// Finds the actors that a packet names, and writes their homes into it.
 void outgoing::resolve(packet& next) {
   auto& actors = next.more->actors;
   actors.resize(next.more->actor_count);
   for (std::size_t i = 0; i < actors.size(); ++i) {
     const named_actor name = next.named(i);
-    if (origin{name.origin} == room_.office.self) {
-      next.set_home(i, room_.self);
+    if (origin{name.origin} == context_.own_origin) {
+      next.set_home(i, node_.self());
       actors[i] = i == 0                          ? next.sender
                   : i <= next.more->stages.size() ? next.more->stages[i - 1]
-                                                  : room_.exported.find(name.id);
+                                                  : exports_.find(name.id);
       if (actors[i])
-        room_.exported.enlist(actors[i]);
-    } else if (proxy* known = room_.imported.find({origin{name.origin}, name.id})) {
+        exports_.track(actors[i]);
+    } else if (proxy* known = imports_.find({origin{name.origin}, name.id})) {
       next.set_home(i, known->home());
       actors[i] = known->ctrl();
     }
@@ -63,7 +30,7 @@ void outgoing::accept(std::unique_ptr<packet> next) {
     resolve(*next);
   if (to.ended()) [[unlikely]]
     return drop(std::move(next));
-  if (!to.flow.backlog.empty() || to.flow.in_flight >= room_.office.limits.window) [[unlikely]] {
+  if (!to.flow.backlog.empty() || to.flow.in_flight >= context_.limits.window) [[unlikely]] {
     if (next->cost == 0)
       send_backlog(to);
     else if (!next->id().is_urgent_message())
@@ -73,8 +40,8 @@ void outgoing::accept(std::unique_ptr<packet> next) {
 }
 
 void outgoing::enter_backlog(proxy& to, std::unique_ptr<packet> next) {
-  if (room_.office.is_local(next->sender)) {
-    auto& sender = room_.exported.enlist(next->sender);
+  if (context_.is_local(next->sender)) {
+    auto& sender = exports_.track(next->sender);
     ++sender.backlogged;
     if (!sender.waits_at.contains(next->to))
       sender.waits_at.insert(next->to);
@@ -87,8 +54,8 @@ void outgoing::enter_backlog(proxy& to, std::unique_ptr<packet> next) {
 std::unique_ptr<packet> outgoing::leave_backlog(proxy& to) {
   std::unique_ptr<packet> next{&take_front(to.flow.backlog)};
   --waiting_;
-  if (room_.office.is_local(next->sender))
-    if (auto& sender = room_.exported.enlist(next->sender); --sender.backlogged == 0)
+  if (context_.is_local(next->sender))
+    if (auto& sender = exports_.track(next->sender); --sender.backlogged == 0)
       sender.waits_at.clear();
   return next;
 }
@@ -102,7 +69,7 @@ void outgoing::on_credit(proxy& from, std::uint64_t consumed) {
   consumed = std::min(consumed, from.flow.in_flight);
   from.flow.in_flight -= consumed;
   from.count_consumed(consumed);
-  while (!from.flow.backlog.empty() && from.flow.in_flight < room_.office.limits.window)
+  while (!from.flow.backlog.empty() && from.flow.in_flight < context_.limits.window)
     transmit(from.home(), leave_backlog(from));
   answer_waiters(from);
 }
@@ -127,9 +94,9 @@ void outgoing::answer_waiters(proxy& at) {
 
 // -- Transmitting --------------------------------------------------------------------------------
 
-std::optional<fault> outgoing::send_own(process_id peer, letter_kind kind, std::uint64_t word,
-                                        const caf::message& contents) {
-  if (const auto& gone = room_.peers[peer].gone)
+std::optional<fault> outgoing::send_internal(process_id peer, letter_kind kind, std::uint64_t word,
+                                             const caf::message& contents) {
+  if (const auto& gone = peers_[peer].gone)
     return gone;
   auto made = std::make_unique<packet>();
   made->header.word = word;
@@ -137,10 +104,10 @@ std::optional<fault> outgoing::send_own(process_id peer, letter_kind kind, std::
   std::optional<user_code> scope;
   if (contents.match_element<caf::message>(contents.size() - 1))
     scope.emplace("an inspect function");
-  auto encoded = made->fill(room_.office, {kind}, contents);
+  auto encoded = made->fill(context_, {kind}, contents);
   scope.reset();
   if (!encoded) {
-    discard(room_.office, std::move(made));
+    discard(std::move(made));
     return fault{errc::bad_type, std::move(encoded.error())};
   }
   if (made->more)
@@ -154,89 +121,140 @@ void outgoing::transmit(process_id peer, std::unique_ptr<packet> next) {
   if (next->cost != 0) {
     auto& flow = proxy::of(next->to).flow;
     flow.in_flight += next->cost;
-    flow.settling = false;
+    flow.credit_requested = false;
   }
   if (next->sender && next->is_request())
     track_request(*next, peer);
   if (next->more) [[unlikely]]
     transmit_full(peer, *next);
   else if (next->sender)
-    lend(next->sender, peer);
+    add_reference(next->sender, peer);
   next->to = next->sender = nullptr;
   ++sent_;
-  room_.peers.send(peer, std::move(next));
+  peers_.send(peer, std::move(next));
 }
 
 void outgoing::transmit_full(process_id peer, packet& next) {
   for (std::size_t i = 0; i < next.more->actor_count; ++i) {
     const actor_ptr& actor = next.more->actors[i];
     const named_actor name = next.named(i);
-    if (name.home != number_of(room_.self)) {
+    if (name.home != number_of(node_.self())) {
       if (actor && name.home != number_of(peer))
-        room_.imported.pass_on(proxy::of(actor), peer);
+        imports_.pass_on(proxy::of(actor), peer);
     } else if (actor) {
-      lend(actor, peer);
+      add_reference(actor, peer);
     } else {
-      room_.exported.announce_exit_later(name.id, peer);
+      announce_exit_later(name.id, peer);
     }
   }
   for (buffer& each : next.more->attachments)
     send_attachment(peer, std::move(each));
   next.more->stages.push_back(std::move(next.sender));
-  let_go(std::move(next.more));
+  release_later(std::move(next.more));
 }
 
 void outgoing::track_request(const packet& next, process_id peer) {
-  if (room_.office.is_local(next.sender))
-    return room_.requests.add(next.sender, next.id(), peer);
-  if (const process_id asker = proxy::of(next.sender).home(); asker != peer) {
-    auto note = make_note(letter_kind::delegated, next.sender->id(), next.header.word);
-    note->append(peer);
-    room_.peers.send(asker, std::move(note));
+  if (context_.is_local(next.sender))
+    return requests_.add(next.sender, next.id(), peer);
+  if (const process_id requester = proxy::of(next.sender).home(); requester != peer) {
+    auto control = make_control_letter(letter_kind::delegated, next.sender->id(), next.header.word);
+    control->append(peer);
+    peers_.send(requester, std::move(control));
   }
 }
 
-void outgoing::lend(const actor_ptr& actor, process_id peer) {
-  if (room_.exported.lend(actor, peer)) [[unlikely]]
-    room_.exported.announce_exit_later(actor->id(), peer);
+void outgoing::add_reference(const actor_ptr& actor, process_id peer) {
+  if (exports_.add_reference(actor, peer)) [[unlikely]]
+    announce_exit_later(actor->id(), peer);
 }
 
-// Synchronous, so that it moves by rendezvous and takes no room in the receiver's pool.
+// The send is synchronous, so that it moves by rendezvous and takes no room in the receiver's pool.
 void outgoing::send_attachment(process_id peer, buffer data) {
-  auto* op = new operation{room_.node,
+  auto* op = new operation{node_,
                            operation_kind::synchronous_send,
                            traffic::control,
-                           {attachment_context, peer, ++room_.peers[peer].attachments_sent}};
+                           {attachment_context, peer, ++peers_[peer].attachments_sent}};
   op->take(loan_of(std::move(data)));
   op->watcher = &unheeded();
-  room_.messages.route(*op);
+  router_.route(*op);
+}
+
+// -- Exits ---------------------------------------------------------------------------------------
+
+bool outgoing::on_local_exit(caf::actor_id id, const caf::error& reason) {
+  exports::entry* known = exports_.entry_of(id);
+  if (known == nullptr)
+    return false;
+  // The actor's own messages must arrive before the news of its exit.
+  for (const actor_ptr& receiver : std::exchange(known->waits_at, {}))
+    send_backlog(proxy::of(receiver));
+  known->exit_reason = reason;
+  for (const auto holders = known->holders; const auto& each : holders)
+    announce_exit(id, each.peer);
+  return true;
+}
+
+// The news then follows the packet that is being sent, which makes the peer's proxy.
+void outgoing::announce_exit_later(caf::actor_id id, process_id peer) {
+  context_.later([this, id, peer] { announce_exit(id, peer); });
+}
+
+void outgoing::announce_exit(caf::actor_id id, process_id peer) {
+  const auto tell = [&](caf::error reason) {
+    return send_internal(peer, letter_kind::exited, id, caf::make_message(std::move(reason)));
+  };
+  if (const auto failure = tell(exports_.exit_reason(id));
+      failure && failure->code == errc::bad_type)
+    tell(unknown_exit(failure->cause));
+}
+
+void outgoing::end_flow(proxy& to, const fault& why) {
+  if (to.ended())
+    return;
+  to.end(why);
+  while (!to.flow.backlog.empty())
+    drop(leave_backlog(to));
+  answer_waiters(to);
+}
+
+void outgoing::terminate(proxy& actor, const fault& why, caf::error reason) {
+  const actor_ptr kept{actor.ctrl()};
+  end_flow(actor, why);
+  actor.signal_exit(std::move(reason));
 }
 
 // -- Dropping ------------------------------------------------------------------------------------
 
-void outgoing::let_go(std::unique_ptr<packet::extras> more) {
-  room_.office.later_even_if_closed([more = std::move(more)](mail_room* room) {
+// Dropping a handle may run users' code, so these do it in callbacks.
+
+void outgoing::release_later(std::unique_ptr<packet::extras> more) {
+  context_.later_even_if_closed([this, more = std::move(more)](bool open) {
     for (const actor_ptr& each : more->actors)
-      if (room != nullptr && room->office.is_local(each))
-        room->exported.tidy(each->id());
+      if (open && context_.is_local(each))
+        exports_.release_if_unused(each->id());
+  });
+}
+
+void outgoing::discard(std::unique_ptr<packet> failed) {
+  if (!failed->names_actors())
+    return;
+  context_.later_even_if_closed([this, failed = std::move(failed)](bool open) {
+    if (open) {
+      resolve(*failed);
+      release_later(std::move(failed->more));
+    }
   });
 }
 
 void outgoing::drop(std::unique_ptr<packet> undeliverable) {
   if (undeliverable->more)
-    let_go(std::move(undeliverable->more));
-  room_.office.later_even_if_closed([lost = std::move(undeliverable)](mail_room* room) {
+    release_later(std::move(undeliverable->more));
+  context_.later_even_if_closed([this, lost = std::move(undeliverable)](bool open) {
     if (lost->is_request())
-      bounce_request(lost->sender, lost->id(), proxy::of(lost->to).answer_after_end());
-    if (room != nullptr && room->office.is_local(lost->sender))
-      room->exported.tidy(lost->sender->id());
+      bounce_request(lost->sender, lost->id(), proxy::of(lost->to).error_after_end());
+    if (open && context_.is_local(lost->sender))
+      exports_.release_if_unused(lost->sender->id());
   });
-}
-
-void outgoing::fail_waiting(proxy& at) {
-  while (!at.flow.backlog.empty())
-    drop(leave_backlog(at));
-  answer_waiters(at);
 }
 
 } // namespace tutti::detail

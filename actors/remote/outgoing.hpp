@@ -1,10 +1,11 @@
 #pragma once
 
-#include "actors/remote/proxy.hpp"
+#include "actors/messaging/message_router.hpp"
+#include "actors/remote/exports.hpp"
+#include "actors/remote/imports.hpp"
+#include "actors/remote/open_requests.hpp"
 
 namespace tutti::detail {
-
-class mail_room;
 
 /// Sends packets. Each remote actor has a window: what does not fit waits in its proxy's backlog,
 /// until credit says that earlier messages have been consumed.
@@ -12,33 +13,41 @@ class mail_room;
 /// An urgent message passes the backlog. One that needs no credit, such as a response, takes the
 /// backlog along instead: it must not overtake, and the receiver may consume nothing until it has
 /// come. The budget covers what is in the mailbox too, so that stays bounded.
+///
+/// It needs the progress lock.
 class outgoing {
 public:
-  explicit outgoing(mail_room& room) : room_(room) {}
-
-  // -- Any thread ---------------------------------------------------------------------------------
-
-  static void submit(post_office& office, std::unique_ptr<packet> next);
-
-  /// For a packet that could not be filled, but has entered actors in CAF's registry.
-  static void discard(post_office& office, std::unique_ptr<packet> spoilt);
+  outgoing(remote_context& context, message_router& router, courier_peers& peers,
+           open_requests& requests, exports& exported, imports& imported)
+      : context_(context), node_(router.node()), router_(router), peers_(peers),
+        requests_(requests), exports_(exported), imports_(imported) {}
 
   // -- Also in the courier's handlers -------------------------------------------------------------
 
   void accept(std::unique_ptr<packet> next);
   void await_room(operation& op, proxy& to);
 
-  // -- Only in errands ----------------------------------------------------------------------------
+  /// For a packet that could not be encoded, but may have left actors in CAF's registry.
+  void discard(std::unique_ptr<packet> failed);
+
+  // -- Only in callbacks --------------------------------------------------------------------------
 
   /// Sends a message of the courier's own. Returns why it could not.
-  std::optional<fault> send_own(process_id peer, letter_kind kind, std::uint64_t word,
-                                const caf::message& contents);
+  std::optional<fault> send_internal(process_id peer, letter_kind kind, std::uint64_t word,
+                                     const caf::message& contents);
 
   void on_credit(proxy& from, std::uint64_t consumed);
   void send_backlog(proxy& to);
 
-  /// For a proxy that has ended.
-  void fail_waiting(proxy& at);
+  /// Tells the holders of a local actor of its exit. Returns false if `exports` does not track it.
+  bool on_local_exit(caf::actor_id id, const caf::error& reason);
+  void announce_exit(caf::actor_id id, process_id peer);
+
+  /// Fails what waits for a remote actor, and all that is sent to it later.
+  void end_flow(proxy& to, const fault& why);
+
+  /// `end_flow`, and fires the monitors and links of the proxy.
+  void terminate(proxy& actor, const fault& why, caf::error reason);
 
   std::uint64_t sent() const { return sent_; }
   std::uint64_t backlogged() const { return backlogged_; }
@@ -51,13 +60,20 @@ private:
   void transmit(process_id peer, std::unique_ptr<packet> next);
   void transmit_full(process_id peer, packet& next);
   void track_request(const packet& next, process_id peer);
-  void lend(const actor_ptr& actor, process_id peer);
+  void add_reference(const actor_ptr& actor, process_id peer);
+  void announce_exit_later(caf::actor_id id, process_id peer);
   void send_attachment(process_id peer, buffer data);
-  void let_go(std::unique_ptr<packet::extras> more);
+  void release_later(std::unique_ptr<packet::extras> more);
   void drop(std::unique_ptr<packet> undeliverable);
   void answer_waiters(proxy& at);
 
-  mail_room& room_;
+  remote_context& context_;
+  node_context& node_;
+  message_router& router_;
+  courier_peers& peers_;
+  open_requests& requests_;
+  exports& exports_;
+  imports& imports_;
   std::uint64_t sent_ = 0;
   std::uint64_t backlogged_ = 0;
   std::uint64_t waiting_ = 0;

@@ -1,16 +1,19 @@
 #include "actors/remote/packet.hpp"
 
+#include "runtime/base/byte_io.hpp"
+
 namespace tutti::detail {
 
 namespace {
 
-// With its trailer, a longer one would no longer fit a frame, and would hold up other actors' mail.
+// With its footer, a longer message would not fit one frame, and would hold up those to other
+// actors.
 constexpr std::size_t largest_inline_message = 15 << 10;
 
 template <class T>
 T element(byte_view array, std::size_t index) {
-  T value;
-  std::memcpy(&value, array.data() + index * sizeof value, sizeof value);
+  T value{};
+  byte_reader{array.subspan(index * sizeof value)}.plain(value);
   return value;
 }
 
@@ -30,10 +33,11 @@ named_actor name_of(const actor_ptr& actor) {
   return {static_cast<std::uint64_t>(origin_of(actor->node()).value_or(origin{})), actor->id()};
 }
 
-tl::expected<void, std::string> encode(post_office& office, const message_contents& contents,
-                                       serialised_bytes& out, std::vector<buffer>& apart) {
+tl::expected<void, std::string> encode(remote_context& context, const message_contents& contents,
+                                       serialised_bytes& out, std::vector<buffer>& attachments,
+                                       std::vector<actor_key>& handles) {
   try {
-    return office.types().encode(contents, out, apart);
+    return context.types().encode(contents, out, attachments, handles);
   } catch (const std::exception& thrown) {
     return tl::unexpected{unwritable("of an element", thrown.what())};
   }
@@ -41,24 +45,23 @@ tl::expected<void, std::string> encode(post_office& office, const message_conten
 
 } // namespace
 
-tl::expected<void, std::string> packet::fill(post_office& office, letter_form form,
+tl::expected<void, std::string> packet::fill(remote_context& context, letter_form form,
                                              const message_contents& contents,
                                              std::span<const actor_ptr> stages) {
   static thread_local serialised_bytes spare;
   auto encoded = std::move(spare);
   encoded.clear();
-  std::vector<buffer> apart;
-  auto outcome = encode(office, contents, encoded, apart);
-  const auto message = std::as_bytes(std::span{encoded});
+  std::vector<buffer> attachments;
   std::vector<actor_key> handles;
-  find_handles(message, handles);
+  auto outcome = encode(context, contents, encoded, attachments, handles);
+  const auto message = std::as_bytes(std::span{encoded});
 
   const bool attached = message.size() > largest_inline_message;
-  form.full = attached || !apart.empty() || !handles.empty() || !stages.empty() ||
-              (sender && !office.is_local(sender));
+  form.full = attached || !attachments.empty() || !handles.empty() || !stages.empty() ||
+              (sender && !context.is_local(sender));
   set_form(header, form);
   if (attached) {
-    apart.emplace_back(std::move(encoded));
+    attachments.emplace_back(std::move(encoded));
   } else {
     body.reserve(message.size() + sizeof(caf::actor_id));
     append_bytes(message);
@@ -70,7 +73,7 @@ tl::expected<void, std::string> packet::fill(post_office& office, letter_form fo
     append(sender ? sender->id() : caf::actor_id{});
   } else {
     const auto count = 1 + stages.size() + handles.size();
-    more = std::make_unique<extras>(extras{std::move(apart), body.size(), count});
+    more = std::make_unique<extras>(extras{std::move(attachments), body.size(), count});
     more->stages.assign(stages.begin(), stages.end());
     body.reserve(body.size() + count * sizeof(named_actor) +
                  more->attachments.size() * sizeof(std::uint64_t) + sizeof(packet_footer));
@@ -87,7 +90,7 @@ tl::expected<void, std::string> packet::fill(post_office& office, letter_form fo
                          static_cast<std::uint32_t>(stages.size()),
                          static_cast<std::uint32_t>(more->attachments.size()), attached});
   }
-  cost = office.limits.cost_of(form, body.size() + attached_bytes);
+  cost = context.limits.cost_of(form, body.size() + attached_bytes);
   if (body.size() > largest_letter) [[unlikely]]
     outcome = tl::unexpected<std::string>{"the list of the message's actor handles is over 16 MiB"};
   return outcome;

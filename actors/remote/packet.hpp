@@ -1,27 +1,27 @@
 #pragma once
 
-#include "actors/remote/post_office.hpp"
+#include "actors/remote/remote_context.hpp"
 #include "actors/remote/wire.hpp"
 
 namespace tutti::detail {
 
 /// A letter that holds a message, on its way out. Any thread may make one.
 struct packet final : letter {
-  /// What only a full one has.
+  /// What only a packet with a footer has.
   struct extras {
     std::vector<buffer> attachments;
     /// Where in the body the `named_actor`s lie, and how many there are.
     std::size_t actors_at = 0;
     std::size_t actor_count = 0;
-    /// The courier finds them. Null if it cannot.
+    /// The named actors, which `outgoing` looks up. Null for one that it does not know.
     std::vector<actor_ptr> actors;
-    /// Keep them alive until then.
+    /// These keep the named actors alive until then.
     caf::message contents;
     std::vector<actor_ptr> stages;
   };
 
-  /// Encodes a message. On failure the packet is fit only to be handed to `outgoing::discard`.
-  tl::expected<void, std::string> fill(post_office& office, letter_form form,
+  /// Encodes a message. After a failure, the packet must go to `outgoing::discard`.
+  tl::expected<void, std::string> fill(remote_context& context, letter_form form,
                                        const message_contents& contents,
                                        std::span<const actor_ptr> stages = {});
 
@@ -36,28 +36,28 @@ struct packet final : letter {
   /// The receiver's proxy, if it is for an actor.
   actor_ptr to;
   actor_ptr sender;
-  /// Against the window. 0 if it is not counted.
+  /// How much of the window it takes. 0 if it needs no credit.
   std::uint64_t cost = 0;
   std::unique_ptr<extras> more;
 };
 
 static_assert(sizeof(packet) <= letter_overhead);
 
-/// For the operation that moves an attachment.
+/// Makes an attachment the data of a send or a receive.
 inline loan loan_of(buffer data) {
   return {data.bytes(), nullptr, std::make_unique<holder_of<buffer>>(std::move(data))};
 }
 
-/// The parts of a packet's body, where they lie.
+/// Points to the parts of a received packet's body.
 struct packet_view {
-  /// Nothing if the body makes no sense.
+  /// Nothing if the body is malformed.
   static std::optional<packet_view> of(letter_form form, byte_view body);
 
   named_actor named(std::size_t index) const;
   std::uint64_t attachment_size(std::size_t index) const;
 
   byte_view message;
-  /// Of a packet that is not full. 0 if there is none.
+  /// Only in a packet without a footer. 0 if there is no sender.
   caf::actor_id sender = 0;
   packet_footer footer;
   byte_view actors;

@@ -1,6 +1,6 @@
 #include "actors/remote/proxy.hpp"
 
-#include "actors/remote/mail_room.hpp"
+#include "actors/remote/courier.hpp"
 
 #include <caf/actor_config.hpp>
 #include <caf/default_attachable.hpp>
@@ -15,14 +15,14 @@ namespace {
 constexpr std::size_t most_senders_remembered = 4096;
 
 /// Set while a link is repeated. If the local actor has exited, the other side hears so anyway.
-constinit thread_local bool mirroring = false;
+constinit thread_local bool repeating_link = false;
 
 } // namespace
 
-actor_ptr proxy::make(post_office& office, process_id home, actor_key key) {
+actor_ptr proxy::make(const owner& made_by, process_id home, actor_key key) {
   caf::actor_config config;
-  return caf::make_actor<proxy, actor_ptr>(key.id, node_id_of(key.system), &office.system, config,
-                                           office.shared_from_this(), home);
+  return caf::make_actor<proxy, actor_ptr>(key.id, node_id_of(key.system), &made_by.context->system,
+                                           config, made_by, home);
 }
 
 // -- Sending -------------------------------------------------------------------------------------
@@ -30,12 +30,12 @@ actor_ptr proxy::make(post_office& office, process_id home, actor_key key) {
 bool proxy::forward(caf::mailbox_element& element) {
   if (ended()) [[unlikely]] {
     if (element.mid.is_request())
-      bounce_request(element.sender, element.mid, answer_after_end());
+      bounce_request(element.sender, element.mid, error_after_end());
     return false;
   }
   const auto& contents = std::as_const(element).content();
   const bool exit = holds_just<caf::exit_msg>(contents);
-  if (exit && (mirroring || comes_of_link(contents.get_as<caf::exit_msg>(0)))) [[unlikely]]
+  if (exit && (repeating_link || is_link_exit(contents.get_as<caf::exit_msg>(0)))) [[unlikely]]
     return true;
   const bool reserved = exit || element.mid.is_response();
   if (!reserved && !admits_more()) [[unlikely]] {
@@ -49,11 +49,11 @@ bool proxy::forward(caf::mailbox_element& element) {
   }
 
   auto made = address_packet(std::move(element.sender), element.mid);
-  const auto encoded = made->fill(*office_, {.kind = letter_kind::message, .counted = !reserved},
+  const auto encoded = made->fill(context(), {.kind = letter_kind::message, .counted = !reserved},
                                   contents, stages_of(element));
   if (!encoded) [[unlikely]] {
     element.sender = made->sender;
-    outgoing::discard(*office_, std::move(made));
+    discard(std::move(made));
     const auto why = failure(errc::bad_type, encoded.error());
     reserved ? send_instead(element, why) : refuse(element, [&] { return why; });
     return false;
@@ -61,8 +61,35 @@ bool proxy::forward(caf::mailbox_element& element) {
   if (made->names_actors()) [[unlikely]]
     made->more->contents = take_contents(element);
   outstanding_ += made->cost;
-  outgoing::submit(*office_, std::move(made));
+  submit(std::move(made));
   return true;
+}
+
+void proxy::submit(std::unique_ptr<packet> next) const {
+  context().threads().submit({post_to_courier, next.release()});
+}
+
+// The packet keeps its proxy alive, and so the context too.
+void proxy::post_to_courier(void* subject) {
+  std::unique_ptr<packet> next{static_cast<packet*>(subject)};
+  const owner& to = of(next->to).owner_;
+  if (!to.context->closed()) [[likely]] {
+    courier& mailbox = to.mailbox;
+    poller& loop = to.context->loop();
+    mailbox.post<courier::outbound>(std::move(next));
+    return loop.run_if_next(mailbox);
+  }
+  to.context->later_even_if_closed([next = std::move(next)](bool) {
+    if (next->is_request())
+      bounce_request(next->sender, next->id(), of(next->to).error_after_end());
+  });
+}
+
+void proxy::discard(std::unique_ptr<packet> failed) const {
+  if (failed->names_actors())
+    context().later([&mailbox = owner_.mailbox, failed = std::move(failed)]() mutable {
+      mailbox.post<courier::unsendable>(std::move(failed));
+    });
 }
 
 std::unique_ptr<packet> proxy::address_packet(actor_ptr sender, caf::message_id message) {
@@ -76,7 +103,7 @@ std::unique_ptr<packet> proxy::address_packet(actor_ptr sender, caf::message_id 
 
 bool proxy::admits_more() {
   auto seen = state_.load();
-  if (seen == state::open && outstanding() >= office_->limits.budget) [[unlikely]] {
+  if (seen == state::open && outstanding() >= context().limits.budget) [[unlikely]] {
     state_.compare_exchange_strong(seen, state::overflowed);
     return false;
   }
@@ -84,10 +111,10 @@ bool proxy::admits_more() {
 }
 
 bool proxy::can_answer(const actor_ptr& sender) const {
-  if (!sender || office_->is_local(sender))
+  if (!sender || context().is_local(sender))
     return true;
   const auto* other = dynamic_cast<const proxy*>(sender->get());
-  return other != nullptr && other->office_ == office_;
+  return other != nullptr && &other->context() == &context();
 }
 
 // -- Failing -------------------------------------------------------------------------------------
@@ -101,7 +128,7 @@ fault proxy::overflow() const {
   return {errc::overflow,
           fmt::format("it has left actor_budget ({} bytes) unconsumed, so plain sends fail until "
                       "reset_flow",
-                      office_->limits.budget)};
+                      context().limits.budget)};
 }
 
 // The receiver waits for a response or an exit, so it gets one that says what went wrong.
@@ -121,10 +148,10 @@ void proxy::refuse(const caf::mailbox_element& element, function_ref<error()> wh
     if (!overflowed() || first_to_tell(element.sender))
       detail::enqueue(element.sender, ctrl(), {}, caf::make_message(to_caf(why())));
   } else if (!overflowed()) {
-    office_->later([why = why()](mail_room& room) { room.reports.dead_letters(why, 1); });
+    context().later([&log = owner_.log, why = why()] { log.dead_letters(why, 1); });
   } else if (unreported_losses_++ == 0) {
-    office_->later([self = actor_ptr{ctrl()}, why = why()](mail_room& room) {
-      room.reports.dead_letters(why, of(self).unreported_losses_.exchange(0));
+    context().later([self = actor_ptr{ctrl()}, why = why()] {
+      of(self).owner_.log.dead_letters(why, of(self).unreported_losses_.exchange(0));
     });
   }
 }
@@ -149,7 +176,7 @@ void proxy::end(fault why) {
   state_ = state::ended;
 }
 
-caf::error proxy::answer_after_end() const {
+caf::error proxy::error_after_end() const {
   return why_ended_.code == errc::actor_exited ? receiver_down()
                                                : to_caf(failure(why_ended_.code, why_ended_.cause));
 }
@@ -157,8 +184,8 @@ caf::error proxy::answer_after_end() const {
 // -- Links ---------------------------------------------------------------------------------------
 
 // Both processes hold the link, each between its actor and the other's proxy. So an exit reaches
-// the partner when the proxy over there is buried, and must not also be sent.
-bool proxy::comes_of_link(const caf::exit_msg& exit) {
+// the partner when the proxy in its process signals the exit, and must not also be sent.
+bool proxy::is_link_exit(const caf::exit_msg& exit) {
   const auto source = caf::actor_cast<actor_ptr>(exit.source);
   if (source && !has_exited(*source->get()))
     return false;
@@ -183,17 +210,17 @@ bool proxy::remove_backlink(caf::abstract_actor* other) {
 // CAF holds the locks of both actors.
 void proxy::send_link(letter_kind kind, caf::abstract_actor& other) {
   auto made = address_packet(other.ctrl(), {});
-  made->fill(*office_, {kind}, caf::message{});
-  outgoing::submit(*office_, std::move(made));
+  made->fill(context(), {kind}, caf::message{});
+  submit(std::move(made));
 }
 
-void proxy::mirror_link(const actor_ptr& local, bool linked) {
-  mirroring = true;
+void proxy::repeat_link(const actor_ptr& local, bool linked) {
+  repeating_link = true;
   if (linked)
     link_to(local->address());
   else
     unlink_from(local->address());
-  mirroring = false;
+  repeating_link = false;
 }
 
 } // namespace tutti::detail

@@ -3,33 +3,45 @@
 #include "actors/caf/proxy_base.hpp"
 #include "actors/core/operation.hpp"
 #include "actors/remote/packet.hpp"
+#include "actors/remote/warning_log.hpp"
 
 namespace tutti::detail {
+
+class courier;
 
 /// Stands for an actor of another process, and is the sending end of the flow to it. A message is
 /// serialised on the thread that sends it, and then goes to the courier.
 class proxy final : public proxy_base {
 public:
-  proxy(caf::actor_config& config, std::shared_ptr<post_office> office, process_id home)
-      : proxy_base(config), office_(std::move(office)), home_(home) {}
+  /// Where a proxy posts its packets and reports losses. The references are valid only while
+  /// `context` is open.
+  struct owner {
+    std::shared_ptr<remote_context> context;
+    courier& mailbox;
+    warning_log& log;
+  };
 
-  static actor_ptr make(post_office& office, process_id home, actor_key key);
+  proxy(caf::actor_config& config, owner made_by, process_id home)
+      : proxy_base(config), owner_(std::move(made_by)), home_(home) {}
+
+  static actor_ptr make(const owner& made_by, process_id home, actor_key key);
   static proxy& of(const actor_ptr& handle) { return static_cast<proxy&>(*handle->get()); }
 
   // -- Any thread ---------------------------------------------------------------------------------
 
   process_id home() const { return home_; }
-  post_office& office() const { return *office_; }
+  remote_context& context() const { return *owner_.context; }
 
   bool ended() const { return state_.load() == state::ended; }
   bool overflowed() const { return state_.load() == state::overflowed; }
   bool has_room() const {
-    return state_.load() == state::open && outstanding() < office_->limits.window;
+    return state_.load() == state::open && outstanding() < context().limits.window;
   }
 
-  /// What has been accepted, and not yet consumed as far as we know.
+  /// The cost of the messages that were accepted, and for which no credit has come back.
   std::uint64_t outstanding() const { return outstanding_.load(); }
 
+  /// Implements `reset_flow`.
   void reset();
 
   /// Such as "send to actor 7 on rank 2".
@@ -40,29 +52,30 @@ public:
 
   void count_consumed(std::uint64_t cost) { outstanding_ -= cost; }
 
-  /// From now on requests are answered with `why`. Call `bury` afterwards.
+  /// From now on requests are answered with `why`. Call `signal_exit` afterwards.
   void end(fault why);
   const fault& cause_of_end() const { return why_ended_; }
-  caf::error answer_after_end() const;
+  caf::error error_after_end() const;
 
-  /// Repeats here what our actor has done at home.
-  void mirror_link(const actor_ptr& local, bool linked);
+  /// Repeats here a link or unlink that the remote actor has made at its home.
+  void repeat_link(const actor_ptr& local, bool linked);
 
   /// The flow, for `outgoing`.
   struct {
     owning_list<packet> backlog;
     linked_list<operation> awaiting_room;
     std::uint64_t in_flight = 0;
-    /// Whether the home knows that we want to hear when all is consumed.
-    bool settling = false;
+    /// Whether the home has been asked for credit as soon as all is consumed.
+    bool credit_requested = false;
   } flow;
 
-  /// For `imports`: how often the home has counted us as a holder.
-  std::uint64_t loans = 0;
+  /// For `imports`: how many references the home has counted for this process.
+  std::uint64_t references = 0;
 
-  /// For `incoming`: our actor's messages that wait for attachments, and its end behind them.
+  /// For `incoming`: how many of the remote actor's messages wait for attachments, and its exit
+  /// reason, which must not overtake them.
   std::uint64_t held_messages = 0;
-  std::optional<caf::error> last_words;
+  std::optional<caf::error> pending_exit;
 
 private:
   enum class state : std::uint8_t { open, overflowed, ended };
@@ -71,7 +84,10 @@ private:
   bool add_backlink(caf::abstract_actor* other) override;
   bool remove_backlink(caf::abstract_actor* other) override;
 
-  bool comes_of_link(const caf::exit_msg& exit);
+  static void post_to_courier(void* subject);
+  void submit(std::unique_ptr<packet> next) const;
+  void discard(std::unique_ptr<packet> failed) const;
+  bool is_link_exit(const caf::exit_msg& exit);
   bool admits_more();
   bool can_answer(const actor_ptr& sender) const;
   std::unique_ptr<packet> address_packet(actor_ptr sender, caf::message_id id);
@@ -80,7 +96,7 @@ private:
   void refuse(const caf::mailbox_element& element, function_ref<error()> why);
   bool first_to_tell(const actor_ptr& sender);
 
-  const std::shared_ptr<post_office> office_;
+  const owner owner_;
   const process_id home_;
   std::atomic<state> state_{state::open};
   std::atomic<std::uint64_t> outstanding_{0};

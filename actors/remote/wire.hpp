@@ -12,15 +12,15 @@ enum class letter_kind : std::uint8_t {
   message, ///< The receiver; CAF's message ID.
   link,    ///< The actor that the sender has linked to.
   unlink,  ///< The actor that it has unlinked from.
-  service, ///< 0; a ticket. The message begins with a `service_verb`.
+  service, ///< 0; a call ID. The message begins with a `service_verb`.
   exited,  ///< 0; an actor. The message is its exit reason.
 
-  // Notes.
-  hello,      ///< 0; 0; an `introduction`.
+  // Control letters, which hold no message.
+  hello,      ///< 0; 0; a `hello_body`.
   credit,     ///< An actor; how much it has consumed.
   acquire,    ///< An actor; the process from which its handle came.
   introduced, ///< An actor; the process that has acquired the handle which you passed on.
-  release,    ///< An actor; how many loans come back. Also asks for all credit, once it is due.
+  release,    ///< An actor; how many references are released. Also asks for the last credit.
   forget,     ///< An actor, whose proxy is gone.
   delegated,  ///< An actor; the ID of its request; the process that has that now.
 };
@@ -53,7 +53,8 @@ inline void set_form(frame_header& header, letter_form form) {
   header.context = std::bit_cast<std::uint32_t>(form);
 }
 
-inline std::unique_ptr<letter> make_note(letter_kind kind, std::uint64_t tag, std::uint64_t word) {
+inline std::unique_ptr<letter> make_control_letter(letter_kind kind, std::uint64_t tag,
+                                                   std::uint64_t word) {
   auto made = std::make_unique<letter>();
   set_form(made->header, {kind});
   made->header.tag = tag;
@@ -61,7 +62,7 @@ inline std::unique_ptr<letter> make_note(letter_kind kind, std::uint64_t tag, st
   return made;
 }
 
-/// An actor that a message names.
+/// An actor that a message names: its sender, a stage, or a handle in its contents.
 struct named_actor {
   static constexpr std::uint64_t nowhere = ~std::uint64_t{0};
 
@@ -87,15 +88,15 @@ inline constexpr context_id attachment_context{~std::uint32_t{0}};
 /// About what a message takes in memory besides its bytes, in the sender and in the receiver.
 inline constexpr std::uint64_t letter_overhead = 192;
 
-/// A sender's limits for each of its flows. Its receivers count by them too.
+/// A sender's limits for its flow to each actor. Its receivers compute credit with the same limits.
 struct flow_limits {
   flow_limits() = default;
   explicit flow_limits(const config& values)
       : window(std::min(values.actor_window.value(), values.actor_budget.value() / 2)),
         budget(values.actor_budget.value()) {}
 
-  /// What a message of so many bytes, attachments included, counts as. A full one has more to keep.
-  /// There is a ceiling, or one large message would be enough to make the next fail.
+  /// How much credit a message of so many bytes takes, attachments included. A full letter takes
+  /// more memory. The cost has a ceiling, or one large message would make the next send fail.
   std::uint64_t cost_of(letter_form form, std::uint64_t bytes) const {
     return form.counted ? std::min(bytes + (form.full ? 3 : 1) * letter_overhead,
                                    std::max(window, budget / 8))
@@ -107,8 +108,8 @@ struct flow_limits {
 };
 
 /// The start of a hello. The names of all types follow, with a NUL after each.
-struct introduction {
-  /// Of values. Peers must agree on it.
+struct hello_body {
+  /// The sender's `type_table::format`. Peers must agree on it.
   std::uint64_t format = 0;
   std::uint64_t origin = 0;
   flow_limits limits;

@@ -1,4 +1,4 @@
-// What CAF 0.17's own deserialiser would take on trust.
+// Malformed messages that CAF 0.17's own deserialiser would accept.
 
 #include "fuzz/decoder.hpp"
 #include "fuzz/fuzz.hpp"
@@ -13,7 +13,7 @@ using testing::HasSubstr;
 
 struct a_message : testing::Test {
   seed encode(const caf::message& contents) const { return seed{} << codec.encode(contents); }
-  std::string objection_to(const seed& bytes) { return codec.decode(bytes).error(); }
+  std::string error_of(const seed& bytes) { return codec.decode(bytes).error(); }
 
   decoder codec;
 };
@@ -22,7 +22,7 @@ TEST_F(a_message, is_refused_for_a_length_beyond_its_end) {
   auto bytes = encode(caf::make_message(std::vector<char>{}));
   bytes.pop_back();
   bytes << std::string_view{"\xff\xff\xff\xff\x07"};
-  EXPECT_THAT(objection_to(bytes), HasSubstr("a length exceeds the message"));
+  EXPECT_THAT(error_of(bytes), HasSubstr("a length exceeds the message"));
 }
 
 TEST_F(a_message, is_refused_for_nesting_without_end) {
@@ -33,14 +33,14 @@ TEST_F(a_message, is_refused_for_nesting_without_end) {
   seed bytes = seed{} << std::span{once}.first(outermost);
   for (int i = 0; i < 20'000; ++i)
     bytes << level;
-  EXPECT_THAT(objection_to(bytes), HasSubstr("nested too deeply"));
+  EXPECT_THAT(error_of(bytes), HasSubstr("nested too deeply"));
 }
 
 TEST_F(a_message, is_refused_for_a_unit_of_time_that_does_not_exist) {
   auto bytes = encode(caf::make_message(caf::duration{std::chrono::seconds{1}}));
   EXPECT_TRUE(codec.decode(bytes));
   bytes[4] = std::byte{1};
-  EXPECT_THAT(objection_to(bytes), HasSubstr("no such unit"));
+  EXPECT_THAT(error_of(bytes), HasSubstr("no such unit"));
 }
 
 } // namespace tutti::fuzz::codec_limits

@@ -12,10 +12,10 @@ namespace tutti::fuzz {
 class decoder : caf::proxy_registry::backend {
 public:
   tl::expected<caf::message, std::string> decode(detail::byte_view bytes) {
-    std::vector<buffer> apart{buffer{byte_count{detail::buffers_apart::least_size}}};
+    std::vector<buffer> attachments{buffer{byte_count{detail::attached_buffers::least_size}}};
     caf::proxy_registry proxies{*system_, *this};
     try {
-      return theirs_->decode(bytes, apart, proxies);
+      return theirs_->decode(bytes, attachments, proxies);
     } catch (const std::exception& thrown) {
       return tl::unexpected{std::string{thrown.what()}};
     }
@@ -23,8 +23,9 @@ public:
 
   detail::serialised_bytes encode(const caf::message& contents) const {
     detail::serialised_bytes out;
-    std::vector<buffer> apart;
-    (void)ours_->encode(contents, out, apart);
+    std::vector<buffer> attachments;
+    std::vector<detail::actor_key> handles;
+    (void)ours_->encode(contents, out, attachments, handles);
     return out;
   }
 

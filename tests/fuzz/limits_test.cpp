@@ -1,4 +1,4 @@
-// What a proven peer gets for a length or an index that is out of range.
+// What happens to an authenticated peer that sends a length or an index that is out of range.
 
 #include "actors/remote/wire.hpp"
 #include "fuzz/mirror.hpp"
@@ -17,7 +17,7 @@ using test::label;
 struct a_peer : testing::Test {
   explicit a_peer(mirror::likeness kind = mirror::likeness::tcp) : peer(kind) {}
 
-  /// Says back all that comes before the first frame of that kind, and takes that.
+  /// Reflects all frames before the first of that kind, and returns that one instead.
   mirror::utterance intercept(frame_kind kind, std::optional<letter_kind> of_letter = {}) {
     for (; peer.speaks(); peer.reflect(1)) {
       const frame_header& next = peer.said.front().header;
@@ -154,14 +154,8 @@ TEST_F(a_peer, is_not_sent_a_letter_that_it_would_refuse) {
   SKIP_UNDER_SANITIZERS();
   std::string cause;
   peer.node().on_dead_letters([&](const error& why, std::uint64_t) { cause = why.cause(); });
-  // It is the bytes of handles that count, so text that looks like them will do, and is quicker.
   const auto remote = look_up_counter();
-  caf::anon_send(remote, std::vector{remote});
-  const auto one = intercept(frame_kind::letter, letter_kind::message).payload;
-  std::string many;
-  for (std::size_t size = 0; size <= largest_letter; size += sizeof(named_actor))
-    many.append(reinterpret_cast<const char*>(one.data()), 48);
-  caf::anon_send(remote, many);
+  caf::anon_send(remote, std::vector(largest_letter / sizeof(named_actor) + 1, remote));
   peer.reflect();
   EXPECT_THAT(cause, testing::HasSubstr("actor handles is over 16 MiB"));
   EXPECT_FALSE(bystander.ended());

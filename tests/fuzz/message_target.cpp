@@ -26,8 +26,8 @@ std::vector<seed> seeds() {
         caf::make_message(std::set<std::string>{"a", "b"}, caf::exit_msg{{}, failure})})
     all.push_back(seed{} << codec().encode(each));
   // One element of each type, all zeros.
-  for (std::uint16_t place = 0; place < codec().types() && place < 100; ++place)
-    all.push_back(seed{} << std::uint16_t{1} << place << std::array<char, 8>{});
+  for (std::uint16_t index = 0; index < codec().types() && index < 100; ++index)
+    all.push_back(seed{} << std::uint16_t{1} << index << std::array<char, 8>{});
   return all;
 }
 

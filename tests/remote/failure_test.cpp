@@ -1,12 +1,12 @@
 // Processes that die, and types that one side lacks.
 
-#include "remote/stage.hpp"
+#include "remote/test_rank.hpp"
 
 #include <future>
 
 namespace tutti::test {
 
-/// Each rank registers these differently.
+/// Each rank registers these types differently.
 struct sheet_music {
   int bars = 0;
 };
@@ -31,7 +31,7 @@ auto inspect(Inspector& f, T& x) {
 
 } // namespace tutti::test
 
-CAF_BEGIN_TYPE_ID_BLOCK(odd, caf::id_block::cast::end)
+CAF_BEGIN_TYPE_ID_BLOCK(odd, caf::id_block::test_actors::end)
 CAF_ADD_TYPE_ID(odd, (tutti::test::sheet_music))
 CAF_ADD_TYPE_ID(odd, (tutti::test::baton))
 CAF_ADD_TYPE_ID(odd, (tutti::test::never_registered))
@@ -53,29 +53,30 @@ struct failure : between_processes {
 
 INSTANTIATE_TEST_SUITE_P(, failure, testing::ValuesIn(failure::routes()), failure::name_of);
 
-/// Makes a request without a timeout, and sends `judge` the number or the error that it ends with.
-void request_for(stage& at, const caf::actor& whom, const caf::message& question) {
+/// Makes a request without a timeout, and sends `listener` the number or the error that it ends
+/// with.
+void request_for(test_rank& at, const caf::actor& whom, const caf::message& question) {
   at.system.spawn(
-      [=](caf::event_based_actor* self, const caf::actor& judge) {
+      [=](caf::event_based_actor* self, const caf::actor& listener) {
         self->request(whom, caf::infinite, question)
-            .then([=](int answer) { self->send(judge, answer); },
-                  [=](const caf::error& why) { self->send(judge, to_string(why)); });
+            .then([=](int answer) { self->send(listener, answer); },
+                  [=](const caf::error& why) { self->send(listener, to_string(why)); });
       },
       caf::actor{at.self});
 }
 
 TEST_P(failure, a_death_fires_monitors_and_links_and_fails_pending_requests_at_once) {
-  direct(with_victim(3, 1), [](stage& at) {
-    const auto victim = at.servant_on(1);
-    const auto asleep = at.servant_on(1);
+  drive_from_rank_0(with_victim(3, 1), [](test_rank& at) {
+    const auto victim = at.spawn_on(1);
+    const auto asleep = at.spawn_on(1);
     const auto gate = at.put_to_sleep(asleep, 1);
-    const std::array linked{at.servant_on(0), at.servant_on(2)};
+    const std::array linked{at.spawn_on(0), at.spawn_on(2)};
     at.ask(linked[0], caf::link_atom_v, victim);
     at.ask(victim, caf::link_atom_v, linked[1]);
     at.ask<int>(victim, caf::forward_atom_v, linked[1], caf::make_message(caf::ping_atom_v));
-    const caf::scoped_actor witness{at.system};
+    const caf::scoped_actor watcher{at.system};
     for (const auto& each : {victim, linked[0], linked[1]})
-      witness->monitor(each);
+      watcher->monitor(each);
 
     // One request is promised, and one waits here behind a full window.
     request_for(at, victim, caf::make_message(caf::open_atom_v));
@@ -91,28 +92,28 @@ TEST_P(failure, a_death_fires_monitors_and_links_and_fails_pending_requests_at_o
     for (int i = 0; i < 2; ++i)
       EXPECT_THAT(at.next<std::string>(), testing::ContainsRegex("rank 1.*peer died"));
     for (int i = 0; i < 3; ++i)
-      witness->receive([](const caf::down_msg& down) {
+      watcher->receive([](const caf::down_msg& down) {
         EXPECT_TRUE(says(down.reason, exit_reason::remote_link_unreachable, "rank 1"));
       });
     EXPECT_FAILS(room.wait(), errc::peer_died);
     EXPECT_FAILS(lookup.wait(), errc::peer_died);
-    EXPECT_FAILS(at.node.spawn(1, "servant", {}).wait(), errc::peer_died);
+    EXPECT_FAILS(at.node.spawn(1, "test_actor", {}).wait(), errc::peer_died);
     EXPECT_TRUE(
-        says(at.refusal(victim, caf::make_message(1)), sec::request_receiver_down, "peer died"));
+        says(at.error_of(victim, caf::make_message(1)), sec::request_receiver_down, "peer died"));
 
-    const auto survivor = at.servant_on(2);
+    const auto survivor = at.spawn_on(2);
     at.ask(survivor, caf::put_atom_v, victim);
     EXPECT_TRUE(says(
-        at.refusal(survivor, caf::make_message(caf::forward_atom_v, victim, caf::make_message(1))),
+        at.error_of(survivor, caf::make_message(caf::forward_atom_v, victim, caf::make_message(1))),
         sec::request_receiver_down, "peer died"));
   });
 }
 
 TEST_P(failure, a_request_fails_with_the_process_that_it_was_delegated_to) {
-  direct(with_victim(3, 2), [](stage& at) {
-    const auto victim = at.servant_on(2);
+  drive_from_rank_0(with_victim(3, 2), [](test_rank& at) {
+    const auto victim = at.spawn_on(2);
     request_for(
-        at, at.servant_on(1),
+        at, at.spawn_on(1),
         caf::make_message(caf::forward_atom_v, victim, caf::make_message(caf::open_atom_v)));
     at.await_promises(victim, 1);
     caf::anon_send(victim, caf::delete_atom_v);
@@ -121,9 +122,9 @@ TEST_P(failure, a_request_fails_with_the_process_that_it_was_delegated_to) {
 }
 
 TEST_P(failure, a_request_outlives_a_process_that_delegated_it_and_then_left) {
-  direct(ranks(3), [](stage& at) {
-    const auto relay = at.servant_on(1);
-    const auto last = at.servant_on(2);
+  drive_from_rank_0(ranks(3), [](test_rank& at) {
+    const auto relay = at.spawn_on(1);
+    const auto last = at.spawn_on(2);
     request_for(at, relay,
                 caf::make_message(caf::forward_atom_v, last, caf::make_message(caf::open_atom_v)));
     at.await_promises(last, 1);
@@ -137,34 +138,34 @@ TEST_P(failure, a_request_outlives_a_process_that_delegated_it_and_then_left) {
 }
 
 TEST_P(failure, a_death_during_a_large_send_releases_what_the_process_held) {
-  direct(with_victim(2, 1), [](stage& at) {
-    const auto victim = at.servant_on(1);
-    const auto killer = at.servant_on(1);
-    auto held = at.servant_on(0);
+  drive_from_rank_0(with_victim(2, 1), [](test_rank& at) {
+    const auto victim = at.spawn_on(1);
+    const auto killer = at.spawn_on(1);
+    auto held = at.spawn_on(0);
     const auto address = held.address();
     at.self->monitor(held);
     at.ask(victim, caf::put_atom_v, std::exchange(held, nullptr));
     at.self->send(victim, caf::forward_atom_v, killer,
                   caf::make_message(0, buffer{byte_count{64 << 20}}));
     at.self->send(killer, caf::delete_atom_v);
-    EXPECT_EQ(at.refusal(victim, caf::make_message(caf::open_atom_v)), sec::request_receiver_down);
+    EXPECT_EQ(at.error_of(victim, caf::make_message(caf::open_atom_v)), sec::request_receiver_down);
     EXPECT_EQ(at.down_of(address), exit_reason::unreachable);
   });
 }
 
 TEST(handles, one_from_outside_the_job_arrives_as_out_of_reach) {
-  direct({2}, [](stage& at) {
+  drive_from_rank_0({2}, [](test_rank& at) {
     caf::actor_system_config config;
-    introduce_cast(config);
+    register_test_actors(config);
     caf::actor_system elsewhere{config};
-    const caf::scoped_actor stranger{elsewhere};
-    const auto keeper = at.servant_on(1);
-    at.ask(keeper, caf::put_atom_v, caf::actor{stranger});
-    const auto back = at.ask<caf::actor>(keeper, caf::receive_atom_v);
+    const caf::scoped_actor outsider{elsewhere};
+    const auto holder = at.spawn_on(1);
+    at.ask(holder, caf::put_atom_v, caf::actor{outsider});
+    const auto back = at.ask<caf::actor>(holder, caf::receive_atom_v);
     at.self->monitor(back);
     EXPECT_TRUE(
         says(at.down_of(back.address()), exit_reason::remote_link_unreachable, "not in this job"));
-    stranger->request(keeper, patience, caf::ping_atom_v)
+    outsider->request(holder, reply_timeout, caf::ping_atom_v)
         .receive([](int) { ADD_FAILURE(); },
                  [](const caf::error& why) {
                    EXPECT_TRUE(says(why, sec::runtime_error, "not in this job"));
@@ -187,42 +188,42 @@ void register_odd_types([[maybe_unused]] caf::actor_system_config& config) {
 #endif
 }
 
-void with_odd_types(const job& plan, const std::function<void(stage&)>& body) {
-  direct(plan, body, register_odd_types);
+void with_odd_types(const job& plan, const std::function<void(test_rank&)>& body) {
+  drive_from_rank_0(plan, body, register_odd_types);
 }
 
 TEST_P(failure, a_type_that_the_receiver_lacks_is_named_and_the_connection_lives) {
-  with_odd_types(ranks(2), [](stage& at) {
-    const auto remote = at.servant_on(1);
+  with_odd_types(ranks(2), [](test_rank& at) {
+    const auto remote = at.spawn_on(1);
     const auto names_it = [](const caf::error& why) {
       return says(why, sec::unknown_type, "does not know the type sheet_music");
     };
     const auto unknown = caf::make_message(1, sheet_music{});
-    EXPECT_TRUE(names_it(at.refusal(remote, unknown)));
-    EXPECT_TRUE(names_it(at.refusal(remote, caf::make_message(record{.nested = unknown}))));
+    EXPECT_TRUE(names_it(at.error_of(remote, unknown)));
+    EXPECT_TRUE(names_it(at.error_of(remote, caf::make_message(record{.nested = unknown}))));
     at.self->send(remote, unknown);
     EXPECT_TRUE(names_it(at.next<caf::error>()));
-    EXPECT_FAILS(at.node.spawn(1, "servant", unknown).wait(), errc::bad_type, "sheet_music");
+    EXPECT_FAILS(at.node.spawn(1, "test_actor", unknown).wait(), errc::bad_type, "sheet_music");
 
-    // The same for a response, which the servant over there asked for.
-    const auto asker = at.servant_on(1);
-    at.self->monitor(asker);
-    at.self->send(asker, caf::idle_atom_v, caf::actor{at.self});
+    // The same for a response, which the test_actor over there asked for.
+    const auto requester = at.spawn_on(1);
+    at.self->monitor(requester);
+    at.self->send(requester, caf::idle_atom_v, caf::actor{at.self});
     at.self->receive([](caf::open_atom) { return sheet_music{}; });
-    EXPECT_TRUE(names_it(at.down_of(asker.address())));
+    EXPECT_TRUE(names_it(at.down_of(requester.address())));
     EXPECT_EQ(at.ask<int>(remote, caf::add_atom_v, 1, 2), 3);
   });
 }
 
 TEST_P(failure, a_type_under_another_id_is_never_read_as_the_wrong_one) {
-  with_odd_types(ranks(2), [](stage& at) {
+  with_odd_types(ranks(2), [](test_rank& at) {
     const auto question = caf::make_message(record{.nested = caf::make_message(baton{40})});
 #if TUTTI_CAF_1
-    const auto remote = at.servant_on(1);
+    const auto remote = at.spawn_on(1);
     for (const auto& each : {question, caf::make_message(baton{40})})
-      EXPECT_TRUE(says(at.refusal(remote, each), sec::unknown_type, "the type baton has the ID"));
+      EXPECT_TRUE(says(at.error_of(remote, each), sec::unknown_type, "the type baton has the ID"));
 #else
-    EXPECT_EQ(at.ask<record>(at.servant_on(1), question).nested.get_as<baton>(0).length, 40);
+    EXPECT_EQ(at.ask<record>(at.spawn_on(1), question).nested.get_as<baton>(0).length, 40);
 #endif
   });
 }
@@ -230,9 +231,9 @@ TEST_P(failure, a_type_under_another_id_is_never_read_as_the_wrong_one) {
 TEST(types, one_that_the_sender_has_not_registered_fails_there) {
   if (TUTTI_CAF_1)
     GTEST_SKIP() << "CAF 1 cannot even destroy a message with such a type";
-  with_odd_types({2}, [](stage& at) {
-    const auto remote = at.servant_on(1);
-    EXPECT_TRUE(says(at.refusal(remote, caf::make_message(never_registered{})), sec::unknown_type,
+  with_odd_types({2}, [](test_rank& at) {
+    const auto remote = at.spawn_on(1);
+    EXPECT_TRUE(says(at.error_of(remote, caf::make_message(never_registered{})), sec::unknown_type,
                      "never_registered"));
     std::promise<error> lost;
     at.node.on_dead_letters([&](const error& why, std::uint64_t) { lost.set_value(why); });

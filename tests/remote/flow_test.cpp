@@ -1,6 +1,6 @@
 // Back-pressure, and what remote actors cost in memory.
 
-#include "remote/stage.hpp"
+#include "remote/test_rank.hpp"
 
 #include <caf/actor_registry.hpp>
 
@@ -22,8 +22,8 @@ struct flow : between_processes {
 INSTANTIATE_TEST_SUITE_P(, flow, testing::ValuesIn(flow::routes()), flow::name_of);
 
 TEST_P(flow, a_slow_actor_gets_one_window_and_stalls_no_other) {
-  direct(narrow(2), [](stage& at) {
-    const auto slow = at.servant_on(1);
+  drive_from_rank_0(narrow(2), [](test_rank& at) {
+    const auto slow = at.spawn_on(1);
     const auto gate = at.put_to_sleep(slow, 1);
     int sent = 0;
     while (try_send(at.self, slow, sent))
@@ -34,7 +34,7 @@ TEST_P(flow, a_slow_actor_gets_one_window_and_stalls_no_other) {
     for (int i = 0; i < 100; ++i)
       at.self->send(slow, sent++);
 
-    const auto quick = at.servant_on(1);
+    const auto quick = at.spawn_on(1);
     for (int i = 0; i < 200; ++i)
       at.self->send(quick, i);
     EXPECT_EQ(at.ask<std::vector<int>>(quick, caf::get_atom_v), numbers(200));
@@ -48,13 +48,13 @@ TEST_P(flow, a_slow_actor_gets_one_window_and_stalls_no_other) {
 }
 
 TEST_P(flow, past_the_budget_sends_fail_visibly_and_leave_no_gap_until_reset) {
-  direct(narrow(2), [](stage& at) {
+  drive_from_rank_0(narrow(2), [](test_rank& at) {
     std::atomic<std::uint64_t> lost = 0;
     at.node.on_dead_letters([&](const error& why, std::uint64_t count) {
       EXPECT_EQ(why.code(), errc::overflow);
       lost += count;
     });
-    const auto slow = at.servant_on(1);
+    const auto slow = at.spawn_on(1);
     const auto gate = at.put_to_sleep(slow, 1);
     for (int i = 0; i < 1000; ++i)
       at.self->send(slow, i);
@@ -63,7 +63,7 @@ TEST_P(flow, past_the_budget_sends_fail_visibly_and_leave_no_gap_until_reset) {
       EXPECT_THAT(to_string(why), testing::HasSubstr("actor_budget"));
       EXPECT_EQ(caf::actor_cast<caf::actor>(at.self->current_sender()), slow);
     });
-    EXPECT_FALSE(at.has_mail()) << "a sender is told once";
+    EXPECT_FALSE(at.has_message()) << "a sender is told once";
     EXPECT_FALSE(is_overflow(reason("other")));
     for (int i = 0; i < 50; ++i)
       caf::anon_send(slow, -1);
@@ -72,7 +72,7 @@ TEST_P(flow, past_the_budget_sends_fail_visibly_and_leave_no_gap_until_reset) {
 
     at.wake(gate);
     at.await_counter("backlog", 0, 0);
-    EXPECT_TRUE(is_overflow(at.refusal(slow, caf::make_message(caf::get_atom_v))));
+    EXPECT_TRUE(is_overflow(at.error_of(slow, caf::make_message(caf::get_atom_v))));
     EXPECT_FALSE(try_send(at.self, slow, -1));
     EXPECT_FAILS(at.node.when_room(slow).wait(), errc::overflow, "reset_flow");
     reset_flow(slow);
@@ -83,8 +83,8 @@ TEST_P(flow, past_the_budget_sends_fail_visibly_and_leave_no_gap_until_reset) {
 }
 
 TEST_P(flow, a_loss_that_nobody_has_subscribed_to_is_printed_once_and_kept_for_the_log) {
-  direct(narrow(2), [](stage& at) {
-    const auto slow = at.servant_on(1);
+  drive_from_rank_0(narrow(2), [](test_rank& at) {
+    const auto slow = at.spawn_on(1);
     const auto gate = at.put_to_sleep(slow, 1);
     testing::internal::CaptureStderr();
     while (at.counter("dead_letters") < 3)
@@ -104,32 +104,32 @@ TEST_P(flow, a_loss_that_nobody_has_subscribed_to_is_printed_once_and_kept_for_t
 }
 
 TEST_P(flow, responses_and_exits_need_no_credit_and_keep_their_order) {
-  direct(narrow(2), [](stage& at) {
+  drive_from_rank_0(narrow(2), [](test_rank& at) {
     // What it awaits comes from here, behind more than it has room for.
-    const auto awaiting = at.servant_on(1);
+    const auto awaiting = at.spawn_on(1);
     const auto gate = at.put_to_sleep(awaiting, 0);
     for (int i = 0; i < 200; ++i)
       at.self->send(awaiting, i);
     at.wake(gate);
     EXPECT_EQ(at.ask<std::vector<int>>(awaiting, caf::get_atom_v), numbers(200));
 
-    const auto doomed = at.servant_on(1);
-    const auto other_gate = at.put_to_sleep(doomed, 1);
+    const auto target = at.spawn_on(1);
+    const auto other_gate = at.put_to_sleep(target, 1);
     for (int i = 0; i < 1000; ++i)
-      at.self->send(doomed, i);
+      at.self->send(target, i);
     EXPECT_TRUE(is_overflow(at.next<caf::error>()));
-    at.self->monitor(doomed);
-    at.self->send_exit(doomed, caf::exit_reason::kill);
+    at.self->monitor(target);
+    at.self->send_exit(target, caf::exit_reason::kill);
     at.wake(other_gate);
-    EXPECT_EQ(at.down_of(doomed.address()), caf::exit_reason::kill);
-    EXPECT_FAILS(at.node.when_room(doomed).wait(), errc::actor_exited);
+    EXPECT_EQ(at.down_of(target.address()), caf::exit_reason::kill);
+    EXPECT_FAILS(at.node.when_room(target).wait(), errc::actor_exited);
   });
 }
 
 TEST_P(flow, an_urgent_message_passes_the_backlog) {
-  direct(narrow(2), [](stage& at) {
+  drive_from_rank_0(narrow(2), [](test_rank& at) {
     const caf::scoped_actor slow{at.system};
-    const auto relay = at.servant_on(1);
+    const auto relay = at.spawn_on(1);
     for (int i = 0; i < 50; ++i)
       at.self->send(relay, caf::forward_atom_v, caf::actor{slow}, caf::make_message(1));
     at.ask<int>(relay, caf::ping_atom_v);
@@ -146,7 +146,7 @@ TEST_P(flow, an_urgent_message_passes_the_backlog) {
 
 TEST_P(flow, stopping_delivers_the_backlog) {
   run_processes(narrow(2), [] {
-    stage at;
+    test_rank at;
     ASSERT_OK(at.node.publish("main", caf::actor{at.self}));
     const auto other = at.node.lookup(1 - at.node.rank().value(), "main").wait().value();
     ASSERT_OK(at.world.barrier().wait());
@@ -166,15 +166,15 @@ TEST_P(flow, stopping_delivers_the_backlog) {
 TEST_P(flow, a_flood_of_a_slow_actor_or_a_paused_process_stays_in_budget_on_both_sides) {
   SKIP_UNDER_SANITIZERS();
   run_processes(ranks(3), [] {
-    stage at;
+    test_rank at;
     const auto pids =
         at.world.allreduce(std::vector{at.node.rank() == 1 ? ::getpid() : 0}, sum).wait().value();
     const auto before = process_status("VmRSS");
     for (const bool paused : {false, true}) {
       if (at.node.rank() != 0)
         break;
-      const auto target = at.servant_on(1);
-      const auto bystander = at.servant_on(2);
+      const auto target = at.spawn_on(1);
+      const auto bystander = at.spawn_on(2);
       const auto gate = paused ? caf::actor{} : at.put_to_sleep(target, 1);
       if (paused)
         freeze(pids[0]);
@@ -196,9 +196,9 @@ TEST_P(flow, a_flood_of_a_slow_actor_or_a_paused_process_stays_in_budget_on_both
 }
 
 TEST(bulk, a_buffer_goes_from_memory_to_memory_and_other_actors_mail_passes_it) {
-  direct({2}, [](stage& at) {
-    const auto remote = at.servant_on(1);
-    const auto other = at.servant_on(1);
+  drive_from_rank_0({2}, [](test_rank& at) {
+    const auto remote = at.spawn_on(1);
+    const auto other = at.spawn_on(1);
     constexpr std::size_t size = 64 << 20;
     const buffer bulk{bytes(size, std::byte{1})};
     const auto before = process_status("VmHWM");
@@ -221,7 +221,7 @@ TEST(bulk, a_buffer_shares_its_bytes_and_other_serialisers_get_them_all) {
   EXPECT_TRUE(buffer::copy_of(adopted.bytes()) == adopted);
   EXPECT_TRUE(buffer{byte_count{2}} == buffer{bytes(2)});
 
-  stage at;
+  test_rank at;
   buffer large{pattern(100'000, 3)};
   caf::binary_serializer::container_type written;
   caf::binary_serializer sink{at.system, written};
@@ -232,24 +232,24 @@ TEST(bulk, a_buffer_shares_its_bytes_and_other_serialisers_get_them_all) {
   EXPECT_TRUE(read == large);
 }
 
-// Handles go from keeper to keeper while their earlier holders let go, sweep after sweep.
+// Handles go from holder to holder while their earlier holders let go, sweep after sweep.
 TEST_P(flow, wandering_handles_keep_their_actors_and_in_the_end_all_is_released) {
-  direct(ranks(3), [](stage& at) {
+  drive_from_rank_0(ranks(3), [](test_rank& at) {
     {
       std::mt19937 random{7};
-      std::vector<caf::actor> keepers;
+      std::vector<caf::actor> holders;
       for (int i = 0; i < 9; ++i) {
-        keepers.push_back(at.servant_on(i));
-        at.ask(keepers.back(), caf::put_atom_v, at.servant_on(i / 3));
+        holders.push_back(at.spawn_on(i));
+        at.ask(holders.back(), caf::put_atom_v, at.spawn_on(i / 3));
       }
       const auto limit = std::chrono::steady_clock::now() + 600ms;
       while (std::chrono::steady_clock::now() < limit && !testing::Test::HasFailure()) {
-        const auto& from = keepers[random() % keepers.size()];
-        const auto& to = keepers[random() % keepers.size()];
+        const auto& from = holders[random() % holders.size()];
+        const auto& to = holders[random() % holders.size()];
         auto moved = at.ask<caf::actor>(from, caf::receive_atom_v);
         ASSERT_EQ(at.ask<int>(moved, caf::add_atom_v, 1, 1), 2);
-        caf::anon_send(from, caf::put_atom_v, at.servant_on(static_cast<int>(random() % 3)));
-        at.ask(keepers[random() % keepers.size()], caf::forward_atom_v, to,
+        caf::anon_send(from, caf::put_atom_v, at.spawn_on(static_cast<int>(random() % 3)));
+        at.ask(holders[random() % holders.size()], caf::forward_atom_v, to,
                caf::make_message(caf::put_atom_v, std::move(moved)));
       }
     }
@@ -264,7 +264,7 @@ TEST_P(flow, wandering_handles_keep_their_actors_and_in_the_end_all_is_released)
   });
 }
 
-TEST(handles, lending_an_actor_again_and_again_leaves_nothing_attached_to_it) {
+TEST(handles, exporting_an_actor_again_and_again_leaves_nothing_attached_to_it) {
   struct counter_of_attachments : caf::event_based_actor {
     using event_based_actor::event_based_actor;
 
@@ -278,20 +278,20 @@ TEST(handles, lending_an_actor_again_and_again_leaves_nothing_attached_to_it) {
       }};
     }
   };
-  direct({2}, [](stage& at) {
-    const auto lent = at.system.spawn<counter_of_attachments>();
-    const auto keeper = at.servant_on(1);
+  drive_from_rank_0({2}, [](test_rank& at) {
+    const auto exported = at.system.spawn<counter_of_attachments>();
+    const auto holder = at.spawn_on(1);
     for (int round = 0; round < 3; ++round) {
-      caf::anon_send(keeper, caf::put_atom_v, lent);
-      caf::anon_send(keeper, caf::put_atom_v, caf::actor{});
+      caf::anon_send(holder, caf::put_atom_v, exported);
+      caf::anon_send(holder, caf::put_atom_v, caf::actor{});
       at.await_counter("exported", 0, 0);
-      EXPECT_EQ(at.ask<int>(lent, caf::get_atom_v), 1) << "only the watch for its exit";
+      EXPECT_EQ(at.ask<int>(exported, caf::get_atom_v), 1) << "only the watch for its exit";
     }
   });
 }
 
 TEST(pinning, an_actor_with_state_runs_on_the_poller_and_those_that_it_sends_to_do_not) {
-  direct({1}, [](stage& at) {
+  drive_from_rank_0({1}, [](test_rank& at) {
     struct probe {
       caf::behavior make_behavior() {
         return {[](caf::get_atom) {
@@ -310,17 +310,17 @@ TEST(pinning, an_actor_with_state_runs_on_the_poller_and_those_that_it_sends_to_
     const auto scheduled = at.system.spawn(body, 0);
 #endif
     EXPECT_EQ(at.ask<std::string>(pinned, caf::get_atom_v), "tutti-poller");
-    EXPECT_NE(at.ask<std::string>(at.node.spawn_pinned<servant>(), caf::forward_atom_v, scheduled,
-                                  caf::make_message(caf::get_atom_v)),
+    EXPECT_NE(at.ask<std::string>(at.node.spawn_pinned<test_actor>(), caf::forward_atom_v,
+                                  scheduled, caf::make_message(caf::get_atom_v)),
               "tutti-poller");
   });
 }
 
 TEST(pinning, a_handler_that_stalls_the_poller_is_counted_and_warned_of) {
-  direct({1, {{"TUTTI_STALL_LIMIT", "20ms"}}}, [](stage& at) {
+  drive_from_rank_0({1, {{"TUTTI_STALL_LIMIT", "20ms"}}}, [](test_rank& at) {
     std::promise<std::string> warning;
     at.node.on_warning([&](const std::string& text) { warning.set_value(text); });
-    const auto dawdler = at.node.spawn_pinned(
+    const auto slow = at.node.spawn_pinned(
         [](caf::event_based_actor*, const communicator& world) -> caf::behavior {
           return {[world](caf::idle_atom) {
             EXPECT_FAILS(world.receive(0, tag{9}, bytes{}).wait(), errc::would_deadlock);
@@ -329,9 +329,9 @@ TEST(pinning, a_handler_that_stalls_the_poller_is_counted_and_warned_of) {
           }};
         },
         at.world);
-    at.ask(dawdler, caf::idle_atom_v);
+    at.ask(slow, caf::idle_atom_v);
     EXPECT_THAT(warning.get_future().get(),
-                testing::ContainsRegex("pinned actor " + std::to_string(dawdler.id()) +
+                testing::ContainsRegex("pinned actor " + std::to_string(slow.id()) +
                                        " .*stall_limit .20ms"));
     at.node.on_warning([](const std::string&) {});
     EXPECT_GE(at.counter("stalls"), 1);

@@ -1,6 +1,6 @@
 // Finding actors: names, spawning and groups.
 
-#include "remote/stage.hpp"
+#include "remote/test_rank.hpp"
 
 #include <future>
 
@@ -8,16 +8,16 @@ namespace tutti::test {
 namespace {
 
 /// For tests in which every rank has a part.
-void on_each_rank(int ranks, const std::function<void(stage&, int)>& body) {
+void on_each_rank(int ranks, const std::function<void(test_rank&, int)>& body) {
   run_processes({ranks}, [&] {
-    stage here;
+    test_rank here;
     body(here, here.node.rank().value());
     EXPECT_OK(here.world.barrier().wait());
   });
 }
 
 TEST(names, a_lookup_waits_for_its_name_and_checks_the_interface) {
-  on_each_rank(2, [](stage& at, int self) {
+  on_each_rank(2, [](test_rank& at, int self) {
     auto early = at.node.lookup<calculator>(1, "calculator");
     EXPECT_FAILS(at.node.try_lookup(1, "calculator").wait(), errc::not_found,
                  "look up 'calculator' on rank 1");
@@ -41,15 +41,15 @@ TEST(names, a_lookup_waits_for_its_name_and_checks_the_interface) {
 }
 
 TEST(names, a_name_is_held_until_its_actor_exits_or_it_is_unpublished) {
-  direct({2}, [](stage& at) {
-    auto first = at.servant_on(0);
-    const auto second = at.servant_on(0);
+  drive_from_rank_0({2}, [](test_rank& at) {
+    auto first = at.spawn_on(0);
+    const auto second = at.spawn_on(0);
     EXPECT_OK(at.node.publish("solo", first));
     EXPECT_OK(at.node.publish("solo", first));
     EXPECT_FAILS(at.node.publish("solo", second), errc::invalid_argument,
                  "another actor has that name");
     EXPECT_FAILS(at.node.publish("none", caf::actor{}), errc::invalid_argument, "null");
-    EXPECT_FAILS(at.node.publish("far", at.servant_on(1)), errc::invalid_argument,
+    EXPECT_FAILS(at.node.publish("far", at.spawn_on(1)), errc::invalid_argument,
                  "not of this node");
 
     const auto address = first.address();
@@ -63,27 +63,27 @@ TEST(names, a_name_is_held_until_its_actor_exits_or_it_is_unpublished) {
     at.self->send_exit(second, caf::exit_reason::kill);
     std::ignore = at.down_of(second.address());
     EXPECT_FAILS(at.node.try_lookup(0, "solo").wait(), errc::not_found);
-    EXPECT_OK(at.node.publish("solo", at.servant_on(0)));
+    EXPECT_OK(at.node.publish("solo", at.spawn_on(0)));
   });
 }
 
 TEST(names, a_spawn_says_what_is_wrong) {
-  direct({2}, [](stage& at) {
+  drive_from_rank_0({2}, [](test_rank& at) {
     for (const int home : {0, 1}) {
       EXPECT_FAILS(at.node.spawn(home, "oboist", {}).wait(), errc::not_found,
                    "spawn 'oboist' on rank");
       EXPECT_FAILS(at.node.spawn<adder>(home, "calculator", caf::make_message("one")).wait(),
                    errc::invalid_argument, "one");
-      EXPECT_FAILS(at.node.spawn<adder>(home, "servant", {}).wait(), errc::wrong_interface);
+      EXPECT_FAILS(at.node.spawn<adder>(home, "test_actor", {}).wait(), errc::wrong_interface);
     }
   });
 }
 
 TEST(names, stopping_ends_lookups_and_refuses_later_calls) {
-  direct({2}, [](stage& at) {
+  drive_from_rank_0({2}, [](test_rank& at) {
     auto waiting = at.node.lookup(1, "never");
     auto opening = at.node.open_group("never", 1);
-    const auto remote = at.servant_on(1);
+    const auto remote = at.spawn_on(1);
     at.self->monitor(remote);
     ASSERT_OK(at.node.stop());
     EXPECT_FAILS(waiting.wait(), errc::stopped);
@@ -91,14 +91,14 @@ TEST(names, stopping_ends_lookups_and_refuses_later_calls) {
     EXPECT_FAILS(at.node.lookup(1, "courier").wait(), errc::stopped);
     EXPECT_FAILS(at.node.publish("late", caf::actor{at.self}), errc::stopped);
     EXPECT_EQ(at.down_of(remote.address()), caf::exit_reason::remote_link_unreachable);
-    EXPECT_TRUE(
-        says(at.refusal(remote, caf::make_message(1)), caf::sec::request_receiver_down, "stopped"));
+    EXPECT_TRUE(says(at.error_of(remote, caf::make_message(1)), caf::sec::request_receiver_down,
+                     "stopped"));
   });
 }
 
 TEST(groups, reach_all_members_the_next_in_turn_or_the_owner_of_a_key) {
-  on_each_rank(3, [](stage& at, int self) {
-    const std::array ours{at.servant_on(self), at.servant_on(self)};
+  on_each_rank(3, [](test_rank& at, int self) {
+    const std::array ours{at.spawn_on(self), at.spawn_on(self)};
     for (const auto& each : {ours[0], ours[1], ours[0]})
       ASSERT_OK(at.node.join_group("choir", each));
     const auto choir = at.node.open_group("choir", 6).wait().value();
@@ -129,9 +129,8 @@ TEST(groups, reach_all_members_the_next_in_turn_or_the_owner_of_a_key) {
 
 TEST(groups, only_the_keys_of_a_member_that_leaves_exits_or_dies_change_hands) {
   run_processes({.ranks = 3, .victims = {2}}, [] {
-    stage at;
-    const std::array ours{at.servant_on(at.node.rank().value()),
-                          at.servant_on(at.node.rank().value())};
+    test_rank at;
+    const std::array ours{at.spawn_on(at.node.rank().value()), at.spawn_on(at.node.rank().value())};
     for (const auto& each : ours)
       ASSERT_OK(at.node.join_group("choir", each));
     if (at.node.rank() != 0) {
@@ -168,7 +167,7 @@ TEST(groups, only_the_keys_of_a_member_that_leaves_exits_or_dies_change_hands) {
 }
 
 TEST(groups, may_be_empty_and_check_the_interface) {
-  on_each_rank(2, [](stage& at, int self) {
+  on_each_rank(2, [](test_rank& at, int self) {
     std::promise<std::string> warning;
     at.node.on_warning([&](const std::string& text) { warning.set_value(text); });
     const auto adders = at.node.open_group<adder>("mixed").wait().value();
@@ -179,7 +178,7 @@ TEST(groups, may_be_empty_and_check_the_interface) {
     ASSERT_OK(at.world.barrier().wait());
     if (self == 1) {
       ASSERT_OK(at.node.join_group("mixed", at.system.spawn(make_calculator, 0)));
-      ASSERT_OK(at.node.join_group("mixed", at.servant_on(1)));
+      ASSERT_OK(at.node.join_group("mixed", at.spawn_on(1)));
     }
     EXPECT_THAT(warning.get_future().get(),
                 testing::HasSubstr("the group 'mixed' leaves out a member"));

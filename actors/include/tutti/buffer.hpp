@@ -16,6 +16,7 @@ namespace tutti {
 /// straight from and into memory, without being serialised, so do not write to it once it is sent.
 class buffer {
 public:
+  /// Has no bytes.
   buffer() = default;
 
   /// Filled with zeros.
@@ -31,14 +32,19 @@ public:
     size_ = all.size();
   }
 
+  /// A buffer with its own copy of `bytes`.
   static buffer copy_of(std::span<const std::byte> bytes);
 
-  /// With bytes that are not yet set.
+  /// A buffer whose bytes are uninitialised.
   static buffer for_overwrite(byte_count size);
 
+  /// The first byte, which all copies share.
   std::byte* data() const { return bytes_.get(); }
+  /// The number of bytes.
   std::size_t size() const { return size_; }
+  /// Whether it has no bytes.
   bool empty() const { return size_ == 0; }
+  /// All the bytes, which may be written until the buffer is sent.
   std::span<std::byte> bytes() const { return {data(), size_}; }
 
   /// The bytes as objects of type `T`. Those of a received buffer suit any ordinary alignment.
@@ -63,12 +69,13 @@ std::string to_string(const buffer& data);
 
 namespace detail {
 
-// Both return false unless `inspector` is Tutti's own and the bytes travel apart from the message.
-bool send_apart(const void* inspector, const buffer& data);
-bool receive_apart(const void* inspector, std::uint64_t size, buffer& data);
+// Both return false unless `inspector` is Tutti's own and the bytes travel as an attachment.
+bool attach_buffer(const void* inspector, const buffer& data);
+bool take_attached_buffer(const void* inspector, std::uint64_t size, buffer& data);
 
 } // namespace detail
 
+/// Lets CAF save and load a buffer, also as a field of your own types.
 template <class Inspector>
 bool inspect(Inspector& f, buffer& data) {
   if (f.has_human_readable_format()) {
@@ -82,19 +89,21 @@ bool inspect(Inspector& f, buffer& data) {
   if (!f.value(size))
     return false;
   if constexpr (Inspector::is_loading) {
-    if (detail::receive_apart(&f, size, data))
+    if (detail::take_attached_buffer(&f, size, data))
       return true;
     data = buffer::for_overwrite(byte_count{size});
     return f.value(caf::span<std::byte>{data.data(), data.size()});
   } else {
-    return detail::send_apart(&f, data) ||
+    return detail::attach_buffer(&f, data) ||
            f.value(caf::span<const std::byte>{data.data(), data.size()});
   }
 }
 
 #else
 
+/// Lets CAF save a buffer, also as a field of your own types.
 caf::error inspect(caf::serializer& sink, buffer& data);
+/// Lets CAF load a buffer.
 caf::error inspect(caf::deserializer& source, buffer& data);
 
 #endif

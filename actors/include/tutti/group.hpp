@@ -40,7 +40,7 @@ void send_as(Self& self, const Handle& to, Ts&&... contents) {
 template <class Handle>
 class group {
 public:
-  /// Ordered by rank.
+  /// The current members, ordered by rank.
   std::vector<Handle> members() const {
     std::vector<Handle> all;
     for (auto& each : base_.members())
@@ -52,7 +52,7 @@ public:
   Handle next() const { return caf::actor_cast<Handle>(base_.next()); }
 
   /// The member that owns `key`, the same on every rank. When a member comes or goes, only the keys
-  /// that it owns change hands. Null if there is none.
+  /// that it owns get another owner. Null if there is none.
   Handle for_key(std::string_view key) const { return caf::actor_cast<Handle>(base_.for_key(key)); }
 
   /// Has the actor `self` send a message to each member. Returns how many there were.

@@ -23,25 +23,26 @@ namespace detail {
 
 enum class if_absent : bool { fail, wait };
 
-result<void> publish(courier& mail, std::string name, caf::strong_actor_ptr actor,
+result<void> publish(courier& owner, std::string name, caf::strong_actor_ptr actor,
                      actor_interface offered);
-request_base start_lookup(courier& mail, rank home, const std::string& name, if_absent then,
+request_base start_lookup(courier& owner, rank home, const std::string& name, if_absent then,
                           actor_slot into, deadline limit);
-request_base start_spawn(courier& mail, rank home, const std::string& type,
+request_base start_spawn(courier& owner, rank home, const std::string& type,
                          const caf::message& args, actor_slot into, deadline limit);
 
-result<void> join_group(courier& mail, std::string name, caf::strong_actor_ptr actor,
+result<void> join_group(courier& owner, std::string name, caf::strong_actor_ptr actor,
                         actor_interface offered);
-void leave_group(courier& mail, std::string name, const caf::strong_actor_ptr& actor);
-group_base make_group(courier& mail, std::string name, actor_interface wanted);
-request_base start_open_group(courier& mail, const group_base& opened,
+void leave_group(courier& owner, std::string name, const caf::strong_actor_ptr& actor);
+group_base make_group(courier& owner, std::string name, actor_interface wanted);
+request_base start_open_group(courier& owner, const group_base& opened,
                               std::unique_ptr<holder> handle, std::size_t at_least, deadline limit);
 
 bool has_room(caf::abstract_actor* actor);
-request_base start_wait_for_room(courier& mail, const caf::strong_actor_ptr& actor, deadline limit);
+request_base start_wait_for_room(courier& owner, const caf::strong_actor_ptr& actor,
+                                 deadline limit);
 void reset_flow(caf::abstract_actor* actor);
 
-std::shared_ptr<caf_context> poller_context(courier& mail);
+std::shared_ptr<caf_context> poller_context(courier& owner);
 
 } // namespace detail
 

@@ -10,10 +10,10 @@
 
 namespace tutti::detail {
 
-/// CAF's words for each message that a typed actor takes. Empty for a dynamically typed one.
+/// CAF's signature of each message that a typed actor takes. Empty for a dynamically typed one.
 using actor_interface = std::set<std::string>;
 
-/// Where an operation leaves the actor that it has found.
+/// Where a look-up or a spawn stores its result, as the user's type of handle.
 struct actor_slot {
   template <class Handle, class System>
   static actor_slot make(const System& system) {

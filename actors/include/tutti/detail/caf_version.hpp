@@ -12,7 +12,7 @@
 
 namespace tutti::detail {
 
-/// What CAF hands an actor to when it has work, and what `enqueue` returns.
+/// CAF's type for what schedules an actor, and the result of an actor's `enqueue`.
 #if TUTTI_CAF_1
 using caf_context = caf::scheduler;
 using enqueue_result = bool;

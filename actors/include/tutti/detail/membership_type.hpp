@@ -14,6 +14,7 @@
 
 namespace tutti {
 
+/// Lets CAF save and load a `membership_change`.
 template <class Inspector>
 auto inspect(Inspector& f, membership_change& change) {
   auto what = static_cast<std::uint8_t>(change.what);

@@ -23,7 +23,7 @@ template <class Function>
 void stateful_class(Function);
 #endif
 
-/// The actor `Impl`, but handed to `poller` whenever it has work.
+/// The actor `Impl`, but scheduled on `poller` instead of CAF's workers.
 template <class Impl>
 class pinned_to_poller final : public Impl {
 public:

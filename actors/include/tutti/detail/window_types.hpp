@@ -17,6 +17,7 @@
 
 namespace tutti {
 
+/// Lets CAF save and load a `window_key`.
 template <class Inspector>
 auto inspect(Inspector& f, window_key& key) {
   auto words = std::bit_cast<std::array<std::uint64_t, 3>>(key);
@@ -31,6 +32,7 @@ auto inspect(Inspector& f, window_key& key) {
 #endif
 }
 
+/// Lets CAF save and load a `put_notice`.
 template <class Inspector>
 auto inspect(Inspector& f, put_notice& notice) {
   std::int32_t source = notice.source.value();

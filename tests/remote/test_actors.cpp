@@ -1,4 +1,4 @@
-#include "remote/cast.hpp"
+#include "remote/test_actors.hpp"
 
 #include <tutti/remote.hpp>
 
@@ -11,7 +11,7 @@ calculator::behavior_type make_calculator(int bias) {
           [](caf::sub_atom, int a, int b) { return a - b; }};
 }
 
-caf::behavior servant::make_behavior() {
+caf::behavior test_actor::make_behavior() {
   // A value in answer to a plain send would go back as a message.
   const auto done = [this] {
     if (current_mailbox_element()->mid.is_request())
@@ -60,9 +60,9 @@ caf::behavior servant::make_behavior() {
   };
 }
 
-void introduce_cast(caf::actor_system_config& config) {
-  prepare<caf::id_block::cast>(config);
-  config.add_actor_type<servant>("servant");
+void register_test_actors(caf::actor_system_config& config) {
+  prepare<caf::id_block::test_actors>(config);
+  config.add_actor_type<test_actor>("test_actor");
   config.add_actor_type("calculator", make_calculator);
 }
 

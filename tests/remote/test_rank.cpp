@@ -1,11 +1,12 @@
-#include "remote/stage.hpp"
+#include "remote/test_rank.hpp"
 
 #include <numeric>
 
 namespace tutti::test {
 
-stage::configuration::configuration(const std::function<void(caf::actor_system_config&)>& adjust) {
-  introduce_cast(*this);
+test_rank::configuration::configuration(
+    const std::function<void(caf::actor_system_config&)>& adjust) {
+  register_test_actors(*this);
   // Workers that steal poll, and three ranks of them crowd a small machine.
 #if TUTTI_CAF_1
   set("caf.scheduler.policy", "sharing");
@@ -16,66 +17,67 @@ stage::configuration::configuration(const std::function<void(caf::actor_system_c
     adjust(*this);
 }
 
-stage::stage(const std::function<void(caf::actor_system_config&)>& adjust) : config_(adjust) {
+test_rank::test_rank(const std::function<void(caf::actor_system_config&)>& adjust)
+    : config_(adjust) {
   EXPECT_OK(node.publish("courier", node.courier_actor()));
 }
 
-caf::actor stage::servant_on(int wanted) const {
-  return node.spawn(place(wanted), "servant", {}).wait().value();
+caf::actor test_rank::spawn_on(int wanted) const {
+  return node.spawn(rank_for(wanted), "test_actor", {}).wait().value();
 }
 
-caf::error stage::refusal(const caf::actor& whom, caf::message question) {
+caf::error test_rank::error_of(const caf::actor& whom, caf::message question) {
   caf::error refused;
-  self->request(whom, patience, std::move(question))
+  self->request(whom, reply_timeout, std::move(question))
       .receive([] { ADD_FAILURE() << "it was answered"; },
                [&](const caf::error& why) { refused = why; });
   return refused;
 }
 
-caf::error stage::down_of(const caf::actor_addr& whom) {
+caf::error test_rank::down_of(const caf::actor_addr& whom) {
   const auto down = next<caf::down_msg>();
   EXPECT_EQ(down.source, whom);
   return down.reason;
 }
 
-bool stage::has_mail() {
+bool test_rank::has_message() {
   return !self->mailbox().empty();
 }
 
-caf::actor stage::put_to_sleep(const caf::actor& sleeper, int gate_rank) {
-  auto gate = servant_on(gate_rank);
+caf::actor test_rank::put_to_sleep(const caf::actor& sleeper, int gate_rank) {
+  auto gate = spawn_on(gate_rank);
   ask(sleeper, caf::idle_atom_v, gate);
   await_promises(gate, 1);
   return gate;
 }
 
-void stage::wake(const caf::actor& gate) {
+void test_rank::wake(const caf::actor& gate) {
   caf::anon_send(gate, caf::close_atom_v, 0);
 }
 
-void stage::await_promises(const caf::actor& gate, int count) {
+void test_rank::await_promises(const caf::actor& gate, int count) {
   while (ask<int>(gate, caf::ping_atom_v) < count && !testing::Test::HasFailure()) {
   }
 }
 
-std::int64_t stage::counter(const std::string& name, int on_rank) {
-  const auto courier = node.lookup(place(on_rank), "courier").wait().value();
+std::int64_t test_rank::counter(const std::string& name, int on_rank) {
+  const auto courier = node.lookup(rank_for(on_rank), "courier").wait().value();
   return caf::get<std::int64_t>(ask<caf::settings>(courier, caf::get_atom_v)[name]);
 }
 
-void stage::await_counter(const std::string& name, int on_rank, std::int64_t value) {
-  const auto limit = std::chrono::steady_clock::now() + patience;
+void test_rank::await_counter(const std::string& name, int on_rank, std::int64_t value) {
+  const auto limit = std::chrono::steady_clock::now() + reply_timeout;
   for (std::int64_t seen = 0; (seen = counter(name, on_rank)) != value;)
     ASSERT_LT(std::chrono::steady_clock::now(), limit) << name << " stays at " << seen;
 }
 
-void direct(const job& plan, const std::function<void(stage&)>& body,
-            const std::function<void(caf::actor_system_config&)>& adjust) {
+void drive_from_rank_0(const job& plan, const std::function<void(test_rank&)>& body,
+                       const std::function<void(caf::actor_system_config&)>& adjust) {
   // On a busy machine, or under a sanitizer, any turn may take long enough to be warned of.
   auto lenient = plan;
   lenient.variables.emplace("TUTTI_STALL_LIMIT", "1min");
   run_processes(lenient, [&] {
-    stage here{adjust};
+    test_rank here{adjust};
     if (here.node.rank() == 0)
       body(here);
     else

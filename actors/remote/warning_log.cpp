@@ -1,4 +1,4 @@
-#include "actors/remote/reporter.hpp"
+#include "actors/remote/warning_log.hpp"
 
 #include "actors/core/default_log.hpp"
 #include "runtime/progress/driver.hpp"
@@ -23,7 +23,7 @@ std::string as_one_line(std::string text) {
 
 } // namespace
 
-void reporter::warn(std::string text, warning_kind kind) {
+void warning_log::warn(std::string text, warning_kind kind) {
   if (pass_on)
     return pass_on(text, kind);
   text = as_one_line(std::move(text));
@@ -35,7 +35,7 @@ void reporter::warn(std::string text, warning_kind kind) {
     kept_.push_back(std::move(text));
 }
 
-void reporter::log_to(warning_handler handler) {
+void warning_log::log_to(warning_handler handler) {
   on_warning_ = std::move(handler);
   if (on_warning_)
     for (const std::string& each : std::exchange(kept_, {}))
@@ -43,12 +43,12 @@ void reporter::log_to(warning_handler handler) {
 }
 
 // The scope has no name, since a warning about this handler would never end.
-void reporter::tell_handler(const std::string& line) const {
+void warning_log::tell_handler(const std::string& line) const {
   const user_code scope{nullptr};
   on_warning_(line);
 }
 
-void reporter::dead_letters(const error& why, std::uint64_t count) {
+void warning_log::dead_letters(const error& why, std::uint64_t count) {
   lost_ += count;
   if (!on_dead_letters)
     return warn("messages without a sender were lost: " + why.message(),

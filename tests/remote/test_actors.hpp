@@ -46,11 +46,11 @@ using calculator = adder::extend<caf::replies_to<caf::sub_atom, int, int>::with<
 
 } // namespace tutti::test
 
-CAF_BEGIN_TYPE_ID_BLOCK(cast, caf::first_custom_type_id)
-CAF_ADD_TYPE_ID(cast, (tutti::test::record))
-CAF_ADD_TYPE_ID(cast, (std::vector<int>))
-CAF_ADD_TYPE_ID(cast, (tutti::test::calculator))
-CAF_END_TYPE_ID_BLOCK(cast)
+CAF_BEGIN_TYPE_ID_BLOCK(test_actors, caf::first_custom_type_id)
+CAF_ADD_TYPE_ID(test_actors, (tutti::test::record))
+CAF_ADD_TYPE_ID(test_actors, (std::vector<int>))
+CAF_ADD_TYPE_ID(test_actors, (tutti::test::calculator))
+CAF_END_TYPE_ID_BLOCK(test_actors)
 
 namespace tutti::test {
 
@@ -72,9 +72,9 @@ calculator::behavior_type make_calculator(int bias);
 ///   (publish_atom, actor, count, size)  sends numbers, each 1000th with a buffer, and then quits
 ///   (leave_atom, error)                 quits
 ///   delete_atom                         kills its process
-class servant : public caf::event_based_actor {
+class test_actor : public caf::event_based_actor {
 public:
-  explicit servant(caf::actor_config& config) : event_based_actor(config) {}
+  explicit test_actor(caf::actor_config& config) : event_based_actor(config) {}
 
   caf::behavior make_behavior() override;
 
@@ -84,7 +84,7 @@ private:
   caf::actor kept_;
 };
 
-/// Registers the types, and "servant" and "calculator" for spawning.
-void introduce_cast(caf::actor_system_config& config);
+/// Registers the types, and "test_actor" and "calculator" for spawning.
+void register_test_actors(caf::actor_system_config& config);
 
 } // namespace tutti::test

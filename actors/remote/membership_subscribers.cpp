@@ -1,4 +1,4 @@
-#include "actors/remote/subscribers.hpp"
+#include "actors/remote/membership_subscribers.hpp"
 
 #include <tutti/detail/membership_type.hpp>
 
@@ -17,7 +17,7 @@ void call_handler(const membership_handler& handler, const membership_change& ch
 
 } // namespace
 
-void subscribers::introduce(const membership_handler& to) const {
+void membership_subscribers::list_members(const membership_handler& to) const {
   const bool out = node_.expelled();
   for (const process_id each : node_.peers().living())
     to({membership_change::kind::joined, public_form(each)});
@@ -25,22 +25,22 @@ void subscribers::introduce(const membership_handler& to) const {
     to({membership_change::kind::expelled, public_form(node_.self())});
 }
 
-void subscribers::set_handler(membership_handler handler) {
+void membership_subscribers::set_handler(membership_handler handler) {
   handler_ = std::move(handler);
-  handler_serial_ = changes_;
+  handler_serial_ = last_serial_;
   if (handler_)
-    introduce([this](const membership_change& change) { call_handler(handler_, change); });
+    list_members([this](const membership_change& change) { call_handler(handler_, change); });
 }
 
-void subscribers::add(const actor_ptr& actor) {
+void membership_subscribers::add(const actor_ptr& actor) {
   drop_exited();
   if (std::ranges::any_of(actors_, [&](const subscriber& each) { return each.actor == actor; }))
     return;
-  actors_.push_back({actor, changes_});
-  introduce([&](const membership_change& change) { send_change(actor, change); });
+  actors_.push_back({actor, last_serial_});
+  list_members([&](const membership_change& change) { send_change(actor, change); });
 }
 
-void subscribers::tell(const membership_change& change, std::uint64_t serial) {
+void membership_subscribers::notify(const membership_change& change, std::uint64_t serial) {
   if (handler_ && serial > handler_serial_)
     call_handler(handler_, change);
   drop_exited();
@@ -49,11 +49,11 @@ void subscribers::tell(const membership_change& change, std::uint64_t serial) {
       send_change(each.actor, change);
 }
 
-void subscribers::drop_exited() {
+void membership_subscribers::drop_exited() {
   actors_.remove_if([](const subscriber& each) { return has_exited(*each.actor->get()); });
 }
 
-void subscribers::close() {
+void membership_subscribers::close() {
   handler_ = nullptr;
   actors_.clear();
 }

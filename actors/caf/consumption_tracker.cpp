@@ -1,4 +1,4 @@
-#include "actors/caf/mailbox_watch.hpp"
+#include "actors/caf/consumption_tracker.hpp"
 
 #include <tutti/detail/pooled.hpp>
 
@@ -6,11 +6,11 @@ namespace tutti::detail {
 
 using namespace std::chrono_literals;
 
-mailbox_watch::mailbox_watch(poller& loop)
-    : loop_(loop), next_look_([this] { loop_.call_later(*this); }) {}
+consumption_tracker::consumption_tracker(poller& loop)
+    : loop_(loop), poll_timer_([this] { loop_.call_later(*this); }) {}
 
-void mailbox_watch::clear() {
-  next_look_.stop();
+void consumption_tracker::clear() {
+  poll_timer_.stop();
   unlink();
   std::exchange(kept_, {}).clear();
 }
@@ -25,17 +25,18 @@ constexpr duration pause_per_message = 100ns;
 
 } // namespace
 
-void mailbox_watch::deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
-                            std::vector<actor_ptr>, caf::message contents, receipt proof) {
-  if (proof) {
-    kept_.push_back({contents, std::move(proof)});
+void consumption_tracker::deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
+                                  std::vector<actor_ptr>, caf::message contents,
+                                  credit_token token) {
+  if (token) {
+    kept_.push_back({contents, std::move(token)});
     if (std::exchange(pause_, shortest_pause) != shortest_pause)
-      loop_.start(next_look_, pause_ + kept_.size() * pause_per_message);
+      loop_.start(poll_timer_, pause_ + kept_.size() * pause_per_message);
   }
   enqueue(to, std::move(sender), id, std::move(contents));
 }
 
-void mailbox_watch::call() noexcept {
+void consumption_tracker::call() noexcept {
   const auto consumed =
       std::erase_if(kept_, [](const kept& each) { return each.contents.cptr()->unique(); });
   if (kept_.empty())
@@ -43,7 +44,7 @@ void mailbox_watch::call() noexcept {
   else
     pause_ = consumed != 0 ? shortest_pause : std::min(2 * pause_, longest_pause);
   if (!kept_.empty())
-    loop_.start(next_look_, pause_ + kept_.size() * pause_per_message);
+    loop_.start(poll_timer_, pause_ + kept_.size() * pause_per_message);
 }
 
 #else
@@ -53,8 +54,8 @@ namespace {
 class watched_element final : public caf::mailbox_element, public pooled {
 public:
   watched_element(actor_ptr from, caf::message_id id, std::vector<actor_ptr> next,
-                  caf::message contents, receipt proof)
-      : mailbox_element(std::move(from), id, std::move(next)), proof_(std::move(proof)),
+                  caf::message contents, credit_token token)
+      : mailbox_element(std::move(from), id, std::move(next)), token_(std::move(token)),
         contents_(std::move(contents)) {}
 
   caf::type_erased_tuple& content() override { return contents_; }
@@ -63,20 +64,21 @@ public:
   caf::message copy_content_to_message() const override { return contents_; }
 
 private:
-  receipt proof_;
+  credit_token token_;
   caf::message contents_;
 };
 
 } // namespace
 
-void mailbox_watch::deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
-                            std::vector<actor_ptr> stages, caf::message contents, receipt proof) {
+void consumption_tracker::deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
+                                  std::vector<actor_ptr> stages, caf::message contents,
+                                  credit_token token) {
   to->enqueue(caf::mailbox_element_ptr{new watched_element{std::move(sender), id, std::move(stages),
-                                                           std::move(contents), std::move(proof)}},
+                                                           std::move(contents), std::move(token)}},
               nullptr);
 }
 
-void mailbox_watch::call() noexcept {}
+void consumption_tracker::call() noexcept {}
 
 #endif
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "remote/cast.hpp"
+#include "remote/test_actors.hpp"
 #include "system/job.hpp"
 
 #include <tutti/remote.hpp>
@@ -12,38 +12,38 @@ namespace tutti::test {
 using namespace std::chrono_literals;
 
 /// Only a test that fails waits this long.
-inline constexpr std::chrono::seconds patience{30};
+inline constexpr std::chrono::seconds reply_timeout{30};
 
 /// One rank of a test, with a blocking actor to drive the others.
-class stage {
+class test_rank {
 public:
   /// `adjust` sees the configuration before the system is made.
-  explicit stage(const std::function<void(caf::actor_system_config&)>& adjust = {});
+  explicit test_rank(const std::function<void(caf::actor_system_config&)>& adjust = {});
 
   /// In a job of one, every rank is 0.
-  rank place(int wanted) const { return wanted % node.size(); }
+  rank rank_for(int wanted) const { return wanted % node.size(); }
 
-  caf::actor servant_on(int wanted) const;
+  caf::actor spawn_on(int wanted) const;
 
   /// The answer to a request. An error fails the test.
   template <class Answer = caf::ok_atom, class Handle, class... Ts>
   Answer ask(const Handle& whom, Ts&&... question) {
     Answer answer{};
-    self->request(whom, patience, std::forward<Ts>(question)...)
+    self->request(whom, reply_timeout, std::forward<Ts>(question)...)
         .receive([&](Answer& got) { answer = std::move(got); },
                  [](const caf::error& why) { ADD_FAILURE() << to_string(why); });
     return answer;
   }
 
   /// The error that a request ends with.
-  caf::error refusal(const caf::actor& whom, caf::message question);
+  caf::error error_of(const caf::actor& whom, caf::message question);
 
   /// The next message, which must be a `T`.
   template <class T>
   T next() {
     T got{};
     self->receive([&](T& value) { got = std::move(value); },
-                  caf::after(patience) >> [] { ADD_FAILURE() << "no message came"; });
+                  caf::after(reply_timeout) >> [] { ADD_FAILURE() << "no message came"; });
     return got;
   }
 
@@ -51,7 +51,7 @@ public:
   caf::error down_of(const caf::actor_addr& whom);
 
   /// Whether any message waits.
-  bool has_mail();
+  bool has_message();
 
   /// Has `sleeper` consume nothing more, until `wake` is called with what this returns.
   caf::actor put_to_sleep(const caf::actor& sleeper, int gate_rank);
@@ -77,8 +77,8 @@ public:
 };
 
 /// Rank 0 runs `body`, while the others serve until it has stopped or sends them a tagged message.
-void direct(const job& plan, const std::function<void(stage&)>& body,
-            const std::function<void(caf::actor_system_config&)>& adjust = {});
+void drive_from_rank_0(const job& plan, const std::function<void(test_rank&)>& body,
+                       const std::function<void(caf::actor_system_config&)>& adjust = {});
 
 /// 0, 1, 2 and so on.
 std::vector<int> numbers(int count);

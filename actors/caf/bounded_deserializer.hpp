@@ -15,28 +15,28 @@ namespace tutti::detail {
 
 /// Reads what CAF 0.17's binary serialiser writes. CAF's own reader would allocate whatever a
 /// length claims, and follow messages within messages until the stack overflows.
-class careful_reader final : public caf::deserializer {
+class bounded_deserializer final : public caf::deserializer {
 public:
-  /// How much stack the values within values may take.
-  static constexpr std::size_t deepest = 256 << 10;
+  /// Limits how deeply values may be nested.
+  static constexpr std::size_t most_stack_bytes = 256 << 10;
 
-  /// Elements of an empty type take no bytes, so this many are believed without any.
-  static constexpr std::size_t weightless_elements = 1 << 16;
+  /// Elements of an empty type take no bytes, so a sequence may claim this many without any.
+  static constexpr std::size_t most_empty_elements = 1 << 16;
 
-  careful_reader(caf::execution_unit* context, byte_view bytes)
+  bounded_deserializer(caf::execution_unit* context, byte_view bytes)
       : deserializer(context), rest_(bytes), stack_at_start_(stack_position()) {}
 
   std::size_t remaining() const { return rest_.size(); }
 
-  /// Checks the index that CAF reads on trust, and would later use to print the value.
-  void vet(const caf::type_erased_value& value) {
+  /// Checks the unit of a `caf::duration`. CAF reads it unchecked, and later uses it as an index.
+  void check(const caf::type_erased_value& value) {
     if (value.type().first == caf::type_nr<caf::duration>::value &&
         static_cast<const caf::duration*>(value.get())->unit > caf::time_unit::nanoseconds)
-      objection_ = "it has no such unit";
+      violation_ = "it has no such unit";
   }
 
   /// The limit that was passed, or null. CAF drops some errors on their way out.
-  const char* objection() const { return objection_; }
+  const char* violation() const { return violation_; }
 
   caf::error begin_object(std::uint16_t& number, std::string& name) override {
     if (auto failure = check_depth())
@@ -44,9 +44,9 @@ public:
     if (auto failure = integer(number); failure || number != 0)
       return failure;
     auto failure = apply_impl(name);
-    // Its unit is an index, and here we would get no chance to check it.
+    // `check` never sees the values of a nested message.
     if ((name + '+').find("+@duration+") != std::string::npos)
-      return object("a message within it holds a caf::duration; use a caf::timespan");
+      return refuse("a message within it holds a caf::duration; use a caf::timespan");
     return failure;
   }
 
@@ -59,8 +59,8 @@ public:
       size |= std::size_t{digit & 0x7fU} << shift;
     }
     // The densest sequence is one of bits.
-    if ((digit & 0x80) != 0 || size > 8 * rest_.size() + weightless_elements)
-      return object("a length exceeds the message");
+    if ((digit & 0x80) != 0 || size > 8 * rest_.size() + most_empty_elements)
+      return refuse("a length exceeds the message");
     return check_depth();
   }
 
@@ -105,12 +105,12 @@ private:
 
   // CAF does not end every object that it begins, so counting them would not do.
   caf::error check_depth() {
-    return stack_position() + deepest < stack_at_start_ ? object("it is nested too deeply")
-                                                        : caf::error{};
+    return stack_position() + most_stack_bytes < stack_at_start_ ? refuse("it is nested too deeply")
+                                                                 : caf::error{};
   }
 
-  caf::error object(const char* why) {
-    objection_ = why;
+  caf::error refuse(const char* why) {
+    violation_ = why;
     rest_ = {};
     return caf::sec::end_of_stream;
   }
@@ -152,7 +152,7 @@ private:
 
   byte_view rest_;
   std::uintptr_t stack_at_start_;
-  const char* objection_ = nullptr;
+  const char* violation_ = nullptr;
 };
 
 } // namespace tutti::detail

@@ -14,13 +14,13 @@ struct offered_actor {
   std::set<std::string> interface;
 };
 
-/// The names that this node has published. Any thread may use it. What it lets go of is destroyed
-/// outside its lock, since that may be users' code.
-class name_book {
+/// The names that this node has published. Any thread may use it. It drops handles outside its
+/// lock, since that may run users' code.
+class name_registry {
 public:
-  enum class verdict { added, taken, closed };
+  enum class outcome { added, taken, closed };
 
-  verdict add(const std::string& name, offered_actor entry);
+  outcome add(const std::string& name, offered_actor entry);
   std::optional<offered_actor> find(const std::string& name) const;
   void remove(const std::string& name);
   void remove(caf::actor_id id);

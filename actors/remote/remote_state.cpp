@@ -1,0 +1,204 @@
+#include "actors/remote/remote_state.hpp"
+
+#include "runtime/base/byte_io.hpp"
+
+namespace tutti::detail {
+
+remote_state::remote_state(node_context& node, endpoint_table& endpoints, message_router& router,
+                           courier& owner)
+    : node_(node), context_(std::make_shared<remote_context>(node.shared_engine(), node.system(),
+                                                             node.values())),
+      log_(rank_of(node.self())), subscribers_(node), peers_(endpoints, *context_),
+      exports_(*context_, std::bind_front(&remote_state::on_local_exit, this)),
+      imports_(node, peers_, {context_, owner, log_}),
+      outgoing_(*context_, router, peers_, requests_, exports_, imports_),
+      service_sender_(*context_, node.self(), outgoing_,
+                      [this](std::uint64_t call_id, const caf::message& contents) {
+                        services_.dispatch(node_.self(), call_id, contents);
+                      }),
+      names_(*context_, exports_, service_sender_),
+      groups_(node, *context_, log_, exports_, service_sender_),
+      services_(service_sender_, names_, groups_),
+      incoming_(*context_, router, log_, peers_, requests_, exports_, imports_, outgoing_,
+                services_) {}
+
+// -- Letters -------------------------------------------------------------------------------------
+
+/// Does as `remote_context::later`, but more cheaply, since a handler has the progress lock.
+struct remote_state::letter_callback final : callback, pooled {
+  letter_callback(remote_state& to, process_id from, std::unique_ptr<letter> moved)
+      : state(to), peer(from), next(std::move(moved)) {}
+
+  void call() noexcept override {
+    if (!state.context_->closed())
+      state.on_letter(peer, std::move(next));
+    delete this;
+  }
+
+  remote_state& state;
+  process_id peer;
+  std::unique_ptr<letter> next;
+};
+
+void remote_state::on_frame(process_id peer, const frame& lease) {
+  if (context_->closed())
+    return;
+  if (auto next = peers_.reassemble(peer, lease)) [[likely]]
+    node_.loop().call_later(*new letter_callback{*this, peer, std::move(next)});
+}
+
+void remote_state::on_letter(process_id peer, std::unique_ptr<letter> next) {
+  if (!has_valid_form(next->header)) [[unlikely]]
+    return peers_.disconnect(peer);
+  const auto kind = form_of(next->header).kind;
+  if (kind == letter_kind::hello) [[unlikely]]
+    return peers_.on_hello(peer, *next);
+  if (peers_[peer].types && kind < letter_kind::hello) [[likely]]
+    return incoming_.on_packet(peer, std::move(next));
+  if (!peers_[peer].types || !on_control_letter(peer, *next))
+    peers_.disconnect(peer);
+}
+
+bool remote_state::on_control_letter(process_id peer, const letter& control) {
+  const caf::actor_id id = control.header.tag;
+  const auto word = control.header.word;
+  switch (form_of(control.header).kind) {
+  case letter_kind::credit:
+    if (proxy* from = imports_.find(peer, id))
+      outgoing_.on_credit(*from, word);
+    return true;
+  case letter_kind::acquire:
+    if (!is_valid_process(word) || process_id(word) == node_.self())
+      return false;
+    if (exports_.on_acquire(peer, id))
+      outgoing_.announce_exit(id, peer);
+    if (process_id(word) != peer)
+      peers_.send_control(process_id(word), letter_kind::introduced, id, number_of(peer));
+    return true;
+  case letter_kind::introduced:
+    imports_.on_introduced(peer, id, process_id(word));
+    return true;
+  case letter_kind::release:
+    incoming_.request_credit(peer, id);
+    if (exports_.on_release(peer, id, word) && !incoming_.holds_any(peer, id))
+      requests_.on_dropped(id, peer);
+    exports_.release_if_unused(id);
+    return true;
+  case letter_kind::forget:
+    incoming_.on_forget(peer, id);
+    exports_.on_forget(peer, id);
+    return true;
+  case letter_kind::delegated:
+    return on_delegated(peer, control);
+  default:
+    return false;
+  }
+}
+
+bool remote_state::on_delegated(process_id peer, const letter& control) {
+  byte_reader in{control.bytes()};
+  process_id to{};
+  if (!in.plain(to) || !in.rest.empty() || !is_valid_process(number_of(to)) || to == node_.self())
+    return false;
+  if (requests_.on_delegated(control.header.tag, caf::message_id{control.header.word}, peer, to)) {
+    peers_.watch(to);
+    if (const auto& gone = peers_[to].gone)
+      fail_requests_at(to, *gone);
+  }
+  return true;
+}
+
+// -- Inspection ----------------------------------------------------------------------------------
+
+void remote_state::report(state_report& out) const {
+  out["sent"] = outgoing_.sent();
+  out["delivered"] = incoming_.delivered();
+  out["backlogged"] = outgoing_.backlogged();
+  out["backlog"] = outgoing_.waiting();
+  out["proxies"] = imports_.size();
+  out["exported"] = exports_.kept();
+  out["open_requests"] = requests_.size();
+  out["dead_letters"] = log_.lost();
+  out["stalls"] = log_.stalls();
+}
+
+void remote_state::list_pending(pending_list& out) const {
+  names_.list_pending(out);
+  groups_.list_pending(out);
+  requests_.list_pending(out);
+  imports_.list_pending(out);
+}
+
+// -- Ending --------------------------------------------------------------------------------------
+
+void remote_state::on_local_exit(caf::actor_id id, const caf::error& reason) {
+  if (!outgoing_.on_local_exit(id, reason))
+    return;
+  requests_.remove_all_of(id);
+  names_.registry().remove(id);
+  groups_.on_exit(id);
+  exports_.release_if_unused(id);
+}
+
+void remote_state::fail_requests_at(process_id peer, const fault& why) {
+  requests_.fail_at(peer, why.code == errc::peer_left,
+                    to_caf({why.code, "request to " + node_.peers().describe(peer), why.cause}));
+}
+
+// As when a local actor exits, requests fail before monitors fire.
+void remote_state::on_peer_gone(process_id peer, const fault& why) {
+  peers_.on_gone(peer, why);
+  incoming_.on_peer_gone(peer);
+  names_.on_peer_gone(peer, why);
+  groups_.on_peer_gone(peer);
+  fail_requests_at(peer, why);
+  imports_.on_peer_gone(peer);
+  for (const actor_ptr& each : imports_.all())
+    if (proxy::of(each).home() == peer)
+      outgoing_.terminate(proxy::of(each), why, imports_.exit_reason_for_lost(peer, why));
+  exports_.on_peer_gone(peer);
+  if (why.code != errc::peer_left && why.code != errc::stopped && why.code != errc::expelled)
+    log_.warn("lost " + node_.peers().describe(peer) + ": " + why.cause, warning_kind::peer_lost);
+}
+
+void remote_state::on_change(const membership_change& change, std::uint64_t serial) {
+  if (change.what == membership_change::kind::joined)
+    groups_.on_joined(process_at(change.who.rank.value(), change.who.incarnation));
+  if (change.what == membership_change::kind::expelled)
+    log_.warn("out of the job: " + node_.why_stopped().cause, warning_kind::expelled);
+  subscribers_.notify(change, serial);
+}
+
+// Each callback runs after those that the one before has caused. First the actors that were just
+// exported get their exit watchers, then the exits are announced, and then the backlogs are sent.
+void remote_state::close_soon() {
+  context_->later([this] {
+    context_->later([this] {
+      for (const actor_ptr& each : imports_.all())
+        outgoing_.send_backlog(proxy::of(each));
+      context_->later([this] { close(); });
+    });
+  });
+}
+
+void remote_state::close() {
+  const fault why = node_.why_stopped();
+  for (const actor_ptr& each : imports_.all())
+    outgoing_.end_flow(proxy::of(each), why);
+  context_->close();
+  names_.close(why);
+  groups_.close(why);
+  incoming_.close();
+  requests_.fail_all(to_caf({why.code, "request", why.cause}));
+  for (const actor_ptr& each : imports_.all())
+    outgoing_.terminate(proxy::of(each), why, link_lost(why.cause));
+  imports_.close();
+  exports_.close();
+  names_.registry().close();
+  subscribers_.close();
+  log_.log_to(nullptr);
+  log_.on_dead_letters = nullptr;
+  node_.begin_stop();
+}
+
+} // namespace tutti::detail
