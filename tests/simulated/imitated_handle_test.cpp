@@ -2,6 +2,7 @@
 
 #include <tutti/testing.hpp>
 
+#include <caf/actor_registry.hpp>
 #include <caf/all.hpp>
 
 namespace tutti::test {
