@@ -14,7 +14,7 @@ namespace {
 /// The CAF half of a pinned actor. It is its own executor, which passes it to the poller.
 class caf_half final : public caf::event_based_actor, executor {
 public:
-  caf_half(caf::actor_config& config, pinned_actor* self, std::shared_ptr<engine> context)
+  caf_half(caf::actor_config& config, pinned_actor* self, std::shared_ptr<progress_engine> context)
       : event_based_actor(config), executor(home_system()), self_(self), name_(self->name()),
         engine_(std::move(context)) {}
 
@@ -59,7 +59,7 @@ private:
   }
 
   void run_now() {
-    if (self_ != nullptr && take_turn(this))
+    if (self_ != nullptr && run_batch(this))
       run_later(this);
     else
       release(this);
@@ -78,7 +78,7 @@ private:
   /// Null once the CAF actor has ended.
   pinned_actor* self_;
   const char* name_;
-  std::shared_ptr<engine> engine_;
+  std::shared_ptr<progress_engine> engine_;
 };
 
 } // namespace
@@ -87,8 +87,8 @@ pinned_actor::~pinned_actor() {
   quit();
 }
 
-// Hidden, so that waiting for all of a system's actors does not wait for the node's.
-void pinned_actor::launch(caf::actor_system& system, std::shared_ptr<engine> context) {
+// The actor is hidden, so that waiting for all of a system's actors does not wait for it.
+void pinned_actor::launch(caf::actor_system& system, std::shared_ptr<progress_engine> context) {
   const logger_guard guard;
   handle_ = std::make_shared<caf::actor>(
       system.spawn<caf_half, caf::hidden + caf::lazy_init>(this, std::move(context)));

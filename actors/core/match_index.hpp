@@ -1,9 +1,9 @@
 #pragma once
 
 #include "actors/core/envelope.hpp"
-#include "runtime/base/flat_map.hpp"
 #include "runtime/base/function_ref.hpp"
 #include "runtime/base/intrusive.hpp"
+#include "runtime/base/pointer_map.hpp"
 
 #include <array>
 
@@ -50,7 +50,7 @@ public:
   }
 
 private:
-  flat_map<envelope, Entry> heads_;
+  pointer_map<envelope, Entry> heads_;
 };
 
 /// A receive that waits for a message.

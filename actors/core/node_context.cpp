@@ -7,8 +7,8 @@
 namespace tutti::detail {
 
 node_context::node_context(config values, std::shared_ptr<caf::actor_system> system,
-                           std::shared_ptr<engine> progress, process_id self, directory peers,
-                           node_context* first)
+                           std::shared_ptr<progress_engine> progress, process_id self,
+                           directory peers, node_context* first)
     : values_(std::move(values)), system_(std::move(system)), engine_(std::move(progress)),
       threads_(*engine_->threads), loop_(*engine_->loop), self_(self), peers_(std::move(peers)),
       first_(first != nullptr ? *first : *this),
@@ -25,7 +25,7 @@ std::optional<context_id> node_context::new_context() {
   return number < UINT32_MAX ? std::optional{static_cast<context_id>(number)} : std::nullopt;
 }
 
-void node_context::visit(std::function<void()> work) {
+void node_context::run_locked(std::function<void()> work) {
   using call = std::pair<node_context*, std::function<void()>>;
   const auto arrive = [](void* subject) {
     const std::unique_ptr<call> due{static_cast<call*>(subject)};
@@ -64,7 +64,7 @@ bool node_context::admit(operation& op) {
 }
 
 request_base node_context::refuse_rank(const char* verb, rank peer, std::size_t ranks,
-                                       loan&& data) {
+                                       untyped_buffer&& data) {
   auto* op = new operation{*this, operation_kind::send, traffic::user, {}};
   op->owner = std::move(data.owner);
   op->fail(error{errc::invalid_argument, fmt::format("{} rank {}", verb, peer.value()),

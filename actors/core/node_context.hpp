@@ -1,10 +1,10 @@
 #pragma once
 
-#include "actors/core/engine.hpp"
 #include "actors/core/operation.hpp"
+#include "actors/core/progress_engine.hpp"
 #include "actors/core/warnings.hpp"
 #include "runtime/settings/config.hpp"
-#include "transports/interface/directory.hpp"
+#include "transports/directory/directory.hpp"
 
 #include <tutti/membership.hpp>
 
@@ -43,7 +43,7 @@ public:
   process_id self() const { return self_; }
   driver& threads() const { return threads_; }
   poller& loop() const { return loop_; }
-  const std::shared_ptr<engine>& shared_engine() const { return engine_; }
+  const std::shared_ptr<progress_engine>& shared_engine() const { return engine_; }
   caf::actor_system& system() const { return *system_; }
 
   /// Null unless the node is traced.
@@ -72,7 +72,7 @@ public:
   virtual void warn(warning_kind kind, std::string text) = 0;
 
   /// Runs `work` with this poller's progress lock, unless it has stopped by then. Never blocks.
-  void visit(std::function<void()> work);
+  void run_locked(std::function<void()> work);
 
   /// Posts an operation made with `new` to its `owning_actor`, unless it has ended already. One
   /// without an owner is routed as a message, which `message_router::start` does faster.
@@ -91,8 +91,8 @@ public:
   }
 
   /// A request that has failed because `peer` is not below `ranks`, or is not in the job.
-  request_base refuse_rank(const char* verb, rank peer, std::size_t ranks, loan&& data);
-  request_base refuse_rank(const char* verb, rank peer, loan&& data = {}) {
+  request_base refuse_rank(const char* verb, rank peer, std::size_t ranks, untyped_buffer&& data);
+  request_base refuse_rank(const char* verb, rank peer, untyped_buffer&& data = {}) {
     return refuse_rank(verb, peer, peers_.size(), std::move(data));
   }
 
@@ -124,7 +124,7 @@ public:
 protected:
   /// `first` is null for a node's first poller.
   node_context(config values, std::shared_ptr<caf::actor_system> system,
-               std::shared_ptr<engine> progress, process_id self, directory peers,
+               std::shared_ptr<progress_engine> progress, process_id self, directory peers,
                node_context* first);
 
   const std::shared_ptr<caf::actor_system>& shared_system() const { return system_; }
@@ -141,7 +141,7 @@ private:
 
   config values_;
   std::shared_ptr<caf::actor_system> system_;
-  std::shared_ptr<engine> engine_;
+  std::shared_ptr<progress_engine> engine_;
   driver& threads_;
   poller& loop_;
   process_id self_;

@@ -34,7 +34,7 @@ const char* verb(operation_kind kind) {
 
 } // namespace
 
-observer& unheeded() {
+observer& discarding_observer() {
   struct releaser final : observer {
     void on_ended(operation& op) override { intrusive_ptr_release(&op); }
   };
@@ -65,7 +65,7 @@ std::string operation::describe() const {
   return fmt::format("{} any rank", verb(kind));
 }
 
-region operation::shaped_region(const loan& given, layout& store) {
+region operation::shaped_region(const untyped_buffer& given, layout& store) {
   if (auto why = misfit(*given.shape, given.bytes.size())) {
     fail({errc::invalid_argument, std::move(*why)});
     return {};

@@ -45,7 +45,7 @@ inline constexpr std::uint64_t serial_bits = ~std::uint64_t{0} << 32;
 enum class interruption : std::uint8_t { cancel, deadline, abandon, revoke };
 
 /// Where an operation waits inside the actor that keeps it.
-enum class stage : std::uint8_t {
+enum class operation_phase : std::uint8_t {
   queued,
   offered,
   awaiting_match,
@@ -78,7 +78,7 @@ public:
 };
 
 /// An observer that only frees the operation.
-observer& unheeded();
+observer& discarding_observer();
 
 /// The state of one call, to which its request points. The caller fills it in. From then until it
 /// ends, only the holder of the progress lock touches it, and the request or its observer keeps it
@@ -104,7 +104,7 @@ struct operation : block_cache::client, posted_entry, request_state {
   extras& more();
 
   /// Takes over a caller's buffer. If its layout does not fit, the operation ends.
-  void take(loan&& given) {
+  void take(untyped_buffer&& given) {
     data.base = given.bytes.data();
     data.size = given.bytes.size();
     owner.swap(given.owner);
@@ -113,7 +113,7 @@ struct operation : block_cache::client, posted_entry, request_state {
   }
 
   /// The region that `given` describes, with its layout kept in `store`.
-  region shaped_region(const loan& given, layout& store);
+  region shaped_region(const untyped_buffer& given, layout& store);
 
   /// Whether a message operation goes to an endpoint, and not to the receive pool.
   bool is_outgoing() const { return kind <= operation_kind::flush; }
@@ -160,7 +160,7 @@ struct operation : block_cache::client, posted_entry, request_state {
 
   operation_kind kind;
   traffic traffic_class;
-  stage at = stage::queued;
+  operation_phase at = operation_phase::queued;
 
 private:
   void end(phase how) {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/core/engine.hpp"
 #include "actors/core/operation.hpp"
+#include "actors/core/progress_engine.hpp"
 #include "actors/core/typed_mailbox.hpp"
 
 #include <map>
@@ -43,7 +43,7 @@ public:
   ~pinned_actor() override;
 
   /// Makes the actor known to `system`. Needs no progress lock.
-  void launch(caf::actor_system& system, std::shared_ptr<engine> progress);
+  void launch(caf::actor_system& system, std::shared_ptr<progress_engine> progress);
 
   /// Ends the CAF actor: monitors fire, with `why` as the reason if there is one.
   void quit(const fault* why = nullptr);
@@ -148,7 +148,7 @@ protected:
 
   /// The same, but the message is dropped unless the actor is idle.
   template <class Message, class... Args>
-  void post_if_at_rest(Args&&... args) {
+  void post_if_idle(Args&&... args) {
     if (!try_activate()) [[unlikely]]
       return;
     mailbox_.template push_and_drain<Message>(static_cast<Actor*>(this),

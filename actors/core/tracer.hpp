@@ -1,12 +1,12 @@
 #pragma once
 
 #include "runtime/settings/config.hpp"
-#include "transports/interface/directory.hpp"
+#include "transports/directory/directory.hpp"
 
 namespace tutti::detail {
 
 /// Writes one poller's events to the pipe of `tutti run --trace`, a line of JSON each, in the
-/// format that `docs/inspecting.md` describes. It needs the progress lock.
+/// format that `docs/operations/inspecting.md` describes. It needs the progress lock.
 class tracer {
 public:
   static constexpr int format_version = 1;

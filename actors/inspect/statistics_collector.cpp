@@ -1,6 +1,6 @@
 #include "actors/inspect/statistics_collector.hpp"
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 
 #include <fmt/core.h>
 
@@ -137,16 +137,17 @@ void statistics_collector::query(bool with_pending, std::function<void(snapshot)
         threads.submit({[](void* it) { delete static_cast<node_query*>(it); }, over});
       }};
   for (node_context* each : node_.pollers())
-    each->visit([this, each, call, with_pending] {
+    each->run_locked([this, each, call, with_pending] {
       const std::size_t index = each->index();
       ask_actors(*each, listers_[index](), with_pending,
                  [call, index](snapshot found) { call->add(index, std::move(found)); });
     });
 }
 
-void statistics_collector::answer_survey(const admission::survey& asked,
+void statistics_collector::answer_survey(const join_protocol::stats_request& asked,
                                          std::weak_ptr<join_session> asker) {
-  admission::account made{.who = node_.self(), .pid = static_cast<std::uint32_t>(::getpid())};
+  join_protocol::stats_reply made{.who = node_.self(),
+                                  .pid = static_cast<std::uint32_t>(::getpid())};
   std::string all;
   for (std::size_t rank = 0; rank < node_.peers().size(); ++rank)
     if (auto known = node_.peers().at(rank))
@@ -161,7 +162,7 @@ void statistics_collector::answer_survey(const admission::survey& asked,
         // A reply cannot carry a longer list.
         made.state.counters.resize(std::min(made.state.counters.size(), most_ranks));
         if (const auto session = asker.lock())
-          session->send(admission::message{std::move(made)});
+          session->send(join_protocol::message{std::move(made)});
       },
       poller_timeout);
 }

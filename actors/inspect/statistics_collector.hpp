@@ -26,7 +26,7 @@ public:
              duration timeout = duration::max());
 
   /// Sends `asker` the statistics that it has asked for, unless it hangs up first.
-  void answer_survey(const admission::survey& asked, std::weak_ptr<join_session> asker);
+  void answer_survey(const join_protocol::stats_request& asked, std::weak_ptr<join_session> asker);
 
   /// Starts a call of `node::counters`. Any thread may call this.
   request_base start_reading();

@@ -35,7 +35,8 @@ void departure::on_frame(process_id peer, const frame_header& header) {
   } else {
     staying_.erase(peer);
     if (endpoint* target = endpoints_.find(peer); target != nullptr && agrees(peer, header.word)) {
-      target->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
+      target->post<endpoint::send_control>(header_of(frame_kind::taken_over, header.word),
+                                           std::nullopt);
       if (about_relay)
         awaited_.insert(peer);
     }
@@ -46,7 +47,7 @@ void departure::on_frame(process_id peer, const frame_header& header) {
 void departure::ask(process_id peer, std::uint64_t word) {
   endpoint* target = endpoints_.find_or_open(peer);
   if (target != nullptr && endpoints_.has_channel(peer) && asked_.emplace(peer, word).second)
-    target->post<endpoint::tell>(header_of(frame_kind::hand_over, word), std::nullopt);
+    target->post<endpoint::send_control>(header_of(frame_kind::hand_over, word), std::nullopt);
 }
 
 // An endpoint that has nothing but a goodbye to deliver ends when its dial is refused.

@@ -2,8 +2,8 @@
 
 #include "actors/membership/agreement/actor_timer.hpp"
 #include "actors/messaging/endpoint_table.hpp"
+#include "transports/directory/member_record.hpp"
 #include "transports/interface/frame.hpp"
-#include "transports/interface/member_record.hpp"
 
 #include <set>
 

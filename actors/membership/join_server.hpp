@@ -32,7 +32,7 @@ public:
   void take(std::unique_ptr<channel> link);
 
   /// Lets the user who owns this process connect while the node runs. See `owner_token`.
-  void leave_pass(const credentials& self);
+  void publish_owner_token(const credentials& self);
 
   /// A round that began at that time has shown that this process leads a majority.
   void on_confirmed(time_point began);
@@ -44,26 +44,29 @@ private:
 
   /// The last process of a rank that this server admitted.
   struct admitted {
-    std::uint64_t ticket = 0;
+    std::uint64_t request_id = 0;
     process_id id = stranger;
   };
 
   /// A request to join that waits for a majority.
   struct pending {
     std::weak_ptr<join_session> session;
-    admission::application asked;
+    join_protocol::join_request asked;
     time_point since;
   };
 
   bool accepts_joins() const;
-  void consider(const std::shared_ptr<join_session>& session, const admission::application& asked);
+  void consider(const std::shared_ptr<join_session>& session,
+                const join_protocol::join_request& asked);
   void redirect_overdue();
-  std::optional<admission::message> answer_at_once(const admission::application& asked) const;
+  std::optional<join_protocol::message>
+  answer_at_once(const join_protocol::join_request& asked) const;
   join_session& open_session(std::unique_ptr<channel> link);
-  admission::message answer(const admission::application& asked);
-  std::optional<admission::refusal> objection_to(const admission::application& asked) const;
+  join_protocol::message answer(const join_protocol::join_request& asked);
+  std::optional<join_protocol::refusal>
+  objection_to(const join_protocol::join_request& asked) const;
   std::size_t free_rank() const;
-  admission::welcome welcome_for(process_id newcomer) const;
+  join_protocol::welcome welcome_for(process_id newcomer) const;
   std::vector<record> contacts() const { return join_contacts(node_, views_.current_leader()); }
 
   node_context& node_;

@@ -16,8 +16,8 @@ using change = membership_change::kind;
 bool supersedes(const record& update, const record& known) {
   if (update.id != known.id)
     return update.id > known.id;
-  return known.state == standing::alive &&
-         (update.state != standing::alive || update.turns > known.turns);
+  return known.state == member_state::alive &&
+         (update.state != member_state::alive || update.turns > known.turns);
 }
 
 } // namespace
@@ -40,7 +40,7 @@ membership::membership(node_context& node, directory& peers, endpoint_table& end
                                    static_cast<views::client&>(*this), detector_);
   join_server_ = std::make_unique<join_server>(node, endpoints.connections(), *views_,
                                                static_cast<join_server::client&>(*this), user);
-  endpoints.on_stranger = [this](std::unique_ptr<channel> link) {
+  endpoints.stranger_handler = [this](std::unique_ptr<channel> link) {
     join_server_->take(std::move(link));
   };
   launcher_ = launcher_link::open(node.values(), node.loop(), endpoints.connections().job(),
@@ -110,7 +110,7 @@ void membership::finish() {
   }
   launcher_.reset();
   pollers_.flush();
-  endpoints_.on_stranger = nullptr;
+  endpoints_.stranger_handler = nullptr;
   join_server_.reset();
 }
 
@@ -174,7 +174,7 @@ void membership::tell_other_pollers(const record& update, fault death_cause) {
 // -- Channels ------------------------------------------------------------------------------------
 
 void membership::handle(arrived& message) {
-  if (node_.expelled() || peers_.standing_of(message.peer) == standing::died)
+  if (node_.expelled() || peers_.state_of(message.peer) == member_state::died)
     return;
   if (!dispatch(message.peer, message.received))
     declare_dead(message.peer, protocol_broken());
@@ -215,7 +215,7 @@ void membership::handle(connected& message) {
 }
 
 void membership::handle(parted& message) {
-  detector_.on_parted(message.peer);
+  detector_.on_quiesced(message.peer);
   quiescence_.advance();
 }
 
@@ -249,11 +249,11 @@ void membership::handle(broke& message) {
 
 // What the process had sent may still be on its way, so its endpoint waits a moment.
 void membership::handle(exited& message) {
-  if (peers_.standing_of(message.peer) == standing::alive)
+  if (peers_.state_of(message.peer) == member_state::alive)
     declare_dead(message.peer, {errc::peer_died, "peer died (its process has ended)"});
 }
 
-void membership::on_written_off(process_id peer, const fault& why) {
+void membership::on_endpoint_closed(process_id peer, const fault& why) {
   if (peer != node_.self())
     post<written_off>(why.code, peer);
 }
@@ -261,9 +261,9 @@ void membership::on_written_off(process_id peer, const fault& why) {
 void membership::handle(written_off& message) {
   // What we give up on as we stop says nothing about the peer.
   if (message.reason == errc::peer_left)
-    note_end(message.peer, standing::left);
+    note_end(message.peer, member_state::left);
   else if (!stopping_ && message.reason != errc::stopped && message.reason != errc::timed_out)
-    note_end(message.peer, standing::died);
+    note_end(message.peer, member_state::died);
   detector_.forget(message.peer);
   departure_.on_ended(message.peer);
   if (endpoint* lingering = endpoints_.find(message.peer);
@@ -273,8 +273,8 @@ void membership::handle(written_off& message) {
 
 // -- Updates -------------------------------------------------------------------------------------
 
-void membership::note_end(process_id peer, standing how, bool voted_out) {
-  if (peers_.standing_of(peer) != standing::alive || node_.expelled())
+void membership::note_end(process_id peer, member_state how, bool voted_out) {
+  if (peers_.state_of(peer) != member_state::alive || node_.expelled())
     return;
   record update = *peers_.at(index_of(peer));
   update.state = how;
@@ -283,14 +283,14 @@ void membership::note_end(process_id peer, standing how, bool voted_out) {
 }
 
 void membership::declare_dead(process_id peer, const fault& why) {
-  const auto known = peers_.standing_of(peer);
-  if (known == standing::alive) {
+  const auto known = peers_.state_of(peer);
+  if (known == member_state::alive) {
     own_death_cause_ = &why;
-    note_end(peer, standing::died);
+    note_end(peer, member_state::died);
     own_death_cause_ = nullptr;
   } else if (endpoint* target = endpoints_.find(peer);
-             target != nullptr && known != standing::died) {
-    target->post<endpoint::given_up>(why);
+             target != nullptr && known != member_state::died) {
+    target->post<endpoint::force_close>(why);
   }
 }
 
@@ -298,7 +298,7 @@ void membership::learn(record update, process_id source) {
   const auto before = peers_.at(index_of(update.id));
   // If our own lease is about to run out for the same cause, the user hears of the expulsion
   // instead.
-  if (update.state == standing::died && update.id != node_.self() && before &&
+  if (update.state == member_state::died && update.id != node_.self() && before &&
       supersedes(update, *before) && views_ && views_->about_to_lapse())
     return lose_majority();
   // Two processes that overlapping leaders admitted under one ID cannot be told apart, and one that
@@ -307,24 +307,23 @@ void membership::learn(record update, process_id source) {
                        (before->host != update.host || before->pid != update.pid);
   // Our address record may hold an address that has worked, which the new one lacks.
   if (before && before->id == update.id)
-    update.card = before->card;
-  if (doubled ||
-      (peers_.standing_of(update.id) == std::nullopt && endpoints_.has_closed(update.id))) {
-    update.state = standing::died;
+    update.address_record = before->address_record;
+  if (doubled || (peers_.state_of(update.id) == std::nullopt && endpoints_.has_closed(update.id))) {
+    update.state = member_state::died;
     source = node_.self();
   }
   if (before && !supersedes(update, *before))
     return;
   if (index_of(update.id) == index_of(node_.self()) &&
-      (update.id != node_.self() || update.state == standing::died))
+      (update.id != node_.self() || update.state == member_state::died))
     return expel("this process was declared dead" +
                  (source != node_.self() ? ", says " + peers_.describe(source) : ""));
   // Nobody knows better than we do whether we are quiesced or have left.
   if (update.id == node_.self() && source != node_.self())
     return;
-  if (before && before->id != update.id && before->state == standing::alive) {
+  if (before && before->id != update.id && before->state == member_state::alive) {
     record predecessor = *before;
-    predecessor.state = standing::died;
+    predecessor.state = member_state::died;
     predecessor.voted_out = true;
     learn(std::move(predecessor), source);
     if (node_.expelled())
@@ -340,7 +339,7 @@ void membership::follow_up(const std::optional<record>& before, const record& no
     announce(change::joined, now.id);
   const fault death_cause = cause_of_death(before, now, source);
   tell_other_pollers(now, death_cause);
-  if (now.state != standing::alive)
+  if (now.state != member_state::alive)
     on_end(now, death_cause);
   spread(now, source);
   detector_.on_update(now);
@@ -352,7 +351,7 @@ void membership::follow_up(const std::optional<record>& before, const record& no
 
 fault membership::cause_of_death(const std::optional<record>& before, const record& now,
                                  process_id source) const {
-  if (now.state != standing::died)
+  if (now.state != member_state::died)
     return {errc::peer_died};
   if (own_death_cause_ != nullptr)
     return *own_death_cause_;
@@ -369,11 +368,11 @@ fault membership::cause_of_death(const std::optional<record>& before, const reco
 }
 
 void membership::on_end(const record& gone, const fault& death_cause) {
-  announce(gone.state == standing::left ? change::left : change::died, gone.id);
+  announce(gone.state == member_state::left ? change::left : change::died, gone.id);
   if (on_loss_)
     on_loss_();
   // A process that has left may still be delivering, so its endpoint ends by itself.
-  if (gone.state == standing::left)
+  if (gone.state == member_state::left)
     return;
   if (gone.voted_out && launcher_)
     launcher_->report_dead(gone.id);
@@ -381,13 +380,13 @@ void membership::on_end(const record& gone, const fault& death_cause) {
   if (target == nullptr)
     return;
   target->post<endpoint::news>(gone.encode());
-  target->post<endpoint::condemned>(death_cause);
+  target->post<endpoint::declared_dead>(death_cause);
 }
 
 void membership::spread(const record& update, process_id source) {
   const std::string bytes = update.encode();
   // When a whole job ends, each member would otherwise tell all its peers of every departure.
-  const bool sparingly = stopping_ && update.state == standing::left;
+  const bool sparingly = stopping_ && update.state == member_state::left;
   if (sparingly)
     departure_.keep(bytes);
   for (const auto& [peer, target] : endpoints_.all()) {
@@ -427,7 +426,7 @@ void membership::resign(std::string cause) {
   if (node_.expelled())
     return;
   record own = *peers_.at(index_of(node_.self()));
-  own.state = standing::died;
+  own.state = member_state::died;
   spread(own, node_.self());
   expel(std::move(cause));
 }

@@ -10,7 +10,7 @@
 #include "actors/membership/quiescence.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "runtime/bootstrap/launcher_link.hpp"
-#include "transports/interface/directory.hpp"
+#include "transports/directory/directory.hpp"
 
 #include <tutti/membership.hpp>
 
@@ -130,7 +130,7 @@ private:
   void give_up_on(process_id peer, std::string cause) override {
     client_.give_up_on(peer, std::move(cause));
   }
-  void vote_out(process_id peer) override { note_end(peer, standing::died, true); }
+  void vote_out(process_id peer) override { note_end(peer, member_state::died, true); }
   void lose_majority() override;
   void give_way_to(process_id peer) override;
   void on_lead_confirmed(time_point began) override;
@@ -145,14 +145,14 @@ private:
   }
   void on_connected(process_id peer) override { post<connected>(peer); }
   void on_unreachable(process_id peer, const fault& why) override { post<refused>(why, peer); }
-  void on_parted(process_id peer) override { post<parted>(peer); }
+  void on_quiesced(process_id peer) override { post<parted>(peer); }
   void on_broken(process_id peer, const fault& why, close_reason reason) override {
     post<broke>(why, peer, reason);
   }
   void on_sign_of_life(process_id, std::uint64_t serial) override { post<sign_of_life>(serial); }
   void on_unsent(process_id peer, bool any) override { post<unsent>(peer, any); }
-  void on_written_off(process_id peer, const fault& why) override;
-  void on_retired(process_id, const fault&) override { post<retired>(); }
+  void on_endpoint_closed(process_id peer, const fault& why) override;
+  void on_endpoint_removed(process_id, const fault&) override { post<retired>(); }
   void on_lingering_over() override { post<retired>(); }
   void report(state_report& out) const override;
 
@@ -160,7 +160,7 @@ private:
   void learn(record update, process_id source);
   void hear(poller_channel::message& content);
   void follow_up(const std::optional<record>& before, const record& now, process_id source);
-  void note_end(process_id peer, standing how, bool voted_out = false);
+  void note_end(process_id peer, member_state how, bool voted_out = false);
   fault cause_of_death(const std::optional<record>& before, const record& now,
                        process_id source) const;
   bool dispatch(process_id peer, const frame& message);

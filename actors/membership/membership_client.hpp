@@ -24,7 +24,8 @@ public:
   virtual void on_first_stopped() = 0;
 
   /// Sends `tutti top` or `tutti dump` the statistics that it has asked for.
-  virtual void answer_survey(const admission::survey& asked, std::weak_ptr<join_session> asker) = 0;
+  virtual void answer_survey(const join_protocol::stats_request& asked,
+                             std::weak_ptr<join_session> asker) = 0;
 };
 
 } // namespace tutti::detail

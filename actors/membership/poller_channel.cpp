@@ -25,8 +25,8 @@ void poller_channel::tell_others(const message& content) {
 void poller_channel::flush() {
   end_of_step_.unlink();
   for (auto& [poller_context, content] : std::exchange(waiting_, {}))
-    poller_context->visit([to = (*receivers_)[poller_context->index()],
-                           content = std::move(content)] { to(content); });
+    poller_context->run_locked([to = (*receivers_)[poller_context->index()],
+                                content = std::move(content)] { to(content); });
 }
 
 } // namespace tutti::detail

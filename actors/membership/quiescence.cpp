@@ -39,7 +39,8 @@ void quiescence::check(duration leave) {
   for (const auto& [peer, target] : endpoints_.all()) {
     if (peer != node_.self() && endpoints_.has_channel(peer)) {
       unchecked_.insert(peer);
-      target->post<endpoint::tell>(header_of(frame_kind::hand_over, liveness_check), std::nullopt);
+      target->post<endpoint::send_control>(header_of(frame_kind::hand_over, liveness_check),
+                                           std::nullopt);
     }
   }
 }
@@ -59,7 +60,7 @@ void quiescence::abandon() {
         .fail(errc::unreachable, "a peer fell silent meanwhile, so the node has resumed");
   leave_ = {};
   auto* op = new call{node_, actor_, std::nullopt};
-  op->watcher = &unheeded();
+  op->watcher = &discarding_observer();
   start(*op);
 }
 
@@ -159,7 +160,7 @@ void quiescence::wake(const fault& for_waiters) {
 
 void quiescence::on_connected(endpoint& target) const {
   if (phase_ == phase::handing_over)
-    target.post<endpoint::tell>(header_of(frame_kind::hand_over, turns_), std::nullopt);
+    target.post<endpoint::send_control>(header_of(frame_kind::hand_over, turns_), std::nullopt);
   else if (closed())
     target.post<endpoint::pause>();
 }
@@ -174,7 +175,8 @@ void quiescence::on_frame(process_id peer, const frame_header& header) {
   } else if (endpoint* target = endpoints_.find(peer);
              target != nullptr &&
              (header.word == liveness_check || (phase_ <= phase::checking && !stopping_))) {
-    target->post<endpoint::tell>(header_of(frame_kind::taken_over, header.word), std::nullopt);
+    target->post<endpoint::send_control>(header_of(frame_kind::taken_over, header.word),
+                                         std::nullopt);
   }
   advance();
 }

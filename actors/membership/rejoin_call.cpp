@@ -22,7 +22,7 @@ std::vector<record> join_contacts(const node_context& node, process_id first) {
   candidates.insert(candidates.begin(), {first, node.self()});
   std::vector<record> found;
   for (const process_id each : candidates)
-    if (found.size() < admission::most_contacts && (peers.awake(each) || each == node.self()) &&
+    if (found.size() < join_protocol::most_contacts && (peers.awake(each) || each == node.self()) &&
         std::ranges::count(found, each, &record::id) == 0)
       found.push_back(*peers.at(index_of(each)));
   return found;
@@ -30,7 +30,7 @@ std::vector<record> join_contacts(const node_context& node, process_id first) {
 
 rejoin_call::rejoin_call(node_context& node, connection_manager& connections, expeller expel)
     : node_(node), connections_(connections), expel_(std::move(expel)) {
-  if (const std::string& address = node.values().addresses.home; !address.empty())
+  if (const std::string& address = node.values().addresses.rank_0; !address.empty())
     rank_0_.emplace(std::vector{address});
   on_update();
 }
@@ -43,7 +43,7 @@ void rejoin_call::on_update() {
 bool rejoin_call::wanted() const {
   const directory& peers = node_.peers();
   return node_.takes_sends() && peers.awake(node_.self()) &&
-         peers.standing_of(peers.latest(0)) != standing::alive;
+         peers.state_of(peers.latest(0)) != member_state::alive;
 }
 
 // Every member calls, the later ones ever more rarely: 4,096 make about 40 calls a second in all.
@@ -68,10 +68,10 @@ void rejoin_call::call_if_due() {
 
   const config& values = node_.values();
   if (values.background_progress)
-    rank_0_->look_up_aside();
+    rank_0_->look_up_in_background();
   std::vector<connection_manager::route> routes;
   for (const std::string& each :
-       values.background_progress ? rank_0_->latest().routes : values.addresses.home_routes)
+       values.background_progress ? rank_0_->latest().routes : values.addresses.rank_0_routes)
     routes.push_back({"tcp", each});
   // A quiesce ends a call without an answer, so the timer must run meanwhile.
   last_call_ = loop.now() + 2 * call_timeout;
@@ -86,17 +86,17 @@ void rejoin_call::call_if_due() {
 }
 
 void rejoin_call::open_session(std::unique_ptr<channel> link) {
-  const auto on_message = [this](admission::message content) {
-    if (auto* refused = std::get_if<admission::refusal>(&content);
+  const auto on_message = [this](join_protocol::message content) {
+    if (auto* refused = std::get_if<join_protocol::refusal>(&content);
         refused != nullptr && refused->code == errc::expelled && wanted())
-      give_way(std::move(refused->words));
+      give_way(std::move(refused->reason));
     end_call();
   };
-  session_.emplace(node_.loop(), std::move(link), admission::longest_request,
+  session_.emplace(node_.loop(), std::move(link), join_protocol::longest_request,
                    join_session::handlers{on_message, [this](const std::string&) { end_call(); }});
   session_->limit_silence(call_timeout);
-  session_->send(admission::rejoin_request{
-      static_cast<std::uint32_t>(node_.peers().initial_ranks()), common_terms(node_.values()),
+  session_->send(join_protocol::rejoin_request{
+      static_cast<std::uint32_t>(node_.peers().initial_ranks()), job_wide_settings(node_.values()),
       join_contacts(node_, node_.self()), connections_.job()});
 }
 
@@ -106,12 +106,13 @@ void rejoin_call::end_call() {
   node_.loop().start(next_call_, rejoin_request_interval);
 }
 
-std::optional<admission::refusal> rejoin_call::answer(const admission::rejoin_request& call) {
+std::optional<join_protocol::refusal>
+rejoin_call::answer(const join_protocol::rejoin_request& call) {
   const directory& peers = node_.peers();
   // Jobs with different settings are not one that has split.
   if (index_of(node_.self()) != 0 || !node_.takes_sends() || expulsion_.is_linked() ||
       call.job == connections_.job() || call.size != peers.initial_ranks() ||
-      differing_terms(call.terms, common_terms(node_.values())))
+      differing_settings(call.terms, job_wide_settings(node_.values())))
     return std::nullopt;
   // Under a launcher, the next rank 0 would not wait for the call.
   if (peers.living().size() == 1 && !node_.values().address.empty()) {
@@ -119,9 +120,10 @@ std::optional<admission::refusal> rejoin_call::answer(const admission::rejoin_re
              "start it again to join that");
     return std::nullopt;
   }
-  return admission::refusal{errc::expelled, 0,
-                            "rank 0 has started again and founded a new job; start this process "
-                            "again to join that"};
+  return join_protocol::refusal{
+      errc::expelled, 0,
+      "rank 0 has started again and founded a new job; start this process "
+      "again to join that"};
 }
 
 void rejoin_call::give_way(std::string cause) {

@@ -26,7 +26,7 @@ public:
   void on_update();
 
   /// The answer to another job's call, or nothing if the server is to hang up.
-  std::optional<admission::refusal> answer(const admission::rejoin_request& call);
+  std::optional<join_protocol::refusal> answer(const join_protocol::rejoin_request& call);
 
 private:
   bool wanted() const;

@@ -66,16 +66,16 @@ void endpoint::handle(interrupted& message) {
   if (op.kind == operation_kind::receive || op.kind == operation_kind::matched_receive) {
     if (message.why != interruption::cancel)
       rendezvous_in_.abort(op, fault::of(message.why));
-  } else if (op.kind == operation_kind::flush || op.at == stage::in_channel) {
+  } else if (op.kind == operation_kind::flush || op.at == operation_phase::in_channel) {
     flushes_.interrupt(op, message.why);
   } else if (op.kind == operation_kind::active_send) {
     actives_.interrupt(op, message.why);
-  } else if (op.at == stage::queued || op.at == stage::offered) {
+  } else if (op.at == operation_phase::queued || op.at == operation_phase::offered) {
     queue_of(op.traffic_class).interrupt(op, message.why);
   } else {
     rendezvous_out_.interrupt(op, message.why);
   }
-  carry_on();
+  make_progress();
 }
 
 void endpoint::handle(revoked& message) {
@@ -91,7 +91,7 @@ void endpoint::handle(revoked& message) {
   rendezvous_in_.for_each(end_those_of(message.ours));
 }
 
-void endpoint::handle(tell& message) {
+void endpoint::handle(send_control& message) {
   if (phase_ < phase::said_goodbye)
     writer_.send_control(message.header, message.body ? bytes_of(*message.body) : byte_view{});
 }
@@ -101,7 +101,7 @@ void endpoint::handle(news& message) {
     writer_.send_long_control(header_of(message.kind, 0), std::move(message.bytes));
 }
 
-void endpoint::handle(mail& message) {
+void endpoint::handle(send_letter& message) {
   if (refusal_)
     return;
   untagged_sent_.add(message.next->body.size());
@@ -112,13 +112,13 @@ void endpoint::handle(mail& message) {
 
 void endpoint::handle(sent& message) {
   flushes_.on_sent(message.count);
-  carry_on();
+  make_progress();
 }
 
 void endpoint::handle(room&) {
   if (phase_ != phase::ended)
     writer_.reopen();
-  carry_on();
+  make_progress();
 }
 
 // The queues go first in rotation, so that none can keep the channel to itself.
@@ -140,7 +140,7 @@ void endpoint::handle(room&) {
     loop().defer(next_slice_);
 }
 
-void endpoint::carry_on() {
+void endpoint::make_progress() {
   if (phase_ == phase::ended)
     return;
   pump();
@@ -149,7 +149,7 @@ void endpoint::carry_on() {
   if (rendezvous_in_.wants_to_copy() || rendezvous_out_.wants_to_copy())
     loop().defer(next_slice_);
   if (rendezvous_in_.awaits_kernel() && !copy_poll_.is_linked())
-    loop().start(copy_poll_, time_for_a_copy);
+    loop().start(copy_poll_, copy_poll_interval);
   if (quiesce_.under_way() && phase_ < phase::said_goodbye && extension_idle())
     quiesce_.advance();
   if (phase_ != phase::open)
@@ -166,7 +166,7 @@ void endpoint::handle(resume&) {
     rendezvous_in_.copy_chunk();
   else if (rendezvous_out_.wants_to_copy())
     rendezvous_out_.copy_chunk();
-  carry_on();
+  make_progress();
 }
 
 // -- Receiving -----------------------------------------------------------------------------------
@@ -210,7 +210,7 @@ void endpoint::on_other_frame(frame& incoming) {
     return handler->on_frame(std::move(incoming), peer_);
   if (incoming.header().traffic >= traffic_classes || !dispatch(incoming))
     abort_connection(protocol_broken(incoming.header()));
-  carry_on();
+  make_progress();
 }
 
 bool endpoint::dispatch(const frame& incoming) {
@@ -223,7 +223,7 @@ bool endpoint::dispatch(const frame& incoming) {
     return queues_[incoming.header().traffic].on_frame(incoming, peer_);
   case frame_kind::clear_to_send:
     return rendezvous_out_.on_clear_to_send(incoming);
-  case frame_kind::share:
+  case frame_kind::single_copy:
     return rendezvous_out_.on_single_copy(incoming);
   case frame_kind::fragment:
     return rendezvous_in_.on_fragment(incoming);
@@ -251,7 +251,7 @@ bool endpoint::dispatch(const frame& incoming) {
     return true;
   case frame_kind::resumed:
     if (extension_)
-      extension_->on_new_line();
+      extension_->on_new_channel();
     [[fallthrough]];
   case frame_kind::pause:
   case frame_kind::drained:
@@ -292,14 +292,14 @@ void endpoint::handle(matched& message) {
     message.op.fail(protocol_broken());
     abort_connection(protocol_broken());
   }
-  carry_on();
+  make_progress();
 }
 
 void endpoint::handle(landed& message) {
   note_sign_of_life();
   if (!rendezvous_in_.on_landed(static_cast<std::uint64_t>(message.key), message.size))
     abort_connection(protocol_broken());
-  carry_on();
+  make_progress();
 }
 
 void endpoint::handle(retracted& message) {
@@ -307,7 +307,7 @@ void endpoint::handle(retracted& message) {
     rendezvous_in_.on_retracted(message.id, message.revoked
                                                 ? fault::of(interruption::revoke)
                                                 : fault{errc::peer_gave_up, "the sender gave up"});
-  carry_on();
+  make_progress();
 }
 
 // Answers whether every message to self has come that can come without a receive.

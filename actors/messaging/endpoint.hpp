@@ -12,7 +12,7 @@
 namespace tutti::detail {
 
 /// How often to check whether the kernel has finished a peer's copy into our memory.
-inline constexpr duration time_for_a_copy = std::chrono::milliseconds{1};
+inline constexpr duration copy_poll_interval = std::chrono::milliseconds{1};
 
 inline fault protocol_broken() {
   return {errc::protocol_error, "peer broke the protocol"};
@@ -68,13 +68,13 @@ public:
   /// Only for the endpoint of this process itself. It answers with `receive_pool::wildcards_due`.
   struct ask_looped_back {};
   /// A control frame for the peer.
-  struct tell {
+  struct send_control {
     frame_header header;
     std::optional<std::uint64_t> body;
   };
 
   /// From the courier, a window or a view.
-  struct mail {
+  struct send_letter {
     std::unique_ptr<letter> next;
   };
 
@@ -88,7 +88,7 @@ public:
     fault why;
   };
   /// The peer was declared dead, but may only be frozen, and so may wake up.
-  struct condemned {
+  struct declared_dead {
     fault why;
   };
   /// A dial has failed, and will be tried again.
@@ -108,7 +108,7 @@ public:
   };
 
   /// Ends the connection without the peer's consent.
-  struct given_up {
+  struct force_close {
     fault why;
   };
 
@@ -133,7 +133,7 @@ public:
 
   /// Sends what can be sent, and advances a quiesce or a close. Call it after every event that may
   /// have unblocked or finished something.
-  void carry_on();
+  void make_progress();
 
   // -- The mailbox --------------------------------------------------------------------------------
 
@@ -152,7 +152,7 @@ public:
   void handle(timed_out& message);
   void handle(news& message);
   void handle(lost& message);
-  void handle(condemned& message);
+  void handle(declared_dead& message);
   void handle(refused& message);
   void handle(pause& message);
   void handle(resume& message);
@@ -160,11 +160,11 @@ public:
   void handle(retracted& message);
   void handle(ask_looped_back& message);
   void handle(revoked& message);
-  void handle(tell& message);
-  void handle(mail& message);
+  void handle(send_control& message);
+  void handle(send_letter& message);
   void handle(watch& message);
   void handle(ask_unsent& message);
-  void handle(given_up& message);
+  void handle(force_close& message);
 
 private:
   enum class phase : std::uint8_t {
@@ -223,7 +223,7 @@ private:
   /// Why no new send is taken. The first reason is kept.
   std::optional<fault> refusal_;
   std::unique_ptr<channel> channel_;
-  outbox writer_;
+  frame_writer writer_;
   flush_tracker flushes_{writer_};
   rendezvous_sender rendezvous_out_{writer_, flushes_};
   rendezvous_receiver rendezvous_in_{writer_};

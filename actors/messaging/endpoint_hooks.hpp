@@ -30,7 +30,7 @@ public:
   virtual void on_unreachable(process_id, const fault&) {}
 
   /// The channel was closed for a quiesce.
-  virtual void on_parted(process_id) {}
+  virtual void on_quiesced(process_id) {}
 
   /// The channel has closed without a goodbye. The endpoint waits for `endpoint::lost`.
   virtual void on_broken(process_id, const fault&, close_reason) {}
@@ -44,10 +44,10 @@ public:
 
   /// An endpoint has closed, and failed its operations. It may still wait for the peer's copies to
   /// end.
-  virtual void on_written_off(process_id, const fault&) {}
+  virtual void on_endpoint_closed(process_id, const fault&) {}
 
   /// That endpoint has ended, and has left the table.
-  virtual void on_retired(process_id, const fault&) {}
+  virtual void on_endpoint_removed(process_id, const fault&) {}
 
   /// The connection manager has finished closing the channels of retired endpoints.
   virtual void on_lingering_over() {}
@@ -65,16 +65,16 @@ public:
   virtual bool idle() const = 0;
 
   /// The channel is about to close for a quiesce, with nothing in flight.
-  virtual void on_parting() = 0;
+  virtual void on_quiescing() = 0;
 
   /// The peer has resumed on a new channel.
-  virtual void on_new_line() = 0;
+  virtual void on_new_channel() = 0;
 
   /// Ends all transfers, and keeps the peer out of this process's memory from now on.
   virtual void give_up() = 0;
 
   /// After `give_up`, whether the kernel is still copying into that memory for the peer.
-  virtual bool peer_is_inside() const = 0;
+  virtual bool peer_is_copying() const = 0;
 
   virtual void list_pending(pending_list& out, process_id peer) = 0;
 

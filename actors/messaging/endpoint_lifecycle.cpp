@@ -45,7 +45,7 @@ void endpoint::handle(connected& message) {
     table_.notify(&peer_observer::on_connected, peer_);
   }
   writer_.reopen();
-  carry_on();
+  make_progress();
 }
 
 // The records go ahead of the messages that have waited for this channel, since those may refer to
@@ -53,7 +53,7 @@ void endpoint::handle(connected& message) {
 void endpoint::send_member_records() {
   const directory& peers = node_.peers();
   for (std::size_t rank = 0, ranks = peers.size(); rank < ranks; ++rank)
-    if (const auto known = peers.as_founded(rank) ? std::nullopt : peers.at(rank))
+    if (const auto known = peers.unchanged_since_start(rank) ? std::nullopt : peers.at(rank))
       writer_.send_long_control(header_of(frame_kind::news, 0), known->encode());
 }
 
@@ -61,20 +61,20 @@ void endpoint::handle(pause&) {
   stop_lingering();
   if (channel_ && phase_ < phase::said_goodbye)
     quiesce_.begin();
-  carry_on();
+  make_progress();
 }
 
 // Closes the channel for a quiesce. The peer has read all that was sent.
 void endpoint::close_for_quiesce() {
   flushes_.on_sent(channel_->posted());
   if (extension_)
-    extension_->on_parting();
+    extension_->on_quiescing();
   channel_->deliver_to(nullptr);
   loop().dispose(std::move(channel_));
   table_.note_channel(peer_, false);
   writer_.detach();
-  quiesce_.on_parted();
-  table_.notify(&peer_observer::on_parted, peer_);
+  quiesce_.on_quiesced();
+  table_.notify(&peer_observer::on_quiesced, peer_);
 }
 
 void endpoint::handle(stop&) {
@@ -85,7 +85,7 @@ void endpoint::handle(stop&) {
     if (!had_channel_ && all_sent() && !death_)
       loop().start(timeout_, time_for_a_goodbye);
   }
-  carry_on();
+  make_progress();
 }
 
 void endpoint::advance_close() {
@@ -97,8 +97,8 @@ void endpoint::advance_close() {
   if (!rendezvous_in_.idle())
     return;
   if (phase_ == phase::aborting)
-    return extension_ && extension_->peer_is_inside() ? loop().start(timeout_, grace_period)
-                                                      : end(*refusal_);
+    return extension_ && extension_->peer_is_copying() ? loop().start(timeout_, grace_period)
+                                                       : end(*refusal_);
   // The peer hangs up, since closing first could lose what it has not read.
   if (phase_ == phase::closing && all_sent() && !table_.holds_goodbyes()) {
     writer_.send_control(header_of(frame_kind::goodbye, eager_received_.messages));
@@ -124,7 +124,7 @@ void endpoint::handle(hung_up& message) {
     return end(death_ ? *death_ : *refusal_);
   if (quiesce_.expects_hang_up())
     return close_for_quiesce();
-  if (phase_ == phase::said_goodbye && !writer_.between_lines())
+  if (phase_ == phase::said_goodbye && !writer_.between_channels())
     return end(closed());
   table_.notify(&peer_observer::on_broken, peer_, fault{errc::peer_died, std::move(message.cause)},
                 channel_ ? channel_->why_closed() : close_reason::peer_gone);
@@ -140,7 +140,7 @@ void endpoint::handle(refused&) {
 }
 
 // Waits a moment first: if the peer was killed, its last frames and its hang-up are about to come.
-void endpoint::handle(condemned& message) {
+void endpoint::handle(declared_dead& message) {
   if (phase_ >= phase::aborting || death_)
     return;
   if (!channel_)
@@ -163,7 +163,7 @@ void endpoint::handle(timed_out&) {
               channel_->limits().transport == "shm")) {
     end(closed());
   }
-  carry_on();
+  make_progress();
 }
 
 void endpoint::stop_lingering() {
@@ -171,10 +171,10 @@ void endpoint::stop_lingering() {
     phase_ = phase::aborting;
 }
 
-void endpoint::handle(given_up& message) {
+void endpoint::handle(force_close& message) {
   stop_lingering();
   abort_connection(message.why);
-  carry_on();
+  make_progress();
 }
 
 // The peer may be in the middle of a copy into our memory, and then the end has to wait.
@@ -204,7 +204,7 @@ void endpoint::fail_operations(const fault& why, bool flushed) {
   if (extension_)
     extension_->give_up();
   table_.mark_closed(peer_, why, flushed);
-  table_.notify(&peer_observer::on_written_off, peer_, why);
+  table_.notify(&peer_observer::on_endpoint_closed, peer_, why);
 }
 
 void endpoint::end(const fault& why, bool flushed) {

@@ -44,14 +44,14 @@ bool endpoint_quiesce::on_frame(frame_kind kind) {
   }
 }
 
-void endpoint_quiesce::on_parted() {
+void endpoint_quiesce::on_quiesced() {
   phase_ = phase::none;
   peer_drained_ = peer_sealed_ = false;
 }
 
 void endpoint_quiesce::on_resumed() {
-  in_.on_new_line();
-  out_.on_new_line();
+  in_.on_new_channel();
+  out_.on_new_channel();
   writer_.send_control(header_of(frame_kind::resumed, 0));
 }
 

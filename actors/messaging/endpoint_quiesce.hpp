@@ -15,7 +15,8 @@ namespace tutti::detail {
 ///   both, later   resumed     Transfers may start, as all retractions have been counted anew.
 class endpoint_quiesce {
 public:
-  endpoint_quiesce(outbox& writer, rendezvous_receiver& in, rendezvous_sender& out, bool leads)
+  endpoint_quiesce(frame_writer& writer, rendezvous_receiver& in, rendezvous_sender& out,
+                   bool leads)
       : writer_(writer), in_(in), out_(out), leads_(leads) {}
 
   bool under_way() const { return phase_ != phase::none; }
@@ -34,7 +35,7 @@ public:
   /// Returns false if the frame breaks the protocol.
   bool on_frame(frame_kind kind);
 
-  void on_parted();
+  void on_quiesced();
 
   /// The writer has its next channel, and has sent nothing on it.
   void on_resumed();
@@ -44,7 +45,7 @@ private:
 
   void hold();
 
-  outbox& writer_;
+  frame_writer& writer_;
   rendezvous_receiver& in_;
   rendezvous_sender& out_;
   bool leads_;

@@ -1,6 +1,6 @@
 // An endpoint's counters, and what its operations wait for in the words of `tutti dump`.
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "actors/messaging/endpoint.hpp"
 
 namespace tutti::detail {
@@ -9,9 +9,9 @@ void endpoint::list_pending(pending_list& out) {
   using need = pending_list::need;
   const char* const for_room = has_channel() ? "to read what was sent before" : "to connect";
   rendezvous_out_.for_each([&](operation& op) {
-    if (op.at == stage::awaiting_match)
+    if (op.at == operation_phase::awaiting_match)
       out.add(op, "to receive it", need::programs);
-    else if (op.at != stage::offered)
+    else if (op.at != operation_phase::offered)
       out.add(op, "to take its data", need::pollers);
   });
   send_queue& users = queue_of(traffic::user);
@@ -22,7 +22,7 @@ void endpoint::list_pending(pending_list& out) {
       out.add(op, for_room, need::pollers);
   });
   actives_.for_each([&](operation& op) {
-    out.add(op, op.at == stage::awaiting_answer ? "to answer" : for_room, need::pollers);
+    out.add(op, op.at == operation_phase::awaiting_answer ? "to answer" : for_room, need::pollers);
   });
   for (operation& op : recalls_.pending())
     out.add(op, "to answer", need::pollers);

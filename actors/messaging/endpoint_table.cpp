@@ -30,7 +30,7 @@ void endpoint_table::handle_frames(frame_kind first, frame_kind last, frame_hand
 [[gnu::noinline]] endpoint* endpoint_table::open(process_id peer) {
   if (has_closed(peer))
     return nullptr;
-  if (node_.expelled() || node_.peers().standing_of(peer) == standing::died) {
+  if (node_.expelled() || node_.peers().state_of(peer) == member_state::died) {
     mark_closed(peer, why_closed(peer), false);
     return nullptr;
   }
@@ -62,7 +62,7 @@ actor_handle endpoint_table::handle_of(process_id peer) const {
 void endpoint_table::send_control(process_id peer, const frame_header& header,
                                   std::optional<std::uint64_t> body) const {
   if (endpoint* target = find(peer))
-    target->post<endpoint::tell>(header, body);
+    target->post<endpoint::send_control>(header, body);
 }
 
 void endpoint_table::note_channel(process_id peer, bool present) {
@@ -108,7 +108,7 @@ void endpoint_table::remove(process_id peer, const fault& why) {
   by_peer_.erase(peer);
   with_channel_.erase(peer);
   node_.loop().dispose(std::move(endpoints_.extract(peer).mapped()));
-  notify(&peer_observer::on_retired, peer, why);
+  notify(&peer_observer::on_endpoint_removed, peer, why);
   const std::lock_guard lock{handles_guard_};
   handles_.erase(peer);
 }
@@ -119,16 +119,16 @@ connection_manager::answer endpoint_table::answer_to(process_id caller) const {
   // A process that was expelled itself must not tell others that they are dead.
   if (node_.expelled())
     return connection_manager::answer::not_now;
-  if (node_.peers().standing_of(caller) == standing::died)
+  if (node_.peers().state_of(caller) == member_state::died)
     return connection_manager::answer::declared_dead;
   return (find(caller) != nullptr ? has_channel(caller) : has_closed(caller))
              ? connection_manager::answer::not_now
              : connection_manager::answer::welcome;
 }
 
-void endpoint_table::on_visitor(std::unique_ptr<channel> link) {
-  if (on_stranger)
-    return on_stranger(std::move(link));
+void endpoint_table::on_stranger(std::unique_ptr<channel> link) {
+  if (stranger_handler)
+    return stranger_handler(std::move(link));
   node_.loop().dispose(std::move(link));
 }
 

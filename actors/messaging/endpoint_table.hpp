@@ -4,7 +4,7 @@
 #include "actors/core/pinned_actor.hpp"
 #include "actors/core/process_index.hpp"
 #include "actors/messaging/endpoint_hooks.hpp"
-#include "actors/messaging/protocol.hpp"
+#include "actors/messaging/frames/protocol.hpp"
 #include "transports/connect/connection_manager.hpp"
 
 #include <set>
@@ -34,7 +34,7 @@ public:
 
   /// Gets the channel of a caller that has proved the secret but is no member. If this is not set,
   /// the channel is closed.
-  std::function<void(std::unique_ptr<channel>)> on_stranger;
+  std::function<void(std::unique_ptr<channel>)> stranger_handler;
 
   // -- Finding endpoints --------------------------------------------------------------------------
 
@@ -119,7 +119,7 @@ private:
   endpoint& make(process_id peer);
 
   connection_manager::answer answer_to(process_id caller) const override;
-  void on_visitor(std::unique_ptr<channel> link) override;
+  void on_stranger(std::unique_ptr<channel> link) override;
   void on_connected(process_id peer, std::unique_ptr<channel> link) override;
   void on_unreachable(process_id peer, errc code, std::string cause) override;
   void on_lingering_over() override;

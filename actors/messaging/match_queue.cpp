@@ -1,6 +1,6 @@
 #include "actors/messaging/match_queue.hpp"
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "actors/messaging/endpoint.hpp"
 
 namespace tutti::detail {
@@ -127,7 +127,7 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
   if (header.tag == envelope::any_tag)
     return false;
   switch (kind_of(header)) {
-  case frame_kind::announce:
+  case frame_kind::request_to_send:
     return on_request_to_send(peer, arrived);
   case frame_kind::offer:
     return on_offer(peer, arrived);
@@ -224,7 +224,7 @@ void match_queue::match_or_queue(unexpected_message& message, operation* receive
 [[gnu::noinline]] void match_queue::refuse_source(unexpected_message& message, operation& receive) {
   const fault why = protocol_broken("a message's source is no rank of its communicator");
   if (endpoint* source = endpoints_.find(message.address.peer))
-    source->post<endpoint::given_up>(why);
+    source->post<endpoint::force_close>(why);
   release(message);
   receive.fail(why);
 }

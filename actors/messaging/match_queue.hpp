@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/messaging/context_set.hpp"
+#include "actors/core/context_set.hpp"
 #include "actors/messaging/credit/receiver_credit.hpp"
 #include "actors/messaging/overflow_slabs.hpp"
 #include "actors/messaging/receive_forwarder.hpp"

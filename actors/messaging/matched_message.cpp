@@ -23,7 +23,7 @@ matched_message::~matched_message() {
     start_receive({.owner = std::make_unique<holder>()}, {});
 }
 
-request_base matched_message::start_receive(loan into, deadline limit) {
+request_base matched_message::start_receive(untyped_buffer into, deadline limit) {
   const auto router = std::exchange(router_, nullptr);
   if (!router)
     return {};

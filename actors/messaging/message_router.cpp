@@ -59,7 +59,7 @@ void message_router::set_handler(handler_id id, active_handler handler) {
 
 void message_router::open_context(context_id context, std::vector<process_id> senders) {
   if (!node_.stopped())
-    node_.visit([this, context, all = std::move(senders)]() mutable {
+    node_.run_locked([this, context, all = std::move(senders)]() mutable {
       pool_.post<receive_pool::opened>(context, std::move(all));
     });
 }

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/operation.hpp"
-#include "actors/messaging/outbox.hpp"
+#include "actors/messaging/frames/frame_writer.hpp"
 
 namespace tutti::detail {
 
@@ -9,11 +9,11 @@ namespace tutti::detail {
 /// message, and the pool answers in the order that it was asked.
 class recall_queue {
 public:
-  explicit recall_queue(outbox& writer) : writer_(writer) {}
+  explicit recall_queue(frame_writer& writer) : writer_(writer) {}
 
   /// `op` has the envelope and the word of the message, and holds the `bool` that it yields.
   void start(operation& op) {
-    op.at = stage::awaiting_answer;
+    op.at = operation_phase::awaiting_answer;
     asked_.push_back(op);
     writer_.send_control(header_of(frame_kind::withdraw, eager_id, traffic::user, op.address),
                          bytes_of(op.word));
@@ -35,7 +35,7 @@ public:
   linked_list<operation>& pending() { return asked_; }
 
 private:
-  outbox& writer_;
+  frame_writer& writer_;
   linked_list<operation> asked_;
 };
 

@@ -81,7 +81,7 @@ void receive_pool::handle(arrived& message) {
 
 [[gnu::noinline]] void receive_pool::reject_frame(process_id peer, const frame_header& culprit) {
   if (endpoint* source = endpoints_.find(peer))
-    source->post<endpoint::given_up>(protocol_broken(culprit));
+    source->post<endpoint::force_close>(protocol_broken(culprit));
 }
 
 void receive_pool::on_active(process_id peer, const frame& incoming) {

@@ -17,7 +17,7 @@ inline send_status send_queue::send_eager(operation& op) {
   const auto word = op.word | ((eager_sent_ + 1) << 32 & serial_bits_);
   const auto status =
       writer_.send(header_of(frame_kind::eager, word, traffic_class_, op.address), op.data);
-  if (outbox::taken(status)) [[likely]] {
+  if (frame_writer::taken(status)) [[likely]] {
     op.word = word;
     credit_.spend_eager(op.data.size);
     ++eager_sent_;
@@ -59,7 +59,7 @@ bool send_queue::try_send(operation& op) {
     return false;
   if (fits_eager(op)) {
     const auto status = send_eager(op);
-    if (!outbox::taken(status))
+    if (!frame_writer::taken(status))
       return false;
     leave_backlog(op);
     flushes_.end_when_sent(op, status);
@@ -71,7 +71,7 @@ bool send_queue::try_send(operation& op) {
   ++requests_sent_;
   rendezvous_sent_.add(op.data.size);
   leave_backlog(op);
-  writer_.send_control(header_of(frame_kind::announce, op.word, traffic_class_, op.address),
+  writer_.send_control(header_of(frame_kind::request_to_send, op.word, traffic_class_, op.address),
                        bytes_of(rendezvous_.add(op)));
   return true;
 }
@@ -137,7 +137,7 @@ bool send_queue::on_frame(const frame& arrived, process_id peer) {
 }
 
 void send_queue::interrupt(operation& op, interruption why) {
-  if (op.at == stage::offered)
+  if (op.at == operation_phase::offered)
     return matching_->interrupt(op, why);
   leave_backlog(op);
   flushes_.fail(op, fault::of(why));

@@ -19,8 +19,8 @@ struct message_counter {
 /// the rendezvous protocol, and keeps a backlog while there is no credit or the channel is full.
 class send_queue {
 public:
-  send_queue(traffic traffic_class, credit initial, outbox& writer, rendezvous_sender& rendezvous,
-             flush_tracker& flushes)
+  send_queue(traffic traffic_class, credit initial, frame_writer& writer,
+             rendezvous_sender& rendezvous, flush_tracker& flushes)
       : traffic_class_(traffic_class), credit_(initial), writer_(writer), rendezvous_(rendezvous),
         flushes_(flushes) {}
 
@@ -77,7 +77,7 @@ private:
   std::uint64_t serial_bits_ = traffic_class_ == traffic::user ? serial_bits : 0;
   sender_credit credit_;
   std::uint64_t eager_limit_ = 0;
-  outbox& writer_;
+  frame_writer& writer_;
   rendezvous_sender& rendezvous_;
   flush_tracker& flushes_;
   linked_list<operation> backlog_;

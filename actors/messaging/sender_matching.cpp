@@ -57,7 +57,7 @@ bool sender_matching::match_some() {
 
 void sender_matching::offer(operation& op, std::uint64_t receive_id) {
   const offered_message message{rendezvous_.add(op), receive_id};
-  op.at = stage::offered;
+  op.at = operation_phase::offered;
   offered_ = &op;
   offered_to_ = receive_id;
   writer_.send_control(header_of(frame_kind::offer, op.word, op.traffic_class, op.address),
@@ -75,7 +75,7 @@ bool sender_matching::on_answer(bool taken) {
   if (taken) {
     offered_ = nullptr;
     leave_backlog(*op);
-    op->at = stage::awaiting_match;
+    op->at = operation_phase::awaiting_match;
     return true;
   }
   drop_offer();
@@ -89,7 +89,7 @@ bool sender_matching::on_answer(bool taken) {
 void sender_matching::drop_offer() {
   if (operation* op = std::exchange(offered_, nullptr)) {
     rendezvous_.forget(*op);
-    op->at = stage::queued;
+    op->at = operation_phase::queued;
   }
 }
 

@@ -12,8 +12,8 @@ namespace tutti::detail {
 /// and the receive keep their places until the answer. No indexed send fits an indexed receive.
 class sender_matching {
 public:
-  sender_matching(linked_list<operation>& backlog, outbox& writer, rendezvous_sender& rendezvous,
-                  flush_tracker& flushes)
+  sender_matching(linked_list<operation>& backlog, frame_writer& writer,
+                  rendezvous_sender& rendezvous, flush_tracker& flushes)
       : backlog_(backlog), writer_(writer), rendezvous_(rendezvous), flushes_(flushes) {}
   sender_matching(const sender_matching&) = delete;
   sender_matching& operator=(const sender_matching&) = delete;
@@ -62,12 +62,12 @@ private:
   void index(operation& op);
 
   linked_list<operation>& backlog_;
-  outbox& writer_;
+  frame_writer& writer_;
   rendezvous_sender& rendezvous_;
   flush_tracker& flushes_;
   linked_list<forwarded_receive> new_receives_;
   /// Owns the forwarded receives.
-  flat_map<std::uint64_t, forwarded_receive> receives_by_id_;
+  pointer_map<std::uint64_t, forwarded_receive> receives_by_id_;
   posted_index receives_;
   waiting_index sends_;
   std::optional<std::uint64_t> offered_to_;

@@ -40,10 +40,10 @@ void wildcard_watch::on_losses() {
 // Nobody comes back, so the count only grows, and a loss costs each group little.
 void wildcard_watch::count_gone(context_id context, group& ranks) {
   for (; ranks.gone < ranks.others.size(); ++ranks.gone) {
-    const auto state = node_.peers().standing_of(ranks.others[ranks.gone]);
-    if (state != standing::died && state != standing::left)
+    const auto state = node_.peers().state_of(ranks.others[ranks.gone]);
+    if (state != member_state::died && state != member_state::left)
       return;
-    ranks.any_died |= state == standing::died;
+    ranks.any_died |= state == member_state::died;
   }
   if (!without_senders_.insert(context).second)
     return;
@@ -74,7 +74,7 @@ void wildcard_watch::set_alarm() {
 
 bool wildcard_watch::is_silent(process_id peer) const {
   return gone_.contains(peer) ||
-         (endpoints_.find(peer) == nullptr && node_.peers().standing_of(peer) == standing::died);
+         (endpoints_.find(peer) == nullptr && node_.peers().state_of(peer) == member_state::died);
 }
 
 // A rank that has left may still be delivering, or even dialling. Only an endpoint finds that out.

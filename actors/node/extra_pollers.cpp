@@ -1,7 +1,7 @@
 #include "actors/node/extra_pollers.hpp"
 
 #include "runtime/base/failure.hpp"
-#include "runtime/topology/placement.hpp"
+#include "runtime/topology/poller_placement.hpp"
 
 #include <fmt/core.h>
 
@@ -20,7 +20,7 @@ result<extra_pollers> extra_pollers::plan(config& values, const clock& time) {
   values.pollers = static_cast<int>(places->size());
   values.near_interface = made.first_place.interface;
   for (poller_place& place : std::span{*places}.subspan(1)) {
-    auto progress = engine::make(time, {});
+    auto progress = progress_engine::make(time, {});
     if (!progress)
       return tl::unexpected{progress.error()};
     made.each.push_back({std::move(*progress), {}, std::move(place)});
@@ -36,18 +36,19 @@ extra_pollers::listen(const transport_list& first, config values,
   std::string rest;
   for (std::size_t i = 0; i < each.size(); ++i) {
     values.near_interface = each[i].place.interface;
-    auto transports = open(*each[i].context->loop, values);
+    auto transports = open(*each[i].progress->loop, values);
     if (!transports)
       return failure(transports.error().code(), fmt::format("start poller {}", i + 1),
                      transports.error().message());
     each[i].transports = std::move(*transports);
-    rest += directory::further_card(each[i].transports);
+    rest += directory::further_address_record(each[i].transports);
   }
-  if (const auto size = directory::card(first).size() + rest.size(); size > record::longest_card)
+  if (const auto size = directory::address_record(first).size() + rest.size();
+      size > record::longest_address_record)
     return failure(errc::invalid_setting, "start a node",
                    fmt::format("the addresses of {} pollers take {} bytes, and the limit is {}; "
                                "set fewer pollers or transports, or an interface",
-                               values.pollers, size, record::longest_card));
+                               values.pollers, size, record::longest_address_record));
   return rest;
 }
 

@@ -36,9 +36,9 @@ result<transport_list> listen_beside_rank_0(poller& loop, const config& values,
   return first;
 }
 
-join_client::leads candidates_from(const resolver& names) {
+join_client::candidates candidates_from(const resolver& names) {
   auto found = names.latest();
-  join_client::leads made{.failures = std::move(found.failures)};
+  join_client::candidates made{.failures = std::move(found.failures)};
   for (std::string& each : found.routes)
     made.routes.push_back({"tcp", std::move(each)});
   return made;
@@ -46,7 +46,8 @@ join_client::leads candidates_from(const resolver& names) {
 
 } // namespace
 
-result<entry_pass> join_by_address(engine& progress, const config& values, extra_pollers& extra) {
+result<join_result> join_by_address(progress_engine& progress, const config& values,
+                                    extra_pollers& extra) {
   const auto secret = given_secret(values);
   if (!secret)
     return tl::unexpected{secret.error()};
@@ -74,17 +75,18 @@ result<entry_pass> join_by_address(engine& progress, const config& values, extra
       hosts ? std::move(*as_rank_0) : listen_beside_rank_0(loop, values, rank_0, extent, *secret);
   if (!transports)
     return tl::unexpected{transports.error()};
-  auto further_card = extra.listen(*transports, values, [&](poller& its, const config& chosen) {
-    return listen_beside_rank_0(its, chosen, rank_0, extent, *secret);
-  });
-  if (!further_card)
-    return tl::unexpected{further_card.error()};
+  auto further_address_record =
+      extra.listen(*transports, values, [&](poller& its, const config& chosen) {
+        return listen_beside_rank_0(its, chosen, rank_0, extent, *secret);
+      });
+  if (!further_address_record)
+    return tl::unexpected{further_address_record.error()};
 
   resolver names{rank_0.port != 0 ? values.address : std::vector<std::string>{}};
   names.look_up();
   const auto look = [&] {
     if (values.background_progress)
-      names.look_up_aside();
+      names.look_up_in_background();
     else
       names.look_up();
     auto found = candidates_from(names);
@@ -103,15 +105,15 @@ result<entry_pass> join_by_address(engine& progress, const config& values, extra
                  .host = here.host(),
                  .host_name = here.host_name,
                  .look = look,
-                 .where = here.seat(),
+                 .where = here.cpu_affinity(),
                  .local = values.advertise.empty() && host_and_port::parse(own.front())->loopback(),
                  .hosts = hosts,
                  .home = rank_0.port != 0 ? values.address.front() : "",
-                 .further_card = std::move(*further_card)});
+                 .further_address_record = std::move(*further_address_record)});
   if (!joined && !as_rank_0 && joined.error().code() == errc::unreachable)
     return tl::unexpected{as_rank_0.error()};
   // Rank 0 may know itself by a name that is of no use to others.
-  if (joined && !joined->seats.empty() && rank_0.port != 0)
+  if (joined && !joined->cpu_affinities.empty() && rank_0.port != 0)
     joined->home = values.address.front();
   return joined;
 }

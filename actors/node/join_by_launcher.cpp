@@ -20,7 +20,7 @@ namespace {
 /// Ranks that cut a collective differently, or choose another algorithm, would never meet.
 result<void> compare_job_settings(const std::vector<locality>& all) {
   for (std::size_t rank = 1; rank < all.size(); ++rank)
-    if (const auto differing = differing_terms(all.front().job_settings, all[rank].job_settings))
+    if (const auto differing = differing_settings(all.front().job_settings, all[rank].job_settings))
       return failure(errc::incompatible, "start a node",
                      fmt::format("rank 0 has {}, but rank {} has {}", differing->first, rank,
                                  differing->second),
@@ -39,7 +39,7 @@ std::vector<record> records_in(const std::vector<std::string>& answers) {
 
 /// Where rank 0 listens, and with a fixed port will listen after a restart. Processes that have
 /// joined from outside may outlive all of the launcher's ranks, and then find the new job there.
-std::string address_of_rank_0(const entry_pass& joined) {
+std::string address_of_rank_0(const join_result& joined) {
   const auto routes =
       tcp_routes(joined.transports, joined.peers.address(process_at(0), "tcp").value_or(""));
   return routes.empty() ? "" : routes.front();
@@ -47,11 +47,11 @@ std::string address_of_rank_0(const entry_pass& joined) {
 
 struct listeners {
   transport_list transports;
-  std::string further_card;
+  std::string further_address_record;
 };
 
 struct launched_process {
-  result<entry_pass> start_job(bool open_to_others) const {
+  result<join_result> start_job(bool open_to_others) const {
     const auto answers = job.exchange(here.encode());
     if (!answers)
       return tl::unexpected{answers.error()};
@@ -61,19 +61,20 @@ struct launched_process {
       return tl::unexpected{agreed.error()};
 
     const process_id self = process_at(job.rank());
-    entry_pass joined{credentials_for(self, 0, values, secret)};
-    std::string card;
+    join_result joined{credentials_for(self, 0, values, secret)};
+    std::string address_record;
     if (job.size() > 1 || open_to_others) {
       auto transports = listen(std::ranges::count(all, here.host(), &locality::host) == job.size());
       if (!transports)
         return tl::unexpected{transports.error()};
       joined.transports = std::move(transports->transports);
-      card = directory::card(joined.transports) + transports->further_card;
+      address_record =
+          directory::address_record(joined.transports) + transports->further_address_record;
     }
     const record own{.id = self,
                      .host = here.host(),
                      .host_name = here.host_name,
-                     .card = std::move(card),
+                     .address_record = std::move(address_record),
                      .pid = static_cast<std::uint32_t>(::getpid())};
     const auto records = job.exchange(own.encode()).map(records_in);
     if (!records)
@@ -83,15 +84,15 @@ struct launched_process {
     // One launcher may start many jobs with one secret, and reports deaths to each job separately.
     joined.self.hello.job = job.number();
     for (const record& each : *records)
-      joined.peers.add_initial_rank(each.host, each.host_name, each.card, each.pid);
-    std::ranges::transform(all, std::back_inserter(joined.seats), &locality::seat);
+      joined.peers.add_initial_rank(each.host, each.host_name, each.address_record, each.pid);
+    std::ranges::transform(all, std::back_inserter(joined.cpu_affinities), &locality::cpu_affinity);
     if (open_to_others && values.ports.first != 0)
       joined.home = address_of_rank_0(joined);
     return joined;
   }
 
   /// Joins the running `members`. It fails with `unreachable` if they have all gone meanwhile.
-  result<entry_pass> rejoin(const std::vector<record>& members) const {
+  result<join_result> rejoin(const std::vector<record>& members) const {
     const bool one_host =
         std::ranges::count(members, here.host(), &record::host) == std::ssize(members);
     auto transports = listen(one_host);
@@ -100,16 +101,17 @@ struct launched_process {
     const auto look = [this] {
       auto running = records_in(job.running().value_or(std::vector<std::string>{}));
       const bool nobody = running.empty();
-      return join_client::leads{.members = std::move(running), .last_chance = nobody};
+      return join_client::candidates{.members = std::move(running), .last_chance = nobody};
     };
-    auto joined = run_join_client(progress, {.owner = *progress.loop,
-                                             .values = values,
-                                             .secret = secret,
-                                             .transports = std::move(transports->transports),
-                                             .host = here.host(),
-                                             .host_name = here.host_name,
-                                             .look = look,
-                                             .further_card = std::move(transports->further_card)});
+    auto joined = run_join_client(
+        progress, {.owner = *progress.loop,
+                   .values = values,
+                   .secret = secret,
+                   .transports = std::move(transports->transports),
+                   .host = here.host(),
+                   .host_name = here.host_name,
+                   .look = look,
+                   .further_address_record = std::move(transports->further_address_record)});
     if (joined)
       job.tell_rejoined(joined->peers.at(job.rank())->encode());
     return joined;
@@ -128,7 +130,7 @@ struct launched_process {
     });
   }
 
-  engine& progress;
+  progress_engine& progress;
   const config& values;
   extra_pollers& extra;
   bootstrap& job;
@@ -138,7 +140,8 @@ struct launched_process {
 
 } // namespace
 
-result<entry_pass> join_by_launcher(engine& progress, const config& values, extra_pollers& extra) {
+result<join_result> join_by_launcher(progress_engine& progress, const config& values,
+                                     extra_pollers& extra) {
   const auto job = make_bootstrap(values);
   if (!job)
     return tl::unexpected{job.error()};

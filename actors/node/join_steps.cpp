@@ -15,7 +15,7 @@ locality locality::ours(const config& values) {
   return {.kernel = kernel_identity(),
           .network = network_identity(),
           .host_name = printable(detail::host_name()),
-          .job_settings = common_terms(values),
+          .job_settings = job_wide_settings(values),
           .cpus = allowed_cpus()};
 }
 
@@ -51,19 +51,19 @@ std::vector<std::string> tcp_routes(const transport_list& transports,
   return found;
 }
 
-result<entry_pass> run_join_client(engine& progress, join_client::setup parts) {
+result<join_result> run_join_client(progress_engine& progress, join_client::setup parts) {
   const auto asking = join_client::make(std::move(parts));
   progress.threads->wait_until([&] { return asking->ended(); });
   return asking->take();
 }
 
-void note_addresses(config& values, const entry_pass& joined) {
+void note_addresses(config& values, const join_result& joined) {
   values.addresses.own = fmt::format("{}", fmt::join(tcp_routes(joined.transports), ","));
   // Later look-ups would need a thread.
   if (!joined.home.empty() && !values.background_progress) {
     resolver rank_0{{joined.home}};
     rank_0.look_up();
-    values.addresses.home_routes = rank_0.latest().routes;
+    values.addresses.rank_0_routes = rank_0.latest().routes;
   }
 }
 

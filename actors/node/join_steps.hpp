@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/core/engine.hpp"
+#include "actors/core/progress_engine.hpp"
 #include "actors/node/extra_pollers.hpp"
 #include "transports/join/join_client.hpp"
 
@@ -9,13 +9,15 @@
 namespace tutti::detail {
 
 /// Joins as a rank of a launcher, or starts a job of one.
-result<entry_pass> join_by_launcher(engine& progress, const config& values, extra_pollers& extra);
+result<join_result> join_by_launcher(progress_engine& progress, const config& values,
+                                     extra_pollers& extra);
 
 /// Joins through the setting `address`.
-result<entry_pass> join_by_address(engine& progress, const config& values, extra_pollers& extra);
+result<join_result> join_by_address(progress_engine& progress, const config& values,
+                                    extra_pollers& extra);
 
 /// Fills in `values.addresses`, except the address of rank 0.
-void note_addresses(config& values, const entry_pass& joined);
+void note_addresses(config& values, const join_result& joined);
 
 // -- What both use -------------------------------------------------------------------------------
 
@@ -36,7 +38,9 @@ struct locality {
   static locality decode(const std::string& text);
 
   host_id host() const { return host_id_of(kernel + network); }
-  admission::seat seat() const { return admission::seat::of(host_id_of(kernel), cpus); }
+  join_protocol::cpu_affinity cpu_affinity() const {
+    return join_protocol::cpu_affinity::of(host_id_of(kernel), cpus);
+  }
 };
 
 /// Lists, as HOST:PORT, where the TCP transport among `transports` is reached, or another process's
@@ -46,6 +50,6 @@ std::vector<std::string> tcp_routes(const transport_list& transports,
                                     bool from_this_host = false);
 
 /// Runs a join client to its end.
-result<entry_pass> run_join_client(engine& progress, join_client::setup parts);
+result<join_result> run_join_client(progress_engine& progress, join_client::setup parts);
 
 } // namespace tutti::detail

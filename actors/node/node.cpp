@@ -1,8 +1,8 @@
 #include "actors/caf/bridge.hpp"
 #include "actors/caf/host_system.hpp"
 #include "actors/caf/own_system.hpp"
-#include "actors/core/leave_behind.hpp"
-#include "actors/node/joining.hpp"
+#include "actors/core/leak_on_purpose.hpp"
+#include "actors/node/start_node.hpp"
 #include "actors/remote/courier.hpp"
 #include "runtime/base/failure.hpp"
 
@@ -60,7 +60,7 @@ node::~node() {
   if (!assembly_)
     return;
   if (assembly_->threads().is_inherited()) {
-    leave_behind(new std::shared_ptr{std::move(assembly_)});
+    leak_on_purpose(new std::shared_ptr{std::move(assembly_)});
     replace_inherited_systems();
     return;
   }
@@ -113,7 +113,8 @@ void node::set_handler(handler_id id, active_handler handler) const {
   assembly_->messages().set_handler(id, std::move(handler));
 }
 
-request_base node::start_active(tutti::rank to, handler_id id, loan data, deadline limit) const {
+request_base node::start_active(tutti::rank to, handler_id id, untyped_buffer data,
+                                deadline limit) const {
   if (!assembly_->has(to))
     return assembly_->refuse_rank("active message to", to, std::move(data));
   auto* op = new operation{
@@ -132,8 +133,8 @@ request<std::vector<counter_set>> node::counters() const {
   return request<std::vector<counter_set>>{assembly_->statistics().start_reading()};
 }
 
-courier& node::mail() const {
-  return assembly_->mail();
+courier& node::own_courier() const {
+  return assembly_->own_courier();
 }
 
 caf::actor node::pool_actor() const {
@@ -141,7 +142,7 @@ caf::actor node::pool_actor() const {
 }
 
 caf::actor node::courier_actor() const {
-  return unwrap(assembly_->actors().handle_of(mail()));
+  return unwrap(assembly_->actors().handle_of(own_courier()));
 }
 
 caf::actor node::endpoint_actor(tutti::rank peer) const {

@@ -22,7 +22,7 @@ class poller_assembly final : public node_context, membership_client {
 public:
   /// What a poller beyond the first has of its own.
   struct extra_parts {
-    std::shared_ptr<engine> context;
+    std::shared_ptr<progress_engine> progress;
     std::vector<std::unique_ptr<transport>> transports;
     poller_place place;
   };
@@ -31,7 +31,7 @@ public:
   struct parts {
     config values;
     std::shared_ptr<caf::actor_system> system;
-    std::shared_ptr<engine> context;
+    std::shared_ptr<progress_engine> progress;
     credentials self;
     directory peers;
     std::vector<std::unique_ptr<transport>> transports;
@@ -53,7 +53,7 @@ public:
   actor_registry& actors() { return actors_; }
   endpoint_table& endpoints() { return endpoints_; }
   message_router& messages() { return messages_; }
-  courier& mail() const { return *courier_; }
+  courier& own_courier() const { return *courier_; }
   window_table& windows() const { return *windows_; }
   membership& members() const { return *members_; }
 
@@ -77,7 +77,8 @@ private:
   void expel(std::string cause) override;
   void give_up_on(process_id peer, std::string cause) override;
   void on_first_stopped() override;
-  void answer_survey(const admission::survey& asked, std::weak_ptr<join_session> asker) override;
+  void answer_survey(const join_protocol::stats_request& asked,
+                     std::weak_ptr<join_session> asker) override;
 
   poller_place place_;
   endpoint_table endpoints_;

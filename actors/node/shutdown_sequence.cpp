@@ -48,7 +48,7 @@ void shutdown_sequence::expel(std::string cause) {
   stop_upper_actors();
   parts_.pool.request_stop();
   for (const auto& [peer, each] : parts_.endpoints.all())
-    each->post<endpoint::given_up>(state_.why);
+    each->post<endpoint::force_close>(state_.why);
 }
 
 void shutdown_sequence::give_up_on(process_id peer, std::string cause) {
@@ -59,7 +59,7 @@ void shutdown_sequence::give_up_on(process_id peer, std::string cause) {
     state_.outcome =
         failure(errc::timed_out, "close the endpoint to " + node_.peers().describe(peer), cause,
                 rank_of(peer));
-  waiting->post<endpoint::given_up>(fault{errc::timed_out, std::move(cause)});
+  waiting->post<endpoint::force_close>(fault{errc::timed_out, std::move(cause)});
 }
 
 void shutdown_sequence::give_up_on_all() {
@@ -77,7 +77,7 @@ void shutdown_sequence::on_first_stopped() {
   node_.loop().defer(finish_);
 }
 
-void shutdown_sequence::on_retired(process_id, const fault&) {
+void shutdown_sequence::on_endpoint_removed(process_id, const fault&) {
   if (closing_ && parts_.endpoints.all().empty())
     node_.loop().defer(finish_);
 }

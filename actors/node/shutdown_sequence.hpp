@@ -37,7 +37,7 @@ public:
   void on_first_stopped();
 
 private:
-  void on_retired(process_id peer, const fault& why) override;
+  void on_endpoint_removed(process_id peer, const fault& why) override;
   void on_lingering_over() override;
   void stop_upper_actors();
   void give_up_on_all();

@@ -1,8 +1,9 @@
+#include "actors/node/start_node.hpp"
+
 #include "actors/core/tracer.hpp"
 #include "actors/membership/join_server.hpp"
 #include "actors/membership/membership.hpp"
 #include "actors/node/join_steps.hpp"
-#include "actors/node/joining.hpp"
 #include "actors/remote/courier.hpp"
 #include "runtime/base/forks.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
@@ -21,18 +22,18 @@ struct cpu_sharers {
   int before = 0;
 };
 
-cpu_sharers find_sharers(const entry_pass& joined) {
+cpu_sharers find_sharers(const join_result& joined) {
   const process_id self = joined.self.hello.from;
   cpu_sharers found;
   const auto add = [&](std::size_t rank, std::vector<int> cpus) {
     found.cpus.push_back(std::move(cpus));
     found.before += rank < index_of(self) ? 1 : 0;
   };
-  for (std::size_t rank = 0; rank < joined.seats.size(); ++rank)
-    if (joined.seats[rank].kernel == joined.seats[index_of(self)].kernel)
-      add(rank, joined.seats[rank].cpus());
+  for (std::size_t rank = 0; rank < joined.cpu_affinities.size(); ++rank)
+    if (joined.cpu_affinities[rank].kernel == joined.cpu_affinities[index_of(self)].kernel)
+      add(rank, joined.cpu_affinities[rank].cpus());
   // A process that joins later gets no affinities, and assumes that its host's others have its own.
-  if (joined.seats.empty())
+  if (joined.cpu_affinities.empty())
     for (const process_id each : joined.peers.living())
       if (joined.peers.same_host(each, self))
         add(index_of(each), allowed_cpus());
@@ -41,7 +42,7 @@ cpu_sharers find_sharers(const entry_pass& joined) {
 
 /// Gives every poller a driver whose idle policy suits the contention for its CPUs. Each poller of
 /// each process counts as a rival.
-result<void> choose_drivers(engine& first, extra_pollers& extra, const config& values,
+result<void> choose_drivers(progress_engine& first, extra_pollers& extra, const config& values,
                             const cpu_sharers& sharers) {
   std::vector<std::vector<int>> rivals;
   for (const auto& cpus : sharers.cpus)
@@ -49,8 +50,8 @@ result<void> choose_drivers(engine& first, extra_pollers& extra, const config& v
   const auto idle = idle_policy::choose(values.spin, allowed_cpus(), rivals, cpu_quota());
   std::vector all{&first};
   for (const auto& each : extra.each)
-    all.push_back(each.context.get());
-  for (engine* each : all) {
+    all.push_back(each.progress.get());
+  for (progress_engine* each : all) {
     each->threads.reset();
     auto threads = driver::make(*each->loop, idle);
     if (!threads)
@@ -64,7 +65,7 @@ result<void> choose_drivers(engine& first, extra_pollers& extra, const config& v
 result<void> start_threads(poller_assembly& node) {
   std::vector<driver*> drivers;
   for (const node_context* each : node.pollers()) {
-    node.of_poller(each->index()).mail().warn_of_slow_code();
+    node.of_poller(each->index()).own_courier().warn_of_slow_code();
     drivers.push_back(&each->threads());
   }
   auto running = driver::start_standby_thread(drivers);
@@ -81,10 +82,10 @@ result<void> start_threads(poller_assembly& node) {
 } // namespace
 
 std::shared_ptr<poller_assembly> make_node(config values, std::shared_ptr<caf::actor_system> system,
-                                           std::shared_ptr<engine> progress, entry_pass joined,
-                                           poller_place place,
+                                           std::shared_ptr<progress_engine> progress,
+                                           join_result joined, poller_place place,
                                            std::vector<poller_assembly::extra_parts> extra) {
-  values.addresses.home = std::move(joined.home);
+  values.addresses.rank_0 = std::move(joined.home);
   auto assembly = std::make_shared<poller_assembly>(poller_assembly::parts{
       std::move(values), std::move(system), std::move(progress), std::move(joined.self),
       std::move(joined.peers), std::move(joined.transports), std::move(place), std::move(extra)});
@@ -95,17 +96,17 @@ std::shared_ptr<poller_assembly> make_node(config values, std::shared_ptr<caf::a
 
 result<std::shared_ptr<poller_assembly>> join_job(config values,
                                                   std::shared_ptr<caf::actor_system> system) {
-  leave_parents_place(values);
+  drop_inherited_rank(values);
   if (const auto usable = tracer::check(values); !usable)
     return tl::unexpected{usable.error()};
   close_descriptors_in_forks();
   close_in_forks(values.trace_fd);
   static const real_clock wall;
   // The idle policy depends on the other processes, so `choose_drivers` replaces this driver.
-  const auto progress = engine::make(wall, {});
+  const auto progress = progress_engine::make(wall, {});
   if (!progress)
     return tl::unexpected{progress.error()};
-  engine& own = **progress;
+  progress_engine& own = **progress;
   auto extra = extra_pollers::plan(values, wall);
   if (!extra)
     return tl::unexpected{extra.error()};
@@ -125,7 +126,7 @@ result<std::shared_ptr<poller_assembly>> join_job(config values,
   const credentials self = joined->self;
   auto assembly = make_node(std::move(values), std::move(system), *progress, std::move(*joined),
                             std::move(extra->first_place), std::move(extra->each));
-  assembly->members().joins()->leave_pass(self);
+  assembly->members().joins()->publish_owner_token(self);
   if (assembly->values().background_progress)
     if (const auto running = start_threads(*assembly); !running)
       return tl::unexpected{running.error()};

@@ -30,16 +30,16 @@ result<window> window::allocate(const node& home, byte_count size) {
                    "allocate a window of " + std::to_string(size.value()) + " bytes",
                    own.error().cause());
   const std::span memory{own->base.get(), size.value()};
-  return window{make_handle_state<window_tenancy>(home, memory, std::move(*own))};
+  return window{make_handle_state<window_handle_state>(home, memory, std::move(*own))};
 }
 
 result<window> window::expose_bytes(const node& home, std::span<std::byte> memory) {
   if (poller_assembly::of(home)->stopped())
     return failure(errc::stopped, "make a window", "the node has stopped");
-  return window{make_handle_state<window_tenancy>(home, memory, shareable_memory{})};
+  return window{make_handle_state<window_handle_state>(home, memory, shareable_memory{})};
 }
 
 remote_window::remote_window(const node& ours, window_key key)
-    : held_(make_handle_state<view_tenancy>(ours, key)), actor_(&held_->actor) {}
+    : held_(make_handle_state<remote_window_handle_state>(ours, key)), actor_(&held_->actor) {}
 
 } // namespace tutti

@@ -77,7 +77,7 @@ std::string window_access::describe() const {
                      address.peer != stranger ? node->peers().describe(address.peer) : "a window");
 }
 
-region window_access::take_into(loan& lent, layout& store) {
+region window_access::take_into(untyped_buffer& lent, layout& store) {
   const region taken = lent.shape != nullptr && !ended()
                            ? shaped_region(lent, store)
                            : region{lent.bytes.data(), lent.bytes.size()};

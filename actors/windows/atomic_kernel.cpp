@@ -1,7 +1,7 @@
 #include "actors/windows/atomic_kernel.hpp"
 
 #include "runtime/datatype/copy.hpp"
-#include "runtime/datatype/reduce.hpp"
+#include "runtime/datatype/reduction.hpp"
 
 #include <atomic>
 

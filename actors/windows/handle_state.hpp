@@ -6,12 +6,12 @@
 namespace tutti::detail {
 
 /// What the copies of a `window` share. It keeps the node's parts alive, and frees the actor.
-struct window_tenancy {
-  window_tenancy(std::shared_ptr<node_context> of, window_parts parts, std::span<std::byte> memory,
-                 shareable_memory own);
-  window_tenancy(const window_tenancy&) = delete;
-  window_tenancy& operator=(const window_tenancy&) = delete;
-  ~window_tenancy();
+struct window_handle_state {
+  window_handle_state(std::shared_ptr<node_context> of, window_parts parts,
+                      std::span<std::byte> memory, shareable_memory own);
+  window_handle_state(const window_handle_state&) = delete;
+  window_handle_state& operator=(const window_handle_state&) = delete;
+  ~window_handle_state();
 
   std::shared_ptr<node_context> node;
   actor_registry& actors;
@@ -19,11 +19,11 @@ struct window_tenancy {
 };
 
 /// The same for the copies of a `remote_window`.
-struct view_tenancy {
-  view_tenancy(std::shared_ptr<node_context> of, window_parts parts, window_key key);
-  view_tenancy(const view_tenancy&) = delete;
-  view_tenancy& operator=(const view_tenancy&) = delete;
-  ~view_tenancy();
+struct remote_window_handle_state {
+  remote_window_handle_state(std::shared_ptr<node_context> of, window_parts parts, window_key key);
+  remote_window_handle_state(const remote_window_handle_state&) = delete;
+  remote_window_handle_state& operator=(const remote_window_handle_state&) = delete;
+  ~remote_window_handle_state();
 
   std::shared_ptr<node_context> node;
   actor_registry& actors;

@@ -1,6 +1,6 @@
 #include "actors/windows/remote_window_actor.hpp"
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "runtime/base/byte_io.hpp"
 #include "transports/interface/memory_exchange.hpp"
 #include "transports/interface/native_access.hpp"
@@ -90,7 +90,7 @@ void remote_window_actor::handle(arrived& message) {
   }
   if (!valid)
     window_link{parts_.endpoints, message.peer}.reject(message.received.header());
-  carry_on();
+  make_progress();
 }
 
 // -- Accesses ------------------------------------------------------------------------------------
@@ -107,11 +107,11 @@ void remote_window_actor::handle(start& message) {
     op.fail(beyond_the_window(plain, key_.size().value()));
   else
     queue_.push_back(op);
-  carry_on();
+  make_progress();
 }
 
 /// Call it after every event that may have unblocked or finished an access.
-void remote_window_actor::carry_on() {
+void remote_window_actor::make_progress() {
   int parts = 0;
   while (!queue_.empty() && parts < parts_per_turn && advance(queue_.front()))
     ++parts;
@@ -149,7 +149,7 @@ bool remote_window_actor::advance(operation& op) {
   if (op.kind == operation_kind::flush)
     return advance_flush(op);
   const auto plan = access_plan::of(op);
-  if (phase_ != phase::attached || op.at == stage::offered ||
+  if (phase_ != phase::attached || op.at == operation_phase::offered ||
       (plan.notice && (copies_ > 0 || !framed_.has_credit())))
     return false;
   if (plan.mapping != nullptr) {
@@ -157,14 +157,14 @@ bool remote_window_actor::advance(operation& op) {
     return true;
   }
   const bool serves = position_ < plan.size && !maps(plan);
-  if (serves && address_ && op.at == stage::queued && !plan.atomic() && plan.shape == nullptr &&
-      plan.outgoing.contiguous() && plan.incoming.contiguous()) {
+  if (serves && address_ && op.at == operation_phase::queued && !plan.atomic() &&
+      plan.shape == nullptr && plan.outgoing.contiguous() && plan.incoming.contiguous()) {
     hand_to_endpoint(op, plan);
     return true;
   }
   if (serves && !framed_.has_credit())
     return false;
-  op.at = stage::moving;
+  op.at = operation_phase::moving;
   if (serves) {
     position_ = framed_.send_part(op, plan, position_);
   } else if (position_ < plan.size) {
@@ -190,7 +190,7 @@ void remote_window_actor::finish(operation& op, const access_plan& plan, bool se
   if (plan.notice)
     framed_.notify(*plan.notice);
   if (served && (plan.answered() || plan.synchronous)) {
-    op.at = stage::awaiting_answer;
+    op.at = operation_phase::awaiting_answer;
     if (plan.synchronous)
       framed_.confirm(&op);
     return;
@@ -216,7 +216,7 @@ void remote_window_actor::hand_to_endpoint(operation& op, const access_plan& pla
   const region& local = plan.answered() ? plan.incoming : plan.outgoing;
   if (!plan.notice)
     op.unlink();
-  op.at = stage::offered;
+  op.at = operation_phase::offered;
   ++copies_;
   link_.copy(std::make_unique<window_copy>(window_copy{
       {}, this, id_, address_, plan.offset, {local.base, local.size}, !plan.answered(), &op}));
@@ -235,19 +235,19 @@ void remote_window_actor::handle(copied& message) {
   } else if (done && !access_plan::of(op).notice) {
     op.succeed();
   } else if (done && !refusal_) {
-    op.at = stage::moving;
+    op.at = operation_phase::moving;
     position_ = job.local.size();
   } else {
     take_back(op);
   }
-  carry_on();
+  make_progress();
 }
 
 /// Queues an access that the endpoint could not copy to go as frames, ahead of all that have yet to
 /// start.
 void remote_window_actor::take_back(operation& op) {
   op.unlink();
-  op.at = stage::moving;
+  op.at = operation_phase::moving;
   if (op.flush_group != 0)
     op.fail(fault::of(static_cast<interruption>(op.flush_group - 1)));
   else if (refusal_)
@@ -261,19 +261,19 @@ void remote_window_actor::handle(interrupted& message) {
   if (!is_ours(message))
     return;
   operation& op = *message.op;
-  if (op.at == stage::offered)
+  if (op.at == operation_phase::offered)
     op.flush_group = static_cast<std::uint32_t>(message.why) + 1;
-  else if (message.why != interruption::cancel || op.at == stage::queued ||
+  else if (message.why != interruption::cancel || op.at == operation_phase::queued ||
            access_plan::of(op).step == window_step::read)
     drop(op, fault::of(message.why));
-  carry_on();
+  make_progress();
 }
 
 void remote_window_actor::drop(operation& op, const fault& why) {
   if (!queue_.empty() && &queue_.front() == &op)
     position_ = 0;
   op.unlink();
-  if (op.at != stage::queued)
+  if (op.at != operation_phase::queued)
     framed_.disown(op);
   if (target() == stranger)
     op.fail(error{why.code, "access a window", why.cause});
@@ -288,7 +288,7 @@ void remote_window_actor::refuse(operation& op) {
 
 void remote_window_actor::refuse_queued() {
   for (auto next = queue_.begin(); next != queue_.end();) {
-    if (operation& op = *next++; op.at == stage::offered)
+    if (operation& op = *next++; op.at == operation_phase::offered)
       op.unlink();
     else if (op.kind != operation_kind::flush)
       refuse(op);
@@ -299,17 +299,17 @@ void remote_window_actor::refuse_queued() {
 
 void remote_window_actor::handle(peer_gone& message) {
   end(message.why);
-  carry_on();
+  make_progress();
 }
 
 void remote_window_actor::handle(stop&) {
   end(node().expelled() ? node().why_stopped() : fault{errc::cancelled, "the node is stopping"});
-  carry_on();
+  make_progress();
 }
 
 void remote_window_actor::handle(freed&) {
   freed_ = true;
-  carry_on();
+  make_progress();
 }
 
 void remote_window_actor::end(const fault& why) {
@@ -369,12 +369,12 @@ void remote_window_actor::list_pending(pending_list& out) {
                    plan.size, target(), awaited_to);
   };
   framed_.for_each([&](const operation& op) {
-    if (op.at == stage::awaiting_answer)
+    if (op.at == operation_phase::awaiting_answer)
       add(op, "to answer");
   });
   // The endpoint lists those that it has.
   for (const operation& op : queue_)
-    if (op.at != stage::offered)
+    if (op.at != operation_phase::offered)
       add(op, phase_ == phase::attaching ? "to open the window" : "to serve what came before");
 }
 

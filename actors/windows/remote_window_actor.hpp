@@ -53,7 +53,7 @@ public:
   /// Any thread may call it. Returns whether the access is over.
   bool try_at_once(operation_kind kind, std::uint64_t offset, std::span<std::byte> bytes) {
     bool done = false;
-    node().threads().run_if_free([&] { post_if_at_rest<attempt>(kind, offset, bytes, done); });
+    node().threads().run_if_free([&] { post_if_idle<attempt>(kind, offset, bytes, done); });
     return done;
   }
 
@@ -79,7 +79,7 @@ public:
   void handle(arrived& message);
   void handle(copied& message);
   void handle(peer_gone& message);
-  void handle(resume&) { carry_on(); }
+  void handle(resume&) { make_progress(); }
   void handle(freed& message);
 
 private:
@@ -102,7 +102,7 @@ private:
   void attach();
   bool on_grant(byte_view body);
   void send(window_step step, byte_view body = {}) const;
-  void carry_on();
+  void make_progress();
   bool advance(operation& op);
   bool advance_flush(operation& op);
   bool maps(const access_plan& plan) const;

@@ -1,6 +1,6 @@
 #include "actors/windows/window_actor.hpp"
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "actors/core/warnings.hpp"
 #include "actors/messaging/endpoint.hpp"
 #include "actors/windows/atomic_kernel.hpp"
@@ -116,7 +116,7 @@ void window_actor::handle(peer_gone& message) {
     return;
   if (window_link{endpoints_, message.peer}.may_still_write()) {
     writers_.insert(message.peer);
-    return loop().start(writers_timer_, time_for_a_copy);
+    return loop().start(writers_timer_, copy_poll_interval);
   }
   // The endpoint outlasts the declaration of death only if the peer has not hung up, and so may
   // still run.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/node_context.hpp"
-#include "actors/messaging/handler_backlog.hpp"
+#include "actors/messaging/active/handler_backlog.hpp"
 #include "actors/windows/window_link.hpp"
 #include "transports/interface/memory_exchange.hpp"
 #include "transports/interface/native_access.hpp"

@@ -1,6 +1,6 @@
 #include "actors/windows/window_copier.hpp"
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "transports/interface/direct_path.hpp"
 
 namespace tutti::detail {
@@ -19,24 +19,24 @@ void window_copier::hand_back(std::unique_ptr<window_copy> job, window_copy::out
 }
 
 void window_copier::start(std::unique_ptr<window_copy> job) {
-  if (outbox_.between_lines())
+  if (writer_.between_channels())
     return hand_back(std::move(job), window_copy::outcome::not_now);
   ready_.emplace_back(*this, std::move(job));
   has_work = true;
 }
 
 direct_path* window_copier::direct() const {
-  direct_path* const path = outbox_.line()->direct();
+  direct_path* const path = writer_.current_channel()->direct();
   return path != nullptr && path->usable() ? path : nullptr;
 }
 
 copy_paths window_copier::admit_peer() {
   peer_admitted_ = true;
-  on_new_line();
+  on_new_channel();
   return {direct() != nullptr, native() != nullptr ? &native()->domain() : nullptr};
 }
 
-void window_copier::on_new_line() {
+void window_copier::on_new_channel() {
   if (direct_path* const path = peer_admitted_ ? direct() : nullptr)
     path->admit_peer();
 }
@@ -72,7 +72,7 @@ void window_copier::pump() {
 void window_copier::copy_slice(transfer& next, direct_path& path) {
   const auto local = next.next(direct_slice);
   const auto remote = next.job->where->base + next.job->offset + next.done;
-  claim_board& shared = path.outbound();
+  single_copy_state& shared = path.outbound();
   bool copied = false;
   if (next.job->writes) {
     shared.window_gate.arm();
@@ -130,7 +130,7 @@ void window_copier::transfer::on_transferred(std::string_view failure) {
 void window_copier::give_up() {
   if (native_access* const adapter = native(); adapter != nullptr && (peer_admitted_ || !idle()))
     adapter->abandon();
-  if (direct_path* const path = outbox_.line()->direct()) {
+  if (direct_path* const path = writer_.current_channel()->direct()) {
     path->inbound().windows_barred.store(1);
     path->inbound().window_gate.shut();
   }
@@ -140,8 +140,9 @@ void window_copier::give_up() {
       end(list->front(), window_copy::outcome::never);
 }
 
-bool window_copier::peer_is_inside() const {
-  direct_path* const path = peer_admitted_ && barred_ ? outbox_.line()->direct() : nullptr;
+bool window_copier::peer_is_copying() const {
+  direct_path* const path =
+      peer_admitted_ && barred_ ? writer_.current_channel()->direct() : nullptr;
   return path != nullptr && path->peer_is_writing(path->inbound().window_gate);
 }
 

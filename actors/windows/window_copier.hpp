@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/messaging/outbox.hpp"
+#include "actors/messaging/frames/frame_writer.hpp"
 #include "actors/windows/window_link.hpp"
 #include "transports/interface/native_access.hpp"
 
@@ -12,8 +12,8 @@ namespace tutti::detail {
 class window_copier final : public endpoint_extension {
 public:
   /// `resume` makes the endpoint call `pump`.
-  window_copier(outbox& out, poller& loop, deferred_task& resume)
-      : outbox_(out), loop_(loop), resume_(resume) {}
+  window_copier(frame_writer& out, poller& loop, deferred_task& resume)
+      : writer_(out), loop_(loop), resume_(resume) {}
 
   static void hand_back(std::unique_ptr<window_copy> job, window_copy::outcome how);
 
@@ -26,14 +26,14 @@ public:
 
   void forget(window_side_id origin) { imports_.erase(origin); }
 
-  void on_parting() override { imports_.clear(); }
+  void on_quiescing() override { imports_.clear(); }
 
   /// The peer asks to attach to a window. Lets it copy directly, and returns the paths that it has.
   copy_paths admit_peer();
 
-  void on_new_line() override;
+  void on_new_channel() override;
   void give_up() override;
-  bool peer_is_inside() const override;
+  bool peer_is_copying() const override;
 
 private:
   struct transfer final : transfer_sink, list_member, pooled {
@@ -55,14 +55,14 @@ private:
 
   // Each is null if the channel has none that works.
   direct_path* direct() const;
-  native_access* native() const { return outbox_.line()->native(); }
+  native_access* native() const { return writer_.current_channel()->native(); }
 
   void copy_slice(transfer& next, direct_path& path);
   bool post(transfer& next, native_access& adapter);
   imported_memory* import_for(const window_copy& job, native_access& adapter);
   static void end(transfer& over, window_copy::outcome how);
 
-  outbox& outbox_;
+  frame_writer& writer_;
   poller& loop_;
   deferred_task& resume_;
   owning_list<transfer> ready_;

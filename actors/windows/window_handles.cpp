@@ -40,25 +40,26 @@ request_base start_withdrawal(window_actor& actor) {
 
 } // namespace
 
-window_tenancy::window_tenancy(std::shared_ptr<node_context> of, window_parts parts,
-                               std::span<std::byte> memory, shareable_memory own)
+window_handle_state::window_handle_state(std::shared_ptr<node_context> of, window_parts parts,
+                                         std::span<std::byte> memory, shareable_memory own)
     : node(std::move(of)), actors(parts.actors),
       actor(actors.adopt(std::make_unique<window_actor>(parts, memory, std::move(own)))) {
   parts.sides.enter(window_key_access::id(actor.key()), actor);
 }
 
-window_tenancy::~window_tenancy() {
+window_handle_state::~window_handle_state() {
   if (node->stopped())
     return;
   const request_base withdrawal = start_withdrawal(actor);
   tell_freed(actor);
 }
 
-view_tenancy::view_tenancy(std::shared_ptr<node_context> of, window_parts parts, window_key key)
+remote_window_handle_state::remote_window_handle_state(std::shared_ptr<node_context> of,
+                                                       window_parts parts, window_key key)
     : node(std::move(of)), actors(parts.actors),
       actor(actors.adopt(std::make_unique<remote_window_actor>(parts, key))) {}
 
-view_tenancy::~view_tenancy() {
+remote_window_handle_state::~remote_window_handle_state() {
   if (!node->stopped())
     tell_freed(actor);
 }
@@ -66,7 +67,8 @@ view_tenancy::~view_tenancy() {
 namespace {
 
 [[gnu::noinline]] request_base start_operation(remote_window_actor& origin, operation_kind kind,
-                                               std::uint64_t offset, loan&& data, deadline limit) {
+                                               std::uint64_t offset, untyped_buffer&& data,
+                                               deadline limit) {
   auto* op = new operation{origin.node(), kind, traffic::user, {.peer = origin.target()}};
   op->word = offset;
   op->take(std::move(data));
@@ -145,7 +147,7 @@ window_key remote_window::key() const {
   return actor_->key();
 }
 
-request_base remote_window::start_plain(verb what, std::uint64_t offset, loan&& data,
+request_base remote_window::start_plain(verb what, std::uint64_t offset, untyped_buffer&& data,
                                         deadline limit) const {
   constexpr std::array kinds{operation_kind::put, operation_kind::synchronous_put,
                              operation_kind::get};
@@ -179,7 +181,7 @@ bool remote_window::withdrawn() const {
   return actor_->withdrawn();
 }
 
-request_base remote_window::start_shaped(verb what, window_place at, loan&& data,
+request_base remote_window::start_shaped(verb what, window_place at, untyped_buffer&& data,
                                          deadline limit) const {
   auto* op = make_access(*actor_, what == verb::get ? window_step::read : window_step::write);
   op->plan.synchronous = what == verb::synchronous_put;
@@ -190,16 +192,17 @@ request_base remote_window::start_shaped(verb what, window_place at, loan&& data
   return start_access_at(*actor_, op, at, limit);
 }
 
-request_base remote_window::start_notifying(window_place to, loan&& data, std::uint64_t value,
-                                            deadline limit) const {
+request_base remote_window::start_notifying(window_place to, untyped_buffer&& data,
+                                            std::uint64_t value, deadline limit) const {
   auto* op = make_access(*actor_, window_step::write);
   op->plan.notice = {.value = value};
   op->take_outgoing(std::move(data));
   return start_access_at(*actor_, op, to, limit);
 }
 
-request_base remote_window::start_update(window_place at, update how, loan&& operands,
-                                         std::optional<loan> before, deadline limit) const {
+request_base remote_window::start_update(window_place at, update how, untyped_buffer&& operands,
+                                         std::optional<untyped_buffer> before,
+                                         deadline limit) const {
   auto* op = make_access(*actor_, before ? window_step::fetch : window_step::update);
   op->plan.how = how;
   op->take_outgoing(std::move(operands));
@@ -209,7 +212,7 @@ request_base remote_window::start_update(window_place at, update how, loan&& ope
 }
 
 request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_view operands,
-                                        loan&& before, deadline limit) const {
+                                        untyped_buffer&& before, deadline limit) const {
   auto* op = make_access(*actor_, window_step::fetch);
   op->plan.how = how;
   op->copy_operands(operands);

@@ -26,7 +26,7 @@ struct copy_request {
     if (!target.starts_transfers())
       return window_copier::hand_back(std::move(job), window_copy::outcome::not_now);
     target.extension<window_copier>().start(std::move(job));
-    target.carry_on();
+    target.make_progress();
   }
 
   std::unique_ptr<window_copy> job;
@@ -39,7 +39,7 @@ struct origin_closed {
     target.take_back([this](const frame_header& each) {
       return kind_of(each) == frame_kind::window && window_header::of(each).from == origin;
     });
-    target.carry_on();
+    target.make_progress();
   }
 
   window_side_id origin;
@@ -95,7 +95,7 @@ void window_table::on_frame(frame&& received, process_id peer) {
     window_link{endpoints_, peer}.send({window_step::release, header.from, header.to});
 }
 
-void window_table::on_written_off(process_id peer, const fault& why) {
+void window_table::on_endpoint_closed(process_id peer, const fault& why) {
   const std::lock_guard lock{guard_};
   for (const auto& [id, side] : sides_)
     side->on_peer_gone(why, peer);
@@ -113,7 +113,7 @@ void window_link::send(const window_header& header, byte_view body, unsent_bytes
   if (unsent)
     *unsent += body.size();
   next->unsent = std::move(unsent);
-  target->post<endpoint::mail>(std::move(next));
+  target->post<endpoint::send_letter>(std::move(next));
 }
 
 void window_link::copy(std::unique_ptr<window_copy> job) const {
@@ -129,12 +129,12 @@ void window_link::forget(window_side_id origin, bool was_granted) const {
 
 void window_link::reject(const frame_header& culprit) const {
   if (endpoint* const target = endpoints.find(peer))
-    target->post<endpoint::given_up>(protocol_broken(culprit));
+    target->post<endpoint::force_close>(protocol_broken(culprit));
 }
 
 bool window_link::may_still_write() const {
   endpoint* const target = endpoints.find(peer);
-  return target != nullptr && target->extension<window_copier>().peer_is_inside();
+  return target != nullptr && target->extension<window_copier>().peer_is_copying();
 }
 
 } // namespace tutti::detail

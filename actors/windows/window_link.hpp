@@ -76,8 +76,10 @@ public:
 private:
   window_side* find(window_side_id id) const;
   void on_frame(frame&& received, process_id peer) override;
-  void on_written_off(process_id peer, const fault& why) override;
-  void on_retired(process_id peer, const fault& why) override { on_written_off(peer, why); }
+  void on_endpoint_closed(process_id peer, const fault& why) override;
+  void on_endpoint_removed(process_id peer, const fault& why) override {
+    on_endpoint_closed(peer, why);
+  }
 
   const endpoint_table& endpoints_;
   mutable std::mutex guard_;

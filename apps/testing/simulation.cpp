@@ -10,20 +10,21 @@ namespace tutti::detail {
 /// and is armed only after a step that found no work.
 class simulation::stepped_poller final : public source {
 public:
-  stepped_poller(simulation& whole, const sim::drifting_clock& time, std::unique_ptr<stepped_system> system)
-      : actors(std::move(system)), context(engine::make(time, {}).value()), whole_(whole),
+  stepped_poller(simulation& whole, const sim::drifting_clock& time,
+                 std::unique_ptr<stepped_system> system)
+      : actors(std::move(system)), progress(progress_engine::make(time, {}).value()), whole_(whole),
         time_(time) {
-    context->loop->add(*this);
+    progress->loop->add(*this);
   }
 
-  ~stepped_poller() override { context->loop->remove(*this); }
+  ~stepped_poller() override { progress->loop->remove(*this); }
 
   /// Returns whether there was work.
   bool step_poller() {
-    context->loop->look_around_soon();
+    progress->loop->check_events_soon();
     in_our_step_ = true;
     polled_ = idle_ = false;
-    context->threads->wait_until([this] { return polled_; });
+    progress->threads->wait_until([this] { return polled_; });
     in_our_step_ = false;
     return !std::exchange(idle_, false);
   }
@@ -32,12 +33,12 @@ public:
 
   /// In true time.
   time_point next_timer() const {
-    const auto first = context->loop->next_timer();
+    const auto first = progress->loop->next_timer();
     return time_.true_time_of(actors && !frozen ? std::min(first, actors->next_timer()) : first);
   }
 
   std::unique_ptr<stepped_system> actors;
-  std::shared_ptr<engine> context;
+  std::shared_ptr<progress_engine> progress;
   bool frozen = false;
 
 private:
@@ -47,7 +48,7 @@ private:
       whole_.waiter_ = this;
       whole_.turn_for_waiter(!std::exchange(idle_, false));
       whole_.waiter_ = nullptr;
-      context->loop->look_around_soon();
+      progress->loop->check_events_soon();
     }
     return false;
   }
@@ -66,26 +67,27 @@ private:
 
 simulation::simulation(int ranks, sim::conditions conditions, const config& values,
                        std::string_view hosts, const system_maker& make_system)
-    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), hosts_(hosts), network_(time_, conditions),
-      longest_flight_(conditions.min_delay + conditions.max_delay) {
+    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), hosts_(hosts),
+      network_(time_, conditions), longest_flight_(conditions.min_delay + conditions.max_delay) {
   const auto common_system = make_system ? nullptr : make_actor_system();
   std::vector<poller_assembly::parts> all(ranks);
   directory peers;
   for (int i = 0; i < ranks; ++i) {
     const auto place = static_cast<process_id>(i);
-    const stepped_poller& own = *stepped_.emplace_back(
-        std::make_unique<stepped_poller>(*this, clock_of(i), make_system ? make_system(i) : nullptr));
-    all[i] = {values, common_system, own.context, {{.from = place}, "s"}};
+    const stepped_poller& own = *stepped_.emplace_back(std::make_unique<stepped_poller>(
+        *this, clock_of(i), make_system ? make_system(i) : nullptr));
+    all[i] = {values, common_system, own.progress, {{.from = place}, "s"}};
     if (own.actors)
       all[i].system = {&own.actors->get(), [](caf::actor_system*) {}};
     all[i].transports = open_transports(i, 0);
-    std::string record = directory::card(all[i].transports);
+    std::string record = directory::address_record(all[i].transports);
     for (int further = 1; further < pollers_; ++further) {
       auto& parts = all[i].further.emplace_back();
-      parts.context =
-          stepped_.emplace_back(std::make_unique<stepped_poller>(*this, clock_of(i), nullptr))->context;
+      parts.progress =
+          stepped_.emplace_back(std::make_unique<stepped_poller>(*this, clock_of(i), nullptr))
+              ->progress;
       parts.transports = open_transports(i, further);
-      record += directory::further_card(parts.transports);
+      record += directory::further_address_record(parts.transports);
     }
     const std::string host = hosts.empty() ? "sim" : std::string{hosts[i]};
     peers.add_initial_rank(host_id_of(hosts.empty() ? std::to_string(i) : host), host,
@@ -99,7 +101,7 @@ simulation::simulation(int ranks, sim::conditions conditions, const config& valu
 }
 
 std::vector<std::unique_ptr<transport>> simulation::open_transports(int index, int poller_index) {
-  poller& loop = *stepped_[index * pollers_ + poller_index]->context->loop;
+  poller& loop = *stepped_[index * pollers_ + poller_index]->progress->loop;
   std::vector<std::unique_ptr<transport>> transports;
   transports.push_back(network_.open(loop, place_of(index, poller_index)));
   if (!hosts_.empty() && std::ranges::count(hosts_, hosts_[index]) > 1)

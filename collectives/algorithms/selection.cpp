@@ -11,7 +11,7 @@ namespace {
 
 struct entry {
   collective_kind kind;
-  algorithm way;
+  algorithm choice;
   collective_algorithm how;
 };
 
@@ -59,7 +59,7 @@ collective_algorithm choose_algorithm(const problem& given, bool only_standard,
       if (rule.kind != given.kind || size < rule.least_size || given.ranks < rule.least_ranks)
         continue;
       const auto* found = std::ranges::find_if(entries, [&](const entry& each) {
-        return each.kind == rule.kind && each.way == rule.way;
+        return each.kind == rule.kind && each.choice == rule.choice;
       });
       TUTTI_ASSERT(found != entries.end());
       if (found->how.standard || !only_standard)

@@ -29,7 +29,7 @@ envelope filter_of(const communicator_actor& actor, source_filter from, tag_filt
 
 [[gnu::cold, gnu::noinline]] request_base refuse(const communicator_actor& actor,
                                                  operation_kind kind, const char* verb,
-                                                 source_filter peer, loan&& data = {}) {
+                                                 source_filter peer, untyped_buffer&& data = {}) {
   const auto ranks = actor.peers().size();
   if (!peer.is_any() && static_cast<std::size_t>(peer.only().value()) >= ranks)
     return actor.node().refuse_rank(verb, peer.only(), ranks, std::move(data));
@@ -82,8 +82,8 @@ caf::actor communicator::actor() const {
   return unwrap(actor_->manager().actors().handle_of(*actor_));
 }
 
-request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bool synchronous,
-                                      deadline limit) const {
+request_base communicator::start_send(tutti::rank to, tag label, untyped_buffer&& data,
+                                      bool synchronous, deadline limit) const {
   if (!has(*actor_, to))
     return refuse(*actor_, operation_kind::send, "send to", to, std::move(data));
   const member peer = actor_->peers()[to.value()];
@@ -96,8 +96,8 @@ request_base communicator::start_send(tutti::rank to, tag label, loan&& data, bo
   return actor_->messages().start(op, limit);
 }
 
-request_base communicator::start_receive(source_filter from, tag_filter label, loan&& into,
-                                         deadline limit) const {
+request_base communicator::start_receive(source_filter from, tag_filter label,
+                                         untyped_buffer&& into, deadline limit) const {
   if (!has(*actor_, from))
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
   auto* op = make_receive_op(*actor_, operation_kind::receive, from, label);

@@ -97,7 +97,7 @@ void communicator_manager::deliver(operation& call, std::shared_ptr<node_context
   if (call.node == &node_) {
     enter(made);
   } else {
-    node_.visit([this, &made] {
+    node_.run_locked([this, &made] {
       enter(made);
       // The node may have told its actors to stop before this one was adopted.
       if (stopped_)
@@ -145,7 +145,7 @@ void communicator_manager::send(process_id to, const notice& text) {
   auto* op = new operation{
       node_, operation_kind::send, traffic::control, {context_id::world, to, notice_tag}};
   attach_bytes(*op, encode(text));
-  op->watcher = &unheeded();
+  op->watcher = &discarding_observer();
   messages_.route(*op);
 }
 
@@ -202,7 +202,7 @@ void communicator_manager::forward(process_id from, notice text) {
   if (from_group_.on_notice(from, text))
     return;
   // Like the job, a communicator ignores what a process declared dead says about others.
-  if (may_tell_of_losses(text) && node_.peers().standing_of(from) == standing::died)
+  if (may_tell_of_losses(text) && node_.peers().state_of(from) == member_state::died)
     return;
   if (const auto found = open_.find(text.to); found != open_.end()) {
     found->second->faults().post_notice(from, std::move(text));
@@ -251,12 +251,12 @@ void communicator_manager::handle(forwarding_due&) {
 }
 
 std::optional<collective_failure> communicator_manager::loss(process_id peer) const {
-  const auto state = node_.peers().standing_of(peer);
-  if (!state || state == standing::alive)
+  const auto state = node_.peers().state_of(peer);
+  if (!state || state == member_state::alive)
     return std::nullopt;
   return loss_of(node_, peer,
-                 state == standing::left ? error{errc::peer_left, "", "peer has left the job"}
-                                         : error{errc::peer_died, "", "peer died"});
+                 state == member_state::left ? error{errc::peer_left, "", "peer has left the job"}
+                                             : error{errc::peer_died, "", "peer died"});
 }
 
 void communicator_manager::report(state_report& out) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/actor_registry.hpp"
-#include "actors/messaging/context_set.hpp"
+#include "actors/core/context_set.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/message_router.hpp"
 #include "collectives/communicator/create_from_group.hpp"

@@ -1,6 +1,6 @@
 #include "collectives/communicator/create_from_group.hpp"
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "collectives/communicator/communicator_manager.hpp"
 
 #include <tutti/communicator.hpp>
@@ -114,7 +114,7 @@ void group_creation::look_again(operation& op) {
     // A process that has left may have got its list of contexts before we got ours.
     if (reason && (!ours.begun || reason->why.code != errc::peer_left))
       return fail(ours, *reason);
-    if (!node.peers().standing_of(each.id))
+    if (!node.peers().state_of(each.id))
       unknown = each.id;
   }
   if (unknown && node.loop().now() - ours.started >= node.values().connect_timeout)
@@ -145,7 +145,7 @@ void group_creation::interrupt(operation& op, interruption why) {
   auto waited_for = ours.missing();
   if (!ours.begun)
     std::erase_if(waited_for,
-                  [&](process_id each) { return node.peers().standing_of(each).has_value(); });
+                  [&](process_id each) { return node.peers().state_of(each).has_value(); });
   fail(ours, deadline_passed(node, waited_for));
 }
 

@@ -100,7 +100,7 @@ void creation::give_up() {
   const context_id unused = requests[among.self].context;
   if (manager == &parent_actor.manager())
     return manager->close(unused);
-  manager->node().visit([there = manager, unused] { there->close(unused); });
+  manager->node().run_locked([there = manager, unused] { there->close(unused); });
 }
 
 void creation::conclude() {

@@ -85,7 +85,7 @@ private:
   /// Of the calls with one key, only the oldest runs.
   queues_by_key<posted_entry> by_key_;
   /// Keyed calls that have got their turn, and wait here until all earlier turns have been queued.
-  flat_map<std::uint64_t, collective> admitted_;
+  pointer_map<std::uint64_t, collective> admitted_;
   std::uint64_t turns_given_ = 0;
   std::uint64_t next_turn_ = 0;
 

@@ -24,9 +24,9 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
 // `write` and `read` have a fast path for small calls, where working out regions would take longer
 // than moving the data.
 
-void in_memory::write(handover& copier) const {
+void in_memory::write() const {
   if (!is_small_and_plain())
-    return write_regions(copier);
+    return write_regions();
   const region& input = work_.call->input.first;
   const std::byte* from = input.base + work_.offset;
   std::byte* to = start_of(task_.self);
@@ -77,12 +77,12 @@ void in_memory::reduce_all(const region& to, Operand of) const {
     reduce_regions(work_.call->how, to, to, of(rank));
 }
 
-[[gnu::noinline]] void in_memory::write_regions(handover& copier) const {
+[[gnu::noinline]] void in_memory::write_regions() const {
   using enum collective_kind;
   const int self = task_.self;
   const auto hand_over = [&](const region& to, const region& from) {
     if (from.contiguous())
-      copier.copy(to.base, from.base, to.size);
+      copy_bytes(to.base, from.base, to.size);
     else
       copy_packing(to, from);
   };

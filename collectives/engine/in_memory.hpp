@@ -2,7 +2,7 @@
 
 #include "actors/core/region_reduce.hpp"
 #include "collectives/engine/segment_layout.hpp"
-#include "runtime/datatype/handover.hpp"
+#include "runtime/datatype/copy.hpp"
 
 namespace tutti::detail {
 
@@ -45,7 +45,7 @@ public:
   }
   rank_range collected_from() const { return work_.step->role.sources; }
 
-  void write(handover& copier) const;
+  void write() const;
   void read() const;
   void collect() const;
 
@@ -85,7 +85,7 @@ private:
   /// Those cache lines have just come to it, and then go back to the rank that writes them next.
   region reduced_by(int rank) const { return share(buffer(rank == 0 ? 1 : 0), rank); }
 
-  void write_regions(handover& copier) const;
+  void write_regions() const;
   void read_regions() const;
 
   template <class Operand>

@@ -1,6 +1,6 @@
 // What a communicator shows of itself to `tutti dump` and in a trace.
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "actors/core/tracer.hpp"
 #include "collectives/engine/call_runner.hpp"
 

@@ -96,7 +96,7 @@ inline bool memory_stage::write(lane_state& lane, fragment& work) {
     return false;
   ++lane.next_turn;
   if (work.size != 0)
-    in_memory{work, lane.slots.data()}.write(handover_);
+    in_memory{work, lane.slots.data()}.write();
   segment_layout::cell& ours = lane.slots[self_].cell_for(work.shared.number);
   ours.signature = work.call->shape.agreed.word();
   ours.tag = work.tag;
@@ -258,7 +258,7 @@ inline void memory_stage::watch(lane_watcher& watcher, const std::atomic<std::ui
                                 std::uint64_t seen, int writer) {
   watcher.word = &word;
   watcher.seen = seen;
-  watcher.wish = &wake_masks_[self_];
+  watcher.wake_bits = &wake_masks_[self_];
   watcher.bit = segment_layout::bit_of(writer);
   exchange_.watch(watcher);
 }

@@ -104,7 +104,6 @@ private:
   memory_exchange& exchange_;
   std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
-  handover handover_;
   bool failed_ = false;
   std::uint64_t bank_waits_ = 0;
   std::uint64_t rings_ = 0;

@@ -1,6 +1,6 @@
 #include "collectives/engine/signature.hpp"
 
-#include "runtime/datatype/reduce.hpp"
+#include "runtime/datatype/reduction.hpp"
 
 #include <fmt/core.h>
 

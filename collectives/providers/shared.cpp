@@ -4,16 +4,11 @@ namespace tutti::detail {
 
 namespace {
 
-/// Between two ranks, a large message takes one copy by the kernel, and shared banks would take
-/// two. In a broadcast the ranks share that one copy. In an alltoall each makes a whole one, which
-/// pays only once the buffers outgrow the caches. Among more ranks, a large alltoall in shared
-/// banks would wait for all ranks at each small fragment.
+/// A large alltoall in shared banks would wait for all ranks at each small fragment. Between two
+/// ranks that costs little, so messages, with their single copy, win only beyond the caches.
 bool better_as_messages(const problem& task) {
-  if (task.ranks != 2)
-    return task.kind == collective_kind::alltoall && task.size >= 128 << 10;
-  if (task.kind == collective_kind::alltoall)
-    return task.size >= 4 << 20;
-  return task.kind == collective_kind::broadcast && task.size >= 1 << 20;
+  return task.kind == collective_kind::alltoall &&
+         task.size >= (task.ranks == 2 ? 4 << 20 : 128 << 10);
 }
 
 /// For ranks that are all on one host: a single stage, which works in their shared banks.

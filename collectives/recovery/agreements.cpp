@@ -1,6 +1,6 @@
 #include "collectives/recovery/agreements.hpp"
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 
 #include <tutti/agreement.hpp>
 
@@ -207,7 +207,7 @@ std::vector<rank> agreements::list_lost(bool only_dead) const {
   std::vector<rank> lost;
   for (const voter_id each : votes_.losses()) {
     const process_id peer = runner_.ranks().members[index_of(each)].id;
-    if (!only_dead || runner_.node().peers().standing_of(peer) == standing::died)
+    if (!only_dead || runner_.node().peers().state_of(peer) == member_state::died)
       lost.emplace_back(index_of(each));
   }
   return lost;

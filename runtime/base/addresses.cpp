@@ -123,7 +123,7 @@ void resolver::look_up() {
     shared_->look_up();
 }
 
-void resolver::look_up_aside() {
+void resolver::look_up_in_background() {
   if (!due())
     return;
   const signals_blocked guard;

@@ -47,7 +47,7 @@ public:
   void look_up();
 
   /// Resolves the names on a thread that ends by itself. Numeric addresses need no thread.
-  void look_up_aside();
+  void look_up_in_background();
 
   resolution latest() const;
 

@@ -28,12 +28,12 @@ inline void written_from_outside(std::span<const std::byte> memory) {
 
 /// Silences valgrind during a call that only passes users' bytes on. A correct program may send
 /// bytes that it has never set, such as the padding of a struct.
-class passing_bytes_on {
+class ignore_undefined_bytes {
 public:
-  passing_bytes_on() { VALGRIND_DISABLE_ERROR_REPORTING; }
-  passing_bytes_on(const passing_bytes_on&) = delete;
-  passing_bytes_on& operator=(const passing_bytes_on&) = delete;
-  ~passing_bytes_on() { VALGRIND_ENABLE_ERROR_REPORTING; }
+  ignore_undefined_bytes() { VALGRIND_DISABLE_ERROR_REPORTING; }
+  ignore_undefined_bytes(const ignore_undefined_bytes&) = delete;
+  ignore_undefined_bytes& operator=(const ignore_undefined_bytes&) = delete;
+  ~ignore_undefined_bytes() { VALGRIND_ENABLE_ERROR_REPORTING; }
 };
 
 } // namespace tutti::detail::memcheck

@@ -45,7 +45,7 @@ private:
 
 /// Removes from `values` the rank and the launcher that this process has only inherited from a
 /// parent in a job, so that it runs alone. Every start calls it first.
-void leave_parents_place(config& values);
+void drop_inherited_rank(config& values);
 
 /// The bootstrap of the job that `values` describe: that of `tutti run` or another launcher, or a
 /// job of one.

@@ -208,7 +208,7 @@ bool drop_inherited_settings(const inherited_identities& inherited, config& valu
 
 } // namespace
 
-void leave_parents_place(config& values) {
+void drop_inherited_rank(config& values) {
   const auto ours = holder_mark::of_this_process();
   if (!ours.gives_a_rank())
     return;

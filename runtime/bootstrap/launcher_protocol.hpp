@@ -70,7 +70,7 @@ struct request {
 
 inline constexpr std::size_t max_packet_bytes = sizeof(request) + max_record_bytes;
 
-/// Followed by every rank's address record, each behind its `card_length`; or, if a rank is to
+/// Followed by every rank's address record, each behind its `record_length`; or, if a rank is to
 /// blame, by the cause in words.
 struct answer {
   static constexpr std::int32_t nobody = -1;
@@ -116,7 +116,7 @@ inline constexpr std::size_t most_notices = 512;
 /// been closed.
 std::optional<std::vector<notice>> receive_notices(int socket);
 
-using card_length = std::uint32_t;
+using record_length = std::uint32_t;
 
 /// The bytes of one of these structs.
 template <class T>

@@ -2,7 +2,7 @@
 
 // Fills a `kernel_set`, with one kernel for all the types that a reducer treats alike.
 
-#include "runtime/datatype/reduce.hpp"
+#include "runtime/datatype/reduction.hpp"
 
 namespace tutti::detail {
 

@@ -3,7 +3,7 @@
 #include "runtime/base/failure.hpp"
 #include "runtime/datatype/copy.hpp"
 #include "runtime/datatype/layout_node.hpp"
-#include "runtime/datatype/runs.hpp"
+#include "runtime/datatype/layout_runs.hpp"
 
 #include <tutti/pack.hpp>
 

@@ -1,4 +1,4 @@
-#include "runtime/datatype/reduce.hpp"
+#include "runtime/datatype/reduction.hpp"
 
 namespace tutti::detail {
 

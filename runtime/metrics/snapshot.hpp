@@ -8,7 +8,7 @@
 
 namespace tutti::detail {
 
-/// An operation that has not ended, in words: "`what` waits for `awaited` `deed`".
+/// An operation that has not ended, in words: "`what` waits for `awaited` `action`".
 struct pending_operation {
   enum class need : std::uint8_t {
     /// The applications of the awaited processes have to do something.
@@ -24,7 +24,7 @@ struct pending_operation {
   /// Such as "receive (world, tag 7, 8 bytes)".
   std::string what;
   /// Such as "to send it". May be empty.
-  std::string deed;
+  std::string action;
   std::vector<process_id> awaited;
   need needs = need::programs;
   /// How many identical operations this entry stands for.

@@ -22,7 +22,8 @@ struct plugin_stamp {
   const void* table;
 };
 
-/// The file of the plug-in `name`, from the first of the folders in docs/fabrics.md that has one.
+/// The file of the plug-in `name`, from the first of the folders in docs/operations/fabrics.md that
+/// has one.
 result<std::string> find_plugin(std::string_view name, const config& values);
 
 result<const void*> load_plugin_file(const std::string& path, int revision);

@@ -186,7 +186,7 @@ bool driver::step_briefly(int most_steps, wakeup_fd& wakeup) {
   clear_sleeper();
   bool worked = true;
   for (int i = 0; worked && i < most_steps; ++i) {
-    poller_.look_around_soon();
+    poller_.check_events_soon();
     worked = step();
   }
   sleeper_ = {.wakeup = &wakeup, .until = poller_.next_timer(), .notified = worked};
@@ -215,7 +215,7 @@ void driver::wait_until(condition done) {
     } else if (!idle.linger() && sleep(*waiter_wakeup_, &done)) {
       acquire();
       clear_sleeper();
-      poller_.look_around_soon();
+      poller_.check_events_soon();
     }
   }
   release(both);
@@ -303,7 +303,7 @@ inline void driver::note_application_poll() {
     sleeper_.wakeup->notify();
   clear_sleeper();
   event_check_due_.store(false, std::memory_order_relaxed);
-  poller_.look_around_soon();
+  poller_.check_events_soon();
 }
 
 // -- Users' code ---------------------------------------------------------------------------------

@@ -119,7 +119,7 @@ bool poller::dispatch_events() {
       watched.action_(events[i].events);
   }
   if (count == events_per_step)
-    look_around_soon();
+    check_events_soon();
   return count > 0;
 }
 

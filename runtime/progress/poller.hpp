@@ -173,7 +173,7 @@ public:
   time_point next_timer() const;
 
   /// Makes the next step check descriptors and timers, which most steps leave out.
-  void look_around_soon() {
+  void check_events_soon() {
     check_events_after(0);
     next_descriptor_check_ = {};
   }

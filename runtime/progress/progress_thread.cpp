@@ -62,7 +62,7 @@ void driver::progress_thread::poll_in_background() {
   idler idle{{.spin = std::min(owner_.idle_.spin, longest_spin)}};
   while (try_acquire()) {
     owner_.clear_sleeper();
-    owner_.poller_.look_around_soon();
+    owner_.poller_.check_events_soon();
     for (bool asleep = false; !asleep;) {
       if (should_stop_polling()) {
         owner_.release(progress_lock::held);

@@ -47,8 +47,8 @@ constexpr std::string_view name_of(collective_kind kind) {
   return collective_names[index_of(kind)];
 }
 
-constexpr std::string_view name_of(algorithm way) {
-  return algorithm_names[static_cast<std::size_t>(way)];
+constexpr std::string_view name_of(algorithm choice) {
+  return algorithm_names[static_cast<std::size_t>(choice)];
 }
 
 constexpr std::string_view name_of(provider_id provider) {
@@ -60,7 +60,7 @@ using collective_set = std::bitset<collective_names.size()>;
 /// A line of the table that chooses algorithms. The first line that fits a call wins.
 struct algorithm_rule {
   collective_kind kind;
-  algorithm way;
+  algorithm choice;
   /// The size in bytes of the data, or of one rank's part where it has parts.
   std::uint64_t least_size = 0;
   int least_ranks = 1;

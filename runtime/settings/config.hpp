@@ -92,20 +92,21 @@ struct config {
     /// Where this node listens for processes that join.
     std::string own;
     /// Where rank 0 listens whenever it starts.
-    std::string home;
-    /// What `home` resolved to, for a node that has no thread to look it up again.
-    std::vector<std::string> home_routes;
+    std::string rank_0;
+    /// What `rank_0` resolved to, for a node that has no thread to look it up again.
+    std::vector<std::string> rank_0_routes;
   } addresses;
 
   static const config& of(const settings& source) { return *source.values_; }
 };
 
 /// The settings that must be equal on all ranks, as words like "bank_count=2".
-std::string common_terms(const config& values);
+std::string job_wide_settings(const config& values);
 
-/// The first pair of words in which two results of `common_terms` differ, or nothing if they agree.
-std::optional<std::pair<std::string, std::string>> differing_terms(const std::string& one,
-                                                                   const std::string& other);
+/// The first pair of words in which two results of `job_wide_settings` differ, or nothing if they
+/// agree.
+std::optional<std::pair<std::string, std::string>> differing_settings(const std::string& one,
+                                                                      const std::string& other);
 
 /// What `secret` or `secret_file` gives. Empty if neither is set.
 result<std::string> given_secret(const config& values);

@@ -57,8 +57,8 @@ parsed<void> add_algorithm_rule(const fields& given, std::vector<algorithm_rule>
         rule.kind = static_cast<collective_kind>(kind);
         return parse_algorithm(given[1], rule.kind);
       })
-      .and_then([&](algorithm way) {
-        rule.way = way;
+      .and_then([&](algorithm choice) {
+        rule.choice = choice;
         return parse_number(given.size() > 2 ? given[2] : "0", measure::bytes, 0, 1LL << 50);
       })
       .and_then([&](std::int64_t size) {
@@ -92,7 +92,7 @@ parsed<std::vector<algorithm_rule>> parse_algorithm_rules(std::string_view text)
 std::string print_algorithm_rules(const std::vector<algorithm_rule>& rules) {
   std::vector<std::string> each;
   for (const algorithm_rule& rule : rules)
-    each.push_back(fmt::format("{}:{}:{}:{}", name_of(rule.kind), name_of(rule.way),
+    each.push_back(fmt::format("{}:{}:{}:{}", name_of(rule.kind), name_of(rule.choice),
                                print_number(rule.least_size, measure::bytes), rule.least_ranks));
   return joined(each);
 }

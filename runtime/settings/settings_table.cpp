@@ -300,7 +300,7 @@ std::span<const setting> settings_table() {
   return table;
 }
 
-std::string common_terms(const config& values) {
+std::string job_wide_settings(const config& values) {
   std::string terms;
   for (const auto* name :
        {"bank_count", "bank_size", "fragment_size", "providers", "algorithms", "reproducible",
@@ -309,8 +309,8 @@ std::string common_terms(const config& values) {
   return terms;
 }
 
-std::optional<std::pair<std::string, std::string>> differing_terms(const std::string& one,
-                                                                   const std::string& other) {
+std::optional<std::pair<std::string, std::string>> differing_settings(const std::string& one,
+                                                                      const std::string& other) {
   std::istringstream firsts{one};
   std::istringstream seconds{other};
   while (firsts || seconds) {

@@ -317,13 +317,13 @@ TEST(memory, a_peer_that_was_never_talked_to_costs_under_256_bytes) {
   constexpr std::size_t ranks = 10'000;
   detail::manual_clock time;
   detail::poller_assembly::parts given{.system = detail::make_actor_system(),
-                                       .context = detail::engine::make(time, {}).value()};
-  given.transports = open_transports(*given.context->loop, {}, detail::reach::this_host).value();
-  const auto card = detail::directory::card(given.transports);
+                                       .progress = detail::progress_engine::make(time, {}).value()};
+  given.transports = open_transports(*given.progress->loop, {}, detail::reach::this_host).value();
+  const auto address_record = detail::directory::address_record(given.transports);
   const auto before = heap();
   for (std::size_t i = 0; i < ranks; ++i)
     given.peers.add_initial_rank(detail::host_id{static_cast<unsigned>(i / 8)},
-                                 "host-" + std::to_string(i / 8), card);
+                                 "host-" + std::to_string(i / 8), address_record);
   const auto core = std::make_shared<detail::poller_assembly>(std::move(given));
   const node self{core};
   EXPECT_LT(heap() - before, 256 * ranks);

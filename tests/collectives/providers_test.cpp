@@ -54,11 +54,10 @@ TEST(providers, decline_single_calls) {
   EXPECT_EQ(server_of(exact, {kind::allreduce}), "shared");
 }
 
-TEST(providers, leave_large_calls_between_two_ranks_to_messages) {
+TEST(providers, leave_a_large_alltoall_between_two_ranks_to_messages) {
   constexpr std::size_t words_in_1_mib = 1 << 18;
   sim_job job{"aa"};
-  EXPECT_EQ(server_of(job, {kind::broadcast, words_in_1_mib - 1}), "shared");
-  EXPECT_EQ(server_of(job, {kind::broadcast, words_in_1_mib}), "flat");
+  EXPECT_EQ(server_of(job, {kind::broadcast, words_in_1_mib}), "shared");
   EXPECT_EQ(server_of(job, {kind::alltoall, words_in_1_mib / 4}), "shared");
   EXPECT_EQ(server_of(job, {kind::alltoall, 4 * words_in_1_mib}), "flat");
 }

@@ -25,15 +25,15 @@ inline assignments tiny_banks(int count = 2) {
 using detail::algorithm;
 
 /// Settings that make one algorithm the choice for its collective.
-inline assignments forcing(kind what, algorithm way, assignments more = {}) {
-  more.emplace_back("algorithms", std::string{name_of(what)} + ":" + std::string{name_of(way)});
+inline assignments forcing(kind what, algorithm choice, assignments more = {}) {
+  more.emplace_back("algorithms", std::string{name_of(what)} + ":" + std::string{name_of(choice)});
   return more;
 }
 
 inline std::set<std::pair<kind, algorithm>> all_algorithms() {
   std::set<std::pair<kind, algorithm>> all;
   for (const auto& rule : detail::default_algorithm_rules())
-    all.emplace(rule.kind, rule.way);
+    all.emplace(rule.kind, rule.choice);
   return all;
 }
 

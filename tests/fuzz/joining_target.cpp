@@ -2,8 +2,8 @@
 // before the job has started, and what they are told.
 
 #include "fuzz/fuzz.hpp"
+#include "transports/directory/directory.hpp"
 #include "transports/handshake/handshake.hpp"
-#include "transports/interface/directory.hpp"
 #include "transports/join/rendezvous_server.hpp"
 #include "transports/sockets/address.hpp"
 
@@ -93,23 +93,24 @@ std::vector<seed> handshake_seeds() {
 
 /// Uses the message as a join client would.
 void take_apart(std::string_view bytes) {
-  const auto said = admission::decode(bytes);
+  const auto said = join_protocol::decode(bytes);
   if (!said)
     return;
-  const auto again = admission::encode(*said);
-  require(again.size() == bytes.size() && admission::decode(again), "a message encodes as it came");
-  const auto* accepted = std::get_if<admission::welcome>(&*said);
+  const auto again = join_protocol::encode(*said);
+  require(again.size() == bytes.size() && join_protocol::decode(again),
+          "a message encodes as it came");
+  const auto* accepted = std::get_if<join_protocol::welcome>(&*said);
   if (accepted == nullptr)
     return;
   directory peers{accepted->initial_ranks};
   for (const record& each : accepted->records) {
     peers.enter(each);
-    if (const auto address = directory::address_in(each.card, "tcp"))
+    if (const auto address = directory::address_in(each.address_record, "tcp"))
       tcp::routes_to(*address, true);
   }
   for (std::size_t rank = 0; rank < peers.initial_ranks(); ++rank)
     require(peers.at(rank).has_value(), "a welcome has every initial rank");
-  for (const admission::seat& each : accepted->seats)
+  for (const join_protocol::cpu_affinity& each : accepted->cpu_affinities)
     each.cpus();
 }
 
@@ -122,8 +123,9 @@ struct rank_zero final : rendezvous_server::listener {
   }
   void on_empty() override {}
 
-  void on_complete(admission::message answer) override {
-    require(admission::decode(admission::encode(answer)).has_value(), "the verdict is in range");
+  void on_complete(join_protocol::message answer) override {
+    require(join_protocol::decode(join_protocol::encode(answer)).has_value(),
+            "the verdict is in range");
     server.close(answer, std::chrono::seconds{1});
   }
 
@@ -139,7 +141,7 @@ void run_join(input in) {
     root.server.open({});
     while (!in.empty()) {
       time.advance(std::chrono::milliseconds{10} * in.take<std::uint8_t>());
-      loop->look_around_soon();
+      loop->check_events_soon();
       loop->step();
       scripted_channel*& chan = channels.at(in.choose(channels.size()));
       if (chan == nullptr)
@@ -147,7 +149,7 @@ void run_join(input in) {
       const auto to_follow = in.take<std::uint8_t>();
       const auto piece = in.take_bytes(in.take<std::uint16_t>());
       take_apart({reinterpret_cast<const char*>(piece.data()), piece.size()});
-      chan->bring({.kind = admission::frame_kind, .word = piece.size() + to_follow}, piece);
+      chan->bring({.kind = join_protocol::frame_kind, .word = piece.size() + to_follow}, piece);
     }
     root.server.missing();
   }
@@ -155,24 +157,28 @@ void run_join(input in) {
 }
 
 std::vector<seed> join_seeds() {
-  const auto from = [](std::uint8_t chan, const admission::message& what) {
-    const auto bytes = admission::encode(what);
+  const auto from = [](std::uint8_t chan, const join_protocol::message& what) {
+    const auto bytes = join_protocol::encode(what);
     return seed{} << std::uint8_t{0} << chan << std::uint8_t{0}
                   << static_cast<std::uint16_t>(bytes.size()) << bytes;
   };
   const record who{{}, {}, "host", "\3tcp\7\1\2\4\1\2\3\4"};
   const auto asks = [&](int rank) {
-    return admission::application{.rank = rank, .size = 3, .who = who, .where = {{}, "\3"}};
+    return join_protocol::join_request{.rank = rank, .size = 3, .who = who, .where = {{}, "\3"}};
   };
   const snapshot state{.counters = {{"pool", {{"rank", "0"}}, {{"matched", 1}, {"posted", 2}}}},
                        .pending = {{"flush", "to answer", {process_at(1)}}}};
-  return {from(0, asks(1)) << from(0, admission::inquiry{}) << from(1, asks(2)),
-          from(0, asks(1)) << from(1, admission::rejoin_request{3, "", {who}}) << from(2, asks(-1)),
-          from(0, admission::welcome{.home = "[::1]:80", .records = {who}, .seats = {{{}, "\1"}}}),
-          from(0, admission::redirect{"wait", {who}}),
-          from(0, admission::survey{true, 1})
-              << from(1, admission::account{.records = {who}, .state = state}),
-          from(0, admission::refusal{.words = "no"}) << from(1, admission::waiting{1, "rank 1"})};
+  return {from(0, asks(1)) << from(0, join_protocol::status_request{}) << from(1, asks(2)),
+          from(0, asks(1)) << from(1, join_protocol::rejoin_request{3, "", {who}})
+                           << from(2, asks(-1)),
+          from(0, join_protocol::welcome{.home = "[::1]:80",
+                                         .records = {who},
+                                         .cpu_affinities = {{{}, "\1"}}}),
+          from(0, join_protocol::redirect{"wait", {who}}),
+          from(0, join_protocol::stats_request{true, 1})
+              << from(1, join_protocol::stats_reply{.records = {who}, .state = state}),
+          from(0, join_protocol::refusal{.reason = "no"})
+              << from(1, join_protocol::join_status{1, "rank 1"})};
 }
 
 // -- Both ----------------------------------------------------------------------------------------

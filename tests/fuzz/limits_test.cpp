@@ -1,4 +1,4 @@
-// What a proven peer gets for a length or an index that is out of range.
+// What happens to an authenticated peer that sends a length or an index that is out of range.
 
 #include "actors/remote/wire.hpp"
 #include "fuzz/mirror.hpp"
@@ -17,7 +17,7 @@ using test::label;
 struct a_peer : testing::Test {
   explicit a_peer(mirror::likeness kind = mirror::likeness::tcp) : peer(kind) {}
 
-  /// Says back all that comes before the first frame of that kind, and takes that.
+  /// Reflects all frames before the first of that kind, and returns that one instead.
   mirror::utterance intercept(frame_kind kind, std::optional<letter_kind> of_letter = {}) {
     for (; peer.speaks(); peer.reflect(1)) {
       const frame_header& next = peer.said.front().header;
@@ -103,7 +103,7 @@ TEST_F(a_peer, is_refused_for_an_active_message_that_is_too_long) {
 TEST_F(a_peer, is_refused_for_asking_beyond_the_end_of_a_message) {
   const auto sent = peer.world().send_synchronous(1, label, bytes(100));
   request_to_send message;
-  std::memcpy(&message, intercept(frame_kind::announce).payload.data(), sizeof message);
+  std::memcpy(&message, intercept(frame_kind::request_to_send).payload.data(), sizeof message);
   peer.hear({header_of(frame_kind::clear_to_send, message.id),
              seed{} << clear_to_send_body{.part = {1, UINT64_MAX}}});
   expect_refusal("malformed");
@@ -137,7 +137,7 @@ TEST_F(a_peer, is_refused_for_a_plain_message_in_the_queue_of_a_stream) {
 
 TEST_F(a_peer, is_refused_for_an_attachment_that_is_shorter_than_it_said) {
   caf::anon_send(look_up_counter(), buffer{byte_count{50'000}});
-  auto shortened = intercept(frame_kind::announce);
+  auto shortened = intercept(frame_kind::request_to_send);
   shortened.payload[offsetof(request_to_send, size) + 1] = std::byte{1};
   peer.hear(shortened);
   peer.reflect();
@@ -154,14 +154,8 @@ TEST_F(a_peer, is_not_sent_a_letter_that_it_would_refuse) {
   SKIP_UNDER_SANITIZERS();
   std::string cause;
   peer.node().on_dead_letters([&](const error& why, std::uint64_t) { cause = why.cause(); });
-  // It is the bytes of handles that count, so text that looks like them will do, and is quicker.
   const auto remote = look_up_counter();
-  caf::anon_send(remote, std::vector{remote});
-  const auto one = intercept(frame_kind::letter, letter_kind::message).payload;
-  std::string many;
-  for (std::size_t size = 0; size <= largest_letter; size += sizeof(named_actor))
-    many.append(reinterpret_cast<const char*>(one.data()), 48);
-  caf::anon_send(remote, many);
+  caf::anon_send(remote, std::vector(largest_letter / sizeof(named_actor) + 1, remote));
   peer.reflect();
   EXPECT_THAT(cause, testing::HasSubstr("actor handles is over 16 MiB"));
   EXPECT_FALSE(bystander.ended());
@@ -174,9 +168,9 @@ struct a_peer_on_this_host : a_peer {
 TEST_F(a_peer_on_this_host, is_refused_for_a_chunk_size_that_would_overflow) {
   const auto sent = peer.world().send(1, label, bytes(100'000));
   request_to_send message;
-  std::memcpy(&message, intercept(frame_kind::announce).payload.data(), sizeof message);
+  std::memcpy(&message, intercept(frame_kind::request_to_send).payload.data(), sizeof message);
   peer.claims.cursors[0].open(1, {1, 2});
-  peer.hear({header_of(frame_kind::share, message.id),
+  peer.hear({header_of(frame_kind::single_copy, message.id),
              seed{} << shared_copy{.size = 100'000, .chunk_size = 1ULL << 63, .epoch = 1}});
   expect_refusal("malformed");
 }

@@ -28,7 +28,8 @@ public:
       : cluster(2, {}, values) {
     constexpr detail::process_id peer{1};
     cluster.network().cut(detail::process_id{0}, peer);
-    cluster.core(0).endpoint_for(peer)->connect(std::make_unique<mirror_channel>(*this, kind));
+    cluster.core(0).endpoints().find_or_open(peer)->connect(
+        std::make_unique<mirror_channel>(*this, kind));
     cluster.core(0).loop().settle(false);
   }
 
@@ -51,7 +52,7 @@ public:
       hear(take());
   }
 
-  /// Whether the node has said something, or does within the few steps that its errands take.
+  /// Whether the node has said something, or does within the few steps that its callbacks take.
   bool speaks() {
     for (int steps = 0; steps < 4 && said.empty(); ++steps)
       cluster.step();
@@ -78,7 +79,7 @@ public:
 
   /// What the node has said and the peer has yet to say back.
   std::deque<utterance> said;
-  detail::claim_board claims{};
+  detail::single_copy_state claims{};
   bool copies_fail = false;
 
 private:
@@ -132,8 +133,8 @@ private:
       return !owner_.copies_fail;
     }
     bool peer_is_writing(const detail::write_gate&) const override { return false; }
-    detail::claim_board& inbound() override { return owner_.claims; }
-    detail::claim_board& outbound() override { return owner_.claims; }
+    detail::single_copy_state& inbound() override { return owner_.claims; }
+    detail::single_copy_state& outbound() override { return owner_.claims; }
 
     std::map<detail::region_key, const detail::exposed_region*> exposed;
 

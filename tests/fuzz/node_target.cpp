@@ -143,7 +143,7 @@ private:
     const auto id = detail::process_at(bits % 4, bits / 4 % 2);
     auto news = peer_.cluster.core(0).peers().at(index_of(id)).value_or(detail::record{});
     news.id = id;
-    news.state = static_cast<detail::standing>(bits / 8 % 4 % 3);
+    news.state = static_cast<detail::member_state>(bits / 8 % 4 % 3);
     news.turns = bits / 32 % 4;
     news.leave = bits >= 128 ? detail::duration::max() : 1s;
     peer_.hear({header_of(detail::frame_kind::news, 0), seed{} << news.encode()});

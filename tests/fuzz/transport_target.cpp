@@ -1,8 +1,8 @@
 // What the transports parse: a TCP stream with and without TLS, shared memory, and addresses.
 
 #include "fuzz/fuzz.hpp"
-#include "transports/interface/directory.hpp"
-#include "transports/interface/handshake_message.hpp"
+#include "transports/directory/directory.hpp"
+#include "transports/handshake/handshake_message.hpp"
 #include "transports/shm/connection.hpp"
 #include "transports/shm/memory_file.hpp"
 #include "transports/sockets/address.hpp"
@@ -52,7 +52,7 @@ struct bench {
   template <class Connection>
   void drain(Connection& chan) {
     for (int polls = 0; polls < 1000; ++polls) {
-      loop->look_around_soon();
+      loop->check_events_soon();
       if (const bool woken = loop->step(); !chan.poll() && !woken)
         return;
     }
@@ -219,7 +219,8 @@ std::vector<seed> seeds() {
        {0, 32, 33, 16 << 10, 16 << 10, 16 << 10, 16 << 10, 16 << 10, 9000})
     cells << u8{1} << u8{0} << size << u8{0} << u8{4} << static_cast<std::uint16_t>(size);
   const record member{.host_name = "a",
-                      .card = "\3\0tcp\16\0\1\2\4\x7f\0\0\1\6\x7f\0\0\2\1\3\3\0shm\2\0ab"s};
+                      .address_record =
+                          "\3\0tcp\16\0\1\2\4\x7f\0\0\1\6\x7f\0\0\2\1\3\3\0shm\2\0ab"s};
   return {seed{} << subject::stream << manner << stream,
           seed{} << subject::stream_in_tls << manner << stream,
           seed{} << subject::stream << manner << client_hello(),

@@ -130,7 +130,7 @@ TEST(counters, give_every_step_of_a_poller) {
   const auto loop = detail::poller::make(time).value();
   for (std::uint64_t steps = 0; steps < 300; ++steps) {
     if (steps % 100 == 7)
-      loop->look_around_soon();
+      loop->check_events_soon();
     ASSERT_EQ(loop->steps(), steps);
     loop->step();
   }

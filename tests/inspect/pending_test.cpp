@@ -1,6 +1,6 @@
 // What a node says that its operations wait for.
 
-#include "actors/core/pending.hpp"
+#include "actors/core/pending_list.hpp"
 #include "actors/inspect/statistics_collector.hpp"
 #include "windows/rig.hpp"
 
@@ -67,7 +67,7 @@ TEST(pending, sends_are_all_there_when_credit_has_run_out_or_the_peer_is_frozen)
   const auto all = snapshot_of(cluster, 0).pending;
   ASSERT_EQ(all.size(), 3U);
   EXPECT_EQ(all[0].count + all[1].count, sends.size());
-  EXPECT_THAT(all[1].deed, testing::HasSubstr("no credit"));
+  EXPECT_THAT(all[1].action, testing::HasSubstr("no credit"));
   EXPECT_EQ(all[2].what, "active message (handler 4, 2 bytes)");
 }
 

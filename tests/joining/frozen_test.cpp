@@ -1,6 +1,6 @@
 // Starts and joins while members are frozen.
 
-#include "joining/venue.hpp"
+#include "joining/loopback_job.hpp"
 
 #include <csignal>
 
@@ -11,7 +11,7 @@ namespace {
 
 /// Another process in the role `stay`.
 struct staying_member : child_process {
-  staying_member(const venue& place, int rank, choices more = {})
+  staying_member(const loopback_job& place, int rank, choices more = {})
       : child_process({TUTTI_MEMBER, "stay"}, place.variables(rank, std::move(more))) {}
 
   /// Its `node::address()`, once it has joined.
@@ -38,7 +38,7 @@ struct a_second_job : testing::Test {
     ASSERT_TRUE(initial_rank->wait_for_line("rank 0.0 is at"));
   }
 
-  venue place{1};
+  loopback_job place{1};
   std::optional<staying_member> initial_rank{std::in_place, place, 0};
   std::optional<staying_member> sleeper;
 };
@@ -61,7 +61,7 @@ TEST_F(a_second_job, that_others_have_joined_expels_the_first) {
 }
 
 TEST(a_second_job_of_a_launcher, expels_those_that_had_joined_the_first) {
-  const venue place{1};
+  const loopback_job place{1};
   const std::vector<std::string> command{tutti_command, "run", "-n", "1", TUTTI_MEMBER, "stay"};
   const child_options fixed_port{
       .environment = {{"TUTTI_SECRET", the_secret}, {"TUTTI_PORTS", place.port()}}};
@@ -78,7 +78,7 @@ TEST(a_second_job_of_a_launcher, expels_those_that_had_joined_the_first) {
 const choices patient{{"liveness_timeout", "16s"}};
 
 TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
-  const venue place{5, patient};
+  const loopback_job place{5, patient};
   staying_member frozen{place, 1};
   std::optional<staying_member> initial_rank{std::in_place, place, 0};
   auto second = place.start_aside(2);
@@ -95,7 +95,7 @@ TEST(a_frozen_member, does_not_keep_rank_0_from_being_called_back) {
 }
 
 TEST(a_frozen_member, that_comes_first_among_the_addresses_holds_up_no_join) {
-  const venue place{3, patient};
+  const loopback_job place{3, patient};
   staying_member frozen{place, 0};
   auto pending = place.start_aside(1);
   const auto last = place.start(2).value();

@@ -1,6 +1,6 @@
 // Hosts whose addresses are mostly useless, or that do not know the one that works.
 
-#include "joining/venue.hpp"
+#include "joining/loopback_job.hpp"
 
 namespace tutti::test {
 namespace {

@@ -1,7 +1,7 @@
 // Processes that come back, and new ones.
 
 #include "cli/launching.hpp"
-#include "joining/venue.hpp"
+#include "joining/loopback_job.hpp"
 
 #include <caf/scoped_actor.hpp>
 
@@ -27,7 +27,7 @@ int count_at(const node& self, const caf::actor& counter) {
 }
 
 TEST(rejoining, needs_no_rank_0) {
-  const venue place{3};
+  const loopback_job place{3};
   std::optional<child_process> first;
   first.emplace(std::vector<std::string>{TUTTI_MEMBER, "serve"}, place.variables(0));
   auto pending = place.start_aside(1);
@@ -50,7 +50,7 @@ TEST(rejoining, needs_no_rank_0) {
 }
 
 TEST(rejoining, ranks_that_wait_at_a_restarted_rank_0_find_the_job_that_still_runs) {
-  const venue place{3};
+  const loopback_job place{3};
   auto all = place.start_all();
   ASSERT_OK(all[0].stop());
   ASSERT_OK(all[1].stop());
@@ -65,7 +65,7 @@ TEST(rejoining, ranks_that_wait_at_a_restarted_rank_0_find_the_job_that_still_ru
 // The variable KILLS makes it longer.
 TEST(rejoining, works_after_kills_at_any_moment_of_it) {
   const char* wanted = std::getenv("KILLS");
-  const venue place{4, {{"liveness_timeout", "4s"}}};
+  const loopback_job place{4, {{"liveness_timeout", "4s"}}};
   std::array<std::optional<child_process>, 3> servers;
   const auto restart = [&](int rank) {
     servers.at(rank).emplace(std::vector<std::string>{TUTTI_MEMBER, "serve"},
@@ -90,7 +90,7 @@ TEST(rejoining, works_after_kills_at_any_moment_of_it) {
 }
 
 TEST(rejoining, does_not_push_out_a_process_that_lives) {
-  const venue place{2};
+  const loopback_job place{2};
   const auto all = place.start_all();
   const auto second = place.start(1, {{"start_timeout", "500ms"}});
   EXPECT_FAILS(second, errc::start_failed, "is still in the job");
@@ -100,7 +100,7 @@ TEST(rejoining, does_not_push_out_a_process_that_lives) {
 }
 
 TEST(newcomers, join_through_any_member_at_once_and_their_ranks_are_used_again) {
-  const venue place{2};
+  const loopback_job place{2};
   auto all = place.start_all();
   const observer news{all[0]};
   std::vector<std::future<result<node>>> pending;
@@ -121,7 +121,7 @@ TEST(newcomers, join_through_any_member_at_once_and_their_ranks_are_used_again) 
 }
 
 TEST(newcomers, join_a_job_of_one_on_a_port_that_the_system_chose) {
-  const venue place{1};
+  const loopback_job place{1};
   const auto first = place.start(0, {{"address", "127.0.0.1:0"}}).value();
   const auto second = place.start(-1, {{"address", first.address()}}).value();
   EXPECT_EQ(second.rank(), 1);
@@ -130,7 +130,7 @@ TEST(newcomers, join_a_job_of_one_on_a_port_that_the_system_chose) {
 }
 
 TEST(newcomers, keep_a_job_going_until_its_only_initial_rank_is_back) {
-  const venue place{1};
+  const loopback_job place{1};
   auto initial_rank = place.start(0).value();
   const auto newcomer = place.start(-1).value();
   ASSERT_OK(initial_rank.stop());
@@ -140,7 +140,7 @@ TEST(newcomers, keep_a_job_going_until_its_only_initial_rank_is_back) {
 }
 
 TEST(newcomers, join_while_the_coordinator_is_quiesced) {
-  const venue place{2};
+  const loopback_job place{2};
   const auto all = place.start_all();
   ASSERT_OK(all[0].quiesce().wait());
   const auto third = place.start(-1, {{"address", all[1].address()}}).value();
@@ -149,7 +149,7 @@ TEST(newcomers, join_while_the_coordinator_is_quiesced) {
 }
 
 TEST(newcomers, join_a_job_of_the_launcher_that_was_given_a_secret) {
-  const venue place{1};
+  const loopback_job place{1};
   child_process job{{tutti_command, "run", "-n", "1", TUTTI_MEMBER, "serve"},
                     {.environment = {{"TUTTI_SECRET", the_secret}, {"TUTTI_PORTS", place.port()}}}};
   const auto self = place.start(-1).value();
@@ -160,7 +160,7 @@ TEST(newcomers, join_a_job_of_the_launcher_that_was_given_a_secret) {
 TEST(newcomers, that_come_and_go_leave_memory_and_descriptors_flat) {
   const char* wanted = std::getenv("JOINS");
   const int joins = wanted != nullptr ? std::atoi(wanted) : 40;
-  const venue place{2};
+  const loopback_job place{2};
   const auto all = place.start_all();
   const caf::scoped_actor host{all[0].system()};
   const caf::scoped_actor other_host{all[1].system()};

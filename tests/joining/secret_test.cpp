@@ -1,7 +1,7 @@
 // Callers that lack the secret, and keeping the secret out of sight.
 
 #include "cli/launching.hpp"
-#include "joining/venue.hpp"
+#include "joining/loopback_job.hpp"
 
 #include <fstream>
 
@@ -13,7 +13,7 @@ bool was_hung_up_on(const detail::unique_fd& socket) {
   return ::poll(&watched, 1, 0) == 1;
 }
 
-std::vector<detail::unique_fd> crowd_at(const venue& place) {
+std::vector<detail::unique_fd> crowd_at(const loopback_job& place) {
   EXPECT_TRUE(eventually([&] { return bool{place.call()}; }));
   std::vector<detail::unique_fd> crowd(200);
   std::ranges::generate(crowd, [&] { return place.call(); });
@@ -21,7 +21,7 @@ std::vector<detail::unique_fd> crowd_at(const venue& place) {
 }
 
 TEST(a_silent_crowd, is_limited_and_keeps_out_neither_an_initial_rank_nor_a_newcomer) {
-  const venue place{2};
+  const loopback_job place{2};
   auto pending = place.start_aside(0);
   const auto waiting = [](const auto& crowd) {
     return std::ranges::count_if(crowd, std::not_fn(was_hung_up_on));
@@ -36,7 +36,7 @@ TEST(a_silent_crowd, is_limited_and_keeps_out_neither_an_initial_rank_nor_a_newc
 }
 
 TEST(a_silent_crowd, is_hung_up_on_after_connect_timeout) {
-  const venue place{1, {{"connect_timeout", "200ms"}}};
+  const loopback_job place{1, {{"connect_timeout", "200ms"}}};
   const auto self = place.start(0).value();
   const auto crowd = crowd_at(place);
   EXPECT_TRUE(eventually([&] { return std::ranges::all_of(crowd, was_hung_up_on); }));
@@ -67,7 +67,7 @@ TEST(the_secret, does_not_show_in_tutti_info_or_in_what_is_said_about_mistakes) 
 TEST(the_secret, comes_from_a_file_and_is_then_in_no_command_line_environment_or_output) {
   const scratch_folder folder;
   std::ofstream{folder.path + "/secret"} << the_secret << '\n';
-  const venue place{2};
+  const loopback_job place{2};
   auto options = place.variables(0, {{"secret_file", folder.path + "/secret"}});
   EXPECT_THAT(run({TUTTI_MEMBER, "sum"}, options).out, HasSubstr("keep one"));
   options.environment.erase("TUTTI_SECRET");

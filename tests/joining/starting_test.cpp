@@ -1,6 +1,6 @@
 // Starts with no launcher.
 
-#include "joining/venue.hpp"
+#include "joining/loopback_job.hpp"
 
 namespace tutti::test {
 namespace {
@@ -17,7 +17,7 @@ void expect_sum_of_ranks(const std::vector<node>& all) {
 TEST(starting, works_in_any_order) {
   std::array order{0, 1, 2};
   do {
-    const venue place{3};
+    const loopback_job place{3};
     std::array<std::future<result<node>>, 3> pending;
     for (const int rank : order) {
       pending[rank] = place.start_aside(rank);
@@ -33,7 +33,7 @@ TEST(starting, works_in_any_order) {
 }
 
 TEST(starting, works_by_name_and_without_a_thread_of_ours) {
-  const venue place{2};
+  const loopback_job place{2};
   const choices by_name{{"address", "localhost:" + place.port()}, {"background_progress", "off"}};
   child_process first{{TUTTI_MEMBER, "sum"}, place.variables(0, by_name)};
   EXPECT_EQ(run({TUTTI_MEMBER, "sum"}, place.variables(1, by_name)).out, "rank 1.0 sum 1\n");
@@ -43,7 +43,7 @@ TEST(starting, works_by_name_and_without_a_thread_of_ours) {
 // Ring neighbours dial each other as they start.
 TEST(starting, ranks_that_dial_each_other_at_once_lose_and_reorder_nothing) {
   for (int round = 0; round < 8; ++round) {
-    const venue place{2, {{"transports", round % 2 == 0 ? "tcp" : "shm,tcp"}}};
+    const loopback_job place{2, {{"transports", round % 2 == 0 ? "tcp" : "shm,tcp"}}};
     const auto talk = [&](int own) {
       const auto self = place.start(own).value();
       const auto world = communicator::world(self);
@@ -60,7 +60,7 @@ TEST(starting, ranks_that_dial_each_other_at_once_lose_and_reorder_nothing) {
 }
 
 TEST(starting, takes_the_variables_of_torch_only_on_request) {
-  const venue place{2};
+  const loopback_job place{2};
   child_options options{.environment = {{"MASTER_ADDR", "127.0.0.1"},
                                         {"MASTER_PORT", place.port()},
                                         {"RANK", "1"},
@@ -73,7 +73,7 @@ TEST(starting, takes_the_variables_of_torch_only_on_request) {
 }
 
 TEST(starting, that_times_out_names_the_missing_ranks_on_each_rank) {
-  const venue place{6};
+  const loopback_job place{6};
   auto patient = place.start_aside(2);
   const auto missing = "ranks 1, 3-5 did not arrive within start_timeout";
   EXPECT_FAILS(place.start(0, {{"start_timeout", "1s"}}), errc::start_failed, missing);
@@ -81,7 +81,7 @@ TEST(starting, that_times_out_names_the_missing_ranks_on_each_rank) {
 }
 
 TEST(starting, that_times_out_before_rank_0_does_names_them_too) {
-  const venue place{3};
+  const loopback_job place{3};
   const child_process first{{TUTTI_MEMBER, "sum"}, place.variables(0)};
   ASSERT_TRUE(eventually([&] { return bool{place.call()}; }));
   const auto late = place.start(2, {{"start_timeout", "500ms"}});
@@ -90,14 +90,14 @@ TEST(starting, that_times_out_before_rank_0_does_names_them_too) {
 }
 
 TEST(starting, without_rank_0_names_it_and_the_addresses_tried) {
-  const venue place{2};
+  const loopback_job place{2};
   const auto alone = place.start(1, {{"start_timeout", "200ms"}});
   EXPECT_FAILS(alone, errc::start_failed, "rank 0 did not arrive");
   EXPECT_FAILS(alone, errc::start_failed, "tcp " + place.address() + ": ");
 }
 
 TEST(starting, refuses_a_process_that_does_not_fit_and_goes_on) {
-  const venue place{2};
+  const loopback_job place{2};
   auto first = place.start_aside(0);
   EXPECT_FAILS(place.start(1, {{"size", "3"}}), errc::incompatible,
                "the job has size=2, but rank 1 has size=3");
@@ -111,7 +111,7 @@ TEST(starting, refuses_a_process_that_does_not_fit_and_goes_on) {
 }
 
 TEST(starting, works_with_tls_and_names_a_secret_or_a_setting_that_differs) {
-  const venue place{2, {{"tls", "true"}, {"transports", "tcp"}}};
+  const loopback_job place{2, {{"tls", "true"}, {"transports", "tcp"}}};
   auto pending = place.start_aside(0);
   EXPECT_FAILS(place.start(1, {{"secret", "another-job's-secret"}}), errc::incompatible, "secret");
   EXPECT_FAILS(place.start(1, {{"tls", "false"}}), errc::incompatible, "the setting tls");
@@ -121,7 +121,7 @@ TEST(starting, works_with_tls_and_names_a_secret_or_a_setting_that_differs) {
 }
 
 TEST(starting, explains_settings_that_describe_no_job) {
-  const venue place{2};
+  const loopback_job place{2};
   EXPECT_FAILS(place.start(0, {{"secret", ""}}), errc::invalid_setting, "needs secret");
   EXPECT_FAILS(place.start(0, {{"transports", "shm"}}), errc::invalid_setting, "needs tcp");
   EXPECT_FAILS(place.start(0, {{"address", "127.0.0.1:0"}}), errc::invalid_setting, "may be 0");
@@ -131,7 +131,7 @@ TEST(starting, explains_settings_that_describe_no_job) {
 }
 
 TEST(starting, rank_0_says_that_its_port_is_taken) {
-  const venue place{1};
+  const loopback_job place{1};
   const auto other = place.start(0, {{"secret", "another-job's-secret"}}).value();
   EXPECT_FAILS(place.start(0), errc::start_failed, "already in use");
 }

@@ -112,7 +112,7 @@ tutti_run_inside_srun() {
 }
 
 batch_script() {
-  sed -n '/^#!\/bin\/sh/,/^```/p' "$docs/clusters.md" | sed '/^```/,$d' >job.sh
+  sed -n '/^#!\/bin\/sh/,/^```/p' "$docs/operations/clusters.md" | sed '/^```/,$d' >job.sh
   ln -s "$bin/tutti-hello" my_program
   ends_with 0 sbatch --output=batch.out job.sh
   summed() { [[ $(grep -sc 'sum 28$' batch.out) == 8 ]]; }
@@ -123,7 +123,7 @@ batch_script() {
 indexed_job() {
   local variables index pods=()
   variables=$(sed -n 's/.*{ name: \(TUTTI_[A-Z_]*\), value: "\?\([^" ]*\)"\? }/\1=\2/p' \
-    "$docs/clusters.md" | sed "s|/etc/tutti|$PWD|" | xargs)
+    "$docs/operations/clusters.md" | sed "s|/etc/tutti|$PWD|" | xargs)
   od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >secret
   for index in 3 2 1 0; do
     # shellcheck disable=SC2086

@@ -2,7 +2,7 @@
 // CPUs 0 and 2 and the adapters eno1, ib0 and ib1, and the second with CPUs 1 and 3 and ib2.
 
 #include "actors/node/poller_assembly.hpp"
-#include "runtime/topology/placement.hpp"
+#include "runtime/topology/poller_placement.hpp"
 #include "runtime/topology/topology.hpp"
 #include "support/child_process.hpp"
 #include "system/job.hpp"
@@ -98,12 +98,13 @@ TEST(placement, gives_each_poller_its_cpus_and_the_first_call_on_its_adapter) {
     const auto first_route = [&](std::size_t index) {
       const auto found = std::make_shared<std::promise<std::string>>();
       auto& there = detail::poller_assembly::of(self)->of_poller(index);
-      there.visit([found, &there] {
+      there.run_locked([found, &there] {
         const auto address = there.peers().address(there.self(), "tcp").value();
         const std::string length{static_cast<char>(address.size() % 256),
                                  static_cast<char>(address.size() / 256)};
-        const auto card = std::string{"\3\0tcp", 5} + length + std::string{address};
-        found->set_value(there.endpoints().connections().routes_to(card, false).at(0).text);
+        const auto address_record = std::string{"\3\0tcp", 5} + length + std::string{address};
+        found->set_value(
+            there.endpoints().connections().routes_to(address_record, false).at(0).text);
       });
       return found->get_future().get();
     };

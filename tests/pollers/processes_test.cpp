@@ -1,7 +1,7 @@
 // Real nodes with several pollers, and the threads that use them.
 
 #include "actors/node/poller_assembly.hpp"
-#include "joining/venue.hpp"
+#include "joining/loopback_job.hpp"
 #include "system/job.hpp"
 
 #include <csignal>
@@ -191,7 +191,7 @@ void regroup_on_second(const std::vector<node>& nodes, key name) {
 
 TEST(joining, takes_a_successor_and_a_newcomer_on_every_poller) {
   for (const char* transports : {"shm,tcp", "tcp"}) {
-    const venue place{2, {{"pollers", "2"}, {"transports", transports}}};
+    const loopback_job place{2, {{"pollers", "2"}, {"transports", transports}}};
     auto nodes = place.start_all();
     regroup_on_second(nodes, key{1});
     ASSERT_OK(nodes[1].stop());
@@ -214,14 +214,14 @@ TEST(joining, fails_on_all_ranks_that_differ_in_their_pollers) {
 TEST(joining, refuses_several_pollers_in_a_host_loop_or_without_ports) {
   settings values;
   EXPECT_FAILS(values.set("pollers", "0"), errc::invalid_setting, "a number, nic or numa");
-  const venue place{1, {{"pollers", "2"}}};
+  const loopback_job place{1, {{"pollers", "2"}}};
   EXPECT_FAILS(place.start(0, {{"background_progress", "off"}}), errc::invalid_setting,
                "pollers must be 1 while background_progress is off");
   EXPECT_FAILS(place.start(0, {{"ports", place.port()}}), errc::start_failed, "start poller 1");
 }
 
 TEST(resuming, fails_while_the_port_of_any_poller_is_taken_and_can_be_tried_again) {
-  const venue place{2, {{"pollers", "2"}, {"transports", "tcp"}}};
+  const loopback_job place{2, {{"pollers", "2"}, {"transports", "tcp"}}};
   const auto nodes = place.start_all();
   const detail::node_context& second = *detail::poller_assembly::of(nodes[0])->pollers()[1];
   sockaddr_in name{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};

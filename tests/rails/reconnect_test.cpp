@@ -13,12 +13,12 @@ constexpr duration usual_liveness = 8s;
 
 struct linked_end final : connection_manager::client {
   connection_manager::answer answer_to(process_id caller) const override {
-    if (peers.standing_of(caller) == standing::died)
+    if (peers.state_of(caller) == member_state::died)
       return connection_manager::answer::declared_dead;
     return chan ? connection_manager::answer::not_now : connection_manager::answer::welcome;
   }
 
-  void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "no stranger calls"; }
+  void on_stranger(std::unique_ptr<channel>) override { ADD_FAILURE() << "no stranger calls"; }
 
   void on_connected(process_id, std::unique_ptr<channel> made) override {
     EXPECT_FALSE(chan);
@@ -59,7 +59,8 @@ struct linked_pair {
       std::vector<std::unique_ptr<transport>> carriers;
       carriers.push_back(net.open(*at[i].loop, i));
       for (const char name : host_names)
-        at[i].peers.add_initial_rank(host_id_of({&name, 1}), {name}, directory::card(carriers));
+        at[i].peers.add_initial_rank(host_id_of({&name, 1}), {name},
+                                     directory::address_record(carriers));
       start(i, {.from = process_at(i)});
     }
   }
@@ -85,7 +86,7 @@ struct linked_pair {
     for (const int i : {0, 1}) {
       if (frozen[i])
         continue;
-      at[i].loop->look_around_soon();
+      at[i].loop->check_events_soon();
       at[i].loop->step();
     }
   }
@@ -120,7 +121,7 @@ struct linked_pair {
 
   void declare_dead(int judge) {
     record victim = *at[judge].peers.at(1 - judge);
-    victim.state = standing::died;
+    victim.state = member_state::died;
     at[judge].peers.enter(victim);
   }
 

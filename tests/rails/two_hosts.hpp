@@ -24,12 +24,12 @@ public:
     for (const int i : {0, 1}) {
       both[i] = {values,
                  system,
-                 detail::engine::make(time_, {}).value(),
+                 detail::progress_engine::make(time_, {}).value(),
                  {{.from = detail::process_at(i)}, "secret"}};
-      both[i].transports.push_back(net.open(*both[i].context->loop, i));
+      both[i].transports.push_back(net.open(*both[i].progress->loop, i));
       const std::string home{homes[i]};
       peers.add_initial_rank(detail::host_id_of(home), home,
-                             detail::directory::card(both[i].transports));
+                             detail::directory::address_record(both[i].transports));
     }
     for (auto& parts : both) {
       parts.peers = peers;
@@ -56,7 +56,7 @@ public:
     for (const int i : {0, 1}) {
       if (frozen[i])
         continue;
-      core(i).loop().look_around_soon();
+      core(i).loop().check_events_soon();
       core(i).threads().try_step();
     }
   }

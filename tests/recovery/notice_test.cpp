@@ -1,4 +1,4 @@
-#include "actors/messaging/context_set.hpp"
+#include "actors/core/context_set.hpp"
 #include "collectives/communicator/split_request.hpp"
 #include "collectives/recovery/notice.hpp"
 

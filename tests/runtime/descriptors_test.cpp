@@ -99,7 +99,7 @@ TEST(descriptors, one_that_epoll_has_no_room_for_is_served_and_gets_in_later) {
   const auto notify_and_step = [&] {
     ::eventfd_write(wakeup_fd.fd(), 1);
     time.advance(50ms);
-    loop->look_around_soon();
+    loop->check_events_soon();
     loop->step();
   };
   bool refused = false;

@@ -1,4 +1,4 @@
-#include "runtime/base/flat_map.hpp"
+#include "runtime/base/pointer_map.hpp"
 #include "runtime/progress/driver.hpp"
 
 #include <gtest/gtest.h>
@@ -30,7 +30,7 @@ TEST(poller, fires_timers_in_order_and_not_early) {
   time.advance(999ms);
   EXPECT_FALSE(loop->step());
   time.advance(2s);
-  loop->look_around_soon();
+  loop->check_events_soon();
   EXPECT_TRUE(loop->step());
   EXPECT_EQ(fired, "ab");
 }
@@ -160,10 +160,10 @@ TEST(takeover_delay, grows_only_while_the_application_waits_without_a_pause) {
   EXPECT_EQ(pass(1ms, 2ms), 1ms);
 }
 
-TEST(flat_map, agrees_with_std_map) {
+TEST(pointer_map, agrees_with_std_map) {
   std::mt19937 random{1};
   std::array<int, 500> values{};
-  flat_map<std::uint64_t, int> ours;
+  pointer_map<std::uint64_t, int> ours;
   std::map<std::uint64_t, int*> model;
   for (int i = 0; i < 50'000; ++i) {
     const auto index = random() % values.size();
@@ -182,9 +182,9 @@ TEST(flat_map, agrees_with_std_map) {
 }
 
 // Without mixing, these keys would share one bucket, and the table would grow without end.
-TEST(flat_map, takes_keys_that_differ_in_high_bits_only_and_repeats_its_order) {
+TEST(pointer_map, takes_keys_that_differ_in_high_bits_only_and_repeats_its_order) {
   std::vector<int> values(20'000);
-  std::array<flat_map<std::uint64_t, int>, 2> maps;
+  std::array<pointer_map<std::uint64_t, int>, 2> maps;
   for (auto& map : maps)
     for (std::uint64_t i = 0; i < values.size(); ++i)
       ASSERT_EQ(map.try_insert(i << 48, &values[i]), nullptr);

@@ -194,7 +194,7 @@ TEST(settings, name_the_line_that_is_wrong_and_keep_none_of_the_file) {
 
 TEST(settings, are_all_in_the_docs_with_their_defaults) {
   std::ostringstream page;
-  page << std::ifstream{TUTTI_SOURCE_DIR "/docs/settings.md"}.rdbuf();
+  page << std::ifstream{TUTTI_SOURCE_DIR "/docs/reference/settings.md"}.rdbuf();
   const auto lines = detail::report_settings(settings{});
   ASSERT_FALSE(lines.empty());
   for (const auto& line : lines)

@@ -227,20 +227,21 @@ void random_job::reset(sim_process& victim, const std::vector<sim_process*>& liv
 void random_job::start_joining(std::optional<int> rank) {
   note("applications", rank ? "for rank " + std::to_string(*rank) : "for any rank");
   faults_.add({{}});
-  detail::join_client::leads leads;
+  detail::join_client::candidates leads;
   for (sim_process& each : processes_)
     if (!each.crashed)
       leads.routes.push_back({"sim", std::to_string(number_of(each.place()))});
   // Its ID is not known yet, so it gets a place that no ID has.
   ++join_attempts_;
   const auto place = detail::process_at(rank.value_or(100 + join_attempts_), 1000 + join_attempts_);
-  newcomer& made = newcomers_.emplace_back(newcomer{
-      values_, place, detail::engine::make(network_.clock_of(place), {}).value(), nullptr});
+  newcomer& made = newcomers_.emplace_back(
+      newcomer{values_, place, detail::progress_engine::make(network_.clock_of(place), {}).value(),
+               nullptr});
   made.values.rank = rank.value_or(detail::config::any_rank);
   std::vector<std::unique_ptr<detail::transport>> ways;
-  ways.push_back(network_.open(*made.context->loop, place));
+  ways.push_back(network_.open(*made.progress->loop, place));
   const auto host_name = "new" + std::to_string(join_attempts_);
-  made.asking = detail::join_client::make({.owner = *made.context->loop,
+  made.asking = detail::join_client::make({.owner = *made.progress->loop,
                                            .values = made.values,
                                            .secret = "secret",
                                            .transports = std::move(ways),

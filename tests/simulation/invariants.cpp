@@ -71,7 +71,7 @@ void random_job::check_leases() {
     if (holder.crashed || !holder.holds_a_lease())
       continue;
     for (const sim_process& other : processes_) {
-      if (other.core().peers().standing_of(holder.core().self()) != detail::standing::died)
+      if (other.core().peers().state_of(holder.core().self()) != detail::member_state::died)
         continue;
       lease_breached_ = true;
       ADD_FAILURE() << "two sides hold leases: at " << time_.now().time_since_epoch().count() / 1000

@@ -53,7 +53,7 @@ void random_job::start_initial_ranks() {
       all[i].transports.push_back(network_.open_local(*all[i].context->loop, place));
     const auto host_name = std::to_string(i % hosts);
     peers.add_initial_rank(detail::host_id_of(host_name), host_name,
-                           detail::directory::card(all[i].transports));
+                           detail::directory::address_record(all[i].transports));
   }
   for (auto& parts : all) {
     parts.peers = peers;
@@ -141,7 +141,7 @@ void random_job::step(detail::duration elapsed) {
     }
   check_leases();
   newcomers_.remove_if([this](newcomer& each) {
-    each.context->loop->look_around_soon();
+    each.context->loop->check_events_soon();
     each.context->threads->try_step();
     if (!each.asking->ended())
       return false;
@@ -161,7 +161,7 @@ void random_job::step(detail::duration elapsed) {
 }
 
 void random_job::declare_the_silent_dead(sim_process& observer) {
-  observer.core().visit([&core = observer.core()] {
+  observer.core().run_locked([&core = observer.core()] {
     for (const detail::complaint& each : core.members().complaints())
       if (each.silent_beats >= detail::timing::beats_per_timeout && !core.expelled())
         core.members().declare_dead(each.link.to, {errc::peer_died, "peer died (it is silent)"});

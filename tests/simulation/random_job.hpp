@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/node/joining.hpp"
+#include "actors/node/start_node.hpp"
 #include "simulation/sim_process.hpp"
 #include "transports/sim/sim.hpp"
 

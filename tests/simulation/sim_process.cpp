@@ -82,7 +82,7 @@ std::vector<process> sim_process::view() const {
 }
 
 void sim_process::step() {
-  core().loop().look_around_soon();
+  core().loop().check_events_soon();
   core().threads().try_step();
   if (actors_)
     actors_->step(core().loop().now());

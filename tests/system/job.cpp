@@ -64,8 +64,8 @@ void run_processes(const job& plan, const std::function<void()>& body) {
   // On a busy machine any callback may lose its CPU for long enough to be reported as slow.
   auto variables = plan.variables;
   variables.emplace("TUTTI_STALL_LIMIT", "1min");
-  const auto ended = child_process{command, {.environment = variables}}.wait(
-      (emulated() ? 10 : 1) * default_timeout);
+  const auto ended = child_process{command, {.environment = variables}}.wait((emulated() ? 10 : 1) *
+                                                                             default_timeout);
   bool passed = ended.status == (plan.expelled ? 1 : 0);
   for (int i = 0; i < plan.ranks; ++i)
     passed &= (ended.out.find(verdict(std::to_string(i))) == std::string::npos) ==

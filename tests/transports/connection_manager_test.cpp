@@ -18,7 +18,7 @@ struct member final : connection_manager::client {
     return answered() ? connection_manager::answer::not_now : connection_manager::answer::welcome;
   }
 
-  void on_visitor(std::unique_ptr<channel>) override { ADD_FAILURE() << "no stranger calls"; }
+  void on_stranger(std::unique_ptr<channel>) override { ADD_FAILURE() << "no stranger calls"; }
 
   void on_connected(process_id, std::unique_ptr<channel> made) override {
     EXPECT_FALSE(answered());
@@ -46,7 +46,7 @@ struct member final : connection_manager::client {
   poller* loop = nullptr;
   credentials self;
   std::vector<std::unique_ptr<transport>> carriers;
-  std::string card;
+  std::string address_record;
   std::unique_ptr<connection_manager> manager;
   std::unique_ptr<channel> chan;
   recorder log;
@@ -63,13 +63,13 @@ struct trio {
       at[i].self = {{.from = process_at(i)}, "secret"};
       for (const auto& name : names)
         at[i].carriers.push_back(world.open(name, *at[i].loop, i));
-      at[i].card = directory::card(at[i].carriers);
+      at[i].address_record = directory::address_record(at[i].carriers);
     }
   }
 
   void open() {
     for (const member& each : at)
-      peers.add_initial_rank({}, "here", each.card);
+      peers.add_initial_rank({}, "here", each.address_record);
     for (member& each : at)
       each.manager = connection_manager::make(
           {*each.loop, peers, each.self, std::chrono::hours{1}, std::move(each.carriers)}, each);
@@ -127,7 +127,7 @@ TEST_P(connecting, needs_the_secret) {
 
 TEST_P(connecting, needs_the_right_rank) {
   trio job{{GetParam()}};
-  job.at[1].card = job.at[2].card;
+  job.at[1].address_record = job.at[2].address_record;
   EXPECT_THAT(job.call().cause, HasSubstr("rank 2 answered"));
   EXPECT_FALSE(job.at[2].answered());
 }
@@ -199,8 +199,8 @@ TEST_P(connecting, unproven_callers_are_limited_in_number_and_time_and_keep_no_p
 
 TEST_P(connecting, a_caller_that_skips_the_handshake_is_hung_up_on_and_reaches_nobody) {
   crowd callers{GetParam(), 1};
-  const auto asked = admission::encode(admission::application{});
-  callers.channels[0]->send_packed({.kind = admission::frame_kind, .word = asked.size()},
+  const auto asked = join_protocol::encode(join_protocol::join_request{});
+  callers.channels[0]->send_packed({.kind = join_protocol::frame_kind, .word = asked.size()},
                                    asked.size(), copy_of(std::as_bytes(std::span{asked})));
   EXPECT_TRUE(callers.job.world.step_until([&] { return callers.waiting() == 0; }));
   EXPECT_TRUE(callers.logs[0].headers.empty());

@@ -34,7 +34,7 @@ public:
   void step(duration elapsed = std::chrono::microseconds{10}) {
     time_.advance(elapsed);
     for (const auto& loop : loops_) {
-      loop->look_around_soon();
+      loop->check_events_soon();
       loop->step();
     }
   }

@@ -53,7 +53,8 @@ public:
     return (ours != dials_.end() && ours->second.running->starved()) || sessions_.starved_for(peer);
   }
 
-  void visit(const std::vector<route>& routes, duration limit, connect_handler then) override {
+  void connect_as_stranger(const std::vector<route>& routes, duration limit,
+                           connect_handler then) override {
     end_dial(stranger);
     dialer::plan plan{.peer = stranger, .limit = limit};
     for (const route& each : routes)
@@ -63,10 +64,10 @@ public:
     start_dial(std::move(plan), std::move(then));
   }
 
-  std::vector<route> routes_to(std::string_view card, bool same_host) const override {
+  std::vector<route> routes_to(std::string_view address_record, bool same_host) const override {
     std::vector<route> found;
     for (const auto& carrier : context_.transports)
-      if (const auto address = directory::address_in(card, carrier->name()))
+      if (const auto address = directory::address_in(address_record, carrier->name()))
         for (std::string& text : carrier->routes(*address, same_host))
           found.push_back({std::string{carrier->name()}, std::move(text)});
     return found;
@@ -273,7 +274,7 @@ private:
       if (suspended_)
         return decline(shake, handshake_step::not_now);
       shake.proceed();
-      return user_.on_visitor(finish(shake));
+      return user_.on_stranger(finish(shake));
     }
     if (index_of(peer) >= most_ranks || peer == self())
       return hang_up(shake);

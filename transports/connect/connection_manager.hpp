@@ -29,7 +29,7 @@ public:
     virtual answer answer_to(process_id caller) const = 0;
 
     /// A process outside the job has proved the secret. `chan` needs its sink at once.
-    virtual void on_visitor(std::unique_ptr<channel> chan) = 0;
+    virtual void on_stranger(std::unique_ptr<channel> chan) = 0;
 
     /// A peer is connected, whichever side dialed. `chan` needs its sink at once.
     virtual void on_connected(process_id peer, std::unique_ptr<channel> chan) = 0;
@@ -67,10 +67,11 @@ public:
 
   /// Connects from outside the job, over the first of `routes` on which another process proves the
   /// secret. It cancels an earlier such call. `then` may be called at once.
-  virtual void visit(const std::vector<route>& routes, duration limit, connect_handler then) = 0;
+  virtual void connect_as_stranger(const std::vector<route>& routes, duration limit,
+                                   connect_handler then) = 0;
 
   /// The routes to the process with that address record, for `connect_as_stranger`.
-  virtual std::vector<route> routes_to(std::string_view card, bool same_host) const = 0;
+  virtual std::vector<route> routes_to(std::string_view address_record, bool same_host) const = 0;
 
   /// Stops dialing `peer`, which may be `stranger`. No callback follows.
   virtual void cancel(process_id peer) = 0;

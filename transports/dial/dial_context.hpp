@@ -1,7 +1,7 @@
 #pragma once
 
+#include "transports/directory/directory.hpp"
 #include "transports/handshake/handshake.hpp"
-#include "transports/interface/directory.hpp"
 
 namespace tutti::detail {
 

@@ -2,7 +2,7 @@
 
 #include "transports/fabric/plugin_interface.hpp"
 
-// The messages on a fabric, as docs/wire.md describes them.
+// The messages on a fabric, as docs/internals/wire.md describes them.
 
 namespace tutti::detail::fabric {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "runtime/progress/poller.hpp"
+#include "transports/handshake/handshake_message.hpp"
 #include "transports/interface/channel.hpp"
-#include "transports/interface/handshake_message.hpp"
 
 namespace tutti::detail {
 

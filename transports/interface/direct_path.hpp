@@ -32,7 +32,7 @@ public:
   }
 
   /// Call it before `open` or a claim, so that the cache line moves meanwhile, and only once.
-  void draw_near() const { prefetch_for_writing(&word_); }
+  void prefetch_line() const { prefetch_for_writing(&word_); }
 
   /// Each claims up to `count` chunks.
   chunk_range claim_front(std::uint32_t epoch, std::uint32_t count) {
@@ -95,7 +95,7 @@ struct alignas(64) write_gate {
 };
 
 /// What two processes share about the single-copy transfers in one direction.
-struct claim_board {
+struct single_copy_state {
   static constexpr std::size_t cursor_count = 8;
 
   std::array<claim_cursor, cursor_count> cursors;
@@ -131,8 +131,8 @@ public:
   /// That ends by itself, even if the peer is stopped meanwhile.
   virtual bool peer_is_writing(const write_gate& gate) const = 0;
 
-  virtual claim_board& inbound() = 0;
-  virtual claim_board& outbound() = 0;
+  virtual single_copy_state& inbound() = 0;
+  virtual single_copy_state& outbound() = 0;
 };
 
 } // namespace tutti::detail

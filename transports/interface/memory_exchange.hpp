@@ -44,7 +44,7 @@ public:
   std::uint64_t seen = 0;
   /// Before this process sleeps, `bit` is set in this word. A writer that finds it there calls
   /// `ring`.
-  std::atomic<std::uint32_t>* wish = nullptr;
+  std::atomic<std::uint32_t>* wake_bits = nullptr;
   std::uint32_t bit = 0;
 };
 
@@ -93,7 +93,7 @@ public:
 
   bool arm() {
     for (flag_watcher& each : flag_watchers_)
-      each.wish->fetch_or(each.bit);
+      each.wake_bits->fetch_or(each.bit);
     std::atomic_thread_fence(std::memory_order_seq_cst);
     for (const flag_watcher& each : flag_watchers_)
       if (changed(each))
@@ -103,7 +103,7 @@ public:
 
   void disarm() {
     for (flag_watcher& each : flag_watchers_)
-      each.wish->store(0, std::memory_order_relaxed);
+      each.wake_bits->store(0, std::memory_order_relaxed);
   }
 
 protected:

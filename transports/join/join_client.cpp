@@ -50,10 +50,11 @@ public:
         own_{.rank = setup_.values.rank,
              .size = static_cast<std::uint32_t>(setup_.values.size),
              .local = setup_.local,
-             .terms = common_terms(setup_.values),
+             .terms = job_wide_settings(setup_.values),
              .who = {.host = setup_.host,
                      .host_name = setup_.host_name,
-                     .card = directory::card(setup_.transports) + setup_.further_card,
+                     .address_record = directory::address_record(setup_.transports) +
+                                       setup_.further_address_record,
                      .pid = static_cast<std::uint32_t>(::getpid())},
              .where = setup_.where},
         manager_(connection_manager::make({setup_.owner,
@@ -62,7 +63,8 @@ public:
                                            setup_.values.connect_timeout,
                                            std::move(setup_.transports)},
                                           *this)) {
-    std::memcpy(&own_.ticket, random_bytes(sizeof own_.ticket).data(), sizeof own_.ticket);
+    std::memcpy(&own_.request_id, random_bytes(sizeof own_.request_id).data(),
+                sizeof own_.request_id);
     if (setup_.hosts) {
       rendezvous_server::listener& user = *this;
       rendezvous_server_.emplace(setup_.owner, own_, setup_.home, silence_timeout, user);
@@ -78,7 +80,7 @@ public:
 
   bool ended() const override { return outcome_ && !rendezvous_server_busy_; }
 
-  result<entry_pass> take() override {
+  result<join_result> take() override {
     drop_connections();
     if (*outcome_) {
       (*outcome_)->transports = manager_->release_transports();
@@ -117,7 +119,7 @@ private:
   }
 
   void begin_round() {
-    leads found = setup_.look();
+    candidates found = setup_.look();
     in_round_ = true;
     redirected_ = false;
     last_chance_ = found.last_chance;
@@ -148,7 +150,7 @@ private:
   std::vector<connection_manager::route> routes_to_members(std::size_t count) {
     std::multimap<std::pair<bool, std::size_t>, connection_manager::route> by_turn;
     for (const record& member : std::span{uncalled_}.first(count)) {
-      auto routes = manager_->routes_to(member.card, member.host == setup_.host);
+      auto routes = manager_->routes_to(member.address_record, member.host == setup_.host);
       if (routes.empty())
         failures_.push_back(fmt::format("rank {}: no transport reaches it", rank_of(member.id)));
       // Routes race only within one transport, and TCP is the one that reaches all.
@@ -182,20 +184,21 @@ private:
         std::min(setup_.values.connect_timeout, alone ? lone_call_timeout : call_timeout) +
         longest_pause * static_cast<int>(std::min<std::size_t>(routes.size() - 1, 4));
     calling_ = routes.front().text;
-    manager_->visit(routes, limit, [this, members, alone](result<std::unique_ptr<channel>> chan) {
-      // If the one that has answered hangs up, the others get another call.
-      mark_called(chan ? std::min<std::size_t>(members, 1) : members);
-      if ((!chan && !alone) || members == 0)
-        routes_.clear();
-      at_given_address_ = members == 0;
-      if (chan)
-        return send_request(std::move(*chan));
-      // One of several addresses may be out of date, and lead to another job.
-      if (chan.error().code() == errc::incompatible && members == 0 && !found_job_ &&
-          !rendezvous_server_ && !last_chance_ && setup_.values.address.size() <= 1)
-        return finish(failure(errc::incompatible, joining, chan.error().cause()));
-      on_lost(chan.error().cause());
-    });
+    manager_->connect_as_stranger(
+        routes, limit, [this, members, alone](result<std::unique_ptr<channel>> chan) {
+          // If the one that has answered hangs up, the others get another call.
+          mark_called(chan ? std::min<std::size_t>(members, 1) : members);
+          if ((!chan && !alone) || members == 0)
+            routes_.clear();
+          at_given_address_ = members == 0;
+          if (chan)
+            return send_request(std::move(*chan));
+          // One of several addresses may be out of date, and lead to another job.
+          if (chan.error().code() == errc::incompatible && members == 0 && !found_job_ &&
+              !rendezvous_server_ && !last_chance_ && setup_.values.address.size() <= 1)
+            return finish(failure(errc::incompatible, joining, chan.error().cause()));
+          on_lost(chan.error().cause());
+        });
   }
 
   void mark_called(std::size_t members) {
@@ -206,9 +209,9 @@ private:
     answered_at_ = chan->remote_address();
     if (!answered_at_.empty())
       calling_ = answered_at_;
-    session_.emplace(setup_.owner, std::move(chan), admission::longest_answer,
+    session_.emplace(setup_.owner, std::move(chan), join_protocol::longest_answer,
                      join_session::handlers{
-                         [this](admission::message said) {
+                         [this](join_protocol::message said) {
                            std::visit([this](auto& what) { this->on_answer(what); }, said);
                          },
                          [this](const std::string& cause) { on_lost(calling_ + ": " + cause); }});
@@ -218,7 +221,7 @@ private:
   }
 
   /// The next request is sent only after the answer, so that silence is noticed.
-  void ask_for_status() { session_->send(admission::inquiry{}); }
+  void ask_for_status() { session_->send(join_protocol::status_request{}); }
 
   void on_lost(const std::string& cause) {
     stop_calling();
@@ -239,18 +242,18 @@ private:
 
   void on_answer(const auto&) { on_lost(calling_ + ": it answered out of turn"); }
 
-  void on_answer(admission::waiting& news) {
+  void on_answer(join_protocol::join_status& news) {
     status_ = std::move(news);
     if (overdue_)
       return give_up();
     setup_.owner.start(status_timer_, status_interval);
   }
 
-  void on_answer(admission::redirect& news) {
+  void on_answer(join_protocol::redirect& news) {
     stop_calling();
-    const bool elsewhere = news.words.empty();
+    const bool elsewhere = news.reason.empty();
     if (!elsewhere)
-      status_ = {news.members.empty() ? -1 : own_.rank, std::move(news.words)};
+      status_ = {news.members.empty() ? -1 : own_.rank, std::move(news.reason)};
     if (overdue_)
       return give_up();
     if (!news.members.empty())
@@ -263,8 +266,8 @@ private:
     setup_.owner.start(next_, {});
   }
 
-  void on_answer(admission::refusal& news) { finish(failure_of(news)); }
-  void on_answer(admission::welcome& news) { finish(result_from(news)); }
+  void on_answer(join_protocol::refusal& news) { finish(failure_of(news)); }
+  void on_answer(join_protocol::welcome& news) { finish(result_from(news)); }
 
   void learn_of(std::vector<record> members) {
     found_job_ = true;
@@ -273,18 +276,20 @@ private:
       rendezvous_server_->redirect_to(contacts_);
   }
 
-  result<entry_pass> result_from(admission::welcome& news) const {
+  result<join_result> result_from(join_protocol::welcome& news) const {
     const bool any = own_.rank == config::any_rank;
     const process_id self = news.you != stranger || any ? news.you : process_at(own_.rank);
     const auto ours = std::ranges::find(news.records, self, &record::id);
-    if (ours == news.records.end() || !is_extension_of(ours->card, own_.who.card) ||
-        ours->state != standing::alive || (!any && rank_of(self) != own_.rank))
+    if (ours == news.records.end() ||
+        !is_extension_of(ours->address_record, own_.who.address_record) ||
+        ours->state != member_state::alive || (!any && rank_of(self) != own_.rank))
       return failure(errc::protocol_error, joining, "the welcome is not for this process");
-    entry_pass joined{credentials_for(self, news.job, setup_.values, setup_.secret),
-                      directory{news.initial_ranks}, std::move(news.home), std::move(news.seats)};
+    join_result joined{credentials_for(self, news.job, setup_.values, setup_.secret),
+                       directory{news.initial_ranks}, std::move(news.home),
+                       std::move(news.cpu_affinities)};
     for (record& each : news.records) {
       if (each.id == news.from && each.host != setup_.host) {
-        each.card = with_dialed_address(each.card, answered_at_);
+        each.address_record = with_dialed_address(each.address_record, answered_at_);
         // Rank 0 may know itself by an address that is of no use here.
         if (index_of(each.id) == 0 && at_given_address_ && !joined.home.empty())
           joined.home = setup_.values.address.size() == 1 ? setup_.home : answered_at_;
@@ -294,8 +299,8 @@ private:
     return joined;
   }
 
-  static tl::unexpected<error> failure_of(const admission::refusal& news) {
-    return failure(news.code, joining, news.words,
+  static tl::unexpected<error> failure_of(const join_protocol::refusal& news) {
+    return failure(news.code, joining, news.reason,
                    news.blamed >= 0 ? std::optional<rank>{news.blamed} : std::nullopt);
   }
 
@@ -311,28 +316,29 @@ private:
   void give_up() {
     if (rendezvous_server_ && !found_job_)
       status_ = rendezvous_server_->missing();
-    admission::refusal why;
+    join_protocol::refusal why;
     if (status_) {
       why.blamed = status_->blamed;
-      why.words = status_->words;
+      why.reason = status_->reason;
     } else {
       const bool initial_rank = !found_job_ && own_.rank > 0;
       why.blamed = initial_rank ? 0 : -1;
-      why.words = fmt::format("{} within start_timeout; tried {}",
-                              initial_rank ? "rank 0 did not arrive, and no running job answered,"
-                                           : "the job did not answer",
-                              last_failures_.empty() ? calling_ + ": no answer" : last_failures_);
+      why.reason = fmt::format("{} within start_timeout; tried {}",
+                               initial_rank ? "rank 0 did not arrive, and no running job answered,"
+                                            : "the job did not answer",
+                               last_failures_.empty() ? calling_ + ": no answer" : last_failures_);
     }
     on_complete(std::move(why));
   }
 
-  void finish(result<entry_pass> outcome) {
+  void finish(result<join_result> outcome) {
     stop_calling();
     limit_.stop();
     outcome_ = std::move(outcome);
     // Callers that come now are told to try again, and will then find our node or nothing.
     if (rendezvous_server_ && !std::exchange(rendezvous_server_busy_, true))
-      rendezvous_server_->close(admission::redirect{.members = contacts_}, final_answer_timeout);
+      rendezvous_server_->close(join_protocol::redirect{.members = contacts_},
+                                final_answer_timeout);
   }
 
   // -- The rendezvous server ----------------------------------------------------------------------
@@ -347,8 +353,8 @@ private:
     }
   }
 
-  void on_complete(admission::message answer) override {
-    auto* accepted = std::get_if<admission::welcome>(&answer);
+  void on_complete(join_protocol::message answer) override {
+    auto* accepted = std::get_if<join_protocol::welcome>(&answer);
     if (rendezvous_server_) {
       // The ranks that have started expect our heartbeats, so the others get little time to hear.
       const duration silence = setup_.values.liveness_timeout;
@@ -357,14 +363,14 @@ private:
       rendezvous_server_->close(answer, accepted != nullptr ? limit : final_answer_timeout);
     }
     finish(accepted != nullptr ? result_from(*accepted)
-                               : failure_of(std::get<admission::refusal>(answer)));
+                               : failure_of(std::get<join_protocol::refusal>(answer)));
   }
 
   void on_empty() override { rendezvous_server_busy_ = false; }
 
   // -- Callers ------------------------------------------------------------------------------------
 
-  void on_visitor(std::unique_ptr<channel> chan) override {
+  void on_stranger(std::unique_ptr<channel> chan) override {
     if (rendezvous_server_)
       return rendezvous_server_->take(std::move(chan));
     setup_.owner.dispose(std::move(chan));
@@ -378,7 +384,7 @@ private:
   void on_unreachable(process_id, errc, std::string) override {}
 
   setup setup_;
-  admission::application own_;
+  join_protocol::join_request own_;
   std::unique_ptr<connection_manager> manager_;
   std::optional<rendezvous_server> rendezvous_server_;
   /// Whether the rendezvous server is still telling its callers how the start has ended.
@@ -406,9 +412,9 @@ private:
 
   /// The failures of the last round that reached nobody, and what we were last told to wait for.
   std::string last_failures_;
-  std::optional<admission::waiting> status_;
+  std::optional<join_protocol::join_status> status_;
   bool overdue_ = false;
-  std::optional<result<entry_pass>> outcome_;
+  std::optional<result<join_result>> outcome_;
 
   timer next_{[this] { next_call(); }};
   timer status_timer_{[this] { ask_for_status(); }};

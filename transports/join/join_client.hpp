@@ -14,12 +14,12 @@ credentials credentials_for(process_id self, std::uint64_t job, const config& va
                             std::string secret);
 
 /// All that a process needs to start its node, once it has joined.
-struct entry_pass {
+struct join_result {
   credentials self;
   directory peers;
   std::string home;
   /// The CPUs of each rank when the job starts. Empty for a process that joins later.
-  std::vector<admission::seat> seats;
+  std::vector<join_protocol::cpu_affinity> cpu_affinities;
   std::vector<std::unique_ptr<transport>> transports;
   /// Holds the members' early calls, for `connection_manager::take_over`. May be null.
   std::unique_ptr<connection_manager> earlier;
@@ -31,7 +31,7 @@ struct entry_pass {
 class join_client {
 public:
   /// Where the job may be found.
-  struct leads {
+  struct candidates {
     std::vector<connection_manager::route> routes;
     std::vector<record> members;
     /// Why there are no more candidates, for the error message.
@@ -48,8 +48,8 @@ public:
     host_id host{};
     std::string host_name;
     /// Called before each round of calls.
-    std::function<leads()> look;
-    admission::seat where;
+    std::function<candidates()> look;
+    join_protocol::cpu_affinity where;
     /// Whether this process listens on loopback only.
     bool local = false;
     /// Whether this is rank 0 at the job's address, and so runs the rendezvous server.
@@ -57,7 +57,7 @@ public:
     /// The job's address, if the other ranks know it as that of rank 0.
     std::string home;
     /// The addresses of this process's further pollers.
-    std::string further_card;
+    std::string further_address_record;
   };
 
   static std::unique_ptr<join_client> make(setup given);
@@ -67,7 +67,7 @@ public:
   virtual bool ended() const = 0;
 
   /// Call it after `ended`. The code is `unreachable` if a `last_chance` reached nobody.
-  virtual result<entry_pass> take() = 0;
+  virtual result<join_result> take() = 0;
 };
 
 } // namespace tutti::detail

@@ -9,7 +9,7 @@
 
 #include <algorithm>
 
-namespace tutti::detail::admission {
+namespace tutti::detail::join_protocol {
 
 namespace {
 
@@ -20,32 +20,32 @@ concept number = std::is_integral_v<T> || std::is_enum_v<T>;
 template <class T>
 auto fields_of(T& what) {
   using type = std::remove_const_t<T>;
-  if constexpr (std::is_same_v<type, seat>)
+  if constexpr (std::is_same_v<type, cpu_affinity>)
     return std::tie(what.kernel, what.mask);
-  else if constexpr (std::is_same_v<type, application>)
-    return std::tie(what.ticket, what.rank, what.size, what.local, what.terms, what.who,
+  else if constexpr (std::is_same_v<type, join_request>)
+    return std::tie(what.request_id, what.rank, what.size, what.local, what.terms, what.who,
                     what.where);
-  else if constexpr (std::is_same_v<type, waiting>)
-    return std::tie(what.blamed, what.words);
+  else if constexpr (std::is_same_v<type, join_status>)
+    return std::tie(what.blamed, what.reason);
   else if constexpr (std::is_same_v<type, redirect>)
-    return std::tie(what.words, what.members);
+    return std::tie(what.reason, what.members);
   else if constexpr (std::is_same_v<type, refusal>)
-    return std::tie(what.code, what.blamed, what.words);
+    return std::tie(what.code, what.blamed, what.reason);
   else if constexpr (std::is_same_v<type, welcome>)
-    return std::tie(what.job, what.you, what.initial_ranks, what.home, what.records, what.seats,
-                    what.from);
+    return std::tie(what.job, what.you, what.initial_ranks, what.home, what.records,
+                    what.cpu_affinities, what.from);
   else if constexpr (std::is_same_v<type, rejoin_request>)
     return std::tie(what.size, what.terms, what.members, what.job);
-  else if constexpr (std::is_same_v<type, survey>)
+  else if constexpr (std::is_same_v<type, stats_request>)
     return std::tie(what.with_pending, what.digest);
-  else if constexpr (std::is_same_v<type, account>)
+  else if constexpr (std::is_same_v<type, stats_reply>)
     return std::tie(what.who, what.pid, what.digest, what.records, what.state);
   else if constexpr (std::is_same_v<type, snapshot>)
     return std::tie(what.thread_waits, what.counters, what.pending, what.left_out);
   else if constexpr (std::is_same_v<type, counter_set>)
     return std::tie(what.part, what.labels, what.values);
   else if constexpr (std::is_same_v<type, pending_operation>)
-    return std::tie(what.what, what.deed, what.awaited, what.needs, what.count);
+    return std::tie(what.what, what.action, what.awaited, what.needs, what.count);
   else
     return std::tie();
 }
@@ -58,11 +58,11 @@ bool is_size(std::uint32_t size) {
   return size >= 1 && size <= most_ranks;
 }
 
-bool in_range(const seat& what) {
-  return what.mask.size() <= seat::most_cpus / 8;
+bool in_range(const cpu_affinity& what) {
+  return what.mask.size() <= cpu_affinity::most_cpus / 8;
 }
 
-bool in_range(const application& what) {
+bool in_range(const join_request& what) {
   return is_rank_or_none(what.rank) && is_size(what.size);
 }
 
@@ -74,11 +74,11 @@ bool in_range(const pending_operation& what) {
   return what.needs <= pending_operation::need::receive;
 }
 
-bool in_range(const account& what) {
+bool in_range(const stats_reply& what) {
   return index_of(what.who) < most_ranks;
 }
 
-bool in_range(const waiting& what) {
+bool in_range(const join_status& what) {
   return is_rank_or_none(what.blamed);
 }
 
@@ -99,8 +99,8 @@ bool in_range(const welcome& what) {
          std::ranges::adjacent_find(what.records, std::greater_equal{}, rank) ==
              what.records.end() &&
          rank(what.records[what.initial_ranks - 1]) == what.initial_ranks - 1 &&
-         (what.seats.empty() ||
-          (what.seats.size() == what.initial_ranks && what.records.size() == what.initial_ranks));
+         (what.cpu_affinities.empty() || (what.cpu_affinities.size() == what.initial_ranks &&
+                                          what.records.size() == what.initial_ranks));
 }
 
 bool in_range(const rejoin_request& what) {
@@ -182,8 +182,8 @@ struct decoder : byte_reader {
 
 } // namespace
 
-seat seat::of(host_id kernel, const std::vector<int>& cpus) {
-  seat made{kernel};
+cpu_affinity cpu_affinity::of(host_id kernel, const std::vector<int>& cpus) {
+  cpu_affinity made{kernel};
   for (const std::size_t cpu : cpus) {
     if (cpu >= most_cpus)
       continue;
@@ -193,7 +193,7 @@ seat seat::of(host_id kernel, const std::vector<int>& cpus) {
   return made;
 }
 
-std::vector<int> seat::cpus() const {
+std::vector<int> cpu_affinity::cpus() const {
   std::vector<int> found;
   for (std::size_t cpu = 0; cpu < mask.size() * 8; ++cpu)
     if ((mask[cpu / 8] >> cpu % 8 & 1) != 0)
@@ -222,26 +222,26 @@ std::optional<message> decode(std::string_view bytes) {
                                                        : std::nullopt;
 }
 
-std::optional<refusal> misfit(const application& asked, std::size_t initial_ranks,
-                              const std::string& terms) {
+std::optional<refusal> check_compatible(const join_request& asked, std::size_t initial_ranks,
+                                        const std::string& terms) {
   const bool any = asked.rank == config::any_rank;
   const auto who = any ? "the newcomer" : fmt::format("rank {}", asked.rank);
   if (!any && asked.size != initial_ranks)
     return refusal{
         errc::incompatible, asked.rank,
         fmt::format("the job has size={}, but {} has size={}", initial_ranks, who, asked.size)};
-  if (const auto differing = differing_terms(terms, asked.terms))
+  if (const auto differing = differing_settings(terms, asked.terms))
     return refusal{
         errc::incompatible, asked.rank,
         fmt::format("the job has {}, but {} has {}", differing->first, who, differing->second)};
   return std::nullopt;
 }
 
-refusal out_of_reach(const application& asked) {
+refusal loopback_refusal(const join_request& asked) {
   return {errc::invalid_setting, asked.rank,
           fmt::format("a process on host {} listens on loopback only, but the job has other hosts; "
                       "give it an address that they reach, or set interface",
                       asked.who.host_name)};
 }
 
-} // namespace tutti::detail::admission
+} // namespace tutti::detail::join_protocol

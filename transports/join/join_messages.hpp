@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/metrics/snapshot.hpp"
-#include "transports/interface/member_record.hpp"
+#include "transports/directory/member_record.hpp"
 
 #include <tutti/error.hpp>
 
@@ -25,7 +25,7 @@
 // little-endian. A string is a 32-bit length and its bytes, and a list a 32-bit count and its
 // items. It travels in frames of kind `frame_kind`, whose word is the size of the whole message.
 
-namespace tutti::detail::admission {
+namespace tutti::detail::join_protocol {
 
 inline constexpr std::uint8_t frame_kind = 16;
 
@@ -37,45 +37,45 @@ inline constexpr std::size_t longest_answer = 256 << 20;
 inline constexpr std::size_t most_contacts = 4;
 
 /// The CPUs that a process may use, and the kernel on which it competes for them.
-struct seat {
+struct cpu_affinity {
   static constexpr std::size_t most_cpus = 8192;
 
   host_id kernel{};
   /// A bit for each CPU.
   std::string mask;
 
-  static seat of(host_id kernel, const std::vector<int>& cpus);
+  static cpu_affinity of(host_id kernel, const std::vector<int>& cpus);
   std::vector<int> cpus() const;
 };
 
-struct application {
+struct join_request {
   /// Random, so that a second try is not taken for a second process.
-  std::uint64_t ticket = 0;
+  std::uint64_t request_id = 0;
   /// The rank that is asked for, or `config::any_rank`.
   std::int32_t rank = 0;
   std::uint32_t size = 1;
   /// Whether the process listens on loopback only.
   bool local = false;
-  /// The settings that must be equal on all ranks: see `common_terms`.
+  /// The settings that must be equal on all ranks: see `job_wide_settings`.
   std::string terms;
   /// Only the host, the address record and the process ID are used.
   record who;
-  seat where;
+  cpu_affinity where;
 };
 
-struct inquiry {};
+struct status_request {};
 
 /// Says which ranks the job is still waiting for.
-struct waiting {
+struct join_status {
   /// The first missing rank, or -1.
   std::int32_t blamed = -1;
-  std::string words;
+  std::string reason;
 };
 
 /// Try again, with these members if there are any. The first is the coordinator.
 struct redirect {
   /// Why the join client has to wait. Empty if it has only come to the wrong member.
-  std::string words;
+  std::string reason;
   std::vector<record> members;
 };
 
@@ -83,7 +83,7 @@ struct refusal {
   /// `start_failed`, `incompatible` or `invalid_setting`; for a rejoin request, `expelled`.
   errc code = errc::start_failed;
   std::int32_t blamed = -1;
-  std::string words;
+  std::string reason;
 };
 
 struct welcome {
@@ -96,7 +96,7 @@ struct welcome {
   /// Sorted by rank. Every initial rank has one.
   std::vector<record> records;
   /// At the job's start, one for each record. Later none.
-  std::vector<seat> seats;
+  std::vector<cpu_affinity> cpu_affinities;
   /// The sender.
   process_id from = stranger;
 };
@@ -109,13 +109,13 @@ struct rejoin_request {
 };
 
 /// Asks a member for its counters and its directory.
-struct survey {
+struct stats_request {
   bool with_pending = false;
   /// The digest from an earlier reply. The records are sent only if they have changed since.
   std::uint64_t digest = 0;
 };
 
-struct account {
+struct stats_reply {
   process_id who{};
   std::uint32_t pid = 0;
   std::uint64_t digest = 0;
@@ -123,8 +123,8 @@ struct account {
   snapshot state;
 };
 
-using message = std::variant<application, inquiry, waiting, redirect, refusal, welcome,
-                             rejoin_request, survey, account>;
+using message = std::variant<join_request, status_request, join_status, redirect, refusal, welcome,
+                             rejoin_request, stats_request, stats_reply>;
 
 std::string encode(const message& what);
 
@@ -132,10 +132,10 @@ std::string encode(const message& what);
 std::optional<message> decode(std::string_view bytes);
 
 /// Why `asked` does not fit a job of that size and those terms, if it does not.
-std::optional<refusal> misfit(const application& asked, std::size_t initial_ranks,
-                              const std::string& terms);
+std::optional<refusal> check_compatible(const join_request& asked, std::size_t initial_ranks,
+                                        const std::string& terms);
 
 /// The refusal of a process that listens on loopback only, in a job that has other hosts.
-refusal out_of_reach(const application& asked);
+refusal loopback_refusal(const join_request& asked);
 
-} // namespace tutti::detail::admission
+} // namespace tutti::detail::join_protocol

@@ -42,7 +42,7 @@ private:
     while (!outgoing_.empty()) {
       const auto whole = std::as_bytes(std::span{*outgoing_.front()});
       const auto piece = whole.subspan(sent_, std::min(whole.size() - sent_, least_max_packed));
-      const frame_header header{.kind = admission::frame_kind, .word = whole.size()};
+      const frame_header header{.kind = join_protocol::frame_kind, .word = whole.size()};
       if (channel_->send_packed(header, piece.size(), copy_of(piece)) > send_status::posted)
         return;
       note_progress();
@@ -57,14 +57,14 @@ private:
   void on_frame(frame&& arrived) override {
     const auto piece = arrived.payload();
     const std::uint64_t size = arrived.header().word;
-    if (arrived.header().kind != admission::frame_kind || size > longest_ || piece.empty() ||
+    if (arrived.header().kind != join_protocol::frame_kind || size > longest_ || piece.empty() ||
         incoming_.size() + piece.size() > size)
       return on_closed(garbled);
     note_progress();
     incoming_.append(reinterpret_cast<const char*>(piece.data()), piece.size());
     if (incoming_.size() < size)
       return;
-    auto whole = admission::decode(std::exchange(incoming_, {}));
+    auto whole = join_protocol::decode(std::exchange(incoming_, {}));
     if (!whole)
       return on_closed(garbled);
     add_where_seen(*whole);
@@ -72,13 +72,14 @@ private:
   }
 
   // A process behind NAT cannot know its outer address. A rejoin request lists its sender first.
-  void add_where_seen(admission::message& said) const {
-    auto* asked = std::get_if<admission::application>(&said);
-    auto* call = std::get_if<admission::rejoin_request>(&said);
+  void add_where_seen(join_protocol::message& said) const {
+    auto* asked = std::get_if<join_protocol::join_request>(&said);
+    auto* call = std::get_if<join_protocol::rejoin_request>(&said);
     if (record* caller = asked != nullptr  ? &asked->who
                          : call != nullptr ? &call->members.front()
                                            : nullptr)
-      caller->card = with_source_address(caller->card, channel_->remote_address());
+      caller->address_record =
+          with_source_address(caller->address_record, channel_->remote_address());
   }
 
   void on_closed(std::string cause) override {
@@ -114,8 +115,8 @@ join_session::~join_session() {
   owner_.dispose(std::move(state_));
 }
 
-void join_session::send(const admission::message& what) {
-  send(std::make_shared<const std::string>(admission::encode(what)));
+void join_session::send(const join_protocol::message& what) {
+  send(std::make_shared<const std::string>(join_protocol::encode(what)));
 }
 
 void join_session::send(std::shared_ptr<const std::string> bytes) {

@@ -13,7 +13,7 @@ namespace tutti::detail {
 class join_session {
 public:
   struct handlers {
-    std::function<void(admission::message)> on_message;
+    std::function<void(join_protocol::message)> on_message;
     /// The channel has closed, sent something invalid or stayed silent. No callback follows.
     std::function<void(const std::string& cause)> on_end;
   };
@@ -27,7 +27,7 @@ public:
   /// the last message should wait for the other side to hang up.
   ~join_session();
 
-  void send(const admission::message& what);
+  void send(const join_protocol::message& what);
 
   /// Sends a message that was encoded once for many sessions.
   void send(std::shared_ptr<const std::string> bytes);

@@ -1,6 +1,6 @@
 #include "transports/join/nat_addresses.hpp"
 
-#include "transports/interface/directory.hpp"
+#include "transports/directory/directory.hpp"
 #include "transports/sockets/address.hpp"
 
 namespace tutti::detail {
@@ -8,9 +8,10 @@ namespace tutti::detail {
 namespace {
 
 /// `port` is for the first poller's TCP transport, which is the one that is called for joining.
-std::string with_route(const std::string& card, std::string_view route, tcp::outer_port port) {
-  auto longer =
-      directory::rewrite_addresses(card, [&](std::string_view name, std::string_view address) {
+std::string with_route(const std::string& address_record, std::string_view route,
+                       tcp::outer_port port) {
+  auto longer = directory::rewrite_addresses(
+      address_record, [&](std::string_view name, std::string_view address) {
         if (name == "tcp")
           return tcp::with_outer_address(address, route,
                                          std::exchange(port, tcp::outer_port::as_inside));
@@ -18,20 +19,20 @@ std::string with_route(const std::string& card, std::string_view route, tcp::out
           return tcp::with_outer_address(address, route, tcp::outer_port::as_inside);
         return std::string{address};
       });
-  return longer.size() <= record::longest_card ? longer : card;
+  return longer.size() <= record::longest_address_record ? longer : address_record;
 }
 
 } // namespace
 
-std::string with_source_address(const std::string& card, std::string_view route) {
-  return with_route(card, route, tcp::outer_port::as_inside);
+std::string with_source_address(const std::string& address_record, std::string_view route) {
+  return with_route(address_record, route, tcp::outer_port::as_inside);
 }
 
-std::string with_dialed_address(const std::string& card, std::string_view route) {
-  return with_route(card, route, tcp::outer_port::as_given);
+std::string with_dialed_address(const std::string& address_record, std::string_view route) {
+  return with_route(address_record, route, tcp::outer_port::as_given);
 }
 
-bool is_extension_of(std::string_view card, std::string_view original) {
+bool is_extension_of(std::string_view address_record, std::string_view original) {
   std::vector<std::size_t> sizes;
   const auto whole =
       directory::rewrite_addresses(original, [&](std::string_view, std::string_view address) {
@@ -39,10 +40,10 @@ bool is_extension_of(std::string_view card, std::string_view original) {
         return std::string{address};
       });
   auto next = sizes.begin();
-  return whole ==
-         directory::rewrite_addresses(card, [&](std::string_view, std::string_view address) {
-           return std::string{address.substr(0, next != sizes.end() ? *next++ : 0)};
-         });
+  return whole == directory::rewrite_addresses(
+                      address_record, [&](std::string_view, std::string_view address) {
+                        return std::string{address.substr(0, next != sizes.end() ? *next++ : 0)};
+                      });
 }
 
 } // namespace tutti::detail

@@ -1,7 +1,7 @@
 #include "transports/join/owner_token.hpp"
 
 #include "runtime/base/byte_io.hpp"
-#include "transports/interface/handshake_message.hpp"
+#include "transports/handshake/handshake_message.hpp"
 
 #include <filesystem>
 
@@ -49,7 +49,7 @@ std::optional<owner_token> read_token(const std::filesystem::path& path) {
 
 } // namespace
 
-unique_fd owner_token::deposit() const {
+unique_fd owner_token::store_in_memfd() const {
   byte_writer<std::string> head;
   head.plain(token_head{protocol_version, job, initial_ranks, static_cast<std::uint32_t>(tls)});
   const auto bytes = head.bytes + who.encode() + secret;

@@ -2,7 +2,7 @@
 
 #include "runtime/base/os.hpp"
 #include "runtime/settings/config.hpp"
-#include "transports/interface/member_record.hpp"
+#include "transports/directory/member_record.hpp"
 
 #include <vector>
 
@@ -19,7 +19,7 @@ struct owner_token {
   record who;
 
   /// Returns the memory file, which is empty if the system cannot make one.
-  unique_fd deposit() const;
+  unique_fd store_in_memfd() const;
 
   /// The tokens of that process's nodes, if this user may read them.
   static std::vector<owner_token> held_by(int pid);

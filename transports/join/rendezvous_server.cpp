@@ -1,6 +1,6 @@
 #include "transports/join/rendezvous_server.hpp"
 
-#include "runtime/base/ranges.hpp"
+#include "runtime/base/number_ranges.hpp"
 #include "runtime/settings/config.hpp"
 
 #include <fmt/core.h>
@@ -21,8 +21,8 @@ std::string name_ranks(const std::vector<int>& ranks) {
 
 } // namespace
 
-rendezvous_server::rendezvous_server(poller& owner, admission::application own, std::string home,
-                                     duration silence_limit, listener& user)
+rendezvous_server::rendezvous_server(poller& owner, join_protocol::join_request own,
+                                     std::string home, duration silence_limit, listener& user)
     : owner_(owner), own_(std::move(own)), root_address_(std::move(home)),
       silence_limit_(silence_limit), user_(user), seen_(own_.size), opening_([this] {
         open_ = true;
@@ -46,36 +46,38 @@ void rendezvous_server::take(std::unique_ptr<channel> chan) {
     return owner_.dispose(std::move(chan));
   const auto who = callers_.emplace(callers_.end());
   join_session::handlers user{
-      [this, who](admission::message said) { on_message(who, std::move(said)); },
+      [this, who](join_protocol::message said) { on_message(who, std::move(said)); },
       [this, who](const std::string&) { remove(who); }};
-  who->session.emplace(owner_, std::move(chan), admission::longest_request, std::move(user))
+  who->session.emplace(owner_, std::move(chan), join_protocol::longest_request, std::move(user))
       .limit_silence(silence_limit_);
 }
 
-void rendezvous_server::on_message(place who, admission::message said) {
+void rendezvous_server::on_message(place who, join_protocol::message said) {
   if (closed_)
     return;
-  if (auto* asked = std::get_if<admission::application>(&said); asked != nullptr && !who->asked)
+  if (auto* asked = std::get_if<join_protocol::join_request>(&said);
+      asked != nullptr && !who->asked)
     return on_join_request(who, std::move(*asked));
   // A caller that was redirected may have sent this before the redirect reached it.
-  if (std::holds_alternative<admission::inquiry>(said))
+  if (std::holds_alternative<join_protocol::status_request>(said))
     return who->asked ? who->session->send(missing()) : void();
   remove(who);
-  if (auto* call = std::get_if<admission::rejoin_request>(&said))
+  if (auto* call = std::get_if<join_protocol::rejoin_request>(&said))
     on_rejoin_request(*call);
 }
 
-void rendezvous_server::on_join_request(place who, admission::application asked) {
+void rendezvous_server::on_join_request(place who, join_protocol::join_request asked) {
   if (!running_.empty())
-    return who->session->send(admission::redirect{.members = running_});
+    return who->session->send(join_protocol::redirect{.members = running_});
   if (asked.rank == config::any_rank)
-    return who->session->send(admission::redirect{"the job has not started: " + missing().words});
+    return who->session->send(
+        join_protocol::redirect{"the job has not started: " + missing().reason});
   if (const auto before = present_.find(asked.rank);
-      before != present_.end() && before->second->asked->ticket == asked.ticket)
+      before != present_.end() && before->second->asked->request_id == asked.request_id)
     remove(before->second);
   if (const auto refused = check(asked)) {
     last_problem_ =
-        fmt::format("; a process on host {} was refused: {}", asked.who.host_name, refused->words);
+        fmt::format("; a process on host {} was refused: {}", asked.who.host_name, refused->reason);
     return who->session->send(*refused);
   }
   seen_[asked.rank] = true;
@@ -84,26 +86,28 @@ void rendezvous_server::on_join_request(place who, admission::application asked)
   try_to_start();
 }
 
-std::optional<admission::refusal>
-rendezvous_server::check(const admission::application& asked) const {
-  if (auto differs = admission::misfit(asked, own_.size, own_.terms))
+std::optional<join_protocol::refusal>
+rendezvous_server::check(const join_protocol::join_request& asked) const {
+  if (auto differs = join_protocol::check_compatible(asked, own_.size, own_.terms))
     return differs;
   if (std::cmp_greater_equal(asked.rank, own_.size))
-    return admission::refusal{
+    return join_protocol::refusal{
         errc::invalid_setting, asked.rank,
         fmt::format("there is no rank {} in a job of size {}", asked.rank, own_.size)};
   if (asked.rank != 0 && !present_.contains(asked.rank))
     return std::nullopt;
-  const admission::application& first = asked.rank == 0 ? own_ : *present_.at(asked.rank)->asked;
-  return admission::refusal{errc::invalid_setting, asked.rank,
-                            fmt::format("two processes have rank {}: the first on host {}, and the "
-                                        "second on host {}",
-                                        asked.rank, first.who.host_name, asked.who.host_name)};
+  const join_protocol::join_request& first =
+      asked.rank == 0 ? own_ : *present_.at(asked.rank)->asked;
+  return join_protocol::refusal{
+      errc::invalid_setting, asked.rank,
+      fmt::format("two processes have rank {}: the first on host {}, and the "
+                  "second on host {}",
+                  asked.rank, first.who.host_name, asked.who.host_name)};
 }
 
-void rendezvous_server::on_rejoin_request(admission::rejoin_request& call) {
-  if (const auto differs = admission::misfit(own_, call.size, call.terms))
-    last_problem_ = "; a job with this address and secret is running, and " + differs->words;
+void rendezvous_server::on_rejoin_request(join_protocol::rejoin_request& call) {
+  if (const auto differs = join_protocol::check_compatible(own_, call.size, call.terms))
+    last_problem_ = "; a job with this address and secret is running, and " + differs->reason;
   else
     user_.on_rejoin_request(std::move(call.members));
 }
@@ -113,7 +117,7 @@ void rendezvous_server::redirect_to(std::vector<record> members) {
   owner_.start(stale_, news_lifetime);
   for (const auto& [rank, who] : std::exchange(present_, {})) {
     who->asked.reset();
-    who->session->send(admission::redirect{.members = running_});
+    who->session->send(join_protocol::redirect{.members = running_});
   }
 }
 
@@ -125,49 +129,49 @@ void rendezvous_server::remove(place who) {
     owner_.start(closing_, {});
 }
 
-admission::waiting rendezvous_server::missing() const {
+join_protocol::join_status rendezvous_server::missing() const {
   std::vector<int> absent;
   std::vector<int> gone;
   for (int rank = 1; std::cmp_less(rank, own_.size); ++rank)
     if (!present_.contains(rank))
       (seen_[rank] ? gone : absent).push_back(rank);
   if (absent.empty() && gone.empty())
-    return {.words = "rank 0 is still looking for a job that runs" + last_problem_};
-  std::string words;
+    return {.reason = "rank 0 is still looking for a job that runs" + last_problem_};
+  std::string reason;
   if (!absent.empty())
-    words = name_ranks(absent) + " did not arrive within start_timeout";
+    reason = name_ranks(absent) + " did not arrive within start_timeout";
   if (!gone.empty())
-    words += (words.empty() ? "" : "; ") + name_ranks(gone) + " came, and went again";
-  return {(absent.empty() ? gone : absent).front(), words + last_problem_};
+    reason += (reason.empty() ? "" : "; ") + name_ranks(gone) + " came, and went again";
+  return {(absent.empty() ? gone : absent).front(), reason + last_problem_};
 }
 
 void rendezvous_server::try_to_start() {
   if (closed_ || !open_ || !running_.empty() || present_.size() + 1 < own_.size)
     return;
-  std::vector<const admission::application*> all{&own_};
+  std::vector<const join_protocol::join_request*> all{&own_};
   for (const auto& [rank, who] : present_)
     all.push_back(&*who->asked);
   const bool spread =
       std::ranges::any_of(all, [&](const auto* each) { return each->who.host != own_.who.host; });
-  admission::welcome accepted{
+  join_protocol::welcome accepted{
       .initial_ranks = own_.size, .home = root_address_, .from = process_at(0)};
   std::memcpy(&accepted.job, random_bytes(sizeof accepted.job).data(), sizeof accepted.job);
-  for (const admission::application* each : all) {
+  for (const join_protocol::join_request* each : all) {
     if (spread && each->local)
-      return user_.on_complete(admission::out_of_reach(*each));
+      return user_.on_complete(join_protocol::loopback_refusal(*each));
     accepted.records.push_back({.id = process_at(each->rank),
                                 .host = each->who.host,
                                 .host_name = each->who.host_name,
-                                .card = each->who.card,
+                                .address_record = each->who.address_record,
                                 .pid = each->who.pid});
-    accepted.seats.push_back(each->where);
+    accepted.cpu_affinities.push_back(each->where);
   }
   user_.on_complete(std::move(accepted));
 }
 
-void rendezvous_server::close(const admission::message& answer, duration limit) {
+void rendezvous_server::close(const join_protocol::message& answer, duration limit) {
   closed_ = true;
-  const auto bytes = std::make_shared<const std::string>(admission::encode(answer));
+  const auto bytes = std::make_shared<const std::string>(join_protocol::encode(answer));
   for (const auto& [rank, who] : present_)
     who->session->send(bytes);
   callers_.remove_if([](const caller& each) { return !each.asked; });

@@ -18,14 +18,14 @@ public:
     virtual void on_rejoin_request(std::vector<record> members) = 0;
 
     /// Every rank has come. `close` must follow.
-    virtual void on_complete(admission::message answer) = 0;
+    virtual void on_complete(join_protocol::message answer) = 0;
 
     /// After `close`: all callers have heard the answer, or their time is up.
     virtual void on_empty() = 0;
   };
 
   /// `silence_limit` is how long a caller may be silent.
-  rendezvous_server(poller& owner, admission::application own, std::string home,
+  rendezvous_server(poller& owner, join_protocol::join_request own, std::string home,
                     duration silence_limit, listener& user);
 
   void take(std::unique_ptr<channel> chan);
@@ -37,28 +37,28 @@ public:
   void redirect_to(std::vector<record> members);
 
   /// Who is missing, and what is known of the reasons.
-  admission::waiting missing() const;
+  join_protocol::join_status missing() const;
 
   /// Sends `answer` to the waiting ranks, and gives them `limit` to hear it.
-  void close(const admission::message& answer, duration limit);
+  void close(const join_protocol::message& answer, duration limit);
 
 private:
   struct caller {
     std::optional<join_session> session;
     /// Set while this caller waits for the other ranks.
-    std::optional<admission::application> asked;
+    std::optional<join_protocol::join_request> asked;
   };
   using place = std::list<caller>::iterator;
 
-  void on_message(place who, admission::message said);
-  void on_join_request(place who, admission::application asked);
-  std::optional<admission::refusal> check(const admission::application& asked) const;
-  void on_rejoin_request(admission::rejoin_request& call);
+  void on_message(place who, join_protocol::message said);
+  void on_join_request(place who, join_protocol::join_request asked);
+  std::optional<join_protocol::refusal> check(const join_protocol::join_request& asked) const;
+  void on_rejoin_request(join_protocol::rejoin_request& call);
   void remove(place who);
   void try_to_start();
 
   poller& owner_;
-  admission::application own_;
+  join_protocol::join_request own_;
   std::string root_address_;
   duration silence_limit_;
   listener& user_;

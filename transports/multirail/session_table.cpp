@@ -164,7 +164,7 @@ void session_table::on_dial_failed(process_id peer, errc code, std::string cause
 void session_table::on_released(std::unique_ptr<multirail_channel> which) {
   entry& known = entries_.at(which->peer());
   // A peer that was declared dead must not take our closing for proof of our own death.
-  if (context_.peers.standing_of(which->peer()) == standing::died) {
+  if (context_.peers.state_of(which->peer()) == member_state::died) {
     which->abort_rails();
     known.redial.reset();
     known.multirail = nullptr;

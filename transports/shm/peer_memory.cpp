@@ -41,7 +41,8 @@ pid_t own_thread_id(pid_t process) {
 
 } // namespace
 
-peer_memory::peer_memory(int socket, bool allowed, claim_board& inbound, claim_board& outbound)
+peer_memory::peer_memory(int socket, bool allowed, single_copy_state& inbound,
+                         single_copy_state& outbound)
     : socket_(socket), own_pid_(::getpid()), inbound_(inbound), outbound_(outbound) {
   // The kernel gives the ID as our PID namespace sees it, and 0 if that does not.
   ucred peer{};
@@ -67,7 +68,7 @@ bool peer_memory::read(std::uint64_t peer_address, std::span<std::byte> into) {
 bool peer_memory::write(write_gate& gate, std::uint64_t peer_address, byte_view from) {
   const iovec here{const_cast<std::byte*>(from.data()), from.size()};
   const auto* there = reinterpret_cast<const iovec*>(&gate);
-  const memcheck::passing_bytes_on unchecked;
+  const memcheck::ignore_undefined_bytes unchecked;
   const bool copied = peer_is_there() &&
                       gate.enter(own_thread_id(own_pid_), peer_address, from.size()) &&
                       succeeded(::process_vm_writev(pid_, &here, 1, there, 1, 0), from.size());

@@ -11,15 +11,15 @@ namespace tutti::detail::shm {
 class peer_memory final : public direct_path {
 public:
   /// `socket` leads to the peer, and outlives this object.
-  peer_memory(int socket, bool allowed, claim_board& inbound, claim_board& outbound);
+  peer_memory(int socket, bool allowed, single_copy_state& inbound, single_copy_state& outbound);
 
   bool usable() const override { return usable_; }
   void admit_peer() override;
   bool read(std::uint64_t peer_address, std::span<std::byte> into) override;
   bool write(write_gate& gate, std::uint64_t peer_address, byte_view from) override;
   bool peer_is_writing(const write_gate& gate) const override;
-  claim_board& inbound() override { return inbound_; }
-  claim_board& outbound() override { return outbound_; }
+  single_copy_state& inbound() override { return inbound_; }
+  single_copy_state& outbound() override { return outbound_; }
 
   /// Whether the system lets two processes of one job make those calls. It tries them in a child
   /// process, so it is for `tutti info` only.
@@ -35,8 +35,8 @@ private:
   bool usable_ = false;
   bool admitted_ = false;
   time_point seen_alive_;
-  claim_board& inbound_;
-  claim_board& outbound_;
+  single_copy_state& inbound_;
+  single_copy_state& outbound_;
 };
 
 } // namespace tutti::detail::shm

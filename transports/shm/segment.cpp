@@ -1,7 +1,7 @@
 #include "transports/shm/segment.hpp"
 
 #include "runtime/base/failure.hpp"
-#include "transports/interface/handshake_message.hpp"
+#include "transports/handshake/handshake_message.hpp"
 #include "transports/shm/memory_file.hpp"
 
 #include <sys/mman.h>

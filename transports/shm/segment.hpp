@@ -17,7 +17,7 @@ struct segment {
   struct side {
     /// What this side, which has stopped polling, wants its doorbell rung for.
     alignas(2 * ring::line) std::atomic<std::uint32_t> wake_for;
-    alignas(2 * ring::line) claim_board claims;
+    alignas(2 * ring::line) single_copy_state claims;
     ring inbox;
   };
 

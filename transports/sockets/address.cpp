@@ -2,7 +2,7 @@
 
 #include "runtime/base/addresses.hpp"
 #include "runtime/base/failure.hpp"
-#include "transports/interface/member_record.hpp"
+#include "transports/directory/member_record.hpp"
 #include "transports/sockets/listener.hpp"
 
 #include <fmt/format.h>
@@ -135,7 +135,8 @@ std::string outer_entry(const destination& where) {
 std::size_t room_for_address(const config& values) {
   constexpr std::size_t for_the_rest = 128;
   const auto pollers = static_cast<std::size_t>(std::max(values.pollers, 1));
-  return std::min<std::size_t>((detail::record::longest_card / pollers - for_the_rest) / 3, 2048);
+  return std::min<std::size_t>(
+      (detail::record::longest_address_record / pollers - for_the_rest) / 3, 2048);
 }
 
 void append_interfaces(std::string& address, std::size_t longest_ip, const config& values) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "transports/handshake/handshake_message.hpp"
 #include "transports/interface/frame.hpp"
-#include "transports/interface/handshake_message.hpp"
 
 #include <tutti/error.hpp>
 

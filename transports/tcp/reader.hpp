@@ -1,6 +1,6 @@
 #pragma once
 
-#include "runtime/base/flat_map.hpp"
+#include "runtime/base/pointer_map.hpp"
 #include "transports/interface/channel.hpp"
 #include "transports/sockets/stream_record.hpp"
 #include "transports/sockets/tls.hpp"
@@ -65,7 +65,7 @@ private:
   int leases_ = 0;
   stream_buffer buffer_;
   landing landing_;
-  flat_map<region_key, const exposed_region> exposed_;
+  pointer_map<region_key, const exposed_region> exposed_;
   std::string end_;
 };
 

@@ -1,4 +1,4 @@
-#include "transports/interface/member_record.hpp"
+#include "transports/directory/member_record.hpp"
 #include "transports/sockets/address.hpp"
 #include "transports/sockets/listener.hpp"
 #include "transports/sockets/tcp_socket.hpp"
@@ -75,7 +75,7 @@ public:
     if (++common_.polls - common_.last_traffic < polls_while_warm) {
       if (common_.all.size() > read_blindly ||
           std::ranges::any_of(common_.all, &connection::stalled))
-        common_.owner.look_around_soon();
+        common_.owner.check_events_soon();
       else
         std::ranges::for_each(common_.all, &connection::expect_input);
     }

@@ -124,25 +124,25 @@ struct holder_of final : holder {
 };
 
 /// A buffer without its type. Whether it may be written depends on the operation.
-struct loan {
+struct untyped_buffer {
   std::span<std::byte> bytes;
   const layout* shape = nullptr;
   std::unique_ptr<holder> owner;
 };
 
 template <std::ranges::contiguous_range Range>
-loan borrow(Range& range) {
+untyped_buffer borrow(Range& range) {
   const auto bytes = std::as_bytes(std::span{std::ranges::data(range), std::ranges::size(range)});
   return {{const_cast<std::byte*>(bytes.data()), bytes.size()}, nullptr, nullptr};
 }
 
 template <class Range>
-loan borrow(const shaped<Range>& buffer) {
+untyped_buffer borrow(const shaped<Range>& buffer) {
   return {borrow(buffer.data).bytes, &buffer.shape, nullptr};
 }
 
 template <readable Buffer>
-loan lend(Buffer&& buffer) {
+untyped_buffer untyped(Buffer&& buffer) {
   if constexpr (flawed<Buffer>) {
     check_buffer<Buffer>();
     return {};

@@ -26,7 +26,7 @@ public:
   template <detail::writable Buffer>
   request<detail::received_t<Buffer>> receive(Buffer&& into, deadline limit = {}) && {
     return request<detail::received_t<Buffer>>{
-        start_receive(detail::lend(std::forward<Buffer>(into)), limit)};
+        start_receive(detail::untyped(std::forward<Buffer>(into)), limit)};
   }
 
 private:
@@ -35,7 +35,7 @@ private:
 
   explicit matched_message(std::shared_ptr<detail::message_router> router);
 
-  detail::request_base start_receive(detail::loan into, deadline limit);
+  detail::request_base start_receive(detail::untyped_buffer into, deadline limit);
 
   std::shared_ptr<detail::message_router> router_;
   std::uint64_t ticket_;

@@ -92,7 +92,7 @@ public:
   request<detail::handed_back_t<Buffer>> send_active(tutti::rank to, handler_id id, Buffer&& data,
                                                      deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
-        start_active(to, id, detail::lend(std::forward<Buffer>(data)), limit)};
+        start_active(to, id, detail::untyped(std::forward<Buffer>(data)), limit)};
   }
 
   // -- Membership ---------------------------------------------------------------------------------
@@ -220,9 +220,9 @@ public:
 private:
   friend class detail::poller_assembly;
 
-  detail::courier& mail() const;
+  detail::courier& own_courier() const;
 
-  detail::request_base start_active(tutti::rank to, handler_id id, detail::loan data,
+  detail::request_base start_active(tutti::rank to, handler_id id, detail::untyped_buffer data,
                                     deadline limit) const;
 
   std::shared_ptr<detail::poller_assembly> assembly_;

@@ -11,8 +11,8 @@ namespace tutti {
 
 namespace detail {
 class remote_window_actor;
-struct view_tenancy;
-struct window_tenancy;
+struct remote_window_handle_state;
+struct window_handle_state;
 } // namespace detail
 
 /// In place of a reducer: the operand replaces the element.
@@ -66,7 +66,7 @@ public:
     static_assert(detail::writable<Range>, "tutti: a window's memory must not be const");
     static_assert(detail::flawed<Range> || std::ranges::range<Range>,
                   "tutti: a window's memory has no layout");
-    return expose_bytes(home, detail::lend(std::forward<Range>(memory)).bytes);
+    return expose_bytes(home, detail::untyped(std::forward<Range>(memory)).bytes);
   }
 
   /// What another process needs to make a `remote_window` for this one.
@@ -97,11 +97,12 @@ public:
   caf::actor actor() const;
 
 private:
-  explicit window(std::shared_ptr<const detail::window_tenancy> held) : held_(std::move(held)) {}
+  explicit window(std::shared_ptr<const detail::window_handle_state> held)
+      : held_(std::move(held)) {}
 
   static result<window> expose_bytes(const node& home, std::span<std::byte> memory);
 
-  std::shared_ptr<const detail::window_tenancy> held_;
+  std::shared_ptr<const detail::window_handle_state> held_;
 };
 
 /// The bytes of a window that an access is aimed at: as many as its buffer has from an offset on,
@@ -158,7 +159,7 @@ public:
   request<detail::handed_back_t<Buffer>>
   put_with_notice(window_place to, Buffer&& data, std::uint64_t value, deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
-        start_notifying(to, detail::lend(std::forward<Buffer>(data)), value, limit)};
+        start_notifying(to, detail::untyped(std::forward<Buffer>(data)), value, limit)};
   }
 
   /// Reads from the window. Ends when the data is in `into`.
@@ -189,7 +190,7 @@ public:
                                                     deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
         start_update(at, detail::update_of<detail::element_t<Buffer>>(How::kind),
-                     detail::lend(std::forward<Buffer>(operands)), std::nullopt, limit)};
+                     detail::untyped(std::forward<Buffer>(operands)), std::nullopt, limit)};
   }
 
   /// Like `accumulate`, and fills `before` with the elements as they were. With `no_op`, `operands`
@@ -201,8 +202,8 @@ public:
                                                               deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
         start_update(at, detail::update_of<detail::element_t<Buffer>>(How::kind),
-                     detail::lend(std::forward<Operands>(operands)),
-                     detail::lend(std::forward<Buffer>(before)), limit)};
+                     detail::untyped(std::forward<Operands>(operands)),
+                     detail::untyped(std::forward<Buffer>(before)), limit)};
   }
 
   /// `accumulate` for elements whose type is known only at run time.
@@ -210,7 +211,7 @@ public:
   request<detail::handed_back_t<Buffer>> accumulate(window_place at, Buffer&& operands,
                                                     element_update how, deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{start_update(
-        at, how.how_, detail::lend(std::forward<Buffer>(operands)), std::nullopt, limit)};
+        at, how.how_, detail::untyped(std::forward<Buffer>(operands)), std::nullopt, limit)};
   }
 
   /// `fetch_and_accumulate` for elements whose type is known only at run time.
@@ -219,8 +220,8 @@ public:
                                                               Buffer&& before, element_update how,
                                                               deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
-        start_update(at, how.how_, detail::lend(std::forward<Operands>(operands)),
-                     detail::lend(std::forward<Buffer>(before)), limit)};
+        start_update(at, how.how_, detail::untyped(std::forward<Operands>(operands)),
+                     detail::untyped(std::forward<Buffer>(before)), limit)};
   }
 
   /// Combines one element with `operand`, and yields it as it was.
@@ -247,7 +248,7 @@ private:
   template <class Buffer>
   request<detail::handed_back_t<Buffer>> start(verb what, window_place at, Buffer&& data,
                                                deadline limit) const {
-    auto lent = detail::lend(std::forward<Buffer>(data));
+    auto lent = detail::untyped(std::forward<Buffer>(data));
     if (at.shape() == nullptr && lent.shape == nullptr && !detail::owned<Buffer>)
       return request<detail::handed_back_t<Buffer>>{
           start_borrowing(what, at.offset(), lent.bytes, limit)};
@@ -265,21 +266,23 @@ private:
                                   {bytes, nullptr, std::move(before)}, limit)};
   }
 
-  detail::request_base start_plain(verb what, std::uint64_t offset, detail::loan&& data,
+  detail::request_base start_plain(verb what, std::uint64_t offset, detail::untyped_buffer&& data,
                                    deadline limit) const;
   detail::request_base start_borrowing(verb what, std::uint64_t offset, std::span<std::byte> data,
                                        deadline limit) const;
-  detail::request_base start_shaped(verb what, window_place at, detail::loan&& data,
+  detail::request_base start_shaped(verb what, window_place at, detail::untyped_buffer&& data,
                                     deadline limit) const;
-  detail::request_base start_notifying(window_place to, detail::loan&& data, std::uint64_t value,
-                                       deadline limit) const;
-  detail::request_base start_update(window_place at, detail::update how, detail::loan&& operands,
-                                    std::optional<detail::loan> before, deadline limit) const;
+  detail::request_base start_notifying(window_place to, detail::untyped_buffer&& data,
+                                       std::uint64_t value, deadline limit) const;
+  detail::request_base start_update(window_place at, detail::update how,
+                                    detail::untyped_buffer&& operands,
+                                    std::optional<detail::untyped_buffer> before,
+                                    deadline limit) const;
   detail::request_base start_fetch(std::uint64_t offset, detail::update how,
-                                   std::span<const std::byte> operands, detail::loan&& before,
-                                   deadline limit) const;
+                                   std::span<const std::byte> operands,
+                                   detail::untyped_buffer&& before, deadline limit) const;
 
-  std::shared_ptr<const detail::view_tenancy> held_;
+  std::shared_ptr<const detail::remote_window_handle_state> held_;
   detail::remote_window_actor* actor_;
 };
 

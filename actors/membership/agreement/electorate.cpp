@@ -5,7 +5,7 @@
 namespace tutti::detail {
 
 electorate::electorate(const directory& peers, process_id self) : peers_(peers), self_(self) {
-  if (peers.as_founded(index_of(self)))
+  if (peers.unchanged_since_start(index_of(self)))
     settle();
 }
 
@@ -27,11 +27,11 @@ void electorate::on_update(const std::optional<record>& before, const record& no
     settled_ = {};
     return;
   }
-  if (now.state == standing::alive && !now.asleep()) {
+  if (now.state == member_state::alive && !now.asleep()) {
     former_voters_.erase(now.id);
     return;
   }
-  const bool proven_gone = now.state != standing::alive && !now.voted_out;
+  const bool proven_gone = now.state != member_state::alive && !now.voted_out;
   if (before && before->id == now.id && before->asleep()) {
     if (const auto known = former_voters_.find(now.id); known != former_voters_.end())
       known->second.proven_gone = proven_gone;

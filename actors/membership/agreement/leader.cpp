@@ -53,7 +53,7 @@ void leader::on_update(const record& update) {
     each.changed.insert(update.id);
     each.consenting.erase(update.id);
   }
-  if (update.state != standing::alive) {
+  if (update.state != member_state::alive) {
     barred_.erase(update.id);
     held_.erase(update.id);
   }
@@ -132,7 +132,7 @@ void leader::on_replies(const reply& merged) {
       if (parts_.peers.awake(each))
         held_[each] = parts_.loop.now();
     for (const process_id each : merged.barred)
-      if (parts_.peers.standing_of(each) == standing::alive)
+      if (parts_.peers.state_of(each) == member_state::alive)
         barred_.insert(each);
     // A member that replies again needs its lease soon.
     if (present().words != ballots_.back().present.words) {

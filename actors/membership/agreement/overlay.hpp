@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/messaging/endpoint_table.hpp"
-#include "actors/messaging/protocol.hpp"
-#include "transports/interface/member_record.hpp"
+#include "actors/messaging/frames/protocol.hpp"
+#include "transports/directory/member_record.hpp"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/membership/failure_detection/complaint.hpp"
-#include "transports/interface/directory.hpp"
+#include "transports/directory/directory.hpp"
 
 #include <algorithm>
 #include <span>

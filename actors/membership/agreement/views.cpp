@@ -31,11 +31,12 @@ views::views(node_context& node, endpoint_table& endpoints, actor_timer::mailbox
               *this),
       // The initial ranks' promises run from their own starts, which may have been before ours.
       lease_(timers, node.loop(), enabled(),
-             now() + (peers_.as_founded(index_of(node.self())) ? times_.lease() / 2 : duration{}),
+             now() + (peers_.unchanged_since_start(index_of(node.self())) ? times_.lease() / 2
+                                                                          : duration{}),
              now() + times_.lease(), [this] { check_lease(); }),
       after_update_(timers, node.loop(), [this] { follow_update(); }), last_majority_(now()),
       last_renewal_(now()), last_beat_(now()) {
-  if (peers_.as_founded(index_of(node.self()))) {
+  if (peers_.unchanged_since_start(index_of(node.self()))) {
     agreed_ = peers_.current().view;
     followed_ = {process_at(0), {.unconfirmed = 0}, now()};
   }
@@ -261,7 +262,7 @@ void views::on_update(const std::optional<record>& before, const record& now) {
     lease_.allow_grace(this->now() + times_.lease());
   }
   // When a whole job ends, acting at once would dial those that are about to leave too.
-  if (!takes_part() || now.state == standing::left)
+  if (!takes_part() || now.state == member_state::left)
     return;
   succeeds_leader_ |= led;
   after_update_.start_by({});

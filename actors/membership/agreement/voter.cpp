@@ -12,7 +12,7 @@ voter::voter(const directory& peers, process_id self, time_point until)
 bool voter::vote(const proposal& message, time_point now) {
   const timing times{duration{message.beat_ns}};
   const auto is_member = [this](process_id who) {
-    return peers_.standing_of(who) == standing::alive;
+    return peers_.state_of(who) == member_state::alive;
   };
   const auto is_protected = [&](process_id who) {
     return who == self_ || message.present.contains(who) ||
@@ -33,7 +33,7 @@ bool voter::vote(const proposal& message, time_point now) {
 
 void voter::on_update(const record& update, time_point until) {
   promises_.resize(peers_.size());
-  if (update.state != standing::alive)
+  if (update.state != member_state::alive)
     barred_.erase(update.id);
   // A process gives up its lease before it says that it quiesces.
   promises_[index_of(update.id)] = peers_.awake(update.id) ? until : time_point{};

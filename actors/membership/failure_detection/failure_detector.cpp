@@ -92,7 +92,7 @@ void failure_detector::beat() {
     if (!endpoints_.has_channel(each.peer)) {
       target->post<endpoint::ask_unsent>();
     } else if (first_beat) {
-      target->post<endpoint::tell>(header_of(frame_kind::ping, 0), std::nullopt);
+      target->post<endpoint::send_control>(header_of(frame_kind::ping, 0), std::nullopt);
       ++pings_sent_;
     }
   }
@@ -135,7 +135,7 @@ void failure_detector::check_unconnected() {
     return;
   std::vector<std::pair<process_id, fault>> missing;
   for (auto& [peer, state] : unconnected_) {
-    const bool heard_of = node_.peers().standing_of(peer).has_value();
+    const bool heard_of = node_.peers().state_of(peer).has_value();
     // Without heartbeats there is no vote either, and a refusal has to do.
     const bool conclusive =
         refuses(peer) && (state.refusal->code == errc::peer_died || !heard_of || !pings());
@@ -244,7 +244,7 @@ void failure_detector::watch_next_channel() {
     return;
   last_in_turn_ = next->first;
   if (last_in_turn_ != node_.self() && !node_.peers().asleep(last_in_turn_) &&
-      node_.peers().standing_of(last_in_turn_) != standing::died)
+      node_.peers().state_of(last_in_turn_) != member_state::died)
     watch(last_in_turn_);
 }
 
@@ -263,14 +263,14 @@ void failure_detector::on_update(const record& update) {
     quiesced_[update.id] = beats_in(update.leave);
   else
     quiesced_.erase(update.id);
-  if (!update.asleep() && update.state != standing::died && unconnected_.contains(update.id))
+  if (!update.asleep() && update.state != member_state::died && unconnected_.contains(update.id))
     dial(update.id);
   // When a whole job ends, repairing at once would dial those that are about to leave too.
-  if (update.state != standing::left)
+  if (update.state != member_state::left)
     repair_ring();
 }
 
-void failure_detector::on_parted(process_id peer) {
+void failure_detector::on_quiesced(process_id peer) {
   unconnected_.try_emplace(peer);
   if (!node_.peers().asleep(peer))
     dial(peer);
@@ -296,7 +296,7 @@ void failure_detector::on_refused(process_id peer, fault why) {
   if (why.code == errc::out_of_resources) {
     node_.warn(warning_kind::shortage, fmt::format("still trying to reach {}: {}",
                                                    node_.peers().describe(peer), why.cause));
-  } else if (node_.peers().standing_of(peer) == standing::left) {
+  } else if (node_.peers().state_of(peer) == member_state::left) {
     return target->post<endpoint::lost>(fault{errc::peer_left, "peer has left the job"});
   } else if (why.code == errc::incompatible) {
     return owner_.declare_dead(peer, why);

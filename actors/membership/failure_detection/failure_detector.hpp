@@ -61,7 +61,7 @@ public:
 
   void on_update(const record& update);
   void on_connected(process_id peer) { unconnected_.erase(peer); }
-  void on_parted(process_id peer);
+  void on_quiesced(process_id peer);
   void on_sign_of_life(std::uint64_t serial);
   void on_unsent(process_id peer, bool any);
   void on_refused(process_id peer, fault why);

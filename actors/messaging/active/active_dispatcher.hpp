@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/messaging/handler_backlog.hpp"
+#include "actors/messaging/active/handler_backlog.hpp"
 #include "runtime/base/process_id.hpp"
 #include "transports/interface/frame.hpp"
 

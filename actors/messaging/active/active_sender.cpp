@@ -13,12 +13,12 @@ bool active_sender::pump() {
     if (unsent_.empty() || !writer_.open() || in_flight_ >= window_)
       return false;
     operation& op = unsent_.front();
-    if (!outbox::taken(
+    if (!frame_writer::taken(
             writer_.send(header_of(frame_kind::active, sent_ + 1, {}, op.address), op.data)))
       return false;
     op.id = ++sent_;
     in_flight_ += costs_.emplace_back(credit::eager_cost(op.data.size));
-    op.at = stage::awaiting_answer;
+    op.at = operation_phase::awaiting_answer;
     unanswered_.push_back(take_front(unsent_));
   }
   return true;
@@ -45,7 +45,7 @@ void active_sender::on_refused(std::uint64_t number) {
 }
 
 void active_sender::interrupt(operation& op, interruption why) {
-  if (why == interruption::cancel && op.at == stage::awaiting_answer)
+  if (why == interruption::cancel && op.at == operation_phase::awaiting_answer)
     return;
   op.unlink();
   flushes_.fail(op, fault::of(why));

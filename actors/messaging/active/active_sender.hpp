@@ -11,7 +11,7 @@ namespace tutti::detail {
 /// the sender down.
 class active_sender {
 public:
-  active_sender(outbox& writer, flush_tracker& flushes, std::uint64_t window = 256 << 10)
+  active_sender(frame_writer& writer, flush_tracker& flushes, std::uint64_t window = 256 << 10)
       : writer_(writer), flushes_(flushes), window_(window) {}
 
   void start(operation& op) { unsent_.push_back(op); }
@@ -38,7 +38,7 @@ public:
 private:
   void reopen_window(std::uint64_t answered);
 
-  outbox& writer_;
+  frame_writer& writer_;
   flush_tracker& flushes_;
   std::uint64_t window_;
   /// How much of the window each unanswered message takes, even if its deadline has passed.

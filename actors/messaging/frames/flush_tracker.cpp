@@ -44,7 +44,7 @@ void flush_tracker::leave_closed_group(operation& op) {
 void flush_tracker::ask_for_finished_groups() {
   while (!closed_.empty() && closed_.front().members == 0) {
     if (operation* flush = closed_.front().flush) {
-      flush->at = stage::awaiting_answer;
+      flush->at = operation_phase::awaiting_answer;
       flush->id = ++flushes_asked_;
       asked_.push_back(*flush);
       writer_.send_control(header_of(frame_kind::flush, flush->id));
@@ -60,12 +60,12 @@ void flush_tracker::on_flushed(std::uint64_t number) {
 
 void flush_tracker::interrupt(operation& op, interruption why) {
   op.unlink();
-  if (op.at == stage::in_channel) {
+  if (op.at == operation_phase::in_channel) {
     // The message cannot be taken back, but the channel can let go of its buffer.
-    writer_.line()->return_borrowed();
+    writer_.current_channel()->return_borrowed();
     return succeed(op);
   }
-  if (op.at == stage::queued) {
+  if (op.at == operation_phase::queued) {
     const auto group = group_of(op);
     group->flush = nullptr;
     drop_if_needless(group);
@@ -75,7 +75,7 @@ void flush_tracker::interrupt(operation& op, interruption why) {
 
 void flush_tracker::end_all(const fault& why, bool flushed) {
   if (!in_channel_.empty())
-    writer_.line()->return_borrowed();
+    writer_.current_channel()->return_borrowed();
   while (!in_channel_.empty()) {
     operation& send = take_front(in_channel_);
     flushed ? succeed(send) : fail(send, why);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/operation.hpp"
-#include "actors/messaging/outbox.hpp"
+#include "actors/messaging/frames/frame_writer.hpp"
 
 #include <deque>
 
@@ -12,7 +12,7 @@ namespace tutti::detail {
 /// everything.
 class flush_tracker {
 public:
-  explicit flush_tracker(outbox& writer) : writer_(writer) {}
+  explicit flush_tracker(frame_writer& writer) : writer_(writer) {}
 
   void enter(operation& op) {
     op.flush_group = current_group_;
@@ -32,8 +32,8 @@ public:
   void end_when_sent(operation& op, send_status status) {
     if (status == send_status::done)
       return succeed(op);
-    op.at = stage::in_channel;
-    op.id = writer_.line()->posted();
+    op.at = operation_phase::in_channel;
+    op.id = writer_.current_channel()->posted();
     in_channel_.push_back(op);
   }
 
@@ -79,7 +79,7 @@ private:
   void leave_closed_group(operation& op);
   void ask_for_finished_groups();
 
-  outbox& writer_;
+  frame_writer& writer_;
   std::size_t in_current_group_ = 0;
   std::uint32_t current_group_ = 0;
   std::deque<closed_group> closed_;

@@ -13,7 +13,7 @@ const char* arrow_name(frame_kind kind) {
   switch (kind) {
   case frame_kind::eager:
     return "message";
-  case frame_kind::announce:
+  case frame_kind::request_to_send:
     return "announce";
   case frame_kind::offer:
     return "offer";
@@ -25,7 +25,7 @@ const char* arrow_name(frame_kind kind) {
     return "window frame";
   case frame_kind::clear_to_send:
     return "clear to send";
-  case frame_kind::share:
+  case frame_kind::single_copy:
     return "single copy";
   case frame_kind::finished:
     return "finished";
@@ -37,7 +37,7 @@ const char* arrow_name(frame_kind kind) {
 std::string arrow_details(const frame_header& header, std::uint64_t size) {
   switch (kind_of(header)) {
   case frame_kind::eager:
-  case frame_kind::announce:
+  case frame_kind::request_to_send:
   case frame_kind::offer:
     if (static_cast<traffic>(header.traffic) == traffic::user)
       return fmt::format(R"("bytes":{},"communicator":{},"tag":{})", size, header.context,
@@ -59,7 +59,7 @@ std::string arrow_details(const frame_header& header, std::uint64_t size) {
 
 void frame_trace::draw(bool outgoing, const frame_header& header, byte_view body) {
   request_to_send message{.size = body.size()};
-  if (kind_of(header) == frame_kind::announce || kind_of(header) == frame_kind::offer)
+  if (kind_of(header) == frame_kind::request_to_send || kind_of(header) == frame_kind::offer)
     byte_reader{body}.plain(message);
   draw(outgoing, header, message.size, now());
 }

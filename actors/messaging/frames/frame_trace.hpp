@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/core/tracer.hpp"
-#include "actors/messaging/protocol.hpp"
+#include "actors/messaging/frames/protocol.hpp"
 
 namespace tutti::detail {
 

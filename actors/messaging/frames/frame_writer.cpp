@@ -1,4 +1,5 @@
-#include "actors/messaging/outbox.hpp"
+#include "actors/messaging/frames/frame_writer.hpp"
+
 #include "runtime/base/byte_io.hpp"
 
 namespace tutti::detail {
@@ -30,14 +31,14 @@ std::uint64_t subject_of(const frame_header& header) {
 
 } // namespace
 
-void outbox::send_control(const frame_header& header, byte_view body) {
+void frame_writer::send_control(const frame_header& header, byte_view body) {
   if (trace_) [[unlikely]]
     trace_->draw(true, header, body);
   if (!open_ || !taken(note(channel_->send_short(header, body))))
     enqueue(header, body);
 }
 
-[[gnu::noinline]] void outbox::enqueue(const frame_header& header, byte_view body) {
+[[gnu::noinline]] void frame_writer::enqueue(const frame_header& header, byte_view body) {
   const auto subject = subject_of(header);
   if (control* older = by_subject_.find(subject)) {
     const bool never_heard_of = kind_of(older->header) == frame_kind::receive_posted;
@@ -52,7 +53,7 @@ void outbox::send_control(const frame_header& header, byte_view body) {
     by_subject_.try_insert(subject, &fresh);
 }
 
-void outbox::drop(control& needless) {
+void frame_writer::drop(control& needless) {
   if (const auto subject = subject_of(needless.header); by_subject_.find(subject) == &needless)
     by_subject_.take(subject);
   queued_.erase(needless);
@@ -60,7 +61,7 @@ void outbox::drop(control& needless) {
 
 // The peer ignores receives that were forwarded in an earlier epoch, and no `receive_gone` follows
 // them.
-void outbox::drop_stale_receives(const control& fresh) {
+void frame_writer::drop_stale_receives(const control& fresh) {
   std::uint64_t epoch = 0;
   byte_reader{byte_view{fresh.body}}.plain(epoch);
   if (std::exchange(forward_epochs_[fresh.header.traffic], epoch) == epoch)
@@ -71,18 +72,19 @@ void outbox::drop_stale_receives(const control& fresh) {
       drop(*each);
 }
 
-[[gnu::noinline]] send_status outbox::send_slow(const frame_header& header, const region& data) {
+[[gnu::noinline]] send_status frame_writer::send_slow(const frame_header& header,
+                                                      const region& data) {
   return trace_ ? send_traced(header, data) : send_packed(header, data);
 }
 
-inline send_status outbox::send_packed(const frame_header& header, const region& data) {
+inline send_status frame_writer::send_packed(const frame_header& header, const region& data) {
   return note(channel_->send_packed(header, data.size,
                                     [&data](std::span<std::byte> out) { data.read(0, out); }));
 }
 
 // The time is taken first, so that no arrow points backwards.
-[[gnu::noinline, gnu::cold]] send_status outbox::send_traced(const frame_header& header,
-                                                             const region& data) {
+[[gnu::noinline, gnu::cold]] send_status frame_writer::send_traced(const frame_header& header,
+                                                                   const region& data) {
   const auto when = trace_->now();
   const auto status = data.contiguous() && data.size <= channel_->limits().max_short
                           ? note(channel_->send_short(header, {data.base, data.size}))
@@ -92,13 +94,13 @@ inline send_status outbox::send_packed(const frame_header& header, const region&
   return status;
 }
 
-void outbox::send_long_control(const frame_header& header, std::string body) {
+void frame_writer::send_long_control(const frame_header& header, std::string body) {
   queued_.emplace_back(header, byte_view{}).long_body = std::move(body);
   if (open_)
     reopen();
 }
 
-void outbox::seal(const frame_header& header) {
+void frame_writer::seal(const frame_header& header) {
   // A frame for the next channel must not replace one that is queued for this one.
   by_subject_ = {};
   sealing_ = queued_.emplace_back(header, byte_view{}).seals = true;
@@ -106,12 +108,12 @@ void outbox::seal(const frame_header& header) {
     reopen();
 }
 
-void outbox::detach() {
+void frame_writer::detach() {
   channel_ = &no_channel_;
   open_ = sealing_ = sealed_ = false;
 }
 
-void outbox::reopen() {
+void frame_writer::reopen() {
   open_ = !sealed_ && channel_ != &no_channel_;
   while (open_ && !queued_.empty()) {
     control& next = queued_.front();

@@ -23,7 +23,7 @@ bool letter_sender::pump() {
     const auto rest = next.body.size() - offset_;
     const auto size = std::min(rest, writer_.limits().max_packed);
     const auto header = size == rest ? next.header : header_of(frame_kind::letter_part, 0);
-    if (!outbox::taken(writer_.send(header, {next.body.data() + offset_, size})))
+    if (!frame_writer::taken(writer_.send(header, {next.body.data() + offset_, size})))
       return false;
     offset_ += size;
     if (size == rest) {

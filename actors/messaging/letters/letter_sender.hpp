@@ -1,7 +1,7 @@
 #pragma once
 
-#include "actors/messaging/letter.hpp"
-#include "actors/messaging/outbox.hpp"
+#include "actors/messaging/frames/frame_writer.hpp"
+#include "actors/messaging/letters/letter.hpp"
 
 namespace tutti::detail {
 
@@ -9,7 +9,7 @@ namespace tutti::detail {
 /// have their own flow control, so letters wait only for the channel.
 class letter_sender {
 public:
-  explicit letter_sender(outbox& writer) : writer_(writer) {}
+  explicit letter_sender(frame_writer& writer) : writer_(writer) {}
 
   void start(std::unique_ptr<letter> next) { unsent_.push_back(*next.release()); }
 
@@ -26,7 +26,7 @@ public:
   std::uint64_t sent() const { return sent_; }
 
 private:
-  outbox& writer_;
+  frame_writer& writer_;
   owning_list<letter> unsent_;
   /// How many bytes of the first letter have been sent.
   std::size_t offset_ = 0;

@@ -10,8 +10,8 @@ rendezvous_receiver::transfer::transfer(operation& receive, const request_to_sen
       missing(std::min(message.size, receive.data.size)),
       target{region_key{id}, {receive.data.base, missing}} {}
 
-rendezvous_receiver::rendezvous_receiver(outbox& writer) : writer_(writer) {
-  for (std::uint32_t i = 0; i < claim_board::cursor_count; ++i)
+rendezvous_receiver::rendezvous_receiver(frame_writer& writer) : writer_(writer) {
+  for (std::uint32_t i = 0; i < single_copy_state::cursor_count; ++i)
     free_cursors_.push_back(i);
 }
 
@@ -52,7 +52,7 @@ void rendezvous_receiver::begin(transfer& entry) {
 void rendezvous_receiver::ask_for(transfer& entry, byte_range part) {
   const bool exposed = entry.op.data.contiguous() && writer_.limits().max_put != 0;
   if (exposed)
-    writer_.line()->expose(entry.target);
+    writer_.current_channel()->expose(entry.target);
   writer_.send_control(
       header_of(frame_kind::clear_to_send, entry.id),
       bytes_of(clear_to_send_body{.part = part, .exposed = exposed, .last = entry.source == 0}));
@@ -136,13 +136,13 @@ void rendezvous_receiver::abort(operation& op, const fault& why) {
 
 /// Refuses further puts into the buffer, and returns whether any is still in progress.
 bool rendezvous_receiver::still_landing(const transfer& entry) {
-  writer_.line()->conceal(entry.target.key);
-  return writer_.line()->is_landing(entry.target.key);
+  writer_.current_channel()->conceal(entry.target.key);
+  return writer_.current_channel()->is_landing(entry.target.key);
 }
 
 void rendezvous_receiver::stop_landing(const transfer& entry) {
   if (still_landing(entry))
-    writer_.line()->native()->abandon();
+    writer_.current_channel()->native()->abandon();
 }
 
 void rendezvous_receiver::abort_all(const fault& why) {
@@ -165,7 +165,7 @@ operation& rendezvous_receiver::remove(transfer& entry) {
   if (entry.plan) {
     free_cursors_.push_back(entry.plan->cursor);
     if (direct_path* path = writer_.direct())
-      path->inbound().cursors[entry.plan->cursor].draw_near();
+      path->inbound().cursors[entry.plan->cursor].prefetch_line();
   }
   return entry.op;
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "actors/core/operation.hpp"
-#include "actors/messaging/outbox.hpp"
-#include "runtime/base/flat_map.hpp"
+#include "actors/messaging/frames/frame_writer.hpp"
+#include "runtime/base/pointer_map.hpp"
 #include "transports/interface/direct_path.hpp"
 
 namespace tutti::detail {
@@ -11,7 +11,7 @@ namespace tutti::detail {
 /// it out of the sender's memory if it can, and else by asking for it.
 class rendezvous_receiver {
 public:
-  explicit rendezvous_receiver(outbox& writer);
+  explicit rendezvous_receiver(frame_writer& writer);
   rendezvous_receiver(const rendezvous_receiver&) = delete;
   rendezvous_receiver& operator=(const rendezvous_receiver&) = delete;
 
@@ -43,7 +43,7 @@ public:
   void hold() { holding_ = true; }
   void release();
   bool drained() const;
-  void on_new_line() { retractions_seen_ = 0; }
+  void on_new_channel() { retractions_seen_ = 0; }
 
   /// Visits the receives whose transfers have not ended.
   void for_each(function_ref<void(operation&)> visit);
@@ -91,8 +91,8 @@ private:
   void stop_landing(const transfer& entry);
   operation& remove(transfer& entry);
 
-  outbox& writer_;
-  flat_map<std::uint64_t, transfer> transfers_;
+  frame_writer& writer_;
+  pointer_map<std::uint64_t, transfer> transfers_;
   // Each transfer is in one of these lists.
   owning_list<transfer> held_;
   owning_list<transfer> awaiting_cursor_;

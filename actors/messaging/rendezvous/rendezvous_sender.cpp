@@ -11,7 +11,7 @@ constexpr int fragments_per_slice = 32;
 
 request_to_send rendezvous_sender::add(operation& op) {
   op.id = ++last_id_;
-  op.at = stage::awaiting_match;
+  op.at = operation_phase::awaiting_match;
   sends_.try_insert(op.id, &op);
   return {op.id, op.data.size, expose_for_single_copy(op.data)};
 }
@@ -23,20 +23,20 @@ bool rendezvous_sender::on_clear_to_send(const frame& arrived) {
   operation* op = sends_.find(arrived.header().word);
   if (!asked || op == nullptr)
     return asked.has_value();
-  if (!asked->part.within(op->data.size) || op->at == stage::offered)
+  if (!asked->part.within(op->data.size) || op->at == operation_phase::offered)
     return false;
-  op->at = stage::moving;
+  op->at = operation_phase::moving;
   streams_.emplace_back(op->id, *asked);
   return true;
 }
 
 void rendezvous_sender::on_finished(std::uint64_t id) {
-  if (operation* op = sends_.find(id); op != nullptr && op->at == stage::moving)
+  if (operation* op = sends_.find(id); op != nullptr && op->at == operation_phase::moving)
     flushes_.succeed(*sends_.take(id));
 }
 
 void rendezvous_sender::on_failed(std::uint64_t id, const fault& why) {
-  if (operation* op = sends_.find(id); op != nullptr && op->at != stage::offered)
+  if (operation* op = sends_.find(id); op != nullptr && op->at != operation_phase::offered)
     fail(*op, why);
 }
 
@@ -68,7 +68,7 @@ void rendezvous_sender::send_fragment(stream& next, operation& op) {
     status = by_put
                  ? writer_.put(region_key{op.id}, offset, {piece.base, piece.size})
                  : writer_.send(header_of(frame_kind::fragment, offset, {}, {.tag = op.id}), piece);
-  if (!outbox::taken(status))
+  if (!frame_writer::taken(status))
     return;
   offset += piece.size;
   left -= piece.size;
@@ -82,7 +82,7 @@ void rendezvous_sender::send_fragment(stream& next, operation& op) {
 void rendezvous_sender::interrupt(operation& op, interruption why) {
   if (why == interruption::cancel) {
     // Only the receiver knows whether it is too late.
-    if (op.at == stage::awaiting_match)
+    if (op.at == operation_phase::awaiting_match)
       writer_.send_control(header_of(frame_kind::withdraw, op.id, op.traffic_class, op.address));
     return;
   }
@@ -94,7 +94,7 @@ void rendezvous_sender::interrupt(operation& op, interruption why) {
 
 void rendezvous_sender::fail_unmatched(const fault& why) {
   for (operation* op : sends_.values())
-    if (op->at == stage::awaiting_match)
+    if (op->at == operation_phase::awaiting_match)
       fail(*op, why);
 }
 
@@ -109,7 +109,7 @@ void rendezvous_sender::fail_all(const fault& why) {
 }
 
 void rendezvous_sender::fail(operation& op, const fault& why) {
-  writer_.line()->return_borrowed();
+  writer_.current_channel()->return_borrowed();
   flushes_.fail(*sends_.take(op.id), why);
 }
 

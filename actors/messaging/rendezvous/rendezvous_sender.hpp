@@ -1,7 +1,7 @@
 #pragma once
 
 #include "actors/messaging/frames/flush_tracker.hpp"
-#include "runtime/base/flat_map.hpp"
+#include "runtime/base/pointer_map.hpp"
 
 namespace tutti::detail {
 
@@ -9,7 +9,8 @@ namespace tutti::detail {
 /// receiver asks for the data, and then streams that or helps to copy it.
 class rendezvous_sender {
 public:
-  rendezvous_sender(outbox& writer, flush_tracker& flushes) : writer_(writer), flushes_(flushes) {}
+  rendezvous_sender(frame_writer& writer, flush_tracker& flushes)
+      : writer_(writer), flushes_(flushes) {}
 
   /// Keeps a send, and returns the request to send for it.
   request_to_send add(operation& op);
@@ -42,7 +43,7 @@ public:
   void fail_all(const fault& why);
 
   /// Publishes the retractions that were made while there was no channel.
-  void on_new_line();
+  void on_new_channel();
 
   /// Visits every send that is kept here.
   void for_each(function_ref<void(operation&)> visit);
@@ -70,9 +71,9 @@ private:
   void count_retraction();
   void fail(operation& op, const fault& why);
 
-  outbox& writer_;
+  frame_writer& writer_;
   flush_tracker& flushes_;
-  flat_map<std::uint64_t, operation> sends_;
+  pointer_map<std::uint64_t, operation> sends_;
   owning_list<stream> streams_;
   owning_list<copy> copies_;
   std::uint64_t last_id_ = 0;

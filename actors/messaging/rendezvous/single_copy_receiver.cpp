@@ -36,7 +36,7 @@ bool rendezvous_receiver::begin_single_copy(transfer& entry) {
   if (entry.crossing && entry.missing <= largest_chunk) {
     // The sender is busy with its own reading, and each chunk costs a system call, so read it all.
     entry.unread = {0, entry.missing};
-    writer_.send_control(header_of(frame_kind::share, entry.id), bytes_of(shared_copy{}));
+    writer_.send_control(header_of(frame_kind::single_copy, entry.id), bytes_of(shared_copy{}));
     move_to(copying_, entry);
   } else {
     move_to(awaiting_cursor_, entry);
@@ -56,7 +56,7 @@ void rendezvous_receiver::open_cursors() {
     writer_.direct()->admit_peer();
     writer_.direct()->inbound().cursors[plan.cursor].open(
         plan.epoch, {0, static_cast<std::uint32_t>(divide_up(size, plan.chunk_size))});
-    writer_.send_control(header_of(frame_kind::share, entry.id), bytes_of(plan));
+    writer_.send_control(header_of(frame_kind::single_copy, entry.id), bytes_of(plan));
     move_to(copying_, entry);
   }
 }

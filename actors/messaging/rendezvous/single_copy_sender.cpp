@@ -21,13 +21,13 @@ bool rendezvous_sender::on_single_copy(const frame& arrived) {
     return plan.has_value();
   // A larger chunk could overflow the offsets, and so reach outside the buffer.
   if (plan->size > op->data.size || plan->chunk_size > plan->size ||
-      plan->cursor >= claim_board::cursor_count || !op->data.contiguous() ||
-      writer_.direct() == nullptr || op->at == stage::offered)
+      plan->cursor >= single_copy_state::cursor_count || !op->data.contiguous() ||
+      writer_.direct() == nullptr || op->at == operation_phase::offered)
     return false;
-  op->at = stage::moving;
+  op->at = operation_phase::moving;
   if (plan->size == 0)
     return true;
-  writer_.direct()->outbound().cursors[plan->cursor].draw_near();
+  writer_.direct()->outbound().cursors[plan->cursor].prefetch_line();
   copies_.emplace_back(op->id, *plan);
   return true;
 }
@@ -61,13 +61,13 @@ void rendezvous_sender::copy_chunk() {
 }
 
 void rendezvous_sender::count_retraction() {
-  if (writer_.between_lines())
+  if (writer_.between_channels())
     ++waiting_retractions_;
   else if (direct_path* path = writer_.direct())
     path->outbound().retractions.fetch_add(1);
 }
 
-void rendezvous_sender::on_new_line() {
+void rendezvous_sender::on_new_channel() {
   copies_.delete_all();
   if (direct_path* path = writer_.direct(); path != nullptr && !sends_.empty())
     path->admit_peer();

@@ -1,6 +1,6 @@
 #include "apps/cli/inspect/tables.hpp"
+#include "runtime/base/number_ranges.hpp"
 #include "runtime/base/printable.hpp"
-#include "runtime/base/ranges.hpp"
 
 #include <fmt/format.h>
 
@@ -38,7 +38,7 @@ std::string line_for(const pending_operation& op) {
     return what + " is under way";
   return fmt::format("{} waits for {}{}{}", what,
                      op.needs == need::any_program ? "any rank" : name_ranks(awaited_by(op)),
-                     op.deed.empty() ? "" : " ", op.deed);
+                     op.action.empty() ? "" : " ", op.action);
 }
 
 bool is_operation(const pending_operation& op) {
@@ -124,7 +124,7 @@ rank_set find_deadlocked(const job_view& now, const rank_set& stalled) {
   const auto may_go_on = [&](int rank) {
     const bool all_stuck = std::ranges::all_of(now, [&](const auto& each) {
       return stuck.contains(each.first) ||
-             (!each.second.state && each.second.who.state != detail::standing::alive);
+             (!each.second.state && each.second.who.state != detail::member_state::alive);
     });
     return std::ranges::any_of(now.at(rank).state->pending, [&](const pending_operation& op) {
       if (op.needs == need::programs)

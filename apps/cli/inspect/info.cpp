@@ -1,10 +1,10 @@
 #include "apps/cli/inspect/info.hpp"
 
 #include "collectives/algorithms/selection.hpp"
+#include "runtime/base/number_ranges.hpp"
 #include "runtime/base/os.hpp"
-#include "runtime/base/ranges.hpp"
 #include "runtime/settings/config.hpp"
-#include "runtime/topology/placement.hpp"
+#include "runtime/topology/poller_placement.hpp"
 #include "runtime/topology/topology.hpp"
 #include "transports/catalogue/catalogue.hpp"
 
@@ -78,7 +78,7 @@ void print_collectives(const settings& chosen) {
       for (const algorithm_rule& rule : rules)
         if (index_of(rule.kind) == kind)
           print_row(name_of(rule.kind),
-                    fmt::format("{:<26}from {} bytes and {} ranks{}", name_of(rule.way),
+                    fmt::format("{:<26}from {} bytes and {} ranks{}", name_of(rule.choice),
                                 rule.least_size, rule.least_ranks,
                                 rules.data() == values.algorithms.data() ? " (set)" : ""));
 }

@@ -49,17 +49,17 @@ inspector::transport_list borrow(const inspector::transport_list& transports) {
 
 inspector::inspector(detail::poller& loop, const transport_list& transports,
                      const std::string& secret,
-                     std::function<void(detail::admission::account)> on_answer)
+                     std::function<void(detail::join_protocol::stats_reply)> on_answer)
     : loop_(loop), on_answer_(std::move(on_answer)),
       connections_(detail::connection_manager::make(
           {loop, empty_directory_, credentials_for(secret), dial_timeout, borrow(transports)},
           *this)) {}
 
 inspector::route_list inspector::routes_to(const detail::record& who, detail::host_id here) const {
-  return connections_->routes_to(who.card, who.host == here);
+  return connections_->routes_to(who.address_record, who.host == here);
 }
 
-void inspector::ask(route_list routes, detail::admission::survey request,
+void inspector::ask(route_list routes, detail::join_protocol::stats_request request,
                     detail::duration timeout) {
   if (request_)
     return;
@@ -76,18 +76,18 @@ void inspector::ask(route_list routes, detail::admission::survey request,
 void inspector::connect() {
   if (routes_.empty())
     return finish_request("it listens on no shm or tcp address that this host reaches");
-  connections_->visit(routes_, dial_timeout,
-                      [this](result<std::unique_ptr<detail::channel>> channel) {
-                        if (channel)
-                          start_session(std::move(*channel));
-                        else
-                          finish_request(channel.error().cause());
-                      });
+  connections_->connect_as_stranger(routes_, dial_timeout,
+                                    [this](result<std::unique_ptr<detail::channel>> channel) {
+                                      if (channel)
+                                        start_session(std::move(*channel));
+                                      else
+                                        finish_request(channel.error().cause());
+                                    });
 }
 
 void inspector::start_session(std::unique_ptr<detail::channel> channel) {
-  const auto on_message = [this](detail::admission::message received) {
-    auto* answer = std::get_if<detail::admission::account>(&received);
+  const auto on_message = [this](detail::join_protocol::message received) {
+    auto* answer = std::get_if<detail::join_protocol::stats_reply>(&received);
     used_ = answer != nullptr && request_;
     if (!used_)
       return on_end("it answered out of turn");
@@ -96,7 +96,7 @@ void inspector::start_session(std::unique_ptr<detail::channel> channel) {
   };
   used_ = false;
   session_.emplace(
-      loop_, std::move(channel), detail::admission::longest_answer,
+      loop_, std::move(channel), detail::join_protocol::longest_answer,
       detail::join_session::handlers{on_message, [this](const auto& cause) { on_end(cause); }});
   session_->send(*request_);
 }

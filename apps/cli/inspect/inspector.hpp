@@ -14,13 +14,14 @@ public:
 
   /// `transports` must outlive the inspector. `on_answer` must not destroy it.
   inspector(detail::poller& loop, const transport_list& transports, const std::string& secret,
-            std::function<void(detail::admission::account)> on_answer);
+            std::function<void(detail::join_protocol::stats_reply)> on_answer);
 
   /// Where the process with that record listens, from the point of view of `here`.
   route_list routes_to(const detail::record& who, detail::host_id here) const;
 
   /// Sends a request, unless the last one is still open.
-  void ask(route_list routes, detail::admission::survey request, detail::duration timeout);
+  void ask(route_list routes, detail::join_protocol::stats_request request,
+           detail::duration timeout);
 
   /// Whether the answer is still worth waiting for.
   bool awaited() const { return timeout_.is_linked(); }
@@ -40,19 +41,19 @@ private:
   detail::connection_manager::answer answer_to(detail::process_id) const override {
     return detail::connection_manager::answer::not_now;
   }
-  void on_visitor(std::unique_ptr<detail::channel>) override {}
+  void on_stranger(std::unique_ptr<detail::channel>) override {}
   void on_connected(detail::process_id, std::unique_ptr<detail::channel>) override {}
   void on_unreachable(detail::process_id, errc, std::string) override {}
 
   detail::poller& loop_;
-  std::function<void(detail::admission::account)> on_answer_;
+  std::function<void(detail::join_protocol::stats_reply)> on_answer_;
   detail::directory empty_directory_;
   std::unique_ptr<detail::connection_manager> connections_;
   std::optional<detail::join_session> session_;
   /// Whether the session has brought an answer before.
   bool used_ = false;
   route_list routes_;
-  std::optional<detail::admission::survey> request_;
+  std::optional<detail::join_protocol::stats_request> request_;
   std::string refusal_;
   detail::timer timeout_{[] {}};
 };

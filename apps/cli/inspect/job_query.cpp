@@ -16,13 +16,13 @@ namespace tutti::cli {
 
 namespace {
 
+using detail::member_state;
 using detail::record;
-using detail::standing;
-using reply = detail::admission::account;
+using reply = detail::join_protocol::stats_reply;
 
 /// Of two records of a rank, the later incarnation wins, then an end, then the later turn.
 auto age_of(const record& who) {
-  return std::tuple{incarnation_of(who.id), who.state != standing::alive, who.turns};
+  return std::tuple{incarnation_of(who.id), who.state != member_state::alive, who.turns};
 }
 
 /// Scripts split a table's rows at their spaces.
@@ -79,7 +79,7 @@ public:
       each.view.state.reset();
       send_request(each);
     }
-    loop_->look_around_soon();
+    loop_->check_events_soon();
     threads_->wait_until([this] { return settled(); });
     if (ranks_.empty())
       return detail::failure(errc::start_failed, "reach the job", seed_errors());
@@ -153,7 +153,7 @@ private:
 
   void send_request(member& peer) {
     const record& who = peer.view.who;
-    if (peer.has_answered || (who.state == standing::alive && !who.asleep()))
+    if (peer.has_answered || (who.state == member_state::alive && !who.asleep()))
       peer.connection->ask(peer.connection->routes_to(who, here_), {with_pending_, digest_},
                            timeout_);
   }
@@ -189,8 +189,8 @@ private:
 
   std::string absence_of(const member& peer) const {
     const record& who = peer.view.who;
-    if (who.state != standing::alive)
-      return who.state == standing::left ? "has left" : "has died";
+    if (who.state != member_state::alive)
+      return who.state == member_state::left ? "has left" : "has died";
     if (who.asleep())
       return "has quiesced";
     return "does not answer: " + (peer.connection->open() ? overdue()

@@ -32,7 +32,9 @@ struct rank_view {
   std::string absence;
 
   /// Whether the rank should have answered, and has not.
-  bool silent() const { return !state && who.state == detail::standing::alive && !who.asleep(); }
+  bool silent() const {
+    return !state && who.state == detail::member_state::alive && !who.asleep();
+  }
 };
 
 using job_view = std::map<int, rank_view>;

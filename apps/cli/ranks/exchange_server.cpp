@@ -1,7 +1,7 @@
 #include "apps/cli/ranks/exchange_server.hpp"
 
 #include "runtime/base/byte_io.hpp"
-#include "runtime/base/ranges.hpp"
+#include "runtime/base/number_ranges.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
 
 #include <fmt/format.h>

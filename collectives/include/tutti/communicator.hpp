@@ -58,7 +58,7 @@ public:
   request<detail::handed_back_t<Buffer>> send(tutti::rank to, tag label, Buffer&& data,
                                               deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
-        start_send(to, label, detail::lend(std::forward<Buffer>(data)), false, limit)};
+        start_send(to, label, detail::untyped(std::forward<Buffer>(data)), false, limit)};
   }
 
   /// Like `send`, but does not end before a receive has matched the message.
@@ -66,7 +66,7 @@ public:
   request<detail::handed_back_t<Buffer>> send_synchronous(tutti::rank to, tag label, Buffer&& data,
                                                           deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
-        start_send(to, label, detail::lend(std::forward<Buffer>(data)), true, limit)};
+        start_send(to, label, detail::untyped(std::forward<Buffer>(data)), true, limit)};
   }
 
   /// Receives a message that fits both filters. Yields a `status`, or a `received` with the
@@ -75,7 +75,7 @@ public:
   request<detail::received_t<Buffer>> receive(source_filter from, tag_filter label, Buffer&& into,
                                               deadline limit = {}) const {
     return request<detail::received_t<Buffer>>{
-        start_receive(from, label, detail::lend(std::forward<Buffer>(into)), limit)};
+        start_receive(from, label, detail::untyped(std::forward<Buffer>(into)), limit)};
   }
 
   /// Describes the message that such a receive would get, and leaves it where it is.
@@ -285,10 +285,10 @@ private:
   detail::request_base start_collective(kind what, tutti::rank root, detail::operand* input,
                                         detail::operand& output, detail::reduction&& how,
                                         const call_options& options) const;
-  detail::request_base start_send(tutti::rank to, tag label, detail::loan&& data, bool synchronous,
-                                  deadline limit) const;
-  detail::request_base start_receive(source_filter from, tag_filter label, detail::loan&& into,
-                                     deadline limit) const;
+  detail::request_base start_send(tutti::rank to, tag label, detail::untyped_buffer&& data,
+                                  bool synchronous, deadline limit) const;
+  detail::request_base start_receive(source_filter from, tag_filter label,
+                                     detail::untyped_buffer&& into, deadline limit) const;
 
   std::shared_ptr<const detail::communicator_state> held_;
   detail::communicator_actor* actor_;

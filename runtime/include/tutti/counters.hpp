@@ -7,7 +7,7 @@
 
 namespace tutti {
 
-/// What one part of a node has counted. `docs/inspecting.md` lists the names.
+/// What one part of a node has counted. `docs/operations/inspecting.md` lists the names.
 struct counter_set {
   /// Such as "endpoint", "pool", "communicator" or "poller".
   std::string part;

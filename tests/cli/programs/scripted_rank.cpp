@@ -80,7 +80,7 @@ public:
 private:
   void join() {
     values_ = config::of(or_exit(settings::from_environment()));
-    leave_parents_place(values_);
+    drop_inherited_rank(values_);
     if (!values_.address.empty())
       return print_line(fmt::format("rank {} at an address", values_.rank));
     const auto job = or_exit(make_bootstrap(values_));
@@ -109,7 +109,7 @@ private:
   void step_once() {
     pollfd watched{loop_->descriptor(), POLLIN, 0};
     ::poll(&watched, 1, 20);
-    loop_->look_around_soon();
+    loop_->check_events_soon();
     loop_->step();
   }
 

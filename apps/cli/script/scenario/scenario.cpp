@@ -1,7 +1,7 @@
 #include "apps/cli/script/scenario/scenario.hpp"
 
+#include "runtime/base/number_ranges.hpp"
 #include "runtime/base/printable.hpp"
-#include "runtime/base/ranges.hpp"
 #include "runtime/settings/setting_text.hpp"
 
 #include <fmt/format.h>

@@ -127,7 +127,7 @@ struct step {
   int line = 0;
 };
 
-/// A scenario's file, as it was read. docs/scenarios.md describes the format.
+/// A scenario's file, as it was read. docs/guide/scenarios.md describes the format.
 struct scenario {
   std::string path;
   std::string name;

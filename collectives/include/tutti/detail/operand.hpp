@@ -64,7 +64,7 @@ reduction bind_for(const Reducer& how) {
 
 /// A collective's buffer without its type.
 struct operand {
-  loan memory;
+  untyped_buffer memory;
   const partition* parts = nullptr;
   std::size_t element_size = 1;
   std::uint8_t type_code = type_code_of<std::byte>();
@@ -78,9 +78,9 @@ operand lend_operand(Given&& given) {
   constexpr auto type =
       type_code_of<std::conditional_t<is_shaped<std::remove_cvref_t<buffer>>, std::byte, value>>();
   if constexpr (std::is_same_v<buffer, Given>)
-    return {lend(std::forward<Given>(given)), nullptr, sizeof(value), type};
+    return {untyped(std::forward<Given>(given)), nullptr, sizeof(value), type};
   else
-    return {lend(std::forward<buffer>(given.data)), &given.parts, sizeof(value),
+    return {untyped(std::forward<buffer>(given.data)), &given.parts, sizeof(value),
             given.parts.layouts.empty() ? type : type_code_of<std::byte>()};
 }
 

@@ -1,0 +1,51 @@
+#include "transports/handshake/handshake_message.hpp"
+
+#include "runtime/base/byte_io.hpp"
+#include "runtime/base/os.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+namespace tutti::detail {
+
+std::optional<handshake_message> handshake_message::parse(std::uint8_t kind,
+                                                          std::span<const std::byte> payload) {
+  using enum handshake_step;
+  handshake_message said{.step = static_cast<handshake_step>(kind)};
+  byte_reader in{payload};
+  const bool has_hello = said.step == greeting || said.step == reply;
+  const bool has_mac = said.step == reply || said.step == proof;
+  if (said.step < greeting || said.step > severed || (has_hello && !in.plain(said.hello)) ||
+      (has_mac && !in.plain(said.mac)) || !in.rest.empty())
+    return std::nullopt;
+  return said;
+}
+
+greeting with_nonce(greeting base) {
+  std::memcpy(base.nonce.data(), random_bytes(base.nonce.size()).data(), base.nonce.size());
+  return base;
+}
+
+proof prove(const std::string& secret, role prover, const greeting& dialer,
+            const greeting& acceptor) {
+  byte_writer<std::string> transcript;
+  transcript.plain(protocol_version);
+  transcript.plain(static_cast<std::uint64_t>(prover));
+  transcript.plain(dialer);
+  transcript.plain(acceptor);
+  return sign(secret, transcript.bytes);
+}
+
+std::string disagreement(const greeting& ours, const greeting& theirs) {
+  const auto differ = [](const char* name, std::uint64_t here, std::uint64_t there) {
+    return fmt::format("the setting {} is {} here and {} there", name, here, there);
+  };
+  if (ours.slab_count != theirs.slab_count)
+    return differ("slab_count", ours.slab_count, theirs.slab_count);
+  if (ours.slab_size != theirs.slab_size)
+    return differ("slab_size", ours.slab_size, theirs.slab_size);
+  return {};
+}
+
+} // namespace tutti::detail
