@@ -46,11 +46,11 @@ void random_job::start_initial_ranks() {
   detail::directory peers;
   for (std::size_t i = 0; i < all.size(); ++i) {
     const auto place = detail::process_at(i);
-    all[i] = {values_, nullptr, detail::engine::make(network_.clock_of(place), {}).value(),
+    all[i] = {values_, nullptr, detail::progress_engine::make(network_.clock_of(place), {}).value(),
               detail::credentials_for(place, 1, values_, "secret")};
-    all[i].transports.push_back(network_.open(*all[i].context->loop, place));
+    all[i].transports.push_back(network_.open(*all[i].progress->loop, place));
     if (hosts < all.size())
-      all[i].transports.push_back(network_.open_local(*all[i].context->loop, place));
+      all[i].transports.push_back(network_.open_local(*all[i].progress->loop, place));
     const auto host_name = std::to_string(i % hosts);
     peers.add_initial_rank(detail::host_id_of(host_name), host_name,
                            detail::directory::address_record(all[i].transports));
@@ -141,8 +141,8 @@ void random_job::step(detail::duration elapsed) {
     }
   check_leases();
   newcomers_.remove_if([this](newcomer& each) {
-    each.context->loop->check_events_soon();
-    each.context->threads->try_step();
+    each.progress->loop->check_events_soon();
+    each.progress->threads->try_step();
     if (!each.asking->ended())
       return false;
     auto pass = each.asking->take();
@@ -153,7 +153,7 @@ void random_job::step(detail::duration elapsed) {
     }
     const sim_process& made =
         add_process(each.place, [&](std::shared_ptr<caf::actor_system> system) {
-          return detail::make_node(each.values, std::move(system), each.context, std::move(*pass));
+          return detail::make_node(each.values, std::move(system), each.progress, std::move(*pass));
         });
     note(made.id().incarnation > 0 ? "restarts" : "joins", name_of(made.id()));
     return true;

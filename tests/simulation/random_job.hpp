@@ -84,7 +84,7 @@ private:
   struct newcomer {
     detail::config values;
     detail::process_id place;
-    std::shared_ptr<detail::engine> context;
+    std::shared_ptr<detail::progress_engine> progress;
     std::unique_ptr<detail::join_client> asking;
   };
 
