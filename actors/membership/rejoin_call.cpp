@@ -76,13 +76,14 @@ void rejoin_call::call_if_due() {
   // A quiesce ends a call without an answer, so the timer must run meanwhile.
   last_call_ = loop.now() + 2 * call_timeout;
   loop.start(next_call_, 2 * call_timeout);
-  connections_.visit(routes, call_timeout, [this](result<std::unique_ptr<channel>> link) {
-    if (link && wanted())
-      return open_session(std::move(*link));
-    if (link)
-      node_.loop().dispose(std::move(*link));
-    end_call();
-  });
+  connections_.connect_as_stranger(routes, call_timeout,
+                                   [this](result<std::unique_ptr<channel>> link) {
+                                     if (link && wanted())
+                                       return open_session(std::move(*link));
+                                     if (link)
+                                       node_.loop().dispose(std::move(*link));
+                                     end_call();
+                                   });
 }
 
 void rejoin_call::open_session(std::unique_ptr<channel> link) {

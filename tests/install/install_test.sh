@@ -63,7 +63,9 @@ finds_its_plugins() {
 
 exports_only_the_api() {
   local names name
-  names=$(nm -DC --defined-only "$prefix/lib/libtutti.so" | cut -d ' ' -f 3- | sed 's/[(<[].*//')
+  names=$(nm -DC --defined-only "$prefix/lib/libtutti.so" | grep -vE 'TUTTI_PRIVATE| TUTTI_0$' |
+    cut -d ' ' -f 3- | sed 's/[(<[].*//')
+  expect_no "$(nm -C "$prefix/lib/libtutti.so")" detail::sim::
   expect "$names" tutti::node::start
   if grep -v '^tutti::' <<<"$names"; then
     fail "these are not Tutti's"
