@@ -2,7 +2,8 @@
 
 Usage: check_pages.py links|quotes ROOT
 
-links   Every relative link leads to a file, and its anchor to a heading.
+links   Every relative link leads to a file, and its anchor to a heading. Every path of the
+        repository that a page names in backticks exists.
 quotes  Every block of C++ or TOML in the README and the tutorials stands in a program under apps/
         that the page links to.
 """
@@ -14,6 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+SOURCE_PATH = re.compile(
+    r"(\.ci|actors|apps|cmake|collectives|docs|packaging|runtime|tests|transports)/[\w./-]*")
 
 
 def prose(page: Path) -> str:
@@ -39,6 +42,14 @@ def links(page: Path) -> Iterator[tuple[str, Path, str]]:
             yield link, (page.parent / path).resolve() if path else page, anchor
 
 
+def named_paths(page: Path) -> Iterator[str]:
+    """Each word in backticks that begins with a folder of the sources, and is no pattern."""
+    for code in re.findall(r"`([^`]*)`", prose(page)):
+        for word in code.split():
+            if SOURCE_PATH.fullmatch(word) and not re.search(r"/[A-Z]{4,}(/|$)", word):
+                yield word
+
+
 def broken_links(root: Path) -> Iterator[str]:
     for page in [root / "README.md", root / "CHANGELOG.md", *sorted(root.glob("docs/**/*.md"))]:
         for link, file, anchor in links(page):
@@ -46,6 +57,9 @@ def broken_links(root: Path) -> Iterator[str]:
                 yield f"{page}: {link}: no such file"
             elif anchor and anchor not in anchors(file):
                 yield f"{page}: {link}: no such heading"
+        for path in named_paths(page):
+            if not (root / path).exists():
+                yield f"{page}: `{path}`: no such path"
 
 
 def unindented(code: str) -> str:
