@@ -3,15 +3,18 @@
 #include <cstring>
 #include <memory>
 
-#include <sys/socket.h>
-
 namespace tutti::detail {
 
-bool send_with_descriptor(int socket, std::string_view packet, int passed) {
+bool send_with_descriptor(int socket, std::string_view packet, int passed, const sockaddr* to,
+                          socklen_t to_size) {
   iovec part{const_cast<char*>(packet.data()), packet.size()};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))] = {};
-  msghdr message{
-      .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
+  msghdr message{.msg_name = const_cast<sockaddr*>(to),
+                 .msg_namelen = to_size,
+                 .msg_iov = &part,
+                 .msg_iovlen = 1,
+                 .msg_control = control,
+                 .msg_controllen = sizeof control};
   cmsghdr* rights = CMSG_FIRSTHDR(&message);
   rights->cmsg_len = CMSG_LEN(sizeof(int));
   rights->cmsg_level = SOL_SOCKET;

@@ -4,13 +4,16 @@
 
 #include <string_view>
 
+#include <sys/socket.h>
+
 // Sends and receives a packet together with a descriptor (SCM_RIGHTS) on a Unix socket. Neither
 // call blocks or raises a signal.
 
 namespace tutti::detail {
 
-/// Leaves a failure's cause in `errno`.
-bool send_with_descriptor(int socket, std::string_view packet, int passed);
+/// `to` is for a socket that is not connected. Leaves a failure's cause in `errno`.
+bool send_with_descriptor(int socket, std::string_view packet, int passed,
+                          const sockaddr* to = nullptr, socklen_t to_size = 0);
 
 struct packet_with_descriptor {
   std::string bytes;

@@ -85,6 +85,12 @@ std::string random_bytes(std::size_t count) {
   return bytes;
 }
 
+std::uint64_t random_number() {
+  std::uint64_t number = 0;
+  random_bytes(sizeof number).copy(reinterpret_cast<char*>(&number), sizeof number);
+  return number;
+}
+
 std::string host_name() {
   utsname names{};
   ::uname(&names);

@@ -3,6 +3,7 @@
 #include <tutti/error.hpp>
 
 #include <cerrno>
+#include <cstdint>
 #include <string>
 #include <utility>
 
@@ -55,6 +56,7 @@ tl::unexpected<error> thread_failure(const char* operation, int number);
 
 /// Bytes from the kernel's generator, fit for secrets.
 std::string random_bytes(std::size_t count);
+std::uint64_t random_number();
 
 std::string host_name();
 

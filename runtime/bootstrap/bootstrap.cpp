@@ -1,10 +1,8 @@
 #include "runtime/bootstrap/bootstrap.hpp"
 
 #include "runtime/base/os.hpp"
-#include "runtime/bootstrap/external_launcher.hpp"
-#include "runtime/bootstrap/launcher_io.hpp"
+#include "runtime/bootstrap/launcher_clients.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
-#include "runtime/bootstrap/tutti_run_client.hpp"
 
 #include <fmt/format.h>
 
@@ -22,16 +20,10 @@ public:
   }
 
 private:
-  std::uint64_t number_ = launcher_protocol::random_number();
+  std::uint64_t number_ = random_number();
 };
 
 } // namespace
-
-std::uint64_t launcher_protocol::random_number() {
-  std::uint64_t number = 0;
-  byte_reader{random_bytes(sizeof number)}.plain(number);
-  return number;
-}
 
 result<std::unique_ptr<bootstrap>> make_bootstrap(const config& values) {
   if (values.rank == config::any_rank)

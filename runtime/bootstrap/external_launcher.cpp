@@ -1,11 +1,9 @@
-#include "runtime/bootstrap/external_launcher.hpp"
 
 #include "runtime/base/os.hpp"
 #include "runtime/bootstrap/key_exchange.hpp"
 #include "runtime/bootstrap/key_value_store.hpp"
-#include "runtime/bootstrap/launcher_io.hpp"
+#include "runtime/bootstrap/launcher_clients.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
-#include "runtime/bootstrap/tutti_run_client.hpp"
 #include "runtime/settings/launcher_variables.hpp"
 #include "runtime/settings/setting_text.hpp"
 

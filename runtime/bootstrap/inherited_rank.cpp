@@ -12,7 +12,7 @@
 #include "runtime/base/os.hpp"
 #include "runtime/base/procfs.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
-#include "runtime/bootstrap/launcher_io.hpp"
+#include "runtime/bootstrap/launcher_clients.hpp"
 #include "runtime/settings/launcher_variables.hpp"
 
 #include <fmt/format.h>

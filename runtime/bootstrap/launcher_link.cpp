@@ -2,8 +2,8 @@
 
 #include "runtime/base/descriptor_passing.hpp"
 #include "runtime/base/waiting.hpp"
+#include "runtime/bootstrap/launcher_clients.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
-#include "runtime/bootstrap/tutti_run_client.hpp"
 
 #include <csignal>
 #include <cstdlib>

@@ -19,6 +19,7 @@
 // before it has said `stopped`, which proves that its process has ended.
 
 #include "runtime/base/byte_io.hpp"
+#include "runtime/base/os.hpp"
 #include "runtime/base/process_id.hpp"
 
 #include <array>
@@ -70,7 +71,7 @@ struct request {
 
 inline constexpr std::size_t max_packet_bytes = sizeof(request) + max_record_bytes;
 
-/// Followed by every rank's address record, each behind its `record_length`; or, if a rank is to
+/// Followed by every rank's address record, each behind its 32-bit length; or, if a rank is to
 /// blame, by the cause in words.
 struct answer {
   static constexpr std::int32_t nobody = -1;
@@ -81,7 +82,7 @@ struct answer {
   std::uint64_t number = 0;
 };
 
-std::uint64_t random_number();
+using detail::random_number;
 
 struct node_name {
   std::uint64_t job = 0;
@@ -115,8 +116,6 @@ inline constexpr std::size_t most_notices = 512;
 /// The notices of the next packet, or none if no packet waits. `nullopt` once the other end has
 /// been closed.
 std::optional<std::vector<notice>> receive_notices(int socket);
-
-using record_length = std::uint32_t;
 
 /// The bytes of one of these structs.
 template <class T>

@@ -4,7 +4,7 @@
 #include "runtime/base/split_text.hpp"
 #include "runtime/base/waiting.hpp"
 #include "runtime/bootstrap/key_value_store.hpp"
-#include "runtime/bootstrap/launcher_io.hpp"
+#include "runtime/bootstrap/launcher_clients.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
 #include "runtime/settings/setting_text.hpp"
 

@@ -3,7 +3,7 @@
 
 #include "runtime/base/signals_blocked.hpp"
 #include "runtime/bootstrap/key_value_store.hpp"
-#include "runtime/bootstrap/launcher_io.hpp"
+#include "runtime/bootstrap/launcher_clients.hpp"
 
 #ifdef TUTTI_PMIX_LIBRARY
 

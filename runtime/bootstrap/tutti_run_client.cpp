@@ -1,10 +1,8 @@
-#include "runtime/bootstrap/tutti_run_client.hpp"
 
 #include "runtime/base/descriptor_passing.hpp"
 #include "runtime/base/forks.hpp"
 #include "runtime/base/os.hpp"
-#include "runtime/bootstrap/external_launcher.hpp"
-#include "runtime/bootstrap/launcher_io.hpp"
+#include "runtime/bootstrap/launcher_clients.hpp"
 #include "runtime/bootstrap/launcher_protocol.hpp"
 
 #include <tutti/detail/abort.hpp>

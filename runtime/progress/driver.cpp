@@ -3,7 +3,6 @@
 #include "runtime/base/failure.hpp"
 #include "runtime/base/forks.hpp"
 #include "runtime/base/waiting.hpp"
-#include "runtime/progress/host_loop.hpp"
 #include "runtime/progress/parked_waiters.hpp"
 #include "runtime/progress/progress_thread.hpp"
 #include "runtime/progress/standby_thread.hpp"

@@ -22,8 +22,8 @@ struct command {
 /// message does not cross threads. Any thread may call any method.
 ///
 /// The fast paths are `submit` and `wait_until`: each takes the progress lock, works and releases
-/// it. The nested classes cover the other cases: `parked_waiters` when several threads wait,
-/// `progress_thread` or `host_loop` when none does, and `standby_thread` when a callback blocks.
+/// it. These cover the other cases: `parked_waiters` when several threads wait,
+/// `progress_thread` or host_loop.cpp when none does, and `standby_thread` when a callback blocks.
 class driver {
 public:
   /// What a thread waits for. The poller's work makes it true, and any thread may check it.
@@ -107,7 +107,6 @@ private:
   friend class user_code;
 
   class wakeup_fd;
-  class host_loop;
   class parked_waiters;
   class progress_thread;
   class standby_thread;
@@ -172,6 +171,9 @@ private:
   void wake_sleeper_if_needed();
   void clear_sleeper();
 
+  bool try_acquire_for_host();
+  void show_poller_to_host(bool wanted);
+
   void begin_user_code();
   void end_user_code(const char* name);
   void return_after_takeover(const char* name);
@@ -200,7 +202,9 @@ private:
   std::unique_ptr<wakeup_fd> progress_wakeup_;
   std::unique_ptr<parked_waiters> parked_;
   std::unique_ptr<progress_thread> progress_;
-  std::unique_ptr<host_loop> host_;
+  /// An epoll set of `progress_wakeup_` and the poller's descriptor. Made when first asked for.
+  unique_fd host_epoll_;
+  bool host_sees_poller_ = true;
 
   // The standby thread watches these for a round of callbacks that lasts. The second counts entries
   // into users' code and exits from it, and so is odd inside.

@@ -1,8 +1,14 @@
 #pragma once
 
+#include "runtime/base/signals_blocked.hpp"
+#include "runtime/base/waiting.hpp"
 #include "runtime/progress/driver.hpp"
+#include "runtime/progress/wakeup_fd.hpp"
+#include "runtime/topology/topology.hpp"
 
 #include <thread>
+
+#include <pthread.h>
 
 namespace tutti::detail {
 
@@ -10,18 +16,84 @@ namespace tutti::detail {
 class driver::progress_thread {
 public:
   /// Throws `std::system_error` if there is no thread to be had.
-  progress_thread(driver& owner, std::vector<int> cpus);
-  ~progress_thread();
+  progress_thread(driver& owner, std::vector<int> cpus) : owner_(owner) {
+    const signals_blocked guard;
+    thread_ = std::thread{[this, cpus = std::move(cpus)] {
+      if (!cpus.empty())
+        confine_this_thread(cpus);
+      run();
+    }};
+  }
+
+  ~progress_thread() {
+    stopping_ = true;
+    owner_.progress_wakeup_->notify();
+    thread_.join();
+  }
 
 private:
-  void run();
+  // This thread shares its CPUs with an application that is computing, so it spins only briefly.
+  static constexpr duration longest_spin = std::chrono::microseconds{50};
+
+  void run() {
+    ::pthread_setname_np(::pthread_self(), "tutti-poller");
+    while (!stopping_) {
+      poll_in_background();
+      wait_for_idle_application();
+    }
+  }
+
   /// Sleeps, and checks now and then, until the application has stopped polling.
-  void wait_for_idle_application();
+  void wait_for_idle_application() {
+    takeover_delay delay;
+    while (!stopping_) {
+      polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
+      owner_.progress_wakeup_->sleep(delay.current());
+      if (!should_stop_polling())
+        return;
+      delay.note(owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_,
+                 owner_.has_waiter());
+      owner_.event_check_due_.store(true, std::memory_order_relaxed);
+      // A wait that outlasts the delay may last for hours, so stop checking until it is over.
+      const auto seen = owner_.lock_.peek();
+      if (!stopping_ && owner_.application_polls_.load(std::memory_order_relaxed) == polls_seen_ &&
+          (seen & progress_lock::driven) != 0 &&
+          owner_.lock_.try_replace(seen, seen | progress_lock::dormant))
+        owner_.progress_wakeup_->sleep();
+    }
+  }
+
   /// Polls until the application does so again.
-  void poll_in_background();
-  bool try_acquire();
+  void poll_in_background() {
+    idler idle{{.spin = std::min(owner_.idle_.spin, longest_spin)}};
+    while (try_acquire()) {
+      owner_.clear_sleeper();
+      owner_.poller_.check_events_soon();
+      for (bool asleep = false; !asleep;) {
+        if (should_stop_polling()) {
+          owner_.release(progress_lock::held);
+          return;
+        }
+        if (owner_.step())
+          idle.reset();
+        else if (!idle.linger())
+          asleep = owner_.sleep(*owner_.progress_wakeup_, nullptr);
+      }
+    }
+  }
+
+  bool try_acquire() {
+    for (backoff wait = lock_backoff; !should_stop_polling(); wait.pause())
+      if (owner_.try_acquire_to_poll())
+        return true;
+    return false;
+  }
+
   /// Whether this thread should leave the polling to another, or end.
-  bool should_stop_polling() const;
+  bool should_stop_polling() const {
+    return stopping_ || owner_.lock_.has(progress_lock::driven | progress_lock::taken_over) ||
+           owner_.application_polls_.load(std::memory_order_relaxed) != polls_seen_;
+  }
 
   driver& owner_;
   std::atomic<bool> stopping_{false};

@@ -1,6 +1,5 @@
-#include "runtime/settings/rule_text.hpp"
-
 #include "runtime/base/split_text.hpp"
+#include "runtime/settings/settings_table.hpp"
 
 #include <climits>
 #include <fmt/format.h>

@@ -4,7 +4,6 @@
 #include "runtime/base/printable.hpp"
 #include "runtime/base/process_id.hpp"
 #include "runtime/base/split_text.hpp"
-#include "runtime/settings/rule_text.hpp"
 
 #include <climits>
 #include <fmt/format.h>
@@ -66,6 +65,10 @@ spelling one_of(Enum config::* field, std::span<const std::string_view> words) {
       [=](Enum value) { return words[static_cast<std::size_t>(value)]; });
 }
 
+std::string print_list(const std::vector<std::string>& all) {
+  return fmt::format("{}", fmt::join(all, ","));
+}
+
 /// One or more of `words` with commas between them. They are kept once each, in the order of
 /// `words`.
 spelling some_of(std::vector<std::string> config::* field,
@@ -85,9 +88,7 @@ spelling some_of(std::vector<std::string> config::* field,
     std::erase(chosen, "");
     return chosen;
   };
-  return spell(field, parse, [](const std::vector<std::string>& chosen) {
-    return fmt::format("{}", fmt::join(chosen, ","));
-  });
+  return spell(field, parse, print_list);
 }
 
 spelling plain_text(std::string config::* field) {
@@ -176,10 +177,6 @@ std::string_view print_tls(tls_mode mode) {
   return tls_names.at(static_cast<std::size_t>(mode));
 }
 
-std::string print_addresses(const std::vector<std::string>& all) {
-  return fmt::format("{}", fmt::join(all, ","));
-}
-
 /// The placeholder is too short to be accepted as a secret if someone sets it.
 std::string print_secret(const std::string& secret) {
   return secret.empty() ? "" : "(hidden)";
@@ -206,7 +203,7 @@ std::vector<setting> connection_settings() {
        "Which other launcher to listen to: auto, none, pmix or pmi."},
       {"trace_fd", count(&config::trace_fd, -1, INT_MAX),
        "The pipe that takes trace events, or -1. Set by `tutti run --trace`."},
-      {"address", as_list(spell(&config::address, parse_addresses, print_addresses)),
+      {"address", as_list(spell(&config::address, parse_addresses, print_list)),
        "HOST:PORT of rank 0, to start with no launcher. Members of a running job may follow."},
       {"secret", spell(&config::secret, parse_secret, print_secret),
        "At least 16 random characters that only the job's processes know."},
@@ -222,7 +219,7 @@ std::vector<setting> connection_settings() {
        "The TCP ports to listen on, such as 7000-7099. The first that is free is taken."},
       {"interface", plain_text(&config::interface),
        "The network interface to listen on, by name or address. If empty, all that are needed."},
-      {"advertise", as_list(spell(&config::advertise, parse_advertised, print_addresses)),
+      {"advertise", as_list(spell(&config::advertise, parse_advertised, print_list)),
        "HOST or HOST:PORT at which other hosts reach this process, as behind NAT."},
       {"rails", count(&config::rails, 1, 16),
        "The most links that a connection to another host runs over. With 1, the first that "

@@ -35,4 +35,15 @@ parsed<std::string> parse_secret(std::string_view text);
 /// Applies the TOML file at `path`. After an error, `values` may hold some of it.
 result<void> apply_settings_file(const std::string& path, config& values);
 
+// Rules for collectives have commas between them, and colons between their fields. "none" stands
+// for no rule.
+
+/// Each is `collective:algorithm[:least size[:least ranks]]`.
+parsed<std::vector<algorithm_rule>> parse_algorithm_rules(std::string_view text);
+std::string print_algorithm_rules(const std::vector<algorithm_rule>& rules);
+
+/// Each is `provider:off`, `provider:off:collective` or `provider:least_ranks:count`.
+parsed<provider_rules> parse_provider_rules(std::string_view text);
+std::string print_provider_rules(const provider_rules& rules);
+
 } // namespace tutti::detail

@@ -1,6 +1,5 @@
 #include "runtime/topology/poller_placement.hpp"
 
-#include "runtime/base/failure.hpp"
 #include "runtime/base/os.hpp"
 #include "runtime/topology/hwloc_queries.hpp"
 #include "runtime/topology/topology.hpp"

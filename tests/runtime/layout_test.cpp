@@ -1,6 +1,6 @@
 #include "runtime/datatype/copy.hpp"
 #include "runtime/datatype/packing.hpp"
-#include "runtime/datatype/vector_level.hpp"
+#include "runtime/datatype/reduction.hpp"
 
 #include <gmock/gmock.h>
 #include <hwy/targets.h>

@@ -3,8 +3,6 @@
 #include "runtime/base/failure.hpp"
 #include "transports/fabric/connection.hpp"
 
-#include <algorithm>
-
 namespace tutti::detail::fabric {
 
 namespace {

@@ -175,8 +175,7 @@ std::uint32_t worker::add_connection(connection& chan) {
   auto free = std::ranges::find(connections_, nullptr, &table_entry::chan);
   if (free == connections_.end()) {
     TUTTI_ASSERT(connections_.size() < most_connections);
-    std::uint32_t first = 0;
-    std::memcpy(&first, random_bytes(sizeof first).data(), sizeof first);
+    const auto first = static_cast<std::uint32_t>(random_number());
     free = connections_.insert(
         free, {first * most_connections + static_cast<std::uint32_t>(connections_.size())});
   }

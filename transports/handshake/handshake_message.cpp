@@ -1,9 +1,12 @@
 #include "transports/handshake/handshake_message.hpp"
 
 #include "runtime/base/byte_io.hpp"
+#include "runtime/base/failure.hpp"
 #include "runtime/base/os.hpp"
 
 #include <fmt/core.h>
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
 
 #include <cstring>
 
@@ -25,6 +28,19 @@ std::optional<handshake_message> handshake_message::parse(std::uint8_t kind,
 greeting with_nonce(greeting base) {
   std::memcpy(base.nonce.data(), random_bytes(base.nonce.size()).data(), base.nonce.size());
   return base;
+}
+
+proof sign(std::string_view secret, std::string_view text) {
+  proof mac{};
+  const auto* made =
+      ::HMAC(::EVP_sha256(), secret.empty() ? "" : secret.data(), static_cast<int>(secret.size()),
+             reinterpret_cast<const unsigned char*>(text.data()), text.size(), mac.data(), nullptr);
+  TUTTI_ASSERT(made != nullptr);
+  return mac;
+}
+
+bool same_proof(const proof& a, const proof& b) {
+  return ::CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
 }
 
 proof prove(const std::string& secret, role prover, const greeting& dialer,

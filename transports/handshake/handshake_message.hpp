@@ -1,12 +1,12 @@
 #pragma once
 
 #include "runtime/base/process_id.hpp"
-#include "transports/handshake/secret_proof.hpp"
 
 #include <array>
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace tutti::detail {
 
@@ -75,6 +75,15 @@ struct greeting {
 };
 
 enum class role : std::uint8_t { dialer, acceptor };
+
+using proof = std::array<unsigned char, 32>;
+
+/// The HMAC-SHA-256 of `text` under the job's secret. The handshake, a fabric's control socket and
+/// the key of TLS each begin their text differently, so that no proof can stand for another.
+proof sign(std::string_view secret, std::string_view text);
+
+/// Compares in constant time.
+bool same_proof(const proof& a, const proof& b);
 
 /// What one frame of the handshake says. A field that its step does not have is zero.
 struct handshake_message {

@@ -7,7 +7,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
 
 #include <unistd.h>
@@ -47,7 +46,8 @@ class real_join_client final : public join_client,
 public:
   explicit real_join_client(setup given)
       : setup_(std::move(given)),
-        own_{.rank = setup_.values.rank,
+        own_{.request_id = random_number(),
+             .rank = setup_.values.rank,
              .size = static_cast<std::uint32_t>(setup_.values.size),
              .local = setup_.local,
              .terms = job_wide_settings(setup_.values),
@@ -63,8 +63,6 @@ public:
                                            setup_.values.connect_timeout,
                                            std::move(setup_.transports)},
                                           *this)) {
-    std::memcpy(&own_.request_id, random_bytes(sizeof own_.request_id).data(),
-                sizeof own_.request_id);
     if (setup_.hosts) {
       rendezvous_server::listener& user = *this;
       rendezvous_server_.emplace(setup_.owner, own_, setup_.home, silence_timeout, user);

@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace tutti::detail {
 
@@ -153,9 +152,10 @@ void rendezvous_server::try_to_start() {
     all.push_back(&*who->asked);
   const bool spread =
       std::ranges::any_of(all, [&](const auto* each) { return each->who.host != own_.who.host; });
-  join_protocol::welcome accepted{
-      .initial_ranks = own_.size, .home = root_address_, .from = process_at(0)};
-  std::memcpy(&accepted.job, random_bytes(sizeof accepted.job).data(), sizeof accepted.job);
+  join_protocol::welcome accepted{.job = random_number(),
+                                  .initial_ranks = own_.size,
+                                  .home = root_address_,
+                                  .from = process_at(0)};
   for (const join_protocol::join_request* each : all) {
     if (spread && each->local)
       return user_.on_complete(join_protocol::loopback_refusal(*each));

@@ -27,13 +27,24 @@ struct rail final : channel_sink {
     virtual void on_closed(rail& from, std::string cause) = 0;
   };
 
-  rail(listener& user, std::uint32_t number, std::unique_ptr<channel> made);
+  rail(listener& user, std::uint32_t number, std::unique_ptr<channel> made)
+      : id(number), chan(std::move(made)), user_(user) {
+    chan->deliver_to(this);
+  }
 
   bool open() const { return chan != nullptr; }
 
   /// Signals are never refused, and overtake the units that wait.
-  void send_signal(const frame_header& header);
-  void send_receipt();
+  void send_signal(const frame_header& header) {
+    signals.add(frame_header{header});
+    clear_signals();
+  }
+
+  void send_receipt() {
+    in.receipt_due = true;
+    in.unreported = 0;
+    clear_signals();
+  }
 
   /// Sends a frame, with a receipt for what has come.
   send_status send(frame_header header, byte_view payload) {
@@ -103,12 +114,30 @@ struct rail final : channel_sink {
   } health;
 
 private:
-  void send_queued_signals();
+  void send_queued_signals() {
+    while (!blocked && !signals.empty() && took(chan->send_short(signals.front(), {})))
+      signals.pop_front();
+    if (!blocked && in.receipt_due &&
+        took(chan->send_short(header_of(signal::receipt, in.received), {}))) {
+      in.receipt_due = false;
+      in.reported = in.received;
+    }
+  }
+
   void on_frame(frame&& arrived) override { user_.on_frame(*this, std::move(arrived)); }
   void on_landed(region_key key, std::size_t size) override { user_.on_landed(*this, {key, size}); }
   void on_put_dropped() override { user_.on_landed(*this, {}); }
-  void on_sent(std::uint64_t count) override;
-  void on_room() override;
+
+  void on_sent(std::uint64_t count) override {
+    out.left = count;
+    user_.on_progress(*this);
+  }
+
+  void on_room() override {
+    blocked = false;
+    user_.on_progress(*this);
+  }
+
   void on_closed(std::string cause) override { user_.on_closed(*this, std::move(cause)); }
 
   listener& user_;

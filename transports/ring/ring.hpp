@@ -105,9 +105,7 @@ public:
 
   /// The same for a payload that is one run of bytes.
   bool write(const frame_header& header, byte_view payload) {
-    return write(header, payload.size(), [&](std::span<std::byte> out) {
-      copy_bytes(out.data(), payload.data(), out.size());
-    });
+    return write(header, payload.size(), copy_of(payload));
   }
 
   /// Call it when frames come in.

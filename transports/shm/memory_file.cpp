@@ -1,5 +1,6 @@
 #include "transports/shm/memory_file.hpp"
 
+#include "runtime/base/descriptor_passing.hpp"
 #include "runtime/base/failure.hpp"
 
 #include <fmt/format.h>
@@ -20,17 +21,6 @@ namespace {
 
 constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
 constexpr const char* attach = "attach shared memory";
-
-/// A socket message that carries a label and one descriptor.
-struct file_message {
-  std::uint64_t label = 0;
-  iovec data{&label, sizeof label};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{.msg_iov = &data,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = CMSG_LEN(sizeof(int))};
-};
 
 fmt::memory_buffer spell_route(std::string_view address) {
   fmt::memory_buffer route;
@@ -68,6 +58,13 @@ result<void*> map_memory_file(int file, std::size_t size) {
   return memory;
 }
 
+result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size) {
+  return map_memory_file(file.get(), size).map([&](void* memory) {
+    return shared_memory{
+        key, {static_cast<std::byte*>(memory), [size](std::byte* base) { ::munmap(base, size); }}};
+  });
+}
+
 std::string route_to(std::string_view address) {
   return fmt::to_string(spell_route(address));
 }
@@ -82,32 +79,60 @@ abstract_name::abstract_name(std::string_view route)
                                   route.copy(name.sun_path + 1, sizeof name.sun_path - 1, 1))) {}
 
 result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to) {
-  file_message out{label};
-  if (to != nullptr) {
-    out.message.msg_name = const_cast<sockaddr*>(to->get());
-    out.message.msg_namelen = to->size;
-  }
-  cmsghdr* rights = CMSG_FIRSTHDR(&out.message);
-  rights->cmsg_len = CMSG_LEN(sizeof file);
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  std::memcpy(CMSG_DATA(rights), &file, sizeof file);
-  if (::sendmsg(socket, &out.message, MSG_NOSIGNAL) != sizeof label)
+  const std::string_view packet{reinterpret_cast<const char*>(&label), sizeof label};
+  if (!send_with_descriptor(socket, packet, file, to ? to->get() : nullptr, to ? to->size : 0))
     return os_failure("pass shared memory");
   return {};
 }
 
 result<std::optional<passed_file>> receive_file(int socket) {
-  file_message in;
-  if (::recvmsg(socket, &in.message, MSG_CMSG_CLOEXEC) < 0)
+  std::uint64_t label = 0;
+  iovec data{&label, sizeof label};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{.msg_iov = &data,
+                 .msg_iovlen = 1,
+                 .msg_control = control.data(),
+                 .msg_controllen = CMSG_LEN(sizeof(int))};
+  if (::recvmsg(socket, &message, MSG_CMSG_CLOEXEC) < 0)
     return errno == EAGAIN ? result<std::optional<passed_file>>{} : os_failure(attach);
   int file = -1;
-  const cmsghdr* rights = CMSG_FIRSTHDR(&in.message);
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
   if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
       rights->cmsg_len == CMSG_LEN(sizeof file))
     std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return passed_file{unique_fd{file}, in.label,
-                     file < 0 && (in.message.msg_flags & MSG_CTRUNC) != 0};
+  return passed_file{unique_fd{file}, label, file < 0 && (message.msg_flags & MSG_CTRUNC) != 0};
 }
 
 } // namespace tutti::detail::shm
+
+namespace tutti::detail {
+
+result<shareable_memory> shareable_memory::allocate(std::size_t size) {
+  auto file = shm::create_memory_file(size);
+  if (!file)
+    return tl::unexpected{file.error()};
+  return shm::map_shared_memory(*file, {}, size).map([&](shared_memory mapped) {
+    return shareable_memory{std::move(mapped.base), std::move(*file)};
+  });
+}
+
+void shareable_memory::make_private(std::size_t size) const {
+  constexpr int flags = MAP_PRIVATE | MAP_NORESERVE;
+  // A mapping that fails in place may leave a hole, so it is made elsewhere and then moved.
+  void* const copy = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file.get(), 0);
+  if (copy == MAP_FAILED)
+    return;
+  if (::mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, base.get()) == MAP_FAILED) {
+    ::munmap(copy, size);
+    return;
+  }
+  // A page follows the file until it is first written.
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  for (std::size_t offset = 0; offset < size; offset += page) {
+    const std::atomic_ref first{base.get()[offset]};
+    for (auto same = first.load(); !first.compare_exchange_weak(same, same);) {
+    }
+  }
+}
+
+} // namespace tutti::detail

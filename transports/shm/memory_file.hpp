@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/base/os.hpp"
+#include "transports/interface/memory_exchange.hpp"
 
 #include <cstdint>
 #include <optional>
@@ -17,8 +18,9 @@ namespace tutti::detail::shm {
 /// peer, so there is no bus error.
 result<unique_fd> create_memory_file(std::size_t size);
 
-/// Refuses a file that is not sealed at that size.
+/// Both refuse a file that is not sealed at that size.
 result<void*> map_memory_file(int file, std::size_t size);
+result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size);
 
 /// The name of the sockets at `address`, such as "@tutti-00ff".
 std::string route_to(std::string_view address);

@@ -1,10 +1,15 @@
 #pragma once
 
+#include "runtime/base/failure.hpp"
 #include "runtime/base/os.hpp"
+#include "transports/handshake/handshake_message.hpp"
 #include "transports/interface/direct_path.hpp"
 #include "transports/ring/ring.hpp"
+#include "transports/shm/memory_file.hpp"
 
 #include <memory>
+
+#include <sys/mman.h>
 
 namespace tutti::detail::shm {
 
@@ -28,15 +33,42 @@ struct segment {
 static_assert(sizeof(segment) < 232 << 10, "with its endpoint, a peer costs under 256 KiB");
 
 struct unmapper {
-  void operator()(segment* mapped) const;
+  void operator()(segment* mapped) const { ::munmap(mapped, sizeof(segment)); }
 };
 
 using mapped_segment = std::unique_ptr<segment, unmapper>;
 
+inline result<mapped_segment> map_segment(const unique_fd& file) {
+  return map_memory_file(file.get(), sizeof(segment)).map([](void* memory) {
+    return mapped_segment{static_cast<segment*>(memory)};
+  });
+}
+
 /// Makes a segment and passes it over `socket`.
-result<mapped_segment> offer_segment(int socket);
+inline result<mapped_segment> offer_segment(int socket) {
+  const auto file = create_memory_file(sizeof(segment));
+  auto mapped = file.and_then(map_segment);
+  if (!mapped)
+    return mapped;
+  if (const auto sent = send_file(socket, file->get(), protocol_version, nullptr); !sent)
+    return tl::unexpected{sent.error()};
+  return mapped;
+}
 
 /// Maps the segment that the peer passed. Null if it has not arrived yet.
-result<mapped_segment> take_segment(int socket);
+inline result<mapped_segment> take_segment(int socket) {
+  static constexpr const char* attaching = "attach shared memory";
+  return receive_file(socket).and_then([](const auto& got) -> result<mapped_segment> {
+    if (!got)
+      return nullptr;
+    if (got->truncated)
+      return os_failure(attaching, EMFILE);
+    if (!got->file)
+      return failure(errc::protocol_error, attaching, "none was passed");
+    if (got->label != protocol_version)
+      return failure(errc::incompatible, attaching, "it is of another version");
+    return map_segment(got->file);
+  });
+}
 
 } // namespace tutti::detail::shm

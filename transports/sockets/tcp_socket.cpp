@@ -1,7 +1,6 @@
 #include "transports/sockets/tcp_socket.hpp"
 
 #include "runtime/base/failure.hpp"
-#include "transports/sockets/interfaces.hpp"
 #include "transports/sockets/listener.hpp"
 
 #include <linux/tcp.h>

@@ -1,6 +1,5 @@
 #include "transports/tcp/connection.hpp"
 
-#include "runtime/datatype/copy.hpp"
 #include "transports/sockets/address.hpp"
 #include "transports/sockets/tcp_socket.hpp"
 

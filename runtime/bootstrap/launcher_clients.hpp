@@ -1,9 +1,11 @@
 #pragma once
 
-// What the clients of all launchers share: their errors, and the use of an inherited socket.
+// The clients of the launchers, and what they share: their errors, and the use of an inherited
+// socket. Any thread may call these.
 
 #include "runtime/base/failure.hpp"
 #include "runtime/base/waiting.hpp"
+#include "runtime/bootstrap/bootstrap.hpp"
 
 #include <cerrno>
 
@@ -40,5 +42,27 @@ inline result<void> receive_more(int socket, std::string& bytes, std::size_t mos
     return start_failure(launcher + " has gone");
   return {};
 }
+
+// -- `tutti run`: a rank's side of launcher_protocol.hpp -----------------------------------------
+
+/// The bootstrap through the socket `values.launcher_fd`.
+result<std::unique_ptr<bootstrap>> tutti_run_bootstrap(const config& values);
+
+/// Whether `fd` is a socket of `tutti run`.
+bool leads_to_tutti_run(int fd);
+
+/// Keeps the socket for `abort_through_launcher`.
+void remember_tutti_run(int fd);
+
+/// Makes this process's next node join the running job, as that of a restarted process does.
+void note_expulsion();
+
+// -- Other launchers: `srun`, `mpirun`, `mpiexec` and their like ---------------------------------
+
+/// The bootstrap of the launcher that `values.launcher_variables` show. Null if there is none.
+result<std::unique_ptr<bootstrap>> external_bootstrap(const config& values);
+
+/// As `abort_through_launcher`, if this process has started a node under such a launcher.
+bool abort_through_external_launcher(int status);
 
 } // namespace tutti::detail
