@@ -8,6 +8,7 @@
 #include "runtime/bootstrap/bootstrap.hpp"
 
 #include <cerrno>
+#include <optional>
 
 #include <sys/socket.h>
 #include <sys/stat.h>

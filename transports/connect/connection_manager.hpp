@@ -57,9 +57,9 @@ public:
   /// at once.
   virtual void connect(process_id peer) = 0;
 
-  /// Keeps an idle connection to each of `peers`, and to no others. A killed
-  /// process resets its busy connections, as a firewall may, but closes an idle one in order. If a
-  /// refused dial follows, `on_unreachable` comes with `peer_died`.
+  /// Keeps an idle connection to each of `peers`, and to no others. A killed process resets its
+  /// busy connections, as a firewall may, but closes an idle one in order. If a refused dial
+  /// follows, `on_unreachable` comes with `peer_died`.
   virtual void watch(std::span<const process_id> /*peers*/) {}
 
   /// Whether a connection to `peer` waits for a resource that this process lacks.

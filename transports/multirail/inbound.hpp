@@ -23,7 +23,7 @@ public:
     held_weight_ = 0;
   }
 
-  // These return false if the number has been here before, or too much has come early.
+  /// Both overloads return false if the number has been here before, or too much has come early.
   bool take(std::uint64_t number, frame&& arrived, channel_sink& to) {
     if (!order_.pass(number)) [[unlikely]]
       return hold(number, {arrived.header(), {arrived.payload().begin(), arrived.payload().end()}});

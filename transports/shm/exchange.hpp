@@ -19,7 +19,8 @@ class exchange final : public memory_exchange {
 public:
   exchange(poller& owner, bool& wants_polling) : memory_exchange(wants_polling), owner_(owner) {}
 
-  /// Both may be repeated. No wake-up is missed while it is closed, as opening wakes the poller.
+  /// `open` and `close` may be repeated. No wake-up is missed while it is closed, as opening wakes
+  /// the poller.
   result<void> open(const abstract_name& name) {
     if (socket_)
       return {};

@@ -49,10 +49,30 @@ public:
   time_point now() const override { return reading_at(true_time_.now()); }
 
   /// The true time at which it first shows `reading`, or `time_point::max()`.
-  time_point true_time_of(time_point reading) const;
+  time_point true_time_of(time_point reading) const {
+    if (drift_ == 0)
+      return reading;
+    const duration shown = reading.time_since_epoch();
+    const std::int64_t rate = million + drift_;
+    if (shown / rate >= duration::max() / million / 2)
+      return time_point::max();
+    // Rounding may leave this off by a little, to either side.
+    time_point found{shown / rate * million + shown % rate * million / rate};
+    while (reading_at(found) < reading)
+      found += duration{1};
+    while (reading_at(found - duration{1}) >= reading)
+      found -= duration{1};
+    return found;
+  }
 
 private:
-  time_point reading_at(time_point true_time) const;
+  static constexpr std::int64_t million = 1'000'000;
+
+  time_point reading_at(time_point true_time) const {
+    // In two parts, as the product would overflow.
+    const duration since = true_time.time_since_epoch();
+    return true_time + since / million * drift_ + since % million * drift_ / million;
+  }
 
   const clock& true_time_;
   std::int64_t drift_;

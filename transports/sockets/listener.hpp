@@ -40,7 +40,7 @@ public:
     listen_on(std::move(socket));
   }
 
-  /// Close the socket, and open one at the same address. Both may be repeated.
+  /// Closes the socket, until `resume` opens one at the same address. Both may be repeated.
   void suspend() {
     if (!socket_)
       return;

@@ -198,10 +198,9 @@ private:
 
   [[gnu::cold]] std::span<const event> read_error(ssize_t code) {
     fi_cq_err_entry entry{};
-    if (code == -FI_EAVAIL)
-      code = fi_cq_readerr(queue_.get(), &entry, 0) > 0 ? -std::abs(entry.err) : -FI_EAGAIN;
-    else
+    if (code != -FI_EAVAIL)
       return report(event::type::broken, "the completion queue cannot be read", code);
+    code = fi_cq_readerr(queue_.get(), &entry, 0) > 0 ? -std::abs(entry.err) : -FI_EAGAIN;
     if (code == -FI_EAGAIN)
       return {};
     if (code == -FI_EOVERRUN)
