@@ -4,6 +4,8 @@
 #include "actors/core/pinned_actor.hpp"
 #include "runtime/base/function_ref.hpp"
 
+#include <algorithm>
+
 namespace tutti::detail {
 
 /// Launches the pinned actors of one poller, other than its endpoints, and keeps their CAF handles.
@@ -14,7 +16,10 @@ public:
   explicit actor_registry(const node_context& node) : node_(node) {}
 
   /// Launches an actor that the caller owns, and that lasts until the node has stopped.
-  void add_permanent(pinned_actor& actor);
+  void add_permanent(pinned_actor& actor) {
+    launch(actor);
+    permanent_.push_back(&actor);
+  }
 
   /// Takes over an actor and launches it. It is stopped with the node.
   template <class Actor>
@@ -24,22 +29,57 @@ public:
   }
 
   /// The one actor that manages this poller's communicators. The first call makes and adopts it.
-  pinned_actor& adopt_once(function_ref<std::unique_ptr<pinned_actor>()> make);
+  pinned_actor& adopt_once(function_ref<std::unique_ptr<pinned_actor>()> make) {
+    const std::lock_guard lock{guard_};
+    if (adopted_once_ == nullptr)
+      adopted_once_ = &insert(make());
+    return *adopted_once_;
+  }
 
   /// Ends an adopted actor that nothing will post to any more.
-  void dismiss(pinned_actor& actor);
+  void dismiss(pinned_actor& actor) {
+    actor.quit();
+    const std::lock_guard lock{guard_};
+    node_.loop().dispose(std::move(owned_.extract(&actor).mapped().actor));
+    handles_.erase(&actor);
+  }
 
   /// Null once the node has stopped.
-  actor_handle handle_of(const pinned_actor& actor) const;
+  actor_handle handle_of(const pinned_actor& actor) const {
+    const std::lock_guard lock{guard_};
+    const auto found = handles_.find(&actor);
+    return found != handles_.end() ? found->second : nullptr;
+  }
 
   /// In the order of their adoption, so that a simulation replays.
-  std::vector<pinned_actor*> adopted() const;
+  std::vector<pinned_actor*> adopted() const {
+    const std::lock_guard lock{guard_};
+    std::vector<pinned_actor*> found;
+    found.reserve(owned_.size());
+    for (const auto& [address, entry] : owned_)
+      found.push_back(entry.actor.get());
+    std::ranges::sort(found, {}, [this](pinned_actor* each) { return owned_.at(each).serial; });
+    return found;
+  }
 
   /// The adopted actors, and then the permanent ones.
-  std::vector<pinned_actor*> all() const;
+  std::vector<pinned_actor*> all() const {
+    auto found = adopted();
+    found.insert(found.end(), permanent_.begin(), permanent_.end());
+    return found;
+  }
 
   /// Ends every CAF actor. An actor that is adopted later is not launched.
-  void quit_all();
+  void quit_all() {
+    {
+      const std::lock_guard lock{guard_};
+      closed_ = true;
+      handles_.clear();
+    }
+    for (pinned_actor* each : adopted())
+      each->quit();
+    std::for_each(permanent_.rbegin(), permanent_.rend(), [](pinned_actor* each) { each->quit(); });
+  }
 
 private:
   struct owned_actor {
@@ -47,8 +87,18 @@ private:
     std::uint64_t serial;
   };
 
-  pinned_actor& insert(std::unique_ptr<pinned_actor> actor);
-  void launch(pinned_actor& actor);
+  pinned_actor& insert(std::unique_ptr<pinned_actor> actor) {
+    pinned_actor& added = *actor;
+    if (!closed_)
+      launch(added);
+    owned_[&added] = {std::move(actor), adoptions_++};
+    return added;
+  }
+
+  void launch(pinned_actor& actor) {
+    actor.launch(node_.system(), node_.shared_engine());
+    handles_[&actor] = actor.caf_handle();
+  }
 
   const node_context& node_;
   /// Changes only while the node is made.

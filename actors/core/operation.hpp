@@ -36,8 +36,8 @@ enum class operation_kind : std::uint8_t {
   window_access,
 };
 
-/// The word of a user's message has its sender's rank in the communicator. An eager message's word
-/// also has a serial number in these bits, by which it can be recalled.
+/// In a user's message, the low half of `operation::word` is the sender's rank in the communicator.
+/// An eager message also has a serial number in these bits, by which it can be recalled.
 inline constexpr std::uint64_t serial_bits = ~std::uint64_t{0} << 32;
 
 /// Why an operation is to end early. A cancel may be declined, and may wait for the peer's answer.
@@ -182,7 +182,7 @@ public:
   operation_owner* owning_actor = nullptr;
   observer* watcher = nullptr;
   region data;
-  /// Travels with a message. In a matched probe and its receive, the ticket that joins them.
+  /// Goes in the frame's header. In a matched probe and its receive, the ticket that joins them.
   std::uint64_t word = 0;
   union {
     /// Of a send or a flush.

@@ -1,4 +1,4 @@
-// What becomes of a request that is cancelled, given a callback, or dropped.
+// What becomes of a request that is cancelled, recalled, given a callback, or dropped.
 
 #include "actors/core/application_task.hpp"
 #include "actors/core/node_context.hpp"
@@ -167,6 +167,25 @@ void request_base::then(std::unique_ptr<continuation> next) && {
     intrusive_ptr_release(&op);
   else
     drop_unfinished(op);
+}
+
+// The endpoint keeps the operation in its `recall_queue`.
+request_base request_base::recall() const {
+  if (!valid())
+    return {};
+  auto* op = new operation{node(), operation_kind::recall, traffic::user, {}};
+  op->owner = std::make_unique<holder_of<bool>>(false);
+  const operation* send = has_state() ? &operation_of(state()) : nullptr;
+  if (send == nullptr || progress() != request_state::phase::succeeded ||
+      send->kind > operation_kind::synchronous_send || send->traffic_class != traffic::user) {
+    op->fail(error{errc::invalid_argument, "recall", "the request is no send that has succeeded"});
+  } else if ((send->word & serial_bits) == 0) {
+    op->succeed();
+  } else {
+    op->address = send->address;
+    op->word = send->word;
+  }
+  return node().start(op, {});
 }
 
 } // namespace tutti::detail

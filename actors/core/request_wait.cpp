@@ -3,9 +3,9 @@
 #include "actors/core/application_task.hpp"
 #include "actors/core/node_context.hpp"
 #include "runtime/base/failure.hpp"
+#include "runtime/base/waiting.hpp"
 
 #include <algorithm>
-#include <thread>
 
 namespace tutti::detail {
 
@@ -30,19 +30,12 @@ namespace {
 /// A thread can sleep on one poller only. So it steps them in rotation, and sleeps in between for a
 /// time that grows with the wait.
 void step_in_turn(std::span<node_context* const> pollers, driver::condition done) {
-  constexpr duration longest_nap = std::chrono::milliseconds{1};
-  constexpr int waited_per_nap = 8;
-  for (const auto start = std::chrono::steady_clock::now();;) {
+  for (backoff wait{pollers.front()->values().spin, std::chrono::milliseconds{1}};; wait.pause()) {
     for (const node_context* each : pollers)
       each->threads().try_step();
     application_task::run_if_allowed();
     if (done())
       return;
-    const duration waited = std::chrono::steady_clock::now() - start;
-    if (waited < pollers.front()->values().spin)
-      std::this_thread::yield();
-    else
-      std::this_thread::sleep_for(std::min(waited / waited_per_nap, longest_nap));
   }
 }
 

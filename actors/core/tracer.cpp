@@ -2,6 +2,7 @@
 
 #include "actors/core/default_log.hpp"
 #include "runtime/base/failure.hpp"
+#include "runtime/base/waiting.hpp"
 
 #include <climits>
 #include <fmt/format.h>
@@ -136,11 +137,10 @@ bool tracer::write(std::string_view lines) {
   const auto limit = steady_clock::now() + (lost_ == 0 ? longest_pipe_wait : duration::zero());
   for (;;) {
     const int failed = write_without_signals(pipe_.get(), lines);
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(limit - steady_clock::now());
+    const duration left = limit - steady_clock::now();
     if (failed != EAGAIN || left <= duration::zero())
       return failed == 0;
-    pollfd room{pipe_.get(), POLLOUT, 0};
-    ::poll(&room, 1, static_cast<int>(left.count()));
+    becomes_ready(pipe_.get(), POLLOUT, left);
   }
 }
 

@@ -39,7 +39,7 @@ void endpoint::handle(start& message) {
   operation& op = message.op;
   if (op.kind > operation_kind::synchronous_send || refusal_) [[unlikely]]
     return start_other(op);
-  // User traffic has its own branch: that is predicted, whereas an index has to be waited for.
+  // Testing for user traffic is faster than indexing, since the processor predicts the branch.
   if (!(op.traffic_class == traffic::user ? queue_of(traffic::user).start(op)
                                           : queue_of(op.traffic_class).start(op))) [[unlikely]]
     pump();
@@ -330,10 +330,6 @@ void endpoint::note_sign_of_life() {
     fast_classes_ = traffic_classes;
   table_.notify(&peer_observer::on_sign_of_life, peer_, *watch_);
   watch_.reset();
-}
-
-void endpoint::handle(ask_unsent&) {
-  table_.notify(&peer_observer::on_unsent, peer_, !all_sent());
 }
 
 } // namespace tutti::detail

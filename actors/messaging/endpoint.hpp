@@ -30,8 +30,9 @@ inline fault protocol_broken(const frame_header& culprit) {
 /// The actor for one peer. Everything to and from that peer passes its mailbox. It owns the channel
 /// and runs the point-to-point protocols; other frames go to the table's frame handlers.
 ///
-/// A send goes from `handle(start)` to `send_queue::start` and `frame_writer::send`. A message that
-/// comes in goes from `handle(arrived)` to the receive pool.
+/// A send goes from `message_router` through `handle(start)`, `send_queue::start` and
+/// `frame_writer::send` to the channel. The peer's channel calls `on_frame`, and `handle(arrived)`
+/// posts the frame to the receive pool.
 class endpoint final : public pinned<endpoint>, channel_sink {
 public:
   // From the poller.
@@ -163,7 +164,7 @@ public:
   void handle(send_control& message);
   void handle(send_letter& message);
   void handle(watch& message);
-  void handle(ask_unsent& message);
+  void handle(ask_unsent&) { table_.notify(&peer_observer::on_unsent, peer_, !all_sent()); }
   void handle(force_close& message);
 
 private:

@@ -27,23 +27,64 @@ public:
   /// Whether the leader should hang up.
   bool over() const { return phase_ == phase::over; }
 
-  void begin();
+  void begin() {
+    if (!under_way())
+      writer_.send_control(header_of(frame_kind::pause, 0));
+    hold();
+  }
 
   /// Sends the next frame of the exchange, if it is due.
-  void advance();
+  void advance() {
+    if (phase_ == phase::draining && in_.drained()) {
+      writer_.send_control(header_of(frame_kind::drained, 0));
+      phase_ = phase::drained;
+    }
+    if (phase_ == phase::drained && peer_drained_ && (leads_ || peer_sealed_)) {
+      writer_.seal(header_of(frame_kind::last_frame, 0));
+      phase_ = phase::sealed;
+    }
+  }
 
   /// Returns false if the frame breaks the protocol.
-  bool on_frame(frame_kind kind);
+  bool on_frame(frame_kind kind) {
+    switch (kind) {
+    case frame_kind::pause:
+      hold();
+      return true;
+    case frame_kind::drained:
+      peer_drained_ = true;
+      return under_way();
+    case frame_kind::last_frame:
+      peer_sealed_ = true;
+      if (phase_ == phase::sealed && leads_ && in_.drained())
+        phase_ = phase::over;
+      return phase_ == (leads_ ? phase::over : phase::drained);
+    default:
+      if (!under_way())
+        in_.release();
+      return true;
+    }
+  }
 
-  void on_quiesced();
+  void on_quiesced() {
+    phase_ = phase::none;
+    peer_drained_ = peer_sealed_ = false;
+  }
 
   /// The writer has its next channel, and has sent nothing on it.
-  void on_resumed();
+  void on_resumed() {
+    in_.on_new_channel();
+    out_.on_new_channel();
+    writer_.send_control(header_of(frame_kind::resumed, 0));
+  }
 
 private:
   enum class phase : std::uint8_t { none, draining, drained, sealed, over };
 
-  void hold();
+  void hold() {
+    phase_ = std::max(phase_, phase::draining);
+    in_.hold();
+  }
 
   frame_writer& writer_;
   rendezvous_receiver& in_;

@@ -144,10 +144,6 @@ void endpoint_table::on_unreachable(process_id peer, errc code, std::string caus
   notify(&peer_observer::on_unreachable, peer, fault{code, std::move(cause)});
 }
 
-void endpoint_table::on_lingering_over() {
-  notify(&peer_observer::on_lingering_over);
-}
-
 void endpoint_table::on_fallback(std::string warning) {
   node_.warn(warning_kind::slower_transport, std::move(warning));
 }

@@ -122,7 +122,7 @@ private:
   void on_stranger(std::unique_ptr<channel> link) override;
   void on_connected(process_id peer, std::unique_ptr<channel> link) override;
   void on_unreachable(process_id peer, errc code, std::string cause) override;
-  void on_lingering_over() override;
+  void on_lingering_over() override { notify(&peer_observer::on_lingering_over); }
   void on_fallback(std::string warning) override;
 
   process_index<endpoint*> by_peer_;

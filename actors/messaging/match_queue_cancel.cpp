@@ -109,8 +109,7 @@ void match_queue::fail_if(function_ref<bool(const operation&)> is_it, const faul
 }
 
 void match_queue::fail_all(const fault& why) {
-  while (!receives_.empty())
-    fail(static_cast<operation&>(receives_.all().front()), why);
+  fail_if([](const operation&) { return true; }, why);
 }
 
 std::set<context_id> match_queue::contexts_with_wildcards() {

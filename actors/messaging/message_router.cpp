@@ -6,11 +6,14 @@
 
 namespace tutti::detail {
 
+// If the progress lock is free, `hand_on` runs the endpoint or the pool on this thread. Otherwise
+// the lock's holder calls `admit_later`. A first contact, a wildcard, a deadline or a layout goes
+// through `accept`.
 [[gnu::flatten]] void message_router::submit(operation& op) {
   if (op.ended()) [[unlikely]]
     return;
   op.owning_actor = this;
-  const auto admit = [this, &op, peer = op.address.peer, &endpoints = endpoints_, &pool = pool_] {
+  const auto hand_on = [this, &op, peer = op.address.peer, &endpoints = endpoints_, &pool = pool_] {
     endpoint* const known = peer != envelope::any_peer ? endpoints.find(peer) : nullptr;
     if (known == nullptr || node_.stopping() || op.rare) [[unlikely]] {
       accept(op);
@@ -22,7 +25,7 @@ namespace tutti::detail {
       pool.accept_and_run(op);
     }
   };
-  threads_.submit(admit, {admit_later, &op});
+  threads_.submit(hand_on, {admit_later, &op});
 }
 
 void message_router::admit_later(void* subject) {

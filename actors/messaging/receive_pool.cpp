@@ -34,7 +34,7 @@ void receive_pool::keep_reserve() {
   post_and_run<start>(op);
 }
 
-// Users' traffic has a branch of its own: that is predicted, whereas an index has to be waited for.
+// Testing for user traffic is faster than indexing, since the processor predicts the branch.
 void receive_pool::handle(start& message) {
   if (message.op.traffic_class == traffic::user && !stopped_) [[likely]]
     queue(traffic::user).start(message.op);
@@ -103,10 +103,6 @@ void receive_pool::answer_active(process_id sender, const frame_header& header) 
     endpoints_.send_control(sender, header);
 }
 
-void receive_pool::handle(acknowledge&) {
-  send_acknowledgement();
-}
-
 void receive_pool::send_acknowledgement() {
   if (const auto due = std::exchange(unacknowledged_, std::nullopt))
     answer_active(due->peer, header_of(frame_kind::active_done, due->number));
@@ -128,14 +124,6 @@ void receive_pool::handle(peer_gone& message) {
   watch_.on_peer_gone();
 }
 
-void receive_pool::handle(opened& message) {
-  watch_.open(message.context, std::move(message.senders));
-}
-
-void receive_pool::handle(members_lost&) {
-  watch_.on_losses();
-}
-
 // The endpoint's answer comes behind every message that it has passed on to this pool.
 void receive_pool::check_own_sends() {
   if (endpoint* own = endpoints_.find(node_.self()))
@@ -144,18 +132,10 @@ void receive_pool::check_own_sends() {
     post<wildcards_due>(true);
 }
 
-void receive_pool::handle(wildcards_due& message) {
-  watch_.sweep(message.own_sends_arrived);
-}
-
 void receive_pool::handle(closed& message) {
   queue(message.traffic_class).close(message.context);
   if (message.traffic_class == traffic::user)
     watch_.close(message.context);
-}
-
-void receive_pool::handle(revoked& message) {
-  queue(traffic::user).revoke(message.context);
 }
 
 void receive_pool::handle(stop&) {
@@ -185,10 +165,6 @@ void receive_pool::report(state_report& out) const {
   out["slabs_rearmed"] = store_.times_rearmed();
   out["slabs_copied_out"] = store_.times_copied_out();
   out["active_handled"] = handlers_.handled();
-}
-
-void receive_pool::list_pending(pending_list& out) {
-  queue(traffic::user).list_pending(out);
 }
 
 } // namespace tutti::detail

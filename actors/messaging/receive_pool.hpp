@@ -57,12 +57,12 @@ public:
   void handle(arrived& message);
   void handle(peer_gone& message);
   void handle(handler_changed& message);
-  void handle(acknowledge& message);
-  void handle(opened& message);
-  void handle(members_lost& message);
-  void handle(wildcards_due& message);
+  void handle(acknowledge&) { send_acknowledgement(); }
+  void handle(opened& message) { watch_.open(message.context, std::move(message.senders)); }
+  void handle(members_lost&) { watch_.on_losses(); }
+  void handle(wildcards_due& message) { watch_.sweep(message.own_sends_arrived); }
   void handle(closed& message);
-  void handle(revoked& message);
+  void handle(revoked& message) { queue(traffic::user).revoke(message.context); }
 
 private:
   /// The last active message that found its handler, while its sender has not been told.
@@ -83,7 +83,7 @@ private:
   void keep_reserve();
   void check_own_sends();
   void report(state_report& out) const override;
-  void list_pending(pending_list& out) override;
+  void list_pending(pending_list& out) override { queue(traffic::user).list_pending(out); }
 
   node_context& node_;
   endpoint_table& endpoints_;

@@ -2,6 +2,8 @@
 #include "actors/caf/host_system.hpp"
 #include "actors/caf/own_system.hpp"
 #include "actors/core/leak_on_purpose.hpp"
+#include "actors/membership/membership.hpp"
+#include "actors/node/poller_assembly.hpp"
 #include "actors/node/start_node.hpp"
 #include "actors/remote/courier.hpp"
 #include "runtime/base/failure.hpp"
@@ -10,6 +12,8 @@
 
 #include <caf/actor.hpp>
 #include <fmt/core.h>
+
+#include <algorithm>
 
 namespace tutti {
 
@@ -151,6 +155,44 @@ caf::actor node::endpoint_actor(tutti::rank peer) const {
 
 caf::actor_system& node::system() const {
   return assembly_->system();
+}
+
+// -- Membership -----------------------------------------------------------------------------------
+
+std::uint32_t node::incarnation() const {
+  return incarnation_of(assembly_->self());
+}
+
+std::vector<process> node::members() const {
+  std::vector<process> all;
+  // Whoever an operation has reported as gone is left out, on whichever poller that was.
+  for (const process_id each : assembly_->peers().living())
+    if (std::ranges::none_of(assembly_->pollers(), [each](const node_context* one) {
+          return one->peers().has_gone(each);
+        }))
+      all.push_back(public_form(each));
+  return all;
+}
+
+request<membership_view> node::view(deadline limit) const {
+  return request<membership_view>{
+      assembly_->start(new views::call{*assembly_, assembly_->members()}, limit)};
+}
+
+std::chrono::nanoseconds node::lease_left() const {
+  return assembly_->members().lease_left();
+}
+
+request<void> node::quiesce(std::chrono::nanoseconds leave) const {
+  auto* op = new quiescence::call{*assembly_, assembly_->members(), leave};
+  if (leave <= leave.zero())
+    op->fail(errc::invalid_argument, "the leave must be longer than 0");
+  return request<void>{assembly_->start(op, {})};
+}
+
+request<void> node::resume() const {
+  return request<void>{
+      assembly_->start(new quiescence::call{*assembly_, assembly_->members(), std::nullopt}, {})};
 }
 
 } // namespace tutti

@@ -9,8 +9,6 @@
 #include "runtime/bootstrap/bootstrap.hpp"
 #include "runtime/topology/topology.hpp"
 
-#include <algorithm>
-
 namespace tutti::detail {
 
 namespace {

@@ -59,7 +59,7 @@ void courier::handle(unsendable& message) {
 }
 
 void courier::handle(arrived& message) {
-  state_->on_frame(message.peer, message.lease);
+  state_->on_frame(message.peer, message.received);
 }
 
 void courier::handle(peer_gone& message) {

@@ -27,7 +27,7 @@ public:
 
   // From the endpoints.
   struct arrived {
-    frame lease;
+    frame received;
     process_id peer;
   };
   struct peer_gone {
@@ -71,7 +71,9 @@ public:
 private:
   friend class remote_state;
 
-  void on_frame(frame&& lease, process_id peer) override { post<arrived>(std::move(lease), peer); }
+  void on_frame(frame&& received, process_id peer) override {
+    post<arrived>(std::move(received), peer);
+  }
   void on_peer_gone(process_id peer, const fault& why) override { post<peer_gone>(why, peer); }
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;

@@ -27,11 +27,6 @@ bool group_service::group_opening::succeed_at_deadline() {
   return true;
 }
 
-group_service::group_service(node_context& node, remote_context& context, warning_log& log,
-                             exports& exported, service_sender& sender)
-    : node_(node), context_(context), log_(log), exports_(exported), sender_(sender),
-      tick_([this] { context_.later([this] { on_tick(); }); }) {}
-
 // -- Our members ---------------------------------------------------------------------------------
 
 void group_service::join(const std::string& name, offered_actor added) {

@@ -35,7 +35,8 @@ public:
   using subscriber = std::pair<process_id, std::uint64_t>;
 
   group_service(node_context& node, remote_context& context, warning_log& log, exports& exported,
-                service_sender& sender);
+                service_sender& sender)
+      : node_(node), context_(context), log_(log), exports_(exported), sender_(sender) {}
 
   // -- Our members --------------------------------------------------------------------------------
 
@@ -92,7 +93,7 @@ private:
   warning_log& log_;
   exports& exports_;
   service_sender& sender_;
-  timer tick_;
+  timer tick_{[this] { context_.later([this] { on_tick(); }); }};
   std::map<std::string, local_group> groups_;
   /// The slot of each member, by its ID and its group.
   std::map<std::pair<caf::actor_id, std::string>, std::uint32_t> slots_;

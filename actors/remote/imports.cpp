@@ -16,9 +16,6 @@ constexpr std::size_t old_per_sweep = 16384;
 
 } // namespace
 
-imports::imports(node_context& node, courier_peers& peers, proxy::owner owner)
-    : node_(node), peers_(peers), owner_(std::move(owner)), next_sweep_([this] { sweep(); }) {}
-
 proxy* imports::find(process_id home, caf::actor_id id) const {
   return by_key_.find({home, id});
 }

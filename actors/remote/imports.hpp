@@ -20,7 +20,8 @@ class pending_list;
 /// keep an actor alive. It needs the progress lock.
 class imports {
 public:
-  imports(node_context& node, courier_peers& peers, proxy::owner owner);
+  imports(node_context& node, courier_peers& peers, proxy::owner owner)
+      : node_(node), peers_(peers), owner_(std::move(owner)), next_sweep_([this] { sweep(); }) {}
 
   /// Null if there is none.
   proxy* find(process_id home, caf::actor_id id) const;

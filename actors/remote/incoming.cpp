@@ -144,7 +144,7 @@ void incoming::await_attachments(inbound_flow& flow, incoming_packet& next) {
     const auto number = ++peers_[flow.peer].attachments_received;
     auto* op = new operation{
         node_, operation_kind::receive, traffic::control, {attachment_context, flow.peer, number}};
-    op->take(loan_of(memory));
+    op->take(as_operation_data(memory));
     op->watcher = new attachment{*this, flow, next};
     ++next.more->missing;
     router_.route(*op);

@@ -55,10 +55,6 @@ void open_requests::fail_at(process_id peer, bool orderly, const caf::error& why
   fail_if(lost, why);
 }
 
-void open_requests::fail_all(const caf::error& why) {
-  fail_if([](const request&) { return true; }, why);
-}
-
 void open_requests::on_dropped(caf::actor_id requester, process_id peer) {
   const auto found = by_requester_.find(requester);
   if (found == by_requester_.end() || found->second.requests.size() <= most_dropped_requests)

@@ -27,7 +27,9 @@ public:
   /// Fails the requests that `peer` may have had. If it has left in order, all that it delegated
   /// has gone out, so those requests stay open.
   void fail_at(process_id peer, bool orderly, const caf::error& why);
-  void fail_all(const caf::error& why);
+  void fail_all(const caf::error& why) {
+    fail_if([](const request&) { return true; }, why);
+  }
 
   /// `peer` has no handle to the requester left, so it has dropped what it has not answered. Such
   /// requests wait for their timeout, as local ones do, unless there are too many to remember.

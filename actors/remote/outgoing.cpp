@@ -174,7 +174,7 @@ void outgoing::send_attachment(process_id peer, buffer data) {
                            operation_kind::synchronous_send,
                            traffic::control,
                            {attachment_context, peer, ++peers_[peer].attachments_sent}};
-  op->take(loan_of(std::move(data)));
+  op->take(as_operation_data(std::move(data)));
   op->watcher = &discarding_observer();
   router_.route(*op);
 }

@@ -44,7 +44,7 @@ struct packet final : letter {
 static_assert(sizeof(packet) <= letter_overhead);
 
 /// Makes an attachment the data of a send or a receive.
-inline untyped_buffer loan_of(buffer data) {
+inline untyped_buffer as_operation_data(buffer data) {
   return {data.bytes(), nullptr, std::make_unique<holder_of<buffer>>(std::move(data))};
 }
 

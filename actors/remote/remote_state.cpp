@@ -40,10 +40,10 @@ struct remote_state::letter_callback final : callback, pooled {
   std::unique_ptr<letter> next;
 };
 
-void remote_state::on_frame(process_id peer, const frame& lease) {
+void remote_state::on_frame(process_id peer, const frame& received) {
   if (context_->closed())
     return;
-  if (auto next = peers_.reassemble(peer, lease)) [[likely]]
+  if (auto next = peers_.reassemble(peer, received)) [[likely]]
     node_.loop().call_later(*new letter_callback{*this, peer, std::move(next)});
 }
 

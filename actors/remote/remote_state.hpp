@@ -17,8 +17,7 @@ public:
                courier& owner);
   ~remote_state() { context_->close(); }
 
-  // -- For the public calls, on any thread
-  // ---------------------------------------------------------
+  // -- For the public calls, on any thread --------------------------------------------------------
 
   static remote_state& of(const courier& owner) { return *owner.state_; }
 
@@ -29,18 +28,16 @@ public:
   group_service& groups() { return groups_; }
   membership_subscribers& subscribers() { return subscribers_; }
 
-  // -- For the courier's handlers
-  // ------------------------------------------------------------------
+  // -- For the courier's handlers -----------------------------------------------------------------
 
-  void on_frame(process_id peer, const frame& lease);
+  void on_frame(process_id peer, const frame& received);
   void report(state_report& out) const;
   void list_pending(pending_list& out) const;
 
   /// Sends all that waits, ends all that depends on other processes, and lets the node stop.
   void close_soon();
 
-  // -- Only in callbacks
-  // ---------------------------------------------------------------------------
+  // -- Only in callbacks --------------------------------------------------------------------------
 
   void on_peer_gone(process_id peer, const fault& why);
   void on_change(const membership_change& change, std::uint64_t serial);

@@ -4,6 +4,8 @@
 
 #include <tutti/detail/actor_slot.hpp>
 
+#include <fmt/format.h>
+
 namespace tutti::detail {
 
 /// The first element of a service message. The comments give the others. The caller chooses the
@@ -28,7 +30,13 @@ caf::message service_message(service_verb verb, Ts&&... rest) {
 }
 
 /// Why an actor that offers one interface cannot be used through a handle with the other.
-fault wrong_interface(const actor_interface& offered, const actor_interface& wanted);
+inline fault wrong_interface(const actor_interface& offered, const actor_interface& wanted) {
+  const auto words = [](const actor_interface& of) {
+    return of.empty() ? "dynamically typed" : fmt::format("typed as {}", fmt::join(of, "; "));
+  };
+  return {errc::wrong_interface,
+          fmt::format("the actor is {}, but the handle is {}", words(offered), words(wanted))};
+}
 
 /// Sends the messages of the name and group services, also to this process. It needs the progress
 /// lock, and sends only in callbacks.
@@ -44,8 +52,17 @@ public:
   std::uint64_t new_call_id() { return ++last_call_id_; }
 
   /// Returns why it could not.
-  std::optional<fault> send(process_id peer, std::uint64_t call_id, const caf::message& contents);
-  void refuse(process_id peer, std::uint64_t call_id, const fault& why);
+  std::optional<fault> send(process_id peer, std::uint64_t call_id, const caf::message& contents) {
+    if (peer != self_)
+      return outgoing_.send_internal(peer, letter_kind::service, call_id, contents);
+    context_.later([this, call_id, contents] { on_local_(call_id, contents); });
+    return std::nullopt;
+  }
+
+  void refuse(process_id peer, std::uint64_t call_id, const fault& why) {
+    send(peer, call_id,
+         service_message(service_verb::failed, static_cast<std::uint8_t>(why.code), why.cause));
+  }
 
 private:
   remote_context& context_;

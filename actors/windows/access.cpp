@@ -37,7 +37,7 @@ void update_mapped(const access_plan& plan, std::byte* base, std::uint64_t posit
 
 } // namespace
 
-fault beyond_the_window(const window_piece& wanted, std::uint64_t window_size) {
+fault beyond_the_window(const byte_range& wanted, std::uint64_t window_size) {
   return {errc::out_of_bounds, fmt::format("{} bytes at offset {} do not fit a window of {}",
                                            wanted.length, wanted.offset, window_size)};
 }
@@ -77,13 +77,13 @@ std::string window_access::describe() const {
                      address.peer != stranger ? node->peers().describe(address.peer) : "a window");
 }
 
-region window_access::take_into(untyped_buffer& lent, layout& store) {
-  const region taken = lent.shape != nullptr && !ended()
-                           ? shaped_region(lent, store)
-                           : region{lent.bytes.data(), lent.bytes.size()};
-  if (!lent.owner)
+region window_access::take_into(untyped_buffer& given, layout& store) {
+  const region taken = given.shape != nullptr && !ended()
+                           ? shaped_region(given, store)
+                           : region{given.bytes.data(), given.bytes.size()};
+  if (!given.owner)
     data.size += taken.size;
-  other_owner_ = std::exchange(owner, std::move(lent.owner));
+  other_owner_ = std::exchange(owner, std::move(given.owner));
   return taken;
 }
 
@@ -105,7 +105,7 @@ void window_access::set_place(std::uint64_t offset, const layout* shape,
                                              plan.outgoing.size, plan.size)});
   if (shape != nullptr)
     set_layout(offset, *shape, window_size);
-  else if (window_piece{offset, plan.size}.within(window_size))
+  else if (byte_range{offset, plan.size}.within(window_size))
     plan.offset = offset;
   else
     fail(beyond_the_window({offset, plan.size}, window_size));

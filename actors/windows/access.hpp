@@ -50,8 +50,8 @@ struct window_access final : operation {
   std::string describe() const override;
 
   /// The buffer that was taken last is the one that is handed back.
-  void take_outgoing(untyped_buffer&& lent) { plan.outgoing = take_into(lent, outgoing_shape_); }
-  void take_incoming(untyped_buffer&& lent) { plan.incoming = take_into(lent, incoming_shape_); }
+  void take_outgoing(untyped_buffer&& given) { plan.outgoing = take_into(given, outgoing_shape_); }
+  void take_incoming(untyped_buffer&& given) { plan.incoming = take_into(given, incoming_shape_); }
   void copy_operands(byte_view operands);
 
   /// Completes the plan, once the buffers and `plan.how` are there.
@@ -60,7 +60,7 @@ struct window_access final : operation {
   access_plan plan;
 
 private:
-  region take_into(untyped_buffer& lent, layout& store);
+  region take_into(untyped_buffer& given, layout& store);
   void set_layout(std::uint64_t offset, const layout& shape, std::uint64_t window_size);
   void check_elements();
 
@@ -71,6 +71,6 @@ private:
   std::array<std::byte, 2 * update::widest_element> operands_;
 };
 
-fault beyond_the_window(const window_piece& wanted, std::uint64_t window_size);
+fault beyond_the_window(const byte_range& wanted, std::uint64_t window_size);
 
 } // namespace tutti::detail

@@ -1,7 +1,11 @@
 #pragma once
 
+#include "runtime/datatype/copy.hpp"
+#include "runtime/datatype/reduction.hpp"
+
 #include <tutti/detail/update.hpp>
 
+#include <atomic>
 #include <optional>
 
 namespace tutti::detail {
@@ -13,7 +17,20 @@ namespace tutti::detail {
 class atomic_kernel {
 public:
   /// Nothing if `how`, which may come from a peer, makes no sense.
-  static std::optional<atomic_kernel> of(const update& how);
+  static std::optional<atomic_kernel> of(const update& how) {
+    atomic_kernel made{how};
+    if (how.is(update_kind::replace) || how.is(update_kind::no_op) ||
+        how.is(update_kind::compare_and_swap)) {
+      const bool valid = how.element_size > 0 && how.element_size <= update::widest_element;
+      return valid ? std::optional{made} : std::nullopt;
+    }
+    static const auto& kernels = best_kernel_set().kernels;
+    if (how.type_code >= kernels.size() || how.code >= kernels[0].size() ||
+        kernels[how.type_code][how.code] == nullptr)
+      return std::nullopt;
+    made.reduce_ = {static_cast<reducer_kind>(how.code), how.type_code};
+    return made.reduce_.element_size() == how.element_size ? std::optional{made} : std::nullopt;
+  }
 
   /// `place` is an address, or an offset from the start of a page.
   static bool lock_free(std::size_t element_size, std::uint64_t place) {
@@ -28,21 +45,77 @@ public:
   /// Changes whole elements, and copies what they were to `before` unless that is null. If nobody
   /// else has the memory `mapped`, a run of them is done in vectors.
   void apply(std::byte* target, std::size_t size, const std::byte* operands, std::byte* before,
-             bool mapped) const;
+             bool mapped) const {
+    const std::size_t width = how_.element_size;
+    if (!lock_free(width, reinterpret_cast<std::uintptr_t>(target)) || (!mapped && size > width)) {
+      if (before != nullptr)
+        copy_bytes(before, target, size);
+      combine(target, target, operands, size);
+      return;
+    }
+    // One instruction changes all the elements in an aligned word.
+    constexpr std::size_t word = sizeof(std::uint64_t);
+    const std::size_t head = std::min(size, -reinterpret_cast<std::uintptr_t>(target) % word);
+    const std::size_t tail = head + (size - head) / word * word;
+    const auto change = [&](std::size_t from, std::size_t to, std::size_t step) {
+      if (from < to)
+        apply_in_steps(step, target + from, to - from, operands + from * operands_per_byte(how_),
+                       before != nullptr ? before + from : nullptr);
+    };
+    change(0, head, width);
+    change(head, tail, word);
+    change(tail, size, width);
+  }
 
 private:
   explicit atomic_kernel(const update& how) : how_(how) {}
 
   void apply_in_steps(std::size_t step, std::byte* target, std::size_t size,
-                      const std::byte* operands, std::byte* before) const;
+                      const std::byte* operands, std::byte* before) const {
+    if (step == 8)
+      apply_atomically<std::uint64_t>(target, size, operands, before);
+    else if (step == 4)
+      apply_atomically<std::uint32_t>(target, size, operands, before);
+    else if (step == 2)
+      apply_atomically<std::uint16_t>(target, size, operands, before);
+    else
+      apply_atomically<std::uint8_t>(target, size, operands, before);
+  }
 
   template <class Word>
   void apply_atomically(std::byte* target, std::size_t size, const std::byte* operands,
-                        std::byte* before) const;
+                        std::byte* before) const {
+    static_assert(std::atomic_ref<Word>::is_always_lock_free);
+    const auto bytes = [](Word& word) { return reinterpret_cast<std::byte*>(&word); };
+    for (std::size_t at = 0; at < size; at += sizeof(Word)) {
+      const std::atomic_ref element{*reinterpret_cast<Word*>(target + at)};
+      Word seen = element.load();
+      // An element that would stay as it is needs no write, so waiting for a lock costs its holder
+      // nothing.
+      for (Word next = seen;; next = seen) {
+        combine(bytes(next), bytes(seen), operands + at * operands_per_byte(how_), sizeof(Word));
+        if (next == seen || element.compare_exchange_weak(seen, next))
+          break;
+      }
+      if (before != nullptr)
+        std::memcpy(before + at, &seen, sizeof seen);
+    }
+  }
 
   /// `to` may be `from`.
   void combine(std::byte* to, const std::byte* from, const std::byte* operands,
-               std::size_t size) const;
+               std::size_t size) const {
+    if (how_.is(update_kind::replace)) {
+      copy_bytes(to, operands, size);
+    } else if (how_.is(update_kind::compare_and_swap)) {
+      const std::size_t width = how_.element_size;
+      for (std::size_t at = 0; at < size; at += width)
+        if (std::memcmp(from + at, operands + 2 * at, width) == 0)
+          std::memcpy(to + at, operands + 2 * at + width, width);
+    } else if (!how_.is(update_kind::no_op)) {
+      reduce_(to, from, operands, size);
+    }
+  }
 
   update how_;
   reduction reduce_;

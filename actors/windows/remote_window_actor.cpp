@@ -100,7 +100,7 @@ void remote_window_actor::handle(start& message) {
   const bool flushes = op.kind == operation_kind::flush;
   if (phase_ == phase::fresh && !flushes)
     attach();
-  const window_piece plain{op.word, op.data.size};
+  const byte_range plain{op.word, op.data.size};
   if (refusal_ && !flushes)
     refuse(op);
   else if (op.kind != operation_kind::window_access && !plain.within(key_.size().value()))

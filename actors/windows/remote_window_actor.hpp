@@ -60,7 +60,7 @@ public:
   void handle(attempt& message) {
     const auto [kind, offset, bytes, done] = message;
     if (!fast_path_open_ || node().stopping() || bytes.size() > slice ||
-        !window_piece{offset, bytes.size()}.within(key_.size().value()) ||
+        !byte_range{offset, bytes.size()}.within(key_.size().value()) ||
         (kind == operation_kind::flush && !framed_.idle())) [[unlikely]]
       return;
     if (kind == operation_kind::get)

@@ -178,7 +178,7 @@ std::optional<std::size_t> window_actor::serve_pieces(const window_header& heade
                                                : 1;
   std::size_t filled = 0;
   for (byte_reader in{body}; !in.rest.empty();) {
-    window_piece piece;
+    byte_range piece;
     if (!in.plain(piece) || !piece.within(memory_.size()) || piece.length % how.element_size != 0 ||
         piece.length > answer.size() - filled || piece.length * sent_per_byte > in.rest.size())
       return std::nullopt;
@@ -226,10 +226,6 @@ void window_actor::handle(handler_changed& message) {
 
 void window_actor::handle(start& message) {
   withdrawals_.push_back(message.op);
-  withdraw();
-}
-
-void window_actor::handle(stop&) {
   withdraw();
 }
 

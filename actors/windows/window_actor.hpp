@@ -51,7 +51,7 @@ public:
   /// The only operation is a withdrawal.
   void handle(start& message);
   void handle(interrupted&) {}
-  void handle(stop& message);
+  void handle(stop&) { withdraw(); }
   void handle(arrived& message);
   void handle(attach_request& message);
   void handle(peer_gone& message);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/interface/frame.hpp"
+#include "actors/messaging/frames/protocol.hpp"
 
 #include <tutti/detail/update.hpp>
 #include <tutti/window_key.hpp>
@@ -62,14 +62,6 @@ struct window_key_access {
   static window_side_id id(const window_key& key) { return window_side_id{key.id_}; }
 };
 
-/// Consecutive bytes of a window.
-struct window_piece {
-  std::uint64_t offset = 0;
-  std::uint64_t length = 0;
-
-  bool within(std::uint64_t size) const { return offset <= size && length <= size - offset; }
-};
-
 struct grant_body {
   /// Where the window lies, if the origin may copy there directly or is in the same process. Else
   /// 0.
@@ -80,7 +72,7 @@ struct grant_body {
 };
 
 struct notice_body {
-  window_piece put;
+  byte_range put;
   std::uint64_t value = 0;
 };
 

@@ -2,6 +2,9 @@
 
 #include "actors/core/tracer.hpp"
 #include "actors/messaging/frames/protocol.hpp"
+#include "runtime/base/byte_io.hpp"
+
+#include <fmt/core.h>
 
 namespace tutti::detail {
 
@@ -14,12 +17,68 @@ public:
   duration now() const { return out_.now(); }
 
   /// Records a frame for a message of `size` bytes, if its kind gets an arrow.
-  void draw(bool outgoing, const frame_header& header, std::uint64_t size, duration when);
+  void draw(bool outgoing, const frame_header& header, std::uint64_t size, duration when) {
+    if (const char* name = arrow_name(kind_of(header)))
+      out_.arrow({outgoing, peer_, outgoing ? ++sent_ : ++arrived_, when},
+                 fmt::format("{} {}", name, outgoing ? "out" : "in"), arrow_details(header, size));
+  }
 
   /// The same, now, with the size that `body` has or states.
-  void draw(bool outgoing, const frame_header& header, byte_view body);
+  void draw(bool outgoing, const frame_header& header, byte_view body) {
+    request_to_send message{.size = body.size()};
+    if (kind_of(header) == frame_kind::request_to_send || kind_of(header) == frame_kind::offer)
+      byte_reader{body}.plain(message);
+    draw(outgoing, header, message.size, now());
+  }
 
 private:
+  /// Null for the frames that get no arrow.
+  static const char* arrow_name(frame_kind kind) {
+    switch (kind) {
+    case frame_kind::eager:
+      return "message";
+    case frame_kind::request_to_send:
+      return "announce";
+    case frame_kind::offer:
+      return "offer";
+    case frame_kind::active:
+      return "active message";
+    case frame_kind::letter:
+      return "letter";
+    case frame_kind::window:
+      return "window frame";
+    case frame_kind::clear_to_send:
+      return "clear to send";
+    case frame_kind::single_copy:
+      return "single copy";
+    case frame_kind::finished:
+      return "finished";
+    default:
+      return nullptr;
+    }
+  }
+
+  static std::string arrow_details(const frame_header& header, std::uint64_t size) {
+    switch (kind_of(header)) {
+    case frame_kind::eager:
+    case frame_kind::request_to_send:
+    case frame_kind::offer:
+      if (static_cast<traffic>(header.traffic) == traffic::user)
+        return fmt::format(R"("bytes":{},"communicator":{},"tag":{})", size, header.context,
+                           header.tag);
+      return fmt::format(R"("bytes":{},"traffic":"{}")", size,
+                         static_cast<traffic>(header.traffic) == traffic::control ? "control"
+                                                                                  : "collective");
+    case frame_kind::active:
+      return fmt::format(R"("bytes":{},"handler":{})", size, header.tag);
+    case frame_kind::letter:
+    case frame_kind::window:
+      return fmt::format(R"("bytes":{})", size);
+    default:
+      return fmt::format(R"("transfer":{})", header.word);
+    }
+  }
+
   tracer& out_;
   process_id peer_;
   std::uint64_t sent_ = 0;

@@ -2,7 +2,10 @@
 
 #include "actors/caf/bridge.hpp"
 #include "actors/caf/compat.hpp"
-#include "actors/windows/handle_state.hpp"
+#include "actors/node/poller_assembly.hpp"
+#include "actors/windows/remote_window_actor.hpp"
+#include "actors/windows/window_actor.hpp"
+#include "runtime/base/failure.hpp"
 
 #include <tutti/detail/window_types.hpp>
 
@@ -38,34 +41,6 @@ request_base start_withdrawal(window_actor& actor) {
   return request_base{op};
 }
 
-} // namespace
-
-window_handle_state::window_handle_state(std::shared_ptr<node_context> of, window_parts parts,
-                                         std::span<std::byte> memory, shareable_memory own)
-    : node(std::move(of)), actors(parts.actors),
-      actor(actors.adopt(std::make_unique<window_actor>(parts, memory, std::move(own)))) {
-  parts.sides.enter(window_key_access::id(actor.key()), actor);
-}
-
-window_handle_state::~window_handle_state() {
-  if (node->stopped())
-    return;
-  const request_base withdrawal = start_withdrawal(actor);
-  tell_freed(actor);
-}
-
-remote_window_handle_state::remote_window_handle_state(std::shared_ptr<node_context> of,
-                                                       window_parts parts, window_key key)
-    : node(std::move(of)), actors(parts.actors),
-      actor(actors.adopt(std::make_unique<remote_window_actor>(parts, key))) {}
-
-remote_window_handle_state::~remote_window_handle_state() {
-  if (!node->stopped())
-    tell_freed(actor);
-}
-
-namespace {
-
 [[gnu::noinline]] request_base start_operation(remote_window_actor& origin, operation_kind kind,
                                                std::uint64_t offset, untyped_buffer&& data,
                                                deadline limit) {
@@ -99,6 +74,49 @@ request_base start_access_at(remote_window_actor& origin, window_access* op, win
 }
 
 } // namespace
+
+/// What the copies of a `window` share. It keeps the node's parts alive, and frees the actor.
+struct window_handle_state {
+  window_handle_state(std::shared_ptr<node_context> of, window_parts parts,
+                      std::span<std::byte> memory, shareable_memory own)
+      : node(std::move(of)), actors(parts.actors),
+        actor(actors.adopt(std::make_unique<window_actor>(parts, memory, std::move(own)))) {
+    parts.sides.enter(window_key_access::id(actor.key()), actor);
+  }
+
+  window_handle_state(const window_handle_state&) = delete;
+  window_handle_state& operator=(const window_handle_state&) = delete;
+
+  ~window_handle_state() {
+    if (node->stopped())
+      return;
+    const request_base withdrawal = start_withdrawal(actor);
+    tell_freed(actor);
+  }
+
+  std::shared_ptr<node_context> node;
+  actor_registry& actors;
+  window_actor& actor;
+};
+
+/// The same for the copies of a `remote_window`.
+struct remote_window_handle_state {
+  remote_window_handle_state(std::shared_ptr<node_context> of, window_parts parts, window_key key)
+      : node(std::move(of)), actors(parts.actors),
+        actor(actors.adopt(std::make_unique<remote_window_actor>(parts, key))) {}
+
+  remote_window_handle_state(const remote_window_handle_state&) = delete;
+  remote_window_handle_state& operator=(const remote_window_handle_state&) = delete;
+
+  ~remote_window_handle_state() {
+    if (!node->stopped())
+      tell_freed(actor);
+  }
+
+  std::shared_ptr<node_context> node;
+  actor_registry& actors;
+  remote_window_actor& actor;
+};
 
 } // namespace detail
 
@@ -223,5 +241,41 @@ request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_v
 caf::actor remote_window::actor() const {
   return unwrap(held_->actors.handle_of(*actor_));
 }
+
+// -- Making both from a node ----------------------------------------------------------------------
+
+namespace {
+
+template <class State, class... Args>
+std::shared_ptr<State> make_handle_state(const node& owner, Args&&... args) {
+  const auto& assembly = poller_assembly::of(owner);
+  return std::make_shared<State>(
+      assembly,
+      window_parts{*assembly, assembly->actors(), assembly->endpoints(), assembly->windows()},
+      std::forward<Args>(args)...);
+}
+
+} // namespace
+
+result<window> window::allocate(const node& home, byte_count size) {
+  if (size.value() == 0 || poller_assembly::of(home)->stopped())
+    return expose_bytes(home, {});
+  auto own = shareable_memory::allocate(size.value());
+  if (!own)
+    return failure(own.error().code(),
+                   "allocate a window of " + std::to_string(size.value()) + " bytes",
+                   own.error().cause());
+  const std::span memory{own->base.get(), size.value()};
+  return window{make_handle_state<window_handle_state>(home, memory, std::move(*own))};
+}
+
+result<window> window::expose_bytes(const node& home, std::span<std::byte> memory) {
+  if (poller_assembly::of(home)->stopped())
+    return failure(errc::stopped, "make a window", "the node has stopped");
+  return window{make_handle_state<window_handle_state>(home, memory, shareable_memory{})};
+}
+
+remote_window::remote_window(const node& ours, window_key key)
+    : held_(make_handle_state<remote_window_handle_state>(ours, key)), actor_(&held_->actor) {}
 
 } // namespace tutti
