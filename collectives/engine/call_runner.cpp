@@ -29,6 +29,7 @@ void call_runner::handle(start& message) {
 }
 
 void call_runner::handle(returned& message) {
+  handle(message.counts);
   calls_.finish(message.work);
   after_message();
 }
@@ -41,20 +42,24 @@ void call_runner::handle(interrupted& message) {
 }
 
 void call_runner::fail_calls(const collective_failure& reason) {
-  for (pipeline_stage* each : stages_)
-    each->abandon();
+  for (const stage_entry& each : stages_)
+    if (each.stage != nullptr)
+      each.stage->abandon();
   calls_.abandon(reason);
 }
 
 void call_runner::remove_stage(pipeline_stage& idle) {
-  std::erase(stages_, &idle);
+  for (stage_entry& each : stages_)
+    if (each.stage == &idle)
+      each.stage = nullptr;
   actors_.dismiss(idle.actor());
 }
 
 void call_runner::dismiss() {
   next_step_.unlink();
-  while (!stages_.empty())
-    remove_stage(*stages_.back());
+  for (auto each = stages_.rbegin(); each != stages_.rend(); ++each)
+    if (each->stage != nullptr)
+      remove_stage(*each->stage);
   actors_.dismiss(*this);
 }
 

@@ -46,9 +46,18 @@ struct call_history {
 /// code see only this class. Everything but the getters of the first group needs the progress lock.
 class call_runner : public pinned<call_runner> {
 public:
-  /// A fragment has been through its route, or a stage has given it up.
+  /// A fragment has been through its route. It brings the counters of its last stage.
   struct returned {
     fragment& work;
+    stage_counts counts;
+  };
+
+  /// A stage, and the copy of its counters that it has last sent.
+  struct stage_entry {
+    /// Null once the stage has been removed.
+    pipeline_stage* stage;
+    std::span<const char* const> counter_names;
+    stage_counts counts;
   };
 
   node_context& node() const { return node_; }
@@ -65,6 +74,7 @@ public:
 
   void handle(start& message);
   void handle(returned& message);
+  void handle(stage_counts& message) { stages_[message.stage].counts = message; }
   void handle(interrupted& message);
   void handle(stop& /*message*/) { on_stop(); }
 
@@ -78,13 +88,13 @@ public:
   // -- For stages and providers -------------------------------------------------------------------
 
   /// Posts a fragment to the stage of its present step, or back to this actor after the last step.
-  void forward(fragment& work) {
-    if (trace_ != nullptr) [[unlikely]]
-      trace_move(work);
+  /// `counts` are those of the stage that it leaves.
+  void forward(fragment& work, const stage_counts& counts) {
+    trace_move(work);
     if (work.step == work.route->steps.data() + work.route->steps.size())
-      post<returned>(work);
-    else
-      work.step->stage->take(work);
+      return post<returned>(work, counts);
+    work.step->stage->take(work);
+    post<stage_counts>(counts);
   }
 
   /// Posts a fragment that a stage gives up unfinished.
@@ -93,17 +103,19 @@ public:
   template <class Stage, class... Args>
   Stage& add_stage(const char* name, Args&&... args) {
     Stage& made = actors_.adopt(std::make_unique<Stage>(name, *this, std::forward<Args>(args)...));
-    stages_.push_back(&made);
+    made.set_number(stages_.size());
+    stages_.push_back({&made, Stage::counter_names});
     return made;
   }
 
   void remove_stage(pipeline_stage& idle);
-  const std::vector<pipeline_stage*>& stages() const { return stages_; }
+  const std::vector<stage_entry>& stages() const { return stages_; }
 
   // -- For the dispatcher -------------------------------------------------------------------------
 
   void launch(fragment& work) {
-    forward(work);
+    trace_move(work);
+    work.step->stage->take(work);
     if (reports_launches_) [[unlikely]]
       faults().on_launch();
   }
@@ -174,7 +186,12 @@ private:
       wind_down();
   }
 
-  void trace_move(const fragment& work);
+  void trace_move(const fragment& work) {
+    if (trace_ != nullptr) [[unlikely]]
+      record_move(work);
+  }
+
+  void record_move(const fragment& work);
 
   bool reports_launches_ = true;
   node_context& node_;
@@ -185,7 +202,8 @@ private:
   rank_table ranks_;
   context_id context_ = ranks_.context();
   call_history history_;
-  std::vector<pipeline_stage*> stages_;
+  /// By the stages' numbers, which are never reused.
+  std::vector<stage_entry> stages_;
   deferred_task next_step_;
 
 protected:

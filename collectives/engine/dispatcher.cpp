@@ -180,7 +180,7 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
         {{errc::out_of_resources,
           fmt::format("rank {} has no memory for {} bytes of scratch", rank_of(self), size)},
          self});
-    return runner_.post<call_runner::returned>(work);
+    return runner_.enqueue([this, &work] { finish(work); });
   }
   work.staging = work.own_staging.data();
   runner_.launch(work);

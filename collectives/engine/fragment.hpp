@@ -13,6 +13,16 @@ struct fragment;
 enum class lane : std::uint8_t { in_order, by_key };
 inline constexpr std::size_t lane_count = 2;
 
+/// A stage's counters. The stage sends copies of them to its communicator, which reports them.
+struct stage_counts {
+  /// Which of the communicator's stages has counted.
+  std::size_t stage = 0;
+  /// The fragments that the stage has passed on.
+  std::uint64_t fragments = 0;
+  /// What only this kind of stage counts, in the order of its `counter_names`.
+  std::array<std::uint64_t, 3> own{};
+};
+
 /// An actor that does one part of the work on fragments.
 class pipeline_stage {
 public:
@@ -24,7 +34,8 @@ public:
   /// Makes the stage hand back every fragment unfinished, as soon as nothing uses its memory.
   virtual void abandon() = 0;
 
-  /// Adds the processes that hold up a fragment which the stage has started on.
+  /// Adds the processes that hold up a fragment which the stage has started on. This is a call and
+  /// no message, since a deadline must be explained even while the stage's mailbox is held up.
   virtual void list_awaited(const fragment& work, std::vector<process_id>& awaited) const = 0;
 
   virtual pinned_actor& actor() = 0;

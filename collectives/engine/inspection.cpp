@@ -70,7 +70,7 @@ void call_runner::list_pending(pending_list& out) {
   }
 }
 
-[[gnu::noinline]] void call_runner::trace_move(const fragment& work) {
+[[gnu::noinline]] void call_runner::record_move(const fragment& work) {
   const auto& steps = work.route->steps;
   if (work.step != steps.data())
     trace_->end_span(&work, span_name(work, work.step[-1]));
@@ -85,7 +85,7 @@ void call_runner::list_pending(pending_list& out) {
 [[gnu::noinline]] void call_runner::take_back(fragment& work) {
   if (trace_ != nullptr)
     trace_->end_span(&work, span_name(work, *work.step));
-  post<returned>(work);
+  enqueue([this, &work] { calls_.finish(work); });
 }
 
 void call_runner::report(state_report& out) const {
@@ -93,11 +93,18 @@ void call_runner::report(state_report& out) const {
   out["size"] = static_cast<std::uint64_t>(ranks_.size);
   calls_.report(out);
   routes_.report(out);
-  // A report is due at once, even while a stage's mailbox is held up, so this is not a message.
-  for (pipeline_stage* each : stages_)
-    for (auto& [key, value] : each->actor().state())
-      if (key != "actor")
-        out[fmt::format("{}_{}", short_name(*each), key)] = std::move(value);
+  for (const auto& [stage, names, counts] : stages_) {
+    if (stage == nullptr)
+      continue;
+    // A stage reports nothing itself, so this gives only its name and the figures of its mailbox.
+    state_report figures = stage->actor().state();
+    figures.erase("actor");
+    figures["fragments"] = counts.fragments;
+    for (std::size_t i = 0; i < names.size(); ++i)
+      figures[names[i]] = counts.own[i];
+    for (auto& [key, value] : figures)
+      out[fmt::format("{}_{}", short_name(*stage), key)] = std::move(value);
+  }
 }
 
 } // namespace tutti::detail

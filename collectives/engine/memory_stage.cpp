@@ -217,7 +217,11 @@ inline bool memory_stage::take_buffer(lane_state& lane, fragment& work) {
   tell_drained(lane);
   if (taken || (recycle_bank(lane) && lane.allocator.take(size, work.shared))) [[likely]]
     return true;
-  bank_waits_ += std::exchange(work.next_peer, 1) == 0 ? 1 : 0;
+  // A fragment that waits for memory has no use for `next_peer`, so that marks it as counted.
+  if (std::exchange(work.next_peer, 1) == 0) {
+    ++counts_.own[bank_waits];
+    send_counts();
+  }
   return false;
 }
 
@@ -247,6 +251,7 @@ inline void memory_stage::tell_drained(lane_state& lane) {
     for (const segment_layout::rank_slot& each : lane.slots)
       memcheck::written_from_outside({each.banks, values.bank_count * values.bank_size.value()});
   }
+  counts_.own[banks_recycled] += least - lane.allocator.recycled();
   lane.allocator.recycle(least);
   lane.for_memory.watcher.unlink();
   return true;
@@ -286,15 +291,15 @@ inline void memory_stage::wake_sleepers() {
 
 [[gnu::noinline]] void memory_stage::ring_sleepers() {
   const auto ours = segment_layout::bit_of(self_);
-  for (std::size_t rank = 0; rank < members_.size(); ++rank)
+  for (std::size_t rank = 0; rank < members_.size(); ++rank) {
     if ((wake_masks_[rank].load(std::memory_order_relaxed) & ours) != 0 &&
-        wake_masks_[rank].exchange(0) != 0)
-      ring(members_[rank]);
-}
-
-void memory_stage::ring(process_id sleeper) {
-  ++rings_;
-  exchange_.ring(runner_.node().peers().address(sleeper, exchange_.transport_name()).value_or(""));
+        wake_masks_[rank].exchange(0) != 0) {
+      ++counts_.own[rings];
+      const auto address =
+          runner_.node().peers().address(members_[rank], exchange_.transport_name());
+      exchange_.ring(address.value_or(""));
+    }
+  }
 }
 
 // -- Failing -------------------------------------------------------------------------------------
@@ -340,13 +345,6 @@ void memory_stage::list_awaited(const fragment& work, std::vector<process_id>& a
   for (int rank = ranks.first; rank < ranks.end; ++rank)
     if (rank != self_ && lags(lane.slots[rank]))
       awaited.push_back(members_[rank]);
-}
-
-void memory_stage::report(state_report& out) const {
-  out["fragments"] = fragments_;
-  out["rings"] = rings_;
-  out["bank_waits"] = bank_waits_;
-  out["banks_recycled"] = lanes_[0].allocator.recycled() + lanes_[1].allocator.recycled();
 }
 
 } // namespace tutti::detail

@@ -21,6 +21,9 @@ public:
     lane_state& lane;
   };
 
+  enum counter : std::uint8_t { rings, bank_waits, banks_recycled };
+  static constexpr std::array counter_names{"rings", "bank_waits", "banks_recycled"};
+
   /// `memory` is a segment, laid out by `segment_layout`, for at least two `members`.
   memory_stage(const char* name, call_runner& runner, std::vector<process_id> members, int self,
                std::shared_ptr<std::byte> memory);
@@ -92,10 +95,8 @@ private:
   void wake_sleepers();
   void ring_sleepers();
   bool tolerate(int rank, signature theirs, signature ours);
-  void ring(process_id sleeper);
   void watch(lane_watcher& watcher, const std::atomic<std::uint64_t>& word, std::uint64_t seen,
              int writer);
-  void report(state_report& out) const override;
 
   std::vector<process_id> members_;
   int self_;
@@ -105,8 +106,6 @@ private:
   std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
   bool failed_ = false;
-  std::uint64_t bank_waits_ = 0;
-  std::uint64_t rings_ = 0;
 };
 
 } // namespace tutti::detail

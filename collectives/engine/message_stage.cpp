@@ -146,8 +146,8 @@ bool message_stage::post_message(execution& job, schedule::task_id id) {
   message->watcher = &job;
   job.states[id].message = message;
   ++job.in_flight;
-  messages_sent_ += sending ? 1 : 0;
-  bytes_sent_ += sending ? length : 0;
+  counts_.own[messages_sent] += sending ? 1 : 0;
+  counts_.own[bytes_sent] += sending ? length : 0;
   runner_.messages().route(*message);
   return true;
 }
@@ -226,12 +226,6 @@ void message_stage::list_awaited(const fragment& work, std::vector<process_id>& 
   for (const auto& each : static_cast<const execution*>(work.state)->states)
     if (each.message != nullptr && !each.message->ended())
       awaited.push_back(each.message->address.peer);
-}
-
-void message_stage::report(state_report& out) const {
-  out["fragments"] = fragments_;
-  out["messages_sent"] = messages_sent_;
-  out["bytes_sent"] = bytes_sent_;
 }
 
 } // namespace tutti::detail

@@ -21,6 +21,9 @@ public:
     execution& of;
   };
 
+  enum counter : std::uint8_t { messages_sent, bytes_sent };
+  static constexpr std::array counter_names{"messages_sent", "bytes_sent"};
+
   /// `members` outlives the stage.
   message_stage(const char* name, call_runner& runner, const team& members)
       : stage_actor(name, runner), members_(members) {}
@@ -74,14 +77,11 @@ private:
   void check(execution& job, const operation& message);
   void hand_back_if_idle(execution& job);
   void retire(execution& job);
-  void report(state_report& out) const override;
 
   const team& members_;
   owning_list<execution> running_;
   owning_list<execution> spare_;
   deferred_task next_step_{[this] { post<resume>(); }};
-  std::uint64_t messages_sent_ = 0;
-  std::uint64_t bytes_sent_ = 0;
 };
 
 } // namespace tutti::detail

@@ -6,6 +6,7 @@
 namespace tutti::detail {
 
 /// The base of all stages. `Stage` handles `arrived`, `abandoned`, and `resume` if it posts that.
+/// It names the counters that it keeps in `counts_.own` in an array `counter_names`.
 template <class Stage>
 class stage_actor : public pinned<Stage>, public pipeline_stage {
 public:
@@ -18,6 +19,8 @@ public:
   stage_actor(const char* name, call_runner& runner)
       : pinned<Stage>(name, runner.node().loop()), runner_(runner) {}
 
+  void set_number(std::size_t number) { counts_.stage = number; }
+
   void take(fragment& work) final { this->template post<arrived>(work); }
   void abandon() final { this->template post<abandoned>(); }
   pinned_actor& actor() final { return *this; }
@@ -29,22 +32,28 @@ public:
 
 protected:
   void pass_on(fragment& work) {
-    ++fragments_;
+    ++counts_.fragments;
     work.progress = 0;
     ++work.step;
-    runner_.forward(work);
+    runner_.forward(work, counts_);
   }
 
   void hand_back(fragment& work) {
     work.progress = 0;
+    send_counts();
     runner_.take_back(work);
   }
+
+  /// The counters leave with each fragment. This sends them when no fragment is about to leave.
+  void send_counts() { runner_.post<stage_counts>(counts_); }
+
+  void report(state_report& /*out*/) const final {}
 
   /// Reports a likely failure. The stage keeps its fragments until it is told to abandon them.
   void suspect(collective_failure reason) { runner_.faults().suspect(std::move(reason)); }
 
   call_runner& runner_;
-  std::uint64_t fragments_ = 0;
+  stage_counts counts_;
   bool abandoned_ = false;
 };
 

@@ -125,9 +125,9 @@ struct sim_job : sim_cluster {
   }
 
   detail::pinned_actor& stage(int index, const std::string& name) {
-    for (detail::pipeline_stage* each : actor(index).stages())
-      if (each->actor().name() == "tutti.stage." + name)
-        return each->actor();
+    for (const auto& each : actor(index).stages())
+      if (each.stage != nullptr && each.stage->actor().name() == "tutti.stage." + name)
+        return each.stage->actor();
     throw std::out_of_range{"no stage " + name};
   }
 

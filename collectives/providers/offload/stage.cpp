@@ -114,7 +114,7 @@ void offload_stage::post_call(lane_state& lane, offload_call call, bool check) {
     (check ? lane.first.check : lane.first.data) = *posted;
   else
     post<completed>(lane, check, posted.error());
-  ++posted_;
+  ++counts_.own[library_calls];
   wants_polling = true;
   last_event_ = loop().now();
   schedule_tick(last_event_);
@@ -269,11 +269,6 @@ void offload_stage::list_awaited(const fragment& work, std::vector<process_id>& 
       awaited.push_back(each);
   if (const auto& other = lanes_[static_cast<std::size_t>(work.in_lane())].first.differing_peer)
     awaited.push_back(*other);
-}
-
-void offload_stage::report(state_report& out) const {
-  out["fragments"] = fragments_;
-  out["library_calls"] = posted_;
 }
 
 } // namespace tutti::detail

@@ -18,6 +18,9 @@ public:
     std::optional<std::string> failure;
   };
 
+  enum counter : std::uint8_t { library_calls };
+  static constexpr std::array counter_names{"library_calls"};
+
   offload_stage(const char* name, call_runner& runner, std::shared_ptr<offload_session> session);
 
   /// Takes over the session's group.
@@ -70,7 +73,6 @@ private:
 
   /// A rank that has died, or else one that has left.
   std::optional<collective_failure> find_loss() const;
-  void report(state_report& out) const override;
 
   std::shared_ptr<offload_session> session_;
   /// Null except between `open` and `close`.
@@ -81,7 +83,6 @@ private:
   time_point last_event_;
   time_point last_look_;
   timer tick_{[this] { post<resume>(); }};
-  std::uint64_t posted_ = 0;
 };
 
 } // namespace tutti::detail
