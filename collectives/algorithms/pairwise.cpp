@@ -36,12 +36,12 @@ void alltoall_pairwise(schedule_builder& plan) {
     const int peer = (round - plan.self + plan.ranks) % plan.ranks;
     if (peer == plan.self)
       continue;
-    const int lane = round % window;
+    const int slot = round % window;
     const piece ours = plan.input(peer);
-    const piece leaving = plan.in_place ? plan.run_of(saved, lane).as_long_as(ours) : ours;
+    const piece leaving = plan.in_place ? plan.run_of(saved, slot).as_long_as(ours) : ours;
     plan.copy(leaving, ours);
-    plan.order(received[lane], plan.send(peer, leaving));
-    last = received[lane] = plan.receive(peer, plan.output(peer));
+    plan.order(received[slot], plan.send(peer, leaving));
+    last = received[slot] = plan.receive(peer, plan.output(peer));
   }
   copy_own_part(plan, last);
 }

@@ -1,3 +1,5 @@
+// Where every collective starts, on the caller's thread. `call_runner` takes the call from here.
+
 #include "actors/core/region_reduce.hpp"
 #include "collectives/communicator/arguments.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
@@ -73,12 +75,12 @@ struct reduce_scatter_between_groups final : collective {
                                                              const call_options& options) const {
   node_context& node = actor_->node();
   const rank_table& ranks = actor_->ranks();
-  const bool special = what == kind::reduce_scatter && ranks.remote_size() != 0;
-  auto* call = special ? new reduce_scatter_between_groups{node} : new collective{node};
+  const bool as_allreduce = what == kind::reduce_scatter && ranks.remote_size() != 0;
+  auto* call = as_allreduce ? new reduce_scatter_between_groups{node} : new collective{node};
   call->shape.task = problem_for(what, ranks, root.value());
   call->how = std::move(how);
   bind_buffers(*call, input, output);
-  if (special && !call->ended())
+  if (as_allreduce && !call->ended())
     static_cast<reduce_scatter_between_groups*>(call)->become_allreduce();
   apply_key(*call, options);
   return node.start_at(*actor_, call, options.limit);

@@ -70,6 +70,8 @@ public:
   // -- The mailbox --------------------------------------------------------------------------------
 
   void run() final;
+
+  /// Where a call arrives from `node_context::start_at`. An idle actor handles it at once.
   void accept_and_run(operation& op);
 
   void handle(start& message);
@@ -113,11 +115,20 @@ public:
 
   // -- For the dispatcher -------------------------------------------------------------------------
 
+  /// Posts a new fragment to the first stage of its route.
   void launch(fragment& work) {
     trace_move(work);
-    work.step->stage->take(work);
+    if (work.route->steps.empty()) [[unlikely]]
+      finish_later(work);
+    else
+      work.step->stage->take(work);
     if (reports_launches_) [[unlikely]]
       faults().on_launch();
+  }
+
+  /// Posts a fragment back to this actor, without any stage's counters.
+  void finish_later(fragment& work) {
+    enqueue([this, &work] { calls_.finish(work); });
   }
 
   /// Resumes the dispatcher in the poller's next step.

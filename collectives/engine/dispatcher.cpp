@@ -180,7 +180,7 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
         {{errc::out_of_resources,
           fmt::format("rank {} has no memory for {} bytes of scratch", rank_of(self), size)},
          self});
-    return runner_.enqueue([this, &work] { finish(work); });
+    return runner_.finish_later(work);
   }
   work.staging = work.own_staging.data();
   runner_.launch(work);
@@ -221,11 +221,11 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
 }
 
 inline void dispatcher::conclude(collective& call) {
-  const bool users = call.name.of() != call_id::series::internal;
+  const bool from_user = call.name.of() != call_id::series::internal;
   --pending_;
   --call.route->calls;
-  completed_ += users ? 1 : 0;
-  *call.route->served += users ? 1 : 0;
+  completed_ += from_user ? 1 : 0;
+  *call.route->served += from_user ? 1 : 0;
   call.conclude();
 }
 

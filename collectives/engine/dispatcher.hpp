@@ -80,6 +80,7 @@ private:
   linked_list<fragment> spare_;
   std::size_t pending_ = 0;
   bool open_ = false;
+  /// Why every call fails, once the calls have been abandoned.
   const collective_failure* broken_ = nullptr;
 
   /// Of the calls with one key, only the oldest runs.

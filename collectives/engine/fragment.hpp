@@ -116,7 +116,7 @@ struct fragment : list_member {
   std::vector<std::byte> own_staging;
   std::optional<time_point> seen_since;
 
-  // These belong to the stage that has the fragment. Between stages, `progress` is 0.
+  // These belong to the stage that has the fragment. `progress` is 0 until it starts on it.
   std::uint8_t progress = 0;
   int next_peer = 0;
   banks::buffer shared{};

@@ -85,7 +85,7 @@ void call_runner::list_pending(pending_list& out) {
 [[gnu::noinline]] void call_runner::take_back(fragment& work) {
   if (trace_ != nullptr)
     trace_->end_span(&work, span_name(work, *work.step));
-  enqueue([this, &work] { calls_.finish(work); });
+  finish_later(work);
 }
 
 void call_runner::report(state_report& out) const {

@@ -21,10 +21,41 @@ public:
     std::optional<signature> theirs;
   };
 
-  static void contribute(const collective& call, words ours);
+  static void contribute(const collective& call, words ours) {
+    const auto with_rank = [&](std::uint32_t value) {
+      return std::uint64_t{value} << 32 | static_cast<std::uint32_t>(call.shape.task.self);
+    };
+    for (std::size_t item = 0; item < word_count / 2; ++item) {
+      const auto value = item_of(call, item);
+      ours[2 * item] = value ? with_rank(*value) : 0;
+      ours[2 * item + 1] = value ? with_rank(~*value) : 0;
+    }
+  }
 
   /// Finds a difference on all ranks, or on none.
-  static std::optional<difference> find_difference(const collective& call, words combined);
+  static std::optional<difference> find_difference(const collective& call, words combined) {
+    for (std::size_t item = 0; item < word_count / 2; ++item) {
+      const auto highest = static_cast<std::uint32_t>(combined[2 * item] >> 32);
+      const auto lowest = ~static_cast<std::uint32_t>(combined[2 * item + 1] >> 32);
+      if (highest <= lowest)
+        continue;
+      const auto ours = item_of(call, item);
+      const bool below = ours != highest;
+      // The rank comes from a peer, so it is forced into range.
+      difference found{
+          static_cast<int>(static_cast<std::uint32_t>(combined[2 * item + (below ? 0 : 1)]) %
+                           call.shape.task.ranks)};
+      if (item != 0 && ours)
+        found.theirs = call.shape.agreed.with_field(item - 1, below ? highest : lowest);
+      return found;
+    }
+    return std::nullopt;
+  }
+
+private:
+  static std::optional<std::uint32_t> item_of(const collective& call, std::size_t item) {
+    return item == 0 ? call.name.number() : call.shape.agreed.field(item - 1);
+  }
 };
 
 } // namespace tutti::detail
