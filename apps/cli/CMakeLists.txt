@@ -5,7 +5,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tutti_cli ${sources})
 tutti_compile_by_folder(tutti_cli)
 set_target_properties(tutti_cli PROPERTIES OUTPUT_NAME tutti)
-target_compile_definitions(tutti_cli PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(tutti_cli PRIVATE TUTTI_VERSION="${PROJECT_VERSION}" PCRE2_CODE_UNIT_WIDTH=8)
 target_link_libraries(tutti_cli PRIVATE tutti_transports_internal CLI11::CLI11
                       nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus PkgConfig::pcre2
                       pugixml::pugixml)

@@ -1,6 +1,5 @@
 #include "apps/cli/hosts/agent.hpp"
 #include "apps/cli/inspect/commands.hpp"
-#include "apps/cli/inspect/info.hpp"
 #include "apps/cli/run/run_command.hpp"
 #include "apps/cli/run/supervisor.hpp"
 #include "apps/cli/script/script.hpp"

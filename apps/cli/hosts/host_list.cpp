@@ -1,6 +1,7 @@
 #include "apps/cli/hosts/host_list.hpp"
 
 #include "runtime/base/printable.hpp"
+#include "runtime/base/split_text.hpp"
 #include "runtime/settings/text_file.hpp"
 
 #include <fmt/format.h>
@@ -257,11 +258,8 @@ parsed<host_list> read_host_file(const std::string& path) {
   if (!contents)
     return bad_input("{}: {}", path, contents.error());
   host_list hosts;
-  std::string_view text = *contents;
-  for (int number = 1; !text.empty(); ++number) {
-    auto line = text.substr(0, text.find('\n'));
-    text.remove_prefix(line.size());
-    take_letter(text, '\n');
+  for (int number = 0; auto line : detail::split_text(*contents, '\n')) {
+    ++number;
     // Files that were joined with `cat` have a byte-order mark on later lines too.
     if (line.starts_with(byte_order_mark))
       line.remove_prefix(byte_order_mark.size());

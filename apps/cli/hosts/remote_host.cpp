@@ -70,10 +70,6 @@ void remote_host::signal(frame_kind how, int number) {
     disconnect(status_of_signal(number), fmt::format("had yet to start on host {}", name_));
 }
 
-void remote_host::tell_dead(const node_name& node) {
-  link_.send_value(frame_kind::tell_dead, node);
-}
-
 void remote_host::kill_rank(int rank) {
   if (!running_.contains(rank))
     return;

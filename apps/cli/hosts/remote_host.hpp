@@ -26,7 +26,7 @@ public:
   void signal(frame_kind how, int number);
 
   /// These do for this host what the methods of `rank_processes` do for the job.
-  void tell_dead(const node_name& node);
+  void tell_dead(const node_name& node) { link_.send_value(frame_kind::tell_dead, node); }
   void kill_rank(int rank);
   void tell_ended(const node_name& node);
 

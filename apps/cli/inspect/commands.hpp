@@ -23,4 +23,7 @@ struct inspection {
 int top(const inspection& asked);
 int dump(const inspection& asked);
 
+/// `tutti info`: prints what a node would find and use here, and returns the exit status.
+int print_info();
+
 } // namespace tutti::cli

@@ -1,5 +1,4 @@
-#include "apps/cli/inspect/info.hpp"
-
+#include "apps/cli/inspect/commands.hpp"
 #include "collectives/algorithms/selection.hpp"
 #include "runtime/base/number_ranges.hpp"
 #include "runtime/base/os.hpp"

@@ -21,14 +21,6 @@ bool can_wait_for(idtype_t kind, pid_t pid) {
 
 } // namespace
 
-int wait_status::signal() const {
-  return WIFSIGNALED(raw_) ? WTERMSIG(raw_) : 0;
-}
-
-int wait_status::status() const {
-  return signal() != 0 ? status_of_signal(signal()) : WEXITSTATUS(raw_);
-}
-
 std::string wait_status::describe() const {
   if (signal() == 0)
     return fmt::format("exited with status {}", status());

@@ -23,10 +23,10 @@ public:
   bool stopped() const { return WIFSTOPPED(raw_); }
 
   /// The signal that killed the process, or 0.
-  int signal() const;
+  int signal() const { return WIFSIGNALED(raw_) ? WTERMSIG(raw_) : 0; }
 
   /// The exit status, or 128 + the signal.
-  int status() const;
+  int status() const { return signal() != 0 ? status_of_signal(signal()) : WEXITSTATUS(raw_); }
 
   /// Such as "exited with status 3".
   std::string describe() const;

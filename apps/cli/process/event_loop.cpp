@@ -33,10 +33,6 @@ std::size_t event_loop::watch(int fd, int events) {
   return watched_.size() - 1;
 }
 
-void event_loop::wake_at(time_point when) {
-  deadline_ = std::min(deadline_, when);
-}
-
 void event_loop::wait() {
   using std::chrono::milliseconds;
   watch(signals_.get(), POLLIN);

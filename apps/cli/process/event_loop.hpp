@@ -3,6 +3,7 @@
 #include "apps/cli/process/children.hpp"
 #include "runtime/base/os.hpp"
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <initializer_list>
@@ -47,7 +48,7 @@ public:
   std::size_t watch(int fd, int events);
 
   /// Ends the next `wait` by `when` at the latest.
-  void wake_at(time_point when);
+  void wake_at(time_point when) { deadline_ = std::min(deadline_, when); }
 
   void wait();
 

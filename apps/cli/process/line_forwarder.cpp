@@ -2,6 +2,7 @@
 
 #include "apps/cli/process/event_loop.hpp"
 #include "apps/cli/process/pipes.hpp"
+#include "runtime/base/waiting.hpp"
 
 #include <algorithm>
 #include <system_error>
@@ -41,7 +42,6 @@ line_forwarder::~line_forwarder() {
 }
 
 void line_forwarder::add(detail::unique_fd pipe, int destination, std::string label) {
-
   const std::lock_guard lock{mutex_};
   queued_sources_.push_back({non_blocking(std::move(pipe)), destination, std::move(label), {}});
   if (::isatty(destination) != 0)
@@ -192,18 +192,14 @@ void line_forwarder::forward_lines(source& from) {
   from.held.erase(0, std::exchange(from.whole, 0));
   if (from.held.empty())
     from.held.shrink_to_fit();
-  end_labelled_line(from);
+  if (mid_line_ == &from && !from.pipe && !from.label.empty())
+    emit(from, "\n");
 }
 
 void line_forwarder::forward_rest(source& from) {
   from.whole = from.held.size();
   from.show_at = time_point::max();
   forward_lines(from);
-}
-
-void line_forwarder::end_labelled_line(source& from) {
-  if (mid_line_ == &from && !from.pipe && !from.label.empty())
-    emit(from, "\n");
 }
 
 void line_forwarder::drain(source& from) {
@@ -256,10 +252,8 @@ void line_forwarder::emit(source& from, std::string_view text) {
     write(std::exchange(mid_line_, nullptr)->destination, "\n");
   const bool continues_line = mid_line_ != nullptr;
   mid_line_ = text.back() == '\n' ? nullptr : &from;
-  if (from.label.empty()) {
-    write(from.destination, text);
-    return;
-  }
+  if (from.label.empty())
+    return write(from.destination, text);
 
   std::string labelled;
   while (!text.empty()) {
@@ -277,8 +271,7 @@ void line_forwarder::write(int destination, std::string_view text) {
     if (const auto sent = ::write(destination, text.data(), text.size()); sent >= 0) {
       text.remove_prefix(sent);
     } else if (errno == EAGAIN) { // Whoever shares the file with us has made it non-blocking.
-      pollfd watched{destination, POLLOUT, 0};
-      ::poll(&watched, 1, -1);
+      detail::becomes_ready(destination, POLLOUT, detail::duration::max());
     } else if (errno != EINTR) {
       // The ranks learn of the error as in a pipeline, by SIGPIPE.
       write_error_ = errno;

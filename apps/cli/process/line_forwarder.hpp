@@ -72,7 +72,6 @@ private:
   void forward_all();
   void forward_lines(source& from);
   void forward_rest(source& from);
-  void end_labelled_line(source& from);
   void drain(source& from);
   bool read_some(source& from);
   void close(source& from);

@@ -139,11 +139,8 @@ void exchange_server::answer_exchange(bool timed_out) {
   const auto waiting = ranks_where([](const member& each) { return bool{each.stream}; });
   if (waiting.empty())
     return;
-  if (const auto gone = ranks_where([](const member& each) { return each.exited; });
-      !gone.empty()) {
-    refuse(waiting, gone, "exited without joining");
-    return;
-  }
+  if (const auto gone = ranks_where([](const member& each) { return each.exited; }); !gone.empty())
+    return refuse(waiting, gone, "exited without joining");
 
   // No rank passes a step alone, so one that is behind has begun a new start.
   std::uint32_t lowest_step = members_[waiting.front()].step;

@@ -62,7 +62,7 @@ public:
     if (what.hosts.empty())
       ranks_ = std::make_unique<local_ranks>(what, spawner_, exchanges_.sockets().links());
     else
-      ranks_ = make_remote_ranks(what, spawner_, output_.errors());
+      ranks_ = std::make_unique<remote_ranks>(what, spawner_, output_.errors());
     exchanges_.sockets().links().on_report(
         [this](const node_report& report) { on_report(report); });
   }

@@ -2,7 +2,7 @@
 
 #include "apps/cli/script/junit.hpp"
 #include "apps/cli/script/runner.hpp"
-#include "apps/cli/script/scenario/scenario_reader.hpp"
+#include "apps/cli/script/scenario/scenario.hpp"
 
 #include <fmt/format.h>
 

@@ -1,12 +1,15 @@
 #include "csv.hpp"
 
-#include "csv_number.hpp"
 #include "csv_records.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
+#include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
+#include <optional>
 
 #include <strings.h>
 
@@ -21,6 +24,49 @@ constexpr std::size_t sample_size = 200;
 
 /// Beyond this, sums of squares could overflow.
 constexpr double largest_value = 1e100;
+
+/// The value of `text` if its decimal mark is `mark`. The other mark, a space or an apostrophe
+/// may set off thousands.
+std::optional<double> to_number(std::string_view text, char mark) {
+  const auto take = [&text](std::string_view prefix) {
+    const bool found = text.starts_with(prefix);
+    text.remove_prefix(found ? prefix.size() : 0);
+    return found;
+  };
+  const auto digits = [&text] {
+    return std::min(text.find_first_not_of("0123456789"), text.size());
+  };
+  const auto take_separator = [&] {
+    return take(mark == '.' ? "," : ".") || take(" ") || take("'") || take("\u2019") ||
+           take("\u00a0") || take("\u202f");
+  };
+
+  std::string plain = take("-") || take("\u2212") ? "-" : "";
+  if (plain.empty())
+    take("+");
+  const bool may_group = digits() >= 1 && digits() <= 3 && text.front() != '0';
+  for (;;) {
+    plain += text.substr(0, digits());
+    text.remove_prefix(digits());
+    if (!take_separator())
+      break;
+    if (!may_group || digits() != 3)
+      return std::nullopt;
+  }
+  if (take({&mark, 1}))
+    plain += '.';
+  plain += text;
+
+  double value = 0;
+  const auto [stop, failure] = std::from_chars(plain.data(), plain.data() + plain.size(), value);
+  if (failure != std::errc{} || stop != plain.data() + plain.size() || !std::isfinite(value))
+    return std::nullopt;
+  return value;
+}
+
+bool is_number(std::string_view text) {
+  return to_number(text, '.') || to_number(text, ',');
+}
 
 std::string quote(std::string_view text) {
   constexpr std::size_t most = 40;

@@ -1,7 +1,7 @@
 #include "apps/mpi/base/error_handlers.hpp"
 
 #include "apps/mpi/base/abort.hpp"
-#include "apps/mpi/base/error_codes.hpp"
+#include "apps/mpi/base/errors.hpp"
 
 namespace tutti::detail::mpi {
 

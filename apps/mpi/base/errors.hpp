@@ -64,6 +64,12 @@ void store_count(Count* into, MPI_Count value) {
 /// Copies as much of `text` as fits `capacity` with a terminator, and returns that length.
 int store_text(char* into, std::size_t capacity, std::string_view text);
 
+/// Describes a failure of `call`, and keeps the text for `MPI_Error_string`.
+std::string record_error(const char* call, const mpi_error& what);
+
+/// The highest error code in use.
+int last_error_code();
+
 /// Runs steps that are all due even if one fails, and keeps the first error for `report`. That way
 /// a dead rank leaves no epoch half open and no living rank waiting.
 class first_error {

@@ -1,4 +1,4 @@
-#include "apps/mpi/communicators/cartesian.hpp"
+// Cartesian topologies, and `MPI_Dims_create`.
 
 #include "apps/mpi/communicators/communicator.hpp"
 

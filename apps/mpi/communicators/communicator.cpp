@@ -1,6 +1,6 @@
 #include "apps/mpi/communicators/communicator.hpp"
 
-#include "apps/mpi/base/error_codes.hpp"
+#include "apps/mpi/base/errors.hpp"
 #include "apps/mpi/base/info.hpp"
 
 #include <climits>

@@ -5,11 +5,25 @@
 
 #include "apps/mpi/base/error_handlers.hpp"
 #include "apps/mpi/base/process_state.hpp"
-#include "apps/mpi/communicators/cartesian.hpp"
 #include "apps/mpi/communicators/failure_log.hpp"
 #include "apps/mpi/communicators/group.hpp"
 
+#include <mpi.h>
+
+#include <vector>
+
 namespace tutti::detail::mpi {
+
+/// The Cartesian topology of a communicator. Ranks are in row-major order.
+struct cartesian_grid {
+  std::vector<int> sizes;
+  std::vector<int> periodic;
+
+  std::vector<int> coordinates_of(int rank) const;
+
+  /// The rank that is `distance` from `rank` along an axis, or `MPI_PROC_NULL`.
+  int neighbour(int rank, std::size_t axis, MPI_Count distance) const;
+};
 
 /// The object behind an `MPI_Comm`: a communicator of Tutti's, and what MPI adds to it.
 struct comm_object final : error_owner {

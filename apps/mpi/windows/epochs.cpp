@@ -14,11 +14,6 @@ void check_assertion(int given, int allowed) {
     fail(MPI_ERR_ASSERT, "this call takes no assertion {:#x}", given & ~allowed);
 }
 
-/// Orders the program's own loads and stores against the accesses of others.
-void order_memory() {
-  std::atomic_thread_fence(std::memory_order_seq_cst);
-}
-
 /// A fence need not be followed by accesses, so an epoch of another kind may come next.
 void leave_fence(window_object& win) {
   if (auto seen = window_epoch::fenced;
@@ -249,7 +244,8 @@ void win_flush_local_all(MPI_Win handle) {
 // Programs call it in loops that wait for another rank's put.
 void win_sync(MPI_Win handle) {
   window_of(handle);
-  order_memory();
+  // Orders the program's own loads and stores against the accesses of others.
+  std::atomic_thread_fence(std::memory_order_seq_cst);
   note_idle_poll();
 }
 

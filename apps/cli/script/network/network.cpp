@@ -3,11 +3,10 @@
 #include "apps/cli/script/network/connection_table.hpp"
 #include "apps/cli/script/network/host_addresses.hpp"
 #include "apps/cli/script/network/network_command.hpp"
-#include "apps/cli/script/scenario/outcome.hpp"
+#include "apps/cli/script/scenario/scenario.hpp"
+#include "runtime/base/waiting.hpp"
 
 #include <fmt/format.h>
-
-#include <thread>
 
 #include <fcntl.h>
 #include <net/if.h>
@@ -18,6 +17,8 @@
 
 namespace tutti::cli::script {
 namespace {
+
+using namespace std::chrono_literals;
 
 [[noreturn]] void cannot(std::string_view action) {
   throw setup_error{fmt::format("{}: {}", action, detail::errno_text())};
@@ -37,12 +38,11 @@ void await_link(const std::string& name) {
   const detail::unique_fd socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
   ifreq link{};
   name.copy(link.ifr_name, sizeof link.ifr_name - 1);
-  for (int tries = 0; tries < 10'000; ++tries) {
+  for (detail::backoff wait{{}, 1ms}; wait.waited() < 10s; wait.pause()) {
     if (::ioctl(socket.get(), SIOCGIFFLAGS, &link) != 0)
       cannot("look at the link " + name);
     if ((link.ifr_flags & IFF_RUNNING) != 0)
       return;
-    std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }
   throw setup_error{fmt::format("the link {} does not come up", name)};
 }

@@ -9,6 +9,8 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <stdexcept>
+#include <string>
 #include <variant>
 
 namespace tutti::cli::script {
@@ -162,6 +164,25 @@ struct scenario {
 
   /// Such as "FILE:12", or just the file for line 0.
   std::string place(int line) const;
+};
+
+/// The scenario in a file, or "FILE:LINE: cause". scenario_reader.cpp has it.
+tl::expected<scenario, std::string> read_scenario(const std::string& path);
+
+/// How one run of a scenario went.
+struct outcome {
+  enum class kind : char { passed = 'p', failed = 'f', not_run = 'n' };
+
+  kind what = kind::passed;
+  /// What did not hold, or why it could not run.
+  std::string cause;
+  /// The timeline, and each rank's last lines.
+  std::string evidence;
+};
+
+/// Thrown when this machine cannot give what a scenario needs.
+struct setup_error : std::runtime_error {
+  using runtime_error::runtime_error;
 };
 
 /// Such as "SIGKILL".

@@ -1,5 +1,4 @@
-#include "apps/cli/script/scenario/scenario_reader.hpp"
-
+#include "apps/cli/script/scenario/scenario.hpp"
 #include "apps/cli/script/scenario/step_reader.hpp"
 #include "runtime/base/printable.hpp"
 #include "runtime/settings/text_file.hpp"
@@ -8,6 +7,7 @@
 #include <fmt/format.h>
 
 #include <filesystem>
+#include <functional>
 
 namespace tutti::cli::script {
 namespace {
@@ -18,13 +18,13 @@ constexpr int most_hosts = 64;
 
 /// Each rank's value, or null: of a table such as `{ default = 0, 1-2 = 3 }`, or the one that is
 /// given for all. Each is read once, however many ranks share it.
-template <class Value>
-auto by_rank(const toml_value& given, int ranks, Value (*read)(const toml_value&)) {
-  using shared = std::shared_ptr<const Value>;
+auto by_rank(const toml_value& given, int ranks, auto read) {
+  using value_type = decltype(read(given));
+  using shared = std::shared_ptr<const value_type>;
   if (!given.value().is_table())
-    return std::vector<shared>(ranks, std::make_shared<Value>(read(given)));
+    return std::vector<shared>(ranks, std::make_shared<value_type>(read(given)));
   const auto usual = given.find("default");
-  std::vector<shared> values(ranks, usual ? std::make_shared<Value>(read(*usual)) : nullptr);
+  std::vector<shared> values(ranks, usual ? std::make_shared<value_type>(read(*usual)) : nullptr);
   std::map<int, std::string> keys;
   for (const toml_value& entry : given.entries()) {
     if (entry.key() == "default")
@@ -32,7 +32,7 @@ auto by_rank(const toml_value& given, int ranks, Value (*read)(const toml_value&
     if (entry.key().find_first_of("0123456789") == std::string::npos)
       entry.refuse("unknown key; did you mean 'default'? The other keys are ranks, as 3 or 1-3");
     const auto named = entry.ranks_of_key(ranks).ranks;
-    const auto value = std::make_shared<Value>(read(entry));
+    const auto value = std::make_shared<value_type>(read(entry));
     const auto key = detail::excerpt(entry.key());
     for (const int rank : named) {
       if (const auto [earlier, is_new] = keys.emplace(rank, key); !is_new)
@@ -51,10 +51,6 @@ std::vector<std::string> read_command(const toml_value& given) {
   for (const toml_value& word : given.items())
     words.push_back(word.value().is_integer() ? word.spelling() : word.text());
   return words;
-}
-
-exit_rule read_exit(const toml_value& given) {
-  return given.exit();
 }
 
 void read_variables(const toml_value& table, scenario& into) {
@@ -117,7 +113,7 @@ std::vector<output_pattern> read_output_patterns(const std::optional<toml_value>
 void read_expectations(const toml_value& table, scenario& into) {
   table.allow_only({"exit", "output", "no_output", "within"}, "[expect]");
   if (const auto exits = table.find("exit")) {
-    const auto rules = by_rank(*exits, into.ranks, read_exit);
+    const auto rules = by_rank(*exits, into.ranks, std::mem_fn(&toml_value::exit));
     for (int rank = 0; rank < into.ranks; ++rank)
       if (rules[rank])
         into.exits[rank] = *rules[rank];

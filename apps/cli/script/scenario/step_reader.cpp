@@ -64,6 +64,153 @@ step read_signal(const toml_value& action, const scenario& of) {
   return {act, fmt::format("send {} to {}", signal_name(act.signal), act.on.describe())};
 }
 
+// -- Faults of the network ------------------------------------------------------------------------
+
+/// The packets that a fault affects, and their description for the step's title.
+struct scope {
+  directions ways;
+  std::string words;
+};
+
+void need_network(const toml_value& action, const scenario& of) {
+  if (of.hosts == 1)
+    action.refuse("it acts between hosts, and the job has one; set 'hosts' under [job]");
+}
+
+numbers all_but(const numbers& some, const scenario& of) {
+  numbers rest;
+  for (int host = 0; host < of.hosts; ++host)
+    if (!std::ranges::binary_search(some, host))
+      rest.push_back(host);
+  return rest;
+}
+
+/// The scope that `from` and `to` give, if either is there. A missing one stands for all other
+/// hosts.
+std::optional<scope> one_way(const toml_value& action, const scenario& of) {
+  const auto from = action.find("from");
+  const auto to = action.find("to");
+  if (!from && !to)
+    return std::nullopt;
+  if (const auto hosts = action.find("hosts"))
+    hosts->refuse("it acts both ways, and 'from' and 'to' one way; give one or the other");
+  direction way{from ? from->some("host", of.hosts) : numbers{},
+                to ? to->some("host", of.hosts) : numbers{}};
+  if (!from)
+    way.from = all_but(way.to, of);
+  if (!to)
+    way.to = all_but(way.from, of);
+  if (way.from.empty() || way.to.empty() || (way.from == way.to && way.to.size() == 1))
+    action.refuse("no host is left for the other end; write it as in from = 0, to = 1");
+  return scope{{way},
+               fmt::format("from {} to {}", in_words("host", way.from), in_words("host", way.to))};
+}
+
+/// All that passes between the sides in `given`. A single side stands against the rest.
+scope between_sides(const toml_value& given, const scenario& of, std::string_view joint) {
+  const auto is_side = [](const toml_value& item) { return item.value().is_array(); };
+  const auto items = given.items();
+  std::vector<numbers> sides;
+  std::set<int> named;
+  for (const toml_value& side : std::ranges::any_of(items, is_side) ? items : std::vector{given}) {
+    sides.push_back(side.some("host", of.hosts));
+    for (const int host : sides.back())
+      if (!named.insert(host).second)
+        side.refuse(fmt::format("host {} is on two sides", host));
+  }
+  if (sides.size() == 1) {
+    if (std::ssize(named) == of.hosts)
+      given.refuse("all hosts are on one side; write the sides as in [[0], [1]]");
+    sides.push_back(all_but(sides.front(), of));
+    named.insert(sides.back().begin(), sides.back().end());
+  }
+  directions ways;
+  std::vector<std::string> words;
+  for (const numbers& side : sides) {
+    ways.push_back({side, {}});
+    std::ranges::set_difference(named, side, std::back_inserter(ways.back().to));
+    words.push_back(in_words("host", side));
+  }
+  return {ways, fmt::to_string(fmt::join(words, joint))};
+}
+
+/// One way, or else all that `hosts` send and receive. Without any key it is all packets.
+scope touching_hosts(const toml_value& action, const scenario& of) {
+  if (auto way = one_way(action, of))
+    return std::move(*way);
+  const auto given = action.find("hosts");
+  const auto hosts = given ? given->some("host", of.hosts) : all_but({}, of);
+  directions ways{{hosts, all_but({}, of)}};
+  if (auto rest = all_but(hosts, of); !rest.empty())
+    ways.push_back({std::move(rest), hosts});
+  return {ways, "of " + in_words("host", hosts)};
+}
+
+/// The cut of a partition or of a flapping link, and its description.
+std::pair<partition, std::string> read_cut(const toml_value& action, const scenario& of) {
+  need_network(action, of);
+  auto where = one_way(action, of);
+  if (!where)
+    where = between_sides(action.require("hosts"), of, " from ");
+  const auto reject = action.find("reject");
+  if (!reject)
+    return {{where->ways}, where->words};
+  const bool resets = reject->one_of({"reset", "icmp"}) == 0;
+  return {{where->ways, resets ? rejection::reset : rejection::icmp},
+          fmt::format("{}, rejecting with {}", where->words, resets ? "resets" : "ICMP")};
+}
+
+duration positive_time(const toml_value& given) {
+  if (given.time() == duration::zero())
+    given.refuse("it must be longer than 0");
+  return given.time();
+}
+
+step read_partition(const toml_value& action, const scenario& of) {
+  action.allow_only({"hosts", "from", "to", "reject"}, "partition = { hosts = [[0], [1]] }");
+  const auto [cut, words] = read_cut(action, of);
+  return {cut, "partition " + words};
+}
+
+step read_flap(const toml_value& action, const scenario& of) {
+  action.allow_only({"hosts", "from", "to", "reject", "down", "up"},
+                    R"(flap = { hosts = [[0], [1]], down = "1s", up = "2s" })");
+  const auto [cut, words] = read_cut(action, of);
+  const flapping link{cut, positive_time(action.require("down")),
+                      positive_time(action.require("up"))};
+  return {link, fmt::format("partition {}, for {} in every {}", words, in_words(link.down),
+                            in_words(link.down + link.up))};
+}
+
+step read_reset(const toml_value& action, const scenario& of) {
+  action.allow_only({"hosts"}, "reset = { hosts = [[0], [1]] }");
+  need_network(action, of);
+  const auto given = action.find("hosts");
+  const auto where = given ? between_sides(*given, of, " and ")
+                           : scope{{{all_but({}, of), all_but({}, of)}}, "all hosts"};
+  return {connection_reset{where.ways}, "reset the connections between " + where.words};
+}
+
+step read_drop(const toml_value& action, const scenario& of) {
+  action.allow_only({"share", "hosts", "from", "to"}, R"(drop = { share = "5%" })");
+  need_network(action, of);
+  const double share = action.require("share").share();
+  const auto where = touching_hosts(action, of);
+  return {packet_loss{share, where.ways},
+          fmt::format("drop {:g}% of the packets {}", share * 100, where.words)};
+}
+
+step read_delay(const toml_value& action, const scenario& of) {
+  action.allow_only({"time", "jitter", "hosts", "from", "to"}, R"(delay = { time = "20ms" })");
+  need_network(action, of);
+  const auto jitter = action.find("jitter");
+  const auto where = touching_hosts(action, of);
+  const packet_delay delay{action.require("time").time(), jitter ? jitter->time() : duration{},
+                           where.ways};
+  return {delay, fmt::format("delay the packets {} by {}{}", where.words, in_words(delay.time),
+                             jitter ? " to " + in_words(delay.time + delay.jitter) : "")};
+}
+
 step read_heal(const toml_value& action, const scenario&) {
   if (!action.value().is_boolean() || !action.flag())
     action.allow_only({}, "heal = {}");

@@ -1,6 +1,7 @@
 #include "apps/cli/script/scenario/toml_value.hpp"
 
 #include "runtime/base/printable.hpp"
+#include "runtime/base/split_text.hpp"
 #include "runtime/settings/setting_text.hpp"
 
 #include <fmt/format.h>
@@ -237,9 +238,8 @@ void toml_value::mark(std::string_view words, std::string_view noun,
                       std::vector<bool>& marks) const {
   const auto count = std::ssize(marks);
   const auto all = fmt::format("0-{}", count - 1);
-  for (std::size_t from = 0, to = 0; from <= words.size(); from = to + 1) {
-    to = std::min(words.find(',', from), words.size());
-    auto part = trimmed(words.substr(from, to - from));
+  for (const auto written : detail::split_text(words, ',')) {
+    auto part = trimmed(written);
     if (lower_case(part) == "all")
       part = all;
     const auto dash = part.find('-', 1);
@@ -275,10 +275,6 @@ selection toml_value::ranks_in(std::string_view words, int count) const {
 
 selection toml_value::ranks(int count) const {
   return value_->is_array() ? selection{some("rank", count)} : ranks_in(spelling(), count);
-}
-
-selection toml_value::ranks_of_key(int count) const {
-  return ranks_in(key_, count);
 }
 
 } // namespace tutti::cli::script

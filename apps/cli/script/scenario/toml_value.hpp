@@ -63,7 +63,7 @@ public:
   selection ranks(int count) const;
 
   /// The same, as named by the key.
-  selection ranks_of_key(int count) const;
+  selection ranks_of_key(int count) const { return ranks_in(key_, count); }
 
 private:
   template <class T>
