@@ -7,10 +7,12 @@
 
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <mutex>
 #include <set>
+#include <vector>
 
 namespace tutti::detail::mpi {
 

@@ -4,6 +4,7 @@
 
 #include <tutti/pack.hpp>
 
+#include <algorithm>
 #include <numeric>
 
 namespace tutti::detail::mpi {
