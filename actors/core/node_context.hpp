@@ -25,6 +25,7 @@ struct stop_state {
   fault why{errc::stopped, "the node has stopped"};
   /// What `node::stop` returns.
   result<void> outcome;
+  std::atomic<bool> said_goodbye{false};
   std::atomic<bool> stopped{false};
 };
 
@@ -99,6 +100,10 @@ public:
   /// Starts the shutdown sequence, or has it go on. Never blocks.
   virtual void begin_stop() = 0;
   bool stopped() const { return stop_.stopped.load(std::memory_order_acquire); }
+
+  /// Whether any poller has said goodbye to a peer, which then no longer counts this process.
+  bool has_said_goodbye() const { return first_.stop_.said_goodbye; }
+  void note_goodbye() { first_.stop_.said_goodbye = true; }
 
   /// Calls `begin_stop`, and waits until every poller has stopped.
   result<void> stop();

@@ -66,6 +66,10 @@ void membership::handle(tick&) {
     return;
   if (views_) {
     views_->beat();
+    // A node that is slow to leave votes no more, so the peers that it still delivers to must not
+    // count it either.
+    if (node_.has_said_goodbye() && views_->needs_majority())
+      spread_own_end(member_state::left);
   } else if (auto silent = detector_.complaints(); !silent.empty() || !silences_[0].empty()) {
     silences_[0] = silent;
     pollers_.tell_first(poller_channel::silences{node_.index(), std::move(silent)});
@@ -398,6 +402,12 @@ void membership::spread(const record& update, process_id source) {
   }
 }
 
+void membership::spread_own_end(member_state how) {
+  record own = *peers_.at(index_of(node_.self()));
+  own.state = how;
+  spread(own, node_.self());
+}
+
 void membership::announce(change what, process_id who) {
   if (!node_.is_first())
     return;
@@ -425,9 +435,7 @@ void membership::give_way_to(process_id peer) {
 void membership::resign(std::string cause) {
   if (node_.expelled())
     return;
-  record own = *peers_.at(index_of(node_.self()));
-  own.state = member_state::died;
-  spread(own, node_.self());
+  spread_own_end(member_state::died);
   expel(std::move(cause));
 }
 

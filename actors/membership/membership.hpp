@@ -168,6 +168,7 @@ private:
   void on_end(const record& gone, const fault& death_cause);
   void tell_other_pollers(const record& update, fault death_cause);
   void spread(const record& update, process_id source);
+  void spread_own_end(member_state how);
   void announce(membership_change::kind what, process_id who);
 
   node_context& node_;

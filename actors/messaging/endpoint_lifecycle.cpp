@@ -101,6 +101,8 @@ void endpoint::advance_close() {
                                                        : end(*refusal_);
   // The peer hangs up, since closing first could lose what it has not read.
   if (phase_ == phase::closing && all_sent() && !table_.holds_goodbyes()) {
+    if (node_.stopping())
+      node_.note_goodbye();
     writer_.send_control(header_of(frame_kind::goodbye, eager_received_.messages));
     phase_ = phase::said_goodbye;
     // Shared memory outlasts this process, so a frozen peer can read the rest later.
@@ -145,6 +147,14 @@ void endpoint::handle(declared_dead& message) {
     return;
   if (!channel_)
     return end(message.why);
+  // On one host a process needs no majority. So if its removal does not fit into the channel, the
+  // channel's end must tell it, or it could wake up and go on while this process is held up.
+  const directory& peers = node_.peers();
+  if (!writer_.open() && peers.same_host(peer_, node_.self()) &&
+      peers.at(index_of(peer_))->voted_out) {
+    abort_connection(message.why);
+    return make_progress();
+  }
   death_ = std::move(message.why);
   loop().start(timeout_, grace_period);
 }

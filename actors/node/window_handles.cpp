@@ -10,6 +10,7 @@
 #include <tutti/detail/window_types.hpp>
 
 #include <caf/actor.hpp>
+#include <caf/actor_cast.hpp>
 
 namespace tutti {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What two couriers say to each other. `docs/internals/architecture.md` tells how it fits together.
+// What two couriers say to each other. `docs/internals/components.md` tells how it fits together.
 
 #include "actors/messaging/letters/letter.hpp"
 

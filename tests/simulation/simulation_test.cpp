@@ -82,6 +82,18 @@ TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
   EXPECT_TRUE(caught("has sound links to a majority"));
 }
 
+TEST(random_jobs, pass_the_seeds_of_rare_races) {
+  constexpr std::uint64_t voter_has_barred_the_leader = 120008;
+  constexpr std::uint64_t removal_does_not_fit_the_channel = 138624;
+  constexpr std::uint64_t leaver_could_vote_after_a_goodbye = 142194;
+  const auto system = detail::make_actor_system();
+  job_counts counts;
+  for (const auto seed : {voter_has_barred_the_leader, removal_does_not_fit_the_channel,
+                          leaver_could_vote_after_a_goodbye})
+    random_job{seed, system, counts, {}}.run();
+  EXPECT_GT(counts.events["expulsions"], 0U);
+}
+
 TEST(random_jobs, replay_from_their_seeds) {
   const auto system = detail::make_actor_system();
   const auto history = [&](std::uint64_t first) {

@@ -189,7 +189,9 @@ void views::on_connected(process_id peer) {
 
 reply views::vote(const proposal& message) {
   note_running();
-  reply own{.consent = promises_.vote(message, now())};
+  // A peer that has had our goodbye counts its majority without us, so we must not add to another.
+  const bool gone = node_.has_said_goodbye() && needs_majority();
+  reply own{.consent = !gone && promises_.vote(message, now())};
   own.ranks.insert(node_.self());
   own.barred.assign(promises_.barred().begin(), promises_.barred().end());
   all_present_ = std::ranges::all_of(peers_.living(), [&](process_id each) {
