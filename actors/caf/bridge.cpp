@@ -1,9 +1,10 @@
-#include "actors/caf/bridge.hpp"
+// Where the public interface meets CAF: `prepare`, and `then` in the context of an actor.
 
 #include "actors/caf/codec.hpp"
 #include "actors/caf/host_system.hpp"
 #include "actors/caf/node_id_hook.hpp"
 #include "actors/core/operation.hpp"
+#include "runtime/base/os.hpp"
 
 #include <tutti/node.hpp>
 
@@ -15,23 +16,12 @@ namespace tutti {
 
 void prepare(caf::actor_system_config& config) {
   detail::register_types(config);
-  config.add_thread_hook<detail::node_id_hook>([] {
-    detail::origin fresh{};
-    std::memcpy(&fresh, detail::random_bytes(sizeof fresh).data(), sizeof fresh);
-    return fresh;
-  });
+  config.add_thread_hook<detail::node_id_hook>(
+      [] { return detail::origin{detail::random_number()}; });
   detail::stop_nodes_with_system(config);
 }
 
 namespace detail {
-
-caf::actor unwrap(const actor_handle& handle) {
-  return handle ? *handle : caf::actor{};
-}
-
-bool was_prepared(const caf::actor_system& system) {
-  return static_cast<bool>(system.node());
-}
 
 namespace {
 

@@ -1,7 +1,5 @@
 #include "actors/caf/codec.hpp"
 
-#include <fmt/core.h>
-
 namespace tutti::detail {
 
 namespace {
@@ -49,19 +47,6 @@ std::optional<type_indices> type_indices::read(byte_view message, std::size_t ta
     if (found[i] >= table_size)
       return std::nullopt;
   return found;
-}
-
-std::string unknown_to_receiver(std::string_view type) {
-  return fmt::format("the receiver does not know the type {}", type);
-}
-
-std::string unreadable(std::string_view type, const std::string& detail) {
-  return fmt::format("the receiver cannot read {}; is it the same on both sides? ({})", type,
-                     detail);
-}
-
-std::string unwritable(std::string_view type, const std::string& detail) {
-  return fmt::format("the type {} cannot be serialised ({})", type, detail);
 }
 
 } // namespace tutti::detail

@@ -10,6 +10,8 @@
 #include <tutti/detail/membership_type.hpp>
 #include <tutti/detail/window_types.hpp>
 
+#include <fmt/core.h>
+
 namespace tutti::detail {
 
 /// What CAF's serialiser writes to.
@@ -107,8 +109,18 @@ private:
 };
 
 // Error texts that the codecs of both versions of CAF share.
-std::string unknown_to_receiver(std::string_view type);
-std::string unreadable(std::string_view type, const std::string& detail);
-std::string unwritable(std::string_view type, const std::string& detail);
+
+inline std::string unknown_to_receiver(std::string_view type) {
+  return fmt::format("the receiver does not know the type {}", type);
+}
+
+inline std::string unreadable(std::string_view type, const std::string& detail) {
+  return fmt::format("the receiver cannot read {}; is it the same on both sides? ({})", type,
+                     detail);
+}
+
+inline std::string unwritable(std::string_view type, const std::string& detail) {
+  return fmt::format("the type {} cannot be serialised ({})", type, detail);
+}
 
 } // namespace tutti::detail

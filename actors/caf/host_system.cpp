@@ -3,7 +3,6 @@
 #include "actors/caf/logger_guard.hpp"
 #include "actors/core/default_log.hpp"
 #include "actors/core/leak_on_purpose.hpp"
-#include "actors/core/node_context.hpp"
 #include "runtime/base/forks.hpp"
 
 #include <caf/actor_system.hpp>

@@ -4,12 +4,7 @@
 
 #include "actors/core/node_context.hpp"
 
-#include <memory>
-
-namespace caf {
-class actor_system;
-class actor_system_config;
-} // namespace caf
+#include <caf/fwd.hpp>
 
 namespace tutti::detail {
 

@@ -4,9 +4,7 @@
 
 #include <tutti/error.hpp>
 
-namespace caf {
-class actor_system;
-} // namespace caf
+#include <caf/fwd.hpp>
 
 namespace tutti::detail {
 

@@ -83,6 +83,10 @@ private:
 
 } // namespace
 
+caf::actor unwrap(const actor_handle& handle) {
+  return handle ? *handle : caf::actor{};
+}
+
 pinned_actor::~pinned_actor() {
   quit();
 }

@@ -2,7 +2,9 @@
 
 #include "actors/caf/compat.hpp"
 
+#include <caf/actor_config.hpp>
 #include <caf/actor_proxy.hpp>
+#include <caf/make_actor.hpp>
 
 namespace tutti::detail {
 
@@ -14,7 +16,10 @@ public:
 
   /// Call `signal_exit` on the result before users see it.
   static actor_ptr placeholder(caf::actor_system& system, const caf::node_id& node,
-                               caf::actor_id id);
+                               caf::actor_id id) {
+    caf::actor_config config;
+    return caf::make_actor<proxy_base, actor_ptr>(id, node, &system, config);
+  }
 
   static proxy_base& of(const actor_ptr& handle) {
     return static_cast<proxy_base&>(*handle->get());
@@ -24,7 +29,10 @@ public:
   void signal_exit(caf::error reason) { cleanup(std::move(reason), nullptr); }
 
   /// Whether there is a monitor, a link or an address, which would have to hear of its end.
-  bool watched();
+  bool watched() {
+    return ctrl()->weak_refs > 1 ||
+           exclusive_critical_section([this] { return attachables_head_ != nullptr; });
+  }
 
   using actor_proxy::enqueue;
   enqueue_result enqueue(caf::mailbox_element_ptr element, caf_context*) final {
@@ -35,7 +43,10 @@ public:
 
 protected:
   /// Returns whether the message is on its way.
-  virtual bool forward(caf::mailbox_element& element);
+  virtual bool forward(caf::mailbox_element& element) {
+    bounce_request(element.sender, element.mid, receiver_down());
+    return false;
+  }
 
 private:
   // CAF's proxy registry calls this when it is cleared, but the courier decides when a proxy ends.

@@ -116,65 +116,33 @@ private:
 
 #endif
 
-class stepped_system::state {
-public:
+struct stepped_system::state {
   state(std::uint64_t seed, const std::function<void(caf::actor_system_config&)>& configure)
-      : random_(seed) {
+      : random(seed) {
     if (configure)
-      configure(config_);
-    prepare(config_);
+      configure(config);
+    prepare(config);
     // Replaces the random node ID, which decides the order of hash tables of handles.
-    config_.add_thread_hook<node_id_hook>([id = origin{random_()}] { return id; });
+    config.add_thread_hook<node_id_hook>([id = origin{random()}] { return id; });
     const logger_guard guard;
-    system_.emplace(config_).await_actors_before_shutdown(false);
+    system.emplace(config).await_actors_before_shutdown(false);
   }
 
-  threadless_system& system() { return *system_; }
-
-  bool run_some() {
-    constexpr int messages_per_step = 16;
-    auto& jobs = system_->jobs();
-    const bool any = !jobs.empty();
-    for (int left = messages_per_step; left > 0 && !jobs.empty(); --left) {
-      std::swap(jobs.front(), jobs[random_() % jobs.size()]);
-      remember(jobs.front());
-      system_->run_first();
-    }
-    return any;
-  }
-
-  // This repeats, since an actor that starts only now may spawn others.
-  void kill_actors() {
-    auto& jobs = system_->jobs();
-    do {
-      for (caf::resumable* job : jobs)
-        remember(job);
-      for (const auto& [id, known] : std::exchange(known_, {}))
-        if (const auto actor = known.lock(); actor && !has_exited(*actor->get()))
-          enqueue(actor, nullptr, caf::make_message_id(caf::message_priority::high),
-                  caf::make_message(caf::exit_msg{{}, caf::exit_reason::kill}));
-      for (auto left = jobs.size(); left > 0; --left)
-        system_->run_first();
-      system_->drop_timers();
-    } while (!jobs.empty());
-  }
-
-private:
   void remember(caf::resumable* job) {
     if (auto* actor = dynamic_cast<caf::scheduled_actor*>(job))
-      known_.try_emplace(actor->id(), actor->ctrl());
-    if (known_.size() > sweep_at_) {
-      std::erase_if(known_, [](const auto& each) { return !each.second.lock(); });
-      sweep_at_ = std::max(sweep_at_, 2 * known_.size());
+      known.try_emplace(actor->id(), actor->ctrl());
+    if (known.size() > sweep_at) {
+      std::erase_if(known, [](const auto& each) { return !each.second.lock(); });
+      sweep_at = std::max(sweep_at, 2 * known.size());
     }
   }
 
-  std::mt19937_64 random_;
-  caf::actor_system_config config_;
-  std::optional<threadless_system> system_;
+  std::mt19937_64 random;
+  caf::actor_system_config config;
+  std::optional<threadless_system> system;
   /// CAF keeps no list of its actors.
-  std::map<caf::actor_id, caf::weak_actor_ptr> known_;
-  std::size_t sweep_at_ = 256;
+  std::map<caf::actor_id, caf::weak_actor_ptr> known;
+  std::size_t sweep_at = 256;
 };
 
 stepped_system::stepped_system(std::uint64_t seed,
@@ -186,21 +154,41 @@ stepped_system::~stepped_system() {
 }
 
 caf::actor_system& stepped_system::get() const {
-  return state_->system();
+  return *state_->system;
 }
 
 bool stepped_system::step(time_point now) {
   const bool due = next_timer() <= now;
-  state_->system().set_time(now);
-  return state_->run_some() || due;
+  state_->system->set_time(now);
+  constexpr int messages_per_step = 16;
+  auto& jobs = state_->system->jobs();
+  const bool any = !jobs.empty();
+  for (int left = messages_per_step; left > 0 && !jobs.empty(); --left) {
+    std::swap(jobs.front(), jobs[state_->random() % jobs.size()]);
+    state_->remember(jobs.front());
+    state_->system->run_first();
+  }
+  return any || due;
 }
 
 time_point stepped_system::next_timer() const {
-  return state_->system().next_timer();
+  return state_->system->next_timer();
 }
 
+// This repeats, since an actor that starts only now may spawn others.
 void stepped_system::kill_actors() {
-  state_->kill_actors();
+  auto& jobs = state_->system->jobs();
+  do {
+    for (caf::resumable* job : jobs)
+      state_->remember(job);
+    for (const auto& [id, weak] : std::exchange(state_->known, {}))
+      if (const auto actor = weak.lock(); actor && !has_exited(*actor->get()))
+        enqueue(actor, nullptr, caf::make_message_id(caf::message_priority::high),
+                caf::make_message(caf::exit_msg{{}, caf::exit_reason::kill}));
+    for (auto left = jobs.size(); left > 0; --left)
+      state_->system->run_first();
+    state_->system->drop_timers();
+  } while (!jobs.empty());
 }
 
 } // namespace tutti::detail

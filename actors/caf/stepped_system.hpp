@@ -2,13 +2,10 @@
 
 #include "runtime/base/clock.hpp"
 
+#include <caf/fwd.hpp>
+
 #include <functional>
 #include <memory>
-
-namespace caf {
-class actor_system;
-class actor_system_config;
-} // namespace caf
 
 namespace tutti::detail {
 
@@ -33,7 +30,7 @@ public:
   void kill_actors();
 
 private:
-  class state;
+  struct state;
 
   std::unique_ptr<state> state_;
 };

@@ -23,6 +23,9 @@ using state_report = std::map<std::string, std::variant<std::uint64_t, std::stri
 /// A CAF handle that can be kept without including CAF.
 using actor_handle = std::shared_ptr<const caf::actor>;
 
+/// A null actor for a null handle.
+caf::actor unwrap(const actor_handle& handle);
+
 /// Collects what the actors say when they are asked for their statistics.
 class statistics_query {
 public:

@@ -114,7 +114,7 @@ void departure::release(process_id relay) {
     if (endpoints_.has_channel(peer) && peer != node_.self() &&
         (relay == stranger || peer == relay))
       for (const std::string& each : kept_)
-        target->post<endpoint::news>(each);
+        target->post<endpoint::update>(each);
     target->post<endpoint::resume>();
   }
   kept_.clear();

@@ -5,8 +5,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 namespace tutti::detail {
 
 join_server::join_server(node_context& node, connection_manager& connections, views& agreement,
@@ -21,29 +19,9 @@ bool join_server::accepts_joins() const {
 
 // A stopping node admits nobody, but still tells `tutti dump` what it waits for.
 void join_server::take(std::unique_ptr<channel> link) {
-  if (accepts_joins() || !node_.takes_sends())
-    open_session(std::move(link));
-  else
-    node_.loop().dispose(std::move(link));
-}
-
-void join_server::publish_owner_token(const credentials& self) {
-  const directory& peers = node_.peers();
-  if (auto own = peers.at(index_of(node_.self())); own && !own->address_record.empty())
-    owner_token_ =
-        owner_token{self.secret, self.hello.job, static_cast<std::uint32_t>(peers.initial_ranks()),
-                    node_.values().tls, std::move(*own)}
-            .store_in_memfd();
-}
-
-void join_server::on_update() {
-  if (!accepts_joins())
-    sessions_.clear();
-  rejoin_.on_update();
-}
-
-join_session& join_server::open_session(std::unique_ptr<channel> link) {
-  const session_slot session = sessions_.emplace(sessions_.end());
+  if (!accepts_joins() && node_.takes_sends())
+    return node_.loop().dispose(std::move(link));
+  const auto session = sessions_.emplace(sessions_.end());
   const auto on_message = [this, session](const join_protocol::message& content) {
     if (const auto* call = std::get_if<join_protocol::rejoin_request>(&content))
       if (const auto refusal = rejoin_.answer(*call))
@@ -61,7 +39,21 @@ join_session& join_server::open_session(std::unique_ptr<channel> link) {
       join_session::handlers{on_message,
                              [this, session](const auto&) { sessions_.erase(session); }});
   (*session)->limit_silence(std::chrono::seconds{10});
-  return **session;
+}
+
+void join_server::publish_owner_token(const credentials& self) {
+  const directory& peers = node_.peers();
+  if (auto own = peers.at(index_of(node_.self())); own && !own->address_record.empty())
+    owner_token_ =
+        owner_token{self.secret, self.hello.job, static_cast<std::uint32_t>(peers.initial_ranks()),
+                    node_.values().tls, std::move(*own)}
+            .store_in_memfd();
+}
+
+void join_server::on_update() {
+  if (!accepts_joins())
+    sessions_.clear();
+  rejoin_.on_update();
 }
 
 // A minority must not grow, and two members must not give out the same incarnation. So each
@@ -176,7 +168,7 @@ join_protocol::welcome join_server::welcome_for(process_id newcomer) const {
   join_protocol::welcome made{.job = connections_.job(),
                               .you = newcomer,
                               .initial_ranks = static_cast<std::uint32_t>(peers.initial_ranks()),
-                              .home = node_.values().addresses.rank_0,
+                              .rank_0_address = node_.values().addresses.rank_0,
                               .from = node_.self()};
   for (std::size_t rank = 0; rank < peers.size(); ++rank)
     if (auto known = peers.at(rank))

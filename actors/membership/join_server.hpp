@@ -40,8 +40,6 @@ public:
   void on_update();
 
 private:
-  using session_slot = std::list<std::shared_ptr<join_session>>::iterator;
-
   /// The last process of a rank that this server admitted.
   struct admitted {
     std::uint64_t request_id = 0;
@@ -61,7 +59,6 @@ private:
   void redirect_overdue();
   std::optional<join_protocol::message>
   answer_at_once(const join_protocol::join_request& asked) const;
-  join_session& open_session(std::unique_ptr<channel> link);
   join_protocol::message answer(const join_protocol::join_request& asked);
   std::optional<join_protocol::refusal>
   objection_to(const join_protocol::join_request& asked) const;

@@ -32,7 +32,7 @@ membership::membership(node_context& node, directory& peers, endpoint_table& end
             post<heard>(std::make_unique<poller_channel::message>(content));
           },
           first != nullptr ? &first->pollers_ : nullptr) {
-  endpoints.handle_frames(frame_kind::news, frame_kind::taken_over, *this);
+  endpoints.handle_frames(frame_kind::update, frame_kind::taken_over, *this);
   endpoints.add_observer(*this);
   if (first != nullptr)
     return;
@@ -188,7 +188,7 @@ void membership::handle(arrived& message) {
 bool membership::dispatch(process_id peer, const frame& message) {
   const frame_header& header = message.header();
   switch (kind_of(header)) {
-  case frame_kind::news: {
+  case frame_kind::update: {
     const auto payload = message.payload();
     std::string_view bytes{reinterpret_cast<const char*>(payload.data()), payload.size()};
     auto update = record::take(bytes);
@@ -383,7 +383,7 @@ void membership::on_end(const record& gone, const fault& death_cause) {
   endpoint* target = endpoints_.find(gone.id);
   if (target == nullptr)
     return;
-  target->post<endpoint::news>(gone.encode());
+  target->post<endpoint::update>(gone.encode());
   target->post<endpoint::declared_dead>(death_cause);
 }
 
@@ -396,7 +396,7 @@ void membership::spread(const record& update, process_id source) {
   for (const auto& [peer, target] : endpoints_.all()) {
     if (peer != source && peer != update.id && peer != node_.self() &&
         endpoints_.has_channel(peer) && (!sparingly || (views_ && views_->has_neighbour(peer)))) {
-      target->post<endpoint::news>(bytes);
+      target->post<endpoint::update>(bytes);
       ++updates_sent_;
     }
   }

@@ -48,13 +48,33 @@ public:
   using receiver = std::function<void(const message& content)>;
 
   /// `first` is the channel of the first poller, or null if this is that one.
-  poller_channel(node_context& node, receiver own, poller_channel* first);
+  poller_channel(node_context& node, receiver own, poller_channel* first)
+      : node_(node), receivers_(first != nullptr ? first->receivers_
+                                                 : std::make_shared<std::vector<receiver>>()) {
+    receivers_->push_back(std::move(own));
+  }
 
   std::size_t others() const { return node_.pollers().size() - 1; }
-  void tell_first(message content);
-  void tell_others(const message& content);
+  void tell_first(message content) {
+    waiting_.emplace_back(&node_.first(), std::move(content));
+    node_.loop().defer(end_of_step_);
+  }
 
-  void flush();
+  void tell_others(const message& content) {
+    for (node_context* each : node_.pollers()) {
+      if (each != &node_) {
+        waiting_.emplace_back(each, content);
+        node_.loop().defer(end_of_step_);
+      }
+    }
+  }
+
+  void flush() {
+    end_of_step_.unlink();
+    for (auto& [poller_context, content] : std::exchange(waiting_, {}))
+      poller_context->run_locked([to = (*receivers_)[poller_context->index()],
+                                  content = std::move(content)] { to(content); });
+  }
 
 private:
   node_context& node_;

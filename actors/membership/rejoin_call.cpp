@@ -113,7 +113,7 @@ rejoin_call::answer(const join_protocol::rejoin_request& call) {
   // Jobs with different settings are not one that has split.
   if (index_of(node_.self()) != 0 || !node_.takes_sends() || expulsion_.is_linked() ||
       call.job == connections_.job() || call.size != peers.initial_ranks() ||
-      differing_settings(call.terms, job_wide_settings(node_.values())))
+      differing_settings(call.job_settings, job_wide_settings(node_.values())))
     return std::nullopt;
   // Under a launcher, the next rank 0 would not wait for the call.
   if (peers.living().size() == 1 && !node_.values().address.empty()) {

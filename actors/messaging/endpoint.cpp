@@ -96,7 +96,7 @@ void endpoint::handle(send_control& message) {
     writer_.send_control(message.header, message.body ? bytes_of(*message.body) : byte_view{});
 }
 
-void endpoint::handle(news& message) {
+void endpoint::handle(update& message) {
   if (phase_ < phase::said_goodbye)
     writer_.send_long_control(header_of(message.kind, 0), std::move(message.bytes));
 }

@@ -74,15 +74,15 @@ public:
     std::optional<std::uint64_t> body;
   };
 
-  /// From the courier, a window or a view.
+  /// From the courier, a window or a remote window.
   struct send_letter {
     std::unique_ptr<letter> next;
   };
 
   // From the membership actor.
-  struct news {
+  struct update {
     std::string bytes;
-    frame_kind kind = frame_kind::news;
+    frame_kind kind = frame_kind::update;
   };
   /// The peer is gone, and can write to our memory no more.
   struct lost {
@@ -151,7 +151,7 @@ public:
   void handle(landed& message);
   void handle(hung_up& message);
   void handle(timed_out& message);
-  void handle(news& message);
+  void handle(update& message);
   void handle(lost& message);
   void handle(declared_dead& message);
   void handle(refused& message);

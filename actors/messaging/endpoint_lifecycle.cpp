@@ -54,7 +54,7 @@ void endpoint::send_member_records() {
   const directory& peers = node_.peers();
   for (std::size_t rank = 0, ranks = peers.size(); rank < ranks; ++rank)
     if (const auto known = peers.unchanged_since_start(rank) ? std::nullopt : peers.at(rank))
-      writer_.send_long_control(header_of(frame_kind::news, 0), known->encode());
+      writer_.send_long_control(header_of(frame_kind::update, 0), known->encode());
 }
 
 void endpoint::handle(pause&) {

@@ -108,13 +108,13 @@ result<join_result> join_by_address(progress_engine& progress, const config& val
                  .where = here.cpu_affinity(),
                  .local = values.advertise.empty() && host_and_port::parse(own.front())->loopback(),
                  .hosts = hosts,
-                 .home = rank_0.port != 0 ? values.address.front() : "",
+                 .rank_0_address = rank_0.port != 0 ? values.address.front() : "",
                  .further_address_record = std::move(*further_address_record)});
   if (!joined && !as_rank_0 && joined.error().code() == errc::unreachable)
     return tl::unexpected{as_rank_0.error()};
   // Rank 0 may know itself by a name that is of no use to others.
   if (joined && !joined->cpu_affinities.empty() && rank_0.port != 0)
-    joined->home = values.address.front();
+    joined->rank_0_address = values.address.front();
   return joined;
 }
 

@@ -87,7 +87,7 @@ struct launched_process {
       joined.peers.add_initial_rank(each.host, each.host_name, each.address_record, each.pid);
     std::ranges::transform(all, std::back_inserter(joined.cpu_affinities), &locality::cpu_affinity);
     if (open_to_others && values.ports.first != 0)
-      joined.home = address_of_rank_0(joined);
+      joined.rank_0_address = address_of_rank_0(joined);
     return joined;
   }
 

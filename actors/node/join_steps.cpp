@@ -60,8 +60,8 @@ result<join_result> run_join_client(progress_engine& progress, join_client::setu
 void note_addresses(config& values, const join_result& joined) {
   values.addresses.own = fmt::format("{}", fmt::join(tcp_routes(joined.transports), ","));
   // Later look-ups would need a thread.
-  if (!joined.home.empty() && !values.background_progress) {
-    resolver rank_0{{joined.home}};
+  if (!joined.rank_0_address.empty() && !values.background_progress) {
+    resolver rank_0{{joined.rank_0_address}};
     rank_0.look_up();
     values.addresses.rank_0_routes = rank_0.latest().routes;
   }

@@ -1,4 +1,4 @@
-#include "actors/caf/bridge.hpp"
+#include "actors/caf/compat.hpp"
 #include "actors/caf/host_system.hpp"
 #include "actors/caf/own_system.hpp"
 #include "actors/core/leak_on_purpose.hpp"
@@ -46,7 +46,8 @@ result<node> node::start(caf::actor_system& system) {
 }
 
 result<node> node::start(caf::actor_system& system, const settings& values) {
-  if (!was_prepared(system))
+  // Only `prepare` gives a system its node ID.
+  if (!node_of(system))
     return failure(errc::invalid_argument, "start a node",
                    "call tutti::prepare on the configuration before making the actor system");
   auto started = start_in({&system, [](caf::actor_system*) {}}, values);

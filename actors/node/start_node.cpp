@@ -83,7 +83,7 @@ std::shared_ptr<poller_assembly> make_node(config values, std::shared_ptr<caf::a
                                            std::shared_ptr<progress_engine> progress,
                                            join_result joined, poller_place place,
                                            std::vector<poller_assembly::extra_parts> extra) {
-  values.addresses.rank_0 = std::move(joined.home);
+  values.addresses.rank_0 = std::move(joined.rank_0_address);
   auto assembly = std::make_shared<poller_assembly>(poller_assembly::parts{
       std::move(values), std::move(system), std::move(progress), std::move(joined.self),
       std::move(joined.peers), std::move(joined.transports), std::move(place), std::move(extra)});

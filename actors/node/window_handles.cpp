@@ -1,6 +1,5 @@
 // The methods of the public handles, `window` and `remote_window`.
 
-#include "actors/caf/bridge.hpp"
 #include "actors/caf/compat.hpp"
 #include "actors/node/poller_assembly.hpp"
 #include "actors/windows/remote_window_actor.hpp"

@@ -56,10 +56,8 @@ window_table::window_table(endpoint_table& endpoints) : endpoints_(endpoints) {
 // IDs start at random, so that a key from another job names nothing.
 window_side_id window_table::new_id() {
   const std::lock_guard lock{guard_};
-  if (last_id_ == 0) {
-    std::memcpy(&last_id_, random_bytes(sizeof last_id_).data(), sizeof last_id_);
-    last_id_ >>= 1;
-  }
+  if (last_id_ == 0)
+    last_id_ = random_number() >> 1;
   return window_side_id{++last_id_};
 }
 

@@ -1,4 +1,3 @@
-#include "actors/caf/bridge.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
 #include "collectives/communicator/communicator_manager.hpp"
 

@@ -30,7 +30,7 @@ std::vector<process_id> others_among(std::span<const member> ranks, process_id s
 communicator_actor::communicator_actor(communicator_manager& manager, rank_table table)
     : call_runner(manager.actors(), manager.messages(), manager.endpoints(), std::move(table)),
       manager_(manager), faults_(*this, manager, is_outsider(node(), context())) {
-  add_built_in_providers(*this, routes_);
+  add_built_in_providers(*this, planner_);
   if (!faults_.broken())
     messages().open_context(context(), others_among(peers_, node().self()));
 }
@@ -62,7 +62,7 @@ void communicator_actor::start_internal(collective_kind kind, std::span<std::byt
   call->name = {call_id::series::internal, internal_started_++};
   call->watcher = this;
   ++internal_pending_;
-  calls_.start(*call);
+  dispatcher_.start(*call);
 }
 
 void communicator_actor::on_ended(operation& op) {
@@ -75,9 +75,9 @@ void communicator_actor::on_ended(operation& op) {
 }
 
 void communicator_actor::on_providers_ready() {
-  if (!routes_.providers().empty())
+  if (!planner_.providers().empty())
     faults_.watch_connected();
-  calls_.open();
+  dispatcher_.open();
 }
 
 // -- Ending --------------------------------------------------------------------------------------
@@ -104,7 +104,7 @@ void communicator_actor::on_stop() {
 }
 
 void communicator_actor::wind_down() {
-  if (lifecycle_ == lifecycle::dismissed || calls_.pending() != 0 || internal_pending_ != 0 ||
+  if (lifecycle_ == lifecycle::dismissed || dispatcher_.pending() != 0 || internal_pending_ != 0 ||
       faults_.busy())
     return;
   if (lifecycle_ == lifecycle::freed || lifecycle_ == lifecycle::stopped_and_freed) {

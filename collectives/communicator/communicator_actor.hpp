@@ -33,7 +33,7 @@ public:
   void free();
 
   /// Call it before the first collective, and on all ranks alike.
-  void add_provider(scored_provider added) { routes_.add(std::move(added)); }
+  void add_provider(scored_provider added) { planner_.add(std::move(added)); }
 
 private:
   void start_providers() override;
@@ -52,7 +52,7 @@ private:
   communicator_manager& manager_;
   std::span<const member> peers_ = ranks().peers();
   fault_handler faults_;
-  provider_setup setup_{*this, routes_.providers(), *this};
+  provider_setup setup_{*this, planner_.providers(), *this};
   /// Of the collectives that set up and tear down the providers.
   std::uint32_t internal_started_ = 0;
   std::uint32_t internal_pending_ = 0;

@@ -6,7 +6,7 @@ call_runner::call_runner(actor_registry& actors, message_router& messages,
                          const endpoint_table& endpoints, rank_table ranks)
     : pinned("tutti.communicator", messages.node().loop()), node_(messages.node()),
       messages_(messages), actors_(actors), endpoints_(endpoints), ranks_(std::move(ranks)),
-      next_step_([this] { enqueue([this] { calls_.resume(); }); }) {}
+      next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }) {}
 
 [[gnu::flatten]] void call_runner::run() {
   drain<returned, start>();
@@ -23,14 +23,14 @@ void call_runner::handle(start& message) {
   if (!call.keyed())
     call.name = history_.add(call.shape.agreed);
   // Providers start only now, so a communicator that carries only messages costs its peers nothing.
-  if (!calls_.is_open() && !call.shape.direct) [[unlikely]]
+  if (!dispatcher_.is_open() && !call.shape.direct) [[unlikely]]
     start_providers();
-  calls_.start(call);
+  dispatcher_.start(call);
 }
 
 void call_runner::handle(returned& message) {
   handle(message.counts);
-  calls_.finish(message.work);
+  dispatcher_.finish(message.work);
   after_message();
 }
 
@@ -45,7 +45,7 @@ void call_runner::fail_calls(const collective_failure& reason) {
   for (const stage_entry& each : stages_)
     if (each.stage != nullptr)
       each.stage->abandon();
-  calls_.abandon(reason);
+  dispatcher_.abandon(reason);
 }
 
 void call_runner::remove_stage(pipeline_stage& idle) {

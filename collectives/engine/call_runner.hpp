@@ -128,7 +128,7 @@ public:
 
   /// Posts a fragment back to this actor, without any stage's counters.
   void finish_later(fragment& work) {
-    enqueue([this, &work] { calls_.finish(work); });
+    enqueue([this, &work] { dispatcher_.finish(work); });
   }
 
   /// Resumes the dispatcher in the poller's next step.
@@ -136,7 +136,7 @@ public:
 
   // -- For recovery -------------------------------------------------------------------------------
 
-  const dispatcher& calls() const { return calls_; }
+  const dispatcher& calls() const { return dispatcher_; }
   const call_history& history() const { return history_; }
 
   /// Whether each launch calls `on_launch`. The stall detector turns it off while a check is due.
@@ -218,8 +218,8 @@ private:
   deferred_task next_step_;
 
 protected:
-  router routes_{*this};
-  dispatcher calls_{*this, routes_};
+  call_planner planner_{*this};
+  dispatcher dispatcher_{*this, planner_};
 };
 
 } // namespace tutti::detail

@@ -32,8 +32,8 @@ bool all_dispatched(const collective& call) {
 
 } // namespace
 
-dispatcher::dispatcher(call_runner& runner, router& routes)
-    : runner_(runner), routes_(routes), bank_size_(runner.node().values().bank_size.value()),
+dispatcher::dispatcher(call_runner& runner, call_planner& planner)
+    : runner_(runner), planner_(planner), bank_size_(runner.node().values().bank_size.value()),
       queues_{queue{runner.node().values()}, queue{runner.node().values()}} {}
 
 // -- Starting ------------------------------------------------------------------------------------
@@ -75,7 +75,7 @@ dispatcher::dispatcher(call_runner& runner, router& routes)
     send_next(call, nullptr, nullptr);
   } else {
     call.now = phase::announcing;
-    send(make_fragment(call, routes_.admission(call.now), sizeof next_turn_), nullptr);
+    send(make_fragment(call, planner_.admission(call.now), sizeof next_turn_), nullptr);
   }
 }
 
@@ -90,7 +90,7 @@ void dispatcher::resume() {
 }
 
 inline bool dispatcher::find_route(collective& call) {
-  call.route = routes_.route_for(call);
+  call.route = planner_.route_for(call);
   if (call.route != nullptr) [[likely]]
     ++call.route->calls;
   return call.route != nullptr;
@@ -105,8 +105,9 @@ inline bool dispatcher::find_route(collective& call) {
     }
     // A fragment counts with its size even if it needs no staging: that bounds the work in flight.
     const auto staging = call.route->carry_size + call.route->scratch_size;
-    banks::buffer lease;
-    if (!lane.allocator.take(std::min(std::max(staging, next_size(call)), bank_size_), lease)) {
+    banks::buffer bank_buffer;
+    if (!lane.allocator.take(std::min(std::max(staging, next_size(call)), bank_size_),
+                             bank_buffer)) {
       if (lane.allocator.recycled() == lane.allocator.drained()) {
         bank_waits_ += std::exchange(lane.starved, true) ? 0 : 1;
         return;
@@ -120,7 +121,8 @@ inline bool dispatcher::find_route(collective& call) {
     if (in_bank && !lane.memory) [[unlikely]]
       lane.memory.reset(new (std::nothrow)
                             std::byte[bank_size_ * runner_.node().values().bank_count]);
-    send_next(call, &lease, in_bank && lane.memory ? &lane.memory[lease.offset] : nullptr);
+    send_next(call, &bank_buffer,
+              in_bank && lane.memory ? &lane.memory[bank_buffer.offset] : nullptr);
     if (all_dispatched(call))
       call.unlink();
   }
@@ -150,13 +152,13 @@ inline fragment& dispatcher::make_fragment(collective& call, const call_route& r
   return work;
 }
 
-inline void dispatcher::send_next(collective& call, const banks::buffer* lease,
+inline void dispatcher::send_next(collective& call, const banks::buffer* bank_buffer,
                                   std::byte* staging) {
   fragment& work = make_fragment(call, *call.route, next_size(call));
   call.dispatched += work.size;
-  if (lease != nullptr) {
-    work.lease = *lease;
-    work.leased = true;
+  if (bank_buffer != nullptr) {
+    work.bank_buffer = *bank_buffer;
+    work.has_bank_buffer = true;
     give_turns(work, work.in_lane());
   }
   send(work, staging);
@@ -189,9 +191,9 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
 // -- Finishing -----------------------------------------------------------------------------------
 
 [[gnu::flatten]] void dispatcher::finish(fragment& work) {
-  if (std::exchange(work.leased, false)) {
+  if (std::exchange(work.has_bank_buffer, false)) {
     queue& lane = queue_of(work.in_lane());
-    lane.allocator.release(work.lease);
+    lane.allocator.release(work.bank_buffer);
     // The queue resumes in the poller's next step, so that a large call cannot hold up this step.
     if (!lane.calls.empty())
       runner_.resume_soon();
@@ -235,7 +237,7 @@ inline void dispatcher::conclude(collective& call) {
     // Rank 0 now knows that all ranks have made the call. It broadcasts the turn, which overwrites
     // the other ranks' numbers.
     call.now = phase::awaiting_turn;
-    fragment& work = make_fragment(call, routes_.admission(call.now), sizeof turn);
+    fragment& work = make_fragment(call, planner_.admission(call.now), sizeof turn);
     work.own_staging.resize(std::max(work.own_staging.size(), sizeof turn));
     std::memcpy(work.own_staging.data(), &turns_given_, sizeof turn);
     ++turns_given_;

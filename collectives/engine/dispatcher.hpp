@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/engine/router.hpp"
+#include "collectives/engine/call_planner.hpp"
 #include "runtime/settings/config.hpp"
 
 namespace tutti::detail {
@@ -10,7 +10,7 @@ namespace tutti::detail {
 /// of a later one.
 class dispatcher {
 public:
-  dispatcher(call_runner& runner, router& routes);
+  dispatcher(call_runner& runner, call_planner& planner);
 
   void start(collective& call);
 
@@ -62,7 +62,7 @@ private:
   void send_queued(queue& lane);
   bool find_route(collective& call);
   fragment& make_fragment(collective& call, const call_route& route, std::uint64_t size);
-  void send_next(collective& call, const banks::buffer* lease, std::byte* staging);
+  void send_next(collective& call, const banks::buffer* bank_buffer, std::byte* staging);
   void send(fragment& work, std::byte* staging);
   void send_with_new_staging(fragment& work, std::uint64_t size);
   void finish_slow(collective& call, fragment& work);
@@ -73,7 +73,7 @@ private:
   void end(collective& call, const collective_failure* reason);
 
   call_runner& runner_;
-  router& routes_;
+  call_planner& planner_;
   std::uint64_t bank_size_;
   std::array<queue, lane_count> queues_;
   std::vector<std::unique_ptr<fragment>> fragments_;

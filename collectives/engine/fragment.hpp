@@ -111,8 +111,8 @@ struct fragment : list_member {
   std::array<std::uint64_t, call_route::most_steps> turns{};
 
   // These belong to the communicator's actor.
-  banks::buffer lease{};
-  bool leased = false;
+  banks::buffer bank_buffer{};
+  bool has_bank_buffer = false;
   std::vector<std::byte> own_staging;
   std::optional<time_point> seen_since;
 

@@ -52,13 +52,13 @@ std::vector<const collective*> dispatcher::list_calls() const {
 void call_runner::list_pending(pending_list& out) {
   std::map<const collective*, std::set<process_id>> awaited;
   std::set<process_id> by_any;
-  calls_.for_each_fragment([&](const fragment& work) {
+  dispatcher_.for_each_fragment([&](const fragment& work) {
     std::vector<process_id> late;
     work.list_awaited(late);
     awaited[work.call].insert(late.begin(), late.end());
     by_any.insert(late.begin(), late.end());
   });
-  const auto calls = calls_.list_calls();
+  const auto calls = dispatcher_.list_calls();
   for (const collective* call : calls) {
     // Internal calls sort last, and are listed only if no user's call waits behind them.
     if (call != calls.front() && call->name.of() == call_id::series::internal)
@@ -91,8 +91,8 @@ void call_runner::list_pending(pending_list& out) {
 void call_runner::report(state_report& out) const {
   out["communicator"] = static_cast<std::uint64_t>(context_);
   out["size"] = static_cast<std::uint64_t>(ranks_.size);
-  calls_.report(out);
-  routes_.report(out);
+  dispatcher_.report(out);
+  planner_.report(out);
   for (const auto& [stage, names, counts] : stages_) {
     if (stage == nullptr)
       continue;

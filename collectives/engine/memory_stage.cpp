@@ -286,18 +286,18 @@ inline void memory_stage::wake_sleepers() {
   for (const auto& mask : wake_masks_)
     awaited |= mask.load(std::memory_order_relaxed);
   if (awaited != 0) [[unlikely]]
-    ring_sleepers();
+    send_wake_ups();
 }
 
-[[gnu::noinline]] void memory_stage::ring_sleepers() {
+[[gnu::noinline]] void memory_stage::send_wake_ups() {
   const auto ours = segment_layout::bit_of(self_);
   for (std::size_t rank = 0; rank < members_.size(); ++rank) {
     if ((wake_masks_[rank].load(std::memory_order_relaxed) & ours) != 0 &&
         wake_masks_[rank].exchange(0) != 0) {
-      ++counts_.own[rings];
+      ++counts_.own[wakes];
       const auto address =
           runner_.node().peers().address(members_[rank], exchange_.transport_name());
-      exchange_.ring(address.value_or(""));
+      exchange_.wake(address.value_or(""));
     }
   }
 }

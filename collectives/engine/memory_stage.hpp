@@ -21,7 +21,7 @@ public:
     lane_state& lane;
   };
 
-  enum counter : std::uint8_t { rings, bank_waits, banks_recycled };
+  enum counter : std::uint8_t { wakes, bank_waits, banks_recycled };
   static constexpr std::array counter_names{"rings", "bank_waits", "banks_recycled"};
 
   /// `memory` is a segment, laid out by `segment_layout`, for at least two `members`.
@@ -93,7 +93,7 @@ private:
   void tell_drained(lane_state& lane);
   void look_next_step(lane_state& lane, const fragment& work);
   void wake_sleepers();
-  void ring_sleepers();
+  void send_wake_ups();
   bool tolerate(int rank, signature theirs, signature ours);
   void watch(lane_watcher& watcher, const std::atomic<std::uint64_t>& word, std::uint64_t seen,
              int writer);

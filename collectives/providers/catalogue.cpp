@@ -15,7 +15,7 @@ host_map::host_map(const node_context& node, const rank_table& all) {
   }
 }
 
-void add_built_in_providers(call_runner& runner, router& routes) {
+void add_built_in_providers(call_runner& runner, call_planner& planner) {
   constexpr int score_step = 10;
   if (runner.ranks().remote_size() != 0)
     return;
@@ -23,9 +23,9 @@ void add_built_in_providers(call_runner& runner, router& routes) {
   for (const auto& [who, make] : {std::pair{provider_id::shared, &make_shared_provider},
                                   {provider_id::hierarchical, &make_hierarchical_provider},
                                   {provider_id::offload, &make_offload_provider}})
-    if (auto made = routes.allowed(who).any() ? make(runner, where) : nullptr)
-      routes.add({std::string{name_of(who)}, static_cast<int>(who) * score_step,
-                  routes.allowed(who), std::move(made)});
+    if (auto made = planner.allowed(who).any() ? make(runner, where) : nullptr)
+      planner.add({std::string{name_of(who)}, static_cast<int>(who) * score_step,
+                   planner.allowed(who), std::move(made)});
 }
 
 } // namespace tutti::detail

@@ -18,7 +18,7 @@ struct host_map {
 };
 
 /// Adds the built-in providers that suit the communicator and that the settings allow.
-void add_built_in_providers(call_runner& runner, router& routes);
+void add_built_in_providers(call_runner& runner, call_planner& planner);
 
 // Each returns null to decline the communicator.
 std::unique_ptr<provider> make_shared_provider(call_runner& runner, const host_map& where);

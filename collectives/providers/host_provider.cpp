@@ -61,14 +61,14 @@ result<collective_set> host_provider::join(byte_view descriptor) {
       return tl::unexpected{taken.error()};
     memory_ = std::move(*taken);
   }
-  std::vector<process_id> places;
+  std::vector<process_id> local_members;
   for (const int rank : local_ranks())
-    places.push_back(runner_.ranks().members[rank].id);
+    local_members.push_back(runner_.ranks().members[rank].id);
   for (const char* name : names_) {
     std::shared_ptr<std::byte> part{memory_.base,
                                     memory_.base.get() + stages_.size() * segment_size()};
-    stages_.push_back(
-        &runner_.add_stage<memory_stage>(name, places, local_rank_of(self()), std::move(part)));
+    stages_.push_back(&runner_.add_stage<memory_stage>(name, local_members, local_rank_of(self()),
+                                                       std::move(part)));
   }
   return collective_set{}.set();
 }

@@ -20,13 +20,13 @@ const collective& as_call(const operation_ref& op) {
 } // namespace
 
 stall_detector::stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing)
-    : runner_(runner), calls_(runner.calls()), sender_(sender), agreements_(agreeing),
+    : runner_(runner), dispatcher_(runner.calls()), sender_(sender), agreements_(agreeing),
       check_timer_([this] { runner_.enqueue([this] { check(); }); }),
       grace_([this] { runner_.enqueue([this] { conclude(); }); }) {}
 
 std::vector<process_id> stall_detector::awaited_by(std::optional<call_id> name) const {
   std::vector<process_id> awaited;
-  calls_.for_each_fragment([&](const fragment& work) {
+  dispatcher_.for_each_fragment([&](const fragment& work) {
     if (!name || work.call->name == *name)
       work.list_awaited(awaited);
   });
@@ -50,7 +50,7 @@ void stall_detector::check() {
   const auto now = runner_.node().loop().now();
   bool any = false;
   bool fresh = false;
-  calls_.for_each_fragment([&](fragment& work) {
+  dispatcher_.for_each_fragment([&](fragment& work) {
     any = true;
     if (!work.seen_since) {
       work.seen_since = now;
@@ -92,7 +92,7 @@ void stall_detector::on_question(process_id from, call_id name) {
   const call_history& history = runner_.history();
   const std::uint32_t age = history.count - name.number() - 1;
   if (name.of() == call_id::series::by_key) {
-    if (const collective* call = calls_.find_keyed(name)) {
+    if (const collective* call = dispatcher_.find_keyed(name)) {
       answer.state = call_state::called;
       answer.agreed = call->shape.agreed;
     }
@@ -100,7 +100,7 @@ void stall_detector::on_question(process_id from, call_id name) {
     answer.state = age < history.recent.size() ? call_state::called : call_state::forgotten;
     answer.agreed = history.recent[name.number() % history.recent.size()];
   }
-  calls_.for_each_fragment([&](const fragment& work) {
+  dispatcher_.for_each_fragment([&](const fragment& work) {
     if (work.call->name == name) {
       answer.state = call_state::running;
       answer.agreed = work.call->shape.agreed;

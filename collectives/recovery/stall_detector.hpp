@@ -47,7 +47,7 @@ private:
   std::vector<process_id> awaited_by(std::optional<call_id> name) const;
 
   call_runner& runner_;
-  const dispatcher& calls_;
+  const dispatcher& dispatcher_;
   notice_sender& sender_;
   agreements& agreements_;
   duration pause_{};

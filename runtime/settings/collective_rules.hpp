@@ -4,9 +4,8 @@
 
 #include <array>
 #include <bitset>
-#include <span>
 #include <string_view>
-#include <vector>
+#include <utility>
 
 // The names and rules with which settings choose algorithms and providers. The code that they name
 // is in `collectives/`.
@@ -66,42 +65,21 @@ struct algorithm_rule {
   int least_ranks = 1;
 };
 
-/// The algorithms that a setting may name for a collective.
-inline std::vector<algorithm> algorithms_for(collective_kind kind) {
+/// The algorithms that a setting may name for each collective.
+inline constexpr auto offered_algorithms = [] {
   using enum collective_kind;
   using enum algorithm;
-  switch (kind) {
-  case barrier:
-    return {dissemination};
-  case broadcast:
-    return {binomial, ring};
-  case reduce:
-    return {binomial};
-  case allreduce:
-    return {reduce_scatter_allgather, ring, recursive_doubling};
-  case scan:
-  case exscan:
-    return {recursive_doubling};
-  case gather:
-  case scatter:
-    return {linear, binomial};
-  case allgather:
-    return {ring, bruck};
-  case alltoall:
-    return {pairwise, bruck};
-  case reduce_scatter:
-  case reduce_scatterv:
-    return {ring, pairwise};
-  case gatherv:
-  case scatterv:
-    return {linear};
-  case allgatherv:
-    return {ring};
-  case alltoallv:
-    return {pairwise};
-  }
-  return {};
-}
+  // clang-format off
+  return std::to_array<std::pair<collective_kind, algorithm>>({
+      {barrier, dissemination}, {broadcast, binomial}, {broadcast, ring}, {reduce, binomial},
+      {allreduce, reduce_scatter_allgather}, {allreduce, ring}, {allreduce, recursive_doubling},
+      {scan, recursive_doubling}, {exscan, recursive_doubling}, {gather, linear},
+      {gather, binomial}, {scatter, linear}, {scatter, binomial}, {allgather, ring},
+      {allgather, bruck}, {alltoall, pairwise}, {alltoall, bruck}, {reduce_scatter, ring},
+      {reduce_scatter, pairwise}, {reduce_scatterv, ring}, {reduce_scatterv, pairwise},
+      {gatherv, linear}, {scatterv, linear}, {allgatherv, ring}, {alltoallv, pairwise}});
+  // clang-format on
+}();
 
 /// What the settings allow one provider.
 struct provider_rule {

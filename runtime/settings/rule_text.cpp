@@ -34,10 +34,14 @@ std::string joined(const std::vector<std::string>& rules) {
 }
 
 parsed<algorithm> parse_algorithm(std::string_view text, collective_kind of) {
-  const auto offered = algorithms_for(of);
+  std::vector<algorithm> offered;
   fields names;
-  for (const algorithm each : offered)
-    names.push_back(name_of(each));
+  for (const auto& [kind, choice] : offered_algorithms) {
+    if (kind == of) {
+      offered.push_back(choice);
+      names.push_back(name_of(choice));
+    }
+  }
   return parse_word(text, names).map([&](std::size_t index) { return offered[index]; });
 }
 

@@ -171,7 +171,7 @@ std::vector<seed> join_seeds() {
   return {from(0, asks(1)) << from(0, join_protocol::status_request{}) << from(1, asks(2)),
           from(0, asks(1)) << from(1, join_protocol::rejoin_request{3, "", {who}})
                            << from(2, asks(-1)),
-          from(0, join_protocol::welcome{.home = "[::1]:80",
+          from(0, join_protocol::welcome{.rank_0_address = "[::1]:80",
                                          .records = {who},
                                          .cpu_affinities = {{{}, "\1"}}}),
           from(0, join_protocol::redirect{"wait", {who}}),

@@ -145,7 +145,7 @@ TEST_F(a_peer, is_refused_for_an_attachment_that_is_shorter_than_it_said) {
 }
 
 TEST_F(a_peer, is_refused_for_news_that_is_cut_short) {
-  peer.hear({header_of(frame_kind::news, 0), bytes(5)});
+  peer.hear({header_of(frame_kind::update, 0), bytes(5)});
   peer.cluster.step(std::chrono::milliseconds{20});
   expect_refusal("broke the protocol");
 }

@@ -146,7 +146,7 @@ private:
     news.state = static_cast<detail::member_state>(bits / 8 % 4 % 3);
     news.turns = bits / 32 % 4;
     news.leave = bits >= 128 ? detail::duration::max() : 1s;
-    peer_.hear({header_of(detail::frame_kind::news, 0), seed{} << news.encode()});
+    peer_.hear({header_of(detail::frame_kind::update, 0), seed{} << news.encode()});
   }
 
   void scribble() {

@@ -94,17 +94,17 @@ directory::version directory::share_of(const entry& known) const {
           alive ? known.turns : 0};
 }
 
-void directory::enter(const record& news) {
+void directory::enter(const record& update) {
   const std::lock_guard lock{changing_};
-  entries_.resize(std::max(entries_.size(), index_of(news.id) + 1));
-  entry& now = entries_[index_of(news.id)];
+  entries_.resize(std::max(entries_.size(), index_of(update.id) + 1));
+  entry& now = entries_[index_of(update.id)];
   const entry before =
-      std::exchange(now, {news.id, news.turns, news.state, news.leave, news.host,
-                          news.address_record, news.pid, news.admitted_in, news.voted_out});
+      std::exchange(now, {update.id, update.turns, update.state, update.leave, update.host,
+                          update.address_record, update.pid, update.admitted_in, update.voted_out});
   version_.view += share_of(now).view - share_of(before).view;
   version_.turns += share_of(now).turns - share_of(before).turns;
-  host_names_.try_emplace(news.host, news.host_name);
-  if (before.id != stranger && before.host != news.host &&
+  host_names_.try_emplace(update.host, update.host_name);
+  if (before.id != stranger && before.host != update.host &&
       std::ranges::find(entries_, before.host, &entry::host) == entries_.end())
     host_names_.erase(before.host);
 }

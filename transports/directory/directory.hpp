@@ -53,7 +53,7 @@ public:
                         std::uint32_t pid = 0);
 
   /// Replaces what is known of that rank.
-  void enter(const record& news);
+  void enter(const record& update);
 
   // -- Any thread ---------------------------------------------------------------------------------
 

@@ -43,7 +43,7 @@ public:
   const std::atomic<std::uint64_t>* word = nullptr;
   std::uint64_t seen = 0;
   /// Before this process sleeps, `bit` is set in this word. A writer that finds it there calls
-  /// `ring`.
+  /// `wake`.
   std::atomic<std::uint32_t>* wake_bits = nullptr;
   std::uint32_t bit = 0;
 };
@@ -67,7 +67,7 @@ public:
   virtual result<shared_memory> accept(memory_key key, std::size_t size) = 0;
 
   /// Wakes the process at `address`.
-  virtual void ring(std::string_view address) = 0;
+  virtual void wake(std::string_view address) = 0;
 
   void watch(flag_watcher& added) {
     if (!added.is_linked())

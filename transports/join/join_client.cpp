@@ -50,7 +50,7 @@ public:
              .rank = setup_.values.rank,
              .size = static_cast<std::uint32_t>(setup_.values.size),
              .local = setup_.local,
-             .terms = job_wide_settings(setup_.values),
+             .job_settings = job_wide_settings(setup_.values),
              .who = {.host = setup_.host,
                      .host_name = setup_.host_name,
                      .address_record = directory::address_record(setup_.transports) +
@@ -65,7 +65,7 @@ public:
                                           *this)) {
     if (setup_.hosts) {
       rendezvous_server::listener& user = *this;
-      rendezvous_server_.emplace(setup_.owner, own_, setup_.home, silence_timeout, user);
+      rendezvous_server_.emplace(setup_.owner, own_, setup_.rank_0_address, silence_timeout, user);
       // A job of one opens only after the first round, which looks for a job that is running.
       if (own_.size > 1)
         rendezvous_server_->open({});
@@ -139,7 +139,8 @@ private:
     in_round_ = false;
     manager_->decline_early_members();
     if (rounds_++ == 0 && rendezvous_server_ && own_.size == 1)
-      rendezvous_server_->open(setup_.home.empty() ? duration{} : 3 * rejoin_request_interval);
+      rendezvous_server_->open(setup_.rank_0_address.empty() ? duration{}
+                                                             : 3 * rejoin_request_interval);
     setup_.owner.start(next_, pause_);
     pause_ = std::min(2 * pause_, longest_pause);
   }
@@ -283,14 +284,15 @@ private:
         ours->state != member_state::alive || (!any && rank_of(self) != own_.rank))
       return failure(errc::protocol_error, joining, "the welcome is not for this process");
     join_result joined{credentials_for(self, news.job, setup_.values, setup_.secret),
-                       directory{news.initial_ranks}, std::move(news.home),
+                       directory{news.initial_ranks}, std::move(news.rank_0_address),
                        std::move(news.cpu_affinities)};
     for (record& each : news.records) {
       if (each.id == news.from && each.host != setup_.host) {
         each.address_record = with_dialed_address(each.address_record, answered_at_);
         // Rank 0 may know itself by an address that is of no use here.
-        if (index_of(each.id) == 0 && at_given_address_ && !joined.home.empty())
-          joined.home = setup_.values.address.size() == 1 ? setup_.home : answered_at_;
+        if (index_of(each.id) == 0 && at_given_address_ && !joined.rank_0_address.empty())
+          joined.rank_0_address =
+              setup_.values.address.size() == 1 ? setup_.rank_0_address : answered_at_;
       }
       joined.peers.enter(each);
     }

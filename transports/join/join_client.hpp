@@ -17,7 +17,7 @@ credentials credentials_for(process_id self, std::uint64_t job, const config& va
 struct join_result {
   credentials self;
   directory peers;
-  std::string home;
+  std::string rank_0_address;
   /// The CPUs of each rank when the job starts. Empty for a process that joins later.
   std::vector<join_protocol::cpu_affinity> cpu_affinities;
   std::vector<std::unique_ptr<transport>> transports;
@@ -55,7 +55,7 @@ public:
     /// Whether this is rank 0 at the job's address, and so runs the rendezvous server.
     bool hosts = false;
     /// The job's address, if the other ranks know it as that of rank 0.
-    std::string home;
+    std::string rank_0_address;
     /// The addresses of this process's further pollers.
     std::string further_address_record;
   };

@@ -23,7 +23,7 @@ auto fields_of(T& what) {
   if constexpr (std::is_same_v<type, cpu_affinity>)
     return std::tie(what.kernel, what.mask);
   else if constexpr (std::is_same_v<type, join_request>)
-    return std::tie(what.request_id, what.rank, what.size, what.local, what.terms, what.who,
+    return std::tie(what.request_id, what.rank, what.size, what.local, what.job_settings, what.who,
                     what.where);
   else if constexpr (std::is_same_v<type, join_status>)
     return std::tie(what.blamed, what.reason);
@@ -32,10 +32,10 @@ auto fields_of(T& what) {
   else if constexpr (std::is_same_v<type, refusal>)
     return std::tie(what.code, what.blamed, what.reason);
   else if constexpr (std::is_same_v<type, welcome>)
-    return std::tie(what.job, what.you, what.initial_ranks, what.home, what.records,
+    return std::tie(what.job, what.you, what.initial_ranks, what.rank_0_address, what.records,
                     what.cpu_affinities, what.from);
   else if constexpr (std::is_same_v<type, rejoin_request>)
-    return std::tie(what.size, what.terms, what.members, what.job);
+    return std::tie(what.size, what.job_settings, what.members, what.job);
   else if constexpr (std::is_same_v<type, stats_request>)
     return std::tie(what.with_pending, what.digest);
   else if constexpr (std::is_same_v<type, stats_reply>)
@@ -94,8 +94,8 @@ bool in_range(const refusal& what) {
 
 bool in_range(const welcome& what) {
   const auto rank = [](const record& each) { return index_of(each.id); };
-  return (what.home.empty() || host_and_port::parse(what.home)) && is_size(what.initial_ranks) &&
-         what.initial_ranks <= what.records.size() &&
+  return (what.rank_0_address.empty() || host_and_port::parse(what.rank_0_address)) &&
+         is_size(what.initial_ranks) && what.initial_ranks <= what.records.size() &&
          std::ranges::adjacent_find(what.records, std::greater_equal{}, rank) ==
              what.records.end() &&
          rank(what.records[what.initial_ranks - 1]) == what.initial_ranks - 1 &&
@@ -223,14 +223,14 @@ std::optional<message> decode(std::string_view bytes) {
 }
 
 std::optional<refusal> check_compatible(const join_request& asked, std::size_t initial_ranks,
-                                        const std::string& terms) {
+                                        const std::string& job_settings) {
   const bool any = asked.rank == config::any_rank;
   const auto who = any ? "the newcomer" : fmt::format("rank {}", asked.rank);
   if (!any && asked.size != initial_ranks)
     return refusal{
         errc::incompatible, asked.rank,
         fmt::format("the job has size={}, but {} has size={}", initial_ranks, who, asked.size)};
-  if (const auto differing = differing_settings(terms, asked.terms))
+  if (const auto differing = differing_settings(job_settings, asked.job_settings))
     return refusal{
         errc::incompatible, asked.rank,
         fmt::format("the job has {}, but {} has {}", differing->first, who, differing->second)};

@@ -57,7 +57,7 @@ struct join_request {
   /// Whether the process listens on loopback only.
   bool local = false;
   /// The settings that must be equal on all ranks: see `job_wide_settings`.
-  std::string terms;
+  std::string job_settings;
   /// Only the host, the address record and the process ID are used.
   record who;
   cpu_affinity where;
@@ -72,7 +72,7 @@ struct join_status {
   std::string reason;
 };
 
-/// Try again, with these members if there are any. The first is the coordinator.
+/// Try again, with these members if there are any. The first is the leader, which admits.
 struct redirect {
   /// Why the join client has to wait. Empty if it has only come to the wrong member.
   std::string reason;
@@ -92,7 +92,7 @@ struct welcome {
   process_id you = stranger;
   std::uint32_t initial_ranks = 1;
   /// Where rank 0 listens whenever it starts. May be empty.
-  std::string home;
+  std::string rank_0_address;
   /// Sorted by rank. Every initial rank has one.
   std::vector<record> records;
   /// At the job's start, one for each record. Later none.
@@ -103,7 +103,7 @@ struct welcome {
 
 struct rejoin_request {
   std::uint32_t size = 1;
-  std::string terms;
+  std::string job_settings;
   std::vector<record> members;
   std::uint64_t job = 0;
 };
@@ -131,9 +131,9 @@ std::string encode(const message& what);
 /// Nothing unless `bytes` are one message, whose ranks, counts and lengths are all in range.
 std::optional<message> decode(std::string_view bytes);
 
-/// Why `asked` does not fit a job of that size and those terms, if it does not.
+/// Why `asked` does not fit a job of that size and those settings, if it does not.
 std::optional<refusal> check_compatible(const join_request& asked, std::size_t initial_ranks,
-                                        const std::string& terms);
+                                        const std::string& job_settings);
 
 /// The refusal of a process that listens on loopback only, in a job that has other hosts.
 refusal loopback_refusal(const join_request& asked);

@@ -21,8 +21,9 @@ std::string name_ranks(const std::vector<int>& ranks) {
 } // namespace
 
 rendezvous_server::rendezvous_server(poller& owner, join_protocol::join_request own,
-                                     std::string home, duration silence_limit, listener& user)
-    : owner_(owner), own_(std::move(own)), root_address_(std::move(home)),
+                                     std::string rank_0_address, duration silence_limit,
+                                     listener& user)
+    : owner_(owner), own_(std::move(own)), root_address_(std::move(rank_0_address)),
       silence_limit_(silence_limit), user_(user), seen_(own_.size), opening_([this] {
         open_ = true;
         try_to_start();
@@ -87,7 +88,7 @@ void rendezvous_server::on_join_request(place who, join_protocol::join_request a
 
 std::optional<join_protocol::refusal>
 rendezvous_server::check(const join_protocol::join_request& asked) const {
-  if (auto differs = join_protocol::check_compatible(asked, own_.size, own_.terms))
+  if (auto differs = join_protocol::check_compatible(asked, own_.size, own_.job_settings))
     return differs;
   if (std::cmp_greater_equal(asked.rank, own_.size))
     return join_protocol::refusal{
@@ -105,7 +106,7 @@ rendezvous_server::check(const join_protocol::join_request& asked) const {
 }
 
 void rendezvous_server::on_rejoin_request(join_protocol::rejoin_request& call) {
-  if (const auto differs = join_protocol::check_compatible(own_, call.size, call.terms))
+  if (const auto differs = join_protocol::check_compatible(own_, call.size, call.job_settings))
     last_problem_ = "; a job with this address and secret is running, and " + differs->reason;
   else
     user_.on_rejoin_request(std::move(call.members));
@@ -154,7 +155,7 @@ void rendezvous_server::try_to_start() {
       std::ranges::any_of(all, [&](const auto* each) { return each->who.host != own_.who.host; });
   join_protocol::welcome accepted{.job = random_number(),
                                   .initial_ranks = own_.size,
-                                  .home = root_address_,
+                                  .rank_0_address = root_address_,
                                   .from = process_at(0)};
   for (const join_protocol::join_request* each : all) {
     if (spread && each->local)

@@ -25,7 +25,7 @@ public:
   };
 
   /// `silence_limit` is how long a caller may be silent.
-  rendezvous_server(poller& owner, join_protocol::join_request own, std::string home,
+  rendezvous_server(poller& owner, join_protocol::join_request own, std::string rank_0_address,
                     duration silence_limit, listener& user);
 
   void take(std::unique_ptr<channel> chan);

@@ -69,7 +69,7 @@ public:
   }
 
   // A failed send is harmless: a full socket already holds a wake-up.
-  void ring(std::string_view address) override {
+  void wake(std::string_view address) override {
     const auto sleeper = abstract_name::at(address);
     const unique_fd stand_in = socket_ ? unique_fd{} : datagram_socket();
     ::sendto(socket_ ? socket_->fd() : stand_in.get(), "!", 1, MSG_NOSIGNAL, sleeper.get(),

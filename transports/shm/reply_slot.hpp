@@ -3,8 +3,6 @@
 #include "runtime/base/memcheck.hpp"
 #include "transports/ring/ring.hpp"
 
-#include <chrono>
-
 namespace tutti::detail::shm {
 
 /// One cell that both sides write, beside their rings. Whoever took the last frame out of it may

@@ -113,7 +113,7 @@ public:
   exchange(network_state& net, bool& wants_polling) : memory_exchange(wants_polling), net_(net) {}
 
   std::string_view transport_name() const override { return "sim"; }
-  void ring(std::string_view) override {}
+  void wake(std::string_view) override {}
 
   result<shared_memory> create(std::size_t size, std::span<const std::string_view>) override {
     // Untouched pages cost nothing, as in a memory file.

@@ -137,7 +137,7 @@ void overlay::on_answer(process_id from) {
 
 void overlay::send(process_id to, frame_kind kind, std::string bytes) const {
   if (endpoint* target = endpoints_.find_connected(to))
-    target->post<endpoint::news>(std::move(bytes), kind);
+    target->post<endpoint::update>(std::move(bytes), kind);
 }
 
 } // namespace tutti::detail

@@ -47,7 +47,7 @@ enum class frame_kind : std::uint8_t {
   letter_part, ///< Bytes that come before those of the next letter.
 
   // To the membership actor.
-  news,       ///< 0; a `record`.
+  update,     ///< 0; a `record`.
   neighbour,  ///< 1 if rounds are to pass over this connection, and 0 if no longer.
   proposal,   ///< 0; a `proposal`.
   reply,      ///< 0; a `reply`.
@@ -68,7 +68,7 @@ enum class frame_kind : std::uint8_t {
   closing, ///< No more of your messages will be matched.
   goodbye, ///< How many eager messages came. Nothing follows, and the peer closes the connection.
 
-  window, ///< To a window or a view of one. `actors/windows/` defines it.
+  window, ///< To a window or a remote window. `actors/windows/` defines it.
 };
 
 /// IDs start at 1. A `withdraw` with this ID recalls an eager message, whose word is its payload.

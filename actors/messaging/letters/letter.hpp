@@ -9,8 +9,8 @@
 
 namespace tutti::detail {
 
-/// A message between two couriers, or between a window and its view. To an endpoint it is a header
-/// and any number of bytes.
+/// A message between two couriers, or between a window and a remote window. To an endpoint it is a
+/// header and any number of bytes.
 struct letter : pooled, list_member {
   virtual ~letter() = default;
 

@@ -2,8 +2,6 @@
 #include "collectives/providers/offload/stage.hpp"
 #include "runtime/plugins/plugin.hpp"
 
-#include <fmt/core.h>
-
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 

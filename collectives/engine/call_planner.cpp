@@ -1,4 +1,4 @@
-#include "collectives/engine/router.hpp"
+#include "collectives/engine/call_planner.hpp"
 
 #include "collectives/algorithms/selection.hpp"
 #include "collectives/engine/message_stage.hpp"
@@ -14,18 +14,18 @@ constexpr std::uint64_t largest_light = 4 << 10;
 
 } // namespace
 
-collective_set router::allowed(provider_id who) const {
+collective_set call_planner::allowed(provider_id who) const {
   const provider_rule& rule = runner_.node().values().providers[static_cast<std::size_t>(who)];
   return runner_.ranks().everybody() >= rule.least_ranks ? ~rule.off : collective_set{};
 }
 
-void router::add(scored_provider added) {
+void call_planner::add(scored_provider added) {
   const auto place =
       std::ranges::upper_bound(providers_, added.score, std::greater{}, &scored_provider::score);
   providers_.insert(place, std::move(added));
 }
 
-[[gnu::noinline]] call_route* router::look_up(const collective& call) {
+[[gnu::noinline]] call_route* call_planner::look_up(const collective& call) {
   const auto found = std::ranges::find(routes_, call.shape, &call_route::shape);
   if (found != routes_.end()) {
     routes_.splice(routes_.begin(), routes_, found);
@@ -45,7 +45,7 @@ void router::add(scored_provider added) {
   return &routes_.emplace_front(std::move(route));
 }
 
-bool router::plan(const collective& call, call_route& route) {
+bool call_planner::plan(const collective& call, call_route& route) {
   const auto kind = index_of(call.shape.task.kind);
   if (!call.shape.direct) {
     for (scored_provider& each : providers_) {
@@ -61,7 +61,7 @@ bool router::plan(const collective& call, call_route& route) {
   return true;
 }
 
-void router::plan_flat(const collective& call, call_route& route) {
+void call_planner::plan_flat(const collective& call, call_route& route) {
   static constexpr std::array rotating{
       algorithm_rule{collective_kind::allgather, algorithm::bruck}};
   const config& values = runner_.node().values();
@@ -74,7 +74,7 @@ void router::plan_flat(const collective& call, call_route& route) {
   flat_stage().add_step(route, task, how);
 }
 
-const call_route& router::admission(collective::phase step) {
+const call_route& call_planner::admission(collective::phase step) {
   const bool announcing = step == collective::phase::announcing;
   call_route& route = admission_[announcing ? 0 : 1];
   if (route.steps.empty()) {
@@ -90,13 +90,13 @@ const call_route& router::admission(collective::phase step) {
   return route;
 }
 
-message_stage& router::flat_stage() {
+message_stage& call_planner::flat_stage() {
   if (flat_stage_ == nullptr)
     flat_stage_ = &runner_.add_stage<message_stage>("tutti.stage.flat", runner_.ranks().members);
   return *flat_stage_;
 }
 
-void router::report(state_report& out) const {
+void call_planner::report(state_report& out) const {
   std::string names;
   for (const scored_provider& each : providers_) {
     out["served_by_" + each.name] = each.served;

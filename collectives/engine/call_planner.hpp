@@ -9,9 +9,9 @@ class call_runner;
 class message_stage;
 
 /// Chooses the provider for each call, and caches the routes that the providers plan.
-class router {
+class call_planner {
 public:
-  explicit router(call_runner& runner) : runner_(runner) {}
+  explicit call_planner(call_runner& runner) : runner_(runner) {}
 
   /// The collectives that the setting `providers` lets that provider serve here.
   collective_set allowed(provider_id who) const;
