@@ -17,7 +17,7 @@ sys.dont_write_bytecode = True
 from contenders import CafIo, Mpi, Tutti, TuttiMpi, installations  # noqa: E402
 from fabrics import compare_fabrics  # noqa: E402
 from growth import compare_growth  # noqa: E402
-from jobs import JobFailed  # noqa: E402
+from jobs import Command, Job, JobFailed  # noqa: E402
 from method import Contender, Group, Times, median_ratio, time_rows  # noqa: E402
 from report import format_time, print_line, report_failure  # noqa: E402
 from sweep import sweep  # noqa: E402
@@ -119,7 +119,8 @@ def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiM
     all_hold = True
     for row in rows:
         times = time_rows(group, [row], contenders, rounds, same_distance, ROW_SECONDS)[row]
-        ratio = median_ratio(times[tutti], [times[peer] for peer in peers])
+        rivals = [times[peer] for peer in peers]
+        ratio = median_ratio(times[tutti], rivals)
         must, goal = group.targets.get(row, (None, None))
         if len(times[tutti]) < rounds:
             verdict = "FAILED"
@@ -129,8 +130,7 @@ def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiM
             verdict = "-" if must is None else "yes" if ratio >= must else "NO"
         all_hold &= verdict in ("yes", "-")
         if tutti_mpi:
-            more = judge_tutti_mpi(times[tutti_mpi], times[tutti], [times[peer] for peer in peers],
-                                   rounds)
+            more = judge_tutti_mpi(times[tutti_mpi], times[tutti], rivals, rounds)
             all_hold &= more[-1] == "yes"
         medians = [format_time(median(t.values())) if t else "failed" for t in times.values()]
         print_line([row, *medians, f"{ratio:.2f}" if ratio else "-", str(must or "-"),
@@ -138,13 +138,14 @@ def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiM
     return all_hold
 
 
-def compare_costs(tutti: Tutti) -> bool:
+def compare_costs(build: Path) -> bool:
     """Prints the table of costs, and returns whether all are within their limits."""
     print("\nCosts, 2 ranks", flush=True)
+    command: Command = [build / "bin/tutti", "run", "-n", "2", build / "bin/tutti-costs"]
     results = {}
     for transport in ("shm", "tcp"):
         try:
-            results[transport] = tutti.costs_job(transport).run(COSTS_SECONDS)
+            results[transport] = Job(command, {"TUTTI_TRANSPORTS": transport}).run(COSTS_SECONDS)
         except JobFailed as why:
             results[transport] = {}
             report_failure(f"tutti-costs over {transport}", why)
@@ -238,7 +239,7 @@ def main() -> int:
     if "fabrics" in others:
         held.append(compare_fabrics(arguments.build, arguments.rounds))
     if "costs" in others:
-        held.append(compare_costs(tutti))
+        held.append(compare_costs(arguments.build))
     if "growth" in others:
         held.append(compare_growth(arguments.build, arguments.rounds))
     if "sweep" in others:

@@ -24,10 +24,6 @@ class Tutti:
         return Job([self.bin / "tutti", "run", "-n", str(group.ranks), self.program, "--json",
                     *rows], {"TUTTI_TRANSPORTS": group.transport}, group.cpus())
 
-    def costs_job(self, transport: str) -> Job:
-        return Job([self.bin / "tutti", "run", "-n", "2", self.bin / "tutti-costs"],
-                   {"TUTTI_TRANSPORTS": transport})
-
 
 class TuttiMpi(Tutti):
     """The peers' program, built against Tutti's own MPI library."""
@@ -66,33 +62,25 @@ class Mpi:
         self.program = _build_mpi_bench(compiler, build)
 
     def job(self, group: Group, rows: list[str]) -> Job:
-        options, variables = self._mpich(group) if self.is_mpich else self._open_mpi(group)
+        variables = {"UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
+        if self.is_mpich:
+            options = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
+            if group.transport == "tcp":
+                # NOLOCAL turns off MPICH's own shared memory; the others, that of UCX or libfabric.
+                variables.update(MPIR_CVAR_NOLOCAL="1", UCX_TLS="tcp,self", FI_PROVIDER="tcp")
+        else:
+            options = ["--allow-run-as-root"]
+            # Version 5's launcher refuses its own counterpart of the second setting.
+            variables.update(OMPI_MCA_btl_tcp_if_include="lo", OMPI_MCA_oob_tcp_if_include="lo")
+            if group.transport == "tcp":
+                variables.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="tcp,self",
+                                 OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll")
+            if group.cores:
+                # Open MPI counts the host's cores, not those it may use, so tell it to yield.
+                options += ["--oversubscribe", "--bind-to", "none"]
+                variables.update(OMPI_MCA_mpi_yield_when_idle="1")
         return Job([self.launcher, *options, "-n", str(group.ranks), self.program, "--json", *rows],
-                   {"UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo",
-                    **variables}, group.cpus())
-
-    @staticmethod
-    def _open_mpi(group: Group) -> tuple[list[str], dict[str, str]]:
-        options = ["--allow-run-as-root"]
-        # Version 5's launcher refuses its own counterpart of the second setting.
-        variables = {"OMPI_MCA_btl_tcp_if_include": "lo", "OMPI_MCA_oob_tcp_if_include": "lo"}
-        if group.transport == "tcp":
-            variables.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="tcp,self",
-                             OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll")
-        if group.cores:
-            # Open MPI counts the host's cores, not those it may use, so tell it to yield.
-            options += ["--oversubscribe", "--bind-to", "none"]
-            variables.update(OMPI_MCA_mpi_yield_when_idle="1")
-        return options, variables
-
-    @staticmethod
-    def _mpich(group: Group) -> tuple[list[str], dict[str, str]]:
-        options = ["-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1"]
-        variables: dict[str, str] = {}
-        if group.transport == "tcp":
-            # NOLOCAL turns off MPICH's own shared memory; the others, that of UCX or libfabric.
-            variables.update(MPIR_CVAR_NOLOCAL="1", UCX_TLS="tcp,self", FI_PROVIDER="tcp")
-        return options, variables
+                   variables, group.cpus())
 
 
 def installations(prefixes: list[Path]) -> Iterator[tuple[Path, Path, str]]:
@@ -112,18 +100,13 @@ def _build_mpi_bench(compiler: Path, build: Path) -> Path:
         return program
     program.parent.mkdir(exist_ok=True)
     # The compiler and optimisation of Tutti's release build, so the shared loops are alike.
-    cxx = _cxx_of(build)
+    cache = build / "CMakeCache.txt"
+    found = cache.exists() and re.search(r"(?m)^CMAKE_CXX_COMPILER:\w+=(.+)", cache.read_text())
+    cxx = found[1] if found else "c++"
     libraries = compiler.parent.parent / "lib"
     _output([compiler, "-std=c++20", "-O3", "-DNDEBUG", SOURCES / "mpi_bench.cpp",
              f"-Wl,-rpath,{libraries}", "-o", program], OMPI_CXX=cxx, MPICH_CXX=cxx, MPI_CXX=cxx)
     return program
-
-
-def _cxx_of(build: Path) -> str:
-    cache = build / "CMakeCache.txt"
-    found = re.search(r"(?m)^CMAKE_CXX_COMPILER:\w+=(.+)",
-                      cache.read_text() if cache.exists() else "")
-    return found[1] if found else "c++"
 
 
 def _output(command: Command, **variables: str) -> str:

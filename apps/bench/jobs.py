@@ -4,6 +4,7 @@ import contextlib
 import ipaddress
 import json
 import os
+import re
 import signal
 import struct
 import subprocess
@@ -117,8 +118,6 @@ def _tcp_peers(pids: list[int]) -> Iterator[Address]:
 
 
 def _loopback_bytes() -> int:
-    for line in Path("/proc/net/dev").read_text().splitlines():
-        name, _, counters = line.partition(":")
-        if name.strip() == "lo":
-            return int(counters.split()[0])
+    if found := re.search(r"(?m)^ *lo: *(\d+)", Path("/proc/net/dev").read_text()):
+        return int(found[1])
     raise JobFailed("there is no loopback interface")

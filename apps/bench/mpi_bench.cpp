@@ -18,7 +18,7 @@ int count(const auto& elements) {
 class mpi_window {
 public:
   explicit mpi_window(std::size_t bytes) : size_(bytes) {
-    // Whole pages, as in Tutti, so that no rank's memory shares a line with another's.
+    // Whole pages, as in Tutti, so that no rank's memory shares a cache line with another's.
     const auto rounded = static_cast<MPI_Aint>((bytes + 4095) / 4096 * 4096);
     MPI_Win_allocate(rounded, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base_, &window_);
     MPI_Win_lock_all(MPI_MODE_NOCHECK, window_);

@@ -25,7 +25,7 @@ template <class T = std::byte>
 class buffers {
 public:
   buffers(std::size_t count, std::size_t bytes)
-      : length_(bytes / sizeof(T)), stride_(round_up(bytes, bytes < page ? line : page)) {
+      : length_(bytes / sizeof(T)), stride_(round_up(bytes, bytes < page ? cache_line : page)) {
     const auto total = round_up(count * stride_, page);
     memory_.reset(static_cast<T*>(std::aligned_alloc(page, total)));
     if (!memory_)
@@ -39,7 +39,7 @@ public:
   }
 
 private:
-  static constexpr std::size_t line = 64;
+  static constexpr std::size_t cache_line = 64;
   static constexpr std::size_t page = 4096;
 
   static std::size_t round_up(std::size_t bytes, std::size_t unit) {

@@ -49,24 +49,19 @@ struct plan {
   std::string problem; ///< Why nothing can run, or empty.
 };
 
-inline constexpr std::array default_rows = {
-    "latency_8B",      "latency_4KiB",    "latency_64KiB", "stream_8B",
-    "stream_1MiB",     "match_4096_deep", "barrier",       "allreduce_8B",
-    "allreduce_64KiB", "allreduce_4MiB",  "bcast_1MiB",    "alltoall_64KiB",
-    "put_8B",          "put_1MiB",        "get_8B",        "get_1MiB"};
-
 inline constexpr std::array actor_rows = {"actor_latency_8B", "actor_stream_8B",
                                           "actor_latency_8B_scheduled"};
 
-inline constexpr auto start_row = "start_32";
+inline constexpr std::array default_rows = {
+    "latency_8B",      "latency_4KiB",   "latency_64KiB", "stream_8B",       "stream_1MiB",
+    "match_4096_deep", "barrier",        "allreduce_8B",  "allreduce_64KiB", "allreduce_4MiB",
+    "bcast_1MiB",      "alltoall_64KiB", "put_8B",        "put_1MiB",        "get_8B",
+    "get_1MiB",        actor_rows[0],    actor_rows[1],   actor_rows[2],     "start_32"};
 
 inline std::string known_rows() {
   std::string text = "The rows are:\n";
   for (const char* name : default_rows)
     text += std::string{"  "} + name + "\n";
-  for (const char* name : actor_rows)
-    text += std::string{"  "} + name + "\n";
-  text += std::string{"  "} + start_row + "\n";
   return text + "But for the actor rows, a name may have any size in B, KiB, MiB or GiB, as in\n"
                 "latency_300B, or any number of ranks, as in start_8. A message or collective row\n"
                 "that ends in _fresh writes and reads the whole of every buffer.";
@@ -164,11 +159,8 @@ inline plan make_plan(std::span<char* const> arguments, int ranks) {
   }
   if (made.distance && ranks < 2)
     return {.problem = "--distance needs at least 2 ranks"};
-  if (names.empty()) {
+  if (names.empty())
     names.assign(default_rows.begin(), default_rows.end());
-    names.insert(names.end(), actor_rows.begin(), actor_rows.end());
-    names.emplace_back(start_row);
-  }
   for (const auto& name : names) {
     const auto row = parse_row(name);
     if (!row)

@@ -138,26 +138,15 @@ void simulation::thaw(int index) {
     stepped_[index * pollers_ + each]->frozen = false;
 }
 
-std::vector<process_id> simulation::places_of(int index) const {
-  std::vector<process_id> places(pollers_);
-  for (int each = 0; each < pollers_; ++each)
-    places[each] = place_of(index, each);
-  return places;
-}
-
 void simulation::crash(int index) {
-  for (const process_id place : places_of(index))
-    network_.crash(place);
+  for (int poller_index = 0; poller_index < pollers_; ++poller_index)
+    network_.crash(place_of(index, poller_index));
 }
 
 void simulation::kill(int index) {
   freeze(index);
-  for (const process_id place : places_of(index))
-    network_.kill(place);
-}
-
-void simulation::kill_after(int index, std::uint64_t frames) {
-  network_.after_frames(places_of(index), frames, [this, index] { kill(index); });
+  for (int poller_index = 0; poller_index < pollers_; ++poller_index)
+    network_.kill(place_of(index, poller_index));
 }
 
 void simulation::vanish(int index) {
@@ -165,14 +154,14 @@ void simulation::vanish(int index) {
     if (!share_a_host(each, index))
       continue;
     freeze(each);
-    for (const process_id place : places_of(each))
-      network_.vanish(place);
+    for (int poller_index = 0; poller_index < pollers_; ++poller_index)
+      network_.vanish(place_of(each, poller_index));
   }
 }
 
 void simulation::starve(int index, bool starved) {
-  for (const process_id place : places_of(index))
-    network_.starve(place, starved);
+  for (int poller_index = 0; poller_index < pollers_; ++poller_index)
+    network_.starve(place_of(index, poller_index), starved);
 }
 
 void simulation::for_links(const side& from, const side& to,

@@ -43,15 +43,12 @@ public:
   /// A death of which peers see only what TCP shows. It freezes the node too.
   void kill(int index);
 
-  /// Kills it once it has sent or received that many further frames.
-  void kill_after(int index, std::uint64_t frames);
-
   /// Freezes and silences all nodes on that node's host.
   void vanish(int index);
 
   void starve(int index, bool starved);
 
-  /// What the network calls that poller of a node.
+  /// The id by which the network knows that poller of a node.
   process_id place_of(int index, int poller_index) const {
     return process_at(index + poller_index * ranks_);
   }
@@ -83,7 +80,6 @@ private:
   class stepped_poller;
 
   std::vector<std::unique_ptr<transport>> open_transports(int index, int poller_index);
-  std::vector<process_id> places_of(int index) const;
   bool share_a_host(int a, int b) const { return hosts_.empty() ? a == b : hosts_[a] == hosts_[b]; }
   void for_links(const side& from, const side& to, function_ref<void(process_id, process_id)> act);
   void turn(time_point limit);
@@ -91,7 +87,7 @@ private:
   time_point next_timer();
 
   int ranks_;
-  /// How many each node has.
+  /// The number of pollers of each node.
   int pollers_;
   std::string hosts_;
   manual_clock time_;
