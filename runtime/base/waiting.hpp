@@ -5,7 +5,6 @@
 #include "runtime/base/clock.hpp"
 
 #include <algorithm>
-#include <optional>
 #include <thread>
 
 #include <poll.h>
@@ -36,8 +35,8 @@ public:
   /// Counts from its first call, so a loop that never has to wait never reads the clock.
   duration waited() {
     const auto now = std::chrono::steady_clock::now();
-    start_ = start_.value_or(now);
-    return now - *start_;
+    start_ = std::min(start_, now);
+    return now - start_;
   }
 
   void pause() {
@@ -50,7 +49,7 @@ public:
 private:
   duration yield_time_;
   duration longest_sleep_;
-  std::optional<time_point> start_;
+  time_point start_ = time_point::max();
 };
 
 /// For a lock that is mostly held for one step of a poller.

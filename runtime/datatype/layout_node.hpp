@@ -52,12 +52,6 @@ struct layout_node {
   }
 
   static const pointer& of(const layout& shape) { return shape.root_; }
-
-  static layout as_layout(pointer root) {
-    layout made;
-    made.root_ = std::move(root);
-    return made;
-  }
 };
 
 } // namespace tutti::detail

@@ -57,8 +57,8 @@ inline result<mapped_segment> offer_segment(int socket) {
 
 /// Maps the segment that the peer passed. Null if it has not arrived yet.
 inline result<mapped_segment> take_segment(int socket) {
-  static constexpr const char* attaching = "attach shared memory";
   return receive_file(socket).and_then([](const auto& got) -> result<mapped_segment> {
+    constexpr const char* attaching = "attach shared memory";
     if (!got)
       return nullptr;
     if (got->truncated)
