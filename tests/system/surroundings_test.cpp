@@ -170,7 +170,8 @@ TEST(single_copy, denied_from_the_start_gives_the_right_data) {
 }
 
 TEST(single_copy, denied_later_on_one_side_and_then_the_other_gives_the_right_data) {
-  run_ranks({}, [](node& self, const communicator& world) {
+  const job as_messages{.variables = {{"TUTTI_PROVIDERS", "shared:off:broadcast"}}};
+  run_ranks(as_messages, [](node& self, const communicator& world) {
     const auto one_way = [&] {
       const auto got = world.broadcast(0, pattern(16 << 20, world.rank().value())).wait();
       EXPECT_TRUE(same(got.value(), pattern(16 << 20, 0)));

@@ -287,8 +287,9 @@ void check_death(
     const std::function<void(node&, const communicator&, std::function<void()>&)>& write,
     const std::function<std::span<std::byte>(node&, const communicator&)>& release) {
   // The launcher fails a job with a rank that was declared dead, so only the ranks' own results
-  // count.
-  const job plan{.variables = {{"TUTTI_LIVENESS_TIMEOUT", "1500ms"}},
+  // count. A broadcast takes a single copy only if it goes as messages.
+  const job plan{.variables = {{"TUTTI_LIVENESS_TIMEOUT", "1500ms"},
+                               {"TUTTI_PROVIDERS", "shared:off:broadcast"}},
                  .around_launcher = {"sh", "-c", R"("$@" 2>&1 || true)", "sh"}};
   run_processes(plan, [&] {
     auto self = node::start().value();
