@@ -1,5 +1,7 @@
 #include "collectives/engine/call_runner.hpp"
 
+#include <ranges>
+
 namespace tutti::detail {
 
 call_runner::call_runner(actor_registry& actors, message_router& messages,
@@ -57,9 +59,9 @@ void call_runner::remove_stage(pipeline_stage& idle) {
 
 void call_runner::dismiss() {
   next_step_.unlink();
-  for (auto each = stages_.rbegin(); each != stages_.rend(); ++each)
-    if (each->stage != nullptr)
-      remove_stage(*each->stage);
+  for (const auto& each : std::views::reverse(stages_))
+    if (each.stage != nullptr)
+      remove_stage(*each.stage);
   actors_.dismiss(*this);
 }
 
