@@ -226,7 +226,7 @@ void membership::handle(parted& message) {
 void membership::handle(refused& message) {
   if (message.why.code == errc::expelled)
     return expel(peers_.describe(message.peer) + " has this process down as dead");
-  detector_.on_refused(message.peer, std::move(message.why));
+  detector_.on_refused(message.peer, std::move(message.why), message.had_channel);
   quiescence_.advance();
 }
 

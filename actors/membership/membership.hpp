@@ -67,6 +67,8 @@ public:
   struct refused {
     fault why;
     process_id peer;
+    /// When the dial failed. The peer may have connected since.
+    bool had_channel;
   };
 
   /// From another poller.
@@ -144,7 +146,9 @@ private:
     post<arrived>(std::move(received), peer);
   }
   void on_connected(process_id peer) override { post<connected>(peer); }
-  void on_unreachable(process_id peer, const fault& why) override { post<refused>(why, peer); }
+  void on_unreachable(process_id peer, const fault& why) override {
+    post<refused>(why, peer, endpoints_.has_channel(peer));
+  }
   void on_quiesced(process_id peer) override { post<parted>(peer); }
   void on_broken(process_id peer, const fault& why, close_reason reason) override {
     post<broke>(why, peer, reason);

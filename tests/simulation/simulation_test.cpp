@@ -84,12 +84,13 @@ TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
 
 TEST(random_jobs, pass_the_seeds_of_rare_races) {
   constexpr std::uint64_t voter_has_barred_the_leader = 120008;
+  constexpr std::uint64_t peer_connects_just_after_a_refusal = 127641;
   constexpr std::uint64_t removal_does_not_fit_the_channel = 138624;
   constexpr std::uint64_t leaver_could_vote_after_a_goodbye = 142194;
   const auto system = detail::make_actor_system();
   job_counts counts;
-  for (const auto seed : {voter_has_barred_the_leader, removal_does_not_fit_the_channel,
-                          leaver_could_vote_after_a_goodbye})
+  for (const auto seed : {voter_has_barred_the_leader, peer_connects_just_after_a_refusal,
+                          removal_does_not_fit_the_channel, leaver_could_vote_after_a_goodbye})
     random_job{seed, system, counts, {}}.run();
   EXPECT_GT(counts.events["expulsions"], 0U);
 }

@@ -286,10 +286,10 @@ void failure_detector::on_unsent(process_id peer, bool any) {
     found->has_unsent = any;
 }
 
-void failure_detector::on_refused(process_id peer, fault why) {
+void failure_detector::on_refused(process_id peer, fault why, bool had_channel) {
   endpoint* target = endpoints_.find(peer);
   // While a channel exists, the only dial is that of the idle connection that watches a neighbour.
-  if (endpoints_.has_channel(peer) && why.code == errc::peer_died && node_.peers().awake(peer))
+  if (had_channel && why.code == errc::peer_died && node_.peers().awake(peer))
     return owner_.declare_dead(peer, why);
   if (target == nullptr || endpoints_.has_channel(peer))
     return;

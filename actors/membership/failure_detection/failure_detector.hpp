@@ -64,7 +64,7 @@ public:
   void on_quiesced(process_id peer);
   void on_sign_of_life(std::uint64_t serial);
   void on_unsent(process_id peer, bool any);
-  void on_refused(process_id peer, fault why);
+  void on_refused(process_id peer, fault why, bool had_channel);
 
   /// The channel to `peer` has failed for good, which says nothing about the peer.
   void on_broken(process_id peer, fault why);
