@@ -16,6 +16,7 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -32,10 +33,18 @@ caf::behavior echoing() {
   return {[](int number) { return number; }};
 }
 
+#ifdef TUTTI_SANITIZED
+constexpr bool sanitized = true;
+#else
+constexpr bool sanitized = false;
+#endif
+
+/// Under a sanitizer it leaves out pipes, which the sanitizer opens to its symbolizer.
 std::set<int> open_descriptors() {
   std::set<int> found;
+  struct stat about;
   for (int fd = 0; fd < 1024; ++fd)
-    if (::fcntl(fd, F_GETFD) >= 0)
+    if (::fstat(fd, &about) == 0 && !(sanitized && S_ISFIFO(about.st_mode)))
       found.insert(fd);
   return found;
 }
