@@ -87,10 +87,12 @@ TEST(random_jobs, pass_the_seeds_of_rare_races) {
   constexpr std::uint64_t peer_connects_just_after_a_refusal = 127641;
   constexpr std::uint64_t removal_does_not_fit_the_channel = 138624;
   constexpr std::uint64_t leaver_could_vote_after_a_goodbye = 142194;
+  constexpr std::uint64_t shortage_parts_one_host = 151203;
   const auto system = detail::make_actor_system();
   job_counts counts;
   for (const auto seed : {voter_has_barred_the_leader, peer_connects_just_after_a_refusal,
-                          removal_does_not_fit_the_channel, leaver_could_vote_after_a_goodbye})
+                          removal_does_not_fit_the_channel, leaver_could_vote_after_a_goodbye,
+                          shortage_parts_one_host})
     random_job{seed, system, counts, {}}.run();
   EXPECT_GT(counts.events["expulsions"], 0U);
 }

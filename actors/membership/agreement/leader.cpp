@@ -160,6 +160,8 @@ rank_set leader::with_held(const rank_set& consenting) const {
 void leader::count_votes(ballot& open) {
   const time_point now = parts_.loop.now();
   const rank_set ayes = with_held(open.consenting);
+  if (owner_.cut_off_by_shortage(ayes))
+    return;
   const bool majority = parts_.voters.has_majority(ayes);
   const bool by_default = !owner_.needs_majority() && !open.dissent;
   const bool waited = now - open.began >= parts_.times.reply_timeout();

@@ -21,6 +21,9 @@ public:
     /// Whether this process knows who is quiesced. It does not just after it has resumed.
     virtual bool informed() const = 0;
 
+    /// Whether a shortage of this process's own may be why a member is not among `reached`.
+    virtual bool cut_off_by_shortage(const rank_set& reached) const = 0;
+
     /// Whether `who` has stayed quiesced beyond its leave.
     virtual bool overdue(process_id who) const = 0;
 

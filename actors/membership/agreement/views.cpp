@@ -82,9 +82,19 @@ void views::stop() {
 
 // -- Who leads -----------------------------------------------------------------------------------
 
+// On one host the others go on without a majority, and only a shortage can part members that run.
+// So the process that has the shortage must not go on too.
+bool views::cut_off_by_shortage(const rank_set& reached) const {
+  return node_.values().require_majority && voters_.on_one_host() &&
+         std::ranges::any_of(peers_.living(), [&](process_id each) {
+           return !reached.contains(each) && !peers_.asleep(each) && detector_.starved_for(each);
+         });
+}
+
 claim views::own_claim() const {
   const bool confirmed = leader_.active() && now() - last_majority_ < times_.election();
-  const std::size_t doubts = voters_.doubts() + (informed() ? 0 : most_ranks);
+  const bool fit = informed() && !cut_off_by_shortage({});
+  const std::size_t doubts = voters_.doubts() + (fit ? 0 : most_ranks);
   return {confirmed ? 0U : 1U, static_cast<std::uint32_t>(doubts),
           static_cast<std::uint32_t>(index_of(node_.self()))};
 }

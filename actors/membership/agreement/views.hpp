@@ -86,6 +86,7 @@ private:
 
   claim own_claim() const override;
   bool informed() const override { return now() >= uninformed_until_; }
+  bool cut_off_by_shortage(const rank_set& reached) const override;
   bool overdue(process_id who) const override { return detector_.overdue(who); }
   void on_confirmed(time_point began) override;
   void remove(process_id who) override { owner_.vote_out(who); }

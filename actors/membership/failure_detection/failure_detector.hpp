@@ -75,6 +75,9 @@ public:
   /// What keeps this process from reaching `peer`, if it knows.
   std::optional<fault> obstacle(process_id peer) const;
 
+  /// Whether that is a shortage of this process's own.
+  bool starved_for(process_id peer) const;
+
   std::uint64_t pings_sent() const { return pings_sent_; }
 
 private:
@@ -98,7 +101,6 @@ private:
 
   std::int64_t beats_in(duration span) const { return span / interval_ + 1; }
   bool pings() const;
-  bool starved_for(process_id peer) const;
   void check_probes();
   void check_unconnected();
   void check_quiesced();
