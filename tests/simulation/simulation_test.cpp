@@ -83,6 +83,7 @@ TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
 }
 
 TEST(random_jobs, pass_the_seeds_of_rare_races) {
+  constexpr std::uint64_t dead_member_has_used_the_view_number = 54874;
   constexpr std::uint64_t voter_has_barred_the_leader = 120008;
   constexpr std::uint64_t peer_connects_just_after_a_refusal = 127641;
   constexpr std::uint64_t removal_does_not_fit_the_channel = 138624;
@@ -90,9 +91,9 @@ TEST(random_jobs, pass_the_seeds_of_rare_races) {
   constexpr std::uint64_t shortage_parts_one_host = 151203;
   const auto system = detail::make_actor_system();
   job_counts counts;
-  for (const auto seed : {voter_has_barred_the_leader, peer_connects_just_after_a_refusal,
-                          removal_does_not_fit_the_channel, leaver_could_vote_after_a_goodbye,
-                          shortage_parts_one_host})
+  for (const auto seed : {dead_member_has_used_the_view_number, voter_has_barred_the_leader,
+                          peer_connects_just_after_a_refusal, removal_does_not_fit_the_channel,
+                          leaver_could_vote_after_a_goodbye, shortage_parts_one_host})
     random_job{seed, system, counts, {}}.run();
   EXPECT_GT(counts.events["expulsions"], 0U);
 }

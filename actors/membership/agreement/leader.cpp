@@ -176,7 +176,9 @@ void leader::count_votes(ballot& open) {
     return std::ranges::all_of(
         living, [&](process_id each) { return parts_.peers.asleep(each) || condition(each); });
   };
-  if (open.version == parts_.peers.current()) {
+  // Without a majority, a silent member may have used this view's number for other members.
+  if (open.version == parts_.peers.current() &&
+      (majority || all_who_are_awake([&](process_id each) { return ayes.contains(each); }))) {
     found.agreed = open.version;
     found.settled = all_who_are_awake([&](process_id each) {
       return open.consenting.contains(each) || parts_.promises.promised_until(each) <= now;
