@@ -85,7 +85,7 @@ void views::stop() {
 // On one host the others go on without a majority, and only a shortage can part members that run.
 // So the process that has the shortage must not go on too.
 bool views::cut_off_by_shortage(const rank_set& reached) const {
-  return node_.values().require_majority && voters_.on_one_host() &&
+  return !node_.stopped() && node_.values().require_majority && voters_.on_one_host() &&
          std::ranges::any_of(peers_.living(), [&](process_id each) {
            return !reached.contains(each) && !peers_.asleep(each) && detector_.starved_for(each);
          });
