@@ -312,7 +312,10 @@ void membership::learn(record update, process_id source) {
   // Our address record may hold an address that has worked, which the new one lacks.
   if (before && before->id == update.id)
     update.address_record = before->address_record;
-  if (doubled || (peers_.state_of(update.id) == std::nullopt && endpoints_.has_closed(update.id))) {
+  // A stopping node closes every endpoint, which says nothing about the peer.
+  const bool given_up =
+      !stopping_ && peers_.state_of(update.id) == std::nullopt && endpoints_.has_closed(update.id);
+  if (doubled || given_up) {
     update.state = member_state::died;
     source = node_.self();
   }

@@ -83,17 +83,19 @@ TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
 }
 
 TEST(random_jobs, pass_the_seeds_of_rare_races) {
-  constexpr std::uint64_t dead_member_has_used_the_view_number = 54874;
-  constexpr std::uint64_t voter_has_barred_the_leader = 120008;
-  constexpr std::uint64_t peer_connects_just_after_a_refusal = 127641;
-  constexpr std::uint64_t removal_does_not_fit_the_channel = 138624;
-  constexpr std::uint64_t leaver_could_vote_after_a_goodbye = 142194;
-  constexpr std::uint64_t shortage_parts_one_host = 151203;
+  constexpr auto seeds = std::to_array<std::uint64_t>({
+      54874,  // A member that has died had used the next view's number.
+      120008, // A voter has consented to the removal of the leader.
+      127641, // A peer connects just after it has refused a dial.
+      138624, // The update with a removal does not fit into the channel.
+      142194, // A node that has said goodbye to one peer is asked to vote by another.
+      151203, // A shortage parts the members of one host.
+      172822, // A stopping node closes its endpoint to a newcomer before it hears of the admission.
+      183715, // The same, and its update would reach the others.
+  });
   const auto system = detail::make_actor_system();
   job_counts counts;
-  for (const auto seed : {dead_member_has_used_the_view_number, voter_has_barred_the_leader,
-                          peer_connects_just_after_a_refusal, removal_does_not_fit_the_channel,
-                          leaver_could_vote_after_a_goodbye, shortage_parts_one_host})
+  for (const auto seed : seeds)
     random_job{seed, system, counts, {}}.run();
   EXPECT_GT(counts.events["expulsions"], 0U);
 }
