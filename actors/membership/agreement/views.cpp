@@ -311,8 +311,10 @@ void views::on_grant(const proposal& message, const grant::findings& found, time
     if (found.settled != 0)
       voters_.settle();
   }
-  // Without a majority, a process that was held up first reads what the others have sent it.
-  const bool credible = found.majority != 0 || lease_end - times_.lease() > woke_ + times_.beat;
+  // Where members are removed without a majority, a process that was held up first reads what the
+  // others have sent it.
+  const bool credible =
+      (found.majority != 0 && needs_majority()) || lease_end - times_.lease() > woke_ + times_.beat;
   if (message.present.contains(node_.self()) && lease_end > now() && credible) {
     last_renewal_ = now();
     // The grace period goes on if a delayed round leaves too little time to get another.
