@@ -36,7 +36,7 @@ public:
     if (memory == MAP_FAILED)
       fail("ranks 0 and 1 cannot share memory to measure their distance");
     ::close(file);
-    shared_.reset(static_cast<slots*>(memory));
+    shared_.reset(static_cast<slots*>(memory), [](slots* all) { ::munmap(all, sizeof *all); });
   }
 
   /// Nanoseconds for a word to reach the other rank. Ranks 0 and 1 call it together, and others get
@@ -63,10 +63,6 @@ private:
   };
   using slots = std::array<slot, 32>;
 
-  struct unmapper {
-    void operator()(slots* mapped) const { ::munmap(mapped, sizeof(slots)); }
-  };
-
   void bounce(slot& through) {
     constexpr int spins_before_yield = 1 << 14;
     ++serial_;
@@ -80,7 +76,7 @@ private:
   }
 
   int rank_;
-  std::unique_ptr<slots, unmapper> shared_;
+  std::shared_ptr<slots> shared_;
   std::uint64_t serial_ = 0;
 };
 

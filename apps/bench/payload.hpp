@@ -46,13 +46,9 @@ private:
     return std::max(unit, (bytes + unit - 1) / unit * unit);
   }
 
-  struct release {
-    void operator()(T* memory) const { std::free(memory); }
-  };
-
   std::size_t length_;
   std::size_t stride_;
-  std::unique_ptr<T, release> memory_;
+  std::unique_ptr<T, void (*)(void*)> memory_{nullptr, std::free};
 };
 
 /// How much of a message is written before it is sent, and read once it has come.

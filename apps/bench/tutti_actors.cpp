@@ -16,9 +16,8 @@ double time_actors(const tutti::node& node, const std::string& row) {
   if (node.rank() == 1) {
     const auto responding = spawn(responder, burst_of(row));
     must(node.publish(row, responding));
-    caf::scoped_actor {
-      node.system()
-    } -> wait_for(responding);
+    caf::scoped_actor self{node.system()};
+    self->wait_for(responding);
   }
   if (node.rank() != 0)
     return 0;

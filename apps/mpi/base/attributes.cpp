@@ -1,6 +1,5 @@
 #include "apps/mpi/base/attributes.hpp"
 
-#include <algorithm>
 #include <functional>
 #include <map>
 
@@ -17,9 +16,7 @@ struct keyval {
 namespace {
 
 struct keyvals {
-  static constexpr int first = 1024;
-
-  int next = first;
+  int next = 1024;
   /// A key that the program has freed stays valid while an attribute has it.
   std::map<int, std::weak_ptr<const keyval>> by_number;
   std::map<int, std::shared_ptr<const keyval>> not_freed;

@@ -10,11 +10,10 @@ namespace tutti::detail::mpi {
 
 namespace {
 
-#define TUTTI_CLASS(name, text)                                                                    \
-  std::pair<int, const char*>(MPI_ERR_##name, "MPI_ERR_" #name ": " text)
+#define TUTTI_CLASS(name, text) {MPI_ERR_##name, "MPI_ERR_" #name ": " text}
 
-constexpr std::array standard_classes{
-    std::pair<int, const char*>{MPI_SUCCESS, "MPI_SUCCESS: no error"},
+constexpr std::pair<int, const char*> standard_classes[] = {
+    {MPI_SUCCESS, "MPI_SUCCESS: no error"},
     TUTTI_CLASS(BUFFER, "bad buffer"),
     TUTTI_CLASS(COUNT, "bad count"),
     TUTTI_CLASS(TYPE, "bad datatype"),
@@ -78,10 +77,9 @@ constexpr std::array standard_classes{
     TUTTI_CLASS(ERRHANDLER, "bad error handler"),
     TUTTI_CLASS(ABI, "incompatible interface"),
     TUTTI_CLASS(LASTCODE, "the last standard code"),
-    std::pair<int, const char*>{MPIX_ERR_PROC_FAILED, "MPIX_ERR_PROC_FAILED: a process has gone"},
-    std::pair<int, const char*>{MPIX_ERR_PROC_FAILED_PENDING,
-                                "MPIX_ERR_PROC_FAILED_PENDING: a sender may have gone"},
-    std::pair<int, const char*>{MPIX_ERR_REVOKED, "MPIX_ERR_REVOKED: communicator revoked"}};
+    {MPIX_ERR_PROC_FAILED, "MPIX_ERR_PROC_FAILED: a process has gone"},
+    {MPIX_ERR_PROC_FAILED_PENDING, "MPIX_ERR_PROC_FAILED_PENDING: a sender may have gone"},
+    {MPIX_ERR_REVOKED, "MPIX_ERR_REVOKED: communicator revoked"}};
 
 #undef TUTTI_CLASS
 

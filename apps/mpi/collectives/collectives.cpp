@@ -200,8 +200,7 @@ void bcast(auto how, void* at, MPI_Count count, MPI_Datatype type, int root, MPI
       how, comm,
       [root = ours.root, data = root == MPI_PROC_NULL ? buffer{} : buffer_of(at, count, type)](
           const communicator& ranks, call_options options) {
-        return with_buffers(data,
-                            [&](const auto& all) { return ranks.broadcast(root, all, options); });
+        return data.visit([&](const auto& all) { return ranks.broadcast(root, all, options); });
       });
 }
 

@@ -20,12 +20,14 @@ struct neighbourhood {
 
   int size() const { return static_cast<int>(ranks.size()); }
 
-  /// Nothing is read or written for `MPI_PROC_NULL`, so any buffer will do.
-  std::vector<buffer> separate(part_list all) const {
-    for (std::size_t i = 0; i < ranks.size(); ++i)
-      if (ranks[i] == MPI_PROC_NULL)
-        all.parts[i].count = 0;
-    return all.separate();
+  /// Each part as a buffer. Nothing is read or written for `MPI_PROC_NULL`, so any buffer will do.
+  std::vector<buffer> separate(const part_list& all) const {
+    std::vector<buffer> each;
+    for (const auto& [type, count, offset] : all.parts) {
+      const bool is_null = ranks[each.size()] == MPI_PROC_NULL;
+      each.push_back(is_null ? buffer{} : buffer_of(displaced(all.base, offset), count, *type));
+    }
+    return each;
   }
 
   std::vector<buffer> same(const void* at, MPI_Count count, MPI_Datatype type) const {
@@ -33,7 +35,13 @@ struct neighbourhood {
   }
 
   std::vector<buffer> equal(const void* at, MPI_Count count, MPI_Datatype type) const {
-    return separate(part_list::consecutive(at, std::vector(ranks.size(), count), type));
+    part_list all{at};
+    MPI_Count offset = 0;
+    for (int i = 0; i < size(); ++i) {
+      all.parts.push_back({&committed_type(type, count), count, offset});
+      offset = plus(offset, times(count, all.parts.back().type->extent()));
+    }
+    return separate(all);
   }
 
   std::vector<buffer> with_displacements(const void* at, auto counts, auto displacements,

@@ -16,18 +16,6 @@ struct part {
 };
 
 struct part_list {
-  /// `counts[i]` elements, one part after the other.
-  static part_list consecutive(const void* base, std::span<const MPI_Count> counts,
-                               MPI_Datatype type) {
-    part_list made{base};
-    MPI_Count offset = 0;
-    for (const MPI_Count count : counts) {
-      made.parts.push_back({&committed_type(type, count), count, offset});
-      offset = plus(offset, times(count, made.parts.back().type->extent()));
-    }
-    return made;
-  }
-
   /// `counts[i]` elements from element `displacements[i]` on.
   static part_list with_displacements(const void* base, int size, const auto* counts,
                                       const auto* displacements, MPI_Datatype type) {
@@ -81,14 +69,6 @@ struct part_list {
       starts.push_back(sizes.back() == 0 ? 0 : offset + type->data.low - low);
     }
     return in_parts(byte_span{bytes}, std::move(sizes), std::move(starts));
-  }
-
-  /// Each part as a buffer of its own.
-  std::vector<buffer> separate() const {
-    std::vector<buffer> each;
-    for (const auto& [type, count, offset] : parts)
-      each.push_back(buffer_of(displaced(base, offset), count, *type));
-    return each;
   }
 
   const void* base;

@@ -3,6 +3,7 @@
 #include "apps/mpi/communicators/communicator.hpp"
 
 #include <algorithm>
+#include <set>
 
 namespace tutti::detail::mpi {
 
@@ -15,9 +16,7 @@ public:
   factoring(int number, std::size_t count) : trial_(count, 1) {
     for (int small = 1; small <= number / small; ++small)
       if (number % small == 0)
-        divisors_.insert(divisors_.end(), {small, number / small});
-    std::ranges::sort(divisors_);
-    divisors_.erase(std::unique(divisors_.begin(), divisors_.end()), divisors_.end());
+        divisors_.insert({small, number / small});
     search(number, 0, number);
   }
 
@@ -48,7 +47,7 @@ private:
     }
   }
 
-  std::vector<int> divisors_;
+  std::set<int> divisors_;
   std::vector<int> trial_;
 };
 

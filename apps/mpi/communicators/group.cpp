@@ -79,10 +79,9 @@ void group_translate_ranks(MPI_Group from, int count, const int* given, MPI_Grou
   for (const int rank : array_of(given, count))
     named.push_back(rank == MPI_PROC_NULL ? rank : member_at(members_of(from), rank));
   const auto ranks = translate_ranks(members_of(to), named);
-  for (int i = 0; int& rank : array_of(into, count)) {
-    rank = named[i] == MPI_PROC_NULL ? named[i] : ranks[i];
-    ++i;
-  }
+  std::ranges::transform(named, ranks, array_of(into, count).begin(), [](int member, int rank) {
+    return member == MPI_PROC_NULL ? member : rank;
+  });
 }
 
 void group_compare(MPI_Group a, MPI_Group b, int* outcome) {

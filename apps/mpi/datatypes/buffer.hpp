@@ -16,12 +16,8 @@ struct buffer {
 
   std::size_t size() const { return shape ? shape->size().value() : bytes.size(); }
 
-  shaped<byte_span> with_layout() const {
-    return {bytes, shape ? *shape : layout::contiguous(byte_count{bytes.size()})};
-  }
-
   /// Calls `use` with the plain bytes, or with the bytes and their layout.
-  auto visit(auto use) const { return shape ? use(with_layout()) : use(bytes); }
+  auto visit(auto use) const { return shape ? use(shaped<byte_span>{bytes, *shape}) : use(bytes); }
 
   // These move the first bytes of the data, as many as `packed` has.
   void pack_into(byte_span packed) const;

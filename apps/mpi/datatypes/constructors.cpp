@@ -39,12 +39,11 @@ public:
     else
       made.signature.push_back({count, &old});
     // Blocks that are alike share their layout.
-    if (!again || last_block_ != std::pair{count, stride})
+    const bool alike = again && last_block_ == std::pair{count, stride};
+    if (!alike)
       ++shapes_;
-    fields_.push_back(
-        {plus(offset, old.data.low), again && last_block_ == std::pair{count, stride}
-                                         ? fields_.back().shape
-                                         : layout::strided(count, stride, old.shape)});
+    fields_.push_back({plus(offset, old.data.low),
+                       alike ? fields_.back().shape : layout::strided(count, stride, old.shape)});
     last_block_ = {count, stride};
     return *this;
   }
@@ -234,47 +233,41 @@ void type_create_hvector(Count count, Count length, MPI_Count stride, MPI_Dataty
 template <class Count>
 void type_indexed(Count count, const Count* lengths, const Count* displacements, MPI_Datatype old,
                   MPI_Datatype* into) {
+  const auto starts = array_of(displacements, count);
+  const auto length_of = [&](std::size_t i) { return lengths[i]; };
   argument_recorder arguments{MPI_COMBINER_INDEXED, count};
-  arguments.count(count)
-      .counts(array_of(lengths, count))
-      .counts(array_of(displacements, count))
-      .type(old);
-  arguments.return_type(into, indexed_type(
-                                  array_of(displacements, count), type_of(old).extent(),
-                                  [&](std::size_t i) { return lengths[i]; }, old));
+  arguments.count(count).counts(array_of(lengths, count)).counts(starts).type(old);
+  arguments.return_type(into, indexed_type(starts, type_of(old).extent(), length_of, old));
 }
 
 template <class Count>
 void type_create_hindexed(Count count, const Count* lengths, const auto* displacements,
                           MPI_Datatype old, MPI_Datatype* into) {
+  const auto starts = array_of(displacements, count);
+  const auto length_of = [&](std::size_t i) { return lengths[i]; };
   argument_recorder arguments{MPI_COMBINER_HINDEXED, count};
-  arguments.count(count)
-      .counts(array_of(lengths, count))
-      .addresses(array_of(displacements, count))
-      .type(old);
-  arguments.return_type(
-      into, indexed_type(
-                array_of(displacements, count), 1, [&](std::size_t i) { return lengths[i]; }, old));
+  arguments.count(count).counts(array_of(lengths, count)).addresses(starts).type(old);
+  arguments.return_type(into, indexed_type(starts, 1, length_of, old));
 }
 
 template <class Count>
 void type_create_indexed_block(Count count, Count length, const Count* displacements,
                                MPI_Datatype old, MPI_Datatype* into) {
+  const auto starts = array_of(displacements, count);
+  const auto length_of = [&](std::size_t) { return length; };
   argument_recorder arguments{MPI_COMBINER_INDEXED_BLOCK, count};
-  arguments.count(count).count(length).counts(array_of(displacements, count)).type(old);
-  arguments.return_type(into, indexed_type(
-                                  array_of(displacements, count), type_of(old).extent(),
-                                  [&](std::size_t) { return length; }, old));
+  arguments.count(count).count(length).counts(starts).type(old);
+  arguments.return_type(into, indexed_type(starts, type_of(old).extent(), length_of, old));
 }
 
 template <class Count>
 void type_create_hindexed_block(Count count, Count length, const auto* displacements,
                                 MPI_Datatype old, MPI_Datatype* into) {
+  const auto starts = array_of(displacements, count);
+  const auto length_of = [&](std::size_t) { return length; };
   argument_recorder arguments{MPI_COMBINER_HINDEXED_BLOCK, count};
-  arguments.count(count).count(length).addresses(array_of(displacements, count)).type(old);
-  arguments.return_type(
-      into,
-      indexed_type(array_of(displacements, count), 1, [&](std::size_t) { return length; }, old));
+  arguments.count(count).count(length).addresses(starts).type(old);
+  arguments.return_type(into, indexed_type(starts, 1, length_of, old));
 }
 
 template <class Count>
@@ -339,21 +332,16 @@ void type_create_darray(int size, int rank, int axes, const Count* sizes, const 
   arguments.return_type(into, made);
 }
 
-/// The type of `width` tells whether the call is the large-count form.
-void resize_type(auto width, MPI_Datatype old, MPI_Count low, MPI_Count extent,
-                 MPI_Datatype* into) {
+/// `Count` tells whether the call is the large-count form.
+template <class Count>
+void resize_type(MPI_Datatype old, MPI_Count low, MPI_Count extent, MPI_Datatype* into) {
   const auto made = type_builder{}.add(type_of(old), 1).resize(low, extent).finish();
-  argument_recorder arguments{MPI_COMBINER_RESIZED, width};
+  argument_recorder arguments{MPI_COMBINER_RESIZED, Count{}};
   arguments.address(low).address(extent).type(old).return_type(into, made);
 }
 
-void type_create_resized(MPI_Datatype old, MPI_Aint low, MPI_Aint extent, MPI_Datatype* into) {
-  resize_type(int{}, old, low, extent, into);
-}
-
-void type_create_resized_c(MPI_Datatype old, MPI_Count low, MPI_Count extent, MPI_Datatype* into) {
-  resize_type(MPI_Count{}, old, low, extent, into);
-}
+constexpr auto type_create_resized = resize_type<int>;
+constexpr auto type_create_resized_c = resize_type<MPI_Count>;
 
 } // namespace calls
 

@@ -6,13 +6,11 @@ namespace tutti::detail::mpi {
 
 namespace {
 
-/// A type's constructor arguments, for the calls that know no large counts.
-const type_object::constructor_args& small_contents(MPI_Datatype type) {
-  const auto& constructor_args = type_of(type).contents;
-  if (!constructor_args.large_counts.empty())
+/// For the calls that know no large counts.
+void check_small_contents(MPI_Datatype type) {
+  if (!type_of(type).contents.large_counts.empty())
     fail(MPI_ERR_TYPE,
          "the datatype was made with large counts, and needs the _c form of the call");
-  return constructor_args;
 }
 
 template <class T>
@@ -65,7 +63,7 @@ void type_get_envelope_c(MPI_Datatype type, auto* integers, auto* addresses, aut
 
 void type_get_envelope(MPI_Datatype type, int* integers, int* addresses, int* types,
                        int* combiner) {
-  small_contents(type);
+  check_small_contents(type);
   int none = 0;
   type_get_envelope_c(type, integers, addresses, &none, types, combiner);
 }
@@ -88,7 +86,7 @@ void type_get_contents_c(MPI_Datatype type, MPI_Count max_integers, MPI_Count ma
 
 void type_get_contents(MPI_Datatype type, int max_integers, int max_addresses, int max_types,
                        int* integers, MPI_Aint* addresses, MPI_Datatype* types) {
-  small_contents(type);
+  check_small_contents(type);
   type_get_contents_c(type, max_integers, max_addresses, 0, max_types, integers, addresses, nullptr,
                       types);
 }

@@ -27,10 +27,9 @@ auto poll_probe(envelope from, Probe probe)
   if (!linger && !posted.test())
     posted.cancel();
   auto outcome = posted.wait();
-  if (outcome && !linger)
-    return std::move(*outcome);
   if (outcome) {
-    linger_at = clock::now();
+    if (linger)
+      linger_at = clock::now();
     return std::move(*outcome);
   }
   if (outcome.error().code() != errc::cancelled && outcome.error().code() != errc::timed_out)

@@ -137,10 +137,6 @@ template <class Operation>
   complete_request_slow(handle, into);
 }
 
-MPI_Status* status_at(MPI_Status* statuses, std::size_t index) {
-  return statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + index;
-}
-
 /// Raises `MPI_ERR_IN_STATUS`, after the request whose status is at `failed` has thrown `first`.
 /// Before that it completes those from `next` on that are done, and puts each code into its status.
 [[noreturn, gnu::cold, gnu::noinline]] void
@@ -155,7 +151,8 @@ fail_in_statuses(const owned_error& first, auto requests, auto index_of, std::si
             request != nullptr && !is_complete(*request) && !check_interruption(*request))
           code = MPI_ERR_PENDING;
         else
-          complete_request(handle, status_at(statuses, i));
+          complete_request(handle,
+                           statuses == MPI_STATUSES_IGNORE ? MPI_STATUS_IGNORE : statuses + i);
       } catch (const mpi_error& what) {
         code = what.code;
       }
@@ -241,23 +238,6 @@ int find_complete(std::span<const MPI_Request> requests, std::span<int> indices,
 // Given constant handles, as by `MPI_Request_get_status`, those below leave the requests as they
 // are.
 
-void complete_if_all_done(auto requests, int* flag, MPI_Status* statuses) {
-  pointee(flag) = std::ranges::all_of(requests, [](MPI_Request handle) {
-    request_object* const request = active_request(handle);
-    return request == nullptr || is_complete(*request);
-  });
-  if (*flag != 0)
-    return complete_many(requests, std::identity{}, requests.size(), statuses);
-  const auto failed = find_interrupted(requests);
-  if (!failed)
-    return note_idle_poll();
-  try {
-    complete_request(requests[*failed], MPI_STATUS_IGNORE);
-  } catch (const owned_error& first) {
-    fail_in_statuses(first, requests, std::identity{}, *failed, 0, requests.size(), statuses);
-  }
-}
-
 void complete_if_done(auto& handle, int* flag, MPI_Status* into) {
   request_object* const request = active_request(handle);
   pointee(flag) = request == nullptr || is_complete(*request);
@@ -308,8 +288,22 @@ void test(MPI_Request* request, int* flag, MPI_Status* into) {
   complete_if_done(pointee(request), flag, into);
 }
 
-void testall(int count, auto* requests, int* flag, MPI_Status* statuses) {
-  complete_if_all_done(array_of(requests, count), flag, statuses);
+void testall(int count, auto* handles, int* flag, MPI_Status* statuses) {
+  const auto requests = array_of(handles, count);
+  pointee(flag) = std::ranges::all_of(requests, [](MPI_Request handle) {
+    request_object* const request = active_request(handle);
+    return request == nullptr || is_complete(*request);
+  });
+  if (*flag != 0)
+    return complete_many(requests, std::identity{}, requests.size(), statuses);
+  const auto failed = find_interrupted(requests);
+  if (!failed)
+    return note_idle_poll();
+  try {
+    complete_request(requests[*failed], MPI_STATUS_IGNORE);
+  } catch (const owned_error& first) {
+    fail_in_statuses(first, requests, std::identity{}, *failed, 0, requests.size(), statuses);
+  }
 }
 
 void testany(int count, auto* requests, int* index, int* flag, MPI_Status* into) {

@@ -195,16 +195,14 @@ void win_free(MPI_Win* handle) {
   win.require_no_epoch();
   win.delete_attributes();
   const auto taken = take_handle<window_object>(handle, MPI_WIN_NULL);
-  std::optional<mpi_error> failure;
   try {
     win.flush_all();
     must(win.ranks().barrier().wait());
   } catch (const mpi_error& what) {
-    failure = what;
+    win.resources.reset();
+    throw owned_error{what, taken};
   }
   win.resources.reset();
-  if (failure)
-    throw owned_error{*failure, taken};
 }
 
 void win_get_group(MPI_Win handle, MPI_Group* into) {
