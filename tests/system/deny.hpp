@@ -7,7 +7,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -25,19 +24,5 @@ inline void deny(unsigned call) {
   ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
   ASSERT_EQ(::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &filter), 0);
 }
-
-/// While it lives, this process can get no new descriptor.
-class without_descriptors {
-public:
-  without_descriptors() {
-    ::getrlimit(RLIMIT_NOFILE, &usual_);
-    const rlimit none{0, usual_.rlim_max};
-    EXPECT_EQ(::setrlimit(RLIMIT_NOFILE, &none), 0);
-  }
-  ~without_descriptors() { ::setrlimit(RLIMIT_NOFILE, &usual_); }
-
-private:
-  rlimit usual_{};
-};
 
 } // namespace tutti::test

@@ -1,3 +1,4 @@
+#include "support/lowered_limit.hpp"
 #include "support/window_trial.hpp"
 #include "system/deny.hpp"
 #include "system/job.hpp"
@@ -94,9 +95,12 @@ TEST_P(one_sided, atomic_accesses_lose_nothing_whichever_way_each_rank_takes) {
     using wide = std::complex<double>;
     const auto ours = window::allocate(self, byte_count{32 + width * sizeof(int)}).value();
     const remote_window view{self, key_of_rank(world, 0, ours.key())};
-    EXPECT_OK(world.flush(0).wait());
+    // All connections are made first: a fabric's library may need descriptors for them.
+    for (int other = 0; other < world.size(); ++other)
+      EXPECT_OK(world.flush(other).wait());
+    EXPECT_OK(world.barrier().wait());
     if (world.rank() == 2) {
-      const without_descriptors none;
+      const lowered_limit none{RLIMIT_NOFILE, 0};
       EXPECT_OK(view.get(0, std::span<std::byte>{}).wait());
     }
     EXPECT_OK(world.barrier().wait());

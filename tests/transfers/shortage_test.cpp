@@ -1,5 +1,6 @@
 // A rank meets a limit. Its own operation takes another path or fails, and nobody is blamed.
 
+#include "support/lowered_limit.hpp"
 #include "system/job.hpp"
 
 #include <tutti/window.hpp>
@@ -9,23 +10,6 @@
 
 namespace tutti::test {
 namespace {
-
-/// Lowers a limit of this process while it lives.
-class lowered_limit {
-public:
-  lowered_limit(int resource, rlim_t value) : resource_(resource) {
-    ::getrlimit(resource, &usual_);
-    const rlimit lower{value, usual_.rlim_max};
-    EXPECT_EQ(::setrlimit(resource, &lower), 0);
-  }
-  lowered_limit(const lowered_limit&) = delete;
-  lowered_limit& operator=(const lowered_limit&) = delete;
-  ~lowered_limit() { ::setrlimit(resource_, &usual_); }
-
-private:
-  int resource_;
-  rlimit usual_{};
-};
 
 /// While it lives, `malloc` has nothing left for this thread.
 class without_memory {

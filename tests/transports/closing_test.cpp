@@ -1,5 +1,6 @@
 // What the closing of a channel proves, over the transports that need no `rails`.
 
+#include "support/lowered_limit.hpp"
 #include "transports/pair_of_ends.hpp"
 #include "transports/reset_connections.hpp"
 
@@ -24,6 +25,37 @@ TEST_P(closing, after_an_abort_proves_nothing) {
   near.reset();
   ASSERT_TRUE(world.step_until([&] { return far_log.closed; }));
   EXPECT_EQ(far->why_closed(), close_reason::broken);
+}
+
+/// A channel that has carried nothing, so that the fabric's library has yet to connect.
+struct first_message : testing::TestWithParam<std::string>, pair_of_ends {
+  first_message() : pair_of_ends(GetParam(), 1, false) {}
+
+  void send_without_descriptors(bool closes) {
+    const lowered_limit none{RLIMIT_NOFILE, 0};
+    send({}, pattern(100, 1));
+    for (int i = 0; i < 100; ++i)
+      world.step();
+    EXPECT_FALSE(near_log.closed) << near_log.cause;
+    if (closes) {
+      near.reset();
+      near_transport.reset();
+    }
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, first_message, testing::ValuesIn(fabric_or({"mock"})),
+                         [](const auto& each) { return each.param; });
+
+TEST_P(first_message, waits_until_there_are_descriptors_again) {
+  send_without_descriptors(false);
+  ASSERT_TRUE(receive(1));
+  EXPECT_EQ(far_log.payloads.front(), pattern(100, 1));
+}
+
+TEST_P(first_message, that_found_no_descriptor_does_not_hinder_closing) {
+  send_without_descriptors(true);
+  EXPECT_TRUE(world.step_until([&] { return far_log.closed; }));
 }
 
 TEST(a_fabric, that_fails_is_no_proof_at_either_end) {

@@ -1,3 +1,4 @@
+#include "support/lowered_limit.hpp"
 #include "transports/connect/connection_manager.hpp"
 #include "transports/join/join_messages.hpp"
 #include "transports/rig.hpp"
@@ -244,22 +245,6 @@ TEST(choosing, a_silent_peer_is_given_up_on) {
 }
 
 // -- Shortages -----------------------------------------------------------------------------------
-
-/// Lowers one of this process's limits while it lives.
-class lowered_limit {
-public:
-  lowered_limit(__rlimit_resource which, rlim_t value) : which_(which) {
-    ::getrlimit(which, &before_);
-    const rlimit lower{value, before_.rlim_max};
-    EXPECT_EQ(::setrlimit(which, &lower), 0);
-  }
-  lowered_limit(const lowered_limit&) = delete;
-  ~lowered_limit() { ::setrlimit(which_, &before_); }
-
-private:
-  __rlimit_resource which_;
-  rlimit before_{};
-};
 
 std::vector<unique_fd> all_free_descriptors() {
   std::vector<unique_fd> taken;

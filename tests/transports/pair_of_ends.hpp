@@ -6,7 +6,7 @@ namespace tutti::test {
 
 /// Two transports and a channel between them.
 struct pair_of_ends {
-  explicit pair_of_ends(const std::string& name, std::uint64_t seed = 1)
+  explicit pair_of_ends(const std::string& name, std::uint64_t seed = 1, bool greets = true)
       : world(seed), near_transport(world.open(name, near_loop, 0)),
         far_transport(world.open(name, far_loop, 1)) {
     far_transport->on_accept([this](std::unique_ptr<channel> chan) {
@@ -20,7 +20,7 @@ struct pair_of_ends {
     // Enough for a handshake of the transport's own.
     for (int i = 0; i < 4; ++i)
       world.step();
-    if (name == "mock" || name == fabric_under_test())
+    if (greets && (name == "mock" || name == fabric_under_test()))
       greet();
   }
 

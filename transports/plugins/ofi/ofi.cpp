@@ -219,7 +219,8 @@ private:
     if (code == 0 || code == -FI_EAGAIN)
       return code == 0 ? send_status::posted : send_status::no_resource;
     last_failure_ = static_cast<int>(-code);
-    return send_status::failed;
+    // A provider connects on first use, which can wait until there are descriptors again.
+    return code == -EMFILE || code == -ENFILE ? send_status::no_resource : send_status::failed;
   }
 
   port_traits traits_;
@@ -255,12 +256,13 @@ public:
   // provider without transfers, such as shm, which crashes on a message from a peer that it
   // removed.
   ~ofi_peer() override {
-    if (!owner_.hardware_ && owner_.traits_.max_transfer > 0)
+    if (!owner_.hardware_ && owner_.traits_.max_transfer > 0 && is_removable())
       fi_av_remove(owner_.addresses_.get(), &address_, 1, 0);
   }
 
   bool send_now(byte_view message) override {
-    return fi_inject(endpoint_, message.data(), message.size(), address_) == 0;
+    const auto code = fi_inject(endpoint_, message.data(), message.size(), address_);
+    return owner_.status_of(code) == send_status::posted;
   }
 
   send_status send(byte_view message, const registration* local, request_context& op) override {
@@ -294,6 +296,16 @@ public:
   }
 
 private:
+  /// Libfabric 1.17 crashes if it removes a peer to which it could not begin to connect, and then
+  /// there is nothing to stop. So once a call has failed, an empty message, which peers ignore,
+  /// finds out.
+  bool is_removable() {
+    if (owner_.last_failure_ == 0)
+      return true;
+    const auto code = fi_inject(endpoint_, nullptr, 0, address_);
+    return code == 0 || code == -FI_EAGAIN;
+  }
+
   ofi_port& owner_;
   fid_ep* endpoint_;
   fi_addr_t address_;
