@@ -127,7 +127,7 @@ public:
     post<interrupted>(std::move(op), why);
   }
   void request_stop() final { post<stop>(); }
-  void ask(std::shared_ptr<statistics_query> asker) final { post<asked>(std::move(asker)); }
+  void ask(std::shared_ptr<statistics_query> asker) override { post<asked>(std::move(asker)); }
 
 protected:
   /// Whether the operation is still here. If it has moved on, the interruption follows it.

@@ -114,7 +114,14 @@ void window_actor::handle(peer_gone& message) {
   const auto first = attachments_.lower_bound({message.peer, window_side_id{}});
   if (first == attachments_.end() || first->first.first != message.peer)
     return;
-  if (window_link{endpoints_, message.peer}.may_still_write()) {
+  if (!window_link{endpoints_, message.peer}.ask_if_writing(sides_, window_key_access::id(key_)))
+    detach(message.peer);
+}
+
+void window_actor::handle(writer_checked& message) {
+  if (phase_ >= phase::closed)
+    return;
+  if (message.writing) {
     writers_.insert(message.peer);
     return loop().start(writers_timer_, copy_poll_interval);
   }
@@ -123,7 +130,11 @@ void window_actor::handle(peer_gone& message) {
   if (mapped_ && endpoints_.find(message.peer) != nullptr &&
       node_.peers().same_host(message.peer, node_.self()))
     mapped_by_the_dead_ = true;
-  std::erase_if(attachments_, [&](const auto& each) { return each.first.first == message.peer; });
+  detach(message.peer);
+}
+
+void window_actor::detach(process_id peer) {
+  std::erase_if(attachments_, [&](const auto& each) { return each.first.first == peer; });
   close_if_free();
 }
 

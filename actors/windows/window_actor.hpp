@@ -30,6 +30,10 @@ public:
   struct peer_gone {
     process_id peer;
   };
+  struct writer_checked {
+    process_id peer;
+    bool writing;
+  };
   struct writers_check_due {};
   struct handler_changed {
     std::shared_ptr<notice_handler> handler;
@@ -55,6 +59,7 @@ public:
   void handle(arrived& message);
   void handle(attach_request& message);
   void handle(peer_gone& message);
+  void handle(writer_checked& message);
   void handle(writers_check_due& message);
   void handle(handler_changed& message);
   void handle(freed& message);
@@ -70,6 +75,9 @@ private:
     post<attach_request>(std::make_unique<frame>(std::move(received)), peer, paths);
   }
   void on_peer_gone(const fault&, process_id peer) override { post<peer_gone>(peer); }
+  void on_writer_checked(process_id peer, bool writing) override {
+    post<writer_checked>(peer, writing);
+  }
   void report(state_report& out) const override;
   void list_pending(pending_list& out) override;
 
@@ -82,6 +90,7 @@ private:
   std::optional<std::size_t> serve_pieces(const window_header& header, byte_view body,
                                           std::span<std::byte> answer);
   bool on_notify(process_id source, const frame& received);
+  void detach(process_id peer);
   void withdraw();
   void close_if_free();
 

@@ -46,6 +46,17 @@ struct origin_closed {
   bool was_granted;
 };
 
+struct writer_query {
+  void visit(endpoint& target) const {
+    if (window_side* const side = sides.find(asker))
+      side->on_writer_checked(peer, target.extension<window_copier>().peer_is_copying());
+  }
+
+  const window_table& sides;
+  window_side_id asker;
+  process_id peer;
+};
+
 } // namespace
 
 window_table::window_table(endpoint_table& endpoints) : endpoints_(endpoints) {
@@ -130,9 +141,11 @@ void window_link::reject(const frame_header& culprit) const {
     target->post<endpoint::force_close>(protocol_broken(culprit));
 }
 
-bool window_link::may_still_write() const {
+bool window_link::ask_if_writing(const window_table& sides, window_side_id asker) const {
   endpoint* const target = endpoints.find(peer);
-  return target != nullptr && target->extension<window_copier>().peer_is_copying();
+  if (target != nullptr)
+    target->post<writer_query>(sides, asker, peer);
+  return target != nullptr;
 }
 
 } // namespace tutti::detail

@@ -60,6 +60,9 @@ public:
   /// Comes when the peer is given up, and again when its endpoint has ended.
   virtual void on_peer_gone(const fault& why, process_id peer) = 0;
 
+  /// The answer to `window_link::ask_if_writing`.
+  virtual void on_writer_checked(process_id /*peer*/, bool /*writing*/) {}
+
   virtual void on_copied(std::unique_ptr<window_copy> /*job*/) {}
 };
 
@@ -72,9 +75,9 @@ public:
   window_side_id new_id();
   void enter(window_side_id id, window_side& side);
   void leave(window_side_id id);
+  window_side* find(window_side_id id) const;
 
 private:
-  window_side* find(window_side_id id) const;
   void on_frame(frame&& received, process_id peer) override;
   void on_endpoint_closed(process_id peer, const fault& why) override;
   void on_endpoint_removed(process_id peer, const fault& why) override {
@@ -114,9 +117,9 @@ struct window_link {
   /// Gives the peer up for a frame that makes no sense.
   void reject(const frame_header& culprit) const;
 
-  /// Whether the kernel is still copying into a window for a peer that was given up. This reads the
-  /// copier directly: the endpoint is ending, and might never answer a message.
-  bool may_still_write() const;
+  /// Asks whether the kernel is still copying into a window for a peer that was given up. Returns
+  /// false if the endpoint has ended, which it does only after such copies.
+  bool ask_if_writing(const window_table& sides, window_side_id asker) const;
 
   const endpoint_table& endpoints;
   process_id peer;

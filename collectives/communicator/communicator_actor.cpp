@@ -126,9 +126,4 @@ void communicator_actor::report(state_report& out) const {
   out["fallback"] = setup_.fallback();
 }
 
-void communicator_actor::list_pending(pending_list& out) {
-  call_runner::list_pending(out);
-  faults_.agreeing().list_pending(out);
-}
-
 } // namespace tutti::detail

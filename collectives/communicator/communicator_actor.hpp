@@ -47,7 +47,7 @@ private:
   void wind_down() override;
 
   void report(state_report& out) const override;
-  void list_pending(pending_list& out) override;
+  void list_pending(pending_list& out) override { faults_.agreeing().list_pending(out); }
 
   communicator_manager& manager_;
   std::span<const member> peers_ = ranks().peers();

@@ -36,6 +36,28 @@ void call_runner::handle(returned& message) {
   after_message();
 }
 
+void call_runner::survey(std::function<void(const wait_list&)> then) {
+  auto fresh = spare_survey_ ? std::move(spare_survey_) : std::make_unique<wait_survey>();
+  fresh->next_stage = 0;
+  fresh->found.clear();
+  fresh->then = std::move(then);
+  post<survey_returned>(std::move(fresh));
+}
+
+void call_runner::handle(survey_returned& message) {
+  if (lifecycle_ == lifecycle::dismissed)
+    return;
+  auto& [next_stage, found, then] = *message.survey;
+  while (next_stage < stages_.size())
+    if (pipeline_stage* const next = stages_[next_stage++].stage)
+      return next->take(std::move(message.survey));
+  std::ranges::sort(found);
+  found.erase(std::unique(found.begin(), found.end()), found.end());
+  std::exchange(then, nullptr)(found);
+  spare_survey_ = std::move(message.survey);
+  after_message();
+}
+
 void call_runner::handle(interrupted& message) {
   if (!is_ours(message))
     return;

@@ -52,6 +52,10 @@ public:
     stage_counts counts;
   };
 
+  struct survey_returned {
+    std::unique_ptr<wait_survey> survey;
+  };
+
   /// A stage, and the copy of its counters that it has last sent.
   struct stage_entry {
     /// Null once the stage has been removed.
@@ -70,6 +74,7 @@ public:
   // -- The mailbox --------------------------------------------------------------------------------
 
   void run() final;
+  void ask(std::shared_ptr<statistics_query> asker) final;
 
   /// Where a call arrives from `node_context::start_at`. An idle actor handles it at once.
   void accept_and_run(operation& op);
@@ -77,6 +82,7 @@ public:
   void handle(start& message);
   void handle(returned& message);
   void handle(stage_counts& message) { stages_[message.stage].counts = message; }
+  void handle(survey_returned& message);
   void handle(interrupted& message);
   void handle(stop& /*message*/) { on_stop(); }
 
@@ -139,6 +145,10 @@ public:
   const dispatcher& calls() const { return dispatcher_; }
   const call_history& history() const { return history_; }
 
+  /// Asks the stages whom their fragments wait for. `then` gets their answers, sorted, from this
+  /// actor's mailbox, unless the actor has been dismissed.
+  void survey(std::function<void(const wait_list&)> then);
+
   /// Whether each launch calls `on_launch`. The stall detector turns it off while a check is due.
   void report_launches(bool on) { reports_launches_ = on; }
 
@@ -178,7 +188,7 @@ protected:
   void dismiss();
 
   void report(state_report& out) const override;
-  void list_pending(pending_list& out) override;
+  void list_calls(const wait_list& waits, pending_list& out) const;
 
   lifecycle lifecycle_ = lifecycle::open;
 
@@ -215,6 +225,8 @@ private:
   call_history history_;
   /// By the stages' numbers, which are never reused.
   std::vector<stage_entry> stages_;
+  /// Kept, so that the stall detector's checks do not allocate.
+  std::unique_ptr<wait_survey> spare_survey_;
   deferred_task next_step_;
 
 protected:

@@ -23,6 +23,22 @@ struct stage_counts {
   std::array<std::uint64_t, 3> own{};
 };
 
+/// A process that holds up a fragment of a call.
+struct awaited_peer {
+  call_id call;
+  process_id peer;
+
+  friend auto operator<=>(const awaited_peer&, const awaited_peer&) = default;
+};
+using wait_list = std::vector<awaited_peer>;
+
+/// The question whom the fragments wait for. It goes to one stage after the other.
+struct wait_survey {
+  std::size_t next_stage = 0;
+  wait_list found;
+  std::function<void(const wait_list&)> then;
+};
+
 /// An actor that does one part of the work on fragments.
 class pipeline_stage {
 public:
@@ -30,13 +46,10 @@ public:
 
   // `take` and `abandon` only post a message to the stage.
   virtual void take(fragment& work) = 0;
+  virtual void take(std::unique_ptr<wait_survey> survey) = 0;
 
   /// Makes the stage hand back every fragment unfinished, as soon as nothing uses its memory.
   virtual void abandon() = 0;
-
-  /// Adds the processes that hold up a fragment which the stage has started on. This is a call and
-  /// no message, since a deadline must be explained even while the stage's mailbox is held up.
-  virtual void list_awaited(const fragment& work, std::vector<process_id>& awaited) const = 0;
 
   virtual pinned_actor& actor() = 0;
 };
@@ -116,19 +129,13 @@ struct fragment : list_member {
   std::vector<std::byte> own_staging;
   std::optional<time_point> seen_since;
 
-  // These belong to the stage that has the fragment. `progress` is 0 until it starts on it.
+  // These belong to the memory stage that has the fragment.
   std::uint8_t progress = 0;
   int next_peer = 0;
   banks::buffer shared{};
-  void* state = nullptr;
 
   lane in_lane() const { return call->keyed() ? lane::by_key : lane::in_order; }
   std::uint64_t turn() const { return turns[step - route->steps.data()]; }
-
-  void list_awaited(std::vector<process_id>& awaited) const {
-    if (progress != 0)
-      step->stage->list_awaited(*this, awaited);
-  }
 
   /// A whole part of the present step's input or output.
   region part(piece::origin of) const {

@@ -49,22 +49,29 @@ std::vector<const collective*> dispatcher::list_calls() const {
   return calls;
 }
 
-void call_runner::list_pending(pending_list& out) {
-  std::map<const collective*, std::set<process_id>> awaited;
-  std::set<process_id> by_any;
-  dispatcher_.for_each_fragment([&](const fragment& work) {
-    std::vector<process_id> late;
-    work.list_awaited(late);
-    awaited[work.call].insert(late.begin(), late.end());
-    by_any.insert(late.begin(), late.end());
+void call_runner::ask(std::shared_ptr<statistics_query> asker) {
+  if (asker->pending() == nullptr)
+    return pinned::ask(std::move(asker));
+  survey([this, asker](const wait_list& waits) {
+    list_calls(waits, *asker->pending());
+    answer(*asker);
   });
+}
+
+void call_runner::list_calls(const wait_list& waits, pending_list& out) const {
+  std::map<call_id, std::set<process_id>> awaited;
+  std::set<process_id> by_any;
+  for (const auto& [call, peer] : waits) {
+    awaited[call].insert(peer);
+    by_any.insert(peer);
+  }
   const auto calls = dispatcher_.list_calls();
   for (const collective* call : calls) {
     // Internal calls sort last, and are listed only if no user's call waits behind them.
     if (call != calls.front() && call->name.of() == call_id::series::internal)
       break;
     // A call that waits for no rank is queued behind another, and so waits for what that one does.
-    const auto& late = awaited[call].empty() ? by_any : awaited[call];
+    const auto& late = awaited.contains(call->name) ? awaited[call->name] : by_any;
     out.add(
         {title_of_call(*call, context_), "", std::vector<process_id>(late.begin(), late.end())});
   }

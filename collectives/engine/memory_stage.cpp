@@ -328,8 +328,15 @@ inline void memory_stage::wake_sleepers() {
   }
 }
 
-void memory_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
-  const lane_state& lane = lanes_[static_cast<std::size_t>(work.in_lane())];
+void memory_stage::list_awaited(wait_list& out) const {
+  for (const lane_state& lane : lanes_)
+    for (const queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect})
+      for (const fragment& work : each->fragments)
+        list_awaited(lane, work, out);
+}
+
+void memory_stage::list_awaited(const lane_state& lane, const fragment& work,
+                                wait_list& out) const {
   const in_memory steps{work, lane.slots.data()};
   if (work.progress == waiting && work.turn() != lane.next_turn)
     return;
@@ -344,7 +351,7 @@ void memory_stage::list_awaited(const fragment& work, std::vector<process_id>& a
   };
   for (int rank = ranks.first; rank < ranks.end; ++rank)
     if (rank != self_ && lags(lane.slots[rank]))
-      awaited.push_back(members_[rank]);
+      out.push_back({work.call->name, members_[rank]});
 }
 
 } // namespace tutti::detail

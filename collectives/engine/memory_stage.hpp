@@ -32,7 +32,7 @@ public:
   void add_step(call_route& route, problem task, area from = area::input, area to = area::output);
 
   void run() override;
-  void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
+  void list_awaited(wait_list& out) const;
 
   using stage_actor::handle;
   void handle(arrived& message);
@@ -42,7 +42,7 @@ public:
 
 private:
   /// A fragment's `progress`. The last two are also what its stamp says.
-  enum phase : std::uint8_t { elsewhere, waiting, written, reduced };
+  enum phase : std::uint8_t { waiting = 1, written, reduced };
 
   struct lane_watcher final : flag_watcher {
     void on_change() override { stage->post<changed>(*lane); }
@@ -94,6 +94,7 @@ private:
   void look_next_step(lane_state& lane, const fragment& work);
   void wake_sleepers();
   void send_wake_ups();
+  void list_awaited(const lane_state& lane, const fragment& work, wait_list& out) const;
   bool tolerate(int rank, signature theirs, signature ours);
   void watch(lane_watcher& watcher, const std::atomic<std::uint64_t>& word, std::uint64_t seen,
              int writer);

@@ -53,8 +53,6 @@ void message_stage::handle(arrived& message) {
     return hand_back(work);
   execution& job = spare_.empty() ? *new execution{*this} : take_front(spare_);
   running_.push_back(job);
-  work.state = &job;
-  work.progress = 1;
   job.work = &work;
   job.plan = work.offset != 0 && work.size < work.route->fragment_size ? &work.step->last
                                                                        : &work.step->whole;
@@ -222,10 +220,11 @@ void message_stage::retire(execution& job) {
   spare_.push_front(job);
 }
 
-void message_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
-  for (const auto& each : static_cast<const execution*>(work.state)->states)
-    if (each.message != nullptr && !each.message->ended())
-      awaited.push_back(each.message->address.peer);
+void message_stage::list_awaited(wait_list& out) const {
+  for (const execution& job : running_)
+    for (const auto& each : job.states)
+      if (each.message != nullptr && !each.message->ended())
+        out.push_back({job.work->call->name, each.message->address.peer});
 }
 
 } // namespace tutti::detail

@@ -33,7 +33,7 @@ public:
                 area from = area::input, area to = area::output);
 
   void run() override;
-  void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
+  void list_awaited(wait_list& out) const;
 
   using stage_actor::handle;
   void handle(arrived& message);

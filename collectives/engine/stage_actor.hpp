@@ -6,12 +6,16 @@
 namespace tutti::detail {
 
 /// The base of all stages. `Stage` handles `arrived`, `abandoned`, and `resume` if it posts that.
-/// It names the counters that it keeps in `counts_.own` in an array `counter_names`.
+/// It names the counters that it keeps in `counts_.own` in an array `counter_names`. Its
+/// `list_awaited(wait_list&)` adds the processes that hold up its fragments.
 template <class Stage>
 class stage_actor : public pinned<Stage>, public pipeline_stage {
 public:
   struct arrived {
     fragment& work;
+  };
+  struct surveyed {
+    std::unique_ptr<wait_survey> survey;
   };
   struct resume {};
   struct abandoned {};
@@ -22,8 +26,16 @@ public:
   void set_number(std::size_t number) { counts_.stage = number; }
 
   void take(fragment& work) final { this->template post<arrived>(work); }
+  void take(std::unique_ptr<wait_survey> survey) final {
+    this->template post<surveyed>(std::move(survey));
+  }
   void abandon() final { this->template post<abandoned>(); }
   pinned_actor& actor() final { return *this; }
+
+  void handle(surveyed& message) {
+    static_cast<const Stage&>(*this).list_awaited(message.survey->found);
+    runner_.post<call_runner::survey_returned>(std::move(message.survey));
+  }
 
   // A stage gets no calls, and its communicator ends it when the node stops.
   void handle(typename pinned<Stage>::start&) { TUTTI_ASSERT(false); }
@@ -33,13 +45,11 @@ public:
 protected:
   void pass_on(fragment& work) {
     ++counts_.fragments;
-    work.progress = 0;
     ++work.step;
     runner_.forward(work, counts_);
   }
 
   void hand_back(fragment& work) {
-    work.progress = 0;
     send_counts();
     runner_.take_back(work);
   }

@@ -99,8 +99,6 @@ public:
     return found != lost_.end() ? &found->second : nullptr;
   }
 
-  bool any_loss() const { return !lost_.empty(); }
-
   /// That rank may wait for us, and so has to hear when we depart.
   void note_dependant(int index) { dependants_.insert(index); }
   /// Tells those ranks that this one takes no more part.

@@ -19,17 +19,23 @@ const collective& as_call(const operation_ref& op) {
 
 } // namespace
 
+void stall_detector::after_survey(auto go_on) {
+  runner_.survey([this, go_on](const wait_list& found) {
+    waits_ = found;
+    go_on();
+  });
+}
+
 stall_detector::stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing)
     : runner_(runner), dispatcher_(runner.calls()), sender_(sender), agreements_(agreeing),
-      check_timer_([this] { runner_.enqueue([this] { check(); }); }),
-      grace_([this] { runner_.enqueue([this] { conclude(); }); }) {}
+      check_timer_([this] { after_survey([this] { check(); }); }),
+      grace_([this] { after_survey([this] { conclude(); }); }) {}
 
 std::vector<process_id> stall_detector::awaited_by(std::optional<call_id> name) const {
   std::vector<process_id> awaited;
-  dispatcher_.for_each_fragment([&](const fragment& work) {
-    if (!name || work.call->name == *name)
-      work.list_awaited(awaited);
-  });
+  for (const auto& [call, peer] : waits_)
+    if (!name || call == *name)
+      awaited.push_back(peer);
   std::ranges::sort(awaited);
   awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
   return awaited;
@@ -57,9 +63,8 @@ void stall_detector::check() {
       fresh = true;
       return;
     }
-    awaited_.clear();
-    work.list_awaited(awaited_);
-    for (const process_id peer : awaited_) {
+    for (const auto& [call, peer] :
+         std::ranges::equal_range(waits_, work.call->name, {}, &awaited_peer::call)) {
       sender_.watch(peer);
       if (now - *work.seen_since >= stall)
         ask(peer, *work.call);
@@ -68,13 +73,15 @@ void stall_detector::check() {
   runner_.report_launches(true);
   if (any)
     check_in(fresh ? shortest_pause : std::min(10 * pause_, stall));
-  look_for_losses();
+  suspect_the_lost();
 }
 
 void stall_detector::look_for_losses() {
-  if (!sender_.any_loss())
-    return;
-  for (const process_id peer : awaited_by({}))
+  after_survey([this] { suspect_the_lost(); });
+}
+
+void stall_detector::suspect_the_lost() {
+  for (const auto& [call, peer] : waits_)
     if (const collective_failure* reason = sender_.loss(peer))
       runner_.faults().suspect(*reason);
 }
@@ -88,6 +95,10 @@ void stall_detector::ask(process_id peer, operation& call) {
 }
 
 void stall_detector::on_question(process_id from, call_id name) {
+  after_survey([this, from, name] { send_answer(from, name); });
+}
+
+void stall_detector::send_answer(process_id from, call_id name) {
   notice::answer answer{name};
   const call_history& history = runner_.history();
   const std::uint32_t age = history.count - name.number() - 1;
@@ -114,6 +125,10 @@ void stall_detector::on_question(process_id from, call_id name) {
 }
 
 void stall_detector::on_answer(process_id from, const notice::answer& answer) {
+  after_survey([this, from, answer] { evaluate(from, answer); });
+}
+
+void stall_detector::evaluate(process_id from, const notice::answer& answer) {
   const auto asked = std::ranges::find_if(unanswered_, [&](const question& each) {
     return each.to == from && as_call(each.about).name == answer.name;
   });
@@ -130,7 +145,7 @@ void stall_detector::on_answer(process_id from, const notice::answer& answer) {
     follow(answer.awaited);
   }
   if (std::ranges::count(unanswered_, call, &question::about) == 0)
-    runner_.enqueue([this] { conclude(); });
+    after_survey([this] { conclude(); });
 }
 
 void stall_detector::compare(process_id peer, const collective& call,
@@ -156,9 +171,13 @@ void stall_detector::on_deadline(operation_ref call) {
   overdue_.push_back(std::move(call));
   if (overdue_.size() > 1)
     return;
-  const auto awaited = awaited_by(as_call(overdue_.front()).name);
-  follow(awaited.empty() ? awaited_by({}) : awaited);
-  runner_.node().loop().start(grace_, asked_.empty() ? duration{} : time_to_answer);
+  after_survey([this] {
+    if (overdue_.empty())
+      return;
+    const auto awaited = awaited_by(as_call(overdue_.front()).name);
+    follow(awaited.empty() ? awaited_by({}) : awaited);
+    runner_.node().loop().start(grace_, asked_.empty() ? duration{} : time_to_answer);
+  });
 }
 
 void stall_detector::follow(std::span<const process_id> awaited) {

@@ -36,7 +36,12 @@ private:
     operation_ref about;
   };
 
+  /// Calls `go_on` once the stages have said whom they wait for, which is then in `waits_`.
+  void after_survey(auto go_on);
   void check();
+  void suspect_the_lost();
+  void send_answer(process_id from, call_id name);
+  void evaluate(process_id from, const notice::answer& answer);
   /// Ends the search for the ranks that have not made the overdue call.
   void conclude();
   void check_in(duration pause);
@@ -54,8 +59,7 @@ private:
   timer check_timer_;
   bool stopped_ = false;
   std::vector<question> unanswered_;
-  /// A member, so that a check does not allocate.
-  std::vector<process_id> awaited_;
+  wait_list waits_;
 
   /// The calls whose deadlines have passed. The search is for the first.
   std::vector<operation_ref> overdue_;

@@ -67,7 +67,6 @@ void offload_stage::handle(arrived& message) {
   if (abandoned_)
     return hand_back(work);
   lane_state& lane = lanes_[static_cast<std::size_t>(work.in_lane())];
-  work.progress = 1;
   lane.fragments.push_back(work);
   if (&lane.fragments.front() == &work)
     begin(lane);
@@ -263,12 +262,16 @@ std::optional<collective_failure> offload_stage::find_loss() const {
   return found;
 }
 
-void offload_stage::list_awaited(const fragment& work, std::vector<process_id>& awaited) const {
-  for (const process_id each : neighbours_)
-    if (!has_left(runner_.faults().loss(each)))
-      awaited.push_back(each);
-  if (const auto& other = lanes_[static_cast<std::size_t>(work.in_lane())].first.differing_peer)
-    awaited.push_back(*other);
+void offload_stage::list_awaited(wait_list& out) const {
+  for (const lane_state& lane : lanes_) {
+    for (const fragment& work : lane.fragments) {
+      for (const process_id each : neighbours_)
+        if (!has_left(runner_.faults().loss(each)))
+          out.push_back({work.call->name, each});
+      if (lane.first.differing_peer)
+        out.push_back({work.call->name, *lane.first.differing_peer});
+    }
+  }
 }
 
 } // namespace tutti::detail

@@ -30,7 +30,7 @@ public:
   void close();
 
   void run() override { drain<completed, arrived>(); }
-  void list_awaited(const fragment& work, std::vector<process_id>& awaited) const override;
+  void list_awaited(wait_list& out) const;
 
   using stage_actor::handle;
   void handle(arrived& message);
