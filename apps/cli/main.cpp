@@ -6,14 +6,13 @@
 #include "runtime/base/printable.hpp"
 
 #include <CLI/CLI.hpp>
-#include <climits>
 
 #include <filesystem>
 #include <iostream>
 
 namespace {
 
-using tutti::cli::add_size_option;
+using tutti::cli::add_number;
 using tutti::cli::job;
 
 constexpr int usage_status = 2;
@@ -35,9 +34,7 @@ int bench(int size, bool json, const std::vector<std::string>& rows) {
 CLI::App* add_script_command(CLI::App& app, tutti::cli::script::options& into) {
   auto* command = app.add_subcommand("script", "Run test scenarios on simulated hosts");
   command->add_option("--junit", into.junit, "Write a JUnit report")->type_name("F");
-  command->add_option("--repeat", into.repeat, "Run each scenario that often")
-      ->type_name("N")
-      ->check(CLI::Range(1, 1'000'000).description(""));
+  add_number(*command, "--repeat", into.repeat, "Run each scenario that often", 1, 1'000'000);
   command->add_flag("--verbose", into.verbose, "Show all events and output as they come");
   command->add_option("FILE", into.files, "The scenarios")->type_name("")->required();
   return command;
@@ -55,9 +52,8 @@ CLI::Option* add_seconds(CLI::App& command, const char* name, double& into, cons
 CLI::App* add_inspection(CLI::App& app, const char* name, const char* help,
                          tutti::cli::inspection& into) {
   auto* command = app.add_subcommand(name, help);
-  auto* pid = command->add_option("PID", into.pid, "A rank, or what started it on this host")
-                  ->type_name("")
-                  ->check(CLI::Range(1, INT_MAX).description(""));
+  auto* pid = add_number(*command, "PID", into.pid, "A rank, or what started it on this host")
+                  ->type_name("");
   command->add_option("--address", into.addresses, "Where a rank listens; needs the secret")
       ->type_name("HOST:PORT")
       ->allow_extra_args(false)
@@ -69,9 +65,7 @@ CLI::App* add_inspection(CLI::App& app, const char* name, const char* help,
 CLI::App* add_top_command(CLI::App& app, tutti::cli::inspection& into) {
   auto* command = add_inspection(app, "top", "Show a running job, rank by rank", into);
   auto* interval = add_seconds(*command, "--interval", into.interval, "The time between tables");
-  auto* count = command->add_option("--count", into.count, "Stop after that many tables")
-                    ->type_name("N")
-                    ->check(CLI::Range(1, INT_MAX).description(""));
+  auto* count = add_number(*command, "--count", into.count, "Stop after that many tables");
   command->add_flag("--prometheus", into.prometheus, "Print all counters once, for Prometheus")
       ->excludes(interval, count);
   return command;
@@ -106,7 +100,7 @@ int main(int argc, char** argv) {
   bool json = false;
   std::vector<std::string> rows;
   auto* bench_command = app.add_subcommand("bench", "Time messages and collectives on this host");
-  add_size_option(*bench_command, bench_size)->capture_default_str();
+  add_number(*bench_command, "-n", bench_size, "The number of ranks")->capture_default_str();
   bench_command->add_flag("--json", json, "Print one object of row name to nanoseconds");
   bench_command->add_option("ROW", rows, "The rows to time; all by default")->type_name("");
 

@@ -171,8 +171,7 @@ parsed<void> parse_attributes(std::string_view text, std::optional<int>& slots) 
   std::optional<int> most;
   for (skip_blanks(text); !text.empty(); skip_blanks(text)) {
     const auto word = take_until(text, " \t\f\v=");
-    std::string key{word};
-    std::ranges::transform(key, key.begin(), [](unsigned char each) { return std::tolower(each); });
+    const auto key = detail::lower_case(word);
     const bool limit = key == "max_slots" || key == "max-slots";
     auto count = word;
     if (skip_blanks(text); take_letter(text, '=')) {

@@ -90,15 +90,14 @@ void remote_host::finish() {
     disconnect(EXIT_FAILURE, {});
 }
 
-bool remote_host::on_exit(pid_t child, wait_status end) {
+void remote_host::on_exit(pid_t child, wait_status end) {
   if (child != shell_)
-    return false;
+    return;
   shell_ = 0;
   while (!gone() && link_.receive())
     handle_input();
   if (!gone())
     lose("the remote shell " + end.describe());
-  return true;
 }
 
 void remote_host::watch(event_loop& loop) {

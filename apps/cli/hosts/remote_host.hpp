@@ -37,8 +37,8 @@ public:
   /// Whether the connection has ended.
   bool gone() const { return stage_ == stage::gone; }
 
-  /// Returns whether `child` was the shell.
-  bool on_exit(pid_t child, wait_status end);
+  /// Does nothing unless `child` was the shell.
+  void on_exit(pid_t child, wait_status end);
 
   void watch(event_loop& loop);
   void serve(const event_loop& loop);

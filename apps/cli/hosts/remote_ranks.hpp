@@ -58,8 +58,7 @@ public:
   void on_children(const std::vector<child_event>& ended) override {
     for (const auto& [pid, end] : ended)
       for (auto& host : hosts_)
-        if (host.on_exit(pid, end))
-          break;
+        host.on_exit(pid, end);
   }
 
   void watch(event_loop& loop) override {

@@ -2,6 +2,7 @@
 
 #include "apps/cli/ranks/job.hpp"
 #include "runtime/base/os.hpp"
+#include "runtime/base/split_text.hpp"
 #include "runtime/base/waiting.hpp"
 
 #include <fmt/format.h>
@@ -34,10 +35,7 @@ inline constexpr std::array host_specific_variables{"HOSTNAME=",
                                                     "DBUS_SESSION_BUS_ADDRESS="};
 
 inline std::string quoted_for_sh(std::string_view word) {
-  std::string quoted = "'";
-  for (const char letter : word)
-    quoted += letter == '\'' ? std::string{"'\\''"} : std::string{letter};
-  return quoted + "'";
+  return fmt::format("'{}'", fmt::join(detail::split_text(word, '\''), "'\\''"));
 }
 
 /// This reads /proc, since the terminal does not answer a process in another session.

@@ -4,6 +4,7 @@
 #include "runtime/base/addresses.hpp"
 #include "runtime/base/failure.hpp"
 #include "runtime/base/printable.hpp"
+#include "runtime/base/split_text.hpp"
 #include "runtime/progress/driver.hpp"
 #include "runtime/settings/config.hpp"
 #include "transports/catalogue/catalogue.hpp"
@@ -128,10 +129,7 @@ private:
 
   /// Scripts split a table's rows at their spaces.
   static std::string as_one_field(std::string_view name) {
-    std::string field;
-    for (const char each : detail::printable(name))
-      field += each == ' ' ? std::string{"\\x20"} : std::string{each};
-    return field;
+    return fmt::to_string(fmt::join(detail::split_text(detail::printable(name), ' '), "\\x20"));
   }
 
   /// An address that the user gave. It serves only to learn of the members.

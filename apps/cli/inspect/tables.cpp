@@ -22,6 +22,16 @@ bool is_named(std::string_view part, std::string_view key, std::string_view name
                          key[key.size() - name.size() - 1] == '_');
 }
 
+/// The sum of a counter over all parts of that kind. A stage's counters count under their own name.
+std::uint64_t total_of(const snapshot& state, std::string_view part, std::string_view name) {
+  std::uint64_t sum = 0;
+  for (const counter_set& set : state.counters)
+    if (set.part == part)
+      for (const auto& [key, value] : set.values)
+        sum += is_named(part, key, name) ? value : 0;
+  return sum;
+}
+
 /// Three digits, and a decimal prefix.
 std::string in_short(double value) {
   constexpr std::array prefixes{"", "k", "M", "G", "T", "P", "E"};
@@ -58,9 +68,6 @@ std::string rate_of(const rank_view& now, const rank_view* before, std::string_v
 
 std::vector<std::string> cells_of(const rank_view& now, const rank_view* before) {
   const snapshot& state = *now.state;
-  const auto sum = [&](std::string_view part, std::string_view name) {
-    return total_of(state, part, name);
-  };
   const auto shown = [](std::uint64_t value) { return in_short(static_cast<double>(value)); };
   std::uint64_t longest = 0;
   for (const counter_set& set : state.counters)
@@ -72,11 +79,11 @@ std::vector<std::string> cells_of(const rank_view& now, const rank_view* before)
           rate_of(now, before, "endpoint", "messages_received"),
           rate_of(now, before, "endpoint", "bytes_received"),
           rate_of(now, before, "communicator", "completed"),
-          shown(sum("pool", "posted")),
-          shown(sum("endpoint", "backlog") + sum("courier", "backlog")),
-          shown(sum("pool", "unexpected_bytes")),
-          shown(sum("endpoint", "times_starved")),
-          shown(sum("communicator", "bank_waits")),
+          shown(total_of(state, "pool", "posted")),
+          shown(total_of(state, "endpoint", "backlog") + total_of(state, "courier", "backlog")),
+          shown(total_of(state, "pool", "unexpected_bytes")),
+          shown(total_of(state, "endpoint", "times_starved")),
+          shown(total_of(state, "communicator", "bank_waits")),
           short_time(longest)};
 }
 
@@ -298,15 +305,6 @@ std::string diagnose(const job_view& now, const job_view& before) {
 }
 
 } // namespace
-
-std::uint64_t total_of(const snapshot& state, std::string_view part, std::string_view name) {
-  std::uint64_t sum = 0;
-  for (const counter_set& set : state.counters)
-    if (set.part == part)
-      for (const auto& [key, value] : set.values)
-        sum += is_named(part, key, name) ? value : 0;
-  return sum;
-}
 
 std::string top_table(const job_view& now, const job_view& before) {
   constexpr std::array headings{"PID",    "OUT/s",   "OUT-B/s", "IN/s",   "IN-B/s",   "COLL/s",

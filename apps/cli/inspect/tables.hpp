@@ -13,7 +13,4 @@ std::string top_table(const job_view& now, const job_view& before);
 /// no further since `before`.
 std::string dump_text(const job_view& now, const job_view& before);
 
-/// The sum of a counter over all parts of that kind. A stage's counters count under their own name.
-std::uint64_t total_of(const detail::snapshot& state, std::string_view part, std::string_view name);
-
 } // namespace tutti::cli

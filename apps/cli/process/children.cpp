@@ -9,7 +9,6 @@
 
 #include <dirent.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 namespace tutti::cli {
 namespace {

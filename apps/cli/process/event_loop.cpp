@@ -2,8 +2,6 @@
 
 #include <climits>
 
-#include <algorithm>
-
 #include <sys/signalfd.h>
 #include <unistd.h>
 

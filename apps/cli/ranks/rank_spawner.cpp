@@ -74,13 +74,6 @@ result<void> rank_spawner::check_descriptor_limit() const {
                   descriptor_limit()));
 }
 
-result<std::vector<int>> rank_spawner::cpus_of(int rank) const {
-  return places_.map([&](const auto& places) {
-    const auto turn = turns_.emplace(rank, turns_.size()).first->second;
-    return places.empty() ? std::vector<int>{} : places[turn % places.size()];
-  });
-}
-
 tl::expected<spawned_rank, spawn_failure>
 rank_spawner::spawn_rank(int rank, const unique_fd& launcher_socket,
                          const std::vector<std::string>& command) const {
@@ -90,9 +83,9 @@ rank_spawner::spawn_rank(int rank, const unique_fd& launcher_socket,
                                                                 rank, words.front(), why.message)}};
   };
 
-  const auto cpus = cpus_of(rank);
-  if (!cpus)
-    return failed({EXIT_FAILURE, cpus.error().message()});
+  if (!places_)
+    return failed({EXIT_FAILURE, places_.error().message()});
+  const auto turn = turns_.emplace(rank, turns_.size()).first->second;
   pipe_ends out, err, trace;
   const unique_fd socket = high_copy_of(launcher_socket);
   // If the host has run out of pseudo-terminals, a pipe will do.
@@ -106,7 +99,7 @@ rank_spawner::spawn_rank(int rank, const unique_fd& launcher_socket,
       .out = out.writer.get(),
       .err = err.writer.get(),
       .inherited = {socket.get()},
-      .cpus = *cpus};
+      .cpus = places_->empty() ? std::vector<int>{} : (*places_)[turn % places_->size()]};
   if (job_.size > 1)
     refuse_other_mpis(made.variables, socket.get());
   if (job_.trace.empty()) {

@@ -36,11 +36,9 @@ public:
              const std::vector<std::string>& command = {}) const;
 
 private:
-  /// Ranks take the CPU sets round-robin in the order of their first start, and keep them at a
-  /// restart.
-  result<std::vector<int>> cpus_of(int rank) const;
-
   job job_;
+  /// Ranks take these CPU sets round-robin in the order of their first start, and keep them at a
+  /// restart.
   result<std::vector<std::vector<int>>> places_;
   mutable std::map<int, std::size_t> turns_;
 };

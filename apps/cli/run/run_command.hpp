@@ -15,31 +15,31 @@
 
 namespace tutti::cli {
 
-inline CLI::Option* add_size_option(CLI::App& command, int& size) {
-  return command.add_option("-n", size, "The number of ranks")
+inline CLI::Option* add_number(CLI::App& command, const char* name, int& into, const char* help,
+                               int least = 1, int most = std::numeric_limits<int>::max()) {
+  return command.add_option(name, into, help)
       ->type_name("N")
-      ->check(CLI::Range(1, std::numeric_limits<int>::max()).description(""));
+      ->check(CLI::Range(least, most).description(""));
 }
 
 class run_command {
 public:
   explicit run_command(CLI::App& app)
       : command_(*app.add_subcommand("run", "Start N ranks of a program, here or on other hosts")) {
-    add_size_option(command_, job_.size)->description("The number of ranks; -np is the same");
+    add_number(command_, "-n", job_.size, "The number of ranks; -np is the same");
     command_.add_flag("--label", job_.label, "Begin each line of output with its rank");
     add_choice("--on-failure", policy_, policies_, "What to do when a rank fails");
-    command_.add_option("--max-restarts", job_.max_restarts, "How often to restart a rank")
-        ->type_name("N")
-        ->check(CLI::Range(0, most_restarts).description(""))
+    add_number(command_, "--max-restarts", job_.max_restarts, "How often to restart a rank", 0,
+               most_restarts)
         ->capture_default_str();
     add_choice("--bind", binding_, bindings_, "Give each rank a core, or a NUMA node");
     add_text("--trace", job_.trace, "FILE", "Write a timeline of all ranks, for Perfetto");
     auto* list = add_text("--hosts", hosts_, "LIST", "The hosts, such as a,b:4,node[01-03]");
     add_text("--hostfile", host_file_, "FILE", "A file of hosts, one a line")->excludes(list);
     add_text("--rsh", job_.remote_shell, "COMMAND", "What to run as COMMAND HOST sh, if not ssh");
-    command_.add_option("--host-timeout", host_timeout_, "How long a host may be silent")
+    add_number(command_, "--host-timeout", host_timeout_, "How long a host may be silent", 1,
+               longest_timeout)
         ->type_name("SECONDS")
-        ->check(CLI::Range(1, longest_timeout).description(""))
         ->capture_default_str();
     command_.add_flag("--dry-run", dry_, "Print each rank and its host, and start nothing");
     command_.add_option("PROGRAM", job_.command, "The program, and then its arguments")

@@ -67,8 +67,7 @@ private:
   static constexpr std::chrono::seconds child_grace_period{20};
 
   static bool write_file(const char* path, const std::string& text) {
-    std::ofstream file{path};
-    return static_cast<bool>(file << text << std::flush);
+    return static_cast<bool>(std::ofstream{path} << text << std::flush);
   }
 
   /// The user keeps their ID, and the ranks have no more rights than they would outside.

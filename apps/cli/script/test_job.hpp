@@ -14,7 +14,6 @@
 #include <csignal>
 
 #include <sys/wait.h>
-#include <unistd.h>
 
 namespace tutti::cli::script {
 

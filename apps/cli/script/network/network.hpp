@@ -17,7 +17,6 @@ public:
   public:
     host_scope(const network& net, int host) : host_scope(net, net.hosts_[host], name_of(host)) {}
     host_scope(const host_scope&) = delete;
-    host_scope& operator=(const host_scope&) = delete;
     ~host_scope();
 
   private:
