@@ -11,7 +11,6 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 namespace tutti::detail {
 
@@ -56,14 +55,11 @@ bool is_shortage(int number) {
          number == ENOSPC || number == EFBIG || number == ETOOMANYREFS;
 }
 
-std::string explain_errno(int number) {
-  return is_shortage(number) ? fmt::format("{} ({})", errno_text(number), scarce_resource(number))
-                             : errno_text(number);
-}
-
 tl::unexpected<error> os_failure(const char* operation, int number) {
-  return failure(is_shortage(number) ? errc::out_of_resources : errc::system_error, operation,
-                 explain_errno(number));
+  if (!is_shortage(number))
+    return failure(errc::system_error, operation, errno_text(number));
+  return failure(errc::out_of_resources, operation,
+                 fmt::format("{} ({})", errno_text(number), scarce_resource(number)));
 }
 
 tl::unexpected<error> thread_failure(const char* operation, int number) {

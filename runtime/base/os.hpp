@@ -44,11 +44,8 @@ std::string errno_text(int number = errno);
 /// Whether an `errno` value says that this process or its host has run out of something.
 bool is_shortage(int number);
 
-/// `errno_text`, and for a shortage also the resource and the limit that governs it.
-std::string explain_errno(int number = errno);
-
 /// A failed system call, for `return os_failure("open a socket");`. A shortage is
-/// `errc::out_of_resources`.
+/// `errc::out_of_resources`, and names the resource and the limit that governs it.
 tl::unexpected<error> os_failure(const char* operation, int number = errno);
 
 /// The same for a thread that could not be started, with the number from its `std::system_error`.

@@ -8,7 +8,6 @@
 #include <array>
 #include <charconv>
 #include <csignal>
-#include <optional>
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -195,15 +195,13 @@ bool drop_inherited_settings(const inherited_identities& inherited, config& valu
     values.launcher_fd = values.trace_fd = -1;
   if (inherited.external_launcher)
     values.launcher_variables.clear();
-  if (!was_in_job || is_in_job()) {
-    // A launcher that the parent has started gives the rank and the size anew.
-    if (lost_launcher && values.address.empty())
-      std::tie(values.rank, values.size) = std::pair{0, 1};
-    return false;
+  const bool left_job = was_in_job && !is_in_job();
+  // A launcher that the parent has started gives the rank and the size anew.
+  if (left_job || (lost_launcher && values.address.empty())) {
+    values.rank = 0;
+    values.size = 1;
   }
-  values.rank = 0;
-  values.size = 1;
-  return true;
+  return left_job;
 }
 
 } // namespace

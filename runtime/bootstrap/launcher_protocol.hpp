@@ -26,7 +26,6 @@
 #include <cstdint>
 #include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 namespace tutti::detail::launcher_protocol {
@@ -123,17 +122,6 @@ std::string encode(const T& value) {
   byte_writer<std::string> out;
   out.plain(value);
   return std::move(out.bytes);
-}
-
-/// Takes a `T` off the front of `bytes`, if they are long enough.
-template <class T>
-std::optional<T> take(std::string_view& bytes) {
-  byte_reader in{bytes};
-  T value;
-  if (!in.plain(value))
-    return {};
-  bytes = in.rest;
-  return value;
 }
 
 } // namespace tutti::detail::launcher_protocol

@@ -87,10 +87,9 @@ public:
     for (int index = 0; index == 0 || !rest.empty(); ++index) {
       const auto piece = rest.substr(0, piece_bytes_);
       rest.remove_prefix(piece.size());
-      auto request = fmt::format("cmd=put kvsname={} key={}-{}-{} value={}", name_, key, rank_,
-                                 index, rest.empty() ? last_piece : more_follows);
-      for (const char byte : piece)
-        request += fmt::format("{:02x}", static_cast<unsigned char>(byte));
+      const auto request = fmt::format("cmd=put kvsname={} key={}-{}-{} value={}{:02x}", name_, key,
+                                       rank_, index, rest.empty() ? last_piece : more_follows,
+                                       fmt::join(std::as_bytes(std::span{piece}), ""));
       if (const auto done = ask(request, "put_result"); !done)
         return tl::unexpected{done.error()};
     }

@@ -77,9 +77,7 @@ layout layout::contiguous(byte_count size) {
   extent whole;
   if (size.value() > 0)
     whole.add(node{1, 0, 1}, 0, size.value(), 1);
-  layout made;
-  made.root_ = whole.finish(node::run{});
-  return made;
+  return layout{whole.finish(node::run{})};
 }
 
 layout layout::strided(std::size_t count, std::ptrdiff_t stride, const layout& element) {
@@ -94,9 +92,7 @@ layout layout::strided(std::size_t count, std::ptrdiff_t stride, const layout& e
   const auto* row = std::get_if<node::strided>(&element.root_->form);
   if (row && wide{row->count} * row->stride == stride)
     form = {count * row->count, row->stride, row->element};
-  layout made;
-  made.root_ = whole.finish(std::move(form));
-  return made;
+  return layout{whole.finish(std::move(form))};
 }
 
 layout layout::indexed(const std::vector<std::ptrdiff_t>& offsets, const layout& element) {
@@ -105,9 +101,7 @@ layout layout::indexed(const std::vector<std::ptrdiff_t>& offsets, const layout&
   extent whole;
   for (const auto offset : offsets)
     whole.add(*element.root_, offset);
-  layout made;
-  made.root_ = whole.finish(node::indexed{offsets, element.root_});
-  return made;
+  return layout{whole.finish(node::indexed{offsets, element.root_})};
 }
 
 layout layout::structure(const std::vector<field>& fields) {
@@ -123,9 +117,7 @@ layout layout::structure(const std::vector<field>& fields) {
       form.fields.push_back({position, next.offset, shape});
     position += shape->size;
   }
-  layout made;
-  made.root_ = whole.finish(std::move(form));
-  return made;
+  return layout{whole.finish(std::move(form))};
 }
 
 byte_count layout::size() const {

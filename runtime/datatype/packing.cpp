@@ -109,7 +109,7 @@ private:
       const auto low = run.low;
       auto message = message_;
       for (auto index = first; index < end; ++index, message += width)
-        copy_run(buffer + (origin_of(index) + low), message, width);
+        copy(buffer + (origin_of(index) + low), message, width);
       message_ = message;
     };
     switch (run.size) {
@@ -133,15 +133,11 @@ private:
   using fixed = std::integral_constant<std::size_t, Width>;
 
   template <std::size_t Width>
-  static void copy_run(buffer_pointer buffer, message_pointer message, fixed<Width>) {
+  static void copy(buffer_pointer buffer, message_pointer message, fixed<Width>) {
     if constexpr (Direction == direction::pack)
       std::memcpy(message, buffer, Width);
     else
       std::memcpy(buffer, message, Width);
-  }
-
-  static void copy_run(buffer_pointer buffer, message_pointer message, std::size_t width) {
-    copy(buffer, message, width);
   }
 
   buffer_pointer buffer_;

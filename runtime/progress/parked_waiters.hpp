@@ -2,6 +2,7 @@
 
 #include "runtime/progress/driver.hpp"
 
+#include <algorithm>
 #include <condition_variable>
 #include <mutex>
 
@@ -37,12 +38,9 @@ public:
   /// Wakes one waiter, to take on the polling.
   void wake_successor() {
     const std::lock_guard lock{mutex_};
-    for (waiter& each : waiters_) {
-      if (!each.woken) {
-        each.wake_up();
-        return;
-      }
-    }
+    const auto next = std::ranges::find(waiters_, false, &waiter::woken);
+    if (next != waiters_.end())
+      next->wake_up();
   }
 
 private:

@@ -1,5 +1,6 @@
 #include "runtime/progress/poller.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include <poll.h>
@@ -195,10 +196,7 @@ void poller::run_callbacks() {
 bool poller::arm() {
   if (!deferred_tasks_.empty() || has_callbacks() || !garbage_.empty())
     return false;
-  for (source* each : sources_)
-    if (!each->arm())
-      return false;
-  return true;
+  return std::ranges::all_of(sources_, [](source* each) { return each->arm(); });
 }
 
 void poller::disarm() {

@@ -23,12 +23,9 @@ using std::chrono::nanoseconds;
 /// The spelling of `field`, given a parser and a printer for its type.
 template <class T, class Parse, class Print>
 spelling spell(T config::* field, Parse parse, Print print) {
-  return {[=](std::string_view text, config& values) -> parsed<void> {
-            auto value = parse(text);
-            if (!value)
-              return tl::unexpected{std::move(value.error())};
-            values.*field = static_cast<T>(std::move(*value));
-            return {};
+  return {[=](std::string_view text, config& values) {
+            return parse(text).map(
+                [&](auto value) { values.*field = static_cast<T>(std::move(value)); });
           },
           [=](const config& values) { return std::string{print(values.*field)}; }};
 }
@@ -313,10 +310,9 @@ std::optional<std::pair<std::string, std::string>> differing_settings(const std:
   while (firsts || seconds) {
     std::string first = "nothing more";
     std::string second = first;
-    if (std::string word; firsts >> word)
-      first = word;
-    if (std::string word; seconds >> word)
-      second = word;
+    // A stream that has run out leaves the string as it is.
+    firsts >> first;
+    seconds >> second;
     if (first != second)
       return std::pair{first, second};
   }

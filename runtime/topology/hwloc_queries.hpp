@@ -1,6 +1,5 @@
 #pragma once
 
-#include "runtime/base/failure.hpp"
 #include "runtime/base/os.hpp"
 
 #include <tutti/error.hpp>

@@ -126,12 +126,8 @@ public:
     std::map<std::uint64_t, std::unique_ptr<handshake>> in_order;
     for (auto& [key, each] : std::exchange(calls, {}))
       in_order[each.arrival] = std::move(each.shake);
-    for (auto& [arrival, shake] : in_order) {
-      handshake& early = *shake;
-      callers_[&early].shake = std::move(shake);
-      limit_time(early);
-      early.pass_to(*this, context_.self);
-    }
+    for (auto& [arrival, shake] : in_order)
+      add_caller(std::move(shake)).pass_to(*this, context_.self);
   }
 
 private:
@@ -227,17 +223,15 @@ private:
   void on_accepted(std::unique_ptr<channel> chan) {
     make_room();
     listener& owner = *this;
-    auto shake = std::make_unique<handshake>(owner, context_.self, std::move(chan), std::nullopt);
-    handshake& fresh = *shake;
-    callers_[&fresh].shake = std::move(shake);
-    limit_time(fresh);
+    add_caller(std::make_unique<handshake>(owner, context_.self, std::move(chan), std::nullopt));
   }
 
-  void limit_time(handshake& shake) {
-    caller& entry = callers_.at(&shake);
-    entry.arrival = ++arrivals_;
+  handshake& add_caller(std::unique_ptr<handshake> fresh) {
+    handshake& shake = *fresh;
+    caller& entry = callers_[&shake] = {.shake = std::move(fresh), .arrival = ++arrivals_};
     entry.limit = std::make_unique<timer>([this, &shake] { hang_up(shake); });
     context_.owner.start(*entry.limit, context_.timeout);
+    return shake;
   }
 
   /// Limits the unproven callers. Refusing new ones would lock real peers out, so the oldest of the

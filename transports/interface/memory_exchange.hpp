@@ -5,6 +5,7 @@
 
 #include <tutti/error.hpp>
 
+#include <algorithm>
 #include <atomic>
 #include <span>
 
@@ -95,10 +96,7 @@ public:
     for (flag_watcher& each : flag_watchers_)
       each.wake_bits->fetch_or(each.bit);
     std::atomic_thread_fence(std::memory_order_seq_cst);
-    for (const flag_watcher& each : flag_watchers_)
-      if (changed(each))
-        return false;
-    return true;
+    return std::ranges::none_of(flag_watchers_, changed);
   }
 
   void disarm() {

@@ -239,16 +239,10 @@ close_reason connection::why_closed() const {
   return reason_for(reader_.end(), writer_.failure());
 }
 
-bool connection::has_work() const {
-  if (closed_)
-    return false;
+bool connection::leave_if_idle() {
   const bool to_write = writer_.empty() ? wants_room_ || reported_ != posted()
                                         : !writer_.stalled() && writer_.failure() == 0;
-  return to_write || readable_ || reader_.has_input();
-}
-
-bool connection::leave_if_idle() {
-  busy_ = has_work();
+  busy_ = !closed_ && (to_write || readable_ || reader_.has_input());
   return !busy_;
 }
 

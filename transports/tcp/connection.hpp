@@ -69,7 +69,6 @@ private:
   void detect_tls();
   void shake_hands();
   void mark_busy();
-  bool has_work() const;
 
   transport_state& common_;
   watch socket_;

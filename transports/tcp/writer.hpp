@@ -2,7 +2,6 @@
 
 #include "runtime/base/memcheck.hpp"
 #include "runtime/datatype/copy.hpp"
-#include "transports/interface/channel.hpp"
 #include "transports/sockets/stream_record.hpp"
 #include "transports/sockets/tls.hpp"
 
