@@ -14,7 +14,6 @@
 
 #include <set>
 #include <span>
-#include <vector>
 
 namespace tutti::detail {
 

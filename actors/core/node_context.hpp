@@ -33,8 +33,6 @@ struct stop_state {
 /// to no actor. Handles share it, so it may outlive its `node`, but only after it has stopped.
 class node_context {
 public:
-  node_context(const node_context&) = delete;
-  node_context& operator=(const node_context&) = delete;
   virtual ~node_context();
 
   // -- Any thread ---------------------------------------------------------------------------------

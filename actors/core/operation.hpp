@@ -198,6 +198,22 @@ public:
   std::unique_ptr<extras> rare;
 };
 
+/// A user's call that moves no data, such as `node::view`. Errors name it by `what`.
+struct control_call : operation {
+  // Its kind is `probe`, so that dropping the request cancels it. `more` makes `operation` destroy
+  // it through the virtual destructor.
+  control_call(node_context& context, operation_owner* actor, process_id peer, std::string text)
+      : operation(context, operation_kind::probe, traffic::control, {.peer = peer}),
+        what(std::move(text)) {
+    owning_actor = actor;
+    more();
+  }
+
+  std::string describe() const final { return what; }
+
+  std::string what;
+};
+
 inline operation& operation_of(request_state* state) {
   return static_cast<operation&>(*state);
 }

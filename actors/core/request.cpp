@@ -134,15 +134,6 @@ node_context& request_base::node() const {
                      : *reinterpret_cast<node_context*>(word_ & ~stateless);
 }
 
-/// Gives a request that was done when it was posted an operation to point to.
-void request_base::make_state() {
-  if (has_state())
-    return;
-  auto* op = new operation{node(), operation_kind::flush, traffic::user, {}};
-  op->succeed();
-  *this = request_base{op};
-}
-
 void request_base::cancel() const {
   if (!ended())
     submit_interruption<interruption::cancel>(operation_of(state()));
@@ -155,7 +146,12 @@ std::unique_ptr<holder> request_base::take_holder() const {
 void request_base::then(std::unique_ptr<continuation> next) && {
   if (!valid())
     return next->resume({});
-  make_state();
+  // A request that was done when it was posted has no operation to observe.
+  if (!has_state()) {
+    auto* done = new operation{node(), operation_kind::flush, traffic::user, {}};
+    done->succeed();
+    *this = request_base{done};
+  }
   operation& op = operation_of(state());
   word_ = stateless;
   (new callback_observer{op, std::move(next)})->attach();

@@ -19,8 +19,6 @@ public:
                                       process_id self, std::size_t poller_index);
 
   tracer(unique_fd pipe, poller& loop, process_id self, std::size_t poller_index);
-  tracer(const tracer&) = delete;
-  tracer& operator=(const tracer&) = delete;
   ~tracer() { flush(); }
 
   /// The time, on a scale that all hosts share as far as their clocks agree.

@@ -78,8 +78,6 @@ public:
     first.loop().start(limit_, timeout);
   }
 
-  node_query(const node_query&) = delete;
-  node_query& operator=(const node_query&) = delete;
   ~node_query() { close(); }
 
   void add(std::size_t index, snapshot found) {

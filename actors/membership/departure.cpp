@@ -34,9 +34,8 @@ void departure::on_frame(process_id peer, const frame_header& header) {
     (about_relay ? relays_ : staying_).insert(peer);
   } else {
     staying_.erase(peer);
-    if (endpoint* target = endpoints_.find(peer); target != nullptr && agrees(peer, header.word)) {
-      target->post<endpoint::send_control>(header_of(frame_kind::taken_over, header.word),
-                                           std::nullopt);
+    if (endpoints_.find(peer) != nullptr && agrees(peer, header.word)) {
+      endpoints_.send_control(peer, header_of(frame_kind::taken_over, header.word));
       if (about_relay)
         awaited_.insert(peer);
     }

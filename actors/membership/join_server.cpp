@@ -1,6 +1,5 @@
 #include "actors/membership/join_server.hpp"
 
-#include "transports/join/join_client.hpp"
 #include "transports/join/owner_token.hpp"
 
 #include <fmt/core.h>

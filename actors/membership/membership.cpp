@@ -78,10 +78,10 @@ void membership::handle(tick&) {
 }
 
 void membership::handle(start& message) {
-  if (auto* asked = dynamic_cast<views::call*>(&message.op))
-    views_->start(*asked);
+  if (auto* asked = dynamic_cast<quiescence::call*>(&message.op))
+    quiescence_.start(*asked);
   else
-    quiescence_.start(static_cast<quiescence::call&>(message.op));
+    views_->start(message.op);
 }
 
 void membership::handle(interrupted& message) {

@@ -11,14 +11,6 @@ constexpr std::uint64_t liveness_check = 0;
 
 } // namespace
 
-// `more()` makes sure that the operation is destroyed as a `call`.
-quiescence::call::call(node_context& context, operation_owner& actor, std::optional<duration> asked)
-    : operation(context, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}),
-      leave(asked) {
-  owning_actor = &actor;
-  more();
-}
-
 void quiescence::start(call& op) {
   if (stopping_)
     return op.fail(node_.why_stopped());
@@ -39,8 +31,7 @@ void quiescence::check(duration leave) {
   for (const auto& [peer, target] : endpoints_.all()) {
     if (peer != node_.self() && endpoints_.has_channel(peer)) {
       unchecked_.insert(peer);
-      target->post<endpoint::send_control>(header_of(frame_kind::hand_over, liveness_check),
-                                           std::nullopt);
+      endpoints_.send_control(peer, header_of(frame_kind::hand_over, liveness_check));
     }
   }
 }
@@ -56,8 +47,8 @@ void quiescence::hand_over() {
 // A peer froze after it was checked, and nobody who is awake has removed it.
 void quiescence::abandon() {
   while (!waiters_.empty())
-    static_cast<operation&>(take_front(waiters_))
-        .fail(errc::unreachable, "a peer fell silent meanwhile, so the node has resumed");
+    take_front(waiters_).fail(errc::unreachable,
+                              "a peer fell silent meanwhile, so the node has resumed");
   leave_ = {};
   auto* op = new call{node_, actor_, std::nullopt};
   op->watcher = &discarding_observer();
@@ -83,7 +74,7 @@ void quiescence::end_resuming() {
   else
     wake({errc::cancelled, "the node was resumed first"});
   if (!resumer_.empty()) {
-    auto& op = static_cast<operation&>(take_front(resumer_));
+    operation& op = take_front(resumer_);
     why ? op.fail(*why) : op.succeed();
   }
   while (!resuming_ && !later_calls_.empty())
@@ -147,7 +138,7 @@ void quiescence::publish_turn(duration leave) {
 
 void quiescence::wake(const fault& for_waiters) {
   while (!waiters_.empty())
-    static_cast<operation&>(take_front(waiters_)).fail(for_waiters);
+    take_front(waiters_).fail(for_waiters);
   const bool was_closed = closed();
   endpoints_.allow_dials(true);
   if (std::exchange(phase_, phase::awake) <= phase::checking || node_.expelled())
@@ -172,11 +163,8 @@ void quiescence::on_frame(process_id peer, const frame_header& header) {
     unchecked_.erase(peer);
     if (phase_ == phase::handing_over && header.word == turns_)
       disconnect();
-  } else if (endpoint* target = endpoints_.find(peer);
-             target != nullptr &&
-             (header.word == liveness_check || (phase_ <= phase::checking && !stopping_))) {
-    target->post<endpoint::send_control>(header_of(frame_kind::taken_over, header.word),
-                                         std::nullopt);
+  } else if (header.word == liveness_check || (phase_ <= phase::checking && !stopping_)) {
+    endpoints_.send_control(peer, header_of(frame_kind::taken_over, header.word));
   }
   advance();
 }
@@ -235,7 +223,7 @@ void quiescence::finish() {
   if (std::exchange(owes_answer_, false))
     pollers_.tell_first(poller_channel::done{round_});
   while (!waiters_.empty())
-    static_cast<operation&>(take_front(waiters_)).succeed();
+    take_front(waiters_).succeed();
 }
 
 } // namespace tutti::detail

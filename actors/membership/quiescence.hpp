@@ -25,9 +25,10 @@ public:
   };
 
   /// A quiesce, or without `leave` a resume.
-  struct call final : operation {
-    call(node_context& context, operation_owner& actor, std::optional<duration> asked);
-    std::string describe() const override { return leave ? "quiesce" : "resume"; }
+  struct call final : control_call {
+    call(node_context& context, operation_owner& actor, std::optional<duration> asked)
+        : control_call(context, &actor, envelope::any_peer, asked ? "quiesce" : "resume"),
+          leave(asked) {}
 
     std::optional<duration> leave;
   };
@@ -83,7 +84,7 @@ private:
   bool stopping_ = false;
   duration leave_{};
   std::uint32_t turns_ = 0;
-  linked_list<posted_entry> waiters_;
+  linked_list<operation> waiters_;
   /// The peers that have yet to show that they are not frozen.
   std::set<process_id> unchecked_;
 
@@ -95,8 +96,8 @@ private:
   bool resuming_ = false;
   std::optional<fault> refusal_;
   /// The resume that is under way, unless it was cancelled, and the calls that wait behind it.
-  linked_list<posted_entry> resumer_;
-  linked_list<posted_entry> later_calls_;
+  linked_list<operation> resumer_;
+  linked_list<operation> later_calls_;
 
   deferred_task closing_{[this] { finish(); }};
 };

@@ -2,7 +2,7 @@
 
 #include "actors/messaging/endpoint.hpp"
 #include "actors/messaging/receive_pool.hpp"
-#include "transports/catalogue/catalogue.hpp"
+#include "transports/ring/self_channel.hpp"
 
 namespace tutti::detail {
 

@@ -22,8 +22,6 @@ public:
       : endpoints_(endpoints), traffic_class_(traffic_class), store_(store), gone_(gone),
         credit_(credit::per_sender(node.values(), node.peers().initial_ranks(), traffic_class)),
         forwarder_(endpoints, traffic_class) {}
-  match_queue(const match_queue&) = delete;
-  match_queue& operator=(const match_queue&) = delete;
   ~match_queue() { discard_messages(); }
 
   /// Takes a receive or a probe of any kind.

@@ -15,8 +15,6 @@ public:
   sender_matching(linked_list<operation>& backlog, frame_writer& writer,
                   rendezvous_sender& rendezvous, flush_tracker& flushes)
       : backlog_(backlog), writer_(writer), rendezvous_(rendezvous), flushes_(flushes) {}
-  sender_matching(const sender_matching&) = delete;
-  sender_matching& operator=(const sender_matching&) = delete;
   ~sender_matching();
 
   void on_receive_posted(std::uint64_t id, envelope filter);

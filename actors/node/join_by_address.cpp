@@ -36,14 +36,6 @@ result<transport_list> listen_beside_rank_0(poller& loop, const config& values,
   return first;
 }
 
-join_client::candidates candidates_from(const resolver& names) {
-  auto found = names.latest();
-  join_client::candidates made{.failures = std::move(found.failures)};
-  for (std::string& each : found.routes)
-    made.routes.push_back({"tcp", std::move(each)});
-  return made;
-}
-
 } // namespace
 
 result<join_result> join_by_address(progress_engine& progress, const config& values,
@@ -89,9 +81,12 @@ result<join_result> join_by_address(progress_engine& progress, const config& val
       names.look_up_in_background();
     else
       names.look_up();
-    auto found = candidates_from(names);
-    found.last_chance = !as_rank_0;
-    return found;
+    auto found = names.latest();
+    join_client::candidates made{.failures = std::move(found.failures)};
+    made.last_chance = !as_rank_0;
+    for (std::string& each : found.routes)
+      made.routes.push_back({"tcp", std::move(each)});
+    return made;
   };
   const auto here = locality::ours(values);
   const auto own = tcp_routes(*transports);

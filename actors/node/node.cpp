@@ -176,8 +176,8 @@ std::vector<process> node::members() const {
 }
 
 request<membership_view> node::view(deadline limit) const {
-  return request<membership_view>{
-      assembly_->start(new views::call{*assembly_, assembly_->members()}, limit)};
+  auto* op = new control_call{*assembly_, &assembly_->members(), envelope::any_peer, "view"};
+  return request<membership_view>{assembly_->start(op, limit)};
 }
 
 std::chrono::nanoseconds node::lease_left() const {

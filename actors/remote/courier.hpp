@@ -2,7 +2,6 @@
 
 #include "actors/core/pinned_actor.hpp"
 #include "actors/messaging/endpoint_table.hpp"
-#include "actors/messaging/letters/letter.hpp"
 #include "actors/messaging/message_router.hpp"
 
 #include <tutti/membership.hpp>

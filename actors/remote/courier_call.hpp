@@ -5,16 +5,9 @@
 namespace tutti::detail {
 
 /// A user's request that the courier serves, such as a look-up. The hooks run in its handlers.
-struct courier_call : operation {
-  // Its kind is `probe`, so that dropping the request cancels it. `more` makes `operation` destroy
-  // it through the virtual destructor.
-  courier_call(node_context& node, process_id peer, std::string text)
-      : operation(node, operation_kind::probe, traffic::control, {.peer = peer}),
-        what(std::move(text)) {
-    more();
-  }
-
-  std::string describe() const final { return what; }
+struct courier_call : control_call {
+  courier_call(node_context& context, process_id peer, std::string text)
+      : control_call(context, nullptr, peer, std::move(text)) {}
 
   virtual void begin() = 0;
 
@@ -23,8 +16,6 @@ struct courier_call : operation {
 
   /// It is about to be cancelled or to time out.
   virtual void withdraw() {}
-
-  std::string what;
 };
 
 } // namespace tutti::detail

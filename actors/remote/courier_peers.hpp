@@ -7,6 +7,7 @@
 #include "actors/remote/remote_context.hpp"
 #include "actors/remote/wire.hpp"
 #include "runtime/base/byte_io.hpp"
+#include "runtime/base/split_text.hpp"
 
 namespace tutti::detail {
 
@@ -108,12 +109,10 @@ public:
                         fault{errc::incompatible, "one side has CAF 0.17 and the other CAF 1"});
     if (std::cmp_greater(std::ranges::count(in.rest, '\0'), most_types))
       return disconnect(peer, protocol_broken("it names more than 65,536 types"));
-    std::vector<std::string> names;
-    for (auto end = in.rest.find('\0'); end != std::string_view::npos; end = in.rest.find('\0')) {
-      names.emplace_back(in.rest.substr(0, end));
-      in.rest.remove_prefix(end + 1);
-    }
-    known.types = context_.types().compare(std::move(names));
+    // What follows the last NUL is no name.
+    const auto names = split_text(in.rest, '\0');
+    known.types =
+        context_.types().compare(std::vector<std::string>(names.begin(), names.end() - 1));
     known.limits = theirs.limits;
     known.system = origin{theirs.origin};
   }

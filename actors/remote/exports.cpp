@@ -10,10 +10,6 @@ exports::entry::holder& holder_in(exports::entry& known, process_id peer) {
                                       : known.holders.emplace_back(exports::entry::holder{peer, 0});
 }
 
-bool is_referenced(const exports::entry& known) {
-  return std::ranges::any_of(known.holders, &exports::entry::holder::references);
-}
-
 void remove_holder(exports::entry& known, process_id peer) {
   known.holders.erase(known.holders.begin() + (&holder_in(known, peer) - known.holders.data()));
 }
@@ -102,7 +98,8 @@ void exports::on_peer_gone(process_id peer) {
 // Letting go of an actor may run users' code, which may send, so that comes last.
 void exports::release_if_unused(caf::actor_id id) {
   const auto found = entries_.find(id);
-  if (found == entries_.end() || is_referenced(found->second))
+  if (found == entries_.end() ||
+      std::ranges::any_of(found->second.holders, &entry::holder::references))
     return;
   const actor_ptr registered = registry_.find(id);
   if (registered)

@@ -3,6 +3,7 @@
 #include "actors/caf/compat.hpp"
 #include "runtime/base/function_ref.hpp"
 #include "runtime/base/process_id.hpp"
+#include "transports/directory/member_record.hpp"
 
 #include <tutti/detail/actor_slot.hpp>
 
@@ -28,8 +29,6 @@ public:
              std::function<void(std::uint64_t)> unsubscribe)
       : name(std::move(group)), wanted(std::move(interface)), unsubscribe_(std::move(unsubscribe)) {
   }
-  group_view(const group_view&) = delete;
-  group_view& operator=(const group_view&) = delete;
 
   ~group_view() {
     if (call_id != 0)
@@ -56,7 +55,7 @@ public:
 
   // Rendezvous hashing: each slot has a score for the key, and the highest wins.
   actor_ptr for_key(std::string_view key) const {
-    const auto hash = hash_of(key);
+    const auto hash = static_cast<std::uint64_t>(host_id_of(key));
     const auto score = [hash](const member& each) {
       return mixed(hash ^ mixed(index_of(each.slot.home) << 32 | each.slot.number));
     };
@@ -91,16 +90,8 @@ public:
   std::atomic<std::uint64_t> call_id{0};
 
 private:
-  // Every rank must get the same numbers, which `std::hash` does not promise. These are FNV-1a and
-  // the finaliser of SplitMix64.
-
-  static std::uint64_t hash_of(std::string_view key) {
-    std::uint64_t hash = 0xcbf29ce484222325;
-    for (const char each : key)
-      hash = (hash ^ static_cast<unsigned char>(each)) * 0x100000001b3;
-    return hash;
-  }
-
+  // Every rank must get the same numbers, which `std::hash` does not promise. So a key is hashed as
+  // a host's identity is, and this is the finaliser of SplitMix64.
   static std::uint64_t mixed(std::uint64_t bits) {
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
     bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;

@@ -148,18 +148,13 @@ void leader::on_replies(const reply& merged) {
   count_votes(*open);
 }
 
-// A process that a debugger holds is on the side of the member that sees it, and votes nowhere
-// else.
-rank_set leader::with_held(const rank_set& consenting) const {
-  rank_set all = consenting;
-  for (const auto& [who, seen] : held_)
-    all.insert(who);
-  return all;
-}
-
 void leader::count_votes(ballot& open) {
   const time_point now = parts_.loop.now();
-  const rank_set ayes = with_held(open.consenting);
+  // A process that a debugger holds is on the side of the member that sees it, and votes nowhere
+  // else.
+  rank_set ayes = open.consenting;
+  for (const auto& [who, seen] : held_)
+    ayes.insert(who);
   if (owner_.cut_off_by_shortage(ayes))
     return;
   const bool majority = parts_.voters.has_majority(ayes);

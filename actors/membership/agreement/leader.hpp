@@ -81,7 +81,6 @@ private:
   void start_extra_round();
   void count_votes(ballot& open);
   rank_set present() const;
-  rank_set with_held(const rank_set& consenting) const;
   std::vector<process_id> expired() const;
 
   parts parts_;

@@ -80,9 +80,8 @@ void overlay::ask(process_id peer, bool wanted) {
 }
 
 void overlay::announce(process_id peer, bool wanted) const {
-  if (endpoint* target = endpoints_.find_connected(peer))
-    target->post<endpoint::send_control>(header_of(frame_kind::neighbour, wanted ? 1 : 0),
-                                         std::nullopt);
+  if (endpoints_.has_channel(peer))
+    endpoints_.send_control(peer, header_of(frame_kind::neighbour, wanted ? 1 : 0));
 }
 
 void overlay::on_connected(process_id peer) {

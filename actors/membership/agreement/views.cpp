@@ -11,14 +11,6 @@ constexpr int beats_before_pruning = 8;
 
 } // namespace
 
-// `more()` makes sure that it is destroyed as a `call`. Being a probe, it is cancelled when
-// dropped.
-views::call::call(node_context& context, operation_owner& actor)
-    : operation(context, operation_kind::probe, traffic::control, {.peer = envelope::any_peer}) {
-  owning_actor = &actor;
-  more();
-}
-
 views::views(node_context& node, endpoint_table& endpoints, actor_timer::mailbox& timers,
              client& owner, failure_detector& detector)
     : node_(node), owner_(owner), detector_(detector), peers_(node.peers()),
@@ -71,7 +63,7 @@ void views::wind_down() {
   lease_.give_up();
   leader_.resign();
   while (!calls_.empty())
-    static_cast<operation&>(take_front(calls_)).fail(node_.why_stopped());
+    take_front(calls_).fail(node_.why_stopped());
 }
 
 void views::stop() {
@@ -361,7 +353,7 @@ void views::check_lease() {
 
 // -- Users' calls --------------------------------------------------------------------------------
 
-void views::start(call& op) {
+void views::start(operation& op) {
   if (winding_down_)
     return op.fail(node_.why_stopped());
   calls_.push_back(op);
@@ -376,7 +368,7 @@ void views::answer_calls() {
   for (const process_id each : peers_.living())
     current.members.push_back(public_form(each));
   while (!calls_.empty()) {
-    auto& op = static_cast<operation&>(take_front(calls_));
+    operation& op = take_front(calls_);
     op.owner = std::make_unique<holder_of<membership_view>>(membership_view{current});
     op.succeed();
   }

@@ -26,12 +26,6 @@ public:
     virtual void on_lead_confirmed(time_point began) = 0;
   };
 
-  /// A call of `node::view`.
-  struct call final : operation {
-    call(node_context& context, operation_owner& actor);
-    std::string describe() const override { return "view"; }
-  };
-
   views(node_context& node, endpoint_table& endpoints, actor_timer::mailbox& timers, client& owner,
         failure_detector& detector);
 
@@ -54,7 +48,8 @@ public:
 
   void open();
   void beat();
-  void start(call& op);
+  /// Takes a call of `node::view`.
+  void start(operation& op);
 
   /// Returns false if the frame makes no sense.
   bool on_frame(process_id from, const frame& message);
@@ -137,7 +132,7 @@ private:
   bool succeeds_leader_ = false;
 
   std::uint64_t agreed_ = 0;
-  linked_list<posted_entry> calls_;
+  linked_list<operation> calls_;
 };
 
 } // namespace tutti::detail

@@ -2,6 +2,8 @@
 
 #include "runtime/base/process_id.hpp"
 
+#include <compare>
+
 namespace tutti::detail {
 
 struct link_ends {

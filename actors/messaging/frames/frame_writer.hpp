@@ -16,10 +16,6 @@ namespace tutti::detail {
 /// needless leaves the queue, which therefore stays bounded while the peer reads nothing.
 class frame_writer {
 public:
-  frame_writer() = default;
-  frame_writer(const frame_writer&) = delete;
-  frame_writer& operator=(const frame_writer&) = delete;
-
   /// Sets the channel. Nothing is sent until `reopen`.
   void attach(channel& link) {
     channel_ = &link;

@@ -12,8 +12,6 @@ namespace tutti::detail {
 class rendezvous_receiver {
 public:
   explicit rendezvous_receiver(frame_writer& writer);
-  rendezvous_receiver(const rendezvous_receiver&) = delete;
-  rendezvous_receiver& operator=(const rendezvous_receiver&) = delete;
 
   // These four return false if the peer has broken the protocol. `crossing` says that the peer has
   // a rendezvous message of ours to fetch meanwhile.

@@ -85,7 +85,6 @@ private:
   bool has_state() const { return (word_ & stateless) == 0; }
   request_state* state() const { return reinterpret_cast<request_state*>(word_); }
   node_context& node() const;
-  void make_state();
   request_state::phase progress() const {
     return state()->progress.load(std::memory_order_acquire);
   }
