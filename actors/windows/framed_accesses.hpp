@@ -96,17 +96,14 @@ public:
   }
 
   /// Ends every operation that waits for an answer.
-  // The answers to one operation follow each other.
   void fail_all(const fault& why) {
-    const operation* last = nullptr;
-    for (const due_answer& each : std::exchange(due_, {}))
-      if (each.op != nullptr && std::exchange(last, each.op) != each.op)
-        each.op->fail(why);
+    for_each([&](operation& op) { op.fail(why); });
+    due_.clear();
     unanswered_ = unasked_ = atomics_ = unasked_atomics_ = 0;
   }
 
-  /// Visits each operation that an answer is due for, once.
-  void for_each(function_ref<void(const operation&)> visit) const {
+  /// Visits each operation that an answer is due for, once: its answers follow each other.
+  void for_each(function_ref<void(operation&)> visit) const {
     const operation* last = nullptr;
     for (const due_answer& each : due_)
       if (each.op != nullptr && std::exchange(last, each.op) != each.op)

@@ -12,10 +12,6 @@ namespace {
 constexpr int parts_per_turn = 64;
 constexpr std::uint64_t atomic_slice = 64 << 10;
 
-fault key_withdrawn() {
-  return {errc::withdrawn, "the window's key was withdrawn"};
-}
-
 process_id target_of(const node_context& node, const window_key& key) {
   return window_key_access::well_formed(key) && node.has(key.home()) ? window_key_access::home(key)
                                                                      : stranger;
@@ -82,7 +78,7 @@ void remote_window_actor::handle(arrived& message) {
     valid = framed_.on_answer(message.received.payload());
   } else if (valid && step == window_step::recall) {
     phase_ = phase::releasing;
-    refusal_ = key_withdrawn();
+    refusal_ = {errc::withdrawn, "the window's key was withdrawn"};
     withdrawn_.store(true, std::memory_order_release);
     refuse_queued();
   } else {

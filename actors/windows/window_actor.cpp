@@ -41,14 +41,14 @@ private:
 } // namespace
 
 window_actor::window_actor(window_parts parts, std::span<std::byte> memory, shareable_memory own)
-    : pinned("tutti.window", parts.node.loop()), node_(parts.node), actors_(parts.actors),
-      endpoints_(parts.endpoints), sides_(parts.sides), memory_(memory), own_(std::move(own)),
-      key_(window_key_access::make(node_.self(), sides_.new_id(), memory.size())) {}
+    : pinned("tutti.window", parts.node.loop()), parts_(parts), memory_(memory),
+      own_(std::move(own)),
+      key_(window_key_access::make(parts.node.self(), parts.sides.new_id(), memory.size())) {}
 
 void window_actor::send(const origin_id& to, window_step step, byte_view body,
                         unsent_bytes unsent) const {
-  window_link{endpoints_, to.first}.send({step, to.second, window_key_access::id(key_)}, body,
-                                         std::move(unsent));
+  window_link{parts_.endpoints, to.first}.send({step, to.second, window_key_access::id(key_)}, body,
+                                               std::move(unsent));
 }
 
 void window_actor::handle(arrived& message) {
@@ -59,7 +59,7 @@ void window_actor::handle(arrived& message) {
     return close_if_free();
   }
   if (!serve(origin, header, message.received))
-    window_link{endpoints_, message.peer}.reject(message.received.header());
+    window_link{parts_.endpoints, message.peer}.reject(message.received.header());
 }
 
 // -- Attaching -----------------------------------------------------------------------------------
@@ -68,8 +68,8 @@ void window_actor::handle(attach_request& message) {
   const origin_id origin{message.peer, window_header::of(message.received->header()).from};
   const auto size = message.received->as<std::uint64_t>();
   if (!size || attachments_.contains(origin))
-    return window_link{endpoints_, message.peer}.reject(message.received->header());
-  if (phase_ != phase::open || *size != memory_.size() || !node_.takes_sends())
+    return window_link{parts_.endpoints, message.peer}.reject(message.received->header());
+  if (phase_ != phase::open || *size != memory_.size() || !node().takes_sends())
     return send(origin, window_step::refuse);
   attachments_[origin] = std::make_shared<std::uint64_t>(0);
   if (borrows())
@@ -83,13 +83,13 @@ void window_actor::handle(attach_request& message) {
 
 grant_body window_actor::make_grant(process_id peer, bool direct) {
   grant_body granted;
-  if (peer == node_.self() || direct)
+  if (peer == node().self() || direct)
     granted.base = reinterpret_cast<std::uintptr_t>(memory_.data());
-  memory_exchange* const exchange = endpoints_.sharing();
-  if (!own_.file || exchange == nullptr || peer == node_.self() ||
-      !node_.peers().same_host(peer, node_.self()))
+  memory_exchange* const exchange = parts_.endpoints.sharing();
+  if (!own_.file || exchange == nullptr || peer == node().self() ||
+      !node().peers().same_host(peer, node().self()))
     return granted;
-  if (const auto address = node_.peers().address(peer, exchange->transport_name())) {
+  if (const auto address = node().peers().address(peer, exchange->transport_name())) {
     if (const auto invitation = exchange->invite(own_, *address)) {
       mapped_ = true;
       granted.invited = 1;
@@ -105,8 +105,7 @@ byte_view window_actor::descriptor_for(memory_domain* domain) {
     return {};
   const auto [known, fresh] = registrations_.try_emplace(domain);
   if (fresh)
-    if (auto made = domain->register_memory(memory_))
-      known->second = std::move(*made);
+    known->second = domain->register_memory(memory_).value_or(nullptr);
   return known->second ? known->second->descriptor() : byte_view{};
 }
 
@@ -114,7 +113,8 @@ void window_actor::handle(peer_gone& message) {
   const auto first = attachments_.lower_bound({message.peer, window_side_id{}});
   if (first == attachments_.end() || first->first.first != message.peer)
     return;
-  if (!window_link{endpoints_, message.peer}.ask_if_writing(sides_, window_key_access::id(key_)))
+  if (!window_link{parts_.endpoints, message.peer}.ask_if_writing(parts_.sides,
+                                                                  window_key_access::id(key_)))
     detach(message.peer);
 }
 
@@ -127,8 +127,8 @@ void window_actor::handle(writer_checked& message) {
   }
   // The endpoint outlasts the declaration of death only if the peer has not hung up, and so may
   // still run.
-  if (mapped_ && endpoints_.find(message.peer) != nullptr &&
-      node_.peers().same_host(message.peer, node_.self()))
+  if (mapped_ && parts_.endpoints.find(message.peer) != nullptr &&
+      node().peers().same_host(message.peer, node().self()))
     mapped_by_the_dead_ = true;
   detach(message.peer);
 }
@@ -214,7 +214,7 @@ bool window_actor::on_notify(process_id source, const frame& received) {
     return false;
   ++notices_;
   if (!handler_ && !std::exchange(warned_of_lost_notice_, true))
-    node_.warn(
+    node().warn(
         warning_kind::lost_notice,
         fmt::format("the notice of a put from rank {} was lost: its window has no handler; call "
                     "on_notice or subscribe before handing out the key",
@@ -259,7 +259,7 @@ void window_actor::close_if_free() {
     return;
   if (phase_ == phase::withdrawing) {
     phase_ = phase::closed;
-    sides_.leave(window_key_access::id(key_));
+    parts_.sides.leave(window_key_access::id(key_));
     registrations_.clear();
     writers_timer_.stop();
     // An origin that was declared dead may wake up, and still has its mapping.
@@ -271,7 +271,7 @@ void window_actor::close_if_free() {
   while (!withdrawals_.empty())
     take_front(withdrawals_).succeed();
   if (freed_ && std::exchange(phase_, phase::dismissed) == phase::closed)
-    actors_.dismiss(*this);
+    parts_.actors.dismiss(*this);
 }
 
 void window_actor::report(state_report& out) const {

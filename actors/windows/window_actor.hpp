@@ -45,7 +45,7 @@ public:
   window_actor(window_parts parts, std::span<std::byte> memory, shareable_memory own);
 
   // These never change, so any thread may call them.
-  node_context& node() const { return node_; }
+  node_context& node() const { return parts_.node; }
   const window_key& key() const { return key_; }
   std::span<std::byte> memory() const { return memory_; }
   bool borrows() const { return own_.base == nullptr; }
@@ -94,10 +94,7 @@ private:
   void withdraw();
   void close_if_free();
 
-  node_context& node_;
-  actor_registry& actors_;
-  const endpoint_table& endpoints_;
-  window_table& sides_;
+  window_parts parts_;
   std::span<std::byte> memory_;
   shareable_memory own_;
   window_key key_;

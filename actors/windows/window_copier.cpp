@@ -26,7 +26,7 @@ void window_copier::start(std::unique_ptr<window_copy> job) {
 }
 
 direct_path* window_copier::direct() const {
-  direct_path* const path = writer_.current_channel()->direct();
+  direct_path* const path = writer_.direct();
   return path != nullptr && path->usable() ? path : nullptr;
 }
 
@@ -87,17 +87,11 @@ void window_copier::copy_slice(transfer& next, direct_path& path) {
     end(next, window_copy::outcome::done);
 }
 
-imported_memory* window_copier::import_for(const window_copy& job, native_access& adapter) {
-  auto& known = imports_[job.origin];
-  if (!known)
-    if (auto made = adapter.import(job.where->descriptor))
-      known = std::move(*made);
-  return known.get();
-}
-
 /// Returns false if the transport has no room.
 bool window_copier::post(transfer& next, native_access& adapter) {
-  imported_memory* const remote = import_for(*next.job, adapter);
+  auto& remote = imports_[next.job->origin];
+  if (remote == nullptr)
+    remote = adapter.import(next.job->where->descriptor).value_or(nullptr);
   if (remote == nullptr) {
     end(next, window_copy::outcome::never);
     return true;
@@ -130,7 +124,7 @@ void window_copier::transfer::on_transferred(std::string_view failure) {
 void window_copier::give_up() {
   if (native_access* const adapter = native(); adapter != nullptr && (peer_admitted_ || !idle()))
     adapter->abandon();
-  if (direct_path* const path = writer_.current_channel()->direct()) {
+  if (direct_path* const path = writer_.direct()) {
     path->inbound().windows_barred.store(1);
     path->inbound().window_gate.shut();
   }
@@ -141,8 +135,7 @@ void window_copier::give_up() {
 }
 
 bool window_copier::peer_is_copying() const {
-  direct_path* const path =
-      peer_admitted_ && barred_ ? writer_.current_channel()->direct() : nullptr;
+  direct_path* const path = peer_admitted_ && barred_ ? writer_.direct() : nullptr;
   return path != nullptr && path->peer_is_writing(path->inbound().window_gate);
 }
 

@@ -59,7 +59,6 @@ private:
 
   void copy_slice(transfer& next, direct_path& path);
   bool post(transfer& next, native_access& adapter);
-  imported_memory* import_for(const window_copy& job, native_access& adapter);
   static void end(transfer& over, window_copy::outcome how);
 
   frame_writer& writer_;

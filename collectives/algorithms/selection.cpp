@@ -1,6 +1,5 @@
 #include "collectives/algorithms/selection.hpp"
 
-#include "collectives/algorithms/tree.hpp"
 #include "runtime/base/failure.hpp"
 
 #include <algorithm>

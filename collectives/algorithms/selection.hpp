@@ -3,6 +3,8 @@
 #include "collectives/algorithms/algorithms.hpp"
 #include "runtime/settings/collective_rules.hpp"
 
+#include <span>
+
 namespace tutti::detail {
 
 /// The table that chooses the algorithm of a call, after the rules of the `algorithms` setting. The

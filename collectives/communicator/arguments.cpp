@@ -31,18 +31,17 @@ public:
       : call_(call), task_(call.shape.task), input_(input), output_(output),
         parts_(task_.remote != 0 && task_.kind != reduce_scatter ? task_.remote : task_.ranks) {}
 
-  bool take() {
+  void take() {
     take_ownership();
     task_.in_place = input_ == nullptr;
     task_.element_size = call_.how.element_size();
     // `take_parts` works on a copy of this object, so that the common case can stay in registers.
     const bool elementwise = task_.kind < gather;
     if (!check_roles() || !(elementwise ? take_wholes() : arguments{*this}.take_parts()))
-      return false;
+      return;
     const int root = task_.root == problem::own_root ? task_.self : task_.root;
     call_.shape.agreed = {task_.kind, type_code(), call_.how.reducer_code(), root,
                           parts_vary(task_.kind) ? 0 : task_.size};
-    return true;
   }
 
 private:

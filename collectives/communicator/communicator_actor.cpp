@@ -85,15 +85,9 @@ void communicator_actor::on_providers_ready() {
 void communicator_actor::free() {
   // The world lasts as long as its node.
   if (context() != context_id::world && !node().stopped())
-    node().threads().submit({[](void* actor) {
-                               auto* self = static_cast<communicator_actor*>(actor);
-                               self->enqueue([self] { self->on_freed(); });
-                             },
-                             this});
-}
-
-void communicator_actor::on_freed() {
-  lifecycle_ = stopped() ? lifecycle::stopped_and_freed : lifecycle::freed;
+    node().run_locked([this] {
+      enqueue([this] { lifecycle_ = stopped() ? lifecycle::stopped_and_freed : lifecycle::freed; });
+    });
 }
 
 void communicator_actor::on_stop() {

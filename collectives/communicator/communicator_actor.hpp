@@ -42,7 +42,6 @@ private:
   bool may_go_on() const override { return internal_pending_ == 0 && !faults_.broken(); }
   void on_providers_ready() override;
 
-  void on_freed();
   void on_stop() override;
   void wind_down() override;
 
@@ -63,7 +62,6 @@ struct communicator_state {
   communicator_state(std::shared_ptr<node_context> of, communicator_actor& held)
       : node(std::move(of)), actor(held) {}
   communicator_state(const communicator_state&) = delete;
-  communicator_state& operator=(const communicator_state&) = delete;
   ~communicator_state() { actor.free(); }
 
   std::shared_ptr<node_context> node;

@@ -14,10 +14,8 @@ constexpr std::uint64_t unused_tag = 1;
 
 constexpr std::size_t most_early_notices = 1 << 16;
 
-using notice_bytes = holder_of<std::vector<std::byte>>;
-
 void attach_bytes(operation& op, std::vector<std::byte> bytes) {
-  auto kept = std::make_unique<notice_bytes>(std::move(bytes));
+  auto kept = std::make_unique<holder_of<std::vector<std::byte>>>(std::move(bytes));
   op.data = {kept->value.data(), kept->value.size()};
   op.owner = std::move(kept);
 }
@@ -49,8 +47,7 @@ communicator_manager& manager_on(poller_assembly& first, std::size_t index) {
 
 communicator_manager::communicator_manager(parts given)
     : pinned("tutti.steward", given.messages.node().loop()), node_(given.messages.node()),
-      actors_(given.actors), messages_(given.messages), endpoints_(given.endpoints),
-      members_(given.members), on_poller_(std::move(given.on_poller)) {}
+      parts_(std::move(given)) {}
 
 std::shared_ptr<communicator_manager> communicator_manager::of(const tutti::node& owner) {
   const auto& first = poller_assembly::of(owner);
@@ -65,21 +62,20 @@ communicator_manager& communicator_manager::find_or_make(const parts& given) {
     only.world_ = &given.actors.adopt(
         std::make_unique<communicator_actor>(only, initial_ranks_seen_by(node)));
     if (!node.stopped())
-      node.threads().submit(
-          {[](void* self) { static_cast<communicator_manager*>(self)->post<opened>(); }, &only});
+      node.run_locked([&only] { only.post<opened>(); });
   });
   return only;
 }
 
 void communicator_manager::handle(opened&) {
   enter(*world_);
-  listen_for_losses(members_, [this] {
+  listen_for_losses(parts_.members, [this] {
     if (!stopped_) {
       members_changed_ = true;
       loop().defer(next_step_);
     }
   });
-  messages_.note_lost_members();
+  parts_.messages.note_lost_members();
   listen();
 }
 
@@ -93,7 +89,7 @@ void communicator_manager::handle(stop&) {
 
 void communicator_manager::deliver(operation& call, std::shared_ptr<node_context> node_ref,
                                    rank_table ranks) {
-  auto& made = actors_.adopt(std::make_unique<communicator_actor>(*this, std::move(ranks)));
+  auto& made = parts_.actors.adopt(std::make_unique<communicator_actor>(*this, std::move(ranks)));
   if (call.node == &node_) {
     enter(made);
   } else {
@@ -116,8 +112,8 @@ void communicator_manager::enter(communicator_actor& made) {
 void communicator_manager::close(context_id context) {
   open_.erase(context);
   closed_.insert(context);
-  messages_.close_context(context, traffic::user);
-  messages_.close_context(context, traffic::collective);
+  parts_.messages.close_context(context, traffic::user);
+  parts_.messages.close_context(context, traffic::collective);
   forward_early_notices(context);
 }
 
@@ -146,7 +142,7 @@ void communicator_manager::send(process_id to, const notice& text) {
       node_, operation_kind::send, traffic::control, {context_id::world, to, notice_tag}};
   attach_bytes(*op, encode(text));
   op->watcher = &discarding_observer();
-  messages_.route(*op);
+  parts_.messages.route(*op);
 }
 
 operation& communicator_manager::make_receive(operation_kind kind, process_id from,
@@ -162,7 +158,7 @@ void communicator_manager::listen() {
     return;
   operation& probe = make_receive(operation_kind::matched_probe, envelope::any_peer, notice_tag);
   probe.word = node_.new_ticket();
-  messages_.route(probe);
+  parts_.messages.route(probe);
 }
 
 void communicator_manager::fetch(const operation& probe) {
@@ -170,7 +166,7 @@ void communicator_manager::fetch(const operation& probe) {
   op.word = probe.word;
   const auto size = probe.found.size.value();
   attach_bytes(op, std::vector<std::byte>(size <= notice::largest ? size : 0));
-  messages_.route(op);
+  parts_.messages.route(op);
 }
 
 void communicator_manager::handle(ended& message) {
@@ -223,8 +219,8 @@ void communicator_manager::forward(process_id from, notice text) {
 void communicator_manager::answer_for_freed(process_id from, const notice& text) {
   // Receives that own their buffers can outlast their communicator.
   if (std::holds_alternative<notice::revocation>(text.text)) {
-    messages_.revoke_context(text.to);
-    messages_.close_context(text.to, traffic::user);
+    parts_.messages.revoke_context(text.to);
+    parts_.messages.close_context(text.to, traffic::user);
   }
   if (text.wants_reply())
     send(from, {text.from, text.to, notice::departure{}});
@@ -234,7 +230,7 @@ void communicator_manager::answer_for_freed(process_id from, const notice& text)
 
 void communicator_manager::watch(process_id peer) {
   if (!stopped_ && node_.takes_sends() && watched_.insert(peer).second)
-    messages_.route(make_receive(operation_kind::receive, peer, unused_tag));
+    parts_.messages.route(make_receive(operation_kind::receive, peer, unused_tag));
 }
 
 void communicator_manager::handle(forwarding_due&) {

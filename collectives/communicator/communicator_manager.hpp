@@ -53,12 +53,12 @@ public:
   /// The manager that `given.actors` has, or else a new one.
   static communicator_manager& find_or_make(const parts& given);
 
-  communicator_manager& on_poller(std::size_t index) const { return on_poller_(index); }
+  communicator_manager& on_poller(std::size_t index) const { return parts_.on_poller(index); }
   communicator_actor& world() const { return *world_; }
   node_context& node() const { return node_; }
-  actor_registry& actors() const { return actors_; }
-  message_router& messages() const { return messages_; }
-  const endpoint_table& endpoints() const { return endpoints_; }
+  actor_registry& actors() const { return parts_.actors; }
+  message_router& messages() const { return parts_.messages; }
+  const endpoint_table& endpoints() const { return parts_.endpoints; }
 
   // -- The mailbox --------------------------------------------------------------------------------
 
@@ -99,11 +99,7 @@ private:
   void forward_early_notices(context_id context);
 
   node_context& node_;
-  actor_registry& actors_;
-  message_router& messages_;
-  const endpoint_table& endpoints_;
-  membership& members_;
-  std::function<communicator_manager&(std::size_t)> on_poller_;
+  parts parts_;
   std::once_flag has_world_;
   communicator_actor* world_ = nullptr;
   bool stopped_ = false;

@@ -111,7 +111,6 @@ public:
   template <class Stage, class... Args>
   Stage& add_stage(const char* name, Args&&... args) {
     Stage& made = actors_.adopt(std::make_unique<Stage>(name, *this, std::forward<Args>(args)...));
-    made.set_number(stages_.size());
     stages_.push_back({&made, Stage::counter_names});
     return made;
   }

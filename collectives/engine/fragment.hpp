@@ -32,6 +32,16 @@ struct awaited_peer {
 };
 using wait_list = std::vector<awaited_peer>;
 
+/// The processes that hold up one call, or any call, in order. `waits` is sorted.
+inline std::vector<process_id> awaited_by(const wait_list& waits, std::optional<call_id> name) {
+  std::set<process_id> peers;
+  for (const awaited_peer& each :
+       name ? std::ranges::equal_range(waits, *name, {}, &awaited_peer::call)
+            : std::ranges::subrange{waits})
+    peers.insert(each.peer);
+  return {peers.begin(), peers.end()};
+}
+
 /// The question whom the fragments wait for. It goes to one stage after the other.
 struct wait_survey {
   std::size_t next_stage = 0;

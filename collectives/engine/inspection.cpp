@@ -59,21 +59,15 @@ void call_runner::ask(std::shared_ptr<statistics_query> asker) {
 }
 
 void call_runner::list_calls(const wait_list& waits, pending_list& out) const {
-  std::map<call_id, std::set<process_id>> awaited;
-  std::set<process_id> by_any;
-  for (const auto& [call, peer] : waits) {
-    awaited[call].insert(peer);
-    by_any.insert(peer);
-  }
+  const auto by_any = awaited_by(waits, {});
   const auto calls = dispatcher_.list_calls();
   for (const collective* call : calls) {
     // Internal calls sort last, and are listed only if no user's call waits behind them.
     if (call != calls.front() && call->name.of() == call_id::series::internal)
       break;
     // A call that waits for no rank is queued behind another, and so waits for what that one does.
-    const auto& late = awaited.contains(call->name) ? awaited[call->name] : by_any;
-    out.add(
-        {title_of_call(*call, context_), "", std::vector<process_id>(late.begin(), late.end())});
+    const auto late = awaited_by(waits, call->name);
+    out.add({title_of_call(*call, context_), "", late.empty() ? by_any : late});
   }
 }
 

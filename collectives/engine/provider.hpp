@@ -59,6 +59,8 @@ struct scored_provider {
   collective_set serves;
   std::unique_ptr<provider> impl;
   std::uint64_t served = 0;
+  /// On rank 0: whether it has a group to release.
+  bool has_group = false;
 };
 
 /// Whether the result must have the bits that the standard grouping of the ranks gives.

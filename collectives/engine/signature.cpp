@@ -19,29 +19,22 @@ signature signature::with_field(std::size_t index, std::uint32_t value) const {
 }
 
 std::optional<std::string> signature::difference(signature other) const {
-  using values = std::pair<std::uint64_t, std::uint64_t>;
-  const auto field = [&](int from, int to) {
-    return values{word_ >> from & mask(from, to), other.word_ >> from & mask(from, to)};
+  std::optional<std::string> found;
+  const auto compare = [&](std::size_t index, const char* name, auto spell) {
+    const auto ours = field(index);
+    const auto theirs = other.field(index);
+    if (!found && ours && theirs && *ours != *theirs)
+      found = fmt::format("the {} ({} and {})", name, spell(*ours), spell(*theirs));
   };
-  const auto differ = [](values both) { return both.first != both.second; };
-  const auto say = [](const char* name, values both, auto spell) {
-    return fmt::format("the {} ({} and {})", name, spell(both.first), spell(both.second));
-  };
-  if (const auto kinds = field(kind_shift, 64); differ(kinds))
-    return say("operation", kinds, [](auto kind) { return collective_names[kind]; });
-  if (const auto types = field(type_shift, kind_shift);
-      differ(types) && types.first != untyped && types.second != untyped)
-    return say("element type", types,
-               [](auto type) { return type < known_types ? type_name(type) : "a user's type"; });
-  if (const auto reducers = field(reducer_shift, type_shift); differ(reducers))
-    return say("reducer", reducers, reducer_name);
-  if (const auto roots = field(root_shift, reducer_shift); differ(roots))
-    return say("root", roots, [](auto root) { return root; });
-  if (const auto sizes = field(0, root_shift); differ(sizes))
-    return say("size", sizes, [](auto size) {
-      return size < least_hashed ? fmt::format("{} bytes", size) : "512 MiB or more";
-    });
-  return std::nullopt;
+  compare(0, "operation", [](auto kind) { return collective_names[kind]; });
+  compare(1, "element type",
+          [](auto type) { return type < known_types ? type_name(type) : "a user's type"; });
+  compare(2, "reducer", reducer_name);
+  compare(3, "root", [](auto root) { return root; });
+  compare(4, "size", [](auto size) {
+    return size < least_hashed ? fmt::format("{} bytes", size) : "512 MiB or more";
+  });
+  return found;
 }
 
 } // namespace tutti::detail

@@ -23,8 +23,6 @@ public:
   stage_actor(const char* name, call_runner& runner)
       : pinned<Stage>(name, runner.node().loop()), runner_(runner) {}
 
-  void set_number(std::size_t number) { counts_.stage = number; }
-
   void take(fragment& work) final { this->template post<arrived>(work); }
   void take(std::unique_ptr<wait_survey> survey) final {
     this->template post<surveyed>(std::move(survey));
@@ -63,7 +61,8 @@ protected:
   void suspect(collective_failure reason) { runner_.faults().suspect(std::move(reason)); }
 
   call_runner& runner_;
-  stage_counts counts_;
+  /// A stage's number is the place in `stages` that `add_stage` is about to give it.
+  stage_counts counts_{.stage = runner_.stages().size()};
   bool abandoned_ = false;
 };
 

@@ -17,12 +17,12 @@ enum class record_state : std::uint8_t { none, filled_in, failed };
 constexpr std::uint64_t no_group = ~std::uint64_t{0};
 constexpr std::uint64_t largest_descriptor = 64 << 20;
 
-} // namespace
-
-void provider_setup::begin() {
-  has_group_.resize(providers_.size());
-  introduce_next();
+void release_group(scored_provider& of) {
+  if (std::exchange(of.has_group, false))
+    of.impl->release_group();
 }
+
+} // namespace
 
 void provider_setup::go_on() {
   switch (step_) {
@@ -36,7 +36,7 @@ void provider_setup::go_on() {
   case step::reporting:
     return take_reports();
   case step::dropping:
-    release_group(current_++);
+    release_group(providers_[current_++]);
     return introduce_next();
   default:
     return;
@@ -80,7 +80,7 @@ void provider_setup::create_group() {
   }
   if (complete) {
     if (auto descriptor = current().impl->create_group(records)) {
-      has_group_[current_] = true;
+      current().has_group = true;
       data_ = std::move(*descriptor);
       word_ = data_.size();
     } else {
@@ -136,16 +136,9 @@ bool provider_setup::end(bool together) {
       return false;
     }
   }
-  for (std::size_t i = 0; i < has_group_.size(); ++i)
-    release_group(i);
+  std::ranges::for_each(providers_, release_group);
   step_ = step::over;
   return true;
-}
-
-void provider_setup::release_group(std::size_t index) {
-  if (has_group_[index])
-    providers_[index].impl->release_group();
-  has_group_[index] = false;
 }
 
 /// Starts a collective that ends on rank 0 once all ranks have started it.

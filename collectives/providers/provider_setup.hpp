@@ -24,7 +24,7 @@ public:
   bool begun() const { return step_ != step::not_started; }
 
   /// Starts the providers. `client::on_providers_ready` follows.
-  void begin();
+  void begin() { introduce_next(); }
 
   /// Tears down the providers. Call it whenever no collective is pending, until it returns true.
   /// Unless `together`, rank 0 does not wait for the others to leave.
@@ -60,7 +60,6 @@ private:
   void receive_descriptor();
   void join();
   void take_reports();
-  void release_group(std::size_t index);
   void signal_first(step next);
   void start(step next, collective_kind kind, std::span<std::byte> data, reduction how = {});
   void note(const error& why);
@@ -73,8 +72,6 @@ private:
   client& user_;
   step step_ = step::not_started;
   std::size_t current_ = 0;
-  /// On rank 0: whether each provider has a group to release.
-  std::vector<bool> has_group_;
   provider::bytes data_;
   std::uint64_t word_ = 0;
   std::string fallback_;

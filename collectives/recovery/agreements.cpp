@@ -8,8 +8,6 @@ namespace tutti::detail {
 
 namespace {
 
-using rank_list = holder_of<std::vector<rank>>;
-
 /// A call that waits for ranks to go. Its kind is `probe`, so dropping its request cancels it.
 struct loss_wait final : operation {
   enum class purpose : std::uint8_t { lost_ranks, dead_ranks, until_gone, abstain };
@@ -197,7 +195,7 @@ void agreements::follow_losses() {
     if (lost.size() < op.word)
       continue;
     op.unlink();
-    op.owner = std::make_unique<rank_list>(std::move(lost));
+    op.owner = std::make_unique<holder_of<std::vector<rank>>>(std::move(lost));
     op.succeed();
   }
   departures_.review();

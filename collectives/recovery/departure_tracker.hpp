@@ -1,6 +1,5 @@
 #pragma once
 
-#include "collectives/engine/collective.hpp"
 #include "collectives/recovery/notice_sender.hpp"
 
 #include <algorithm>

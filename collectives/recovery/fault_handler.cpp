@@ -172,15 +172,13 @@ void fault_handler::post_members_changed() {
 // -- Revoking ------------------------------------------------------------------------------------
 
 void fault_handler::revoke() {
-  constexpr auto post_revoke = [](void* handler) {
-    auto* self = static_cast<fault_handler*>(handler);
-    self->runner_.enqueue([self] {
-      if (!self->runner_.stopped())
-        self->on_revoked(self->node_.self());
-    });
-  };
   if (open_peers_.exchange(0) != 0 && !node_.stopped())
-    node_.threads().submit({post_revoke, this});
+    node_.run_locked([this] {
+      runner_.enqueue([this] {
+        if (!runner_.stopped())
+          on_revoked(node_.self());
+      });
+    });
 }
 
 void fault_handler::on_revoked(process_id by) {

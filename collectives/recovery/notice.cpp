@@ -12,44 +12,39 @@ constexpr errc last_code = errc::out_of_resources;
 
 // Each `walk` serves both directions: `io` writes the fields or reads them.
 
-template <class Io>
-bool walk(Io& io, notice::failure& text) {
+bool walk(auto& io, notice::failure& text) {
   return io.choice(text.code, errc::invalid_argument, last_code) && io.plain(text.culprit) &&
          io.list(text.cause, notice::longest_cause);
 }
 
-template <class Io>
-bool walk(Io& io, notice::question& text) {
+bool walk(auto& io, notice::question& text) {
   return io.plain(text.name) && text.name.of() <= call_id::series::internal;
 }
 
-template <class Io>
-bool walk(Io& io, notice::answer& text) {
+bool walk(auto& io, notice::answer& text) {
   using call_state = notice::answer::call_state;
   return io.plain(text.name) && text.name.of() <= call_id::series::internal &&
          io.choice(text.state, call_state::not_called, call_state::forgotten) &&
          io.plain(text.agreed) && io.list(text.awaited, notice::most_awaited);
 }
 
-template <class Io, class Empty>
+template <class Empty>
   requires std::is_empty_v<Empty>
-bool walk(Io&, Empty&) {
+bool walk(auto&, Empty&) {
   return true;
 }
 
-template <class Io>
-bool walk(Io& io, notice::revocation& text) {
+bool walk(auto& io, notice::revocation& text) {
   return io.plain(text.by) && io.choice(text.wants_reply, false, true);
 }
 
-template <class Io, class List, class Projection = std::identity>
-bool walk_voters(Io& io, List& voters, Projection of = {}) {
+template <class Projection = std::identity>
+bool walk_voters(auto& io, auto& voters, Projection of = {}) {
   return io.list(voters, most_ranks) &&
          std::ranges::adjacent_find(voters, std::greater_equal{}, of) == voters.end();
 }
 
-template <class Io>
-bool walk(Io& io, vote& text) {
+bool walk(auto& io, vote& text) {
   constexpr std::uint8_t both = agreement_value::to_agree | agreement_value::to_shrink;
   agreement_value& value = text.value;
   return io.choice(text.what, vote::step::hello, vote::step::decided) && io.plain(text.series) &&
@@ -59,23 +54,19 @@ bool walk(Io& io, vote& text) {
          walk_voters(io, value.offers, &agreement_value::offer::by);
 }
 
-template <class Io>
-bool walk(Io& io, notice::registration& text) {
+bool walk(auto& io, notice::registration& text) {
   return io.plain(text.key) && io.plain(text.digest) && io.choice(text.insists, false, true);
 }
 
-template <class Io>
-bool walk(Io& io, notice::context_list& text) {
+bool walk(auto& io, notice::context_list& text) {
   return io.plain(text.key) && io.plain(text.digest) && io.list(text.contexts, most_ranks);
 }
 
-template <class Io>
-bool walk(Io& io, notice::refusal& text) {
+bool walk(auto& io, notice::refusal& text) {
   return io.plain(text.key) && walk(io, text.why);
 }
 
-template <class Io>
-bool walk(Io& io, notice::abstention& text) {
+bool walk(auto& io, notice::abstention& text) {
   return io.choice(text.holds, false, true);
 }
 

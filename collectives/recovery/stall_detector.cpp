@@ -31,16 +31,6 @@ stall_detector::stall_detector(call_runner& runner, notice_sender& sender, agree
       check_timer_([this] { after_survey([this] { check(); }); }),
       grace_([this] { after_survey([this] { conclude(); }); }) {}
 
-std::vector<process_id> stall_detector::awaited_by(std::optional<call_id> name) const {
-  std::vector<process_id> awaited;
-  for (const auto& [call, peer] : waits_)
-    if (!name || call == *name)
-      awaited.push_back(peer);
-  std::ranges::sort(awaited);
-  awaited.erase(std::unique(awaited.begin(), awaited.end()), awaited.end());
-  return awaited;
-}
-
 // -- Stalls --------------------------------------------------------------------------------------
 
 void stall_detector::check_in(duration pause) {
@@ -118,7 +108,7 @@ void stall_detector::send_answer(process_id from, call_id name) {
     }
   });
   answer.awaited =
-      awaited_by(answer.state == call_state::running ? std::optional{name} : std::nullopt);
+      awaited_by(waits_, answer.state == call_state::running ? std::optional{name} : std::nullopt);
   if (answer.state == call_state::not_called)
     agreements_.on_missed_call();
   sender_.send(from, std::move(answer));
@@ -156,11 +146,11 @@ void stall_detector::compare(process_id peer, const collective& call,
   // The peer may be at another call with the same key, unless each of us waits for the other.
   if (call.keyed() && (answer.state != call_state::running ||
                        std::ranges::count(answer.awaited, runner_.node().self()) == 0 ||
-                       std::ranges::count(awaited_by(call.name), peer) == 0))
+                       std::ranges::count(awaited_by(waits_, call.name), peer) == 0))
     return;
   // Between two groups, the root's bystanders do not know what the others call, so only a rank that
   // we wait for counts.
-  if (call.shape.task.remote != 0 && std::ranges::count(awaited_by(call.name), peer) == 0)
+  if (call.shape.task.remote != 0 && std::ranges::count(awaited_by(waits_, call.name), peer) == 0)
     return;
   runner_.faults().abandon(mismatch_with(runner_.node(), peer, answer.agreed, call.shape.agreed));
 }
@@ -174,8 +164,8 @@ void stall_detector::on_deadline(operation_ref call) {
   after_survey([this] {
     if (overdue_.empty())
       return;
-    const auto awaited = awaited_by(as_call(overdue_.front()).name);
-    follow(awaited.empty() ? awaited_by({}) : awaited);
+    const auto awaited = awaited_by(waits_, as_call(overdue_.front()).name);
+    follow(awaited.empty() ? awaited_by(waits_, {}) : awaited);
     runner_.node().loop().start(grace_, asked_.empty() ? duration{} : time_to_answer);
   });
 }
@@ -197,7 +187,7 @@ void stall_detector::conclude() {
   if (std::ranges::all_of(std::exchange(overdue_, {}), &operation::ended))
     return;
   if (waited_for.empty())
-    for (const process_id peer : awaited_by({}))
+    for (const auto& [call, peer] : waits_)
       waited_for.insert(peer);
   runner_.faults().abandon(deadline_passed(runner_.node(), waited_for));
 }

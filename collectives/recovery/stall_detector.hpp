@@ -48,8 +48,6 @@ private:
   void ask(process_id peer, operation& call);
   void follow(std::span<const process_id> awaited);
   void compare(process_id peer, const collective& call, const notice::answer& answer);
-  /// The processes that hold up the fragments of one call, or of all calls.
-  std::vector<process_id> awaited_by(std::optional<call_id> name) const;
 
   call_runner& runner_;
   const dispatcher& dispatcher_;

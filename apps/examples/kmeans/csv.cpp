@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <charconv>
 #include <cmath>
-#include <cstdio>
 #include <cstring>
+#include <fstream>
 #include <optional>
 
 #include <strings.h>
@@ -74,17 +74,13 @@ std::string quote(std::string_view text) {
 }
 
 parsed<std::string> read_bytes(const std::string& path) {
-  std::FILE* const file = std::fopen(path.c_str(), "rb");
-  if (file == nullptr)
-    return reject(0, std::strerror(errno));
+  std::ifstream file{path, std::ios::binary};
   std::string bytes;
   std::array<char, 1 << 16> block;
-  while (const auto count = std::fread(block.data(), 1, block.size(), file))
+  while (const auto count = file.read(block.data(), block.size()).gcount())
     bytes.append(block.data(), count);
-  const int failure = std::ferror(file) != 0 ? errno : 0;
-  std::fclose(file);
-  if (failure != 0)
-    return reject(0, std::strerror(failure));
+  if (!file.eof())
+    return reject(0, std::strerror(errno));
   return bytes;
 }
 

@@ -106,11 +106,8 @@ bool offload_provider::compare(setup_services& setup) {
   if (request_.what == setup_request::kind::failed)
     return true;
   const auto failed = std::ranges::find(summaries_, summary_of({setup_request::kind::failed}));
-  const auto odd = failed != summaries_.end()
-                       ? failed
-                       : std::ranges::find_if(summaries_, [ours = summary_of(request_)](auto each) {
-                           return each != ours;
-                         });
+  const auto differs = [ours = summary_of(request_)](auto each) { return each != ours; };
+  const auto odd = failed != summaries_.end() ? failed : std::ranges::find_if(summaries_, differs);
   if (odd != summaries_.end()) {
     const auto who =
         runner_.node().peers().describe(runner_.ranks().members[odd - summaries_.begin()].id);

@@ -15,6 +15,7 @@ namespace tutti::detail {
 namespace {
 
 using namespace std::chrono_literals;
+using std::chrono::steady_clock;
 
 constexpr duration moment = 1ms;
 
@@ -23,10 +24,6 @@ constexpr duration moment = 1ms;
 constexpr duration time_to_linger = 3s;
 
 constexpr duration longest_wait_at_exit = 5s;
-
-time_point real_time() {
-  return std::chrono::steady_clock::now();
-}
 
 /// The sessions that have been closed. The process waits for them as it exits: the library may hold
 /// data that peers need, and its own destructors come next.
@@ -138,33 +135,28 @@ bool offload_session::run(const offload_opener& open) {
     group_.reset();
     return true;
   }
-  for (const auto until = real_time() + time_to_linger;
-       real_time() < until && !closing_sessions::all().exiting_within(10 * moment);)
+  for (const auto until = steady_clock::now() + time_to_linger;
+       steady_clock::now() < until && !closing_sessions::all().exiting_within(10 * moment);)
     group_->progress();
   return false;
 }
 
 offload_result<collective_set> offload_session::set_up(const offload_opener& open) {
-  return open(params_, *this)
-      .and_then([&](std::unique_ptr<offload_group> made) {
-        group_ = std::move(made);
-        return meet();
-      })
-      .and_then([&] {
-        offload_result<void> tried;
-        for (int team = 0; tried && team < params_.teams; ++team)
-          tried = try_out(team).and_then([&] { return meet(); });
-        return tried;
-      })
-      .map([&] {
-        using enum collective_kind;
-        collective_set serves;
-        // A barrier is the allreduce that has just worked.
-        serves.set(index_of(barrier)).set(index_of(allreduce));
-        for (const auto kind : {broadcast, reduce})
-          serves[index_of(kind)] = group_->supports(kind);
-        return serves;
-      });
+  auto made = open(params_, *this);
+  if (!made)
+    return tl::unexpected{made.error()};
+  group_ = std::move(*made);
+  auto tried = meet();
+  for (int team = 0; tried && team < params_.teams; ++team)
+    tried = try_out(team).and_then([&] { return meet(); });
+  if (!tried)
+    return tl::unexpected{tried.error()};
+  collective_set serves;
+  // A barrier is the allreduce that has just worked.
+  serves.set(index_of(collective_kind::barrier)).set(index_of(collective_kind::allreduce));
+  for (const auto kind : {collective_kind::broadcast, collective_kind::reduce})
+    serves[index_of(kind)] = group_->supports(kind);
+  return serves;
 }
 
 offload_result<void> offload_session::meet() {
@@ -189,7 +181,7 @@ offload_result<void> offload_session::try_out(int team) {
                                     .element_size = sizeof count});
   if (!posted)
     return tl::unexpected{posted.error()};
-  for (const auto began = real_time(); real_time() - began < trial_limit_;) {
+  for (const auto began = steady_clock::now(); steady_clock::now() - began < trial_limit_;) {
     group_->progress();
     const auto done = group_->test(**posted);
     if (!done)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collectives/providers/offload/offload_provider.hpp"
+#include "collectives/providers/offload/signature_check.hpp"
 #include "runtime/base/clock.hpp"
 #include "runtime/settings/config.hpp"
 
@@ -27,7 +28,7 @@ public:
 
   /// The only memory of a lane that the library sees, since a call cannot be taken back from it.
   struct workspace {
-    std::array<std::uint64_t, 16> words{};
+    std::array<std::uint64_t, signature_check::word_count> words{};
     std::unique_ptr<std::byte[]> data;
   };
 

@@ -1,7 +1,5 @@
 #include "collectives/providers/offload/stage.hpp"
 
-#include "collectives/providers/offload/signature_check.hpp"
-
 #include <fmt/core.h>
 
 namespace tutti::detail {
@@ -20,10 +18,6 @@ constexpr duration time_between_looks = 10ms;
 // Long enough for the stall detector to find a cause, and for the other ranks to finish a call
 // after which one has left.
 constexpr duration grace_period = 3s;
-
-signature_check::words words_in(offload_session::workspace& memory) {
-  return std::span{memory.words}.first<signature_check::word_count>();
-}
 
 bool has_left(const std::optional<collective_failure>& loss) {
   return loss && loss->why.code == errc::peer_left;
@@ -83,7 +77,7 @@ void offload_stage::begin(lane_state& lane) {
   const reduction& how = work.call->how;
   lane.first = {.all_agree = work.offset != 0, .data_done = work.size == 0};
   if (!lane.first.all_agree) {
-    const auto words = words_in(session_->memory(lane.team));
+    const std::span words{session_->memory(lane.team).words};
     signature_check::contribute(*work.call, words);
     post_call(lane,
               {.kind = collective_kind::allreduce,
@@ -169,8 +163,7 @@ void offload_stage::handle(completed& message) {
 
 void offload_stage::on_signatures_checked(lane_state& lane) {
   const collective& call = *lane.fragments.front().call;
-  const auto difference =
-      signature_check::find_difference(call, words_in(session_->memory(lane.team)));
+  const auto difference = signature_check::find_difference(call, session_->memory(lane.team).words);
   lane.first.all_agree = !difference;
   lane.first.in_doubt_since.reset();
   if (!difference)
