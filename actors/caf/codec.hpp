@@ -26,7 +26,6 @@ public:
 
   attached_buffers(const void* inspector, std::vector<buffer>& list);
   attached_buffers(const attached_buffers&) = delete;
-  attached_buffers& operator=(const attached_buffers&) = delete;
   ~attached_buffers();
 
   /// This and `take` return false if the buffer's bytes belong in the message itself.

@@ -43,7 +43,6 @@ class handle_recorder {
 public:
   handle_recorder(const caf::binary_serializer& sink, std::vector<actor_key>& found);
   handle_recorder(const handle_recorder&) = delete;
-  handle_recorder& operator=(const handle_recorder&) = delete;
   ~handle_recorder();
 
   /// Call it before each element of the message is saved.

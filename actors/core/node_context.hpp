@@ -78,8 +78,7 @@ public:
   request_base start(operation* op, deadline limit);
 
   /// Starts an operation at `owner`, which runs at once if the progress lock is free.
-  template <class Actor>
-  request_base start_at(Actor& owner, operation* op, deadline limit) {
+  request_base start_at(auto& owner, operation* op, deadline limit) {
     if (op->ended())
       return request_base{op};
     op->owning_actor = &owner;

@@ -15,9 +15,6 @@ namespace tutti::detail {
 template <class Actor>
 class typed_mailbox {
 public:
-  typed_mailbox() = default;
-  typed_mailbox(const typed_mailbox&) = delete;
-  typed_mailbox& operator=(const typed_mailbox&) = delete;
   ~typed_mailbox() { drain(nullptr); }
 
   template <class Message, class... Args>

@@ -29,7 +29,6 @@ public:
   }
 
   poller_query(const poller_query&) = delete;
-  poller_query& operator=(const poller_query&) = delete;
   ~poller_query() override { then_(std::move(found_)); }
 
   void count(const pinned_actor& actor) override {

@@ -1,6 +1,5 @@
 #include "actors/membership/membership.hpp"
 
-#include "actors/membership/losses.hpp"
 #include "actors/messaging/endpoint.hpp"
 
 #include <fmt/chrono.h>
@@ -45,10 +44,6 @@ membership::membership(node_context& node, directory& peers, endpoint_table& end
   };
   launcher_ = launcher_link::open(node.values(), node.loop(), endpoints.connections().job(),
                                   node.self(), [this](process_id peer) { post<exited>(peer); });
-}
-
-void listen_for_losses(membership& members, std::function<void()> listener) {
-  members.listen_for_losses(std::move(listener));
 }
 
 void membership::handle(opened&) {

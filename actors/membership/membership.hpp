@@ -97,6 +97,7 @@ public:
   /// Any thread may call it, on the first poller's actor.
   duration lease_left() const { return views_->lease_left(); }
 
+  /// `listener` hears whenever another process has left or died. It may only post.
   void listen_for_losses(std::function<void()> listener) { on_loss_ = std::move(listener); }
 
   /// Call it once the node has stopped.

@@ -85,7 +85,6 @@ struct window_handle_state {
   }
 
   window_handle_state(const window_handle_state&) = delete;
-  window_handle_state& operator=(const window_handle_state&) = delete;
 
   ~window_handle_state() {
     if (node->stopped())
@@ -106,7 +105,6 @@ struct remote_window_handle_state {
         actor(actors.adopt(std::make_unique<remote_window_actor>(parts, key))) {}
 
   remote_window_handle_state(const remote_window_handle_state&) = delete;
-  remote_window_handle_state& operator=(const remote_window_handle_state&) = delete;
 
   ~remote_window_handle_state() {
     if (!node->stopped())

@@ -43,8 +43,7 @@ public:
   /// Runs `work()` as a callback of the poller, unless the context closes first. So `work` may
   /// refer to the courier's parts. Callbacks keep their order. They may run users' code and lock
   /// actors, which the courier's handlers may not.
-  template <class Work>
-  void later(Work work) {
+  void later(auto work) {
     if (!closed())
       later_even_if_closed([work = std::move(work)](bool open) mutable {
         if (open)

@@ -54,8 +54,7 @@ void spread_down(schedule_builder& plan, const tree& place, const piece& data);
 
 /// Has the first rank of each virtual rank run `allreduce(folding, its data, scratch)` into the
 /// output. The second rank of a pair only sends its input to the first, and receives the result.
-template <class Allreduce>
-void among_virtual_ranks(schedule_builder& plan, Allreduce allreduce) {
+void among_virtual_ranks(schedule_builder& plan, auto allreduce) {
   const rank_folding fold{plan.ranks};
   const bool paired = fold.is_paired(plan.self);
   const int mate = plan.self ^ 1;

@@ -1,6 +1,6 @@
 #include "collectives/communicator/communicator_manager.hpp"
 
-#include "actors/membership/losses.hpp"
+#include "actors/membership/membership.hpp"
 #include "actors/node/poller_assembly.hpp"
 #include "collectives/communicator/communicator_actor.hpp"
 
@@ -69,7 +69,7 @@ communicator_manager& communicator_manager::find_or_make(const parts& given) {
 
 void communicator_manager::handle(opened&) {
   enter(*world_);
-  listen_for_losses(parts_.members, [this] {
+  parts_.members.listen_for_losses([this] {
     if (!stopped_) {
       members_changed_ = true;
       loop().defer(next_step_);

@@ -36,25 +36,26 @@ void call_runner::handle(returned& message) {
   after_message();
 }
 
-void call_runner::survey(std::function<void(const wait_list&)> then) {
-  auto fresh = spare_survey_ ? std::move(spare_survey_) : std::make_unique<wait_survey>();
-  fresh->next_stage = 0;
-  fresh->found.clear();
-  fresh->then = std::move(then);
-  post<survey_returned>(std::move(fresh));
+void call_runner::after_survey(std::function<void()> go_on) {
+  after_survey_.push_back(std::move(go_on));
+  if (after_survey_.size() == 1)
+    post<wait_survey>();
 }
 
-void call_runner::handle(survey_returned& message) {
-  if (lifecycle_ == lifecycle::dismissed)
-    return;
-  auto& [next_stage, found, then] = *message.survey;
-  while (next_stage < stages_.size())
-    if (pipeline_stage* const next = stages_[next_stage++].stage)
-      return next->take(std::move(message.survey));
-  std::ranges::sort(found);
-  found.erase(std::unique(found.begin(), found.end()), found.end());
-  std::exchange(then, nullptr)(found);
-  spare_survey_ = std::move(message.survey);
+void call_runner::handle(wait_survey& message) {
+  // The list is reused, so that the stall detector's checks do not allocate.
+  if (message.next_stage == 0)
+    (message.found = std::move(waits_)).clear();
+  while (message.next_stage < stages_.size())
+    if (pipeline_stage* const next = stages_[message.next_stage++].stage)
+      return next->take(std::move(message));
+  waits_ = std::move(message.found);
+  std::ranges::sort(waits_);
+  waits_.erase(std::unique(waits_.begin(), waits_.end()), waits_.end());
+  // By index, as one may add another.
+  for (std::size_t i = 0; i < after_survey_.size(); ++i) // NOLINT(modernize-loop-convert)
+    std::exchange(after_survey_[i], nullptr)();
+  after_survey_.clear();
   after_message();
 }
 

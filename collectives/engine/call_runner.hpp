@@ -52,10 +52,6 @@ public:
     stage_counts counts;
   };
 
-  struct survey_returned {
-    std::unique_ptr<wait_survey> survey;
-  };
-
   /// A stage, and the copy of its counters that it has last sent.
   struct stage_entry {
     /// Null once the stage has been removed.
@@ -82,7 +78,7 @@ public:
   void handle(start& message);
   void handle(returned& message);
   void handle(stage_counts& message) { stages_[message.stage].counts = message; }
-  void handle(survey_returned& message);
+  void handle(wait_survey& message);
   void handle(interrupted& message);
   void handle(stop& /*message*/) { on_stop(); }
 
@@ -144,9 +140,10 @@ public:
   const dispatcher& calls() const { return dispatcher_; }
   const call_history& history() const { return history_; }
 
-  /// Asks the stages whom their fragments wait for. `then` gets their answers, sorted, from this
-  /// actor's mailbox, unless the actor has been dismissed.
-  void survey(std::function<void(const wait_list&)> then);
+  /// Asks the stages whom their fragments wait for, and then calls `go_on` from this actor's
+  /// mailbox, in the order of these calls. Only `go_on` may use `waits`, the sorted answers.
+  void after_survey(std::function<void()> go_on);
+  const wait_list& waits() const { return waits_; }
 
   /// Whether each launch calls `on_launch`. The stall detector turns it off while a check is due.
   void report_launches(bool on) { reports_launches_ = on; }
@@ -187,7 +184,7 @@ protected:
   void dismiss();
 
   void report(state_report& out) const override;
-  void list_calls(const wait_list& waits, pending_list& out) const;
+  void list_calls(pending_list& out) const;
 
   lifecycle lifecycle_ = lifecycle::open;
 
@@ -224,8 +221,8 @@ private:
   call_history history_;
   /// By the stages' numbers, which are never reused.
   std::vector<stage_entry> stages_;
-  /// Kept, so that the stall detector's checks do not allocate.
-  std::unique_ptr<wait_survey> spare_survey_;
+  wait_list waits_;
+  std::vector<std::function<void()>> after_survey_;
   deferred_task next_step_;
 
 protected:

@@ -30,8 +30,7 @@ public:
   std::size_t pending() const { return pending_; }
 
   /// Calls `visit(fragment&)` for each fragment that is on its route.
-  template <class Visit>
-  void for_each_fragment(Visit visit) const {
+  void for_each_fragment(auto visit) const {
     for (const auto& each : fragments_)
       if (each->call != nullptr)
         visit(*each);

@@ -46,7 +46,6 @@ inline std::vector<process_id> awaited_by(const wait_list& waits, std::optional<
 struct wait_survey {
   std::size_t next_stage = 0;
   wait_list found;
-  std::function<void(const wait_list&)> then;
 };
 
 /// An actor that does one part of the work on fragments.
@@ -56,7 +55,7 @@ public:
 
   // `take` and `abandon` only post a message to the stage.
   virtual void take(fragment& work) = 0;
-  virtual void take(std::unique_ptr<wait_survey> survey) = 0;
+  virtual void take(wait_survey survey) = 0;
 
   /// Makes the stage hand back every fragment unfinished, as soon as nothing uses its memory.
   virtual void abandon() = 0;

@@ -70,8 +70,7 @@ region in_memory::share(const region& whole, int first, int end) const {
   return whole.slice(begin_of(first), begin_of(end) - begin_of(first));
 }
 
-template <class Operand>
-void in_memory::reduce_all(const region& to, Operand of) const {
+void in_memory::reduce_all(const region& to, auto of) const {
   reduce_regions(work_.call->how, to, of(0), of(1));
   for (int rank = 2; rank < task_.ranks; ++rank)
     reduce_regions(work_.call->how, to, to, of(rank));

@@ -88,8 +88,7 @@ private:
   void write_regions() const;
   void read_regions() const;
 
-  template <class Operand>
-  void reduce_all(const region& to, Operand of) const;
+  void reduce_all(const region& to, auto of) const;
 
   const fragment& work_;
   const problem& task_;

@@ -52,21 +52,21 @@ std::vector<const collective*> dispatcher::list_calls() const {
 void call_runner::ask(std::shared_ptr<statistics_query> asker) {
   if (asker->pending() == nullptr)
     return pinned::ask(std::move(asker));
-  survey([this, asker](const wait_list& waits) {
-    list_calls(waits, *asker->pending());
+  after_survey([this, asker] {
+    list_calls(*asker->pending());
     answer(*asker);
   });
 }
 
-void call_runner::list_calls(const wait_list& waits, pending_list& out) const {
-  const auto by_any = awaited_by(waits, {});
+void call_runner::list_calls(pending_list& out) const {
+  const auto by_any = awaited_by(waits_, {});
   const auto calls = dispatcher_.list_calls();
   for (const collective* call : calls) {
     // Internal calls sort last, and are listed only if no user's call waits behind them.
     if (call != calls.front() && call->name.of() == call_id::series::internal)
       break;
     // A call that waits for no rank is queued behind another, and so waits for what that one does.
-    const auto late = awaited_by(waits, call->name);
+    const auto late = awaited_by(waits_, call->name);
     out.add({title_of_call(*call, context_), "", late.empty() ? by_any : late});
   }
 }

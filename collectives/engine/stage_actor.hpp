@@ -14,9 +14,6 @@ public:
   struct arrived {
     fragment& work;
   };
-  struct surveyed {
-    std::unique_ptr<wait_survey> survey;
-  };
   struct resume {};
   struct abandoned {};
 
@@ -24,15 +21,13 @@ public:
       : pinned<Stage>(name, runner.node().loop()), runner_(runner) {}
 
   void take(fragment& work) final { this->template post<arrived>(work); }
-  void take(std::unique_ptr<wait_survey> survey) final {
-    this->template post<surveyed>(std::move(survey));
-  }
+  void take(wait_survey survey) final { this->template post<wait_survey>(std::move(survey)); }
   void abandon() final { this->template post<abandoned>(); }
   pinned_actor& actor() final { return *this; }
 
-  void handle(surveyed& message) {
-    static_cast<const Stage&>(*this).list_awaited(message.survey->found);
-    runner_.post<call_runner::survey_returned>(std::move(message.survey));
+  void handle(wait_survey& message) {
+    static_cast<const Stage&>(*this).list_awaited(message.found);
+    runner_.post<wait_survey>(std::move(message));
   }
 
   // A stage gets no calls, and its communicator ends it when the node stops.

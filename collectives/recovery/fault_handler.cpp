@@ -82,8 +82,7 @@ void fault_handler::end_collectives(collective_failure reason) {
 // -- Notices -------------------------------------------------------------------------------------
 
 void fault_handler::post_notice(process_id from, notice text) {
-  runner_.enqueue(
-      [this, from, kept = std::make_unique<notice>(std::move(text))] { on_notice(from, *kept); });
+  runner_.after_survey([this, from, text = std::move(text)] { on_notice(from, text); });
 }
 
 void fault_handler::on_notice(process_id sender, const notice& text) {
@@ -145,7 +144,7 @@ std::optional<collective_failure> fault_handler::loss(process_id peer) const {
 }
 
 void fault_handler::post_loss(collective_failure reason) {
-  runner_.enqueue([this, reason = std::move(reason)] {
+  runner_.after_survey([this, reason = std::move(reason)] {
     if (const auto index = ranks_.index_of(reason.culprit); index && runner_.takes_part())
       on_gone(*index, reason);
   });
@@ -160,7 +159,7 @@ void fault_handler::on_gone(int index, const collective_failure& reason) {
 }
 
 void fault_handler::post_members_changed() {
-  runner_.enqueue([this] {
+  runner_.after_survey([this] {
     // The world lasts as long as the node, so it does this for all communicators, even freed ones.
     if (ranks_.context() == context_id::world)
       runner_.messages().note_lost_members();

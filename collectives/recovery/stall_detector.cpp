@@ -19,17 +19,10 @@ const collective& as_call(const operation_ref& op) {
 
 } // namespace
 
-void stall_detector::after_survey(auto go_on) {
-  runner_.survey([this, go_on](const wait_list& found) {
-    waits_ = found;
-    go_on();
-  });
-}
-
 stall_detector::stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing)
     : runner_(runner), dispatcher_(runner.calls()), sender_(sender), agreements_(agreeing),
-      check_timer_([this] { after_survey([this] { check(); }); }),
-      grace_([this] { after_survey([this] { conclude(); }); }) {}
+      check_timer_([this] { runner_.after_survey([this] { check(); }); }),
+      grace_([this] { runner_.after_survey([this] { conclude(); }); }) {}
 
 // -- Stalls --------------------------------------------------------------------------------------
 
@@ -63,14 +56,10 @@ void stall_detector::check() {
   runner_.report_launches(true);
   if (any)
     check_in(fresh ? shortest_pause : std::min(10 * pause_, stall));
-  suspect_the_lost();
+  look_for_losses();
 }
 
 void stall_detector::look_for_losses() {
-  after_survey([this] { suspect_the_lost(); });
-}
-
-void stall_detector::suspect_the_lost() {
   for (const auto& [call, peer] : waits_)
     if (const collective_failure* reason = sender_.loss(peer))
       runner_.faults().suspect(*reason);
@@ -85,10 +74,6 @@ void stall_detector::ask(process_id peer, operation& call) {
 }
 
 void stall_detector::on_question(process_id from, call_id name) {
-  after_survey([this, from, name] { send_answer(from, name); });
-}
-
-void stall_detector::send_answer(process_id from, call_id name) {
   notice::answer answer{name};
   const call_history& history = runner_.history();
   const std::uint32_t age = history.count - name.number() - 1;
@@ -115,10 +100,6 @@ void stall_detector::send_answer(process_id from, call_id name) {
 }
 
 void stall_detector::on_answer(process_id from, const notice::answer& answer) {
-  after_survey([this, from, answer] { evaluate(from, answer); });
-}
-
-void stall_detector::evaluate(process_id from, const notice::answer& answer) {
   const auto asked = std::ranges::find_if(unanswered_, [&](const question& each) {
     return each.to == from && as_call(each.about).name == answer.name;
   });
@@ -135,7 +116,7 @@ void stall_detector::evaluate(process_id from, const notice::answer& answer) {
     follow(answer.awaited);
   }
   if (std::ranges::count(unanswered_, call, &question::about) == 0)
-    after_survey([this] { conclude(); });
+    runner_.after_survey([this] { conclude(); });
 }
 
 void stall_detector::compare(process_id peer, const collective& call,
@@ -161,7 +142,7 @@ void stall_detector::on_deadline(operation_ref call) {
   overdue_.push_back(std::move(call));
   if (overdue_.size() > 1)
     return;
-  after_survey([this] {
+  runner_.after_survey([this] {
     if (overdue_.empty())
       return;
     const auto awaited = awaited_by(waits_, as_call(overdue_.front()).name);

@@ -18,11 +18,11 @@ public:
   /// The first fragment since the last check has been launched.
   void on_launch() { check_in(shortest_pause); }
 
-  /// Looks whether a fragment waits for a process that has gone.
-  void look_for_losses();
-
   void on_deadline(operation_ref call);
 
+  // These three must come from `call_runner::after_survey`.
+  /// Looks whether a fragment waits for a process that has gone.
+  void look_for_losses();
   void on_question(process_id from, call_id name);
   void on_answer(process_id from, const notice::answer& answer);
 
@@ -36,12 +36,7 @@ private:
     operation_ref about;
   };
 
-  /// Calls `go_on` once the stages have said whom they wait for, which is then in `waits_`.
-  void after_survey(auto go_on);
   void check();
-  void suspect_the_lost();
-  void send_answer(process_id from, call_id name);
-  void evaluate(process_id from, const notice::answer& answer);
   /// Ends the search for the ranks that have not made the overdue call.
   void conclude();
   void check_in(duration pause);
@@ -57,7 +52,7 @@ private:
   timer check_timer_;
   bool stopped_ = false;
   std::vector<question> unanswered_;
-  wait_list waits_;
+  const wait_list& waits_ = runner_.waits();
 
   /// The calls whose deadlines have passed. The search is for the first.
   std::vector<operation_ref> overdue_;

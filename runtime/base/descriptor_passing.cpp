@@ -43,7 +43,8 @@ packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_byte
   unique_fd passed{number};
   if ((message.msg_flags & MSG_TRUNC) != 0)
     return {};
-  return {std::string(buffer.get(), got), std::move(passed)};
+  return {std::string(buffer.get(), got), std::move(passed), false,
+          number < 0 && (message.msg_flags & MSG_CTRUNC) != 0};
 }
 
 } // namespace tutti::detail

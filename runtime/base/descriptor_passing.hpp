@@ -21,6 +21,8 @@ struct packet_with_descriptor {
   unique_fd passed;
   /// Whether the other end has been closed.
   bool ended = false;
+  /// Whether a descriptor was passed, but this process had no number left for it.
+  bool truncated = false;
 };
 
 packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_bytes);

@@ -117,8 +117,7 @@ inline constexpr std::size_t most_notices = 512;
 std::optional<std::vector<notice>> receive_notices(int socket);
 
 /// The bytes of one of these structs.
-template <class T>
-std::string encode(const T& value) {
+std::string encode(const auto& value) {
   byte_writer<std::string> out;
   out.plain(value);
   return std::move(out.bytes);

@@ -81,9 +81,8 @@ private:
   }
 
   /// Moves the end of one element, some whole ones, and the start of another.
-  template <class Origins>
   void move_elements(const node& element, std::uint64_t position, std::uint64_t size,
-                     Origins origin_of) {
+                     auto origin_of) {
     auto index = position / element.size;
     if (const auto skip = position % element.size; skip > 0) {
       const auto part = std::min(size, element.size - skip);
@@ -101,8 +100,7 @@ private:
       move(element, origin_of(end), 0, rest);
   }
 
-  template <class Origins>
-  void move_runs(const node& run, std::uint64_t first, std::uint64_t end, Origins origin_of) {
+  void move_runs(const node& run, std::uint64_t first, std::uint64_t end, auto origin_of) {
     // Everything is copied to locals, since a store of bytes may alias any member.
     const auto loop = [&](auto width) {
       const auto buffer = buffer_;

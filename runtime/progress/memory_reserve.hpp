@@ -19,7 +19,6 @@ public:
   /// Most of the reserve is given up only while `threads` runs its poller.
   explicit memory_reserve(const driver& threads);
   memory_reserve(const memory_reserve&) = delete;
-  memory_reserve& operator=(const memory_reserve&) = delete;
   ~memory_reserve();
 
   /// Takes back what was given up, as far as there is room to spare.

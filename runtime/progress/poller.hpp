@@ -92,8 +92,6 @@ class watch : public list_member {
 public:
   /// `action` gets the `EPOLL*` events.
   watch(poller& owner, unique_fd fd, std::function<void(std::uint32_t)> action);
-  watch(const watch&) = delete;
-  watch& operator=(const watch&) = delete;
   ~watch();
 
   int fd() const { return fd_.get(); }

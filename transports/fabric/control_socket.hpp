@@ -49,7 +49,6 @@ public:
 
   /// `secret` must outlive it.
   control_socket(poller& owner, tcp_stream socket, std::string_view secret, listener& user);
-  control_socket(const control_socket&) = delete;
   ~control_socket();
 
   void pass_to(listener& user) { user_ = &user; }

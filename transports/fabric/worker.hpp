@@ -62,7 +62,6 @@ public:
   };
 
   explicit worker(setup given);
-  worker(const worker&) = delete;
   ~worker() override;
 
   poller& owner() const { return setup_.owner; }

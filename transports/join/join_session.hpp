@@ -21,7 +21,6 @@ public:
   /// `longest` limits the messages that come in.
   join_session(poller& owner, std::unique_ptr<channel> chan, std::size_t longest, handlers user);
   join_session(const join_session&) = delete;
-  join_session& operator=(const join_session&) = delete;
 
   /// The channel closes after this step, and what has not left by then is lost. So the sender of
   /// the last message should wait for the other side to hang up.

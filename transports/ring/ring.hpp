@@ -176,8 +176,7 @@ public:
   std::uint32_t taken() const { return at_.cells; }
 
   /// Hands a batch of frames to `take`. Returns false if the writer broke the ring's rules.
-  template <class Take>
-  bool read(const Take& take) {
+  bool read(const auto& take) {
     // A batch also ends when it has used up a credit's worth, so the writer refills while we copy.
     const auto start = at_.bytes;
     for (int i = 0; i < batch && at_.bytes - start < lazy_bytes && has_frame(); ++i) {

@@ -101,10 +101,10 @@ private:
   void read_socket() {
     for (int i = 0; socket_ && i < datagrams_per_step; ++i) {
       auto got = receive_file(socket_->fd());
-      if (!got || !*got)
+      if (!got)
         return;
-      if ((*got)->file)
-        invitations_.push_back(std::move(**got));
+      if (got->file)
+        invitations_.push_back(std::move(*got));
       if (invitations_.size() > invitations_kept)
         invitations_.pop_front();
     }

@@ -1,12 +1,11 @@
 #include "transports/shm/memory_file.hpp"
 
+#include "runtime/base/byte_io.hpp"
 #include "runtime/base/descriptor_passing.hpp"
 #include "runtime/base/failure.hpp"
 
 #include <fmt/format.h>
 
-#include <array>
-#include <cstring>
 #include <span>
 
 #include <fcntl.h>
@@ -85,22 +84,13 @@ result<void> send_file(int socket, int file, std::uint64_t label, const abstract
   return {};
 }
 
-result<std::optional<passed_file>> receive_file(int socket) {
-  std::uint64_t label = 0;
-  iovec data{&label, sizeof label};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{.msg_iov = &data,
-                 .msg_iovlen = 1,
-                 .msg_control = control.data(),
-                 .msg_controllen = CMSG_LEN(sizeof(int))};
-  if (::recvmsg(socket, &message, MSG_CMSG_CLOEXEC) < 0)
-    return errno == EAGAIN ? result<std::optional<passed_file>>{} : os_failure(attach);
-  int file = -1;
-  const cmsghdr* rights = CMSG_FIRSTHDR(&message);
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
-      rights->cmsg_len == CMSG_LEN(sizeof file))
-    std::memcpy(&file, CMSG_DATA(rights), sizeof file);
-  return passed_file{unique_fd{file}, label, file < 0 && (message.msg_flags & MSG_CTRUNC) != 0};
+std::optional<passed_file> receive_file(int socket) {
+  auto got = receive_with_descriptor(socket, sizeof passed_file::label);
+  if (got.bytes.empty() && !got.ended)
+    return std::nullopt;
+  passed_file found{.file = std::move(got.passed), .truncated = got.truncated};
+  byte_reader{got.bytes}.plain(found.label);
+  return found;
 }
 
 } // namespace tutti::detail::shm

@@ -50,6 +50,6 @@ struct passed_file {
 };
 
 /// Nothing if nothing has arrived.
-result<std::optional<passed_file>> receive_file(int socket);
+std::optional<passed_file> receive_file(int socket);
 
 } // namespace tutti::detail::shm

@@ -57,18 +57,17 @@ inline result<mapped_segment> offer_segment(int socket) {
 
 /// Maps the segment that the peer passed. Null if it has not arrived yet.
 inline result<mapped_segment> take_segment(int socket) {
-  return receive_file(socket).and_then([](const auto& got) -> result<mapped_segment> {
-    constexpr const char* attaching = "attach shared memory";
-    if (!got)
-      return nullptr;
-    if (got->truncated)
-      return os_failure(attaching, EMFILE);
-    if (!got->file)
-      return failure(errc::protocol_error, attaching, "none was passed");
-    if (got->label != protocol_version)
-      return failure(errc::incompatible, attaching, "it is of another version");
-    return map_segment(got->file);
-  });
+  const auto got = receive_file(socket);
+  constexpr const char* attaching = "attach shared memory";
+  if (!got)
+    return nullptr;
+  if (got->truncated)
+    return os_failure(attaching, EMFILE);
+  if (!got->file)
+    return failure(errc::protocol_error, attaching, "none was passed");
+  if (got->label != protocol_version)
+    return failure(errc::incompatible, attaching, "it is of another version");
+  return map_segment(got->file);
 }
 
 } // namespace tutti::detail::shm

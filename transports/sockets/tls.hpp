@@ -49,7 +49,6 @@ class tls_session {
 public:
   tls_session(tls_context& shared, int socket, role side);
   tls_session(const tls_session&) = delete;
-  tls_session& operator=(const tls_session&) = delete;
   ~tls_session();
 
   /// Until this is true, call `shake_hands` on each event of the socket, and send nothing.

@@ -14,10 +14,7 @@ namespace tutti::detail {
 struct letter : pooled, list_member {
   virtual ~letter() = default;
 
-  template <class T>
-  void append(const T& value) {
-    append_bytes(bytes_of(value));
-  }
+  void append(const auto& value) { append_bytes(bytes_of(value)); }
 
   // Only with pointers does Boost copy more than a byte at a time in unoptimised builds.
   void append_bytes(byte_view bytes) {

@@ -84,8 +84,7 @@ public:
   void send(const link_frame& frame);
 
   /// Sends a frame whose body is the bytes of `value`.
-  template <class T>
-  void send_value(frame_kind kind, const T& value) {
+  void send_value(frame_kind kind, const auto& value) {
     detail::byte_writer<std::string> body;
     body.plain(value);
     send({.kind = kind, .body = body.bytes});

@@ -14,8 +14,7 @@
 namespace tutti::cli {
 namespace {
 
-template <class T>
-void print_row(std::string_view name, const T& value) {
+void print_row(std::string_view name, const auto& value) {
   std::cout << fmt::format("  {:<18}{}\n", name, value);
 }
 

@@ -82,8 +82,7 @@ void exchange_server::serve(const event_loop& loop) {
   deliver();
 }
 
-template <class Predicate>
-std::vector<int> exchange_server::ranks_where(Predicate holds) const {
+std::vector<int> exchange_server::ranks_where(auto holds) const {
   std::vector<int> ranks;
   for (int rank = 0; rank < std::ssize(members_); ++rank)
     if (holds(members_[rank]))
@@ -125,8 +124,7 @@ void exchange_server::handle_request(int rank, std::string_view packet, unique_f
 }
 
 /// An answer with every rank's address record. Those of ranks that are not `wanted` are empty.
-template <class Predicate>
-std::shared_ptr<const std::string> exchange_server::list_records(Predicate wanted,
+std::shared_ptr<const std::string> exchange_server::list_records(auto wanted,
                                                                  std::uint64_t number) const {
   detail::byte_writer<std::string> records;
   for (const auto& each : members_)

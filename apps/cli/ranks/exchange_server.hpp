@@ -55,11 +55,9 @@ private:
               const char* description);
   void deliver();
 
-  template <class Predicate>
-  std::shared_ptr<const std::string> list_records(Predicate wanted, std::uint64_t number = 0) const;
+  std::shared_ptr<const std::string> list_records(auto wanted, std::uint64_t number = 0) const;
 
-  template <class Predicate>
-  std::vector<int> ranks_where(Predicate holds) const;
+  std::vector<int> ranks_where(auto holds) const;
 
   int size_;
   std::string secret_;

@@ -60,7 +60,7 @@ private:
   /// Returns whether there was a packet.
   bool receive(int rank) {
     detail::unique_fd& socket = by_rank_[rank].socket;
-    auto [bytes, stream, ended] =
+    auto [bytes, stream, ended, truncated] =
         detail::receive_with_descriptor(socket.get(), detail::launcher_protocol::max_packet_bytes);
     if (ended)
       socket = {};

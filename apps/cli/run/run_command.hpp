@@ -98,8 +98,7 @@ public:
 private:
   static constexpr int longest_timeout = 7 * 24 * 3600;
 
-  template <class Choices>
-  void add_choice(const char* name, std::string& word, const Choices& choices, const char* help) {
+  void add_choice(const char* name, std::string& word, const auto& choices, const char* help) {
     command_.add_option(name, word, help)
         ->type_name("")
         ->check(CLI::IsMember(choices))

@@ -15,8 +15,7 @@ T await_probe(envelope from, request<T> posted) {
 }
 
 /// Polls once with `probe(deadline)`, and returns what that finds.
-template <class Probe>
-auto poll_probe(envelope from, Probe probe)
+auto poll_probe(envelope from, auto probe)
     -> std::optional<std::decay_t<decltype(*probe({}).wait())>> {
   // When the receive pool is full, a message waits at its sender and takes a round trip to find. So
   // a thread whose probes find nothing lets one of them linger now and then.

@@ -38,8 +38,7 @@ buffer buffer_for(envelope other, const void* at, MPI_Count count, MPI_Datatype 
   return buffer_of(at, other.is_null() ? std::min<MPI_Count>(count, 0) : count, type);
 }
 
-template <class Mode>
-[[gnu::noinline]] void send_slow(Mode how, envelope to, const void* from, MPI_Count count,
+[[gnu::noinline]] void send_slow(auto how, envelope to, const void* from, MPI_Count count,
                                  MPI_Datatype type, send_mode mode) {
   run(how, *to.comm,
       [to, mode, data = buffer_for(to, from, count, type)] { return post_send(to, data, mode); });

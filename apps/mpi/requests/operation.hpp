@@ -108,8 +108,7 @@ struct exchange_operation {
   std::vector<receive_operation> receives;
 };
 
-template <class Operation>
-int peer_of(const Operation& operation) {
+int peer_of(const auto& operation) {
   if constexpr (requires { operation.peer(); })
     return operation.peer();
   else

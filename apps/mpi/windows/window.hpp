@@ -10,7 +10,6 @@ namespace tutti::detail::mpi {
 struct window_resources {
   explicit window_resources(communicator own)
       : ranks(std::move(own)), count(ranks.size()), targets(std::make_unique<target[]>(count)) {}
-  window_resources(const window_resources&) = delete;
 
   ~window_resources() {
     targets.reset();

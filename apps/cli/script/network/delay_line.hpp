@@ -47,8 +47,6 @@ public:
     thread_ = std::jthread{[this](const std::stop_token& stop) { run(stop); }};
   }
 
-  delay_line(const delay_line&) = delete;
-
   ~delay_line() {
     thread_.request_stop();
     ::eventfd_write(wake_up_.get(), 1);
@@ -80,8 +78,7 @@ private:
   /// Each packet comes behind a `virtio_net_hdr`, which says that its checksum is still to be made.
   static constexpr std::size_t offload_header = 10;
 
-  template <class Value>
-  static bool set_packet_option(int socket, int name, const Value& value) {
+  static bool set_packet_option(int socket, int name, const auto& value) {
     return ::setsockopt(socket, SOL_PACKET, name, &value, sizeof value) == 0;
   }
 
