@@ -39,14 +39,23 @@ struct row_spec {
 };
 
 /// What the command line asks for.
-struct plan {
+struct options {
   bool json = false;
   bool help = false;
   bool distance = false;
+  bool short_batches = false;
+  /// Times one batch of a few steps, which shows only that a row works.
+  bool once = false;
   /// Runs one barrier and exits, as the job that a start row times.
   bool one_barrier = false;
-  std::vector<row_spec> rows;
-  std::string problem; ///< Why nothing can run, or empty.
+  std::vector<std::string> names; ///< Of the rows, each once.
+  std::string problem;            ///< Why nothing can run, or empty.
+};
+
+/// The options, with the rows that their names stand for.
+template <class Row>
+struct plan : options {
+  std::vector<Row> rows;
 };
 
 inline constexpr std::array actor_rows = {"actor_latency_8B", "actor_stream_8B",
@@ -119,6 +128,10 @@ inline std::optional<row_spec> parse_row(const std::string& name) {
   return std::nullopt;
 }
 
+inline std::size_t host_memory() {
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+}
+
 /// Why `row` cannot run on `ranks` ranks, or an empty string.
 inline std::string why_cannot_run(const row_spec& row, int ranks) {
   const bool pairwise = row.kind == pattern::latency || row.kind == pattern::stream ||
@@ -128,48 +141,65 @@ inline std::string why_cannot_run(const row_spec& row, int ranks) {
     return row.name + " needs at least 2 ranks";
   if (row.kind == pattern::allreduce && row.bytes % sizeof(float) != 0)
     return row.name + " sums floats, so its size must be a multiple of 4 bytes";
-  const auto memory = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
   const int per_rank = row.kind == pattern::stream     ? window
                        : row.kind == pattern::bcast    ? 1
                        : row.kind == pattern::alltoall ? 2 * ranks
                                                        : 2;
-  if (row.bytes > memory / per_rank / ranks)
+  if (row.bytes > host_memory() / per_rank / ranks)
     return row.name + " needs " + std::to_string(per_rank * ranks) +
            " buffers of that size, which is more than this host's memory";
   return {};
 }
 
-inline plan make_plan(std::span<char* const> arguments, int ranks) {
-  plan made;
-  std::vector<std::string> names;
+inline options parse_options(std::span<char* const> arguments) {
+  options made;
   for (const std::string argument : arguments) {
     if (argument == "--json")
       made.json = true;
     else if (argument == "--distance")
       made.distance = true;
+    else if (argument == "--short")
+      made.short_batches = true;
+    else if (argument == "--once")
+      made.once = true;
     else if (argument == "--one-barrier")
       made.one_barrier = true;
     else if (argument == "--help" || argument == "-h")
       return {.help = true};
     else if (argument.starts_with('-'))
       return {.problem = "unknown option '" + argument +
-                         "'; the options are --json, --distance, --one-barrier and --help"};
-    else if (std::ranges::find(names, argument) == names.end())
-      names.push_back(argument);
+                         "'; the options are --json, --distance, --short, --once, --one-barrier "
+                         "and --help"};
+    else if (std::ranges::find(made.names, argument) == made.names.end())
+      made.names.push_back(argument);
   }
-  if (made.distance && ranks < 2)
-    return {.problem = "--distance needs at least 2 ranks"};
-  if (names.empty())
-    names.assign(default_rows.begin(), default_rows.end());
-  for (const auto& name : names) {
-    const auto row = parse_row(name);
+  return made;
+}
+
+/// Looks up the rows that `asked` names with `parse`. `known` lists the rows that there are.
+template <class Row>
+plan<Row> make_plan(const options& asked, int ranks,
+                    std::optional<Row> (*parse)(const std::string&), const std::string& known) {
+  if (asked.distance && ranks < 2)
+    return {{.problem = "--distance needs at least 2 ranks"}};
+  plan<Row> made{asked};
+  for (const auto& name : asked.names) {
+    const auto row = parse(name);
     if (!row)
-      return {.problem = "unknown row '" + name + "'. " + known_rows()};
+      return {{.problem = "unknown row '" + name + "'. " + known}};
     if (auto why = why_cannot_run(*row, ranks); !why.empty())
-      return {.problem = std::move(why)};
+      return {{.problem = std::move(why)}};
     made.rows.push_back(*row);
   }
   return made;
+}
+
+/// The plan of `tutti bench`.
+inline plan<row_spec> make_plan(std::span<char* const> arguments, int ranks) {
+  auto asked = parse_options(arguments);
+  if (asked.names.empty())
+    asked.names.assign(default_rows.begin(), default_rows.end());
+  return make_plan(asked, ranks, parse_row, known_rows());
 }
 
 } // namespace bench
