@@ -22,3 +22,7 @@ endif()
 # compare.py builds this program once for each MPI. The target only shows it to clang-tidy.
 add_executable(mpi-bench EXCLUDE_FROM_ALL mpi_bench.cpp)
 target_link_libraries(mpi-bench PRIVATE tutti::mpi)
+
+# Likewise, but the tests also run this one.
+add_executable(mpi-patterns EXCLUDE_FROM_ALL patterns/main.cpp)
+target_link_libraries(mpi-patterns PRIVATE tutti::mpi Threads::Threads)
