@@ -7,66 +7,26 @@ The exit status is 1 if a must or a limit is missed, or if a row could not be co
 
 import argparse
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import median
 
 # Keeps __pycache__ out of the source tree, so it must come before the imports from there.
 sys.dont_write_bytecode = True
 
-from contenders import CafIo, Mpi, Tutti, TuttiMpi, installations  # noqa: E402
+from contenders import MPI_BENCH, Lineup, Tutti, TuttiMpi  # noqa: E402
 from fabrics import compare_fabrics  # noqa: E402
+from groups import GROUPS  # noqa: E402
 from growth import compare_growth  # noqa: E402
 from jobs import Command, Job, JobFailed  # noqa: E402
-from method import Contender, Group, Times, median_ratio, time_rows  # noqa: E402
+from method import Contender, Group, Times, median_ratio, summarise, time_rows  # noqa: E402
 from report import format_time, print_line, report_failure  # noqa: E402
 from sweep import sweep  # noqa: E402
 
 ROW_SECONDS = 30
+FURTHER_ROW_SECONDS = 2  # what a job may take for each row after its first
 COSTS_SECONDS = 120
 MPI_OVERHEAD = 1.15  # the most that a row may take through Tutti's MPI, over its native time
-
-GROUPS = {
-    "shm": Group("2 ranks, shared memory", "shm", 2, {
-        "latency_8B": (1.1, 2),
-        "latency_4KiB": (1.0, 1.5),
-        "latency_64KiB": (1.2, 2),
-        "stream_8B": (1.3, 3),
-        "stream_1MiB": (1.4, 2),
-        "match_4096_deep": (10, 30),
-        "barrier": (1.2, 2.5),
-        "allreduce_8B": (1.2, 2.5),
-        "allreduce_64KiB": (1.3, 3),
-        "allreduce_4MiB": (1.3, 2),
-        "bcast_1MiB": (1.2, 2),
-        "alltoall_64KiB": (1.0, 1.5),
-        "put_8B": (1.0, 1.5),
-        "put_1MiB": (1.0, 1.2),
-        "get_8B": (1.0, 1.5),
-        "get_1MiB": (1.0, 1.2),
-    }),
-    "tcp": Group("2 ranks, TCP on loopback", "tcp", 2, {
-        "latency_8B": (1.0, 1.5),
-        "stream_8B": (8, 20),
-        "stream_1MiB": (1.0, 1.3),
-        "allreduce_4MiB": (1.0, 1.5),
-    }),
-    "crowded": Group("8 ranks on 2 cores, shared memory", "shm", 8, {
-        "allreduce_8B": (1.0, 1.5),
-        "allreduce_4MiB": (1.2, 2),
-    }, cores=2),
-    "actors": Group("CAF actors in 2 processes, Tutti over shared memory", "shm", 2, {
-        "actor_latency_8B": (25, 100),
-        "actor_stream_8B": (6, 25),
-        "actor_latency_8B_scheduled": (1.5, 5),
-    }, actors=True),
-    "actors-tcp": Group("CAF actors in 2 processes, TCP on loopback", "tcp", 2, {
-        "actor_latency_8B": (3, 6),
-    }, actors=True),
-    "start": Group("From start to exit with one barrier, on 2 cores", "shm,tcp", 32, {
-        "start_32": (3, 10),
-    }, cores=2),
-}
 
 WITHOUT_ROWS = ["fabrics", "costs", "growth", "sweep"]
 
@@ -82,10 +42,15 @@ COSTS = [
 ]
 
 
+def time_limit(rows: list[str]) -> float:
+    return ROW_SECONDS + FURTHER_ROW_SECONDS * (len(rows) - 1)
+
+
 def uses_tcp(group: Group, contender: Contender) -> bool:
     try:
-        # At least ten windows of 4 MiB: two checked whole, one to warm up and seven timed.
-        contender.job(group, ["stream_64KiB"]).verify_tcp(ROW_SECONDS, least_bytes=40 << 20)
+        # At least ten steps of 4 MiB: two checked whole, one to warm up and seven timed.
+        trial = contender.job(group, ["halo_1MiB" if group.patterns else "stream_64KiB"])
+        trial.verify_tcp(ROW_SECONDS, least_bytes=40 << 20)
         return True
     except JobFailed as why:
         report_failure(f"{contender.name} is left out", why)
@@ -100,6 +65,14 @@ def judge_tutti_mpi(ours: Times, native: Times, peers: list[Times], rounds: int)
         return ["-", "-", "FAILED"]
     holds = 1 / speed <= MPI_OVERHEAD and (ratio is None or ratio >= 1)
     return [f"{1 / speed:.2f}", f"{ratio:.2f}" if ratio else "-", "yes" if holds else "NO"]
+
+
+def time_group(group: Group, rows: list[str], contenders: list[Contender], rounds: int,
+               same_distance: bool) -> Iterator[tuple[str, dict[Contender, Times]]]:
+    """Yields each row with its times, as soon as its jobs have run."""
+    for conditions, together in group.jobs(rows):
+        yield from time_rows(conditions, together, contenders, rounds, same_distance,
+                             time_limit(together)).items()
 
 
 def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiMpi | None,
@@ -117,10 +90,10 @@ def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiM
     names = [each.name for each in contenders]
     print_line(["row", *names, "ratio", "must", "goal", "holds", *more], widths)
     all_hold = True
-    for row in rows:
-        times = time_rows(group, [row], contenders, rounds, same_distance, ROW_SECONDS)[row]
+    ratios = {}
+    for row, times in time_group(group, rows, contenders, rounds, same_distance):
         rivals = [times[peer] for peer in peers]
-        ratio = median_ratio(times[tutti], rivals)
+        ratios[row] = ratio = median_ratio(times[tutti], rivals)
         must, goal = group.targets.get(row, (None, None))
         if len(times[tutti]) < rounds:
             verdict = "FAILED"
@@ -135,6 +108,11 @@ def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiM
         medians = [format_time(median(t.values())) if t else "failed" for t in times.values()]
         print_line([row, *medians, f"{ratio:.2f}" if ratio else "-", str(must or "-"),
                     str(goal or "-"), verdict, *more], widths)
+    if not group.actors:
+        # A group's musts are for its own rows, and say nothing of a few chosen ones.
+        line, holds = summarise(ratios, group.must if rows == list(group.targets) else (None, None))
+        print(line, flush=True)
+        all_hold &= holds
     return all_hold
 
 
@@ -161,26 +139,6 @@ def compare_costs(build: Path) -> bool:
     return all_hold
 
 
-def build_caf_io(arguments: argparse.Namespace) -> Sequence[Contender]:
-    try:
-        return [CafIo(arguments.build)]
-    except JobFailed as why:
-        report_failure(f"{CafIo.name} is left out", why)
-        return []
-
-
-def build_mpis(arguments: argparse.Namespace) -> list[Mpi]:
-    peers = []
-    for compiler, launcher, label in installations(arguments.mpi):
-        try:
-            peers.append(Mpi(compiler, launcher, arguments.build, label))
-        except JobFailed as why:
-            report_failure(f"{compiler} is left out", why)
-    if not peers:
-        print("No MPI to compare with: install libopenmpi-dev or libmpich-dev, or give --mpi.")
-    return peers
-
-
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, required=True, help="such as build/release")
@@ -195,7 +153,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--factor", type=int, choices=[2, 4], default=4,
                         help="from one size of the sweep to the next; 4 by default")
     parser.add_argument("rows", nargs="*", metavar="ROW",
-                        help="rows of `tutti bench`, in place of each group's own and the costs")
+                        help="rows of `tutti bench`, or with --only those of a group of patterns, "
+                             "in place of each group's own and the costs")
     arguments = parser.parse_intermixed_args()
     arguments.build = arguments.build.resolve()
     if arguments.rounds < 1:
@@ -204,6 +163,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--ranks must be at least 2")
     if arguments.rows and arguments.only in WITHOUT_ROWS:
         parser.error(f"--only {arguments.only} takes no rows")
+    if arguments.only in GROUPS and not GROUPS[arguments.only].choose(arguments.rows):
+        parser.error(f"none of these rows can run in the group {arguments.only}")
     needed = [arguments.build / "bin/tutti", *(prefix / "bin/mpicxx" for prefix in arguments.mpi)]
     for program in needed:
         if not program.exists():
@@ -211,31 +172,31 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def try_rows(lineup: Lineup, group: Group, rows: list[str]) -> None:
+    """Runs the rows briefly on Tutti, so that a misspelt one is told once, not in every round."""
+    for conditions, together in group.jobs(rows) if group.patterns else [(group, rows)]:
+        lineup.tutti(group).job(conditions, ["--once", *together]).run(ROW_SECONDS * len(together))
+
+
 def main() -> int:
     arguments = parse_arguments()
-    tutti = Tutti(arguments.build)
-    if arguments.rows:
-        try:
-            tutti.job(GROUPS["shm"], arguments.rows).run(ROW_SECONDS * len(arguments.rows))
-        except JobFailed as why:
-            report_failure(tutti.name, why)  # a misspelt row is told once, not in every round
-            return 1
+    lineup = Lineup(arguments.build, arguments.mpi)
+    # The two programs have some names in common, so chosen rows are patterns only with --only.
     work = [(group, rows) for name, group in GROUPS.items()
-            if arguments.only in (None, name) and (rows := group.choose(arguments.rows))]
+            if arguments.only == name or not (arguments.only or arguments.rows and group.patterns)
+            if (rows := group.choose(arguments.rows))]
     others = [name for name in WITHOUT_ROWS
               if arguments.only in (None, name) and not arguments.rows]
-    needs_mpi = "sweep" in others or any(not group.actors for group, _ in work)
-    mpis = build_mpis(arguments) if needs_mpi else []
-    caf_io = build_caf_io(arguments) if any(group.actors for group, _ in work) else ()
     try:
-        tutti_mpi = None if all(group.actors for group, _ in work) else TuttiMpi(arguments.build)
+        if arguments.rows:
+            only = GROUPS[arguments.only or "shm"]
+            try_rows(lineup, only if only.patterns else GROUPS["shm"], arguments.rows)
+        held = [compare_group(group, rows, lineup.tutti(group), lineup.tutti_mpi(group),
+                              lineup.peers(group), arguments.rounds, arguments.same_distance)
+                for group, rows in work]
     except JobFailed as why:
-        report_failure(TuttiMpi.name, why)
+        report_failure(Tutti.name, why)
         return 1
-    held = [compare_group(group, rows, tutti, None if group.actors else tutti_mpi,
-                          caf_io if group.actors else mpis, arguments.rounds,
-                          arguments.same_distance)
-            for group, rows in work]
     if "fabrics" in others:
         held.append(compare_fabrics(arguments.build, arguments.rounds))
     if "costs" in others:
@@ -243,7 +204,8 @@ def main() -> int:
     if "growth" in others:
         held.append(compare_growth(arguments.build, arguments.rounds))
     if "sweep" in others:
-        held += [sweep(ranks, tutti, mpis, arguments) for ranks in arguments.ranks or (2, 3, 4, 8)]
+        held += [sweep(ranks, Tutti(arguments.build), lineup.mpis(MPI_BENCH), arguments)
+                 for ranks in arguments.ranks or (2, 3, 4, 8)]
     return 0 if all(held) else 1
 
 

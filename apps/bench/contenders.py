@@ -4,13 +4,17 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from jobs import Command, Job, JobFailed
-from method import Group
+from method import Contender, Group
+from report import report_failure
 
 SOURCES = Path(__file__).resolve().parent
+MPI_BENCH = SOURCES / "mpi_bench.cpp"
+PATTERNS = SOURCES / "patterns/main.cpp"
 
 
 class Tutti:
@@ -21,18 +25,17 @@ class Tutti:
         self.program = self.bin / "tutti-bench"
 
     def job(self, group: Group, rows: list[str]) -> Job:
-        return Job([self.bin / "tutti", "run", "-n", str(group.ranks), self.program, "--json",
-                    *rows], {"TUTTI_TRANSPORTS": group.transport}, group.cpus())
+        return Job([self.bin / "tutti", "run", *_ranks(group, self.program, rows)],
+                   {"TUTTI_TRANSPORTS": group.transport}, group.cpus())
 
 
 class TuttiMpi(Tutti):
-    """The peers' program, built against Tutti's own MPI library."""
+    """A program of the peers', built against Tutti's own MPI library."""
 
-    name = "Tutti MPI"
-
-    def __init__(self, build: Path) -> None:
+    def __init__(self, build: Path, source: Path, name: str) -> None:
         super().__init__(build)
-        self.program = _build_mpi_bench(self.bin / "tutti-mpicxx", build)
+        self.name = name
+        self.program = _build_with(self.bin / "tutti-mpicxx", source, build)
 
 
 class CafIo:
@@ -49,9 +52,10 @@ class CafIo:
 
 
 class Mpi:
-    """One installation of Open MPI or MPICH, with the benchmark built against it."""
+    """One installation of Open MPI or MPICH, with a program built against it."""
 
-    def __init__(self, compiler: Path, launcher: Path, build: Path, label: str = "") -> None:
+    def __init__(self, compiler: Path, launcher: Path, source: Path, build: Path,
+                 label: str = "") -> None:
         self.launcher = launcher
         banner = _output([launcher, "--version"])
         version = re.search(r"\d+\.\d+(\.\d+)?", banner)
@@ -59,7 +63,14 @@ class Mpi:
             raise JobFailed(f"{launcher} is neither Open MPI's launcher nor MPICH's")
         self.is_mpich = "HYDRA" in banner
         self.name = f"{'MPICH' if self.is_mpich else 'Open MPI'} {version[0]}{label}"
-        self.program = _build_mpi_bench(compiler, build)
+        self.program = _build_with(compiler, source, build)
+
+    def suits(self, group: Group) -> bool:
+        """MPICH never yields, so with too few cores each of its calls takes whole time slices.
+
+        A server's clients sleep outside the library, so there it does not matter.
+        """
+        return not (self.is_mpich and 0 < group.cores < group.ranks and not group.server)
 
     def job(self, group: Group, rows: list[str]) -> Job:
         variables = {"UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo", "FI_SOCKETS_IFACE": "lo"}
@@ -74,13 +85,55 @@ class Mpi:
             variables.update(OMPI_MCA_btl_tcp_if_include="lo", OMPI_MCA_oob_tcp_if_include="lo")
             if group.transport == "tcp":
                 variables.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="tcp,self",
-                                 OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll")
+                                 OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll", OMPI_MCA_osc="^sm,ucx")
             if group.cores:
-                # Open MPI counts the host's cores, not those it may use, so tell it to yield.
+                # Open MPI counts the host's cores, not those it may use, so say whether to yield.
                 options += ["--oversubscribe", "--bind-to", "none"]
-                variables.update(OMPI_MCA_mpi_yield_when_idle="1")
-        return Job([self.launcher, *options, "-n", str(group.ranks), self.program, "--json", *rows],
-                   variables, group.cpus())
+                variables.update(OMPI_MCA_mpi_yield_when_idle="0" if group.server else "1")
+        return Job([self.launcher, *options, *_ranks(group, self.program, rows)], variables,
+                   group.cpus())
+
+
+class Lineup:
+    """Who runs each group. A program is built when it is first needed."""
+
+    def __init__(self, build: Path, prefixes: list[Path]) -> None:
+        self.build, self.prefixes = build, prefixes
+        self.built: dict[Path, list[Mpi]] = {}
+
+    def tutti(self, group: Group) -> Tutti:
+        return TuttiMpi(self.build, PATTERNS, "Tutti") if group.patterns else Tutti(self.build)
+
+    def tutti_mpi(self, group: Group) -> TuttiMpi | None:
+        """Tutti's MPI library, where it runs beside the native API."""
+        beside = not group.actors and not group.patterns
+        return TuttiMpi(self.build, MPI_BENCH, "Tutti MPI") if beside else None
+
+    def peers(self, group: Group) -> Sequence[Contender]:
+        if group.patterns:
+            return [each for each in self.mpis(PATTERNS) if each.suits(group)]
+        return self.caf_io if group.actors else self.mpis(MPI_BENCH)
+
+    @cached_property
+    def caf_io(self) -> Sequence[Contender]:
+        try:
+            return [CafIo(self.build)]
+        except JobFailed as why:
+            report_failure(f"{CafIo.name} is left out", why)
+            return []
+
+    def mpis(self, source: Path) -> list[Mpi]:
+        if source not in self.built:
+            peers = self.built[source] = []
+            for compiler, launcher, label in installations(self.prefixes):
+                try:
+                    peers.append(Mpi(compiler, launcher, source, self.build, label))
+                except JobFailed as why:
+                    report_failure(f"{compiler} is left out", why)
+            if not peers:
+                print("No MPI to compare with: install libopenmpi-dev or libmpich-dev, "
+                      "or give --mpi.")
+        return self.built[source]
 
 
 def installations(prefixes: list[Path]) -> Iterator[tuple[Path, Path, str]]:
@@ -92,10 +145,21 @@ def installations(prefixes: list[Path]) -> Iterator[tuple[Path, Path, str]]:
         yield prefix / "bin/mpicxx", prefix / "bin/mpiexec", f" ({prefix.name})"
 
 
-def _build_mpi_bench(compiler: Path, build: Path) -> Path:
-    """Builds mpi_bench.cpp with that compiler wrapper unless it is up to date. Returns its path."""
-    program = build / "peers" / re.sub(r"\W+", "-", str(compiler)).strip("-")
-    inputs = [compiler, Path(__file__), *SOURCES.glob("*.[ch]pp")]
+def _ranks(group: Group, program: Path, rows: list[str]) -> Command:
+    """The end of every launcher's command: how many ranks there are, and what they run."""
+    bind: Command = []
+    if group.server:
+        if len(group.cpus()) < 2:
+            raise JobFailed("a server and its clients need two CPUs")
+        bind = [PATTERNS.with_name("bind.sh"), *map(str, group.cpus())]
+    return ["-n", str(group.ranks), *bind, program, "--json", *group.options, *rows]
+
+
+def _build_with(compiler: Path, source: Path, build: Path) -> Path:
+    """Builds a program with that compiler wrapper unless it is up to date. Returns its path."""
+    name = f"{compiler} {source.relative_to(SOURCES).with_suffix('')}"
+    program = build / "peers" / re.sub(r"\W+", "-", name).strip("-")
+    inputs = [compiler, Path(__file__), *SOURCES.rglob("*.[ch]pp")]
     if program.exists() and all(each.stat().st_mtime < program.stat().st_mtime for each in inputs):
         return program
     program.parent.mkdir(exist_ok=True)
@@ -104,7 +168,7 @@ def _build_mpi_bench(compiler: Path, build: Path) -> Path:
     found = cache.exists() and re.search(r"(?m)^CMAKE_CXX_COMPILER:\w+=(.+)", cache.read_text())
     cxx = found[1] if found else "c++"
     libraries = compiler.parent.parent / "lib"
-    _output([compiler, "-std=c++20", "-O3", "-DNDEBUG", SOURCES / "mpi_bench.cpp",
+    _output([compiler, "-std=c++20", "-O3", "-DNDEBUG", "-pthread", source,
              f"-Wl,-rpath,{libraries}", "-o", program], OMPI_CXX=cxx, MPICH_CXX=cxx, MPI_CXX=cxx)
     return program
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from statistics import median
 
 from contenders import Mpi, Tutti
+from groups import TIE
 from method import Contender, Group, median_ratio, time_rows
 from report import format_size, print_line
 
 LARGEST = 64 << 20
 MOST_ROUNDS = 3
 CURVE_SECONDS = 300
-NOISE = 0.9  # a ratio below this is a loss
 
 
 def _patterns(ranks: int) -> Iterator[tuple[str, int, int]]:
@@ -33,8 +33,7 @@ def sweep(ranks: int, tutti: Tutti, mpis: list[Mpi], arguments: argparse.Namespa
     cores = len(os.sched_getaffinity(0))
     group = Group(f"{ranks} ranks on {cores} cores, shared memory", "shm", ranks, {},
                   cores=cores if ranks > cores else 0)
-    # MPICH never yields, so with too few cores each of its calls takes whole time slices.
-    peers = [each for each in mpis if not (group.cores and each.is_mpich)]
+    peers = [each for each in mpis if each.suits(group)]
     contenders: list[Contender] = [tutti, *peers]
     sizes = [factor**power for power in range(LARGEST.bit_length()) if factor**power <= LARGEST]
     widths = [15] + [6] * len(sizes)
@@ -50,8 +49,8 @@ def sweep(ranks: int, tutti: Tutti, mpis: list[Mpi], arguments: argparse.Namespa
                               CURVE_SECONDS)
             ratios = {size: ratio for size, row in rows.items()
                       if (ratio := median_ratio(times[row][tutti], [times[row][p] for p in peers]))}
-            all_hold &= len(ratios) == len(rows) and min(ratios.values()) >= NOISE
-            print_line([pattern + suffix, *(f"{'*' * (ratios[size] < NOISE)}{ratios[size]:.2f}"
+            all_hold &= len(ratios) == len(rows) and min(ratios.values()) >= TIE
+            print_line([pattern + suffix, *(f"{'*' * (ratios[size] < TIE)}{ratios[size]:.2f}"
                                             if size in ratios else "-" for size in sizes)], widths)
             medians = {each.name: {size: median(times[row][each].values())
                                    for size, row in rows.items() if times[row][each]}
