@@ -4,8 +4,9 @@ import contextlib
 import io
 import unittest
 
+from groups import GROUPS
 from jobs import JobFailed
-from method import REPEATS, TRIES, Group, median_ratio, time_rows
+from method import REPEATS, TRIES, Group, median_ratio, summarise, time_rows
 
 GROUP = Group("two ranks", "shm", 2, {})
 
@@ -63,6 +64,43 @@ class Method(unittest.TestCase):
         times, order = self.times(1, True, a=[(4, 200)], b=[(1, 50)], c=[(2, 50)])
         self.assertEqual(order.count("a"), 1 + REPEATS)
         self.assertEqual(times["a"], {0: 4})
+
+
+class Summary(unittest.TestCase):
+    def test_the_mean_is_geometric_and_a_row_counts_as_4_at_most(self):
+        self.assertEqual(summarise({"a": 1, "b": 100}, (1.9, 0.9)),
+                         ("geometric mean 2.00 (must 1.9), worst row a 1.00 (must 0.9): holds",
+                          True))
+
+    def test_the_mean_and_the_worst_row_must_both_hold(self):
+        ratios = {"a": 4, "b": 0.8, "c": 2.5}
+        self.assertTrue(summarise(ratios, (1.9, 0.8))[1])
+        self.assertFalse(summarise(ratios, (2.1, 0.8))[1])
+        self.assertEqual(summarise(ratios, (None, 0.9)),
+                         ("geometric mean 2.00, worst row b 0.80 (must 0.9): DOES NOT HOLD", False))
+
+    def test_without_musts_there_is_no_verdict_and_the_worst_row_is_not_capped(self):
+        self.assertEqual(summarise({"a": 5}, (None, None)),
+                         ("geometric mean 4.00, worst row a 5.00", True))
+
+    def test_a_row_without_a_ratio_fails_the_group(self):
+        line, holds = summarise({"a": 3, "b": None}, (1.3, 0.9))
+        self.assertIn("1 of 2 rows not compared", line)
+        self.assertFalse(holds)
+        self.assertFalse(summarise({"a": None}, (None, None))[1])
+
+
+class Jobs(unittest.TestCase):
+    def jobs(self, name, *rows):
+        return [(each.ranks, together) for each, together in GROUPS[name].jobs(list(rows))]
+
+    def test_patterns_share_a_job_except_those_with_threads(self):
+        self.assertEqual(self.jobs("more", "barrier", "threads_sendrecv_8B", "scan_8B"),
+                         [(2, ["barrier", "scan_8B"]), (2, ["threads_sendrecv_8B"])])
+
+    def test_a_server_has_a_job_for_each_number_of_clients(self):
+        self.assertEqual(self.jobs("server", "server_3", "server_31"),
+                         [(4, ["server_3"]), (32, ["server_31"])])
 
 
 if __name__ == "__main__":
