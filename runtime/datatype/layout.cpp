@@ -77,7 +77,9 @@ layout layout::contiguous(byte_count size) {
   extent whole;
   if (size.value() > 0)
     whole.add(node{1, 0, 1}, 0, size.value(), 1);
-  return layout{whole.finish(node::run{})};
+  layout made;
+  made.root_ = whole.finish(node::run{});
+  return made;
 }
 
 layout layout::strided(std::size_t count, std::ptrdiff_t stride, const layout& element) {
@@ -92,7 +94,9 @@ layout layout::strided(std::size_t count, std::ptrdiff_t stride, const layout& e
   const auto* row = std::get_if<node::strided>(&element.root_->form);
   if (row && wide{row->count} * row->stride == stride)
     form = {count * row->count, row->stride, row->element};
-  return layout{whole.finish(std::move(form))};
+  layout made;
+  made.root_ = whole.finish(std::move(form));
+  return made;
 }
 
 layout layout::indexed(const std::vector<std::ptrdiff_t>& offsets, const layout& element) {
@@ -101,7 +105,9 @@ layout layout::indexed(const std::vector<std::ptrdiff_t>& offsets, const layout&
   extent whole;
   for (const auto offset : offsets)
     whole.add(*element.root_, offset);
-  return layout{whole.finish(node::indexed{offsets, element.root_})};
+  layout made;
+  made.root_ = whole.finish(node::indexed{offsets, element.root_});
+  return made;
 }
 
 layout layout::structure(const std::vector<field>& fields) {
@@ -117,7 +123,9 @@ layout layout::structure(const std::vector<field>& fields) {
       form.fields.push_back({position, next.offset, shape});
     position += shape->size;
   }
-  return layout{whole.finish(std::move(form))};
+  layout made;
+  made.root_ = whole.finish(std::move(form));
+  return made;
 }
 
 byte_count layout::size() const {

@@ -45,7 +45,6 @@ public:
 
 private:
   friend struct detail::layout_node;
-  explicit layout(std::shared_ptr<const detail::layout_node> root) : root_(std::move(root)) {}
   std::shared_ptr<const detail::layout_node> root_;
 };
 
