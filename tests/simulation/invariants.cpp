@@ -50,7 +50,7 @@ std::string random_job::unsettled() {
   return "";
 }
 
-// Each sender has a share of the pool, and what a dead one has sent stays there.
+// The senders share the pool, and what a dead one has sent stays there.
 void random_job::check_budgets() {
   const auto share = values_.slab_size.value() / values_.size;
   for (const sim_process* each : survivors()) {

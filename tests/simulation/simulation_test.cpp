@@ -90,7 +90,7 @@ TEST(random_jobs, pass_the_seeds_of_rare_races) {
       131879, // A thawed rank 0 wins a tie by itself just as it is removed.
       138624, // The update with a removal does not fit into the channel.
       142194, // A node that has said goodbye to one peer is asked to vote by another.
-      151203, // A shortage parts the members of one host.
+      151203, // A shortage parts the members of one host, and ends after the removal.
       172822, // A stopping node closes its endpoint to a newcomer before it hears of the admission.
       183715, // The same, and its update would reach the others.
   });

@@ -13,7 +13,7 @@ constexpr int beats_before_pruning = 8;
 
 views::views(node_context& node, endpoint_table& endpoints, actor_timer::mailbox& timers,
              client& owner, failure_detector& detector)
-    : node_(node), owner_(owner), detector_(detector), peers_(node.peers()),
+    : node_(node), endpoints_(endpoints), owner_(owner), detector_(detector), peers_(node.peers()),
       own_times_(timing::of(node.values().liveness_timeout)), times_(own_times_),
       voters_(peers_, node.self()), promises_(peers_, node.self(), promise_from_now()),
       neighbours_(node, endpoints), rounds_(timers, node.loop(), node.self(), neighbours_, *this),
@@ -50,6 +50,7 @@ void views::beat() {
   note_running();
   if (!takes_part())
     return;
+  note_shortages();
   repair_overlay();
   if (should_lead()) {
     followed_.reset();
@@ -75,12 +76,24 @@ void views::stop() {
 // -- Who leads -----------------------------------------------------------------------------------
 
 // On one host the others go on without a majority, and only a shortage can part members that run.
-// So the process that has the shortage must not go on too.
+// So the process that has the shortage must not go on too. When the shortage is over, it has yet to
+// connect and learn whether it was removed meanwhile, for which it gets the length of a lease.
 bool views::cut_off_by_shortage(const rank_set& reached) const {
   return !node_.stopped() && node_.values().require_majority && voters_.on_one_host() &&
          std::ranges::any_of(peers_.living(), [&](process_id each) {
-           return !reached.contains(each) && !peers_.asleep(each) && detector_.starved_for(each);
+           return !reached.contains(each) && !peers_.asleep(each) &&
+                  (detector_.starved_for(each) || starved_for_.contains(each));
          });
+}
+
+void views::note_shortages() {
+  std::erase_if(starved_for_, [this](const auto& each) {
+    return endpoints_.has_channel(each.first) || now() - each.second > times_.lease();
+  });
+  if (voters_.on_one_host())
+    for (const process_id each : peers_.living())
+      if (detector_.starved_for(each))
+        starved_for_[each] = now();
 }
 
 claim views::own_claim() const {
@@ -331,6 +344,8 @@ void views::note_running() {
     return;
   woke_ = now();
   promises_.postpone(lost);
+  for (auto& [peer, since] : starved_for_)
+    since += lost;
   last_renewal_ = std::min(now(), last_renewal_ + lost);
   if (lease_.deadline() < now() + 3 * times_.beat)
     lease_.allow_grace(now() + times_.lease());

@@ -97,10 +97,12 @@ private:
   void witness(const proposal& message);
   void report_held(const proposal& message, reply& own) const;
   void note_running();
+  void note_shortages();
   void check_lease();
   void answer_calls();
 
   node_context& node_;
+  const endpoint_table& endpoints_;
   client& owner_;
   failure_detector& detector_;
   const directory& peers_;
@@ -125,6 +127,8 @@ private:
   time_point last_search_;
   time_point uninformed_until_;
   time_point leave_end_;
+  /// When a shortage last kept this process from a member that it has not reached since.
+  std::map<process_id, time_point> starved_for_;
   /// Whether the last round had every member that is awake.
   bool all_present_ = true;
   bool winding_down_ = false;
