@@ -81,11 +81,15 @@ void operation::fail(errc code, const char* cause) {
   fail({code, cause});
 }
 
-void operation::fail(const fault& why) {
+error operation::error_for(const fault& why) const {
   std::optional<rank> culprit;
   if (address.peer != envelope::any_peer)
     culprit = rank_of(address.peer);
-  fail(why, culprit);
+  return {why.code, describe(), why.cause, culprit};
+}
+
+void operation::fail(const fault& why) {
+  fail(error_for(why));
 }
 
 void operation::fail(const fault& why, std::optional<rank> culprit) {

@@ -101,6 +101,9 @@ struct operation : block_cache::client, posted_entry, request_state {
   /// Names the operation in an error, such as "send to rank 3 (host b)".
   virtual std::string describe() const;
 
+  /// The error names the peer in `address`, unless that is a wildcard.
+  error error_for(const fault& why) const;
+
   extras& more();
 
   /// Takes over a caller's buffer. If its layout does not fit, the operation ends.
@@ -125,7 +128,6 @@ struct operation : block_cache::client, posted_entry, request_state {
 
   void succeed() { end(phase::succeeded); }
 
-  /// The error names the peer in `address`, unless that is a wildcard.
   [[gnu::cold]] void fail(const fault& why);
   [[gnu::cold]] void fail(errc code, const char* cause);
   void fail(const fault& why, std::optional<rank> culprit);

@@ -216,6 +216,9 @@ void endpoint::on_other_frame(frame& incoming) {
 bool endpoint::dispatch(const frame& incoming) {
   const auto word = incoming.header().word;
   switch (kind_of(incoming.header())) {
+  case frame_kind::loan:
+    review_loans_later();
+    [[fallthrough]];
   case frame_kind::credit:
   case frame_kind::receive_posted:
   case frame_kind::receive_gone:
@@ -313,7 +316,8 @@ void endpoint::handle(retracted& message) {
 // Answers whether every message to self has come that can come without a receive.
 void endpoint::handle(ask_looped_back&) {
   pool_.post<receive_pool::wildcards_due>(
-      writer_.open() && writer_.frames_sent() == frames_received() && !next_slice_.is_linked());
+      writer_.open() && writer_.frames_sent() == frames_received() && !next_slice_.is_linked() &&
+      !queue_of(traffic::user).awaits_loan());
 }
 
 // -- Liveness ------------------------------------------------------------------------------------

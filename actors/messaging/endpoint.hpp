@@ -54,6 +54,7 @@ public:
     std::string cause;
   };
   struct timed_out {};
+  struct loans_due {};
   /// Continues work that was cut short to keep a step brief.
   struct resume {};
 
@@ -151,6 +152,7 @@ public:
   void handle(landed& message);
   void handle(hung_up& message);
   void handle(timed_out& message);
+  void handle(loans_due& message);
   void handle(update& message);
   void handle(lost& message);
   void handle(declared_dead& message);
@@ -195,6 +197,7 @@ private:
   void on_other_frame(frame& incoming);
   void note_sign_of_life();
   bool dispatch(const frame& incoming);
+  void review_loans_later();
   void send_member_records();
   void on_peer_closing();
   void on_goodbye(std::uint64_t eager_received);
@@ -237,6 +240,10 @@ private:
   /// Set once the peer has been declared dead.
   std::optional<fault> death_;
   timer timeout_{[this] { post<timed_out>(); }};
+  timer loan_review_{[this] { post<loans_due>(); }};
+  /// How many reviews in a row have found the user's sends over budget, at which count of them.
+  int stalled_reviews_ = 0;
+  std::uint64_t sent_at_review_ = 0;
   /// The serial of a `watch` that has not been answered.
   std::optional<std::uint64_t> watch_;
   /// Which queue `pump` serves first.

@@ -224,6 +224,7 @@ void endpoint::end(const fault& why, bool flushed) {
   refusal_ = fault{why};
   next_slice_.unlink();
   timeout_.stop();
+  loan_review_.stop();
   if (channel_) {
     channel_->deliver_to(nullptr);
     // A peer that still runs would take an orderly close for proof of this process's death.

@@ -44,9 +44,9 @@ inline void match_queue::unpost(operation& op) {
   forwarder_.on_unposted(op);
 }
 
-void match_queue::fail(operation& op, const fault& why) {
+void match_queue::fail(operation& op, error why) {
   unpost(op);
-  op.fail(why);
+  op.fail(std::move(why));
 }
 
 void match_queue::start(operation& op) {
@@ -137,6 +137,10 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
       return kind_of(header) == frame_kind::withdraw && on_recall(peer, arrived);
     on_withdraw_or_retract(peer, arrived);
     return true;
+  case frame_kind::borrow:
+    return on_borrow(peer, arrived);
+  case frame_kind::repay:
+    return on_repay(peer, arrived);
   case frame_kind::starved:
     forwarder_.add_sender(peer, header.word, receives_.all());
     return true;
@@ -250,11 +254,43 @@ void match_queue::release(unexpected_message& message) {
   store_.release(message.payload);
   if (credit_.release(message.address.peer, message.cost))
     return_credit(message.address.peer);
+  else if (!gone_.empty() && gone_.contains(message.address.peer)) [[unlikely]]
+    lend_to_waiting();
+}
+
+// -- Credit --------------------------------------------------------------------------------------
+
+void match_queue::send_credit(frame_kind kind, process_id peer, credit amount) {
+  endpoints_.send_control(peer, header_of(kind, 0, traffic_class_),
+                          std::bit_cast<std::uint64_t>(amount));
 }
 
 [[gnu::noinline]] void match_queue::return_credit(process_id peer) {
-  endpoints_.send_control(peer, header_of(frame_kind::credit, 0, traffic_class_),
-                          std::bit_cast<std::uint64_t>(credit_.take_batch(peer)));
+  send_credit(frame_kind::credit, peer, credit_.take_batch(peer));
+}
+
+bool match_queue::on_borrow(process_id peer, const frame& arrived) {
+  constexpr credit most{overflow_slabs::largest_message + credit::entry_size, 1};
+  const auto needed = arrived.as<credit>();
+  if (!needed || !most.covers(*needed) || credit_.waits(peer))
+    return false;
+  send_credit(frame_kind::loan, peer, credit_.lend(peer, *needed));
+  return true;
+}
+
+// The window has shrunk, so what is owed may by now be a large part of it.
+bool match_queue::on_repay(process_id peer, const frame& arrived) {
+  const auto unused = arrived.as<credit>();
+  if (!unused || !credit_.take_back(peer, *unused))
+    return false;
+  return_credit(peer);
+  lend_to_waiting();
+  return true;
+}
+
+[[gnu::noinline]] void match_queue::lend_to_waiting() {
+  credit_.serve_waiting(
+      [this](process_id peer, credit loan) { send_credit(frame_kind::loan, peer, loan); });
 }
 
 void match_queue::list_pending(pending_list& out) {

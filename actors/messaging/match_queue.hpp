@@ -20,7 +20,8 @@ public:
   match_queue(const node_context& node, const endpoint_table& endpoints, traffic traffic_class,
               overflow_slabs& store, const std::map<process_id, fault>& gone)
       : endpoints_(endpoints), traffic_class_(traffic_class), store_(store), gone_(gone),
-        credit_(credit::per_sender(node.values(), node.peers().initial_ranks(), traffic_class)),
+        credit_(credit::per_sender(node.values(), node.peers().initial_ranks(), traffic_class),
+                credit::lendable(node.values(), traffic_class)),
         forwarder_(endpoints, traffic_class) {}
   ~match_queue() { discard_messages(); }
 
@@ -32,7 +33,8 @@ public:
   bool on_other(process_id peer, const frame& arrived);
 
   /// Fails a posted receive.
-  void fail(operation& op, const fault& why);
+  void fail(operation& op, const fault& why) { fail(op, op.error_for(why)); }
+  void fail(operation& op, error why);
   void fail_all(const fault& why);
   void on_peer_gone(process_id peer, const fault& why);
   void discard_messages();
@@ -70,6 +72,8 @@ private:
   bool on_unexpected_eager(process_id peer, const frame& arrived);
   bool on_request_to_send(process_id peer, const frame& arrived);
   bool on_offer(process_id peer, const frame& arrived);
+  bool on_borrow(process_id peer, const frame& arrived);
+  bool on_repay(process_id peer, const frame& arrived);
   bool on_recall(process_id peer, const frame& arrived);
   bool drop_unmatched(const envelope& address, function_ref<bool(const unexpected_message&)> is_it);
   void on_withdraw_or_retract(process_id peer, const frame& arrived);
@@ -85,6 +89,8 @@ private:
   void reject_all(context_id context);
   void fail_if(function_ref<bool(const operation&)> is_it, const fault& why);
   void return_credit(process_id peer);
+  void send_credit(frame_kind kind, process_id peer, credit amount);
+  void lend_to_waiting();
   void post(operation& op);
   void unpost(operation& op);
 

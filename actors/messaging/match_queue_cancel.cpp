@@ -137,6 +137,7 @@ void match_queue::on_peer_gone(process_id peer, const fault& why) {
   checks_receives_ = true;
   forwarder_.remove_sender(peer);
   credit_.forget(peer);
+  lend_to_waiting();
   fail_if([=](const operation& op) { return op.address.peer == peer; }, why);
 }
 

@@ -72,10 +72,13 @@ public:
       return;
     // Starting over also keeps light traffic within a few warm cache lines.
     owner->filled = 0;
-    if (owner != current_) {
+    if (owner == current_)
+      return;
+    ++times_rearmed_;
+    if (armed_.size() < most_armed)
       armed_.push_back(owner);
-      ++times_rearmed_;
-    }
+    else
+      std::erase_if(all_, [owner](const auto& each) { return each.get() == owner; });
   }
 
   /// Gives the memory back. Nothing may be stored.
@@ -92,6 +95,9 @@ public:
   std::uint64_t times_copied_out() const { return times_copied_out_; }
 
 private:
+  /// Further slabs give their memory back when they are empty.
+  static constexpr std::size_t most_armed = 8;
+
   struct slab {
     std::unique_ptr<std::byte[]> memory;
     std::size_t filled = 0;

@@ -49,8 +49,15 @@ void receive_pool::handle(start& message) {
 }
 
 void receive_pool::handle(interrupted& message) {
-  if (is_ours(message))
-    queue(message.op->traffic_class).fail(*message.op, fault::of(message.why));
+  if (!is_ours(message))
+    return;
+  operation& op = *message.op;
+  if (op.kind != operation_kind::probe || message.why != interruption::cancel)
+    return queue(op.traffic_class).fail(op, fault::of(message.why));
+  // A program that polls cancels one probe after another, and wording the error takes longest.
+  if (!cancelled_probe_ || cancelled_probe_->first != op.address.peer)
+    cancelled_probe_ = {op.address.peer, op.error_for(fault::of(message.why))};
+  queue(op.traffic_class).fail(op, cancelled_probe_->second);
 }
 
 void receive_pool::handle(arrived& message) {

@@ -93,6 +93,8 @@ private:
   std::array<match_queue, traffic_classes> queues_;
   active_dispatcher handlers_;
   std::optional<unacknowledged> unacknowledged_;
+  /// The peer and the error of the last probe that was cancelled.
+  std::optional<std::pair<process_id, error>> cancelled_probe_;
   /// The pool keeps the reserve for all actors, since it has promised memory to every peer.
   memory_reserve reserve_;
   timer next_refill_{[this] { keep_reserve(); }};

@@ -8,9 +8,12 @@ constexpr int sends_per_slice = 64;
 
 } // namespace
 
+inline bool send_queue::suits_eager(const operation& op) const {
+  return op.kind == operation_kind::send && op.data.size <= eager_limit_;
+}
+
 inline bool send_queue::fits_eager(const operation& op) const {
-  return op.kind == operation_kind::send && op.data.size <= eager_limit_ &&
-         credit_.covers_eager(op.data.size);
+  return suits_eager(op) && credit_.covers_eager(op.data.size);
 }
 
 inline send_status send_queue::send_eager(operation& op) {
@@ -65,15 +68,35 @@ bool send_queue::try_send(operation& op) {
     flushes_.end_when_sent(op, status);
     return true;
   }
-  if (!credit_.covers_request())
+  if (suits_eager(op)) {
+    borrow({.eager_bytes = credit::eager_cost(op.data.size)});
+    if (credit_.awaits_loan())
+      return false;
+  }
+  if (!credit_.covers_request()) {
+    borrow({.requests = 1});
     return false;
+  }
   credit_.spend_request();
   ++requests_sent_;
   rendezvous_sent_.add(op.data.size);
+  if (suits_eager(op))
+    last_demoted_ = messages_sent();
   leave_backlog(op);
   writer_.send_control(header_of(frame_kind::request_to_send, op.word, traffic_class_, op.address),
                        bytes_of(rendezvous_.add(op)));
   return true;
+}
+
+void send_queue::borrow(credit needed) {
+  if (credit_.ask_for_loan())
+    writer_.send_control(header_of(frame_kind::borrow, 0, traffic_class_), bytes_of(needed));
+}
+
+bool send_queue::review_loan() {
+  if (const credit unused = credit_.take_unused(); unused.bytes() != 0)
+    writer_.send_control(header_of(frame_kind::repay, 0, traffic_class_), bytes_of(unused));
+  return credit_.has_loan() || credit_.was_refused();
 }
 
 void send_queue::leave_backlog(operation& op) {
@@ -97,7 +120,7 @@ bool send_queue::pump() {
       return true;
     if (try_send(*next))
       continue;
-    if (!writer_.open())
+    if (!writer_.open() || (!matching_ && credit_.awaits_loan()))
       return false;
     if (!matching_) {
       matching_ = std::make_unique<sender_matching>(backlog_, writer_, rendezvous_, flushes_);
@@ -115,10 +138,11 @@ bool send_queue::pump() {
 bool send_queue::on_frame(const frame& arrived, process_id peer) {
   const frame_header& header = arrived.header();
   switch (kind_of(header)) {
-  case frame_kind::credit: {
+  case frame_kind::credit:
+  case frame_kind::loan: {
     const auto granted = arrived.as<credit>();
     if (granted)
-      credit_.add(*granted);
+      kind_of(header) == frame_kind::loan ? credit_.on_loan(*granted) : credit_.add(*granted);
     return granted.has_value();
   }
   case frame_kind::receive_posted:

@@ -35,8 +35,8 @@ public:
   /// Works on the backlog, and returns whether more could follow at once.
   bool pump();
 
-  /// Handles `credit`, `receive_posted`, `receive_gone` and `offer_answer`. Returns false if the
-  /// frame breaks the protocol.
+  /// Handles `credit`, `loan`, `receive_posted`, `receive_gone` and `offer_answer`. Returns false
+  /// if the frame breaks the protocol.
   bool on_frame(const frame& arrived, process_id peer);
 
   /// Interrupts a send in the backlog.
@@ -45,6 +45,18 @@ public:
 
   /// Visits the sends in the backlog.
   void for_each(function_ref<void(operation&)> visit);
+
+  /// Repays the borrowed credit that was not needed since the last call. Returns whether there is
+  /// a loan or a refusal left to look at again.
+  bool review_loan();
+
+  bool awaits_loan() const { return credit_.awaits_loan(); }
+
+  /// Whether the latest send had to wait for its receive only because the peer's pool is full.
+  bool over_budget() const {
+    return credit_.was_refused() &&
+           (starved() || (messages_sent() == last_demoted_ && rendezvous_.under_way() != 0));
+  }
 
   bool starved() const { return matching_ != nullptr; }
 
@@ -64,7 +76,9 @@ public:
   std::uint64_t times_starved() const { return epoch_; }
 
 private:
+  bool suits_eager(const operation& op) const;
   bool fits_eager(const operation& op) const;
+  void borrow(credit needed);
   send_status send_eager(operation& op);
   bool try_send(operation& op);
   void await_sent(operation& op);
@@ -88,6 +102,8 @@ private:
   std::uint64_t eager_sent_ = 0;
   std::uint64_t requests_sent_ = 0;
   std::uint64_t backlogged_ = 0;
+  /// `messages_sent()` after the last message that went by rendezvous for want of credit.
+  std::uint64_t last_demoted_ = 0;
   /// Counts requests to send, and offers that were taken.
   message_counter rendezvous_sent_;
 };

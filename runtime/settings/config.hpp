@@ -61,7 +61,7 @@ struct config {
   tls_mode tls = tls_mode::between_hosts;
   bool single_copy = true;
   byte_count eager_limit{64 << 10};
-  int slab_count = 8;
+  int slab_count = 32;
   byte_count slab_size{1 << 20};
 
   byte_count actor_window{1 << 20};

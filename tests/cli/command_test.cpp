@@ -67,7 +67,7 @@ TEST(info, shows_every_setting_and_the_default_of_one_that_differs) {
   const auto info = run({tutti_command, "info"}, {.environment = {{"TUTTI_SLAB_COUNT", "3"}}});
   for (const auto& each : tutti::detail::report_settings({}))
     EXPECT_THAT(info.out, AllOf(HasSubstr(each.variable), HasSubstr(each.help)));
-  EXPECT_THAT(info.out, HasSubstr("slab_count = 3  (TUTTI_SLAB_COUNT, default 8)"));
+  EXPECT_THAT(info.out, HasSubstr("slab_count = 3  (TUTTI_SLAB_COUNT, default 32)"));
 }
 
 TEST(info, shows_the_usable_transports_and_why_the_others_are_not) {

@@ -95,6 +95,11 @@ TEST_F(a_peer, is_refused_for_sending_beyond_its_credit) {
   expect_refusal("over a limit");
 }
 
+TEST_F(a_peer, is_refused_for_repaying_what_it_has_not_borrowed) {
+  peer.hear({header_of(frame_kind::repay, 0), bytes(sizeof(credit), std::byte{1})});
+  expect_refusal("over a limit");
+}
+
 TEST_F(a_peer, is_refused_for_an_active_message_that_is_too_long) {
   peer.hear({header_of(frame_kind::active, 1), bytes(max_active_message.value() + 1)});
   expect_refusal("over a limit");

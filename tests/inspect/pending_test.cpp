@@ -59,7 +59,7 @@ TEST(pending, messages_are_listed_on_both_sides_until_they_end) {
 TEST(pending, sends_are_all_there_when_credit_has_run_out_or_the_peer_is_frozen) {
   sim_cluster cluster{2, {}, tiny_pool()};
   std::vector<request<bytes>> sends;
-  for (int i = 0; i < 300; ++i)
+  for (int i = 0; i < 1000; ++i)
     sends.push_back(cluster[0].send_synchronous(1, label, bytes(8)));
   cluster.settle();
   cluster.freeze(1);

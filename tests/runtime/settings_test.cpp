@@ -186,7 +186,7 @@ TEST(settings, name_the_line_that_is_wrong_and_keep_none_of_the_file) {
   for (const auto& [text, words] : cases)
     EXPECT_THAT(error_of(values.load(folder.write("a.toml", "slab_count = 2\n" + text))),
                 HasSubstr(words));
-  EXPECT_EQ(values.get("slab_count").value(), "8");
+  EXPECT_EQ(values.get("slab_count").value(), "32");
   EXPECT_THAT(error_of(values.load(folder.path())), HasSubstr("Is a directory"));
   EXPECT_THAT(error_of(from({"TUTTI_CONFIG=" + folder.path() + "/b.toml"})),
               HasSubstr("b.toml (named by TUTTI_CONFIG): No such file"));

@@ -157,7 +157,7 @@ TEST_P(limits, senders_outrun_a_receiver_that_then_asks_for_the_last_tag_first) 
         ASSERT_TRUE(same(into, content(i)));
       }
       if (k == 99) {
-        EXPECT_LE(pool_counter(self, "unexpected_bytes"), 8 << 20);
+        EXPECT_LE(pool_counter(self, "unexpected_bytes"), 32 << 20);
         EXPECT_GT(pool_counter(self, "slabs_retired"), 0);
       }
     }

@@ -22,17 +22,20 @@ enum class frame_kind : std::uint8_t {
   retract,  ///< An ID: that message's buffer is gone already. Has a byte if it was revoked.
   starved,  ///< An epoch: there is a backlog and no credit, so forward your receives.
   backlog_empty, ///< The backlog is empty.
+  borrow,        ///< The `credit` that the next message lacks. A `loan` answers it.
+  repay,         ///< A borrowed `credit` that is not needed.
   active,        ///< Its number; its data. The tag is the handler.
 
   // To the sending half of an endpoint.
-  credit,          ///< A `credit`.
-  receive_posted,  ///< A receive's ID, with its context and tag; the epoch.
-  receive_gone,    ///< A receive's ID.
-  offer_answer,    ///< Whether the message was taken.
-  withdrawn,       ///< An ID.
-  clear_to_send,   ///< An ID; a `clear_to_send_body`.
-  single_copy,     ///< An ID; a `shared_copy`.
-  finished,        ///< An ID: the receiver has it all.
+  credit,         ///< A `credit`.
+  loan,           ///< A `credit`. If it is empty there is no room, and another comes when there is.
+  receive_posted, ///< A receive's ID, with its context and tag; the epoch.
+  receive_gone,   ///< A receive's ID.
+  offer_answer,   ///< Whether the message was taken.
+  withdrawn,      ///< An ID.
+  clear_to_send,  ///< An ID; a `clear_to_send_body`.
+  single_copy,    ///< An ID; a `shared_copy`.
+  finished,       ///< An ID: the receiver has it all.
   receive_aborted, ///< An ID: the receive has ended early. The tag is 1 if it was revoked.
   active_done,     ///< The number of the last active message that found its handler.
   active_refused,  ///< The number of one that did not. Those before it did.
