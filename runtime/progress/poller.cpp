@@ -13,6 +13,7 @@ namespace {
 // Reading the clock costs as much as several idle steps, and a system call as much as fifty.
 constexpr int steps_between_checks = 64;
 constexpr duration descriptor_interval = std::chrono::microseconds{100};
+constexpr duration longest_descriptor_interval = std::chrono::milliseconds{2};
 constexpr duration sample_interval = std::chrono::microseconds{100};
 
 constexpr duration shortest_refused_interval = descriptor_interval;
@@ -96,7 +97,14 @@ bool poller::step_with_event_check() {
 bool poller::check_events(time_point time) {
   check_events_after(steps_between_checks);
   bool worked = false;
+  // A thread that comes back from computing mostly waits for a moment only. The system call would
+  // be most of that, so it is put off a little, unless it was asked for or is long overdue.
+  const bool was_away = time - std::exchange(last_check_, time) > descriptor_interval;
+  if (was_away && next_descriptor_check_ != time_point{} &&
+      time - last_descriptor_check_ < longest_descriptor_interval)
+    next_descriptor_check_ = time + descriptor_interval / 4;
   if (time >= next_descriptor_check_) {
+    last_descriptor_check_ = time;
     next_descriptor_check_ = time + descriptor_interval;
     worked = watches_ > 0 && dispatch_events();
   }

@@ -261,6 +261,8 @@ private:
   unique_fd epoll_;
   int watches_ = 0;
   time_point next_descriptor_check_;
+  time_point last_descriptor_check_;
+  time_point last_check_;
   boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
   std::vector<std::shared_ptr<void>> garbage_;
   /// The count of steps once `steps_to_check_` is 0, so that a step need not count itself.

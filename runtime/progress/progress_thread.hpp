@@ -35,11 +35,34 @@ private:
   // This thread shares its CPUs with an application that is computing, so it spins only briefly.
   static constexpr duration longest_spin = std::chrono::microseconds{50};
 
+  static constexpr int steps_before_arming = 16;
+
   void run() {
     ::pthread_setname_np(::pthread_self(), "tutti-poller");
     while (!stopping_) {
       poll_in_background();
       wait_for_idle_application();
+      poll_now_and_then();
+    }
+  }
+
+  /// An application that has just stopped polling mostly computes, and then polls again. Were the
+  /// poller armed meanwhile, its next message would cost both sides a system call and a switch of
+  /// threads. So at first this thread only takes a step each millisecond, unless there is a sign
+  /// that background progress is in use: a step finds work, or callbacks have run lately.
+  void poll_now_and_then() {
+    const unsigned rounds = owner_.callback_rounds_.load(std::memory_order_relaxed);
+    if (std::exchange(callback_rounds_seen_, rounds) != rounds)
+      return;
+    for (int steps = 0; steps < steps_before_arming && try_acquire(); ++steps) {
+      owner_.clear_sleeper();
+      owner_.event_check_due_.store(false, std::memory_order_relaxed);
+      owner_.poller_.check_events_soon();
+      const bool worked = owner_.step();
+      owner_.release(progress_lock::held);
+      if (worked)
+        return;
+      owner_.progress_wakeup_->sleep(takeover_delay{}.current());
     }
   }
 
@@ -98,6 +121,7 @@ private:
   driver& owner_;
   std::atomic<bool> stopping_{false};
   unsigned polls_seen_ = 0;
+  unsigned callback_rounds_seen_ = 0;
   std::thread thread_;
 };
 

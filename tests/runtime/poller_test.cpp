@@ -114,6 +114,36 @@ TEST(driver, the_progress_thread_takes_over_after_a_wait_and_wakes_for_a_descrip
   rig.threads->retire();
 }
 
+TEST(driver, arms_nothing_while_the_application_may_only_be_computing) {
+  struct counting final : source {
+    bool poll() override {
+      ++polls;
+      return false;
+    }
+    bool arm() override {
+      polls_until_armed = polls.load();
+      polls_until_armed.notify_all();
+      return true;
+    }
+    std::atomic<int> polls = 0;
+    std::atomic<int> polls_until_armed = 0;
+  } peer;
+  const real_clock time;
+  const auto loop = poller::make(time).value();
+  loop->add(peer);
+  const auto threads = driver::make(*loop, {}).value();
+  ASSERT_TRUE(threads->start_progress_thread());
+  peer.polls_until_armed.wait(0);
+  int before = 0;
+  threads->wait_until([&] {
+    peer.polls_until_armed = before = peer.polls;
+    return true;
+  });
+  peer.polls_until_armed.wait(before);
+  EXPECT_GE(peer.polls_until_armed - before, 16);
+  threads->retire();
+}
+
 TEST(idle_policy, spins_only_when_every_rank_can_have_a_cpu) {
   const auto spin = [](const std::vector<std::vector<int>>& ranks, std::optional<double> quota) {
     return idle_policy::choose(1ms, ranks.front(), ranks, quota).spin;
