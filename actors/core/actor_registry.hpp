@@ -8,9 +8,10 @@
 
 namespace tutti::detail {
 
-/// Launches the pinned actors of one poller, other than its endpoints, and keeps their CAF handles.
-/// It owns those that come and go, such as communicators and windows. Any thread may call it, but
-/// `dismiss` and `quit_all` need the progress lock.
+/// Launches the pinned actors of one poller, other than its endpoints. It owns those that come and
+/// go, such as communicators and windows. These get their CAF half only once somebody asks for a
+/// handle, since making and ending one takes longer than all the rest of a communicator. Any thread
+/// may call it, but `dismiss` and `quit_all` need the progress lock.
 class actor_registry {
 public:
   explicit actor_registry(const node_context& node) : node_(node) {}
@@ -21,7 +22,7 @@ public:
     permanent_.push_back(&actor);
   }
 
-  /// Takes over an actor and launches it. It is stopped with the node.
+  /// Takes over an actor, which is stopped with the node.
   template <class Actor>
   Actor& adopt(std::unique_ptr<Actor> actor) {
     const std::lock_guard lock{guard_};
@@ -38,17 +39,21 @@ public:
 
   /// Ends an adopted actor that nothing will post to any more.
   void dismiss(pinned_actor& actor) {
-    actor.quit();
-    const std::lock_guard lock{guard_};
+    std::unique_lock lock{guard_};
     node_.loop().dispose(std::move(owned_.extract(&actor).mapped().actor));
-    handles_.erase(&actor);
+    lock.unlock();
+    actor.quit();
   }
 
   /// Null once the node has stopped.
   actor_handle handle_of(const pinned_actor& actor) const {
     const std::lock_guard lock{guard_};
-    const auto found = handles_.find(&actor);
-    return found != handles_.end() ? found->second : nullptr;
+    const auto found = owned_.find(&actor);
+    if (closed_ || (found == owned_.end() && std::ranges::count(permanent_, &actor) == 0))
+      return nullptr;
+    if (!actor.caf_handle() && found != owned_.end())
+      launch(*found->second.actor);
+    return actor.caf_handle();
   }
 
   /// In the order of their adoption, so that a simulation replays.
@@ -69,12 +74,11 @@ public:
     return found;
   }
 
-  /// Ends every CAF actor. An actor that is adopted later is not launched.
+  /// Ends every CAF actor. None is launched later.
   void quit_all() {
     {
       const std::lock_guard lock{guard_};
       closed_ = true;
-      handles_.clear();
     }
     for (pinned_actor* each : adopted())
       each->quit();
@@ -89,16 +93,11 @@ private:
 
   pinned_actor& insert(std::unique_ptr<pinned_actor> actor) {
     pinned_actor& added = *actor;
-    if (!closed_)
-      launch(added);
     owned_[&added] = {std::move(actor), adoptions_++};
     return added;
   }
 
-  void launch(pinned_actor& actor) {
-    actor.launch(node_.system(), node_.shared_engine());
-    handles_[&actor] = actor.caf_handle();
-  }
+  void launch(pinned_actor& actor) const { actor.launch(node_.system(), node_.shared_engine()); }
 
   const node_context& node_;
   /// Changes only while the node is made.
@@ -106,7 +105,6 @@ private:
 
   mutable std::mutex guard_;
   std::map<const pinned_actor*, owned_actor> owned_;
-  std::map<const pinned_actor*, actor_handle> handles_;
   std::uint64_t adoptions_ = 0;
   pinned_actor* adopted_once_ = nullptr;
   bool closed_ = false;

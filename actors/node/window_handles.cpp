@@ -258,7 +258,7 @@ std::shared_ptr<State> make_handle_state(const node& owner, Args&&... args) {
 result<window> window::allocate(const node& home, byte_count size) {
   if (size.value() == 0 || poller_assembly::of(home)->stopped())
     return expose_bytes(home, {});
-  auto own = shareable_memory::allocate(size.value());
+  auto own = poller_assembly::of(home)->windows().arena.allocate(size.value());
   if (!own)
     return failure(own.error().code(),
                    "allocate a window of " + std::to_string(size.value()) + " bytes",

@@ -51,8 +51,8 @@ bool remote_window_actor::on_grant(byte_view body) {
   if (target() == node().self()) {
     mapping_ = {std::shared_ptr<void>{}, reinterpret_cast<std::byte*>(granted.base)};
   } else if (granted.invited != 0 && parts_.endpoints.sharing() != nullptr) {
-    if (auto taken =
-            parts_.endpoints.sharing()->accept(memory_key{granted.invitation}, key_.size().value()))
+    if (auto taken = parts_.endpoints.sharing()->accept(memory_key{granted.invitation},
+                                                        key_.size().value(), granted.offset))
       mapping_ = std::move(taken->base);
   }
   if (const auto rest = body.last(in.rest.size()); granted.base != 0 || !rest.empty())

@@ -93,6 +93,7 @@ grant_body window_actor::make_grant(process_id peer, bool direct) {
     if (const auto invitation = exchange->invite(own_, *address)) {
       mapped_ = true;
       granted.invited = 1;
+      granted.offset = own_.offset;
       granted.invitation = static_cast<std::uint64_t>(*invitation);
     }
   }

@@ -3,6 +3,7 @@
 #include "actors/core/actor_registry.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "actors/windows/window_wire.hpp"
+#include "transports/interface/memory_exchange.hpp"
 
 #include <map>
 #include <mutex>
@@ -76,6 +77,9 @@ public:
   void enter(window_side_id id, window_side& side);
   void leave(window_side_id id);
   window_side* find(window_side_id id) const;
+
+  /// The memory of allocated windows.
+  shareable_arena arena;
 
 private:
   void on_frame(frame&& received, process_id peer) override;

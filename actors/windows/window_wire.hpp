@@ -69,6 +69,8 @@ struct grant_body {
   /// Whether the origin has been invited to map the memory, and under which `memory_key`.
   std::uint64_t invited = 0;
   std::uint64_t invitation = 0;
+  /// Where the window begins in the memory of that invitation.
+  std::uint64_t offset = 0;
 };
 
 struct notice_body {

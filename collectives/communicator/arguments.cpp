@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <bit>
+
 namespace tutti::detail {
 
 namespace {
@@ -158,6 +160,10 @@ inline bool arguments::take_wholes() {
     if (!check_elements(read))
       return false;
   }
+  // Where parts vary, the size is only a bound. A round one lets calls share their routes.
+  if (told && task_.remote == 0 && task_.size <= 64 << 10)
+    task_.size = std::bit_ceil((task_.size + task_.element_size - 1) / task_.element_size) *
+                 task_.element_size;
   if (task_.in_place || !reads_ || !writes_ || (task_.remote != 0 && kind != reduce_scatter))
     return true;
   const region own_in = in[inputs ? task_.self : 0];

@@ -33,7 +33,10 @@ public:
   void free();
 
   /// Call it before the first collective, and on all ranks alike.
-  void add_provider(scored_provider added) { planner_.add(std::move(added)); }
+  void add_provider(scored_provider added) {
+    planner_.add(std::move(added));
+    early_allowance_ = 0;
+  }
 
 private:
   void start_providers() override;

@@ -5,6 +5,7 @@
 #include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/message_router.hpp"
 #include "collectives/communicator/create_from_group.hpp"
+#include "collectives/engine/bank_pool.hpp"
 #include "collectives/recovery/notice_sender.hpp"
 
 #include <set>
@@ -74,6 +75,7 @@ public:
 
   // -- With the progress lock ---------------------------------------------------------------------
 
+  bank_pool& private_banks() { return private_banks_; }
   void send(process_id to, const notice& text) override;
   void watch(process_id peer) override;
   std::optional<collective_failure> loss(process_id peer) const override;
@@ -100,6 +102,7 @@ private:
 
   node_context& node_;
   parts parts_;
+  bank_pool private_banks_{node_.values()};
   std::once_flag has_world_;
   communicator_actor* world_ = nullptr;
   bool stopped_ = false;

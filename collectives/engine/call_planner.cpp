@@ -47,7 +47,7 @@ void call_planner::add(scored_provider added) {
 
 bool call_planner::plan(const collective& call, call_route& route) {
   const auto kind = index_of(call.shape.task.kind);
-  if (!call.shape.direct) {
+  if (!call.shape.direct && !call.shape.early) {
     for (scored_provider& each : providers_) {
       route = {.shape = call.shape, .served = &each.served};
       if (each.serves[kind] && each.impl->plan(call, route))

@@ -5,10 +5,12 @@
 namespace tutti::detail {
 
 call_runner::call_runner(actor_registry& actors, message_router& messages,
-                         const endpoint_table& endpoints, rank_table ranks)
+                         const endpoint_table& endpoints, bank_pool& private_banks,
+                         rank_table ranks)
     : pinned("tutti.communicator", messages.node().loop()), node_(messages.node()),
       messages_(messages), actors_(actors), endpoints_(endpoints), ranks_(std::move(ranks)),
-      next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }) {}
+      next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }),
+      dispatcher_(*this, planner_, private_banks) {}
 
 [[gnu::flatten]] void call_runner::run() {
   drain<returned, start>();
@@ -24,10 +26,28 @@ void call_runner::handle(start& message) {
     return call.fail(errc::stopped, "the communicator has stopped");
   if (!call.keyed())
     call.name = history_.add(call.shape.agreed);
+  if (early_allowance_ != 0 && !call.keyed() && !call.shape.direct) [[unlikely]]
+    call.shape.early = goes_early(call);
   // Providers start only now, so a communicator that carries only messages costs its peers nothing.
-  if (!dispatcher_.is_open() && !call.shape.direct) [[unlikely]]
+  if (!dispatcher_.is_open() && !call.shape.direct && !call.shape.early) [[unlikely]]
     start_providers();
   dispatcher_.start(call);
+}
+
+// Starting the providers takes about as long as they save on 64 small calls, and maps shared
+// memory. The answer rests only on the calls so far, so all ranks give the same.
+[[gnu::noinline]] bool call_runner::goes_early(const collective& call) {
+  const problem& task = call.shape.task;
+  constexpr std::uint64_t least_cost = 64 << 10;
+  const std::uint64_t parts =
+      input_has_parts(task.kind) || output_has_parts(task.kind) ? task.ranks : 1;
+  const auto cost = std::max(parts_vary(task.kind) ? 0 : task.size, least_cost) * parts;
+  // Providers group the ranks differently, and the same sum must not change its bits between calls.
+  const bool same_result = task.ranks <= 2 || !call.how.order_matters();
+  const bool early = cost <= early_allowance_ && same_result &&
+                     planner_.allowed(provider_id::flat)[index_of(task.kind)];
+  early_allowance_ = early ? early_allowance_ - cost : 0;
+  return early;
 }
 
 void call_runner::handle(returned& message) {

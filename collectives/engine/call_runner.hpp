@@ -171,7 +171,7 @@ protected:
   };
 
   call_runner(actor_registry& actors, message_router& messages, const endpoint_table& endpoints,
-              rank_table ranks);
+              bank_pool& private_banks, rank_table ranks);
 
   /// Comes before each call that needs the providers, until they are ready.
   virtual void start_providers() = 0;
@@ -187,6 +187,8 @@ protected:
   void list_calls(pending_list& out) const;
 
   lifecycle lifecycle_ = lifecycle::open;
+  /// How many bytes may yet go as messages before the providers are worth their start.
+  std::uint64_t early_allowance_ = 0;
 
 private:
   template <class Handler>
@@ -209,6 +211,7 @@ private:
   }
 
   void record_move(const fragment& work);
+  bool goes_early(const collective& call);
 
   bool reports_launches_ = true;
   node_context& node_;
@@ -227,7 +230,7 @@ private:
 
 protected:
   call_planner planner_{*this};
-  dispatcher dispatcher_{*this, planner_};
+  dispatcher dispatcher_;
 };
 
 } // namespace tutti::detail

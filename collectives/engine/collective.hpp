@@ -23,6 +23,8 @@ struct call_shape {
   bool direct = false;
   /// Whether the algorithm must be one for which it does not matter which rank comes first.
   bool any_first = false;
+  /// Whether the call is one of a communicator's first, which go as messages.
+  bool early = false;
 
   friend bool operator==(const call_shape&, const call_shape&) = default;
 };

@@ -32,8 +32,9 @@ bool all_dispatched(const collective& call) {
 
 } // namespace
 
-dispatcher::dispatcher(call_runner& runner, call_planner& planner)
-    : runner_(runner), planner_(planner), bank_size_(runner.node().values().bank_size.value()),
+dispatcher::dispatcher(call_runner& runner, call_planner& planner, bank_pool& private_banks)
+    : runner_(runner), planner_(planner), private_banks_(private_banks),
+      bank_size_(runner.node().values().bank_size.value()),
       queues_{queue{runner.node().values()}, queue{runner.node().values()}} {}
 
 // -- Starting ------------------------------------------------------------------------------------
@@ -45,8 +46,8 @@ dispatcher::dispatcher(call_runner& runner, call_planner& planner)
   queue& lane = queue_of(lane::in_order);
   // A light call takes no bank, and uses only a spare fragment. So only calls that take a bank make
   // new fragments, and the number of fragments stays bounded.
-  if (open_ && lane.calls.empty() && !spare_.empty() && find_route(call) && call.route->light)
-      [[likely]] {
+  if (may_start(call) && lane.calls.empty() && !spare_.empty() && find_route(call) &&
+      call.route->light) [[likely]] {
     fragment& work = make_fragment(call, *call.route, call.shape.task.size);
     call.dispatched = work.size;
     give_turns(work, lane::in_order);
@@ -97,7 +98,7 @@ inline bool dispatcher::find_route(collective& call) {
 }
 
 [[gnu::noinline, gnu::flatten]] void dispatcher::send_queued(queue& lane) {
-  while (open_ && !lane.calls.empty()) {
+  while (!lane.calls.empty() && may_start(as_call(lane.calls.front()))) {
     collective& call = as_call(lane.calls.front());
     if (call.route == nullptr && !find_route(call)) [[unlikely]] {
       refuse(call);
@@ -119,8 +120,8 @@ inline bool dispatcher::find_route(collective& call) {
     lane.starved = false;
     const bool in_bank = staging != 0 && staging <= bank_size_;
     if (in_bank && !lane.memory) [[unlikely]]
-      lane.memory.reset(new (std::nothrow)
-                            std::byte[bank_size_ * runner_.node().values().bank_count]);
+      lane.memory = private_banks_.lend();
+    ++lane.buffers_out;
     send_next(call, &bank_buffer,
               in_bank && lane.memory ? &lane.memory[bank_buffer.offset] : nullptr);
     if (all_dispatched(call))
@@ -194,6 +195,8 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
   if (std::exchange(work.has_bank_buffer, false)) {
     queue& lane = queue_of(work.in_lane());
     lane.allocator.release(work.bank_buffer);
+    if (--lane.buffers_out == 0 && lane.memory)
+      private_banks_.take_back(std::move(lane.memory));
     // The queue resumes in the poller's next step, so that a large call cannot hold up this step.
     if (!lane.calls.empty())
       runner_.resume_soon();

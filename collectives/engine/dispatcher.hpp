@@ -1,5 +1,6 @@
 #pragma once
 
+#include "collectives/engine/bank_pool.hpp"
 #include "collectives/engine/call_planner.hpp"
 #include "runtime/settings/config.hpp"
 
@@ -10,7 +11,7 @@ namespace tutti::detail {
 /// of a later one.
 class dispatcher {
 public:
-  dispatcher(call_runner& runner, call_planner& planner);
+  dispatcher(call_runner& runner, call_planner& planner, bank_pool& private_banks);
 
   void start(collective& call);
 
@@ -49,13 +50,15 @@ private:
 
     linked_list<operation> calls;
     banks allocator;
-    /// The private banks, allocated on first use. If that fails, each fragment allocates its own.
-    std::unique_ptr<std::byte[]> memory;
+    /// The private banks, borrowed when needed. If that fails, each fragment allocates its own.
+    bank_pool::memory memory;
+    std::size_t buffers_out = 0;
     bool starved = false;
   };
 
   queue& queue_of(lane which) { return queues_[static_cast<std::size_t>(which)]; }
 
+  bool may_start(const collective& call) const { return open_ || call.shape.early; }
   void start_slow(collective& call);
   void begin(collective& call);
   void send_queued(queue& lane);
@@ -73,6 +76,7 @@ private:
 
   call_runner& runner_;
   call_planner& planner_;
+  bank_pool& private_banks_;
   std::uint64_t bank_size_;
   std::array<queue, lane_count> queues_;
   std::vector<std::unique_ptr<fragment>> fragments_;

@@ -80,6 +80,8 @@ struct memory_role {
   /// Whether the step is a broadcast, an alltoall or an allreduce between the caller's own buffers,
   /// for which small fragments have a fast path.
   bool simple = false;
+  /// Whether data flows only one way, so that its writers can be many calls ahead of its readers.
+  bool one_way = false;
 };
 
 /// One step of a route: a collective of its own, which one stage runs among some of the ranks.

@@ -15,6 +15,10 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
     role.sources = {task.root, task.root + 1};
   else if ((task.kind == reduce || task.kind == gather) && task.self != task.root)
     role.sources = {};
+  else if (task.kind == scan || task.kind == exscan)
+    role.sources = {0, task.self + (task.kind == scan ? 1 : 0)};
+  role.one_way = task.kind == broadcast || task.kind == scatter || task.kind == reduce ||
+                 task.kind == gather || task.kind == scan || task.kind == exscan;
   role.simple = from == area::input && to == area::output &&
                 (task.kind == broadcast || (task.kind == alltoall && !task.in_place) ||
                  (task.kind == allreduce && input_lasts(task)));
@@ -70,9 +74,11 @@ region in_memory::share(const region& whole, int first, int end) const {
   return whole.slice(begin_of(first), begin_of(end) - begin_of(first));
 }
 
-void in_memory::reduce_all(const region& to, auto of) const {
+void in_memory::reduce_all(const region& to, int end, auto of) const {
+  if (end == 1)
+    return copy_region(to, of(0));
   reduce_regions(work_.call->how, to, of(0), of(1));
-  for (int rank = 2; rank < task_.ranks; ++rank)
+  for (int rank = 2; rank < end; ++rank)
     reduce_regions(work_.call->how, to, to, of(rank));
 }
 
@@ -104,7 +110,7 @@ void in_memory::reduce_all(const region& to, auto of) const {
   using enum collective_kind;
   const int self = task_.self;
   if (in_shares()) {
-    return reduce_all(reduced_by(self), [&](int rank) {
+    return reduce_all(reduced_by(self), task_.ranks, [&](int rank) {
       return share(rank == self ? work_.input() : buffer(rank), self);
     });
   }
@@ -119,7 +125,9 @@ void in_memory::reduce_all(const region& to, auto of) const {
   case reduce:
   case allreduce:
   case reduce_scatter:
-    return reduce_all(work_.output(), [&](int rank) {
+  case scan:
+  case exscan:
+    return reduce_all(work_.output(), read_from().end, [&](int rank) {
       return rank == self && input_lasts(task_) ? work_.input(part) : buffer(rank, part);
     });
   default:

@@ -13,9 +13,7 @@ namespace tutti::detail {
 /// share, and so reads under 2 n bytes and not P n. Either way the ranks are combined in order.
 class in_memory {
 public:
-  static bool serves(collective_kind kind) {
-    return !parts_vary(kind) && kind != collective_kind::scan && kind != collective_kind::exscan;
-  }
+  static bool serves(collective_kind kind) { return !parts_vary(kind); }
 
   static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
 
@@ -40,7 +38,8 @@ public:
   /// Whether `read` calls the reducer.
   bool reduces() const {
     using enum collective_kind;
-    return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter) &&
+    return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter ||
+            task_.kind == scan || task_.kind == exscan) &&
            work_.size != 0 && read_from().first != read_from().end;
   }
   rank_range collected_from() const { return work_.step->role.sources; }
@@ -88,7 +87,8 @@ private:
   void write_regions() const;
   void read_regions() const;
 
-  void reduce_all(const region& to, auto of) const;
+  /// Reduces the operands of the ranks below `end`.
+  void reduce_all(const region& to, int end, auto of) const;
 
   const fragment& work_;
   const problem& task_;

@@ -49,7 +49,8 @@ void memory_stage::handle(arrived& message) {
   work.next_peer = 0;
   // A fragment that has the lane to itself skips the queue for memory.
   if (lane.present++ == 0 && !failed_ && write(lane, work)) [[likely]] {
-    if (in_memory::fits_cell(work.size) && in_memory{work, lane.slots.data()}.reads_from_others())
+    if (in_memory::fits_cell(work.size) && !work.step->role.one_way &&
+        in_memory{work, lane.slots.data()}.reads_from_others())
       look_next_step(lane, work);
     else if (read(lane, work) && lane.present != 0)
       advance(lane);
@@ -158,6 +159,7 @@ inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_wa
     // Another tag means that the rank is at a different call. The stall detector will find out why.
     if (stamp < stamp_of(work, work.progress) || theirs.tag != work.tag) {
       work.next_peer = rank;
+      lane.unhindered = 0;
       watch(watcher, theirs.stamp, stamp, rank);
       return false;
     }
@@ -198,10 +200,25 @@ inline void memory_stage::prepare_next(const lane_state& lane, const fragment& l
     prefetch_for_writing(ours.banks + lane.allocator.next_offset() + done);
 }
 
+// In a run of one-way calls nobody waits, and a call takes less time than a cache line does to
+// travel. So the lines of several calls must be on their way at once.
+inline void memory_stage::prepare_run(const lane_state& lane, const fragment& last) const {
+  constexpr std::uint32_t distance = 3;
+  const auto later = (last.shared.number + distance) % cell_count_;
+  prefetch_for_writing(&lane.slots[self_].cell_for(later));
+  const auto [first, end] = last.step->role.sources;
+  for (int rank = first; rank < end; ++rank)
+    if (rank != self_)
+      prefetch_for_reading(&lane.slots[rank].cell_for(later));
+}
+
 inline void memory_stage::finish(lane_state& lane, fragment& work) {
+  if (work.step->role.one_way && ++lane.unhindered > 2)
+    prepare_run(lane, work);
   prepare_next(lane, work);
   work.unlink();
-  --lane.present;
+  if (--lane.present == 0)
+    lane.slots[self_].idle_at->store(lane.next_turn, std::memory_order_release);
   lane.allocator.release(work.shared);
   tell_drained(lane);
   pass_on(work);
@@ -213,6 +230,8 @@ inline bool memory_stage::take_buffer(lane_state& lane, fragment& work) {
   auto size = in_memory{work, lane.slots.data()}.footprint();
   if (in_memory::fits_cell(size))
     size = 0;
+  else if (std::exchange(lane.banks_used_until, lane.next_turn + 1) == 0) [[unlikely]]
+    look_at_banks_later();
   const bool taken = lane.allocator.take(size, work.shared);
   tell_drained(lane);
   if (taken || (recycle_bank(lane) && lane.allocator.take(size, work.shared))) [[likely]]
@@ -255,6 +274,27 @@ inline void memory_stage::tell_drained(lane_state& lane) {
   lane.allocator.recycle(least);
   lane.for_memory.watcher.unlink();
   return true;
+}
+
+[[gnu::noinline]] void memory_stage::look_at_banks_later() {
+  loop().start(next_look_at_banks_, std::chrono::milliseconds{250});
+}
+
+/// Frees the pages of our banks, if they were not used since the last look and nobody reads them.
+[[gnu::noinline]] void memory_stage::handle(resume&) {
+  const config& values = runner_.node().values();
+  for (lane_state& lane : lanes_) {
+    const auto until = lane.banks_used_until;
+    if (until == 0 || abandoned_)
+      continue;
+    if (std::exchange(lane.banks_used_at_last_look, until) == until &&
+        std::ranges::all_of(lane.slots, [until](auto& each) { return *each.idle_at >= until; })) {
+      release_shared_pages({lane.slots[self_].banks, values.bank_count * values.bank_size.value()});
+      lane.banks_used_until = 0;
+    } else {
+      look_at_banks_later();
+    }
+  }
 }
 
 // -- Sleeping ------------------------------------------------------------------------------------

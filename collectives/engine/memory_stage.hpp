@@ -38,6 +38,7 @@ public:
   void handle(arrived& message);
   void handle(changed& message);
   void handle(reduction_ended& message);
+  void handle(resume& message);
   void handle(abandoned& message);
 
 private:
@@ -64,6 +65,11 @@ private:
     std::vector<segment_layout::rank_slot> slots;
     std::uint64_t next_turn = 0;
     std::uint64_t drained_told = 0;
+    /// `next_turn` after the last fragment that used a bank, or 0 if the banks hold no pages.
+    std::uint64_t banks_used_until = 0;
+    std::uint64_t banks_used_at_last_look = 0;
+    /// How many fragments have ended since one last had to wait for a rank.
+    std::uint64_t unhindered = 0;
     /// How many fragments the three queues hold.
     std::size_t present = 0;
     queue for_memory;
@@ -89,7 +95,9 @@ private:
   bool have_reached(lane_state& lane, fragment& work, lane_watcher& watcher, rank_range ranks);
   void publish(lane_state& lane, fragment& work, phase reached, queue& next);
   void prepare_next(const lane_state& lane, const fragment& last) const;
+  void prepare_run(const lane_state& lane, const fragment& last) const;
   void finish(lane_state& lane, fragment& work);
+  void look_at_banks_later();
   void tell_drained(lane_state& lane);
   void look_next_step(lane_state& lane, const fragment& work);
   void wake_sleepers();
@@ -107,6 +115,7 @@ private:
   std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
   bool failed_ = false;
+  timer next_look_at_banks_{[this] { post<resume>(); }};
 };
 
 } // namespace tutti::detail

@@ -28,6 +28,8 @@ public:
   struct rank_slot {
     /// How many rounds the rank has drained. These counters are the barrier that recycles a bank.
     std::atomic<std::uint64_t>* drained;
+    /// How many fragments the rank had taken when it last had none left.
+    std::atomic<std::uint64_t>* idle_at;
     cell* cells;
     std::byte* banks;
 
@@ -42,10 +44,10 @@ public:
   segment_layout(int ranks, const config& values)
       : ranks_(ranks), masks_size_(in_pages(ranks * sizeof(std::uint32_t))),
         cells_size_(
-            in_pages(line_pair + values.bank_count * banks::buffers_per_bank * sizeof(cell))),
-        slot_size_(cells_size_ + in_pages(values.bank_count * values.bank_size.value())) {}
+            in_pages(2 * line_pair + values.bank_count * banks::buffers_per_bank * sizeof(cell))),
+        banks_size_(in_pages(values.bank_count * values.bank_size.value())) {}
 
-  std::size_t size() const { return masks_size_ + lane_count * ranks_ * slot_size_; }
+  std::size_t size() const { return banks_start() + lane_count * ranks_ * banks_size_; }
 
   /// A wake mask for each rank: the bits of the ranks whose writes it waits for while it sleeps.
   std::atomic<std::uint32_t>* wake_masks(std::byte* base) const {
@@ -54,18 +56,24 @@ public:
   static std::uint32_t bit_of(int rank) { return 1U << rank % 32; }
 
   rank_slot slot_of(std::byte* base, std::size_t lane, int rank) const {
-    std::byte* start = base + masks_size_ + (lane * ranks_ + rank) * slot_size_;
+    const std::size_t slot = lane * ranks_ + rank;
+    std::byte* start = base + masks_size_ + slot * cells_size_;
     return {reinterpret_cast<std::atomic<std::uint64_t>*>(start),
-            reinterpret_cast<cell*>(start + line_pair), start + cells_size_};
+            reinterpret_cast<std::atomic<std::uint64_t>*>(start + line_pair),
+            reinterpret_cast<cell*>(start + 2 * line_pair),
+            base + banks_start() + slot * banks_size_};
   }
 
 private:
+  /// The cells of all ranks lie together before the banks, so small calls need few page tables.
+  std::size_t banks_start() const { return masks_size_ + lane_count * ranks_ * cells_size_; }
+
   static std::size_t in_pages(std::size_t size) { return (size + 4095) / 4096 * 4096; }
 
   std::size_t ranks_;
   std::size_t masks_size_;
   std::size_t cells_size_;
-  std::size_t slot_size_;
+  std::size_t banks_size_;
 };
 
 } // namespace tutti::detail

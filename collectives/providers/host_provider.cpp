@@ -56,7 +56,7 @@ result<collective_set> host_provider::join(byte_view descriptor) {
   if (!memory_.base) {
     memory_key key{};
     byte_reader{descriptor.subspan(hosts_.of[self()] * record_size())}.plain(key);
-    auto taken = runner_.endpoints().sharing()->accept(key, names_.size() * segment_size());
+    auto taken = runner_.endpoints().sharing()->accept(key, names_.size() * segment_size(), 0);
     if (!taken)
       return tl::unexpected{taken.error()};
     memory_ = std::move(*taken);

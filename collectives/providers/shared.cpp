@@ -6,7 +6,10 @@ namespace {
 
 /// A large alltoall in shared banks would wait for all ranks at each small fragment. Between two
 /// ranks that costs little, so messages, with their single copy, win only beyond the caches.
+/// In a scan, the last rank reads the data of all others, which a tree of messages spares it.
 bool better_as_messages(const problem& task) {
+  if (task.kind == collective_kind::scan || task.kind == collective_kind::exscan)
+    return task.ranks > 8 && task.size > 1 << 10;
   return task.kind == collective_kind::alltoall &&
          task.size >= (task.ranks == 2 ? 4 << 20 : 128 << 10);
 }

@@ -163,6 +163,8 @@ void fault_handler::post_members_changed() {
     // The world lasts as long as the node, so it does this for all communicators, even freed ones.
     if (ranks_.context() == context_id::world)
       runner_.messages().note_lost_members();
+    if (!broken_)
+      stall_detector_.look_for_losses();
     if (agreements_.waits())
       agreements_.collect_losses();
   });

@@ -46,12 +46,22 @@ void stall_detector::check() {
       fresh = true;
       return;
     }
+    const bool stalled = now - *work.seen_since >= stall;
+    bool unconnected = false;
     for (const auto& [call, peer] :
          std::ranges::equal_range(waits_, work.call->name, {}, &awaited_peer::call)) {
+      if (!is_connected(peer)) {
+        unconnected = true;
+        continue;
+      }
       sender_.watch(peer);
-      if (now - *work.seen_since >= stall)
+      if (stalled)
         ask(peer, *work.call);
     }
+    if (stalled && unconnected && runner_.faults().loss(next_rank()))
+      ask_nearest_awaited({}, *work.call);
+    else if (stalled && unconnected)
+      ask(next_rank(), *work.call);
   });
   runner_.report_launches(true);
   if (any)
@@ -59,10 +69,35 @@ void stall_detector::check() {
   look_for_losses();
 }
 
+// The end of a connection follows the peer's last messages, and the job's news may not.
 void stall_detector::look_for_losses() {
   for (const auto& [call, peer] : waits_)
-    if (const collective_failure* reason = sender_.loss(peer))
+    if (const auto reason = runner_.faults().loss(peer);
+        reason && (sender_.loss(peer) != nullptr || !is_connected(peer)))
       runner_.faults().suspect(*reason);
+}
+
+bool stall_detector::is_connected(process_id peer) const {
+  return runner_.endpoints().find(peer) != nullptr;
+}
+
+process_id stall_detector::next_rank() const {
+  const rank_table& ranks = runner_.ranks();
+  return ranks.members[(ranks.self + 1) % ranks.everybody()].id;
+}
+
+void stall_detector::ask_nearest_awaited(const notice::answer& of_next_rank, operation& call) {
+  const rank_table& ranks = runner_.ranks();
+  const auto awaited = awaited_by(waits_, static_cast<const collective&>(call).name);
+  for (int distance = 1; distance < ranks.everybody(); ++distance) {
+    const process_id peer = ranks.members[(ranks.self + distance) % ranks.everybody()].id;
+    if (!std::ranges::binary_search(awaited, peer))
+      continue;
+    if (!is_connected(peer) && (of_next_rank.state != call_state::running ||
+                                std::ranges::count(of_next_rank.awaited, peer) == 0))
+      ask(peer, call);
+    return;
+  }
 }
 
 void stall_detector::ask(process_id peer, operation& call) {
@@ -109,6 +144,8 @@ void stall_detector::on_answer(process_id from, const notice::answer& answer) {
   unanswered_.erase(asked);
   if (!call->ended())
     compare(from, as_call(call), answer);
+  if (!call->ended() && !stopped_ && from == next_rank())
+    ask_nearest_awaited(answer, *call);
   if (overdue_.empty() || overdue_.front() != call || !asked_.contains(from))
     return;
   if (answer.state != call_state::not_called) {

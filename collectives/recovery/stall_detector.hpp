@@ -11,6 +11,10 @@ namespace tutti::detail {
 /// Finds out why a call does not end. It watches the ranks that hold up a fragment, in case they
 /// have died. After a second it asks what they called, in case that differs. At a deadline it
 /// follows who waits for whom, to name the ranks that have not called at all.
+///
+/// In shared memory a rank waits for ranks to which it has no connection, and it makes none to each
+/// of them. Their deaths come from the membership actor. And it asks only the next rank round the
+/// ring, unless that does not wait for the same.
 class stall_detector {
 public:
   stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing);
@@ -41,6 +45,9 @@ private:
   void conclude();
   void check_in(duration pause);
   void ask(process_id peer, operation& call);
+  void ask_nearest_awaited(const notice::answer& of_next_rank, operation& call);
+  bool is_connected(process_id peer) const;
+  process_id next_rank() const;
   void follow(std::span<const process_id> awaited);
   void compare(process_id peer, const collective& call, const notice::answer& answer);
 

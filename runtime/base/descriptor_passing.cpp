@@ -1,7 +1,6 @@
 #include "runtime/base/descriptor_passing.hpp"
 
 #include <cstring>
-#include <memory>
 
 namespace tutti::detail {
 
@@ -23,9 +22,8 @@ bool send_with_descriptor(int socket, std::string_view packet, int passed, const
   return ::sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) >= 0;
 }
 
-packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_bytes) {
-  const auto buffer = std::make_unique_for_overwrite<char[]>(most_bytes);
-  iovec part{buffer.get(), most_bytes};
+packet_with_descriptor receive_with_descriptor(int socket, std::span<char> buffer) {
+  iovec part{buffer.data(), buffer.size()};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof(int))];
   msghdr message{.msg_iov = &part,
                  .msg_iovlen = 1,
@@ -43,7 +41,7 @@ packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_byte
   unique_fd passed{number};
   if ((message.msg_flags & MSG_TRUNC) != 0)
     return {};
-  return {std::string(buffer.get(), got), std::move(passed), false,
+  return {std::string_view(buffer.data(), got), std::move(passed), false,
           number < 0 && (message.msg_flags & MSG_CTRUNC) != 0};
 }
 

@@ -16,7 +16,7 @@ bool send_with_descriptor(int socket, std::string_view packet, int passed,
                           const sockaddr* to = nullptr, socklen_t to_size = 0);
 
 struct packet_with_descriptor {
-  std::string bytes;
+  std::string_view bytes;
   /// Empty if there was no packet yet, or one that was too long or came without a descriptor.
   unique_fd passed;
   /// Whether the other end has been closed.
@@ -25,6 +25,6 @@ struct packet_with_descriptor {
   bool truncated = false;
 };
 
-packet_with_descriptor receive_with_descriptor(int socket, std::size_t most_bytes);
+packet_with_descriptor receive_with_descriptor(int socket, std::span<char> buffer);
 
 } // namespace tutti::detail

@@ -5,12 +5,15 @@
 #include <fmt/core.h>
 
 #include <fstream>
+#include <memory>
 #include <system_error>
 
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 namespace tutti::detail {
 
@@ -69,6 +72,17 @@ tl::unexpected<error> thread_failure(const char* operation, int number) {
                  fmt::format("out of threads, or of memory for their stacks; {}, and see the "
                              "cgroup's pids.max and `ulimit -v`",
                              resource_limit(RLIMIT_NPROC, "-u")));
+}
+
+void release_shared_pages(std::span<std::byte> mapped) {
+  void* start = mapped.data();
+  std::size_t size = mapped.size();
+  if (std::align(page_size(), page_size(), start, size) != nullptr)
+    ::madvise(start, size - size % page_size(), MADV_REMOVE);
+}
+
+std::size_t page_size() {
+  return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
 }
 
 std::string random_bytes(std::size_t count) {

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <utility>
 
@@ -50,6 +51,12 @@ tl::unexpected<error> os_failure(const char* operation, int number = errno);
 
 /// The same for a thread that could not be started, with the number from its `std::system_error`.
 tl::unexpected<error> thread_failure(const char* operation, int number);
+
+/// Frees the pages of a memory file that lie wholly within `mapped`. In every process they read as
+/// zeros afterwards.
+void release_shared_pages(std::span<std::byte> mapped);
+
+std::size_t page_size();
 
 /// Bytes from the kernel's generator, fit for secrets.
 std::string random_bytes(std::size_t count);

@@ -78,7 +78,8 @@ TEST(split, by_host_or_numa_node_gives_communicators_that_share_memory) {
     const auto local = made_by(job, [&](auto& world, int) { return world.split(by); });
     EXPECT_EQ(members(local[2]), (ints{0, 2, 3}));
     EXPECT_EQ(members(local[4]), (ints{1, 4}));
-    EXPECT_TRUE(job.passes({{kind::allreduce}}, local));
+    // The first 64 small calls go as messages.
+    EXPECT_TRUE(job.passes(std::vector<trial>(65, {kind::allreduce}), local));
     const auto state = detail::communicator_actor::of(local[1]).state();
     EXPECT_EQ(std::get<std::uint64_t>(state.at("served_by_shared")), 1U);
   }

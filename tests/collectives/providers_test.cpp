@@ -22,7 +22,8 @@ TEST(providers, are_chosen_by_where_the_ranks_live) {
        {std::pair{"a", "flat"}, {"abc", "flat"}, {"aaa", "shared"}, {"aab", "hierarchical"}}) {
     sim_job job{host_letters};
     EXPECT_EQ(server_of(job, {kind::allreduce}), expected);
-    EXPECT_EQ(server_of(job, {kind::scan}), "flat");
+    EXPECT_EQ(server_of(job, {kind::scan}), expected == std::string{"shared"} ? expected : "flat");
+    EXPECT_EQ(server_of(job, {kind::alltoallv}), "flat");
   }
 }
 
@@ -35,7 +36,7 @@ TEST(providers, can_be_turned_off_whole_or_in_part_or_for_few_ranks) {
     sim_job job{"aaa", {{"providers", rules}}};
     EXPECT_EQ((strings{server_of(job, {kind::barrier}), server_of(job, {kind::reduce})}), expected);
   }
-  sim_job job{"aa", {{"providers", "flat:off"}}};
+  sim_job job{"aab", {{"providers", "flat:off"}}};
   for (const auto& got :
        job.on_all([](auto& world, int) { return world.scan(in_place, std::vector{1}, sum); }))
     EXPECT_FAILS(got, errc::invalid_setting, "scan: the setting `providers`");

@@ -62,7 +62,7 @@ void scribble(input in) {
     job.step(std::chrono::microseconds{20});
   const segment_layout layout{2, values};
   const auto memory =
-      job.core(0).endpoints().sharing()->accept(memory_key{0}, layout.size()).value();
+      job.core(0).endpoints().sharing()->accept(memory_key{0}, layout.size(), 0).value();
   const std::size_t count = in.take<std::uint16_t>();
   std::vector<request<std::vector<int>>> sums;
   for (int round = 0; round < 16; ++round) {

@@ -178,6 +178,7 @@ public:
 
 protected:
   channel_sink& sink() const { return *sink_; }
+  bool has_sink() const { return sink_ != &null_sink_; }
 
   send_status count_posted() {
     ++posted_;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <span>
 
 namespace tutti::detail {
@@ -22,15 +23,27 @@ struct shared_memory {
 
 /// Memory that starts as zeros, to which others can be invited at any time while it has its file.
 struct shareable_memory {
-  /// Needs no transport, so any thread may call it.
-  static result<shareable_memory> allocate(std::size_t size);
-
   /// Stops sharing: the address and contents stay, but other processes' writes no longer show.
   /// Other threads may go on using the memory.
   void make_private(std::size_t size) const;
 
   std::shared_ptr<std::byte> base;
-  unique_fd file;
+  std::shared_ptr<const unique_fd> file;
+  /// Where the memory begins in the file.
+  std::uint64_t offset = 0;
+};
+
+/// Makes `shareable_memory`. Small pieces follow each other in one file, so that they do not take a
+/// descriptor each. No place is used twice, since a peer that was given up may still write there.
+/// It needs no transport, so any thread may call it.
+class shareable_arena {
+public:
+  result<shareable_memory> allocate(std::size_t size);
+
+private:
+  std::mutex guard_;
+  std::weak_ptr<const unique_fd> current_;
+  std::size_t used_ = 0;
 };
 
 /// Waits for another process to change a word of shared memory.
@@ -65,7 +78,7 @@ public:
   virtual result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) = 0;
 
   /// Maps memory whose invitation the inviter has already sent.
-  virtual result<shared_memory> accept(memory_key key, std::size_t size) = 0;
+  virtual result<shared_memory> accept(memory_key key, std::size_t size, std::uint64_t offset) = 0;
 
   /// Wakes the process at `address`.
   virtual void wake(std::string_view address) = 0;

@@ -122,6 +122,14 @@ public:
   /// Whether the reader has freed more than `refresh` last saw.
   bool has_news() const { return ring_->freed.load(std::memory_order_relaxed) != freed_; }
 
+  /// True once for each time that `bulk` has been read to its end, and was not written since the
+  /// last call.
+  bool has_gone_idle() {
+    const auto freed = static_cast<std::uint32_t>(ring_->freed.load(std::memory_order_acquire));
+    return std::exchange(bytes_at_last_look_, at_.bytes) == at_.bytes && freed == at_.bytes &&
+           std::exchange(bytes_when_idle_, at_.bytes) != at_.bytes;
+  }
+
   bool refresh() {
     const auto before = std::exchange(freed_, ring_->freed.load(std::memory_order_acquire));
     return before != freed_;
@@ -160,6 +168,8 @@ private:
   ring::position at_;
   std::uint32_t burst_ = 0;
   std::uint64_t freed_ = 0;
+  std::uint32_t bytes_at_last_look_ = 0;
+  std::uint32_t bytes_when_idle_ = 0;
 };
 
 /// The reading end of a ring. It asks for the cache lines of several frames at once.
@@ -205,15 +215,20 @@ public:
   }
 
   /// Frees what was read, if enough is owed and nothing is leased. Returns whether it did.
-  bool return_credit() {
-    if (leases_ != 0 || !owes_credit())
+  bool return_credit() { return owes_credit() && tell_writer(); }
+
+  /// The same for any amount of `bulk`.
+  bool return_all_credit() { return at_.bytes != told_.bytes && tell_writer(); }
+
+private:
+  bool tell_writer() {
+    if (leases_ != 0)
       return false;
     told_ = at_;
     ring_->freed.store(std::uint64_t{at_.cells} << 32 | at_.bytes, std::memory_order_release);
     return true;
   }
 
-private:
   /// About as many cache lines as a core can have on their way.
   static constexpr int batch = 12;
   static_assert(batch <= frames_per_poll);

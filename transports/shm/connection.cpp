@@ -1,5 +1,7 @@
 #include "transports/shm/connection.hpp"
 
+#include "runtime/base/descriptor_passing.hpp"
+
 #include <algorithm>
 
 #include <sys/epoll.h>
@@ -30,6 +32,7 @@ connection::connection(transport_state& common, unique_fd socket, mapped_segment
 
 connection::~connection() {
   std::erase(common_.active, this);
+  std::ranges::replace(common_.all, this, nullptr);
   common_.owner.forget(*this);
   // Tells the peer even if a forked child still has the socket.
   ::shutdown(socket_.fd(), SHUT_RDWR);
@@ -44,6 +47,11 @@ void connection::attach(mapped_segment shared, std::size_t side) {
   writer_ = ring_writer{theirs_->inbox};
   reply_slot_ = reply_slot{segment_->reply_slot, static_cast<std::uint32_t>(side)};
   memory_.emplace(socket_.fd(), common_.single_copy, ours_->claims, theirs_->claims);
+  auto place = std::ranges::find(common_.all, nullptr);
+  if (place == common_.all.end())
+    place = common_.all.emplace(place);
+  *place = this;
+  ours_->number = static_cast<std::uint32_t>(place - common_.all.begin());
   activate();
 }
 
@@ -108,7 +116,8 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
 }
 
 [[gnu::noinline]] void connection::ring_doorbell() {
-  if (theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0)
+  if (theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0 &&
+      (!their_ready_set_ || their_ready_set_->mark(theirs_->number)))
     ::send(socket_.fd(), "!", 1, MSG_NOSIGNAL);
 }
 
@@ -167,12 +176,14 @@ void connection::on_socket() {
     return;
   }
   std::array<char, 64> rings{};
-  const auto got = ::recv(socket_.fd(), rings.data(), rings.size(), 0);
-  if (rings[0] == try_again && reader_.taken() == 0) [[unlikely]]
+  const auto got = receive_with_descriptor(socket_.fd(), rings);
+  if (got.passed)
+    their_ready_set_ = ready_set::map(got.passed);
+  if (got.bytes.starts_with(try_again) && reader_.taken() == 0) [[unlikely]]
     return close("it is short of descriptors or memory", close_reason::reset);
-  if (std::ranges::find(rings, breaking_off) != rings.end()) [[unlikely]]
+  if (got.bytes.find(breaking_off) != std::string_view::npos) [[unlikely]]
     why_closed_ = close_reason::broken;
-  if (got == 0 || (got < 0 && errno != EAGAIN)) {
+  if (got.ended) {
     // The peer's last frames may still be in the ring, and are delivered before `on_closed`.
     state_ = state::hung_up;
     socket_.await(0);
@@ -224,6 +235,33 @@ bool connection::deactivate_if_quiet() {
   if (active_)
     decline_doorbell();
   return !active_;
+}
+
+// Anybody may connect, and whoever has the set can hide the other peers' messages for a while.
+bool connection::share_ready_set() {
+  if (has_shared_ready_set_ || state_ != state::open || !has_sink() || !sink().trusts_peer())
+    return false;
+  if (!common_.ready) {
+    if (auto file = create_memory_file(sizeof(ready_set))) {
+      common_.ready = ready_set::map(*file);
+      common_.ready_file = std::move(*file);
+    }
+  }
+  has_shared_ready_set_ =
+      common_.ready && send_with_descriptor(socket_.fd(), "!", common_.ready_file.get());
+  return true;
+}
+
+// -- Idling --------------------------------------------------------------------------------------
+
+void connection::release_idle_memory() {
+  if (state_ != state::open)
+    return;
+  // The peer may free the pages of its ring only once it knows that all has been read.
+  if (reader_.return_all_credit())
+    wake_peer_for(segment::room);
+  if (writer_.has_gone_idle())
+    release_shared_pages(theirs_->inbox.bulk);
 }
 
 } // namespace tutti::detail::shm

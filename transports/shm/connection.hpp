@@ -2,6 +2,7 @@
 
 #include "runtime/progress/poller.hpp"
 #include "transports/shm/peer_memory.hpp"
+#include "transports/shm/ready_set.hpp"
 #include "transports/shm/reply_slot.hpp"
 #include "transports/shm/segment.hpp"
 
@@ -18,6 +19,11 @@ struct transport_state {
   bool always_steps_again;
   /// The channels that are polled. The others have asked for their doorbell to be rung.
   std::vector<connection*> active;
+  /// The attached channels by their numbers, with null for a number that is free.
+  std::vector<connection*> all;
+  /// Made when a channel first stops being polled, so a process with few peers has none.
+  std::shared_ptr<ready_set> ready;
+  unique_fd ready_file;
 };
 
 /// A channel over shared memory, with a ring each way. The Unix socket that passed the memory is
@@ -52,6 +58,13 @@ public:
 
   /// Returns true if nothing came since the last call. The caller then takes it off `active`.
   bool deactivate_if_quiet();
+  void activate();
+
+  /// Passes our `ready_set` to a peer that lacks it. Returns whether it tried.
+  bool share_ready_set();
+
+  /// Frees the pages of the outgoing ring, if nothing was written there since the last call.
+  void release_idle_memory();
 
 private:
   enum class state : std::uint8_t { unattached, open, hung_up, closed };
@@ -68,7 +81,6 @@ private:
   void on_socket();
   bool work();
   void close(const char* cause, close_reason why);
-  void activate();
   void flush(bool) override;
   send_status refuse();
 
@@ -83,6 +95,9 @@ private:
   bool quiet_ = false;
   /// Whether frames were written since the last fence.
   bool unfenced_ = false;
+  bool has_shared_ready_set_ = false;
+  /// Null until the peer has passed it. Until then, the doorbell is rung even if it is awake.
+  std::shared_ptr<ready_set> their_ready_set_;
   segment::side* ours_ = nullptr;
   segment::side* theirs_ = nullptr;
   watch socket_;

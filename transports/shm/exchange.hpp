@@ -54,10 +54,10 @@ public:
   }
 
   result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) override {
-    return send(memory.file, {&invitee, 1});
+    return send(*memory.file, {&invitee, 1});
   }
 
-  result<shared_memory> accept(memory_key key, std::size_t size) override {
+  result<shared_memory> accept(memory_key key, std::size_t size, std::uint64_t offset) override {
     read_socket();
     const auto found =
         std::ranges::find(invitations_, static_cast<std::uint64_t>(key), &passed_file::label);
@@ -65,7 +65,7 @@ public:
       return failure(errc::system_error, "attach shared memory", "its descriptor has not come");
     const unique_fd file = std::move(found->file);
     invitations_.erase(found);
-    return map_shared_memory(file, key, size);
+    return map_shared_memory(file, key, size, offset);
   }
 
   // A failed send is harmless: a full socket already holds a wake-up.

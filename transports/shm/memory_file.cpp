@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <span>
 
 #include <fcntl.h>
@@ -41,13 +42,15 @@ result<unique_fd> create_memory_file(std::size_t size) {
   return file;
 }
 
-result<void*> map_memory_file(int file, std::size_t size) {
+result<void*> map_memory_file(int file, std::size_t size, std::uint64_t offset) {
   struct stat facts{};
   const int sealed = ::fcntl(file, F_GET_SEALS);
   if (sealed < 0 || (sealed & seals) != seals || ::fstat(file, &facts) != 0 ||
-      facts.st_size != static_cast<off_t>(size))
+      std::cmp_less(facts.st_size, size) ||
+      offset > static_cast<std::uint64_t>(facts.st_size) - size)
     return failure(errc::protocol_error, attach, "it is not sealed at the right size");
-  void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  void* memory =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(offset));
   if (memory == MAP_FAILED && (errno == EAGAIN || errno == ENOMEM))
     return failure(errc::out_of_resources, "map shared memory",
                    errno == EAGAIN ? "out of locked memory (ulimit -l)"
@@ -57,8 +60,9 @@ result<void*> map_memory_file(int file, std::size_t size) {
   return memory;
 }
 
-result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size) {
-  return map_memory_file(file.get(), size).map([&](void* memory) {
+result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size,
+                                        std::uint64_t offset) {
+  return map_memory_file(file.get(), size, offset).map([&](void* memory) {
     return shared_memory{
         key, {static_cast<std::byte*>(memory), [size](std::byte* base) { ::munmap(base, size); }}};
   });
@@ -85,7 +89,8 @@ result<void> send_file(int socket, int file, std::uint64_t label, const abstract
 }
 
 std::optional<passed_file> receive_file(int socket) {
-  auto got = receive_with_descriptor(socket, sizeof passed_file::label);
+  std::array<char, sizeof passed_file::label> buffer{};
+  auto got = receive_with_descriptor(socket, buffer);
   if (got.bytes.empty() && !got.ended)
     return std::nullopt;
   passed_file found{.file = std::move(got.passed), .truncated = got.truncated};
@@ -97,19 +102,33 @@ std::optional<passed_file> receive_file(int socket) {
 
 namespace tutti::detail {
 
-result<shareable_memory> shareable_memory::allocate(std::size_t size) {
-  auto file = shm::create_memory_file(size);
-  if (!file)
-    return tl::unexpected{file.error()};
-  return shm::map_shared_memory(*file, {}, size).map([&](shared_memory mapped) {
-    return shareable_memory{std::move(mapped.base), std::move(*file)};
+result<shareable_memory> shareable_arena::allocate(std::size_t size) {
+  // One piece that lives on keeps the whole file, so the file is small.
+  const std::size_t common_size = 64 * page_size();
+  const std::lock_guard lock{guard_};
+  const bool small = size <= common_size / 16;
+  auto file = small && used_ + size <= common_size ? current_.lock() : nullptr;
+  const std::size_t offset = file ? used_ : 0;
+  if (!file) {
+    auto made = shm::create_memory_file(small ? common_size : size);
+    if (!made)
+      return tl::unexpected{made.error()};
+    file = std::make_shared<const unique_fd>(std::move(*made));
+  }
+  if (small) {
+    current_ = file;
+    used_ = offset + (size + page_size() - 1) / page_size() * page_size();
+  }
+  return shm::map_shared_memory(*file, {}, size, offset).map([&](shared_memory mapped) {
+    return shareable_memory{std::move(mapped.base), std::move(file), offset};
   });
 }
 
 void shareable_memory::make_private(std::size_t size) const {
   constexpr int flags = MAP_PRIVATE | MAP_NORESERVE;
   // A mapping that fails in place may leave a hole, so it is made elsewhere and then moved.
-  void* const copy = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file.get(), 0);
+  void* const copy =
+      ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file->get(), static_cast<off_t>(offset));
   if (copy == MAP_FAILED)
     return;
   if (::mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, base.get()) == MAP_FAILED) {
@@ -117,9 +136,8 @@ void shareable_memory::make_private(std::size_t size) const {
     return;
   }
   // A page follows the file until it is first written.
-  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  for (std::size_t offset = 0; offset < size; offset += page) {
-    const std::atomic_ref first{base.get()[offset]};
+  for (std::size_t done = 0; done < size; done += page_size()) {
+    const std::atomic_ref first{base.get()[done]};
     for (auto same = first.load(); !first.compare_exchange_weak(same, same);) {
     }
   }

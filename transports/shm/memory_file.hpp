@@ -18,9 +18,10 @@ namespace tutti::detail::shm {
 /// peer, so there is no bus error.
 result<unique_fd> create_memory_file(std::size_t size);
 
-/// Both refuse a file that is not sealed at that size.
-result<void*> map_memory_file(int file, std::size_t size);
-result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size);
+/// Both refuse a file that is not sealed, or ends too soon.
+result<void*> map_memory_file(int file, std::size_t size, std::uint64_t offset = 0);
+result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size,
+                                        std::uint64_t offset = 0);
 
 /// The name of the sockets at `address`, such as "@tutti-00ff".
 std::string route_to(std::string_view address);

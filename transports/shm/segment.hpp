@@ -22,6 +22,8 @@ struct segment {
   struct side {
     /// What this side, which has stopped polling, wants its doorbell rung for.
     alignas(2 * ring::line) std::atomic<std::uint32_t> wake_for;
+    /// The channel's number in this side's `ready_set`.
+    std::atomic<std::uint32_t> number;
     alignas(2 * ring::line) single_copy_state claims;
     ring inbox;
   };

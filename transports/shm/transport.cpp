@@ -16,9 +16,16 @@ namespace {
 
 constexpr std::size_t address_size = 8;
 
-// A few channels cost less to poll than a doorbell does to ring.
-constexpr std::size_t always_polled = 4;
-constexpr unsigned polls_between_sweeps = 1 << 14;
+// A few channels cost less to poll than a bit in the `ready_set` does to set.
+constexpr std::size_t always_polled = 8;
+
+// Counts each channel that is polled, so quiet ones cost the same time whatever their number.
+constexpr std::size_t polls_between_sweeps = 1 << 14;
+
+// Few, since a user may have only so many descriptors in transit.
+constexpr int ready_sets_passed_per_sweep = 8;
+
+constexpr duration time_between_releases = std::chrono::milliseconds{400};
 
 class transport final : public detail::transport {
 public:
@@ -31,6 +38,7 @@ public:
                   }),
         exchange_(owner, wants_polling) {
     owner.add(*this);
+    owner.start(next_release_, time_between_releases);
   }
 
   ~transport() override { common_.owner.remove(*this); }
@@ -77,37 +85,70 @@ public:
     bool worked = false;
     if (!exchange_.idle())
       worked = exchange_.poll();
-    else if (common_.active.empty()) [[unlikely]]
+    else if (common_.active.empty() && !common_.ready) [[unlikely]]
       wants_polling = false;
+    if (common_.ready && common_.ready->any())
+      activate_ready_channels();
     // By index, as a handshake that ends in here may dial.
     for (std::size_t i = 0; i < common_.active.size(); ++i) // NOLINT(modernize-loop-convert)
       worked |= common_.active[i]->poll();
-    if (common_.active.size() > always_polled && ++polls_ % polls_between_sweeps == 0)
-      std::erase_if(common_.active, [](connection* each) { return each->deactivate_if_quiet(); });
+    if (common_.active.size() > always_polled &&
+        (polls_ += common_.active.size()) >= polls_between_sweeps)
+      deactivate_quiet_channels();
     return worked;
   }
 
   bool arm() override {
     // While a thread sleeps, each post calls this and mostly finds all armed, so it skips the
     // fence.
-    bool asked = false;
+    ready_set* const ready = common_.ready.get();
+    bool asked = ready != nullptr && ready->asleep == 0 && ready->asleep.exchange(1) == 0;
     for (connection* each : common_.active)
       asked |= each->ask_for_doorbell();
     if (asked)
       std::atomic_thread_fence(std::memory_order_seq_cst);
-    return std::ranges::none_of(common_.active, &connection::has_work) &&
+    return (ready == nullptr || !ready->any()) &&
+           std::ranges::none_of(common_.active, &connection::has_work) &&
            (exchange_.idle() || exchange_.arm());
   }
 
   void disarm() override {
+    if (common_.ready)
+      common_.ready->asleep.store(0, std::memory_order_relaxed);
     for (connection* each : common_.active)
       each->decline_doorbell();
     exchange_.disarm();
   }
 
 private:
+  [[gnu::noinline]] void activate_ready_channels() {
+    common_.ready->take(common_.all.size(), [this](std::size_t number) {
+      if (connection* const marked = common_.all[number])
+        marked->activate();
+    });
+  }
+
+  [[gnu::noinline]] void deactivate_quiet_channels() {
+    polls_ = 0;
+    int passed = 0;
+    std::erase_if(common_.active, [&](connection* each) {
+      const bool quiet = each->deactivate_if_quiet();
+      if (quiet && passed < ready_sets_passed_per_sweep && each->share_ready_set())
+        ++passed;
+      return quiet;
+    });
+  }
+
+  void release_idle_memory() {
+    for (connection* each : common_.all)
+      if (each != nullptr)
+        each->release_idle_memory();
+    common_.owner.start(next_release_, time_between_releases);
+  }
+
   transport_state common_;
-  unsigned polls_ = 0;
+  std::size_t polls_ = 0;
+  timer next_release_{[this] { release_idle_memory(); }};
   std::string address_;
   listener listener_;
   exchange exchange_;

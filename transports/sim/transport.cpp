@@ -132,7 +132,7 @@ public:
     return memory_key{net_.memories.size() - 1};
   }
 
-  result<shared_memory> accept(memory_key key, std::size_t) override {
+  result<shared_memory> accept(memory_key key, std::size_t, std::uint64_t) override {
     const auto index = static_cast<std::size_t>(key);
     if (auto base = index < net_.memories.size() ? net_.memories[index].lock() : nullptr)
       return shared_memory{key, std::move(base)};

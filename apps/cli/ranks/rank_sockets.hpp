@@ -60,8 +60,7 @@ private:
   /// Returns whether there was a packet.
   bool receive(int rank) {
     detail::unique_fd& socket = by_rank_[rank].socket;
-    auto [bytes, stream, ended, truncated] =
-        detail::receive_with_descriptor(socket.get(), detail::launcher_protocol::max_packet_bytes);
+    auto [bytes, stream, ended, truncated] = detail::receive_with_descriptor(socket.get(), packet_);
     if (ended)
       socket = {};
     // A packet without a stream is a stray write, by a program that mistakes the descriptor.
@@ -71,6 +70,7 @@ private:
   }
 
   request_handler on_request_;
+  std::vector<char> packet_ = std::vector<char>(detail::launcher_protocol::max_packet_bytes);
   std::map<int, entry> by_rank_;
   node_links links_;
   std::size_t links_slot_ = event_loop::unwatched;

@@ -20,6 +20,7 @@ struct part_list {
   static part_list with_displacements(const void* base, int size, const auto* counts,
                                       const auto* displacements, MPI_Datatype type) {
     part_list made{base};
+    made.parts.reserve(size);
     const auto starts = array_of(displacements, size);
     for (const MPI_Count count : array_of(counts, size)) {
       const type_object& element = committed_type(type, count);
@@ -64,6 +65,8 @@ struct part_list {
     }
     std::vector<std::size_t> sizes;
     std::vector<std::size_t> starts;
+    sizes.reserve(parts.size());
+    starts.reserve(parts.size());
     for (const auto& [type, count, offset] : parts) {
       sizes.push_back(count * type->size);
       starts.push_back(sizes.back() == 0 ? 0 : offset + type->data.low - low);

@@ -1,0 +1,128 @@
+// What a communicator does not pay for: providers that it has no use for, and connections to ranks
+// that are only late.
+
+#include "collectives/sim_job.hpp"
+
+namespace tutti::test {
+namespace {
+
+ranks duplicates_of_the_world(sim_job& job) {
+  ranks handles;
+  for (auto& each : job.on_all([](const communicator& world, int) { return world.duplicate(); }))
+    handles.push_back(each.value());
+  return handles;
+}
+
+std::uint64_t served_by(const communicator& handle, const std::string& provider) {
+  return std::get<std::uint64_t>(
+      detail::communicator_actor::of(handle).state().at("served_by_" + provider));
+}
+
+TEST(a_new_communicator, starts_its_providers_only_after_64_small_calls) {
+  sim_job job{"aaaa"};
+  const ranks handles = duplicates_of_the_world(job);
+  const auto flat_before = served_by(handles[0], "flat");
+  ASSERT_TRUE(job.passes(std::vector<trial>(60, {kind::allreduce}), handles));
+  EXPECT_EQ(detail::communicator_actor::of(handles[0]).stages().size(), 1U);
+  // These are all pending at once, on both sides of the change.
+  ASSERT_TRUE(job.passes(std::vector<trial>(10, {kind::broadcast}), handles));
+  for (const communicator& each : handles) {
+    EXPECT_EQ(served_by(each, "flat") - flat_before, 64U);
+    EXPECT_EQ(served_by(each, "shared"), 6U);
+  }
+}
+
+TEST(a_new_communicator, starts_them_at_once_for_a_large_call) {
+  sim_job job{"aa"};
+  const ranks handles = duplicates_of_the_world(job);
+  ASSERT_TRUE(job.passes({{kind::broadcast, 1 << 21}}, handles));
+  EXPECT_EQ(served_by(handles[1], "shared"), 1U);
+}
+
+TEST(a_new_communicator, gives_one_sum_of_floats_the_same_bits_in_every_call) {
+  sim_job job{"aaaa"};
+  const ranks handles = duplicates_of_the_world(job);
+  constexpr std::array inputs{1e8F, 1.0F, -1e8F, 1.0F};
+  std::set<float> totals;
+  for (int call = 0; call < 70; ++call)
+    for (const auto& got : job.on_all([&](const communicator&, int i) {
+           return handles[i].allreduce(std::vector{inputs[i]}, sum);
+         }))
+      totals.insert(got.value()[0]);
+  EXPECT_EQ(totals.size(), 1U);
+}
+
+TEST(a_new_communicator, chooses_alike_on_ranks_that_make_a_keyed_call_in_different_places) {
+  sim_job job{"aabb"};
+  const ranks handles = duplicates_of_the_world(job);
+  std::list<attempt> attempts;
+  for (int i = 0; i < 4; ++i) {
+    for (int call = 0; call < 80; ++call) {
+      if (call == 25 * i)
+        attempts.emplace_back(handles[i], trial{.what = kind::allreduce, .options = {key{}}});
+      attempts.emplace_back(handles[i], trial{kind::allreduce});
+    }
+    job.settle();
+  }
+  EXPECT_TRUE(job.all_right(attempts));
+}
+
+/// Ranks of one host, which wait for each other in shared memory.
+struct late_ranks : testing::Test {
+  static constexpr int size = 24;
+
+  late_ranks() { EXPECT_TRUE(job.passes({{kind::barrier}})); }
+
+  int count_connections() {
+    int count = 0;
+    for (int from = 0; from < size; ++from)
+      for (int to = 0; to < size; ++to)
+        count += job.core(from).endpoint_actor(detail::process_at(to)) != nullptr ? 1 : 0;
+    return count;
+  }
+
+  sim_job job{std::string(size, 'a')};
+  std::vector<request<void>> calls;
+};
+
+TEST_F(late_ranks, cost_those_who_wait_no_connection) {
+  for (const int every : {2, size}) {
+    job.pass(3s);
+    const int before = count_connections();
+    for (int i = 0; i < size; ++i)
+      if (i % every != 1)
+        calls.push_back(job[i].barrier());
+    job.pass(5s);
+    EXPECT_EQ(count_connections(), before) << every;
+    for (int i = 1; i < size; i += every)
+      calls.push_back(job[i].barrier());
+    for (auto& each : std::exchange(calls, {}))
+      EXPECT_OK(job.finish(each));
+  }
+}
+
+TEST_F(late_ranks, that_die_are_named_by_all) {
+  for (int i = 0; i < size; ++i)
+    if (i != 13)
+      calls.push_back(job[i].barrier());
+  job.pass(50ms);
+  job.kill(13);
+  for (auto& each : calls)
+    EXPECT_FAILS(job.finish(each), errc::peer_died, "rank 13");
+}
+
+// All other ranks are done at once, so the root is the only one that can notice.
+TEST_F(late_ranks, that_have_made_another_call_are_found_by_a_lone_root) {
+  std::vector<int> values(size);
+  std::vector<int> totals(size);
+  const auto of = [](std::vector<int>& all, int i) { return std::span{&all[i], 1}; };
+  for (int i = 0; i < size; ++i)
+    calls.push_back(i == 13 ? job[i].gather(14, of(values, i), in_parts(totals, {}))
+                            : job[i].reduce(0, of(values, i), of(totals, i), sum));
+  EXPECT_FAILS(job.finish(calls[0]), errc::mismatch, "rank 13");
+  for (auto& each : std::span{calls}.subspan(1))
+    (void)job.finish(each);
+}
+
+} // namespace
+} // namespace tutti::test

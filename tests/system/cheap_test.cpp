@@ -1,0 +1,67 @@
+// What communicators and windows cost in memory and descriptors, with the default settings.
+
+#include "support/lowered_limit.hpp"
+#include "system/job.hpp"
+
+#include <tutti/window.hpp>
+
+#include <thread>
+
+namespace tutti::test {
+namespace {
+
+TEST(communicators, that_have_each_done_one_allreduce_hold_little_memory) {
+  SKIP_UNDER_SANITIZERS();
+  run_ranks({.ranks = 2}, [](node&, const communicator& world) {
+    std::vector data(100'000, 1);
+    std::vector<communicator> kept;
+    const long before = process_status("VmRSS");
+    for (int i = 0; i < 500; ++i) {
+      kept.push_back(world.duplicate().wait().value());
+      std::ranges::fill(data, i);
+      EXPECT_OK(kept.back().allreduce(std::span{data}, sum).wait());
+      EXPECT_EQ(std::ranges::count(data, 2 * i), 100'000);
+    }
+    EXPECT_LT(process_status("VmRSS") - before, 16 << 10);
+  });
+}
+
+TEST(communicators, that_are_idle_give_their_banks_back_and_can_use_them_again) {
+  run_ranks({.ranks = 2}, [](node&, const communicator& world) {
+    std::vector data(1 << 20, 1);
+    EXPECT_OK(world.barrier().wait());
+    const long before = process_status("RssShmem");
+    for (const int total : {2, 4}) {
+      EXPECT_OK(world.allreduce(std::span{data}, sum).wait());
+      EXPECT_EQ(std::ranges::count(data, total), 1 << 20);
+      // Nothing tells when the pages have gone. The test's timeout bounds this.
+      while (process_status("RssShmem") - before > 512)
+        std::this_thread::sleep_for(std::chrono::milliseconds{10});
+      EXPECT_OK(world.barrier().wait());
+    }
+  });
+}
+
+TEST(small_windows, share_descriptors_and_not_their_bytes) {
+  run_ranks({.ranks = 2}, [](node& self, const communicator& world) {
+    constexpr int count = 600;
+    const lowered_limit few{RLIMIT_NOFILE, 128};
+    std::vector<window> ours;
+    std::vector<window_key> keys;
+    for (int i = 0; i < count; ++i) {
+      ours.push_back(window::allocate(self, byte_count{64}).value());
+      keys.push_back(ours.back().key());
+    }
+    const auto all = world.allgather(keys, std::vector<window_key>(2 * count)).wait().value();
+    for (int i = 0; i < count; ++i) {
+      const remote_window theirs{self, all[(1 - world.rank().value()) * count + i]};
+      std::ranges::copy(pattern(64, i), theirs.map().wait().value().begin());
+    }
+    EXPECT_OK(world.barrier().wait());
+    for (int i = 0; i < count; ++i)
+      EXPECT_TRUE(same(ours[i].bytes(), pattern(64, i))) << i;
+  });
+}
+
+} // namespace
+} // namespace tutti::test
