@@ -25,6 +25,14 @@ inline bool becomes_ready(int fd, short events, duration limit) {
   }
 }
 
+/// Yields the CPU. Returns whether that took so much longer than a system call that another thread
+/// must have run.
+inline bool yield_to_others() {
+  const auto start = std::chrono::steady_clock::now();
+  std::this_thread::yield();
+  return std::chrono::steady_clock::now() - start >= std::chrono::nanoseconds{1500};
+}
+
 /// Paces a loop that waits for something that nothing signals. It yields for `yield_time`. Then it
 /// sleeps for an eighth of the time waited so far, up to `longest_sleep`.
 class backoff {

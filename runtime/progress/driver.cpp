@@ -300,9 +300,10 @@ inline void driver::note_application_poll() {
   // stops polling again.
   if (sleeper_.wakeup != nullptr && !sleeper_.notified)
     sleeper_.wakeup->notify();
+  const bool descriptors_due = sleeper_.wakeup != nullptr || descriptor_ready_;
   clear_sleeper();
   event_check_due_.store(false, std::memory_order_relaxed);
-  poller_.check_events_soon();
+  descriptors_due ? poller_.check_events_soon() : poller_.check_timers_soon();
 }
 
 // -- Users' code ---------------------------------------------------------------------------------

@@ -189,6 +189,8 @@ private:
   /// Makes the application's next wait check descriptors and timers. The progress thread sets it,
   /// since very short waits take long to reach the step that checks them anyway.
   std::atomic<bool> event_check_due_{false};
+  /// Whether that thread has seen a descriptor ready. If not, the wait saves the system call.
+  std::atomic<bool> descriptor_ready_{false};
   bool retired_ = false;
   /// Whether the actors are running from inside a callback. They must not be entered again.
   bool actors_running_ = false;

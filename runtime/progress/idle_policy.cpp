@@ -1,8 +1,9 @@
 #include "runtime/progress/idle_policy.hpp"
 
+#include "runtime/base/waiting.hpp"
+
 #include <algorithm>
 #include <set>
-#include <thread>
 
 namespace tutti::detail {
 
@@ -17,15 +18,8 @@ constexpr duration costly_yield = std::chrono::milliseconds{1};
 constexpr duration longest_yield_ban = std::chrono::milliseconds{100};
 constexpr int ban_per_lost_time = 24;
 
-/// Returns false if the thread had better sleep.
-bool try_yield(time_point now) {
-  static constinit thread_local yield_record record;
-  if (!record.worthwhile(now))
-    return false;
-  std::this_thread::yield();
-  record.note(now, std::chrono::steady_clock::now());
-  return true;
-}
+// A crowded thread whose last yield found nobody polls so often before it yields again.
+constexpr long rounds_when_alone = 128;
 
 } // namespace
 
@@ -61,19 +55,35 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
 }
 
 bool idler::linger_longer() {
-  // Where ranks outnumber CPUs, a long yield only means that the others have work, so yields are
-  // not timed.
+  // Where ranks outnumber CPUs, a long yield only means that the others have work, and bans
+  // nothing.
   if (policy_.spin == duration::zero()) {
-    if (rounds_ > policy_.yields)
+    static constinit thread_local bool alone = false;
+    if (policy_.yields == 0 || rounds_ > rounds_when_alone + policy_.yields)
       return false;
-    std::this_thread::yield();
+    if (!alone || rounds_ > rounds_when_alone) {
+      rounds_ = std::max(rounds_, rounds_when_alone + 1);
+      alone = !yield_to_others();
+    }
     return true;
   }
   const auto now = std::chrono::steady_clock::now();
-  if (rounds_ == rounds_per_clock_read)
+  if (rounds_ == rounds_per_clock_read) {
     since_ = now;
-  spun_enough_ = now - since_ >= spin_before_yielding;
-  return now - since_ < policy_.spin && (!spun_enough_ || try_yield(now));
+    next_yield_ = now + spin_before_yielding;
+  }
+  spun_enough_ = now >= next_yield_;
+  if (now - since_ >= policy_.spin || !spun_enough_)
+    return now - since_ < policy_.spin;
+  static constinit thread_local yield_record record;
+  if (!record.worthwhile(now))
+    return false;
+  // A message that comes during a yield has to wait for it, so idle yields are kept rare.
+  if (yield_to_others())
+    record.note(now, std::chrono::steady_clock::now());
+  else
+    next_yield_ = now + spin_before_yielding;
+  return true;
 }
 
 } // namespace tutti::detail

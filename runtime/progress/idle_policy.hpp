@@ -90,6 +90,7 @@ private:
   long rounds_ = 0;
   bool spun_enough_ = false;
   time_point since_;
+  time_point next_yield_;
 };
 
 } // namespace tutti::detail

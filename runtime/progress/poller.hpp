@@ -176,6 +176,12 @@ public:
     next_descriptor_check_ = {};
   }
 
+  /// Makes the next step check only timers, since another thread has just seen no descriptor ready.
+  void check_timers_soon() {
+    check_events_after(0);
+    last_descriptor_check_ = now();
+  }
+
   time_point now() const { return clock_.now(); }
 
   std::uint64_t steps() const { return steps_at_check_ - steps_to_check_; }

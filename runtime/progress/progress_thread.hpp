@@ -76,7 +76,8 @@ private:
         return;
       delay.note(owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_,
                  owner_.has_waiter());
-      owner_.event_check_due_.store(true, std::memory_order_relaxed);
+      owner_.descriptor_ready_ = becomes_ready(owner_.poller_.descriptor(), POLLIN, {});
+      owner_.event_check_due_.store(true, std::memory_order_release);
       // A wait that outlasts the delay may last for hours, so stop checking until it is over.
       const auto seen = owner_.lock_.peek();
       if (!stopping_ && owner_.application_polls_.load(std::memory_order_relaxed) == polls_seen_ &&

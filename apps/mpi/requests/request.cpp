@@ -1,6 +1,6 @@
 #include "apps/mpi/requests/request.hpp"
 
-#include <thread>
+#include "runtime/base/waiting.hpp"
 
 namespace tutti::detail::mpi {
 
@@ -122,9 +122,10 @@ void end_freed_requests(const std::function<void()>& everybody_has_sent) {
 
 void note_idle_poll() {
   run_due_operations();
-  thread_local unsigned polls = 0;
-  if (++polls % 16 == 0)
-    std::this_thread::yield();
+  // While others want this CPU, the rank that is polled for is likely among them.
+  thread_local int polls_until_yield = 16;
+  if (--polls_until_yield == 0)
+    polls_until_yield = yield_to_others() ? 1 : 16;
 }
 
 } // namespace tutti::detail::mpi
