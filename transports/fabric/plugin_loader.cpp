@@ -51,13 +51,15 @@ std::vector<std::string> split_at_commas(const std::string& list) {
 }
 
 /// Puts first the ports of the adapter behind a network interface, such as mlx5_1 for ib1.
-std::vector<std::string> nearest_first(std::vector<std::string> ports,
+std::vector<std::string> nearest_first(const std::vector<std::string>& ports,
                                        const std::string& interface) {
   const auto near = entries_of("/sys/class/net/" + interface + "/device/infiniband");
-  std::ranges::stable_partition(ports, [&](const std::string& each) {
-    return !near.empty() && each.starts_with(near.begin()->filename().string() + ':');
-  });
-  return ports;
+  std::vector<std::string> sorted;
+  for (const bool wanted : {true, false})
+    for (const std::string& each : ports)
+      if (wanted == (!near.empty() && each.starts_with(near.begin()->filename().string() + ':')))
+        sorted.push_back(each);
+  return sorted;
 }
 
 /// Why a plug-in that the setting `transports` does not name stays unloaded. Null to load it.
