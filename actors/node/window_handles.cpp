@@ -258,6 +258,8 @@ std::shared_ptr<State> make_handle_state(const node& owner, Args&&... args) {
 result<window> window::allocate(const node& home, byte_count size) {
   if (size.value() == 0 || poller_assembly::of(home)->stopped())
     return expose_bytes(home, {});
+  if (poller_assembly::of(home)->threads().is_inherited())
+    return failure(errc::stopped, "make a window", "a forked child cannot use its parent's node");
   auto own = poller_assembly::of(home)->windows().arena.allocate(size.value());
   if (!own)
     return failure(own.error().code(),

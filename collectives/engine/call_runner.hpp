@@ -138,6 +138,7 @@ public:
   // -- For recovery -------------------------------------------------------------------------------
 
   const dispatcher& calls() const { return dispatcher_; }
+  operation* first_queued() { return dispatcher_.first_queued(); }
   const call_history& history() const { return history_; }
 
   /// Asks the stages whom their fragments wait for, and then calls `go_on` from this actor's

@@ -37,6 +37,12 @@ public:
         visit(*each);
   }
 
+  /// The oldest call without a key that has fragments left to send, or null.
+  operation* first_queued() {
+    auto& calls = queue_of(lane::in_order).calls;
+    return calls.empty() ? nullptr : &calls.front();
+  }
+
   /// The oldest pending call with that key.
   const collective* find_keyed(call_id name) const;
 

@@ -57,6 +57,10 @@ void stall_detector::check() {
       sender_.watch(peer);
       if (stalled)
         ask(peer, *work.call);
+      // A rank that has taken its own call for an early one never joins the providers' start.
+      if (stalled && work.call->name.of() == call_id::series::internal &&
+          runner_.first_queued() != nullptr)
+        ask(peer, *runner_.first_queued());
     }
     if (stalled && unconnected && runner_.faults().loss(next_rank()))
       ask_nearest_awaited({}, *work.call);

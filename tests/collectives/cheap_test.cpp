@@ -52,6 +52,16 @@ TEST(a_new_communicator, gives_one_sum_of_floats_the_same_bits_in_every_call) {
   EXPECT_EQ(totals.size(), 1U);
 }
 
+TEST(a_new_communicator, finds_a_mismatch_after_which_only_one_rank_starts_its_providers) {
+  sim_job job{"aa"};
+  const ranks handles = duplicates_of_the_world(job);
+  EXPECT_OK(job.finish(handles[0].broadcast(0, bytes(8))));
+  auto large = handles[1].broadcast(0, bytes(8 << 20));
+  auto next = handles[0].barrier();
+  EXPECT_FAILS(job.finish(large), errc::mismatch, "the size");
+  EXPECT_FAILS(job.finish(next), errc::mismatch, "the size");
+}
+
 TEST(a_new_communicator, chooses_alike_on_ranks_that_make_a_keyed_call_in_different_places) {
   sim_job job{"aabb"};
   const ranks handles = duplicates_of_the_world(job);

@@ -136,6 +136,9 @@ TEST(driver, arms_nothing_while_the_application_may_only_be_computing) {
   peer.polls_until_armed.wait(0);
   int before = 0;
   threads->wait_until([&] {
+    // A waiter that is done before it gets the progress lock does not count as polling.
+    if (!threads->has_waiter())
+      return false;
     peer.polls_until_armed = before = peer.polls;
     return true;
   });
