@@ -87,6 +87,7 @@ TEST(random_jobs, pass_the_seeds_of_rare_races) {
       54874,  // A member that has died had used the next view's number.
       120008, // A voter has consented to the removal of the leader.
       127641, // A peer connects just after it has refused a dial.
+      129022, // A flapping link holds up answers, so that the peer seems frozen.
       131879, // A thawed rank 0 wins a tie by itself just as it is removed.
       138624, // The update with a removal does not fit into the channel.
       142194, // A node that has said goodbye to one peer is asked to vote by another.

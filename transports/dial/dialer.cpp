@@ -32,7 +32,9 @@ constexpr std::size_t attempts_on_first_route = 4;
 constexpr std::size_t attempts_on_other_routes = 2;
 constexpr std::size_t most_attempts_kept = 8;
 
-// Calls to a frozen peer queue in its kernel even after we close them, so we make them rarely.
+// Calls to a frozen peer queue in its kernel even after we close them, so we make them rarely. But
+// an answer that a flapping link has held up looks the same, so they get rarer only after the
+// longest cut that a job has to survive.
 constexpr int intervals_for_a_slow_peer = 4;
 constexpr int most_slow_doublings = 6;
 
@@ -221,7 +223,8 @@ void dialer::refresh(path& on, std::size_t most_attempts) {
     if (context_.owner.now() - running.back()->since <
         interval() * (intervals_for_a_slow_peer << on.slow_answers))
       return;
-    on.slow_answers = std::min(on.slow_answers + 1, most_slow_doublings);
+    if (context_.owner.now() - began_ > context_.rails.liveness)
+      on.slow_answers = std::min(on.slow_answers + 1, most_slow_doublings);
   }
   // The oldest attempt stays, so that a very slow peer is reached in the end.
   if (running.size() >= most_attempts)

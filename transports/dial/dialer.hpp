@@ -123,6 +123,7 @@ private:
   shortage_queue& queue_;
   plan plan_;
   hooks owner_;
+  time_point began_ = context_.owner.now();
   std::vector<path> paths_;
   /// Where the paths of the transport that is being tried begin.
   std::size_t first_ = 0;
