@@ -45,7 +45,8 @@ double waiting_cpu_percent(tutti_backend& net) {
 /// Calls of `operator new`, on any thread, for one operation of `row` once it is warm.
 template <class Row>
 double allocations_per_operation(tutti_backend& net, Row row) {
-  constexpr int steps = 2500;
+  // Few enough to fit between two heartbeats, which allocate, even on a busy machine.
+  constexpr int steps = 500;
   std::uint64_t serial = 0;
   const auto run = [&] {
     net.barrier();
@@ -56,7 +57,7 @@ double allocations_per_operation(tutti_backend& net, Row row) {
   };
   // Warming up has no fixed length, since it depends on scheduling when an overflow slab is first
   // needed, and when the progress thread first makes an operation.
-  constexpr int most_runs = 20;
+  constexpr int most_runs = 200;
   double counted = run();
   for (int runs = 1; runs < most_runs && net.largest(counted) != 0; ++runs)
     counted = run();
