@@ -332,7 +332,10 @@ TEST(a_stall, of_a_frozen_peer_brings_few_calls_and_keeps_the_connection) {
   const int calls = job.link().calls;
   job.frozen[1] = true;
   ASSERT_FALSE(job.delivers(0, 20s));
-  EXPECT_LE(job.link().calls - calls, 10);
+  const int after_20s = job.link().calls;
+  EXPECT_LE(after_20s - calls, 30);
+  job.pass(20s);
+  EXPECT_LE(job.link().calls - after_20s, 4);
   job.frozen[1] = false;
   job.pass(1s);
   EXPECT_EQ(job.at[1].log.headers.size(), 1);

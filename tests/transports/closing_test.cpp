@@ -44,7 +44,9 @@ struct first_message : testing::TestWithParam<std::string>, pair_of_ends {
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, first_message, testing::ValuesIn(fabric_or({"mock"})),
+// Only a real library needs descriptors.
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(first_message);
+INSTANTIATE_TEST_SUITE_P(, first_message, testing::ValuesIn(fabric_or({})),
                          [](const auto& each) { return each.param; });
 
 TEST_P(first_message, waits_until_there_are_descriptors_again) {
