@@ -39,12 +39,14 @@ constexpr bool sanitized = true;
 constexpr bool sanitized = false;
 #endif
 
-/// Under a sanitizer it leaves out pipes, which the sanitizer opens to its symbolizer.
+/// Under a sanitizer it leaves out pipes, which the sanitizer opens to its symbolizer. It goes by
+/// path, since using a descriptor would race with the thread that may be closing it.
 std::set<int> open_descriptors() {
   std::set<int> found;
   struct stat about;
   for (int fd = 0; fd < 1024; ++fd)
-    if (::fstat(fd, &about) == 0 && !(sanitized && S_ISFIFO(about.st_mode)))
+    if (::stat(("/proc/self/fd/" + std::to_string(fd)).c_str(), &about) == 0 &&
+        !(sanitized && S_ISFIFO(about.st_mode)))
       found.insert(fd);
   return found;
 }
@@ -197,6 +199,8 @@ TEST_P(standard_streams, may_be_closed_and_opened_again) {
 TEST(too_few_threads, fail_the_start_by_name_and_leave_none_behind) {
   if (::geteuid() != 0)
     GTEST_SKIP() << "only root can become a user who has no other threads";
+  if (sanitized)
+    GTEST_SKIP() << "a sanitizer may need a process for its symbolizer at any moment";
   expect_silence([] {
     // The limit counts all threads of a user, so tests that run at once need one each.
     const auto user = static_cast<uid_t>(1'000'000 + ::getpid());
@@ -215,8 +219,6 @@ TEST(too_few_threads, fail_the_start_by_name_and_leave_none_behind) {
         std::this_thread::yield();
     }
     EXPECT_GE(failures, 4);
-    // A leak checker needs a thread and its rights back.
-    EXPECT_EQ(::setresuid(0, 0, 0), 0);
   });
 }
 
