@@ -8,6 +8,8 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers -fno-semantic-interposition)
 # Only Highway's headers are used. Its library would time the processor whenever a program starts.
 add_link_options(LINKER:--as-needed)
+# A thread that ends calls back into the library, which `dlclose` must therefore leave in place.
+string(APPEND CMAKE_SHARED_LINKER_FLAGS " -Wl,-z,nodelete")
 if(TUTTI_WARNINGS_AS_ERRORS)
   add_compile_options(-Werror)
 endif()

@@ -1,5 +1,7 @@
 #include "actors/core/block_cache.hpp"
 
+#include "runtime/base/thread_exit.hpp"
+
 #include <tutti/detail/pooled.hpp>
 
 #include <mutex>
@@ -49,26 +51,22 @@ private:
   std::array<std::size_t, size_classes> counts_{};
 };
 
-struct free_list_cleaner {
-  free_list_cleaner() {
-    for (free_list& each : free_lists)
-      each.capacity = batch_size;
+void close_free_lists() {
+  thread_is_ending = true;
+  for (free_list& each : free_lists) {
+    delete_chain(each.current);
+    delete_chain(each.reserve);
+    each = {};
   }
-
-  ~free_list_cleaner() {
-    thread_is_ending = true;
-    for (free_list& each : free_lists) {
-      delete_chain(each.current);
-      delete_chain(each.reserve);
-      each = {};
-    }
-  }
-};
+}
 
 bool open_free_lists() {
-  if (thread_is_ending)
+  if (free_lists[0].capacity != 0)
+    return true;
+  if (thread_is_ending || !run_at_thread_exit<close_free_lists>())
     return false;
-  thread_local const free_list_cleaner cleaner;
+  for (free_list& each : free_lists)
+    each.capacity = batch_size;
   return true;
 }
 

@@ -1,6 +1,7 @@
 #include "actors/remote/packet.hpp"
 
 #include "runtime/base/byte_io.hpp"
+#include "runtime/base/thread_exit.hpp"
 
 namespace tutti::detail {
 
@@ -9,6 +10,20 @@ namespace {
 // With its footer, a longer message would not fit one frame, and would hold up those to other
 // actors.
 constexpr std::size_t largest_inline_message = 15 << 10;
+
+/// The memory in which this thread has last serialised, for it to use again.
+constinit thread_local serialised_bytes* spare_bytes = nullptr;
+
+void free_spare_bytes() {
+  delete std::exchange(spare_bytes, nullptr);
+}
+
+void keep_as_spare(serialised_bytes used) {
+  if (spare_bytes != nullptr)
+    *spare_bytes = std::move(used);
+  else if (run_at_thread_exit<free_spare_bytes>())
+    spare_bytes = new serialised_bytes{std::move(used)};
+}
 
 template <class T>
 T element(byte_view array, std::size_t index) {
@@ -48,8 +63,7 @@ tl::expected<void, std::string> encode(remote_context& context, const message_co
 tl::expected<void, std::string> packet::fill(remote_context& context, letter_form form,
                                              const message_contents& contents,
                                              std::span<const actor_ptr> stages) {
-  static thread_local serialised_bytes spare;
-  auto encoded = std::move(spare);
+  auto encoded = spare_bytes != nullptr ? std::move(*spare_bytes) : serialised_bytes{};
   encoded.clear();
   std::vector<buffer> attachments;
   std::vector<actor_key> handles;
@@ -65,7 +79,7 @@ tl::expected<void, std::string> packet::fill(remote_context& context, letter_for
   } else {
     body.reserve(message.size() + sizeof(caf::actor_id));
     append_bytes(message);
-    spare = std::move(encoded);
+    keep_as_spare(std::move(encoded));
   }
 
   std::uint64_t attached_bytes = 0;

@@ -49,7 +49,8 @@ public:
   bool run_if_free(auto work) {
     if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
       return false;
-    work();
+    // An exception would leave an actor half-way through a message, and the lock held for ever.
+    [&]() noexcept { work(); }();
     release(progress_lock::held);
     return true;
   }

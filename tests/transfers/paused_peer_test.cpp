@@ -31,6 +31,9 @@ struct paused_peer : testing::Test {
     job.freeze(1);
     for (int i = 0; i < rounds / 3; ++i)
       round();
+    // The first redials come often, and the simulated kernel keeps them on this heap.
+    for (int second = 0; second < 120; ++second)
+      job.step(1s);
     const auto before = heap_in_use();
     for (int i = 0; i < rounds; ++i)
       round();

@@ -5,16 +5,37 @@
 
 #include <tutti/window.hpp>
 
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
 #include <malloc.h>
 #include <sys/resource.h>
 
 namespace tutti::test {
 namespace {
 
+void wait_for_other_threads_to_sleep() {
+  for (const auto& thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
+    for (std::string stat; thread.path().filename() != std::to_string(::gettid()) &&
+                           std::getline(std::ifstream{thread.path() / "stat"}, stat) &&
+                           stat.find(") S ") == std::string::npos;)
+      std::this_thread::yield();
+  }
+}
+
 /// While it lives, `malloc` has nothing left for this thread.
 class without_memory {
 public:
   without_memory() {
+    // A thread that is just starting, or that gets its arena between our two steps, would be far
+    // above the limit, which no process is that has grown into its own.
+    for (rlim_t used = 0; used != address_space();) {
+      limit_.reset();
+      wait_for_other_threads_to_sleep();
+      used = address_space();
+      limit_.emplace(RLIMIT_AS, used);
+    }
     for (std::size_t size = 1 << 20; size >= sizeof hoard_; size /= 2)
       while (void* block = std::malloc(size))
         *static_cast<void**>(block) = std::exchange(hoard_, block);
@@ -27,7 +48,9 @@ public:
   }
 
 private:
-  lowered_limit limit_{RLIMIT_AS, static_cast<rlim_t>(process_status("VmSize")) << 10};
+  static rlim_t address_space() { return static_cast<rlim_t>(process_status("VmSize")) << 10; }
+
+  std::optional<lowered_limit> limit_;
   void* hoard_ = nullptr;
 };
 

@@ -223,7 +223,7 @@ void dialer::refresh(path& on, std::size_t most_attempts) {
     if (context_.owner.now() - running.back()->since <
         interval() * (intervals_for_a_slow_peer << on.slow_answers))
       return;
-    if (context_.owner.now() - began_ > context_.rails.liveness)
+    if (context_.owner.now() - began_ > interval() * intervals_in_liveness)
       on.slow_answers = std::min(on.slow_answers + 1, most_slow_doublings);
   }
   // The oldest attempt stays, so that a very slow peer is reached in the end.

@@ -4,6 +4,7 @@
 // operation. One thread at a time may use a request.
 
 #include "apps/mpi/requests/operation.hpp"
+#include "runtime/base/thread_exit.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -23,11 +24,13 @@ struct request_cache {
   static void* allocate(std::size_t size);
   static void free(void* memory, std::size_t size) noexcept;
   static void free_slow(void* memory) noexcept;
+  static void close();
 
   block* first;
   /// How many more blocks the list may take. It is 0 until the thread has arranged to free the list
   /// at its exit, and again after that.
   int capacity;
+  bool opened;
 };
 
 [[gnu::tls_model("initial-exec")]] inline constinit thread_local request_cache spare_requests{};
@@ -48,16 +51,15 @@ inline void request_cache::free(void* memory, std::size_t size) noexcept {
   spare_requests.first = ::new (memory) block{spare_requests.first};
 }
 
+inline void request_cache::close() {
+  while (spare_requests.first != nullptr)
+    ::operator delete(allocate(block_size));
+  spare_requests.capacity = 0;
+}
+
 [[gnu::noinline]] inline void request_cache::free_slow(void* memory) noexcept {
-  struct cleaner {
-    cleaner() { spare_requests.capacity = 8192; }
-    ~cleaner() {
-      while (spare_requests.first != nullptr)
-        ::operator delete(allocate(block_size));
-      spare_requests.capacity = 0;
-    }
-  };
-  thread_local const cleaner at_exit;
+  if (!std::exchange(spare_requests.opened, true) && run_at_thread_exit<close>())
+    spare_requests.capacity = 8192;
   ::operator delete(memory);
 }
 
