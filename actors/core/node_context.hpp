@@ -45,6 +45,11 @@ public:
   const std::shared_ptr<progress_engine>& shared_engine() const { return engine_; }
   caf::actor_system& system() const { return *system_; }
 
+  /// The CPUs to which this poller's work is bound. Empty if it may use any.
+  const std::vector<int>& bound_cpus() const { return bound_cpus_; }
+  /// Only before the node is in use.
+  void note_bound_cpus(std::vector<int> cpus) { bound_cpus_ = std::move(cpus); }
+
   /// Null unless the node is traced.
   tracer* trace() const { return trace_.get(); }
 
@@ -152,6 +157,7 @@ private:
   std::size_t index_;
   /// Filled only in the first poller's context, while the node is made.
   std::vector<node_context*> pollers_;
+  std::vector<int> bound_cpus_;
   std::unique_ptr<tracer> trace_;
   stop_state stop_;
   std::once_flag retired_;

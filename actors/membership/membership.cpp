@@ -1,6 +1,7 @@
 #include "actors/membership/membership.hpp"
 
 #include "actors/messaging/endpoint.hpp"
+#include "runtime/base/descriptor_room.hpp"
 
 #include <fmt/chrono.h>
 
@@ -337,6 +338,8 @@ void membership::learn(record update, process_id source) {
 
 void membership::follow_up(const std::optional<record>& before, const record& now,
                            process_id source) {
+  if (!before)
+    make_room_for_peers(peers_.size() * node_.pollers().size());
   if (!before || before->id != now.id)
     announce(change::joined, now.id);
   const fault death_cause = cause_of_death(before, now, source);
@@ -391,10 +394,16 @@ void membership::spread(const record& update, process_id source) {
   const bool sparingly = stopping_ && update.state == member_state::left;
   if (sparingly)
     departure_.keep(bytes);
+  // Among many peers, news takes the tree and the ring. Any other peer still gets it before our
+  // next frame, so nothing that we send can overtake what we have heard.
+  constexpr std::size_t most_told_at_once = 16;
+  const bool tells_all = update.id == node_.self() || endpoints_.all().size() <= most_told_at_once;
   for (const auto& [peer, target] : endpoints_.all()) {
     if (peer != source && peer != update.id && peer != node_.self() &&
         endpoints_.has_channel(peer) && (!sparingly || (views_ && views_->has_neighbour(peer)))) {
-      target->post<endpoint::update>(bytes);
+      const bool urgent =
+          tells_all || detector_.watches(peer) || (views_ && views_->has_neighbour(peer));
+      target->post<endpoint::update>(bytes, frame_kind::update, urgent);
       ++updates_sent_;
     }
   }

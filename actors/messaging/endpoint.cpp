@@ -97,8 +97,12 @@ void endpoint::handle(send_control& message) {
 }
 
 void endpoint::handle(update& message) {
-  if (phase_ < phase::said_goodbye)
+  if (phase_ >= phase::said_goodbye)
+    return;
+  if (message.urgent)
     writer_.send_long_control(header_of(message.kind, 0), std::move(message.bytes));
+  else
+    writer_.send_before_next(header_of(message.kind, 0), std::move(message.bytes));
 }
 
 void endpoint::handle(send_letter& message) {

@@ -84,6 +84,8 @@ public:
   struct update {
     std::string bytes;
     frame_kind kind = frame_kind::update;
+    /// If not, it leaves with the next frame.
+    bool urgent = true;
   };
   /// The peer is gone, and can write to our memory no more.
   struct lost {

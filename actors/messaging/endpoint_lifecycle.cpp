@@ -52,9 +52,8 @@ void endpoint::handle(connected& message) {
 // a death.
 void endpoint::send_member_records() {
   const directory& peers = node_.peers();
-  for (std::size_t rank = 0, ranks = peers.size(); rank < ranks; ++rank)
-    if (const auto known = peers.unchanged_since_start(rank) ? std::nullopt : peers.at(rank))
-      writer_.send_long_control(header_of(frame_kind::update, 0), known->encode());
+  for (const std::size_t rank : peers.changed_ranks())
+    writer_.send_long_control(header_of(frame_kind::update, 0), peers.at(rank)->encode());
 }
 
 void endpoint::handle(pause&) {

@@ -1,4 +1,5 @@
 #include "actors/node/join_steps.hpp"
+#include "runtime/base/descriptor_room.hpp"
 #include "runtime/base/failure.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
 #include "transports/catalogue/catalogue.hpp"
@@ -145,6 +146,8 @@ result<join_result> join_by_launcher(progress_engine& progress, const config& va
   const auto job = make_bootstrap(values);
   if (!job)
     return tl::unexpected{job.error()};
+  // The descriptors that all of a user's processes have in transit count against this limit too.
+  make_room_for_peers(static_cast<std::size_t>((*job)->size()) * values.pollers);
   const auto chosen = given_secret(values);
   if (!chosen)
     return tl::unexpected{chosen.error()};

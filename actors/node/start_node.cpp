@@ -5,6 +5,7 @@
 #include "actors/membership/membership.hpp"
 #include "actors/node/join_steps.hpp"
 #include "actors/remote/courier.hpp"
+#include "runtime/base/descriptor_room.hpp"
 #include "runtime/base/forks.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
 #include "runtime/topology/topology.hpp"
@@ -113,6 +114,7 @@ result<std::shared_ptr<poller_assembly>> join_job(config values,
   if (!joined)
     return tl::unexpected{joined.error()};
 
+  make_room_for_peers(joined->peers.size() * values.pollers);
   const auto sharers = find_sharers(*joined);
   if (const auto chosen = choose_drivers(own, *extra, values, sharers); !chosen)
     return tl::unexpected{chosen.error()};
@@ -124,6 +126,10 @@ result<std::shared_ptr<poller_assembly>> join_job(config values,
   const credentials self = joined->self;
   auto assembly = make_node(std::move(values), std::move(system), *progress, std::move(*joined),
                             std::move(extra->first_place), std::move(extra->each));
+  for (node_context* each : assembly->pollers()) {
+    const auto& own_cpus = assembly->of_poller(each->index()).place().cpus;
+    each->note_bound_cpus(own_cpus.empty() ? bound_cpus() : own_cpus);
+  }
   assembly->members().joins()->publish_owner_token(self);
   if (assembly->values().background_progress)
     if (const auto running = start_threads(*assembly); !running)

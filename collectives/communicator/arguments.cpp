@@ -201,7 +201,8 @@ bool arguments::cut(const operand& given, const char* name, bool has_parts, buff
     return refuse("the {} has {} parts for {} ranks", name, listed, parts_);
   if (!offsets.empty() && offsets.size() != listed)
     return refuse("the {} has {} counts but {} offsets", name, listed, offsets.size());
-  auto& each = call_.keep().parts.emplace_back(listed);
+  auto& each = call_.keep().parts[&given == &output_ ? 1 : 0];
+  each.resize(listed);
   parts.each = each.data();
   for (std::size_t i = 0; i < layouts.size(); ++i)
     if (!locate(given.memory.bytes, &layouts[i], each[i]))

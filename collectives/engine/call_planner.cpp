@@ -50,8 +50,13 @@ bool call_planner::plan(const collective& call, call_route& route) {
   if (!call.shape.direct && !call.shape.early) {
     for (scored_provider& each : providers_) {
       route = {.shape = call.shape, .served = &each.served};
-      if (each.serves[kind] && each.impl->plan(call, route))
-        return true;
+      if (!each.serves[kind] || !each.impl->plan(call, route))
+        continue;
+      if (route.short_parts_below != 0 && call.shape.task.size >= route.short_parts_below) {
+        route.steps_for_short_parts = route.steps.size();
+        plan_flat(call, route);
+      }
+      return true;
     }
     if (!allowed(provider_id::flat)[kind])
       return false;

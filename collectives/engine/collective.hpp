@@ -8,6 +8,8 @@
 
 #include <tutti/reducer.hpp>
 
+#include <boost/container/small_vector.hpp>
+
 #include <list>
 #include <set>
 
@@ -46,7 +48,8 @@ struct collective : operation {
   struct extras : pooled {
     std::unique_ptr<holder> input_owner;
     std::list<layout> layouts;
-    std::list<std::vector<region>> parts;
+    /// Those of the input, and those of the output.
+    std::array<boost::container::small_vector<region, 4>, 2> parts;
     /// The ranks that take part, if they are not the communicator's.
     team members;
   };

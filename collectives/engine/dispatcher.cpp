@@ -22,8 +22,9 @@ std::uint64_t next_size(const collective& call) {
 }
 
 void give_turns(fragment& work, lane within) {
-  for (auto* turn = work.turns.data(); const route_step& each : work.route->steps)
-    *turn++ = (*each.turns_given)[static_cast<std::size_t>(within)]++;
+  const auto& steps = work.route->steps;
+  for (const route_step* each = work.step; each != steps.data() + steps.size(); ++each)
+    work.turns[each - steps.data()] = (*each->turns_given)[static_cast<std::size_t>(within)]++;
 }
 
 bool all_dispatched(const collective& call) {
@@ -143,10 +144,10 @@ inline fragment& dispatcher::make_fragment(collective& call, const call_route& r
   fragment& work = take_front(spare_);
   work.call = &call;
   work.route = &route;
-  work.step = route.steps.data();
   work.offset = call.dispatched;
   work.size = size;
   work.index = call.fragments_made++;
+  work.step = work.first_step();
   work.tag = call.name.tag(work.index);
   work.seen_since.reset();
   ++call.fragments_out;

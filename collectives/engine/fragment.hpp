@@ -5,6 +5,7 @@
 
 namespace tutti::detail {
 
+class bank_step;
 class pinned_actor;
 struct fragment;
 
@@ -20,7 +21,7 @@ struct stage_counts {
   /// The fragments that the stage has passed on.
   std::uint64_t fragments = 0;
   /// What only this kind of stage counts, in the order of its `counter_names`.
-  std::array<std::uint64_t, 3> own{};
+  std::array<std::uint64_t, 4> own{};
 };
 
 /// A process that holds up a fragment of a call.
@@ -73,6 +74,8 @@ struct rank_range {
 struct memory_role {
   /// How many parts each rank's buffer holds.
   std::uint64_t parts = 1;
+  /// What it holds besides, whatever the fragment's size.
+  std::uint64_t fixed_footprint = 0;
   /// From this size on, a fragment is reduced in shares.
   std::uint64_t in_shares = ~std::uint64_t{0};
   /// The ranks whose data this rank needs.
@@ -86,7 +89,7 @@ struct memory_role {
 
 /// One step of a route: a collective of its own, which one stage runs among some of the ranks.
 struct route_step {
-  pipeline_stage* stage;
+  pipeline_stage* stage = nullptr;
   problem task;
   /// What stands for that collective's input and output.
   area from = area::input;
@@ -96,6 +99,8 @@ struct route_step {
   schedule last;
   /// For a stage in shared memory.
   memory_role role;
+  /// If not null, this moves the data, and not the code for the kind of `task`.
+  std::shared_ptr<const bank_step> custom;
   /// How many fragments the dispatcher has routed through `stage`, in each lane. This count gives a
   /// fragment its turn, so that the stage can take fragments in the same order on all ranks.
   std::array<std::uint64_t, lane_count>* turns_given = nullptr;
@@ -103,7 +108,7 @@ struct route_step {
 
 /// The stages that a call's fragments pass on this rank. All calls of one shape share a route.
 struct call_route {
-  static constexpr std::size_t most_steps = 3;
+  static constexpr std::size_t most_steps = 17;
 
   call_shape shape;
   std::vector<route_step> steps;
@@ -111,6 +116,13 @@ struct call_route {
   /// A fragment's staging memory is its carry (data passed between steps), and then scratch.
   std::uint64_t carry_size = 0;
   std::uint64_t scratch_size = 0;
+  /// Where parts vary, those below this size pass the first `steps_for_short_parts`, with the
+  /// call's first fragment. The others go as messages, in the step after those.
+  std::uint64_t short_parts_below = 0;
+  std::size_t steps_for_short_parts = 0;
+  /// Whether no rank can finish before all have called, although each waits for only a few. It is
+  /// the same on all ranks.
+  bool needs_all = false;
   /// Whether a call is one small fragment that needs no staging, and so no private bank.
   bool light = false;
   /// The counter of the provider that planned the route.
@@ -132,7 +144,6 @@ struct fragment : list_member {
   /// The tag of its first message.
   std::uint64_t tag = 0;
   std::byte* staging = nullptr;
-  std::array<std::uint64_t, call_route::most_steps> turns{};
 
   // These belong to the communicator's actor.
   banks::buffer bank_buffer{};
@@ -145,6 +156,13 @@ struct fragment : list_member {
   int next_peer = 0;
   banks::buffer shared{};
 
+  /// Its turn at each step.
+  std::array<std::uint64_t, call_route::most_steps> turns{};
+
+  const route_step* first_step() const {
+    return route->steps.data() + (index == 0 ? 0 : route->steps_for_short_parts);
+  }
+
   lane in_lane() const { return call->keyed() ? lane::by_key : lane::in_order; }
   std::uint64_t turn() const { return turns[step - route->steps.data()]; }
 
@@ -156,10 +174,12 @@ struct fragment : list_member {
     return (in == area::input ? call->input : call->output)[of.part];
   }
 
-  /// This fragment's stretch of that part, or the scratch.
+  /// This fragment's stretch of that part, or all of the scratch or the carry.
   region memory(piece::origin of) const {
     if (of.in == area::scratch)
       return {staging + route->carry_size, route->scratch_size};
+    if (of.in == area::carry)
+      return {staging, route->carry_size};
     const region whole = part(of);
     if ((of.in == area::input ? step->from : step->to) == area::carry)
       return whole;

@@ -84,6 +84,8 @@ void in_memory::reduce_all(const region& to, int end, auto of) const {
 
 [[gnu::noinline]] void in_memory::write_regions() const {
   using enum collective_kind;
+  if (work_.step->custom)
+    return work_.step->custom->write(work_, *this);
   const int self = task_.self;
   const auto hand_over = [&](const region& to, const region& from) {
     if (from.contiguous())
@@ -108,6 +110,8 @@ void in_memory::reduce_all(const region& to, int end, auto of) const {
 
 [[gnu::noinline]] void in_memory::read_regions() const {
   using enum collective_kind;
+  if (work_.step->custom)
+    return work_.step->custom->read(work_, *this);
   const int self = task_.self;
   if (in_shares()) {
     return reduce_all(reduced_by(self), task_.ranks, [&](int rank) {

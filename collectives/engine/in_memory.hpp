@@ -6,6 +6,22 @@
 
 namespace tutti::detail {
 
+class in_memory;
+
+/// A step in shared memory that a provider defines itself.
+class bank_step {
+public:
+  virtual ~bank_step() = default;
+
+  /// Fills this rank's buffer.
+  virtual void write(const fragment& work, const in_memory& banks) const = 0;
+
+  // These come once the role's sources have written. `read` follows only if nothing is wrong.
+  virtual std::optional<collective_failure> check(const fragment& work,
+                                                  const in_memory& banks) const = 0;
+  virtual void read(const fragment& work, const in_memory& banks) const = 0;
+};
+
 /// What one rank does with one fragment in shared memory, in up to three phases: it writes to its
 /// own buffer, reads those of others, and collects what they have reduced meanwhile.
 ///
@@ -13,8 +29,6 @@ namespace tutti::detail {
 /// share, and so reads under 2 n bytes and not P n. Either way the ranks are combined in order.
 class in_memory {
 public:
-  static bool serves(collective_kind kind) { return !parts_vary(kind); }
-
   static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
 
   static bool fits_cell(std::uint64_t footprint) {
@@ -25,7 +39,9 @@ public:
       : work_(work), task_(work.step->task), slots_(slots) {}
 
   /// How many bytes of each rank's banks the fragment takes.
-  std::uint64_t footprint() const { return work_.size * work_.step->role.parts; }
+  std::uint64_t footprint() const {
+    return work_.size * work_.step->role.parts + work_.step->role.fixed_footprint;
+  }
 
   bool in_shares() const { return work_.size >= work_.step->role.in_shares; }
   rank_range read_from() const {
@@ -39,10 +55,17 @@ public:
   bool reduces() const {
     using enum collective_kind;
     return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter ||
-            task_.kind == scan || task_.kind == exscan) &&
+            task_.kind == reduce_scatterv || task_.kind == scan || task_.kind == exscan) &&
            work_.size != 0 && read_from().first != read_from().end;
   }
   rank_range collected_from() const { return work_.step->role.sources; }
+
+  /// Where the buffer of that rank starts.
+  std::byte* start_of(int rank) const {
+    const segment_layout::rank_slot& slot = slots_[rank];
+    return fits_cell(footprint()) ? slot.cell_for(work_.shared.number).data.data()
+                                  : slot.banks + work_.shared.offset;
+  }
 
   void write() const;
   void read() const;
@@ -54,12 +77,6 @@ private:
   /// Whether a reduction reads our input before it overwrites it in place. The input is then faster
   /// to read than our shared buffer, which the others have drawn into their caches.
   static bool input_lasts(const problem& task) { return !task.in_place || task.self < 2; }
-
-  std::byte* start_of(int rank) const {
-    const segment_layout::rank_slot& slot = slots_[rank];
-    return fits_cell(footprint()) ? slot.cell_for(work_.shared.number).data.data()
-                                  : slot.banks + work_.shared.offset;
-  }
 
   /// In an alltoall, a rank's buffer leaves out the rank's own part.
   int part_index(int rank, int part) const {

@@ -73,7 +73,7 @@ void call_runner::list_calls(pending_list& out) const {
 
 [[gnu::noinline]] void call_runner::record_move(const fragment& work) {
   const auto& steps = work.route->steps;
-  if (work.step != steps.data())
+  if (work.step != work.first_step())
     trace_->end_span(&work, span_name(work, work.step[-1]));
   if (work.step != steps.data() + steps.size())
     trace_->begin_span(&work, span_name(work, *work.step),

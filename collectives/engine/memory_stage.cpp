@@ -6,13 +6,15 @@
 namespace tutti::detail {
 
 memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<process_id> members,
-                           int self, std::shared_ptr<std::byte> memory)
+                           int self, std::shared_ptr<std::byte> memory, std::uint64_t bank_size)
     : stage_actor(name, runner), members_(std::move(members)), self_(self),
-      memory_(std::move(memory)), exchange_(*runner.endpoints().sharing()),
-      lanes_{lane_state{runner.node().values()}, lane_state{runner.node().values()}},
+      memory_(std::move(memory)), exchange_(runner.endpoints().sharing()),
+      banks_size_(runner.node().values().bank_count * bank_size),
+      lanes_{lane_state(runner.node().values().bank_count, bank_size),
+             lane_state(runner.node().values().bank_count, bank_size)},
       cell_count_(runner.node().values().bank_count * banks::buffers_per_bank) {
   const int ranks = static_cast<int>(members_.size());
-  const segment_layout plan{ranks, runner.node().values()};
+  const segment_layout plan(ranks, runner.node().values().bank_count, bank_size);
   wake_masks_ = {plan.wake_masks(memory_.get()), members_.size()};
   for (std::size_t index = 0; index < lane_count; ++index) {
     lane_state& lane = lanes_[index];
@@ -28,11 +30,15 @@ memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<pr
 void memory_stage::add_step(call_route& route, problem task, area from, area to) {
   task.self = self_;
   task.ranks = static_cast<int>(members_.size());
-  route.steps.push_back({.stage = this,
-                         .task = task,
-                         .from = from,
-                         .to = to,
-                         .role = in_memory::role_in(task, from, to)});
+  add_step(route,
+           {.task = task, .from = from, .to = to, .role = in_memory::role_in(task, from, to)});
+}
+
+void memory_stage::add_step(call_route& route, route_step step) {
+  step.stage = this;
+  step.task.self = self_;
+  step.task.ranks = static_cast<int>(members_.size());
+  route.steps.push_back(std::move(step));
 }
 
 [[gnu::flatten]] void memory_stage::run() {
@@ -96,8 +102,8 @@ inline bool memory_stage::write(lane_state& lane, fragment& work) {
   if (work.turn() != lane.next_turn || !take_buffer(lane, work))
     return false;
   ++lane.next_turn;
-  if (work.size != 0)
-    in_memory{work, lane.slots.data()}.write();
+  if (const in_memory steps{work, lane.slots.data()}; steps.footprint() != 0)
+    steps.write();
   segment_layout::cell& ours = lane.slots[self_].cell_for(work.shared.number);
   ours.signature = work.call->shape.agreed.word();
   ours.tag = work.tag;
@@ -109,11 +115,13 @@ inline bool memory_stage::read(lane_state& lane, fragment& work) {
   const in_memory steps{work, lane.slots.data()};
   if (!have_reached(lane, work, lane.to_read.watcher, steps.read_from()))
     return false;
+  if (work.step->custom && !passes_check(work, steps)) [[unlikely]]
+    return false;
   if (work.call->how.is_users() && steps.reduces()) [[unlikely]] {
     start_user_reduction(lane, work);
     return false;
   }
-  if (work.size != 0)
+  if (steps.footprint() != 0)
     steps.read();
   finish_reading(lane, work);
   return true;
@@ -167,6 +175,7 @@ inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_wa
         [[unlikely]]
       return false;
   }
+  counts_.own[lines_read] += ranks.end - ranks.first - (ranks.first <= self_ && self_ < ranks.end);
   watcher.unlink();
   return true;
 }
@@ -264,11 +273,11 @@ inline void memory_stage::tell_drained(lane_state& lane) {
   }
   if (least < lane.allocator.awaited())
     return false;
+  counts_.own[lines_read] += members_.size() - 1;
   // Tell Valgrind that a peer may write, in the next round, where we wrote padding in this one.
   if (memcheck::running()) [[unlikely]] {
-    const config& values = runner_.node().values();
     for (const segment_layout::rank_slot& each : lane.slots)
-      memcheck::written_from_outside({each.banks, values.bank_count * values.bank_size.value()});
+      memcheck::written_from_outside({each.banks, banks_size_});
   }
   counts_.own[banks_recycled] += least - lane.allocator.recycled();
   lane.allocator.recycle(least);
@@ -282,14 +291,13 @@ inline void memory_stage::tell_drained(lane_state& lane) {
 
 /// Frees the pages of our banks, if they were not used since the last look and nobody reads them.
 [[gnu::noinline]] void memory_stage::handle(resume&) {
-  const config& values = runner_.node().values();
   for (lane_state& lane : lanes_) {
     const auto until = lane.banks_used_until;
     if (until == 0 || abandoned_)
       continue;
     if (std::exchange(lane.banks_used_at_last_look, until) == until &&
         std::ranges::all_of(lane.slots, [until](auto& each) { return *each.idle_at >= until; })) {
-      release_shared_pages({lane.slots[self_].banks, values.bank_count * values.bank_size.value()});
+      release_shared_pages({lane.slots[self_].banks, banks_size_});
       lane.banks_used_until = 0;
     } else {
       look_at_banks_later();
@@ -305,7 +313,7 @@ inline void memory_stage::watch(lane_watcher& watcher, const std::atomic<std::ui
   watcher.seen = seen;
   watcher.wake_bits = &wake_masks_[self_];
   watcher.bit = segment_layout::bit_of(writer);
-  exchange_.watch(watcher);
+  exchange_->watch(watcher);
 }
 
 // Reads the fragment in the poller's next step. A rank that is level with us has written by now,
@@ -325,6 +333,7 @@ inline void memory_stage::wake_sleepers() {
   std::uint32_t awaited = 0;
   for (const auto& mask : wake_masks_)
     awaited |= mask.load(std::memory_order_relaxed);
+  counts_.own[lines_read] += (wake_masks_.size_bytes() + 63) / 64;
   if (awaited != 0) [[unlikely]]
     send_wake_ups();
 }
@@ -336,13 +345,21 @@ inline void memory_stage::wake_sleepers() {
         wake_masks_[rank].exchange(0) != 0) {
       ++counts_.own[wakes];
       const auto address =
-          runner_.node().peers().address(members_[rank], exchange_.transport_name());
-      exchange_.wake(address.value_or(""));
+          runner_.node().peers().address(members_[rank], exchange_->transport_name());
+      exchange_->wake(address.value_or(""));
     }
   }
 }
 
 // -- Failing -------------------------------------------------------------------------------------
+
+[[gnu::noinline]] bool memory_stage::passes_check(const fragment& work, const in_memory& steps) {
+  auto wrong = work.step->custom->check(work, steps);
+  failed_ = wrong.has_value();
+  if (wrong)
+    suspect(std::move(*wrong));
+  return !failed_;
+}
 
 [[gnu::noinline]] bool memory_stage::tolerate(int rank, signature theirs, signature ours) {
   failed_ = !theirs.agrees_with(ours);

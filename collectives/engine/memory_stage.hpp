@@ -21,15 +21,16 @@ public:
     lane_state& lane;
   };
 
-  enum counter : std::uint8_t { wakes, bank_waits, banks_recycled };
-  static constexpr std::array counter_names{"rings", "bank_waits", "banks_recycled"};
+  enum counter : std::uint8_t { wakes, bank_waits, banks_recycled, lines_read };
+  static constexpr std::array counter_names{"rings", "bank_waits", "banks_recycled", "lines_read"};
 
-  /// `memory` is a segment, laid out by `segment_layout`, for at least two `members`.
+  /// `memory` is a segment, laid out by `segment_layout` for `members` and `bank_size`.
   memory_stage(const char* name, call_runner& runner, std::vector<process_id> members, int self,
-               std::shared_ptr<std::byte> memory);
+               std::shared_ptr<std::byte> memory, std::uint64_t bank_size);
 
   /// Adds a step through this stage. The stage fills in the rank and the size of `task` itself.
   void add_step(call_route& route, problem task, area from = area::input, area to = area::output);
+  void add_step(call_route& route, route_step step);
 
   void run() override;
   void list_awaited(wait_list& out) const;
@@ -58,8 +59,8 @@ private:
   };
 
   struct lane_state {
-    explicit lane_state(const config& values)
-        : allocator(values.bank_count, values.bank_size.value()) {}
+    lane_state(std::size_t bank_count, std::uint64_t bank_size)
+        : allocator(bank_count, bank_size) {}
 
     banks allocator;
     std::vector<segment_layout::rank_slot> slots;
@@ -103,6 +104,7 @@ private:
   void wake_sleepers();
   void send_wake_ups();
   void list_awaited(const lane_state& lane, const fragment& work, wait_list& out) const;
+  bool passes_check(const fragment& work, const in_memory& steps);
   bool tolerate(int rank, signature theirs, signature ours);
   void watch(lane_watcher& watcher, const std::atomic<std::uint64_t>& word, std::uint64_t seen,
              int writer);
@@ -111,7 +113,10 @@ private:
   int self_;
   std::shared_ptr<std::byte> memory_;
   std::span<std::atomic<std::uint32_t>> wake_masks_;
-  memory_exchange& exchange_;
+  /// May be null if there is no other member.
+  memory_exchange* exchange_;
+  /// The bytes of all the banks of one rank in one lane.
+  std::size_t banks_size_;
   std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
   bool failed_ = false;

@@ -14,8 +14,15 @@ bool parts_vary(const fragment& work) {
   return parts_vary(work.step->task.kind);
 }
 
+/// Whether the task's part has gone with an earlier step.
+bool is_short(const fragment& work, const schedule::task& task) {
+  return work.part(task.target.gauge).size < work.route->short_parts_below;
+}
+
 std::uint64_t length_of(const fragment& work, const schedule::task& task) {
-  return parts_vary(work) ? work.memory(task.target.gauge).size : task.target.size;
+  if (!parts_vary(work))
+    return task.target.size;
+  return is_short(work, task) ? 0 : work.memory(task.target.gauge).size;
 }
 
 region locate(const fragment& work, const piece& bytes, std::uint64_t length) {
@@ -127,7 +134,7 @@ bool message_stage::post_message(execution& job, schedule::task_id id) {
   const auto& task = job.plan->tasks[id];
   const auto length = length_of(work, task);
   // Where parts vary, so does the number of fragments. Both ends know when a part is used up.
-  if (length == 0 && work.offset != 0 && parts_vary(work))
+  if (length == 0 && parts_vary(work) && (work.offset != 0 || is_short(work, task)))
     return false;
   const auto* kept = work.call->kept.get();
   const member peer =

@@ -1,12 +1,11 @@
 #pragma once
 
 #include "collectives/engine/fragment.hpp"
-#include "runtime/settings/config.hpp"
 #include "transports/interface/memory_exchange.hpp"
 
 namespace tutti::detail {
 
-/// The layout of the segment that the ranks of one host share for one stage. Each rank has a slot
+/// The layout of the segment that some ranks of one host share for one stage. Each rank has a slot
 /// in each lane. It writes to another rank's memory only to reduce its share there, and to clear
 /// that rank's wake mask when it wakes it.
 class segment_layout {
@@ -41,11 +40,12 @@ public:
     }
   };
 
-  segment_layout(int ranks, const config& values)
+  segment_layout(int ranks, int bank_count, std::uint64_t bank_size)
       : ranks_(ranks), masks_size_(in_pages(ranks * sizeof(std::uint32_t))),
-        cells_size_(
-            in_pages(2 * line_pair + values.bank_count * banks::buffers_per_bank * sizeof(cell))),
-        banks_size_(in_pages(values.bank_count * values.bank_size.value())) {}
+        cells_size_(in_pages(2 * line_pair + bank_count * banks::buffers_per_bank * sizeof(cell))),
+        banks_size_(in_pages(bank_count * bank_size)) {}
+
+  static std::size_t in_pages(std::size_t size) { return (size + 4095) / 4096 * 4096; }
 
   std::size_t size() const { return banks_start() + lane_count * ranks_ * banks_size_; }
 
@@ -67,8 +67,6 @@ public:
 private:
   /// The cells of all ranks lie together before the banks, so small calls need few page tables.
   std::size_t banks_start() const { return masks_size_ + lane_count * ranks_ * cells_size_; }
-
-  static std::size_t in_pages(std::size_t size) { return (size + 4095) / 4096 * 4096; }
 
   std::size_t ranks_;
   std::size_t masks_size_;

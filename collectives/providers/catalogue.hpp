@@ -15,6 +15,12 @@ struct host_map {
 
   int count() const { return static_cast<int>(ranks.size()); }
   bool leads(int rank) const { return ranks[of[rank]].front() == rank; }
+
+  /// The number of `rank` among the ranks of its host.
+  int local_rank_of(int rank) const {
+    const auto& there = ranks[of[rank]];
+    return static_cast<int>(std::ranges::lower_bound(there, rank) - there.begin());
+  }
 };
 
 /// Adds the built-in providers that suit the communicator and that the settings allow.

@@ -10,8 +10,22 @@ namespace {
 
 using enum collective_kind;
 
-/// For ranks on several hosts: fragments go up to each host's leader through shared memory, between
-/// the leaders as messages, and down again. So data crosses the network once for each host.
+/// The way through the banks costs two more copies, and saves messages and connections.
+bool parts_better_as_messages(const problem& task, int hosts) {
+  // With few ranks on each host, a rank would have more peers than in the logarithmic algorithms.
+  constexpr int most_hosts_for_each_rank = 32;
+  if (hosts > most_hosts_for_each_rank * (task.ranks / hosts))
+    return true;
+  // Long parts wait for the short ones, which pays only where that saves many messages.
+  if (parts_vary(task.kind))
+    return task.ranks < 32;
+  return task.kind != allgather && task.kind != reduce_scatter && task.size >= 32 << 10 &&
+         task.ranks <= 256;
+}
+
+/// For ranks on several hosts: fragments go up through shared memory, between the hosts as
+/// messages, and down again. So data crosses the network once for each host. Whole buffers pass
+/// each host's leader, and parts are spread over all its ranks by a `part_exchange`.
 class hierarchical_provider final : public host_provider {
 public:
   hierarchical_provider(call_runner& runner, const host_map& where)
@@ -21,21 +35,32 @@ public:
     if (hosts_.leads(self())) {
       for (const auto& ranks : hosts_.ranks)
         leaders_.push_back(runner_.ranks().members[ranks.front()]);
-      across_ = &runner_.add_stage<message_stage>("tutti.stage.leaders", leaders_);
+      among_leaders_ = &runner_.add_stage<message_stage>("tutti.stage.leaders", leaders_);
     }
     return host_provider::join(descriptor);
   }
 
   void leave() override {
-    if (across_ != nullptr)
-      runner_.remove_stage(*std::exchange(across_, nullptr));
+    for (message_stage** each : {&among_leaders_, &across_})
+      if (*each != nullptr)
+        runner_.remove_stage(*std::exchange(*each, nullptr));
     host_provider::leave();
   }
 
-  bool plan(const collective& call, call_route& route) override;
+  bool plan(const collective& call, call_route& route) override {
+    // Reducing host by host keeps the ranks in order only if each host has consecutive ranks.
+    if (must_reproduce(runner_.node().values(), call) ||
+        (!call.how.commutative() && !std::ranges::is_sorted(hosts_.of)))
+      return false;
+    const problem& task = call.shape.task;
+    return part_exchange::moves_parts(task.kind)
+               ? plan_parts(task, route)
+               : task.kind <= allreduce && plan_whole(call, route);
+  }
 
 private:
-  bool alone() const { return local_ranks().size() == 1; }
+  bool plan_whole(const collective& call, call_route& route);
+  bool plan_parts(const problem& task, call_route& route);
 
   void add_host_step(std::size_t stage, call_route& route, problem task, collective_kind kind,
                      int root, area from, area to) const {
@@ -49,16 +74,15 @@ private:
   static constexpr std::size_t down = 1;
 
   team leaders_;
+  message_stage* among_leaders_ = nullptr;
   message_stage* across_ = nullptr;
 };
 
-bool hierarchical_provider::plan(const collective& call, call_route& route) {
+bool hierarchical_provider::plan_whole(const collective& call, call_route& route) {
   const config& values = runner_.node().values();
   const problem& task = call.shape.task;
   route.fragment_size = fragment_size(task, 1);
-  // Reducing host by host keeps the ranks in order only if each host has consecutive ranks.
-  if (task.kind > allreduce || route.fragment_size == 0 || must_reproduce(values, call) ||
-      (!call.how.commutative() && !std::ranges::is_sorted(hosts_.of)))
+  if (route.fragment_size == 0)
     return false;
 
   problem between = task;
@@ -72,24 +96,56 @@ bool hierarchical_provider::plan(const collective& call, call_route& route) {
       std::min(route.fragment_size, how.largest_fragment(between, values.bank_size.value() / 2));
   between.size = task.size;
 
+  route.needs_all = task.kind == barrier || task.kind == allreduce;
   const bool roots_host = between.root == between.self;
   // Only the root of a reduce has an output, so the other leaders reduce into the fragment's carry.
   const area total = task.kind == reduce && self() != task.root ? area::carry : area::output;
-  if (task.kind != broadcast)
+  const bool by_tree = takes_tree(call, route);
+  if (by_tree)
+    add_steps_up_tree(route, task, total, false);
+  else if (task.kind != broadcast)
     add_host_step(up, route, task, reduce, 0, area::input, total);
   else if (roots_host)
-    add_host_step(up, route, task, broadcast, local_rank_of(task.root), area::output, area::output);
+    add_host_step(up, route, task, broadcast, hosts_.local_rank_of(task.root), area::output,
+                  area::output);
 
-  if (across_ != nullptr) {
+  if (among_leaders_ != nullptr) {
     route.carry_size = total == area::carry ? std::min(task.size, route.fragment_size) : 0;
     between.in_place = !alone() || (task.in_place && total == area::output);
-    across_->add_step(route, between, how, alone() ? area::input : total, total);
+    among_leaders_->add_step(route, between, how, alone() ? area::input : total, total);
   }
 
   if (task.kind == reduce && roots_host && !hosts_.leads(task.root))
     add_host_step(down, route, task, broadcast, 0, total, self() == task.root ? total : area::none);
+  else if (task.kind != reduce && by_tree)
+    add_steps_down_tree(route, task, false);
   else if (task.kind != reduce && !(task.kind == broadcast && roots_host))
     add_host_step(down, route, task, broadcast, 0, area::output, area::output);
+  return true;
+}
+
+bool hierarchical_provider::plan_parts(const problem& task, call_route& route) {
+  if (parts_better_as_messages(task, hosts_.count()))
+    return false;
+  const auto parts = std::make_shared<part_exchange>(runner_, hosts_, task);
+  route.fragment_size = fragment_size(task, parts->most_slots());
+  const bool varies = parts_vary(task.kind);
+  if (varies ? !route_short_parts(*parts, route) : route.fragment_size == 0)
+    return false;
+  const auto slot = varies ? parts->slot_size() : std::min(task.size, route.fragment_size);
+  route.carry_size = parts->carry_size(slot);
+
+  stages_[up]->add_step(route, part_exchange::up(parts));
+  if (schedule whole = parts->across(slot); !whole.tasks.empty()) {
+    if (across_ == nullptr)
+      across_ = &runner_.add_stage<message_stage>("tutti.stage.across", runner_.ranks().members);
+    // A block has a fixed size even where parts vary, as in an alltoall.
+    route.steps.push_back({.stage = across_,
+                           .task = {.kind = alltoall},
+                           .whole = std::move(whole),
+                           .last = parts->across(task.size % route.fragment_size)});
+  }
+  stages_[down]->add_step(route, part_exchange::down(parts));
   return true;
 }
 

@@ -1,12 +1,28 @@
 #include "collectives/providers/host_provider.hpp"
 
 #include "runtime/base/byte_io.hpp"
+#include "runtime/base/os.hpp"
 
 #include <cstring>
+#include <numeric>
+#include <ranges>
+
+#include <sys/mman.h>
 
 namespace tutti::detail {
 
 namespace {
+
+// Up to so many ranks, reading each of them is quicker than the further steps of a tree.
+constexpr std::size_t most_without_tree = 2 * host_tree::widest_group;
+
+// Beyond this size, it pays that all ranks reduce a share each.
+constexpr std::uint64_t largest_in_tree = 16 << 10;
+
+constexpr std::array tree_names{"tutti.stage.tree1", "tutti.stage.tree2", "tutti.stage.tree3",
+                                "tutti.stage.tree4", "tutti.stage.tree5", "tutti.stage.tree6",
+                                "tutti.stage.tree7", "tutti.stage.tree8"};
+static_assert(call_route::most_steps > 2 * tree_names.size());
 
 tl::unexpected<error> cannot_share() {
   return failure(errc::system_error, "share memory", "no transport in use can");
@@ -14,21 +30,42 @@ tl::unexpected<error> cannot_share() {
 
 } // namespace
 
-std::size_t host_provider::segment_size() const {
-  return segment_layout{static_cast<int>(local_ranks().size()), runner_.node().values()}.size();
+// -- The memory ----------------------------------------------------------------------------------
+
+bool host_provider::is_wide() const {
+  return local_ranks().size() > most_without_tree;
 }
 
-std::uint64_t host_provider::fragment_size(const problem& task, std::uint64_t parts) const {
-  const config& values = runner_.node().values();
-  // Each fragment waits for all ranks, so it should not get thinner as they get more.
-  const auto wanted = values.fragment_size.value() / std::min<std::uint64_t>(parts, 2);
-  return std::min(std::max<std::uint64_t>(wanted / task.element_size, 1),
-                  values.bank_size.value() / parts / task.element_size) *
-         task.element_size;
+segment_layout host_provider::layout_for(std::size_t ranks, std::uint64_t bank_size) const {
+  return {static_cast<int>(ranks), runner_.node().values().bank_count, bank_size};
+}
+
+std::uint64_t host_provider::tree_bank_size() const {
+  return std::min(runner_.node().values().bank_size.value(), 4 * largest_in_tree);
+}
+
+std::size_t host_provider::segment_size() const {
+  return layout_for(local_ranks().size(), runner_.node().values().bank_size.value()).size();
+}
+
+std::size_t host_provider::tree_start() const {
+  return names_.size() * segment_size() +
+         segment_layout::in_pages(local_ranks().size() * sizeof(cpu_place));
+}
+
+// No tree needs more room than one whose groups are all pairs.
+std::size_t host_provider::memory_size() const {
+  return is_wide() ? tree_start() + local_ranks().size() * layout_for(2, tree_bank_size()).size()
+                   : names_.size() * segment_size();
+}
+
+std::span<cpu_place> host_provider::places() const {
+  return {reinterpret_cast<cpu_place*>(memory_.base.get() + names_.size() * segment_size()),
+          local_ranks().size()};
 }
 
 result<void> host_provider::introduce(std::span<std::byte> record) {
-  if (local_ranks().size() == 1)
+  if (alone())
     return {};
   memory_exchange* exchange = runner_.endpoints().sharing();
   if (exchange == nullptr)
@@ -41,42 +78,127 @@ result<void> host_provider::introduce(std::span<std::byte> record) {
       return cannot_share();
     invited.push_back(*address);
   }
-  return exchange->create(names_.size() * segment_size(), invited).map([&](shared_memory made) {
+  return exchange->create(memory_size(), invited).map([&](shared_memory made) {
     memory_ = std::move(made);
     std::memcpy(record.data(), &memory_.key, sizeof memory_.key);
   });
 }
 
-result<collective_set> host_provider::join(byte_view descriptor) {
-  if (local_ranks().size() == 1)
-    return collective_set{}.set();
+result<void> host_provider::map_memory(byte_view descriptor) {
+  const auto size = memory_size();
+  if (alone()) {
+    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+      return os_failure("map banks");
+    memory_.base.reset(static_cast<std::byte*>(start), [size](void* at) { ::munmap(at, size); });
+    return {};
+  }
   if (descriptor.size() != hosts_.count() * record_size() ||
       runner_.endpoints().sharing() == nullptr)
     return cannot_share();
-  if (!memory_.base) {
-    memory_key key{};
-    byte_reader{descriptor.subspan(hosts_.of[self()] * record_size())}.plain(key);
-    auto taken = runner_.endpoints().sharing()->accept(key, names_.size() * segment_size(), 0);
-    if (!taken)
-      return tl::unexpected{taken.error()};
-    memory_ = std::move(*taken);
-  }
-  std::vector<process_id> local_members;
-  for (const int rank : local_ranks())
-    local_members.push_back(runner_.ranks().members[rank].id);
-  for (const char* name : names_) {
-    std::shared_ptr<std::byte> part{memory_.base,
-                                    memory_.base.get() + stages_.size() * segment_size()};
-    stages_.push_back(&runner_.add_stage<memory_stage>(name, local_members, local_rank_of(self()),
-                                                       std::move(part)));
-  }
+  if (memory_.base)
+    return {};
+  memory_key key{};
+  byte_reader{descriptor.subspan(hosts_.of[self()] * record_size())}.plain(key);
+  return runner_.endpoints().sharing()->accept(key, size, 0).map([this](shared_memory taken) {
+    memory_ = std::move(taken);
+  });
+}
+
+/// `local` lists the stage's ranks by their numbers on our host.
+memory_stage& host_provider::add_stage(const char* name, std::span<const int> local,
+                                       std::size_t offset, std::uint64_t bank_size) {
+  std::vector<process_id> members;
+  for (const int each : local)
+    members.push_back(runner_.ranks().members[local_ranks()[each]].id);
+  const auto own = std::ranges::find(local, hosts_.local_rank_of(self())) - local.begin();
+  return runner_.add_stage<memory_stage>(
+      name, std::move(members), static_cast<int>(own),
+      std::shared_ptr<std::byte>{memory_.base, memory_.base.get() + offset}, bank_size);
+}
+
+result<collective_set> host_provider::join(byte_view descriptor) {
+  if (const auto mapped = map_memory(descriptor); !mapped)
+    return tl::unexpected{mapped.error()};
+  std::vector<int> all(local_ranks().size());
+  std::iota(all.begin(), all.end(), 0);
+  for (const char* name : names_)
+    stages_.push_back(&add_stage(name, all, stages_.size() * segment_size(),
+                                 runner_.node().values().bank_size.value()));
+  if (is_wide())
+    places()[hosts_.local_rank_of(self())] = place_of(runner_.node().bound_cpus());
   return collective_set{}.set();
 }
 
 void host_provider::leave() {
+  for (const tree_level& each : std::exchange(tree_, {}))
+    runner_.remove_stage(*each.stage);
   for (memory_stage* each : std::exchange(stages_, {}))
     runner_.remove_stage(*each);
   memory_ = {};
+}
+
+// -- Routes --------------------------------------------------------------------------------------
+
+std::uint64_t host_provider::fragment_size(const problem& task, std::uint64_t parts) const {
+  const config& values = runner_.node().values();
+  // Each fragment waits for all ranks, so it should not get thinner as they get more.
+  const auto wanted = values.fragment_size.value() / std::min<std::uint64_t>(parts, 2);
+  return std::min(std::max<std::uint64_t>(wanted / task.element_size, 1),
+                  values.bank_size.value() / parts / task.element_size) *
+         task.element_size;
+}
+
+bool host_provider::route_short_parts(const part_exchange& parts, call_route& route) const {
+  route.fragment_size = std::max<std::uint64_t>(route.shape.task.size, 1);
+  route.short_parts_below = parts.longest_short_part() + 1;
+  return parts.most_slots() * parts.slot_size() <= runner_.node().values().bank_size.value();
+}
+
+// No call is planned before all ranks have joined, and so have written their places.
+void host_provider::build_tree() {
+  const host_tree whole{places()};
+  const int own = hosts_.local_rank_of(self());
+  auto offset = tree_start();
+  for (const auto& group : whole.groups) {
+    if (std::ranges::binary_search(group, own))
+      tree_.push_back({&add_stage(tree_names.at(tree_.size()), group, offset, tree_bank_size()),
+                       group[0] == own, &group == &whole.groups.back()});
+    offset += layout_for(group.size(), tree_bank_size()).size();
+  }
+  tree_keeps_order_ = whole.keeps_order;
+}
+
+bool host_provider::takes_tree(const collective& call, const call_route& route) {
+  const problem& task = call.shape.task;
+  if (!is_wide() || task.kind == collective_kind::broadcast ||
+      task.kind > collective_kind::allreduce ||
+      task.size > std::min({largest_in_tree, tree_bank_size(), route.fragment_size}))
+    return false;
+  if (tree_.empty())
+    build_tree();
+  return tree_keeps_order_ || call.how.commutative();
+}
+
+void host_provider::add_steps_up_tree(call_route& route, problem task, area total,
+                                      bool all_at_top) const {
+  task.root = 0;
+  for (area from = area::input; const tree_level& each : tree_) {
+    task.kind = each.is_top && all_at_top ? collective_kind::allreduce : collective_kind::reduce;
+    each.stage->add_step(route, task, std::exchange(from, total), total);
+    task.in_place = true;
+    if (total == area::carry && each.leads)
+      route.carry_size = task.size;
+  }
+}
+
+void host_provider::add_steps_down_tree(call_route& route, problem task, bool all_at_top) const {
+  task.root = 0;
+  task.kind = collective_kind::broadcast;
+  for (const tree_level& each : std::views::reverse(tree_))
+    if (!each.is_top || !all_at_top)
+      each.stage->add_step(route, task, area::output, area::output);
 }
 
 } // namespace tutti::detail

@@ -1,13 +1,17 @@
 #pragma once
 
 #include "collectives/engine/memory_stage.hpp"
-#include "collectives/providers/catalogue.hpp"
+#include "collectives/providers/host_tree.hpp"
+#include "collectives/providers/part_exchange.hpp"
 
 namespace tutti::detail {
 
 /// The base of providers whose stages work in memory that each host's ranks share. A host's leader
 /// makes that memory and invites the others. Its record is the memory's key, and the group's
 /// descriptor is all the records.
+///
+/// The memory has a segment for each stage. On a wide host, each rank's `cpu_place` follows, and
+/// then a small segment for each group of the `host_tree`.
 class host_provider : public provider {
 public:
   std::size_t record_size() const final { return sizeof(memory_key); }
@@ -19,30 +23,56 @@ public:
   void leave() override;
 
 protected:
-  /// There will be a stage for each of `names`, unless this rank is alone on its host.
+  /// There will be a stage of all the host's ranks for each of `names`.
   host_provider(call_runner& runner, host_map where, std::vector<const char*> names)
       : runner_(runner), hosts_(std::move(where)), names_(std::move(names)) {}
 
   int self() const { return runner_.ranks().self; }
   const std::vector<int>& local_ranks() const { return hosts_.ranks[hosts_.of[self()]]; }
-
-  /// The number of `rank` among the ranks of our host.
-  int local_rank_of(int rank) const {
-    return static_cast<int>(std::ranges::find(local_ranks(), rank) - local_ranks().begin());
-  }
+  bool alone() const { return local_ranks().size() == 1; }
 
   /// The fragment size if a buffer holds `parts` parts. 0 if not even one element of each fits.
   std::uint64_t fragment_size(const problem& task, std::uint64_t parts) const;
+
+  /// Sets the route up for the short parts of a call whose parts vary. False if they fit no bank.
+  bool route_short_parts(const part_exchange& parts, call_route& route) const;
+
+  /// Whether the call is a barrier or a small reduction, on a host that is wide enough for a tree.
+  bool takes_tree(const collective& call, const call_route& route);
+
+  /// With `all_at_top`, every rank of the tree's top group gets the total, and not only the first.
+  void add_steps_up_tree(call_route& route, problem task, area total, bool all_at_top) const;
+  void add_steps_down_tree(call_route& route, problem task, bool all_at_top) const;
 
   call_runner& runner_;
   host_map hosts_;
   std::vector<memory_stage*> stages_;
 
 private:
+  /// One of this rank's groups in the tree.
+  struct tree_level {
+    memory_stage* stage;
+    bool leads;
+    bool is_top;
+  };
+
+  bool is_wide() const;
+  segment_layout layout_for(std::size_t ranks, std::uint64_t bank_size) const;
+  std::uint64_t tree_bank_size() const;
   std::size_t segment_size() const;
+  std::size_t tree_start() const;
+  std::size_t memory_size() const;
+  std::span<cpu_place> places() const;
+  result<void> map_memory(byte_view descriptor);
+  memory_stage& add_stage(const char* name, std::span<const int> local, std::size_t offset,
+                          std::uint64_t bank_size);
+  void build_tree();
 
   std::vector<const char*> names_;
   shared_memory memory_;
+  /// From the lowest group up. Empty until a call needs the tree.
+  std::vector<tree_level> tree_;
+  bool tree_keeps_order_ = false;
 };
 
 } // namespace tutti::detail

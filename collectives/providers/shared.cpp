@@ -9,12 +9,12 @@ namespace {
 /// In a scan, the last rank reads the data of all others, which a tree of messages spares it.
 bool better_as_messages(const problem& task) {
   if (task.kind == collective_kind::scan || task.kind == collective_kind::exscan)
-    return task.ranks > 8 && task.size > 1 << 10;
+    return task.ranks > 32 || (task.ranks > 8 && task.size > 1 << 10);
   return task.kind == collective_kind::alltoall &&
          task.size >= (task.ranks == 2 ? 4 << 20 : 128 << 10);
 }
 
-/// For ranks that are all on one host: a single stage, which works in their shared banks.
+/// For ranks that are all on one host: they work in their shared banks, mostly in a single step.
 class shared_provider final : public host_provider {
 public:
   shared_provider(call_runner& runner, const host_map& where)
@@ -22,12 +22,35 @@ public:
 
   bool plan(const collective& call, call_route& route) override {
     const problem& task = call.shape.task;
-    route.fragment_size = fragment_size(task, in_memory::role_in(task).parts);
-    if (!in_memory::serves(task.kind) || route.fragment_size == 0 ||
-        must_reproduce(runner_.node().values(), call) || better_as_messages(task))
+    if (must_reproduce(runner_.node().values(), call) || better_as_messages(task))
       return false;
-    stages_[0]->add_step(route, task);
-    return true;
+    if (parts_vary(task.kind)) {
+      const auto parts = std::make_shared<part_exchange>(runner_, hosts_, task);
+      stages_[0]->add_step(route, part_exchange::within_host(parts));
+      return route_short_parts(*parts, route);
+    }
+    route.fragment_size = fragment_size(task, in_memory::role_in(task).parts);
+    if (takes_tree(call, route))
+      plan_by_tree(task, route);
+    else
+      stages_[0]->add_step(route, task);
+    return route.fragment_size != 0;
+  }
+
+private:
+  void plan_by_tree(problem task, call_route& route) const {
+    if (task.kind != collective_kind::reduce) {
+      route.needs_all = true;
+      add_steps_up_tree(route, task, area::output, true);
+      return add_steps_down_tree(route, task, true);
+    }
+    const area total = self() == task.root ? area::output : area::carry;
+    add_steps_up_tree(route, task, total, false);
+    if (std::exchange(task.root, 0) == 0)
+      return;
+    // The total is at rank 0, and only the root takes it from there.
+    task.kind = collective_kind::broadcast;
+    stages_[0]->add_step(route, task, total, total == area::output ? total : area::none);
   }
 };
 

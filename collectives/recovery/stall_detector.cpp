@@ -17,6 +17,13 @@ const collective& as_call(const operation_ref& op) {
   return static_cast<const collective&>(*op);
 }
 
+/// If a call needs all ranks and each asks the next, a rank that holds it up is asked by somebody.
+bool ring_suffices(const collective& call, const notice::answer& of_next_rank) {
+  return call.route != nullptr && call.route->needs_all &&
+         (of_next_rank.state == call_state::running ||
+          of_next_rank.state == call_state::not_called);
+}
+
 } // namespace
 
 stall_detector::stall_detector(call_runner& runner, notice_sender& sender, agreements& agreeing)
@@ -47,7 +54,7 @@ void stall_detector::check() {
       return;
     }
     const bool stalled = now - *work.seen_since >= stall;
-    bool unconnected = false;
+    bool unconnected = work.route->needs_all;
     for (const auto& [call, peer] :
          std::ranges::equal_range(waits_, work.call->name, {}, &awaited_peer::call)) {
       if (!is_connected(peer)) {
@@ -148,7 +155,7 @@ void stall_detector::on_answer(process_id from, const notice::answer& answer) {
   unanswered_.erase(asked);
   if (!call->ended())
     compare(from, as_call(call), answer);
-  if (!call->ended() && !stopped_ && from == next_rank())
+  if (!call->ended() && !stopped_ && from == next_rank() && !ring_suffices(as_call(call), answer))
     ask_nearest_awaited(answer, *call);
   if (overdue_.empty() || overdue_.front() != call || !asked_.contains(from))
     return;

@@ -1,5 +1,6 @@
 #include "runtime/base/forks.hpp"
 
+#include "runtime/base/descriptor_room.hpp"
 #include "runtime/base/os.hpp"
 
 #include <atomic>
@@ -56,19 +57,9 @@ struct fork_registry {
   linked_list<fork_handler> handlers;
 };
 
-int above_standard_streams(int fd) {
-  if (fd < 0 || fd > STDERR_FILENO)
-    return fd;
-  const int moved = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-  ::close(fd);
-  if (moved < 0)
-    errno = EMFILE;
-  return moved;
-}
-
 } // namespace
 
-unique_fd::unique_fd(int fd) : fd_(above_standard_streams(fd)) {
+unique_fd::unique_fd(int fd) : fd_(move_out_of_the_way(fd)) {
   if (fd_ < 0)
     return;
   auto& registry = fork_registry::of_process();

@@ -16,9 +16,8 @@ class unique_fd {
 public:
   unique_fd() = default;
 
-  /// Takes over `fd`. If the program has closed a standard stream and `fd` got its number, `fd` is
-  /// moved, since the program may still write there. If no number is left, the result is empty and
-  /// `errno` says so.
+  /// Takes over `fd`, which may get another number: see `move_out_of_the_way`. If no number is
+  /// left, the result is empty and `errno` says so.
   explicit unique_fd(int fd);
 
   unique_fd(unique_fd&& other) noexcept

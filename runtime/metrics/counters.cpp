@@ -72,6 +72,7 @@ constexpr auto counter_meanings = std::to_array<counter_meaning>({
     {"communicator", "bytes_sent", grows, "Bytes that this stage has sent."},
     {"communicator", "library_calls", grows, "Calls that this stage has handed to UCC."},
     {"communicator", "rings", grows, "Times that this stage has woken a rank."},
+    {"communicator", "lines_read", grows, "Other ranks' cache lines of control that it has read."},
 
     {"window", "size", varies, "Bytes in the window."},
     {"window", "leases", varies, "Views that may access the window."},

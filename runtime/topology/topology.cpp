@@ -9,6 +9,7 @@
 #include <thread>
 
 #include <sched.h>
+#include <unistd.h>
 
 namespace tutti::detail {
 
@@ -93,6 +94,29 @@ std::optional<int> numa_node_of_this_thread() {
     return std::nullopt;
   const auto nodes = objects_within(loaded->get(), HWLOC_OBJ_NUMANODE, cpus.get());
   return nodes.size() == 1 ? std::optional<int>{nodes.front()->os_index} : std::nullopt;
+}
+
+cpu_place place_of(const std::vector<int>& cpus) {
+  if (cpus.empty())
+    return {};
+  const auto loaded = load_hwloc();
+  const cpu_set wanted{hwloc_bitmap_alloc(), hwloc_bitmap_free};
+  if (!loaded || !wanted)
+    return {};
+  for (const int cpu : cpus)
+    hwloc_bitmap_set(wanted.get(), cpu);
+  const auto only = [&](hwloc_obj_type_t type) {
+    const auto found = objects_within(loaded->get(), type, wanted.get());
+    return found.size() == 1 ? static_cast<int>(found.front()->logical_index) : -1;
+  };
+  return {only(HWLOC_OBJ_NUMANODE), only(HWLOC_OBJ_L3CACHE)};
+}
+
+std::vector<int> bound_cpus() {
+  auto cpus = allowed_cpus();
+  if (std::ssize(cpus) >= ::sysconf(_SC_NPROCESSORS_ONLN))
+    cpus.clear();
+  return cpus;
 }
 
 std::vector<int> allowed_cpus() {

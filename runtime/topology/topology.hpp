@@ -37,6 +37,18 @@ bool confine_this_thread(const std::vector<int>& cpus);
 /// The number of the NUMA node that has all the CPUs which the calling thread may use, if one has.
 std::optional<int> numa_node_of_this_thread();
 
+/// What has all of some CPUs, by hwloc's numbers. -1 if they are spread over several.
+struct cpu_place {
+  int numa_node = -1;
+  int l3_cache = -1;
+};
+
+/// Takes milliseconds, unless `cpus` is empty.
+cpu_place place_of(const std::vector<int>& cpus);
+
+/// The CPUs that the calling thread's affinity allows, or none if it allows all.
+std::vector<int> bound_cpus();
+
 /// The CPUs that the calling thread's affinity allows, in ascending order.
 std::vector<int> allowed_cpus();
 

@@ -67,6 +67,27 @@ TEST_P(mistakes, in_the_root_or_in_one_part_give_nobody_wrong_data) {
   }
 }
 
+TEST(a_mistake, in_one_uneven_part_is_found_between_hosts_whether_it_is_short_or_long) {
+  for (const kind what :
+       {kind::gatherv, kind::scatterv, kind::allgatherv, kind::alltoallv, kind::reduce_scatterv}) {
+    for (const std::size_t odd_count : {8, 800}) {
+      sim_job job{std::string(16, 'a') + std::string(16, 'b')};
+      std::list<attempt> attempts;
+      for (int self = 0; self < job.size(); ++self)
+        attempts.emplace_back(job[self], trial{what, self == 19 ? odd_count : 6});
+      outwait_a_stall(job);
+      int failed = 0;
+      for (attempt& each : attempts) {
+        if (const auto got = job.finish(each.pending); !got) {
+          EXPECT_FAILS(got, errc::mismatch, "the size (") << name_of(what);
+          ++failed;
+        }
+      }
+      EXPECT_GT(failed, 0) << name_of(what);
+    }
+  }
+}
+
 TEST_P(mistakes, a_deadline_names_who_is_missing_and_ends_collectives_but_not_messages) {
   for (int round = 0; round < 6; ++round) {
     sim_job job{host_letters};

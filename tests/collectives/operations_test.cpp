@@ -30,7 +30,12 @@ TEST_P(placements, give_the_reference_results_with_any_banks_with_keys_and_witho
     sim_job job{GetParam(), banks};
     for (int turn = 0; turn < 6; ++turn) {
       const std::size_t count = std::array{0, 1, 27, 700, 2100, 5}[turn];
-      auto trials = assorted_trials(banks.empty() && turn == 3 ? 20'001 : count, job.size(), turn);
+      // Among many ranks, more would take long to check.
+      if (job.size() >= 10 && count > 27 &&
+          (!banks.empty() || count == (job.size() < 20 ? 700 : 2100)))
+        continue;
+      auto trials = assorted_trials(banks.empty() && turn == 3 && job.size() < 10 ? 20'001 : count,
+                                    job.size(), turn);
       for (std::uint32_t i = turn; i < trials.size(); i += 3)
         trials[i].options = key{i % 4};
       ASSERT_TRUE(job.passes(trials));
@@ -40,14 +45,16 @@ TEST_P(placements, give_the_reference_results_with_any_banks_with_keys_and_witho
 
 INSTANTIATE_TEST_SUITE_P(, placements,
                          testing::Values("abc", "aa", "aaa", "aaaaaaa", "aab", "abb", "abab",
-                                         "aaabccc", "abcabab"),
+                                         "aaabccc", "abcabab", "aaaaabbbbbbb",
+                                         "aaaaaaaaaaaaaaaaaaa", "aaaaaaaaaaaaaaaaaabccccccccccccc",
+                                         "abcabcabcabcabcabcabcabcabcabcaba"),
                          [](const auto& each) { return std::string{each.param}; });
 
 TEST(hierarchy, reaches_every_root) {
   sim_job job{"abbcaca", tiny_banks()};
   std::vector<trial> trials;
   for (int root = 0; root < job.size(); ++root)
-    for (const kind what : {kind::broadcast, kind::reduce})
+    for (const kind what : {kind::broadcast, kind::reduce, kind::gather, kind::scatter})
       for (const bool in_place : {false, true})
         trials.push_back({what, 200, root, in_place});
   ASSERT_TRUE(job.passes(trials));

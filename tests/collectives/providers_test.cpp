@@ -23,7 +23,9 @@ TEST(providers, are_chosen_by_where_the_ranks_live) {
     sim_job job{host_letters};
     EXPECT_EQ(server_of(job, {kind::allreduce}), expected);
     EXPECT_EQ(server_of(job, {kind::scan}), expected == std::string{"shared"} ? expected : "flat");
-    EXPECT_EQ(server_of(job, {kind::alltoallv}), "flat");
+    EXPECT_EQ(server_of(job, {kind::alltoall}), expected);
+    EXPECT_EQ(server_of(job, {kind::alltoallv}),
+              expected == std::string{"shared"} ? expected : "flat");
   }
 }
 

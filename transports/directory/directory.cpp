@@ -85,32 +85,35 @@ void directory::add_initial_rank(host_id host, std::string host_name, std::strin
          .pid = pid});
 }
 
-directory::version directory::share_of(const entry& known) const {
-  if (known.id == stranger)
+directory::version directory::share_of(const entry* known) const {
+  if (known == nullptr)
     return {0, 0};
-  const bool alive = known.state == member_state::alive;
-  const bool joined = index_of(known.id) >= initial_ranks_;
-  return {2 * std::uint64_t{incarnation_of(known.id)} + (joined ? 1 : 0) + (alive ? 0 : 1),
-          alive ? known.turns : 0};
+  const bool alive = known->state == member_state::alive;
+  const bool joined = index_of(known->id) >= initial_ranks_;
+  return {2 * std::uint64_t{incarnation_of(known->id)} + (joined ? 1 : 0) + (alive ? 0 : 1),
+          alive ? known->turns : 0};
 }
 
 void directory::enter(const record& update) {
+  const auto now = std::make_shared<const entry>(
+      entry{update.id, update.turns, update.state, update.leave, update.host, update.address_record,
+            update.pid, update.admitted_in, update.voted_out});
   const std::lock_guard lock{changing_};
   entries_.resize(std::max(entries_.size(), index_of(update.id) + 1));
-  entry& now = entries_[index_of(update.id)];
-  const entry before =
-      std::exchange(now, {update.id, update.turns, update.state, update.leave, update.host,
-                          update.address_record, update.pid, update.admitted_in, update.voted_out});
-  version_.view += share_of(now).view - share_of(before).view;
-  version_.turns += share_of(now).turns - share_of(before).turns;
+  const auto before = std::exchange(entries_[index_of(update.id)], now);
+  version_.view += share_of(now.get()).view - share_of(before.get()).view;
+  version_.turns += share_of(now.get()).turns - share_of(before.get()).turns;
+  if (!unchanged_since_start(index_of(update.id)))
+    changed_.insert(index_of(update.id));
   host_names_.try_emplace(update.host, update.host_name);
-  if (before.id != stranger && before.host != update.host &&
-      std::ranges::find(entries_, before.host, &entry::host) == entries_.end())
-    host_names_.erase(before.host);
+  if (before && before->host != update.host && std::ranges::none_of(entries_, [&](auto& each) {
+        return each && each->host == before->host;
+      }))
+    host_names_.erase(before->host);
 }
 
 const directory::entry* directory::of_rank(std::size_t rank) const {
-  return rank < entries_.size() && entries_[rank].id != stranger ? &entries_[rank] : nullptr;
+  return rank < entries_.size() ? entries_[rank].get() : nullptr;
 }
 
 const directory::entry* directory::find(process_id peer) const {
@@ -134,9 +137,9 @@ process_id directory::latest(std::size_t rank) const {
 std::vector<process_id> directory::living() const {
   const std::lock_guard lock{changing_};
   std::vector<process_id> found;
-  for (const entry& each : entries_)
-    if (each.id != stranger && each.state == member_state::alive)
-      found.push_back(each.id);
+  for (const auto& each : entries_)
+    if (each && each->state == member_state::alive)
+      found.push_back(each->id);
   return found;
 }
 

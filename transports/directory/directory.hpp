@@ -5,6 +5,7 @@
 
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace tutti::detail {
 
@@ -99,6 +100,9 @@ public:
   /// such a record, so it need not be sent.
   bool unchanged_since_start(std::size_t rank) const;
 
+  /// The ranks that have been heard of and are not `unchanged_since_start`.
+  const std::set<std::size_t>& changed_ranks() const { return changed_; }
+
   std::optional<std::string_view> address(process_id peer, std::string_view transport_name) const;
 
 private:
@@ -121,7 +125,7 @@ private:
     own_mutex& operator=(const own_mutex&) { return *this; } // NOLINT(cert-oop54-cpp)
   };
 
-  version share_of(const entry& known) const;
+  version share_of(const entry* known) const;
   const entry* of_rank(std::size_t rank) const;
   const entry* find(process_id peer) const;
 
@@ -129,7 +133,9 @@ private:
   std::size_t poller_index_ = 0;
   version version_;
   mutable own_mutex changing_;
-  std::vector<entry> entries_;
+  /// Null for a rank that has not been heard of. Copies of a directory share the entries.
+  std::vector<std::shared_ptr<const entry>> entries_;
+  std::set<std::size_t> changed_;
   std::map<host_id, std::string> host_names_;
 };
 

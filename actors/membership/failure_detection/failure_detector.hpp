@@ -51,6 +51,11 @@ public:
   /// Pings `peer` from the next beat on, until it answers.
   void probe_now(process_id peer) { watch(peer); }
 
+  /// True for the neighbours in the ring, and for a few others.
+  bool watches(process_id peer) const {
+    return std::ranges::find(probes_, peer, &probe::peer) != probes_.end();
+  }
+
   std::vector<complaint> complaints() const;
 
   /// Whether a peer has been silent for so long that the job, if it could, would have removed it.

@@ -34,7 +34,7 @@ std::uint64_t subject_of(const frame_header& header) {
 void frame_writer::send_control(const frame_header& header, byte_view body) {
   if (trace_) [[unlikely]]
     trace_->draw(true, header, body);
-  if (!open_ || !taken(note(channel_->send_short(header, body))))
+  if (!send_held() || !taken(note(channel_->send_short(header, body))))
     enqueue(header, body);
 }
 
@@ -74,6 +74,8 @@ void frame_writer::drop_stale_receives(const control& fresh) {
 
 [[gnu::noinline]] send_status frame_writer::send_slow(const frame_header& header,
                                                       const region& data) {
+  if (held_ != 0) [[unlikely]]
+    return send_held() ? send(header, data) : send_status::no_resource;
   return trace_ ? send_traced(header, data) : send_packed(header, data);
 }
 
@@ -100,6 +102,20 @@ void frame_writer::send_long_control(const frame_header& header, std::string bod
     reopen();
 }
 
+void frame_writer::send_before_next(const frame_header& header, std::string body) {
+  constexpr int most_held = 16;
+  if (held_ == most_held || !open_)
+    return send_long_control(header, std::move(body));
+  queued_.emplace_back(header, byte_view{}).long_body = std::move(body);
+  ++held_;
+  short_below_ = 0;
+}
+
+void frame_writer::stop_holding() {
+  held_ = 0;
+  short_below_ = trace_ ? 0 : channel_->limits().max_short + 1;
+}
+
 void frame_writer::seal(const frame_header& header) {
   // A frame for the next channel must not replace one that is queued for this one.
   by_subject_ = {};
@@ -114,6 +130,8 @@ void frame_writer::detach() {
 }
 
 void frame_writer::reopen() {
+  if (held_ != 0)
+    stop_holding();
   open_ = !sealed_ && channel_ != &no_channel_;
   while (open_ && !queued_.empty()) {
     control& next = queued_.front();

@@ -19,7 +19,7 @@ public:
   /// Sets the channel. Nothing is sent until `reopen`.
   void attach(channel& link) {
     channel_ = &link;
-    short_below_ = trace_ ? 0 : link.limits().max_short + 1;
+    stop_holding();
   }
 
   void detach();
@@ -37,6 +37,9 @@ public:
 
   /// The same for a body of up to `least_max_packed` bytes.
   void send_long_control(const frame_header& header, std::string body);
+
+  /// The same, but the frame leaves only with the next one, so it costs an idle peer nothing.
+  void send_before_next(const frame_header& header, std::string body);
 
   /// Sends `header` as this channel's last frame, and keeps all that follows for the next channel.
   void seal(const frame_header& header);
@@ -58,7 +61,7 @@ public:
   void trace_to(tracer& out, process_id peer) { trace_ = std::make_unique<frame_trace>(out, peer); }
 
   send_status put(region_key key, std::uint64_t offset, byte_view data) {
-    return note(channel_->put(key, offset, data));
+    return send_held() ? note(channel_->put(key, offset, data)) : send_status::no_resource;
   }
 
   /// Tries again after the channel has found room.
@@ -92,6 +95,13 @@ private:
     }
   };
 
+  void stop_holding();
+  /// Sends what `send_before_next` has held, and returns whether more may follow.
+  bool send_held() {
+    if (held_ != 0 && open_) [[unlikely]]
+      reopen();
+    return open_;
+  }
   void enqueue(const frame_header& header, byte_view body);
   void drop(control& needless);
   void drop_stale_receives(const control& fresh);
@@ -112,9 +122,11 @@ private:
 
   channel* channel_ = &no_channel_;
   /// Data of a size below this is sent inline. Tracing sets it to 0, so that every frame takes the
-  /// slow path, which records it, and the fast path needs no further test.
+  /// slow path, which records it, and the fast path needs no further test. So do held frames.
   std::size_t short_below_ = 0;
   bool open_ = false;
+  /// How many frames are queued only because nothing has followed them yet.
+  int held_ = 0;
   /// `sealing_` is set by `seal`, and `sealed_` once its frame has gone. `detach` clears both.
   bool sealing_ = false;
   bool sealed_ = false;

@@ -50,6 +50,10 @@ request<void> with_buffers(const parted<byte_span>& given, auto use) {
   return use(given);
 }
 
+request<void> with_buffers(const parted<byte_span>* given, auto use) {
+  return use(*given);
+}
+
 /// Calls `use(input, output)`. Without an input, that is `in_place`.
 template <class Input>
 [[gnu::always_inline]] inline request<void> with_buffers(const std::optional<Input>& input,
@@ -86,9 +90,25 @@ buffer equal_parts(const comm_object& comm, const void* at, MPI_Count count, MPI
   return buffer_of(at, times(count, comm.peers), type);
 }
 
-parted<byte_span> uneven_parts(const comm_object& comm, const void* at, const auto* counts,
-                               const auto* displacements, MPI_Datatype type) {
-  return part_list::with_displacements(at, comm.peers, counts, displacements, type).whole();
+/// Only a persistent collective needs its parts after the call, and so gets a copy.
+auto parts_for(auto how, const parted<byte_span>& kept) {
+  if constexpr (std::is_same_v<decltype(how), persistent>)
+    return kept;
+  else
+    return &kept;
+}
+
+/// `kept` is one of the communicator's two.
+auto uneven_parts(auto how, const comm_object& comm, parted<byte_span>& kept, const void* at,
+                  const auto* counts, const auto* displacements, MPI_Datatype type) {
+  describe_parts(kept, at, comm.peers, counts, displacements, type);
+  return parts_for(how, kept);
+}
+
+/// For the buffer that only the root uses.
+auto no_parts(auto how) {
+  static const parted<byte_span> none{};
+  return parts_for(how, none);
 }
 
 void run_gather(auto how, comm_object& comm, rank root, maybe_buffer own, auto all) {
@@ -218,8 +238,9 @@ void gatherv(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type,
   comm_object& comm = comm_of(handle);
   const root_role ours{comm, root};
   run_gather(how, comm, ours.root, ours.own_part(from, sent, sent_type),
-             ours.is_root ? uneven_parts(comm, into, counts, displacements, type)
-                          : parted<byte_span>{});
+             ours.is_root
+                 ? uneven_parts(how, comm, comm.uneven_output, into, counts, displacements, type)
+                 : no_parts(how));
 }
 
 void scatter(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type, void* into,
@@ -237,8 +258,9 @@ void scatterv(auto how, const void* from, const auto* counts, const auto* displa
   comm_object& comm = comm_of(handle);
   const root_role ours{comm, root};
   run_scatter(how, comm, ours.root,
-              ours.is_root ? uneven_parts(comm, from, counts, displacements, sent_type)
-                           : parted<byte_span>{},
+              ours.is_root ? uneven_parts(how, comm, comm.uneven_input, from, counts, displacements,
+                                          sent_type)
+                           : no_parts(how),
               ours.own_part(into, count, type));
 }
 
@@ -253,7 +275,7 @@ void allgatherv(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_ty
                 const auto* counts, const auto* displacements, MPI_Datatype type, MPI_Comm handle) {
   comm_object& comm = comm_of(handle);
   run_allgather(how, comm, unless_in_place(from, sent, sent_type),
-                uneven_parts(comm, into, counts, displacements, type));
+                uneven_parts(how, comm, comm.uneven_output, into, counts, displacements, type));
 }
 
 void alltoall(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type, void* into,
@@ -268,10 +290,11 @@ void alltoallv(auto how, const void* from, const auto* sent, const auto* sent_di
                MPI_Datatype sent_type, void* into, const auto* counts, const auto* displacements,
                MPI_Datatype type, MPI_Comm handle) {
   comm_object& comm = comm_of(handle);
-  run_alltoall(how, comm,
-               from == MPI_IN_PLACE ? maybe_parts{}
-                                    : uneven_parts(comm, from, sent, sent_displacements, sent_type),
-               uneven_parts(comm, into, counts, displacements, type));
+  std::optional<decltype(no_parts(how))> input;
+  if (from != MPI_IN_PLACE)
+    input = uneven_parts(how, comm, comm.uneven_input, from, sent, sent_displacements, sent_type);
+  run_alltoall(how, comm, std::move(input),
+               uneven_parts(how, comm, comm.uneven_output, into, counts, displacements, type));
 }
 
 void alltoallw(auto how, const void* from, const auto* sent, const auto* sent_displacements,
@@ -286,9 +309,8 @@ void alltoallw(auto how, const void* from, const auto* sent, const auto* sent_di
       part_list::with_types(into, comm.peers, counts, displacements, types).whole());
 }
 
-void reduce(auto how, const void* from, void* into, MPI_Count count, MPI_Datatype type, MPI_Op op,
-            int root, MPI_Comm handle) {
-  comm_object& comm = comm_of(handle);
+[[gnu::noinline]] void reduce_slow(auto how, comm_object& comm, const void* from, void* into,
+                                   MPI_Count count, MPI_Datatype type, MPI_Op op, int root) {
   const root_role ours{comm, root};
   // A rank that passes `MPI_PROC_NULL` need not know what the others reduce.
   const bool unknown = root == MPI_PROC_NULL && (op == MPI_OP_NULL || type == MPI_DATATYPE_NULL);
@@ -302,6 +324,22 @@ void reduce(auto how, const void* from, void* into, MPI_Count count, MPI_Datatyp
                  return ranks.reduce(root, in, out, combine, options);
                });
              });
+}
+
+[[gnu::always_inline]] inline void reduce(auto how, const void* from, void* into, MPI_Count count,
+                                          MPI_Datatype type, MPI_Op op, int root, MPI_Comm handle) {
+  comm_object& comm = comm_of(handle);
+  byte_span input;
+  byte_span output;
+  if (!comm.inter && root >= 0 && root < comm.peers && find_plain(from, count, type, input) &&
+      (root != comm.rank() || find_plain(into, count, type, output))) [[likely]] {
+    if (const auto* combine = built_in_for(op, type_of(type))) [[likely]] {
+      return collective(how, comm, [=](const communicator& ranks, call_options options) {
+        return ranks.reduce(root, input, output, *combine, options);
+      });
+    }
+  }
+  reduce_slow(how, comm, from, into, count, type, op, root);
 }
 
 [[gnu::always_inline]] inline void allreduce(auto how, const void* from, void* into,
@@ -357,6 +395,8 @@ void reduce_scatter(auto how, const void* from, void* into, const auto* counts, 
 
 TUTTI_MPI_FLATTEN(MPI_Barrier);
 TUTTI_MPI_FLATTEN(MPI_Bcast);
+TUTTI_MPI_FLATTEN(MPI_Reduce);
 TUTTI_MPI_FLATTEN(MPI_Allreduce);
+TUTTI_MPI_FLATTEN(MPI_Scan);
 
 #include "collectives.entries"

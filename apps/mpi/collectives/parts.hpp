@@ -78,4 +78,27 @@ struct part_list {
   std::vector<part> parts;
 };
 
+/// Sets `into` to `counts[i]` elements from element `displacements[i]` on.
+void describe_parts(parted<byte_span>& into, const void* base, int size, const auto* counts,
+                    const auto* displacements, MPI_Datatype type) {
+  // The usual case needs no look at the type for each part.
+  byte_span one;
+  bool plain = find_plain(base, 1, type, one) && counts != nullptr && displacements != nullptr;
+  auto& [sizes, starts, layouts] = into.parts;
+  sizes.resize(size);
+  starts.resize(size);
+  layouts.clear();
+  std::size_t end = 0;
+  for (int i = 0; plain && i < size; ++i) {
+    plain = static_cast<std::uint64_t>(counts[i] | displacements[i]) >> 54 == 0;
+    sizes[i] = counts[i] * one.size();
+    starts[i] = counts[i] == 0 ? 0 : displacements[i] * one.size();
+    end = std::max(end, starts[i] + sizes[i]);
+  }
+  if (plain)
+    into.data = {one.data(), end};
+  else
+    into = part_list::with_displacements(base, size, counts, displacements, type).whole();
+}
+
 } // namespace tutti::detail::mpi

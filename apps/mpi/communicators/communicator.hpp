@@ -48,6 +48,11 @@ struct comm_object final : error_owner {
   /// With a grid, a duplicate of `ranks` that carries the messages of neighbourhood collectives.
   std::optional<communicator> neighbourhood;
 
+  /// Describe the uneven input and output of the collective that is being posted. They are kept
+  /// only so that the next one need not allocate.
+  parted<std::span<std::byte>> uneven_input;
+  parted<std::span<std::byte>> uneven_output;
+
   /// Numbers the persistent collectives, which all ranks make in one order.
   std::uint32_t persistent_count = 0;
   failure_log failures{ranks};
