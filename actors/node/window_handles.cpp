@@ -73,6 +73,18 @@ request_base start_access_at(remote_window_actor& origin, window_access* op, win
   return origin.node().start_at(origin, op, limit);
 }
 
+[[gnu::noinline]] request_base start_atomic_operation(remote_window_actor& origin, window_place at,
+                                                      update how, untyped_buffer&& operands,
+                                                      std::optional<untyped_buffer>&& before,
+                                                      deadline limit) {
+  auto* op = make_access(origin, before ? window_step::fetch : window_step::update);
+  op->plan.how = how;
+  op->take_outgoing(std::move(operands));
+  if (before)
+    op->take_incoming(std::move(*before));
+  return start_access_at(origin, op, at, limit);
+}
+
 } // namespace
 
 /// What the copies of a `window` share. It keeps the node's parts alive, and frees the actor.
@@ -216,15 +228,21 @@ request_base remote_window::start_notifying(window_place to, untyped_buffer&& da
   return start_access_at(*actor_, op, to, limit);
 }
 
-request_base remote_window::start_update(window_place at, update how, untyped_buffer&& operands,
-                                         std::optional<untyped_buffer> before,
-                                         deadline limit) const {
-  auto* op = make_access(*actor_, before ? window_step::fetch : window_step::update);
-  op->plan.how = how;
-  op->take_outgoing(std::move(operands));
-  if (before)
-    op->take_incoming(std::move(*before));
-  return start_access_at(*actor_, op, at, limit);
+[[gnu::flatten]] request_base remote_window::start_update(window_place at, update how,
+                                                          untyped_buffer&& operands,
+                                                          std::optional<untyped_buffer> before,
+                                                          deadline limit) const {
+  const auto is_plain = [&](const untyped_buffer& each) {
+    return each.shape == nullptr && !each.owner && each.bytes.size() == operands.bytes.size();
+  };
+  if (at.shape() == nullptr && is_plain(operands) && (!before || is_plain(*before)) &&
+      actor_->try_at_once({.offset = at.offset(),
+                           .size = operands.bytes.size(),
+                           .outgoing = {operands.bytes.data()},
+                           .incoming = {before ? before->bytes.data() : nullptr},
+                           .how = how})) [[likely]]
+    return request_base::done_on(actor_->node());
+  return start_atomic_operation(*actor_, at, how, std::move(operands), std::move(before), limit);
 }
 
 request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_view operands,

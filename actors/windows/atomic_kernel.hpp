@@ -86,6 +86,8 @@ private:
   void apply_atomically(std::byte* target, std::size_t size, const std::byte* operands,
                         std::byte* before) const {
     static_assert(std::atomic_ref<Word>::is_always_lock_free);
+    if (adds_integers<Word>())
+      return add_atomically<Word>(target, size, operands, before);
     const auto bytes = [](Word& word) { return reinterpret_cast<std::byte*>(&word); };
     for (std::size_t at = 0; at < size; at += sizeof(Word)) {
       const std::atomic_ref element{*reinterpret_cast<Word*>(target + at)};
@@ -97,6 +99,27 @@ private:
         if (next == seen || element.compare_exchange_weak(seen, next))
           break;
       }
+      if (before != nullptr)
+        std::memcpy(before + at, &seen, sizeof seen);
+    }
+  }
+
+  template <class Word>
+  bool adds_integers() const {
+    return how_.code == static_cast<std::uint8_t>(reducer_kind::sum) &&
+           (how_.type_code == type_code_of<Word>() ||
+            how_.type_code == type_code_of<std::make_signed_t<Word>>());
+  }
+
+  /// Unlike a loop of swaps, an addition never has to try again.
+  template <class Word>
+  static void add_atomically(std::byte* target, std::size_t size, const std::byte* operands,
+                             std::byte* before) {
+    for (std::size_t at = 0; at < size; at += sizeof(Word)) {
+      const std::atomic_ref element{*reinterpret_cast<Word*>(target + at)};
+      Word operand{};
+      std::memcpy(&operand, operands + at, sizeof operand);
+      const Word seen = operand == 0 ? element.load() : element.fetch_add(operand);
       if (before != nullptr)
         std::memcpy(before + at, &seen, sizeof seen);
     }

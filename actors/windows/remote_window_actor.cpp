@@ -10,7 +10,6 @@ namespace tutti::detail {
 namespace {
 
 constexpr int parts_per_turn = 64;
-constexpr std::uint64_t atomic_slice = 64 << 10;
 
 process_id target_of(const node_context& node, const window_key& key) {
   return window_key_access::well_formed(key) && node.has(key.home()) ? window_key_access::home(key)

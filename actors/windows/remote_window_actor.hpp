@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/core/node_context.hpp"
+#include "actors/windows/atomic_kernel.hpp"
 #include "actors/windows/framed_accesses.hpp"
 
 namespace tutti::detail {
@@ -19,6 +20,11 @@ public:
     operation_kind kind;
     std::uint64_t offset;
     std::span<std::byte> bytes;
+    bool& done;
+  };
+  /// The same for an atomic access to consecutive bytes.
+  struct atomic_attempt {
+    const access_plan& plan;
     bool& done;
   };
   struct arrived {
@@ -57,6 +63,26 @@ public:
     return done;
   }
 
+  bool try_at_once(const access_plan& atomic) {
+    bool done = false;
+    node().threads().run_if_free([&] { post_if_idle<atomic_attempt>(atomic, done); });
+    return done;
+  }
+
+  void handle(atomic_attempt& message) {
+    const access_plan& plan = message.plan;
+    const auto kernel = atomic_kernel::of(plan.how);
+    if (!fast_path_open_ || node().stopping() || !kernel || plan.size > atomic_slice ||
+        !byte_range{plan.offset, plan.size}.within(key_.size().value()) ||
+        !atomic_kernel::lock_free(plan.how.element_size, plan.offset | plan.size) ||
+        framed_.has_atomics()) [[unlikely]]
+      return;
+    kernel->apply(mapping_.get() + plan.offset, plan.size, plan.outgoing.base, plan.incoming.base,
+                  true);
+    mapped_bytes_ += plan.size;
+    message.done = true;
+  }
+
   void handle(attempt& message) {
     const auto [kind, offset, bytes, done] = message;
     if (!fast_path_open_ || node().stopping() || bytes.size() > slice ||
@@ -85,6 +111,7 @@ public:
 private:
   /// The most that is copied to or from mapped memory before other actors get their turn.
   static constexpr std::uint64_t slice = 1 << 20;
+  static constexpr std::uint64_t atomic_slice = 64 << 10;
 
   enum class phase : std::uint8_t { fresh, attaching, attached, releasing, ended, dismissed };
 

@@ -80,11 +80,12 @@ struct memory_role {
   std::uint64_t in_shares = ~std::uint64_t{0};
   /// The ranks whose data this rank needs.
   rank_range sources;
-  /// Whether the step is a broadcast, an alltoall or an allreduce between the caller's own buffers,
-  /// for which small fragments have a fast path.
+  /// Whether small fragments take the fast path, which reads and writes the caller's own buffers.
   bool simple = false;
   /// Whether data flows only one way, so that its writers can be many calls ahead of its readers.
   bool one_way = false;
+  /// Whether any rank waits for what this one writes.
+  bool has_readers = true;
 };
 
 /// One step of a route: a collective of its own, which one stage runs among some of the ranks.

@@ -188,7 +188,8 @@ inline void memory_stage::publish(lane_state& lane, fragment& work, phase reache
   work.next_peer = 0;
   work.unlink();
   next.fragments.push_back(work);
-  wake_sleepers();
+  if (work.step->role.has_readers)
+    wake_sleepers();
 }
 
 // The cache lines that we write next are in the caches of other ranks. Prefetched now, they are

@@ -11,12 +11,17 @@ int count_of(rank_range ranks) {
   return ranks.end - ranks.first;
 }
 
-// Between hosts the unused bytes of a slot travel too, so slots are shorter there.
-std::uint64_t longest_short_part_for(int ranks, int hosts) {
+/// A longer part is better sent as a message, or would leave room for too few calls in a bank.
+std::uint64_t longest_short_part_for(const problem& task, int hosts, std::uint64_t bank_size) {
   constexpr std::uint64_t shortest = 8;
-  const std::uint64_t for_all = hosts == 1 ? 64 << 10 : 32 << 10;
-  return std::clamp<std::uint64_t>(std::bit_floor(for_all / ranks), shortest,
-                                   hosts == 1 ? 2 << 10 : 256);
+  // Between hosts the unused bytes of a slot travel too.
+  if (hosts > 1)
+    return std::clamp<std::uint64_t>(std::bit_floor((32U << 10) / task.ranks), shortest, 256);
+  // The writers of a gather or a scatter should be able to run many calls ahead.
+  const bool rooted =
+      task.kind == collective_kind::gatherv || task.kind == collective_kind::scatterv;
+  const auto room = bank_size / (rooted ? 32 : 2) / (input_has_parts(task.kind) ? task.ranks : 1);
+  return std::clamp<std::uint64_t>(std::bit_floor(room), shortest, 64 << 10);
 }
 
 } // namespace
@@ -29,7 +34,8 @@ part_exchange::part_exchange(const call_runner& runner, const host_map& hosts, c
       has_columns_(input_has_parts(task.kind)), host_(hosts.of[task.self]),
       local_rank_(hosts.local_rank_of(task.self)), local_root_(hosts.local_rank_of(task.root)),
       most_slots_(has_columns_ ? task.ranks : 1),
-      longest_short_(longest_short_part_for(task.ranks, hosts.count())) {
+      longest_short_(
+          longest_short_part_for(task, hosts.count(), runner.node().values().bank_size.value())) {
   if (hosts.count() == 1)
     return;
   const auto [narrowest, widest] = std::ranges::minmax(hosts.ranks, {}, &std::vector<int>::size);

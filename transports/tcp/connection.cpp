@@ -189,7 +189,8 @@ void connection::on_socket(std::uint32_t events) {
       detect_tls();
     if (phase_ == phase::tls_handshake)
       shake_hands();
-    return expect_input();
+    readable_ = phase_ != phase::undecided;
+    return mark_busy();
   }
   if ((events & EPOLLOUT) != 0)
     writer_.unstall();
@@ -206,7 +207,7 @@ void connection::shake_hands() {
 }
 
 void connection::expect_input() {
-  readable_ = phase_ != phase::undecided;
+  may_be_readable_ = phase_ != phase::undecided;
   mark_busy();
 }
 
@@ -219,7 +220,9 @@ void connection::mark_busy() {
 
 bool connection::poll() {
   bool worked = push_out();
-  if (closed_ || !(std::exchange(readable_, false) || reader_.has_input()))
+  // A thread that has waited only for its send should not pay for a read that is a guess.
+  const bool guesses = std::exchange(may_be_readable_, false) && !worked;
+  if (closed_ || !(std::exchange(readable_, false) || guesses || reader_.has_input()))
     return worked;
   if (reader_.read([this]() -> channel_sink& { return sink(); })) {
     common_.last_traffic = common_.polls;

@@ -78,6 +78,7 @@ private:
   /// Until a stream is open, nothing is written to it.
   enum class phase : std::uint8_t { undecided, tls_handshake, open } phase_ = phase::undecided;
   bool readable_ = false;
+  bool may_be_readable_ = false;
   bool busy_ = false;
   bool wants_room_ = false;
   bool closed_ = false;

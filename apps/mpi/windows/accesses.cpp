@@ -126,8 +126,9 @@ void in_pieces(const target_buffer& at, MPI_Count element_size, const buffer& fr
 }
 
 /// `before` is absent unless the old elements are wanted.
-void start_accumulate(const access_owner& owner, const origin_args& from,
-                      std::optional<origin_args> before, target_args to, MPI_Op op) {
+[[gnu::noinline]] void start_accumulate(const access_owner& owner, const origin_args& from,
+                                        std::optional<origin_args> before, target_args to,
+                                        MPI_Op op) {
   if (op == MPI_NO_OP && !before)
     fail(MPI_ERR_OP, "MPI_NO_OP is only for calls that fetch");
   if (!owner.begin(to.rank))
@@ -180,6 +181,27 @@ struct plain_access {
   const remote_window* view = nullptr;
   std::uint64_t offset = 0;
 };
+
+/// The fast path of the accumulates. `before` is null unless the old elements are wanted.
+[[gnu::always_inline]] inline bool accumulate_plainly(const window_object& win,
+                                                      const origin_args& from, void* before,
+                                                      const target_args& to, MPI_Op op) {
+  plain_access plain;
+  if (op == MPI_NO_OP || !plain.find(win, from, to) || plain.bytes.empty())
+    return false;
+  const auto how = accumulation{op, type_of(to.type)}.atomic_form();
+  if (!how)
+    return false;
+  if (before != nullptr) {
+    const byte_span old{displaced(before, 0), plain.bytes.size()};
+    plain.owner->keep(plain.view->fetch_and_accumulate(plain.offset, plain.bytes, old, *how));
+  } else {
+    // On mapped memory both mostly end at once, and so leave nothing for the epoch's end.
+    plain.owner->keep(plain.view->accumulate(plain.offset, plain.bytes, *how));
+    plain.owner->keep(plain.view->flush());
+  }
+  return true;
+}
 
 template <class Word>
 void swap_if_equal(const target_buffer& at, const void* desired, const void* expected,
@@ -238,8 +260,10 @@ void rget(void* into, MPI_Count count, MPI_Datatype type, int rank, MPI_Aint dis
 void accumulate(const void* from, MPI_Count count, MPI_Datatype type, int rank,
                 MPI_Aint displacement, MPI_Count target_count, MPI_Datatype target_type, MPI_Op op,
                 MPI_Win handle) {
-  start_accumulate({window_of(handle)}, {from, count, type}, {},
-                   {rank, displacement, target_count, target_type}, op);
+  window_object& win = window_of(handle);
+  const target_args to{rank, displacement, target_count, target_type};
+  if (!accumulate_plainly(win, {from, count, type}, nullptr, to, op))
+    start_accumulate({win}, {from, count, type}, {}, to, op);
 }
 
 void raccumulate(const void* from, MPI_Count count, MPI_Datatype type, int rank,
@@ -269,6 +293,10 @@ void rget_accumulate(const void* from, MPI_Count count, MPI_Datatype type, void*
 
 void fetch_and_op(const void* from, void* before, MPI_Datatype type, int rank,
                   MPI_Aint displacement, MPI_Op op, MPI_Win handle) {
+  if (number_of(before) > number_of(MPI_IN_PLACE) &&
+      accumulate_plainly(window_of(handle), {from, 1, type}, before, {rank, displacement, 1, type},
+                         op))
+    return;
   predefined_type(type);
   get_accumulate(from, 1, type, before, 1, type, rank, displacement, 1, type, op, handle);
 }
@@ -299,5 +327,7 @@ void compare_and_swap(const void* desired, const void* expected, void* before, M
 
 TUTTI_MPI_FLATTEN(MPI_Put);
 TUTTI_MPI_FLATTEN(MPI_Get);
+TUTTI_MPI_FLATTEN(MPI_Accumulate);
+TUTTI_MPI_FLATTEN(MPI_Fetch_and_op);
 
 #include "accesses.entries"

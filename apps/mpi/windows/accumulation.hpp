@@ -28,6 +28,20 @@ public:
 
   MPI_Count element_size() const { return leaf_.size; }
 
+  /// Nothing if the elements change under the lock.
+  std::optional<element_update> atomic_form() const {
+    // Probing `MPI_SUM` and `MPI_MINLOC` finds every type that has a reducer which is not built in.
+    for (MPI_Op probe : {MPI_SUM, MPI_MINLOC})
+      if (const auto* how = built_in_for(probe, leaf_); how != nullptr && !element_update::of(*how))
+        return {};
+    if (!leaf_.is_run(2))
+      return {};
+    const auto size = static_cast<std::size_t>(leaf_.size);
+    return op_ == MPI_REPLACE ? element_update{replace, size}
+           : op_ == MPI_NO_OP ? element_update{no_op, size}
+                              : element_update::of(*built_in_for(op_, leaf_));
+  }
+
   /// `before` may be null. The request is empty if the access is complete already.
   request<void> start(const target_buffer& at, const buffer& operands, const buffer* before) const {
     if (const auto how = atomic_form()) {
@@ -57,19 +71,6 @@ private:
     if (type.leaf == nullptr)
       fail(MPI_ERR_TYPE, "an accumulate takes datatypes that are made of one predefined type");
     return *type.leaf;
-  }
-
-  // Probing `MPI_SUM` and `MPI_MINLOC` finds every type that has a reducer which is not built in.
-  std::optional<element_update> atomic_form() const {
-    for (MPI_Op probe : {MPI_SUM, MPI_MINLOC})
-      if (const auto* how = built_in_for(probe, leaf_); how != nullptr && !element_update::of(*how))
-        return {};
-    if (!leaf_.is_run(2))
-      return {};
-    const auto size = static_cast<std::size_t>(leaf_.size);
-    return op_ == MPI_REPLACE ? element_update{replace, size}
-           : op_ == MPI_NO_OP ? element_update{no_op, size}
-                              : element_update::of(*built_in_for(op_, leaf_));
   }
 
   void apply_under_lock(const target_buffer& at, const buffer& operands,

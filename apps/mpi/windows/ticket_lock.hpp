@@ -28,22 +28,30 @@ public:
 
   /// Fails if it has to wait while a rank has gone, since that may have held the lock.
   void acquire(role as) const {
-    // Atomic accesses through one handle keep their order, so several share a round trip.
-    auto taking = memory_.fetch_and_op(requested_, static_cast<word>(as), sum);
-    auto reading = memory_.fetch_and_op(released_, word{}, no_op);
-    const word ticket = must(taking.wait());
-    const auto is_our_turn = [&](request<word>&& done) {
-      const word ahead = ticket - must(done.wait());
+    // It takes a ticket and reads the count behind it. A count that is out of date does no harm.
+    const std::array operands{static_cast<word>(as), word{}};
+    std::array<word, 2> counts{};
+    must(memory_.fetch_and_accumulate(requested_, operands, counts, sum).wait());
+    const auto is_our_turn = [&](word released) {
+      const word ahead = counts[0] - released;
       return as == role::writer ? ahead == 0 : static_cast<std::uint32_t>(ahead) == 0;
     };
-    if (is_our_turn(std::move(reading)))
+    if (is_our_turn(counts[1]))
       return;
+    const auto read_released = [this] {
+      return must(memory_.fetch_and_op(released_, word{}, no_op).wait());
+    };
+    // Most locks are held for less time than it takes to sleep and be woken.
+    for (int tries = 0; tries < tries_before_sleeping; ++tries)
+      if (is_our_turn(read_released()))
+        return;
     const auto own = static_cast<std::uint64_t>(ranks_.rank().value());
     const std::uint64_t word_offset = waiters_ + own / 64 * sizeof(word);
     const word bit = word{1} << own % 64;
+    // Atomic accesses through one handle keep their order, so several share a round trip.
     for (;; sleep()) {
       (void)memory_.fetch_and_op(word_offset, bit, bitwise_or);
-      if (is_our_turn(memory_.fetch_and_op(released_, word{}, no_op)))
+      if (is_our_turn(read_released()))
         break;
     }
     // If somebody else has cleared the bit, a message is on its way.
@@ -55,11 +63,13 @@ public:
     using map = boost::container::small_vector<word, 4>;
     const map nobody(map_words(ranks_.size()));
     map waiters(nobody.size());
-    (void)memory_.fetch_and_op(released_, static_cast<word>(as), sum);
+    const std::array ours{static_cast<word>(as)};
+    auto counting = memory_.accumulate(released_, ours, sum);
     must(memory_
              .fetch_and_accumulate(waiters_, std::span{nobody.data(), nobody.size()},
                                    std::span{waiters.data(), waiters.size()}, replace)
              .wait());
+    must(counting.wait());
     for (std::size_t i = 0; i < waiters.size(); ++i)
       for (word rest = waiters[i]; rest != 0; rest &= rest - 1)
         send_signal(ranks_, static_cast<int>(64 * i) + std::countr_zero(rest), wake_);
@@ -67,6 +77,8 @@ public:
 
 private:
   using word = std::uint64_t;
+
+  static constexpr int tries_before_sleeping = 4;
 
   static std::size_t map_words(int ranks) { return (static_cast<std::size_t>(ranks) + 63) / 64; }
   static std::uint64_t size_of_one(int ranks) { return (2 + map_words(ranks)) * sizeof(word); }
