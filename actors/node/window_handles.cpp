@@ -247,6 +247,17 @@ request_base remote_window::start_notifying(window_place to, untyped_buffer&& da
 
 request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_view operands,
                                         untyped_buffer&& before, deadline limit) const {
+  if (actor_->try_at_once({.offset = offset,
+                           .size = before.bytes.size(),
+                           .outgoing = {const_cast<std::byte*>(operands.data())},
+                           .incoming = {before.bytes.data()},
+                           .how = how})) {
+    // This operation only hands the result back.
+    auto* ended = new operation{actor_->node(), operation_kind::get, traffic::user, {}};
+    ended->owner = std::move(before.owner);
+    ended->succeed();
+    return request_base{ended};
+  }
   auto* op = make_access(*actor_, window_step::fetch);
   op->plan.how = how;
   op->copy_operands(operands);

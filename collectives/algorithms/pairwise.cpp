@@ -22,9 +22,9 @@ void copy_own_part(schedule_builder& plan, schedule_builder::task_id last_receiv
 } // namespace
 
 // In round r, the ranks whose numbers add up to r swap their parts for each other. Only a few
-// rounds run at once, so that no rank is flooded. Cost: ceil(P / 4) steps, (P - 1) n bytes.
+// rounds run at once, so that no rank is flooded. Cost: ceil(P / 8) steps, (P - 1) n bytes.
 void alltoall_pairwise(schedule_builder& plan) {
-  constexpr std::uint64_t rounds_at_once = 4;
+  constexpr std::uint64_t rounds_at_once = 8;
   // In place, each round that runs has a copy of what it sends.
   const auto window = static_cast<int>(
       plan.in_place ? std::clamp<std::uint64_t>(plan.scratch_limit(), 1, rounds_at_once)

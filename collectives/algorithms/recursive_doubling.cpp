@@ -1,6 +1,8 @@
 #include "collectives/algorithms/algorithms.hpp"
 #include "collectives/algorithms/tree.hpp"
 
+#include <utility>
+
 namespace tutti::detail {
 
 // Virtual ranks swap all that they have, at doubling distances. Both sides of a swap compute the
@@ -23,23 +25,28 @@ void allreduce_by_recursive_doubling(schedule_builder& plan) {
 // Cost: L steps, L n bytes.
 void scan_by_recursive_doubling(schedule_builder& plan) {
   const bool exclusive = plan.kind == collective_kind::exscan;
-  const piece total = exclusive ? plan.scratch() : plan.output();
+  // The reduction of our data and of all that has come so far, and where the next one goes.
+  piece total = plan.input();
+  const piece next_total = exclusive ? plan.scratch() : plan.output();
   piece theirs = plan.scratch();
   piece spare = plan.scratch();
-  plan.copy(total, plan.input());
+  if (exclusive && plan.in_place && plan.self > 0 && plan.self + 1 < plan.ranks)
+    plan.copy(next_total, std::exchange(total, next_total));
   for (int distance = 1; distance < plan.ranks; distance *= 2) {
     if (plan.self + distance < plan.ranks)
       plan.send(plan.self + distance, total);
     if (plan.self < distance)
       continue;
     std::swap(theirs, spare);
-    plan.receive(plan.self - distance, theirs);
-    plan.reduce(total, theirs, total);
-    if (exclusive && distance == 1)
-      plan.copy(plan.output(), theirs);
-    else if (exclusive)
-      plan.reduce(plan.output(), theirs, plan.output());
+    const piece arrived = exclusive && distance == 1 ? plan.output() : theirs;
+    plan.receive(plan.self - distance, arrived);
+    if (!exclusive || plan.self + 2 * distance < plan.ranks)
+      plan.reduce(next_total, arrived, std::exchange(total, next_total));
+    if (exclusive && distance > 1)
+      plan.reduce(plan.output(), arrived, plan.output());
   }
+  if (!exclusive)
+    plan.copy(plan.output(), total);
 }
 
 } // namespace tutti::detail

@@ -34,7 +34,7 @@ void call_planner::add(scored_provider added) {
   call_route route{call.shape};
   if (!plan(call, route))
     return nullptr;
-  route.light = route.carry_size + route.scratch_size == 0 &&
+  route.light = route.carry_size + route.scratch_size + route.steps_for_short_parts == 0 &&
                 call.shape.task.size <= std::min(route.fragment_size, largest_light);
   for (route_step& each : route.steps)
     each.turns_given = &turns_given_[each.stage];

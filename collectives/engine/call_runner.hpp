@@ -95,7 +95,7 @@ public:
   /// `counts` are those of the stage that it leaves.
   void forward(fragment& work, const stage_counts& counts) {
     trace_move(work);
-    if (work.step == work.route->steps.data() + work.route->steps.size())
+    if (work.step == work.end_step)
       return post<returned>(work, counts);
     work.step->stage->take(work);
     post<stage_counts>(counts);

@@ -18,12 +18,14 @@ collective& as_call(posted_entry& entry) {
 }
 
 std::uint64_t next_size(const collective& call) {
+  if (call.route->steps_for_short_parts != 0 && call.fragments_made == 0) [[unlikely]]
+    return 0;
   return std::min(call.shape.task.size - call.dispatched, call.route->fragment_size);
 }
 
 void give_turns(fragment& work, lane within) {
   const auto& steps = work.route->steps;
-  for (const route_step* each = work.step; each != steps.data() + steps.size(); ++each)
+  for (const route_step* each = work.step; each != work.end_step; ++each)
     work.turns[each - steps.data()] = (*each->turns_given)[static_cast<std::size_t>(within)]++;
 }
 
@@ -148,6 +150,9 @@ inline fragment& dispatcher::make_fragment(collective& call, const call_route& r
   work.size = size;
   work.index = call.fragments_made++;
   work.step = work.first_step();
+  work.end_step = route.steps.data() + (route.steps_for_short_parts != 0 && work.index == 0
+                                            ? route.steps_for_short_parts
+                                            : route.steps.size());
   work.tag = call.name.tag(work.index);
   work.seen_since.reset();
   ++call.fragments_out;

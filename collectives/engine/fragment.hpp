@@ -117,8 +117,9 @@ struct call_route {
   /// A fragment's staging memory is its carry (data passed between steps), and then scratch.
   std::uint64_t carry_size = 0;
   std::uint64_t scratch_size = 0;
-  /// Where parts vary, those below this size pass the first `steps_for_short_parts`, with the
-  /// call's first fragment. The others go as messages, in the step after those.
+  /// Where parts vary, those below this size go through shared memory. If this rank has longer ones
+  /// too, a call's first fragment is empty, and takes the short parts through the first
+  /// `steps_for_short_parts`. Meanwhile the others take the last step, as messages.
   std::uint64_t short_parts_below = 0;
   std::size_t steps_for_short_parts = 0;
   /// Whether no rank can finish before all have called, although each waits for only a few. It is
@@ -139,6 +140,8 @@ struct fragment : list_member {
   const call_route* route = nullptr;
   /// The step that the fragment is at.
   const route_step* step = nullptr;
+  /// One past its last step.
+  const route_step* end_step = nullptr;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;
   std::uint32_t index = 0;

@@ -56,7 +56,7 @@ public:
     using enum collective_kind;
     return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter ||
             task_.kind == reduce_scatterv || task_.kind == scan || task_.kind == exscan) &&
-           work_.size != 0 && read_from().first != read_from().end;
+           footprint() != 0 && read_from().first != read_from().end;
   }
   rank_range collected_from() const { return work_.step->role.sources; }
 

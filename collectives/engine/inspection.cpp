@@ -72,10 +72,9 @@ void call_runner::list_calls(pending_list& out) const {
 }
 
 [[gnu::noinline]] void call_runner::record_move(const fragment& work) {
-  const auto& steps = work.route->steps;
   if (work.step != work.first_step())
     trace_->end_span(&work, span_name(work, work.step[-1]));
-  if (work.step != steps.data() + steps.size())
+  if (work.step != work.end_step)
     trace_->begin_span(&work, span_name(work, *work.step),
                        fmt::format(R"("communicator":{},"{}":{},"fragment":{},"bytes":{})",
                                    static_cast<std::uint32_t>(context_),

@@ -16,7 +16,7 @@ bool parts_better_as_messages(const problem& task, int hosts) {
   constexpr int most_hosts_for_each_rank = 32;
   if (hosts > most_hosts_for_each_rank * (task.ranks / hosts))
     return true;
-  // Long parts wait for the short ones, which pays only where that saves many messages.
+  // The empty bytes of the slots pay only where they save many messages.
   if (parts_vary(task.kind))
     return task.ranks < 32;
   return task.kind != allgather && task.kind != reduce_scatter && task.size >= 32 << 10 &&

@@ -20,8 +20,9 @@ std::uint64_t longest_short_part_for(const problem& task, int hosts, std::uint64
   // The writers of a gather or a scatter should be able to run many calls ahead.
   const bool rooted =
       task.kind == collective_kind::gatherv || task.kind == collective_kind::scatterv;
-  const auto room = bank_size / (rooted ? 32 : 2) / (input_has_parts(task.kind) ? task.ranks : 1);
-  return std::clamp<std::uint64_t>(std::bit_floor(room), shortest, 64 << 10);
+  const auto room = bank_size / (rooted ? 16 : 2) / (input_has_parts(task.kind) ? task.ranks : 1);
+  const std::uint64_t longest = task.kind == collective_kind::alltoallv ? 16 << 10 : 64 << 10;
+  return std::clamp(std::bit_floor(room), shortest, longest);
 }
 
 } // namespace
@@ -154,7 +155,7 @@ protected:
     return varies() ? of_.slot_size() : work.size;
   }
 
-  // A part that varies goes whole, with the call's first fragment.
+  // A short part goes whole, whatever the fragment's size.
   region input(const fragment& work, int part) const {
     return varies() ? work.part({area::input, part}) : work.input(part);
   }
@@ -324,13 +325,13 @@ public:
   }
 };
 
-route_step part_exchange::within_host(std::shared_ptr<const part_exchange> of) {
+route_step part_exchange::within_host(const std::shared_ptr<const part_exchange>& of) {
   const auto made = std::make_shared<within_host_step>(of);
   return step::describe(made, made->input_slots(),
                         made->receives() ? of->senders(0) : rank_range{});
 }
 
-route_step part_exchange::up(std::shared_ptr<const part_exchange> of) {
+route_step part_exchange::up(const std::shared_ptr<const part_exchange>& of) {
   bool assembles = false;
   of->for_each_link([&](const link& each) {
     assembles = assembles || of->block_slots(of->host_, each.host, each.section) != 0;
@@ -340,7 +341,7 @@ route_step part_exchange::up(std::shared_ptr<const part_exchange> of) {
                         assembles ? of->senders(of->host_) : rank_range{});
 }
 
-route_step part_exchange::down(std::shared_ptr<const part_exchange> of) {
+route_step part_exchange::down(const std::shared_ptr<const part_exchange>& of) {
   const auto made = std::make_shared<down_step>(of);
   const int here = of->size_of(of->host_);
   rank_range sources{0, std::min(here, of->hosts_.count() * of->sections_)};

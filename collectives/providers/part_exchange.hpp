@@ -34,12 +34,12 @@ public:
   std::uint64_t carry_size(std::uint64_t slot) const { return 2 * links_each_ * stride_ * slot; }
 
   /// The only step if there is one host.
-  static route_step within_host(std::shared_ptr<const part_exchange> of);
+  static route_step within_host(const std::shared_ptr<const part_exchange>& of);
 
   // The three steps otherwise. A rank that has no block skips the second.
-  static route_step up(std::shared_ptr<const part_exchange> of);
+  static route_step up(const std::shared_ptr<const part_exchange>& of);
   schedule across(std::uint64_t slot) const;
-  static route_step down(std::shared_ptr<const part_exchange> of);
+  static route_step down(const std::shared_ptr<const part_exchange>& of);
 
 private:
   class step;

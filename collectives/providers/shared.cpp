@@ -4,14 +4,25 @@ namespace tutti::detail {
 
 namespace {
 
-/// A large alltoall in shared banks would wait for all ranks at each small fragment. Between two
-/// ranks that costs little, so messages, with their single copy, win only beyond the caches.
-/// In a scan, the last rank reads the data of all others, which a tree of messages spares it.
+/// The banks cost two copies, and messages only one. That counts once a part is large, unless
+/// several ranks read it.
 bool better_as_messages(const problem& task) {
-  if (task.kind == collective_kind::scan || task.kind == collective_kind::exscan)
-    return task.ranks > 32 || (task.ranks > 8 && task.size > 1 << 10);
-  return task.kind == collective_kind::alltoall &&
-         task.size >= (task.ranks == 2 ? 4 << 20 : 128 << 10);
+  using enum collective_kind;
+  switch (task.kind) {
+  case gather:
+  case scatter:
+    return task.size >= 128 << 10;
+  case alltoall:
+    // Between two ranks, both copies run at once and in the cache.
+    return task.size >= (task.ranks == 2 ? 4 << 20 : 128 << 10);
+  case scan:
+  case exscan:
+    // The last rank reads the data of all others, which a tree of messages spares it.
+    return task.ranks > 32 || (task.ranks > 8 && task.size > 1 << 10) ||
+           (task.kind == exscan && task.ranks == 2 && task.size >= 128 << 10);
+  default:
+    return false;
+  }
 }
 
 /// For ranks that are all on one host: they work in their shared banks, mostly in a single step.

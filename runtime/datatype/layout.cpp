@@ -123,6 +123,10 @@ layout layout::structure(const std::vector<field>& fields) {
       form.fields.push_back({position, next.offset, shape});
     position += shape->size;
   }
+  for (node::field& each : form.fields) {
+    each.run_length = each.shape->is<node::run>() ? each.shape->size : 0;
+    each.run_start = static_cast<std::uint64_t>(each.offset) + each.shape->low;
+  }
   layout made;
   made.root_ = whole.finish(std::move(form));
   return made;

@@ -32,6 +32,10 @@ struct layout_node {
     std::uint64_t position; ///< Of its first byte in the structure's message.
     std::ptrdiff_t offset;
     pointer shape;
+    /// If `shape` is a run: its length, and where it starts modulo 2^64. Else the length is 0. This
+    /// saves a look at `shape` for each field.
+    std::uint64_t run_length = 0;
+    std::uint64_t run_start = 0;
   };
 
   struct structure {

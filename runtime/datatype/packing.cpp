@@ -74,10 +74,30 @@ private:
     if (position > 0)
       field = std::ranges::upper_bound(fields, position, {}, &node::field::position) - 1;
     for (auto skip = position - field->position; size > 0; ++field, skip = 0) {
+      if (skip == 0)
+        size -= move_whole_runs(field, origin, size);
+      if (size == 0)
+        return;
       const auto part = std::min(size, field->shape->size - skip);
       move(*field->shape, origin + field->offset, skip, part);
       size -= part;
     }
+  }
+
+  /// Moves the fields from `next` on while they are runs that fit into `size`. Returns their bytes.
+  std::uint64_t move_whole_runs(auto& next, buffer_offset origin, std::uint64_t size) {
+    const auto buffer = buffer_;
+    const auto first = message_;
+    auto field = next;
+    std::uint64_t done = 0;
+    for (; done < size && field->run_length - 1 < size - done; ++field) {
+      const auto length = field->run_length;
+      copy(buffer + (origin + field->run_start), first + done, length);
+      done += length;
+    }
+    next = field;
+    message_ += done;
+    return done;
   }
 
   /// Moves the end of one element, some whole ones, and the start of another.

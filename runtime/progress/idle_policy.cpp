@@ -10,6 +10,8 @@ namespace tutti::detail {
 namespace {
 
 constexpr int yields_when_crowded = 16;
+constexpr duration takeover_for_each_rival = std::chrono::milliseconds{2};
+constexpr duration longest_takeover = std::chrono::milliseconds{8};
 
 // After this the thread still polls but yields in between, in case its peer waits for this CPU.
 constexpr duration spin_before_yielding = std::chrono::microseconds{30};
@@ -31,7 +33,7 @@ void yield_record::note(time_point start, time_point end) {
 void takeover_delay::note(unsigned polls, bool waiting) {
   constexpr duration busy_gap = std::chrono::microseconds{50};
   const bool busy = waiting || polls * busy_gap >= current_;
-  current_ = busy ? std::min(current_ + current_ / 32, longest) : shortest;
+  current_ = std::max(busy ? std::min(current_ + current_ / 32, longest) : shortest_, shortest_);
 }
 
 idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
@@ -50,7 +52,10 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
     }
   }
   if (competitors > shared.size())
-    return {.yields = yields_when_crowded};
+    return {.yields = yields_when_crowded,
+            .takeover =
+                std::min(takeover_for_each_rival * static_cast<int>(competitors / shared.size()),
+                         longest_takeover)};
   return {.spin = spin};
 }
 

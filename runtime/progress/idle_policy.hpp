@@ -16,6 +16,9 @@ struct idle_policy {
   /// to send, and a yield is cheaper than a sleep and a wake-up.
   int yields = 0;
 
+  /// The least `takeover_delay`. Where processes share CPUs, their checks interrupt each other.
+  duration takeover = std::chrono::milliseconds{1};
+
   /// The policy for a process that may use the CPUs `mine`. `on_host` has the CPUs of each of the
   /// job's processes on this host, this one included.
   static idle_policy choose(duration spin, const std::vector<int>& mine,
@@ -40,6 +43,8 @@ private:
 /// the application waits for one message after another, the delay grows by a 32nd at each check.
 class takeover_delay {
 public:
+  explicit takeover_delay(const idle_policy& policy = {}) : shortest_(policy.takeover) {}
+
   duration current() const { return current_; }
 
   /// `polls` is how often the application has waited or tested during the current delay, and
@@ -47,10 +52,10 @@ public:
   void note(unsigned polls, bool waiting);
 
 private:
-  static constexpr duration shortest = std::chrono::milliseconds{1};
   static constexpr duration longest = std::chrono::milliseconds{4};
 
-  duration current_ = shortest;
+  duration shortest_;
+  duration current_ = shortest_;
 };
 
 /// Applies an `idle_policy` in a polling loop: call `reset` after work, and `linger` after none.

@@ -35,7 +35,7 @@ private:
   // This thread shares its CPUs with an application that is computing, so it spins only briefly.
   static constexpr duration longest_spin = std::chrono::microseconds{50};
 
-  static constexpr int steps_before_arming = 16;
+  static constexpr duration time_before_arming = std::chrono::milliseconds{16};
 
   void run() {
     ::pthread_setname_np(::pthread_self(), "tutti-poller");
@@ -48,13 +48,14 @@ private:
 
   /// An application that has just stopped polling mostly computes, and then polls again. Were the
   /// poller armed meanwhile, its next message would cost both sides a system call and a switch of
-  /// threads. So at first this thread only takes a step each millisecond, unless there is a sign
+  /// threads. So at first this thread only takes a step now and then, unless there is a sign
   /// that background progress is in use: a step finds work, or callbacks have run lately.
   void poll_now_and_then() {
     const unsigned rounds = owner_.callback_rounds_.load(std::memory_order_relaxed);
     if (std::exchange(callback_rounds_seen_, rounds) != rounds)
       return;
-    for (int steps = 0; steps < steps_before_arming && try_acquire(); ++steps) {
+    const duration pause = owner_.idle_.takeover;
+    for (duration spent{}; spent < time_before_arming && try_acquire(); spent += pause) {
       owner_.clear_sleeper();
       owner_.event_check_due_.store(false, std::memory_order_relaxed);
       owner_.poller_.check_events_soon();
@@ -62,13 +63,13 @@ private:
       owner_.release(progress_lock::held);
       if (worked)
         return;
-      owner_.progress_wakeup_->sleep(takeover_delay{}.current());
+      owner_.progress_wakeup_->sleep(pause);
     }
   }
 
   /// Sleeps, and checks now and then, until the application has stopped polling.
   void wait_for_idle_application() {
-    takeover_delay delay;
+    takeover_delay delay{owner_.idle_};
     while (!stopping_) {
       polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
       owner_.progress_wakeup_->sleep(delay.current());

@@ -34,7 +34,7 @@ cost stated_cost(kind what, algorithm way, std::uint64_t p, std::uint64_t n) {
   case algorithm::bruck:
     return {log, what == kind::allgather ? (p - 1) * n : log * p / 2 * n};
   default:
-    return {what == kind::alltoall ? p / 4 : 1, (p - 1) * n};
+    return {what == kind::alltoall ? p / 8 : 1, (p - 1) * n};
   }
 }
 

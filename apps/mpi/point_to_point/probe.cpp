@@ -21,10 +21,20 @@ auto poll_probe(envelope from, auto probe)
   // a thread whose probes find nothing lets one of them linger now and then.
   using clock = std::chrono::steady_clock;
   thread_local clock::time_point linger_at = clock::time_point::max();
-  const bool linger = linger_at != clock::time_point::max() && clock::now() >= linger_at;
+  thread_local std::optional<clock::time_point> last_miss;
+  const auto now =
+      last_miss || linger_at != clock::time_point::max() ? clock::now() : clock::time_point{};
+  const bool linger = now >= linger_at;
   auto posted = probe(linger ? within(std::chrono::milliseconds{1}) : deadline{});
-  if (!linger && !posted.test())
-    posted.cancel();
+  // Posting and cancelling cost ten times as much as a test, and the caller has nothing else to do.
+  const bool spins =
+      last_miss && now - *std::exchange(last_miss, {}) < std::chrono::microseconds{1};
+  for (int tests = spins ? 16 : 1; !linger && !posted.test(); note_idle_poll()) {
+    if (--tests == 0) {
+      posted.cancel();
+      break;
+    }
+  }
   auto outcome = posted.wait();
   if (outcome) {
     if (linger)
@@ -38,6 +48,7 @@ auto poll_probe(envelope from, auto probe)
   if (const auto text = interruption_of(wait_entry_on(*from.comm, posted, from.peer)))
     throw mpi_error{MPIX_ERR_PROC_FAILED, *text};
   note_idle_poll();
+  last_miss = clock::now();
   return {};
 }
 

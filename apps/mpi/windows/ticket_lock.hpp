@@ -38,11 +38,16 @@ public:
     };
     if (is_our_turn(counts[1]))
       return;
-    const auto read_released = [this] {
-      return must(memory_.fetch_and_op(released_, word{}, no_op).wait());
+    bool is_near = true;
+    const auto read_released = [&] {
+      auto reading = memory_.fetch_and_accumulate(released_, std::span{operands}.last(1),
+                                                  std::span{counts}.last(1), no_op);
+      is_near = reading.ended();
+      must(reading.wait());
+      return counts[1];
     };
     // Most locks are held for less time than it takes to sleep and be woken.
-    for (int tries = 0; tries < tries_before_sleeping; ++tries)
+    for (int tries = 0; is_near && tries < tries_before_sleeping; ++tries)
       if (is_our_turn(read_released()))
         return;
     const auto own = static_cast<std::uint64_t>(ranks_.rank().value());
@@ -78,7 +83,7 @@ public:
 private:
   using word = std::uint64_t;
 
-  static constexpr int tries_before_sleeping = 4;
+  static constexpr int tries_before_sleeping = 64;
 
   static std::size_t map_words(int ranks) { return (static_cast<std::size_t>(ranks) + 63) / 64; }
   static std::uint64_t size_of_one(int ranks) { return (2 + map_words(ranks)) * sizeof(word); }
