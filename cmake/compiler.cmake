@@ -6,6 +6,11 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wconversion -Wno-sign-conversion
                     -Wno-missing-field-initializers -fno-semantic-interposition)
+# GCC clears and copies small objects with string instructions, which take longer to start than a
+# small message does to send.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  add_compile_options(-mstringop-strategy=libcall)
+endif()
 # Only Highway's headers are used. Its library would time the processor whenever a program starts.
 add_link_options(LINKER:--as-needed)
 # A thread that ends calls back into the library, which `dlclose` must therefore leave in place.

@@ -226,6 +226,7 @@ bool endpoint::dispatch(const frame& incoming) {
   case frame_kind::credit:
   case frame_kind::receive_posted:
   case frame_kind::receive_gone:
+  case frame_kind::page_end:
   case frame_kind::offer_answer:
     return queues_[incoming.header().traffic].on_frame(incoming, peer_);
   case frame_kind::clear_to_send:

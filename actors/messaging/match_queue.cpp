@@ -8,11 +8,14 @@ namespace tutti::detail {
 namespace {
 
 // A user's message has its sender's rank in the communicator as the low half of its word.
+status status_of(const envelope& address, std::uint64_t word, std::uint64_t size) {
+  return {static_cast<int>(word), tag{static_cast<std::uint32_t>(address.tag)}, byte_count{size}};
+}
+
 void describe_message(operation& op, const envelope& address, std::uint64_t word,
                       std::uint64_t size) {
   op.address = address;
-  op.found = {static_cast<int>(word), tag{static_cast<std::uint32_t>(address.tag)},
-              byte_count{size}};
+  op.found = status_of(address, word, size);
 }
 
 // The source is checked since users may index by it. Other operations have 0 `sources`, which wraps
@@ -39,9 +42,9 @@ inline void match_queue::post(operation& op) {
 }
 
 inline void match_queue::unpost(operation& op) {
+  forwarder_.on_unposted(op);
   receives_.remove(op);
   --posted_count_;
-  forwarder_.on_unposted(op);
 }
 
 void match_queue::fail(operation& op, error why) {
@@ -75,6 +78,16 @@ void match_queue::start(operation& op) {
   post(op);
   if (on_wildcard_ && op.address.peer == envelope::any_peer)
     on_wildcard_(op.address.context);
+}
+
+peek_result match_queue::peek(const envelope& filter) {
+  if (auto* message =
+          messages_.empty() ? nullptr : static_cast<unexpected_message*>(messages_.find(filter)))
+    return {status_of(message->address, message->word, message->data.size), true};
+  const bool may_fail =
+      checks_receives_ && (filter.peer == envelope::any_peer || gone_.contains(filter.peer) ||
+                           revoked_.contains(filter.context));
+  return {.conclusive = !may_fail && !forwarder_.has_senders()};
 }
 
 void match_queue::receive_claimed(operation& op) {
@@ -142,7 +155,7 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
   case frame_kind::repay:
     return on_repay(peer, arrived);
   case frame_kind::starved:
-    forwarder_.add_sender(peer, header.word, receives_.all());
+    forwarder_.on_starved(peer, header.word);
     return true;
   case frame_kind::backlog_empty:
     forwarder_.remove_sender(peer);

@@ -22,11 +22,13 @@ public:
       : endpoints_(endpoints), traffic_class_(traffic_class), store_(store), gone_(gone),
         credit_(credit::per_sender(node.values(), node.peers().initial_ranks(), traffic_class),
                 credit::lendable(node.values(), traffic_class)),
-        forwarder_(endpoints, traffic_class) {}
+        forwarder_(endpoints, traffic_class, receives_.all()) {}
   ~match_queue() { discard_messages(); }
 
   /// Takes a receive or a probe of any kind.
   void start(operation& op);
+
+  peek_result peek(const envelope& filter);
 
   // These two return false if the frame breaks the protocol.
   bool on_eager(process_id peer, const frame& arrived);
@@ -101,8 +103,8 @@ private:
   /// Whether a new receive may have to fail at once or be reported, and so takes the slow path.
   bool checks_receives_ = false;
   receiver_credit credit_;
-  receive_forwarder forwarder_;
   posted_index receives_;
+  receive_forwarder forwarder_;
   waiting_index messages_;
   /// The messages that matched probes have taken, by ticket. Null if the sender has retracted it.
   std::map<std::uint64_t, unexpected_message*> claimed_;

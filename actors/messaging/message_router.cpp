@@ -1,5 +1,6 @@
 #include "actors/messaging/message_router.hpp"
 
+#include "actors/core/application_task.hpp"
 #include "actors/messaging/endpoint.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/receive_pool.hpp"
@@ -7,15 +8,16 @@
 namespace tutti::detail {
 
 // If the progress lock is free, `hand_on` runs the endpoint or the pool on this thread. Otherwise
-// the lock's holder calls `admit_later`. A first contact, a wildcard, a deadline or a layout goes
-// through `accept`.
+// the lock's holder calls `admit_later`. A first contact, a deadline or a layout goes through
+// `accept`.
 [[gnu::flatten]] void message_router::submit(operation& op) {
   if (op.ended()) [[unlikely]]
     return;
   op.owning_actor = this;
   const auto hand_on = [this, &op, peer = op.address.peer, &endpoints = endpoints_, &pool = pool_] {
     endpoint* const known = peer != envelope::any_peer ? endpoints.find(peer) : nullptr;
-    if (known == nullptr || node_.stopping() || op.rare) [[unlikely]] {
+    const bool ready = known != nullptr || (peer == envelope::any_peer && !op.is_outgoing());
+    if (!ready || node_.stopping() || op.rare) [[unlikely]] {
       accept(op);
     } else if (op.is_outgoing()) {
       op.owning_actor = known;
@@ -26,6 +28,24 @@ namespace tutti::detail {
     }
   };
   threads_.submit(hand_on, {admit_later, &op});
+}
+
+[[gnu::flatten]] peek_result message_router::peek(envelope filter) {
+  const auto look = [&] {
+    peek_result seen;
+    threads_.run_if_free([&] {
+      // Only a probe connects to a new peer.
+      if (!node_.stopping() &&
+          (filter.peer == envelope::any_peer || endpoints_.find(filter.peer) != nullptr))
+        pool_.peek(filter, seen);
+    });
+    return seen;
+  };
+  if (const peek_result first = look(); first.message || !first.conclusive)
+    return first;
+  threads_.try_step();
+  application_task::run_if_allowed();
+  return look();
 }
 
 void message_router::admit_later(void* subject) {

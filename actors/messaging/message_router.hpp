@@ -28,6 +28,9 @@ public:
     return request_base{op};
   }
 
+  /// Looks for a user's message, and if there is none, polls and looks again.
+  peek_result peek(envelope filter);
+
   void set_handler(handler_id id, active_handler handler);
 
   /// Says which other processes can send users' messages to `context`. Once they have all gone, its

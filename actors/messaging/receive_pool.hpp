@@ -18,6 +18,11 @@ public:
     frame incoming;
     process_id peer;
   };
+  /// Its sender waits for the handler.
+  struct peeked {
+    envelope filter;
+    peek_result& answer;
+  };
   struct peer_gone {
     fault why;
     process_id peer;
@@ -51,10 +56,17 @@ public:
   void run() override;
   void accept_and_run(operation& op);
 
+  /// Leaves `answer` as it is unless the actor is idle.
+  void peek(envelope filter, peek_result& answer) { post_if_idle<peeked>(filter, answer); }
+
   void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);
   void handle(arrived& message);
+  void handle(peeked& message) {
+    if (!stopped_)
+      message.answer = queue(traffic::user).peek(message.filter);
+  }
   void handle(peer_gone& message);
   void handle(handler_changed& message);
   void handle(acknowledge&) { send_acknowledgement(); }

@@ -126,12 +126,23 @@ bool send_queue::pump() {
       matching_ = std::make_unique<sender_matching>(backlog_, writer_, rendezvous_, flushes_);
       writer_.send_control(header_of(frame_kind::starved, ++epoch_, traffic_class_));
     }
-    return matching_->match_some();
+    return match_backlog();
   }
   if (matching_) {
     matching_.reset();
     writer_.send_control(header_of(frame_kind::backlog_empty, 0, traffic_class_));
   }
+  return false;
+}
+
+bool send_queue::match_backlog() {
+  using enum sender_matching::wanted_page;
+  if (matching_->match_some())
+    return true;
+  const auto page = matching_->awaits_answer() ? none : matching_->turn_page(backlogged_);
+  if (page != none)
+    writer_.send_control(
+        header_of(frame_kind::starved, page == first ? ++epoch_ : epoch_, traffic_class_));
   return false;
 }
 
@@ -148,6 +159,10 @@ bool send_queue::on_frame(const frame& arrived, process_id peer) {
   case frame_kind::receive_posted:
     if (matching_ && arrived.as<std::uint64_t>() == epoch_)
       matching_->on_receive_posted(header.word, envelope_of(header, peer));
+    return !matching_ || matching_->is_within_bounds();
+  case frame_kind::page_end:
+    if (matching_ && arrived.as<std::uint64_t>() == epoch_)
+      matching_->on_page_end({header.word, header.tag});
     return true;
   case frame_kind::receive_gone:
     if (matching_)

@@ -35,8 +35,8 @@ public:
   /// Works on the backlog, and returns whether more could follow at once.
   bool pump();
 
-  /// Handles `credit`, `loan`, `receive_posted`, `receive_gone` and `offer_answer`. Returns false
-  /// if the frame breaks the protocol.
+  /// Handles `credit`, `loan`, `receive_posted`, `receive_gone`, `page_end` and `offer_answer`.
+  /// Returns false if the frame breaks the protocol.
   bool on_frame(const frame& arrived, process_id peer);
 
   /// Interrupts a send in the backlog.
@@ -83,6 +83,7 @@ private:
   bool try_send(operation& op);
   void await_sent(operation& op);
   bool start_slow(operation& op);
+  bool match_backlog();
   void leave_backlog(operation& op);
   operation* oldest();
 
@@ -97,7 +98,8 @@ private:
   linked_list<operation> backlog_;
   /// Null unless the queue is starved, which means that it has a backlog and no credit.
   std::unique_ptr<sender_matching> matching_;
-  /// Counts the times of starvation, to recognise receives that were forwarded in an earlier one.
+  /// Counts the requests for a first page, to recognise receives that were forwarded before the
+  /// last.
   std::uint64_t epoch_ = 0;
   std::uint64_t eager_sent_ = 0;
   std::uint64_t requests_sent_ = 0;

@@ -9,8 +9,7 @@ constexpr int entries_per_slice = 1024;
 } // namespace
 
 sender_matching::~sender_matching() {
-  for (const forwarded_receive* each : receives_by_id_.values())
-    on_receive_gone(each->id);
+  forget_receives();
   while (operation* op = oldest_indexed())
     leave_backlog(*op);
 }
@@ -28,6 +27,31 @@ void sender_matching::on_receive_gone(std::uint64_t id) {
   const std::unique_ptr<forwarded_receive> gone{receives_by_id_.take(id)};
   if (gone && gone->indexed)
     receives_.remove(*gone);
+}
+
+void sender_matching::forget_receives() {
+  for (const forwarded_receive* each : receives_by_id_.values())
+    on_receive_gone(each->id);
+}
+
+sender_matching::wanted_page sender_matching::turn_page(std::uint64_t sends) {
+  if (!rest_)
+    return wanted_page::none;
+  const auto [oldest, newest] = *rest_;
+  if (forgot_ && forgot_->sends != sends && (oldest == 0 || oldest > forgot_->newest_receive)) {
+    forget_receives();
+    forgot_.reset();
+    rest_.reset();
+    return wanted_page::first;
+  }
+  if (oldest == 0)
+    return wanted_page::none;
+  if (receives_by_id_.size() > receives_per_page) {
+    forget_receives();
+    forgot_ = forgot_.value_or(forgetting{sends, newest});
+  }
+  rest_.reset();
+  return wanted_page::next;
 }
 
 bool sender_matching::match_some() {

@@ -10,6 +10,9 @@ namespace tutti::detail {
 ///
 /// A receive may be gone by the time its offer arrives. So one offer is out at a time, and the send
 /// and the receive keep their places until the answer. No indexed send fits an indexed receive.
+///
+/// Receives come in pages. If more than a page of them fit no send, they are forgotten. A later
+/// send may fit one of those, so the pages then start again, once all that were due have been seen.
 class sender_matching {
 public:
   sender_matching(linked_list<operation>& backlog, frame_writer& writer,
@@ -19,6 +22,16 @@ public:
 
   void on_receive_posted(std::uint64_t id, envelope filter);
   void on_receive_gone(std::uint64_t id);
+
+  /// False once the peer has forwarded more than it was asked for.
+  bool is_within_bounds() const { return receives_by_id_.size() <= 2 * receives_per_page; }
+
+  void on_page_end(unforwarded_receives rest) { rest_ = rest; }
+
+  enum class wanted_page : std::uint8_t { none, next, first };
+
+  /// Call it when `match_some` has nothing left to do. `sends` counts all that joined the backlog.
+  wanted_page turn_page(std::uint64_t sends);
 
   /// Returns false if no offer is out.
   bool on_answer(bool taken);
@@ -56,6 +69,13 @@ private:
     operation* op = nullptr;
   };
 
+  /// How things stood when receives were first forgotten since the first page.
+  struct forgetting {
+    std::uint64_t sends;
+    std::uint64_t newest_receive;
+  };
+
+  void forget_receives();
   void offer(operation& op, std::uint64_t receive_id);
   void index(operation& op);
 
@@ -68,6 +88,9 @@ private:
   pointer_map<std::uint64_t, forwarded_receive> receives_by_id_;
   posted_index receives_;
   waiting_index sends_;
+  /// What the last page has left out. Empty while a page is under way.
+  std::optional<unforwarded_receives> rest_;
+  std::optional<forgetting> forgot_;
   std::optional<std::uint64_t> offered_to_;
   /// The send that is on offer, or null if it has ended since.
   operation* offered_ = nullptr;

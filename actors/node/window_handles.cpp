@@ -236,22 +236,16 @@ request_base remote_window::start_notifying(window_place to, untyped_buffer&& da
     return each.shape == nullptr && !each.owner && each.bytes.size() == operands.bytes.size();
   };
   if (at.shape() == nullptr && is_plain(operands) && (!before || is_plain(*before)) &&
-      actor_->try_at_once({.offset = at.offset(),
-                           .size = operands.bytes.size(),
-                           .outgoing = {operands.bytes.data()},
-                           .incoming = {before ? before->bytes.data() : nullptr},
-                           .how = how})) [[likely]]
+      actor_->try_at_once(how, {at.offset(), operands.bytes.size()}, operands.bytes.data(),
+                          before ? before->bytes.data() : nullptr)) [[likely]]
     return request_base::done_on(actor_->node());
   return start_atomic_operation(*actor_, at, how, std::move(operands), std::move(before), limit);
 }
 
 request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_view operands,
                                         untyped_buffer&& before, deadline limit) const {
-  if (actor_->try_at_once({.offset = offset,
-                           .size = before.bytes.size(),
-                           .outgoing = {const_cast<std::byte*>(operands.data())},
-                           .incoming = {before.bytes.data()},
-                           .how = how})) {
+  if (actor_->try_at_once(how, {offset, before.bytes.size()}, operands.data(),
+                          before.bytes.data())) {
     // This operation only hands the result back.
     auto* ended = new operation{actor_->node(), operation_kind::get, traffic::user, {}};
     ended->owner = std::move(before.owner);

@@ -24,7 +24,11 @@ public:
   };
   /// The same for an atomic access to consecutive bytes.
   struct atomic_attempt {
-    const access_plan& plan;
+    const update& how;
+    byte_range place;
+    const std::byte* operands;
+    /// Null unless the old elements are wanted.
+    std::byte* before;
     bool& done;
   };
   struct arrived {
@@ -63,24 +67,25 @@ public:
     return done;
   }
 
-  bool try_at_once(const access_plan& atomic) {
+  bool try_at_once(const update& how, byte_range place, const std::byte* operands,
+                   std::byte* before) {
     bool done = false;
-    node().threads().run_if_free([&] { post_if_idle<atomic_attempt>(atomic, done); });
+    node().threads().run_if_free(
+        [&] { post_if_idle<atomic_attempt>(how, place, operands, before, done); });
     return done;
   }
 
   void handle(atomic_attempt& message) {
-    const access_plan& plan = message.plan;
-    const auto kernel = atomic_kernel::of(plan.how);
-    if (!fast_path_open_ || node().stopping() || !kernel || plan.size > atomic_slice ||
-        !byte_range{plan.offset, plan.size}.within(key_.size().value()) ||
-        !atomic_kernel::lock_free(plan.how.element_size, plan.offset | plan.size) ||
+    const auto [how, place, operands, before, done] = message;
+    const auto kernel = atomic_kernel::of(how);
+    if (!fast_path_open_ || node().stopping() || !kernel || place.length > atomic_slice ||
+        !place.within(key_.size().value()) ||
+        !atomic_kernel::lock_free(how.element_size, place.offset | place.length) ||
         framed_.has_atomics()) [[unlikely]]
       return;
-    kernel->apply(mapping_.get() + plan.offset, plan.size, plan.outgoing.base, plan.incoming.base,
-                  true);
-    mapped_bytes_ += plan.size;
-    message.done = true;
+    kernel->apply(mapping_.get() + place.offset, place.length, operands, before, true);
+    mapped_bytes_ += place.length;
+    done = true;
   }
 
   void handle(attempt& message) {

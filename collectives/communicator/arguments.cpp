@@ -26,40 +26,33 @@ bool is_multiple(std::uint64_t size, std::uint64_t each) {
   return ((each & (each - 1)) == 0 ? size & (each - 1) : size % each) == 0;
 }
 
-/// Checks the buffers of one call. A method that returns false has failed the call.
+/// Checks the buffers of one call. A method that returns false has failed `whole`, which may be
+/// null only if the buffers are plain.
 class arguments {
 public:
-  arguments(collective& call, operand* input, operand& output)
-      : call_(call), task_(call.shape.task), input_(input), output_(output),
+  arguments(call_arguments& call, collective* whole, const operand* input, const operand& output)
+      : call_(call), whole_(whole), task_(call.shape.task), input_(input), output_(output),
         parts_(task_.remote != 0 && task_.kind != reduce_scatter ? task_.remote : task_.ranks) {}
 
-  void take() {
-    take_ownership();
+  bool take() {
     task_.in_place = input_ == nullptr;
     task_.element_size = call_.how.element_size();
     // `take_parts` works on a copy of this object, so that the common case can stay in registers.
     const bool elementwise = task_.kind < gather;
     if (!check_roles() || !(elementwise ? take_wholes() : arguments{*this}.take_parts()))
-      return;
+      return false;
     const int root = task_.root == problem::own_root ? task_.self : task_.root;
     call_.shape.agreed = {task_.kind, type_code(), call_.how.reducer_code(), root,
                           parts_vary(task_.kind) ? 0 : task_.size};
+    return true;
   }
 
 private:
   template <class... Args>
   bool refuse(const char* text, Args... args) {
-    reject(call_, text, fmt::make_format_args(args...));
+    if (whole_ != nullptr)
+      reject(*whole_, text, fmt::make_format_args(args...));
     return false;
-  }
-
-  void take_ownership() {
-    call_.data.size = output_.memory.owner ? 0 : output_.memory.bytes.size();
-    call_.owner.swap(output_.memory.owner);
-    if (input_ != nullptr && input_->memory.owner)
-      call_.keep().input_owner.swap(input_->memory.owner);
-    else if (input_ != nullptr)
-      call_.data.size += input_->memory.bytes.size();
   }
 
   bool check_roles();
@@ -72,10 +65,11 @@ private:
   bool check_elements(std::uint64_t size);
   std::uint8_t type_code() const;
 
-  collective& call_;
+  call_arguments& call_;
+  collective* whole_;
   problem& task_;
-  operand* input_;
-  operand& output_;
+  const operand* input_;
+  const operand& output_;
   int parts_;
   bool reads_ = true;
   bool writes_ = true;
@@ -109,7 +103,7 @@ inline bool arguments::check_roles() {
 
 inline bool arguments::locate(std::span<std::byte> bytes, const layout* shape, region& found) {
   found = {bytes.data(), bytes.size()};
-  return shape == nullptr || locate_shaped(call_, bytes, shape, found);
+  return shape == nullptr || locate_shaped(*whole_, bytes, shape, found);
 }
 
 inline bool arguments::take_wholes() {
@@ -201,7 +195,7 @@ bool arguments::cut(const operand& given, const char* name, bool has_parts, buff
     return refuse("the {} has {} parts for {} ranks", name, listed, parts_);
   if (!offsets.empty() && offsets.size() != listed)
     return refuse("the {} has {} counts but {} offsets", name, listed, offsets.size());
-  auto& each = call_.keep().parts[&given == &output_ ? 1 : 0];
+  auto& each = whole_->keep().parts[&given == &output_ ? 1 : 0];
   each.resize(listed);
   parts.each = each.data();
   for (std::size_t i = 0; i < layouts.size(); ++i)
@@ -250,7 +244,22 @@ inline std::uint8_t arguments::type_code() const {
 } // namespace
 
 [[gnu::flatten]] void bind_buffers(collective& call, operand* input, operand& output) {
-  arguments{call, input, output}.take();
+  call.data.size = output.memory.owner ? 0 : output.memory.bytes.size();
+  call.owner.swap(output.memory.owner);
+  if (input != nullptr && input->memory.owner)
+    call.keep().input_owner.swap(input->memory.owner);
+  else if (input != nullptr)
+    call.data.size += input->memory.bytes.size();
+  arguments{call, &call, input, output}.take();
+}
+
+[[gnu::flatten]] bool bind_plain_buffers(call_arguments& call, const operand* input,
+                                         const operand& output) {
+  const auto is_plain = [](const operand& given) {
+    return given.memory.shape == nullptr && !given.memory.owner && given.parts == nullptr;
+  };
+  return is_plain(output) && (input == nullptr || is_plain(*input)) &&
+         arguments{call, nullptr, input, output}.take();
 }
 
 } // namespace tutti::detail

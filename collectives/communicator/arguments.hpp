@@ -22,6 +22,10 @@ inline problem problem_for(collective_kind kind, const rank_table& ranks, int ro
 /// no `input` it works in place. If the arguments do not fit together, the call fails.
 void bind_buffers(collective& call, operand* input, operand& output);
 
+/// The same for a call that has no operation. Returns false unless the arguments fit together, and
+/// the buffers are borrowed, contiguous and in equal parts.
+bool bind_plain_buffers(call_arguments& call, const operand* input, const operand& output);
+
 /// Names a call by its key, if it has one. Other calls are numbered by the communicator.
 inline void apply_key(collective& call, const call_options& options) {
   // Below this size, getting a turn from rank 0 would take longer than the call itself.

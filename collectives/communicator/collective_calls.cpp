@@ -58,6 +58,56 @@ struct reduce_scatter_between_groups final : collective {
   region own_part;
 };
 
+[[gnu::noinline, gnu::flatten]] request_base
+start_operation(communicator_actor& actor, collective_kind what, int root, operand* input,
+                operand& output, reduction&& how, const call_options& options) {
+  node_context& node = actor.node();
+  const rank_table& ranks = actor.ranks();
+  const bool as_allreduce = what == collective_kind::reduce_scatter && ranks.remote_size() != 0;
+  auto* call = as_allreduce ? new reduce_scatter_between_groups{node} : new collective{node};
+  call->shape.task = problem_for(what, ranks, root);
+  call->how = std::move(how);
+  bind_buffers(*call, input, output);
+  if (as_allreduce && !call->ended())
+    static_cast<reduce_scatter_between_groups*>(call)->become_allreduce();
+  apply_key(*call, options);
+  return node.start_at(actor, call, options.limit);
+}
+
+// With the kind as a constant, most checks of the arguments fall away.
+template <collective_kind Kind>
+[[gnu::noinline, gnu::flatten]] bool try_at_once(communicator_actor& actor, int root,
+                                                 const operand* input, const operand& output,
+                                                 const reduction& how) {
+  static_assert(flows_one_way(Kind));
+  if (how.is_users() || actor.ranks().remote_size() != 0)
+    return false;
+  call_arguments call;
+  call.shape.task = problem_for(Kind, actor.ranks(), root);
+  call.how = how;
+  return bind_plain_buffers(call, input, output) && actor.try_at_once(call);
+}
+
+bool try_at_once(collective_kind what, auto&&... rest) {
+  using enum collective_kind;
+  switch (what) {
+  case broadcast:
+    return try_at_once<broadcast>(rest...);
+  case reduce:
+    return try_at_once<reduce>(rest...);
+  case scan:
+    return try_at_once<scan>(rest...);
+  case exscan:
+    return try_at_once<exscan>(rest...);
+  case gather:
+    return try_at_once<gather>(rest...);
+  case scatter:
+    return try_at_once<scatter>(rest...);
+  default:
+    return false;
+  }
+}
+
 } // namespace
 
 [[gnu::flatten]] request<void> communicator::barrier(call_options options) const {
@@ -69,21 +119,12 @@ struct reduce_scatter_between_groups final : collective {
   return request<void>{actor_->node().start_at(*actor_, call, options.limit)};
 }
 
-[[gnu::flatten]] request_base communicator::start_collective(kind what, tutti::rank root,
-                                                             operand* input, operand& output,
-                                                             reduction&& how,
-                                                             const call_options& options) const {
-  node_context& node = actor_->node();
-  const rank_table& ranks = actor_->ranks();
-  const bool as_allreduce = what == kind::reduce_scatter && ranks.remote_size() != 0;
-  auto* call = as_allreduce ? new reduce_scatter_between_groups{node} : new collective{node};
-  call->shape.task = problem_for(what, ranks, root.value());
-  call->how = std::move(how);
-  bind_buffers(*call, input, output);
-  if (as_allreduce && !call->ended())
-    static_cast<reduce_scatter_between_groups*>(call)->become_allreduce();
-  apply_key(*call, options);
-  return node.start_at(*actor_, call, options.limit);
+request_base communicator::start_collective(kind what, tutti::rank root, operand* input,
+                                            operand& output, reduction&& how,
+                                            const call_options& options) const {
+  if (!options.keyed && try_at_once(what, *actor_, root.value(), input, output, how))
+    return request_base::done_on(actor_->node());
+  return start_operation(*actor_, what, root.value(), input, output, std::move(how), options);
 }
 
 } // namespace tutti

@@ -111,6 +111,14 @@ request<status> communicator::probe(source_filter from, tag_filter label, deadli
   return request<status>{actor_->messages().start(op, limit)};
 }
 
+peek_result communicator::peek(source_filter from, tag_filter label) const {
+  if (!has(*actor_, from))
+    return {};
+  const peek_result seen = actor_->messages().peek(filter_of(*actor_, from, label));
+  // Users may index by the source. A probe ends the connection to a peer that gave a wrong one.
+  return !seen.message || has(*actor_, seen.message->source) ? seen : peek_result{};
+}
+
 request<matched_message> communicator::matched_probe(source_filter from, tag_filter label,
                                                      deadline limit) const {
   if (!has(*actor_, from))

@@ -76,6 +76,7 @@ public:
   // -- With the progress lock ---------------------------------------------------------------------
 
   bank_pool& private_banks() { return private_banks_; }
+  schedule_cache& schedules() { return schedules_; }
   void send(process_id to, const notice& text) override;
   void watch(process_id peer) override;
   std::optional<collective_failure> loss(process_id peer) const override;
@@ -103,6 +104,7 @@ private:
   node_context& node_;
   parts parts_;
   bank_pool private_banks_{node_.values()};
+  schedule_cache schedules_{node_.values().bank_size.value()};
   std::once_flag has_world_;
   communicator_actor* world_ = nullptr;
   bool stopped_ = false;

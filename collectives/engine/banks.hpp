@@ -26,7 +26,7 @@ public:
 
   /// Takes a buffer of at most a bank's size. Returns false until the next bank is recycled.
   bool take(std::uint64_t size, buffer& taken) {
-    if (taken_ == buffers_per_bank || filled_ + size > size_) [[unlikely]] {
+    if (!has_room(size)) [[unlikely]] {
       ++round_;
       bank_ = static_cast<std::uint32_t>(round_ % in_use_.size());
       taken_ = 0;
@@ -36,13 +36,24 @@ public:
     if (recycled_ < awaited()) [[unlikely]]
       return false;
     ++in_use_[bank_];
-    taken = {round_, bank_ * size_ + filled_, bank_, bank_ * buffers_per_bank + taken_++};
-    filled_ += (size + alignment - 1) / alignment * alignment;
+    taken = next();
+    skip(size);
     return true;
   }
 
-  /// Where the next buffer starts, unless that takes another bank.
-  std::uint64_t next_offset() const { return bank_ * size_ + filled_; }
+  /// Whether the present bank has room for a buffer, which is then `next`.
+  bool has_room(std::uint64_t size) const {
+    return taken_ != buffers_per_bank && filled_ + size <= size_;
+  }
+  buffer next() const {
+    return {round_, bank_ * size_ + filled_, bank_, bank_ * buffers_per_bank + taken_};
+  }
+
+  /// Takes and releases the next buffer, which must be in the bank of the last.
+  void skip(std::uint64_t size) {
+    ++taken_;
+    filled_ += (size + alignment - 1) / alignment * alignment;
+  }
 
   void release(const buffer& done) {
     if (--in_use_[done.bank] == 0 && drained_ != round_)

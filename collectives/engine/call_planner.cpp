@@ -2,6 +2,7 @@
 
 #include "collectives/algorithms/selection.hpp"
 #include "collectives/engine/message_stage.hpp"
+#include "collectives/engine/small_step.hpp"
 
 #include <algorithm>
 
@@ -25,24 +26,30 @@ void call_planner::add(scored_provider added) {
   providers_.insert(place, std::move(added));
 }
 
-[[gnu::noinline]] call_route* call_planner::look_up(const collective& call) {
-  const auto found = std::ranges::find(routes_, call.shape, &call_route::shape);
-  if (found != routes_.end()) {
-    routes_.splice(routes_.begin(), routes_, found);
-    return &routes_.front();
-  }
+[[gnu::noinline]] call_route* call_planner::find(const call_shape& shape) {
+  const auto found = std::ranges::find(routes_, shape, &call_route::shape);
+  if (found == routes_.end())
+    return nullptr;
+  routes_.splice(routes_.begin(), routes_, found);
+  return latest_ = &routes_.front();
+}
+
+[[gnu::noinline]] call_route* call_planner::add_route(const collective& call) {
   call_route route{call.shape};
   if (!plan(call, route))
     return nullptr;
   route.light = route.carry_size + route.scratch_size + route.steps_for_short_parts == 0 &&
                 call.shape.task.size <= std::min(route.fragment_size, largest_light);
+  route.may_end_at_once = route.light && route.steps.size() == 1 && route.steps[0].role.simple &&
+                          route.steps[0].role.one_way &&
+                          call.shape.task.size <= small_step::largest;
   for (route_step& each : route.steps)
     each.turns_given = &turns_given_[each.stage];
   ++routes_built_;
   for (auto oldest = routes_.end(); routes_.size() >= routes_kept && oldest != routes_.begin();)
     if ((--oldest)->calls == 0)
       oldest = routes_.erase(oldest);
-  return &routes_.emplace_front(std::move(route));
+  return latest_ = &routes_.emplace_front(std::move(route));
 }
 
 bool call_planner::plan(const collective& call, call_route& route) {

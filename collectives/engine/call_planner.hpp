@@ -22,9 +22,13 @@ public:
 
   /// Null if the settings leave no provider for the call.
   call_route* route_for(const collective& call) {
-    if (latest_ == nullptr || latest_->shape != call.shape) [[unlikely]]
-      latest_ = look_up(call);
-    return latest_;
+    call_route* const known = known_route(call.shape);
+    return known != nullptr ? known : add_route(call);
+  }
+
+  /// Null unless a call of that shape has been planned lately.
+  call_route* known_route(const call_shape& shape) {
+    return latest_ != nullptr && latest_->shape == shape ? latest_ : find(shape);
   }
 
   /// The routes of the two fragments that admit a keyed call. Their data lies in their carry.
@@ -33,7 +37,8 @@ public:
   void report(state_report& out) const;
 
 private:
-  call_route* look_up(const collective& call);
+  call_route* find(const call_shape& shape);
+  call_route* add_route(const collective& call);
   bool plan(const collective& call, call_route& route);
   /// The flat provider: any call as one schedule of point-to-point messages among all ranks.
   void plan_flat(const collective& call, call_route& route);

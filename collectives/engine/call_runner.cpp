@@ -6,10 +6,10 @@ namespace tutti::detail {
 
 call_runner::call_runner(actor_registry& actors, message_router& messages,
                          const endpoint_table& endpoints, bank_pool& private_banks,
-                         rank_table ranks)
+                         schedule_cache& schedules, rank_table ranks)
     : pinned("tutti.communicator", messages.node().loop()), node_(messages.node()),
-      messages_(messages), actors_(actors), endpoints_(endpoints), ranks_(std::move(ranks)),
-      next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }),
+      messages_(messages), actors_(actors), endpoints_(endpoints), schedules_(schedules),
+      ranks_(std::move(ranks)), next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }),
       dispatcher_(*this, planner_, private_banks) {}
 
 [[gnu::flatten]] void call_runner::run() {
@@ -18,6 +18,19 @@ call_runner::call_runner(actor_registry& actors, message_router& messages,
 
 [[gnu::flatten]] void call_runner::accept_and_run(operation& op) {
   post_and_run<start>(op);
+}
+
+[[gnu::flatten]] void call_runner::handle(attempted& message) {
+  if (lifecycle_ != lifecycle::open || node_.stopping() || early_allowance_ != 0 ||
+      trace_ != nullptr)
+    return;
+  call_attempt& attempt = message.attempt;
+  attempt.name = history_.next();
+  dispatcher_.try_at_once(attempt);
+  if (!attempt.done)
+    return;
+  history_.add(attempt.call.shape.agreed);
+  stages_[attempt.counts->stage].counts = *attempt.counts;
 }
 
 void call_runner::handle(start& message) {

@@ -3,6 +3,7 @@
 #include "actors/core/actor_registry.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/message_router.hpp"
+#include "collectives/algorithms/schedule_cache.hpp"
 #include "collectives/engine/dispatcher.hpp"
 
 namespace tutti::detail {
@@ -37,6 +38,8 @@ struct call_history {
     return {call_id::series::in_order, count++};
   }
 
+  call_id next() const { return {call_id::series::in_order, count}; }
+
   std::uint32_t count = 0;
   std::array<signature, 64> recent;
 };
@@ -50,6 +53,10 @@ public:
   struct returned {
     fragment& work;
     stage_counts counts;
+  };
+
+  struct attempted {
+    call_attempt& attempt;
   };
 
   /// A stage, and the copy of its counters that it has last sent.
@@ -75,6 +82,14 @@ public:
   /// Where a call arrives from `node_context::start_at`. An idle actor handles it at once.
   void accept_and_run(operation& op);
 
+  /// Any thread may call it. Returns whether the call is over.
+  bool try_at_once(const call_arguments& call) {
+    call_attempt attempt{call};
+    node_.threads().run_if_free([&] { post_if_idle<attempted>(attempt); });
+    return attempt.done;
+  }
+
+  void handle(attempted& message);
   void handle(start& message);
   void handle(returned& message);
   void handle(stage_counts& message) { stages_[message.stage].counts = message; }
@@ -103,6 +118,8 @@ public:
 
   /// Posts a fragment that a stage gives up unfinished.
   void take_back(fragment& work);
+
+  schedule_cache& schedules() const { return schedules_; }
 
   template <class Stage, class... Args>
   Stage& add_stage(const char* name, Args&&... args) {
@@ -172,7 +189,7 @@ protected:
   };
 
   call_runner(actor_registry& actors, message_router& messages, const endpoint_table& endpoints,
-              bank_pool& private_banks, rank_table ranks);
+              bank_pool& private_banks, schedule_cache& schedules, rank_table ranks);
 
   /// Comes before each call that needs the providers, until they are ready.
   virtual void start_providers() = 0;
@@ -219,6 +236,7 @@ private:
   message_router& messages_;
   actor_registry& actors_;
   const endpoint_table& endpoints_;
+  schedule_cache& schedules_;
   tracer* trace_ = node_.trace();
   rank_table ranks_;
   context_id context_ = ranks_.context();

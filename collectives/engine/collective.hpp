@@ -17,6 +17,13 @@ namespace tutti::detail {
 
 struct call_route;
 
+/// Whether some ranks only give data, and need not wait for those that take it.
+constexpr bool flows_one_way(collective_kind kind) {
+  using enum collective_kind;
+  return kind == broadcast || kind == scatter || kind == reduce || kind == gather || kind == scan ||
+         kind == exscan;
+}
+
 /// Everything that the route of a call depends on.
 struct call_shape {
   signature agreed;
@@ -42,8 +49,16 @@ struct buffer_parts {
   }
 };
 
+/// A caller's arguments, once they have been checked.
+struct call_arguments {
+  call_shape shape;
+  buffer_parts input;
+  buffer_parts output;
+  reduction how;
+};
+
 /// One call of a collective. Its `data` has a size only if the call borrows memory.
-struct collective : operation {
+struct collective : operation, call_arguments {
   /// What only a few calls need, kept apart so that a call stays small.
   struct extras : pooled {
     std::unique_ptr<holder> input_owner;
@@ -77,10 +92,6 @@ struct collective : operation {
 
   bool keyed() const { return name.of() == call_id::series::by_key; }
 
-  call_shape shape;
-  buffer_parts input;
-  buffer_parts output;
-  reduction how;
   call_id name;
   std::unique_ptr<extras> kept;
 

@@ -60,6 +60,23 @@ dispatcher::dispatcher(call_runner& runner, call_planner& planner, bank_pool& pr
   send_queued(lane);
 }
 
+void dispatcher::try_at_once(call_attempt& attempt) {
+  if (pending_ != 0 || !open_ || broken_ != nullptr)
+    return;
+  const call_route* route = planner_.known_route(attempt.call.shape);
+  if (route == nullptr || !route->may_end_at_once)
+    return;
+  const route_step& only = route->steps.front();
+  attempt.step = &only;
+  only.stage->try_at_once(attempt);
+  if (!attempt.done)
+    return;
+  ++(*only.turns_given)[static_cast<std::size_t>(lane::in_order)];
+  ++completed_;
+  ++ended_at_once_;
+  ++*route->served;
+}
+
 [[gnu::noinline]] void dispatcher::start_slow(collective& call) {
   if (call.keyed()) {
     call.address.tag = call.name.number();
@@ -304,6 +321,7 @@ void dispatcher::report(state_report& out) const {
   out["pending"] = pending_;
   out["fragments_out"] = fragments_.size() - spare_.size();
   out["completed"] = completed_;
+  out["ended_at_once"] = ended_at_once_;
   out["bank_waits"] = bank_waits_;
   out["banks_recycled"] = queues_[0].allocator.recycled() + queues_[1].allocator.recycled();
 }

@@ -15,6 +15,9 @@ public:
 
   void start(collective& call);
 
+  /// Hands the attempt to its route's stage, unless another call is pending.
+  void try_at_once(call_attempt& attempt);
+
   /// A fragment has come back, finished unless the calls have been abandoned.
   void finish(fragment& work);
 
@@ -100,6 +103,7 @@ private:
   std::uint64_t next_turn_ = 0;
 
   std::uint64_t completed_ = 0;
+  std::uint64_t ended_at_once_ = 0;
   std::uint64_t bank_waits_ = 0;
 };
 

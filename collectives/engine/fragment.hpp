@@ -8,6 +8,7 @@ namespace tutti::detail {
 class bank_step;
 class pinned_actor;
 struct fragment;
+struct route_step;
 
 /// A lane is a sequence of calls, the same on all ranks, with its own banks and turns. Keyed calls
 /// have their own lane, since ranks do not agree on their order among the other calls.
@@ -49,6 +50,19 @@ struct wait_survey {
   wait_list found;
 };
 
+/// A small call whose caller waits for the actors' handlers. If data flows only one way, a rank can
+/// mostly do all its share at once: it only writes, or the others have written. The call then needs
+/// no operation and no fragment. Unless `done` is set, nothing has changed.
+struct call_attempt {
+  const call_arguments& call;
+  bool done = false;
+  // The communicator adds these for the stage.
+  const route_step* step = nullptr;
+  call_id name;
+  /// The stage's answer, which lasts until it gets another message.
+  const stage_counts* counts = nullptr;
+};
+
 /// An actor that does one part of the work on fragments.
 class pipeline_stage {
 public:
@@ -57,6 +71,9 @@ public:
   // `take` and `abandon` only post a message to the stage.
   virtual void take(fragment& work) = 0;
   virtual void take(wait_survey survey) = 0;
+
+  /// Posts the attempt if the stage is idle, which handles it before this returns.
+  virtual void try_at_once(call_attempt& /*attempt*/) {}
 
   /// Makes the stage hand back every fragment unfinished, as soon as nothing uses its memory.
   virtual void abandon() = 0;
@@ -96,8 +113,8 @@ struct route_step {
   area from = area::input;
   area to = area::output;
   /// For a message stage: the schedules of a whole fragment, and of a shorter last one.
-  schedule whole;
-  schedule last;
+  std::shared_ptr<const schedule> whole;
+  std::shared_ptr<const schedule> last;
   /// For a stage in shared memory.
   memory_role role;
   /// If not null, this moves the data, and not the code for the kind of `task`.
@@ -127,6 +144,8 @@ struct call_route {
   bool needs_all = false;
   /// Whether a call is one small fragment that needs no staging, and so no private bank.
   bool light = false;
+  /// Whether it is a single step that is worth a `call_attempt`.
+  bool may_end_at_once = false;
   /// The counter of the provider that planned the route.
   std::uint64_t* served = nullptr;
   /// How many pending calls use the route.

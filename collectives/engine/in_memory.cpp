@@ -17,8 +17,7 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
     role.sources = {};
   else if (task.kind == scan || task.kind == exscan)
     role.sources = {0, task.self + (task.kind == scan ? 1 : 0)};
-  role.one_way = task.kind == broadcast || task.kind == scatter || task.kind == reduce ||
-                 task.kind == gather || task.kind == scan || task.kind == exscan;
+  role.one_way = flows_one_way(task.kind);
   if (task.kind == broadcast || task.kind == scatter)
     role.has_readers = task.self == task.root;
   else if (task.kind == gather || (task.kind == reduce && task.size < least_in_shares))
@@ -30,49 +29,6 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
       (task.kind == broadcast ||
        (task.kind <= exscan ? input_lasts(task) : !task.in_place && task.kind != reduce_scatter));
   return role;
-}
-
-// `write` and `read` have a fast path for small calls, where working out regions would take longer
-// than moving the data.
-
-void in_memory::write() const {
-  using enum collective_kind;
-  if (!is_small_and_plain())
-    return write_regions();
-  const region& input = work_.call->input.first;
-  const std::byte* from = input.base + work_.offset;
-  std::byte* to = start_of(task_.self);
-  const bool from_root = task_.kind == broadcast || task_.kind == scatter;
-  if (is_root() ? task_.kind == gather || task_.kind == reduce : from_root)
-    return;
-  if (task_.kind != alltoall && task_.kind != scatter)
-    return copy_bytes(to, from, work_.size);
-  for (int part = 0; part < task_.ranks; ++part)
-    if (part != task_.self)
-      copy_bytes(to + part_index(task_.self, part) * work_.size, from + part * input.size,
-                 work_.size);
-}
-
-void in_memory::read() const {
-  using enum collective_kind;
-  if (!is_small_and_plain())
-    return read_regions();
-  const collective& call = *work_.call;
-  const int part = task_.kind == alltoall || task_.kind == scatter ? task_.self : 0;
-  const auto of = [&](int rank) {
-    return rank == task_.self ? call.input.first.base + work_.offset + part * call.input.first.size
-                              : buffer(rank, part).base;
-  };
-  std::byte* to = call.output.first.base + work_.offset;
-  const auto [first, end] = collected_from();
-  if (task_.kind > broadcast && task_.kind <= exscan && end > 1) {
-    for (int rank = 1; rank < end; ++rank)
-      call.how(to, rank == 1 ? of(0) : to, of(rank), work_.size);
-    return;
-  }
-  for (int rank = first; rank < end; ++rank, to += call.output.first.size)
-    if (to != of(rank))
-      copy_bytes(to, of(rank), work_.size);
 }
 
 // Shares begin on whole elements and, where those allow, on whole cache lines.

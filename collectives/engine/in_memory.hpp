@@ -1,8 +1,7 @@
 #pragma once
 
 #include "actors/core/region_reduce.hpp"
-#include "collectives/engine/segment_layout.hpp"
-#include "runtime/datatype/copy.hpp"
+#include "collectives/engine/small_step.hpp"
 
 namespace tutti::detail {
 
@@ -20,6 +19,9 @@ public:
   virtual std::optional<collective_failure> check(const fragment& work,
                                                   const in_memory& banks) const = 0;
   virtual void read(const fragment& work, const in_memory& banks) const = 0;
+
+  /// Fetches the lines that `write` would fill in a buffer at `next`, for a fragment like `last`.
+  virtual void prepare_write(const fragment& last, const std::byte* next) const = 0;
 };
 
 /// What one rank does with one fragment in shared memory, in up to three phases: it writes to its
@@ -30,10 +32,6 @@ public:
 class in_memory {
 public:
   static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
-
-  static bool fits_cell(std::uint64_t footprint) {
-    return footprint <= sizeof(segment_layout::cell::data);
-  }
 
   in_memory(const fragment& work, const segment_layout::rank_slot* slots)
       : work_(work), task_(work.step->task), slots_(slots) {}
@@ -61,14 +59,10 @@ public:
   rank_range collected_from() const { return work_.step->role.sources; }
 
   /// Where the buffer of that rank starts.
-  std::byte* start_of(int rank) const {
-    const segment_layout::rank_slot& slot = slots_[rank];
-    return fits_cell(footprint()) ? slot.cell_for(work_.shared.number).data.data()
-                                  : slot.banks + work_.shared.offset;
-  }
+  std::byte* start_of(int rank) const { return slots_[rank].start_of(work_.shared, footprint()); }
 
-  void write() const;
-  void read() const;
+  void write() const { is_small_and_plain() ? as_small().write() : write_regions(); }
+  void read() const { is_small_and_plain() ? as_small().read() : read_regions(); }
   void collect() const;
 
 private:
@@ -78,23 +72,21 @@ private:
   /// to read than our shared buffer, which the others have drawn into their caches.
   static bool input_lasts(const problem& task) { return !task.in_place || task.self < 2; }
 
-  /// In an alltoall, a rank's buffer leaves out the rank's own part.
-  int part_index(int rank, int part) const {
-    return task_.kind == collective_kind::alltoall && part > rank ? part - 1 : part;
-  }
-
   /// A rank's buffer or, if that has parts, the part that is meant for rank `part`.
   region buffer(int rank, int part = 0) const {
-    return {start_of(rank) + part_index(rank, part) * work_.size, work_.size};
+    return {start_of(rank) + place_of_part(task_, rank, part) * work_.size, work_.size};
   }
 
   region share(const region& whole, int first, int end) const;
   region share(const region& whole, int rank) const { return share(whole, rank, rank + 1); }
 
   bool is_small_and_plain() const {
-    constexpr std::uint64_t largest = 1 << 10;
-    return work_.step->role.simple && work_.size <= largest &&
+    return work_.step->role.simple && work_.size <= small_step::largest &&
            work_.call->input.first.contiguous() && work_.call->output.first.contiguous();
+  }
+
+  small_step as_small() const {
+    return {*work_.call, *work_.step, slots_, work_.shared, work_.offset, work_.size};
   }
 
   /// Where `rank` puts its reduced share: over the first operand that it got from another rank.

@@ -55,7 +55,7 @@ void memory_stage::handle(arrived& message) {
   work.next_peer = 0;
   // A fragment that has the lane to itself skips the queue for memory.
   if (lane.present++ == 0 && !failed_ && write(lane, work)) [[likely]] {
-    if (in_memory::fits_cell(work.size) && !work.step->role.one_way &&
+    if (segment_layout::fits_cell(work.size) && !work.step->role.one_way &&
         in_memory{work, lane.slots.data()}.reads_from_others())
       look_next_step(lane, work);
     else if (read(lane, work) && lane.present != 0)
@@ -69,6 +69,51 @@ void memory_stage::handle(arrived& message) {
     --place;
   waiting_ones.insert(place, work);
   advance(lane);
+}
+
+[[gnu::flatten]] void memory_stage::try_at_once(call_attempt& attempt) {
+  post_if_idle<attempted>(attempt);
+}
+
+// It leaves the shared memory as a fragment would. No call is pending, so the lane is empty.
+void memory_stage::handle(attempted& message) {
+  call_attempt& attempt = message.attempt;
+  const memory_role& role = attempt.step->role;
+  lane_state& lane = lanes_[static_cast<std::size_t>(lane::in_order)];
+  const auto size = attempt.call.shape.task.size;
+  const auto footprint = size * role.parts;
+  const auto in_bank = segment_layout::fits_cell(footprint) ? 0 : footprint;
+  if (failed_ || !lane.allocator.has_room(in_bank))
+    return;
+  const banks::buffer place = lane.allocator.next();
+  const auto stamp = stamp_of(place, written);
+  const auto agreed = attempt.call.shape.agreed.word();
+  const auto tag = attempt.name.tag(0);
+  for (auto [rank, end] = role.sources; rank < end; ++rank) {
+    const segment_layout::cell& theirs = lane.slots[rank].cell_for(place.number);
+    if (rank != self_ && (theirs.stamp.load(std::memory_order_acquire) < stamp ||
+                          theirs.tag != tag || theirs.signature != agreed))
+      return;
+  }
+  if (in_bank != 0)
+    note_use_of_banks(lane);
+  lane.allocator.skip(in_bank);
+  const small_step data{attempt.call, *attempt.step, lane.slots.data(), place, 0, size};
+  data.write();
+  segment_layout::cell& ours = lane.slots[self_].cell_for(place.number);
+  ours.signature = agreed;
+  ours.tag = tag;
+  ours.stamp.store(stamp, std::memory_order_release);
+  count_lines_of(role.sources);
+  ++counts_.fragments;
+  if (role.has_readers)
+    wake_sleepers();
+  if (size != 0)
+    data.read();
+  lane.slots[self_].idle_at->store(++lane.next_turn, std::memory_order_release);
+  prepare_next(lane, role, footprint);
+  attempt.counts = &counts_;
+  attempt.done = true;
 }
 
 void memory_stage::handle(changed& message) {
@@ -155,6 +200,10 @@ inline void memory_stage::finish_reading(lane_state& lane, fragment& work) {
   return true;
 }
 
+inline void memory_stage::count_lines_of(rank_range ranks) {
+  counts_.own[lines_read] += ranks.end - ranks.first - (ranks.first <= self_ && self_ < ranks.end);
+}
+
 /// Whether `ranks` have brought the fragment to our phase. If not, watches the first that lags.
 inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_watcher& watcher,
                                        rank_range ranks) {
@@ -165,7 +214,7 @@ inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_wa
     const segment_layout::cell& theirs = lane.slots[rank].cell_for(work.shared.number);
     const auto stamp = theirs.stamp.load(std::memory_order_acquire);
     // Another tag means that the rank is at a different call. The stall detector will find out why.
-    if (stamp < stamp_of(work, work.progress) || theirs.tag != work.tag) {
+    if (stamp < stamp_of(work.shared, work.progress) || theirs.tag != work.tag) {
       work.next_peer = rank;
       lane.unhindered = 0;
       watch(watcher, theirs.stamp, stamp, rank);
@@ -175,7 +224,7 @@ inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_wa
         [[unlikely]]
       return false;
   }
-  counts_.own[lines_read] += ranks.end - ranks.first - (ranks.first <= self_ && self_ < ranks.end);
+  count_lines_of(ranks);
   watcher.unlink();
   return true;
 }
@@ -183,7 +232,7 @@ inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_wa
 inline void memory_stage::publish(lane_state& lane, fragment& work, phase reached, queue& next) {
   lane.slots[self_]
       .cell_for(work.shared.number)
-      .stamp.store(stamp_of(work, reached), std::memory_order_release);
+      .stamp.store(stamp_of(work.shared, reached), std::memory_order_release);
   work.progress = reached;
   work.next_peer = 0;
   work.unlink();
@@ -194,38 +243,41 @@ inline void memory_stage::publish(lane_state& lane, fragment& work, phase reache
 
 // The cache lines that we write next are in the caches of other ranks. Prefetched now, they are
 // ours when the next call comes, which is likely to have the size of the last.
-inline void memory_stage::prepare_next(const lane_state& lane, const fragment& last) const {
+inline void memory_stage::prepare_next(lane_state& lane, const memory_role& role,
+                                       std::uint64_t footprint) const {
   constexpr std::uint64_t line = segment_layout::line_pair / 2;
   constexpr std::uint64_t most_ahead = 1 << 10;
   const segment_layout::rank_slot& ours = lane.slots[self_];
-  const auto next = last.shared.number + 1;
-  const segment_layout::cell& cell = ours.cell_for(next < cell_count_ ? next : 0);
+  const banks::buffer next = lane.allocator.next();
+  if (role.one_way && ++lane.unhindered > 2)
+    prepare_run(lane, next.number, role.sources);
+  const segment_layout::cell& cell = ours.cell_for(next.number < cell_count_ ? next.number : 0);
   prefetch_for_writing(&cell);
-  const auto size = in_memory{last, lane.slots.data()}.footprint();
-  if (size <= line - offsetof(segment_layout::cell, data) || size > most_ahead)
+  if (footprint <= line - offsetof(segment_layout::cell, data) || footprint > most_ahead)
     return;
-  if (in_memory::fits_cell(size))
+  if (segment_layout::fits_cell(footprint))
     return prefetch_for_writing(&cell.data.back());
-  for (std::uint64_t done = 0; done < size; done += line)
-    prefetch_for_writing(ours.banks + lane.allocator.next_offset() + done);
+  for (std::uint64_t done = 0; done < footprint; done += line)
+    prefetch_for_writing(ours.banks + next.offset + done);
 }
 
 // In a run of one-way calls nobody waits, and a call takes less time than a cache line does to
 // travel. So the lines of several calls must be on their way at once.
-inline void memory_stage::prepare_run(const lane_state& lane, const fragment& last) const {
-  constexpr std::uint32_t distance = 3;
-  const auto later = (last.shared.number + distance) % cell_count_;
+inline void memory_stage::prepare_run(const lane_state& lane, std::uint32_t next,
+                                      rank_range sources) const {
+  constexpr std::uint32_t distance = 4;
+  const auto later =
+      next + distance < cell_count_ ? next + distance : next + distance - cell_count_;
   prefetch_for_writing(&lane.slots[self_].cell_for(later));
-  const auto [first, end] = last.step->role.sources;
-  for (int rank = first; rank < end; ++rank)
+  for (auto [rank, end] = sources; rank < end; ++rank)
     if (rank != self_)
       prefetch_for_reading(&lane.slots[rank].cell_for(later));
 }
 
 inline void memory_stage::finish(lane_state& lane, fragment& work) {
-  if (work.step->role.one_way && ++lane.unhindered > 2)
-    prepare_run(lane, work);
-  prepare_next(lane, work);
+  prepare_next(lane, work.step->role, in_memory{work, lane.slots.data()}.footprint());
+  if (const auto& custom = work.step->custom) [[unlikely]]
+    custom->prepare_write(work, lane.slots[self_].banks + lane.allocator.next().offset);
   work.unlink();
   if (--lane.present == 0)
     lane.slots[self_].idle_at->store(lane.next_turn, std::memory_order_release);
@@ -236,12 +288,17 @@ inline void memory_stage::finish(lane_state& lane, fragment& work) {
 
 // -- Banks ---------------------------------------------------------------------------------------
 
+inline void memory_stage::note_use_of_banks(lane_state& lane) {
+  if (std::exchange(lane.banks_used_until, lane.next_turn + 1) == 0) [[unlikely]]
+    look_at_banks_later();
+}
+
 inline bool memory_stage::take_buffer(lane_state& lane, fragment& work) {
   auto size = in_memory{work, lane.slots.data()}.footprint();
-  if (in_memory::fits_cell(size))
+  if (segment_layout::fits_cell(size))
     size = 0;
-  else if (std::exchange(lane.banks_used_until, lane.next_turn + 1) == 0) [[unlikely]]
-    look_at_banks_later();
+  else
+    note_use_of_banks(lane);
   const bool taken = lane.allocator.take(size, work.shared);
   tell_drained(lane);
   if (taken || (recycle_bank(lane) && lane.allocator.take(size, work.shared))) [[likely]]
@@ -405,7 +462,7 @@ void memory_stage::list_awaited(const lane_state& lane, const fragment& work,
     if (work.progress == waiting)
       return *slot.drained < lane.allocator.awaited();
     const segment_layout::cell& theirs = slot.cell_for(work.shared.number);
-    return theirs.stamp < stamp_of(work, work.progress) || theirs.tag != work.tag;
+    return theirs.stamp < stamp_of(work.shared, work.progress) || theirs.tag != work.tag;
   };
   for (int rank = ranks.first; rank < ranks.end; ++rank)
     if (rank != self_ && lags(lane.slots[rank]))

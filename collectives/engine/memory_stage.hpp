@@ -21,6 +21,10 @@ public:
     lane_state& lane;
   };
 
+  struct attempted {
+    call_attempt& attempt;
+  };
+
   enum counter : std::uint8_t { wakes, bank_waits, banks_recycled, lines_read };
   static constexpr std::array counter_names{"rings", "bank_waits", "banks_recycled", "lines_read"};
 
@@ -33,10 +37,12 @@ public:
   void add_step(call_route& route, route_step step);
 
   void run() override;
+  void try_at_once(call_attempt& attempt) override;
   void list_awaited(wait_list& out) const;
 
   using stage_actor::handle;
   void handle(arrived& message);
+  void handle(attempted& message);
   void handle(changed& message);
   void handle(reduction_ended& message);
   void handle(resume& message);
@@ -81,8 +87,8 @@ private:
     std::unique_ptr<user_reduction_task> reducer;
   };
 
-  static std::uint64_t stamp_of(const fragment& work, std::uint8_t reached) {
-    return work.shared.round * 4 + reached;
+  static std::uint64_t stamp_of(const banks::buffer& taken, std::uint8_t reached) {
+    return taken.round * 4 + reached;
   }
 
   void advance(lane_state& lane);
@@ -91,12 +97,14 @@ private:
   void start_user_reduction(lane_state& lane, fragment& work);
   void finish_reading(lane_state& lane, fragment& work);
   bool collect_next(lane_state& lane);
+  void note_use_of_banks(lane_state& lane);
   bool take_buffer(lane_state& lane, fragment& work);
   bool recycle_bank(lane_state& lane);
+  void count_lines_of(rank_range ranks);
   bool have_reached(lane_state& lane, fragment& work, lane_watcher& watcher, rank_range ranks);
   void publish(lane_state& lane, fragment& work, phase reached, queue& next);
-  void prepare_next(const lane_state& lane, const fragment& last) const;
-  void prepare_run(const lane_state& lane, const fragment& last) const;
+  void prepare_next(lane_state& lane, const memory_role& role, std::uint64_t footprint) const;
+  void prepare_run(const lane_state& lane, std::uint32_t next, rank_range sources) const;
   void finish(lane_state& lane, fragment& work);
   void look_at_banks_later();
   void tell_drained(lane_state& lane);

@@ -39,14 +39,16 @@ signature signature_of(const fragment& work, const schedule::task& task) {
 void message_stage::add_step(call_route& route, const problem& task,
                              const collective_algorithm& how, area from, area to) {
   route_step& added = route.steps.emplace_back(route_step{this, task, from, to});
-  const auto room = runner_.node().values().bank_size.value();
-  problem each = task;
-  each.size = std::min(task.size, route.fragment_size);
-  added.whole = how(each, room);
-  if (task.size > route.fragment_size && (each.size = task.size % route.fragment_size) != 0)
-    added.last = how(each, room);
-  route.scratch_size =
-      std::max({route.scratch_size, added.whole.scratch_size, added.last.scratch_size});
+  const auto schedule_for = [&](std::uint64_t size) {
+    problem each = task;
+    each.size = size;
+    auto found = runner_.schedules().get(how, each);
+    route.scratch_size = std::max(route.scratch_size, found->scratch_size);
+    return found;
+  };
+  added.whole = schedule_for(std::min(task.size, route.fragment_size));
+  if (task.size > route.fragment_size && task.size % route.fragment_size != 0)
+    added.last = schedule_for(task.size % route.fragment_size);
 }
 
 void message_stage::run() {
@@ -61,8 +63,8 @@ void message_stage::handle(arrived& message) {
   execution& job = spare_.empty() ? *new execution{*this} : take_front(spare_);
   running_.push_back(job);
   job.work = &work;
-  job.plan = work.offset != 0 && work.size < work.route->fragment_size ? &work.step->last
-                                                                       : &work.step->whole;
+  job.plan = work.offset != 0 && work.size < work.route->fragment_size ? work.step->last.get()
+                                                                       : work.step->whole.get();
   job.states.clear();
   job.ready.clear();
   job.started = 0;

@@ -23,6 +23,8 @@ public:
     std::array<std::byte, line_pair - 24> data;
   };
 
+  static bool fits_cell(std::uint64_t footprint) { return footprint <= sizeof(cell::data); }
+
   /// One rank's part of one lane.
   struct rank_slot {
     /// How many rounds the rank has drained. These counters are the barrier that recycles a bank.
@@ -37,6 +39,10 @@ public:
     cell& cell_for(std::uint32_t buffer) const {
       static_assert(detail::banks::buffers_per_bank % 32 == 0);
       return cells[buffer ^ (buffer & 1) << 4 ^ (buffer & 2) << 2];
+    }
+
+    std::byte* start_of(const detail::banks::buffer& taken, std::uint64_t footprint) const {
+      return fits_cell(footprint) ? cell_for(taken.number).data.data() : banks + taken.offset;
     }
   };
 
@@ -73,5 +79,10 @@ private:
   std::size_t cells_size_;
   std::size_t banks_size_;
 };
+
+/// Where a part lies in the buffer of `rank`. In an alltoall, that leaves out the rank's own part.
+inline int place_of_part(const problem& task, int rank, int part) {
+  return task.kind == collective_kind::alltoall && part > rank ? part - 1 : part;
+}
 
 } // namespace tutti::detail

@@ -140,10 +140,11 @@ bool hierarchical_provider::plan_parts(const problem& task, call_route& route) {
     if (across_ == nullptr)
       across_ = &runner_.add_stage<message_stage>("tutti.stage.across", runner_.ranks().members);
     // A block has a fixed size even where parts vary, as in an alltoall.
-    route.steps.push_back({.stage = across_,
-                           .task = {.kind = alltoall},
-                           .whole = std::move(whole),
-                           .last = parts->across(task.size % route.fragment_size)});
+    route.steps.push_back(
+        {.stage = across_,
+         .task = {.kind = alltoall},
+         .whole = std::make_shared<schedule>(std::move(whole)),
+         .last = std::make_shared<schedule>(parts->across(task.size % route.fragment_size))});
   }
   stages_[down]->add_step(route, part_exchange::down(parts));
   return true;

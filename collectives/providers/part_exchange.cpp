@@ -1,5 +1,7 @@
 #include "collectives/providers/part_exchange.hpp"
 
+#include "transports/interface/prefetch.hpp"
+
 #include <bit>
 #include <cstring>
 
@@ -125,13 +127,29 @@ public:
       return;
     std::byte* slot = banks.start_of(of_.local_rank_);
     for (int part = 0; part < input_slots(); ++part, slot += slot_size(work)) {
-      if (of_.has_columns_ && part == self() && !of_.reduces_)
+      if (keeps_own(part))
         continue;
       const region from = input(work, part);
       if (varies())
         std::memcpy(slot, &from.size, sizeof from.size);
       if (has_slot(from))
         copy_region(data_in(slot, from.size), from);
+    }
+  }
+
+  // Slots of a fixed size are mostly empty, so the stage cannot guess which lines are used.
+  void prepare_write(const fragment& last, const std::byte* next) const override {
+    constexpr std::uint64_t line = 64;
+    constexpr int most_lines = 16;
+    if (!varies() || (of_.from_root_ && self() != of_.task_.root))
+      return;
+    for (int part = 0, lines = 0; part < input_slots() && lines < most_lines; ++part) {
+      if (keeps_own(part))
+        continue;
+      const std::byte* slot = next + part * of_.slot_size();
+      const auto used = sizeof(std::uint64_t) + input(last, part).size;
+      for (std::uint64_t at = 0; at < used && lines < most_lines; at += line, ++lines)
+        prefetch_for_writing(slot + at);
     }
   }
 
@@ -150,6 +168,7 @@ public:
 
 protected:
   int self() const { return of_.task_.self; }
+  bool keeps_own(int part) const { return of_.has_columns_ && part == self() && !of_.reduces_; }
   bool varies() const { return parts_vary(of_.task_.kind); }
   std::uint64_t slot_size(const fragment& work) const {
     return varies() ? of_.slot_size() : work.size;

@@ -8,18 +8,22 @@ namespace {
 /// several ranks read it.
 bool better_as_messages(const problem& task) {
   using enum collective_kind;
+  const bool one_reader = task.ranks == 2;
   switch (task.kind) {
+  case broadcast:
+    return one_reader && task.size >= 256 << 10;
+  case allgather:
+    return one_reader && task.size >= 64 << 10;
+  case alltoall:
+    return task.size >= (one_reader ? 64 << 10 : 128 << 10);
   case gather:
   case scatter:
     return task.size >= 128 << 10;
-  case alltoall:
-    // Between two ranks, both copies run at once and in the cache.
-    return task.size >= (task.ranks == 2 ? 4 << 20 : 128 << 10);
   case scan:
   case exscan:
     // The last rank reads the data of all others, which a tree of messages spares it.
     return task.ranks > 32 || (task.ranks > 8 && task.size > 1 << 10) ||
-           (task.kind == exscan && task.ranks == 2 && task.size >= 128 << 10);
+           (task.kind == exscan && one_reader && task.size >= 128 << 10);
   default:
     return false;
   }

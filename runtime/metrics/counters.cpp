@@ -63,6 +63,7 @@ constexpr auto counter_meanings = std::to_array<counter_meaning>({
     {"communicator", "pending", varies, "Collectives that have not ended."},
     {"communicator", "completed", grows, "Collectives that have succeeded."},
     {"communicator", "fragments_out", varies, "Fragments that are in the stages."},
+    {"communicator", "ended_at_once", grows, "Collectives that needed no fragment."},
     {"communicator", "bank_waits", grows, "Times that a fragment has waited for a bank."},
     {"communicator", "banks_recycled", grows, "Times that a bank has become free again."},
     {"communicator", "routes_built", grows, "Routes worked out, one for each shape of call."},

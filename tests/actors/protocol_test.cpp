@@ -264,6 +264,27 @@ TEST_F(protocol, stopping_gives_up_on_a_peer_that_takes_nothing) {
   EXPECT_FAILS(send.wait(), errc::timed_out, "stop_timeout");
 }
 
+TEST_F(protocol, a_peek_describes_a_message_that_has_come_and_leaves_it) {
+  const peek_result early = job[1].peek(0, label);
+  EXPECT_TRUE(early.conclusive && !early.message);
+  auto send = job[0].send(1, label, data);
+  job.settle();
+  for (const peek_result& seen : {job[1].peek(0, label), job[1].peek(any_source, any_tag)})
+    EXPECT_TRUE(seen.message && seen.message->source == 0 &&
+                seen.message->size == byte_count{large});
+  EXPECT_FALSE(job[1].peek(0, tag{label.value() + 1}).message);
+  EXPECT_EQ(job.pool_counter(1, "posted"), 0U);
+  EXPECT_OK(job.finish(job[1].receive(0, label, into)));
+  EXPECT_FALSE(job[1].peek(0, label).message);
+}
+
+TEST_F(protocol, a_peek_is_inconclusive_where_a_probe_would_fail) {
+  EXPECT_FALSE(job[1].peek(3, label).conclusive);
+  job.kill(0);
+  EXPECT_FAILS(job.finish(job[1].probe(0, label)), errc::peer_died, "rank 0");
+  EXPECT_FALSE(job[1].peek(0, label).conclusive);
+}
+
 TEST(credit, a_full_pool_blocks_neither_the_last_tag_nor_probes_nor_collectives) {
   sim_cluster job{2, {}, tiny_pool()};
   constexpr std::uint32_t count = 2000;

@@ -35,7 +35,7 @@ TEST(a_new_communicator, starts_its_providers_only_after_64_small_calls) {
 TEST(a_new_communicator, starts_them_at_once_for_a_large_call) {
   sim_job job{"aa"};
   const ranks handles = duplicates_of_the_world(job);
-  ASSERT_TRUE(job.passes({{kind::broadcast, 1 << 21}}, handles));
+  ASSERT_TRUE(job.passes({{kind::allreduce, 1 << 21}}, handles));
   EXPECT_EQ(served_by(handles[1], "shared"), 1U);
 }
 

@@ -57,12 +57,15 @@ TEST(providers, decline_single_calls) {
   EXPECT_EQ(server_of(exact, {kind::allreduce}), "shared");
 }
 
-TEST(providers, leave_a_large_alltoall_between_two_ranks_to_messages) {
+TEST(providers, leave_large_parts_that_have_one_reader_to_messages) {
   constexpr std::size_t words_in_1_mib = 1 << 18;
-  sim_job job{"aa"};
-  EXPECT_EQ(server_of(job, {kind::broadcast, words_in_1_mib}), "shared");
-  EXPECT_EQ(server_of(job, {kind::alltoall, words_in_1_mib / 4}), "shared");
-  EXPECT_EQ(server_of(job, {kind::alltoall, 4 * words_in_1_mib}), "flat");
+  sim_job two{"aa"};
+  sim_job three{"aaa"};
+  for (const kind what : {kind::broadcast, kind::allgather, kind::alltoall}) {
+    EXPECT_EQ(server_of(two, {what, words_in_1_mib / 32}), "shared");
+    EXPECT_EQ(server_of(two, {what, words_in_1_mib}), "flat");
+    EXPECT_EQ(server_of(three, {what, words_in_1_mib}), what == kind::alltoall ? "flat" : "shared");
+  }
 }
 
 // -- Setting up a provider -----------------------------------------------------------------------

@@ -2,6 +2,8 @@
 
 #include <tutti/types.hpp>
 
+#include <optional>
+
 namespace tutti {
 
 /// Describes a message that was received or probed.
@@ -26,6 +28,14 @@ template <class Container>
 struct received : status {
   /// The container that was given to the receive.
   Container data;
+};
+
+/// What `communicator::peek` has seen.
+struct peek_result {
+  /// The message that a probe would describe, if it has come.
+  std::optional<status> message;
+  /// If false, only a `probe` can tell: it might fail, or find a message that waits at its sender.
+  bool conclusive = false;
 };
 
 /// The type of `any_source`.

@@ -18,6 +18,7 @@ std::uint64_t subject_of(const frame_header& header) {
     return about(frame_kind::receive_posted, header.word);
   case frame_kind::withdraw:
     return header.word != eager_id ? about(kind, header.word) : 0;
+  case frame_kind::page_end:
   case frame_kind::active_done:
   case frame_kind::flush:
   case frame_kind::flushed:

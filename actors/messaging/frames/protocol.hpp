@@ -20,7 +20,7 @@ enum class frame_kind : std::uint8_t {
   offer,           ///< The message's word; an `offered_message`. It needs no credit.
   withdraw, ///< An ID: drop that message if nothing has matched it, and say so. See `eager_id`.
   retract,  ///< An ID: that message's buffer is gone already. Has a byte if it was revoked.
-  starved,  ///< An epoch: there is a backlog and no credit, so forward your receives.
+  starved,  ///< An epoch: there is a backlog and no credit, so forward a page of your receives.
   backlog_empty, ///< The backlog is empty.
   borrow,        ///< The `credit` that the next message lacks. A `loan` answers it.
   repay,         ///< A borrowed `credit` that is not needed.
@@ -31,6 +31,7 @@ enum class frame_kind : std::uint8_t {
   loan,           ///< A `credit`. If it is empty there is no room, and another comes when there is.
   receive_posted, ///< A receive's ID, with its context and tag; the epoch.
   receive_gone,   ///< A receive's ID.
+  page_end,       ///< The `unforwarded_receives`, of which the tag has the newest; the epoch.
   offer_answer,   ///< Whether the message was taken.
   withdrawn,      ///< An ID.
   clear_to_send,  ///< An ID; a `clear_to_send_body`.
@@ -84,6 +85,15 @@ struct request_to_send {
   std::uint64_t size = 0;
   /// Where the data lies in the sender, or 0 if the receiver cannot copy it from there.
   std::uint64_t address = 0;
+};
+
+/// A starved sender is forwarded so many receives each time that it asks.
+inline constexpr std::size_t receives_per_page = 1024;
+
+/// The IDs of the receives that are left after a page. Both are 0 if none is.
+struct unforwarded_receives {
+  std::uint64_t oldest = 0;
+  std::uint64_t newest = 0;
 };
 
 struct offered_message {

@@ -21,20 +21,10 @@ auto poll_probe(envelope from, auto probe)
   // a thread whose probes find nothing lets one of them linger now and then.
   using clock = std::chrono::steady_clock;
   thread_local clock::time_point linger_at = clock::time_point::max();
-  thread_local std::optional<clock::time_point> last_miss;
-  const auto now =
-      last_miss || linger_at != clock::time_point::max() ? clock::now() : clock::time_point{};
-  const bool linger = now >= linger_at;
+  const bool linger = linger_at != clock::time_point::max() && clock::now() >= linger_at;
   auto posted = probe(linger ? within(std::chrono::milliseconds{1}) : deadline{});
-  // Posting and cancelling cost ten times as much as a test, and the caller has nothing else to do.
-  const bool spins =
-      last_miss && now - *std::exchange(last_miss, {}) < std::chrono::microseconds{1};
-  for (int tests = spins ? 16 : 1; !linger && !posted.test(); note_idle_poll()) {
-    if (--tests == 0) {
-      posted.cancel();
-      break;
-    }
-  }
+  if (!linger && !posted.test())
+    posted.cancel();
   auto outcome = posted.wait();
   if (outcome) {
     if (linger)
@@ -48,8 +38,16 @@ auto poll_probe(envelope from, auto probe)
   if (const auto text = interruption_of(wait_entry_on(*from.comm, posted, from.peer)))
     throw mpi_error{MPIX_ERR_PROC_FAILED, *text};
   note_idle_poll();
-  last_miss = clock::now();
   return {};
+}
+
+/// Whether the peek has shown that a probe would have to wait, and would not be interrupted.
+bool finds_nothing(envelope from, const peek_result& seen) {
+  if (seen.message || !seen.conclusive ||
+      (from.peer == MPI_ANY_SOURCE && from.comm->failures.check_wildcard().unacknowledged))
+    return false;
+  note_idle_poll();
+  return true;
 }
 
 struct message_object final : object {
@@ -97,9 +95,12 @@ void iprobe(int peer, int tag_value, MPI_Comm comm, int* flag, MPI_Status* statu
   pointee(flag) = from.is_null();
   if (from.is_null())
     return set_null_status(status);
-  const auto found = poll_probe(from, [&](deadline limit) {
-    return from.comm->ranks.probe(from.sources(), from.tags(), limit);
-  });
+  const peek_result seen = from.comm->ranks.peek(from.sources(), from.tags());
+  auto found = seen.message;
+  if (!found && !finds_nothing(from, seen))
+    found = poll_probe(from, [&](deadline limit) {
+      return from.comm->ranks.probe(from.sources(), from.tags(), limit);
+    });
   *flag = found.has_value();
   if (found)
     set_status(status, *found);
@@ -122,6 +123,8 @@ void improbe(int peer, int tag_value, MPI_Comm comm, int* flag, MPI_Message* int
   pointee(into) = from.is_null() ? MPI_MESSAGE_NO_PROC : MPI_MESSAGE_NULL;
   if (from.is_null())
     return set_null_status(status);
+  if (finds_nothing(from, from.comm->ranks.peek(from.sources(), from.tags())))
+    return;
   auto found = poll_probe(from, [&](deadline limit) {
     return from.comm->ranks.matched_probe(from.sources(), from.tags(), limit);
   });

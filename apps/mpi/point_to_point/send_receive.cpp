@@ -57,6 +57,15 @@ buffer buffer_for(envelope other, const void* at, MPI_Count count, MPI_Datatype 
   return {{from.comm->ranks.receive(from.sources(), from.tags(), bytes)}, bytes.size(), from.peer};
 }
 
+[[gnu::noinline]] void sendrecv_slow(envelope to, const void* sent, MPI_Count sent_count,
+                                     MPI_Datatype sent_type, envelope from, void* into,
+                                     MPI_Count count, MPI_Datatype type, MPI_Status* status) {
+  const buffer data = buffer_for(to, sent, sent_count, sent_type);
+  auto incoming = start_receive(from, into, count, type);
+  complete(post_send(to, data), *to.comm, MPI_STATUS_IGNORE);
+  complete(incoming, *to.comm, status);
+}
+
 exchange_operation post_exchange(envelope to, const buffer& data, envelope from,
                                  const buffer& into) {
   exchange_operation both;
@@ -125,13 +134,23 @@ void recv_init(void* into, MPI_Count count, MPI_Datatype type, int peer, int tag
       [from, data = buffer_for(from, into, count, type)] { return post_receive(from, data); });
 }
 
-void sendrecv(const void* sent, MPI_Count sent_count, MPI_Datatype sent_type, int receiver,
-              int send_tag, void* into, MPI_Count count, MPI_Datatype type, int sender,
-              int tag_value, MPI_Comm comm, MPI_Status* status) {
+[[gnu::always_inline]] inline void sendrecv(const void* sent, MPI_Count sent_count,
+                                            MPI_Datatype sent_type, int receiver, int send_tag,
+                                            void* into, MPI_Count count, MPI_Datatype type,
+                                            int sender, int tag_value, MPI_Comm comm,
+                                            MPI_Status* status) {
   const envelope to = send_envelope(comm, receiver, send_tag);
-  const buffer data = buffer_for(to, sent, sent_count, sent_type);
-  auto incoming = start_receive(receive_envelope(comm, sender, tag_value), into, count, type);
-  complete(post_send(to, data), *to.comm, MPI_STATUS_IGNORE);
+  const envelope from = receive_envelope(comm, sender, tag_value);
+  byte_span out;
+  byte_span in;
+  if (to.is_null() || from.is_null() || !find_plain(sent, sent_count, sent_type, out) ||
+      !find_plain(into, count, type, in)) [[unlikely]]
+    return sendrecv_slow(to, sent, sent_count, sent_type, from, into, count, type, status);
+  // The receive is posted while the message travels.
+  send_operation outgoing{{{to.comm->ranks.send(to.peer, to.exact_tag(), out)}}, to.peer};
+  receive_operation incoming{
+      {from.comm->ranks.receive(from.sources(), from.tags(), in)}, in.size(), from.peer};
+  complete(outgoing, *to.comm, MPI_STATUS_IGNORE);
   complete(incoming, *to.comm, status);
 }
 
@@ -171,5 +190,6 @@ TUTTI_MPI_FLATTEN(MPI_Send);
 TUTTI_MPI_FLATTEN(MPI_Isend);
 TUTTI_MPI_FLATTEN(MPI_Recv);
 TUTTI_MPI_FLATTEN(MPI_Irecv);
+TUTTI_MPI_FLATTEN(MPI_Sendrecv);
 
 #include "send_receive.entries"

@@ -81,6 +81,9 @@ public:
   /// Describes the message that such a receive would get, and leaves it where it is.
   request<status> probe(source_filter from, tag_filter label, deadline limit = {}) const;
 
+  /// Polls once, and says what a `probe` would find now. Unlike that, it leaves nothing pending.
+  peek_result peek(source_filter from, tag_filter label) const;
+
   /// Takes the message that such a receive would get, to be received once its size is known.
   request<matched_message> matched_probe(source_filter from, tag_filter label,
                                          deadline limit = {}) const;

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "collectives/engine/segment_layout.hpp"
+#include "runtime/datatype/copy.hpp"
+
+namespace tutti::detail {
+
+/// What one rank does in shared memory with a small stretch of contiguous buffers, if its role is
+/// `simple`. Working out regions, as `in_memory` does, would take longer than moving the data.
+struct small_step {
+  static constexpr std::uint64_t largest = 1 << 10;
+
+  /// Fills this rank's buffer.
+  void write() const {
+    using enum collective_kind;
+    const problem& task = step.task;
+    const bool from_root = task.kind == broadcast || task.kind == scatter;
+    if (task.self == task.root ? task.kind == gather || task.kind == reduce : from_root)
+      return;
+    if (task.kind != alltoall && task.kind != scatter)
+      return copy_bytes(buffer(task.self, 0), input(0), size);
+    for (int part = 0; part < task.ranks; ++part)
+      if (part != task.self)
+        copy_bytes(buffer(task.self, part), input(part), size);
+  }
+
+  /// Takes or reduces what the role's sources have written.
+  void read() const {
+    using enum collective_kind;
+    const problem& task = step.task;
+    if (task.kind == broadcast && task.self == task.root)
+      return;
+    const int part = task.kind == alltoall || task.kind == scatter ? task.self : 0;
+    const auto of = [&](int rank) { return rank == task.self ? input(part) : buffer(rank, part); };
+    std::byte* to = call.output.first.base + offset;
+    const auto [first, end] = step.role.sources;
+    if (task.kind > broadcast && task.kind <= exscan && end > 1) {
+      for (int rank = 1; rank < end; ++rank)
+        call.how(to, rank == 1 ? of(0) : to, of(rank), size);
+      return;
+    }
+    for (int rank = first; rank < end; ++rank, to += call.output.first.size)
+      if (to != of(rank))
+        copy_bytes(to, of(rank), size);
+  }
+
+  const std::byte* input(int part) const {
+    return call.input.first.base + offset + part * call.input.first.size;
+  }
+
+  std::byte* buffer(int rank, int part) const {
+    return slots[rank].start_of(place, size * step.role.parts) +
+           place_of_part(step.task, rank, part) * size;
+  }
+
+  const call_arguments& call;
+  const route_step& step;
+  const segment_layout::rank_slot* slots;
+  const banks::buffer& place;
+  std::uint64_t offset;
+  std::uint64_t size;
+};
+
+} // namespace tutti::detail

@@ -1,0 +1,81 @@
+// Small calls whose data flows one way, which end as they are posted.
+
+#include "collectives/sim_job.hpp"
+
+namespace tutti::test {
+namespace {
+
+constexpr std::array one_way{kind::broadcast, kind::reduce, kind::scan,
+                             kind::exscan,    kind::gather, kind::scatter};
+
+TEST(a_one_way_call, ends_at_once_on_every_rank_if_the_writers_come_first) {
+  sim_job job{"aaaa"};
+  for (const kind what : one_way) {
+    // The first fits a cell, and the second takes a bank.
+    for (const std::size_t count : {1, 200}) {
+      const trial it{what, count, what == kind::reduce || what == kind::gather ? 3 : 0};
+      ASSERT_TRUE(job.passes({it}));
+      for (int i = 0; i < 4; ++i) {
+        const auto before = job.counter(i, "ended_at_once");
+        attempt call{job[i], it};
+        ASSERT_TRUE(call.pending.ended()) << it;
+        EXPECT_TRUE(call.right());
+        EXPECT_EQ(job.counter(i, "ended_at_once"), before + 1) << it;
+      }
+    }
+  }
+  EXPECT_EQ(job.counter(2, "served_by_shared"), 4 * one_way.size());
+}
+
+TEST(a_one_way_call, is_right_among_others_whichever_ranks_are_ahead) {
+  for (std::uint64_t seed = 1; seed <= 6; ++seed) {
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    sim_job job{"aaa", seed % 2 == 0 ? tiny_banks() : assignments{}, {.seed = seed}};
+    std::vector<trial> calls;
+    while (calls.size() < 600) {
+      const auto pick = job.random() % 7;
+      calls.push_back({pick < one_way.size() ? one_way[pick] : kind::allreduce,
+                       job.random() % 3 * 20, static_cast<int>(pick % 3), job.random() % 4 == 0});
+    }
+    // Each rank makes its next call when the last has ended, as a blocking program does.
+    std::array<std::list<attempt>, 3> made;
+    const auto all_made = [&] {
+      const int i = static_cast<int>(job.random() % 3);
+      for (auto burst = job.random() % 100; burst > 0 && made[i].size() < calls.size() &&
+                                            (made[i].empty() || made[i].back().pending.ended());
+           --burst)
+        made[i].emplace_back(job[i], calls[made[i].size()]);
+      return std::ranges::all_of(made, [&](auto& each) { return each.size() == calls.size(); });
+    };
+    EXPECT_TRUE(job.run_until(all_made, 600s));
+    for (int i = 0; i < 3; ++i) {
+      ASSERT_TRUE(job.all_right(made[i]));
+      EXPECT_GT(job.counter(i, "ended_at_once"), 50U);
+    }
+  }
+}
+
+TEST(a_one_way_call, takes_no_data_of_a_call_that_differs) {
+  sim_job job{"aa"};
+  ASSERT_TRUE(job.passes({{kind::broadcast, 2}, {kind::broadcast, 3}}));
+  std::array<std::uint32_t, 3> sent{1, 2, 3};
+  std::array<std::uint32_t, 2> got{};
+  EXPECT_OK(job.finish(job[0].broadcast(0, sent)));
+  EXPECT_FAILS(job.finish(job[1].broadcast(0, got)), errc::mismatch, "the size");
+  EXPECT_EQ(got, (std::array<std::uint32_t, 2>{}));
+  job.settle();
+  EXPECT_FAILS(job.finish(job[0].broadcast(0, sent)), errc::mismatch, "the size");
+}
+
+TEST(a_one_way_call, still_checks_its_buffers) {
+  sim_job job{"aa"};
+  ASSERT_TRUE(job.passes({{kind::scan, 2}}));
+  std::array<std::uint32_t, 3> words{};
+  const std::span all{words};
+  EXPECT_FAILS(job[0].scan(all.first(2), all.last(2), sum).wait(), errc::invalid_argument,
+               "overlap");
+  EXPECT_TRUE(job.passes({{kind::scan, 2}}));
+}
+
+} // namespace
+} // namespace tutti::test
