@@ -13,15 +13,12 @@ constexpr int yields_when_crowded = 16;
 constexpr duration takeover_for_each_rival = std::chrono::milliseconds{2};
 constexpr duration longest_takeover = std::chrono::milliseconds{8};
 
-// After this the thread still polls but yields in between, in case its peer waits for this CPU.
-constexpr duration spin_before_yielding = std::chrono::microseconds{30};
-
 constexpr duration costly_yield = std::chrono::milliseconds{1};
 constexpr duration longest_yield_ban = std::chrono::milliseconds{100};
 constexpr int ban_per_lost_time = 24;
 
 // A crowded thread whose last yield found nobody polls so often before it yields again.
-constexpr long rounds_when_alone = 128;
+constexpr long rounds_when_alone = 512;
 
 } // namespace
 
@@ -75,7 +72,7 @@ bool idler::linger_longer() {
   const auto now = std::chrono::steady_clock::now();
   if (rounds_ == rounds_per_clock_read) {
     since_ = now;
-    next_yield_ = now + spin_before_yielding;
+    next_yield_ = now + idle_policy::spin_before_yielding;
   }
   spun_enough_ = now >= next_yield_;
   if (now - since_ >= policy_.spin || !spun_enough_)
@@ -87,7 +84,7 @@ bool idler::linger_longer() {
   if (yield_to_others())
     record.note(now, std::chrono::steady_clock::now());
   else
-    next_yield_ = now + spin_before_yielding;
+    next_yield_ = now + idle_policy::spin_before_yielding;
   return true;
 }
 

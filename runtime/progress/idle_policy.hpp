@@ -9,6 +9,9 @@ namespace tutti::detail {
 
 /// What a thread does between finding no work and going to sleep.
 struct idle_policy {
+  /// After this a thread still polls but yields in between, in case its peer waits for this CPU.
+  static constexpr duration spin_before_yielding = std::chrono::microseconds{30};
+
   /// How long it keeps polling.
   duration spin{};
 

@@ -32,9 +32,6 @@ public:
   }
 
 private:
-  // This thread shares its CPUs with an application that is computing, so it spins only briefly.
-  static constexpr duration longest_spin = std::chrono::microseconds{50};
-
   static constexpr duration time_before_arming = std::chrono::milliseconds{16};
 
   void run() {
@@ -59,6 +56,9 @@ private:
       owner_.clear_sleeper();
       owner_.event_check_due_.store(false, std::memory_order_relaxed);
       owner_.poller_.check_events_soon();
+      // Timers fire whatever the program does, so their step is no such sign.
+      if (owner_.poller_.next_timer() <= owner_.poller_.now())
+        owner_.step();
       const bool worked = owner_.step();
       owner_.release(progress_lock::held);
       if (worked)
@@ -90,7 +90,8 @@ private:
 
   /// Polls until the application does so again.
   void poll_in_background() {
-    idler idle{{.spin = std::min(owner_.idle_.spin, longest_spin)}};
+    // It never yields: an application that computes would keep the CPU, and this thread the lock.
+    idler idle{{.spin = std::min(owner_.idle_.spin, idle_policy::spin_before_yielding)}};
     while (try_acquire()) {
       owner_.clear_sleeper();
       owner_.poller_.check_events_soon();
