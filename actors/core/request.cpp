@@ -157,7 +157,7 @@ void request_base::then(std::unique_ptr<continuation> next) && {
   (new callback_observer{op, std::move(next)})->attach();
 }
 
-[[gnu::flatten]] void request_base::drop() noexcept {
+[[gnu::hot, gnu::flatten]] void request_base::drop() noexcept {
   operation& op = operation_of(state());
   if (op.ended()) [[likely]]
     intrusive_ptr_release(&op);

@@ -39,6 +39,24 @@ void step_in_turn(std::span<node_context* const> pollers, driver::condition done
   }
 }
 
+[[gnu::noinline]] result<void> wait_on_all(std::span<node_context* const> pollers,
+                                           driver::condition done) {
+  if (pollers.empty())
+    return failure(errc::invalid_argument, "wait_any", "all requests are empty");
+  if (std::ranges::any_of(pollers,
+                          [&](auto* each) { return &each->first() != &pollers[0]->first(); }))
+    return failure(errc::invalid_argument, "wait_any", "the requests belong to different nodes");
+  if (driver::in_any_callback())
+    return tl::unexpected{wait_in_callback()};
+  if (pollers[0]->threads().is_inherited())
+    return tl::unexpected{wait_in_fork()};
+  if (pollers.size() == 1)
+    application_task::wait_until(pollers[0]->threads(), done);
+  else
+    step_in_turn(pollers, done);
+  return {};
+}
+
 } // namespace
 
 bool request_base::test() const {
@@ -48,7 +66,7 @@ bool request_base::test() const {
   return ended();
 }
 
-const error* request_base::block() const {
+[[gnu::hot]] const error* request_base::block() const {
   if (!valid())
     return &empty_request();
   const operation* op = &operation_of(state());
@@ -62,40 +80,33 @@ const error* request_base::block() const {
   return op->failure();
 }
 
-result<std::size_t> request_base::wait_any(std::span<const request_base* const> requests) {
+[[gnu::hot]] result<std::size_t>
+request_base::wait_any(std::span<const request_base* const> requests) {
   const auto first_ended = [requests] {
-    return std::ranges::find_if(requests,
-                                [](auto* each) { return each->valid() && each->ended(); });
+    std::size_t index = 0;
+    while (index < requests.size() && !(requests[index]->valid() && requests[index]->ended()))
+      ++index;
+    return index;
   };
   // This comes first, since the node of a request that has ended may be gone.
-  if (const auto found = first_ended(); found != requests.end())
-    return found - requests.begin();
-  node_context* node = nullptr;
-  std::vector<node_context*> others;
-  for (const request_base* each : requests) {
-    node_context* const its = each->valid() ? &each->node() : node;
-    if (node == nullptr)
-      node = its;
-    if (its == node || std::ranges::count(others, its) != 0)
-      continue;
-    if (&its->first() != &node->first())
-      return failure(errc::invalid_argument, "wait_any", "the requests belong to different nodes");
-    others.push_back(its);
+  if (const auto found = first_ended(); found != requests.size())
+    return found;
+  const auto any_ended = [&] { return first_ended() != requests.size(); };
+  const auto poller_of = [](const request_base* each) {
+    return each->valid() ? operation_of(each->state()).node : nullptr;
+  };
+  node_context* only = requests.empty() ? nullptr : poller_of(requests.front());
+  for (const request_base* each : requests)
+    only = poller_of(each) == only ? only : nullptr;
+  if (only == nullptr || driver::in_any_callback() || only->threads().is_inherited()) [[unlikely]] {
+    std::vector<node_context*> pollers;
+    for (const request_base* each : requests)
+      if (each->valid() && std::ranges::count(pollers, poller_of(each)) == 0)
+        pollers.push_back(poller_of(each));
+    return wait_on_all(pollers, any_ended).map(first_ended);
   }
-  if (node == nullptr)
-    return failure(errc::invalid_argument, "wait_any", "all requests are empty");
-  if (driver::in_any_callback())
-    return tl::unexpected{wait_in_callback()};
-  if (node->threads().is_inherited())
-    return tl::unexpected{wait_in_fork()};
-  const auto any_ended = [&] { return first_ended() != requests.end(); };
-  if (others.empty()) {
-    application_task::wait_until(node->threads(), any_ended);
-  } else {
-    others.push_back(node);
-    step_in_turn(others, any_ended);
-  }
-  return first_ended() - requests.begin();
+  application_task::wait_until(only->threads(), any_ended);
+  return first_ended();
 }
 
 } // namespace tutti::detail

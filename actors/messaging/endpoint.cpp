@@ -24,7 +24,7 @@ endpoint::endpoint(node_context& node, endpoint_table& table, receive_pool& pool
   }
 }
 
-[[gnu::flatten]] void endpoint::run() {
+[[gnu::hot, gnu::flatten]] void endpoint::run() {
   drain<arrived, start>();
   loop().run_if_next(pool_);
 }

@@ -182,7 +182,7 @@ private:
     ended,
   };
 
-  void on_frame(frame&& incoming) override { post<arrived>(std::move(incoming)); }
+  [[gnu::hot]] void on_frame(frame&& incoming) override { post<arrived>(std::move(incoming)); }
   void on_sent(std::uint64_t count) override { post<sent>(count); }
   void on_room() override { post<room>(); }
   void on_landed(region_key key, std::size_t size) override { post<landed>(key, size); }

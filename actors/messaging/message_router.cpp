@@ -10,7 +10,7 @@ namespace tutti::detail {
 // If the progress lock is free, `hand_on` runs the endpoint or the pool on this thread. Otherwise
 // the lock's holder calls `admit_later`. A first contact, a deadline or a layout goes through
 // `accept`.
-[[gnu::flatten]] void message_router::submit(operation& op) {
+[[gnu::hot, gnu::flatten]] void message_router::submit(operation& op) {
   if (op.ended()) [[unlikely]]
     return;
   op.owning_actor = this;

@@ -81,8 +81,8 @@ caf::actor communicator::actor() const {
   return unwrap(actor_->manager().actors().handle_of(*actor_));
 }
 
-request_base communicator::start_send(tutti::rank to, tag label, untyped_buffer&& data,
-                                      bool synchronous, deadline limit) const {
+[[gnu::hot]] request_base communicator::start_send(tutti::rank to, tag label, untyped_buffer&& data,
+                                                   bool synchronous, deadline limit) const {
   if (!has(*actor_, to))
     return refuse(*actor_, operation_kind::send, "send to", to, std::move(data));
   const member peer = actor_->peers()[to.value()];
@@ -95,8 +95,8 @@ request_base communicator::start_send(tutti::rank to, tag label, untyped_buffer&
   return actor_->messages().start(op, limit);
 }
 
-request_base communicator::start_receive(source_filter from, tag_filter label,
-                                         untyped_buffer&& into, deadline limit) const {
+[[gnu::hot]] request_base communicator::start_receive(source_filter from, tag_filter label,
+                                                      untyped_buffer&& into, deadline limit) const {
   if (!has(*actor_, from))
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
   auto* op = make_receive_op(*actor_, operation_kind::receive, from, label);

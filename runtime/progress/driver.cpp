@@ -202,7 +202,7 @@ void driver::run_callbacks() {
   callback_driver_ = outer;
 }
 
-void driver::wait_until(condition done) {
+[[gnu::hot]] void driver::wait_until(condition done) {
   constexpr auto both = progress_lock::held | progress_lock::driven;
   if (!lock_.try_replace(progress_lock::free, both) && !become_driver(done))
     return;

@@ -57,7 +57,7 @@ void connection::attach(mapped_segment shared, std::size_t side) {
 
 // -- Sending -------------------------------------------------------------------------------------
 
-send_status connection::send_short(const frame_header& header, byte_view payload) {
+[[gnu::hot]] send_status connection::send_short(const frame_header& header, byte_view payload) {
   if (payload.size() > least_max_short) [[unlikely]]
     return send_bulk(header, payload);
   if (state_ != state::open) [[unlikely]]
@@ -123,7 +123,7 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
 
 // -- Receiving -----------------------------------------------------------------------------------
 
-bool connection::work() {
+[[gnu::hot]] bool connection::work() {
   quiet_ = false;
   writer_.end_burst();
   common_.owner.flush_soon(*this);
@@ -157,7 +157,7 @@ inline bool connection::read_frames() {
 }
 
 // By now the actors have handled what `work` gave them.
-void connection::flush(bool) {
+[[gnu::hot]] void connection::flush(bool) {
   if (reader_.return_credit())
     wake_peer_for(segment::room);
   if (!reply_slot_.is_free())

@@ -81,7 +81,7 @@ public:
         [this] { return exchange_.open(abstract_name::at(address_)); });
   }
 
-  bool poll() override {
+  [[gnu::hot]] bool poll() override {
     bool worked = false;
     if (!exchange_.idle())
       worked = exchange_.poll();

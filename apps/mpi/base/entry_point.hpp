@@ -19,7 +19,7 @@ namespace tutti::detail::mpi {
   extern "C" [[gnu::visibility("default")]] type P##name parameters
 
 // Inlines all that a hot entry point calls. Its slow paths must be marked `noinline`.
-#define TUTTI_MPI_FLATTEN(name) extern "C" [[gnu::flatten]] decltype(P##name) P##name
+#define TUTTI_MPI_FLATTEN(name) extern "C" [[gnu::hot, gnu::flatten]] decltype(P##name) P##name
 
 #define TUTTI_MPI_TRY(name, owner, call)                                                           \
   try {                                                                                            \

@@ -120,7 +120,7 @@ inline constinit std::mutex global_mutex;
 
 /// The one `T` of the process. It is never destroyed, since a program may call MPI while it exits.
 template <class T>
-T& never_destroyed() {
+[[gnu::always_inline]] inline T& never_destroyed() {
   static T& only = *new T;
   return only;
 }

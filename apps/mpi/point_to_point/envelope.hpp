@@ -32,8 +32,9 @@ struct envelope {
 [[gnu::always_inline]] inline envelope checked_envelope(MPI_Comm handle, int peer, int tag_value,
                                                         bool wildcards) {
   comm_object& comm = comm_of(handle);
-  if (static_cast<unsigned>(peer) >= static_cast<unsigned>(comm.peers) || tag_value < 0)
-      [[unlikely]]
+  const bool peer_fits = static_cast<unsigned>(peer) < static_cast<unsigned>(comm.peers) ||
+                         (wildcards && peer == MPI_ANY_SOURCE);
+  if (!peer_fits || (tag_value < 0 && !(wildcards && tag_value == MPI_ANY_TAG))) [[unlikely]]
     check_envelope_slow(comm.peers, peer, tag_value, wildcards);
   return {&comm, peer, tag_value};
 }

@@ -48,10 +48,14 @@ inline request<void> timer_for(std::chrono::milliseconds time) {
 struct shared_timer {
   static constexpr std::chrono::milliseconds time_between_ticks{100};
 
-  const std::shared_ptr<const request<void>>& current() {
+  [[gnu::always_inline]] const std::shared_ptr<const request<void>>& current() {
     if (!next || next->ended()) [[unlikely]]
-      next = std::make_shared<request<void>>(timer_for(time_between_ticks));
+      renew();
     return next;
+  }
+
+  [[gnu::noinline]] void renew() {
+    next = std::make_shared<request<void>>(timer_for(time_between_ticks));
   }
 
   std::shared_ptr<const request<void>> current_for_any_thread() {
@@ -65,7 +69,7 @@ struct shared_timer {
 };
 
 /// Waits until the next tick at the latest. Returns whether the request has ended.
-[[gnu::noinline]] inline bool wait_until_tick(request_view posted) {
+[[gnu::hot, gnu::noinline]] inline bool wait_until_tick(request_view posted) {
   auto& ticks = never_destroyed<shared_timer>();
   if (ticks.shared) [[unlikely]]
     return must(wait_any(std::array<request_view, 2>{posted, *ticks.current_for_any_thread()})) ==
