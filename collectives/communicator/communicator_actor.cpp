@@ -33,8 +33,10 @@ communicator_actor::communicator_actor(communicator_manager& manager, rank_table
       manager_(manager), faults_(*this, manager, is_outsider(node(), context())) {
   add_built_in_providers(*this, planner_);
   // The world lasts, and whoever asks for offload wants it from the first call.
-  if (context() != context_id::world && !node().values().offload && !planner_.providers().empty())
+  if (context() != context_id::world && !node().values().offload && !planner_.providers().empty()) {
     early_allowance_ = 4 << 20;
+    planner_.expect_early_calls();
+  }
   if (!faults_.broken())
     messages().open_context(context(), others_among(peers_, node().self()));
 }

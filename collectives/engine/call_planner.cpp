@@ -26,6 +26,18 @@ void call_planner::add(scored_provider added) {
   providers_.insert(place, std::move(added));
 }
 
+bool call_planner::has_same_bits_early(const collective& call) const {
+  return call.shape.task.ranks <= 2 || !call.how.order_matters() || needs_standard_grouping(call);
+}
+
+// An early call has to group the ranks as the providers will, and so has a later one if they fail.
+bool call_planner::needs_standard_grouping(const collective& call) const {
+  const auto keeps_it = [&](const auto& each) { return each.impl->keeps_standard_grouping(call); };
+  return must_reproduce(runner_.node().values(), call) ||
+         (has_early_calls_ && call.shape.task.ranks > 2 &&
+          std::ranges::all_of(providers_, keeps_it));
+}
+
 [[gnu::noinline]] call_route* call_planner::find(const call_shape& shape) {
   const auto found = std::ranges::find(routes_, shape, &call_route::shape);
   if (found == routes_.end())
@@ -79,7 +91,7 @@ void call_planner::plan_flat(const collective& call, call_route& route) {
   const config& values = runner_.node().values();
   const problem& task = call.shape.task;
   const collective_algorithm how =
-      choose_algorithm(task, !call.how.commutative() || must_reproduce(values, call),
+      choose_algorithm(task, !call.how.commutative() || needs_standard_grouping(call),
                        call.shape.any_first ? std::span<const algorithm_rule>{rotating}
                                             : std::span{values.algorithms});
   route.fragment_size = how.largest_fragment(task, values.bank_size.value());

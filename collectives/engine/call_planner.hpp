@@ -20,6 +20,12 @@ public:
   std::vector<scored_provider>& providers() { return providers_; }
   void add(scored_provider added);
 
+  /// Says, before any call, that the first ones will go as messages.
+  void expect_early_calls() { has_early_calls_ = true; }
+
+  /// Whether a call like this one gives the same bits as messages as it does by the providers.
+  bool has_same_bits_early(const collective& call) const;
+
   /// Null if the settings leave no provider for the call.
   call_route* route_for(const collective& call) {
     call_route* const known = known_route(call.shape);
@@ -39,6 +45,7 @@ public:
 private:
   call_route* find(const call_shape& shape);
   call_route* add_route(const collective& call);
+  bool needs_standard_grouping(const collective& call) const;
   bool plan(const collective& call, call_route& route);
   /// The flat provider: any call as one schedule of point-to-point messages among all ranks.
   void plan_flat(const collective& call, call_route& route);
@@ -48,6 +55,7 @@ private:
   call_route* latest_ = nullptr;
   std::vector<scored_provider> providers_;
   std::uint64_t flat_served_ = 0;
+  bool has_early_calls_ = false;
   message_stage* flat_stage_ = nullptr;
   /// The most recently used route comes first.
   std::list<call_route> routes_;

@@ -8,8 +8,9 @@ call_runner::call_runner(actor_registry& actors, message_router& messages,
                          const endpoint_table& endpoints, bank_pool& private_banks,
                          schedule_cache& schedules, rank_table ranks)
     : pinned("tutti.communicator", messages.node().loop()), node_(messages.node()),
-      messages_(messages), actors_(actors), endpoints_(endpoints), schedules_(schedules),
-      ranks_(std::move(ranks)), next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }),
+      messages_(messages), actors_(actors), endpoints_(endpoints), node_banks_(private_banks),
+      schedules_(schedules), ranks_(std::move(ranks)),
+      next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }),
       dispatcher_(*this, planner_, private_banks) {}
 
 [[gnu::flatten]] void call_runner::run() {
@@ -55,10 +56,9 @@ void call_runner::handle(start& message) {
   const std::uint64_t parts =
       input_has_parts(task.kind) || output_has_parts(task.kind) ? task.ranks : 1;
   const auto cost = std::max(parts_vary(task.kind) ? 0 : task.size, least_cost) * parts;
-  // Providers group the ranks differently, and the same sum must not change its bits between calls.
-  const bool same_result = task.ranks <= 2 || !call.how.order_matters();
-  const bool early = cost <= early_allowance_ && same_result &&
-                     planner_.allowed(provider_id::flat)[index_of(task.kind)];
+  const bool early = cost <= early_allowance_ &&
+                     planner_.allowed(provider_id::flat)[index_of(task.kind)] &&
+                     planner_.has_same_bits_early(call);
   early_allowance_ = early ? early_allowance_ - cost : 0;
   return early;
 }

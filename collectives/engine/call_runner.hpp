@@ -119,6 +119,7 @@ public:
   /// Posts a fragment that a stage gives up unfinished.
   void take_back(fragment& work);
 
+  bank_pool& node_banks() const { return node_banks_; }
   schedule_cache& schedules() const { return schedules_; }
 
   template <class Stage, class... Args>
@@ -236,6 +237,7 @@ private:
   message_router& messages_;
   actor_registry& actors_;
   const endpoint_table& endpoints_;
+  bank_pool& node_banks_;
   schedule_cache& schedules_;
   tracer* trace_ = node_.trace();
   rank_table ranks_;

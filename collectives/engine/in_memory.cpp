@@ -9,7 +9,8 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
   memory_role role{.sources = {0, task.ranks}};
   if (input_has_parts(task.kind))
     role.parts = task.kind == alltoall ? task.ranks - 1 : task.ranks;
-  if (task.kind == allreduce || task.kind == reduce)
+  // The root of two ranks would have to read as much in shares as it does without.
+  if (task.kind == allreduce || (task.kind == reduce && task.ranks > 2))
     role.in_shares = least_in_shares;
   if (task.kind == broadcast || task.kind == scatter)
     role.sources = {task.root, task.root + 1};
@@ -20,7 +21,7 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
   role.one_way = flows_one_way(task.kind);
   if (task.kind == broadcast || task.kind == scatter)
     role.has_readers = task.self == task.root;
-  else if (task.kind == gather || (task.kind == reduce && task.size < least_in_shares))
+  else if (task.kind == gather || (task.kind == reduce && task.size < role.in_shares))
     role.has_readers = task.self != task.root;
   else if (task.kind == scan || task.kind == exscan)
     role.has_readers = task.self != task.ranks - 1;
@@ -44,6 +45,8 @@ region in_memory::share(const region& whole, int first, int end) const {
 void in_memory::reduce_all(const region& to, int end, auto of) const {
   if (end == 1)
     return copy_region(to, of(0));
+  if (end > most_ranks_without_choice && groups_as_standard(task_.kind, work_.call->how))
+    return reduce_in_standard_grouping(work_.call->how, to, end, of);
   reduce_regions(work_.call->how, to, of(0), of(1));
   for (int rank = 2; rank < end; ++rank)
     reduce_regions(work_.call->how, to, to, of(rank));

@@ -290,7 +290,7 @@ inline void memory_stage::finish(lane_state& lane, fragment& work) {
 
 inline void memory_stage::note_use_of_banks(lane_state& lane) {
   if (std::exchange(lane.banks_used_until, lane.next_turn + 1) == 0) [[unlikely]]
-    look_at_banks_later();
+    on_banks_in_use();
 }
 
 inline bool memory_stage::take_buffer(lane_state& lane, fragment& work) {
@@ -343,24 +343,42 @@ inline void memory_stage::tell_drained(lane_state& lane) {
   return true;
 }
 
-[[gnu::noinline]] void memory_stage::look_at_banks_later() {
+// Banks that are used again are likely to stay in use, and only time takes their pages away.
+[[gnu::noinline]] void memory_stage::on_banks_in_use() {
+  look_at_banks_later();
+  if (first_use_.reclaim)
+    return;
+  first_use_.reclaim = [this] { post<reclaimed>(); };
+  runner_.node_banks().note(first_use_);
+}
+
+void memory_stage::look_at_banks_later() {
   loop().start(next_look_at_banks_, std::chrono::milliseconds{250});
 }
 
-/// Frees the pages of our banks, if they were not used since the last look and nobody reads them.
+/// Frees the pages of our banks, unless somebody may still read them.
+bool memory_stage::release_pages(lane_state& lane) {
+  const auto until = lane.banks_used_until;
+  if (!std::ranges::all_of(lane.slots, [until](auto& each) { return *each.idle_at >= until; }))
+    return false;
+  release_shared_pages({lane.slots[self_].banks, banks_size_});
+  lane.banks_used_until = 0;
+  return true;
+}
+
 [[gnu::noinline]] void memory_stage::handle(resume&) {
   for (lane_state& lane : lanes_) {
     const auto until = lane.banks_used_until;
-    if (until == 0 || abandoned_)
-      continue;
-    if (std::exchange(lane.banks_used_at_last_look, until) == until &&
-        std::ranges::all_of(lane.slots, [until](auto& each) { return *each.idle_at >= until; })) {
-      release_shared_pages({lane.slots[self_].banks, banks_size_});
-      lane.banks_used_until = 0;
-    } else {
+    if (until != 0 && !abandoned_ &&
+        (std::exchange(lane.banks_used_at_last_look, until) != until || !release_pages(lane)))
       look_at_banks_later();
-    }
   }
+}
+
+[[gnu::noinline]] void memory_stage::handle(reclaimed&) {
+  for (lane_state& lane : lanes_)
+    if (lane.banks_used_until != 0 && !abandoned_)
+      release_pages(lane);
 }
 
 // -- Sleeping ------------------------------------------------------------------------------------

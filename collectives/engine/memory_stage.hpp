@@ -25,6 +25,9 @@ public:
     call_attempt& attempt;
   };
 
+  /// From the `bank_pool`: other communicators have begun to use their banks since this one did.
+  struct reclaimed {};
+
   enum counter : std::uint8_t { wakes, bank_waits, banks_recycled, lines_read };
   static constexpr std::array counter_names{"rings", "bank_waits", "banks_recycled", "lines_read"};
 
@@ -46,6 +49,7 @@ public:
   void handle(changed& message);
   void handle(reduction_ended& message);
   void handle(resume& message);
+  void handle(reclaimed& message);
   void handle(abandoned& message);
 
 private:
@@ -106,7 +110,9 @@ private:
   void prepare_next(lane_state& lane, const memory_role& role, std::uint64_t footprint) const;
   void prepare_run(const lane_state& lane, std::uint32_t next, rank_range sources) const;
   void finish(lane_state& lane, fragment& work);
+  void on_banks_in_use();
   void look_at_banks_later();
+  bool release_pages(lane_state& lane);
   void tell_drained(lane_state& lane);
   void look_next_step(lane_state& lane, const fragment& work);
   void wake_sleepers();
@@ -128,6 +134,7 @@ private:
   std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
   bool failed_ = false;
+  bank_pool::first_use first_use_;
   timer next_look_at_banks_{[this] { post<resume>(); }};
 };
 

@@ -46,6 +46,10 @@ public:
   virtual void leave() = 0;
   virtual void release_group() {}
 
+  /// Whether a reduction like this one gets the standard grouping. It may be asked before the
+  /// start.
+  virtual bool keeps_standard_grouping(const collective& /*call*/) const { return false; }
+
   /// Fills in the route for calls like this one, or declines. All ranks must decide alike.
   virtual bool plan(const collective& call, call_route& route) = 0;
 };

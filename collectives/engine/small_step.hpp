@@ -1,7 +1,7 @@
 #pragma once
 
 #include "collectives/engine/segment_layout.hpp"
-#include "runtime/datatype/copy.hpp"
+#include "collectives/engine/standard_grouping.hpp"
 
 namespace tutti::detail {
 
@@ -34,6 +34,8 @@ struct small_step {
     const auto of = [&](int rank) { return rank == task.self ? input(part) : buffer(rank, part); };
     std::byte* to = call.output.first.base + offset;
     const auto [first, end] = step.role.sources;
+    if (end > most_ranks_without_choice && groups_as_standard(task.kind, call.how))
+      return read_in_standard_grouping(*this);
     if (task.kind > broadcast && task.kind <= exscan && end > 1) {
       for (int rank = 1; rank < end; ++rank)
         call.how(to, rank == 1 ? of(0) : to, of(rank), size);
@@ -44,7 +46,16 @@ struct small_step {
         copy_bytes(to, of(rank), size);
   }
 
-  const std::byte* input(int part) const {
+  // It takes a copy, so that the common case can stay in registers.
+  [[gnu::noinline]] static void read_in_standard_grouping(small_step of) {
+    reduce_in_standard_grouping(
+        of.call.how, of.call.output.first.slice(of.offset, of.size), of.step.task.ranks,
+        [&](int rank) {
+          return region{rank == of.step.task.self ? of.input(0) : of.buffer(rank, 0), of.size};
+        });
+  }
+
+  std::byte* input(int part) const {
     return call.input.first.base + offset + part * call.input.first.size;
   }
 

@@ -170,11 +170,14 @@ void host_provider::build_tree() {
   tree_keeps_order_ = whole.keeps_order;
 }
 
+bool host_provider::suits_tree(const problem& task) const {
+  return is_wide() && task.kind != collective_kind::broadcast &&
+         task.kind <= collective_kind::allreduce &&
+         task.size <= std::min(largest_in_tree, tree_bank_size());
+}
+
 bool host_provider::takes_tree(const collective& call, const call_route& route) {
-  const problem& task = call.shape.task;
-  if (!is_wide() || task.kind == collective_kind::broadcast ||
-      task.kind > collective_kind::allreduce ||
-      task.size > std::min({largest_in_tree, tree_bank_size(), route.fragment_size}))
+  if (!suits_tree(call.shape.task) || call.shape.task.size > route.fragment_size)
     return false;
   if (tree_.empty())
     build_tree();

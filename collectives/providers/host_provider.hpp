@@ -38,6 +38,9 @@ protected:
   bool route_short_parts(const part_exchange& parts, call_route& route) const;
 
   /// Whether the call is a barrier or a small reduction, on a host that is wide enough for a tree.
+  bool suits_tree(const problem& task) const;
+
+  /// Whether it does, and the tree can serve this call.
   bool takes_tree(const collective& call, const call_route& route);
 
   /// With `all_at_top`, every rank of the tree's top group gets the total, and not only the first.

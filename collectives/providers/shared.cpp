@@ -35,6 +35,10 @@ public:
   shared_provider(call_runner& runner, const host_map& where)
       : host_provider(runner, where, {"tutti.stage.shared"}) {}
 
+  bool keeps_standard_grouping(const collective& call) const override {
+    return groups_as_standard(call.shape.task.kind, call.how) && !suits_tree(call.shape.task);
+  }
+
   bool plan(const collective& call, call_route& route) override {
     const problem& task = call.shape.task;
     if (must_reproduce(runner_.node().values(), call) || better_as_messages(task))

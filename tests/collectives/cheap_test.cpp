@@ -3,6 +3,8 @@
 
 #include "collectives/sim_job.hpp"
 
+#include <cmath>
+
 namespace tutti::test {
 namespace {
 
@@ -39,17 +41,53 @@ TEST(a_new_communicator, starts_them_at_once_for_a_large_call) {
   EXPECT_EQ(served_by(handles[1], "shared"), 1U);
 }
 
+/// Values of very different sizes, so that another grouping gives other bits.
+std::vector<float> uneven_floats(int rank, std::size_t count) {
+  std::mt19937 random{static_cast<unsigned>(rank)};
+  std::vector<float> values(count);
+  for (float& each : values)
+    each = std::ldexp(static_cast<float>(random() % 2000) - 1000, static_cast<int>(random() % 24));
+  return values;
+}
+
 TEST(a_new_communicator, gives_one_sum_of_floats_the_same_bits_in_every_call) {
-  sim_job job{"aaaa"};
-  const ranks handles = duplicates_of_the_world(job);
-  constexpr std::array inputs{1e8F, 1.0F, -1e8F, 1.0F};
-  std::set<float> totals;
-  for (int call = 0; call < 70; ++call)
-    for (const auto& got : job.on_all([&](const communicator&, int i) {
-           return handles[i].allreduce(std::vector{inputs[i]}, sum);
-         }))
-      totals.insert(got.value()[0]);
-  EXPECT_EQ(totals.size(), 1U);
+  struct setting {
+    std::string hosts;
+    std::size_t count;
+    bool begins_with_messages;
+  };
+  const std::string wide(18, 'a');
+  for (const setting& it : std::vector<setting>{{"aaaa", 20, true},
+                                                {"aaaaaaa", 500, true},
+                                                {"aaaaa", 70'000, true},
+                                                {wide, 5'000, true},
+                                                {wide, 20, false},
+                                                {"aabbb", 20, false}}) {
+    SCOPED_TRACE(it.hosts + " " + std::to_string(it.count));
+    sim_job job{it.hosts};
+    const ranks handles = duplicates_of_the_world(job);
+    std::vector<std::vector<float>> inputs;
+    for (int i = 0; i < job.size(); ++i)
+      inputs.push_back(uneven_floats(i, it.count));
+    const auto totals = [&] {
+      std::set<std::vector<float>> seen;
+      for (const auto& got : job.on_all([&](const communicator&, int i) {
+             return handles[i].allreduce(std::vector{inputs[i]}, sum);
+           }))
+        seen.insert(got.value());
+      seen.insert(job.on_all([&](const communicator&, int i) {
+                       return handles[i].reduce(1, inputs[i], std::vector<float>(it.count), sum);
+                     })[1]
+                      .value());
+      return seen;
+    };
+    const auto first = totals();
+    EXPECT_EQ(served_by(handles[0], "flat"), it.begins_with_messages ? 2U : 0U);
+    ASSERT_TRUE(job.passes(std::vector<trial>(64, {kind::barrier}), handles));
+    const auto flat_before = served_by(handles[0], "flat");
+    EXPECT_TRUE(totals() == first);
+    EXPECT_EQ(served_by(handles[0], "flat"), flat_before);
+  }
 }
 
 TEST(a_new_communicator, finds_a_mismatch_after_which_only_one_rank_starts_its_providers) {

@@ -10,19 +10,32 @@
 namespace tutti::test {
 namespace {
 
+/// How much a rank grows, in KiB, for communicators that each do one allreduce of 400 KB.
+long growth_for(int count, const communicator& world, const auto& how) {
+  std::vector data(50'000, 1.0);
+  std::vector<communicator> kept;
+  const long before = process_status("VmRSS");
+  for (int i = 0; i < count; ++i) {
+    kept.push_back(world.duplicate().wait().value());
+    std::ranges::fill(data, i);
+    EXPECT_OK(kept.back().allreduce(std::span{data}, how).wait());
+    EXPECT_EQ(std::ranges::count(data, world.size() * i), 50'000);
+  }
+  return process_status("VmRSS") - before;
+}
+
 TEST(communicators, that_have_each_done_one_allreduce_hold_little_memory) {
   SKIP_UNDER_SANITIZERS();
-  run_ranks({.ranks = 2}, [](node&, const communicator& world) {
-    std::vector data(100'000, 1);
-    std::vector<communicator> kept;
-    const long before = process_status("VmRSS");
-    for (int i = 0; i < 500; ++i) {
-      kept.push_back(world.duplicate().wait().value());
-      std::ranges::fill(data, i);
-      EXPECT_OK(kept.back().allreduce(std::span{data}, sum).wait());
-      EXPECT_EQ(std::ranges::count(data, 2 * i), 100'000);
-    }
-    EXPECT_LT(process_status("VmRSS") - before, 16 << 10);
+  run_ranks({.ranks = 4}, [](node&, const communicator& world) {
+    EXPECT_LT(growth_for(500, world, sum), 16 << 10);
+  });
+}
+
+// A user's reducer makes each of them start its providers at once.
+TEST(communicators, that_have_each_used_their_shared_banks_once_hold_little_memory) {
+  SKIP_UNDER_SANITIZERS();
+  run_ranks({.ranks = 4}, [](node&, const communicator& world) {
+    EXPECT_LT(growth_for(100, world, make_reducer<double>(std::plus{}, commutative)), 16 << 10);
   });
 }
 
