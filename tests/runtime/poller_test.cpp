@@ -131,6 +131,8 @@ TEST(driver, arms_nothing_while_the_application_may_only_be_computing) {
   const real_clock time;
   const auto loop = poller::make(time).value();
   loop->add(peer);
+  // A timer that fires meanwhile changes nothing.
+  timer heartbeat{[] {}};
   const auto threads = driver::make(*loop, {}).value();
   ASSERT_TRUE(threads->start_progress_thread());
   peer.polls_until_armed.wait(0);
@@ -140,6 +142,7 @@ TEST(driver, arms_nothing_while_the_application_may_only_be_computing) {
     if (!threads->has_waiter())
       return false;
     peer.polls_until_armed = before = peer.polls;
+    loop->start(heartbeat, 4ms);
     return true;
   });
   peer.polls_until_armed.wait(before);

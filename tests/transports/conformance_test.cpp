@@ -224,6 +224,28 @@ TEST_P(tcp, a_lone_frame_leaves_at_once_and_a_burst_waits_for_the_step) {
   EXPECT_EQ(ends.near->send_short({}, {}), send_status::done);
 }
 
+// Only the sender's steps could end the run, and it takes none after its last frame.
+TEST_P(tcp, the_last_frames_of_a_run_come_although_their_sender_does_nothing_more) {
+  pair_of_ends ends{GetParam()};
+  // Traffic both ways makes the reader's kernel delay its acknowledgements, for 40 ms or more.
+  for (std::size_t i = 1; i <= 40; ++i) {
+    ends.near->send_short({}, {});
+    ASSERT_TRUE(ends.receive(i));
+    ends.far->send_short({}, {});
+    ASSERT_TRUE(ends.world.step_until([&] { return ends.near_log.headers.size() == i; }));
+  }
+  for (std::uint64_t i = 0; i < 50; ++i)
+    if (ends.near->send_short({.word = i}, {}) == send_status::posted)
+      ends.near_transport->poll();
+  for (int polls = 0; polls < 200 && ends.far_log.headers.size() < 90; ++polls) {
+    ends.world.advance(std::chrono::microseconds{10});
+    ends.far_loop.check_events_soon();
+    ends.far_loop.step();
+  }
+  ASSERT_EQ(ends.far_log.headers.size(), 90U);
+  EXPECT_EQ(ends.far_log.headers.back().word, 49U);
+}
+
 TEST(shm, quiet_channels_stop_being_polled_and_come_back_when_rung) {
   pair_of_ends ends{"shm"};
   std::vector<std::unique_ptr<channel>> others;

@@ -31,6 +31,9 @@ public:
     return std::move(open_transports(loop, values, reach::this_host, "secret").value().front());
   }
 
+  /// Lets time pass without a step.
+  void advance(duration elapsed) { time_.advance(elapsed); }
+
   void step(duration elapsed = std::chrono::microseconds{10}) {
     time_.advance(elapsed);
     for (const auto& loop : loops_) {

@@ -8,7 +8,7 @@ namespace tutti::detail::tcp {
 
 /// Stands before each payload in the byte stream.
 struct record {
-  enum class type : std::uint32_t { frame, put, tls_mismatch, same_host };
+  enum class type : std::uint32_t { frame, put, tls_mismatch, same_host, frame_of_run };
 
   std::uint32_t size = 0;
   type kind = type::frame;

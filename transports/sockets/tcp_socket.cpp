@@ -52,10 +52,20 @@ close_reason reason_for(const std::string& read_failure, int write_failure) {
                                                         : close_reason::reset;
 }
 
-// If the option is refused, that only costs speed.
 void tune(int socket) {
-  const int on = 1;
-  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  set_nagle(socket, false);
+}
+
+// If these options are refused, that only costs speed.
+
+void set_nagle(int socket, bool on) {
+  const int no_delay = on ? 0 : 1;
+  ::setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &no_delay, sizeof no_delay);
+}
+
+void acknowledge_only_now(int socket) {
+  for (const int quickly : {1, 0})
+    ::setsockopt(socket, IPPROTO_TCP, TCP_QUICKACK, &quickly, sizeof quickly);
 }
 
 } // namespace tutti::detail::tcp

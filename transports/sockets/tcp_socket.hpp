@@ -19,4 +19,10 @@ close_reason reason_for(const std::string& read_failure, int write_failure);
 /// Sets the options of a socket that is connected, or connecting.
 void tune(int socket);
 
+/// With Nagle's algorithm, a small write waits until the one before it has been acknowledged.
+void set_nagle(int socket, bool on);
+
+/// Sends the acknowledgement that the kernel is delaying, if any, and has it delay the next.
+void acknowledge_only_now(int socket);
+
 } // namespace tutti::detail::tcp

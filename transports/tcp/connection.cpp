@@ -22,16 +22,12 @@ constexpr duration burst_gap = std::chrono::microseconds{50};
 // Above this, copying a payload to share a system call saves little.
 constexpr std::size_t largest_batched = 16 << 10;
 
-record frame_record(const frame_header& header, std::size_t size) {
-  return {.size = static_cast<std::uint32_t>(size), .header = header};
-}
-
 } // namespace
 
 connection::connection(transport_state& common, unique_fd socket, role side, bool within_host)
     : channel(tcp_limits), common_(common),
       socket_(common.owner, std::move(socket), [this](std::uint32_t events) { on_socket(events); }),
-      reader_(socket_.fd()), writer_(socket_.fd()) {
+      reader_(socket_.fd()), writer_(socket_.fd()), run_(socket_.fd()), their_run_(socket_.fd()) {
   tune(socket_.fd());
   socket_.await(EPOLLIN);
   common_.all.push_back(this);
@@ -100,6 +96,10 @@ byte_progress connection::progress() const {
 
 // -- Sending -------------------------------------------------------------------------------------
 
+record connection::frame_record(const frame_header& header, std::size_t size) const {
+  return {static_cast<std::uint32_t>(size), run_.type_of_frames(), header};
+}
+
 send_status connection::send_short(const frame_header& header, byte_view payload) {
   if (const auto room = make_room(payload.size()); room != send_status::done)
     return room;
@@ -144,8 +144,10 @@ send_status connection::make_room(std::size_t payload) {
 
 send_status connection::after_append(bool may_wait) {
   if (!may_wait || written_in_poll_ != common_.polls ||
-      common_.owner.now() - written_at_ > burst_gap)
+      common_.owner.now() - written_at_ > burst_gap) {
+    run_.end();
     write();
+  }
   if (writer_.empty())
     return send_status::done;
   mark_busy();
@@ -168,8 +170,10 @@ void connection::flush(bool more_may_follow) {
 }
 
 bool connection::push_out() {
-  if (!writer_.empty() && !writer_.stalled())
+  if (const auto bytes = writer_.size(); bytes != 0 && !writer_.stalled()) {
     write();
+    run_.note_write(common_.polls, bytes);
+  }
   if (closed_ || !writer_.empty())
     return false;
   const bool sent = std::exchange(reported_, posted()) != posted();
@@ -219,6 +223,10 @@ void connection::mark_busy() {
 }
 
 bool connection::poll() {
+  if (writer_.empty() || writer_.stalled())
+    run_.end();
+  if (their_run_.owes()) [[unlikely]]
+    their_run_.poll(common_.owner.now());
   bool worked = push_out();
   // A thread that has waited only for its send should not pay for a read that is a guess.
   const bool guesses = std::exchange(may_be_readable_, false) && !worked;
@@ -227,6 +235,8 @@ bool connection::poll() {
   if (reader_.read([this]() -> channel_sink& { return sink(); })) {
     common_.last_traffic = common_.polls;
     worked = true;
+    if (reader_.take_frame_of_run()) [[unlikely]]
+      their_run_.poll(common_.owner.now());
   }
   // Even a failed write is reported only now, so that what the peer sent before is not lost.
   if (!reader_.end().empty() && !closed_) {
@@ -245,7 +255,8 @@ close_reason connection::why_closed() const {
 bool connection::leave_if_idle() {
   const bool to_write = writer_.empty() ? wants_room_ || reported_ != posted()
                                         : !writer_.stalled() && writer_.failure() == 0;
-  busy_ = !closed_ && (to_write || readable_ || reader_.has_input());
+  busy_ = !closed_ &&
+          (to_write || run_.is_on() || their_run_.owes() || readable_ || reader_.has_input());
   return !busy_;
 }
 

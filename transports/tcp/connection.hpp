@@ -2,6 +2,7 @@
 
 #include "runtime/progress/poller.hpp"
 #include "transports/tcp/reader.hpp"
+#include "transports/tcp/send_run.hpp"
 #include "transports/tcp/writer.hpp"
 
 namespace tutti::detail::tcp {
@@ -58,6 +59,7 @@ public:
   bool leave_if_idle();
 
 private:
+  record frame_record(const frame_header& header, std::size_t size) const;
   send_status make_room(std::size_t payload);
   send_status after_append(bool may_wait);
   void flush(bool more_may_follow) override;
@@ -75,6 +77,8 @@ private:
   std::unique_ptr<tls_session> tls_;
   reader reader_;
   writer writer_;
+  send_run run_;
+  run_acknowledger their_run_;
   /// Until a stream is open, nothing is written to it.
   enum class phase : std::uint8_t { undecided, tls_handshake, open } phase_ = phase::undecided;
   bool readable_ = false;

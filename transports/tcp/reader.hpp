@@ -48,6 +48,9 @@ public:
     return true;
   }
 
+  /// Whether a frame of a `send_run` has come since the last call.
+  bool take_frame_of_run() { return std::exchange(has_frame_of_run_, false); }
+
   /// Why the stream has ended. Empty while it has not.
   const std::string& end() const { return end_; }
 
@@ -69,7 +72,8 @@ private:
   static constexpr const char* not_our_protocol = "the peer does not speak Tutti's protocol";
 
   static bool is_frame(const record& next) {
-    return next.kind == record::type::frame && next.size <= max_frame;
+    return (next.kind == record::type::frame || next.kind == record::type::frame_of_run) &&
+           next.size <= max_frame;
   }
 
   /// The put whose bytes come next.
@@ -130,6 +134,7 @@ private:
       advance_landing(count, sink);
     } else if (is_frame(*next)) {
       buffer_.consume(sizeof(record) + next->size);
+      has_frame_of_run_ |= next->kind == record::type::frame_of_run;
       sink().on_frame(frame{next->header, bytes.subspan(sizeof(record), next->size), leases_});
     } else if (next->kind == record::type::put && next->size <= max_put) {
       buffer_.consume(sizeof(record));
@@ -207,6 +212,7 @@ private:
   std::optional<std::uint64_t> required_host_;
   /// Until the sink trusts the peer, only small frames are accepted.
   bool unproven_ = true;
+  bool has_frame_of_run_ = false;
   int leases_ = 0;
   stream_buffer buffer_;
   landing landing_;

@@ -24,6 +24,8 @@ public:
 
   bool empty() const { return buffer_.empty() && tail_.empty(); }
 
+  std::size_t size() const { return buffer_.filled().size() + tail_.size(); }
+
   /// Whether the socket has refused bytes, and has not been writable since.
   bool stalled() const { return stalled_; }
   void unstall() { stalled_ = false; }
