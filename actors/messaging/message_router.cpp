@@ -33,7 +33,7 @@ namespace tutti::detail {
 [[gnu::flatten]] peek_result message_router::peek(envelope filter) {
   const auto look = [&] {
     peek_result seen;
-    threads_.run_if_free([&] {
+    threads_.run_quietly_if_free([&] {
       // Only a probe connects to a new peer.
       if (!node_.stopping() &&
           (filter.peer == envelope::any_peer || endpoints_.find(filter.peer) != nullptr))

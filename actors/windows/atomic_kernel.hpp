@@ -34,7 +34,7 @@ public:
 
   /// `place` is an address, or an offset from the start of a page.
   static bool lock_free(std::size_t element_size, std::uint64_t place) {
-    return element_size <= 8 && std::has_single_bit(element_size) && place % element_size == 0;
+    return element_size - 1 < 8 && ((element_size | place) & (element_size - 1)) == 0;
   }
 
   /// How many bytes of operands there are for each byte of the window.

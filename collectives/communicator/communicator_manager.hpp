@@ -4,6 +4,7 @@
 #include "actors/core/context_set.hpp"
 #include "actors/messaging/endpoint_table.hpp"
 #include "actors/messaging/message_router.hpp"
+#include "collectives/algorithms/schedule_cache.hpp"
 #include "collectives/communicator/create_from_group.hpp"
 #include "collectives/engine/bank_pool.hpp"
 #include "collectives/recovery/notice_sender.hpp"

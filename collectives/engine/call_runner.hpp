@@ -85,7 +85,7 @@ public:
   /// Any thread may call it. Returns whether the call is over.
   bool try_at_once(const call_arguments& call) {
     call_attempt attempt{call};
-    node_.threads().run_if_free([&] { post_if_idle<attempted>(attempt); });
+    node_.threads().run_quietly_if_free([&] { post_if_idle<attempted>(attempt); });
     return attempt.done;
   }
 

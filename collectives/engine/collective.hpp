@@ -86,7 +86,7 @@ struct collective : operation, call_arguments {
 
   extras& keep() {
     if (!kept)
-      kept = std::make_unique<extras>();
+      kept = std::make_unique_for_overwrite<extras>();
     return *kept;
   }
 

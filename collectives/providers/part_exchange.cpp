@@ -139,7 +139,6 @@ public:
 
   // Slots of a fixed size are mostly empty, so the stage cannot guess which lines are used.
   void prepare_write(const fragment& last, const std::byte* next) const override {
-    constexpr std::uint64_t line = 64;
     constexpr int most_lines = 16;
     if (!varies() || (of_.from_root_ && self() != of_.task_.root))
       return;
@@ -167,6 +166,8 @@ public:
   bool receives() const { return !of_.to_root_ || self() == of_.task_.root; }
 
 protected:
+  static constexpr std::uint64_t line = 64;
+
   int self() const { return of_.task_.self; }
   bool keeps_own(int part) const { return of_.has_columns_ && part == self() && !of_.reduces_; }
   bool varies() const { return parts_vary(of_.task_.kind); }
@@ -209,11 +210,17 @@ protected:
   /// `sources(visit)` calls `visit(sender, slot)` for each slot that is meant for this rank.
   std::optional<collective_failure> check_delivery(const fragment& work, auto sources) const {
     std::optional<collective_failure> found;
-    if (varies() && receives())
-      sources([&](int sender, const std::byte* slot) {
-        if (sender != self() || of_.reduces_)
-          check_length(work, slot, sender, output_for(work, sender).size, found);
-      });
+    if (!varies() || !receives())
+      return found;
+    sources([&](int sender, const std::byte* slot) {
+      if (sender == self() && !of_.reduces_)
+        return;
+      // The data's first lines travel together with the length's, and not after it.
+      const auto expected = output_for(work, sender).size;
+      for (auto at = line; at < std::min(sizeof expected + expected, 8 * line); at += line)
+        prefetch_for_reading(slot + at);
+      check_length(work, slot, sender, expected, found);
+    });
     return found;
   }
 

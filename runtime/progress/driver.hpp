@@ -55,6 +55,17 @@ public:
     return true;
   }
 
+  /// The same for work that sends nothing and ends no request. A thread that sleeps on the poller
+  /// need not hear of that, which saves asking every source whether it has work.
+  void run_quietly_if_free(auto work) {
+    if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
+      return;
+    [&]() noexcept { work(); }();
+    poller_.run_actors();
+    if (!lock_.try_replace(progress_lock::held, progress_lock::free)) [[unlikely]]
+      release_slow(progress_lock::held);
+  }
+
   /// Steps the poller until `done`, or parks while another thread steps it. Returns at once if
   /// `is_inherited`.
   void wait_until(condition done);

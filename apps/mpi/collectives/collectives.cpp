@@ -398,5 +398,6 @@ TUTTI_MPI_FLATTEN(MPI_Bcast);
 TUTTI_MPI_FLATTEN(MPI_Reduce);
 TUTTI_MPI_FLATTEN(MPI_Allreduce);
 TUTTI_MPI_FLATTEN(MPI_Scan);
+TUTTI_MPI_FLATTEN(MPI_Exscan);
 
 #include "collectives.entries"

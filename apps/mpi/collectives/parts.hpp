@@ -78,6 +78,12 @@ struct part_list {
   std::vector<part> parts;
 };
 
+[[gnu::noinline]] void describe_parts_slow(parted<byte_span>& into, const void* base, int size,
+                                           const auto* counts, const auto* displacements,
+                                           MPI_Datatype type) {
+  into = part_list::with_displacements(base, size, counts, displacements, type).whole();
+}
+
 /// Sets `into` to `counts[i]` elements from element `displacements[i]` on.
 void describe_parts(parted<byte_span>& into, const void* base, int size, const auto* counts,
                     const auto* displacements, MPI_Datatype type) {
@@ -98,7 +104,7 @@ void describe_parts(parted<byte_span>& into, const void* base, int size, const a
   if (plain)
     into.data = {one.data(), end};
   else
-    into = part_list::with_displacements(base, size, counts, displacements, type).whole();
+    describe_parts_slow(into, base, size, counts, displacements, type);
 }
 
 } // namespace tutti::detail::mpi
