@@ -51,7 +51,7 @@ private:
   using place = linked_list<posted_entry>::iterator;
 
   struct starved_sender {
-    starved_sender(process_id who, std::uint64_t its_epoch, place first)
+    starved_sender(process_id who, std::uint64_t its_epoch, const place& first)
         : peer(who), epoch(its_epoch), next(first) {}
 
     bool may_match(const posted_entry& receive) const {
