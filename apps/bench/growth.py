@@ -7,7 +7,7 @@ from jobs import Job, JobFailed
 from report import print_line, report_failure
 
 SECONDS = 120
-ABOUT_TEN = 15  # the larger run fits in no cache, so a step costs it somewhat more
+ABOUT_TEN = 12  # the larger run fits in no cache, so a step costs it somewhat more
 LEAST_MIB = 1  # less than this is the noise of the allocator
 
 # The smaller count, and by how much time and memory may grow. An allreduce of n ranks has n log n

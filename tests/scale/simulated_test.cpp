@@ -216,7 +216,9 @@ INSTANTIATE_TEST_SUITE_P(, a_wide_host,
 
 struct job_costs {
   std::uint64_t frames_to_start = 0;
+  std::uint64_t bytes_to_start = 0;
   std::uint64_t frames_for_a_death = 0;
+  std::uint64_t bytes_for_a_death = 0;
 };
 
 /// Runs every collective, kills a rank in the middle of one, and goes on without it. The figures
@@ -224,7 +226,12 @@ struct job_costs {
 void run_and_survive(int hosts, int ranks_each, job_costs& costs) {
   killable_job job{hosts_of(hosts, ranks_each)};
   const auto frames = [&](int rank) { return frames_sent(job, rank); };
-  costs.frames_to_start = most_of(growth(job, frames, [&] { run_everywhere(job, kind::barrier); }));
+  const auto bytes_sent = [&](int rank) { return job.network().bytes_sent(job.place_of(rank, 0)); };
+  const auto count = [&](std::uint64_t& most_frames, std::uint64_t& most_bytes, auto act) {
+    most_bytes =
+        most_of(growth(job, bytes_sent, [&] { most_frames = most_of(growth(job, frames, act)); }));
+  };
+  count(costs.frames_to_start, costs.bytes_to_start, [&] { run_everywhere(job, kind::barrier); });
   for (const kind what : all_kinds()) {
     EXPECT_LE(most_of(growth(job, frames, [&] { run_everywhere(job, what); })), 32U)
         << name_of(what);
@@ -237,11 +244,11 @@ void run_and_survive(int hosts, int ranks_each, job_costs& costs) {
   const auto has_heard = [&](int rank) {
     return rank == victim || job.core(rank).peers().has_gone(job.core(victim).self());
   };
-  costs.frames_for_a_death = most_of(growth(job, frames, [&] {
+  count(costs.frames_for_a_death, costs.bytes_for_a_death, [&] {
     job.kill(victim);
     ASSERT_TRUE(job.run_until(
         [&] { return std::ranges::all_of(std::views::iota(0, job.size()), has_heard); }, 50ms));
-  }));
+  });
 
   std::vector<request<std::vector<int>>> doomed;
   std::vector<request<communicator>> shrinking;
@@ -272,11 +279,17 @@ TEST(a_large_job, runs_every_collective_and_survives_a_death_at_about_the_cost_o
   job_costs large;
   run_and_survive(hosts / 4, ranks_each / 4, small);
   run_and_survive(hosts, ranks_each, large);
-  std::cout << "frames of the busiest rank: to start " << small.frames_to_start << " and "
-            << large.frames_to_start << ", for a death " << small.frames_for_a_death << " and "
-            << large.frames_for_a_death << "\n";
+  for (const job_costs& each : {small, large})
+    std::cout << "the busiest rank sent " << each.frames_to_start << " frames and "
+              << each.bytes_to_start << " bytes to start, and " << each.frames_for_a_death
+              << " and " << each.bytes_for_a_death << " for a death\n";
   EXPECT_LE(large.frames_to_start, 2 * small.frames_to_start);
   EXPECT_LE(large.frames_for_a_death, 2 * small.frames_for_a_death);
+  // Rounds carry a bit for each rank, and a provider's start a key for each host. That must stay
+  // below one list of the members, with nothing but their IDs and IPv4 addresses.
+  const std::uint64_t member_list = std::uint64_t{8} * hosts * ranks_each;
+  EXPECT_LE(large.bytes_to_start, 2 * small.bytes_to_start + member_list);
+  EXPECT_LE(large.bytes_for_a_death, 2 * small.bytes_for_a_death + member_list);
 }
 
 TEST(news, costs_a_rank_few_frames_although_all_pairs_are_connected) {

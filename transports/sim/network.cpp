@@ -142,6 +142,10 @@ void network::starve(process_id place, bool starved) {
   state_->process_state_at(place).starved = starved;
 }
 
+std::uint64_t network::bytes_sent(process_id place) const {
+  return state_->process_state_at(place).bytes_sent;
+}
+
 void network::after_frames(const std::vector<process_id>& places, std::uint64_t count,
                            std::function<void()> then) {
   const auto trigger = std::make_shared<countdown>(countdown{count, std::move(then)});

@@ -49,6 +49,7 @@ struct process_state {
   process_id place;
   life state = life::alive;
   bool starved = false;
+  std::uint64_t bytes_sent = 0;
   std::shared_ptr<countdown> trigger;
   socket_list<by_process> sockets;
   std::array<port, 2> ports;

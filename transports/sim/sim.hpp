@@ -105,6 +105,9 @@ public:
   /// Whoever skips time must stop there.
   time_point next_event() const;
 
+  /// The bytes of all frames that the process at that place has sent, handshakes included.
+  std::uint64_t bytes_sent(process_id place) const;
+
   // -- Faults of the link between the ranks of two places -----------------------------------------
 
   /// Frames on their way meet a new cut too.

@@ -36,6 +36,7 @@ public:
       return send_status::no_resource;
     }
     ++sent_;
+    process_.bytes_sent += sizeof header + size;
     packet next{header, std::vector<std::byte>(size)};
     pack(next.payload);
     socket_->send(std::move(next), net_.catch_up());
