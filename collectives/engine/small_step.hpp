@@ -28,12 +28,12 @@ struct small_step {
   void read() const {
     using enum collective_kind;
     const problem& task = step.task;
-    if (task.kind == broadcast && task.self == task.root)
+    const auto [first, end] = step.role.sources;
+    if (first == end || (task.kind == broadcast && task.self == task.root))
       return;
     const int part = task.kind == alltoall || task.kind == scatter ? task.self : 0;
     const auto of = [&](int rank) { return rank == task.self ? input(part) : buffer(rank, part); };
     std::byte* to = call.output.first.base + offset;
-    const auto [first, end] = step.role.sources;
     if (end > most_ranks_without_choice && groups_as_standard(task.kind, call.how))
       return read_in_standard_grouping(*this);
     if (task.kind > broadcast && task.kind <= exscan && end > 1) {
