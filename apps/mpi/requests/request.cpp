@@ -123,9 +123,10 @@ void end_freed_requests(const std::function<void()>& everybody_has_sent) {
 void note_idle_poll() {
   run_due_operations();
   // While others want this CPU, the rank that is polled for is likely among them.
-  thread_local int polls_until_yield = 16;
+  constexpr int polls_when_alone = 128;
+  thread_local int polls_until_yield = polls_when_alone;
   if (--polls_until_yield == 0)
-    polls_until_yield = yield_to_others() ? 1 : 16;
+    polls_until_yield = yield_to_others() ? 1 : polls_when_alone;
 }
 
 } // namespace tutti::detail::mpi
