@@ -29,7 +29,7 @@ TEST_P(closing, after_an_abort_proves_nothing) {
 
 /// A channel that has carried nothing, so that the fabric's library has yet to connect.
 struct first_message : testing::TestWithParam<std::string>, pair_of_ends {
-  first_message() : pair_of_ends(GetParam(), 1, false) {}
+  first_message() : pair_of_ends(GetParam(), 1, state::open) {}
 
   void send_without_descriptors(bool closes) {
     const lowered_limit none{RLIMIT_NOFILE, 0};
@@ -58,6 +58,32 @@ TEST_P(first_message, waits_until_there_are_descriptors_again) {
 TEST_P(first_message, that_found_no_descriptor_does_not_hinder_closing) {
   send_without_descriptors(true);
   EXPECT_TRUE(world.step_until([&] { return far_log.closed; }));
+}
+
+TEST_P(first_message, whose_handshake_finds_no_descriptor_arrives_or_fails_without_proof) {
+  for (int steps = 0; steps < 4; ++steps) {
+    pair_of_ends ends{GetParam(), 1, state::accepted};
+    for (int i = 0; i < steps; ++i)
+      ends.world.step();
+    {
+      const lowered_limit none{RLIMIT_NOFILE, 0};
+      ends.send({}, pattern(100, 1));
+      for (int i = 0; i < 100; ++i)
+        ends.world.step();
+    }
+    ASSERT_TRUE(ends.world.step_until(
+        [&] { return ends.near_log.closed || !ends.far_log.headers.empty(); }));
+    EXPECT_TRUE(!ends.near_log.closed || ends.near->why_closed() != close_reason::peer_gone);
+  }
+}
+
+// A library may set its transport aside when the last peer goes, and need a descriptor for that.
+TEST_P(first_message, may_be_given_up_while_there_is_no_descriptor) {
+  const lowered_limit none{RLIMIT_NOFILE, 0};
+  send({}, pattern(100, 1));
+  near->native()->abandon();
+  ASSERT_TRUE(world.step_until([&] { return near_log.closed && far_log.closed; }));
+  EXPECT_EQ(far->why_closed(), close_reason::broken);
 }
 
 TEST(a_fabric, that_fails_is_no_proof_at_either_end) {

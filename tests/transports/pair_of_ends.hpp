@@ -6,7 +6,11 @@ namespace tutti::test {
 
 /// Two transports and a channel between them.
 struct pair_of_ends {
-  explicit pair_of_ends(const std::string& name, std::uint64_t seed = 1, bool greets = true)
+  /// How far the constructor takes the channel.
+  enum class state : std::uint8_t { accepted, open, greeted };
+
+  explicit pair_of_ends(const std::string& name, std::uint64_t seed = 1,
+                        state reached = state::greeted)
       : world(seed), near_transport(world.open(name, near_loop, 0)),
         far_transport(world.open(name, far_loop, 1)) {
     far_transport->on_accept([this](std::unique_ptr<channel> chan) {
@@ -17,10 +21,13 @@ struct pair_of_ends {
         near_transport->dial(near_transport->routes(far_transport->address(), true).at(0)).value();
     near->deliver_to(&near_log);
     EXPECT_TRUE(world.step_until([&] { return far != nullptr; }));
-    // Enough for a handshake of the transport's own.
+    if (reached == state::accepted)
+      return;
+    // A fabric has a handshake of its own, before which it has no rail.
+    EXPECT_TRUE(world.step_until([&] { return near->rails() != 0 || near_log.closed; }));
     for (int i = 0; i < 4; ++i)
       world.step();
-    if (greets && (name == "mock" || name == fabric_under_test()))
+    if (reached == state::greeted && (name == "mock" || name == fabric_under_test()))
       greet();
   }
 

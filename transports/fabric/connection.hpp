@@ -31,7 +31,9 @@ public:
   native_access* native() override { return transfers_ ? this : nullptr; }
   close_reason why_closed() const override { return why_closed_; }
   void abort() override { aborted_ = true; }
-  std::size_t rails() const override { return std::popcount(rails_); }
+  std::size_t rails() const override {
+    return phase_ == phase::calling ? 0 : std::popcount(rails_);
+  }
 
   // -- For the worker -----------------------------------------------------------------------------
 

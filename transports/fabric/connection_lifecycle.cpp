@@ -60,7 +60,7 @@ void connection::on_hello(const connection_info& theirs) {
   if (!redial_)
     control_->send_hello(worker_.info_for(id_));
   if (!found)
-    return drain(found.error(), {});
+    return on_failure(found.error());
   peer_ = *found;
   peer_->users.push_back(this);
   first_ = peer_->peers.front().get();

@@ -25,6 +25,8 @@ constexpr std::array library_variables{
     "UCX_POSIX_ERROR_HANDLING=y", "UCX_SYSV_ERROR_HANDLING=y",
     // With these two, closing a connection over TCP stops the puts that still come on it.
     "UCX_TCP_PUT_ENABLE=n", "FI_AV_REMOVE_CLEANUP=1",
+    // Otherwise UCX sets up a transport at its first use, and aborts if no descriptor is free then.
+    "UCX_ADAPTIVE_PROGRESS=n",
     // With this size, the largest message goes in one piece.
     "FI_OFI_RXM_BUFFER_SIZE=16448",
     // Over TCP, libfabric would otherwise fill 64 MiB with posted receives.
