@@ -40,10 +40,10 @@ serves_cmake() {
 }
 
 serves_pkg_config() {
-  local flags
+  local flags libraries=$prefix/lib:${CMAKE_PREFIX_PATH:+$CMAKE_PREFIX_PATH/lib}
   read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags --libs tutti)
   "$CXX" -std=c++20 "$here/consumer/total.cpp" "${flags[@]}" -o total
-  expect "$(LD_LIBRARY_PATH=$prefix/lib tutti run -n 3 ./total)" "total 3"
+  expect "$(LD_LIBRARY_PATH=$libraries tutti run -n 3 ./total)" "total 3"
 }
 
 serves_mpi_programs() {
@@ -64,7 +64,7 @@ finds_its_plugins() {
 exports_only_the_api() {
   local names name
   names=$(nm -DC --defined-only "$prefix/lib/libtutti.so" | grep -vE 'TUTTI_PRIVATE| TUTTI_0$' |
-    cut -d ' ' -f 3- | sed 's/[(<[].*//')
+    cut -d ' ' -f 3- | sed 's/[(<[@].*//')
   expect_no "$(nm -C "$prefix/lib/libtutti.so")" detail::sim::
   expect "$names" tutti::node::start
   if grep -v '^tutti::' <<<"$names"; then
