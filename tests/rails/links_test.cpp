@@ -7,7 +7,6 @@
 
 #include <csignal>
 #include <fstream>
-#include <future>
 #include <thread>
 
 namespace tutti::test {
@@ -24,9 +23,7 @@ struct veth_links : testing::TestWithParam<bool> {
   static job over(const char* family) {
     return {
         .variables = {{"TUTTI_TLS", GetParam() ? "true" : "false"},
-                      {"TUTTI_LIVENESS_TIMEOUT", "4s"},
-                      // One test runs a command in a callback.
-                      {"TUTTI_STALL_LIMIT", "60s"}},
+                      {"TUTTI_LIVENESS_TIMEOUT", "4s"}},
         .around_launcher = {"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", family},
         .around_rank = {"sh", "-c", R"(exec ip netns exec h$TUTTI_RANK "$@")", "sh"}};
   }
@@ -83,7 +80,9 @@ TEST_P(veth_links, both_carry_a_large_message_also_after_a_quiesce) {
 TEST_P(veth_links, lose_nothing_when_one_is_cut_in_mid_transfer) {
   // With TLS it is the other one.
   const char* victim = GetParam() ? "eth1" : "eth0";
-  run_ranks(over("two"), [victim](node& self, const communicator& world) {
+  job plan = over("two");
+  plan.variables["TUTTI_BACKGROUND_PROGRESS"] = "false";
+  run_ranks(plan, [victim](node& self, const communicator& world) {
     const bytes data = pattern(24 << 20, 1);
     await_rails(self, world, 2);
     if (world.rank() == 0) {
@@ -91,17 +90,11 @@ TEST_P(veth_links, lose_nothing_when_one_is_cut_in_mid_transfer) {
       EXPECT_OK(world.send(1, label, bytes(2 << 20)).wait());
       EXPECT_OK(large.wait());
     } else {
-      // Transfers take turns, so the small one ends first. Its callback holds up the poller.
+      // Transfers take turns, so the small one ends first. Between waits, nothing polls.
       auto large = world.receive(0, label, bytes(data.size()));
-      std::promise<bool> in_time;
-      world.receive(0, label, bytes(2 << 20))
-          .then(
-              [&](auto&) {
-                set_link(victim, "down");
-                in_time.set_value(!large.ended());
-              },
-              [&](auto&) { in_time.set_value(false); });
-      EXPECT_TRUE(in_time.get_future().get());
+      EXPECT_OK(world.receive(0, label, bytes(2 << 20)).wait());
+      set_link(victim, "down");
+      EXPECT_FALSE(large.ended());
       EXPECT_TRUE(same(large.wait().value().data, data));
     }
     await_rails(self, world, 1);

@@ -15,26 +15,17 @@ void go_down(const communicator& world) {
   std::array in{bytes(large), bytes(large)};
   std::vector<request<void>> sends;
   std::vector<request<status>> receives;
-  // Callbacks start the transfers and then stop the poller, so that only a few steps pass between
-  // the two, and no chunk is claimed.
-  const auto soon = [&](auto act) {
-    world.receive(0, ready, bytes{}).then([act](auto&) { act(); }, [](auto&) {});
-    (void)world.send(0, ready, bytes{});
-  };
   for (const int peer : {1, 2})
     ASSERT_OK(world.receive(peer, ready, bytes{}).wait());
-  soon([&] {
-    (void)world.allreduce(std::vector(large / sizeof(int), 1), sum);
-    for (const int peer : {1, 2}) {
-      sends.push_back(world.send(peer, label, out));
-      receives.push_back(world.receive(peer, label, in[peer - 1]));
-    }
-    // This holds the poller, and so all transfers, until the scenario has injected its fault.
-    soon([] {
-      say("ready");
-      await_sigusr1();
-    });
-  });
+  (void)world.allreduce(std::vector(large / sizeof(int), 1), sum);
+  for (const int peer : {1, 2}) {
+    sends.push_back(world.send(peer, label, out));
+    receives.push_back(world.receive(peer, label, in[peer - 1]));
+  }
+  // One step sends what was posted. No thread takes another until the fault has been injected.
+  EXPECT_FALSE(sends.back().test());
+  say("ready");
+  await_sigusr1();
   EXPECT_FAILS(world.receive(any_source, tag{9}, bytes{}).wait(), errc::expelled);
   EXPECT_FAILS(world.agree(1).wait(), errc::expelled);
   EXPECT_FAILS(world.shrink().wait(), errc::expelled);
@@ -67,7 +58,10 @@ void outlive(const node& self, const communicator& world, const std::vector<caf:
 }
 
 void lose_rank_0() {
-  const auto self = node::start().value();
+  settings values;
+  ASSERT_OK(values.set("background_progress",
+                       std::getenv("TUTTI_RANK") == std::string{"0"} ? "false" : "true"));
+  const auto self = node::start(values).value();
   self.on_warning([](const std::string&) {});
   const auto world = communicator::world(self);
   const auto mirrors = meet_mirrors(self);
