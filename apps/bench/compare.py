@@ -19,7 +19,8 @@ from fabrics import compare_fabrics  # noqa: E402
 from groups import GROUPS  # noqa: E402
 from growth import compare_growth  # noqa: E402
 from jobs import Command, Job, JobFailed  # noqa: E402
-from method import Contender, Group, Times, median_ratio, summarise, time_rows  # noqa: E402
+from method import (Contender, Group, Times, is_window_row, median_ratio,  # noqa: E402
+                    summarise, time_rows)
 from report import format_time, print_line, report_failure  # noqa: E402
 from sweep import sweep  # noqa: E402
 
@@ -46,14 +47,18 @@ def time_limit(rows: list[str]) -> float:
     return ROW_SECONDS + FURTHER_ROW_SECONDS * (len(rows) - 1)
 
 
-def uses_tcp(group: Group, contender: Contender) -> bool:
+def uses_tcp(group: Group, contender: Contender, in_windows: bool = False) -> bool:
+    """Whether its messages, or its accesses to windows, really cross the loopback interface."""
+    if in_windows:
+        row, step_mib = ("fence_put_1MiB", 2) if group.patterns else ("put_1MiB", 1)
+    else:
+        row, step_mib = "halo_1MiB" if group.patterns else "stream_64KiB", 4
     try:
-        # At least ten steps of 4 MiB: two checked whole, one to warm up and seven timed.
-        trial = contender.job(group, ["halo_1MiB" if group.patterns else "stream_64KiB"])
-        trial.verify_tcp(ROW_SECONDS, least_bytes=40 << 20)
+        # At least ten steps: two checked whole, one to warm up and seven timed.
+        contender.job(group, [row]).verify_tcp(ROW_SECONDS, least_bytes=10 * step_mib << 20)
         return True
     except JobFailed as why:
-        report_failure(f"{contender.name} is left out", why)
+        report_failure(f"{contender.name} is left out{' of rows on windows' * in_windows}", why)
         return False
 
 
@@ -79,10 +84,16 @@ def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiM
                   peers: Sequence[Contender], rounds: int, same_distance: bool) -> bool:
     """Prints the group's table, and returns whether all of it holds."""
     print(f"\n{group.title}", flush=True)
+    window_peers = peers
     if group.transport == "tcp":
         if not uses_tcp(group, tutti):
             return False
-        peers = [peer for peer in peers if group.actors or uses_tcp(group, peer)]
+        window_peers = peers = [peer for peer in peers if group.actors or uses_tcp(group, peer)]
+        if any(map(is_window_row, rows)):
+            if not uses_tcp(group, tutti, in_windows=True):
+                return False
+            # Open MPI 5 shares a window's memory within a host, whatever it is told.
+            window_peers = [peer for peer in peers if uses_tcp(group, peer, in_windows=True)]
     contenders: list[Contender] = [tutti, *([tutti_mpi] if tutti_mpi else []), *peers]
     more = ["MPI/native", "MPI ratio", "MPI holds"] if tutti_mpi else []
     widths = [max(map(len, rows)), *(max(10, len(each.name)) for each in contenders), 7, 4, 4, 7,
@@ -92,7 +103,7 @@ def compare_group(group: Group, rows: list[str], tutti: Tutti, tutti_mpi: TuttiM
     all_hold = True
     ratios = {}
     for row, times in time_group(group, rows, contenders, rounds, same_distance):
-        rivals = [times[peer] for peer in peers]
+        rivals = [times[peer] for peer in (window_peers if is_window_row(row) else peers)]
         ratios[row] = ratio = median_ratio(times[tutti], rivals)
         must, goal = group.targets.get(row, (None, None))
         if len(times[tutti]) < rounds:

@@ -23,6 +23,10 @@ def is_start_row(row: str) -> bool:
     return row.startswith("start_")
 
 
+def is_window_row(row: str) -> bool:
+    return row.startswith(("put_", "get_", "fence_", "lock_", "fetch_", "compare_", "accumulate_"))
+
+
 @dataclass
 class Group:
     """Rows that run under the same conditions, and make one table."""
