@@ -50,10 +50,7 @@ void step_in_turn(std::span<node_context* const> pollers, driver::condition done
     return tl::unexpected{wait_in_callback()};
   if (pollers[0]->threads().is_inherited())
     return tl::unexpected{wait_in_fork()};
-  if (pollers.size() == 1)
-    application_task::wait_until(pollers[0]->threads(), done);
-  else
-    step_in_turn(pollers, done);
+  step_in_turn(pollers, done);
   return {};
 }
 
@@ -95,10 +92,15 @@ request_base::wait_any(std::span<const request_base* const> requests) {
   const auto poller_of = [](const request_base* each) {
     return each->valid() ? operation_of(each->state()).node : nullptr;
   };
-  node_context* only = requests.empty() ? nullptr : poller_of(requests.front());
+  node_context* only = nullptr;
+  bool several = false;
   for (const request_base* each : requests)
-    only = poller_of(each) == only ? only : nullptr;
-  if (only == nullptr || driver::in_any_callback() || only->threads().is_inherited()) [[unlikely]] {
+    if (node_context* const poller = poller_of(each)) {
+      several |= only != nullptr && only != poller;
+      only = poller;
+    }
+  if (only == nullptr || several || driver::in_any_callback() || only->threads().is_inherited())
+      [[unlikely]] {
     std::vector<node_context*> pollers;
     for (const request_base* each : requests)
       if (each->valid() && std::ranges::count(pollers, poller_of(each)) == 0)

@@ -28,8 +28,8 @@ std::vector<process_id> others_among(std::span<const member> ranks, process_id s
 } // namespace
 
 communicator_actor::communicator_actor(communicator_manager& manager, rank_table table)
-    : call_runner(manager.actors(), manager.messages(), manager.endpoints(),
-                  manager.private_banks(), manager.schedules(), std::move(table)),
+    : call_runner(manager.actors(), manager.messages(), manager.endpoints(), manager.node_banks(),
+                  manager.schedules(), std::move(table)),
       manager_(manager), faults_(*this, manager, is_outsider(node(), context())) {
   add_built_in_providers(*this, planner_);
   // The world lasts, and whoever asks for offload wants it from the first call.

@@ -76,7 +76,7 @@ public:
 
   // -- With the progress lock ---------------------------------------------------------------------
 
-  bank_pool& private_banks() { return private_banks_; }
+  bank_pool& node_banks() { return node_banks_; }
   schedule_cache& schedules() { return schedules_; }
   void send(process_id to, const notice& text) override;
   void watch(process_id peer) override;
@@ -104,7 +104,7 @@ private:
 
   node_context& node_;
   parts parts_;
-  bank_pool private_banks_{node_.values()};
+  bank_pool node_banks_{node_.values()};
   schedule_cache schedules_{node_.values().bank_size.value()};
   std::once_flag has_world_;
   communicator_actor* world_ = nullptr;

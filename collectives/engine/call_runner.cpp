@@ -5,13 +5,13 @@
 namespace tutti::detail {
 
 call_runner::call_runner(actor_registry& actors, message_router& messages,
-                         const endpoint_table& endpoints, bank_pool& private_banks,
+                         const endpoint_table& endpoints, bank_pool& node_banks,
                          schedule_cache& schedules, rank_table ranks)
     : pinned("tutti.communicator", messages.node().loop()), node_(messages.node()),
-      messages_(messages), actors_(actors), endpoints_(endpoints), node_banks_(private_banks),
+      messages_(messages), actors_(actors), endpoints_(endpoints), node_banks_(node_banks),
       schedules_(schedules), ranks_(std::move(ranks)),
       next_step_([this] { enqueue([this] { dispatcher_.resume(); }); }),
-      dispatcher_(*this, planner_, private_banks) {}
+      dispatcher_(*this, planner_) {}
 
 [[gnu::flatten]] void call_runner::run() {
   drain<returned, start>();

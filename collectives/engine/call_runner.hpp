@@ -34,8 +34,9 @@ public:
 /// Numbers the calls without a key, and keeps the latest signatures for ranks that ask about them.
 struct call_history {
   call_id add(signature agreed) {
-    recent[count % recent.size()] = agreed;
-    return {call_id::series::in_order, count++};
+    const call_id name = next();
+    recent[count++ % recent.size()] = agreed;
+    return name;
   }
 
   call_id next() const { return {call_id::series::in_order, count}; }
@@ -190,7 +191,7 @@ protected:
   };
 
   call_runner(actor_registry& actors, message_router& messages, const endpoint_table& endpoints,
-              bank_pool& private_banks, schedule_cache& schedules, rank_table ranks);
+              bank_pool& node_banks, schedule_cache& schedules, rank_table ranks);
 
   /// Comes before each call that needs the providers, until they are ready.
   virtual void start_providers() = 0;

@@ -35,9 +35,8 @@ bool all_dispatched(const collective& call) {
 
 } // namespace
 
-dispatcher::dispatcher(call_runner& runner, call_planner& planner, bank_pool& private_banks)
-    : runner_(runner), planner_(planner), private_banks_(private_banks),
-      bank_size_(runner.node().values().bank_size.value()),
+dispatcher::dispatcher(call_runner& runner, call_planner& planner)
+    : runner_(runner), planner_(planner), bank_size_(runner.node().values().bank_size.value()),
       queues_{queue{runner.node().values()}, queue{runner.node().values()}} {}
 
 // -- Starting ------------------------------------------------------------------------------------
@@ -140,7 +139,7 @@ inline bool dispatcher::find_route(collective& call) {
     lane.starved = false;
     const bool in_bank = staging != 0 && staging <= bank_size_;
     if (in_bank && !lane.memory) [[unlikely]]
-      lane.memory = private_banks_.lend();
+      lane.memory = runner_.node_banks().lend();
     ++lane.buffers_out;
     send_next(call, &bank_buffer,
               in_bank && lane.memory ? &lane.memory[bank_buffer.offset] : nullptr);
@@ -219,7 +218,7 @@ inline void dispatcher::send(fragment& work, std::byte* staging) {
     queue& lane = queue_of(work.in_lane());
     lane.allocator.release(work.bank_buffer);
     if (--lane.buffers_out == 0 && lane.memory)
-      private_banks_.take_back(std::move(lane.memory));
+      runner_.node_banks().take_back(std::move(lane.memory));
     // The queue resumes in the poller's next step, so that a large call cannot hold up this step.
     if (!lane.calls.empty())
       runner_.resume_soon();

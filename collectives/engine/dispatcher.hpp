@@ -11,7 +11,7 @@ namespace tutti::detail {
 /// of a later one.
 class dispatcher {
 public:
-  dispatcher(call_runner& runner, call_planner& planner, bank_pool& private_banks);
+  dispatcher(call_runner& runner, call_planner& planner);
 
   void start(collective& call);
 
@@ -85,7 +85,6 @@ private:
 
   call_runner& runner_;
   call_planner& planner_;
-  bank_pool& private_banks_;
   std::uint64_t bank_size_;
   std::array<queue, lane_count> queues_;
   std::vector<std::unique_ptr<fragment>> fragments_;

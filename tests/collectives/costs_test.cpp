@@ -1,6 +1,5 @@
 #include "collectives/sim_job.hpp"
-
-#include <sys/resource.h>
+#include "support/lowered_limit.hpp"
 
 namespace tutti::test {
 namespace {
@@ -85,15 +84,8 @@ constexpr int many = 128;
 constexpr int many = 1024;
 #endif
 
-bool allow_descriptors_for_many() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  return ::setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 4 * many;
-}
-
 TEST(costs, are_as_stated_on_many_ranks) {
-  if (!allow_descriptors_for_many())
+  if (!allow_descriptors_for(many))
     GTEST_SKIP() << "too few descriptors are allowed";
   using enum kind;
   using enum algorithm;
@@ -116,7 +108,7 @@ TEST(costs, are_as_stated_on_many_ranks) {
 }
 
 TEST(hierarchy, serves_many_ranks_on_uneven_hosts) {
-  if (!allow_descriptors_for_many())
+  if (!allow_descriptors_for(many))
     GTEST_SKIP() << "too few descriptors are allowed";
   std::string host_letters;
   for (char host = 'A'; std::ssize(host_letters) < many - 24; ++host)

@@ -2,8 +2,7 @@
 
 #include "collectives/providers/host_tree.hpp"
 #include "recovery/killable_job.hpp"
-
-#include <sys/resource.h>
+#include "support/lowered_limit.hpp"
 
 namespace tutti::test {
 namespace {
@@ -16,13 +15,6 @@ std::string hosts_of(int hosts, int ranks_each) {
 }
 
 /// Each simulated node has a poller, with real descriptors.
-bool allow_descriptors_for(int nodes) {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  return ::setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 4U * nodes;
-}
-
 std::uint64_t sum_of(const detail::state_report& state, std::string_view ending) {
   std::uint64_t total = 0;
   for (const auto& [name, value] : state)

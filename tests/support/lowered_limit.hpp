@@ -23,4 +23,12 @@ private:
   rlimit usual_{};
 };
 
+/// Raises the limit on descriptors, and returns whether it is enough for so many simulated nodes.
+inline bool allow_descriptors_for(int nodes) {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  return ::setrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur > 4U * nodes;
+}
+
 } // namespace tutti::test
