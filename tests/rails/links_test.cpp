@@ -7,7 +7,6 @@
 
 #include <csignal>
 #include <fstream>
-#include <thread>
 
 namespace tutti::test {
 namespace {
@@ -42,7 +41,8 @@ void await_rails(const node& self, const communicator& world, int count) {
   const auto limit = std::chrono::steady_clock::now() + 30s;
   while (endpoint_state(self, 1 - world.rank().value(), "rails") != std::to_string(count)) {
     ASSERT_LT(std::chrono::steady_clock::now(), limit) << "there are not " << count << " rails";
-    std::this_thread::sleep_for(2ms);
+    // A wait polls, also where no thread does so in the background.
+    (void)world.probe(world.rank(), label, within(2ms)).wait();
   }
   ASSERT_OK(world.barrier().wait());
 }

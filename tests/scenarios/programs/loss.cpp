@@ -58,7 +58,7 @@ void outlive(const node& self, const communicator& world, const std::vector<caf:
 }
 
 void lose_rank_0() {
-  settings values;
+  auto values = settings::from_environment().value();
   ASSERT_OK(values.set("background_progress",
                        std::getenv("TUTTI_RANK") == std::string{"0"} ? "false" : "true"));
   const auto self = node::start(values).value();
