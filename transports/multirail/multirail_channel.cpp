@@ -195,8 +195,10 @@ void multirail_channel::conceal(region_key key) {
 void multirail_channel::on_landed(rail& from, landing what) {
   from.health.heard = true;
   from.health.probed = false;
-  // However small a put is, its sender waits for the receipt, so it counts as large.
-  after_input(in_.take(count_unit(from, most_unreported), what, sink()));
+  const std::uint64_t number = count_unit(from, what.size);
+  // The put's sender waits for the receipt, so that leaves before the actors work on the data.
+  from.send_receipt();
+  after_input(in_.take(number, what, sink()));
 }
 
 void multirail_channel::on_frame(rail& from, frame&& arrived) {
