@@ -23,7 +23,7 @@ std::uint64_t longest_short_part_for(const problem& task, int hosts, std::uint64
   const bool rooted =
       task.kind == collective_kind::gatherv || task.kind == collective_kind::scatterv;
   const auto room = bank_size / (rooted ? 16 : 2) / (input_has_parts(task.kind) ? task.ranks : 1);
-  const std::uint64_t longest = task.kind == collective_kind::alltoallv ? 16 << 10 : 64 << 10;
+  const std::uint64_t longest = task.kind == collective_kind::alltoallv ? 32 << 10 : 64 << 10;
   return std::clamp(std::bit_floor(room), shortest, longest);
 }
 
