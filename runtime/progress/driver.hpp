@@ -76,6 +76,9 @@ public:
   /// Whether a thread is in `wait_until`.
   bool has_waiter() const { return lock_.has(progress_lock::driven); }
 
+  /// Whether the job's processes on this host outnumber their CPUs.
+  bool is_crowded() const { return idle_.yields != 0; }
+
   /// Whether some thread is running the poller or its actors at this moment.
   bool is_running() const { return lock_.has(progress_lock::held); }
 

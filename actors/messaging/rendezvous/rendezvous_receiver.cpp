@@ -15,12 +15,12 @@ rendezvous_receiver::rendezvous_receiver(frame_writer& writer) : writer_(writer)
     free_cursors_.push_back(i);
 }
 
-bool rendezvous_receiver::start(operation& op, const request_to_send& message, bool crossing) {
+bool rendezvous_receiver::start(operation& op, const request_to_send& message, bool sender_busy) {
   if (transfers_.find(message.id) != nullptr)
     return false;
   op.id = message.id;
   transfer& entry = held_.emplace_back(op, message);
-  entry.crossing = crossing;
+  entry.sender_busy = sender_busy;
   transfers_.try_insert(entry.id, &entry);
   if (!holding_)
     begin(entry);

@@ -13,9 +13,9 @@ class rendezvous_receiver {
 public:
   explicit rendezvous_receiver(frame_writer& writer);
 
-  // These four return false if the peer has broken the protocol. `crossing` says that the peer has
-  // a rendezvous message of ours to fetch meanwhile.
-  bool start(operation& op, const request_to_send& message, bool crossing);
+  // These four return false if the peer has broken the protocol. `sender_busy` says that it is
+  // unlikely to help with the copying soon.
+  bool start(operation& op, const request_to_send& message, bool sender_busy);
   bool on_fragment(const frame& arrived);
   bool on_landed(std::uint64_t id, std::uint64_t size);
   bool on_chunk_written(const frame& arrived);
@@ -57,7 +57,7 @@ private:
 
     operation& op;
     std::uint64_t id;
-    bool crossing = false;
+    bool sender_busy = false;
     /// The data's address in the sender. Once the transfer has begun, 0 unless it is a single copy.
     std::uint64_t source = 0;
     /// Bytes that are not yet in place.

@@ -33,8 +33,8 @@ bool rendezvous_receiver::begin_single_copy(transfer& entry) {
   if (entry.source == 0 || entry.missing < least_single_copy || !entry.op.data.contiguous() ||
       path == nullptr || !path->usable())
     return false;
-  if (entry.crossing && entry.missing <= largest_chunk) {
-    // The sender is busy with its own reading, and each chunk costs a system call, so read it all.
+  if (entry.sender_busy && entry.missing <= largest_chunk) {
+    // Each chunk costs a system call, so it is read in one.
     entry.unread = {0, entry.missing};
     writer_.send_control(header_of(frame_kind::single_copy, entry.id), bytes_of(shared_copy{}));
     move_to(copying_, entry);
