@@ -83,7 +83,7 @@ void memory_stage::handle(attempted& message) {
   const auto size = attempt.call.shape.task.size;
   const auto footprint = size * role.parts;
   const auto in_bank = segment_layout::fits_cell(footprint) ? 0 : footprint;
-  // The first use of the banks starts a timer, of which a sleeping thread would not hear.
+  // The first use of the banks starts a timer, and an attempt wakes no thread to wait for it.
   if (failed_ || !lane.allocator.has_room(in_bank) || (in_bank != 0 && lane.banks_used_until == 0))
     return;
   const banks::buffer place = lane.allocator.next();

@@ -14,7 +14,6 @@ std::string hosts_of(int hosts, int ranks_each) {
   return letters;
 }
 
-/// Each simulated node has a poller, with real descriptors.
 std::uint64_t sum_of(const detail::state_report& state, std::string_view ending) {
   std::uint64_t total = 0;
   for (const auto& [name, value] : state)

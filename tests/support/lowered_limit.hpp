@@ -24,6 +24,7 @@ private:
 };
 
 /// Raises the limit on descriptors, and returns whether it is enough for so many simulated nodes.
+/// Each of those has a poller, with real descriptors.
 inline bool allow_descriptors_for(int nodes) {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);

@@ -25,7 +25,7 @@ constexpr std::array library_variables{
     "UCX_POSIX_ERROR_HANDLING=y", "UCX_SYSV_ERROR_HANDLING=y",
     // With these two, closing a connection over TCP stops the puts that still come on it.
     "UCX_TCP_PUT_ENABLE=n", "FI_AV_REMOVE_CLEANUP=1",
-    // Otherwise UCX sets up a transport at its first use, and aborts if no descriptor is free then.
+    // Otherwise UCX turns TCP on and off as peers come and go, and aborts if no descriptor is free.
     "UCX_ADAPTIVE_PROGRESS=n",
     // With this size, the largest message goes in one piece.
     "FI_OFI_RXM_BUFFER_SIZE=16448",

@@ -196,7 +196,7 @@ void multirail_channel::on_landed(rail& from, landing what) {
   from.health.heard = true;
   from.health.probed = false;
   const std::uint64_t number = count_unit(from, what.size);
-  // The put's sender waits for the receipt, so that leaves before the actors work on the data.
+  // The put's sender waits for the receipt, so send it before the actors work on the data.
   from.send_receipt();
   after_input(in_.take(number, what, sink()));
 }

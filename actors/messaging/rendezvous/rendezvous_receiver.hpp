@@ -13,8 +13,8 @@ class rendezvous_receiver {
 public:
   explicit rendezvous_receiver(frame_writer& writer);
 
-  // These four return false if the peer has broken the protocol. `sender_busy` says that it is
-  // unlikely to help with the copying soon.
+  // These four return false if the peer has broken the protocol. `sender_busy` says that the peer
+  // is unlikely to help with the copying soon.
   bool start(operation& op, const request_to_send& message, bool sender_busy);
   bool on_fragment(const frame& arrived);
   bool on_landed(std::uint64_t id, std::uint64_t size);

@@ -34,7 +34,7 @@ bool rendezvous_receiver::begin_single_copy(transfer& entry) {
       path == nullptr || !path->usable())
     return false;
   if (entry.sender_busy && entry.missing <= largest_chunk) {
-    // Each chunk costs a system call, so it is read in one.
+    // The sender would not help, and each chunk costs a system call, so read the whole message.
     entry.unread = {0, entry.missing};
     writer_.send_control(header_of(frame_kind::single_copy, entry.id), bytes_of(shared_copy{}));
     move_to(copying_, entry);
