@@ -4,6 +4,10 @@
 #include "transports/pair_of_ends.hpp"
 #include "transports/reset_connections.hpp"
 
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
 namespace tutti::test {
 namespace {
 
@@ -31,8 +35,26 @@ TEST_P(closing, after_an_abort_proves_nothing) {
 struct first_message : testing::TestWithParam<std::string>, pair_of_ends {
   first_message() : pair_of_ends(GetParam(), 1, state::open) {}
 
+  static bool other_threads_sleep() {
+    for (const auto& thread : std::filesystem::directory_iterator{"/proc/self/task"}) {
+      std::string line;
+      std::getline(std::ifstream{thread.path() / "stat"}, line);
+      if (thread.path().filename() != std::to_string(::gettid()) && line.find(") S ") == line.npos)
+        return false;
+    }
+    return true;
+  }
+
+  /// A thread of UCX's accepts its TCP connections, and closes the listener for good if that finds
+  /// no descriptor. So the shortage begins only when that thread has finished.
+  static lowered_limit without_descriptors() {
+    while (GetParam() == "ucx" && !other_threads_sleep())
+      std::this_thread::yield();
+    return {RLIMIT_NOFILE, 0};
+  }
+
   void send_without_descriptors(bool closes) {
-    const lowered_limit none{RLIMIT_NOFILE, 0};
+    const auto none = without_descriptors();
     send({}, pattern(100, 1));
     for (int i = 0; i < 100; ++i)
       world.step();
@@ -66,7 +88,7 @@ TEST_P(first_message, whose_handshake_finds_no_descriptor_arrives_or_fails_witho
     for (int i = 0; i < steps; ++i)
       ends.world.step();
     {
-      const lowered_limit none{RLIMIT_NOFILE, 0};
+      const auto none = without_descriptors();
       ends.send({}, pattern(100, 1));
       for (int i = 0; i < 100; ++i)
         ends.world.step();
@@ -79,7 +101,7 @@ TEST_P(first_message, whose_handshake_finds_no_descriptor_arrives_or_fails_witho
 
 // A library may set its transport aside when the last peer goes, and need a descriptor for that.
 TEST_P(first_message, may_be_given_up_while_there_is_no_descriptor) {
-  const lowered_limit none{RLIMIT_NOFILE, 0};
+  const auto none = without_descriptors();
   send({}, pattern(100, 1));
   near->native()->abandon();
   ASSERT_TRUE(world.step_until([&] { return near_log.closed && far_log.closed; }));
