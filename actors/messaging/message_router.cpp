@@ -31,21 +31,17 @@ namespace tutti::detail {
 }
 
 [[gnu::flatten]] peek_result message_router::peek(envelope filter) {
-  const auto look = [&] {
-    peek_result seen;
-    threads_.run_quietly_if_free([&] {
-      // Only a probe connects to a new peer.
-      if (!node_.stopping() &&
-          (filter.peer == envelope::any_peer || endpoints_.find(filter.peer) != nullptr))
-        pool_.peek(filter, seen);
-    });
-    return seen;
-  };
-  if (const peek_result first = look(); first.message || !first.conclusive)
-    return first;
-  threads_.try_step();
+  peek_result seen;
+  threads_.look_and_step([&] {
+    seen = {};
+    // Only a probe connects to a new peer.
+    if (!node_.stopping() &&
+        (filter.peer == envelope::any_peer || endpoints_.find(filter.peer) != nullptr))
+      pool_.peek(filter, seen);
+    return seen.message || !seen.conclusive;
+  });
   application_task::run_if_allowed();
-  return look();
+  return seen;
 }
 
 void message_router::admit_later(void* subject) {

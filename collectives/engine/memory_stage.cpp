@@ -102,8 +102,7 @@ void memory_stage::handle(attempted& message) {
   const small_step data{attempt.call, *attempt.step, lane.slots.data(), place, 0, size};
   data.write();
   segment_layout::cell& ours = lane.slots[self_].cell_for(place.number);
-  ours.signature = agreed;
-  ours.tag = tag;
+  ours.label(attempt.call.shape.agreed, tag);
   ours.stamp.store(stamp, std::memory_order_release);
   count_lines_of(role.sources);
   ++counts_.fragments;
@@ -150,9 +149,7 @@ inline bool memory_stage::write(lane_state& lane, fragment& work) {
   ++lane.next_turn;
   if (const in_memory steps{work, lane.slots.data()}; steps.footprint() != 0)
     steps.write();
-  segment_layout::cell& ours = lane.slots[self_].cell_for(work.shared.number);
-  ours.signature = work.call->shape.agreed.word();
-  ours.tag = work.tag;
+  lane.slots[self_].cell_for(work.shared.number).label(work.call->shape.agreed, work.tag);
   publish(lane, work, written, lane.to_read);
   return true;
 }
@@ -217,7 +214,6 @@ inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_wa
     // Another tag means that the rank is at a different call. The stall detector will find out why.
     if (stamp < stamp_of(work.shared, work.progress) || theirs.tag != work.tag) {
       work.next_peer = rank;
-      lane.unhindered = 0;
       watch(watcher, theirs.stamp, stamp, rank);
       return false;
     }
@@ -250,8 +246,8 @@ inline void memory_stage::prepare_next(lane_state& lane, const memory_role& role
   constexpr std::uint64_t most_ahead = 1 << 10;
   const segment_layout::rank_slot& ours = lane.slots[self_];
   const banks::buffer next = lane.allocator.next();
-  if (role.one_way && ++lane.unhindered > 2)
-    prepare_run(lane, next.number, role.sources);
+  if (role.one_way)
+    prepare_run(lane, next, role.sources);
   const segment_layout::cell& cell = ours.cell_for(next.number < cell_count_ ? next.number : 0);
   prefetch_for_writing(&cell);
   if (footprint <= line - offsetof(segment_layout::cell, data) || footprint > most_ahead)
@@ -263,15 +259,18 @@ inline void memory_stage::prepare_next(lane_state& lane, const memory_role& role
 }
 
 // In a run of one-way calls nobody waits, and a call takes less time than a cache line does to
-// travel. So the lines of several calls must be on their way at once.
-inline void memory_stage::prepare_run(const lane_state& lane, std::uint32_t next,
+// travel. So the lines of several calls must be on their way at once. A cell is asked for only if
+// its writer has left that bank: else the writer would have to take it back, and fall behind.
+inline void memory_stage::prepare_run(const lane_state& lane, const banks::buffer& next,
                                       rank_range sources) const {
   constexpr std::uint32_t distance = 4;
-  const auto later =
-      next + distance < cell_count_ ? next + distance : next + distance - cell_count_;
-  prefetch_for_writing(&lane.slots[self_].cell_for(later));
+  const auto later = next.number + distance;
+  prefetch_for_writing(
+      &lane.slots[self_].cell_for(later - (later < cell_count_ ? 0 : cell_count_)));
+  if (later / banks::buffers_per_bank != next.bank)
+    return;
   for (auto [rank, end] = sources; rank < end; ++rank)
-    if (rank != self_)
+    if (rank != self_ && lane.slots[rank].drained->load(std::memory_order_relaxed) > next.round)
       prefetch_for_reading(&lane.slots[rank].cell_for(later));
 }
 

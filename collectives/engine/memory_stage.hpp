@@ -79,8 +79,6 @@ private:
     /// `next_turn` after the last fragment that used a bank, or 0 if the banks hold no pages.
     std::uint64_t banks_used_until = 0;
     std::uint64_t banks_used_at_last_look = 0;
-    /// How many fragments have ended since one last had to wait for a rank.
-    std::uint64_t unhindered = 0;
     /// How many fragments the three queues hold.
     std::size_t present = 0;
     queue for_memory;
@@ -108,7 +106,7 @@ private:
   bool have_reached(lane_state& lane, fragment& work, lane_watcher& watcher, rank_range ranks);
   void publish(lane_state& lane, fragment& work, phase reached, queue& next);
   void prepare_next(lane_state& lane, const memory_role& role, std::uint64_t footprint) const;
-  void prepare_run(const lane_state& lane, std::uint32_t next, rank_range sources) const;
+  void prepare_run(const lane_state& lane, const banks::buffer& next, rank_range sources) const;
   void finish(lane_state& lane, fragment& work);
   void on_banks_in_use();
   void look_at_banks_later();

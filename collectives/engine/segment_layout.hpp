@@ -21,6 +21,11 @@ public:
     std::uint64_t tag;
     /// Data that fits is put here, and so reaches the reader's cache together with the stamp.
     std::array<std::byte, line_pair - 24> data;
+
+    void label(detail::signature agreed, std::uint64_t of_fragment) {
+      signature = agreed.word();
+      tag = of_fragment;
+    }
   };
 
   static bool fits_cell(std::uint64_t footprint) { return footprint <= sizeof(cell::data); }

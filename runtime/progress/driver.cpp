@@ -220,11 +220,15 @@ void driver::run_callbacks() {
   release(both);
 }
 
+[[gnu::hot]] void driver::step_for_application() {
+  note_application_poll();
+  step_inline();
+}
+
 void driver::try_step() {
   if (!try_acquire_to_poll())
     return;
-  note_application_poll();
-  step();
+  step_for_application();
   release(progress_lock::held);
 }
 

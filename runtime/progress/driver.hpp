@@ -47,10 +47,8 @@ public:
 
   /// Runs `work` like a command if the progress lock is free, else returns false.
   bool run_if_free(auto work) {
-    if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
+    if (!try_acquire_and_run(work)) [[unlikely]]
       return false;
-    // An exception would leave an actor half-way through a message, and the lock held for ever.
-    [&]() noexcept { work(); }();
     release(progress_lock::held);
     return true;
   }
@@ -58,12 +56,22 @@ public:
   /// The same for work that sends nothing and ends no request. A thread that sleeps on the poller
   /// need not hear of that, which saves asking every source whether it has work.
   void run_quietly_if_free(auto work) {
-    if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
+    if (!try_acquire_and_run(work)) [[unlikely]]
       return;
-    [&]() noexcept { work(); }();
     poller_.run_actors();
     if (!lock_.try_replace(progress_lock::held, progress_lock::free)) [[unlikely]]
       release_slow(progress_lock::held);
+  }
+
+  /// If the progress lock is free, runs `look` like a command. Unless that returns true, it takes
+  /// one step and runs it again.
+  void look_and_step(auto look) {
+    run_if_free([&] {
+      if (look())
+        return;
+      step_for_application();
+      look();
+    });
   }
 
   /// Steps the poller until `done`, or parks while another thread steps it. Returns at once if
@@ -138,6 +146,14 @@ private:
 
   driver(poller& driven, idle_policy idle);
 
+  bool try_acquire_and_run(auto& work) {
+    if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
+      return false;
+    // An exception would leave an actor half-way through a message, and the lock held for ever.
+    [&]() noexcept { work(); }();
+    return true;
+  }
+
   /// Takes the lock, unless another thread holds it or is in charge of the polling.
   bool try_acquire_to_poll() {
     constexpr auto obstacles =
@@ -166,6 +182,7 @@ private:
   /// Runs queued commands, one step of the poller and the callbacks. Returns whether any worked.
   bool step();
   bool step_inline();
+  void step_for_application();
   void run_callbacks();
 
   /// For a thread that sleeps in a loop of its own. Steps until a step finds no work or

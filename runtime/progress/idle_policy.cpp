@@ -11,7 +11,6 @@ namespace {
 
 constexpr int yields_when_crowded = 16;
 constexpr duration takeover_for_each_rival = std::chrono::milliseconds{2};
-constexpr duration longest_takeover = std::chrono::milliseconds{8};
 
 constexpr duration costly_yield = std::chrono::milliseconds{1};
 constexpr duration longest_yield_ban = std::chrono::milliseconds{100};
@@ -25,12 +24,6 @@ constexpr long rounds_when_alone = 512;
 void yield_record::note(time_point start, time_point end) {
   if (end - start >= costly_yield)
     banned_until_ = end + std::min((end - start) * ban_per_lost_time, longest_yield_ban);
-}
-
-void takeover_delay::note(unsigned polls, bool waiting) {
-  constexpr duration busy_gap = std::chrono::microseconds{50};
-  const bool busy = waiting || polls * busy_gap >= current_;
-  current_ = std::max(busy ? std::min(current_ + current_ / 32, longest) : shortest_, shortest_);
 }
 
 idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
@@ -56,11 +49,11 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   return {.spin = spin};
 }
 
-bool idler::linger_longer() {
+[[gnu::hot]] bool idler::linger_longer() {
   // Where ranks outnumber CPUs, a long yield only means that the others have work, and bans
   // nothing.
   if (policy_.spin == duration::zero()) {
-    static constinit thread_local bool alone = false;
+    [[gnu::tls_model("initial-exec")]] static constinit thread_local bool alone = false;
     if (policy_.yields == 0 || rounds_ > rounds_when_alone + policy_.yields)
       return false;
     if (!alone || rounds_ > rounds_when_alone) {

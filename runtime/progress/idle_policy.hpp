@@ -2,6 +2,7 @@
 
 #include "runtime/base/clock.hpp"
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -11,6 +12,8 @@ namespace tutti::detail {
 struct idle_policy {
   /// After this a thread still polls but yields in between, in case its peer waits for this CPU.
   static constexpr duration spin_before_yielding = std::chrono::microseconds{30};
+
+  static constexpr duration longest_takeover = std::chrono::milliseconds{8};
 
   /// How long it keeps polling.
   duration spin{};
@@ -41,22 +44,19 @@ private:
   time_point banned_until_{};
 };
 
-/// How long the progress thread sleeps between its checks of whether the application still polls.
-/// Each check interrupts the application, which in a virtual machine costs 10 µs or more. So while
-/// the application waits for one message after another, the delay grows by a 32nd at each check.
+/// How long the progress thread sleeps between its checks of whether it is needed. Each check
+/// interrupts the application, which in a virtual machine costs 10 µs or more, and takes the
+/// poller out of its cache. So the delay grows for as long as the checks are in vain.
 class takeover_delay {
 public:
   explicit takeover_delay(const idle_policy& policy = {}) : shortest_(policy.takeover) {}
 
   duration current() const { return current_; }
 
-  /// `polls` is how often the application has waited or tested during the current delay, and
-  /// `waiting` whether it does so now.
-  void note(unsigned polls, bool waiting);
+  void lengthen() { current_ = std::min(current_ + current_ / 16, idle_policy::longest_takeover); }
+  void reset() { current_ = shortest_; }
 
 private:
-  static constexpr duration longest = std::chrono::milliseconds{4};
-
   duration shortest_;
   duration current_ = shortest_;
 };

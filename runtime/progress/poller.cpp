@@ -11,7 +11,7 @@ namespace tutti::detail {
 namespace {
 
 // Reading the clock costs as much as several idle steps, and a system call as much as fifty.
-constexpr int steps_between_checks = 64;
+constexpr int steps_between_checks = 256;
 constexpr duration descriptor_interval = std::chrono::microseconds{100};
 constexpr duration longest_descriptor_interval = std::chrono::milliseconds{20};
 constexpr duration sample_interval = std::chrono::microseconds{100};

@@ -34,58 +34,71 @@ public:
 private:
   static constexpr duration time_before_arming = std::chrono::milliseconds{16};
 
+  /// An application whose waits follow each other this closely needs no help.
+  static constexpr duration busy_gap = std::chrono::microseconds{50};
+
   void run() {
     ::pthread_setname_np(::pthread_self(), "tutti-poller");
     while (!stopping_) {
       poll_in_background();
-      wait_for_idle_application();
-      poll_now_and_then();
+      wait_until_needed();
     }
   }
 
   /// An application that has just stopped polling mostly computes, and then polls again. Were the
   /// poller armed meanwhile, its next message would cost both sides a system call and a switch of
-  /// threads. So at first this thread only takes a step now and then, unless there is a sign
-  /// that background progress is in use: a step finds work, or callbacks have run lately.
-  void poll_now_and_then() {
-    const unsigned rounds = owner_.callback_rounds_.load(std::memory_order_relaxed);
-    if (std::exchange(callback_rounds_seen_, rounds) != rounds)
-      return;
-    const duration pause = owner_.idle_.takeover;
-    for (duration spent{}; spent < time_before_arming && try_acquire(); spent += pause) {
-      owner_.clear_sleeper();
-      owner_.event_check_due_.store(false, std::memory_order_relaxed);
-      owner_.poller_.check_events_soon();
-      // Timers fire whatever the program does, so their step is no such sign.
-      if (owner_.poller_.next_timer() <= owner_.poller_.now())
-        owner_.step();
-      const bool worked = owner_.step();
-      owner_.release(progress_lock::held);
-      if (worked)
-        return;
+  /// threads. So this thread only takes a step now and then, until the application has been away
+  /// for long, or there is a sign that background progress is in use: a step finds work, or
+  /// callbacks have run lately.
+  void wait_until_needed() {
+    for (duration away{}; !stopping_ && away < time_before_arming;) {
+      const duration pause = delay_.current();
+      polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
       owner_.progress_wakeup_->sleep(pause);
+      const auto polls = owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_;
+      if (polls * busy_gap >= pause || !owner_.try_acquire_to_poll()) {
+        away = {};
+        delay_.lengthen();
+        leave_to_application();
+      } else if (step_once() || callbacks_have_run()) {
+        away = polls == 0 ? time_before_arming : duration{};
+        delay_.reset();
+      } else {
+        away = polls == 0 ? away + pause : duration{};
+        delay_.lengthen();
+      }
     }
   }
 
-  /// Sleeps, and checks now and then, until the application has stopped polling.
-  void wait_for_idle_application() {
-    takeover_delay delay{owner_.idle_};
-    while (!stopping_) {
-      polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
-      owner_.progress_wakeup_->sleep(delay.current());
-      if (!should_stop_polling())
-        return;
-      delay.note(owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_,
-                 owner_.has_waiter());
-      owner_.descriptor_ready_ = becomes_ready(owner_.poller_.descriptor(), POLLIN, {});
-      owner_.event_check_due_.store(true, std::memory_order_release);
-      // A wait that outlasts the delay may last for hours, so stop checking until it is over.
-      const auto seen = owner_.lock_.peek();
-      if (!stopping_ && owner_.application_polls_.load(std::memory_order_relaxed) == polls_seen_ &&
-          (seen & progress_lock::driven) != 0 &&
-          owner_.lock_.try_replace(seen, seen | progress_lock::dormant))
-        owner_.progress_wakeup_->sleep();
-    }
+  /// Takes a step that checks descriptors and timers, which spares the application's next wait
+  /// that. Releases the lock, and returns whether work was waiting.
+  bool step_once() {
+    owner_.clear_sleeper();
+    owner_.event_check_due_.store(false, std::memory_order_relaxed);
+    owner_.poller_.check_events_soon();
+    // Timers fire whatever the program does, so their step does not count.
+    if (owner_.poller_.next_timer() <= owner_.poller_.now())
+      owner_.step();
+    const bool worked = owner_.step();
+    owner_.release(progress_lock::held);
+    return worked;
+  }
+
+  bool callbacks_have_run() {
+    const unsigned rounds = owner_.callback_rounds_.load(std::memory_order_relaxed);
+    return std::exchange(callback_rounds_seen_, rounds) != rounds;
+  }
+
+  /// For an application that waits now, or is about to.
+  void leave_to_application() {
+    owner_.descriptor_ready_ = becomes_ready(owner_.poller_.descriptor(), POLLIN, {});
+    owner_.event_check_due_.store(true, std::memory_order_release);
+    // A wait that outlasts the delay may last for hours, so stop checking until it is over.
+    const auto seen = owner_.lock_.peek();
+    if (!stopping_ && owner_.application_polls_.load(std::memory_order_relaxed) == polls_seen_ &&
+        (seen & progress_lock::driven) != 0 &&
+        owner_.lock_.try_replace(seen, seen | progress_lock::dormant))
+      owner_.progress_wakeup_->sleep();
   }
 
   /// Polls until the application does so again.
@@ -123,6 +136,7 @@ private:
 
   driver& owner_;
   std::atomic<bool> stopping_{false};
+  takeover_delay delay_{owner_.idle_};
   unsigned polls_seen_ = 0;
   unsigned callback_rounds_seen_ = 0;
   std::thread thread_;

@@ -179,21 +179,18 @@ TEST(idle_policy, avoids_yielding_for_a_while_after_a_yield_has_cost_a_time_slic
   EXPECT_TRUE(record.worthwhile(start + 1h + 100ms));
 }
 
-TEST(takeover_delay, grows_only_while_the_application_waits_without_a_pause) {
+TEST(takeover_delay, grows_slowly_while_checks_are_in_vain) {
   takeover_delay delay;
-  const auto pass = [&](duration time, duration between_polls, bool waiting = false) {
-    for (duration passed{}; passed < time;) {
+  const auto pass = [&](duration time) {
+    for (duration passed{}; passed < time; delay.lengthen())
       passed += delay.current();
-      delay.note(static_cast<unsigned>(delay.current() / between_polls), waiting);
-    }
     return delay.current();
   };
-  EXPECT_EQ(pass(1s, 200us), 1ms);
-  EXPECT_LT(pass(25ms, 10us), 2ms);
-  EXPECT_EQ(pass(1s, 10us), 4ms);
-  EXPECT_EQ(pass(1ms, 200us), 1ms);
-  EXPECT_EQ(pass(1s, 2ms, true), 4ms);
-  EXPECT_EQ(pass(1ms, 2ms), 1ms);
+  EXPECT_EQ(delay.current(), 1ms);
+  EXPECT_LT(pass(10ms), 2ms);
+  EXPECT_EQ(pass(1s), 8ms);
+  delay.reset();
+  EXPECT_EQ(delay.current(), 1ms);
 }
 
 TEST(pointer_map, agrees_with_std_map) {
