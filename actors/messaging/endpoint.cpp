@@ -296,9 +296,10 @@ void endpoint::handle(matched& message) {
   if (phase_ >= phase::closing)
     return message.op.fail(*refusal_);
   others_received_.add(message.message.size);
-  // The sender has a message of ours to fetch, or is likely to be waiting for a CPU.
-  const bool sender_busy = rendezvous_out_.under_way() != 0 || node_.threads().is_crowded();
-  if (!rendezvous_in_.start(message.op, message.message, sender_busy)) {
+  const auto sender = node_.threads().is_crowded()       ? sender_state::without_cpu
+                      : rendezvous_out_.under_way() != 0 ? sender_state::receiving
+                                                         : sender_state::idle;
+  if (!rendezvous_in_.start(message.op, message.message, sender)) {
     message.op.fail(protocol_broken());
     abort_connection(protocol_broken());
   }

@@ -61,6 +61,7 @@ private:
   bool locate(std::span<std::byte> bytes, const layout* shape, region& found);
   bool cut(const operand& given, const char* name, bool has_parts, buffer_parts& parts);
   bool cut_as_told(const operand& given, const char* name, buffer_parts& parts);
+  std::uint64_t longest_part(const buffer_parts& of) const;
   bool check_overlap(const region& input, const region& output, bool as_in_place);
   bool check_elements(std::uint64_t size);
   std::uint8_t type_code() const;
@@ -148,16 +149,16 @@ inline bool arguments::take_wholes() {
              (writes_ && !cut(output_, "output", outputs, out))) {
     return false;
   }
-  for (int part = 0; part < (told ? parts_ : 1); ++part) {
-    const auto read = in[inputs ? part : 0].size;
-    task_.size = std::max({task_.size, read, out[outputs ? part : 0].size});
-    if (!check_elements(read))
+  task_.size = std::max(longest_part(in), longest_part(out));
+  for (int part = 0; task_.element_size != 1 && part < (told && inputs ? parts_ : 1); ++part)
+    if (!check_elements(in[part].size))
       return false;
-  }
   // Where parts vary, the size is only a bound. A round one lets calls share their routes.
   if (told && task_.remote == 0 && task_.size <= 64 << 10)
-    task_.size = std::bit_ceil((task_.size + task_.element_size - 1) / task_.element_size) *
-                 task_.element_size;
+    task_.size = task_.element_size == 1
+                     ? std::bit_ceil(task_.size)
+                     : std::bit_ceil((task_.size + task_.element_size - 1) / task_.element_size) *
+                           task_.element_size;
   if (task_.in_place || !reads_ || !writes_ || (task_.remote != 0 && kind != reduce_scatter))
     return true;
   const region own_in = in[inputs ? task_.self : 0];
@@ -171,6 +172,15 @@ inline bool arguments::take_wholes() {
     return of.first.slice(0, of.first.size * (has ? parts_ : 1));
   };
   return check_overlap(all(in, inputs), all(out, outputs), own_in.base == own_out.base);
+}
+
+inline std::uint64_t arguments::longest_part(const buffer_parts& of) const {
+  if (of.each == nullptr)
+    return of.first.size;
+  std::uint64_t longest = 0;
+  for (const region& each : std::span{of.each, of.each + parts_})
+    longest = std::max(longest, each.size);
+  return longest;
 }
 
 bool arguments::cut(const operand& given, const char* name, bool has_parts, buffer_parts& parts) {
@@ -187,28 +197,33 @@ bool arguments::cut(const operand& given, const char* name, bool has_parts, buff
          refuse("the {} has {} bytes, which do not make {} equal parts", name, whole, parts_);
 }
 
-[[gnu::noinline]] bool arguments::cut_as_told(const operand& given, const char* name,
-                                              buffer_parts& parts) {
-  const auto& [counts, offsets, layouts] = *given.parts;
+bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts& parts) {
+  // These are copied, since a store to a region may alias them.
+  const std::span counts{given.parts->counts};
+  const std::span offsets{given.parts->offsets};
+  const std::span layouts{given.parts->layouts};
+  const region whole = parts.first;
+  const auto element_size = given.element_size;
   const auto listed = std::max(counts.size(), layouts.size());
   if (std::cmp_not_equal(listed, parts_))
     return refuse("the {} has {} parts for {} ranks", name, listed, parts_);
   if (!offsets.empty() && offsets.size() != listed)
     return refuse("the {} has {} counts but {} offsets", name, listed, offsets.size());
-  auto& each = whole_->keep().parts[&given == &output_ ? 1 : 0];
-  each.resize(listed);
-  parts.each = each.data();
+  auto& kept = whole_->keep().parts[&given == &output_ ? 1 : 0];
+  kept.resize(listed);
+  region* const each = kept.data();
+  parts.each = each;
   for (std::size_t i = 0; i < layouts.size(); ++i)
     if (!locate(given.memory.bytes, &layouts[i], each[i]))
       return false;
-  const auto elements = parts.first.size / given.element_size;
+  const auto elements = element_size == 1 ? whole.size : whole.size / element_size;
   for (std::size_t i = 0, start = 0; i < counts.size(); start += counts[i++]) {
     if (!offsets.empty() && counts[i] != 0)
       start = offsets[i];
     if (start > elements || counts[i] > elements - start)
       return refuse("part {} of the {} has {} elements from {} on, but the {} has {}", i, name,
                     counts[i], start, name, elements);
-    each[i] = parts.first.slice(start * given.element_size, counts[i] * given.element_size);
+    each[i] = whole.slice(start * element_size, counts[i] * element_size);
   }
   return true;
 }

@@ -170,18 +170,18 @@ protected:
 
   int self() const { return of_.task_.self; }
   bool keeps_own(int part) const { return of_.has_columns_ && part == self() && !of_.reduces_; }
-  bool varies() const { return parts_vary(of_.task_.kind); }
+  bool varies() const { return varies_; }
   std::uint64_t slot_size(const fragment& work) const {
     return varies() ? of_.slot_size() : work.size;
   }
 
   // A short part goes whole, whatever the fragment's size.
   region input(const fragment& work, int part) const {
-    return varies() ? work.part({area::input, part}) : work.input(part);
+    return varies() ? work.call->input[part] : work.input(part);
   }
   region output_for(const fragment& work, int sender) const {
-    const int part = output_has_parts(of_.task_.kind) ? sender : 0;
-    return varies() ? work.part({area::output, part}) : work.output(part);
+    const int part = output_has_parts_ ? sender : 0;
+    return varies() ? work.call->output[part] : work.output(part);
   }
 
   bool has_slot(const region& part) const { return !varies() || part.size <= of_.longest_short_; }
@@ -243,6 +243,8 @@ protected:
 
   std::shared_ptr<const part_exchange> kept_;
   const part_exchange& of_;
+  bool varies_ = parts_vary(of_.task_.kind);
+  bool output_has_parts_ = output_has_parts(of_.task_.kind);
 };
 
 class part_exchange::within_host_step final : public step {

@@ -159,6 +159,33 @@ TEST_F(containers, ranks_that_cannot_see_each_others_process_ids_copy_twice) {
             });
 }
 
+TEST(single_copy, is_left_to_messages_that_are_large_or_do_not_cross) {
+  if (std::thread::hardware_concurrency() < 2)
+    GTEST_SKIP() << "two ranks on one CPU always copy once";
+  run_ranks({}, [](node& self, const communicator& world) {
+    const int own = world.rank().value();
+    const int peer = 1 - own;
+    // A message is matched only when its receive is posted, and both have come by then. Rank 0
+    // posts first, so its own message is surely still under way.
+    const auto copied_after_swapping = [&](std::size_t size) {
+      auto sent = world.send(peer, tag{1}, pattern(size, own));
+      EXPECT_OK(world.probe(peer, tag{1}).wait());
+      if (own == 1)
+        EXPECT_OK(world.barrier().wait());
+      EXPECT_TRUE(same(world.receive(peer, tag{1}, bytes(size)).wait()->data, pattern(size, peer)));
+      auto copied = endpoint_state(self, peer, "single_copy_bytes");
+      if (own == 0)
+        EXPECT_OK(world.barrier().wait());
+      EXPECT_OK(sent.wait());
+      return copied;
+    };
+    EXPECT_TRUE(copied_after_swapping(256 << 10) == "0" || own == 1);
+    const auto before = endpoint_state(self, peer, "single_copy_bytes");
+    EXPECT_TRUE(copied_after_swapping((256 << 10) + 1) != before || own == 1);
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
 TEST(single_copy, denied_from_the_start_gives_the_right_data) {
   run_processes({}, [] {
     deny(SYS_process_vm_readv);

@@ -15,12 +15,13 @@ rendezvous_receiver::rendezvous_receiver(frame_writer& writer) : writer_(writer)
     free_cursors_.push_back(i);
 }
 
-bool rendezvous_receiver::start(operation& op, const request_to_send& message, bool sender_busy) {
+bool rendezvous_receiver::start(operation& op, const request_to_send& message,
+                                sender_state sender) {
   if (transfers_.find(message.id) != nullptr)
     return false;
   op.id = message.id;
   transfer& entry = held_.emplace_back(op, message);
-  entry.sender_busy = sender_busy;
+  entry.sender = sender;
   transfers_.try_insert(entry.id, &entry);
   if (!holding_)
     begin(entry);

@@ -7,15 +7,23 @@
 
 namespace tutti::detail {
 
+/// What the sender of a rendezvous is likely to be doing, which decides how its data is copied.
+enum class sender_state : std::uint8_t {
+  idle,
+  /// It has a message of ours to fetch.
+  receiving,
+  /// Ranks outnumber CPUs, so it may not run for a while.
+  without_cpu,
+};
+
 /// The receiver's half of the rendezvous protocol: gets the data of matched messages, by copying
 /// it out of the sender's memory if it can, and else by asking for it.
 class rendezvous_receiver {
 public:
   explicit rendezvous_receiver(frame_writer& writer);
 
-  // These four return false if the peer has broken the protocol. `sender_busy` says that the peer
-  // is unlikely to help with the copying soon.
-  bool start(operation& op, const request_to_send& message, bool sender_busy);
+  // These four return false if the peer has broken the protocol.
+  bool start(operation& op, const request_to_send& message, sender_state sender);
   bool on_fragment(const frame& arrived);
   bool on_landed(std::uint64_t id, std::uint64_t size);
   bool on_chunk_written(const frame& arrived);
@@ -57,7 +65,7 @@ private:
 
     operation& op;
     std::uint64_t id;
-    bool sender_busy = false;
+    sender_state sender = sender_state::idle;
     /// The data's address in the sender. Once the transfer has begun, 0 unless it is a single copy.
     std::uint64_t source = 0;
     /// Bytes that are not yet in place.

@@ -11,6 +11,7 @@ namespace {
 
 // Bounds a step, and so how long a small message waits behind a large one.
 constexpr std::uint64_t largest_chunk = 512 << 10;
+constexpr std::uint64_t largest_exchange_in_two_copies = 256 << 10;
 constexpr std::uint64_t page_size = 4 << 10;
 
 constexpr std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) {
@@ -33,7 +34,13 @@ bool rendezvous_receiver::begin_single_copy(transfer& entry) {
   if (entry.source == 0 || entry.missing < least_single_copy || !entry.op.data.contiguous() ||
       path == nullptr || !path->usable())
     return false;
-  if (entry.sender_busy && entry.missing <= largest_chunk) {
+  // In an exchange, each side has mostly just written what it sends, and is about to write it
+  // again. A single copy would draw those lines into the other's cache, and pin their pages. A
+  // collective has weighed one copy against two before it sends a message.
+  if (entry.sender == sender_state::receiving && entry.missing <= largest_exchange_in_two_copies &&
+      entry.op.traffic_class == traffic::user)
+    return false;
+  if (entry.sender != sender_state::idle && entry.missing <= largest_chunk) {
     // The sender would not help, and each chunk costs a system call, so read the whole message.
     entry.unread = {0, entry.missing};
     writer_.send_control(header_of(frame_kind::single_copy, entry.id), bytes_of(shared_copy{}));

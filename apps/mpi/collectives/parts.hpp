@@ -89,22 +89,24 @@ void describe_parts(parted<byte_span>& into, const void* base, int size, const a
                     const auto* displacements, MPI_Datatype type) {
   // The usual case needs no look at the type for each part.
   byte_span one;
-  bool plain = find_plain(base, 1, type, one) && counts != nullptr && displacements != nullptr;
-  auto& [sizes, starts, layouts] = into.parts;
-  sizes.resize(size);
-  starts.resize(size);
-  layouts.clear();
+  if (!find_plain(base, 1, type, one) || counts == nullptr || displacements == nullptr)
+    return describe_parts_slow(into, base, size, counts, displacements, type);
+  if (std::cmp_not_equal(into.parts.counts.size(), size)) [[unlikely]]
+    into.parts = {std::vector<std::size_t>(size), std::vector<std::size_t>(size)};
+  std::size_t* const sizes = into.parts.counts.data();
+  std::size_t* const starts = into.parts.offsets.data();
+  std::uint64_t all_bits = 0;
   std::size_t end = 0;
-  for (int i = 0; plain && i < size; ++i) {
-    plain = static_cast<std::uint64_t>(counts[i] | displacements[i]) >> 54 == 0;
-    sizes[i] = counts[i] * one.size();
-    starts[i] = counts[i] == 0 ? 0 : displacements[i] * one.size();
-    end = std::max(end, starts[i] + sizes[i]);
+  for (int i = 0; i < size; ++i) {
+    all_bits |= static_cast<std::uint64_t>(counts[i] | displacements[i]);
+    const std::size_t length = sizes[i] = counts[i] * one.size();
+    const std::size_t start = starts[i] = length == 0 ? 0 : displacements[i] * one.size();
+    end = std::max(end, start + length);
   }
-  if (plain)
-    into.data = {one.data(), end};
-  else
-    describe_parts_slow(into, base, size, counts, displacements, type);
+  // A negative number, or one whose product may have overflowed.
+  if (all_bits >> 54 != 0) [[unlikely]]
+    return describe_parts_slow(into, base, size, counts, displacements, type);
+  into.data = {one.data(), end};
 }
 
 } // namespace tutti::detail::mpi
