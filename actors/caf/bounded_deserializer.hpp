@@ -2,20 +2,19 @@
 
 #include "transports/interface/frame.hpp"
 
-#include <caf/deserializer.hpp>
-#include <caf/detail/ieee_754.hpp>
-#include <caf/detail/network_order.hpp>
+#include <tutti/detail/bulk_inspectors.hpp>
+
 #include <caf/duration.hpp>
 #include <caf/sec.hpp>
 #include <caf/type_erased_value.hpp>
 
-#include <sstream>
+#include <charconv>
 
 namespace tutti::detail {
 
-/// Reads what CAF 0.17's binary serialiser writes. CAF's own reader would allocate whatever a
+/// Reads what `plain_serializer` writes. CAF's own reader would allocate whatever a
 /// length claims, and follow messages within messages until the stack overflows.
-class bounded_deserializer final : public caf::deserializer {
+class bounded_deserializer final : public bulk_deserializer {
 public:
   /// Limits how deeply values may be nested.
   static constexpr std::size_t most_stack_bytes = 256 << 10;
@@ -24,7 +23,7 @@ public:
   static constexpr std::size_t most_empty_elements = 1 << 16;
 
   bounded_deserializer(caf::execution_unit* context, byte_view bytes)
-      : deserializer(context), rest_(bytes), stack_at_start_(stack_position()) {}
+      : bulk_deserializer(context), rest_(bytes), stack_at_start_(stack_position()) {}
 
   std::size_t remaining() const { return rest_.size(); }
 
@@ -41,7 +40,7 @@ public:
   caf::error begin_object(std::uint16_t& number, std::string& name) override {
     if (auto failure = check_depth())
       return failure;
-    if (auto failure = integer(number); failure || number != 0)
+    if (auto failure = plain(number); failure || number != 0)
       return failure;
     auto failure = apply_impl(name);
     // `check` never sees the values of a nested message.
@@ -54,7 +53,7 @@ public:
     size = 0;
     std::uint8_t digit = 0x80;
     for (int shift = 0; (digit & 0x80) != 0 && shift < 32; shift += 7) {
-      if (auto failure = integer(digit))
+      if (auto failure = plain(digit))
         return failure;
       size |= std::size_t{digit & 0x7fU} << shift;
     }
@@ -67,26 +66,31 @@ public:
   caf::error end_object() override { return {}; }
   caf::error end_sequence() override { return {}; }
 
+  const std::byte* take(std::size_t size) override {
+    if (size > rest_.size())
+      return nullptr;
+    return std::exchange(rest_, rest_.subspan(size)).data();
+  }
+
   caf::error apply_raw(std::size_t size, void* into) override {
     if (size > rest_.size())
       return caf::sec::end_of_stream;
     if (size != 0)
-      std::memcpy(into, rest_.data(), size);
-    rest_ = rest_.subspan(size);
+      std::memcpy(into, take(size), size);
     return {};
   }
 
 protected:
-  caf::error apply_impl(std::int8_t& value) override { return integer(value); }
-  caf::error apply_impl(std::uint8_t& value) override { return integer(value); }
-  caf::error apply_impl(std::int16_t& value) override { return integer(value); }
-  caf::error apply_impl(std::uint16_t& value) override { return integer(value); }
-  caf::error apply_impl(std::int32_t& value) override { return integer(value); }
-  caf::error apply_impl(std::uint32_t& value) override { return integer(value); }
-  caf::error apply_impl(std::int64_t& value) override { return integer(value); }
-  caf::error apply_impl(std::uint64_t& value) override { return integer(value); }
-  caf::error apply_impl(float& value) override { return real(value); }
-  caf::error apply_impl(double& value) override { return real(value); }
+  caf::error apply_impl(std::int8_t& value) override { return plain(value); }
+  caf::error apply_impl(std::uint8_t& value) override { return plain(value); }
+  caf::error apply_impl(std::int16_t& value) override { return plain(value); }
+  caf::error apply_impl(std::uint16_t& value) override { return plain(value); }
+  caf::error apply_impl(std::int32_t& value) override { return plain(value); }
+  caf::error apply_impl(std::uint32_t& value) override { return plain(value); }
+  caf::error apply_impl(std::int64_t& value) override { return plain(value); }
+  caf::error apply_impl(std::uint64_t& value) override { return plain(value); }
+  caf::error apply_impl(float& value) override { return plain(value); }
+  caf::error apply_impl(double& value) override { return plain(value); }
   caf::error apply_impl(std::string& value) override { return text(value); }
   caf::error apply_impl(std::u16string& value) override { return text(value); }
   caf::error apply_impl(std::u32string& value) override { return text(value); }
@@ -94,7 +98,7 @@ protected:
   caf::error apply_impl(long double& value) override {
     std::string digits;
     auto failure = text(digits);
-    std::istringstream{digits} >> value;
+    std::from_chars(digits.data(), digits.data() + digits.size(), value);
     return failure;
   }
 
@@ -115,23 +119,7 @@ private:
     return caf::sec::end_of_stream;
   }
 
-  template <class T>
-  caf::error integer(T& value) {
-    std::make_unsigned_t<T> bits = 0;
-    auto failure = apply_raw(sizeof bits, &bits);
-    if constexpr (sizeof bits > 1)
-      bits = caf::detail::from_network_order(bits);
-    value = static_cast<T>(bits);
-    return failure;
-  }
-
-  template <class T>
-  caf::error real(T& value) {
-    typename caf::detail::ieee_754_trait<T>::packed_type bits = 0;
-    auto failure = integer(bits);
-    value = caf::detail::unpack754(bits);
-    return failure;
-  }
+  caf::error plain(auto& value) { return apply_raw(sizeof value, &value); }
 
   template <class Char>
   caf::error text(std::basic_string<Char>& value) {
@@ -141,13 +129,7 @@ private:
     if (size > rest_.size() / sizeof(Char))
       return caf::sec::end_of_stream;
     value.resize(size);
-    if constexpr (sizeof(Char) == 1) {
-      return apply_raw(size, value.data());
-    } else {
-      for (Char& each : value)
-        integer(each);
-      return {};
-    }
+    return apply_raw(size * sizeof(Char), value.data());
   }
 
   byte_view rest_;

@@ -3,6 +3,7 @@
 #include "actors/caf/codec.hpp"
 #include "actors/caf/host_system.hpp"
 #include "actors/caf/node_id_hook.hpp"
+#include "actors/caf/scheduler.hpp"
 #include "actors/core/operation.hpp"
 #include "runtime/base/os.hpp"
 
@@ -19,6 +20,7 @@ void prepare(caf::actor_system_config& config) {
   config.add_thread_hook<detail::node_id_hook>(
       [] { return detail::origin{detail::random_number()}; });
   detail::stop_nodes_with_system(config);
+  detail::install_scheduler(config);
 }
 
 namespace detail {

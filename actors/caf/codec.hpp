@@ -7,6 +7,7 @@
 #include "actors/caf/handles.hpp"
 
 #include <tutti/buffer.hpp>
+#include <tutti/detail/bulk_inspectors.hpp>
 #include <tutti/detail/membership_type.hpp>
 #include <tutti/detail/window_types.hpp>
 
@@ -17,28 +18,33 @@ namespace tutti::detail {
 /// What CAF's serialiser writes to.
 using serialised_bytes = std::vector<std::conditional_t<TUTTI_CAF_1, std::byte, char>>;
 
-/// While it lives, the large `buffer`s that `inspector` meets on this thread go to or come from
-/// `list`, instead of being copied into or out of the message's bytes.
-class attached_buffers {
-public:
+/// The buffers that travel beside a message.
+struct attachment_list {
   /// A smaller buffer is cheaper to copy.
   static constexpr std::size_t least_size = 8 << 10;
 
-  attached_buffers(const void* inspector, std::vector<buffer>& list);
+  std::vector<buffer> buffers;
+  /// Whether the receiver can map shared buffers, which are then attached at any size.
+  bool shares = false;
+};
+
+/// While it lives, the attachments that `inspector` meets on this thread go to or come from `list`,
+/// instead of being copied into or out of the message's bytes.
+class attached_buffers {
+public:
+  attached_buffers(const void* inspector, attachment_list& list);
   attached_buffers(const attached_buffers&) = delete;
   ~attached_buffers();
 
-  /// This and `take` return false if the buffer's bytes belong in the message itself.
-  static bool put(const void* inspector, const buffer& data);
-
-  /// Throws if the next attachment does not have that size.
-  static bool take(const void* inspector, std::uint64_t size, buffer& data);
+  // These implement `attach_buffer` and `take_attached_buffer`.
+  static std::uint64_t put(const void* inspector, const buffer& data);
+  static bool take(const void* inspector, std::uint64_t word, buffer& data);
 
 private:
-  static attached_buffers* serving(const void* inspector, std::uint64_t size);
+  static attached_buffers* serving(const void* inspector);
 
   const void* inspector_;
-  std::vector<buffer>& list_;
+  attachment_list& list_;
   std::size_t taken_ = 0;
   attached_buffers* outer_;
 };
@@ -51,9 +57,12 @@ class peer_types {
 public:
   virtual ~peer_types() = default;
 
+  /// The peer's, by index.
+  virtual const std::vector<std::string>& names() const = 0;
+
   /// Fails with a cause that names the type. It may throw what users' `inspect` throws.
   virtual tl::expected<caf::message, std::string>
-  decode(byte_view bytes, std::vector<buffer>& attachments, caf::proxy_registry& proxies) const = 0;
+  decode(byte_view bytes, attachment_list& attachments, caf::proxy_registry& proxies) const = 0;
 };
 
 /// The types that an actor system knows. Any thread may use it.
@@ -64,14 +73,14 @@ public:
   virtual ~type_table() = default;
 
   /// By index. Some may be empty.
-  virtual std::vector<std::string> names() const = 0;
+  virtual const std::vector<std::string>& names() const = 0;
 
   virtual std::unique_ptr<peer_types> compare(std::vector<std::string> theirs) const = 0;
 
   /// Fails like `decode`. Appends the handles that it has saved to `handles`, also if it fails.
   virtual tl::expected<void, std::string> encode(const message_contents& contents,
                                                  serialised_bytes& out,
-                                                 std::vector<buffer>& attachments,
+                                                 attachment_list& attachments,
                                                  std::vector<actor_key>& handles) const = 0;
 
   /// Peers must agree on it: the versions of CAF write the same value differently.
@@ -91,6 +100,11 @@ public:
   /// Nothing if the bytes are too few, or an index lies beyond the table.
   static std::optional<type_indices> read(byte_view message, std::size_t table_size);
 
+  /// An index of a list that is known to be whole.
+  static index_type at(byte_view message, std::size_t index) {
+    return type_indices{message}[index];
+  }
+
   std::size_t size() const { return number(0); }
   index_type operator[](std::size_t index) const { return number(index + 1); }
   byte_view elements() const { return bytes_.subspan((size() + 1) * sizeof(index_type)); }
@@ -106,6 +120,13 @@ private:
 
   byte_view bytes_;
 };
+
+/// The start of an encoded message that tells what kind it is: its list of types, and on CAF 0.17
+/// the value of a leading atom. Empty if the bytes are malformed.
+byte_view signature_of(byte_view message);
+
+/// Such as "(add, i32, i32)". `types` is the table of the message's sender.
+std::string describe_signature(byte_view signature, const std::vector<std::string>& types);
 
 // Error texts that the codecs of both versions of CAF share.
 

@@ -48,6 +48,8 @@ void enqueue(const actor_ptr& to, actor_ptr sender, caf::message_id id, caf::mes
   to->enqueue(caf::make_mailbox_element(std::move(sender), id, std::move(contents)), nullptr);
 }
 
+void cancel_timeout(const actor_ptr&, caf::message_id) {}
+
 #else
 
 std::span<const actor_ptr> stages_of(const caf::mailbox_element& element) {
@@ -60,6 +62,10 @@ caf::message take_contents(caf::mailbox_element& element) {
 
 void enqueue(const actor_ptr& to, actor_ptr sender, caf::message_id id, caf::message contents) {
   to->enqueue(std::move(sender), id, std::move(contents), nullptr);
+}
+
+void cancel_timeout(const actor_ptr& requester, caf::message_id response) {
+  requester->home_system->clock().cancel_request_timeout(requester->get(), response);
 }
 
 #endif

@@ -55,6 +55,9 @@ caf::message take_contents(caf::mailbox_element& element);
 
 void enqueue(const actor_ptr& to, actor_ptr sender, caf::message_id id, caf::message contents);
 
+/// CAF 0.17 keeps a request's timeout until it is due, even once the response has come.
+void cancel_timeout(const actor_ptr& requester, caf::message_id response);
+
 /// Answers with `why`, if the message was a request.
 void bounce_request(const actor_ptr& sender, caf::message_id id, caf::error why);
 

@@ -6,14 +6,13 @@
 #include "actors/caf/value_visitor.hpp"
 #else
 #include <caf/deserializer.hpp>
+#include <caf/serializer.hpp>
 #endif
 
 #include <caf/actor_registry.hpp>
 #include <caf/actor_system.hpp>
 
 #include <typeindex>
-
-#include <endian.h>
 
 namespace tutti::detail {
 
@@ -174,8 +173,9 @@ std::optional<origin> origin_of(const caf::node_id& id) {
   return loaded != nullptr ? origin_in(loaded->host_id()) : std::nullopt;
 }
 
-handle_recorder::handle_recorder(const caf::binary_serializer& sink, std::vector<actor_key>& found)
-    : sink_(sink), found_(found), outer_(std::exchange(current_recorder, this)) {}
+handle_recorder::handle_recorder(const caf::serializer& sink, const std::vector<char>& out,
+                                 std::vector<actor_key>& found)
+    : sink_(sink), out_(out), found_(found), outer_(std::exchange(current_recorder, this)) {}
 
 handle_recorder::~handle_recorder() {
   current_recorder = outer_;
@@ -187,12 +187,11 @@ void handle_recorder::on_node_id(const caf::serializer& sink, origin system) {
   constexpr std::size_t written = sizeof(caf::actor_id) + sizeof(caf::atom_value);
   handle_recorder* self = current_recorder;
   if (self == nullptr || &self->sink_ != &sink ||
-      self->sink_.write_pos() < self->element_start_ + written)
+      self->out_.size() < self->element_start_ + written)
     return;
   caf::actor_id id = 0;
-  byte_reader{std::string_view{&self->sink_.buf()[self->sink_.write_pos() - written], written}}
-      .plain(id);
-  self->found_.push_back({system, be64toh(id)});
+  byte_reader{std::string_view{&self->out_[self->out_.size() - written], written}}.plain(id);
+  self->found_.push_back({system, id});
 }
 
 #endif

@@ -6,7 +6,6 @@
 #include "actors/caf/compat.hpp"
 #include "transports/interface/frame.hpp"
 
-#include <caf/binary_serializer.hpp>
 #include <caf/node_id.hpp>
 
 namespace tutti::detail {
@@ -34,24 +33,26 @@ void find_handles(const caf::message& contents, byte_view serialised,
 
 #else
 
-/// While it lives, it appends to `found` each handle that `sink` saves on this thread.
+/// While it lives, it appends to `found` each handle that `sink` saves to `out` on this thread.
 ///
 /// A handle is saved as its actor's ID and then its node ID, and our node IDs report here when they
 /// are saved. Bytes, strings and numbers never do. But CAF 0.17 makes the same calls for a
 /// `caf::node_id` that follows other fields within one element, so that counts as a handle too.
 class handle_recorder {
 public:
-  handle_recorder(const caf::binary_serializer& sink, std::vector<actor_key>& found);
+  handle_recorder(const caf::serializer& sink, const std::vector<char>& out,
+                  std::vector<actor_key>& found);
   handle_recorder(const handle_recorder&) = delete;
   ~handle_recorder();
 
   /// Call it before each element of the message is saved.
-  void begin_element() { element_start_ = sink_.write_pos(); }
+  void begin_element() { element_start_ = out_.size(); }
 
   static void on_node_id(const caf::serializer& sink, origin system);
 
 private:
-  const caf::binary_serializer& sink_;
+  const caf::serializer& sink_;
+  const std::vector<char>& out_;
   std::vector<actor_key>& found_;
   std::size_t element_start_ = 0;
   handle_recorder* outer_;

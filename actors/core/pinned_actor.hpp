@@ -4,6 +4,8 @@
 #include "actors/core/progress_engine.hpp"
 #include "actors/core/typed_mailbox.hpp"
 
+#include <tutti/counters.hpp>
+
 #include <map>
 #include <variant>
 
@@ -31,6 +33,9 @@ class statistics_query {
 public:
   virtual ~statistics_query() = default;
   virtual void count(const pinned_actor& actor) = 0;
+
+  /// Takes the counters of something that is no actor of the node. It adds the poller's labels.
+  virtual void add(counter_set part) = 0;
 
   /// Null if nobody wants to know of pending operations.
   virtual pending_list* pending() = 0;
@@ -62,6 +67,7 @@ public:
 
   void answer(statistics_query& asker) {
     asker.count(*this);
+    count_parts(asker);
     if (pending_list* out = asker.pending())
       list_pending(*out);
   }
@@ -75,6 +81,7 @@ public:
 
 protected:
   virtual void report(state_report& out) const = 0;
+  virtual void count_parts(statistics_query&) const {}
   virtual void list_pending(pending_list&) {}
   virtual std::uint64_t queued() const = 0;
   virtual std::uint64_t handled() const = 0;

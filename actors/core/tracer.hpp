@@ -5,20 +5,21 @@
 
 namespace tutti::detail {
 
-/// Writes one poller's events to the pipe of `tutti run --trace`, a line of JSON each, in the
-/// format that `docs/operations/inspecting.md` describes. It needs the progress lock.
+/// Writes one poller's events to the pipe of `tutti run --trace` or to a file, a line of JSON each,
+/// in the format that `docs/operations/inspecting.md` describes. It needs the progress lock.
 class tracer {
 public:
   static constexpr int format_version = 1;
 
-  /// Whether the setting `trace_fd` is off, or names a pipe.
-  static result<void> check(const config& values);
+  /// Checks the setting `trace_fd`. If that is off and `trace` names a file, it opens that and sets
+  /// `trace_fd` to the result, which must live until the tracers have been made.
+  static result<unique_fd> find_output(config& values);
 
   /// Null if tracing is off.
   static std::unique_ptr<tracer> open(const config& values, poller& loop, const directory& peers,
                                       process_id self, std::size_t poller_index);
 
-  tracer(unique_fd pipe, poller& loop, process_id self, std::size_t poller_index);
+  tracer(unique_fd output, poller& loop, process_id self, std::size_t poller_index);
   ~tracer() { flush(); }
 
   /// The time, on a scale that all hosts share as far as their clocks agree.
@@ -47,7 +48,7 @@ private:
   void add(char phase, std::string_view name, duration when, std::string_view rest);
   bool write(std::string_view lines);
 
-  unique_fd pipe_;
+  unique_fd output_;
   poller& loop_;
   process_id self_;
   std::size_t poller_index_;
@@ -56,7 +57,9 @@ private:
   std::string place_;
   std::string line_;
   std::string unwritten_;
-  /// Events that the pipe had no room for, since the last "events lost".
+  /// Whether to say so if writing fails. The launcher does that for its own file.
+  bool reports_failure_ = false;
+  /// Events that could not be written, since the last "events lost".
   std::uint64_t lost_ = 0;
   timer flush_due_{[this] { flush(); }};
 };

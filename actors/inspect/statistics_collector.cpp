@@ -49,6 +49,11 @@ public:
     found_.counters.push_back(std::move(set));
   }
 
+  void add(counter_set part) override {
+    part.labels.insert(labels_.begin(), labels_.end());
+    found_.counters.push_back(std::move(part));
+  }
+
   pending_list* pending() override { return with_pending_ ? &pending_ : nullptr; }
 
 private:

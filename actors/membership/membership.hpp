@@ -82,6 +82,8 @@ public:
   };
 
   struct opened {};
+  /// The node is about to stop, and needs its connections for that.
+  struct stay_awake {};
   struct tick {};
   struct expired {
     actor_timer& alarm;
@@ -121,6 +123,7 @@ public:
   void handle(exited& message);
   void handle(expired& message) { message.alarm.expire(); }
   void handle(opened& message);
+  void handle(stay_awake&) { quiescence_.close(); }
   void handle(tick& message);
 
   void declare_dead(process_id peer, const fault& why) override;

@@ -108,7 +108,8 @@ void endpoint::handle(update& message) {
 void endpoint::handle(send_letter& message) {
   if (refusal_)
     return;
-  untagged_sent_.add(message.next->body.size());
+  untagged_sent_.messages += letters_in(message.next->header);
+  untagged_sent_.bytes += message.next->body.size();
   letters_.start(std::move(message.next));
   if (letters_.pump())
     loop().defer(next_slice_);
@@ -196,10 +197,12 @@ void endpoint::handle(arrived& message) {
   else
     ++other_frames_;
   // A rendezvous message is counted when it is matched.
-  if (kind == frame_kind::active || kind == frame_kind::letter || kind == frame_kind::window)
-    others_received_.add(incoming.payload().size());
-  else if (kind == frame_kind::letter_part)
+  if (kind == frame_kind::active || kind == frame_kind::letter || kind == frame_kind::window) {
+    others_received_.messages += letters_in(incoming.header());
     others_received_.bytes += incoming.payload().size();
+  } else if (kind == frame_kind::letter_part) {
+    others_received_.bytes += incoming.payload().size();
+  }
   if (for_pool)
     pool_.post<receive_pool::arrived>(std::move(incoming), peer_);
   else

@@ -1,6 +1,7 @@
 #include "actors/caf/compat.hpp"
 #include "actors/caf/host_system.hpp"
 #include "actors/caf/own_system.hpp"
+#include "actors/caf/scheduler.hpp"
 #include "actors/core/leak_on_purpose.hpp"
 #include "actors/membership/membership.hpp"
 #include "actors/node/poller_assembly.hpp"
@@ -50,6 +51,8 @@ result<node> node::start(caf::actor_system& system, const settings& values) {
   if (!node_of(system))
     return failure(errc::invalid_argument, "start a node",
                    "call tutti::prepare on the configuration before making the actor system");
+  if (const int refused = thread_error_of(system))
+    return thread_failure("start the actor system", refused);
   auto started = start_in({&system, [](caf::actor_system*) {}}, values);
   if (started)
     enter_host_system(system, started->assembly_);

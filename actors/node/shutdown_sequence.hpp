@@ -30,7 +30,9 @@ public:
   /// Begins an orderly stop. Each actor that was told to stop calls it again, through
   /// `node_context::begin_stop`.
   void advance() {
-    // The courier needs a few steps to close.
+    // The courier needs a few steps to close, and perhaps its peers.
+    if (parts_.mail.awaits_peers())
+      parts_.members.post<membership::stay_awake>();
     if (!parts_.mail.closed())
       return parts_.mail.request_stop();
     if (std::exchange(closing_, true))

@@ -1,5 +1,6 @@
 #include "actors/node/start_node.hpp"
 
+#include "actors/caf/scheduler.hpp"
 #include "actors/core/tracer.hpp"
 #include "actors/membership/join_server.hpp"
 #include "actors/membership/membership.hpp"
@@ -8,6 +9,7 @@
 #include "runtime/base/descriptor_room.hpp"
 #include "runtime/base/forks.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
+#include "runtime/progress/worker_pool.hpp"
 #include "runtime/topology/topology.hpp"
 
 namespace tutti::detail {
@@ -71,6 +73,9 @@ result<void> start_threads(poller_assembly& node) {
   for (const node_context* each : node.pollers())
     if (running)
       running = each->threads().start_progress_thread(node.of_poller(each->index()).place().cpus);
+  // Only the first poller carries the messages of remote actors.
+  if (auto workers = workers_of(node.system()); running && workers)
+    running = node.threads().lend_polling_to(std::move(workers));
   // The threads that did start must not outlast the actors.
   if (!running)
     for (driver* each : drivers)
@@ -96,10 +101,12 @@ std::shared_ptr<poller_assembly> make_node(config values, std::shared_ptr<caf::a
 result<std::shared_ptr<poller_assembly>> join_job(config values,
                                                   std::shared_ptr<caf::actor_system> system) {
   drop_inherited_rank(values);
-  if (const auto usable = tracer::check(values); !usable)
-    return tl::unexpected{usable.error()};
+  const auto trace_file = tracer::find_output(values);
+  if (!trace_file)
+    return tl::unexpected{trace_file.error()};
   close_descriptors_in_forks();
-  close_in_forks(values.trace_fd);
+  if (!*trace_file)
+    close_in_forks(values.trace_fd);
   static const real_clock wall;
   // The idle policy depends on the other processes, so `choose_drivers` replaces this driver.
   const auto progress = progress_engine::make(wall, {});
@@ -131,6 +138,9 @@ result<std::shared_ptr<poller_assembly>> join_job(config values,
     each->note_bound_cpus(own_cpus.empty() ? bound_cpus() : own_cpus);
   }
   assembly->members().joins()->publish_owner_token(self);
+  if (const auto workers = workers_of(assembly->system());
+      workers && assembly->threads().idle().spin == duration::zero())
+    workers->forbid_spinning();
   if (assembly->values().background_progress)
     if (const auto running = start_threads(*assembly); !running)
       return tl::unexpected{running.error()};

@@ -60,7 +60,7 @@ struct wait_for_room final : courier_call {
   wait_for_room(courier& target, proxy& at)
       : courier_call(
             target.node(), at.home(),
-            fmt::format("wait for room at actor {} on rank {}", at.id(), index_of(at.home()))),
+            fmt::format("wait for room at {} on rank {}", at.describe(), index_of(at.home()))),
         sending(remote_state::of(target).sending()), to(at.ctrl()) {}
 
   void begin() override { sending.await_room(*this, proxy::of(to)); }
@@ -176,6 +176,17 @@ void reset_flow(caf::abstract_actor* actor) {
 }
 
 } // namespace detail
+
+request<buffer> node::allocate(byte_count size, deadline limit) const {
+  detail::courier& owner = own_courier();
+  auto* op = new detail::buffer_service::allocation{
+      owner.node(), detail::remote_state::of(owner).buffers(), size};
+  return request<buffer>{detail::start(owner, op, limit)};
+}
+
+result<buffer> node::try_allocate(byte_count size) const {
+  return detail::remote_state::of(own_courier()).buffers().try_allocate(size);
+}
 
 void node::unpublish(const std::string& name) const {
   detail::remote_state::of(own_courier()).names().registry().remove(name);

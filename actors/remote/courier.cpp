@@ -39,6 +39,10 @@ bool courier::closed() const {
   return state_->context().closed();
 }
 
+bool courier::awaits_peers() const {
+  return state_->awaits_peers();
+}
+
 void courier::pass_warnings_to(const courier& first, std::string prefix) {
   state_->log().pass_on = [&first, prefix = std::move(prefix)](const std::string& text,
                                                                warning_kind kind) {
@@ -101,6 +105,10 @@ void courier::handle(stop&) {
 
 void courier::report(state_report& out) const {
   state_->report(out);
+}
+
+void courier::count_parts(statistics_query& out) const {
+  state_->count_parts(out);
 }
 
 void courier::list_pending(pending_list& out) {

@@ -53,6 +53,9 @@ public:
   /// Whether it has finished stopping.
   bool closed() const;
 
+  /// Whether it cannot finish stopping until peers have answered.
+  bool awaits_peers() const;
+
   /// For a poller beyond the first, which has no log of its own.
   void pass_warnings_to(const courier& first, std::string prefix);
 
@@ -75,6 +78,7 @@ private:
   }
   void on_peer_gone(process_id peer, const fault& why) override { post<peer_gone>(why, peer); }
   void report(state_report& out) const override;
+  void count_parts(statistics_query& out) const override;
   void list_pending(pending_list& out) override;
 
   node_context& node_;

@@ -4,22 +4,35 @@
 #include "actors/core/process_index.hpp"
 #include "actors/messaging/endpoint.hpp"
 #include "actors/messaging/endpoint_table.hpp"
+#include "actors/remote/actor_name.hpp"
+#include "actors/remote/letter_bundler.hpp"
+#include "actors/remote/message_kinds.hpp"
 #include "actors/remote/remote_context.hpp"
 #include "actors/remote/wire.hpp"
 #include "runtime/base/byte_io.hpp"
 #include "runtime/base/split_text.hpp"
+#include "transports/interface/memory_exchange.hpp"
 
 namespace tutti::detail {
 
 /// What the courier knows of one peer.
 struct courier_peer {
-  bool hello_sent = false;
+  /// Made with the hello.
+  std::optional<letter_bundler> bundler;
   /// Why the peer is gone, if it is.
   std::optional<fault> gone;
   std::uint64_t attachments_sent = 0;
   std::uint64_t attachments_received = 0;
   /// The start of a letter that takes several frames.
   std::vector<std::byte> parts;
+
+  /// The names of actors whose handles come with its next packet.
+  std::map<caf::actor_id, name_ptr> announced;
+
+  // For `letter_log`.
+  message_kinds::index kinds;
+  std::uint64_t letters_drawn_out = 0;
+  std::uint64_t letters_drawn_in = 0;
 
   // From its hello.
   std::unique_ptr<peer_types> types;
@@ -36,8 +49,8 @@ inline bool is_valid_process(std::uint64_t process) {
 /// with a hello. It needs the progress lock.
 class courier_peers {
 public:
-  courier_peers(endpoint_table& endpoints, remote_context& context)
-      : endpoints_(endpoints), context_(context) {}
+  courier_peers(node_context& node, endpoint_table& endpoints, remote_context& context)
+      : node_(node), endpoints_(endpoints), context_(context) {}
 
   courier_peer& operator[](process_id peer) {
     auto& known = all_[peer];
@@ -49,6 +62,7 @@ public:
   /// Also forgets earlier incarnations of that rank which are gone, as the endpoint table does.
   void on_gone(process_id peer, const fault& why) {
     (*this)[peer].gone = why;
+    greeted_.erase(peer);
     (*this)[peer].parts = std::vector<std::byte>{};
     if (incarnation_of(peer) != 0)
       std::erase_if(
@@ -62,9 +76,28 @@ public:
     endpoint* target = endpoints_.find_or_open(peer);
     if (target == nullptr)
       return;
-    if (!std::exchange(known.hello_sent, true)) [[unlikely]]
+    if (!known.bundler) [[unlikely]] {
+      known.bundler.emplace(context_.loop(), endpoints_, peer);
+      if (!known.gone)
+        greeted_.insert(peer);
       target->post<endpoint::send_letter>(make_hello());
-    target->post<endpoint::send_letter>(std::move(next));
+    }
+    known.bundler->send(*target, std::move(next));
+  }
+
+  /// Sends the letters that wait for their bundles to fill.
+  void flush() {
+    for (const process_id each : greeted_)
+      (*this)[each].bundler->flush();
+  }
+
+  /// Null if no transport shares memory.
+  memory_exchange* sharing() const { return endpoints_.sharing(); }
+
+  /// Where `sharing` reaches that peer. Nothing if it cannot map this process's memory.
+  auto sharing_address(process_id peer) const {
+    const bool is_near = sharing() != nullptr && node_.peers().same_host(peer, node_.self());
+    return is_near ? node_.peers().address(peer, sharing()->transport_name()) : std::nullopt;
   }
 
   void send_control(process_id peer, letter_kind kind, std::uint64_t tag, std::uint64_t word = 0) {
@@ -134,9 +167,11 @@ private:
     return made;
   }
 
+  node_context& node_;
   endpoint_table& endpoints_;
   remote_context& context_;
   process_index<std::unique_ptr<courier_peer>> all_;
+  std::set<process_id> greeted_;
   std::set<process_id> gone_;
 };
 

@@ -43,8 +43,41 @@ bool exports::add_reference(const actor_ptr& actor, process_id peer) {
   entry& known = track(actor);
   if (!known.kept)
     known.kept = actor;
+  const auto holders = known.holders.size();
   ++holder_in(known, peer).references;
+  if (known.holders.size() != holders && known.name) [[unlikely]]
+    tell_name(peer, actor->id(), *known.name);
   return known.exit_reason.has_value();
+}
+
+exports::entry& exports::track(const actor_ptr& actor, actor_name::kind from,
+                               std::string_view name) {
+  entry& known = track(actor);
+  if (known.name && known.name->from > from)
+    return known;
+  known.name = actor_name::make(from, name);
+  for (const entry::holder& each : known.holders)
+    tell_name(each.peer, actor->id(), *known.name);
+  return known;
+}
+
+void exports::tell_name(process_id peer, caf::actor_id id, const actor_name& name) {
+  auto told = make_control_letter(letter_kind::named, id, static_cast<std::uint64_t>(name.from));
+  told->append_bytes(std::as_bytes(std::span{name.text}));
+  peers_.send(peer, std::move(told));
+}
+
+name_ptr exports::name_of(caf::actor_id id) const {
+  const auto found = entries_.find(id);
+  return found != entries_.end() ? found->second.name : nullptr;
+}
+
+actor_ptr exports::find_receiver(caf::actor_id id) {
+  entry* known = entry_of(id);
+  if (known == nullptr)
+    return registry_.find(id);
+  ++known->received;
+  return known->kept ? known->kept : known->address.lock();
 }
 
 exports::entry* exports::entry_of(caf::actor_id id) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/remote/remote_context.hpp"
+#include "actors/remote/courier_peers.hpp"
 #include "runtime/base/process_id.hpp"
 
 #include <boost/container/small_vector.hpp>
@@ -31,13 +31,16 @@ public:
     /// Its messages that wait for credit, and the proxies in whose backlogs they wait.
     std::uint64_t backlogged = 0;
     std::set<actor_ptr> waits_at;
+    name_ptr name;
+    /// How many messages have come for it.
+    std::uint64_t received = 0;
   };
 
   using exit_handler = std::function<void(caf::actor_id id, const caf::error& reason)>;
 
   /// `on_exit` is called in a callback for each tracked actor that exits.
-  exports(remote_context& context, exit_handler on_exit)
-      : context_(context), on_exit_(std::move(on_exit)), registry_(context.system) {}
+  exports(remote_context& context, courier_peers& peers, exit_handler on_exit)
+      : context_(context), peers_(peers), on_exit_(std::move(on_exit)), registry_(context.system) {}
 
   // -- Also in the courier's handlers -------------------------------------------------------------
 
@@ -54,7 +57,18 @@ public:
   /// Returns whether the actor has exited, which the peer must then be told.
   bool add_reference(const actor_ptr& actor, process_id peer);
 
+  /// Null if the actor has none.
+  name_ptr name_of(caf::actor_id id) const;
+
+  const std::unordered_map<caf::actor_id, entry>& all() const { return entries_; }
+
   // -- Only in callbacks --------------------------------------------------------------------------
+
+  /// `track`, and gives the actor a name unless it has one of a later kind.
+  entry& track(const actor_ptr& actor, actor_name::kind from, std::string_view name);
+
+  /// `find`, for the receiver of a message.
+  actor_ptr find_receiver(caf::actor_id id);
 
   /// Null if the actor is not tracked.
   entry* entry_of(caf::actor_id id);
@@ -81,8 +95,10 @@ public:
 
 private:
   entry& find_or_add(const actor_ptr& actor);
+  void tell_name(process_id peer, caf::actor_id id, const actor_name& name);
 
   remote_context& context_;
+  courier_peers& peers_;
   exit_handler on_exit_;
   caf_registry registry_;
   std::unordered_map<caf::actor_id, entry> entries_;

@@ -33,7 +33,7 @@ void group_service::join(const std::string& name, offered_actor added) {
   const auto id = added.actor->id();
   if (slots_.contains({id, name}) || has_exited(*added.actor->get()))
     return;
-  exports_.track(added.actor);
+  exports_.track(added.actor, actor_name::kind::group, name);
   local_group& group = groups_[name];
   const auto number = group.free_slots.empty()
                           ? static_cast<std::uint32_t>(group.members.size())

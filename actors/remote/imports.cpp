@@ -12,6 +12,7 @@ using namespace std::chrono_literals;
 
 constexpr duration young_interval = 10ms;
 constexpr duration old_interval = 250ms;
+constexpr std::size_t most_announced = 4096;
 constexpr std::size_t old_per_sweep = 16384;
 
 } // namespace
@@ -30,7 +31,10 @@ proxy& imports::take(process_id home, actor_key actor, process_id source) {
   if (known == nullptr) {
     if (young_.empty())
       node_.loop().start(next_sweep_, young_interval);
-    known = &proxy::of(young_.emplace_back(proxy::make(owner_, home, actor)));
+    known = &proxy::of(young_.emplace_back(
+        proxy::make(owner_, home, peers_.sharing_address(home).has_value(), actor)));
+    if (auto name = peers_[home].announced.extract(actor.id))
+      known->set_name(std::move(name.mapped()));
     by_key_.try_insert({home, actor.id}, known);
     homes_[actor.system] = home;
     if (const auto& gone = peers_[home].gone) {
@@ -58,6 +62,13 @@ std::vector<actor_ptr> imports::all() const {
   std::vector<actor_ptr> handles{old_.begin(), old_.end()};
   handles.insert(handles.end(), young_.begin(), young_.end());
   return handles;
+}
+
+void imports::on_named(process_id home, caf::actor_id id, name_ptr name) {
+  if (proxy* known = find(home, id))
+    known->set_name(std::move(name));
+  else if (auto& announced = peers_[home].announced; announced.size() < most_announced)
+    announced[id] = std::move(name);
 }
 
 // -- Sweeping ------------------------------------------------------------------------------------
@@ -128,7 +139,7 @@ void imports::close() {
 
 void imports::list_pending(pending_list& out) const {
   for (const proxy* each : by_key_.values()) {
-    const auto action = fmt::format("to let its actor {} catch up", each->id());
+    const auto action = fmt::format("to let its {} catch up", each->describe());
     if (const auto count = each->flow.backlog.size(); count != 0)
       out.add(
           {.what = "actor's message", .action = action, .awaited = {each->home()}, .count = count});

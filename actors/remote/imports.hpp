@@ -35,7 +35,10 @@ public:
   void pass_on(proxy& actor, process_id recipient);
   void on_introduced(process_id home, caf::actor_id id, process_id recipient);
 
+  void on_named(process_id home, caf::actor_id id, name_ptr name);
+
   std::vector<actor_ptr> all() const;
+  auto proxies() const { return by_key_.values(); }
 
   /// What the monitors of a proxy are told when its home is gone.
   caf::error exit_reason_for_lost(process_id home, const fault& why) const;

@@ -1,35 +1,10 @@
 #include "actors/remote/incoming.hpp"
 
+#include "actors/caf/scheduler.hpp"
+
 #include <fmt/core.h>
 
 namespace tutti::detail {
-
-/// The receiving end of one peer's messages to one actor. Its totals are in units of credit.
-class incoming::inbound_flow final : public consumption_counter {
-public:
-  inbound_flow(incoming& owner, process_id from, caf::actor_id to, std::uint64_t window)
-      : peer(from), id(to), batch(std::max<std::uint64_t>(window / 4, 1)), owner_(owner),
-        context_(owner.context_.shared_from_this()) {}
-
-  const process_id peer;
-  const caf::actor_id id;
-  const std::uint64_t batch;
-  std::uint64_t arrived = 0;
-  std::uint64_t credited = 0;
-  /// Credit also goes back when this total is consumed, even if that is less than a batch.
-  std::uint64_t report_at = 0;
-  bool open = true;
-  /// Packets that are held back, since the first of them waits for its attachments.
-  owning_list<incoming_packet> held;
-
-private:
-  void on_threshold() override {
-    context_->later([self = flow_ref{this}] { self->owner_.return_credit(*self); });
-  }
-
-  incoming& owner_;
-  std::shared_ptr<remote_context> context_;
-};
 
 /// Waits for the receive of one attachment.
 class incoming::attachment final : public observer, public pooled {
@@ -48,36 +23,37 @@ public:
     context_->later([&owner = owner_, flow = flow_, whole = &packet_, too_short] {
       if (too_short)
         owner.peers_.disconnect(flow->peer);
-      else if (flow->open && --whole->more->missing == 0)
-        owner.deliver_ready(*flow);
+      else if (flow->is_open())
+        owner.on_attachment(*flow, *whole);
     });
   }
 
 private:
   incoming& owner_;
   std::shared_ptr<remote_context> context_;
-  flow_ref flow_;
+  inbound_flow::pointer flow_;
   /// Valid while the flow is open and the packet is incomplete.
   incoming_packet& packet_;
 };
 
 incoming::incoming(remote_context& context, message_router& router, warning_log& log,
-                   courier_peers& peers, open_requests& requests, exports& exported,
-                   imports& imported, outgoing& sending, service_dispatcher& services)
+                   courier_peers& peers, letter_log& letters, attachment_exchange& attachments,
+                   open_requests& requests, exports& exported, imports& imported, outgoing& sending,
+                   service_dispatcher& services)
     : context_(context), node_(router.node()), router_(router), log_(log), peers_(peers),
-      requests_(requests), exports_(exported), imports_(imported), outgoing_(sending),
-      services_(services), decoder_(context, peers, exported), consumption_(context.loop()) {}
+      letters_(letters), attachments_(attachments), requests_(requests), exports_(exported),
+      imports_(imported), outgoing_(sending), services_(services),
+      decoder_(context, peers, exported), consumption_(context.loop()),
+      cancels_timeouts_(workers_of(context.system) != nullptr) {}
 
 incoming::~incoming() = default;
 
-incoming::inbound_flow& incoming::flow_for(process_id peer, caf::actor_id id) {
+inbound_flow& incoming::flow_for(process_id peer, caf::actor_id id) {
   if (last_used_ != nullptr && last_used_->peer == peer && last_used_->id == id) [[likely]]
     return *last_used_;
   auto& known = flows_[{peer, id}];
-  if (!known) {
-    known = new inbound_flow{*this, peer, id, peers_[peer].limits.window};
-    known->set_threshold(known->batch);
-  }
+  if (!known)
+    known = new inbound_flow{context_, peers_, consumption_, peer, id};
   return *(last_used_ = known.get());
 }
 
@@ -88,8 +64,12 @@ void incoming::on_packet(process_id peer, std::unique_ptr<letter> raw) {
   next->raw = std::move(raw);
   if (!resolve(peer, *next))
     return peers_.disconnect(peer);
+  peers_[peer].announced.clear();
+  const auto* kind = letters_.note_received(peer, next->form(), next->parts.message);
+  if (letters_.traces()) [[unlikely]]
+    draw(peer, *next, kind);
   inbound_flow& flow = flow_for(peer, next->raw->header.tag);
-  flow.arrived += next->cost;
+  flow.note_arrived(next->cost);
   if (flow.held.empty() && next->parts.footer.attachments == 0) [[likely]]
     return deliver(flow, *next);
   if (proxy* sender = remote_sender(*next))
@@ -98,13 +78,24 @@ void incoming::on_packet(process_id peer, std::unique_ptr<letter> raw) {
   await_attachments(flow, flow.held.back());
 }
 
+void incoming::draw(process_id peer, const incoming_packet& next, const message_kinds::kind* kind) {
+  const auto local = [this](caf::actor_id id) { return describe_actor(id, exports_.name_of(id)); };
+  std::string sender;
+  if (const proxy* remote = remote_sender(next))
+    sender = remote->describe();
+  else if (next.sender)
+    sender = local(next.sender->id());
+  const caf::actor_id receiver = next.raw->header.tag;
+  letters_.draw(false, peer, *next.raw, kind, sender, receiver != 0 ? local(receiver) : "");
+}
+
 bool incoming::resolve(process_id peer, incoming_packet& next) {
   const auto parts = packet_view::of(next.form(), next.raw->bytes());
   if (!parts || (next.form().kind == letter_kind::message && !is_valid(next.id())))
     return false;
   next.parts = *parts;
   if (next.raw->header.tag != 0)
-    next.to = exports_.find(next.raw->header.tag);
+    next.to = exports_.find_receiver(next.raw->header.tag);
   auto bytes = next.raw->body.size();
   if (next.form().full) [[unlikely]] {
     next.more = std::make_unique<incoming_packet::extras>();
@@ -118,7 +109,8 @@ bool incoming::resolve(process_id peer, incoming_packet& next) {
     }
     next.sender = next.more->actors.front();
     for (std::size_t i = 0; i < parts->footer.attachments; ++i)
-      bytes += parts->attachment_size(i);
+      if (const auto each = parts->attachment(i); each.block.segment == 0)
+        bytes += each.size;
   } else if (parts->sender != 0) {
     next.sender = imports_.take(peer, {peers_[peer].system, parts->sender}, peer).ctrl();
   }
@@ -131,24 +123,55 @@ proxy* incoming::remote_sender(const incoming_packet& next) const {
   return next.sender && !local ? &proxy::of(next.sender) : nullptr;
 }
 
+// A shared buffer may come at once, so the packet counts as incomplete until all have been asked
+// for.
 void incoming::await_attachments(inbound_flow& flow, incoming_packet& next) {
-  for (std::size_t i = 0; i < next.parts.footer.attachments; ++i) {
-    const byte_count size{next.parts.attachment_size(i)};
-    buffer& memory = next.more->attachments.emplace_back();
-    try {
-      memory = buffer::for_overwrite(size);
-    } catch (const std::bad_alloc&) {
-      next.more->failure = {errc::out_of_resources,
-                            fmt::format("the receiver has no memory for {} bytes", size.value())};
-    }
+  const std::size_t count = next.parts.footer.attachments;
+  if (count == 0)
+    return;
+  next.more->attachments.buffers.resize(count);
+  next.more->missing = count + 1;
+  for (std::size_t i = 0; i < count; ++i) {
+    const attachment_header header = next.parts.attachment(i);
     const auto number = ++peers_[flow.peer].attachments_received;
-    auto* op = new operation{
-        node_, operation_kind::receive, traffic::control, {attachment_context, flow.peer, number}};
-    op->take(as_operation_data(memory));
-    op->watcher = new attachment{*this, flow, next};
-    ++next.more->missing;
-    router_.route(*op);
+    if (header.block.segment == 0) {
+      receive_copy(flow, next, i, number);
+      continue;
+    }
+    attachments_.take(flow.peer, number, header,
+                      [this, kept = inbound_flow::pointer{&flow}, &next, i,
+                       number](std::optional<buffer> shared) {
+                        if (!kept->is_open())
+                          return;
+                        if (!shared)
+                          return receive_copy(*kept, next, i, number);
+                        next.more->attachments.buffers[i] = std::move(*shared);
+                        on_attachment(*kept, next);
+                      });
   }
+  on_attachment(flow, next);
+}
+
+void incoming::receive_copy(inbound_flow& flow, incoming_packet& next, std::size_t index,
+                            std::uint64_t number) {
+  const byte_count size{next.parts.attachment(index).size};
+  buffer& memory = next.more->attachments.buffers[index];
+  try {
+    memory = buffer::for_overwrite(size);
+  } catch (const std::bad_alloc&) {
+    next.more->failure = {errc::out_of_resources,
+                          fmt::format("the receiver has no memory for {} bytes", size.value())};
+  }
+  auto* op = new operation{
+      node_, operation_kind::receive, traffic::control, {attachment_context, flow.peer, number}};
+  op->take(as_operation_data(memory));
+  op->watcher = new attachment{*this, flow, next};
+  router_.route(*op);
+}
+
+void incoming::on_attachment(inbound_flow& flow, incoming_packet& whole) {
+  if (--whole.more->missing == 0)
+    deliver_ready(flow);
 }
 
 // -- Delivering ----------------------------------------------------------------------------------
@@ -167,8 +190,9 @@ void incoming::deliver_ready(inbound_flow& flow) {
 void incoming::deliver(inbound_flow& flow, incoming_packet& next) {
   switch (const auto kind = next.form().kind) {
   case letter_kind::message:
-    return deliver_message(flow.peer, next,
-                           next.cost != 0 ? credit_token{flow, next.cost} : credit_token{});
+    deliver_message(flow.peer, next,
+                    next.cost != 0 ? credit_token{flow, next.cost} : credit_token{});
+    return flow.note_delivered(next.to, next.cost);
   case letter_kind::service:
     if (!services_.on_message(flow.peer, next.raw->header.word,
                               decoder_.message_of(flow.peer, next)))
@@ -201,12 +225,15 @@ void incoming::deliver_message(process_id peer, incoming_packet& next, credit_to
   ++delivered_;
   consumption_.deliver(next.to, std::move(next.sender), id, std::move(stages), std::move(*contents),
                        std::move(token));
+  if (id.is_response() && cancels_timeouts_)
+    cancel_timeout(next.to, id);
 }
 
 void incoming::reject(process_id peer, incoming_packet& next, const fault& cause) {
   const error why{cause.code,
-                  fmt::format("message from {} to actor {} on rank {}",
-                              node_.peers().describe(peer), next.to->id(), index_of(node_.self())),
+                  fmt::format("message from {} to {} on rank {}", node_.peers().describe(peer),
+                              describe_actor(next.to->id(), exports_.name_of(next.to->id())),
+                              index_of(node_.self())),
                   cause.cause, rank_of(peer)};
   if (next.id().is_response())
     enqueue(next.to, next.sender, next.id(), caf::make_message(to_caf(why)));
@@ -239,24 +266,9 @@ bool incoming::holds_any(process_id peer, caf::actor_id id) const {
   return found != flows_.end() && !found->second->held.empty();
 }
 
-// -- Credit --------------------------------------------------------------------------------------
-
-void incoming::return_credit(inbound_flow& flow) {
-  if (!flow.open)
-    return;
-  const auto consumed = flow.consumed();
-  if (consumed != flow.credited)
-    peers_.send_control(flow.peer, letter_kind::credit, flow.id,
-                        consumed - std::exchange(flow.credited, consumed));
-  const auto next_batch = consumed + flow.batch;
-  flow.set_threshold(flow.report_at > consumed ? std::min(flow.report_at, next_batch) : next_batch);
-}
-
 void incoming::request_credit(process_id peer, caf::actor_id id) {
-  if (const auto found = flows_.find({peer, id}); found != flows_.end()) {
-    found->second->report_at = found->second->arrived;
-    return_credit(*found->second);
-  }
+  if (const auto found = flows_.find({peer, id}); found != flows_.end())
+    found->second->request_credit();
 }
 
 // -- Ending --------------------------------------------------------------------------------------
@@ -285,7 +297,7 @@ void incoming::close() {
 
 void incoming::abandon(inbound_flow& flow) {
   last_used_ = nullptr;
-  flow.open = false;
+  flow.close();
   while (!flow.held.empty()) {
     const std::unique_ptr<incoming_packet> lost{&take_front(flow.held)};
     if (proxy* sender = remote_sender(*lost); sender != nullptr && --sender->held_messages == 0)

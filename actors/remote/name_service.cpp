@@ -85,7 +85,7 @@ void name_service::on_look_up(const std::string& name, lookup call, bool waits) 
 }
 
 void name_service::on_published(const std::string& name, const actor_ptr& actor) {
-  if (exports_.track(actor).exit_reason)
+  if (exports_.track(actor, actor_name::kind::published, name).exit_reason)
     registry_.remove(actor->id());
   for (auto left = waiting_.count(name); left > 0; --left)
     on_look_up(name, std::move(waiting_.extract(waiting_.lower_bound(name)).mapped()), true);
@@ -97,7 +97,7 @@ void name_service::on_spawn(process_id peer, std::uint64_t call_id, const caf::m
   if (!made)
     return sender_.refuse(peer, call_id, {made.error().first, made.error().second});
   // The actor may exit before its handle is serialised, and its exit reason must be known then.
-  exports_.track(*made);
+  exports_.track(*made, actor_name::kind::type, order.get_as<std::string>(1));
   sender_.send(peer, call_id, service_message(service_verb::found, *made));
 }
 

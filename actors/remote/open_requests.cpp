@@ -16,11 +16,12 @@ std::uint64_t number_of(caf::message_id id) {
 
 } // namespace
 
-void open_requests::add(const actor_ptr& requester, caf::message_id id, process_id to) {
+void open_requests::add(const actor_ptr& requester, caf::message_id id, process_id to,
+                        subject about) {
   requester_state& known = by_requester_[requester->id()];
   if (!known.address)
     known.address = requester.get();
-  known.requests[number_of(id)] = {id, {{to, 1}}};
+  known.requests[number_of(id)] = {id, {{to, 1}}, std::move(about)};
 }
 
 void open_requests::remove(caf::actor_id requester, caf::message_id id) {
@@ -96,18 +97,29 @@ std::uint64_t open_requests::size() const {
   return total;
 }
 
-void open_requests::list_pending(pending_list& out) const {
+void open_requests::list_pending(pending_list& out,
+                                 function_ref<name_ptr(caf::actor_id)> local_name) const {
   for (const auto& [id, known] : by_requester_) {
-    std::map<process_id, std::uint64_t> counts;
-    for (const auto& [number, each] : known.requests)
-      for (const hop_count& hop : each.hops)
-        if (hop.balance > 0)
-          ++counts[hop.process];
-    for (const auto& [process, count] : counts)
-      out.add({.what = fmt::format("request of actor {}", id),
+    std::map<std::tuple<process_id, caf::actor_id, std::string_view>,
+             std::pair<name_ptr, std::uint64_t>>
+        alike;
+    for (const auto& [number, each] : known.requests) {
+      for (const hop_count& hop : each.hops) {
+        if (hop.balance <= 0)
+          continue;
+        auto& [name, count] = alike[{hop.process, each.about.receiver, *each.about.types}];
+        name = each.about.name;
+        ++count;
+      }
+    }
+    for (const auto& [key, found] : alike) {
+      const auto& [process, receiver, types] = key;
+      out.add({.what = fmt::format("request of {} to {} {}", describe_actor(id, local_name(id)),
+                                   describe_actor(receiver, found.first), types),
                .action = "to respond",
                .awaited = {process},
-               .count = count});
+               .count = found.second});
+    }
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include "actors/caf/compat.hpp"
 #include "actors/core/operation.hpp"
+#include "actors/remote/actor_name.hpp"
 
 #include <boost/container/small_vector.hpp>
 
@@ -15,7 +16,14 @@ class pending_list;
 /// for their timeout when such a process dies. It needs the progress lock.
 class open_requests {
 public:
-  void add(const actor_ptr& requester, caf::message_id id, process_id to);
+  /// What a dump says of a request. `types` must outlive this object.
+  struct subject {
+    caf::actor_id receiver = 0;
+    name_ptr name;
+    const std::string* types = nullptr;
+  };
+
+  void add(const actor_ptr& requester, caf::message_id id, process_id to, subject about);
 
   /// The request has been answered, or delegated back to this process.
   void remove(caf::actor_id requester, caf::message_id id);
@@ -37,7 +45,7 @@ public:
 
   std::uint64_t size() const;
 
-  void list_pending(pending_list& out) const;
+  void list_pending(pending_list& out, function_ref<name_ptr(caf::actor_id)> local_name) const;
 
 private:
   /// How often a process has been given the request, less how often it has passed it on. The news
@@ -50,6 +58,7 @@ private:
   struct request {
     caf::message_id id;
     boost::container::small_vector<hop_count, 2> hops;
+    subject about;
   };
 
   struct requester_state {

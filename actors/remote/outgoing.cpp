@@ -30,7 +30,7 @@ void outgoing::accept(std::unique_ptr<packet> next) {
     resolve(*next);
   if (to.ended()) [[unlikely]]
     return drop(std::move(next));
-  if (!to.flow.backlog.empty() || to.flow.in_flight >= context_.limits.window) [[unlikely]] {
+  if (!to.flow.backlog.empty() || to.window_is_full()) [[unlikely]] {
     if (next->cost == 0)
       send_backlog(to);
     else if (!next->id().is_urgent_message())
@@ -65,11 +65,11 @@ void outgoing::send_backlog(proxy& to) {
     transmit(to.home(), leave_backlog(to));
 }
 
-void outgoing::on_credit(proxy& from, std::uint64_t consumed) {
+void outgoing::on_credit(proxy& from, std::uint64_t consumed, std::uint64_t set_aside) {
   consumed = std::min(consumed, from.flow.in_flight);
   from.flow.in_flight -= consumed;
-  from.count_consumed(consumed);
-  while (!from.flow.backlog.empty() && from.flow.in_flight < context_.limits.window)
+  from.count_consumed(consumed, std::min(set_aside, from.flow.in_flight));
+  while (!from.flow.backlog.empty() && !from.window_is_full())
     transmit(from.home(), leave_backlog(from));
   answer_waiters(from);
 }
@@ -100,11 +100,12 @@ std::optional<fault> outgoing::send_internal(process_id peer, letter_kind kind, 
     return gone;
   auto made = std::make_unique<packet>();
   made->header.word = word;
+  const bool shares = peers_.sharing_address(peer).has_value();
   // Only the arguments of a spawn are of users' types.
   std::optional<user_code> scope;
   if (contents.match_element<caf::message>(contents.size() - 1))
     scope.emplace("an inspect function");
-  auto encoded = made->fill(context_, {kind}, contents);
+  auto encoded = made->fill(context_, {kind}, shares, contents);
   scope.reset();
   if (!encoded) {
     discard(std::move(made));
@@ -123,8 +124,14 @@ void outgoing::transmit(process_id peer, std::unique_ptr<packet> next) {
     flow.in_flight += next->cost;
     flow.credit_requested = false;
   }
-  if (next->sender && next->is_request())
-    track_request(*next, peer);
+  const auto* kind = log_.note_sent(next->form(), next->bytes());
+  if (kind != nullptr) {
+    ++proxy::of(next->to).flow.sent;
+    if (next->sender && next->is_request())
+      track_request(*next, peer, kind->first);
+  }
+  if (log_.traces()) [[unlikely]]
+    draw(peer, *next, kind);
   if (next->more) [[unlikely]]
     transmit_full(peer, *next);
   else if (next->sender)
@@ -147,15 +154,28 @@ void outgoing::transmit_full(process_id peer, packet& next) {
       announce_exit_later(name.id, peer);
     }
   }
-  for (buffer& each : next.more->attachments)
-    send_attachment(peer, std::move(each));
+  auto& [buffers, shares] = next.more->attachments;
+  for (buffer& each : buffers) {
+    const bool shared = shares && each.is_shared();
+    attachments_.send(peer, std::move(each), shared);
+  }
   next.more->stages.push_back(std::move(next.sender));
   release_later(std::move(next.more));
 }
 
-void outgoing::track_request(const packet& next, process_id peer) {
+void outgoing::draw(process_id peer, const packet& next, const message_kinds::kind* kind) {
+  std::string sender;
   if (context_.is_local(next.sender))
-    return requests_.add(next.sender, next.id(), peer);
+    sender = describe_actor(next.sender->id(), exports_.name_of(next.sender->id()));
+  else if (const auto* remote = next.sender ? dynamic_cast<proxy*>(next.sender->get()) : nullptr)
+    sender = remote->describe();
+  log_.draw(true, peer, next, kind, sender, next.to ? proxy::of(next.to).describe() : "");
+}
+
+void outgoing::track_request(const packet& next, process_id peer, const std::string& types) {
+  if (context_.is_local(next.sender))
+    return requests_.add(next.sender, next.id(), peer,
+                         {next.to->id(), proxy::of(next.to).known_name(), &types});
   if (const process_id requester = proxy::of(next.sender).home(); requester != peer) {
     auto control = make_control_letter(letter_kind::delegated, next.sender->id(), next.header.word);
     control->append(peer);
@@ -166,17 +186,6 @@ void outgoing::track_request(const packet& next, process_id peer) {
 void outgoing::add_reference(const actor_ptr& actor, process_id peer) {
   if (exports_.add_reference(actor, peer)) [[unlikely]]
     announce_exit_later(actor->id(), peer);
-}
-
-// The send is synchronous, so that it moves by rendezvous and takes no room in the receiver's pool.
-void outgoing::send_attachment(process_id peer, buffer data) {
-  auto* op = new operation{node_,
-                           operation_kind::synchronous_send,
-                           traffic::control,
-                           {attachment_context, peer, ++peers_[peer].attachments_sent}};
-  op->take(as_operation_data(std::move(data)));
-  op->watcher = &discarding_observer();
-  router_.route(*op);
 }
 
 // -- Exits ---------------------------------------------------------------------------------------

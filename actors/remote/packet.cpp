@@ -49,7 +49,7 @@ named_actor name_of(const actor_ptr& actor) {
 }
 
 tl::expected<void, std::string> encode(remote_context& context, const message_contents& contents,
-                                       serialised_bytes& out, std::vector<buffer>& attachments,
+                                       serialised_bytes& out, attachment_list& attachments,
                                        std::vector<actor_key>& handles) {
   try {
     return context.types().encode(contents, out, attachments, handles);
@@ -60,22 +60,23 @@ tl::expected<void, std::string> encode(remote_context& context, const message_co
 
 } // namespace
 
-tl::expected<void, std::string> packet::fill(remote_context& context, letter_form form,
+tl::expected<void, std::string> packet::fill(remote_context& context, letter_form form, bool shares,
                                              const message_contents& contents,
                                              std::span<const actor_ptr> stages) {
   auto encoded = spare_bytes != nullptr ? std::move(*spare_bytes) : serialised_bytes{};
   encoded.clear();
-  std::vector<buffer> attachments;
+  attachment_list attachments{.shares = shares};
   std::vector<actor_key> handles;
   auto outcome = encode(context, contents, encoded, attachments, handles);
   const auto message = std::as_bytes(std::span{encoded});
 
   const bool attached = message.size() > largest_inline_message;
-  form.full = attached || !attachments.empty() || !handles.empty() || !stages.empty() ||
+  form.full = attached || !attachments.buffers.empty() || !handles.empty() || !stages.empty() ||
               (sender && !context.is_local(sender));
   set_form(header, form);
   if (attached) {
-    attachments.emplace_back(std::move(encoded));
+    append_bytes(signature_of(message));
+    attachments.buffers.emplace_back(std::move(encoded));
   } else {
     body.reserve(message.size() + sizeof(caf::actor_id));
     append_bytes(message);
@@ -90,19 +91,21 @@ tl::expected<void, std::string> packet::fill(remote_context& context, letter_for
     more = std::make_unique<extras>(extras{std::move(attachments), body.size(), count});
     more->stages.assign(stages.begin(), stages.end());
     body.reserve(body.size() + count * sizeof(named_actor) +
-                 more->attachments.size() * sizeof(std::uint64_t) + sizeof(packet_footer));
+                 more->attachments.buffers.size() * sizeof(attachment_header) +
+                 sizeof(packet_footer));
     append(name_of(sender));
     for (const actor_ptr& each : stages)
       append(name_of(each));
     for (const actor_key& each : handles)
       append(named_actor{static_cast<std::uint64_t>(each.system), each.id});
-    for (const buffer& each : more->attachments) {
-      append(std::uint64_t{each.size()});
-      attached_bytes += each.size();
+    for (const buffer& each : more->attachments.buffers) {
+      const auto block = shares ? buffer_segment::reference_to(each) : block_reference{};
+      append(attachment_header{each.size(), block});
+      attached_bytes += block.segment == 0 ? each.size() : 0;
     }
     append(packet_footer{static_cast<std::uint32_t>(count),
                          static_cast<std::uint32_t>(stages.size()),
-                         static_cast<std::uint32_t>(more->attachments.size()), attached});
+                         static_cast<std::uint32_t>(more->attachments.buffers.size()), attached});
   }
   cost = context.limits.cost_of(form, body.size() + attached_bytes);
   if (body.size() > largest_letter) [[unlikely]]
@@ -132,12 +135,12 @@ std::optional<packet_view> packet_view::of(letter_form form, byte_view body) {
     if (!footer)
       return std::nullopt;
     const auto& counts = parts.footer = element<packet_footer>(*footer, 0);
-    const auto sizes = cut<std::uint64_t>(body, counts.attachments);
+    const auto attachments = cut<attachment_header>(body, counts.attachments);
     const auto actors = cut<named_actor>(body, counts.actors);
-    if (!sizes || !actors || counts.stages >= counts.actors ||
+    if (!attachments || !actors || counts.stages >= counts.actors ||
         counts.message_attached > counts.attachments)
       return std::nullopt;
-    parts.sizes = *sizes;
+    parts.attachments = *attachments;
     parts.actors = *actors;
   }
   parts.message = body;
@@ -148,8 +151,8 @@ named_actor packet_view::named(std::size_t index) const {
   return element<named_actor>(actors, index);
 }
 
-std::uint64_t packet_view::attachment_size(std::size_t index) const {
-  return element<std::uint64_t>(sizes, index);
+attachment_header packet_view::attachment(std::size_t index) const {
+  return element<attachment_header>(attachments, index);
 }
 
 } // namespace tutti::detail

@@ -9,7 +9,7 @@ namespace tutti::detail {
 struct packet final : letter {
   /// What only a packet with a footer has.
   struct extras {
-    std::vector<buffer> attachments;
+    attachment_list attachments;
     /// Where in the body the `named_actor`s lie, and how many there are.
     std::size_t actors_at = 0;
     std::size_t actor_count = 0;
@@ -20,8 +20,9 @@ struct packet final : letter {
     std::vector<actor_ptr> stages;
   };
 
-  /// Encodes a message. After a failure, the packet must go to `outgoing::discard`.
-  tl::expected<void, std::string> fill(remote_context& context, letter_form form,
+  /// Encodes a message, for a receiver that `shares` memory with this process or not. After a
+  /// failure, the packet must go to `outgoing::discard`.
+  tl::expected<void, std::string> fill(remote_context& context, letter_form form, bool shares,
                                        const message_contents& contents,
                                        std::span<const actor_ptr> stages = {});
 
@@ -54,14 +55,14 @@ struct packet_view {
   static std::optional<packet_view> of(letter_form form, byte_view body);
 
   named_actor named(std::size_t index) const;
-  std::uint64_t attachment_size(std::size_t index) const;
+  attachment_header attachment(std::size_t index) const;
 
   byte_view message;
   /// Only in a packet without a footer. 0 if there is no sender.
   caf::actor_id sender = 0;
   packet_footer footer;
   byte_view actors;
-  byte_view sizes;
+  byte_view attachments;
 };
 
 } // namespace tutti::detail

@@ -17,7 +17,7 @@ struct incoming_packet : pooled, list_member {
   struct extras {
     /// As `packet_footer` lists them. Null for one that is out of reach.
     std::vector<actor_ptr> actors;
-    std::vector<buffer> attachments;
+    attachment_list attachments;
     /// How many attachments have yet to come.
     std::size_t missing = 0;
     /// Why it cannot be delivered.
@@ -73,10 +73,10 @@ private:
   void set_last_hop(caf::node_id*) override {}
 
   tl::expected<caf::message, std::string> decode(process_id peer, incoming_packet& next) {
-    std::vector<buffer> none;
+    attachment_list none;
     auto& attachments = next.more ? next.more->attachments : none;
     const byte_view bytes = next.parts.footer.message_attached != 0
-                                ? byte_view{attachments.back().bytes()}
+                                ? byte_view{attachments.buffers.back().bytes()}
                                 : next.parts.message;
     tl::expected<caf::message, std::string> decoded;
     try {

@@ -19,10 +19,20 @@ constinit thread_local bool repeating_link = false;
 
 } // namespace
 
-actor_ptr proxy::make(const owner& made_by, process_id home, actor_key key) {
+actor_ptr proxy::make(const owner& made_by, process_id home, bool shares, actor_key key) {
   caf::actor_config config;
   return caf::make_actor<proxy, actor_ptr>(key.id, node_id_of(key.system), &made_by.context->system,
-                                           config, made_by, home);
+                                           config, made_by, home, shares);
+}
+
+void proxy::set_name(name_ptr name) {
+  const std::lock_guard lock{mutex_};
+  name_ = std::move(name);
+}
+
+std::string proxy::describe() const {
+  const std::lock_guard lock{mutex_};
+  return describe_actor(id(), name_);
 }
 
 // -- Sending -------------------------------------------------------------------------------------
@@ -50,7 +60,7 @@ bool proxy::forward(caf::mailbox_element& element) {
 
   auto made = address_packet(std::move(element.sender), element.mid);
   const auto encoded = made->fill(context(), {.kind = letter_kind::message, .counted = !reserved},
-                                  contents, stages_of(element));
+                                  shares_, contents, stages_of(element));
   if (!encoded) [[unlikely]] {
     element.sender = made->sender;
     discard(std::move(made));
@@ -120,7 +130,7 @@ bool proxy::can_answer(const actor_ptr& sender) const {
 // -- Failing -------------------------------------------------------------------------------------
 
 error proxy::failure(errc code, std::string cause) const {
-  return {code, fmt::format("send to actor {} on rank {}", id(), index_of(home_)), std::move(cause),
+  return {code, fmt::format("send to {} on rank {}", describe(), index_of(home_)), std::move(cause),
           static_cast<int>(home_)};
 }
 
@@ -158,14 +168,14 @@ void proxy::refuse(const caf::mailbox_element& element, function_ref<error()> wh
 
 // An error for every message would only move the flood to the sender's own mailbox.
 bool proxy::first_to_tell(const actor_ptr& sender) {
-  const std::lock_guard lock{told_mutex_};
+  const std::lock_guard lock{mutex_};
   if (told_.size() == most_senders_remembered)
     told_.clear();
   return told_.emplace(sender.get(), sender->id()).second;
 }
 
 void proxy::reset() {
-  const std::lock_guard lock{told_mutex_};
+  const std::lock_guard lock{mutex_};
   told_.clear();
   auto expected = state::overflowed;
   state_.compare_exchange_strong(expected, state::open);
@@ -210,7 +220,7 @@ bool proxy::remove_backlink(caf::abstract_actor* other) {
 // CAF holds the locks of both actors.
 void proxy::send_link(letter_kind kind, caf::abstract_actor& other) {
   auto made = address_packet(other.ctrl(), {});
-  made->fill(context(), {kind}, caf::message{});
+  made->fill(context(), {kind}, shares_, caf::message{});
   submit(std::move(made));
 }
 

@@ -2,6 +2,7 @@
 
 #include "actors/caf/proxy_base.hpp"
 #include "actors/core/operation.hpp"
+#include "actors/remote/actor_name.hpp"
 #include "actors/remote/packet.hpp"
 #include "actors/remote/warning_log.hpp"
 
@@ -21,10 +22,11 @@ public:
     warning_log& log;
   };
 
-  proxy(caf::actor_config& config, owner made_by, process_id home)
-      : proxy_base(config), owner_(std::move(made_by)), home_(home) {}
+  proxy(caf::actor_config& config, owner made_by, process_id home, bool shares)
+      : proxy_base(config), owner_(std::move(made_by)), home_(home), shares_(shares) {}
 
-  static actor_ptr make(const owner& made_by, process_id home, actor_key key);
+  /// `shares` says whether `home` can map this process's shared buffers.
+  static actor_ptr make(const owner& made_by, process_id home, bool shares, actor_key key);
   static proxy& of(const actor_ptr& handle) { return static_cast<proxy&>(*handle->get()); }
 
   // -- Any thread ---------------------------------------------------------------------------------
@@ -35,7 +37,9 @@ public:
   bool ended() const { return state_.load() == state::ended; }
   bool overflowed() const { return state_.load() == state::overflowed; }
   bool has_room() const {
-    return state_.load() == state::open && outstanding() < context().limits.window;
+    const auto& [window, budget] = context().limits;
+    return state_.load() == state::open &&
+           outstanding() < std::min(window + set_aside_.load(), budget - window);
   }
 
   /// The cost of the messages that were accepted, and for which no credit has come back.
@@ -44,13 +48,25 @@ public:
   /// Implements `reset_flow`.
   void reset();
 
+  /// See `describe_actor`.
+  std::string describe() const;
+
   /// Such as "send to actor 7 on rank 2".
   error failure(errc code, std::string cause) const;
   fault overflow() const;
 
   // -- The courier --------------------------------------------------------------------------------
 
-  void count_consumed(std::uint64_t cost) { outstanding_ -= cost; }
+  /// `set_aside` is the cost of the messages in flight that the actor has skipped.
+  void count_consumed(std::uint64_t cost, std::uint64_t set_aside) {
+    set_aside_ = set_aside;
+    outstanding_ -= cost;
+  }
+
+  bool window_is_full() const { return flow.in_flight >= context().limits.window + set_aside_; }
+
+  const name_ptr& known_name() const { return name_; }
+  void set_name(name_ptr name);
 
   /// From now on requests are answered with `why`. Call `signal_exit` afterwards.
   void end(fault why);
@@ -65,6 +81,7 @@ public:
     owning_list<packet> backlog;
     linked_list<operation> awaiting_room;
     std::uint64_t in_flight = 0;
+    std::uint64_t sent = 0;
     /// Whether the home has been asked for credit as soon as all is consumed.
     bool credit_requested = false;
   } flow;
@@ -98,14 +115,18 @@ private:
 
   const owner owner_;
   const process_id home_;
+  const bool shares_;
   std::atomic<state> state_{state::open};
   std::atomic<std::uint64_t> outstanding_{0};
+  std::atomic<std::uint64_t> set_aside_{0};
   /// Written before `state_` says so.
   fault why_ended_{};
   std::atomic<std::uint64_t> unreported_losses_{0};
 
+  /// Guards what follows, though the courier reads the name without it.
+  mutable std::mutex mutex_;
+  name_ptr name_;
   /// The senders that have heard of the overflow.
-  std::mutex told_mutex_;
   std::set<std::pair<const void*, caf::actor_id>> told_;
 };
 

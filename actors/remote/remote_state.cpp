@@ -8,10 +8,12 @@ remote_state::remote_state(node_context& node, endpoint_table& endpoints, messag
                            courier& owner)
     : node_(node), context_(std::make_shared<remote_context>(node.shared_engine(), node.system(),
                                                              node.values())),
-      log_(rank_of(node.self())), subscribers_(node), peers_(endpoints, *context_),
-      exports_(*context_, std::bind_front(&remote_state::on_local_exit, this)),
+      log_(rank_of(node.self())), subscribers_(node), peers_(node, endpoints, *context_),
+      letters_(*context_, peers_, node.trace()), buffers_(*context_, node.values().buffer_budget),
+      attachments_(*context_, router, peers_),
+      exports_(*context_, peers_, std::bind_front(&remote_state::on_local_exit, this)),
       imports_(node, peers_, {context_, owner, log_}),
-      outgoing_(*context_, router, peers_, requests_, exports_, imports_),
+      outgoing_(*context_, node, peers_, letters_, attachments_, requests_, exports_, imports_),
       service_sender_(*context_, node.self(), outgoing_,
                       [this](std::uint64_t call_id, const caf::message& contents) {
                         services_.dispatch(node_.self(), call_id, contents);
@@ -19,8 +21,8 @@ remote_state::remote_state(node_context& node, endpoint_table& endpoints, messag
       names_(*context_, exports_, service_sender_),
       groups_(node, *context_, log_, exports_, service_sender_),
       services_(service_sender_, names_, groups_),
-      incoming_(*context_, router, log_, peers_, requests_, exports_, imports_, outgoing_,
-                services_) {}
+      incoming_(*context_, router, log_, peers_, letters_, attachments_, requests_, exports_,
+                imports_, outgoing_, services_) {}
 
 // -- Letters -------------------------------------------------------------------------------------
 
@@ -31,7 +33,8 @@ struct remote_state::letter_callback final : callback, pooled {
 
   void call() noexcept override {
     if (!state.context_->closed())
-      state.on_letter(peer, std::move(next));
+      next->header.traffic != 0 ? state.on_bundle(peer, *next)
+                                : state.on_letter(peer, std::move(next));
     delete this;
   }
 
@@ -45,6 +48,15 @@ void remote_state::on_frame(process_id peer, const frame& received) {
     return;
   if (auto next = peers_.reassemble(peer, received)) [[likely]]
     node_.loop().call_later(*new letter_callback{*this, peer, std::move(next)});
+}
+
+void remote_state::on_bundle(process_id peer, const letter& bundle) {
+  for (byte_view rest = bundle.bytes(); !rest.empty();) {
+    auto next = letter_bundler::take_first(rest);
+    if (!next)
+      return peers_.disconnect(peer);
+    on_letter(peer, std::move(next));
+  }
 }
 
 void remote_state::on_letter(process_id peer, std::unique_ptr<letter> next) {
@@ -62,11 +74,16 @@ void remote_state::on_letter(process_id peer, std::unique_ptr<letter> next) {
 bool remote_state::on_control_letter(process_id peer, const letter& control) {
   const caf::actor_id id = control.header.tag;
   const auto word = control.header.word;
-  switch (form_of(control.header).kind) {
+  switch (const auto kind = form_of(control.header).kind) {
   case letter_kind::credit:
-    if (proxy* from = imports_.find(peer, id))
-      outgoing_.on_credit(*from, word);
-    return true;
+    return on_credit(peer, control);
+  case letter_kind::named:
+    return on_named(peer, control);
+  case letter_kind::taken:
+  case letter_kind::copy_wanted:
+  case letter_kind::invite_me:
+  case letter_kind::invited:
+    return attachments_.on_letter(peer, kind, id, word);
   case letter_kind::acquire:
     if (!is_valid_process(word) || process_id(word) == node_.self())
       return false;
@@ -95,6 +112,24 @@ bool remote_state::on_control_letter(process_id peer, const letter& control) {
   }
 }
 
+bool remote_state::on_credit(process_id peer, const letter& control) {
+  std::uint64_t set_aside = 0;
+  if (!byte_reader{control.bytes()}.plain(set_aside))
+    return false;
+  if (proxy* from = imports_.find(peer, control.header.tag))
+    outgoing_.on_credit(*from, control.header.word, set_aside);
+  return true;
+}
+
+bool remote_state::on_named(process_id peer, const letter& control) {
+  if (control.header.word > static_cast<std::uint64_t>(actor_name::kind::published))
+    return false;
+  imports_.on_named(peer, control.header.tag,
+                    actor_name::make(static_cast<actor_name::kind>(control.header.word),
+                                     byte_reader{control.bytes()}.rest));
+  return true;
+}
+
 bool remote_state::on_delegated(process_id peer, const letter& control) {
   byte_reader in{control.bytes()};
   process_id to{};
@@ -106,27 +141,6 @@ bool remote_state::on_delegated(process_id peer, const letter& control) {
       fail_requests_at(to, *gone);
   }
   return true;
-}
-
-// -- Inspection ----------------------------------------------------------------------------------
-
-void remote_state::report(state_report& out) const {
-  out["sent"] = outgoing_.sent();
-  out["delivered"] = incoming_.delivered();
-  out["backlogged"] = outgoing_.backlogged();
-  out["backlog"] = outgoing_.waiting();
-  out["proxies"] = imports_.size();
-  out["exported"] = exports_.kept();
-  out["open_requests"] = requests_.size();
-  out["dead_letters"] = log_.lost();
-  out["stalls"] = log_.stalls();
-}
-
-void remote_state::list_pending(pending_list& out) const {
-  names_.list_pending(out);
-  groups_.list_pending(out);
-  requests_.list_pending(out);
-  imports_.list_pending(out);
 }
 
 // -- Ending --------------------------------------------------------------------------------------
@@ -149,6 +163,7 @@ void remote_state::fail_requests_at(process_id peer, const fault& why) {
 void remote_state::on_peer_gone(process_id peer, const fault& why) {
   peers_.on_gone(peer, why);
   incoming_.on_peer_gone(peer);
+  attachments_.on_peer_gone(peer);
   names_.on_peer_gone(peer, why);
   groups_.on_peer_gone(peer);
   fail_requests_at(peer, why);
@@ -176,9 +191,22 @@ void remote_state::close_soon() {
     context_->later([this] {
       for (const actor_ptr& each : imports_.all())
         outgoing_.send_backlog(proxy::of(each));
-      context_->later([this] { close(); });
+      close_when_buffers_are_taken();
     });
   });
+}
+
+// A receiver may still need this process to hand it a buffer's segment, or a copy.
+void remote_state::close_when_buffers_are_taken() {
+  attachments_.when_taken(node_.values().stop_timeout, [this](bool all_taken) {
+    if (!all_taken)
+      log_.warn(
+          "messages may be lost: a peer did not take their shared buffers within stop_timeout",
+          warning_kind::lost_message);
+    close();
+  });
+  if (awaits_peers())
+    node_.begin_stop();
 }
 
 void remote_state::close() {
@@ -186,6 +214,9 @@ void remote_state::close() {
   for (const actor_ptr& each : imports_.all())
     outgoing_.end_flow(proxy::of(each), why);
   context_->close();
+  peers_.flush();
+  buffers_.close(why);
+  attachments_.close();
   names_.close(why);
   groups_.close(why);
   incoming_.close();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/remote/buffer_service.hpp"
 #include "actors/remote/courier.hpp"
 #include "actors/remote/incoming.hpp"
 #include "actors/remote/membership_subscribers.hpp"
@@ -26,13 +27,18 @@ public:
   outgoing& sending() { return outgoing_; }
   name_service& names() { return names_; }
   group_service& groups() { return groups_; }
+  buffer_service& buffers() { return buffers_; }
   membership_subscribers& subscribers() { return subscribers_; }
 
   // -- For the courier's handlers -----------------------------------------------------------------
 
   void on_frame(process_id peer, const frame& received);
   void report(state_report& out) const;
+  void count_parts(statistics_query& out) const;
   void list_pending(pending_list& out) const;
+
+  /// Whether the stop waits for peers to take shared buffers.
+  bool awaits_peers() const { return attachments_.is_awaited(); }
 
   /// Sends all that waits, ends all that depends on other processes, and lets the node stop.
   void close_soon();
@@ -47,9 +53,13 @@ private:
 
   void on_letter(process_id peer, std::unique_ptr<letter> next);
   bool on_control_letter(process_id peer, const letter& control);
+  void on_bundle(process_id peer, const letter& bundle);
+  bool on_credit(process_id peer, const letter& control);
+  bool on_named(process_id peer, const letter& control);
   bool on_delegated(process_id peer, const letter& control);
   void on_local_exit(caf::actor_id id, const caf::error& reason);
   void fail_requests_at(process_id peer, const fault& why);
+  void close_when_buffers_are_taken();
   void close();
 
   node_context& node_;
@@ -57,6 +67,9 @@ private:
   warning_log log_;
   membership_subscribers subscribers_;
   courier_peers peers_;
+  letter_log letters_;
+  buffer_service buffers_;
+  attachment_exchange attachments_;
   open_requests requests_;
   exports exports_;
   imports imports_;

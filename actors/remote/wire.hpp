@@ -2,6 +2,7 @@
 
 // What two couriers say to each other. `docs/internals/components.md` tells how it fits together.
 
+#include "actors/buffers/buffer_segment.hpp"
 #include "actors/messaging/letters/letter.hpp"
 
 namespace tutti::detail {
@@ -17,12 +18,20 @@ enum class letter_kind : std::uint8_t {
 
   // Control letters, which hold no message.
   hello,      ///< 0; 0; a `hello_body`.
-  credit,     ///< An actor; how much it has consumed.
+  credit,     ///< An actor; how much it has consumed; how much it has set aside.
   acquire,    ///< An actor; the process from which its handle came.
   introduced, ///< An actor; the process that has acquired the handle which you passed on.
   release,    ///< An actor; how many references are released. Also asks for the last credit.
   forget,     ///< An actor, whose proxy is gone.
   delegated,  ///< An actor; the ID of its request; the process that has that now.
+  named,      ///< An actor; an `actor_name::kind`; the name. It comes before the actor's handle.
+  bundle,     ///< 0; their number; letters, each as its header, a `u32` size and its body.
+
+  // About shared buffers: see `attachment_exchange`.
+  taken,       ///< An attachment's number.
+  copy_wanted, ///< An attachment's number.
+  invite_me,   ///< An attachment's number.
+  invited,     ///< A segment; the key of the invitation, or 0.
 };
 
 /// How a message's body is laid out, and whether it counts against the window.
@@ -72,13 +81,19 @@ struct named_actor {
   std::uint64_t home = nowhere;
 };
 
-/// A full body is the encoded message, the `named_actor`s, the sizes of the attachments, and this.
+struct attachment_header {
+  std::uint64_t size = 0;
+  /// Empty if the bytes follow as a message.
+  block_reference block;
+};
+
+/// A full body is the encoded message, the `named_actor`s, the `attachment_header`s, and this.
 /// The first actor is the sender, then come the stages, and then the handles in the message.
 struct packet_footer {
   std::uint32_t actors = 0;
   std::uint32_t stages = 0;
   std::uint32_t attachments = 0;
-  /// Whether the encoded message is the last attachment instead.
+  /// Whether the encoded message is the last attachment. Its signature then stands in its place.
   std::uint32_t message_attached = 0;
 };
 
@@ -95,8 +110,9 @@ struct flow_limits {
       : window(std::min(values.actor_window.value(), values.actor_budget.value() / 2)),
         budget(values.actor_budget.value()) {}
 
-  /// How much credit a message of so many bytes takes, attachments included. A full letter takes
-  /// more memory. The cost has a ceiling, or one large message would make the next send fail.
+  /// How much credit a message of so many bytes takes, with the attachments that are not shared. A
+  /// full letter takes more memory. The cost has a ceiling, or one large message would make the
+  /// next send fail.
   std::uint64_t cost_of(letter_form form, std::uint64_t bytes) const {
     return form.counted ? std::min(bytes + (form.full ? 3 : 1) * letter_overhead,
                                    std::max(window, budget / 8))

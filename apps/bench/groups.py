@@ -63,9 +63,15 @@ GROUPS = {
         "actor_latency_8B": (25, 100),
         "actor_stream_8B": (6, 25),
         "actor_latency_8B_scheduled": (1.5, 5),
+        "actor_request": (15, 60),
+        "actor_100_to_100": (5, 15),
+        "actor_vector_64KiB": (2.5, 5),
+        "actor_cpu_1000_a_second": (2, 8),
     }, actors=True),
     "actors-tcp": Group("CAF actors in 2 processes, TCP on loopback", "tcp", 2, {
         "actor_latency_8B": (3, 6),
+        "actor_request": (3, 6),
+        "actor_100_to_100": (3, 6),
     }, actors=True),
     "start": Group("From start to exit with one barrier, on 2 cores", "shm,tcp", 32, {
         "start_32": (3, 10),

@@ -53,6 +53,7 @@ class Group:
         if self.patterns:
             return [row for row in asked if row.startswith("server_") == self.server]
         return [row for row in asked if row.startswith("actor_") == self.actors
+                and not row.startswith("actor_shared_")
                 and is_start_row(row) == any(map(is_start_row, self.targets))]
 
     def jobs(self, rows: list[str]) -> Iterator[tuple["Group", list[str]]]:

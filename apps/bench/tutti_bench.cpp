@@ -55,7 +55,8 @@ struct backend_with_actors : bench::tutti_backend {
 } // namespace
 
 int main(int argc, char** argv) {
-  auto node = bench::must(tutti::node::start());
+  const auto system = bench::make_system();
+  auto node = bench::must(tutti::node::start(*system));
   backend_with_actors net{node};
   const int status = bench::run(net, {argv + 1, argv + argc});
   bench::must(node.stop());

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <unicode/unistr.h>
+
 namespace tutti::detail {
 
 namespace {
@@ -45,6 +47,18 @@ std::string excerpt(std::string_view text) {
   while (kept > 0 && continues_a_character(text[kept]))
     --kept;
   return printable(text.substr(0, kept)) + "...";
+}
+
+std::string json_string(std::string_view text) {
+  const auto units = icu::UnicodeString::fromUTF8({text.data(), static_cast<int>(text.size())});
+  std::string made{'"'};
+  for (int i = 0; i < units.length(); ++i) {
+    if (const int each = units[i]; each < ' ' || each > '~' || each == '"' || each == '\\')
+      made += fmt::format("\\u{:04x}", each);
+    else
+      made += static_cast<char>(each);
+  }
+  return made + '"';
 }
 
 } // namespace tutti::detail

@@ -14,4 +14,7 @@ std::string printable(std::string_view text);
 /// `printable` for input that a message quotes. Long input is cut short.
 std::string excerpt(std::string_view text);
 
+/// A string of JSON, with its quotes, in ASCII. What is not UTF-8 becomes U+FFFD.
+std::string json_string(std::string_view text);
+
 } // namespace tutti::detail

@@ -95,6 +95,14 @@ constexpr auto counter_meanings = std::to_array<counter_meaning>({
     {"courier", "open_requests", varies, "Requests that other processes have yet to answer."},
     {"courier", "dead_letters", grows, "Messages that were not delivered."},
     {"courier", "stalls", grows, "Times that a pinned actor has passed stall_limit."},
+    {"courier", "shared_bytes", varies, "Bytes of buffer_budget that are in use."},
+
+    {"actor", "sent", grows, "Messages that this rank has sent to the actor."},
+    {"actor", "received", grows, "Messages that have come for the actor from other ranks."},
+    {"actor", "backlog", varies, "Messages that wait in this rank for the actor's credit."},
+    {"actor", "unconsumed_bytes", varies, "What this rank's messages take of actor_budget."},
+    {"message", "sent", grows, "Messages with these types to remote actors."},
+    {"message", "received", grows, "Messages with these types from other ranks."},
 
     {"rank", "up", varies, "Whether the rank has answered tutti top."},
 

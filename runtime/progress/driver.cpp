@@ -4,6 +4,7 @@
 #include "runtime/base/forks.hpp"
 #include "runtime/base/waiting.hpp"
 #include "runtime/progress/parked_waiters.hpp"
+#include "runtime/progress/pool_poller.hpp"
 #include "runtime/progress/progress_thread.hpp"
 #include "runtime/progress/standby_thread.hpp"
 #include "runtime/progress/wakeup_fd.hpp"
@@ -24,10 +25,9 @@ constexpr int commands_per_step = 256;
 // cost more.
 constexpr int yields_before_parking = 16;
 
-/// For a counter that only the holder of the progress lock changes.
-void count_one(std::atomic<unsigned>& counter) {
-  counter.store(counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
-}
+// A waiter that has made so many jobs is evidently serving actors. The workers run those sooner if
+// they poll themselves.
+constexpr unsigned jobs_before_stepping_aside = 4;
 
 } // namespace
 
@@ -61,6 +61,16 @@ result<void> driver::start_progress_thread(std::vector<int> cpus) {
   }
 }
 
+result<void> driver::lend_polling_to(std::shared_ptr<worker_pool> pool) {
+  pool_poller_ = std::make_unique<pool_poller>(*this, std::move(pool));
+  return pool_poller_->attach();
+}
+
+void driver::recall_polling(background from) {
+  if (background_.compare_exchange_strong(from, background::recalled))
+    progress_wakeup_->notify();
+}
+
 result<void> driver::start_standby_thread(std::span<driver* const> drivers) {
   const auto made = standby_thread::start(drivers);
   if (!made)
@@ -71,6 +81,8 @@ result<void> driver::start_standby_thread(std::span<driver* const> drivers) {
 }
 
 void driver::end_threads() {
+  if (pool_poller_)
+    pool_poller_->detach();
   progress_.reset();
   if (!standby_)
     return;
@@ -208,9 +220,13 @@ void driver::run_callbacks() {
     return;
   note_application_poll();
   idler idle{idle_};
+  const unsigned jobs_before = jobs_made_.load(std::memory_order_relaxed);
   while (!done()) {
     if (step_inline()) {
       idle.reset();
+      if (jobs_made_.load(std::memory_order_relaxed) - jobs_before >= jobs_before_stepping_aside)
+          [[unlikely]]
+        return step_aside(done);
     } else if (!idle.linger() && sleep(*waiter_wakeup_, &done)) {
       acquire();
       clear_sleeper();
@@ -218,6 +234,15 @@ void driver::run_callbacks() {
     }
   }
   release(both);
+}
+
+[[gnu::noinline]] void driver::step_aside(condition done) {
+  release(progress_lock::held | progress_lock::driven);
+  if (done())
+    return;
+  recall_polling(background::own);
+  while (!done())
+    parked_->park_aside(done);
 }
 
 [[gnu::hot]] void driver::step_for_application() {

@@ -11,6 +11,8 @@
 namespace tutti::detail {
 
 class fork_handler;
+class pool_poller;
+class worker_pool;
 
 /// Work that runs with the progress lock held. It must not run users' code.
 struct command {
@@ -23,7 +25,8 @@ struct command {
 ///
 /// The fast paths are `submit` and `wait_until`: each takes the progress lock, works and releases
 /// it. These cover the other cases: `parked_waiters` when several threads wait,
-/// `progress_thread` or host_loop.cpp when none does, and `standby_thread` when a callback blocks.
+/// `progress_thread`, a `pool_poller` in its place or host_loop.cpp when none does, and
+/// `standby_thread` when a callback blocks.
 class driver {
 public:
   /// What a thread waits for. The poller's work makes it true, and any thread may check it.
@@ -82,7 +85,7 @@ public:
   void try_step();
 
   /// Whether a thread is in `wait_until`.
-  bool has_waiter() const { return lock_.has(progress_lock::driven); }
+  bool has_waiter() const { return lock_.has(progress_lock::driven | progress_lock::parked); }
 
   /// Whether the job's processes on this host outnumber their CPUs.
   bool is_crowded() const { return idle_.yields != 0; }
@@ -100,6 +103,19 @@ public:
   /// Starts the thread that polls once the application has not done so for a `takeover_delay`. It
   /// is bound to `cpus`, if any are given and the system allows them.
   result<void> start_progress_thread(std::vector<int> cpus = {});
+
+  /// Lets the idle workers of `pool` poll in place of the progress thread, while the callbacks give
+  /// them jobs. A pool serves one driver at a time.
+  result<void> lend_polling_to(std::shared_ptr<worker_pool> pool);
+
+  /// Tells the driver whose callback this is, if any, that it has given `pool` a job.
+  static void note_job_for(const worker_pool& pool) {
+    if (driver* const current = callback_driver_;
+        current != nullptr && current->served_pool_.load(std::memory_order_relaxed) == &pool)
+      count_one(current->jobs_made_);
+  }
+
+  const idle_policy& idle() const { return idle_; }
 
   /// Starts the one thread that polls for any of `drivers` whose holder stays in a `user_code`.
   static result<void> start_standby_thread(std::span<driver* const> drivers);
@@ -127,6 +143,7 @@ public:
   void retire();
 
 private:
+  friend class pool_poller;
   friend class user_code;
 
   class wakeup_fd;
@@ -144,7 +161,16 @@ private:
     bool notified = false;
   };
 
+  /// Who polls while the application does not. `recalled` tells the progress thread to do so at
+  /// once.
+  enum class background : std::uint8_t { own, lent, recalled };
+
   driver(poller& driven, idle_policy idle);
+
+  /// For a counter that one thread at a time changes.
+  static void count_one(std::atomic<unsigned>& counter) {
+    counter.store(counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+  }
 
   bool try_acquire_and_run(auto& work) {
     if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
@@ -193,6 +219,12 @@ private:
   bool become_driver(condition done);
   void wake_successor_if_needed(progress_lock::state seen);
 
+  /// Releases the lock, and leaves the polling to the background until `done`.
+  void step_aside(condition done);
+
+  /// Has the progress thread poll at once, if the background is in the state `from`.
+  void recall_polling(background from);
+
   /// Tells the progress thread that the application polls.
   void note_application_poll();
   void resume_application_polling();
@@ -218,6 +250,8 @@ private:
   progress_lock lock_;
   /// Counts waits and tests, for the progress thread to see that the application drives.
   std::atomic<unsigned> application_polls_{0};
+  /// Counts the jobs that callbacks have given to `served_pool_`.
+  std::atomic<unsigned> jobs_made_{0};
   /// Makes the application's next wait check descriptors and timers. The progress thread sets it,
   /// since very short waits take long to reach the step that checks them anyway.
   std::atomic<bool> event_check_due_{false};
@@ -236,6 +270,9 @@ private:
   std::unique_ptr<wakeup_fd> progress_wakeup_;
   std::unique_ptr<parked_waiters> parked_;
   std::unique_ptr<progress_thread> progress_;
+  std::atomic<background> background_{background::own};
+  std::atomic<const worker_pool*> served_pool_{nullptr};
+  std::unique_ptr<pool_poller> pool_poller_;
   /// An epoll set of `progress_wakeup_` and the poller's descriptor. Made when first asked for.
   unique_fd host_epoll_;
   bool host_sees_poller_ = true;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 namespace tutti::detail {
 
@@ -18,6 +19,10 @@ constexpr int ban_per_lost_time = 24;
 
 // A crowded thread whose last yield found nobody polls so often before it yields again.
 constexpr long rounds_when_alone = 512;
+
+// Two processes that both sleep answer each other well within this, and so get to spin again.
+constexpr duration short_sleep = std::chrono::microseconds{200};
+constexpr int largest_penalty = 63;
 
 } // namespace
 
@@ -65,7 +70,7 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   const auto now = std::chrono::steady_clock::now();
   if (rounds_ == rounds_per_clock_read) {
     since_ = now;
-    next_yield_ = now + idle_policy::spin_before_yielding;
+    next_yield_ = now + policy_.yield_after;
   }
   spun_enough_ = now >= next_yield_;
   if (now - since_ >= policy_.spin || !spun_enough_)
@@ -77,8 +82,31 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   if (yield_to_others())
     record.note(now, std::chrono::steady_clock::now());
   else
-    next_yield_ = now + idle_policy::spin_before_yielding;
+    next_yield_ = now + policy_.yield_after;
   return true;
+}
+
+void adaptive_idler::begin_gap() {
+  if (last_gap_was_short_ && to_skip_ == 0) {
+    phase_ = phase::spinning;
+    return spinning_.reset();
+  }
+  to_skip_ -= last_gap_was_short_ ? 1 : 0;
+  phase_ = phase::sleeping;
+  asleep_since_ = std::chrono::steady_clock::now();
+}
+
+void adaptive_idler::give_up() {
+  to_skip_ = std::exchange(penalty_, std::min(2 * penalty_ + 1, largest_penalty));
+  phase_ = phase::sleeping;
+  asleep_since_ = std::chrono::steady_clock::now();
+}
+
+void adaptive_idler::end_gap() {
+  if (std::exchange(phase_, phase::working) == phase::spinning)
+    penalty_ = 0;
+  else
+    last_gap_was_short_ = std::chrono::steady_clock::now() - asleep_since_ < short_sleep;
 }
 
 } // namespace tutti::detail

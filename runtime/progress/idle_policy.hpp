@@ -3,6 +3,7 @@
 #include "runtime/base/clock.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -10,13 +11,15 @@ namespace tutti::detail {
 
 /// What a thread does between finding no work and going to sleep.
 struct idle_policy {
-  /// After this a thread still polls but yields in between, in case its peer waits for this CPU.
   static constexpr duration spin_before_yielding = std::chrono::microseconds{30};
 
   static constexpr duration longest_takeover = std::chrono::milliseconds{8};
 
   /// How long it keeps polling.
   duration spin{};
+
+  /// After this a thread still polls but yields in between, in case its peer waits for this CPU.
+  duration yield_after = spin_before_yielding;
 
   /// How often a thread that does not spin lets other processes run first. One of them may be about
   /// to send, and a yield is cheaper than a sleep and a wake-up.
@@ -99,6 +102,49 @@ private:
   bool spun_enough_ = false;
   time_point since_;
   time_point next_yield_;
+};
+
+/// An `idler` for a thread that serves others, and so cannot know whether more work is coming. It
+/// spins only while work comes in close succession, and less often after each spin in vain.
+class adaptive_idler {
+public:
+  /// About what it takes to wake a peer and get its answer.
+  static constexpr duration longest_spin = std::chrono::microseconds{60};
+
+  explicit adaptive_idler(idle_policy policy) : spinning_(limited(policy)) {}
+
+  void reset() {
+    if (phase_ != phase::working)
+      end_gap();
+  }
+
+  bool linger() {
+    if (phase_ == phase::working)
+      begin_gap();
+    if (phase_ == phase::spinning && !spinning_.linger())
+      give_up();
+    return phase_ == phase::spinning;
+  }
+
+private:
+  enum class phase : std::uint8_t { working, spinning, sleeping };
+
+  static idle_policy limited(idle_policy policy) {
+    policy.spin = std::min(policy.spin, longest_spin);
+    return policy;
+  }
+
+  void begin_gap();
+  void give_up();
+  void end_gap();
+
+  idler spinning_;
+  phase phase_ = phase::working;
+  bool last_gap_was_short_ = false;
+  /// How many short gaps pass without a spin after one in vain, and how many of those are left.
+  int penalty_ = 0;
+  int to_skip_ = 0;
+  time_point asleep_since_;
 };
 
 } // namespace tutti::detail

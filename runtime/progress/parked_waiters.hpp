@@ -14,18 +14,10 @@ public:
   explicit parked_waiters(progress_lock& lock) : lock_(lock) {}
 
   /// Sleeps until `done`, or until this thread should try to drive.
-  void park(condition done) {
-    std::unique_lock lock{mutex_};
-    waiter self{done};
-    waiters_.push_back(self);
-    // `attention` makes the holder check `done` again, in case it has just made it true.
-    const auto seen = lock_.set(progress_lock::parked | progress_lock::attention);
-    if ((seen & (progress_lock::driven | progress_lock::taken_over)) != 0 && !done())
-      self.wake.wait(lock, [&] { return self.woken; });
-    self.unlink();
-    if (waiters_.empty())
-      lock_.clear(progress_lock::parked);
-  }
+  void park(condition done) { sleep(waiter{done, true}); }
+
+  /// Sleeps until `done`, while a thread in the background polls.
+  void park_aside(condition done) { sleep(waiter{done, false}); }
 
   /// Wakes the waiters whose condition has come true.
   void wake_finished() {
@@ -38,14 +30,15 @@ public:
   /// Wakes one waiter, to take on the polling.
   void wake_successor() {
     const std::lock_guard lock{mutex_};
-    const auto next = std::ranges::find(waiters_, false, &waiter::woken);
+    const auto next = std::ranges::find_if(
+        waiters_, [](const waiter& each) { return each.may_drive && !each.woken; });
     if (next != waiters_.end())
       next->wake_up();
   }
 
 private:
   struct waiter : list_member {
-    explicit waiter(condition awaited) : done(awaited) {}
+    waiter(condition awaited, bool drives) : done(awaited), may_drive(drives) {}
 
     void wake_up() {
       woken = true;
@@ -53,9 +46,23 @@ private:
     }
 
     condition done;
+    bool may_drive;
     std::condition_variable wake;
     bool woken = false;
   };
+
+  void sleep(waiter self) {
+    std::unique_lock lock{mutex_};
+    waiters_.push_back(self);
+    // `attention` makes the holder check `done` again, in case it has just made it true.
+    const auto seen = lock_.set(progress_lock::parked | progress_lock::attention);
+    const bool is_driven = (seen & (progress_lock::driven | progress_lock::taken_over)) != 0;
+    if ((is_driven || !self.may_drive) && !self.done())
+      self.wake.wait(lock, [&] { return self.woken; });
+    self.unlink();
+    if (waiters_.empty())
+      lock_.clear(progress_lock::parked);
+  }
 
   progress_lock& lock_;
   std::mutex mutex_;

@@ -42,7 +42,28 @@ private:
     while (!stopping_) {
       poll_in_background();
       wait_until_needed();
+      rest_while_lent();
     }
+  }
+
+  void rest_while_lent() {
+    while (!stopping_ && owner_.background_ == background::lent)
+      owner_.progress_wakeup_->sleep();
+    if (auto seen = background::recalled;
+        owner_.background_.compare_exchange_strong(seen, background::own))
+      polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
+  }
+
+  bool may_pause() const { return !stopping_ && owner_.background_ == background::own; }
+
+  /// A worker may have begun to sleep on the poller, and must then be left to it.
+  bool try_acquire_unless_lent() {
+    if (!owner_.try_acquire_to_poll())
+      return false;
+    if (owner_.background_ != background::lent)
+      return true;
+    owner_.release(progress_lock::held);
+    return false;
   }
 
   /// An application that has just stopped polling mostly computes, and then polls again. Were the
@@ -51,12 +72,12 @@ private:
   /// for long, or there is a sign that background progress is in use: a step finds work, or
   /// callbacks have run lately.
   void wait_until_needed() {
-    for (duration away{}; !stopping_ && away < time_before_arming;) {
+    for (duration away{}; may_pause() && away < time_before_arming;) {
       const duration pause = delay_.current();
       polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
       owner_.progress_wakeup_->sleep(pause);
       const auto polls = owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_;
-      if (polls * busy_gap >= pause || !owner_.try_acquire_to_poll()) {
+      if (polls * busy_gap >= pause || !try_acquire_unless_lent()) {
         away = {};
         delay_.lengthen();
         leave_to_application();
@@ -95,7 +116,7 @@ private:
     owner_.event_check_due_.store(true, std::memory_order_release);
     // A wait that outlasts the delay may last for hours, so stop checking until it is over.
     const auto seen = owner_.lock_.peek();
-    if (!stopping_ && owner_.application_polls_.load(std::memory_order_relaxed) == polls_seen_ &&
+    if (may_pause() && owner_.application_polls_.load(std::memory_order_relaxed) == polls_seen_ &&
         (seen & progress_lock::driven) != 0 &&
         owner_.lock_.try_replace(seen, seen | progress_lock::dormant))
       owner_.progress_wakeup_->sleep();
@@ -103,8 +124,6 @@ private:
 
   /// Polls until the application does so again.
   void poll_in_background() {
-    // It never yields: an application that computes would keep the CPU, and this thread the lock.
-    idler idle{{.spin = std::min(owner_.idle_.spin, idle_policy::spin_before_yielding)}};
     while (try_acquire()) {
       owner_.clear_sleeper();
       owner_.poller_.check_events_soon();
@@ -114,8 +133,8 @@ private:
           return;
         }
         if (owner_.step())
-          idle.reset();
-        else if (!idle.linger())
+          idle_.reset();
+        else if (!idle_.linger())
           asleep = owner_.sleep(*owner_.progress_wakeup_, nullptr);
       }
     }
@@ -123,20 +142,23 @@ private:
 
   bool try_acquire() {
     for (backoff wait = lock_backoff; !should_stop_polling(); wait.pause())
-      if (owner_.try_acquire_to_poll())
+      if (try_acquire_unless_lent())
         return true;
     return false;
   }
 
   /// Whether this thread should leave the polling to another, or end.
   bool should_stop_polling() const {
-    return stopping_ || owner_.lock_.has(progress_lock::driven | progress_lock::taken_over) ||
+    return stopping_ || owner_.background_ == background::lent ||
+           owner_.lock_.has(progress_lock::driven | progress_lock::taken_over) ||
            owner_.application_polls_.load(std::memory_order_relaxed) != polls_seen_;
   }
 
   driver& owner_;
   std::atomic<bool> stopping_{false};
   takeover_delay delay_{owner_.idle_};
+  // It never yields: an application that computes would keep the CPU, and this thread the lock.
+  adaptive_idler idle_{{.spin = std::min(owner_.idle_.spin, idle_policy::spin_before_yielding)}};
   unsigned polls_seen_ = 0;
   unsigned callback_rounds_seen_ = 0;
   std::thread thread_;

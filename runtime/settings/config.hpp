@@ -39,6 +39,7 @@ struct config {
   int size = 1;
   int launcher_fd = -1;
   int trace_fd = -1;
+  std::string trace;
   launcher_kind launcher = launcher_kind::automatic;
   /// Not a setting: the names and values of those in `launcher_variables.hpp` that are set.
   std::vector<std::pair<std::string, std::string>> launcher_variables;
@@ -66,6 +67,7 @@ struct config {
 
   byte_count actor_window{1 << 20};
   byte_count actor_budget{48 << 20};
+  byte_count buffer_budget{1 << 30};
   std::chrono::nanoseconds stall_limit = std::chrono::milliseconds{100};
 
   int bank_count = 2;

@@ -12,7 +12,7 @@ namespace tutti::fuzz {
 class decoder : caf::proxy_registry::backend {
 public:
   tl::expected<caf::message, std::string> decode(detail::byte_view bytes) {
-    std::vector<buffer> attachments{buffer{byte_count{detail::attached_buffers::least_size}}};
+    detail::attachment_list attachments{{buffer{byte_count{detail::attachment_list::least_size}}}};
     caf::proxy_registry proxies{*system_, *this};
     try {
       return theirs_->decode(bytes, attachments, proxies);
@@ -23,7 +23,7 @@ public:
 
   detail::serialised_bytes encode(const caf::message& contents) const {
     detail::serialised_bytes out;
-    std::vector<buffer> attachments;
+    detail::attachment_list attachments;
     std::vector<detail::actor_key> handles;
     (void)ours_->encode(contents, out, attachments, handles);
     return out;

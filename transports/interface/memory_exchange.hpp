@@ -80,6 +80,9 @@ public:
   /// Maps memory whose invitation the inviter has already sent.
   virtual result<shared_memory> accept(memory_key key, std::size_t size, std::uint64_t offset) = 0;
 
+  /// The same, but it leaves the mapping to the caller. Empty if the invitation has not come.
+  virtual unique_fd accept_file(memory_key) { return {}; }
+
   /// Wakes the process at `address`.
   virtual void wake(std::string_view address) = 0;
 

@@ -58,14 +58,21 @@ public:
   }
 
   result<shared_memory> accept(memory_key key, std::size_t size, std::uint64_t offset) override {
+    const unique_fd file = accept_file(key);
+    if (!file)
+      return failure(errc::system_error, "attach shared memory", "its descriptor has not come");
+    return map_shared_memory(file, key, size, offset);
+  }
+
+  unique_fd accept_file(memory_key key) override {
     read_socket();
     const auto found =
         std::ranges::find(invitations_, static_cast<std::uint64_t>(key), &passed_file::label);
     if (found == invitations_.end())
-      return failure(errc::system_error, "attach shared memory", "its descriptor has not come");
-    const unique_fd file = std::move(found->file);
+      return {};
+    unique_fd file = std::move(found->file);
     invitations_.erase(found);
-    return map_shared_memory(file, key, size, offset);
+    return file;
   }
 
   // A failed send is harmless: a full socket already holds a wake-up.

@@ -12,8 +12,13 @@
 
 namespace tutti {
 
+namespace detail {
+class buffer_segment;
+} // namespace detail
+
 /// Bulk data for actors' messages. Copies share the bytes. A large one goes to another process
 /// straight from and into memory, without being serialised, so do not write to it once it is sent.
+/// One from `node::allocate` is not copied at all within a host.
 class buffer {
 public:
   /// Has no bytes.
@@ -44,6 +49,8 @@ public:
   std::size_t size() const { return size_; }
   /// Whether it has no bytes.
   bool empty() const { return size_ == 0; }
+  /// Whether it lies in shared memory, and so passes to the host's other processes without a copy.
+  bool is_shared() const;
   /// All the bytes, which may be written until the buffer is sent.
   std::span<std::byte> bytes() const { return {data(), size_}; }
 
@@ -58,6 +65,8 @@ public:
   friend bool operator==(const buffer& a, const buffer& b);
 
 private:
+  friend class detail::buffer_segment;
+
   std::shared_ptr<std::byte[]> bytes_;
   std::size_t size_ = 0;
 };
@@ -65,15 +74,21 @@ private:
 /// Such as "buffer(100 bytes)".
 std::string to_string(const buffer& data);
 
-#if TUTTI_CAF_1
-
 namespace detail {
 
-// Both return false unless `inspector` is Tutti's own and the bytes travel as an attachment.
-bool attach_buffer(const void* inspector, const buffer& data);
-bool take_attached_buffer(const void* inspector, std::uint64_t size, buffer& data);
+/// A buffer is saved as a word with its size, and then its bytes. If the word has this mark, they
+/// travel as an attachment instead, which only Tutti's own inspectors arrange.
+inline constexpr std::uint64_t attached_mark = std::uint64_t{1} << 63;
+
+/// Returns that word.
+std::uint64_t attach_buffer(const void* inspector, const buffer& data);
+
+/// Returns false if the bytes follow the word. Throws if the attachment is missing.
+bool take_attached_buffer(const void* inspector, std::uint64_t word, buffer& data);
 
 } // namespace detail
+
+#if TUTTI_CAF_1
 
 /// Lets CAF save and load a buffer, also as a field of your own types.
 template <class Inspector>
@@ -85,17 +100,18 @@ bool inspect(Inspector& f, buffer& data) {
                      return true;
                    });
   }
-  std::uint64_t size = data.size();
-  if (!f.value(size))
-    return false;
   if constexpr (Inspector::is_loading) {
-    if (detail::take_attached_buffer(&f, size, data))
+    std::uint64_t word = 0;
+    if (!f.value(word))
+      return false;
+    if (detail::take_attached_buffer(&f, word, data))
       return true;
-    data = buffer::for_overwrite(byte_count{size});
+    data = buffer::for_overwrite(byte_count{word});
     return f.value(caf::span<std::byte>{data.data(), data.size()});
   } else {
-    return detail::attach_buffer(&f, data) ||
-           f.value(caf::span<const std::byte>{data.data(), data.size()});
+    const std::uint64_t word = detail::attach_buffer(&f, data);
+    return f.value(word) &&
+           (word != data.size() || f.value(caf::span<const std::byte>{data.data(), data.size()}));
   }
 }
 

@@ -24,11 +24,13 @@ class courier;
 class poller_assembly;
 } // namespace detail
 
+class buffer;
+
 template <class Handle = caf::actor>
 class group;
 
 /// Readies the configuration of an actor system that will host a node. Call it before the system
-/// is made.
+/// is made. Unless the configuration chooses a scheduler, the system gets Tutti's.
 void prepare(caf::actor_system_config& config);
 
 /// Names the handler of an active message.
@@ -176,6 +178,13 @@ public:
   /// to it have overflowed.
   template <class Handle>
   request<void> when_room(const Handle& to, deadline limit = {}) const;
+
+  /// Yields an uninitialised buffer in shared memory, once `buffer_budget` has room for it. It
+  /// passes to the actors of this host without a copy, and they can only read it.
+  request<buffer> allocate(byte_count size, deadline limit = {}) const;
+
+  /// The same, but it fails with `out_of_resources` if there is no room now.
+  result<buffer> try_allocate(byte_count size) const;
 
   /// Makes a local actor a member of a group, and keeps it alive, until it exits or leaves.
   template <class Handle>

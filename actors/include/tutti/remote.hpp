@@ -3,7 +3,9 @@
 // CAF's actors across processes. This header includes CAF, and defines the templates of `node`.
 
 #include <tutti/buffer.hpp>
+#include <tutti/coroutine.hpp>
 #include <tutti/detail/actor_slot.hpp>
+#include <tutti/detail/bulk_inspectors.hpp>
 #include <tutti/detail/membership_type.hpp>
 #include <tutti/detail/pinning.hpp>
 #include <tutti/detail/window_types.hpp>
@@ -56,6 +58,7 @@ void prepare(caf::actor_system_config& config) {
 #else
   (config.add_message_types<IdBlocks>(), ...);
 #endif
+  (detail::add_bulk_codecs<IdBlocks>(config), ...);
 }
 
 /// Has the actor `self` send a message, unless `to` is remote and has no room for it or has ended.

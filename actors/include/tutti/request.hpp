@@ -92,7 +92,7 @@ public:
   }
 
   /// Yields what `wait` would. The coroutine goes on as a callback does, and must not be destroyed
-  /// while it is suspended here.
+  /// while it is suspended here. An `actor_coroutine` goes on in its actor instead.
   auto operator co_await() && { return awaiter{std::move(*this)}; }
 
 private:

@@ -32,7 +32,7 @@ public:
   }
 
 private:
-  /// Null for the frames that get no arrow.
+  /// Null for the frames that get no arrow. The courier draws its letters itself.
   static const char* arrow_name(frame_kind kind) {
     switch (kind) {
     case frame_kind::eager:
@@ -43,8 +43,6 @@ private:
       return "offer";
     case frame_kind::active:
       return "active message";
-    case frame_kind::letter:
-      return "letter";
     case frame_kind::window:
       return "window frame";
     case frame_kind::clear_to_send:
@@ -71,7 +69,6 @@ private:
                                                                                   : "collective");
     case frame_kind::active:
       return fmt::format(R"("bytes":{},"handler":{})", size, header.tag);
-    case frame_kind::letter:
     case frame_kind::window:
       return fmt::format(R"("bytes":{})", size);
     default:

@@ -9,6 +9,11 @@
 
 namespace tutti::detail {
 
+/// A letter that holds several has `traffic` set, and their number as its word.
+inline std::uint64_t letters_in(const frame_header& header) {
+  return kind_of(header) == frame_kind::letter && header.traffic != 0 ? header.word : 1;
+}
+
 /// A message between two couriers, or between a window and a remote window. To an endpoint it is a
 /// header and any number of bytes.
 struct letter : pooled, list_member {

@@ -87,6 +87,57 @@ std::vector<std::string> cells_of(const rank_view& now, const rank_view* before)
           short_time(longest)};
 }
 
+/// A table of the busiest parts of one kind, such as actors, summed over the job. Empty if there
+/// are none. A part is named by its labels.
+std::string busiest(const job_view& now, const job_view& before, std::string_view part,
+                    std::string_view heading) {
+  constexpr std::size_t most_lines = 10;
+  struct traffic {
+    double sent = 0;
+    double received = 0;
+    std::uint64_t backlog = 0;
+  };
+  const auto value_of = [](const counter_set* set, const std::string& key) {
+    return set != nullptr && set->values.contains(key) ? set->values.at(key) : 0;
+  };
+  std::map<std::string, traffic> by_name;
+  for (const auto& [rank, view] : now) {
+    const auto earlier = before.find(rank);
+    if (!view.state || earlier == before.end() || !earlier->second.state)
+      continue;
+    std::map<std::map<std::string, std::string>, const counter_set*> old;
+    for (const counter_set& set : earlier->second.state->counters)
+      if (set.part == part)
+        old[set.labels] = &set;
+    const std::chrono::duration<double> passed = view.when - earlier->second.when;
+    for (const counter_set& set : view.state->counters) {
+      if (set.part != part)
+        continue;
+      const auto rate = [&](const std::string& key) {
+        const auto total = value_of(&set, key);
+        return static_cast<double>(total - std::min(total, value_of(old[set.labels], key))) /
+               passed.count();
+      };
+      auto labels = set.labels;
+      traffic& sum = by_name[part == "actor" ? labels["name"] + " on rank " + labels["home"]
+                                             : labels["types"]];
+      sum = {sum.sent + rate("sent"), sum.received + rate("received"),
+             sum.backlog + value_of(&set, "backlog")};
+    }
+  }
+  std::vector<std::pair<std::string, traffic>> lines{by_name.begin(), by_name.end()};
+  std::ranges::stable_sort(lines, std::greater{}, [](const auto& each) {
+    return std::pair{each.second.backlog, each.second.sent + each.second.received};
+  });
+  lines.resize(std::min(lines.size(), most_lines));
+  std::string text = lines.empty() ? "" : fmt::format("\nSENT/s RECEIVED/s BACKLOG {}\n", heading);
+  for (const auto& [name, each] : lines)
+    text += fmt::format("{:>6} {:>10} {:>7} {}\n", in_short(each.sent), in_short(each.received),
+                        part == "actor" ? in_short(static_cast<double>(each.backlog)) : "-",
+                        detail::printable(name));
+  return text;
+}
+
 // -- The pending operations of `tutti dump` -------------------------------------------------------
 
 using detail::pending_operation;
@@ -335,7 +386,8 @@ std::string top_table(const job_view& now, const job_view& before) {
     for (std::size_t column = 0; column < cells.size(); ++column)
       text += cell(column, cells[column]);
   }
-  return text + '\n';
+  return text + '\n' + busiest(now, before, "actor", "ACTOR") +
+         busiest(now, before, "message", "MESSAGE");
 }
 
 std::string dump_text(const job_view& now, const job_view& before) {

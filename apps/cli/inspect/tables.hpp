@@ -6,7 +6,7 @@
 
 namespace tutti::cli {
 
-/// A line for each rank, with the rates since `before`.
+/// A line for each rank, with the rates since `before`, and then the busiest actors and messages.
 std::string top_table(const job_view& now, const job_view& before);
 
 /// Each rank's pending operations, and then who is to blame. A rank counts as stalled if it has got
