@@ -32,6 +32,7 @@ namespace {
 struct responder final : continuation {
   explicit responder(std::function<void()> send) : respond(std::move(send)) {}
   void resume(request_base&&) noexcept override { respond(); }
+  bool tells_an_actor() const override { return true; }
   std::function<void()> respond;
 };
 

@@ -81,16 +81,11 @@ private:
   std::thread clock_thread_;
 };
 
-bool has_group(const caf::settings& all, const char* name) {
-  const auto group = caf::get_if<caf::settings>(&all, name);
-  return group && !group->empty();
-}
-
 #if TUTTI_CAF_1
 
 bool chooses_a_scheduler(const caf::actor_system_config& config) {
   return caf::get_if(&content(config), "caf.scheduler.policy") != nullptr ||
-         has_group(content(config), "caf.work-stealing");
+         caf::get_if(&content(config), "caf.work-stealing") != nullptr;
 }
 
 class scheduler final : public caf::scheduler, public pooled_scheduler {
@@ -147,9 +142,12 @@ struct scheduler_hook final : caf::thread_hook {
 #else
 
 bool chooses_a_scheduler(const caf::actor_system_config& config) {
-  return caf::get_if<caf::atom_value>(&config, "scheduler.policy") ||
-         get_or(config, "scheduler.enable-profiling", false) ||
-         has_group(content(config), "work-stealing");
+  const auto group = [&all = config.content](caf::string_view name) {
+    const auto found = all.find(name);
+    return found != all.end() ? caf::config_value{found->second}.as_dictionary() : caf::settings{};
+  };
+  return group("scheduler").count("policy") != 0 || !group("work-stealing").empty() ||
+         get_or(config, "scheduler.enable-profiling", false);
 }
 
 class scheduler final : public caf::scheduler::abstract_coordinator, public pooled_scheduler {

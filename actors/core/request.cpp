@@ -72,6 +72,8 @@ public:
     delete this;
   }
 
+  bool suits_a_worker() const override { return next_->tells_an_actor(); }
+
 private:
   std::unique_ptr<continuation> next_;
 };

@@ -106,7 +106,7 @@ tracer::tracer(unique_fd output, poller& loop, process_id self, std::size_t poll
     : output_(std::move(output)), loop_(loop), self_(self), poller_index_(poller_index),
       place_(fmt::format(R"("pid":{},"tid":{})", number_of(self) + 1,
                          number_of(self) + 1 + (poller_index << 24))) {
-  ::fcntl(output_.get(), F_SETFL, O_NONBLOCK);
+  ::fcntl(output_.get(), F_SETFL, O_NONBLOCK | O_APPEND);
   // The two clocks are not read at one instant. The smallest of a few differences is the most
   // exact.
   for (int i = 0; i < 8; ++i) {

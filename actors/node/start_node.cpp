@@ -69,13 +69,16 @@ result<void> start_threads(poller_assembly& node) {
     node.of_poller(each->index()).own_courier().warn_of_slow_code();
     drivers.push_back(&each->threads());
   }
-  auto running = driver::start_standby_thread(drivers);
+  const bool in_background = node.values().background_progress;
+  auto running = in_background ? driver::start_standby_thread(drivers) : result<void>{};
   for (const node_context* each : node.pollers())
-    if (running)
+    if (running && in_background)
       running = each->threads().start_progress_thread(node.of_poller(each->index()).place().cpus);
-  // Only the first poller carries the messages of remote actors.
-  if (auto workers = workers_of(node.system()); running && workers)
+  if (auto workers = workers_of(node.system()); running && workers) {
+    workers->follow(node.threads().idle());
+    // Only the first poller carries the messages of remote actors.
     running = node.threads().lend_polling_to(std::move(workers));
+  }
   // The threads that did start must not outlast the actors.
   if (!running)
     for (driver* each : drivers)
@@ -138,12 +141,8 @@ result<std::shared_ptr<poller_assembly>> join_job(config values,
     each->note_bound_cpus(own_cpus.empty() ? bound_cpus() : own_cpus);
   }
   assembly->members().joins()->publish_owner_token(self);
-  if (const auto workers = workers_of(assembly->system());
-      workers && assembly->threads().idle().spin == duration::zero())
-    workers->forbid_spinning();
-  if (assembly->values().background_progress)
-    if (const auto running = start_threads(*assembly); !running)
-      return tl::unexpected{running.error()};
+  if (const auto running = start_threads(*assembly); !running)
+    return tl::unexpected{running.error()};
   return assembly;
 }
 

@@ -240,7 +240,7 @@ void incoming::reject(process_id peer, incoming_packet& next, const fault& cause
   else if (next.sender)
     enqueue(next.sender, nullptr, next.id().response_id(), caf::make_message(to_caf(why)));
   else
-    log_.dead_letters(why, 1);
+    context_.later([this, why] { log_.dead_letters(why, 1); });
 }
 
 void incoming::deliver_exit(process_id peer, incoming_packet& next) {

@@ -43,17 +43,17 @@ public:
       target->post<endpoint::send_letter>(std::move(full));
   }
 
-  /// Cuts the first letter off the body of a bundle. Null if that is malformed.
-  static std::unique_ptr<letter> take_first(byte_view& rest) {
-    auto first = std::make_unique<letter>();
-    byte_reader in{rest};
-    size_type size = 0;
-    if (!in.plain(first->header) || !in.plain(size) || size > in.rest.size())
-      return nullptr;
-    rest = rest.last(in.rest.size());
-    first->append_bytes(rest.first(size));
-    rest = rest.subspan(size);
-    return first;
+  /// Whether the body of a bundle is well formed, and `test(header, body)` holds for each letter.
+  static bool all_of(byte_view bundle, auto test) {
+    for (byte_reader in{bundle}; !in.rest.empty();) {
+      frame_header header;
+      size_type size = 0;
+      if (!in.plain(header) || !in.plain(size) || size > in.rest.size() ||
+          !test(header, bundle.last(in.rest.size()).first(size)))
+        return false;
+      in.rest.remove_prefix(size);
+    }
+    return true;
   }
 
 private:

@@ -38,6 +38,16 @@ struct remote_state::letter_callback final : callback, pooled {
     delete this;
   }
 
+  // A service or an exit may call handlers of the host's.
+  bool suits_a_worker() const override {
+    const auto suits = [](const frame_header& header, byte_view = {}) {
+      const auto kind = static_cast<letter_kind>(header.context & 0xff);
+      return kind == letter_kind::message || kind == letter_kind::credit;
+    };
+    return next->header.traffic != 0 ? letter_bundler::all_of(next->bytes(), suits)
+                                     : suits(next->header);
+  }
+
   remote_state& state;
   process_id peer;
   std::unique_ptr<letter> next;
@@ -51,12 +61,15 @@ void remote_state::on_frame(process_id peer, const frame& received) {
 }
 
 void remote_state::on_bundle(process_id peer, const letter& bundle) {
-  for (byte_view rest = bundle.bytes(); !rest.empty();) {
-    auto next = letter_bundler::take_first(rest);
-    if (!next)
-      return peers_.disconnect(peer);
+  const auto take = [&](const frame_header& header, byte_view body) {
+    auto next = std::make_unique<letter>();
+    next->header = header;
+    next->append_bytes(body);
     on_letter(peer, std::move(next));
-  }
+    return true;
+  };
+  if (!letter_bundler::all_of(bundle.bytes(), take))
+    peers_.disconnect(peer);
 }
 
 void remote_state::on_letter(process_id peer, std::unique_ptr<letter> next) {

@@ -55,6 +55,7 @@ driver::~driver() {
 result<void> driver::start_progress_thread(std::vector<int> cpus) {
   try {
     progress_ = std::make_unique<progress_thread>(*this, std::move(cpus));
+    has_thread_ = true;
     return {};
   } catch (const std::system_error& refused) {
     return thread_failure("start the progress thread", refused.code().value());
@@ -193,6 +194,19 @@ bool driver::step() {
   return step_inline();
 }
 
+bool driver::step_beside_host() {
+  if (lock_.has(progress_lock::attention))
+    run_queued_commands();
+  bool worked = poller_.step();
+  if (poller_.has_callbacks() && poller_.next_callback_suits_a_worker()) {
+    run_callbacks(&poller::run_workers_callbacks);
+    worked = true;
+  }
+  if (lock_.has(progress_lock::parked))
+    parked_->wake_finished();
+  return worked;
+}
+
 bool driver::step_briefly(int most_steps, wakeup_fd& wakeup) {
   clear_sleeper();
   bool worked = true;
@@ -204,10 +218,10 @@ bool driver::step_briefly(int most_steps, wakeup_fd& wakeup) {
   return worked;
 }
 
-void driver::run_callbacks() {
+void driver::run_callbacks(void (poller::*which)()) {
   driver* const outer = std::exchange(callback_driver_, this);
   count_one(callback_rounds_);
-  poller_.run_callbacks();
+  (poller_.*which)();
   actors_running_ = true;
   poller_.settle(false);
   actors_running_ = false;
@@ -224,8 +238,8 @@ void driver::run_callbacks() {
   while (!done()) {
     if (step_inline()) {
       idle.reset();
-      if (jobs_made_.load(std::memory_order_relaxed) - jobs_before >= jobs_before_stepping_aside)
-          [[unlikely]]
+      if (jobs_made_.load(std::memory_order_relaxed) - jobs_before >= jobs_before_stepping_aside &&
+          has_thread_) [[unlikely]]
         return step_aside(done);
     } else if (!idle.linger() && sleep(*waiter_wakeup_, &done)) {
       acquire();

@@ -104,8 +104,8 @@ public:
   /// is bound to `cpus`, if any are given and the system allows them.
   result<void> start_progress_thread(std::vector<int> cpus = {});
 
-  /// Lets the idle workers of `pool` poll in place of the progress thread, while the callbacks give
-  /// them jobs. A pool serves one driver at a time.
+  /// Lets the idle workers of `pool` poll in place of the progress thread or the host's loop, while
+  /// the callbacks give them jobs. A pool serves one driver at a time.
   result<void> lend_polling_to(std::shared_ptr<worker_pool> pool);
 
   /// Tells the driver whose callback this is, if any, that it has given `pool` a job.
@@ -161,8 +161,8 @@ private:
     bool notified = false;
   };
 
-  /// Who polls while the application does not. `recalled` tells the progress thread to do so at
-  /// once.
+  /// Who polls while the application does not. `recalled` tells the progress thread or the host's
+  /// loop to do so at once.
   enum class background : std::uint8_t { own, lent, recalled };
 
   driver(poller& driven, idle_policy idle);
@@ -209,7 +209,10 @@ private:
   bool step();
   bool step_inline();
   void step_for_application();
-  void run_callbacks();
+  void run_callbacks(void (poller::*which)() = &poller::run_callbacks);
+
+  /// `step` for a worker, which leaves the host's callbacks to the host's loop.
+  bool step_beside_host();
 
   /// For a thread that sleeps in a loop of its own. Steps until a step finds no work or
   /// `most_steps` are taken, and makes that thread the sleeper. Returns true if work may be left.
@@ -257,6 +260,8 @@ private:
   std::atomic<bool> event_check_due_{false};
   /// Whether that thread has seen a descriptor ready. If not, the wait saves the system call.
   std::atomic<bool> descriptor_ready_{false};
+  /// Whether a progress thread was started. Unlike `progress_`, any thread may read it.
+  bool has_thread_ = false;
   bool retired_ = false;
   /// Whether the actors are running from inside a callback. They must not be entered again.
   bool actors_running_ = false;
@@ -275,6 +280,7 @@ private:
   std::unique_ptr<pool_poller> pool_poller_;
   /// An epoll set of `progress_wakeup_` and the poller's descriptor. Made when first asked for.
   unique_fd host_epoll_;
+  std::atomic<bool> has_host_{false};
   bool host_sees_poller_ = true;
 
   // The standby thread watches these for a round of callbacks that lasts. The second counts entries

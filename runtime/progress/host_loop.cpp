@@ -15,6 +15,9 @@ namespace {
 // Enough for a message and its answer, and few enough that the host's other work is not held up.
 constexpr int steps_for_one_call = 8;
 
+// The host may check its requests after each step, and a worker that polls may end them.
+constexpr duration interval_while_lent = std::chrono::milliseconds{1};
+
 } // namespace
 
 result<int> driver::host_descriptor() {
@@ -28,6 +31,7 @@ result<int> driver::host_descriptor() {
       if (!made || ::epoll_ctl(made.get(), EPOLL_CTL_ADD, each, &readable) != 0)
         return os_failure("make the node's descriptor");
     host_epoll_ = std::move(made);
+    has_host_ = true;
     // Nothing is armed before the first step.
     progress_wakeup_->notify();
   }
@@ -43,6 +47,11 @@ time_point driver::step_for_host() {
   }
   wakeup_fd& wakeup = *progress_wakeup_;
   wakeup.drain();
+  if (auto seen = background::recalled;
+      !background_.compare_exchange_strong(seen, background::own) && seen == background::lent) {
+    show_poller_to_host(false);
+    return poller_.now() + interval_while_lent;
+  }
   if (!try_acquire_for_host())
     return time_point::max();
   show_poller_to_host(true);

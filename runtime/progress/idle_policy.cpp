@@ -51,7 +51,7 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
             .takeover =
                 std::min(takeover_for_each_rival * static_cast<int>(competitors / shared.size()),
                          longest_takeover)};
-  return {.spin = spin};
+  return {.spin = spin, .cpu_share = shared.size() / std::max<std::size_t>(competitors, 1)};
 }
 
 [[gnu::hot]] bool idler::linger_longer() {

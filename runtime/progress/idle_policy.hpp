@@ -28,6 +28,9 @@ struct idle_policy {
   /// The least `takeover_delay`. Where processes share CPUs, their checks interrupt each other.
   duration takeover = std::chrono::milliseconds{1};
 
+  /// How many of its CPUs are left to the process if the others on them take as many.
+  std::size_t cpu_share = 1;
+
   /// The policy for a process that may use the CPUs `mine`. `on_host` has the CPUs of each of the
   /// job's processes on this host, this one included.
   static idle_policy choose(duration spin, const std::vector<int>& mine,

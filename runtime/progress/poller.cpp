@@ -188,6 +188,17 @@ void poller::collect_garbage() {
 void poller::run_callbacks() {
   linked_list<callback> due;
   due.swap(callbacks_);
+  call(due);
+}
+
+void poller::run_workers_callbacks() {
+  linked_list<callback> due;
+  while (!callbacks_.empty() && next_callback_suits_a_worker())
+    due.push_back(take_front(callbacks_));
+  call(due);
+}
+
+void poller::call(linked_list<callback>& due) {
   const auto before = std::exchange(sampled_, std::nullopt);
   const auto start = before ? now() - *before : time_point{};
   const duration tick = last_tick();

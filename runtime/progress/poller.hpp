@@ -62,6 +62,9 @@ class callback : public list_member {
 public:
   virtual ~callback() = default;
   virtual void call() noexcept = 0;
+
+  /// Whether it only serves ordinary actors, and so need not run on the thread of a host's loop.
+  virtual bool suits_a_worker() const { return false; }
 };
 
 /// Work that is put off to the next step, to keep this one short.
@@ -161,6 +164,10 @@ public:
   /// Runs the callbacks that are queued now.
   void run_callbacks();
 
+  /// The same, but only up to the first that does not suit a worker.
+  void run_workers_callbacks();
+  bool next_callback_suits_a_worker() const { return callbacks_.front().suits_a_worker(); }
+
   /// Prepares for a sleep, so that new work makes `descriptor()` readable. Returns false if there
   /// is work already.
   bool arm();
@@ -256,6 +263,7 @@ private:
   void poll_by_timer(watch& refused);
   void poll_refused();
   void run_deferred_tasks();
+  void call(linked_list<callback>& due);
 
   runnable* ready_ = nullptr;
   flushable* dirty_ = nullptr;

@@ -13,6 +13,14 @@ constexpr duration event_check_interval = std::chrono::microseconds{250};
 
 } // namespace
 
+// The threads of hosts' loops are often woken onto the CPU of a worker, and must not wait for it.
+idle_policy pool_poller::policy_for(const driver& owner) {
+  idle_policy policy = owner.idle_;
+  if (!owner.has_thread_)
+    policy.yield_after = {};
+  return policy;
+}
+
 result<void> pool_poller::attach() {
   if (!wakeup_.is_open())
     return os_failure("create the poller");
@@ -31,28 +39,38 @@ bool pool_poller::is_displaced() const {
          owner_.application_polls_.load(std::memory_order_relaxed) != polls_seen_;
 }
 
+void pool_poller::step_down() {
+  polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
+  jobs_seen_ = owner_.jobs_made_.load(std::memory_order_relaxed);
+  give_back();
+}
+
 bool pool_poller::claim() {
-  const unsigned jobs = owner_.jobs_made_.load(std::memory_order_relaxed);
-  if (is_displaced()) {
-    polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
-    jobs_seen_ = jobs;
-  }
-  if (jobs == jobs_seen_) {
-    give_back();
+  if (is_displaced() || owner_.jobs_made_.load(std::memory_order_relaxed) == jobs_seen_) {
+    step_down();
     return false;
   }
-  if (owner_.background_.load(std::memory_order_relaxed) != driver::background::lent)
+  if (!owner_.has_thread_) {
+    idle_.reset();
+    if (!owner_.has_host_ || !idle_.linger()) {
+      step_down();
+      return false;
+    }
+  }
+  if (owner_.background_.load(std::memory_order_relaxed) != driver::background::lent) {
     owner_.background_ = driver::background::lent;
+    if (!owner_.has_thread_)
+      owner_.progress_wakeup_->notify();
+  }
   return true;
 }
 
 bool pool_poller::poll_until(driver::condition done) {
+  has_waited_ = false;
+  if (!owner_.has_thread_)
+    return spin_for_host(done);
   for (bool slept = false; acquire(done); slept = true) {
-    owner_.clear_sleeper();
-    if (const auto now = owner_.poller_.now(); slept || now >= next_event_check_) {
-      next_event_check_ = now + event_check_interval;
-      owner_.poller_.check_events_soon();
-    }
+    begin_polling(slept);
     for (bool holds_lock = true; holds_lock;) {
       if (done() || is_displaced()) {
         owner_.release(progress_lock::held);
@@ -61,7 +79,7 @@ bool pool_poller::poll_until(driver::condition done) {
       }
       if (owner_.step())
         idle_.reset();
-      else if (!idle_.linger())
+      else if (!linger())
         holds_lock = !sleep(done);
     }
   }
@@ -69,6 +87,33 @@ bool pool_poller::poll_until(driver::condition done) {
     return true;
   give_back();
   return false;
+}
+
+bool pool_poller::spin_for_host(driver::condition done) {
+  bool kept = acquire(done);
+  if (kept) {
+    begin_polling(false);
+    const poller& loop = owner_.poller_;
+    while (kept && !done()) {
+      const bool worked = owner_.step_beside_host();
+      if (worked)
+        idle_.reset();
+      kept = (worked || linger()) && !is_displaced() &&
+             (!loop.has_callbacks() || loop.next_callback_suits_a_worker());
+    }
+    owner_.release(progress_lock::held);
+  }
+  if (!kept)
+    step_down();
+  return kept;
+}
+
+void pool_poller::begin_polling(bool has_slept) {
+  owner_.clear_sleeper();
+  if (const auto now = owner_.poller_.now(); has_slept || now >= next_event_check_) {
+    next_event_check_ = now + event_check_interval;
+    owner_.poller_.check_events_soon();
+  }
 }
 
 bool pool_poller::acquire(driver::condition done) {

@@ -3,6 +3,8 @@
 #include "runtime/progress/pool_poller.hpp"
 #include "runtime/topology/topology.hpp"
 
+#include <array>
+
 #include <pthread.h>
 
 namespace tutti::detail {
@@ -16,8 +18,16 @@ using namespace std::chrono_literals;
 constexpr unsigned jobs_between_fair_ones = 64;
 constexpr unsigned turns_between_shared_jobs = 16;
 
-// A thread that was descheduled in a turn must not look slow for long.
+// A worker must not look slow for long after such turns have ended.
 constexpr duration longest_counted_turn = 1ms;
+
+// A worker that has had no rest for long shares a much smaller backlog, since the worker that it
+// wakes will stay awake.
+constexpr duration time_until_overworked = 1ms;
+constexpr duration patience_when_overworked = 15us;
+
+// Turns this short are mostly the passing of messages, which keeps the host's other ranks busy too.
+constexpr duration short_turn = 3us;
 
 constexpr duration quiet_before_watch_ends = 100ms;
 
@@ -33,6 +43,19 @@ time_point now() {
 struct worker_pool::worker {
   explicit worker(worker_pool& owner) : pool(owner) {}
 
+  /// How much work it lets wait while other workers are idle.
+  duration longest_backlog() const {
+    const bool overworked = since.load(std::memory_order_relaxed) - rested > time_until_overworked;
+    return overworked ? patience_when_overworked : patience;
+  }
+
+  // The median keeps a turn in which the thread was descheduled from counting.
+  void note_turn(duration took) {
+    const auto [shorter, longer] = std::minmax(last_turns[0], last_turns[1]);
+    usual_turn += (std::clamp(took, shorter, longer) - usual_turn) / 4;
+    last_turns = {last_turns[1], std::min(took, longest_counted_turn)};
+  }
+
   worker_pool& pool;
   job_queue jobs;
   /// When its turn began, or else when it last had one.
@@ -41,7 +64,10 @@ struct worker_pool::worker {
   std::atomic<bool> overdue{false};
 
   // Only its own thread uses these.
-  duration usual_turn = patience;
+  duration usual_turn{};
+  std::array<duration, 2> last_turns{};
+  /// When it last had to wait for a job.
+  time_point rested = now();
   bool in_turn = false;
   unsigned jobs_made = 0;
   unsigned turns = 0;
@@ -54,6 +80,39 @@ struct worker_pool::worker {
   std::thread thread;
 };
 
+/// Holds the pool's mutex. A thread that is woken often takes the waker's CPU at once, and so must
+/// not find the mutex held.
+class worker_pool::lock {
+public:
+  explicit lock(worker_pool& pool) : pool_(pool), held_(pool.mutex_) {}
+  lock(const lock&) = delete;
+  ~lock() { release(); }
+
+  void while_released(auto work) {
+    release();
+    work();
+    held_.lock();
+  }
+
+  /// For waiting on a condition variable.
+  std::unique_lock<std::mutex>& plain() {
+    for (worker* each : std::exchange(pool_.to_notify_, {}))
+      each->woken.notify_one();
+    return held_;
+  }
+
+private:
+  void release() {
+    const auto due = std::exchange(pool_.to_notify_, {});
+    held_.unlock();
+    for (worker* each : due)
+      each->woken.notify_one();
+  }
+
+  worker_pool& pool_;
+  std::unique_lock<std::mutex> held_;
+};
+
 constinit thread_local worker_pool::worker* worker_pool::current_ = nullptr;
 
 worker_pool::worker_pool(host& owner) : host_(owner) {}
@@ -61,10 +120,11 @@ worker_pool::worker_pool(host& owner) : host_(owner) {}
 worker_pool::~worker_pool() = default;
 
 int worker_pool::start(std::size_t most_workers) {
-  const lock held{mutex_};
+  const lock held{*this};
   most_workers_ = std::max<std::size_t>(most_workers, 1);
   cpus_ = allowed_cpus();
   may_spin_ = cpus_.size() > 1;
+  cpu_share_ = cpus_.size();
   ::pthread_sigmask(SIG_BLOCK, nullptr, &signal_mask_);
   return add_worker();
 }
@@ -82,7 +142,7 @@ int worker_pool::add_worker() {
 }
 
 void worker_pool::stop() {
-  lock held{mutex_};
+  lock held{*this};
   auto waiting = shared_.size();
   for (const auto& each : workers_)
     waiting += each->jobs.size();
@@ -91,17 +151,17 @@ void worker_pool::stop() {
   while (rouse()) {
   }
   interrupt_poller();
-  held.unlock();
-  for (const auto& each : workers_) {
-    each->thread.join();
+  held.while_released([this] {
+    for (const auto& each : workers_)
+      each->thread.join();
+  });
+  for (const auto& each : workers_)
     each->jobs.move_to(shared_, SIZE_MAX);
-  }
-  held.lock();
   give_polling_back();
 }
 
 bool worker_pool::attach(pool_poller& duty) {
-  const lock held{mutex_};
+  const lock held{*this};
   // The poller runs callbacks, and one of those may wait for an actor.
   if (duty_ != nullptr || most_workers_ < 2)
     return false;
@@ -110,10 +170,10 @@ bool worker_pool::attach(pool_poller& duty) {
 }
 
 void worker_pool::detach() {
-  lock held{mutex_};
+  lock held{*this};
   interrupt_poller();
   pool_poller& leaving = *std::exchange(duty_, nullptr);
-  poller_left_.wait(held, [this] { return poller_ == nullptr; });
+  poller_left_.wait(held.plain(), [this] { return poller_ == nullptr; });
   unattended_ = false;
   leaving.give_back();
 }
@@ -133,7 +193,7 @@ void worker_pool::schedule(job added) {
 }
 
 void worker_pool::share(job added) {
-  const lock held{mutex_};
+  const lock held{*this};
   shared_.push(added);
   // The poller may be held up in a callback.
   if (poller_ != nullptr)
@@ -148,7 +208,7 @@ void worker_pool::work(worker& self) {
   ::pthread_sigmask(SIG_SETMASK, &signal_mask_, nullptr);
   current_ = &self;
   {
-    lock held{mutex_};
+    lock held{*this};
     idle(self, held);
   }
   while (const job next = next_job(self)) {
@@ -160,7 +220,7 @@ void worker_pool::work(worker& self) {
     self.in_turn = false;
     const time_point end = now();
     self.since.store(end, std::memory_order_relaxed);
-    self.usual_turn += (std::min(end - start, longest_counted_turn) - self.usual_turn) / 8;
+    self.note_turn(end - start);
     if (again)
       self.jobs.push(next);
   }
@@ -177,7 +237,7 @@ worker_pool::job worker_pool::next_job(worker& self) {
     take_shared(self);
   job next = self.jobs.pop();
   while (next == nullptr) {
-    lock held{mutex_};
+    lock held{*this};
     --busy_;
     ++searching_;
     idle(self, held);
@@ -192,18 +252,24 @@ void worker_pool::take_shared(worker& self) {
   shared_.move_to(self.jobs, std::max<std::size_t>(static_cast<std::size_t>(fitting), 1));
 }
 
+bool worker_pool::could_use_help(const worker& self) const {
+  return busy_ < (self.usual_turn > short_turn ? most_workers_
+                                               : std::min(most_workers_, cpu_share_.load()));
+}
+
 /// Sees to it that neither the worker's jobs nor the polling wait for long behind its turn.
 void worker_pool::relieve(worker& self) {
   const auto waiting = self.jobs.size();
   if (waiting == 0 && !unattended_)
     return;
   const bool slow = self.in_turn && self.usual_turn > patience && unattended_;
-  const bool behind = self.in_turn && waiting != 0 &&
-                      self.usual_turn * static_cast<duration::rep>(waiting + 1) > patience &&
-                      busy_ < most_workers_ && shared_.empty();
+  const bool behind =
+      self.in_turn && waiting != 0 &&
+      self.usual_turn * static_cast<duration::rep>(waiting + 1) > self.longest_backlog() &&
+      could_use_help(self) && shared_.empty();
   if (watch_wanted_ && !slow && !behind) [[likely]]
     return;
-  const lock held{mutex_};
+  const lock held{*this};
   watch_wanted_ = true;
   if (slow)
     give_polling_back();
@@ -216,10 +282,14 @@ void worker_pool::relieve(worker& self) {
 
 /// Takes a worker that counts as searching, and returns when it has a job and counts as busy.
 void worker_pool::idle(worker& self, lock& held) {
+  bool has_rested = false;
   for (take_shared(self); self.jobs.empty() && !stopping_; take_shared(self)) {
     const bool unwatched = watch_wanted_ && watchdog_ == nullptr;
-    if (!(unwatched && searching_ == 1) && poll(self, held))
+    if (!(unwatched && searching_ == 1) && poll(self, held)) {
+      has_rested |= duty_ == nullptr || duty_->has_waited();
       continue;
+    }
+    has_rested = true;
     if (unwatched) {
       watch(self, held);
     } else if (!spin(self, held)) {
@@ -230,6 +300,8 @@ void worker_pool::idle(worker& self, lock& held) {
   self.spinning.reset();
   last_busy_ = now();
   self.since.store(last_busy_, std::memory_order_relaxed);
+  if (has_rested)
+    self.rested = last_busy_;
   unattended_since_ = std::min(unattended_since_, last_busy_);
   --searching_;
   ++busy_;
@@ -240,16 +312,18 @@ void worker_pool::idle(worker& self, lock& held) {
 bool worker_pool::poll(worker& self, lock& held) {
   if (duty_ == nullptr || poller_ != nullptr)
     return false;
+  if (unattended_ && last_poller_ != &self && !could_use_help(self))
+    return false;
   pool_poller& duty = *duty_;
   unattended_ = false;
   if (!duty.claim())
     return false;
-  poller_ = &self;
+  poller_ = last_poller_ = &self;
   poller_interrupted_ = false;
   --searching_;
-  held.unlock();
-  const bool kept = duty.poll_until([&] { return poller_interrupted_ || !self.jobs.empty(); });
-  held.lock();
+  bool kept = false;
+  held.while_released(
+      [&] { kept = duty.poll_until([&] { return poller_interrupted_ || !self.jobs.empty(); }); });
   ++searching_;
   poller_ = nullptr;
   unattended_ = kept && duty_ != nullptr;
@@ -263,10 +337,10 @@ bool worker_pool::poll(worker& self, lock& held) {
 bool worker_pool::spin(worker& self, lock& held) {
   if (!may_spin_ || poller_ != nullptr || searching_ > 1 || !self.spinning.linger())
     return false;
-  held.unlock();
-  while (shared_.empty() && self.spinning.linger()) {
-  }
-  held.lock();
+  held.while_released([&] {
+    while (shared_.empty() && self.spinning.linger()) {
+    }
+  });
   return true;
 }
 
@@ -310,10 +384,12 @@ void worker_pool::sleep(worker& self, lock& held, duration limit) {
   if (--searching_ == 0 && unattended_since_ == time_point::max())
     give_polling_back();
   const auto woken = [&] { return !self.asleep; };
-  if (limit == duration::max())
-    self.woken.wait(held, woken);
-  else if (!self.woken.wait_for(held, limit, woken))
-    wake(self);
+  if (limit == duration::max()) {
+    self.woken.wait(held.plain(), woken);
+  } else if (!self.woken.wait_for(held.plain(), limit, woken)) {
+    self.asleep = false;
+    ++searching_;
+  }
 }
 
 // -- Finding workers -----------------------------------------------------------------------------
@@ -349,7 +425,7 @@ bool worker_pool::rouse() {
 void worker_pool::wake(worker& sleeper) {
   sleeper.asleep = false;
   ++searching_;
-  sleeper.woken.notify_one();
+  to_notify_.push_back(&sleeper);
 }
 
 void worker_pool::interrupt_poller() {

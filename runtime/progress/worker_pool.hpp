@@ -57,8 +57,11 @@ public:
   /// After `stop`: a job that has not run, or null.
   job take_leftover() { return shared_.pop(); }
 
-  /// Keeps idle workers from spinning, where CPUs are scarce.
-  void forbid_spinning() { may_spin_ = false; }
+  /// Tells the pool how scarce CPUs are.
+  void follow(const idle_policy& policy) {
+    may_spin_ = may_spin_ && policy.spin != duration::zero();
+    cpu_share_ = std::min(cpu_share_.load(), policy.cpu_share);
+  }
 
   /// Fails if the pool has a `pool_poller` already, or too few workers to spare one.
   bool attach(pool_poller& duty);
@@ -68,11 +71,12 @@ public:
 
 private:
   struct worker;
-  using lock = std::unique_lock<std::mutex>;
+  class lock;
 
   void work(worker& self);
   job next_job(worker& self);
   void relieve(worker& self);
+  bool could_use_help(const worker& self) const;
   void share(job added);
 
   // These need `mutex_`.
@@ -97,6 +101,7 @@ private:
   /// The jobs that any worker may take.
   job_queue shared_;
   std::atomic<bool> may_spin_{true};
+  std::atomic<std::size_t> cpu_share_{1};
 
   /// Guards what follows. The atomics may also be read without it.
   std::mutex mutex_;
@@ -106,12 +111,15 @@ private:
   std::vector<std::unique_ptr<worker>> workers_;
   /// The workers that sleep and have no role, the latest last.
   std::vector<worker*> parked_;
+  /// The workers that have been woken, and are notified when the mutex is released.
+  std::vector<worker*> to_notify_;
   std::atomic<std::size_t> busy_{0};
   /// How many idle workers are awake or have been woken, not counting the poller.
   std::size_t searching_ = 0;
 
   pool_poller* duty_ = nullptr;
   worker* poller_ = nullptr;
+  worker* last_poller_ = nullptr;
   std::atomic<bool> poller_interrupted_{false};
   std::condition_variable poller_left_;
   /// Whether the pool has the polling, but no worker polls.

@@ -57,6 +57,12 @@ TEST(bench, json_has_every_default_row) {
                                    "actor_latency_8B",
                                    "actor_stream_8B",
                                    "actor_latency_8B_scheduled",
+                                   "actor_request",
+                                   "actor_100_to_100",
+                                   "actor_vector_64KiB",
+                                   "actor_cpu_1000_a_second",
+                                   "actor_shared_4KiB",
+                                   "actor_shared_4MiB",
                                    "start_32"}));
 }
 

@@ -4,6 +4,8 @@
 #include "runtime/scratch_folder.hpp"
 #include "support/child_process.hpp"
 
+#include <tutti/node.hpp>
+
 #include <gmock/gmock.h>
 
 #include <csignal>
@@ -96,6 +98,72 @@ TEST(dump, names_the_rank_that_never_calls_and_then_does_not_hang_on_it_frozen) 
   EXPECT_EQ(said.status, 1);
   said = job.ask("top", {"--count", "1", "--interval", "0.05", "--timeout", "0.2"});
   EXPECT_THAT(said.out, ContainsRegex("\n +2 [^\n]* does not answer: nothing came in 0.2 s\n"));
+}
+
+// The names of CAF's versions for the same types differ.
+constexpr auto order_types = R"(\((caf::)?add(_atom)?, i(nt)?32(_t)?\))";
+
+TEST(inspecting, names_actors_and_the_types_of_their_messages) {
+  const running_job job{2, "stuck trade"};
+  const auto said = job.dump_until("request of actor '\"tr\u00e4der\"' to actor 'order-book' (");
+  EXPECT_THAT(said.out, ContainsRegex("get(_atom)?\\) waits for rank 1 to respond"));
+  const auto table = job.ask("top", {"--count", "1", "--interval", "0.05"}).out;
+  EXPECT_THAT(table, ContainsRegex("BACKLOG ACTOR\n.* order-book on rank 1\n"));
+  EXPECT_THAT(table, ContainsRegex(std::string{"BACKLOG MESSAGE\n.* "} + order_types));
+  const auto counters = job.ask("top", {"--prometheus"}).out;
+  const std::string book = R"({home="1",name="order-book",poller="0",rank=)";
+  EXPECT_THAT(counters, HasSubstr("tutti_actor_sent_total" + book + "\"0\"} 2\n"));
+  EXPECT_THAT(counters, HasSubstr("tutti_actor_received_total" + book + "\"1\"} 2\n"));
+  EXPECT_THAT(
+      counters,
+      ContainsRegex(std::string{R"(tutti_message_received_total.poller="0",rank="1",types=")"} +
+                    order_types + "\". 1\n"));
+}
+
+/// The trace of processes that append to one file, which lacks its end.
+timeline read_appended(const std::string& path) {
+  std::stringstream text;
+  text << std::ifstream{path}.rdbuf() << R"({"ph":"M","name":"end"}])";
+  return timeline{text.str()};
+}
+
+TEST(the_setting_trace, names_actors_and_types_in_one_file_for_all_ranks) {
+  const scratch_folder folder;
+  const std::string path = folder.path() + "/job.json";
+  EXPECT_EQ(run(command_for(2, "trade", {}), {.environment = {{"TUTTI_TRACE", path}}}).status, 0);
+  const auto trace = read_appended(path);
+  EXPECT_EQ(trace.versions, (std::map<int, int>{{0, 1}, {1, 1}}));
+  EXPECT_THAT(
+      trace.arrows,
+      testing::Contains(ContainsRegex(
+          std::string{R"(0 > 1: letter out .*"kind":"request","receiver":"actor 'order-book'",)"} +
+          "\"sender\":\"actor '..tr\u00e4der..'\",\"types\":\"" + order_types)));
+}
+
+TEST(the_setting_trace, needs_no_launcher_and_adds_only_to_a_trace) {
+  const scratch_folder folder;
+  const std::string path = folder.path() + "/alone.json";
+  const auto run_alone = [](const std::string& to) {
+    return run({TUTTI_INSPECTED_RANK, "rounds"}, {.environment = {{"TUTTI_TRACE", to}}});
+  };
+  EXPECT_EQ(run_alone(path).status, 0);
+  EXPECT_EQ(read_appended(path).arrows.size(), 10U);
+  const auto once = std::filesystem::file_size(path);
+  EXPECT_EQ(run_alone(path).status, 0);
+  EXPECT_GT(std::filesystem::file_size(path), once);
+
+  const auto refusal = [](const std::string& to) {
+    settings values;
+    EXPECT_TRUE(values.set("trace", to));
+    const auto started = node::start(values);
+    return started ? "it has started" : started.error().message();
+  };
+  std::ofstream{path, std::ios::app} << "{}\n]\n";
+  EXPECT_THAT(refusal(path), HasSubstr("not a trace that can be added to"));
+  std::ofstream{path} << "notes";
+  EXPECT_THAT(refusal(path), HasSubstr("not a trace that can be added to"));
+  EXPECT_EQ(std::filesystem::file_size(path), 5U);
+  EXPECT_THAT(refusal(path + "/below"), HasSubstr("open the trace '" + path + "/below'"));
 }
 
 TEST(dump, says_that_a_rank_has_quiesced) {

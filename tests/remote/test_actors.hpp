@@ -50,6 +50,9 @@ CAF_BEGIN_TYPE_ID_BLOCK(test_actors, caf::first_custom_type_id)
 CAF_ADD_TYPE_ID(test_actors, (tutti::test::record))
 CAF_ADD_TYPE_ID(test_actors, (std::vector<int>))
 CAF_ADD_TYPE_ID(test_actors, (tutti::test::calculator))
+#if !TUTTI_CAF_1
+CAF_ADD_TYPE_ID(test_actors, (caf::stream<int>))
+#endif
 CAF_END_TYPE_ID_BLOCK(test_actors)
 
 namespace tutti::test {

@@ -7,12 +7,6 @@ namespace tutti::test {
 test_rank::configuration::configuration(
     const std::function<void(caf::actor_system_config&)>& adjust) {
   register_test_actors(*this);
-  // Workers that steal poll, and three ranks of them crowd a small machine.
-#if TUTTI_CAF_1
-  set("caf.scheduler.policy", "sharing");
-#else
-  set("scheduler.policy", caf::atom("sharing"));
-#endif
   if (adjust)
     adjust(*this);
 }

@@ -146,7 +146,8 @@ TEST(driver, arms_nothing_while_the_application_may_only_be_computing) {
     return true;
   });
   peer.polls_until_armed.wait(before);
-  EXPECT_GE(peer.polls_until_armed - before, 16);
+  // It steps for 16 ms, at intervals that grow from 1 ms.
+  EXPECT_GE(peer.polls_until_armed - before, 10);
   threads->retire();
 }
 

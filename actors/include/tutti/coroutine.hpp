@@ -75,8 +75,8 @@ auto await_in_actor(Start start) {
 /// object whose method this is, or else the first parameter that points to an actor, and only it
 /// may call the coroutine.
 ///
-/// After a `co_await` of a `request` or a `response`, the coroutine goes on in its actor, as a
-/// response handler would. The actor handles other messages meanwhile. If it exits, the coroutine
+/// After a `co_await` of a `request` or of a `response_to`, the coroutine goes on in its actor, as
+/// a response handler would. The actor handles other messages meanwhile. If it exits, the coroutine
 /// is destroyed where it waits. An exception that leaves the coroutine ends the actor.
 class actor_coroutine {
 public:
@@ -116,8 +116,8 @@ public:
           });
     }
 
-    /// Takes what `response` makes. Nothing else can be awaited, as it would not come back to the
-    /// actor.
+    /// Takes what `response_to` makes. Nothing else can be awaited, as it would not come back to
+    /// the actor.
     template <class... Ts>
     auto await_transform(detail::actor_awaiter<Ts...>&& awaited) const {
       return std::move(awaited);
@@ -143,7 +143,7 @@ public:
 /// Lets an `actor_coroutine` await what `self->request(...)` returns. It yields a
 /// `caf::expected<T>`.
 template <class T = void, class Handle>
-auto response(Handle pending) {
+auto response_to(Handle pending) {
   return detail::await_in_actor<caf::expected<T>, T, caf::error>(
       [pending = std::move(pending)](auto on_value, auto on_error) mutable {
         std::move(pending).then(std::move(on_value), std::move(on_error));

@@ -126,7 +126,7 @@ std::string busiest(const job_view& now, const job_view& before, std::string_vie
     }
   }
   std::vector<std::pair<std::string, traffic>> lines{by_name.begin(), by_name.end()};
-  std::ranges::stable_sort(lines, std::greater{}, [](const auto& each) {
+  std::ranges::sort(lines, std::greater{}, [](const auto& each) {
     return std::pair{each.second.backlog, each.second.sent + each.second.received};
   });
   lines.resize(std::min(lines.size(), most_lines));

@@ -2,6 +2,8 @@
 
 #include <tutti/tutti.hpp>
 
+#include <caf/scoped_actor.hpp>
+
 #include <csignal>
 #include <cstdio>
 #include <string_view>
@@ -56,6 +58,36 @@ void linger(tutti::node& self, const communicator& world) {
   static_cast<void>(self.stop());
 }
 
+caf::behavior order_book(caf::event_based_actor* self) {
+  return {[](caf::add_atom, int price) { return price; },
+          [self, unanswered = caf::response_promise{}](caf::get_atom) mutable {
+            unanswered = self->make_response_promise();
+          }};
+}
+
+/// Rank 0 has an order taken by an actor of rank 1. If `stuck`, it then asks what is never
+/// answered.
+void trade(const tutti::node& self, const communicator& world, bool stuck) {
+  const caf::scoped_actor trader{self.system()};
+  const auto book = self.system().spawn(order_book);
+  if (!self.publish("order-book", book) || !self.publish("\"tr\u00e4der\"", caf::actor{trader}))
+    std::exit(1);
+  if (world.rank() == 0) {
+    const auto remote = self.lookup(1, "order-book").wait().value();
+    const auto fail = [](const caf::error&) { std::exit(1); };
+    trader->request(remote, caf::infinite, caf::add_atom_v, 5).receive([](int) {}, fail);
+    if (stuck) {
+      auto pending = trader->request(remote, caf::infinite, caf::get_atom_v);
+      say_ready(world);
+      std::move(pending).receive([](int) {}, fail);
+    }
+  } else if (stuck) {
+    say_ready(world);
+  }
+  static_cast<void>(world.barrier().wait());
+  trader->send_exit(book, caf::exit_reason::user_shutdown);
+}
+
 /// Each rank always has a receive posted from the one before it, which makes a cycle.
 bool pass_round(const communicator& world) {
   const int size = world.size();
@@ -82,6 +114,8 @@ int main(int argc, char** argv) {
     straggle(self, world, part == "quiesce");
   } else if (part == "linger") {
     linger(self, world);
+  } else if (part == "trade" || part == "stuck trade") {
+    trade(self, world, part != "trade");
   } else if (part == "idle") {
     say_ready(world);
     ::pause();

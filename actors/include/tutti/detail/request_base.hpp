@@ -30,6 +30,9 @@ struct request_state {
 struct continuation : pooled {
   virtual ~continuation() = default;
   virtual void resume(request_base&& ended) noexcept = 0;
+
+  /// Whether it only passes the result to an actor, which any thread may do.
+  virtual bool tells_an_actor() const { return false; }
 };
 
 /// The part of a request that does not depend on its result's type.
