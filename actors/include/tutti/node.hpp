@@ -167,7 +167,7 @@ public:
 
   /// Spawns a local actor, of a class or from a function, that runs on the poller as callbacks do.
   /// Other callbacks and pinned actors wait while it runs, so keep its handlers brief. Once the
-  /// node has stopped, it runs on CAF's scheduler.
+  /// node has stopped, it runs on the system's scheduler.
   template <class Actor, class... Args>
   auto spawn_pinned(Args&&... args) const;
   /// The same for an actor that a function defines.
