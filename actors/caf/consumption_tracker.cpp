@@ -1,5 +1,7 @@
 #include "actors/caf/consumption_tracker.hpp"
 
+#include "actors/caf/flow_watch.hpp"
+
 #include <tutti/detail/pooled.hpp>
 
 namespace tutti::detail {
@@ -28,6 +30,7 @@ constexpr duration pause_per_message = 100ns;
 void consumption_tracker::deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
                                   std::vector<actor_ptr>, caf::message contents,
                                   credit_token token) {
+  watch_incoming(sender, to, contents);
   if (token) {
     kept_.push_back({contents, std::move(token)});
     if (std::exchange(pause_, shortest_pause) != shortest_pause)

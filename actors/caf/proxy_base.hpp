@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/caf/compat.hpp"
+#include "actors/caf/flow_watch.hpp"
 
 #include <caf/actor_config.hpp>
 #include <caf/actor_proxy.hpp>
@@ -36,6 +37,7 @@ public:
 
   using actor_proxy::enqueue;
   enqueue_result enqueue(caf::mailbox_element_ptr element, caf_context*) final {
+    watch_outgoing(*this, std::as_const(*element).content());
     return static_cast<enqueue_result>(forward(*element));
   }
 

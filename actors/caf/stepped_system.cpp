@@ -24,7 +24,7 @@ namespace tutti::detail {
 
 #if TUTTI_CAF_1
 
-struct job_queue final : caf::scheduler {
+struct stepped_scheduler final : caf::scheduler {
   void schedule(caf::resumable* job) override { jobs.push_back(job); }
   void delay(caf::resumable* job) override { jobs.push_back(job); }
   void start() override {}
@@ -62,8 +62,8 @@ public:
   explicit threadless_system(caf::actor_system_config& config)
       : actor_system(config, install, nullptr) {}
 
-  std::deque<caf::resumable*>& jobs() { return static_cast<job_queue&>(scheduler()).jobs; }
-  void run_first() { static_cast<job_queue&>(scheduler()).run_first(); }
+  std::deque<caf::resumable*>& jobs() { return static_cast<stepped_scheduler&>(scheduler()).jobs; }
+  void run_first() { static_cast<stepped_scheduler&>(scheduler()).run_first(); }
 
   void set_time(time_point now) {
     auto& own = static_cast<timer_queue&>(clock());
@@ -83,7 +83,7 @@ private:
   static void install(caf::actor_system& system, caf::actor_system_config&, void*) {
     caf::detail::actor_system_access access{system};
     access.clock(std::make_unique<timer_queue>());
-    access.scheduler(std::make_unique<job_queue>());
+    access.scheduler(std::make_unique<stepped_scheduler>());
   }
 };
 

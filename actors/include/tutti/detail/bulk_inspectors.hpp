@@ -48,13 +48,22 @@ void convert_numbers(std::byte* to, std::span<const std::byte> from, std::size_t
 template <class Base>
 class bulk_inspector : public Base {
 public:
-  using Base::apply;
   using Base::Base;
 
   template <class T>
   auto object(T&) noexcept {
     return typename Base::template object_t<bulk_inspector>{caf::type_id_or_invalid<T>(),
                                                             caf::type_name_or_anonymous<T>(), this};
+  }
+
+  template <class T>
+  [[nodiscard]] bool apply(T&& value) {
+    return visit(const_cast<std::remove_cvref_t<T>&>(value));
+  }
+
+  template <class Get, class Set>
+  [[nodiscard]] bool apply(Get&& get, Set&& set) {
+    return Base::apply(std::forward<Get>(get), std::forward<Set>(set));
   }
 
   template <class T>
