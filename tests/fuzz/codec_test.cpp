@@ -13,7 +13,10 @@ using testing::HasSubstr;
 
 struct a_message : testing::Test {
   seed encode(const caf::message& contents) const { return seed{} << codec.encode(contents); }
-  std::string error_of(const seed& bytes) { return codec.decode(bytes).error(); }
+  std::string error_of(const seed& bytes) {
+    const auto decoded = codec.decode(bytes);
+    return decoded ? "" : decoded.error();
+  }
 
   decoder codec;
 };
@@ -39,7 +42,7 @@ TEST_F(a_message, is_refused_for_nesting_without_end) {
 TEST_F(a_message, is_refused_for_a_unit_of_time_that_does_not_exist) {
   auto bytes = encode(caf::make_message(caf::duration{std::chrono::seconds{1}}));
   EXPECT_TRUE(codec.decode(bytes));
-  bytes[4] = std::byte{1};
+  bytes[5] = std::byte{1};
   EXPECT_THAT(error_of(bytes), HasSubstr("no such unit"));
 }
 

@@ -170,12 +170,14 @@ TEST(single_copy, is_left_to_messages_that_are_large_or_do_not_cross) {
     const auto copied_after_swapping = [&](std::size_t size) {
       auto sent = world.send(peer, tag{1}, pattern(size, own));
       EXPECT_OK(world.probe(peer, tag{1}).wait());
-      if (own == 1)
+      if (own == 1) {
         EXPECT_OK(world.barrier().wait());
+      }
       EXPECT_TRUE(same(world.receive(peer, tag{1}, bytes(size)).wait()->data, pattern(size, peer)));
       auto copied = endpoint_state(self, peer, "single_copy_bytes");
-      if (own == 0)
+      if (own == 0) {
         EXPECT_OK(world.barrier().wait());
+      }
       EXPECT_OK(sent.wait());
       return copied;
     };
