@@ -35,7 +35,8 @@ TEST_P(frozen_peer, writes_nothing_into_a_receive_that_has_timed_out) {
       if (!receive.ended())
         ::kill(peer, SIGCONT);
       const auto got = receive.wait();
-      EXPECT_TRUE(got ? round > 0 : got.error().code() == errc::timed_out);
+      EXPECT_TRUE(got ? round > 0 : got.error().code() == errc::timed_out)
+          << round << ' ' << (got ? "received" : got.error().message());
       std::ranges::fill(buffer, std::byte{});
       ::kill(peer, SIGCONT);
       ASSERT_OK(world.barrier().wait());
