@@ -12,6 +12,7 @@ namespace {
 
 // Reading the clock costs as much as several idle steps, and a system call as much as fifty.
 constexpr int steps_between_checks = 256;
+constexpr int bulk_steps_between_checks = 8;
 constexpr duration descriptor_interval = std::chrono::microseconds{100};
 constexpr duration longest_descriptor_interval = std::chrono::milliseconds{20};
 constexpr duration sample_interval = std::chrono::microseconds{100};
@@ -170,6 +171,9 @@ void poller::run_deferred_tasks() {
   }
   settle(false);
   collect_garbage();
+  // A step with a slice of bulk work is long, and deadlines must not wait for hundreds of those.
+  if (!deferred_tasks_.empty() && steps_to_check_ > bulk_steps_between_checks)
+    check_events_after(bulk_steps_between_checks);
 }
 
 void poller::forget(flushable& channel) {
