@@ -54,7 +54,7 @@ attached_buffers* attached_buffers::serving(const void* inspector) {
 
 std::uint64_t attached_buffers::put(const void* inspector, const buffer& data) {
   attached_buffers* self = serving(inspector);
-  if (self == nullptr ||
+  if (self == nullptr || self->list_.is_closed ||
       (data.size() < attachment_list::least_size && !(self->list_.shares && data.is_shared())))
     return data.size();
   self->list_.buffers.push_back(data);

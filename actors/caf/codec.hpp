@@ -9,6 +9,7 @@
 #include <tutti/buffer.hpp>
 #include <tutti/detail/bulk_inspectors.hpp>
 #include <tutti/detail/membership_type.hpp>
+#include <tutti/detail/topic_types.hpp>
 #include <tutti/detail/window_types.hpp>
 
 #include <fmt/core.h>
@@ -26,6 +27,8 @@ struct attachment_list {
   std::vector<buffer> buffers;
   /// Whether the receiver can map shared buffers, which are then attached at any size.
   bool shares = false;
+  /// Whether nothing can travel beside the message, so that all buffers are copied into it.
+  bool is_closed = false;
 };
 
 /// While it lives, the attachments that `inspector` meets on this thread go to or come from `list`,

@@ -207,6 +207,7 @@ void register_types(caf::actor_system_config& config) {
   config.add_message_types<caf::id_block::tutti_types>();
   config.add_message_types<caf::id_block::tutti_membership>();
   config.add_message_types<caf::id_block::tutti_windows>();
+  config.add_message_types<caf::id_block::tutti_topics>();
 }
 
 std::unique_ptr<type_table> type_table::of(caf::actor_system& system) {

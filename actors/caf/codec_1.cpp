@@ -283,6 +283,7 @@ void register_types(caf::actor_system_config&) {
     caf::init_global_meta_objects<caf::id_block::tutti_types>();
     caf::init_global_meta_objects<caf::id_block::tutti_membership>();
     caf::init_global_meta_objects<caf::id_block::tutti_windows>();
+    caf::init_global_meta_objects<caf::id_block::tutti_topics>();
     codec_registry::of_process().add(bulk_codec::of<caf::byte_buffer>());
   });
 }

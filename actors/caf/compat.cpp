@@ -44,6 +44,18 @@ caf::message take_contents(caf::mailbox_element& element) {
   return std::move(element.payload);
 }
 
+caf::message separate_contents(const caf::mailbox_element& element) {
+  caf::message copy = element.payload;
+  copy.force_unshare();
+  return copy;
+}
+
+bool is_system_message(const caf::message& contents) {
+  const std::string_view name = contents.empty() ? "" : caf::query_type_name(contents.type_at(0));
+  return name == "caf::error" || name == "caf::action" || name == "caf::sys_atom" ||
+         (name.starts_with("caf::") && name.ends_with("_msg"));
+}
+
 void enqueue(const actor_ptr& to, actor_ptr sender, caf::message_id id, caf::message contents) {
   to->enqueue(caf::make_mailbox_element(std::move(sender), id, std::move(contents)), nullptr);
 }
@@ -58,6 +70,21 @@ std::span<const actor_ptr> stages_of(const caf::mailbox_element& element) {
 
 caf::message take_contents(caf::mailbox_element& element) {
   return element.move_content_to_message();
+}
+
+caf::message separate_contents(const caf::mailbox_element& element) {
+  return element.copy_content_to_message();
+}
+
+template <class... Ts>
+static bool begins_with_any(const caf::message& contents) {
+  return !contents.empty() && (contents.match_element<Ts>(0) || ...);
+}
+
+bool is_system_message(const caf::message& contents) {
+  return begins_with_any<caf::sys_atom, caf::error, caf::exit_msg, caf::down_msg,
+                         caf::group_down_msg, caf::timeout_msg, caf::open_stream_msg,
+                         caf::upstream_msg, caf::downstream_msg>(contents);
 }
 
 void enqueue(const actor_ptr& to, actor_ptr sender, caf::message_id id, caf::message contents) {
@@ -100,6 +127,14 @@ caf::error link_lost(const std::string& text) {
 
 caf::error unknown_exit(const std::string& text) {
   return exit_for(caf::exit_reason::unknown, text);
+}
+
+bool means_receiver_ended(const caf::error& why) {
+#if TUTTI_CAF_1
+  if (why == caf::sec::broken_promise)
+    return true;
+#endif
+  return why == caf::sec::request_receiver_down;
 }
 
 const caf::node_id& node_of(const caf::actor_system& system) {

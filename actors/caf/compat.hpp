@@ -42,6 +42,12 @@ inline bool is_valid(caf::message_id id) {
   return id.category() <= 1 || (!TUTTI_CAF_1 && !id.is_request() && !id.is_response());
 }
 
+/// The ID of a response to a request that was never made. An event-based actor drops that unseen.
+inline caf::message_id unasked_response() {
+  return caf::message_id{caf::message_id::request_id_mask | caf::message_id::default_async_value}
+      .response_id();
+}
+
 bool suits_a_stream(caf::message_id id, const caf::message& contents);
 
 inline bool suits_its_queue(caf::message_id id, const caf::message& contents) {
@@ -52,6 +58,12 @@ inline bool suits_its_queue(caf::message_id id, const caf::message& contents) {
 std::span<const actor_ptr> stages_of(const caf::mailbox_element& element);
 
 caf::message take_contents(caf::mailbox_element& element);
+
+/// The contents, such that keeping them does not keep the element from counting as consumed.
+caf::message separate_contents(const caf::mailbox_element& element);
+
+/// Whether CAF itself would act on it, as on an exit or an error.
+bool is_system_message(const caf::message& contents);
 
 void enqueue(const actor_ptr& to, actor_ptr sender, caf::message_id id, caf::message contents);
 
@@ -68,6 +80,9 @@ caf::error to_caf(const error& why);
 caf::error receiver_down();
 caf::error link_lost(const std::string& text);
 caf::error unknown_exit(const std::string& text);
+
+/// Whether a request has failed with `why` because its receiver has ended.
+bool means_receiver_ended(const caf::error& why);
 
 const caf::node_id& node_of(const caf::actor_system& system);
 

@@ -1,6 +1,7 @@
 #include "actors/caf/consumption_tracker.hpp"
 
 #include "actors/caf/flow_watch.hpp"
+#include "actors/caf/forwarding_actor.hpp"
 
 #include <tutti/detail/pooled.hpp>
 
@@ -28,15 +29,15 @@ constexpr duration pause_per_message = 100ns;
 } // namespace
 
 void consumption_tracker::deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
-                                  std::vector<actor_ptr>, caf::message contents,
-                                  credit_token token) {
+                                  std::vector<actor_ptr>, caf::message contents, credit_token token,
+                                  std::optional<std::string_view> key) {
   watch_incoming(sender, to, contents);
   if (token) {
     kept_.push_back({contents, std::move(token)});
     if (std::exchange(pause_, shortest_pause) != shortest_pause)
       loop_.start(poll_timer_, pause_ + kept_.size() * pause_per_message);
   }
-  enqueue(to, std::move(sender), id, std::move(contents));
+  enqueue(to, key, make_element(std::move(sender), id, std::move(contents)));
 }
 
 void consumption_tracker::call() noexcept {
@@ -75,10 +76,10 @@ private:
 
 void consumption_tracker::deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
                                   std::vector<actor_ptr> stages, caf::message contents,
-                                  credit_token token) {
-  to->enqueue(caf::mailbox_element_ptr{new watched_element{std::move(sender), id, std::move(stages),
-                                                           std::move(contents), std::move(token)}},
-              nullptr);
+                                  credit_token token, std::optional<std::string_view> key) {
+  enqueue(to, key,
+          caf::mailbox_element_ptr{new watched_element{std::move(sender), id, std::move(stages),
+                                                       std::move(contents), std::move(token)}});
 }
 
 void consumption_tracker::call() noexcept {}

@@ -16,8 +16,10 @@ class consumption_tracker final : callback {
 public:
   explicit consumption_tracker(poller& loop);
 
+  /// A message with a `key` is for a `keyed_actor`.
   void deliver(const actor_ptr& to, actor_ptr sender, caf::message_id id,
-               std::vector<actor_ptr> stages, caf::message contents, credit_token token);
+               std::vector<actor_ptr> stages, caf::message contents, credit_token token,
+               std::optional<std::string_view> key = {});
 
   void clear();
 

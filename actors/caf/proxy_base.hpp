@@ -38,12 +38,17 @@ public:
   using actor_proxy::enqueue;
   enqueue_result enqueue(caf::mailbox_element_ptr element, caf_context*) final {
     watch_outgoing(*this, std::as_const(*element).content());
-    return static_cast<enqueue_result>(forward(*element));
+    return static_cast<enqueue_result>(take(std::move(element)));
   }
+
+  /// Whether `try_send` may send now.
+  virtual bool has_room() const { return true; }
 
   const char* name() const final { return "tutti.proxy"; }
 
 protected:
+  virtual bool take(caf::mailbox_element_ptr element) { return forward(*element); }
+
   /// Returns whether the message is on its way.
   virtual bool forward(caf::mailbox_element& element) {
     bounce_request(element.sender, element.mid, receiver_down());

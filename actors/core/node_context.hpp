@@ -31,7 +31,7 @@ struct stop_state {
 
 /// What every actor of one poller may read: settings, identity, event loop and stop state. It leads
 /// to no actor. Handles share it, so it may outlive its `node`, but only after it has stopped.
-class node_context {
+class node_context : public std::enable_shared_from_this<node_context> {
 public:
   virtual ~node_context();
 

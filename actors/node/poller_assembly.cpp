@@ -1,5 +1,6 @@
 #include "actors/node/poller_assembly.hpp"
 
+#include "actors/cluster/cluster_core.hpp"
 #include "actors/membership/membership.hpp"
 #include "actors/messaging/endpoint.hpp"
 #include "actors/messaging/receive_pool.hpp"
@@ -22,6 +23,7 @@ poller_assembly::poller_assembly(parts given, poller_assembly* leading)
       members_(std::make_unique<membership>(*this, writable_peers(), endpoints_,
                                             static_cast<membership_client&>(*this),
                                             leading != nullptr ? &leading->members() : nullptr)),
+      secret_(given.self.secret),
       shutdown_(std::make_unique<shutdown_sequence>(
           *this, writable_stop_state(),
           shutdown_sequence::parts{actors_, endpoints_, *pool_, *courier_, *members_})) {
@@ -30,8 +32,14 @@ poller_assembly::poller_assembly(parts given, poller_assembly* leading)
   actors_.add_permanent(*members_);
   members_->post<membership::opened>();
   (leading != nullptr ? leading : this)->statistics_.add_poller([this] { return list_actors(); });
-  if (leading != nullptr)
+  if (leading != nullptr) {
     courier_->pass_warnings_to(leading->own_courier(), fmt::format("poller {}: ", index()));
+  } else {
+    remote_state::of(*courier_).names().before_look_up = [this](const std::string& name) {
+      if (name == agent::published_as)
+        services();
+    };
+  }
   for (extra_parts& each : given.further) {
     // Each poller has a job ID of its own, so that only pollers with the same index connect.
     ++given.self.hello.job;
@@ -43,6 +51,14 @@ poller_assembly::poller_assembly(parts given, poller_assembly* leading)
 }
 
 poller_assembly::~poller_assembly() = default;
+
+std::shared_ptr<cluster_core> poller_assembly::services() {
+  const std::lock_guard lock{services_mutex_};
+  auto running = services_.lock();
+  if (!running)
+    services_ = running = cluster_core::start(*courier_, *members_);
+  return running;
+}
 
 pinned_actor& poller_assembly::pool_actor() const {
   return *pool_;

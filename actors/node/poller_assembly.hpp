@@ -10,6 +10,7 @@
 
 namespace tutti::detail {
 
+class cluster_core;
 class courier;
 class membership;
 class shutdown_sequence;
@@ -57,6 +58,15 @@ public:
   window_table& windows() const { return *windows_; }
   membership& members() const { return *members_; }
 
+  /// The cluster services, which start when this process or a peer first needs them. Only the first
+  /// poller has them. Any thread may call it.
+  std::shared_ptr<cluster_core> services();
+
+  bool is_the_jobs_secret(std::string_view text) const { return text == secret_; }
+
+  /// A simulation sets it, to open the port for clients in place of TCP.
+  std::function<std::unique_ptr<transport>(poller&)> open_client_port;
+
   /// Only the first poller's is in use. It asks all pollers.
   statistics_collector& statistics() { return statistics_; }
 
@@ -87,6 +97,10 @@ private:
   std::unique_ptr<courier> courier_;
   std::unique_ptr<window_table> windows_;
   std::unique_ptr<membership> members_;
+  const std::string secret_;
+  std::mutex services_mutex_;
+  /// The courier keeps them until the node stops.
+  std::weak_ptr<cluster_core> services_;
   actor_registry actors_{*this};
   std::unique_ptr<shutdown_sequence> shutdown_;
   statistics_collector statistics_{*this};

@@ -1,6 +1,7 @@
 // What the public functions for remote actors do on the caller's thread.
 
 #include "actors/core/node_context.hpp"
+#include "actors/remote/promise.hpp"
 #include "actors/remote/remote_state.hpp"
 #include "runtime/base/failure.hpp"
 
@@ -26,6 +27,8 @@ std::optional<fault> unusable(const remote_context& context) {
   return std::nullopt;
 }
 
+} // namespace
+
 std::optional<fault> cannot_offer(const remote_context& context, const actor_ptr& actor) {
   if (auto why = unusable(context))
     return why;
@@ -35,6 +38,8 @@ std::optional<fault> cannot_offer(const remote_context& context, const actor_ptr
     return fault{errc::invalid_argument, "the actor is not of this node's actor system"};
   return std::nullopt;
 }
+
+namespace {
 
 request_base start(courier& owner, courier_call* op, deadline limit) {
   op->owning_actor = &owner;
@@ -126,7 +131,8 @@ void leave_group(courier& owner, std::string name, const actor_ptr& actor) {
 }
 
 group_base make_group(courier& owner, std::string name, actor_interface wanted) {
-  return {remote_state::of(owner).groups().make_view(std::move(name), std::move(wanted))};
+  return {{owner.node().shared_from_this(), &owner},
+          remote_state::of(owner).groups().make_view(std::move(name), std::move(wanted))};
 }
 
 request_base start_open_group(courier& owner, const group_base& opened,
@@ -150,10 +156,26 @@ actor_ptr group_base::for_key(std::string_view key) const {
   return view->for_key(key);
 }
 
+request_base group_base::when_changed(const std::vector<actor_ptr>& known, deadline limit) const {
+  auto promised =
+      make_promise(*owner, "wait for a change of the group '" + view->name + "'", limit,
+                   {.handle = std::make_unique<holder_of<group_base>>(group_base{*this})});
+  view->when_changed(known, std::move(promised.end));
+  return std::move(promised.request);
+}
+
+promised_request group_base::begin_asking() const {
+  return make_promise(*owner, "ask the members of the group '" + view->name + "'");
+}
+
+caf::actor_system& group_base::system() const {
+  return context_of(*owner).system;
+}
+
 // -- Back-pressure -------------------------------------------------------------------------------
 
 bool has_room(caf::abstract_actor* actor) {
-  const auto* remote = dynamic_cast<const proxy*>(actor);
+  const auto* remote = dynamic_cast<const proxy_base*>(actor);
   return remote != nullptr ? remote->has_room() : actor != nullptr;
 }
 
@@ -161,6 +183,11 @@ request_base start_wait_for_room(courier& owner, const actor_ptr& actor, deadlin
   auto* remote = actor ? dynamic_cast<proxy*>(actor->get()) : nullptr;
   if (remote != nullptr && &remote->context() == &context_of(owner))
     return start(owner, new wait_for_room{owner, *remote}, limit);
+  if (actor && remote == nullptr && !has_room(actor->get())) {
+    auto promised = make_promise(owner, "wait for room", limit);
+    poll_until(*actor->home_system, promised.end, [actor] { return has_room(actor->get()); });
+    return std::move(promised.request);
+  }
   auto* op = new operation{owner.node(), operation_kind::flush, traffic::control, {}};
   if (actor && remote == nullptr)
     op->succeed();

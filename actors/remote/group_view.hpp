@@ -1,11 +1,11 @@
 #pragma once
 
 #include "actors/caf/compat.hpp"
+#include "actors/remote/key_ring.hpp"
 #include "runtime/base/function_ref.hpp"
 #include "runtime/base/process_id.hpp"
-#include "transports/directory/member_record.hpp"
 
-#include <tutti/detail/actor_slot.hpp>
+#include <tutti/detail/promise.hpp>
 
 #include <functional>
 #include <mutex>
@@ -53,15 +53,26 @@ public:
     return members_.empty() ? nullptr : members_[turn_++ % members_.size()].actor;
   }
 
-  // Rendezvous hashing: each slot has a score for the key, and the highest wins.
-  actor_ptr for_key(std::string_view key) const {
-    const auto hash = static_cast<std::uint64_t>(host_id_of(key));
-    const auto score = [hash](const member& each) {
-      return mixed(hash ^ mixed(index_of(each.slot.home) << 32 | each.slot.number));
-    };
+  actor_ptr for_key(std::string_view key) {
     const std::lock_guard lock{mutex_};
-    const auto winner = std::ranges::max_element(members_, {}, score);
-    return winner != members_.end() ? winner->actor : nullptr;
+    if (members_.empty())
+      return nullptr;
+    if (!ring_) {
+      std::vector<std::uint64_t> identities;
+      for (const member& each : members_)
+        identities.push_back(index_of(each.slot.home) << 32 | each.slot.number);
+      ring_.emplace(identities);
+    }
+    return members_[ring_->owner_of(key)].actor;
+  }
+
+  void when_changed(const std::vector<actor_ptr>& known, promise end) {
+    const std::lock_guard lock{mutex_};
+    if (!std::ranges::equal(members_, known, {}, &member::actor))
+      return end.succeed();
+    if (watchers_.size() == watchers_.capacity())
+      std::erase_if(watchers_, [](const promise& each) { return !each.is_awaited(); });
+    watchers_.push_back(std::move(end));
   }
 
   // These two drop handles outside the lock, since that may run users' code.
@@ -73,15 +84,19 @@ public:
     if (at == members_.end() || at->slot != slot)
       at = members_.insert(at, {slot, nullptr});
     at->actor.swap(actor);
+    const bool differs = at->actor != actor;
     if (!at->actor)
       members_.erase(at);
+    if (differs)
+      note_change();
   }
 
   void remove_if(function_ref<bool(process_id home)> gone) {
     std::vector<member> before;
     const std::lock_guard lock{mutex_};
     before = members_;
-    std::erase_if(members_, [&](const member& each) { return gone(each.slot.home); });
+    if (std::erase_if(members_, [&](const member& each) { return gone(each.slot.home); }) != 0)
+      note_change();
   }
 
   const std::string name;
@@ -90,24 +105,25 @@ public:
   std::atomic<std::uint64_t> call_id{0};
 
 private:
-  // Every rank must get the same numbers, which `std::hash` does not promise. So a key is hashed as
-  // a host's identity is, and this is the finaliser of SplitMix64.
-  static std::uint64_t mixed(std::uint64_t bits) {
-    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-    return bits ^ bits >> 31;
-  }
-
   struct member {
     group_slot slot;
     actor_ptr actor;
   };
+
+  void note_change() {
+    ring_.reset();
+    for (const promise& each : std::exchange(watchers_, {}))
+      each.succeed();
+  }
 
   std::function<void(std::uint64_t)> unsubscribe_;
   mutable std::mutex mutex_;
   /// Sorted by slot.
   std::vector<member> members_;
   std::size_t turn_ = 0;
+  /// Made when it is first needed after a change.
+  std::optional<key_ring> ring_;
+  std::vector<promise> watchers_;
 };
 
 } // namespace tutti::detail

@@ -76,9 +76,7 @@ void inbound_flow::probe(const actor_ptr& actor) {
     return;
   if (dynamic_cast<caf::scheduled_actor*>(actor->get()) != nullptr) {
     probed_ = actor.get();
-    const auto unused =
-        caf::message_id{caf::message_id::request_id_mask | caf::message_id::default_async_value};
-    mailboxes_.deliver(actor, nullptr, unused.response_id(), {}, caf::make_message(caf::ok_atom_v),
+    mailboxes_.deliver(actor, nullptr, unasked_response(), {}, caf::make_message(caf::ok_atom_v),
                        credit_token{*new probe_counter{*this}, 1});
   } else if (dynamic_cast<caf::blocking_actor*>(actor->get()) != nullptr) {
     probed_ = actor.get();

@@ -96,7 +96,7 @@ bool incoming::resolve(process_id peer, incoming_packet& next) {
   next.parts = *parts;
   if (next.raw->header.tag != 0)
     next.to = exports_.find_receiver(next.raw->header.tag);
-  auto bytes = next.raw->body.size();
+  auto bytes = next.raw->body.size() - (parts->key ? parts->key->size() + sizeof(key_size) : 0);
   if (next.form().full) [[unlikely]] {
     next.more = std::make_unique<incoming_packet::extras>();
     for (std::size_t i = 0; i < parts->footer.actors; ++i) {
@@ -224,7 +224,7 @@ void incoming::deliver_message(process_id peer, incoming_packet& next, credit_to
     stages.assign(&next.more->actors[1], &next.more->actors[1] + next.parts.footer.stages);
   ++delivered_;
   consumption_.deliver(next.to, std::move(next.sender), id, std::move(stages), std::move(*contents),
-                       std::move(token));
+                       std::move(token), next.parts.key);
   if (id.is_response() && cancels_timeouts_)
     cancel_timeout(next.to, id);
 }

@@ -73,6 +73,8 @@ bool name_service::on_failed(std::uint64_t call_id, const fault& why) {
 // -- Answering -----------------------------------------------------------------------------------
 
 void name_service::on_look_up(const std::string& name, lookup call, bool waits) {
+  if (before_look_up)
+    before_look_up(name);
   const auto entry = registry_.find(name);
   if (!entry && waits)
     waiting_.emplace(name, std::move(call));

@@ -39,6 +39,9 @@ public:
 
   name_registry& registry() { return registry_; }
 
+  /// Hears of each look-up first, and may publish the name. It is set before the node runs.
+  std::function<void(const std::string& name)> before_look_up;
+
   /// Answers the look-ups that wait for a name which has been added to the registry.
   void on_published(const std::string& name, const actor_ptr& actor);
 

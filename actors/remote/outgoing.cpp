@@ -154,7 +154,7 @@ void outgoing::transmit_full(process_id peer, packet& next) {
       announce_exit_later(name.id, peer);
     }
   }
-  auto& [buffers, shares] = next.more->attachments;
+  auto& [buffers, shares, is_closed] = next.more->attachments;
   for (buffer& each : buffers) {
     const bool shared = shares && each.is_shared();
     attachments_.send(peer, std::move(each), shared);

@@ -113,6 +113,15 @@ tl::expected<void, std::string> packet::fill(remote_context& context, letter_for
   return outcome;
 }
 
+// The key does not count against the window.
+void packet::add_key(std::string_view key) {
+  auto keyed = form();
+  keyed.keyed = true;
+  set_form(header, keyed);
+  append_bytes(std::as_bytes(std::span{key}));
+  append(static_cast<key_size>(key.size()));
+}
+
 named_actor packet::named(std::size_t index) const {
   return element<named_actor>(bytes().subspan(more->actors_at), index);
 }
@@ -125,6 +134,13 @@ void packet::set_home(std::size_t index, process_id home) {
 
 std::optional<packet_view> packet_view::of(letter_form form, byte_view body) {
   packet_view parts;
+  if (form.keyed) {
+    const auto size = cut<key_size>(body, 1);
+    const auto key = size ? cut<char>(body, element<key_size>(*size, 0)) : std::nullopt;
+    if (!key)
+      return std::nullopt;
+    parts.key = byte_reader{*key}.rest;
+  }
   if (!form.full) {
     const auto sender = cut<caf::actor_id>(body, 1);
     if (!sender)

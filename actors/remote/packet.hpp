@@ -26,6 +26,9 @@ struct packet final : letter {
                                        const message_contents& contents,
                                        std::span<const actor_ptr> stages = {});
 
+  /// Call it after `fill`.
+  void add_key(std::string_view key);
+
   letter_form form() const { return form_of(header); }
   caf::message_id id() const { return caf::message_id{header.word}; }
   bool is_request() const { return form().kind == letter_kind::message && id().is_request(); }
@@ -58,6 +61,7 @@ struct packet_view {
   attachment_header attachment(std::size_t index) const;
 
   byte_view message;
+  std::optional<std::string_view> key;
   /// Only in a packet without a footer. 0 if there is no sender.
   caf::actor_id sender = 0;
   packet_footer footer;

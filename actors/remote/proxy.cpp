@@ -37,7 +37,7 @@ std::string proxy::describe() const {
 
 // -- Sending -------------------------------------------------------------------------------------
 
-bool proxy::forward(caf::mailbox_element& element) {
+bool proxy::send(caf::mailbox_element& element, std::optional<std::string_view> key) {
   if (ended()) [[unlikely]] {
     if (element.mid.is_request())
       bounce_request(element.sender, element.mid, error_after_end());
@@ -68,6 +68,8 @@ bool proxy::forward(caf::mailbox_element& element) {
     reserved ? send_instead(element, why) : refuse(element, [&] { return why; });
     return false;
   }
+  if (key)
+    made->add_key(*key);
   if (made->names_actors()) [[unlikely]]
     made->more->contents = take_contents(element);
   outstanding_ += made->cost;

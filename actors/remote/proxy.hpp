@@ -36,7 +36,7 @@ public:
 
   bool ended() const { return state_.load() == state::ended; }
   bool overflowed() const { return state_.load() == state::overflowed; }
-  bool has_room() const {
+  bool has_room() const override {
     const auto& [window, budget] = context().limits;
     return state_.load() == state::open &&
            outstanding() < std::min(window + set_aside_.load(), budget - window);
@@ -44,6 +44,9 @@ public:
 
   /// The cost of the messages that were accepted, and for which no credit has come back.
   std::uint64_t outstanding() const { return outstanding_.load(); }
+
+  /// Sends a message as `enqueue` does, but with a key for a `keyed_actor` if there is one.
+  bool send(caf::mailbox_element& element, std::optional<std::string_view> key);
 
   /// Implements `reset_flow`.
   void reset();
@@ -97,7 +100,7 @@ public:
 private:
   enum class state : std::uint8_t { open, overflowed, ended };
 
-  bool forward(caf::mailbox_element& element) override;
+  bool forward(caf::mailbox_element& element) override { return send(element, std::nullopt); }
   bool add_backlink(caf::abstract_actor* other) override;
   bool remove_backlink(caf::abstract_actor* other) override;
 

@@ -1,5 +1,6 @@
 // What the courier tells the counters, `tutti top` and `tutti dump`.
 
+#include "actors/core/pending_list.hpp"
 #include "actors/remote/remote_state.hpp"
 
 namespace tutti::detail {
@@ -25,6 +26,8 @@ void remote_state::report(state_report& out) const {
 
 // Actors of one process that have the same name are counted together.
 void remote_state::count_parts(statistics_query& out) const {
+  for (const auto& each : extensions_)
+    each->count(out);
   using values = std::map<std::string, std::uint64_t>;
   std::map<std::pair<int, std::string_view>, values> actors;
   const auto add = [&](process_id home, const name_ptr& name, const values& counts) {
@@ -57,6 +60,10 @@ void remote_state::list_pending(pending_list& out) const {
   requests_.list_pending(out, [this](caf::actor_id id) { return exports_.name_of(id); });
   imports_.list_pending(out);
   buffers_.list_pending(out);
+  for (const operation& each : promised_)
+    out.add({each.describe(), {}, {}, pending_list::need::any_program});
+  for (const auto& each : extensions_)
+    each->list_pending(out);
 }
 
 } // namespace tutti::detail

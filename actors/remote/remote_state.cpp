@@ -197,9 +197,51 @@ void remote_state::on_change(const membership_change& change, std::uint64_t seri
   subscribers_.notify(change, serial);
 }
 
+void remote_state::extend(std::shared_ptr<remote_extension> with) {
+  context_->later_even_if_closed([this, with = std::move(with)](bool open) {
+    if (open && phase_ == phase::open)
+      extensions_.push_back(with);
+    else
+      with->close(nullptr);
+  });
+}
+
+void remote_state::retract(std::shared_ptr<remote_extension> ended) {
+  context_->later([this, ended = std::move(ended)] { extensions_.remove(ended); });
+}
+
+void remote_state::forget_handles(std::vector<actor_key> handles) {
+  context_->later([this, handles = std::move(handles)] {
+    for (const actor_key& each : handles) {
+      if (const auto actor =
+              each.system == context_->own_origin ? exports_.registry().find(each.id) : nullptr) {
+        exports_.track(actor);
+        exports_.release_if_unused(each.id);
+      }
+    }
+  });
+}
+
+void remote_state::close_soon() {
+  context_->later([this] {
+    phase_ = phase::closing_extensions;
+    if (extensions_.empty())
+      return send_the_rest();
+    node_.loop().start(extension_limit_, node_.values().stop_timeout);
+    const std::shared_ptr<void> open{nullptr, [this, context = context_](void*) {
+                                       context->later([this] { send_the_rest(); });
+                                     }};
+    for (const auto& each : extensions_)
+      each->close(open);
+  });
+}
+
 // Each callback runs after those that the one before has caused. First the actors that were just
 // exported get their exit watchers, then the exits are announced, and then the backlogs are sent.
-void remote_state::close_soon() {
+void remote_state::send_the_rest() {
+  extension_limit_.stop();
+  if (std::exchange(phase_, phase::sending) == phase::sending)
+    return;
   context_->later([this] {
     context_->later([this] {
       for (const actor_ptr& each : imports_.all())
@@ -224,6 +266,13 @@ void remote_state::close_when_buffers_are_taken() {
 
 void remote_state::close() {
   const fault why = node_.why_stopped();
+  for (const auto& each : std::exchange(extensions_, {}))
+    each->finish();
+  while (!promised_.empty()) {
+    auto& op = static_cast<courier_call&>(take_front(promised_));
+    op.withdraw();
+    op.fail(why);
+  }
   for (const actor_ptr& each : imports_.all())
     outgoing_.end_flow(proxy::of(each), why);
   context_->close();

@@ -4,6 +4,7 @@
 #include "actors/remote/courier.hpp"
 #include "actors/remote/incoming.hpp"
 #include "actors/remote/membership_subscribers.hpp"
+#include "actors/remote/remote_extension.hpp"
 
 namespace tutti::detail {
 
@@ -30,7 +31,17 @@ public:
   buffer_service& buffers() { return buffers_; }
   membership_subscribers& subscribers() { return subscribers_; }
 
+  /// Keeps a service until it is retracted, or has been closed with the node.
+  void extend(std::shared_ptr<remote_extension> with);
+  void retract(std::shared_ptr<remote_extension> ended);
+
+  /// Undoes what serialising these handles has done, for a message that is not sent.
+  void forget_handles(std::vector<actor_key> handles);
+
   // -- For the courier's handlers -----------------------------------------------------------------
+
+  /// Lists the request of a promise, and fails it when the node stops.
+  void add_promised(courier_call& op) { promised_.push_back(op); }
 
   void on_frame(process_id peer, const frame& received);
   void report(state_report& out) const;
@@ -59,6 +70,7 @@ private:
   bool on_delegated(process_id peer, const letter& control);
   void on_local_exit(caf::actor_id id, const caf::error& reason);
   void fail_requests_at(process_id peer, const fault& why);
+  void send_the_rest();
   void close_when_buffers_are_taken();
   void close();
 
@@ -79,6 +91,13 @@ private:
   group_service groups_;
   service_dispatcher services_;
   incoming incoming_;
+  linked_list<operation> promised_;
+  std::list<std::shared_ptr<remote_extension>> extensions_;
+  enum class phase : std::uint8_t { open, closing_extensions, sending } phase_ = phase::open;
+  timer extension_limit_{[this] { send_the_rest(); }};
 };
+
+/// Why `actor` cannot be given a name, a group or a topic here, if it cannot.
+std::optional<fault> cannot_offer(const remote_context& context, const actor_ptr& actor);
 
 } // namespace tutti::detail

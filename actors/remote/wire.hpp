@@ -40,8 +40,11 @@ struct letter_form {
   /// It has a `packet_footer`. Otherwise the encoded message is followed only by its sender's ID.
   bool full = false;
   bool counted = false;
-  std::uint8_t unused = 0;
+  /// The body ends with a key for a `keyed_actor`, and then the `key_size` of that.
+  bool keyed = false;
 };
+
+using key_size = std::uint16_t;
 
 /// The most bytes in a letter's body. Only the handles and the buffers of a message add up to much.
 inline constexpr std::size_t largest_letter = 16 << 20;
@@ -51,7 +54,7 @@ inline constexpr std::size_t most_types = 1 << 16;
 
 /// Whether `form_of` may be called: each flag is 0 or 1.
 inline bool has_valid_form(const frame_header& header) {
-  return (header.context & ~0x0101ffU) == 0;
+  return (header.context & ~0x010101ffU) == 0;
 }
 
 inline letter_form form_of(const frame_header& header) {

@@ -1,4 +1,4 @@
-add_executable(tutti-bench tutti_bench.cpp tutti_actors.cpp)
+add_executable(tutti-bench tutti_bench.cpp tutti_actors.cpp tutti_services.cpp)
 target_link_libraries(tutti-bench PRIVATE tutti::tutti)
 
 add_executable(tutti-costs costs.cpp)

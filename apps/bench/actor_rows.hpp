@@ -111,7 +111,12 @@ public:
 
   template <class... Ts>
   void ask(Ts&&... question) {
-    request(peer, request_timeout, std::forward<Ts>(question)...)
+    ask_of(peer, std::forward<Ts>(question)...);
+  }
+
+  template <class... Ts>
+  void ask_of(const caf::actor& whom, Ts&&... question) {
+    request(whom, request_timeout, std::forward<Ts>(question)...)
         .then([this](serial answer) { on_answer(answer); },
               [](const caf::error& why) { fail("a request failed: " + to_string(why)); });
   }

@@ -49,8 +49,8 @@ struct row_config : caf::actor_system_config {
 int main(int argc, char** argv) {
   const std::string row = argc == 2 ? argv[1] : "";
   if (std::ranges::find(bench::actor_rows, row) == bench::actor_rows.end() ||
-      row.starts_with("actor_shared"))
-    bench::fail("give one actor row, but none of shared buffers");
+      !row.starts_with("actor_") || row.starts_with("actor_shared"))
+    bench::fail("give one actor row, but none of shared buffers or of services");
   std::array<int, 2> ends{};
   const pid_t child = ::pipe(ends.data()) == 0 ? ::fork() : -1;
   if (child == 0)

@@ -58,10 +58,19 @@ struct plan : options {
   std::vector<Row> rows;
 };
 
-inline constexpr std::array actor_rows = {
-    "actor_latency_8B",        "actor_stream_8B",   "actor_latency_8B_scheduled",
-    "actor_request",           "actor_100_to_100",  "actor_vector_64KiB",
-    "actor_cpu_1000_a_second", "actor_shared_4KiB", "actor_shared_4MiB"};
+inline constexpr std::array actor_rows = {"actor_latency_8B",
+                                          "actor_stream_8B",
+                                          "actor_latency_8B_scheduled",
+                                          "actor_request",
+                                          "actor_100_to_100",
+                                          "actor_vector_64KiB",
+                                          "actor_cpu_1000_a_second",
+                                          "actor_shared_4KiB",
+                                          "actor_shared_4MiB",
+                                          "entity_request",
+                                          "topic_8B",
+                                          "topic_8B_by_sends",
+                                          "failover"};
 
 inline constexpr std::array default_rows = {
     "latency_8B",      "latency_4KiB",   "latency_64KiB", "stream_8B",       "stream_1MiB",
@@ -69,7 +78,7 @@ inline constexpr std::array default_rows = {
     "bcast_1MiB",      "alltoall_64KiB", "put_8B",        "put_1MiB",        "get_8B",
     "get_1MiB",        actor_rows[0],    actor_rows[1],   actor_rows[2],     actor_rows[3],
     actor_rows[4],     actor_rows[5],    actor_rows[6],   actor_rows[7],     actor_rows[8],
-    "start_32"};
+    actor_rows[9],     actor_rows[10],   actor_rows[11],  actor_rows[12],    "start_32"};
 
 inline std::string known_rows() {
   std::string text = "The rows are:\n";

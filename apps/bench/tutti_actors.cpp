@@ -2,6 +2,7 @@
 
 #include "actor_rows.hpp"
 #include "tutti_backend.hpp"
+#include "tutti_services.hpp"
 
 #include <tutti/remote.hpp>
 
@@ -37,6 +38,8 @@ std::shared_ptr<caf::actor_system> make_system() {
 
 // The main threads block, as an application's would, so the node's own threads do the polling.
 double time_actors(const tutti::node& node, const std::string& row) {
+  if (!row.starts_with("actor_"))
+    return time_service(node, row);
   caf::actor_system& system = node.system();
   constexpr std::string_view shared = "actor_shared_";
   if (node.rank() == 1) {

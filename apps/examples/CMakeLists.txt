@@ -12,8 +12,12 @@ target_link_libraries(tutti-kmeans PRIVATE kmeans_parts tutti::tutti)
 add_executable(tutti-hello hello.cpp)
 target_link_libraries(tutti-hello PRIVATE tutti::tutti)
 
-add_executable(tutti-kv kv/main.cpp)
+add_executable(tutti-kv kv/client.cpp)
 target_link_libraries(tutti-kv PRIVATE tutti::tutti)
+
+find_package(SQLite3 REQUIRED)
+add_executable(tutti-kv-server kv/server.cpp)
+target_link_libraries(tutti-kv-server PRIVATE tutti::tutti SQLite::SQLite3)
 
 add_executable(tutti-dht dht/main.cpp)
 target_link_libraries(tutti-dht PRIVATE tutti::tutti)

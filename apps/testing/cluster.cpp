@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include <numeric>
 #include <set>
 #include <stdexcept>
 
@@ -21,13 +22,45 @@ constexpr std::chrono::milliseconds reset_lag{10};
 } // namespace
 
 struct cluster::state {
-  state(int nodes, std::uint64_t seed, const options& chosen)
-      : job(nodes, {.seed = seed, .max_delay = chosen.jitter, .min_delay = chosen.latency},
+  state(int nodes, std::uint64_t first_seed, const options& chosen)
+      : seed(first_seed), configure(chosen.configure), indices(nodes),
+        job(nodes, {.seed = seed, .max_delay = chosen.jitter, .min_delay = chosen.latency},
             detail::config::of(chosen.settings), {}, [&](int rank) {
-              return std::make_unique<detail::stepped_system>(seed * nodes + rank,
-                                                              chosen.configure);
-            }) {}
+              return std::make_unique<detail::stepped_system>(seed * nodes + rank, configure);
+            }) {
+    std::iota(indices.begin(), indices.end(), 0);
+  }
 
+  std::unique_ptr<detail::stepped_system> next_system() {
+    return std::make_unique<detail::stepped_system>(~seed + (++later_systems << 32), configure);
+  }
+
+  tutti::node& join(int rank, std::optional<int> like) {
+    const auto index = job.join(next_system(), rank, like);
+    if (!index)
+      throw std::runtime_error{index.error().message()};
+    tutti::node& made = job.node(*index);
+    indices.resize(std::max<std::size_t>(indices.size(), made.rank().value() + 1));
+    indices[made.rank().value()] = *index;
+    return made;
+  }
+
+  void kill(int index) {
+    job.freeze(index);
+    killed.insert(index);
+    job.crash(index);
+  }
+
+  void resume(int index) {
+    if (!killed.contains(index))
+      job.thaw(index);
+  }
+
+  std::uint64_t seed;
+  std::uint64_t later_systems = 0;
+  std::function<void(caf::actor_system_config&)> configure;
+  /// For each rank, the simulation's index of its latest node.
+  std::vector<int> indices;
   detail::simulation job;
   std::set<int> killed;
   bool hung = false;
@@ -44,15 +77,22 @@ cluster::cluster(int nodes, std::uint64_t seed, const options& chosen) {
 
 cluster::~cluster() {
   // The handlers would hear of the nodes that stop, but what they captured in the test is gone.
-  for (int i = 0; i < size(); ++i)
-    node(i).on_membership({});
+  for (int i = 0; i < state_->job.size(); ++i)
+    state_->job.node(i).on_membership({});
 }
 
 int cluster::index_of(rank given) const {
   if (given.value() < 0 || given.value() >= size())
     throw std::out_of_range{
         fmt::format("there is no rank {}; the ranks are 0 to {}", given.value(), size() - 1)};
-  return given.value();
+  return state_->indices[given.value()];
+}
+
+int cluster::index_of(const client& given) const {
+  for (int i = 0; i < state_->job.size(); ++i)
+    if (&state_->job.node(i).system() == &given.system())
+      return i;
+  throw std::out_of_range{"that client is not of this cluster"};
 }
 
 std::vector<int> cluster::indices_of(const std::vector<rank>& given) const {
@@ -62,7 +102,27 @@ std::vector<int> cluster::indices_of(const std::vector<rank>& given) const {
 }
 
 int cluster::size() const {
-  return state_->job.size();
+  return static_cast<int>(state_->indices.size());
+}
+
+node& cluster::restart(rank again) {
+  kill(again);
+  return state_->join(again.value(), index_of(again));
+}
+
+node& cluster::add() {
+  return state_->join(detail::config::any_rank, std::nullopt);
+}
+
+result<void> cluster::drain(rank leaver) {
+  auto drained = tutti::cluster::of(node(leaver)).drain().wait();
+  state_->job.run_until([&] { return state_->job.core(index_of(leaver)).stopped(); },
+                        detail::duration::max());
+  return drained;
+}
+
+result<client> cluster::connect(const client_options& chosen) {
+  return state_->job.connect(state_->next_system(), chosen);
 }
 
 node& cluster::node(rank of) {
@@ -90,9 +150,7 @@ bool cluster::hung() const {
 }
 
 void cluster::kill(rank victim) {
-  pause(victim);
-  state_->killed.insert(victim.value());
-  state_->job.crash(victim.value());
+  state_->kill(index_of(victim));
 }
 
 void cluster::pause(rank victim) {
@@ -100,14 +158,25 @@ void cluster::pause(rank victim) {
 }
 
 void cluster::resume(rank victim) {
-  if (!state_->killed.contains(index_of(victim)))
-    state_->job.thaw(victim.value());
+  state_->resume(index_of(victim));
+}
+
+void cluster::kill(const client& victim) {
+  state_->kill(index_of(victim));
+}
+
+void cluster::pause(const client& victim) {
+  state_->job.freeze(index_of(victim));
+}
+
+void cluster::resume(const client& victim) {
+  state_->resume(index_of(victim));
 }
 
 void cluster::partition(const std::vector<rank>& side, packets effect) {
   const auto inside = indices_of(side);
   std::vector<int> outside;
-  for (int i = 0; i < size(); ++i)
+  for (const int i : state_->indices)
     if (std::ranges::count(inside, i) == 0)
       outside.push_back(i);
   state_->job.cut(inside, outside, kind_of(effect));

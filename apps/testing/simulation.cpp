@@ -1,6 +1,8 @@
 #include "apps/testing/simulation.hpp"
 
 #include "actors/caf/own_system.hpp"
+#include "actors/node/start_client.hpp"
+#include "actors/node/start_node.hpp"
 
 #include <algorithm>
 
@@ -67,7 +69,7 @@ private:
 
 simulation::simulation(int ranks, sim::conditions conditions, const config& values,
                        std::string_view hosts, const system_maker& make_system)
-    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), hosts_(hosts),
+    : ranks_(ranks), pollers_(std::max(values.pollers, 1)), hosts_(hosts), values_(values),
       network_(time_, conditions), longest_flight_(conditions.min_delay + conditions.max_delay) {
   const auto common_system = make_system ? nullptr : make_actor_system();
   std::vector<poller_assembly::parts> all(ranks);
@@ -95,16 +97,94 @@ simulation::simulation(int ranks, sim::conditions conditions, const config& valu
   }
   for (auto& parts : all) {
     parts.peers = peers;
-    nodes_.emplace_back(std::make_shared<poller_assembly>(std::move(parts)));
-    worlds_.push_back(communicator::world(nodes_.back()));
+    members_.push_back(size());
+    add_node(std::make_shared<poller_assembly>(std::move(parts)));
   }
+}
+
+void simulation::add_node(std::shared_ptr<poller_assembly> assembly) {
+  assembly->open_client_port = [this, place = client_port_of(size())](poller& loop) {
+    return network_.open(loop, place);
+  };
+  worlds_.push_back(communicator::world(nodes_.emplace_back(std::move(assembly))));
+}
+
+simulation::stepped_poller& simulation::add_poller(std::unique_ptr<stepped_system> system,
+                                                   std::optional<int> like) {
+  if (pollers_ != 1)
+    throw std::invalid_argument{
+        "only a simulated job of one poller a node can get new nodes or clients"};
+  ++additions_;
+  later_places_.push_back(
+      process_at(like ? index_of(place_of(*like, 0)) : ranks_ + additions_, 2 * additions_));
+  return *stepped_.emplace_back(
+      std::make_unique<stepped_poller>(*this, clock_of(size()), std::move(system)));
+}
+
+result<int> simulation::join(std::unique_ptr<stepped_system> system, int rank,
+                             std::optional<int> like) {
+  stepped_poller& own = add_poller(std::move(system), like);
+  config values = values_;
+  values.rank = rank;
+  values.size = ranks_;
+  join_client::candidates leads;
+  for (const int each : members_)
+    if (!core(each).stopped())
+      leads.routes.push_back({"sim", std::to_string(number_of(place_of(each, 0)))});
+  const auto host = "new" + std::to_string(additions_);
+  auto asking = join_client::make({.owner = *own.progress->loop,
+                                   .values = values,
+                                   .secret = "s",
+                                   .transports = open_transports(size(), 0),
+                                   .host = host_id_of(host),
+                                   .host_name = host,
+                                   .look = [leads] { return leads; }});
+  run_until([&] { return asking->ended(); }, duration::max());
+  auto joined = asking->take();
+  asking.reset();
+  if (!joined) {
+    stepped_.pop_back();
+    later_places_.pop_back();
+    return tl::unexpected{joined.error()};
+  }
+  // The initial ranks' greetings have no settings.
+  joined->self.hello = {.from = joined->self.hello.from};
+  members_.push_back(size());
+  add_node(make_node(values, {&own.actors->get(), [](caf::actor_system*) {}}, own.progress,
+                     std::move(*joined)));
+  return members_.back();
+}
+
+result<client> simulation::connect(std::unique_ptr<stepped_system> system,
+                                   const client_options& options) {
+  const auto secret = client_secret(options.secret, options.secret_file);
+  if (!secret)
+    return tl::unexpected{secret.error()};
+  const stepped_poller& own = add_poller(std::move(system), std::nullopt);
+  poller_assembly::parts alone{{}, {&own.actors->get(), [](caf::actor_system*) {}}, own.progress};
+  alone.peers.add_initial_rank(host_id_of("client"), "client", {});
+  const process_id place = place_of(size(), 0);
+  add_node(std::make_shared<poller_assembly>(std::move(alone)));
+  const auto look = [this] {
+    resolver::resolution ports{.failures = {"no member runs"}};
+    for (const int each : members_)
+      if (!core(each).stopped())
+        ports.routes.push_back(std::to_string(number_of(client_port_of(each))));
+    return ports;
+  };
+  auto made = start_client({&nodes_.back(), [](tutti::node*) {}}, options,
+                           {[this, place](poller& loop) { return network_.open(loop, place); },
+                            look, *secret, clients_++});
+  if (!made)
+    core(size() - 1).begin_stop();
+  return made;
 }
 
 std::vector<std::unique_ptr<transport>> simulation::open_transports(int index, int poller_index) {
   poller& loop = *stepped_[index * pollers_ + poller_index]->progress->loop;
   std::vector<std::unique_ptr<transport>> transports;
   transports.push_back(network_.open(loop, place_of(index, poller_index)));
-  if (!hosts_.empty() && std::ranges::count(hosts_, hosts_[index]) > 1)
+  if (!hosts_.empty() && index < ranks_ && std::ranges::count(hosts_, hosts_[index]) > 1)
     transports.push_back(network_.open_local(loop, place_of(index, poller_index)));
   return transports;
 }
@@ -138,15 +218,23 @@ void simulation::thaw(int index) {
     stepped_[index * pollers_ + each]->frozen = false;
 }
 
-void simulation::crash(int index) {
+std::vector<process_id> simulation::places_of(int index) const {
+  std::vector<process_id> all;
   for (int poller_index = 0; poller_index < pollers_; ++poller_index)
-    network_.crash(place_of(index, poller_index));
+    all.push_back(place_of(index, poller_index));
+  all.push_back(client_port_of(index));
+  return all;
+}
+
+void simulation::crash(int index) {
+  for (const process_id place : places_of(index))
+    network_.crash(place);
 }
 
 void simulation::kill(int index) {
   freeze(index);
-  for (int poller_index = 0; poller_index < pollers_; ++poller_index)
-    network_.kill(place_of(index, poller_index));
+  for (const process_id place : places_of(index))
+    network_.kill(place);
 }
 
 void simulation::vanish(int index) {
@@ -154,14 +242,14 @@ void simulation::vanish(int index) {
     if (!share_a_host(each, index))
       continue;
     freeze(each);
-    for (int poller_index = 0; poller_index < pollers_; ++poller_index)
-      network_.vanish(place_of(each, poller_index));
+    for (const process_id place : places_of(each))
+      network_.vanish(place);
   }
 }
 
 void simulation::starve(int index, bool starved) {
-  for (int poller_index = 0; poller_index < pollers_; ++poller_index)
-    network_.starve(place_of(index, poller_index), starved);
+  for (const process_id place : places_of(index))
+    network_.starve(place, starved);
 }
 
 void simulation::for_links(const side& from, const side& to,

@@ -4,7 +4,10 @@
 #include "actors/node/poller_assembly.hpp"
 #include "transports/sim/sim.hpp"
 
+#include <tutti/client.hpp>
 #include <tutti/communicator.hpp>
+
+#include <deque>
 
 namespace tutti::detail {
 
@@ -28,6 +31,15 @@ public:
   sim::network& network() { return network_; }
   time_point now() const { return time_.now(); }
 
+  // These two add a node with the next index, and step until it is in. They need nodes of one
+  // poller.
+
+  /// Joins the job with that rank, or with any. It has the links of node `like`, or else new ones.
+  result<int> join(std::unique_ptr<stepped_system> system, int rank, std::optional<int> like);
+
+  /// Connects to the members that serve clients. The client's node is a job of its own.
+  result<client> connect(std::unique_ptr<stepped_system> system, const client_options& options);
+
   /// A frozen node is not stepped.
   void freeze(int index);
   void thaw(int index);
@@ -50,7 +62,8 @@ public:
 
   /// The id by which the network knows that poller of a node.
   process_id place_of(int index, int poller_index) const {
-    return process_at(index + poller_index * ranks_);
+    return index < ranks_ ? process_at(index + poller_index * ranks_)
+                          : later_places_[index - ranks_];
   }
 
   // These apply to every link between two sides. Nodes of one host need no link.
@@ -80,7 +93,19 @@ private:
   class stepped_poller;
 
   std::vector<std::unique_ptr<transport>> open_transports(int index, int poller_index);
-  bool share_a_host(int a, int b) const { return hosts_.empty() ? a == b : hosts_[a] == hosts_[b]; }
+  bool share_a_host(int a, int b) const {
+    return hosts_.empty() || std::max(a, b) >= ranks_ ? a == b : hosts_[a] == hosts_[b];
+  }
+
+  /// Where that node listens for clients. The faults of a link go by a place's rank, which is
+  /// equal.
+  process_id client_port_of(int index) const {
+    return process_at(index_of(place_of(index, 0)), incarnation_of(place_of(index, 0)) + 1);
+  }
+
+  std::vector<process_id> places_of(int index) const;
+  stepped_poller& add_poller(std::unique_ptr<stepped_system> system, std::optional<int> like);
+  void add_node(std::shared_ptr<poller_assembly> assembly);
   void for_links(const side& from, const side& to, function_ref<void(process_id, process_id)> act);
   void turn(time_point limit);
   void turn_for_waiter(bool waiter_worked);
@@ -90,6 +115,15 @@ private:
   /// The number of pollers of each node.
   int pollers_;
   std::string hosts_;
+  config values_;
+  /// Of the nodes that were added later.
+  std::vector<process_id> later_places_;
+  /// How many places have been given out since the start.
+  std::uint32_t additions_ = 0;
+  /// The first client tries the first member first, and so on.
+  std::uint64_t clients_ = 0;
+  /// The indices of the nodes that are no clients.
+  std::vector<int> members_;
   manual_clock time_;
   sim::network network_;
   /// How long a frame may be on its way.
@@ -97,8 +131,8 @@ private:
   time_point last_work_;
   /// One for each poller, by node.
   std::vector<std::unique_ptr<stepped_poller>> stepped_;
-  std::vector<tutti::node> nodes_;
-  std::vector<communicator> worlds_;
+  std::deque<tutti::node> nodes_;
+  std::deque<communicator> worlds_;
 
   std::function<void()> on_hang_;
   duration wait_allowance_{};

@@ -104,6 +104,28 @@ constexpr auto counter_meanings = std::to_array<counter_meaning>({
     {"message", "sent", grows, "Messages with these types to remote actors."},
     {"message", "received", grows, "Messages with these types from other ranks."},
 
+    {"placement", "shards", varies, "Shards that this rank owns."},
+    {"placement", "shards_taken", grows, "Shards that this rank has been given."},
+    {"placement", "shards_released", grows, "Shards that this rank has handed over."},
+    {"placement", "running", varies, "Entities or singletons that run in this rank."},
+    {"placement", "activations", grows, "Times that one has been started in this rank."},
+    {"placement", "waiting", varies, "Messages that wait in this rank for their shard's owner."},
+    {"placement", "lease_ms", varies,
+     "For how long this rank's shards cannot go to another without its consent."},
+
+    {"topic", "published", grows, "Messages that this rank has published."},
+    {"topic", "waiting", varies,
+     "Copies of them that wait in this rank for a subscriber's process."},
+    {"topic", "subscribers", varies,
+     "Subscribers in this rank, with one for each client that has any."},
+    {"topic", "dropped", grows, "Messages that those have missed because they were slow."},
+
+    {"clients", "connected", varies, "Clients that are connected to this rank."},
+    {"clients", "accepted", grows, "Connections of clients that have proved their secret."},
+    {"clients", "dropped", grows,
+     "Clients that this rank has hung up on, for silence, a backlog or nonsense."},
+    {"clients", "received", grows, "Messages that clients have sent."},
+
     {"rank", "up", varies, "Whether the rank has answered tutti top."},
 
     {"membership", "members", varies, "Processes that have neither left nor died."},

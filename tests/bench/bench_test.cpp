@@ -63,6 +63,10 @@ TEST(bench, json_has_every_default_row) {
                                    "actor_cpu_1000_a_second",
                                    "actor_shared_4KiB",
                                    "actor_shared_4MiB",
+                                   "entity_request",
+                                   "topic_8B",
+                                   "topic_8B_by_sends",
+                                   "failover",
                                    "start_32"}));
 }
 

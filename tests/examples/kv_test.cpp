@@ -1,96 +1,86 @@
-#include "examples/killable_job.hpp"
+// The key-value service, as its tutorial runs it. tests/scenarios/ has it under faults.
+
+#include "runtime/scratch_folder.hpp"
+#include "support/child_process.hpp"
 
 #include <gmock/gmock.h>
 
-#include <filesystem>
-#include <fstream>
-#include <numeric>
-#include <sstream>
-
-#include <sys/stat.h>
-#include <unistd.h>
+#include <csignal>
 
 using namespace tutti::test;
 
 namespace {
 
-outcome run_store(int ranks, std::string input) {
-  const std::string program = TUTTI_BIN_DIR "/tutti-kv";
-  return run({tutti_command, "run", "-n", std::to_string(ranks), program},
-             {.input = std::move(input)});
-}
-
-TEST(kv, stores_replaces_and_deletes_on_any_number_of_ranks) {
-  const std::string commands =
-      "put a one\r\nput b two words\n\nput a three\nget a\nget b\ndelete b\ndelete b\nget b";
-  for (const int ranks : {1, 3}) {
-    const auto ran = run_store(ranks, commands);
-    EXPECT_EQ(ran.status, 0) << ran.err;
-    EXPECT_EQ(ran.out, "stored\nstored\nstored\nthree\ntwo words\ndeleted\nnot found\nnot found\n");
-  }
-}
-
-TEST(kv, spreads_keys_over_the_shards_of_all_ranks) {
-  std::string input;
-  for (int i = 0; i < 600; ++i)
-    input += "put key" + std::to_string(i) + " x\n";
-  const auto ran = run_store(3, input + "count\n");
-  ASSERT_EQ(ran.status, 0) << ran.err;
-  std::istringstream counts{ran.out.substr(ran.out.rfind(':') + 1)};
-  const std::vector<int> each{std::istream_iterator<int>{counts}, {}};
-  EXPECT_THAT(each, testing::AllOf(testing::SizeIs(6), testing::Each(testing::Gt(60))));
-}
-
-/// A store of five ranks, which all read one pipe.
-class killable_store {
-public:
-  ~killable_store() { std::filesystem::remove(path_); }
-
-  /// The line that answers it.
-  std::string ask(const std::string& command) {
-    commands_ << command << std::endl;
-    return job_.process.wait_for_line().value_or("no answer");
+struct kv : testing::Test {
+  /// Starts a job of that size in place of the last one.
+  void serve(int ranks) {
+    job.emplace(std::vector<std::string>{
+        tutti_command, "run", "-n", std::to_string(ranks), "--on-failure", "continue", "sh", "-c",
+        R"(echo pid $$; exec "$0" "$@")", std::string{TUTTI_BIN_DIR} + "/tutti-kv-server",
+        folder.path() + "/kv.db", secret, "0", "lo"});
+    addresses.clear();
+    pids.clear();
+    for (int lines = 0; lines < 2 * ranks; ++lines) {
+      const auto line = job->wait_for_line().value();
+      const auto number = line.substr(line.rfind(' ') + 1);
+      if (line.starts_with("pid"))
+        pids.push_back(std::stoi(number));
+      else
+        addresses += (addresses.empty() ? "localhost:" : ",localhost:") + number;
+    }
   }
 
-  void kill(int rank) const { job_.kill(rank); }
-
-  outcome end() {
-    commands_.close();
-    return job_.process.wait();
+  /// What the command line prints.
+  std::string ask(std::vector<std::string> words) const {
+    words.insert(words.begin(), {TUTTI_BIN_DIR "/tutti-kv", addresses, secret});
+    const auto ran = run(words);
+    return ran.status == 0 ? ran.out : "failed: " + ran.err;
   }
 
-private:
-  std::string path_ = testing::TempDir() + "kv-" + std::to_string(::getpid());
-  int made_ = ::mkfifo(path_.c_str(), 0600);
-  killable_job job_{5, {TUTTI_BIN_DIR "/tutti-kv"}, path_};
-  std::ofstream commands_{path_};
+  scratch_folder folder;
+  std::string secret = folder.write("clients.secret", "a secret of the clients\n");
+  std::optional<child_process> job;
+  std::string addresses;
+  std::vector<pid_t> pids;
 };
 
-TEST(kv, loses_no_key_when_a_rank_is_killed_and_then_the_one_that_reads) {
-  killable_store store;
-  constexpr int keys = 40;
-  for (int i = 0; i < keys; ++i)
-    ASSERT_EQ(store.ask("put k" + std::to_string(i) + " v" + std::to_string(i)), "stored");
-  for (const auto& [victim, shards_left] : {std::pair{2, 8U}, std::pair{0, 6U}}) {
-    store.kill(victim);
-    const auto said = store.ask("count");
-    std::istringstream counts{said.substr(said.rfind(':') + 1)};
-    const std::vector<int> each{std::istream_iterator<int>{counts}, {}};
-    EXPECT_EQ(each.size(), shards_left) << said;
-    EXPECT_EQ(std::accumulate(each.begin(), each.end(), 0), 2 * keys) << "two copies of each";
-    for (int i = 0; i < keys; ++i)
-      ASSERT_EQ(store.ask("get k" + std::to_string(i)), "v" + std::to_string(i));
-  }
-  const auto ran = store.end();
-  EXPECT_EQ(ran.status, 128 + SIGKILL);
-  EXPECT_THAT(ran.err, testing::Not(testing::HasSubstr("tutti-kv")));
+TEST_F(kv, keeps_its_values_through_a_kill_and_from_one_job_to_the_next) {
+  serve(3);
+  EXPECT_EQ(ask({"put", "a b", "two words"}), "stored\n");
+  EXPECT_EQ(ask({"add", "visits"}), "1\n");
+  ::kill(pids[0], SIGKILL);
+  ::kill(pids[1], SIGKILL);
+  EXPECT_EQ(ask({"add", "visits"}), "2\n");
+  job->send_signal(SIGTERM);
+  job->wait();
+  serve(1);
+  EXPECT_EQ(ask({"add", "visits"}), "3\n");
+  EXPECT_EQ(ask({"get", "a b"}), "two words\n");
+  EXPECT_EQ(ask({"get", "absent"}), "\n");
 }
 
-TEST(kv, names_a_bad_command_and_goes_on) {
-  const auto ran = run_store(2, "put a\nput a 1\n");
-  EXPECT_EQ(ran.status, 1);
-  EXPECT_EQ(ran.out, "stored\n");
-  EXPECT_THAT(ran.err, testing::HasSubstr("put a: the commands are"));
+TEST_F(kv, names_what_is_wrong) {
+  using testing::HasSubstr;
+  serve(1);
+  EXPECT_THAT(ask({"put", "a"}), HasSubstr("usage:"));
+  EXPECT_EQ(ask({"put", "a", "text"}), "stored\n");
+  EXPECT_THAT(ask({"add", "a"}), HasSubstr("the value is no count"));
+  EXPECT_THAT(ask({"get", std::string(2000, 'k')}), HasSubstr("the key has 2000 bytes"));
+  secret = folder.write("other.secret", "not the secret of the clients");
+  EXPECT_THAT(ask({"get", "a"}), HasSubstr("the client's secret is wrong"));
+}
+
+TEST_F(kv, shows_its_owners_and_leases_in_top_and_dump) {
+  using testing::ContainsRegex;
+  serve(2);
+  EXPECT_EQ(ask({"add", "visits"}), "1\n");
+  const auto pid = std::to_string(job->pid());
+  EXPECT_THAT(run({tutti_command, "top", pid, "--count", "1", "--interval", "0.05"}).out,
+              ContainsRegex("OWNER SHARDS RUNNING TAKEN RELEASED WAITING  LEASE NAME\n +0 +128 "
+                            "+[01] +[0-9]+ +[0-9]+ +0 +[0-9.]+s kv\n +1 +128 "));
+  EXPECT_THAT(
+      run({tutti_command, "dump", pid}).out,
+      ContainsRegex("'kv': shards 128, actors 1, taken [0-9]+, released [0-9]+, lease [0-9.]+s"));
 }
 
 } // namespace

@@ -46,6 +46,22 @@ trap 'exit 7' TERM; echo up; while :; do sleep 5 & wait; done)",
              "[expect]\nexit = 'SIGKILL'")));
 }
 
+TEST_F(a_scenario, starts_further_processes_which_are_no_ranks_of_the_job) {
+  const auto job = shell_job(2, "exec sleep 60", "hosts = 2");
+  const std::string start =
+      R"(start = { host = 1, env = { A = 'b' }, command = ['sh', '-c', 'echo $A $(hostname) [$TUTTI_RANK]; exit 3'] })";
+  EXPECT_TRUE(ends_with(
+      0,
+      run_scenario(job +
+                   steps({start, R"(wait = { rank = 2, output = '^b host1 \[\]$' })",
+                          "wait = { rank = 2, exit = 3 }", "start = { command = ['sleep', '60'] }",
+                          "pause = { rank = '0-1' }", "kill = { rank = 'all' }"}) +
+                   "[expect]\nexit = { default = 'SIGKILL', 2 = 3 }")));
+  EXPECT_TRUE(ends_with(2, run_scenario(job + steps({"kill = { rank = 2 }", start})), "rank 2"));
+  EXPECT_TRUE(ends_with(1, run_scenario(job + steps({"start = { command = ['./absent'] }"})),
+                        "could not start './absent'"));
+}
+
 TEST_F(a_scenario, treats_a_failure_as_the_launcher_does) {
   const std::string script = "[ $TUTTI_RANK = 0 ] && exec sleep 60; echo try; exit 3";
   EXPECT_TRUE(ends_with(

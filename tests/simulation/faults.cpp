@@ -124,7 +124,7 @@ void random_job::leave(sim_process& leaver) {
   if (leaver.frozen_until > time_.now())
     return;
   note("leaves", name_of(leaver.id()));
-  leaver.leave();
+  leaver.leave(random_);
   faults_.add({leader_change});
 }
 

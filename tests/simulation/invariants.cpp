@@ -104,7 +104,7 @@ void random_job::check_expulsions() {
   std::vector<const sim_process*> sound;
   for (const sim_process& each : processes_)
     if (!blamed.contains(&each) && !each.leaving &&
-        (undisturbed || (each.recovery() && !each.has_quiesced)))
+        (undisturbed || (each.is_initial() && !each.has_quiesced)))
       sound.push_back(&each);
   const std::size_t all = values_.size + join_attempts_;
   const bool majority = blamed.empty() || !values_.require_majority || 2 * sound.size() > all ||
@@ -142,6 +142,26 @@ void random_job::check_outcome() {
       if (one != other)
         check_pair(*one, *other);
   }
+}
+
+// Every survivor can still read every key, and none has had a call fail.
+void random_job::check_entities() {
+  check_expulsions();
+  const auto living = survivors();
+  const auto before = ledger_.answers;
+  for (sim_process* each : living)
+    for (std::size_t key = 0; key < entity_traffic::keys; ++key)
+      each->entities()->call(key, false);
+  for (int i = 0; i < 1000 && !std::ranges::all_of(living, &sim_process::idle); ++i)
+    step(std::chrono::microseconds{250});
+  EXPECT_EQ(ledger_.answers - before, living.size() * entity_traffic::keys);
+  for (sim_process* each : living)
+    EXPECT_EQ(each->entities()->failure(), "") << name_of(each->id());
+  counts_.events["activations"] += ledger_.activations;
+  counts_.events["answers"] += ledger_.answers;
+  counts_.events["fenced owners"] += ledger_.fenced;
+  counts_.events["expulsions"] += std::ranges::count_if(
+      processes_, [](const sim_process& each) { return each.core().expelled(); });
 }
 
 void random_job::check_pair(sim_process& one, sim_process& other) {

@@ -35,7 +35,7 @@ random_job::random_job(std::uint64_t seed, std::shared_ptr<caf::actor_system> sy
   values_.bank_size = byte_count{64 << 10};
   values_.liveness_timeout = liveness;
   values_.connect_timeout = values_.stop_timeout = values_.start_timeout = 4 * liveness;
-  values_.require_majority = !random_.one_in(6);
+  values_.require_majority = !random_.one_in(6) || options_.entities;
   start_initial_ranks();
 }
 
@@ -71,7 +71,8 @@ sim_process& random_job::add_process(detail::process_id place, const sim_process
   auto actors = with_actors_
                     ? std::make_unique<detail::stepped_system>(random_.below(1 << 30), nullptr)
                     : nullptr;
-  return processes_.emplace_back(std::move(actors), system_, make, place);
+  return processes_.emplace_back(std::move(actors), system_, make, place,
+                                 options_.entities ? &ledger_ : nullptr);
 }
 
 random_job::~random_job() {
@@ -126,6 +127,8 @@ void random_job::run() {
       settled_since = time_.now();
   }
   ASSERT_EQ(trouble, "");
+  if (options_.entities)
+    return check_entities();
   check_outcome();
 }
 
@@ -140,6 +143,7 @@ void random_job::step(detail::duration elapsed) {
         declare_the_silent_dead(each);
     }
   check_leases();
+  ledger_.check_owners();
   newcomers_.remove_if([this](newcomer& each) {
     each.progress->loop->check_events_soon();
     each.progress->threads->try_step();

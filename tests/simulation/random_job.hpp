@@ -69,6 +69,8 @@ public:
     bool one_verdict_for_all = false;
     /// Makes bad links of one process the only fault.
     bool only_bad_links = false;
+    /// Has the processes run a service of entities, and nothing else.
+    bool entities = false;
   };
 
   random_job(std::uint64_t seed, std::shared_ptr<caf::actor_system> system, job_counts& counts,
@@ -118,6 +120,7 @@ private:
   void check_views();
   void check_expulsions();
   void check_outcome();
+  void check_entities();
   void check_pair(sim_process& one, sim_process& other);
 
   static constexpr detail::duration liveness = std::chrono::milliseconds{32};
@@ -130,7 +133,8 @@ private:
   job_counts& counts_;
   options options_;
   /// Whether each process has an actor system of its own, with remote actors.
-  bool with_actors_ = random_.one_in(6);
+  bool with_actors_ = random_.one_in(6) || options_.entities;
+  entity_ledger ledger_;
   detail::manual_clock time_;
   detail::sim::network network_;
   detail::config values_;

@@ -11,12 +11,16 @@ using namespace std::chrono_literals;
 
 sim_process::sim_process(std::unique_ptr<detail::stepped_system> actors,
                          std::shared_ptr<caf::actor_system> common, const maker& make,
-                         detail::process_id place)
+                         detail::process_id place, entity_ledger* ledger)
     : actors_(std::move(actors)), place_(place),
       node_(make(actors_ ? std::shared_ptr<caf::actor_system>{&actors_->get(), [](auto*) {}}
                          : std::move(common))),
       id_{node_.rank(), node_.incarnation()} {
-  if (actors_)
+  if (ledger != nullptr)
+    entities_.emplace(
+        operations_, node_, *ledger,
+        entity_ledger::owner{{}, name_of(id_), [this] { return !crashed && holds_a_lease(); }});
+  else if (actors_)
     remote_.emplace(operations_, node_, id_);
   node_.set_handler({}, [this](rank source, std::span<const std::byte> payload) {
     const process author = message_traffic::author_of(payload);
@@ -24,7 +28,7 @@ sim_process::sim_process(std::unique_ptr<detail::stepped_system> actors,
     with(author).on_active(payload);
   });
   node_.on_membership([this](const membership_change& change) { on_change(change); });
-  if (place == core().self())
+  if (is_initial() && !entities_)
     recovery_.emplace(operations_, communicator::world(node_));
 }
 
@@ -51,7 +55,7 @@ void sim_process::on_change(const membership_change& change) {
   for (const process each : view())
     EXPECT_NE(each.rank, change.who.rank) << name_of(change.who) << " has a living predecessor";
   heard_[change.who] = change.what;
-  if (change.who != id_)
+  if (change.who != id_ && !entities_)
     connect_to(change.who);
 }
 
@@ -89,6 +93,11 @@ void sim_process::step() {
 }
 
 void sim_process::act(seeded_random& random) {
+  if (entities_) {
+    if (survives() && random.one_in(3))
+      entities_->call(random.below(entity_traffic::keys), random.one_in(2));
+    return;
+  }
   if (recovery_ && random.one_in(8))
     recovery_->go_on();
   if (random.one_in(12))
@@ -136,9 +145,9 @@ void sim_process::resume() {
   operations_.track("resume", node_.resume(), [](const auto&) {});
 }
 
-void sim_process::leave() {
+void sim_process::leave(seeded_random& random) {
   leaving = true;
-  core().begin_stop();
+  entities_ && !random.one_in(3) ? entities_->drain() : core().begin_stop();
 }
 
 } // namespace tutti::test

@@ -2,6 +2,7 @@
 
 #include "actors/caf/stepped_system.hpp"
 #include "actors/node/poller_assembly.hpp"
+#include "simulation/entity_traffic.hpp"
 #include "simulation/message_traffic.hpp"
 #include "simulation/recovery_loop.hpp"
 #include "simulation/remote_traffic.hpp"
@@ -17,14 +18,16 @@ public:
       std::function<std::shared_ptr<detail::poller_assembly>(std::shared_ptr<caf::actor_system>)>;
 
   /// Its node lives in `actors`, or if that is null in the `common` system, and then has no remote
-  /// actors. `place` is its name in the simulated network.
+  /// actors. `place` is its name in the simulated network. With a `ledger`, it serves entities in
+  /// place of all other traffic.
   sim_process(std::unique_ptr<detail::stepped_system> actors,
               std::shared_ptr<caf::actor_system> common, const maker& make,
-              detail::process_id place);
+              detail::process_id place, entity_ledger* ledger);
   sim_process(const sim_process&) = delete;
   sim_process& operator=(const sim_process&) = delete;
   ~sim_process();
 
+  bool is_initial() const { return place_ == core().self(); }
   process id() const { return id_; }
   detail::process_id place() const { return place_; }
   detail::poller_assembly& core() const { return *detail::poller_assembly::of(node_); }
@@ -32,6 +35,7 @@ public:
   bool holds_a_lease() const { return node_.lease_left() > detail::duration::zero(); }
   const std::vector<membership_view>& views() const { return views_; }
   const std::optional<remote_traffic>& remote() const { return remote_; }
+  std::optional<entity_traffic>& entities() { return entities_; }
   const operation_tracker& operations() const { return operations_; }
   const std::optional<recovery_loop>& recovery() const { return recovery_; }
   message_traffic& with(process peer);
@@ -44,13 +48,15 @@ public:
   void act(seeded_random& random);
   void finish_recovery();
   bool idle() const {
-    return operations_.idle() && !(recovery_ && recovery_->busy()) && (!remote_ || remote_->idle());
+    return operations_.idle() && !(recovery_ && recovery_->busy()) &&
+           (!remote_ || remote_->idle()) && (!entities_ || !survives() || entities_->idle());
   }
   void check_order() const;
 
   void quiesce(detail::duration leave);
   void resume();
-  void leave();
+  /// It may drain first.
+  void leave(seeded_random& random);
 
   /// Whether it has neither crashed nor left, nor been expelled.
   bool survives() const { return !crashed && !leaving && !core().expelled(); }
@@ -77,6 +83,7 @@ private:
   node node_;
   process id_;
   std::optional<remote_traffic> remote_;
+  std::optional<entity_traffic> entities_;
 };
 
 } // namespace tutti::test

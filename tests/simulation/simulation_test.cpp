@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::uint64_t default_seeds = 80;
 
-TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budgets) {
+/// Runs the seeds, and expects the default number of them to lead to each of the `events`.
+void run_seeds(random_job::options chosen, std::initializer_list<const char*> events) {
   std::uint64_t first = 1;
   std::uint64_t count = default_seeds;
   if (const char* wanted = std::getenv("SIMULATION_SEEDS")) {
@@ -26,7 +27,8 @@ TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budg
     // Beforehand, so that a crash leaves it too.
     std::cout << "seed " << seed << std::endl;
     const int failures = outcome->total_part_count();
-    random_job{seed, system, counts, {.narrate = count == 1}}.run();
+    chosen.narrate = count == 1;
+    random_job{seed, system, counts, chosen}.run();
     if (outcome->total_part_count() > failures) {
       ++counts.events["failed seeds"];
       ADD_FAILURE() << "replay it with SIMULATION_SEEDS=" << seed << ":1";
@@ -34,52 +36,66 @@ TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budg
   }
   for (const auto& [event, times] : counts.events)
     std::cout << event << ": " << times << '\n';
-  for (const char* event : {"crashes",
-                            "kills",
-                            "deaths within a step",
-                            "restarts",
-                            "joins",
-                            "leaves",
-                            "cuts",
-                            "one-way cuts",
-                            "rejections",
-                            "flapping links",
-                            "delays",
-                            "partitions",
-                            "resets",
-                            "shortages",
-                            "freezes",
-                            "quiesces",
-                            "views",
-                            "remote requests",
-                            "majorities that had to go on",
-                            "expulsions",
-                            "recoveries",
-                            "full pools"})
+  for (const char* event : events)
     EXPECT_TRUE(count < default_seeds || counts.events[event] > 0) << "no seed led to " << event;
 }
 
-TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
+/// Whether the checks have said all those `words` within 200 seeds.
+bool are_all_caught(const random_job::options& chosen, std::initializer_list<const char*> words) {
   const auto system = detail::make_actor_system();
   job_counts counts;
   testing::TestPartResultArray breaches;
-  const auto caught = [&](const char* words) {
+  const auto caught = [&](const char* text) {
     for (int i = 0; i < breaches.size(); ++i)
-      if (std::string_view{breaches.GetTestPartResult(i).message()}.find(words) !=
-          std::string::npos)
+      if (std::string_view{breaches.GetTestPartResult(i).message()}.find(text) != std::string::npos)
         return true;
     return false;
   };
-  const auto both_caught = [&] {
-    return caught("two sides hold leases") && caught("has sound links to a majority");
-  };
-  {
-    const testing::ScopedFakeTestPartResultReporter diverted{&breaches};
-    for (std::uint64_t seed = 1; seed <= 200 && !both_caught(); ++seed)
-      random_job{seed, system, counts, {.one_verdict_for_all = true, .only_bad_links = true}}.run();
-  }
-  EXPECT_TRUE(caught("two sides hold leases"));
-  EXPECT_TRUE(caught("has sound links to a majority"));
+  const testing::ScopedFakeTestPartResultReporter diverted{&breaches};
+  for (std::uint64_t seed = 1; seed <= 200 && !std::ranges::all_of(words, caught); ++seed)
+    random_job{seed, system, counts, chosen}.run();
+  return std::ranges::all_of(words, caught);
+}
+
+TEST(random_jobs, end_each_operation_once_lose_nothing_agree_and_keep_their_budgets) {
+  run_seeds({}, {"crashes",
+                 "kills",
+                 "deaths within a step",
+                 "restarts",
+                 "joins",
+                 "leaves",
+                 "cuts",
+                 "one-way cuts",
+                 "rejections",
+                 "flapping links",
+                 "delays",
+                 "partitions",
+                 "resets",
+                 "shortages",
+                 "freezes",
+                 "quiesces",
+                 "views",
+                 "remote requests",
+                 "majorities that had to go on",
+                 "expulsions",
+                 "recoveries",
+                 "full pools"});
+}
+
+TEST(random_jobs, are_found_out_if_the_verdict_of_one_process_holds_for_all) {
+  EXPECT_TRUE(are_all_caught({.one_verdict_for_all = true, .only_bad_links = true},
+                             {"two sides hold leases", "has sound links to a majority"}));
+}
+
+TEST(random_services, have_one_owner_for_each_key_and_a_linearisable_history) {
+  run_seeds({.entities = true}, {"kills", "restarts", "joins", "leaves", "partitions", "freezes",
+                                 "expulsions", "activations", "answers"});
+}
+
+TEST(random_services, are_found_out_if_a_new_owner_does_not_wait_out_the_old_lease) {
+  EXPECT_TRUE(
+      are_all_caught({.one_verdict_for_all = true, .only_bad_links = true, .entities = true},
+                     {"two active owners"}));
 }
 
 TEST(random_jobs, pass_the_seeds_of_rare_races) {

@@ -14,19 +14,19 @@ namespace tutti::test {
 
 /// For `EXPECT_TRUE(succeeded(...))`, which shows the error if there is one.
 template <class T>
-testing::AssertionResult succeeded(const result<T>& outcome) {
-  return outcome ? testing::AssertionSuccess() : testing::AssertionFailure() << outcome.error();
+::testing::AssertionResult succeeded(const result<T>& outcome) {
+  return outcome ? ::testing::AssertionSuccess() : ::testing::AssertionFailure() << outcome.error();
 }
 
 /// Whether `outcome` is an error of kind `code` whose message contains `text`.
 template <class T>
-testing::AssertionResult failed(const result<T>& outcome, errc code, std::string_view text = "") {
+::testing::AssertionResult failed(const result<T>& outcome, errc code, std::string_view text = "") {
   if (outcome)
-    return testing::AssertionFailure() << "it succeeded";
+    return ::testing::AssertionFailure() << "it succeeded";
   const error& why = outcome.error();
   if (why.code() == code && why.message().find(text) != std::string::npos)
-    return testing::AssertionSuccess();
-  return testing::AssertionFailure() << "error " << static_cast<int>(why.code()) << ": " << why;
+    return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << "error " << static_cast<int>(why.code()) << ": " << why;
 }
 
 /// For tests to which the tag does not matter.

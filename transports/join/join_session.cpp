@@ -1,27 +1,23 @@
 #include "transports/join/join_session.hpp"
 
+#include "transports/join/message_stream.hpp"
 #include "transports/join/nat_addresses.hpp"
-
-#include <algorithm>
-#include <deque>
 
 namespace tutti::detail {
 
 /// A separate object, since it must outlive a handler that destroys the session.
-class join_session::state final : channel_sink {
+class join_session::state {
 public:
   state(poller& owner, std::unique_ptr<channel> chan, std::size_t longest, handlers user)
-      : owner_(owner), channel_(std::move(chan)), longest_(longest), user_(std::move(user)) {
-    channel_->deliver_to(this);
-  }
+      : owner_(owner), user_(std::move(user)),
+        stream_(std::move(chan), longest,
+                {std::bind_front(&state::on_message, this), std::bind_front(&state::end, this),
+                 [this](bool) { note_progress(); }}) {}
 
   void send(std::shared_ptr<const std::string> bytes) {
     // A peer that asks but never reads gets no more answers.
-    if (outgoing_.size() == most_unsent)
-      return;
-    outgoing_.push_back(std::move(bytes));
-    if (outgoing_.size() == 1)
-      on_room();
+    if (stream_.unsent() < most_unsent)
+      stream_.send(std::move(bytes));
   }
 
   void limit_silence(duration limit) {
@@ -32,41 +28,16 @@ public:
   void stop() {
     silence_limit_.reset();
     silence_.stop();
-    channel_->deliver_to(nullptr);
+    stream_.stop();
   }
 
 private:
   static constexpr std::size_t most_unsent = 64;
 
-  void on_room() override {
-    while (!outgoing_.empty()) {
-      const auto whole = std::as_bytes(std::span{*outgoing_.front()});
-      const auto piece = whole.subspan(sent_, std::min(whole.size() - sent_, least_max_packed));
-      const frame_header header{.kind = join_protocol::frame_kind, .word = whole.size()};
-      if (channel_->send_packed(header, piece.size(), copy_of(piece)) > send_status::posted)
-        return;
-      note_progress();
-      sent_ += piece.size();
-      if (sent_ == whole.size()) {
-        sent_ = 0;
-        outgoing_.pop_front();
-      }
-    }
-  }
-
-  void on_frame(frame&& arrived) override {
-    const auto piece = arrived.payload();
-    const std::uint64_t size = arrived.header().word;
-    if (arrived.header().kind != join_protocol::frame_kind || size > longest_ || piece.empty() ||
-        incoming_.size() + piece.size() > size)
-      return on_closed(garbled);
-    note_progress();
-    incoming_.append(reinterpret_cast<const char*>(piece.data()), piece.size());
-    if (incoming_.size() < size)
-      return;
-    auto whole = join_protocol::decode(std::exchange(incoming_, {}));
+  void on_message(const std::string& bytes) {
+    auto whole = join_protocol::decode(bytes);
     if (!whole)
-      return on_closed(garbled);
+      return end(message_stream::garbled);
     add_where_seen(*whole);
     user_.on_message(std::move(*whole));
   }
@@ -79,10 +50,10 @@ private:
                          : call != nullptr ? &call->members.front()
                                            : nullptr)
       caller->address_record =
-          with_source_address(caller->address_record, channel_->remote_address());
+          with_source_address(caller->address_record, stream_.remote_address());
   }
 
-  void on_closed(std::string cause) override {
+  void end(const std::string& cause) {
     stop();
     user_.on_end(cause);
   }
@@ -92,17 +63,11 @@ private:
       owner_.start(silence_, *silence_limit_);
   }
 
-  static constexpr const char* garbled = "it sent what makes no sense";
-
   poller& owner_;
-  std::unique_ptr<channel> channel_;
-  std::size_t longest_;
   handlers user_;
-  std::string incoming_;
-  std::deque<std::shared_ptr<const std::string>> outgoing_;
-  std::size_t sent_ = 0;
+  message_stream stream_;
   std::optional<duration> silence_limit_;
-  timer silence_{[this] { on_closed("it has stopped answering"); }};
+  timer silence_{[this] { end("it has stopped answering"); }};
 };
 
 join_session::join_session(poller& owner, std::unique_ptr<channel> chan, std::size_t longest,

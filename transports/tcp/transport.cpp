@@ -32,10 +32,11 @@ class transport final : public detail::transport {
 public:
   transport(poller& owner, listening port, std::unique_ptr<tls_context> tls, tls_mode mode)
       : common_{owner, *this, std::move(tls), plain_host_for(mode)},
-        address_(std::move(port.address)),
-        listener_(owner, std::move(port.socket), [this](unique_fd caller) {
-          accepted(std::make_unique<connection>(common_, std::move(caller), role::acceptor));
-        }) {
+        address_(std::move(port.address)) {
+    if (port.socket)
+      listener_.emplace(owner, std::move(port.socket), [this](unique_fd caller) {
+        accepted(std::make_unique<connection>(common_, std::move(caller), role::acceptor));
+      });
     owner.add(*this);
   }
 
@@ -67,8 +68,12 @@ public:
     return std::make_unique<connection>(common_, std::move(*socket), role::dialer, plain);
   }
 
-  void suspend() override { listener_.suspend(); }
-  result<void> resume() override { return listener_.resume(); }
+  void suspend() override {
+    if (listener_)
+      listener_->suspend();
+  }
+
+  result<void> resume() override { return listener_ ? listener_->resume() : result<void>{}; }
 
   bool poll() override {
     wants_polling = !common_.all.empty() || !common_.busy.empty();
@@ -100,7 +105,7 @@ private:
   transport_state common_;
   std::string address_;
   interface_list own_ = list_interfaces();
-  listener listener_;
+  std::optional<listener> listener_;
 };
 
 } // namespace
@@ -115,6 +120,13 @@ result<std::unique_ptr<detail::transport>> open(poller& owner, const config& val
   if (!port)
     return tl::unexpected{port.error()};
   return std::make_unique<transport>(owner, std::move(*port), std::move(tls), values.tls);
+}
+
+result<std::unique_ptr<detail::transport>> open_to_dial(poller& owner, std::string_view secret) {
+  auto tls = std::make_unique<tls_context>(secret);
+  if (const auto ready = tls->prepare(); !ready)
+    return tl::unexpected{ready.error()};
+  return std::make_unique<transport>(owner, listening{}, std::move(tls), tls_mode::on);
 }
 
 std::string describe(const config& values) {

@@ -278,8 +278,10 @@ void views::on_update(const std::optional<record>& before, const record& now) {
     last_beat_ = last_renewal_ = last_majority_ = this->now();
     lease_.allow_grace(this->now() + times_.lease());
   }
-  // When a whole job ends, acting at once would dial those that are about to leave too.
-  if (!takes_part() || now.state == member_state::left)
+  // When a whole job ends, acting at once would dial those that are about to leave too. So that
+  // waits for the next beat, or until somebody asks for the view.
+  follows_on_demand_ = now.state == member_state::left && calls_.empty();
+  if (!takes_part() || follows_on_demand_)
     return;
   succeeds_leader_ |= led;
   after_update_.start_by({});
@@ -290,8 +292,9 @@ void views::follow_update() {
   if (!takes_part())
     return;
   neighbours_.attach();
+  // Rank 0 follows itself until its first beat.
   if (leader_.active() ||
-      (std::exchange(succeeds_leader_, false) && current_leader() == node_.self()))
+      ((std::exchange(succeeds_leader_, false) || followed_) && current_leader() == node_.self()))
     confirm();
 }
 
@@ -373,6 +376,8 @@ void views::start(operation& op) {
     return op.fail(node_.why_stopped());
   calls_.push_back(op);
   answer_calls();
+  if (std::exchange(follows_on_demand_, false) && !calls_.empty())
+    after_update_.start_by({});
 }
 
 void views::answer_calls() {

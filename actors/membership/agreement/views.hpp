@@ -134,6 +134,8 @@ private:
   bool winding_down_ = false;
   bool has_followed_ = false;
   bool succeeds_leader_ = false;
+  /// Whether a member has left, and nothing has been done about it.
+  bool follows_on_demand_ = false;
 
   std::uint64_t agreed_ = 0;
   linked_list<operation> calls_;

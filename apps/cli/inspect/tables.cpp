@@ -1,5 +1,6 @@
 #include "apps/cli/inspect/tables.hpp"
 
+#include "apps/cli/inspect/placements.hpp"
 #include "runtime/base/number_ranges.hpp"
 #include "runtime/base/printable.hpp"
 
@@ -192,7 +193,7 @@ std::string section_for(int rank, const rank_view& view) {
     text += fmt::format("  {}\n", detail::printable(line_for(each)));
   if (state.left_out != 0)
     text += fmt::format("  and {} more\n", state.left_out);
-  return text;
+  return text + placement_lines(state);
 }
 
 // -- Who is to blame -----------------------------------------------------------------------------
@@ -387,7 +388,7 @@ std::string top_table(const job_view& now, const job_view& before) {
       text += cell(column, cells[column]);
   }
   return text + '\n' + busiest(now, before, "actor", "ACTOR") +
-         busiest(now, before, "message", "MESSAGE");
+         busiest(now, before, "message", "MESSAGE") + placement_table(now);
 }
 
 std::string dump_text(const job_view& now, const job_view& before) {

@@ -36,7 +36,7 @@ public:
   runner(const scenario& plan, const rank_spawner& spawner, network& hosts, int control_socket)
       : plan_(plan), hosts_(hosts), transcript_(plan),
         ranks_(plan, spawner, hosts, transcript_, control_socket), all_ranks_(plan.ranks),
-        exits_seen_(plan.ranks) {
+        exits_seen_(plan.processes()) {
     std::iota(all_ranks_.begin(), all_ranks_.end(), 0);
   }
 
@@ -206,6 +206,11 @@ private:
     }
   }
 
+  void perform(const start_process& further) {
+    all_ranks_.push_back(further.number);
+    ranks_.start(further.number);
+  }
+
   /// All other actions are the network's.
   void perform(const auto& fault) { hosts_.apply(fault); }
 
@@ -246,6 +251,7 @@ private:
   network& hosts_;
   transcript transcript_;
   test_job ranks_;
+  /// With the further processes that have been started.
   numbers all_ranks_;
   /// By rank, how many of its exits the steps have consumed.
   std::vector<std::size_t> exits_seen_;

@@ -43,7 +43,7 @@ public:
            int control_socket)
       : plan_(plan), hosts_(hosts), transcript_(log), control_socket_(control_socket),
         loop_(take_over_signals({SIGCHLD}), WUNTRACED | WCONTINUED), spawner_(spawner),
-        exchanges_(plan.ranks), members_(plan.ranks) {
+        exchanges_(plan.ranks), members_(plan.processes()) {
     if (!loop_.takes_signals())
       throw setup_error{"watch the ranks: " + detail::errno_text()};
     if (const auto enough = spawner_.check_descriptor_limit(); !enough)
@@ -73,6 +73,8 @@ public:
   }
 
   void start(int rank) {
+    if (rank >= plan_.ranks)
+      return start_further(plan_.further[rank - plan_.ranks]);
     const auto socket = exchanges_.connect(rank);
     if (!socket)
       throw setup_error{socket.error().message()};
@@ -113,7 +115,7 @@ public:
     loop_.wait();
 
     interrupted_ |= loop_.events_at(control_slot) != 0;
-    for (int rank = 0; rank < plan_.ranks; ++rank)
+    for (int rank = 0; rank < plan_.processes(); ++rank)
       for (const stream which : both_streams)
         if (loop_.events_at(members_[rank].pipes[static_cast<int>(which)].slot) != 0)
           read_from(rank, which);
@@ -145,6 +147,29 @@ private:
   static constexpr int blocks_to_catch_up = 16;
 
   static constexpr stream both_streams[] = {stream::out, stream::err};
+
+  /// It has no launcher, so a node in it is alone or joins by an address.
+  void start_further(const start_process& wanted) {
+    pipe_ends out;
+    pipe_ends err;
+    if (!out.open() || !err.open())
+      throw setup_error{"open a pipe: " + detail::errno_text()};
+    spawn_options options{
+        .command = wanted.command, .out = out.writer.get(), .err = err.writer.get()};
+    for (const char* name : {"TUTTI_RANK", "TUTTI_SIZE", "TUTTI_LAUNCHER_FD"})
+      if (!wanted.variables.contains(name))
+        options.variables.emplace_back(name);
+    for (const auto& [name, value] : wanted.variables)
+      options.variables.push_back(fmt::format("{}={}", name, value));
+    const network::host_scope there{hosts_, wanted.host};
+    const auto pid = spawner_.spawn(std::move(options));
+    if (!pid)
+      throw std::runtime_error{
+          fmt::format("could not start '{}': {}", wanted.command.front(), pid.error().message)};
+    members_[wanted.number].pid = *pid;
+    members_[wanted.number].pipes = {pipe{non_blocking(std::move(out.reader))},
+                                     pipe{non_blocking(std::move(err.reader))}};
+  }
 
   /// Returns whether there was anything to read.
   bool read_from(int rank, stream which) {
@@ -190,7 +215,7 @@ private:
     members_[rank].exits.push_back(end);
     catch_up(rank, true);
     transcript_.note(fmt::format("rank {} {}", rank, in_words(end)));
-    if (std::exchange(members_[rank].restarting, false))
+    if (std::exchange(members_[rank].restarting, false) || rank >= plan_.ranks)
       return;
 
     exchanges_.sockets().catch_up(rank);
@@ -216,7 +241,7 @@ private:
   void go_on_aborting() {
     transcript_.note(fmt::format("a failure ends the job (see on_failure): the other ranks get {}",
                                  signal_name(abort_signal_)));
-    for (int rank = 0; rank < plan_.ranks; ++rank) {
+    for (int rank = 0; rank < plan_.processes(); ++rank) {
       signal_group(rank, abort_signal_);
       signal_group(rank, SIGCONT);
     }

@@ -18,7 +18,7 @@ enum class stream { out, err };
 class transcript {
 public:
   explicit transcript(const scenario& plan)
-      : plan_(plan), ranks_(plan.ranks), printed_(plan.required.size()) {}
+      : plan_(plan), ranks_(plan.processes()), printed_(plan.required.size()) {}
 
   ~transcript() {
     if (echo_)

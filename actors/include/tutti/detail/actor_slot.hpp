@@ -26,7 +26,7 @@ struct actor_slot {
 
   actor_interface wanted;
   std::unique_ptr<holder> handle;
-  void (*fill)(holder& kept, caf::strong_actor_ptr&& found);
+  void (*fill)(holder& kept, caf::strong_actor_ptr&& found) = nullptr;
 };
 
 } // namespace tutti::detail

@@ -32,6 +32,8 @@ std::string exit_rule::describe() const {
 }
 
 int scenario::host_of(int rank) const {
+  if (rank >= ranks)
+    return further[rank - ranks].host;
   const int block = ranks / hosts;
   const int longer = ranks % hosts;
   return rank < longer * (block + 1) ? rank / (block + 1) : (rank - longer) / block;

@@ -119,9 +119,18 @@ struct connection_reset {
 
 struct heal {};
 
+/// A process beyond the job's ranks. Steps and expectations name it by its `number` as they do a
+/// rank.
+struct start_process {
+  int number = 0;
+  int host = 0;
+  std::vector<std::string> command;
+  std::map<std::string, std::string> variables;
+};
+
 struct step {
   std::variant<heal, wait_for_output, wait_for_exit, sleep_for, act_on_ranks, partition, flapping,
-               packet_loss, packet_delay, connection_reset>
+               packet_loss, packet_delay, connection_reset, start_process>
       action;
   /// What it does, in words.
   std::string title;
@@ -144,6 +153,10 @@ struct scenario {
   std::map<std::string, std::string> variables;
 
   std::vector<step> steps;
+  /// What the steps start, in their order.
+  std::vector<start_process> further;
+
+  int processes() const { return ranks + static_cast<int>(further.size()); }
 
   /// How each rank may end.
   std::vector<exit_rule> exits;

@@ -43,28 +43,6 @@ auto by_rank(const toml_value& given, int ranks, auto read) {
   return values;
 }
 
-std::vector<std::string> read_command(const toml_value& given) {
-  if (!given.value().is_array() || given.items().empty())
-    given.refuse(R"(write the program and its arguments as in ["./server", "--fast"], )"
-                 R"(or ["sh", "-c", "a line for the shell"])");
-  std::vector<std::string> words;
-  for (const toml_value& word : given.items())
-    words.push_back(word.value().is_integer() ? word.spelling() : word.text());
-  return words;
-}
-
-void read_variables(const toml_value& table, scenario& into) {
-  for (const toml_value& entry : table.entries()) {
-    const auto& name = entry.key();
-    if (name.empty() || name.find_first_of({"=\0", 2}) != name.npos)
-      entry.refuse("this cannot be the name of a variable");
-    if (name == "TUTTI_RANK" || name == "TUTTI_SIZE" || name == "TUTTI_LAUNCHER_FD")
-      entry.refuse("each rank gets this variable from the run");
-    // 1.10 would arrive as 1.1.
-    into.variables[name] = entry.value().is_floating_point() ? entry.text() : entry.spelling();
-  }
-}
-
 void read_job(const toml_value& table, scenario& into) {
   table.allow_only({"ranks", "hosts", "command", "env", "on_failure", "max_restarts"}, "[job]");
   into.ranks = table.require("ranks").number(1, most_ranks);
@@ -89,7 +67,7 @@ void read_job(const toml_value& table, scenario& into) {
     if (!into.commands[rank])
       commands.refuse(fmt::format("rank {} has none; give it one, or add a 'default'", rank));
   if (const auto variables = table.find("env"))
-    read_variables(*variables, into);
+    into.variables = read_variables(*variables, true);
 }
 
 /// Patterns for any rank, or a table of them such as `{ 0 = "done", all = ["a", "b"] }`.
@@ -113,13 +91,13 @@ std::vector<output_pattern> read_output_patterns(const std::optional<toml_value>
 void read_expectations(const toml_value& table, scenario& into) {
   table.allow_only({"exit", "output", "no_output", "within"}, "[expect]");
   if (const auto exits = table.find("exit")) {
-    const auto rules = by_rank(*exits, into.ranks, std::mem_fn(&toml_value::exit));
-    for (int rank = 0; rank < into.ranks; ++rank)
+    const auto rules = by_rank(*exits, into.processes(), std::mem_fn(&toml_value::exit));
+    for (int rank = 0; rank < into.processes(); ++rank)
       if (rules[rank])
         into.exits[rank] = *rules[rank];
   }
-  into.required = read_output_patterns(table.find("output"), into.ranks);
-  into.forbidden = read_output_patterns(table.find("no_output"), into.ranks);
+  into.required = read_output_patterns(table.find("output"), into.processes());
+  into.forbidden = read_output_patterns(table.find("no_output"), into.processes());
   if (const auto within = table.find("within")) {
     into.ends_within = within->time();
     into.ends_within_line = within->line();
@@ -150,9 +128,11 @@ void read_document(const toml_value& top, scenario& into) {
     if (!steps->value().is_array())
       steps->refuse("write [[step]], in double brackets");
     for (const toml_value& each : steps->items())
-      into.steps.push_back(read_step(each, into));
+      if (const auto* started =
+              std::get_if<start_process>(&into.steps.emplace_back(read_step(each, into)).action))
+        into.further.push_back(*started);
   }
-  into.exits.assign(into.ranks, {.statuses = {0}});
+  into.exits.assign(into.processes(), {.statuses = {0}});
   if (const auto expectations = top.find("expect"))
     read_expectations(*expectations, into);
 }

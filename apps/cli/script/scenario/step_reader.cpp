@@ -1,5 +1,7 @@
 #include "apps/cli/script/scenario/step_reader.hpp"
 
+#include "runtime/base/printable.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -11,7 +13,7 @@ using operation = act_on_ranks::operation;
 
 selection definite_ranks(const toml_value& action, const scenario& of) {
   const toml_value given = action.require("rank");
-  auto chosen = given.ranks(of.ranks);
+  auto chosen = given.ranks(of.processes());
   if (chosen.how == selection::kind::any)
     given.refuse(R"("any" is only for output; name the ranks, or write "all")");
   return chosen;
@@ -34,7 +36,7 @@ step read_wait(const toml_value& action, const scenario& of) {
             fmt::format("wait for {} to end with {}", wait.of.describe(), wait.rule.describe())};
   } else {
     const toml::value<std::string> any{"any"};
-    const auto from = action.find("rank").value_or(toml_value{any, {}, {}}).ranks(of.ranks);
+    const auto from = action.find("rank").value_or(toml_value{any, {}, {}}).ranks(of.processes());
     const wait_for_output wait{{from, output->expression()}, fresh && fresh->flag()};
     made = {wait,
             fmt::format("wait for {} to print '{}'", from.describe(), wait.wanted.text.source())};
@@ -62,6 +64,20 @@ step read_signal(const toml_value& action, const scenario& of) {
   const act_on_ranks act{operation::signal, definite_ranks(action, of),
                          action.require("signal").signal()};
   return {act, fmt::format("send {} to {}", signal_name(act.signal), act.on.describe())};
+}
+
+step read_start(const toml_value& action, const scenario& of) {
+  constexpr std::size_t most_further = 1024;
+  action.allow_only({"command", "host", "env"}, R"(start = { command = ["./client"] })");
+  if (of.further.size() == most_further)
+    action.refuse(fmt::format("the steps may start {} processes", most_further));
+  start_process made{.number = of.processes(), .command = read_command(action.require("command"))};
+  if (const auto host = action.find("host"))
+    made.host = host->number(0, of.hosts - 1);
+  if (const auto variables = action.find("env"))
+    made.variables = read_variables(*variables, false);
+  return {made,
+          fmt::format("start {} as rank {}", detail::printable(made.command.front()), made.number)};
 }
 
 // -- Faults of the network ------------------------------------------------------------------------
@@ -226,6 +242,7 @@ constexpr std::pair<std::string_view, step (*)(const toml_value&, const scenario
         {"pause", read_rank_action<operation::pause>},
         {"resume", read_rank_action<operation::resume>},
         {"restart", read_rank_action<operation::restart>},
+        {"start", read_start},
         {"partition", read_partition},
         {"heal", read_heal},
         {"drop", read_drop},
@@ -235,6 +252,30 @@ constexpr std::pair<std::string_view, step (*)(const toml_value&, const scenario
 };
 
 } // namespace
+
+std::vector<std::string> read_command(const toml_value& given) {
+  if (!given.value().is_array() || given.items().empty())
+    given.refuse(R"(write the program and its arguments as in ["./server", "--fast"], )"
+                 R"(or ["sh", "-c", "a line for the shell"])");
+  std::vector<std::string> words;
+  for (const toml_value& word : given.items())
+    words.push_back(word.value().is_integer() ? word.spelling() : word.text());
+  return words;
+}
+
+std::map<std::string, std::string> read_variables(const toml_value& table, bool for_ranks) {
+  std::map<std::string, std::string> all;
+  for (const toml_value& entry : table.entries()) {
+    const auto& name = entry.key();
+    if (name.empty() || name.find_first_of({"=\0", 2}) != name.npos)
+      entry.refuse("this cannot be the name of a variable");
+    if (for_ranks && (name == "TUTTI_RANK" || name == "TUTTI_SIZE" || name == "TUTTI_LAUNCHER_FD"))
+      entry.refuse("each rank gets this variable from the run");
+    // 1.10 would arrive as 1.1.
+    all[name] = entry.value().is_floating_point() ? entry.text() : entry.spelling();
+  }
+  return all;
+}
 
 step read_step(const toml_value& table, const scenario& of) {
   std::vector<std::string_view> names;

@@ -47,14 +47,31 @@ public:
   /// Kills the actors that are left, and stops the nodes.
   ~cluster();
 
-  /// The number of nodes, with those that were killed.
+  /// One more than the highest rank, with those that were killed.
   int size() const;
-  /// The node of that rank.
+  /// The latest node of that rank.
   tutti::node& node(rank of);
   /// That node's communicator of all ranks.
   const communicator& world(rank of);
   /// That node's actor system, in which a test spawns its actors.
   caf::actor_system& system(rank of) { return node(of).system(); }
+
+  // -- Coming and going. Each runs until it is done. A node that cannot join is a `runtime_error`.
+  // --
+
+  /// Kills that rank's node if it runs, and has a new one rejoin. That has a new actor system, and
+  /// the old one's faulty links.
+  tutti::node& restart(rank again);
+
+  /// Has a new node join, with the lowest free rank.
+  tutti::node& add();
+
+  /// Calls `tutti::cluster::drain` on that node, and waits until it has stopped.
+  result<void> drain(rank leaver);
+
+  /// Connects a client, in an actor system of its own, to the nodes that serve clients. It tries
+  /// them in turn, beginning with the next after the last client's. The address does not matter.
+  result<client> connect(const client_options& chosen);
 
   // -- Time ---------------------------------------------------------------------------------------
 
@@ -71,7 +88,15 @@ public:
   /// Has an actor on rank `from` make a request, and runs until the answer comes. After a minute
   /// without one, the error is `caf::sec::request_timeout`.
   template <class Answer = void, class Handle, class... Ts>
-  caf::expected<Answer> ask(rank from, const Handle& whom, Ts... question);
+  caf::expected<Answer> ask(rank from, const Handle& whom, Ts... question) {
+    return ask_in<Answer>(system(from), whom, std::move(question)...);
+  }
+
+  /// The same from a client.
+  template <class Answer = void, class Handle, class... Ts>
+  caf::expected<Answer> ask(const client& from, const Handle& whom, Ts... question) {
+    return ask_in<Answer>(from.system(), whom, std::move(question)...);
+  }
 
   /// Whether `wait_limit` has passed. The nodes have then been stopped, to end the wait.
   bool hung() const;
@@ -86,7 +111,14 @@ public:
   /// As SIGCONT does.
   void resume(rank victim);
 
-  /// Nothing passes between these ranks and all others.
+  /// The same three for a client.
+  void kill(const client& victim);
+  /// See above.
+  void pause(const client& victim);
+  /// See above.
+  void resume(const client& victim);
+
+  /// Nothing passes between these ranks and all others. Clients still reach both sides.
   void partition(const std::vector<rank>& side, packets effect = packets::dropped);
 
   /// Nothing passes between a rank of `one` and a rank of `other`.
@@ -116,16 +148,21 @@ public:
 private:
   struct state;
 
+  template <class Answer, class Handle, class... Ts>
+  caf::expected<Answer> ask_in(caf::actor_system& asker, const Handle& whom, Ts... question);
+
   int index_of(rank given) const;
+  int index_of(const client& given) const;
   std::vector<int> indices_of(const std::vector<rank>& given) const;
 
   std::unique_ptr<state> state_;
 };
 
 template <class Answer, class Handle, class... Ts>
-caf::expected<Answer> cluster::ask(rank from, const Handle& whom, Ts... question) {
+caf::expected<Answer> cluster::ask_in(caf::actor_system& asker, const Handle& whom,
+                                      Ts... question) {
   const auto answer = std::make_shared<std::optional<caf::expected<Answer>>>();
-  system(from).spawn([=](caf::event_based_actor* self) {
+  asker.spawn([=](caf::event_based_actor* self) {
 #if TUTTI_CAF_1
     auto asked = self->mail(question...).request(whom, caf::infinite);
 #else
