@@ -10,6 +10,15 @@ process_id id_of(const process& member) {
   return process_at(member.rank.value(), member.incarnation);
 }
 
+/// A member that joins is never this one, so it cannot depose a coordinator in the middle of a
+/// move.
+process_id oldest_of(const membership_view& view, const directory& peers) {
+  return id_of(std::ranges::min(view.members, {}, [&](const process& each) {
+    const auto known = peers.at(each.rank.value());
+    return known && known->id == id_of(each) ? known->admitted_in : UINT32_MAX;
+  }));
+}
+
 } // namespace
 
 void agent::on_start(caf::scheduled_actor& self) {
@@ -45,28 +54,31 @@ void agent::ask_for_view() {
   request<membership_view>{view_()}.then(
       self_,
       [this](const membership_view& view) {
-        awaits_view_ = false;
-        on_view(view);
-        ask_for_view();
+        // Reading the directory takes the progress lock.
+        context_->later([this, context = context_, view] {
+          context->in_actor(std::bind_front(&agent::on_view, this, view,
+                                            oldest_of(view, context->node->peers())));
+        });
       },
       [](const error&) {});
 }
 
-void agent::on_view(const membership_view& view) {
+void agent::on_view(const membership_view& view, process_id oldest) {
+  awaits_view_ = false;
+  ask_for_view();
   members_.clear();
   std::ranges::transform(view.members, std::inserter(members_, members_.end()), id_of);
   std::erase_if(followers_, [this](const auto& each) { return !members_.contains(each.first); });
-  const process_id first = id_of(view.members.front());
-  if (first != context_->node->self()) {
+  if (oldest != context_->node->self()) {
     resign();
     // The look-up starts that member's agent, which then finds that it is the coordinator.
-    if (std::exchange(first_member_, first) != first)
-      find_agent(first, [](const actor_ptr&) {});
+    if (std::exchange(oldest_member_, oldest) != oldest)
+      find_agent(oldest, [](const actor_ptr&) {});
     return;
   }
-  first_member_ = first;
+  oldest_member_ = oldest;
   if (!coordinator_ && view.number > hosts_->link.epoch())
-    coordinator_.emplace(view.number, std::bind_front(&agent::command, this));
+    coordinator_.emplace(oldest, view.number, std::bind_front(&agent::command, this));
   if (!coordinator_)
     return;
   for (const process_id each : coordinator_->on_view(view))

@@ -8,7 +8,7 @@
 namespace tutti::detail {
 
 /// The actor through which a member takes part in the cluster services. It follows the coordinator
-/// with the highest epoch, and runs a coordinator itself while it is the first member of the view.
+/// with the highest epoch, and runs a coordinator itself while it is the oldest member of the view.
 class agent final : public service {
 public:
   /// A process that is asked for this name starts its agent.
@@ -45,7 +45,7 @@ private:
   void on_change(const membership_change& change) override;
 
   void ask_for_view();
-  void on_view(const membership_view& view);
+  void on_view(const membership_view& view, process_id oldest);
   void find_agent(process_id member, const std::function<void(const actor_ptr&)>& then);
 
   void obey(const actor_ptr& sender, note order);
@@ -67,7 +67,7 @@ private:
   bool awaits_view_ = false;
   bool view_is_stale_ = false;
   std::set<process_id> members_;
-  std::optional<process_id> first_member_;
+  std::optional<process_id> oldest_member_;
 
   bool is_draining_ = false;
   std::vector<std::function<void()>> after_draining_;

@@ -5,8 +5,6 @@
 
 namespace tutti::detail {
 
-namespace {
-
 /// What a promise and its request share. All but `awaited` needs the progress lock.
 struct promise_link {
   std::atomic<bool> awaited{true};
@@ -14,6 +12,8 @@ struct promise_link {
   operation* op = nullptr;
   decltype(actor_slot::fill) fill = nullptr;
 };
+
+namespace {
 
 struct promised_call final : courier_call {
   promised_call(courier& at, std::string text)

@@ -44,6 +44,7 @@ double time_entity(caf::actor_system& system, const tutti::entity_set<>& all,
 
 /// Checks each number, and tells the `collector` of the last of each burst.
 caf::behavior subscriber(caf::event_based_actor* self, const caf::actor& collector) {
+  self->link_to(collector);
   return {[=, expected = serial{0}](serial number) mutable {
             check_serial(number, expected++);
             if (expected % window == 0)
@@ -72,7 +73,6 @@ double time_fan_out(const tutti::node& node, const tutti::communicator& world,
     must(node.publish(row, gathering));
     for (int i = 0; i < subscribers; ++i) {
       const auto one = system.spawn(subscriber, gathering);
-      one->link_to(gathering);
       must(numbers.subscribe(one, tutti::when_slow::hold_back).wait());
       must(node.join_group(row, one));
     }

@@ -33,6 +33,7 @@ using shard_actor = caf::typed_actor<caf::replies_to<caf::get_atom, std::string>
 #endif
 
 cache_actor::behavior_type cache();
+cache_actor::behavior_type make_cache(const tutti::activation&);
 shard_actor::behavior_type shard();
 caf::behavior reporter();
 

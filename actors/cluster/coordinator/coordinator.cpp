@@ -16,7 +16,7 @@ std::vector<process_id> coordinator::on_view(const membership_view& view) {
   std::ranges::set_difference(now, members_, std::back_inserter(added));
   // A process that joins later can only have a shard from a later coordinator, which has first
   // deposed this one.
-  if (std::exchange(view_, view.number) == 0)
+  if (std::exchange(now_.view, view.number) == 0)
     unheard_ = now;
   members_ = std::move(now);
   return added;
@@ -24,7 +24,7 @@ std::vector<process_id> coordinator::on_view(const membership_view& view) {
 
 void coordinator::forget(process_id gone) {
   unheard_.erase(gone);
-  draining_.erase(gone);
+  now_.draining.erase(gone);
   unanswered_.remove_if([gone](const note& each) { return each.member == gone; });
   std::erase_if(holders_, [gone](const auto& each) { return each.second == gone; });
   std::erase_if(tables_, [gone](const auto& each) { return !each.second->remove_user(gone); });
@@ -38,7 +38,7 @@ void coordinator::on_note(note news) {
   case note::verb::ready:
     return void(unheard_.erase(news.member));
   case note::verb::draining:
-    draining_.insert(news.member);
+    now_.draining.insert(news.member);
     return void(all_stirred_ = true);
   case note::verb::withdraw:
     return void(unanswered_.remove_if(
@@ -125,11 +125,15 @@ void coordinator::decide() {
       stirred_.insert(name);
   for (const std::string& name : std::exchange(stirred_, {}))
     if (const auto found = tables_.find(name); found != tables_.end())
-      found->second->decide(draining_, view_);
-  for (const process_id member : draining_)
-    if (std::ranges::all_of(
-            tables_, [&](const auto& each) { return each.second->is_drained(member, draining_); }))
+      found->second->decide(now_);
+  for (const process_id member : now_.draining) {
+    if (std::ranges::all_of(tables_, [&](const auto& each) {
+          return each.second->is_drained(member, now_.draining);
+        })) {
+      now_.may_move &= member != self_;
       send_(member, {note::verb::drained});
+    }
+  }
 }
 
 } // namespace tutti::detail

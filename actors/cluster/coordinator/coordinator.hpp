@@ -9,14 +9,14 @@
 
 namespace tutti::detail {
 
-/// Decides which member owns each shard and each name. The first member of the view runs it. It
+/// Decides which member owns each shard and each name. The oldest member of the view runs it. It
 /// keeps nothing that it could not learn anew: it begins by asking every member what that has, and
 /// decides nothing while one has yet to answer.
 class coordinator {
 public:
   /// `send` reaches a member's agent, once that has been found.
-  coordinator(std::uint64_t epoch, service_table::sender send)
-      : epoch_(epoch), send_(std::move(send)) {}
+  coordinator(process_id self, std::uint64_t epoch, service_table::sender send)
+      : self_(self), epoch_(epoch), send_(std::move(send)) {}
 
   std::uint64_t epoch() const { return epoch_; }
 
@@ -37,13 +37,13 @@ private:
 
   service_table* table_for(const note& declared);
 
+  const process_id self_;
   const std::uint64_t epoch_;
   service_table::sender send_;
-  std::uint64_t view_ = 0;
+  situation now_;
   std::set<process_id> members_;
   /// The members of the first view that have not said `ready`.
   std::set<process_id> unheard_;
-  std::set<process_id> draining_;
   std::map<std::string, std::unique_ptr<service_table>> tables_;
   /// The names of the tables that have something to decide.
   std::set<std::string> stirred_;

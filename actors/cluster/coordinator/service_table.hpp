@@ -10,6 +10,14 @@
 
 namespace tutti::detail {
 
+/// What the coordinator's decisions depend on.
+struct situation {
+  std::uint64_t view = 0;
+  std::set<process_id> draining;
+  /// False once the coordinator is about to leave, which would lose what a move hands over.
+  bool may_move = true;
+};
+
 /// The coordinator's record of one name of a singleton, of entities or of a topic. Its users are
 /// the members that have declared that name.
 class service_table {
@@ -49,9 +57,9 @@ public:
   virtual void on_note(const note& news) = 0;
 
   /// Acts on all that it has heard since the last call.
-  virtual void decide(const std::set<process_id>& draining, std::uint64_t view) = 0;
+  virtual void decide(const situation& now) = 0;
 
-  /// Whether that member has nothing left that is moving or could move.
+  /// Whether nothing is moving, and that member has nothing left that could move.
   virtual bool is_drained(process_id /*member*/, const std::set<process_id>& /*draining*/) const {
     return true;
   }

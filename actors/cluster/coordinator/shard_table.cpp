@@ -69,11 +69,12 @@ shard_table::holdings shard_table::hosts(const std::set<process_id>& draining) c
   return held;
 }
 
-void shard_table::decide(const std::set<process_id>& draining, std::uint64_t view) {
-  holdings held = hosts(draining);
+void shard_table::decide(const situation& now) {
+  holdings held = hosts(now.draining);
   if (!held.empty()) {
-    grant_free_shards(held, defined_.tokens_above + (view << bits_below_view));
-    begin_moves(choose_moves(held));
+    grant_free_shards(held, defined_.tokens_above + (now.view << bits_below_view));
+    if (now.may_move)
+      begin_moves(choose_moves(held));
   }
   release_paused_shards();
   announce(!held.empty());
@@ -161,13 +162,11 @@ void shard_table::send_all(note::verb what,
     send_(member, {what, name_, std::move(shards)});
 }
 
-// A grant carries the states that were handed over, and would be void if the coordinator left
-// first.
+// What a move hands over passes the coordinator, which may be the member that is to leave.
 bool shard_table::is_drained(process_id member, const std::set<process_id>& draining) const {
   const bool can_move = !hosts(draining).empty();
   return std::ranges::none_of(shards_, [&](const shard& each) {
-    return each.at == phase::granted || (each.at != phase::free && each.owner == member &&
-                                         (can_move || each.at > phase::active));
+    return each.at == phase::active ? each.owner == member && can_move : each.at != phase::free;
   });
 }
 

@@ -16,7 +16,7 @@ public:
   void on_note(const note& news) override;
 
   /// Grants the free shards, starts the moves that are due, and tells the users what has changed.
-  void decide(const std::set<process_id>& draining, std::uint64_t view) override;
+  void decide(const situation& now) override;
 
   bool is_drained(process_id member, const std::set<process_id>& draining) const override;
 

@@ -31,7 +31,7 @@ public:
       unanswered_.push_back({news.member, news.call, version_ + (changes_.empty() ? 0 : 1)});
   }
 
-  void decide(const std::set<process_id>&, std::uint64_t) override {
+  void decide(const situation&) override {
     const auto changes = std::exchange(changes_, {});
     version_ += changes.empty() ? 0 : 1;
     std::uint64_t seen_by_all = version_;

@@ -98,15 +98,18 @@ demand topic_hub::wanted() const {
 
 void topic_hub::take_keyed(std::string_view key, caf::mailbox_element_ptr element) {
   const caf::message contents = separate_contents(*element);
+  if (contents.empty())
+    return;
   std::shared_ptr<caf::mailbox_element> credit;
   lock held{mutex_};
   if (std::uint64_t dropped = 0; std::from_chars(key.begin(), key.end(), dropped).ec == std::errc{})
     add_gap(dropped);
+  message_copies copies{contents, all_.size()};
   for (const auto& each : all_) {
     if (each->is_removed)
       continue;
     if (each->queue.empty() && each->delivered - each->seen->consumed < each->window) [[likely]] {
-      deliver(*each, contents, std::exchange(each->gap, std::nullopt));
+      deliver(*each, copies, std::exchange(each->gap, std::nullopt));
       continue;
     }
     const bool holds = each->policy == when_slow::hold_back;
@@ -163,8 +166,10 @@ void topic_hub::pump(subscriber& to) {
     return;
   // The subscriber counts first and then reads this flag, so one of us sees the other.
   to.seen->wakes_hub = !to.queue.empty();
-  for (; !to.queue.empty() && to.delivered - to.seen->consumed < to.window; to.queue.pop_front())
-    deliver(to, to.queue.front().contents, to.queue.front().gap);
+  for (; !to.queue.empty() && to.delivered - to.seen->consumed < to.window; to.queue.pop_front()) {
+    message_copies one{to.queue.front().contents, 1};
+    deliver(to, one, to.queue.front().gap);
+  }
   if (to.queue.empty() && to.gap)
     tell(to, *std::exchange(to.gap, std::nullopt), false);
   const bool is_full = to.policy == when_slow::hold_back && to.queue.size() >= to.most_queued;
@@ -180,8 +185,7 @@ void topic_hub::pump_all() {
 }
 
 // Four messages in each window have a sender, whose release tells that they have been consumed.
-void topic_hub::deliver(subscriber& to, const caf::message& contents,
-                        std::optional<std::uint64_t> gap) {
+void topic_hub::deliver(subscriber& to, message_copies& copies, std::optional<std::uint64_t> gap) {
   if (gap) [[unlikely]]
     tell(to, *gap, false);
   actor_ptr mark;
@@ -196,7 +200,7 @@ void topic_hub::deliver(subscriber& to, const caf::message& contents,
             of(hub).pump_all();
         });
     });
-  detail::enqueue(to.actor, std::move(mark), caf::make_message_id(), contents);
+  detail::enqueue(to.actor, copies.next(std::move(mark)));
 }
 
 void topic_hub::tell(const subscriber& to, std::uint64_t dropped, bool removed) const {

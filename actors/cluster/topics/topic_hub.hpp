@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/caf/forwarding_actor.hpp"
+#include "actors/caf/message_copies.hpp"
 #include "actors/cluster/common/cluster_context.hpp"
 #include "actors/cluster/common/note.hpp"
 
@@ -78,7 +79,7 @@ private:
   void queue_for(subscriber& to, queued next);
   void pump(subscriber& to);
   void pump_all();
-  void deliver(subscriber& to, const caf::message& contents, std::optional<std::uint64_t> gap);
+  void deliver(subscriber& to, message_copies& copies, std::optional<std::uint64_t> gap);
   void tell(const subscriber& to, std::uint64_t dropped, bool removed) const;
   void sweep(lock& held);
 

@@ -104,8 +104,8 @@ int main(int argc, char** argv) try {
 
   int signal = 0;
   sigwait(&ending, &signal);
-  cluster.drain().wait().value();
-  node.stop().value();
+  if (const auto left = cluster.drain().wait().and_then([&] { return node.stop(); }); !left)
+    throw std::runtime_error{left.error().message()};
 } catch (const std::exception& why) {
   std::cerr << "tutti-kv-server: " << why.what() << '\n';
   return 1;
