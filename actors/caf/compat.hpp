@@ -88,6 +88,10 @@ const caf::node_id& node_of(const caf::actor_system& system);
 
 bool has_exited(const caf::abstract_actor& actor);
 
+/// A flag of an actor that CAF does not use. The responses of such an actor reach other processes
+/// without a sender, so that no process has to keep track of it.
+inline constexpr int responds_anonymously_flag = 1 << 30;
+
 /// Spawns an actor of a type that the system's configuration names.
 tl::expected<actor_ptr, std::pair<errc, std::string>>
 spawn_by_name(caf::actor_system& system, const std::string& type, const caf::message& args,

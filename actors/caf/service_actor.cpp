@@ -90,12 +90,13 @@ void service_actor::run(std::function<void()> task, duration delay) const {
     enqueue_after(delay, handle_, caf::make_message(number));
 }
 
-void ask(caf::scheduled_actor& self, const actor_ptr& whom, const std::function<void()>& then) {
+caf::mailbox_element_ptr make_question(caf::scheduled_actor& self,
+                                       const std::function<void()>& then) {
   const auto id = self.new_request_id(caf::message_priority::normal);
   self.add_multiplexed_response_handler(
       id.response_id(),
       caf::behavior{[then](caf::ok_atom) { then(); }, [then](caf::error&) { then(); }});
-  enqueue(whom, self.ctrl(), id, caf::make_message(caf::ok_atom_v));
+  return make_element(self.ctrl(), id, caf::make_message(caf::ok_atom_v));
 }
 
 namespace {
@@ -122,10 +123,11 @@ struct patient_exit {
 
 } // namespace
 
-void start_with_patient_exit(const actor_ptr& actor) {
+void start_as_entity(const actor_ptr& actor) {
   auto* const scheduled = dynamic_cast<caf::scheduled_actor*>(actor->get());
   if (scheduled == nullptr)
     return;
+  scheduled->setf(responds_anonymously_flag);
   // CAF 1 prefers a handler in the behaviour, but that is the user's to write.
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"

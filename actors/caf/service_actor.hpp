@@ -45,12 +45,14 @@ private:
   actor_ptr handle_;
 };
 
-/// Has `self` send an `ok_atom` as a request, and call `then` when that has ended in any way.
-void ask(caf::scheduled_actor& self, const actor_ptr& whom, const std::function<void()>& then);
+/// A request of `self` with an `ok_atom`. It calls `then` when that has ended in any way.
+caf::mailbox_element_ptr make_question(caf::scheduled_actor& self,
+                                       const std::function<void()>& then);
 
-/// Starts an actor that was spawned with `lazy_init`. Unless it handles exits itself, `ask_to_exit`
-/// then waits a while for the answers to its own requests, on which its answers may depend.
-void start_with_patient_exit(const actor_ptr& actor);
+/// Starts an actor that was spawned with `lazy_init`, and has it respond anonymously. Unless it
+/// handles exits itself, `ask_to_exit` then waits a while for the answers to its own requests, on
+/// which its answers may depend.
+void start_as_entity(const actor_ptr& actor);
 
 /// Ends an actor once it has handled its messages, or else as soon as it can.
 void ask_to_exit(const actor_ptr& actor);

@@ -13,7 +13,8 @@ constexpr int notes_per_turn = 64;
 
 /// A quiet client may pass so much to a receiver that a flood has left without room.
 constexpr std::size_t largest_overdraft = 16 << 10;
-constexpr duration pause_without_room = std::chrono::milliseconds{1};
+constexpr duration first_pause_for_room = std::chrono::microseconds{250};
+constexpr duration longest_pause_for_room = std::chrono::milliseconds{32};
 
 constexpr std::size_t most_actors_of_a_client = 1 << 16;
 constexpr std::size_t most_unsent_of_a_topic = 10'000;
@@ -134,8 +135,10 @@ void client_session::serve() {
     if (must_wait(inbox.front().note)) {
       if (link_->end())
         break;
-      return context_.node->loop().start(retry_, pause_without_room);
+      pause_ = std::clamp(2 * pause_, first_pause_for_room, longest_pause_for_room);
+      return context_.node->loop().start(retry_, pause_);
     }
+    pause_ = {};
     client_link::arrival next = std::move(inbox.front());
     inbox.pop_front();
     if (next.note.what == verb::goodbye || (is_turned_away_ && link_->has_met()))

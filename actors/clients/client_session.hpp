@@ -64,6 +64,7 @@ private:
   std::map<std::string, std::pair<actor_ptr, actor_ptr>> subscriptions_;
   /// How many bytes have been passed on in a row to receivers that had no room.
   std::size_t overdraft_ = 0;
+  duration pause_{};
   timer retry_{[this] { link_->serve_soon(); }};
   /// The bytes that wait for the client.
   const std::shared_ptr<std::atomic<std::uint64_t>> backlog_ =

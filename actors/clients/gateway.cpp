@@ -38,7 +38,7 @@ std::optional<fault> gateway::open_port(const port& where, const promise& end) {
     return fault{carrier.error().code(), carrier.error().message()};
   const auto routes = (*carrier)->routes((*carrier)->address(), true);
   const auto own = routes.empty() ? std::nullopt : host_and_port::parse(routes.front());
-  max_clients_ = where.max_clients;
+  max_clients_ = std::min<std::size_t>(where.max_clients, INT32_MAX);
   make_room_for_peers(node.peers().size() * node.pollers().size() + max_clients_);
   connections_ = std::make_shared<stranger_connections>(node.loop(), std::move(*carrier),
                                                         where.secret, node.values().connect_timeout,
@@ -50,8 +50,7 @@ std::optional<fault> gateway::open_port(const port& where, const promise& end) {
 
 // A few more than the limit are let in, only to be told why they cannot stay.
 void gateway::on_caller(std::unique_ptr<channel> chan) {
-  if (sessions_.size() >= connection_manager::spare_callers &&
-      sessions_.size() - connection_manager::spare_callers >= max_clients_)
+  if (sessions_.size() >= max_clients_ + connection_manager::spare_callers)
     return context_->node->loop().dispose(std::move(chan));
   ++accepted_;
   sessions_.push_back(client_session::open(

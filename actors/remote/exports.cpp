@@ -120,9 +120,12 @@ void exports::on_forget(process_id peer, caf::actor_id id) {
 void exports::on_peer_gone(process_id peer) {
   std::vector<caf::actor_id> touched;
   for (auto& [id, known] : entries_) {
-    if (holder_in(known, peer).references != 0)
+    const auto found = std::ranges::find(known.holders, peer, &entry::holder::peer);
+    if (found == known.holders.end())
+      continue;
+    if (found->references != 0)
       touched.push_back(id);
-    remove_holder(known, peer);
+    known.holders.erase(found);
   }
   for (const auto id : touched)
     release_if_unused(id);

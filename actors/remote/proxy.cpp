@@ -37,7 +37,7 @@ std::string proxy::describe() const {
 
 // -- Sending -------------------------------------------------------------------------------------
 
-bool proxy::send(caf::mailbox_element& element, std::optional<std::string_view> key) {
+bool proxy::send(caf::mailbox_element& element, std::optional<std::string_view> key, bool counted) {
   if (ended()) [[unlikely]] {
     if (element.mid.is_request())
       bounce_request(element.sender, element.mid, error_after_end());
@@ -47,7 +47,7 @@ bool proxy::send(caf::mailbox_element& element, std::optional<std::string_view> 
   const bool exit = holds_just<caf::exit_msg>(contents);
   if (exit && (repeating_link || is_link_exit(contents.get_as<caf::exit_msg>(0)))) [[unlikely]]
     return true;
-  const bool reserved = exit || element.mid.is_response();
+  const bool reserved = exit || element.mid.is_response() || !counted;
   if (!reserved && !admits_more()) [[unlikely]] {
     refuse(element, [this] { return failure(errc::overflow, overflow().cause); });
     return false;
@@ -58,6 +58,9 @@ bool proxy::send(caf::mailbox_element& element, std::optional<std::string_view> 
     return false;
   }
 
+  if (element.mid.is_response() && element.sender &&
+      element.sender->get()->getf(responds_anonymously_flag))
+    element.sender = nullptr;
   auto made = address_packet(std::move(element.sender), element.mid);
   const auto encoded = made->fill(context(), {.kind = letter_kind::message, .counted = !reserved},
                                   shares_, contents, stages_of(element));
@@ -65,7 +68,8 @@ bool proxy::send(caf::mailbox_element& element, std::optional<std::string_view> 
     element.sender = made->sender;
     discard(std::move(made));
     const auto why = failure(errc::bad_type, encoded.error());
-    reserved ? send_instead(element, why) : refuse(element, [&] { return why; });
+    exit || element.mid.is_response() ? send_instead(element, why)
+                                      : refuse(element, [&] { return why; });
     return false;
   }
   if (key)

@@ -46,7 +46,9 @@ public:
   std::uint64_t outstanding() const { return outstanding_.load(); }
 
   /// Sends a message as `enqueue` does, but with a key for a `keyed_actor` if there is one.
-  bool send(caf::mailbox_element& element, std::optional<std::string_view> key);
+  /// One that is not `counted` needs no room, as a response does not.
+  bool send(caf::mailbox_element& element, std::optional<std::string_view> key,
+            bool counted = true);
 
   /// Implements `reset_flow`.
   void reset();
@@ -132,5 +134,13 @@ private:
   /// The senders that have heard of the overflow.
   std::set<std::pair<const void*, caf::actor_id>> told_;
 };
+
+/// For a message of Tutti's own that must not fail for lack of room, and whose protocol bounds it.
+inline void enqueue_past_budget(const actor_ptr& to, caf::mailbox_element_ptr element) {
+  if (auto* remote = dynamic_cast<proxy*>(to->get()))
+    remote->send(*element, std::nullopt, false);
+  else
+    to->enqueue(std::move(element), nullptr);
+}
 
 } // namespace tutti::detail

@@ -159,7 +159,7 @@ void lose_a_member(tutti::node& node, std::size_t entities) {
 
   // Of an entity's memory, that of a plain actor with the same behaviour is not Tutti's.
   const std::size_t sample = entities / 16;
-  std::vector<caf::actor> plain(sample);
+  std::vector<caf::actor> plain(node.rank() == 0 ? sample : 0);
   const double plain_bytes = bytes_added(world, [&] {
     for (caf::actor& each : plain)
       ask_and_wait<std::int32_t>(system, each = system.spawn(entity, tutti::activation{}),
@@ -189,7 +189,7 @@ void lose_a_member(tutti::node& node, std::size_t entities) {
                 "\"own_bytes\": %.0f}\n",
                 failover.count(), to_entity, to_actor,
                 entity_bytes / static_cast<double>(4 * share) -
-                    plain_bytes / static_cast<double>(4 * sample));
+                    plain_bytes / static_cast<double>(sample));
     std::fflush(stdout);
     for (const int other : {1, 2})
       caf::anon_send_exit(must(node.lookup(other, "actor").wait()),

@@ -1,5 +1,9 @@
 #include "cluster/services.hpp"
 
+CAF_BEGIN_TYPE_ID_BLOCK(newer_build, caf::first_custom_type_id)
+CAF_ADD_TYPE_ID(newer_build, (std::vector<double>))
+CAF_END_TYPE_ID_BLOCK(newer_build)
+
 namespace tutti::test {
 namespace {
 
@@ -50,7 +54,12 @@ struct clients : with_entities {
     return cluster::of(job.node(rank)).topic<int>("news").wait().value();
   }
 
-  testing::cluster& job = start(3);
+  /// Whether the nodes that start from now on know a further type.
+  bool upgrades = false;
+  testing::cluster& job = start(3, {.configure = [this](caf::actor_system_config& config) {
+                                  if (upgrades)
+                                    prepare<caf::id_block::newer_build>(config);
+                                }});
   std::shared_ptr<std::vector<std::string>> warnings = std::make_shared<std::vector<std::string>>();
 };
 
@@ -142,7 +151,7 @@ TEST_F(clients, keep_their_handles_when_their_member_is_killed_or_frozen) {
   EXPECT_THAT(got->notices, ElementsAre(topic_notice{"news"}, topic_notice{"news"}));
 }
 
-TEST_F(clients, have_no_request_fail_in_a_rolling_restart_even_without_retries) {
+TEST_F(clients, have_no_request_fail_in_a_rolling_upgrade_even_without_retries) {
   const client one = connect();
   const auto all = one.entities("counter").wait().value();
   constexpr int askers = 8;
@@ -164,6 +173,7 @@ TEST_F(clients, have_no_request_fail_in_a_rolling_restart_even_without_retries) 
     });
     caf::anon_send(asker, caf::tick_atom_v);
   }
+  upgrades = true;
   for (const int rank : {0, 1, 2, 1, 0}) {
     const auto before = answers;
     EXPECT_OK(job.drain(rank));

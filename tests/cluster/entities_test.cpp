@@ -140,6 +140,61 @@ TEST_F(entities, finish_the_requests_that_they_wait_for_before_they_move) {
   EXPECT_EQ(answer, 5);
 }
 
+TEST_F(entities, hand_over_more_than_the_budget_of_a_remote_actor) {
+  tutti::settings small;
+  ASSERT_OK(small.set("actor_window", "4KiB").and_then([&] {
+    return small.set("actor_budget", "16KiB");
+  }));
+  auto& job = start(3, {.settings = small});
+  const auto heavy = [](const activation& given) -> caf::behavior {
+    const std::shared_ptr<void> on_exit{
+        nullptr, [given](void*) { given.hand_over(std::string(20'000, 's')); }};
+    return {[on_exit, moved = given.state.has_value()](caf::get_atom) { return moved; }};
+  };
+  const auto all = cluster::of(job.node(1)).entities("heavy", heavy).wait().value();
+  const auto seen = cluster::of(job.node(2)).find_entities("heavy").wait().value();
+  for (int key = 0; key < keys; ++key)
+    EXPECT_FALSE(job.ask<bool>(1, all[std::to_string(key)], caf::get_atom_v).value());
+  ASSERT_OK(cluster::of(job.node(2)).entities("heavy", heavy).wait());
+  EXPECT_OK(job.drain(1));
+  for (int key = 0; key < keys; ++key)
+    EXPECT_TRUE(job.ask<bool>(2, seen[std::to_string(key)], caf::get_atom_v).value());
+}
+
+TEST_F(entities, keep_their_state_when_the_coordinator_and_another_member_drain_at_once) {
+  for (const auto lag : {0us, 60us, 120us, 240us}) {
+    sets.clear();
+    auto& job = start_offering(4);
+    for (int key = 0; key < 24; ++key)
+      ASSERT_TRUE(job.ask<int>(3, sets[3][std::to_string(key)], caf::add_atom_v, key));
+    auto first = cluster::of(job.node(0)).drain();
+    job.run_for(lag);
+    EXPECT_OK(job.drain(1));
+    EXPECT_OK(first.wait());
+    for (int key = 0; key < 24; ++key)
+      EXPECT_EQ(job.ask<int>(3, sets[3][std::to_string(key)], caf::add_atom_v, 0).value(), key);
+  }
+}
+
+TEST_F(entities, spread_over_64_members_and_connect_only_those_that_talk) {
+  SKIP_UNDER_SANITIZERS();
+  auto& job = start(64);
+  std::vector<request<entity_set<>>> offers;
+  for (int i = 0; i < job.size(); ++i)
+    offers.push_back(cluster::of(job.node(i)).entities("counter", journalled(log, i)));
+  for (auto& each : offers)
+    sets.push_back(each.wait().value());
+  job.run_for(100ms);
+  job.kill(0);
+  EXPECT_TRUE(job.ask<int>(40, retrying(sets[40]["a"], 1s), caf::get_atom_v));
+  job.run_for(100ms);
+  for (int i = 1; i < job.size(); ++i)
+    EXPECT_THAT(counter_of(job.node(i), "placement", "shards"), ::testing::AnyOf(4U, 5U)) << i;
+  EXPECT_LT(
+      std::ranges::count(job.node(40).counters().wait().value(), "endpoint", &counter_set::part),
+      12);
+}
+
 TEST_F(entities, run_only_on_members_with_their_role_and_fail_by_its_name_without_any) {
   auto& job = start(3);
   const placement_options options{.role = "store", .shards = 4};

@@ -1,7 +1,8 @@
 #pragma once
 
-#include "actors/caf/compat.hpp"
+#include "actors/caf/forwarding_actor.hpp"
 #include "actors/cluster/common/note.hpp"
+#include "actors/remote/proxy.hpp"
 
 #include <tutti/detail/promise.hpp>
 
@@ -26,7 +27,8 @@ public:
   }
 
   void send(const actor_ptr& to, const note& what) const {
-    enqueue(to, agent_.lock(), caf::make_message_id(), caf::make_message(what.encode()));
+    enqueue_past_budget(
+        to, make_element(agent_.lock(), caf::make_message_id(), caf::make_message(what.encode())));
   }
 
   /// Without a coordinator nothing is lost, since the next one is told all that holds by then.

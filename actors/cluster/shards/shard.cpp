@@ -86,7 +86,7 @@ void shard::activate(const std::string& key, lock& held) {
     const logger_guard guard;
     const user_code scope{"the constructor of an actor"};
     made = type_->spawn(type_->context->system, std::move(given));
-    start_with_patient_exit(made);
+    start_as_entity(made);
   } catch (const std::exception& thrown) {
     failure = thrown.what();
   }
@@ -133,6 +133,8 @@ void shard::stop_idle(std::uint8_t sweeps) {
   for (auto& [key, each] : entities_)
     if (++each.idle_sweeps > sweeps)
       stop(each);
+  if (++sweeps_since_grant_ > sweeps)
+    inherited_.clear();
 }
 
 void shard::on_exit(const std::string& key) {

@@ -94,7 +94,9 @@ private:
   std::unordered_map<std::string, entity, key_hash, std::equal_to<>> entities_;
   /// What has come while this process had no lease.
   std::deque<keyed_message> unleased_;
+  /// A state is dropped when its entity would have been idle.
   handed_states inherited_;
+  std::uint64_t sweeps_since_grant_ = 0;
   handed_states bequeathed_;
   end_handler on_end_;
 };

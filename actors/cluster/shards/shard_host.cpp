@@ -171,7 +171,7 @@ void shard_host::pause(const std::shared_ptr<placement>& routes, std::uint32_t i
   if (!target)
     context_->in_actor([=, this] { pause(routes, index, epoch); }, 1ms);
   else if (*target)
-    ask(agent_, *target, confirm);
+    enqueue_past_budget(*target, make_question(agent_, confirm));
   else
     confirm();
 }
