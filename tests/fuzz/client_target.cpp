@@ -5,6 +5,7 @@
 #include "apps/testing/simulation.hpp"
 #include "fuzz/fuzz.hpp"
 
+#include <caf/actor_registry.hpp>
 #include <caf/all.hpp>
 
 namespace tutti::fuzz::clients {

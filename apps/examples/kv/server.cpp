@@ -33,8 +33,10 @@ caf::behavior entry(caf::event_based_actor* self, const std::string& path,
   const auto rows = store(path).run("INSERT INTO entries VALUES (?1, ?2, '') ON CONFLICT DO UPDATE "
                                     "SET token = ?2 WHERE token < ?2 RETURNING value",
                                     {given.key, token});
-  if (rows.empty())
-    return fenced(), caf::behavior{};
+  if (rows.empty()) {
+    static_cast<void>(fenced());
+    return {};
+  }
   const auto value = std::make_shared<std::string>(rows[0][0]);
   const auto applied = std::make_shared<tutti::applied_requests<std::string>>();
   for (const auto& row :
@@ -52,8 +54,10 @@ caf::behavior entry(caf::event_based_actor* self, const std::string& path,
     db.run("BEGIN IMMEDIATE");
     if (db.run("UPDATE entries SET value = ? WHERE key = ? AND token = ? RETURNING 1",
                {next, key, token})
-            .empty())
-      return db.run("ROLLBACK"), fenced();
+            .empty()) {
+      db.run("ROLLBACK");
+      return fenced();
+    }
     db.run("INSERT INTO applied VALUES (?, ?, ?)", {key, id, reply});
     db.run("DELETE FROM applied WHERE key = ? AND id < ?", {key, applied->answers.begin()->first});
     db.run("COMMIT");
