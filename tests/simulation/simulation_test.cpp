@@ -92,6 +92,12 @@ TEST(random_services, have_one_owner_for_each_key_and_a_linearisable_history) {
                                  "expulsions", "activations", "answers"});
 }
 
+TEST(random_services, pass_the_seed_in_which_a_late_message_finds_its_shard_granted_again) {
+  job_counts counts;
+  random_job{58319, detail::make_actor_system(), counts, {.entities = true}}.run();
+  EXPECT_GT(counts.events["answers"], 0U);
+}
+
 TEST(random_services, are_found_out_if_a_new_owner_does_not_wait_out_the_old_lease) {
   EXPECT_TRUE(
       are_all_caught({.one_verdict_for_all = true, .only_bad_links = true, .entities = true},

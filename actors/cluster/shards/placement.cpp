@@ -120,11 +120,14 @@ std::uint32_t placement::shard_of(std::string_view key) const {
   return static_cast<std::uint32_t>(stable_hash(key) % routes_.size());
 }
 
-// A route that still leads here is out of date, and the coordinator is about to say so.
+// A route that still leads to a closed shard is out of date, and the coordinator is about to say
+// so. But the shard may also have been granted to this process again.
 void placement::reroute(keyed_message late) {
   const auto index = shard_of(late.key);
-  lock held{routes_[index].mutex};
-  if (closed_ || routes_[index].owner == context_->node->self())
+  route& way = routes_[index];
+  lock held{way.mutex};
+  if (closed_ ||
+      (way.owner == context_->node->self() && !(way.target && shard::of(way.target).is_open())))
     return hold(index, std::move(late), held);
   held.unlock();
   send(late.key, std::move(late.element));
