@@ -6,8 +6,10 @@ set(package_folder lib/cmake/tutti)
 
 set_target_properties(tutti_shared PROPERTIES EXPORT_NAME tutti)
 set_target_properties(tutti_testing_shared PROPERTIES EXPORT_NAME testing)
-install(TARGETS tutti_shared tutti_testing_shared EXPORT tutti DESTINATION lib INCLUDES DESTINATION include)
-foreach(layer runtime actors collectives apps/testing)
+set_target_properties(tutti_plugin_headers PROPERTIES EXPORT_NAME plugin)
+install(TARGETS tutti_shared tutti_testing_shared tutti_plugin_headers
+        EXPORT tutti DESTINATION lib INCLUDES DESTINATION include)
+foreach(layer runtime transports actors collectives apps/testing)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/${layer}/include/tutti DESTINATION include)
 endforeach()
 get_property(plugins GLOBAL PROPERTY tutti_plugins)

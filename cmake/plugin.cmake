@@ -2,24 +2,24 @@
 set(tutti_plugin_subfolder lib/tutti)
 set(tutti_plugin_folder ${PROJECT_BINARY_DIR}/${tutti_plugin_subfolder})
 
-# Builds the plug-in tutti_<name>.so (see runtime/plugins/plugin.hpp). It sees the headers of the
-# layer HEADERS_OF and those below, but links none of their code. With FOR, it is built whenever
-# that target is, and installed.
+# All that a plug-in needs of Tutti: public headers, and no code.
+add_library(tutti_plugin_headers INTERFACE)
+add_library(tutti::plugin ALIAS tutti_plugin_headers)
+target_include_directories(tutti_plugin_headers INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/runtime/include>
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/transports/include>)
+target_compile_features(tutti_plugin_headers INTERFACE cxx_std_20)
+target_link_libraries(tutti_plugin_headers INTERFACE tl::expected)
+
+# Builds the plug-in tutti_<name>.so. With FOR, it is built whenever that target is, and installed.
 function(tutti_plugin name)
-  cmake_parse_arguments(arg "" "HEADERS_OF;FOR" "SOURCES;LIBRARIES" ${ARGN})
+  cmake_parse_arguments(arg "" "FOR" "SOURCES;LIBRARIES" ${ARGN})
   set(target tutti_${name})
   add_library(${target} MODULE ${arg_SOURCES})
   set_target_properties(${target} PROPERTIES
     PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${tutti_plugin_folder}
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON INSTALL_RPATH_USE_LINK_PATH ON)
-  target_compile_definitions(${target} PRIVATE TUTTI_VERSION="${PROJECT_VERSION}")
-  foreach(layer runtime transports actors collectives)
-    target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/${layer}/include)
-    if(NOT arg_HEADERS_OF OR layer STREQUAL arg_HEADERS_OF)
-      break()
-    endif()
-  endforeach()
-  target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} tutti_inside tl::expected)
+  target_link_libraries(${target} PRIVATE ${arg_LIBRARIES} tutti::plugin)
   # A sanitizer's symbols do come from the host.
   if(NOT TUTTI_SANITIZE)
     target_link_options(${target} PRIVATE LINKER:-z,defs)

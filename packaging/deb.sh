@@ -13,8 +13,8 @@ umask 022
 tree=$scratch/debian/tutti
 DESTDIR=$tree cmake --install "$build" --prefix /usr --strip >/dev/null
 cd "$tree/usr"
-# Debian has no UCC for this one to depend on.
-rm -f lib/tutti/tutti_ucc.so
+# Debian has no libraries for these to depend on.
+rm -f lib/tutti/tutti_{ucc,portals}.so
 mv share/doc/tutti/{LICENSE,copyright}
 gzip -9n share/man/man1/tutti.1
 version=$(sed -n 's/^Version: //p' lib/pkgconfig/tutti.pc)
@@ -30,7 +30,7 @@ packages_for() (
 
 mkdir "$tree/DEBIAN"
 shopt -s nullglob
-needed=$(packages_for "$tree"/usr/{bin/tutti,bin/tutti-bench,lib/libtutti.so,lib/tutti/mpi/lib/*.so})
+needed=$(packages_for "$tree"/usr/{bin/tutti,bin/tutti-{bench,conformance},lib/libtutti.so,lib/tutti/mpi/lib/*.so})
 optional=$(packages_for "$tree"/usr/lib/tutti/*.so)
 cat >"$tree/DEBIAN/control" <<END
 Package: tutti

@@ -1,4 +1,4 @@
-# Defines tutti::tutti, tutti::testing and, if the apps were installed, tutti::mpi.
+# Defines tutti::tutti, tutti::testing, tutti::plugin and, if the apps were installed, tutti::mpi.
 include(CMakeFindDependencyMacro)
 find_dependency(Threads)
 find_dependency(tl-expected)

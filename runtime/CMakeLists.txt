@@ -10,7 +10,7 @@ set_source_files_properties(datatype/vector_kernels.cpp PROPERTIES
 # whatever flags the enclosing project sets.
 set_property(SOURCE datatype/vector_kernels.cpp PROPERTY COMPILE_OPTIONS -fno-fast-math -ffp-contract=off)
 
-set_property(SOURCE plugins/plugin.cpp PROPERTY COMPILE_DEFINITIONS TUTTI_VERSION="${PROJECT_VERSION}"
+set_property(SOURCE plugins/plugin.cpp PROPERTY COMPILE_DEFINITIONS
   TUTTI_PLUGIN_SUBFOLDER="${tutti_plugin_subfolder}")
 # An enclosing project's programs lie anywhere. What is installed must never look in a build folder.
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT TUTTI_INSTALL)

@@ -23,7 +23,7 @@ endfunction()
 
 file(GLOB lists CONFIGURE_DEPENDS */CMakeLists.txt)
 if(TUTTI_SANITIZE STREQUAL thread)
-  set(with_threads actors collectives embedding inspect joining membership mpi pollers remote runtime
+  set(with_threads actors collectives conformance embedding inspect joining membership mpi pollers remote runtime
       support system transports)
   list(TRANSFORM with_threads APPEND /CMakeLists.txt OUTPUT_VARIABLE lists)
 endif()

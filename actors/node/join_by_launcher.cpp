@@ -119,7 +119,9 @@ struct launched_process {
   }
 
   result<listeners> listen(bool one_host) const {
-    const auto open = [&](poller& loop, const config& chosen) {
+    const auto open = [&](poller& loop, config chosen) {
+      chosen.rank = job.rank();
+      chosen.size = job.size();
       return open_transports(loop, chosen, one_host ? reach::this_host : reach::other_hosts,
                              secret);
     };

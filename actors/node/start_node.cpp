@@ -9,6 +9,7 @@
 #include "runtime/base/descriptor_room.hpp"
 #include "runtime/base/forks.hpp"
 #include "runtime/bootstrap/bootstrap.hpp"
+#include "runtime/plugins/plugin.hpp"
 #include "runtime/progress/worker_pool.hpp"
 #include "runtime/topology/topology.hpp"
 
@@ -116,6 +117,8 @@ result<std::shared_ptr<poller_assembly>> join_job(config values,
   if (!progress)
     return tl::unexpected{progress.error()};
   progress_engine& own = **progress;
+  if (const auto loaded = load_algorithms(values); !loaded)
+    return tl::unexpected{loaded.error()};
   auto extra = extra_pollers::plan(values, wall);
   if (!extra)
     return tl::unexpected{extra.error()};

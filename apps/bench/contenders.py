@@ -16,6 +16,16 @@ SOURCES = Path(__file__).resolve().parent
 MPI_BENCH = SOURCES / "mpi_bench.cpp"
 PATTERNS = SOURCES / "patterns/main.cpp"
 
+# By Tutti's plug-in: what its library runs on, and what makes Open MPI use that library alone.
+FABRICS = {
+    "ucx": ({"UCX_TLS": "sm,self"},
+            {"OMPI_MCA_pml": "ucx", "OMPI_MCA_osc": "ucx", "OMPI_MCA_btl": "self",
+             "OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any"}),
+    "ofi": ({"FI_PROVIDER": "tcp,ofi_rxm", "FI_TCP_IFACE": "lo"},
+            {"OMPI_MCA_pml": "cm", "OMPI_MCA_mtl": "ofi", "OMPI_MCA_btl": "self",
+             "OMPI_MCA_mtl_ofi_provider_include": "tcp;ofi_rxm", "OMPI_MCA_osc": "^sm,ucx"}),
+}
+
 
 class Tutti:
     name = "Tutti"
@@ -25,8 +35,9 @@ class Tutti:
         self.program = self.bin / "tutti-bench"
 
     def job(self, group: Group, rows: list[str]) -> Job:
+        of_library = FABRICS[group.transport][0] if group.transport in FABRICS else {}
         return Job([self.bin / "tutti", "run", *_ranks(group, self.program, rows)],
-                   {"TUTTI_TRANSPORTS": group.transport}, group.cpus())
+                   {"TUTTI_TRANSPORTS": group.transport, **of_library}, group.cpus())
 
 
 class TuttiMpi(Tutti):
@@ -86,6 +97,8 @@ class Mpi:
             if group.transport == "tcp":
                 variables.update(OMPI_MCA_pml="ob1", OMPI_MCA_btl="tcp,self",
                                  OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll", OMPI_MCA_osc="^sm,ucx")
+            for more in FABRICS.get(group.transport, ()):
+                variables.update(more, OMPI_MCA_coll="^sm,han,xhc,ucc,hcoll")
             if group.cores:
                 # Open MPI counts the host's cores, not those it may use, so say whether to yield.
                 options += ["--oversubscribe", "--bind-to", "none"]
@@ -106,12 +119,15 @@ class Lineup:
 
     def tutti_mpi(self, group: Group) -> TuttiMpi | None:
         """Tutti's MPI library, where it runs beside the native API."""
-        beside = not group.actors and not group.patterns
+        beside = not group.actors and not group.patterns and group.transport not in FABRICS
         return TuttiMpi(self.build, MPI_BENCH, "Tutti MPI") if beside else None
 
     def peers(self, group: Group) -> Sequence[Contender]:
         if group.patterns:
             return [each for each in self.mpis(PATTERNS) if each.suits(group)]
+        if group.transport in FABRICS:
+            # Another installation would bring a library of its own.
+            return [each for each in self.mpis(MPI_BENCH) if each.launcher.name.endswith("openmpi")]
         return self.caf_io if group.actors else self.mpis(MPI_BENCH)
 
     @cached_property

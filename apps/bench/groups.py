@@ -30,25 +30,31 @@ def _more_patterns(large: str) -> list[str]:
             *(f"{name}_{size}" for name in AT_TWO_SIZES for size in ("8B", large))]
 
 
+BENCH_ROWS = {
+    "latency_8B": (1.1, 2),
+    "latency_4KiB": (1.0, 1.5),
+    "latency_64KiB": (1.2, 2),
+    "stream_8B": (1.3, 3),
+    "stream_1MiB": (1.4, 2),
+    "match_4096_deep": (10, 30),
+    "barrier": (1.2, 2.5),
+    "allreduce_8B": (1.2, 2.5),
+    "allreduce_64KiB": (1.3, 3),
+    "allreduce_4MiB": (1.3, 2),
+    "bcast_1MiB": (1.2, 2),
+    "alltoall_64KiB": (1.0, 1.5),
+    "put_8B": (1.0, 1.5),
+    "put_1MiB": (1.0, 1.2),
+    "get_8B": (1.0, 1.5),
+    "get_1MiB": (1.0, 1.2),
+}
+
 GROUPS = {
-    "shm": Group("2 ranks, shared memory", "shm", 2, {
-        "latency_8B": (1.1, 2),
-        "latency_4KiB": (1.0, 1.5),
-        "latency_64KiB": (1.2, 2),
-        "stream_8B": (1.3, 3),
-        "stream_1MiB": (1.4, 2),
-        "match_4096_deep": (10, 30),
-        "barrier": (1.2, 2.5),
-        "allreduce_8B": (1.2, 2.5),
-        "allreduce_64KiB": (1.3, 3),
-        "allreduce_4MiB": (1.3, 2),
-        "bcast_1MiB": (1.2, 2),
-        "alltoall_64KiB": (1.0, 1.5),
-        "put_8B": (1.0, 1.5),
-        "put_1MiB": (1.0, 1.2),
-        "get_8B": (1.0, 1.5),
-        "get_1MiB": (1.0, 1.2),
-    }, must=(1.4, TIE)),
+    "shm": Group("2 ranks, shared memory", "shm", 2, BENCH_ROWS, must=(1.4, TIE)),
+    "ucx": Group("2 ranks over UCX's shared memory, beside Open MPI on the same", "ucx", 2,
+                 dict.fromkeys(BENCH_ROWS, (0.8, 1.0)), must=(1.0, 0.8)),
+    "ofi": Group("2 ranks over libfabric's TCP, beside Open MPI on the same", "ofi", 2,
+                 dict.fromkeys(BENCH_ROWS, (None, 1.0))),
     "tcp": Group("2 ranks, TCP on loopback", "tcp", 2, {
         "latency_8B": (1.0, 1.5),
         "stream_8B": (8, 20),

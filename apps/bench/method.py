@@ -35,7 +35,7 @@ class Group:
     transport: str
     ranks: int
     # By row, the required ratio and the goal: the fastest peer's time over Tutti's.
-    targets: Mapping[str, tuple[float, float | None]]
+    targets: Mapping[str, tuple[float | None, float | None]]
     cores: int = 0  # how many the ranks are confined to, unless it is 0
     actors: bool = False  # the peer is CAF's I/O module
     patterns: bool = False  # the rows are those of patterns/, and Tutti runs them through its MPI

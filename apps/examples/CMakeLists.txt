@@ -25,4 +25,5 @@ target_link_libraries(tutti-dht PRIVATE tutti::tutti)
 add_executable(tutti-asio asio/main.cpp)
 target_link_libraries(tutti-asio PRIVATE tutti::tutti Boost::headers)
 
+add_subdirectory(plugins)
 add_subdirectory(training)

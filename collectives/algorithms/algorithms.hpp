@@ -36,6 +36,8 @@ void reduce_scatter_pairwise(schedule_builder& plan);
 
 void between_groups(schedule_builder& plan);
 
+void write_by_plugin(schedule_builder& plan, const plugin::algorithm& how);
+
 /// An algorithm for one collective: the function that writes its schedule, and what that needs.
 struct collective_algorithm {
   void (*write)(schedule_builder& plan);
@@ -44,6 +46,10 @@ struct collective_algorithm {
   int scratch_per_rank = 0;
   /// Whether it keeps to the standard grouping, which `tree.hpp` describes.
   bool standard = true;
+  /// If not null, it stands in for `write`.
+  const plugin::algorithm* of_plugin = nullptr;
+
+  friend bool operator==(const collective_algorithm&, const collective_algorithm&) = default;
 
   /// The largest fragment whose scratch fits in `room`, but at least one element.
   std::uint64_t largest_fragment(const problem& given, std::uint64_t room) const {
@@ -54,7 +60,7 @@ struct collective_algorithm {
   /// Builds this rank's schedule. The algorithm may use more scratch than it needs, up to `room`.
   schedule operator()(const problem& given, std::uint64_t room) const {
     schedule_builder plan{given, room};
-    write(plan);
+    of_plugin != nullptr ? write_by_plugin(plan, *of_plugin) : write(plan);
     return std::move(plan).finish();
   }
 };

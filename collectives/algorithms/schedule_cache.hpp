@@ -16,14 +16,14 @@ public:
 
   std::shared_ptr<const schedule> get(const collective_algorithm& how, const problem& task) {
     const auto found = std::ranges::find_if(
-        kept_, [&](const entry& each) { return each.write == how.write && each.task == task; });
+        kept_, [&](const entry& each) { return each.how == how && each.task == task; });
     if (found != kept_.end()) {
       kept_.splice(kept_.begin(), kept_, found);
       return found->made;
     }
     auto made = std::make_shared<const schedule>(how(task, room_));
     if (made->tasks.size() <= most_tasks)
-      kept_.push_front({how.write, task, made});
+      kept_.push_front({how, task, made});
     if (kept_.size() > most_kept)
       kept_.pop_back();
     return made;
@@ -34,7 +34,7 @@ private:
   static constexpr std::size_t most_tasks = 128;
 
   struct entry {
-    decltype(collective_algorithm::write) write;
+    collective_algorithm how;
     problem task;
     std::shared_ptr<const schedule> made;
   };

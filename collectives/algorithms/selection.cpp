@@ -2,6 +2,8 @@
 
 #include "runtime/base/failure.hpp"
 
+#include <tutti/algorithm_plugin.hpp>
+
 #include <algorithm>
 
 namespace tutti::detail {
@@ -57,6 +59,12 @@ collective_algorithm choose_algorithm(const problem& given, bool only_standard,
     for (const algorithm_rule& rule : rules) {
       if (rule.kind != given.kind || size < rule.least_size || given.ranks < rule.least_ranks)
         continue;
+      if (rule.choice == of_plugin) {
+        // Nothing is known of how it groups the ranks. A simulated node loads no plug-in.
+        if (only_standard || rule.loaded == nullptr)
+          continue;
+        return {nullptr, rule.loaded->scratch, rule.loaded->scratch_per_rank, false, rule.loaded};
+      }
       const auto* found = std::ranges::find_if(entries, [&](const entry& each) {
         return each.kind == rule.kind && each.choice == rule.choice;
       });

@@ -124,6 +124,7 @@ void call_planner::report(state_report& out) const {
   std::string names;
   for (const scored_provider& each : providers_) {
     out["served_by_" + each.name] = each.served;
+    each.impl->report(out);
     names += each.serves.any() ? each.name + "," : "";
   }
   out["served_by_flat"] = flat_served_;

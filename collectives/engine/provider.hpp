@@ -52,6 +52,9 @@ public:
 
   /// Fills in the route for calls like this one, or declines. All ranks must decide alike.
   virtual bool plan(const collective& call, call_route& route) = 0;
+
+  /// Adds to the communicator's counters.
+  virtual void report(state_report& /*out*/) const {}
 };
 
 /// A provider that has accepted a communicator. Whether it does, and its score, rest only on facts

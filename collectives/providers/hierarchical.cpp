@@ -33,8 +33,7 @@ public:
 
   result<collective_set> join(byte_view descriptor) override {
     if (hosts_.leads(self())) {
-      for (const auto& ranks : hosts_.ranks)
-        leaders_.push_back(runner_.ranks().members[ranks.front()]);
+      leaders_ = leaders();
       among_leaders_ = &runner_.add_stage<message_stage>("tutti.stage.leaders", leaders_);
     }
     return host_provider::join(descriptor);
@@ -62,17 +61,6 @@ private:
   bool plan_whole(const collective& call, call_route& route);
   bool plan_parts(const problem& task, call_route& route);
 
-  void add_host_step(std::size_t stage, call_route& route, problem task, collective_kind kind,
-                     int root, area from, area to) const {
-    task.kind = kind;
-    task.root = root;
-    if (!alone())
-      stages_[stage]->add_step(route, task, from, to);
-  }
-
-  static constexpr std::size_t up = 0;
-  static constexpr std::size_t down = 1;
-
   team leaders_;
   message_stage* among_leaders_ = nullptr;
   message_stage* across_ = nullptr;
@@ -85,42 +73,15 @@ bool hierarchical_provider::plan_whole(const collective& call, call_route& route
   if (route.fragment_size == 0)
     return false;
 
-  problem between = task;
-  between.self = hosts_.of[self()];
-  between.ranks = hosts_.count();
-  between.root = hosts_.of[task.root];
+  problem between = among_leaders(task);
   between.size = std::min(task.size, route.fragment_size);
   const collective_algorithm how =
       choose_algorithm(between, !call.how.commutative(), values.algorithms);
   route.fragment_size =
       std::min(route.fragment_size, how.largest_fragment(between, values.bank_size.value() / 2));
-  between.size = task.size;
-
-  route.needs_all = task.kind == barrier || task.kind == allreduce;
-  const bool roots_host = between.root == between.self;
-  // Only the root of a reduce has an output, so the other leaders reduce into the fragment's carry.
-  const area total = task.kind == reduce && self() != task.root ? area::carry : area::output;
-  const bool by_tree = takes_tree(call, route);
-  if (by_tree)
-    add_steps_up_tree(route, task, total, false);
-  else if (task.kind != broadcast)
-    add_host_step(up, route, task, reduce, 0, area::input, total);
-  else if (roots_host)
-    add_host_step(up, route, task, broadcast, hosts_.local_rank_of(task.root), area::output,
-                  area::output);
-
-  if (among_leaders_ != nullptr) {
-    route.carry_size = total == area::carry ? std::min(task.size, route.fragment_size) : 0;
-    between.in_place = !alone() || (task.in_place && total == area::output);
-    among_leaders_->add_step(route, between, how, alone() ? area::input : total, total);
-  }
-
-  if (task.kind == reduce && roots_host && !hosts_.leads(task.root))
-    add_host_step(down, route, task, broadcast, 0, total, self() == task.root ? total : area::none);
-  else if (task.kind != reduce && by_tree)
-    add_steps_down_tree(route, task, false);
-  else if (task.kind != reduce && !(task.kind == broadcast && roots_host))
-    add_host_step(down, route, task, broadcast, 0, area::output, area::output);
+  route_through_leaders(call, route, [&](const problem& step, area from, area to) {
+    among_leaders_->add_step(route, step, how, from, to);
+  });
   return true;
 }
 

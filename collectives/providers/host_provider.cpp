@@ -156,6 +156,60 @@ bool host_provider::route_short_parts(const part_exchange& parts, call_route& ro
   return parts.most_slots() * parts.slot_size() <= runner_.node().values().bank_size.value();
 }
 
+team host_provider::leaders() const {
+  team found;
+  for (const auto& ranks : hosts_.ranks)
+    found.push_back(runner_.ranks().members[ranks.front()]);
+  return found;
+}
+
+problem host_provider::among_leaders(problem task) const {
+  task.self = hosts_.of[self()];
+  task.ranks = hosts_.count();
+  task.root = hosts_.of[task.root];
+  return task;
+}
+
+void host_provider::route_through_leaders(
+    const collective& call, call_route& route,
+    function_ref<void(const problem&, area from, area to)> add_step) {
+  using enum collective_kind;
+  const problem& task = call.shape.task;
+  const auto add_host_step = [&](std::size_t stage, collective_kind kind, int root, area from,
+                                 area to) {
+    problem here = task;
+    here.kind = kind;
+    here.root = root;
+    if (!alone())
+      stages_[stage]->add_step(route, here, from, to);
+  };
+  problem between = among_leaders(task);
+  route.needs_all = task.kind == barrier || task.kind == allreduce;
+  const bool roots_host = between.root == between.self;
+  // Only the root of a reduce has an output, so the other leaders reduce into the fragment's carry.
+  const area total = task.kind == reduce && self() != task.root ? area::carry : area::output;
+  const bool by_tree = takes_tree(call, route);
+  if (by_tree)
+    add_steps_up_tree(route, task, total, false);
+  else if (task.kind != broadcast)
+    add_host_step(up, reduce, 0, area::input, total);
+  else if (roots_host)
+    add_host_step(up, broadcast, hosts_.local_rank_of(task.root), area::output, area::output);
+
+  if (hosts_.leads(self())) {
+    route.carry_size = total == area::carry ? std::min(task.size, route.fragment_size) : 0;
+    between.in_place = !alone() || (task.in_place && total == area::output);
+    add_step(between, alone() ? area::input : total, total);
+  }
+
+  if (task.kind == reduce && roots_host && !hosts_.leads(task.root))
+    add_host_step(down, broadcast, 0, total, self() == task.root ? total : area::none);
+  else if (task.kind != reduce && by_tree)
+    add_steps_down_tree(route, task, false);
+  else if (task.kind != reduce && !(task.kind == broadcast && roots_host))
+    add_host_step(down, broadcast, 0, area::output, area::output);
+}
+
 // No call is planned before all ranks have joined, and so have written their places.
 void host_provider::build_tree() {
   const host_tree whole{places()};

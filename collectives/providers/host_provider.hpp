@@ -47,6 +47,18 @@ protected:
   void add_steps_up_tree(call_route& route, problem task, area total, bool all_at_top) const;
   void add_steps_down_tree(call_route& route, problem task, bool all_at_top) const;
 
+  /// The first rank of each host, and a call as those see it among themselves.
+  team leaders() const;
+  problem among_leaders(problem task) const;
+
+  /// Routes a barrier, a broadcast or a reduction through the stage `up` to the host's leader, and
+  /// back through `down`. On a leader, `add_step` adds what lies between the hosts.
+  void route_through_leaders(const collective& call, call_route& route,
+                             function_ref<void(const problem&, area from, area to)> add_step);
+
+  static constexpr std::size_t up = 0;
+  static constexpr std::size_t down = 1;
+
   call_runner& runner_;
   host_map hosts_;
   std::vector<memory_stage*> stages_;

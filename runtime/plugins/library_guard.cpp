@@ -33,8 +33,9 @@ bool belongs_to_fabric_library(const struct sigaction& action) {
   if (::dladdr(reinterpret_cast<void*>(action.sa_handler), &symbol) == 0)
     return false;
   const std::string_view file = symbol.dli_fname;
-  return std::ranges::any_of(std::array{"/libfabric", "/libucs", "/libpsm", "/libinfinipath"},
-                             [&](const char* name) { return file.find(name) != file.npos; });
+  return std::ranges::any_of(
+      std::array{"/libfabric", "/libucs", "/libpsm", "/libinfinipath", "/libev.so"},
+      [&](const char* name) { return file.find(name) != file.npos; });
 }
 
 } // namespace

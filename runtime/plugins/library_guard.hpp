@@ -8,8 +8,8 @@
 
 namespace tutti::detail {
 
-/// Keeps UCX and libfabric from taking over signals, patching `mmap` and printing while they are
-/// loaded and set up. While the guard lives, the environment has the variables that stop them,
+/// Keeps the fabrics' libraries from taking over signals, patching `mmap` and printing while they
+/// are loaded and set up. While the guard lives, the environment has the variables that stop them,
 /// unless the user has set those. A signal handler that they install all the same is removed at the
 /// end.
 class library_guard {

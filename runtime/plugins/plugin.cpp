@@ -4,8 +4,11 @@
 #include "runtime/plugins/library_guard.hpp"
 #include "runtime/settings/config.hpp"
 
+#include <tutti/algorithm_plugin.hpp>
+
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
 
 #include <dlfcn.h>
@@ -54,7 +57,7 @@ result<std::string> find_plugin(std::string_view name, const config& values) {
 }
 
 // Nothing is unloaded: these libraries leave threads and exit handlers behind.
-result<const void*> load_plugin_file(const std::string& path, int revision) {
+result<const void*> load_plugin_file(const std::string& path, std::string_view kind, int revision) {
   const auto refuse = [](errc code, std::string cause) {
     return failure(code, "load the plug-in", std::move(cause));
   };
@@ -62,14 +65,35 @@ result<const void*> load_plugin_file(const std::string& path, int revision) {
   void* const handle = ::dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr)
     return refuse(errc::system_error, ::dlerror());
-  const auto* stamp = static_cast<const plugin_stamp*>(::dlsym(handle, "tutti_plugin"));
+  const auto* stamp = static_cast<const plugin::stamp*>(::dlsym(handle, "tutti_plugin"));
   if (stamp == nullptr)
     return refuse(errc::incompatible, path + " is not a plug-in of Tutti");
-  if (stamp->version != std::string_view{TUTTI_VERSION} || stamp->revision != revision)
-    return refuse(errc::incompatible,
-                  fmt::format("{} is for Tutti {} (revision {}), and this is {} (revision {})",
-                              path, stamp->version, stamp->revision, TUTTI_VERSION, revision));
+  if (stamp->kind != kind || stamp->revision != revision)
+    return refuse(
+        errc::incompatible,
+        fmt::format("{} has the interface '{}' in revision {}, and not '{}' in revision {}", path,
+                    stamp->kind, stamp->revision, kind, revision));
   return stamp->table;
+}
+
+result<void> load_algorithms(config& values) {
+  for (algorithm_rule& rule : values.algorithms) {
+    if (rule.choice != algorithm::of_plugin)
+      continue;
+    const auto table = load_plugin<plugin::algorithms>(rule.plugin_name.data(), values);
+    if (!table)
+      return failure(errc::invalid_setting, "load an algorithm",
+                     std::string{table.error().cause()});
+    const auto offered = (*table)->offered;
+    const auto found =
+        std::ranges::find(offered, name_of(rule.kind), &plugin::algorithm::collective);
+    if (found == offered.end())
+      return failure(errc::invalid_setting, "load an algorithm",
+                     fmt::format("the plug-in {} has none for {}", rule.plugin_name.data(),
+                                 name_of(rule.kind)));
+    rule.loaded = &*found;
+  }
+  return {};
 }
 
 } // namespace tutti::detail

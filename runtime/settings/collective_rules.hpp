@@ -4,13 +4,22 @@
 
 #include <array>
 #include <bitset>
+#include <string>
 #include <string_view>
 #include <utility>
 
 // The names and rules with which settings choose algorithms and providers. The code that they name
 // is in `collectives/`.
 
+namespace tutti::plugin {
+struct algorithm;
+}
+
 namespace tutti::detail {
+
+/// A setting names a user's plug-in with this in front, so that a misspelt word stays an error.
+inline constexpr char plugin_mark = '@';
+inline constexpr std::size_t longest_plugin_name = 31;
 
 enum class algorithm : std::uint8_t {
   dissemination,
@@ -21,6 +30,7 @@ enum class algorithm : std::uint8_t {
   ring,
   bruck,
   pairwise,
+  of_plugin,
 };
 
 /// By rising priority.
@@ -46,10 +56,6 @@ constexpr std::string_view name_of(collective_kind kind) {
   return collective_names[index_of(kind)];
 }
 
-constexpr std::string_view name_of(algorithm choice) {
-  return algorithm_names[static_cast<std::size_t>(choice)];
-}
-
 constexpr std::string_view name_of(provider_id provider) {
   return provider_names[static_cast<std::size_t>(provider)];
 }
@@ -63,7 +69,17 @@ struct algorithm_rule {
   /// The size in bytes of the data, or of one rank's part where it has parts.
   std::uint64_t least_size = 0;
   int least_ranks = 1;
+  /// For `algorithm::of_plugin`. A node sets `loaded` as it starts.
+  std::array<char, longest_plugin_name + 1> plugin_name{};
+  const plugin::algorithm* loaded = nullptr;
 };
+
+/// As the setting spells it.
+inline std::string algorithm_name_of(const algorithm_rule& rule) {
+  return rule.choice == algorithm::of_plugin
+             ? plugin_mark + std::string{rule.plugin_name.data()}
+             : std::string{algorithm_names[static_cast<std::size_t>(rule.choice)]};
+}
 
 /// The algorithms that a setting may name for each collective.
 inline constexpr auto offered_algorithms = [] {

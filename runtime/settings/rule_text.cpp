@@ -33,16 +33,23 @@ std::string joined(const std::vector<std::string>& rules) {
   return rules.empty() ? "none" : fmt::format("{}", fmt::join(rules, ","));
 }
 
-parsed<algorithm> parse_algorithm(std::string_view text, collective_kind of) {
+parsed<void> parse_algorithm(std::string_view text, algorithm_rule& rule) {
+  if (text.starts_with(plugin_mark)) {
+    if (rule.kind == collective_kind::barrier || rule.kind >= collective_kind::gatherv)
+      return tl::unexpected{fmt::format("a plug-in cannot serve {}", name_of(rule.kind))};
+    rule.choice = algorithm::of_plugin;
+    return parse_plugin_name(text).map(
+        [&](const std::string& name) { std::ranges::copy(name, rule.plugin_name.begin()); });
+  }
   std::vector<algorithm> offered;
   fields names;
   for (const auto& [kind, choice] : offered_algorithms) {
-    if (kind == of) {
+    if (kind == rule.kind) {
       offered.push_back(choice);
-      names.push_back(name_of(choice));
+      names.push_back(algorithm_names[static_cast<std::size_t>(choice)]);
     }
   }
-  return parse_word(text, names).map([&](std::size_t index) { return offered[index]; });
+  return parse_word(text, names).map([&](std::size_t index) { rule.choice = offered[index]; });
 }
 
 parsed<void> parse_ranks(std::string_view text, int& into) {
@@ -58,10 +65,9 @@ parsed<void> add_algorithm_rule(const fields& given, std::vector<algorithm_rule>
   return parse_word(given[0], collective_names)
       .and_then([&](std::size_t kind) {
         rule.kind = static_cast<collective_kind>(kind);
-        return parse_algorithm(given[1], rule.kind);
+        return parse_algorithm(given[1], rule);
       })
-      .and_then([&](algorithm choice) {
-        rule.choice = choice;
+      .and_then([&] {
         return parse_number(given.size() > 2 ? given[2] : "0", measure::bytes, 0, 1LL << 50);
       })
       .and_then([&](std::int64_t size) {
@@ -88,6 +94,16 @@ parsed<void> add_provider_rule(const fields& given, provider_rules& rules) {
 
 } // namespace
 
+parsed<std::string> parse_plugin_name(std::string_view text) {
+  const auto name = trimmed(text).substr(1);
+  if (name.empty() || name.size() > longest_plugin_name ||
+      name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") != name.npos)
+    return tl::unexpected{fmt::format(
+        "'{}' is no plug-in's name, which has 1 to {} small letters, digits and underscores", name,
+        longest_plugin_name)};
+  return std::string{name};
+}
+
 parsed<std::vector<algorithm_rule>> parse_algorithm_rules(std::string_view text) {
   return parse_rules(text, add_algorithm_rule);
 }
@@ -95,7 +111,7 @@ parsed<std::vector<algorithm_rule>> parse_algorithm_rules(std::string_view text)
 std::string print_algorithm_rules(const std::vector<algorithm_rule>& rules) {
   std::vector<std::string> each;
   for (const algorithm_rule& rule : rules)
-    each.push_back(fmt::format("{}:{}:{}:{}", name_of(rule.kind), name_of(rule.choice),
+    each.push_back(fmt::format("{}:{}:{}:{}", name_of(rule.kind), algorithm_name_of(rule),
                                print_number(rule.least_size, measure::bytes), rule.least_ranks));
   return joined(each);
 }

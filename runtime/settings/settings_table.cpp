@@ -68,24 +68,31 @@ std::string print_list(const std::vector<std::string>& all) {
 
 /// One or more of `words` with commas between them. They are kept once each, in the order of
 /// `words`.
-spelling some_of(std::vector<std::string> config::* field,
-                 std::span<const std::string_view> words) {
-  const auto parse = [=](std::string_view text) -> parsed<std::vector<std::string>> {
-    if (trimmed(text).empty())
-      return tl::unexpected{
-          fmt::format("the list is empty; name some of {}", fmt::join(words, ", "))};
-    std::vector<std::string> chosen(words.size());
-    for (const auto item : split_text(text, ',')) {
-      const auto index = parse_word(item, words);
-      if (!index)
-        return tl::unexpected{
-            fmt::format("{} (a list has commas between its items)", index.error())};
+/// The built-in ones in a fixed order, and then the users' plug-ins as they were given.
+parsed<std::vector<std::string>> parse_transports(std::string_view text) {
+  static constexpr auto words =
+      std::to_array<std::string_view>({"shm", "tcp", "hardware", "ucx", "ofi", "portals"});
+  if (trimmed(text).empty())
+    return tl::unexpected{
+        fmt::format("the list is empty; name some of {}", fmt::join(words, ", "))};
+  std::vector<std::string> chosen(words.size());
+  for (const auto item : split_text(text, ',')) {
+    if (trimmed(item).starts_with(plugin_mark)) {
+      const auto name = parse_plugin_name(item);
+      if (!name)
+        return tl::unexpected{name.error()};
+      if (std::ranges::count(words, *name) != 0)
+        return tl::unexpected{fmt::format("{} is built in, so write it without the @", *name)};
+      if (std::ranges::count(chosen, trimmed(item)) == 0)
+        chosen.emplace_back(trimmed(item));
+    } else if (const auto index = parse_word(item, words)) {
       chosen[*index] = words[*index];
+    } else {
+      return tl::unexpected{fmt::format("{} (a list has commas between its items)", index.error())};
     }
-    std::erase(chosen, "");
-    return chosen;
-  };
-  return spell(field, parse, print_list);
+  }
+  std::erase(chosen, "");
+  return chosen;
 }
 
 spelling plain_text(std::string config::* field) {
@@ -184,7 +191,6 @@ spelling as_list(spelling made) {
   return made;
 }
 
-constexpr std::array<std::string_view, 5> transport_names{"shm", "tcp", "hardware", "ucx", "ofi"};
 constexpr std::array<std::string_view, 4> launcher_names{"auto", "none", "pmix", "pmi"};
 constexpr std::array<std::string_view, 3> binding_names{"none", "core", "numa"};
 
@@ -209,10 +215,10 @@ std::vector<setting> connection_settings() {
       {"secret_file", plain_text(&config::secret_file), "A file that holds the secret."},
       {"torch_variables", flag(&config::torch_variables),
        "Takes address, rank and size from MASTER_ADDR, MASTER_PORT, RANK and WORLD_SIZE."},
-      {"transports", as_list(some_of(&config::transports, transport_names)),
+      {"transports", as_list(spell(&config::transports, parse_transports, print_list)),
        "The transports allowed. The best that reaches a peer is used, whatever the order."},
       {"adapters", as_list(plain_text(&config::adapters)),
-       "The devices that ucx and ofi use, such as mlx5_0:1. If empty, all that are active."},
+       "The devices that a fabric uses, such as mlx5_0:1. If empty, all that are active."},
       {"plugin_path", plain_text(&config::plugin_path), "A folder to look for plug-ins in first."},
       {"ports", spell(&config::ports, parse_ports, print_ports),
        "The TCP ports to listen on, such as 7000-7099. The first that is free is taken."},

@@ -35,6 +35,9 @@ parsed<std::string> parse_secret(std::string_view text);
 /// Applies the TOML file at `path`. After an error, `values` may hold some of it.
 result<void> apply_settings_file(const std::string& path, config& values);
 
+/// The NAME of "@NAME".
+parsed<std::string> parse_plugin_name(std::string_view text);
+
 // Rules for collectives have commas between them, and colons between their fields. "none" stands
 // for no rule.
 

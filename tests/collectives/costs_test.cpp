@@ -48,7 +48,7 @@ void check_costs(int size, const std::vector<std::pair<kind, algorithm>>& chosen
         forcing(what, way)[0].second + (changes[2].second == "none" ? "" : "," + changes[2].second);
   sim_job job{size, changes, lockstep};
   for (const auto& [what, way] : chosen) {
-    SCOPED_TRACE(std::string{name_of(what)} + " by " + std::string{name_of(way)});
+    SCOPED_TRACE(std::string{name_of(what)} + " by " + detail::algorithm_name_of({what, way}));
     const bool in_shares = what == kind::allreduce && way != algorithm::recursive_doubling;
     const trial it{what, in_shares ? static_cast<std::size_t>(size) : 1, size / 3};
     // The first call also makes connections.

@@ -14,7 +14,7 @@ namespace tutti::test {
 /// order, and cannot drop one. It adds in another order on each rank.
 class mock_offload : public std::enable_shared_from_this<mock_offload> {
 public:
-  /// What goes wrong at the rank `faulty`, or on all if that is negative.
+  /// What goes wrong at the leader of the host `faulty`, or on all if that is negative.
   enum class fault { none, at_once, after_meeting, strays, in_trial, no_reduce, no_broadcast };
 
   explicit mock_offload(fault what = fault::none, int faulty = -1) : what_(what), faulty_(faulty) {}
@@ -27,15 +27,15 @@ public:
   }
 
   /// Takes effect on the calls that are pending, too.
-  void fail_at(int rank) {
+  void fail_at(int host) {
     const std::lock_guard guard{lock_};
-    failing_ = rank;
+    failing_ = host;
   }
 
-  /// Nothing ends on that rank meanwhile.
-  void stall_at(int rank) {
+  /// Nothing ends on that host meanwhile.
+  void stall_at(int host) {
     const std::lock_guard guard{lock_};
-    stalled_ = rank;
+    stalled_ = host;
   }
 
   /// Writes over the memory of every call that has not ended. Returns how many there were.
@@ -70,9 +70,11 @@ private:
     }
     ~group() override { --all->groups; }
 
-    bool supports(detail::collective_kind kind) override {
-      return !all->has(
-          kind == detail::collective_kind::reduce ? fault::no_reduce : fault::no_broadcast, params);
+    std::optional<std::string> layer_for(detail::collective_kind kind) override {
+      using enum detail::collective_kind;
+      const bool lacks = kind != allreduce &&
+                         all->has(kind == reduce ? fault::no_reduce : fault::no_broadcast, params);
+      return lacks ? std::nullopt : std::optional<std::string>{"mock"};
     }
 
     detail::offload_result<request*> post(const detail::offload_call& call) override {

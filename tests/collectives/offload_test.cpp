@@ -77,6 +77,14 @@ TEST(offload, serves_four_collectives_in_fragments_and_leaves_the_rest) {
   EXPECT_GT(job.counter(0, "offload_mailbox_handled"), job.counter(0, "offload_library_calls"));
 }
 
+TEST(offload, gives_the_library_one_leader_for_each_host_and_says_what_serves) {
+  offloaded job{{}, mock_fault::no_reduce};
+  EXPECT_EQ(job.library->groups, 3);
+  EXPECT_TRUE(job.serves({kind::allreduce}));
+  for (const int leader : {0, 2, 3})
+    EXPECT_EQ(job.text(leader, "offload_layers"), "allreduce: mock; broadcast: mock");
+}
+
 TEST(offload, declines_reducers_whose_bits_it_cannot_promise) {
   offloaded job;
   EXPECT_TRUE(job.serves_allreduce(1.5, product));
@@ -94,7 +102,7 @@ TEST(offload, gives_all_ranks_the_same_floats_though_the_library_does_not) {
   offloaded job;
   EXPECT_TRUE(job.serves([&] {
     for (const auto& got : job.on_all([](auto& world, int self) {
-           return world.allreduce(std::vector{std::array{1e30F, -1e30F, 1.F, 2.F, 4.F}[self]}, sum);
+           return world.allreduce(std::vector{std::array{1e30F, 0.F, -1e30F, 3.F, 4.F}[self]}, sum);
          }))
       EXPECT_EQ(got.value()[0], 7.F);
   }));
@@ -103,11 +111,11 @@ TEST(offload, gives_all_ranks_the_same_floats_though_the_library_does_not) {
 TEST(offload, takes_keyed_calls_only_once_they_are_admitted) {
   offloaded job;
   EXPECT_FALSE(job.serves({.what = kind::allreduce, .options = key{1}}));
-  const auto before = job.counter(1, "offload_library_calls");
+  const auto before = job.counter(2, "offload_library_calls");
   std::list<attempt> attempts;
   for (int self = 0; self < job.size(); ++self) {
     job.settle();
-    EXPECT_EQ(job.counter(1, "offload_library_calls"), before);
+    EXPECT_EQ(job.counter(2, "offload_library_calls"), before);
     for (std::uint32_t i = 0; i < 3; ++i) {
       const std::uint32_t name = (i + self) % 3;
       attempts.emplace_back(
@@ -129,21 +137,25 @@ TEST(offload, leaves_what_the_library_lacks_to_the_next_provider) {
 
 TEST(offload, is_dropped_by_all_when_its_set_up_fails_on_one) {
   using enum mock_offload::fault;
-  for (int faulty = 0; const auto& [what, cause] : {std::pair{at_once, "could not"},
-                                                    {after_meeting, "could not"},
-                                                    {in_trial, "could not"},
-                                                    {strays, "has set it up differently"},
-                                                    {no_reduce, "has set it up differently"}}) {
-    offloaded job{{}, what, faulty};
+  for (int host = 0; const auto& [what, cause] : {std::pair{at_once, "could not"},
+                                                  {after_meeting, "could not"},
+                                                  {in_trial, "could not"},
+                                                  {strays, "has set it up differently"},
+                                                  {no_reduce, "has set it up differently"}}) {
+    offloaded job{{}, what, host};
+    const int faulty = std::array{0, 2, 3}[host];
     EXPECT_TRUE(job.passes({{kind::allreduce}}));
     for (int i = 0; i < job.size(); ++i) {
       EXPECT_EQ(job.text(i, "providers"), "hierarchical,flat");
-      const auto expected = i != faulty ? "rank " + std::to_string(faulty) + ".* " + cause
-                            : what == strays || what == no_reduce ? cause
-                                                                  : "as planned";
+      // A rank that is no leader takes the first leader's set-up for the right one.
+      const bool differs = what == strays || what == no_reduce;
+      const bool sides_with_it = i == faulty || (differs && faulty == 0 && (i == 1 || i == 4));
+      const auto expected = !sides_with_it ? "rank " + std::to_string(faulty) + ".* " + cause
+                            : differs      ? cause
+                                           : "as planned";
       EXPECT_THAT(job.text(i, "fallback"), testing::ContainsRegex("^offload: .*" + expected));
     }
-    ++faulty;
+    host = (host + 1) % 3;
   }
 }
 
@@ -199,9 +211,10 @@ void expect_end(offloaded& job, int absent, call_options options,
   meanwhile();
   for (auto& each : calls)
     EXPECT_FAILS(job.finish(each), code, text);
+  const auto at_the_end = data;
   EXPECT_GT(job.library->scribble(), 0);
   job.settle();
-  EXPECT_EQ(data, std::vector(job.size(), std::vector(100, 1)));
+  EXPECT_EQ(data, at_the_end);
 }
 
 TEST(offload, ends_at_a_deadline_and_names_who_has_not_called) {
@@ -223,8 +236,8 @@ TEST(offload, ends_when_a_rank_leaves_without_calling) {
 TEST(offload, ends_when_the_library_fails) {
   offloaded job;
   expect_end(
-      job, 2, {}, [&] { job.library->fail_at(1); }, errc::system_error,
-      "offload failed on rank 1: as planned");
+      job, 2, {}, [&] { job.library->fail_at(2); }, errc::system_error,
+      "offload failed on rank 3: as planned");
 }
 
 TEST(offload, goes_on_when_a_rank_leaves_that_has_done_its_part) {
@@ -233,9 +246,11 @@ TEST(offload, goes_on_when_a_rank_leaves_that_has_done_its_part) {
   std::list<attempt> attempts;
   for (int i = 0; i < job.size(); ++i)
     attempts.emplace_back(job[i], trial{kind::allreduce});
-  ASSERT_OK(job.finish(attempts.front().pending));
-  attempts.pop_front();
-  job.core(0).begin_stop();
+  for (const int done : {0, 1}) {
+    ASSERT_OK(job.finish(attempts.front().pending));
+    attempts.pop_front();
+    job.core(done).begin_stop();
+  }
   job.pass(500ms);
   EXPECT_FALSE(attempts.front().pending.ended());
   job.library->stall_at(-1);

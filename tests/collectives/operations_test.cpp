@@ -16,7 +16,7 @@ TEST_P(algorithms, agree_with_the_reference_in_every_form_and_at_every_root) {
       for (const std::size_t count : {0, 1, 301})
         trials.push_back(
             {what, count, form % size, (form & 1) != 0, (form & 2) != 0, (form & 4) != 0});
-    ASSERT_TRUE(job.passes(trials)) << name_of(way);
+    ASSERT_TRUE(job.passes(trials)) << detail::algorithm_names[static_cast<std::size_t>(way)];
   }
 }
 

@@ -26,7 +26,8 @@ using detail::algorithm;
 
 /// Settings that make one algorithm the choice for its collective.
 inline assignments forcing(kind what, algorithm choice, assignments more = {}) {
-  more.emplace_back("algorithms", std::string{name_of(what)} + ":" + std::string{name_of(choice)});
+  more.emplace_back("algorithms",
+                    std::string{name_of(what)} + ":" + detail::algorithm_name_of({what, choice}));
   return more;
 }
 

@@ -1,10 +1,17 @@
 #!/bin/busybox sh
 # shellcheck shell=dash
-# The first process of the machine that rdma.sh starts.
+# The first process of the machines that rdma.sh starts. `host` is 0 or 1 on the two that share a
+# link, and empty on the one that runs alone.
 
 /bin/busybox --install -s /bin
 export PATH=/bin:/usr/bin:/usr/sbin
-{ read -r build && read -r only_fabric && read -r only_suite; } </task
+{ read -r build && read -r only_fabric && read -r only_suite && read -r host; } </task
+
+add_adapter() {
+  ip link set "$1" up
+  ip address add "$2/24" dev "$1"
+  rdma link add "$3" type rxe netdev "$1"
+}
 
 prepare() (
   set -e
@@ -25,11 +32,12 @@ prepare() (
   echo "hosts: files" >/etc/nsswitch.conf
   ln -s usr/lib usr/lib64 /
   ip link set lo up
-  for i in 0 1; do
-    ip link set "dummy$i" up
-    ip address add "10.0.$i.1/24" dev "dummy$i"
-    rdma link add "rxe$i" type rxe netdev "dummy$i"
-  done
+  if [ -n "$host" ]; then
+    hostname "host$host"
+    add_adapter eth0 "10.0.0.$((host + 1))" rxe0
+  else
+    for i in 0 1; do add_adapter "dummy$i" "10.0.$i.1" "rxe$i"; done
+  fi
 )
 
 ran=0 failed=
@@ -40,7 +48,16 @@ suite() {
   echo "rdma: $fabric, $name"
   ran=$((ran + 1))
   env "TEST_FABRIC=$fabric" TUTTI_ADAPTERS=rxe0:1 "$@" "$build/tests/$program" \
-    --gtest_color=no "--gtest_filter=$filter" || failed="$failed $fabric.$name"
+    --gtest_color=no "--gtest_filter=$filter"
+  [ $? = "${expected:-0}" ] || failed="$failed $fabric.$name"
+}
+
+# Each host is one rank of a job, which has the port $2.
+as_a_rank() {
+  suite hosts test_system "over_a_fabric.$1" "TUTTI_RANK=$host" TUTTI_SIZE=2 \
+    "TUTTI_ADDRESS=10.0.0.1:$2" TUTTI_SECRET=only-these-two-machines-can-reach-each-other \
+    "TUTTI_TRANSPORTS=tcp,$fabric" TUTTI_START_TIMEOUT=5min TUTTI_CONNECT_TIMEOUT=5min \
+    TUTTI_LIVENESS_TIMEOUT=5min TUTTI_STALL_LIMIT=1min
 }
 
 # Nothing names a plug-in here, so the adapters must call for one.
@@ -61,11 +78,20 @@ export TEST_EMULATED=1
 export UCX_TLS=rc_verbs,ud_verbs FI_PROVIDER=verbs,ofi_rxm
 # Soft-RoCE's addresses and queues are not what the libraries expect of an adapter.
 export UCX_UD_VERBS_ETH_DGID_CHECK=n FI_UNIVERSE_SIZE=16
-if [ $prepared = 0 ]; then
+if [ $prepared = 0 ] && [ -n "$host" ]; then
+  port=7000
+  for fabric in ucx ofi; do
+    as_a_rank 'collectives*' $((port += 1))
+    expected=$((host * 137))
+    as_a_rank '*killed*' $((port += 1))
+    expected=0
+  done
+elif [ $prepared = 0 ]; then
   detection
   for fabric in ucx ofi; do
-    suite conformance test_transports 'conformance.*:bulk_puts.*:native.*'
-    suite two_adapters test_transports 'native.*rails/*' TUTTI_ADAPTERS=rxe0:1,rxe1:1
+    suite conformance test_conformance '*'
+    suite zero_copy test_fabrics 'zero_copy.*'
+    suite two_adapters test_conformance 'native.*rails/*' TUTTI_ADAPTERS=rxe0:1,rxe1:1
     # The machine has no 4 GiB to pin, and is too slow for a liveness timeout of a second.
     suite one_sided test_system 'one_sided.*:-*4_GiB*:*frozen*'
     suite messages test_system 'messages.of_every_size*:messages.are_fresh*'

@@ -2,7 +2,7 @@
 # Usage: rdma.sh KERNEL BUILD [FABRIC [SUITE]]
 #
 # Runs the suites of guest.sh over real verbs: on Soft-RoCE, in an emulated machine that has no
-# network device. KERNEL is an unpacked kernel package of Debian's.
+# network device, and then in two whose only link is to each other. KERNEL is an unpacked kernel package of Debian's.
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
@@ -18,7 +18,7 @@ make_image() {
   mkdir -p "$tree"/{bin,modules}
   [[ -e $kernel/lib/modules/$version/modules.dep ]] || depmod -b "$kernel" "$version"
   modprobe -d "$kernel" -S "$version" -C /dev/null --show-depends -a virtio_pci 9pnet_virtio 9p \
-    crc32_generic rdma_rxe rdma_ucm ib_uverbs dummy |
+    crc32_generic rdma_rxe rdma_ucm ib_uverbs dummy virtio_net |
     awk '$1 == "insmod" && !seen[$2]++ { print substr($0, 8) }' |
     while read -r module; do
       cp "$module" "$tree/modules/"
@@ -26,8 +26,10 @@ make_image() {
     done >"$tree/modules/order"
   cp "$(command -v busybox)" "$tree/bin/"
   cp "$here/guest.sh" "$tree/init"
-  printf '%s\n' "$build" "${1:-}" "${2:-}" >"$tree/task"
-  (cd "$tree" && find . | busybox cpio -o -H newc 2>/dev/null) >"$scratch/image"
+  for host in "" 0 1; do
+    printf '%s\n' "$build" "${1:-}" "${2:-}" "$host" >"$tree/task"
+    (cd "$tree" && find . | busybox cpio -o -H newc 2>/dev/null) >"$scratch/image$host"
+  done
 }
 
 make_image "${@:3}"
@@ -35,8 +37,31 @@ shares=()
 for each in usr=/usr verbs=/etc/libibverbs.d links=/etc/alternatives "build=${build//,/,,}"; do
   shares+=(-virtfs "local,mount_tag=${each%%=*},path=${each#*=},security_model=none,readonly=on,multidevs=remap")
 done
-timeout --foreground 1800 qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 2G -nic none \
-  -nodefaults -display none -serial stdio -no-reboot "${shares[@]}" \
-  -kernel "$kernel/boot/vmlinuz-$version" -initrd "$scratch/image" \
-  -append "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off" </dev/null | tee "$scratch/log"
-grep -q '^rdma: all passed' "$scratch/log"
+
+# Boots the image of the host $1, with the further options of QEMU's.
+boot() {
+  timeout --foreground 1800 qemu-system-x86_64 -accel tcg -cpu Nehalem -m 2G "${@:2}" \
+    -nodefaults -display none -serial stdio -no-reboot "${shares[@]}" \
+    -kernel "$kernel/boot/vmlinuz-$version" -initrd "$scratch/image$1" \
+    -append "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off" </dev/null |
+    tee "$scratch/log$1"
+  grep -q '^rdma: all passed' "$scratch/log$1"
+}
+
+boot_linked() {
+  boot "$1" -netdev "stream,id=link,server=$2,addr.type=unix,addr.path=$scratch/link" \
+    -device "virtio-net-pci,netdev=link,romfile=,mac=52:54:00:00:00:0$1"
+}
+
+[[ ${4:-} == hosts ]] || boot "" -smp 2 -nic none
+if [[ ${4:-hosts} == hosts ]]; then
+  boot_linked 0 on &
+  until [[ -e $scratch/link ]]; do
+    kill -0 $!
+    sleep 0.1
+  done
+  status=0
+  boot_linked 1 off || status=$?
+  wait $!
+  exit "$status"
+fi

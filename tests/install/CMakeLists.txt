@@ -4,6 +4,7 @@ if(TUTTI_SANITIZE OR NOT TUTTI_INSTALL)
 endif()
 
 foreach(check serves_cmake serves_pkg_config serves_mpi_programs finds_its_plugins
+              takes_a_transport_of_another_project takes_an_algorithm_of_another_project
               exports_only_the_api documents_every_option completes_commands_and_options
               makes_a_debian_package as_a_subproject_builds_only_the_library)
   add_test(NAME install.${check}

@@ -61,6 +61,32 @@ finds_its_plugins() {
   expect "$(tutti bench latency_8B 2>&1)" "no tutti_ucx.so in"
 }
 
+# Builds the examples as their own project, and has Tutti look there for plug-ins.
+build_plugins() {
+  cmake -G Ninja -S "$source_folder/apps/examples/plugins" -B plugins "-DCMAKE_PREFIX_PATH=$prefix"
+  cmake --build plugins
+  expect_no "$(ldd plugins/*.so)" libtutti
+  export TUTTI_PLUGIN_PATH=$scratch/plugins
+}
+
+takes_a_transport_of_another_project() {
+  build_plugins
+  tutti-conformance @datagrams | tee verdict
+  expect "$(<verdict)" "OK ] conformance.delivers_every_size_whole_and_in_order/datagrams"
+  export TUTTI_TRANSPORTS=@datagrams
+  expect "$(tutti info)" "Unix datagram sockets"
+  expect "$(tutti bench --json stream_1MiB allreduce_64KiB)" '"allreduce_64KiB": '
+  expect "$(TUTTI_TRANSPORTS=@star tutti bench barrier 2>&1)" "has the interface 'algorithms'"
+}
+
+takes_an_algorithm_of_another_project() {
+  build_plugins
+  "$build/tests/test_system" --gtest_filter='a_plugin.*' | tee verdict
+  expect "$(<verdict)" "OK ] a_plugin."
+  expect "$(TUTTI_ALGORITHMS=scan:@star tutti bench barrier 2>&1)" "star has none for scan"
+  expect "$(TUTTI_ALGORITHMS=scan:@moon tutti bench barrier 2>&1)" "no tutti_moon.so in"
+}
+
 exports_only_the_api() {
   local names name
   names=$(nm -DC --defined-only "$prefix/lib/libtutti.so" | grep -vE 'TUTTI_PRIVATE| TUTTI_0$' |

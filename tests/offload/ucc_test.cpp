@@ -45,7 +45,7 @@ struct ucc : testing::Test {
     ASSERT_FALSE(why) << *why;
   }
 
-  /// Five ranks on three hosts. Rank 3 also gets the variables in `odd`.
+  /// Five ranks on three hosts. Rank 2, a leader, also gets the variables in `odd`.
   static job hosts(environment more = {}, const std::string& odd = "") {
     more.insert(
         {{"TUTTI_OFFLOAD", "true"}, {"UCX_TLS", "tcp,self"}, {"UCX_NET_DEVICES", "eth0,lo"}});
@@ -53,7 +53,7 @@ struct ucc : testing::Test {
             .variables = std::move(more),
             .around_launcher = {"unshare", "-rnm", TUTTI_SOURCE_DIR "/tests/system/hosts.sh", "4"},
             .around_rank = {"sh", "-c",
-                            "[ $TUTTI_RANK = 3 ] && export ODD=1 " + odd +
+                            "[ $TUTTI_RANK = 2 ] && export ODD=1 " + odd +
                                 R"(; exec ip netns exec h$((TUTTI_RANK % 3)) "$@")",
                             "sh"}};
   }
@@ -89,7 +89,10 @@ struct ucc : testing::Test {
 TEST_F(ucc, serves_four_collectives_and_leaves_the_rest_to_other_providers) {
   run(hosts({{"TUTTI_BANK_SIZE", "256KiB"}}), [](const communicator& world) {
     ASSERT_EQ(state("providers"), "offload,hierarchical,flat") << state("fallback");
-    EXPECT_TRUE(has_loaded_ucc());
+    const bool leads = world.rank().value() < 3;
+    EXPECT_EQ(has_loaded_ucc(), leads);
+    EXPECT_EQ(state("offload_layers").starts_with("allreduce: CL_BASIC {TL_UCP}; "), leads)
+        << state("offload_layers");
     for (const std::size_t count : {0, 5, 3000, 150'001}) {
       for (const trial& each : assorted_trials(count, world.size(), static_cast<int>(count % 7))) {
         if (count > 3000 && each.what > kind::allreduce)
@@ -268,7 +271,9 @@ TEST_F(ucc, falls_back_beside_a_transport_that_has_loaded_another_ucx) {
     GTEST_SKIP() << "there is no ucx plug-in, or it may share UCC's UCX";
   run(hosts({{"TUTTI_TRANSPORTS", "shm,tcp,ucx"}}), [](const communicator& world) {
     EXPECT_EQ(state("providers"), "hierarchical,flat");
-    EXPECT_THAT(state("fallback"), ContainsRegex("older than UCC's|undefined symbol: uc"));
+    EXPECT_THAT(state("fallback"),
+                ContainsRegex(world.rank().value() < 3 ? "older than UCC's|undefined symbol: uc"
+                                                       : "could not"));
     EXPECT_TRUE((attempt{world, {kind::allreduce}}.right()));
   });
 }
@@ -289,7 +294,7 @@ TEST_P(ucc_set_up, that_fails_on_one_rank_falls_back_on_all) {
       [](const communicator& world) {
         EXPECT_EQ(state("providers"), "hierarchical,flat");
         EXPECT_THAT(state("fallback"),
-                    ContainsRegex(world.rank() == 3 ? GetParam().there : GetParam().elsewhere));
+                    ContainsRegex(world.rank() == 2 ? GetParam().there : GetParam().elsewhere));
         EXPECT_TRUE((attempt{world, {kind::allreduce, 5000}}.right()));
       });
 }
@@ -297,24 +302,25 @@ TEST_P(ucc_set_up, that_fails_on_one_rank_falls_back_on_all) {
 INSTANTIATE_TEST_SUITE_P(
     , ucc_set_up,
     testing::Values(
-        mishap{"library", "UCC_CLS=absent", "ucc_lib_config_read", "rank 3.* could not"},
-        mishap{"transport", "UCX_TLS=absent", "ucp context", "rank 3.* could not"},
+        mishap{"library", "UCC_CLS=absent", "ucc_lib_config_read", "rank 2.* could not"},
+        mishap{"transport", "UCX_TLS=absent", "ucp context", "rank 2.* could not"},
         mishap{"network", "UCX_NET_DEVICES=lo", "ucc_collective_.*connect error", "^offload: "},
-        mishap{"tuning", "UCC_TL_UCP_TUNE=reduce:0", "differently", "rank 3.* differently"}),
+        mishap{"tuning", "UCC_TL_UCP_TUNE=reduce:0", "differently", "rank 2.* differently"}),
     testing::PrintToStringParamName());
 
 // -- Failing -------------------------------------------------------------------------------------
 
-TEST_F(ucc, tells_ranks_that_differ_and_writes_nothing) {
+TEST_F(ucc, tells_ranks_that_differ_and_writes_past_no_buffer) {
   run(hosts(), [](const communicator& world) {
     for (const std::size_t odd : {0, 3, 200'000}) {
       const auto ranks = duplicate(world);
       ASSERT_OK(world.barrier().wait());
       std::vector<int> data(300'000, 1);
-      EXPECT_FAILS(
-          ranks.allreduce(std::span{data}.first(ranks.rank() == 3 ? odd : 20'000), sum).wait(),
-          errc::mismatch, "differ in the size");
-      EXPECT_EQ(std::ranges::count(data, 1), std::ssize(data));
+      const auto count = ranks.rank() == 2 ? odd : 20'000;
+      EXPECT_FAILS(ranks.allreduce(std::span{data}.first(count), sum).wait(), errc::mismatch,
+                   "differ in the size");
+      EXPECT_EQ(std::count(&data[count], &data.back() + 1, 1),
+                std::ssize(data) - static_cast<long>(count));
     }
   });
 }
@@ -327,12 +333,13 @@ TEST_F(ucc, ends_at_a_deadline_and_writes_nothing_when_the_last_rank_calls) {
     if (world.rank() != 3) {
       EXPECT_FAILS(ranks.allreduce(data, sum, deadline{300ms}).wait(), errc::timed_out, "rank 3");
     }
+    const auto at_the_end = data;
     ASSERT_OK(world.barrier().wait());
     if (world.rank() == 3) {
       EXPECT_FAILS(ranks.allreduce(data, sum).wait(), errc::timed_out, "rank 3");
     }
     ASSERT_OK(world.barrier().wait());
-    EXPECT_EQ(std::ranges::count(data, 1), std::ssize(data));
+    EXPECT_TRUE(data == at_the_end);
   });
 }
 

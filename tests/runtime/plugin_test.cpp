@@ -26,11 +26,13 @@ TEST(plugin, that_is_missing_names_the_folders_tried) {
 
 TEST(plugin, of_another_revision_or_kind_is_refused) {
   using detail::load_plugin_file;
-  EXPECT_FAILS(load_plugin_file(detail::find_plugin("sample", {}).value(), 4), errc::incompatible,
-               "(revision 3), and this is");
-  EXPECT_FAILS(load_plugin_file("libc.so.6", 1), errc::incompatible, "is not a plug-in");
+  const auto sample = detail::find_plugin("sample", {}).value();
+  EXPECT_FAILS(load_plugin_file(sample, "sample", 4), errc::incompatible, "in revision 3, and not");
+  EXPECT_FAILS(load_plugin_file(sample, "transport", 3), errc::incompatible, "and not 'transport'");
+  EXPECT_FAILS(load_plugin_file("libc.so.6", "sample", 3), errc::incompatible, "is not a plug-in");
   const scratch_folder folder;
-  EXPECT_FAILS(load_plugin_file(folder.write("text.so", "text"), 1), errc::system_error, "text.so");
+  EXPECT_FAILS(load_plugin_file(folder.write("text.so", "text"), "sample", 3), errc::system_error,
+               "text.so");
 }
 
 TEST(library_guard, sets_variables_for_a_while_and_leaves_those_of_the_user) {

@@ -15,6 +15,7 @@ std::string after_setting(const char* name, const char* text) {
 TEST(rules, for_collectives_are_printed_as_they_can_be_set) {
   for (const auto& [name, text, printed] : std::to_array<std::array<const char*, 3>>({
            {"algorithms", " None", "none"},
+           {"algorithms", "scan:@mine:1KiB", "scan:@mine:1KiB:1"},
            {"algorithms", "allreduce:Ring", "allreduce:ring:0:1"},
            {"algorithms", "gather:linear:1.5KiB, alltoall : bruck:0:8",
             "gather:linear:1536B:1,alltoall:bruck:0:8"},
@@ -32,6 +33,8 @@ TEST(rules, that_make_no_sense_are_refused_with_the_reason) {
            {"algorithms", "", "write collective:algorithm"},
            {"algorithms", "allreduce:ring,ring", "in the rule 'ring'"},
            {"algorithms", "allreduse:ring", "allreduce"},
+           {"algorithms", "barrier:@mine", "cannot serve barrier"},
+           {"algorithms", "scan:@../mine", "no plug-in's name"},
            {"algorithms", "barrier:ring", "dissemination"},
            {"algorithms", "allreduce:ring:1MB", "1MiB"},
            {"algorithms", "allreduce:ring:0:0", "out of range"},

@@ -71,6 +71,7 @@ TEST(settings, take_the_usual_spellings_and_give_back_one) {
       {"single_copy", "False", "false"},
       {"single_copy", "on", "true"},
       {"transports", "tcp, SHM,tcp", "shm,tcp"},
+      {"transports", "@mine, tcp,@mine", "tcp,@mine"},
       {"bind", "core", "core"},
       {"slab_count", "4096", "4096"},
       {"launcher_fd", "-1", "-1"},

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-PUBLIC = ("runtime", "actors", "collectives", "apps/testing")
+PUBLIC = ("runtime", "transports", "actors", "collectives", "apps/testing")
 LAYERS = ("runtime", "transports", "actors", "collectives", "apps")
 INCLUDE = re.compile(r'^#include (?:"([^"]+)"|<(tutti/[^>]+)>)', re.MULTILINE)
 

@@ -6,8 +6,8 @@
 
 namespace tutti::test {
 
-/// With the variable TEST_FABRIC set to ucx or ofi, the suites that hold for every transport run
-/// over that one alone. See tests/fabrics/.
+/// With the variable TEST_FABRIC set to a plug-in's name, the suites that hold for every transport
+/// run over that one alone. See tests/fabrics/.
 inline std::string_view fabric_under_test() {
   const char* const name = std::getenv("TEST_FABRIC");
   return name != nullptr ? name : "";

@@ -12,6 +12,7 @@
 #include <caf/settings.hpp>
 #include <gmock/gmock.h>
 
+#include <csignal>
 #include <future>
 #include <list>
 #include <random>
@@ -87,13 +88,53 @@ TEST_P(real_ranks, agree_with_the_reference_under_every_provider_and_algorithm) 
 INSTANTIATE_TEST_SUITE_P(, real_ranks, testing::Range(1, most_ranks + 1),
                          testing::PrintToStringParamName());
 
+TEST(a_plugin, serves_the_collectives_that_it_is_set_for) {
+  // The test of the installed package sets this to the folder of its own build.
+  const char* const folder = std::getenv("TUTTI_PLUGIN_PATH");
+  const environment variables{
+      {"TUTTI_TRANSPORTS", "tcp"},
+      {"TUTTI_ALGORITHMS", "allreduce:@star,broadcast:@star"},
+      {"TUTTI_PLUGIN_PATH", folder != nullptr ? folder : TUTTI_STAR_FOLDER}};
+  run_ranks({4, variables}, [](node& self, const communicator& world) {
+    try_everything(world, world.size());
+    const auto sent = [&] { return std::stoi(state_of(self, world, "flat_messages_sent")); };
+    const int before = sent();
+    EXPECT_EQ(world.allreduce(std::vector{1}, sum).wait().value()[0], 4);
+    EXPECT_EQ(sent() - before, world.rank() == 0 ? 3 : 1);
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
 struct over_a_fabric : over_every_route {};
 
 TEST_P(over_a_fabric, collectives_agree_with_the_reference) {
   run_ranks(ranks(3), [](node& self, const communicator& world) {
     try_everything(world, world.size());
-    EXPECT_EQ(endpoint_state(self, (world.rank().value() + 1) % 3, "transport"), GetParam().name);
+    EXPECT_EQ(endpoint_state(self, (world.rank().value() + 1) % world.size(), "transport"),
+              GetParam().name);
     EXPECT_OK(world.barrier().wait());
+  });
+}
+
+TEST_P(over_a_fabric, a_large_allreduce_ends_when_the_peer_is_killed) {
+  job plan = ranks(2);
+  plan.victims = {1};
+  run_ranks(plan, [](node& self, const communicator& world) {
+    std::vector<int> data(1 << 20, 1);
+    ASSERT_OK(world.allreduce(data, sum).wait());
+    EXPECT_EQ(std::ranges::count(data, 2), std::ssize(data));
+    EXPECT_EQ(endpoint_state(self, 1 - world.rank().value(), "transport"), GetParam().name);
+    ASSERT_OK(world.barrier().wait());
+    if (world.rank() == 0) {
+      auto begun = world.allreduce(data, sum);
+      ASSERT_OK(world.send(1, tag{0}, std::vector{0}).wait());
+      const auto first = begun.wait();
+      EXPECT_FAILS(first ? world.allreduce(data, sum).wait() : first, errc::peer_died, "rank 1");
+      return;
+    }
+    ASSERT_OK(world.receive(0, tag{0}, std::vector{0}).wait());
+    const auto begun = world.allreduce(data, sum);
+    ::raise(SIGKILL);
   });
 }
 

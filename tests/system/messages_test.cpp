@@ -44,7 +44,7 @@ TEST_P(messages, of_every_size_arrive_in_order_whether_expected_or_not) {
       EXPECT_OK(wait_all(sends));
     }
     const std::string route = GetParam().name;
-    EXPECT_EQ(endpoint_state(self, peer, "transport"), route.substr(0, 3));
+    EXPECT_EQ(endpoint_state(self, peer, "transport"), route.substr(0, route.find('_')));
     EXPECT_EQ(endpoint_state(self, peer, "single_copy_bytes") != "0", route == "shm");
     EXPECT_OK(world.barrier().wait());
   });

@@ -24,6 +24,13 @@ public:
     return made;
   }
 
+  /// How many registrations of more than a message there are.
+  auto regions() const {
+    return std::ranges::count_if(regions_, [](const auto& each) {
+      return each.second.size() > detail::fabric::largest_message;
+    });
+  }
+
   /// In the order in which they were made. Null once gone.
   std::vector<adapter*> adapters;
 
@@ -45,7 +52,7 @@ public:
   struct adapter final : detail::fabric::port {
     explicit adapter(mock_fabric& owner) : owner(owner), index(owner.adapters.size()) {
       owner.adapters.push_back(this);
-      facts = {"mock", "mock", std::to_string(index), 64, 1 << 20, true};
+      facts = {"mock", "mock", std::to_string(index), 80, 1 << 20};
     }
     ~adapter() override { owner.adapters[index] = nullptr; }
 
@@ -58,6 +65,10 @@ public:
 
     detail::fabric::outcome<std::unique_ptr<detail::registration>>
     register_memory(std::span<std::byte> memory, detail::fabric::use) override {
+      const bool is_large = memory.size() > detail::fabric::largest_message;
+      if (is_large && pins_little)
+        return tl::unexpected<std::string>{"over the limit"};
+      large_registrations += is_large ? 1 : 0;
       return std::make_unique<region>(owner, memory);
     }
 
@@ -91,7 +102,10 @@ public:
     std::deque<std::pair<const void*, std::function<event()>>> queue;
     std::vector<event> batch;
     std::deque<std::string> texts;
+    std::string last_message;
     std::size_t bytes_read = 0;
+    int large_registrations = 0;
+    bool pins_little = false;
     bool stalled = false;
     /// Its operations complete with an error.
     bool failing = false;
@@ -173,7 +187,7 @@ public:
       if (to != nullptr && to->to_lose-- > 0)
         to->report(event::type::lost, "the mock has lost a message");
       else if (to != nullptr)
-        to->report(event::type::message, copy);
+        to->report(event::type::message, to->last_message = copy);
     }
 
     adapter& own;

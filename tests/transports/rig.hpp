@@ -25,10 +25,22 @@ public:
       return network_.open(loop, static_cast<process_id>(place));
     if (name == "mock")
       return fabric::open(loop, "mock", fabric_.ports(2), {}, reach::this_host, "secret").value();
-    const config values{.transports = {name == "tls" ? "tcp" : name},
-                        .adapters = adapters_under_test(),
-                        .tls = name == "tls" ? tls_mode::on : tls_mode::between_hosts};
-    return std::move(open_transports(loop, values, reach::this_host, "secret").value().front());
+    auto opened = open_transports(loop, settings_for(name), reach::this_host, "secret");
+    if (!opened)
+      throw std::runtime_error{opened.error().message()};
+    return std::move(opened->front());
+  }
+
+  static config settings_for(const std::string& name) {
+    const char* const folder = std::getenv("TUTTI_PLUGIN_PATH");
+    const bool is_built_in =
+        name != fabric_under_test() || std::ranges::count(fabric::built_in_plugins, name) != 0;
+    return {.transports = {name == "tls" ? "tcp"
+                           : is_built_in ? name
+                                         : plugin_mark + name},
+            .adapters = adapters_under_test(),
+            .plugin_path = folder != nullptr ? folder : "",
+            .tls = name == "tls" ? tls_mode::on : tls_mode::between_hosts};
   }
 
   /// Lets time pass without a step.

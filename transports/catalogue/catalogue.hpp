@@ -8,9 +8,11 @@ namespace tutti::detail {
 
 /// Opens the transports that `values` allow. Those that cannot work here are left out; if that is
 /// all of them, or one cannot do as its own settings ask, the error says why. The setting `tls`
-/// needs the job's `secret`.
-result<std::vector<std::unique_ptr<transport>>>
-open_transports(poller& owner, const config& values, reach extent, std::string_view secret = {});
+/// needs the job's `secret`. Adapters are looked for in /sys and /dev under `root`.
+result<std::vector<std::unique_ptr<transport>>> open_transports(poller& owner, const config& values,
+                                                                reach extent,
+                                                                std::string_view secret = {},
+                                                                const std::string& root = "");
 
 struct transport_report {
   std::string name;

@@ -181,6 +181,8 @@ private:
     if (then)
       return then(std::move(made.chan));
     dialers_.note_success(peer, made.via);
+    if (made.passed_over.empty() && !context_.is_local(peer))
+      made.passed_over = made.via.carrier->stands_in;
     if (!made.passed_over.empty() && !std::exchange(warned_, true))
       user_.on_fallback(fmt::format("{} is reached over {}, as a quicker transport failed: {}",
                                     context_.peers.describe(peer), made.via.carrier->name(),

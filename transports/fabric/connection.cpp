@@ -17,7 +17,7 @@ constexpr std::size_t longest_immediate = 256;
 send_status connection::send_short(const frame_header& header, byte_view payload) {
   if (const auto size = frame_overhead + payload.size(); size <= immediate_) [[likely]] {
     std::array<std::byte, longest_immediate> message;
-    const prefix head{their_id_, next_out_};
+    const prefix head{their_id_, next_out_, their_token_};
     std::memcpy(message.data(), &head, sizeof head);
     std::memcpy(message.data() + sizeof head, &header, sizeof header);
     copy_bytes(message.data() + frame_overhead, payload.data(), payload.size());
@@ -33,7 +33,7 @@ send_status connection::send_short(const frame_header& header, byte_view payload
                                                       packer pack) {
   if (const auto room = room_for(sends_ < most_sends); room != send_status::done)
     return room;
-  return send_message(message_kind::frame, bytes_of(header), size, pack, true);
+  return send_counted(message_kind::frame, bytes_of(header), size, pack);
 }
 
 send_status connection::room_for(bool available) {
@@ -46,28 +46,42 @@ send_status connection::room_for(bool available) {
 /// Sends one of the channel's own protocol messages. Unlike a frame, it is never refused.
 void connection::send_internal(message_kind kind, byte_view head, byte_view rest) {
   if (phase_ == phase::open)
-    send_message(kind, head, rest.size(), copy_of(rest), false);
+    send_composed(compose(task::type::send, kind, head, rest.size(), copy_of(rest)));
 }
 
-send_status connection::send_message(message_kind kind, byte_view head, std::size_t size,
-                                     packer fill, bool counted) {
-  task& op = worker_.new_task(task::type::send, *this);
+/// Makes the next message of the sequence.
+task& connection::compose(task::type type, message_kind kind, byte_view head, std::size_t size,
+                          packer fill) {
+  task& op = worker_.new_task(type, *this);
   op.send_buffer = &worker_.send_buffers.take();
   op.bytes = {op.send_buffer->data(), sizeof(prefix) + head.size() + size};
-  const prefix first{their_id_, next_out_ + static_cast<std::uint32_t>(kind)};
+  const prefix first{.mark = next_out_ + static_cast<std::uint32_t>(kind)};
   next_out_ += sequence_step;
   std::memcpy(op.bytes.data(), &first, sizeof first);
   std::memcpy(op.bytes.data() + sizeof first, head.data(), head.size());
   fill(op.bytes.last(size));
+  return op;
+}
+
+/// Unless it returns `posted`, the task is gone.
+send_status connection::send_composed(task& op) {
   const auto status = start(op);
   if (status == send_status::posted) {
-    ++sends_;
-    op.number = counted ? count_unsent() : 0;
+    sends_ += op.kind == task::type::send ? 1 : 0;
     return status;
   }
   worker_.free(op);
   if (status == send_status::failed)
     on_failure(worker_.rail(0).last_failure());
+  return status;
+}
+
+send_status connection::send_counted(message_kind kind, byte_view head, std::size_t size,
+                                     packer fill) {
+  task& op = compose(task::type::send, kind, head, size, fill);
+  const auto status = send_composed(op);
+  if (status == send_status::posted)
+    op.number = count_unsent();
   return status;
 }
 
@@ -89,15 +103,23 @@ send_status connection::launch(task& op) {
   peer& to = *peer_->peers[op.rail];
   auto status = send_status::failed;
   if (op.kind == task::type::write) {
-    status = to.write(*op.remote, op.offset, op.bytes, op.local.get(), op);
+    status = to.write(*op.remote, op.offset, op.bytes, op.local, op);
+  } else if (op.kind == task::type::fetch) {
+    status = to.fetch(op.landing->lent.get(), op.bytes, op);
+    if (status != send_status::no_resource)
+      static_cast<void>(op.landing->lent.release());
   } else if (op.send_buffer == nullptr) {
-    status = to.read(*op.remote, op.offset, op.bytes, op.local.get(), op);
+    status = to.read(*op.remote, op.offset, op.bytes, op.local, op);
   } else {
     port& adapter = worker_.rail(op.rail);
-    std::memcpy(op.bytes.data(), &their_id_, sizeof their_id_);
-    if (op.bytes.size() <= adapter.traits().max_immediate && to.send_now(op.bytes))
+    // The message may be older than the peer's hello.
+    std::memcpy(op.bytes.data() + offsetof(prefix, id), &their_id_, sizeof their_id_);
+    std::memcpy(op.bytes.data() + offsetof(prefix, token), &their_token_, sizeof their_token_);
+    if (op.kind == task::type::lend)
+      status = to.lend(op.bytes, op.lent, op);
+    else if (op.bytes.size() <= adapter.traits().max_immediate && to.send_now(op.bytes))
       return send_status::done;
-    if (const auto local = op.send_buffer->registered_with(adapter))
+    else if (const auto local = op.send_buffer->registered_with(adapter))
       status = to.send(op.bytes, *local, op);
     else if (op.rail == 0)
       on_failure(local.error());
@@ -134,19 +156,29 @@ bool connection::retry() {
 
 void connection::on_ended(task& op, const std::string& failure) {
   const auto kind = op.kind;
+  const auto rail = op.rail;
   const auto number = op.number;
-  const auto where = op.offer;
+  const auto part = op.bytes;
+  incoming_put* const landing = op.landing;
   transfer_sink* const waiter = op.sink;
   worker_.free(op);
   has_completions_ = true;
   mark_busy();
-  if (kind == task::type::send) {
+  switch (kind) {
+  case task::type::send:
     --sends_;
-    failure.empty() ? mark_sent(number) : on_failure(failure);
-  } else if (kind == task::type::fetch) {
-    on_fetched(where, failure);
-  } else if (kind != task::type::probe) {
-    end_access(*waiter, failure);
+    return failure.empty() ? mark_sent(number) : on_failure(failure);
+  case task::type::lend:
+    return failure.empty() ? end_put(number) : on_failure(failure);
+  case task::type::read_put:
+    return on_read(*landing, rail, part, failure);
+  case task::type::fetch:
+    return on_fetched(*landing, failure);
+  case task::type::read:
+  case task::type::write:
+    return end_access(*waiter, failure);
+  case task::type::probe:
+    return;
   }
 }
 
@@ -176,16 +208,16 @@ bool connection::report() {
 
 // -- Receiving -----------------------------------------------------------------------------------
 
-[[gnu::noinline]] void connection::on_unusual_message(prefix head, byte_view body) {
+[[gnu::noinline]] void connection::on_unusual_message(prefix head, byte_view body, loan&& data) {
   if (phase_ == phase::closed)
     return;
   if (order_.pass(head.place()))
-    return dispatch(head.kind(), body);
-  order_.hold(head.place(), {head.kind(), {body.begin(), body.end()}});
+    return dispatch(head.kind(), body, std::move(data));
+  order_.hold(head.place(), {head.kind(), {body.begin(), body.end()}, std::move(data)});
   mark_busy();
 }
 
-void connection::dispatch(message_kind kind, byte_view body) {
+void connection::dispatch(message_kind kind, byte_view body, loan data) {
   if (kind == message_kind::frame && body.size() >= sizeof(frame_header))
     return on_frame(body);
   byte_reader in{body};
@@ -195,7 +227,9 @@ void connection::dispatch(message_kind kind, byte_view body) {
     if (kind == message_kind::piece && where.size == in.rest.size())
       return on_piece(where, body.subspan(sizeof where));
     if (kind == message_kind::offer && transfers_)
-      return on_offer(where, body.subspan(sizeof where));
+      return on_offer(where, in);
+    if (kind == message_kind::loan && transfers_ && data)
+      return on_loan(where, std::move(data));
   }
   on_failure("the peer does not speak Tutti's protocol");
 }
@@ -206,7 +240,7 @@ bool connection::deliver_early_ones(int frames_left) {
     auto due = order_.take_due();
     if (!due)
       break;
-    dispatch(due->kind, worker_.keep(std::move(due->body)));
+    dispatch(due->kind, worker_.keep(std::move(due->body)), std::move(due->data));
   }
   return worked;
 }
@@ -223,6 +257,7 @@ bool connection::do_pending_work(int frames_left) {
     return false;
   bool worked = !order_.empty() && deliver_early_ones(frames_left);
   worked |= retry();
+  worked |= send_pieces();
   worked |= report();
   if (phase_ != phase::draining || !drained())
     return worked;
@@ -233,13 +268,14 @@ bool connection::do_pending_work(int frames_left) {
 bool connection::has_work() const {
   if (phase_ == phase::closed || phase_ == phase::calling)
     return false;
-  return has_completions_ || order_.holds_due() ||
+  return has_completions_ || order_.holds_due() || can_send_pieces() ||
          (phase_ == phase::draining && (!deadline_.is_linked() || last_in_ == order_.next()));
 }
 
 bool connection::leave_if_idle() {
   busy_ = phase_ == phase::draining ||
-          (phase_ == phase::open && (has_completions_ || !order_.empty() || !backlog_.empty()));
+          (phase_ == phase::open &&
+           (has_completions_ || !order_.empty() || !backlog_.empty() || can_send_pieces()));
   return !busy_;
 }
 

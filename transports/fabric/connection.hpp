@@ -3,16 +3,36 @@
 #include "transports/fabric/worker.hpp"
 #include "transports/interface/reorder_buffer.hpp"
 
+#include <list>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace tutti::detail::fabric {
 
+/// A large put that the peer has offered or lent, while it is being read.
+struct incoming_put {
+  /// The data as one rail sees it.
+  struct source {
+    std::uint16_t rail;
+    std::unique_ptr<imported_memory> key;
+    std::unique_ptr<registration> local;
+    int reads = 0;
+    bool usable = true;
+  };
+
+  placement where;
+  std::span<std::byte> place;
+  loan lent;
+  std::vector<source> sources;
+  /// What no read has been started for, or must be read again. The next lies at the back.
+  std::vector<std::span<std::byte>> unread;
+  std::uint32_t failed_rails = 0;
+};
+
 /// A channel over a fabric. Its messages are numbered, since the libraries keep no order.
 ///
-/// A large put is copied to a registered bounce buffer and offered to the peer, which reads it
-/// straight into place. No library can cancel an operation, so this way a sender never waits to get
-/// its buffer back, and no key to a user's buffer is given away.
+/// A large put is registered and offered to the peer, which reads it straight into place. Where the
+/// library has a better rendezvous of its own, the put is lent through that. If either side cannot
+/// register its buffer, the data goes in pieces, as does that of a shorter put.
 class connection final : public channel, native_access, control_socket::listener {
 public:
   /// Opens another socket to the same address.
@@ -27,7 +47,8 @@ public:
   send_status put(region_key key, std::uint64_t offset, byte_view data) override;
   void expose(const exposed_region& region) override { exposed_[region.key] = region.memory; }
   void conceal(region_key key) override { exposed_.erase(key); }
-  bool is_landing(region_key key) const override { return landing_.contains(key); }
+  bool is_landing(region_key key) const override;
+  bool is_lent(std::uint64_t number) const override { return outgoing_.contains(number); }
   native_access* native() override { return transfers_ ? this : nullptr; }
   close_reason why_closed() const override { return why_closed_; }
   void abort() override { aborted_ = true; }
@@ -40,9 +61,10 @@ public:
   void on_message(prefix head, byte_view body) {
     if (body.size() >= sizeof(frame_header) && order_.pass(head.mark)) [[likely]]
       return on_frame(body);
-    on_unusual_message(head, body);
+    on_unusual_message(head, body, nullptr);
   }
 
+  void on_unusual_message(prefix head, byte_view body, loan&& data);
   void on_probe(std::size_t rail);
   void on_ended(task& op, const std::string& failure);
 
@@ -66,16 +88,17 @@ public:
   bool leave_if_idle();
 
 private:
-  /// A put that waits in a bounce buffer until the peer has read it.
-  struct staged_put {
-    buffer* bounce;
+  /// A put that still needs its caller's buffer. Its ID is the `posted()` that it has reached.
+  struct outgoing_put {
     placement where;
-    std::uint64_t number;
+    byte_view data;
+    std::vector<std::unique_ptr<registration>> keys;
   };
 
   struct early_message {
     message_kind kind;
     std::vector<std::byte> body;
+    loan data;
   };
 
   static constexpr int most_sends = 32;
@@ -91,8 +114,9 @@ private:
   }
 
   send_status room_for(bool available);
-  send_status send_message(message_kind kind, byte_view head, std::size_t size, packer fill,
-                           bool counted);
+  task& compose(task::type type, message_kind kind, byte_view head, std::size_t size, packer fill);
+  send_status send_composed(task& op);
+  send_status send_counted(message_kind kind, byte_view head, std::size_t size, packer fill);
   void send_internal(message_kind kind, byte_view head, byte_view rest = {});
   send_status start(task& op);
   send_status launch(task& op);
@@ -100,8 +124,7 @@ private:
   std::uint64_t count_unsent();
   void mark_sent(std::uint64_t number);
   bool report();
-  void on_unusual_message(prefix head, byte_view body);
-  void dispatch(message_kind kind, byte_view body);
+  void dispatch(message_kind kind, byte_view body, loan data);
   bool deliver_early_ones(int frames_left);
   void mark_busy();
 
@@ -118,15 +141,34 @@ private:
 
   send_status transfer(task::type kind, const imported_memory& remote, std::uint64_t offset,
                        std::span<std::byte> local, transfer_sink& sink);
-  outcome<void> register_bytes(task& op);
-  void offer(staged_put& staged);
-  std::span<std::byte> place_of(const placement& where);
-  void on_piece(const placement& where, byte_view data);
-  void on_offer(const placement& where, byte_view descriptor);
-  void on_fetched(const placement& where, const std::string& failure);
-  void on_answer(offer_answer answer);
   void end_access(transfer_sink& waiter, const std::string& failure);
   void report_failed_accesses();
+
+  // -- connection_puts.cpp ------------------------------------------------------------------------
+
+  void lend(const outgoing_put& put);
+  bool offer(outgoing_put& put);
+  /// Pieces leave some sends for frames.
+  bool can_send_pieces() const {
+    return !in_pieces_.empty() && sends_ < most_sends - 4 && phase_ == phase::open;
+  }
+  bool send_pieces();
+  void on_answer(offer_answer answer);
+  void end_put(std::uint64_t id);
+  void drop_puts();
+
+  // -- connection_landing.cpp ---------------------------------------------------------------------
+
+  std::span<std::byte> place_of(const placement& where);
+  void on_piece(const placement& where, byte_view data);
+  void on_offer(const placement& where, byte_reader descriptors);
+  void add_source(incoming_put& put, std::uint16_t rail, byte_view descriptor);
+  void read_on(incoming_put& put);
+  void on_read(incoming_put& put, std::uint16_t rail, std::span<std::byte> part,
+               const std::string& failure);
+  void on_loan(const placement& where, loan data);
+  void on_fetched(incoming_put& put, const std::string& failure);
+  void forget(const incoming_put& put);
 
   // -- connection_lifecycle.cpp -------------------------------------------------------------------
 
@@ -152,6 +194,7 @@ private:
   std::size_t immediate_ = 0;
   peer* first_ = nullptr;
   std::uint32_t their_id_ = 0;
+  std::uint64_t their_token_ = 0;
   sequence next_out_ = sequence_step;
   /// It expects `unreached` unless the peer is known, so that all messages wait until then.
   reorder_buffer<sequence, early_message, sequence_step> order_{unreached};
@@ -174,10 +217,13 @@ private:
   std::deque<bool> left_;
   std::uint64_t reported_ = 0;
 
-  std::map<std::uint16_t, staged_put> staged_puts_;
-  std::uint16_t last_put_id_ = 0;
+  std::map<std::uint64_t, outgoing_put> outgoing_;
+  /// The IDs of those that go in pieces. Their `data` is what has yet to go.
+  std::deque<std::uint64_t> in_pieces_;
   std::unordered_map<region_key, std::span<std::byte>> exposed_;
-  std::unordered_multiset<region_key> landing_;
+  std::list<incoming_put> incoming_;
+  /// Whether the peer has taken back the buffers that it has lent.
+  bool loans_recalled_ = false;
 
   std::vector<std::pair<transfer_sink*, std::string>> failed_accesses_;
   timer failure_delay_;

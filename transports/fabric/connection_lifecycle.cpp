@@ -26,8 +26,10 @@ constexpr duration longest_redial_pause = std::chrono::milliseconds{800};
 channel_limits limits_of(const worker& shared) {
   const port_traits& traits = shared.rail(0).traits();
   return {.transport = shared.name(),
-          .max_short = std::clamp<std::size_t>(traits.max_immediate, 64, 256) - frame_overhead,
-          .max_put = std::min(traits.max_transfer, bounce_size)};
+          .max_short =
+              std::clamp<std::size_t>(traits.max_immediate, frame_overhead + least_max_short, 256) -
+              frame_overhead,
+          .max_put = traits.max_transfer != 0 ? std::size_t{PTRDIFF_MAX} : 0};
 }
 
 } // namespace
@@ -65,6 +67,7 @@ void connection::on_hello(const connection_info& theirs) {
   peer_->users.push_back(this);
   first_ = peer_->peers.front().get();
   their_id_ = theirs.id;
+  their_token_ = theirs.token(worker_.secret());
   order_.expect(sequence_step);
   phase_ = phase::open;
   worker_.owner().start(deadline_, worker_.timeout());
@@ -180,8 +183,10 @@ void connection::on_audit_due() {
 }
 
 sequence connection::end_of_sent() const {
-  const auto first = std::ranges::find(backlog_, task::type::send, &task::kind);
-  prefix head{0, next_out_};
+  const auto first = std::ranges::find_if(backlog_, [](const task& each) {
+    return each.kind == task::type::send || each.kind == task::type::lend;
+  });
+  prefix head{.mark = next_out_};
   if (first != backlog_.end())
     byte_reader{first->bytes}.plain(head);
   return head.place();
@@ -189,6 +194,10 @@ sequence connection::end_of_sent() const {
 
 // Either side's library may be the one to notice a loss, so both check.
 void connection::on_note(control_socket::note kind, sequence place) {
+  if (kind == control_socket::note::recall) {
+    loans_recalled_ = true;
+    return;
+  }
   peer_lives_ |= kind == control_socket::note::break_off || kind == control_socket::note::failure;
   if (kind == control_socket::note::failure)
     return drain("the connection has failed at the peer", grace_if_dead);
@@ -279,7 +288,8 @@ void connection::close() {
 /// under way breaks the library's connection.
 void connection::leave() {
   const bool must_disconnect =
-      peer_ != nullptr && (failed_ || accesses_ != 0 || !landing_.empty() || !staged_puts_.empty());
+      peer_ != nullptr && (failed_ || accesses_ != 0 || !incoming_.empty() || !outgoing_.empty());
+  drop_puts();
   if (failed_ || (must_disconnect && aborted_))
     send_note(control_socket::note::failure);
   else if (!must_disconnect && phase_ != phase::closed)
@@ -305,12 +315,8 @@ void connection::on_disconnected(const std::string& cause) {
   on_failure(cause);
   peer_ = nullptr;
   first_ = nullptr;
-  landing_.clear();
-  // The peer still has keys to these bounce buffers, which must not work after they are reused.
-  for (const auto& [name, each] : std::exchange(staged_puts_, {})) {
-    each.bounce->deregister();
-    worker_.bounce_buffers.give_back(*each.bounce);
-  }
+  incoming_.clear();
+  drop_puts();
 }
 
 } // namespace tutti::detail::fabric

@@ -26,6 +26,7 @@ std::string encode(const connection_info& ours) {
   byte_writer<std::string> out;
   out.plain(ours.id);
   out.plain(ours.resumes);
+  out.plain(ours.nonce);
   out.list(ours.dialect);
   for (const std::string& each : ours.addresses)
     out.list(each);
@@ -35,7 +36,8 @@ std::string encode(const connection_info& ours) {
 std::optional<connection_info> decode(byte_reader in) {
   connection_info theirs;
   const auto take_text = [&](std::string& into) { return in.list(into) && !into.empty(); };
-  if (!in.plain(theirs.id) || !in.plain(theirs.resumes) || !take_text(theirs.dialect))
+  if (!in.plain(theirs.id) || !in.plain(theirs.resumes) || !in.plain(theirs.nonce) ||
+      !take_text(theirs.dialect))
     return std::nullopt;
   while (theirs.addresses.empty() || !in.rest.empty())
     if (!take_text(theirs.addresses.emplace_back()))
@@ -44,6 +46,13 @@ std::optional<connection_info> decode(byte_reader in) {
 }
 
 } // namespace
+
+std::uint64_t connection_info::token(std::string_view secret) const {
+  const proof whole = sign(secret, "tutti token" + std::to_string(nonce));
+  std::uint64_t first = 0;
+  std::memcpy(&first, whole.data(), sizeof first);
+  return first;
+}
 
 control_socket::control_socket(poller& owner, tcp_stream socket, std::string_view secret,
                                listener& user)
@@ -77,9 +86,12 @@ void control_socket::on_socket() {
     socket_.await(EPOLLIN | (tls_->wants_to_write() ? EPOLLOUT : 0U));
   }
   write();
-  do
+  read_now();
+}
+
+void control_socket::read_now() {
+  for (bool more = true; more && !ended_; more = tls_ && tls_->has_input())
     read();
-  while (!ended_ && tls_ && tls_->has_input());
 }
 
 void control_socket::send(note kind, const auto& first, std::string_view rest) {

@@ -16,6 +16,10 @@ struct connection_info {
   std::vector<std::string> addresses;
   /// The other end's `id`, if this socket replaces one that was reset. Otherwise 0.
   std::uint32_t resumes = 0;
+  /// With the secret, it gives the token of the messages to this end.
+  std::uint64_t nonce = 0;
+
+  std::uint64_t token(std::string_view secret) const;
 };
 
 /// A TCP socket, and its session unless TLS is off.
@@ -36,6 +40,7 @@ public:
     audit,     ///< Asks for a tally, after a message from someone was lost.
     tally,     ///< The `sequence` after the messages that were sent.
     break_off, ///< As a farewell, but it proves nothing about its sender.
+    recall,    ///< The data that was lent is void from now on.
     failure,   ///< The channel has failed at a process that lives.
   };
 
@@ -55,6 +60,9 @@ public:
 
   void send_hello(const connection_info& ours);
   void send_note(note kind, sequence place = 0);
+
+  /// Takes the notes that have come, without waiting for the poller to find them.
+  void read_now();
 
   /// Closes the socket in order. The listener is not called again.
   void hang_up();

@@ -7,9 +7,6 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
-#include <fstream>
-#include <set>
 #include <sstream>
 
 #include <net/if.h>
@@ -17,8 +14,6 @@
 namespace tutti::detail::fabric {
 
 namespace {
-
-namespace fs = std::filesystem;
 
 constexpr std::array library_variables{
     // Otherwise UCX does without shared memory, since we ask it to handle a peer's failure.
@@ -30,18 +25,11 @@ constexpr std::array library_variables{
     // With this size, the largest message goes in one piece.
     "FI_OFI_RXM_BUFFER_SIZE=16448",
     // Over TCP, libfabric would otherwise fill 64 MiB with posted receives.
-    "FI_OFI_RXM_MSG_RX_SIZE=128"};
-
-std::set<fs::path> entries_of(const fs::path& folder) {
-  std::error_code absent;
-  return {fs::directory_iterator{folder, absent}, fs::directory_iterator{}};
-}
-
-bool is_active(const fs::path& port) {
-  std::string state;
-  std::getline(std::ifstream{port / "state"}, state);
-  return state.ends_with(": ACTIVE");
-}
+    "FI_OFI_RXM_MSG_RX_SIZE=128",
+    // Over verbs, it would otherwise pin that many buffers, 2 MiB, for each peer.
+    "FI_OFI_RXM_USE_SRX=1",
+    // Otherwise Slingshot aborts the process when a flood uses up its hardware's match entries.
+    "FI_CXI_RX_MATCH_MODE=hybrid"};
 
 std::vector<std::string> split_at_commas(const std::string& list) {
   std::vector<std::string> words;
@@ -52,81 +40,50 @@ std::vector<std::string> split_at_commas(const std::string& list) {
   return words;
 }
 
-/// Puts first the ports of the adapter behind a network interface, such as mlx5_1 for ib1.
-std::vector<std::string> nearest_first(const std::vector<std::string>& ports,
-                                       const std::string& interface) {
-  const auto near = entries_of("/sys/class/net/" + interface + "/device/infiniband");
-  std::vector<std::string> sorted;
-  for (const bool wanted : {true, false})
-    for (const std::string& each : ports)
-      if (wanted == (!near.empty() && each.starts_with(near.begin()->filename().string() + ':')))
-        sorted.push_back(each);
-  return sorted;
-}
-
-/// Why a plug-in that the setting `transports` does not name stays unloaded. Null to load it.
-const char* reason_to_skip(std::string_view name, const config& values, const hardware& found) {
+/// Why a plug-in that the setting `transports` does not name stays unloaded. Empty to load it.
+std::string reason_to_skip(std::string_view name, const config& values, const hardware& found) {
   if (!is_listed(values, "hardware"))
     return "not in the setting transports";
-  if (found.ports.empty())
+  if (found.adapters.empty())
     return "this host has no active RDMA adapter, and the setting transports does not name it";
-  if (name == "ucx" && found.suits_ofi)
-    return "ofi suits this host's adapters, and the setting transports does not name ucx";
-  return nullptr;
+  // Libfabric drives all that UCX does.
+  if (name != found.plugin && (name != "ofi" || found.plugin != "ucx"))
+    return fmt::format("{} suits this host's adapters, and the setting transports does not name {}",
+                       found.plugin, name);
+  return {};
 }
 
 } // namespace
 
-// A container may see the host's adapters in /sys without having their devices.
-hardware hardware::survey(const std::string& root) {
-  hardware found;
-  std::error_code absent;
-  if (fs::exists(root + "/dev/infiniband", absent)) {
-    for (const fs::path& device : entries_of(root + "/sys/class/infiniband")) {
-      for (const fs::path& port : entries_of(device / "ports")) {
-        if (!is_active(port))
-          continue;
-        found.ports.push_back(device.filename().string() + ':' + port.filename().string());
-        const auto driver = fs::read_symlink(device / "device/driver", absent).filename();
-        found.suits_ofi |= driver == "efa" || driver == "hfi1";
-      }
-    }
-  }
-  for (const fs::path& device : entries_of(root + "/sys/class/cxi")) {
-    if (fs::exists(root + "/dev/" + device.filename().string(), absent)) {
-      found.ports.push_back(device.filename());
-      found.suits_ofi = true;
-    }
-  }
-  return found;
-}
-
 result<port_list> open_ports(std::string_view name, const config& values, reach extent,
                              const hardware& found) {
-  const bool asked = is_listed(values, name);
+  const bool asked = is_asked_for(values, name);
+  if (auto reason = asked ? "" : reason_to_skip(name, values, found); !reason.empty())
+    return failure(errc::invalid_setting, "turned off", std::move(reason));
   const auto refuse = [&](std::string operation, std::string cause) {
     return failure(asked ? errc::start_failed : errc::unreachable, std::move(operation),
                    std::move(cause));
   };
-  if (const char* reason = asked ? nullptr : reason_to_skip(name, values, found))
-    return refuse("turned off", reason);
   const auto opening = fmt::format("open {}", name);
   if (values.tls == tls_mode::on)
     return refuse(opening, "it cannot encrypt, and the setting tls is on");
   const library_guard guard{library_variables};
-  const auto table = load_plugin<plugin>(name, values);
+  const auto table = load_plugin<plugin::transport>(name, values);
   if (!table)
     return refuse(opening, table.error().cause());
   const bool by_name = ::if_nametoindex(values.interface.c_str()) != 0;
   const char* const by_extent = extent == reach::this_host ? "lo" : "";
-  auto ports = (*table)->open(
-      {.adapters = split_at_commas(values.adapters),
-       .present = nearest_first(found.ports, by_name ? values.interface : values.near_interface),
-       .interface = by_name ? values.interface : by_extent,
-       .hardware_only = !asked,
-       .most_ports = static_cast<std::size_t>(values.rails)});
+  auto ports = (*table)->open({.adapters = split_at_commas(values.adapters),
+                               .present = found.in_order_for(
+                                   by_name ? values.interface : values.near_interface, values.rank),
+                               .interface = by_name ? values.interface : by_extent,
+                               .hardware_only = !asked,
+                               .most_ports = static_cast<std::size_t>(values.rails),
+                               .peers = static_cast<std::size_t>(values.size)});
   if (!ports)
     return refuse(opening, ports.error());
+  if (ports->empty())
+    return refuse(opening, "it has opened no port");
   return std::move(*ports);
 }
 

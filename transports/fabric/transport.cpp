@@ -15,7 +15,7 @@ public:
   fabric_transport(poller& owner, std::string_view name, port_list ports, tcp::listening socket,
                    std::string secret, duration timeout, tls_mode mode)
       : tls_(mode != tls_mode::off ? std::make_unique<tcp::tls_context>(secret) : nullptr),
-        worker_({owner, *this, name, std::move(ports), std::move(secret), timeout}),
+        worker_({owner, *this, std::string{name}, std::move(ports), std::move(secret), timeout}),
         address_(std::move(socket.address)),
         listener_(owner, std::move(socket.socket), [this](unique_fd caller) {
           accepted(std::make_unique<connection>(worker_, secure(std::move(caller), role::acceptor),
@@ -29,8 +29,13 @@ public:
   std::string_view name() const override { return worker_.name(); }
   std::string address() const override { return address_; }
 
-  // Ranks it between shm and tcp, with ucx before ofi so that all processes choose alike.
-  duration latency() const override { return std::chrono::microseconds{name() == "ucx" ? 2 : 3}; }
+  // Ranks it between shm and tcp, and among the fabrics so that all processes choose alike.
+  duration latency() const override {
+    constexpr std::array<std::string_view, 3> built_in{"portals", "ucx", "ofi"};
+    const auto place = std::ranges::find(built_in, name());
+    return std::chrono::microseconds{2} +
+           std::chrono::nanoseconds{place == built_in.end() ? 0 : 1 + (place - built_in.begin())};
+  }
 
   std::vector<std::string> routes(std::string_view address, bool same_host) const override {
     return tcp::routes_to(address, same_host, own_);
@@ -82,8 +87,10 @@ result<std::unique_ptr<transport>> open(poller& owner, std::string_view name, po
   auto socket = tcp::listen_for(extent, listening);
   if (!socket)
     return tl::unexpected{socket.error()};
-  // A third leaves the dialer time to try the next transport.
-  const auto timeout = values.connect_timeout / 3;
+  // A third leaves time for the next transport, before the dial or the peer is given up.
+  auto timeout = values.connect_timeout / 3;
+  if (is_listed(values, "tcp") && values.liveness_timeout > duration::zero())
+    timeout = std::min(timeout, values.liveness_timeout / 3);
   return std::make_unique<fabric_transport>(owner, name, std::move(ports), std::move(*socket),
                                             std::string{secret}, timeout, values.tls);
 }

@@ -54,7 +54,6 @@ worker::~worker() {
   while (!peers_.empty())
     disconnect(peers_.begin()->second, {});
   send_buffers.deregister_all();
-  bounce_buffers.deregister_all();
   descriptors_.clear();
   setup_.ports.clear();
 }
@@ -79,18 +78,30 @@ bool worker::poll() {
   return worked;
 }
 
-inline void worker::on_message(byte_view message, std::size_t rail) {
-  prefix head{};
+inline connection* worker::receiver_of(byte_view message, prefix& head) const {
   const auto index =
       byte_reader{message}.plain(head) ? head.id % most_connections : most_connections;
-  if (index >= connections_.size() || connections_[index].id != head.id) [[unlikely]]
-    return;
-  if (connection* const chan = connections_[index].chan)
+  if (index >= connections_.size()) [[unlikely]]
+    return nullptr;
+  const table_entry& entry = connections_[index];
+  return entry.id == head.id && entry.token == head.token ? entry.chan : nullptr;
+}
+
+inline void worker::on_message(byte_view message, std::size_t rail) {
+  prefix head{};
+  if (connection* const chan = receiver_of(message, head)) [[likely]]
     rail == 0 ? chan->on_message(head, message.subspan(sizeof head)) : chan->on_probe(rail);
 }
 
+void worker::on_loan(const event& what, std::size_t index) {
+  loan data{what.loan, {&rail(index)}};
+  prefix head{};
+  if (connection* const chan = receiver_of(what.data, head); chan != nullptr && index == 0)
+    chan->on_unusual_message(head, what.data.subspan(sizeof head), std::move(data));
+}
+
 [[gnu::noinline]] bool worker::poll_other_rails() {
-  if (--polls_to_skip_ > 0 && free_tasks_.size() == tasks_.size() && bounce_buffers.in_use() == 0)
+  if (--polls_to_skip_ > 0 && free_tasks_.size() == tasks_.size() && offers == 0)
     return false;
   bool worked = false;
   for (std::size_t index = 1; index < setup_.ports.size(); ++index) {
@@ -105,6 +116,8 @@ inline void worker::on_message(byte_view message, std::size_t rail) {
 }
 
 [[gnu::noinline]] void worker::on_other_event(const event& what, std::size_t rail) {
+  if (what.kind == event::type::loan)
+    return on_loan(what, rail);
   if (what.kind == event::type::peer_failed)
     return on_peer_failed(what, rail);
   if (auto* const op = static_cast<task*>(what.request)) {
@@ -180,6 +193,8 @@ std::uint32_t worker::add_connection(connection& chan) {
         free, {first * most_connections + static_cast<std::uint32_t>(connections_.size())});
   }
   free->chan = &chan;
+  free->nonce = random_number();
+  free->token = connection_info{.nonce = free->nonce}.token(secret());
   return free->id += most_connections;
 }
 
@@ -195,6 +210,8 @@ connection* worker::find(std::uint32_t id) const {
 
 connection_info worker::info_for(std::uint32_t id) const {
   connection_info ours{id, dialect_of(*first_)};
+  if (const auto index = id % most_connections; index < connections_.size())
+    ours.nonce = connections_[index].nonce;
   for (const auto& each : setup_.ports)
     ours.addresses.push_back(each->traits().address);
   return ours;
@@ -258,8 +275,8 @@ task& worker::new_task(task::type kind, connection& chan) {
 void worker::release_memory(task& over) {
   if (over.send_buffer != nullptr)
     send_buffers.give_back(*std::exchange(over.send_buffer, nullptr));
-  over.local.reset();
-  over.imported.reset();
+  over.local = nullptr;
+  over.own_registration.reset();
   over.chan = nullptr;
 }
 

@@ -10,31 +10,40 @@ namespace tutti::detail::fabric {
 
 class connection;
 
-/// The size of a bounce buffer, and so the most that one read of a large message moves.
-inline constexpr std::size_t bounce_size = 256 << 10;
+struct incoming_put;
+
+/// Data that the peer's library holds ready. It is declined unless it has been fetched.
+struct loan_decliner {
+  void operator()(void* unwanted) const { at->decline(unwanted); }
+  port* at = nullptr;
+};
+using loan = std::unique_ptr<void, loan_decliner>;
 
 /// One operation that is given to the library.
 struct task : request_context, list_member {
-  enum class type : std::uint8_t { send, probe, fetch, read, write };
+  enum class type : std::uint8_t { send, probe, lend, read, write, read_put, fetch };
 
   type kind = type::send;
   std::uint16_t rail = 0;
   /// Null once the channel has gone.
   connection* chan = nullptr;
-  /// The message of a send or a probe, and otherwise our side of the transfer.
+  /// The message or header that is sent, and otherwise our side of the transfer.
   std::span<std::byte> bytes;
   buffer* send_buffer = nullptr;
   /// The channel's `posted()` after this send, or 0 if the sink is not told of it.
   std::uint64_t number = 0;
 
-  std::unique_ptr<registration> local;
+  const registration* local = nullptr;
   const imported_memory* remote = nullptr;
   std::uint64_t offset = 0;
+
+  // For a one-sided read or write.
+  std::unique_ptr<registration> own_registration;
   transfer_sink* sink = nullptr;
 
-  /// For a fetch, which reads what the peer has offered.
-  placement offer{};
-  std::unique_ptr<imported_memory> imported;
+  // For a large put.
+  byte_view lent;
+  incoming_put* landing = nullptr;
 };
 
 /// A remote process. The libraries keep one connection to it, so all our channels to it share this
@@ -54,7 +63,7 @@ public:
   struct setup {
     poller& owner;
     source& transport;
-    std::string_view name;
+    std::string name;
     port_list ports;
     std::string secret;
     /// How long the fabric may take to carry the first message.
@@ -103,16 +112,22 @@ public:
 
   /// How many frames are leased. No port is polled meanwhile, as that would reuse their buffers.
   int leases = 0;
-  buffer_pool send_buffers{largest_message, use::source};
-  buffer_pool bounce_buffers{bounce_size, use::shared};
+  buffer_pool send_buffers;
+  /// How many puts wait for peers to read them.
+  int offers = 0;
 
 private:
   struct table_entry {
     std::uint32_t id;
+    std::uint64_t token;
     connection* chan;
+    std::uint64_t nonce;
   };
 
+  /// Null if the message is not from a member, or if its channel has gone.
+  connection* receiver_of(byte_view message, prefix& head) const;
   void on_message(byte_view message, std::size_t rail);
+  void on_loan(const event& what, std::size_t rail);
   void on_other_event(const event& what, std::size_t rail);
   void on_peer_failed(const event& what, std::size_t rail);
   bool poll_other_rails();

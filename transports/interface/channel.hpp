@@ -4,17 +4,16 @@
 #include "runtime/datatype/copy.hpp"
 #include "transports/interface/frame.hpp"
 
+#include <tutti/transport_plugin.hpp>
+
 #include <string>
 #include <string_view>
 
 namespace tutti::detail {
 
-enum class send_status : std::uint8_t {
-  done,        ///< It has left this process.
-  posted,      ///< It was taken, and `on_sent` will tell when it has left.
-  no_resource, ///< It was not taken, and `on_room` will tell when to try again.
-  failed,      ///< It was not taken, and `on_closed` will follow.
-};
+/// On a channel, `on_sent` follows `posted`, `on_room` follows `no_resource`, and `on_closed`
+/// follows `failed`.
+using plugin::send_status;
 
 /// Why a channel has closed.
 enum class close_reason : std::uint8_t {
@@ -46,7 +45,7 @@ struct channel_limits {
   std::string_view transport;
   std::size_t max_short = least_max_short;
   std::size_t max_packed = least_max_packed;
-  /// 0 if there is no `put`.
+  /// 0 if there is no `put`. A channel that lends takes any size, so that one put ends a send.
   std::size_t max_put = 0;
   /// The best size of the packed frames that carry a large message.
   std::size_t fragment = least_max_packed;
@@ -139,6 +138,10 @@ public:
     return send_status::failed;
   }
   virtual void return_borrowed() {}
+
+  /// Whether the peer's adapter may still read the data of the put that made `posted` reach
+  /// `number`. Only `native_access::abandon` gets that back before `on_sent`.
+  virtual bool is_lent(std::uint64_t /*number*/) const { return false; }
 
   /// Lets the peer `put` into `region`, which must stay where it is until `conceal`.
   virtual void expose(const exposed_region& /*region*/) {}

@@ -12,16 +12,11 @@
 
 namespace tutti::detail {
 
-/// Memory that peers may read and write while this object lives. Destroy it before its transport.
-class registration {
-public:
-  static constexpr std::size_t longest_descriptor = 2048;
+/// Destroy it before its transport.
+using plugin::registration;
 
-  virtual ~registration() = default;
-
-  /// All that a peer needs for `native_access::import`, the address included.
-  virtual byte_view descriptor() const = 0;
-};
+/// Destroy it before its channel, and not while a transfer uses it.
+using plugin::imported_memory;
 
 /// Registers memory for all channels of one transport.
 class memory_domain {
@@ -31,12 +26,6 @@ public:
   /// `memory` is not empty. Nothing may be cached by address, as other memory may come to lie
   /// there.
   virtual result<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory) = 0;
-};
-
-/// A peer's registration. Destroy it before its channel, and not while a transfer uses it.
-class imported_memory {
-public:
-  virtual ~imported_memory() = default;
 };
 
 /// Hears of the end of one read or write.

@@ -64,6 +64,9 @@ public:
 
   void on_accept(acceptor handler) { accept_ = std::move(handler); }
 
+  /// Why this transport has to do the work of the host's RDMA adapters. Usually empty.
+  std::string stands_in;
+
 protected:
   void accepted(std::unique_ptr<channel> fresh) const { accept_(std::move(fresh)); }
 

@@ -19,7 +19,8 @@ inline std::string with_route(const std::string& address_record, std::string_vie
         if (name == "tcp")
           return tcp::with_outer_address(address, route,
                                          std::exchange(port, tcp::outer_port::as_inside));
-        if (name == "ucx" || name == "ofi")
+        // A fabric's address is that of its control socket.
+        if (name != "shm" && name != "sim")
           return tcp::with_outer_address(address, route, tcp::outer_port::as_inside);
         return std::string{address};
       });

@@ -1,5 +1,7 @@
 #include "actors/messaging/frames/flush_tracker.hpp"
 
+#include "transports/interface/native_access.hpp"
+
 namespace tutti::detail {
 
 void flush_tracker::fail(operation& op, const fault& why) {
@@ -59,6 +61,9 @@ void flush_tracker::on_flushed(std::uint64_t number) {
 }
 
 void flush_tracker::interrupt(operation& op, interruption why) {
+  // The receiver has asked for the data, and no library can cancel its read.
+  if (op.at == operation_phase::in_channel && writer_.current_channel()->is_lent(op.id))
+    return;
   op.unlink();
   if (op.at == operation_phase::in_channel) {
     // The message cannot be taken back, but the channel can let go of its buffer.
@@ -73,13 +78,20 @@ void flush_tracker::interrupt(operation& op, interruption why) {
   op.fail(fault::of(why));
 }
 
-void flush_tracker::end_all(const fault& why, bool flushed) {
+void flush_tracker::end_sends(const fault& why, bool arrived) {
+  channel& link = *writer_.current_channel();
   if (!in_channel_.empty())
-    writer_.current_channel()->return_borrowed();
+    link.return_borrowed();
+  if (std::ranges::any_of(in_channel_, [&](const operation& op) { return link.is_lent(op.id); }))
+    link.native()->abandon();
   while (!in_channel_.empty()) {
     operation& send = take_front(in_channel_);
-    flushed ? succeed(send) : fail(send, why);
+    arrived ? succeed(send) : fail(send, why);
   }
+}
+
+void flush_tracker::end_all(const fault& why, bool flushed) {
+  end_sends(why, flushed);
   while (!asked_.empty()) {
     operation& flush = take_front(asked_);
     flushed ? flush.succeed() : flush.fail(why);

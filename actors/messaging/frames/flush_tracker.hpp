@@ -45,6 +45,9 @@ public:
   /// Interrupts a flush, or a send that is `in_channel`.
   void interrupt(operation& op, interruption why);
 
+  /// Ends the sends that are `in_channel`, and gets their buffers back.
+  void end_sends(const fault& why, bool arrived);
+
   /// Ends the flushes and the sends that are `in_channel`. They succeed if `flushed`, which says
   /// that the peer has everything.
   void end_all(const fault& why, bool flushed);

@@ -76,7 +76,7 @@ void print_collectives(const settings& chosen) {
       for (const algorithm_rule& rule : rules)
         if (index_of(rule.kind) == kind)
           print_row(name_of(rule.kind),
-                    fmt::format("{:<26}from {} bytes and {} ranks{}", name_of(rule.choice),
+                    fmt::format("{:<26}from {} bytes and {} ranks{}", algorithm_name_of(rule),
                                 rule.least_size, rule.least_ranks,
                                 rules.data() == values.algorithms.data() ? " (set)" : ""));
 }

@@ -13,8 +13,8 @@ function(tutti_find_ucc)
     find_library(${name}_file ${name} HINTS ${prefix}/lib ${TUTTI_UCX_PREFIX}/lib NO_CACHE REQUIRED)
     list(APPEND libraries ${${name}_file})
   endforeach()
-  tutti_plugin(ucc SOURCES group.cpp library.cpp HEADERS_OF collectives
-               LIBRARIES ${libraries} ${CMAKE_DL_LIBS} FOR tutti_collectives)
+  tutti_plugin(ucc SOURCES group.cpp library.cpp
+               LIBRARIES ${libraries} ${CMAKE_DL_LIBS} tutti_inside FOR tutti_collectives)
   target_include_directories(tutti_ucc SYSTEM PRIVATE ${ucc_headers} ${ucx_headers})
 endfunction()
 

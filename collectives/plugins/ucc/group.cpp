@@ -1,5 +1,6 @@
 #include "collectives/plugins/ucc/library.hpp"
-#include "runtime/plugins/plugin.hpp"
+
+#include <tutti/plugin.hpp>
 
 #include <cstdlib>
 #include <vector>
@@ -71,7 +72,7 @@ public:
   offload_result<void> make_context(ucc_lib_h of);
   offload_result<void> make_team();
 
-  bool supports(collective_kind kind) override;
+  std::optional<std::string> layer_for(collective_kind kind) override;
   offload_result<request*> post(const offload_call& call) override;
   offload_result<bool> test(request& posted) override;
   void progress() override { ucc_context_progress(context_); }
@@ -125,6 +126,10 @@ offload_result<void> group::make_context(ucc_lib_h of) {
   ucc_context_config_modify(settings, nullptr, "INTERNAL_OOB", "0");
   // With no call pending we seldom ask for progress, so UCC must not skip any of those requests.
   ucc_context_config_modify(settings, nullptr, "THROTTLE_PROGRESS", "0");
+  // Without UCX's memory events there is no cache of registrations, and SHARP would not start.
+  if (std::getenv("UCC_TL_SHARP_USE_RCACHE") == nullptr)
+    ucc_context_config_modify(settings, "tl/sharp", "USE_RCACHE", "n");
+  forget_errors();
   const ucc_context_params_t wanted{.mask = UCC_CONTEXT_PARAM_FIELD_OOB, .oob = out_of_band()};
   ucc_context_h made = nullptr;
   const auto status = ucc_context_create(of, &wanted, settings, &made);
@@ -154,12 +159,19 @@ offload_result<void> group::make_team() {
   return {};
 }
 
-bool group::supports(collective_kind kind) {
-  std::byte unused{};
-  auto arguments = arguments_for({.kind = kind, .data = {&unused, 1}}, params_.self);
+std::optional<std::string> group::layer_for(collective_kind kind) {
+  std::uint64_t unused = 0;
+  auto arguments = arguments_for({.kind = kind,
+                                  .data = std::as_writable_bytes(std::span{&unused, 1}),
+                                  .type_code = type_code_of<std::uint64_t>(),
+                                  .element_size = sizeof unused},
+                                 params_.self);
   ucc_coll_req_h made = nullptr;
-  return ucc_collective_init(&arguments, &made, teams_[0]) == UCC_OK &&
-         ucc_collective_finalize(made) == UCC_OK;
+  if (ucc_collective_init(&arguments, &made, teams_[0]) != UCC_OK)
+    return std::nullopt;
+  auto layers = layers_of(made);
+  ucc_collective_finalize(made);
+  return layers;
 }
 
 offload_result<offload_group::request*> group::post(const offload_call& call) {

@@ -32,14 +32,19 @@ keep_instead_of_printing(const char*, unsigned, const char*, ucs_log_level_t lev
   return UCS_LOG_FUNC_RC_STOP;
 }
 
-// UCC prints to stdout. Its logger is a copy of UCX's, without a public header.
-void quieten_ucc() {
+/// One of UCC's functions that have no public header, or null.
+void* find_in_ucc(const char* name) {
   Dl_info file{};
-  if (std::getenv("UCC_LOG_LEVEL") != nullptr ||
-      ::dladdr(reinterpret_cast<void*>(&ucc_init_version), &file) == 0)
-    return;
-  void* const loaded = ::dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD);
-  if (void* const push = loaded != nullptr ? ::dlsym(loaded, "ucc_log_push_handler") : nullptr)
+  void* const loaded = ::dladdr(reinterpret_cast<void*>(&ucc_init_version), &file) != 0
+                           ? ::dlopen(file.dli_fname, RTLD_NOW | RTLD_NOLOAD)
+                           : nullptr;
+  return loaded != nullptr ? ::dlsym(loaded, name) : nullptr;
+}
+
+// UCC prints to stdout. Its logger is a copy of UCX's.
+void quieten_ucc() {
+  if (void* const push = find_in_ucc("ucc_log_push_handler");
+      push != nullptr && std::getenv("UCC_LOG_LEVEL") == nullptr)
     reinterpret_cast<decltype(&ucs_log_push_handler)>(push)(keep_instead_of_printing);
 }
 
@@ -76,6 +81,19 @@ offload_result<ucc_lib_h> start_library() {
 const offload_result<ucc_lib_h>& library() {
   static const auto& only = *new offload_result<ucc_lib_h>{start_library()};
   return only;
+}
+
+// UCC tells this only in the text that it has for its log, which ends in "; LAYERS, team_id N".
+std::string layers_of(ucc_coll_req_h request) {
+  std::array<char, 512> line{};
+  if (void* const describe = find_in_ucc("ucc_coll_str"))
+    reinterpret_cast<void (*)(const void*, char*, std::size_t, int)>(describe)(
+        request, line.data(), line.size() / 2, UCS_LOG_LEVEL_INFO);
+  const std::string_view text = line.data();
+  const auto start = text.rfind("; ");
+  const auto end = text.rfind(", team_id");
+  return start < end && end != text.npos ? std::string{text.substr(start + 2, end - start - 2)}
+                                         : "unknown";
 }
 
 bool has_logged_error() {

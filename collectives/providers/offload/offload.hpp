@@ -6,10 +6,12 @@
 #include <tl/expected.hpp>
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
-// What the offload provider asks of a library that runs collectives. A plug-in implements it.
+// What the offload provider asks of a library that runs collectives. A plug-in implements it. Its
+// ranks are the leaders of the hosts.
 
 namespace tutti::detail {
 
@@ -51,8 +53,9 @@ public:
 
   virtual ~offload_group() = default;
 
-  /// All ranks call this with the same kinds in the same order.
-  virtual bool supports(collective_kind kind) = 0;
+  /// The part of the library that serves small calls of that kind, or nothing if none does. All
+  /// ranks call this with the same kinds in the same order.
+  virtual std::optional<std::string> layer_for(collective_kind kind) = 0;
 
   virtual offload_result<request*> post(const offload_call& call) = 0;
 
@@ -70,7 +73,8 @@ struct offload_params {
 };
 
 struct offload_plugin {
-  static constexpr int revision = 1;
+  static constexpr const char* kind = "offload";
+  static constexpr int revision = 2;
 
   /// Blocks until all ranks have called it, or `exchange` fails. `exchange` outlives the group.
   offload_result<std::unique_ptr<offload_group>> (*open)(offload_params params,

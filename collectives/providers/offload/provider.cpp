@@ -1,4 +1,4 @@
-#include "collectives/providers/catalogue.hpp"
+#include "collectives/providers/host_provider.hpp"
 #include "collectives/providers/offload/stage.hpp"
 #include "runtime/plugins/plugin.hpp"
 
@@ -30,30 +30,38 @@ std::uint64_t summary_of(const setup_request& next) {
          next.serves.to_ullong();
 }
 
-/// Hands collectives to a library, which may run them in the network. The library is set up on the
-/// session's thread. The ranks compare each request of that thread before they serve it, so all
-/// give up at the same point if one fails or asks for something else.
-class offload_provider final : public provider {
+/// Undoes `summary_of`, but for the bytes of an allgather.
+setup_request request_of(std::uint64_t summary) {
+  const auto rest = summary & ((std::uint64_t{1} << 56) - 1);
+  setup_request made{static_cast<setup_request::kind>(summary >> 56)};
+  made.what == setup_request::kind::allgather ? made.ours.resize(rest) : void(made.serves = rest);
+  return made;
+}
+
+/// Hands the step between the hosts to a library, which may run it in the network. Only each host's
+/// leader loads it, and sets it up on the session's thread. All ranks compare each request of those
+/// threads before it is served, so all give up at the same point if one fails or asks for something
+/// else.
+class offload_provider final : public host_provider {
 public:
   offload_provider(call_runner& runner, offload_opener open)
-      : runner_(runner), open_(std::move(open)) {}
-
-  std::size_t record_size() const override { return 0; }
-  result<void> introduce(std::span<std::byte>) override { return {}; }
-  result<bytes> create_group(byte_view) override { return bytes{}; }
+      : host_provider(runner, {runner.node(), runner.ranks()},
+                      {"tutti.stage.offload_up", "tutti.stage.offload_down"}),
+        open_(std::move(open)) {}
 
   bool prepare(setup_services& setup) override;
-  result<collective_set> join(byte_view) override;
+  result<collective_set> join(byte_view descriptor) override;
   void leave() override;
   bool plan(const collective& call, call_route& route) override;
+  void report(state_report& out) const override { out["offload_layers"] = request_.layers; }
 
 private:
   enum class phase : std::uint8_t { not_started, listening, comparing, gathering };
 
   result<void> start_session(setup_services& setup);
+  std::optional<setup_request> next_request(setup_services& setup, phase was);
   bool compare(setup_services& setup);
 
-  call_runner& runner_;
   offload_opener open_;
   std::shared_ptr<offload_session> session_;
   std::shared_ptr<watch> wake_fd_;
@@ -68,7 +76,7 @@ result<void> offload_provider::start_session(setup_services& setup) {
   unique_fd wake_fd{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   if (!wake_fd)
     return os_failure("make an eventfd");
-  const offload_params params{runner_.ranks().self, runner_.ranks().size, lane_count};
+  const offload_params params{hosts_.of[self()], hosts_.count(), lane_count};
   session_ = std::make_shared<offload_session>(params, runner_.node().values(), wake_fd.get());
   wake_fd_ = std::make_shared<watch>(runner_.node().loop(), std::move(wake_fd),
                                      [this, &setup](std::uint32_t) {
@@ -79,20 +87,28 @@ result<void> offload_provider::start_session(setup_services& setup) {
   wake_fd_->await(EPOLLIN);
   // The stage is added at once, so that it closes the session if the collectives are abandoned.
   return offload_session::launch(session_, std::move(open_)).map([&] {
-    stage_ = &runner_.add_stage<offload_stage>("tutti.stage.offload", session_);
+    stage_ = &runner_.add_stage<offload_stage>("tutti.stage.offload", session_, leaders());
   });
+}
+
+std::optional<setup_request> offload_provider::next_request(setup_services& setup, phase was) {
+  if (was == phase::gathering) {
+    bytes of_leaders;
+    for (const auto size = request_.ours.size(); const auto& ranks : hosts_.ranks)
+      std::copy_n(gathered_.data() + size * ranks.front(), size, std::back_inserter(of_leaders));
+    session_->answer(std::move(of_leaders));
+  }
+  const auto started = was == phase::not_started ? start_session(setup) : result<void>{};
+  return started ? session_->take_request()
+                 : setup_request{.what = setup_request::kind::failed,
+                                 .failure = started.error().message()};
 }
 
 bool offload_provider::prepare(setup_services& setup) {
   const phase was = std::exchange(now_, phase::listening);
   if (was == phase::comparing)
     return compare(setup);
-  if (was == phase::gathering)
-    session_->answer(std::move(gathered_));
-  const auto started = was == phase::not_started ? start_session(setup) : result<void>{};
-  auto next = started ? session_->take_request()
-                      : setup_request{.what = setup_request::kind::failed,
-                                      .failure = started.error().message()};
+  auto next = hosts_.leads(self()) ? next_request(setup, was) : setup_request{};
   if (!next)
     return false;
   request_ = std::move(*next);
@@ -105,12 +121,18 @@ bool offload_provider::prepare(setup_services& setup) {
 bool offload_provider::compare(setup_services& setup) {
   if (request_.what == setup_request::kind::failed)
     return true;
-  const auto failed = std::ranges::find(summaries_, summary_of({setup_request::kind::failed}));
+  // The other ranks ask for nothing, and go along with the first leader.
+  if (!hosts_.leads(self()))
+    request_ = request_of(summaries_.front());
+  const auto summary_at = [this](const std::vector<int>& host) { return summaries_[host.front()]; };
+  const auto failed =
+      std::ranges::find(hosts_.ranks, summary_of({setup_request::kind::failed}), summary_at);
   const auto differs = [ours = summary_of(request_)](auto each) { return each != ours; };
-  const auto odd = failed != summaries_.end() ? failed : std::ranges::find_if(summaries_, differs);
-  if (odd != summaries_.end()) {
-    const auto who =
-        runner_.node().peers().describe(runner_.ranks().members[odd - summaries_.begin()].id);
+  const auto odd = failed != hosts_.ranks.end()
+                       ? failed
+                       : std::ranges::find_if(hosts_.ranks, differs, summary_at);
+  if (odd != hosts_.ranks.end()) {
+    const auto who = runner_.node().peers().describe(runner_.ranks().members[odd->front()].id);
     request_ = {.what = setup_request::kind::failed,
                 .failure = who + (odd == failed ? " could not" : " has set it up differently")};
   }
@@ -118,20 +140,19 @@ bool offload_provider::compare(setup_services& setup) {
     return true;
   gathered_.assign(request_.ours.size() * runner_.ranks().size, {});
   std::ranges::copy(request_.ours, gathered_.data() + request_.ours.size() * runner_.ranks().self);
-  if (gathered_.empty()) {
-    session_->answer({});
-  } else {
-    now_ = phase::gathering;
-    setup.allgather(gathered_);
-  }
+  now_ = phase::gathering;
+  if (gathered_.empty())
+    return prepare(setup);
+  setup.allgather(gathered_);
   return false;
 }
 
-result<collective_set> offload_provider::join(byte_view) {
+result<collective_set> offload_provider::join(byte_view descriptor) {
   if (request_.what != setup_request::kind::ready)
     return failure(errc::system_error, "start the library", request_.failure);
-  stage_->open();
-  return request_.serves;
+  if (stage_ != nullptr)
+    stage_->open();
+  return host_provider::join(descriptor).map([this](auto) { return request_.serves; });
 }
 
 void offload_provider::leave() {
@@ -144,6 +165,8 @@ void offload_provider::leave() {
     wake_fd_->await(0);
     runner_.node().loop().dispose(std::exchange(wake_fd_, {}));
   }
+  request_.layers.clear();
+  host_provider::leave();
 }
 
 bool offload_provider::plan(const collective& call, call_route& route) {
@@ -155,8 +178,12 @@ bool offload_provider::plan(const collective& call, call_route& route) {
   if ((reduces && (!can_offload(call.how) || must_reproduce(values, call))) ||
       (equalises && !request_.serves[index_of(collective_kind::broadcast)]))
     return false;
-  route.fragment_size = values.bank_size.value() / task.element_size * task.element_size;
-  route.steps.push_back({.stage = stage_, .task = task});
+  route.fragment_size = fragment_size(task, 1);
+  if (route.fragment_size == 0)
+    return false;
+  route_through_leaders(call, route, [&](const problem& step, area from, area to) {
+    route.steps.push_back({stage_, step, from, to});
+  });
   return true;
 }
 

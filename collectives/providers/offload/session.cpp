@@ -124,14 +124,14 @@ void offload_session::close(bool orderly) {
 // -- The thread ----------------------------------------------------------------------------------
 
 bool offload_session::run(const offload_opener& open) {
-  const auto serves = set_up(open);
-  make_request(serves
-                   ? setup_request{.what = setup_request::kind::ready, .serves = *serves}
-                   : setup_request{.what = setup_request::kind::failed, .failure = serves.error()});
+  const auto ready = set_up(open);
+  make_request(ready
+                   ? *ready
+                   : setup_request{.what = setup_request::kind::failed, .failure = ready.error()});
   std::unique_lock guard{lock_};
   changed_.wait(guard, [&] { return closed_; });
   guard.unlock();
-  if (!used_ || (serves && orderly_)) {
+  if (!used_ || (ready && orderly_)) {
     group_.reset();
     return true;
   }
@@ -141,7 +141,7 @@ bool offload_session::run(const offload_opener& open) {
   return false;
 }
 
-offload_result<collective_set> offload_session::set_up(const offload_opener& open) {
+offload_result<offload_session::setup_request> offload_session::set_up(const offload_opener& open) {
   auto made = open(params_, *this);
   if (!made)
     return tl::unexpected{made.error()};
@@ -151,12 +151,18 @@ offload_result<collective_set> offload_session::set_up(const offload_opener& ope
     tried = try_out(team).and_then([&] { return meet(); });
   if (!tried)
     return tl::unexpected{tried.error()};
-  collective_set serves;
+  using enum collective_kind;
+  setup_request ready{setup_request::kind::ready};
+  for (const auto kind : {allreduce, broadcast, reduce}) {
+    const auto layer = group_->layer_for(kind);
+    ready.serves[index_of(kind)] = layer.has_value();
+    if (layer)
+      ready.layers +=
+          fmt::format("{}{}: {}", ready.layers.empty() ? "" : "; ", name_of(kind), *layer);
+  }
   // A barrier is the allreduce that has just worked.
-  serves.set(index_of(collective_kind::barrier)).set(index_of(collective_kind::allreduce));
-  for (const auto kind : {collective_kind::broadcast, collective_kind::reduce})
-    serves[index_of(kind)] = group_->supports(kind);
-  return serves;
+  ready.serves.set(index_of(barrier));
+  return ready;
 }
 
 offload_result<void> offload_session::meet() {

@@ -24,6 +24,8 @@ public:
     bytes ours;
     collective_set serves;
     std::string failure;
+    /// Which part of the library serves what.
+    std::string layers;
   };
 
   /// The only memory of a lane that the library sees, since a call cannot be taken back from it.
@@ -54,7 +56,7 @@ private:
 
   /// Returns whether the group is gone.
   bool run(const offload_opener& open);
-  offload_result<collective_set> set_up(const offload_opener& open);
+  offload_result<setup_request> set_up(const offload_opener& open);
   offload_result<void> meet();
   offload_result<void> try_out(int team);
   bool make_request(setup_request next);

@@ -26,16 +26,18 @@ bool has_left(const std::optional<collective_failure>& loss) {
 } // namespace
 
 offload_stage::offload_stage(const char* name, call_runner& runner,
-                             std::shared_ptr<offload_session> session)
-    : stage_actor(name, runner), session_(std::move(session)) {
+                             std::shared_ptr<offload_session> session, team leaders)
+    : stage_actor(name, runner), session_(std::move(session)), leaders_(std::move(leaders)) {
   wants_polling = false;
 }
 
 void offload_stage::open() {
-  const rank_table& ranks = runner_.ranks();
-  for (int distance = 1; distance < ranks.size; distance *= 2)
-    for (const int step : {distance, ranks.size - distance})
-      neighbours_.push_back(ranks.members[(ranks.self + step) % ranks.size].id);
+  const std::size_t count = leaders_.size();
+  const std::size_t self =
+      std::ranges::find(leaders_, runner_.node().self(), &member::id) - leaders_.begin();
+  for (std::size_t distance = 1; distance < count; distance *= 2)
+    for (const std::size_t step : {distance, count - distance})
+      neighbours_.push_back(leaders_[(self + step) % count].id);
   // Watches them now: later, a rank that has finished and left would seem unreachable.
   for (const process_id each : neighbours_)
     runner_.faults().watch(each);
@@ -55,29 +57,33 @@ void offload_stage::close() {
 
 // -- Fragments -----------------------------------------------------------------------------------
 
-// This is a route's only step, so the fragments of a lane come in the same order on all ranks.
+// The library needs the fragments in one order on all leaders, whatever order they come in.
 void offload_stage::handle(arrived& message) {
   fragment& work = message.work;
   if (abandoned_)
     return hand_back(work);
   lane_state& lane = lanes_[static_cast<std::size_t>(work.in_lane())];
-  lane.fragments.push_back(work);
-  if (&lane.fragments.front() == &work)
-    begin(lane);
+  const auto is_later = [&](const fragment& each) { return each.turn() > work.turn(); };
+  lane.fragments.insert(std::ranges::find_if(lane.fragments, is_later), work);
+  begin_if_due(lane);
 }
 
 std::span<std::byte> offload_stage::data_of(const lane_state& lane) const {
-  return {session_->memory(lane.team).data.get(), lane.fragments.front().size};
+  return {session_->memory(lane.number).data.get(), lane.fragments.front().size};
 }
 
 // The data need not wait for the signature check: a mismatch spoils only the workspace.
-void offload_stage::begin(lane_state& lane) {
+void offload_stage::begin_if_due(lane_state& lane) {
+  if (lane.is_busy || lane.fragments.empty() || lane.fragments.front().turn() != lane.next_turn)
+    return;
+  lane.is_busy = true;
+  ++lane.next_turn;
   const fragment& work = lane.fragments.front();
   const problem& task = work.step->task;
   const reduction& how = work.call->how;
   lane.first = {.all_agree = work.offset != 0, .data_done = work.size == 0};
   if (!lane.first.all_agree) {
-    const std::span words{session_->memory(lane.team).words};
+    const std::span words{session_->memory(lane.number).words};
     signature_check::contribute(*work.call, words);
     post_call(lane,
               {.kind = collective_kind::allreduce,
@@ -101,7 +107,7 @@ void offload_stage::begin(lane_state& lane) {
 }
 
 void offload_stage::post_call(lane_state& lane, offload_call call, bool check) {
-  call.team = lane.team;
+  call.team = lane.number;
   const auto posted = group_->post(call);
   if (posted)
     (check ? lane.first.check : lane.first.data) = *posted;
@@ -163,7 +169,8 @@ void offload_stage::handle(completed& message) {
 
 void offload_stage::on_signatures_checked(lane_state& lane) {
   const collective& call = *lane.fragments.front().call;
-  const auto difference = signature_check::find_difference(call, session_->memory(lane.team).words);
+  const auto difference =
+      signature_check::find_difference(call, session_->memory(lane.number).words);
   lane.first.all_agree = !difference;
   lane.first.in_doubt_since.reset();
   if (!difference)
@@ -193,9 +200,9 @@ void offload_stage::finish(lane_state& lane) {
     work.output().write(0, data);
   }
   pass_on(work);
-  if (!lane.fragments.empty())
-    begin(lane);
-  wants_polling = std::ranges::any_of(lanes_, [](auto& each) { return !each.fragments.empty(); });
+  lane.is_busy = false;
+  begin_if_due(lane);
+  wants_polling = std::ranges::any_of(lanes_, &lane_state::is_busy);
   if (!wants_polling) {
     last_event_ = loop().now();
     schedule_tick(last_event_);
@@ -228,13 +235,13 @@ void offload_stage::handle(resume&) {
   schedule_tick(now);
 }
 
-// The library may need any rank, so any death counts. But one that left may have done its part.
+// The library may need any leader, so any death counts. But one that left may have done its part.
 void offload_stage::check_for_failures(time_point now) {
   last_look_ = now;
   const auto loss = find_loss();
   for (lane_state& lane : lanes_) {
     attempt& first = lane.first;
-    if (lane.fragments.empty())
+    if (!lane.is_busy)
       continue;
     if (loss && (!has_left(loss) || first.stuck))
       return suspect(*loss);
@@ -248,7 +255,7 @@ void offload_stage::check_for_failures(time_point now) {
 
 std::optional<collective_failure> offload_stage::find_loss() const {
   std::optional<collective_failure> found;
-  for (const member& each : runner_.ranks().members)
+  for (const member& each : leaders_)
     if (auto loss = runner_.faults().loss(each.id);
         loss && (!found || (has_left(found) && !has_left(loss))))
       found = std::move(loss);

@@ -5,8 +5,8 @@
 
 namespace tutti::detail {
 
-/// Has a library run fragments, one at a time in each lane. They are copied in and out, so a call
-/// can end at once although the library cannot drop it.
+/// Has a library run fragments among the leaders of the hosts, one at a time in each lane. They are
+/// copied in and out, so a call can end at once although the library cannot drop it.
 class offload_stage final : public stage_actor<offload_stage>, source {
   struct lane_state;
 
@@ -21,7 +21,8 @@ public:
   enum counter : std::uint8_t { library_calls };
   static constexpr std::array counter_names{"library_calls"};
 
-  offload_stage(const char* name, call_runner& runner, std::shared_ptr<offload_session> session);
+  offload_stage(const char* name, call_runner& runner, std::shared_ptr<offload_session> session,
+                team leaders);
 
   /// Takes over the session's group.
   void open();
@@ -54,16 +55,19 @@ private:
   };
 
   struct lane_state {
-    int team;
+    int number;
     linked_list<fragment> fragments;
     attempt first;
+    std::uint64_t next_turn = 0;
+    /// Whether the library has the first fragment.
+    bool is_busy = false;
   };
 
   bool poll() override;
   bool arm() override { return true; }
   bool look_at(lane_state& lane, offload_group::request*& posted, bool check);
 
-  void begin(lane_state& lane);
+  void begin_if_due(lane_state& lane);
   void post_call(lane_state& lane, offload_call call, bool check);
   void on_signatures_checked(lane_state& lane);
   void finish(lane_state& lane);
@@ -71,10 +75,11 @@ private:
   void schedule_tick(time_point now);
   std::span<std::byte> data_of(const lane_state& lane) const;
 
-  /// A rank that has died, or else one that has left.
+  /// A leader that has died, or else one that has left.
   std::optional<collective_failure> find_loss() const;
 
   std::shared_ptr<offload_session> session_;
+  team leaders_;
   /// Null except between `open` and `close`.
   offload_group* group_ = nullptr;
   std::array<lane_state, lane_count> lanes_{lane_state{0}, lane_state{1}};

@@ -1,6 +1,6 @@
 #include "sample.hpp"
 
-#include "runtime/plugins/plugin.hpp"
+#include <tutti/plugin.hpp>
 
 constexpr sample_table sample{[](int value) { return 2 * value; }};
 

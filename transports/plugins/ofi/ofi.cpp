@@ -1,11 +1,9 @@
-// libfabric as a fabric, on the reliable datagram endpoints that every provider has.
+// libfabric as a transport, on the reliable datagram endpoints that every provider has.
 
-#include "runtime/plugins/plugin.hpp"
-#include "transports/fabric/plugin_interface.hpp"
+#include "offers.hpp"
 
-#include <algorithm>
 #include <cstdlib>
-#include <map>
+#include <cstring>
 #include <random>
 
 #include <rdma/fabric.h>
@@ -15,7 +13,11 @@
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
-namespace tutti::detail::fabric {
+#if FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 18)
+#include <rdma/fi_ext.h>
+#endif
+
+namespace tutti::plugin::ofi {
 namespace {
 
 constexpr std::size_t posted_receives = 64;
@@ -47,29 +49,6 @@ int make(owned<T>& object, Function open, Args... args) {
   return code;
 }
 
-std::string_view provider_of(const fi_info& offer) {
-  return offer.fabric_attr->prov_name;
-}
-
-/// A name such as "mlx5_0:1" without its port.
-std::string_view device_of(std::string_view adapter) {
-  return adapter.substr(0, adapter.find(':'));
-}
-
-bool is_hardware(const fi_info& offer) {
-  const auto name = provider_of(offer);
-  return !name.ends_with("ofi_rxd") &&
-         std::ranges::none_of(std::array{"tcp", "net", "udp", "sockets", "shm", "sm2", "lnx"},
-                              [&](const char* software) { return name.starts_with(software); });
-}
-
-/// Whether destroying a `peer` stops its transfers. On hardware they stop with their registrations.
-bool can_stop_transfers(const fi_info& offer) {
-  const char* const cleans = std::getenv("FI_AV_REMOVE_CLEANUP");
-  return is_hardware(offer) || (provider_of(offer).ends_with("ofi_rxm") && cleans != nullptr &&
-                                cleans == std::string_view{"1"});
-}
-
 /// The descriptor of registered memory, as peers get it.
 struct remote_name {
   std::uint64_t address;
@@ -77,7 +56,7 @@ struct remote_name {
 };
 
 struct region final : registration {
-  byte_view descriptor() const override { return bytes_of(name); }
+  byte_view descriptor() const override { return std::as_bytes(std::span{&name, 1}); }
 
   owned<fid_mr> handle;
   remote_name name{};
@@ -111,19 +90,20 @@ public:
     endpoint_.reset();
   }
 
-  outcome<void> open(fi_info& offer);
+  outcome<void> open(fi_info& offer, bool in_hardware);
 
   const port_traits& traits() const override { return traits_; }
   outcome<std::unique_ptr<peer>> connect(std::string_view address) override;
 
   outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory,
                                                          use purpose) override {
-    if (purpose != use::shared && !traits_.registers_buffers)
+    if ((purpose == use::source || purpose == use::target) && !has_mode(FI_MR_LOCAL) && !hardware_)
       return nullptr;
     auto made = std::make_unique<region>();
-    const std::uint64_t access = purpose == use::source   ? FI_SEND | FI_WRITE
-                                 : purpose == use::target ? FI_RECV | FI_READ
-                                                          : FI_REMOTE_READ | FI_REMOTE_WRITE;
+    const std::uint64_t access = purpose == use::source     ? FI_SEND | FI_WRITE
+                                 : purpose == use::target   ? FI_RECV | FI_READ
+                                 : purpose == use::readable ? FI_REMOTE_READ
+                                                            : FI_REMOTE_READ | FI_REMOTE_WRITE;
     int code = make(made->handle, fi_mr_reg, domain_.get(), memory.data(), memory.size(), access,
                     0U, ++last_key_ & key_mask_, 0U);
     if (code == 0 && has_mode(FI_MR_ENDPOINT))
@@ -141,7 +121,7 @@ public:
     if (!idle_.empty())
       if (const auto code = post_receives(); code != 0) [[unlikely]]
         return report(event::type::broken, "a receive cannot be posted", code);
-    std::array<fi_cq_msg_entry, frames_per_poll> entries;
+    std::array<fi_cq_msg_entry, events_per_poll> entries;
     const auto count = fi_cq_read(queue_.get(), entries.data(), entries.size());
     if (count <= 0)
       return count == -FI_EAGAIN || count == 0 ? std::span<const event>{} : read_error(count);
@@ -170,6 +150,8 @@ private:
 
   int open_queue();
   int open_endpoint(fi_info& offer);
+  std::size_t longest_send() const;
+  bool can_stop_transfers(const fi_info& offer) const;
 
   bool has_mode(int mode) const { return (memory_mode_ & mode) != 0; }
 
@@ -231,7 +213,7 @@ private:
   std::uint64_t last_key_ = std::random_device{}();
   std::uint64_t key_mask_ = 0;
   std::string cause_;
-  std::array<event, frames_per_poll> batch_{};
+  std::array<event, events_per_poll> batch_{};
   std::unique_ptr<std::array<inbox, posted_receives>> inboxes_ =
       std::make_unique_for_overwrite<std::array<inbox, posted_receives>>();
   /// The receive buffers that are not posted.
@@ -353,23 +335,51 @@ int ofi_port::open_endpoint(fi_info& offer) {
   return code;
 }
 
-outcome<void> ofi_port::open(fi_info& offer) {
+std::size_t ofi_port::longest_send() const {
+  std::size_t most = largest_message;
+#if FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 22)
+  std::size_t size = sizeof most;
+  fi_getopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_MAX_MSG_SIZE, &most, &size);
+#endif
+  return most;
+}
+
+/// Whether destroying a `peer` stops its transfers. On hardware they stop with their registrations,
+/// but an EFA without reads of its own emulates them, and writes into the buffer afterwards.
+bool ofi_port::can_stop_transfers(const fi_info& offer) const {
+  if (provider_of(offer) == "efa") {
+    bool emulated = true;
+#if FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION) >= FI_VERSION(1, 18)
+    std::size_t size = sizeof emulated;
+    fi_getopt(&endpoint_->fid, FI_OPT_ENDPOINT, FI_OPT_EFA_EMULATED_READ, &emulated, &size);
+#endif
+    return !emulated;
+  }
+  const char* const cleans = std::getenv("FI_AV_REMOVE_CLEANUP");
+  return hardware_ || (provider_of(offer).ends_with("ofi_rxm") && cleans != nullptr &&
+                       cleans == std::string_view{"1"});
+}
+
+outcome<void> ofi_port::open(fi_info& offer, bool in_hardware) {
   const auto version = fi_version();
   const auto which = std::string{provider_of(offer)} + " on " + offer.domain_attr->name;
-  hardware_ = is_hardware(offer);
+  hardware_ = in_hardware;
   memory_mode_ = offer.domain_attr->mr_mode;
   key_mask_ = ~0ULL >> (64 - 8 * std::clamp<std::size_t>(offer.domain_attr->mr_key_size, 1, 8));
   traits_ = {.dialect = std::string{provider_of(offer)},
              .summary = "libfabric " + std::to_string(FI_MAJOR(version)) + "." +
                         std::to_string(FI_MINOR(version)) + ", " + which,
              .address = std::string(256, '\0'),
-             .max_immediate = offer.tx_attr->inject_size,
-             .max_transfer = can_stop_transfers(offer)
-                                 ? std::min<std::size_t>(offer.ep_attr->max_msg_size, 4 << 20)
-                                 : 0,
-             .registers_buffers = has_mode(FI_MR_LOCAL) || hardware_};
+             .max_immediate = offer.tx_attr->inject_size};
   if (const int code = open_endpoint(offer))
     return refusal("open " + which, code);
+  if (longest_send() < largest_message)
+    return refusal("send 16 KiB with " + which, -FI_EMSGSIZE);
+  if (can_stop_transfers(offer))
+    traits_.max_transfer = std::min<std::size_t>(offer.ep_attr->max_msg_size, 1 << 30);
+  // Without an adapter, registering costs nothing.
+  if (!hardware_)
+    traits_.least_zero_copy = 32 << 10;
   std::size_t size = traits_.address.size();
   if (const int code = fi_getname(&endpoint_->fid, traits_.address.data(), &size))
     return refusal("tell its address", code);
@@ -397,8 +407,11 @@ outcome<owned_info> list_offers() {
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
   hints->domain_attr->mr_mode =
       FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_ENDPOINT;
+  // Only from 1.18 on does EFA use its adapter's reads by default.
+  const auto version = std::min<std::uint32_t>(
+      {FI_VERSION(1, 18), FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION), fi_version()});
   fi_info* offers = nullptr;
-  if (const int code = fi_getinfo(FI_VERSION(1, 11), nullptr, nullptr, 0, hints.get(), &offers)) {
+  if (const int code = fi_getinfo(version, nullptr, nullptr, 0, hints.get(), &offers)) {
     const char* const only = std::getenv("FI_PROVIDER");
     return refusal(only != nullptr ? std::string{"find the provider "} + only : "find a provider",
                    code);
@@ -406,59 +419,16 @@ outcome<owned_info> list_offers() {
   return owned_info{offers};
 }
 
-/// Hardware first, in the order of `present`. Then TCP on the interface that is wanted, or else not
-/// on loopback.
-std::vector<fi_info*> by_preference(fi_info* offers, const port_options& wanted) {
-  std::multimap<std::tuple<bool, std::ptrdiff_t, bool, bool, bool>, fi_info*> ranked;
-  for (fi_info* each = offers; each != nullptr; each = each->next) {
-    const std::string_view domain = each->domain_attr->name;
-    const auto place =
-        std::ranges::find(wanted.present, domain, device_of) - wanted.present.begin();
-    if (is_hardware(*each) || !wanted.hardware_only)
-      ranked.insert({{!is_hardware(*each), place, !provider_of(*each).starts_with("tcp"),
-                      domain != wanted.interface, domain == "lo"},
-                     each});
-  }
-  std::vector<fi_info*> all;
-  for (const auto& [rank, each] : ranked)
-    all.push_back(each);
-  return all;
-}
-
-outcome<std::vector<fi_info*>> choose(const std::vector<fi_info*>& all,
-                                      const port_options& wanted) {
-  std::vector<fi_info*> chosen;
-  const auto domain_of = [](const fi_info* each) { return std::string{each->domain_attr->name}; };
-  const auto fits = [&](const fi_info* each) {
-    return chosen.empty() || provider_of(*each) == provider_of(*chosen.front());
-  };
-  for (const std::string& name : wanted.adapters) {
-    const auto found = std::ranges::find_if(
-        all, [&](const fi_info* each) { return fits(each) && domain_of(each) == device_of(name); });
-    if (found == all.end())
-      return tl::unexpected{"libfabric has no provider for " + name};
-    chosen.push_back(*found);
-  }
-  for (fi_info* each : wanted.adapters.empty() ? all : std::vector<fi_info*>{})
-    if (chosen.empty() || (is_hardware(*each) && fits(each) &&
-                           std::ranges::count(chosen, domain_of(each), domain_of) == 0))
-      chosen.push_back(each);
-  if (chosen.empty())
-    return tl::unexpected{std::string{"libfabric has no provider for the adapters"}};
-  chosen.resize(std::min(chosen.size(), wanted.most_ports));
-  return chosen;
-}
-
-outcome<port_list> open(const port_options& wanted) {
+outcome<port_list> open_ports(const port_options& wanted) {
   const auto offers = list_offers();
-  const auto chosen = offers.and_then(
-      [&](const owned_info& all) { return choose(by_preference(all.get(), wanted), wanted); });
+  const auto chosen =
+      offers.and_then([&](const owned_info& all) { return choose(all.get(), wanted); });
   if (!chosen)
     return tl::unexpected{chosen.error()};
   port_list ports;
   for (fi_info* offer : *chosen) {
     auto made = std::make_unique<ofi_port>();
-    if (const auto opened = made->open(*offer))
+    if (const auto opened = made->open(*offer, is_hardware(*offer, wanted)))
       ports.push_back(std::move(made));
     else if (ports.empty() || !wanted.adapters.empty())
       return tl::unexpected{opened.error()};
@@ -466,9 +436,15 @@ outcome<port_list> open(const port_options& wanted) {
   return ports;
 }
 
-constexpr plugin table{open};
+outcome<port_list> open(const port_options& wanted) {
+  return open_ports(wanted).map_error([&](std::string cause) {
+    return with_advice(std::move(cause), wanted, std::getenv("SLINGSHOT_VNIS") != nullptr);
+  });
+}
+
+constexpr transport table{open};
 
 } // namespace
-} // namespace tutti::detail::fabric
+} // namespace tutti::plugin::ofi
 
-TUTTI_PLUGIN(tutti::detail::fabric::table);
+TUTTI_PLUGIN(tutti::plugin::ofi::table);

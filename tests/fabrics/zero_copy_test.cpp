@@ -1,0 +1,91 @@
+// Counts what a large message costs on verbs. `./dev test-rdma` runs it.
+
+#include "transports/pair_of_ends.hpp"
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+
+namespace tutti::test {
+namespace {
+
+constexpr std::size_t message_size = 64 << 20;
+
+/// A buffer that the processor cannot touch once it is registered, so that a copy is a crash. An
+/// adapter goes by the pages that were pinned.
+struct guarded_buffer {
+  guarded_buffer() { all.push_back(this); }
+  guarded_buffer(const guarded_buffer&) = delete;
+  ~guarded_buffer() {
+    std::erase(all, this);
+    ::munmap(memory.data(), memory.size());
+  }
+
+  void allow(int access) const { ::mprotect(memory.data(), memory.size(), access); }
+
+  static inline std::vector<guarded_buffer*> all;
+
+  std::span<std::byte> memory{
+      static_cast<std::byte*>(::mmap(nullptr, message_size, PROT_READ | PROT_WRITE,
+                                     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)),
+      message_size};
+  int registrations = 0;
+  std::size_t bytes_registered = 0;
+};
+
+template <class... Rest>
+void* register_and_count(const char* name, void* domain, void* start, std::size_t size,
+                         Rest... rest) {
+  // One of these functions may call the other.
+  thread_local int depth = 0;
+  void* const verbs = ::dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
+  ++depth;
+  void* const made = reinterpret_cast<void* (*)(void*, void*, std::size_t, Rest...)>(
+      ::dlsym(verbs, name))(domain, start, size, rest...);
+  const auto* const first = static_cast<std::byte*>(start);
+  for (guarded_buffer* each : guarded_buffer::all) {
+    if (depth == 1 && first <= &each->memory.back() && first + size > each->memory.data()) {
+      ++each->registrations;
+      each->bytes_registered += size;
+      each->allow(PROT_NONE);
+    }
+  }
+  --depth;
+  return made;
+}
+
+TEST(zero_copy, a_large_message_is_registered_once_on_each_side_and_never_copied) {
+  if (std::getenv("TEST_EMULATED") == nullptr)
+    GTEST_SKIP() << "it needs verbs, which ./dev test-rdma supplies";
+  pair_of_ends ends{std::string{fabric_under_test()}};
+  guarded_buffer from;
+  guarded_buffer into;
+  std::ranges::copy(pattern(1 << 20, 1), from.memory.begin());
+  for (std::size_t at = 1 << 20; at < message_size; at += 1 << 20) {
+    std::memcpy(&from.memory[at], from.memory.data(), 1 << 20);
+    from.memory[at] = static_cast<std::byte>(at >> 20);
+  }
+  ends.far->expose({region_key{3}, into.memory});
+  ASSERT_EQ(ends.near->put(region_key{3}, 0, from.memory), send_status::posted);
+  ASSERT_TRUE(ends.world.step_until([&] {
+    return ends.far_log.landed == message_size && ends.near_log.sent == ends.near->posted();
+  }));
+  for (const guarded_buffer* each : {&from, &into}) {
+    each->allow(PROT_READ);
+    EXPECT_EQ(each->registrations, 1);
+    EXPECT_EQ(each->bytes_registered, message_size);
+  }
+  EXPECT_EQ(std::memcmp(from.memory.data(), into.memory.data(), message_size), 0);
+}
+
+} // namespace
+} // namespace tutti::test
+
+extern "C" [[gnu::visibility("default")]] void* ibv_reg_mr(void* domain, void* start,
+                                                           std::size_t size, int access) {
+  return tutti::test::register_and_count("ibv_reg_mr", domain, start, size, access);
+}
+
+extern "C" [[gnu::visibility("default")]] void*
+ibv_reg_mr_iova2(void* domain, void* start, std::size_t size, std::uint64_t iova, unsigned access) {
+  return tutti::test::register_and_count("ibv_reg_mr_iova2", domain, start, size, iova, access);
+}

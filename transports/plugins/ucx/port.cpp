@@ -1,0 +1,223 @@
+#include "port.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <sstream>
+#include <utility>
+
+namespace tutti::plugin::ucx {
+
+namespace {
+
+class mapping final : public registration {
+public:
+  mapping(ucp_context_h context, ucp_mem_h handle) : context_(context), handle_(handle) {}
+  mapping(const mapping&) = delete;
+  ~mapping() override { ucp_mem_unmap(context_, handle_); }
+
+  ucs_status_t describe(const std::byte* address) {
+    void* key = nullptr;
+    std::size_t size = 0;
+    if (const auto status = ucp_rkey_pack(context_, handle_, &key, &size); status != UCS_OK)
+      return status;
+    const extent head{reinterpret_cast<std::uintptr_t>(address), size};
+    descriptor_.resize(sizeof head + size);
+    std::memcpy(descriptor_.data(), &head, sizeof head);
+    std::memcpy(descriptor_.data() + sizeof head, key, size);
+    ucp_rkey_buffer_release(key);
+    return descriptor_.size() <= longest_descriptor ? UCS_OK : UCS_ERR_EXCEEDS_LIMIT;
+  }
+
+  byte_view descriptor() const override { return descriptor_; }
+
+private:
+  ucp_context_h context_;
+  ucp_mem_h handle_;
+  std::vector<std::byte> descriptor_;
+};
+
+bool is_software(const std::string& resource) {
+  return std::ranges::any_of(std::array{"tcp/", "posix/", "sysv/", "cma/", "knem/", "xpmem/"},
+                             [&](const char* name) { return resource.starts_with(name); });
+}
+
+} // namespace
+
+ucx_port::~ucx_port() {
+  events_.insert(events_.end(), ready_.begin() + handed_out_, ready_.end());
+  for (const event& each : events_)
+    if (each.loan != nullptr)
+      ucx_port::decline(each.loan);
+  recycle();
+}
+
+outcome<std::unique_ptr<registration>> ucx_port::register_memory(std::span<std::byte> memory,
+                                                                 use purpose) {
+  // UCX sees to the local side of an operation itself.
+  if (purpose == use::source || purpose == use::target)
+    return nullptr;
+  constexpr unsigned reads = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ;
+  constexpr unsigned writes = UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE;
+  const ucp_mem_map_params_t wanted{.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
+                                                  UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                                  UCP_MEM_MAP_PARAM_FIELD_PROT,
+                                    .address = memory.data(),
+                                    .length = memory.size(),
+                                    .prot = purpose == use::shared ? reads | writes : reads};
+  ucp_mem_h handle = nullptr;
+  if (const auto status = ucp_mem_map(context_.get(), &wanted, &handle); status != UCS_OK)
+    return refusal("register memory", status);
+  auto made = std::make_unique<mapping>(context_.get(), handle);
+  if (const auto status = made->describe(memory.data()); status != UCS_OK)
+    return refusal("pack a key", status);
+  return made;
+}
+
+// -- Events --------------------------------------------------------------------------------------
+
+std::span<const event> ucx_port::poll() {
+  if (handed_out_ == ready_.size()) {
+    if (events_.empty()) {
+      if (handed_out_ != 0)
+        recycle();
+      ucp_worker_progress(worker_.get());
+    }
+    ready_.clear();
+    handed_out_ = 0;
+    if (events_.empty())
+      return {};
+    ready_.swap(events_);
+  }
+  const auto count = std::min(ready_.size() - handed_out_, events_per_poll);
+  return {&ready_[std::exchange(handed_out_, handed_out_ + count)], count};
+}
+
+// UCX wants to have found nothing to do before it is armed.
+bool ucx_port::arm() {
+  return handed_out_ == ready_.size() && events_.empty() &&
+         ucp_worker_progress(worker_.get()) == 0 && ucp_worker_arm(worker_.get()) == UCS_OK &&
+         events_.empty();
+}
+
+void ucx_port::recycle() {
+  for (void* each : borrowed_)
+    ucp_am_data_release(worker_.get(), each);
+  borrowed_.clear();
+  copies_.release();
+}
+
+ucs_status_t ucx_port::on_message(void* subject, const void* header, std::size_t header_size,
+                                  void* data, std::size_t size, const ucp_am_recv_param_t* how) {
+  auto& self = *static_cast<ucx_port*>(subject);
+  const auto copy_of = [&](const void* bytes, std::size_t length) {
+    auto* const copy = static_cast<std::byte*>(self.copies_.allocate(length + 1));
+    std::copy_n(static_cast<const std::byte*>(bytes), length, copy);
+    return byte_view{copy, length};
+  };
+  if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
+    self.events_.push_back({.kind = event::type::loan,
+                            .data = copy_of(header, header_size),
+                            .loan = new announced{data, size}});
+    return UCS_INPROGRESS;
+  }
+  if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA) == 0) {
+    self.events_.push_back({event::type::message, copy_of(data, size)});
+    return UCS_OK;
+  }
+  self.borrowed_.push_back(data);
+  self.events_.push_back({event::type::message, {static_cast<std::byte*>(data), size}});
+  return UCS_INPROGRESS;
+}
+
+void ucx_port::decline(void* loan) {
+  const std::unique_ptr<announced> unwanted{static_cast<announced*>(loan)};
+  ucp_am_data_release(worker_.get(), unwanted->descriptor);
+}
+
+// -- Opening -------------------------------------------------------------------------------------
+
+outcome<void> ucx_port::open_context(const std::string& device, const port_options& wanted) {
+  ucp_config_t* read = nullptr;
+  if (const auto status = ucp_config_read(nullptr, nullptr, &read); status != UCS_OK)
+    return refusal("read its UCX_* variables", status);
+  const owned<ucp_config_t, ucp_config_release> values{read};
+  if (!device.empty())
+    ucp_config_modify(read, "NET_DEVICES", device.c_str());
+  // Anyone could call that listener, and it checks no secret.
+  if (wanted.hardware_only && std::getenv("UCX_TLS") == nullptr)
+    ucp_config_modify(read, "TLS", "^tcp");
+  // The number of endpoints decides between a queue pair for each peer and the scalable DC.
+  const ucp_params_t params{.field_mask =
+                                UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_ESTIMATED_NUM_EPS,
+                            .features = UCP_FEATURE_AM | UCP_FEATURE_RMA | UCP_FEATURE_WAKEUP,
+                            .estimated_num_eps = wanted.peers};
+  ucp_context_h made = nullptr;
+  if (const auto status = ucp_init(&params, read, &made); status != UCS_OK)
+    return refusal(device.empty() ? "start" : "start on " + device, status);
+  context_.reset(made);
+  return {};
+}
+
+/// Such as "rc_verbs/mlx5_0:1". UCX reveals these only in printed form.
+std::vector<std::string> ucx_port::resources() const {
+  char* text = nullptr;
+  std::size_t size = 0;
+  FILE* const stream = ::open_memstream(&text, &size);
+  if (stream == nullptr)
+    return {};
+  ucp_context_print_info(context_.get(), stream);
+  std::fclose(stream);
+  std::istringstream lines{text};
+  std::free(text);
+  std::vector<std::string> found;
+  for (std::string line; std::getline(lines, line);)
+    if (line.find(" resource ") != line.npos && line.find("self/") == line.npos)
+      found.push_back(line.substr(line.rfind(' ') + 1));
+  return found;
+}
+
+outcome<void> ucx_port::open(const std::string& device, const port_options& wanted) {
+  if (auto opened = open_context(device, wanted); !opened)
+    return opened;
+  const auto found = resources();
+  const bool in_software = std::ranges::all_of(found, is_software);
+  if (in_software && wanted.hardware_only)
+    return tl::unexpected{"UCX has no transport on " + (device.empty() ? "an adapter" : device)};
+  const ucp_worker_params_t params{.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE,
+                                   .thread_mode = UCS_THREAD_MODE_SERIALIZED};
+  ucp_worker_h made = nullptr;
+  if (const auto status = ucp_worker_create(context_.get(), &params, &made); status != UCS_OK)
+    return refusal("make a worker", status);
+  worker_.reset(made);
+  const ucp_am_handler_param_t handler{
+      .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_FLAGS |
+                    UCP_AM_HANDLER_PARAM_FIELD_CB | UCP_AM_HANDLER_PARAM_FIELD_ARG,
+      .id = message_id,
+      .flags = UCP_AM_FLAG_WHOLE_MSG,
+      .cb = on_message,
+      .arg = this};
+  if (const auto status = ucp_worker_set_am_recv_handler(made, &handler); status != UCS_OK)
+    return refusal("take active messages", status);
+  ucp_worker_attr_t facts{.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+  if (const auto status = ucp_worker_query(made, &facts); status != UCS_OK)
+    return refusal("tell its address", status);
+  traits_ = {.dialect = "UCX",
+             .summary = std::string{"UCX "} + ucp_get_version_string() + " on",
+             .address = {reinterpret_cast<const char*>(facts.address), facts.address_length},
+             .max_immediate = 96,
+             .max_transfer = std::size_t{in_software ? 4U : 1024U} << 20};
+  for (const std::string& each : found)
+    traits_.summary += " " + each;
+  // In software, a read is emulated with messages, and only UCX's rendezvous has a single copy.
+  if (in_software) {
+    traits_.lends = true;
+    traits_.least_zero_copy = 32 << 10;
+  }
+  ucp_worker_release_address(made, facts.address);
+  if (ucp_worker_get_efd(made, &traits_.descriptor) != UCS_OK)
+    traits_.descriptor = -1;
+  return {};
+}
+
+} // namespace tutti::plugin::ucx
