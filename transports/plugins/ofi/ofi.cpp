@@ -377,9 +377,9 @@ outcome<void> ofi_port::open(fi_info& offer, bool in_hardware) {
     return refusal("send 16 KiB with " + which, -FI_EMSGSIZE);
   if (can_stop_transfers(offer))
     traits_.max_transfer = std::min<std::size_t>(offer.ep_attr->max_msg_size, 1 << 30);
-  // Without an adapter, registering costs nothing.
+  // Without an adapter, a read costs only two more messages.
   if (!hardware_)
-    traits_.least_zero_copy = 32 << 10;
+    traits_.least_zero_copy = 96 << 10;
   std::size_t size = traits_.address.size();
   if (const int code = fi_getname(&endpoint_->fid, traits_.address.data(), &size))
     return refusal("tell its address", code);

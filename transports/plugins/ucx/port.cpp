@@ -209,7 +209,7 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
              .max_transfer = std::size_t{in_software ? 4U : 1024U} << 20};
   for (const std::string& each : found)
     traits_.summary += " " + each;
-  // In software, a read is emulated with messages, and only UCX's rendezvous has a single copy.
+  // In software a read is emulated, and checks no key. UCX's rendezvous is quicker, and needs none.
   if (in_software) {
     traits_.lends = true;
     traits_.least_zero_copy = 32 << 10;
