@@ -70,5 +70,37 @@ TEST_P(frozen_peer, does_not_hold_a_send_past_its_deadline_nor_read_its_buffer_a
   });
 }
 
+TEST_P(frozen_peer, that_has_matched_gets_the_data_as_it_was_sent_or_an_error) {
+  run_ranks(ranks(2), [](node&, const communicator& world) {
+    const pid_t peer = exchange_pids(world);
+    const bytes sent(32 << 20, std::byte{1});
+    bytes buffer = world.rank() == 0 ? bytes(sent.size()) : sent;
+    if (world.rank() == 0) {
+      auto receive = world.receive(1, label, buffer);
+      ASSERT_OK(world.barrier().wait());
+      ASSERT_OK(world.receive(1, tag{2}, bytes{}).wait());
+      ASSERT_OK(world.send(1, tag{2}, bytes{}).wait());
+      const auto got = receive.wait();
+      EXPECT_TRUE(got ? same(buffer, sent) : got.error().code() == errc::peer_gave_up);
+      EXPECT_OK(world.barrier().wait());
+      return;
+    }
+    ASSERT_OK(world.barrier().wait());
+    auto send = world.send(0, label, buffer, within(50ms));
+    ASSERT_OK(world.send(0, tag{2}, bytes{}).wait());
+    ASSERT_OK(world.receive(0, tag{2}, bytes{}).wait());
+    freeze(peer);
+    EXPECT_FAILS(world.probe(0, tag{3}, within(100ms)).wait(), errc::timed_out);
+    // Only a buffer that a fabric has lent is held past the deadline.
+    EXPECT_TRUE(send.ended() || std::string{GetParam().name} == fabric_under_test());
+    if (!send.ended())
+      ::kill(peer, SIGCONT);
+    static_cast<void>(send.wait());
+    std::ranges::fill(buffer, std::byte{2});
+    ::kill(peer, SIGCONT);
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
 } // namespace
 } // namespace tutti::test

@@ -76,11 +76,13 @@ hardware hardware::survey(const std::string& root) {
 }
 
 std::vector<std::string> hardware::in_order_for(const std::string& interface, int rank) const {
-  auto sorted = adapters;
-  const auto far = std::ranges::stable_partition(sorted, [&](const adapter& each) {
+  const auto is_near = [&](const adapter& each) {
     return std::ranges::count(each.interfaces, interface) != 0;
-  });
-  if (far.size() == sorted.size() && !sorted.empty() && !sorted.front().network.empty()) {
+  };
+  std::vector<adapter> sorted;
+  std::ranges::copy_if(adapters, std::back_inserter(sorted), is_near);
+  std::ranges::remove_copy_if(adapters, std::back_inserter(sorted), is_near);
+  if (!sorted.empty() && !is_near(sorted.front()) && !sorted.front().network.empty()) {
     const auto others = std::ranges::find_if(
         sorted, [&](const adapter& each) { return each.network != sorted.front().network; });
     const std::size_t choices = others - sorted.begin();

@@ -36,9 +36,9 @@ concept request_range = requires(Range& range) { request_access::base(*range.beg
 /// `ended` are also safe while another thread waits for it. A request that has outlived its node
 /// and all its communicators can only be waited for, tested or dropped.
 ///
-/// Callbacks run inside some thread's `wait` or `test`, or on a thread that polls in the background, one at a
-/// time for each poller. They must not throw. One that blocks holds up the others, but not the
-/// node.
+/// Callbacks run inside some thread's `wait` or `test`, or on a thread that polls in the
+/// background, one at a time for each poller. They must not throw. One that blocks holds up the
+/// others, but not the node.
 template <class T>
 class [[nodiscard]] request {
 public:

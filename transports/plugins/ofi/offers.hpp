@@ -43,18 +43,19 @@ inline bool sends_too_little(const fi_info& offer) {
 }
 
 /// Hardware first, in the order of `present`. Then TCP on the interface that is wanted, or else not
-/// on loopback.
+/// on loopback, and under rxm, which alone can stop its transfers.
 inline std::vector<fi_info*> by_preference(fi_info* offers, const port_options& wanted) {
-  std::multimap<std::tuple<bool, std::ptrdiff_t, bool, bool, bool>, fi_info*> ranked;
+  std::multimap<std::tuple<bool, std::ptrdiff_t, bool, bool, bool, bool>, fi_info*> ranked;
   for (fi_info* each = offers; each != nullptr; each = each->next) {
     const auto device = device_of_offer(each);
     const bool in_hardware = is_hardware(*each, wanted);
     const auto place =
         std::ranges::find(wanted.present, device, device_of) - wanted.present.begin();
     if ((in_hardware || !wanted.hardware_only) && !sends_too_little(*each))
-      ranked.insert({{!in_hardware, place, !provider_of(*each).starts_with("tcp"),
-                      device != wanted.interface, device == "lo"},
-                     each});
+      ranked.insert(
+          {{!in_hardware, place, !provider_of(*each).starts_with("tcp"), device != wanted.interface,
+            device == "lo", !in_hardware && !provider_of(*each).ends_with("ofi_rxm")},
+           each});
   }
   std::vector<fi_info*> all;
   for (const auto& [rank, each] : ranked)

@@ -162,7 +162,7 @@ template <class Answer, class Handle, class... Ts>
 caf::expected<Answer> cluster::ask_in(caf::actor_system& asker, const Handle& whom,
                                       Ts... question) {
   const auto answer = std::make_shared<std::optional<caf::expected<Answer>>>();
-  asker.spawn([=](caf::event_based_actor* self) {
+  asker.spawn([=, ... question = std::move(question)](caf::event_based_actor* self) {
 #if TUTTI_CAF_1
     auto asked = self->mail(question...).request(whom, caf::infinite);
 #else
