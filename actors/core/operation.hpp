@@ -163,6 +163,8 @@ struct operation : block_cache::client, posted_entry, request_state {
   operation_kind kind;
   traffic traffic_class;
   operation_phase at = operation_phase::queued;
+  /// Whether it needs no other process. It never changes once the operation is posted.
+  bool with_own_rank = false;
 
 private:
   void end(phase how) {

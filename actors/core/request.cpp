@@ -182,6 +182,7 @@ request_base request_base::recall() const {
   } else {
     op->address = send->address;
     op->word = send->word;
+    op->with_own_rank = send->with_own_rank;
   }
   return node().start(op, {});
 }

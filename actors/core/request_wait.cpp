@@ -54,11 +54,54 @@ void step_in_turn(std::span<node_context* const> pollers, driver::condition done
   return {};
 }
 
+/// Finds out when a poller has done all that needs no other process.
+class quiet_watch {
+public:
+  explicit quiet_watch(poller& loop) : loop_(loop) {}
+
+  void start() { loop_.defer_uncounted(check_); }
+  void stop() { check_.unlink(); }
+  bool done() const { return done_; }
+
+private:
+  void check() {
+    const bool quiet = std::exchange(seen_, loop_.local_work()) == loop_.local_work();
+    quiet_steps_ = quiet ? quiet_steps_ + 1 : 0;
+    if (quiet_steps_ == 2 || --steps_left_ == 0)
+      done_ = true;
+    else
+      start();
+  }
+
+  poller& loop_;
+  deferred_task check_{[this] { check(); }};
+  std::uint64_t seen_ = 0;
+  int quiet_steps_ = 0;
+  /// Other threads may never stop making work.
+  int steps_left_ = 1 << 16;
+  std::atomic<bool> done_ = false;
+};
+
+/// An operation on the own rank takes several steps, which another thread may be running. A program
+/// expects it to have ended at the first test if it can.
+[[gnu::noinline]] void await_local_work(const operation& op) {
+  node_context& node = *op.node;
+  if (driver::in_any_callback() || node.threads().is_inherited())
+    return;
+  auto watch = std::make_shared<quiet_watch>(node.loop());
+  node.run_locked([watch] { watch->start(); });
+  application_task::wait_until(node.threads(), [&] { return op.ended() || watch->done(); });
+  node.run_locked([watch = std::move(watch)] { watch->stop(); });
+}
+
 } // namespace
 
 bool request_base::test() const {
-  if (!ended())
+  if (!ended()) {
     node().threads().try_step();
+    if (const operation& op = operation_of(state()); op.with_own_rank && !op.ended()) [[unlikely]]
+      await_local_work(op);
+  }
   application_task::run_if_allowed();
   return ended();
 }

@@ -13,7 +13,7 @@ configure_file(include/mpi.h.in ${mpi_prefix}/include/mpi.h @ONLY)
 configure_file(include/tutti/mpi.hpp ${mpi_prefix}/include/tutti/mpi.hpp COPYONLY)
 
 # Each folder is one unit of compilation, and includes only those before it: base, datatypes,
-# communicators, requests, point_to_point, collectives, windows, environment.
+# communicators, requests, point_to_point, collectives, windows, files, environment.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(tutti_mpi SHARED ${sources})
 add_library(tutti::mpi ALIAS tutti_mpi)

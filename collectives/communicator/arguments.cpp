@@ -47,6 +47,14 @@ public:
     return true;
   }
 
+  bool take_for_neighbours(int destinations, int sources) {
+    parts_ = destinations;
+    if (parts_ != 0 && !cut(*input_, "input", true, call_.input))
+      return false;
+    parts_ = sources;
+    return parts_ == 0 || cut(output_, "output", true, call_.output);
+  }
+
 private:
   template <class... Args>
   bool refuse(const char* text, Args... args) {
@@ -256,16 +264,26 @@ inline std::uint8_t arguments::type_code() const {
   return signature::type_of_size(reduces ? task_.element_size : output_.element_size);
 }
 
-} // namespace
-
-[[gnu::flatten]] void bind_buffers(collective& call, operand* input, operand& output) {
+[[gnu::always_inline]] inline void take_owners(collective& call, operand* input, operand& output) {
   call.data.size = output.memory.owner ? 0 : output.memory.bytes.size();
   call.owner.swap(output.memory.owner);
   if (input != nullptr && input->memory.owner)
     call.keep().input_owner.swap(input->memory.owner);
   else if (input != nullptr)
     call.data.size += input->memory.bytes.size();
+}
+
+} // namespace
+
+[[gnu::flatten]] void bind_buffers(collective& call, operand* input, operand& output) {
+  take_owners(call, input, output);
   arguments{call, &call, input, output}.take();
+}
+
+void bind_neighbours_buffers(collective& call, operand& input, int destinations, operand& output,
+                             int sources) {
+  take_owners(call, &input, output);
+  arguments{call, &call, &input, output}.take_for_neighbours(destinations, sources);
 }
 
 [[gnu::flatten]] bool bind_plain_buffers(call_arguments& call, const operand* input,

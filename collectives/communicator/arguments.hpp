@@ -26,6 +26,11 @@ void bind_buffers(collective& call, operand* input, operand& output);
 /// the buffers are borrowed, contiguous and in equal parts.
 bool bind_plain_buffers(call_arguments& call, const operand* input, const operand& output);
 
+/// Like `bind_buffers`, for an input with a part for each destination and an output with a part for
+/// each source.
+void bind_neighbours_buffers(collective& call, operand& input, int destinations, operand& output,
+                             int sources);
+
 /// Names a call by its key, if it has one. Other calls are numbered by the communicator.
 inline void apply_key(collective& call, const call_options& options) {
   // Below this size, getting a turn from rank 0 would take longer than the call itself.

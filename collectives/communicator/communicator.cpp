@@ -43,6 +43,8 @@ envelope filter_of(const communicator_actor& actor, source_filter from, tag_filt
                                                          tag_filter label) {
   auto* op = new operation{actor.node(), kind, traffic::user, filter_of(actor, from, label)};
   op->sources = static_cast<std::uint32_t>(actor.peers().size());
+  op->with_own_rank =
+      from.is_any() ? actor.ranks().everybody() == 1 : op->address.peer == actor.node().self();
   return op;
 }
 
@@ -73,6 +75,13 @@ std::vector<rank> communicator::job_ranks() const {
   return ranks;
 }
 
+// A process never uses a context twice.
+communicator_id communicator::id() const {
+  const member first = std::ranges::min(actor_->ranks().members, {}, &member::id);
+  return communicator_id{static_cast<std::uint64_t>(first.id) << 32 |
+                         static_cast<std::uint64_t>(first.context)};
+}
+
 poller_id communicator::poller() const {
   return static_cast<poller_id>(actor_->node().index());
 }
@@ -91,6 +100,7 @@ caf::actor communicator::actor() const {
                            traffic::user,
                            {peer.context, peer.id, label.value()}};
   op->word = rank_.value();
+  op->with_own_rank = peer.id == actor_->node().self();
   op->take(std::move(data));
   return actor_->messages().start(op, limit);
 }

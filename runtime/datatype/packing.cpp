@@ -216,29 +216,29 @@ namespace tutti {
 namespace {
 
 result<void> check_packing(const char* verb, const layout& shape, std::size_t buffer_size,
-                           std::size_t packed_size) {
+                           std::size_t packed_size, byte_count skipped = {}) {
   if (auto why = detail::misfit(shape, buffer_size))
     return detail::failure(errc::invalid_argument, verb, std::move(*why));
-  if (packed_size > shape.size().value())
-    return detail::failure(
-        errc::invalid_argument, verb,
-        fmt::format("the layout selects {} bytes, not {}", shape.size().value(), packed_size));
+  if (skipped > shape.size() || packed_size > shape.size().value() - skipped.value())
+    return detail::failure(errc::invalid_argument, verb,
+                           fmt::format("the layout selects {} bytes, not {}", shape.size().value(),
+                                       skipped.value() + packed_size));
   return {};
 }
 
 } // namespace
 
 result<void> pack(const layout& shape, std::span<const std::byte> buffer,
-                  std::span<std::byte> packed) {
-  return check_packing("pack", shape, buffer.size(), packed.size()).map([&] {
-    detail::pack(shape, buffer.data(), 0, packed);
+                  std::span<std::byte> packed, byte_count skipped) {
+  return check_packing("pack", shape, buffer.size(), packed.size(), skipped).map([&] {
+    detail::pack(shape, buffer.data(), skipped.value(), packed);
   });
 }
 
 result<void> unpack(const layout& shape, std::span<std::byte> buffer,
-                    std::span<const std::byte> packed) {
-  return check_packing("unpack", shape, buffer.size(), packed.size()).map([&] {
-    detail::unpack(shape, buffer.data(), 0, packed);
+                    std::span<const std::byte> packed, byte_count skipped) {
+  return check_packing("unpack", shape, buffer.size(), packed.size(), skipped).map([&] {
+    detail::unpack(shape, buffer.data(), skipped.value(), packed);
   });
 }
 

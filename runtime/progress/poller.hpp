@@ -216,7 +216,18 @@ public:
   /// Cancels `flush_soon`, for a channel's destructor.
   void forget(flushable& channel);
 
+  /// Rises with all the work that this process makes for itself: frames to its own rank, and
+  /// deferred tasks. Once two steps have left it alone, only others can cause more.
+  std::uint64_t local_work() const { return local_work_; }
+  void note_local_work() { ++local_work_; }
+
   void defer(deferred_task& work) {
+    note_local_work();
+    defer_uncounted(work);
+  }
+
+  /// For a task that only watches `local_work`.
+  void defer_uncounted(deferred_task& work) {
     if (!work.is_linked())
       deferred_tasks_.push_back(work);
   }
@@ -270,6 +281,7 @@ private:
   int steps_to_check_ = 0;
   std::vector<source*> sources_;
   linked_list<deferred_task> deferred_tasks_;
+  std::uint64_t local_work_ = 0;
   linked_list<callback> callbacks_;
   const clock& clock_;
   unique_fd epoll_;

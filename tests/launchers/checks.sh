@@ -123,7 +123,7 @@ batch_script() {
 indexed_job() {
   local variables index pods=()
   variables=$(sed -n 's/.*{ name: \(TUTTI_[A-Z_]*\), value: "\?\([^" ]*\)"\? }/\1=\2/p' \
-    "$docs/operations/clusters.md" | sed "s|/etc/tutti|$PWD|" | xargs)
+    <(sed '/^### A service/,$d' "$docs/operations/clusters.md") | sed "s|/etc/tutti|$PWD|" | xargs)
   od -An -N32 -tx1 /dev/urandom | tr -d ' \n' >secret
   for index in 3 2 1 0; do
     # shellcheck disable=SC2086

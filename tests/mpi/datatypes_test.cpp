@@ -142,4 +142,23 @@ TEST(datatypes, pack_to_external32_and_not_past_the_buffer) {
   });
 }
 
+TEST(datatypes, of_fortran_90_are_predefined_and_can_be_reduced) {
+  on_ranks({2}, [](int) {
+    return_errors();
+    MPI_Datatype real;
+    MPI_Datatype again;
+    MPI_Type_create_f90_real(10, MPI_UNDEFINED, &real);
+    MPI_Type_create_f90_real(10, MPI_UNDEFINED, &again);
+    EXPECT_EQ(real, again);
+    double value = 1.5;
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, real, MPI_SUM, world);
+    EXPECT_EQ(value, 3);
+    ints given(2);
+    MPI_Type_get_contents(real, 2, 0, 0, given.data(), nullptr, nullptr);
+    EXPECT_THAT(given, ElementsAre(10, MPI_UNDEFINED));
+    EXPECT_EQ(MPI_Type_free(&real), MPI_ERR_TYPE);
+    EXPECT_EQ(MPI_Type_create_f90_integer(39, &again), MPI_ERR_ARG);
+  });
+}
+
 } // namespace

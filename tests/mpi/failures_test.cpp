@@ -1,7 +1,5 @@
 #include "ranks.hpp"
 
-#include <csignal>
-
 using namespace tutti::test;
 
 namespace {
@@ -41,10 +39,8 @@ TEST(failures, a_call_that_is_not_covered_says_so) {
     int provided = 0;
     EXPECT_EQ(MPI_T_init_thread(MPI_THREAD_SINGLE, &provided), MPI_ERR_UNSUPPORTED_OPERATION);
     return_errors();
-    MPI_File file;
-    EXPECT_EQ(MPI_File_open(world, "x", MPI_MODE_RDONLY, MPI_INFO_NULL, &file),
-              MPI_ERR_UNSUPPORTED_OPERATION);
-    EXPECT_THAT(text_of(MPI_ERR_UNSUPPORTED_OPERATION), HasSubstr("MPI_File_open"));
+    EXPECT_EQ(MPI_Close_port("x"), MPI_ERR_UNSUPPORTED_OPERATION);
+    EXPECT_THAT(text_of(MPI_ERR_UNSUPPORTED_OPERATION), HasSubstr("MPI_Close_port"));
   });
 }
 
@@ -77,6 +73,10 @@ TEST(failures, go_to_the_handler_of_the_requests_communicator) {
     EXPECT_TRUE(found == own_class && text_of(code) == "ours");
     EXPECT_THAT(raised, ElementsAre(std::pair{comm, int{MPI_ERR_TRUNCATE}}, std::pair{comm, code}));
     MPI_Comm_free(&comm);
+    return_errors();
+    EXPECT_EQ(MPI_Remove_error_code(code), MPI_ERR_ARG) << "it has a string";
+    MPI_Remove_error_string(code);
+    EXPECT_EQ(MPI_Remove_error_code(code), MPI_SUCCESS);
   });
 }
 
@@ -132,15 +132,34 @@ void outlive_rank_1(int rank) {
 }
 
 TEST(failures, the_survivors_revoke_agree_and_shrink) {
-  const mpi_job plan{.on_failure = "continue"};
-  if (in_rank())
-    return as_rank(plan, outlive_rank_1);
-  for (const auto& transport : shm_and_tcp) {
-    const auto job = launch_this_test(plan, transport);
-    EXPECT_EQ(job.status, 128 + SIGKILL);
-    EXPECT_THAT(lines_of(job.out), testing::Contains("[  PASSED  ] 1 test.").Times(3))
-        << job.out << job.err;
-  }
+  on_ranks_but_one_that_is_killed(4, outlive_rank_1);
+}
+
+TEST(failures, the_survivors_agree_and_shrink_while_they_wait_for_something_else) {
+  on_ranks_but_one_that_is_killed(3, [](int rank) {
+    return_errors();
+    int flag = 1;
+    MPI_Comm_agree(world, &flag);
+    if (rank == 1)
+      std::raise(SIGKILL);
+    flag = ~(1 << rank);
+    MPI_Request agreeing;
+    MPI_Comm_iagree(world, &flag, &agreeing);
+    if (rank == 0)
+      MPI_Recv(nullptr, 0, MPI_INT, 2, 0, world, MPI_STATUS_IGNORE);
+    EXPECT_EQ(MPI_Wait(&agreeing, MPI_STATUS_IGNORE), MPI_ERR_PROC_FAILED);
+    if (rank == 2)
+      MPI_Send(nullptr, 0, MPI_INT, 0, 0, world);
+    EXPECT_EQ(flag, ~0b101);
+    MPI_Comm rest;
+    MPI_Request shrinking;
+    MPI_Comm_ishrink(world, &rest, &shrinking);
+    ASSERT_EQ(MPI_Wait(&shrinking, MPI_STATUS_IGNORE), MPI_SUCCESS);
+    EXPECT_EQ(size_of(rest), 2);
+    MPI_Comm_revoke(rest);
+    EXPECT_EQ(MPI_Send(nullptr, 0, MPI_INT, MPI_PROC_NULL, 0, rest), MPI_ERR_REVOKED);
+    MPI_Comm_free(&rest);
+  });
 }
 
 } // namespace

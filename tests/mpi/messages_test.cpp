@@ -311,6 +311,31 @@ TEST(messages, small_ones_and_small_collectives_allocate_nothing) {
   });
 }
 
+TEST(messages, to_the_own_rank_have_ended_or_been_cancelled_at_the_first_test) {
+  on_ranks({1}, [](int) {
+    for (const int count : {1, 10'000, 4'000'000}) {
+      for (const auto send : {MPI_Isend, MPI_Issend}) {
+        const ints sent(count, 7);
+        ints got(count);
+        std::array<MPI_Request, 2> both{};
+        MPI_Status status;
+        int done = 0;
+        int cancelled = 0;
+        send(sent.data(), count, MPI_INT, 0, 0, world, both.data());
+        MPI_Cancel(both.data());
+        MPI_Test(both.data(), &done, &status);
+        ASSERT_TRUE(done) << count;
+        MPI_Test_cancelled(&status, &cancelled);
+        EXPECT_TRUE(cancelled) << count;
+        send(sent.data(), count, MPI_INT, 0, 0, world, both.data());
+        MPI_Irecv(got.data(), count, MPI_INT, MPI_ANY_SOURCE, 0, world, &both[1]);
+        MPI_Testall(2, both.data(), &done, MPI_STATUSES_IGNORE);
+        ASSERT_TRUE(done && got == sent) << count;
+      }
+    }
+  });
+}
+
 } // namespace
 
 #ifndef TUTTI_SANITIZED

@@ -172,4 +172,33 @@ TEST(objects, an_info_works_before_the_start) {
   MPI_Info_free(&info);
 }
 
+TEST(objects, go_to_fortrans_integers_and_back) {
+  on_ranks({1}, [](int) {
+    MPI_Comm copy;
+    MPI_Comm_dup(world, &copy);
+    const MPI_Fint number = MPI_Comm_c2f(copy);
+    EXPECT_EQ(MPI_Comm_f2c(number), copy);
+    MPI_Comm_free(&copy);
+    MPI_Status status{.MPI_SOURCE = 3, .MPI_TAG = 4};
+    std::array<MPI_Fint, MPI_F_STATUS_SIZE> numbers{};
+    MPI_Status_c2f(&status, numbers.data());
+    EXPECT_EQ(numbers[MPI_F_TAG]++, 4);
+    MPI_Status_f2c(numbers.data(), &status);
+    EXPECT_EQ(status.MPI_TAG, 5);
+  });
+}
+
+TEST(objects, ranks_that_are_split_as_sharing_memory_can_share_it) {
+  on_ranks({2, shm_and_tcp}, [](int) {
+    MPI_Comm host;
+    MPI_Comm_split_type(world, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host);
+    EXPECT_EQ(size_of(host), std::getenv("TUTTI_TRANSPORTS") == std::string_view{"shm"} ? 2 : 1);
+    void* memory = nullptr;
+    MPI_Win shared;
+    MPI_Win_allocate_shared(64, 8, MPI_INFO_NULL, host, static_cast<void*>(&memory), &shared);
+    MPI_Win_free(&shared);
+    MPI_Comm_free(&host);
+  });
+}
+
 } // namespace

@@ -7,6 +7,7 @@
 #include <gmock/gmock.h>
 #include <mpi.h>
 
+#include <csignal>
 #include <filesystem>
 #include <functional>
 #include <numeric>
@@ -69,6 +70,19 @@ inline void on_ranks(const mpi_job& plan, const std::function<void(int)>& body) 
   for (const auto& transport : plan.transports) {
     const auto job = launch_this_test(plan, transport);
     EXPECT_EQ(job.status, 0) << "over " << transport << '\n' << job.out << job.err;
+  }
+}
+
+/// One rank's `body` raises `SIGKILL`, and all others must pass.
+inline void on_ranks_but_one_that_is_killed(int ranks, const std::function<void(int)>& body) {
+  const mpi_job plan{.ranks = ranks, .on_failure = "continue"};
+  if (in_rank())
+    return as_rank(plan, body);
+  for (const auto& transport : shm_and_tcp) {
+    const auto job = launch_this_test(plan, transport);
+    EXPECT_EQ(job.status, 128 + SIGKILL);
+    EXPECT_THAT(lines_of(job.out), testing::Contains("[  PASSED  ] 1 test.").Times(ranks - 1))
+        << job.out << job.err;
   }
 }
 

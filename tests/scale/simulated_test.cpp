@@ -1,5 +1,6 @@
 // Large jobs with default settings. Two cores cannot time them, so these count.
 
+#include "actors/membership/agreement/tree.hpp"
 #include "collectives/providers/host_tree.hpp"
 #include "recovery/killable_job.hpp"
 #include "support/lowered_limit.hpp"
@@ -41,6 +42,14 @@ std::uint64_t frames_sent(sim_job& job, int rank) {
   for (const auto& [peer, target] : job.core(rank).endpoints().all())
     total += job.endpoint_counter(rank, static_cast<int>(peer), "frames_sent");
   return total;
+}
+
+/// A death is followed by a round that agrees on the next view, in which the root of the tree sends
+/// each of its children a proposal and a grant.
+std::uint64_t frames_of_a_round(int ranks) {
+  std::uint64_t frames = 0;
+  detail::tree::for_each_child(0, ranks, [&](std::size_t) { frames += 2; });
+  return frames;
 }
 
 /// One rank's call of a collective with one element in each part. An `attempt` would take time in
@@ -275,7 +284,8 @@ TEST(a_large_job, runs_every_collective_and_survives_a_death_at_about_the_cost_o
               << each.bytes_to_start << " bytes to start, and " << each.frames_for_a_death
               << " and " << each.bytes_for_a_death << " for a death\n";
   EXPECT_LE(large.frames_to_start, 2 * small.frames_to_start);
-  EXPECT_LE(large.frames_for_a_death, 2 * small.frames_for_a_death);
+  EXPECT_LE(large.frames_for_a_death,
+            small.frames_for_a_death + frames_of_a_round(hosts * ranks_each));
   // Rounds carry a bit for each rank, and a provider's start a key for each host. That must stay
   // below one list of the members, with nothing but their IDs and IPv4 addresses.
   const std::uint64_t member_list = std::uint64_t{8} * hosts * ranks_each;
@@ -296,7 +306,7 @@ TEST(news, costs_a_rank_few_frames_although_all_pairs_are_connected) {
       });
   for (int rank = 0; rank < size; ++rank)
     EXPECT_TRUE(rank == 5 || job.core(rank).peers().has_gone(job.core(5).self())) << rank;
-  EXPECT_LE(most_of(sent), 20U);
+  EXPECT_LE(most_of(sent), 10 + frames_of_a_round(size));
 }
 
 TEST(news, is_not_overtaken_by_a_message_of_one_who_has_heard_it) {

@@ -25,6 +25,8 @@ public:
 private:
   send_status note(bool written) {
     blocked_ |= !written;
+    if (written)
+      owner_.note_local_work();
     return written ? send_status::done : send_status::no_resource;
   }
 
@@ -34,6 +36,7 @@ private:
       sink().on_room();
     if (!reader_.has_frame())
       return unblocked;
+    owner_.note_local_work();
     return reader_.read([this](frame&& arrived) { sink().on_frame(std::move(arrived)); });
   }
 

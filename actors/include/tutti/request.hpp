@@ -53,7 +53,8 @@ public:
   /// Whether the operation has ended. Unlike `test`, it does no work.
   bool ended() const { return base_.ended(); }
 
-  /// Makes progress without blocking. Once it returns true, `wait` returns at once.
+  /// Makes progress without waiting for another process. Once it returns true, `wait` returns at
+  /// once. A message to or from the own rank that can end has ended at the first test.
   bool test() const { return base_.test(); }
 
   /// Blocks until the operation ends. Inside a callback it fails with `would_deadlock` instead.

@@ -37,16 +37,16 @@ void ignore_aborts(const node& ours) {
 }
 
 void abort_process(int status, std::string_view why, abort_scope scope) {
-  const communicator* const world = this_process().world;
-  const auto line = world != nullptr ? fmt::format("rank {}: {}\n", world->rank().value(), why)
-                                     : fmt::format("{}\n", why);
+  const auto& world = this_process().world;
+  const auto line =
+      world ? fmt::format("rank {}: {}\n", world->rank().value(), why) : fmt::format("{}\n", why);
   std::fflush(stdout);
   std::fputs(line.c_str(), stderr);
   std::fflush(stderr);
   // The exit status is never 0, which a launcher would take for success.
   const auto code = static_cast<std::uint8_t>(status % 256 == 0 ? 1 : status);
   if (scope == abort_scope::job && !abort_through_launcher(code) &&
-      this_process().phase == lifecycle::running)
+      this_process().node_phase == lifecycle::running)
     ask_all_to_exit(*world, code);
   // Other threads still run, so nothing is destroyed.
   ::_exit(code);

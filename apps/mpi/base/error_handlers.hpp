@@ -4,6 +4,8 @@
 
 #include "apps/mpi/base/attributes.hpp"
 
+#include <functional>
+
 namespace tutti::detail::mpi {
 
 /// The object behind an `MPI_Errhandler`.
@@ -13,12 +15,12 @@ struct handler_object final : object {
 
   handler_object() : object(own_kind) {}
 
-  /// One of these is set, unless the handler is predefined.
-  MPI_Comm_errhandler_function* for_comm = nullptr;
-  MPI_Win_errhandler_function* for_window = nullptr;
+  /// The program's function, and the kind of object that it is for. Empty if it is predefined.
+  std::function<void(void* owner, int* code)> function;
+  object_kind serves = own_kind;
 };
 
-/// An object that has an error handler: a communicator or a window.
+/// An object that has an error handler: a communicator, a window, a file or a session.
 struct error_owner : annotated_object {
   using annotated_object::annotated_object;
 
@@ -35,8 +37,12 @@ struct owned_error : mpi_error {
   ref<error_owner> owner;
 };
 
-/// Hands the exception in flight to the handler of `owner`, which is the handle of a communicator
-/// or a window, or null. Returns the code.
+/// Runs a step of a call that makes an object of `kind`, and has been given the `handler` for it.
+/// That gets the step's errors too.
+void raising_to(MPI_Errhandler handler, object_kind kind, const std::function<void()>& step);
+
+/// Hands the exception in flight to the handler of `owner`, which is the handle of an `error_owner`
+/// or null. Returns the code.
 [[gnu::cold]] int raise(const char* call, void* owner) noexcept;
 [[gnu::cold]] int raise_unsupported(const char* call, void* owner) noexcept;
 

@@ -134,6 +134,12 @@ struct error_codes : std::map<int, error_code> {
     return known(code);
   }
 
+  void remove(int code) {
+    if (!known(code).text.empty())
+      fail(MPI_ERR_ARG, "{} still has a string; call MPI_Remove_error_string first", code);
+    erase(code);
+  }
+
   int add(std::optional<int> of_class) {
     const int code = rbegin()->first + 1;
     emplace(code, error_code{of_class.value_or(code)});
@@ -180,7 +186,7 @@ void remove_error_code(int code) {
   const std::scoped_lock lock{global_mutex};
   if (never_destroyed<error_codes>().user_defined(code).of_class == code)
     fail(MPI_ERR_ARG, "{} is a class, and not a code", code);
-  never_destroyed<error_codes>().erase(code);
+  never_destroyed<error_codes>().remove(code);
 }
 
 void remove_error_class(int of_class) {
@@ -191,7 +197,7 @@ void remove_error_class(int of_class) {
   for (const auto& [code, each] : codes)
     if (each.of_class == of_class && code != of_class)
       fail(MPI_ERR_ARG, "the class {} still has the code {}", of_class, code);
-  codes.erase(of_class);
+  codes.remove(of_class);
 }
 
 } // namespace calls

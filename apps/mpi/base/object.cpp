@@ -75,14 +75,17 @@ void predefine(void* handle, object* made) {
 }
 
 void fail_handle(object_kind wanted) {
-  constexpr std::array<std::pair<int, const char*>, 8> kinds{{{MPI_ERR_COMM, "communicator"},
-                                                              {MPI_ERR_GROUP, "group"},
-                                                              {MPI_ERR_TYPE, "datatype"},
-                                                              {MPI_ERR_OP, "operation"},
-                                                              {MPI_ERR_INFO, "info"},
-                                                              {MPI_ERR_ERRHANDLER, "error handler"},
-                                                              {MPI_ERR_ARG, "message"},
-                                                              {MPI_ERR_WIN, "window"}}};
+  constexpr std::array<std::pair<int, const char*>, 10> kinds{
+      {{MPI_ERR_COMM, "communicator"},
+       {MPI_ERR_GROUP, "group"},
+       {MPI_ERR_TYPE, "datatype"},
+       {MPI_ERR_OP, "operation"},
+       {MPI_ERR_INFO, "info"},
+       {MPI_ERR_ERRHANDLER, "error handler"},
+       {MPI_ERR_ARG, "message"},
+       {MPI_ERR_WIN, "window"},
+       {MPI_ERR_FILE, "file"},
+       {MPI_ERR_SESSION, "session"}}};
   if (wanted == object_kind::comm || wanted == object_kind::type)
     running_node();
   const auto [code, name] = kinds[static_cast<std::size_t>(wanted)];

@@ -16,7 +16,20 @@
 
 namespace tutti::detail::mpi {
 
-enum class object_kind : std::uint8_t { comm, group, type, op, info, handler, message, window };
+/// `no_file` is `MPI_FILE_NULL`, which has an error handler.
+enum class object_kind : std::uint8_t {
+  comm,
+  group,
+  type,
+  op,
+  info,
+  handler,
+  message,
+  window,
+  file,
+  session,
+  no_file
+};
 
 /// Which threads count an object's references. Each request refers to its communicator, so an
 /// atomic count would slow down each message. Predefined objects are not counted at all.

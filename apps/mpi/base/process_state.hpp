@@ -11,16 +11,23 @@ namespace tutti::detail::mpi {
 /// MPI's own tags, keys and handler IDs have this bit, and the program's tags do not.
 inline constexpr std::uint32_t internal_bit = 1U << 31;
 
+/// The tag of the probes that only a cancel is to end. No message has it.
+inline constexpr tag unsent_tag{~std::uint32_t{0}};
+
 enum class lifecycle : std::uint8_t { not_begun, running, ended };
 
-/// What `MPI_Init` sets up and `MPI_Finalize` takes down. In between, any thread may read it.
+/// What the first `MPI_Init` or session sets up. While `node_phase` is `running`, any thread may
+/// read it.
 struct process_state {
-  std::atomic<lifecycle> phase{lifecycle::not_begun};
+  /// Whether MPI has a node, and whether it has `MPI_COMM_WORLD`.
+  std::atomic<lifecycle> node_phase{lifecycle::not_begun};
+  std::atomic<lifecycle> world_phase{lifecycle::not_begun};
   /// The node that MPI runs on: `own`, or the one that the program gave to `use_node`.
   const node* used = nullptr;
   std::optional<node> own;
-  /// The communicator of `MPI_COMM_WORLD`, while there is one.
-  const communicator* world = nullptr;
+  std::optional<communicator> world;
+  /// This process alone, for timers and signals. The program cannot revoke it.
+  std::optional<communicator> alone;
   int thread_level = MPI_THREAD_SINGLE;
   std::thread::id main_thread;
   /// While these live, ranks that wait for this finalised one find it gone.
@@ -33,7 +40,7 @@ inline process_state& this_process() {
 
 /// Fails unless MPI is running.
 inline const node& running_node() {
-  const lifecycle phase = this_process().phase;
+  const lifecycle phase = this_process().node_phase;
   if (phase != lifecycle::running)
     fail(MPI_ERR_OTHER, "MPI has {}",
          phase == lifecycle::ended ? "been finalised" : "not been initialised");

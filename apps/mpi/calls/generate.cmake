@@ -5,6 +5,7 @@
 #   Name -> Type: parameters  One that returns a value, and cannot fail.
 #   Name +: parameters        Also Iname and Name_init, which end in a request.
 #   Name *: parameters        The same, and Name_init takes an info as well.
+#   X_Name: parameters        A call of the fault-tolerance extension: MPIX_Name, and MPI_Name too.
 #   WORD = parameters         A shorthand.
 #   unsupported               The rest of the table raises MPI_ERR_UNSUPPORTED_OPERATION.
 #
@@ -16,16 +17,19 @@
 #   BYTES    MPI_Aint   MPI_Count
 #
 # An entry point passes its arguments to `calls::name`, after a mode if it is one of three, and hands
-# what that throws to the error handler of its first window or communicator.
+# what that throws to the error handler of its first file, session, window or communicator.
 
 # Appends one function to `prototypes` and `entries`.
 macro(tutti_mpi_function symbol parameters mode)
   string(REGEX REPLACE " ([A-Z][a-z_])" " MPI_\\1" declared " ${parameters}")
   string(STRIP "${declared}" declared)
   set(owner nullptr)
-  if(declared MATCHES "MPI_Win (win)|MPI_Comm ([a-z_]*comm[a-z_]*)")
-    set(owner ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
-  elseif("${symbol}" MATCHES "_(free|disconnect)$" AND declared MATCHES "^MPI_(Win|Comm)\\* ([a-z]+)$")
+  if("${symbol}" MATCHES "^(File_open|File_delete|Register_datarep)")
+    set(owner MPI_FILE_NULL)
+  elseif(declared MATCHES "MPI_(Win win|File fh|Session session|Comm [a-z_]*comm[a-z_]*)")
+    string(REGEX REPLACE ".* " "" owner "${CMAKE_MATCH_1}")
+  elseif("${symbol}" MATCHES "_(free|disconnect|close|finalize)$"
+         AND declared MATCHES "^MPI_(Win|Comm|File|Session)\\* ([a-z]+)$")
     set(owner "${CMAKE_MATCH_2} != nullptr ? *${CMAKE_MATCH_2} : nullptr")
   endif()
   set(call "tutti::detail::mpi::calls::${function}(${mode}${arguments})")
@@ -92,6 +96,10 @@ function(tutti_mpi_call line)
     tutti_mpi_sizes(${stem}_init "${given}${hints}, Request* request"
                     "tutti::detail::mpi::persistent{request}, ")
   else()
+    tutti_mpi_sizes(${stem} "${given}" "")
+  endif()
+  if(prefix STREQUAL MPIX_)
+    set(prefix MPI_)
     tutti_mpi_sizes(${stem} "${given}" "")
   endif()
   set(prototypes "${prototypes}" PARENT_SCOPE)

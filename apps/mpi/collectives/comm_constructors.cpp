@@ -1,8 +1,13 @@
 // The calls that make and free communicators.
 
 #include "apps/mpi/base/info.hpp"
+#include "apps/mpi/communicators/together.hpp"
 #include "apps/mpi/point_to_point/buffered_send.hpp"
 #include "apps/mpi/requests/request.hpp"
+
+#include <tutti/window.hpp>
+
+#include <climits>
 
 #include <algorithm>
 
@@ -39,9 +44,9 @@ communicator create_from_group(const members& those, std::string_view name) {
   auto made =
       communicator::of(running_node(), processes, key{digest_of(name, those) | internal_bit});
   // The lowest rank waits for all, and the others wait for it.
-  const comm_object& world = comm_of(MPI_COMM_WORLD);
+  const communicator& world = *this_process().world;
   const int lowest = std::ranges::min(those);
-  await_all_of(made, world.ranks, lowest == world.rank() ? those : members{lowest});
+  await_all_of(made, world, world.rank() == lowest ? those : members{lowest});
   auto outcome = made.wait();
   if (!outcome && outcome.error().code() == errc::cancelled)
     fail(MPIX_ERR_PROC_FAILED, "a process of the group has finalised");
@@ -97,10 +102,11 @@ leader_agreement exchange_with_leader(comm_object& peers, int leader, tag tag_va
 class dup_operation {
 public:
   dup_operation(const comm_object& original, MPI_Comm* into)
-      : into_(&pointee(into)), handler_(original.current_handler()), grid_(original.grid),
+      : into_(&pointee(into)), handler_(original.current_handler()), session_(original.session),
+        topology_(original.topology),
         inherited_(std::make_unique<annotated_object>(object_kind::comm)) {
     first_.posted = original.ranks.duplicate();
-    if (grid_)
+    if (original.neighbourhood)
       second_.posted = original.ranks.duplicate();
     inherited_->handle = original.handle;
     original.copy_attributes_to(*inherited_);
@@ -119,9 +125,10 @@ public:
     MPI_Comm& into = *std::exchange(into_, nullptr);
     into = MPI_COMM_NULL;
     auto made = make<comm_object>(must(first_.posted.wait()));
-    if (grid_)
+    if (second_.posted.valid())
       made->neighbourhood = must(second_.posted.wait());
-    made->grid = grid_;
+    made->topology = std::move(topology_);
+    made->session = session_;
     made->handler = handler_;
     made->attributes.swap(inherited_->attributes);
     return_handle(&into, made);
@@ -130,7 +137,8 @@ public:
 private:
   MPI_Comm* into_;
   ref<handler_object> handler_;
-  std::optional<cartesian_grid> grid_;
+  ref<session_object> session_;
+  any_topology topology_;
   std::unique_ptr<annotated_object> inherited_;
   single_operation<communicator> first_;
   single_operation<communicator> second_;
@@ -153,10 +161,29 @@ std::optional<locality> locality_of(int type, MPI_Info info) {
   }
 }
 
-void return_with_handler(MPI_Comm* into, communicator ranks, MPI_Errhandler handler) {
-  auto made = make<comm_object>(std::move(ranks));
-  made->set_handler(handler);
-  return_handle(into, made);
+/// Of the ranks of one host, those that can share memory with this one. A rank that cannot map the
+/// first one's, as without the transport `shm`, stays alone.
+ref<comm_object> sharing_memory(const comm_object& host) {
+  std::optional<window> sample;
+  on_all_or_none(host.ranks, [&] {
+    if (host.rank() == 0)
+      sample = must(window::allocate(running_node(), byte_count{1}));
+  });
+  window_key where = sample ? sample->key() : window_key{};
+  must(host.ranks.broadcast(0, std::span{&where, 1}).wait());
+  const remote_window view{running_node(), where};
+  return split(host, view.map().wait() ? 0 : host.rank(), 0);
+}
+
+/// Gives the program the communicator that `create` makes from `group`, with its error `handler`.
+void return_from_group(MPI_Comm* into, MPI_Group group, MPI_Errhandler handler,
+                       const std::function<communicator()>& create) {
+  raising_to(handler, object_kind::comm, [&] {
+    auto made = make<comm_object>(create());
+    made->set_handler(handler);
+    made->session = origin_of(group);
+    return_handle(into, made);
+  });
 }
 
 namespace calls {
@@ -199,6 +226,8 @@ void comm_split_type(MPI_Comm comm, int type, int order, MPI_Info info, MPI_Comm
   const bool is_all = made && made->ranks.size() == parent.ranks.size();
   if (made && (made->inter != parent.inter || (type == MPI_COMM_TYPE_HW_UNGUIDED && is_all)))
     made.reset();
+  if (made && !made->inter && made->peers > 1 && type != MPI_COMM_TYPE_HW_UNGUIDED)
+    made = sharing_memory(*made);
   return_comm(into, made);
 }
 
@@ -228,7 +257,8 @@ void comm_create_from_group(MPI_Group group, const char* name, MPI_Info, MPI_Err
                             MPI_Comm* into) {
   if (own_rank(group) == MPI_UNDEFINED)
     return return_comm(into, nullptr);
-  return_with_handler(into, create_from_group(members_of(group), &pointee(name)), handler);
+  return_from_group(into, group, handler,
+                    [&] { return create_from_group(members_of(group), &pointee(name)); });
 }
 
 void intercomm_create(MPI_Comm local, int leader, MPI_Comm peers, int remote_leader, int tag_value,
@@ -244,8 +274,9 @@ void intercomm_create(MPI_Comm local, int leader, MPI_Comm peers, int remote_lea
   // wait for it.
   if (leader == parent.rank()) {
     try {
-      agreed = exchange_with_leader(comm_of(peers), remote_leader,
-                                    tag{checked_tag(tag_value) | internal_bit}, ours, theirs);
+      agreed =
+          exchange_with_leader(comm_of(peers), remote_leader,
+                               tag{checked_tag(tag_value) % INT_MAX | internal_bit}, ours, theirs);
     } catch (const mpi_error& what) {
       agreed.code = what.code;
       cause = what.cause;
@@ -264,8 +295,9 @@ void intercomm_create_from_groups(MPI_Group local, int, MPI_Group remote, int, c
                                   MPI_Info, MPI_Errhandler handler, MPI_Comm* into) {
   if (members_of(local).empty() || members_of(remote).empty())
     return return_comm(into, nullptr);
-  return_with_handler(into, pair_groups(members_of(local), members_of(remote), &pointee(name)),
-                      handler);
+  return_from_group(into, local, handler, [&] {
+    return pair_groups(members_of(local), members_of(remote), &pointee(name));
+  });
 }
 
 void intercomm_merge(MPI_Comm comm, int high, MPI_Comm* into) {

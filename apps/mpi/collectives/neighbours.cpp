@@ -1,5 +1,4 @@
-// Collectives among the neighbours on a Cartesian grid, as one message each way along each edge.
-// Along each axis, the neighbour below comes before the one above.
+// Collectives among the neighbours in a topology, as one message along each edge.
 
 #include "apps/mpi/collectives/parts.hpp"
 #include "apps/mpi/requests/request.hpp"
@@ -8,16 +7,9 @@ namespace tutti::detail::mpi {
 
 namespace {
 
-/// This rank's neighbours. It cuts a call's buffers into a part for each, and exchanges the parts.
-struct neighbourhood {
-  explicit neighbourhood(MPI_Comm handle) : comm(comm_of(handle)) {
-    if (!comm.grid)
-      fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
-    for (std::size_t axis = 0; axis < comm.grid->sizes.size(); ++axis)
-      for (const int step : {-1, 1})
-        ranks.push_back(comm.grid->neighbour(comm.rank(), axis, step));
-  }
-
+/// The ranks that this one sends to, or those that it receives from. It cuts a call's buffer into a
+/// part for each.
+struct neighbour_list {
   int size() const { return static_cast<int>(ranks.size()); }
 
   /// Each part as a buffer. Nothing is read or written for `MPI_PROC_NULL`, so any buffer will do.
@@ -54,22 +46,48 @@ struct neighbourhood {
     return separate(part_list::with_types(at, size(), counts, displacements, types));
   }
 
-  /// A message's tag is its direction, since both neighbours along an axis may be one rank.
+  std::vector<int> ranks;
+};
+
+/// This rank's neighbours, with which it exchanges parts.
+struct neighbourhood {
+  explicit neighbourhood(MPI_Comm handle) : comm(comm_of(handle)) {
+    if (const auto* graph = std::get_if<distributed_graph>(&comm.topology)) {
+      in.ranks = graph->incoming.ranks;
+      out.ranks = graph->outgoing.ranks;
+      return;
+    }
+    if (const auto* grid = std::get_if<cartesian_grid>(&comm.topology)) {
+      for (std::size_t axis = 0; axis < grid->sizes.size(); ++axis)
+        for (const int step : {-1, 1})
+          in.ranks.push_back(grid->neighbour(comm.rank(), axis, step));
+      directions = std::max(in.size(), 1);
+    } else if (const auto* whole = std::get_if<general_graph>(&comm.topology)) {
+      const auto ours = whole->neighbours_of(comm.rank());
+      in.ranks.assign(ours.begin(), ours.end());
+    } else {
+      fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
+    }
+    out = in;
+  }
+
   exchange_operation post(const std::vector<buffer>& sent, const std::vector<buffer>& received,
                           std::uint32_t first_tag) const {
     const communicator& duplicate = *comm.neighbourhood;
     exchange_operation all;
-    for (std::uint32_t i = 0; i < ranks.size(); ++i) {
-      if (ranks[i] == MPI_PROC_NULL)
-        continue;
+    for (std::uint32_t i = 0; i < in.ranks.size(); ++i) {
       const auto receive = [&](const auto& into) {
-        return duplicate.receive(ranks[i], tag{first_tag + (i ^ 1)}, into);
+        return duplicate.receive(in.ranks[i], tag{first_tag + (i ^ 1) % directions}, into);
       };
+      if (in.ranks[i] != MPI_PROC_NULL)
+        all.receives.push_back({{received[i].visit(receive)}, received[i].size(), in.ranks[i]});
+    }
+    for (std::uint32_t i = 0; i < out.ranks.size(); ++i) {
       const auto send = [&](const auto& data) {
-        return duplicate.send(ranks[i], tag{first_tag + i}, data);
+        return duplicate.send(out.ranks[i], tag{first_tag + i % directions}, data);
       };
-      all.receives.push_back({{received[i].visit(receive)}, received[i].size(), ranks[i]});
-      all.sends.push_back({{{sent[i].visit(send)}}, ranks[i]});
+      if (out.ranks[i] != MPI_PROC_NULL)
+        all.sends.push_back({{{sent[i].visit(send)}}, out.ranks[i]});
     }
     return all;
   }
@@ -78,13 +96,17 @@ struct neighbourhood {
   void swap(Mode how, const std::vector<buffer>& sent, const std::vector<buffer>& received) const {
     // Ranks may start persistent collectives in different orders, so each has tags of its own.
     const std::uint32_t number = std::is_same_v<Mode, persistent> ? ++comm.persistent_count : 0;
-    run(how, comm, [*this, sent, received, first_tag = number * size()] {
+    run(how, comm, [*this, sent, received, first_tag = number * directions] {
       return post(sent, received, first_tag);
     });
   }
 
   comm_object& comm;
-  std::vector<int> ranks;
+  neighbour_list in;
+  neighbour_list out;
+  /// In a grid each direction has a tag, since both neighbours along an axis may be one rank. In a
+  /// graph, several edges between two ranks match in their order.
+  std::uint32_t directions = 1;
 };
 
 namespace calls {
@@ -92,21 +114,21 @@ namespace calls {
 void neighbor_allgather(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type,
                         void* into, MPI_Count count, MPI_Datatype type, MPI_Comm comm) {
   const neighbourhood all{comm};
-  all.swap(how, all.same(from, sent, sent_type), all.equal(into, count, type));
+  all.swap(how, all.out.same(from, sent, sent_type), all.in.equal(into, count, type));
 }
 
 void neighbor_allgatherv(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type,
                          void* into, const auto* counts, const auto* displacements,
                          MPI_Datatype type, MPI_Comm comm) {
   const neighbourhood all{comm};
-  all.swap(how, all.same(from, sent, sent_type),
-           all.with_displacements(into, counts, displacements, type));
+  all.swap(how, all.out.same(from, sent, sent_type),
+           all.in.with_displacements(into, counts, displacements, type));
 }
 
 void neighbor_alltoall(auto how, const void* from, MPI_Count sent, MPI_Datatype sent_type,
                        void* into, MPI_Count count, MPI_Datatype type, MPI_Comm comm) {
   const neighbourhood all{comm};
-  all.swap(how, all.equal(from, sent, sent_type), all.equal(into, count, type));
+  all.swap(how, all.out.equal(from, sent, sent_type), all.in.equal(into, count, type));
 }
 
 void neighbor_alltoallv(auto how, const void* from, const auto* sent,
@@ -114,8 +136,8 @@ void neighbor_alltoallv(auto how, const void* from, const auto* sent,
                         const auto* counts, const auto* displacements, MPI_Datatype type,
                         MPI_Comm comm) {
   const neighbourhood all{comm};
-  all.swap(how, all.with_displacements(from, sent, sent_displacements, sent_type),
-           all.with_displacements(into, counts, displacements, type));
+  all.swap(how, all.out.with_displacements(from, sent, sent_displacements, sent_type),
+           all.in.with_displacements(into, counts, displacements, type));
 }
 
 void neighbor_alltoallw(auto how, const void* from, const auto* sent,
@@ -123,8 +145,8 @@ void neighbor_alltoallw(auto how, const void* from, const auto* sent,
                         void* into, const auto* counts, const MPI_Aint* displacements,
                         const MPI_Datatype* types, MPI_Comm comm) {
   const neighbourhood all{comm};
-  all.swap(how, all.with_types(from, sent, sent_displacements, sent_types),
-           all.with_types(into, counts, displacements, types));
+  all.swap(how, all.out.with_types(from, sent, sent_displacements, sent_types),
+           all.in.with_types(into, counts, displacements, types));
 }
 
 } // namespace calls

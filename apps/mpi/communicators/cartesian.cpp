@@ -51,12 +51,7 @@ private:
   std::vector<int> trial_;
 };
 
-const cartesian_grid& grid_of(MPI_Comm comm) {
-  const auto& grid = comm_of(comm).grid;
-  if (!grid)
-    fail(MPI_ERR_TOPOLOGY, "the communicator has no Cartesian topology");
-  return *grid;
-}
+constexpr auto grid_of = topology_of<cartesian_grid>;
 
 template <class T>
 std::span<T> per_axis(T* values, int axes) {
@@ -76,14 +71,6 @@ bool fits(const comm_object& comm, std::span<const int> sizes) {
       fail(MPI_ERR_ARG, "the grid has more places than the {} ranks", comm.peers);
   }
   return comm.rank() < points;
-}
-
-void return_grid(MPI_Comm* into, const ref<comm_object>& made, cartesian_grid grid) {
-  if (made) {
-    made->grid = std::move(grid);
-    made->neighbourhood = must(made->ranks.duplicate().wait());
-  }
-  return_comm(into, made);
 }
 
 void store_axes(const std::vector<int>& values, int capacity, int* into) {
@@ -120,7 +107,7 @@ void cart_create(MPI_Comm comm, int axes, const int* sizes, const int* periods, 
   cartesian_grid grid{{sizes, sizes + axes}};
   for (const int period : per_axis(periods, axes))
     grid.periodic.push_back(period != 0);
-  return_grid(into, split(parent, inside ? 0 : MPI_UNDEFINED, 0), std::move(grid));
+  return_with_topology(into, split(parent, inside ? 0 : MPI_UNDEFINED, 0), std::move(grid));
 }
 
 void cart_sub(MPI_Comm comm, const int* remain, MPI_Comm* into) {
@@ -137,7 +124,7 @@ void cart_sub(MPI_Comm comm, const int* remain, MPI_Comm* into) {
       colour = colour * whole.sizes[axis] + ours[axis];
     }
   }
-  return_grid(into, split(comm_of(comm), colour, 0), std::move(part));
+  return_with_topology(into, split(comm_of(comm), colour, 0), std::move(part));
 }
 
 void cart_map(MPI_Comm handle, int axes, const int* sizes, const int*, int* rank) {
@@ -179,10 +166,6 @@ void cart_shift(MPI_Comm comm, int axis, int distance, int* source, int* destina
     fail(MPI_ERR_DIMS, "the grid has no dimension {}", axis);
   pointee(source) = grid.neighbour(comm_of(comm).rank(), axis, -MPI_Count{distance});
   pointee(destination) = grid.neighbour(comm_of(comm).rank(), axis, distance);
-}
-
-void topo_test(MPI_Comm comm, int* kind) {
-  pointee(kind) = comm_of(comm).grid ? int{MPI_CART} : int{MPI_UNDEFINED};
 }
 
 } // namespace calls

@@ -22,7 +22,7 @@ void comm_rank(MPI_Comm comm, int* rank) {
 }
 
 void comm_group(MPI_Comm comm, MPI_Group* into) {
-  return_group(into, comm_of(comm).local_members());
+  return_group(into, comm_of(comm).local_members(), comm_of(comm).session);
 }
 
 void comm_test_inter(MPI_Comm comm, int* flag) {
@@ -34,7 +34,7 @@ void comm_remote_size(MPI_Comm comm, int* size) {
 }
 
 void comm_remote_group(MPI_Comm comm, MPI_Group* into) {
-  return_group(into, inter_of(comm).remote_members());
+  return_group(into, inter_of(comm).remote_members(), comm_of(comm).session);
 }
 
 void comm_compare(MPI_Comm first, MPI_Comm second, int* outcome) {
@@ -55,6 +55,12 @@ void comm_set_info(MPI_Comm comm, MPI_Info info) {
 void comm_get_info(MPI_Comm comm, MPI_Info* into) {
   comm_of(comm);
   return_handle(into, make<info_object>());
+}
+
+void topo_test(MPI_Comm comm, int* kind) {
+  // In the order of `any_topology`.
+  constexpr std::array<int, 4> kinds{MPI_UNDEFINED, MPI_CART, MPI_GRAPH, MPI_DIST_GRAPH};
+  pointee(kind) = kinds[comm_of(comm).topology.index()];
 }
 
 void comm_get_parent(MPI_Comm* parent) {
@@ -84,7 +90,7 @@ std::optional<void*> comm_object::own_attribute(int key) {
                                            0,
                                            0,
                                            last_error_code(),
-                                           comm_of(MPI_COMM_WORLD).peers};
+                                           this_process().world->size()};
   // Another thread may be reading it, so it is written only when it changes.
   auto& value = values[key - MPI_TAG_UB];
   if (value != now[key - MPI_TAG_UB])
@@ -125,6 +131,7 @@ comm_object& inter_of(MPI_Comm handle) {
 ref<comm_object> child_of(const comm_object& parent, communicator made) {
   auto child = make<comm_object>(std::move(made));
   child->handler = parent.current_handler();
+  child->session = parent.session;
   return child;
 }
 
@@ -138,6 +145,14 @@ void return_comm(MPI_Comm* into, ref<comm_object> made) {
     return_handle(into, std::move(made));
   else
     pointee(into) = MPI_COMM_NULL;
+}
+
+void return_with_topology(MPI_Comm* into, const ref<comm_object>& made, any_topology shape) {
+  if (made) {
+    made->topology = std::move(shape);
+    made->neighbourhood = must(made->ranks.duplicate().wait());
+  }
+  return_comm(into, made);
 }
 
 } // namespace tutti::detail::mpi

@@ -7,23 +7,14 @@
 #include "apps/mpi/base/process_state.hpp"
 #include "apps/mpi/communicators/failure_log.hpp"
 #include "apps/mpi/communicators/group.hpp"
+#include "apps/mpi/communicators/topology.hpp"
 
 #include <mpi.h>
 
+#include <map>
 #include <vector>
 
 namespace tutti::detail::mpi {
-
-/// The Cartesian topology of a communicator. Ranks are in row-major order.
-struct cartesian_grid {
-  std::vector<int> sizes;
-  std::vector<int> periodic;
-
-  std::vector<int> coordinates_of(int rank) const;
-
-  /// The rank that is `distance` from `rank` along an axis, or `MPI_PROC_NULL`.
-  int neighbour(int rank, std::size_t axis, MPI_Count distance) const;
-};
 
 /// The object behind an `MPI_Comm`: a communicator of Tutti's, and what MPI adds to it.
 struct comm_object final : error_owner {
@@ -44,8 +35,12 @@ struct comm_object final : error_owner {
   const int peers;
   const bool inter;
 
-  std::optional<cartesian_grid> grid;
-  /// With a grid, a duplicate of `ranks` that carries the messages of neighbourhood collectives.
+  /// The session that it stems from, if any.
+  ref<session_object> session;
+
+  any_topology topology;
+  /// With a topology, a duplicate of `ranks` that carries the messages of neighbourhood
+  /// collectives.
   std::optional<communicator> neighbourhood;
 
   /// Describe the uneven input and output of the collective that is being posted. They are kept
@@ -55,6 +50,11 @@ struct comm_object final : error_owner {
 
   /// Numbers the persistent collectives, which all ranks make in one order.
   std::uint32_t persistent_count = 0;
+  /// Numbers the agreements, likewise.
+  std::uint32_t agreement_count = 0;
+  /// How many partitioned requests there have been, by peer, tag and whether they send.
+  /// `global_mutex` guards it.
+  std::map<std::tuple<int, int, bool>, std::uint32_t> partitioned_counts;
   failure_log failures{ranks};
   registration<const communicator> registered{ranks};
 };
@@ -68,7 +68,7 @@ comm_object& intra_of(MPI_Comm handle);
 /// Fails for an intracommunicator.
 comm_object& inter_of(MPI_Comm handle);
 
-/// Wraps a communicator that was made from `parent`, whose error handler it inherits.
+/// Wraps a communicator that was made from `parent`, whose error handler and session it inherits.
 ref<comm_object> child_of(const comm_object& parent, communicator made);
 
 /// `MPI_Comm_split`. Returns null for the colour `MPI_UNDEFINED`, and if the remote group has no
@@ -77,5 +77,17 @@ ref<comm_object> split(const comm_object& parent, int colour, int order);
 
 /// Gives the program a handle of `made`, or `MPI_COMM_NULL` if that is null.
 void return_comm(MPI_Comm* into, ref<comm_object> made);
+
+/// The same, after all ranks of `made` have given it a topology.
+void return_with_topology(MPI_Comm* into, const ref<comm_object>& made, any_topology shape);
+
+/// Fails unless the communicator has a topology of that kind.
+template <class Topology>
+const Topology& topology_of(MPI_Comm handle) {
+  const auto* found = std::get_if<Topology>(&comm_of(handle).topology);
+  if (found == nullptr)
+    fail(MPI_ERR_TOPOLOGY, "the communicator has no {} topology", Topology::name);
+  return *found;
+}
 
 } // namespace tutti::detail::mpi

@@ -11,7 +11,7 @@ namespace {
 
 // A program may use it before `MPI_Init`, even from the constructors of its globals.
 [[gnu::constructor]] void predefine_empty_group() {
-  predefine(MPI_GROUP_EMPTY, new group_object{{}});
+  predefine(MPI_GROUP_EMPTY, new group_object{{}, {}});
 }
 
 /// The members of `all` that are in `others` if `wanted`, and otherwise those that are not.
@@ -91,31 +91,33 @@ void group_compare(MPI_Group a, MPI_Group b, int* outcome) {
 void group_union(MPI_Group a, MPI_Group b, MPI_Group* into) {
   members all = members_of(a);
   std::ranges::copy(filtered(members_of(b), all, false), std::back_inserter(all));
-  return_group(into, all);
+  return_group(into, all, origin_of(members_of(a).empty() ? b : a));
 }
 
 void group_intersection(MPI_Group a, MPI_Group b, MPI_Group* into) {
-  return_group(into, filtered(members_of(a), members_of(b), true));
+  return_group(into, filtered(members_of(a), members_of(b), true), origin_of(a));
 }
 
 void group_difference(MPI_Group a, MPI_Group b, MPI_Group* into) {
-  return_group(into, filtered(members_of(a), members_of(b), false));
+  return_group(into, filtered(members_of(a), members_of(b), false), origin_of(a));
 }
 
 void group_incl(MPI_Group group, int count, const int* ranks, MPI_Group* into) {
-  return_group(into, listed(group, count, ranks));
+  return_group(into, listed(group, count, ranks), origin_of(group));
 }
 
 void group_excl(MPI_Group group, int count, const int* ranks, MPI_Group* into) {
-  return_group(into, filtered(members_of(group), listed(group, count, ranks), false));
+  return_group(into, filtered(members_of(group), listed(group, count, ranks), false),
+               origin_of(group));
 }
 
 void group_range_incl(MPI_Group group, int count, int (*ranges)[3], MPI_Group* into) {
-  return_group(into, in_ranges(group, count, ranges));
+  return_group(into, in_ranges(group, count, ranges), origin_of(group));
 }
 
 void group_range_excl(MPI_Group group, int count, int (*ranges)[3], MPI_Group* into) {
-  return_group(into, filtered(members_of(group), in_ranges(group, count, ranges), false));
+  return_group(into, filtered(members_of(group), in_ranges(group, count, ranges), false),
+               origin_of(group));
 }
 
 void group_free(MPI_Group* group) {
@@ -126,11 +128,11 @@ void group_free(MPI_Group* group) {
 
 } // namespace
 
-void return_group(MPI_Group* into, members ranks) {
+void return_group(MPI_Group* into, members ranks, ref<session_object> session) {
   if (ranks.empty())
     pointee(into) = MPI_GROUP_EMPTY;
   else
-    return_handle(into, make<group_object>(std::move(ranks)));
+    return_handle(into, make<group_object>(std::move(ranks), std::move(session)));
 }
 
 std::vector<int> translate_ranks(const members& to, const members& those) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "apps/mpi/base/object.hpp"
+#include "apps/mpi/base/session.hpp"
 
 namespace tutti::detail::mpi {
 
@@ -12,16 +12,23 @@ struct group_object final : object {
   static constexpr object_kind own_kind = object_kind::group;
   using handle_type = MPI_Group;
 
-  explicit group_object(members given) : object(own_kind), ranks(std::move(given)) {}
+  group_object(members given, ref<session_object> from)
+      : object(own_kind), ranks(std::move(given)), session(std::move(from)) {}
 
   const members ranks;
+  /// The session that it stems from, if any.
+  const ref<session_object> session;
 };
 
 inline const members& members_of(MPI_Group group) {
   return object_of<group_object>(group).ranks;
 }
 
-void return_group(MPI_Group* into, members ranks);
+inline const ref<session_object>& origin_of(MPI_Group group) {
+  return object_of<group_object>(group).session;
+}
+
+void return_group(MPI_Group* into, members ranks, ref<session_object> session = {});
 
 /// The rank in `to` of each of `those`, or `MPI_UNDEFINED`.
 std::vector<int> translate_ranks(const members& to, const members& those);

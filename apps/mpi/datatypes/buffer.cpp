@@ -18,18 +18,18 @@ buffer buffer_of_slow(const void* at, MPI_Count count, MPI_Datatype type) {
   return buffer_of(at, count, committed_type(type, count));
 }
 
-void buffer::pack_into(byte_span packed) const {
+void buffer::pack_into(byte_span packed, std::size_t skipped) const {
   if (shape)
-    must(pack(*shape, bytes, packed));
+    must(pack(*shape, bytes, packed, byte_count{skipped}));
   else if (!packed.empty())
-    std::memmove(packed.data(), bytes.data(), packed.size());
+    std::memmove(packed.data(), bytes.data() + skipped, packed.size());
 }
 
-void buffer::unpack_from(std::span<const std::byte> packed) const {
+void buffer::unpack_from(std::span<const std::byte> packed, std::size_t skipped) const {
   if (shape)
-    must(unpack(*shape, bytes, packed));
+    must(unpack(*shape, bytes, packed, byte_count{skipped}));
   else if (!packed.empty())
-    std::memmove(bytes.data(), packed.data(), packed.size());
+    std::memmove(bytes.data() + skipped, packed.data(), packed.size());
 }
 
 std::vector<std::byte> buffer::packed() const {

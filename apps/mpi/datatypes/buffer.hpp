@@ -19,9 +19,9 @@ struct buffer {
   /// Calls `use` with the plain bytes, or with the bytes and their layout.
   auto visit(auto use) const { return shape ? use(shaped<byte_span>{bytes, *shape}) : use(bytes); }
 
-  // These move the first bytes of the data, as many as `packed` has.
-  void pack_into(byte_span packed) const;
-  void unpack_from(std::span<const std::byte> packed) const;
+  // These move as many bytes of the data as `packed` has, after the first `skipped`.
+  void pack_into(byte_span packed, std::size_t skipped = 0) const;
+  void unpack_from(std::span<const std::byte> packed, std::size_t skipped = 0) const;
   std::vector<std::byte> packed() const;
 };
 

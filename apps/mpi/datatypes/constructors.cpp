@@ -5,6 +5,8 @@
 #include <tutti/pack.hpp>
 
 #include <algorithm>
+#include <cfloat>
+#include <map>
 #include <numeric>
 
 namespace tutti::detail::mpi {
@@ -200,7 +202,68 @@ type_ref distributed_type(const type_object& element, MPI_Count size, MPI_Count 
       .finish();
 }
 
+/// A kind of Fortran's numbers: how many decimal digits it holds, and how large an exponent.
+struct number_kind {
+  MPI_Datatype type;
+  int precision;
+  int range;
+};
+
+/// Yields the first of `kinds` that is large enough. Such a type is predefined, but decodes to the
+/// `arguments` that it was asked for with, which end in the range.
+void return_f90_type(int combiner, std::initializer_list<number_kind> kinds,
+                     std::vector<int> arguments, MPI_Datatype* into) {
+  const int range = arguments.back();
+  const int precision = arguments.size() == 2 ? arguments.front() : MPI_UNDEFINED;
+  const auto* const fit = std::ranges::find_if(kinds, [&](const number_kind& each) {
+    return precision <= each.precision && range <= each.range;
+  });
+  if (fit == kinds.end() || (precision == MPI_UNDEFINED && range == MPI_UNDEFINED))
+    fail(MPI_ERR_ARG, "no type has the precision {} and the range {}", precision, range);
+  const type_object& like = type_of(fit->type);
+  const std::scoped_lock lock{global_mutex};
+  auto& made = never_destroyed<std::map<std::tuple<int, int, int>, type_ref>>()[{combiner,
+                                                                                 precision, range}];
+  if (!made) {
+    made = type_builder{}.add(like, 1).finish();
+    made->shared = sharing::nobody;
+    made->committed = true;
+    made->reducers = std::make_unique<reducer_table>(*like.reducers);
+    made->bits = like.bits;
+    made->contents = {combiner, std::move(arguments)};
+  }
+  return_handle(into, made);
+}
+
 namespace calls {
+
+void type_create_f90_integer(int range, MPI_Datatype* into) {
+  return_f90_type(MPI_COMBINER_F90_INTEGER,
+                  {{MPI_INTEGER1, 0, 2},
+                   {MPI_INTEGER2, 0, 4},
+                   {MPI_INTEGER4, 0, 9},
+                   {MPI_INTEGER8, 0, 18},
+                   {MPI_INTEGER16, 0, 38}},
+                  {range}, into);
+}
+
+void type_create_f90_real(int precision, int range, MPI_Datatype* into) {
+  return_f90_type(MPI_COMBINER_F90_REAL,
+                  {{MPI_REAL4, 6, 37},
+                   {MPI_REAL8, 15, 307},
+                   {MPI_LONG_DOUBLE, LDBL_DIG, -LDBL_MIN_10_EXP},
+                   {MPI_REAL16, 33, 4931}},
+                  {precision, range}, into);
+}
+
+void type_create_f90_complex(int precision, int range, MPI_Datatype* into) {
+  return_f90_type(MPI_COMBINER_F90_COMPLEX,
+                  {{MPI_COMPLEX8, 6, 37},
+                   {MPI_COMPLEX16, 15, 307},
+                   {MPI_C_LONG_DOUBLE_COMPLEX, LDBL_DIG, -LDBL_MIN_10_EXP},
+                   {MPI_COMPLEX32, 33, 4931}},
+                  {precision, range}, into);
+}
 
 void type_dup(MPI_Datatype old, MPI_Datatype* into) {
   const type_object& original = type_of(old);

@@ -1,9 +1,6 @@
-// `MPI_Pack` and its relatives. Packed data is what a message would carry. For "external32", each
-// basic element of that is then converted.
+// `MPI_Pack` and its relatives. Packed data is what a message would carry.
 
-#include "apps/mpi/datatypes/buffer.hpp"
-
-#include <cfloat>
+#include "apps/mpi/datatypes/external32.hpp"
 
 namespace tutti::detail::mpi {
 
@@ -26,82 +23,11 @@ void advance(Count* position, byte_span past) {
   *position += static_cast<Count>(past.size());
 }
 
-MPI_Count external_size_of(const type_object& type) {
-  MPI_Count size = type.signature.empty() ? type.external_size : 0;
-  for (const auto& [count, part] : type.signature)
-    size += count * external_size_of(*part);
-  return size;
-}
-
 MPI_Count external_size_of(const char* representation, MPI_Count count, MPI_Datatype type) {
   if (std::string_view{&pointee(representation)} != "external32")
     fail(MPI_ERR_UNSUPPORTED_DATAREP, "the representation '{}' is unknown", representation);
-  return times(count, external_size_of(committed_type(type, count)));
+  return times(count, external32_size(committed_type(type, count)));
 }
-
-#if LDBL_MANT_DIG == 113
-using quadruple = long double;
-#else
-__extension__ using quadruple = __float128;
-#endif
-
-template <class From, class To>
-void recode(std::byte* number) {
-  static_assert(sizeof(From) == sizeof(To));
-  From given;
-  std::memcpy(&given, number, sizeof given);
-  const auto made = static_cast<To>(given);
-  std::memcpy(number, &made, sizeof made);
-}
-
-/// Converts between packed data and "external32", which is big-endian and has its own sizes.
-class converter {
-public:
-  enum class way { outward, inward };
-
-  converter(way direction, byte_span native, byte_span external)
-      : outward_(direction == way::outward), native_(native.data()), external_(external.data()) {}
-
-  void convert(const type_object& type, MPI_Count count) {
-    if (type.size == 0)
-      return;
-    for (MPI_Count i = 0; i < count; ++i) {
-      for (const auto& [repeats, part] : type.signature)
-        convert(*part, repeats);
-      if (type.signature.empty())
-        convert_basic(type);
-    }
-  }
-
-private:
-  static_assert(std::endian::native == std::endian::little);
-
-  void convert_basic(const type_object& type) {
-    const int numbers = type.bits == encoding::complex || type.size == 32 ? 2 : 1;
-    for (int i = 0; i < numbers; ++i)
-      convert_number(type.bits, type.size / numbers, type.external_size / numbers);
-  }
-
-  void convert_number(encoding bits, MPI_Count size, MPI_Count external_size) {
-    if (outward_) {
-      if (bits == encoding::extended)
-        recode<long double, quadruple>(native_);
-      std::reverse_copy(native_, native_ + external_size, external_);
-    } else {
-      const bool negative = bits == encoding::signed_integer && external_[0] >= std::byte{0x80};
-      std::fill_n(native_, size, negative ? std::byte{0xff} : std::byte{});
-      std::reverse_copy(external_, external_ + external_size, native_);
-      if (bits == encoding::extended)
-        recode<quadruple, long double>(native_);
-    }
-    native_ += size;
-    external_ += external_size;
-  }
-
-  bool outward_;
-  std::byte* native_;
-  std::byte* external_;
-};
 
 namespace calls {
 
@@ -134,8 +60,7 @@ void pack_external(const char* representation, const void* from, MPI_Count count
                    void* packed, MPI_Count capacity, auto* position) {
   const auto next = next_bytes(packed, capacity, pointee(position),
                                external_size_of(representation, count, type));
-  auto native = buffer_of(from, count, type).packed();
-  converter{converter::way::outward, native, next}.convert(committed_type(type, count), count);
+  to_external32(from, count, committed_type(type, count), next);
   advance(position, next);
 }
 
@@ -143,10 +68,7 @@ void unpack_external(const char* representation, const void* packed, MPI_Count c
                      auto* position, void* into, MPI_Count count, MPI_Datatype type) {
   const auto next = next_bytes(packed, capacity, pointee(position),
                                external_size_of(representation, count, type));
-  const buffer data = buffer_of(into, count, type);
-  std::vector<std::byte> native(data.size());
-  converter{converter::way::inward, native, next}.convert(committed_type(type, count), count);
-  data.unpack_from(native);
+  from_external32(into, count, committed_type(type, count), next);
   advance(position, next);
 }
 

@@ -1,13 +1,12 @@
-// How MPI starts and ends in a process.
+// How `MPI_COMM_WORLD` begins and ends in a process.
 
 #include "apps/mpi/base/abort.hpp"
+#include "apps/mpi/environment/shared_node.hpp"
 #include "apps/mpi/point_to_point/buffered_send.hpp"
 #include "apps/mpi/requests/request.hpp"
 #include "apps/mpi/windows/window.hpp"
 
 #include <tutti/mpi.hpp>
-
-#include <cerrno>
 
 namespace tutti::detail::mpi {
 
@@ -19,12 +18,6 @@ void predefine_comm(MPI_Comm handle, const char* name, communicator ranks) {
   predefine(handle, made);
 }
 
-void describe_environment(int size) {
-  object_of<info_object>(MPI_INFO_ENV).entries = {{"command", program_invocation_name},
-                                                  {"maxprocs", std::to_string(size)},
-                                                  {"mpi_memory_alloc_kinds", "mpi,system"}};
-}
-
 /// Waits until all living ranks have called `MPI_Finalize` too, or one of them has needed this rank
 /// in `MPI_COMM_WORLD`. Meanwhile every rank that waits for this one finds it gone.
 void await_all_ranks(process_state& ours) {
@@ -32,7 +25,8 @@ void await_all_ranks(process_state& ours) {
   // Unlike a barrier, an agreement still works after a death, a mismatch or a revocation.
   auto all_came = world.agree(0, key{internal_bit});
   registration<const communicator>::for_each([&](const communicator& each) {
-    if (&each != &world)
+    // An open session may go on using any of them.
+    if (&each != &world && !has_open_sessions())
       ours.abstentions.push_back(each.abstain());
   });
   auto from_world = world.abstain();
@@ -40,9 +34,8 @@ void await_all_ranks(process_state& ours) {
   if (!outcome && outcome.error().code() == errc::peer_left)
     return;
   must(std::move(outcome));
-  // A program that gave its own node may go on using the world, so all ranks first end their
-  // abstention from it.
-  if (!ours.own) {
+  // A node that stays may go on using the world, so all ranks first end their abstention from it.
+  if (!ours.own || has_had_sessions()) {
     from_world = {};
     must(world.agree(0, key{internal_bit}).wait());
   } else {
@@ -54,25 +47,15 @@ namespace calls {
 
 void init_thread(int*, char***, int required, int* provided) {
   auto& ours = this_process();
-  if (ours.phase != lifecycle::not_begun)
+  if (ours.world_phase != lifecycle::not_begun)
     fail(MPI_ERR_OTHER, "MPI can be initialised only once");
-  ours.thread_level = pointee(provided) =
-      std::clamp<int>(required, MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE);
+  int& level = pointee(provided);
+  start_node(std::clamp<int>(required, MPI_THREAD_SINGLE, MPI_THREAD_MULTIPLE));
+  level = ours.thread_level;
   ours.main_thread = std::this_thread::get_id();
-  if (ours.used == nullptr)
-    ours.used = &ours.own.emplace(must(node::start()));
-  const auto world = communicator::world(*ours.used);
-  if (world.rank() < 0 || world.rank() >= world.size() || ours.used->incarnation() != 0)
-    fail(MPI_ERR_OTHER, "this process has joined the job later, and is not in MPI_COMM_WORLD");
-  const std::array alone{process{ours.used->rank()}};
-  predefine_comm(MPI_COMM_SELF, "MPI_COMM_SELF",
-                 must(communicator::of(*ours.used, alone, key{internal_bit}).wait()));
-  predefine_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", world);
-  ours.world = &comm_of(MPI_COMM_WORLD).ranks;
-  predefine_types();
-  describe_environment(world.size());
-  listen_for_aborts(*ours.used);
-  ours.phase = lifecycle::running;
+  predefine_comm(MPI_COMM_SELF, "MPI_COMM_SELF", communicator_of_self());
+  predefine_comm(MPI_COMM_WORLD, "MPI_COMM_WORLD", *ours.world);
+  ours.world_phase = lifecycle::running;
 }
 
 void init(int* argc, char*** argv) {
@@ -83,28 +66,28 @@ void init(int* argc, char*** argv) {
 void finalize() {
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     comm_of(handle).delete_attributes();
-  release_window_locks();
+  if (!has_open_sessions())
+    release_window_locks();
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     close_send_buffer(&comm_of(handle));
   close_send_buffer(nullptr);
   auto& ours = this_process();
-  end_freed_requests([&] { await_all_ranks(ours); });
-  ignore_aborts(*ours.used);
-  if (ours.own)
-    static_cast<void>(ours.own->stop());
-  ours.world = nullptr;
+  end_freed_requests(nullptr, [&] { await_all_ranks(ours); });
+  if (!has_had_sessions())
+    stop_node();
   for (MPI_Comm handle : {MPI_COMM_SELF, MPI_COMM_WORLD})
     delete std::exchange(predefined_objects[number_of(handle)], nullptr);
-  ours.phase = lifecycle::ended;
-  ours.own.reset();
+  ours.world_phase = lifecycle::ended;
+  if (ours.node_phase == lifecycle::ended)
+    ours.own.reset();
 }
 
 void initialized(int* flag) {
-  pointee(flag) = this_process().phase != lifecycle::not_begun;
+  pointee(flag) = this_process().world_phase != lifecycle::not_begun;
 }
 
 void finalized(int* flag) {
-  pointee(flag) = this_process().phase == lifecycle::ended;
+  pointee(flag) = this_process().world_phase == lifecycle::ended;
 }
 
 void abort(MPI_Comm comm, int code) {
@@ -129,20 +112,6 @@ void is_thread_main(int* flag) {
 } // namespace tutti::detail::mpi
 
 namespace tutti::mpi {
-
-result<void> use_node(const node& ours) {
-  auto& state = detail::mpi::this_process();
-  if (state.phase != detail::mpi::lifecycle::not_begun)
-    return tl::unexpected{
-        error{errc::invalid_argument, "give MPI a node", "MPI has been initialised already"}};
-  state.used = &ours;
-  return {};
-}
-
-const node* current_node() {
-  const auto& state = detail::mpi::this_process();
-  return state.phase == detail::mpi::lifecycle::running ? state.used : nullptr;
-}
 
 result<communicator> communicator_of(MPI_Comm comm) {
   try {

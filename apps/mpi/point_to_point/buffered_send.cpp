@@ -127,44 +127,44 @@ private:
   std::size_t next_sweep_ = 0;
 };
 
-/// The attached buffers by their communicators. That of the process is under null.
-using send_buffers = std::map<const comm_object*, std::shared_ptr<send_buffer>>;
+/// The attached buffers by their communicators or sessions. That of the process is under null.
+using send_buffers = std::map<const object*, std::shared_ptr<send_buffer>>;
 
-std::shared_ptr<send_buffer> attached_to(comm_object* comm) {
+std::shared_ptr<send_buffer> attached_to(const object* owner) {
   const std::scoped_lock lock{global_mutex};
-  const auto found = never_destroyed<send_buffers>().find(comm);
+  const auto found = never_destroyed<send_buffers>().find(owner);
   return found != never_destroyed<send_buffers>().end() ? found->second : nullptr;
 }
 
-flush_operation flush_of(comm_object* comm) {
-  const auto attached = attached_to(comm);
+flush_operation flush_of(const object* owner) {
+  const auto attached = attached_to(owner);
   return attached ? attached->flush() : flush_operation{};
 }
 
-void attach(comm_object* comm, void* memory, MPI_Count size) {
+void attach(const object* owner, void* memory, MPI_Count size) {
   const bool automatic = memory == MPI_BUFFER_AUTOMATIC;
   if (!automatic && (size < 0 || (memory == nullptr && size != 0)))
     fail(MPI_ERR_BUFFER, "the buffer is null, or its size is negative");
   const auto made = std::make_shared<send_buffer>(memory, automatic ? 0 : size);
   const std::scoped_lock lock{global_mutex};
-  if (!never_destroyed<send_buffers>().emplace(comm, made).second)
+  if (!never_destroyed<send_buffers>().emplace(owner, made).second)
     fail(MPI_ERR_BUFFER, "a buffer is attached already");
 }
 
 /// The buffer is detached even if a message is lost.
-void flush_and_detach(comm_object* comm) {
+void flush_and_detach(const object* owner) {
   std::unique_lock lock{global_mutex};
-  const auto taken = never_destroyed<send_buffers>().extract(comm);
+  const auto taken = never_destroyed<send_buffers>().extract(owner);
   lock.unlock();
   if (taken)
     taken.mapped()->flush().finish(MPI_STATUS_IGNORE);
 }
 
-void detach(comm_object* comm, void* memory, auto* size) {
-  const auto attached = attached_to(comm);
+void detach(const object* owner, void* memory, auto* size) {
+  const auto attached = attached_to(owner);
   pointee(static_cast<void**>(memory)) = attached ? attached->memory : nullptr;
   store_count(size, attached ? attached->size : 0);
-  flush_and_detach(comm);
+  flush_and_detach(owner);
 }
 
 namespace calls {
@@ -182,7 +182,8 @@ void buffer_flush() {
 }
 
 void buffer_iflush(MPI_Request* started) {
-  run(immediate{started}, comm_of(MPI_COMM_SELF), [] { return flush_of(nullptr); });
+  auto& handle = pointee(started);
+  handle = (new request_of<flush_operation>{nullptr, flush_of(nullptr)})->handle();
 }
 
 void comm_attach_buffer(MPI_Comm comm, void* memory, MPI_Count size) {
@@ -199,6 +200,22 @@ void comm_flush_buffer(MPI_Comm comm) {
 
 void comm_iflush_buffer(MPI_Comm comm, MPI_Request* started) {
   run(immediate{started}, comm_of(comm), [&] { return flush_of(&comm_of(comm)); });
+}
+
+void session_attach_buffer(MPI_Session session, void* memory, MPI_Count size) {
+  attach(&session_of(session), memory, size);
+}
+
+void session_detach_buffer(MPI_Session session, void* memory, auto* size) {
+  detach(&session_of(session), memory, size);
+}
+
+void session_flush_buffer(MPI_Session session) {
+  flush_of(&session_of(session)).finish(MPI_STATUS_IGNORE);
+}
+
+void session_iflush_buffer(MPI_Session session, MPI_Request* started) {
+  run(immediate{started}, session_of(session), [&] { return flush_of(&session_of(session)); });
 }
 
 } // namespace calls
@@ -226,15 +243,17 @@ buffered_send_operation send_buffered(comm_object& comm, int to, tag tag_value,
                                       const buffer& data) {
   auto attached = attached_to(&comm);
   if (!attached)
+    attached = attached_to(comm.session.get());
+  if (!attached)
     attached = attached_to(nullptr);
   if (!attached)
     fail(MPI_ERR_BUFFER, "no buffer is attached");
   return attached->send(comm.ranks, to, tag_value, data);
 }
 
-void close_send_buffer(comm_object* comm) {
+void close_send_buffer(const object* owner) {
   try {
-    flush_and_detach(comm);
+    flush_and_detach(owner);
   } catch (const mpi_error& what) {
     std::fprintf(stderr, "rank %d: a buffered message is lost: %s\n", running_node().rank().value(),
                  what.cause.c_str());

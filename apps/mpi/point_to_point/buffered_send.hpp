@@ -24,8 +24,9 @@ struct buffered_send_operation {
 
 buffered_send_operation send_buffered(comm_object& comm, int to, tag tag_value, const buffer& data);
 
-/// Waits for the messages in the buffer of `comm`, or of the process if that is null, and detaches
-/// the buffer if there is one. A lost message is reported on standard error.
-void close_send_buffer(comm_object* comm);
+/// Waits for the messages in the buffer of a communicator or a session, or of the process if
+/// `owner` is null, and detaches the buffer if there is one. A lost message is reported on standard
+/// error.
+void close_send_buffer(const object* owner);
 
 } // namespace tutti::detail::mpi

@@ -7,6 +7,14 @@ namespace tutti::detail::mpi {
 /// The communicator, peer and tag of a send, a receive or a probe, once they are checked.
 struct envelope {
   bool is_null() const { return peer == MPI_PROC_NULL; }
+
+  /// The same, for an operation that is about to be posted. Even such a one fails once revoked.
+  bool skips() const {
+    if (is_null() && comm->ranks.revoked())
+      fail(MPIX_ERR_REVOKED, "the communicator was revoked");
+    return is_null();
+  }
+
   tag exact_tag() const { return tag{static_cast<std::uint32_t>(tag_value)}; }
   source_filter sources() const {
     return peer == MPI_ANY_SOURCE ? any_source : source_filter{peer};

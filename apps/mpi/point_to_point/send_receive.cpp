@@ -13,7 +13,7 @@ namespace {
 enum class send_mode : std::uint8_t { standard, synchronous };
 
 send_operation post_send(envelope to, const buffer& data, send_mode mode = send_mode::standard) {
-  if (to.is_null())
+  if (to.skips())
     return {};
   auto posted = data.visit([&](const auto& bytes) {
     const communicator& ranks = to.comm->ranks;
@@ -24,7 +24,7 @@ send_operation post_send(envelope to, const buffer& data, send_mode mode = send_
 }
 
 receive_operation post_receive(envelope from, const buffer& into) {
-  if (from.is_null())
+  if (from.skips())
     return {};
   return {{into.visit([&](const auto& bytes) {
             return from.comm->ranks.receive(from.sources(), from.tags(), bytes);

@@ -4,8 +4,8 @@ namespace tutti::detail::mpi {
 
 namespace {
 
-/// A request for work that the program does itself. Threads wait for it on a probe that nothing
-/// matches, which `MPI_Grequest_complete` cancels.
+/// A request for work that the program does itself. Threads wait for it on a signal, which
+/// `MPI_Grequest_complete` cancels.
 class generalized_request final : public request_object {
 public:
   struct functions {
@@ -17,7 +17,7 @@ public:
 
   explicit generalized_request(functions given)
       : request_object(request_kind::generalized, nullptr), callbacks_(given),
-        signal_{comm_of(MPI_COMM_SELF).ranks.probe(0, tag{internal_bit})} {}
+        signal_{make_signal()} {}
 
   std::optional<request_view> pending() override { return signal_.pending(); }
 

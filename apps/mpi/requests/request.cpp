@@ -46,6 +46,13 @@ struct freed_requests {
   std::size_t next_sweep = 0;
 };
 
+const object* session_behind(const request_object& request) {
+  const error_owner* owner = request.owner.get();
+  if (owner != nullptr && owner->kind == object_kind::comm)
+    return static_cast<const comm_object*>(owner)->session.get();
+  return owner != nullptr && owner->kind == object_kind::session ? owner : nullptr;
+}
+
 namespace calls {
 
 void start(MPI_Request* handle) {
@@ -110,9 +117,15 @@ void retire_and_delete(request_object* request) {
   owned->retire();
 }
 
-void end_freed_requests(const std::function<void()>& everybody_has_sent) {
-  const auto all = std::exchange(never_destroyed<freed_requests>().waiting, {});
-  for (const auto& each : all)
+void end_freed_requests(const object* session, const std::function<void()>& everybody_has_sent) {
+  freed_requests::list ours;
+  {
+    const std::scoped_lock lock{global_mutex};
+    auto& waiting = never_destroyed<freed_requests>().waiting;
+    for (auto& each : std::exchange(waiting, {}))
+      (session_behind(*each) == session ? ours : waiting).push_back(std::move(each));
+  }
+  for (const auto& each : ours)
     while (const auto next = each->must_end() ? each->pending() : std::nullopt)
       if (const wait_entry one = wait_entry_of(*each, *next);
           await_any({&one, 1}).why == wait_outcome::interrupted)

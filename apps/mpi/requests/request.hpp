@@ -216,9 +216,9 @@ void run(persistent how, error_owner& owner, auto&& post) {
   into = (new persistent_request<decltype(post())>{&owner, post})->handle();
 }
 
-/// For `MPI_Finalize`: ends the requests that the program has freed while they were active. It
-/// waits for the sends, calls `everybody_has_sent`, and then cancels the receives.
-void end_freed_requests(const std::function<void()>& everybody_has_sent);
+/// Ends the requests of a `session`, or of none, that the program has freed while they were active.
+/// It waits for the sends, calls `everybody_has_sent`, and then cancels the receives.
+void end_freed_requests(const object* session, const std::function<void()>& everybody_has_sent);
 
 /// Runs the users' reduction operations that wait for this thread, as every wait and test does.
 inline void run_due_operations() {

@@ -41,7 +41,13 @@ struct wait_result {
 
 /// A request that only its deadline ends.
 inline request<void> timer_for(std::chrono::milliseconds time) {
-  return comm_of(MPI_COMM_SELF).ranks.until_gone(0, within(time));
+  return this_process().alone->until_gone(0, within(time));
+}
+
+/// A request that only a cancel ends, which any thread may do.
+inline request<status> make_signal() {
+  running_node();
+  return this_process().alone->probe(0, unsent_tag);
 }
 
 /// All waits share a timer, since one for each would cost more than a small message.

@@ -21,6 +21,17 @@ template <class Output>
 using request_for = request<handed_back_t<unparted_t<Output>>>;
 } // namespace detail
 
+/// Names a communicator. See `communicator::id`.
+enum class communicator_id : std::uint64_t {};
+
+/// The ranks that one rank has edges with in a graph. A rank may be named more than once.
+struct neighbours {
+  /// The ranks that it receives from.
+  std::vector<rank> sources;
+  /// The ranks that it sends to.
+  std::vector<rank> destinations;
+};
+
 /// A group of ranks that exchange tagged messages and take part in collectives. It is a handle:
 /// copies mean the same communicator, and any thread or actor may use it. No method blocks.
 /// `buffers.hpp` lists the forms that a buffer can take.
@@ -47,6 +58,9 @@ public:
 
   /// The ranks that its members have in the job: those of our group, and then of the other.
   std::vector<tutti::rank> job_ranks() const;
+
+  /// The same on all its ranks, and unlike that of any other communicator in the job.
+  communicator_id id() const;
 
   /// The poller that does its work: 0, unless it comes from a `duplicate` on another.
   poller_id poller() const;
@@ -76,6 +90,19 @@ public:
                                               deadline limit = {}) const {
     return request<detail::received_t<Buffer>>{
         start_receive(from, label, detail::untyped(std::forward<Buffer>(into)), limit)};
+  }
+
+  /// Sends part i of `input` to destination i, and receives part i of `output` from source i, as
+  /// messages with the tag `label`. Only the neighbours take part. It ends when all its messages
+  /// have, and fails if one has failed or is not of its part's size.
+  template <class Input, detail::writable_parts Output>
+    requires(detail::parts_for<Input, Output> &&
+             !std::is_same_v<std::remove_cvref_t<Input>, in_place_t>)
+  detail::request_for<Output> exchange(const neighbours& with, tag label, Input&& input,
+                                       Output&& output, deadline limit = {}) const {
+    auto source = detail::lend_operand(std::forward<Input>(input));
+    auto target = detail::lend_operand(std::forward<Output>(output));
+    return detail::request_for<Output>{start_exchange(with, label, source, target, limit)};
   }
 
   /// Describes the message that such a receive would get, and leaves it where it is.
@@ -288,6 +315,8 @@ private:
   detail::request_base start_collective(kind what, tutti::rank root, detail::operand* input,
                                         detail::operand& output, detail::reduction&& how,
                                         const call_options& options) const;
+  detail::request_base start_exchange(const neighbours& with, tag label, detail::operand& input,
+                                      detail::operand& output, deadline limit) const;
   detail::request_base start_send(tutti::rank to, tag label, detail::untyped_buffer&& data,
                                   bool synchronous, deadline limit) const;
   detail::request_base start_receive(source_filter from, tag_filter label,

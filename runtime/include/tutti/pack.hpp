@@ -8,14 +8,14 @@
 
 namespace tutti {
 
-/// Fills `packed` with the first of the bytes that `shape` selects of `buffer`. It fails if the
-/// layout reaches beyond `buffer`, or selects fewer bytes than `packed` has.
+/// Fills `packed` with the bytes that `shape` selects of `buffer`, after the first `skipped` of
+/// them. It fails if the layout reaches beyond `buffer`, or selects too few bytes.
 result<void> pack(const layout& shape, std::span<const std::byte> buffer,
-                  std::span<std::byte> packed);
+                  std::span<std::byte> packed, byte_count skipped = {});
 
 /// The reverse of `pack`.
 result<void> unpack(const layout& shape, std::span<std::byte> buffer,
-                    std::span<const std::byte> packed);
+                    std::span<const std::byte> packed, byte_count skipped = {});
 
 /// Whether the bytes that `shape` selects follow each other, so that packing is a plain copy.
 bool is_one_run(const layout& shape);

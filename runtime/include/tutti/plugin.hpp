@@ -22,6 +22,7 @@ struct stamp {
   /// Rises with each change to that interface. Tutti loads only the revision that it was built
   /// with.
   int revision;
+  /// The object that was given to TUTTI_PLUGIN.
   const void* table;
 };
 

@@ -16,6 +16,7 @@
 
 namespace tutti::plugin {
 
+/// Bytes that are only read.
 using byte_view = std::span<const std::byte>;
 
 /// No message is longer.
@@ -35,6 +36,7 @@ enum class send_status : std::uint8_t {
 /// Memory that is registered while this object lives.
 class registration {
 public:
+  /// No `descriptor` is longer.
   static constexpr std::size_t longest_descriptor = 2048;
 
   virtual ~registration() = default;
@@ -67,6 +69,7 @@ class peer;
 
 /// Something that has happened at a port.
 struct event {
+  /// What can happen.
   enum class type : std::uint8_t {
     message,     ///< `data` has come.
     loan,        ///< The same, as the header of `peer::lend`. `loan` is to be fetched or declined.
@@ -77,13 +80,18 @@ struct event {
     broken,      ///< Events were lost, as when a queue overruns. The port is not used again.
   };
 
+  /// What has happened.
   type kind;
   /// The message, or for a failure its cause as text.
   byte_view data;
+  /// The operation that has finished or failed.
   request_context* request = nullptr;
+  /// The peer that has failed.
   const peer* who = nullptr;
+  /// The plug-in's name for a loan.
   void* loan = nullptr;
 
+  /// The cause of a failure.
   std::string cause() const { return {reinterpret_cast<const char*>(data.data()), data.size()}; }
 };
 
@@ -98,6 +106,7 @@ public:
 
   /// Returns whether `message` has left at once. If not, Tutti calls `send`.
   virtual bool send_now(byte_view /*message*/) { return false; }
+  /// Sends `message`, which the peer gets as one event.
   virtual send_status send(byte_view message, const registration* local, request_context& op) = 0;
 
   /// \name Only if port_traits::max_transfer is not 0
@@ -108,6 +117,7 @@ public:
     return tl::unexpected<std::string>{"it carries only messages"};
   }
 
+  /// Fills `into` from the peer's memory, from `offset` bytes after its start on.
   virtual send_status read(const imported_memory& /*from*/, std::uint64_t /*offset*/,
                            std::span<std::byte> /*into*/, const registration* /*local*/,
                            request_context& /*op*/) {
@@ -164,7 +174,9 @@ class port {
 public:
   virtual ~port() = default;
 
+  /// They never change.
   virtual const port_traits& traits() const = 0;
+  /// `address` is from the traits of another process's port.
   virtual outcome<std::unique_ptr<peer>> connect(std::string_view address) = 0;
 
   /// For a `source` or a `target`, it may return null.
@@ -182,9 +194,11 @@ public:
   /// Uses up a loan whose data is not wanted.
   virtual void decline(void* /*loan*/) {}
 
+  /// Why the last operation that returned `failed` did so.
   virtual std::string last_failure() const = 0;
 };
 
+/// The ports that a plug-in has opened.
 using port_list = std::vector<std::unique_ptr<port>>;
 
 /// Which ports are wanted.
@@ -197,6 +211,7 @@ struct port_options {
   std::string interface;
   /// Whether it must fail rather than use such an emulation.
   bool hardware_only = false;
+  /// How many ports the plug-in may open.
   std::size_t most_ports = 1;
   /// About how many peers there will be.
   std::size_t peers = 1;
@@ -204,7 +219,9 @@ struct port_options {
 
 /// The table that a transport's plug-in gives to TUTTI_PLUGIN.
 struct transport {
+  /// See `stamp::kind`.
   static constexpr const char* kind = "transport";
+  /// See `stamp::revision`.
   static constexpr int revision = 2;
 
   /// Opens at least one port, or fails. Each poller of a process calls it.
