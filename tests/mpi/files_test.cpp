@@ -127,6 +127,10 @@ TEST(files, return_their_errors_with_the_path_and_the_cause_on_all_ranks) {
     EXPECT_EQ(open(testing::TempDir(), MPI_MODE_RDONLY), MPI_ERR_BAD_FILE);
     EXPECT_EQ(MPI_File_set_view(file, 0, MPI_INT, MPI_INT, "odd", MPI_INFO_NULL),
               MPI_ERR_UNSUPPORTED_DATAREP);
+    for (const ints& starts : {ints{-2, 2}, ints{2, 0}, ints{0, 1}}) {
+      const derived unfit{MPI_Type_create_indexed_block, 2, 2, starts.data(), MPI_INT};
+      EXPECT_EQ(MPI_File_set_view(file, 0, MPI_INT, unfit, "native", MPI_INFO_NULL), MPI_ERR_IO);
+    }
     EXPECT_EQ(MPI_File_write_at_all(file, -rank, &rank, 1, MPI_INT, MPI_STATUS_IGNORE),
               rank == 0 ? MPI_SUCCESS : MPI_ERR_ARG);
     file.reopen(MPI_MODE_RDONLY | MPI_MODE_DELETE_ON_CLOSE);

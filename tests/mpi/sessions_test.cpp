@@ -51,6 +51,13 @@ TEST(sessions, outlive_the_world_and_can_follow_it) {
   EXPECT_EQ(library{}.count_ranks(), 3);
 }
 
+// Leaving makes new connections, which need OpenSSL while the process exits.
+TEST(sessions, let_many_ranks_leave_at_their_exit) {
+  if (!in_rank())
+    return on_ranks({12}, {});
+  EXPECT_EQ(library{}.count_ranks(), 12);
+}
+
 TEST(sessions, say_why_none_can_begin_once_the_process_has_left) {
   if (!in_rank())
     return on_ranks({1}, {});

@@ -30,6 +30,12 @@ greeting with_nonce(greeting base) {
   return base;
 }
 
+// A node may still answer callers while the process exits, so OpenSSL must not take itself down
+// then. Only its first user can say so.
+[[gnu::constructor(101)]] static void keep_openssl_until_the_end() {
+  ::OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+}
+
 proof sign(std::string_view secret, std::string_view text) {
   proof mac{};
   const auto* made =

@@ -87,7 +87,7 @@ void file_open(MPI_Comm comm, const char* path, int mode, MPI_Info info, MPI_Fil
   });
   made->handler = static_cast<error_owner*>(find_object(MPI_FILE_NULL))->current_handler();
   made->group = make<group_object>(parent.local_members(), parent.session);
-  made->view = std::make_shared<file_view>(0, MPI_BYTE, MPI_BYTE, "native");
+  made->view = std::make_shared<file_view>(0, MPI_BYTE, MPI_BYTE, "native", true);
   made->own_pointer = first.position;
   made->common_pointer.emplace(first.pointer);
   return_handle(into, made);

@@ -33,15 +33,19 @@ void file_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
   const communicator& ranks = file.ranks_when_idle();
   const bool from_here =
       (file.mode & MPI_MODE_SEQUENTIAL) != 0 && displacement == MPI_DISPLACEMENT_CURRENT;
+  const auto view_at = [&](MPI_Offset start) {
+    return std::make_shared<file_view>(start, etype, filetype, stored_as,
+                                       (file.mode & MPI_MODE_RDONLY) == 0);
+  };
   std::shared_ptr<const file_view> next;
   on_all_or_none(ranks, [&] {
     check_info(info);
-    next = std::make_shared<file_view>(from_here ? 0 : displacement, etype, filetype, stored_as);
+    next = view_at(from_here ? 0 : displacement);
   });
   MPI_Count position = ranks.rank() == 0 ? file.common_pointer->move_to(0) : 0;
   must(ranks.broadcast(0, std::span{&position, 1}).wait());
   if (from_here)
-    next = std::make_shared<file_view>(file.view->offset_of(position), etype, filetype, stored_as);
+    next = view_at(file.view->offset_of(position));
   file.view = std::move(next);
   file.own_pointer = 0;
 }

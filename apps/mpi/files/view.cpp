@@ -4,8 +4,27 @@
 
 namespace tutti::detail::mpi {
 
+namespace {
+
+/// The runs of an etype or a filetype, counted from its lowest byte. MPI wants them in rising
+/// order.
+std::vector<byte_run> checked_runs(const type_object& type, const char* role) {
+  auto runs = must(runs_of(type.shape, type.data.width()));
+  if (type.data.low < 0 || !std::ranges::is_sorted(runs, {}, &byte_run::offset))
+    fail(MPI_ERR_IO, "the {} has displacements that are negative, or that fall", role);
+  return runs;
+}
+
+bool has_overlap(const std::vector<byte_run>& runs) {
+  return std::ranges::adjacent_find(runs, [](byte_run first, byte_run second) {
+           return second.offset < first.offset + first.length;
+         }) != runs.end();
+}
+
+} // namespace
+
 file_view::file_view(MPI_Offset start, MPI_Datatype elementary, MPI_Datatype tile,
-                     const char* stored_as)
+                     const char* stored_as, bool writable)
     : displacement(start), etype(&type_of(elementary)), filetype(&type_of(tile)),
       stored(representation::named(stored_as)),
       unit(std::max<MPI_Count>(stored.size_of(*etype), 1)) {
@@ -13,19 +32,20 @@ file_view::file_view(MPI_Offset start, MPI_Datatype elementary, MPI_Datatype til
   committed_type(tile, 1);
   const auto laid = stored.in_file(*filetype);
   origin_ = plus(displacement, laid->data.low);
-  if (displacement < 0 || origin_ < 0)
-    fail(MPI_ERR_ARG, "the view begins at byte {}", std::min(displacement, origin_));
+  if (displacement < 0)
+    fail(MPI_ERR_ARG, "the displacement is {}", displacement);
   if (laid->size % unit != 0)
     fail(MPI_ERR_TYPE, "a filetype of {} bytes is not made of etypes of {}", laid->size, unit);
   tile_extent_ = laid->extent();
   tile_width_ = laid->data.width();
-  runs_ = must(runs_of(laid->shape, tile_width_));
+  runs_ = checked_runs(*laid, "filetype");
+  runs_overlap_ = has_overlap(runs_);
+  if ((has_overlap(checked_runs(*etype, "etype")) || runs_overlap_) && writable)
+    fail(MPI_ERR_IO, "the view has some bytes twice, and the file is open for writing");
   starts_.reserve(runs_.size());
-  for (std::size_t end = 0; const auto [offset, length] : runs_) {
+  for (const byte_run each : runs_) {
     starts_.push_back(tile_size_);
-    tile_size_ += static_cast<MPI_Count>(length);
-    runs_ascend_ = runs_ascend_ && offset >= end;
-    end = offset + length;
+    tile_size_ += static_cast<MPI_Count>(each.length);
   }
 }
 
@@ -55,7 +75,7 @@ MPI_Offset file_view::offset_of(MPI_Count position) const {
 }
 
 bool file_view::ascends(MPI_Count position, MPI_Count size) const {
-  return size == 0 || (runs_ascend_ &&
+  return size == 0 || (!runs_overlap_ &&
                        (tile_width_ <= tile_extent_ || position % tile_size_ + size <= tile_size_));
 }
 

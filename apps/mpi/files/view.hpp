@@ -12,7 +12,8 @@ namespace tutti::detail::mpi {
 /// changes, so any thread may use it.
 class file_view {
 public:
-  file_view(MPI_Offset start, MPI_Datatype elementary, MPI_Datatype tile, const char* stored_as);
+  file_view(MPI_Offset start, MPI_Datatype elementary, MPI_Datatype tile, const char* stored_as,
+            bool writable);
 
   /// Fails unless that many bytes from `position` on have a place in the file.
   void check(MPI_Count position, MPI_Count size) const;
@@ -74,7 +75,7 @@ private:
   MPI_Count tile_extent_ = 0;
   /// From a tile's lowest byte to the end of its highest.
   MPI_Count tile_width_ = 0;
-  bool runs_ascend_ = true;
+  bool runs_overlap_ = false;
 };
 
 } // namespace tutti::detail::mpi
