@@ -14,6 +14,7 @@ matched_message& matched_message::operator=(matched_message&& other) noexcept {
   std::swap(router_, taken.router_);
   std::swap(ticket_, taken.ticket_);
   std::swap(status_, taken.status_);
+  std::swap(own_rank_, taken.own_rank_);
   return *this;
 }
 
@@ -30,6 +31,7 @@ request_base matched_message::start_receive(untyped_buffer into, deadline limit)
   auto* op = new operation{
       router->node(), operation_kind::matched_receive, traffic::user, {.peer = envelope::any_peer}};
   op->word = ticket_;
+  op->with_own_rank = own_rank_ == status_.source;
   op->take(std::move(into));
   // A receive that was refused leaves the message with us, to try again or to discard.
   if (op->ended())

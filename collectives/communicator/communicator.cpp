@@ -137,6 +137,8 @@ request<matched_message> communicator::matched_probe(source_filter from, tag_fil
   // The request owns the handle from the start, so the message is discarded if nobody takes it.
   matched_message handle{std::shared_ptr<message_router>{held_->node, &actor_->messages()}};
   op->word = handle.ticket_;
+  if (remote_size() == 0)
+    handle.own_rank_ = rank_;
   op->owner = std::make_unique<holder_of<matched_message>>(std::move(handle));
   return request<matched_message>{actor_->messages().start(op, limit)};
 }

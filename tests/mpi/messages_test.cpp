@@ -336,6 +336,27 @@ TEST(messages, to_the_own_rank_have_ended_or_been_cancelled_at_the_first_test) {
   });
 }
 
+TEST(messages, from_the_own_rank_end_at_once_when_matched_and_among_several) {
+  on_ranks({2}, [](int rank) {
+    ints got(3);
+    std::array<MPI_Request, 3> requests{};
+    for (int i = 0; i < 3; ++i)
+      MPI_Irecv(&got[i], 1, MPI_INT, rank, i, world, &requests[i]);
+    for (int i = 0; i < 3; ++i)
+      MPI_Ssend(&i, 1, MPI_INT, rank, i, world);
+    int done = 0;
+    MPI_Waitsome(3, requests.data(), &done, ints(3).data(), MPI_STATUSES_IGNORE);
+    ASSERT_EQ(done, 3);
+    MPI_Issend(&rank, 1, MPI_INT, rank, 0, world, requests.data());
+    MPI_Message message;
+    MPI_Mprobe(MPI_ANY_SOURCE, 0, world, &message, MPI_STATUS_IGNORE);
+    MPI_Imrecv(got.data(), 1, MPI_INT, &message, &requests[1]);
+    MPI_Test(&requests[1], &done, MPI_STATUS_IGNORE);
+    EXPECT_TRUE(done);
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+  });
+}
+
 } // namespace
 
 #ifndef TUTTI_SANITIZED

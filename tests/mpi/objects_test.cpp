@@ -185,6 +185,9 @@ TEST(objects, go_to_fortrans_integers_and_back) {
     EXPECT_EQ(numbers[MPI_F_TAG]++, 4);
     MPI_Status_f2c(numbers.data(), &status);
     EXPECT_EQ(status.MPI_TAG, 5);
+    MPI_Info binding = MPI_INFO_ENV;
+    MPI_Abi_get_fortran_info(&binding);
+    EXPECT_EQ(binding, MPI_INFO_NULL);
   });
 }
 

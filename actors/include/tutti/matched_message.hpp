@@ -40,6 +40,8 @@ private:
   std::shared_ptr<detail::message_router> router_;
   std::uint64_t ticket_;
   tutti::status status_;
+  /// The source of a message from this process, if there can be one.
+  std::optional<rank> own_rank_;
 };
 
 template <>

@@ -52,6 +52,16 @@ void abi_get_info(MPI_Info* into) {
                           {"mpi_offset_size", std::to_string(sizeof(MPI_Offset))}}));
 }
 
+// These two say that no Fortran binding has described itself.
+
+void abi_get_fortran_info(MPI_Info* into) {
+  pointee(into) = MPI_INFO_NULL;
+}
+
+void abi_get_fortran_booleans(int, void*, void*, int* is_set) {
+  pointee(is_set) = 0;
+}
+
 void alloc_mem(MPI_Aint size, MPI_Info info, void* into) {
   auto& base = pointee(static_cast<void**>(into));
   if (size < 0)

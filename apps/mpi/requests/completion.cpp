@@ -203,6 +203,18 @@ std::optional<std::size_t> wait_for_one(std::span<const MPI_Request> requests,
   return {};
 }
 
+/// Like `pending`, but a message with the own rank is tested first, and so has ended if it can.
+std::optional<request_view> pending_with_others(request_object& request) {
+  const auto next = request.pending();
+  if (!next || request.peer() == MPI_PROC_NULL)
+    return next;
+  const auto& comm = static_cast<const comm_object&>(*request.owner);
+  if (comm.inter || (request.peer() != comm.rank() && comm.peers != 1))
+    return next;
+  is_complete(request);
+  return request.pending();
+}
+
 /// Stores the indices of complete requests, or else that of one which is interrupted or whose peer
 /// has gone. Returns how many it stored, or `MPI_UNDEFINED` if no request is active.
 int find_complete(std::span<const MPI_Request> requests, std::span<int> indices, wait_mode how) {
@@ -212,7 +224,7 @@ int find_complete(std::span<const MPI_Request> requests, std::span<int> indices,
     pending.clear();
     for (std::size_t i = 0; i < requests.size() && found < indices.size(); ++i) {
       if (request_object* const request = active_request(requests[i])) {
-        if (const auto next = request->pending())
+        if (const auto next = pending_with_others(*request))
           pending.push_back(wait_entry_of(*request, *next));
         else
           indices[found++] = static_cast<int>(i);
