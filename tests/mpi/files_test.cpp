@@ -178,7 +178,8 @@ TEST(files, fail_their_collectives_and_still_close_after_a_death) {
     MPI_Comm_agree(world, &flag);
     if (rank == 1)
       std::raise(SIGKILL);
-    EXPECT_EQ(MPI_File_write_all(sink, &rank, 1, MPI_INT, MPI_STATUS_IGNORE), MPI_ERR_PROC_FAILED);
+    EXPECT_EQ(MPI_File_write_ordered(sink, &rank, 1, MPI_INT, MPI_STATUS_IGNORE),
+              MPI_ERR_PROC_FAILED);
     EXPECT_EQ(MPI_File_write(sink, &rank, 1, MPI_INT, MPI_STATUS_IGNORE), MPI_SUCCESS);
     EXPECT_EQ(MPI_File_close(&sink), MPI_ERR_PROC_FAILED);
     EXPECT_EQ(sink, MPI_FILE_NULL);

@@ -59,6 +59,7 @@ struct file_object final : error_owner {
   bool atomic = false;
 
   std::shared_ptr<const file_view> view;
+  bool all_views_dense = true;
   std::atomic<MPI_Count> own_pointer{0};
   std::optional<window> pointer_memory;
   std::optional<shared_pointer> common_pointer;

@@ -213,10 +213,13 @@ private:
 };
 
 /// Whether the system calls that gathering saves would cost more than its messages.
-bool is_worth_gathering(const communicator& ranks, const transfer& what) {
+bool is_worth_gathering(const communicator& ranks, const transfer& what, bool all_dense) {
   constexpr MPI_Count fewest_runs = 16;
   constexpr MPI_Count longest_mean_run = 16 << 10;
-  if (ranks.size() == 1)
+  // Then the ranks know without asking that they have few runs. A read asks all the same, since
+  // programs count on it to follow the other ranks' earlier writes.
+  if (ranks.size() == 1 ||
+      (all_dense && ranks.size() < fewest_runs && what.way == direction::writing))
     return false;
   std::array<MPI_Count, 3> totals{what.size(), what.view->count_runs(what.position, what.size()),
                                   what.view->ascends(what.position, what.size()) ? 0 : 1};
@@ -227,10 +230,10 @@ bool is_worth_gathering(const communicator& ranks, const transfer& what) {
 
 } // namespace
 
-MPI_Count transfer_together(const communicator& ranks, const posix_file& file,
-                            const transfer& what) {
-  return is_worth_gathering(ranks, what) ? gathered_transfer{ranks, file, what}.run()
-                                         : transfer_alone(file, what, 0, what.size());
+MPI_Count transfer_together(const communicator& ranks, const posix_file& file, const transfer& what,
+                            bool all_dense) {
+  return is_worth_gathering(ranks, what, all_dense) ? gathered_transfer{ranks, file, what}.run()
+                                                    : transfer_alone(file, what, 0, what.size());
 }
 
 } // namespace tutti::detail::mpi

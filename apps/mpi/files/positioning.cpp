@@ -42,10 +42,13 @@ void file_set_view(MPI_File handle, MPI_Offset displacement, MPI_Datatype etype,
     check_info(info);
     next = view_at(from_here ? 0 : displacement);
   });
-  MPI_Count position = ranks.rank() == 0 ? file.common_pointer->move_to(0) : 0;
-  must(ranks.broadcast(0, std::span{&position, 1}).wait());
+  std::array<MPI_Count, 2> totals{ranks.rank() == 0 ? file.common_pointer->move_to(0) : 0,
+                                  next->is_dense() ? 0 : 1};
+  must(ranks.allreduce(totals, sum).wait());
+  const auto [position, views_with_gaps] = totals;
   if (from_here)
     next = view_at(file.view->offset_of(position));
+  file.all_views_dense = views_with_gaps == 0;
   file.view = std::move(next);
   file.own_pointer = 0;
 }

@@ -44,9 +44,10 @@ public:
 
   void move() {
     const posix_file& disk = *file_.disk;
-    moved_ = file_.atomic              ? transfer_atomically(disk, transfer_)
-             : who_ == party::together ? transfer_together(file_.ranks, disk, transfer_)
-                                       : transfer_alone(disk, transfer_, 0, size());
+    moved_ = file_.atomic ? transfer_atomically(disk, transfer_)
+             : who_ == party::together
+                 ? transfer_together(file_.ranks, disk, transfer_, file_.all_views_dense)
+                 : transfer_alone(disk, transfer_, 0, size());
   }
 
   /// Returns how much of the program's data has been moved.

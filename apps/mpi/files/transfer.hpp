@@ -26,8 +26,9 @@ MPI_Count transfer_alone(const posix_file& file, const transfer& what, MPI_Count
 /// Moves all the data, as if no other rank's atomic transfer ran meanwhile.
 MPI_Count transfer_atomically(const posix_file& file, const transfer& what);
 
-/// Moves all the data. All `ranks` call it, and gather small pieces into large ones.
-MPI_Count transfer_together(const communicator& ranks, const posix_file& file,
-                            const transfer& what);
+/// Moves all the data. All `ranks` call it, and gather small pieces into large ones. `all_dense`
+/// says that no rank's view has gaps.
+MPI_Count transfer_together(const communicator& ranks, const posix_file& file, const transfer& what,
+                            bool all_dense);
 
 } // namespace tutti::detail::mpi

@@ -20,6 +20,9 @@ public:
 
   MPI_Offset offset_of(MPI_Count position) const;
 
+  /// Whether it has no gaps, so that each access is one run.
+  bool is_dense() const { return runs_.size() == 1 && tile_extent_ == tile_size_; }
+
   /// Whether those bytes lie in the file in their order, and each only once.
   bool ascends(MPI_Count position, MPI_Count size) const;
 
@@ -63,7 +66,6 @@ public:
   const MPI_Count unit;
 
 private:
-  bool is_dense() const { return runs_.size() == 1 && tile_extent_ == tile_size_; }
   std::size_t run_at(MPI_Count position) const;
 
   /// The runs of one tile. In the first, their offsets count from `origin_`.
