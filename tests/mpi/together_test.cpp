@@ -45,4 +45,31 @@ TEST(together, mpi_borrows_a_node_and_shares_its_messages) {
   EXPECT_TRUE(tutti::communicator::world(node).barrier().wait());
 }
 
+TEST(together, a_partitioned_receive_finds_a_sender_that_initialises_mpi_later) {
+  if (!in_rank())
+    return on_ranks({2}, {});
+  const auto node = tutti::node::start().value();
+  const auto native = tutti::communicator::world(node);
+  ASSERT_TRUE(tutti::mpi::use_node(node));
+  ASSERT_TRUE(node.rank() == 1 || native.receive(1, tutti::tag{0}, ints{}).wait());
+  as_rank({}, [&](int rank) {
+    int value = 7 - rank;
+    MPI_Request request;
+    if (rank == 0)
+      MPI_Psend_init(&value, 1, 1, MPI_INT, 1, 0, world, MPI_INFO_NULL, &request);
+    else
+      MPI_Precv_init(&value, 1, 1, MPI_INT, 0, 0, world, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    // Active messages are handled in their order, so the receive's first word has been refused too.
+    if (rank == 1)
+      EXPECT_TRUE(!node.send_active(0, tutti::handler_id{1}, ints{}).wait() &&
+                  native.send(0, tutti::tag{0}, ints{}).wait());
+    else
+      MPI_Pready(0, request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    EXPECT_EQ(value, 7);
+    MPI_Request_free(&request);
+  });
+}
+
 } // namespace

@@ -297,6 +297,37 @@ struct receiving {
   request<status> signal;
 };
 
+/// A sender that has yet to initialise MPI has no handler, and is asked again after a pause. If the
+/// invitation is lost in any other way, so is the sender, which fails the receive's signal.
+struct inviter {
+  void operator()() const {
+    if (receive.expired())
+      return;
+    this_process()
+        .used->send_active(sender_in_job, invitation_handler, std::array{what})
+        .then([](auto&) {},
+              [*this](const error& why) {
+                if (why.code() == errc::unknown_handler)
+                  repeat_after_pause();
+              });
+  }
+
+  void repeat_after_pause() const {
+    ranks.probe(sender, unsent_tag, within(std::chrono::milliseconds{10}))
+        .then([](const status&) {},
+              [*this](const error& why) {
+                if (why.code() == errc::timed_out)
+                  (*this)();
+              });
+  }
+
+  std::weak_ptr<receiving> receive;
+  communicator ranks;
+  int sender;
+  rank sender_in_job;
+  invitation what;
+};
+
 class partitioned_receive final : public partitioned_request {
 public:
   explicit partitioned_receive(partitioned_message given) : partitioned_request(std::move(given)) {
@@ -318,10 +349,11 @@ public:
     state_->missing.assign(message_.partitions, message_.partition_size());
     state_->received = 0;
     state_->done = false;
-    // If the invitation is lost, so is the sender, which fails the signal.
-    static_cast<void>(running_node().send_active(
-        message_.peer_in_job, invitation_handler,
-        std::array{invitation{message_.name, exposed_->key(), message_.data.size()}}));
+    inviter{state_,
+            message_.other.comm->ranks,
+            message_.other.peer,
+            message_.peer_in_job,
+            {message_.name, exposed_->key(), message_.data.size()}}();
   }
 
   bool has_arrived(int partition) {
