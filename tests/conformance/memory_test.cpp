@@ -34,10 +34,11 @@ TEST_P(bulk_puts, of_every_size_land_in_exposed_memory) {
     const auto data = pattern(size, 1);
     bytes into(size);
     ends.far_log.landed = 0;
-    ends.far->expose({region_key{3}, into});
+    const exposed_region target{region_key{3}, into};
+    ends.far->expose(target);
     put_all(data);
     ASSERT_TRUE(ends.world.step_until([&] { return ends.far_log.landed == size; })) << size;
-    ends.far->conceal(region_key{3});
+    ends.far->conceal(target.key);
     EXPECT_TRUE(same(into, data)) << size;
   }
 }
