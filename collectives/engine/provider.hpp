@@ -1,5 +1,6 @@
 #pragma once
 
+#include "actors/core/pinned_actor.hpp"
 #include "collectives/engine/fragment.hpp"
 #include "runtime/settings/config.hpp"
 

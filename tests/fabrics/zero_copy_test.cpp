@@ -64,7 +64,8 @@ TEST(zero_copy, a_large_message_is_registered_once_on_each_side_and_never_copied
     std::memcpy(&from.memory[at], from.memory.data(), 1 << 20);
     from.memory[at] = static_cast<std::byte>(at >> 20);
   }
-  ends.far->expose({region_key{3}, into.memory});
+  const exposed_region target{region_key{3}, into.memory};
+  ends.far->expose(target);
   ASSERT_EQ(ends.near->put(region_key{3}, 0, from.memory), send_status::posted);
   ASSERT_TRUE(ends.world.step_until([&] {
     return ends.far_log.landed == message_size && ends.near_log.sent == ends.near->posted();
