@@ -362,12 +362,19 @@ void kill_holders(test_rank& at, int kills) {
   EXPECT_OK(at.node.try_allocate(byte_count{512 << 10}));
 }
 
+// A sanitizer takes half a second to start each process again.
+#ifdef TUTTI_SANITIZED
+constexpr int kill_count = 30;
+#else
+constexpr int kill_count = 200;
+#endif
+
 TEST(shared_buffers, are_neither_leaked_nor_damaged_by_200_random_kills_of_their_holders) {
   if (in_rank()) {
     test_rank at{[](caf::actor_system_config& config) { config.add_actor_type("relay", relay); }};
     at.node.on_warning([](const std::string&) {});
     if (at.node.rank() == 0) {
-      kill_holders(at, 200);
+      kill_holders(at, kill_count);
       if (!testing::Test::HasFailure())
         std::cout << "nothing is leaked or damaged" << std::endl;
     } else {
@@ -387,7 +394,7 @@ TEST(shared_buffers, are_neither_leaked_nor_damaged_by_200_random_kills_of_their
                                   [](const std::string& line) {
                                     return line.find("killed by signal 9") != std::string::npos;
                                   }),
-            200)
+            kill_count)
       << ended.err;
 }
 
