@@ -206,24 +206,34 @@ TEST_P(messages, and_an_allreduce_of_64_mib_finish_while_both_callers_sleep) {
   });
 }
 
+/// Whether, on rank 1, the answer to a question comes before a bulk transfer has ended.
+bool an_answer_passes(const communicator& world, bytes& bulk) {
+  if (world.rank() == 0) {
+    auto send = world.send(1, label, bulk);
+    EXPECT_OK(world.receive(1, tag{2}, bytes{}).wait());
+    EXPECT_OK(wait_all(world.send(1, tag{2}, bytes{}), send));
+    return false;
+  }
+  // The question follows the go-ahead for the bulk, so its answer starts behind the bulk.
+  EXPECT_OK(world.probe(0, label).wait());
+  auto receive = world.receive(0, label, bulk);
+  std::promise<bool> passed;
+  world.receive(0, tag{2}, bytes{})
+      .then([&](auto&) { passed.set_value(!receive.ended()); }, [](const error&) {});
+  EXPECT_OK(wait_all(world.send(0, tag{2}, bytes{}), receive));
+  return passed.get_future().get();
+}
+
 TEST_P(messages, that_are_small_pass_a_bulk_transfer) {
   run_ranks(ranks(2), [](node&, const communicator& world) {
     bytes bulk(64 << 20);
-    ASSERT_OK(world.barrier().wait());
-    if (world.rank() == 0) {
-      auto send = world.send(1, label, bulk);
-      EXPECT_OK(world.receive(1, tag{2}, bytes{}).wait());
-      EXPECT_OK(wait_all(world.send(1, tag{2}, bytes{}), send));
-      return;
+    // A receiver that reads the bulk itself may have it all while the sender waits for a CPU.
+    bool passed = false;
+    for (int round = 0; round < 10 && !passed; ++round) {
+      passed = an_answer_passes(world, bulk);
+      ASSERT_OK(world.broadcast(1, std::span{&passed, 1}).wait());
     }
-    // The question follows the go-ahead for the bulk, so its answer starts behind the bulk.
-    ASSERT_OK(world.probe(0, label).wait());
-    auto receive = world.receive(0, label, bulk);
-    std::promise<bool> passed;
-    world.receive(0, tag{2}, bytes{})
-        .then([&](auto&) { passed.set_value(!receive.ended()); }, [](const error&) {});
-    EXPECT_OK(wait_all(world.send(0, tag{2}, bytes{}), receive));
-    EXPECT_TRUE(passed.get_future().get());
+    EXPECT_TRUE(passed);
   });
 }
 

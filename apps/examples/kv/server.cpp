@@ -96,6 +96,8 @@ int main(int argc, char** argv) try {
   node.on_membership([](const tutti::membership_change& change) {
     if (change.what == tutti::membership_change::kind::expelled)
       ::kill(::getpid(), SIGTERM);
+    if (change.what == tutti::membership_change::kind::died)
+      std::cout << "rank " + std::to_string(change.who.rank.value()) + " has died" << std::endl;
   });
   const auto cluster = tutti::cluster::of(node);
   const auto spawn = [path](caf::event_based_actor* self, const tutti::activation& given) {
