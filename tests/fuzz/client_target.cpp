@@ -30,9 +30,15 @@ struct client_channel final : channel {
   void hang_up() { sink().on_closed("connection closed"); }
 };
 
-caf::behavior echo(caf::event_based_actor* self) {
+caf::behavior echo(caf::event_based_actor* self, int answer) {
   self->set_default_handler(caf::reflect);
-  return {[self](const caf::actor& callback) { callback ? self->send(callback, 1) : void(); }};
+  return {[self, answer](const caf::actor& callback) {
+    callback ? self->send(callback, answer) : void();
+  }};
+}
+
+caf::behavior out_of_reach(const std::string& rule) {
+  return {[rule](int) { require(false, rule.c_str()); }};
 }
 
 /// A member that offers one of each kind, and has an actor that it does not offer.
@@ -41,7 +47,7 @@ struct member {
     job.step_during_waits(duration::max(), [] {});
     job.node(0).on_warning([](const std::string&) {});
     const auto services = cluster::of(job.node(0));
-    const auto entity = [](caf::event_based_actor* self, const activation&) { return echo(self); };
+    const auto entity = [](caf::event_based_actor* self, const activation&) { return echo(self, 1); };
     static_cast<void>(
         services.entities("entities", entity, {.shards = 2, .idle = std::chrono::milliseconds{4}})
             .wait()
@@ -68,10 +74,9 @@ struct member {
   simulation job{1, {}, {}, {}, [](int) { return std::make_unique<stepped_system>(1, nullptr); }};
   caf::actor_system& system = job.node(0).system();
   std::shared_ptr<cluster_context> context = job.core(0).services()->context();
-  caf::actor offered = system.spawn(echo);
-  caf::actor hidden = system.spawn([]() -> caf::behavior {
-    return {[](int) { require(false, "a client reaches only what is offered"); }};
-  });
+  // Each takes an argument, or else CAF 0.17 dereferences a null pointer to an empty tuple.
+  caf::actor offered = system.spawn(echo, 1);
+  caf::actor hidden = system.spawn(out_of_reach, "a client reaches only what is offered");
   offer_table offers;
   std::uint64_t received = 0;
 };

@@ -219,23 +219,29 @@ TEST(shared_banks, wake_sleepers_for_data_and_for_memory) {
 
 TEST(communicators, come_and_go_from_several_threads_and_leave_nothing) {
   run_ranks({3}, [](node&, const communicator& world) {
+    // A call with a key starts the providers, and so maps the banks.
+    const trial with_banks{.what = kind::allreduce, .options = key{}};
     const auto churn = [&](std::uint32_t name) {
       for (int round = 0; round < 20; ++round)
-        EXPECT_TRUE(
-            (attempt{world.duplicate(key{name}).wait().value(), {kind::allreduce}}.right()));
+        EXPECT_TRUE((attempt{world.duplicate(key{name}).wait().value(), with_banks}.right()));
     };
     const auto boards = [] {
       return std::ranges::count_if(
           lines_of(run({"cat", "/proc/" + std::to_string(::getpid()) + "/maps"}).out),
           [](const std::string& line) { return line.find("memfd:tutti") != std::string::npos; });
     };
-    churn(0);
+    // These open all connections, and map the world's own banks.
+    for (int peer = 0; peer < world.size(); ++peer)
+      ASSERT_OK(world.flush(rank{peer}).wait());
+    ASSERT_OK(world.barrier().wait());
     const auto before = boards();
     auto other = std::async(std::launch::async, churn, 1);
     churn(2);
     other.get();
-    ASSERT_OK(world.barrier(key{}).wait());
-    EXPECT_LE(boards(), before);
+    // A communicator ends some time after its last handle. The test's timeout bounds this.
+    while (boards() > before)
+      std::this_thread::sleep_for(1ms);
+    ASSERT_OK(world.barrier().wait());
   });
 }
 

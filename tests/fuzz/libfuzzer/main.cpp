@@ -30,7 +30,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::byte* data, std::size_t size) {
 }
 
 // CAF detaches a thread of each actor system. While that is ending, a check between two inputs can
-// take its list of thread-local destructors for a leak.
+// take its list of thread-local destructors for a leak. And tagged pointers hide the entries of the
+// command queue of a node that lasts from one input to the next.
 extern "C" const char* __lsan_default_suppressions() {
-  return "leak:__cxa_thread_atexit_impl";
+  return "leak:__cxa_thread_atexit_impl\nleak:boost::lockfree::queue";
 }
