@@ -100,7 +100,7 @@ public:
       copy_bytes(mapping_.get() + offset, bytes.data(), bytes.size());
     mapped_bytes_ += bytes.size();
     if (kind == operation_kind::synchronous_put || kind == operation_kind::flush)
-      std::atomic_thread_fence(std::memory_order_seq_cst);
+      progress_lock::fence_by_release();
     done = true;
   }
 

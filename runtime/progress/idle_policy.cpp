@@ -17,8 +17,10 @@ constexpr duration costly_yield = std::chrono::milliseconds{1};
 constexpr duration longest_yield_ban = std::chrono::milliseconds{100};
 constexpr int ban_per_lost_time = 24;
 
-// A crowded thread whose last yield found nobody polls so often before it yields again.
-constexpr long rounds_when_alone = 512;
+// Where ranks outnumber CPUs, a spin takes time from another rank. So it gets only a small share of
+// the time for which the thread has had the CPU to itself.
+constexpr duration longest_crowded_spin = std::chrono::microseconds{8};
+constexpr int time_alone_per_spin = 16;
 
 // Two processes that both sleep answer each other well within this, and so get to spin again.
 constexpr duration short_sleep = std::chrono::microseconds{200};
@@ -54,19 +56,27 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   return {.spin = spin, .cpu_share = shared.size() / std::max<std::size_t>(competitors, 1)};
 }
 
-[[gnu::hot]] bool idler::linger_longer() {
-  // Where ranks outnumber CPUs, a long yield only means that the others have work, and bans
-  // nothing.
-  if (policy_.spin == duration::zero()) {
-    [[gnu::tls_model("initial-exec")]] static constinit thread_local bool alone = false;
-    if (policy_.yields == 0 || rounds_ > rounds_when_alone + policy_.yields)
-      return false;
-    if (!alone || rounds_ > rounds_when_alone) {
-      rounds_ = std::max(rounds_, rounds_when_alone + 1);
-      alone = !yield_to_others();
-    }
-    return true;
+// Here a long yield only means that the others have work, and bans nothing.
+inline bool idler::linger_in_a_crowd() {
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local time_point alone_since{};
+  const auto now = std::chrono::steady_clock::now();
+  if (rounds_ == 1) {
+    yields_left_ = policy_.yields;
+    next_yield_ = now + std::min((now - alone_since) / time_alone_per_spin, longest_crowded_spin);
   }
+  if (now < next_yield_)
+    return true;
+  if (yields_left_ == 0)
+    return false;
+  --yields_left_;
+  if (yield_to_others())
+    alone_since = std::chrono::steady_clock::now();
+  return true;
+}
+
+[[gnu::hot]] bool idler::linger_longer() {
+  if (policy_.spin == duration::zero())
+    return policy_.yields != 0 && linger_in_a_crowd();
   const auto now = std::chrono::steady_clock::now();
   if (rounds_ == rounds_per_clock_read) {
     since_ = now;

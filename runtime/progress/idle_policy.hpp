@@ -99,9 +99,11 @@ private:
 
   bool yielding() const { return rounds_ > rounds_per_clock_read && spun_enough_; }
   bool linger_longer();
+  bool linger_in_a_crowd();
 
   idle_policy policy_;
   long rounds_ = 0;
+  int yields_left_ = 0;
   bool spun_enough_ = false;
   time_point since_;
   time_point next_yield_;

@@ -40,6 +40,14 @@ public:
     return word_.compare_exchange_strong(seen, next, std::memory_order_acq_rel);
   }
 
+  /// A full fence for a holder that reads no shared memory until it has released the lock. On x86
+  /// the release is one anyway.
+  static void fence_by_release() {
+#ifndef __x86_64__
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+  }
+
   /// Sets `bits`, unless any of `obstacles` is set.
   bool try_set(state bits, state obstacles) {
     for (state seen = peek(); (seen & obstacles) == 0; seen = peek())

@@ -115,9 +115,10 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
     ring_doorbell();
 }
 
+// A peer that is awake sees the mark, and then withdraws its request itself.
 [[gnu::noinline]] void connection::ring_doorbell() {
-  if (theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0 &&
-      (!their_ready_set_ || their_ready_set_->mark(theirs_->number)))
+  if ((!their_ready_set_ || their_ready_set_->mark(theirs_->number)) &&
+      theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0)
     ::send(socket_.fd(), "!", 1, MSG_NOSIGNAL);
 }
 
@@ -204,12 +205,13 @@ void connection::abort() {
 
 // -- Sleeping ------------------------------------------------------------------------------------
 
-void connection::activate() {
-  if (segment_ && !std::exchange(active_, true)) {
-    decline_doorbell();
-    common_.active.push_back(this);
-    common_.transport.wants_polling = true;
-  }
+bool connection::activate() {
+  if (!segment_ || std::exchange(active_, true))
+    return false;
+  decline_doorbell();
+  common_.active.push_back(this);
+  common_.transport.wants_polling = true;
+  return true;
 }
 
 bool connection::ask_for_doorbell() {

@@ -58,7 +58,8 @@ public:
 
   /// Returns true if nothing came since the last call. The caller then takes it off `active`.
   bool deactivate_if_quiet();
-  void activate();
+  /// Returns whether it was not being polled yet.
+  bool activate();
 
   /// Passes our `ready_set` to a peer that lacks it. Returns whether it tried.
   bool share_ready_set();

@@ -34,14 +34,19 @@ struct alignas(64) ready_set {
     return all != 0;
   }
 
-  /// Clears the bits, and calls `visit` with each channel below `count` that had its bit set.
-  void take(std::size_t count, auto visit) {
+  /// Calls `activate` with each channel below `count` that has its bit set. That returns whether the
+  /// channel was not being polled yet. Clearing a bit takes the line from its peer, and would hold
+  /// up the frame, so it is left to the next call.
+  void take(std::size_t count, auto activate) {
     for (std::size_t index = 0; index < words.size(); ++index) {
-      auto bits = words[index].load(std::memory_order_relaxed) != 0 ? words[index].exchange(0) : 0;
-      for (; bits != 0; bits &= bits - 1)
+      const auto found = words[index].load(std::memory_order_acquire);
+      bool is_news = false;
+      for (auto bits = found; bits != 0; bits &= bits - 1)
         for (auto channel = index * 64 + std::countr_zero(bits); channel < count;
              channel += bit_count)
-          visit(channel);
+          is_news |= activate(channel);
+      if (found != 0 && !is_news)
+        words[index].fetch_and(~found);
     }
   }
 

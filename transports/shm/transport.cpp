@@ -123,8 +123,8 @@ public:
 private:
   [[gnu::noinline]] void activate_ready_channels() {
     common_.ready->take(common_.all.size(), [this](std::size_t number) {
-      if (connection* const marked = common_.all[number])
-        marked->activate();
+      connection* const marked = common_.all[number];
+      return marked != nullptr && marked->activate();
     });
   }
 

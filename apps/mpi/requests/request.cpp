@@ -135,11 +135,15 @@ void end_freed_requests(const object* session, const std::function<void()>& ever
 
 void note_idle_poll() {
   run_due_operations();
-  // While others want this CPU, the rank that is polled for is likely among them.
-  constexpr int polls_when_alone = 128;
-  thread_local int polls_until_yield = polls_when_alone;
-  if (--polls_until_yield == 0)
-    polls_until_yield = yield_to_others() ? 1 : polls_when_alone;
+  // While others want this CPU, the rank that is polled for is likely among them. The kernel may
+  // turn down a yield even then, so one in vain only doubles the polls until the next.
+  constexpr int most_polls_per_yield = 128;
+  thread_local int polls_per_yield = most_polls_per_yield;
+  thread_local int polls = 0;
+  if (++polls < polls_per_yield)
+    return;
+  polls = 0;
+  polls_per_yield = yield_to_others() ? 1 : std::min(2 * polls_per_yield, most_polls_per_yield);
 }
 
 } // namespace tutti::detail::mpi
