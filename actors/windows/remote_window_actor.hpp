@@ -115,7 +115,7 @@ public:
 
 private:
   /// The most that is copied to or from mapped memory before other actors get their turn.
-  static constexpr std::uint64_t slice = 1 << 20;
+  static constexpr std::uint64_t slice = 256 << 10;
   static constexpr std::uint64_t atomic_slice = 64 << 10;
 
   enum class phase : std::uint8_t { fresh, attaching, attached, releasing, ended, dismissed };

@@ -10,7 +10,7 @@ namespace tutti::detail {
 /// same buffers. It deals only in offsets, and holds no memory itself.
 class banks {
 public:
-  static constexpr std::uint32_t buffers_per_bank = 64;
+  static constexpr std::uint32_t buffers_per_bank = 256;
   static constexpr std::uint64_t alignment = 64;
 
   struct buffer {
