@@ -18,6 +18,7 @@ public:
   neighbour_exchange(communicator_actor& comm, tag label)
       : collective(comm.node()), comm_(comm), router_(comm.messages()), label_(label) {
     owning_actor = this;
+    with_own_rank = true;
   }
 
   std::string describe() const override { return "exchange with neighbours"; }
@@ -54,6 +55,7 @@ private:
     messages_.emplace_back(message, false);
     message->data = part;
     message->watcher = this;
+    with_own_rank &= message->address.peer == node->self();
     return *message;
   }
 

@@ -3,7 +3,7 @@
 #include "apps/mpi/base/abort.hpp"
 #include "apps/mpi/base/info.hpp"
 #include "apps/mpi/datatypes/datatype.hpp"
-#include "apps/mpi/point_to_point/partitioned.hpp"
+#include "apps/mpi/point_to_point/partitioned_send.hpp"
 
 #include <tutti/mpi.hpp>
 

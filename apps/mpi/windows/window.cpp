@@ -2,7 +2,7 @@
 
 #include "apps/mpi/windows/window.hpp"
 
-#include <climits>
+#include "apps/mpi/communicators/together.hpp"
 
 namespace tutti::detail::mpi {
 
@@ -55,14 +55,11 @@ ref<window_object> begin_window(int flavor, MPI_Count size, MPI_Count unit, MPI_
   return made;
 }
 
-/// Fails on all ranks if it has gone wrong on any.
 void succeed_together(const communicator& ranks, int code, const std::optional<error>& own) {
-  const int first =
-      must(ranks.allreduce(std::array{own ? ranks.rank().value() : INT_MAX}, min).wait())[0];
-  if (own)
-    fail(code, "{}", own->message());
-  if (first != INT_MAX)
-    fail(code, "rank {} could not get the window's memory", first);
+  on_all_or_none(ranks, [&] {
+    if (own)
+      fail(code, "{}", own->message());
+  });
 }
 
 /// Keeps a window in `into` or its error in `failure`, and returns its key.
