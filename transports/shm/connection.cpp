@@ -116,7 +116,7 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
 }
 
 // A peer that is awake sees the mark, and then withdraws its request itself.
-[[gnu::noinline]] void connection::ring_doorbell() {
+[[gnu::hot, gnu::noinline]] void connection::ring_doorbell() {
   if ((!their_ready_set_ || their_ready_set_->mark(theirs_->number)) &&
       theirs_->wake_for.exchange(0, std::memory_order_relaxed) != 0)
     ::send(socket_.fd(), "!", 1, MSG_NOSIGNAL);

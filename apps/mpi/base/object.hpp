@@ -134,8 +134,10 @@ inline constinit std::mutex global_mutex;
 /// The one `T` of the process. It is never destroyed, since a program may call MPI while it exits.
 template <class T>
 [[gnu::always_inline]] inline T& never_destroyed() {
-  static T& only = *new T;
-  return only;
+  // Not on the heap: after computing, each pointer that a call follows is a cache miss.
+  alignas(T) static std::array<std::byte, sizeof(T)> room;
+  [[maybe_unused]] static const T* const made = ::new (room.data()) T;
+  return *std::launder(reinterpret_cast<T*>(room.data()));
 }
 
 /// Keeps an item in a process-wide set for as long as this lives, so that `MPI_Finalize` finds it.

@@ -54,22 +54,24 @@ inline request<status> make_signal() {
 struct shared_timer {
   static constexpr std::chrono::milliseconds time_between_ticks{100};
 
-  [[gnu::always_inline]] const std::shared_ptr<const request<void>>& current() {
-    if (!next || next->ended()) [[unlikely]]
+  [[gnu::always_inline]] const request<void>& current() {
+    if (!own.valid() || own.ended()) [[unlikely]]
       renew();
-    return next;
+    return own;
   }
 
-  [[gnu::noinline]] void renew() {
-    next = std::make_shared<request<void>>(timer_for(time_between_ticks));
-  }
+  [[gnu::noinline]] void renew() { own = timer_for(time_between_ticks); }
 
   std::shared_ptr<const request<void>> current_for_any_thread() {
     const std::scoped_lock lock{mutex};
-    return current();
+    if (!next || next->ended())
+      next = std::make_shared<request<void>>(timer_for(time_between_ticks));
+    return next;
   }
 
   const bool shared = is_multithreaded();
+  /// Unless `shared`.
+  request<void> own;
   std::mutex mutex;
   std::shared_ptr<const request<void>> next;
 };
@@ -80,7 +82,7 @@ struct shared_timer {
   if (ticks.shared) [[unlikely]]
     return must(wait_any(std::array<request_view, 2>{posted, *ticks.current_for_any_thread()})) ==
            0;
-  const std::array both{request_access::base(posted), request_access::base(*ticks.current())};
+  const std::array both{request_access::base(posted), request_access::base(ticks.current())};
   return must(request_base::wait_any(both)) == 0;
 }
 
