@@ -73,4 +73,22 @@ TEST(graphs, one_ranks_bad_edge_fails_all_ranks) {
   });
 }
 
+TEST(graphs, an_exchange_with_only_the_own_rank_has_ended_at_the_first_test) {
+  on_ranks({1}, [](int rank) {
+    MPI_Comm loop;
+    MPI_Dist_graph_create_adjacent(world, 1, &rank, MPI_UNWEIGHTED, 1, &rank, MPI_UNWEIGHTED,
+                                   MPI_INFO_NULL, 0, &loop);
+    constexpr int count = 1'000'000;
+    const ints sent(count, 7);
+    ints got(count);
+    MPI_Request exchange;
+    MPI_Ineighbor_alltoall(sent.data(), count, MPI_INT, got.data(), count, MPI_INT, loop,
+                           &exchange);
+    int done = 0;
+    MPI_Test(&exchange, &done, MPI_STATUS_IGNORE);
+    ASSERT_TRUE(done && got == sent);
+    MPI_Comm_free(&loop);
+  });
+}
+
 } // namespace

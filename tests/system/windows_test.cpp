@@ -8,6 +8,7 @@
 #include <caf/scoped_actor.hpp>
 
 #include <csignal>
+#include <latch>
 #include <thread>
 
 #include <sys/mman.h>
@@ -247,9 +248,16 @@ TEST_P(one_sided, a_frozen_holder_that_was_declared_dead_writes_nothing_when_it_
     EXPECT_OK(world.broadcast(2, pids).wait());
     EXPECT_OK(world.barrier().wait());
     if (world.rank() == 2) {
+      const auto expelled = std::make_shared<std::latch>(1);
+      self.on_membership([expelled](const membership_change& change) {
+        if (change.what == membership_change::kind::expelled)
+          expelled->count_down();
+      });
       EXPECT_OK(world.send(0, label, bytes{}).wait());
       ::raise(SIGSTOP);
       EXPECT_FALSE(view.put_synchronous(0, pattern(100'000, 1)).wait());
+      // Over a fabric, the put may fail before the news has come.
+      expelled->wait();
     } else if (world.rank() == 0) {
       EXPECT_OK(world.receive(2, label, bytes{}).wait());
       freeze(pids[0]);
