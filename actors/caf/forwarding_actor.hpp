@@ -2,7 +2,12 @@
 
 #include "actors/caf/proxy_base.hpp"
 
+#include <caf/actor_clock.hpp>
 #include <caf/actor_system.hpp>
+
+#if TUTTI_CAF_1
+#include <caf/disposable.hpp>
+#endif
 
 namespace tutti::detail {
 

@@ -43,7 +43,8 @@ public:
   }
 
   /// Changes whole elements, and copies what they were to `before` unless that is null. If nobody
-  /// else has the memory `mapped`, a run of them is done in vectors.
+  /// else has the memory `mapped`, a run of them is done in vectors. Otherwise they change from the
+  /// first to the last, which MPI's locks rely on.
   void apply(std::byte* target, std::size_t size, const std::byte* operands, std::byte* before,
              bool mapped) const {
     const std::size_t width = how_.element_size;

@@ -65,28 +65,34 @@ public:
   }
 
   void release(role as) const {
-    using map = boost::container::small_vector<word, 4>;
-    const map nobody(map_words(ranks_.size()));
-    map waiters(nobody.size());
-    const std::array ours{static_cast<word>(as)};
-    auto counting = memory_.accumulate(released_, ours, sum);
-    must(memory_
-             .fetch_and_accumulate(waiters_, std::span{nobody.data(), nobody.size()},
-                                   std::span{waiters.data(), waiters.size()}, replace)
-             .wait());
-    must(counting.wait());
-    for (std::size_t i = 0; i < waiters.size(); ++i)
-      for (word rest = waiters[i]; rest != 0; rest &= rest - 1)
-        send_signal(ranks_, static_cast<int>(64 * i) + std::countr_zero(rest), wake_);
+    // One access counts the release, and then reads the bitmap behind the count.
+    words operands(1 + map_words(ranks_.size()));
+    words seen(operands.size());
+    operands[0] = static_cast<word>(as);
+    must(memory_.fetch_and_accumulate(released_, all_of(operands), all_of(seen), sum).wait());
+    if (std::ranges::any_of(all_of(seen).subspan(1), std::identity{}))
+      wake_waiters();
   }
 
 private:
   using word = std::uint64_t;
+  using words = boost::container::small_vector<word, 4>;
 
   static constexpr int tries_before_sleeping = 64;
 
   static std::size_t map_words(int ranks) { return (static_cast<std::size_t>(ranks) + 63) / 64; }
   static std::uint64_t size_of_one(int ranks) { return (2 + map_words(ranks)) * sizeof(word); }
+
+  static std::span<word> all_of(words& list) { return {list.data(), list.size()}; }
+
+  void wake_waiters() const {
+    words nobody(map_words(ranks_.size()));
+    words waiters(nobody.size());
+    must(memory_.fetch_and_accumulate(waiters_, all_of(nobody), all_of(waiters), replace).wait());
+    for (std::size_t i = 0; i < waiters.size(); ++i)
+      for (word rest = waiters[i]; rest != 0; rest &= rest - 1)
+        send_signal(ranks_, static_cast<int>(64 * i) + std::countr_zero(rest), wake_);
+  }
 
   void sleep() const {
     auto woken = expect_signal(ranks_, any_source, wake_);

@@ -30,9 +30,14 @@ inbox::~inbox() {
   for (int code = PTL_OK; code == PTL_OK || code == PTL_EQ_DROPPED;)
     if (code = PtlEQGet(events_.handle(), &next); next.type == PTL_EVENT_AUTO_UNLINK)
       static_cast<buffer*>(next.user_ptr)->is_linked = false;
-  for (const buffer& each : buffers_)
-    if (each.is_linked)
-      unlink(each.entry);
+  // A buffer that the library does not let go of is left to it, so that the process can end.
+  const auto limit = steady_clock::now() + time_to_close;
+  for (buffer& each : buffers_) {
+    if (each.is_linked && !unlink(each.entry, limit)) {
+      static_cast<void>(each.memory.release());
+      events_.keep_for_good();
+    }
+  }
 }
 
 // No entry on the priority list will ever claim a message, so the library need keep no header.

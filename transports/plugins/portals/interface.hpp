@@ -36,10 +36,15 @@ inline ptl_me_t entry_for(std::span<std::byte> memory, unsigned options) {
   return made;
 }
 
-/// Returns when no operation uses the entry any more.
-inline void unlink(ptl_handle_me_t entry) {
-  while (PtlMEUnlink(entry) == PTL_IN_USE)
-    std::this_thread::yield();
+inline constexpr std::chrono::seconds time_to_close{2};
+
+/// Returns true when no operation uses the entry any more, or false at `limit`.
+inline bool unlink(ptl_handle_me_t entry,
+                   steady_clock::time_point limit = steady_clock::time_point::max()) {
+  for (; PtlMEUnlink(entry) == PTL_IN_USE; std::this_thread::yield())
+    if (steady_clock::now() >= limit)
+      return false;
+  return true;
 }
 
 class event_queue {

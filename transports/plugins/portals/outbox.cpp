@@ -20,8 +20,6 @@ constexpr int operations_for_a_peer = 64;
 constexpr steady_clock::duration first_pause = 20us;
 constexpr steady_clock::duration longest_pause = 5ms;
 
-constexpr auto time_to_close = 2s;
-
 byte_view text_of(ptl_ni_fail_t failure) {
   const std::string_view text = failure == PTL_NI_UNDELIVERABLE ? "Portals cannot reach the peer"
                                 : failure == PTL_NI_DROPPED

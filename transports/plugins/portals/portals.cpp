@@ -33,7 +33,10 @@ struct port_address {
 struct region final : registration {
   region() = default;
   region(const region&) = delete;
-  ~region() override { std::ranges::for_each(entries, unlink); }
+  ~region() override {
+    for (const ptl_handle_me_t each : entries)
+      unlink(each);
+  }
 
   byte_view descriptor() const override { return std::as_bytes(std::span{&key, 1}); }
 
