@@ -20,7 +20,8 @@ struct survey {
   std::vector<std::uint8_t> raw;
   std::vector<bool> flags;
   std::map<std::string, std::vector<std::int64_t>> by_name;
-  long double precise = 0;
+  /// In a vector, since CAF 1 aligns the contents of a message to only 8 bytes.
+  std::vector<long double> precise;
 
   friend bool operator==(const survey&, const survey&) = default;
 };
@@ -93,7 +94,7 @@ TEST_P(serialising, vectors_within_a_type_are_saved_once_in_bulk_as_bytes_that_a
                           {0, 255, 7},
                           {true, false, true},
                           {{"big", {INT64_MIN, 1}}},
-                          0.1L};
+                          {0.1L}};
         at.self->send(at.spawn_on(1), caf::forward_atom_v, caf::actor{at.self},
                       caf::make_message(sent));
         EXPECT_EQ(at.next<survey>(), sent);
