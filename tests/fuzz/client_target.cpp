@@ -47,7 +47,9 @@ struct member {
     job.step_during_waits(duration::max(), [] {});
     job.node(0).on_warning([](const std::string&) {});
     const auto services = cluster::of(job.node(0));
-    const auto entity = [](caf::event_based_actor* self, const activation&) { return echo(self, 1); };
+    const auto entity = [](caf::event_based_actor* self, const activation&) {
+      return echo(self, 1);
+    };
     static_cast<void>(
         services.entities("entities", entity, {.shards = 2, .idle = std::chrono::milliseconds{4}})
             .wait()

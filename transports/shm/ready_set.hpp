@@ -34,9 +34,9 @@ struct alignas(64) ready_set {
     return all != 0;
   }
 
-  /// Calls `activate` with each channel below `count` that has its bit set. That returns whether the
-  /// channel was not being polled yet. Clearing a bit takes the line from its peer, and would hold
-  /// up the frame, so it is left to the next call.
+  /// Calls `activate` with each channel below `count` that has its bit set. That returns whether
+  /// the channel was not being polled yet. Clearing a bit takes the line from its peer, and would
+  /// hold up the frame, so it is left to the next call.
   void take(std::size_t count, auto activate) {
     for (std::size_t index = 0; index < words.size(); ++index) {
       const auto found = words[index].load(std::memory_order_acquire);

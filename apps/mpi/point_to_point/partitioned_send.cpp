@@ -3,6 +3,7 @@
 #include "apps/mpi/point_to_point/partitioned_message.hpp"
 
 #include <climits>
+
 #include <ranges>
 
 namespace tutti::detail::mpi {
