@@ -105,7 +105,11 @@ TEST(a_real_stop, is_not_held_up_by_a_frozen_peer_of_the_same_host) {
 }
 
 TEST_P(real_processes, have_no_socket_while_quiesced_and_lose_nothing) {
-  run_processes(ranks(3, impatient()), [] {
+  // Below the ports that the kernel hands out, so that no other test takes one during a quiesce.
+  const int first_port = 20'000 + ::getpid() % 1000 * 8;
+  auto plan = ranks(3, impatient());
+  plan.variables["TUTTI_PORTS"] = std::to_string(first_port) + "-" + std::to_string(first_port + 7);
+  run_processes(plan, [] {
     const int inherited = open_sockets();
     auto self = node::start().value();
     const auto world = communicator::world(self);
