@@ -1,7 +1,7 @@
 #pragma once
 
 #include "runtime/base/intrusive.hpp"
-#include "runtime/progress/driver.hpp"
+#include "runtime/progress/wait_loop.hpp"
 
 #include <atomic>
 
@@ -30,6 +30,12 @@ public:
   [[gnu::always_inline]] static bool wait_until(driver& threads, auto done) {
     threads.wait_until([done] { return done() || any_queued(); });
     return done() || wait_slow(threads, done);
+  }
+
+  /// The same with the loop inlined, for the waits of every message.
+  [[gnu::always_inline]] static bool wait_inline(driver& threads, auto done) {
+    threads.wait_inline([done] { return done() || any_queued(); });
+    return done() || wait_slow(threads, decltype(done){done});
   }
 
 protected:

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/base/prefetch.hpp"
+
 #include <array>
 #include <cstddef>
 #include <new>
@@ -58,6 +60,13 @@ inline void* allocate(std::size_t size) {
   --mine.count;
   ASAN_UNPOISON_MEMORY_REGION(mine.current, rounded(size));
   return std::exchange(mine.current, mine.current->next);
+}
+
+/// Asks for the cache lines of the block that `allocate` would return.
+inline void prefetch_next(std::size_t size) {
+  const auto* const next = reinterpret_cast<const char*>(free_lists[class_of(size)].current);
+  for (std::size_t done = 0; next != nullptr && done <= size; done += granule)
+    prefetch_for_reading(next + done);
 }
 
 inline void free(void* memory, std::size_t size) noexcept {

@@ -117,6 +117,9 @@ public:
 
   bool stopping() const { return stop_.stopping; }
 
+  /// Adds what every message reads.
+  void list_state(working_set& out) const { out.add_range(&engine_ + 1, &stop_.why); }
+
   /// Why operations fail once the node is stopping.
   const fault& why_stopped() const { return stop_.why; }
   bool expelled() const { return stop_.why.code == errc::expelled; }
@@ -149,9 +152,11 @@ private:
   config values_;
   std::shared_ptr<caf::actor_system> system_;
   std::shared_ptr<progress_engine> engine_;
+  // Every message reads these four.
   driver& threads_;
   poller& loop_;
   process_id self_;
+  stop_state stop_;
   directory peers_;
   node_context& first_;
   std::size_t index_;
@@ -159,7 +164,6 @@ private:
   std::vector<node_context*> pollers_;
   std::vector<int> bound_cpus_;
   std::unique_ptr<tracer> trace_;
-  stop_state stop_;
   std::once_flag retired_;
   std::atomic<std::uint64_t> tickets_{0};
   std::atomic<std::uint64_t> contexts_{1};

@@ -100,9 +100,9 @@ protected:
 
 private:
   const char* name_;
+  actor_handle handle_;
   poller& loop_;
   bool scheduled_ = false;
-  actor_handle handle_;
 };
 
 /// The base of endpoints, pools and communicators. `Actor` has a `handle` for each of its messages.

@@ -19,9 +19,11 @@ public:
     return &by_rank_[index_of(peer)].value;
   }
 
+  const Value* find(process_id peer) const { return const_cast<process_index*>(this)->find(peer); }
+
   /// The default value if there is no entry.
   Value get(process_id peer) const {
-    const Value* found = const_cast<process_index*>(this)->find(peer);
+    const Value* found = find(peer);
     return found != nullptr ? *found : Value{};
   }
 

@@ -113,14 +113,27 @@ bool request_base::test() const {
   if (!op->ended()) {
     if (driver::in_any_callback())
       return &wait_in_callback();
-    if (!application_task::wait_until(op->node->threads(), [op] { return op->ended(); }))
+    if (!application_task::wait_inline(op->node->threads(), [op] { return op->ended(); }))
         [[unlikely]]
       return &wait_in_fork();
   }
   return op->failure();
 }
 
-[[gnu::hot]] result<std::size_t>
+[[gnu::hot]] bool request_base::wait_unless(const request_base& other) const {
+  if (ended() || other.ended())
+    return ended();
+  const operation* ours = &operation_of(state());
+  const operation* theirs = &operation_of(other.state());
+  if (ours->node == theirs->node && !driver::in_any_callback()) [[likely]]
+    application_task::wait_inline(ours->node->threads(),
+                                  [ours, theirs] { return ours->ended() || theirs->ended(); });
+  else
+    static_cast<void>(wait_any(std::array{this, &other}));
+  return ours->ended();
+}
+
+[[gnu::noinline]] result<std::size_t>
 request_base::wait_any(std::span<const request_base* const> requests) {
   const auto first_ended = [requests] {
     std::size_t index = 0;

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "transports/interface/channel.hpp"
+#include "actors/core/block_cache.hpp"
 
 #include <array>
-#include <deque>
+#include <cstdint>
 #include <memory>
 #include <new>
 
 namespace tutti::detail {
 
 /// A queue of small messages of any type for which `Actor` has a `handle`. They are built and
-/// handled in place. It has room for all that one poll brings, and only goes to the heap when an
-/// actor floods another, as when a thousand receives are cancelled at once.
+/// handled in place. It holds only a few itself, so that an actor is small and its state lies close
+/// together. A burst goes on in blocks that all mailboxes of a thread share.
 template <class Actor>
 class typed_mailbox {
 public:
@@ -19,13 +19,12 @@ public:
 
   template <class Message, class... Args>
   void push(Args&&... args) {
-    if (end_ < &cells_.back()) [[likely]]
-      build<Message>(*end_++, std::forward<Args>(args)...);
-    else
-      spill<Message>(Message{std::forward<Args>(args)...});
+    if (end_ == link_) [[unlikely]]
+      add_block();
+    build<Message>(*end_++, std::forward<Args>(args)...);
   }
 
-  std::size_t size() const { return end_ - cells_.data() + (spilled_ ? spilled_->size() - 1 : 0); }
+  std::size_t size() const { return own_cells - 1 + blocks_ * (block_cells - 1) - (link_ - end_); }
   std::uint64_t handled() const { return handled_; }
 
   /// Handles every message in order, also those that come meanwhile. `Frequent` ones are called
@@ -50,18 +49,31 @@ public:
 
 private:
   struct cell {
+    /// Null in a link, whose storage has the address of the next block.
     void (*deliver)(Actor*, void*);
     std::array<std::byte, 56> storage;
+  };
+
+  // In both, the last cell is kept for a link.
+  static constexpr std::size_t own_cells = 4;
+  static constexpr std::size_t block_cells = 8;
+
+  struct block : block_cache::client {
+    std::array<cell, block_cells> cells;
   };
 
   template <class... Frequent>
   void drain_from(cell* next, Actor* to) {
     for (; next != end_; ++next, ++handled_) {
+      if (next->deliver == nullptr) [[unlikely]]
+        next = follow(*next);
       void* storage = next->storage.data();
       if (!((next->deliver == deliver<Frequent> && (deliver<Frequent>(to, storage), true)) || ...))
         next->deliver(to, storage);
     }
     end_ = cells_.data();
+    if (blocks_ != 0) [[unlikely]]
+      drop_last_block();
   }
 
   [[gnu::noinline]] void drain_rest(Actor* to) { drain_from(&cells_[1], to); }
@@ -86,32 +98,34 @@ private:
     std::destroy_at(message);
   }
 
-  // The last cell stands for all that has spilled, so `drain` need not know of it.
-  template <class Message>
-  [[gnu::noinline, gnu::cold]] void spill(Message message) {
-    if (!spilled_) {
-      spilled_ = std::make_unique<std::deque<cell>>();
-      ::new (end_->storage.data()) typed_mailbox* {this};
-      (end_++)->deliver = [](Actor* to, void* storage) {
-        (*std::launder(static_cast<typed_mailbox**>(storage)))->drain_spilled(to);
-      };
-    }
-    build<Message>(spilled_->emplace_back(), std::move(message));
+  [[gnu::noinline]] void add_block() {
+    auto* const fresh = new block;
+    link_->deliver = nullptr;
+    ::new (link_->storage.data()) block* {fresh};
+    end_ = fresh->cells.data();
+    link_ = &fresh->cells.back();
+    ++blocks_;
   }
 
-  void drain_spilled(Actor* to) {
-    for (; !spilled_->empty(); spilled_->pop_front(), ++handled_)
-      spilled_->front().deliver(to, spilled_->front().storage.data());
-    --handled_;
-    spilled_.reset();
+  [[gnu::noinline]] cell* follow(cell& link) {
+    being_read_.reset(*std::launder(reinterpret_cast<block**>(link.storage.data())));
+    return being_read_->cells.data();
   }
 
-  // The size is no multiple of 4 KiB. If it were, the members below would alias the first cells (4K
-  // aliasing), and loads would stall behind unrelated stores.
-  std::array<cell, 3 * frames_per_poll> cells_;
+  [[gnu::noinline]] void drop_last_block() {
+    being_read_.reset();
+    link_ = &cells_.back();
+    blocks_ = 0;
+  }
+
   cell* end_ = cells_.data();
+  /// The last cell of the block that is being filled.
+  cell* link_ = &cells_.back();
   std::uint64_t handled_ = 0;
-  std::unique_ptr<std::deque<cell>> spilled_;
+  /// How many have been added since the mailbox was last empty.
+  std::size_t blocks_ = 0;
+  std::array<cell, own_cells> cells_;
+  std::unique_ptr<block> being_read_;
 };
 
 } // namespace tutti::detail

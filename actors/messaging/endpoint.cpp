@@ -45,6 +45,25 @@ void endpoint::handle(start& message) {
     pump();
 }
 
+void endpoint::handle(attempted& message) {
+  send_attempt& attempt = message.attempt;
+  if (refusal_) [[unlikely]]
+    return;
+  const auto status = queue_of(attempt.traffic_class).try_at_once(attempt);
+  attempt.taken = frame_writer::taken(status);
+  if (status == send_status::posted) [[unlikely]]
+    attempt.unfinished = await_sent(attempt);
+}
+
+[[gnu::noinline]] operation* endpoint::await_sent(const send_attempt& taken) {
+  auto* op = new operation{node_, operation_kind::send, taken.traffic_class, taken.address};
+  op->word = taken.word;
+  op->data = taken.data;
+  op->owning_actor = this;
+  queue_of(taken.traffic_class).await_sent(*op);
+  return op;
+}
+
 [[gnu::noinline]] void endpoint::start_other(operation& op) {
   if (op.kind == operation_kind::flush && phase_ == phase::open)
     return flushes_.start_flush(op);
@@ -175,6 +194,10 @@ void endpoint::handle(resume&) {
 }
 
 // -- Receiving -----------------------------------------------------------------------------------
+
+[[gnu::hot]] void endpoint::on_frame(frame&& incoming) {
+  post<arrived>(std::move(incoming));
+}
 
 void endpoint::handle(arrived& message) {
   const frame_header& header = message.incoming.header();

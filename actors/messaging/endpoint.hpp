@@ -58,6 +58,11 @@ public:
   /// Continues work that was cut short to keep a step brief.
   struct resume {};
 
+  /// From the router.
+  struct attempted {
+    send_attempt& attempt;
+  };
+
   // From the pool.
   struct matched {
     operation& op;
@@ -139,12 +144,19 @@ public:
   /// have unblocked or finished something.
   void make_progress();
 
+  /// Adds what a user's small message passes through, either way.
+  void list_state(working_set& out) const;
+
   // -- The mailbox --------------------------------------------------------------------------------
 
   void run() override;
   void accept_and_run(operation& op);
 
+  /// Leaves the attempt as it is unless the actor is idle.
+  void try_at_once(send_attempt& attempt) { post_if_idle<attempted>(attempt); }
+
   void handle(start& message);
+  void handle(attempted& message);
   void handle(interrupted& message);
   void handle(stop& message);
   void handle(connected& message);
@@ -182,7 +194,7 @@ private:
     ended,
   };
 
-  [[gnu::hot]] void on_frame(frame&& incoming) override { post<arrived>(std::move(incoming)); }
+  void on_frame(frame&& incoming) override;
   void on_sent(std::uint64_t count) override { post<sent>(count); }
   void on_room() override { post<room>(); }
   void on_landed(region_key key, std::size_t size) override { post<landed>(key, size); }
@@ -194,6 +206,7 @@ private:
     return queues_[static_cast<std::size_t>(traffic_class)];
   }
   void start_other(operation& op);
+  operation* await_sent(const send_attempt& taken);
   std::uint64_t frames_received() const { return eager_received_.messages + other_frames_; }
   void receive_slow(frame& incoming);
   void on_other_frame(frame& incoming);

@@ -41,6 +41,14 @@ std::uint64_t endpoint::total(std::uint64_t (send_queue::*counter)() const) cons
   return sum;
 }
 
+void endpoint::list_state(working_set& out) const {
+  out.add_range(this, &flushes_);
+  out.add_virtual(static_cast<const channel_sink&>(*this));
+  out.add(queues_[static_cast<std::size_t>(traffic::user)]);
+  out.add(eager_received_);
+  writer_.current_channel()->list_state(out);
+}
+
 void endpoint::report(state_report& out) const {
   out["peer"] = index_of(peer_);
   out["transport"] = std::string{channel_ ? channel_->limits().transport : "none"};

@@ -57,6 +57,13 @@ public:
 
   const std::map<process_id, std::unique_ptr<endpoint>>& all() const { return endpoints_; }
 
+  /// Adds what `find` reads.
+  void list_state(working_set& out, process_id peer) const {
+    out.add(by_peer_);
+    if (const auto* entry = by_peer_.find(peer))
+      out.add(*entry);
+  }
+
   /// Null if there is no endpoint.
   actor_handle handle_of(process_id peer) const;
 
@@ -135,7 +142,7 @@ private:
   std::map<process_id, closed_endpoint> closed_;
   std::unique_ptr<connection_manager> connections_;
   std::map<process_id, std::unique_ptr<endpoint>> endpoints_;
-  std::array<frame_handler*, UINT8_MAX + 1> handlers_{};
+  std::vector<frame_handler*> handlers_ = std::vector<frame_handler*>(UINT8_MAX + 1);
 
   mutable std::mutex handles_guard_;
   std::map<process_id, actor_handle> handles_;

@@ -306,6 +306,12 @@ bool match_queue::on_repay(process_id peer, const frame& arrived) {
       [this](process_id peer, credit loan) { send_credit(frame_kind::loan, peer, loan); });
 }
 
+void match_queue::list_state(working_set& out, process_id peer) const {
+  out.add_range(this, &closed_);
+  if (const auto* account = credit_.account_of(peer))
+    out.add(*account);
+}
+
 void match_queue::list_pending(pending_list& out) {
   for (const posted_entry& each : receives_.all())
     out.add(static_cast<const operation&>(each), "to send it", pending_list::need::programs);

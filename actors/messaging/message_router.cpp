@@ -7,6 +7,20 @@
 
 namespace tutti::detail {
 
+message_router::message_router(node_context& node, endpoint_table& endpoints, receive_pool& pool)
+    : node_(node), threads_(node.threads()), endpoints_(endpoints), pool_(pool) {
+  threads_.on_listing([this](working_set& out) { list_state(out); });
+}
+
+void message_router::list_state(working_set& out) const {
+  out.add(*this);
+  node_.list_state(out);
+  endpoints_.list_state(out, last_peer_);
+  if (const endpoint* last = endpoints_.find(last_peer_))
+    last->list_state(out);
+  pool_.list_state(out, last_peer_);
+}
+
 // If the progress lock is free, `hand_on` runs the endpoint or the pool on this thread. Otherwise
 // the lock's holder calls `admit_later`. A first contact, a deadline or a layout goes through
 // `accept`.
@@ -20,6 +34,7 @@ namespace tutti::detail {
     if (!ready || node_.stopping() || op.rare) [[unlikely]] {
       accept(op);
     } else if (op.is_outgoing()) {
+      last_peer_ = peer;
       op.owning_actor = known;
       known->accept_and_run(op);
     } else {
@@ -30,7 +45,22 @@ namespace tutti::detail {
   threads_.submit(hand_on, {admit_later, &op});
 }
 
-[[gnu::flatten]] peek_result message_router::peek(envelope filter) {
+[[gnu::hot, gnu::flatten]] request_base message_router::try_send(context_id context,
+                                                                 process_id peer, std::uint64_t tag,
+                                                                 std::uint64_t word,
+                                                                 std::span<std::byte> data) {
+  send_attempt attempt{{context, peer, tag}, traffic::user, word, {data.data(), data.size()}};
+  threads_.run_if_free([&] {
+    last_peer_ = peer;
+    if (!node_.stopping()) [[likely]]
+      route(attempt);
+  });
+  if (attempt.unfinished != nullptr) [[unlikely]]
+    return request_base{attempt.unfinished};
+  return attempt.taken ? request_base::done_on(node_) : request_base{};
+}
+
+[[gnu::hot, gnu::flatten]] peek_result message_router::peek(envelope filter) {
   peek_result seen;
   threads_.look_and_step([&] {
     seen = {};
@@ -62,6 +92,11 @@ void message_router::route(operation& op) {
     return endpoints_.refuse(op);
   op.owning_actor = op.is_outgoing() ? static_cast<operation_owner*>(target) : &pool_;
   op.is_outgoing() ? target->accept(op) : pool_.accept(op);
+}
+
+[[gnu::flatten]] void message_router::route(send_attempt& attempt) {
+  if (endpoint* known = endpoints_.find(attempt.address.peer)) [[likely]]
+    known->try_at_once(attempt);
 }
 
 void message_router::set_handler(handler_id id, active_handler handler) {

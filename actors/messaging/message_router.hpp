@@ -8,13 +8,13 @@ namespace tutti::detail {
 
 class endpoint_table;
 class receive_pool;
+struct send_attempt;
 
 /// The way into point-to-point messaging. It posts a send to the peer's endpoint and a receive to
 /// the pool, and tells both when a communicator's context opens or closes.
 class message_router final : operation_owner {
 public:
-  message_router(node_context& node, endpoint_table& endpoints, receive_pool& pool)
-      : node_(node), threads_(node.threads()), endpoints_(endpoints), pool_(pool) {}
+  message_router(node_context& node, endpoint_table& endpoints, receive_pool& pool);
 
   // -- Any thread ---------------------------------------------------------------------------------
 
@@ -27,6 +27,10 @@ public:
     submit(*op);
     return request_base{op};
   }
+
+  /// Makes a `send_attempt` for a user's message. The request is empty if that was not taken.
+  request_base try_send(context_id context, process_id peer, std::uint64_t tag, std::uint64_t word,
+                        std::span<std::byte> data);
 
   /// Looks for a user's message, and if there is none, polls and looks again.
   peek_result peek(envelope filter);
@@ -41,6 +45,9 @@ public:
 
   /// Posts a message operation for an actor of this node, even while the node is stopping.
   void route(operation& op);
+
+  /// The same for an attempt, which an idle endpoint handles before this returns.
+  void route(send_attempt& attempt);
 
   /// The directory shows more processes as having left or died.
   void note_lost_members();
@@ -57,6 +64,7 @@ public:
 private:
   void submit(operation& op);
   static void admit_later(void* subject);
+  void list_state(working_set& out) const;
 
   // The router owns an operation only while that waits for the progress lock.
   void accept(operation& op) override;
@@ -66,6 +74,8 @@ private:
   driver& threads_;
   endpoint_table& endpoints_;
   receive_pool& pool_;
+  /// The peer that the program has last sent to.
+  process_id last_peer_ = stranger;
 };
 
 } // namespace tutti::detail

@@ -70,7 +70,8 @@ void receive_pool::handle(arrived& message) {
     reject_frame(message.peer, header);
 }
 
-[[gnu::noinline]] bool receive_pool::on_other(process_id peer, const frame& incoming) {
+[[gnu::noinline, gnu::flatten]] bool receive_pool::on_other(process_id peer,
+                                                            const frame& incoming) {
   const auto kind = kind_of(incoming.header());
   // The senders of what is dropped here are about to get `closing`. A retraction still matters to
   // the transfers that are under way.
@@ -159,6 +160,11 @@ void receive_pool::handle(stop&) {
   handlers_.clear();
   // The stop may have come from CAF, as an exit message, and a node is of no use without its pool.
   node_.begin_stop();
+}
+
+void receive_pool::list_state(working_set& out, process_id peer) const {
+  out.add_range(this, &stopped_ + 1);
+  queues_[static_cast<std::size_t>(traffic::user)].list_state(out, peer);
 }
 
 void receive_pool::report(state_report& out) const {

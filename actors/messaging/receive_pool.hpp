@@ -59,6 +59,9 @@ public:
   /// Leaves `answer` as it is unless the actor is idle.
   void peek(envelope filter, peek_result& answer) { post_if_idle<peeked>(filter, answer); }
 
+  /// Adds what a user's message from `peer` passes through.
+  void list_state(working_set& out, process_id peer) const;
+
   void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);

@@ -16,16 +16,29 @@ inline bool send_queue::fits_eager(const operation& op) const {
   return suits_eager(op) && credit_.covers_eager(op.data.size);
 }
 
-inline send_status send_queue::send_eager(operation& op) {
-  const auto word = op.word | ((eager_sent_ + 1) << 32 & serial_bits_);
-  const auto status =
-      writer_.send(header_of(frame_kind::eager, word, traffic_class_, op.address), op.data);
+inline send_status send_queue::send_eager(const envelope& to, std::uint64_t word,
+                                          const region& data) {
+  const auto status = writer_.send(header_of(frame_kind::eager, word, traffic_class_, to), data);
   if (frame_writer::taken(status)) [[likely]] {
-    op.word = word;
-    credit_.spend_eager(op.data.size);
+    credit_.spend_eager(data.size);
     ++eager_sent_;
   }
   return status;
+}
+
+inline send_status send_queue::send_eager(operation& op) {
+  const auto word = op.word | ((eager_sent_ + 1) << 32 & serial_bits_);
+  const auto status = send_eager(op.address, word, op.data);
+  if (frame_writer::taken(status)) [[likely]]
+    op.word = word;
+  return status;
+}
+
+send_status send_queue::try_at_once(const send_attempt& attempt) {
+  const auto size = attempt.data.size;
+  if (!idle() || !writer_.open() || size > eager_limit_ || !credit_.covers_eager(size)) [[unlikely]]
+    return send_status::no_resource;
+  return send_eager(attempt.address, attempt.word, attempt.data);
 }
 
 bool send_queue::start(operation& op) {

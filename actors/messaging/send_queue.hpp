@@ -15,6 +15,18 @@ struct message_counter {
   std::uint64_t bytes = 0;
 };
 
+/// A standard send whose caller waits for the endpoint's handler. If the message can leave at once,
+/// it needs no operation, and cannot be recalled. Unless `taken` is set, nothing has been sent.
+struct send_attempt {
+  envelope address;
+  traffic traffic_class;
+  std::uint64_t word;
+  region data;
+  bool taken = false;
+  /// Set if the channel has taken the message but not sent it yet. The caller owns the reference.
+  operation* unfinished = nullptr;
+};
+
 /// The tagged sends of one traffic class to one peer, in order. It chooses between the eager and
 /// the rendezvous protocol, and keeps a backlog while there is no credit or the channel is full.
 class send_queue {
@@ -29,6 +41,10 @@ public:
 
   /// Returns false if the send has joined the backlog.
   bool start(operation& op);
+
+  /// Sends eagerly, if there is credit and no backlog. After `posted`, call `await_sent`.
+  send_status try_at_once(const send_attempt& attempt);
+  void await_sent(operation& op);
 
   bool idle() const { return backlog_.empty() && !matching_; }
 
@@ -80,8 +96,8 @@ private:
   bool fits_eager(const operation& op) const;
   void borrow(credit needed);
   send_status send_eager(operation& op);
+  send_status send_eager(const envelope& to, std::uint64_t word, const region& data);
   bool try_send(operation& op);
-  void await_sent(operation& op);
   bool start_slow(operation& op);
   bool match_backlog();
   void leave_backlog(operation& op);

@@ -217,9 +217,7 @@ bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts
     return refuse("the {} has {} parts for {} ranks", name, listed, parts_);
   if (!offsets.empty() && offsets.size() != listed)
     return refuse("the {} has {} counts but {} offsets", name, listed, offsets.size());
-  auto& kept = whole_->keep().parts[&given == &output_ ? 1 : 0];
-  kept.resize(listed);
-  region* const each = kept.data();
+  region* const each = whole_->parts[&given == &output_ ? 1 : 0].allocate(listed);
   parts.each = each;
   for (std::size_t i = 0; i < layouts.size(); ++i)
     if (!locate(given.memory.bytes, &layouts[i], each[i]))

@@ -38,6 +38,12 @@ envelope filter_of(const communicator_actor& actor, source_filter from, tag_filt
   return request_base{op};
 }
 
+/// Begins a call that may be the first after a long pause.
+[[gnu::always_inline]] inline void warm_up(working_set& hot_memory) {
+  if (hot_memory.fetch_if_due()) [[unlikely]]
+    block_cache::prefetch_next(sizeof(operation));
+}
+
 [[gnu::always_inline]] inline operation* make_receive_op(const communicator_actor& actor,
                                                          operation_kind kind, source_filter from,
                                                          tag_filter label) {
@@ -57,7 +63,8 @@ communicator communicator::world(const node& of) {
 }
 
 communicator::communicator(std::shared_ptr<const communicator_state> held)
-    : held_(std::move(held)), actor_(&held_->actor), rank_(actor_->ranks().self),
+    : held_(std::move(held)), actor_(&held_->actor),
+      hot_memory_(&actor_->node().threads().hot_memory()), rank_(actor_->ranks().self),
       size_(actor_->ranks().size) {}
 
 communicator_actor& communicator_actor::of(const communicator& handle) {
@@ -92,6 +99,7 @@ caf::actor communicator::actor() const {
 
 [[gnu::hot]] request_base communicator::start_send(tutti::rank to, tag label, untyped_buffer&& data,
                                                    bool synchronous, deadline limit) const {
+  warm_up(*hot_memory_);
   if (!has(*actor_, to))
     return refuse(*actor_, operation_kind::send, "send to", to, std::move(data));
   const member peer = actor_->peers()[to.value()];
@@ -105,8 +113,23 @@ caf::actor communicator::actor() const {
   return actor_->messages().start(op, limit);
 }
 
+[[gnu::hot]] request_base detail::send_for_good(const communicator& within, rank to, tag label,
+                                                std::span<std::byte> data) {
+  warm_up(*within.hot_memory_);
+  const communicator_actor& actor = *within.actor_;
+  if (has(actor, to) && data.size() <= least_max_packed) [[likely]] {
+    const member peer = actor.peers()[to.value()];
+    auto sent =
+        actor.messages().try_send(peer.context, peer.id, label.value(), within.rank_.value(), data);
+    if (sent.valid()) [[likely]]
+      return sent;
+  }
+  return within.start_send(to, label, untyped(data), false, {});
+}
+
 [[gnu::hot]] request_base communicator::start_receive(source_filter from, tag_filter label,
                                                       untyped_buffer&& into, deadline limit) const {
+  warm_up(*hot_memory_);
   if (!has(*actor_, from))
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
   auto* op = make_receive_op(*actor_, operation_kind::receive, from, label);

@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::size_t routes_kept = 64;
 constexpr std::uint64_t largest_light = 4 << 10;
+constexpr std::uint64_t largest_light_staging = 1 << 10;
 
 } // namespace
 
@@ -50,7 +51,8 @@ bool call_planner::needs_standard_grouping(const collective& call) const {
   call_route route{call.shape};
   if (!plan(call, route))
     return nullptr;
-  route.light = route.carry_size + route.scratch_size + route.steps_for_short_parts == 0 &&
+  route.light = route.carry_size + route.scratch_size <= largest_light_staging &&
+                route.steps_for_short_parts == 0 &&
                 call.shape.task.size <= std::min(route.fragment_size, largest_light);
   route.may_end_at_once = route.light && route.steps.size() == 1 && route.steps[0].role.simple &&
                           route.steps[0].role.one_way &&

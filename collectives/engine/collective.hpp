@@ -8,8 +8,6 @@
 
 #include <tutti/reducer.hpp>
 
-#include <boost/container/small_vector.hpp>
-
 #include <list>
 #include <set>
 
@@ -49,6 +47,28 @@ struct buffer_parts {
   }
 };
 
+/// Memory for the regions of a buffer whose parts vary.
+class part_regions {
+public:
+  part_regions() = default;
+  part_regions(const part_regions&) = delete;
+  ~part_regions() {
+    if (bytes_ != 0)
+      block_cache::free(first_, bytes_);
+  }
+
+  /// Call it once. The regions are left for the caller to fill.
+  region* allocate(std::size_t count) {
+    first_ = static_cast<region*>(block_cache::allocate(count * sizeof(region)));
+    bytes_ = count * sizeof(region);
+    return first_;
+  }
+
+private:
+  region* first_;
+  std::size_t bytes_ = 0;
+};
+
 /// A caller's arguments, once they have been checked.
 struct call_arguments {
   call_shape shape;
@@ -63,8 +83,6 @@ struct collective : operation, call_arguments {
   struct extras : pooled {
     std::unique_ptr<holder> input_owner;
     std::list<layout> layouts;
-    /// Those of the input, and those of the output.
-    std::array<boost::container::small_vector<region, 4>, 2> parts;
     /// The ranks that take part, if they are not the communicator's.
     team members;
   };
@@ -94,6 +112,8 @@ struct collective : operation, call_arguments {
 
   call_id name;
   std::unique_ptr<extras> kept;
+  /// Those of the input, and those of the output.
+  std::array<part_regions, 2> parts;
 
   // Only the dispatcher uses these.
   call_route* route = nullptr;
@@ -102,6 +122,8 @@ struct collective : operation, call_arguments {
   std::uint32_t fragments_out = 0;
   phase now = phase::running;
 };
+
+static_assert(block_cache::class_of(sizeof(collective)) < block_cache::size_classes);
 
 /// Why a communicator's collectives have ended for good.
 struct collective_failure {

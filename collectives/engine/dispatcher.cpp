@@ -53,7 +53,7 @@ dispatcher::dispatcher(call_runner& runner, call_planner& planner)
     fragment& work = make_fragment(call, *call.route, call.shape.task.size);
     call.dispatched = work.size;
     give_turns(work, lane::in_order);
-    return runner_.launch(work);
+    return send(work, nullptr);
   }
   lane.calls.push_back(call);
   send_queued(lane);

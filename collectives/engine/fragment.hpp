@@ -142,7 +142,7 @@ struct call_route {
   /// Whether no rank can finish before all have called, although each waits for only a few. It is
   /// the same on all ranks.
   bool needs_all = false;
-  /// Whether a call is one small fragment that needs no staging, and so no private bank.
+  /// Whether a call is one small fragment that needs little staging, and so no private bank.
   bool light = false;
   /// Whether it is a single step that is worth a `call_attempt`.
   bool may_end_at_once = false;

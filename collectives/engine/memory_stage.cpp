@@ -1,7 +1,7 @@
 #include "collectives/engine/memory_stage.hpp"
 
 #include "runtime/base/memcheck.hpp"
-#include "transports/interface/prefetch.hpp"
+#include "runtime/base/prefetch.hpp"
 
 namespace tutti::detail {
 

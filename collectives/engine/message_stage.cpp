@@ -1,6 +1,7 @@
 #include "collectives/engine/message_stage.hpp"
 
 #include "actors/core/region_reduce.hpp"
+#include "actors/messaging/send_queue.hpp"
 
 namespace tutti::detail {
 
@@ -51,7 +52,7 @@ void message_stage::add_step(call_route& route, const problem& task,
     added.last = schedule_for(task.size % route.fragment_size);
 }
 
-void message_stage::run() {
+[[gnu::flatten]] void message_stage::run() {
   drain<message_ended, arrived>();
   loop().run_if_next(runner_);
 }
@@ -95,7 +96,7 @@ void message_stage::execution::finish(schedule::task_id id) {
       ready.push_back(next);
 }
 
-void message_stage::advance(execution& job) {
+[[gnu::noinline]] void message_stage::advance(execution& job) {
   fragment& work = *job.work;
   const auto in_flight_before = job.in_flight;
   for (; job.started < job.ready.size(); ++job.started) {
@@ -131,7 +132,7 @@ void message_stage::advance(execution& job) {
   }
 }
 
-bool message_stage::post_message(execution& job, schedule::task_id id) {
+[[gnu::flatten]] bool message_stage::post_message(execution& job, schedule::task_id id) {
   const fragment& work = *job.work;
   const auto& task = job.plan->tasks[id];
   const auto length = length_of(work, task);
@@ -142,20 +143,31 @@ bool message_stage::post_message(execution& job, schedule::task_id id) {
   const member peer =
       (kept != nullptr && !kept->members.empty() ? kept->members : members_)[task.peer];
   const bool sending = task.what == action::send;
-  auto* message = new operation{runner_.node(),
-                                sending ? operation_kind::send : operation_kind::receive,
-                                traffic::collective,
-                                {sending ? peer.context : runner_.ranks().context(), peer.id,
-                                 work.call->name.tag(work.index, task.ordinal)}};
-  message->data = locate(work, task.target, length);
-  message->word = signature_of(work, task).word();
+  const envelope address{sending ? peer.context : runner_.ranks().context(), peer.id,
+                         work.call->name.tag(work.index, task.ordinal)};
+  send_attempt attempt{address, traffic::collective, signature_of(work, task).word(),
+                       locate(work, task.target, length)};
+  if (sending) {
+    ++counts_.own[messages_sent];
+    counts_.own[bytes_sent] += length;
+    runner_.messages().route(attempt);
+  }
+  operation* message = attempt.unfinished;
+  if (!attempt.taken) {
+    message =
+        new operation{runner_.node(), sending ? operation_kind::send : operation_kind::receive,
+                      traffic::collective, address};
+    message->data = attempt.data;
+    message->word = attempt.word;
+  } else if (message == nullptr) {
+    return false;
+  }
   message->cookie = id;
   message->watcher = &job;
   job.states[id].message = message;
   ++job.in_flight;
-  counts_.own[messages_sent] += sending ? 1 : 0;
-  counts_.own[bytes_sent] += sending ? length : 0;
-  runner_.messages().route(*message);
+  if (!attempt.taken)
+    runner_.messages().route(*message);
   return true;
 }
 

@@ -74,7 +74,7 @@ private:
 
   /// Starts the tasks that are ready, and passes the fragment on once all have ended.
   void advance(execution& job);
-  /// Hands a send or a receive to the `message_router`. Returns false if none is needed.
+  /// Hands a send or a receive to the `message_router`. Returns false if it is over already.
   bool post_message(execution& job, schedule::task_id id);
   void check(execution& job, const operation& message);
   void hand_back_if_idle(execution& job);

@@ -1,6 +1,6 @@
 #include "collectives/providers/part_exchange.hpp"
 
-#include "transports/interface/prefetch.hpp"
+#include "runtime/base/prefetch.hpp"
 
 #include <bit>
 #include <cstring>
@@ -123,11 +123,15 @@ public:
   explicit step(std::shared_ptr<const part_exchange> of) : kept_(std::move(of)), of_(*kept_) {}
 
   void write(const fragment& work, const in_memory& banks) const override {
-    if (of_.from_root_ && self() != of_.task_.root)
+    if (!writes_)
       return;
+    // Local copies, since the stores of bytes below may alias any member.
+    const auto stride = slot_size(work);
+    const int slots = input_slots_;
+    const int own = own_part_;
     std::byte* slot = banks.start_of(of_.local_rank_);
-    for (int part = 0; part < input_slots(); ++part, slot += slot_size(work)) {
-      if (keeps_own(part))
+    for (int part = 0; part < slots; ++part, slot += stride) {
+      if (part == own)
         continue;
       const region from = input(work, part);
       if (varies())
@@ -140,10 +144,10 @@ public:
   // Slots of a fixed size are mostly empty, so the stage cannot guess which lines are used.
   void prepare_write(const fragment& last, const std::byte* next) const override {
     constexpr int most_lines = 16;
-    if (!varies() || (of_.from_root_ && self() != of_.task_.root))
+    if (!varies() || !writes_)
       return;
-    for (int part = 0, lines = 0; part < input_slots() && lines < most_lines; ++part) {
-      if (keeps_own(part))
+    for (int part = 0, lines = 0; part < input_slots_ && lines < most_lines; ++part) {
+      if (part == own_part_)
         continue;
       const std::byte* slot = next + part * of_.slot_size();
       const auto used = sizeof(std::uint64_t) + input(last, part).size;
@@ -162,14 +166,13 @@ public:
     return {.task = of.task_, .role = role, .custom = std::move(made)};
   }
 
-  int input_slots() const { return of_.has_columns_ ? of_.task_.ranks : 1; }
-  bool receives() const { return !of_.to_root_ || self() == of_.task_.root; }
+  int input_slots() const { return input_slots_; }
+  bool receives() const { return receives_; }
 
 protected:
   static constexpr std::uint64_t line = 64;
 
   int self() const { return of_.task_.self; }
-  bool keeps_own(int part) const { return of_.has_columns_ && part == self() && !of_.reduces_; }
   bool varies() const { return varies_; }
   std::uint64_t slot_size(const fragment& work) const {
     return varies() ? of_.slot_size() : work.size;
@@ -244,6 +247,11 @@ protected:
   std::shared_ptr<const part_exchange> kept_;
   const part_exchange& of_;
   bool varies_ = parts_vary(of_.task_.kind);
+  bool writes_ = !of_.from_root_ || self() == of_.task_.root;
+  bool receives_ = !of_.to_root_ || self() == of_.task_.root;
+  int input_slots_ = of_.has_columns_ ? of_.task_.ranks : 1;
+  /// The part of the input that needs no slot, or -1.
+  int own_part_ = of_.has_columns_ && !of_.reduces_ ? self() : -1;
   bool output_has_parts_ = output_has_parts(of_.task_.kind);
 };
 

@@ -7,6 +7,7 @@
 #include "runtime/progress/pool_poller.hpp"
 #include "runtime/progress/progress_thread.hpp"
 #include "runtime/progress/standby_thread.hpp"
+#include "runtime/progress/wait_loop.hpp"
 #include "runtime/progress/wakeup_fd.hpp"
 
 #include <boost/lockfree/queue.hpp>
@@ -24,10 +25,6 @@ constexpr int commands_per_step = 256;
 // A second waiter yields a few times before it parks: its request may end soon, and waking it would
 // cost more.
 constexpr int yields_before_parking = 16;
-
-// A waiter that has made so many jobs is evidently serving actors. The workers run those sooner if
-// they poll themselves.
-constexpr unsigned jobs_before_stepping_aside = 4;
 
 } // namespace
 
@@ -176,20 +173,6 @@ void driver::release_slow(progress_lock::state bits) {
 
 // -- Driving -------------------------------------------------------------------------------------
 
-[[gnu::always_inline]] inline bool driver::step_inline() {
-  bool worked = lock_.has(progress_lock::attention);
-  if (worked)
-    run_queued_commands();
-  worked |= poller_.step();
-  if (poller_.has_callbacks()) {
-    run_callbacks();
-    worked = true;
-  }
-  if (worked && lock_.has(progress_lock::parked))
-    parked_->wake_finished();
-  return worked;
-}
-
 bool driver::step() {
   return step_inline();
 }
@@ -228,26 +211,20 @@ void driver::run_callbacks(void (poller::*which)()) {
   callback_driver_ = outer;
 }
 
-[[gnu::hot]] void driver::wait_until(condition done) {
-  constexpr auto both = progress_lock::held | progress_lock::driven;
-  if (!lock_.try_replace(progress_lock::free, both) && !become_driver(done))
+void driver::wait_until(condition done) {
+  wait_inline(done);
+}
+
+[[gnu::noinline]] void driver::sleep_as_waiter(condition done) {
+  if (!sleep(*waiter_wakeup_, &done))
     return;
-  note_application_poll();
-  idler idle{idle_};
-  const unsigned jobs_before = jobs_made_.load(std::memory_order_relaxed);
-  while (!done()) {
-    if (step_inline()) {
-      idle.reset();
-      if (jobs_made_.load(std::memory_order_relaxed) - jobs_before >= jobs_before_stepping_aside &&
-          has_thread_) [[unlikely]]
-        return step_aside(done);
-    } else if (!idle.linger() && sleep(*waiter_wakeup_, &done)) {
-      acquire();
-      clear_sleeper();
-      poller_.check_events_soon();
-    }
-  }
-  release(both);
+  acquire();
+  clear_sleeper();
+  poller_.check_events_soon();
+}
+
+void driver::wake_finished_waiters() {
+  parked_->wake_finished();
 }
 
 [[gnu::noinline]] void driver::step_aside(condition done) {
@@ -332,12 +309,6 @@ void driver::acquire(progress_lock::state obstacles) {
     wait.pause();
 }
 
-inline void driver::note_application_poll() {
-  count_one(application_polls_);
-  if (sleeper_.wakeup != nullptr || event_check_due_.load(std::memory_order_relaxed)) [[unlikely]]
-    resume_application_polling();
-}
-
 [[gnu::noinline]] void driver::resume_application_polling() {
   // A sleeping progress thread must resume its periodic checks, to notice when the application
   // stops polling again.
@@ -347,6 +318,14 @@ inline void driver::note_application_poll() {
   clear_sleeper();
   event_check_due_.store(false, std::memory_order_relaxed);
   descriptors_due ? poller_.check_events_soon() : poller_.check_timers_soon();
+}
+
+void driver::list_hot_memory() {
+  hot_memory_.clear();
+  hot_memory_.add_range(this, &hot_memory_);
+  poller_.list_state(hot_memory_);
+  if (list_actors_)
+    list_actors_(hot_memory_);
 }
 
 // -- Users' code ---------------------------------------------------------------------------------

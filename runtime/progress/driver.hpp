@@ -4,6 +4,7 @@
 #include "runtime/progress/idle_policy.hpp"
 #include "runtime/progress/poller.hpp"
 #include "runtime/progress/progress_lock.hpp"
+#include "runtime/progress/working_set.hpp"
 
 #include <memory>
 #include <span>
@@ -81,6 +82,9 @@ public:
   /// `is_inherited`.
   void wait_until(condition done);
 
+  /// The same, inlined with its condition, for the waits of every message. In wait_loop.hpp.
+  void wait_inline(auto done);
+
   /// Takes one step, unless another thread is driving.
   void try_step();
 
@@ -125,6 +129,12 @@ public:
   void on_slow_code(std::function<void(const char*, duration)> report) {
     report_slow_code_ = std::move(report);
   }
+
+  working_set& hot_memory() { return hot_memory_; }
+
+  /// `list` adds the actors' part to `hot_memory`, with the progress lock held. Set it before the
+  /// progress thread starts.
+  void on_listing(std::function<void(working_set&)> list) { list_actors_ = std::move(list); }
 
   /// Makes a forked child's copy of this driver inert: nothing that it is given ever runs.
   void disable_in_forks();
@@ -221,6 +231,10 @@ private:
   /// Parks until this thread has the lock and `driven` (true), or until `done` (false).
   bool become_driver(condition done);
   void wake_successor_if_needed(progress_lock::state seen);
+  void wake_finished_waiters();
+
+  /// Sleeps as the polling waiter, unless there is work, and returns with the lock.
+  void sleep_as_waiter(condition done);
 
   /// Releases the lock, and leaves the polling to the background until `done`.
   void step_aside(condition done);
@@ -231,6 +245,7 @@ private:
   /// Tells the progress thread that the application polls.
   void note_application_poll();
   void resume_application_polling();
+  void list_hot_memory();
 
   /// Returns false at once if the poller has work. Otherwise it releases the lock, so that a post
   /// need not wake this thread, sleeps, and returns true without the lock.
@@ -270,6 +285,8 @@ private:
   poller& poller_;
   sleeper sleeper_;
   idle_policy idle_;
+  working_set hot_memory_;
+  std::function<void(working_set&)> list_actors_;
   std::unique_ptr<command_queue> commands_;
   std::unique_ptr<wakeup_fd> waiter_wakeup_;
   std::unique_ptr<wakeup_fd> progress_wakeup_;

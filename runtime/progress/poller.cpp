@@ -1,5 +1,7 @@
 #include "runtime/progress/poller.hpp"
 
+#include "runtime/progress/working_set.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -225,6 +227,13 @@ bool poller::arm() {
 void poller::disarm() {
   for (source* each : sources_)
     each->disarm();
+}
+
+void poller::list_state(working_set& out) const {
+  out.add_range(this, &garbage_ + 1);
+  out.add_range(sources_.data(), sources_.data() + sources_.size());
+  for (const source* each : sources_)
+    each->wants_polling ? each->list_state(out) : out.add(each->wants_polling);
 }
 
 time_point poller::next_timer() const {

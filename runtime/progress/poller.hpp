@@ -14,6 +14,7 @@
 namespace tutti::detail {
 
 class poller;
+class working_set;
 
 /// A completion queue, such as a transport. Its methods post into mailboxes, and never block.
 class source {
@@ -26,6 +27,9 @@ public:
   /// Makes new work wake a watched descriptor. Returns false if there is work already.
   virtual bool arm() = 0;
   virtual void disarm() {}
+
+  /// Adds what a `poll` reads.
+  virtual void list_state(working_set& /*out*/) const {}
 
   /// A source with nothing to poll clears this, and then costs a step nothing.
   bool wants_polling = true;
@@ -122,7 +126,7 @@ public:
 
   /// Polls every source once and runs the actors until their mailboxes are empty. Returns whether
   /// anything happened. Each source yields a bounded batch, and finds the mailboxes empty.
-  bool step() {
+  [[gnu::always_inline]] bool step() {
     if (--steps_to_check_ <= 0) [[unlikely]]
       return step_with_event_check();
     return poll_and_run();
@@ -197,6 +201,9 @@ public:
   /// to `note_step`.
   duration longest_step() const { return longest_step_; }
   void note_step(duration took) { longest_step_ = std::max(longest_step_, took); }
+
+  /// Adds what a step reads.
+  void list_state(working_set& out) const;
 
   void add(source& added) { sources_.push_back(&added); }
   void remove(source& removed) { std::erase(sources_, &removed); }

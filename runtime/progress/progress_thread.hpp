@@ -77,7 +77,10 @@ private:
       polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
       owner_.progress_wakeup_->sleep(pause);
       const auto polls = owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_;
-      if (polls * busy_gap >= pause || !try_acquire_unless_lent()) {
+      const bool is_busy = polls * busy_gap >= pause;
+      if (is_busy)
+        owner_.hot_memory_.clear();
+      if (is_busy || !try_acquire_unless_lent()) {
         away = {};
         delay_.lengthen();
         leave_to_application();
@@ -101,6 +104,7 @@ private:
     if (owner_.poller_.next_timer() <= owner_.poller_.now())
       owner_.step();
     const bool worked = owner_.step();
+    owner_.list_hot_memory();
     owner_.release(progress_lock::held);
     return worked;
   }

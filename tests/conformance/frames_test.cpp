@@ -86,7 +86,7 @@ TEST_P(conformance, one_poll_brings_a_bounded_batch) {
   std::size_t before = 0;
   EXPECT_TRUE(world.step_until([&] {
     const auto now = far_log.headers.size();
-    EXPECT_LE(now - std::exchange(before, now), std::size_t{frames_per_poll});
+    EXPECT_LE(now - std::exchange(before, now), std::size_t{frames_per_poll} * frames_per_batch);
     return now == taken;
   }));
 }

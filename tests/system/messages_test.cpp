@@ -50,6 +50,30 @@ TEST_P(messages, of_every_size_arrive_in_order_whether_expected_or_not) {
   });
 }
 
+// More than the first credit and the channel's room, so that some must wait in the backlog.
+TEST_P(messages, that_are_sent_for_good_keep_their_place_among_the_others) {
+  run_ranks(ranks(2), [](node&, const communicator& world) {
+    constexpr std::uint32_t count = 3000;
+    const auto content = [](std::uint32_t i) { return pattern(i % 7 == 0 ? i * 8 : 8, i); };
+    std::vector<bytes> kept(count);
+    std::vector<request<void>> sends;
+    for (std::uint32_t i = 0; world.rank() == 0 && i < count; ++i) {
+      const std::span data{kept[i] = content(i)};
+      sends.push_back(i % 3 == 0 ? world.send(1, tag{i}, data)
+                                 : request<void>{detail::send_for_good(world, 1, tag{i}, data)});
+    }
+    ASSERT_OK(world.barrier().wait());
+    for (std::uint32_t i = 0; world.rank() == 1 && i < count; ++i) {
+      const auto got = world.receive(0, any_tag, bytes(content(i).size())).wait().value();
+      ASSERT_EQ(got.tag.value(), i);
+      ASSERT_TRUE(same(got.data, content(i)));
+    }
+    EXPECT_OK(wait_all(sends));
+    EXPECT_FAILS(request<void>{detail::send_for_good(world, 2, label, {})}.wait(),
+                 errc::invalid_argument);
+  });
+}
+
 TEST_P(messages, wildcards_take_from_everyone_and_keep_each_senders_order) {
   run_ranks(ranks(4), [](node&, const communicator& world) {
     constexpr std::uint32_t each = 100;

@@ -37,8 +37,9 @@ inline constexpr std::size_t least_max_packed = 16 << 10;
 /// The largest payload that a peer may send before it has proved the secret.
 inline constexpr std::size_t max_unproven_frame = 1 << 10;
 
-/// The most frames that one poll takes from one channel. Mailboxes keep this much room.
+/// The most frames that one poll takes from one channel. A fabric counts a batch as one.
 inline constexpr int frames_per_poll = 32;
+inline constexpr int frames_per_batch = 16;
 
 /// A channel's size limits, in bytes of payload.
 struct channel_limits {
@@ -106,6 +107,7 @@ struct byte_progress {
 
 class direct_path;
 class native_access;
+class working_set;
 
 /// Moves frames to and from one peer, reliably and in order. No method blocks. The first four
 /// frames, which are the handshake's, always find room. Destroying a channel closes it; inside a
@@ -175,6 +177,9 @@ public:
   /// The IP address and port of the other end, as in "10.0.0.1:80". Empty unless it is a TCP
   /// socket.
   virtual std::string remote_address() const { return {}; }
+
+  /// Adds what a small frame passes through, either way.
+  virtual void list_state(working_set& /*out*/) const {}
 
   /// How many links the channel uses now.
   virtual std::size_t rails() const { return 1; }

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "runtime/base/prefetch.hpp"
 #include "transports/interface/frame.hpp"
-#include "transports/interface/prefetch.hpp"
 
 #include <array>
 #include <atomic>

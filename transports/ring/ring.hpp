@@ -1,8 +1,8 @@
 #pragma once
 
+#include "runtime/base/prefetch.hpp"
 #include "runtime/datatype/copy.hpp"
 #include "transports/interface/channel.hpp"
-#include "transports/interface/prefetch.hpp"
 
 #include <array>
 #include <atomic>
@@ -178,9 +178,10 @@ public:
   ring_reader() = default;
   explicit ring_reader(ring& shared) : ring_(&shared) {}
 
+  const ring::cell& next_cell() const { return ring_->cells[at_.cells % ring::cell_count]; }
+
   bool has_frame() const {
-    return ring_->cells[at_.cells % ring::cell_count].number.load(std::memory_order_acquire) ==
-           at_.cells + 1;
+    return next_cell().number.load(std::memory_order_acquire) == at_.cells + 1;
   }
 
   std::uint32_t taken() const { return at_.cells; }

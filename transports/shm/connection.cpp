@@ -1,6 +1,7 @@
 #include "transports/shm/connection.hpp"
 
 #include "runtime/base/descriptor_passing.hpp"
+#include "runtime/progress/working_set.hpp"
 
 #include <algorithm>
 
@@ -255,6 +256,17 @@ bool connection::share_ready_set() {
 }
 
 // -- Idling --------------------------------------------------------------------------------------
+
+void connection::list_state(working_set& out) const {
+  if (state_ != state::open)
+    return;
+  out.add_virtual(*this);
+  out.add(segment_->reply_slot);
+  out.add(reader_.next_cell());
+  out.add(theirs_->wake_for);
+  if (their_ready_set_)
+    out.add(*their_ready_set_);
+}
 
 void connection::release_idle_memory() {
   if (state_ != state::open)

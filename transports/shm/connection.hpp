@@ -40,6 +40,7 @@ public:
 
   close_reason why_closed() const override { return why_closed_; }
   void abort() override;
+  void list_state(working_set& out) const override;
 
   bool poll() {
     if (unfenced_)

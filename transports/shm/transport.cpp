@@ -1,4 +1,5 @@
 #include "runtime/base/failure.hpp"
+#include "runtime/progress/working_set.hpp"
 #include "transports/shm/connection.hpp"
 #include "transports/shm/exchange.hpp"
 #include "transports/shm/factory.hpp"
@@ -118,6 +119,12 @@ public:
     for (connection* each : common_.active)
       each->decline_doorbell();
     exchange_.disarm();
+  }
+
+  void list_state(working_set& out) const override {
+    out.add_virtual(*this, sizeof(detail::transport) + sizeof common_);
+    out.add(static_cast<const memory_exchange&>(exchange_));
+    out.add_range(common_.active.data(), common_.active.data() + common_.active.size());
   }
 
 private:

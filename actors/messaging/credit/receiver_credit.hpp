@@ -50,6 +50,8 @@ public:
   /// Whether a loan to that sender has been refused, and is still to come.
   bool waits(process_id peer) const { return waiting_.contains(peer); }
 
+  const auto* account_of(process_id peer) const { return accounts_.find(peer); }
+
   /// Doubles the part of the window that lacks `needed`, as far as there is room. If there is none
   /// even for `needed`, it returns no credit, and the sender waits for `serve_waiting`.
   credit lend(process_id peer, credit needed) {

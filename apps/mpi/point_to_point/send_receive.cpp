@@ -23,6 +23,20 @@ send_operation post_send(envelope to, const buffer& data, send_mode mode = send_
   return {{{std::move(posted)}}, to.peer};
 }
 
+/// For a blocking call, which nobody can cancel.
+[[gnu::always_inline]] inline request<void> post_for_good(envelope to, byte_span bytes) {
+  return request<void>{send_for_good(to.comm->ranks, to.peer, to.exact_tag(), bytes)};
+}
+
+[[gnu::noinline]] void complete_send_slow(envelope to, request<void> posted) {
+  complete(send_operation{{{std::move(posted)}}, to.peer}, *to.comm, MPI_STATUS_IGNORE);
+}
+
+[[gnu::always_inline]] inline void complete_send(envelope to, request<void>& posted) {
+  if (!request_access::base(posted)->succeeded()) [[unlikely]]
+    complete_send_slow(to, std::move(posted));
+}
+
 receive_operation post_receive(envelope from, const buffer& into) {
   if (from.skips())
     return {};
@@ -91,9 +105,14 @@ namespace calls {
   byte_span bytes;
   if (to.is_null() || !find_plain(from, count, type, bytes)) [[unlikely]]
     return send_slow(how, to, from, count, type, send_mode::standard);
-  run(how, *to.comm, [to, bytes] {
-    return send_operation{{{to.comm->ranks.send(to.peer, to.exact_tag(), bytes)}}, to.peer};
-  });
+  if constexpr (std::is_same_v<decltype(how), blocking>) {
+    auto posted = post_for_good(to, bytes);
+    complete_send(to, posted);
+  } else {
+    run(how, *to.comm, [to, bytes] {
+      return send_operation{{{to.comm->ranks.send(to.peer, to.exact_tag(), bytes)}}, to.peer};
+    });
+  }
 }
 
 void ssend(auto how, const void* from, MPI_Count count, MPI_Datatype type, int peer, int tag_value,
@@ -147,10 +166,10 @@ void recv_init(void* into, MPI_Count count, MPI_Datatype type, int peer, int tag
       !find_plain(into, count, type, in)) [[unlikely]]
     return sendrecv_slow(to, sent, sent_count, sent_type, from, into, count, type, status);
   // The receive is posted while the message travels.
-  send_operation outgoing{{{to.comm->ranks.send(to.peer, to.exact_tag(), out)}}, to.peer};
+  auto outgoing = post_for_good(to, out);
   receive_operation incoming{
       {from.comm->ranks.receive(from.sources(), from.tags(), in)}, in.size(), from.peer};
-  complete(outgoing, *to.comm, MPI_STATUS_IGNORE);
+  complete_send(to, outgoing);
   complete(incoming, *to.comm, status);
 }
 

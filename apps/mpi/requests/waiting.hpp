@@ -70,20 +70,23 @@ struct shared_timer {
   }
 
   const bool shared = is_multithreaded();
-  /// Unless `shared`.
+  /// Unless `shared`. It spares a wait the mutex, and a cache miss for the pointer.
   request<void> own;
   std::mutex mutex;
   std::shared_ptr<const request<void>> next;
 };
 
+[[gnu::noinline]] inline bool wait_until_shared_tick(request_view posted) {
+  const auto tick = never_destroyed<shared_timer>().current_for_any_thread();
+  return request_access::base(posted)->wait_unless(*request_access::base(*tick));
+}
+
 /// Waits until the next tick at the latest. Returns whether the request has ended.
-[[gnu::hot, gnu::noinline]] inline bool wait_until_tick(request_view posted) {
+[[gnu::always_inline]] inline bool wait_until_tick(request_view posted) {
   auto& ticks = never_destroyed<shared_timer>();
   if (ticks.shared) [[unlikely]]
-    return must(wait_any(std::array<request_view, 2>{posted, *ticks.current_for_any_thread()})) ==
-           0;
-  const std::array both{request_access::base(posted), request_access::base(ticks.current())};
-  return must(request_base::wait_any(both)) == 0;
+    return wait_until_shared_tick(posted);
+  return request_access::base(posted)->wait_unless(*request_access::base(ticks.current()));
 }
 
 /// Waits until one of the requests ends or is interrupted, or all their peers have gone.

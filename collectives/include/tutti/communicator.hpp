@@ -11,14 +11,21 @@
 
 namespace tutti {
 
+class communicator;
+
 namespace detail {
 class communicator_actor;
 struct communicator_state;
 struct creation;
+class working_set;
 
 /// What a collective with that output yields.
 template <class Output>
 using request_for = request<handed_back_t<unparted_t<Output>>>;
+
+/// `communicator::send` for a caller that will never `recall` the message, which saves some work.
+request_base send_for_good(const communicator& within, rank to, tag label,
+                           std::span<std::byte> data);
 } // namespace detail
 
 /// Names a communicator. See `communicator::id`.
@@ -294,6 +301,8 @@ public:
 private:
   friend class detail::communicator_actor;
   friend struct detail::creation;
+  friend detail::request_base detail::send_for_good(const communicator& within, tutti::rank to,
+                                                    tag label, std::span<std::byte> data);
   using kind = detail::collective_kind;
 
   explicit communicator(std::shared_ptr<const detail::communicator_state> held);
@@ -324,6 +333,7 @@ private:
 
   std::shared_ptr<const detail::communicator_state> held_;
   detail::communicator_actor* actor_;
+  detail::working_set* hot_memory_;
   tutti::rank rank_;
   int size_;
 };

@@ -60,16 +60,18 @@ public:
 
   bool valid() const { return word_ != stateless; }
   bool ended() const { return !has_state() || progress() != request_state::phase::pending; }
+  bool succeeded() const {
+    return has_state() ? progress() == request_state::phase::succeeded : valid();
+  }
   bool test() const;
   void cancel() const;
   request_base recall() const;
 
   /// Waits for the end. Returns the error if there is one, else null.
-  const error* wait() const {
-    if (!has_state())
-      return valid() ? nullptr : block();
-    return progress() == request_state::phase::succeeded ? nullptr : block();
-  }
+  const error* wait() const { return succeeded() ? nullptr : block(); }
+
+  /// `wait_any` for this request and one other, both valid. Returns whether this one has ended.
+  bool wait_unless(const request_base& other) const;
 
   const status& message_status() const { return state()->found; }
 

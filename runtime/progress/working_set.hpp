@@ -1,0 +1,84 @@
+#pragma once
+
+#include "runtime/base/prefetch.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+namespace tutti::detail {
+
+/// The memory that a small message passes through, for a program whose calls are far apart.
+///
+/// Such a program finds little of it in the cache. Each actor is reached through the one before, so
+/// the misses would follow each other; with this list, they are all on their way at once. The
+/// progress thread makes it while the program is away. A stale address does no harm.
+class working_set {
+public:
+  // -- Any thread ---------------------------------------------------------------------------------
+
+  /// Prefetches all, for the first call after a wait. Returns whether it did.
+  bool fetch_if_due() {
+    const std::size_t count = due_.load(std::memory_order_relaxed);
+    if (count == 0) [[likely]]
+      return false;
+    due_.store(0, std::memory_order_relaxed);
+    for (std::size_t i = 0; i < count; ++i) {
+      const char* const run = runs_[i].load(std::memory_order_relaxed);
+      for (auto left = offset_of(run) + 1; left-- != 0;)
+        prefetch_for_reading(run + left * line);
+    }
+    return true;
+  }
+
+  void note_wait() { due_.store(size_.load(std::memory_order_relaxed), std::memory_order_relaxed); }
+
+  // -- The progress thread ------------------------------------------------------------------------
+
+  void clear() { size_.store(0, std::memory_order_relaxed); }
+
+  /// Adds the bytes from `first` up to `end`, as far as there is room.
+  void add_range(const void* first, const void* end) {
+    const std::size_t size = size_.load(std::memory_order_relaxed);
+    if (size == runs_.size() || first >= end)
+      return;
+    const char* const start = static_cast<const char*>(first) - offset_of(first);
+    const std::size_t further = (static_cast<const char*>(end) - 1 - start) / line;
+    runs_[size].store(start + std::min(further, line - 1), std::memory_order_relaxed);
+    size_.store(static_cast<std::uint8_t>(size + 1), std::memory_order_relaxed);
+  }
+
+  template <class T>
+  void add(const T& object) {
+    add_range(&object, &object + 1);
+  }
+
+  /// Adds the first `bytes` of an object, and the start of its table of virtual functions.
+  template <class T>
+  void add_virtual(const T& object, std::size_t bytes = sizeof(T)) {
+    static_assert(std::is_polymorphic_v<T>);
+    const void* const start = &object;
+    const char* table = nullptr;
+    std::memcpy(static_cast<void*>(&table), start, sizeof table);
+    add_range(start, static_cast<const char*>(start) + bytes);
+    add_range(table, table + line);
+  }
+
+private:
+  static constexpr std::size_t line = 64;
+
+  static std::size_t offset_of(const void* address) {
+    return reinterpret_cast<std::uintptr_t>(address) % line;
+  }
+
+  /// How many runs the next call is to fetch.
+  std::atomic<std::uint8_t> due_{0};
+  std::atomic<std::uint8_t> size_{0};
+  /// Each points into the first cache line of a run, at an offset that says how many more it has.
+  std::array<std::atomic<const char*>, 39> runs_{};
+};
+
+} // namespace tutti::detail
