@@ -11,6 +11,7 @@ namespace tutti::detail {
 namespace {
 
 constexpr int yields_when_crowded = 16;
+constexpr duration yield_time_when_crowded = std::chrono::microseconds{500};
 constexpr duration takeover_for_each_rival = std::chrono::milliseconds{2};
 
 constexpr duration costly_yield = std::chrono::milliseconds{1};
@@ -50,6 +51,7 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   }
   if (competitors > shared.size())
     return {.yields = yields_when_crowded,
+            .yield_time = yield_time_when_crowded,
             .takeover =
                 std::min(takeover_for_each_rival * static_cast<int>(competitors / shared.size()),
                          longest_takeover)};
@@ -61,14 +63,15 @@ inline bool idler::linger_in_a_crowd() {
   [[gnu::tls_model("initial-exec")]] static constinit thread_local time_point alone_since{};
   const auto now = std::chrono::steady_clock::now();
   if (rounds_ == 1) {
+    since_ = now;
     yields_left_ = policy_.yields;
     next_yield_ = now + std::min((now - alone_since) / time_alone_per_spin, longest_crowded_spin);
   }
   if (now < next_yield_)
     return true;
-  if (yields_left_ == 0)
+  if (yields_left_ == 0 && now - since_ >= policy_.yield_time)
     return false;
-  --yields_left_;
+  yields_left_ = std::max(yields_left_ - 1, 0);
   if (yield_to_others())
     alone_since = std::chrono::steady_clock::now();
   return true;

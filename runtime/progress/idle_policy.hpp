@@ -24,6 +24,8 @@ struct idle_policy {
   /// How often a thread that does not spin lets other processes run first. One of them may be about
   /// to send, and a yield is cheaper than a sleep and a wake-up.
   int yields = 0;
+  /// It also goes on yielding for this long, since a few rivals that only yield too return at once.
+  duration yield_time{};
 
   /// The least `takeover_delay`. Where processes share CPUs, their checks interrupt each other.
   duration takeover = std::chrono::milliseconds{1};
@@ -136,6 +138,7 @@ private:
 
   static idle_policy limited(idle_policy policy) {
     policy.spin = std::min(policy.spin, longest_spin);
+    policy.yield_time = {};
     return policy;
   }
 

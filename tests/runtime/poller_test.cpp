@@ -151,6 +151,37 @@ TEST(driver, arms_nothing_while_the_application_may_only_be_computing) {
   threads->retire();
 }
 
+TEST(a_working_set, is_listed_while_the_program_is_away_and_fetched_once_after_a_wait) {
+  driven rig;
+  working_set& hot = rig.threads->hot_memory();
+  const auto wait = [&] { rig.threads->wait_until([&] { return rig.threads->has_waiter(); }); };
+  wait();
+  EXPECT_FALSE(hot.fetch_if_due());
+  std::atomic<bool> listed = false;
+  rig.threads->on_listing([&](working_set& out) {
+    // More than it has room for, and stale by the time that it is fetched.
+    for (const auto& each : std::vector<std::array<char, 5000>>(100))
+      out.add(each);
+    listed = true;
+    listed.notify_all();
+  });
+  ASSERT_TRUE(rig.threads->start_progress_thread());
+  wait();
+  listed.wait(false);
+  rig.threads->retire();
+  wait();
+  EXPECT_TRUE(hot.fetch_if_due());
+  EXPECT_FALSE(hot.fetch_if_due());
+}
+
+TEST(idle_policy, in_a_crowd_yields_for_a_while_before_it_sleeps) {
+  idler idle{idle_policy::choose(1h, {0}, {{0}, {0}}, {})};
+  const auto start = std::chrono::steady_clock::now();
+  while (idle.linger()) {
+  }
+  EXPECT_GE(std::chrono::steady_clock::now() - start, 500us);
+}
+
 TEST(idle_policy, spins_only_when_every_rank_can_have_a_cpu) {
   const auto spin = [](const std::vector<std::vector<int>>& ranks, std::optional<double> quota) {
     return idle_policy::choose(1ms, ranks.front(), ranks, quota).spin;

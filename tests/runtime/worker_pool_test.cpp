@@ -191,7 +191,9 @@ TEST(a_polling_worker, takes_over_from_a_thread_that_waits_and_wakes_that_at_the
   const std::jthread starter{[&] {
     waiting.wait();
     node.once_workers_poll([&] {
-      EXPECT_TRUE(node.threads->has_waiter());
+      // The waiter parks a moment after it has let go of the polling.
+      while (!node.threads->has_waiter())
+        std::this_thread::yield();
       node.finish_waits();
     });
   }};
@@ -200,6 +202,7 @@ TEST(a_polling_worker, takes_over_from_a_thread_that_waits_and_wakes_that_at_the
     std::call_once(told, [&] { waiting.count_down(); });
     return node.finished.load();
   });
+  EXPECT_TRUE(node.finished);
 }
 
 TEST(a_polling_worker, is_replaced_while_it_blocks_and_so_is_every_other) {
