@@ -53,6 +53,9 @@ bool remote_window_actor::on_grant(byte_view body) {
     if (auto taken = parts_.endpoints.sharing()->accept(memory_key{granted.invitation},
                                                         key_.size().value(), granted.offset))
       mapping_ = std::move(taken->base);
+  } else if (granted.file.process != 0 && node().peers().same_host(target(), node().self())) {
+    if (auto taken = granted.file.map(key_.size().value(), granted.offset))
+      mapping_ = std::move(taken->base);
   }
   if (const auto rest = body.last(in.rest.size()); granted.base != 0 || !rest.empty())
     address_ =
@@ -199,7 +202,7 @@ void remote_window_actor::hand_out_mapping(operation& op, std::span<std::byte>& 
   const std::size_t size = key_.size().value();
   if (mapping_.get() == nullptr && size > 0)
     return drop(op, {errc::unreachable, "only allocated memory on this host can be mapped, and "
-                                        "that takes the shm transport and a free descriptor"});
+                                        "that takes shared memory and a free descriptor"});
   user_mapping_ = mapping_;
   into = {mapping_.get(), size};
   op.unlink();

@@ -75,27 +75,29 @@ void window_actor::handle(attach_request& message) {
   if (borrows())
     memcheck::written_from_outside(memory_);
   byte_writer<std::vector<std::byte>> out;
-  out.plain(make_grant(message.peer, message.paths.direct));
+  out.plain(make_grant(message.peer, message.paths));
   const byte_view descriptor = descriptor_for(message.paths.domain);
   out.append(descriptor.data(), descriptor.size());
   send(origin, window_step::grant, out.bytes);
 }
 
-grant_body window_actor::make_grant(process_id peer, bool direct) {
-  grant_body granted;
-  if (peer == node().self() || direct)
+grant_body window_actor::make_grant(process_id peer, copy_paths paths) {
+  grant_body granted{.offset = own_.offset};
+  if (peer == node().self() || paths.direct)
     granted.base = reinterpret_cast<std::uintptr_t>(memory_.data());
-  memory_exchange* const exchange = parts_.endpoints.sharing();
-  if (!own_.file || exchange == nullptr || peer == node().self() ||
-      !node().peers().same_host(peer, node().self()))
+  if (!own_.file || peer == node().self() || !node().peers().same_host(peer, node().self()))
     return granted;
-  if (const auto address = node().peers().address(peer, exchange->transport_name())) {
+  memory_exchange* const exchange = parts_.endpoints.sharing();
+  if (const auto address =
+          exchange ? node().peers().address(peer, exchange->transport_name()) : std::nullopt) {
     if (const auto invitation = exchange->invite(own_, *address)) {
       mapped_ = true;
       granted.invited = 1;
-      granted.offset = own_.offset;
       granted.invitation = static_cast<std::uint64_t>(*invitation);
     }
+  } else if (paths.domain != nullptr && paths.domain->shares_memory()) {
+    mapped_ = true;
+    granted.file = own_.name();
   }
   return granted;
 }

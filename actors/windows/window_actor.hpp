@@ -84,7 +84,7 @@ private:
   void send(const origin_id& to, window_step step, byte_view body = {},
             unsent_bytes unsent = {}) const;
   void send_answer(const origin_id& origin, byte_view body, unsent_bytes unsent);
-  grant_body make_grant(process_id peer, bool direct);
+  grant_body make_grant(process_id peer, copy_paths paths);
   byte_view descriptor_for(memory_domain* domain);
   bool serve(const origin_id& origin, const window_header& header, const frame& received);
   std::optional<std::size_t> serve_pieces(const window_header& header, byte_view body,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/messaging/frames/protocol.hpp"
+#include "transports/interface/memory_exchange.hpp"
 
 #include <tutti/detail/update.hpp>
 #include <tutti/window_key.hpp>
@@ -69,7 +70,9 @@ struct grant_body {
   /// Whether the origin has been invited to map the memory, and under which `memory_key`.
   std::uint64_t invited = 0;
   std::uint64_t invitation = 0;
-  /// Where the window begins in the memory of that invitation.
+  /// Without an invitation, the origin may map this file, unless its process is 0.
+  open_file file;
+  /// Where the window begins in either.
   std::uint64_t offset = 0;
 };
 

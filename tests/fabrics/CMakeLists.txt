@@ -47,6 +47,7 @@ endforeach()
 
 if(ucx IN_LIST fabrics)
   tutti_suite_over(ucx shared_memory test_conformance * UCX_TLS=sm TUTTI_ADAPTERS=)
+  tutti_suite_over(ucx mapped_windows test_system one_sided.* UCX_TLS=sm TUTTI_ADAPTERS=)
 endif()
 if(ofi IN_LIST fabrics)
   tutti_suite_over(ofi shared_memory test_conformance conformance.* FI_PROVIDER=shm TUTTI_ADAPTERS=)

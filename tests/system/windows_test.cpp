@@ -55,7 +55,10 @@ TEST_P(one_sided, accesses_of_every_kind_work_on_allocated_and_on_exposed_memory
     const std::string route = GetParam().name;
     const auto allocated =
         try_each_other(self, world, window::allocate(self, byte_count{trial_size}).value());
-    EXPECT_EQ(view_counter(self, allocated, "mapped_bytes") > 0, route.starts_with("shm"));
+    const char* const layers = std::getenv("UCX_TLS");
+    const bool ucx_shares = route == "ucx" && layers != nullptr && std::string{layers} == "sm";
+    EXPECT_EQ(view_counter(self, allocated, "mapped_bytes") > 0,
+              route.starts_with("shm") || ucx_shares);
     bytes memory(trial_size);
     const auto exposed = try_each_other(self, world, window::expose(self, memory).value());
     EXPECT_EQ(view_counter(self, exposed, "mapped_bytes"), 0);

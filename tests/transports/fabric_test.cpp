@@ -1,5 +1,6 @@
 // What only the transports over a fabric do. The mock's first two adapters are the dialer's.
 
+#include "runtime/base/byte_io.hpp"
 #include "transports/fabric/wire.hpp"
 #include "transports/with_memory.hpp"
 
@@ -75,6 +76,37 @@ TEST_F(on_a_mock, a_message_without_the_token_is_dropped) {
   send({.tag = 2}, {});
   ASSERT_TRUE(receive(2));
   EXPECT_EQ(far_log.headers.back().tag, 2U);
+}
+
+TEST_F(on_a_mock, a_burst_of_small_frames_shares_messages_and_keeps_its_order) {
+  constexpr std::uint64_t count = 200;
+  const int before = adapter(2).messages;
+  // Every 50th is too large for a batch.
+  const auto content = [](std::uint64_t i) { return pattern(i % 50 == 30 ? 1000 : i % 20, i); };
+  for (std::uint64_t i = 0; i < count; ++i)
+    send({.word = i}, content(i));
+  ASSERT_TRUE(receive(count));
+  for (std::uint64_t i = 0; i < count; ++i) {
+    ASSERT_EQ(far_log.headers[i].word, i);
+    ASSERT_TRUE(same(far_log.payloads[i], content(i)));
+  }
+  EXPECT_LT(adapter(2).messages - before, int{count} / 2);
+  EXPECT_TRUE(world.step_until([&] { return near_log.sent == near->posted(); }));
+}
+
+TEST_F(on_a_mock, a_batch_whose_frame_is_cut_short_closes_the_channel) {
+  send({}, {});
+  ASSERT_TRUE(receive(1));
+  fabric::prefix head{};
+  std::memcpy(&head, adapter(2).last_message.data(), sizeof head);
+  head.mark += fabric::sequence_step + static_cast<std::uint32_t>(fabric::message_kind::batch);
+  byte_writer<std::string> cut;
+  cut.plain(head);
+  cut.plain(fabric::batch_entry{.size = 9});
+  adapter(2).report(event::type::message, cut.bytes + "12345678");
+  ASSERT_TRUE(within(20s, far_log.closed));
+  EXPECT_EQ(far_log.cause, "the peer does not speak Tutti's protocol");
+  EXPECT_EQ(far_log.headers.size(), 1U);
 }
 
 TEST_F(on_a_mock, a_read_that_has_begun_outlasts_conceal_and_says_when_it_ends) {

@@ -103,6 +103,7 @@ public:
     std::vector<event> batch;
     std::deque<std::string> texts;
     std::string last_message;
+    int messages = 0;
     std::size_t bytes_read = 0;
     int large_registrations = 0;
     bool pins_little = false;
@@ -188,6 +189,8 @@ public:
         to->report(event::type::lost, "the mock has lost a message");
       else if (to != nullptr)
         to->report(event::type::message, to->last_message = copy);
+      if (to != nullptr)
+        ++to->messages;
     }
 
     adapter& own;

@@ -16,6 +16,9 @@ constexpr std::size_t longest_immediate = 256;
 
 send_status connection::send_short(const frame_header& header, byte_view payload) {
   if (const auto size = frame_overhead + payload.size(); size <= immediate_) [[likely]] {
+    burst_ = std::exchange(burst_poll_, worker_.polls) == worker_.polls ? burst_ + 1 : 1;
+    if (burst_ > longest_plain_burst || batch_ != nullptr) [[unlikely]]
+      return add_to_batch(header, payload);
     std::array<std::byte, longest_immediate> message;
     const prefix head{their_id_, next_out_, their_token_};
     std::memcpy(message.data(), &head, sizeof head);
@@ -52,6 +55,7 @@ void connection::send_internal(message_kind kind, byte_view head, byte_view rest
 /// Makes the next message of the sequence.
 task& connection::compose(task::type type, message_kind kind, byte_view head, std::size_t size,
                           packer fill) {
+  send_batch();
   task& op = worker_.new_task(type, *this);
   op.send_buffer = &worker_.send_buffers.take();
   op.bytes = {op.send_buffer->data(), sizeof(prefix) + head.size() + size};
@@ -220,6 +224,8 @@ bool connection::report() {
 void connection::dispatch(message_kind kind, byte_view body, loan data) {
   if (kind == message_kind::frame && body.size() >= sizeof(frame_header))
     return on_frame(body);
+  if (kind == message_kind::batch)
+    return on_batch(body);
   byte_reader in{body};
   if (offer_answer answer{}; kind == message_kind::answer && in.plain(answer) && in.rest.empty())
     return on_answer(answer);
@@ -256,6 +262,7 @@ bool connection::do_pending_work(int frames_left) {
   if (phase_ == phase::closed)
     return false;
   bool worked = !order_.empty() && deliver_early_ones(frames_left);
+  send_batch();
   worked |= retry();
   worked |= send_pieces();
   worked |= report();
@@ -268,7 +275,7 @@ bool connection::do_pending_work(int frames_left) {
 bool connection::has_work() const {
   if (phase_ == phase::closed || phase_ == phase::calling)
     return false;
-  return has_completions_ || order_.holds_due() || can_send_pieces() ||
+  return has_completions_ || batch_ != nullptr || order_.holds_due() || can_send_pieces() ||
          (phase_ == phase::draining && (!deadline_.is_linked() || last_in_ == order_.next()));
 }
 

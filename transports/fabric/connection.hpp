@@ -33,7 +33,7 @@ struct incoming_put {
 /// A large put is registered and offered to the peer, which reads it straight into place. Where the
 /// library has a better rendezvous of its own, the put is lent through that. If either side cannot
 /// register its buffer, the data goes in pieces, as does that of a shorter put.
-class connection final : public channel, native_access, control_socket::listener {
+class connection final : public channel, native_access, flushable, control_socket::listener {
 public:
   /// Opens another socket to the same address.
   using redialer = std::function<result<tcp_stream>()>;
@@ -103,6 +103,9 @@ private:
 
   static constexpr int most_sends = 32;
 
+  /// So many small frames leave one by one between two polls. Further ones go in batches.
+  static constexpr int longest_plain_burst = 8;
+
   enum class phase : std::uint8_t { calling, open, draining, closed };
 
   // -- connection.cpp -----------------------------------------------------------------------------
@@ -127,6 +130,13 @@ private:
   void dispatch(message_kind kind, byte_view body, loan data);
   bool deliver_early_ones(int frames_left);
   void mark_busy();
+
+  // -- connection_batches.cpp ---------------------------------------------------------------------
+
+  send_status add_to_batch(const frame_header& header, byte_view payload);
+  void send_batch();
+  void flush(bool more_may_follow) override;
+  void on_batch(byte_view body);
 
   // -- connection_rma.cpp -------------------------------------------------------------------------
 
@@ -196,6 +206,12 @@ private:
   std::uint32_t their_id_ = 0;
   std::uint64_t their_token_ = 0;
   sequence next_out_ = sequence_step;
+  /// How many small frames have been sent since the worker's poll of that number.
+  int burst_ = 0;
+  std::uint64_t burst_poll_ = 0;
+  /// The batch that is being filled, which has the last place in the sequence.
+  task* batch_ = nullptr;
+  int batched_ = 0;
   /// It expects `unreached` unless the peer is known, so that all messages wait until then.
   reorder_buffer<sequence, early_message, sequence_step> order_{unreached};
 

@@ -47,7 +47,9 @@ connection::connection(worker& shared, tcp_stream socket, redialer redial)
 }
 
 connection::~connection() {
+  send_batch();
   leave();
+  worker_.owner().forget(*this);
   worker_.remove_connection(*this);
 }
 
@@ -251,6 +253,7 @@ void connection::drain(std::string cause, duration grace) {
   }
   phase_ = phase::draining;
   immediate_ = 0;
+  send_batch();
   cause_ = std::move(cause);
   grace_ = grace;
   seen_ = order_.next();

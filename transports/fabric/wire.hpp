@@ -12,6 +12,12 @@ enum class message_kind : std::uint32_t {
   offer,  ///< A `placement`, and for each rail a list: the descriptor to read from, or nothing.
   answer, ///< An `offer_answer`.
   loan,   ///< A `placement`, as the header of the library's own rendezvous.
+  batch,  ///< Small frames, each after a `batch_entry`.
+};
+
+struct batch_entry {
+  frame_header header;
+  std::uint64_t size;
 };
 
 /// A message's place in the order of its connection. It wraps around.

@@ -63,6 +63,7 @@ worker::~worker() {
 bool worker::poll() {
   if (leases != 0) [[unlikely]]
     return false;
+  ++polls;
   const auto events = first_->poll();
   for (const event& each : events) {
     if (each.kind == event::type::message) [[likely]]

@@ -83,6 +83,7 @@ public:
   bool arm();
 
   result<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory) override;
+  bool shares_memory() const override { return first_->traits().shares_memory; }
 
   // -- For the channels ---------------------------------------------------------------------------
 
@@ -112,6 +113,7 @@ public:
 
   /// How many frames are leased. No port is polled meanwhile, as that would reuse their buffers.
   int leases = 0;
+  std::uint64_t polls = 0;
   buffer_pool send_buffers;
   /// How many puts wait for peers to read them.
   int offers = 0;

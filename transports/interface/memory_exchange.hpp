@@ -21,11 +21,25 @@ struct shared_memory {
   std::shared_ptr<std::byte> base;
 };
 
+/// Names a file that a process has open, for another that may look into it through /proc.
+struct open_file {
+  /// Maps a part of the file, if it is a sealed memory file and that process still has it.
+  result<shared_memory> map(std::size_t size, std::uint64_t offset) const;
+
+  std::int32_t process = 0;
+  std::int32_t descriptor = 0;
+  /// The numbers above may mean another file in the reader's namespace.
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+};
+
 /// Memory that starts as zeros, to which others can be invited at any time while it has its file.
 struct shareable_memory {
   /// Stops sharing: the address and contents stay, but other processes' writes no longer show.
   /// Other threads may go on using the memory.
   void make_private(std::size_t size) const;
+
+  open_file name() const;
 
   std::shared_ptr<std::byte> base;
   std::shared_ptr<const unique_fd> file;

@@ -26,6 +26,9 @@ public:
   /// `memory` is not empty. Nothing may be cached by address, as other memory may come to lie
   /// there.
   virtual result<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory) = 0;
+
+  /// See `plugin::port_traits::shares_memory`.
+  virtual bool shares_memory() const { return false; }
 };
 
 /// Hears of the end of one read or write.

@@ -124,6 +124,26 @@ result<shareable_memory> shareable_arena::allocate(std::size_t size) {
   });
 }
 
+open_file shareable_memory::name() const {
+  struct stat facts{};
+  ::fstat(file->get(), &facts);
+  return {::getpid(), file->get(), facts.st_dev, facts.st_ino};
+}
+
+// Opening a device or a pipe has effects, so the file is first only looked at.
+result<shared_memory> open_file::map(std::size_t size, std::uint64_t offset) const {
+  const unique_fd found{
+      ::open(fmt::format("/proc/{}/fd/{}", process, descriptor).c_str(), O_PATH | O_CLOEXEC)};
+  struct stat facts{};
+  if (!found || ::fstat(found.get(), &facts) != 0)
+    return os_failure(shm::attach);
+  if (!S_ISREG(facts.st_mode) || facts.st_dev != device || facts.st_ino != inode)
+    return failure(errc::unreachable, shm::attach, "its owner is not to be seen from here");
+  const unique_fd file{
+      ::open(fmt::format("/proc/self/fd/{}", found.get()).c_str(), O_RDWR | O_CLOEXEC)};
+  return file ? shm::map_shared_memory(file, {}, size, offset) : os_failure(shm::attach);
+}
+
 void shareable_memory::make_private(std::size_t size) const {
   constexpr int flags = MAP_PRIVATE | MAP_NORESERVE;
   // A mapping that fails in place may leave a hole, so it is made elsewhere and then moved.

@@ -165,6 +165,9 @@ struct port_traits {
   std::size_t least_zero_copy = 128 << 10;
   /// Whether large messages go by `peer::lend`, and not by reads.
   bool lends = false;
+  /// Whether it reaches the processes of its own host through shared memory. Those then also map
+  /// each other's allocated windows.
+  bool shares_memory = false;
   /// Becomes readable after `port::arm`. With -1, an idle port is polled every 500 microseconds.
   int descriptor = -1;
 };
@@ -222,7 +225,7 @@ struct transport {
   /// See `stamp::kind`.
   static constexpr const char* kind = "transport";
   /// See `stamp::revision`.
-  static constexpr int revision = 2;
+  static constexpr int revision = 3;
 
   /// Opens at least one port, or fails. Each poller of a process calls it.
   outcome<port_list> (*open)(const port_options&);

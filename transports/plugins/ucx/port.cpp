@@ -207,8 +207,10 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
              .address = {reinterpret_cast<const char*>(facts.address), facts.address_length},
              .max_immediate = 96,
              .max_transfer = std::size_t{in_software ? 4U : 1024U} << 20};
-  for (const std::string& each : found)
+  for (const std::string& each : found) {
     traits_.summary += " " + each;
+    traits_.shares_memory |= each.starts_with("posix/") || each.starts_with("sysv/");
+  }
   // In software a read is emulated, and checks no key. UCX's rendezvous is quicker, and needs none.
   if (in_software) {
     traits_.lends = true;
