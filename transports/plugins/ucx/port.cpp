@@ -214,7 +214,8 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
   // In software a read is emulated, and checks no key. UCX's rendezvous is quicker, and needs none.
   if (in_software) {
     traits_.lends = true;
-    traits_.least_zero_copy = 32 << 10;
+    // Through shared memory that copies too, and its handshake takes longer than a third copy.
+    traits_.least_zero_copy = traits_.shares_memory ? 128 << 10 : 32 << 10;
   }
   ucp_worker_release_address(made, facts.address);
   if (ucp_worker_get_efd(made, &traits_.descriptor) != UCS_OK)
