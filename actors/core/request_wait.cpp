@@ -124,10 +124,9 @@ bool request_base::test() const {
   if (ended() || other.ended())
     return ended();
   const operation* ours = &operation_of(state());
-  const operation* theirs = &operation_of(other.state());
-  if (ours->node == theirs->node && !driver::in_any_callback()) [[likely]]
+  if (ours->node == operation_of(other.state()).node && !driver::in_any_callback()) [[likely]]
     application_task::wait_inline(ours->node->threads(),
-                                  [ours, theirs] { return ours->ended() || theirs->ended(); });
+                                  [ours, &other] { return ours->ended() || other.ended(); });
   else
     static_cast<void>(wait_any(std::array{this, &other}));
   return ours->ended();
