@@ -118,13 +118,13 @@ private:
     blocks_ = 0;
   }
 
+  std::array<cell, own_cells> cells_;
   cell* end_ = cells_.data();
   /// The last cell of the block that is being filled.
   cell* link_ = &cells_.back();
   std::uint64_t handled_ = 0;
   /// How many have been added since the mailbox was last empty.
   std::size_t blocks_ = 0;
-  std::array<cell, own_cells> cells_;
   std::unique_ptr<block> being_read_;
 };
 
