@@ -62,7 +62,7 @@ task& connection::compose(task::type type, message_kind kind, byte_view head, st
   const prefix first{.mark = next_out_ + static_cast<std::uint32_t>(kind)};
   next_out_ += sequence_step;
   std::memcpy(op.bytes.data(), &first, sizeof first);
-  std::memcpy(op.bytes.data() + sizeof first, head.data(), head.size());
+  copy_bytes(op.bytes.data() + sizeof first, head.data(), head.size());
   fill(op.bytes.last(size));
   return op;
 }
