@@ -80,13 +80,15 @@ TEST_P(conformance, refuses_rather_than_blocks_and_says_when_there_is_room) {
 }
 
 TEST_P(conformance, one_poll_brings_a_bounded_batch) {
+  const bool batches = GetParam() == "mock" || GetParam() == fabric_under_test();
+  const std::size_t most = std::size_t{frames_per_poll} * (batches ? frames_per_batch : 1);
   std::size_t taken = 0;
   for (std::uint64_t i = 0; i < 200; ++i)
     taken += try_send({}, {}) != send_status::no_resource ? 1 : 0;
   std::size_t before = 0;
   EXPECT_TRUE(world.step_until([&] {
     const auto now = far_log.headers.size();
-    EXPECT_LE(now - std::exchange(before, now), std::size_t{frames_per_poll} * frames_per_batch);
+    EXPECT_LE(now - std::exchange(before, now), most);
     return now == taken;
   }));
 }
