@@ -1,5 +1,6 @@
-// A library takes longer for a message than for the bytes of many small frames. So in a burst those
-// share one, which leaves when it is full, when another must follow it, or at the next step.
+// Sending a message costs a library more than copying many small frames does. So the frames of a
+// burst share a message, the batch. It leaves when it is full, before any other message, or at the
+// poller's next step.
 
 #include "transports/fabric/connection.hpp"
 

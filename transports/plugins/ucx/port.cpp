@@ -214,7 +214,8 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
   // In software a read is emulated, and checks no key. UCX's rendezvous is quicker, and needs none.
   if (in_software) {
     traits_.lends = true;
-    // Through shared memory that copies too, and its handshake takes longer than a third copy.
+    // Over shared memory, UCX's rendezvous copies the data twice. For a middle-sized message, its
+    // handshake then takes longer than the one further copy that sending pieces needs.
     traits_.least_zero_copy = traits_.shares_memory ? 128 << 10 : 32 << 10;
   }
   ucp_worker_release_address(made, facts.address);
