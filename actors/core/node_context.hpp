@@ -118,7 +118,7 @@ public:
   bool stopping() const { return stop_.stopping; }
 
   /// Adds what every message reads.
-  void list_state(working_set& out) const { out.add_range(&engine_ + 1, &stop_.why); }
+  void list_working_set(working_set& out) const { out.add_range(&engine_ + 1, &stop_.why); }
 
   /// Why operations fail once the node is stopping.
   const fault& why_stopped() const { return stop_.why; }

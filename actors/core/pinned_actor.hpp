@@ -156,14 +156,15 @@ protected:
     set_idle();
   }
 
-  /// The same, but the message is dropped unless the actor is idle.
+  /// The same, but unless the actor is idle, it drops the message and returns false.
   template <class Message, class... Args>
-  void post_if_idle(Args&&... args) {
+  bool post_if_idle(Args&&... args) {
     if (!try_activate()) [[unlikely]]
-      return;
+      return false;
     mailbox_.template push_and_drain<Message>(static_cast<Actor*>(this),
                                               std::forward<Args>(args)...);
     set_idle();
+    return true;
   }
 
   /// The body of the actor's `run`.

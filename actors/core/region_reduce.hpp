@@ -14,8 +14,9 @@ void reduce_packing(const reduction& how, const region& to, const region& left,
 
 /// The two are the same memory or do not overlap.
 inline void copy_region(const region& to, const region& from) {
+  // The rare call gets copies, so that the regions themselves can stay in registers.
   if (!to.contiguous() || !from.contiguous()) [[unlikely]]
-    copy_packing(to, from);
+    copy_packing(region{to}, region{from});
   else if (to.base != from.base)
     copy_bytes(to.base, from.base, to.size);
 }
@@ -23,7 +24,7 @@ inline void copy_region(const region& to, const region& from) {
 inline void reduce_regions(const reduction& how, const region& to, const region& left,
                            const region& right) {
   if (!to.contiguous() || !left.contiguous() || !right.contiguous()) [[unlikely]]
-    reduce_packing(how, to, left, right);
+    reduce_packing(how, region{to}, region{left}, region{right});
   else if (to.size != 0)
     how(to.base, left.base, right.base, to.size);
 }

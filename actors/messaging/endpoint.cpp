@@ -24,7 +24,7 @@ endpoint::endpoint(node_context& node, endpoint_table& table, receive_pool& pool
   }
 }
 
-[[gnu::hot, gnu::flatten]] void endpoint::run() {
+[[gnu::flatten]] void endpoint::run() {
   drain<arrived, start>();
   loop().run_if_next(pool_);
 }
@@ -195,14 +195,22 @@ void endpoint::handle(resume&) {
 
 // -- Receiving -----------------------------------------------------------------------------------
 
-[[gnu::hot]] void endpoint::on_frame(frame&& incoming) {
-  post<arrived>(std::move(incoming));
+inline bool endpoint::takes_fast_path(const frame_header& header) const {
+  return kind_of(header) == frame_kind::eager && header.traffic < fast_classes_ &&
+         phase_ < phase::aborting;
+}
+
+// Most handlers may use the channel or close it, and so must wait until it has returned. Those of
+// an eager message need not. The pool runs once this actor is idle again, so its answers wait too.
+[[gnu::hot, gnu::flatten]] void endpoint::on_frame(frame&& incoming) {
+  if (takes_fast_path(incoming.header()) && post_if_idle<passing>(incoming)) [[likely]]
+    pool_.take_and_run(incoming, peer_);
+  else
+    post<arrived>(std::move(incoming));
 }
 
 void endpoint::handle(arrived& message) {
-  const frame_header& header = message.incoming.header();
-  if (kind_of(header) != frame_kind::eager || header.traffic >= fast_classes_ ||
-      phase_ >= phase::aborting) [[unlikely]]
+  if (!takes_fast_path(message.incoming.header())) [[unlikely]]
     return receive_slow(message.incoming);
   eager_received_.add(message.incoming.payload().size());
   pool_.post<receive_pool::arrived>(std::move(message.incoming), peer_);

@@ -31,8 +31,8 @@ inline fault protocol_broken(const frame_header& culprit) {
 /// and runs the point-to-point protocols; other frames go to the table's frame handlers.
 ///
 /// A send goes from `message_router` through `handle(start)`, `send_queue::start` and
-/// `frame_writer::send` to the channel. The peer's channel calls `on_frame`, and `handle(arrived)`
-/// posts the frame to the receive pool.
+/// `frame_writer::send` to the channel. The peer's channel calls `on_frame`, from where the frame
+/// passes this actor's mailbox and then the receive pool's.
 class endpoint final : public pinned<endpoint>, channel_sink {
 public:
   // From the poller.
@@ -41,6 +41,10 @@ public:
   };
   struct arrived {
     frame incoming;
+  };
+  /// An eager message on its way to the pool. Its channel waits for the handler.
+  struct passing {
+    const frame& incoming;
   };
   struct sent {
     std::uint64_t count;
@@ -145,7 +149,7 @@ public:
   void make_progress();
 
   /// Adds what a user's small message passes through, either way.
-  void list_state(working_set& out) const;
+  void list_working_set(working_set& out) const;
 
   // -- The mailbox --------------------------------------------------------------------------------
 
@@ -161,6 +165,7 @@ public:
   void handle(stop& message);
   void handle(connected& message);
   void handle(arrived& message);
+  void handle(passing& message) { eager_received_.add(message.incoming.payload().size()); }
   void handle(sent& message);
   void handle(room& message);
   void handle(landed& message);
@@ -208,6 +213,7 @@ private:
   void start_other(operation& op);
   operation* await_sent(const send_attempt& taken);
   std::uint64_t frames_received() const { return eager_received_.messages + other_frames_; }
+  bool takes_fast_path(const frame_header& header) const;
   void receive_slow(frame& incoming);
   void on_other_frame(frame& incoming);
   void note_sign_of_life();

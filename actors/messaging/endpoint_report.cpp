@@ -41,12 +41,12 @@ std::uint64_t endpoint::total(std::uint64_t (send_queue::*counter)() const) cons
   return sum;
 }
 
-void endpoint::list_state(working_set& out) const {
+void endpoint::list_working_set(working_set& out) const {
   out.add_range(this, &flushes_);
   out.add_virtual(static_cast<const channel_sink&>(*this));
   out.add(queues_[static_cast<std::size_t>(traffic::user)]);
   out.add(eager_received_);
-  writer_.current_channel()->list_state(out);
+  writer_.current_channel()->list_working_set(out);
 }
 
 void endpoint::report(state_report& out) const {

@@ -58,7 +58,7 @@ public:
   const std::map<process_id, std::unique_ptr<endpoint>>& all() const { return endpoints_; }
 
   /// Adds what `find` reads.
-  void list_state(working_set& out, process_id peer) const {
+  void list_working_set(working_set& out, process_id peer) const {
     out.add(by_peer_);
     if (const auto* entry = by_peer_.find(peer))
       out.add(*entry);

@@ -60,7 +60,7 @@ void match_queue::start(operation& op) {
     start_slow(op);
 }
 
-[[gnu::noinline]] void match_queue::start_slow(operation& op) {
+[[gnu::noinline, gnu::flatten]] void match_queue::start_slow(operation& op) {
   if (op.kind == operation_kind::matched_receive)
     return receive_claimed(op);
   if (auto* message = static_cast<unexpected_message*>(messages_.find(op.address))) {
@@ -90,7 +90,7 @@ peek_result match_queue::peek(const envelope& filter) {
   return {.conclusive = !may_fail && !forwarder_.has_senders()};
 }
 
-void match_queue::receive_claimed(operation& op) {
+[[gnu::noinline]] void match_queue::receive_claimed(operation& op) {
   const auto claim = claimed_.extract(op.word);
   if (!claim || claim.mapped() == nullptr)
     return op.fail(errc::peer_gave_up, "the sender gave up");
@@ -121,7 +121,8 @@ bool match_queue::on_eager(process_id peer, const frame& arrived) {
   return true;
 }
 
-[[gnu::noinline]] bool match_queue::on_unexpected_eager(process_id peer, const frame& arrived) {
+[[gnu::noinline, gnu::flatten]] bool match_queue::on_unexpected_eager(process_id peer,
+                                                                      const frame& arrived) {
   const auto data = arrived.payload();
   const auto address = envelope_of(arrived.header(), peer);
   const credit cost{.eager_bytes = credit::eager_cost(data.size())};
@@ -306,7 +307,7 @@ bool match_queue::on_repay(process_id peer, const frame& arrived) {
       [this](process_id peer, credit loan) { send_credit(frame_kind::loan, peer, loan); });
 }
 
-void match_queue::list_state(working_set& out, process_id peer) const {
+void match_queue::list_working_set(working_set& out, process_id peer) const {
   out.add_range(this, &closed_);
   if (const auto* account = credit_.account_of(peer))
     out.add(*account);

@@ -52,7 +52,7 @@ public:
   void close(context_id context);
   void revoke(context_id context);
 
-  void list_state(working_set& out, process_id peer) const;
+  void list_working_set(working_set& out, process_id peer) const;
   void list_pending(pending_list& out);
   std::uint64_t posted() const { return posted_count_; }
   std::uint64_t unexpected() const { return unexpected_count_; }

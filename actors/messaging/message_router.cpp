@@ -9,16 +9,16 @@ namespace tutti::detail {
 
 message_router::message_router(node_context& node, endpoint_table& endpoints, receive_pool& pool)
     : node_(node), threads_(node.threads()), endpoints_(endpoints), pool_(pool) {
-  threads_.on_listing([this](working_set& out) { list_state(out); });
+  threads_.on_listing([this](working_set& out) { list_working_set(out); });
 }
 
-void message_router::list_state(working_set& out) const {
+void message_router::list_working_set(working_set& out) const {
   out.add(*this);
-  node_.list_state(out);
-  endpoints_.list_state(out, last_peer_);
+  node_.list_working_set(out);
+  endpoints_.list_working_set(out, last_peer_);
   if (const endpoint* last = endpoints_.find(last_peer_))
-    last->list_state(out);
-  pool_.list_state(out, last_peer_);
+    last->list_working_set(out);
+  pool_.list_working_set(out, last_peer_);
 }
 
 // If the progress lock is free, `hand_on` runs the endpoint or the pool on this thread. Otherwise

@@ -64,7 +64,7 @@ public:
 private:
   void submit(operation& op);
   static void admit_later(void* subject);
-  void list_state(working_set& out) const;
+  void list_working_set(working_set& out) const;
 
   // The router owns an operation only while that waits for the progress lock.
   void accept(operation& op) override;

@@ -72,13 +72,8 @@ public:
       return;
     // Starting over also keeps light traffic within a few warm cache lines.
     owner->filled = 0;
-    if (owner == current_)
-      return;
-    ++times_rearmed_;
-    if (armed_.size() < most_armed)
-      armed_.push_back(owner);
-    else
-      std::erase_if(all_, [owner](const auto& each) { return each.get() == owner; });
+    if (owner != current_)
+      rearm(*owner);
   }
 
   /// Gives the memory back. Nothing may be stored.
@@ -106,7 +101,7 @@ private:
   };
 
   /// Null if there is no slab at all.
-  slab* take_armed() {
+  [[gnu::noinline]] slab* take_armed() {
     if (armed_.empty() && all_.size() < max_count_ && add_slab())
       return all_.back().get();
     if (all_.empty())
@@ -116,6 +111,14 @@ private:
     slab* const next = armed_.back();
     armed_.pop_back();
     return next;
+  }
+
+  [[gnu::noinline]] void rearm(slab& empty) {
+    ++times_rearmed_;
+    if (armed_.size() < most_armed)
+      armed_.push_back(&empty);
+    else
+      std::erase_if(all_, [&](const auto& each) { return each.get() == &empty; });
   }
 
   bool add_slab() {
@@ -130,7 +133,7 @@ private:
     }
   }
 
-  static void keep_on_heap(stored_data& into, byte_view data) {
+  [[gnu::noinline]] static void keep_on_heap(stored_data& into, byte_view data) {
     into.copied_out_ = std::make_unique_for_overwrite<std::byte[]>(data.size());
     copy_bytes(into.copied_out_.get(), data.data(), data.size());
     into.bytes_ = {into.copied_out_.get(), data.size()};

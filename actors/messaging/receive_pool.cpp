@@ -60,14 +60,13 @@ void receive_pool::handle(interrupted& message) {
   queue(op.traffic_class).fail(op, cancelled_probe_->second);
 }
 
-void receive_pool::handle(arrived& message) {
-  const frame_header& header = message.incoming.header();
+void receive_pool::on_frame(process_id peer, const frame& incoming) {
+  const frame_header& header = incoming.header();
   const bool common =
       kind_of(header) == frame_kind::eager && traffic{header.traffic} == traffic::user && !stopped_;
-  const bool valid = common ? queue(traffic::user).on_eager(message.peer, message.incoming)
-                            : on_other(message.peer, message.incoming);
-  if (!valid) [[unlikely]]
-    reject_frame(message.peer, header);
+  if (!(common ? queue(traffic::user).on_eager(peer, incoming) : on_other(peer, incoming)))
+      [[unlikely]]
+    reject_frame(peer, header);
 }
 
 [[gnu::noinline, gnu::flatten]] bool receive_pool::on_other(process_id peer,
@@ -162,9 +161,9 @@ void receive_pool::handle(stop&) {
   node_.begin_stop();
 }
 
-void receive_pool::list_state(working_set& out, process_id peer) const {
+void receive_pool::list_working_set(working_set& out, process_id peer) const {
   out.add_range(this, &stopped_ + 1);
-  queues_[static_cast<std::size_t>(traffic::user)].list_state(out, peer);
+  queues_[static_cast<std::size_t>(traffic::user)].list_working_set(out, peer);
 }
 
 void receive_pool::report(state_report& out) const {

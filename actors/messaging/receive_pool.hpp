@@ -10,7 +10,7 @@ namespace tutti::detail {
 /// The actor that all of a poller's receives and incoming messages go to. It always takes what the
 /// endpoints bring: senders are held back by credit, never by a channel that is left unread.
 ///
-/// An eager message goes from `handle(arrived)` to `match_queue::on_eager`, which copies it from
+/// An eager message goes from `handle(passing)` to `match_queue::on_eager`, which copies it from
 /// the channel's ring into the user's buffer.
 class receive_pool final : public pinned<receive_pool> {
 public:
@@ -18,7 +18,11 @@ public:
     frame incoming;
     process_id peer;
   };
-  /// Its sender waits for the handler.
+  // The senders of these two wait for the handler.
+  struct passing {
+    const frame& incoming;
+    process_id peer;
+  };
   struct peeked {
     envelope filter;
     peek_result& answer;
@@ -56,16 +60,23 @@ public:
   void run() override;
   void accept_and_run(operation& op);
 
+  /// An idle pool handles the eager message at once. Otherwise the frame is moved to its mailbox.
+  void take_and_run(frame& incoming, process_id peer) {
+    if (!post_if_idle<passing>(incoming, peer)) [[unlikely]]
+      post<arrived>(std::move(incoming), peer);
+  }
+
   /// Leaves `answer` as it is unless the actor is idle.
   void peek(envelope filter, peek_result& answer) { post_if_idle<peeked>(filter, answer); }
 
   /// Adds what a user's message from `peer` passes through.
-  void list_state(working_set& out, process_id peer) const;
+  void list_working_set(working_set& out, process_id peer) const;
 
   void handle(start& message);
   void handle(interrupted& message);
   void handle(stop& message);
-  void handle(arrived& message);
+  void handle(arrived& message) { on_frame(message.peer, message.incoming); }
+  void handle(passing& message) { on_frame(message.peer, message.incoming); }
   void handle(peeked& message) {
     if (!stopped_)
       message.answer = queue(traffic::user).peek(message.filter);
@@ -90,6 +101,7 @@ private:
     return queues_[static_cast<std::size_t>(traffic_class)];
   }
   void start_other(operation& op);
+  void on_frame(process_id peer, const frame& incoming);
   bool on_other(process_id peer, const frame& incoming);
   void reject_frame(process_id peer, const frame_header& culprit);
   void on_active(process_id peer, const frame& incoming);

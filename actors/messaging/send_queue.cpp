@@ -12,8 +12,12 @@ inline bool send_queue::suits_eager(const operation& op) const {
   return op.kind == operation_kind::send && op.data.size <= eager_limit_;
 }
 
+inline bool send_queue::fits_eager(std::uint64_t size) const {
+  return size <= eager_limit_ && credit_.covers_eager(size);
+}
+
 inline bool send_queue::fits_eager(const operation& op) const {
-  return suits_eager(op) && credit_.covers_eager(op.data.size);
+  return op.kind == operation_kind::send && fits_eager(op.data.size);
 }
 
 inline send_status send_queue::send_eager(const envelope& to, std::uint64_t word,
@@ -35,8 +39,7 @@ inline send_status send_queue::send_eager(operation& op) {
 }
 
 send_status send_queue::try_at_once(const send_attempt& attempt) {
-  const auto size = attempt.data.size;
-  if (!idle() || !writer_.open() || size > eager_limit_ || !credit_.covers_eager(size)) [[unlikely]]
+  if (!idle() || !writer_.open() || !fits_eager(attempt.data.size)) [[unlikely]]
     return send_status::no_resource;
   return send_eager(attempt.address, attempt.word, attempt.data);
 }

@@ -93,6 +93,7 @@ public:
 
 private:
   bool suits_eager(const operation& op) const;
+  bool fits_eager(std::uint64_t size) const;
   bool fits_eager(const operation& op) const;
   void borrow(credit needed);
   send_status send_eager(operation& op);

@@ -63,15 +63,20 @@ public:
   /// Any thread may call it. Returns whether the access is over.
   bool try_at_once(operation_kind kind, std::uint64_t offset, std::span<std::byte> bytes) {
     bool done = false;
-    node().threads().run_quietly_if_free([&] { post_if_idle<attempt>(kind, offset, bytes, done); });
+    node().threads().run_quietly_if_free([&] {
+      post_if_idle<attempt>(kind, offset, bytes, done);
+      return true;
+    });
     return done;
   }
 
   bool try_at_once(const update& how, byte_range place, const std::byte* operands,
                    std::byte* before) {
     bool done = false;
-    node().threads().run_quietly_if_free(
-        [&] { post_if_idle<atomic_attempt>(how, place, operands, before, done); });
+    node().threads().run_quietly_if_free([&] {
+      post_if_idle<atomic_attempt>(how, place, operands, before, done);
+      return true;
+    });
     return done;
   }
 

@@ -26,20 +26,23 @@ bool is_multiple(std::uint64_t size, std::uint64_t each) {
   return ((each & (each - 1)) == 0 ? size & (each - 1) : size % each) == 0;
 }
 
+std::uint64_t whole_elements(std::uint64_t size, std::uint64_t each) {
+  return (each & (each - 1)) == 0 ? size >> std::countr_zero(each) : size / each;
+}
+
 /// Checks the buffers of one call. A method that returns false has failed `whole`, which may be
 /// null only if the buffers are plain.
 class arguments {
 public:
   arguments(call_arguments& call, collective* whole, const operand* input, const operand& output)
       : call_(call), whole_(whole), task_(call.shape.task), input_(input), output_(output),
-        parts_(task_.remote != 0 && task_.kind != reduce_scatter ? task_.remote : task_.ranks) {}
+        kind_(task_.kind), between_groups_(task_.remote != 0),
+        parts_(between_groups_ && kind_ != reduce_scatter ? task_.remote : task_.ranks) {}
 
   bool take() {
     task_.in_place = input_ == nullptr;
     task_.element_size = call_.how.element_size();
-    // `take_parts` works on a copy of this object, so that the common case can stay in registers.
-    const bool elementwise = task_.kind < gather;
-    if (!check_roles() || !(elementwise ? take_wholes() : arguments{*this}.take_parts()))
+    if (!check_roles() || !(kind_ < gather ? take_wholes() : take_parts()))
       return false;
     const int root = task_.root == problem::own_root ? task_.self : task_.root;
     call_.shape.agreed = {task_.kind, type_code(), call_.how.reducer_code(), root,
@@ -69,7 +72,6 @@ private:
   bool locate(std::span<std::byte> bytes, const layout* shape, region& found);
   bool cut(const operand& given, const char* name, bool has_parts, buffer_parts& parts);
   bool cut_as_told(const operand& given, const char* name, buffer_parts& parts);
-  std::uint64_t longest_part(const buffer_parts& of) const;
   bool check_overlap(const region& input, const region& output, bool as_in_place);
   bool check_elements(std::uint64_t size);
   std::uint8_t type_code() const;
@@ -79,16 +81,21 @@ private:
   problem& task_;
   const operand* input_;
   const operand& output_;
+  /// As the caller named it, whether or not parts vary.
+  collective_kind kind_;
+  bool between_groups_;
   int parts_;
+  /// Of those that have been cut.
+  std::uint64_t longest_part_ = 0;
   bool reads_ = true;
   bool writes_ = true;
 };
 
 inline bool arguments::check_roles() {
-  const auto kind = task_.kind;
+  const auto kind = kind_;
   const bool to_root = kind == reduce || kind == gather;
   const bool rooted = to_root || kind == broadcast || kind == scatter;
-  if (task_.remote == 0) [[likely]] {
+  if (!between_groups_) [[likely]] {
     reads_ = kind != scatter || task_.root == task_.self;
     writes_ = !to_root || task_.root == task_.self;
     return (task_.root >= 0 && task_.root < task_.ranks) ||
@@ -112,7 +119,7 @@ inline bool arguments::check_roles() {
 
 inline bool arguments::locate(std::span<std::byte> bytes, const layout* shape, region& found) {
   found = {bytes.data(), bytes.size()};
-  return shape == nullptr || locate_shaped(*whole_, bytes, shape, found);
+  return whole_ == nullptr || shape == nullptr || locate_shaped(*whole_, bytes, shape, found);
 }
 
 inline bool arguments::take_wholes() {
@@ -138,12 +145,12 @@ inline bool arguments::take_wholes() {
   return check_elements(task_.size);
 }
 
-[[gnu::noinline, gnu::flatten]] bool arguments::take_parts() {
-  const auto kind = task_.kind;
+inline bool arguments::take_parts() {
+  const auto kind = kind_;
   const bool told = output_.parts != nullptr || (input_ != nullptr && input_->parts != nullptr);
   const bool inputs = input_has_parts(kind);
   const bool outputs = output_has_parts(kind);
-  if (told || task_.remote != 0)
+  if (told || between_groups_)
     task_.kind = with_varying_parts(kind);
   buffer_parts& in = call_.input;
   buffer_parts& out = call_.output;
@@ -157,24 +164,23 @@ inline bool arguments::take_wholes() {
              (writes_ && !cut(output_, "output", outputs, out))) {
     return false;
   }
-  task_.size = std::max(longest_part(in), longest_part(out));
+  task_.size = longest_part_;
   for (int part = 0; task_.element_size != 1 && part < (told && inputs ? parts_ : 1); ++part)
     if (!check_elements(in[part].size))
       return false;
   // Where parts vary, the size is only a bound. A round one lets calls share their routes.
-  if (told && task_.remote == 0 && task_.size <= 64 << 10)
-    task_.size = task_.element_size == 1
-                     ? std::bit_ceil(task_.size)
-                     : std::bit_ceil((task_.size + task_.element_size - 1) / task_.element_size) *
-                           task_.element_size;
-  if (task_.in_place || !reads_ || !writes_ || (task_.remote != 0 && kind != reduce_scatter))
+  if (told && !between_groups_ && task_.size <= 64 << 10)
+    task_.size =
+        std::bit_ceil(whole_elements(task_.size + task_.element_size - 1, task_.element_size)) *
+        task_.element_size;
+  if (task_.in_place || !reads_ || !writes_ || (between_groups_ && kind != reduce_scatter))
     return true;
-  const region own_in = in[inputs ? task_.self : 0];
-  const region own_out = out[outputs ? task_.self : 0];
+  const region own_in = inputs ? in[task_.self] : in.first;
+  const region own_out = outputs ? out[task_.self] : out.first;
   if (own_in.size != own_out.size)
     return refuse("this rank's part has {} bytes in the input and {} in the output", own_in.size,
                   own_out.size);
-  if (told || task_.remote != 0)
+  if (told || between_groups_)
     return true;
   const auto all = [&](const buffer_parts& of, bool has) {
     return of.first.slice(0, of.first.size * (has ? parts_ : 1));
@@ -182,24 +188,16 @@ inline bool arguments::take_wholes() {
   return check_overlap(all(in, inputs), all(out, outputs), own_in.base == own_out.base);
 }
 
-inline std::uint64_t arguments::longest_part(const buffer_parts& of) const {
-  if (of.each == nullptr)
-    return of.first.size;
-  std::uint64_t longest = 0;
-  for (const region& each : std::span{of.each, of.each + parts_})
-    longest = std::max(longest, each.size);
-  return longest;
-}
-
 bool arguments::cut(const operand& given, const char* name, bool has_parts, buffer_parts& parts) {
   if (!locate(given.memory.bytes, given.memory.shape, parts.first))
     return false;
-  if (!has_parts)
-    return given.parts == nullptr || refuse("the {} cannot be in parts", name);
   if (given.parts != nullptr)
-    return cut_as_told(given, name, parts);
+    return has_parts ? cut_as_told(given, name, parts) : refuse("the {} cannot be in parts", name);
   const auto whole = parts.first.size;
-  parts.first.size /= parts_;
+  parts.first.size /= has_parts ? parts_ : 1;
+  longest_part_ = std::max(longest_part_, parts.first.size);
+  if (!has_parts)
+    return true;
   return (parts.first.size * parts_ == whole &&
           (!parts.first.contiguous() || is_multiple(parts.first.size, given.element_size))) ||
          refuse("the {} has {} bytes, which do not make {} equal parts", name, whole, parts_);
@@ -209,7 +207,7 @@ bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts
   // These are copied, since a store to a region may alias them.
   const std::span counts{given.parts->counts};
   const std::span offsets{given.parts->offsets};
-  const std::span layouts{given.parts->layouts};
+  const auto layouts = whole_ != nullptr ? given.parts->layouts : std::span<const layout>{};
   const region whole = parts.first;
   const auto element_size = given.element_size;
   const auto listed = std::max(counts.size(), layouts.size());
@@ -217,12 +215,14 @@ bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts
     return refuse("the {} has {} parts for {} ranks", name, listed, parts_);
   if (!offsets.empty() && offsets.size() != listed)
     return refuse("the {} has {} counts but {} offsets", name, listed, offsets.size());
-  region* const each = whole_->parts[&given == &output_ ? 1 : 0].allocate(listed);
+  region* const each = call_.parts[&given == &output_ ? 1 : 0].allocate(listed);
   parts.each = each;
-  for (std::size_t i = 0; i < layouts.size(); ++i)
+  for (std::size_t i = 0; i < layouts.size(); ++i) {
     if (!locate(given.memory.bytes, &layouts[i], each[i]))
       return false;
-  const auto elements = element_size == 1 ? whole.size : whole.size / element_size;
+    longest_part_ = std::max(longest_part_, each[i].size);
+  }
+  const auto elements = whole_elements(whole.size, element_size);
   for (std::size_t i = 0, start = 0; i < counts.size(); start += counts[i++]) {
     if (!offsets.empty() && counts[i] != 0)
       start = offsets[i];
@@ -230,6 +230,7 @@ bool arguments::cut_as_told(const operand& given, const char* name, buffer_parts
       return refuse("part {} of the {} has {} elements from {} on, but the {} has {}", i, name,
                     counts[i], start, name, elements);
     each[i] = whole.slice(start * element_size, counts[i] * element_size);
+    longest_part_ = std::max<std::uint64_t>(longest_part_, counts[i] * element_size);
   }
   return true;
 }
@@ -284,13 +285,16 @@ void bind_neighbours_buffers(collective& call, operand& input, int destinations,
   arguments{call, &call, &input, output}.take_for_neighbours(destinations, sources);
 }
 
-[[gnu::flatten]] bool bind_plain_buffers(call_arguments& call, const operand* input,
+[[gnu::flatten]] bool bind_plain_buffers(call_attempt& attempt, const operand* input,
                                          const operand& output) {
   const auto is_plain = [](const operand& given) {
-    return given.memory.shape == nullptr && !given.memory.owner && given.parts == nullptr;
+    return given.memory.shape == nullptr && !given.memory.owner &&
+           (given.parts == nullptr || given.parts->layouts.empty());
   };
+  attempt.borrowed =
+      output.memory.bytes.size() + (input != nullptr ? input->memory.bytes.size() : 0);
   return is_plain(output) && (input == nullptr || is_plain(*input)) &&
-         arguments{call, nullptr, input, output}.take();
+         arguments{attempt.call, nullptr, input, output}.take();
 }
 
 } // namespace tutti::detail

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "collectives/engine/collective.hpp"
+#include "collectives/engine/fragment.hpp"
 
 #include <tutti/call_options.hpp>
 #include <tutti/detail/operand.hpp>
@@ -23,8 +23,8 @@ inline problem problem_for(collective_kind kind, const rank_table& ranks, int ro
 void bind_buffers(collective& call, operand* input, operand& output);
 
 /// The same for a call that has no operation. Returns false unless the arguments fit together, and
-/// the buffers are borrowed, contiguous and in equal parts.
-bool bind_plain_buffers(call_arguments& call, const operand* input, const operand& output);
+/// the buffers are borrowed and have no layout.
+bool bind_plain_buffers(call_attempt& attempt, const operand* input, const operand& output);
 
 /// Like `bind_buffers`, for an input with a part for each destination and an output with a part for
 /// each source.

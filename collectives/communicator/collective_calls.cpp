@@ -76,45 +76,42 @@ start_operation(communicator_actor& actor, collective_kind what, int root, opera
 
 // With the kind as a constant, most checks of the arguments fall away.
 template <collective_kind Kind>
-[[gnu::noinline, gnu::flatten]] bool try_at_once(communicator_actor& actor, int root,
-                                                 const operand* input, const operand& output,
-                                                 const reduction& how) {
-  static_assert(flows_one_way(Kind));
-  if (how.is_users() || actor.ranks().remote_size() != 0)
-    return false;
-  call_arguments call;
-  call.shape.task = problem_for(Kind, actor.ranks(), root);
-  call.how = how;
-  return bind_plain_buffers(call, input, output) && actor.try_at_once(call);
+[[gnu::noinline, gnu::flatten]] request_base
+start_as(communicator_actor& actor, int root, operand* input, operand& output, reduction&& how,
+         const call_options& options) {
+  const rank_table& ranks = actor.ranks();
+  if (!options.keyed && !how.is_users() && ranks.remote_size() == 0) [[likely]] {
+    call_attempt attempt;
+    // This copy comes first, or the compiler would forget the constants below.
+    attempt.call.how = how;
+    attempt.call.shape.task = {.kind = Kind, .self = ranks.self, .ranks = ranks.size, .root = root};
+    if (bind_plain_buffers(attempt, input, output)) [[likely]]
+      return actor.start_plain(attempt, options.limit);
+  }
+  return start_operation(actor, Kind, root, input, output, std::move(how), options);
 }
 
-bool try_at_once(collective_kind what, auto&&... rest) {
-  using enum collective_kind;
-  switch (what) {
-  case broadcast:
-    return try_at_once<broadcast>(rest...);
-  case reduce:
-    return try_at_once<reduce>(rest...);
-  case scan:
-    return try_at_once<scan>(rest...);
-  case exscan:
-    return try_at_once<exscan>(rest...);
-  case gather:
-    return try_at_once<gather>(rest...);
-  case scatter:
-    return try_at_once<scatter>(rest...);
-  default:
-    return false;
-  }
+template <std::size_t... Kinds>
+constexpr auto starters_of(std::index_sequence<Kinds...>) {
+  return std::array{start_as<static_cast<collective_kind>(Kinds + 1)>...};
 }
+
+/// By kind, from the broadcast on. Callers name no kind whose parts vary: the buffers show that.
+constexpr auto starters =
+    starters_of(std::make_index_sequence<index_of(collective_kind::reduce_scatter)>{});
 
 } // namespace
 
 [[gnu::flatten]] request<void> communicator::barrier(call_options options) const {
-  auto* call = new collective{actor_->node()};
   // A barrier of two groups is a barrier of all their ranks, whichever group is counted first.
-  call->shape.task.self = rank_.value();
-  call->shape.task.ranks = actor_->ranks().everybody();
+  const problem task{.self = rank_.value(), .ranks = actor_->ranks().everybody()};
+  if (!options.keyed) [[likely]] {
+    call_attempt attempt;
+    attempt.call.shape.task = task;
+    return request<void>{actor_->start_plain(attempt, options.limit)};
+  }
+  auto* call = new collective{actor_->node()};
+  call->shape.task = task;
   apply_key(*call, options);
   return request<void>{actor_->node().start_at(*actor_, call, options.limit)};
 }
@@ -122,9 +119,8 @@ bool try_at_once(collective_kind what, auto&&... rest) {
 request_base communicator::start_collective(kind what, tutti::rank root, operand* input,
                                             operand& output, reduction&& how,
                                             const call_options& options) const {
-  if (!options.keyed && try_at_once(what, *actor_, root.value(), input, output, how))
-    return request_base::done_on(actor_->node());
-  return start_operation(*actor_, what, root.value(), input, output, std::move(how), options);
+  return starters[index_of(what) - 1](*actor_, root.value(), input, output, std::move(how),
+                                      options);
 }
 
 } // namespace tutti

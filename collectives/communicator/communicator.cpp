@@ -39,8 +39,8 @@ envelope filter_of(const communicator_actor& actor, source_filter from, tag_filt
 }
 
 /// Begins a call that may be the first after a long pause.
-[[gnu::always_inline]] inline void warm_up(working_set& hot_memory) {
-  if (hot_memory.fetch_if_due()) [[unlikely]]
+[[gnu::always_inline]] inline void warm_up(working_set& memory) {
+  if (memory.fetch_if_due()) [[unlikely]]
     block_cache::prefetch_next(sizeof(operation));
 }
 
@@ -64,7 +64,7 @@ communicator communicator::world(const node& of) {
 
 communicator::communicator(std::shared_ptr<const communicator_state> held)
     : held_(std::move(held)), actor_(&held_->actor),
-      hot_memory_(&actor_->node().threads().hot_memory()), rank_(actor_->ranks().self),
+      working_set_(&actor_->node().threads().message_working_set()), rank_(actor_->ranks().self),
       size_(actor_->ranks().size) {}
 
 communicator_actor& communicator_actor::of(const communicator& handle) {
@@ -99,7 +99,7 @@ caf::actor communicator::actor() const {
 
 [[gnu::hot]] request_base communicator::start_send(tutti::rank to, tag label, untyped_buffer&& data,
                                                    bool synchronous, deadline limit) const {
-  warm_up(*hot_memory_);
+  warm_up(*working_set_);
   if (!has(*actor_, to))
     return refuse(*actor_, operation_kind::send, "send to", to, std::move(data));
   const member peer = actor_->peers()[to.value()];
@@ -113,9 +113,9 @@ caf::actor communicator::actor() const {
   return actor_->messages().start(op, limit);
 }
 
-[[gnu::hot]] request_base detail::send_for_good(const communicator& within, rank to, tag label,
-                                                std::span<std::byte> data) {
-  warm_up(*within.hot_memory_);
+[[gnu::hot]] request_base detail::send_without_recall(const communicator& within, rank to,
+                                                      tag label, std::span<std::byte> data) {
+  warm_up(*within.working_set_);
   const communicator_actor& actor = *within.actor_;
   if (has(actor, to) && data.size() <= least_max_packed) [[likely]] {
     const member peer = actor.peers()[to.value()];
@@ -129,7 +129,7 @@ caf::actor communicator::actor() const {
 
 [[gnu::hot]] request_base communicator::start_receive(source_filter from, tag_filter label,
                                                       untyped_buffer&& into, deadline limit) const {
-  warm_up(*hot_memory_);
+  warm_up(*working_set_);
   if (!has(*actor_, from))
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
   auto* op = make_receive_op(*actor_, operation_kind::receive, from, label);

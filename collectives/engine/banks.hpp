@@ -26,7 +26,7 @@ public:
 
   /// Takes a buffer of at most a bank's size. Returns false until the next bank is recycled.
   bool take(std::uint64_t size, buffer& taken) {
-    if (!has_room(size)) [[unlikely]] {
+    if (taken_ == buffers_per_bank || filled_ + size > size_) [[unlikely]] {
       ++round_;
       bank_ = static_cast<std::uint32_t>(round_ % in_use_.size());
       taken_ = 0;
@@ -37,22 +37,14 @@ public:
       return false;
     ++in_use_[bank_];
     taken = next();
-    skip(size);
+    ++taken_;
+    filled_ += (size + alignment - 1) / alignment * alignment;
     return true;
   }
 
-  /// Whether the present bank has room for a buffer, which is then `next`.
-  bool has_room(std::uint64_t size) const {
-    return taken_ != buffers_per_bank && filled_ + size <= size_;
-  }
+  /// The buffer that `take` gives, if the present bank has room.
   buffer next() const {
     return {round_, bank_ * size_ + filled_, bank_, bank_ * buffers_per_bank + taken_};
-  }
-
-  /// Takes and releases the next buffer, which must be in the bank of the last.
-  void skip(std::uint64_t size) {
-    ++taken_;
-    filled_ += (size + alignment - 1) / alignment * alignment;
   }
 
   void release(const buffer& done) {

@@ -54,9 +54,10 @@ bool call_planner::needs_standard_grouping(const collective& call) const {
   route.light = route.carry_size + route.scratch_size <= largest_light_staging &&
                 route.steps_for_short_parts == 0 &&
                 call.shape.task.size <= std::min(route.fragment_size, largest_light);
-  route.may_end_at_once = route.light && route.steps.size() == 1 && route.steps[0].role.simple &&
-                          route.steps[0].role.one_way &&
-                          call.shape.task.size <= small_step::largest;
+  route.may_end_at_once =
+      route.light && route.steps.size() == 1 &&
+      (route.steps[0].role.longest_part != 0 ||
+       (route.steps[0].role.simple && call.shape.task.size <= small_step::largest));
   for (route_step& each : route.steps)
     each.turns_given = &turns_given_[each.stage];
   ++routes_built_;

@@ -21,17 +21,49 @@ call_runner::call_runner(actor_registry& actors, message_router& messages,
   post_and_run<start>(op);
 }
 
-[[gnu::flatten]] void call_runner::handle(attempted& message) {
-  if (lifecycle_ != lifecycle::open || node_.stopping() || early_allowance_ != 0 ||
-      trace_ != nullptr)
+[[gnu::noinline, gnu::flatten]] request_base call_runner::start_plain(call_attempt& attempt,
+                                                                      deadline limit) {
+  node_.threads().run_quietly_if_free([&] {
+    post_if_idle<attempted>(attempt, limit);
+    return attempt.unfinished == nullptr;
+  });
+  if (attempt.done())
+    return request_base::done_on(node_);
+  if (attempt.unfinished != nullptr) [[likely]]
+    return request_base{attempt.unfinished};
+  return node_.start_at(*this, make_call(attempt), limit);
+}
+
+void call_runner::handle(attempted& message) {
+  if (lifecycle_ != lifecycle::open || node_.stopping()) [[unlikely]]
     return;
   call_attempt& attempt = message.attempt;
   attempt.name = history_.next();
-  dispatcher_.try_at_once(attempt);
-  if (!attempt.done)
-    return;
+  if (early_allowance_ == 0 && trace_ == nullptr) [[likely]]
+    dispatcher_.try_at_once(attempt);
+  if (!attempt.done())
+    return go_on_as_call(attempt, message.limit);
   history_.add(attempt.call.shape.agreed);
   stages_[attempt.counts->stage].counts = *attempt.counts;
+}
+
+inline collective* call_runner::make_call(call_attempt& attempt) {
+  auto* call = new collective{node_, std::move(attempt.call)};
+  call->data.size = attempt.borrowed;
+  return call;
+}
+
+// No other call may come in between, since the stage may have written this one's data.
+[[gnu::noinline, gnu::flatten]] void call_runner::go_on_as_call(call_attempt& attempt,
+                                                                deadline limit) {
+  collective& call = *(attempt.unfinished = make_call(attempt));
+  call.owning_actor = this;
+  if (!limit.never()) [[unlikely]] {
+    call.more().limit = limit;
+    node_.admit(call);
+  }
+  start begun{call};
+  handle(begun);
 }
 
 void call_runner::handle(start& message) {

@@ -58,6 +58,7 @@ public:
 
   struct attempted {
     call_attempt& attempt;
+    deadline limit;
   };
 
   /// A stage, and the copy of its counters that it has last sent.
@@ -83,12 +84,8 @@ public:
   /// Where a call arrives from `node_context::start_at`. An idle actor handles it at once.
   void accept_and_run(operation& op);
 
-  /// Any thread may call it. Returns whether the call is over.
-  bool try_at_once(const call_arguments& call) {
-    call_attempt attempt{call};
-    node_.threads().run_quietly_if_free([&] { post_if_idle<attempted>(attempt); });
-    return attempt.done;
-  }
+  /// Starts a call whose arguments have been checked. Any thread may call it.
+  request_base start_plain(call_attempt& attempt, deadline limit);
 
   void handle(attempted& message);
   void handle(start& message);
@@ -230,6 +227,8 @@ private:
       record_move(work);
   }
 
+  collective* make_call(call_attempt& attempt);
+  void go_on_as_call(call_attempt& attempt, deadline limit);
   void record_move(const fragment& work);
   bool goes_early(const collective& call);
 

@@ -19,7 +19,7 @@ struct call_route;
 constexpr bool flows_one_way(collective_kind kind) {
   using enum collective_kind;
   return kind == broadcast || kind == scatter || kind == reduce || kind == gather || kind == scan ||
-         kind == exscan;
+         kind == exscan || kind == scatterv || kind == gatherv;
 }
 
 /// Everything that the route of a call depends on.
@@ -51,7 +51,8 @@ struct buffer_parts {
 class part_regions {
 public:
   part_regions() = default;
-  part_regions(const part_regions&) = delete;
+  part_regions(part_regions&& other) noexcept
+      : first_(other.first_), bytes_(std::exchange(other.bytes_, 0)) {}
   ~part_regions() {
     if (bytes_ != 0)
       block_cache::free(first_, bytes_);
@@ -65,7 +66,7 @@ public:
   }
 
 private:
-  region* first_;
+  region* first_ = nullptr;
   std::size_t bytes_ = 0;
 };
 
@@ -75,6 +76,8 @@ struct call_arguments {
   buffer_parts input;
   buffer_parts output;
   reduction how;
+  /// Those of the input, and those of the output.
+  std::array<part_regions, 2> parts;
 };
 
 /// One call of a collective. Its `data` has a size only if the call borrows memory.
@@ -94,6 +97,11 @@ struct collective : operation, call_arguments {
       : operation(poller, operation_kind::collective, traffic::collective,
                   {.peer = envelope::any_peer}) {}
 
+  collective(node_context& poller, call_arguments&& checked)
+      : operation(poller, operation_kind::collective, traffic::collective,
+                  {.peer = envelope::any_peer}),
+        call_arguments(std::move(checked)) {}
+
   std::string describe() const override { return std::string{name_of(shape.task.kind)}; }
 
   /// Ends the call, once all its fragments have come back.
@@ -112,8 +120,6 @@ struct collective : operation, call_arguments {
 
   call_id name;
   std::unique_ptr<extras> kept;
-  /// Those of the input, and those of the output.
-  std::array<part_regions, 2> parts;
 
   // Only the dispatcher uses these.
   call_route* route = nullptr;

@@ -68,7 +68,7 @@ void dispatcher::try_at_once(call_attempt& attempt) {
   const route_step& only = route->steps.front();
   attempt.step = &only;
   only.stage->try_at_once(attempt);
-  if (!attempt.done)
+  if (!attempt.done())
     return;
   ++(*only.turns_given)[static_cast<std::size_t>(lane::in_order)];
   ++completed_;

@@ -50,17 +50,23 @@ struct wait_survey {
   wait_list found;
 };
 
-/// A small call whose caller waits for the actors' handlers. If data flows only one way, a rank can
-/// mostly do all its share at once: it only writes, or the others have written. The call then needs
-/// no operation and no fragment. Unless `done` is set, nothing has changed.
+/// A call with plain buffers, whose caller waits for the actors' handlers. If it is small and has
+/// one step, a rank can often do all its share at once: it only writes, or the others have written.
+/// The call then needs no operation and no fragment. Otherwise it goes on as an ordinary call, and
+/// its stage keeps what it has written.
 struct call_attempt {
-  const call_arguments& call;
-  bool done = false;
+  call_arguments call;
+  /// The size of the buffers together.
+  std::uint64_t borrowed = 0;
   // The communicator adds these for the stage.
-  const route_step* step = nullptr;
+  const route_step* step;
   call_id name;
-  /// The stage's answer, which lasts until it gets another message.
+  /// Set by the stage if the call is over. It lasts until the stage gets another message.
   const stage_counts* counts = nullptr;
+  /// Set by the communicator if the call goes on. The caller owns the reference.
+  collective* unfinished = nullptr;
+
+  bool done() const { return counts != nullptr; }
 };
 
 /// An actor that does one part of the work on fragments.
@@ -93,12 +99,17 @@ struct memory_role {
   std::uint64_t parts = 1;
   /// What it holds besides, whatever the fragment's size.
   std::uint64_t fixed_footprint = 0;
+  /// Where parts vary and an `uneven_step` moves them: the longest that it takes. Else 0.
+  std::uint64_t longest_part = 0;
   /// From this size on, a fragment is reduced in shares.
   std::uint64_t in_shares = ~std::uint64_t{0};
   /// The ranks whose data this rank needs.
   rank_range sources;
   /// Whether small fragments take the fast path, which reads and writes the caller's own buffers.
   bool simple = false;
+  /// False if a reduction overwrites our input in place before it reads it. If it lasts, it is
+  /// faster to read than our shared buffer, which the others have drawn into their caches.
+  bool input_lasts = true;
   /// Whether data flows only one way, so that its writers can be many calls ahead of its readers.
   bool one_way = false;
   /// Whether any rank waits for what this one writes.

@@ -25,10 +25,10 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
     role.has_readers = task.self != task.root;
   else if (task.kind == scan || task.kind == exscan)
     role.has_readers = task.self != task.ranks - 1;
+  role.input_lasts = !task.in_place || task.self < 2 || !reduces(task.kind);
+  // The root of a reduce writes nothing on the fast path.
   role.simple =
-      from == area::input && to == area::output &&
-      (task.kind == broadcast ||
-       (task.kind <= exscan ? input_lasts(task) : !task.in_place && task.kind != reduce_scatter));
+      from == area::input && to == area::output && (task.kind != reduce || role.input_lasts);
   return role;
 }
 
@@ -52,10 +52,18 @@ void in_memory::reduce_all(const region& to, int end, auto of) const {
     reduce_regions(work_.call->how, to, to, of(rank));
 }
 
-[[gnu::noinline]] void in_memory::write_regions() const {
-  using enum collective_kind;
+[[gnu::noinline]] std::uint64_t in_memory::write_regions() const {
+  if (is_uneven())
+    return as_uneven().write();
   if (work_.step->custom)
-    return work_.step->custom->write(work_, *this);
+    work_.step->custom->write(work_, *this);
+  else
+    write_equal_parts();
+  return footprint();
+}
+
+inline void in_memory::write_equal_parts() const {
+  using enum collective_kind;
   const int self = task_.self;
   const auto hand_over = [&](const region& to, const region& from) {
     if (from.contiguous())
@@ -73,7 +81,7 @@ void in_memory::reduce_all(const region& to, int end, auto of) const {
     hand_over(buffer(self), work_.input());
   } else {
     for (int part = 0; part < task_.ranks; ++part)
-      if (part != self || (task_.kind == reduce_scatter && !input_lasts(task_)))
+      if (part != self || !work_.step->role.input_lasts)
         hand_over(buffer(self, part), work_.input(part));
   }
 }
@@ -82,6 +90,8 @@ void in_memory::reduce_all(const region& to, int end, auto of) const {
   using enum collective_kind;
   if (work_.step->custom)
     return work_.step->custom->read(work_, *this);
+  if (is_uneven())
+    return as_uneven().read();
   const int self = task_.self;
   if (in_shares()) {
     return reduce_all(reduced_by(self), task_.ranks, [&](int rank) {
@@ -102,7 +112,7 @@ void in_memory::reduce_all(const region& to, int end, auto of) const {
   case scan:
   case exscan:
     return reduce_all(work_.output(), read_from().end, [&](int rank) {
-      return rank == self && input_lasts(task_) ? work_.input(part) : buffer(rank, part);
+      return rank == self && work_.step->role.input_lasts ? work_.input(part) : buffer(rank, part);
     });
   default:
     for (int rank = 0; rank < task_.ranks; ++rank)

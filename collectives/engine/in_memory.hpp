@@ -2,6 +2,7 @@
 
 #include "actors/core/region_reduce.hpp"
 #include "collectives/engine/small_step.hpp"
+#include "collectives/engine/uneven_step.hpp"
 
 namespace tutti::detail {
 
@@ -51,26 +52,34 @@ public:
   }
   /// Whether `read` calls the reducer.
   bool reduces() const {
-    using enum collective_kind;
-    return (task_.kind == reduce || task_.kind == allreduce || task_.kind == reduce_scatter ||
-            task_.kind == reduce_scatterv || task_.kind == scan || task_.kind == exscan) &&
-           footprint() != 0 && read_from().first != read_from().end;
+    return reduces(task_.kind) && footprint() != 0 && read_from().first != read_from().end;
   }
   rank_range collected_from() const { return work_.step->role.sources; }
 
   /// Where the buffer of that rank starts.
   std::byte* start_of(int rank) const { return slots_[rank].start_of(work_.shared, footprint()); }
 
-  void write() const { is_small_and_plain() ? as_small().write() : write_regions(); }
+  bool is_uneven() const { return work_.step->role.longest_part != 0; }
+  uneven_step as_uneven() const { return {*work_.call, *work_.step, slots_, work_.shared}; }
+
+  /// Returns the footprint, or where parts vary, about how much of it is used.
+  std::uint64_t write() const {
+    if (!is_small_and_plain())
+      return write_regions();
+    as_small().write();
+    return footprint();
+  }
   void read() const { is_small_and_plain() ? as_small().read() : read_regions(); }
   void collect() const;
 
 private:
-  bool is_root() const { return task_.self == task_.root; }
+  static bool reduces(collective_kind kind) {
+    using enum collective_kind;
+    return kind == reduce || kind == allreduce || kind == reduce_scatter ||
+           kind == reduce_scatterv || kind == scan || kind == exscan;
+  }
 
-  /// Whether a reduction reads our input before it overwrites it in place. The input is then faster
-  /// to read than our shared buffer, which the others have drawn into their caches.
-  static bool input_lasts(const problem& task) { return !task.in_place || task.self < 2; }
+  bool is_root() const { return task_.self == task_.root; }
 
   /// A rank's buffer or, if that has parts, the part that is meant for rank `part`.
   region buffer(int rank, int part = 0) const {
@@ -93,7 +102,8 @@ private:
   /// Those cache lines have just come to it, and then go back to the rank that writes them next.
   region reduced_by(int rank) const { return share(buffer(rank == 0 ? 1 : 0), rank); }
 
-  void write_regions() const;
+  std::uint64_t write_regions() const;
+  void write_equal_parts() const;
   void read_regions() const;
 
   /// Reduces the operands of the ranks below `end`.

@@ -12,7 +12,8 @@ memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<pr
       banks_size_(runner.node().values().bank_count * bank_size),
       lanes_{lane_state(runner.node().values().bank_count, bank_size),
              lane_state(runner.node().values().bank_count, bank_size)},
-      cell_count_(runner.node().values().bank_count * banks::buffers_per_bank) {
+      cell_count_(runner.node().values().bank_count * banks::buffers_per_bank),
+      patience_(runner.node()) {
   const int ranks = static_cast<int>(members_.size());
   const segment_layout plan(ranks, runner.node().values().bank_count, bank_size);
   wake_masks_ = {plan.wake_masks(memory_.get()), members_.size()};
@@ -75,45 +76,99 @@ void memory_stage::handle(arrived& message) {
   post_if_idle<attempted>(attempt);
 }
 
-// It leaves the shared memory as a fragment would. No call is pending, so the lane is empty.
 void memory_stage::handle(attempted& message) {
   call_attempt& attempt = message.attempt;
+  if (attempt.step->role.longest_part != 0)
+    return attempt_uneven(attempt);
+  const auto size = attempt.call.shape.task.size;
+  const auto footprint = size * attempt.step->role.parts;
+  const auto data = [&](const lane_state& lane, const banks::buffer& place) {
+    return small_step{attempt.call, *attempt.step, lane.slots.data(), place, 0, size};
+  };
+  attempt_with(
+      attempt, footprint,
+      [&](const auto&... where) {
+        data(where...).write();
+        return footprint;
+      },
+      [&](const auto&... where) {
+        if (size != 0)
+          data(where...).read();
+        return true;
+      });
+}
+
+[[gnu::noinline, gnu::flatten]] void memory_stage::attempt_uneven(call_attempt& attempt) {
+  const auto data = [&](const lane_state& lane, const banks::buffer& place) {
+    return uneven_step{attempt.call, *attempt.step, lane.slots.data(), place};
+  };
+  attempt_with(
+      attempt, attempt.step->role.fixed_footprint,
+      [&](const auto&... where) { return data(where...).write(); },
+      [&](const auto&... where) {
+        const uneven_step parts = data(where...);
+        if (parts.check())
+          return false;
+        parts.read();
+        return true;
+      });
+}
+
+// It leaves the shared memory as a fragment would. No call is pending, so the lane is empty. If
+// anything is late or wrong, the call's fragment comes next, and goes on from there.
+inline void memory_stage::attempt_with(call_attempt& attempt, std::uint64_t footprint, auto write,
+                                       auto read) {
   const memory_role& role = attempt.step->role;
   lane_state& lane = lanes_[static_cast<std::size_t>(lane::in_order)];
-  const auto size = attempt.call.shape.task.size;
-  const auto footprint = size * role.parts;
-  const auto in_bank = segment_layout::fits_cell(footprint) ? 0 : footprint;
   // The first use of the banks starts a timer, and an attempt wakes no thread to wait for it.
-  if (failed_ || !lane.allocator.has_room(in_bank) || (in_bank != 0 && lane.banks_used_until == 0))
+  banks::buffer place;
+  if (failed_ || (lane.banks_used_until == 0 && !segment_layout::fits_cell(footprint)) ||
+      !take_buffer(lane, footprint, place)) [[unlikely]]
     return;
-  const banks::buffer place = lane.allocator.next();
-  const auto stamp = stamp_of(place, written);
-  const auto agreed = attempt.call.shape.agreed.word();
+  const auto filled = write(lane, place);
   const auto tag = attempt.name.tag(0);
-  for (auto [rank, end] = role.sources; rank < end; ++rank) {
-    const segment_layout::cell& theirs = lane.slots[rank].cell_for(place.number);
-    if (rank != self_ && (theirs.stamp.load(std::memory_order_acquire) < stamp ||
-                          theirs.tag != tag || theirs.signature != agreed))
-      return;
-  }
-  if (in_bank != 0)
-    note_use_of_banks(lane);
-  lane.allocator.skip(in_bank);
-  const small_step data{attempt.call, *attempt.step, lane.slots.data(), place, 0, size};
-  data.write();
   segment_layout::cell& ours = lane.slots[self_].cell_for(place.number);
   ours.label(attempt.call.shape.agreed, tag);
-  ours.stamp.store(stamp, std::memory_order_release);
-  count_lines_of(role.sources);
-  ++counts_.fragments;
+  ours.stamp.store(stamp_of(place, written), std::memory_order_release);
   if (role.has_readers)
     wake_sleepers();
-  if (size != 0)
-    data.read();
+  if (!look_briefly(lane, attempt, place) || !read(lane, place)) {
+    lane.written_ahead = place;
+    lane.last_filled = filled;
+    return;
+  }
+  count_lines_of(role.sources);
+  ++counts_.fragments;
   lane.slots[self_].idle_at->store(++lane.next_turn, std::memory_order_release);
-  prepare_next(lane, role, footprint);
+  lane.allocator.release(place);
+  prepare_next(lane, role, filled);
   attempt.counts = &counts_;
-  attempt.done = true;
+}
+
+/// Whether the sources have written for the same call, or do so within the stage's `patience`.
+inline bool memory_stage::look_briefly(const lane_state& lane, const call_attempt& attempt,
+                                       const banks::buffer& place) {
+  const memory_role& role = attempt.step->role;
+  if (!role.one_way && !patience_.may_end_without_poll())
+    return false;
+  // A reader that spins takes the line from a writer that should get ahead of it.
+  int looks = role.one_way ? 0 : patience_.looks();
+  for (auto [rank, end] = role.sources; rank < end; ++rank) {
+    if (rank == self_)
+      continue;
+    const segment_layout::cell& theirs = lane.slots[rank].cell_for(place.number);
+    for (; theirs.stamp.load(std::memory_order_acquire) < stamp_of(place, written);
+         idler::relax()) {
+      if (looks-- == 0) {
+        if (!role.one_way)
+          patience_.note_miss();
+        return false;
+      }
+    }
+    if (theirs.tag != attempt.name.tag(0) || theirs.signature != attempt.call.shape.agreed.word())
+      return false;
+  }
+  return true;
 }
 
 void memory_stage::handle(changed& message) {
@@ -144,11 +199,17 @@ void memory_stage::handle(changed& message) {
 // -- The phases ----------------------------------------------------------------------------------
 
 inline bool memory_stage::write(lane_state& lane, fragment& work) {
+  if (lane.written_ahead) {
+    work.shared = *std::exchange(lane.written_ahead, std::nullopt);
+    ++lane.next_turn;
+    enter(work, written, lane.to_read);
+    return true;
+  }
   if (work.turn() != lane.next_turn || !take_buffer(lane, work))
     return false;
   ++lane.next_turn;
-  if (const in_memory steps{work, lane.slots.data()}; steps.footprint() != 0)
-    steps.write();
+  const in_memory steps{work, lane.slots.data()};
+  lane.last_filled = steps.footprint() != 0 ? steps.write() : 0;
   lane.slots[self_].cell_for(work.shared.number).label(work.call->shape.agreed, work.tag);
   publish(lane, work, written, lane.to_read);
   return true;
@@ -158,7 +219,7 @@ inline bool memory_stage::read(lane_state& lane, fragment& work) {
   const in_memory steps{work, lane.slots.data()};
   if (!have_reached(lane, work, lane.to_read.watcher, steps.read_from()))
     return false;
-  if (work.step->custom && !passes_check(work, steps)) [[unlikely]]
+  if ((work.step->custom || steps.is_uneven()) && !passes_check(work, steps)) [[unlikely]]
     return false;
   if (work.call->how.is_users() && steps.reduces()) [[unlikely]] {
     start_user_reduction(lane, work);
@@ -230,12 +291,16 @@ inline void memory_stage::publish(lane_state& lane, fragment& work, phase reache
   lane.slots[self_]
       .cell_for(work.shared.number)
       .stamp.store(stamp_of(work.shared, reached), std::memory_order_release);
+  enter(work, reached, next);
+  if (work.step->role.has_readers)
+    wake_sleepers();
+}
+
+inline void memory_stage::enter(fragment& work, phase reached, queue& next) {
   work.progress = reached;
   work.next_peer = 0;
   work.unlink();
   next.fragments.push_back(work);
-  if (work.step->role.has_readers)
-    wake_sleepers();
 }
 
 // The cache lines that we write next are in the caches of other ranks. Prefetched now, they are
@@ -275,7 +340,7 @@ inline void memory_stage::prepare_run(const lane_state& lane, const banks::buffe
 }
 
 inline void memory_stage::finish(lane_state& lane, fragment& work) {
-  prepare_next(lane, work.step->role, in_memory{work, lane.slots.data()}.footprint());
+  prepare_next(lane, work.step->role, lane.last_filled);
   if (const auto& custom = work.step->custom) [[unlikely]]
     custom->prepare_write(work, lane.slots[self_].banks + lane.allocator.next().offset);
   work.unlink();
@@ -293,15 +358,18 @@ inline void memory_stage::note_use_of_banks(lane_state& lane) {
     on_banks_in_use();
 }
 
-inline bool memory_stage::take_buffer(lane_state& lane, fragment& work) {
-  auto size = in_memory{work, lane.slots.data()}.footprint();
-  if (segment_layout::fits_cell(size))
-    size = 0;
-  else
+inline bool memory_stage::take_buffer(lane_state& lane, std::uint64_t footprint,
+                                      banks::buffer& place) {
+  const auto size = segment_layout::fits_cell(footprint) ? 0 : footprint;
+  if (size != 0)
     note_use_of_banks(lane);
-  const bool taken = lane.allocator.take(size, work.shared);
+  const bool taken = lane.allocator.take(size, place);
   tell_drained(lane);
-  if (taken || (recycle_bank(lane) && lane.allocator.take(size, work.shared))) [[likely]]
+  return taken || (recycle_bank(lane) && lane.allocator.take(size, place));
+}
+
+inline bool memory_stage::take_buffer(lane_state& lane, fragment& work) {
+  if (take_buffer(lane, in_memory{work, lane.slots.data()}.footprint(), work.shared)) [[likely]]
     return true;
   // A fragment that waits for memory has no use for `next_peer`, so that marks it as counted.
   if (std::exchange(work.next_peer, 1) == 0) {
@@ -430,7 +498,14 @@ inline void memory_stage::wake_sleepers() {
 // -- Failing -------------------------------------------------------------------------------------
 
 [[gnu::noinline]] bool memory_stage::passes_check(const fragment& work, const in_memory& steps) {
-  auto wrong = work.step->custom->check(work, steps);
+  std::optional<collective_failure> wrong;
+  if (work.step->custom) {
+    wrong = work.step->custom->check(work, steps);
+  } else if (const auto found = steps.as_uneven().check()) {
+    const signature agreed = work.call->shape.agreed;
+    wrong = mismatch_with(runner_.node(), members_[found->writer], agreed.with_size(found->theirs),
+                          agreed.with_size(found->ours));
+  }
   failed_ = wrong.has_value();
   if (wrong)
     suspect(std::move(*wrong));
@@ -448,6 +523,7 @@ inline void memory_stage::wake_sleepers() {
   abandoned_ = true;
   for (lane_state& lane : lanes_) {
     lane.present = 0;
+    lane.written_ahead.reset();
     // A fragment that is being reduced is handed back when that is over.
     if (lane.reducing != nullptr && lane.reducer->cancel())
       lane.reducing = nullptr;

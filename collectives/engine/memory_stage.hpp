@@ -1,6 +1,7 @@
 #pragma once
 
 #include "collectives/engine/in_memory.hpp"
+#include "collectives/engine/patience.hpp"
 #include "collectives/engine/stage_actor.hpp"
 #include "collectives/engine/user_reduction.hpp"
 
@@ -79,6 +80,10 @@ private:
     /// `next_turn` after the last fragment that used a bank, or 0 if the banks hold no pages.
     std::uint64_t banks_used_until = 0;
     std::uint64_t banks_used_at_last_look = 0;
+    /// The buffer that an attempt has filled for the next fragment.
+    std::optional<banks::buffer> written_ahead;
+    /// What the last write has used of its buffer.
+    std::uint64_t last_filled = 0;
     /// How many fragments the three queues hold.
     std::size_t present = 0;
     queue for_memory;
@@ -93,6 +98,12 @@ private:
     return taken.round * 4 + reached;
   }
 
+  void attempt_uneven(call_attempt& attempt);
+  /// Both get the lane and the buffer. `write` returns what it has filled, and `read` false if
+  /// something is wrong.
+  void attempt_with(call_attempt& attempt, std::uint64_t footprint, auto write, auto read);
+  bool look_briefly(const lane_state& lane, const call_attempt& attempt,
+                    const banks::buffer& place);
   void advance(lane_state& lane);
   bool write(lane_state& lane, fragment& work);
   bool read(lane_state& lane, fragment& work);
@@ -100,11 +111,13 @@ private:
   void finish_reading(lane_state& lane, fragment& work);
   bool collect_next(lane_state& lane);
   void note_use_of_banks(lane_state& lane);
+  bool take_buffer(lane_state& lane, std::uint64_t footprint, banks::buffer& place);
   bool take_buffer(lane_state& lane, fragment& work);
   bool recycle_bank(lane_state& lane);
   void count_lines_of(rank_range ranks);
   bool have_reached(lane_state& lane, fragment& work, lane_watcher& watcher, rank_range ranks);
   void publish(lane_state& lane, fragment& work, phase reached, queue& next);
+  static void enter(fragment& work, phase reached, queue& next);
   void prepare_next(lane_state& lane, const memory_role& role, std::uint64_t footprint) const;
   void prepare_run(const lane_state& lane, const banks::buffer& next, rank_range sources) const;
   void finish(lane_state& lane, fragment& work);
@@ -132,6 +145,7 @@ private:
   std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
   bool failed_ = false;
+  patience patience_;
   bank_pool::first_use first_use_;
   timer next_look_at_banks_{[this] { post<resume>(); }};
 };

@@ -17,10 +17,10 @@ struct small_step {
     const bool from_root = task.kind == broadcast || task.kind == scatter;
     if (task.self == task.root ? task.kind == gather || task.kind == reduce : from_root)
       return;
-    if (task.kind != alltoall && task.kind != scatter)
+    if (!input_has_parts(task.kind))
       return copy_bytes(buffer(task.self, 0), input(0), size);
     for (int part = 0; part < task.ranks; ++part)
-      if (part != task.self)
+      if (part != task.self || !step.role.input_lasts)
         copy_bytes(buffer(task.self, part), input(part), size);
   }
 
@@ -31,12 +31,11 @@ struct small_step {
     const auto [first, end] = step.role.sources;
     if (first == end || (task.kind == broadcast && task.self == task.root))
       return;
-    const int part = task.kind == alltoall || task.kind == scatter ? task.self : 0;
-    const auto of = [&](int rank) { return rank == task.self ? input(part) : buffer(rank, part); };
+    const auto of = [&, part = own_part()](int rank) { return operand(rank, part); };
     std::byte* to = call.output.first.base + offset;
     if (end > most_ranks_without_choice && groups_as_standard(task.kind, call.how))
       return read_in_standard_grouping(*this);
-    if (task.kind > broadcast && task.kind <= exscan && end > 1) {
+    if (task.kind > broadcast && (task.kind <= exscan || task.kind == reduce_scatter) && end > 1) {
       for (int rank = 1; rank < end; ++rank)
         call.how(to, rank == 1 ? of(0) : to, of(rank), size);
       return;
@@ -50,9 +49,13 @@ struct small_step {
   [[gnu::noinline]] static void read_in_standard_grouping(small_step of) {
     reduce_in_standard_grouping(
         of.call.how, of.call.output.first.slice(of.offset, of.size), of.step.task.ranks,
-        [&](int rank) {
-          return region{rank == of.step.task.self ? of.input(0) : of.buffer(rank, 0), of.size};
-        });
+        [&](int rank) { return region{of.operand(rank, of.own_part()), of.size}; });
+  }
+
+  int own_part() const { return input_has_parts(step.task.kind) ? step.task.self : 0; }
+
+  std::byte* operand(int rank, int part) const {
+    return rank == step.task.self && step.role.input_lasts ? input(part) : buffer(rank, part);
   }
 
   std::byte* input(int part) const {

@@ -1,6 +1,7 @@
 #include "collectives/algorithms/selection.hpp"
 #include "collectives/engine/message_stage.hpp"
 #include "collectives/providers/host_provider.hpp"
+#include "collectives/providers/part_exchange.hpp"
 
 #include <algorithm>
 
@@ -91,9 +92,10 @@ bool hierarchical_provider::plan_parts(const problem& task, call_route& route) {
   const auto parts = std::make_shared<part_exchange>(runner_, hosts_, task);
   route.fragment_size = fragment_size(task, parts->most_slots());
   const bool varies = parts_vary(task.kind);
-  if (varies ? !route_short_parts(*parts, route) : route.fragment_size == 0)
-    return false;
   const auto slot = varies ? parts->slot_size() : std::min(task.size, route.fragment_size);
+  if (varies ? !route_short_parts(parts->longest_short_part(), parts->most_slots() * slot, route)
+             : route.fragment_size == 0)
+    return false;
   route.carry_size = parts->carry_size(slot);
 
   stages_[up]->add_step(route, part_exchange::up(parts));

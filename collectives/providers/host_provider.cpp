@@ -150,10 +150,11 @@ std::uint64_t host_provider::fragment_size(const problem& task, std::uint64_t pa
          task.element_size;
 }
 
-bool host_provider::route_short_parts(const part_exchange& parts, call_route& route) const {
+bool host_provider::route_short_parts(std::uint64_t longest, std::uint64_t footprint,
+                                      call_route& route) const {
   route.fragment_size = std::max<std::uint64_t>(route.shape.task.size, 1);
-  route.short_parts_below = parts.longest_short_part() + 1;
-  return parts.most_slots() * parts.slot_size() <= runner_.node().values().bank_size.value();
+  route.short_parts_below = longest + 1;
+  return footprint <= runner_.node().values().bank_size.value();
 }
 
 team host_provider::leaders() const {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "collectives/engine/memory_stage.hpp"
+#include "collectives/providers/catalogue.hpp"
 #include "collectives/providers/host_tree.hpp"
-#include "collectives/providers/part_exchange.hpp"
 
 namespace tutti::detail {
 
@@ -35,7 +35,7 @@ protected:
   std::uint64_t fragment_size(const problem& task, std::uint64_t parts) const;
 
   /// Sets the route up for the short parts of a call whose parts vary. False if they fit no bank.
-  bool route_short_parts(const part_exchange& parts, call_route& route) const;
+  bool route_short_parts(std::uint64_t longest, std::uint64_t footprint, call_route& route) const;
 
   /// Whether the call is a barrier or a small reduction, on a host that is wide enough for a tree.
   bool suits_tree(const problem& task) const;

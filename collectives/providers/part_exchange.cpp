@@ -13,18 +13,9 @@ int count_of(rank_range ranks) {
   return ranks.end - ranks.first;
 }
 
-/// A longer part is better sent as a message, or would leave room for too few calls in a bank.
-std::uint64_t longest_short_part_for(const problem& task, int hosts, std::uint64_t bank_size) {
-  constexpr std::uint64_t shortest = 8;
-  // Between hosts the unused bytes of a slot travel too.
-  if (hosts > 1)
-    return std::clamp<std::uint64_t>(std::bit_floor((32U << 10) / task.ranks), shortest, 256);
-  // The writers of a gather or a scatter should be able to run many calls ahead.
-  const bool rooted =
-      task.kind == collective_kind::gatherv || task.kind == collective_kind::scatterv;
-  const auto room = bank_size / (rooted ? 16 : 2) / (input_has_parts(task.kind) ? task.ranks : 1);
-  const std::uint64_t longest = task.kind == collective_kind::alltoallv ? 32 << 10 : 64 << 10;
-  return std::clamp(std::bit_floor(room), shortest, longest);
+/// A longer part is better sent as a message, since the unused bytes of a slot travel too.
+std::uint64_t longest_short_part_for(const problem& task) {
+  return std::clamp<std::uint64_t>(std::bit_floor((32U << 10) / task.ranks), 8, 256);
 }
 
 } // namespace
@@ -36,11 +27,7 @@ part_exchange::part_exchange(const call_runner& runner, const host_map& hosts, c
       reduces_(with_varying_parts(task.kind) == collective_kind::reduce_scatterv),
       has_columns_(input_has_parts(task.kind)), host_(hosts.of[task.self]),
       local_rank_(hosts.local_rank_of(task.self)), local_root_(hosts.local_rank_of(task.root)),
-      most_slots_(has_columns_ ? task.ranks : 1),
-      longest_short_(
-          longest_short_part_for(task, hosts.count(), runner.node().values().bank_size.value())) {
-  if (hosts.count() == 1)
-    return;
+      most_slots_(has_columns_ ? task.ranks : 1), longest_short_(longest_short_part_for(task)) {
   const auto [narrowest, widest] = std::ranges::minmax(hosts.ranks, {}, &std::vector<int>::size);
   if (has_columns_ && !from_root_)
     sections_ = std::max(1, static_cast<int>(narrowest.size()) / hosts.count());
@@ -255,27 +242,6 @@ protected:
   bool output_has_parts_ = output_has_parts(of_.task_.kind);
 };
 
-class part_exchange::within_host_step final : public step {
-  auto sources(const fragment& work, const in_memory& banks) const {
-    return [this, &work, &banks](auto visit) {
-      for (auto [sender, end] = work.step->role.sources; sender < end; ++sender)
-        visit(sender, written_by(sender, self(), work, banks));
-    };
-  }
-
-public:
-  using step::step;
-
-  std::optional<collective_failure> check(const fragment& work,
-                                          const in_memory& banks) const override {
-    return check_delivery(work, sources(work, banks));
-  }
-
-  void read(const fragment& work, const in_memory& banks) const override {
-    deliver(work, sources(work, banks));
-  }
-};
-
 /// Assembles this rank's blocks in the carry. Our own host's is put among those that have come.
 class part_exchange::up_step final : public step {
   /// Calls `visit(slot in the carry, receiver, the senders whose slots make it up)`.
@@ -360,12 +326,6 @@ public:
     deliver(work, sources(work, banks));
   }
 };
-
-route_step part_exchange::within_host(const std::shared_ptr<const part_exchange>& of) {
-  const auto made = std::make_shared<within_host_step>(of);
-  return step::describe(made, made->input_slots(),
-                        made->receives() ? of->senders(0) : rank_range{});
-}
 
 route_step part_exchange::up(const std::shared_ptr<const part_exchange>& of) {
   bool assembles = false;

@@ -6,7 +6,8 @@
 
 namespace tutti::detail {
 
-/// The collectives that move parts: gather, scatter, allgather, alltoall and reduce_scatter.
+/// The collectives that move parts between hosts: gather, scatter, allgather, alltoall and
+/// reduce_scatter.
 ///
 /// All that one host has for another is one *block*, with a row for each sender and a column for
 /// each receiver. A reduction leaves one row, and an input without parts one column. Blocks are
@@ -33,17 +34,13 @@ public:
   /// The carry of a fragment whose slots have `slot` bytes.
   std::uint64_t carry_size(std::uint64_t slot) const { return 2 * links_each_ * stride_ * slot; }
 
-  /// The only step if there is one host.
-  static route_step within_host(const std::shared_ptr<const part_exchange>& of);
-
-  // The three steps otherwise. A rank that has no block skips the second.
+  // The three steps. A rank that has no block skips the second.
   static route_step up(const std::shared_ptr<const part_exchange>& of);
   schedule across(std::uint64_t slot) const;
   static route_step down(const std::shared_ptr<const part_exchange>& of);
 
 private:
   class step;
-  class within_host_step;
   class up_step;
   class down_step;
 

@@ -44,9 +44,9 @@ public:
     if (must_reproduce(runner_.node().values(), call) || better_as_messages(task))
       return false;
     if (parts_vary(task.kind)) {
-      const auto parts = std::make_shared<part_exchange>(runner_, hosts_, task);
-      stages_[0]->add_step(route, part_exchange::within_host(parts));
-      return route_short_parts(*parts, route);
+      const auto role = uneven_step::role_in(task, runner_.node().values().bank_size.value());
+      stages_[0]->add_step(route, {.task = task, .role = role});
+      return route_short_parts(role.longest_part, role.fixed_footprint, route);
     }
     route.fragment_size = fragment_size(task, in_memory::role_in(task).parts);
     if (takes_tree(call, route))

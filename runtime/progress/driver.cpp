@@ -320,12 +320,12 @@ void driver::acquire(progress_lock::state obstacles) {
   descriptors_due ? poller_.check_events_soon() : poller_.check_timers_soon();
 }
 
-void driver::list_hot_memory() {
-  hot_memory_.clear();
-  hot_memory_.add_range(this, &hot_memory_);
-  poller_.list_state(hot_memory_);
+void driver::list_working_set() {
+  working_set_.clear();
+  working_set_.add_range(this, &working_set_);
+  poller_.list_working_set(working_set_);
   if (list_actors_)
-    list_actors_(hot_memory_);
+    list_actors_(working_set_);
 }
 
 // -- Users' code ---------------------------------------------------------------------------------

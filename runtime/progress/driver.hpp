@@ -57,11 +57,16 @@ public:
     return true;
   }
 
-  /// The same for work that sends nothing and ends no request. A thread that sleeps on the poller
-  /// need not hear of that, which saves asking every source whether it has work.
+  /// The same for work that returns whether it was quiet: it sent nothing, and started and ended no
+  /// request. A thread that sleeps on the poller need not hear of that, which saves asking every
+  /// source whether it has work.
   void run_quietly_if_free(auto work) {
-    if (!try_acquire_and_run(work)) [[unlikely]]
+    bool quiet = false;
+    const auto run = [&] { quiet = work(); };
+    if (!try_acquire_and_run(run)) [[unlikely]]
       return;
+    if (!quiet)
+      return release(progress_lock::held);
     poller_.run_actors();
     if (!lock_.try_replace(progress_lock::held, progress_lock::free)) [[unlikely]]
       release_slow(progress_lock::held);
@@ -130,10 +135,10 @@ public:
     report_slow_code_ = std::move(report);
   }
 
-  working_set& hot_memory() { return hot_memory_; }
+  working_set& message_working_set() { return working_set_; }
 
-  /// `list` adds the actors' part to `hot_memory`, with the progress lock held. Set it before the
-  /// progress thread starts.
+  /// `list` adds the actors' part to `message_working_set`, with the progress lock held. Set it
+  /// before the progress thread starts.
   void on_listing(std::function<void(working_set&)> list) { list_actors_ = std::move(list); }
 
   /// Makes a forked child's copy of this driver inert: nothing that it is given ever runs.
@@ -245,7 +250,7 @@ private:
   /// Tells the progress thread that the application polls.
   void note_application_poll();
   void resume_application_polling();
-  void list_hot_memory();
+  void list_working_set();
 
   /// Returns false at once if the poller has work. Otherwise it releases the lock, so that a post
   /// need not wake this thread, sleeps, and returns true without the lock.
@@ -285,7 +290,7 @@ private:
   poller& poller_;
   sleeper sleeper_;
   idle_policy idle_;
-  working_set hot_memory_;
+  working_set working_set_;
   std::function<void(working_set&)> list_actors_;
   std::unique_ptr<command_queue> commands_;
   std::unique_ptr<wakeup_fd> waiter_wakeup_;

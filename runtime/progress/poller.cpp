@@ -229,11 +229,11 @@ void poller::disarm() {
     each->disarm();
 }
 
-void poller::list_state(working_set& out) const {
+void poller::list_working_set(working_set& out) const {
   out.add_range(this, &garbage_ + 1);
   out.add_range(sources_.data(), sources_.data() + sources_.size());
   for (const source* each : sources_)
-    each->wants_polling ? each->list_state(out) : out.add(each->wants_polling);
+    each->wants_polling ? each->list_working_set(out) : out.add(each->wants_polling);
 }
 
 time_point poller::next_timer() const {

@@ -29,7 +29,7 @@ public:
   virtual void disarm() {}
 
   /// Adds what a `poll` reads.
-  virtual void list_state(working_set& /*out*/) const {}
+  virtual void list_working_set(working_set& /*out*/) const {}
 
   /// A source with nothing to poll clears this, and then costs a step nothing.
   bool wants_polling = true;
@@ -203,7 +203,7 @@ public:
   void note_step(duration took) { longest_step_ = std::max(longest_step_, took); }
 
   /// Adds what a step reads.
-  void list_state(working_set& out) const;
+  void list_working_set(working_set& out) const;
 
   void add(source& added) { sources_.push_back(&added); }
   void remove(source& removed) { std::erase(sources_, &removed); }

@@ -79,7 +79,7 @@ private:
       const auto polls = owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_;
       const bool is_busy = polls * busy_gap >= pause;
       if (is_busy)
-        owner_.hot_memory_.clear();
+        owner_.working_set_.clear();
       if (is_busy || !try_acquire_unless_lent()) {
         away = {};
         delay_.lengthen();
@@ -104,7 +104,7 @@ private:
     if (owner_.poller_.next_timer() <= owner_.poller_.now())
       owner_.step();
     const bool worked = owner_.step();
-    owner_.list_hot_memory();
+    owner_.list_working_set();
     owner_.release(progress_lock::held);
     return worked;
   }

@@ -22,7 +22,7 @@ namespace tutti::detail {
 
 inline void driver::note_application_poll() {
   count_one(application_polls_);
-  hot_memory_.note_wait();
+  working_set_.note_wait();
   if (sleeper_.wakeup != nullptr || event_check_due_.load(std::memory_order_relaxed)) [[unlikely]]
     resume_application_polling();
 }

@@ -1,19 +1,23 @@
-// Small calls whose data flows one way, which end as they are posted.
+// Small calls among the ranks of a host, which end as they are posted if the others have written.
 
 #include "collectives/sim_job.hpp"
 
 namespace tutti::test {
 namespace {
 
-constexpr std::array one_way{kind::broadcast, kind::reduce, kind::scan,
-                             kind::exscan,    kind::gather, kind::scatter};
+constexpr std::array one_way{kind::broadcast, kind::reduce,  kind::scan,    kind::exscan,
+                             kind::gather,    kind::scatter, kind::gatherv, kind::scatterv};
+constexpr std::array symmetric{kind::barrier,   kind::allreduce,      kind::allgather,
+                               kind::alltoall,  kind::reduce_scatter, kind::allgatherv,
+                               kind::alltoallv, kind::reduce_scatterv};
 
 TEST(a_one_way_call, ends_at_once_on_every_rank_if_the_writers_come_first) {
   sim_job job{"aaaa"};
   for (const kind what : one_way) {
     // The first fits a cell, and the second takes a bank.
     for (const std::size_t count : {1, 200}) {
-      const trial it{what, count, what == kind::reduce || what == kind::gather ? 3 : 0};
+      const bool to_root = what == kind::reduce || what == kind::gather || what == kind::gatherv;
+      const trial it{what, count, to_root ? 3 : 0};
       ASSERT_TRUE(job.passes({it}));
       for (int i = 0; i < 4; ++i) {
         const auto before = job.counter(i, "ended_at_once");
@@ -27,15 +31,62 @@ TEST(a_one_way_call, ends_at_once_on_every_rank_if_the_writers_come_first) {
   EXPECT_EQ(job.counter(2, "served_by_shared"), 4 * one_way.size());
 }
 
-TEST(a_one_way_call, is_right_among_others_whichever_ranks_are_ahead) {
+TEST(a_symmetric_call, ends_at_once_on_the_rank_that_comes_last) {
+  sim_job job{"aaaa"};
+  for (const kind what : symmetric) {
+    for (const std::size_t count : {1, 200}) {
+      for (const bool in_place : {false, true}) {
+        const trial it{what, count, 0, in_place};
+        ASSERT_TRUE(job.passes({it}));
+        std::list<attempt> calls;
+        for (const int i : {3, 0, 1})
+          EXPECT_FALSE(calls.emplace_back(job[i], it).pending.ended()) << it;
+        EXPECT_TRUE(calls.emplace_back(job[2], it).pending.ended()) << it;
+        ASSERT_TRUE(job.all_right(calls));
+      }
+    }
+  }
+}
+
+// Nobody else would answer the rank's peers.
+TEST(a_symmetric_call, leaves_its_caller_to_poll_if_there_is_no_progress_thread) {
+  sim_job job{"aa", {{"background_progress", "false"}}};
+  for (int round = 0; round < 3; ++round)
+    ASSERT_TRUE(job.passes({{kind::allreduce}}));
+  EXPECT_EQ(job.counter(0, "ended_at_once") + job.counter(1, "ended_at_once"), 0U);
+}
+
+TEST(a_symmetric_call, keeps_its_deadline_after_it_has_written) {
+  sim_job job{"aa"};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  EXPECT_FAILS(job.finish(job[0].barrier(within(1s))), errc::timed_out, "barrier");
+}
+
+TEST(an_uneven_call, takes_no_part_whose_writer_gives_it_another_size) {
+  sim_job job{"aa"};
+  const std::array<std::uint32_t, 4> sent{1, 2, 3, 4};
+  std::array<std::array<std::uint32_t, 4>, 2> got{};
+  const auto exchange = [&](int i, std::size_t for_rank_1) {
+    return job[i].alltoall(in_parts(sent, {2, i == 0 ? for_rank_1 : 2}), in_parts(got[i], {2, 2}));
+  };
+  for (const auto& outcome : job.on_all([&](auto&, int i) { return exchange(i, 2); }))
+    ASSERT_OK(outcome);
+  got = {};
+  auto first = exchange(0, 1);
+  EXPECT_FAILS(job.finish(exchange(1, 1)), errc::mismatch, "the size");
+  EXPECT_EQ(got[1], (std::array<std::uint32_t, 4>{}));
+  (void)job.finish(first);
+}
+
+TEST(a_small_call, is_right_among_others_whichever_ranks_are_ahead) {
   for (std::uint64_t seed = 1; seed <= 6; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
     sim_job job{"aaa", seed % 2 == 0 ? tiny_banks() : assignments{}, {.seed = seed}};
     std::vector<trial> calls;
     while (calls.size() < 600) {
-      const auto pick = job.random() % 7;
-      calls.push_back({pick < one_way.size() ? one_way[pick] : kind::allreduce,
-                       job.random() % 3 * 20, static_cast<int>(pick % 3), job.random() % 4 == 0});
+      const auto& kinds = job.random() % 4 == 0 ? symmetric : one_way;
+      calls.push_back({kinds[job.random() % kinds.size()], job.random() % 3 * 20,
+                       static_cast<int>(job.random() % 3), job.random() % 4 == 0});
     }
     // Each rank makes its next call when the last has ended, as a blocking program does.
     std::array<std::list<attempt>, 3> made;

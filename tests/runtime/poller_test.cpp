@@ -153,7 +153,7 @@ TEST(driver, arms_nothing_while_the_application_may_only_be_computing) {
 
 TEST(a_working_set, is_listed_while_the_program_is_away_and_fetched_once_after_a_wait) {
   driven rig;
-  working_set& hot = rig.threads->hot_memory();
+  working_set& hot = rig.threads->message_working_set();
   const auto wait = [&] { rig.threads->wait_until([&] { return rig.threads->has_waiter(); }); };
   wait();
   EXPECT_FALSE(hot.fetch_if_due());

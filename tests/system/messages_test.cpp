@@ -51,7 +51,7 @@ TEST_P(messages, of_every_size_arrive_in_order_whether_expected_or_not) {
 }
 
 // More than the first credit and the channel's room, so that some must wait in the backlog.
-TEST_P(messages, that_are_sent_for_good_keep_their_place_among_the_others) {
+TEST_P(messages, that_are_sent_without_recall_keep_their_place_among_the_others) {
   run_ranks(ranks(2), [](node&, const communicator& world) {
     constexpr std::uint32_t count = 3000;
     const auto content = [](std::uint32_t i) { return pattern(i % 7 == 0 ? i * 8 : 8, i); };
@@ -59,8 +59,9 @@ TEST_P(messages, that_are_sent_for_good_keep_their_place_among_the_others) {
     std::vector<request<void>> sends;
     for (std::uint32_t i = 0; world.rank() == 0 && i < count; ++i) {
       const std::span data{kept[i] = content(i)};
-      sends.push_back(i % 3 == 0 ? world.send(1, tag{i}, data)
-                                 : request<void>{detail::send_for_good(world, 1, tag{i}, data)});
+      sends.push_back(i % 3 == 0
+                          ? world.send(1, tag{i}, data)
+                          : request<void>{detail::send_without_recall(world, 1, tag{i}, data)});
     }
     ASSERT_OK(world.barrier().wait());
     for (std::uint32_t i = 0; world.rank() == 1 && i < count; ++i) {
@@ -69,7 +70,7 @@ TEST_P(messages, that_are_sent_for_good_keep_their_place_among_the_others) {
       ASSERT_TRUE(same(got.data, content(i)));
     }
     EXPECT_OK(wait_all(sends));
-    EXPECT_FAILS(request<void>{detail::send_for_good(world, 2, label, {})}.wait(),
+    EXPECT_FAILS(request<void>{detail::send_without_recall(world, 2, label, {})}.wait(),
                  errc::invalid_argument);
   });
 }

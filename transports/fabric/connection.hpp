@@ -164,6 +164,8 @@ private:
   }
   bool send_pieces();
   void on_answer(offer_answer answer);
+  /// `mark_sent` for what ends outside a completion. The next poll tells the sink.
+  void report_sent(std::uint64_t number);
   void end_put(std::uint64_t id);
   void drop_puts();
 

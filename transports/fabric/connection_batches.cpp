@@ -35,11 +35,8 @@ void connection::send_batch() {
   if (batch_ == nullptr)
     return;
   const std::uint64_t number = batch_->number;
-  if (send_composed(*std::exchange(batch_, nullptr)) == send_status::done) {
-    mark_sent(number);
-    has_completions_ = true;
-    mark_busy();
-  }
+  if (send_composed(*std::exchange(batch_, nullptr)) == send_status::done)
+    report_sent(number);
 }
 
 void connection::flush(bool more_may_follow) {

@@ -109,7 +109,11 @@ void connection::on_answer(offer_answer answer) {
 
 void connection::end_put(std::uint64_t id) {
   outgoing_.erase(id);
-  mark_sent(id);
+  report_sent(id);
+}
+
+void connection::report_sent(std::uint64_t number) {
+  mark_sent(number);
   has_completions_ = true;
   mark_busy();
 }

@@ -179,7 +179,7 @@ public:
   virtual std::string remote_address() const { return {}; }
 
   /// Adds what a small frame passes through, either way.
-  virtual void list_state(working_set& /*out*/) const {}
+  virtual void list_working_set(working_set& /*out*/) const {}
 
   /// How many links the channel uses now.
   virtual std::size_t rails() const { return 1; }

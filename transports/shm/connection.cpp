@@ -257,7 +257,7 @@ bool connection::share_ready_set() {
 
 // -- Idling --------------------------------------------------------------------------------------
 
-void connection::list_state(working_set& out) const {
+void connection::list_working_set(working_set& out) const {
   if (state_ != state::open)
     return;
   out.add_virtual(*this);

@@ -40,7 +40,7 @@ public:
 
   close_reason why_closed() const override { return why_closed_; }
   void abort() override;
-  void list_state(working_set& out) const override;
+  void list_working_set(working_set& out) const override;
 
   bool poll() {
     if (unfenced_)

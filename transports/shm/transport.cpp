@@ -121,7 +121,7 @@ public:
     exchange_.disarm();
   }
 
-  void list_state(working_set& out) const override {
+  void list_working_set(working_set& out) const override {
     out.add_virtual(*this, sizeof(detail::transport) + sizeof common_);
     out.add(static_cast<const memory_exchange&>(exchange_));
     out.add_range(common_.active.data(), common_.active.data() + common_.active.size());

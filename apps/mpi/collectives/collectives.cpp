@@ -376,6 +376,19 @@ void reduce_scatter_block(auto how, const void* from, void* into, MPI_Count coun
 void reduce_scatter(auto how, const void* from, void* into, const auto* counts, MPI_Datatype type,
                     MPI_Op op, MPI_Comm handle) {
   comm_object& comm = comm_of(handle);
+  byte_span output;
+  if (describe_adjacent_parts(comm.uneven_input, from, comm.ranks.size(), counts, type) &&
+      find_plain(into, counts[comm.rank()], type, output)) [[likely]] {
+    if (const auto* combine = built_in_for(op, type_of(type))) [[likely]] {
+      return collective(how, comm,
+                        [=, input = parts_for(how, comm.uneven_input)](const communicator& ranks,
+                                                                       call_options options) {
+                          return with_buffers(input, [&](const auto& in) {
+                            return ranks.reduce_scatter(in, output, *combine, options);
+                          });
+                        });
+    }
+  }
   const reduction plan = reduction_of(op, type);
   std::vector<std::size_t> sizes;
   MPI_Count total = 0;
@@ -399,5 +412,13 @@ TUTTI_MPI_FLATTEN(MPI_Reduce);
 TUTTI_MPI_FLATTEN(MPI_Allreduce);
 TUTTI_MPI_FLATTEN(MPI_Scan);
 TUTTI_MPI_FLATTEN(MPI_Exscan);
+TUTTI_MPI_FLATTEN(MPI_Gather);
+TUTTI_MPI_FLATTEN(MPI_Gatherv);
+TUTTI_MPI_FLATTEN(MPI_Scatter);
+TUTTI_MPI_FLATTEN(MPI_Scatterv);
+TUTTI_MPI_FLATTEN(MPI_Allgather);
+TUTTI_MPI_FLATTEN(MPI_Allgatherv);
+TUTTI_MPI_FLATTEN(MPI_Alltoall);
+TUTTI_MPI_FLATTEN(MPI_Alltoallv);
 
 #include "collectives.entries"

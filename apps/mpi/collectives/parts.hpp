@@ -84,29 +84,52 @@ struct part_list {
   into = part_list::with_displacements(base, size, counts, displacements, type).whole();
 }
 
-/// Sets `into` to `counts[i]` elements from element `displacements[i]` on.
-void describe_parts(parted<byte_span>& into, const void* base, int size, const auto* counts,
-                    const auto* displacements, MPI_Datatype type) {
-  // The usual case needs no look at the type for each part.
+[[gnu::noinline]] inline void resize_parts(parted<byte_span>& of, int size) {
+  of.parts = {std::vector<std::size_t>(size), std::vector<std::size_t>(size)};
+}
+
+/// The fast path, which needs no look at the type for each part. Part i starts at the element
+/// `displacement(i)`. Returns false unless `find_plain` accepts the buffer and all numbers are
+/// sound.
+bool describe_plain_parts(parted<byte_span>& into, const void* base, int size, const auto* counts,
+                          auto displacement, MPI_Datatype type) {
   byte_span one;
-  if (!find_plain(base, 1, type, one) || counts == nullptr || displacements == nullptr)
-    return describe_parts_slow(into, base, size, counts, displacements, type);
+  if (!find_plain(base, 1, type, one) || counts == nullptr)
+    return false;
   if (std::cmp_not_equal(into.parts.counts.size(), size)) [[unlikely]]
-    into.parts = {std::vector<std::size_t>(size), std::vector<std::size_t>(size)};
+    resize_parts(into, size);
   std::size_t* const sizes = into.parts.counts.data();
   std::size_t* const starts = into.parts.offsets.data();
   std::uint64_t all_bits = 0;
   std::size_t end = 0;
   for (int i = 0; i < size; ++i) {
-    all_bits |= static_cast<std::uint64_t>(counts[i] | displacements[i]);
+    const std::uint64_t first = displacement(i);
+    all_bits |= static_cast<std::uint64_t>(counts[i]) | first;
     const std::size_t length = sizes[i] = counts[i] * one.size();
-    const std::size_t start = starts[i] = length == 0 ? 0 : displacements[i] * one.size();
+    const std::size_t start = starts[i] = length == 0 ? 0 : first * one.size();
     end = std::max(end, start + length);
   }
-  // A negative number, or one whose product may have overflowed.
-  if (all_bits >> 54 != 0) [[unlikely]]
-    return describe_parts_slow(into, base, size, counts, displacements, type);
   into.data = {one.data(), end};
+  // No number is negative, and no product has overflowed.
+  return all_bits >> 54 == 0;
+}
+
+/// The same for parts that follow each other.
+bool describe_adjacent_parts(parted<byte_span>& into, const void* base, int size,
+                             const auto* counts, MPI_Datatype type) {
+  const auto next = [counts, sum = std::uint64_t{0}](int i) mutable {
+    return std::exchange(sum, sum + counts[i]);
+  };
+  return describe_plain_parts(into, base, size, counts, next, type);
+}
+
+/// Sets `into` to `counts[i]` elements from element `displacements[i]` on.
+void describe_parts(parted<byte_span>& into, const void* base, int size, const auto* counts,
+                    const auto* displacements, MPI_Datatype type) {
+  const auto given = [displacements](int i) { return displacements[i]; };
+  if (displacements == nullptr || !describe_plain_parts(into, base, size, counts, given, type))
+      [[unlikely]]
+    describe_parts_slow(into, base, size, counts, displacements, type);
 }
 
 } // namespace tutti::detail::mpi

@@ -24,8 +24,8 @@ send_operation post_send(envelope to, const buffer& data, send_mode mode = send_
 }
 
 /// For a blocking call, which nobody can cancel.
-[[gnu::always_inline]] inline request<void> post_for_good(envelope to, byte_span bytes) {
-  return request<void>{send_for_good(to.comm->ranks, to.peer, to.exact_tag(), bytes)};
+[[gnu::always_inline]] inline request<void> post_without_recall(envelope to, byte_span bytes) {
+  return request<void>{send_without_recall(to.comm->ranks, to.peer, to.exact_tag(), bytes)};
 }
 
 [[gnu::noinline]] void complete_send_slow(envelope to, request<void> posted) {
@@ -106,7 +106,7 @@ namespace calls {
   if (to.is_null() || !find_plain(from, count, type, bytes)) [[unlikely]]
     return send_slow(how, to, from, count, type, send_mode::standard);
   if constexpr (std::is_same_v<decltype(how), blocking>) {
-    auto posted = post_for_good(to, bytes);
+    auto posted = post_without_recall(to, bytes);
     complete_send(to, posted);
   } else {
     run(how, *to.comm, [to, bytes] {
@@ -166,7 +166,7 @@ void recv_init(void* into, MPI_Count count, MPI_Datatype type, int peer, int tag
       !find_plain(into, count, type, in)) [[unlikely]]
     return sendrecv_slow(to, sent, sent_count, sent_type, from, into, count, type, status);
   // The receive is posted while the message travels.
-  auto outgoing = post_for_good(to, out);
+  auto outgoing = post_without_recall(to, out);
   receive_operation incoming{
       {from.comm->ranks.receive(from.sources(), from.tags(), in)}, in.size(), from.peer};
   complete_send(to, outgoing);

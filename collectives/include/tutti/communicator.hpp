@@ -24,8 +24,8 @@ template <class Output>
 using request_for = request<handed_back_t<unparted_t<Output>>>;
 
 /// `communicator::send` for a caller that will never `recall` the message, which saves some work.
-request_base send_for_good(const communicator& within, rank to, tag label,
-                           std::span<std::byte> data);
+request_base send_without_recall(const communicator& within, rank to, tag label,
+                                 std::span<std::byte> data);
 } // namespace detail
 
 /// Names a communicator. See `communicator::id`.
@@ -301,8 +301,9 @@ public:
 private:
   friend class detail::communicator_actor;
   friend struct detail::creation;
-  friend detail::request_base detail::send_for_good(const communicator& within, tutti::rank to,
-                                                    tag label, std::span<std::byte> data);
+  friend detail::request_base detail::send_without_recall(const communicator& within,
+                                                          tutti::rank to, tag label,
+                                                          std::span<std::byte> data);
   using kind = detail::collective_kind;
 
   explicit communicator(std::shared_ptr<const detail::communicator_state> held);
@@ -333,7 +334,7 @@ private:
 
   std::shared_ptr<const detail::communicator_state> held_;
   detail::communicator_actor* actor_;
-  detail::working_set* hot_memory_;
+  detail::working_set* working_set_;
   tutti::rank rank_;
   int size_;
 };

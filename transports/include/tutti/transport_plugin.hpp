@@ -165,8 +165,8 @@ struct port_traits {
   std::size_t least_zero_copy = 128 << 10;
   /// Whether large messages go by `peer::lend`, and not by reads.
   bool lends = false;
-  /// Whether it reaches the processes of its own host through shared memory. Those then also map
-  /// each other's allocated windows.
+  /// Whether it reaches the processes of its own host through shared memory. If so, Tutti also
+  /// maps their allocated windows, and accesses those without the port.
   bool shares_memory = false;
   /// Becomes readable after `port::arm`. With -1, an idle port is polled every 500 microseconds.
   int descriptor = -1;
