@@ -49,7 +49,8 @@ result<void> choose_drivers(progress_engine& first, extra_pollers& extra, const 
   std::vector<std::vector<int>> rivals;
   for (const auto& cpus : sharers.cpus)
     rivals.insert(rivals.end(), values.pollers, cpus);
-  const auto idle = idle_policy::choose(values.spin, allowed_cpus(), rivals, cpu_quota());
+  const auto idle = idle_policy::choose(values.spin, allowed_cpus(), rivals, cpu_quota(),
+                                        sharers.before * values.pollers);
   std::vector all{&first};
   for (const auto& each : extra.each)
     all.push_back(each.progress.get());

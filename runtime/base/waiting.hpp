@@ -5,6 +5,7 @@
 #include "runtime/base/clock.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <thread>
 
 #include <poll.h>
@@ -25,12 +26,12 @@ inline bool becomes_ready(int fd, short events, duration limit) {
   }
 }
 
-/// Yields the CPU. Returns whether that took so much longer than a system call that another thread
-/// must have run.
-inline bool yield_to_others() {
-  const auto start = std::chrono::steady_clock::now();
+/// Yields the CPU at the time `start`. Returns when it came back, if that took so much longer than
+/// a system call that another thread must have run.
+inline std::optional<time_point> yield_to_others(time_point start) {
   std::this_thread::yield();
-  return std::chrono::steady_clock::now() - start >= std::chrono::nanoseconds{1500};
+  const auto back = std::chrono::steady_clock::now();
+  return back - start >= std::chrono::nanoseconds{1500} ? std::optional{back} : std::nullopt;
 }
 
 /// Paces a loop that waits for something that nothing signals. It yields for `yield_time`. Then it

@@ -3,7 +3,9 @@
 #include "runtime/base/waiting.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <set>
+#include <span>
 #include <utility>
 
 namespace tutti::detail {
@@ -25,7 +27,15 @@ constexpr int time_alone_per_spin = 16;
 
 // Two processes that both sleep answer each other well within this, and so get to spin again.
 constexpr duration short_sleep = std::chrono::microseconds{200};
-constexpr int largest_penalty = 63;
+
+/// A process has a home only if all its competitors may use the same CPUs, and there are several.
+home_cpu home_among(const std::vector<int>& mine, const std::vector<std::vector<int>>& on_host,
+                    std::size_t place, std::size_t competitors) {
+  if (mine.size() < 2 || std::cmp_not_equal(std::ranges::count(on_host, mine), competitors))
+    return {};
+  const std::size_t before = std::ranges::count(std::span{on_host}.first(place), mine);
+  return {mine[before % mine.size()], static_cast<int>((competitors - 1) / mine.size() + 1)};
+}
 
 } // namespace
 
@@ -36,7 +46,7 @@ void yield_record::note(time_point start, time_point end) {
 
 idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
                                 const std::vector<std::vector<int>>& on_host,
-                                std::optional<double> quota) {
+                                std::optional<double> quota, std::size_t place) {
   // A yield with nobody to yield to would burn the quota just as spinning does.
   if (spin == duration::zero() || (quota && *quota < static_cast<double>(on_host.size())))
     return {};
@@ -52,28 +62,52 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
   if (competitors > shared.size())
     return {.yields = yields_when_crowded,
             .yield_time = yield_time_when_crowded,
+            .home = home_among(mine, on_host, place, competitors),
             .takeover =
                 std::min(takeover_for_each_rival * static_cast<int>(competitors / shared.size()),
                          longest_takeover)};
   return {.spin = spin, .cpu_share = shared.size() / std::max<std::size_t>(competitors, 1)};
 }
 
+duration takeover_delay::pause_from(time_point now) const {
+  constexpr duration unit = std::chrono::milliseconds{1};
+  const auto units = static_cast<std::uint32_t>(std::max(current_, unit) / unit);
+  const duration period = unit * std::bit_floor(units);
+  // A check right after the last would say nothing about the application.
+  const duration least = period / 8;
+  return least + period - (now + least).time_since_epoch() % period;
+}
+
 // Here a long yield only means that the others have work, and bans nothing.
 inline bool idler::linger_in_a_crowd() {
-  [[gnu::tls_model("initial-exec")]] static constinit thread_local time_point alone_since{};
+  struct history {
+    time_point alone_since;
+    spin_record spins;
+    /// Still set at the next wait if work came during the spin.
+    bool spinning = false;
+  };
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local history past{};
   const auto now = std::chrono::steady_clock::now();
   if (rounds_ == 1) {
     since_ = now;
     yields_left_ = policy_.yields;
-    next_yield_ = now + std::min((now - alone_since) / time_alone_per_spin, longest_crowded_spin);
+    next_yield_ =
+        now + std::min((now - past.alone_since) / time_alone_per_spin, longest_crowded_spin);
+    if (past.spinning)
+      past.spins.note_success();
+    past.spinning = past.spins.take_chance();
   }
-  if (now < next_yield_)
+  if (past.spinning && now < next_yield_)
     return true;
+  if (std::exchange(past.spinning, false))
+    past.spins.note_miss();
   if (yields_left_ == 0 && now - since_ >= policy_.yield_time)
     return false;
   yields_left_ = std::max(yields_left_ - 1, 0);
-  if (yield_to_others())
-    alone_since = std::chrono::steady_clock::now();
+  if (const auto back = yield_to_others(now)) {
+    past.alone_since = *back;
+    go_home_if_overfull(policy_.home, now, *back);
+  }
   return true;
 }
 
@@ -92,32 +126,31 @@ inline bool idler::linger_in_a_crowd() {
   if (!record.worthwhile(now))
     return false;
   // A message that comes during a yield has to wait for it, so idle yields are kept rare.
-  if (yield_to_others())
-    record.note(now, std::chrono::steady_clock::now());
+  if (const auto back = yield_to_others(now))
+    record.note(now, *back);
   else
     next_yield_ = now + policy_.yield_after;
   return true;
 }
 
 void adaptive_idler::begin_gap() {
-  if (last_gap_was_short_ && to_skip_ == 0) {
+  if (last_gap_was_short_ && spins_.take_chance()) {
     phase_ = phase::spinning;
     return spinning_.reset();
   }
-  to_skip_ -= last_gap_was_short_ ? 1 : 0;
   phase_ = phase::sleeping;
   asleep_since_ = std::chrono::steady_clock::now();
 }
 
 void adaptive_idler::give_up() {
-  to_skip_ = std::exchange(penalty_, std::min(2 * penalty_ + 1, largest_penalty));
+  spins_.note_miss();
   phase_ = phase::sleeping;
   asleep_since_ = std::chrono::steady_clock::now();
 }
 
 void adaptive_idler::end_gap() {
   if (std::exchange(phase_, phase::working) == phase::spinning)
-    penalty_ = 0;
+    spins_.note_success();
   else
     last_gap_was_short_ = std::chrono::steady_clock::now() - asleep_since_ < short_sleep;
 }

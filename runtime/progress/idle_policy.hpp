@@ -1,10 +1,11 @@
 #pragma once
 
-#include "runtime/base/clock.hpp"
+#include "runtime/progress/home_cpu.hpp"
 
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 #include <vector>
 
 namespace tutti::detail {
@@ -24,8 +25,9 @@ struct idle_policy {
   /// How often a thread that does not spin lets other processes run first. One of them may be about
   /// to send, and a yield is cheaper than a sleep and a wake-up.
   int yields = 0;
-  /// It also goes on yielding for this long, since a few rivals that only yield too return at once.
+  /// The least time for which it yields. If its rivals are idle too, each yield returns at once.
   duration yield_time{};
+  home_cpu home{};
 
   /// The least `takeover_delay`. Where processes share CPUs, their checks interrupt each other.
   duration takeover = std::chrono::milliseconds{1};
@@ -34,10 +36,10 @@ struct idle_policy {
   std::size_t cpu_share = 1;
 
   /// The policy for a process that may use the CPUs `mine`. `on_host` has the CPUs of each of the
-  /// job's processes on this host, this one included.
+  /// job's processes on this host, this one included, at the index `place`.
   static idle_policy choose(duration spin, const std::vector<int>& mine,
                             const std::vector<std::vector<int>>& on_host,
-                            std::optional<double> quota);
+                            std::optional<double> quota, std::size_t place = 0);
 };
 
 /// Decides whether a thread should yield or sleep. A yield to a process that computes costs a whole
@@ -52,6 +54,23 @@ private:
   time_point banned_until_{};
 };
 
+/// Decides whether a thread should spin. After each spin in vain it lets more chances pass.
+class spin_record {
+public:
+  bool take_chance() { return std::exchange(to_skip_, std::max(to_skip_ - 1, 0)) == 0; }
+  void note_success() { penalty_ = 0; }
+  void note_miss() {
+    to_skip_ = std::exchange(penalty_, std::min(2 * penalty_ + 1, largest_penalty));
+  }
+
+private:
+  static constexpr int largest_penalty = 63;
+
+  /// How many chances pass after the next miss, and how many are still to pass.
+  int penalty_ = 0;
+  int to_skip_ = 0;
+};
+
 /// How long the progress thread sleeps between its checks of whether it is needed. Each check
 /// interrupts the application, which in a virtual machine costs 10 µs or more, and takes the
 /// poller out of its cache. So the delay grows for as long as the checks are in vain.
@@ -60,6 +79,10 @@ public:
   explicit takeover_delay(const idle_policy& policy = {}) : shortest_(policy.takeover) {}
 
   duration current() const { return current_; }
+
+  /// The pause from `now` to the next check. Checks fall on the multiples of a round period, so the
+  /// ranks of a host are interrupted together. Else some rank would be late at every exchange.
+  duration pause_from(time_point now) const;
 
   void lengthen() { current_ = std::min(current_ + current_ / 16, idle_policy::longest_takeover); }
   void reset() { current_ = shortest_; }
@@ -139,6 +162,7 @@ private:
   static idle_policy limited(idle_policy policy) {
     policy.spin = std::min(policy.spin, longest_spin);
     policy.yield_time = {};
+    policy.home = {};
     return policy;
   }
 
@@ -149,9 +173,7 @@ private:
   idler spinning_;
   phase phase_ = phase::working;
   bool last_gap_was_short_ = false;
-  /// How many short gaps pass without a spin after one in vain, and how many of those are left.
-  int penalty_ = 0;
-  int to_skip_ = 0;
+  spin_record spins_;
   time_point asleep_since_;
 };
 

@@ -73,7 +73,7 @@ private:
   /// callbacks have run lately.
   void wait_until_needed() {
     for (duration away{}; may_pause() && away < time_before_arming;) {
-      const duration pause = delay_.current();
+      const duration pause = delay_.pause_from(std::chrono::steady_clock::now());
       polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
       owner_.progress_wakeup_->sleep(pause);
       const auto polls = owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_;

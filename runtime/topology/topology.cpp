@@ -75,6 +75,16 @@ bool confine_this_thread(const std::vector<int>& cpus) {
   return ::sched_setaffinity(0, sizeof mask, mask.data()) == 0;
 }
 
+void move_this_thread(int cpu) {
+  cpu_mask allowed{};
+  cpu_mask target{};
+  CPU_SET_S(cpu, sizeof target, target.data());
+  if (::sched_getaffinity(0, sizeof allowed, allowed.data()) == 0 &&
+      CPU_ISSET_S(cpu, sizeof allowed, allowed.data()) &&
+      ::sched_setaffinity(0, sizeof target, target.data()) == 0)
+    ::sched_setaffinity(0, sizeof allowed, allowed.data());
+}
+
 result<void> bind_this_thread(binding to, int index) {
   TUTTI_ASSERT(index >= 0);
   if (to == binding::none)

@@ -34,6 +34,10 @@ result<std::vector<std::vector<int>>> binding_places(binding to);
 /// `errno`.
 bool confine_this_thread(const std::vector<int>& cpus);
 
+/// Moves the calling thread to `cpu` if its affinity allows that, and leaves the affinity as it
+/// was.
+void move_this_thread(int cpu);
+
 /// The number of the NUMA node that has all the CPUs which the calling thread may use, if one has.
 std::optional<int> numa_node_of_this_thread();
 

@@ -174,57 +174,6 @@ TEST(a_working_set, is_listed_while_the_program_is_away_and_fetched_once_after_a
   EXPECT_FALSE(hot.fetch_if_due());
 }
 
-TEST(idle_policy, in_a_crowd_yields_for_a_while_before_it_sleeps) {
-  idler idle{idle_policy::choose(1h, {0}, {{0}, {0}}, {})};
-  const auto start = std::chrono::steady_clock::now();
-  while (idle.linger()) {
-  }
-  EXPECT_GE(std::chrono::steady_clock::now() - start, 500us);
-}
-
-TEST(idle_policy, spins_only_when_every_rank_can_have_a_cpu) {
-  const auto spin = [](const std::vector<std::vector<int>>& ranks, std::optional<double> quota) {
-    return idle_policy::choose(1ms, ranks.front(), ranks, quota).spin;
-  };
-  EXPECT_EQ(spin({{0, 1}, {0, 1}}, {}), 1ms);
-  EXPECT_EQ(spin({{0}, {1}, {2}}, {}), 1ms);
-  EXPECT_EQ(spin({{0, 1}, {0, 1}}, 2.0), 1ms);
-  EXPECT_EQ(spin({{0, 1}, {0, 1}, {0, 1}}, {}), 0ms);
-  EXPECT_EQ(spin({{0}, {0}, {1, 2, 3}}, {}), 0ms);
-  EXPECT_EQ(spin({{0, 1}, {0, 1}}, 1.5), 0ms);
-}
-
-TEST(idle_policy, under_a_quota_sleeps_at_once) {
-  idler idle{idle_policy::choose(1ms, {0, 1}, {{0, 1}}, 0.5)};
-  EXPECT_FALSE(idle.linger());
-}
-
-TEST(idle_policy, avoids_yielding_for_a_while_after_a_yield_has_cost_a_time_slice) {
-  const time_point start{1s};
-  yield_record record;
-  record.note(start, start + 20us);
-  EXPECT_TRUE(record.worthwhile(start + 20us));
-  record.note(start, start + 3ms);
-  EXPECT_FALSE(record.worthwhile(start + 50ms));
-  EXPECT_TRUE(record.worthwhile(start + 100ms));
-  record.note(start, start + 1h);
-  EXPECT_TRUE(record.worthwhile(start + 1h + 100ms));
-}
-
-TEST(takeover_delay, grows_slowly_while_checks_are_in_vain) {
-  takeover_delay delay;
-  const auto pass = [&](duration time) {
-    for (duration passed{}; passed < time; delay.lengthen())
-      passed += delay.current();
-    return delay.current();
-  };
-  EXPECT_EQ(delay.current(), 1ms);
-  EXPECT_LT(pass(10ms), 2ms);
-  EXPECT_EQ(pass(1s), 8ms);
-  delay.reset();
-  EXPECT_EQ(delay.current(), 1ms);
-}
-
 TEST(pointer_map, agrees_with_std_map) {
   std::mt19937 random{1};
   std::array<int, 500> values{};

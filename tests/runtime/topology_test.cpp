@@ -95,6 +95,17 @@ TEST(binding, never_widens_the_threads_affinity) {
   EXPECT_EQ(cpus_after_binding(all, binding::none, 1), all);
 }
 
+TEST(moving_a_thread, leaves_its_affinity_as_it_was) {
+  const auto all = allowed_cpus();
+  std::thread{[&] {
+    move_this_thread(all.back());
+    EXPECT_EQ(allowed_cpus(), all);
+    ASSERT_TRUE(confine_this_thread({all.front()}));
+    move_this_thread(all.back());
+    EXPECT_EQ(allowed_cpus(), std::vector{all.front()});
+  }}.join();
+}
+
 TEST(cpu_quota, is_the_tightest_of_nested_groups) {
   const fake_system host{"0::/a/b:c/d\n", v2_mount};
   host.write("sys/fs/cgroup/a/b:c/d/cpu.max", "max 100000\n");

@@ -143,7 +143,9 @@ void note_idle_poll() {
   if (++polls < polls_per_yield)
     return;
   polls = 0;
-  polls_per_yield = yield_to_others() ? 1 : std::min(2 * polls_per_yield, most_polls_per_yield);
+  polls_per_yield = yield_to_others(std::chrono::steady_clock::now())
+                        ? 1
+                        : std::min(2 * polls_per_yield, most_polls_per_yield);
 }
 
 } // namespace tutti::detail::mpi

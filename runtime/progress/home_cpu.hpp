@@ -1,0 +1,39 @@
+#pragma once
+
+#include "runtime/base/clock.hpp"
+
+namespace tutti::detail {
+
+/// Where a rank belongs if the ranks of a crowded host are dealt out to their CPUs in turn.
+struct home_cpu {
+  /// -1 if the rank has none.
+  int number = -1;
+  /// How many ranks the fullest CPU then has.
+  int ranks = 0;
+};
+
+/// Finds out whether a thread that yields shares its CPU with more ranks than it would at home.
+class share_meter {
+public:
+  static constexpr duration window = std::chrono::milliseconds{2};
+
+  void note_yield(duration took) { yielded_ += took; }
+  bool is_due(time_point now) const { return now - start_ >= window; }
+
+  /// Ends a window and begins the next. `cpu_time` is all that the thread has had so far.
+  bool finds_cpu_overfull(const home_cpu& home, time_point now, duration cpu_time);
+
+private:
+  time_point start_;
+  duration cpu_time_{};
+  duration yielded_{};
+};
+
+/// A crowded thread calls this after each yield that let another run.
+///
+/// Linux is slow to move threads that yield, and leaves seven on one CPU and one on the next for
+/// tenths of a second. So a thread that gets less than its share moves home. It is not bound there,
+/// since ranks whose work differs are better placed by the kernel.
+void go_home_if_overfull(const home_cpu& home, time_point yield_start, time_point yield_end);
+
+} // namespace tutti::detail
