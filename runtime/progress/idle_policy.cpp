@@ -40,8 +40,12 @@ home_cpu home_among(const std::vector<int>& mine, const std::vector<std::vector<
 } // namespace
 
 void yield_record::note(time_point start, time_point end) {
-  if (end - start >= costly_yield)
-    banned_until_ = end + std::min((end - start) * ban_per_lost_time, longest_yield_ban);
+  if (end - start < costly_yield)
+    return;
+  const duration ban = std::min((end - start) * ban_per_lost_time, longest_yield_ban);
+  if (start < suspicious_until_)
+    banned_until_ = end + ban;
+  suspicious_until_ = std::max(end, banned_until_) + ban;
 }
 
 idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,

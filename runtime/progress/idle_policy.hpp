@@ -43,8 +43,8 @@ struct idle_policy {
 };
 
 /// Decides whether a thread should yield or sleep. A yield to a process that computes costs a whole
-/// time slice, whereas a sleeper that is woken runs at once. So after such a yield the thread
-/// avoids yielding for a while.
+/// time slice, whereas a sleeper that is woken runs at once. So after two such yields the
+/// thread avoids yielding for a while.
 class yield_record {
 public:
   bool worthwhile(time_point now) const { return now >= banned_until_; }
@@ -52,6 +52,8 @@ public:
 
 private:
   time_point banned_until_{};
+  /// One lost slice bans nothing, since it mostly went to a daemon that is done by now.
+  time_point suspicious_until_{};
 };
 
 /// Decides whether a thread should spin. After each spin in vain it lets more chances pass.

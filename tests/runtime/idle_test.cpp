@@ -34,16 +34,23 @@ TEST(idle_policy, under_a_quota_sleeps_at_once) {
   EXPECT_FALSE(idle.linger());
 }
 
-TEST(idle_policy, avoids_yielding_for_a_while_after_a_yield_has_cost_a_time_slice) {
-  const time_point start{1s};
+TEST(idle_policy, avoids_yielding_for_a_while_if_yields_keep_costing_time_slices) {
   yield_record record;
-  record.note(start, start + 20us);
-  EXPECT_TRUE(record.worthwhile(start + 20us));
-  record.note(start, start + 3ms);
-  EXPECT_FALSE(record.worthwhile(start + 50ms));
-  EXPECT_TRUE(record.worthwhile(start + 100ms));
-  record.note(start, start + 1h);
-  EXPECT_TRUE(record.worthwhile(start + 1h + 100ms));
+  const auto lose = [&](duration start, duration lost) {
+    record.note(time_point{start}, time_point{start + lost});
+  };
+  const auto yields_at = [&](duration now) { return record.worthwhile(time_point{now}); };
+  lose(1s, 3ms);
+  lose(1010ms, 20us);
+  EXPECT_TRUE(yields_at(1011ms));
+  lose(2s, 3ms);
+  EXPECT_TRUE(yields_at(2003ms)) << "the last loss is long ago";
+  lose(2010ms, 3ms);
+  EXPECT_FALSE(yields_at(2050ms));
+  EXPECT_TRUE(yields_at(2100ms));
+  lose(2100ms, 1h);
+  EXPECT_FALSE(yields_at(1h + 2150ms)) << "the rival is still there after the ban";
+  EXPECT_TRUE(yields_at(1h + 2200ms));
 }
 
 TEST(takeover_delay, grows_slowly_while_checks_are_in_vain) {
