@@ -10,9 +10,8 @@ memory_role uneven_step::role_in(const problem& task, std::uint64_t bank_size) {
   const bool one_way = flows_one_way(task.kind);
   // A longer part is better sent as a message, or would leave room for too few calls in a bank. The
   // writers of a gather or a scatter should be able to run many calls ahead.
-  const auto longest =
-      std::clamp<std::uint64_t>(std::bit_floor(bank_size / (one_way ? 16 : 2) / parts), alignment,
-                                task.kind == alltoallv ? 32 << 10 : 64 << 10);
+  const auto longest = std::clamp<std::uint64_t>(
+      std::bit_floor(bank_size / (one_way ? 16 : 2) / parts), alignment, 64 << 10);
   memory_role role{.parts = 0,
                    .fixed_footprint = parts * (sizeof(entry) + longest),
                    .longest_part = longest,

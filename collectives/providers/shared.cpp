@@ -4,26 +4,29 @@ namespace tutti::detail {
 
 namespace {
 
-/// The banks cost two copies, and messages only one. That counts once a part is large, unless
-/// several ranks read it.
+/// The banks cost two copies, and a message only one. But that one is the kernel's, which pins each
+/// page first. So two are faster for as long as the data stays in the caches.
+constexpr std::uint64_t longest_part_copied_twice = 256 << 10;
+
+/// Whether the call's parts are too long for the banks. One that several ranks read never is.
 bool better_as_messages(const problem& task) {
   using enum collective_kind;
-  const bool one_reader = task.ranks == 2;
+  const bool is_long = task.size > longest_part_copied_twice;
   switch (task.kind) {
   case broadcast:
-    return one_reader && task.size >= 256 << 10;
   case allgather:
-    return one_reader && task.size >= 64 << 10;
+    return is_long && task.ranks == 2;
   case alltoall:
-    return task.size >= (one_reader ? 64 << 10 : 128 << 10);
   case gather:
+    return is_long;
   case scatter:
-    return task.size >= 128 << 10;
+    // The root alone fills the banks, whereas many receivers read its messages side by side.
+    return is_long || (task.ranks > 8 && task.size >= 128 << 10);
   case scan:
   case exscan:
     // The last rank reads the data of all others, which a tree of messages spares it.
     return task.ranks > 32 || (task.ranks > 8 && task.size > 1 << 10) ||
-           (task.kind == exscan && one_reader && task.size >= 128 << 10);
+           (task.kind == exscan && is_long && task.ranks == 2);
   default:
     return false;
   }
