@@ -79,6 +79,18 @@ TEST_P(conformance, refuses_rather_than_blocks_and_says_when_there_is_room) {
   EXPECT_EQ(far_log.headers.back().tag, taken);
 }
 
+TEST_P(conformance, a_senders_buffer_is_free_at_once_even_if_its_frame_has_to_wait) {
+  constexpr std::uint64_t count = 400;
+  bytes buffer(near->limits().max_short);
+  for (std::uint64_t i = 0; i < count; ++i) {
+    std::ranges::copy(pattern(buffer.size(), i), buffer.begin());
+    send({}, buffer);
+  }
+  ASSERT_TRUE(receive(count));
+  for (std::uint64_t i = 0; i < count; ++i)
+    ASSERT_TRUE(same(far_log.payloads[i], pattern(buffer.size(), i))) << "frame " << i;
+}
+
 TEST_P(conformance, one_poll_brings_a_bounded_batch) {
   const bool batches = GetParam() == "mock" || GetParam() == fabric_under_test();
   const std::size_t most = std::size_t{frames_per_poll} * (batches ? frames_per_batch : 1);

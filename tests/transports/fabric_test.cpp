@@ -94,6 +94,15 @@ TEST_F(on_a_mock, a_burst_of_small_frames_shares_messages_and_keeps_its_order) {
   EXPECT_TRUE(world.step_until([&] { return near_log.sent == near->posted(); }));
 }
 
+TEST_F(on_a_mock, a_library_that_copies_takes_a_frame_from_the_senders_buffer) {
+  const bytes content = pattern(near->limits().max_short, 1);
+  ASSERT_GT(content.size(), 4096U);
+  send({}, content);
+  EXPECT_EQ(adapter(0).joined, 1);
+  ASSERT_TRUE(receive(1));
+  EXPECT_TRUE(same(far_log.payloads[0], content));
+}
+
 TEST_F(on_a_mock, a_batch_whose_frame_is_cut_short_closes_the_channel) {
   send({}, {});
   ASSERT_TRUE(receive(1));

@@ -52,7 +52,12 @@ public:
   struct adapter final : detail::fabric::port {
     explicit adapter(mock_fabric& owner) : owner(owner), index(owner.adapters.size()) {
       owner.adapters.push_back(this);
-      facts = {"mock", "mock", std::to_string(index), 80, 1 << 20};
+      facts = {.dialect = "mock",
+               .summary = "mock",
+               .address = std::to_string(index),
+               .max_immediate = 80,
+               .max_joined = 6000,
+               .max_transfer = 1 << 20};
     }
     ~adapter() override { owner.adapters[index] = nullptr; }
 
@@ -104,6 +109,7 @@ public:
     std::deque<std::string> texts;
     std::string last_message;
     int messages = 0;
+    int joined = 0;
     std::size_t bytes_read = 0;
     int large_registrations = 0;
     bool pins_little = false;
@@ -130,6 +136,16 @@ public:
     status send(detail::byte_view message, const detail::registration* local,
                 request_context& op) override {
       return post(message, local, op, [this, message] { return deliver(message), true; });
+    }
+
+    status send_joined(detail::byte_view head, detail::byte_view body,
+                       request_context& op) override {
+      std::vector message(head.begin(), head.end());
+      message.insert(message.end(), body.begin(), body.end());
+      ++own.joined;
+      return message.size() > own.facts.max_joined
+                 ? status::failed
+                 : post(op, [this, message] { return deliver(message), true; });
     }
 
     detail::fabric::outcome<std::unique_ptr<detail::imported_memory>>
@@ -173,6 +189,10 @@ public:
       const auto covered = own.owner.regions_.at(static_cast<const region*>(local)->key);
       if (bytes.data() < covered.data() || &bytes.back() > &covered.back())
         return status::failed;
+      return post(op, work);
+    }
+
+    status post(request_context& op, const std::function<bool()>& work) {
       if (refuses())
         return status::no_resource;
       own.queue.emplace_back(this, [this, &op, work] {

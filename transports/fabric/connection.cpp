@@ -29,14 +29,21 @@ send_status connection::send_short(const frame_header& header, byte_view payload
       return send_status::done;
     }
   }
-  return send_packed(header, payload.size(), copy_of(payload));
+  return send_whole(header, payload);
+}
+
+[[gnu::noinline]] send_status connection::send_whole(const frame_header& header,
+                                                     byte_view payload) {
+  if (const auto room = room_for(sends_ < most_sends); room != send_status::done)
+    return room;
+  return send_counted(compose(message_kind::frame, bytes_of(header), payload));
 }
 
 [[gnu::noinline]] send_status connection::send_packed(const frame_header& header, std::size_t size,
                                                       packer pack) {
   if (const auto room = room_for(sends_ < most_sends); room != send_status::done)
     return room;
-  return send_counted(message_kind::frame, bytes_of(header), size, pack);
+  return send_counted(compose(task::type::send, message_kind::frame, bytes_of(header), size, pack));
 }
 
 send_status connection::room_for(bool available) {
@@ -49,7 +56,7 @@ send_status connection::room_for(bool available) {
 /// Sends one of the channel's own protocol messages. Unlike a frame, it is never refused.
 void connection::send_internal(message_kind kind, byte_view head, byte_view rest) {
   if (phase_ == phase::open)
-    send_composed(compose(task::type::send, kind, head, rest.size(), copy_of(rest)));
+    send_composed(compose(kind, head, rest));
 }
 
 /// Makes the next message of the sequence.
@@ -67,6 +74,17 @@ task& connection::compose(task::type type, message_kind kind, byte_view head, st
   return op;
 }
 
+/// Where the library can fetch `body` itself, the task only refers to it. So send that at once.
+task& connection::compose(message_kind kind, byte_view head, byte_view body) {
+  const port_traits& traits = worker_.rail(0).traits();
+  const auto size = sizeof(prefix) + head.size() + body.size();
+  if (size <= traits.max_immediate || size > traits.max_joined)
+    return compose(task::type::send, kind, head, body.size(), copy_of(body));
+  task& op = compose(task::type::send, kind, head, 0, copy_of({}));
+  op.lent = body;
+  return op;
+}
+
 /// Unless it returns `posted`, the task is gone.
 send_status connection::send_composed(task& op) {
   const auto status = start(op);
@@ -80,9 +98,7 @@ send_status connection::send_composed(task& op) {
   return status;
 }
 
-send_status connection::send_counted(message_kind kind, byte_view head, std::size_t size,
-                                     packer fill) {
-  task& op = compose(task::type::send, kind, head, size, fill);
+send_status connection::send_counted(task& op) {
   const auto status = send_composed(op);
   if (status == send_status::posted)
     op.number = count_unsent();
@@ -95,6 +111,8 @@ send_status connection::start(task& op) {
       phase_ == phase::open && backlog_.empty() ? launch(op) : send_status::no_resource;
   if (status != send_status::no_resource)
     return status;
+  if (op.kind == task::type::send)
+    op.append(std::exchange(op.lent, {}));
   backlog_.push_back(op);
   immediate_ = 0;
   has_completions_ = true;
@@ -121,6 +139,8 @@ send_status connection::launch(task& op) {
     std::memcpy(op.bytes.data() + offsetof(prefix, token), &their_token_, sizeof their_token_);
     if (op.kind == task::type::lend)
       status = to.lend(op.bytes, op.lent, op);
+    else if (!op.lent.empty())
+      status = to.send_joined(op.bytes, op.lent, op);
     else if (op.bytes.size() <= adapter.traits().max_immediate && to.send_now(op.bytes))
       return send_status::done;
     else if (const auto local = op.send_buffer->registered_with(adapter))

@@ -118,8 +118,10 @@ private:
 
   send_status room_for(bool available);
   task& compose(task::type type, message_kind kind, byte_view head, std::size_t size, packer fill);
+  task& compose(message_kind kind, byte_view head, byte_view body);
   send_status send_composed(task& op);
-  send_status send_counted(message_kind kind, byte_view head, std::size_t size, packer fill);
+  send_status send_counted(task& op);
+  send_status send_whole(const frame_header& header, byte_view payload);
   void send_internal(message_kind kind, byte_view head, byte_view rest = {});
   send_status start(task& op);
   send_status launch(task& op);

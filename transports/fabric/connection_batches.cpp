@@ -20,10 +20,8 @@ send_status connection::add_to_batch(const frame_header& header, byte_view paylo
     mark_sent(count_unsent());
   }
   const batch_entry entry{header, payload.size()};
-  std::byte* const end = batch_->bytes.data() + batch_->bytes.size();
-  std::memcpy(end, &entry, sizeof entry);
-  copy_bytes(end + sizeof entry, payload.data(), payload.size());
-  batch_->bytes = {batch_->bytes.data(), end + sizeof entry + payload.size()};
+  batch_->append(bytes_of(entry));
+  batch_->append(payload);
   if (++batched_ == frames_per_batch)
     send_batch();
   else

@@ -23,13 +23,22 @@ constexpr int polls_after_the_grace = 64;
 constexpr duration first_redial_pause = std::chrono::milliseconds{100};
 constexpr duration longest_redial_pause = std::chrono::milliseconds{800};
 
+// Pieces that are shorter than this cost more than a further copy does.
+constexpr std::size_t least_joined = 4 << 10;
+
 channel_limits limits_of(const worker& shared) {
   const port_traits& traits = shared.rail(0).traits();
+  const auto immediate =
+      std::clamp<std::size_t>(traits.max_immediate, frame_overhead + least_max_short, 256);
+  // A message that overfills one of the library's buffers is copied again to put it together.
+  constexpr std::size_t overhead = sizeof(prefix) + sizeof(placement);
+  const bool joins = traits.max_joined >= overhead + least_joined;
+  const auto piece =
+      joins ? std::min(traits.max_joined - overhead, least_max_packed) : least_max_packed;
   return {.transport = shared.name(),
-          .max_short =
-              std::clamp<std::size_t>(traits.max_immediate, frame_overhead + least_max_short, 256) -
-              frame_overhead,
-          .max_put = traits.max_transfer != 0 ? std::size_t{PTRDIFF_MAX} : 0};
+          .max_short = joins ? piece : immediate - frame_overhead,
+          .max_put = traits.max_transfer != 0 ? std::size_t{PTRDIFF_MAX} : 0,
+          .fragment = piece};
 }
 
 } // namespace

@@ -15,14 +15,14 @@ constexpr std::size_t least_for_all_rails = 1 << 20;
 } // namespace
 
 send_status connection::put(region_key key, std::uint64_t offset, byte_view data) {
-  const bool is_one_piece = data.size() <= least_max_packed;
+  const bool is_one_piece = data.size() <= limits().fragment;
   const auto room = room_for(is_one_piece ? sends_ < most_sends
                                           : phase_ == phase::open && outgoing_.size() < most_puts);
   if (room != send_status::done)
     return room;
   placement where{key, offset, data.size()};
   if (is_one_piece)
-    return send_counted(message_kind::piece, bytes_of(where), data.size(), copy_of(data));
+    return send_counted(compose(message_kind::piece, bytes_of(where), data));
   where.put_id = count_unsent();
   outgoing_put& fresh = outgoing_[where.put_id] = {where, data};
   const port_traits& traits = worker_.rail(0).traits();
@@ -75,13 +75,12 @@ bool connection::send_pieces() {
   for (; can_send_pieces() && count < most_sends; ++count) {
     const std::uint64_t id = in_pieces_.front();
     outgoing_put& put = outgoing_.at(id);
-    const auto data = put.data.first(std::min(put.data.size(), least_max_packed));
+    const auto data = put.data.first(std::min(put.data.size(), limits().fragment));
     const placement where{put.where.key, put.where.offset, data.size()};
     put.data = put.data.subspan(data.size());
     put.where.offset += data.size();
     const bool is_last = put.data.empty();
-    task& op =
-        compose(task::type::send, message_kind::piece, bytes_of(where), data.size(), copy_of(data));
+    task& op = compose(message_kind::piece, bytes_of(where), data);
     op.number = is_last ? id : 0;
     const auto status = send_composed(op);
     if (!is_last)

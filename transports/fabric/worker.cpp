@@ -270,6 +270,7 @@ task& worker::new_task(task::type kind, connection& chan) {
   fresh.chan = &chan;
   fresh.rail = 0;
   fresh.number = 0;
+  fresh.lent = {};
   return fresh;
 }
 

@@ -23,6 +23,12 @@ using loan = std::unique_ptr<void, loan_decliner>;
 struct task : request_context, list_member {
   enum class type : std::uint8_t { send, probe, lend, read, write, read_put, fetch };
 
+  /// Adds to the message, within its send buffer.
+  void append(byte_view more) {
+    copy_bytes(bytes.data() + bytes.size(), more.data(), more.size());
+    bytes = {bytes.data(), bytes.size() + more.size()};
+  }
+
   type kind = type::send;
   std::uint16_t rail = 0;
   /// Null once the channel has gone.
@@ -30,6 +36,8 @@ struct task : request_context, list_member {
   /// The message or header that is sent, and otherwise our side of the transfer.
   std::span<std::byte> bytes;
   buffer* send_buffer = nullptr;
+  /// The caller's data that goes with the header.
+  byte_view lent;
   /// The channel's `posted()` after this send, or 0 if the sink is not told of it.
   std::uint64_t number = 0;
 
@@ -42,7 +50,6 @@ struct task : request_context, list_member {
   transfer_sink* sink = nullptr;
 
   // For a large put.
-  byte_view lent;
   incoming_put* landing = nullptr;
 };
 

@@ -108,6 +108,11 @@ public:
   virtual bool send_now(byte_view /*message*/) { return false; }
   /// Sends `message`, which the peer gets as one event.
   virtual send_status send(byte_view message, const registration* local, request_context& op) = 0;
+  /// The same for a message in two parts, of up to `port_traits::max_joined` bytes together. They
+  /// are not registered, and must have been copied when it returns.
+  virtual send_status send_joined(byte_view /*head*/, byte_view /*body*/, request_context& /*op*/) {
+    return send_status::failed;
+  }
 
   /// \name Only if port_traits::max_transfer is not 0
   /// @{
@@ -159,6 +164,9 @@ struct port_traits {
   std::string address;
   /// The most bytes for `peer::send_now`.
   std::size_t max_immediate = 0;
+  /// The most bytes for `peer::send_joined`. A library that copies messages anyway sets it to what
+  /// one of its buffers holds, which saves Tutti's own copy.
+  std::size_t max_joined = 0;
   /// The most bytes in one read or write. 0 if there are none.
   std::size_t max_transfer = 0;
   /// A shorter message is copied, since that costs less than registering it.
@@ -225,7 +233,7 @@ struct transport {
   /// See `stamp::kind`.
   static constexpr const char* kind = "transport";
   /// See `stamp::revision`.
-  static constexpr int revision = 3;
+  static constexpr int revision = 4;
 
   /// Opens at least one port, or fails. Each poller of a process calls it.
   outcome<port_list> (*open)(const port_options&);

@@ -103,6 +103,23 @@ public:
         ucp_am_send_nbx(handle_, message_id, nullptr, 0, message.data(), message.size(), &how));
   }
 
+  send_status send_joined(byte_view head, byte_view body, request_context& op) override {
+    auto how = reporting_to(op);
+    how.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_DATATYPE;
+    how.flags = UCP_AM_SEND_FLAG_EAGER;
+    how.datatype = owner_.joined_.type();
+    how.cb.send = [](void* request, ucs_status_t status, void* subject) {
+      delete static_cast<joined_message*>(static_cast<request_context*>(subject)->scratch[1]);
+      on_ended(request, status, subject);
+    };
+    joined_message& message = owner_.joined_.describe(head, body);
+    const auto status =
+        status_of(ucp_am_send_nbx(handle_, message_id, nullptr, 0, &message, 1, &how));
+    if (status == send_status::posted)
+      op.scratch[1] = owner_.joined_.keep().release();
+    return status;
+  }
+
   outcome<std::unique_ptr<imported_memory>> import(byte_view descriptor) override {
     // UCX unpacks a key without a bounds check, so a short one is padded with zeros.
     std::array<std::byte, 2 * registration::longest_descriptor> padded{};

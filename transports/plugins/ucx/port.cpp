@@ -199,6 +199,8 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
       .arg = this};
   if (const auto status = ucp_worker_set_am_recv_handler(made, &handler); status != UCS_OK)
     return refusal("take active messages", status);
+  if (const auto status = joined_.create(); status != UCS_OK)
+    return refusal("make a datatype", status);
   ucp_worker_attr_t facts{.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
   if (const auto status = ucp_worker_query(made, &facts); status != UCS_OK)
     return refusal("tell its address", status);
@@ -206,6 +208,8 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
              .summary = std::string{"UCX "} + ucp_get_version_string() + " on",
              .address = {reinterpret_cast<const char*>(facts.address), facts.address_length},
              .max_immediate = 96,
+             // By default UCX's buffers have 8 KiB, and 64 bytes for its headers and ours.
+             .max_joined = (8 << 10) + 48,
              .max_transfer = std::size_t{in_software ? 4U : 1024U} << 20};
   for (const std::string& each : found) {
     traits_.summary += " " + each;

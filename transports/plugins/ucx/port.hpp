@@ -1,6 +1,6 @@
 #pragma once
 
-#include <tutti/transport_plugin.hpp>
+#include "joined.hpp"
 
 #include <memory_resource>
 
@@ -77,6 +77,7 @@ private:
   std::pmr::monotonic_buffer_resource copies_{room_.data(), room_.size()};
   /// What the requests of closed peers still refer to.
   std::vector<std::shared_ptr<void>> stranded_;
+  joined_datatype joined_;
   owned<ucp_context, ucp_cleanup> context_;
   owned<ucp_worker, ucp_worker_destroy> worker_;
 };
