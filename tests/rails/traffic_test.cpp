@@ -138,6 +138,20 @@ TEST(a_rail, that_never_answers_holds_nothing_up_and_is_dialed_once) {
   EXPECT_EQ(job.net.links[1].channels, 0);
 }
 
+TEST(a_rail, comes_back_although_its_interface_was_down_when_all_rails_were_replaced) {
+  two_hosts job{two_links()};
+  ASSERT_TRUE(job.reach_rails(2));
+  job.net.links[0].now = wire::state::broken;
+  job.net.links[0].has_routes = false;
+  job.net.lose_connections({true, true});
+  message_batch{job, 0, {10, 300'000}}.check();
+  job.pass(liveness);
+  EXPECT_EQ(job.rails_at(0), 1);
+  job.net.links[0].now = wire::state::up;
+  job.net.links[0].has_routes = true;
+  EXPECT_TRUE(job.reach_rails(2));
+}
+
 struct failover : testing::TestWithParam<int> {};
 
 TEST_P(failover, loses_and_doubles_nothing_wherever_links_fail) {

@@ -218,7 +218,8 @@ public:
   std::vector<link_route> links(std::string_view) const override {
     std::vector<link_route> found;
     for (std::uint32_t i = 0; i < 2 * net_.links.size(); ++i)
-      found.push_back({std::to_string(i), i / 2, i / 2});
+      if (net_.links[i / 2].has_routes)
+        found.push_back({std::to_string(i), i / 2, i / 2});
     return found;
   }
 

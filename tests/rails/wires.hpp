@@ -23,6 +23,8 @@ struct wire {
   double speed = 1e9;
   detail::duration delay = 10us;
   state now = state::up;
+  /// If not, its interfaces are down, so that the hosts do not know of it.
+  bool has_routes = true;
   /// The bytes that have arrived from each host.
   std::array<std::size_t, 2> carried{};
   std::array<detail::time_point, 2> busy_until{};

@@ -124,8 +124,8 @@ bool multirail_channel::would_take(std::uint32_t number) const {
 }
 
 void multirail_channel::add(std::uint32_t number, std::unique_ptr<channel> chan) {
-  had_several_ = true;
   rail& fresh = join(number, std::move(chan));
+  peak_rails_ = std::max(peak_rails_, rails());
   for (const auto& each : rails_)
     if (!each->open())
       fresh.send_signal(header_of(signal::lost, each->in.received, each->id));

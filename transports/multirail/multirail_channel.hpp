@@ -58,7 +58,8 @@ public:
   void add(std::uint32_t number, std::unique_ptr<channel> chan);
 
   std::size_t rails() const;
-  bool has_had_several_rails() const { return had_several_; }
+  /// The most that it has had at once.
+  std::size_t peak_rails() const { return peak_rails_; }
 
   /// Whether a rail was closed in order, and the peer has not been heard of since.
   bool was_hung_up_on() const;
@@ -140,7 +141,7 @@ private:
   outbound out_;
   inbound in_;
   bool wants_room_ = false;
-  bool had_several_ = false;
+  std::size_t peak_rails_ = 1;
   bool lingers_ = false;
   bool closed_ = false;
   close_reason why_closed_ = close_reason::peer_gone;

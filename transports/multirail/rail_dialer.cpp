@@ -19,27 +19,56 @@ constexpr int silence_limits_for_a_redial = 4;
 rail_dialer::candidate::candidate(rail_dialer& owner, link_route where)
     : path(std::move(where)), deadline([&owner, this] { owner.on_deadline(*this); }) {}
 
-bool rail_dialer::has_candidates(const std::vector<link_route>& links, const std::string& first) {
+std::unique_ptr<rail_dialer> rail_dialer::start(const dial_context& context, transport& carrier,
+                                                multirail_channel& multirail, rail_place place,
+                                                std::string address, const std::string& first) {
+  const auto links = carrier.links(address);
   const auto taken = std::ranges::find(links, first, &link_route::route);
-  return taken != links.end() && !std::ranges::all_of(links, [&](const link_route& each) {
-           return each.shares_a_link(*taken);
-         });
+  const auto is_in_use = [&](const link_route& each) { return each.shares_a_link(*taken); };
+  if (taken == links.end() ||
+      (multirail.peak_rails() == 1 && std::ranges::all_of(links, is_in_use)))
+    return nullptr;
+  std::unique_ptr<rail_dialer> made{
+      new rail_dialer{context, carrier, multirail, place, std::move(address)}};
+  made->take_links(links);
+  candidate& running = *made->find(first);
+  running.rail = 0;
+  made->note_success(running);
+  made->dial_all();
+  return made;
 }
 
 rail_dialer::rail_dialer(const dial_context& context, transport& carrier,
-                         multirail_channel& multirail, rail_place place,
-                         const std::vector<link_route>& links, const std::string& first)
-    : context_(context), carrier_(carrier), multirail_(multirail), place_(place) {
-  for (const link_route& each : links)
-    candidates_.emplace_back(*this, each).known = multirail.has_had_several_rails();
-  candidate& taken =
-      candidates_[std::ranges::find(links, first, &link_route::route) - links.begin()];
-  taken.rail = 0;
-  note_success(taken);
+                         multirail_channel& multirail, rail_place place, std::string address)
+    : context_(context), carrier_(carrier), multirail_(multirail), place_(place),
+      address_(std::move(address)) {}
+
+// An interface that is down has no routes, so `links` may lack some that have carried rails.
+void rail_dialer::take_links(const std::vector<link_route>& links) {
+  for (const link_route& each : links) {
+    // Links get other numbers as interfaces come and go.
+    if (candidate* const present = find(each.route))
+      present->path = each;
+    else
+      candidates_.emplace_back(*this, each).known = multirail_.peak_rails() > 1;
+  }
+  if (multirail_.rails() < multirail_.peak_rails())
+    context_.owner.start(next_look_, silence_limits_for_a_redial * multirail_.silence_limit());
+}
+
+void rail_dialer::look_for_lost_links() {
+  take_links(carrier_.links(address_));
   dial_all();
 }
 
+rail_dialer::candidate* rail_dialer::find(const std::string& route) {
+  const auto found = std::ranges::find_if(
+      candidates_, [&](const candidate& each) { return each.path.route == route; });
+  return found != candidates_.end() ? &*found : nullptr;
+}
+
 void rail_dialer::stop() {
+  next_look_.stop();
   for (candidate& each : candidates_) {
     each.deadline.stop();
     if (each.shake)

@@ -12,12 +12,12 @@ class multirail_channel;
 /// a link.
 class rail_dialer final : handshake::listener {
 public:
-  /// Whether any of `links` can run beside the route `first`.
-  static bool has_candidates(const std::vector<link_route>& links, const std::string& first);
+  /// Rail 0 of `multirail` has `place`, and runs over the route `first` to the peer's `address`.
+  /// The dialer starts at once. Null if no other rail could run beside that one.
+  static std::unique_ptr<rail_dialer> start(const dial_context& context, transport& carrier,
+                                            multirail_channel& multirail, rail_place place,
+                                            std::string address, const std::string& first);
 
-  /// Starts at once. Rail 0 of `multirail` has `place`, and runs over `first`.
-  rail_dialer(const dial_context& context, transport& carrier, multirail_channel& multirail,
-              rail_place place, const std::vector<link_route>& links, const std::string& first);
   ~rail_dialer() override { stop(); }
 
   /// Ends all its handshakes, and starts no more.
@@ -41,6 +41,13 @@ private:
     timer deadline;
   };
 
+  rail_dialer(const dial_context& context, transport& carrier, multirail_channel& multirail,
+              rail_place place, std::string address);
+
+  void take_links(const std::vector<link_route>& links);
+  void look_for_lost_links();
+  candidate* find(const std::string& route);
+
   void on_proven(handshake& shake) override;
   void on_welcomed(handshake& shake) override;
   void on_failed(handshake& shake, errc code, std::string cause) override;
@@ -59,6 +66,8 @@ private:
   std::deque<candidate> candidates_;
   /// The place of the rail that was dialed last.
   rail_place place_;
+  std::string address_;
+  timer next_look_{[this] { look_for_lost_links(); }};
 };
 
 } // namespace tutti::detail::rails

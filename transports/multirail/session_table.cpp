@@ -99,11 +99,9 @@ void session_table::install(entry& known, rail_place place, std::unique_ptr<chan
   if (via == nullptr || context_.rails.most == 1 || multirail.lingers() ||
       context_.is_local(multirail.peer()))
     return;
-  const auto address = context_.peers.address(multirail.peer(), via->carrier->name());
-  const auto links = address ? via->carrier->links(*address) : std::vector<link_route>{};
-  if (rail_dialer::has_candidates(links, via->text))
-    multirail.set_rail_dialer(
-        std::make_unique<rail_dialer>(context_, *via->carrier, multirail, place, links, via->text));
+  if (const auto address = context_.peers.address(multirail.peer(), via->carrier->name()))
+    multirail.set_rail_dialer(rail_dialer::start(context_, *via->carrier, multirail, place,
+                                                 std::string{*address}, via->text));
 }
 
 // -- Dialing again -------------------------------------------------------------------------------
