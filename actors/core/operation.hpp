@@ -153,8 +153,8 @@ struct operation : block_cache::client, posted_entry, request_state {
 
   friend void intrusive_ptr_release(operation* op) {
     // The usual operation has nothing to destroy, so its block can go straight back.
-    if (op->references_.load(std::memory_order_acquire) == 1 && !op->owner && !op->rare &&
-        op->kind < operation_kind::collective) [[likely]]
+    if (usually(op->references_.load(std::memory_order_acquire) == 1) && usually(!op->owner) &&
+        usually(!op->rare) && usually(op->kind < operation_kind::collective))
       block_cache::free(op, sizeof(operation));
     else
       op->release_slow();

@@ -121,10 +121,11 @@ bool request_base::test() const {
 }
 
 [[gnu::hot]] bool request_base::wait_unless(const request_base& other) const {
-  if (ended() || other.ended())
+  if (rarely(ended()) || rarely(other.ended()))
     return ended();
   const operation* ours = &operation_of(state());
-  if (ours->node == operation_of(other.state()).node && !driver::in_any_callback()) [[likely]]
+  if (usually(ours->node == operation_of(other.state()).node) &&
+      usually(!driver::in_any_callback()))
     application_task::wait_inline(ours->node->threads(),
                                   [ours, &other] { return ours->ended() || other.ended(); });
   else

@@ -13,7 +13,10 @@ using list_member =
 
 /// A list that neither allocates nor owns.
 template <class T>
-using linked_list = boost::intrusive::list<T, boost::intrusive::constant_time_size<false>>;
+struct linked_list : boost::intrusive::list<T, boost::intrusive::constant_time_size<false>> {
+  /// One test, where Boost's has two.
+  bool empty() const { return this->begin() == this->end(); }
+};
 
 /// A list that deletes what it still holds when it dies. Deleting an element removes it.
 template <class T>

@@ -209,8 +209,8 @@ private:
   /// Finishes the actors' work and clears `bits`, which are `held` and perhaps `driven`.
   void release(progress_lock::state bits) {
     poller_.settle(bits == progress_lock::held);
-    if (sleeper_.wakeup != nullptr || retired_ || !lock_.try_replace(bits, progress_lock::free))
-        [[unlikely]]
+    if (rarely(sleeper_.wakeup != nullptr) || rarely(retired_) ||
+        rarely(!lock_.try_replace(bits, progress_lock::free)))
       release_slow(bits);
   }
 

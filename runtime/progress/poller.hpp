@@ -1,5 +1,6 @@
 #pragma once
 
+#include "runtime/base/branch_hints.hpp"
 #include "runtime/base/clock.hpp"
 #include "runtime/base/intrusive.hpp"
 #include "runtime/base/os.hpp"
@@ -135,7 +136,8 @@ public:
   /// Runs the actors that are ready and flushes what they sent, without polling.
   void settle(bool more_may_follow) {
     run_actors();
-    while (flushable* next = dirty_) {
+    while (rarely(dirty_ != nullptr)) {
+      flushable* const next = dirty_;
       dirty_ = next->next_;
       next->dirty_ = false;
       next->flush(more_may_follow);
@@ -145,7 +147,8 @@ public:
 
   /// The actor readied last runs first, so a message goes all the way while it is in the cache.
   void run_actors() {
-    while (runnable* next = ready_) {
+    while (rarely(ready_ != nullptr)) {
+      runnable* const next = ready_;
       ready_ = next->next_;
       next->run();
     }
@@ -163,7 +166,7 @@ public:
 
   /// Whether callbacks are ready to run. None is while another runs, though the standby thread may
   /// step meanwhile.
-  bool has_callbacks() const { return !callbacks_.empty() && !in_callbacks_; }
+  bool has_callbacks() const { return rarely(!callbacks_.empty()) && !in_callbacks_; }
 
   /// Runs the callbacks that are queued now.
   void run_callbacks();
@@ -261,10 +264,10 @@ private:
   [[gnu::always_inline]] bool poll_and_run() {
     bool worked = false;
     for (source* each : sources_)
-      worked |= each->wants_polling && each->poll();
+      worked |= usually(each->wants_polling) && each->poll();
     settle(false);
     // Bulk copies come last, so that small messages pass them.
-    if (!deferred_tasks_.empty() || !garbage_.empty()) [[unlikely]] {
+    if (rarely(!deferred_tasks_.empty()) || rarely(!garbage_.empty())) {
       run_deferred_tasks();
       worked = true;
     }

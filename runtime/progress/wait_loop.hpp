@@ -15,7 +15,7 @@ namespace tutti::detail {
     run_callbacks();
     worked = true;
   }
-  if (lock_.has(progress_lock::parked) && worked) [[unlikely]]
+  if (rarely(lock_.has(progress_lock::parked)) && worked)
     wake_finished_waiters();
   return worked;
 }
@@ -33,8 +33,7 @@ inline void driver::note_application_poll() {
   constexpr unsigned jobs_before_stepping_aside = 4;
   constexpr auto both = progress_lock::held | progress_lock::driven;
   // The rare calls get a copy, so that `done` itself can stay in registers.
-  if (!lock_.try_replace(progress_lock::free, both) && !become_driver(decltype(done){done}))
-      [[unlikely]]
+  if (rarely(!lock_.try_replace(progress_lock::free, both)) && !become_driver(decltype(done){done}))
     return;
   note_application_poll();
   idler idle{idle_};
@@ -42,8 +41,8 @@ inline void driver::note_application_poll() {
   while (!done()) {
     if (step_inline()) [[likely]] {
       idle.reset();
-      if (jobs_made_.load(std::memory_order_relaxed) - jobs_before >= jobs_before_stepping_aside &&
-          has_thread_) [[unlikely]]
+      const unsigned jobs = jobs_made_.load(std::memory_order_relaxed) - jobs_before;
+      if (rarely(jobs >= jobs_before_stepping_aside) && has_thread_)
         return step_aside(decltype(done){done});
     } else if (!idle.linger()) [[unlikely]] {
       sleep_as_waiter(decltype(done){done});

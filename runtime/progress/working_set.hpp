@@ -26,6 +26,7 @@ public:
     if (count == 0) [[likely]]
       return false;
     due_.store(0, std::memory_order_relaxed);
+    prefetch_for_writing(outbound_.load(std::memory_order_relaxed));
     for (std::size_t i = 0; i < count; ++i) {
       const char* const run = runs_[i].load(std::memory_order_relaxed);
       for (auto left = offset_of(run) + 1; left-- != 0;)
@@ -49,6 +50,13 @@ public:
     const std::size_t further = (static_cast<const char*>(end) - 1 - start) / line;
     runs_[size].store(start + std::min(further, line - 1), std::memory_order_relaxed);
     size_.store(static_cast<std::uint8_t>(size + 1), std::memory_order_relaxed);
+  }
+
+  /// Names the line of shared memory that the next frame goes to. It has to be taken from the
+  /// peer's cache, which takes longest, and so starts first.
+  template <class T>
+  void set_outbound(const T& cell) {
+    outbound_.store(&cell, std::memory_order_relaxed);
   }
 
   template <class T>
@@ -77,8 +85,9 @@ private:
   /// How many runs the next call is to fetch.
   std::atomic<std::uint8_t> due_{0};
   std::atomic<std::uint8_t> size_{0};
+  std::atomic<const void*> outbound_{this};
   /// Each points into the first cache line of a run, at an offset that says how many more it has.
-  std::array<std::atomic<const char*>, 39> runs_{};
+  std::array<std::atomic<const char*>, 38> runs_{};
 };
 
 } // namespace tutti::detail

@@ -135,9 +135,9 @@ public:
     return before != freed_;
   }
 
-private:
   ring::cell& next_cell() const { return ring_->cells[at_.cells % ring::cell_count]; }
 
+private:
   std::uint32_t free_cells(std::uint64_t freed) const {
     return ring::cell_count - (at_.cells - static_cast<std::uint32_t>(freed >> 32));
   }

@@ -82,7 +82,7 @@ send_status connection::send_packed(const frame_header& header, std::size_t size
 // miss only a peer that is falling asleep just now. So one fenced check at the next step, in
 // `wake_after_burst`, serves a whole burst.
 inline send_status connection::notify_peer() {
-  if (active_ && common_.always_steps_again) [[likely]] {
+  if (usually(active_) && usually(common_.always_steps_again)) {
     unfenced_ = true;
     ring_if_wanted(segment::frames);
   } else {
@@ -128,12 +128,11 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
 [[gnu::hot]] bool connection::work() {
   quiet_ = false;
   writer_.end_burst();
-  common_.owner.flush_soon(*this);
-  if (blocked_ && writer_.refresh()) {
+  if (rarely(blocked_) && writer_.refresh()) {
     blocked_ = false;
     sink().on_room();
   }
-  if (has_frame()) {
+  if (has_frame()) [[likely]] {
     if (!read_frames()) [[unlikely]] {
       abort();
       close("the peer corrupted shared memory", close_reason::broken);
@@ -141,6 +140,8 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
   } else if (state_ == state::hung_up) {
     close("connection closed", why_closed_);
   }
+  if (rarely(reader_.owes_credit()) || rarely(!reply_slot_.is_free()))
+    common_.owner.flush_soon(*this);
   return true;
 }
 
@@ -261,6 +262,7 @@ void connection::list_working_set(working_set& out) const {
   if (state_ != state::open)
     return;
   out.add_virtual(*this);
+  out.set_outbound(reply_slot_.is_free() ? segment_->reply_slot : writer_.next_cell());
   out.add(segment_->reply_slot);
   out.add(reader_.next_cell());
   out.add(theirs_->wake_for);

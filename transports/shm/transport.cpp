@@ -84,16 +84,16 @@ public:
 
   [[gnu::hot]] bool poll() override {
     bool worked = false;
-    if (!exchange_.idle())
+    if (!exchange_.idle()) [[unlikely]]
       worked = exchange_.poll();
     else if (common_.active.empty() && !common_.ready) [[unlikely]]
       wants_polling = false;
-    if (common_.ready && common_.ready->any())
+    if (rarely(common_.ready != nullptr) && common_.ready->any())
       activate_ready_channels();
     // By index, as a handshake that ends in here may dial.
     for (std::size_t i = 0; i < common_.active.size(); ++i) // NOLINT(modernize-loop-convert)
       worked |= common_.active[i]->poll();
-    if (common_.active.size() > always_polled &&
+    if (rarely(common_.active.size() > always_polled) &&
         (polls_ += common_.active.size()) >= polls_between_sweeps)
       deactivate_quiet_channels();
     return worked;

@@ -87,7 +87,7 @@ private:
   /// Set in `word_` if that is the address of a node, or null, and not that of a state.
   static constexpr std::uintptr_t stateless = 1;
 
-  bool has_state() const { return (word_ & stateless) == 0; }
+  bool has_state() const { return __builtin_expect((word_ & stateless) == 0, true); }
   request_state* state() const { return reinterpret_cast<request_state*>(word_); }
   node_context& node() const;
   request_state::phase progress() const {
