@@ -196,8 +196,8 @@ void endpoint::handle(resume&) {
 // -- Receiving -----------------------------------------------------------------------------------
 
 inline bool endpoint::takes_fast_path(const frame_header& header) const {
-  return kind_of(header) == frame_kind::eager && header.traffic < fast_classes_ &&
-         phase_ < phase::aborting;
+  return usually(kind_of(header) == frame_kind::eager) && usually(header.traffic < fast_classes_) &&
+         usually(phase_ < phase::aborting);
 }
 
 // Most handlers may use the channel or close it, and so must wait until it has returned. Those of
@@ -221,10 +221,12 @@ void endpoint::handle(arrived& message) {
     trace->draw(false, incoming.header(), incoming.payload());
   note_sign_of_life();
   const frame_kind kind = kind_of(incoming.header());
-  const bool for_pool = kind <= frame_kind::active && incoming.header().traffic < traffic_classes &&
-                        phase_ < phase::aborting;
+  const bool for_pool =
+      goes_to_pool(kind) && incoming.header().traffic < traffic_classes && phase_ < phase::aborting;
   if (for_pool && kind == frame_kind::eager)
     eager_received_.add(incoming.payload().size());
+  else if (for_pool && kind == frame_kind::eager_head)
+    eager_received_.add(incoming.as<std::uint64_t>().value_or(0));
   else
     ++other_frames_;
   // A rendezvous message is counted when it is matched.

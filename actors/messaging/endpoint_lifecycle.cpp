@@ -34,8 +34,7 @@ void endpoint::handle(connected& message) {
     return channel_->deliver_to(nullptr);
   writer_.attach(*channel_);
   for (send_queue& each : queues_)
-    each.set_eager_limit(
-        std::min(node_.values().eager_limit.value(), channel_->limits().max_packed));
+    each.set_eager_limit(node_.values().eager_limit.value());
   note_sign_of_life();
   if (std::exchange(had_channel_, true))
     quiesce_.on_resumed();

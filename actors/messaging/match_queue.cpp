@@ -18,12 +18,6 @@ void describe_message(operation& op, const envelope& address, std::uint64_t word
   op.found = status_of(address, word, size);
 }
 
-// The source is checked since users may index by it. Other operations have 0 `sources`, which wraps
-// round to no limit.
-bool source_out_of_range(const operation& op, std::uint64_t word) {
-  return static_cast<std::uint32_t>(word) > op.sources - 1;
-}
-
 [[gnu::always_inline]] inline void deliver(operation& op, std::uint64_t word, byte_view data) {
   op.word = word;
   op.data.write(0, data.first(std::min<std::uint64_t>(data.size(), op.data.size)));
@@ -48,13 +42,13 @@ inline void match_queue::unpost(operation& op) {
 }
 
 void match_queue::fail(operation& op, error why) {
-  unpost(op);
+  op.at == operation_phase::moving ? take_parts_back(op) : unpost(op);
   op.fail(std::move(why));
 }
 
 void match_queue::start(operation& op) {
-  if (messages_.empty() && !checks_receives_ && op.kind != operation_kind::matched_receive)
-      [[likely]]
+  if (usually(messages_.empty()) && usually(!checks_receives_) &&
+      usually(op.kind != operation_kind::matched_receive))
     post(op);
   else
     start_slow(op);
@@ -141,6 +135,10 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
   if (header.tag == envelope::any_tag)
     return false;
   switch (kind_of(header)) {
+  case frame_kind::eager_head:
+    return on_eager_head(peer, arrived);
+  case frame_kind::eager_part:
+    return on_eager_part(peer, arrived);
   case frame_kind::request_to_send:
     return on_request_to_send(peer, arrived);
   case frame_kind::offer:
@@ -316,6 +314,9 @@ void match_queue::list_working_set(working_set& out, process_id peer) const {
 void match_queue::list_pending(pending_list& out) {
   for (const posted_entry& each : receives_.all())
     out.add(static_cast<const operation&>(each), "to send it", pending_list::need::programs);
+  for (const auto& [peer, partial] : partial_)
+    if (partial.receive != nullptr)
+      out.add(*partial.receive, "to send the rest", pending_list::need::pollers);
   for (const waiting_entry& each : messages_.all())
     out.add_unreceived(each.address, static_cast<const unexpected_message&>(each).data.size);
 }

@@ -34,7 +34,7 @@ public:
   bool on_eager(process_id peer, const frame& arrived);
   bool on_other(process_id peer, const frame& arrived);
 
-  /// Fails a posted receive.
+  /// Fails a receive that is posted, or that the parts of a message are filling.
   void fail(operation& op, const fault& why) { fail(op, op.error_for(why)); }
   void fail(operation& op, error why);
   void fail_all(const fault& why);
@@ -71,7 +71,28 @@ private:
   };
   static_assert(sizeof(unexpected_message) <= credit::entry_size);
 
+  /// An eager message of which parts are still to come.
+  struct partial_message {
+    /// It holds the credit, and is in no index yet.
+    unexpected_message* message = nullptr;
+    /// The parts so far are in its buffer. If it is null, they are in `kept`.
+    operation* receive = nullptr;
+    std::uint64_t filled = 0;
+    std::vector<std::byte> kept;
+  };
+
+  /// The source is checked since users may index by it. Other operations have 0 `sources`, which
+  /// wraps round to no limit.
+  static bool source_out_of_range(const operation& op, std::uint64_t word) {
+    return static_cast<std::uint32_t>(word) > op.sources - 1;
+  }
+
   void start_slow(operation& op);
+  bool on_eager_head(process_id peer, const frame& arrived);
+  bool on_eager_part(process_id peer, const frame& arrived);
+  void look_for_receive(partial_message& partial);
+  void finish(const partial_message& whole);
+  void take_parts_back(operation& receive);
   bool on_unexpected_eager(process_id peer, const frame& arrived);
   bool on_request_to_send(process_id peer, const frame& arrived);
   bool on_offer(process_id peer, const frame& arrived);
@@ -117,6 +138,7 @@ private:
   /// The closed contexts that still get receives, which fail.
   std::set<context_id> revoked_;
   std::function<void(context_id)> on_wildcard_;
+  std::map<process_id, partial_message> partial_;
 };
 
 } // namespace tutti::detail

@@ -62,6 +62,8 @@ void match_queue::discard_messages() {
   for (const auto& [ticket, message] : std::exchange(claimed_, {}))
     if (message != nullptr)
       discard(*message);
+  for (const auto& [peer, partial] : std::exchange(partial_, {}))
+    discard(*partial.message);
 }
 
 // -- Contexts that have ended --------------------------------------------------------------------
@@ -106,6 +108,9 @@ void match_queue::fail_if(function_ref<bool(const operation&)> is_it, const faul
   for (auto next = receives_.all().begin(); next != receives_.all().end();)
     if (auto& op = static_cast<operation&>(*next++); is_it(op))
       fail(op, why);
+  for (auto& [peer, partial] : partial_)
+    if (partial.receive != nullptr && is_it(*partial.receive))
+      fail(*partial.receive, why);
 }
 
 void match_queue::fail_all(const fault& why) {
@@ -139,6 +144,8 @@ void match_queue::on_peer_gone(process_id peer, const fault& why) {
   credit_.forget(peer);
   lend_to_waiting();
   fail_if([=](const operation& op) { return op.address.peer == peer; }, why);
+  if (const auto cut_short = partial_.extract(peer))
+    release(*cut_short.mapped().message);
 }
 
 } // namespace tutti::detail

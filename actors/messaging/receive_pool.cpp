@@ -52,6 +52,9 @@ void receive_pool::handle(interrupted& message) {
   if (!is_ours(message))
     return;
   operation& op = *message.op;
+  // A receive that is cancelled must have its buffer as it was.
+  if (message.why == interruption::cancel && op.at == operation_phase::moving)
+    return;
   if (op.kind != operation_kind::probe || message.why != interruption::cancel)
     return queue(op.traffic_class).fail(op, fault::of(message.why));
   // A program that polls cancels one probe after another, and wording the error takes longest.
@@ -62,8 +65,8 @@ void receive_pool::handle(interrupted& message) {
 
 void receive_pool::on_frame(process_id peer, const frame& incoming) {
   const frame_header& header = incoming.header();
-  const bool common =
-      kind_of(header) == frame_kind::eager && traffic{header.traffic} == traffic::user && !stopped_;
+  const bool common = usually(kind_of(header) == frame_kind::eager) &&
+                      usually(traffic{header.traffic} == traffic::user) && usually(!stopped_);
   if (!(common ? queue(traffic::user).on_eager(peer, incoming) : on_other(peer, incoming)))
       [[unlikely]]
     reject_frame(peer, header);

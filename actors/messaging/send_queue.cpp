@@ -8,16 +8,20 @@ constexpr int sends_per_slice = 64;
 
 } // namespace
 
-inline bool send_queue::suits_eager(const operation& op) const {
-  return op.kind == operation_kind::send && op.data.size <= eager_limit_;
+inline bool send_queue::suits_eager(const region& data) const {
+  return usually(data.size <= eager_limit_) || (data.contiguous() && data.size <= limit_in_parts_);
 }
 
-inline bool send_queue::fits_eager(std::uint64_t size) const {
-  return size <= eager_limit_ && credit_.covers_eager(size);
+inline bool send_queue::suits_eager(const operation& op) const {
+  return op.kind == operation_kind::send && suits_eager(op.data);
+}
+
+inline bool send_queue::fits_eager(const region& data) const {
+  return suits_eager(data) && credit_.covers_eager(data.size);
 }
 
 inline bool send_queue::fits_eager(const operation& op) const {
-  return op.kind == operation_kind::send && fits_eager(op.data.size);
+  return op.kind == operation_kind::send && fits_eager(op.data);
 }
 
 inline send_status send_queue::send_eager(const envelope& to, std::uint64_t word,
@@ -39,7 +43,7 @@ inline send_status send_queue::send_eager(operation& op) {
 }
 
 send_status send_queue::try_at_once(const send_attempt& attempt) {
-  if (!idle() || !writer_.open() || !fits_eager(attempt.data.size)) [[unlikely]]
+  if (!idle() || !writer_.open() || !fits_eager(attempt.data)) [[unlikely]]
     return send_status::no_resource;
   return send_eager(attempt.address, attempt.word, attempt.data);
 }

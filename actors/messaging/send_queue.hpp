@@ -36,8 +36,11 @@ public:
       : traffic_class_(traffic_class), credit_(initial), writer_(writer), rendezvous_(rendezvous),
         flushes_(flushes) {}
 
-  /// The limit is known once there is a channel.
-  void set_eager_limit(std::uint64_t bytes) { eager_limit_ = bytes; }
+  /// Call it for each new channel, which may have a lower limit.
+  void set_eager_limit(std::uint64_t bytes) {
+    eager_limit_ = std::min(bytes, writer_.limits().max_packed);
+    limit_in_parts_ = std::min(bytes, writer_.limits().max_continued);
+  }
 
   /// Returns false if the send has joined the backlog.
   bool start(operation& op);
@@ -46,7 +49,7 @@ public:
   send_status try_at_once(const send_attempt& attempt);
   void await_sent(operation& op);
 
-  bool idle() const { return backlog_.empty() && !matching_; }
+  bool idle() const { return usually(backlog_.empty()) && usually(!matching_); }
 
   /// Works on the backlog, and returns whether more could follow at once.
   bool pump();
@@ -92,8 +95,9 @@ public:
   std::uint64_t times_starved() const { return epoch_; }
 
 private:
+  bool suits_eager(const region& data) const;
   bool suits_eager(const operation& op) const;
-  bool fits_eager(std::uint64_t size) const;
+  bool fits_eager(const region& data) const;
   bool fits_eager(const operation& op) const;
   void borrow(credit needed);
   send_status send_eager(operation& op);
@@ -109,6 +113,7 @@ private:
   std::uint64_t serial_bits_ = traffic_class_ == traffic::user ? serial_bits : 0;
   sender_credit credit_;
   std::uint64_t eager_limit_ = 0;
+  std::uint64_t limit_in_parts_ = 0;
   frame_writer& writer_;
   rendezvous_sender& rendezvous_;
   flush_tracker& flushes_;

@@ -91,6 +91,24 @@ TEST_P(conformance, a_senders_buffer_is_free_at_once_even_if_its_frame_has_to_wa
     ASSERT_TRUE(same(far_log.payloads[i], pattern(buffer.size(), i))) << "frame " << i;
 }
 
+TEST_P(conformance, never_refuses_the_continuations_of_a_frame_that_it_has_taken) {
+  const auto& limits = near->limits();
+  if (limits.max_continued == 0) {
+    EXPECT_EQ(near->send_continuation({}, {}), send_status::failed);
+    return;
+  }
+  std::uint64_t count = 0;
+  for (int run = 0; run < 50; ++run) {
+    send({}, pattern(limits.fragment, count++));
+    for (auto left = limits.max_continued; left >= limits.fragment; left -= limits.fragment)
+      ASSERT_LE(near->send_continuation({}, pattern(limits.fragment, count++)),
+                send_status::posted);
+  }
+  ASSERT_TRUE(receive(count));
+  for (std::uint64_t i = 0; i < count; ++i)
+    ASSERT_TRUE(same(far_log.payloads[i], pattern(limits.fragment, i))) << "frame " << i;
+}
+
 TEST_P(conformance, one_poll_brings_a_bounded_batch) {
   const bool batches = GetParam() == "mock" || GetParam() == fabric_under_test();
   const std::size_t most = std::size_t{frames_per_poll} * (batches ? frames_per_batch : 1);

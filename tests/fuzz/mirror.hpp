@@ -15,7 +15,7 @@ namespace tutti::fuzz {
 class mirror {
 public:
   /// Which transport the channel behaves like.
-  enum class likeness : std::uint8_t { sim, tcp, shm };
+  enum class likeness : std::uint8_t { fabric, tcp, shm };
 
   struct utterance {
     detail::frame_header header;
@@ -88,7 +88,8 @@ private:
     mirror_channel(mirror& owner, likeness kind)
         : channel({.transport = "mirror",
                    .max_packed = kind == likeness::tcp ? 64U << 10 : 16U << 10,
-                   .max_put = kind == likeness::tcp ? 16U << 10 : 0}),
+                   .max_put = kind == likeness::tcp ? 16U << 10 : 0,
+                   .max_continued = kind == likeness::fabric ? 64U << 10 : 0}),
           owner_(owner), shares_memory_(kind == likeness::shm) {
       owner.channel_ = this;
     }
@@ -108,6 +109,11 @@ private:
         return detail::send_status::no_resource;
       pack(owner_.said.emplace_back(utterance{header, std::vector<std::byte>(size)}).payload);
       return detail::send_status::done;
+    }
+
+    detail::send_status send_continuation(const detail::frame_header& header,
+                                          detail::byte_view payload) override {
+      return send_short(header, payload);
     }
 
     detail::send_status put(detail::region_key key, std::uint64_t offset,

@@ -50,6 +50,16 @@ TEST_P(messages, of_every_size_arrive_in_order_whether_expected_or_not) {
   });
 }
 
+TEST_P(messages, that_are_eager_end_before_they_are_received) {
+  const std::size_t size = std::string_view{GetParam().name}.starts_with("shm") ? 16'000 : 30'000;
+  run_ranks(ranks(2), [size](node&, const communicator& world) {
+    const rank peer = 1 - world.rank().value();
+    ASSERT_OK(world.send(peer, label, pattern(size, 1)).wait());
+    ASSERT_OK(world.barrier().wait());
+    EXPECT_TRUE(same(world.receive(peer, label, bytes(size)).wait()->data, pattern(size, 1)));
+  });
+}
+
 // More than the first credit and the channel's room, so that some must wait in the backlog.
 TEST_P(messages, that_are_sent_without_recall_keep_their_place_among_the_others) {
   run_ranks(ranks(2), [](node&, const communicator& world) {

@@ -46,6 +46,12 @@ send_status connection::send_short(const frame_header& header, byte_view payload
   return send_counted(compose(task::type::send, message_kind::frame, bytes_of(header), size, pack));
 }
 
+send_status connection::send_continuation(const frame_header& header, byte_view payload) {
+  if (const auto room = room_for(true); room != send_status::done)
+    return room;
+  return send_counted(compose(message_kind::frame, bytes_of(header), payload));
+}
+
 send_status connection::room_for(bool available) {
   if (phase_ >= phase::draining)
     return send_status::failed;

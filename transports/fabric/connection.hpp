@@ -44,6 +44,7 @@ public:
 
   send_status send_short(const frame_header& header, byte_view payload) override;
   send_status send_packed(const frame_header& header, std::size_t size, packer pack) override;
+  send_status send_continuation(const frame_header& header, byte_view payload) override;
   send_status put(region_key key, std::uint64_t offset, byte_view data) override;
   void expose(const exposed_region& region) override { exposed_[region.key] = region.memory; }
   void conceal(region_key key) override { exposed_.erase(key); }

@@ -26,6 +26,9 @@ constexpr duration longest_redial_pause = std::chrono::milliseconds{800};
 // Pieces that are shorter than this cost more than a further copy does.
 constexpr std::size_t least_joined = 4 << 10;
 
+// Continuations may exceed `most_sends`, so they are bounded too.
+constexpr std::size_t most_continued = 64 << 10;
+
 channel_limits limits_of(const worker& shared) {
   const port_traits& traits = shared.rail(0).traits();
   const auto immediate =
@@ -38,7 +41,10 @@ channel_limits limits_of(const worker& shared) {
   return {.transport = shared.name(),
           .max_short = joins ? piece : immediate - frame_overhead,
           .max_put = traits.max_transfer != 0 ? std::size_t{PTRDIFF_MAX} : 0,
-          .fragment = piece};
+          .fragment = piece,
+          // What would be copied anyway need not wait for the receiver first.
+          .max_continued =
+              std::clamp<std::size_t>(traits.least_zero_copy, 1, most_continued + 1) - 1};
 }
 
 } // namespace

@@ -50,6 +50,8 @@ struct channel_limits {
   std::size_t max_put = 0;
   /// The best size of the packed frames that carry a large message.
   std::size_t fragment = least_max_packed;
+  /// What all the continuations of one frame may hold together. 0 if there are none.
+  std::size_t max_continued = 0;
 };
 
 /// Names memory that the peer may `put` into.
@@ -130,6 +132,11 @@ public:
 
   /// `pack` fills `size` bytes of the transport's buffer. It is not called if there is no room.
   virtual send_status send_packed(const frame_header& header, std::size_t size, packer pack) = 0;
+
+  /// Sends up to `fragment` bytes right after a frame that was taken, and so never lacks room.
+  virtual send_status send_continuation(const frame_header& /*header*/, byte_view /*payload*/) {
+    return send_status::failed;
+  }
 
   /// How many sends and puts were answered with `posted`.
   std::uint64_t posted() const { return posted_; }

@@ -9,6 +9,7 @@ namespace tutti::detail::sim {
 namespace {
 
 constexpr channel_limits sim_limits{.transport = "sim"};
+constexpr channel_limits fabric_limits{.transport = "sim", .max_continued = 64 << 10};
 constexpr std::uint64_t frames_never_refused = 4;
 
 /// The error text that the tcp transport would give.
@@ -21,7 +22,8 @@ std::string cause_of(close_reason why) {
 class connection final : public channel, public list_member {
 public:
   connection(network_state& net, std::shared_ptr<socket> end)
-      : channel(sim_limits), net_(net), socket_(std::move(end)), process_(socket_->process()) {}
+      : channel(net.behaviour.native_access ? fabric_limits : sim_limits), net_(net),
+        socket_(std::move(end)), process_(socket_->process()) {}
   ~connection() override { socket_->close(net_.catch_up()); }
 
   send_status send_short(const frame_header& header, byte_view payload) override {
@@ -35,13 +37,13 @@ public:
       blocked_ = true;
       return send_status::no_resource;
     }
-    ++sent_;
-    process_.bytes_sent += sizeof header + size;
-    packet next{header, std::vector<std::byte>(size)};
-    pack(next.payload);
-    socket_->send(std::move(next), net_.catch_up());
-    process_.count_frame();
-    return send_status::done;
+    return transmit(header, size, pack);
+  }
+
+  send_status send_continuation(const frame_header& header, byte_view payload) override {
+    if (limits().max_continued == 0 || !process_.alive())
+      return send_status::failed;
+    return transmit(header, payload.size(), copy_of(payload));
   }
 
   native_access* native() override { return net_.behaviour.native_access ? &adapter_ : nullptr; }
@@ -71,6 +73,16 @@ public:
   }
 
 private:
+  send_status transmit(const frame_header& header, std::size_t size, packer pack) {
+    ++sent_;
+    process_.bytes_sent += sizeof header + size;
+    packet next{header, std::vector<std::byte>(size)};
+    pack(next.payload);
+    socket_->send(std::move(next), net_.catch_up());
+    process_.count_frame();
+    return send_status::done;
+  }
+
   bool full() const { return socket_->backlog() >= net_.behaviour.depth; }
 
   bool receive(time_point now) {

@@ -28,6 +28,8 @@ public:
     request_to_send message{.size = body.size()};
     if (kind_of(header) == frame_kind::request_to_send || kind_of(header) == frame_kind::offer)
       byte_reader{body}.plain(message);
+    else if (kind_of(header) == frame_kind::eager_head)
+      byte_reader{body}.plain(message.size);
     draw(outgoing, header, message.size, now());
   }
 
@@ -36,6 +38,7 @@ private:
   static const char* arrow_name(frame_kind kind) {
     switch (kind) {
     case frame_kind::eager:
+    case frame_kind::eager_head:
       return "message";
     case frame_kind::request_to_send:
       return "announce";
@@ -59,6 +62,7 @@ private:
   static std::string arrow_details(const frame_header& header, std::uint64_t size) {
     switch (kind_of(header)) {
     case frame_kind::eager:
+    case frame_kind::eager_head:
     case frame_kind::request_to_send:
     case frame_kind::offer:
       if (static_cast<traffic>(header.traffic) == traffic::user)

@@ -77,12 +77,27 @@ void frame_writer::drop_stale_receives(const control& fresh) {
                                                       const region& data) {
   if (held_ != 0) [[unlikely]]
     return send_held() ? send(header, data) : send_status::no_resource;
-  return trace_ ? send_traced(header, data) : send_packed(header, data);
+  return trace_ ? send_traced(header, data) : send_long(header, data);
 }
 
-inline send_status frame_writer::send_packed(const frame_header& header, const region& data) {
+inline send_status frame_writer::send_long(const frame_header& header, const region& data) {
+  if (data.size <= limits().max_continued && data.size > limits().fragment && data.contiguous() &&
+      kind_of(header) == frame_kind::eager)
+    return send_in_parts(header, {data.base, data.size});
   return note(channel_->send_packed(header, data.size,
                                     [&data](std::span<std::byte> out) { data.read(0, out); }));
+}
+
+[[gnu::noinline]] send_status frame_writer::send_in_parts(frame_header header, byte_view data) {
+  header.kind = static_cast<std::uint8_t>(frame_kind::eager_head);
+  auto status = note(channel_->send_short(header, bytes_of(std::uint64_t{data.size()})));
+  const auto next = header_of(frame_kind::eager_part, 0, traffic{header.traffic});
+  while (taken(status) && !data.empty()) {
+    const auto part = data.first(std::min(data.size(), limits().fragment));
+    status = std::max(status, note(channel_->send_continuation(next, part)));
+    data = data.subspan(part.size());
+  }
+  return status;
 }
 
 // The time is taken first, so that no arrow points backwards.
@@ -91,7 +106,7 @@ inline send_status frame_writer::send_packed(const frame_header& header, const r
   const auto when = trace_->now();
   const auto status = data.contiguous() && data.size <= channel_->limits().max_short
                           ? note(channel_->send_short(header, {data.base, data.size}))
-                          : send_packed(header, data);
+                          : send_long(header, data);
   if (taken(status))
     trace_->draw(true, header, data.size, when);
   return status;

@@ -47,9 +47,10 @@ public:
   /// Whether a control frame would now wait for the next channel.
   bool between_channels() const { return sealing_ || channel_ == &no_channel_; }
 
-  /// Sends `data` as one frame, inline if the channel can take it so. Must be `open`.
+  /// Sends `data` as one frame, inline if the channel can take it so. A long eager message may go
+  /// in parts. Must be `open`.
   send_status send(const frame_header& header, const region& data) {
-    if (data.contiguous() && data.size < short_below_) [[likely]]
+    if (usually(data.contiguous()) && usually(data.size < short_below_))
       return note(channel_->send_short(header, {data.base, data.size}));
     return send_slow(header, data);
   }
@@ -106,7 +107,8 @@ private:
   void drop(control& needless);
   void drop_stale_receives(const control& fresh);
   send_status send_slow(const frame_header& header, const region& data);
-  send_status send_packed(const frame_header& header, const region& data);
+  send_status send_long(const frame_header& header, const region& data);
+  send_status send_in_parts(frame_header header, byte_view data);
   send_status send_traced(const frame_header& header, const region& data);
 
   // A failed channel stays shut here until it reports that it has closed.

@@ -73,6 +73,10 @@ enum class frame_kind : std::uint8_t {
   goodbye, ///< How many eager messages came. Nothing follows, and the peer closes the connection.
 
   window, ///< To a window or a remote window. `actors/windows/` defines it.
+
+  // To the receive pool, in place of an `eager` that is too long for the channel.
+  eager_head, ///< As `eager`, but with the size in place of the data. Its parts follow at once.
+  eager_part, ///< The next of its bytes.
 };
 
 /// IDs start at 1. A `withdraw` with this ID recalls an eager message, whose word is its payload.
@@ -149,6 +153,11 @@ inline frame_header header_of(frame_kind kind, std::uint64_t word, traffic traff
 
 inline frame_kind kind_of(const frame_header& header) {
   return static_cast<frame_kind>(header.kind);
+}
+
+inline bool goes_to_pool(frame_kind kind) {
+  return kind <= frame_kind::active || kind == frame_kind::eager_head ||
+         kind == frame_kind::eager_part;
 }
 
 inline envelope envelope_of(const frame_header& header, process_id peer) {

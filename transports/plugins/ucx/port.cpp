@@ -10,6 +10,9 @@ namespace tutti::plugin::ucx {
 
 namespace {
 
+constexpr std::size_t cache_line = 64;
+constexpr std::size_t most_prefetched = 9 << 10;
+
 class mapping final : public registration {
 public:
   mapping(ucp_context_h context, ucp_mem_h handle) : context_(context), handle_(handle) {}
@@ -125,6 +128,9 @@ ucs_status_t ucx_port::on_message(void* subject, const void* header, std::size_t
     self.events_.push_back({event::type::message, copy_of(data, size)});
     return UCS_OK;
   }
+  // Another core or an adapter has written it, and Tutti copies it only after this poll.
+  for (std::size_t done = 0; done < std::min(size, most_prefetched); done += cache_line)
+    __builtin_prefetch(static_cast<std::byte*>(data) + done);
   self.borrowed_.push_back(data);
   self.events_.push_back({event::type::message, {static_cast<std::byte*>(data), size}});
   return UCS_INPROGRESS;
