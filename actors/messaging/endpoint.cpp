@@ -223,10 +223,8 @@ void endpoint::handle(arrived& message) {
   const frame_kind kind = kind_of(incoming.header());
   const bool for_pool =
       goes_to_pool(kind) && incoming.header().traffic < traffic_classes && phase_ < phase::aborting;
-  if (for_pool && kind == frame_kind::eager)
-    eager_received_.add(incoming.payload().size());
-  else if (for_pool && kind == frame_kind::eager_head)
-    eager_received_.add(incoming.as<std::uint64_t>().value_or(0));
+  if (const auto size = eager_size(incoming.header(), incoming.payload()); size && for_pool)
+    eager_received_.add(*size);
   else
     ++other_frames_;
   // A rendezvous message is counted when it is matched.

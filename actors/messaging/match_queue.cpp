@@ -103,7 +103,7 @@ bool match_queue::on_eager(process_id peer, const frame& arrived) {
   auto* op = static_cast<operation*>(receives_.find(address));
   if (op == nullptr || op->kind != operation_kind::receive ||
       source_out_of_range(*op, arrived.header().word)) [[unlikely]]
-    return on_unexpected_eager(peer, arrived);
+    return on_unexpected_eager(peer, arrived.header(), arrived.payload());
   const auto data = arrived.payload();
   const auto word = arrived.header().word;
   if (credit_.refund(peer, credit::eager_cost(data.size()))) [[unlikely]]
@@ -116,15 +116,15 @@ bool match_queue::on_eager(process_id peer, const frame& arrived) {
 }
 
 [[gnu::noinline, gnu::flatten]] bool match_queue::on_unexpected_eager(process_id peer,
-                                                                      const frame& arrived) {
-  const auto data = arrived.payload();
-  const auto address = envelope_of(arrived.header(), peer);
+                                                                      const frame_header& header,
+                                                                      byte_view data,
+                                                                      std::uint64_t id) {
+  const auto address = envelope_of(header, peer);
   const credit cost{.eager_bytes = credit::eager_cost(data.size())};
   if (address.tag == envelope::any_tag || data.size() > overflow_slabs::largest_message ||
       !credit_.charge(peer, cost))
     return false;
-  unexpected_message& message =
-      store_unexpected(address, arrived.header().word, {.size = data.size()}, cost);
+  unexpected_message& message = store_unexpected(address, header.word, {id, data.size()}, cost);
   store_.store(message.payload, data);
   match_or_queue(message, take_receive(address, message.word, data.size()));
   return true;
@@ -139,6 +139,8 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
     return on_eager_head(peer, arrived);
   case frame_kind::eager_part:
     return on_eager_part(peer, arrived);
+  case frame_kind::eager_synchronous:
+    return on_eager_synchronous(peer, arrived);
   case frame_kind::request_to_send:
     return on_request_to_send(peer, arrived);
   case frame_kind::offer:
@@ -162,6 +164,12 @@ bool match_queue::on_other(process_id peer, const frame& arrived) {
   default:
     return false;
   }
+}
+
+bool match_queue::on_eager_synchronous(process_id peer, const frame& arrived) {
+  std::uint64_t id = eager_id;
+  return byte_reader{arrived.payload()}.plain(id) && id != eager_id &&
+         on_unexpected_eager(peer, arrived.header(), arrived.payload().subspan(sizeof id), id);
 }
 
 bool match_queue::on_request_to_send(process_id peer, const frame& arrived) {
@@ -249,6 +257,8 @@ void match_queue::complete_match(unexpected_message& message, operation& op) {
   ++matched_count_;
   const process_id peer = message.address.peer;
   if (message.eager()) {
+    if (message.sender_waits()) [[unlikely]]
+      endpoints_.send_control(peer, header_of(frame_kind::finished, message.data.id));
     deliver(op, message.word, message.payload.bytes());
   } else if (endpoint* source = endpoints_.find(peer)) {
     op.word = message.word;

@@ -62,12 +62,13 @@ private:
   /// A message that no receive has taken yet.
   struct unexpected_message : block_cache::client, waiting_entry {
     std::uint64_t word = 0;
-    /// Of an eager message, only the size is set.
+    /// An eager message has no address, and an ID only if it is synchronous.
     request_to_send data;
     credit cost;
     overflow_slabs::stored_data payload;
 
-    bool eager() const { return data.id == eager_id; }
+    bool eager() const { return cost.eager_bytes != 0; }
+    bool sender_waits() const { return data.id != eager_id; }
   };
   static_assert(sizeof(unexpected_message) <= credit::entry_size);
 
@@ -93,7 +94,9 @@ private:
   void look_for_receive(partial_message& partial);
   void finish(const partial_message& whole);
   void take_parts_back(operation& receive);
-  bool on_unexpected_eager(process_id peer, const frame& arrived);
+  bool on_unexpected_eager(process_id peer, const frame_header& header, byte_view data,
+                           std::uint64_t id = eager_id);
+  bool on_eager_synchronous(process_id peer, const frame& arrived);
   bool on_request_to_send(process_id peer, const frame& arrived);
   bool on_offer(process_id peer, const frame& arrived);
   bool on_borrow(process_id peer, const frame& arrived);

@@ -24,7 +24,7 @@ bool match_queue::on_recall(process_id peer, const frame& arrived) {
     return false;
   const bool dropped =
       drop_unmatched(envelope_of(arrived.header(), peer), [&](const unexpected_message& each) {
-        return each.eager() && each.word == *word;
+        return !each.sender_waits() && each.word == *word;
       });
   endpoints_.send_control(
       peer, header_of(frame_kind::withdrawn, eager_id, {}, {.tag = dropped ? 1U : 0U}));
@@ -70,7 +70,7 @@ void match_queue::discard_messages() {
 
 [[gnu::noinline]] void match_queue::reject(unexpected_message& message) {
   const bool revoked = revoked_.contains(message.address.context);
-  if (!message.eager())
+  if (message.sender_waits())
     endpoints_.send_control(
         message.address.peer,
         header_of(frame_kind::receive_aborted, message.data.id, {}, {.tag = revoked ? 1U : 0U}));

@@ -6,6 +6,9 @@ namespace {
 
 constexpr int sends_per_slice = 64;
 
+// Such a message is copied once more, to put its ID in front.
+constexpr std::size_t longest_eager_synchronous = 4 << 10;
+
 } // namespace
 
 inline bool send_queue::suits_eager(const region& data) const {
@@ -77,9 +80,32 @@ bool send_queue::start(operation& op) {
   return false;
 }
 
+// A send that has timed out must not be received, so one with a deadline keeps its data back.
+bool send_queue::fits_eager_synchronous(const operation& op) const {
+  return op.kind == operation_kind::synchronous_send && op.data.size <= longest_eager_synchronous &&
+         fits_eager(op.data) && (!op.rare || op.rare->limit.never());
+}
+
+bool send_queue::send_eager_synchronous(operation& op) {
+  std::array<std::byte, sizeof op.id + longest_eager_synchronous> body;
+  const std::uint64_t id = rendezvous_.next_id();
+  std::memcpy(body.data(), &id, sizeof id);
+  op.data.read(0, std::span{body}.subspan(sizeof id, op.data.size));
+  const auto header = header_of(frame_kind::eager_synchronous, op.word, traffic_class_, op.address);
+  if (!frame_writer::taken(writer_.send(header, {body.data(), sizeof id + op.data.size})))
+    return false;
+  credit_.spend_eager(op.data.size);
+  ++eager_sent_;
+  leave_backlog(op);
+  rendezvous_.add(op);
+  return true;
+}
+
 bool send_queue::try_send(operation& op) {
   if (!writer_.open())
     return false;
+  if (fits_eager_synchronous(op))
+    return send_eager_synchronous(op);
   if (fits_eager(op)) {
     const auto status = send_eager(op);
     if (!frame_writer::taken(status))

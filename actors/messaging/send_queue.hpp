@@ -102,6 +102,8 @@ private:
   void borrow(credit needed);
   send_status send_eager(operation& op);
   send_status send_eager(const envelope& to, std::uint64_t word, const region& data);
+  bool fits_eager_synchronous(const operation& op) const;
+  bool send_eager_synchronous(operation& op);
   bool try_send(operation& op);
   bool start_slow(operation& op);
   bool match_backlog();

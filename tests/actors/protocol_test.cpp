@@ -140,6 +140,22 @@ TEST_F(protocol, small_messages_pass_a_bulk_transfer) {
   EXPECT_TRUE(same(into, data));
 }
 
+TEST_F(protocol, a_small_synchronous_send_brings_its_data_unless_it_has_a_deadline) {
+  auto at_once = job[0].send_synchronous(1, tag{1}, pattern(100, 1));
+  auto cancelled = job[0].send_synchronous(1, tag{2}, pattern(100, 2));
+  auto limited = job[0].send_synchronous(1, tag{3}, pattern(100, 3), within(1h));
+  job.settle();
+  EXPECT_EQ(job.pool_counter(1, "unexpected_bytes"), 200U);
+  EXPECT_FALSE(at_once.ended() || cancelled.ended() || limited.ended());
+  cancelled.cancel();
+  EXPECT_FAILS(job.finish(cancelled), errc::cancelled);
+  for (const std::uint64_t seed : {1, 3})
+    EXPECT_EQ(job.finish(job[1].receive(0, any_tag, bytes(100))).value().data, pattern(100, seed));
+  EXPECT_OK(job.finish(at_once));
+  EXPECT_OK(job.finish(limited));
+  EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
+}
+
 TEST_F(protocol, a_flush_waits_for_what_came_before_it_and_not_for_what_came_after) {
   auto before = job[0].send(1, tag{1}, data);
   auto first = job[0].flush(1);

@@ -106,7 +106,7 @@ TEST_F(a_peer, is_refused_for_an_active_message_that_is_too_long) {
 }
 
 TEST_F(a_peer, is_refused_for_asking_beyond_the_end_of_a_message) {
-  const auto sent = peer.world().send_synchronous(1, label, bytes(100));
+  const auto sent = peer.world().send(1, label, bytes(100'000));
   request_to_send message;
   std::memcpy(&message, intercept(frame_kind::request_to_send).payload.data(), sizeof message);
   peer.hear({header_of(frame_kind::clear_to_send, message.id),

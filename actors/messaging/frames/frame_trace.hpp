@@ -25,11 +25,9 @@ public:
 
   /// The same, now, with the size that `body` has or states.
   void draw(bool outgoing, const frame_header& header, byte_view body) {
-    request_to_send message{.size = body.size()};
+    request_to_send message{.size = eager_size(header, body).value_or(body.size())};
     if (kind_of(header) == frame_kind::request_to_send || kind_of(header) == frame_kind::offer)
       byte_reader{body}.plain(message);
-    else if (kind_of(header) == frame_kind::eager_head)
-      byte_reader{body}.plain(message.size);
     draw(outgoing, header, message.size, now());
   }
 
@@ -39,6 +37,7 @@ private:
     switch (kind) {
     case frame_kind::eager:
     case frame_kind::eager_head:
+    case frame_kind::eager_synchronous:
       return "message";
     case frame_kind::request_to_send:
       return "announce";
@@ -63,6 +62,7 @@ private:
     switch (kind_of(header)) {
     case frame_kind::eager:
     case frame_kind::eager_head:
+    case frame_kind::eager_synchronous:
     case frame_kind::request_to_send:
     case frame_kind::offer:
       if (static_cast<traffic>(header.traffic) == traffic::user)

@@ -108,7 +108,10 @@ inline send_status frame_writer::send_long(const frame_header& header, const reg
                           ? note(channel_->send_short(header, {data.base, data.size}))
                           : send_long(header, data);
   if (taken(status))
-    trace_->draw(true, header, data.size, when);
+    trace_->draw(true, header,
+                 data.size -
+                     (kind_of(header) == frame_kind::eager_synchronous ? sizeof(eager_id) : 0),
+                 when);
   return status;
 }
 

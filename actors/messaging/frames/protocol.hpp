@@ -2,6 +2,7 @@
 
 #include "actors/core/envelope.hpp"
 #include "actors/messaging/credit/credit.hpp"
+#include "runtime/base/byte_io.hpp"
 #include "transports/interface/frame.hpp"
 
 #include <algorithm>
@@ -74,9 +75,10 @@ enum class frame_kind : std::uint8_t {
 
   window, ///< To a window or a remote window. `actors/windows/` defines it.
 
-  // To the receive pool, in place of an `eager` that is too long for the channel.
-  eager_head, ///< As `eager`, but with the size in place of the data. Its parts follow at once.
-  eager_part, ///< The next of its bytes.
+  // To the receive pool: other forms of `eager`.
+  eager_head,        ///< Has the size in place of data that is too long for the channel.
+  eager_part,        ///< The next of those bytes. All the parts follow their head at once.
+  eager_synchronous, ///< Has an ID before the data. `finished` answers it once it is received.
 };
 
 /// IDs start at 1. A `withdraw` with this ID recalls an eager message, whose word is its payload.
@@ -156,8 +158,24 @@ inline frame_kind kind_of(const frame_header& header) {
 }
 
 inline bool goes_to_pool(frame_kind kind) {
-  return kind <= frame_kind::active || kind == frame_kind::eager_head ||
-         kind == frame_kind::eager_part;
+  return kind <= frame_kind::active ||
+         (kind >= frame_kind::eager_head && kind <= frame_kind::eager_synchronous);
+}
+
+/// The size of the eager message that a frame begins, if it does.
+inline std::optional<std::uint64_t> eager_size(const frame_header& header, byte_view payload) {
+  byte_reader in{payload};
+  std::uint64_t first = 0;
+  switch (kind_of(header)) {
+  case frame_kind::eager:
+    return payload.size();
+  case frame_kind::eager_head:
+    return in.plain(first) ? std::optional{first} : std::nullopt;
+  case frame_kind::eager_synchronous:
+    return in.plain(first) ? std::optional{in.rest.size()} : std::nullopt;
+  default:
+    return std::nullopt;
+  }
 }
 
 inline envelope envelope_of(const frame_header& header, process_id peer) {

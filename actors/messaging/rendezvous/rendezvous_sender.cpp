@@ -31,7 +31,7 @@ bool rendezvous_sender::on_clear_to_send(const frame& arrived) {
 }
 
 void rendezvous_sender::on_finished(std::uint64_t id) {
-  if (operation* op = sends_.find(id); op != nullptr && op->at == operation_phase::moving)
+  if (operation* op = sends_.find(id); op != nullptr && op->at != operation_phase::offered)
     flushes_.succeed(*sends_.take(id));
 }
 

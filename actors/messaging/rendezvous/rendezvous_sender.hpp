@@ -14,6 +14,7 @@ public:
 
   /// Keeps a send, and returns the request to send for it.
   request_to_send add(operation& op);
+  std::uint64_t next_id() const { return last_id_ + 1; }
 
   /// Undoes `add`, for an offer that was declined.
   void forget(operation& op) { sends_.take(op.id); }
