@@ -27,11 +27,11 @@ public:
       return false;
     due_.store(0, std::memory_order_relaxed);
     prefetch_for_writing(outbound_.load(std::memory_order_relaxed));
-    for (std::size_t i = 0; i < count; ++i) {
-      const char* const run = runs_[i].load(std::memory_order_relaxed);
-      for (auto left = offset_of(run) + 1; left-- != 0;)
-        prefetch_for_reading(run + left * line);
-    }
+    // The branch predictor is cold too, so there are few rounds. The last may run past the end.
+    for (std::size_t first = 0; first < count; first += per_round)
+#pragma GCC unroll 16
+      for (std::size_t i = 0; i < per_round; ++i)
+        prefetch_for_reading(lines_[first + i].load(std::memory_order_relaxed));
     return true;
   }
 
@@ -43,13 +43,14 @@ public:
 
   /// Adds the bytes from `first` up to `end`, as far as there is room.
   void add_range(const void* first, const void* end) {
-    const std::size_t size = size_.load(std::memory_order_relaxed);
-    if (size == runs_.size() || first >= end)
+    if (first >= end)
       return;
-    const char* const start = static_cast<const char*>(first) - offset_of(first);
-    const std::size_t further = (static_cast<const char*>(end) - 1 - start) / line;
-    runs_[size].store(start + std::min(further, line - 1), std::memory_order_relaxed);
-    size_.store(static_cast<std::uint8_t>(size + 1), std::memory_order_relaxed);
+    std::size_t size = size_.load(std::memory_order_relaxed);
+    for (const char* next = static_cast<const char*>(first) - offset_of(first);
+         next < end && size < lines_.size(); next += line)
+      if (size == 0 || lines_[size - 1].load(std::memory_order_relaxed) != next)
+        lines_[size++].store(next, std::memory_order_relaxed);
+    size_.store(static_cast<std::uint8_t>(size), std::memory_order_relaxed);
   }
 
   /// Names the line of shared memory that the next frame goes to. It has to be taken from the
@@ -77,17 +78,17 @@ public:
 
 private:
   static constexpr std::size_t line = 64;
+  static constexpr std::size_t per_round = 16;
 
   static std::size_t offset_of(const void* address) {
     return reinterpret_cast<std::uintptr_t>(address) % line;
   }
 
-  /// How many runs the next call is to fetch.
+  /// How many lines the next call is to fetch.
   std::atomic<std::uint8_t> due_{0};
   std::atomic<std::uint8_t> size_{0};
   std::atomic<const void*> outbound_{this};
-  /// Each points into the first cache line of a run, at an offset that says how many more it has.
-  std::array<std::atomic<const char*>, 38> runs_{};
+  std::array<std::atomic<const char*>, 7 * per_round> lines_{};
 };
 
 } // namespace tutti::detail
