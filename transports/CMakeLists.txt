@@ -44,6 +44,6 @@ function(tutti_fabric name)
   set_property(GLOBAL APPEND PROPERTY tutti_fabrics ${name})
 endfunction()
 
-tutti_fabric(ucx PACKAGE ucx>=1.12 HEADER ucp/api/ucp.h LIBRARIES ucp ucs)
+tutti_fabric(ucx PACKAGE ucx>=1.13 HEADER ucp/api/ucp.h LIBRARIES ucp ucs)
 tutti_fabric(ofi PACKAGE libfabric>=1.11 HEADER rdma/fabric.h LIBRARIES fabric)
 tutti_fabric(portals HEADER portals4.h LIBRARIES portals)

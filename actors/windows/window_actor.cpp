@@ -74,6 +74,8 @@ void window_actor::handle(attach_request& message) {
   attachments_[origin] = std::make_shared<std::uint64_t>(0);
   if (borrows())
     memcheck::written_from_outside(memory_);
+  else if (!listed_)
+    listed_.emplace(loop().own_memory(), memory_);
   byte_writer<std::vector<std::byte>> out;
   out.plain(make_grant(message.peer, message.paths));
   const byte_view descriptor = descriptor_for(message.paths.domain);
@@ -264,6 +266,7 @@ void window_actor::close_if_free() {
     phase_ = phase::closed;
     parts_.sides.leave(window_key_access::id(key_));
     registrations_.clear();
+    listed_.reset();
     writers_timer_.stop();
     // An origin that was declared dead may wake up, and still has its mapping.
     if (mapped_by_the_dead_ && !freed_)

@@ -111,6 +111,8 @@ private:
   std::map<origin_id, unsent_bytes> attachments_;
   /// Null where registering has failed.
   std::map<memory_domain*, std::unique_ptr<registration>> registrations_;
+  /// Set while allocated memory is in use as a window.
+  std::optional<lasting_memory::range> listed_;
   linked_list<operation> withdrawals_;
   std::shared_ptr<notice_handler> handler_;
   handler_backlog backlog_{loop()};

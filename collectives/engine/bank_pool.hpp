@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/base/intrusive.hpp"
+#include "runtime/progress/lasting_memory.hpp"
 #include "runtime/settings/config.hpp"
 
 #include <functional>
@@ -13,7 +14,14 @@ namespace tutti::detail {
 /// communicators which are used once each do not pile up the pages of their shared banks.
 class bank_pool {
 public:
-  using memory = std::unique_ptr<std::byte[]>;
+  struct bank_set {
+    bank_set(lasting_memory& list, std::unique_ptr<std::byte[]> allocated, std::size_t size)
+        : bytes(std::move(allocated)), listed(list, {bytes.get(), size}) {}
+
+    std::unique_ptr<std::byte[]> bytes;
+    lasting_memory::range listed;
+  };
+  using memory = std::unique_ptr<bank_set>;
 
   /// Shared banks that have got pages for the first time.
   struct first_use : list_member {
@@ -21,14 +29,16 @@ public:
     std::function<void()> reclaim;
   };
 
-  explicit bank_pool(const config& values) : size_(values.bank_size.value() * values.bank_count) {}
+  bank_pool(const config& values, lasting_memory& list)
+      : list_(list), size_(values.bank_size.value() * values.bank_count) {}
 
   /// Null if there is no memory.
   memory lend() {
     for (memory& each : spare_)
       if (each)
         return std::move(each);
-    return memory{new (std::nothrow) std::byte[size_]};
+    std::unique_ptr<std::byte[]> bytes{new (std::nothrow) std::byte[size_]};
+    return bytes ? std::make_unique<bank_set>(list_, std::move(bytes), size_) : nullptr;
   }
 
   void take_back(memory unused) {
@@ -45,6 +55,7 @@ public:
   }
 
 private:
+  lasting_memory& list_;
   std::size_t size_;
   std::array<memory, 4> spare_;
   linked_list<first_use> first_uses_;

@@ -142,7 +142,7 @@ inline bool dispatcher::find_route(collective& call) {
       lane.memory = runner_.node_banks().lend();
     ++lane.buffers_out;
     send_next(call, &bank_buffer,
-              in_bank && lane.memory ? &lane.memory[bank_buffer.offset] : nullptr);
+              in_bank && lane.memory ? &lane.memory->bytes[bank_buffer.offset] : nullptr);
     if (all_dispatched(call))
       call.unlink();
   }

@@ -4,6 +4,7 @@
 #include "runtime/base/clock.hpp"
 #include "runtime/base/intrusive.hpp"
 #include "runtime/base/os.hpp"
+#include "runtime/progress/lasting_memory.hpp"
 
 #include <boost/intrusive/set.hpp>
 
@@ -208,6 +209,8 @@ public:
   /// Adds what a step reads.
   void list_working_set(working_set& out) const;
 
+  lasting_memory& own_memory() { return own_memory_; }
+
   void add(source& added) { sources_.push_back(&added); }
   void remove(source& removed) { std::erase(sources_, &removed); }
 
@@ -312,6 +315,7 @@ private:
   linked_list<watch> refused_;
   duration refused_interval_{};
   timer next_refused_poll_{[this] { poll_refused(); }};
+  lasting_memory own_memory_;
 };
 
 } // namespace tutti::detail

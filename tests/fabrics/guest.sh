@@ -5,7 +5,7 @@
 
 /bin/busybox --install -s /bin
 export PATH=/bin:/usr/bin:/usr/sbin
-{ read -r build && read -r only_fabric && read -r only_suite && read -r host; } </task
+{ read -r build && read -r libraries && read -r only_fabric && read -r only_suite && read -r host; } </task
 
 add_adapter() {
   ip link set "$1" up
@@ -23,7 +23,8 @@ prepare() (
   while read -r module; do insmod "/modules/$module"; done </modules/order
   rmmod dummy
   insmod /modules/dummy.ko numdummies=2
-  for each in usr=/usr verbs=/etc/libibverbs.d links=/etc/alternatives "build=$build"; do
+  for each in usr=/usr verbs=/etc/libibverbs.d links=/etc/alternatives "build=$build" \
+    "libraries=$libraries"; do
     mkdir -p "${each#*=}"
     mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 "${each%%=*}" "${each#*=}"
   done
@@ -73,7 +74,7 @@ detection() {
 prepare
 prepared=$?
 ulimit -l unlimited
-export TEST_EMULATED=1
+export TEST_EMULATED=1 LD_LIBRARY_PATH="$libraries/lib"
 # With these, neither library can fall back on anything else.
 export UCX_TLS=rc_verbs,ud_verbs FI_PROVIDER=verbs,ofi_rxm
 # Soft-RoCE's addresses and queues are not what the libraries expect of an adapter.

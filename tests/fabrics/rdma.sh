@@ -1,13 +1,15 @@
 #!/usr/bin/env bash
-# Usage: rdma.sh KERNEL BUILD [FABRIC [SUITE]]
+# Usage: rdma.sh KERNEL BUILD LIBRARIES [FABRIC [SUITE]]
 #
 # Runs the suites of guest.sh over real verbs: on Soft-RoCE, in an emulated machine that has no
-# network device, and then in two whose only link is to each other. KERNEL is an unpacked kernel package of Debian's.
+# network device, and then in two whose only link is to each other. KERNEL is an unpacked kernel
+# package of Debian's. LIBRARIES is the prefix of UCX and libfabric, such as /usr.
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")
 kernel=$(readlink -f "$1")
 build=$(readlink -f "$2")
+libraries=$(readlink -f "$3")
 version=$(basename "$kernel"/lib/modules/*)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -27,14 +29,15 @@ make_image() {
   cp "$(command -v busybox)" "$tree/bin/"
   cp "$here/guest.sh" "$tree/init"
   for host in "" 0 1; do
-    printf '%s\n' "$build" "${1:-}" "${2:-}" "$host" >"$tree/task"
+    printf '%s\n' "$build" "$libraries" "${1:-}" "${2:-}" "$host" >"$tree/task"
     (cd "$tree" && find . | busybox cpio -o -H newc 2>/dev/null) >"$scratch/image$host"
   done
 }
 
-make_image "${@:3}"
+make_image "${@:4}"
 shares=()
-for each in usr=/usr verbs=/etc/libibverbs.d links=/etc/alternatives "build=${build//,/,,}"; do
+for each in usr=/usr verbs=/etc/libibverbs.d links=/etc/alternatives "build=${build//,/,,}" \
+  "libraries=${libraries//,/,,}"; do
   shares+=(-virtfs "local,mount_tag=${each%%=*},path=${each#*=},security_model=none,readonly=on,multidevs=remap")
 done
 
@@ -53,8 +56,8 @@ boot_linked() {
     -device "virtio-net-pci,netdev=link,romfile=,mac=52:54:00:00:00:0$1"
 }
 
-[[ ${4:-} == hosts ]] || boot "" -smp 2 -nic none
-if [[ ${4:-hosts} == hosts ]]; then
+[[ ${5:-} == hosts ]] || boot "" -smp 2 -nic none
+if [[ ${5:-hosts} == hosts ]]; then
   boot_linked 0 on &
   until [[ -e $scratch/link ]]; do
     kill -0 $!

@@ -32,11 +32,12 @@ struct guarded_buffer {
   std::size_t bytes_registered = 0;
 };
 
+/// One of the functions that register may call the other.
+thread_local int depth = 0;
+
 template <class... Rest>
 void* register_and_count(const char* name, void* domain, void* start, std::size_t size,
                          Rest... rest) {
-  // One of these functions may call the other.
-  thread_local int depth = 0;
   void* const verbs = ::dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
   ++depth;
   void* const made = reinterpret_cast<void* (*)(void*, void*, std::size_t, Rest...)>(
@@ -76,6 +77,37 @@ TEST(zero_copy, a_large_message_is_registered_once_on_each_side_and_never_copied
     EXPECT_EQ(each->bytes_registered, message_size);
   }
   EXPECT_EQ(std::memcmp(from.memory.data(), into.memory.data(), message_size), 0);
+}
+
+/// Call it once the plug-in is loaded.
+std::string_view ucx_version() {
+  void* const library = ::dlopen("libucp.so.0", RTLD_NOW | RTLD_NOLOAD);
+  return reinterpret_cast<const char* (*)()>(::dlsym(library, "ucp_get_version_string"))();
+}
+
+TEST(zero_copy, the_nodes_own_memory_is_registered_once_for_many_messages) {
+  if (std::getenv("TEST_EMULATED") == nullptr)
+    GTEST_SKIP() << "it needs verbs, which ./dev test-rdma supplies";
+  constexpr std::size_t part = 1 << 20;
+  pair_of_ends ends{std::string{fabric_under_test()}};
+  if (fabric_under_test() == "ucx" && ucx_version().starts_with("1.13."))
+    GTEST_SKIP() << "UCX 1.13 registers the buffer of each read itself";
+  const auto sent = pattern(4 * part, 1);
+  guarded_buffer into;
+  const auto own = into.memory.first(sent.size());
+  const lasting_memory::range listed{ends.far_loop.own_memory(), own};
+  const exposed_region target{region_key{3}, own};
+  ends.far->expose(target);
+  for (std::size_t at = 0; at < sent.size(); at += part) {
+    ASSERT_EQ(ends.near->put(target.key, at, byte_view{sent}.subspan(at, part)),
+              send_status::posted);
+    ASSERT_TRUE(ends.world.step_until([&] {
+      return ends.far_log.landed == at + part && ends.near_log.sent == ends.near->posted();
+    }));
+  }
+  into.allow(PROT_READ);
+  EXPECT_EQ(into.registrations, 1);
+  EXPECT_TRUE(same(own, sent));
 }
 
 } // namespace

@@ -42,6 +42,30 @@ TEST_F(on_a_mock, a_large_message_is_registered_once_for_each_rail_and_only_whil
   EXPECT_EQ(world.mock().regions(), before);
 }
 
+TEST_F(on_a_mock, the_nodes_own_memory_is_registered_once_for_all_that_lands_in_it) {
+  const auto before = world.mock().regions();
+  std::optional<lasting_memory::range> listed{std::in_place, far_loop.own_memory(), memory};
+  for (int round = 0; round < 3; ++round) {
+    std::ranges::fill(memory, std::byte{});
+    far_log.landed = 0;
+    put_pattern();
+    EXPECT_TRUE(pattern_lands());
+  }
+  EXPECT_EQ(adapter(2).large_registrations, 2) << "one is the window's";
+  EXPECT_EQ(adapter(3).large_registrations, 1);
+  EXPECT_EQ(adapter(0).large_registrations, 3) << "a peer's key is for one message";
+  listed.reset();
+  EXPECT_EQ(world.mock().regions(), before);
+}
+
+TEST_F(on_a_mock, a_buffer_that_reaches_beyond_the_nodes_own_memory_is_registered_by_itself) {
+  const lasting_memory::range listed{far_loop.own_memory(),
+                                     std::span{memory}.first(memory.size() - 1)};
+  put_pattern();
+  EXPECT_TRUE(pattern_lands());
+  EXPECT_TRUE(listed.registrations.empty());
+}
+
 TEST_F(on_a_mock, middle_sized_messages_take_the_rails_in_turn) {
   for (std::size_t count = 1; count <= 4; ++count) {
     near->put(target.key, 0, byte_view{lent}.first(200'000));

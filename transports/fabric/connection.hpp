@@ -14,7 +14,7 @@ struct incoming_put {
   struct source {
     std::uint16_t rail;
     std::unique_ptr<imported_memory> key;
-    std::unique_ptr<registration> local;
+    std::shared_ptr<const registration> local;
     int reads = 0;
     bool usable = true;
   };

@@ -60,7 +60,7 @@ void connection::add_source(incoming_put& put, std::uint16_t rail, byte_view des
   auto key = peer_->peers[rail]->import(descriptor);
   if (!key)
     return;
-  if (auto local = worker_.rail(rail).register_memory(put.place, use::target))
+  if (auto local = worker_.register_local(rail, put.place, use::target))
     put.sources.push_back({rail, std::move(*key), std::move(*local)});
 }
 

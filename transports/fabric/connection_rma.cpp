@@ -36,7 +36,7 @@ send_status connection::transfer(task::type kind, const imported_memory& remote,
   if (const auto room = room_for(accesses_ < most_accesses); room != send_status::done)
     return room;
   auto registered =
-      worker_.rail(0).register_memory(local, kind == task::type::write ? use::source : use::target);
+      worker_.register_local(0, local, kind == task::type::write ? use::source : use::target);
   if (!registered)
     return send_status::failed;
   task& op = worker_.new_task(kind, *this);

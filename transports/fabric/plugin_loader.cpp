@@ -22,6 +22,8 @@ constexpr std::array library_variables{
     "UCX_TCP_PUT_ENABLE=n", "FI_AV_REMOVE_CLEANUP=1",
     // Otherwise UCX turns TCP on and off as peers come and go, and aborts if no descriptor is free.
     "UCX_ADAPTIVE_PROGRESS=n",
+    // Without a cache of registrations, newer versions may choose to copy at any size.
+    "UCX_ZCOPY_THRESH=32k",
     // With this size, the largest message goes in one piece.
     "FI_OFI_RXM_BUFFER_SIZE=16448",
     // Over TCP, libfabric would otherwise fill 64 MiB with posted receives.

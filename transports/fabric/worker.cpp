@@ -54,6 +54,8 @@ worker::~worker() {
   while (!peers_.empty())
     disconnect(peers_.begin()->second, {});
   send_buffers.deregister_all();
+  for (const auto& each : setup_.ports)
+    owner().own_memory().drop_registrations(each.get());
   descriptors_.clear();
   setup_.ports.clear();
 }
@@ -259,6 +261,19 @@ result<std::unique_ptr<registration>> worker::register_memory(std::span<std::byt
   return first_->register_memory(memory, use::shared).map_error([](std::string cause) {
     return error{errc::system_error, "register memory", std::move(cause)};
   });
+}
+
+outcome<std::shared_ptr<const registration>>
+worker::register_local(std::size_t index, std::span<std::byte> memory, use purpose) {
+  port& adapter = rail(index);
+  if (auto* const range = owner().own_memory().covering(memory)) {
+    const auto [known, fresh] = range->registrations.try_emplace(&adapter);
+    if (fresh)
+      known->second = adapter.register_memory(range->memory, use::lasting).value_or(nullptr);
+    if (known->second)
+      return std::static_pointer_cast<const registration>(known->second);
+  }
+  return adapter.register_memory(memory, purpose);
 }
 
 task& worker::new_task(task::type kind, connection& chan) {

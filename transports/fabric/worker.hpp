@@ -46,7 +46,7 @@ struct task : request_context, list_member {
   std::uint64_t offset = 0;
 
   // For a one-sided read or write.
-  std::unique_ptr<registration> own_registration;
+  std::shared_ptr<const registration> own_registration;
   transfer_sink* sink = nullptr;
 
   // For a large put.
@@ -105,6 +105,11 @@ public:
 
   /// Stops all operations with that process, closes its channels, and erases the entry.
   void disconnect(peer_entry& entry, const std::string& cause);
+
+  /// Registers our side of a read or a write, unless it lies in the poller's `own_memory`. That is
+  /// registered only once. Null if the library needs nothing.
+  outcome<std::shared_ptr<const registration>>
+  register_local(std::size_t index, std::span<std::byte> memory, use purpose);
 
   task& new_task(task::type kind, connection& chan);
   void free(task& over);

@@ -55,6 +55,7 @@ public:
 enum class use : std::uint8_t {
   source,   ///< Our operations read it. It may be read-only.
   target,   ///< They write it.
+  lasting,  ///< Many of our reads and writes use it, each a part.
   readable, ///< Peers read it. It may be read-only.
   shared,   ///< Peers read and write it.
 };
@@ -190,7 +191,7 @@ public:
   /// `address` is from the traits of another process's port.
   virtual outcome<std::unique_ptr<peer>> connect(std::string_view address) = 0;
 
-  /// For a `source` or a `target`, it may return null.
+  /// Unless peers are to use the memory, it may return null.
   virtual outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> /*memory*/,
                                                                  use /*purpose*/) {
     return nullptr;
@@ -233,7 +234,7 @@ struct transport {
   /// See `stamp::kind`.
   static constexpr const char* kind = "transport";
   /// See `stamp::revision`.
-  static constexpr int revision = 4;
+  static constexpr int revision = 5;
 
   /// Opens at least one port, or fails. Each poller of a process calls it.
   outcome<port_list> (*open)(const port_options&);

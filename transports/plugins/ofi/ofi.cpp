@@ -97,11 +97,12 @@ public:
 
   outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory,
                                                          use purpose) override {
-    if ((purpose == use::source || purpose == use::target) && !has_mode(FI_MR_LOCAL) && !hardware_)
+    if (purpose < use::readable && !has_mode(FI_MR_LOCAL) && !hardware_)
       return nullptr;
     auto made = std::make_unique<region>();
     const std::uint64_t access = purpose == use::source     ? FI_SEND | FI_WRITE
                                  : purpose == use::target   ? FI_RECV | FI_READ
+                                 : purpose == use::lasting  ? FI_READ | FI_WRITE
                                  : purpose == use::readable ? FI_REMOTE_READ
                                                             : FI_REMOTE_READ | FI_REMOTE_WRITE;
     int code = make(made->handle, fi_mr_reg, domain_.get(), memory.data(), memory.size(), access,

@@ -136,30 +136,33 @@ public:
   }
 
   send_status read(const imported_memory& from, std::uint64_t offset, std::span<std::byte> into,
-                   const registration*, request_context& op) override {
+                   const registration* local, request_context& op) override {
     const auto& remote = static_cast<const remote_key&>(from);
-    const auto how = reporting_to(op);
+    auto how = reporting_to(op);
+    mapping::offer(local, how);
     return status_of(ucp_get_nbx(handle_, into.data(), into.size(), remote.address + offset,
                                  remote.key->get(), &how));
   }
 
   send_status write(const imported_memory& to, std::uint64_t offset, byte_view from,
-                    const registration*, request_context& op) override {
+                    const registration* local, request_context& op) override {
     const auto& remote = static_cast<const remote_key&>(to);
     auto state = std::make_unique<pending_write>(pending_write{*state_, op});
     const ucp_request_param_t how{.op_attr_mask =
                                       UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                   .cb = {.send = on_written},
                                   .user_data = state.get()};
-    const auto put = [&](byte_view data) {
+    const auto put = [&](byte_view data, const registration* known) {
+      auto with_buffer = how;
+      mapping::offer(known, with_buffer);
       return ucp_put_nbx(handle_, data.data(), data.size(), remote.address + offset,
-                         remote.key->get(), &how);
+                         remote.key->get(), &with_buffer);
     };
-    void* request = put(from);
+    void* request = put(from, local);
     // Older versions cannot register memory that is read-only.
     if (UCS_PTR_IS_ERR(request)) {
       state->copy.assign(from.begin(), from.end());
-      request = put(state->copy);
+      request = put(state->copy, nullptr);
     }
     if (state->add(request))
       state->add(ucp_ep_flush_nbx(handle_, &how));

@@ -13,32 +13,12 @@ namespace {
 constexpr std::size_t cache_line = 64;
 constexpr std::size_t most_prefetched = 9 << 10;
 
-class mapping final : public registration {
-public:
-  mapping(ucp_context_h context, ucp_mem_h handle) : context_(context), handle_(handle) {}
-  mapping(const mapping&) = delete;
-  ~mapping() override { ucp_mem_unmap(context_, handle_); }
-
-  ucs_status_t describe(const std::byte* address) {
-    void* key = nullptr;
-    std::size_t size = 0;
-    if (const auto status = ucp_rkey_pack(context_, handle_, &key, &size); status != UCS_OK)
-      return status;
-    const extent head{reinterpret_cast<std::uintptr_t>(address), size};
-    descriptor_.resize(sizeof head + size);
-    std::memcpy(descriptor_.data(), &head, sizeof head);
-    std::memcpy(descriptor_.data() + sizeof head, key, size);
-    ucp_rkey_buffer_release(key);
-    return descriptor_.size() <= longest_descriptor ? UCS_OK : UCS_ERR_EXCEEDS_LIMIT;
-  }
-
-  byte_view descriptor() const override { return descriptor_; }
-
-private:
-  ucp_context_h context_;
-  ucp_mem_h handle_;
-  std::vector<std::byte> descriptor_;
-};
+/// Before 1.14, a get or a put ignores the handle that it is given.
+bool takes_handles() {
+  std::array<unsigned, 3> version{};
+  ucp_get_version(&version[0], &version[1], &version[2]);
+  return version >= std::array{1U, 14U, 0U};
+}
 
 bool is_software(const std::string& resource) {
   return std::ranges::any_of(std::array{"tcp/", "posix/", "sysv/", "cma/", "knem/", "xpmem/"},
@@ -57,17 +37,21 @@ ucx_port::~ucx_port() {
 
 outcome<std::unique_ptr<registration>> ucx_port::register_memory(std::span<std::byte> memory,
                                                                  use purpose) {
-  // UCX sees to the local side of an operation itself.
-  if (purpose == use::source || purpose == use::target)
+  // UCX sees to the local side of a single operation itself.
+  if (purpose < use::lasting || (purpose == use::lasting && (traits_.lends || !takes_handles())))
     return nullptr;
-  constexpr unsigned reads = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ;
-  constexpr unsigned writes = UCP_MEM_MAP_PROT_LOCAL_WRITE | UCP_MEM_MAP_PROT_REMOTE_WRITE;
+  constexpr unsigned local = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE;
+  const unsigned access =
+      purpose == use::lasting ? local
+      : purpose == use::readable
+          ? UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ
+          : local | UCP_MEM_MAP_PROT_REMOTE_READ | UCP_MEM_MAP_PROT_REMOTE_WRITE;
   const ucp_mem_map_params_t wanted{.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS |
                                                   UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                                                   UCP_MEM_MAP_PARAM_FIELD_PROT,
                                     .address = memory.data(),
                                     .length = memory.size(),
-                                    .prot = purpose == use::shared ? reads | writes : reads};
+                                    .prot = access};
   ucp_mem_h handle = nullptr;
   if (const auto status = ucp_mem_map(context_.get(), &wanted, &handle); status != UCS_OK)
     return refusal("register memory", status);

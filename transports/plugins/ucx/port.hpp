@@ -1,6 +1,7 @@
 #pragma once
 
 #include "joined.hpp"
+#include "mapping.hpp"
 
 #include <memory_resource>
 
@@ -25,12 +26,6 @@ struct releaser {
 
 template <class T, void (*Release)(T*)>
 using owned = std::unique_ptr<T, releaser<Release>>;
-
-/// Comes before the packed key in a descriptor.
-struct extent {
-  std::uint64_t address;
-  std::uint64_t key_size;
-};
 
 /// What UCX's own rendezvous has announced.
 struct announced {
