@@ -49,7 +49,7 @@ public:
     for (const char* next = static_cast<const char*>(first) - offset_of(first);
          next < end && size < lines_.size(); next += line)
       if (size == 0 || lines_[size - 1].load(std::memory_order_relaxed) != next)
-        lines_[size++].store(next, std::memory_order_relaxed);
+        store_if_new(lines_[size++], next);
     size_.store(static_cast<std::uint8_t>(size), std::memory_order_relaxed);
   }
 
@@ -82,6 +82,12 @@ private:
 
   static std::size_t offset_of(const void* address) {
     return reinterpret_cast<std::uintptr_t>(address) % line;
+  }
+
+  /// The list is mostly as it was, and a store would take its line from the program's cache.
+  static void store_if_new(std::atomic<const char*>& entry, const char* address) {
+    if (entry.load(std::memory_order_relaxed) != address)
+      entry.store(address, std::memory_order_relaxed);
   }
 
   /// How many lines the next call is to fetch.
