@@ -256,16 +256,17 @@ void match_queue::match_or_queue(unexpected_message& message, operation* receive
 void match_queue::complete_match(unexpected_message& message, operation& op) {
   ++matched_count_;
   const process_id peer = message.address.peer;
-  if (message.eager()) {
-    if (message.sender_waits()) [[unlikely]]
-      endpoints_.send_control(peer, header_of(frame_kind::finished, message.data.id));
+  if (!message.sender_waits()) {
     deliver(op, message.word, message.payload.bytes());
-  } else if (endpoint* source = endpoints_.find(peer)) {
+  } else if (endpoint* const source = endpoints_.find(peer); source == nullptr) {
+    op.fail(endpoints_.why_closed(peer));
+  } else if (message.eager()) {
+    endpoints_.send_control(peer, header_of(frame_kind::finished, message.data.id));
+    deliver(op, message.word, message.payload.bytes());
+  } else {
     op.word = message.word;
     op.owning_actor = source;
     source->post<endpoint::matched>(op, message.data);
-  } else {
-    op.fail(endpoints_.why_closed(peer));
   }
   release(message);
 }

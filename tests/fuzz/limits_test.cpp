@@ -66,6 +66,14 @@ TEST_F(a_peer, that_keeps_to_the_rules_is_served) {
   EXPECT_FALSE(bystander.ended());
 }
 
+TEST_F(a_peer, that_has_gone_leaves_no_synchronous_message_to_be_received) {
+  auto sent = peer.world().send_synchronous(1, label, bytes(100));
+  peer.hear(intercept(frame_kind::eager_synchronous));
+  peer.hang_up();
+  EXPECT_FAILS(peer.cluster.finish(sent), errc::peer_died);
+  EXPECT_FAILS(peer.cluster.finish(peer.world().receive(1, label, bytes(100))), errc::peer_died);
+}
+
 TEST_F(a_peer, is_refused_for_an_unknown_kind_of_frame) {
   peer.hear({{.kind = 200}});
   expect_refusal("a frame of kind 200");

@@ -107,11 +107,9 @@ inline send_status frame_writer::send_long(const frame_header& header, const reg
   const auto status = data.contiguous() && data.size <= channel_->limits().max_short
                           ? note(channel_->send_short(header, {data.base, data.size}))
                           : send_long(header, data);
+  const auto id_size = kind_of(header) == frame_kind::eager_synchronous ? sizeof eager_id : 0;
   if (taken(status))
-    trace_->draw(true, header,
-                 data.size -
-                     (kind_of(header) == frame_kind::eager_synchronous ? sizeof(eager_id) : 0),
-                 when);
+    trace_->draw(true, header, data.size - id_size, when);
   return status;
 }
 
