@@ -92,7 +92,7 @@ private:
   bool on_eager_head(process_id peer, const frame& arrived);
   bool on_eager_part(process_id peer, const frame& arrived);
   void look_for_receive(partial_message& partial);
-  void finish(const partial_message& whole);
+  void on_last_part(const partial_message& whole);
   void take_parts_back(operation& receive);
   bool on_unexpected_eager(process_id peer, const frame_header& header, byte_view data,
                            std::uint64_t id = eager_id);

@@ -37,7 +37,7 @@ bool match_queue::on_eager_part(process_id peer, const frame& arrived) {
     kept.insert(kept.end(), data.begin(), data.end());
   }
   if ((filled += data.size()) == size)
-    finish(partial_.extract(found).mapped());
+    on_last_part(partial_.extract(found).mapped());
   return true;
 }
 
@@ -54,7 +54,7 @@ void match_queue::look_for_receive(partial_message& partial) {
   op->data.write(0, std::exchange(partial.kept, {}));
 }
 
-void match_queue::finish(const partial_message& whole) {
+void match_queue::on_last_part(const partial_message& whole) {
   unexpected_message& message = *whole.message;
   if (whole.receive == nullptr) {
     store_.store(message.payload, whole.kept);

@@ -75,7 +75,7 @@ void window_actor::handle(attach_request& message) {
   if (borrows())
     memcheck::written_from_outside(memory_);
   else if (!listed_)
-    listed_.emplace(loop().own_memory(), memory_);
+    listed_.emplace(loop().lasting_ranges(), memory_);
   byte_writer<std::vector<std::byte>> out;
   out.plain(make_grant(message.peer, message.paths));
   const byte_view descriptor = descriptor_for(message.paths.domain);

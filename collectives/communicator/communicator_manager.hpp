@@ -104,7 +104,7 @@ private:
 
   node_context& node_;
   parts parts_;
-  bank_pool node_banks_{node_.values(), node_.loop().own_memory()};
+  bank_pool node_banks_{node_.values(), node_.loop().lasting_ranges()};
   schedule_cache schedules_{node_.values().bank_size.value()};
   std::once_flag has_world_;
   communicator_actor* world_ = nullptr;

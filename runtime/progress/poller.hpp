@@ -209,7 +209,7 @@ public:
   /// Adds what a step reads.
   void list_working_set(working_set& out) const;
 
-  lasting_memory& own_memory() { return own_memory_; }
+  lasting_memory& lasting_ranges() { return lasting_ranges_; }
 
   void add(source& added) { sources_.push_back(&added); }
   void remove(source& removed) { std::erase(sources_, &removed); }
@@ -315,7 +315,7 @@ private:
   linked_list<watch> refused_;
   duration refused_interval_{};
   timer next_refused_poll_{[this] { poll_refused(); }};
-  lasting_memory own_memory_;
+  lasting_memory lasting_ranges_;
 };
 
 } // namespace tutti::detail

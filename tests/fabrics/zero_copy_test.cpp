@@ -95,7 +95,7 @@ TEST(zero_copy, the_nodes_own_memory_is_registered_once_for_many_messages) {
   const auto sent = pattern(4 * part, 1);
   guarded_buffer into;
   const auto own = into.memory.first(sent.size());
-  const lasting_memory::range listed{ends.far_loop.own_memory(), own};
+  const lasting_memory::range listed{ends.far_loop.lasting_ranges(), own};
   const exposed_region target{region_key{3}, own};
   ends.far->expose(target);
   for (std::size_t at = 0; at < sent.size(); at += part) {

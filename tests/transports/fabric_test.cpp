@@ -44,7 +44,7 @@ TEST_F(on_a_mock, a_large_message_is_registered_once_for_each_rail_and_only_whil
 
 TEST_F(on_a_mock, the_nodes_own_memory_is_registered_once_for_all_that_lands_in_it) {
   const auto before = world.mock().regions();
-  std::optional<lasting_memory::range> listed{std::in_place, far_loop.own_memory(), memory};
+  std::optional<lasting_memory::range> listed{std::in_place, far_loop.lasting_ranges(), memory};
   for (int round = 0; round < 3; ++round) {
     std::ranges::fill(memory, std::byte{});
     far_log.landed = 0;
@@ -59,7 +59,7 @@ TEST_F(on_a_mock, the_nodes_own_memory_is_registered_once_for_all_that_lands_in_
 }
 
 TEST_F(on_a_mock, a_buffer_that_reaches_beyond_the_nodes_own_memory_is_registered_by_itself) {
-  const lasting_memory::range listed{far_loop.own_memory(),
+  const lasting_memory::range listed{far_loop.lasting_ranges(),
                                      std::span{memory}.first(memory.size() - 1)};
   put_pattern();
   EXPECT_TRUE(pattern_lands());

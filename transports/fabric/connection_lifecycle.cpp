@@ -38,13 +38,13 @@ channel_limits limits_of(const worker& shared) {
   const bool joins = traits.max_joined >= overhead + least_joined;
   const auto piece =
       joins ? std::min(traits.max_joined - overhead, least_max_packed) : least_max_packed;
+  const auto longest_copied = std::max<std::size_t>(traits.least_zero_copy, 1) - 1;
   return {.transport = shared.name(),
           .max_short = joins ? piece : immediate - frame_overhead,
           .max_put = traits.max_transfer != 0 ? std::size_t{PTRDIFF_MAX} : 0,
           .fragment = piece,
           // What would be copied anyway need not wait for the receiver first.
-          .max_continued =
-              std::clamp<std::size_t>(traits.least_zero_copy, 1, most_continued + 1) - 1};
+          .max_continued = std::min(longest_copied, most_continued)};
 }
 
 } // namespace

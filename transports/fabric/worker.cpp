@@ -55,7 +55,7 @@ worker::~worker() {
     disconnect(peers_.begin()->second, {});
   send_buffers.deregister_all();
   for (const auto& each : setup_.ports)
-    owner().own_memory().drop_registrations(each.get());
+    owner().lasting_ranges().drop_registrations(each.get());
   descriptors_.clear();
   setup_.ports.clear();
 }
@@ -266,7 +266,7 @@ result<std::unique_ptr<registration>> worker::register_memory(std::span<std::byt
 outcome<std::shared_ptr<const registration>>
 worker::register_local(std::size_t index, std::span<std::byte> memory, use purpose) {
   port& adapter = rail(index);
-  if (auto* const range = owner().own_memory().covering(memory)) {
+  if (auto* const range = owner().lasting_ranges().covering(memory)) {
     const auto [known, fresh] = range->registrations.try_emplace(&adapter);
     if (fresh)
       known->second = adapter.register_memory(range->memory, use::lasting).value_or(nullptr);

@@ -106,8 +106,8 @@ public:
   /// Stops all operations with that process, closes its channels, and erases the entry.
   void disconnect(peer_entry& entry, const std::string& cause);
 
-  /// Registers our side of a read or a write, unless it lies in the poller's `own_memory`. That is
-  /// registered only once. Null if the library needs nothing.
+  /// Registers our side of a read or a write, unless it lies in the poller's `lasting_ranges`. That
+  /// is registered only once. Null if the library needs nothing.
   outcome<std::shared_ptr<const registration>>
   register_local(std::size_t index, std::span<std::byte> memory, use purpose);
 

@@ -60,6 +60,11 @@ enum class use : std::uint8_t {
   shared,   ///< Peers read and write it.
 };
 
+/// Whether only this process's own operations use the memory, so that no peer needs a key.
+constexpr bool is_local(use purpose) {
+  return purpose != use::readable && purpose != use::shared;
+}
+
 /// Identifies one operation. It stays in place until its event comes or the port is destroyed.
 struct request_context {
   /// For the plug-in's own use.
@@ -191,7 +196,7 @@ public:
   /// `address` is from the traits of another process's port.
   virtual outcome<std::unique_ptr<peer>> connect(std::string_view address) = 0;
 
-  /// Unless peers are to use the memory, it may return null.
+  /// It may return null if the purpose `is_local`.
   virtual outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> /*memory*/,
                                                                  use /*purpose*/) {
     return nullptr;

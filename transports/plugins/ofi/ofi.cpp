@@ -97,7 +97,7 @@ public:
 
   outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory,
                                                          use purpose) override {
-    if (purpose < use::readable && !has_mode(FI_MR_LOCAL) && !hardware_)
+    if (is_local(purpose) && !has_mode(FI_MR_LOCAL) && !hardware_)
       return nullptr;
     auto made = std::make_unique<region>();
     const std::uint64_t access = purpose == use::source     ? FI_SEND | FI_WRITE

@@ -138,7 +138,7 @@ public:
 
   outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory,
                                                          use purpose) override {
-    if (purpose < use::readable)
+    if (is_local(purpose))
       return nullptr;
     auto made = std::make_unique<region>();
     made->key = std::uint64_t{random_()} << 32 | random_();

@@ -21,7 +21,7 @@ public:
   ~mapping() override { ucp_mem_unmap(context_, handle_); }
 
   /// Keeps UCX from registering an operation's buffer again. `local` may be null.
-  static void offer(const registration* local, ucp_request_param_t& to) {
+  static void add_handle(const registration* local, ucp_request_param_t& to) {
     if (local == nullptr)
       return;
     to.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;

@@ -139,7 +139,7 @@ public:
                    const registration* local, request_context& op) override {
     const auto& remote = static_cast<const remote_key&>(from);
     auto how = reporting_to(op);
-    mapping::offer(local, how);
+    mapping::add_handle(local, how);
     return status_of(ucp_get_nbx(handle_, into.data(), into.size(), remote.address + offset,
                                  remote.key->get(), &how));
   }
@@ -154,7 +154,7 @@ public:
                                   .user_data = state.get()};
     const auto put = [&](byte_view data, const registration* known) {
       auto with_buffer = how;
-      mapping::offer(known, with_buffer);
+      mapping::add_handle(known, with_buffer);
       return ucp_put_nbx(handle_, data.data(), data.size(), remote.address + offset,
                          remote.key->get(), &with_buffer);
     };

@@ -38,7 +38,7 @@ ucx_port::~ucx_port() {
 outcome<std::unique_ptr<registration>> ucx_port::register_memory(std::span<std::byte> memory,
                                                                  use purpose) {
   // UCX sees to the local side of a single operation itself.
-  if (purpose < use::lasting || (purpose == use::lasting && (traits_.lends || !takes_handles())))
+  if (is_local(purpose) && (purpose != use::lasting || traits_.lends || !takes_handles()))
     return nullptr;
   constexpr unsigned local = UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_LOCAL_WRITE;
   const unsigned access =
