@@ -196,8 +196,12 @@ public:
   };
   /// For the observer's use.
   std::uint32_t cookie = 0;
-  /// A backlogged send's entry in the index that forwarded receives search.
-  waiting_entry* indexed = nullptr;
+  union {
+    /// A backlogged send's entry in the index that forwarded receives search.
+    waiting_entry* indexed = nullptr;
+    /// Of a send `in_channel`: how many eager messages its endpoint had sent with it.
+    std::uint64_t eager_so_far;
+  };
   std::unique_ptr<holder> owner;
   std::unique_ptr<extras> rare;
 };

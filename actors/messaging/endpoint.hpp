@@ -249,7 +249,7 @@ private:
   std::optional<fault> refusal_;
   std::unique_ptr<channel> channel_;
   frame_writer writer_;
-  flush_tracker flushes_{writer_};
+  flush_tracker flushes_{writer_, [this] { return total(&send_queue::eager_sent); }};
   rendezvous_sender rendezvous_out_{writer_, flushes_};
   rendezvous_receiver rendezvous_in_{writer_};
   active_sender actives_;

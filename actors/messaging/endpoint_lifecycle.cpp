@@ -118,7 +118,7 @@ void endpoint::on_peer_closing() {
 void endpoint::on_goodbye(std::uint64_t eager_received) {
   const bool all_arrived = eager_received == total(&send_queue::eager_sent);
   // A goodbye may overtake the transport's word that a send has left.
-  flushes_.end_sends(peer_left(), all_arrived);
+  flushes_.end_sends(peer_left(), eager_received);
   end(peer_left(), all_arrived && !flushes_.lost_any());
 }
 

@@ -270,6 +270,21 @@ TEST_F(protocol, a_flush_succeeds_after_the_peer_has_left_with_everything) {
   EXPECT_OK(job.finish(job[0].flush(1)));
 }
 
+TEST(a_goodbye, that_overtakes_completions_fails_only_the_sends_that_did_not_arrive) {
+  sim_cluster job{
+      2, {.no_resource = 0, .min_delay = 1ms, .completion_delay = 20s, .native_access = true}};
+  auto arrived = job[1].send(0, label, pattern(8, 1));
+  EXPECT_OK(job.finish(job[0].receive(1, label, bytes(8))));
+  job.endpoint(1, 0).hold();
+  auto too_late = job[1].send(0, label, pattern(8, 2));
+  job.core(0).begin_stop();
+  ASSERT_TRUE(job.run_until([&] { return job.core(0).has_said_goodbye(); }, 10s));
+  job.endpoint(1, 0).release();
+  ASSERT_FALSE(arrived.ended());
+  EXPECT_FAILS(job.finish(too_late), errc::peer_left);
+  EXPECT_OK(job.finish(arrived));
+}
+
 TEST_F(protocol, stopping_gives_up_on_a_peer_that_takes_nothing) {
   auto send = job[0].send(1, label, data);
   job.core(0).begin_stop();

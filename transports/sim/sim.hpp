@@ -15,6 +15,8 @@ struct conditions {
   /// How many frames a channel holds.
   std::size_t depth = 32;
   duration min_delay{};
+  /// Unless it is 0, each send is `posted`, and reported as sent this much later.
+  duration completion_delay{};
   /// Whether channels read and write registered memory, which each takes a delay and no order.
   /// They then stand for a fabric's, which close as `peer_gone` or `broken`.
   bool native_access = false;

@@ -65,6 +65,7 @@ public:
       blocked_ = false;
       sink().on_room();
     }
+    worked |= report_completions(now);
     if (net_.behaviour.native_access && socket_->reaches_peer())
       worked |= adapter_.poll(now);
     if (leases_ == 0 && !leased_.empty())
@@ -80,7 +81,17 @@ private:
     pack(next.payload);
     socket_->send(std::move(next), net_.catch_up());
     process_.count_frame();
-    return send_status::done;
+    if (net_.behaviour.completion_delay == duration::zero())
+      return send_status::done;
+    completions_.push_back(net_.time.now() + net_.behaviour.completion_delay);
+    return count_posted();
+  }
+
+  bool report_completions(time_point now) {
+    if (std::erase_if(completions_, [now](time_point due) { return due <= now; }) == 0)
+      return false;
+    sink().on_sent(posted() - completions_.size());
+    return true;
   }
 
   bool full() const { return socket_->backlog() >= net_.behaviour.depth; }
@@ -108,6 +119,7 @@ private:
   std::shared_ptr<socket> socket_;
   process_state& process_;
   std::deque<packet> leased_;
+  std::vector<time_point> completions_;
   int leases_ = 0;
   std::uint64_t sent_ = 0;
   bool blocked_ = false;

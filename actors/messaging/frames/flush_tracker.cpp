@@ -78,7 +78,7 @@ void flush_tracker::interrupt(operation& op, interruption why) {
   op.fail(fault::of(why));
 }
 
-void flush_tracker::end_sends(const fault& why, bool arrived) {
+void flush_tracker::end_sends(const fault& why, std::optional<std::uint64_t> eager_arrived) {
   channel& link = *writer_.current_channel();
   if (!in_channel_.empty())
     link.return_borrowed();
@@ -86,12 +86,12 @@ void flush_tracker::end_sends(const fault& why, bool arrived) {
     link.native()->abandon();
   while (!in_channel_.empty()) {
     operation& send = take_front(in_channel_);
-    arrived ? succeed(send) : fail(send, why);
+    eager_arrived&& send.eager_so_far <= *eager_arrived ? succeed(send) : fail(send, why);
   }
 }
 
 void flush_tracker::end_all(const fault& why, bool flushed) {
-  end_sends(why, flushed);
+  end_sends(why, flushed ? std::optional{eager_sent_()} : std::nullopt);
   while (!asked_.empty()) {
     operation& flush = take_front(asked_);
     flushed ? flush.succeed() : flush.fail(why);

@@ -12,7 +12,9 @@ namespace tutti::detail {
 /// everything.
 class flush_tracker {
 public:
-  explicit flush_tracker(frame_writer& writer) : writer_(writer) {}
+  /// `eager_sent` counts the eager messages that the endpoint has sent.
+  flush_tracker(frame_writer& writer, std::function<std::uint64_t()> eager_sent)
+      : writer_(writer), eager_sent_(std::move(eager_sent)) {}
 
   void enter(operation& op) {
     op.flush_group = current_group_;
@@ -34,6 +36,7 @@ public:
       return succeed(op);
     op.at = operation_phase::in_channel;
     op.id = writer_.current_channel()->posted();
+    op.eager_so_far = eager_sent_();
     in_channel_.push_back(op);
   }
 
@@ -45,8 +48,9 @@ public:
   /// Interrupts a flush, or a send that is `in_channel`.
   void interrupt(operation& op, interruption why);
 
-  /// Ends the sends that are `in_channel`, and gets their buffers back.
-  void end_sends(const fault& why, bool arrived);
+  /// Ends the sends that are `in_channel`, and gets their buffers back. The channel keeps its
+  /// order, so those succeed that left no later than the first `eager_arrived` eager messages.
+  void end_sends(const fault& why, std::optional<std::uint64_t> eager_arrived);
 
   /// Ends the flushes and the sends that are `in_channel`. They succeed if `flushed`, which says
   /// that the peer has everything.
@@ -83,6 +87,7 @@ private:
   void ask_for_finished_groups();
 
   frame_writer& writer_;
+  std::function<std::uint64_t()> eager_sent_;
   std::size_t in_current_group_ = 0;
   std::uint32_t current_group_ = 0;
   std::deque<closed_group> closed_;
