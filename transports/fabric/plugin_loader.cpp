@@ -24,8 +24,10 @@ constexpr std::array library_variables{
     "UCX_ADAPTIVE_PROGRESS=n",
     // Without a cache of registrations, newer versions may choose to copy at any size.
     "UCX_ZCOPY_THRESH=32k",
-    // With this size, the largest message goes in one piece.
-    "FI_OFI_RXM_BUFFER_SIZE=16448",
+    // With these sizes, the largest message goes in one piece.
+    "FI_OFI_RXM_BUFFER_SIZE=16448", "UCX_MM_SEG_SIZE=16512", "UCX_TCP_TX_SEG_SIZE=16512",
+    // Since they are larger, UCX is to make fewer buffers in shared memory at a time.
+    "UCX_MM_RX_BUFS_GROW=288",
     // Over TCP, libfabric would otherwise fill 64 MiB with posted receives.
     "FI_OFI_RXM_MSG_RX_SIZE=128",
     // Over verbs, it would otherwise pin that many buffers, 2 MiB, for each peer.

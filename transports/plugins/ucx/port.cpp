@@ -11,7 +11,6 @@ namespace tutti::plugin::ucx {
 namespace {
 
 constexpr std::size_t cache_line = 64;
-constexpr std::size_t most_prefetched = 9 << 10;
 
 /// Before 1.14, a get or a put ignores the handle that it is given.
 bool takes_handles() {
@@ -64,17 +63,17 @@ outcome<std::unique_ptr<registration>> ucx_port::register_memory(std::span<std::
 // -- Events --------------------------------------------------------------------------------------
 
 std::span<const event> ucx_port::poll() {
-  if (handed_out_ == ready_.size()) {
-    if (events_.empty()) {
-      if (handed_out_ != 0)
+  if (handed_out_ == ready_.size()) [[likely]] {
+    ready_.clear();
+    if (events_.empty()) [[likely]] {
+      if (std::exchange(handed_out_, 0) != 0)
         recycle();
       ucp_worker_progress(worker_.get());
+      if (events_.empty())
+        return {};
     }
-    ready_.clear();
-    handed_out_ = 0;
-    if (events_.empty())
-      return {};
     ready_.swap(events_);
+    handed_out_ = 0;
   }
   const auto count = std::min(ready_.size() - handed_out_, events_per_poll);
   return {&ready_[std::exchange(handed_out_, handed_out_ + count)], count};
@@ -91,32 +90,33 @@ void ucx_port::recycle() {
   for (void* each : borrowed_)
     ucp_am_data_release(worker_.get(), each);
   borrowed_.clear();
-  copies_.release();
+  copies_.clear();
 }
 
 ucs_status_t ucx_port::on_message(void* subject, const void* header, std::size_t header_size,
                                   void* data, std::size_t size, const ucp_am_recv_param_t* how) {
   auto& self = *static_cast<ucx_port*>(subject);
-  const auto copy_of = [&](const void* bytes, std::size_t length) {
-    auto* const copy = static_cast<std::byte*>(self.copies_.allocate(length + 1));
-    std::copy_n(static_cast<const std::byte*>(bytes), length, copy);
-    return byte_view{copy, length};
-  };
-  if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0) {
-    self.events_.push_back({.kind = event::type::loan,
-                            .data = copy_of(header, header_size),
-                            .loan = new announced{data, size}});
+  if ((how->recv_attr & (UCP_AM_RECV_ATTR_FLAG_RNDV | UCP_AM_RECV_ATTR_FLAG_DATA)) != 0)
+    return self.keep(header, header_size, data, size,
+                     (how->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
+  self.events_.push_back({event::type::message, self.copies_.add(data, size)});
+  return UCS_OK;
+}
+
+/// Takes data that stays with UCX, or what `announces` its rendezvous.
+[[gnu::noinline]] ucs_status_t ucx_port::keep(const void* header, std::size_t header_size,
+                                              void* data, std::size_t size, bool announces) {
+  if (announces) {
+    events_.push_back({.kind = event::type::loan,
+                       .data = copies_.add(header, header_size),
+                       .loan = new announced{data, size}});
     return UCS_INPROGRESS;
   }
-  if ((how->recv_attr & UCP_AM_RECV_ATTR_FLAG_DATA) == 0) {
-    self.events_.push_back({event::type::message, copy_of(data, size)});
-    return UCS_OK;
-  }
   // Another core or an adapter has written it, and Tutti copies it only after this poll.
-  for (std::size_t done = 0; done < std::min(size, most_prefetched); done += cache_line)
+  for (std::size_t done = 0; done < std::min(size, largest_message); done += cache_line)
     __builtin_prefetch(static_cast<std::byte*>(data) + done);
-  self.borrowed_.push_back(data);
-  self.events_.push_back({event::type::message, {static_cast<std::byte*>(data), size}});
+  borrowed_.push_back(data);
+  events_.push_back({event::type::message, {static_cast<std::byte*>(data), size}});
   return UCS_INPROGRESS;
 }
 
@@ -198,8 +198,9 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
              .summary = std::string{"UCX "} + ucp_get_version_string() + " on",
              .address = {reinterpret_cast<const char*>(facts.address), facts.address_length},
              .max_immediate = 96,
-             // By default UCX's buffers have 8 KiB, and 64 bytes for its headers and ours.
-             .max_joined = (8 << 10) + 48,
+             // An adapter's buffers have 8 KiB, and 64 bytes for UCX's headers and ours. Tutti
+             // asks for larger ones in software.
+             .max_joined = in_software ? largest_message : (8 << 10) + 48,
              .max_transfer = std::size_t{in_software ? 4U : 1024U} << 20};
   for (const std::string& each : found) {
     traits_.summary += " " + each;

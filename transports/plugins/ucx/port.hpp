@@ -1,9 +1,8 @@
 #pragma once
 
+#include "copies.hpp"
 #include "joined.hpp"
 #include "mapping.hpp"
-
-#include <memory_resource>
 
 #include <ucp/api/ucp.h>
 
@@ -57,6 +56,8 @@ private:
   outcome<void> open_context(const std::string& device, const port_options& wanted);
   std::vector<std::string> resources() const;
   void recycle();
+  ucs_status_t keep(const void* header, std::size_t header_size, void* data, std::size_t size,
+                    bool announces);
   static ucs_status_t on_message(void* subject, const void* header, std::size_t header_size,
                                  void* data, std::size_t size, const ucp_am_recv_param_t* how);
 
@@ -68,8 +69,7 @@ private:
   std::size_t handed_out_ = 0;
   /// The data of both is either borrowed from UCX, or copied into `copies_`.
   std::vector<void*> borrowed_;
-  std::vector<std::byte> room_ = std::vector<std::byte>(128 << 10);
-  std::pmr::monotonic_buffer_resource copies_{room_.data(), room_.size()};
+  message_copies copies_;
   /// What the requests of closed peers still refer to.
   std::vector<std::shared_ptr<void>> stranded_;
   joined_datatype joined_;
