@@ -56,9 +56,7 @@ void endpoint::handle(attempted& message) {
 }
 
 [[gnu::noinline]] operation* endpoint::await_sent(const send_attempt& taken) {
-  auto* op = new operation{node_, operation_kind::send, taken.traffic_class, taken.address};
-  op->word = taken.word;
-  op->data = taken.data;
+  operation* const op = taken.make_operation(node_);
   op->owning_actor = this;
   queue_of(taken.traffic_class).await_sent(*op);
   return op;

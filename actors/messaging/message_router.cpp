@@ -84,7 +84,7 @@ void message_router::admit_later(void* subject) {
     route(op);
 }
 
-void message_router::route(operation& op) {
+[[gnu::noinline]] void message_router::route(operation& op) {
   const process_id peer = op.address.peer;
   // A receive connects too, as that is how it would learn that its sender has died.
   endpoint* target = peer != envelope::any_peer ? endpoints_.find_or_open(peer) : nullptr;
@@ -97,6 +97,12 @@ void message_router::route(operation& op) {
 [[gnu::flatten]] void message_router::route(send_attempt& attempt) {
   if (endpoint* known = endpoints_.find(attempt.address.peer)) [[likely]]
     known->try_at_once(attempt);
+}
+
+[[gnu::flatten]] void message_router::route_receive(operation& op) {
+  endpoints_.find_or_open(op.address.peer);
+  op.owning_actor = &pool_;
+  pool_.accept_and_run(op);
 }
 
 void message_router::set_handler(handler_id id, active_handler handler) {

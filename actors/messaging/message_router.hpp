@@ -49,6 +49,9 @@ public:
   /// The same for an attempt, which an idle endpoint handles before this returns.
   void route(send_attempt& attempt);
 
+  /// The same for a receive from one peer, which an idle pool handles before this returns.
+  void route_receive(operation& op);
+
   /// The directory shows more processes as having left or died.
   void note_lost_members();
 

@@ -18,6 +18,14 @@ struct message_counter {
 /// A standard send whose caller waits for the endpoint's handler. If the message can leave at once,
 /// it needs no operation, and cannot be recalled. Unless `taken` is set, nothing has been sent.
 struct send_attempt {
+  /// The same send as an operation. The caller owns the reference.
+  operation* make_operation(node_context& node) const {
+    auto* const op = new operation{node, operation_kind::send, traffic_class, address};
+    op->word = word;
+    op->data = data;
+    return op;
+  }
+
   envelope address;
   traffic traffic_class;
   std::uint64_t word;

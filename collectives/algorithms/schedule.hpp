@@ -104,6 +104,8 @@ struct schedule {
   };
 
   std::vector<task> tasks;
+  /// The tasks without dependencies.
+  std::vector<task_id> roots;
   std::uint64_t scratch_size = 0;
 };
 

@@ -51,6 +51,13 @@ void schedule_builder::order(task_id first, task_id second) {
   }
 }
 
+schedule schedule_builder::finish() && {
+  for (task_id id = 0; id < made_.tasks.size(); ++id)
+    if (made_.tasks[id].dependencies == 0)
+      made_.roots.push_back(id);
+  return std::move(made_);
+}
+
 schedule_builder::task_id schedule_builder::add(schedule::task task) {
   const auto id = static_cast<task_id>(made_.tasks.size());
   const auto& added = made_.tasks.emplace_back(std::move(task));

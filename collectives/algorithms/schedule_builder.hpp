@@ -49,7 +49,7 @@ public:
   /// Makes `second` wait for `first`, where no data flow implies that. `first` may be `no_task`.
   void order(task_id first, task_id second);
 
-  schedule finish() && { return std::move(made_); }
+  schedule finish() &&;
 
 private:
   /// The tasks that have touched the bytes from one boundary to the next.

@@ -21,8 +21,9 @@ public:
 
   /// The tag of a fragment's message. Both counts wrap round, but only long after the earlier
   /// messages with the same tag have been matched.
-  std::uint64_t tag(std::uint32_t fragment, std::uint32_t ordinal = 0) const {
-    return bits_ | (fragment & 0xffff) << 14 | (ordinal & 0x3fff);
+  std::uint64_t tag(std::uint32_t fragment) const { return bits_ | (fragment & 0xffff) << 14; }
+  static std::uint64_t with_ordinal(std::uint64_t tag, std::uint32_t ordinal) {
+    return tag | (ordinal & 0x3fff);
   }
 
   friend auto operator<=>(call_id, call_id) = default;

@@ -14,6 +14,13 @@ constexpr std::size_t routes_kept = 64;
 constexpr std::uint64_t largest_light = 4 << 10;
 constexpr std::uint64_t largest_light_staging = 1 << 10;
 
+bool takes_attempts(const route_step& step, const problem& task) {
+  const bool by_messages = step.whole != nullptr;
+  if (by_messages)
+    return !parts_vary(task.kind);
+  return step.role.longest_part != 0 || (step.role.simple && task.size <= small_step::largest);
+}
+
 } // namespace
 
 collective_set call_planner::allowed(provider_id who) const {
@@ -55,9 +62,7 @@ bool call_planner::needs_standard_grouping(const collective& call) const {
                 route.steps_for_short_parts == 0 &&
                 call.shape.task.size <= std::min(route.fragment_size, largest_light);
   route.may_end_at_once =
-      route.light && route.steps.size() == 1 &&
-      (route.steps[0].role.longest_part != 0 ||
-       (route.steps[0].role.simple && call.shape.task.size <= small_step::largest));
+      route.light && route.steps.size() == 1 && takes_attempts(route.steps[0], call.shape.task);
   for (route_step& each : route.steps)
     each.turns_given = &turns_given_[each.stage];
   ++routes_built_;

@@ -25,7 +25,7 @@ call_runner::call_runner(actor_registry& actors, message_router& messages,
                                                                       deadline limit) {
   node_.threads().run_quietly_if_free([&] {
     post_if_idle<attempted>(attempt, limit);
-    return attempt.unfinished == nullptr;
+    return attempt.unfinished == nullptr && !attempt.sends_frames;
   });
   if (attempt.done())
     return request_base::done_on(node_);
@@ -62,6 +62,13 @@ inline collective* call_runner::make_call(call_attempt& attempt) {
     call.more().limit = limit;
     node_.admit(call);
   }
+  if (rarely(attempt.route == nullptr))
+    return start_unplanned(call);
+  call.name = history_.add(call.shape.agreed);
+  dispatcher_.start_on(*attempt.route, call);
+}
+
+[[gnu::noinline, gnu::flatten]] void call_runner::start_unplanned(collective& call) {
   start begun{call};
   handle(begun);
 }

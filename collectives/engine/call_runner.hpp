@@ -229,6 +229,7 @@ private:
 
   collective* make_call(call_attempt& attempt);
   void go_on_as_call(call_attempt& attempt, deadline limit);
+  void start_unplanned(collective& call);
   void record_move(const fragment& work);
   bool goes_early(const collective& call);
 

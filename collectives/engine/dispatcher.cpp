@@ -49,21 +49,34 @@ dispatcher::dispatcher(call_runner& runner, call_planner& planner)
   // A light call takes no bank, and uses only a spare fragment. So only calls that take a bank make
   // new fragments, and the number of fragments stays bounded.
   if (may_start(call) && lane.calls.empty() && !spare_.empty() && find_route(call) &&
-      call.route->light) [[likely]] {
-    fragment& work = make_fragment(call, *call.route, call.shape.task.size);
-    call.dispatched = work.size;
-    give_turns(work, lane::in_order);
-    return send(work, nullptr);
-  }
+      call.route->light) [[likely]]
+    return send_light(call);
   lane.calls.push_back(call);
   send_queued(lane);
+}
+
+[[gnu::flatten]] void dispatcher::start_on(call_route& route, collective& call) {
+  ++pending_;
+  ++route.calls;
+  call.route = &route;
+  send_light(call);
+}
+
+inline void dispatcher::send_light(collective& call) {
+  fragment& work = make_fragment(call, *call.route, call.shape.task.size);
+  call.dispatched = work.size;
+  give_turns(work, lane::in_order);
+  send(work, nullptr);
 }
 
 void dispatcher::try_at_once(call_attempt& attempt) {
   if (pending_ != 0 || !open_ || broken_ != nullptr)
     return;
-  const call_route* route = planner_.known_route(attempt.call.shape);
-  if (route == nullptr || !route->may_end_at_once)
+  call_route* const route = planner_.known_route(attempt.call.shape);
+  if (route == nullptr || !route->light)
+    return;
+  attempt.route = route;
+  if (!route->may_end_at_once)
     return;
   const route_step& only = route->steps.front();
   attempt.step = &only;

@@ -18,6 +18,9 @@ public:
   /// Hands the attempt to its route's stage, unless another call is pending.
   void try_at_once(call_attempt& attempt);
 
+  /// `start` for a call whose attempt has just found `route`.
+  void start_on(call_route& route, collective& call);
+
   /// A fragment has come back, finished unless the calls have been abandoned.
   void finish(fragment& work);
 
@@ -70,6 +73,7 @@ private:
   bool may_start(const collective& call) const { return open_ || call.shape.early; }
   void start_slow(collective& call);
   void begin(collective& call);
+  void send_light(collective& call);
   void send_queued(queue& lane);
   bool find_route(collective& call);
   fragment& make_fragment(collective& call, const call_route& route, std::uint64_t size);

@@ -7,6 +7,7 @@ namespace tutti::detail {
 
 class bank_step;
 class pinned_actor;
+struct call_route;
 struct fragment;
 struct route_step;
 
@@ -53,14 +54,18 @@ struct wait_survey {
 /// A call with plain buffers, whose caller waits for the actors' handlers. If it is small and has
 /// one step, a rank can often do all its share at once: it only writes, or the others have written.
 /// The call then needs no operation and no fragment. Otherwise it goes on as an ordinary call, and
-/// its stage keeps what it has written.
+/// its stage keeps what it has written or sent.
 struct call_attempt {
   call_arguments call;
   /// The size of the buffers together.
   std::uint64_t borrowed = 0;
-  // The communicator adds these for the stage.
+  /// Null if the call may have to queue, or has no light route yet.
+  call_route* route = nullptr;
+  // The communicator adds these two for the stage.
   const route_step* step;
   call_id name;
+  /// Set by a stage that may have given endpoints or channels work.
+  bool sends_frames = false;
   /// Set by the stage if the call is over. It lasts until the stage gets another message.
   const stage_counts* counts = nullptr;
   /// Set by the communicator if the call goes on. The caller owns the reference.

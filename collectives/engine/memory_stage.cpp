@@ -138,11 +138,10 @@ inline void memory_stage::attempt_with(call_attempt& attempt, std::uint64_t foot
     return;
   }
   count_lines_of(role.sources);
-  ++counts_.fragments;
   lane.slots[self_].idle_at->store(++lane.next_turn, std::memory_order_release);
   lane.allocator.release(place);
   prepare_next(lane, role, filled);
-  attempt.counts = &counts_;
+  end_at_once(attempt);
 }
 
 /// Whether the sources have written for the same call, or do so within the stage's `patience`.

@@ -22,10 +22,6 @@ public:
     lane_state& lane;
   };
 
-  struct attempted {
-    call_attempt& attempt;
-  };
-
   /// From the `bank_pool`: other communicators have begun to use their banks since this one did.
   struct reclaimed {};
 

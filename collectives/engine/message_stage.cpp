@@ -11,28 +11,11 @@ using action = schedule::action;
 
 constexpr std::uint64_t long_copy = 16 << 10;
 
-bool parts_vary(const fragment& work) {
-  return parts_vary(work.step->task.kind);
-}
-
-/// Whether the task's part has gone with an earlier step.
-bool is_short(const fragment& work, const schedule::task& task) {
-  return work.part(task.target.gauge).size < work.route->short_parts_below;
-}
-
-std::uint64_t length_of(const fragment& work, const schedule::task& task) {
-  if (!parts_vary(work))
-    return task.target.size;
-  return is_short(work, task) ? 0 : work.memory(task.target.gauge).size;
-}
-
-region locate(const fragment& work, const piece& bytes, std::uint64_t length) {
-  return length == 0 ? region{} : work.memory(bytes.of).slice(bytes.offset, length);
-}
-
-signature signature_of(const fragment& work, const schedule::task& task) {
-  const signature agreed = work.call->shape.agreed;
-  return parts_vary(work) ? agreed.with_size(work.part(task.target.gauge).size) : agreed;
+void reduce_in(const auto& memory, const reduction& how, const schedule::task& task) {
+  const auto at = [&, length = memory.length_of(task)](const piece& bytes) {
+    return memory.locate(bytes, length);
+  };
+  reduce_regions(how, at(task.target), at(task.left), at(task.right));
 }
 
 } // namespace
@@ -57,124 +40,153 @@ void message_stage::add_step(call_route& route, const problem& task,
   loop().run_if_next(runner_);
 }
 
+// -- Beginning -----------------------------------------------------------------------------------
+
+[[gnu::flatten]] void message_stage::try_at_once(call_attempt& attempt) {
+  post_if_idle<attempted>(attempt);
+}
+
+// The first messages travel while the communicator makes the call's operation and fragment.
+void message_stage::handle(attempted& message) {
+  call_attempt& attempt = message.attempt;
+  const call_route& route = *attempt.route;
+  execution& job = begin(*attempt.step->whole);
+  if (const auto needed = route.carry_size + route.scratch_size;
+      rarely(job.staging.size() < needed))
+    job.staging.resize(needed);
+  job.work = nullptr;
+  job.how = &attempt.call.how;
+  job.members = members_.data();
+  job.tag = attempt.name.tag(0);
+  job.is_plain = true;
+  job.plain.bind(attempt.call, route, *attempt.step, job.staging.data());
+  attempt.sends_frames = true;
+  attempt_ = &attempt;
+  ahead_ = &job;
+  start_ready_tasks(job, job.plain);
+}
+
 void message_stage::handle(arrived& message) {
-  fragment& work = message.work;
+  if (execution* const job = std::exchange(ahead_, nullptr)) {
+    job->work = &message.work;
+    job->how = &message.work.call->how;
+  } else {
+    begin_with(message.work);
+  }
+}
+
+[[gnu::noinline]] void message_stage::begin_with(fragment& work) {
   if (abandoned_)
     return hand_back(work);
-  execution& job = spare_.empty() ? *new execution{*this} : take_front(spare_);
-  running_.push_back(job);
+  const bool is_last = work.offset != 0 && work.size < work.route->fragment_size;
+  execution& job = begin(is_last ? *work.step->last : *work.step->whole);
+  const auto* kept = work.call->kept.get();
   job.work = &work;
-  job.plan = work.offset != 0 && work.size < work.route->fragment_size ? work.step->last.get()
-                                                                       : work.step->whole.get();
-  job.states.clear();
-  job.ready.clear();
-  job.started = 0;
-  job.failed = false;
-  for (const auto& task : job.plan->tasks) {
-    if (task.dependencies == 0)
-      job.ready.push_back(static_cast<schedule::task_id>(job.states.size()));
-    job.states.push_back({task.dependencies, nullptr});
-  }
+  job.how = &work.call->how;
+  job.members = (kept != nullptr && !kept->members.empty() ? kept->members : members_).data();
+  job.tag = work.tag;
+  job.is_plain = plain_memory::suits(work);
+  job.plain.bind(*work.call, *work.route, *work.step, work.staging);
   advance(job);
 }
 
-message_stage::execution::execution(message_stage& owner)
+inline message_stage::execution& message_stage::begin(const schedule& plan) {
+  execution& job = rarely(spare_.empty()) ? *new execution{*this} : take_front(spare_);
+  running_.push_back(job);
+  job.tasks.begin(plan);
+  if (rarely(job.messages.size() < job.tasks.capacity()))
+    job.messages.resize(job.tasks.capacity());
+  return job;
+}
+
+[[gnu::noinline]] message_stage::execution::execution(message_stage& owner)
     : stage(owner), reducer(
                         owner.runner_.node(), [this] { reduce(); },
                         [this] { stage.post<reduction_ended>(*this); }) {}
 
+// -- Tasks ---------------------------------------------------------------------------------------
+
 void message_stage::execution::reduce() const {
-  const auto at = [this, length = length_of(*work, *reducing)](const piece& bytes) {
-    return locate(*work, bytes, length);
-  };
-  reduce_regions(work->call->how, at(reducing->target), at(reducing->left), at(reducing->right));
+  with_memory([&](const auto& memory) { reduce_in(memory, *how, tasks[tasks.front()]); });
 }
 
-void message_stage::execution::finish(schedule::task_id id) {
-  for (const auto next : plan->tasks[id].successors)
-    if (--states[next].dependencies == 0)
-      ready.push_back(next);
+inline void message_stage::advance(execution& job) {
+  usually(job.is_plain) ? start_ready_tasks(job, job.plain) : advance_slow(job);
 }
 
-[[gnu::noinline]] void message_stage::advance(execution& job) {
-  fragment& work = *job.work;
+[[gnu::noinline, gnu::flatten]] void message_stage::advance_slow(execution& job) {
+  start_ready_tasks(job, any_memory{*job.work});
+}
+
+void message_stage::start_ready_tasks(execution& job, const auto& memory) {
   const auto in_flight_before = job.in_flight;
-  for (; job.started < job.ready.size(); ++job.started) {
-    const auto id = job.ready[job.started];
-    const auto& task = job.plan->tasks[id];
-    const auto at = [&, length = length_of(work, task)](const piece& bytes) {
-      return locate(work, bytes, length);
-    };
-    if (task.what == action::copy) {
+  for (; job.tasks.has_ready(); job.tasks.pop()) {
+    const auto id = job.tasks.front();
+    const auto& task = job.tasks[id];
+    if (task.what == action::send || task.what == action::receive) {
+      if (memory.has_message(task) && post_message(job, id, memory))
+        continue;
+    } else if (task.what == action::copy) {
       // Posted messages leave only when this handler returns. So a long copy waits for the next
       // step, and the messages travel during it.
       if (job.in_flight != in_flight_before && task.target.size >= long_copy)
         return loop().defer(next_step_);
-      copy_region(at(task.target), at(task.left));
-    } else if (task.what == action::reduce) {
-      if (work.call->how.is_users()) [[unlikely]] {
-        if (job.reducing == nullptr) {
-          job.reducing = &task;
-          ++job.in_flight;
-          job.reducer.start(work.call->how);
-        }
-        return;
+      const auto length = memory.length_of(task);
+      copy_region(memory.locate(task.target, length), memory.locate(task.left, length));
+    } else if (job.how->is_users()) [[unlikely]] {
+      if (!std::exchange(job.reducing, true)) {
+        ++job.in_flight;
+        job.reducer.start(*job.how);
       }
-      reduce_regions(work.call->how, at(task.target), at(task.left), at(task.right));
-    } else if (post_message(job, id)) {
-      continue;
+      return;
+    } else {
+      reduce_in(memory, *job.how, task);
     }
-    job.finish(id);
+    job.tasks.finish(id);
   }
-  if (job.in_flight == 0 && job.started == job.states.size() && !job.failed) {
-    retire(job);
-    pass_on(work);
-  }
+  if (job.tasks.all_finished())
+    conclude(job);
 }
 
-[[gnu::flatten]] bool message_stage::post_message(execution& job, schedule::task_id id) {
-  const fragment& work = *job.work;
-  const auto& task = job.plan->tasks[id];
-  const auto length = length_of(work, task);
-  // Where parts vary, so does the number of fragments. Both ends know when a part is used up.
-  if (length == 0 && parts_vary(work) && (work.offset != 0 || is_short(work, task)))
-    return false;
-  const auto* kept = work.call->kept.get();
-  const member peer =
-      (kept != nullptr && !kept->members.empty() ? kept->members : members_)[task.peer];
-  const bool sending = task.what == action::send;
-  const envelope address{sending ? peer.context : runner_.ranks().context(), peer.id,
-                         work.call->name.tag(work.index, task.ordinal)};
-  send_attempt attempt{address, traffic::collective, signature_of(work, task).word(),
-                       locate(work, task.target, length)};
-  if (sending) {
-    ++counts_.own[messages_sent];
-    counts_.own[bytes_sent] += length;
-    runner_.messages().route(attempt);
+bool message_stage::post_message(execution& job, schedule::task_id id, const auto& memory) {
+  const auto& task = job.tasks[id];
+  const member peer = job.members[task.peer];
+  const auto tag = call_id::with_ordinal(job.tag, task.ordinal);
+  const region data = memory.locate(task.target, memory.length_of(task));
+  const auto watch = [&](operation& message) -> operation& {
+    message.cookie = id;
+    message.watcher = &job;
+    job.messages[id] = &message;
+    ++job.in_flight;
+    return message;
+  };
+  if (task.what == action::receive) {
+    auto* const receive = new operation{runner_.node(),
+                                        operation_kind::receive,
+                                        traffic::collective,
+                                        {runner_.context(), peer.id, tag}};
+    receive->data = data;
+    runner_.messages().route_receive(watch(*receive));
+    return true;
   }
-  operation* message = attempt.unfinished;
-  if (!attempt.taken) {
-    message =
-        new operation{runner_.node(), sending ? operation_kind::send : operation_kind::receive,
-                      traffic::collective, address};
-    message->data = attempt.data;
-    message->word = attempt.word;
-  } else if (message == nullptr) {
+  send_attempt attempt{
+      {peer.context, peer.id, tag}, traffic::collective, memory.signature_of(task).word(), data};
+  runner_.messages().route(attempt);
+  ++counts_.own[messages_sent];
+  counts_.own[bytes_sent] += data.size;
+  if (rarely(!attempt.taken))
+    runner_.messages().route(watch(*attempt.make_operation(runner_.node())));
+  else if (rarely(attempt.unfinished != nullptr))
+    watch(*attempt.unfinished);
+  else
     return false;
-  }
-  message->cookie = id;
-  message->watcher = &job;
-  job.states[id].message = message;
-  ++job.in_flight;
-  if (!attempt.taken)
-    runner_.messages().route(*message);
   return true;
 }
 
 void message_stage::handle(message_ended& message) {
   const operation_ref ended{&message.op, false};
   execution& job = message.of;
-  job.states[ended->cookie].message = nullptr;
+  job.messages[ended->cookie] = nullptr;
   --job.in_flight;
   if (!abandoned_) [[likely]]
     check(job, *ended);
@@ -184,28 +196,44 @@ void message_stage::handle(message_ended& message) {
 
 void message_stage::handle(reduction_ended& message) {
   execution& job = message.of;
-  job.reducing = nullptr;
+  job.reducing = false;
   --job.in_flight;
   if (abandoned_)
     return hand_back_if_idle(job);
-  job.finish(job.ready[job.started++]);
+  job.tasks.finish(job.tasks.front());
+  job.tasks.pop();
   advance(job);
 }
 
-void message_stage::check(execution& job, const operation& message) {
-  const signature ours = signature_of(*job.work, job.plan->tasks[message.cookie]);
-  const signature theirs{message.word};
+// A message that has failed never finishes, and so the tasks that wait for it never start.
+inline void message_stage::check(execution& job, const operation& message) {
+  signature ours;
+  job.with_memory(
+      [&](const auto& memory) { ours = memory.signature_of(job.tasks[message.cookie]); });
+  const bool fits =
+      message.kind == operation_kind::send || (signature{message.word}.agrees_with(ours) &&
+                                               message.found.size.value() == message.data.size);
+  if (rarely(message.failure() != nullptr) || rarely(!fits))
+    return fail(message, ours);
+  job.tasks.finish(message.cookie);
+  job.tasks.all_finished() ? conclude(job) : advance(job);
+}
+
+// -- Ending --------------------------------------------------------------------------------------
+
+inline void message_stage::conclude(execution& job) {
+  retire(job);
+  if (job.work != nullptr)
+    return pass_on(*job.work);
+  ahead_ = nullptr;
+  end_at_once(*attempt_);
+}
+
+[[gnu::noinline]] void message_stage::fail(const operation& message, signature ours) {
   const error* why = message.failure();
-  if (why == nullptr &&
-      (message.kind == operation_kind::send ||
-       (theirs.agrees_with(ours) && message.found.size.value() == message.data.size))) [[likely]] {
-    job.finish(message.cookie);
-    return advance(job);
-  }
-  job.failed = true;
   suspect(why != nullptr && why->code() != errc::truncated
               ? loss_of(runner_.node(), message.address.peer, *why)
-              : mismatch_with(runner_.node(), message.address.peer, theirs, ours));
+              : mismatch_with(runner_.node(), message.address.peer, signature{message.word}, ours));
 }
 
 void message_stage::handle(resume&) {
@@ -218,11 +246,11 @@ void message_stage::handle(abandoned&) {
   next_step_.unlink();
   for (auto next = running_.begin(); next != running_.end();) {
     execution& job = *next++;
-    for (const auto& each : job.states)
-      if (each.message != nullptr)
-        each.message->interrupt(interruption::abandon);
-    if (job.reducing != nullptr && job.reducer.cancel()) {
-      job.reducing = nullptr;
+    for (operation* each : job.messages)
+      if (each != nullptr)
+        each->interrupt(interruption::abandon);
+    if (job.reducing && job.reducer.cancel()) {
+      job.reducing = false;
       --job.in_flight;
     }
     hand_back_if_idle(job);
@@ -243,9 +271,9 @@ void message_stage::retire(execution& job) {
 
 void message_stage::list_awaited(wait_list& out) const {
   for (const execution& job : running_)
-    for (const auto& each : job.states)
-      if (each.message != nullptr && !each.message->ended())
-        out.push_back({job.work->call->name, each.message->address.peer});
+    for (const operation* each : job.messages)
+      if (each != nullptr && !each->ended())
+        out.push_back({job.work->call->name, each->address.peer});
 }
 
 } // namespace tutti::detail

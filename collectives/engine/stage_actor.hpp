@@ -14,6 +14,10 @@ public:
   struct arrived {
     fragment& work;
   };
+  /// Its sender waits for the handler.
+  struct attempted {
+    call_attempt& attempt;
+  };
   struct resume {};
   struct abandoned {};
 
@@ -40,6 +44,11 @@ protected:
     ++counts_.fragments;
     ++work.step;
     runner_.forward(work, counts_);
+  }
+
+  void end_at_once(call_attempt& attempt) {
+    ++counts_.fragments;
+    attempt.counts = &counts_;
   }
 
   void hand_back(fragment& work) {

@@ -1,4 +1,4 @@
-// Small calls among the ranks of a host, which end as they are posted if the others have written.
+// Small calls, which end as they are posted if the others' data is there.
 
 #include "collectives/sim_job.hpp"
 
@@ -31,6 +31,32 @@ TEST(a_one_way_call, ends_at_once_on_every_rank_if_the_writers_come_first) {
   EXPECT_EQ(job.counter(2, "served_by_shared"), 4 * one_way.size());
 }
 
+TEST(a_one_way_call, between_hosts_ends_at_once_if_its_messages_have_come) {
+  sim_job job{"ab", {}, {.no_resource = 0}};
+  for (const kind what : std::span{one_way}.first(6)) {
+    const trial it{what, 3, what == kind::reduce || what == kind::gather ? 1 : 0};
+    ASSERT_TRUE(job.passes({it}));
+    for (int i = 0; i < 2; ++i) {
+      const auto before = job.counter(i, "ended_at_once");
+      attempt call{job[i], it};
+      ASSERT_TRUE(call.pending.ended()) << it;
+      EXPECT_TRUE(call.right());
+      EXPECT_EQ(job.counter(i, "ended_at_once"), before + 1) << it;
+      job.settle();
+    }
+  }
+}
+
+TEST(a_small_call, between_hosts_fails_if_its_attempt_finds_a_message_that_differs) {
+  sim_job job{"ab", {}, {.no_resource = 0}};
+  std::array<std::uint32_t, 1> sent{1};
+  std::array<std::uint32_t, 2> got{};
+  ASSERT_TRUE(job.passes({{kind::broadcast, 1}, {kind::broadcast, 2}}));
+  EXPECT_OK(job.finish(job[0].broadcast(0, sent)));
+  job.settle();
+  EXPECT_FAILS(job.finish(job[1].broadcast(0, got)), errc::mismatch, "the size");
+}
+
 TEST(a_symmetric_call, ends_at_once_on_the_rank_that_comes_last) {
   sim_job job{"aaaa"};
   for (const kind what : symmetric) {
@@ -57,9 +83,11 @@ TEST(a_symmetric_call, leaves_its_caller_to_poll_if_there_is_no_progress_thread)
 }
 
 TEST(a_symmetric_call, keeps_its_deadline_after_it_has_written) {
-  sim_job job{"aa"};
-  ASSERT_TRUE(job.passes({{kind::barrier}}));
-  EXPECT_FAILS(job.finish(job[0].barrier(within(1s))), errc::timed_out, "barrier");
+  for (const char* hosts : {"aa", "ab"}) {
+    sim_job job{hosts};
+    ASSERT_TRUE(job.passes({{kind::barrier}}));
+    EXPECT_FAILS(job.finish(job[0].barrier(within(1s))), errc::timed_out, "barrier");
+  }
 }
 
 TEST(an_uneven_call, takes_no_part_whose_writer_gives_it_another_size) {
@@ -79,9 +107,12 @@ TEST(an_uneven_call, takes_no_part_whose_writer_gives_it_another_size) {
 }
 
 TEST(a_small_call, is_right_among_others_whichever_ranks_are_ahead) {
-  for (std::uint64_t seed = 1; seed <= 6; ++seed) {
+  for (std::uint64_t seed = 1; seed <= 12; ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    sim_job job{"aaa", seed % 2 == 0 ? tiny_banks() : assignments{}, {.seed = seed}};
+    sim_job job{
+        seed <= 6 ? "aaa" : "abc",
+        seed % 2 == 0 ? tiny_banks() : assignments{},
+        {.seed = seed, .completion_delay = seed % 3 == 0 ? 10us : 0us, .native_access = true}};
     std::vector<trial> calls;
     while (calls.size() < 600) {
       const auto& kinds = job.random() % 4 == 0 ? symmetric : one_way;
@@ -101,7 +132,7 @@ TEST(a_small_call, is_right_among_others_whichever_ranks_are_ahead) {
     EXPECT_TRUE(job.run_until(all_made, 600s));
     for (int i = 0; i < 3; ++i) {
       ASSERT_TRUE(job.all_right(made[i]));
-      EXPECT_GT(job.counter(i, "ended_at_once"), 50U);
+      EXPECT_GT(job.counter(i, "ended_at_once"), seed <= 6 ? 50U : 5U);
     }
   }
 }

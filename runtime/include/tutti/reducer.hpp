@@ -113,7 +113,7 @@ public:
   /// overlaps neither in part. None need be aligned.
   void operator()(std::byte* to, const std::byte* left, const std::byte* right,
                   std::size_t bytes) const {
-    if (kernel_ != nullptr) [[likely]]
+    if (!is_users()) [[likely]]
       kernel_(to, left, right, bytes);
     else
       users_->run(to, left, right, bytes);
