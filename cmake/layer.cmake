@@ -21,6 +21,8 @@ function(tutti_layer name)
 
   if(arg_ON)
     target_link_libraries(tutti_${name} PUBLIC tutti_${arg_ON})
+    # Reading two fields as one vector, just after they were written singly, stalls the processor.
+    target_compile_options(tutti_${name} PRIVATE -fno-tree-slp-vectorize)
   endif()
 endfunction()
 

@@ -7,9 +7,6 @@ add_library(tutti_sim STATIC EXCLUDE_FROM_ALL ${sources})
 tutti_compile_by_folder(tutti_sim)
 target_link_libraries(tutti_sim PUBLIC tutti_transports_internal)
 
-# Reading two fields as one vector, just after they were written singly, stalls the processor.
-target_compile_options(tutti_transports PRIVATE -fno-tree-slp-vectorize)
-
 # Builds a transport's plug-in if its HEADER and LIBRARIES are found: under TUTTI_<NAME>_PREFIX if
 # that is set, and else where pkg-config's PACKAGE or the system has them.
 function(tutti_fabric name)

@@ -44,7 +44,7 @@ void call_runner::handle(attempted& message) {
   if (!attempt.done())
     return go_on_as_call(attempt, message.limit);
   history_.add(attempt.call.shape.agreed);
-  stages_[attempt.counts->stage].counts = *attempt.counts;
+  stages_[attempt.counts->stage].counts = attempt.counts->copy_by_field();
 }
 
 inline collective* call_runner::make_call(call_attempt& attempt) {

@@ -90,7 +90,7 @@ public:
   void handle(attempted& message);
   void handle(start& message);
   void handle(returned& message);
-  void handle(stage_counts& message) { stages_[message.stage].counts = message; }
+  void handle(stage_counts& message) { stages_[message.stage].counts = message.copy_by_field(); }
   void handle(wait_survey& message);
   void handle(interrupted& message);
   void handle(stop& /*message*/) { on_stop(); }
@@ -109,7 +109,7 @@ public:
   void forward(fragment& work, const stage_counts& counts) {
     trace_move(work);
     if (work.step == work.end_step)
-      return post<returned>(work, counts);
+      return post<returned>(work, counts.copy_by_field());
     work.step->stage->take(work);
     post<stage_counts>(counts);
   }

@@ -24,6 +24,11 @@ struct stage_counts {
   std::uint64_t fragments = 0;
   /// What only this kind of stage counts, in the order of its `counter_names`.
   std::array<std::uint64_t, 4> own{};
+
+  /// A wider load of counters that have just changed would wait for them to reach the cache.
+  stage_counts copy_by_field() const {
+    return {stage, fragments, {own[0], own[1], own[2], own[3]}};
+  }
 };
 
 /// A process that holds up a fragment of a call.

@@ -152,7 +152,7 @@ bool message_stage::post_message(execution& job, schedule::task_id id, const aut
   const auto& task = job.tasks[id];
   const member peer = job.members[task.peer];
   const auto tag = call_id::with_ordinal(job.tag, task.ordinal);
-  const region data = memory.locate(task.target, memory.length_of(task));
+  const auto length = memory.length_of(task);
   const auto watch = [&](operation& message) -> operation& {
     message.cookie = id;
     message.watcher = &job;
@@ -165,15 +165,17 @@ bool message_stage::post_message(execution& job, schedule::task_id id, const aut
                                         operation_kind::receive,
                                         traffic::collective,
                                         {runner_.context(), peer.id, tag}};
-    receive->data = data;
+    receive->data = memory.locate(task.target, length);
     runner_.messages().route_receive(watch(*receive));
     return true;
   }
-  send_attempt attempt{
-      {peer.context, peer.id, tag}, traffic::collective, memory.signature_of(task).word(), data};
+  send_attempt attempt{{peer.context, peer.id, tag},
+                       traffic::collective,
+                       memory.signature_of(task).word(),
+                       memory.locate(task.target, length)};
   runner_.messages().route(attempt);
   ++counts_.own[messages_sent];
-  counts_.own[bytes_sent] += data.size;
+  counts_.own[bytes_sent] += length;
   if (rarely(!attempt.taken))
     runner_.messages().route(watch(*attempt.make_operation(runner_.node())));
   else if (rarely(attempt.unfinished != nullptr))

@@ -10,6 +10,17 @@ namespace {
 
 constexpr std::size_t longest_immediate = 256;
 
+struct immediate_message {
+  immediate_message(prefix first, const frame_header& fresh) : head(first) {
+    header.assign_in_words(fresh);
+  }
+
+  prefix head;
+  frame_header header;
+  std::array<std::byte, longest_immediate - frame_overhead> payload;
+};
+static_assert(offsetof(immediate_message, payload) == frame_overhead);
+
 } // namespace
 
 // -- Sending -------------------------------------------------------------------------------------
@@ -19,12 +30,9 @@ send_status connection::send_short(const frame_header& header, byte_view payload
     burst_ = std::exchange(burst_poll_, worker_.polls) == worker_.polls ? burst_ + 1 : 1;
     if (burst_ > longest_plain_burst || batch_ != nullptr) [[unlikely]]
       return add_to_batch(header, payload);
-    std::array<std::byte, longest_immediate> message;
-    const prefix head{their_id_, next_out_, their_token_};
-    std::memcpy(message.data(), &head, sizeof head);
-    std::memcpy(message.data() + sizeof head, &header, sizeof header);
-    copy_bytes(message.data() + frame_overhead, payload.data(), payload.size());
-    if (first_->send_now({message.data(), size})) [[likely]] {
+    immediate_message message{{their_id_, next_out_, their_token_}, header};
+    copy_bytes(message.payload.data(), payload.data(), payload.size());
+    if (first_->send_now(std::as_bytes(std::span{&message, 1}).first(size))) [[likely]] {
       next_out_ += sequence_step;
       return send_status::done;
     }

@@ -23,6 +23,22 @@ struct frame_header {
   std::uint32_t context = 0;
   std::uint64_t tag = 0;
   std::uint64_t word = 0;
+
+  /// The first four fields are stored as one word. A header is mostly copied just after it was
+  /// made, and a load that is wider than those stores would wait for them to reach the cache.
+  static frame_header in_words(std::uint8_t kind, std::uint8_t traffic, std::uint32_t context,
+                               std::uint64_t tag, std::uint64_t word) {
+    const auto first = kind | std::uint64_t{traffic} << 8 | std::uint64_t{context} << 32;
+    frame_header made{.tag = tag, .word = word};
+    std::memcpy(static_cast<void*>(&made), &first, sizeof first);
+    return made;
+  }
+
+  void assign_in_words(const frame_header& fresh) {
+    std::memcpy(static_cast<void*>(this), &fresh, offsetof(frame_header, tag));
+    tag = fresh.tag;
+    word = fresh.word;
+  }
 };
 
 /// A received frame: a lease on the transport's buffer, which is not reused while the lease lives.

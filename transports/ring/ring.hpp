@@ -32,13 +32,7 @@ struct ring {
     /// Makes the cell visible to the reader. The payload must be in place.
     void publish(const frame_header& given, std::size_t bytes, std::uint32_t mark) {
       size = static_cast<std::uint32_t>(bytes);
-      // A wider load of fields that were just stored singly would wait for them to reach the cache.
-      header.kind = given.kind;
-      header.traffic = given.traffic;
-      header.receipt = given.receipt;
-      header.context = given.context;
-      header.tag = given.tag;
-      header.word = given.word;
+      header.assign_in_words(given);
       number.store(mark, std::memory_order_release);
     }
   };

@@ -146,11 +146,9 @@ struct write_report {
 
 inline frame_header header_of(frame_kind kind, std::uint64_t word, traffic traffic_class = {},
                               const envelope& address = {}) {
-  return {.kind = static_cast<std::uint8_t>(kind),
-          .traffic = static_cast<std::uint8_t>(traffic_class),
-          .context = static_cast<std::uint32_t>(address.context),
-          .tag = address.tag,
-          .word = word};
+  return frame_header::in_words(static_cast<std::uint8_t>(kind),
+                                static_cast<std::uint8_t>(traffic_class),
+                                static_cast<std::uint32_t>(address.context), address.tag, word);
 }
 
 inline frame_kind kind_of(const frame_header& header) {
