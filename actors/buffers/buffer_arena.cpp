@@ -94,7 +94,7 @@ std::size_t buffer_arena::reclaim() {
   return used_;
 }
 
-buffer_arena::backlog buffer_arena::trim() {
+buffer_arena::backlog buffer_arena::trim(function_ref<void(std::span<const std::byte>)> on_freed) {
   const std::lock_guard lock{allocating_};
   const std::size_t end = resident_end_;
   const std::size_t start = std::max(recent_end_, end - std::min(end, most_trimmed_at_once));
@@ -104,8 +104,10 @@ buffer_arena::backlog buffer_arena::trim() {
       --part;
     for (; part != free_.all().end() && part->first < end; ++part) {
       const std::size_t from = std::max(part->first, start);
-      if (const std::size_t to = std::min(part->first + part->second, end); from < to)
+      if (const std::size_t to = std::min(part->first + part->second, end); from < to) {
+        on_freed(memory().subspan(from, to - from));
         free_pages({from, to - from});
+      }
     }
     resident_end_ = start;
   }

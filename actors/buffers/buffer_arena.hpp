@@ -2,6 +2,7 @@
 
 #include "actors/buffers/buffer_segment.hpp"
 #include "actors/buffers/free_extents.hpp"
+#include "runtime/base/function_ref.hpp"
 
 namespace tutti::detail {
 
@@ -23,7 +24,8 @@ public:
   enum class backlog : std::uint8_t { none, later, now };
 
   /// Frees some of the pages that no block has used since the last call, and says when to go on.
-  backlog trim();
+  /// `on_freed` hears of each stretch of them.
+  backlog trim(function_ref<void(std::span<const std::byte>)> on_freed);
 
 private:
   explicit buffer_arena(std::size_t budget);

@@ -46,6 +46,9 @@ public:
   /// A descriptor for another process to `join`. Empty if there is none to be had.
   unique_fd reopen() const;
 
+  /// Where its buffers lie.
+  std::span<std::byte> memory() const { return data_; }
+
   /// Whether this process holds any of its buffers.
   bool is_held() const;
 

@@ -46,7 +46,7 @@ result<std::optional<buffer>> buffer_service::attempt(byte_count size) {
   lock.unlock();
   auto made = kept->allocate(size.value());
   if (!sweeping_.exchange(true))
-    context_.later([this] { context_.loop().start(next_sweep_, sweep_interval); });
+    context_.later([this] { begin_sweeps(); });
   return made;
 }
 
@@ -98,12 +98,22 @@ void buffer_service::serve_waiters() {
   }
 }
 
+void buffer_service::begin_sweeps() {
+  const auto known = arena();
+  if (!known)
+    return;
+  if (!listed_)
+    listed_.emplace(context_.loop().lasting_ranges(), known->memory());
+  context_.loop().start(next_sweep_, sweep_interval);
+}
+
 // The flag is cleared first, so that an allocation is either seen here or starts the timer itself.
 void buffer_service::sweep() {
   const auto swept = arena();
   sweeping_ = false;
   swept->reclaim();
-  const auto left = swept->trim();
+  const auto left =
+      swept->trim([this](std::span<const std::byte> freed) { listed_->forget(freed); });
   if (left == buffer_arena::backlog::none)
     return;
   sweeping_ = true;
@@ -121,6 +131,7 @@ void buffer_service::list_pending(pending_list& out) const {
 void buffer_service::close(const fault& why) {
   retry_.stop();
   next_sweep_.stop();
+  listed_.reset();
   while (!waiters_.empty())
     take_front(waiters_).fail(why);
   const std::lock_guard lock{arena_mutex_};

@@ -42,6 +42,7 @@ private:
 
   void enter(allocation& op);
   void serve_waiters();
+  void begin_sweeps();
   void sweep();
 
   remote_context& context_;
@@ -49,6 +50,7 @@ private:
 
   mutable std::mutex arena_mutex_;
   std::shared_ptr<buffer_arena> arena_;
+  std::optional<lasting_memory::sparse_area> listed_;
 
   linked_list<operation> waiters_;
   duration retry_pause_{};

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "runtime/base/intrusive.hpp"
+
 #include <boost/intrusive/set.hpp>
 
 #include <map>
@@ -28,14 +30,27 @@ public:
     std::map<const void*, std::shared_ptr<const void>> registrations;
   };
 
+  /// Memory of which only some pages exist, and which would fill up if it were registered whole.
+  /// While this lives, each part of it that a transport asks for becomes a range.
+  class sparse_area : public list_member {
+  public:
+    sparse_area(lasting_memory& list, std::span<std::byte> bytes) : memory_(bytes) {
+      list.sparse_.push_back(*this);
+    }
+
+    /// Call it when the pages of `part` are freed.
+    void forget(std::span<const std::byte> part);
+
+  private:
+    friend class lasting_memory;
+
+    std::span<std::byte> memory_;
+    /// By their ends. None overlap.
+    std::map<const std::byte*, range> parts_;
+  };
+
   /// The range that holds all of `part`, or null.
-  range* covering(std::span<const std::byte> part) {
-    auto found = ranges_.upper_bound(part.data());
-    if (found == ranges_.begin())
-      return nullptr;
-    --found;
-    return std::less_equal{}(end_of(part), end_of(found->memory)) ? &*found : nullptr;
-  }
+  range* covering(std::span<std::byte> part);
 
   /// For an adapter that is about to close.
   void drop_registrations(const void* adapter) {
@@ -49,13 +64,10 @@ private:
     type operator()(const range& each) const { return each.memory.data(); }
   };
 
-  static const std::byte* end_of(std::span<const std::byte> bytes) {
-    return std::to_address(bytes.end());
-  }
-
   boost::intrusive::multiset<range, boost::intrusive::key_of_value<start_of>,
                              boost::intrusive::constant_time_size<false>>
       ranges_;
+  linked_list<sparse_area> sparse_;
 };
 
 } // namespace tutti::detail

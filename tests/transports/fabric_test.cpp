@@ -66,6 +66,37 @@ TEST_F(on_a_mock, a_buffer_that_reaches_beyond_the_nodes_own_memory_is_registere
   EXPECT_TRUE(listed.registrations.empty());
 }
 
+TEST_F(on_a_mock, sparse_memory_is_registered_once_for_each_part_until_its_pages_are_freed) {
+  const auto before = world.mock().regions();
+  lasting_memory::sparse_area listed{far_loop.lasting_ranges(), memory};
+  const auto land = [&](std::size_t offset, std::size_t size) {
+    near->put(target.key, offset, byte_view{lent}.first(size));
+    EXPECT_TRUE(world.step_until([&] { return near_log.sent == near->posted(); }));
+    return adapter(2).large_registrations - 1;
+  };
+  constexpr std::size_t part = 1 << 20;
+  EXPECT_EQ(land(0, part), 1);
+  EXPECT_EQ(land(part, part), 2);
+  EXPECT_EQ(land(0, part), 2);
+  listed.forget(std::span{memory}.subspan(part - 1, 1));
+  EXPECT_EQ(land(part, part), 2);
+  EXPECT_EQ(land(0, part), 3);
+  EXPECT_EQ(land(1, part), 4) << "it takes the place of both";
+  EXPECT_EQ(world.mock().regions(), before + 2) << "one for each rail";
+  listed.forget(memory);
+  EXPECT_EQ(world.mock().regions(), before);
+}
+
+TEST_F(on_a_mock, messages_of_the_same_bytes_share_a_key_until_the_last_has_ended) {
+  const auto before = world.mock().regions();
+  for (int copy = 0; copy < 3; ++copy)
+    put_pattern();
+  ASSERT_TRUE(world.step_until([&] { return near_log.sent == near->posted(); }));
+  EXPECT_EQ(far_log.landed, 3 * memory.size());
+  EXPECT_EQ(adapter(0).large_registrations, 1);
+  EXPECT_EQ(world.mock().regions(), before);
+}
+
 TEST_F(on_a_mock, middle_sized_messages_take_the_rails_in_turn) {
   for (std::size_t count = 1; count <= 4; ++count) {
     near->put(target.key, 0, byte_view{lent}.first(200'000));

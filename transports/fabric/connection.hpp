@@ -93,7 +93,7 @@ private:
   struct outgoing_put {
     placement where;
     byte_view data;
-    std::vector<std::unique_ptr<registration>> keys;
+    std::vector<std::shared_ptr<const registration>> keys;
   };
 
   struct early_message {

@@ -55,8 +55,7 @@ bool connection::offer(outgoing_put& put) {
     const bool wanted = (rails_ >> rail & 1) != 0 &&
                         (working++ == turn || memory.size() >= least_for_all_rails) &&
                         descriptors.bytes.size() < least_max_packed / 2;
-    auto key = wanted ? worker_.rail(rail).register_memory(memory, use::readable).value_or(nullptr)
-                      : nullptr;
+    auto key = wanted ? worker_.key_for(rail, memory) : nullptr;
     descriptors.list(key ? key->descriptor() : byte_view{});
     if (key)
       put.keys.push_back(std::move(key));

@@ -276,6 +276,23 @@ worker::register_local(std::size_t index, std::span<std::byte> memory, use purpo
   return adapter.register_memory(memory, purpose);
 }
 
+std::shared_ptr<const registration> worker::key_for(std::size_t index,
+                                                    std::span<std::byte> memory) {
+  const std::tuple name{index, memory.data(), memory.size()};
+  if (const auto known = keys_.find(name); known != keys_.end())
+    return known->second.lock();
+  auto made = rail(index).register_memory(memory, use::readable).value_or(nullptr);
+  if (!made)
+    return nullptr;
+  const auto release = [this, name](const registration* unused) {
+    keys_.erase(name);
+    delete unused;
+  };
+  std::shared_ptr<const registration> key{made.release(), release};
+  keys_.emplace(name, key);
+  return key;
+}
+
 task& worker::new_task(task::type kind, connection& chan) {
   if (free_tasks_.empty())
     free_tasks_.push_back(&tasks_.emplace_back());

@@ -111,6 +111,10 @@ public:
   outcome<std::shared_ptr<const registration>>
   register_local(std::size_t index, std::span<std::byte> memory, use purpose);
 
+  /// A key with which a peer can read just `memory`, or null. Messages of the same bytes that are
+  /// under way together share it, since those bytes cannot change until the last has ended.
+  std::shared_ptr<const registration> key_for(std::size_t index, std::span<std::byte> memory);
+
   task& new_task(task::type kind, connection& chan);
   void free(task& over);
 
@@ -159,6 +163,10 @@ private:
   timer poll_timer_;
   /// Why the transport can no longer be used.
   std::string broken_;
+  /// By rail, address and size.
+  std::map<std::tuple<std::size_t, const std::byte*, std::size_t>,
+           std::weak_ptr<const registration>>
+      keys_;
   std::deque<task> tasks_;
   std::vector<task*> free_tasks_;
   std::map<std::string, peer_entry> peers_;
