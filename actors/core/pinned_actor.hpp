@@ -3,6 +3,7 @@
 #include "actors/core/operation.hpp"
 #include "actors/core/progress_engine.hpp"
 #include "actors/core/typed_mailbox.hpp"
+#include "runtime/progress/working_set.hpp"
 
 #include <tutti/counters.hpp>
 
@@ -165,6 +166,12 @@ protected:
                                               std::forward<Args>(args)...);
     set_idle();
     return true;
+  }
+
+  /// Adds the start of the actor, up to its member `end`, as far as a single message touches it.
+  void list_start(working_set& out, const void* end) const {
+    out.add_range(this, mailbox_.later_cells().data());
+    out.add_range(std::to_address(mailbox_.later_cells().end()), end);
   }
 
   /// The body of the actor's `run`.

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <span>
 
 namespace tutti::detail {
 
@@ -26,6 +27,11 @@ public:
 
   std::size_t size() const { return own_cells - 1 + blocks_ * (block_cells - 1) - (link_ - end_); }
   std::uint64_t handled() const { return handled_; }
+
+  /// The cells that a single message does not touch.
+  std::span<const std::byte> later_cells() const {
+    return std::as_bytes(std::span{cells_}.subspan(1));
+  }
 
   /// Handles every message in order, also those that come meanwhile. `Frequent` ones are called
   /// directly, for the reason that `poller::run_if_next` gives.

@@ -42,8 +42,9 @@ std::uint64_t endpoint::total(std::uint64_t (send_queue::*counter)() const) cons
 }
 
 void endpoint::list_working_set(working_set& out) const {
-  out.add_range(this, &flushes_);
-  out.add_virtual(static_cast<const channel_sink&>(*this));
+  list_start(out, &flushes_);
+  const channel_sink& sink = *this;
+  out.add_virtual(sink, &sink + 1);
   out.add(queues_[static_cast<std::size_t>(traffic::user)]);
   out.add(eager_received_);
   writer_.current_channel()->list_working_set(out);

@@ -18,6 +18,7 @@ void message_router::list_working_set(working_set& out) const {
   endpoints_.list_working_set(out, last_peer_);
   if (const endpoint* last = endpoints_.find(last_peer_))
     last->list_working_set(out);
+  out.end_part_for_sending();
   pool_.list_working_set(out, last_peer_);
 }
 

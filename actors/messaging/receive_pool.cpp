@@ -165,7 +165,7 @@ void receive_pool::handle(stop&) {
 }
 
 void receive_pool::list_working_set(working_set& out, process_id peer) const {
-  out.add_range(this, &stopped_ + 1);
+  list_start(out, &stopped_ + 1);
   queues_[static_cast<std::size_t>(traffic::user)].list_working_set(out, peer);
 }
 

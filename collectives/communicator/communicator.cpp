@@ -38,9 +38,9 @@ envelope filter_of(const communicator_actor& actor, source_filter from, tag_filt
   return request_base{op};
 }
 
-/// Begins a call that may be the first after a long pause.
-[[gnu::always_inline]] inline void warm_up(working_set& memory) {
-  if (memory.fetch_if_due()) [[unlikely]]
+/// For a call that may be the first after a long pause, and makes an operation.
+[[gnu::always_inline]] inline void warm_up_if(bool was_cold) {
+  if (was_cold) [[unlikely]]
     block_cache::prefetch_next(sizeof(operation));
 }
 
@@ -99,7 +99,7 @@ caf::actor communicator::actor() const {
 
 [[gnu::hot]] request_base communicator::start_send(tutti::rank to, tag label, untyped_buffer&& data,
                                                    bool synchronous, deadline limit) const {
-  warm_up(*working_set_);
+  warm_up_if(working_set_->fetch_for_sending());
   if (!has(*actor_, to))
     return refuse(*actor_, operation_kind::send, "send to", to, std::move(data));
   const member peer = actor_->peers()[to.value()];
@@ -115,7 +115,7 @@ caf::actor communicator::actor() const {
 
 [[gnu::hot]] request_base detail::send_without_recall(const communicator& within, rank to,
                                                       tag label, std::span<std::byte> data) {
-  warm_up(*within.working_set_);
+  warm_up_if(within.working_set_->fetch_for_sending());
   const communicator_actor& actor = *within.actor_;
   if (has(actor, to) && data.size() <= least_max_packed) [[likely]] {
     const member peer = actor.peers()[to.value()];
@@ -129,7 +129,7 @@ caf::actor communicator::actor() const {
 
 [[gnu::hot]] request_base communicator::start_receive(source_filter from, tag_filter label,
                                                       untyped_buffer&& into, deadline limit) const {
-  warm_up(*working_set_);
+  warm_up_if(working_set_->fetch_all());
   if (!has(*actor_, from))
     return refuse(*actor_, operation_kind::receive, "receive from", from, std::move(into));
   auto* op = make_receive_op(*actor_, operation_kind::receive, from, label);

@@ -323,9 +323,9 @@ void driver::acquire(progress_lock::state obstacles) {
 void driver::list_working_set() {
   working_set_.clear();
   working_set_.add_range(this, &working_set_);
-  poller_.list_working_set(working_set_);
   if (list_actors_)
     list_actors_(working_set_);
+  poller_.list_working_set(working_set_);
 }
 
 // -- Users' code ---------------------------------------------------------------------------------

@@ -20,26 +20,43 @@ class working_set {
 public:
   // -- Any thread ---------------------------------------------------------------------------------
 
-  /// Prefetches all, for the first call after a wait. Returns whether it did.
-  bool fetch_if_due() {
-    const std::size_t count = due_.load(std::memory_order_relaxed);
-    if (count == 0) [[likely]]
+  /// For the first send after a wait. The rest would hold the message up, and can come as it
+  /// travels.
+  bool fetch_for_sending() {
+    if (due_.load(std::memory_order_relaxed) != part::all) [[likely]]
       return false;
-    due_.store(0, std::memory_order_relaxed);
+    due_.store(part::rest, std::memory_order_relaxed);
     prefetch_for_writing(outbound_.load(std::memory_order_relaxed));
-    // The branch predictor is cold too, so there are few rounds. The last may run past the end.
-    for (std::size_t first = 0; first < count; first += per_round)
-#pragma GCC unroll 16
-      for (std::size_t i = 0; i < per_round; ++i)
-        prefetch_for_reading(lines_[first + i].load(std::memory_order_relaxed));
+    fetch(0, for_sending_.load(std::memory_order_relaxed));
     return true;
   }
 
-  void note_wait() { due_.store(size_.load(std::memory_order_relaxed), std::memory_order_relaxed); }
+  /// For the first receive after a wait. Both return whether they prefetched anything.
+  bool fetch_all() {
+    if (due_.load(std::memory_order_relaxed) == part::none) [[likely]]
+      return false;
+    fetch_for_sending();
+    due_.store(part::none, std::memory_order_relaxed);
+    fetch(for_sending_.load(std::memory_order_relaxed), size_.load(std::memory_order_relaxed));
+    return true;
+  }
+
+  void note_wait() {
+    due_.store(listed_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+  }
 
   // -- The progress thread ------------------------------------------------------------------------
 
-  void clear() { size_.store(0, std::memory_order_relaxed); }
+  void clear() {
+    size_.store(0, std::memory_order_relaxed);
+    listed_.store(part::none, std::memory_order_relaxed);
+  }
+
+  /// What has been added so far is what a send passes through.
+  void end_part_for_sending() {
+    for_sending_.store(size_.load(std::memory_order_relaxed), std::memory_order_relaxed);
+    listed_.store(part::all, std::memory_order_relaxed);
+  }
 
   /// Adds the bytes from `first` up to `end`, as far as there is room.
   void add_range(const void* first, const void* end) {
@@ -47,7 +64,7 @@ public:
       return;
     std::size_t size = size_.load(std::memory_order_relaxed);
     for (const char* next = static_cast<const char*>(first) - offset_of(first);
-         next < end && size < lines_.size(); next += line)
+         next < end && size < most_lines; next += line)
       if (size == 0 || lines_[size - 1].load(std::memory_order_relaxed) != next)
         store_if_new(lines_[size++], next);
     size_.store(static_cast<std::uint8_t>(size), std::memory_order_relaxed);
@@ -65,20 +82,31 @@ public:
     add_range(&object, &object + 1);
   }
 
-  /// Adds the first `bytes` of an object, and the start of its table of virtual functions.
+  /// Adds an object up to `end`, and the start of its table of virtual functions.
   template <class T>
-  void add_virtual(const T& object, std::size_t bytes = sizeof(T)) {
+  void add_virtual(const T& object, const void* end) {
     static_assert(std::is_polymorphic_v<T>);
     const void* const start = &object;
     const char* table = nullptr;
     std::memcpy(static_cast<void*>(&table), start, sizeof table);
-    add_range(start, static_cast<const char*>(start) + bytes);
+    add_range(start, end);
     add_range(table, table + line);
   }
 
 private:
   static constexpr std::size_t line = 64;
-  static constexpr std::size_t per_round = 16;
+  static constexpr std::size_t per_round = 8;
+  static constexpr std::size_t most_lines = 112;
+
+  enum class part : std::uint8_t { none, rest, all };
+
+  // The branch predictor is cold too, so there are few rounds. The last may run past the end.
+  void fetch(std::size_t first, std::size_t end) const {
+    for (; first < end; first += per_round)
+#pragma GCC unroll 8
+      for (std::size_t i = 0; i < per_round; ++i)
+        prefetch_for_reading(lines_[first + i].load(std::memory_order_relaxed));
+  }
 
   static std::size_t offset_of(const void* address) {
     return reinterpret_cast<std::uintptr_t>(address) % line;
@@ -90,11 +118,13 @@ private:
       entry.store(address, std::memory_order_relaxed);
   }
 
-  /// How many lines the next call is to fetch.
-  std::atomic<std::uint8_t> due_{0};
+  /// What the next calls are to fetch, and what those after the next wait are.
+  std::atomic<part> due_{part::none};
+  std::atomic<part> listed_{part::none};
+  std::atomic<std::uint8_t> for_sending_{0};
   std::atomic<std::uint8_t> size_{0};
   std::atomic<const void*> outbound_{this};
-  std::array<std::atomic<const char*>, 7 * per_round> lines_{};
+  std::array<std::atomic<const char*>, most_lines + per_round> lines_{};
 };
 
 } // namespace tutti::detail

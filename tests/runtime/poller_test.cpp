@@ -156,12 +156,13 @@ TEST(a_working_set, is_listed_while_the_program_is_away_and_fetched_once_after_a
   working_set& hot = rig.threads->message_working_set();
   const auto wait = [&] { rig.threads->wait_until([&] { return rig.threads->has_waiter(); }); };
   wait();
-  EXPECT_FALSE(hot.fetch_if_due());
+  EXPECT_FALSE(hot.fetch_all());
   std::atomic<bool> listed = false;
   rig.threads->on_listing([&](working_set& out) {
     // More than it has room for, and stale by the time that it is fetched.
     for (const auto& each : std::vector<std::array<char, 5000>>(100))
       out.add(each);
+    out.end_part_for_sending();
     listed = true;
     listed.notify_all();
   });
@@ -170,8 +171,10 @@ TEST(a_working_set, is_listed_while_the_program_is_away_and_fetched_once_after_a
   listed.wait(false);
   rig.threads->retire();
   wait();
-  EXPECT_TRUE(hot.fetch_if_due());
-  EXPECT_FALSE(hot.fetch_if_due());
+  EXPECT_TRUE(hot.fetch_for_sending());
+  EXPECT_FALSE(hot.fetch_for_sending());
+  EXPECT_TRUE(hot.fetch_all());
+  EXPECT_FALSE(hot.fetch_all());
 }
 
 TEST(pointer_map, agrees_with_std_map) {

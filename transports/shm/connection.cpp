@@ -261,7 +261,7 @@ bool connection::share_ready_set() {
 void connection::list_working_set(working_set& out) const {
   if (state_ != state::open)
     return;
-  out.add_virtual(*this);
+  out.add_virtual(*this, &socket_);
   out.set_outbound(reply_slot_.is_free() ? segment_->reply_slot : writer_.next_cell());
   out.add(segment_->reply_slot);
   out.add(reader_.next_cell());

@@ -122,7 +122,7 @@ public:
   }
 
   void list_working_set(working_set& out) const override {
-    out.add_virtual(*this, sizeof(detail::transport) + sizeof common_);
+    out.add_virtual(*this, &common_ + 1);
     out.add(static_cast<const memory_exchange&>(exchange_));
     out.add_range(common_.active.data(), common_.active.data() + common_.active.size());
   }
