@@ -40,7 +40,8 @@ home_cpu home_among(const std::vector<int>& mine, const std::vector<std::vector<
 } // namespace
 
 void yield_record::note(time_point start, time_point end) {
-  if (end - start < costly_yield)
+  takes_turns_ = end - start < costly_yield;
+  if (takes_turns_)
     return;
   const duration ban = std::min((end - start) * ban_per_lost_time, longest_yield_ban);
   if (start < suspicious_until_)
@@ -119,21 +120,23 @@ inline bool idler::linger_in_a_crowd() {
   if (policy_.spin == duration::zero())
     return policy_.yields != 0 && linger_in_a_crowd();
   const auto now = std::chrono::steady_clock::now();
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local yield_record record;
   if (rounds_ == rounds_per_clock_read) {
     since_ = now;
-    next_yield_ = now + policy_.yield_after;
+    next_yield_ = record.takes_turns() ? now : now + policy_.yield_after;
   }
   spun_enough_ = now >= next_yield_;
   if (now - since_ >= policy_.spin || !spun_enough_)
     return now - since_ < policy_.spin;
-  static constinit thread_local yield_record record;
   if (!record.worthwhile(now))
     return false;
   // A message that comes during a yield has to wait for it, so idle yields are kept rare.
-  if (const auto back = yield_to_others(now))
+  if (const auto back = yield_to_others(now)) {
     record.note(now, *back);
-  else
+  } else {
+    record.note_alone();
     next_yield_ = now + policy_.yield_after;
+  }
   return true;
 }
 

@@ -48,9 +48,17 @@ struct idle_policy {
 class yield_record {
 public:
   bool worthwhile(time_point now) const { return now >= banned_until_; }
+
+  /// Whether the last yield let another thread run briefly. That thread may be the one to answer,
+  /// as when a program has more threads than CPUs, so the next wait should not spin first.
+  bool takes_turns() const { return takes_turns_; }
+
+  /// After a yield that has let another thread run, and after one that has not.
   void note(time_point start, time_point end);
+  void note_alone() { takes_turns_ = false; }
 
 private:
+  bool takes_turns_ = false;
   time_point banned_until_{};
   /// One lost slice bans nothing, since it mostly went to a daemon that is done by now.
   time_point suspicious_until_{};

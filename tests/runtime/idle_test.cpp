@@ -53,6 +53,18 @@ TEST(idle_policy, avoids_yielding_for_a_while_if_yields_keep_costing_time_slices
   EXPECT_TRUE(yields_at(1h + 2200ms));
 }
 
+TEST(yield_record, takes_turns_only_while_its_yields_let_another_thread_run_briefly) {
+  yield_record record;
+  EXPECT_FALSE(record.takes_turns());
+  record.note(time_point{1s}, time_point{1s + 5us});
+  EXPECT_TRUE(record.takes_turns());
+  record.note_alone();
+  EXPECT_FALSE(record.takes_turns());
+  record.note(time_point{2s}, time_point{2s + 5us});
+  record.note(time_point{3s}, time_point{3s + 3ms});
+  EXPECT_FALSE(record.takes_turns());
+}
+
 TEST(takeover_delay, grows_slowly_while_checks_are_in_vain) {
   takeover_delay delay;
   const auto pass = [&](duration time) {
