@@ -28,8 +28,8 @@ public:
     if (how.type_code >= kernels.size() || how.code >= kernels[0].size() ||
         kernels[how.type_code][how.code] == nullptr)
       return std::nullopt;
-    made.reduce_ = {static_cast<reducer_kind>(how.code), how.type_code};
-    return made.reduce_.element_size() == how.element_size ? std::optional{made} : std::nullopt;
+    made.reduce_ = kernels[how.type_code][how.code];
+    return size_of_type(how.type_code) == how.element_size ? std::optional{made} : std::nullopt;
   }
 
   /// `place` is an address, or an offset from the start of a page.
@@ -56,6 +56,8 @@ public:
     }
     // One instruction changes all the elements in an aligned word.
     constexpr std::size_t word = sizeof(std::uint64_t);
+    if ((reinterpret_cast<std::uintptr_t>(target) | size) % word == 0) [[likely]]
+      return apply_atomically<std::uint64_t>(target, size, operands, before);
     const std::size_t head = std::min(size, -reinterpret_cast<std::uintptr_t>(target) % word);
     const std::size_t tail = head + (size - head) / word * word;
     const auto change = [&](std::size_t from, std::size_t to, std::size_t step) {
@@ -142,7 +144,7 @@ private:
   }
 
   update how_;
-  reduction reduce_;
+  reduce_kernel reduce_ = nullptr;
 };
 
 } // namespace tutti::detail

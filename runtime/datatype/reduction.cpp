@@ -57,6 +57,10 @@ std::string_view reducer_name(std::uint64_t code) {
   return code < reducer_names.size() ? reducer_names[code] : "an unknown reducer";
 }
 
+std::size_t size_of_type(std::uint8_t code) {
+  return facts[code].size;
+}
+
 reduction::reduction(reducer_kind kind, std::uint8_t type_code)
     : kernel_(chosen_set().kernels[type_code][static_cast<std::size_t>(kind)]),
       element_size_(facts[type_code].size), kind_(kind), type_code_(type_code),

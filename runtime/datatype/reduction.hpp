@@ -12,6 +12,9 @@ namespace tutti::detail {
 std::string_view type_name(std::uint64_t code);
 std::string_view reducer_name(std::uint64_t code);
 
+/// The size of the type with that code, which must be one that Tutti knows.
+std::size_t size_of_type(std::uint8_t code);
+
 /// The built-in reducers, compiled for one instruction set.
 struct kernel_set {
   using row = std::array<reduce_kernel, static_cast<std::size_t>(reducer_kind::bitwise_xor) + 1>;

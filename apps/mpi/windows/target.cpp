@@ -24,9 +24,11 @@ const remote_window& target::data() {
   return *data_;
 }
 
-const remote_window& target::control() {
-  std::call_once(has_control_,
-                 [this]() noexcept { control_.emplace(running_node(), info_.control); });
+const remote_window& target::open_control() {
+  const std::scoped_lock lock{opening_};
+  if (!control_)
+    control_.emplace(running_node(), info_.control);
+  has_control_.store(true, std::memory_order_release);
   return *control_;
 }
 

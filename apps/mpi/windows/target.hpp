@@ -32,7 +32,9 @@ public:
   const target_info& info() const { return info_; }
 
   const remote_window& data();
-  const remote_window& control();
+  const remote_window& control() {
+    return has_control_.load(std::memory_order_acquire) ? *control_ : open_control();
+  }
 
   /// `data`, if that has been used and is mapped.
   const remote_window* mapped() const { return mapped_.load(std::memory_order_acquire); }
@@ -76,6 +78,7 @@ public:
   std::mutex accumulate_mutex;
 
 private:
+  const remote_window& open_control();
   void remember(request<void>&& access, const remote_window* view);
   void note_unflushed(const remote_window& view);
   void post_flushes();
@@ -87,7 +90,9 @@ private:
   target_info info_;
 
   std::once_flag has_data_;
-  std::once_flag has_control_;
+  /// Every lock and unlock asks, and `std::call_once` takes a hundred instructions.
+  std::atomic<bool> has_control_{false};
+  std::mutex opening_;
   std::optional<remote_window> data_;
   std::optional<remote_window> control_;
   std::byte* mapping_ = nullptr;

@@ -65,13 +65,10 @@ public:
   }
 
   void release(role as) const {
-    // One access counts the release, and then reads the bitmap behind the count.
-    words operands(1 + map_words(ranks_.size()));
-    words seen(operands.size());
-    operands[0] = static_cast<word>(as);
-    must(memory_.fetch_and_accumulate(released_, all_of(operands), all_of(seen), sum).wait());
-    if (std::ranges::any_of(all_of(seen).subspan(1), std::identity{}))
-      wake_waiters();
+    if (const auto count = 1 + map_words(ranks_.size()); count > 2)
+      release_with(words(count), as);
+    else
+      release_with(std::array<word, 2>{}, as);
   }
 
 private:
@@ -83,7 +80,17 @@ private:
   static std::size_t map_words(int ranks) { return (static_cast<std::size_t>(ranks) + 63) / 64; }
   static std::uint64_t size_of_one(int ranks) { return (2 + map_words(ranks)) * sizeof(word); }
 
-  static std::span<word> all_of(words& list) { return {list.data(), list.size()}; }
+  static std::span<word> all_of(auto& list) { return {list.data(), list.size()}; }
+
+  /// One access counts the release, and then reads the bitmap behind the count. `operands` has a
+  /// zero for each of those words.
+  void release_with(auto operands, role as) const {
+    auto seen = operands;
+    operands[0] = static_cast<word>(as);
+    must(memory_.fetch_and_accumulate(released_, all_of(operands), all_of(seen), sum).wait());
+    if (std::ranges::any_of(all_of(seen).subspan(1), std::identity{}))
+      wake_waiters();
+  }
 
   void wake_waiters() const {
     words nobody(map_words(ranks_.size()));
