@@ -75,12 +75,11 @@ request_base start_access_at(remote_window_actor& origin, window_access* op, win
 
 [[gnu::noinline]] request_base start_atomic_operation(remote_window_actor& origin, window_place at,
                                                       update how, untyped_buffer&& operands,
-                                                      std::optional<untyped_buffer>&& before,
-                                                      deadline limit) {
-  auto* op = make_access(origin, before ? window_step::fetch : window_step::update);
+                                                      untyped_buffer* before, deadline limit) {
+  auto* op = make_access(origin, before != nullptr ? window_step::fetch : window_step::update);
   op->plan.how = how;
   op->take_outgoing(std::move(operands));
-  if (before)
+  if (before != nullptr)
     op->take_incoming(std::move(*before));
   return start_access_at(origin, op, at, limit);
 }
@@ -230,16 +229,16 @@ request_base remote_window::start_notifying(window_place to, untyped_buffer&& da
 
 [[gnu::flatten]] request_base remote_window::start_update(window_place at, update how,
                                                           untyped_buffer&& operands,
-                                                          std::optional<untyped_buffer> before,
+                                                          untyped_buffer* before,
                                                           deadline limit) const {
   const auto is_plain = [&](const untyped_buffer& each) {
     return each.shape == nullptr && !each.owner && each.bytes.size() == operands.bytes.size();
   };
-  if (at.shape() == nullptr && is_plain(operands) && (!before || is_plain(*before)) &&
+  if (at.shape() == nullptr && is_plain(operands) && (before == nullptr || is_plain(*before)) &&
       actor_->try_at_once(how, {at.offset(), operands.bytes.size()}, operands.bytes.data(),
-                          before ? before->bytes.data() : nullptr)) [[likely]]
+                          before != nullptr ? before->bytes.data() : nullptr)) [[likely]]
     return request_base::done_on(actor_->node());
-  return start_atomic_operation(*actor_, at, how, std::move(operands), std::move(before), limit);
+  return start_atomic_operation(*actor_, at, how, std::move(operands), before, limit);
 }
 
 request_base remote_window::start_fetch(std::uint64_t offset, update how, byte_view operands,

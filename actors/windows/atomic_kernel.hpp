@@ -91,6 +91,8 @@ private:
     static_assert(std::atomic_ref<Word>::is_always_lock_free);
     if (adds_integers<Word>())
       return add_atomically<Word>(target, size, operands, before);
+    if (how_.is(update_kind::compare_and_swap) && size == how_.element_size)
+      return swap_atomically<Word>(target, operands, before);
     const auto bytes = [](Word& word) { return reinterpret_cast<std::byte*>(&word); };
     for (std::size_t at = 0; at < size; at += sizeof(Word)) {
       const std::atomic_ref element{*reinterpret_cast<Word*>(target + at)};
@@ -126,6 +128,16 @@ private:
       if (before != nullptr)
         std::memcpy(before + at, &seen, sizeof seen);
     }
+  }
+
+  template <class Word>
+  static void swap_atomically(std::byte* target, const std::byte* operands, std::byte* before) {
+    const std::atomic_ref element{*reinterpret_cast<Word*>(target)};
+    Word seen = element.load();
+    if (seen == load_element<Word>(operands))
+      element.compare_exchange_strong(seen, load_element<Word>(operands + sizeof seen));
+    if (before != nullptr)
+      std::memcpy(before, &seen, sizeof seen);
   }
 
   /// `to` may be `from`.

@@ -274,7 +274,7 @@ bool driver::become_driver(condition done) {
     if (lock_.try_set(progress_lock::driven, progress_lock::driven | progress_lock::taken_over) &&
         acquire_unless_taken_over())
       return true;
-    if (tries < yields_before_parking && idle_.spin > duration::zero())
+    if (tries < yields_before_parking && (idle_.spin > duration::zero() || is_crowded()))
       std::this_thread::yield();
     else
       parked_->park(done);

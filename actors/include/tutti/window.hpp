@@ -190,7 +190,7 @@ public:
                                                     deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{
         start_update(at, detail::update_of<detail::element_t<Buffer>>(How::kind),
-                     detail::untyped(std::forward<Buffer>(operands)), std::nullopt, limit)};
+                     detail::untyped(std::forward<Buffer>(operands)), nullptr, limit)};
   }
 
   /// Like `accumulate`, and fills `before` with the elements as they were. With `no_op`, `operands`
@@ -200,10 +200,10 @@ public:
   request<detail::handed_back_t<Buffer>> fetch_and_accumulate(window_place at, Operands&& operands,
                                                               Buffer&& before, How,
                                                               deadline limit = {}) const {
+    auto old = detail::untyped(std::forward<Buffer>(before));
     return request<detail::handed_back_t<Buffer>>{
         start_update(at, detail::update_of<detail::element_t<Buffer>>(How::kind),
-                     detail::untyped(std::forward<Operands>(operands)),
-                     detail::untyped(std::forward<Buffer>(before)), limit)};
+                     detail::untyped(std::forward<Operands>(operands)), &old, limit)};
   }
 
   /// `accumulate` for elements whose type is known only at run time.
@@ -211,7 +211,7 @@ public:
   request<detail::handed_back_t<Buffer>> accumulate(window_place at, Buffer&& operands,
                                                     element_update how, deadline limit = {}) const {
     return request<detail::handed_back_t<Buffer>>{start_update(
-        at, how.how_, detail::untyped(std::forward<Buffer>(operands)), std::nullopt, limit)};
+        at, how.how_, detail::untyped(std::forward<Buffer>(operands)), nullptr, limit)};
   }
 
   /// `fetch_and_accumulate` for elements whose type is known only at run time.
@@ -219,9 +219,9 @@ public:
   request<detail::handed_back_t<Buffer>> fetch_and_accumulate(window_place at, Operands&& operands,
                                                               Buffer&& before, element_update how,
                                                               deadline limit = {}) const {
+    auto old = detail::untyped(std::forward<Buffer>(before));
     return request<detail::handed_back_t<Buffer>>{
-        start_update(at, how.how_, detail::untyped(std::forward<Operands>(operands)),
-                     detail::untyped(std::forward<Buffer>(before)), limit)};
+        start_update(at, how.how_, detail::untyped(std::forward<Operands>(operands)), &old, limit)};
   }
 
   /// Combines one element with `operand`, and yields it as it was.
@@ -276,8 +276,7 @@ private:
                                        std::uint64_t value, deadline limit) const;
   detail::request_base start_update(window_place at, detail::update how,
                                     detail::untyped_buffer&& operands,
-                                    std::optional<detail::untyped_buffer> before,
-                                    deadline limit) const;
+                                    detail::untyped_buffer* before, deadline limit) const;
   detail::request_base start_fetch(std::uint64_t offset, detail::update how,
                                    std::span<const std::byte> operands,
                                    detail::untyped_buffer&& before, deadline limit) const;

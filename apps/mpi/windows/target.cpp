@@ -12,6 +12,8 @@ constexpr std::size_t most_unflushed = 16;
 
 // If the target has gone, the mapping fails silently, and the access that follows reports it.
 const remote_window& target::data() {
+  if (const remote_window* const known = mapped())
+    return *known;
   std::call_once(has_data_, [this]() noexcept {
     const remote_window& view = data_.emplace(running_node(), info_.data);
     if (!allocated_ && info_.data.home() != running_node().rank())

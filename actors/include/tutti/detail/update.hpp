@@ -14,7 +14,7 @@ struct built_in_update {
 };
 
 /// What an atomic access does to each element.
-struct update {
+struct alignas(4) update {
   static constexpr std::size_t widest_element = 32;
 
   /// A `reducer_kind` or an `update_kind`.
