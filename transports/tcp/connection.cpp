@@ -22,6 +22,9 @@ constexpr duration burst_gap = std::chrono::microseconds{50};
 // Above this, copying a payload to share a system call saves little.
 constexpr std::size_t largest_batched = 16 << 10;
 
+// A put's record and its data take a read each, and more may have come by then.
+constexpr int reads_between_writes = 3;
+
 } // namespace
 
 connection::connection(transport_state& common, unique_fd socket, role side, bool within_host)
@@ -165,7 +168,7 @@ void connection::write() {
 }
 
 void connection::flush(bool more_may_follow) {
-  if (!more_may_follow)
+  if (!more_may_follow && !writer_.is_mid_way())
     push_out();
 }
 
@@ -227,17 +230,14 @@ bool connection::poll() {
     run_.end();
   if (their_run_.owes()) [[unlikely]]
     their_run_.poll(common_.owner.now());
+  const bool caught_up = writer_.is_mid_way() && catch_up_with_puts();
   bool worked = push_out();
   // A thread that has waited only for its send should not pay for a read that is a guess.
   const bool guesses = std::exchange(may_be_readable_, false) && !worked;
+  worked |= caught_up || writer_.is_mid_way();
   if (closed_ || !(std::exchange(readable_, false) || guesses || reader_.has_input()))
     return worked;
-  if (reader_.read([this]() -> channel_sink& { return sink(); })) {
-    common_.last_traffic = common_.polls;
-    worked = true;
-    if (reader_.take_frame_of_run()) [[unlikely]]
-      their_run_.poll(common_.owner.now());
-  }
+  worked |= read();
   // Even a failed write is reported only now, so that what the peer sent before is not lost.
   if (!reader_.end().empty() && !closed_) {
     closed_ = true;
@@ -246,6 +246,24 @@ bool connection::poll() {
     worked = true;
   }
   return worked;
+}
+
+bool connection::read() {
+  if (!reader_.read([this]() -> channel_sink& { return sink(); }))
+    return false;
+  common_.last_traffic = common_.polls;
+  if (reader_.take_frame_of_run()) [[unlikely]]
+    their_run_.poll(common_.owner.now());
+  return true;
+}
+
+bool connection::catch_up_with_puts() {
+  int reads = 0;
+  while (reads < reads_between_writes && !closed_ && reader_.awaits_puts() && read())
+    ++reads;
+  // If the stream has ended, the read that follows reports it.
+  readable_ |= !reader_.end().empty();
+  return reads != 0;
 }
 
 close_reason connection::why_closed() const {

@@ -65,6 +65,8 @@ private:
   void flush(bool more_may_follow) override;
   bool push_out();
   void write();
+  bool read();
+  bool catch_up_with_puts();
   void on_socket(std::uint32_t events);
   void begin_tls(role side);
   void open_stream();

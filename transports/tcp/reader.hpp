@@ -59,6 +59,8 @@ public:
 
   void expose(const exposed_region& region) { exposed_.try_insert(region.key, &region); }
 
+  bool awaits_puts() const { return !exposed_.empty(); }
+
   void conceal(region_key key) {
     exposed_.take(key);
     if (landing_.key == key)

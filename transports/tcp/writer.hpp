@@ -65,17 +65,21 @@ public:
     }
   }
 
-  /// Writes as much as the socket takes, in one call.
+  /// Whether borrowed data is left that the socket might take.
+  bool is_mid_way() const { return !tail_.empty() && !stalled_ && failure_ == 0; }
+
+  /// Writes as much as the socket takes in one call, but at most `turn` bytes of that data.
   void write() {
     if (stalled_ || failure_ != 0 || empty())
       return;
     const auto head = buffer_.filled();
+    const auto tail = tail_.first(std::min(tail_.size(), turn));
     std::array parts{iovec{head.data(), head.size()},
-                     iovec{const_cast<std::byte*>(tail_.data()), tail_.size()}};
+                     iovec{const_cast<std::byte*>(tail.data()), tail.size()}};
     const msghdr both{.msg_iov = parts.data(), .msg_iovlen = parts.size()};
     const memcheck::ignore_undefined_bytes unchecked;
-    const auto sent = tls_ != nullptr ? tls_->send(head, tail_)
-                      : tail_.empty() ? ::send(socket_, head.data(), head.size(), MSG_NOSIGNAL)
+    const auto sent = tls_ != nullptr ? tls_->send(head, tail)
+                      : tail.empty()  ? ::send(socket_, head.data(), head.size(), MSG_NOSIGNAL)
                                       : ::sendmsg(socket_, &both, MSG_NOSIGNAL);
     // TLS may send a part, and fail on the next.
     failure_ = sent < 0 && errno != EAGAIN ? errno : tls_ != nullptr ? tls_->write_failure() : 0;
@@ -85,14 +89,18 @@ public:
     const auto of_head = std::min(taken, head.size());
     buffer_.consume(of_head);
     tail_ = tail_.subspan(taken - of_head);
-    stalled_ = !empty();
-    if (!stalled_) {
+    stalled_ = taken < head.size() + tail.size();
+    if (empty()) {
       buffer_.compact();
       std::vector<std::byte>{}.swap(tail_copy_);
     }
   }
 
 private:
+  /// Just under four of the largest packets. In between, the connection reads: if both sides wrote
+  /// megabytes first, the kernel's buffers would outgrow its caches of pages.
+  static constexpr std::size_t turn = 255 << 10;
+
   int socket_;
   tls_session* tls_ = nullptr;
   bool stalled_ = true;
