@@ -16,7 +16,7 @@ public:
       : link_(link), window_(window), origin_(origin) {}
 
   /// Whether there is credit for another frame. If not, an answer is on its way.
-  bool has_credit() const { return unanswered_ + 3 * window_link::longest_body <= window_credit; }
+  bool has_credit() const { return !paused_; }
 
   /// Sends one frame of `op`, from `position` on, and returns the next position. An answered access
   /// is ended here, by its last answer.
@@ -78,6 +78,7 @@ public:
     const due_answer answered = due_.front();
     due_.pop_front();
     unanswered_ -= answered.cost;
+    paused_ &= unanswered_ > window_credit / 2;
     atomics_ -= answered.atomics;
     if (answered.op == nullptr)
       return true;
@@ -100,6 +101,7 @@ public:
     for_each([&](operation& op) { op.fail(why); });
     due_.clear();
     unanswered_ = unasked_ = atomics_ = unasked_atomics_ = 0;
+    paused_ = false;
   }
 
   /// Visits each operation that an answer is due for, once: its answers follow each other.
@@ -126,14 +128,19 @@ private:
     std::uint64_t atomics;
   };
 
+  void spend(std::uint64_t credit) {
+    unanswered_ += credit;
+    paused_ |= unanswered_ + 3 * window_link::longest_body > window_credit;
+  }
+
   void send(window_step step, byte_view body, std::uint32_t detail = 0) {
     link_.send({step, window_, origin_, detail}, body);
-    unanswered_ += body.size() + cost_of_a_frame;
+    spend(body.size() + cost_of_a_frame);
     unasked_ += body.size() + cost_of_a_frame;
   }
 
   void expect(operation* op, std::uint64_t position, std::uint64_t length) {
-    unanswered_ += length;
+    spend(length);
     due_.push_back({op, position, length, std::exchange(unasked_, 0) + length,
                     std::exchange(unasked_atomics_, 0)});
   }
@@ -153,6 +160,9 @@ private:
   std::uint64_t unasked_ = 0;
   std::uint64_t atomics_ = 0;
   std::uint64_t unasked_atomics_ = 0;
+  /// From when the credit runs out until half of it is back, so that frames leave in bursts and
+  /// share system calls.
+  bool paused_ = false;
   std::uint64_t bytes_ = 0;
 };
 
