@@ -33,7 +33,9 @@ inline fault protocol_broken(const frame_header& culprit) {
 /// A send goes from `message_router` through `handle(start)`, `send_queue::start` and
 /// `frame_writer::send` to the channel. The peer's channel calls `on_frame`, from where the frame
 /// passes this actor's mailbox and then the receive pool's.
-class endpoint final : public pinned<endpoint>, channel_sink {
+///
+/// `channel_sink` is the first base, so that `on_frame` needs no thunk on a page of its own.
+class endpoint final : channel_sink, public pinned<endpoint> {
 public:
   // From the poller.
   struct connected {
