@@ -29,12 +29,14 @@ constexpr int time_alone_per_spin = 16;
 constexpr duration short_sleep = std::chrono::microseconds{200};
 
 /// A process has a home only if all its competitors may use the same CPUs, and there are several.
+/// Consecutive ranks share a home, since they tend to exchange the most data.
 home_cpu home_among(const std::vector<int>& mine, const std::vector<std::vector<int>>& on_host,
                     std::size_t place, std::size_t competitors) {
   if (mine.size() < 2 || std::cmp_not_equal(std::ranges::count(on_host, mine), competitors))
     return {};
   const std::size_t before = std::ranges::count(std::span{on_host}.first(place), mine);
-  return {mine[before % mine.size()], static_cast<int>((competitors - 1) / mine.size() + 1)};
+  return {mine[before * mine.size() / competitors],
+          static_cast<int>((competitors - 1) / mine.size() + 1)};
 }
 
 } // namespace

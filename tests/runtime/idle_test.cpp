@@ -114,11 +114,11 @@ std::vector<int> homes_of(const std::vector<std::vector<int>>& ranks) {
   return homes;
 }
 
-TEST(home_cpu, is_dealt_out_in_turn_among_ranks_that_crowd_the_same_cpus) {
+TEST(home_cpu, is_dealt_out_in_blocks_among_ranks_that_crowd_the_same_cpus) {
   const std::vector<int> left{0, 2};
   const std::vector<int> right{1, 3};
   EXPECT_THAT(homes_of({left, right, left, right, left, right, left}),
-              testing::ElementsAre(0, 1, 2, 3, 0, 1, 2));
+              testing::ElementsAre(0, 1, 0, 1, 2, 3, 2));
   EXPECT_EQ(idle_policy::choose(1ms, left, std::vector(5, left), {}).home.ranks, 3);
 }
 
