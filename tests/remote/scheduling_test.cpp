@@ -141,10 +141,11 @@ TEST(an_ordinary_actor, is_one_of_as_many_that_are_busy_at_once_as_there_are_wor
 TEST(an_ordinary_actor, sleeps_between_the_requests_of_a_light_load) {
   run_processes({.ranks = 2}, [] {
     test_rank at;
-    constexpr int requests = 40;
+    // The bursts that begin and end a round may rightly bring a few spins, so a round is long.
+    constexpr int requests = 200;
     // Connecting takes steps too, and a busy machine bunches requests. So the best round counts.
     auto fewest_steps = UINT64_MAX;
-    for (const std::string round : {"1", "2", "3", "4", "5"}) {
+    for (const std::string round : {"1", "2", "3"}) {
       if (at.node.rank() == 1) {
         const auto before = steps_of(at.node);
         const auto served = at.system.spawn<test_actor>();
@@ -158,8 +159,13 @@ TEST(an_ordinary_actor, sleeps_between_the_requests_of_a_light_load) {
         EXPECT_EQ(at.ask<int>(served, caf::add_atom_v, i, 1), i + 1);
       at.self->send_exit(served, caf::exit_reason::user_shutdown);
     }
-    // One spin is hundreds of steps, and tens in a build with sanitizers.
-    EXPECT_TRUE(at.node.rank() == 0 || fewest_steps < 30U * requests) << fewest_steps;
+    // One spin is hundreds of steps or more, and tens in a build with sanitizers.
+#if defined(TUTTI_SANITIZED)
+    constexpr std::uint64_t most_steps_each = 30;
+#else
+    constexpr std::uint64_t most_steps_each = 100;
+#endif
+    EXPECT_TRUE(at.node.rank() == 0 || fewest_steps < most_steps_each * requests) << fewest_steps;
     EXPECT_OK(at.world.barrier().wait());
   });
 }
