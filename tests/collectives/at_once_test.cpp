@@ -11,6 +11,14 @@ constexpr std::array symmetric{kind::barrier,   kind::allreduce,      kind::allg
                                kind::alltoall,  kind::reduce_scatter, kind::allgatherv,
                                kind::alltoallv, kind::reduce_scatterv};
 
+void expect_to_end_at_once(sim_job& job, int rank, const trial& it) {
+  const auto before = job.counter(rank, "ended_at_once");
+  attempt call{job[rank], it};
+  ASSERT_TRUE(call.pending.ended()) << it;
+  EXPECT_TRUE(call.right());
+  EXPECT_EQ(job.counter(rank, "ended_at_once"), before + 1) << it;
+}
+
 TEST(a_one_way_call, ends_at_once_on_every_rank_if_the_writers_come_first) {
   sim_job job{"aaaa"};
   for (const kind what : one_way) {
@@ -19,13 +27,8 @@ TEST(a_one_way_call, ends_at_once_on_every_rank_if_the_writers_come_first) {
       const bool to_root = what == kind::reduce || what == kind::gather || what == kind::gatherv;
       const trial it{what, count, to_root ? 3 : 0};
       ASSERT_TRUE(job.passes({it}));
-      for (int i = 0; i < 4; ++i) {
-        const auto before = job.counter(i, "ended_at_once");
-        attempt call{job[i], it};
-        ASSERT_TRUE(call.pending.ended()) << it;
-        EXPECT_TRUE(call.right());
-        EXPECT_EQ(job.counter(i, "ended_at_once"), before + 1) << it;
-      }
+      for (int i = 0; i < 4; ++i)
+        ASSERT_NO_FATAL_FAILURE(expect_to_end_at_once(job, i, it));
     }
   }
   EXPECT_EQ(job.counter(2, "served_by_shared"), 4 * one_way.size());
@@ -37,11 +40,7 @@ TEST(a_one_way_call, between_hosts_ends_at_once_if_its_messages_have_come) {
     const trial it{what, 3, what == kind::reduce || what == kind::gather ? 1 : 0};
     ASSERT_TRUE(job.passes({it}));
     for (int i = 0; i < 2; ++i) {
-      const auto before = job.counter(i, "ended_at_once");
-      attempt call{job[i], it};
-      ASSERT_TRUE(call.pending.ended()) << it;
-      EXPECT_TRUE(call.right());
-      EXPECT_EQ(job.counter(i, "ended_at_once"), before + 1) << it;
+      ASSERT_NO_FATAL_FAILURE(expect_to_end_at_once(job, i, it));
       job.settle();
     }
   }

@@ -86,7 +86,10 @@ void flush_tracker::end_sends(const fault& why, std::optional<std::uint64_t> eag
     link.native()->abandon();
   while (!in_channel_.empty()) {
     operation& send = take_front(in_channel_);
-    eager_arrived&& send.eager_so_far <= *eager_arrived ? succeed(send) : fail(send, why);
+    if (eager_arrived && send.eager_so_far <= *eager_arrived)
+      succeed(send);
+    else
+      fail(send, why);
   }
 }
 
