@@ -81,6 +81,11 @@ void release_shared_pages(std::span<std::byte> mapped) {
     ::madvise(start, size - size % page_size(), MADV_REMOVE);
 }
 
+void populate_pages(std::span<std::byte> mapped) {
+  const std::size_t before = reinterpret_cast<std::uintptr_t>(mapped.data()) % page_size();
+  ::madvise(mapped.data() - before, before + mapped.size(), MADV_POPULATE_WRITE);
+}
+
 std::size_t page_size() {
   return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
 }

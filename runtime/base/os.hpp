@@ -55,6 +55,9 @@ tl::unexpected<error> thread_failure(const char* operation, int number);
 /// zeros afterwards.
 void release_shared_pages(std::span<std::byte> mapped);
 
+/// Takes the page faults that writing to `mapped` would, in one call. Linux has that since 5.14.
+void populate_pages(std::span<std::byte> mapped);
+
 std::size_t page_size();
 
 /// Bytes from the kernel's generator, fit for secrets.

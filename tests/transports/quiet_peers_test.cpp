@@ -2,6 +2,7 @@
 
 #include "runtime/base/waiting.hpp"
 #include "transports/rig.hpp"
+#include "transports/ring/ring.hpp"
 
 #include <gmock/gmock.h>
 
@@ -112,6 +113,22 @@ TEST_F(quiet_peers, give_the_memory_of_their_rings_back_and_can_use_it_again) {
     world.step(400ms);
   EXPECT_LT(shared_kib() - before, used / 4);
   send_on_all(2);
+}
+
+TEST_F(quiet_peers, that_begin_to_talk_find_most_pages_of_their_ring_made) {
+  constexpr std::size_t size = 1000;
+  const auto payload = pattern(size, 1);
+  std::size_t with_new_pages = 0;
+  const long before = shared_kib();
+  for (std::size_t sent = size; sent < ring::bulk_size; sent += size) {
+    const long held = shared_kib();
+    ASSERT_EQ(callers[0]->send_short({}, payload), send_status::done);
+    with_new_pages += shared_kib() > held ? 1 : 0;
+    // Both ends map each page, and count it.
+    EXPECT_LT((shared_kib() - before) << 10, 2 * (2 * sent + 4 * page_size()));
+    world.step();
+  }
+  EXPECT_LE(with_new_pages, 8);
 }
 
 } // namespace

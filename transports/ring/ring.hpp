@@ -113,6 +113,9 @@ public:
 
   std::uint32_t written() const { return at_.cells; }
 
+  /// Where in `bulk` the last payload ends.
+  std::size_t offset() const { return at_.offset; }
+
   /// Whether the reader has freed more than `refresh` last saw.
   bool has_news() const { return ring_->freed.load(std::memory_order_relaxed) != freed_; }
 

@@ -46,6 +46,7 @@ void connection::attach(mapped_segment shared, std::size_t side) {
   theirs_ = &segment_->sides[1 - side];
   reader_ = ring_reader{ours_->inbox};
   writer_ = ring_writer{theirs_->inbox};
+  pages_ = ring_pages{theirs_->inbox};
   reply_slot_ = reply_slot{segment_->reply_slot, static_cast<std::uint32_t>(side)};
   memory_.emplace(socket_.fd(), common_.single_copy, ours_->claims, theirs_->claims);
   auto place = std::ranges::find(common_.all, nullptr);
@@ -71,11 +72,20 @@ void connection::attach(mapped_segment shared, std::size_t side) {
 }
 
 [[gnu::noinline]] send_status connection::send_bulk(const frame_header& header, byte_view payload) {
-  return state_ == state::open && writer_.write(header, payload) ? notify_peer() : refuse();
+  return state_ == state::open && writer_.write(header, payload) ? end_bulk_write(payload.size())
+                                                                 : refuse();
 }
 
 send_status connection::send_packed(const frame_header& header, std::size_t size, packer pack) {
-  return state_ == state::open && writer_.write(header, size, pack) ? notify_peer() : refuse();
+  return state_ == state::open && writer_.write(header, size, pack) ? end_bulk_write(size)
+                                                                    : refuse();
+}
+
+inline send_status connection::end_bulk_write(std::size_t size) {
+  const send_status sent = notify_peer();
+  if (size > least_max_short)
+    pages_.note_written(size, writer_.offset());
+  return sent;
 }
 
 // Wakes the peer if it sleeps. A fence would wait for the frame's cache line, and without one we
@@ -277,7 +287,7 @@ void connection::release_idle_memory() {
   if (reader_.return_all_credit())
     wake_peer_for(segment::room);
   if (writer_.has_gone_idle())
-    release_shared_pages(theirs_->inbox.bulk);
+    pages_.release();
 }
 
 } // namespace tutti::detail::shm

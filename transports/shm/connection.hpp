@@ -4,6 +4,7 @@
 #include "transports/shm/peer_memory.hpp"
 #include "transports/shm/ready_set.hpp"
 #include "transports/shm/reply_slot.hpp"
+#include "transports/shm/ring_pages.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace tutti::detail::shm {
@@ -74,6 +75,7 @@ private:
   bool has_frame() const { return reply_slot_.has_frame(reader_.taken()) || reader_.has_frame(); }
   bool read_frames();
   send_status send_bulk(const frame_header& header, byte_view payload);
+  send_status end_bulk_write(std::size_t size);
   send_status notify_peer();
   void wake_after_burst();
   void wake_peer_for(std::uint32_t events);
@@ -104,6 +106,7 @@ private:
   segment::side* theirs_ = nullptr;
   watch socket_;
   mapped_segment segment_;
+  ring_pages pages_;
   std::optional<peer_memory> memory_;
 };
 
