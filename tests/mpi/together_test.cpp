@@ -7,6 +7,8 @@
 
 #include <caf/all.hpp>
 
+#include <malloc.h>
+
 using namespace tutti::test;
 
 namespace {
@@ -43,6 +45,19 @@ TEST(together, mpi_borrows_a_node_and_shares_its_messages) {
     EXPECT_EQ(native.receive(1 - rank, tutti::tag{3}, ints(1)).wait().value().data[0], 1 - rank);
   });
   EXPECT_TRUE(tutti::communicator::world(node).barrier().wait());
+}
+
+/// How much of 2 MiB in small blocks the heap keeps once they are freed.
+std::size_t heap_kept_at_top() {
+  std::vector<std::vector<char>>(64, std::vector<char>(32 << 10)).clear();
+  return ::mallinfo2().keepcost;
+}
+
+TEST(together, mpi_keeps_freed_heap_for_a_programs_next_step) {
+#ifdef TUTTI_SANITIZED
+  GTEST_SKIP() << "a sanitizer has a heap of its own";
+#endif
+  on_ranks({1}, [](int) { EXPECT_GT(heap_kept_at_top(), 1 << 20); });
 }
 
 TEST(together, a_partitioned_receive_finds_a_sender_that_initialises_mpi_later) {

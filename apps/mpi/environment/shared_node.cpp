@@ -8,6 +8,7 @@
 #include <tutti/mpi.hpp>
 
 #include <cerrno>
+#include <cstdlib>
 
 #include <unistd.h>
 
@@ -25,6 +26,15 @@ void describe_environment(int size) {
   object_of<info_object>(MPI_INFO_ENV).entries = {{"command", program_invocation_name},
                                                   {"maxprocs", std::to_string(size)},
                                                   {"mpi_memory_alloc_kinds", "mpi,system"}};
+}
+
+// Many programs free their arrays in each step. glibc then gives the top of the heap to the kernel,
+// and the next step takes a fault for each page, while the other ranks wait. It keeps twice the
+// largest block that it has seen freed, unless the user has set its thresholds; see mallopt(3).
+void keep_freed_heap() {
+  constexpr std::size_t kept = 8 << 20;
+  void* volatile const block = std::malloc(kept / 2);
+  std::free(block);
 }
 
 // A process that exits in the middle of its work does not leave, and so counts as dead.
@@ -47,8 +57,10 @@ void start_node(int thread_level) {
     return;
   ours.thread_level = thread_level;
   ours.main_thread = std::this_thread::get_id();
-  if (ours.used == nullptr)
+  if (ours.used == nullptr) {
     ours.used = &ours.own.emplace(must(node::start()));
+    keep_freed_heap();
+  }
   const auto world = communicator::world(*ours.used);
   if (world.rank() < 0 || world.rank() >= world.size() || ours.used->incarnation() != 0)
     fail(MPI_ERR_OTHER, "this process has joined the job later, and is not in MPI_COMM_WORLD");
