@@ -27,13 +27,16 @@ inline bool send_queue::fits_eager(const operation& op) const {
   return op.kind == operation_kind::send && fits_eager(op.data);
 }
 
+inline void send_queue::count_eager(std::size_t size) {
+  credit_.spend_eager(size);
+  ++eager_sent_;
+}
+
 inline send_status send_queue::send_eager(const envelope& to, std::uint64_t word,
                                           const region& data) {
   const auto status = writer_.send(header_of(frame_kind::eager, word, traffic_class_, to), data);
-  if (frame_writer::taken(status)) [[likely]] {
-    credit_.spend_eager(data.size);
-    ++eager_sent_;
-  }
+  if (frame_writer::taken(status)) [[likely]]
+    count_eager(data.size);
   return status;
 }
 
@@ -94,8 +97,7 @@ bool send_queue::send_eager_synchronous(operation& op) {
   const auto header = header_of(frame_kind::eager_synchronous, op.word, traffic_class_, op.address);
   if (!frame_writer::taken(writer_.send(header, {body.data(), sizeof id + op.data.size})))
     return false;
-  credit_.spend_eager(op.data.size);
-  ++eager_sent_;
+  count_eager(op.data.size);
   leave_backlog(op);
   rendezvous_.add(op);
   return true;

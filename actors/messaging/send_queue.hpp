@@ -111,6 +111,7 @@ private:
   send_status send_eager(operation& op);
   send_status send_eager(const envelope& to, std::uint64_t word, const region& data);
   bool fits_eager_synchronous(const operation& op) const;
+  void count_eager(std::size_t size);
   bool send_eager_synchronous(operation& op);
   bool try_send(operation& op);
   bool start_slow(operation& op);

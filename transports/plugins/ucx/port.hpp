@@ -1,6 +1,6 @@
 #pragma once
 
-#include "copies.hpp"
+#include "arrival_arena.hpp"
 #include "joined.hpp"
 #include "mapping.hpp"
 
@@ -69,7 +69,7 @@ private:
   std::size_t handed_out_ = 0;
   /// The data of both is either borrowed from UCX, or copied into `copies_`.
   std::vector<void*> borrowed_;
-  message_copies copies_;
+  arrival_arena copies_;
   /// What the requests of closed peers still refer to.
   std::vector<std::shared_ptr<void>> stranded_;
   joined_datatype joined_;

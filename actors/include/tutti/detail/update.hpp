@@ -13,7 +13,8 @@ struct built_in_update {
   static constexpr update_kind kind = Kind;
 };
 
-/// What an atomic access does to each element.
+/// What an atomic access does to each element. It fills a word, since a copy of three bytes takes
+/// two stores, and a load of all three then stalls.
 struct alignas(4) update {
   static constexpr std::size_t widest_element = 32;
 

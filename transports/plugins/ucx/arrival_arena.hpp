@@ -6,8 +6,9 @@
 
 namespace tutti::plugin::ucx {
 
-/// Copies of the messages that UCX takes back when its callback returns.
-class message_copies {
+/// Copies of the messages that UCX takes back when its callback returns. A `std::pmr` arena would
+/// add virtual calls to the path of every small message.
+class arrival_arena {
 public:
   /// The copy lasts until `clear`.
   byte_view add(const void* bytes, std::size_t size) {
