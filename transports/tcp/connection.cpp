@@ -146,10 +146,11 @@ send_status connection::make_room(std::size_t payload) {
 }
 
 send_status connection::after_append(bool may_wait) {
-  if (!may_wait || written_in_poll_ != common_.polls ||
-      common_.owner.now() - written_at_ > burst_gap) {
+  if (common_.owner.now() - written_at_ > burst_gap) {
     run_.end();
     write();
+  } else if (!may_wait || written_in_poll_ != common_.polls) {
+    write_in_burst();
   }
   if (writer_.empty())
     return send_status::done;
@@ -162,9 +163,18 @@ void connection::write() {
   if (closed_ || phase_ != phase::open)
     return;
   writer_.write();
-  written_in_poll_ = common_.last_traffic = common_.polls;
+  written_in_poll_ = common_.last_write = common_.last_traffic = common_.polls;
   written_at_ = common_.owner.now();
   socket_.await(EPOLLIN | (writer_.stalled() ? EPOLLOUT : 0U));
+}
+
+void connection::write_in_burst() {
+  const bool follows = written_in_poll_ >= common_.last_wait;
+  const std::size_t bytes = writer_.size();
+  write();
+  run_.note_write(follows, bytes);
+  if (run_.is_on())
+    mark_busy();
 }
 
 void connection::flush(bool more_may_follow) {
@@ -173,10 +183,8 @@ void connection::flush(bool more_may_follow) {
 }
 
 bool connection::push_out() {
-  if (const auto bytes = writer_.size(); bytes != 0 && !writer_.stalled()) {
-    write();
-    run_.note_write(common_.polls, bytes);
-  }
+  if (!writer_.empty() && !writer_.stalled())
+    write_in_burst();
   if (closed_ || !writer_.empty())
     return false;
   const bool sent = std::exchange(reported_, posted()) != posted();
@@ -226,8 +234,6 @@ void connection::mark_busy() {
 }
 
 bool connection::poll() {
-  if (writer_.empty() || writer_.stalled())
-    run_.end();
   if (their_run_.owes()) [[unlikely]]
     their_run_.poll(common_.owner.now());
   const bool caught_up = writer_.is_mid_way() && catch_up_with_puts();
@@ -271,6 +277,8 @@ close_reason connection::why_closed() const {
 }
 
 bool connection::leave_if_idle() {
+  if (common_.last_wait == common_.polls || writer_.stalled())
+    run_.end();
   const bool to_write = writer_.empty() ? wants_room_ || reported_ != posted()
                                         : !writer_.stalled() && writer_.failure() == 0;
   busy_ = !closed_ &&

@@ -25,6 +25,9 @@ struct transport_state {
   std::uint64_t polls = 1;
   /// The poll in which there last was traffic.
   std::uint64_t last_traffic = 0;
+  /// The last poll in or after which a channel wrote, and the last in which none did.
+  std::uint64_t last_write = 0;
+  std::uint64_t last_wait = 0;
 };
 
 /// A channel over one TCP socket. A lone frame leaves at once; those that follow it closely wait
@@ -65,6 +68,7 @@ private:
   void flush(bool more_may_follow) override;
   bool push_out();
   void write();
+  void write_in_burst();
   bool read();
   bool catch_up_with_puts();
   void on_socket(std::uint32_t events);

@@ -13,7 +13,8 @@ namespace tutti::detail::tcp {
 /// *run*, Nagle's algorithm is on.
 ///
 /// The kernel then holds frames back until the last packet is acknowledged. A `run_acknowledger`
-/// sees to that soon, and the run ends as soon as the sender waits for anything else.
+/// sees to that soon, and the run ends as soon as the sender waits for anything but a write. That
+/// may be one to another peer, as in a scan.
 class send_run {
 public:
   explicit send_run(int socket) : socket_(socket) {}
@@ -24,10 +25,11 @@ public:
     return is_on() ? record::type::frame_of_run : record::type::frame;
   }
 
-  /// Comes after each write of frames that had waited for a step. `poll` counts the steps.
-  void note_write(std::uint64_t poll, std::size_t bytes) {
-    constexpr std::size_t most_bytes = 1 << 10;
-    if (std::exchange(last_poll_, poll) + 1 != poll || bytes > most_bytes)
+  /// Comes after each write, which `follows` the one before if the sender has not waited since.
+  void note_write(bool follows, std::size_t bytes) {
+    // Two such writes fit the largest packet.
+    constexpr std::size_t most_bytes = 31 << 10;
+    if (!follows || bytes > most_bytes)
       return end();
     // By then a frame that asks for an acknowledgement has left.
     if (++length_ == least_length + 1)
@@ -45,7 +47,6 @@ private:
 
   int socket_;
   std::uint64_t length_ = 0;
-  std::uint64_t last_poll_ = 0;
 };
 
 /// The reader's side of a run. It acknowledges after a pause, in which the next packet fills.

@@ -88,6 +88,8 @@ public:
     // By index, as a handshake that ends in here may dial.
     for (std::size_t i = 0; i < common_.busy.size(); ++i) // NOLINT(modernize-loop-convert)
       worked |= common_.busy[i]->poll();
+    if (common_.last_write != common_.polls)
+      common_.last_wait = common_.polls;
     drop_idle();
     return worked;
   }
