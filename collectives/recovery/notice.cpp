@@ -25,7 +25,8 @@ bool walk(auto& io, notice::answer& text) {
   using call_state = notice::answer::call_state;
   return io.plain(text.name) && text.name.of() <= call_id::series::internal &&
          io.choice(text.state, call_state::not_called, call_state::forgotten) &&
-         io.plain(text.agreed) && io.list(text.awaited, notice::most_awaited);
+         io.plain(text.agreed) && io.list(text.awaited, notice::most_awaited) &&
+         io.list(text.marks, notice::most_marks);
 }
 
 template <class Empty>

@@ -65,6 +65,7 @@ struct vote {
 struct notice {
   static constexpr std::size_t longest_cause = 1024;
   static constexpr std::size_t most_awaited = 128;
+  static constexpr std::size_t most_marks = 16;
   /// Enough for a shrink of the largest job.
   static constexpr std::size_t largest = 1 << 20;
 
@@ -88,6 +89,8 @@ struct notice {
     signature agreed;
     /// The processes that hold up the call at the sender.
     std::vector<process_id> awaited;
+    /// Of a running call with a key. See `wait_cycles`.
+    std::vector<std::uint64_t> marks;
   };
 
   /// A rank has gone, so rank 0 must not wait for all to leave the providers.

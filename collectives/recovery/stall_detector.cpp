@@ -13,8 +13,8 @@ constexpr duration stall = std::chrono::seconds{1};
 // How long a call outlasts its deadline if a rank does not answer.
 constexpr duration time_to_answer = std::chrono::milliseconds{100};
 
-const collective& as_call(const operation_ref& op) {
-  return static_cast<const collective&>(*op);
+collective& as_call(const operation_ref& op) {
+  return static_cast<collective&>(*op);
 }
 
 /// If a call needs all ranks and each asks the next, a rank that holds it up is asked by somebody.
@@ -43,6 +43,7 @@ void stall_detector::check_in(duration pause) {
 void stall_detector::check() {
   if (stopped_)
     return;
+  cycles_.forget_ended_calls();
   const auto now = runner_.node().loop().now();
   bool any = false;
   bool fresh = false;
@@ -136,6 +137,7 @@ void stall_detector::on_question(process_id from, call_id name) {
     if (work.call->name == name) {
       answer.state = call_state::running;
       answer.agreed = work.call->shape.agreed;
+      answer.marks = cycles_.marks_of(*work.call);
     }
   });
   answer.awaited =
@@ -167,19 +169,22 @@ void stall_detector::on_answer(process_id from, const notice::answer& answer) {
     runner_.after_survey([this] { conclude(); });
 }
 
-void stall_detector::compare(process_id peer, const collective& call,
-                             const notice::answer& answer) {
-  if (answer.state == call_state::not_called || answer.state == call_state::forgotten ||
-      call.shape.agreed.agrees_with(answer.agreed))
+void stall_detector::compare(process_id peer, collective& call, const notice::answer& answer) {
+  if (answer.state == call_state::not_called || answer.state == call_state::forgotten)
     return;
-  // The peer may be at another call with the same key, unless each of us waits for the other.
-  if (call.keyed() && (answer.state != call_state::running ||
-                       std::ranges::count(answer.awaited, runner_.node().self()) == 0 ||
-                       std::ranges::count(awaited_by(waits_, call.name), peer) == 0))
-    return;
+  const bool differs = !call.shape.agreed.agrees_with(answer.agreed);
+  const bool awaited = std::ranges::count(awaited_by(waits_, call.name), peer) != 0;
+  if (call.keyed()) {
+    // The peer may be at another call with the same key, unless each of us waits for the other.
+    if (answer.state != call_state::running || !awaited)
+      return;
+    const bool waits_for_us = std::ranges::count(answer.awaited, runner_.node().self()) != 0;
+    if (!cycles_.note_wait(call, answer.marks, differs) && !waits_for_us)
+      return;
+  }
   // Between two groups, the root's bystanders do not know what the others call, so only a rank that
   // we wait for counts.
-  if (call.shape.task.remote != 0 && std::ranges::count(awaited_by(waits_, call.name), peer) == 0)
+  if (!differs || (call.shape.task.remote != 0 && !awaited))
     return;
   runner_.faults().abandon(mismatch_with(runner_.node(), peer, answer.agreed, call.shape.agreed));
 }
@@ -227,6 +232,7 @@ void stall_detector::stop() {
   stopped_ = true;
   runner_.report_launches(false);
   unanswered_.clear();
+  cycles_.clear();
   overdue_.clear();
 }
 

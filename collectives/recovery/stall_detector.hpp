@@ -3,6 +3,7 @@
 #include "collectives/engine/call_runner.hpp"
 #include "collectives/recovery/agreements.hpp"
 #include "collectives/recovery/notice_sender.hpp"
+#include "collectives/recovery/wait_cycles.hpp"
 
 #include <set>
 
@@ -49,7 +50,7 @@ private:
   bool is_connected(process_id peer) const;
   process_id next_rank() const;
   void follow(std::span<const process_id> awaited);
-  void compare(process_id peer, const collective& call, const notice::answer& answer);
+  void compare(process_id peer, collective& call, const notice::answer& answer);
 
   call_runner& runner_;
   const dispatcher& dispatcher_;
@@ -59,6 +60,7 @@ private:
   timer check_timer_;
   bool stopped_ = false;
   std::vector<question> unanswered_;
+  wait_cycles cycles_{runner_.node().self()};
   const wait_list& waits_ = runner_.waits();
 
   /// The calls whose deadlines have passed. The search is for the first.

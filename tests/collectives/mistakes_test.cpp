@@ -46,6 +46,38 @@ TEST_P(mistakes, of_one_rank_are_found_and_the_field_is_named) {
   }
 }
 
+TEST(a_mistake, under_a_key_is_found_round_a_long_cycle_of_waits) {
+  // Each waits for the rank before it, and rank 0 for the last.
+  constexpr int size = 6;
+  sim_job job{size, forcing(kind::broadcast, algorithm::ring)};
+  std::vector data(size, std::array{1});
+  std::vector<request<void>> calls;
+  calls.push_back(job[0].broadcast(size - 1, std::span{data[0]}, key{}));
+  for (int self = 1; self < size; ++self)
+    calls.push_back(job[self].scan(in_place, std::span{data[self]}, sum, key{}));
+  for (auto& each : calls)
+    EXPECT_FAILS(job.finish(each), errc::mismatch, "the operation (");
+}
+
+TEST(no_mistake, is_seen_where_ranks_are_stalled_at_different_calls_with_one_key) {
+  constexpr int size = 4;
+  sim_job job{size};
+  std::vector data(size, std::array{1});
+  std::vector<request<void>> calls;
+  const auto call_both = [&](int self) {
+    calls.push_back(job[self].reduce(0, in_place, std::span{data[self]}, sum, key{}));
+    calls.push_back(job[self].barrier(key{}));
+  };
+  for (int self = 0; self < size - 1; ++self)
+    call_both(self);
+  for (int i = 0; i < 5; ++i)
+    outwait_a_stall(job);
+  call_both(size - 1);
+  for (auto& each : calls)
+    EXPECT_OK(job.finish(each));
+  EXPECT_EQ(data[0][0], size);
+}
+
 TEST_P(mistakes, in_the_root_or_in_one_part_give_nobody_wrong_data) {
   for (int odd = 0; odd < 8; ++odd) {
     sim_job job{host_letters};
