@@ -11,8 +11,10 @@ void barrier_by_dissemination(schedule_builder& plan);
 
 void broadcast_by_binomial_tree(schedule_builder& plan);
 void reduce_by_binomial_tree(schedule_builder& plan);
+void scan_by_binomial_tree(schedule_builder& plan);
 void gather_by_binomial_tree(schedule_builder& plan);
 void scatter_by_binomial_tree(schedule_builder& plan);
+void reduce_scatter_by_binomial_tree(schedule_builder& plan);
 void signal_by_binomial_tree(schedule_builder& plan);
 
 void gather_linearly(schedule_builder& plan);
@@ -25,6 +27,7 @@ void allreduce_by_reduce_scatter_allgather(schedule_builder& plan);
 
 void broadcast_by_ring(schedule_builder& plan);
 void allreduce_by_ring(schedule_builder& plan);
+void scan_by_ring(schedule_builder& plan);
 void allgather_by_ring(schedule_builder& plan);
 void reduce_scatter_by_ring(schedule_builder& plan);
 

@@ -2,8 +2,27 @@
 #include "collectives/algorithms/tree.hpp"
 
 #include <ranges>
+#include <utility>
 
 namespace tutti::detail {
+
+namespace {
+
+void copy_input_parts(schedule_builder& plan, const piece& to) {
+  for (int part = 0; part < plan.ranks; ++part)
+    plan.copy(plan.run_of(to, part), plan.input(part));
+}
+
+/// `branch` has room for the parts of our branch. The root's holds them already.
+void scatter_down(schedule_builder& plan, const tree& place, const piece& branch) {
+  if (place.parent)
+    plan.receive(*place.parent, branch);
+  for (const auto& child : std::views::reverse(place.children))
+    plan.send(child.rank, plan.run_of(branch, child.first - place.own.first, child.count));
+  plan.copy(plan.output(), plan.run_of(branch, plan.self - place.own.first));
+}
+
+} // namespace
 
 // Cost: L steps, and L n bytes at the root.
 void broadcast_by_binomial_tree(schedule_builder& plan) {
@@ -16,6 +35,45 @@ void reduce_by_binomial_tree(schedule_builder& plan) {
   const piece total = reduce_up(plan, place, place.parent ? plan.scratch() : plan.output());
   if (!place.parent)
     plan.copy(plan.output(), total);
+}
+
+// Brent and Kung's scan. Each rank ends a block of ranks, as long as the lowest set bit of its rank
+// plus 1. The totals of blocks go up, and the totals of all ranks before a block come down. That
+// takes under 2 P messages, most of them between near ranks and so within a host.
+// Cost: 2 L - 2 steps, L n bytes.
+void scan_by_binomial_tree(schedule_builder& plan) {
+  const bool exclusive = plan.kind == collective_kind::exscan;
+  const int block = (plan.self + 1) & -(plan.self + 1);
+  const piece before = plan.scratch();
+  const piece theirs = plan.scratch();
+  const piece next_total = exclusive ? plan.scratch() : plan.output();
+  bool has_before = false;
+  const auto prepend_from = [&](int rank) {
+    plan.receive(rank, has_before ? theirs : before);
+    if (std::exchange(has_before, true))
+      plan.reduce(before, theirs, before);
+  };
+  const auto total_in = [&](const piece& room) {
+    if (has_before)
+      plan.reduce(room, before, plan.input());
+    return has_before ? room : plan.input();
+  };
+  for (int distance = 1; distance < block; distance *= 2)
+    prepend_from(plan.self - distance);
+  if (plan.self + block < plan.ranks)
+    plan.send(plan.self + block, total_in(theirs));
+  if (plan.self >= block)
+    prepend_from(plan.self - block);
+  if (!exclusive || (block > 1 && plan.self + 1 < plan.ranks)) {
+    const piece total = total_in(next_total);
+    for (int distance = block / 2; distance > 0; distance /= 2)
+      if (plan.self + distance < plan.ranks)
+        plan.send(plan.self + distance, total);
+    if (!exclusive)
+      plan.copy(plan.output(), total);
+  }
+  if (exclusive && has_before)
+    plan.copy(plan.output(), before);
 }
 
 // Each rank passes on the parts of its whole branch. Cost: L steps, up to 2/3 P n bytes.
@@ -36,14 +94,25 @@ void gather_by_binomial_tree(schedule_builder& plan) {
 void scatter_by_binomial_tree(schedule_builder& plan) {
   const tree place{plan.self, plan.ranks, plan.root};
   const piece branch = plan.scratch(place.own.count);
+  if (!place.parent)
+    copy_input_parts(plan, branch);
+  scatter_down(plan, place, branch);
+}
+
+// A reduce of all parts to rank 0, and a scatter. For small parts, since it takes 2 P messages
+// where the other ways take P^2. Cost: 2 L steps, up to 3/2 P n bytes.
+void reduce_scatter_by_binomial_tree(schedule_builder& plan) {
+  const tree place{plan.self, plan.ranks, 0};
+  const piece all = plan.scratch(plan.ranks);
+  const piece theirs = plan.scratch(plan.ranks);
+  copy_input_parts(plan, all);
+  for (const auto& child : place.children) {
+    plan.receive(child.rank, theirs);
+    plan.combine(all, all, child.rank, theirs);
+  }
   if (place.parent)
-    plan.receive(*place.parent, branch);
-  else
-    for (int part = 0; part < plan.ranks; ++part)
-      plan.copy(plan.run_of(branch, part), plan.input(part));
-  for (const auto& child : std::views::reverse(place.children))
-    plan.send(child.rank, plan.run_of(branch, child.first - place.own.first, child.count));
-  plan.copy(plan.output(), plan.run_of(branch, plan.self - place.own.first));
+    plan.send(*place.parent, all);
+  scatter_down(plan, place, plan.run_of(place.parent ? theirs : all, 0, place.own.count));
 }
 
 // Ends at the root once all ranks have started it. Cost: L steps, no bytes.

@@ -37,6 +37,29 @@ void allreduce_by_ring(schedule_builder& plan) {
   }
 }
 
+// One message for each rank, so calls and fragments follow each other closely.
+// Cost: P - 1 steps, n bytes.
+void scan_by_ring(schedule_builder& plan) {
+  const bool exclusive = plan.kind == collective_kind::exscan;
+  const bool is_last = plan.self + 1 == plan.ranks;
+  if (plan.self == 0) {
+    if (!is_last)
+      plan.send(1, plan.input());
+    if (!exclusive)
+      plan.copy(plan.output(), plan.input());
+    return;
+  }
+  const piece before = exclusive && (!plan.in_place || is_last) ? plan.output() : plan.scratch();
+  const piece total = exclusive ? plan.scratch() : plan.output();
+  plan.receive(plan.self - 1, before);
+  if (!exclusive || !is_last)
+    plan.reduce(total, before, plan.input());
+  if (!is_last)
+    plan.send(plan.self + 1, total);
+  if (exclusive)
+    plan.copy(plan.output(), before);
+}
+
 // Cost: P - 1 steps, (P - 1) n bytes.
 void allgather_by_ring(schedule_builder& plan) {
   for (int step = 0; step < plan.ranks - 1; ++step) {

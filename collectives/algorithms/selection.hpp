@@ -14,6 +14,8 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
   using enum algorithm;
   // A ring moves the fewest bytes, but among many ranks its steps cost more than that saves.
   constexpr int too_many_for_a_ring = 17;
+  // A scan along the ring waits for each rank in turn, however small it is.
+  constexpr int too_many_for_a_chain = 9;
   static constexpr auto rules = std::to_array<algorithm_rule>({
       {barrier, dissemination},
       {broadcast, binomial, 0, too_many_for_a_ring},
@@ -24,7 +26,11 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
       {allreduce, ring, 256 << 10},
       {allreduce, reduce_scatter_allgather, 16 << 10},
       {allreduce, recursive_doubling},
+      {scan, binomial, 0, too_many_for_a_chain},
+      {scan, ring},
       {scan, recursive_doubling},
+      {exscan, binomial, 0, too_many_for_a_chain},
+      {exscan, ring},
       {exscan, recursive_doubling},
       {gather, linear, 4 << 10},
       {gather, binomial, 0, 8},
@@ -38,6 +44,8 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
       {alltoall, bruck, 0, 8},
       {alltoall, pairwise},
       {reduce_scatter, ring, 8 << 10},
+      {reduce_scatter, pairwise, 512},
+      {reduce_scatter, binomial, 0, 8},
       {reduce_scatter, pairwise},
       {gatherv, linear},
       {scatterv, linear},

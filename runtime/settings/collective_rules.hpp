@@ -89,7 +89,8 @@ inline constexpr auto offered_algorithms = [] {
   return std::to_array<std::pair<collective_kind, algorithm>>({
       {barrier, dissemination}, {broadcast, binomial}, {broadcast, ring}, {reduce, binomial},
       {allreduce, reduce_scatter_allgather}, {allreduce, ring}, {allreduce, recursive_doubling},
-      {scan, recursive_doubling}, {exscan, recursive_doubling}, {gather, linear},
+      {scan, binomial}, {scan, ring}, {scan, recursive_doubling}, {exscan, binomial}, {exscan, ring},
+      {exscan, recursive_doubling}, {reduce_scatter, binomial}, {gather, linear},
       {gather, binomial}, {scatter, linear}, {scatter, binomial}, {allgather, ring},
       {allgather, bruck}, {alltoall, pairwise}, {alltoall, bruck}, {reduce_scatter, ring},
       {reduce_scatter, pairwise}, {reduce_scatterv, ring}, {reduce_scatterv, pairwise},

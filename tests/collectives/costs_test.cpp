@@ -13,10 +13,15 @@ struct cost {
 cost stated_cost(kind what, algorithm way, std::uint64_t p, std::uint64_t n) {
   const std::uint64_t log = std::bit_width(p - 1);
   const bool scatters = what == kind::scatter || what == kind::scatterv;
+  const bool scans = what == kind::scan || what == kind::exscan;
   switch (way) {
   case algorithm::dissemination:
     return {log, 0};
   case algorithm::binomial:
+    if (scans)
+      return {2 * log - 2, log * n};
+    if (what == kind::reduce_scatter)
+      return {2 * log, (p + p / 2 - 1) * n};
     return {log, n * (what == kind::broadcast ? log
                       : scatters              ? p - 1
                       : what == kind::gather  ? p / 2
@@ -28,8 +33,9 @@ cost stated_cost(kind what, algorithm way, std::uint64_t p, std::uint64_t n) {
   case algorithm::reduce_scatter_allgather:
     return {2 * log, 2 * (p - 1) * n / p};
   case algorithm::ring:
-    return what == kind::allreduce ? cost{2 * (p - 1), 2 * (p - 1) * n / p}
-                                   : cost{p - 1, what == kind::broadcast ? n : (p - 1) * n};
+    return what == kind::allreduce
+               ? cost{2 * (p - 1), 2 * (p - 1) * n / p}
+               : cost{p - 1, what == kind::broadcast || scans ? n : (p - 1) * n};
   case algorithm::bruck:
     return {log, what == kind::allgather ? (p - 1) * n : log * p / 2 * n};
   default:
@@ -94,6 +100,7 @@ TEST(costs, are_as_stated_on_many_ranks) {
                      {reduce, binomial},
                      {allreduce, recursive_doubling},
                      {scan, recursive_doubling},
+                     {exscan, binomial},
                      {gather, binomial},
                      {scatter, binomial},
                      {allgather, bruck}});
