@@ -269,10 +269,10 @@ namespace {
 template <class State, class... Args>
 std::shared_ptr<State> make_handle_state(const node& owner, Args&&... args) {
   const auto& assembly = poller_assembly::of(owner);
-  return std::make_shared<State>(
-      assembly,
-      window_parts{*assembly, assembly->actors(), assembly->endpoints(), assembly->windows()},
-      std::forward<Args>(args)...);
+  return std::make_shared<State>(assembly,
+                                 window_parts{*assembly, assembly->actors(), assembly->endpoints(),
+                                              assembly->windows(), assembly->messages()},
+                                 std::forward<Args>(args)...);
 }
 
 } // namespace

@@ -21,7 +21,9 @@ process_id target_of(const node_context& node, const window_key& key) {
 remote_window_actor::remote_window_actor(window_parts parts, window_key key)
     : pinned("tutti.view", parts.node.loop()), key_(key), parts_(parts),
       link_{parts.endpoints, target_of(parts.node, key)}, id_(parts.sides.new_id()),
-      framed_(link_, window_key_access::id(key), id_) {}
+      framed_(link_, window_key_access::id(key), id_),
+      large_(parts, link_, window_key_access::id(key), id_, *this,
+             std::bind_front(&remote_window_actor::end_offer, this)) {}
 
 void remote_window_actor::send(window_step step, byte_view body) const {
   link_.send({step, window_key_access::id(key_), id_}, body);
@@ -78,6 +80,8 @@ void remote_window_actor::handle(arrived& message) {
     end({errc::withdrawn, "the window's key was withdrawn, or never named one"});
   } else if (valid && step == window_step::answer) {
     valid = framed_.on_answer(message.received.payload());
+  } else if (valid && step == window_step::message_ended) {
+    valid = large_.on_outcome(message.received.payload());
   } else if (valid && step == window_step::recall) {
     phase_ = phase::releasing;
     refusal_ = {errc::withdrawn, "the window's key was withdrawn"};
@@ -121,7 +125,7 @@ void remote_window_actor::make_progress() {
 }
 
 bool remote_window_actor::advance_flush(operation& op) {
-  if (copies_ > 0)
+  if (offered_ > 0 || !large_.idle())
     return false;
   framed_.confirm();
   if (!framed_.idle())
@@ -130,6 +134,8 @@ bool remote_window_actor::advance_flush(operation& op) {
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (refused_any_)
     refuse(op);
+  else if (const auto why = std::exchange(unflushed_failure_, {}))
+    op.fail(*why);
   else
     op.succeed();
   return true;
@@ -148,7 +154,7 @@ bool remote_window_actor::advance(operation& op) {
     return advance_flush(op);
   const auto plan = access_plan::of(op);
   if (phase_ != phase::attached || op.at == operation_phase::offered ||
-      (plan.notice && (copies_ > 0 || !framed_.has_credit())))
+      (plan.notice && (offered_ > 0 || !framed_.has_credit())))
     return false;
   if (plan.mapping != nullptr) {
     hand_out_mapping(op, *plan.mapping);
@@ -158,6 +164,13 @@ bool remote_window_actor::advance(operation& op) {
   if (serves && address_ && op.at == operation_phase::queued && !plan.atomic() &&
       plan.shape == nullptr && plan.outgoing.contiguous() && plan.incoming.contiguous()) {
     hand_to_endpoint(op, plan);
+    return true;
+  }
+  if (serves && position_ == 0 && large_accesses::suits(plan)) {
+    if (!large_.has_room())
+      return false;
+    offer(op, plan);
+    large_.start(op, plan);
     return true;
   }
   if (serves && !framed_.has_credit())
@@ -210,38 +223,58 @@ void remote_window_actor::hand_out_mapping(operation& op, std::span<std::byte>& 
 }
 
 // An access with a notice stays in the queue, so that notices keep their order.
-void remote_window_actor::hand_to_endpoint(operation& op, const access_plan& plan) {
-  const region& local = plan.answered() ? plan.incoming : plan.outgoing;
+void remote_window_actor::offer(operation& op, const access_plan& plan) {
   if (!plan.notice)
     op.unlink();
   op.at = operation_phase::offered;
-  ++copies_;
+  ++offered_;
+}
+
+void remote_window_actor::end_offer(operation& op, const std::optional<fault>& failure) {
+  --offered_;
+  if (failure) {
+    if (op.flush_group == 0 && !access_plan::of(op).answered())
+      unflushed_failure_ = failure;
+    drop(op, *failure);
+  } else if (!access_plan::of(op).notice) {
+    op.succeed();
+  } else if (refusal_) {
+    take_back(op);
+  } else {
+    op.at = operation_phase::moving;
+    position_ = access_plan::of(op).size;
+  }
+}
+
+void remote_window_actor::hand_to_endpoint(operation& op, const access_plan& plan) {
+  const region& local = plan.answered() ? plan.incoming : plan.outgoing;
+  offer(op, plan);
   link_.copy(std::make_unique<window_copy>(window_copy{
       {}, this, id_, address_, plan.offset, {local.base, local.size}, !plan.answered(), &op}));
 }
 
 void remote_window_actor::handle(copied& message) {
   const window_copy& job = *message.job;
-  operation& op = *job.op;
-  const bool done = job.ended == window_copy::outcome::done;
-  --copies_;
-  copied_bytes_ += done ? job.local.size() : 0;
   if (job.ended == window_copy::outcome::never)
     address_ = nullptr;
-  if (job.ended == window_copy::outcome::failed) {
-    drop(op, {errc::system_error, "the transport reports: " + job.cause});
-  } else if (done && !access_plan::of(op).notice) {
-    op.succeed();
-  } else if (done && !refusal_) {
-    op.at = operation_phase::moving;
-    position_ = job.local.size();
+  if (job.ended == window_copy::outcome::done) {
+    copied_bytes_ += job.local.size();
+    end_offer(*job.op, {});
+  } else if (job.ended == window_copy::outcome::failed) {
+    end_offer(*job.op, fault{errc::system_error, "the transport reports: " + job.cause});
   } else {
-    take_back(op);
+    --offered_;
+    take_back(*job.op);
   }
   make_progress();
 }
 
-/// Queues an access that the endpoint could not copy to go as frames, ahead of all that have yet to
+void remote_window_actor::handle(message_ended& ended) {
+  large_.on_message_ended(*ended.message);
+  make_progress();
+}
+
+/// Queues an access that the endpoint could not copy to be served, ahead of all that have yet to
 /// start.
 void remote_window_actor::take_back(operation& op) {
   op.unlink();
@@ -259,11 +292,13 @@ void remote_window_actor::handle(interrupted& message) {
   if (!is_ours(message))
     return;
   operation& op = *message.op;
-  if (op.at == operation_phase::offered)
+  if (op.at == operation_phase::offered) {
     op.flush_group = static_cast<std::uint32_t>(message.why) + 1;
-  else if (message.why != interruption::cancel || op.at == operation_phase::queued ||
-           access_plan::of(op).step == window_step::read)
+    large_.interrupt(op, message.why);
+  } else if (message.why != interruption::cancel || op.at == operation_phase::queued ||
+             access_plan::of(op).step == window_step::read) {
     drop(op, fault::of(message.why));
+  }
   make_progress();
 }
 
@@ -320,10 +355,11 @@ void remote_window_actor::end(const fault& why) {
   refused_any_ = true;
   refuse_queued();
   framed_.fail_all(why);
+  large_.fail_all(why);
 }
 
 void remote_window_actor::wind_down() {
-  if (copies_ > 0 || !queue_.empty() || phase_ == phase::dismissed)
+  if (offered_ > 0 || !large_.idle() || !queue_.empty() || phase_ == phase::dismissed)
     return;
   // A paused target must not keep this actor alive. A grant that still comes is released.
   if (phase_ == phase::attaching)
@@ -354,7 +390,7 @@ void remote_window_actor::report(state_report& out) const {
   out["refusal"] = refusal_ ? refusal_->cause : "";
   out["mapped_bytes"] = mapped_bytes_;
   out["copied_bytes"] = copied_bytes_;
-  out["served_bytes"] = framed_.bytes();
+  out["served_bytes"] = framed_.bytes() + large_.bytes();
 }
 
 void remote_window_actor::list_pending(pending_list& out) {
@@ -370,6 +406,7 @@ void remote_window_actor::list_pending(pending_list& out) {
     if (op.at == operation_phase::awaiting_answer)
       add(op, "to answer");
   });
+  large_.for_each([&](const operation& op) { add(op, "to serve it"); });
   // The endpoint lists those that it has.
   for (const operation& op : queue_)
     if (op.at != operation_phase::offered)

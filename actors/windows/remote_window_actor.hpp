@@ -3,15 +3,16 @@
 #include "actors/core/node_context.hpp"
 #include "actors/windows/atomic_kernel.hpp"
 #include "actors/windows/framed_accesses.hpp"
+#include "actors/windows/large_accesses.hpp"
 
 namespace tutti::detail {
 
 /// The actor behind a `remote_window`: in MPI's words, the origin. It attaches to the window, and
 /// starts accesses in order, each by the best path: on memory that it has mapped, as a copy by the
-/// endpoint, or as frames for the window's actor.
+/// endpoint, or as frames or a message for the window's actor.
 ///
-/// An access is `queued` until it starts, `offered` while the endpoint has it, `moving` while it
-/// goes in parts, and then perhaps `awaiting_answer`.
+/// An access is `queued` until it starts, `offered` while the endpoint or `large_` has it, `moving`
+/// while it goes in parts, and then perhaps `awaiting_answer`.
 class remote_window_actor final : public pinned<remote_window_actor>, public window_side {
 public:
   /// A plain access or a flush whose caller waits for the handler. If that does not set `done`, the
@@ -37,6 +38,9 @@ public:
   };
   struct copied {
     std::unique_ptr<window_copy> job;
+  };
+  struct message_ended {
+    operation_ref message;
   };
   struct peer_gone {
     fault why;
@@ -114,6 +118,7 @@ public:
   void handle(stop& message);
   void handle(arrived& message);
   void handle(copied& message);
+  void handle(message_ended& ended);
   void handle(peer_gone& message);
   void handle(resume&) { make_progress(); }
   void handle(freed& message);
@@ -129,6 +134,7 @@ private:
     post<arrived>(std::move(received), peer);
   }
   void on_copied(std::unique_ptr<window_copy> job) override { post<copied>(std::move(job)); }
+  void on_ended(operation& op) override { post<message_ended>(operation_ref{&op, false}); }
   void on_peer_gone(const fault& why, process_id peer) override {
     if (peer == target())
       post<peer_gone>(why);
@@ -144,7 +150,9 @@ private:
   bool advance_flush(operation& op);
   bool maps(const access_plan& plan) const;
   void hand_out_mapping(operation& op, std::span<std::byte>& into);
+  void offer(operation& op, const access_plan& plan);
   void hand_to_endpoint(operation& op, const access_plan& plan);
+  void end_offer(operation& op, const std::optional<fault>& failure);
   void finish(operation& op, const access_plan& plan, bool served);
   void take_back(operation& op);
   void drop(operation& op, const fault& why);
@@ -164,6 +172,7 @@ private:
   window_link link_;
   window_side_id id_;
   framed_accesses framed_;
+  large_accesses large_;
   /// Null if the endpoint cannot copy.
   std::shared_ptr<const window_address> address_;
   /// A mapping that `remote_window::map` has handed out, which outlasts the attachment.
@@ -171,9 +180,11 @@ private:
   linked_list<operation> queue_;
   /// How far the first in the queue has got.
   std::uint64_t position_ = 0;
-  /// How many accesses the endpoint is copying.
-  std::size_t copies_ = 0;
+  /// How many accesses are `offered`.
+  std::size_t offered_ = 0;
   std::uint64_t copied_bytes_ = 0;
+  /// Why a put has failed that nobody interrupted. Its caller may wait only for the next flush.
+  std::optional<fault> unflushed_failure_;
   /// Why no access starts any more, and whether one has failed for that reason.
   std::optional<fault> refusal_;
   std::atomic<bool> withdrawn_{false};

@@ -56,6 +56,7 @@ void window_actor::handle(arrived& message) {
   const origin_id origin{message.peer, header.from};
   if (header.step == window_step::release) {
     attachments_.erase(origin);
+    abandon_messages(origin.first, origin.second);
     return close_if_free();
   }
   if (!serve(origin, header, message.received))
@@ -71,7 +72,7 @@ void window_actor::handle(attach_request& message) {
     return window_link{parts_.endpoints, message.peer}.reject(message.received->header());
   if (phase_ != phase::open || *size != memory_.size() || !node().takes_sends())
     return send(origin, window_step::refuse);
-  attachments_[origin] = std::make_shared<std::uint64_t>(0);
+  attachments_.try_emplace(origin);
   if (borrows())
     memcheck::written_from_outside(memory_);
   else if (!listed_)
@@ -140,6 +141,7 @@ void window_actor::handle(writer_checked& message) {
 
 void window_actor::detach(process_id peer) {
   std::erase_if(attachments_, [&](const auto& each) { return each.first.first == peer; });
+  abandon_messages(peer, {});
   close_if_free();
 }
 
@@ -153,18 +155,23 @@ void window_actor::handle(writers_check_due&) {
 bool window_actor::serve(const origin_id& origin, const window_header& header,
                          const frame& received) {
   const auto held = attachments_.find(origin);
-  if (held == attachments_.end() || header.step > window_step::sync ||
-      *held->second > window_credit)
+  if (held == attachments_.end() || header.step > window_step::release ||
+      *held->second.unsent > window_credit)
     return false;
   ++served_frames_;
   if (header.step == window_step::notify)
     return on_notify(origin.first, received);
+  if (header.step == window_step::abandon_message)
+    return abandon_message(origin.first, received);
+  if (header.step > window_step::sync)
+    return ++held->second.messages <= messages_at_once &&
+           start_message(origin, header.step, received);
   std::array<std::byte, window_link::longest_body> answer;
   const auto size = header.step == window_step::sync
                         ? std::optional<std::size_t>{0}
                         : serve_pieces(header, received.payload(), answer);
   if (size && header.step != window_step::write && header.step != window_step::update)
-    send_answer(origin, {answer.data(), *size}, held->second);
+    send_answer(origin, {answer.data(), *size}, held->second.unsent);
   return size.has_value();
 }
 
@@ -238,6 +245,50 @@ void window_actor::handle(handler_changed& message) {
   notice_callback::queue(loop(), std::move(message.handler));
 }
 
+// -- Large accesses ------------------------------------------------------------------------------
+
+bool window_actor::start_message(const origin_id& origin, window_step step, const frame& received) {
+  const auto asked = received.as<message_request>();
+  if (!asked || !asked->place.within(memory_.size()) || asked->tag == envelope::any_tag ||
+      messages_.contains({origin.first, asked->tag}))
+    return false;
+  const auto kind = step == window_step::send_message ? operation_kind::synchronous_send
+                                                      : operation_kind::receive;
+  const region data{memory_.data() + asked->place.offset, asked->place.length};
+  messages_[{origin.first, asked->tag}] = {
+      origin.second, &parts_.post_data(kind, origin.first, asked->tag, data, *this)};
+  return true;
+}
+
+// The message may have ended meanwhile.
+bool window_actor::abandon_message(process_id peer, const frame& received) {
+  const auto tag = received.as<std::uint64_t>();
+  if (const auto found = tag ? messages_.find({peer, *tag}) : messages_.end();
+      found != messages_.end())
+    found->second.op->interrupt(interruption::abandon);
+  return tag.has_value();
+}
+
+/// Those of one origin, or of all the peer's.
+void window_actor::abandon_messages(process_id peer, std::optional<window_side_id> origin) {
+  for (auto next = messages_.lower_bound({peer, 0});
+       next != messages_.end() && next->first.first == peer; ++next)
+    if (!origin || next->second.origin == origin)
+      next->second.op->interrupt(interruption::abandon);
+}
+
+void window_actor::handle(message_ended& ended) {
+  const envelope& address = ended.message->address;
+  const auto served = messages_.extract({address.peer, address.tag});
+  if (const auto held = attachments_.find({address.peer, served.mapped().origin});
+      held != attachments_.end()) {
+    --held->second.messages;
+    const message_outcome outcome{address.tag, ended.message->failure() == nullptr};
+    send(held->first, window_step::message_ended, bytes_of(outcome), held->second.unsent);
+  }
+  close_if_free();
+}
+
 // -- Ending --------------------------------------------------------------------------------------
 
 void window_actor::handle(start& message) {
@@ -253,14 +304,14 @@ void window_actor::handle(freed&) {
 void window_actor::withdraw() {
   if (phase_ == phase::open) {
     phase_ = phase::withdrawing;
-    for (const auto& [origin, unsent] : attachments_)
+    for (const auto& [origin, held] : attachments_)
       send(origin, window_step::recall);
   }
   close_if_free();
 }
 
 void window_actor::close_if_free() {
-  if (phase_ == phase::open || !attachments_.empty())
+  if (phase_ == phase::open || !attachments_.empty() || !messages_.empty())
     return;
   if (phase_ == phase::withdrawing) {
     phase_ = phase::closed;
@@ -298,7 +349,7 @@ void window_actor::list_pending(pending_list& out) {
                           "to let go of it",
                           {},
                           pending_list::need::pollers};
-  for (const auto& [origin, unsent] : attachments_)
+  for (const auto& [origin, held] : attachments_)
     if (entry.awaited.empty() || entry.awaited.back() != origin.first)
       entry.awaited.push_back(origin.first);
   out.add(std::move(entry));

@@ -27,6 +27,9 @@ public:
     process_id peer;
     copy_paths paths;
   };
+  struct message_ended {
+    operation_ref message;
+  };
   struct peer_gone {
     process_id peer;
   };
@@ -58,6 +61,7 @@ public:
   void handle(stop&) { withdraw(); }
   void handle(arrived& message);
   void handle(attach_request& message);
+  void handle(message_ended& ended);
   void handle(peer_gone& message);
   void handle(writer_checked& message);
   void handle(writers_check_due& message);
@@ -68,12 +72,25 @@ private:
   enum class phase : std::uint8_t { open, withdrawing, closed, dismissed };
   using origin_id = std::pair<process_id, window_side_id>;
 
+  struct attachment {
+    /// Of the answers that wait for it in the endpoint.
+    unsent_bytes unsent = std::make_shared<std::uint64_t>(0);
+    std::size_t messages = 0;
+  };
+
+  /// A send or a receive for a large access.
+  struct served_message {
+    window_side_id origin;
+    operation* op;
+  };
+
   void on_frame(frame&& received, process_id peer) override {
     post<arrived>(std::move(received), peer);
   }
   void on_attach(frame&& received, process_id peer, copy_paths paths) override {
     post<attach_request>(std::make_unique<frame>(std::move(received)), peer, paths);
   }
+  void on_ended(operation& op) override { post<message_ended>(operation_ref{&op, false}); }
   void on_peer_gone(const fault&, process_id peer) override { post<peer_gone>(peer); }
   void on_writer_checked(process_id peer, bool writing) override {
     post<writer_checked>(peer, writing);
@@ -89,6 +106,9 @@ private:
   bool serve(const origin_id& origin, const window_header& header, const frame& received);
   std::optional<std::size_t> serve_pieces(const window_header& header, byte_view body,
                                           std::span<std::byte> answer);
+  bool start_message(const origin_id& origin, window_step step, const frame& received);
+  bool abandon_message(process_id peer, const frame& received);
+  void abandon_messages(process_id peer, std::optional<window_side_id> origin);
   bool on_notify(process_id source, const frame& received);
   void detach(process_id peer);
   void withdraw();
@@ -107,8 +127,9 @@ private:
   /// Peers that were given up, for which the kernel was still copying.
   std::set<process_id> writers_;
   timer writers_timer_{[this] { post<writers_check_due>(); }};
-  /// The attached origins, each with the bytes of answers that wait for it in the endpoint.
-  std::map<origin_id, unsent_bytes> attachments_;
+  std::map<origin_id, attachment> attachments_;
+  /// By peer and tag.
+  std::map<std::pair<process_id, std::uint64_t>, served_message> messages_;
   /// Null where registering has failed.
   std::map<memory_domain*, std::unique_ptr<registration>> registrations_;
   /// Set while allocated memory is in use as a window.

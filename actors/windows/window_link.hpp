@@ -2,6 +2,7 @@
 
 #include "actors/core/actor_registry.hpp"
 #include "actors/messaging/endpoint_table.hpp"
+#include "actors/messaging/message_router.hpp"
 #include "actors/windows/window_wire.hpp"
 #include "transports/interface/memory_exchange.hpp"
 
@@ -49,10 +50,10 @@ struct window_copy : pooled {
   std::string cause;
 };
 
-/// The actor of a `window` or of a `remote_window`. Each method only posts to its mailbox.
-class window_side {
+/// The actor of a `window` or of a `remote_window`. It observes the messages that carry the data of
+/// large accesses. Each method only posts to its mailbox.
+class window_side : public observer {
 public:
-  virtual ~window_side() = default;
   virtual void on_frame(frame&& received, process_id peer) = 0;
   virtual void on_attach(frame&& received, process_id peer, copy_paths) {
     on_frame(std::move(received), peer);
@@ -100,6 +101,17 @@ struct window_parts {
   actor_registry& actors;
   endpoint_table& endpoints;
   window_table& sides;
+  message_router& messages;
+
+  /// Posts a send or a receive for the data of a large access. `watcher` gets it when it has ended.
+  operation& post_data(operation_kind kind, process_id peer, std::uint64_t tag, const region& data,
+                       observer& watcher) const {
+    auto& op = *new operation{node, kind, traffic::control, {window_context, peer, tag}};
+    op.data = data;
+    op.watcher = &watcher;
+    messages.route(op);
+    return op;
+  }
 };
 
 /// Counts the bytes of frames that an endpoint has yet to send.

@@ -17,20 +17,24 @@ enum class window_side_id : std::uint64_t {};
 /// the side that it goes to, and the `word` the one that it comes from.
 enum class window_step : std::uint8_t {
   // From an origin to its window.
-  attach, ///< The size in the key. Nothing below may come before the grant.
-  write,  ///< Pieces, each with its data.
-  read,   ///< Pieces. It is answered with their data.
-  update, ///< Pieces, each with its operands.
-  fetch,  ///< The same, and answered with what was there before.
-  notify, ///< A `notice_body`.
-  sync,   ///< It is answered with nothing.
+  attach,          ///< The size in the key. Nothing below may come before the grant.
+  write,           ///< Pieces, each with its data.
+  read,            ///< Pieces. It is answered with their data.
+  update,          ///< Pieces, each with its operands.
+  fetch,           ///< The same, and answered with what was there before.
+  notify,          ///< A `notice_body`.
+  sync,            ///< It is answered with nothing.
+  receive_message, ///< A `message_request`: the data of a large put follows as a message.
+  send_message,    ///< The same for a large get.
+  abandon_message, ///< The `u64` tag of one.
   release,
 
   // From a window to an origin.
   grant, ///< A `grant_body`, and the descriptor of a registration if there is one.
   refuse,
-  answer, ///< To the oldest frame that is due one.
-  recall, ///< The key is being withdrawn: finish what has started, and send `release`.
+  answer,        ///< To the oldest frame that is due one.
+  message_ended, ///< A `message_outcome`, for each request.
+  recall,        ///< The key is being withdrawn: finish what has started, and send `release`.
 };
 
 struct window_header {
@@ -80,6 +84,22 @@ struct notice_body {
   byte_range put;
   std::uint64_t value = 0;
 };
+
+struct message_request {
+  byte_range place;
+  std::uint64_t tag = 0;
+};
+
+struct message_outcome {
+  std::uint64_t tag = 0;
+  std::uint64_t succeeded = 0;
+};
+
+/// The data of large accesses goes in control messages of this context.
+inline constexpr context_id window_context{~std::uint32_t{1}};
+
+/// How many requests for messages an origin may have unanswered.
+inline constexpr std::size_t messages_at_once = 8;
 
 /// How many bytes of its frames, and of their answers, an origin may have unanswered.
 inline constexpr std::uint64_t window_credit = 512 << 10;

@@ -27,10 +27,11 @@ TEST_P(withdrawal, refuses_old_handles_and_new_ones) {
 }
 
 TEST_P(withdrawal, at_any_moment_lets_nothing_land_after_it_has_ended) {
-  constexpr std::size_t size = 150'000;
-  const bytes ones(size, std::byte{1});
   window_rig net{GetParam()};
-  for (int delay = 0; delay < 24; delay += 2) {
+  for (int delay = 0; delay < 24; ++delay) {
+    // Served, these go as frames and as messages in turn.
+    const std::size_t size = delay % 2 == 0 ? 150'000 : 300'000;
+    const bytes ones(size, std::byte{1});
     const window& target = net.open(size + 8);
     const remote_window handle{net.node(0), target.key()};
     std::vector<request<void>> puts;
@@ -142,6 +143,10 @@ TEST(windows, give_up_a_peer_whose_frames_make_no_sense) {
                                                     {step::update, {0, 8, 1}, 0x04'03'01},
                                                     {step::fetch, {0, 8, 1}, 0x00'00'20},
                                                     {step::fetch, {0, 4, 1}, 0x08'03'01},
+                                                    {step::receive_message, {1, 100'000, 5}},
+                                                    {step::send_message, {0, 8}},
+                                                    {step::abandon_message, {}},
+                                                    {step::message_ended, {5, 1}},
                                                     {step::notify, {0}},
                                                     {step::attach, {100'000}},
                                                     {step::recall, {}}}) {
