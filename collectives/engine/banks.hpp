@@ -42,6 +42,12 @@ public:
     return true;
   }
 
+  /// Leaves the rest of the present bank unused, if at least `least` bytes of it are filled.
+  void end_round_after(std::uint64_t least) {
+    if (filled_ >= least)
+      taken_ = buffers_per_bank;
+  }
+
   /// The buffer that `take` gives, if the present bank has room.
   buffer next() const {
     return {round_, bank_ * size_ + filled_, bank_, bank_ * buffers_per_bank + taken_};

@@ -122,6 +122,8 @@ struct memory_role {
   bool input_lasts = true;
   /// Whether data flows only one way, so that its writers can be many calls ahead of its readers.
   bool one_way = false;
+  /// Whether no rank can get ahead of the others, so that the start of each bank is room enough.
+  bool in_lockstep = false;
   /// Whether any rank waits for what this one writes.
   bool has_readers = true;
 };

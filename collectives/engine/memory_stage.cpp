@@ -13,6 +13,8 @@ memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<pr
       lanes_{lane_state(runner.node().values().bank_count, bank_size),
              lane_state(runner.node().values().bank_count, bank_size)},
       cell_count_(runner.node().values().bank_count * banks::buffers_per_bank),
+      lockstep_round_size_(
+          std::max<std::size_t>((4 << 20) / members_.size() / members_.size(), 8 << 10)),
       patience_(runner.node()) {
   const int ranks = static_cast<int>(members_.size());
   const segment_layout plan(ranks, runner.node().values().bank_count, bank_size);
@@ -39,6 +41,9 @@ void memory_stage::add_step(call_route& route, route_step step) {
   step.stage = this;
   step.task.self = self_;
   step.task.ranks = static_cast<int>(members_.size());
+  const problem& whole = route.shape.task;
+  step.role.in_lockstep = !parts_vary(whole.kind) && whole.size <= route.fragment_size &&
+                          (!flows_one_way(whole.kind) || whole.size >= step.role.in_shares);
   route.steps.push_back(std::move(step));
 }
 
@@ -123,7 +128,7 @@ inline void memory_stage::attempt_with(call_attempt& attempt, std::uint64_t foot
   // The first use of the banks starts a timer, and an attempt wakes no thread to wait for it.
   banks::buffer place;
   if (failed_ || (lane.banks_used_until == 0 && !segment_layout::fits_cell(footprint)) ||
-      !take_buffer(lane, footprint, place)) [[unlikely]]
+      !take_buffer(lane, role, footprint, place)) [[unlikely]]
     return;
   const auto filled = write(lane, place);
   const auto tag = attempt.name.tag(0);
@@ -357,18 +362,23 @@ inline void memory_stage::note_use_of_banks(lane_state& lane) {
     on_banks_in_use();
 }
 
-inline bool memory_stage::take_buffer(lane_state& lane, std::uint64_t footprint,
-                                      banks::buffer& place) {
+inline bool memory_stage::take_buffer(lane_state& lane, const memory_role& role,
+                                      std::uint64_t footprint, banks::buffer& place) {
   const auto size = segment_layout::fits_cell(footprint) ? 0 : footprint;
   if (size != 0)
     note_use_of_banks(lane);
   const bool taken = lane.allocator.take(size, place);
   tell_drained(lane);
-  return taken || (recycle_bank(lane) && lane.allocator.take(size, place));
+  if (!taken && !(recycle_bank(lane) && lane.allocator.take(size, place)))
+    return false;
+  if (size != 0 && role.in_lockstep)
+    lane.allocator.end_round_after(lockstep_round_size_);
+  return true;
 }
 
 inline bool memory_stage::take_buffer(lane_state& lane, fragment& work) {
-  if (take_buffer(lane, in_memory{work, lane.slots.data()}.footprint(), work.shared)) [[likely]]
+  if (take_buffer(lane, work.step->role, in_memory{work, lane.slots.data()}.footprint(),
+                  work.shared)) [[likely]]
     return true;
   // A fragment that waits for memory has no use for `next_peer`, so that marks it as counted.
   if (std::exchange(work.next_peer, 1) == 0) {
@@ -408,44 +418,6 @@ inline void memory_stage::tell_drained(lane_state& lane) {
   lane.allocator.recycle(least);
   lane.for_memory.watcher.unlink();
   return true;
-}
-
-// Banks that are used again are likely to stay in use, and only time takes their pages away.
-[[gnu::noinline]] void memory_stage::on_banks_in_use() {
-  look_at_banks_later();
-  if (first_use_.reclaim)
-    return;
-  first_use_.reclaim = [this] { post<reclaimed>(); };
-  runner_.node_banks().note(first_use_);
-}
-
-void memory_stage::look_at_banks_later() {
-  loop().start(next_look_at_banks_, std::chrono::milliseconds{250});
-}
-
-/// Frees the pages of our banks, unless somebody may still read them.
-bool memory_stage::release_pages(lane_state& lane) {
-  const auto until = lane.banks_used_until;
-  if (!std::ranges::all_of(lane.slots, [until](auto& each) { return *each.idle_at >= until; }))
-    return false;
-  release_shared_pages({lane.slots[self_].banks, banks_size_});
-  lane.banks_used_until = 0;
-  return true;
-}
-
-[[gnu::noinline]] void memory_stage::handle(resume&) {
-  for (lane_state& lane : lanes_) {
-    const auto until = lane.banks_used_until;
-    if (until != 0 && !abandoned_ &&
-        (std::exchange(lane.banks_used_at_last_look, until) != until || !release_pages(lane)))
-      look_at_banks_later();
-  }
-}
-
-[[gnu::noinline]] void memory_stage::handle(reclaimed&) {
-  for (lane_state& lane : lanes_)
-    if (lane.banks_used_until != 0 && !abandoned_)
-      release_pages(lane);
 }
 
 // -- Sleeping ------------------------------------------------------------------------------------
@@ -492,74 +464,6 @@ inline void memory_stage::wake_sleepers() {
       exchange_->wake(address.value_or(""));
     }
   }
-}
-
-// -- Failing -------------------------------------------------------------------------------------
-
-[[gnu::noinline]] bool memory_stage::passes_check(const fragment& work, const in_memory& steps) {
-  std::optional<collective_failure> wrong;
-  if (work.step->custom) {
-    wrong = work.step->custom->check(work, steps);
-  } else if (const auto found = steps.as_uneven().check()) {
-    const signature agreed = work.call->shape.agreed;
-    wrong = mismatch_with(runner_.node(), members_[found->writer], agreed.with_size(found->theirs),
-                          agreed.with_size(found->ours));
-  }
-  failed_ = wrong.has_value();
-  if (wrong)
-    suspect(std::move(*wrong));
-  return !failed_;
-}
-
-[[gnu::noinline]] bool memory_stage::tolerate(int rank, signature theirs, signature ours) {
-  failed_ = !theirs.agrees_with(ours);
-  if (failed_)
-    suspect(mismatch_with(runner_.node(), members_[rank], theirs, ours));
-  return !failed_;
-}
-
-[[gnu::noinline]] void memory_stage::handle(abandoned&) {
-  abandoned_ = true;
-  for (lane_state& lane : lanes_) {
-    lane.present = 0;
-    lane.written_ahead.reset();
-    // A fragment that is being reduced is handed back when that is over.
-    if (lane.reducing != nullptr && lane.reducer->cancel())
-      lane.reducing = nullptr;
-    else if (lane.reducing != nullptr)
-      lane.reducing->unlink();
-    for (queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect}) {
-      each->watcher.unlink();
-      while (!each->fragments.empty())
-        hand_back(take_front(each->fragments));
-    }
-  }
-}
-
-void memory_stage::list_awaited(wait_list& out) const {
-  for (const lane_state& lane : lanes_)
-    for (const queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect})
-      for (const fragment& work : each->fragments)
-        list_awaited(lane, work, out);
-}
-
-void memory_stage::list_awaited(const lane_state& lane, const fragment& work,
-                                wait_list& out) const {
-  const in_memory steps{work, lane.slots.data()};
-  if (work.progress == waiting && work.turn() != lane.next_turn)
-    return;
-  const auto ranks = work.progress == waiting   ? rank_range{0, work.step->task.ranks}
-                     : work.progress == written ? steps.read_from()
-                                                : steps.collected_from();
-  const auto lags = [&](const segment_layout::rank_slot& slot) {
-    if (work.progress == waiting)
-      return *slot.drained < lane.allocator.awaited();
-    const segment_layout::cell& theirs = slot.cell_for(work.shared.number);
-    return theirs.stamp < stamp_of(work.shared, work.progress) || theirs.tag != work.tag;
-  };
-  for (int rank = ranks.first; rank < ranks.end; ++rank)
-    if (rank != self_ && lags(lane.slots[rank]))
-      out.push_back({work.call->name, members_[rank]});
 }
 
 } // namespace tutti::detail

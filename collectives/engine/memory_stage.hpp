@@ -107,7 +107,8 @@ private:
   void finish_reading(lane_state& lane, fragment& work);
   bool collect_next(lane_state& lane);
   void note_use_of_banks(lane_state& lane);
-  bool take_buffer(lane_state& lane, std::uint64_t footprint, banks::buffer& place);
+  bool take_buffer(lane_state& lane, const memory_role& role, std::uint64_t footprint,
+                   banks::buffer& place);
   bool take_buffer(lane_state& lane, fragment& work);
   bool recycle_bank(lane_state& lane);
   void count_lines_of(rank_range ranks);
@@ -140,9 +141,13 @@ private:
   std::size_t banks_size_;
   std::array<lane_state, lane_count> lanes_;
   std::uint32_t cell_count_;
+  /// How much of a bank calls in lockstep use. Each of P ranks takes a page fault for each page of
+  /// the others' banks that it comes to, so this falls with the square of P.
+  std::uint64_t lockstep_round_size_;
   bool failed_ = false;
   patience patience_;
   bank_pool::first_use first_use_;
+  duration idle_time_ = std::chrono::milliseconds{250};
   timer next_look_at_banks_{[this] { post<resume>(); }};
 };
 

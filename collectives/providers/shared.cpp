@@ -5,20 +5,14 @@ namespace tutti::detail {
 namespace {
 
 /// The banks cost two copies, and a message only one. But that one is the kernel's, which pins each
-/// page first. So two are faster for as long as the data stays in the caches.
-constexpr std::uint64_t longest_part_copied_twice = 256 << 10;
-
-/// Whether the call's parts are too long for the banks. One that several ranks read never is.
+/// page first. So the banks are faster wherever all ranks copy side by side.
 bool better_as_messages(const problem& task) {
   using enum collective_kind;
-  const bool is_long = task.size > longest_part_copied_twice;
+  const bool is_long = task.size > 256 << 10;
   switch (task.kind) {
-  case broadcast:
-  case allgather:
-    return is_long && task.ranks == 2;
   case alltoall:
-  case gather:
-    return is_long;
+    // A bank holds only a thin slice of each part, and each slice waits for all ranks.
+    return is_long && task.ranks > 8;
   case scatter:
     // The root alone fills the banks, whereas many receivers read its messages side by side.
     return is_long || (task.ranks > 8 && task.size >= 128 << 10);

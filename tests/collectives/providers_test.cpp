@@ -57,15 +57,15 @@ TEST(providers, decline_single_calls) {
   EXPECT_EQ(server_of(exact, {kind::allreduce}), "shared");
 }
 
-TEST(providers, leave_large_parts_that_have_one_reader_to_messages) {
-  constexpr std::size_t words_in_1_mib = 1 << 18;
+TEST(providers, leave_large_parts_to_messages_only_where_the_banks_are_slower) {
+  constexpr std::size_t large = 70'000;
   sim_job two{"aa"};
-  sim_job three{"aaa"};
-  for (const kind what : {kind::broadcast, kind::allgather, kind::alltoall}) {
-    EXPECT_EQ(server_of(two, {what, words_in_1_mib / 32}), "shared");
-    EXPECT_EQ(server_of(two, {what, words_in_1_mib}), "flat");
-    EXPECT_EQ(server_of(three, {what, words_in_1_mib}), what == kind::alltoall ? "flat" : "shared");
-  }
+  for (const kind what : {kind::broadcast, kind::gather, kind::allgather, kind::alltoall})
+    EXPECT_EQ(server_of(two, {what, large}), "shared");
+  EXPECT_EQ(server_of(two, {kind::scatter, large / 8}), "shared");
+  EXPECT_EQ(server_of(two, {kind::scatter, large}), "flat");
+  sim_job nine{"aaaaaaaaa"};
+  EXPECT_EQ(server_of(nine, {kind::alltoall, large}), "flat");
 }
 
 // -- Setting up a provider -----------------------------------------------------------------------

@@ -55,6 +55,20 @@ TEST(communicators, that_are_idle_give_their_banks_back_and_can_use_them_again) 
   });
 }
 
+TEST(calls_in_lockstep, of_many_ranks_map_little_of_each_others_banks) {
+  run_ranks({.ranks = 16}, [](node&, const communicator& world) {
+    EXPECT_OK(world.barrier().wait());
+    const long before = process_status("RssShmem");
+    for (int i = 0; i < 80; ++i) {
+      std::vector data(8 << 10, i);
+      EXPECT_OK(world.allreduce(std::span{data}, sum).wait());
+      EXPECT_EQ(std::ranges::count(data, 16 * i), 8 << 10);
+    }
+    // With whole banks it would be up to 32 MiB.
+    EXPECT_LT(process_status("RssShmem") - before, 4 << 10);
+  });
+}
+
 TEST(small_windows, share_descriptors_and_not_their_bytes) {
   run_ranks({.ranks = 2}, [](node& self, const communicator& world) {
     constexpr int count = 600;
