@@ -13,8 +13,8 @@ memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<pr
       lanes_{lane_state(runner.node().values().bank_count, bank_size),
              lane_state(runner.node().values().bank_count, bank_size)},
       cell_count_(runner.node().values().bank_count * banks::buffers_per_bank),
-      lockstep_round_size_(
-          std::max<std::size_t>((4 << 20) / members_.size() / members_.size(), 8 << 10)),
+      lockstep_round_size_(std::clamp<std::size_t>((4 << 20) / members_.size() / members_.size(),
+                                                   8 << 10, 256 << 10)),
       patience_(runner.node()) {
   const int ranks = static_cast<int>(members_.size());
   const segment_layout plan(ranks, runner.node().values().bank_count, bank_size);

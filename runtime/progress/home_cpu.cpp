@@ -2,6 +2,7 @@
 
 #include "runtime/topology/topology.hpp"
 
+#include <algorithm>
 #include <ctime>
 #include <utility>
 
@@ -25,6 +26,22 @@ bool share_meter::finds_cpu_overfull(const home_cpu& home, time_point now, durat
   // A thread that has mostly slept gets little time too, but not for want of a CPU.
   const bool was_runnable = std::exchange(yielded_, {}) >= passed / 2;
   return was_runnable && passed > ran * home.ranks + ran / 2;
+}
+
+bool stacking_record::note_turn(time_point now) {
+  constexpr int least_turns = 4;
+  constexpr duration longest_pause = std::chrono::seconds{4};
+  turns_ = std::min(turns_ + 1, least_turns);
+  if (turns_ < least_turns || now - last_move_ < pause_)
+    return false;
+  const bool has_helped = now - std::exchange(last_move_, now) > 8 * pause_;
+  pause_ = has_helped ? shortest_pause : std::min(2 * pause_, longest_pause);
+  return true;
+}
+
+void go_home(const home_cpu& home) {
+  if (home.number >= 0 && ::sched_getcpu() != home.number)
+    move_this_thread(home.number);
 }
 
 void go_home_if_overfull(const home_cpu& home, time_point yield_start, time_point yield_end) {

@@ -4,7 +4,7 @@
 
 namespace tutti::detail {
 
-/// Where a rank belongs if the ranks of a crowded host are dealt out to their CPUs in turn.
+/// Where a rank belongs if the ranks of a host are dealt out to their CPUs.
 struct home_cpu {
   /// -1 if the rank has none.
   int number = -1;
@@ -28,6 +28,25 @@ private:
   duration cpu_time_{};
   duration yielded_{};
 };
+
+/// Decides when a thread that should have a CPU to itself leaves one that it has to share. A
+/// wake-up can put two ranks on one CPU, where Linux leaves them for tens of milliseconds.
+class stacking_record {
+public:
+  /// After a yield that let another thread run. Returns whether it is time to move.
+  bool note_turn(time_point now);
+  void note_alone() { turns_ = 0; }
+
+private:
+  static constexpr duration shortest_pause = std::chrono::milliseconds{4};
+
+  int turns_ = 0;
+  time_point last_move_;
+  /// Grows while moves do not help, as when another program computes on the home CPU.
+  duration pause_ = shortest_pause;
+};
+
+void go_home(const home_cpu& home);
 
 /// A crowded thread calls this after each yield that let another run.
 ///

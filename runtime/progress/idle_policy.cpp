@@ -73,7 +73,11 @@ idle_policy idle_policy::choose(duration spin, const std::vector<int>& mine,
             .takeover =
                 std::min(takeover_for_each_rival * static_cast<int>(competitors / shared.size()),
                          longest_takeover)};
-  return {.spin = spin, .cpu_share = shared.size() / std::max<std::size_t>(competitors, 1)};
+  // With CPUs to spare, the kernel finds a free one by itself.
+  const std::size_t share = shared.size() / std::max<std::size_t>(competitors, 1);
+  return {.spin = spin,
+          .home = share == 1 ? home_among(mine, on_host, place, competitors) : home_cpu{},
+          .cpu_share = share};
 }
 
 duration takeover_delay::pause_from(time_point now) const {
@@ -123,6 +127,7 @@ inline bool idler::linger_in_a_crowd() {
     return policy_.yields != 0 && linger_in_a_crowd();
   const auto now = std::chrono::steady_clock::now();
   [[gnu::tls_model("initial-exec")]] static constinit thread_local yield_record record;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local stacking_record stacking;
   if (rounds_ == rounds_per_clock_read) {
     since_ = now;
     next_yield_ = record.takes_turns() ? now : now + policy_.yield_after;
@@ -135,7 +140,10 @@ inline bool idler::linger_in_a_crowd() {
   // A message that comes during a yield has to wait for it, so idle yields are kept rare.
   if (const auto back = yield_to_others(now)) {
     record.note(now, *back);
+    if (stacking.note_turn(*back))
+      go_home(policy_.home);
   } else {
+    stacking.note_alone();
     record.note_alone();
     next_yield_ = now + policy_.yield_after;
   }

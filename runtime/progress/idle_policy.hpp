@@ -102,6 +102,26 @@ private:
   duration current_ = shortest_;
 };
 
+/// How long the application must have been away before the progress thread arms the poller. That
+/// costs the application's next message tens of microseconds, so the delay learns how long it
+/// computes, for as long as background progress is of no use to it.
+class arming_delay {
+public:
+  duration current() const { return current_; }
+
+  /// The application has come back after `away`, and no work had been waiting for it.
+  void note_return(duration away) {
+    current_ = away < longest ? std::clamp(2 * away, current_, longest) : shortest;
+  }
+  void reset() { current_ = shortest; }
+
+private:
+  static constexpr duration shortest = std::chrono::milliseconds{16};
+  static constexpr duration longest = std::chrono::milliseconds{256};
+
+  duration current_ = shortest;
+};
+
 /// Applies an `idle_policy` in a polling loop: call `reset` after work, and `linger` after none.
 class idler {
 public:

@@ -32,7 +32,8 @@ public:
   }
 
 private:
-  static constexpr duration time_before_arming = std::chrono::milliseconds{16};
+  /// Work that is found this shortly before the application comes back would not have waited.
+  static constexpr duration short_wait = std::chrono::milliseconds{1};
 
   /// An application whose waits follow each other this closely needs no help.
   static constexpr duration busy_gap = std::chrono::microseconds{50};
@@ -41,9 +42,20 @@ private:
     ::pthread_setname_np(::pthread_self(), "tutti-poller");
     while (!stopping_) {
       poll_in_background();
+      learn_from_absence();
       wait_until_needed();
       rest_while_lent();
     }
+  }
+
+  void learn_from_absence() {
+    const auto now = std::chrono::steady_clock::now();
+    const auto work_at = std::exchange(first_work_, {});
+    const auto left_at = std::exchange(left_at_, {});
+    if (!left_at || (work_at && now - *work_at > short_wait))
+      arming_.reset();
+    else
+      arming_.note_return(now - *left_at);
   }
 
   void rest_while_lent() {
@@ -72,7 +84,8 @@ private:
   /// for long, or there is a sign that background progress is in use: a step finds work, or
   /// callbacks have run lately.
   void wait_until_needed() {
-    for (duration away{}; may_pause() && away < time_before_arming;) {
+    duration away{};
+    while (may_pause() && away < arming_.current()) {
       const duration pause = delay_.pause_from(std::chrono::steady_clock::now());
       polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
       owner_.progress_wakeup_->sleep(pause);
@@ -85,13 +98,16 @@ private:
         delay_.lengthen();
         leave_to_application();
       } else if (step_once() || callbacks_have_run()) {
-        away = polls == 0 ? time_before_arming : duration{};
+        away = {};
         delay_.reset();
+        if (polls == 0)
+          return;
       } else {
         away = polls == 0 ? away + pause : duration{};
         delay_.lengthen();
       }
     }
+    left_at_ = std::chrono::steady_clock::now() - away;
   }
 
   /// Takes a step that checks descriptors and timers, which spares the application's next wait
@@ -136,10 +152,15 @@ private:
           owner_.release(progress_lock::held);
           return;
         }
-        if (owner_.step())
+        const bool counts =
+            left_at_ && !first_work_ && owner_.poller_.next_timer() > owner_.poller_.now();
+        if (owner_.step()) {
           idle_.reset();
-        else if (!idle_.linger())
+          if (counts)
+            first_work_ = std::chrono::steady_clock::now();
+        } else if (!idle_.linger()) {
           asleep = owner_.sleep(*owner_.progress_wakeup_, nullptr);
+        }
       }
     }
   }
@@ -161,6 +182,11 @@ private:
   driver& owner_;
   std::atomic<bool> stopping_{false};
   takeover_delay delay_{owner_.idle_};
+  arming_delay arming_;
+  /// When the application stopped polling, if this thread has armed only because time passed.
+  std::optional<time_point> left_at_;
+  /// When a step has first found work since, other than a timer.
+  std::optional<time_point> first_work_;
   // It never yields: an application that computes would keep the CPU, and this thread the lock.
   adaptive_idler idle_{{.spin = std::min(owner_.idle_.spin, idle_policy::spin_before_yielding)}};
   unsigned polls_seen_ = 0;

@@ -123,9 +123,43 @@ TEST(home_cpu, is_dealt_out_in_blocks_among_ranks_that_crowd_the_same_cpus) {
 }
 
 TEST(home_cpu, is_not_given_where_there_is_room_or_no_choice_or_the_ranks_are_unalike) {
-  EXPECT_THAT(homes_of({{0, 1}, {0, 1}}), testing::Each(-1));
+  EXPECT_THAT(homes_of({{0, 1, 2, 3}, {0, 1, 2, 3}}), testing::Each(-1));
   EXPECT_THAT(homes_of({{0}, {0}, {0}}), testing::Each(-1));
   EXPECT_THAT(homes_of({{0, 1}, {0, 1}, {0, 1}, {1}}), testing::Each(-1));
+}
+
+TEST(home_cpu, is_one_for_each_rank_on_a_full_host) {
+  EXPECT_THAT(homes_of({{0, 1}, {0, 1}}), testing::ElementsAre(0, 1));
+}
+
+TEST(stacking_record, asks_for_a_move_after_several_turns_and_less_often_while_that_is_in_vain) {
+  stacking_record record;
+  time_point now{1h};
+  const auto moves_in = [&](duration span) {
+    int moves = 0;
+    for (const auto end = now + span; now < end; now += 100us)
+      moves += record.note_turn(now) ? 1 : 0;
+    return moves;
+  };
+  EXPECT_EQ(moves_in(300us), 0);
+  record.note_alone();
+  EXPECT_EQ(moves_in(300us), 0);
+  EXPECT_EQ(moves_in(100us), 1);
+  EXPECT_EQ(moves_in(1s), 7);
+  now += 1min;
+  EXPECT_EQ(moves_in(5ms), 2);
+}
+
+TEST(arming_delay, outlasts_the_steps_of_a_program_unless_they_are_long) {
+  arming_delay delay;
+  const duration first = delay.current();
+  delay.note_return(30ms);
+  delay.note_return(1ms);
+  EXPECT_EQ(delay.current(), 60ms);
+  delay.note_return(200ms);
+  EXPECT_EQ(delay.current(), 256ms);
+  delay.note_return(1s);
+  EXPECT_EQ(delay.current(), first);
 }
 
 TEST(share_meter, finds_a_cpu_overfull_only_if_the_thread_wanted_more_than_it_got) {
