@@ -14,6 +14,7 @@
 
 #include <cstdio>
 
+#include <sched.h>
 #include <unistd.h>
 
 namespace tutti::detail {
@@ -314,6 +315,7 @@ void driver::acquire(progress_lock::state obstacles) {
   // stops polling again.
   if (sleeper_.wakeup != nullptr && !sleeper_.notified)
     sleeper_.wakeup->notify();
+  application_cpu_.store(::sched_getcpu(), std::memory_order_relaxed);
   const bool descriptors_due = sleeper_.wakeup != nullptr || descriptor_ready_;
   clear_sleeper();
   event_check_due_.store(false, std::memory_order_relaxed);

@@ -297,6 +297,8 @@ private:
   std::unique_ptr<wakeup_fd> progress_wakeup_;
   std::unique_ptr<parked_waiters> parked_;
   std::unique_ptr<progress_thread> progress_;
+  /// Where a wait last ran that found `event_check_due_`, or -1.
+  std::atomic<int> application_cpu_{-1};
   std::atomic<background> background_{background::own};
   std::atomic<const worker_pool*> served_pool_{nullptr};
   std::unique_ptr<pool_poller> pool_poller_;

@@ -105,6 +105,8 @@ private:
       } else {
         away = polls == 0 ? away + pause : duration{};
         delay_.lengthen();
+        if (polls != 0)
+          follow_application();
       }
     }
     left_at_ = std::chrono::steady_clock::now() - away;
@@ -123,6 +125,21 @@ private:
     owner_.list_working_set();
     owner_.release(progress_lock::held);
     return worked;
+  }
+
+  /// Where every CPU has a rank, this thread's checks should interrupt its own. The poller then
+  /// also stays in that CPU's cache. It only moves there, so the kernel may still find it an idle
+  /// CPU.
+  void follow_application() {
+    constexpr duration time_between_moves = std::chrono::milliseconds{100};
+    if (owner_.idle_.home.ranks != 1)
+      return;
+    if (const int cpu = owner_.application_cpu_.exchange(-1); cpu >= 0) {
+      go_home({.number = cpu});
+    } else if (const auto now = std::chrono::steady_clock::now(); now >= next_move_) {
+      next_move_ = now + time_between_moves;
+      owner_.event_check_due_.store(true, std::memory_order_release);
+    }
   }
 
   bool callbacks_have_run() {
@@ -189,6 +206,7 @@ private:
   std::optional<time_point> first_work_;
   // It never yields: an application that computes would keep the CPU, and this thread the lock.
   adaptive_idler idle_{{.spin = std::min(owner_.idle_.spin, idle_policy::spin_before_yielding)}};
+  time_point next_move_;
   unsigned polls_seen_ = 0;
   unsigned callback_rounds_seen_ = 0;
   std::thread thread_;

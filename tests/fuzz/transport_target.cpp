@@ -144,8 +144,8 @@ void scribble_on_segment(input in) {
     auto& side = shared->sides[in.choose(2)];
     switch (in.choose(7)) {
     case 0:
-      side.inbox.cells[written % ring::cell_count].size = in.take<std::uint32_t>();
-      side.inbox.cells[written % ring::cell_count].number = written + 1;
+      side.inbox.cell_after(written).label = std::bit_cast<ring::label>(in.take<std::uint32_t>());
+      side.inbox.cell_after(written).number = written + 1;
       ++written;
       break;
     case 1:
@@ -158,7 +158,7 @@ void scribble_on_segment(input in) {
       side.wake_for = in.take<std::uint8_t>();
       break;
     case 4:
-      shared->reply_slot.size = in.take<std::uint32_t>();
+      shared->reply_slot.label = std::bit_cast<ring::label>(in.take<std::uint32_t>());
       shared->reply_slot.number = 2 * written + static_cast<std::uint32_t>(in.choose(4));
       break;
     case 5:

@@ -2,6 +2,7 @@
 
 #include "transports/interface/direct_path.hpp"
 #include "transports/pair_of_ends.hpp"
+#include "transports/ring/ring.hpp"
 
 #include <poll.h>
 
@@ -88,11 +89,58 @@ TEST(shm, a_sender_looks_once_more_for_a_sleeper_after_a_frame) {
 
 TEST(shm, a_lone_frame_in_the_reply_slot_keeps_its_reader_awake_and_comes_before_the_end) {
   pair_of_ends ends{"shm"};
+  ends.send({}, {});
+  ASSERT_TRUE(ends.receive(1));
   ends.far->send_short({.tag = 1}, {});
   EXPECT_FALSE(ends.near_transport->arm());
   ends.far.reset();
   ASSERT_TRUE(ends.world.step_until([&] { return ends.near_log.closed; }));
   EXPECT_EQ(ends.near_log.headers.size(), 1U);
+}
+
+TEST(shm, frames_keep_their_order_as_turns_and_exchanges_alternate) {
+  pair_of_ends ends{"shm"};
+  std::mt19937 random{1};
+  std::array<std::uint64_t, 2> sent{};
+  for (int round = 0; round < 5000; ++round) {
+    const std::size_t side = random() % 2;
+    for (auto burst = random() % 3; burst > 0; --burst)
+      if ((side == 0 ? ends.near : ends.far)->send_short({.tag = sent[side]}, {}) ==
+          send_status::done)
+        ++sent[side];
+    (random() % 2 == 0 ? ends.near_loop : ends.far_loop).step();
+  }
+  for (const auto& [log, count] : {std::pair{&ends.far_log, sent[0]}, {&ends.near_log, sent[1]}}) {
+    const auto& headers = log->headers;
+    ASSERT_TRUE(ends.world.step_until([&, all = count] { return headers.size() >= all; }));
+    for (std::size_t i = 0; i < headers.size(); ++i)
+      ASSERT_EQ(headers[i].tag, i);
+  }
+}
+
+TEST(a_ring, tells_turns_from_frames_that_cross) {
+  const auto rings = std::make_unique<std::array<ring, 2>>();
+  std::array writers{ring_writer{(*rings)[0]}, ring_writer{(*rings)[1]}};
+  std::array readers{ring_reader{(*rings)[1]}, ring_reader{(*rings)[0]}};
+  const auto send = [&](int side) {
+    writers[side].write_short({}, {});
+    writers[side].end_burst();
+  };
+  const auto gets_turn = [&](int side) {
+    EXPECT_TRUE(readers[side].read([](frame&&) {}));
+    writers[side].note_arrival(readers[side].taken(), readers[side].seen());
+    return writers[side].has_turn();
+  };
+  for (int round = 0; round < 300; ++round) {
+    send(0);
+    EXPECT_TRUE(gets_turn(1));
+    send(1);
+    EXPECT_TRUE(gets_turn(0));
+    send(0);
+    send(1);
+    EXPECT_FALSE(gets_turn(0));
+    EXPECT_FALSE(gets_turn(1));
+  }
 }
 
 TEST(shm, a_cursor_gives_each_chunk_to_one_side_and_nothing_to_a_stale_claim) {

@@ -22,20 +22,33 @@ struct ring {
   /// Beyond this much of a payload, the hardware prefetches as well as we could.
   static constexpr std::size_t prefetched = 1 << 10;
 
+  /// What a cell says about its frame, besides the header.
+  struct alignas(4) label {
+    std::uint16_t size;
+    /// How many frames the writer had taken from the ring that runs the other way, modulo 256.
+    std::uint8_t seen;
+    /// Whether the writer expects to pause after this frame.
+    std::uint8_t ends_burst;
+  };
+
   struct alignas(line) cell {
     /// The frame's number, counted from 1. Written last.
     std::atomic<std::uint32_t> number;
-    std::uint32_t size;
+    ring::label label;
     frame_header header;
     std::array<std::byte, least_max_short> payload;
 
     /// Makes the cell visible to the reader. The payload must be in place.
-    void publish(const frame_header& given, std::size_t bytes, std::uint32_t mark) {
-      size = static_cast<std::uint32_t>(bytes);
+    void publish(const frame_header& given, ring::label about, std::uint32_t mark) {
+      label = about;
       header.assign_in_words(given);
       number.store(mark, std::memory_order_release);
     }
   };
+
+  /// The cell that follows `count` frames. Those of a page are used out of order. Else the reader's
+  /// hardware would fetch the next ones early, and the writer would have to take them back.
+  cell& cell_after(std::uint32_t count) { return cells[(count ^ (count & 3) << 3) % cell_count]; }
 
   /// How far one side has come.
   struct position {
@@ -67,6 +80,12 @@ static_assert(sizeof(ring::cell) == ring::line);
 
 /// The writing end of a ring. Each cache line that it fills must first be taken from the reader's
 /// cache, which takes as long as all the rest of a send. So it asks for lines ahead of time.
+///
+/// A *burst* is the frames that are written between two waits, and is likely to be as long as the
+/// last. Two sides either *take turns*, or their frames cross, as in an exchange. In turns, the
+/// reader spins on the next cell until just before it is written. Otherwise the reader leaves that
+/// cell alone after a burst, the writer keeps it, and the line travels once for a frame and not
+/// twice.
 class ring_writer {
 public:
   ring_writer() = default;
@@ -102,13 +121,34 @@ public:
     return write(header, payload.size(), copy_of(payload));
   }
 
-  /// Call it when frames come in.
-  void end_burst() { burst_ = 0; }
+  /// Call it when the writer begins to wait.
+  void end_burst() {
+    if (burst_ != 0)
+      last_burst_ = std::exchange(burst_, 0);
+    if (std::exchange(has_turn_, false))
+      return;
+    for (std::uint32_t i = 0; i < std::min(last_burst_, longest_prepared_burst); ++i)
+      prefetch_for_writing(&ring_->cell_after(at_.cells + i));
+  }
+
+  /// Call it when frames have come: `taken` from the other ring so far, and the last one's `seen`.
+  void note_arrival(std::uint32_t taken, std::uint8_t seen) {
+    burst_ = 0;
+    seen_ = static_cast<std::uint8_t>(taken);
+    has_turn_ = seen == static_cast<std::uint8_t>(at_.cells);
+  }
+
+  /// Whether the peer's last frame was written after it had taken all of ours.
+  bool has_turn() const { return has_turn_; }
 
   /// Call it when incoming frames have been handled, and may be answered at once.
   void expect_reply() {
     if (burst_ == 0)
       prefetch_for_writing(&next_cell());
+  }
+
+  ring::label label_for(std::size_t size) const {
+    return {static_cast<std::uint16_t>(size), seen_, burst_ + 1 == last_burst_};
   }
 
   std::uint32_t written() const { return at_.cells; }
@@ -132,9 +172,11 @@ public:
     return before != freed_;
   }
 
-  ring::cell& next_cell() const { return ring_->cells[at_.cells % ring::cell_count]; }
+  ring::cell& next_cell() const { return ring_->cell_after(at_.cells); }
 
 private:
+  static constexpr std::uint32_t longest_prepared_burst = 4;
+
   std::uint32_t free_cells(std::uint64_t freed) const {
     return ring::cell_count - (at_.cells - static_cast<std::uint32_t>(freed >> 32));
   }
@@ -146,10 +188,9 @@ private:
 
   void publish(ring::cell& cell, const frame_header& header, std::size_t size) {
     const auto number = ++at_.cells;
-    cell.publish(header, size, number);
-    // Only in a burst: else the reader's look at the next cell would miss, and hold up its reply.
-    if (burst_++ != 0)
-      prefetch_for_writing(&ring_->cells[(number + 2) % ring::cell_count]);
+    cell.publish(header, label_for(size), number);
+    if (++burst_ > std::min(last_burst_, longest_prepared_burst))
+      prefetch_for_writing(&ring_->cell_after(number + 2));
   }
 
   /// The next payload is likely to have the size of the last, so its lines are asked for now.
@@ -164,6 +205,9 @@ private:
   ring* ring_ = nullptr;
   ring::position at_;
   std::uint32_t burst_ = 0;
+  std::uint32_t last_burst_ = 1;
+  std::uint8_t seen_ = 0;
+  bool has_turn_ = false;
   std::uint64_t freed_ = 0;
   std::uint32_t bytes_at_last_look_ = 0;
   std::uint32_t bytes_when_idle_ = 0;
@@ -175,7 +219,7 @@ public:
   ring_reader() = default;
   explicit ring_reader(ring& shared) : ring_(&shared) {}
 
-  const ring::cell& next_cell() const { return ring_->cells[at_.cells % ring::cell_count]; }
+  const ring::cell& next_cell() const { return ring_->cell_after(at_.cells); }
 
   bool has_frame() const {
     return next_cell().number.load(std::memory_order_acquire) == at_.cells + 1;
@@ -183,17 +227,22 @@ public:
 
   std::uint32_t taken() const { return at_.cells; }
 
+  /// That of the last frame's label.
+  std::uint8_t seen() const { return seen_; }
+
   /// Hands a batch of frames to `take`. Returns false if the writer broke the ring's rules.
   bool read(const auto& take) {
     // A batch also ends when it has used up a credit's worth, so the writer refills while we copy.
     const auto start = at_.bytes;
     for (int i = 0; i < batch && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
-      const ring::cell& cell = ring_->cells[at_.cells++ % ring::cell_count];
+      const ring::cell& cell = ring_->cell_after(at_.cells++);
       // In a burst, the next cells travel while the actors handle these.
-      if (i == 1 || i == batch - 1)
+      const ring::label label = cell.label;
+      seen_ = label.seen;
+      if ((i == 1 || i == batch - 1) && label.ends_burst == 0)
         for (int ahead = 0; ahead < (i == 1 ? batch - 2 : batch); ++ahead)
-          prefetch_for_reading(&ring_->cells[(at_.cells + ahead) % ring::cell_count]);
-      const std::size_t size = cell.size;
+          prefetch_for_reading(&ring_->cell_after(at_.cells + ahead));
+      const std::size_t size = label.size;
       const std::byte* payload = cell.payload.data();
       if (size > least_max_short) [[unlikely]] {
         if (size > ring::max_payload)
@@ -203,6 +252,8 @@ public:
           prefetch_for_reading(payload + done);
       }
       take(frame{cell.header, {payload, size}, leases_});
+      if (label.ends_burst != 0)
+        break;
     }
     return true;
   }
@@ -239,6 +290,7 @@ private:
   ring::position at_;
   ring::position told_;
   int leases_ = 0;
+  std::uint8_t seen_ = 0;
 };
 
 } // namespace tutti::detail

@@ -64,8 +64,8 @@ void connection::attach(mapped_segment shared, std::size_t side) {
     return send_bulk(header, payload);
   if (state_ != state::open) [[unlikely]]
     return refuse();
-  if (reply_slot_.is_free())
-    reply_slot_.write(header, payload, writer_.written());
+  if (replies_in_slot())
+    reply_slot_.write(header, payload, writer_.label_for(payload.size()), writer_.written());
   else if (!writer_.write_short(header, payload)) [[unlikely]]
     return refuse();
   return notify_peer();
@@ -90,20 +90,21 @@ inline send_status connection::end_bulk_write(std::size_t size) {
 
 // Wakes the peer if it sleeps. A fence would wait for the frame's cache line, and without one we
 // miss only a peer that is falling asleep just now. So one fenced check at the next step, in
-// `wake_after_burst`, serves a whole burst.
+// `end_burst`, serves a whole burst.
 inline send_status connection::notify_peer() {
-  if (usually(active_) && usually(common_.always_steps_again)) {
-    unfenced_ = true;
+  in_burst_ = true;
+  if (usually(active_) && usually(common_.always_steps_again))
     ring_if_wanted(segment::frames);
-  } else {
+  else
     wake_peer_for(segment::frames);
-  }
   return send_status::done;
 }
 
-void connection::wake_after_burst() {
-  unfenced_ = false;
-  wake_peer_for(segment::frames);
+void connection::end_burst() {
+  in_burst_ = false;
+  if (usually(common_.always_steps_again))
+    wake_peer_for(segment::frames);
+  writer_.end_burst();
 }
 
 [[gnu::noinline]] send_status connection::refuse() {
@@ -137,7 +138,6 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
 
 [[gnu::hot]] bool connection::work() {
   quiet_ = false;
-  writer_.end_burst();
   if (rarely(blocked_) && writer_.refresh()) {
     blocked_ = false;
     sink().on_room();
@@ -150,30 +150,35 @@ inline void connection::ring_if_wanted(std::uint32_t events) {
   } else if (state_ == state::hung_up) {
     close("connection closed", why_closed_);
   }
-  if (rarely(reader_.owes_credit()) || rarely(!reply_slot_.is_free()))
+  if (rarely(reader_.owes_credit()) || rarely(replies_in_ring()))
     common_.owner.flush_soon(*this);
   return true;
 }
 
 inline bool connection::read_frames() {
   const auto deliver = [this](frame&& arrived) { sink().on_frame(std::move(arrived)); };
-  if (reply_slot_.has_frame(reader_.taken()))
-    return reply_slot_.read(deliver);
-  bool valid = true;
-  return reader_.read([&](frame&& arrived) {
+  if (reply_slot_.has_frame(reader_.taken())) {
+    const bool valid = reply_slot_.read(deliver);
+    writer_.note_arrival(reader_.taken(), reply_slot_.seen());
+    return valid;
+  }
+  bool slot_valid = true;
+  const bool valid = reader_.read([&](frame&& arrived) {
     // The reply slot may hold an earlier frame, which is sure to be visible only once this cell is.
     if (reply_slot_.has_frame(reader_.taken() - 1)) [[unlikely]]
-      valid = reply_slot_.read(deliver);
-    if (valid)
+      slot_valid = reply_slot_.read(deliver);
+    if (slot_valid)
       deliver(std::move(arrived));
-  }) && valid;
+  });
+  writer_.note_arrival(reader_.taken(), reader_.seen());
+  return valid && slot_valid;
 }
 
 // By now the actors have handled what `work` gave them.
 [[gnu::hot]] void connection::flush(bool) {
   if (reader_.return_credit())
     wake_peer_for(segment::room);
-  if (!reply_slot_.is_free())
+  if (replies_in_ring())
     writer_.expect_reply();
 }
 
@@ -227,8 +232,8 @@ bool connection::activate() {
 }
 
 bool connection::ask_for_doorbell() {
-  if (unfenced_)
-    wake_after_burst();
+  if (in_burst_)
+    end_burst();
   const std::uint32_t wake_mask = segment::frames | (blocked_ ? segment::room : 0);
   if (ours_->wake_for.load(std::memory_order_relaxed) == wake_mask)
     return false;
@@ -272,7 +277,7 @@ void connection::list_working_set(working_set& out) const {
   if (state_ != state::open)
     return;
   out.add_virtual(*this, &socket_);
-  out.set_outbound(reply_slot_.is_free() ? segment_->reply_slot : writer_.next_cell());
+  out.set_outbound(replies_in_slot() ? segment_->reply_slot : writer_.next_cell());
   out.add(segment_->reply_slot);
   out.add(reader_.next_cell());
   out.add(theirs_->wake_for);

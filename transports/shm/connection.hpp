@@ -44,8 +44,8 @@ public:
   void list_working_set(working_set& out) const override;
 
   bool poll() {
-    if (unfenced_)
-      wake_after_burst();
+    if (in_burst_)
+      end_burst();
     return has_work() && work();
   }
 
@@ -73,11 +73,13 @@ private:
   enum class state : std::uint8_t { unattached, open, hung_up, closed };
 
   bool has_frame() const { return reply_slot_.has_frame(reader_.taken()) || reader_.has_frame(); }
+  bool replies_in_slot() const { return writer_.has_turn() && reply_slot_.is_free(); }
+  bool replies_in_ring() const { return writer_.has_turn() && !reply_slot_.is_free(); }
   bool read_frames();
   send_status send_bulk(const frame_header& header, byte_view payload);
   send_status end_bulk_write(std::size_t size);
   send_status notify_peer();
-  void wake_after_burst();
+  void end_burst();
   void wake_peer_for(std::uint32_t events);
   void ring_if_wanted(std::uint32_t events);
   void ring_doorbell();
@@ -97,8 +99,8 @@ private:
   bool blocked_ = false;
   bool active_ = false;
   bool quiet_ = false;
-  /// Whether frames were written since the last fence.
-  bool unfenced_ = false;
+  /// Whether frames were written since the last poll.
+  bool in_burst_ = false;
   bool has_shared_ready_set_ = false;
   /// Null until the peer has passed it. Until then, the doorbell is rung even if it is awake.
   std::shared_ptr<ready_set> their_ready_set_;

@@ -10,6 +10,7 @@ namespace tutti::detail::shm {
 ///
 /// A ring's cell crosses between the caches twice for a frame: to the writer, and back to the
 /// reader. This one is with the writer already, since it brought the frame that is being answered.
+/// It is used only while the two sides take turns, as both must poll it.
 class reply_slot {
 public:
   reply_slot() = default;
@@ -21,10 +22,11 @@ public:
   bool is_free() const { return ours_ && leases_ == 0; }
 
   /// Needs `is_free`. In the channel's order, the frame follows the first `after` of our ring.
-  void write(const frame_header& header, byte_view payload, std::uint32_t after) {
+  void write(const frame_header& header, byte_view payload, ring::label about,
+             std::uint32_t after) {
     ours_ = false;
     copy_small(cell_->payload.data(), payload.data(), payload.size());
-    cell_->publish(header, payload.size(), mark(after, side_));
+    cell_->publish(header, about, mark(after, side_));
   }
 
   /// Whether it holds a frame that follows the first `after` of the peer's ring.
@@ -36,12 +38,17 @@ public:
   bool read(const auto& take) {
     ours_ = true;
     prefetch_for_writing(cell_);
-    const std::size_t size = cell_->size;
+    const ring::label label = cell_->label;
+    const std::size_t size = label.size;
+    seen_ = label.seen;
     if (size > least_max_short) [[unlikely]]
       return false;
     take(frame{cell_->header, {cell_->payload.data(), size}, leases_});
     return true;
   }
+
+  /// That of the last frame's label.
+  std::uint8_t seen() const { return seen_; }
 
 private:
   static std::uint32_t mark(std::uint32_t after, std::uint32_t writer) {
@@ -51,6 +58,7 @@ private:
   ring::cell* cell_ = nullptr;
   std::uint32_t side_ = 0;
   bool ours_ = false;
+  std::uint8_t seen_ = 0;
   int leases_ = 0;
 };
 
