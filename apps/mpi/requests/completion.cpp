@@ -189,10 +189,20 @@ std::optional<std::size_t> find_interrupted(std::span<const MPI_Request> request
   return {};
 }
 
-/// Waits until one of `pending`, which has an entry for each active request, has ended. If a
-/// request is interrupted instead, or its peer has gone, returns its index.
-std::optional<std::size_t> wait_for_one(std::span<const MPI_Request> requests,
-                                        std::span<const wait_entry> pending) {
+/// Waits until one of the active requests has ended. If one is interrupted instead, or its peer has
+/// gone, returns its index.
+std::optional<std::size_t> wait_for_one(std::span<const MPI_Request> requests) {
+  std::vector<wait_entry> pending;
+  pending.reserve(requests.size());
+  for (MPI_Request handle : requests) {
+    request_object* const request = active_request(handle);
+    if (request == nullptr)
+      continue;
+    const auto next = request->pending();
+    if (!next)
+      return {};
+    pending.push_back(wait_entry_of(*request, *next));
+  }
   const auto [index, why] = await_any(pending);
   for (std::size_t i = 0, active = 0; why != wait_outcome::ended; ++i) {
     if (auto* request = active_request(requests[i]); request != nullptr && active++ == index) {
@@ -203,41 +213,66 @@ std::optional<std::size_t> wait_for_one(std::span<const MPI_Request> requests,
   return {};
 }
 
-/// Like `pending`, but a message with the own rank is tested first, and so has ended if it can.
-std::optional<request_view> pending_with_others(request_object& request) {
-  const auto next = request.pending();
-  if (!next || request.peer() == MPI_PROC_NULL)
-    return next;
+bool is_own_rank(const request_object& request, int peer) {
   const auto& comm = static_cast<const comm_object&>(*request.owner);
-  if (comm.inter || (request.peer() != comm.rank() && comm.peers != 1))
+  return !comm.inter && (peer == comm.rank() || comm.peers == 1);
+}
+
+/// Like `pending`, but a message with the own rank is tested first, and so has ended if it can.
+[[gnu::noinline]] std::optional<request_view> pending_with_others(request_object& request) {
+  const auto next = request.pending();
+  if (!next || request.peer() == MPI_PROC_NULL || !is_own_rank(request, request.peer()))
     return next;
   is_complete(request);
   return request.pending();
 }
 
+/// What one pass over a list of requests finds.
+struct scan {
+  std::size_t complete = 0;
+  /// One that has yet to end.
+  std::optional<request_view> pending;
+};
+
+/// Programs pass long lists again and again, so null handles and receives take no call.
+scan scan_requests(std::span<const MPI_Request> requests, std::span<int> indices) {
+  scan found;
+  for (std::size_t i = 0; i < requests.size() && found.complete < indices.size(); ++i) {
+    if (requests[i] == MPI_REQUEST_NULL)
+      continue;
+    if (number_of(requests[i]) >= predefined_objects.size()) {
+      const auto& request = *reinterpret_cast<const request_object*>(requests[i]);
+      if (request.kind == request_kind::receive) {
+        const auto& receive = static_cast<const request_of<receive_operation>&>(request).operation;
+        if (!receive.posted.ended() && !is_own_rank(request, receive.sender)) {
+          found.pending = receive.posted;
+          continue;
+        }
+      }
+    }
+    if (request_object* const request = active_request(requests[i])) {
+      if (const auto next = pending_with_others(*request))
+        found.pending = next;
+      else
+        indices[found.complete++] = static_cast<int>(i);
+    }
+  }
+  return found;
+}
+
 /// Stores the indices of complete requests, or else that of one which is interrupted or whose peer
 /// has gone. Returns how many it stored, or `MPI_UNDEFINED` if no request is active.
 int find_complete(std::span<const MPI_Request> requests, std::span<int> indices, wait_mode how) {
-  std::vector<wait_entry> pending;
   for (bool polled = false;; polled = true) {
-    std::size_t found = 0;
-    pending.clear();
-    for (std::size_t i = 0; i < requests.size() && found < indices.size(); ++i) {
-      if (request_object* const request = active_request(requests[i])) {
-        if (const auto next = pending_with_others(*request))
-          pending.push_back(wait_entry_of(*request, *next));
-        else
-          indices[found++] = static_cast<int>(i);
-      }
-    }
-    if (found != 0)
-      return static_cast<int>(found);
-    if (pending.empty())
+    const scan found = scan_requests(requests, indices);
+    if (found.complete != 0)
+      return static_cast<int>(found.complete);
+    if (!found.pending)
       return MPI_UNDEFINED;
-    if (how == wait_mode::poll && !polled) {
-      pending.front().posted.test();
-    } else if (const auto failed = how == wait_mode::wait ? wait_for_one(requests, pending)
-                                                          : find_interrupted(requests)) {
+    if (!polled) {
+      found.pending->test();
+    } else if (const auto failed =
+                   how == wait_mode::wait ? wait_for_one(requests) : find_interrupted(requests)) {
       indices[0] = static_cast<int>(*failed);
       return 1;
     } else if (how == wait_mode::poll) {
