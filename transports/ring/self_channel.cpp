@@ -1,12 +1,14 @@
 #include "transports/ring/self_channel.hpp"
 
+#include "runtime/base/pointer_map.hpp"
 #include "transports/ring/ring.hpp"
 
 namespace tutti::detail {
 
 namespace {
 
-constexpr channel_limits self_limits{.transport = "self", .max_packed = ring::max_payload};
+constexpr channel_limits self_limits{
+    .transport = "self", .max_packed = ring::max_payload, .max_put = 256 << 10};
 
 /// A ring with both ends in this process, so messages to oneself need no path of their own.
 class self_channel final : public channel, source {
@@ -22,6 +24,17 @@ public:
     return note(writer_.write(header, size, pack));
   }
 
+  send_status put(region_key key, std::uint64_t offset, byte_view data) override {
+    if (const exposed_region* const target = exposed_.find(key)) {
+      copy_bytes(target->memory.data() + offset, data.data(), data.size());
+      landed_.emplace_back(key, data.size());
+    }
+    return note(true);
+  }
+
+  void expose(const exposed_region& region) override { exposed_.try_insert(region.key, &region); }
+  void conceal(region_key key) override { exposed_.take(key); }
+
 private:
   send_status note(bool written) {
     blocked_ |= !written;
@@ -34,19 +47,26 @@ private:
     const bool unblocked = reader_.return_credit() && std::exchange(blocked_, false);
     if (unblocked)
       sink().on_room();
-    if (!reader_.has_frame())
+    if (!has_arrivals())
       return unblocked;
     owner_.note_local_work();
+    for (const auto& [key, size] : landed_)
+      sink().on_landed(key, size);
+    landed_.clear();
     return reader_.read([this](frame&& arrived) { sink().on_frame(std::move(arrived)); });
   }
 
-  bool arm() override { return !reader_.has_frame() && !(blocked_ && reader_.owes_credit()); }
+  bool has_arrivals() const { return reader_.has_frame() || !landed_.empty(); }
+  bool arm() override { return !has_arrivals() && !(blocked_ && reader_.owes_credit()); }
 
   poller& owner_;
   std::unique_ptr<ring> ring_ = std::make_unique<ring>();
   ring_writer writer_{*ring_};
   ring_reader reader_{*ring_};
   bool blocked_ = false;
+  pointer_map<region_key, const exposed_region> exposed_;
+  /// The puts since the last poll.
+  std::vector<std::pair<region_key, std::size_t>> landed_;
 };
 
 } // namespace
