@@ -343,6 +343,7 @@ void endpoint::handle(matched& message) {
 }
 
 void endpoint::handle(landed& message) {
+  ++other_frames_;
   note_sign_of_life();
   if (!rendezvous_in_.on_landed(static_cast<std::uint64_t>(message.key), message.size))
     abort_connection(protocol_broken());

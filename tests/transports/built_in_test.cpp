@@ -128,6 +128,7 @@ TEST(a_ring, tells_turns_from_frames_that_cross) {
   };
   const auto gets_turn = [&](int side) {
     EXPECT_TRUE(readers[side].read([](frame&&) {}));
+    readers[side].return_credit();
     writers[side].note_arrival(readers[side].taken(), readers[side].seen());
     return writers[side].has_turn();
   };

@@ -25,10 +25,10 @@ public:
   }
 
   send_status put(region_key key, std::uint64_t offset, byte_view data) override {
-    if (const exposed_region* const target = exposed_.find(key)) {
+    if (const exposed_region* const target = exposed_.find(key))
       copy_bytes(target->memory.data() + offset, data.data(), data.size());
-      landed_.emplace_back(key, data.size());
-    }
+    // Even a dropped put is reported, since the endpoint compares what it has sent and received.
+    landed_.emplace_back(key, data.size());
     return note(true);
   }
 
