@@ -244,12 +244,13 @@ void endpoint::on_other_frame(frame& incoming) {
     return;
   if (frame_handler* handler = table_.handler_for(kind))
     return handler->on_frame(std::move(incoming), peer_);
-  if (incoming.header().traffic >= traffic_classes || !dispatch(incoming))
+  if (incoming.header().traffic >= traffic_classes || !dispatch(incoming)) {
     abort_connection(protocol_broken(incoming.header()));
-  // In an exchange the peer's request often comes with its clearance. Our data waits for the end of
-  // the step, so that our clearance need not follow it, and both directions are busy at once.
-  else if (kind == frame_kind::clear_to_send)
+  } else if (kind == frame_kind::clear_to_send) {
+    // In an exchange the peer's request often comes with its clearance. Our data waits for the end
+    // of the step, so that our clearance need not follow it, and both directions are busy at once.
     return loop().defer(next_slice_);
+  }
   make_progress();
 }
 
