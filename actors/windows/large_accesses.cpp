@@ -28,11 +28,7 @@ void large_accesses::on_message_ended(const operation& message) {
   settle(found);
 }
 
-bool large_accesses::on_outcome(byte_view body) {
-  byte_reader in{body};
-  message_outcome told;
-  if (!in.plain(told))
-    return false;
+bool large_accesses::on_outcome(const message_outcome& told) {
   const auto found = std::ranges::find(transfers_, told.tag, &transfer::tag);
   if (found == transfers_.end() || std::exchange(found->answered, true))
     return false;

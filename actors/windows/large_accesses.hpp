@@ -37,7 +37,7 @@ public:
   void on_message_ended(const operation& message);
 
   /// Returns false if no such answer is due.
-  bool on_outcome(byte_view body);
+  bool on_outcome(const message_outcome& told);
 
   /// Ends `access` soon, if it is one of these. A put cannot be cancelled.
   void interrupt(const operation& access, interruption why);

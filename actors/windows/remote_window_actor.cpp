@@ -81,7 +81,8 @@ void remote_window_actor::handle(arrived& message) {
   } else if (valid && step == window_step::answer) {
     valid = framed_.on_answer(message.received.payload());
   } else if (valid && step == window_step::message_ended) {
-    valid = large_.on_outcome(message.received.payload());
+    const auto told = message.received.as<message_outcome>();
+    valid = told && large_.on_outcome(*told);
   } else if (valid && step == window_step::recall) {
     phase_ = phase::releasing;
     refusal_ = {errc::withdrawn, "the window's key was withdrawn"};

@@ -155,7 +155,7 @@ void window_actor::handle(writers_check_due&) {
 bool window_actor::serve(const origin_id& origin, const window_header& header,
                          const frame& received) {
   const auto held = attachments_.find(origin);
-  if (held == attachments_.end() || header.step > window_step::release ||
+  if (held == attachments_.end() || header.step >= window_step::release ||
       *held->second.unsent > window_credit)
     return false;
   ++served_frames_;

@@ -227,7 +227,7 @@ public:
 
   std::uint32_t taken() const { return at_.cells; }
 
-  /// That of the last frame's label.
+  /// The `label::seen` of the last frame that was read.
   std::uint8_t seen() const { return seen_; }
 
   /// Hands a batch of frames to `take`. Returns false if the writer broke the ring's rules.
@@ -236,9 +236,9 @@ public:
     const auto start = at_.bytes;
     for (int i = 0; i < batch && at_.bytes - start < lazy_bytes && has_frame(); ++i) {
       const ring::cell& cell = ring_->cell_after(at_.cells++);
-      // In a burst, the next cells travel while the actors handle these.
       const ring::label label = cell.label;
       seen_ = label.seen;
+      // In a burst, the next cells travel while the actors handle these.
       if ((i == 1 || i == batch - 1) && label.ends_burst == 0)
         for (int ahead = 0; ahead < (i == 1 ? batch - 2 : batch); ++ahead)
           prefetch_for_reading(&ring_->cell_after(at_.cells + ahead));

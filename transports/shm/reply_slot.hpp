@@ -47,7 +47,7 @@ public:
     return true;
   }
 
-  /// That of the last frame's label.
+  /// The `ring::label::seen` of the last frame that was read.
   std::uint8_t seen() const { return seen_; }
 
 private:
