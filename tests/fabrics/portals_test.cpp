@@ -4,7 +4,10 @@
 #include "transports/rig.hpp"
 
 #ifdef TUTTI_HAS_PORTALS
+#include "runtime/base/os.hpp"
+
 #include <dlfcn.h>
+#include <netinet/in.h>
 #include <portals4.h>
 
 namespace tutti::test {
@@ -106,6 +109,28 @@ TEST_F(portals, control_messages_pass_the_data_that_came_before_them) {
   ASSERT_TRUE(poll_until(false, [&] { return finished == messages.size(); }));
   poll_receiver();
   EXPECT_EQ(arrivals.at(0), 40U);
+}
+
+TEST_F(portals, a_peer_that_never_answers_holds_up_nobody) {
+  // The reference library's number for a process is its UDP port, which follows the host's number.
+  const unique_fd silent{::socket(AF_INET, SOCK_DGRAM, 0)};
+  sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof place;
+  ASSERT_EQ(::bind(silent.get(), reinterpret_cast<sockaddr*>(&place), size), 0);
+  ASSERT_EQ(::getsockname(silent.get(), reinterpret_cast<sockaddr*>(&place), &size), 0);
+  const ptl_pid_t process = ntohs(place.sin_port);
+  std::string address = receiver[0]->traits().address;
+  std::memcpy(&address[sizeof(ptl_nid_t)], &process, sizeof process);
+
+  plugin::request_context unanswered;
+  const auto gone = sender[0]->connect(address).value();
+  ASSERT_EQ(gone->send(std::as_bytes(std::span{"hello"}), nullptr, unanswered),
+            send_status::posted);
+  std::byte greeting{};
+  ASSERT_TRUE(
+      poll_until(true, [&] { return ::recv(silent.get(), &greeting, 1, MSG_DONTWAIT) > 0; }));
+  send(10, 1);
+  expect_each_once();
 }
 
 TEST_F(portals, a_dropped_event_is_reported) {

@@ -22,6 +22,8 @@ struct network_interface {
   ptl_ni_limits_t limits{};
   /// Whether this is the reference library over UDP, whose faults `reference_library.hpp` lists.
   bool is_emulated = false;
+  /// Only if emulated: the source of empty puts, whose end nobody hears of.
+  ptl_handle_md_t no_memory = PTL_INVALID_HANDLE;
 };
 
 /// Makes an entry that takes the operations of any process.

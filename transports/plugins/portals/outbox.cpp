@@ -1,7 +1,5 @@
 #include "outbox.hpp"
 
-#include "reference_library.hpp"
-
 #include <algorithm>
 #include <utility>
 
@@ -50,9 +48,11 @@ outbox::~outbox() {
   }
 }
 
-outbox::destination& outbox::add(ptl_process_t process) {
+outbox::destination& outbox::add(ptl_process_t process, ptl_pt_index_t memory) {
   destination& fresh = destinations_.emplace_back();
   fresh.process = process;
+  if (on_->is_emulated)
+    fresh.contact.emplace(*on_, process, memory);
   return fresh;
 }
 
@@ -97,8 +97,9 @@ void outbox::advance(destination& to) {
   if (!to.refused.empty() && steady_clock::now() >= to.resend_at)
     for (operation* each : std::exchange(to.refused, {}))
       issue(*each);
-  const int most =
-      on_->is_emulated ? reference_library::operations_for_a_peer : operations_for_a_peer;
+  int most = operations_for_a_peer;
+  if (to.contact)
+    most = to.contact->is_made() ? reference_library::operations_for_a_peer : 0;
   while (to.next != to.jobs.end() && to.refused.empty() && to.pending < most &&
          pending_ < most_pending)
     issue(cut_next(to));

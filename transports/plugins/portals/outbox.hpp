@@ -1,8 +1,9 @@
 #pragma once
 
-#include "interface.hpp"
+#include "reference_library.hpp"
 
 #include <list>
+#include <optional>
 
 namespace tutti::plugin::portals {
 
@@ -36,7 +37,8 @@ public:
 
   int open(const network_interface& on);
 
-  destination& add(ptl_process_t process);
+  /// `memory` is the portal of that process for reads and writes.
+  destination& add(ptl_process_t process, ptl_pt_index_t memory);
 
   /// Drops its jobs, and waits for those that the adapter has begun.
   void remove(destination& gone);
@@ -63,6 +65,7 @@ private:
 public:
   struct destination {
     ptl_process_t process;
+    std::optional<reference_library::first_contact> contact;
     std::list<job> jobs;
     /// The first job with something left to start.
     std::list<job>::iterator next = jobs.end();

@@ -52,7 +52,7 @@ class portals_peer final : public peer {
 public:
   portals_peer(outbox& sender, port_address address)
       : sender_(sender), address_(address),
-        destination_(sender.add({.phys = {address.node, address.process}})) {}
+        destination_(sender.add({.phys = {address.node, address.process}}, address.memory)) {}
   portals_peer(const portals_peer&) = delete;
   ~portals_peer() override { sender_.remove(destination_); }
 
@@ -202,6 +202,8 @@ outcome<const network_interface*> interface_of(const std::string& adapter) {
                        &made.limits, &made.handle);
   if (code == PTL_OK)
     code = PtlGetPhysId(made.handle, &made.id);
+  if (code == PTL_OK && made.is_emulated)
+    code = reference_library::prepare_first_contacts(made);
   if (code != PTL_OK)
     return refusal("open " + (adapter.empty() ? "the interface in PTL_IFACE_NAME" : adapter), code);
   if (made.is_emulated)

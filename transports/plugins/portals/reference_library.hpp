@@ -2,7 +2,10 @@
 
 #include "interface.hpp"
 
+#include <atomic>
+#include <csignal>
 #include <filesystem>
+#include <memory>
 
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -23,6 +26,31 @@ inline constexpr std::size_t stripe = 32 << 10;
 
 // A datagram that finds the receiver's socket full is lost for good.
 inline constexpr int operations_for_a_peer = 8;
+
+/// The first operation for a process blocks until that answers, which it never does if it has left.
+/// So a thread of its own makes that operation: an empty put, which `portal` drops.
+class first_contact {
+public:
+  first_contact(const network_interface& on, ptl_process_t process, ptl_pt_index_t portal) {
+    std::thread{[&on, process, portal, made = made_] {
+      sigset_t all;
+      ::sigfillset(&all);
+      ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+      PtlPut(on.no_memory, 0, 0, PTL_NO_ACK_REQ, process, portal, 0, 0, nullptr, 0);
+      *made = true;
+    }}.detach();
+  }
+
+  bool is_made() const { return *made_; }
+
+private:
+  std::shared_ptr<std::atomic<bool>> made_ = std::make_shared<std::atomic<bool>>(false);
+};
+
+inline int prepare_first_contacts(network_interface& on) {
+  const ptl_md_t nothing{.eq_handle = PTL_EQ_NONE, .ct_handle = PTL_CT_NONE};
+  return PtlMDBind(on.handle, &nothing, &on.no_memory);
+}
 
 inline void enlarge_socket(const network_interface& of) {
   std::error_code unreadable;
