@@ -9,17 +9,21 @@ namespace tutti::detail::fabric {
 namespace {
 
 constexpr std::size_t longest_immediate = 256;
+using immediate_message = eager_ring::sealed<longest_immediate>;
 
-struct immediate_message {
-  immediate_message(prefix first, const frame_header& fresh) : head(first) {
-    header.assign_in_words(fresh);
-  }
-
-  prefix head;
-  frame_header header;
-  std::array<std::byte, longest_immediate - frame_overhead> payload;
-};
-static_assert(offsetof(immediate_message, payload) == frame_overhead);
+/// Lays out a frame as a message, with zeros up to the end of its last word.
+void fill(immediate_message& message, prefix first, const frame_header& header, byte_view payload) {
+  auto& words = message.words;
+  words[(frame_overhead + payload.size() - 1) / sizeof words[0]] = 0;
+  words[0] = first.id | std::uint64_t{first.mark} << 32;
+  words[1] = first.token;
+  std::memcpy(words.data() + 2, &header, sizeof words[0]);
+  words[3] = header.tag;
+  words[4] = header.word;
+  copy_bytes(reinterpret_cast<std::byte*>(words.data()) + frame_overhead, payload.data(),
+             payload.size());
+}
+static_assert(frame_overhead == 5 * sizeof(std::uint64_t));
 
 } // namespace
 
@@ -30,9 +34,15 @@ send_status connection::send_short(const frame_header& header, byte_view payload
     burst_ = std::exchange(burst_poll_, worker_.polls) == worker_.polls ? burst_ + 1 : 1;
     if (burst_ > longest_plain_burst || batch_ != nullptr) [[unlikely]]
       return add_to_batch(header, payload);
-    immediate_message message{{their_id_, next_out_, their_token_}, header};
-    copy_bytes(message.payload.data(), payload.data(), payload.size());
-    if (first_->send_now(std::as_bytes(std::span{&message, 1}).first(size))) [[likely]] {
+    immediate_message message;
+    fill(message, {their_id_, next_out_, their_token_}, header, payload);
+    if (size <= in_ring_ && ring_->has_room() && ring_->write(message, size)) {
+      next_out_ += sequence_step;
+      if (!ring_->is_granted()) [[unlikely]]
+        send_internal(message_kind::ring, {});
+      return send_status::done;
+    }
+    if (first_->send_now(std::as_bytes(std::span{message.words}).first(size))) [[likely]] {
       next_out_ += sequence_step;
       return send_status::done;
     }
@@ -260,6 +270,8 @@ void connection::dispatch(message_kind kind, byte_view body, loan data) {
     return on_frame(body);
   if (kind == message_kind::batch)
     return on_batch(body);
+  if (kind == message_kind::ring)
+    return on_ring(body);
   byte_reader in{body};
   if (offer_answer answer{}; kind == message_kind::answer && in.plain(answer) && in.rest.empty())
     return on_answer(answer);

@@ -65,6 +65,17 @@ public:
     on_unusual_message(head, body, nullptr);
   }
 
+  /// Whether a message that comes before this one has yet to be delivered.
+  bool awaits_earlier(prefix head) const {
+    return comes_before(order_.next(), head.place()) && phase_ != phase::closed;
+  }
+
+  /// For one that has come through the port, although it would fit in a ring.
+  void count_small_message() {
+    if (--until_busy_ == 0) [[unlikely]]
+      on_busy();
+  }
+
   void on_unusual_message(prefix head, byte_view body, loan&& data);
   void on_probe(std::size_t rail);
   void on_ended(task& op, const std::string& failure);
@@ -107,6 +118,9 @@ private:
   /// So many small frames leave one by one between two polls. Further ones go in batches.
   static constexpr int longest_plain_burst = 8;
 
+  /// A peer is busy if so many small messages come while this process stays awake.
+  static constexpr int busy_after = 16;
+
   enum class phase : std::uint8_t { calling, open, draining, closed };
 
   // -- connection.cpp -----------------------------------------------------------------------------
@@ -140,6 +154,13 @@ private:
   void send_batch();
   void flush(bool more_may_follow) override;
   void on_batch(byte_view body);
+
+  // -- connection_ring.cpp ------------------------------------------------------------------------
+
+  void on_busy();
+  /// Makes the offer only once. Returns the ring that it has named, or null.
+  eager_ring* offer_ring();
+  void on_ring(byte_view body);
 
   // -- connection_rma.cpp -------------------------------------------------------------------------
 
@@ -205,9 +226,14 @@ private:
   void leave();
 
   worker& worker_;
-  /// Messages up to this size may go straight to `first_`. 0 while there is a backlog.
+  /// Messages up to this size may go straight to `ring_` or `first_`. 0 while there is a backlog.
   std::size_t immediate_ = 0;
   peer* first_ = nullptr;
+  /// Null until both sides have named their rings on this channel.
+  eager_ring* ring_ = nullptr;
+  /// The longest message that may go there.
+  std::size_t in_ring_ = 0;
+  int until_busy_ = busy_after;
   std::uint32_t their_id_ = 0;
   std::uint64_t their_token_ = 0;
   sequence next_out_ = sequence_step;
@@ -227,6 +253,10 @@ private:
   bool has_completions_ = false;
   std::uint32_t id_;
   peer_entry* peer_ = nullptr;
+  bool has_sought_ring_ = false;
+  eager_ring* offered_ = nullptr;
+  /// The worker's `sleeps` when `until_busy_` began to count.
+  std::uint64_t sleeps_seen_ = 0;
   /// A bit for each rail that is known to work.
   unsigned rails_ = 1;
 

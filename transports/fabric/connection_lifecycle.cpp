@@ -321,7 +321,10 @@ void connection::leave() {
   for (task& each : peer_->in_flight)
     if (each.chan == this)
       each.chan = nullptr;
-  std::erase(std::exchange(peer_, nullptr)->users, this);
+  std::erase(peer_->users, this);
+  if (peer_->users.empty())
+    worker_.stop_polling_ring(*peer_);
+  peer_ = nullptr;
 }
 
 void connection::drop_backlog() {

@@ -6,6 +6,7 @@
 
 namespace tutti::detail::fabric {
 
+using plugin::allocation;
 using plugin::event;
 using plugin::largest_message;
 using plugin::outcome;

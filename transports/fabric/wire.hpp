@@ -13,6 +13,7 @@ enum class message_kind : std::uint32_t {
   answer, ///< An `offer_answer`.
   loan,   ///< A `placement`, as the header of the library's own rendezvous.
   batch,  ///< Small frames, each after a `batch_entry`.
+  ring,   ///< The `u64` ID and the descriptor of an `eager_ring`. If empty, it only wakes the peer.
 };
 
 struct batch_entry {

@@ -53,6 +53,7 @@ worker::worker(setup given)
 worker::~worker() {
   while (!peers_.empty())
     disconnect(peers_.begin()->second, {});
+  retired_rings_.clear();
   send_buffers.deregister_all();
   for (const auto& each : setup_.ports)
     owner().lasting_ranges().drop_registrations(each.get());
@@ -66,14 +67,21 @@ bool worker::poll() {
   if (leases != 0) [[unlikely]]
     return false;
   ++polls;
+  if (rings_need_upkeep_) [[unlikely]]
+    tidy_rings();
+  int from_rings_left = poll_rings(frames_per_poll);
+  port_was_skipped_ = from_rings_left != frames_per_poll && !port_was_skipped_;
+  if (port_was_skipped_)
+    return true;
   const auto events = first_->poll();
   for (const event& each : events) {
     if (each.kind == event::type::message) [[likely]]
       on_message(each.data, 0);
     else
       on_other_event(each, 0);
+    from_rings_left = poll_rings(from_rings_left);
   }
-  bool worked = !events.empty();
+  bool worked = !events.empty() || from_rings_left != frames_per_poll;
   if (has_other_rails_)
     worked |= poll_other_rails();
   if (!busy_.empty())
@@ -81,7 +89,26 @@ bool worker::poll() {
   return worked;
 }
 
-inline connection* worker::receiver_of(byte_view message, prefix& head) const {
+// A message that has overtaken one of the port's waits in its slot, which costs no copy.
+inline int worker::poll_rings(int frames_left) {
+  // By index, as a message may add a ring.
+  for (std::size_t i = 0; i < rings_.size(); ++i) { // NOLINT(modernize-loop-convert)
+    eager_ring& ring = *rings_[i];
+    for (byte_view next; frames_left > 0 && !(next = ring.front()).empty(); --frames_left) {
+      prefix head{};
+      connection* const chan = receiver_of(next, head);
+      if (chan != nullptr && chan->awaits_earlier(head)) [[unlikely]]
+        break;
+      ring.pop();
+      rings_need_upkeep_ |= ring.has_slots_to_free();
+      if (chan != nullptr) [[likely]]
+        chan->on_message(head, next.subspan(sizeof head));
+    }
+  }
+  return frames_left;
+}
+
+connection* worker::receiver_of(byte_view message, prefix& head) const {
   const auto index =
       byte_reader{message}.plain(head) ? head.id % most_connections : most_connections;
   if (index >= connections_.size()) [[unlikely]]
@@ -92,8 +119,14 @@ inline connection* worker::receiver_of(byte_view message, prefix& head) const {
 
 inline void worker::on_message(byte_view message, std::size_t rail) {
   prefix head{};
-  if (connection* const chan = receiver_of(message, head)) [[likely]]
-    rail == 0 ? chan->on_message(head, message.subspan(sizeof head)) : chan->on_probe(rail);
+  connection* const chan = receiver_of(message, head);
+  if (chan == nullptr) [[unlikely]]
+    return;
+  if (rail != 0)
+    return chan->on_probe(rail);
+  chan->on_message(head, message.subspan(sizeof head));
+  if (message.size() <= eager_ring::longest_message)
+    chan->count_small_message();
 }
 
 void worker::on_loan(const event& what, std::size_t index) {
@@ -164,7 +197,7 @@ void worker::on_peer_failed(const event& what, std::size_t rail) {
 bool worker::arm() {
   if (!setup_.transport.wants_polling)
     return true;
-  if (leases != 0 || std::ranges::any_of(busy_, &connection::has_work))
+  if (leases != 0 || std::ranges::any_of(busy_, &connection::has_work) || !close_rings())
     return false;
   if (!std::ranges::all_of(setup_.ports, &port::arm)) {
     polls_to_skip_ = 0;
@@ -248,6 +281,7 @@ void worker::disconnect(peer_entry& entry, const std::string& cause) {
   const auto gone = peers_.extract(entry.address);
   for (connection* each : entry.users)
     each->drop_backlog();
+  stop_polling_ring(entry);
   entry.peers.clear();
   while (!entry.in_flight.empty())
     release_memory(take_front(entry.in_flight));

@@ -2,6 +2,7 @@
 
 #include "transports/fabric/buffers.hpp"
 #include "transports/fabric/control_socket.hpp"
+#include "transports/fabric/eager_ring.hpp"
 
 #include <deque>
 #include <map>
@@ -61,6 +62,8 @@ struct peer_entry {
   std::vector<std::unique_ptr<peer>> peers;
   std::vector<connection*> users;
   linked_list<task> in_flight;
+  /// The peer may write to it until the library's connection ends.
+  std::shared_ptr<eager_ring> ring;
 };
 
 /// What the channels of one transport share. It polls the ports, hands their events to the
@@ -106,6 +109,10 @@ public:
   /// Stops all operations with that process, closes its channels, and erases the entry.
   void disconnect(peer_entry& entry, const std::string& cause);
 
+  /// Has the entry's ring polled, and makes it if need be. Null if there can be none.
+  eager_ring* ring_for(peer_entry& entry);
+  void stop_polling_ring(peer_entry& entry);
+
   /// Registers our side of a read or a write, unless it lies in the poller's `lasting_ranges`. That
   /// is registered only once. Null if the library needs nothing.
   outcome<std::shared_ptr<const registration>>
@@ -130,6 +137,7 @@ public:
   /// How many frames are leased. No port is polled meanwhile, as that would reuse their buffers.
   int leases = 0;
   std::uint64_t polls = 0;
+  std::uint64_t sleeps = 0;
   buffer_pool send_buffers;
   /// How many puts wait for peers to read them.
   int offers = 0;
@@ -148,6 +156,12 @@ private:
   void on_loan(const event& what, std::size_t rail);
   void on_other_event(const event& what, std::size_t rail);
   void on_peer_failed(const event& what, std::size_t rail);
+  /// Delivers what is due in the rings, and returns how many more frames this poll may bring.
+  int poll_rings(int frames_left);
+  void tidy_rings();
+  /// Returns false if it is too early to sleep.
+  bool close_rings();
+  void look_at_rings_later();
   bool poll_other_rails();
   bool do_pending_work(int frames_left);
   void release_memory(task& over);
@@ -156,11 +170,18 @@ private:
   port* first_;
   std::vector<connection*> busy_;
   std::vector<std::vector<std::byte>> kept_;
+  std::vector<eager_ring*> rings_;
+  bool rings_need_upkeep_ = false;
+  /// Whether the last poll left out the port, to pass on a ring's message sooner.
+  bool port_was_skipped_ = false;
   bool has_other_rails_;
   int polls_to_skip_ = 0;
   setup setup_;
   std::vector<std::unique_ptr<watch>> descriptors_;
   timer poll_timer_;
+  timer ring_timer_{[this] { look_at_rings_later(); }};
+  duration ring_pause_{};
+  std::vector<std::shared_ptr<eager_ring>> retired_rings_;
   /// Why the transport can no longer be used.
   std::string broken_;
   /// By rail, address and size.

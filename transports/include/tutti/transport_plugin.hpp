@@ -45,6 +45,13 @@ public:
   virtual byte_view descriptor() const = 0;
 };
 
+/// Memory that a port has allocated, and has registered as `use::shared`.
+class allocation : public registration {
+public:
+  /// It starts on a cache line.
+  virtual std::span<std::byte> memory() const = 0;
+};
+
 /// A peer's registration. It may outlive its `peer`, but is not used then.
 class imported_memory {
 public:
@@ -142,6 +149,13 @@ public:
     return send_status::failed;
   }
 
+  /// Returns whether `from` has left at once, for an `allocation` of the peer. No event follows,
+  /// and the bytes may land in any order. Only if `port_traits::max_written_now` allows that many.
+  virtual bool write_now(const imported_memory& /*to*/, std::uint64_t /*offset*/,
+                         byte_view /*from*/) {
+    return false;
+  }
+
   /// @}
   /// \name Only if port_traits::lends: the library's own rendezvous
   /// @{
@@ -175,6 +189,9 @@ struct port_traits {
   std::size_t max_joined = 0;
   /// The most bytes in one read or write. 0 if there are none.
   std::size_t max_transfer = 0;
+  /// The most bytes for `peer::write_now`. If that is quicker than a message, set this, and Tutti
+  /// writes the small messages of busy pairs into rings that the receivers poll.
+  std::size_t max_written_now = 0;
   /// A shorter message is copied, since that costs less than registering it.
   std::size_t least_zero_copy = 128 << 10;
   /// Whether large messages go by `peer::lend`, and not by reads.
@@ -200,6 +217,11 @@ public:
   virtual outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> /*memory*/,
                                                                  use /*purpose*/) {
     return nullptr;
+  }
+
+  /// Only if `port_traits::max_written_now` is not 0.
+  virtual outcome<std::unique_ptr<allocation>> allocate(std::size_t /*size*/) {
+    return tl::unexpected<std::string>{"it allocates nothing"};
   }
 
   /// Returns at most `events_per_poll` events, which are valid with their data until the next call.
@@ -239,7 +261,7 @@ struct transport {
   /// See `stamp::kind`.
   static constexpr const char* kind = "transport";
   /// See `stamp::revision`.
-  static constexpr int revision = 5;
+  static constexpr int revision = 6;
 
   /// Opens at least one port, or fails. Each poller of a process calls it.
   outcome<port_list> (*open)(const port_options&);

@@ -14,7 +14,7 @@ struct extent {
   std::uint64_t key_size;
 };
 
-class mapping final : public registration {
+class mapping final : public allocation {
 public:
   mapping(ucp_context_h context, ucp_mem_h handle) : context_(context), handle_(handle) {}
   mapping(const mapping&) = delete;
@@ -28,12 +28,13 @@ public:
     to.memh = static_cast<const mapping*>(local)->handle_;
   }
 
-  ucs_status_t describe(const std::byte* address) {
+  ucs_status_t describe(std::span<std::byte> memory) {
+    memory_ = memory;
     void* key = nullptr;
     std::size_t size = 0;
     if (const auto status = ucp_rkey_pack(context_, handle_, &key, &size); status != UCS_OK)
       return status;
-    const extent head{reinterpret_cast<std::uintptr_t>(address), size};
+    const extent head{reinterpret_cast<std::uintptr_t>(memory.data()), size};
     descriptor_.resize(sizeof head + size);
     std::memcpy(descriptor_.data(), &head, sizeof head);
     std::memcpy(descriptor_.data() + sizeof head, key, size);
@@ -42,10 +43,12 @@ public:
   }
 
   byte_view descriptor() const override { return descriptor_; }
+  std::span<std::byte> memory() const override { return memory_; }
 
 private:
   ucp_context_h context_;
   ucp_mem_h handle_;
+  std::span<std::byte> memory_;
   std::vector<std::byte> descriptor_;
 };
 

@@ -8,6 +8,7 @@
 namespace tutti::plugin::ucx {
 
 constexpr auto time_to_close = std::chrono::seconds{2};
+constexpr ucp_request_param_t at_once{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
 
 /// What an endpoint shares with its keys and its requests, which may outlive it.
 struct endpoint_state {
@@ -90,7 +91,6 @@ public:
   }
 
   bool send_now(byte_view message) override {
-    static constexpr ucp_request_param_t at_once{.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
     return ucp_am_send_nbx(handle_, message_id, nullptr, 0, message.data(), message.size(),
                            &at_once) == nullptr;
   }
@@ -171,6 +171,12 @@ public:
     static_cast<void>(state.release());
     ++state_->requests;
     return send_status::posted;
+  }
+
+  bool write_now(const imported_memory& to, std::uint64_t offset, byte_view from) override {
+    const auto& remote = static_cast<const remote_key&>(to);
+    return ucp_put_nbx(handle_, from.data(), from.size(), remote.address + offset,
+                       remote.key->get(), &at_once) == nullptr;
   }
 
   send_status lend(byte_view header, byte_view data, request_context& op) override {

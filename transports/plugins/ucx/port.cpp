@@ -55,7 +55,27 @@ outcome<std::unique_ptr<registration>> ucx_port::register_memory(std::span<std::
   if (const auto status = ucp_mem_map(context_.get(), &wanted, &handle); status != UCS_OK)
     return refusal("register memory", status);
   auto made = std::make_unique<mapping>(context_.get(), handle);
-  if (const auto status = made->describe(memory.data()); status != UCS_OK)
+  if (const auto status = made->describe(memory); status != UCS_OK)
+    return refusal("pack a key", status);
+  return made;
+}
+
+// Over shared memory, a put reaches only memory that UCX has allocated.
+outcome<std::unique_ptr<allocation>> ucx_port::allocate(std::size_t size) {
+  const ucp_mem_map_params_t wanted{.field_mask = UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                                                  UCP_MEM_MAP_PARAM_FIELD_FLAGS,
+                                    .length = size + cache_line,
+                                    .flags = UCP_MEM_MAP_ALLOCATE};
+  ucp_mem_h handle = nullptr;
+  if (const auto status = ucp_mem_map(context_.get(), &wanted, &handle); status != UCS_OK)
+    return refusal("allocate memory", status);
+  auto made = std::make_unique<mapping>(context_.get(), handle);
+  ucp_mem_attr_t got{.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS | UCP_MEM_ATTR_FIELD_LENGTH};
+  auto status = ucp_mem_query(handle, &got);
+  if (status == UCS_OK)
+    status = made->describe(
+        {static_cast<std::byte*>(std::align(cache_line, size, got.address, got.length)), size});
+  if (status != UCS_OK)
     return refusal("pack a key", status);
   return made;
 }
@@ -197,7 +217,7 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
   traits_ = {.dialect = "UCX",
              .summary = std::string{"UCX "} + ucp_get_version_string() + " on",
              .address = {reinterpret_cast<const char*>(facts.address), facts.address_length},
-             .max_immediate = 96,
+             .max_immediate = in_software ? 256U : 96U,
              // An adapter's buffers have 8 KiB, and 64 bytes for UCX's headers and ours. Tutti
              // asks for larger ones in software.
              .max_joined = in_software ? largest_message : (8 << 10) + 48,
@@ -206,6 +226,9 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
     traits_.summary += " " + each;
     traits_.shares_memory |= each.starts_with("posix/") || each.starts_with("sysv/");
   }
+  // Over TCP a put is emulated by messages. Older versions put at most 127 bytes at once.
+  if (!in_software || traits_.shares_memory)
+    traits_.max_written_now = 120;
   // In software a read is emulated, and checks no key. UCX's rendezvous is quicker, and needs none.
   if (in_software) {
     traits_.lends = true;

@@ -45,6 +45,7 @@ public:
   outcome<std::unique_ptr<peer>> connect(std::string_view address) override;
   outcome<std::unique_ptr<registration>> register_memory(std::span<std::byte> memory,
                                                          use purpose) override;
+  outcome<std::unique_ptr<allocation>> allocate(std::size_t size) override;
   std::span<const event> poll() override;
   bool arm() override;
   void decline(void* loan) override;
