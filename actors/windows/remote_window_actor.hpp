@@ -109,7 +109,7 @@ public:
       copy_bytes(mapping_.get() + offset, bytes.data(), bytes.size());
     mapped_bytes_ += bytes.size();
     if (kind == operation_kind::synchronous_put || kind == operation_kind::flush)
-      progress_lock::fence_by_release();
+      node().threads().fence_by_release();
     done = true;
   }
 

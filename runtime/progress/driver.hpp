@@ -102,6 +102,12 @@ public:
   /// Whether some thread is running the poller or its actors at this moment.
   bool is_running() const { return lock_.has(progress_lock::held); }
 
+  /// See `progress_lock::fence_by_release`.
+  void fence_by_release() const { lock_.fence_by_release(); }
+
+  /// Whether the thread that made the driver is so busy that it takes the lock without atomics.
+  bool is_biased() const { return lock_.is_biased(); }
+
   /// Whether this thread is inside a callback of any driver, or of this one.
   static bool in_any_callback() { return callback_driver_ != nullptr; }
   bool in_callback() const { return callback_driver_ == this; }
@@ -190,6 +196,7 @@ private:
   bool try_acquire_and_run(auto& work) {
     if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
       return false;
+    count_one(posts_);
     // An exception would leave an actor half-way through a message, and the lock held for ever.
     [&]() noexcept { work(); }();
     return true;
@@ -273,6 +280,8 @@ private:
   progress_lock lock_;
   /// Counts waits and tests, for the progress thread to see that the application drives.
   std::atomic<unsigned> application_polls_{0};
+  /// Counts what has run at once with the lock, for that thread to see whether a bias would pay.
+  std::atomic<unsigned> posts_{0};
   /// Counts the jobs that callbacks have given to `served_pool_`.
   std::atomic<unsigned> jobs_made_{0};
   /// Makes the application's next wait check descriptors and timers. The progress thread sets it,

@@ -38,6 +38,9 @@ private:
   /// An application whose waits follow each other this closely needs no help.
   static constexpr duration busy_gap = std::chrono::microseconds{50};
 
+  /// One that takes the lock this often saves more by a bias than the next check pays to end it.
+  static constexpr duration biased_gap = std::chrono::nanoseconds{500};
+
   void run() {
     ::pthread_setname_np(::pthread_self(), "tutti-poller");
     while (!stopping_) {
@@ -88,7 +91,9 @@ private:
     while (may_pause() && away < arming_.current()) {
       const duration pause = delay_.pause_from(std::chrono::steady_clock::now());
       polls_seen_ = owner_.application_polls_.load(std::memory_order_relaxed);
+      const auto posts_seen = owner_.posts_.load(std::memory_order_relaxed);
       owner_.progress_wakeup_->sleep(pause);
+      const auto posts = owner_.posts_.load(std::memory_order_relaxed) - posts_seen;
       const auto polls = owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_;
       const bool is_busy = polls * busy_gap >= pause;
       if (is_busy)
@@ -108,6 +113,8 @@ private:
         if (polls != 0)
           follow_application();
       }
+      if ((polls + posts) * biased_gap >= pause)
+        owner_.lock_.offer_bias();
     }
     left_at_ = std::chrono::steady_clock::now() - away;
   }
