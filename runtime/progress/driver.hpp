@@ -214,7 +214,7 @@ private:
   bool acquire_unless_taken_over();
 
   /// Finishes the actors' work and clears `bits`, which are `held` and perhaps `driven`.
-  void release(progress_lock::state bits) {
+  [[gnu::always_inline]] void release(progress_lock::state bits) {
     poller_.settle(bits == progress_lock::held);
     if (rarely(sleeper_.wakeup != nullptr) || rarely(retired_) ||
         rarely(!lock_.try_replace(bits, progress_lock::free)))

@@ -43,7 +43,7 @@ public:
 
   /// Changes `seen` to `next`, unless the word has changed meanwhile. It acquires and releases, but
   /// is no fence.
-  bool try_replace(state seen, state next) {
+  [[gnu::always_inline]] bool try_replace(state seen, state next) {
     if (is_biased_to_caller()) {
       // `end_bias` has the fence that belongs between this store and the next load.
       changing_.store(true, std::memory_order_relaxed);

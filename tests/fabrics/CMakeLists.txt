@@ -8,8 +8,9 @@ endif()
 # This folder's own tests stand between a plug-in and its library, to see what the two say.
 tutti_tests(fabrics tutti_sim ${CMAKE_DL_LIBS})
 target_link_options(test_fabrics PRIVATE
-  LINKER:--export-dynamic-symbol=ibv_reg_mr*,--export-dynamic-symbol=PtlEQGet)
-foreach(fabric ofi portals)
+  LINKER:--export-dynamic-symbol=ibv_reg_mr*,--export-dynamic-symbol=PtlEQGet
+  LINKER:--export-dynamic-symbol=ucp_put_nbx)
+foreach(fabric ucx ofi portals)
   if(fabric IN_LIST fabrics)
     string(TOUPPER ${fabric} capitals)
     target_compile_definitions(test_fabrics PRIVATE TUTTI_HAS_${capitals})
@@ -47,6 +48,8 @@ endforeach()
 
 if(ucx IN_LIST fabrics)
   tutti_suite_over(ucx shared_memory test_conformance * UCX_TLS=sm TUTTI_ADAPTERS=)
+  tutti_suite_over(ucx messages_in_rings test_system messages.*:over_a_fabric.* UCX_TLS=sm
+    TUTTI_ADAPTERS=)
   tutti_suite_over(ucx mapped_windows test_system one_sided.* UCX_TLS=sm TUTTI_ADAPTERS=)
 endif()
 if(ofi IN_LIST fabrics)

@@ -97,6 +97,8 @@ elif [ $prepared = 0 ]; then
     suite one_sided test_system 'one_sided.*:-*4_GiB*:*frozen*'
     suite messages test_system 'messages.of_every_size*:messages.are_fresh*'
   done
+  fabric=ucx
+  suite rings test_fabrics 'ucx_rings.*'
 fi
 if [ $ran -gt 0 ] && [ -z "$failed" ]; then
   echo "rdma: all passed"

@@ -91,6 +91,26 @@ TEST(driver, loses_no_wake_up_among_many_waiters) {
   EXPECT_EQ(total, 6 * rounds);
 }
 
+TEST(driver, biases_its_lock_towards_a_busy_thread_and_still_runs_the_commands_of_others) {
+  driven rig;
+  ASSERT_OK(rig.threads->start_progress_thread());
+  std::uint64_t total = 0;
+  const command add_one{[](void* sum) { ++*static_cast<std::uint64_t*>(sum); }, &total};
+  std::uint64_t posted = 0;
+  const auto limit = std::chrono::steady_clock::now() + 20s;
+  for (int round = 0; round < 3; ++round, ++posted) {
+    while (!rig.threads->is_biased()) {
+      ASSERT_LT(std::chrono::steady_clock::now(), limit);
+      for (int i = 0; i < 1000; ++i, ++posted)
+        rig.threads->submit(add_one);
+      rig.threads->try_step();
+    }
+    std::jthread{[&] { rig.threads->submit(add_one); }}.join();
+  }
+  rig.threads->retire();
+  EXPECT_EQ(total, posted);
+}
+
 TEST(driver, the_progress_thread_takes_over_after_a_wait_and_wakes_for_a_descriptor) {
   driven rig;
   std::atomic<int> wakeups = 0;

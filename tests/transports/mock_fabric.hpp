@@ -34,15 +34,21 @@ public:
   /// In the order in which they were made. Null once gone.
   std::vector<adapter*> adapters;
 
-  struct region final : detail::registration {
+  /// While it is set, nothing of `write_now` lands.
+  bool holds_writes = false;
+
+  struct region final : detail::fabric::allocation {
     region(mock_fabric& owner, std::span<std::byte> memory) : owner(owner), key(++owner.last_key_) {
       owner.regions_[key] = memory;
     }
+    std::span<std::byte> memory() const override { return owner.regions_.at(key); }
     ~region() override { owner.regions_.erase(key); }
     detail::byte_view descriptor() const override { return detail::bytes_of(key); }
 
     mock_fabric& owner;
     std::uint64_t key;
+    struct alignas(64) cache_line {};
+    std::vector<cache_line> allocated;
   };
 
   struct remote final : detail::imported_memory {
@@ -57,7 +63,8 @@ public:
                .address = std::to_string(index),
                .max_immediate = 80,
                .max_joined = 6000,
-               .max_transfer = 1 << 20};
+               .max_transfer = 1 << 20,
+               .max_written_now = 100};
     }
     ~adapter() override { owner.adapters[index] = nullptr; }
 
@@ -65,7 +72,9 @@ public:
 
     detail::fabric::outcome<std::unique_ptr<detail::fabric::peer>>
     connect(std::string_view address) override {
-      return std::make_unique<mock_peer>(*this, std::stoul(std::string{address}));
+      auto made = std::make_unique<mock_peer>(*this, std::stoul(std::string{address}));
+      last_peer = made.get();
+      return made;
     }
 
     detail::fabric::outcome<std::unique_ptr<detail::registration>>
@@ -77,8 +86,19 @@ public:
       return std::make_unique<region>(owner, memory);
     }
 
+    detail::fabric::outcome<std::unique_ptr<detail::fabric::allocation>>
+    allocate(std::size_t size) override {
+      std::vector<region::cache_line> lines(size / 64 + 1);
+      auto made =
+          std::make_unique<region>(owner, std::as_writable_bytes(std::span{lines}).first(size));
+      made->allocated = std::move(lines);
+      ++allocations;
+      return made;
+    }
+
     /// Picks among the oldest few.
     std::span<const event> poll() override {
+      owner.land_some_bytes();
       batch.clear();
       texts.clear();
       while (!stalled && !queue.empty() && batch.size() < 8) {
@@ -108,8 +128,10 @@ public:
     std::vector<event> batch;
     std::deque<std::string> texts;
     std::string last_message;
+    const detail::fabric::peer* last_peer = nullptr;
     int messages = 0;
     int joined = 0;
+    int allocations = 0;
     std::size_t bytes_read = 0;
     int large_registrations = 0;
     bool pins_little = false;
@@ -175,6 +197,17 @@ public:
       });
     }
 
+    bool write_now(const detail::imported_memory& to, std::uint64_t offset,
+                   detail::byte_view from) override {
+      if (own.failing || refuses() || from.size() > own.facts.max_written_now)
+        return false;
+      auto& on_the_way = own.owner.on_the_way_;
+      for (const std::byte each : from)
+        on_the_way.push_back({static_cast<const remote&>(to).key, offset++, each});
+      std::shuffle(on_the_way.end() - std::ssize(from), on_the_way.end(), own.owner.dice_);
+      return true;
+    }
+
     bool refuses() const { return own.owner.dice_() % 8 == 0; }
 
     std::byte* find(const detail::imported_memory& memory) const {
@@ -218,6 +251,20 @@ public:
   };
 
 private:
+  struct written_byte {
+    std::uint64_t key;
+    std::uint64_t offset;
+    std::byte value;
+  };
+
+  void land_some_bytes() {
+    for (auto left = holds_writes || on_the_way_.empty() ? 0 : dice_() % 100;
+         left != 0 && !on_the_way_.empty(); --left, on_the_way_.pop_front())
+      if (const auto to = regions_.find(on_the_way_.front().key); to != regions_.end())
+        to->second[on_the_way_.front().offset] = on_the_way_.front().value;
+  }
+
+  std::deque<written_byte> on_the_way_;
   std::mt19937 dice_{1};
   std::uint64_t last_key_ = 0;
   std::map<std::uint64_t, std::span<std::byte>> regions_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transports/fabric/plugin_names.hpp"
+#include "transports/fabric/wire.hpp"
 
 #include <atomic>
 
@@ -52,7 +52,7 @@ public:
     return is_grant(grant) && static_cast<std::int32_t>(grant - written_) > 0;
   }
 
-  /// Needs `has_room`, and zeros after the message up to the end of its last word.
+  /// Needs `has_room`, and a frame with zeros after it up to the end of its last word.
   template <std::size_t Room>
   bool write(sealed<Room>& message, std::size_t size) {
     message.head = (complete - sum_of(message, size)) << 8 | size;
@@ -70,7 +70,8 @@ public:
     slot& next = own_.slots[taken_ % slot_count];
     const std::uint64_t head = load(next.head);
     const std::size_t size = head & 0xff;
-    if (size - 1 >= longest_message || (head >> 8) + sum_of(next, size) != complete)
+    if (size < frame_overhead || size > longest_message ||
+        (head >> 8) + sum_of(next, size) != complete)
       return {};
     return std::as_bytes(std::span{next.words}).first(size);
   }
@@ -111,10 +112,16 @@ private:
 
   static std::uint64_t sum_of(auto& message, std::size_t size) {
     std::uint64_t sum = 0;
-    for (std::size_t i = 0; i < (size + 7) / 8; ++i) {
+    const auto add = [&](std::size_t i) {
       const std::uint64_t word = load(message.words[i]);
       sum += (word >> 32) + static_cast<std::uint32_t>(word);
-    }
+    };
+    constexpr std::size_t in_any_frame = frame_overhead / 8;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i < in_any_frame; ++i)
+      add(i);
+    for (std::size_t i = in_any_frame; i * 8 < size; ++i)
+      add(i);
     return sum;
   }
 

@@ -21,6 +21,9 @@ constexpr duration poll_interval = std::chrono::microseconds{500};
 // Only rail 0 carries small messages, so the others are polled rarely while they are idle.
 constexpr int polls_between_rails = 256;
 
+// The port is polled at least this often while the rings bring messages.
+constexpr unsigned polls_between_ports = 8;
+
 std::string dialect_of(const port& adapter) {
   return adapter.traits().dialect +
          (adapter.traits().max_transfer == 0 ? " for messages only" : "");
@@ -63,25 +66,28 @@ worker::~worker() {
 
 // -- Polling -------------------------------------------------------------------------------------
 
-bool worker::poll() {
+[[gnu::flatten]] bool worker::poll() {
   if (leases != 0) [[unlikely]]
     return false;
   ++polls;
   if (rings_need_upkeep_) [[unlikely]]
     tidy_rings();
-  int from_rings_left = poll_rings(frames_per_poll);
-  port_was_skipped_ = from_rings_left != frames_per_poll && !port_was_skipped_;
-  if (port_was_skipped_)
+  // A waiter often needs only the first message, and the port takes long to find nothing.
+  bool worked = poll_rings();
+  if (worked && polls % polls_between_ports != 0)
     return true;
   const auto events = first_->poll();
+  int frames_left = frames_per_poll;
   for (const event& each : events) {
+    // What the sender has written before it is there by now, and would make it come too early.
+    while (--frames_left > 0 && poll_rings())
+      worked = true;
     if (each.kind == event::type::message) [[likely]]
       on_message(each.data, 0);
     else
       on_other_event(each, 0);
-    from_rings_left = poll_rings(from_rings_left);
   }
-  bool worked = !events.empty() || from_rings_left != frames_per_poll;
+  worked |= !events.empty();
   if (has_other_rails_)
     worked |= poll_other_rails();
   if (!busy_.empty())
@@ -90,22 +96,25 @@ bool worker::poll() {
 }
 
 // A message that has overtaken one of the port's waits in its slot, which costs no copy.
-inline int worker::poll_rings(int frames_left) {
+bool worker::poll_rings() {
+  bool worked = false;
   // By index, as a message may add a ring.
   for (std::size_t i = 0; i < rings_.size(); ++i) { // NOLINT(modernize-loop-convert)
     eager_ring& ring = *rings_[i];
-    for (byte_view next; frames_left > 0 && !(next = ring.front()).empty(); --frames_left) {
-      prefix head{};
-      connection* const chan = receiver_of(next, head);
-      if (chan != nullptr && chan->awaits_earlier(head)) [[unlikely]]
-        break;
-      ring.pop();
-      rings_need_upkeep_ |= ring.has_slots_to_free();
-      if (chan != nullptr) [[likely]]
-        chan->on_message(head, next.subspan(sizeof head));
-    }
+    const byte_view next = ring.front();
+    if (next.empty())
+      continue;
+    prefix head{};
+    connection* const chan = receiver_of(next, head);
+    if (chan != nullptr && chan->awaits_earlier(head)) [[unlikely]]
+      continue;
+    ring.pop();
+    rings_need_upkeep_ |= ring.has_slots_to_free();
+    if (chan != nullptr) [[likely]]
+      chan->on_message(head, next.subspan(sizeof head));
+    worked = true;
   }
-  return frames_left;
+  return worked;
 }
 
 connection* worker::receiver_of(byte_view message, prefix& head) const {

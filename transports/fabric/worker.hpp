@@ -156,8 +156,8 @@ private:
   void on_loan(const event& what, std::size_t rail);
   void on_other_event(const event& what, std::size_t rail);
   void on_peer_failed(const event& what, std::size_t rail);
-  /// Delivers what is due in the rings, and returns how many more frames this poll may bring.
-  int poll_rings(int frames_left);
+  /// Delivers the next message of each ring, if that is due. Returns whether any was.
+  bool poll_rings();
   void tidy_rings();
   /// Returns false if it is too early to sleep.
   bool close_rings();
@@ -172,8 +172,6 @@ private:
   std::vector<std::vector<std::byte>> kept_;
   std::vector<eager_ring*> rings_;
   bool rings_need_upkeep_ = false;
-  /// Whether the last poll left out the port, to pass on a ring's message sooner.
-  bool port_was_skipped_ = false;
   bool has_other_rails_;
   int polls_to_skip_ = 0;
   setup setup_;

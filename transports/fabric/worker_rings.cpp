@@ -36,7 +36,7 @@ void worker::stop_polling_ring(peer_entry& entry) {
   }
 }
 
-void worker::tidy_rings() {
+[[gnu::noinline]] void worker::tidy_rings() {
   rings_need_upkeep_ = false;
   retired_rings_.clear();
   for (eager_ring* each : rings_)
