@@ -11,8 +11,8 @@ namespace tutti::detail {
 /// Launches the pinned actors of one poller, other than its endpoints. It owns those that come and
 /// go, such as communicators and windows. These get their CAF half only once somebody asks for a
 /// handle, since making and ending one takes longer than all the rest of a communicator. Any thread
-/// may call it, but `dismiss` and `quit_all` need the progress lock.
-class actor_registry {
+/// may call it, but dismissing and `quit_all` need the progress lock.
+class actor_registry : flushable {
 public:
   explicit actor_registry(const node_context& node) : node_(node) {}
 
@@ -38,11 +38,13 @@ public:
   }
 
   /// Ends an adopted actor that nothing will post to any more.
-  void dismiss(pinned_actor& actor) {
-    std::unique_lock lock{guard_};
-    node_.loop().dispose(std::move(owned_.extract(&actor).mapped().actor));
-    lock.unlock();
-    actor.quit();
+  void dismiss(pinned_actor& actor) { node_.loop().dispose(release(actor)); }
+
+  /// The same for one whose destructor runs no users' code. It is destroyed before the present post
+  /// or step ends, while it is still in the cache.
+  void dismiss_promptly(pinned_actor& actor) {
+    dismissed_.push_back(release(actor));
+    node_.loop().flush_soon(*this);
   }
 
   /// Null once the node has stopped.
@@ -97,11 +99,22 @@ private:
     return added;
   }
 
+  std::unique_ptr<pinned_actor> release(pinned_actor& actor) {
+    std::unique_lock lock{guard_};
+    auto released = std::move(owned_.extract(&actor).mapped().actor);
+    lock.unlock();
+    actor.quit();
+    return released;
+  }
+
+  void flush(bool /*more_may_follow*/) override { dismissed_.clear(); }
+
   void launch(pinned_actor& actor) const { actor.launch(node_.system(), node_.shared_engine()); }
 
   const node_context& node_;
   /// Changes only while the node is made.
   std::vector<pinned_actor*> permanent_;
+  std::vector<std::unique_ptr<pinned_actor>> dismissed_;
 
   mutable std::mutex guard_;
   std::map<const pinned_actor*, owned_actor> owned_;

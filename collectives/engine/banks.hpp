@@ -1,7 +1,8 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include <cstdint>
-#include <vector>
 
 namespace tutti::detail {
 
@@ -77,7 +78,7 @@ private:
   }
 
   std::uint64_t size_;
-  std::vector<std::uint32_t> in_use_;
+  boost::container::small_vector<std::uint32_t, 2> in_use_;
   std::uint64_t round_ = 0;
   std::uint64_t filled_ = 0;
   std::uint32_t bank_ = 0;

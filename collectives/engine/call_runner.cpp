@@ -105,6 +105,8 @@ void call_runner::handle(start& message) {
 void call_runner::handle(returned& message) {
   handle(message.counts);
   dispatcher_.finish(message.work);
+  if (rarely(early_allowance_ != 0) && dispatcher_.pending() == 0)
+    faults().on_idle();
   after_message();
 }
 
@@ -149,7 +151,7 @@ void call_runner::remove_stage(pipeline_stage& idle) {
   for (stage_entry& each : stages_)
     if (each.stage == &idle)
       each.stage = nullptr;
-  actors_.dismiss(idle.actor());
+  actors_.dismiss_promptly(idle.actor());
 }
 
 void call_runner::dismiss() {
@@ -157,7 +159,7 @@ void call_runner::dismiss() {
   for (const auto& each : std::views::reverse(stages_))
     if (each.stage != nullptr)
       remove_stage(*each.stage);
-  actors_.dismiss(*this);
+  actors_.dismiss_promptly(*this);
 }
 
 } // namespace tutti::detail

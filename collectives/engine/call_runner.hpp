@@ -29,6 +29,9 @@ public:
 
   /// A fragment has been launched while `call_runner::report_launches` was on.
   virtual void on_launch() = 0;
+
+  /// The last pending call has ended, on a communicator that has had only a few.
+  virtual void on_idle() = 0;
 };
 
 /// Numbers the calls without a key, and keeps the latest signatures for ranks that ask about them.

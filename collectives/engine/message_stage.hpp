@@ -65,7 +65,7 @@ private:
     std::uint64_t tag = 0;
     task_queue tasks;
     /// For each task, its message while that is pending.
-    std::vector<operation*> messages;
+    boost::container::small_vector<operation*, 4> messages;
     /// Counts those, and a user's reduction if one is running.
     std::size_t in_flight = 0;
     bool is_plain = false;

@@ -3,6 +3,8 @@
 #include "collectives/algorithms/schedule.hpp"
 #include "runtime/base/branch_hints.hpp"
 
+#include <boost/container/small_vector.hpp>
+
 namespace tutti::detail {
 
 /// The tasks of one run of a schedule, in the order in which they become ready. A run that has
@@ -54,9 +56,9 @@ private:
   std::size_t unfinished_ = 0;
   task_id* next_ = nullptr;
   task_id* end_ = nullptr;
-  std::vector<task_id> ready_;
+  boost::container::small_vector<task_id, 4> ready_;
   /// How many of each task's dependencies have finished, while some have not.
-  std::vector<std::uint32_t> met_;
+  boost::container::small_vector<std::uint32_t, 4> met_;
 };
 
 } // namespace tutti::detail

@@ -40,6 +40,7 @@ public:
   std::optional<collective_failure> loss(process_id peer) const override;
   void on_interrupt(operation_ref call, interruption why) override;
   void on_launch() override { stall_detector_.on_launch(); }
+  void on_idle() override { stall_detector_.rest(); }
 
   void watch_connected() { sender_.watch_connected(); }
 

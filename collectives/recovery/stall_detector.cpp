@@ -39,6 +39,12 @@ void stall_detector::check_in(duration pause) {
   runner_.node().loop().start(check_timer_, pause);
 }
 
+void stall_detector::rest() {
+  check_timer_.stop();
+  cycles_.forget_ended_calls();
+  runner_.report_launches(!stopped_);
+}
+
 // The pauses grow while nothing new starts, so that a long wait costs next to nothing.
 void stall_detector::check() {
   if (stopped_)

@@ -23,6 +23,9 @@ public:
   /// The first fragment since the last check has been launched.
   void on_launch() { check_in(shortest_pause); }
 
+  /// Leaves out the next check, since nothing is pending.
+  void rest();
+
   void on_deadline(operation_ref call);
 
   // These three must come from `call_runner::after_survey`.

@@ -57,12 +57,19 @@ public:
 private:
   static constexpr std::size_t first_capacity = 8;
 
-  /// The table uses only the hash's low bits, so each bit of the key has to reach them.
+  /// The table uses only the hash's low bits, so each bit of the key has to reach them. But keys
+  /// are often consecutive. So the runs of one range are spread without colliding, and the keys of
+  /// a run stay together and share their cache misses.
   struct mixing_hash {
     std::size_t operator()(const Key& key) const {
       __extension__ using wide = unsigned __int128;
-      const wide mixed = wide{hash_bits(key)} * 0x9e3779b97f4a7c15;
-      return static_cast<std::size_t>(mixed ^ (mixed >> 64));
+      constexpr std::uint64_t golden = 0x9e3779b97f4a7c15;
+      constexpr std::uint64_t run = 4;
+      constexpr std::uint64_t range = 4096;
+      const std::uint64_t bits = hash_bits(key);
+      const wide mixed = wide{bits / range} * golden;
+      return static_cast<std::size_t>(mixed ^ (mixed >> 64)) + bits / run * golden * run +
+             bits % run;
     }
   };
 

@@ -135,12 +135,21 @@ void driver::submit_contended(command work) {
     release(progress_lock::held);
 }
 
+[[gnu::noinline]] void driver::step_if_only_posting() noexcept {
+  if (!posts_step_.load(std::memory_order_relaxed) || sleeper_.wakeup != nullptr)
+    return;
+  poller_.step();
+  if (poller_.has_callbacks())
+    recall_polling(background::own);
+}
+
 void driver::run_queued_commands() {
   lock_.clear(progress_lock::attention);
   command next{};
   for (int done = 0; done < commands_per_step; ++done) {
     if (!commands_->pop(next))
       return;
+    count_one(posts_);
     next.run(next.subject);
     poller_.run_actors();
   }

@@ -193,10 +193,17 @@ private:
     counter.store(counter.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   }
 
+  static constexpr unsigned posts_between_steps = 64;
+
+  /// Runs no callback.
+  void step_if_only_posting() noexcept;
+
   bool try_acquire_and_run(auto& work) {
     if (!lock_.try_replace(progress_lock::free, progress_lock::held)) [[unlikely]]
       return false;
     count_one(posts_);
+    if (rarely(posts_.load(std::memory_order_relaxed) % posts_between_steps == 0))
+      step_if_only_posting();
     // An exception would leave an actor half-way through a message, and the lock held for ever.
     [&]() noexcept { work(); }();
     return true;
@@ -280,7 +287,7 @@ private:
   progress_lock lock_;
   /// Counts waits and tests, for the progress thread to see that the application drives.
   std::atomic<unsigned> application_polls_{0};
-  /// Counts what has run at once with the lock, for that thread to see whether a bias would pay.
+  /// Counts commands, for that thread to see that the application is in a hurry.
   std::atomic<unsigned> posts_{0};
   /// Counts the jobs that callbacks have given to `served_pool_`.
   std::atomic<unsigned> jobs_made_{0};
@@ -289,6 +296,8 @@ private:
   std::atomic<bool> event_check_due_{false};
   /// Whether that thread has seen a descriptor ready. If not, the wait saves the system call.
   std::atomic<bool> descriptor_ready_{false};
+  /// The progress thread sets it while the application posts in a hurry, and does not wait.
+  std::atomic<bool> posts_step_{false};
   /// Whether a progress thread was started. Unlike `progress_`, any thread may read it.
   bool has_thread_ = false;
   bool retired_ = false;

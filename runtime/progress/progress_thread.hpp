@@ -39,7 +39,8 @@ private:
   static constexpr duration busy_gap = std::chrono::microseconds{50};
 
   /// One that takes the lock this often saves more by a bias than the next check pays to end it.
-  static constexpr duration biased_gap = std::chrono::nanoseconds{500};
+  /// And its posts would queue up behind this thread if that kept polling, so they take steps.
+  static constexpr duration hurried_gap = std::chrono::nanoseconds{500};
 
   void run() {
     ::pthread_setname_np(::pthread_self(), "tutti-poller");
@@ -47,6 +48,7 @@ private:
       poll_in_background();
       learn_from_absence();
       wait_until_needed();
+      owner_.posts_step_.store(false, std::memory_order_relaxed);
       rest_while_lent();
     }
   }
@@ -96,24 +98,26 @@ private:
       const auto posts = owner_.posts_.load(std::memory_order_relaxed) - posts_seen;
       const auto polls = owner_.application_polls_.load(std::memory_order_relaxed) - polls_seen_;
       const bool is_busy = polls * busy_gap >= pause;
+      const bool is_hurried = (polls + posts) * hurried_gap >= pause;
+      owner_.posts_step_.store(is_hurried && polls == 0, std::memory_order_relaxed);
       if (is_busy)
         owner_.working_set_.clear();
       if (is_busy || !try_acquire_unless_lent()) {
         away = {};
         delay_.lengthen();
         leave_to_application();
-      } else if (step_once() || callbacks_have_run()) {
+      } else if (const bool worked = step_once(), called = callbacks_have_run(); worked || called) {
         away = {};
         delay_.reset();
-        if (polls == 0)
+        if (polls == 0 && (called || !is_hurried))
           return;
       } else {
-        away = polls == 0 ? away + pause : duration{};
+        away = polls == 0 && !is_hurried ? away + pause : duration{};
         delay_.lengthen();
         if (polls != 0)
           follow_application();
       }
-      if ((polls + posts) * biased_gap >= pause)
+      if (is_hurried)
         owner_.lock_.offer_bias();
     }
     left_at_ = std::chrono::steady_clock::now() - away;
@@ -172,7 +176,7 @@ private:
       owner_.clear_sleeper();
       owner_.poller_.check_events_soon();
       for (bool asleep = false; !asleep;) {
-        if (should_stop_polling()) {
+        if (should_stop_polling() || posts_are_hurried()) {
           owner_.release(progress_lock::held);
           return;
         }
@@ -187,6 +191,16 @@ private:
         }
       }
     }
+  }
+
+  bool posts_are_hurried() {
+    constexpr unsigned sample = 1024;
+    const unsigned posts = owner_.posts_.load(std::memory_order_relaxed) - posts_sampled_;
+    if (posts < sample)
+      return false;
+    posts_sampled_ += posts;
+    const auto now = std::chrono::steady_clock::now();
+    return posts * hurried_gap >= now - std::exchange(sampled_at_, now) && !callbacks_have_run();
   }
 
   bool try_acquire() {
@@ -215,6 +229,8 @@ private:
   adaptive_idler idle_{{.spin = std::min(owner_.idle_.spin, idle_policy::spin_before_yielding)}};
   time_point next_move_;
   unsigned polls_seen_ = 0;
+  unsigned posts_sampled_ = 0;
+  time_point sampled_at_;
   unsigned callback_rounds_seen_ = 0;
   std::thread thread_;
 };

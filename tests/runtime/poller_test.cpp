@@ -111,6 +111,35 @@ TEST(driver, biases_its_lock_towards_a_busy_thread_and_still_runs_the_commands_o
   EXPECT_EQ(total, posted);
 }
 
+TEST(driver, lets_a_thread_that_only_posts_take_steps_but_run_no_callback) {
+  driven rig;
+  ASSERT_OK(rig.threads->start_progress_thread());
+  struct : callback {
+    void call() noexcept override { called_by = std::this_thread::get_id(); }
+    std::atomic<std::thread::id> called_by;
+  } code;
+  struct job {
+    poller& loop;
+    callback& code;
+    std::thread::id poster = std::this_thread::get_id();
+    deferred_task work{[this] {
+      if (std::this_thread::get_id() == poster)
+        loop.call_later(code);
+    }};
+  } mine{*rig.loop, code};
+  const auto put_off = [](void* it) {
+    static_cast<job*>(it)->loop.defer(static_cast<job*>(it)->work);
+  };
+  const auto limit = std::chrono::steady_clock::now() + 20s;
+  while (code.called_by.load() == std::thread::id{} && std::chrono::steady_clock::now() < limit)
+    for (int i = 0; i < 1000; ++i)
+      rig.threads->submit({put_off, &mine});
+  const std::thread::id caller = code.called_by;
+  rig.threads->retire();
+  EXPECT_NE(caller, std::thread::id{}) << "no post has taken a step";
+  EXPECT_NE(caller, mine.poster);
+}
+
 TEST(driver, the_progress_thread_takes_over_after_a_wait_and_wakes_for_a_descriptor) {
   driven rig;
   std::atomic<int> wakeups = 0;
