@@ -22,11 +22,11 @@ WORK: dict[str, tuple[int, int | None]] = {
 }
 
 
-def _measure(build: Path, what: str, count: int, rounds: int) -> tuple[float, float]:
+def _measure(build: Path, what: str, count: int) -> tuple[float, float]:
     job = Job([build / "bin/tutti", "run", "-n", "1" if what == "ranks" else "2",
                build / "bin/tutti-growth", what, str(count)])
-    runs = [job.run(SECONDS) for _ in range(rounds)]
-    return median(run["seconds"] for run in runs), median(run["mib"] for run in runs)
+    run = job.run(SECONDS)
+    return run["seconds"], run["mib"]
 
 
 def compare_growth(build: Path, rounds: int) -> bool:
@@ -38,13 +38,16 @@ def compare_growth(build: Path, rounds: int) -> bool:
     all_hold = True
     for what, (count, limit) in WORK.items():
         try:
-            (time, mib), (more_time, more_mib) = (_measure(build, what, each, min(rounds, 3))
-                                                  for each in (count, 10 * count))
+            runs = [(*_measure(build, what, count), *_measure(build, what, 10 * count))
+                    for _ in range(rounds)]
         except JobFailed as why:
             report_failure(f"tutti-growth {what}", why)
             all_hold = False
             continue
-        slower, larger = more_time / time, max(more_mib, LEAST_MIB) / max(mib, LEAST_MIB)
+        time, mib, more_time, more_mib = map(median, zip(*runs))
+        # The machine's speed drifts, so each run is compared with the one just before it.
+        slower = median(long / short for short, _, long, _ in runs)
+        larger = max(more_mib, LEAST_MIB) / max(mib, LEAST_MIB)
         holds = limit is None or max(slower, larger) <= limit
         all_hold &= holds
         print_line([what, str(count), f"{time:.3f} s", f"{more_time:.3f} s", f"{slower:.1f}",

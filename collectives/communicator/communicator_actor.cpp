@@ -89,6 +89,8 @@ void communicator_actor::on_providers_ready() {
 // -- Ending --------------------------------------------------------------------------------------
 
 void communicator_actor::free() {
+  // It may have been idle for long, and ending it touches all its parts.
+  prefetch_whole(*this);
   // The world lasts as long as its node.
   if (context() != context_id::world && !node().stopped())
     node().run_locked([this] {

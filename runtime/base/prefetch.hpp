@@ -9,6 +9,13 @@ inline void prefetch_for_reading(const void* address) {
   asm volatile("");
 }
 
+/// Asks for all lines of an object, so that their misses overlap.
+template <class T>
+void prefetch_whole(const T& object) {
+  for (unsigned done = 0; done < sizeof object; done += 64)
+    prefetch_for_reading(reinterpret_cast<const char*>(&object) + done);
+}
+
 /// Asks for a cache line in order to write it, without waiting for it.
 inline void prefetch_for_writing(const void* address) {
 #if defined(__x86_64__)
