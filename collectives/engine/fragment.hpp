@@ -84,7 +84,7 @@ class pipeline_stage {
 public:
   virtual ~pipeline_stage() = default;
 
-  // `take` and `abandon` only post a message to the stage.
+  // `take` and `abandon` post a message to the stage.
   virtual void take(fragment& work) = 0;
   virtual void take(wait_survey survey) = 0;
 

@@ -46,6 +46,11 @@ void message_stage::add_step(call_route& route, const problem& task,
   post_if_idle<attempted>(attempt);
 }
 
+// The fragment of an attempt only joins its run, which is not worth a turn in the poller's queue.
+void message_stage::take(fragment& work) {
+  ahead_ != nullptr ? post_and_run<arrived>(work) : post<arrived>(work);
+}
+
 // The first messages travel while the communicator makes the call's operation and fragment.
 void message_stage::handle(attempted& message) {
   call_attempt& attempt = message.attempt;

@@ -35,6 +35,8 @@ public:
                 area from = area::input, area to = area::output);
 
   void run() override;
+  using stage_actor::take;
+  void take(fragment& work) override;
   void try_at_once(call_attempt& attempt) override;
   void list_awaited(wait_list& out) const;
 

@@ -24,7 +24,7 @@ public:
   stage_actor(const char* name, call_runner& runner)
       : pinned<Stage>(name, runner.node().loop()), runner_(runner) {}
 
-  void take(fragment& work) final { this->template post<arrived>(work); }
+  void take(fragment& work) override { this->template post<arrived>(work); }
   void take(wait_survey survey) final { this->template post<wait_survey>(std::move(survey)); }
   void abandon() final { this->template post<abandoned>(); }
   pinned_actor& actor() final { return *this; }

@@ -135,7 +135,7 @@ public:
   }
 
   /// Runs the actors that are ready and flushes what they sent, without polling.
-  void settle(bool more_may_follow) {
+  [[gnu::always_inline]] void settle(bool more_may_follow) {
     run_actors();
     while (rarely(dirty_ != nullptr)) {
       flushable* const next = dirty_;
@@ -147,7 +147,7 @@ public:
   }
 
   /// The actor readied last runs first, so a message goes all the way while it is in the cache.
-  void run_actors() {
+  [[gnu::always_inline]] void run_actors() {
     while (rarely(ready_ != nullptr)) {
       runnable* const next = ready_;
       ready_ = next->next_;
