@@ -149,6 +149,22 @@ TEST_F(on_a_mock, a_burst_of_small_frames_shares_messages_and_keeps_its_order) {
   EXPECT_TRUE(world.step_until([&] { return near_log.sent == near->posted(); }));
 }
 
+TEST_F(on_a_mock, a_batch_is_no_longer_than_the_largest_message) {
+  adapter(0).facts.max_immediate = 2000;
+  // A frame that has had to wait makes the channel read its limits again.
+  for (int i = 0; i < 100; ++i)
+    send({.tag = 1}, pattern(1000, i));
+  ASSERT_TRUE(receive(100));
+  const int before = adapter(2).messages;
+  for (int i = 100; i < 200; ++i)
+    send({}, pattern(1024, i));
+  ASSERT_TRUE(receive(200));
+  EXPECT_LT(adapter(2).messages - before, 50);
+  EXPECT_LE(adapter(2).longest_message, fabric::largest_message);
+  for (int i = 100; i < 200; ++i)
+    ASSERT_TRUE(same(far_log.payloads[i], pattern(1024, i)));
+}
+
 TEST_F(on_a_mock, a_library_that_copies_takes_a_frame_from_the_senders_buffer) {
   const bytes content = pattern(near->limits().max_short, 1);
   ASSERT_GT(content.size(), 4096U);

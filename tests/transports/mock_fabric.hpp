@@ -130,6 +130,7 @@ public:
     std::string last_message;
     const detail::fabric::peer* last_peer = nullptr;
     int messages = 0;
+    std::size_t longest_message = 0;
     int joined = 0;
     int allocations = 0;
     std::size_t bytes_read = 0;
@@ -242,8 +243,10 @@ public:
         to->report(event::type::lost, "the mock has lost a message");
       else if (to != nullptr)
         to->report(event::type::message, to->last_message = copy);
-      if (to != nullptr)
-        ++to->messages;
+      if (to == nullptr)
+        return;
+      ++to->messages;
+      to->longest_message = std::max(to->longest_message, copy.size());
     }
 
     adapter& own;

@@ -8,7 +8,7 @@ namespace tutti::detail::fabric {
 
 namespace {
 
-constexpr std::size_t longest_immediate = 256;
+constexpr std::size_t longest_immediate = frame_overhead + 1024;
 using immediate_message = eager_ring::sealed<longest_immediate>;
 
 /// Lays out a frame as a message, with zeros up to the end of its last word.

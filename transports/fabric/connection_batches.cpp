@@ -8,6 +8,9 @@ namespace tutti::detail::fabric {
 
 send_status connection::add_to_batch(const frame_header& header, byte_view payload) {
   burst_ = longest_plain_burst;
+  const std::size_t added = sizeof(batch_entry) + payload.size();
+  if (batch_ != nullptr && batch_->bytes.size() + added > largest_message)
+    send_batch();
   if (batch_ == nullptr) {
     if (const auto room = room_for(sends_ < most_sends); room != send_status::done)
       return room;

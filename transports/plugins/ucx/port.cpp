@@ -217,7 +217,7 @@ outcome<void> ucx_port::open(const std::string& device, const port_options& want
   traits_ = {.dialect = "UCX",
              .summary = std::string{"UCX "} + ucp_get_version_string() + " on",
              .address = {reinterpret_cast<const char*>(facts.address), facts.address_length},
-             .max_immediate = in_software ? 256U : 96U,
+             .max_immediate = in_software ? 1064U : 96U,
              // An adapter's buffers have 8 KiB, and 64 bytes for UCX's headers and ours. Tutti
              // asks for larger ones in software.
              .max_joined = in_software ? largest_message : (8 << 10) + 48,
