@@ -44,7 +44,7 @@ def compare_growth(build: Path, rounds: int) -> bool:
             report_failure(f"tutti-growth {what}", why)
             all_hold = False
             continue
-        time, mib, more_time, more_mib = map(median, zip(*runs))
+        time, mib, more_time, more_mib = (median(run[i] for run in runs) for i in range(4))
         # The machine's speed drifts, so each run is compared with the one just before it.
         slower = median(long / short for short, _, long, _ in runs)
         larger = max(more_mib, LEAST_MIB) / max(mib, LEAST_MIB)
