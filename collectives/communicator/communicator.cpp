@@ -113,6 +113,10 @@ caf::actor communicator::actor() const {
   return actor_->messages().start(op, limit);
 }
 
+void detail::note_poll_in_vain(const communicator& within) {
+  yield_between_polls(communicator_actor::of(within).node().threads().idle());
+}
+
 [[gnu::hot]] request_base detail::send_without_recall(const communicator& within, rank to,
                                                       tag label, std::span<std::byte> data) {
   warm_up_if(within.working_set_->fetch_for_sending());

@@ -1,5 +1,6 @@
 #include "runtime/progress/home_cpu.hpp"
 
+#include "runtime/base/waiting.hpp"
 #include "runtime/topology/topology.hpp"
 
 #include <algorithm>
@@ -16,6 +17,10 @@ duration cpu_time_of_this_thread() {
   timespec used{};
   ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
   return std::chrono::seconds{used.tv_sec} + std::chrono::nanoseconds{used.tv_nsec};
+}
+
+bool is_away_from(const home_cpu& home) {
+  return home.number >= 0 && ::sched_getcpu() != home.number;
 }
 
 } // namespace
@@ -40,18 +45,26 @@ bool stacking_record::note_turn(time_point now) {
 }
 
 void go_home(const home_cpu& home) {
-  if (home.number >= 0 && ::sched_getcpu() != home.number)
+  if (is_away_from(home))
     move_this_thread(home.number);
 }
 
-void go_home_if_overfull(const home_cpu& home, time_point yield_start, time_point yield_end) {
+std::optional<time_point> yield_near(const home_cpu& home, time_point now) {
   [[gnu::tls_model("initial-exec")]] static constinit thread_local share_meter meter;
-  if (home.number < 0 || ::sched_getcpu() == home.number)
-    return;
-  meter.note_yield(yield_end - yield_start);
-  if (meter.is_due(yield_end) &&
-      meter.finds_cpu_overfull(home, yield_end, cpu_time_of_this_thread()))
+  const auto back = yield_to_others(now);
+  if (!back || !is_away_from(home))
+    return back;
+  meter.note_yield(*back - now);
+  if (meter.is_due(*back) && meter.finds_cpu_overfull(home, *back, cpu_time_of_this_thread()))
     move_this_thread(home.number);
+  return back;
+}
+
+void yield_near(const home_cpu& home) {
+  if (is_away_from(home))
+    yield_near(home, std::chrono::steady_clock::now());
+  else
+    std::this_thread::yield();
 }
 
 } // namespace tutti::detail

@@ -2,6 +2,8 @@
 
 #include "runtime/base/clock.hpp"
 
+#include <optional>
+
 namespace tutti::detail {
 
 /// Where a rank belongs if the ranks of a host are dealt out to their CPUs.
@@ -48,11 +50,14 @@ private:
 
 void go_home(const home_cpu& home);
 
-/// A crowded thread calls this after each yield that let another run.
+/// `yield_to_others` at the time `now`, for a crowded thread.
 ///
 /// Linux is slow to move threads that yield, and leaves seven on one CPU and one on the next for
 /// tenths of a second. So a thread that gets less than its share moves home. It is not bound there,
 /// since ranks whose work differs are better placed by the kernel.
-void go_home_if_overfull(const home_cpu& home, time_point yield_start, time_point yield_end);
+std::optional<time_point> yield_near(const home_cpu& home, time_point now);
+
+/// The same for a caller that needs no times. At home it reads no clock.
+void yield_near(const home_cpu& home);
 
 } // namespace tutti::detail

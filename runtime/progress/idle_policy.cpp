@@ -115,10 +115,8 @@ inline bool idler::linger_in_a_crowd() {
   if (yields_left_ == 0 && now - since_ >= policy_.yield_time)
     return false;
   yields_left_ = std::max(yields_left_ - 1, 0);
-  if (const auto back = yield_to_others(now)) {
+  if (const auto back = yield_near(policy_.home, now))
     past.alone_since = *back;
-    go_home_if_overfull(policy_.home, now, *back);
-  }
   return true;
 }
 
@@ -148,6 +146,23 @@ inline bool idler::linger_in_a_crowd() {
     next_yield_ = now + policy_.yield_after;
   }
   return true;
+}
+
+// While others want this CPU, the rank that is polled for is likely among them. The kernel may turn
+// down a yield even then, so one in vain only doubles the polls until the next.
+void yield_between_polls(const idle_policy& policy) {
+  if (policy.yields != 0)
+    return yield_near(policy.home);
+  constexpr int most_polls_per_yield = 128;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local int polls_per_yield =
+      most_polls_per_yield;
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local int polls = 0;
+  if (++polls < polls_per_yield)
+    return;
+  polls = 0;
+  polls_per_yield = yield_to_others(std::chrono::steady_clock::now())
+                        ? 1
+                        : std::min(2 * polls_per_yield, most_polls_per_yield);
 }
 
 void adaptive_idler::begin_gap() {

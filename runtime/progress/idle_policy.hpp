@@ -122,6 +122,9 @@ private:
   duration current_ = shortest;
 };
 
+/// For a program that polls in a loop of its own, and has found nothing. It never sleeps.
+void yield_between_polls(const idle_policy& policy);
+
 /// Applies an `idle_policy` in a polling loop: call `reset` after work, and `linger` after none.
 class idler {
 public:

@@ -1,7 +1,5 @@
 #include "apps/mpi/requests/request.hpp"
 
-#include "runtime/base/waiting.hpp"
-
 namespace tutti::detail::mpi {
 
 namespace {
@@ -135,17 +133,8 @@ void end_freed_requests(const object* session, const std::function<void()>& ever
 
 void note_idle_poll() {
   run_due_operations();
-  // While others want this CPU, the rank that is polled for is likely among them. The kernel may
-  // turn down a yield even then, so one in vain only doubles the polls until the next.
-  constexpr int most_polls_per_yield = 128;
-  thread_local int polls_per_yield = most_polls_per_yield;
-  thread_local int polls = 0;
-  if (++polls < polls_per_yield)
-    return;
-  polls = 0;
-  polls_per_yield = yield_to_others(std::chrono::steady_clock::now())
-                        ? 1
-                        : std::min(2 * polls_per_yield, most_polls_per_yield);
+  if (const auto& own = this_process().alone)
+    note_poll_in_vain(*own);
 }
 
 } // namespace tutti::detail::mpi

@@ -26,6 +26,9 @@ using request_for = request<handed_back_t<unparted_t<Output>>>;
 /// `communicator::send` for a caller that will never `recall` the message, which saves some work.
 request_base send_without_recall(const communicator& within, rank to, tag label,
                                  std::span<std::byte> data);
+
+/// Yields the CPU if others are likely to want it, for a caller that polls in a loop.
+void note_poll_in_vain(const communicator& within);
 } // namespace detail
 
 /// Names a communicator. See `communicator::id`.
