@@ -1,3 +1,4 @@
+#include "has_membarrier.hpp"
 #include "runtime/base/pointer_map.hpp"
 #include "runtime/progress/driver.hpp"
 
@@ -92,6 +93,8 @@ TEST(driver, loses_no_wake_up_among_many_waiters) {
 }
 
 TEST(driver, biases_its_lock_towards_a_busy_thread_and_still_runs_the_commands_of_others) {
+  if (!has_membarrier())
+    GTEST_SKIP() << "membarrier is refused here";
   driven rig;
   ASSERT_OK(rig.threads->start_progress_thread());
   std::uint64_t total = 0;

@@ -1,3 +1,4 @@
+#include "has_membarrier.hpp"
 #include "runtime/progress/progress_lock.hpp"
 
 #include <gtest/gtest.h>
@@ -28,6 +29,8 @@ TEST(a_progress_lock, loses_no_change_that_threads_make_at_once) {
 }
 
 TEST(a_progress_lock, is_biased_towards_its_maker_until_another_thread_changes_it) {
+  if (!has_membarrier())
+    GTEST_SKIP() << "membarrier is refused here";
   progress_lock shared;
   shared.offer_bias();
   std::jthread{[&] { shared.set(progress_lock::parked); }}.join();
@@ -47,6 +50,8 @@ TEST(a_progress_lock, is_biased_towards_its_maker_until_another_thread_changes_i
 }
 
 TEST(a_progress_lock, loses_no_change_while_its_bias_begins_and_ends) {
+  if (!has_membarrier())
+    GTEST_SKIP() << "membarrier is refused here";
   constexpr int turns = 2000;
   progress_lock shared;
   std::atomic<bool> over = false;
