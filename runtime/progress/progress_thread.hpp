@@ -38,8 +38,8 @@ private:
   /// An application whose waits follow each other this closely needs no help.
   static constexpr duration busy_gap = std::chrono::microseconds{50};
 
-  /// One that takes the lock this often saves more by a bias than the next check pays to end it.
-  /// And its posts would queue up behind this thread if that kept polling, so they take steps.
+  /// An application that takes the lock this often gains more by a biased lock than ending the bias
+  /// costs. Its posts would also queue up behind this thread's polling, so they poll instead.
   static constexpr duration hurried_gap = std::chrono::nanoseconds{500};
 
   void run() {

@@ -70,7 +70,7 @@ public:
     return comes_before(order_.next(), head.place()) && phase_ != phase::closed;
   }
 
-  /// For one that has come through the port, although it would fit in a ring.
+  /// Counts a message that has come through the port, although it would fit in a ring.
   void count_small_message() {
     if (--until_busy_ == 0) [[unlikely]]
       on_busy();

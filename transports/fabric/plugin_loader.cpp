@@ -28,7 +28,7 @@ constexpr std::array library_variables{
     "FI_OFI_RXM_BUFFER_SIZE=16448", "UCX_MM_SEG_SIZE=16512", "UCX_TCP_TX_SEG_SIZE=16512",
     // With this, `max_immediate` fits in an entry of the queue in shared memory.
     "UCX_MM_FIFO_ELEM_SIZE=1152",
-    // Since buffers are larger, UCX is to make fewer buffers in shared memory at a time.
+    // Since its buffers are larger, UCX is to make fewer of them in shared memory at a time.
     "UCX_MM_RX_BUFS_GROW=288",
     // Over TCP, libfabric would otherwise fill 64 MiB with posted receives.
     "FI_OFI_RXM_MSG_RX_SIZE=128",

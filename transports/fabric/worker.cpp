@@ -79,7 +79,7 @@ worker::~worker() {
   const auto events = first_->poll();
   int frames_left = frames_per_poll;
   for (const event& each : events) {
-    // What the sender has written before it is there by now, and would make it come too early.
+    // Earlier messages may lie in a ring. Taking them first spares this one the reorder buffer.
     while (--frames_left > 0 && poll_rings())
       worked = true;
     if (each.kind == event::type::message) [[likely]]

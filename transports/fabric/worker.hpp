@@ -137,6 +137,7 @@ public:
   /// How many frames are leased. No port is polled meanwhile, as that would reuse their buffers.
   int leases = 0;
   std::uint64_t polls = 0;
+  /// How often the poller has prepared to sleep.
   std::uint64_t sleeps = 0;
   buffer_pool send_buffers;
   /// How many puts wait for peers to read them.

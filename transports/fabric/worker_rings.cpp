@@ -55,7 +55,7 @@ bool worker::close_rings() {
     if (!each->is_open())
       continue;
     each->close();
-    // Whoever arms has read the timers already, and so must come again.
+    // The caller may have read the timers already. So a new timer makes it step and arm again.
     may_sleep &= each->is_open() && ring_timer_.is_linked() && ring_pause_ == first_ring_pause;
     if (!may_sleep)
       owner().start(ring_timer_, ring_pause_ = first_ring_pause);

@@ -225,7 +225,7 @@ inline void run_due_operations() {
   request<void>{}.test();
 }
 
-/// Call it when a poll has found nothing. Now and then it yields the CPU to other processes.
+/// Call it when a poll has found nothing. It yields the CPU if others may want it.
 void note_idle_poll();
 
 } // namespace tutti::detail::mpi
