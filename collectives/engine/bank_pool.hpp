@@ -1,17 +1,16 @@
 #pragma once
 
-#include "runtime/base/intrusive.hpp"
+#include "collectives/engine/shared_banks.hpp"
 #include "runtime/progress/lasting_memory.hpp"
 #include "runtime/settings/config.hpp"
 
-#include <functional>
 #include <memory>
+#include <ranges>
 
 namespace tutti::detail {
 
-/// The private banks of one poller. A lane of a communicator borrows a set of them for as long as
-/// it has fragments under way, so an idle communicator holds none. The pool also sees to it that
-/// communicators which are used once each do not pile up the pages of their shared banks.
+/// The banks of one poller. A lane of a communicator borrows a set of private ones for as long as
+/// it has fragments under way, so an idle communicator holds none.
 class bank_pool {
 public:
   struct bank_set {
@@ -22,12 +21,6 @@ public:
     lasting_memory::range listed;
   };
   using memory = std::unique_ptr<bank_set>;
-
-  /// Shared banks that have got pages for the first time.
-  struct first_use : list_member {
-    /// Posts a request to give them back.
-    std::function<void()> reclaim;
-  };
 
   bank_pool(const config& values, lasting_memory& list)
       : list_(list), size_(values.bank_size.value() * values.bank_count) {}
@@ -47,18 +40,25 @@ public:
         return each.swap(unused);
   }
 
-  void note(first_use& latest) {
-    constexpr std::size_t most_at_once = 4;
-    first_uses_.push_back(latest);
-    if (first_uses_.size() > most_at_once)
-      take_front(first_uses_).reclaim();
+  /// The shared banks last as long as a communicator uses their arena.
+  void add(const std::shared_ptr<shared_banks>& opened) {
+    std::erase_if(shared_, [](const auto& each) { return each.expired(); });
+    shared_.push_back(opened);
+  }
+
+  /// The newest that `is_wanted`, or null.
+  std::shared_ptr<shared_banks> find_shared(auto is_wanted) const {
+    for (const auto& each : std::views::reverse(shared_))
+      if (auto held = each.lock(); held && is_wanted(*held))
+        return held;
+    return nullptr;
   }
 
 private:
   lasting_memory& list_;
   std::size_t size_;
   std::array<memory, 4> spare_;
-  linked_list<first_use> first_uses_;
+  std::vector<std::weak_ptr<shared_banks>> shared_;
 };
 
 } // namespace tutti::detail

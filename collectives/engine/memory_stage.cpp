@@ -6,9 +6,11 @@
 namespace tutti::detail {
 
 memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<process_id> members,
-                           int self, std::shared_ptr<std::byte> memory, std::uint64_t bank_size)
+                           int self, std::shared_ptr<std::byte> memory,
+                           std::shared_ptr<shared_banks> lender, std::uint64_t bank_size)
     : stage_actor(name, runner), members_(std::move(members)), self_(self),
-      memory_(std::move(memory)), exchange_(runner.endpoints().sharing()),
+      memory_(std::move(memory)), lender_(std::move(lender)),
+      exchange_(runner.endpoints().sharing()),
       banks_size_(runner.node().values().bank_count * bank_size),
       lanes_{lane_state(runner.node().values().bank_count, bank_size),
              lane_state(runner.node().values().bank_count, bank_size)},
@@ -17,7 +19,7 @@ memory_stage::memory_stage(const char* name, call_runner& runner, std::vector<pr
                                                    8 << 10, 256 << 10)),
       patience_(runner.node()) {
   const int ranks = static_cast<int>(members_.size());
-  const segment_layout plan(ranks, runner.node().values().bank_count, bank_size);
+  const segment_layout plan(ranks, runner.node().values().bank_count);
   wake_masks_ = {plan.wake_masks(memory_.get()), members_.size()};
   for (std::size_t index = 0; index < lane_count; ++index) {
     lane_state& lane = lanes_[index];
@@ -125,10 +127,11 @@ inline void memory_stage::attempt_with(call_attempt& attempt, std::uint64_t foot
                                        auto read) {
   const memory_role& role = attempt.step->role;
   lane_state& lane = lanes_[static_cast<std::size_t>(lane::in_order)];
-  // The first use of the banks starts a timer, and an attempt wakes no thread to wait for it.
+  const bool in_banks = !segment_layout::fits_cell(footprint);
+  // Borrowing may start a timer, and an attempt wakes no thread to wait for it.
   banks::buffer place;
-  if (failed_ || (lane.banks_used_until == 0 && !segment_layout::fits_cell(footprint)) ||
-      !take_buffer(lane, role, footprint, place)) [[unlikely]]
+  if (failed_ || (in_banks && !lane.loan.lasts()) || !take_buffer(lane, role, footprint, place))
+      [[unlikely]]
     return;
   const auto filled = write(lane, place);
   const auto tag = attempt.name.tag(0);
@@ -137,7 +140,7 @@ inline void memory_stage::attempt_with(call_attempt& attempt, std::uint64_t foot
   ours.stamp.store(stamp_of(place, written), std::memory_order_release);
   if (role.has_readers)
     wake_sleepers();
-  if (!look_briefly(lane, attempt, place) || !read(lane, place)) {
+  if (!look_briefly(lane, attempt, place, in_banks) || !read(lane, place)) {
     lane.written_ahead = place;
     lane.last_filled = filled;
     return;
@@ -150,8 +153,8 @@ inline void memory_stage::attempt_with(call_attempt& attempt, std::uint64_t foot
 }
 
 /// Whether the sources have written for the same call, or do so within the stage's `patience`.
-inline bool memory_stage::look_briefly(const lane_state& lane, const call_attempt& attempt,
-                                       const banks::buffer& place) {
+inline bool memory_stage::look_briefly(lane_state& lane, const call_attempt& attempt,
+                                       const banks::buffer& place, bool in_banks) {
   const memory_role& role = attempt.step->role;
   if (!role.one_way && !patience_.may_end_without_poll())
     return false;
@@ -169,7 +172,8 @@ inline bool memory_stage::look_briefly(const lane_state& lane, const call_attemp
         return false;
       }
     }
-    if (theirs.tag != attempt.name.tag(0) || theirs.signature != attempt.call.shape.agreed.word())
+    if (theirs.tag != attempt.name.tag(0) || theirs.signature != attempt.call.shape.agreed.word() ||
+        (in_banks && !find_banks(lane.slots[rank])))
       return false;
   }
   return true;
@@ -185,8 +189,10 @@ void memory_stage::handle(changed& message) {
 [[gnu::noinline]] void memory_stage::handle(reduction_ended& message) {
   lane_state& lane = message.lane;
   fragment& work = *std::exchange(lane.reducing, nullptr);
-  if (abandoned_)
+  if (abandoned_) {
+    leave_banks(lane);
     return hand_back(work);
+  }
   finish_reading(lane, work);
   advance(lane);
 }
@@ -271,6 +277,7 @@ inline void memory_stage::count_lines_of(rank_range ranks) {
 inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_watcher& watcher,
                                        rank_range ranks) {
   const signature ours = work.call->shape.agreed;
+  const bool in_banks = !segment_layout::fits_cell(in_memory{work, lane.slots.data()}.footprint());
   for (int rank = std::max(work.next_peer, ranks.first); rank < ranks.end; ++rank) {
     if (rank == self_)
       continue;
@@ -284,6 +291,8 @@ inline bool memory_stage::have_reached(lane_state& lane, fragment& work, lane_wa
     }
     if (signature{theirs.signature} != ours && !tolerate(rank, signature{theirs.signature}, ours))
         [[unlikely]]
+      return false;
+    if (in_banks && !find_banks(lane.slots[rank])) [[unlikely]]
       return false;
   }
   count_lines_of(ranks);
@@ -357,16 +366,24 @@ inline void memory_stage::finish(lane_state& lane, fragment& work) {
 
 // -- Banks ---------------------------------------------------------------------------------------
 
-inline void memory_stage::note_use_of_banks(lane_state& lane) {
-  if (std::exchange(lane.banks_used_until, lane.next_turn + 1) == 0) [[unlikely]]
-    on_banks_in_use();
+inline bool memory_stage::keep_banks(lane_state& lane) {
+  if (!lane.loan.lasts()) [[unlikely]]
+    return borrow_banks(lane);
+  lane.loan.extend(lane.next_turn + 1);
+  return true;
+}
+
+/// Comes after the stamp of a fragment that lies in the rank's banks.
+inline bool memory_stage::find_banks(segment_layout::rank_slot& of) {
+  return (of.set->load(std::memory_order_relaxed) == of.banks_of && of.banks != nullptr) ||
+         locate_banks(of);
 }
 
 inline bool memory_stage::take_buffer(lane_state& lane, const memory_role& role,
                                       std::uint64_t footprint, banks::buffer& place) {
   const auto size = segment_layout::fits_cell(footprint) ? 0 : footprint;
-  if (size != 0)
-    note_use_of_banks(lane);
+  if (size != 0 && !keep_banks(lane))
+    return false;
   const bool taken = lane.allocator.take(size, place);
   tell_drained(lane);
   if (!taken && !(recycle_bank(lane) && lane.allocator.take(size, place)))
@@ -412,7 +429,8 @@ inline void memory_stage::tell_drained(lane_state& lane) {
   // Tell Valgrind that a peer may write, in the next round, where we wrote padding in this one.
   if (memcheck::running()) [[unlikely]] {
     for (const segment_layout::rank_slot& each : lane.slots)
-      memcheck::written_from_outside({each.banks, banks_size_});
+      if (each.banks != nullptr)
+        memcheck::written_from_outside({each.banks, banks_size_});
   }
   counts_.own[banks_recycled] += least - lane.allocator.recycled();
   lane.allocator.recycle(least);

@@ -2,6 +2,7 @@
 
 #include "collectives/engine/in_memory.hpp"
 #include "collectives/engine/patience.hpp"
+#include "collectives/engine/shared_banks.hpp"
 #include "collectives/engine/stage_actor.hpp"
 #include "collectives/engine/user_reduction.hpp"
 
@@ -22,15 +23,14 @@ public:
     lane_state& lane;
   };
 
-  /// From the `bank_pool`: other communicators have begun to use their banks since this one did.
-  struct reclaimed {};
-
   enum counter : std::uint8_t { wakes, bank_waits, banks_recycled, lines_read };
   static constexpr std::array counter_names{"rings", "bank_waits", "banks_recycled", "lines_read"};
 
-  /// `memory` is a segment, laid out by `segment_layout` for `members` and `bank_size`.
+  /// `memory` is a segment, laid out by `segment_layout` for `members`. The stage uses `bank_size`
+  /// bytes of each bank that it borrows from `lender`.
   memory_stage(const char* name, call_runner& runner, std::vector<process_id> members, int self,
-               std::shared_ptr<std::byte> memory, std::uint64_t bank_size);
+               std::shared_ptr<std::byte> memory, std::shared_ptr<shared_banks> lender,
+               std::uint64_t bank_size);
 
   /// Adds a step through this stage. The stage fills in the rank and the size of `task` itself.
   void add_step(call_route& route, problem task, area from = area::input, area to = area::output);
@@ -45,8 +45,6 @@ public:
   void handle(attempted& message);
   void handle(changed& message);
   void handle(reduction_ended& message);
-  void handle(resume& message);
-  void handle(reclaimed& message);
   void handle(abandoned& message);
 
 private:
@@ -73,9 +71,9 @@ private:
     std::vector<segment_layout::rank_slot> slots;
     std::uint64_t next_turn = 0;
     std::uint64_t drained_told = 0;
-    /// `next_turn` after the last fragment that used a bank, or 0 if the banks hold no pages.
-    std::uint64_t banks_used_until = 0;
-    std::uint64_t banks_used_at_last_look = 0;
+    shared_banks::loan loan;
+    /// Made for the first loan.
+    std::shared_ptr<shared_banks::readers> readers;
     /// The buffer that an attempt has filled for the next fragment.
     std::optional<banks::buffer> written_ahead;
     /// What the last write has used of its buffer.
@@ -98,15 +96,20 @@ private:
   /// Both get the lane and the buffer. `write` returns what it has filled, and `read` false if
   /// something is wrong.
   void attempt_with(call_attempt& attempt, std::uint64_t footprint, auto write, auto read);
-  bool look_briefly(const lane_state& lane, const call_attempt& attempt,
-                    const banks::buffer& place);
+  bool look_briefly(lane_state& lane, const call_attempt& attempt, const banks::buffer& place,
+                    bool in_banks);
   void advance(lane_state& lane);
   bool write(lane_state& lane, fragment& work);
   bool read(lane_state& lane, fragment& work);
   void start_user_reduction(lane_state& lane, fragment& work);
   void finish_reading(lane_state& lane, fragment& work);
   bool collect_next(lane_state& lane);
-  void note_use_of_banks(lane_state& lane);
+  bool keep_banks(lane_state& lane);
+  bool borrow_banks(lane_state& lane);
+  bool find_banks(segment_layout::rank_slot& of);
+  bool locate_banks(segment_layout::rank_slot& of);
+  void fail_without_banks(const error& why);
+  void leave_banks(lane_state& lane) const;
   bool take_buffer(lane_state& lane, const memory_role& role, std::uint64_t footprint,
                    banks::buffer& place);
   bool take_buffer(lane_state& lane, fragment& work);
@@ -118,9 +121,6 @@ private:
   void prepare_next(lane_state& lane, const memory_role& role, std::uint64_t footprint) const;
   void prepare_run(const lane_state& lane, const banks::buffer& next, rank_range sources) const;
   void finish(lane_state& lane, fragment& work);
-  void on_banks_in_use();
-  void look_at_banks_later();
-  bool release_pages(lane_state& lane);
   void tell_drained(lane_state& lane);
   void look_next_step(lane_state& lane, const fragment& work);
   void wake_sleepers();
@@ -134,6 +134,7 @@ private:
   std::vector<process_id> members_;
   int self_;
   std::shared_ptr<std::byte> memory_;
+  std::shared_ptr<shared_banks> lender_;
   std::span<std::atomic<std::uint32_t>> wake_masks_;
   /// May be null if there is no other member.
   memory_exchange* exchange_;
@@ -146,9 +147,6 @@ private:
   std::uint64_t lockstep_round_size_;
   bool failed_ = false;
   patience patience_;
-  bank_pool::first_use first_use_;
-  duration idle_time_ = std::chrono::milliseconds{250};
-  timer next_look_at_banks_{[this] { post<resume>(); }};
 };
 
 } // namespace tutti::detail

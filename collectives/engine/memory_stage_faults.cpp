@@ -36,6 +36,8 @@ namespace tutti::detail {
       lane.reducing = nullptr;
     else if (lane.reducing != nullptr)
       lane.reducing->unlink();
+    if (lane.reducing == nullptr)
+      leave_banks(lane);
     for (queue* each : {&lane.for_memory, &lane.to_read, &lane.to_collect}) {
       each->watcher.unlink();
       while (!each->fragments.empty())

@@ -5,9 +5,12 @@
 
 namespace tutti::detail {
 
+/// Names a set of banks among the processes that share them.
+enum class bank_set_number : std::uint32_t { none };
+
 /// The layout of the segment that some ranks of one host share for one stage. Each rank has a slot
-/// in each lane. It writes to another rank's memory only to reduce its share there, and to clear
-/// that rank's wake mask when it wakes it.
+/// in each lane, which names the `shared_banks` that it has borrowed. It writes to another rank's
+/// memory only to reduce its share there, and to clear that rank's wake mask when it wakes it.
 class segment_layout {
 public:
   /// Hardware fetches cache lines in pairs.
@@ -36,8 +39,12 @@ public:
     std::atomic<std::uint64_t>* drained;
     /// How many fragments the rank had taken when it last had none left.
     std::atomic<std::uint64_t>* idle_at;
+    /// The set of banks that the rank uses. It changes only when all are done with the last one.
+    std::atomic<bank_set_number>* set;
     cell* cells;
-    std::byte* banks;
+    /// Where the set that we last found there lies in this process.
+    std::byte* banks = nullptr;
+    bank_set_number banks_of = bank_set_number::none;
 
     /// A bank's cells are used out of order. Else a reader's hardware would fetch the next ones
     /// early, and their writer would have to take them back.
@@ -51,14 +58,13 @@ public:
     }
   };
 
-  segment_layout(int ranks, int bank_count, std::uint64_t bank_size)
+  segment_layout(int ranks, int bank_count)
       : ranks_(ranks), masks_size_(in_pages(ranks * sizeof(std::uint32_t))),
-        cells_size_(in_pages(2 * line_pair + bank_count * banks::buffers_per_bank * sizeof(cell))),
-        banks_size_(in_pages(bank_count * bank_size)) {}
+        slot_size_(in_pages(3 * line_pair + bank_count * banks::buffers_per_bank * sizeof(cell))) {}
 
   static std::size_t in_pages(std::size_t size) { return (size + 4095) / 4096 * 4096; }
 
-  std::size_t size() const { return banks_start() + lane_count * ranks_ * banks_size_; }
+  std::size_t size() const { return masks_size_ + lane_count * ranks_ * slot_size_; }
 
   /// A wake mask for each rank: the bits of the ranks whose writes it waits for while it sleeps.
   std::atomic<std::uint32_t>* wake_masks(std::byte* base) const {
@@ -67,22 +73,17 @@ public:
   static std::uint32_t bit_of(int rank) { return 1U << rank % 32; }
 
   rank_slot slot_of(std::byte* base, std::size_t lane, int rank) const {
-    const std::size_t slot = lane * ranks_ + rank;
-    std::byte* start = base + masks_size_ + slot * cells_size_;
+    std::byte* start = base + masks_size_ + (lane * ranks_ + rank) * slot_size_;
     return {reinterpret_cast<std::atomic<std::uint64_t>*>(start),
             reinterpret_cast<std::atomic<std::uint64_t>*>(start + line_pair),
-            reinterpret_cast<cell*>(start + 2 * line_pair),
-            base + banks_start() + slot * banks_size_};
+            reinterpret_cast<std::atomic<bank_set_number>*>(start + 2 * line_pair),
+            reinterpret_cast<cell*>(start + 3 * line_pair)};
   }
 
 private:
-  /// The cells of all ranks lie together before the banks, so small calls need few page tables.
-  std::size_t banks_start() const { return masks_size_ + lane_count * ranks_ * cells_size_; }
-
   std::size_t ranks_;
   std::size_t masks_size_;
-  std::size_t cells_size_;
-  std::size_t banks_size_;
+  std::size_t slot_size_;
 };
 
 /// Where a part lies in the buffer of `rank`. In an alltoall, that leaves out the rank's own part.

@@ -7,8 +7,6 @@
 #include <numeric>
 #include <ranges>
 
-#include <sys/mman.h>
-
 namespace tutti::detail {
 
 namespace {
@@ -18,6 +16,9 @@ constexpr std::size_t most_without_tree = 2 * host_tree::widest_group;
 
 // Beyond this size, it pays that all ranks reduce a share each.
 constexpr std::uint64_t largest_in_tree = 16 << 10;
+
+// Keeps the sizes that follow from a leader's record from overflowing.
+constexpr std::uint64_t most_ranks_on_a_host = 1 << 20;
 
 constexpr std::array tree_names{"tutti.stage.tree1", "tutti.stage.tree2", "tutti.stage.tree3",
                                 "tutti.stage.tree4", "tutti.stage.tree5", "tutti.stage.tree6",
@@ -36,8 +37,8 @@ bool host_provider::is_wide() const {
   return local_ranks().size() > most_without_tree;
 }
 
-segment_layout host_provider::layout_for(std::size_t ranks, std::uint64_t bank_size) const {
-  return {static_cast<int>(ranks), runner_.node().values().bank_count, bank_size};
+segment_layout host_provider::layout_for(std::size_t ranks) const {
+  return {static_cast<int>(ranks), runner_.node().values().bank_count};
 }
 
 std::uint64_t host_provider::tree_bank_size() const {
@@ -45,7 +46,7 @@ std::uint64_t host_provider::tree_bank_size() const {
 }
 
 std::size_t host_provider::segment_size() const {
-  return layout_for(local_ranks().size(), runner_.node().values().bank_size.value()).size();
+  return layout_for(local_ranks().size()).size();
 }
 
 std::size_t host_provider::tree_start() const {
@@ -55,12 +56,12 @@ std::size_t host_provider::tree_start() const {
 
 // No tree needs more room than one whose groups are all pairs.
 std::size_t host_provider::memory_size() const {
-  return is_wide() ? tree_start() + local_ranks().size() * layout_for(2, tree_bank_size()).size()
+  return is_wide() ? tree_start() + local_ranks().size() * layout_for(2).size()
                    : names_.size() * segment_size();
 }
 
 std::span<cpu_place> host_provider::places() const {
-  return {reinterpret_cast<cpu_place*>(memory_.base.get() + names_.size() * segment_size()),
+  return {reinterpret_cast<cpu_place*>(memory_.get() + names_.size() * segment_size()),
           local_ranks().size()};
 }
 
@@ -78,31 +79,56 @@ result<void> host_provider::introduce(std::span<std::byte> record) {
       return cannot_share();
     invited.push_back(*address);
   }
-  return exchange->create(memory_size(), invited).map([&](shared_memory made) {
-    memory_ = std::move(made);
-    std::memcpy(record.data(), &memory_.key, sizeof memory_.key);
+  if (auto chosen = choose_arena(*exchange); !chosen)
+    return chosen;
+  return exchange->create(memory_size(), invited, banks_->arena()).map([&](shared_memory made) {
+    memory_ = std::move(made.base);
+    const host_record ours{made.key, banks_->name()};
+    std::memcpy(record.data(), &ours, sizeof ours);
+  });
+}
+
+result<void> host_provider::choose_arena(memory_exchange& exchange) {
+  const auto ranks = local_ranks().size();
+  banks_ = runner_.node_banks().find_shared([&](auto& each) { return each.suits(ranks); });
+  if (banks_)
+    return {};
+  return exchange.create_growing().and_then([&](std::shared_ptr<growing_memory> made) {
+    return open_arena({random_number(), ranks}, std::move(made));
+  });
+}
+
+result<void> host_provider::open_arena(shared_banks::identity name,
+                                       std::shared_ptr<growing_memory> arena) {
+  bank_pool& pool = runner_.node_banks();
+  banks_ = pool.find_shared([&](auto& each) { return each.name() == name; });
+  if (banks_)
+    return {};
+  if (!arena || name.ranks < local_ranks().size() || name.ranks > most_ranks_on_a_host)
+    return failure(errc::system_error, "attach shared memory", "its banks have not come");
+  return shared_banks::open(runner_.node(), name, std::move(arena)).map([&](auto opened) {
+    pool.add(banks_ = std::move(opened));
   });
 }
 
 result<void> host_provider::map_memory(byte_view descriptor) {
-  const auto size = memory_size();
+  // An arena for one rank suits no communicator that would have to pass it on.
   if (alone()) {
-    void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED)
-      return os_failure("map banks");
-    memory_.base.reset(static_cast<std::byte*>(start), [size](void* at) { ::munmap(at, size); });
-    return {};
+    return growing_memory_in_process{}.map(0, memory_size()).and_then([&](auto made) {
+      memory_ = std::move(made);
+      return open_arena({.ranks = 1}, std::make_shared<growing_memory_in_process>());
+    });
   }
-  if (descriptor.size() != hosts_.count() * record_size() ||
-      runner_.endpoints().sharing() == nullptr)
+  memory_exchange* exchange = runner_.endpoints().sharing();
+  if (descriptor.size() != hosts_.count() * record_size() || exchange == nullptr)
     return cannot_share();
-  if (memory_.base)
+  if (memory_)
     return {};
-  memory_key key{};
-  byte_reader{descriptor.subspan(hosts_.of[self()] * record_size())}.plain(key);
-  return runner_.endpoints().sharing()->accept(key, size, 0).map([this](shared_memory taken) {
-    memory_ = std::move(taken);
+  host_record leaders{};
+  byte_reader{descriptor.subspan(hosts_.of[self()] * record_size())}.plain(leaders);
+  return exchange->accept(leaders.key, memory_size(), 0).and_then([&](shared_memory taken) {
+    memory_ = std::move(taken.base);
+    return open_arena(leaders.arena, std::move(taken.enclosed));
   });
 }
 
@@ -115,7 +141,7 @@ memory_stage& host_provider::add_stage(const char* name, std::span<const int> lo
   const auto own = std::ranges::find(local, hosts_.local_rank_of(self())) - local.begin();
   return runner_.add_stage<memory_stage>(
       name, std::move(members), static_cast<int>(own),
-      std::shared_ptr<std::byte>{memory_.base, memory_.base.get() + offset}, bank_size);
+      std::shared_ptr<std::byte>{memory_, memory_.get() + offset}, banks_, bank_size);
 }
 
 result<collective_set> host_provider::join(byte_view descriptor) {
@@ -136,7 +162,13 @@ void host_provider::leave() {
     runner_.remove_stage(*each.stage);
   for (memory_stage* each : std::exchange(stages_, {}))
     runner_.remove_stage(*each);
-  memory_ = {};
+  memory_ = nullptr;
+  banks_ = nullptr;
+}
+
+void host_provider::report(state_report& out) const {
+  if (banks_)
+    out["node_bank_sets"] = std::uint64_t{banks_->sets_lent()};
 }
 
 // -- Routes --------------------------------------------------------------------------------------
@@ -220,7 +252,7 @@ void host_provider::build_tree() {
     if (std::ranges::binary_search(group, own))
       tree_.push_back({&add_stage(tree_names.at(tree_.size()), group, offset, tree_bank_size()),
                        group[0] == own, &group == &whole.groups.back()});
-    offset += layout_for(group.size(), tree_bank_size()).size();
+    offset += layout_for(group.size()).size();
   }
   tree_keeps_order_ = whole.keeps_order;
 }

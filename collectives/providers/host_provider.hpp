@@ -7,20 +7,22 @@
 namespace tutti::detail {
 
 /// The base of providers whose stages work in memory that each host's ranks share. A host's leader
-/// makes that memory and invites the others. Its record is the memory's key, and the group's
-/// descriptor is all the records.
+/// makes that memory and invites the others. The invitation also brings the arena of the
+/// `shared_banks`, which is mostly one that they all have already. The leader's record names both,
+/// and the group's descriptor is all the records.
 ///
 /// The memory has a segment for each stage. On a wide host, each rank's `cpu_place` follows, and
 /// then a small segment for each group of the `host_tree`.
 class host_provider : public provider {
 public:
-  std::size_t record_size() const final { return sizeof(memory_key); }
+  std::size_t record_size() const final { return sizeof(host_record); }
   result<void> introduce(std::span<std::byte> record) final;
   result<bytes> create_group(byte_view records) final {
     return bytes{records.begin(), records.end()};
   }
   result<collective_set> join(byte_view descriptor) override;
   void leave() override;
+  void report(state_report& out) const override;
 
 protected:
   /// There will be a stage of all the host's ranks for each of `names`.
@@ -64,6 +66,11 @@ protected:
   std::vector<memory_stage*> stages_;
 
 private:
+  struct host_record {
+    memory_key key;
+    shared_banks::identity arena;
+  };
+
   /// One of this rank's groups in the tree.
   struct tree_level {
     memory_stage* stage;
@@ -72,19 +79,22 @@ private:
   };
 
   bool is_wide() const;
-  segment_layout layout_for(std::size_t ranks, std::uint64_t bank_size) const;
+  segment_layout layout_for(std::size_t ranks) const;
   std::uint64_t tree_bank_size() const;
   std::size_t segment_size() const;
   std::size_t tree_start() const;
   std::size_t memory_size() const;
   std::span<cpu_place> places() const;
+  result<void> choose_arena(memory_exchange& exchange);
+  result<void> open_arena(shared_banks::identity name, std::shared_ptr<growing_memory> arena);
   result<void> map_memory(byte_view descriptor);
   memory_stage& add_stage(const char* name, std::span<const int> local, std::size_t offset,
                           std::uint64_t bank_size);
   void build_tree();
 
   std::vector<const char*> names_;
-  shared_memory memory_;
+  std::shared_ptr<std::byte> memory_;
+  std::shared_ptr<shared_banks> banks_;
   /// From the lowest group up. Empty until a call needs the tree.
   std::vector<tree_level> tree_;
   bool tree_keeps_order_ = false;

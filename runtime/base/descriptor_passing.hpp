@@ -11,9 +11,10 @@
 
 namespace tutti::detail {
 
-/// `to` is for a socket that is not connected. Leaves a failure's cause in `errno`.
+/// `to` is for a socket that is not connected. A `second` descriptor goes in the same packet.
+/// Leaves a failure's cause in `errno`.
 bool send_with_descriptor(int socket, std::string_view packet, int passed,
-                          const sockaddr* to = nullptr, socklen_t to_size = 0);
+                          const sockaddr* to = nullptr, socklen_t to_size = 0, int second = -1);
 
 struct packet_with_descriptor {
   std::string_view bytes;
@@ -25,6 +26,8 @@ struct packet_with_descriptor {
   bool truncated = false;
 };
 
-packet_with_descriptor receive_with_descriptor(int socket, std::span<char> buffer);
+/// A second descriptor is put in `second`, or else never opened.
+packet_with_descriptor receive_with_descriptor(int socket, std::span<char> buffer,
+                                               unique_fd* second = nullptr);
 
 } // namespace tutti::detail

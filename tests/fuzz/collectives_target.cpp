@@ -60,7 +60,7 @@ void scribble(input in) {
   const std::array first{job[0].barrier(), job[1].barrier()};
   while (!first[0].ended() || !first[1].ended())
     job.step(std::chrono::microseconds{20});
-  const segment_layout layout{2, values.bank_count, values.bank_size.value()};
+  const segment_layout layout{2, values.bank_count};
   const auto memory =
       job.core(0).endpoints().sharing()->accept(memory_key{0}, layout.size(), 0).value();
   const std::size_t count = in.take<std::uint16_t>();

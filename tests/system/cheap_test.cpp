@@ -39,6 +39,28 @@ TEST(communicators, that_have_each_used_their_shared_banks_once_hold_little_memo
   });
 }
 
+TEST(communicators, that_are_used_in_turn_share_their_nodes_banks) {
+  SKIP_UNDER_SANITIZERS();
+  run_ranks({.ranks = 2}, [](node&, const communicator& world) {
+    const auto how = make_reducer<double>(std::plus{}, commutative);
+    std::vector data(50'000, 1.0);
+    EXPECT_OK(world.allreduce(std::span{data}, how).wait());
+    const long memory = process_status("RssShmem");
+    const long addresses = process_status("VmSize");
+    std::vector<communicator> kept;
+    for (int i = 0; i < 100; ++i)
+      kept.push_back(world.duplicate().wait().value());
+    for (int i = 0; i < 600; ++i) {
+      std::ranges::fill(data, i);
+      EXPECT_OK(kept[i % 100].allreduce(std::span{data}, how).wait());
+      EXPECT_EQ(std::ranges::count(data, 2 * i), 50'000);
+    }
+    // With banks of their own it would be 400 MiB, and 800 MiB of addresses.
+    EXPECT_LT(process_status("RssShmem") - memory, 32 << 10);
+    EXPECT_LT(process_status("VmSize") - addresses, 256 << 10);
+  });
+}
+
 TEST(communicators, that_are_idle_give_their_banks_back_and_can_use_them_again) {
   run_ranks({.ranks = 2}, [](node&, const communicator& world) {
     std::vector data(1 << 20, 1);

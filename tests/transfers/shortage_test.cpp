@@ -114,6 +114,37 @@ TEST(shortage, of_memory_on_a_rank_that_maps_the_banks_leaves_collectives_workin
   check_collectives<without_memory>(2);
 }
 
+TEST(shortage, of_room_for_more_banks_fails_a_burst_of_collectives_and_names_the_rank) {
+  run_ranks({.ranks = 2}, [](node& self, const communicator& world) {
+    // Enough to make a communicator start its providers.
+    std::vector large(2 << 20, 1);
+    ASSERT_OK(world.barrier().wait());
+    std::vector<communicator> all;
+    for (int i = 0; i < 12; ++i) {
+      all.push_back(world.duplicate().wait().value());
+      ASSERT_OK(all.back().allreduce(large, sum).wait());
+    }
+    // Rank 1 comes late, so that the calls of rank 0 are all pending at once.
+    std::optional<lowered_limit> limit;
+    if (world.rank() == 0)
+      limit.emplace(RLIMIT_FSIZE, 4096);
+    else
+      ASSERT_OK(world.barrier().wait());
+    std::vector<request<std::vector<int>>> pending;
+    for (const communicator& each : all)
+      pending.push_back(each.allreduce(std::vector(1000, 1), sum));
+    const auto last = pending.back().wait();
+    ASSERT_FALSE(last);
+    EXPECT_EQ(last.error().code(), errc::out_of_resources);
+    EXPECT_THAT(last.error().message(), testing::HasSubstr("rank 0 has no banks"));
+    if (world.rank() == 0) {
+      ASSERT_OK(world.barrier().wait());
+    }
+    EXPECT_EQ(pending.front().wait().value(), std::vector(1000, 2));
+    expect_all_members(self, world);
+  });
+}
+
 TEST(shortage, of_file_size_leaves_collectives_working) {
   check_collectives<lowered_limit>(0, RLIMIT_FSIZE, rlim_t{4096});
 }

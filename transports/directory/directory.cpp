@@ -190,6 +190,11 @@ std::optional<member_state> directory::state_of(process_id peer) const {
   return replaced(peer) ? std::optional{member_state::died} : std::nullopt;
 }
 
+bool directory::proven_dead(process_id peer) const {
+  const entry* known = find(peer);
+  return known != nullptr && known->state == member_state::died && !known->voted_out;
+}
+
 bool directory::replaced(process_id peer) const {
   const entry* known = of_rank(index_of(peer));
   return known != nullptr && known->id > peer;

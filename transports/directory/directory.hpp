@@ -88,6 +88,9 @@ public:
   /// Nothing if `peer` has not been heard of. A process that has a successor counts as dead.
   std::optional<member_state> state_of(process_id peer) const;
 
+  /// False if it was only voted out, and once it has a successor.
+  bool proven_dead(process_id peer) const;
+
   bool replaced(process_id peer) const;
   bool asleep(process_id peer) const;
 

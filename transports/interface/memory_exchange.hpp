@@ -2,6 +2,7 @@
 
 #include "runtime/base/intrusive.hpp"
 #include "runtime/base/os.hpp"
+#include "transports/interface/growing_memory.hpp"
 
 #include <tutti/error.hpp>
 
@@ -19,6 +20,8 @@ enum class memory_key : std::uint64_t {};
 struct shared_memory {
   memory_key key{};
   std::shared_ptr<std::byte> base;
+  /// What came with the invitation, if anything did.
+  std::shared_ptr<growing_memory> enclosed;
 };
 
 /// Names a file that a process has open, for another that may look into it through /proc.
@@ -84,9 +87,12 @@ public:
 
   virtual std::string_view transport_name() const = 0;
 
-  /// Makes memory, and invites the processes at `invitees` to it.
-  virtual result<shared_memory> create(std::size_t size,
-                                       std::span<const std::string_view> invitees) = 0;
+  virtual result<std::shared_ptr<growing_memory>> create_growing() = 0;
+
+  /// Makes memory, and invites the processes at `invitees` to it. They get `enclosed` with it,
+  /// which must have come from this exchange.
+  virtual result<shared_memory> create(std::size_t size, std::span<const std::string_view> invitees,
+                                       const std::shared_ptr<growing_memory>& enclosed) = 0;
 
   /// Invites one process to memory that exists already.
   virtual result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) = 0;

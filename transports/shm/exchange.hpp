@@ -43,14 +43,17 @@ public:
 
   std::string_view transport_name() const override { return "shm"; }
 
-  result<shared_memory> create(std::size_t size,
-                               std::span<const std::string_view> invitees) override {
+  result<std::shared_ptr<growing_memory>> create_growing() override {
+    return growing_file::create();
+  }
+
+  result<shared_memory> create(std::size_t size, std::span<const std::string_view> invitees,
+                               const std::shared_ptr<growing_memory>& enclosed) override {
     const auto file = create_memory_file(size);
     if (!file)
       return tl::unexpected{file.error()};
-    return send(*file, invitees).and_then([&](memory_key key) {
-      return map_shared_memory(*file, key, size);
-    });
+    return send(*file, invitees, static_cast<const growing_file&>(*enclosed).fd())
+        .and_then([&](memory_key key) { return map_shared_memory(*file, key, size); });
   }
 
   result<memory_key> invite(const shareable_memory& memory, std::string_view invitee) override {
@@ -58,22 +61,16 @@ public:
   }
 
   result<shared_memory> accept(memory_key key, std::size_t size, std::uint64_t offset) override {
-    const unique_fd file = accept_file(key);
-    if (!file)
+    passed_file came = take_invitation(key);
+    if (!came.file)
       return failure(errc::system_error, "attach shared memory", "its descriptor has not come");
-    return map_shared_memory(file, key, size, offset);
+    auto mapped = map_shared_memory(came.file, key, size, offset);
+    if (mapped && came.enclosed)
+      mapped->enclosed = std::make_shared<growing_file>(std::move(came.enclosed));
+    return mapped;
   }
 
-  unique_fd accept_file(memory_key key) override {
-    read_socket();
-    const auto found =
-        std::ranges::find(invitations_, static_cast<std::uint64_t>(key), &passed_file::label);
-    if (found == invitations_.end())
-      return {};
-    unique_fd file = std::move(found->file);
-    invitations_.erase(found);
-    return file;
-  }
+  unique_fd accept_file(memory_key key) override { return take_invitation(key).file; }
 
   // A failed send is harmless: a full socket already holds a wake-up.
   void wake(std::string_view address) override {
@@ -84,7 +81,7 @@ public:
   }
 
 private:
-  // A limit, since each invitation holds a descriptor, and some are never accepted.
+  // A limit, since each invitation holds descriptors, and some are never accepted.
   static constexpr std::size_t invitations_kept = 128;
 
   static constexpr int datagrams_per_step = 64;
@@ -93,13 +90,25 @@ private:
     return unique_fd{::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
   }
 
-  result<memory_key> send(const unique_fd& file, std::span<const std::string_view> invitees) {
+  passed_file take_invitation(memory_key key) {
+    read_socket();
+    const auto found =
+        std::ranges::find(invitations_, static_cast<std::uint64_t>(key), &passed_file::label);
+    if (found == invitations_.end())
+      return {};
+    passed_file taken = std::move(*found);
+    invitations_.erase(found);
+    return taken;
+  }
+
+  result<memory_key> send(const unique_fd& file, std::span<const std::string_view> invitees,
+                          int enclosed = -1) {
     if (!socket_)
       return failure(errc::system_error, "share memory", "the node is quiesced");
     const auto key = random_number();
     for (const auto address : invitees) {
       const auto invitee = abstract_name::at(address);
-      if (const auto sent = send_file(socket_->fd(), file.get(), key, &invitee); !sent)
+      if (const auto sent = send_file(socket_->fd(), file.get(), key, &invitee, enclosed); !sent)
         return tl::unexpected{sent.error()};
     }
     return memory_key{key};

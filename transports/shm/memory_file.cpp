@@ -19,7 +19,8 @@ namespace tutti::detail::shm {
 
 namespace {
 
-constexpr int seals = F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL;
+constexpr int growing_seals = F_SEAL_SHRINK | F_SEAL_SEAL;
+constexpr int seals = growing_seals | F_SEAL_GROW;
 constexpr const char* attach = "attach shared memory";
 
 fmt::memory_buffer spell_route(std::string_view address) {
@@ -29,26 +30,34 @@ fmt::memory_buffer spell_route(std::string_view address) {
   return route;
 }
 
-} // namespace
-
-result<unique_fd> create_memory_file(std::size_t size) {
+bool lengthen(int file, std::uint64_t size) {
   // Beyond the limit the kernel would not only refuse, but kill this process with SIGXFSZ.
-  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
-    return os_failure("create shared memory", EFBIG);
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    errno = EFBIG;
+    return false;
+  }
+  return ::ftruncate(file, static_cast<off_t>(size)) == 0;
+}
+
+result<unique_fd> create_file(std::size_t size, int sealed_with) {
   unique_fd file{::memfd_create("tutti", MFD_CLOEXEC | MFD_ALLOW_SEALING)};
-  if (!file || ::ftruncate(file.get(), static_cast<off_t>(size)) != 0 ||
-      ::fcntl(file.get(), F_ADD_SEALS, seals) != 0)
+  if (!file || !lengthen(file.get(), size) || ::fcntl(file.get(), F_ADD_SEALS, sealed_with) != 0)
     return os_failure("create shared memory");
   return file;
 }
 
-result<void*> map_memory_file(int file, std::size_t size, std::uint64_t offset) {
-  struct stat facts{};
+bool is_sealed(int file, int with) {
   const int sealed = ::fcntl(file, F_GET_SEALS);
-  if (sealed < 0 || (sealed & seals) != seals || ::fstat(file, &facts) != 0 ||
-      std::cmp_less(facts.st_size, size) ||
-      offset > static_cast<std::uint64_t>(facts.st_size) - size)
-    return failure(errc::protocol_error, attach, "it is not sealed at the right size");
+  return sealed >= 0 && (sealed & with) == with;
+}
+
+bool reaches(int file, std::uint64_t offset, std::size_t size) {
+  struct stat facts{};
+  return ::fstat(file, &facts) == 0 && std::cmp_greater_equal(facts.st_size, size) &&
+         offset <= static_cast<std::uint64_t>(facts.st_size) - size;
+}
+
+result<void*> map_piece(int file, std::size_t size, std::uint64_t offset) {
   void* memory =
       ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, static_cast<off_t>(offset));
   if (memory == MAP_FAILED && (errno == EAGAIN || errno == ENOMEM))
@@ -60,12 +69,44 @@ result<void*> map_memory_file(int file, std::size_t size, std::uint64_t offset) 
   return memory;
 }
 
+std::shared_ptr<std::byte> own_mapping(void* memory, std::size_t size) {
+  return {static_cast<std::byte*>(memory), [size](std::byte* base) { ::munmap(base, size); }};
+}
+
+} // namespace
+
+result<unique_fd> create_memory_file(std::size_t size) {
+  return create_file(size, seals);
+}
+
+result<void*> map_memory_file(int file, std::size_t size, std::uint64_t offset) {
+  if (!is_sealed(file, seals) || !reaches(file, offset, size))
+    return failure(errc::protocol_error, attach, "it is not sealed at the right size");
+  return map_piece(file, size, offset);
+}
+
 result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size,
                                         std::uint64_t offset) {
   return map_memory_file(file.get(), size, offset).map([&](void* memory) {
-    return shared_memory{
-        key, {static_cast<std::byte*>(memory), [size](std::byte* base) { ::munmap(base, size); }}};
+    return shared_memory{key, own_mapping(memory, size)};
   });
+}
+
+result<std::shared_ptr<growing_memory>> growing_file::create() {
+  return create_file(0, growing_seals).map([](unique_fd made) -> std::shared_ptr<growing_memory> {
+    return std::make_shared<growing_file>(std::move(made));
+  });
+}
+
+result<std::shared_ptr<std::byte>> growing_file::map(std::uint64_t offset, std::size_t size) {
+  if (!is_sealed(fd(), growing_seals))
+    return failure(errc::protocol_error, attach, "it is not sealed");
+  if (!reaches(fd(), offset, size) && !lengthen(fd(), offset + size)) {
+    // The seal refuses the call if another process has just made the file longer still.
+    if (const int why = errno; !reaches(fd(), offset, size))
+      return os_failure("extend shared memory", why);
+  }
+  return map_piece(fd(), size, offset).map([size](void* at) { return own_mapping(at, size); });
 }
 
 std::string route_to(std::string_view address) {
@@ -81,19 +122,23 @@ abstract_name::abstract_name(std::string_view route)
     : size(static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
                                   route.copy(name.sun_path + 1, sizeof name.sun_path - 1, 1))) {}
 
-result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to) {
+result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to,
+                       int enclosed) {
   const std::string_view packet{reinterpret_cast<const char*>(&label), sizeof label};
-  if (!send_with_descriptor(socket, packet, file, to ? to->get() : nullptr, to ? to->size : 0))
+  if (!send_with_descriptor(socket, packet, file, to ? to->get() : nullptr, to ? to->size : 0,
+                            enclosed))
     return os_failure("pass shared memory");
   return {};
 }
 
 std::optional<passed_file> receive_file(int socket) {
   std::array<char, sizeof passed_file::label> buffer{};
-  auto got = receive_with_descriptor(socket, buffer);
+  unique_fd enclosed;
+  auto got = receive_with_descriptor(socket, buffer, &enclosed);
   if (got.bytes.empty() && !got.ended)
     return std::nullopt;
-  passed_file found{.file = std::move(got.passed), .truncated = got.truncated};
+  passed_file found{
+      .file = std::move(got.passed), .truncated = got.truncated, .enclosed = std::move(enclosed)};
   byte_reader{got.bytes}.plain(found.label);
   return found;
 }

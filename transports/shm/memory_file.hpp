@@ -23,6 +23,19 @@ result<void*> map_memory_file(int file, std::size_t size, std::uint64_t offset =
 result<shared_memory> map_shared_memory(const unique_fd& file, memory_key key, std::size_t size,
                                         std::uint64_t offset = 0);
 
+/// A memory file that cannot shrink, and that whoever maps a piece beyond its end makes longer.
+class growing_file final : public growing_memory {
+public:
+  static result<std::shared_ptr<growing_memory>> create();
+  explicit growing_file(unique_fd file) : file_(std::move(file)) {}
+
+  int fd() const { return file_.get(); }
+  result<std::shared_ptr<std::byte>> map(std::uint64_t offset, std::size_t size) override;
+
+private:
+  unique_fd file_;
+};
+
 /// The name of the sockets at `address`, such as "@tutti-00ff".
 std::string route_to(std::string_view address);
 
@@ -40,7 +53,8 @@ struct abstract_name {
 };
 
 /// `to` is null if the socket is connected.
-result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to);
+result<void> send_file(int socket, int file, std::uint64_t label, const abstract_name* to,
+                       int enclosed = -1);
 
 struct passed_file {
   /// Empty if the message came without one, or the connection has closed.
@@ -48,6 +62,8 @@ struct passed_file {
   std::uint64_t label = 0;
   /// Whether a file was passed, but this process had no descriptor left for it.
   bool truncated = false;
+  /// A second file, if one came.
+  unique_fd enclosed;
 };
 
 /// Nothing if nothing has arrived.

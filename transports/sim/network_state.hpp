@@ -1,5 +1,6 @@
 #pragma once
 
+#include "transports/interface/growing_memory.hpp"
 #include "transports/sim/remote_access.hpp"
 #include "transports/sim/sim.hpp"
 #include "transports/sim/socket.hpp"
@@ -98,8 +99,12 @@ struct network_state {
   std::map<process_id, drifting_clock> clocks;
   /// What kernels and links do by themselves. No event calls a channel's sink.
   std::multimap<time_point, event> events;
+  struct invitation {
+    std::weak_ptr<std::byte> base;
+    std::weak_ptr<growing_memory> enclosed;
+  };
   /// The shared memories, indexed by `memory_key`.
-  std::vector<std::weak_ptr<std::byte>> memories;
+  std::vector<invitation> memories;
   registry registered;
 };
 

@@ -140,7 +140,12 @@ public:
   std::string_view transport_name() const override { return "sim"; }
   void wake(std::string_view) override {}
 
-  result<shared_memory> create(std::size_t size, std::span<const std::string_view>) override {
+  result<std::shared_ptr<growing_memory>> create_growing() override {
+    return std::make_shared<growing_memory_in_process>();
+  }
+
+  result<shared_memory> create(std::size_t size, std::span<const std::string_view>,
+                               const std::shared_ptr<growing_memory>& enclosed) override {
     // Untouched pages cost nothing, as in a memory file.
     constexpr std::size_t page = 4096;
     std::size_t room = size + page;
@@ -148,19 +153,19 @@ public:
     const std::shared_ptr<void> whole{start, std::free};
     const std::shared_ptr<std::byte> base{
         whole, static_cast<std::byte*>(std::align(page, size, start, room))};
-    net_.memories.push_back(base);
+    net_.memories.push_back({base, enclosed});
     return shared_memory{memory_key{net_.memories.size() - 1}, base};
   }
 
   result<memory_key> invite(const shareable_memory& memory, std::string_view) override {
-    net_.memories.push_back(memory.base);
+    net_.memories.push_back({memory.base});
     return memory_key{net_.memories.size() - 1};
   }
 
   result<shared_memory> accept(memory_key key, std::size_t, std::uint64_t) override {
     const auto index = static_cast<std::size_t>(key);
-    if (auto base = index < net_.memories.size() ? net_.memories[index].lock() : nullptr)
-      return shared_memory{key, std::move(base)};
+    if (auto base = index < net_.memories.size() ? net_.memories[index].base.lock() : nullptr)
+      return shared_memory{key, std::move(base), net_.memories[index].enclosed.lock()};
     return os_failure("attach shared memory", ENOENT);
   }
 

@@ -53,7 +53,10 @@ public:
   result<collective_set> join(byte_view descriptor) override;
   void leave() override;
   bool plan(const collective& call, call_route& route) override;
-  void report(state_report& out) const override { out["offload_layers"] = request_.layers; }
+  void report(state_report& out) const override {
+    host_provider::report(out);
+    out["offload_layers"] = request_.layers;
+  }
 
 private:
   enum class phase : std::uint8_t { not_started, listening, comparing, gathering };
