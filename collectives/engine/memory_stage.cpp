@@ -1,6 +1,5 @@
 #include "collectives/engine/memory_stage.hpp"
 
-#include "runtime/base/memcheck.hpp"
 #include "runtime/base/prefetch.hpp"
 
 namespace tutti::detail {
@@ -426,12 +425,7 @@ inline void memory_stage::tell_drained(lane_state& lane) {
   if (least < lane.allocator.awaited())
     return false;
   counts_.own[lines_read] += members_.size() - 1;
-  // Tell Valgrind that a peer may write, in the next round, where we wrote padding in this one.
-  if (memcheck::running()) [[unlikely]] {
-    for (const segment_layout::rank_slot& each : lane.slots)
-      if (each.banks != nullptr)
-        memcheck::written_from_outside({each.banks, banks_size_});
-  }
+  forget_padding(lane);
   counts_.own[banks_recycled] += least - lane.allocator.recycled();
   lane.allocator.recycle(least);
   lane.for_memory.watcher.unlink();

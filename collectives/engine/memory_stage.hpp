@@ -109,6 +109,7 @@ private:
   bool find_banks(segment_layout::rank_slot& of);
   bool locate_banks(segment_layout::rank_slot& of);
   void fail_without_banks(const error& why);
+  void forget_padding(const lane_state& lane) const;
   void leave_banks(lane_state& lane) const;
   bool take_buffer(lane_state& lane, const memory_role& role, std::uint64_t footprint,
                    banks::buffer& place);

@@ -1,6 +1,7 @@
 // How a memory stage borrows banks from its node, and finds those of the other ranks.
 
 #include "collectives/engine/memory_stage.hpp"
+#include "runtime/base/memcheck.hpp"
 
 #include <fmt/format.h>
 
@@ -24,6 +25,7 @@ namespace tutti::detail {
   // A store would take the line from all readers.
   if (std::exchange(ours.banks_of, lent->number()) != lent->number())
     ours.set->store(lent->number(), std::memory_order_relaxed);
+  forget_padding(lane);
   return true;
 }
 
@@ -37,6 +39,7 @@ namespace tutti::detail {
   ++counts_.own[lines_read];
   of.banks = found->data();
   of.banks_of = number;
+  memcheck::written_from_outside(*found);
   return true;
 }
 
@@ -45,6 +48,15 @@ void memory_stage::fail_without_banks(const error& why) {
   if (!std::exchange(failed_, true))
     suspect({{why.code(), fmt::format("rank {} has no banks: {}", rank_of(self), why.message())},
              self});
+}
+
+/// Tells Valgrind that a peer may now write where we wrote padding in an earlier round or loan.
+void memory_stage::forget_padding(const lane_state& lane) const {
+  if (!memcheck::running()) [[likely]]
+    return;
+  for (const segment_layout::rank_slot& each : lane.slots)
+    if (each.banks != nullptr)
+      memcheck::written_from_outside({each.banks, banks_size_});
 }
 
 /// Tells the others that this rank will never again touch their banks for this lane.

@@ -17,7 +17,7 @@ constexpr std::size_t most_without_tree = 2 * host_tree::widest_group;
 // Beyond this size, it pays that all ranks reduce a share each.
 constexpr std::uint64_t largest_in_tree = 16 << 10;
 
-// Keeps the sizes that follow from a leader's record from overflowing.
+// Keeps the sizes that follow from an arena's identity from overflowing.
 constexpr std::uint64_t most_ranks_on_a_host = 1 << 20;
 
 constexpr std::array tree_names{"tutti.stage.tree1", "tutti.stage.tree2", "tutti.stage.tree3",
@@ -51,18 +51,21 @@ std::size_t host_provider::segment_size() const {
 
 std::size_t host_provider::tree_start() const {
   return names_.size() * segment_size() +
-         segment_layout::in_pages(local_ranks().size() * sizeof(cpu_place));
+         segment_layout::in_pages(sizeof(shared_banks::identity) +
+                                  local_ranks().size() * sizeof(cpu_place));
 }
 
 // No tree needs more room than one whose groups are all pairs.
 std::size_t host_provider::memory_size() const {
-  return is_wide() ? tree_start() + local_ranks().size() * layout_for(2).size()
-                   : names_.size() * segment_size();
+  return tree_start() + (is_wide() ? local_ranks().size() * layout_for(2).size() : 0);
+}
+
+shared_banks::identity& host_provider::arena_name() const {
+  return *reinterpret_cast<shared_banks::identity*>(memory_.get() + names_.size() * segment_size());
 }
 
 std::span<cpu_place> host_provider::places() const {
-  return {reinterpret_cast<cpu_place*>(memory_.get() + names_.size() * segment_size()),
-          local_ranks().size()};
+  return {reinterpret_cast<cpu_place*>(&arena_name() + 1), local_ranks().size()};
 }
 
 result<void> host_provider::introduce(std::span<std::byte> record) {
@@ -83,8 +86,8 @@ result<void> host_provider::introduce(std::span<std::byte> record) {
     return chosen;
   return exchange->create(memory_size(), invited, banks_->arena()).map([&](shared_memory made) {
     memory_ = std::move(made.base);
-    const host_record ours{made.key, banks_->name()};
-    std::memcpy(record.data(), &ours, sizeof ours);
+    arena_name() = banks_->name();
+    std::memcpy(record.data(), &made.key, sizeof made.key);
   });
 }
 
@@ -124,11 +127,11 @@ result<void> host_provider::map_memory(byte_view descriptor) {
     return cannot_share();
   if (memory_)
     return {};
-  host_record leaders{};
-  byte_reader{descriptor.subspan(hosts_.of[self()] * record_size())}.plain(leaders);
-  return exchange->accept(leaders.key, memory_size(), 0).and_then([&](shared_memory taken) {
+  memory_key key{};
+  byte_reader{descriptor.subspan(hosts_.of[self()] * record_size())}.plain(key);
+  return exchange->accept(key, memory_size(), 0).and_then([&](shared_memory taken) {
     memory_ = std::move(taken.base);
-    return open_arena(leaders.arena, std::move(taken.enclosed));
+    return open_arena(arena_name(), std::move(taken.enclosed));
   });
 }
 

@@ -8,14 +8,15 @@ namespace tutti::detail {
 
 /// The base of providers whose stages work in memory that each host's ranks share. A host's leader
 /// makes that memory and invites the others. The invitation also brings the arena of the
-/// `shared_banks`, which is mostly one that they all have already. The leader's record names both,
-/// and the group's descriptor is all the records.
+/// `shared_banks`, which is mostly one that they all have already. The leader's record is the
+/// invitation's key, and the group's descriptor is all the records. Nothing else goes in there, as
+/// the start of a large job pays for each byte once for each rank.
 ///
-/// The memory has a segment for each stage. On a wide host, each rank's `cpu_place` follows, and
-/// then a small segment for each group of the `host_tree`.
+/// The memory has a segment for each stage, and then the arena's identity. On a wide host, each
+/// rank's `cpu_place` follows, and then a small segment for each group of the `host_tree`.
 class host_provider : public provider {
 public:
-  std::size_t record_size() const final { return sizeof(host_record); }
+  std::size_t record_size() const final { return sizeof(memory_key); }
   result<void> introduce(std::span<std::byte> record) final;
   result<bytes> create_group(byte_view records) final {
     return bytes{records.begin(), records.end()};
@@ -66,11 +67,6 @@ protected:
   std::vector<memory_stage*> stages_;
 
 private:
-  struct host_record {
-    memory_key key;
-    shared_banks::identity arena;
-  };
-
   /// One of this rank's groups in the tree.
   struct tree_level {
     memory_stage* stage;
@@ -84,6 +80,7 @@ private:
   std::size_t segment_size() const;
   std::size_t tree_start() const;
   std::size_t memory_size() const;
+  shared_banks::identity& arena_name() const;
   std::span<cpu_place> places() const;
   result<void> choose_arena(memory_exchange& exchange);
   result<void> open_arena(shared_banks::identity name, std::shared_ptr<growing_memory> arena);
