@@ -260,6 +260,14 @@ scan scan_requests(std::span<const MPI_Request> requests, std::span<int> indices
   return found;
 }
 
+/// A step takes only a few messages from each peer. So a long list gets more steps, or it would be
+/// scanned again for every few.
+void poll_between_scans(request_view pending, std::size_t listed) {
+  constexpr std::size_t listed_for_a_step = 16;
+  for (auto more = listed / listed_for_a_step; !pending.test() && more != 0;)
+    --more;
+}
+
 /// Stores the indices of complete requests, or else that of one which is interrupted or whose peer
 /// has gone. Returns how many it stored, or `MPI_UNDEFINED` if no request is active.
 int find_complete(std::span<const MPI_Request> requests, std::span<int> indices, wait_mode how) {
@@ -270,7 +278,7 @@ int find_complete(std::span<const MPI_Request> requests, std::span<int> indices,
     if (!found.pending)
       return MPI_UNDEFINED;
     if (!polled) {
-      found.pending->test();
+      poll_between_scans(*found.pending, requests.size());
     } else if (const auto failed =
                    how == wait_mode::wait ? wait_for_one(requests) : find_interrupted(requests)) {
       indices[0] = static_cast<int>(*failed);
