@@ -353,7 +353,7 @@ inline void memory_stage::prepare_run(const lane_state& lane, const banks::buffe
 
 inline void memory_stage::finish(lane_state& lane, fragment& work) {
   prepare_next(lane, work.step->role, lane.last_filled);
-  if (const auto& custom = work.step->custom) [[unlikely]]
+  if (const auto& custom = work.step->custom; custom && lane.loan.lasts()) [[unlikely]]
     custom->prepare_write(work, lane.slots[self_].banks + lane.allocator.next().offset);
   work.unlink();
   if (--lane.present == 0)

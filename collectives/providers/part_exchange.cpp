@@ -295,10 +295,13 @@ class part_exchange::down_step final : public step {
       const int column = of_.has_columns_ ? of_.local_rank_ % of_.section_width(of_.host_) : 0;
       const auto row_size = of_.columns(of_.host_, section) * slot_size(work);
       for (int host = 0; host < of_.hosts_.count(); ++host) {
+        auto [row, end] = of_.reduces_ ? rank_range{0, 1} : of_.senders(host);
+        // The rank that links to such a host is no source, so its banks may be unknown.
+        if (row == end)
+          continue;
         const int index = host * of_.sections_ + section;
         std::byte* slot = banks.start_of(index % of_.size_of(of_.host_)) +
                           (of_.link_at(index).start + column) * slot_size(work);
-        auto [row, end] = of_.reduces_ ? rank_range{0, 1} : of_.senders(host);
         for (; row < end; ++row, slot += row_size)
           visit(of_.ranks_of(host)[row], slot);
       }
