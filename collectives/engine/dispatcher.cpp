@@ -37,7 +37,8 @@ bool all_dispatched(const collective& call) {
 
 dispatcher::dispatcher(call_runner& runner, call_planner& planner)
     : runner_(runner), planner_(planner), bank_size_(runner.node().values().bank_size.value()),
-      queues_{queue{runner.node().values()}, queue{runner.node().values()}} {}
+      queues_{queue{runner.node().values()}, queue{runner.node().values()}},
+      patience_(runner.node()) {}
 
 // -- Starting ------------------------------------------------------------------------------------
 
@@ -69,6 +70,19 @@ inline void dispatcher::send_light(collective& call) {
   send(work, nullptr);
 }
 
+/// The messages of ranks that were earlier lie in the transports, and those of ranks that are level
+/// are about to. Returns whether they have ended the attempt.
+inline bool dispatcher::poll_briefly(const call_attempt& attempt) {
+  if (!patience_.may_end_without_poll())
+    return false;
+  driver& threads = runner_.node().threads();
+  for (int steps = patience_.steps(); steps != 0 && threads.step_within_post(); --steps)
+    if (attempt.done())
+      return true;
+  patience_.note_miss();
+  return false;
+}
+
 void dispatcher::try_at_once(call_attempt& attempt) {
   if (pending_ != 0 || !open_ || broken_ != nullptr)
     return;
@@ -81,7 +95,7 @@ void dispatcher::try_at_once(call_attempt& attempt) {
   const route_step& only = route->steps.front();
   attempt.step = &only;
   only.stage->try_at_once(attempt);
-  if (!attempt.done())
+  if (!attempt.done() && !(attempt.sends_frames && poll_briefly(attempt)))
     return;
   ++(*only.turns_given)[static_cast<std::size_t>(lane::in_order)];
   ++completed_;

@@ -2,6 +2,7 @@
 
 #include "collectives/engine/bank_pool.hpp"
 #include "collectives/engine/call_planner.hpp"
+#include "collectives/engine/patience.hpp"
 #include "runtime/settings/config.hpp"
 
 namespace tutti::detail {
@@ -71,6 +72,7 @@ private:
   queue& queue_of(lane which) { return queues_[static_cast<std::size_t>(which)]; }
 
   bool may_start(const collective& call) const { return open_ || call.shape.early; }
+  bool poll_briefly(const call_attempt& attempt);
   void start_slow(collective& call);
   void begin(collective& call);
   void send_light(collective& call);
@@ -93,6 +95,7 @@ private:
   std::array<queue, lane_count> queues_;
   std::vector<std::unique_ptr<fragment>> fragments_;
   linked_list<fragment> spare_;
+  patience patience_;
   std::size_t pending_ = 0;
   bool open_ = false;
   /// Why every call fails, once the calls have been abandoned.

@@ -23,6 +23,9 @@ public:
     return hasty_calls_ == 0 ? most_looks_ : 0;
   }
 
+  /// The same in steps of the poller, for data that comes as messages.
+  int steps() { return 1 + looks() / 4; }
+
   /// The others were late. They are likely to be so again, so the next calls look only once.
   void note_miss() {
     if (hasty_calls_ == 0)

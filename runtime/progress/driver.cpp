@@ -143,6 +143,17 @@ void driver::submit_contended(command work) {
     recall_polling(background::own);
 }
 
+// A callback that this makes due waits like a message that has just come: for the caller's next
+// wait, or for the progress thread. Further steps would keep both from it.
+[[gnu::hot]] bool driver::step_within_post() {
+  if (sleeper_.wakeup != nullptr || poller_.has_callbacks())
+    return false;
+  note_application_poll();
+  poller_.settle(false);
+  poller_.step();
+  return true;
+}
+
 void driver::run_queued_commands() {
   lock_.clear(progress_lock::attention);
   command next{};

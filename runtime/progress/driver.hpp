@@ -93,6 +93,10 @@ public:
   /// Takes one step, unless another thread is driving.
   void try_step();
 
+  /// One step, without callbacks, from inside the work of `run_quietly_if_free`. The actor whose
+  /// handler calls it gets its messages afterwards. Returns false if it may not step now.
+  bool step_within_post();
+
   /// Whether a thread is in `wait_until`.
   bool has_waiter() const { return lock_.has(progress_lock::driven | progress_lock::parked); }
 

@@ -73,6 +73,30 @@ TEST(a_symmetric_call, ends_at_once_on_the_rank_that_comes_last) {
   }
 }
 
+TEST(a_symmetric_call, between_hosts_ends_at_once_if_its_message_lies_in_the_transport) {
+  sim_job job{"ab", {}, {.max_delay = {}, .no_resource = 0}};
+  for (const kind what : std::span{symmetric}.first(4)) {
+    const trial it{what, 3};
+    ASSERT_TRUE(job.passes({it}));
+    std::list<attempt> first;
+    EXPECT_FALSE(first.emplace_back(job[0], it).pending.ended()) << it;
+    ASSERT_NO_FATAL_FAILURE(expect_to_end_at_once(job, 1, it));
+    ASSERT_TRUE(job.all_right(first));
+  }
+}
+
+TEST(a_symmetric_call, between_hosts_fails_if_its_attempt_polls_a_revocation_or_another_call) {
+  for (const bool revokes : {true, false}) {
+    sim_job job{"ab", {}, {.max_delay = {}, .no_resource = 0}};
+    std::array<std::uint32_t, 1> word{};
+    ASSERT_TRUE(job.passes({{kind::allreduce}, {kind::barrier}}));
+    const auto theirs = revokes ? request<void>{} : job[0].allreduce(in_place, word, sum);
+    if (revokes)
+      job[0].revoke();
+    EXPECT_FAILS(job.finish(job[1].barrier()), revokes ? errc::revoked : errc::mismatch, "rank 0");
+  }
+}
+
 // Nobody else would answer the rank's peers.
 TEST(a_symmetric_call, leaves_its_caller_to_poll_if_there_is_no_progress_thread) {
   sim_job job{"aa", {{"background_progress", "false"}}};

@@ -143,6 +143,23 @@ TEST(driver, lets_a_thread_that_only_posts_take_steps_but_run_no_callback) {
   EXPECT_NE(caller, mine.poster);
 }
 
+TEST(driver, steps_within_a_post_only_until_a_callback_is_due_and_leaves_that_to_a_wait) {
+  driven rig;
+  struct : callback {
+    void call() noexcept override { called = true; }
+    bool called = false;
+  } code;
+  deferred_task work{[&] { rig.loop->call_later(code); }};
+  rig.threads->run_quietly_if_free([&] {
+    rig.loop->defer(work);
+    EXPECT_TRUE(rig.threads->step_within_post());
+    EXPECT_FALSE(rig.threads->step_within_post());
+    return false;
+  });
+  EXPECT_TRUE(rig.loop->has_callbacks());
+  rig.threads->wait_until([&] { return code.called; });
+}
+
 TEST(driver, the_progress_thread_takes_over_after_a_wait_and_wakes_for_a_descriptor) {
   driven rig;
   std::atomic<int> wakeups = 0;

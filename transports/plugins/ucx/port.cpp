@@ -132,8 +132,10 @@ ucs_status_t ucx_port::on_message(void* subject, const void* header, std::size_t
                        .loan = new announced{data, size}});
     return UCS_INPROGRESS;
   }
-  // Another core or an adapter has written it, and Tutti copies it only after this poll.
-  for (std::size_t done = 0; done < std::min(size, largest_message); done += cache_line)
+  // Another core or an adapter has written it, and Tutti copies it only after this poll. The
+  // hardware fetches the rest of a long message during that copy.
+  constexpr std::size_t most_prefetched = (4 << 10) + cache_line;
+  for (std::size_t done = 0; done < std::min(size, most_prefetched); done += cache_line)
     __builtin_prefetch(static_cast<std::byte*>(data) + done);
   borrowed_.push_back(data);
   events_.push_back({event::type::message, {static_cast<std::byte*>(data), size}});
