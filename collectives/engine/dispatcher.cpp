@@ -73,7 +73,8 @@ inline void dispatcher::send_light(collective& call) {
 /// The messages of ranks that were earlier lie in the transports, and those of ranks that are level
 /// are about to. Returns whether they have ended the attempt.
 inline bool dispatcher::poll_briefly(const call_attempt& attempt) {
-  if (!patience_.may_end_without_poll())
+  // A step would flush the sends of a run of one-way calls, which should share packets.
+  if (flows_one_way(attempt.call.shape.task.kind) || !patience_.may_end_without_poll())
     return false;
   driver& threads = runner_.node().threads();
   for (int steps = patience_.steps(); steps != 0 && threads.step_within_post(); --steps)
