@@ -124,6 +124,8 @@ TEST(shortage, of_room_for_more_banks_fails_a_burst_of_collectives_and_names_the
       all.push_back(world.duplicate().wait().value());
       ASSERT_OK(all.back().allreduce(large, sum).wait());
     }
+    // While rank 1 is still in the last of those calls, that communicator would keep its banks.
+    ASSERT_OK(world.barrier().wait());
     // Rank 1 comes late, so that the calls of rank 0 are all pending at once.
     std::optional<lowered_limit> limit;
     if (world.rank() == 0)
