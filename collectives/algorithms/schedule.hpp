@@ -32,6 +32,10 @@ constexpr bool parts_vary(collective_kind kind) {
   return kind >= collective_kind::gatherv;
 }
 
+constexpr bool is_scan(collective_kind kind) {
+  return kind == collective_kind::scan || kind == collective_kind::exscan;
+}
+
 constexpr collective_kind with_varying_parts(collective_kind kind) {
   constexpr auto offset = index_of(collective_kind::gatherv) - index_of(collective_kind::gather);
   return parts_vary(kind) ? kind : static_cast<collective_kind>(index_of(kind) + offset);

@@ -101,7 +101,7 @@ inline bool arguments::check_roles() {
     return (task_.root >= 0 && task_.root < task_.ranks) ||
            refuse("the root is rank {}, but the ranks are 0 to {}", task_.root, task_.ranks - 1);
   }
-  if (kind == scan || kind == exscan)
+  if (is_scan(kind))
     return refuse("it is not defined between two groups");
   if (task_.in_place && kind != broadcast && kind != allreduce)
     return refuse("between two groups it cannot work in place");

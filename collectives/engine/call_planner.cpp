@@ -10,7 +10,6 @@ namespace tutti::detail {
 
 namespace {
 
-constexpr std::size_t routes_kept = 64;
 constexpr std::uint64_t largest_light = 4 << 10;
 constexpr std::uint64_t largest_light_staging = 1 << 10;
 
@@ -19,6 +18,12 @@ bool takes_attempts(const route_step& step, const problem& task) {
   if (by_messages)
     return !parts_vary(task.kind);
   return step.role.longest_part != 0 || (step.role.simple && task.size <= small_step::largest);
+}
+
+/// It keeps the memory of the steps.
+void begin_anew(call_route& route, const call_shape& shape, std::uint64_t& served) {
+  route.steps.clear();
+  route = {.shape = shape, .steps = std::move(route.steps), .served = &served};
 }
 
 } // namespace
@@ -34,30 +39,28 @@ void call_planner::add(scored_provider added) {
   providers_.insert(place, std::move(added));
 }
 
-bool call_planner::has_same_bits_early(const collective& call) const {
+bool call_planner::has_same_bits_early(const call_arguments& call) const {
   return call.shape.task.ranks <= 2 || !call.how.order_matters() || needs_standard_grouping(call);
 }
 
 // An early call has to group the ranks as the providers will, and so has a later one if they fail.
-bool call_planner::needs_standard_grouping(const collective& call) const {
+bool call_planner::needs_standard_grouping(const call_arguments& call) const {
   const auto keeps_it = [&](const auto& each) { return each.impl->keeps_standard_grouping(call); };
   return must_reproduce(runner_.node().values(), call) ||
          (has_early_calls_ && call.shape.task.ranks > 2 &&
           std::ranges::all_of(providers_, keeps_it));
 }
 
-[[gnu::noinline]] call_route* call_planner::find(const call_shape& shape) {
-  const auto found = std::ranges::find(routes_, shape, &call_route::shape);
-  if (found == routes_.end())
-    return nullptr;
-  routes_.splice(routes_.begin(), routes_, found);
-  return latest_ = &routes_.front();
+[[gnu::noinline]] call_route* call_planner::find_or_plan(const call_arguments& call) {
+  latest_ = routes_.find(call.shape);
+  if (latest_ == nullptr)
+    latest_ = routes_.add(call.shape, [&](call_route& route) { return build(call, route); });
+  return latest_;
 }
 
-[[gnu::noinline]] call_route* call_planner::add_route(const collective& call) {
-  call_route route{call.shape};
+bool call_planner::build(const call_arguments& call, call_route& route) {
   if (!plan(call, route))
-    return nullptr;
+    return false;
   route.light = route.carry_size + route.scratch_size <= largest_light_staging &&
                 route.steps_for_short_parts == 0 &&
                 call.shape.task.size <= std::min(route.fragment_size, largest_light);
@@ -66,17 +69,14 @@ bool call_planner::needs_standard_grouping(const collective& call) const {
   for (route_step& each : route.steps)
     each.turns_given = &turns_given_[each.stage];
   ++routes_built_;
-  for (auto oldest = routes_.end(); routes_.size() >= routes_kept && oldest != routes_.begin();)
-    if ((--oldest)->calls == 0)
-      oldest = routes_.erase(oldest);
-  return latest_ = &routes_.emplace_front(std::move(route));
+  return true;
 }
 
-bool call_planner::plan(const collective& call, call_route& route) {
+bool call_planner::plan(const call_arguments& call, call_route& route) {
   const auto kind = index_of(call.shape.task.kind);
   if (!call.shape.direct && !call.shape.early) {
     for (scored_provider& each : providers_) {
-      route = {.shape = call.shape, .served = &each.served};
+      begin_anew(route, call.shape, each.served);
       if (!each.serves[kind] || !each.impl->plan(call, route))
         continue;
       if (route.short_parts_below != 0 && call.shape.task.size >= route.short_parts_below) {
@@ -88,12 +88,12 @@ bool call_planner::plan(const collective& call, call_route& route) {
     if (!allowed(provider_id::flat)[kind])
       return false;
   }
-  route = {.shape = call.shape, .served = &flat_served_};
+  begin_anew(route, call.shape, flat_served_);
   plan_flat(call, route);
   return true;
 }
 
-void call_planner::plan_flat(const collective& call, call_route& route) {
+void call_planner::plan_flat(const call_arguments& call, call_route& route) {
   static constexpr std::array rotating{
       algorithm_rule{collective_kind::allgather, algorithm::bruck}};
   const config& values = runner_.node().values();

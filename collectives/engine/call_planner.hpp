@@ -2,6 +2,7 @@
 
 #include "actors/core/pinned_actor.hpp"
 #include "collectives/engine/provider.hpp"
+#include "collectives/engine/route_cache.hpp"
 
 namespace tutti::detail {
 
@@ -24,17 +25,11 @@ public:
   void expect_early_calls() { has_early_calls_ = true; }
 
   /// Whether a call like this one gives the same bits as messages as it does by the providers.
-  bool has_same_bits_early(const collective& call) const;
+  bool has_same_bits_early(const call_arguments& call) const;
 
   /// Null if the settings leave no provider for the call.
-  call_route* route_for(const collective& call) {
-    call_route* const known = known_route(call.shape);
-    return known != nullptr ? known : add_route(call);
-  }
-
-  /// Null unless a call of that shape has been planned lately.
-  call_route* known_route(const call_shape& shape) {
-    return latest_ != nullptr && latest_->shape == shape ? latest_ : find(shape);
+  call_route* route_for(const call_arguments& call) {
+    return latest_ != nullptr && latest_->shape == call.shape ? latest_ : find_or_plan(call);
   }
 
   /// The routes of the two fragments that admit a keyed call. Their data lies in their carry.
@@ -43,12 +38,12 @@ public:
   void report(state_report& out) const;
 
 private:
-  call_route* find(const call_shape& shape);
-  call_route* add_route(const collective& call);
-  bool needs_standard_grouping(const collective& call) const;
-  bool plan(const collective& call, call_route& route);
+  call_route* find_or_plan(const call_arguments& call);
+  bool needs_standard_grouping(const call_arguments& call) const;
+  bool build(const call_arguments& call, call_route& route);
+  bool plan(const call_arguments& call, call_route& route);
   /// The flat provider: any call as one schedule of point-to-point messages among all ranks.
-  void plan_flat(const collective& call, call_route& route);
+  void plan_flat(const call_arguments& call, call_route& route);
   message_stage& flat_stage();
 
   call_runner& runner_;
@@ -57,8 +52,7 @@ private:
   std::uint64_t flat_served_ = 0;
   bool has_early_calls_ = false;
   message_stage* flat_stage_ = nullptr;
-  /// The most recently used route comes first.
-  std::list<call_route> routes_;
+  route_cache routes_;
   std::array<call_route, 2> admission_;
   std::map<const pipeline_stage*, std::array<std::uint64_t, lane_count>> turns_given_;
   std::uint64_t routes_built_ = 0;

@@ -25,7 +25,7 @@ call_runner::call_runner(actor_registry& actors, message_router& messages,
                                                                       deadline limit) {
   node_.threads().run_quietly_if_free([&] {
     post_if_idle<attempted>(attempt, limit);
-    return attempt.unfinished == nullptr && !attempt.sends_frames;
+    return attempt.unfinished == nullptr && !attempt.by_messages;
   });
   if (attempt.done())
     return request_base::done_on(node_);

@@ -18,8 +18,8 @@ struct call_route;
 /// Whether some ranks only give data, and need not wait for those that take it.
 constexpr bool flows_one_way(collective_kind kind) {
   using enum collective_kind;
-  return kind == broadcast || kind == scatter || kind == reduce || kind == gather || kind == scan ||
-         kind == exscan || kind == scatterv || kind == gatherv;
+  return kind == broadcast || kind == scatter || kind == reduce || kind == gather ||
+         is_scan(kind) || kind == scatterv || kind == gatherv;
 }
 
 /// Everything that the route of a call depends on.

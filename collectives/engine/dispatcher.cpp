@@ -70,8 +70,8 @@ inline void dispatcher::send_light(collective& call) {
   send(work, nullptr);
 }
 
-/// The messages of ranks that were earlier lie in the transports, and those of ranks that are level
-/// are about to. Returns whether they have ended the attempt.
+/// Polls for the messages of an attempt: earlier ranks have sent theirs, and ranks that are level
+/// with us soon will. Returns whether those have ended it.
 inline bool dispatcher::poll_briefly(const call_attempt& attempt) {
   // A step would flush the sends of a run of one-way calls, which should share packets.
   if (flows_one_way(attempt.call.shape.task.kind) || !patience_.may_end_without_poll())
@@ -87,7 +87,7 @@ inline bool dispatcher::poll_briefly(const call_attempt& attempt) {
 void dispatcher::try_at_once(call_attempt& attempt) {
   if (pending_ != 0 || !open_ || broken_ != nullptr)
     return;
-  call_route* const route = planner_.known_route(attempt.call.shape);
+  call_route* const route = planner_.route_for(attempt.call);
   if (route == nullptr || !route->light)
     return;
   attempt.route = route;
@@ -96,7 +96,7 @@ void dispatcher::try_at_once(call_attempt& attempt) {
   const route_step& only = route->steps.front();
   attempt.step = &only;
   only.stage->try_at_once(attempt);
-  if (!attempt.done() && !(attempt.sends_frames && poll_briefly(attempt)))
+  if (!attempt.done() && !(attempt.by_messages && poll_briefly(attempt)))
     return;
   ++(*only.turns_given)[static_cast<std::size_t>(lane::in_order)];
   ++completed_;

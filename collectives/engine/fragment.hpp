@@ -64,13 +64,13 @@ struct call_attempt {
   call_arguments call;
   /// The size of the buffers together.
   std::uint64_t borrowed = 0;
-  /// Null if the call may have to queue, or has no light route yet.
+  /// Null if the call may have to queue, or its route is not light.
   call_route* route = nullptr;
   // The communicator adds these two for the stage.
   const route_step* step;
   call_id name;
-  /// Set by a stage that may have given endpoints or channels work.
-  bool sends_frames = false;
+  /// Set by a message stage. It has given the endpoints work, and polling may end the call.
+  bool by_messages = false;
   /// Set by the stage if the call is over. It lasts until the stage gets another message.
   const stage_counts* counts = nullptr;
   /// Set by the communicator if the call goes on. The caller owns the reference.
@@ -126,6 +126,9 @@ struct memory_role {
   bool in_lockstep = false;
   /// Whether any rank waits for what this one writes.
   bool has_readers = true;
+
+  /// Whether the input has to be copied to shared memory.
+  bool needs_own_buffer() const { return has_readers || !input_lasts; }
 };
 
 /// One step of a route: a collective of its own, which one stage runs among some of the ranks.

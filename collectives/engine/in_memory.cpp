@@ -12,23 +12,24 @@ memory_role in_memory::role_in(const problem& task, area from, area to) {
   // The root of two ranks would have to read as much in shares as it does without.
   if (task.kind == allreduce || (task.kind == reduce && task.ranks > 2))
     role.in_shares = least_in_shares;
+  // Without shares no rank waits for a later one, but the last reads the data of all.
+  if (is_scan(task.kind) && task.ranks > 4)
+    role.in_shares = task.ranks > most_in_a_direct_scan ? 2 << 10 : (256 << 10) / task.ranks;
   if (task.kind == broadcast || task.kind == scatter)
     role.sources = {task.root, task.root + 1};
   else if ((task.kind == reduce || task.kind == gather) && task.self != task.root)
     role.sources = {};
-  else if (task.kind == scan || task.kind == exscan)
+  else if (is_scan(task.kind))
     role.sources = {0, task.self + (task.kind == scan ? 1 : 0)};
   role.one_way = flows_one_way(task.kind);
   if (task.kind == broadcast || task.kind == scatter)
     role.has_readers = task.self == task.root;
   else if (task.kind == gather || (task.kind == reduce && task.size < role.in_shares))
     role.has_readers = task.self != task.root;
-  else if (task.kind == scan || task.kind == exscan)
+  else if (is_scan(task.kind) && task.size < role.in_shares)
     role.has_readers = task.self != task.ranks - 1;
   role.input_lasts = !task.in_place || task.self < 2 || !reduces(task.kind);
-  // The root of a reduce writes nothing on the fast path.
-  role.simple =
-      from == area::input && to == area::output && (task.kind != reduce || role.input_lasts);
+  role.simple = from == area::input && to == area::output;
   return role;
 }
 
@@ -63,7 +64,6 @@ void in_memory::reduce_all(const region& to, int end, auto of) const {
 }
 
 inline void in_memory::write_equal_parts() const {
-  using enum collective_kind;
   const int self = task_.self;
   const auto hand_over = [&](const region& to, const region& from) {
     if (from.contiguous())
@@ -71,12 +71,12 @@ inline void in_memory::write_equal_parts() const {
     else
       copy_packing(to, from);
   };
-  if (in_shares()) {
+  if (!work_.step->role.needs_own_buffer())
+    return;
+  if (in_shares() && !is_scan(task_.kind)) {
     hand_over(share(buffer(self), 0, self), share(work_.input(), 0, self));
     hand_over(share(buffer(self), self + 1, task_.ranks),
               share(work_.input(), self + 1, task_.ranks));
-  } else if (is_root() ? task_.kind == gather : task_.kind == broadcast || task_.kind == scatter) {
-    return;
   } else if (!input_has_parts(task_.kind)) {
     hand_over(buffer(self), work_.input());
   } else {
@@ -93,6 +93,8 @@ inline void in_memory::write_equal_parts() const {
   if (is_uneven())
     return as_uneven().read();
   const int self = task_.self;
+  if (in_shares() && is_scan(task_.kind))
+    return scan_own_share();
   if (in_shares()) {
     return reduce_all(reduced_by(self), task_.ranks, [&](int rank) {
       return share(rank == self ? work_.input() : buffer(rank), self);
@@ -120,7 +122,17 @@ inline void in_memory::write_equal_parts() const {
   }
 }
 
+// It leaves the total up to each rank in that rank's buffer.
+void in_memory::scan_own_share() const {
+  const auto of = [&](int rank) { return share(buffer(rank), task_.self); };
+  const int end = task_.kind == collective_kind::scan ? task_.ranks : task_.ranks - 1;
+  for (int rank = 1; rank < end; ++rank)
+    reduce_regions(work_.call->how, of(rank), of(rank - 1), of(rank));
+}
+
 void in_memory::collect() const {
+  if (const int end = work_.step->role.sources.end; is_scan(task_.kind) && end != 0)
+    return copy_region(work_.output(), buffer(end - 1));
   for (int rank = 0; rank < collected_from().end; ++rank)
     copy_region(share(work_.output(), rank), reduced_by(rank));
 }

@@ -28,10 +28,14 @@ public:
 /// What one rank does with one fragment in shared memory, in up to three phases: it writes to its
 /// own buffer, reads those of others, and collects what they have reduced meanwhile.
 ///
-/// A small reduction is done whole by each rank that wants it. In a large one, each rank reduces a
-/// share, and so reads under 2 n bytes and not P n. Either way the ranks are combined in order.
+/// A small reduction or scan is done whole by each rank that wants it. In a large one, each rank
+/// reduces a share, and so reads about 2 n bytes and not P n. Either way the ranks are combined in
+/// order.
 class in_memory {
 public:
+  /// Among more ranks, a scan that is too small for shares is better done by a tree of messages.
+  static constexpr int most_in_a_direct_scan = 32;
+
   static memory_role role_in(const problem& task, area from = area::input, area to = area::output);
 
   in_memory(const fragment& work, const segment_layout::rank_slot* slots)
@@ -44,7 +48,7 @@ public:
 
   bool in_shares() const { return work_.size >= work_.step->role.in_shares; }
   rank_range read_from() const {
-    return in_shares() ? rank_range{0, task_.ranks} : collected_from();
+    return in_shares() ? rank_range{0, task_.ranks} : work_.step->role.sources;
   }
   bool reads_from_others() const {
     const auto [first, end] = read_from();
@@ -54,7 +58,10 @@ public:
   bool reduces() const {
     return reduces(task_.kind) && footprint() != 0 && read_from().first != read_from().end;
   }
-  rank_range collected_from() const { return work_.step->role.sources; }
+  /// A rank that wants a result needs the shares of all.
+  rank_range collected_from() const {
+    return {0, work_.step->role.sources.end != 0 ? task_.ranks : 0};
+  }
 
   /// Where the buffer of that rank starts.
   std::byte* start_of(int rank) const { return slots_[rank].start_of(work_.shared, footprint()); }
@@ -76,7 +83,7 @@ private:
   static bool reduces(collective_kind kind) {
     using enum collective_kind;
     return kind == reduce || kind == allreduce || kind == reduce_scatter ||
-           kind == reduce_scatterv || kind == scan || kind == exscan;
+           kind == reduce_scatterv || is_scan(kind);
   }
 
   bool is_root() const { return task_.self == task_.root; }
@@ -105,6 +112,7 @@ private:
   std::uint64_t write_regions() const;
   void write_equal_parts() const;
   void read_regions() const;
+  void scan_own_share() const;
 
   /// Reduces the operands of the ranks below `end`.
   void reduce_all(const region& to, int end, auto of) const;

@@ -353,6 +353,7 @@ inline void memory_stage::prepare_run(const lane_state& lane, const banks::buffe
 
 inline void memory_stage::finish(lane_state& lane, fragment& work) {
   prepare_next(lane, work.step->role, lane.last_filled);
+  // Without a loan, this rank has no banks to prefetch.
   if (const auto& custom = work.step->custom; custom && lane.loan.lasts()) [[unlikely]]
     custom->prepare_write(work, lane.slots[self_].banks + lane.allocator.next().offset);
   work.unlink();

@@ -65,7 +65,7 @@ void message_stage::handle(attempted& message) {
   job.tag = attempt.name.tag(0);
   job.is_plain = true;
   job.plain.bind(attempt.call, route, *attempt.step, job.staging.data());
-  attempt.sends_frames = true;
+  attempt.by_messages = true;
   attempt_ = &attempt;
   ahead_ = &job;
   start_ready_tasks(job, job.plain);

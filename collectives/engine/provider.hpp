@@ -49,10 +49,10 @@ public:
 
   /// Whether a reduction like this one gets the standard grouping. It may be asked before the
   /// start.
-  virtual bool keeps_standard_grouping(const collective& /*call*/) const { return false; }
+  virtual bool keeps_standard_grouping(const call_arguments& /*call*/) const { return false; }
 
   /// Fills in the route for calls like this one, or declines. All ranks must decide alike.
-  virtual bool plan(const collective& call, call_route& route) = 0;
+  virtual bool plan(const call_arguments& call, call_route& route) = 0;
 
   /// Adds to the communicator's counters.
   virtual void report(state_report& /*out*/) const {}
@@ -72,7 +72,7 @@ struct scored_provider {
 };
 
 /// Whether the result must have the bits that the standard grouping of the ranks gives.
-inline bool must_reproduce(const config& values, const collective& call) {
+inline bool must_reproduce(const config& values, const call_arguments& call) {
   return values.reproducible && call.how.order_matters();
 }
 

@@ -12,10 +12,8 @@ struct small_step {
 
   /// Fills this rank's buffer.
   void write() const {
-    using enum collective_kind;
     const problem& task = step.task;
-    const bool from_root = task.kind == broadcast || task.kind == scatter;
-    if (task.self == task.root ? task.kind == gather || task.kind == reduce : from_root)
+    if (!step.role.needs_own_buffer())
       return;
     if (!input_has_parts(task.kind))
       return copy_bytes(buffer(task.self, 0), input(0), size);

@@ -47,7 +47,7 @@ public:
     host_provider::leave();
   }
 
-  bool plan(const collective& call, call_route& route) override {
+  bool plan(const call_arguments& call, call_route& route) override {
     // Reducing host by host keeps the ranks in order only if each host has consecutive ranks.
     if (must_reproduce(runner_.node().values(), call) ||
         (!call.how.commutative() && !std::ranges::is_sorted(hosts_.of)))
@@ -59,7 +59,7 @@ public:
   }
 
 private:
-  bool plan_whole(const collective& call, call_route& route);
+  bool plan_whole(const call_arguments& call, call_route& route);
   bool plan_parts(const problem& task, call_route& route);
 
   team leaders_;
@@ -67,7 +67,7 @@ private:
   message_stage* across_ = nullptr;
 };
 
-bool hierarchical_provider::plan_whole(const collective& call, call_route& route) {
+bool hierarchical_provider::plan_whole(const call_arguments& call, call_route& route) {
   const config& values = runner_.node().values();
   const problem& task = call.shape.task;
   route.fragment_size = fragment_size(task, 1);

@@ -207,7 +207,7 @@ problem host_provider::among_leaders(problem task) const {
 }
 
 void host_provider::route_through_leaders(
-    const collective& call, call_route& route,
+    const call_arguments& call, call_route& route,
     function_ref<void(const problem&, area from, area to)> add_step) {
   using enum collective_kind;
   const problem& task = call.shape.task;
@@ -266,7 +266,7 @@ bool host_provider::suits_tree(const problem& task) const {
          task.size <= std::min(largest_in_tree, tree_bank_size());
 }
 
-bool host_provider::takes_tree(const collective& call, const call_route& route) {
+bool host_provider::takes_tree(const call_arguments& call, const call_route& route) {
   if (!suits_tree(call.shape.task) || call.shape.task.size > route.fragment_size)
     return false;
   if (tree_.empty())

@@ -44,7 +44,7 @@ protected:
   bool suits_tree(const problem& task) const;
 
   /// Whether it does, and the tree can serve this call.
-  bool takes_tree(const collective& call, const call_route& route);
+  bool takes_tree(const call_arguments& call, const call_route& route);
 
   /// With `all_at_top`, every rank of the tree's top group gets the total, and not only the first.
   void add_steps_up_tree(call_route& route, problem task, area total, bool all_at_top) const;
@@ -56,7 +56,7 @@ protected:
 
   /// Routes a barrier, a broadcast or a reduction through the stage `up` to the host's leader, and
   /// back through `down`. On a leader, `add_step` adds what lies between the hosts.
-  void route_through_leaders(const collective& call, call_route& route,
+  void route_through_leaders(const call_arguments& call, call_route& route,
                              function_ref<void(const problem&, area from, area to)> add_step);
 
   static constexpr std::size_t up = 0;

@@ -18,8 +18,8 @@ bool better_as_messages(const problem& task) {
     return is_long || (task.ranks > 8 && task.size >= 128 << 10);
   case scan:
   case exscan:
-    // The last rank reads the data of all others, which a tree of messages spares it.
-    return task.ranks > 32 || (task.ranks > 8 && task.size > 1 << 10) ||
+    return (task.ranks > in_memory::most_in_a_direct_scan &&
+            task.size < in_memory::role_in(task).in_shares) ||
            (task.kind == exscan && is_long && task.ranks == 2);
   default:
     return false;
@@ -32,11 +32,11 @@ public:
   shared_provider(call_runner& runner, const host_map& where)
       : host_provider(runner, where, {"tutti.stage.shared"}) {}
 
-  bool keeps_standard_grouping(const collective& call) const override {
+  bool keeps_standard_grouping(const call_arguments& call) const override {
     return groups_as_standard(call.shape.task.kind, call.how) && !suits_tree(call.shape.task);
   }
 
-  bool plan(const collective& call, call_route& route) override {
+  bool plan(const call_arguments& call, call_route& route) override {
     const problem& task = call.shape.task;
     if (must_reproduce(runner_.node().values(), call) || better_as_messages(task))
       return false;

@@ -34,6 +34,25 @@ TEST(a_one_way_call, ends_at_once_on_every_rank_if_the_writers_come_first) {
   EXPECT_EQ(job.counter(2, "served_by_shared"), 4 * one_way.size());
 }
 
+TEST(a_one_way_call, ends_at_once_with_a_size_that_no_call_has_had) {
+  sim_job job{"aa"};
+  ASSERT_TRUE(job.passes({{kind::broadcast, 100}}));
+  for (std::size_t count = 1; count < 100; ++count)
+    for (int i = 0; i < 2; ++i)
+      ASSERT_NO_FATAL_FAILURE(expect_to_end_at_once(job, i, {kind::broadcast, count}));
+}
+
+// A step would also flush the sends of a run of such calls, which should share packets.
+TEST(a_one_way_call, between_hosts_does_not_poll_for_its_message) {
+  sim_job job{"ab", {}, {.max_delay = {}, .no_resource = 0}};
+  const trial it{kind::broadcast, 3};
+  ASSERT_TRUE(job.passes({it}));
+  std::list<attempt> calls;
+  EXPECT_TRUE(calls.emplace_back(job[0], it).pending.ended());
+  EXPECT_FALSE(calls.emplace_back(job[1], it).pending.ended());
+  EXPECT_TRUE(job.all_right(calls));
+}
+
 TEST(a_one_way_call, between_hosts_ends_at_once_if_its_messages_have_come) {
   sim_job job{"ab", {}, {.no_resource = 0}};
   for (const kind what : std::span{one_way}.first(6)) {

@@ -50,6 +50,28 @@ INSTANTIATE_TEST_SUITE_P(, placements,
                                          "abcabcabcabcabcabcabcabcabcabcaba"),
                          [](const auto& each) { return std::string{each.param}; });
 
+TEST(a_large_scan, on_one_host_is_done_in_shares_in_every_form) {
+  // With 70,001 elements, the last fragment is too small for shares.
+  for (const auto& [size, count] : {std::pair{5, 70'001}, {12, 6'000}, {33, 600}}) {
+    sim_job job{std::string(size, 'a')};
+    std::vector<trial> trials;
+    for (const kind what : {kind::scan, kind::exscan})
+      for (int form = 0; form < 8; ++form)
+        trials.push_back({what, static_cast<std::size_t>(count), 0, (form & 1) != 0,
+                          (form & 2) != 0, (form & 4) != 0});
+    ASSERT_TRUE(job.passes(trials)) << size;
+    EXPECT_EQ(job.counter(0, "served_by_shared"), trials.size());
+
+    std::list<attempt> calls;
+    calls.emplace_back(job[0], trials[0]);
+    job.settle();
+    EXPECT_FALSE(calls.front().pending.ended()) << "rank 0 has a share of the others' work";
+    for (int i = 1; i < size; ++i)
+      calls.emplace_back(job[i], trials[0]);
+    EXPECT_TRUE(job.all_right(calls));
+  }
+}
+
 TEST(hierarchy, reaches_every_root) {
   sim_job job{"abbcaca", tiny_banks()};
   std::vector<trial> trials;
@@ -80,6 +102,21 @@ TEST_P(any_provider, lets_nobody_leave_a_barrier_before_the_last_has_come) {
   }
   EXPECT_EQ(job.counter(0, "served_by_" + provider), 5U);
   EXPECT_EQ(routes_built.size(), 1U) << "a repeated call needs no new schedule";
+}
+
+TEST_P(any_provider, keeps_the_routes_of_pending_calls_and_of_the_latest) {
+  sim_job job{host_letters};
+  std::vector<trial> trials;
+  for (std::size_t count = 1; count <= 200; ++count)
+    trials.push_back({count % 3 == 0 ? kind::allreduce : kind::broadcast, count});
+  ASSERT_TRUE(job.passes(trials));
+  for (const trial& each : trials)
+    ASSERT_TRUE(job.passes({each}));
+  const auto built = job.counter(0, "routes_built");
+  ASSERT_TRUE(job.passes({trials.end() - 50, trials.end()}));
+  EXPECT_EQ(job.counter(0, "routes_built"), built);
+  ASSERT_TRUE(job.passes({{kind::broadcast, 201}, trials[0]}));
+  EXPECT_EQ(job.counter(0, "routes_built"), built + 2) << "the oldest routes must not pile up";
 }
 
 TEST_P(any_provider, reduces_elements_that_are_larger_than_a_bank) {

@@ -96,7 +96,7 @@ struct scripted final : detail::provider {
   void leave() override { (void)note("leave"); }
   void release_group() override { (void)note("release"); }
 
-  bool plan(const detail::collective& call, detail::call_route&) override {
+  bool plan(const detail::call_arguments& call, detail::call_route&) override {
     return call.shape.task.kind == kind::barrier || call.shape.task.size == 0;
   }
 

@@ -27,7 +27,7 @@ namespace tutti::detail {
 inline constexpr std::uint64_t protocol_magic = 0x69'74'74'75'74;
 
 /// Changes whenever anything on the wire does.
-inline constexpr std::uint64_t protocol_version = 10;
+inline constexpr std::uint64_t protocol_version = 11;
 
 enum class handshake_step : std::uint8_t {
   greeting = 1,

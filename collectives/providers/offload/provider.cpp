@@ -52,7 +52,7 @@ public:
   bool prepare(setup_services& setup) override;
   result<collective_set> join(byte_view descriptor) override;
   void leave() override;
-  bool plan(const collective& call, call_route& route) override;
+  bool plan(const call_arguments& call, call_route& route) override;
   void report(state_report& out) const override {
     host_provider::report(out);
     out["offload_layers"] = request_.layers;
@@ -172,7 +172,7 @@ void offload_provider::leave() {
   host_provider::leave();
 }
 
-bool offload_provider::plan(const collective& call, call_route& route) {
+bool offload_provider::plan(const call_arguments& call, call_route& route) {
   const config& values = runner_.node().values();
   const problem& task = call.shape.task;
   const bool reduces =
