@@ -61,6 +61,31 @@ TEST(a_users_operation, runs_inside_an_mpi_call_of_the_programs_thread) {
 }
 
 // Rank 1 sends only once its reduction has ended, for which it needs rank 0's operation to run.
+void typed_sum(void* in, void* inout, int* count, MPI_Datatype* type) {
+  int size = 0;
+  MPI_Type_size(*type, &size);
+  for (int i = 0; i < *count * size / 4; ++i)
+    static_cast<int*>(inout)[i] += static_cast<const int*>(in)[i];
+}
+
+TEST(a_users_operation, gets_the_datatype_of_each_call_also_when_those_come_and_go) {
+  on_ranks({.ranks = 2}, [](int) {
+    MPI_Op op = MPI_OP_NULL;
+    MPI_Op_create(typed_sum, 1, &op);
+    for (const int length : {3, 3, 1, 7}) {
+      MPI_Datatype type = MPI_DATATYPE_NULL;
+      MPI_Type_contiguous(length, MPI_INT, &type);
+      MPI_Type_commit(&type);
+      ints values(length, 1);
+      MPI_Allreduce(MPI_IN_PLACE, values.data(), 1, type, op, world);
+      MPI_Allreduce(MPI_IN_PLACE, values.data(), 1, type, op, world);
+      MPI_Type_free(&type);
+      EXPECT_EQ(values, ints(length, 4));
+    }
+    MPI_Op_free(&op);
+  });
+}
+
 TEST(a_users_operation, runs_while_the_program_waits_or_tests_for_something_else) {
   with_checked_sum({.ranks = 2, .transports = shm_and_tcp}, [](int rank, MPI_Op op) {
     for (const bool probes : {false, true}) {

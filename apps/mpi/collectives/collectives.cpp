@@ -301,12 +301,13 @@ void alltoallw(auto how, const void* from, const auto* sent, const auto* sent_di
                const MPI_Datatype* sent_types, void* into, const auto* counts,
                const auto* displacements, const MPI_Datatype* types, MPI_Comm handle) {
   comm_object& comm = comm_of(handle);
-  run_alltoall(
-      how, comm,
-      from == MPI_IN_PLACE
-          ? maybe_parts{}
-          : part_list::with_types(from, comm.peers, sent, sent_displacements, sent_types).whole(),
-      part_list::with_types(into, comm.peers, counts, displacements, types).whole());
+  const auto all_of = [&](const void* at, const auto*... each) {
+    return part_list{at, comm.peers, part_by_type(comm.peers, each...)}.whole();
+  };
+  run_alltoall(how, comm,
+               from == MPI_IN_PLACE ? maybe_parts{}
+                                    : all_of(from, sent, sent_displacements, sent_types),
+               all_of(into, counts, displacements, types));
 }
 
 [[gnu::noinline]] void reduce_slow(auto how, comm_object& comm, const void* from, void* into,

@@ -62,10 +62,10 @@ communicator pair_groups(const members& ours, const members& theirs, std::string
     fail(MPI_ERR_GROUP, "the groups overlap, or one is empty");
   // The same processes may be paired in another way under the same name.
   const auto sides = digest_of({}, std::min(ours, theirs));
-  return must(
-      create_from_group(all, fmt::format("{} {}", sides, name))
-          .pair(as_ranks(translate_ranks(all, ours)), as_ranks(translate_ranks(all, theirs)), key{})
-          .wait());
+  const indexed_members both{all};
+  return must(create_from_group(all, fmt::format("{} {}", sides, name))
+                  .pair(as_ranks(both.ranks_of(ours)), as_ranks(both.ranks_of(theirs)), key{})
+                  .wait());
 }
 
 /// What the two leaders of `MPI_Intercomm_create` agree on, and then tell their groups.
@@ -234,7 +234,7 @@ void comm_split_type(MPI_Comm comm, int type, int order, MPI_Info info, MPI_Comm
 // The ranks of one group may pass different groups, which are then disjoint.
 void comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* into) {
   const comm_object& parent = comm_of(comm);
-  const auto chosen = ranks_within(parent.local_members(), group, "communicator");
+  const auto chosen = indexed_members{parent.local_members()}.ranks_of_all(group, "communicator");
   const int rank = own_rank(group);
   const int colour = rank == MPI_UNDEFINED ? rank : parent.inter ? 0 : chosen[0];
   return_comm(into, split(parent, colour, rank));
@@ -242,7 +242,7 @@ void comm_create(MPI_Comm comm, MPI_Group group, MPI_Comm* into) {
 
 void comm_create_group(MPI_Comm comm, MPI_Group group, int tag_value, MPI_Comm* into) {
   const comm_object& parent = intra_of(comm);
-  auto ranks = ranks_within(parent.local_members(), group, "communicator");
+  auto ranks = indexed_members{parent.local_members()}.ranks_of_all(group, "communicator");
   const auto chosen = as_ranks(ranks);
   // Calls with one tag and other ranks get other keys, above those of persistent collectives.
   std::ranges::sort(ranks);

@@ -7,46 +7,45 @@ namespace tutti::detail::mpi {
 
 namespace {
 
+using buffer_list = boost::container::small_vector<buffer, usual_neighbours>;
+
 /// The ranks that this one sends to, or those that it receives from. It cuts a call's buffer into a
 /// part for each.
 struct neighbour_list {
   int size() const { return static_cast<int>(ranks.size()); }
 
-  /// Each part as a buffer. Nothing is read or written for `MPI_PROC_NULL`, so any buffer will do.
-  std::vector<buffer> separate(const part_list& all) const {
-    std::vector<buffer> each;
-    for (const auto& [type, count, offset] : all.parts) {
-      const bool is_null = ranks[each.size()] == MPI_PROC_NULL;
-      each.push_back(is_null ? buffer{} : buffer_of(displaced(all.base, offset), count, *type));
+  /// Each `part_at(i)` as a buffer. Nothing is read or written for `MPI_PROC_NULL`, so any buffer
+  /// will do.
+  buffer_list separate(const void* at, auto part_at) const {
+    buffer_list each;
+    for (int i = 0; i < size(); ++i) {
+      const auto [type, count, offset] = part_at(i);
+      each.push_back(ranks[i] == MPI_PROC_NULL ? buffer{}
+                                               : buffer_of(displaced(at, offset), count, *type));
     }
     return each;
   }
 
-  std::vector<buffer> same(const void* at, MPI_Count count, MPI_Datatype type) const {
-    return separate({at, std::vector(ranks.size(), part{&committed_type(type, count), count, 0})});
+  buffer_list same(const void* at, MPI_Count count, MPI_Datatype type) const {
+    return separate(at,
+                    [only = part{&committed_type(type, count), count, 0}](int) { return only; });
   }
 
-  std::vector<buffer> equal(const void* at, MPI_Count count, MPI_Datatype type) const {
-    part_list all{at};
-    MPI_Count offset = 0;
-    for (int i = 0; i < size(); ++i) {
-      all.parts.push_back({&committed_type(type, count), count, offset});
-      offset = plus(offset, times(count, all.parts.back().type->extent()));
-    }
-    return separate(all);
+  buffer_list equal(const void* at, MPI_Count count, MPI_Datatype type) const {
+    return separate(at, [&](int i) { return part::from_element(type, count, times(i, count)); });
   }
 
-  std::vector<buffer> with_displacements(const void* at, auto counts, auto displacements,
-                                         MPI_Datatype type) const {
-    return separate(part_list::with_displacements(at, size(), counts, displacements, type));
+  buffer_list with_displacements(const void* at, auto counts, auto displacements,
+                                 MPI_Datatype type) const {
+    return separate(at, part_by_displacement(size(), counts, displacements, type));
   }
 
-  std::vector<buffer> with_types(const void* at, auto counts, auto displacements,
-                                 auto types) const {
-    return separate(part_list::with_types(at, size(), counts, displacements, types));
+  buffer_list with_types(const void* at, auto counts, auto displacements, auto types) const {
+    return separate(at, part_by_type(size(), counts, displacements, types));
   }
 
-  std::vector<int> ranks;
+  /// They lie in the communicator's topology.
+  std::span<const int> ranks;
 };
 
 /// This rank's neighbours, with which it exchanges parts.
@@ -58,20 +57,17 @@ struct neighbourhood {
       return;
     }
     if (const auto* grid = std::get_if<cartesian_grid>(&comm.topology)) {
-      for (std::size_t axis = 0; axis < grid->sizes.size(); ++axis)
-        for (const int step : {-1, 1})
-          in.ranks.push_back(grid->neighbour(comm.rank(), axis, step));
+      in.ranks = grid->own_neighbours;
       directions = std::max(in.size(), 1);
     } else if (const auto* whole = std::get_if<general_graph>(&comm.topology)) {
-      const auto ours = whole->neighbours_of(comm.rank());
-      in.ranks.assign(ours.begin(), ours.end());
+      in.ranks = whole->neighbours_of(comm.rank());
     } else {
       fail(MPI_ERR_TOPOLOGY, "the communicator has no topology");
     }
     out = in;
   }
 
-  exchange_operation post(const std::vector<buffer>& sent, const std::vector<buffer>& received,
+  exchange_operation post(const buffer_list& sent, const buffer_list& received,
                           std::uint32_t first_tag) const {
     const communicator& duplicate = *comm.neighbourhood;
     exchange_operation all;
@@ -93,12 +89,15 @@ struct neighbourhood {
   }
 
   template <class Mode>
-  void swap(Mode how, const std::vector<buffer>& sent, const std::vector<buffer>& received) const {
-    // Ranks may start persistent collectives in different orders, so each has tags of its own.
-    const std::uint32_t number = std::is_same_v<Mode, persistent> ? ++comm.persistent_count : 0;
-    run(how, comm, [*this, sent, received, first_tag = number * directions] {
-      return post(sent, received, first_tag);
-    });
+  void swap(Mode how, const buffer_list& sent, const buffer_list& received) const {
+    if constexpr (std::is_same_v<Mode, persistent>) {
+      // Ranks may start persistent collectives in different orders, so each has tags of its own.
+      run(how, comm, [*this, sent, received, first_tag = ++comm.persistent_count * directions] {
+        return post(sent, received, first_tag);
+      });
+    } else {
+      run(how, comm, [&] { return post(sent, received, 0); });
+    }
   }
 
   comm_object& comm;

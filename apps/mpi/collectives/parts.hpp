@@ -6,40 +6,47 @@
 
 #include <tutti/parts.hpp>
 
+#include <boost/container/small_vector.hpp>
+
 namespace tutti::detail::mpi {
 
 struct part {
+  static part from_element(MPI_Datatype type, MPI_Count count, MPI_Count first) {
+    const type_object& element = committed_type(type, count);
+    return {&element, count, times(first, element.extent())};
+  }
+
   const type_object* type;
   MPI_Count count;
   /// In bytes.
   MPI_Count offset;
 };
 
-struct part_list {
-  /// `counts[i]` elements from element `displacements[i]` on.
-  static part_list with_displacements(const void* base, int size, const auto* counts,
-                                      const auto* displacements, MPI_Datatype type) {
-    part_list made{base};
-    made.parts.reserve(size);
-    const auto starts = array_of(displacements, size);
-    for (const MPI_Count count : array_of(counts, size)) {
-      const type_object& element = committed_type(type, count);
-      made.parts.push_back({&element, count, times(starts[made.parts.size()], element.extent())});
-    }
-    return made;
-  }
+// These two return a function from i to part i of `size`.
 
-  /// `counts[i]` elements of `types[i]` from byte `displacements[i]` on.
-  static part_list with_types(const void* base, int size, const auto* counts,
-                              const auto* displacements, const MPI_Datatype* types) {
-    part_list made{base};
-    for (const MPI_Count count : array_of(counts, size)) {
-      const auto i = made.parts.size();
-      made.parts.push_back(
-          {&committed_type(count == 0 ? MPI_BYTE : array_of(types, size)[i], count), count,
-           array_of(displacements, size)[i]});
-    }
-    return made;
+/// `counts[i]` elements from element `displacements[i]` on.
+auto part_by_displacement(int size, const auto* counts, const auto* displacements,
+                          MPI_Datatype type) {
+  return [starts = array_of(displacements, size), lengths = array_of(counts, size), type](int i) {
+    return part::from_element(type, lengths[i], starts[i]);
+  };
+}
+
+/// `counts[i]` elements of `types[i]` from byte `displacements[i]` on.
+auto part_by_type(int size, const auto* counts, const auto* displacements,
+                  const MPI_Datatype* types) {
+  return [=, lengths = array_of(counts, size)](int i) {
+    const MPI_Count count = lengths[i];
+    return part{&committed_type(count == 0 ? MPI_BYTE : array_of(types, size)[i], count), count,
+                array_of(displacements, size)[i]};
+  };
+}
+
+struct part_list {
+  part_list(const void* at, int size, auto part_at) : base(at) {
+    parts.reserve(size);
+    for (int i = 0; i < size; ++i)
+      parts.push_back(part_at(i));
   }
 
   /// All parts as one buffer.
@@ -75,13 +82,13 @@ struct part_list {
   }
 
   const void* base;
-  std::vector<part> parts;
+  boost::container::small_vector<part, 16> parts;
 };
 
 [[gnu::noinline]] void describe_parts_slow(parted<byte_span>& into, const void* base, int size,
                                            const auto* counts, const auto* displacements,
                                            MPI_Datatype type) {
-  into = part_list::with_displacements(base, size, counts, displacements, type).whole();
+  into = part_list{base, size, part_by_displacement(size, counts, displacements, type)}.whole();
 }
 
 [[gnu::noinline]] inline void resize_parts(parted<byte_span>& of, int size) {

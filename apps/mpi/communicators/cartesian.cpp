@@ -79,6 +79,13 @@ void store_axes(const std::vector<int>& values, int capacity, int* into) {
   std::ranges::copy(values, array_of(into, std::ssize(values)).begin());
 }
 
+void return_with_grid(MPI_Comm* into, const ref<comm_object>& made, cartesian_grid grid) {
+  for (std::size_t axis = 0; made && axis < grid.sizes.size(); ++axis)
+    for (const int step : {-1, 1})
+      grid.own_neighbours.push_back(grid.neighbour(made->rank(), axis, step));
+  return_with_topology(into, made, std::move(grid));
+}
+
 namespace calls {
 
 void dims_create(int nodes, int axes, int* given) {
@@ -107,7 +114,7 @@ void cart_create(MPI_Comm comm, int axes, const int* sizes, const int* periods, 
   cartesian_grid grid{{sizes, sizes + axes}};
   for (const int period : per_axis(periods, axes))
     grid.periodic.push_back(period != 0);
-  return_with_topology(into, split(parent, inside ? 0 : MPI_UNDEFINED, 0), std::move(grid));
+  return_with_grid(into, split(parent, inside ? 0 : MPI_UNDEFINED, 0), std::move(grid));
 }
 
 void cart_sub(MPI_Comm comm, const int* remain, MPI_Comm* into) {
@@ -124,7 +131,7 @@ void cart_sub(MPI_Comm comm, const int* remain, MPI_Comm* into) {
       colour = colour * whole.sizes[axis] + ours[axis];
     }
   }
-  return_with_topology(into, split(comm_of(comm), colour, 0), std::move(part));
+  return_with_grid(into, split(comm_of(comm), colour, 0), std::move(part));
 }
 
 void cart_map(MPI_Comm handle, int axes, const int* sizes, const int*, int* rank) {

@@ -3,7 +3,7 @@
 #include "apps/mpi/base/process_state.hpp"
 
 #include <algorithm>
-#include <map>
+#include <numeric>
 
 namespace tutti::detail::mpi {
 
@@ -16,7 +16,7 @@ namespace {
 
 /// The members of `all` that are in `others` if `wanted`, and otherwise those that are not.
 members filtered(const members& all, const members& others, bool wanted) {
-  const auto ranks = translate_ranks(others, all);
+  const auto ranks = indexed_members{others}.ranks_of(all);
   members kept;
   for (std::size_t i = 0; i < all.size(); ++i)
     if ((ranks[i] != MPI_UNDEFINED) == wanted)
@@ -78,7 +78,7 @@ void group_translate_ranks(MPI_Group from, int count, const int* given, MPI_Grou
   members named;
   for (const int rank : array_of(given, count))
     named.push_back(rank == MPI_PROC_NULL ? rank : member_at(members_of(from), rank));
-  const auto ranks = translate_ranks(members_of(to), named);
+  const auto ranks = indexed_members{members_of(to)}.ranks_of(named);
   std::ranges::transform(named, ranks, array_of(into, count).begin(), [](int member, int rank) {
     return member == MPI_PROC_NULL ? member : rank;
   });
@@ -135,27 +135,33 @@ void return_group(MPI_Group* into, members ranks, ref<session_object> session) {
     return_handle(into, make<group_object>(std::move(ranks), std::move(session)));
 }
 
-std::vector<int> translate_ranks(const members& to, const members& those) {
-  std::map<int, int> index;
-  for (const int each : to)
-    index.emplace(each, static_cast<int>(index.size()));
+indexed_members::indexed_members(members all) : all_(std::move(all)), sorted_(all_.size()) {
+  std::iota(sorted_.begin(), sorted_.end(), 0);
+  std::ranges::sort(sorted_, {}, [this](int rank) { return all_[rank]; });
+}
+
+std::vector<int> indexed_members::ranks_of(const members& those) const {
   std::vector<int> ranks;
+  ranks.reserve(those.size());
   for (const int each : those) {
-    const auto known = index.find(each);
-    ranks.push_back(known == index.end() ? int{MPI_UNDEFINED} : known->second);
+    const auto found =
+        std::ranges::equal_range(sorted_, each, {}, [this](int rank) { return all_[rank]; });
+    ranks.push_back(found.empty() ? int{MPI_UNDEFINED} : found.front());
   }
   return ranks;
 }
 
-std::vector<int> ranks_within(const members& all, MPI_Group group, const char* what) {
-  auto ranks = translate_ranks(all, members_of(group));
+std::vector<int> indexed_members::ranks_of_all(MPI_Group group, const char* what) const {
+  auto ranks = ranks_of(members_of(group));
   if (std::ranges::count(ranks, MPI_UNDEFINED) != 0)
     fail(MPI_ERR_GROUP, "the group has processes that are not in the {}", what);
   return ranks;
 }
 
 int own_rank(MPI_Group group) {
-  return translate_ranks(members_of(group), {running_node().rank().value()})[0];
+  const members& all = members_of(group);
+  const auto found = std::ranges::find(all, running_node().rank().value());
+  return found == all.end() ? int{MPI_UNDEFINED} : static_cast<int>(found - all.begin());
 }
 
 int compare_members(const members& a, const members& b) {

@@ -30,12 +30,25 @@ inline const ref<session_object>& origin_of(MPI_Group group) {
 
 void return_group(MPI_Group* into, members ranks, ref<session_object> session = {});
 
-/// The rank in `to` of each of `those`, or `MPI_UNDEFINED`.
-std::vector<int> translate_ranks(const members& to, const members& those);
+/// Members, with an index that finds the rank of each in log N steps.
+class indexed_members {
+public:
+  explicit indexed_members(members all = {});
 
-/// The rank in `all` of each member of `group`. Fails if one is missing from `all`, which the
-/// error calls `what`.
-std::vector<int> ranks_within(const members& all, MPI_Group group, const char* what);
+  const members& all() const { return all_; }
+
+  /// The rank of each of `those`, or `MPI_UNDEFINED`.
+  std::vector<int> ranks_of(const members& those) const;
+
+  /// The rank of each member of `group`. Fails if one is not among these, which the error calls
+  /// `what`.
+  std::vector<int> ranks_of_all(MPI_Group group, const char* what) const;
+
+private:
+  members all_;
+  /// Their ranks, in the order of the members.
+  std::vector<int> sorted_;
+};
 
 /// The rank of this process in `group`, or `MPI_UNDEFINED`.
 int own_rank(MPI_Group group);

@@ -16,6 +16,8 @@ struct cartesian_grid {
 
   std::vector<int> sizes;
   std::vector<int> periodic;
+  /// This rank's two along each axis, the lower first.
+  std::vector<int> own_neighbours;
 
   std::vector<int> coordinates_of(int rank) const;
 

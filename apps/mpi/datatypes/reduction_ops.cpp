@@ -9,6 +9,12 @@ namespace tutti::detail::mpi {
 
 namespace {
 
+/// One of these is set.
+struct user_pointer {
+  MPI_User_function* small = nullptr;
+  MPI_User_function_c* large = nullptr;
+};
+
 /// A user's operation. The predefined ones are only numbers.
 struct op_object final : object {
   static constexpr object_kind own_kind = object_kind::op;
@@ -17,10 +23,10 @@ struct op_object final : object {
   explicit op_object(int commutes)
       : object(own_kind), order(commutes != 0 ? commutative : in_rank_order) {}
 
-  /// One of these is set.
-  MPI_User_function* small = nullptr;
-  MPI_User_function_c* large = nullptr;
+  user_pointer function;
   operand_order order;
+  /// Of its last use, unless several threads may call MPI. It keeps its datatype alive.
+  std::optional<reduction> latest;
 };
 
 /// Adapts a user's function to Tutti, whose reducers get their elements packed and at any
@@ -28,16 +34,16 @@ struct op_object final : object {
 struct user_function {
   /// Sets `inout` to `in` combined with `inout`. Both are buffers of the type.
   void call(const void* in, void* inout, MPI_Count count) const {
-    const MPI_Count most = op->small != nullptr ? INT_MAX : count;
+    const MPI_Count most = op.small != nullptr ? INT_MAX : count;
     for (MPI_Count done = 0; done < count; done += most) {
       MPI_Datatype handle = handle_of(*type);
       MPI_Count length = std::min(most, count - done);
       auto small_length = static_cast<int>(length);
       const MPI_Count offset = done * type->extent();
-      if (op->small != nullptr)
-        op->small(displaced(in, offset), displaced(inout, offset), &small_length, &handle);
+      if (op.small != nullptr)
+        op.small(displaced(in, offset), displaced(inout, offset), &small_length, &handle);
       else
-        op->large(displaced(in, offset), displaced(inout, offset), &length, &handle);
+        op.large(displaced(in, offset), displaced(inout, offset), &length, &handle);
     }
   }
 
@@ -75,7 +81,7 @@ struct user_function {
     outcome.pack_into(to);
   }
 
-  ref<const op_object> op;
+  user_pointer op;
   ref<const type_object> type;
   /// Says whether the calling thread may run the function. Null if all may. `make_reducer` looks
   /// for this member by its name.
@@ -87,24 +93,31 @@ bool is_program_thread() {
 }
 
 [[gnu::noinline]] reduction user_reduction(MPI_Op handle, const type_object& type) {
-  const op_object& op = object_of<op_object>(handle);
+  op_object& op = object_of<op_object>(handle);
+  const auto bind = [&](bool (*thread_filter)()) -> reduction {
+    return {make_reducer(type.size, user_function{op.function, &type, thread_filter}, op.order),
+            handle_of(type)};
+  };
+  if (is_multithreaded())
+    return bind(nullptr);
   // Below `MPI_THREAD_MULTIPLE`, a program expects its function to run on its own thread, inside an
   // MPI call.
-  const user_function function{&op, &type, is_multithreaded() ? nullptr : is_program_thread};
-  return {make_reducer(type.size, function, op.order), handle_of(type)};
+  if (!op.latest || op.latest->type != handle_of(type))
+    op.latest = bind(is_program_thread);
+  return *op.latest;
 }
 
 namespace calls {
 
 void op_create(MPI_User_function* function, int commutes, MPI_Op* into) {
   auto made = make<op_object>(commutes);
-  made->small = &pointee(function);
+  made->function.small = &pointee(function);
   return_handle(into, made);
 }
 
 void op_create_c(MPI_User_function_c* function, int commutes, MPI_Op* into) {
   auto made = make<op_object>(commutes);
-  made->large = &pointee(function);
+  made->function.large = &pointee(function);
   return_handle(into, made);
 }
 
@@ -126,7 +139,7 @@ void reduce_local(const void* in, void* inout, MPI_Count count, MPI_Datatype typ
   if (in == inout)
     fail(MPI_ERR_BUFFER, "the two buffers are the same");
   if (!is_predefined_op(op))
-    return user_function{&object_of<op_object>(op), &type_of(type)}.call(in, inout, count);
+    return user_function{object_of<op_object>(op).function, &type_of(type)}.call(in, inout, count);
   if (!left.shape)
     return plan.how(right.bytes.data(), left.bytes.data(), right.bytes.data(), left.size());
   auto outcome = right.packed();

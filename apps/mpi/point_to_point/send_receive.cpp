@@ -88,13 +88,9 @@ exchange_operation post_exchange(envelope to, const buffer& data, envelope from,
   return both;
 }
 
-exchange_operation post_replacing(envelope to, envelope from, void* at, MPI_Count count,
-                                  MPI_Datatype type) {
-  const buffer data = buffer_for(to.is_null() ? from : to, at, count, type);
-  auto copy = data.packed();
-  exchange_operation both = post_exchange(to, {copy}, from, data);
-  both.copy = std::move(copy);
-  return both;
+/// The one buffer of a call that sends it and replaces it.
+buffer replaced_buffer(envelope to, envelope from, void* at, MPI_Count count, MPI_Datatype type) {
+  return buffer_for(to.is_null() ? from : to, at, count, type);
 }
 
 namespace calls {
@@ -186,16 +182,24 @@ void isendrecv(const void* sent, MPI_Count sent_count, MPI_Datatype sent_type, i
 
 void sendrecv_replace(void* both, MPI_Count count, MPI_Datatype type, int receiver, int send_tag,
                       int sender, int tag_value, MPI_Comm comm, MPI_Status* status) {
-  complete(post_replacing(send_envelope(comm, receiver, send_tag),
-                          receive_envelope(comm, sender, tag_value), both, count, type),
-           comm_of(comm), status);
+  const buffer data = replaced_buffer(send_envelope(comm, receiver, send_tag),
+                                      receive_envelope(comm, sender, tag_value), both, count, type);
+  boost::container::small_vector<std::byte, 256> copy(data.size(), boost::container::default_init);
+  data.pack_into({copy.data(), copy.size()});
+  sendrecv(copy.data(), std::ssize(copy), MPI_BYTE, receiver, send_tag, both, count, type, sender,
+           tag_value, comm, status);
 }
 
 void isendrecv_replace(void* both, MPI_Count count, MPI_Datatype type, int receiver, int send_tag,
                        int sender, int tag_value, MPI_Comm comm, MPI_Request* started) {
   run(immediate{started}, comm_of(comm), [&] {
-    return post_replacing(send_envelope(comm, receiver, send_tag),
-                          receive_envelope(comm, sender, tag_value), both, count, type);
+    const envelope to = send_envelope(comm, receiver, send_tag);
+    const envelope from = receive_envelope(comm, sender, tag_value);
+    const buffer data = replaced_buffer(to, from, both, count, type);
+    auto copy = data.packed();
+    exchange_operation posted = post_exchange(to, {copy}, from, data);
+    posted.copy = std::move(copy);
+    return posted;
   });
 }
 

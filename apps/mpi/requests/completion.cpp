@@ -260,8 +260,8 @@ scan scan_requests(std::span<const MPI_Request> requests, std::span<int> indices
   return found;
 }
 
-/// A step takes only a few messages from each peer. So a long list gets more steps, or it would be
-/// scanned again for every few.
+/// Steps once, and once more for each few requests of a list. A step takes only a few messages from
+/// each peer, and a long list should not be scanned again for so few.
 void poll_between_scans(request_view pending, std::size_t listed) {
   constexpr std::size_t listed_for_a_step = 16;
   for (auto more = listed / listed_for_a_step; !pending.test() && more != 0;)

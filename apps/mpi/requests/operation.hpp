@@ -7,6 +7,8 @@
 #include "apps/mpi/requests/status.hpp"
 #include "apps/mpi/requests/waiting.hpp"
 
+#include <boost/container/small_vector.hpp>
+
 namespace tutti::detail::mpi {
 
 /// An operation that is one request of Tutti's. An empty request stands for one that was done at
@@ -95,6 +97,9 @@ struct receive_operation : single_operation<status> {
   int sender = MPI_PROC_NULL;
 };
 
+/// Those of a grid of three dimensions. An exchange with no more allocates no lists.
+inline constexpr std::size_t usual_neighbours = 6;
+
 /// Several sends and receives as one operation. Its status is that of the last receive.
 struct exchange_operation {
   std::optional<request_view> pending() const;
@@ -104,8 +109,8 @@ struct exchange_operation {
 
   /// Memory that the sends borrow.
   std::vector<std::byte> copy;
-  std::vector<send_operation> sends;
-  std::vector<receive_operation> receives;
+  boost::container::small_vector<send_operation, usual_neighbours> sends;
+  boost::container::small_vector<receive_operation, usual_neighbours> receives;
 };
 
 int peer_of(const auto& operation) {

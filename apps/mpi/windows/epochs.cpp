@@ -77,12 +77,12 @@ void win_fence(int assertion, MPI_Win handle) {
 void win_post(MPI_Group group, int assertion, MPI_Win handle) {
   window_object& win = window_of(handle);
   check_assertion(assertion, MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT);
-  const auto origins = ranks_within(win.group, group, "window");
+  auto origins = win.group.ranks_of_all(group, "window");
   if (win.exposure)
     fail(MPI_ERR_RMA_SYNC, "the epoch of the last MPI_Win_post is still open");
   win.exposure.emplace();
-  win.exposed_to = origins;
-  for (const int origin : origins) {
+  win.exposed_to = std::move(origins);
+  for (const int origin : win.exposed_to) {
     win.exposure->push_back(expect_signal(win.ranks(), origin, tag_of(signal::completed)));
     if ((assertion & MPI_MODE_NOCHECK) == 0)
       send_signal(win.ranks(), origin, tag_of(signal::posted));
@@ -92,7 +92,7 @@ void win_post(MPI_Group group, int assertion, MPI_Win handle) {
 void win_start(MPI_Group group, int assertion, MPI_Win handle) {
   window_object& win = window_of(handle);
   check_assertion(assertion, MPI_MODE_NOCHECK);
-  auto targets = ranks_within(win.group, group, "window");
+  auto targets = win.group.ranks_of_all(group, "window");
   require_no_access(win);
   if ((assertion & MPI_MODE_NOCHECK) == 0)
     for (const int rank : targets) {

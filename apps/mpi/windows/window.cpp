@@ -49,7 +49,7 @@ ref<window_object> begin_window(int flavor, MPI_Count size, MPI_Count unit, MPI_
   auto made = make<window_object>(must(parent.ranks.duplicate().wait()), flavor);
   made->size = size;
   store_count(&made->unit, unit);
-  made->group = parent.local_members();
+  made->group = indexed_members{parent.local_members()};
   made->hints.assign(window_hints.begin(), window_hints.end());
   take_hints(*made, info);
   return made;
@@ -203,7 +203,7 @@ void win_free(MPI_Win* handle) {
 }
 
 void win_get_group(MPI_Win handle, MPI_Group* into) {
-  return_group(into, window_of(handle).group);
+  return_group(into, window_of(handle).group.all());
 }
 
 void win_set_info(MPI_Win handle, MPI_Info info) {

@@ -83,7 +83,7 @@ struct window_object final : error_owner {
   std::optional<std::vector<request<status>>> exposure;
   std::vector<int> exposed_to;
 
-  members group;
+  indexed_members group;
   info_object::pairs hints;
   /// Whether it was made with `alloc_shared_noncontig`, so that an empty part has no address.
   bool noncontiguous = false;
