@@ -6,8 +6,8 @@ namespace {
 
 constexpr int sends_per_slice = 64;
 
-// Such a message is copied once more, to put its ID in front.
-constexpr std::size_t longest_eager_synchronous = 4 << 10;
+// Such a message is copied to the stack, to put its ID in front.
+constexpr std::size_t longest_eager_synchronous = 63 << 10;
 
 } // namespace
 
@@ -86,7 +86,8 @@ bool send_queue::start(operation& op) {
 // A send that has timed out must not be received, so one with a deadline keeps its data back.
 bool send_queue::fits_eager_synchronous(const operation& op) const {
   return op.kind == operation_kind::synchronous_send && op.data.size <= longest_eager_synchronous &&
-         fits_eager(op.data) && (!op.rare || op.rare->limit.never());
+         sizeof op.id + op.data.size <= writer_.limits().fragment && fits_eager(op.data) &&
+         (!op.rare || op.rare->limit.never());
 }
 
 bool send_queue::send_eager_synchronous(operation& op) {

@@ -156,6 +156,18 @@ TEST_F(protocol, a_small_synchronous_send_brings_its_data_unless_it_has_a_deadli
   EXPECT_EQ(job.pool_counter(1, "unexpected"), 0U);
 }
 
+TEST_F(protocol, a_synchronous_send_brings_its_data_for_as_long_as_that_fits_one_frame) {
+  constexpr std::size_t longest = detail::least_max_packed - sizeof(std::uint64_t);
+  for (const std::size_t size : {longest, longest + 1}) {
+    auto sent = job[0].send_synchronous(1, tag{1}, pattern(size, size));
+    job.settle();
+    EXPECT_FALSE(sent.ended());
+    EXPECT_EQ(job.pool_counter(1, "unexpected_bytes"), size == longest ? size : 0);
+    EXPECT_EQ(job.finish(job[1].receive(0, tag{1}, bytes(size))).value().data, pattern(size, size));
+    EXPECT_OK(job.finish(sent));
+  }
+}
+
 TEST_F(protocol, a_flush_waits_for_what_came_before_it_and_not_for_what_came_after) {
   auto before = job[0].send(1, tag{1}, data);
   auto first = job[0].flush(1);
