@@ -204,6 +204,10 @@ request<std::span<std::byte>> remote_window::map(deadline limit) const {
   return request<std::span<std::byte>>{start_access_at(*actor_, op, 0, limit)};
 }
 
+void remote_window::expect_polling_owner(bool polls) const {
+  actor_->expect_polling_owner(polls);
+}
+
 bool remote_window::withdrawn() const {
   return actor_->withdrawn();
 }

@@ -149,6 +149,17 @@ bool remote_window_actor::maps(const access_plan& plan) const {
                                        (plan.lock_free && !framed_.has_atomics()));
 }
 
+// Where ranks outnumber CPUs, an owner that waits is mostly not running.
+bool remote_window_actor::copies(const access_plan& plan) const {
+  constexpr std::uint64_t longest_served_by_choice = 32 << 10;
+  if (!address_ || plan.atomic() || plan.shape != nullptr || !plan.outgoing.contiguous() ||
+      !plan.incoming.contiguous())
+    return false;
+  const bool by_the_kernel = address_->base != 0;
+  return !by_the_kernel || plan.size > longest_served_by_choice ||
+         !owner_polls_.load(std::memory_order_relaxed) || node().threads().is_crowded();
+}
+
 /// Does a part of the first access in the queue, and returns whether more can follow at once.
 bool remote_window_actor::advance(operation& op) {
   if (op.kind == operation_kind::flush)
@@ -162,8 +173,7 @@ bool remote_window_actor::advance(operation& op) {
     return true;
   }
   const bool serves = position_ < plan.size && !maps(plan);
-  if (serves && address_ && op.at == operation_phase::queued && !plan.atomic() &&
-      plan.shape == nullptr && plan.outgoing.contiguous() && plan.incoming.contiguous()) {
+  if (serves && op.at == operation_phase::queued && copies(plan)) {
     hand_to_endpoint(op, plan);
     return true;
   }

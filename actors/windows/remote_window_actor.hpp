@@ -61,6 +61,8 @@ public:
 
   bool withdrawn() const { return withdrawn_.load(std::memory_order_acquire); }
 
+  void expect_polling_owner(bool polls) { owner_polls_.store(polls, std::memory_order_relaxed); }
+
   void run() override { drain<arrived>(); }
   void accept_and_run(operation& op) { post_and_run<start>(op); }
 
@@ -149,6 +151,7 @@ private:
   bool advance(operation& op);
   bool advance_flush(operation& op);
   bool maps(const access_plan& plan) const;
+  bool copies(const access_plan& plan) const;
   void hand_out_mapping(operation& op, std::span<std::byte>& into);
   void offer(operation& op, const access_plan& plan);
   void hand_to_endpoint(operation& op, const access_plan& plan);
@@ -188,6 +191,7 @@ private:
   /// Why no access starts any more, and whether one has failed for that reason.
   std::optional<fault> refusal_;
   std::atomic<bool> withdrawn_{false};
+  std::atomic<bool> owner_polls_{false};
   bool refused_any_ = false;
   bool granted_ = false;
   bool freed_ = false;

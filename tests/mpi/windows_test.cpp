@@ -145,6 +145,28 @@ TEST(windows, fences_and_groups_delimit_accesses_with_datatypes) {
 
 // A writer changes two counters one after the other, so a lock that lets anybody in loses a count
 // or shows them unequal.
+TEST(windows, a_locked_put_after_fences_needs_nothing_of_its_target) {
+  on_ranks({.ranks = 2, .variables = {{"TUTTI_BACKGROUND_PROGRESS", "false"}}}, [](int rank) {
+    int_window window{MPI_WIN_FLAVOR_CREATE, 1};
+    const auto put = [&](const int& value) {
+      MPI_Put(&value, 1, MPI_INT, 1 - rank, 0, 1, MPI_INT, window.handle);
+    };
+    const std::array values{1, 2};
+    MPI_Win_fence(0, window.handle);
+    put(values[0]);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, window.handle);
+    EXPECT_EQ(window.held(), ints{1});
+    MPI_Barrier(world);
+    if (rank == 0) {
+      MPI_Win_lock(MPI_LOCK_SHARED, 1, MPI_MODE_NOCHECK, window.handle);
+      put(values[1]);
+      MPI_Win_unlock(1, window.handle);
+    }
+    while (rank == 1 && std::atomic_ref{window.memory[0]}.load() != 2)
+      std::this_thread::yield();
+  });
+}
+
 TEST(windows, locks_keep_writers_apart_from_each_other_and_from_readers) {
   for_each_flavor(2, [](int_window& window) {
     constexpr int rounds = 30;

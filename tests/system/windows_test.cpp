@@ -11,6 +11,7 @@
 #include <latch>
 #include <thread>
 
+#include <sched.h>
 #include <sys/mman.h>
 
 namespace tutti::test {
@@ -84,6 +85,32 @@ TEST(one_sided_on_shm, is_served_once_direct_copies_are_denied) {
     EXPECT_EQ(early.get(0, pattern(100'000, 1)).wait().value(), bytes(100'000));
     EXPECT_EQ(view_counter(self, early, "copied_bytes"), copied);
     EXPECT_EQ(view_counter(self, try_each_other(self, world, ours), "copied_bytes"), 0);
+  });
+}
+
+TEST(one_sided_on_shm, has_small_accesses_served_while_the_owner_is_expected_to_poll) {
+  cpu_set_t cpus;
+  ASSERT_EQ(::sched_getaffinity(0, sizeof cpus, &cpus), 0);
+  if (CPU_COUNT(&cpus) < 2)
+    GTEST_SKIP() << "on one CPU the ranks are crowded, and always copy";
+  run_ranks({2, {{"TUTTI_TRANSPORTS", "shm"}}}, [](node& self, const communicator& world) {
+    bytes memory(100'000);
+    const auto ours = window::expose(self, memory).value();
+    const remote_window view{self, key_of_rank(world, 1, ours.key())};
+    const auto bytes_copied_for = [&](std::size_t size) {
+      const auto before = view_counter(self, view, "copied_bytes");
+      EXPECT_OK(view.put_synchronous(0, pattern(size, size)).wait());
+      EXPECT_TRUE(same(view.get(0, bytes(size)).wait().value(), pattern(size, size)));
+      return view_counter(self, view, "copied_bytes") - before;
+    };
+    if (world.rank() == 0) {
+      view.expect_polling_owner();
+      EXPECT_EQ(bytes_copied_for(20'000), 0);
+      EXPECT_EQ(bytes_copied_for(100'000), 200'000);
+      view.expect_polling_owner(false);
+      EXPECT_EQ(bytes_copied_for(8), 16);
+    }
+    EXPECT_OK(world.barrier().wait());
   });
 }
 

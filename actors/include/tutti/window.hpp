@@ -177,6 +177,10 @@ public:
   /// own, as long as that window's memory.
   request<std::span<std::byte>> map(deadline limit = {}) const;
 
+  /// Says whether the owner will be waiting in Tutti by the time that accesses must end. Its poller
+  /// then serves small puts and gets, which is quicker than having the kernel copy each.
+  void expect_polling_owner(bool polls = true) const;
+
   /// Whether this handle has heard that its key was withdrawn. One that has made an access hears
   /// so before the owner's `withdraw` ends.
   bool withdrawn() const;

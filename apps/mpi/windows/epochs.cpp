@@ -16,8 +16,10 @@ void check_assertion(int given, int allowed) {
 
 /// A fence need not be followed by accesses, so an epoch of another kind may come next.
 void leave_fence(window_object& win) {
-  if (auto seen = window_epoch::fenced;
-      !win.access.compare_exchange_strong(seen, window_epoch::none) && seen != window_epoch::none)
+  window_epoch seen = win.access.load(std::memory_order_relaxed);
+  if (seen == window_epoch::fenced)
+    win.access.compare_exchange_strong(seen, window_epoch::none);
+  if (seen != window_epoch::fenced && seen != window_epoch::none)
     fail(MPI_ERR_RMA_SYNC, "the epoch of {} is still open",
          seen == window_epoch::started ? "MPI_Win_start" : "MPI_Win_lock_all");
 }
@@ -179,7 +181,7 @@ void win_unlock(int rank, MPI_Win handle) {
   attempt([&] { held.flush(); });
   if (how != target::epoch::unchecked)
     attempt([&] { win.lock_at(rank, signal::epoch_lock).release(role_in(how)); });
-  held.open = target::epoch::none;
+  held.open.store(target::epoch::none, std::memory_order_release);
   --win.locks;
   attempt.report();
 }

@@ -79,7 +79,15 @@ public:
   ticket_lock accumulate_lock() const { return window_.lock_at(rank_, signal::accumulate_lock); }
 
   target& owner() const { return owner_; }
-  const remote_window& view() const { return region_ ? *region_ : owner_.data(); }
+
+  const remote_window& view() const {
+    const remote_window& found = region_ ? *region_ : owner_.data();
+    // Only an epoch that a fence ends has to wait for the target in any case.
+    found.expect_polling_owner(window_.access.load(std::memory_order_relaxed) ==
+                               window_object::epoch::fenced);
+    return found;
+  }
+
   window_place where() const { return shape_ ? window_place{offset_, *shape_} : offset_; }
 
 private:
