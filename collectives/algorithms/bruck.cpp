@@ -6,18 +6,20 @@ namespace tutti::detail {
 
 // Both algorithms work on the parts in scratch, rotated so that a rank's own part comes first.
 
-// In each round a rank passes all that it has to the one as far behind.
+// In each round a rank passes all that it has to the one as far ahead. Parts that vary are padded.
+// The first message goes the same way as the ring's, so ranks whose sizes make them choose
+// differently find that out.
 // Cost: L steps, (P - 1) n bytes.
 void allgather_by_bruck(schedule_builder& plan) {
   const piece turned = plan.scratch(plan.ranks);
-  plan.copy(plan.run_of(turned, 0), plan.input());
+  plan.copy(plan.run_of(turned, 0).as_long_as(plan.input()), plan.input());
   for (int have = 1; have < plan.ranks; have *= 2) {
     const int count = std::min(have, plan.ranks - have);
-    plan.send(plan.ahead(-have), plan.run_of(turned, 0, count));
-    plan.receive(plan.ahead(have), plan.run_of(turned, have, count));
+    plan.send(plan.ahead(have), plan.run_of(turned, 0, count));
+    plan.receive(plan.ahead(-have), plan.run_of(turned, have, count));
   }
   for (int index = 0; index < plan.ranks; ++index)
-    plan.copy(plan.output(plan.ahead(index)), plan.run_of(turned, index));
+    plan.copy(plan.output(plan.ahead(-index)), plan.run_of(turned, index));
 }
 
 // A part that has to go d ranks ahead makes a hop for each bit of d.

@@ -77,6 +77,7 @@ struct piece {
   /// The buffer and part that the bytes lie in.
   origin of;
   /// Where parts vary, `size` is only a bound, and the piece is as long as the part `gauge`.
+  /// If that is scratch, the piece holds padded parts, and has its full size.
   origin gauge;
   std::uint64_t offset = 0;
   std::uint64_t size = 0;

@@ -47,6 +47,7 @@ constexpr auto entries = std::to_array<entry>({
     {gatherv, linear, {gather_linearly}},
     {scatterv, linear, {scatter_linearly}},
     {allgatherv, ring, {allgather_by_ring}},
+    {allgatherv, bruck, {allgather_by_bruck, 0, 1}},
     {alltoallv, pairwise, {alltoall_pairwise, 1}},
     {reduce_scatterv, ring, {reduce_scatter_by_ring, 2, 0, false}},
     {reduce_scatterv, pairwise, {reduce_scatter_pairwise, 0, 1}},
@@ -58,8 +59,8 @@ collective_algorithm choose_algorithm(const problem& given, bool only_standard,
                                       std::span<const algorithm_rule> overrides) {
   if (given.remote != 0)
     return {between_groups, 3};
-  // Ranks do not know each other's sizes when parts vary.
-  const auto size = parts_vary(given.kind) ? 0 : given.size;
+  // When parts vary, ranks may see other sizes. Only in an allgather does each get all the parts.
+  const auto size = parts_vary(given.kind) && given.kind != allgatherv ? 0 : given.size;
   for (const auto rules : {overrides, default_algorithm_rules()}) {
     for (const algorithm_rule& rule : rules) {
       if (rule.kind != given.kind || size < rule.least_size || given.ranks < rule.least_ranks)

@@ -49,6 +49,8 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
       {reduce_scatter, pairwise},
       {gatherv, linear},
       {scatterv, linear},
+      {allgatherv, ring, 8 << 10},
+      {allgatherv, bruck, 0, 4},
       {allgatherv, ring},
       {alltoallv, pairwise},
       {reduce_scatterv, ring},

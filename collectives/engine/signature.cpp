@@ -31,6 +31,10 @@ std::optional<std::string> signature::difference(signature other) const {
           [](auto type) { return type < known_types ? type_name(type) : "a user's type"; });
   compare(2, "reducer", reducer_name);
   compare(3, "root", [](auto root) { return root; });
+  const bool may_be_digests = field(0) == index_of(collective_kind::allgatherv) &&
+                              std::max(field(4), other.field(4)) >= least_hashed;
+  if (!found && may_be_digests && field(4) != other.field(4))
+    return "the size of a part";
   compare(4, "size", [](auto size) {
     return size < least_hashed ? fmt::format("{} bytes", size) : "512 MiB or more";
   });

@@ -31,6 +31,9 @@ public:
   /// Where parts vary, the call's signature has no size, and each message has that of its part.
   signature with_size(std::uint64_t size) const { return signature{word_ | folded(size)}; }
 
+  /// For a message that has several such parts. It never equals one with a size under 512 MiB.
+  signature with_digest(std::uint64_t of_sizes) const { return with_size(of_sizes | 1ULL << 63); }
+
   bool agrees_with(signature other) const { return word_ == other.word_ || !difference(other); }
 
   /// The first field that differs, such as "the reducer (max and sum)".

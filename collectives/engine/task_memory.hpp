@@ -4,6 +4,8 @@
 
 #include "collectives/engine/fragment.hpp"
 
+#include <bit>
+
 namespace tutti::detail {
 
 /// For any fragment: its buffers may have layouts, and its parts may vary.
@@ -13,7 +15,7 @@ public:
       : work_(work), varies_(parts_vary(work.step->task.kind)) {}
 
   std::uint64_t length_of(const schedule::task& task) const {
-    if (!varies_)
+    if (!varies_ || is_padded(task))
       return task.target.size;
     return is_short(task) ? 0 : work_.memory(task.target.gauge).size;
   }
@@ -29,10 +31,25 @@ public:
 
   signature signature_of(const schedule::task& task) const {
     const signature agreed = work_.call->shape.agreed;
-    return varies_ ? agreed.with_size(work_.part(task.target.gauge).size) : agreed;
+    if (!varies_)
+      return agreed;
+    return is_padded(task) ? with_sizes_of_parts(agreed)
+                           : agreed.with_size(work_.part(task.target.gauge).size);
   }
 
 private:
+  static bool is_padded(const schedule::task& task) {
+    return task.target.gauge.in == area::scratch;
+  }
+
+  /// Padding would hide that two ranks give a part different sizes.
+  signature with_sizes_of_parts(signature agreed) const {
+    std::uint64_t digest = 0;
+    for (int part = 0; part < work_.step->task.ranks; ++part)
+      digest = (std::rotl(digest, 29) + work_.call->output[part].size) * 0x9e3779b97f4a7c15;
+    return agreed.with_digest(digest);
+  }
+
   /// Whether the task's part has gone with an earlier step.
   bool is_short(const schedule::task& task) const {
     return work_.part(task.target.gauge).size < work_.route->short_parts_below;

@@ -94,7 +94,8 @@ inline constexpr auto offered_algorithms = [] {
       {gather, binomial}, {scatter, linear}, {scatter, binomial}, {allgather, ring},
       {allgather, bruck}, {alltoall, pairwise}, {alltoall, bruck}, {reduce_scatter, ring},
       {reduce_scatter, pairwise}, {reduce_scatterv, ring}, {reduce_scatterv, pairwise},
-      {gatherv, linear}, {scatterv, linear}, {allgatherv, ring}, {alltoallv, pairwise}});
+      {gatherv, linear}, {scatterv, linear}, {allgatherv, ring}, {allgatherv, bruck},
+      {alltoallv, pairwise}});
   // clang-format on
 }();
 

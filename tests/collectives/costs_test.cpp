@@ -114,6 +114,14 @@ TEST(costs, are_as_stated_on_many_ranks) {
                          {reduce_scatter, ring}});
 }
 
+TEST(costs, of_a_small_uneven_allgather_between_hosts_are_logarithmic) {
+  sim_job job{32};
+  ASSERT_TRUE(job.passes({{kind::barrier}}));
+  const auto before = job.counter(7, "flat_messages_sent");
+  ASSERT_TRUE(job.passes({{kind::allgatherv, 6}}));
+  EXPECT_EQ(job.counter(7, "flat_messages_sent") - before, 5U);
+}
+
 TEST(hierarchy, serves_many_ranks_on_uneven_hosts) {
   if (!allow_descriptors_for(many))
     GTEST_SKIP() << "too few descriptors are allowed";

@@ -120,6 +120,24 @@ TEST(a_mistake, in_one_uneven_part_is_found_between_hosts_whether_it_is_short_or
   }
 }
 
+TEST(a_mistake, in_the_parts_of_an_allgather_is_found_whatever_algorithms_the_ranks_choose) {
+  using sizes = std::vector<std::size_t>;
+  const sizes usual{3, 1, 4, 1, 2};
+  // The first has the same total and the same longest part, and the second makes a ring.
+  for (const sizes& odd : {sizes{1, 3, 4, 1, 2}, sizes{3, 1, 4, 1, 9000}}) {
+    for (unsigned odd_ranks = 1; odd_ranks < 31; ++odd_ranks) {
+      sim_job job{5};
+      std::vector data(5, std::vector<int>(10'000));
+      const auto outcomes = job.on_all([&](auto& world, int self) {
+        return world.allgather(in_place,
+                               in_parts(data[self], (odd_ranks >> self & 1) != 0 ? odd : usual));
+      });
+      for (const auto& got : outcomes)
+        EXPECT_FAILS(got, errc::mismatch, "the size") << odd_ranks;
+    }
+  }
+}
+
 TEST_P(mistakes, a_deadline_names_who_is_missing_and_ends_collectives_but_not_messages) {
   for (int round = 0; round < 6; ++round) {
     sim_job job{host_letters};

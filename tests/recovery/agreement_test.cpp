@@ -38,7 +38,8 @@ TEST(agree, is_the_same_for_all_when_ranks_die_meanwhile_and_others_decide_and_g
     job.in_any_order(count, [&](int i) { calls[i] = handles[i].agree(all_but(i)); });
     std::map<int, agreement> outcomes;
     for (int steps = 0; std::ranges::any_of(calls, &request<agreement>::valid); ++steps) {
-      ASSERT_LT(steps, 10'000) << "it hangs";
+      // If all who knew of a departure have gone too, a rank takes up to 12 s to find it out.
+      ASSERT_LT(steps, 12'200) << "it hangs";
       job.step(steps < 200 ? 5us : 1ms);
       if (job.random() % 12 == 0 && job.dead.size() < seed % 4) {
         const auto victim = job.random() % 2 == 0 ? job.dead.size() : job.random();
