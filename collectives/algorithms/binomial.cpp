@@ -8,9 +8,24 @@ namespace tutti::detail {
 
 namespace {
 
+/// Where that part of the input goes among all of them, without its padding.
+piece place_of(const schedule_builder& plan, const piece& all, int part) {
+  return plan.run_of(all, part).as_long_as(plan.input(part));
+}
+
 void copy_input_parts(schedule_builder& plan, const piece& to) {
   for (int part = 0; part < plan.ranks; ++part)
-    plan.copy(plan.run_of(to, part), plan.input(part));
+    plan.copy(place_of(plan, to, part), plan.input(part));
+}
+
+/// A reducer must not get the padding of parts that vary.
+void combine_parts(schedule_builder& plan, const piece& ours, int peer, const piece& theirs) {
+  if (!parts_vary(plan.kind))
+    return plan.combine(ours, ours, peer, theirs);
+  for (int part = 0; part < plan.ranks; ++part) {
+    const piece total = place_of(plan, ours, part);
+    plan.combine(total, total, peer, plan.run_of(theirs, part));
+  }
 }
 
 /// `branch` has room for the parts of our branch. The root's holds them already.
@@ -108,7 +123,7 @@ void reduce_scatter_by_binomial_tree(schedule_builder& plan) {
   copy_input_parts(plan, all);
   for (const auto& child : place.children) {
     plan.receive(child.rank, theirs);
-    plan.combine(all, all, child.rank, theirs);
+    combine_parts(plan, all, child.rank, theirs);
   }
   if (place.parent)
     plan.send(*place.parent, all);

@@ -7,8 +7,6 @@ namespace tutti::detail {
 // Both algorithms work on the parts in scratch, rotated so that a rank's own part comes first.
 
 // In each round a rank passes all that it has to the one as far ahead. Parts that vary are padded.
-// The first message goes the same way as the ring's, so ranks whose sizes make them choose
-// differently find that out.
 // Cost: L steps, (P - 1) n bytes.
 void allgather_by_bruck(schedule_builder& plan) {
   const piece turned = plan.scratch(plan.ranks);

@@ -32,6 +32,11 @@ constexpr bool parts_vary(collective_kind kind) {
   return kind >= collective_kind::gatherv;
 }
 
+/// Whether parts vary, but every rank knows the sizes of all.
+constexpr bool all_know_parts(collective_kind kind) {
+  return kind == collective_kind::allgatherv || kind == collective_kind::reduce_scatterv;
+}
+
 constexpr bool is_scan(collective_kind kind) {
   return kind == collective_kind::scan || kind == collective_kind::exscan;
 }

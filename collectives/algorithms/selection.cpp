@@ -50,6 +50,7 @@ constexpr auto entries = std::to_array<entry>({
     {allgatherv, bruck, {allgather_by_bruck, 0, 1}},
     {alltoallv, pairwise, {alltoall_pairwise, 1}},
     {reduce_scatterv, ring, {reduce_scatter_by_ring, 2, 0, false}},
+    {reduce_scatterv, binomial, {reduce_scatter_by_binomial_tree, 0, 2}},
     {reduce_scatterv, pairwise, {reduce_scatter_pairwise, 0, 1}},
 });
 
@@ -59,8 +60,8 @@ collective_algorithm choose_algorithm(const problem& given, bool only_standard,
                                       std::span<const algorithm_rule> overrides) {
   if (given.remote != 0)
     return {between_groups, 3};
-  // When parts vary, ranks may see other sizes. Only in an allgather does each get all the parts.
-  const auto size = parts_vary(given.kind) && given.kind != allgatherv ? 0 : given.size;
+  // Where ranks do not know each other's sizes, none may choose by its own.
+  const auto size = parts_vary(given.kind) && !all_know_parts(given.kind) ? 0 : given.size;
   for (const auto rules : {overrides, default_algorithm_rules()}) {
     for (const algorithm_rule& rule : rules) {
       if (rule.kind != given.kind || size < rule.least_size || given.ranks < rule.least_ranks)

@@ -16,6 +16,8 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
   constexpr int too_many_for_a_ring = 17;
   // A scan along the ring waits for each rank in turn, however small it is.
   constexpr int too_many_for_a_chain = 9;
+  // The tree of a reduce_scatter sends all parts together.
+  constexpr int too_many_for_one_buffer = 33;
   static constexpr auto rules = std::to_array<algorithm_rule>({
       {barrier, dissemination},
       {broadcast, binomial, 0, too_many_for_a_ring},
@@ -44,7 +46,7 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
       {alltoall, bruck, 0, 8},
       {alltoall, pairwise},
       {reduce_scatter, ring, 8 << 10},
-      {reduce_scatter, pairwise, 512},
+      {reduce_scatter, pairwise, 512, too_many_for_one_buffer},
       {reduce_scatter, binomial, 0, 8},
       {reduce_scatter, pairwise},
       {gatherv, linear},
@@ -53,7 +55,9 @@ inline std::span<const algorithm_rule> default_algorithm_rules() {
       {allgatherv, bruck, 0, 4},
       {allgatherv, ring},
       {alltoallv, pairwise},
-      {reduce_scatterv, ring},
+      {reduce_scatterv, ring, 8 << 10},
+      {reduce_scatterv, pairwise, 512, too_many_for_one_buffer},
+      {reduce_scatterv, binomial, 0, 8},
       {reduce_scatterv, pairwise},
   });
   return rules;

@@ -47,6 +47,8 @@ public:
     const int root = task_.root == problem::own_root ? task_.self : task_.root;
     call_.shape.agreed = {task_.kind, type_code(), call_.how.reducer_code(), root,
                           parts_vary(task_.kind) ? 0 : task_.size};
+    if (all_know_parts(task_.kind) && !between_groups_)
+      call_.shape.agreed = call_.shape.agreed.with_longest_part(task_.size);
     return true;
   }
 

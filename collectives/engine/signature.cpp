@@ -1,5 +1,6 @@
 #include "collectives/engine/signature.hpp"
 
+#include "collectives/algorithms/schedule.hpp"
 #include "runtime/datatype/reduction.hpp"
 
 #include <fmt/core.h>
@@ -30,11 +31,12 @@ std::optional<std::string> signature::difference(signature other) const {
   compare(1, "element type",
           [](auto type) { return type < known_types ? type_name(type) : "a user's type"; });
   compare(2, "reducer", reducer_name);
+  if (!found && all_know_parts(static_cast<collective_kind>(word_ >> kind_shift))) {
+    const bool may_be_digests = std::max(field(4), other.field(4)) >= least_hashed;
+    if (field(3) != other.field(3) || (may_be_digests && field(4) != other.field(4)))
+      return "the size of a part";
+  }
   compare(3, "root", [](auto root) { return root; });
-  const bool may_be_digests = field(0) == index_of(collective_kind::allgatherv) &&
-                              std::max(field(4), other.field(4)) >= least_hashed;
-  if (!found && may_be_digests && field(4) != other.field(4))
-    return "the size of a part";
   compare(4, "size", [](auto size) {
     return size < least_hashed ? fmt::format("{} bytes", size) : "512 MiB or more";
   });

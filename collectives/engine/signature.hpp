@@ -34,6 +34,11 @@ public:
   /// For a message that has several such parts. It never equals one with a size under 512 MiB.
   signature with_digest(std::uint64_t of_sizes) const { return with_size(of_sizes | 1ULL << 63); }
 
+  /// For a call without a root, whose algorithm is chosen by that size. It takes the root's field.
+  signature with_longest_part(std::uint64_t size) const {
+    return signature{word_ | size % mask(root_shift, reducer_shift) << root_shift};
+  }
+
   bool agrees_with(signature other) const { return word_ == other.word_ || !difference(other); }
 
   /// The first field that differs, such as "the reducer (max and sum)".

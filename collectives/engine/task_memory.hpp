@@ -44,9 +44,11 @@ private:
 
   /// Padding would hide that two ranks give a part different sizes.
   signature with_sizes_of_parts(signature agreed) const {
+    const problem& task = work_.step->task;
+    const buffer_parts& parts = input_has_parts(task.kind) ? work_.call->input : work_.call->output;
     std::uint64_t digest = 0;
-    for (int part = 0; part < work_.step->task.ranks; ++part)
-      digest = (std::rotl(digest, 29) + work_.call->output[part].size) * 0x9e3779b97f4a7c15;
+    for (int part = 0; part < task.ranks; ++part)
+      digest = (std::rotl(digest, 29) + parts[part].size) * 0x9e3779b97f4a7c15;
     return agreed.with_digest(digest);
   }
 

@@ -95,7 +95,7 @@ inline constexpr auto offered_algorithms = [] {
       {allgather, bruck}, {alltoall, pairwise}, {alltoall, bruck}, {reduce_scatter, ring},
       {reduce_scatter, pairwise}, {reduce_scatterv, ring}, {reduce_scatterv, pairwise},
       {gatherv, linear}, {scatterv, linear}, {allgatherv, ring}, {allgatherv, bruck},
-      {alltoallv, pairwise}});
+      {alltoallv, pairwise}, {reduce_scatterv, binomial}});
   // clang-format on
 }();
 

@@ -114,12 +114,14 @@ TEST(costs, are_as_stated_on_many_ranks) {
                          {reduce_scatter, ring}});
 }
 
-TEST(costs, of_a_small_uneven_allgather_between_hosts_are_logarithmic) {
+TEST(costs, of_small_uneven_parts_that_all_know_are_logarithmic_between_hosts) {
   sim_job job{32};
   ASSERT_TRUE(job.passes({{kind::barrier}}));
-  const auto before = job.counter(7, "flat_messages_sent");
-  ASSERT_TRUE(job.passes({{kind::allgatherv, 6}}));
-  EXPECT_EQ(job.counter(7, "flat_messages_sent") - before, 5U);
+  for (const kind what : {kind::allgatherv, kind::reduce_scatterv}) {
+    const auto before = job.counter(0, "flat_messages_sent");
+    ASSERT_TRUE(job.passes({{what, 6}}));
+    EXPECT_EQ(job.counter(0, "flat_messages_sent") - before, 5U) << name_of(what);
+  }
 }
 
 TEST(hierarchy, serves_many_ranks_on_uneven_hosts) {

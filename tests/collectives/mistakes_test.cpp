@@ -111,7 +111,7 @@ TEST(a_mistake, in_one_uneven_part_is_found_between_hosts_whether_it_is_short_or
       int failed = 0;
       for (attempt& each : attempts) {
         if (const auto got = job.finish(each.pending); !got) {
-          EXPECT_FAILS(got, errc::mismatch, "the size (") << name_of(what);
+          EXPECT_FAILS(got, errc::mismatch, "the size ") << name_of(what);
           ++failed;
         }
       }
@@ -120,20 +120,22 @@ TEST(a_mistake, in_one_uneven_part_is_found_between_hosts_whether_it_is_short_or
   }
 }
 
-TEST(a_mistake, in_the_parts_of_an_allgather_is_found_whatever_algorithms_the_ranks_choose) {
+TEST(a_mistake, in_parts_that_all_know_is_found_whatever_algorithms_the_ranks_choose) {
   using sizes = std::vector<std::size_t>;
-  const sizes usual{3, 1, 4, 1, 2};
-  // The first has the same total and the same longest part, and the second makes a ring.
-  for (const sizes& odd : {sizes{1, 3, 4, 1, 2}, sizes{3, 1, 4, 1, 9000}}) {
-    for (unsigned odd_ranks = 1; odd_ranks < 31; ++odd_ranks) {
-      sim_job job{5};
-      std::vector data(5, std::vector<int>(10'000));
+  const sizes usual{3, 1, 4, 1, 2, 0, 4, 2};
+  // The first has the same total and the same longest part, and the others change the algorithm.
+  for (const sizes& odd : {sizes{1, 3, 4, 1, 2, 0, 4, 2}, sizes{3, 1, 4, 1, 200, 0, 4, 2},
+                           sizes{3, 1, 4, 1, 9000, 0, 4, 2}}) {
+    for (unsigned odd_ranks = 1; odd_ranks < 255; odd_ranks += 11) {
+      sim_job job{8};
+      std::vector data(8, std::vector<int>(10'000));
       const auto outcomes = job.on_all([&](auto& world, int self) {
-        return world.allgather(in_place,
-                               in_parts(data[self], (odd_ranks >> self & 1) != 0 ? odd : usual));
+        const auto parts = in_parts(data[self], (odd_ranks >> self & 1) != 0 ? odd : usual);
+        return odd_ranks % 2 == 0 ? world.allgather(in_place, parts)
+                                  : world.reduce_scatter(in_place, parts, sum);
       });
       for (const auto& got : outcomes)
-        EXPECT_FAILS(got, errc::mismatch, "the size") << odd_ranks;
+        EXPECT_FAILS(got, errc::mismatch, "the size of a part") << odd_ranks;
     }
   }
 }
