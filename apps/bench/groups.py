@@ -21,6 +21,7 @@ COLLECTIVES = [
 AT_TWO_SIZES = [
     "overlap_send", "overlap_bcast", "overlap_allreduce", "overlap_alltoall", "sendrecv", "ssend",
     "persistent", "lock_put", "lock_get", "accumulate", "threads_sendrecv", "threads_allreduce",
+    "fence_put_created",
 ]
 
 

@@ -7,16 +7,22 @@
 
 namespace bench::patterns {
 
-/// A window that the library has allocated and that starts as zeros, and a buffer of the same size.
+/// Who allocates a window's memory.
+enum class memory_of : std::uint8_t { library, program };
+
+/// A window that starts as zeros, and a buffer of the same size.
 class window_row {
 public:
   static constexpr int operations = 1;
 
   explicit window_row(const trial& at) : window_row(at, at.size) {}
-  window_row(const trial& at, std::size_t bytes)
-      : memory_(1, bytes), local_(memory_[0]), me_(at.net.rank()), left_(left_of(at.net)),
-        right_(right_of(at.net)) {
-    MPI_Win_allocate(whole_pages(bytes), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base_, &window_);
+  window_row(const trial& at, std::size_t bytes, memory_of owner = memory_of::library)
+      : memory_(2, bytes), local_(memory_[0]), me_(at.net.rank()), left_(left_of(at.net)),
+        right_(right_of(at.net)), base_(memory_[1].data()) {
+    if (owner == memory_of::library)
+      MPI_Win_allocate(whole_pages(bytes), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base_, &window_);
+    else
+      MPI_Win_create(base_, count(local_), 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window_);
     between_steps([&] { std::ranges::fill(exposed(), std::byte{}); });
   }
   ~window_row() { MPI_Win_free(&window_); }
@@ -53,12 +59,13 @@ protected:
   buffers<> memory_;
   std::span<std::byte> local_;
   int me_, left_, right_;
-  std::byte* base_ = nullptr;
+  std::byte* base_;
   MPI_Win window_ = MPI_WIN_NULL;
 };
 
+template <memory_of Owner>
 struct fence_put_row : window_row {
-  using window_row::window_row;
+  explicit fence_put_row(const trial& at) : window_row(at, at.size, Owner) {}
 
   template <coverage Cover>
   void step(const mpi_backend& net, std::uint64_t serial) {
@@ -189,7 +196,8 @@ private:
 };
 
 inline constexpr pattern window_patterns[] = {
-    {"fence_put", suffix::bytes, time_row<fence_put_row>},
+    {"fence_put", suffix::bytes, time_row<fence_put_row<memory_of::library>>},
+    {"fence_put_created", suffix::bytes, time_row<fence_put_row<memory_of::program>>},
     {"lock_put", suffix::bytes, time_row<lock_put_row>},
     {"lock_get", suffix::bytes, time_row<lock_get_row>},
     {"lock_counter", suffix::none, time_row<lock_counter_row>},
