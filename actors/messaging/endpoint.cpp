@@ -333,9 +333,11 @@ void endpoint::handle(matched& message) {
   if (phase_ >= phase::closing)
     return message.op.fail(*refusal_);
   others_received_.add(message.message.size);
-  const auto sender = node_.threads().is_crowded()       ? sender_state::without_cpu
-                      : rendezvous_out_.under_way() != 0 ? sender_state::receiving
-                                                         : sender_state::idle;
+  auto sender = rendezvous_out_.under_way() != 0 ? sender_state::receiving : sender_state::idle;
+  if (node_.threads().is_crowded())
+    sender = table_.rendezvous_sends != 0 || message.op.traffic_class == traffic::collective
+                 ? sender_state::taking_turns
+                 : sender_state::without_cpu;
   if (!rendezvous_in_.start(message.op, message.message, sender)) {
     message.op.fail(protocol_broken());
     abort_connection(protocol_broken());

@@ -252,7 +252,7 @@ private:
   std::unique_ptr<channel> channel_;
   frame_writer writer_;
   flush_tracker flushes_{writer_, [this] { return total(&send_queue::eager_sent); }};
-  rendezvous_sender rendezvous_out_{writer_, flushes_};
+  rendezvous_sender rendezvous_out_{writer_, flushes_, table_.rendezvous_sends};
   rendezvous_receiver rendezvous_in_{writer_};
   active_sender actives_;
   letter_sender letters_{writer_};

@@ -96,6 +96,9 @@ public:
 
   // -- For the endpoints --------------------------------------------------------------------------
 
+  /// How many sends to any peer are in a rendezvous.
+  std::size_t rendezvous_sends = 0;
+
   /// Null for the kinds that an endpoint handles itself.
   frame_handler* handler_for(frame_kind kind) const {
     return handlers_[static_cast<std::size_t>(kind)];

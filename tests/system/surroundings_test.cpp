@@ -249,6 +249,35 @@ TEST(crowding, ranks_on_one_cpu_sleep_however_long_they_may_spin) {
   });
 }
 
+TEST(crowding, a_rank_that_is_sending_takes_two_copies_and_one_that_only_receives_takes_one) {
+  constexpr std::size_t size = 100'000;
+  const job plan{.ranks = 3,
+                 .around_launcher = {"taskset", "-c", std::to_string(::sched_getcpu())}};
+  run_ranks(plan, [](node& self, const communicator& world) {
+    const auto bytes_copied_for_one = [&] {
+      EXPECT_TRUE(same(world.receive(1, label, bytes(size)).wait().value().data, pattern(size, 1)));
+      return endpoint_state(self, 1, "single_copy_bytes");
+    };
+    if (world.rank() == 0) {
+      auto outgoing = world.send(2, label, pattern(size, 2));
+      EXPECT_OK(world.receive(2, label, bytes{}).wait());
+      EXPECT_EQ(bytes_copied_for_one(), "0");
+      EXPECT_OK(world.send(2, tag{99}, bytes{}).wait());
+      EXPECT_OK(outgoing.wait());
+      EXPECT_EQ(bytes_copied_for_one(), std::to_string(size));
+    } else if (world.rank() == 1) {
+      for (int i = 0; i < 2; ++i)
+        EXPECT_OK(world.send(0, label, pattern(size, 1)).wait());
+    } else {
+      EXPECT_OK(world.probe(0, label).wait());
+      EXPECT_OK(world.send(0, label, bytes{}).wait());
+      EXPECT_OK(world.receive(0, tag{99}, bytes{}).wait());
+      EXPECT_OK(world.receive(0, label, bytes(size)).wait());
+    }
+    EXPECT_OK(world.barrier().wait());
+  });
+}
+
 TEST(idleness, a_process_that_waits_is_not_woken) {
   run_ranks({}, [](node&, const communicator& world) {
     ASSERT_OK(world.barrier().wait());

@@ -14,6 +14,8 @@ enum class sender_state : std::uint8_t {
   receiving,
   /// Ranks outnumber CPUs, so it may not run for a while.
   without_cpu,
+  /// The same, but in an exchange or a collective, where many transfers share each wait for a CPU.
+  taking_turns,
 };
 
 /// The receiver's half of the rendezvous protocol: gets the data of matched messages, by copying

@@ -13,6 +13,7 @@ request_to_send rendezvous_sender::add(operation& op) {
   op.id = ++last_id_;
   op.at = operation_phase::awaiting_match;
   sends_.try_insert(op.id, &op);
+  ++to_all_peers_;
   return {op.id, op.data.size, expose_for_single_copy(op.data)};
 }
 
@@ -32,7 +33,7 @@ bool rendezvous_sender::on_clear_to_send(const frame& arrived) {
 
 void rendezvous_sender::on_finished(std::uint64_t id) {
   if (operation* op = sends_.find(id); op != nullptr && op->at != operation_phase::offered)
-    flushes_.succeed(*sends_.take(id));
+    flushes_.succeed(*take(id));
 }
 
 void rendezvous_sender::on_failed(std::uint64_t id, const fault& why) {
@@ -75,7 +76,7 @@ void rendezvous_sender::send_fragment(stream& next, operation& op) {
   if (left != 0)
     return streams_.push_back(take_front(streams_));
   if (next.rest.last != 0)
-    flushes_.end_when_sent(*sends_.take(op.id), status);
+    flushes_.end_when_sent(*take(op.id), status);
   streams_.erase(next);
 }
 
@@ -110,7 +111,7 @@ void rendezvous_sender::fail_all(const fault& why) {
 
 void rendezvous_sender::fail(operation& op, const fault& why) {
   writer_.current_channel()->return_borrowed();
-  flushes_.fail(*sends_.take(op.id), why);
+  flushes_.fail(*take(op.id), why);
 }
 
 void rendezvous_sender::for_each(function_ref<void(operation&)> visit) {

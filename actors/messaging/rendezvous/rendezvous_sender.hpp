@@ -9,15 +9,16 @@ namespace tutti::detail {
 /// receiver asks for the data, and then streams that or helps to copy it.
 class rendezvous_sender {
 public:
-  rendezvous_sender(frame_writer& writer, flush_tracker& flushes)
-      : writer_(writer), flushes_(flushes) {}
+  /// It counts its sends in `to_all_peers` too.
+  rendezvous_sender(frame_writer& writer, flush_tracker& flushes, std::size_t& to_all_peers)
+      : writer_(writer), flushes_(flushes), to_all_peers_(to_all_peers) {}
 
   /// Keeps a send, and returns the request to send for it.
   request_to_send add(operation& op);
   std::uint64_t next_id() const { return last_id_ + 1; }
 
   /// Undoes `add`, for an offer that was declined.
-  void forget(operation& op) { sends_.take(op.id); }
+  void forget(operation& op) { take(op.id); }
 
   // These two return false if the frame breaks the protocol.
   bool on_clear_to_send(const frame& arrived);
@@ -67,6 +68,12 @@ private:
     shared_copy plan;
   };
 
+  operation* take(std::uint64_t id) {
+    operation* const taken = sends_.take(id);
+    to_all_peers_ -= taken != nullptr ? 1 : 0;
+    return taken;
+  }
+
   void send_fragment(stream& next, operation& op);
   std::uint64_t expose_for_single_copy(const region& data);
   void count_retraction();
@@ -74,6 +81,7 @@ private:
 
   frame_writer& writer_;
   flush_tracker& flushes_;
+  std::size_t& to_all_peers_;
   pointer_map<std::uint64_t, operation> sends_;
   owning_list<stream> streams_;
   owning_list<copy> copies_;

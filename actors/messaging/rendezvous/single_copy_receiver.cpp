@@ -36,9 +36,11 @@ bool rendezvous_receiver::begin_single_copy(transfer& entry) {
     return false;
   // In an exchange, each side has mostly just written what it sends, and is about to write it
   // again. A single copy would draw those lines into the other's cache, and pin their pages. A
-  // collective has weighed one copy against two before it sends a message.
-  if (entry.sender == sender_state::receiving && entry.missing <= largest_exchange_in_two_copies &&
-      entry.op.traffic_class == traffic::user)
+  // collective has weighed that before it sends a message, but for ranks with a CPU each.
+  const bool prefers_two_copies =
+      entry.sender == sender_state::taking_turns ||
+      (entry.sender == sender_state::receiving && entry.op.traffic_class == traffic::user);
+  if (prefers_two_copies && entry.missing <= largest_exchange_in_two_copies)
     return false;
   if (entry.sender != sender_state::idle && entry.missing <= largest_chunk) {
     // The sender would not help, and each chunk costs a system call, so read the whole message.
