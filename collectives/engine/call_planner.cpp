@@ -54,7 +54,7 @@ bool call_planner::needs_standard_grouping(const call_arguments& call) const {
 [[gnu::noinline]] call_route* call_planner::find_or_plan(const call_arguments& call) {
   latest_ = routes_.find(call.shape);
   if (latest_ == nullptr)
-    latest_ = routes_.add(call.shape, [&](call_route& route) { return build(call, route); });
+    latest_ = routes_.add([&](call_route& route) { return build(call, route); });
   return latest_;
 }
 

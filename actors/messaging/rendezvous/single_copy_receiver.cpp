@@ -35,8 +35,8 @@ bool rendezvous_receiver::begin_single_copy(transfer& entry) {
       path == nullptr || !path->usable())
     return false;
   // In an exchange, each side has mostly just written what it sends, and is about to write it
-  // again. A single copy would draw those lines into the other's cache, and pin their pages. A
-  // collective has weighed that before it sends a message, but for ranks with a CPU each.
+  // again. A single copy would draw those lines into the other's cache, and pin their pages.
+  // Unless ranks outnumber CPUs, a collective has weighed that before it sends a message.
   const bool prefers_two_copies =
       entry.sender == sender_state::taking_turns ||
       (entry.sender == sender_state::receiving && entry.op.traffic_class == traffic::user);
