@@ -5,6 +5,7 @@
 #include <gmock/gmock.h>
 
 #include <csignal>
+#include <fstream>
 
 using namespace tutti::test;
 using namespace testing;
@@ -133,13 +134,20 @@ TEST_P(linked, abort_ends_the_job_under_every_policy) {
 
 TEST(lost_host, is_no_proof_and_is_given_up_once_its_ranks_are_declared_dead) {
   // Rank 1 freezes its agent, and so runs on where the launcher cannot see it.
-  const std::string script = "exec $0 join link meet \"1:shell=kill -STOP $PPID\" 1:serve=100000 "
-                             "serve=500 declare=1 serve=3500";
+  const scratch_folder folder;
+  const auto agent_file = folder.path + "/agent";
+  const std::string script = "exec $0 join link meet \"1:shell=echo $PPID >" + agent_file +
+                             "; kill -STOP $PPID\" 1:serve=100000 serve=500 declare=1 serve=3500";
   const auto job = run({tutti_command, "run", "--on-failure", "continue", "--hosts", "a,b", "--rsh",
                         "f() { exec $2; }; f", "sh", "-c", script, TUTTI_SCRIPTED_RANK});
   EXPECT_EQ(job.status, 1);
   EXPECT_THAT(job.err, HasSubstr("rank 1 was declared dead by the job, and was lost with host b"));
   EXPECT_THAT(job.out, Not(HasSubstr("hears of")));
+  // Once it wakes, the agent finds its launcher gone, and ends.
+  pid_t agent = 0;
+  std::ifstream{agent_file} >> agent;
+  ASSERT_GT(agent, 1);
+  ::kill(agent, SIGCONT);
 }
 
 TEST(launcher, that_is_killed_whole_takes_wrapped_nodes_with_it) {
