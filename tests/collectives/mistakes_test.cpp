@@ -108,10 +108,12 @@ TEST(a_mistake, in_one_uneven_part_is_found_between_hosts_whether_it_is_short_or
       for (int self = 0; self < job.size(); ++self)
         attempts.emplace_back(job[self], trial{what, self == 19 ? odd_count : 6});
       outwait_a_stall(job);
+      const bool bounds_differ = detail::all_know_parts(what) && odd_count == 800;
+      const char* const field = bounds_differ ? "the size of a part" : "the size (";
       int failed = 0;
       for (attempt& each : attempts) {
         if (const auto got = job.finish(each.pending); !got) {
-          EXPECT_FAILS(got, errc::mismatch, "the size ") << name_of(what);
+          EXPECT_FAILS(got, errc::mismatch, field) << name_of(what);
           ++failed;
         }
       }

@@ -60,7 +60,6 @@ TEST(a_users_operation, runs_inside_an_mpi_call_of_the_programs_thread) {
   });
 }
 
-// Rank 1 sends only once its reduction has ended, for which it needs rank 0's operation to run.
 void typed_sum(void* in, void* inout, int* count, MPI_Datatype* type) {
   int size = 0;
   MPI_Type_size(*type, &size);
@@ -86,6 +85,7 @@ TEST(a_users_operation, gets_the_datatype_of_each_call_also_when_those_come_and_
   });
 }
 
+// Rank 1 sends only once its reduction has ended, for which it needs rank 0's operation to run.
 TEST(a_users_operation, runs_while_the_program_waits_or_tests_for_something_else) {
   with_checked_sum({.ranks = 2, .transports = shm_and_tcp}, [](int rank, MPI_Op op) {
     for (const bool probes : {false, true}) {

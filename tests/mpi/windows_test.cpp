@@ -143,8 +143,6 @@ TEST(windows, fences_and_groups_delimit_accesses_with_datatypes) {
   });
 }
 
-// A writer changes two counters one after the other, so a lock that lets anybody in loses a count
-// or shows them unequal.
 TEST(windows, a_locked_put_after_fences_needs_nothing_of_its_target) {
   on_ranks({.ranks = 2, .variables = {{"TUTTI_BACKGROUND_PROGRESS", "false"}}}, [](int rank) {
     int_window window{MPI_WIN_FLAVOR_CREATE, 1};
@@ -167,6 +165,8 @@ TEST(windows, a_locked_put_after_fences_needs_nothing_of_its_target) {
   });
 }
 
+// A writer changes two counters one after the other, so a lock that lets anybody in loses a count
+// or shows them unequal.
 TEST(windows, locks_keep_writers_apart_from_each_other_and_from_readers) {
   for_each_flavor(2, [](int_window& window) {
     constexpr int rounds = 30;
